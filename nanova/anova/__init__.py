@@ -1,0 +1,1 @@
+"""Terms and indices from the integrals of a network."""

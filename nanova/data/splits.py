@@ -1,0 +1,37 @@
+"""The paper's protocol: a random 60/20/20 split, scaled by what the training rows show."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from nanova.data.dataset import Dataset
+from nanova.data.encoding import Encoding
+
+
+class Rows(NamedTuple):
+    x: Float[np.ndarray, "rows inputs"]
+    y: Float[np.ndarray, " rows"]
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Scaled rows. The target is in units of its range over the training rows, before any noise."""
+
+    train: Rows
+    validation: Rows
+    test: Rows
+    encoding: Encoding
+
+
+def split(dataset: Dataset, rng: np.random.Generator, n_rows: int | None = None, noise: float = 0.0) -> Splits:
+    """Split `n_rows` random rows, or all. `noise` is a standard deviation, added to training targets only."""
+    order = rng.permutation(len(dataset.y))[:n_rows]
+    parts = np.split(order, [round(0.6 * len(order)), round(0.8 * len(order))])
+    encoding = Encoding.learn(dataset, parts[0])
+    train, validation, test = (
+        Rows(encoding.to_unit_box(dataset.x[rows]), encoding.target_scale.cdf(dataset.y[rows])) for rows in parts
+    )
+    noisy = train._replace(y=train.y + rng.normal(scale=noise, size=len(train.y)))
+    return Splits(noisy, validation, test, encoding)

@@ -1,0 +1,1 @@
+"""Networks as immutable pytrees, with inputs in the unit box."""

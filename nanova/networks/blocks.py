@@ -1,0 +1,70 @@
+"""Run JAX functions over many rows: in float64, in cache, on every core, and with the same rounding on any.
+
+Rows go in blocks of one fixed size, so a function compiles once whatever their number. Each block runs on
+one thread, in chunks small enough for the cache. Nothing else is threaded, so no sum depends on the number
+of cores: a difference in the last digit would grow, over training, into a different network.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import TypeVar
+
+import jax
+import joblib
+import numpy as np
+from jaxtyping import Array, Float, PyTree
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+BLOCK_ROWS = 500
+_CHUNK_ROWS = (125, 50, 25, 10, 5, 2)  # Divisors of a block. Larger powers of two collide in the cache.
+_CHUNK_NUMBERS = 52_000
+
+# `jax.jit` for one thread.
+jit = partial(
+    jax.jit,
+    compiler_options={
+        "xla_cpu_multi_thread_eigen": False,
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    },
+)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """One thread per core, or OMP_NUM_THREADS, which is how joblib tells each worker its share."""
+    return ThreadPoolExecutor(int(os.environ.get("OMP_NUM_THREADS") or joblib.cpu_count()))
+
+
+def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def in_float64(item: Item) -> Result:
+        with jax.enable_x64(True):  # The setting belongs to the thread.
+            return function(item)
+
+    return list(_pool().map(in_float64, items))
+
+
+def map_blocks(function: Callable[..., PyTree], *columns: np.ndarray) -> list[PyTree]:
+    """The results of `function`, as NumPy arrays, on each block of rows. Zeros pad the last block."""
+
+    def run(first: int) -> PyTree:
+        blocks = [column[first : first + BLOCK_ROWS] for column in columns]
+        if missing := BLOCK_ROWS - len(blocks[0]):
+            blocks = [np.concatenate([b, np.zeros((missing, *b.shape[1:]), b.dtype)]) for b in blocks]
+        return jax.device_get(function(*blocks))
+
+    return map_threads(run, range(0, max(1, len(columns[0])), BLOCK_ROWS))
+
+
+def map_rows(function: Callable[..., Array], x: np.ndarray) -> np.ndarray:
+    """`function(x)`, for a function of a block that treats each row alone."""
+    return np.concatenate(map_blocks(function, x))[: len(x)]
+
+
+def in_chunks(block: Float[Array, "rows ..."], numbers_per_row: int) -> Float[Array, "chunks chunk_rows ..."]:
+    """A block cut up for `lax.map` or `lax.scan`, so that a layer's activations stay in the cache."""
+    rows = next((rows for rows in _CHUNK_ROWS if rows * numbers_per_row <= _CHUNK_NUMBERS), 1)
+    return block.reshape(len(block) // rows, rows, *block.shape[1:])

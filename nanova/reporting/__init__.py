@@ -1,0 +1,1 @@
+"""Tables, figures and terminal summaries."""
