@@ -47,7 +47,10 @@ class Encoding:
                     f"{column.name!r} is {values[0]:g} in all {len(rows)} training rows, so it cannot be "
                     "scaled. Use more rows (dataset.n_samples)."
                 )
-        scales = (column.distribution or Range.of(values) for column, values in zip(dataset.inputs, x.T, strict=True))
+        scales = (
+            column.distribution or Range.of(values)
+            for column, values in zip(dataset.inputs, x.T, strict=True)
+        )
         return cls(dataset.inputs, dataset.target, tuple(scales), Range.of(y))
 
     @property
@@ -62,4 +65,6 @@ class Encoding:
         return "independent inputs, uniform over their training ranges"
 
     def to_unit_box(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
-        return np.column_stack([scale.cdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)])
+        return np.column_stack(
+            [scale.cdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
+        )

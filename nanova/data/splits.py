@@ -25,13 +25,16 @@ class Splits:
     encoding: Encoding
 
 
-def split(dataset: Dataset, rng: np.random.Generator, n_rows: int | None = None, noise: float = 0.0) -> Splits:
+def split(
+    dataset: Dataset, rng: np.random.Generator, n_rows: int | None = None, noise: float = 0.0
+) -> Splits:
     """Split `n_rows` random rows, or all. `noise` is a standard deviation, added to training targets only."""
     order = rng.permutation(len(dataset.y))[:n_rows]
     parts = np.split(order, [round(0.6 * len(order)), round(0.8 * len(order))])
     encoding = Encoding.learn(dataset, parts[0])
     train, validation, test = (
-        Rows(encoding.to_unit_box(dataset.x[rows]), encoding.target_scale.cdf(dataset.y[rows])) for rows in parts
+        Rows(encoding.to_unit_box(dataset.x[rows]), encoding.target_scale.cdf(dataset.y[rows]))
+        for rows in parts
     )
     noisy = train._replace(y=train.y + rng.normal(scale=noise, size=len(train.y)))
     return Splits(noisy, validation, test, encoding)

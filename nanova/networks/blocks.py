@@ -19,8 +19,8 @@ from jaxtyping import Array, Float, PyTree
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BLOCK_ROWS = 500
-_CHUNK_ROWS = (125, 50, 25, 10, 5, 2)  # Divisors of a block. Larger powers of two collide in the cache.
+BLOCK_ROWS = 500  # Not a power of two, whose chunks would collide in the cache.
+_MAX_CHUNK_ROWS = 125
 _CHUNK_NUMBERS = 52_000
 
 # `jax.jit` for one thread.
@@ -66,5 +66,6 @@ def map_rows(function: Callable[..., Array], x: np.ndarray) -> np.ndarray:
 
 def in_chunks(block: Float[Array, "rows ..."], numbers_per_row: int) -> Float[Array, "chunks chunk_rows ..."]:
     """A block cut up for `lax.map` or `lax.scan`, so that a layer's activations stay in the cache."""
-    rows = next((rows for rows in _CHUNK_ROWS if rows * numbers_per_row <= _CHUNK_NUMBERS), 1)
+    most = np.clip(_CHUNK_NUMBERS // numbers_per_row, 1, _MAX_CHUNK_ROWS)
+    rows = next(rows for rows in range(most, 0, -1) if len(block) % rows == 0)
     return block.reshape(len(block) // rows, rows, *block.shape[1:])

@@ -1,35 +1,37 @@
 """Dense layers, and their random start."""
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self, TypeVar
 
-import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float
+
+Weights = np.ndarray | Array  # NumPy's between calls, JAX's inside one.
+Values = TypeVar("Values", np.ndarray, Array)
 
 
 class Dense(NamedTuple):
-    weight: Float[Array, "fan_in fan_out"]
-    bias: Float[Array, " fan_out"]
+    weight: Float[Weights, "fan_in fan_out"]
+    bias: Float[Weights, " fan_out"]
+
+    @classmethod
+    def random(cls, rng: np.random.Generator, fan_in: int, fan_out: int, gain: float) -> Self:
+        """Weights uniform in `gain` times Glorot's range, and biases N(0, 0.5²)."""
+        limit = gain * math.sqrt(6 / (fan_in + fan_out))
+        return cls(rng.uniform(-limit, limit, (fan_in, fan_out)), rng.normal(scale=0.5, size=fan_out))
+
+    @classmethod
+    def through_rows(
+        cls, rng: np.random.Generator, x: Float[np.ndarray, "rows fan_in"], fan_out: int, gain: float
+    ) -> Self:
+        """A random layer whose units each cross zero at a row of `x`, and so bend where there is data."""
+        weight = cls.random(rng, x.shape[1], fan_out, gain).weight
+        return cls(weight, -np.einsum("ji,ij->j", rng.choice(x, fan_out), weight))
 
     def __call__(self, x: Float[Array, "*rows fan_in"]) -> Float[Array, "*rows fan_out"]:
         return x @ self.weight + self.bias
 
 
-def random_layers(key: PRNGKeyArray, sizes: Sequence[int], gain: float) -> tuple[Dense, ...]:
-    """Weights uniform in `gain` times Glorot's range, and biases N(0, 0.5²)."""
-
-    def layer(key: PRNGKeyArray, fan_in: int, fan_out: int) -> Dense:
-        weight_key, bias_key = jax.random.split(key)
-        limit = gain * math.sqrt(6 / (fan_in + fan_out))
-        weight = jax.random.uniform(weight_key, (fan_in, fan_out), minval=-limit, maxval=limit)
-        return Dense(weight, 0.5 * jax.random.normal(bias_key, (fan_out,)))
-
-    keys = jax.random.split(key, len(sizes) - 1)
-    return tuple(layer(key, *fans) for key, fans in zip(keys, pairwise(sizes), strict=True))
-
-
-def centred(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Inputs measured from the middle of the unit box, where a unit with a small bias is most curved."""
+def centred(x: Values) -> Values:
+    """Inputs measured from the middle of the unit box, which keeps weights and biases from pulling together."""
     return x - 0.5

@@ -70,7 +70,9 @@ class MixedNetwork(Network):
         return map_rows(partial(_corner_sum, reordered), x[:, list(subset)])
 
 
-def _partial_derivative(network: MixedNetwork, x: Float[Array, "rows inputs"], order: int) -> Float[Array, " rows"]:
+def _partial_derivative(
+    network: MixedNetwork, x: Float[Array, "rows inputs"], order: int
+) -> Float[Array, " rows"]:
     """NN differentiated once in each of its first `order` inputs, without the output bias."""
     first, *hidden, last = network.layers
     derivatives, orders = network.activation.derivatives, range(order + 1)
@@ -139,7 +141,10 @@ def _backward(tape: _Tape, cotangent: Float[Array, " rows"], per_row: bool = Fal
     def layer_gradient(inputs: Jet, adjoint: Jet) -> Dense:
         if per_row:
             return Dense(jnp.einsum("sni,snj->nij", inputs, adjoint), adjoint[0])
-        return Dense(jnp.einsum("ni,nj->ij", *(jax.lax.collapse(jet, 0, 2) for jet in (inputs, adjoint))), adjoint[0].sum(axis=0))
+        return Dense(
+            jnp.einsum("ni,nj->ij", *(jax.lax.collapse(jet, 0, 2) for jet in (inputs, adjoint))),
+            adjoint[0].sum(axis=0),
+        )
 
     _, *hidden, last = tape.network.layers
     n_rows, n_inputs = tape.x.shape
@@ -148,7 +153,9 @@ def _backward(tape: _Tape, cotangent: Float[Array, " rows"], per_row: bool = Fal
     x = jnp.concatenate([centred(tape.x)[None], np.eye(n_inputs)[:, None].repeat(n_rows, axis=1)])
 
     gradients = [layer_gradient(tape.outputs[-1][-1:], cotangent[None, :, None])]
-    adjoint = tape.slopes[-1][::-1] * (cotangent[:, None] * last.weight.T)  # ∂σ(z)[full]/∂z[B] = σ′(z)[full∖B]
+    adjoint = tape.slopes[-1][::-1] * (
+        cotangent[:, None] * last.weight.T
+    )  # ∂σ(z)[full]/∂z[B] = σ′(z)[full∖B]
     for depth, layer in reversed(list(enumerate(hidden))):
         gradients.append(layer_gradient(tape.outputs[depth], adjoint))
         subsets = range(len(adjoint)) if depth else affine

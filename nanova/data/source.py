@@ -1,0 +1,28 @@
+"""Where an experiment's rows come from."""
+
+from abc import ABC, abstractmethod
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat
+
+from nanova.data.dataset import Dataset
+from nanova.data.splits import Splits, split
+from nanova.settings import Settings
+
+RowCount = Annotated[int, Field(ge=10, le=10_000_000)]
+
+
+class Source(Settings, ABC):
+    name: str
+    n_samples: RowCount | None = None
+    noise: NonNegativeFloat = 0.0
+
+    @abstractmethod
+    def n_inputs(self) -> int: ...
+
+    @abstractmethod
+    def load(self, rng: np.random.Generator) -> Dataset: ...
+
+    def splits(self, rng: np.random.Generator) -> Splits:
+        return split(self.load(rng), rng, self.n_samples, self.noise)

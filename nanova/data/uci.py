@@ -1,0 +1,118 @@
+"""The paper's three tables from the UCI Machine Learning Repository, downloaded once and cached."""
+
+import os
+import socket
+from http.client import HTTPException
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import platformdirs
+import ucimlrepo
+
+from nanova.data.dataset import Column, Dataset
+from nanova.data.source import Source
+from nanova.errors import InputError
+from nanova.files import write_bytes
+
+TIMEOUT_SECONDS = 20
+
+
+class _Entry(NamedTuple):
+    uci_id: int
+    n_rows: int
+    units: dict[str, str]  # By column. The target is last.
+
+
+_MIX = (
+    "Cement",
+    "Blast Furnace Slag",
+    "Fly Ash",
+    "Water",
+    "Superplasticizer",
+    "Coarse Aggregate",
+    "Fine Aggregate",
+)
+CATALOGUE = {
+    "airfoil": _Entry(
+        291,
+        1503,
+        {
+            "frequency": "Hz",
+            "attack-angle": "deg",
+            "chord-length": "m",
+            "free-stream-velocity": "m/s",
+            "suction-side-displacement-thickness": "m",
+            "scaled-sound-pressure": "dB",
+        },
+    ),
+    "ccpp": _Entry(294, 9568, {"AT": "°C", "V": "cm Hg", "AP": "mbar", "RH": "%", "PE": "MW"}),
+    "concrete": _Entry(
+        165, 1030, dict.fromkeys(_MIX, "kg/m³") | {"Age": "days", "Concrete compressive strength": "MPa"}
+    ),
+}
+
+
+class UciTable(Source):
+    source: Literal["uci"] = "uci"
+    name: Literal["airfoil", "ccpp", "concrete"]
+
+    @property
+    def path(self) -> Path:
+        folder = os.environ.get("NANOVA_DATA") or platformdirs.user_cache_dir("nanova")
+        return Path(folder).expanduser() / f"{self.name}.csv"
+
+    def n_inputs(self) -> int:
+        return len(CATALOGUE[self.name].units) - 1
+
+    def load(self, rng: np.random.Generator) -> Dataset:
+        if not self.path.exists():
+            self._download()
+        values = self._read()
+        if self.n_samples and self.n_samples > len(values):
+            raise InputError(f"dataset.n_samples={self.n_samples}, but {self.path} has {len(values)} rows.")
+        *inputs, target = (Column(*column) for column in CATALOGUE[self.name].units.items())
+        return Dataset(tuple(inputs), target, values[:, :-1], values[:, -1])
+
+    def _download(self) -> None:
+        entry, previous = CATALOGUE[self.name], socket.getdefaulttimeout()
+        socket.setdefaulttimeout(TIMEOUT_SECONDS)  # ucimlrepo has no time-out of its own.
+        try:
+            table = ucimlrepo.fetch_ucirepo(id=entry.uci_id).data.original[list(entry.units)]
+        except (OSError, HTTPException, ValueError, KeyError, ucimlrepo.fetch.DatasetNotFoundError) as error:
+            raise InputError(
+                f"The {self.name} table is not cached, and its download failed ({error}). Get it from "
+                f"https://archive.ics.uci.edu/dataset/{entry.uci_id} and save it as {self.path}, or set "
+                f"NANOVA_DATA to a folder that holds {self.path.name}. {self._format}"
+            ) from error
+        finally:
+            socket.setdefaulttimeout(previous)
+        write_bytes(self.path, table.to_csv(index=False).encode())
+
+    def _read(self) -> np.ndarray:
+        names = list(CATALOGUE[self.name].units)
+        try:
+            table = pd.read_csv(self.path, index_col=False, dtype=str, skipinitialspace=True)
+        except ValueError as error:
+            raise InputError(f"Cannot read {self.path}: {str(error).strip()}. {self._format}") from error
+        table = table.rename(columns=str.strip).dropna(how="all")
+        if absent := [name for name in names if name not in table]:
+            raise InputError(f"{self.path} has no column {absent[0]!r}. {self._format}")
+        values = table[names].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+        for row, column in np.argwhere(~np.isfinite(values))[:1]:
+            cell = table[names].fillna("").iat[row, column]
+            raise InputError(
+                f"{self.path}, data row {table.index[row] + 1}, column {names[column]!r}: {cell!r} is not a number."
+            )
+        if len(values) < 10:
+            raise InputError(f"{self.path} has only {len(values)} rows. {self._format}")
+        return values
+
+    @property
+    def _format(self) -> str:
+        entry = CATALOGUE[self.name]
+        return (
+            f"The file should be comma-separated UTF-8, with {entry.n_rows} rows under this header: "
+            f"{','.join(entry.units)}"
+        )

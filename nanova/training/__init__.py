@@ -1,0 +1,1 @@
+"""Least-squares training: one objective, one early-stopping loop, one optimizer per file."""

@@ -1,0 +1,118 @@
+"""The loop around every optimizer: validation, early stopping, the progress bar, and divergence."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+from pydantic import NonNegativeFloat, PositiveInt
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from nanova.data.splits import Rows
+from nanova.networks.network import Network
+from nanova.settings import Settings
+from nanova.training.objective import Objective, Parameters, flatten, unflatten
+
+_BLOW_UP = 10  # A run has diverged if it ends with this many times the error that it started with.
+
+Stop = Literal["max_steps", "patience", "converged", "diverged"]
+
+
+class Iterate(NamedTuple):
+    step: int
+    parameters: Parameters
+    train_mse: float  # On the rows that the optimizer looked at.
+
+
+class Optimizer(Settings, ABC):
+    name: str
+    max_steps: PositiveInt
+    patience: PositiveInt  # Stop after this many steps without a better validation error.
+    l2: NonNegativeFloat = 0.0
+    n_starts: PositiveInt = 1  # Train from this many random starts, and keep the best on the validation rows.
+
+    @abstractmethod
+    def iterates(
+        self, objective: Objective, start: Parameters, rng: np.random.Generator
+    ) -> Iterator[Iterate]:
+        """The iterates that are worth validating, up to `max_steps` or until no step helps."""
+
+    def memory(self, n_rows: int, n_parameters: int) -> int:
+        """The bytes in the optimizer's matrices."""
+        return 0
+
+
+@dataclass(frozen=True)
+class Training:
+    network: Network  # With the weights of `best_step`.
+    curve: pd.DataFrame  # step, seconds, train_rmse, validation_rmse
+    best_step: int
+    stopped: Stop
+
+    @property
+    def diverged(self) -> bool:
+        return self.stopped == "diverged"
+
+    @property
+    def validation_rmse(self) -> float:
+        return float(self.curve.validation_rmse.min())
+
+
+def best_of_starts(
+    initialise: Callable[[np.random.Generator], Network],
+    optimizer: Optimizer,
+    rows: Rows,
+    validation: Rows,
+    rng: np.random.Generator,
+    label: str = "",
+) -> tuple[Training, list[Training]]:
+    """The training with the least validation error, which has diverged only if all have, and all of them."""
+    trainings = []
+    for number, start_rng in enumerate(rng.spawn(optimizer.n_starts), 1):
+        name = f"{label}, start {number}/{optimizer.n_starts}" if optimizer.n_starts > 1 else label
+        trainings.append(train(initialise(start_rng), optimizer, rows, validation, start_rng, name))
+    return min(trainings, key=lambda training: (training.diverged, training.validation_rmse)), trainings
+
+
+def train(
+    network: Network,
+    optimizer: Optimizer,
+    rows: Rows,
+    validation: Rows,
+    rng: np.random.Generator,
+    label: str = "",
+) -> Training:
+    """Minimise the error on `rows`, and keep the weights with the least error on `validation`."""
+    objective, held_out = Objective(network, *rows, optimizer.l2), Objective(network, *validation)
+    started, best = time.perf_counter(), flatten(network)
+    best_step, best_rmse, first_rmse = 0, held_out.rmse(best), objective.rmse(best)
+    curve = [(0, 0.0, first_rmse, best_rmse)]
+    stopped: Stop = "converged"
+    with (
+        jax.enable_x64(True),
+        threadpool_limits(1),  # See `networks.blocks`: rounding must not depend on the number of cores.
+        np.errstate(all="ignore"),  # An overflow shows as a rejected step or a diverged run.
+        tqdm(total=optimizer.max_steps, desc=label, unit="step", leave=False, disable=None) as progress,
+    ):
+        for step, parameters, train_mse in optimizer.iterates(objective, best, rng):
+            rmse = held_out.rmse(parameters)
+            curve.append((step, time.perf_counter() - started, np.sqrt(train_mse), rmse))
+            if not np.isfinite(train_mse + rmse):
+                stopped = "diverged"
+                break
+            if rmse < best_rmse:
+                best, best_step, best_rmse = parameters, step, rmse
+            progress.set_postfix_str(f"validation RMSE {best_rmse:.2e}", refresh=False)
+            progress.update(step - progress.n)
+            if step == optimizer.max_steps or step - best_step >= optimizer.patience:
+                stopped = "max_steps" if step == optimizer.max_steps else "patience"
+                break
+    history = pd.DataFrame(curve, columns=["step", "seconds", "train_rmse", "validation_rmse"])
+    if history.train_rmse.iloc[-1] > _BLOW_UP * first_rmse:
+        stopped = "diverged"
+    return Training(unflatten(network, best), history, best_step, stopped)
