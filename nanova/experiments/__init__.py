@@ -1,1 +1,1 @@
-"""A config in; a run folder and MLflow runs out."""
+"""A config in; a run folder and MLflow runs out. Only this package knows Hydra or MLflow."""

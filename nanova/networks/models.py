@@ -25,6 +25,12 @@ class Model(Settings, ABC):
     name: str
     width: Annotated[int, Field(ge=1, le=4096)]
     hidden_layers: Annotated[int, Field(ge=1, le=64)]
+    n_starts: Annotated[int, Field(ge=1, le=1000)] | None = None
+
+    def starts(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> list[Network]:
+        """A network with one small hidden layer has poor local minima, and is cheap to try several times."""
+        n_starts = self.n_starts or (8 if self.hidden_layers == 1 and self.width <= 32 else 1)
+        return [self.initialise(rows, activation, rng) for _ in range(n_starts)]
 
     def check(self, n_inputs: int) -> None:
         """Refuse a number of inputs that this model cannot take."""

@@ -1,1 +1,1 @@
-"""Tables, figures and terminal summaries."""
+"""Tables, figures and text, in the data's own names and units."""

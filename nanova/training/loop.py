@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -34,7 +34,6 @@ class Optimizer(Settings, ABC):
     max_steps: PositiveInt
     patience: PositiveInt  # Stop after this many steps without a better validation error.
     l2: NonNegativeFloat = 0.0
-    n_starts: PositiveInt = 1  # Train from this many random starts, and keep the best on the validation rows.
 
     @abstractmethod
     def iterates(
@@ -63,20 +62,20 @@ class Training:
         return float(self.curve.validation_rmse.min())
 
 
-def best_of_starts(
-    initialise: Callable[[np.random.Generator], Network],
+def train_from_starts(
+    starts: Sequence[Network],
     optimizer: Optimizer,
     rows: Rows,
     validation: Rows,
     rng: np.random.Generator,
     label: str = "",
-) -> tuple[Training, list[Training]]:
-    """The training with the least validation error, which has diverged only if all have, and all of them."""
+) -> list[Training]:
+    """One training per start, best first on the validation rows. The first has diverged only if all have."""
     trainings = []
-    for number, start_rng in enumerate(rng.spawn(optimizer.n_starts), 1):
-        name = f"{label}, start {number}/{optimizer.n_starts}" if optimizer.n_starts > 1 else label
-        trainings.append(train(initialise(start_rng), optimizer, rows, validation, start_rng, name))
-    return min(trainings, key=lambda training: (training.diverged, training.validation_rmse)), trainings
+    for number, start in enumerate(starts, 1):
+        name = f"{label}, start {number}/{len(starts)}" if len(starts) > 1 else label
+        trainings.append(train(start, optimizer, rows, validation, rng, name))
+    return sorted(trainings, key=lambda training: (training.diverged, training.validation_rmse))
 
 
 def train(

@@ -1,0 +1,5 @@
+defaults:
+  - uqtestfun
+  - _self_
+
+name: Piston

@@ -1,0 +1,6 @@
+name: adam
+max_steps: 20000
+patience: 10000
+l2: 0.0
+learning_rate: 1e-2
+batch_size: 250

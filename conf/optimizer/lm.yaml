@@ -1,0 +1,5 @@
+name: lm
+max_steps: 100
+patience: 50
+l2: 0.0
+first_rows: 2000  # More rows join when the unused ones are fitted clearly worse.

@@ -1,0 +1,95 @@
+"""One seed's run, and the tables of several."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nanova.experiments.config import Experiment
+from nanova.reporting.analysis import Analysis, analyse
+from nanova.reporting.tables import mean_over_seeds, ranked, to_csv
+from nanova.training.loop import Training, train_from_starts
+
+# The columns that name a row, and those that get a standard error.
+_AVERAGED = {
+    "terms": (["term", "order"], ["share"]),
+    "inputs": (["input"], ["first", "total", "shapley"]),
+    "missing": (["missing", "n_missing"], ["rmse"]),
+}
+
+
+@dataclass(frozen=True)
+class SeedResult:
+    seed: int
+    training: Training
+    seconds: float  # Of training, over all starts, compilation included.
+    analysis: Analysis
+    measure: str
+
+    @property
+    def status(self) -> str:
+        return "diverged" if self.training.diverged else "ok"
+
+
+def run_seed(experiment: Experiment, seed: int) -> SeedResult:
+    """The splits depend on the dataset and the seed alone, so that models meet the same rows."""
+    rng = np.random.default_rng(seed)
+    splits = experiment.dataset.splits(rng)
+    training_rng, analysis_rng = rng.spawn(2)
+    started = time.perf_counter()
+    starts = experiment.model.starts(splits.train, experiment.activation, training_rng)
+    label = f"{experiment.title}, seed {seed}"
+    best, *others = train_from_starts(
+        starts, experiment.optimizer, splits.train, splits.validation, training_rng, label
+    )
+    seconds = time.perf_counter() - started
+    analysis = analyse(best, splits, analysis_rng, decompose=experiment.decompose, max_order=experiment.max_order)
+    if best.diverged:
+        analysis.warnings.append(
+            "Training diverged, so there is no result. Try a smaller optimizer.learning_rate for adam, or "
+            "optimizer=lm."
+        )
+    elif n_diverged := sum(other.diverged for other in others):
+        analysis.warnings.append(f"{n_diverged} of {len(starts)} random starts diverged.")
+    return SeedResult(seed, best, seconds, analysis, splits.encoding.measure)
+
+
+def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
+    """`rmse` and `runs` list every seed. The others are means over the seeds that have them."""
+    tables = {"rmse": pd.DataFrame(row for result in results for row in _rmse_rows(result))}
+    for name, (keys, values) in _AVERAGED.items():
+        if per_seed := [result.analysis.tables[name] for result in results if name in result.analysis.tables]:
+            tables[name] = mean_over_seeds(pd.concat(per_seed), keys, values)
+    if "terms" in tables:
+        tables["terms"] = ranked(tables["terms"])
+    return tables | {"runs": pd.DataFrame(map(_run_row, results)).convert_dtypes()}
+
+
+def files_of(results: list[SeedResult]) -> dict[str, bytes]:
+    """The tables of all, and the figures of the first that did not diverge."""
+    shown = min(results, key=lambda result: result.training.diverged)
+    return shown.analysis.files | {f"{name}.csv": to_csv(table) for name, table in combined_tables(results).items()}
+
+
+def _rmse_rows(result: SeedResult) -> list[dict[str, object]]:
+    return [
+        {"seed": result.seed, "split": split, "max_order": order, "rmse": error, "status": result.status}
+        for (split, order), error in result.analysis.errors.items()
+    ]
+
+
+def _run_row(result: SeedResult) -> dict[str, object]:
+    training = result.training
+    return {
+        "seed": result.seed,
+        "status": result.status,
+        "stopped": training.stopped,
+        "steps": training.curve.step.iloc[-1],
+        "best_step": training.best_step,
+        "seconds": result.seconds,
+        "n_parameters": training.network.n_parameters,
+        "measure": result.measure,
+        "warnings": " ".join(result.analysis.warnings),
+        **result.analysis.dimensions,
+    }

@@ -1,0 +1,41 @@
+"""Run an experiment's seeds. Each one's results reach the folder first, and MLflow second."""
+
+from contextlib import nullcontext
+
+import pandas as pd
+
+from nanova.experiments import folder, metrics
+from nanova.experiments.config import Experiment
+from nanova.experiments.results import SeedResult, combined_tables, files_of, run_seed
+from nanova.experiments.tracking import Tracker
+from nanova.reporting.console import warn
+
+
+def run(experiment: Experiment, tracker: Tracker, name: str) -> dict[str, pd.DataFrame]:
+    """One seed is one MLflow run. Several are the children of a run that holds their means."""
+    results: list[SeedResult] = []
+    several = experiment.n_seeds > 1
+    with tracker.run(name, experiment.model_dump()) as parent:
+        for seed in experiment.seeds:
+            alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1})
+            with tracker.run(f"seed {seed}", alone.model_dump(), parent) if several else nullcontext(parent) as child:
+                results.append(result := run_seed(alone, seed))
+                for warning in result.analysis.warnings:
+                    warn(f"{name}, seed {seed}: {warning}")
+                if len(results) == 1:
+                    folder.clear(experiment.folder)
+                seed_files = _files(alone, [result])
+                if several:
+                    folder.write(experiment.folder / "seeds" / str(seed), seed_files)
+                folder.write(experiment.folder, all_files := _files(experiment, results))
+                child.log(metrics.of_seed(result), seed_files, curve=result.training.curve)
+                child.finish(result.status)
+        tables = combined_tables(results)
+        if several:
+            parent.log(metrics.over_seeds(results), all_files)
+            parent.finish("ok" if all(result.status == "ok" for result in results) else "diverged")
+    return tables
+
+
+def _files(experiment: Experiment, results: list[SeedResult]) -> dict[str, bytes]:
+    return {"config.yaml": experiment.to_yaml().encode()} | files_of(results)

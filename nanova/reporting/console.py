@@ -1,0 +1,84 @@
+"""What a run prints: results on standard output, everything else on standard error."""
+
+import sys
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from tabulate import tabulate
+from tqdm import tqdm
+
+from nanova.anova.indices import COVERAGE
+from nanova.reporting.tables import mean_over_seeds
+
+_MAX_TERMS = 10
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)  # Above any progress bar.
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def text_table(table: pd.DataFrame) -> str:
+    return tabulate(table.to_numpy(object), list(table), disable_numparse=True)
+
+
+def plus_minus(mean: float, error: float, style: str | None = None) -> str:
+    """A mean and its standard error. One seed has none, and no seed has neither."""
+    if np.isnan(mean):
+        return "-"
+    style = style or (".4f" if mean >= 0.01 else ".2e")
+    spread = "" if np.isnan(error) else f" ± {error:{'.1e' if style.endswith('e') else style}}"
+    return f"{mean:{style}}{spread}"
+
+
+def status_of(runs: pd.DataFrame) -> str:
+    diverged = runs.seed[runs.status == "diverged"].astype(str).tolist()
+    if not diverged:
+        return "ok"
+    if len(runs) == 1:
+        return "diverged"
+    return f"{len(diverged)} of {len(runs)} seeds diverged ({', '.join(diverged)})"
+
+
+def summary(title: str, tables: Mapping[str, pd.DataFrame]) -> str:
+    runs = tables["runs"]
+    seeds = f"seed {runs.seed[0]}" if len(runs) == 1 else f"mean ± standard error over {len(runs)} seeds"
+    parts = [f"{title}: {runs.n_parameters[0]:,} parameters, {runs.seconds.sum():.0f} s of training, {seeds}"]
+    if (status := status_of(runs)) != "ok":
+        parts.append(f"Status: {status}." + (" The means leave those out." if (runs.status == "ok").any() else ""))
+    if (runs.status == "ok").any():
+        errors = mean_over_seeds(tables["rmse"], ["split", "max_order"], ["rmse"])
+        parts.append("RMSE, in units of the training target's range\n" + _means(errors, ["split", "max_order"], ["rmse"]))
+    if "terms" in tables:
+        parts += _indices(tables["inputs"], tables["terms"], runs)
+    return "\n\n".join(parts)
+
+
+def _indices(inputs: pd.DataFrame, terms: pd.DataFrame, runs: pd.DataFrame) -> list[str]:
+    largest = terms[terms.term != "rest"].head(_MAX_TERMS)
+    rest = pd.DataFrame({"term": ["rest"], "share": [terms.share.drop(largest.index).sum()]})
+    superposition, truncation = (
+        " or ".join(map(str, sorted(runs[f"{kind}_dimension"].dropna().unique())))
+        for kind in ("superposition", "truncation")
+    )
+    counted = runs.superposition_dimension.count()
+    return [
+        f"Sobol indices, for {runs.measure[0]}"
+        + (f", from {counted} of {len(runs)} seeds\n" if counted < len(runs) else "\n")
+        + _means(inputs, ["input"], ["first", "total", "shapley"], ".6f"),
+        _means(pd.concat([largest, rest]), ["term"], ["share"], ".6f"),
+        f"For {COVERAGE:.0%} of the variance: superposition dimension {superposition}, truncation dimension "
+        f"{truncation}",
+    ]
+
+
+def _means(table: pd.DataFrame, keys: list[str], values: Sequence[str], style: str | None = None) -> str:
+    cells = {
+        name: [plus_minus(*pair, style) for pair in zip(table[name], table[f"{name}_se"], strict=True)]
+        for name in values
+    }
+    return text_table(table[keys].assign(**cells))

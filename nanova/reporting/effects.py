@@ -1,0 +1,51 @@
+"""Main effects and pairs on grids, in the data's own units: the numbers behind their figures."""
+
+import numpy as np
+import pandas as pd
+
+from nanova.anova.indices import Indices
+from nanova.anova.terms import term_on_grid
+from nanova.data.encoding import Encoding
+from nanova.networks.protocols import Decomposable, Subset
+from nanova.reporting.tables import term_name
+
+_CURVE_POINTS, _MAP_POINTS = 200, 48
+_MAX_PAIRS = 4
+_NEGLIGIBLE = 1e-6  # A pair with a smaller share shows only the error of the fit.
+
+
+def main_effects(network: Decomposable, encoding: Encoding, indices: Indices) -> pd.DataFrame:
+    """Columns: input, label, share, value, effect."""
+
+    def curve(k: int) -> pd.DataFrame:
+        (value,), effect = _grid(network, encoding, (k,), _CURVE_POINTS)
+        column = encoding.inputs[k]
+        heading = {"input": column.name, "label": column.label, "share": indices.first[k]}
+        return pd.DataFrame(heading | {"value": value, "effect": effect})
+
+    return pd.concat(map(curve, range(network.n_inputs)), ignore_index=True)
+
+
+def strongest_pairs(network: Decomposable, encoding: Encoding, indices: Indices) -> pd.DataFrame:
+    """Columns: term, share, x_label, y_label, x, y, effect."""
+    shares = dict(zip(indices.subsets, indices.shares, strict=True))
+    strongest, *others = indices.strongest(2)[:_MAX_PAIRS]
+
+    def surface(pair: Subset) -> pd.DataFrame:
+        (x, y), effect = _grid(network, encoding, pair, _MAP_POINTS)
+        x_label, y_label = (encoding.inputs[k].label for k in pair)
+        heading = {"term": term_name(pair, encoding.names), "share": shares[pair]}
+        return pd.DataFrame(heading | {"x_label": x_label, "y_label": y_label, "x": x, "y": y, "effect": effect})
+
+    pairs = [strongest, *(pair for pair in others if shares[pair] >= _NEGLIGIBLE)]
+    return pd.concat(map(surface, pairs), ignore_index=True)
+
+
+def _grid(
+    network: Decomposable, encoding: Encoding, subset: Subset, n_points: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Flat coordinates and f_S at the middles of equally likely cells, which are finite for any input."""
+    nodes = (np.arange(n_points) + 0.5) / n_points
+    axes = np.meshgrid(*(encoding.input_scales[k].icdf(nodes) for k in subset), indexing="ij")
+    effect = encoding.target_scale.width * term_on_grid(network, subset, nodes)
+    return [axis.ravel() for axis in axes], effect.ravel()

@@ -1,0 +1,121 @@
+"""Figures, each drawn from a table alone, so that its CSV file is enough to draw it again."""
+
+import io
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#999999"  # Okabe and Ito's, for colour-blind readers.
+_PANEL_INCHES = (3.6, 2.9)
+_MAX_TERMS = 10
+
+
+def panels(count: int, columns: int = 4, title: str = "") -> tuple[Figure, list[Axes]]:
+    rows = math.ceil(count / columns)
+    columns = math.ceil(count / rows)
+    size = (max(5, _PANEL_INCHES[0] * columns), _PANEL_INCHES[1] * rows + 0.4)
+    figure = Figure(figsize=size, layout="constrained")
+    figure.suptitle(plain(title), wrap=True)
+    axes = [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
+    for ax in axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def plain(text: object) -> str:
+    """Text that Matplotlib will not read as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def render(figure: Figure, file_format: str = "png") -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=file_format, dpi=130)
+    return buffer.getvalue()
+
+
+def main_effects(effects: pd.DataFrame, target: str) -> Figure:
+    figure, axes = panels(effects.input.nunique(), title=f"Main effects on {target}")
+    draw_main_effects(axes, effects)
+    return figure
+
+
+def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
+    """On one vertical scale, so that a weak input looks weak."""
+    for ax, (label, curve) in zip(axes, effects.groupby("label", sort=False), strict=True):
+        ax.axhline(0, color=GREY, linewidth=0.6)
+        ax.plot(curve.value, curve.effect, color=BLUE)
+        ax.set(xlabel=plain(label), ylabel="effect")
+        ax.set_title(f"share {curve.share.iloc[0]:.2%}", fontsize="medium")
+        ax.locator_params(axis="x", nbins=4)
+        ax.sharey(axes[0])
+    axes[0].autoscale(axis="y")
+
+
+def pairs(surfaces: pd.DataFrame, target: str) -> Figure:
+    figure, axes = panels(surfaces.term.nunique(), title=f"Strongest pairs: effect on {target}")
+    draw_pairs(axes, surfaces)
+    return figure
+
+
+def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
+    for ax, (_, surface) in zip(axes, surfaces.groupby("term", sort=False), strict=True):
+        grid, first = surface.pivot_table(index="y", columns="x", values="effect"), surface.iloc[0]
+        mesh = ax.pcolormesh(grid.columns, grid.index, grid, cmap="RdBu_r", norm=CenteredNorm(), rasterized=True)
+        ax.figure.colorbar(mesh, ax=ax)
+        ax.set(xlabel=plain(first.x_label))
+        ax.set_ylabel(plain(first.y_label), fontsize="small" if len(first.y_label) > 30 else "medium")
+        ax.set_title(f"share {first.share:.2%}", fontsize="medium")
+        ax.locator_params(nbins=4)
+
+
+def indices_data(inputs: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:
+    """Columns: kind (first, total or term), name, share."""
+    by_input = inputs.melt("input", ["first", "total"], "kind", "share").rename(columns={"input": "name"})
+    by_term = terms[terms.term != "rest"].head(_MAX_TERMS).rename(columns={"term": "name"}).assign(kind="term")
+    return pd.concat([by_input, by_term], ignore_index=True)[["kind", "name", "share"]]
+
+
+def indices(shares: pd.DataFrame, measure: str) -> Figure:
+    figure, (left, right) = panels(2, title=f"Sobol indices, for {measure}")
+    figure.set_size_inches(8 + 0.07 * shares.name.str.len().max(), 4)
+    draw_input_indices(left, shares)
+    draw_term_indices(right, shares)
+    return figure
+
+
+def draw_input_indices(ax: Axes, shares: pd.DataFrame) -> None:
+    table = shares[shares.kind != "term"].pivot(index="name", columns="kind", values="share").sort_values("total")
+    rows = np.arange(len(table))
+    ax.barh(rows + 0.2, table["first"], 0.4, color=BLUE, label="first-order")
+    ax.barh(rows - 0.2, table["total"], 0.4, color=ORANGE, label="total")
+    ax.set_yticks(rows, map(plain, table.index))
+    ax.set(xlabel="share of variance")
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0)
+
+
+def draw_term_indices(ax: Axes, shares: pd.DataFrame) -> None:
+    terms = shares[shares.kind == "term"][::-1]
+    bars = ax.barh(range(len(terms)), terms.share, color=BLUE)
+    ax.bar_label(bars, fmt="{:.3g}", padding=2, fontsize="small")
+    ax.set_yticks(range(len(terms)), map(plain, terms.name))
+    ax.margins(x=0.2)
+    ax.set(xlabel="share of variance")
+    ax.set_title("largest terms", fontsize="medium")
+
+
+def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:
+    """`best_step` is None for a run that diverged."""
+    figure, (ax,) = panels(1, title="Learning curve" + (" (diverged)" if best_step is None else ""))
+    shown = curve.where(curve < 1e100)  # A logarithmic axis overflows near the largest float.
+    ax.semilogy(shown.step, shown.train_rmse, color=BLUE, label="training")
+    ax.semilogy(shown.step, shown.validation_rmse, color=ORANGE, label="validation")
+    if best_step is not None:
+        ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
+    ax.set(xlabel="step", ylabel="RMSE / target's range")
+    ax.legend(frameon=False)
+    return figure
