@@ -23,3 +23,5 @@ hydra:
   output_subdir: null
   job:
     chdir: false
+  sweep:
+    subdir: .

@@ -1,4 +1,4 @@
 name: bfgs
-max_steps: 5000
+max_steps: 4000
 patience: 1000
 l2: 0.0

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import psutil
-from omegaconf import OmegaConf
+import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -62,7 +62,7 @@ class Experiment(Settings):
         return f"{self.model.name} on {self.dataset.name}"
 
     def to_yaml(self) -> str:
-        return without_password(OmegaConf.to_yaml(self.model_dump()))
+        return without_password(yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True))
 
     def check(self) -> None:
         """Refuse settings that are valid one by one and cannot work together. Fetches the data."""
@@ -94,7 +94,7 @@ def without_password(text: str) -> str:
 
 
 def _explain(error: ErrorDetails) -> str:
-    path = list(map(str, error["loc"]))
+    path = list(map(str, error["loc"])) or ["the config"]
     if path[0] in ("dataset", "model", "optimizer"):
         del path[1:2]  # The tag of the union's member.
     key = ".".join(path)

@@ -4,16 +4,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
+import yaml
+
+from nanova.experiments.config import Experiment
 from nanova.files import write_bytes
 
 _FIGURES = ("indices", "learning_curve", "main_effects", "pairs")
+_TABLES = ("runs", "rmse", "terms", "inputs", "missing")  # runs.csv is removed first and written last.
 _OURS = (
-    "runs.csv",  # Removed first and written last, so a folder that has it is complete.
+    *(f"{name}.csv" for name in _TABLES),
     "config.yaml",
-    "rmse.csv",
-    "terms.csv",
-    "inputs.csv",
-    "missing.csv",
     *(f"figures/{name}.{suffix}" for name in _FIGURES for suffix in ("csv", "png")),
 )
 
@@ -31,3 +32,24 @@ def clear(folder: Path) -> None:
 def write(folder: Path, files: Mapping[str, bytes]) -> None:
     for name in sorted(files, key=lambda name: name == "runs.csv"):
         write_bytes(folder / name, files[name])
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """An input may be called NA, or 7."""
+    text = dict.fromkeys(("input", "term", "missing", "name", "label", "max_order"), str)
+    return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+
+
+def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
+    return {name: read_table(path) for name in _TABLES if (path := folder / f"{name}.csv").exists()}
+
+
+def holds_run_of(experiment: Experiment) -> bool:
+    """Whether its folder has every seed's results, from the same settings, wherever those were logged."""
+    try:
+        saved = Experiment.parse(yaml.safe_load((experiment.folder / "config.yaml").read_bytes()))
+        seeds = read_table(experiment.folder / "runs.csv").seed.tolist()
+    except (OSError, ValueError, yaml.YAMLError):
+        return False
+    places = {"output_dir": experiment.output_dir, "tracking": experiment.tracking}
+    return saved.model_copy(update=places) == experiment and seeds == list(experiment.seeds)

@@ -1,4 +1,8 @@
-"""Run many experiments through the Hydra launcher of the user's choice."""
+"""Run many experiments through the Hydra launcher of the user's choice.
+
+A job carries its experiment, composed and checked before the launch, and leaves its results in its folder.
+So results do not travel back through the launcher, and outlive it.
+"""
 
 import uuid
 from collections.abc import Sequence
@@ -13,18 +17,28 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
+from nanova.experiments import folder
 from nanova.experiments.composing import Composer
 from nanova.experiments.config import Experiment
 from nanova.experiments.run import run
 from nanova.experiments.tracking import Tracker
-from nanova.reporting.console import say, status_of
+from nanova.reporting.console import say, status_of, warn
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
-    overrides: list[str]
     experiment: Experiment
+
+    @property
+    def finished(self) -> bool:
+        return folder.holds_run_of(self.experiment)
+
+    def outcome(self, error: str | None = None) -> "Outcome":
+        if error or not self.finished:
+            return Outcome(f"failed: {error}" if error else "not finished", {})
+        tables = folder.read_tables(self.experiment.folder)
+        return Outcome(status_of(tables["runs"]), tables)
 
 
 @dataclass(frozen=True)
@@ -33,23 +47,40 @@ class Outcome:
     tables: dict[str, pd.DataFrame]
 
 
-def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], folder: Path) -> list[Outcome]:
-    """One job's failure is its outcome, and does not stop the others."""
+def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspace: Path) -> list[Outcome]:
+    """One job's failure is its outcome, and does not stop the others. Launchers log under `workspace`."""
     tag = uuid.uuid4().hex
+    config.hydra.sweep.dir = str(workspace)
+    config.hydra.overrides.hydra.append("hydra.sweep.dir=.")  # Or Hydra makes an empty folder for each job.
     launcher = Plugins.instance().instantiate_launcher(
         hydra_context=HydraContext(composer.loader, Callbacks(config)),
         task_function=partial(_run_job, jobs, tag),
         config=config,
     )
-    return [result.return_value for result in launcher.launch([job.overrides for job in jobs], initial_job_idx=0)]
+    errors: list[str | None] = [None] * len(jobs)
+    try:
+        errors = [result.return_value for result in launcher.launch([[] for _ in jobs], initial_job_idx=0)]
+    except KeyboardInterrupt:
+        _kill_unfinished(jobs, tag)
+        raise
+    except Exception as error:  # A worker was killed, or the cluster refused the jobs.
+        warn(f"The launcher stopped: {error}")
+        _kill_unfinished(jobs, tag)
+    return [job.outcome(error) for job, error in zip(jobs, errors, strict=True)]
 
 
-def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> Outcome:
+def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> str | None:
     number = HydraConfig.get().job.num
     job = jobs[number]
     say(f"[{number + 1}/{len(jobs)}] {job.name}")
     try:
-        tables = run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
+        run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
     except Exception as error:
-        return Outcome(f"failed: {type(error).__name__}: {error}", {})
-    return Outcome(status_of(tables["runs"]), tables)
+        warn(f"{job.name} failed: {error}")
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def _kill_unfinished(jobs: Sequence[Job], tag: str) -> None:
+    for tracking in {job.experiment.tracking for job in jobs}:
+        Tracker(tracking, tag).kill_unfinished()

@@ -1,0 +1,25 @@
+# Every target creates the environment it needs. PYTHON must be 3.11, 3.12 or 3.13.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint benchmark-gradient
+
+run: .venv/.installed  ## Train on Ishigami. ARGS="dataset=piston" adds overrides.
+	$(BIN)/nanova train $(ARGS)
+
+test: .venv/.installed
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark-gradient: .venv/.installed
+	$(BIN)/python scripts/benchmark_gradient.py $(ARGS)
+
+.venv/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "nanova needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.13 run")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

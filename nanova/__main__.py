@@ -1,0 +1,3 @@
+from nanova.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,62 @@
+import socket
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import roots_sh_legendre
+
+from nanova.experiments.composing import Composer, experiment_of
+from nanova.networks.activations import named_activation
+from nanova.networks.layers import Dense
+from nanova.networks.mixed import MixedNetwork
+
+TINY = ("model.width=6", "dataset.n_samples=300", "optimizer.max_steps=4")
+
+
+def experiment(*overrides):
+    with Composer.open() as composer:
+        return experiment_of(composer.compose(overrides))
+
+
+def random_network(n_inputs, depth=2, activation="sigmoid", seed=0, width=4, gain=2.0):
+    rng, sizes = np.random.default_rng(seed), [n_inputs, *[width] * depth, 1]
+    layers = tuple(Dense.random(rng, sizes[n], sizes[n + 1], gain) for n in range(depth + 1))
+    return MixedNetwork(layers, named_activation(activation, n_inputs))
+
+
+def assert_close(actual, expected, tolerance=1e-9):
+    """Relative to the largest expected value, which must not be zero."""
+    scale = np.abs(expected).max()
+    assert scale > 0
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
+
+
+@dataclass
+class ByQuadrature:
+    """Any function on the unit box, with its integrals by brute force."""
+
+    predict: object
+    n_inputs: int
+    n_nodes: int = 20
+    obstacle = None
+
+    def integral(self, x, subset):
+        nodes, weights = roots_sh_legendre(self.n_nodes)
+        others = [k for k in range(self.n_inputs) if k not in subset]
+        cells = np.array(list(np.ndindex(*[self.n_nodes] * len(others))), int)
+        points = np.repeat(x[:, None], len(cells), axis=1)
+        points[..., others] = nodes[cells]
+        return self.predict(points.reshape(-1, self.n_inputs)).reshape(len(x), -1) @ weights[cells].prod(axis=1)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, process, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None, "The process ended too early."
+        assert time.monotonic() < deadline, "Gave up waiting."
+        time.sleep(0.1)

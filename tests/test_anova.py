@@ -1,0 +1,123 @@
+"""Terms and indices: invariants on random networks, and exact values on known functions."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from helpers import ByQuadrature, assert_close, experiment, random_network
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import roots_sh_legendre
+
+from nanova.anova.indices import Indices
+from nanova.anova.quadrature import integral_error, sobol_indices
+from nanova.anova.terms import integrals, subsets, term_on_grid, terms, truncated
+from nanova.networks.layers import Dense
+from nanova.reporting.analysis import analyse
+from nanova.training.loop import train
+
+networks = st.builds(
+    random_network, n_inputs=st.just(3), activation=st.sampled_from(["sigmoid", "swish"]), seed=st.integers(0, 999)
+)
+NODES, WEIGHTS = roots_sh_legendre(14)
+GRID = np.stack(np.meshgrid(NODES, NODES, NODES, indexing="ij"), axis=-1).reshape(-1, 3)
+GRID_WEIGHTS = np.einsum("i,j,k->ijk", WEIGHTS, WEIGHTS, WEIGHTS).ravel()
+
+
+@given(networks)
+def test_terms_sum_to_the_prediction(network):
+    x = np.random.default_rng(0).random((20, 3))
+    assert_close(truncated(terms(integrals(network, x)), 3), network.predict(x), 1e-12)
+
+
+@given(networks, st.sampled_from(subsets(3)[1:]))
+def test_a_term_averages_to_zero_along_each_of_its_inputs(network, subset):
+    term = term_on_grid(network, subset, NODES)
+    for axis in range(len(subset)):
+        assert np.abs(np.moveaxis(term, axis, -1) @ WEIGHTS).max() < 1e-7 * np.abs(term).max()
+
+
+@given(networks)
+def test_terms_are_orthogonal_and_their_variances_are_the_indices(network):
+    every = np.array(list(terms(integrals(network, GRID)).values()))[1:]
+    covariance = every * GRID_WEIGHTS @ every.T
+    indices = sobol_indices(network, np.random.default_rng(0))
+    assert_close(covariance, np.diag(np.diag(covariance)), 1e-7)
+    assert_close(indices.shares, np.diag(covariance) / np.trace(covariance), 2e-4)
+    assert indices.shares.sum() == pytest.approx(1, abs=1e-12)
+    assert indices.shapley.sum() == pytest.approx(1, abs=1e-12)
+    assert np.all((indices.first >= 0) & (indices.first <= indices.shapley) & (indices.shapley <= indices.total))
+
+
+@given(networks, st.sampled_from(subsets(3)))
+def test_missing_inputs_drop_the_terms_that_touch_them(network, observed):
+    x = np.random.default_rng(0).random((20, 3))
+    kept = sum(term for subset, term in terms(integrals(network, x)).items() if set(subset) <= set(observed))
+    assert_close(kept, network.integral(x, observed), 1e-12)
+
+
+class Ishigami:
+    """With its integrals in closed form."""
+
+    n_inputs, obstacle = 3, None
+
+    def integral(self, x, subset):
+        x1, x2, x3 = (np.pi * (2 * x - 1)).T
+        factor = 1 + 0.1 * (x3**4 if 2 in subset else np.pi**4 / 5)
+        return np.sin(x1) * (0 in subset) * factor + 7 * (np.sin(x2) ** 2 if 1 in subset else 0.5)
+
+
+def test_ishigami_has_its_exact_indices():
+    indices = sobol_indices(Ishigami(), np.random.default_rng(0))
+    np.testing.assert_allclose(indices.first, [0.313905, 0.442411, 0], atol=1e-6)
+    np.testing.assert_allclose(indices.total, [0.557589, 0.442411, 0.243684], atol=1e-6)
+    assert indices.strongest(2)[0] == (0, 2)
+    assert (indices.superposition_dimension, indices.truncation_dimension) == (2, 3)
+
+
+def test_high_orders_lie_within_their_integration_error():
+    slopes = np.array([4.0, 3.0, 2.0, 1.0])
+    function = ByQuadrature(lambda x: np.prod(1 + slopes * (x - 0.5), axis=1), 4, n_nodes=1)
+    indices = sobol_indices(function, np.random.default_rng(0))
+    variances = np.array([np.prod(slopes[list(subset)] ** 2 / 12) for subset in indices.subsets])
+    assert np.all(np.abs(indices.shares - variances / variances.sum()) < 5 * indices.integration_errors)
+    assert indices.integration_errors.max() < 1e-4
+
+
+@given(st.integers(0, 999))
+def test_effective_dimensions_equal_brute_force(seed):
+    every = subsets(4)[1:]
+    shares = np.random.default_rng(seed).dirichlet(np.full(len(every), 0.05))
+    indices, share = Indices(every, shares, 0 * shares), dict(zip(every, shares, strict=True))
+    by_order = [sum(share[s] for s in every if len(s) <= d) for d in range(5)]
+    by_size = [
+        max(sum(share[s] for s in every if set(s) <= set(kept)) for kept in combinations(range(4), d))
+        for d in range(5)
+    ]
+    assert indices.superposition_dimension == next(d for d in range(5) if by_order[d] >= 0.99)
+    assert indices.truncation_dimension == next(d for d in range(5) if by_size[d] >= 0.99)
+
+
+def with_huge_antiderivative(network, size):
+    """One more unit, which is constant: it adds nothing to f, and `size` to every corner."""
+    first, last = network.layers
+    wider = Dense(np.column_stack([first.weight, np.zeros(3)]), np.append(first.bias, 0))
+    return replace(network, layers=(wider, last._replace(weight=np.vstack([last.weight, [2 * size]]))))
+
+
+@pytest.mark.parametrize(
+    ("size", "verdict"), [(1, None), (3e12, "Smaller terms are unreliable"), (1e16, "No terms or indices")]
+)
+def test_cancellation_is_reported(size, verdict):
+    settings, rng = experiment("dataset.n_samples=100", "optimizer.max_steps=2"), np.random.default_rng(0)
+    splits = settings.dataset.splits(rng)
+    training = train(random_network(3, depth=1), settings.optimizer, splits.train, splits.validation, rng)
+    network = with_huge_antiderivative(training.network, size)
+
+    analysis = analyse(replace(training, network=network), splits, rng, decompose=True, max_order=None)
+
+    assert integral_error(training.network, rng) < 1e-10
+    warnings = [warning for warning in analysis.warnings if "Cancellation" in warning]
+    assert [verdict in warning for warning in warnings] == ([True] if verdict else [])
+    assert ("terms" in analysis.tables) == (size < 1e16)

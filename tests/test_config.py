@@ -1,0 +1,89 @@
+"""Defaults, overrides, and refusals before any training."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import experiment
+
+
+@pytest.mark.parametrize(
+    ("dataset", "expected"),
+    [
+        *((name, (32, 2, "sigmoid", False)) for name in ("ishigami", "otl", "piston")),
+        *((name, (16, 1, "rep", True)) for name in ("airfoil", "ccpp", "concrete")),
+    ],
+)
+def test_each_dataset_defaults_to_the_papers_architecture(dataset, expected):
+    settings = experiment(f"dataset={dataset}")
+    model = settings.model
+    assert (model.width, model.hidden_layers, settings.activation, settings.optimizer.l2 > 0) == expected
+
+
+def test_piston_has_the_papers_number_of_parameters():
+    assert experiment("dataset=piston").model.n_parameters(7) == 1345
+
+
+def test_an_override_wins_over_the_papers_settings():
+    settings = experiment("activation=swish", "model.width=5", "optimizer=adam", "optimizer.l2=0", "dataset=ccpp")
+    assert (settings.activation, settings.model.width, settings.optimizer.l2) == ("swish", 5, 0)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("dataset=pistn", "Did you mean 'piston'? Choices: airfoil, ccpp, concrete, ishigami"),
+        ("optimizer=sgd", "Choices: adam, bfgs, lm"),
+        ("activation=tanh", "'sigmoid', 'relu', 'swish' or 'rep'"),
+        ("model.widht=8", "Did you mean 'model.width'?"),
+        ("sede=1", "Did you mean 'seed'?"),
+        ("+colour=red", "no setting 'colour'"),
+        ("model.width=0", "model.width=0 is not valid"),
+        ("model.width=2.5", "valid integer"),
+        ("model.width=4000", "Use a smaller model.width"),
+        ("n_seeds=0", "n_seeds=0 is not valid"),
+        ("seed=-1", "seed=-1 is not valid"),
+        ("dataset.noise=nan", "finite"),
+        ("dataset.n_samples=3", "greater than or equal to 10"),
+        ("model.width=8,16", "Add -m"),
+        ("-m activation=sigmoid,tanh", "'tanh' is not valid"),
+        ("piston", "Write key=value"),
+        ("output_dir=a(b)", "a(b)"),
+        ("dataset=uqtestfun", "dataset.name needs a value"),
+        ("dataset=uqtestfun dataset.name=borehole", "Did you mean 'Borehole'?"),
+        ("dataset=uqtestfun dataset.name=SobolG", "dataset.dimension="),
+        ("dataset=uqtestfun dataset.name=SobolG dataset.dimension=11", "at most 10"),
+        ("+dataset.parameters.c=1", "Choices: a, b"),
+        ("dataset=airfoil", "airfoil.csv"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_nothing(nanova, overrides, message):
+    status, out, err = nanova("train", *overrides.split())
+    assert (status, out, err.count("error:")) == (2, "", 1)
+    assert message in err
+    assert not list(Path().iterdir())
+
+
+def test_an_output_folder_that_cannot_be_made_is_refused(nanova):
+    Path("taken").write_text("mine")
+    status, _, err = nanova("train", "output_dir=taken")
+    assert (status, Path("taken").read_text()) == (2, "mine")
+    assert "Cannot write to output_dir=taken" in err
+
+
+def test_a_users_own_config_is_found(nanova):
+    Path("mine/dataset").mkdir(parents=True)
+    Path("mine/dataset/borehole.yaml").write_text("defaults: [uqtestfun, _self_]\nname: Borehole\n")
+    status, out, _ = nanova("train", "dataset=borehole", "--config-dir", "mine", "--cfg", "job")
+    assert (status, yaml.safe_load(out)["dataset"]["name"]) == (0, "Borehole")
+
+
+def test_help_shows_examples_and_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "nanova", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "nanova train dataset=piston" in result.stdout
+    assert "argparse" in imported
+    assert not imported & {"numpy", "jax", "hydra", "mlflow", "pandas"}

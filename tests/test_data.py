@@ -1,0 +1,138 @@
+import json
+import socket
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+from scipy.stats import kstest
+
+from nanova.data import uci
+from nanova.data.simulators import Simulator
+from nanova.data.splits import split
+from nanova.data.uci import UciTable
+from nanova.errors import InputError
+
+
+def rng(seed=0):
+    return np.random.default_rng(seed)
+
+
+@pytest.fixture
+def ishigami():
+    return Simulator(name="Ishigami", n_samples=1000, parameters={"b": 0.05}).load(rng())
+
+
+def test_a_simulator_is_seeded_and_takes_its_parameters(ishigami):
+    x1, x2, x3 = ishigami.x.T
+    np.testing.assert_allclose(ishigami.y, np.sin(x1) * (1 + 0.05 * x3**4) + 7 * np.sin(x2) ** 2)
+    source = Simulator(name="Ishigami", n_samples=1000)
+    np.testing.assert_array_equal(source.load(rng()).x, ishigami.x)
+    assert not np.array_equal(source.load(rng(1)).x, ishigami.x)
+
+
+def test_inputs_that_are_not_uniform_become_uniform():
+    splits = Simulator(name="Borehole", n_samples=2000).splits(rng())  # A normal and a log-normal input.
+    assert min(kstest(column, "uniform").pvalue for column in splits.train.x.T) > 1e-3
+
+
+def test_the_split_is_60_20_20_with_no_row_twice(ishigami):
+    splits = split(ishigami, rng())
+    parts = [splits.train.y, splits.validation.y, splits.test.y]
+    assert list(map(len, parts)) == [600, 200, 200]
+    np.testing.assert_allclose(np.sort(splits.encoding.target_scale.icdf(np.hstack(parts))), np.sort(ishigami.y))
+    assert (splits.train.y.min(), splits.train.y.max()) == (0, 1)
+
+
+def test_nothing_is_learned_from_held_out_rows(ishigami):
+    table = replace(ishigami, inputs=tuple(replace(column, distribution=None) for column in ishigami.inputs))
+    held_out = np.isin(np.arange(1000), rng().permutation(1000)[600:])
+    spoilt = replace(table, x=table.x + 99 * held_out[:, None], y=table.y - 99 * held_out)
+    before, after = split(table, rng()), split(spoilt, rng())
+    assert before.encoding == after.encoding
+    np.testing.assert_equal(tuple(before.train), tuple(after.train))
+    assert after.test.x.min() > 1
+
+
+def test_noise_reaches_training_rows_only(ishigami):
+    clean, noisy = split(ishigami, rng()), split(ishigami, rng(), noise=0.1)
+    assert np.std(noisy.train.y - clean.train.y) == pytest.approx(0.1, rel=0.1)
+    np.testing.assert_equal((*noisy.validation, *noisy.test), (*clean.validation, *clean.test))
+
+
+@pytest.fixture
+def stand_in(monkeypatch, made_up_table):
+    """A local server that answers as the UCI repository does. Set `status` to make it fail."""
+    table = made_up_table("ccpp")
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.paths.append(self.path)
+            variables = [{"name": name, "role": "Target" if name == "PE" else "Feature"} for name in table]
+            data = {"uci_id": 294, "name": "CCPP", "data_url": f"{url}/data.csv", "variables": variables}
+            answer = {"status": 200, "data": data | {"additional_info": None, "intro_paper": None}}
+            self.send_response(server.status)
+            self.end_headers()
+            self.wfile.write((table.to_csv(index=False) if ".csv" in self.path else json.dumps(answer)).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.paths, server.status, url = [], 200, f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr("ucimlrepo.fetch.API_BASE_URL", f"{url}/api")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_table_is_downloaded_once(stand_in, made_up_table, tmp_path):
+    first, second = UciTable(name="ccpp").load(rng()), UciTable(name="ccpp").load(rng())
+    assert stand_in.paths == ["/api?id=294", "/data.csv"]
+    assert [path.name for path in (tmp_path / "cache").iterdir()] == ["ccpp.csv"]
+    np.testing.assert_allclose(np.column_stack([first.x, first.y]), made_up_table("ccpp"))
+    np.testing.assert_array_equal(first.x, second.x)
+
+
+def test_a_failed_download_says_which_file_to_put_where(stand_in, tmp_path):
+    stand_in.status = 502
+    with pytest.raises(InputError, match="AT,V,AP,RH,PE") as error:
+        UciTable(name="ccpp").load(rng())
+    assert str(tmp_path / "cache" / "ccpp.csv") in str(error.value)
+    assert not (tmp_path / "cache" / "ccpp.csv").exists()
+
+
+def test_a_silent_server_times_out(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setattr("ucimlrepo.fetch.API_BASE_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(uci, "TIMEOUT_SECONDS", 0.2)
+        with pytest.raises(InputError, match="download failed"):
+            UciTable(name="airfoil").load(rng())
+    assert socket.getdefaulttimeout() is None
+
+
+def cached(content):
+    source = UciTable(name="ccpp")
+    source.path.parent.mkdir(exist_ok=True)
+    source.path.write_bytes(content)
+    return source.load(rng())
+
+
+def test_a_cached_table_may_be_saved_by_a_spreadsheet(made_up_table):
+    table = made_up_table("ccpp")
+    saved = table.iloc[:, ::-1].to_csv(index=False, lineterminator="\r\n") + ",,,,\r\n"
+    np.testing.assert_array_equal(cached(saved.encode("utf-8-sig")).x, cached(table.to_csv(index=False).encode()).x)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "Cannot read"),
+        (b"<html>Bad gateway</html>", "no column 'AT'"),
+        (b"AT,V,AP,RH,PE\n1,2,3,4,5\n1,2,oops,4,5\n", "data row 2, column 'AP': 'oops'"),
+        (b"AT,V,AP,RH,PE\n1,2,3,4,5\n", "only 1 rows"),
+    ],
+)
+def test_a_damaged_cache_is_named(content, cause):
+    with pytest.raises(InputError, match=cause):
+        cached(content)

@@ -1,0 +1,27 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from helpers import TINY
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_a_wheel_holds_every_module_and_config_and_trains_anywhere(shared_store):
+    for name in ("nanova", "conf"):
+        shutil.copytree(ROOT / name, Path("source", name))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, "source")
+    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *offline, "--target", "site", "./source"], check=True)
+    shutil.rmtree("source")
+
+    for source, installed, pattern in (("nanova", "site/nanova", "*.py"), ("conf", "site/nanova/conf", "*.yaml")):
+        for path in (ROOT / source).rglob(pattern):
+            assert (installed / path.relative_to(ROOT / source)).exists()
+    command = ["site/bin/nanova", "train", *TINY, f"tracking.uri='{shared_store}'"]
+    out = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": "site"}, text=True)
+    assert "Sobol indices" in out
+    assert len(list(Path("outputs").glob("*/*/terms.csv"))) == 1

@@ -1,0 +1,102 @@
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import TINY, wait_for
+
+from nanova.experiments.tracking import MlflowClient  # With telemetry off.
+from nanova.files import atomically
+
+
+def runs_in(uri, experiment="nanova"):
+    client = MlflowClient(uri)
+    found = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    return client, {run.info.run_name: run for run in found}
+
+
+def test_seeds_are_children_of_a_run_with_their_mean(nanova, shared_store):
+    nanova("train", *TINY, "n_seeds=2", "output_dir=run", "tracking.experiment=family")
+    client, runs = runs_in(shared_store, "family")
+    parent = runs.pop("mixed on Ishigami")
+    errors = pd.read_csv("run/rmse.csv").query("split == 'test' and max_order == 'all'").rmse
+
+    assert parent.data.metrics["test_rmse_mean"] == pytest.approx(errors.mean())
+    assert parent.data.metrics["test_rmse_se"] == pytest.approx(errors.sem())
+    assert sorted(runs) == ["seed 0", "seed 1"]
+    for seed, error in enumerate(errors):
+        child = runs[f"seed {seed}"]
+        assert (child.info.status, child.data.tags["mlflow.parentRunId"]) == ("FINISHED", parent.info.run_id)
+        assert (child.data.params["seed"], child.data.params["model.width"]) == (str(seed), "6")
+        assert child.data.metrics["test_rmse"] == pytest.approx(error)
+        assert "version.jax" in child.data.tags
+        assert len(client.get_metric_history(child.info.run_id, "curve/validation_rmse")) == 5
+        artifacts = Path(client.download_artifacts(child.info.run_id, ""))
+        for name in ("terms.csv", "figures/pairs.png"):
+            assert (artifacts / name).read_bytes() == Path(f"run/seeds/{seed}", name).read_bytes()
+
+
+def test_results_survive_a_dead_server_and_do_not_hold_its_password(nanova, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))  # Ours, and not listening.
+        uri = f"http://me:hunter2@127.0.0.1:{dead.getsockname()[1]}"
+        status, _, err = nanova("train", *TINY, "output_dir=run", f"tracking.uri='{uri}'")
+    assert (status, err.count("MLflow tracking at")) == (0, 1)
+    assert pd.read_csv("run/terms.csv").share.sum() == pytest.approx(1)
+    assert "hunter2" not in err + Path("run/config.yaml").read_text()
+
+
+def test_results_survive_a_store_that_fails_midway(nanova, monkeypatch):
+    monkeypatch.setattr(MlflowClient, "log_artifacts", lambda *_: 1 / 0)
+    status, _, err = nanova("train", *TINY, "n_seeds=2", "decompose=false", "output_dir=run")
+    assert (status, err.count("MLflow tracking at")) == (0, 1)
+    assert list(pd.read_csv("run/runs.csv").seed) == [0, 1]
+
+
+def test_telemetry_is_off():
+    program = "import nanova.experiments.tracking, mlflow.telemetry as t; assert t.get_telemetry_client() is None"
+    environment = {"MLFLOW_DISABLE_TELEMETRY": "false"}  # And none of the variables by which MLflow spots a test.
+    assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
+
+
+def count_runs(store):
+    if not store.exists():
+        return 0
+    with closing(sqlite3.connect(store)) as connection:
+        return connection.execute("select count(*) from runs").fetchone()[0]
+
+
+def test_ctrl_c_marks_the_runs_as_killed_in_the_default_store():
+    endless = ["optimizer=adam", "optimizer.max_steps=99999999", "optimizer.patience=99999999", "model.width=6"]
+    command = [sys.executable, "-m", "nanova", "train", *endless, "n_seeds=2", "output_dir=run"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        try:
+            wait_for(lambda: count_runs(Path("outputs/mlflow.db")) == 2, process)
+            process.send_signal(signal.SIGINT)
+            _, err = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert (process.returncode, err.strip()) == (130, "Interrupted.")
+    _, runs = runs_in(f"sqlite:///{Path.cwd()}/outputs/mlflow.db")
+    assert [run.info.status for run in runs.values()] == ["KILLED", "KILLED"]
+    assert not list(Path("run").iterdir())
+
+
+def test_an_interrupted_write_keeps_the_old_file():
+    def write_half():
+        with atomically(Path("table.csv")) as scratch:
+            scratch.write_text("ne")
+            raise KeyboardInterrupt
+
+    Path("table.csv").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        write_half()
+    assert [path.read_text() for path in Path().iterdir()] == ["old"]

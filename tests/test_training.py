@@ -1,0 +1,116 @@
+import os
+import subprocess
+import sys
+from typing import Any
+
+import numpy as np
+import pytest
+from helpers import assert_close, experiment, random_network
+
+from nanova.data.splits import Rows
+from nanova.training.bfgs import _update
+from nanova.training.loop import Iterate, Optimizer, train, train_from_starts
+from nanova.training.objective import Objective, flatten
+
+BUDGETS = {"lm": 25, "bfgs": 200, "adam": 1500}
+
+
+def rows(seed, n_rows=300):
+    x = np.random.default_rng(seed).random((n_rows, 3))
+    return Rows(x, (np.sin(3 * x[:, 0]) + x[:, 1] * x[:, 2]) / 2)
+
+
+def fit(name, *overrides, seed=0):
+    settings = experiment(f"optimizer={name}", f"optimizer.max_steps={BUDGETS[name]}", "model.width=6", *overrides)
+    rng = np.random.default_rng(seed)
+    start = settings.model.initialise(rows(0), "sigmoid", rng)
+    return train(start, settings.optimizer, rows(0), rows(1), rng)
+
+
+@pytest.mark.parametrize(("name", "reached"), [("lm", 0.02), ("bfgs", 0.02), ("adam", 0.04)])
+def test_each_optimizer_learns_the_same_way_from_the_same_seed(name, reached):
+    training, unseen = fit(name), rows(2)
+    assert np.std(training.network.predict(unseen.x) - unseen.y) < reached < unseen.y.std() / 4
+    np.testing.assert_array_equal(flatten(fit(name).network), flatten(training.network))
+    assert not np.array_equal(flatten(fit(name, seed=1).network), flatten(training.network))
+
+
+@pytest.mark.parametrize("name", BUDGETS)
+def test_l2_shrinks_the_weights(name):
+    def size(training):
+        return sum(np.sum(layer.weight**2) for layer in training.network.layers)
+
+    assert size(fit(name, "optimizer.l2=1e-4")) < 0.8 * size(fit(name))
+
+
+def test_the_penalty_spares_biases_and_has_the_right_gradient():
+    network = random_network(3)
+    parameters = flatten(network)
+    (plain, slope), (penalised, steeper) = (
+        Objective(network, *rows(0), l2).value_and_gradient(parameters) for l2 in (0, 0.5)
+    )
+    assert_close(penalised - plain, 0.5 * sum(np.sum(layer.weight**2) for layer in network.layers))
+    assert_close((steeper - slope) @ parameters, 2 * (penalised - plain))
+
+
+def test_the_bfgs_update_meets_the_secant_condition():
+    s, noise = np.random.default_rng(0).normal(size=(2, 5))
+    upper, y = np.eye(5, order="F"), 0.2 * s + 0.05 * noise
+    _update(upper, s, y, curvature=s @ s)
+    inverse_hessian = np.triu(upper) + np.triu(upper, 1).T
+    assert_close(inverse_hessian @ y, s)
+    assert np.linalg.eigvalsh(inverse_hessian).min() > 1  # The whole matrix grew, not only along s.
+
+
+class Scripted(Optimizer):
+    """Moves the output bias through `offsets`."""
+
+    name: str = "scripted"
+    offsets: Any
+
+    def iterates(self, objective, start, rng):
+        for step, offset in enumerate(self.offsets, 1):
+            parameters = np.append(start[:-1], start[-1] + offset)
+            yield Iterate(step, parameters, objective.rmse(parameters) ** 2)
+
+
+def scripted(offsets, patience=99):
+    """The best offset is 1 on the validation rows, and 2 on the training rows."""
+    network, x = random_network(3), rows(0).x
+    optimizer = Scripted(max_steps=len(offsets), patience=patience, offsets=offsets)
+    y = network.predict(x)
+    return network, train(network, optimizer, Rows(x, y + 2), Rows(x, y + 1), np.random.default_rng(0))
+
+
+def test_early_stopping_keeps_the_weights_that_are_best_on_validation_rows():
+    start, training = scripted([0.5, 0.9, 1.5, 2.0, 1.0], patience=2)
+    assert (training.stopped, training.best_step, training.curve.step.max()) == ("patience", 2, 4)
+    assert_close(training.network.layers[-1].bias, start.layers[-1].bias + 0.9)
+
+
+@pytest.mark.parametrize("last", [np.nan, np.inf, 1e3])
+def test_a_run_that_blows_up_has_diverged_however_well_it_began(last):
+    assert scripted([1.0, last])[1].diverged
+
+
+def test_the_best_start_is_chosen_on_validation_rows():
+    starts = [random_network(3, seed=seed) for seed in range(4)]
+    idle, validation = Scripted(max_steps=1, patience=1, offsets=[0.0]), rows(1)
+    best, *_ = train_from_starts(starts, idle, rows(0), validation, np.random.default_rng(0))
+    errors = [np.mean((start.predict(validation.x) - validation.y) ** 2) for start in starts]
+    np.testing.assert_array_equal(flatten(best.network), flatten(starts[np.argmin(errors)]))
+
+
+def test_the_number_of_threads_does_not_change_a_digit():
+    program = (
+        "from helpers import experiment; from nanova.experiments.results import run_seed;"
+        "e = experiment('model.width=6', 'dataset.n_samples=3000', 'optimizer.max_steps=6', 'decompose=false');"
+        "print(run_seed(e, 0).analysis.errors)"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    one, three = (
+        subprocess.check_output([sys.executable, "-c", program], env=environment | {"OMP_NUM_THREADS": count})
+        for count in "13"
+    )
+    assert b"validation" in one
+    assert one == three
