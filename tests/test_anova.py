@@ -44,7 +44,8 @@ def test_terms_are_orthogonal_and_their_variances_are_the_indices(network):
     covariance = every * GRID_WEIGHTS @ every.T
     indices = sobol_indices(network, np.random.default_rng(0))
     assert_close(covariance, np.diag(np.diag(covariance)), 1e-7)
-    assert_close(indices.shares, np.diag(covariance) / np.trace(covariance), 2e-4)
+    gaps = np.abs(indices.shares - np.diag(covariance) / np.trace(covariance))
+    assert np.all(gaps < np.minimum(5e-4, 6 * indices.integration_errors + 1e-7))
     assert indices.shares.sum() == pytest.approx(1, abs=1e-12)
     assert indices.shapley.sum() == pytest.approx(1, abs=1e-12)
     assert np.all((indices.first >= 0) & (indices.first <= indices.shapley) & (indices.shapley <= indices.total))

@@ -61,13 +61,14 @@ def test_rep_has_degree_one_above_the_number_of_inputs():
 
 
 @pytest.mark.parametrize(
-    ("activation", "depth", "tolerance"),
-    [("sigmoid", 1, 1e-9), ("sigmoid", 2, 1e-9), ("swish", 3, 1e-9), ("rep", 1, 1e-3)],  # rep has kinks.
+    ("activation", "depth", "n_nodes", "tolerance"),
+    [("sigmoid", 1, 30, 1e-9), ("sigmoid", 2, 30, 1e-9), ("swish", 3, 30, 1e-9), ("rep", 1, 80, 1e-3)],
 )
-def test_integrals_equal_quadrature(activation, depth, tolerance):
+def test_integrals_equal_quadrature(activation, depth, n_nodes, tolerance):
+    """Quadrature converges slowly across the kinks that rep leaves in f."""
     network = random_network(3, depth, activation, gain=3.0 if depth == 1 else 2.0)
     network.layers[-1].bias[:] = 1e-3
-    x, oracle = np.random.default_rng(2).random((3, 3)), ByQuadrature(network.predict, 3, n_nodes=30)
+    x, oracle = np.random.default_rng(2).random((3, 3)), ByQuadrature(network.predict, 3, n_nodes)
     for subset in subsets(3):
         assert_close(network.integral(x, subset), oracle.integral(x, subset), tolerance)
 

@@ -75,9 +75,8 @@ def count_runs(store):
 def test_ctrl_c_marks_the_runs_as_killed_in_the_default_store():
     endless = ["optimizer=adam", "optimizer.max_steps=99999999", "optimizer.patience=99999999", "model.width=6"]
     command = [sys.executable, "-m", "nanova", "train", *endless, "n_seeds=2", "output_dir=run"]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would pass on SIG_IGN.
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             wait_for(lambda: count_runs(Path("outputs/mlflow.db")) == 2, process)
             process.send_signal(signal.SIGINT)

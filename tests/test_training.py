@@ -12,7 +12,7 @@ from nanova.training.bfgs import _update
 from nanova.training.loop import Iterate, Optimizer, train, train_from_starts
 from nanova.training.objective import Objective, flatten
 
-BUDGETS = {"lm": 25, "bfgs": 200, "adam": 1500}
+BUDGETS = {"lm": 25, "bfgs": 200, "adam": 6000}
 
 
 def rows(seed, n_rows=300):

@@ -37,7 +37,7 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
 def read_table(path: Path) -> pd.DataFrame:
     """An input may be called NA, or 7."""
     text = dict.fromkeys(("input", "term", "missing", "name", "label", "max_order"), str)
-    return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
 
 
 def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
