@@ -19,6 +19,8 @@ from nanova.networks.models import Mixed
 from nanova.networks.nested import nested_derivative
 from nanova.training.objective import Objective, flatten
 
+CALLS_PER_TURN = 5
+
 LossAndGradient = Callable[[], tuple[float, np.ndarray]]
 
 
@@ -41,7 +43,7 @@ def seconds(function: LossAndGradient) -> float:
     return time.perf_counter() - started
 
 
-def compare(n_inputs: int, n_rows: int, repeats: int) -> dict[str, float]:
+def compare(n_inputs: int, n_rows: int, n_turns: int) -> dict[str, float]:
     rng = np.random.default_rng(0)
     rows = Rows(rng.random((n_rows, n_inputs)), rng.random(n_rows))
     network = Mixed(width=32, hidden_layers=2).initialise(rows, "sigmoid", rng)
@@ -50,7 +52,11 @@ def compare(n_inputs: int, n_rows: int, repeats: int) -> dict[str, float]:
     first = np.array([seconds(ours), seconds(theirs)])
     for actual, expected in zip(ours(), theirs(), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-9 * np.abs(expected).max())
-    later = np.median([(seconds(ours), seconds(theirs)) for _ in range(repeats)], axis=0)
+    # The sides take turns, to share any drift of the machine. A turn is several calls in a row, as in training.
+    turns = [
+        [seconds(side) for side in (ours, theirs) for _ in range(CALLS_PER_TURN)] for _ in range(n_turns)
+    ]
+    later = np.median(np.reshape(turns, (n_turns, 2, CALLS_PER_TURN)), axis=(0, 2))
     return {
         "K": n_inputs,
         "jets (s)": later[0],
@@ -65,10 +71,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--inputs", type=int, nargs="+", default=range(3, 9), help="the values of K")
     parser.add_argument("--rows", type=int, default=6000)
-    parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--turns", type=int, default=3)
     arguments = parser.parse_args()
     with jax.enable_x64(True):
-        results = [compare(n_inputs, arguments.rows, arguments.repeats) for n_inputs in arguments.inputs]
+        results = [compare(n_inputs, arguments.rows, arguments.turns) for n_inputs in arguments.inputs]
     print(tabulate(results, "keys", "github", floatfmt=".3g"))
 
 

@@ -10,7 +10,9 @@ import pytest
 from nanova.cli import main
 from nanova.data.uci import CATALOGUE
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=15)
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=15
+)
 hypothesis.settings.load_profile("seeded")
 
 

@@ -46,7 +46,9 @@ class ByQuadrature:
         cells = np.array(list(np.ndindex(*[self.n_nodes] * len(others))), int)
         points = np.repeat(x[:, None], len(cells), axis=1)
         points[..., others] = nodes[cells]
-        return self.predict(points.reshape(-1, self.n_inputs)).reshape(len(x), -1) @ weights[cells].prod(axis=1)
+        return self.predict(points.reshape(-1, self.n_inputs)).reshape(len(x), -1) @ weights[cells].prod(
+            axis=1
+        )
 
 
 def free_port():

@@ -18,7 +18,10 @@ from nanova.reporting.analysis import analyse
 from nanova.training.loop import train
 
 networks = st.builds(
-    random_network, n_inputs=st.just(3), activation=st.sampled_from(["sigmoid", "swish"]), seed=st.integers(0, 999)
+    random_network,
+    n_inputs=st.just(3),
+    activation=st.sampled_from(["sigmoid", "swish"]),
+    seed=st.integers(0, 999),
 )
 NODES, WEIGHTS = roots_sh_legendre(14)
 GRID = np.stack(np.meshgrid(NODES, NODES, NODES, indexing="ij"), axis=-1).reshape(-1, 3)
@@ -48,7 +51,9 @@ def test_terms_are_orthogonal_and_their_variances_are_the_indices(network):
     assert np.all(gaps < np.minimum(5e-4, 6 * indices.integration_errors + 1e-7))
     assert indices.shares.sum() == pytest.approx(1, abs=1e-12)
     assert indices.shapley.sum() == pytest.approx(1, abs=1e-12)
-    assert np.all((indices.first >= 0) & (indices.first <= indices.shapley) & (indices.shapley <= indices.total))
+    assert np.all(
+        (indices.first >= 0) & (indices.first <= indices.shapley) & (indices.shapley <= indices.total)
+    )
 
 
 @given(networks, st.sampled_from(subsets(3)))

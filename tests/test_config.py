@@ -27,7 +27,9 @@ def test_piston_has_the_papers_number_of_parameters():
 
 
 def test_an_override_wins_over_the_papers_settings():
-    settings = experiment("activation=swish", "model.width=5", "optimizer=adam", "optimizer.l2=0", "dataset=ccpp")
+    settings = experiment(
+        "activation=swish", "model.width=5", "optimizer=adam", "optimizer.l2=0", "dataset=ccpp"
+    )
     assert (settings.activation, settings.model.width, settings.optimizer.l2) == ("swish", 5, 0)
 
 

@@ -41,7 +41,9 @@ def test_the_split_is_60_20_20_with_no_row_twice(ishigami):
     splits = split(ishigami, rng())
     parts = [splits.train.y, splits.validation.y, splits.test.y]
     assert list(map(len, parts)) == [600, 200, 200]
-    np.testing.assert_allclose(np.sort(splits.encoding.target_scale.icdf(np.hstack(parts))), np.sort(ishigami.y))
+    np.testing.assert_allclose(
+        np.sort(splits.encoding.target_scale.icdf(np.hstack(parts))), np.sort(ishigami.y)
+    )
     assert (splits.train.y.min(), splits.train.y.max()) == (0, 1)
 
 
@@ -74,7 +76,9 @@ def stand_in(monkeypatch, made_up_table):
             answer = {"status": 200, "data": data | {"additional_info": None, "intro_paper": None}}
             self.send_response(server.status)
             self.end_headers()
-            self.wfile.write((table.to_csv(index=False) if ".csv" in self.path else json.dumps(answer)).encode())
+            self.wfile.write(
+                (table.to_csv(index=False) if ".csv" in self.path else json.dumps(answer)).encode()
+            )
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.paths, server.status, url = [], 200, f"http://127.0.0.1:{server.server_port}"
@@ -121,7 +125,9 @@ def cached(content):
 def test_a_cached_table_may_be_saved_by_a_spreadsheet(made_up_table):
     table = made_up_table("ccpp")
     saved = table.iloc[:, ::-1].to_csv(index=False, lineterminator="\r\n") + ",,,,\r\n"
-    np.testing.assert_array_equal(cached(saved.encode("utf-8-sig")).x, cached(table.to_csv(index=False).encode()).x)
+    np.testing.assert_array_equal(
+        cached(saved.encode("utf-8-sig")).x, cached(table.to_csv(index=False).encode()).x
+    )
 
 
 @pytest.mark.parametrize(

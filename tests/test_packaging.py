@@ -15,10 +15,15 @@ def test_a_wheel_holds_every_module_and_config_and_trains_anywhere(shared_store)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, "source")
     offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
-    subprocess.run([sys.executable, "-m", "pip", "install", *offline, "--target", "site", "./source"], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *offline, "--target", "site", "./source"], check=True
+    )
     shutil.rmtree("source")
 
-    for source, installed, pattern in (("nanova", "site/nanova", "*.py"), ("conf", "site/nanova/conf", "*.yaml")):
+    for source, installed, pattern in (
+        ("nanova", "site/nanova", "*.py"),
+        ("conf", "site/nanova/conf", "*.yaml"),
+    ):
         for path in (ROOT / source).rglob(pattern):
             assert (installed / path.relative_to(ROOT / source)).exists()
     command = ["site/bin/nanova", "train", *TINY, f"tracking.uri='{shared_store}'"]

@@ -60,8 +60,12 @@ def test_results_survive_a_store_that_fails_midway(nanova, monkeypatch):
 
 
 def test_telemetry_is_off():
-    program = "import nanova.experiments.tracking, mlflow.telemetry as t; assert t.get_telemetry_client() is None"
-    environment = {"MLFLOW_DISABLE_TELEMETRY": "false"}  # And none of the variables by which MLflow spots a test.
+    program = (
+        "import nanova.experiments.tracking, mlflow.telemetry as t; assert t.get_telemetry_client() is None"
+    )
+    environment = {
+        "MLFLOW_DISABLE_TELEMETRY": "false"
+    }  # And none of the variables by which MLflow spots a test.
     assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
 
 
@@ -73,9 +77,16 @@ def count_runs(store):
 
 
 def test_ctrl_c_marks_the_runs_as_killed_in_the_default_store():
-    endless = ["optimizer=adam", "optimizer.max_steps=99999999", "optimizer.patience=99999999", "model.width=6"]
+    endless = [
+        "optimizer=adam",
+        "optimizer.max_steps=99999999",
+        "optimizer.patience=99999999",
+        "model.width=6",
+    ]
     command = [sys.executable, "-m", "nanova", "train", *endless, "n_seeds=2", "output_dir=run"]
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job would pass on SIG_IGN.
+    signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # A shell's background job would pass on SIG_IGN.
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             wait_for(lambda: count_runs(Path("outputs/mlflow.db")) == 2, process)

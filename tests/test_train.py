@@ -13,8 +13,12 @@ from nanova.reporting.tables import term_name
 
 
 def test_a_run_finds_ishigamis_indices_and_effects(nanova):
-    status, out, _ = nanova("train", "model.width=16", "dataset.n_samples=2000", "optimizer.max_steps=60", "output_dir=run")
-    errors, terms, inputs, missing = (pd.read_csv(f"run/{name}.csv") for name in ("rmse", "terms", "inputs", "missing"))
+    status, out, _ = nanova(
+        "train", "model.width=16", "dataset.n_samples=2000", "optimizer.max_steps=60", "output_dir=run"
+    )
+    errors, terms, inputs, missing = (
+        pd.read_csv(f"run/{name}.csv") for name in ("rmse", "terms", "inputs", "missing")
+    )
 
     assert status == 0
     assert list(errors)[:4] == ["seed", "split", "max_order", "rmse"]
@@ -61,7 +65,9 @@ def test_max_order_moves_higher_terms_to_rest(nanova):
 def test_a_table_is_reported_in_its_own_names_and_units(nanova, made_up_table):
     Path("cache").mkdir()
     made_up_table("ccpp", 400).to_csv("cache/ccpp.csv", index=False)
-    status, out, _ = nanova("train", "dataset=ccpp", "model.n_starts=1", "optimizer.max_steps=30", "output_dir=run")
+    status, out, _ = nanova(
+        "train", "dataset=ccpp", "model.n_starts=1", "optimizer.max_steps=30", "output_dir=run"
+    )
     effect = pd.read_csv("run/figures/main_effects.csv").query("label == 'AP [mbar]'")
     assert status == 0
     assert "uniform over their training ranges" in out
@@ -79,14 +85,21 @@ def test_relu_runs_and_explains_why_it_has_no_indices(nanova):
 def test_a_diverged_run_is_listed_and_leaves_no_earlier_result_in_its_place(nanova):
     nanova("train", *TINY, "output_dir=run")
     Path("run/notes.txt").write_text("mine")
-    status, out, err = nanova("train", *TINY, "optimizer=adam", "optimizer.learning_rate=1e6", "output_dir=run")
+    status, out, err = nanova(
+        "train", *TINY, "optimizer=adam", "optimizer.learning_rate=1e6", "output_dir=run"
+    )
     errors = pd.read_csv("run/rmse.csv")
     assert status == 1
     assert "diverged" in out
     assert "optimizer.learning_rate" in err
     assert set(errors.status) == {"diverged"}
     assert errors.rmse.isna().all()
-    assert {path.name for path in Path("run").glob("*.*")} == {"config.yaml", "rmse.csv", "runs.csv", "notes.txt"}
+    assert {path.name for path in Path("run").glob("*.*")} == {
+        "config.yaml",
+        "rmse.csv",
+        "runs.csv",
+        "notes.txt",
+    }
 
 
 def test_a_sweep_ends_with_one_table_of_its_jobs(nanova):

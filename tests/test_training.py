@@ -21,7 +21,9 @@ def rows(seed, n_rows=300):
 
 
 def fit(name, *overrides, seed=0):
-    settings = experiment(f"optimizer={name}", f"optimizer.max_steps={BUDGETS[name]}", "model.width=6", *overrides)
+    settings = experiment(
+        f"optimizer={name}", f"optimizer.max_steps={BUDGETS[name]}", "model.width=6", *overrides
+    )
     rng = np.random.default_rng(seed)
     start = settings.model.initialise(rows(0), "sigmoid", rng)
     return train(start, settings.optimizer, rows(0), rows(1), rng)

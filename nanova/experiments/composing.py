@@ -16,7 +16,12 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    MissingMandatoryValue,
+    OmegaConfBaseException,
+)
 from yaml import YAMLError
 
 from nanova.errors import InputError, unknown
@@ -58,7 +63,9 @@ class Composer:
             elif override.is_discrete_sweep() and (values := list(override.sweep_string_iterator())):
                 choices[key] = [f"{key}={value}" for value in values]
             else:
-                raise InputError(f"{override.input_line} is not a list of values. Write {key}=A,B or range(A,B).")
+                raise InputError(
+                    f"{override.input_line} is not a list of values. Write {key}=A,B or range(A,B)."
+                )
         return [list(job) for job in product(*choices.values())]
 
     def _parse(self, overrides: Sequence[str]) -> list[Override]:
@@ -94,7 +101,9 @@ def _plain_errors() -> Iterator[None]:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         raise unknown(group or "config", name, error.options or []) from error
     except MissingMandatoryValue as error:
-        raise InputError(f"{error.full_key} needs a value. Add {error.full_key}=... to the command.") from error
+        raise InputError(
+            f"{error.full_key} needs a value. Add {error.full_key}=... to the command."
+        ) from error
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         cause = error.__cause__
         if isinstance(cause, ConfigAttributeError | ConfigKeyError) and cause.parent_node is not None:

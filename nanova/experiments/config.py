@@ -22,7 +22,9 @@ from nanova.training.adam import Adam
 from nanova.training.bfgs import Bfgs
 from nanova.training.lm import LevenbergMarquardt
 
-Text = Annotated[str, Field(min_length=1, strict=False, coerce_numbers_to_str=True)]  # Hydra reads 7 as a number.
+Text = Annotated[
+    str, Field(min_length=1, strict=False, coerce_numbers_to_str=True)
+]  # Hydra reads 7 as a number.
 
 
 class Tracking(Settings):

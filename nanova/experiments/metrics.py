@@ -10,10 +10,16 @@ from nanova.experiments.results import SeedResult
 def of_seed(result: SeedResult) -> dict[str, float]:
     if result.training.diverged:
         return {}
-    metrics = {"seconds": result.seconds, "best_step": result.training.best_step, **result.analysis.dimensions}
+    metrics = {
+        "seconds": result.seconds,
+        "best_step": result.training.best_step,
+        **result.analysis.dimensions,
+    }
     for (split, order), error in result.analysis.errors.items():
         metrics[f"{split}_rmse" if order == "all" else f"{split}_rmse_order_{order}"] = error
-    for position, row in enumerate(result.analysis.tables.get("inputs", pd.DataFrame()).to_dict("records"), 1):
+    for position, row in enumerate(
+        result.analysis.tables.get("inputs", pd.DataFrame()).to_dict("records"), 1
+    ):
         # MLflow refuses most punctuation. The position keeps apart the names that differ only there.
         name = re.sub(r"[^\w -]", "_", row["input"])[:200]
         metrics |= {f"{kind}/{position}_{name}": row[kind] for kind in ("first", "total", "shapley")}

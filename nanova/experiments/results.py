@@ -44,7 +44,9 @@ def run_seed(experiment: Experiment, seed: int) -> SeedResult:
         starts, experiment.optimizer, splits.train, splits.validation, training_rng, label
     )
     seconds = time.perf_counter() - started
-    analysis = analyse(best, splits, analysis_rng, decompose=experiment.decompose, max_order=experiment.max_order)
+    analysis = analyse(
+        best, splits, analysis_rng, decompose=experiment.decompose, max_order=experiment.max_order
+    )
     if best.diverged:
         analysis.warnings.append(
             "Training diverged, so there is no result. Try a smaller optimizer.learning_rate for adam, or "
@@ -69,7 +71,9 @@ def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
 def files_of(results: list[SeedResult]) -> dict[str, bytes]:
     """The tables of all, and the figures of the first that did not diverge."""
     shown = min(results, key=lambda result: result.training.diverged)
-    return shown.analysis.files | {f"{name}.csv": to_csv(table) for name, table in combined_tables(results).items()}
+    return shown.analysis.files | {
+        f"{name}.csv": to_csv(table) for name, table in combined_tables(results).items()
+    }
 
 
 def _rmse_rows(result: SeedResult) -> list[dict[str, object]]:

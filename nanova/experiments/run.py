@@ -18,7 +18,11 @@ def run(experiment: Experiment, tracker: Tracker, name: str) -> dict[str, pd.Dat
     with tracker.run(name, experiment.model_dump()) as parent:
         for seed in experiment.seeds:
             alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1})
-            with tracker.run(f"seed {seed}", alone.model_dump(), parent) if several else nullcontext(parent) as child:
+            with (
+                tracker.run(f"seed {seed}", alone.model_dump(), parent)
+                if several
+                else nullcontext(parent) as child
+            ):
                 results.append(result := run_seed(alone, seed))
                 for warning in result.analysis.warnings:
                     warn(f"{name}, seed {seed}: {warning}")

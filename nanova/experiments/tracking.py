@@ -34,7 +34,18 @@ from nanova.reporting.console import warn
 Result = TypeVar("Result")
 
 DEFAULT_URI = "sqlite:///outputs/mlflow.db"
-_PACKAGES = ("nanova", "jax", "jaxlib", "optax", "numpy", "scipy", "pandas", "uqtestfuns", "hydra-core", "mlflow")
+_PACKAGES = (
+    "nanova",
+    "jax",
+    "jaxlib",
+    "optax",
+    "numpy",
+    "scipy",
+    "pandas",
+    "uqtestfuns",
+    "hydra-core",
+    "mlflow",
+)
 
 
 class Tracker:
@@ -61,10 +72,15 @@ class Tracker:
         tags = {f"version.{package}": version(package) for package in _PACKAGES}
         tags |= {"version.python": platform.python_version(), "launch": self.launch}
         tags |= {"mlflow.parentRunId": parent.id} if parent else {}
-        flat = pd.json_normalize({key: settings[key] for key in settings if key != "tracking"}).to_dict("records")[0]
+        flat = pd.json_normalize({key: settings[key] for key in settings if key != "tracking"}).to_dict(
+            "records"
+        )[0]
         run = Run(self, "")
         try:
-            run.id = self.call(lambda c: c.create_run(self._experiment_id, tags=tags, run_name=name).info.run_id) or ""
+            run.id = (
+                self.call(lambda c: c.create_run(self._experiment_id, tags=tags, run_name=name).info.run_id)
+                or ""
+            )
             self.call(lambda c: c.log_batch(run.id, params=[Param(key, str(flat[key])) for key in flat]))
             yield run
         except KeyboardInterrupt:
@@ -91,7 +107,9 @@ class Tracker:
         except Exception as error:  # Stores fail in as many ways as they have drivers.
             self.failed = True
             reason = without_password(str(error).strip().partition("\n")[0])[:300]
-            warn(f"MLflow tracking at {self.public_uri} failed: {reason}\nResults still reach the run folder.")
+            warn(
+                f"MLflow tracking at {self.public_uri} failed: {reason}\nResults still reach the run folder."
+            )
 
 
 @dataclass
@@ -99,7 +117,9 @@ class Run:
     tracker: Tracker
     id: str
 
-    def log(self, metrics: Mapping[str, float], files: Mapping[str, bytes], curve: pd.DataFrame | None = None) -> None:
+    def log(
+        self, metrics: Mapping[str, float], files: Mapping[str, bytes], curve: pd.DataFrame | None = None
+    ) -> None:
         now = int(time.time() * 1000)
         batch = [Metric(key, float(value), now, 0) for key, value in metrics.items()]
         if curve is not None:
@@ -112,7 +132,9 @@ class Run:
 
     def finish(self, outcome: str) -> None:
         self.tracker.call(lambda client: client.set_tag(self.id, "outcome", outcome))
-        self.tracker.call(lambda client: client.set_terminated(self.id, "FINISHED" if outcome == "ok" else "FAILED"))
+        self.tracker.call(
+            lambda client: client.set_terminated(self.id, "FINISHED" if outcome == "ok" else "FAILED")
+        )
 
 
 def _connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:

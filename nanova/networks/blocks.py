@@ -14,6 +14,7 @@ from typing import TypeVar
 import jax
 import joblib
 import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, PyTree
 
 Item = TypeVar("Item")
@@ -21,7 +22,7 @@ Result = TypeVar("Result")
 
 BLOCK_ROWS = 500  # Not a power of two, whose chunks would collide in the cache.
 _MAX_CHUNK_ROWS = 125
-_CHUNK_NUMBERS = 52_000
+_CHUNK_NUMBERS = 21_000
 
 # `jax.jit` for one thread.
 jit = partial(
@@ -31,6 +32,13 @@ jit = partial(
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     },
 )
+
+
+def as_one_kernel(function: Callable[..., Array], *arguments: Array) -> Array:
+    """`function(*arguments)` as one piece of machine code: its loops are not interpreted, and it fuses with
+    nothing outside. It must use every argument and close over no traced array, or XLA's compiler aborts.
+    """
+    return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
 
 
 @cache

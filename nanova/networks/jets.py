@@ -6,12 +6,15 @@ complement. A linear map acts on each entry alone. Products and compositions mix
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle, islice
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
+
+from nanova.networks.blocks import as_one_kernel
 
 Jet = Float[Array, "subsets rows width"]
 Derivatives = Float[Array, "orders rows width"]
@@ -25,8 +28,11 @@ def compose_affine(derivatives: Derivatives, weight: Float[Array, "inputs width"
     for row in weight:
         products = jnp.concatenate([products, products * row])
     orders = np.array([subset.bit_count() for subset in range(len(products))])
-    # A loop, because XLA would fuse a gather with the formulas of the derivatives and repeat them per subset.
-    return lax.map(lambda row: _entry(derivatives, row[0]) * row[1], (orders, products))
+
+    def spread(derivatives: Derivatives, products: Float[Array, "subsets width"]) -> Jet:
+        return derivatives.at[orders].get(mode="promise_in_bounds") * products[:, None]
+
+    return as_one_kernel(spread, derivatives, products)  # Fused, each subset would compute its own σ^(|S|).
 
 
 def compose(derivatives: Derivatives, z: Jet) -> Jet:
@@ -88,9 +94,10 @@ def _add_products(start: Jet, u: Jet, v: Jet, pairs: list[list[tuple[int, int]]]
         for first in range(0, len(group), per_step)
     ]
 
-    def step(total: Jet, row: tuple[Array, Array, Array]) -> tuple[Jet, None]:
+    def step(u: Jet, v: Jet, total: Jet, row: tuple[Array, Array, Array]) -> tuple[Jet, None]:
         n, scale, indices = row
         update = _entry(total, n) + scale * sum(_entry(u, i) * _entry(v, j) for i, j in indices)
         return lax.dynamic_update_index_in_dim(total, update, n, 0, allow_negative_indices=False), None
 
-    return lax.scan(step, start, tuple(np.array(column) for column in zip(*steps, strict=True)))[0]
+    table = tuple(np.array(column) for column in zip(*steps, strict=True))
+    return as_one_kernel(lambda start, u, v: lax.scan(partial(step, u, v), start, table)[0], start, u, v)

@@ -141,10 +141,9 @@ def _backward(tape: _Tape, cotangent: Float[Array, " rows"], per_row: bool = Fal
     def layer_gradient(inputs: Jet, adjoint: Jet) -> Dense:
         if per_row:
             return Dense(jnp.einsum("sni,snj->nij", inputs, adjoint), adjoint[0])
-        return Dense(
-            jnp.einsum("ni,nj->ij", *(jax.lax.collapse(jet, 0, 2) for jet in (inputs, adjoint))),
-            adjoint[0].sum(axis=0),
-        )
+        # XLA's fast matrix product takes no transposed left side, so the transpose is made to stand alone.
+        transposed = jax.lax.optimization_barrier(jax.lax.collapse(inputs, 0, 2).T)
+        return Dense(transposed @ jax.lax.collapse(adjoint, 0, 2), adjoint[0].sum(axis=0))
 
     _, *hidden, last = tape.network.layers
     n_rows, n_inputs = tape.x.shape
@@ -153,9 +152,8 @@ def _backward(tape: _Tape, cotangent: Float[Array, " rows"], per_row: bool = Fal
     x = jnp.concatenate([centred(tape.x)[None], np.eye(n_inputs)[:, None].repeat(n_rows, axis=1)])
 
     gradients = [layer_gradient(tape.outputs[-1][-1:], cotangent[None, :, None])]
-    adjoint = tape.slopes[-1][::-1] * (
-        cotangent[:, None] * last.weight.T
-    )  # ∂σ(z)[full]/∂z[B] = σ′(z)[full∖B]
+    # ∂σ(z)[full] / ∂z[B] = σ′(z)[full∖B]
+    adjoint = tape.slopes[-1][::-1] * (cotangent[:, None] * last.weight.T)
     for depth, layer in reversed(list(enumerate(hidden))):
         gradients.append(layer_gradient(tape.outputs[depth], adjoint))
         subsets = range(len(adjoint)) if depth else affine

@@ -49,10 +49,15 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame]) -> str:
     seeds = f"seed {runs.seed[0]}" if len(runs) == 1 else f"mean ± standard error over {len(runs)} seeds"
     parts = [f"{title}: {runs.n_parameters[0]:,} parameters, {runs.seconds.sum():.0f} s of training, {seeds}"]
     if (status := status_of(runs)) != "ok":
-        parts.append(f"Status: {status}." + (" The means leave those out." if (runs.status == "ok").any() else ""))
+        parts.append(
+            f"Status: {status}." + (" The means leave those out." if (runs.status == "ok").any() else "")
+        )
     if (runs.status == "ok").any():
         errors = mean_over_seeds(tables["rmse"], ["split", "max_order"], ["rmse"])
-        parts.append("RMSE, in units of the training target's range\n" + _means(errors, ["split", "max_order"], ["rmse"]))
+        parts.append(
+            "RMSE, in units of the training target's range\n"
+            + _means(errors, ["split", "max_order"], ["rmse"])
+        )
     if "terms" in tables:
         parts += _indices(tables["inputs"], tables["terms"], runs)
     return "\n\n".join(parts)

@@ -35,7 +35,9 @@ def strongest_pairs(network: Decomposable, encoding: Encoding, indices: Indices)
         (x, y), effect = _grid(network, encoding, pair, _MAP_POINTS)
         x_label, y_label = (encoding.inputs[k].label for k in pair)
         heading = {"term": term_name(pair, encoding.names), "share": shares[pair]}
-        return pd.DataFrame(heading | {"x_label": x_label, "y_label": y_label, "x": x, "y": y, "effect": effect})
+        return pd.DataFrame(
+            heading | {"x_label": x_label, "y_label": y_label, "x": x, "y": y, "effect": effect}
+        )
 
     pairs = [strongest, *(pair for pair in others if shares[pair] >= _NEGLIGIBLE)]
     return pd.concat(map(surface, pairs), ignore_index=True)

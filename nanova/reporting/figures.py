@@ -65,7 +65,9 @@ def pairs(surfaces: pd.DataFrame, target: str) -> Figure:
 def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
     for ax, (_, surface) in zip(axes, surfaces.groupby("term", sort=False), strict=True):
         grid, first = surface.pivot_table(index="y", columns="x", values="effect"), surface.iloc[0]
-        mesh = ax.pcolormesh(grid.columns, grid.index, grid, cmap="RdBu_r", norm=CenteredNorm(), rasterized=True)
+        mesh = ax.pcolormesh(
+            grid.columns, grid.index, grid, cmap="RdBu_r", norm=CenteredNorm(), rasterized=True
+        )
         ax.figure.colorbar(mesh, ax=ax)
         ax.set(xlabel=plain(first.x_label))
         ax.set_ylabel(plain(first.y_label), fontsize="small" if len(first.y_label) > 30 else "medium")
@@ -76,7 +78,9 @@ def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
 def indices_data(inputs: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:
     """Columns: kind (first, total or term), name, share."""
     by_input = inputs.melt("input", ["first", "total"], "kind", "share").rename(columns={"input": "name"})
-    by_term = terms[terms.term != "rest"].head(_MAX_TERMS).rename(columns={"term": "name"}).assign(kind="term")
+    by_term = (
+        terms[terms.term != "rest"].head(_MAX_TERMS).rename(columns={"term": "name"}).assign(kind="term")
+    )
     return pd.concat([by_input, by_term], ignore_index=True)[["kind", "name", "share"]]
 
 
@@ -89,7 +93,9 @@ def indices(shares: pd.DataFrame, measure: str) -> Figure:
 
 
 def draw_input_indices(ax: Axes, shares: pd.DataFrame) -> None:
-    table = shares[shares.kind != "term"].pivot(index="name", columns="kind", values="share").sort_values("total")
+    table = (
+        shares[shares.kind != "term"].pivot(index="name", columns="kind", values="share").sort_values("total")
+    )
     rows = np.arange(len(table))
     ax.barh(rows + 0.2, table["first"], 0.4, color=BLUE, label="first-order")
     ax.barh(rows - 0.2, table["total"], 0.4, color=ORANGE, label="total")
