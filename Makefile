@@ -2,7 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint benchmark-gradient
+# LAUNCHER is basic, joblib or submitit_slurm. OPTIMIZER is lm, bfgs or adam.
+LAUNCHER ?= joblib
+OPTIMIZER ?= lm
+REPRODUCE = $(BIN)/nanova reproduce hydra/launcher=$(LAUNCHER) optimizer=$(OPTIMIZER) $(ARGS)
+
+.PHONY: run test lint reproduce ablations reproduce-quick benchmark-gradient
 
 run: .venv/.installed  ## Train on Ishigami. ARGS="dataset=piston" adds overrides.
 	$(BIN)/nanova train $(ARGS)
@@ -14,6 +19,15 @@ lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reproduce: .venv/.installed
+	$(REPRODUCE)
+
+ablations: .venv/.installed
+	$(REPRODUCE) --ablations
+
+reproduce-quick: .venv/.installed
+	$(REPRODUCE) --quick
 
 benchmark-gradient: .venv/.installed
 	$(BIN)/python scripts/benchmark_gradient.py $(ARGS)

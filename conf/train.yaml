@@ -5,6 +5,8 @@ defaults:
   - optimizer: lm
   - model: mixed
   - optional paper: ${model}/${dataset}  # The paper's settings for this model on this dataset.
+  - experiment: null
+  - budget: null
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
@@ -13,6 +15,7 @@ seed: 0
 n_seeds: 1
 max_order: null  # Report terms of at most this many inputs. It does not change the fit.
 decompose: true  # false reports only the errors and the learning curve.
+test_curve: false  # true adds the test error to the learning curve. Training never reads it.
 output_dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
 
 tracking:

@@ -19,16 +19,22 @@ _TRAIN_EXAMPLES = """\
   nanova train -m activation=sigmoid,swish model.width=8,16
 """
 
+_REPRODUCE_EXAMPLES = """\
+  nanova reproduce hydra/launcher=joblib        Tables 1 to 5, Figures 2 and 3, on every core
+  nanova reproduce --ablations n_seeds=10 optimizer.max_steps=100
+"""
+
 _TRAIN_SETTINGS = """\
 settings (--cfg job lists them all):
   dataset     ishigami, otl, piston, airfoil, ccpp, concrete, or uqtestfun with dataset.name=NAME
               dataset.n_samples, dataset.noise
-  model       mixed
+  model       mixed, or the baselines mlp and nam
               model.width, model.hidden_layers
   activation  sigmoid, relu, swish, rep
   optimizer   lm, bfgs, adam
               optimizer.max_steps, optimizer.patience, optimizer.l2
   seed, n_seeds, max_order, output_dir, tracking.uri
+  hydra/launcher  basic, joblib, submitit_slurm (with -m)
 """
 
 
@@ -52,7 +58,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="nanova",
         description="Neural-ANOVA: find which inputs and interactions drive an output.",
-        epilog=f"examples:\n{_TRAIN_EXAMPLES}\n`nanova COMMAND --help` says more.",
+        epilog=f"examples:\n{_TRAIN_EXAMPLES}{_REPRODUCE_EXAMPLES}\n`nanova COMMAND --help` says more.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"nanova {version('nanova')}")
@@ -69,8 +75,25 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     mode = train.add_mutually_exclusive_group()
     mode.add_argument("-m", "--multirun", action="store_true", help="sweep over every KEY=A,B")
     mode.add_argument("-c", "--cfg", choices=["job"], help="print the settings, and do not train")
-    train.add_argument("--config-dir", type=Path, metavar="DIR", help="a folder with configs of your own")
     train.set_defaults(run=_train)
+
+    reproduce = commands.add_parser(
+        "reproduce",
+        help="measure the paper's tables and figures",
+        description="Measure the paper's results beside the published ones. Finished runs are not repeated.",
+        epilog=f"examples:\n{_REPRODUCE_EXAMPLES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    reproduce.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides, for every run")
+    part = reproduce.add_mutually_exclusive_group()
+    part.add_argument("--ablations", action="store_true", help="Figure 4, in place of the rest")
+    part.add_argument("--quick", action="store_true", help="everything, at a small budget")
+    reproduce.set_defaults(run=_reproduce)
+
+    for command in (train, reproduce):
+        command.add_argument(
+            "--config-dir", type=Path, metavar="DIR", help="a folder with configs of your own"
+        )
 
     if argv and argv[0] in commands.choices:  # Only a command's own parser takes flags among its overrides.
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
@@ -82,6 +105,13 @@ def _train(arguments: argparse.Namespace) -> None:
 
     command = show_config if arguments.cfg else sweep if arguments.multirun else train
     command(arguments.overrides, arguments.config_dir)
+
+
+def _reproduce(arguments: argparse.Namespace) -> None:
+    from nanova.experiments.paper.reproduce import PARTS, reproduce
+
+    parts = list(PARTS) if arguments.quick else ["ablations" if arguments.ablations else "paper"]
+    reproduce(parts, arguments.overrides, arguments.config_dir, quick=arguments.quick)
 
 
 def _keep_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Something the user gave cannot work. The message says what arrived and what to do."""
 
 
+class DataError(InputError):
+    """A dataset's file cannot be had, or cannot be read."""
+
+
 class RunError(RuntimeError):
     """The input was valid, but the run did not deliver every result."""
 

@@ -52,7 +52,7 @@ def compare(n_inputs: int, n_rows: int, n_turns: int) -> dict[str, float]:
     first = np.array([seconds(ours), seconds(theirs)])
     for actual, expected in zip(ours(), theirs(), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-9 * np.abs(expected).max())
-    # The sides take turns, to share any drift of the machine. A turn is several calls in a row, as in training.
+    # The sides take turns, to share any drift of the machine. A turn is several calls, as in training.
     turns = [
         [seconds(side) for side in (ours, theirs) for _ in range(CALLS_PER_TURN)] for _ in range(n_turns)
     ]

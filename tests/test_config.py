@@ -49,7 +49,7 @@ def test_an_override_wins_over_the_papers_settings():
         ("seed=-1", "seed=-1 is not valid"),
         ("dataset.noise=nan", "finite"),
         ("dataset.n_samples=3", "greater than or equal to 10"),
-        ("model.width=8,16", "Add -m"),
+        ("model.width=8,16", "nanova train -m"),
         ("-m activation=sigmoid,tanh", "'tanh' is not valid"),
         ("piston", "Write key=value"),
         ("output_dir=a(b)", "a(b)"),

@@ -106,8 +106,8 @@ def test_the_best_start_is_chosen_on_validation_rows():
 def test_the_number_of_threads_does_not_change_a_digit():
     program = (
         "from helpers import experiment; from nanova.experiments.results import run_seed;"
-        "e = experiment('model.width=6', 'dataset.n_samples=3000', 'optimizer.max_steps=6', 'decompose=false');"
-        "print(run_seed(e, 0).analysis.errors)"
+        "e = experiment('model.width=6', 'dataset.n_samples=3000', 'optimizer.max_steps=6');"
+        "print(run_seed(e.model_copy(update={'decompose': False}), 0).analysis.errors)"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     one, three = (

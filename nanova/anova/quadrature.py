@@ -21,9 +21,10 @@ def sobol_indices(network: Decomposable, rng: np.random.Generator) -> Indices:
     Each scrambling is one independent estimate, so their spread is the integration error.
     """
     every = subsets(network.n_inputs)[1:]
-    variances = {subset: _on_grid(network, subset) for subset in every if len(subset) <= _GRID_ORDER}
+    on_grids = {subset: _on_grid(network, subset) for subset in every if len(subset) <= _GRID_ORDER}
     sampled = _on_sobol_points(network, rng) if network.n_inputs > _GRID_ORDER else {}
-    estimates = [np.broadcast_to(variances.get(subset, sampled.get(subset)), _SCRAMBLES) for subset in every]
+    variances = sampled | on_grids
+    estimates = [np.broadcast_to(variances[subset], _SCRAMBLES) for subset in every]
     return Indices.from_variances(every, np.column_stack(estimates))
 
 

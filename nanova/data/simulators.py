@@ -31,7 +31,7 @@ class Simulator(Source):
         if failed := np.count_nonzero(~np.isfinite(y)):
             raise InputError(f"{function.name} has no finite value at {failed} of {len(y)} sampled points.")
         inputs = (
-            Column(marginal.name, _unit(marginal.description or ""), marginal)
+            Column(str(marginal.name), _unit(marginal.description or ""), marginal)
             for marginal in function.prob_input.marginals
         )
         return Dataset(tuple(inputs), Column(f"{function.name} output"), x, y)

@@ -24,6 +24,10 @@ class Splits:
     test: Rows
     encoding: Encoding
 
+    @property
+    def by_name(self) -> dict[str, Rows]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
 
 def split(
     dataset: Dataset, rng: np.random.Generator, n_rows: int | None = None, noise: float = 0.0

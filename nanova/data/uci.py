@@ -13,7 +13,7 @@ import ucimlrepo
 
 from nanova.data.dataset import Column, Dataset
 from nanova.data.source import Source
-from nanova.errors import InputError
+from nanova.errors import DataError, InputError
 from nanova.files import write_bytes
 
 TIMEOUT_SECONDS = 20
@@ -81,7 +81,7 @@ class UciTable(Source):
         try:
             table = ucimlrepo.fetch_ucirepo(id=entry.uci_id).data.original[list(entry.units)]
         except (OSError, HTTPException, ValueError, KeyError, ucimlrepo.fetch.DatasetNotFoundError) as error:
-            raise InputError(
+            raise DataError(
                 f"The {self.name} table is not cached, and its download failed ({error}). Get it from "
                 f"https://archive.ics.uci.edu/dataset/{entry.uci_id} and save it as {self.path}, or set "
                 f"NANOVA_DATA to a folder that holds {self.path.name}. {self._format}"
@@ -94,19 +94,20 @@ class UciTable(Source):
         names = list(CATALOGUE[self.name].units)
         try:
             table = pd.read_csv(self.path, index_col=False, dtype=str, skipinitialspace=True)
-        except ValueError as error:
-            raise InputError(f"Cannot read {self.path}: {str(error).strip()}. {self._format}") from error
+        except (OSError, ValueError) as error:
+            raise DataError(f"Cannot read {self.path}: {str(error).strip()}. {self._format}") from error
         table = table.rename(columns=str.strip).dropna(how="all")
         if absent := [name for name in names if name not in table]:
-            raise InputError(f"{self.path} has no column {absent[0]!r}. {self._format}")
+            raise DataError(f"{self.path} has no column {absent[0]!r}. {self._format}")
         values = table[names].apply(pd.to_numeric, errors="coerce").to_numpy(float)
         for row, column in np.argwhere(~np.isfinite(values))[:1]:
             cell = table[names].fillna("").iat[row, column]
-            raise InputError(
-                f"{self.path}, data row {table.index[row] + 1}, column {names[column]!r}: {cell!r} is not a number."
+            raise DataError(
+                f"{self.path}, data row {table.index[row] + 1}, column {names[column]!r}: "
+                f"{cell!r} is not a number."
             )
         if len(values) < 10:
-            raise InputError(f"{self.path} has only {len(values)} rows. {self._format}")
+            raise DataError(f"{self.path} has only {len(values)} rows. {self._format}")
         return values
 
     @property

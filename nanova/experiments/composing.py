@@ -27,6 +27,13 @@ from yaml import YAMLError
 from nanova.errors import InputError, unknown
 from nanova.experiments.config import Experiment
 
+# ${choose:key,{key: value, …}}, with an optional default.
+OmegaConf.register_new_resolver(
+    "choose",
+    lambda key, options, *default: options.get(key, *default) if default else options[key],
+    replace=True,
+)
+
 
 class Composer:
     """Composes configs from the packaged ones, and from those in `config_dir`."""
@@ -43,14 +50,16 @@ class Composer:
         with hydra.initialize_config_module("nanova.conf", job_name="nanova", version_base="1.3"):
             yield cls(GlobalHydra.instance().config_loader(), config_dir)
 
-    def compose(self, overrides: Sequence[str], name: str = "train", *, sweep: bool = False) -> DictConfig:
+    def compose(self, overrides: Sequence[str], *, sweep: bool = False) -> DictConfig:
         """With `sweep`, overrides that list several values are left out."""
         for override in self._parse(overrides):
             if override.is_sweep_override() and not sweep:
-                raise InputError(f"{override.input_line} lists several values. Add -m to sweep over them.")
+                raise InputError(
+                    f"{override.input_line} lists several values. To sweep, use nanova train -m."
+                )
         with _plain_errors():
             mode = RunMode.MULTIRUN if sweep else RunMode.RUN
-            return self.loader.load_configuration(name, [*self._search_path, *overrides], mode)
+            return self.loader.load_configuration("train", [*self._search_path, *overrides], mode)
 
     def expand(self, config: DictConfig) -> list[list[str]]:
         """The overrides of each job in a sweep: the config's own `hydra.sweeper.params`, then the user's."""
@@ -71,6 +80,10 @@ class Composer:
     def _parse(self, overrides: Sequence[str]) -> list[Override]:
         with _plain_errors():
             return OverridesParser.create(self.loader).parse_overrides(list(overrides))
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:

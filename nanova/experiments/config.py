@@ -16,7 +16,7 @@ from nanova.data.simulators import Simulator
 from nanova.data.uci import UciTable
 from nanova.errors import InputError
 from nanova.networks.activations import ActivationName
-from nanova.networks.models import Mixed
+from nanova.networks.models import Mixed, Mlp, Nam
 from nanova.settings import Settings
 from nanova.training.adam import Adam
 from nanova.training.bfgs import Bfgs
@@ -34,13 +34,14 @@ class Tracking(Settings):
 
 class Experiment(Settings):
     dataset: Annotated[Simulator | UciTable, Field(discriminator="source")]
-    model: Annotated[Mixed, Field(discriminator="name")]
+    model: Annotated[Mixed | Mlp | Nam, Field(discriminator="name")]
     activation: ActivationName
     optimizer: Annotated[LevenbergMarquardt | Bfgs | Adam, Field(discriminator="name")]
     seed: NonNegativeInt
     n_seeds: PositiveInt
     max_order: PositiveInt | None
     decompose: bool
+    test_curve: bool
     output_dir: Text
     tracking: Tracking
 
@@ -75,9 +76,9 @@ class Experiment(Settings):
         needed, available = self.optimizer.memory(n_rows, n_parameters), psutil.virtual_memory().total
         if needed > available:
             raise InputError(
-                f"optimizer={self.optimizer.name} needs {needed / 1e9:,.0f} GB for {n_parameters:,} parameters "
-                f"and {n_rows:,} training rows, and this machine has {available / 1e9:,.0f} GB. Use a smaller "
-                "model.width, fewer rows, or optimizer=adam."
+                f"optimizer={self.optimizer.name} needs {needed / 1e9:,.0f} GB for {n_parameters:,} "
+                f"parameters and {n_rows:,} training rows, and this machine has {available / 1e9:,.0f} GB. "
+                "Use a smaller model.width, fewer rows, or optimizer=adam."
             )
 
 

@@ -44,6 +44,13 @@ def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
     return {name: read_table(path) for name in _TABLES if (path := folder / f"{name}.csv").exists()}
 
 
+def written_at(folder: Path) -> int | None:
+    try:
+        return (folder / "runs.csv").stat().st_mtime_ns
+    except OSError:
+        return None
+
+
 def holds_run_of(experiment: Experiment) -> bool:
     """Whether its folder has every seed's results, from the same settings, wherever those were logged."""
     try:

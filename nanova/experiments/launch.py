@@ -4,8 +4,11 @@ A job carries its experiment, composed and checked before the launch, and leaves
 So results do not travel back through the launcher, and outlive it.
 """
 
+import threading
+import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,6 +26,8 @@ from nanova.experiments.config import Experiment
 from nanova.experiments.run import run
 from nanova.experiments.tracking import Tracker
 from nanova.reporting.console import say, status_of, warn
+
+_POLL_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,9 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
     )
     errors: list[str | None] = [None] * len(jobs)
     try:
-        errors = [result.return_value for result in launcher.launch([[] for _ in jobs], initial_job_idx=0)]
+        with _progress(jobs):
+            results = launcher.launch([[] for _ in jobs], initial_job_idx=0)
+        errors = [result.return_value for result in results]
     except KeyboardInterrupt:
         _kill_unfinished(jobs, tag)
         raise
@@ -70,15 +77,41 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
 
 
 def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> str | None:
-    number = HydraConfig.get().job.num
-    job = jobs[number]
-    say(f"[{number + 1}/{len(jobs)}] {job.name}")
+    job = jobs[HydraConfig.get().job.num]
     try:
         run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
     except Exception as error:
         warn(f"{job.name} failed: {error}")
         return f"{type(error).__name__}: {error}"
     return None
+
+
+@contextmanager
+def _progress(jobs: Sequence[Job]) -> Iterator[None]:
+    """Report jobs as they finish. Watching their folders works wherever the launcher runs them."""
+    left = [(job, folder.written_at(job.experiment.folder)) for job in jobs]
+    started, over = time.monotonic(), threading.Event()
+
+    def report() -> None:
+        for job, before in left.copy():
+            if folder.written_at(job.experiment.folder) != before and job.finished:
+                left.remove((job, before))
+                done = len(jobs) - len(left)
+                minutes = (time.monotonic() - started) / 60 * len(left) / done
+                say(f"[{done}/{len(jobs)}] {job.name}. {len(left)} left, about {minutes:.0f} min.")
+
+    def watch() -> None:
+        while not over.wait(_POLL_SECONDS):
+            report()
+
+    say(f"Launching {len(jobs)} jobs.")
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        watcher.join()
+    report()
 
 
 def _kill_unfinished(jobs: Sequence[Job], tag: str) -> None:

@@ -25,7 +25,7 @@ class SeedResult:
     training: Training
     seconds: float  # Of training, over all starts, compilation included.
     analysis: Analysis
-    measure: str
+    data: dict[str, object]  # The sizes of the splits, and the distribution that indices refer to.
 
     @property
     def status(self) -> str:
@@ -40,8 +40,9 @@ def run_seed(experiment: Experiment, seed: int) -> SeedResult:
     started = time.perf_counter()
     starts = experiment.model.starts(splits.train, experiment.activation, training_rng)
     label = f"{experiment.title}, seed {seed}"
+    watched = splits.test if experiment.test_curve else None
     best, *others = train_from_starts(
-        starts, experiment.optimizer, splits.train, splits.validation, training_rng, label
+        starts, experiment.optimizer, splits.train, splits.validation, training_rng, label, watched
     )
     seconds = time.perf_counter() - started
     analysis = analyse(
@@ -54,7 +55,9 @@ def run_seed(experiment: Experiment, seed: int) -> SeedResult:
         )
     elif n_diverged := sum(other.diverged for other in others):
         analysis.warnings.append(f"{n_diverged} of {len(starts)} random starts diverged.")
-    return SeedResult(seed, best, seconds, analysis, splits.encoding.measure)
+    sizes = {f"n_{name}": len(rows.y) for name, rows in splits.by_name.items()}
+    data = {"n_inputs": len(splits.encoding.inputs), **sizes, "measure": splits.encoding.measure}
+    return SeedResult(seed, best, seconds, analysis, data)
 
 
 def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
@@ -93,7 +96,7 @@ def _run_row(result: SeedResult) -> dict[str, object]:
         "best_step": training.best_step,
         "seconds": result.seconds,
         "n_parameters": training.network.n_parameters,
-        "measure": result.measure,
+        **result.data,
         "warnings": " ".join(result.analysis.warnings),
         **result.analysis.dimensions,
     }

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from nanova.networks.blocks import as_one_kernel
+from nanova.networks.layers import Weights
 
 Jet = Float[Array, "subsets rows width"]
 Derivatives = Float[Array, "orders rows width"]
@@ -22,7 +23,7 @@ Derivatives = Float[Array, "orders rows width"]
 _PRODUCTS_PER_STEP = 4
 
 
-def compose_affine(derivatives: Derivatives, weight: Float[Array, "inputs width"]) -> Jet:
+def compose_affine(derivatives: Derivatives, weight: Float[Weights, "inputs width"]) -> Jet:
     """The jet of σ(z), where z = x·weight + bias: ∂_S σ(z) = σ^(|S|)(z) · Π_{k∈S} weight[k]."""
     products = jnp.ones((1, weight.shape[1]), weight.dtype)
     for row in weight:

@@ -33,5 +33,5 @@ class Dense(NamedTuple):
 
 
 def centred(x: Values) -> Values:
-    """Inputs measured from the middle of the unit box, which keeps weights and biases from pulling together."""
+    """Inputs measured from the middle of the unit box, so that weights and biases act apart."""
     return x - 0.5

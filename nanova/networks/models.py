@@ -1,22 +1,29 @@
 """The models that can be asked for: each one's settings, and where its training starts."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
+import jax
 import numpy as np
 from pydantic import Field
 
 from nanova.data.splits import Rows
 from nanova.errors import InputError
-from nanova.networks.activations import ActivationName, named_activation
+from nanova.networks.activations import Activation, ActivationName, RectifiedPower, named_activation
 from nanova.networks.blocks import BLOCK_ROWS
 from nanova.networks.layers import Dense, centred
 from nanova.networks.mixed import MAX_INPUTS, MixedNetwork
+from nanova.networks.mlp import Perceptron
+from nanova.networks.nam import AdditiveNetwork
 from nanova.networks.network import Network
 from nanova.settings import Settings
 
-_FIRST_GAIN = 30  # Over K: the mixed derivative multiplies K first-layer weights.
+Layered = TypeVar("Layered", MixedNetwork, Perceptron)
+
+# Of the first layer, and of the others. The mixed derivative multiplies K first-layer weights, so K divides.
+_MIXED_GAIN, _PLAIN_GAIN = 30, 10
 _HIDDEN_GAIN = 2.8
 _START_SPREAD = 0.03
 
@@ -41,6 +48,14 @@ class Model(Settings, ABC):
     @abstractmethod
     def initialise(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> Network: ...
 
+    def _layers(self, x: np.ndarray, first_gain: float, rng: np.random.Generator) -> tuple[Dense, ...]:
+        first = Dense.through_rows(rng, centred(x), self.width, first_gain)
+        hidden = [
+            Dense.random(rng, self.width, self.width, _HIDDEN_GAIN) for _ in range(1, self.hidden_layers)
+        ]
+        last = Dense.random(rng, self.width, 1, _HIDDEN_GAIN)._replace(bias=np.zeros(1))
+        return first, *hidden, last
+
 
 class Mixed(Model):
     name: Literal["mixed"] = "mixed"
@@ -53,15 +68,50 @@ class Mixed(Model):
             )
 
     def initialise(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> MixedNetwork:
-        """Start close to the target's mean: a random network's mixed derivative may be of any size."""
         n_inputs = rows.x.shape[1]
-        first = Dense.through_rows(rng, centred(rows.x), self.width, _FIRST_GAIN / n_inputs)
-        hidden = [
-            Dense.random(rng, self.width, self.width, _HIDDEN_GAIN) for _ in range(1, self.hidden_layers)
-        ]
-        last = Dense.random(rng, self.width, 1, _HIDDEN_GAIN)._replace(bias=np.zeros(1))
-        network = MixedNetwork((first, *hidden, last), named_activation(activation, n_inputs))
-        raw = network.predict(rows.x[:BLOCK_ROWS])
-        scale = _START_SPREAD * rows.y.std() / (raw.std() or 1)  # A relu network's is constant.
-        last = Dense(scale * last.weight, np.array([rows.y.mean() - scale * raw.mean()]))
-        return replace(network, layers=(first, *hidden, last))
+        layers = self._layers(rows.x, _MIXED_GAIN / n_inputs, rng)
+        sigma = named_activation(activation, n_inputs)
+        if self.hidden_layers > 1:  # With one, rep leaves a relu network, whose kinks belong among the rows.
+            layers = _tamed(layers, sigma)
+        return _near_the_mean(MixedNetwork(layers, sigma), rows)
+
+
+class Mlp(Model):
+    name: Literal["mlp"] = "mlp"
+
+    def initialise(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> Perceptron:
+        sigma = named_activation(activation, rows.x.shape[1])
+        return _near_the_mean(Perceptron(_tamed(self._layers(rows.x, _PLAIN_GAIN, rng), sigma), sigma), rows)
+
+
+class Nam(Model):
+    name: Literal["nam"] = "nam"
+
+    def n_parameters(self, n_inputs: int) -> int:
+        return n_inputs * super().n_parameters(1)
+
+    def initialise(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> AdditiveNetwork:
+        part, share = Mlp(width=self.width, hidden_layers=self.hidden_layers), rows.y / rows.x.shape[1]
+        parts = [part.initialise(Rows(column[:, None], share), activation, rng) for column in rows.x.T]
+        return AdditiveNetwork(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
+
+
+def _tamed(layers: tuple[Dense, ...], activation: Activation) -> tuple[Dense, ...]:
+    """Powers of powers are flat on most rows and huge on a few, and cannot be trained from there.
+
+    So a high power starts with small weights, around the point where its slope is one.
+    """
+    if not isinstance(activation, RectifiedPower) or (power := activation.degree - 1) == 0:
+        return layers
+    centre, (first, *hidden, last) = math.factorial(power) ** (1 / power), layers
+    first = Dense(0.3 * first.weight, 0.3 * first.bias + centre)
+    return first, *(Dense(0.1 * layer.weight, layer.bias + centre) for layer in hidden), last
+
+
+def _near_the_mean(network: Layered, rows: Rows) -> Layered:
+    """Rescale the output layer: a random network may be of any size, and its mixed derivative even more so."""
+    *hidden, last = network.layers
+    raw = network.predict(rows.x[:BLOCK_ROWS])
+    scale = _START_SPREAD * rows.y.std() / (raw.std() or 1)  # The mixed derivative of relus is constant.
+    last = Dense(scale * last.weight, np.array([rows.y.mean() - scale * raw.mean()]))
+    return replace(network, layers=(*hidden, last))

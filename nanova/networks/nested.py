@@ -1,4 +1,4 @@
-"""The paper's definition, taken literally: nested `jax.grad`. Too slow to train, and the oracle for the rest."""
+"""The paper's definition, taken literally: nested `jax.grad`. An oracle, too slow to train."""
 
 from collections.abc import Callable, Sequence
 

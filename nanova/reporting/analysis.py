@@ -17,6 +17,7 @@ from nanova.reporting.tables import rmse
 from nanova.training.loop import Training
 
 _POOR_FIT = 0.05  # The share of the validation rows' variance that is left unexplained.
+_ALL_SUBSETS_UP_TO = 10
 _DOUBTFUL, _RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
 
 
@@ -40,16 +41,29 @@ def analyse(
     analysis, network = Analysis(), training.network
     best_step = None if training.diverged else training.best_step
     analysis.add_figure("learning_curve", training.curve, figures.learning_curve(training.curve, best_step))
-    for name, rows in (("train", splits.train), ("validation", splits.validation), ("test", splits.test)):
+    for name, rows in splits.by_name.items():
         analysis.errors[name, "all"] = np.nan if training.diverged else rmse(network.predict(rows.x), rows.y)
-    if training.diverged or not isinstance(network, Decomposable):
+    if training.diverged:
         return analysis
-    if network.obstacle:
+    if not isinstance(network, Decomposable):
+        if decompose:
+            analysis.tables["missing"] = _mean_imputation(network, splits)
+    elif network.obstacle:
         analysis.warnings.append(network.obstacle)
     elif decompose:
         analysis.warnings += _poor_fit(network, splits.validation)
         _decompose(analysis, network, splits, rng, max_order)
     return analysis
+
+
+def _mean_imputation(network: Predictor, splits: Splits) -> pd.DataFrame:
+    """Test errors with the missing inputs at their training means: every set of them, or each of many."""
+    (x, y), means = splits.test, splits.train.x.mean(axis=0)
+    errors = {
+        missing: rmse(network.predict(np.where(np.isin(range(len(means)), missing), means, x)), y)
+        for missing in subsets(len(means), None if len(means) <= _ALL_SUBSETS_UP_TO else 1)[1:]
+    }
+    return tables.missing_table(errors, splits.encoding.names)
 
 
 def _poor_fit(network: Predictor, validation: Rows) -> list[str]:
@@ -72,8 +86,9 @@ def _decompose(
     if not error <= _DOUBTFUL:
         verdict = "Smaller terms are unreliable." if error <= _RUINED else "No terms or indices are reported."
         analysis.warnings.append(
-            f"Cancellation in the corner sums: the closed-form integrals differ from quadrature by {error:.1e} "
-            f"standard deviations of the target. {verdict} Try a larger optimizer.l2 or another activation."
+            f"Cancellation in the corner sums: the closed-form integrals differ from quadrature by "
+            f"{error:.1e} standard deviations of the target. {verdict} Try a larger optimizer.l2 or another "
+            "activation."
         )
     if error <= _RUINED:
         _add_partial_predictions(analysis, network, splits, max_order)

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
-BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#999999"  # Okabe and Ito's, for colour-blind readers.
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # Okabe and Ito's, for colour-blind readers.
+BLUE, ORANGE, GREY = *PALETTE[:2], "#999999"
 _PANEL_INCHES = (3.6, 2.9)
 _MAX_TERMS = 10
 
@@ -120,6 +121,8 @@ def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:
     shown = curve.where(curve < 1e100)  # A logarithmic axis overflows near the largest float.
     ax.semilogy(shown.step, shown.train_rmse, color=BLUE, label="training")
     ax.semilogy(shown.step, shown.validation_rmse, color=ORANGE, label="validation")
+    if "test_rmse" in curve:
+        ax.semilogy(shown.step, shown.test_rmse, color="black", linewidth=0.8, label="test, of kept weights")
     if best_step is not None:
         ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
     ax.set(xlabel="step", ylabel="RMSE / target's range")

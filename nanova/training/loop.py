@@ -1,5 +1,6 @@
 """The loop around every optimizer: validation, early stopping, the progress bar, and divergence."""
 
+import multiprocessing
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -69,12 +70,13 @@ def train_from_starts(
     validation: Rows,
     rng: np.random.Generator,
     label: str = "",
+    watched: Rows | None = None,
 ) -> list[Training]:
     """One training per start, best first on the validation rows. The first has diverged only if all have."""
     trainings = []
     for number, start in enumerate(starts, 1):
         name = f"{label}, start {number}/{len(starts)}" if len(starts) > 1 else label
-        trainings.append(train(start, optimizer, rows, validation, rng, name))
+        trainings.append(train(start, optimizer, rows, validation, rng, name, watched))
     return sorted(trainings, key=lambda training: (training.diverged, training.validation_rmse))
 
 
@@ -85,18 +87,24 @@ def train(
     validation: Rows,
     rng: np.random.Generator,
     label: str = "",
+    watched: Rows | None = None,
 ) -> Training:
-    """Minimise the error on `rows`, and keep the weights with the least error on `validation`."""
+    """Minimise the error on `rows`, and keep the weights with the least error on `validation`.
+
+    Afterwards, the curve gains the error on `watched` rows of the weights that were kept at each step.
+    """
     objective, held_out = Objective(network, *rows, optimizer.l2), Objective(network, *validation)
     started, best = time.perf_counter(), flatten(network)
     best_step, best_rmse, first_rmse = 0, held_out.rmse(best), objective.rmse(best)
     curve = [(0, 0.0, first_rmse, best_rmse)]
+    kept = {0: best}
     stopped: Stop = "converged"
+    hidden = True if multiprocessing.parent_process() else None  # Workers would draw over one another.
     with (
         jax.enable_x64(True),
         threadpool_limits(1),  # See `networks.blocks`: rounding must not depend on the number of cores.
         np.errstate(all="ignore"),  # An overflow shows as a rejected step or a diverged run.
-        tqdm(total=optimizer.max_steps, desc=label, unit="step", leave=False, disable=None) as progress,
+        tqdm(total=optimizer.max_steps, desc=label, unit="step", leave=False, disable=hidden) as progress,
     ):
         for step, parameters, train_mse in optimizer.iterates(objective, best, rng):
             rmse = held_out.rmse(parameters)
@@ -106,12 +114,17 @@ def train(
                 break
             if rmse < best_rmse:
                 best, best_step, best_rmse = parameters, step, rmse
+                if watched:
+                    kept[step] = best
             progress.set_postfix_str(f"validation RMSE {best_rmse:.2e}", refresh=False)
             progress.update(step - progress.n)
             if step == optimizer.max_steps or step - best_step >= optimizer.patience:
                 stopped = "max_steps" if step == optimizer.max_steps else "patience"
                 break
     history = pd.DataFrame(curve, columns=["step", "seconds", "train_rmse", "validation_rmse"])
+    if watched:
+        errors = {step: Objective(network, *watched).rmse(weights) for step, weights in kept.items()}
+        history["test_rmse"] = history.step.map(errors).ffill()
     if history.train_rmse.iloc[-1] > _BLOW_UP * first_rmse:
         stopped = "diverged"
     return Training(unflatten(network, best), history, best_step, stopped)

@@ -23,9 +23,10 @@ def flatten(network: Network) -> Parameters:
 def unflatten(template: Network, parameters: Parameters | Array) -> Network:
     leaves, structure = jax.tree.flatten(template)
     ends = np.cumsum([leaf.size for leaf in leaves])
-    return structure.unflatten(
+    pieces = [
         parameters[end - leaf.size : end].reshape(leaf.shape) for leaf, end in zip(leaves, ends, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(structure, pieces)
 
 
 @dataclass(frozen=True)

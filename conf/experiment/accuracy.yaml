@@ -1,0 +1,8 @@
+# @package _global_
+# Tables 2 to 5, and Figure 3.
+n_seeds: 10
+hydra:
+  sweeper:
+    params:
+      dataset: ishigami_b005,otl,piston,airfoil,ccpp,concrete
+      model: mixed,mlp

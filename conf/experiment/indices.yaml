@@ -1,0 +1,8 @@
+# @package _global_
+# Table 1 and Figure 2.
+n_seeds: 10
+hydra:
+  sweeper:
+    params:
+      dataset: ishigami
+      model: mixed

@@ -1,0 +1,11 @@
+# @package _global_
+# Test error against time, at each optimizer's default budget.
+n_seeds: 3
+decompose: false
+test_curve: true
+hydra:
+  sweeper:
+    params:
+      dataset: ishigami
+      model: mixed
+      optimizer: adam,bfgs,lm

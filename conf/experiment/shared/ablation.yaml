@@ -1,0 +1,5 @@
+# @package _global_
+n_seeds: 5
+decompose: false
+optimizer:
+  max_steps: ${choose:${optimizer.name},{lm:40,bfgs:400,adam:4000}}

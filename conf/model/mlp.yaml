@@ -1,0 +1,4 @@
+name: mlp
+width: 32
+hidden_layers: 2
+n_starts: null

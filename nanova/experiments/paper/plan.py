@@ -1,0 +1,41 @@
+"""The jobs behind the paper's results: one per experiment, choice of settings, and seed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from nanova.errors import InputError
+from nanova.experiments.composing import Composer, experiment_of, key_of
+from nanova.experiments.launch import Job
+
+_FIXED = ("dataset", "model", "experiment")
+
+
+@dataclass(frozen=True)
+class PaperJob(Job):
+    setup: str  # Its name without the seed.
+    study: str  # Its config in conf/experiment.
+    dataset: str  # Its config in conf/dataset.
+
+
+def plan(composer: Composer, studies: Sequence[str], overrides: Sequence[str]) -> list[PaperJob]:
+    """Seed by seed, so that an unfinished reproduction already has something in every cell."""
+    if fixed := [override for override in overrides if key_of(override) in _FIXED]:
+        raise InputError(
+            f"{fixed[0]} cannot be set here: the paper's experiments choose their own. Use nanova train for that."
+        )
+    jobs = [job for study in studies for job in _jobs(composer, study, overrides)]
+    return sorted(jobs, key=lambda job: job.experiment.seed)
+
+
+def _jobs(composer: Composer, study: str, overrides: Sequence[str]) -> Iterator[PaperJob]:
+    """What a study lists in its sweep wins over the user's overrides."""
+    for choice in composer.expand(composer.compose([f"experiment={study}"], sweep=True)):
+        listed = dict(override.split("=") for override in choice)
+        others = [override for override in overrides if key_of(override) not in listed]
+        experiment = experiment_of(composer.compose([*choice, *others]))
+        values = [value for key, value in listed.items() if key != "experiment"]
+        setup = " ".join([study, *values])
+        for seed in experiment.seeds:
+            folder = experiment.folder / "runs" / study / "-".join(values) / f"seed-{seed}"
+            alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1, "output_dir": str(folder)})
+            yield PaperJob(f"{setup}, seed {seed}", alone, setup, study, listed["dataset"])

@@ -1,0 +1,105 @@
+"""`nanova reproduce`: run the jobs that are left, then make the tables and figures from all of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from nanova.errors import DataError, RunError
+from nanova.experiments import folder
+from nanova.experiments.composing import Composer, experiment_of
+from nanova.experiments.config import claim_folder
+from nanova.experiments.launch import Outcome, launch
+from nanova.experiments.paper.figures import ablation_figures, figure_files, paper_figures
+from nanova.experiments.paper.measured import Measured
+from nanova.experiments.paper.plan import PaperJob, plan
+from nanova.experiments.paper.tables import table_files
+from nanova.experiments.tracking import Tracker
+from nanova.reporting.console import say, warn
+from nanova.reporting.tables import to_csv
+
+_QUICK_LABEL = "QUICK RUN at a small budget, not the paper's protocol. "
+
+
+@dataclass(frozen=True)
+class Part:
+    studies: tuple[str, ...]
+    figures: tuple[str, ...]
+    files: Callable[[Measured, str], dict[str, bytes]]
+
+
+PARTS = {
+    "paper": Part(
+        ("indices", "accuracy", "additive", "optimizers"),
+        ("figure2", "figure3", "optimizers"),
+        lambda measured, label: table_files(measured, label) | figure_files(paper_figures(measured, label)),
+    ),
+    "ablations": Part(
+        ("widths", "noise"),
+        ("figure4",),
+        lambda measured, label: figure_files(ablation_figures(measured, label)),
+    ),
+}
+
+
+def reproduce(
+    parts: Sequence[str], overrides: Sequence[str], config_dir: Path | None, *, quick: bool
+) -> None:
+    name = "reproduce-quick" if quick else "reproduce"
+    defaults = [f"output_dir=outputs/{name}", f"tracking.experiment=nanova-{name}"]
+    overrides = [*defaults, *(["budget=quick"] if quick else []), *overrides]
+    with Composer.open(config_dir) as composer:
+        jobs = plan(composer, [study for part in parts for study in PARTS[part].studies], overrides)
+        config = composer.compose(["experiment=indices", *overrides])
+        base = experiment_of(config)
+        left = [job for job in jobs if not job.finished]
+        outcomes = _unavailable(left)
+        claim_folder(base.folder)
+        say(f"{len(jobs) - len(left)} of {len(jobs)} runs are already in {base.folder}.")
+        if runnable := [job for job in left if job.name not in outcomes]:
+            launched = launch(composer, config, runnable, base.folder)
+            outcomes |= zip((job.name for job in runnable), launched, strict=True)
+    measured = Measured(jobs, [outcomes.get(job.name) or job.outcome() for job in jobs])
+
+    files = _files(measured, parts, _QUICK_LABEL if config.hydra.runtime.choices.budget == "quick" else "")
+    for figure in (figure for part in parts for figure in PARTS[part].figures):
+        for suffix in ("csv", "png", "pdf"):  # An old figure must not pass for one that could not be drawn.
+            (base.folder / f"{figure}.{suffix}").unlink(missing_ok=True)
+    folder.write(base.folder, files)
+    print("\n".join(content.decode() for path, content in files.items() if path.endswith(".md")), flush=True)
+
+    n_lost = sum(not outcome.tables for outcome in measured.outcomes)
+    with Tracker(base.tracking).run(f"{name}: {', '.join(parts)}", {"overrides": " ".join(overrides)}) as run:
+        run.log({"n_runs": len(jobs), "n_lost": n_lost}, files)
+        run.finish("incomplete" if n_lost else "ok")
+    say(f"Files: {base.folder}")
+    _name_the_rest(measured)
+    if n_lost:
+        raise RunError(f"{n_lost} of {len(jobs)} runs have no result. The same command tries them again.")
+
+
+def _unavailable(jobs: Sequence[PaperJob]) -> dict[str, Outcome]:
+    """By name, the jobs whose data cannot be had. Any other fault in the settings stops everything."""
+    reasons: dict[str, str] = {}
+    for job in {job.setup: job for job in jobs}.values():
+        if job.dataset not in reasons:
+            try:
+                job.experiment.check()
+            except DataError as error:
+                warn(str(error))
+                reasons[job.dataset] = f"no {job.dataset} data"
+    return {job.name: Outcome(reasons[job.dataset], {}) for job in jobs if job.dataset in reasons}
+
+
+def _files(measured: Measured, parts: Sequence[str], label: str) -> dict[str, bytes]:
+    files = {}
+    for part in parts:
+        files |= PARTS[part].files(measured, label)
+        files[f"{part}_runs.csv"] = to_csv(measured.planned[measured.planned.study.isin(PARTS[part].studies)])
+    return files
+
+
+def _name_the_rest(measured: Measured) -> None:
+    """Every run that is in no mean, and why."""
+    runs = measured.planned.assign(name=[job.setup for job in measured.jobs])
+    for (name, status), seeds in runs[runs.status != "ok"].groupby(["name", "status"], sort=False).seed:
+        warn(f"{name}, seed {', '.join(map(str, seeds))}: {status}")
