@@ -22,6 +22,7 @@ def test_a_wheel_holds_every_module_and_config_and_trains_anywhere(shared_store)
 
     for source, installed, pattern in (
         ("nanova", "site/nanova", "*.py"),
+        ("nanova", "site/nanova", "*.csv"),
         ("conf", "site/nanova/conf", "*.yaml"),
     ):
         for path in (ROOT / source).rglob(pattern):

@@ -7,6 +7,7 @@ So results do not travel back through the launcher, and outlive it.
 import threading
 import time
 import uuid
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -64,7 +65,10 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
     )
     errors: list[str | None] = [None] * len(jobs)
     try:
-        with _progress(jobs):
+        with _progress(jobs), warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "A worker stopped"
+            )  # joblib renews one that has compiled a lot.
             results = launcher.launch([[] for _ in jobs], initial_job_idx=0)
         errors = [result.return_value for result in results]
     except KeyboardInterrupt:

@@ -109,7 +109,7 @@ def _tamed(layers: tuple[Dense, ...], activation: Activation) -> tuple[Dense, ..
 
 
 def _near_the_mean(network: Layered, rows: Rows) -> Layered:
-    """Rescale the output layer: a random network may be of any size, and its mixed derivative even more so."""
+    """Rescale the output layer: a random network, and even more its mixed derivative, may be of any size."""
     *hidden, last = network.layers
     raw = network.predict(rows.x[:BLOCK_ROWS])
     scale = _START_SPREAD * rows.y.std() / (raw.std() or 1)  # The mixed derivative of relus is constant.

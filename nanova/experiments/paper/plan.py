@@ -21,7 +21,7 @@ def plan(composer: Composer, studies: Sequence[str], overrides: Sequence[str]) -
     """Seed by seed, so that an unfinished reproduction already has something in every cell."""
     if fixed := [override for override in overrides if key_of(override) in _FIXED]:
         raise InputError(
-            f"{fixed[0]} cannot be set here: the paper's experiments choose their own. Use nanova train for that."
+            f"{fixed[0]} cannot be set here: the paper's studies choose their own. Use nanova train."
         )
     jobs = [job for study in studies for job in _jobs(composer, study, overrides)]
     return sorted(jobs, key=lambda job: job.experiment.seed)

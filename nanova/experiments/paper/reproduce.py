@@ -91,7 +91,7 @@ def _unavailable(jobs: Sequence[PaperJob]) -> dict[str, Outcome]:
 
 
 def _files(measured: Measured, parts: Sequence[str], label: str) -> dict[str, bytes]:
-    files = {}
+    files: dict[str, bytes] = {}
     for part in parts:
         files |= PARTS[part].files(measured, label)
         files[f"{part}_runs.csv"] = to_csv(measured.planned[measured.planned.study.isin(PARTS[part].studies)])
