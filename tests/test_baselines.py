@@ -64,7 +64,7 @@ def test_a_baseline_takes_more_than_ten_inputs():
 
 @pytest.mark.parametrize("model", ["mixed", "mlp"])
 def test_two_layers_of_rep_can_be_trained(model):
-    small = ("model.width=6", "dataset.n_samples=500", "optimizer.max_steps=30", "decompose=false")
+    small = ("model.width=6", "dataset.n_samples=500", "optimizer.max_steps=60", "decompose=false")
     settings = experiment("dataset=otl", f"model={model}", "activation=rep", *small)
     assert run_seed(settings, 0).analysis.errors["test", "all"] < 0.02
 

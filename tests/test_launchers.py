@@ -84,8 +84,10 @@ def test_parallel_jobs_log_to_a_real_server(server, monkeypatch):
     assert not Path("outputs").exists()
 
 
-def test_a_launcher_that_fails_is_named_and_its_jobs_are_not_passed_off(nanova, monkeypatch):
-    monkeypatch.setenv("PATH", "")  # No sbatch.
-    status, out, err = nanova(*SWEEP, "hydra/launcher=submitit_slurm", "output_dir=jobs")
-    assert (status, out.count("not finished")) == (1, 2)
-    assert "The launcher stopped" in err
+def test_a_launcher_that_fails_is_named_and_its_jobs_are_not_passed_off(shared_store, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # No Slurm.
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", shared_store)
+    command = [sys.executable, "-m", "nanova", *SWEEP, "hydra/launcher=submitit_slurm"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stdout.count("not finished")) == (1, 2)
+    assert "The launcher stopped" in result.stderr

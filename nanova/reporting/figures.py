@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # Okabe and Ito's, for c
 BLUE, ORANGE, GREY = *PALETTE[:2], "#999999"
 _PANEL_INCHES = (3.6, 2.9)
 _MAX_TERMS = 10
+_LABEL_WIDTH = 26
 
 
 def panels(count: int, columns: int = 4, title: str = "") -> tuple[Figure, list[Axes]]:
@@ -33,6 +35,11 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def label(text: object) -> str:
+    """Plain text, in lines that fit beside one panel."""
+    return plain(textwrap.fill(str(text), _LABEL_WIDTH))
+
+
 def render(figure: Figure, file_format: str = "png") -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=file_format, dpi=130)
@@ -47,10 +54,10 @@ def main_effects(effects: pd.DataFrame, target: str) -> Figure:
 
 def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
     """On one vertical scale, so that a weak input looks weak."""
-    for ax, (label, curve) in zip(axes, effects.groupby("label", sort=False), strict=True):
+    for ax, (name, curve) in zip(axes, effects.groupby("label", sort=False), strict=True):
         ax.axhline(0, color=GREY, linewidth=0.6)
         ax.plot(curve.value, curve.effect, color=BLUE)
-        ax.set(xlabel=plain(label), ylabel="effect")
+        ax.set(xlabel=label(name), ylabel="effect")
         ax.set_title(f"share {curve.share.iloc[0]:.2%}", fontsize="medium")
         ax.locator_params(axis="x", nbins=4)
         ax.sharey(axes[0])
@@ -70,8 +77,7 @@ def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
             grid.columns, grid.index, grid, cmap="RdBu_r", norm=CenteredNorm(), rasterized=True
         )
         ax.figure.colorbar(mesh, ax=ax)
-        ax.set(xlabel=plain(first.x_label))
-        ax.set_ylabel(plain(first.y_label), fontsize="small" if len(first.y_label) > 30 else "medium")
+        ax.set(xlabel=label(first.x_label), ylabel=label(first.y_label))
         ax.set_title(f"share {first.share:.2%}", fontsize="medium")
         ax.locator_params(nbins=4)
 
@@ -100,7 +106,7 @@ def draw_input_indices(ax: Axes, shares: pd.DataFrame) -> None:
     rows = np.arange(len(table))
     ax.barh(rows + 0.2, table["first"], 0.4, color=BLUE, label="first-order")
     ax.barh(rows - 0.2, table["total"], 0.4, color=ORANGE, label="total")
-    ax.set_yticks(rows, map(plain, table.index))
+    ax.set_yticks(rows, map(label, table.index))
     ax.set(xlabel="share of variance")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0)
 

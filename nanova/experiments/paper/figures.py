@@ -110,7 +110,9 @@ def _draw_ablation(ax: Axes, points: pd.DataFrame, setting: str) -> None:
         ax.plot(partial[setting], partial.rmse, "x", color=colour, markersize=9)
     ax.set(yscale="log")
     if setting == "noise":
-        ax.set_xscale("symlog", linthresh=points.noise[points.noise > 0].min())
+        least = points.noise[points.noise > 0].min()
+        ax.set_xscale("symlog", linthresh=least)
+        ax.set_xlim(-least / 2, 3 * points.noise.max())
         ax.set_xticks([0, *points.noise.unique()[2::2]])
         ax.set(xlabel="noise on the training targets")
     else:
