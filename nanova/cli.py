@@ -32,7 +32,7 @@ settings (--cfg job lists them all):
               model.width, model.hidden_layers
   activation  sigmoid, relu, swish, rep
   optimizer   lm, bfgs, adam
-              optimizer.max_steps, optimizer.patience, optimizer.l2
+              optimizer.max_steps, optimizer.patience, optimizer.tolerance, optimizer.l2
   seed, n_seeds, max_order, output_dir, tracking.uri
   hydra/launcher  basic, joblib, submitit_slurm (with -m)
 """

@@ -41,6 +41,7 @@ def test_the_plan_follows_the_papers_protocol():
         *(("optimizers", name) for name in ("adam", "bfgs", "lm")),
         *(("indices", "bfgs"), ("accuracy", "bfgs"), ("additive", "adam")),
     }
+    assert {job.experiment.optimizer.tolerance for job in jobs} == {0}
     b = {job.study: job.experiment.dataset.parameters["b"] for job in jobs if "ishigami" in job.dataset}
     assert b == {"indices": 0.1, "accuracy": 0.05, "additive": 0.05, "optimizers": 0.1}
 

@@ -76,10 +76,10 @@ class Scripted(Optimizer):
             yield Iterate(step, parameters, objective.rmse(parameters) ** 2)
 
 
-def scripted(offsets, patience=99):
+def scripted(offsets, patience=99, tolerance=0):
     """The best offset is 1 on the validation rows, and 2 on the training rows."""
     network, x = random_network(3), rows(0).x
-    optimizer = Scripted(max_steps=len(offsets), patience=patience, offsets=offsets)
+    optimizer = Scripted(max_steps=len(offsets), patience=patience, tolerance=tolerance, offsets=offsets)
     y = network.predict(x)
     return network, train(network, optimizer, Rows(x, y + 2), Rows(x, y + 1), np.random.default_rng(0))
 
@@ -88,6 +88,11 @@ def test_early_stopping_keeps_the_weights_that_are_best_on_validation_rows():
     start, training = scripted([0.5, 0.9, 1.5, 2.0, 1.0], patience=2)
     assert (training.stopped, training.best_step, training.curve.step.max()) == ("patience", 2, 4)
     assert_close(training.network.layers[-1].bias, start.layers[-1].bias + 0.9)
+
+
+def test_training_stops_once_the_validation_error_is_within_the_tolerance():
+    _, training = scripted([0.5, 0.9, 1.0], tolerance=0.2)
+    assert (training.stopped, training.curve.step.max()) == ("tolerance", 2)
 
 
 @pytest.mark.parametrize("last", [np.nan, np.inf, 1e3])

@@ -1,6 +1,8 @@
 # @package _global_
 # Tables 2 to 5, and Figure 3.
 n_seeds: 10
+optimizer:
+  tolerance: 0
 hydra:
   sweeper:
     params:

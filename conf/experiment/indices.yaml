@@ -1,6 +1,8 @@
 # @package _global_
 # Table 1 and Figure 2.
 n_seeds: 10
+optimizer:
+  tolerance: 0
 hydra:
   sweeper:
     params:

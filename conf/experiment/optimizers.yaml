@@ -3,6 +3,8 @@
 n_seeds: 3
 decompose: false
 test_curve: true
+optimizer:
+  tolerance: 0
 hydra:
   sweeper:
     params:

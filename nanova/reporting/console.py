@@ -52,6 +52,8 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame]) -> str:
         parts.append(
             f"Status: {status}." + (" The means leave those out." if (runs.status == "ok").any() else "")
         )
+    if (runs.stopped == "tolerance").any():
+        parts[0] += "\nTraining stopped at optimizer.tolerance. Set it to 0 for a closer fit."
     if (runs.status == "ok").any():
         errors = mean_over_seeds(tables["rmse"], ["split", "max_order"], ["rmse"])
         parts.append(

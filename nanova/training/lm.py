@@ -64,10 +64,11 @@ def _step(
     n_rows = len(residuals)
     loss = np.mean(residuals**2) + objective.penalty(parameters)
     jacobian = objective.jacobian(parameters)
-    gram = _upper_gram(jacobian) / n_rows
+    gram = _upper_gram(jacobian)
+    matrix = np.empty_like(gram)
     gradient = residuals @ jacobian / n_rows + objective.decay * parameters
     while damping < _DAMPING_RANGE[1]:
-        matrix = gram.copy()
+        matrix[:] = gram
         matrix[np.diag_indices_from(matrix)] += objective.decay + damping
         try:
             factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
@@ -88,13 +89,14 @@ def _step(
 
 
 def _upper_gram(jacobian: Float[np.ndarray, "rows parameters"]) -> Float[np.ndarray, "parameters parameters"]:
-    """The upper triangle of JᵀJ, in tiles that threads can share."""
+    """The upper triangle of JᵀJ/n, in tiles that threads can share."""
     size = jacobian.shape[1]
     gram = np.zeros((size, size))
     panels = [slice(*ends) for ends in pairwise(np.linspace(0, size, 5, dtype=int))]
 
     def fill(tile: tuple[slice, slice]) -> None:
         np.matmul(jacobian[:, tile[0]].T, jacobian[:, tile[1]], out=gram[tile])
+        gram[tile] /= len(jacobian)
 
     map_threads(fill, combinations_with_replacement(panels, 2))
     return gram

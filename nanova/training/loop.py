@@ -21,7 +21,7 @@ from nanova.training.objective import Objective, Parameters, flatten, unflatten
 
 _BLOW_UP = 10  # A run has diverged if it ends with this many times the error that it started with.
 
-Stop = Literal["max_steps", "patience", "converged", "diverged"]
+Stop = Literal["max_steps", "patience", "tolerance", "converged", "diverged"]
 
 
 class Iterate(NamedTuple):
@@ -34,6 +34,7 @@ class Optimizer(Settings, ABC):
     name: str
     max_steps: PositiveInt
     patience: PositiveInt  # Stop after this many steps without a better validation error.
+    tolerance: NonNegativeFloat = 0.0  # Stop once the validation RMSE is below this.
     l2: NonNegativeFloat = 0.0
 
     @abstractmethod
@@ -118,6 +119,9 @@ def train(
                     kept[step] = best
             progress.set_postfix_str(f"validation RMSE {best_rmse:.2e}", refresh=False)
             progress.update(step - progress.n)
+            if best_rmse < optimizer.tolerance:
+                stopped = "tolerance"
+                break
             if step == optimizer.max_steps or step - best_step >= optimizer.patience:
                 stopped = "max_steps" if step == optimizer.max_steps else "patience"
                 break
