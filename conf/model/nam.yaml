@@ -8,3 +8,5 @@ model:
   width: 32
   hidden_layers: 2
   n_starts: null
+optimizer:
+  l2: 1e-6
