@@ -5,6 +5,7 @@ defaults:
   - optimizer: lm
   - model: mixed
   - optional paper: ${model}/${dataset}  # The paper's settings for this model on this dataset.
+  - optional pairing: ${model}/${optimizer}  # This optimizer's budget for this model.
   - experiment: null
   - budget: null
   - override hydra/hydra_logging: none

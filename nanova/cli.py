@@ -14,7 +14,7 @@ from nanova.errors import InputError, RunError
 _TRAIN_EXAMPLES = """\
   nanova train                                  Ishigami, with the paper's network
   nanova train dataset=piston n_seeds=10        mean and standard error over 10 seeds
-  nanova train dataset=uqtestfun dataset.name=Borehole
+  nanova train dataset=uqtestfun dataset.name=Borehole model=product
   nanova train dataset=concrete optimizer=bfgs model.width=32
   nanova train -m activation=sigmoid,swish model.width=8,16
 """
@@ -28,10 +28,10 @@ _TRAIN_SETTINGS = """\
 settings (--cfg job lists them all):
   dataset     ishigami, otl, piston, airfoil, ccpp, concrete, or uqtestfun with dataset.name=NAME
               dataset.n_samples, dataset.noise
-  model       mixed, or the baselines mlp and nam
-              model.width, model.hidden_layers
+  model       mixed, or the baselines mlp and nam: model.width, model.hidden_layers
+              product, for any number of inputs: model.fit_order, model.measure, model.rank
   activation  sigmoid, relu, swish, rep
-  optimizer   lm, bfgs, adam
+  optimizer   lm, bfgs, adam. For product: auto, lm, gibbs
               optimizer.max_steps, optimizer.patience, optimizer.tolerance, optimizer.l2
   seed, n_seeds, max_order, output_dir, tracking.uri
   hydra/launcher  basic, joblib, submitit_slurm (with -m)

@@ -95,7 +95,10 @@ def test_high_orders_lie_within_their_integration_error():
 def test_effective_dimensions_equal_brute_force(seed):
     every = subsets(4)[1:]
     shares = np.random.default_rng(seed).dirichlet(np.full(len(every), 0.05))
-    indices, share = Indices(every, shares, 0 * shares), dict(zip(every, shares, strict=True))
+    indices, share = (
+        Indices.from_variances(every, np.array([shares] * 2)),
+        dict(zip(every, shares, strict=True)),
+    )
     by_order = [sum(share[s] for s in every if len(s) <= d) for d in range(5)]
     by_size = [
         max(sum(share[s] for s in every if set(s) <= set(kept)) for kept in combinations(range(4), d))

@@ -35,12 +35,14 @@ def test_the_plan_follows_the_papers_protocol():
         "accuracy": 120,
         "additive": 60,
         "optimizers": 9,
+        "product": 70,
     }
     assert len({job.experiment.folder for job in jobs}) == len(jobs)
     assert {(job.study, job.experiment.optimizer.name) for job in jobs} == {
         *(("optimizers", name) for name in ("adam", "bfgs", "lm")),
-        *(("indices", "bfgs"), ("accuracy", "bfgs"), ("additive", "adam")),
+        *(("indices", "bfgs"), ("accuracy", "bfgs"), ("additive", "adam"), ("product", "auto")),
     }
+    jobs = [job for job in jobs if job.study != "product"]
     assert {job.experiment.optimizer.tolerance for job in jobs} == {0}
     b = {job.study: job.experiment.dataset.parameters["b"] for job in jobs if "ishigami" in job.dataset}
     assert b == {"indices": 0.1, "accuracy": 0.05, "additive": 0.05, "optimizers": 0.1}
@@ -66,11 +68,12 @@ def test_a_reproduction_survives_missing_data_a_failure_and_a_kill(nanova, monke
     status, out, err = nanova("reproduce", *SMALL)
     table = pd.read_csv("out/table5.csv", index_col=["row", "column"])
     own = pd.read_csv("out/runs/accuracy/piston-mixed/seed-0/rmse.csv", index_col=["split", "max_order"])
-    assert (status, len(started)) == (1, 13)
+    assert (status, len(started)) == (1, 17)
     assert "additive otl nam adam, seed 0: failed: RuntimeError: the disk fell off" in err
     assert "accuracy concrete mlp, seed 0: no concrete data" in err
     assert table.measured["Piston", "order 1"] == pytest.approx(own.rmse["test", "1"])
     assert table.paper["Piston", "order 1"] == 3.94e-2
+    assert np.isfinite(table.measured["Piston", "product†"])
     assert table.measured["Airfoil"].isna().all()
     assert "missing [0.044 ± 0.002]" in out
     assert "Neural-ANOVA by lm (up to 2 steps)" in Path("out/table1.tex").read_text()

@@ -3,7 +3,5 @@
 n_seeds: ${choose:${hydra:runtime.choices.experiment},{widths:1,noise:1},2}
 dataset:
   n_samples: 500
-model:
-  n_starts: 1
 optimizer:
-  max_steps: ${choose:${optimizer.name},{lm:12,bfgs:100,adam:500}}
+  max_steps: ${choose:${optimizer.name},{lm:12,bfgs:100,adam:500,auto:24}}

@@ -1,13 +1,16 @@
-"""The map between a dataset's units and the unit box in which the networks work."""
+"""The map between a dataset's units and the networks' unit box, with the inputs' distributions."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from jaxtyping import Float
 
 from nanova.data.dataset import Column, Dataset, Distribution
+from nanova.data.marginals import Declared, Marginal, Observed, UniformBox
 from nanova.errors import InputError
+
+Measure = Literal["auto", "data", "box"]
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,18 @@ class Range:
 
 @dataclass(frozen=True)
 class Encoding:
-    """Each input goes through its CDF, so the uniform box stands for the inputs' own distributions."""
-
     inputs: tuple[Column, ...]
     target: Column
     input_scales: tuple[Distribution, ...]
     target_scale: Range
+    marginals: tuple[Marginal, ...]  # Of the scaled inputs.
 
     @classmethod
-    def learn(cls, dataset: Dataset, rows: np.ndarray) -> Self:
-        """From `rows` alone. An input with no declared distribution is uniform over its range in them."""
+    def learn(cls, dataset: Dataset, rows: np.ndarray, measure: Measure | None = None) -> Self:
+        """From `rows` alone. Inputs are scaled by their ranges, and get the marginals that `measure` names.
+
+        Without one, the network knows only uniform inputs, so a declared distribution's CDF is the scale.
+        """
         x, y = dataset.x[rows], dataset.y[rows]
         for column, values in zip((*dataset.inputs, dataset.target), (*x.T, y), strict=True):
             if column.distribution is None and np.ptp(values) == 0:
@@ -47,11 +52,11 @@ class Encoding:
                     f"{column.name!r} is {values[0]:g} in all {len(rows)} training rows, so it cannot be "
                     "scaled. Use more rows (dataset.n_samples)."
                 )
-        scales = (
-            column.distribution or Range.of(values)
-            for column, values in zip(dataset.inputs, x.T, strict=True)
+        encoded = (
+            _encode(column, values, measure) for column, values in zip(dataset.inputs, x.T, strict=True)
         )
-        return cls(dataset.inputs, dataset.target, tuple(scales), Range.of(y))
+        scales, marginals = zip(*encoded, strict=True)
+        return cls(dataset.inputs, dataset.target, scales, Range.of(y), marginals)
 
     @property
     def names(self) -> list[str]:
@@ -60,11 +65,18 @@ class Encoding:
     @property
     def measure(self) -> str:
         """The distribution under which terms and indices are exact, in words."""
-        if all(column.distribution for column in self.inputs):
-            return "independent inputs with their declared distributions"
-        return "independent inputs, uniform over their training ranges"
+        return "independent inputs" + " or".join(dict.fromkeys(marginal.words for marginal in self.marginals))
 
     def to_unit_box(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
         return np.column_stack(
             [scale.cdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
         )
+
+
+def _encode(column: Column, values: np.ndarray, measure: Measure | None) -> tuple[Distribution, Marginal]:
+    scale, unit = Range.of(values), Range(0.0, 1.0)
+    if column.distribution and measure is None:
+        return column.distribution, Declared(unit, unit)
+    if column.distribution and measure == "auto":
+        return scale, Declared(column.distribution, scale)
+    return scale, Observed(scale.cdf(values)) if measure in ("auto", "data") else UniformBox(unit, unit)

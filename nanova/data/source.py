@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from nanova.data.dataset import Dataset
+from nanova.data.encoding import Measure
 from nanova.data.splits import Splits, split
 from nanova.settings import Settings
 
@@ -24,5 +25,5 @@ class Source(Settings, ABC):
     @abstractmethod
     def load(self, rng: np.random.Generator) -> Dataset: ...
 
-    def splits(self, rng: np.random.Generator) -> Splits:
-        return split(self.load(rng), rng, self.n_samples, self.noise)
+    def splits(self, rng: np.random.Generator, measure: Measure | None = None) -> Splits:
+        return split(self.load(rng), rng, self.n_samples, self.noise, measure)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.data.dataset import Dataset
-from nanova.data.encoding import Encoding
+from nanova.data.encoding import Encoding, Measure
 
 
 class Rows(NamedTuple):
@@ -30,12 +30,16 @@ class Splits:
 
 
 def split(
-    dataset: Dataset, rng: np.random.Generator, n_rows: int | None = None, noise: float = 0.0
+    dataset: Dataset,
+    rng: np.random.Generator,
+    n_rows: int | None = None,
+    noise: float = 0.0,
+    measure: Measure | None = None,
 ) -> Splits:
     """Split `n_rows` random rows, or all. `noise` is a standard deviation, added to training targets only."""
     order = rng.permutation(len(dataset.y))[:n_rows]
     parts = np.split(order, [round(0.6 * len(order)), round(0.8 * len(order))])
-    encoding = Encoding.learn(dataset, parts[0])
+    encoding = Encoding.learn(dataset, parts[0], measure)
     train, validation, test = (
         Rows(encoding.to_unit_box(dataset.x[rows]), encoding.target_scale.cdf(dataset.y[rows]))
         for rows in parts

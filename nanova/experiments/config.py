@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-import psutil
 import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 from pydantic_core import ErrorDetails
@@ -16,11 +15,13 @@ from nanova.data.simulators import Simulator
 from nanova.data.uci import UciTable
 from nanova.errors import InputError
 from nanova.networks.activations import ActivationName
-from nanova.networks.models import Mixed, Mlp, Nam
+from nanova.networks.models import Mixed, Mlp, Model, Nam
 from nanova.settings import Settings
+from nanova.training import fitting
 from nanova.training.adam import Adam
 from nanova.training.bfgs import Bfgs
 from nanova.training.lm import LevenbergMarquardt
+from nanova.training.product.settings import Auto, Gibbs, Product
 
 Text = Annotated[
     str, Field(min_length=1, strict=False, coerce_numbers_to_str=True)
@@ -34,9 +35,9 @@ class Tracking(Settings):
 
 class Experiment(Settings):
     dataset: Annotated[Simulator | UciTable, Field(discriminator="source")]
-    model: Annotated[Mixed | Mlp | Nam, Field(discriminator="name")]
+    model: Annotated[Mixed | Product | Mlp | Nam, Field(discriminator="name")]
     activation: ActivationName
-    optimizer: Annotated[LevenbergMarquardt | Bfgs | Adam, Field(discriminator="name")]
+    optimizer: Annotated[LevenbergMarquardt | Bfgs | Adam | Gibbs | Auto, Field(discriminator="name")]
     seed: NonNegativeInt
     n_seeds: PositiveInt
     max_order: PositiveInt | None
@@ -69,17 +70,10 @@ class Experiment(Settings):
 
     def check(self) -> None:
         """Refuse settings that are valid one by one and cannot work together. Fetches the data."""
-        n_inputs = self.dataset.n_inputs()
-        self.model.check(n_inputs)
-        n_rows = len(self.dataset.splits(np.random.default_rng(self.seed)).train.y)
-        n_parameters = self.model.n_parameters(n_inputs)
-        needed, available = self.optimizer.memory(n_rows, n_parameters), psutil.virtual_memory().total
-        if needed > available:
-            raise InputError(
-                f"optimizer={self.optimizer.name} needs {needed / 1e9:,.0f} GB for {n_parameters:,} "
-                f"parameters and {n_rows:,} training rows, and this machine has {available / 1e9:,.0f} GB. "
-                "Use a smaller model.width, fewer rows, or optimizer=adam."
-            )
+        if isinstance(self.model, Model):
+            self.model.check(self.dataset.n_inputs())
+        splits = self.dataset.splits(np.random.default_rng(self.seed), self.model.measure)
+        fitting.check(self.model, self.optimizer, splits.train)
 
 
 def claim_folder(folder: Path) -> None:

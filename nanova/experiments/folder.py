@@ -11,7 +11,15 @@ from nanova.experiments.config import Experiment
 from nanova.files import write_bytes
 
 _FIGURES = ("indices", "learning_curve", "main_effects", "pairs")
-_TABLES = ("runs", "rmse", "terms", "inputs", "missing")  # runs.csv is removed first and written last.
+_TABLES = (
+    "runs",
+    "rmse",
+    "terms",
+    "inputs",
+    "orders",
+    "groups",
+    "missing",
+)  # runs.csv is removed first and written last.
 _OURS = (
     *(f"{name}.csv" for name in _TABLES),
     "config.yaml",
@@ -36,7 +44,7 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def read_table(path: Path) -> pd.DataFrame:
     """An input may be called NA, or 7."""
-    text = dict.fromkeys(("input", "term", "missing", "name", "label", "max_order"), str)
+    text = dict.fromkeys(("input", "group", "term", "missing", "name", "label", "max_order"), str)
     return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
 
 

@@ -13,7 +13,7 @@ def of_seed(result: SeedResult) -> dict[str, float]:
     metrics = {
         "seconds": result.seconds,
         "best_step": result.training.best_step,
-        **result.analysis.dimensions,
+        **result.analysis.scalars,
     }
     for (split, order), error in result.analysis.errors.items():
         metrics[f"{split}_rmse" if order == "all" else f"{split}_rmse_order_{order}"] = error

@@ -8,13 +8,16 @@ import pandas as pd
 
 from nanova.experiments.config import Experiment
 from nanova.reporting.analysis import Analysis, analyse
-from nanova.reporting.tables import mean_over_seeds, ranked, to_csv
-from nanova.training.loop import Training, train_from_starts
+from nanova.reporting.tables import mean_over_seeds, ranked, to_csv, with_the_same_rows
+from nanova.training.fitting import fit
+from nanova.training.loop import Training
 
 # The columns that name a row, and those that get a standard error.
 _AVERAGED = {
     "terms": (["term", "order"], ["share"]),
     "inputs": (["input"], ["first", "total", "shapley"]),
+    "orders": (["order"], ["share"]),
+    "groups": (["group"], ["first", "total", "shapley"]),
     "missing": (["missing", "n_missing"], ["rmse"]),
 }
 
@@ -35,29 +38,21 @@ class SeedResult:
 def run_seed(experiment: Experiment, seed: int) -> SeedResult:
     """The splits depend on the dataset and the seed alone, so that models meet the same rows."""
     rng = np.random.default_rng(seed)
-    splits = experiment.dataset.splits(rng)
+    splits = experiment.dataset.splits(rng, experiment.model.measure)
     training_rng, analysis_rng = rng.spawn(2)
     started = time.perf_counter()
-    starts = experiment.model.starts(splits.train, experiment.activation, training_rng)
     label = f"{experiment.title}, seed {seed}"
     watched = splits.test if experiment.test_curve else None
-    best, *others = train_from_starts(
-        starts, experiment.optimizer, splits.train, splits.validation, training_rng, label, watched
+    training = fit(
+        experiment.model, experiment.activation, experiment.optimizer, splits, training_rng, label, watched
     )
     seconds = time.perf_counter() - started
     analysis = analyse(
-        best, splits, analysis_rng, decompose=experiment.decompose, max_order=experiment.max_order
+        training, splits, analysis_rng, decompose=experiment.decompose, max_order=experiment.max_order
     )
-    if best.diverged:
-        analysis.warnings.append(
-            "Training diverged, so there is no result. Try a smaller optimizer.learning_rate for adam, or "
-            "optimizer=lm."
-        )
-    elif n_diverged := sum(other.diverged for other in others):
-        analysis.warnings.append(f"{n_diverged} of {len(starts)} random starts diverged.")
     sizes = {f"n_{name}": len(rows.y) for name, rows in splits.by_name.items()}
     data = {"n_inputs": len(splits.encoding.inputs), **sizes, "measure": splits.encoding.measure}
-    return SeedResult(seed, best, seconds, analysis, data)
+    return SeedResult(seed, training, seconds, analysis, data)
 
 
 def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
@@ -65,7 +60,8 @@ def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
     tables = {"rmse": pd.DataFrame(row for result in results for row in _rmse_rows(result))}
     for name, (keys, values) in _AVERAGED.items():
         if per_seed := [result.analysis.tables[name] for result in results if name in result.analysis.tables]:
-            tables[name] = mean_over_seeds(pd.concat(per_seed), keys, values)
+            aligned = with_the_same_rows(per_seed, keys) if values == ["share"] else per_seed
+            tables[name] = mean_over_seeds(pd.concat(aligned), keys, values)
     if "terms" in tables:
         tables["terms"] = ranked(tables["terms"])
     return tables | {"runs": pd.DataFrame(map(_run_row, results)).convert_dtypes()}
@@ -98,5 +94,6 @@ def _run_row(result: SeedResult) -> dict[str, object]:
         "n_parameters": training.network.n_parameters,
         **result.data,
         "warnings": " ".join(result.analysis.warnings),
-        **result.analysis.dimensions,
+        **result.analysis.scalars,
+        **{f"chose_{name}": choice for name, choice in training.choices.items()},
     }

@@ -25,7 +25,7 @@ def run(experiment: Experiment, tracker: Tracker, name: str) -> dict[str, pd.Dat
             ):
                 results.append(result := run_seed(alone, seed))
                 for warning in result.analysis.warnings:
-                    warn(f"{name}, seed {seed}: {warning}")
+                    warn(f"{name}, seed {seed}: {warning}" if several else f"{name}: {warning}")
                 if len(results) == 1:
                     folder.clear(experiment.folder)
                 seed_files = _files(alone, [result])

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 import jax
 import numpy as np
@@ -33,6 +33,7 @@ class Model(Settings, ABC):
     width: Annotated[int, Field(ge=1, le=4096)]
     hidden_layers: Annotated[int, Field(ge=1, le=64)]
     n_starts: Annotated[int, Field(ge=1, le=1000)] | None = None
+    measure: ClassVar[None] = None  # These networks know only uniform inputs.
 
     def starts(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> list[Network]:
         """A network with one small hidden layer has poor local minima, and is cheap to try several times."""
@@ -64,7 +65,7 @@ class Mixed(Model):
         if n_inputs > MAX_INPUTS:
             raise InputError(
                 f"The dataset has {n_inputs} inputs, and the mixed-derivative network takes at most "
-                f"{MAX_INPUTS}: its cost triples with each one."
+                f"{MAX_INPUTS}: its cost triples with each one. Use model=product."
             )
 
     def initialise(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> MixedNetwork:

@@ -1,14 +1,19 @@
 """What a network can do. Other code asks for one of these capabilities, never for a network's name."""
 
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float
+
+from nanova.networks.expansion import Expansion
 
 Subset = tuple[int, ...]  # Input positions, ascending.
 
 
 class Predictor(Protocol):
+    @property
+    def n_parameters(self) -> int: ...
+
     def predict(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, " rows"]: ...
 
 
@@ -22,4 +27,39 @@ class Decomposable(Predictor, Protocol):
         """Why this network's terms would not add up to its predictions, or None if they do."""
 
     def integral(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, " rows"]:
-        """I_S(x) = E[f | x_S], with the other inputs uniform on [0, 1]. Their columns are not read."""
+        """I_S(x) = E[f | x_S], under the network's distribution of the inputs. Other columns are not read."""
+
+
+@runtime_checkable
+class Separable(Decomposable, Protocol):
+    """A mean of members, each a sum of products of one-input factors. So nothing needs a sum over subsets."""
+
+    @property
+    def interacting(self) -> Subset:
+        """The inputs that enter the products."""
+
+    @property
+    def n_members(self) -> int: ...
+
+    @property
+    def rank(self) -> int:
+        """The products in each member."""
+
+    @property
+    def main_variances(self) -> Float[np.ndarray, " inputs"]: ...
+
+    def members(self, chosen: slice) -> Self: ...
+
+    def covariances(self, left: slice, right: slice) -> Expansion:
+        """Its terms are Cov(f_S, f′_S) for |S| > 1, with f and f′ the sums of these members."""
+
+    def predict_members(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows members"]: ...
+
+    def term(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, "rows members"]:
+        """Each member's f_S."""
+
+    def by_order(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows orders"]:
+        """The sum of the terms of each order, from the mean up to the highest that was fitted."""
+
+    def shap(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+        """Each term, shared equally among its inputs."""

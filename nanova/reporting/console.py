@@ -9,9 +9,11 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from nanova.anova.indices import COVERAGE
+from nanova.networks.uncertainty import LEVEL
 from nanova.reporting.tables import mean_over_seeds
 
-_MAX_TERMS = 10
+_MAX_TERMS, _MAX_INPUTS = 10, 20
+_KINDS = ("first", "total", "shapley")
 
 
 def say(message: str) -> None:
@@ -52,6 +54,9 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame]) -> str:
         parts.append(
             f"Status: {status}." + (" The means leave those out." if (runs.status == "ok").any() else "")
         )
+    if len((choices := runs.filter(regex="^chose_")).columns):
+        listed = (f"{name.removeprefix('chose_')} {_any_of(values)}" for name, values in choices.items())
+        parts[0] += f"\nChosen from the rows: {', '.join(listed)}"
     if (runs.stopped == "tolerance").any():
         parts[0] += "\nTraining stopped at optimizer.tolerance. Set it to 0 for a closer fit."
     if (runs.status == "ok").any():
@@ -60,32 +65,50 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame]) -> str:
             "RMSE, in units of the training target's range\n"
             + _means(errors, ["split", "max_order"], ["rmse"])
         )
+    if "interval_coverage" in runs:
+        parts[-1] += (
+            f"\n{LEVEL:.0%} prediction intervals hold {runs.interval_coverage.mean():.0%} of the test rows."
+        )
     if "terms" in tables:
         parts += _indices(tables["inputs"], tables["terms"], runs)
+    if "groups" in tables:
+        parts.append(
+            "Near-duplicate inputs, as groups\n" + _means(tables["groups"], ["group"], _KINDS, ".6f")
+        )
     return "\n\n".join(parts)
 
 
 def _indices(inputs: pd.DataFrame, terms: pd.DataFrame, runs: pd.DataFrame) -> list[str]:
     largest = terms[terms.term != "rest"].head(_MAX_TERMS)
     rest = pd.DataFrame({"term": ["rest"], "share": [terms.share.drop(largest.index).sum()]})
-    superposition, truncation = (
-        " or ".join(map(str, sorted(runs[f"{kind}_dimension"].dropna().unique())))
-        for kind in ("superposition", "truncation")
-    )
+    superposition, truncation = _any_of(runs.superposition_dimension), _any_of(runs.truncation_dimension)
+    shown = inputs.nlargest(_MAX_INPUTS, "total") if len(inputs) > _MAX_INPUTS else inputs
     counted = runs.superposition_dimension.count()
     return [
         f"Sobol indices, for {runs.measure[0]}"
-        + (f", from {counted} of {len(runs)} seeds\n" if counted < len(runs) else "\n")
-        + _means(inputs, ["input"], ["first", "total", "shapley"], ".6f"),
+        + (f", from {counted} of {len(runs)} seeds" if counted < len(runs) else "")
+        + (f": the {len(shown)} strongest of {len(inputs)}" if len(shown) < len(inputs) else "")
+        + (f", with {LEVEL:.0%} intervals\n" if len(runs) == 1 and inputs.first_low.notna().any() else "\n")
+        + _means(shown, ["input"], _KINDS, ".6f"),
         _means(pd.concat([largest, rest]), ["term"], ["share"], ".6f"),
         f"For {COVERAGE:.0%} of the variance: superposition dimension {superposition}, truncation dimension "
         f"{truncation}",
     ]
 
 
+def _any_of(values: pd.Series) -> str:
+    return " or ".join(map(str, sorted(values.dropna().unique())))
+
+
 def _means(table: pd.DataFrame, keys: list[str], values: Sequence[str], style: str | None = None) -> str:
-    cells = {
-        name: [plus_minus(*pair, style) for pair in zip(table[name], table[f"{name}_se"], strict=True)]
-        for name in values
-    }
-    return text_table(table[keys].assign(**cells))
+    """Several seeds show a standard error. One shows its interval, if it has one."""
+
+    def cell(row: dict[str, float], name: str) -> str:
+        low, high = (row.get(f"{name}_{side}", row.get(side, np.nan)) for side in ("low", "high"))
+        shown = np.isnan(row[f"{name}_se"]) and not np.isnan(low)
+        return plus_minus(row[name], row[f"{name}_se"], style) + (
+            f" [{low:.4f}, {high:.4f}]" if shown else ""
+        )
+
+    rows = table.to_dict("records")
+    return text_table(table[keys].assign(**{name: [cell(row, name) for row in rows] for name in values}))

@@ -6,7 +6,8 @@ import pandas as pd
 from nanova.anova.indices import Indices
 from nanova.anova.terms import term_on_grid
 from nanova.data.encoding import Encoding
-from nanova.networks.protocols import Decomposable, Subset
+from nanova.networks.protocols import Decomposable, Separable, Subset
+from nanova.networks.uncertainty import Uncertainty
 from nanova.reporting.tables import term_name
 
 _CURVE_POINTS, _MAP_POINTS = 200, 48
@@ -14,14 +15,20 @@ _MAX_PAIRS = 4
 _NEGLIGIBLE = 1e-6  # A pair with a smaller share shows only the error of the fit.
 
 
-def main_effects(network: Decomposable, encoding: Encoding, indices: Indices) -> pd.DataFrame:
-    """Columns: input, label, share, value, effect."""
+def main_effects(
+    network: Decomposable, uncertainty: Uncertainty | None, encoding: Encoding, indices: Indices
+) -> pd.DataFrame:
+    """Columns: input, label, share, value, effect, and its band from low to high."""
 
     def curve(k: int) -> pd.DataFrame:
         (value,), effect = _grid(network, encoding, (k,), _CURVE_POINTS)
         column = encoding.inputs[k]
         heading = {"input": column.name, "label": column.label, "share": indices.first[k]}
-        return pd.DataFrame(heading | {"value": value, "effect": effect})
+        low = high = np.nan
+        if uncertainty:
+            draws = uncertainty.draws.term(_points(encoding, (k,), _CURVE_POINTS), (k,))
+            low, high = uncertainty.bounds(effect, encoding.target_scale.width * draws)
+        return pd.DataFrame(heading | {"value": value, "effect": effect, "low": low, "high": high})
 
     return pd.concat(map(curve, range(network.n_inputs)), ignore_index=True)
 
@@ -46,8 +53,22 @@ def strongest_pairs(network: Decomposable, encoding: Encoding, indices: Indices)
 def _grid(
     network: Decomposable, encoding: Encoding, subset: Subset, n_points: int
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Flat coordinates and f_S at the middles of equally likely cells, which are finite for any input."""
-    nodes = (np.arange(n_points) + 0.5) / n_points
-    axes = np.meshgrid(*(encoding.input_scales[k].icdf(nodes) for k in subset), indexing="ij")
-    effect = encoding.target_scale.width * term_on_grid(network, subset, nodes)
-    return [axis.ravel() for axis in axes], effect.ravel()
+    """Flat coordinates, and f_S at them."""
+    x = _points(encoding, subset, n_points)
+    if isinstance(network, Separable):
+        effect = network.term(x, subset).mean(axis=1)
+    else:
+        effect = term_on_grid(network, subset, _middles(n_points)).ravel()
+    return [encoding.input_scales[k].icdf(x[:, k]) for k in subset], encoding.target_scale.width * effect
+
+
+def _points(encoding: Encoding, subset: Subset, n_points: int) -> np.ndarray:
+    axes = np.meshgrid(*(encoding.marginals[k].quantiles(_middles(n_points)) for k in subset), indexing="ij")
+    x = np.full((axes[0].size, len(encoding.inputs)), np.nan)
+    x[:, subset] = np.column_stack([axis.ravel() for axis in axes])
+    return x
+
+
+def _middles(n_points: int) -> np.ndarray:
+    """Of equally likely cells, in probability. They are finite for any input."""
+    return (np.arange(n_points) + 0.5) / n_points

@@ -3,7 +3,8 @@
 import io
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # Okabe and Ito's, for colour-blind readers.
 BLUE, ORANGE, GREY = *PALETTE[:2], "#999999"
 _PANEL_INCHES = (3.6, 2.9)
-_MAX_TERMS = 10
+_MAX_TERMS, _MAX_INPUTS = 10, 12
 _LABEL_WIDTH = 26
 
 
@@ -46,9 +47,16 @@ def render(figure: Figure, file_format: str = "png") -> bytes:
     return buffer.getvalue()
 
 
+def _strongest(inputs: Sized) -> str:
+    return f" (the {_MAX_INPUTS} strongest of {len(inputs)} inputs)" if len(inputs) > _MAX_INPUTS else ""
+
+
 def main_effects(effects: pd.DataFrame, target: str) -> Figure:
-    figure, axes = panels(effects.input.nunique(), title=f"Main effects on {target}")
-    draw_main_effects(axes, effects)
+    shares = effects.groupby("input").share.first()
+    figure, axes = panels(
+        min(len(shares), _MAX_INPUTS), title=f"Main effects on {target}{_strongest(shares)}"
+    )
+    draw_main_effects(axes, effects[effects.input.isin(shares.nlargest(_MAX_INPUTS).index)])
     return figure
 
 
@@ -56,6 +64,7 @@ def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
     """On one vertical scale, so that a weak input looks weak."""
     for ax, (name, curve) in zip(axes, effects.groupby("label", sort=False), strict=True):
         ax.axhline(0, color=GREY, linewidth=0.6)
+        ax.fill_between(curve.value, curve.low, curve.high, color=BLUE, alpha=0.25, linewidth=0)
         ax.plot(curve.value, curve.effect, color=BLUE)
         ax.set(xlabel=label(name), ylabel="effect")
         ax.set_title(f"share {curve.share.iloc[0]:.2%}", fontsize="medium")
@@ -83,16 +92,23 @@ def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
 
 
 def indices_data(inputs: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:
-    """Columns: kind (first, total or term), name, share."""
-    by_input = inputs.melt("input", ["first", "total"], "kind", "share").rename(columns={"input": "name"})
+    """Columns: kind (first, total or term), name, share, low, high."""
+    by_input = [
+        inputs.rename(
+            columns={"input": "name", kind: "share", f"{kind}_low": "low", f"{kind}_high": "high"}
+        ).assign(kind=kind)
+        for kind in ("first", "total")
+    ]
     by_term = (
         terms[terms.term != "rest"].head(_MAX_TERMS).rename(columns={"term": "name"}).assign(kind="term")
     )
-    return pd.concat([by_input, by_term], ignore_index=True)[["kind", "name", "share"]]
+    return pd.concat([*by_input, by_term], ignore_index=True)[["kind", "name", "share", "low", "high"]]
 
 
 def indices(shares: pd.DataFrame, measure: str) -> Figure:
-    figure, (left, right) = panels(2, title=f"Sobol indices, for {measure}")
+    figure, (left, right) = panels(
+        2, title=f"Sobol indices, for {measure}{_strongest(shares[shares.kind == 'total'])}"
+    )
     figure.set_size_inches(8 + 0.07 * shares.name.str.len().max(), 4)
     draw_input_indices(left, shares)
     draw_term_indices(right, shares)
@@ -100,25 +116,29 @@ def indices(shares: pd.DataFrame, measure: str) -> Figure:
 
 
 def draw_input_indices(ax: Axes, shares: pd.DataFrame) -> None:
-    table = (
-        shares[shares.kind != "term"].pivot(index="name", columns="kind", values="share").sort_values("total")
-    )
-    rows = np.arange(len(table))
-    ax.barh(rows + 0.2, table["first"], 0.4, color=BLUE, label="first-order")
-    ax.barh(rows - 0.2, table["total"], 0.4, color=ORANGE, label="total")
-    ax.set_yticks(rows, map(label, table.index))
+    total = shares[shares.kind == "total"].set_index("name").nlargest(_MAX_INPUTS, "share")[::-1]
+    first, rows = shares[shares.kind == "first"].set_index("name").loc[total.index], np.arange(len(total))
+    ax.barh(rows + 0.2, first.share, 0.4, color=BLUE, label="first-order", **_whiskers(first))
+    ax.barh(rows - 0.2, total.share, 0.4, color=ORANGE, label="total", **_whiskers(total))
+    ax.set_yticks(rows, map(label, total.index))
     ax.set(xlabel="share of variance")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0)
 
 
 def draw_term_indices(ax: Axes, shares: pd.DataFrame) -> None:
     terms = shares[shares.kind == "term"][::-1]
-    bars = ax.barh(range(len(terms)), terms.share, color=BLUE)
-    ax.bar_label(bars, fmt="{:.3g}", padding=2, fontsize="small")
+    bars = ax.barh(range(len(terms)), terms.share, color=BLUE, **_whiskers(terms))
+    ax.bar_label(bars, [f"{share:.3g}" for share in terms.share], padding=2, fontsize="small")
     ax.set_yticks(range(len(terms)), map(plain, terms.name))
     ax.margins(x=0.2)
     ax.set(xlabel="share of variance")
     ax.set_title("largest terms", fontsize="medium")
+
+
+def _whiskers(shares: pd.DataFrame) -> dict[str, Any]:
+    if shares.low.isna().all():
+        return {}
+    return {"xerr": [shares.share - shares.low, shares.high - shares.share], "error_kw": {"linewidth": 0.8}}
 
 
 def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:

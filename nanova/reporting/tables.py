@@ -21,20 +21,25 @@ def term_name(subset: Subset, names: Sequence[str]) -> str:
 
 
 def terms_table(indices: Indices, names: Sequence[str], max_order: int | None) -> pd.DataFrame:
-    """The largest share first. `rest` holds the terms above `max_order`."""
+    """The largest share first. `rest` holds the terms that are not listed, as those above `max_order`."""
+    orders = np.array([len(subset) for subset in indices.subsets])
     table = pd.DataFrame(
         {
             "term": [term_name(subset, names) for subset in indices.subsets],
-            "order": pd.array(indices.orders, dtype="Int64"),
+            "order": pd.array(orders, dtype="Int64"),
             "share": indices.shares,
-            "low": np.nan,
-            "high": np.nan,
+            **_bounds(indices.bounds, "shares"),
             "integration_error": indices.integration_errors,
         }
     )
-    listed = indices.orders <= (max_order if max_order is not None else len(names))
-    rest = pd.DataFrame({"term": ["rest"], "share": [indices.shares[~listed].sum()]})
-    return ranked(pd.concat([table[listed], rest], ignore_index=True))
+    listed = orders <= (max_order or len(names))
+    rest = {"term": ["rest"], "share": indices.rest + indices.shares[~listed].sum()}
+    return ranked(pd.concat([table[listed], pd.DataFrame(rest | _bounds(indices.bounds, "rest"))]))
+
+
+def orders_table(indices: Indices) -> pd.DataFrame:
+    orders = range(1, len(indices.by_order) + 1)
+    return pd.DataFrame({"order": orders, "share": indices.by_order, **_bounds(indices.bounds, "by_order")})
 
 
 def ranked(terms: pd.DataFrame) -> pd.DataFrame:
@@ -45,13 +50,33 @@ def ranked(terms: pd.DataFrame) -> pd.DataFrame:
 
 def inputs_table(indices: Indices, names: Sequence[str]) -> pd.DataFrame:
     values = {"first": indices.first, "total": indices.total, "shapley": indices.shapley}
-    bounds = {f"{kind}_{side}": np.nan for kind in values for side in ("low", "high")}
-    return pd.DataFrame({"input": names, **values, **bounds})
+    return sensitivity_table("input", names, values, indices.bounds)
+
+
+def sensitivity_table(
+    heading: str, names: Sequence[str], values: Mapping[str, np.ndarray], bounds: Mapping[str, np.ndarray]
+) -> pd.DataFrame:
+    sides = {f"{kind}_{side}": ends for kind in values for side, ends in _bounds(bounds, kind).items()}
+    return pd.DataFrame({heading: names, **values, **sides})
+
+
+def _bounds(bounds: Mapping[str, np.ndarray], name: str) -> dict[str, object]:
+    return dict(zip(("low", "high"), bounds.get(name, (np.nan, np.nan)), strict=True))
 
 
 def missing_table(errors: Mapping[Subset, float], names: Sequence[str]) -> pd.DataFrame:
     rows = [(term_name(subset, names), len(subset), error) for subset, error in errors.items()]
     return pd.DataFrame(rows, columns=["missing", "n_missing", "rmse"])
+
+
+def with_the_same_rows(tables: Sequence[pd.DataFrame], keys: list[str]) -> list[pd.DataFrame]:
+    """A share that one seed does not list is zero there, so that the means still sum to one."""
+    rows = pd.concat(tables)[keys].drop_duplicates()
+    aligned = (rows.merge(table, "left", on=keys) for table in tables)
+    return [
+        table.fillna({name: 0 for name in table.columns.drop(keys) if table[name].notna().any()})
+        for table in aligned
+    ]
 
 
 def mean_over_seeds(table: pd.DataFrame, keys: list[str], values: list[str]) -> pd.DataFrame:

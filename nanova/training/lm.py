@@ -11,7 +11,7 @@ The linear algebra is NumPy's and SciPy's: BLAS forms JᵀJ from its symmetry, i
 
 from collections.abc import Iterator
 from itertools import combinations_with_replacement, pairwise
-from typing import Literal
+from typing import Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -45,7 +45,11 @@ class LevenbergMarquardt(Optimizer):
         active = objective.on_rows(slice(n_rows))
         residuals = active.residuals(parameters)
         for step in range(1, self.max_steps + 1):
-            if (result := _step(active, parameters, residuals, damping)) is None:
+            if (
+                result := descend(
+                    active, parameters, residuals, Linearisation.at(active, parameters), damping
+                )
+            ) is None:
                 return
             parameters, residuals, damping = result
             mse = np.mean(residuals**2)
@@ -57,14 +61,40 @@ class LevenbergMarquardt(Optimizer):
                 residuals = active.residuals(parameters)
 
 
-def _step(
-    objective: Objective, parameters: Parameters, residuals: Float[np.ndarray, " rows"], damping: float
+class LeastSquares(Protocol):
+    """mean(residuals²) + penalty, where the penalty is Σ decay · parameters²."""
+
+    @property
+    def decay(self) -> Parameters: ...
+
+    def penalty(self, parameters: Parameters) -> float: ...
+
+    def residuals(self, parameters: Parameters) -> Float[np.ndarray, " rows"]: ...
+
+    def jacobian(self, parameters: Parameters) -> Float[np.ndarray, "rows parameters"]: ...
+
+
+class Linearisation(NamedTuple):
+    jacobian: Float[np.ndarray, "rows parameters"]
+    gram: Float[np.ndarray, "parameters parameters"]  # The upper triangle of JᵀJ/n.
+
+    @classmethod
+    def at(cls, objective: LeastSquares, parameters: Parameters) -> Self:
+        jacobian = objective.jacobian(parameters)
+        return cls(jacobian, _upper_gram(jacobian))
+
+
+def descend(
+    objective: LeastSquares,
+    parameters: Parameters,
+    residuals: Float[np.ndarray, " rows"],
+    linearisation: Linearisation,
+    damping: float,
 ) -> tuple[Parameters, Float[np.ndarray, " rows"], float] | None:
     """Raise the damping until a step lowers the loss. None if no damping does."""
     n_rows = len(residuals)
     loss = np.mean(residuals**2) + objective.penalty(parameters)
-    jacobian = objective.jacobian(parameters)
-    gram = _upper_gram(jacobian)
+    jacobian, gram = linearisation
     matrix = np.empty_like(gram)
     gradient = residuals @ jacobian / n_rows + objective.decay * parameters
     while damping < _DAMPING_RANGE[1]:

@@ -3,8 +3,8 @@
 import multiprocessing
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import jax
@@ -16,6 +16,8 @@ from tqdm import tqdm
 
 from nanova.data.splits import Rows
 from nanova.networks.network import Network
+from nanova.networks.protocols import Predictor
+from nanova.networks.uncertainty import Uncertainty
 from nanova.settings import Settings
 from nanova.training.objective import Objective, Parameters, flatten, unflatten
 
@@ -50,10 +52,13 @@ class Optimizer(Settings, ABC):
 
 @dataclass(frozen=True)
 class Training:
-    network: Network  # With the weights of `best_step`.
+    network: Predictor  # With the weights of `best_step`.
     curve: pd.DataFrame  # step, seconds, train_rmse, validation_rmse
     best_step: int
     stopped: Stop
+    uncertainty: Uncertainty | None = None
+    choices: Mapping[str, object] = field(default_factory=dict)  # What was decided from the rows.
+    warnings: Sequence[str] = ()
 
     @property
     def diverged(self) -> bool:
@@ -61,7 +66,12 @@ class Training:
 
     @property
     def validation_rmse(self) -> float:
-        return float(self.curve.validation_rmse.min())
+        return float(self.curve.set_index("step").validation_rmse[self.best_step])
+
+
+def progress_bar(n_steps: int, label: str) -> tqdm:
+    hidden = True if multiprocessing.parent_process() else None  # Workers would draw over one another.
+    return tqdm(total=n_steps, desc=label, unit="step", leave=False, disable=hidden)
 
 
 def train_from_starts(
@@ -100,12 +110,11 @@ def train(
     curve = [(0, 0.0, first_rmse, best_rmse)]
     kept = {0: best}
     stopped: Stop = "converged"
-    hidden = True if multiprocessing.parent_process() else None  # Workers would draw over one another.
     with (
         jax.enable_x64(True),
         threadpool_limits(1),  # See `networks.blocks`: rounding must not depend on the number of cores.
         np.errstate(all="ignore"),  # An overflow shows as a rejected step or a diverged run.
-        tqdm(total=optimizer.max_steps, desc=label, unit="step", leave=False, disable=hidden) as progress,
+        progress_bar(optimizer.max_steps, label) as progress,
     ):
         for step, parameters, train_mse in optimizer.iterates(objective, best, rng):
             rmse = held_out.rmse(parameters)

@@ -24,7 +24,7 @@ class Measured:
                 "dataset": job.dataset,
                 "model": job.experiment.model.name,
                 "activation": job.experiment.activation,
-                "width": job.experiment.model.width,
+                "width": getattr(job.experiment.model, "width", None),
                 "noise": job.experiment.dataset.noise,
                 "optimizer": job.experiment.optimizer.name,
                 "max_steps": job.experiment.optimizer.max_steps,

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from omegaconf import DictConfig
+
 from nanova.errors import InputError
 from nanova.experiments.composing import Composer, experiment_of, key_of
 from nanova.experiments.launch import Job
@@ -28,10 +30,12 @@ def plan(composer: Composer, studies: Sequence[str], overrides: Sequence[str]) -
 
 
 def _jobs(composer: Composer, study: str, overrides: Sequence[str]) -> Iterator[PaperJob]:
-    """What a study lists in its sweep wins over the user's overrides."""
+    """What a study lists in its sweep wins. A setting that its model or optimizer lacks is passed over."""
     for choice in composer.expand(composer.compose([f"experiment={study}"], sweep=True)):
         listed = dict(override.split("=") for override in choice)
         others = [override for override in overrides if key_of(override) not in listed]
+        own = composer.compose([*choice, *(override for override in others if "." not in key_of(override))])
+        others = [override for override in others if not _lacks(own, key_of(override))]
         experiment = experiment_of(composer.compose([*choice, *others]))
         values = [value for key, value in listed.items() if key != "experiment"]
         setup = " ".join([study, *values])
@@ -39,3 +43,8 @@ def _jobs(composer: Composer, study: str, overrides: Sequence[str]) -> Iterator[
             folder = experiment.folder / "runs" / study / "-".join(values) / f"seed-{seed}"
             alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1, "output_dir": str(folder)})
             yield PaperJob(f"{setup}, seed {seed}", alone, setup, study, listed["dataset"])
+
+
+def _lacks(config: DictConfig, key: str) -> bool:
+    group, dot, setting = key.partition(".")
+    return bool(dot) and group in ("model", "optimizer") and setting not in config[group]

@@ -29,7 +29,7 @@ class Part:
 
 PARTS = {
     "paper": Part(
-        ("indices", "accuracy", "additive", "optimizers"),
+        ("indices", "accuracy", "additive", "optimizers", "product"),
         ("figure2", "figure3", "optimizers"),
         lambda measured, label: table_files(measured, label) | figure_files(paper_figures(measured, label)),
     ),

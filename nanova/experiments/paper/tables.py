@@ -20,7 +20,8 @@ DATASETS = {
     "CCPP": "ccpp",
     "Concrete": "concrete",
 }
-MODELS = {"mlp": "MLP", "mixed": "Neural-ANOVA", "nam": "NAM"}
+MODELS = {"mlp": "MLP", "mixed": "Neural-ANOVA", "nam": "NAM", "product": "product†"}
+_STUDIES = {"nam": "additive", "product": "product"}
 _ISHIGAMI_TERMS = [term_name(subset, ["X1", "X2", "X3"]) for subset in subsets(3)[1:]]
 _COUNTS = ("inputs", "rows", "parameters")
 
@@ -33,13 +34,14 @@ class _Cell(NamedTuple):
 
 
 def _runs(measured: Measured, dataset: str, model: str) -> Measured:
-    return measured.of(study="additive" if model == "nam" else "accuracy", dataset=dataset, model=model)
+    return measured.of(study=_STUDIES.get(model, "accuracy"), dataset=dataset, model=model)
 
 
 def _indices(measured: Measured) -> Iterator[_Cell]:
-    jobs = measured.of(study="indices")
-    for term in _ISHIGAMI_TERMS:
-        yield _Cell(term, "Sobol index", jobs, jobs.values("terms", "share", term=term))
+    mixed, product = measured.of(study="indices"), _runs(measured, "ishigami", "product")
+    for column, jobs in (("Sobol index", mixed), (MODELS["product"], product)):
+        for term in _ISHIGAMI_TERMS:
+            yield _Cell(term, column, jobs, jobs.values("terms", "share", term=term))
 
 
 def _sizes(measured: Measured) -> Iterator[_Cell]:
@@ -58,7 +60,7 @@ def _costs(measured: Measured) -> Iterator[_Cell]:
 
 
 def _missing(measured: Measured) -> Iterator[_Cell]:
-    for model, rule in (("mixed", "terms dropped"), ("mlp", "mean imputed")):
+    for model, rule in (("mixed", "terms dropped"), ("mlp", "mean imputed"), ("product", "terms dropped")):
         jobs = _runs(measured, DATASETS["Ishigami"], model)
         for inputs in _ISHIGAMI_TERMS[:-1]:
             yield _Cell(
@@ -72,12 +74,14 @@ def _errors(measured: Measured) -> Iterator[_Cell]:
         return jobs.values("rmse", "rmse", split="test", max_order="all" if whole else str(order))
 
     for name, dataset in DATASETS.items():
-        mlp, mixed, nam = (_runs(measured, dataset, model) for model in MODELS)
+        mlp, mixed, nam, product = (_runs(measured, dataset, model) for model in MODELS)
         yield _Cell(name, "MLP", mlp, error(mlp))
         yield _Cell(name, "all orders", mixed, error(mixed))
         for order in (4, 3, 2, 1):
             yield _Cell(name, f"order {order}", mixed, error(mixed, order))
         yield _Cell(name, "NAM", nam, error(nam))
+        yield _Cell(name, MODELS["product"], product, error(product))
+        yield _Cell(name, f"{MODELS['product']}, order 1", product, error(product, 1))
 
 
 # Each table's caption, the heading of its first column, and its cells.
@@ -109,7 +113,7 @@ def table_files(measured: Measured, label: str) -> dict[str, bytes]:
         table = pd.DataFrame(map(_summarise, cells)).merge(beside, "left", on=["row", "column"])
         table = table.fillna(dict.fromkeys(beside, "")).assign(note=label.strip())
         caption = f"{label}{title} {_method(cells)}"
-        grid = table.assign(text=[_text(cell) for cell in table.itertuples()])
+        grid = table.assign(text=[_text(cell) for cell in table.assign(table=number).itertuples()])
         grid = grid.pivot_table("text", "row", "column", aggfunc="first", sort=False).rename_axis(heading)
         markdown = tabulate(grid, "keys", "github", disable_numparse=True)
         result[f"table{number}.csv"] = to_csv(table)
@@ -135,12 +139,13 @@ def _method(cells: list[_Cell]) -> str:
         return "The paper's figure is in brackets."
     jobs = pd.concat(cell.jobs.planned for cell in cells)
     budgets = ", ".join(
-        f"{MODELS[job.model]} by {job.optimizer} (up to {job.max_steps:,} steps)"
+        f"{MODELS[job.model]} by {job.optimizer}"
+        + ("" if pd.isna(job.max_steps) else f" (up to {job.max_steps:,.0f} steps)")
         for job in jobs.drop_duplicates("model").itertuples()
     )
     n_seeds = jobs.seed.nunique()
     seeds = "One seed" if n_seeds == 1 else f"Mean ± standard error over {n_seeds} seeds"
-    return f"{seeds}, with the paper's figure in brackets. {budgets}."
+    return f"{seeds}, with the paper's figure in brackets. {budgets}. † Beyond the paper."
 
 
 def _text(cell: pd.Series) -> str:
@@ -149,7 +154,7 @@ def _text(cell: pd.Series) -> str:
     elif cell.column in _COUNTS:
         ours = f"{cell.measured:.0f}"
     else:
-        fine = cell.column == "Sobol index" and cell.measured >= 1e-4
+        fine = cell.table == 1 and cell.measured >= 1e-4
         ours = plus_minus(
             cell.measured, cell.measured_se, ".6f" if fine else ".1f" if cell.column == "seconds" else None
         )
@@ -169,4 +174,5 @@ def _latex(grid: pd.DataFrame, caption: str) -> str:
         rf"\caption{{{caption}}}",
         r"\adjustbox{max width=\linewidth}{%",
     ]
-    return "\n".join([*lines, body + "}", r"\end{table}", ""]).replace("±", r"$\pm$")
+    text = "\n".join([*lines, body + "}", r"\end{table}", ""])
+    return text.replace("±", r"$\pm$").replace("†", r"$\dagger$")

@@ -1,0 +1,2 @@
+name: gibbs  # For model=product.
+max_steps: 200  # Sweeps of each chain.

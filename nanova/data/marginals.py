@@ -1,0 +1,68 @@
+"""The distribution of one input, which terms and indices refer to."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+
+from nanova.data.dataset import Distribution
+
+_TAIL = 2.0 ** -np.arange(7, 46)
+_PANELS = np.r_[np.linspace(0, 1, 65), _TAIL, 1 - _TAIL]  # In probability: even, and halving toward the ends.
+
+
+class Marginal(Protocol):
+    words: ClassVar[str]  # To follow "independent inputs".
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """Bounds that no value is expected to cross."""
+
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray: ...
+
+    def points(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Points and their masses, which integrate any function that is smooth between `breaks`."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    values: np.ndarray
+    words: ClassVar[str] = " with the distributions of their training values"
+    support = (-np.inf, np.inf)
+
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.quantile(self.values, probabilities)
+
+    def points(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.values, np.full(len(self.values), 1 / len(self.values))
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A distribution in the data's units, seen through the `scale` that maps those to a network's."""
+
+    distribution: Distribution
+    scale: Distribution
+    words: ClassVar[str] = " with their declared distributions"
+
+    @property
+    def support(self) -> tuple[float, float]:
+        low, high = self.quantiles(np.array([0.0, 1.0]))
+        return low, high
+
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.scale.cdf(self.distribution.icdf(probabilities))
+
+    def points(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        edges = np.union1d(_PANELS, np.clip(self.distribution.cdf(self.scale.icdf(breaks)), 0, 1))
+        nodes, weights = leggauss(16)
+        half = np.diff(edges)[:, None] / 2
+        return self.quantiles((edges[:-1, None] + half * (nodes + 1)).ravel()), (half * weights).ravel()
+
+
+class UniformBox(Declared):
+    """Uniform over the training range, which new values may well leave."""
+
+    words: ClassVar[str] = ", uniform over their training ranges"
+    support = (-np.inf, np.inf)

@@ -1,0 +1,130 @@
+"""The functions of one input that a product network is built from, and exact quadrature for them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.polynomial import legendre
+
+
+class Rule(NamedTuple):
+    """E[h] = Σ masses · h(nodes)"""
+
+    nodes: Float[np.ndarray, " nodes"]
+    masses: Float[np.ndarray, " nodes"]
+
+
+@dataclass(frozen=True)
+class Polyline:
+    """Straight lines between values at the knots, and constant beyond them."""
+
+    knots: Float[np.ndarray, " size"]
+
+    @property
+    def size(self) -> int:
+        return len(self.knots)
+
+    @property
+    def breaks(self) -> np.ndarray:
+        return self.knots
+
+    def curves(self, x: np.ndarray, values: Float[np.ndarray, "size curves"]) -> np.ndarray:
+        left, t = self._locate(x)
+        return values[left] + t[:, None] * (values[left + 1] - values[left])
+
+    def nearest_knot(self, x: np.ndarray) -> Int[np.ndarray, " rows"]:
+        left, t = self._locate(x)
+        return left + (t > 0.5)
+
+    def compress(self, rule: Rule) -> Rule:
+        """A product of two curves is a parabola between knots, so the knots and their midpoints fix it."""
+        left, t = self._locate(rule.nodes)
+        lagrange = [(1 - t) * (1 - 2 * t), 4 * t * (1 - t), t * (2 * t - 1)]
+        size = 2 * self.size - 1
+        masses = [np.bincount(2 * left + n, rule.masses * part, size) for n, part in enumerate(lagrange)]
+        return Rule(np.interp(np.arange(size) / 2, range(self.size), self.knots), np.sum(masses, axis=0))
+
+    def _locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        left = np.searchsorted(self.knots[1:-1], x, side="right")
+        return left, np.clip((x - self.knots[left]) / (self.knots[left + 1] - self.knots[left]), 0, 1)
+
+
+@dataclass(frozen=True)
+class Legendre:
+    """Polynomials between `low` and `high`, and constant beyond them.
+
+    Their argument is log(1 + (e^warp − 1)·z) / warp, for z the position between the ends. A positive warp
+    gives the low end more room, as a logarithmic axis does.
+    """
+
+    low: float
+    high: float
+    size: int
+    warp: float = 0.0
+
+    @property
+    def breaks(self) -> np.ndarray:
+        return np.array([self.low, self.high])
+
+    def curves(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
+        return _orthonormal(self._argument(x), self.size) @ coefficients
+
+    def compress(self, rule: Rule) -> Rule:
+        """A product of two curves is a polynomial, so its values at Gauss's nodes fix it."""
+        u, weights = legendre.leggauss(2 * self.size)
+        moments = rule.masses @ _orthonormal(self._argument(rule.nodes), len(u))
+        z = np.expm1(self.warp * (u + 1) / 2) / np.expm1(self.warp) if self.warp else (u + 1) / 2
+        return Rule(self.low + z * (self.high - self.low), weights / 2 * (_orthonormal(u, len(u)) @ moments))
+
+    def _argument(self, x: np.ndarray) -> np.ndarray:
+        z = np.clip((x - self.low) / (self.high - self.low), 0, 1)
+        return 2 * (np.log1p(np.expm1(self.warp) * z) / self.warp if self.warp else z) - 1
+
+
+def _orthonormal(u: np.ndarray, size: int) -> Float[np.ndarray, "rows size"]:
+    return legendre.legvander(u, size - 1) * np.sqrt(2 * np.arange(size) + 1)
+
+
+Basis = Polyline | Legendre
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One input: its basis, its distribution, and the features φ_b that enter products."""
+
+    basis: Basis
+    rule: Rule  # Exact for the product of any two curves of the basis.
+    shapes: Float[np.ndarray, "size features"]  # The features, in the basis. Each has mean zero.
+
+    @classmethod
+    def under(cls, distribution: Rule, basis: Basis, shapes: Float[np.ndarray, "size features"]) -> Self:
+        axis = cls(basis, basis.compress(distribution), shapes)
+        return cls(basis, axis.rule, axis.centred(shapes))
+
+    def curves(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
+        """Of curves with mean zero. A missing x, NaN, is integrated out."""
+        values = np.zeros((len(x), coefficients.shape[1]))
+        if (known := ~np.isnan(x)).any():
+            values[known] = self.basis.curves(x[known], coefficients)
+        return values
+
+    def features(self, x: np.ndarray) -> Float[np.ndarray, "rows features"]:
+        return self.curves(x, self.shapes)
+
+    def mean(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, " curves"]:
+        return self.rule.masses @ self.basis.curves(self.rule.nodes, coefficients)
+
+    def variance(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, " curves"]:
+        """Of curves with mean zero."""
+        return self.rule.masses @ self.basis.curves(self.rule.nodes, coefficients) ** 2
+
+    def centred(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, "size curves"]:
+        one = np.ones(self.basis.size) if isinstance(self.basis, Polyline) else np.eye(self.basis.size)[0]
+        return coefficients - np.outer(one, self.mean(coefficients))
+
+    @cached_property
+    def covariance(self) -> Float[np.ndarray, "features features"]:
+        features = self.features(self.rule.nodes)
+        return features.T * self.rule.masses @ features

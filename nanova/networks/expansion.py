@@ -1,0 +1,90 @@
+"""Sums over all 2^K terms of a product, without listing them.
+
+Multiplied out, Σ_r Π_k (constant_kr + t · varying_kr) has one term for each subset S of the inputs:
+
+    term_S = Σ_r Π_{k∈S} varying_kr · Π_{k∉S} constant_kr,   times t^|S|
+
+So a sum over the terms of each order is a product of K polynomials in t. With means and deviations of the
+factors, term_S is f_S at a row. With products of means and covariances, over pairs of units, it is Var f_S.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+Polynomial = Float[np.ndarray, "orders *batch units"]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    constant: Float[np.ndarray, "inputs *#batch units"]
+    varying: Float[np.ndarray, "inputs *batch units"]
+    max_order: int  # Terms of more inputs are no part of the sum.
+
+    def only(self, kept: Bool[np.ndarray, " inputs"]) -> Self:
+        """The terms that need no other inputs."""
+        return replace(self, varying=(self.varying.T * kept).T)
+
+    def total(self) -> Float[np.ndarray, "*batch"]:
+        if self.max_order < len(self.varying):
+            return self.by_order().sum(axis=0)
+        return (self.constant + self.varying).prod(axis=0).sum(axis=-1)
+
+    def terms(self, subsets: Bool[np.ndarray, "terms inputs"]) -> Float[np.ndarray, "terms *batch"]:
+        products = np.ones((len(subsets), *self.varying.shape[1:]))
+        for product, subset in zip(products, subsets, strict=True):
+            for constant, varying, inside in zip(self.constant, self.varying, subset, strict=True):
+                product *= varying if inside else constant
+        products[subsets.sum(axis=1) > self.max_order] = 0
+        return products.sum(axis=-1)
+
+    def by_order(self) -> Float[np.ndarray, "orders *batch"]:
+        """From order 0 to `max_order`."""
+        product = self._one()
+        for k in range(len(self.varying)):
+            product = self._times(product, k)
+        return product.sum(axis=-1)
+
+    def by_input(self, weights: Float[np.ndarray, " orders"]) -> Float[np.ndarray, "inputs *batch"]:
+        """For each input k, Σ_{S∋k} weights[|S|] · term_S: backpropagation through `by_order`."""
+        n_inputs = len(self.varying)
+        prefixes = list(accumulate(range(n_inputs - 1), self._times, initial=self._one()))
+        adjoint = (np.ones_like(prefixes[0]).T * weights).T
+        sums = np.zeros(self.varying.shape[:-1])
+        for k in reversed(range(n_inputs)):
+            raised = adjoint[1:] * self.varying[k]
+            sums[k] = np.einsum("j...r,j...r->...", prefixes[k][:-1], raised)
+            adjoint *= self.constant[k]
+            adjoint[:-1] += raised
+        return sums
+
+    def largest(self, width: int) -> Bool[np.ndarray, "terms inputs"]:
+        """A beam search, for terms that are not negative. It finds each with over 1/width of their sum.
+
+        Inputs are decided one by one. A choice is ranked by the sum of all the terms that it leaves possible.
+        """
+        n_inputs = len(self.varying)
+        suffixes = list(accumulate(range(n_inputs - 1, 0, -1), self._times, initial=self._one()))[::-1]
+        subsets, products = np.zeros((1, 0), bool), np.ones((1, self.varying[0].size))
+        for constant, varying, suffix in zip(self.constant, self.varying, suffixes, strict=True):
+            subsets = np.vstack([np.c_[subsets, np.full(len(subsets), inside)] for inside in (False, True)])
+            products = np.vstack([products * constant.ravel(), products * varying.ravel()])
+            room = self.max_order - subsets.sum(axis=1)
+            sums = (products @ suffix.reshape(len(suffix), -1).T).cumsum(axis=1)
+            possible = np.flatnonzero(room >= 0)
+            kept = possible[np.argsort(-sums[possible, room[possible]], kind="stable")[:width]]
+            subsets, products = subsets[kept], products[kept]
+        return subsets
+
+    def _one(self) -> Polynomial:
+        one = np.zeros((self.max_order + 1, *self.varying.shape[1:]))
+        one[0] = 1
+        return one
+
+    def _times(self, polynomial: Polynomial, k: int) -> Polynomial:
+        product = polynomial * self.constant[k]
+        product[1:] += polynomial[:-1] * self.varying[k]
+        return product

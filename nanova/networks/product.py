@@ -1,0 +1,153 @@
+"""The product network: f(x) = offset + Σ_k a_k(x_k) + Σ_r Π_k g_kr(x_k).
+
+It is the mixed derivative of NN = Σ_r Π_k G_kr(x_k) with G′ = g, so it is still Neural-ANOVA. But its corner
+sum factorises: integrating input k out replaces g_kr by its mean, under any distribution. Each a_k is a unit
+whose other factors are one. Everything here is NumPy, so that a trained network predicts without JAX.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float
+
+from nanova.networks.bases import Axis
+from nanova.networks.expansion import Expansion
+from nanova.networks.protocols import Subset
+
+_CHUNK_NUMBERS = 2**19
+
+
+class Weights(NamedTuple):
+    """Of several fits, the members. g_kr = constant[k, r] + Σ_b φ_b(x_k) · varying[k][b, r]."""
+
+    offset: Float[np.ndarray, " members"]
+    additive: tuple[Float[np.ndarray, "size members"], ...]  # a_k in its basis, with mean zero.
+    constant: Float[np.ndarray, "interacting members rank"]
+    varying: tuple[Float[np.ndarray, "features members rank"], ...]
+
+
+@dataclass(frozen=True)
+class ProductNetwork:
+    """The mean of its members, which is again a product network."""
+
+    axes: tuple[Axis, ...]
+    interacting: Subset  # The inputs that enter the products.
+    fit_order: int  # The products' terms of more inputs are left out.
+    weights: Weights
+
+    obstacle = None
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.axes)
+
+    @property
+    def n_members(self) -> int:
+        return len(self.weights.offset)
+
+    @property
+    def rank(self) -> int:
+        return self.weights.constant.shape[-1]
+
+    @property
+    def n_parameters(self) -> int:
+        offset, additive, constant, varying = self.weights
+        return sum(array.size for array in (offset, *additive, constant, *varying))
+
+    def members(self, chosen: slice) -> Self:
+        offset, additive, constant, varying = self.weights
+        additive, varying = (tuple(array[:, chosen] for array in arrays) for arrays in (additive, varying))
+        return replace(self, weights=Weights(offset[chosen], additive, constant[:, chosen], varying))
+
+    def rescaled(self, shift: float, scale: float) -> Self:
+        """shift + scale · f"""
+        offset, additive, constant, varying = self.weights
+        factors = np.r_[scale, np.ones(len(constant))][: len(constant)]
+        additive, varying = tuple(scale * a for a in additive), tuple(map(np.multiply, factors, varying))
+        weights = Weights(shift + scale * offset, additive, factors[:, None, None] * constant, varying)
+        return replace(self, weights=weights)
+
+    @cached_property
+    def means(self) -> Float[np.ndarray, " members"]:
+        return self.weights.offset + self.weights.constant.prod(axis=0).sum(axis=-1)
+
+    @cached_property
+    def main_effects(self) -> tuple[Float[np.ndarray, "size members"], ...]:
+        """f_k in its basis: a_k, and what the products hold of x_k alone."""
+        effects = list(self.weights.additive)
+        for n, (k, varying) in enumerate(zip(self.interacting, self.weights.varying, strict=True)):
+            others = np.delete(self.weights.constant, n, axis=0).prod(axis=0)
+            effects[k] = effects[k] + self.axes[k].shapes @ (varying * others).sum(axis=-1)
+        return tuple(effects)
+
+    @cached_property
+    def main_variances(self) -> Float[np.ndarray, " inputs"]:
+        effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
+        return np.maximum(np.concatenate(list(map(Axis.variance, self.axes, effects))), 0)
+
+    def covariances(self, left: slice, right: slice) -> Expansion:
+        """Over pairs of units r, s: E[g_kr] · E[g_ks], and Cov(g_kr, g_ks)."""
+        _, _, constant, varying = self.weights
+        shape = len(constant), constant[:, left].shape[1] * constant[:, right].shape[1] * self.rank**2
+        means = np.einsum("kmr,kns->kmrns", constant[:, left], constant[:, right])
+        covariances = [
+            np.tensordot(own[:, left], np.tensordot(self.axes[k].covariance, own[:, right], 1), (0, 0))
+            for k, own in zip(self.interacting, varying, strict=True)
+        ]
+        return Expansion(means.reshape(shape), np.reshape(covariances, shape), self.fit_order)
+
+    def predict(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, " rows"]:
+        """An input that is NaN is integrated out, here and below."""
+        return self.predict_members(x).mean(axis=1)
+
+    def predict_members(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows members"]:
+        additive = sum(map(Axis.curves, self.axes, x.T, self.weights.additive))
+        return self.weights.offset + additive + self._over_rows(Expansion.total, x)
+
+    def integral(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, " rows"]:
+        return self.predict(np.where(np.isin(range(self.n_inputs), subset), x, np.nan))
+
+    def term(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, "rows members"]:
+        match subset:
+            case ():
+                return np.tile(self.means, (len(x), 1))
+            case (k,):
+                return self.axes[k].curves(x[:, k], self.main_effects[k])
+        if not set(subset) <= set(self.interacting):
+            return np.zeros((len(x), self.n_members))
+        inside = np.isin(self.interacting, subset)
+        return self._over_rows(lambda products: products.terms(inside[None])[0], x)
+
+    def by_order(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows orders"]:
+        sums = self._over_rows(lambda products: products.by_order().mean(axis=-1).T, x, self.fit_order)
+        sums[:, 0], sums[:, 1] = self.means.mean(), self._main_effects_at(x).sum(axis=1)
+        return sums
+
+    def shap(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+        shares, values = np.r_[0, 0, 1 / np.arange(2, self.fit_order + 1)], self._main_effects_at(x)
+        values[:, self.interacting] += self._over_rows(
+            lambda products: products.by_input(shares).mean(axis=-1).T, x, self.fit_order
+        )
+        return values
+
+    def _main_effects_at(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+        effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
+        return np.hstack(list(map(Axis.curves, self.axes, x.T, effects)))
+
+    def _over_rows(
+        self, function: Callable[[Expansion], np.ndarray], x: np.ndarray, depth: int = 1
+    ) -> Float[np.ndarray, "rows ..."]:
+        """`function` of the products, in chunks of rows. It may hold `depth` copies of their factors."""
+        constant = self.weights.constant
+
+        def products(rows: np.ndarray) -> Expansion:
+            varying = np.empty((len(constant), len(rows), *constant.shape[1:]))
+            for out, k, weights in zip(varying, self.interacting, self.weights.varying, strict=True):
+                out[:] = np.tensordot(self.axes[k].features(rows[:, k]), weights, 1)
+            return Expansion(constant[:, None], varying, self.fit_order)
+
+        step = max(1, _CHUNK_NUMBERS // (depth * constant.size + 1))
+        return np.concatenate([function(products(x[n : n + step])) for n in range(0, len(x) or 1, step)])

@@ -1,0 +1,38 @@
+"""The training rows, each moved to its input's nearest knot. A sum over rows is then a sum over knots."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from nanova.networks.bases import Axis, Polyline
+
+LENGTHS = np.array([4, 16, 64, 256])  # The correlation lengths that rough detail may have, in rows.
+
+
+class Binned(NamedTuple):
+    """Padded to one size, with features that are zero and have infinite degree."""
+
+    knot: Int[Array, "inputs rows"]
+    features: Float[Array, "inputs knots features"]
+    degree: Float[Array, "inputs features"]
+    correlation: Float[Array, "inputs knots lengths"]  # Of the detail, with that at the knot before.
+
+    @classmethod
+    def of(
+        cls, x: Float[np.ndarray, "rows inputs"], axes: Sequence[Axis], degrees: Sequence[np.ndarray]
+    ) -> Self:
+        n_knots, n_features = np.max([axis.shapes.shape for axis in axes], axis=0)
+        knot = np.empty(x.shape[::-1], np.int32)
+        features = np.zeros((len(axes), n_knots, n_features))
+        degree = np.full((len(axes), n_features), np.inf)
+        correlation = np.zeros((len(axes), n_knots, len(LENGTHS)))
+        for k, axis in enumerate(axes):
+            assert isinstance(axis.basis, Polyline)
+            size, count = axis.shapes.shape
+            knot[k] = axis.basis.nearest_knot(x[:, k])
+            features[k, :size, :count], degree[k, :count] = axis.shapes, degrees[k]
+            rows = np.bincount(knot[k], minlength=size)
+            correlation[k, 1:size] = np.exp(-np.maximum((rows[1:] + rows[:-1]) / 2, 1)[:, None] / LENGTHS)
+        return cls._make([knot, features, degree, correlation])

@@ -1,0 +1,101 @@
+"""Two chains of the Gibbs sampler, for a noisy target. The mean of their draws is the fit."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import numpy as np
+from scipy.special import huber
+
+from nanova.networks.blocks import map_threads
+from nanova.networks.uncertainty import Uncertainty
+from nanova.training.loop import Training, progress_bar
+from nanova.training.product import axes
+from nanova.training.product.axes import BasisName
+from nanova.training.product.gibbs import Draw, Sampler
+from nanova.training.product.survey import survey
+from nanova.training.product.task import N_DRAWS, Curve, Errors, Task
+
+_RANK = 16
+_ALL_INTERACT_UP_TO, _MAX_INTERACTING = 10, 20
+_BURN_IN = 0.25
+_ADDITIVE_SWEEPS = 3  # Before the products join.
+_ROUNDS = 20
+_HEAVY = 1.8  # The root mean square of errors over their median size. It is 1.48 for normal ones.
+_WILD = 4  # An error, in standard deviations of the target.
+
+
+def sample(task: Task, n_sweeps: int, rng: np.random.Generator) -> Training:
+    """During the burn-in one chain has normal noise and one Student's t. Validation rows choose for both."""
+    basis: BasisName = "polynomial" if task.model.basis == "polynomial" else "cosine"
+    sampler, curve, n_burnt = _sampler(task, basis), Curve(task), int(_BURN_IN * n_sweeps)
+    states, seeds = [sampler.start(rng) for _ in range(2)], rng.integers(2**31, size=2)
+    heavy = {"auto": [False, True], "normal": [False] * 2, "student": [True] * 2}[task.model.tails]
+    stride = -(-2 * (n_sweeps - n_burnt) // N_DRAWS)
+    draws: list[Draw] = []
+    by_draw: list[Errors] = []
+
+    def advance(sweeps: Sequence[int], chain: int) -> list[Draw]:
+        kept = []
+        for sweep in sweeps:
+            key = np.array([seeds[chain], sweep], np.uint32)
+            states[chain] = sampler.sweep(
+                key, states[chain], heavy_tails=heavy[chain], products=sweep >= min(_ADDITIVE_SWEEPS, n_burnt)
+            )
+            if (n_sweeps - 1 - sweep) % stride == 0:
+                kept.append(jax.device_get(states[chain].draw))
+        return kept
+
+    with progress_bar(n_sweeps, f"{task.label}, gibbs") as progress:
+        for sweeps in (range(n_burnt // 2), range(n_burnt // 2, n_burnt)):
+            early = map_threads(partial(advance, sweeps), range(2))
+            progress.update(len(sweeps))
+        if task.model.tails == "auto":
+            student = all(early) and _student_is_better(*(task.errors(sampler.network(own)) for own in early))
+            heavy[:] = [student] * 2
+            if student:
+                states[0] = states[1]
+        for first in range(n_burnt, n_sweeps, span := max(stride, n_sweeps // _ROUNDS)):
+            sweeps = range(first, min(first + span, n_sweeps))
+            if new := [draw for own in map_threads(partial(advance, sweeps), range(2)) for draw in own]:
+                draws += new
+                by_draw += [task.errors(sampler.network(new))] * len(new)
+                curve.add(
+                    sweeps.stop, {name: np.mean([e[name] for e in by_draw], axis=0) for name in task.splits}
+                )
+            progress.update(len(sweeps))
+
+    network = sampler.network(draws)
+    choices = {
+        "trainer": "gibbs",
+        "basis": basis,
+        "rank": network.rank,
+        "members": network.n_members,
+        "tails": "student" if heavy[0] else "normal",
+    }
+    uncertainty = Uncertainty(network, float(np.mean([draw.noise for draw in draws])))
+    return Training(network, curve.frame(), n_sweeps, "max_steps", uncertainty, choices)
+
+
+def _sampler(task: Task, basis: BasisName) -> Sampler:
+    """Among many inputs, only those that show an effect enter the products."""
+    evidence, steps = survey(task.rows)
+    designs = list(map(axes.tabulated, task.rows.x.T, task.marginals, [basis] * len(steps), steps))
+    ranked = np.argsort(-evidence)[:_MAX_INTERACTING]
+    chosen = ranked if len(steps) <= _ALL_INTERACT_UP_TO else ranked[evidence[ranked] > 0]
+    interacting = tuple(sorted(chosen.tolist())) if min(len(chosen), task.fit_order) > 1 else ()
+    fit_order = min(task.fit_order, len(interacting) or 1)
+    return Sampler(task.rows, designs, interacting, task.model.rank or _RANK, fit_order)
+
+
+def _student_is_better(normal: Errors, student: Errors) -> bool:
+    """Only if its training errors have heavy tails, and it clearly wins on the validation rows.
+
+    With a wild row it need only not lose: the other chain may fit that row by a spike, which spoils the
+    indices but is too narrow for the validation rows to see.
+    """
+    left = np.abs(student["train"])
+    scale = 10 * np.median(np.abs(student["validation"]))  # These rows' own outliers must not decide.
+    gains = huber(scale, normal["validation"]) - huber(scale, student["validation"])
+    margin = (-2 if left.max() > _WILD else 1) * gains.std() / np.sqrt(len(gains))
+    return bool(np.sqrt(np.mean(left**2)) > _HEAVY * np.median(left) and gains.mean() > margin)

@@ -1,0 +1,82 @@
+"""Which trainer suits the rows: least squares if the target is free of noise, and Gibbs sampling if not."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from nanova.data.marginals import Marginal
+from nanova.data.splits import Rows
+from nanova.networks.product import ProductNetwork
+from nanova.training.lm import LevenbergMarquardt
+from nanova.training.loop import Training
+from nanova.training.product.chains import sample
+from nanova.training.product.growth import Growth
+from nanova.training.product.settings import LEAST_SQUARES, Gibbs, Product, ProductTrainer
+from nanova.training.product.task import Task
+
+# Validation errors, in standard deviations of the target.
+_PROMISING = 0.12
+_NOISE_FREE = 0.01
+_MARGIN = 0.85  # Least squares must win by this ratio of errors. Sampling gives the better intervals.
+_MAX_PROBED_INPUTS = 200
+
+
+def train_product(
+    model: Product,
+    optimizer: ProductTrainer,
+    splits: Mapping[str, Rows],
+    marginals: Sequence[Marginal],
+    rng: np.random.Generator,
+    label: str = "",
+) -> Training:
+    centre, scale = _centre_and_scale(splits["train"].y)
+    standardised = {name: Rows(x, (y - centre) / scale) for name, (x, y) in splits.items()}
+    task = Task(model, standardised, marginals, label)
+    with threadpool_limits(1), np.errstate(all="ignore"):  # As in `loop.train`.
+        if isinstance(optimizer, LevenbergMarquardt):
+            training = Growth(task, _with_scaled_tolerance(optimizer, scale), rng).finish()
+        elif isinstance(optimizer, Gibbs) or model.tails == "student" or len(marginals) > _MAX_PROBED_INPUTS:
+            training = sample(task, optimizer.max_steps or Gibbs().max_steps, rng)
+        else:
+            training = _either(task, optimizer.max_steps, scale, rng)
+    return _in_target_units(training, centre, scale, splits["validation"])
+
+
+def _either(task: Task, max_steps: int | None, scale: float, rng: np.random.Generator) -> Training:
+    """A quick probe by least squares goes on only if it, or the sampler, leaves little unexplained."""
+    optimizer = LEAST_SQUARES.model_copy(update={"max_steps": max_steps or LEAST_SQUARES.max_steps})
+    growth_rng, sampler_rng = rng.spawn(2)
+    growth = Growth(task, _with_scaled_tolerance(optimizer, scale), growth_rng)
+    exact = growth.finish() if growth.error < _PROMISING else None
+    if exact and exact.validation_rmse < _NOISE_FREE:
+        return exact
+    sampled = sample(task, max_steps or Gibbs().max_steps, sampler_rng)
+    if not exact and sampled.validation_rmse < _PROMISING:
+        exact = growth.finish()
+    return exact if exact and exact.validation_rmse < _MARGIN * sampled.validation_rmse else sampled
+
+
+def _with_scaled_tolerance(optimizer: LevenbergMarquardt, scale: float) -> LevenbergMarquardt:
+    return optimizer.model_copy(update={"tolerance": optimizer.tolerance / scale})
+
+
+def _centre_and_scale(y: np.ndarray) -> tuple[float, float]:
+    """The mean and standard deviation, with wild values moved in to a fence."""
+    spared = max(1, len(y) // 100)
+    low, high = np.sort(y)[[spared, -1 - spared]]
+    fenced = np.clip(y, 2 * low - high, 2 * high - low) if high > low else y
+    return fenced.mean(), fenced.std() or 1.0
+
+
+def _in_target_units(training: Training, centre: float, scale: float, validation: Rows) -> Training:
+    network, uncertainty, curve = training.network, training.uncertainty, training.curve.copy()
+    assert uncertainty
+    assert isinstance(network, ProductNetwork)
+    assert isinstance(uncertainty.draws, ProductNetwork)
+    network, draws = network.rescaled(centre, scale), uncertainty.draws.rescaled(centre, scale)
+    uncertainty = replace(uncertainty, draws=draws, noise=uncertainty.noise * scale**2)
+    uncertainty = uncertainty.calibrated(validation.x, network.predict(validation.x) - validation.y)
+    curve[curve.filter(like="rmse").columns] *= scale
+    return replace(training, network=network, uncertainty=uncertainty, curve=curve)

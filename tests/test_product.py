@@ -1,0 +1,208 @@
+"""The product network's closed forms, against brute force over all subsets and against the generic route."""
+
+from itertools import combinations, pairwise, product
+from math import factorial
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_close
+from numpy.polynomial import Legendre as LegendreSeries
+from numpy.polynomial import Polynomial
+from scipy import stats
+
+from nanova.anova.closed_form import Variances, exact_indices, group_indices
+from nanova.anova.indices import Indices
+from nanova.anova.quadrature import sobol_indices
+from nanova.anova.terms import subsets, terms
+from nanova.data.encoding import Range
+from nanova.data.marginals import Declared, Observed
+from nanova.networks.bases import Axis, Legendre, Polyline, Rule
+from nanova.networks.nested import differentiate
+from nanova.networks.product import ProductNetwork, Weights
+from nanova.networks.uncertainty import Uncertainty
+
+UNIFORM = Declared(Range(0, 1), Range(0, 1))
+
+
+def axis(basis, marginal, rng, n_features=3):
+    return Axis.under(Rule(*marginal.points(basis.breaks)), basis, rng.normal(size=(basis.size, n_features)))
+
+
+def random_network(axes, interacting, fit_order, rng, n_members=3, rank=30):
+    additive = tuple(axis.centred(rng.normal(size=(axis.basis.size, n_members))) for axis in axes)
+    varying = tuple(0.4 * rng.normal(size=(axes[k].shapes.shape[1], n_members, rank)) for k in interacting)
+    constant = rng.normal(size=(len(interacting), n_members, rank))
+    weights = Weights(rng.normal(size=n_members), additive, constant, varying)
+    return ProductNetwork(tuple(axes), interacting, fit_order, weights)
+
+
+class Table:
+    """A network over the observed values of five inputs, and its terms from means over their full grid."""
+
+    def __init__(self, fit_order, interacting=(0, 1, 3, 4)):
+        rng = np.random.default_rng(fit_order)
+        values = rng.beta(1, 3, (5, 6))
+        bases = [Polyline(np.array([0.1, 0.2, 0.45, 0.9])), Legendre(0.02, 0.8, 4, warp=1.5)]
+        axes = [axis(bases[k % 2], Observed(values[k]), rng) for k in range(5)]
+        self.network = random_network(axes, interacting, fit_order, rng, rank=30 * bool(interacting))
+        self.x = np.array(list(product(*values)))
+        f = self.network.predict(self.x).reshape([6] * 5)
+        self.integrals = {
+            subset: np.broadcast_to(f.mean(tuple({*range(5)} - {*subset}), keepdims=True), f.shape).ravel()
+            for subset in subsets(5)
+        }
+        self.terms = terms(self.integrals)
+        variances = [np.mean(self.terms[subset] ** 2) for subset in subsets(5)[1:]]
+        self.indices = Indices.from_variances(subsets(5)[1:], np.array([variances] * 2))
+        self.shares = dict(zip(self.indices.subsets, self.indices.shares, strict=True))
+
+
+@pytest.fixture(
+    scope="module", params=[(4,), (3,), (2,), (1, ())], ids=["all", "triples", "pairs", "additive"]
+)
+def table(request):
+    return Table(*request.param)
+
+
+def test_terms_and_integrals_equal_means_over_the_grid(table):
+    network, rows = table.network, slice(None, None, 97)
+    x, scale = table.x[rows], np.abs(table.integrals[0, 1, 2, 3, 4]).max()
+    for subset, term in table.terms.items():
+        np.testing.assert_allclose(network.term(x, subset).mean(axis=1), term[rows], atol=1e-11 * scale)
+        assert_close(network.integral(x, subset), table.integrals[subset][rows])
+    by_order = [sum(term[rows] for subset, term in table.terms.items() if len(subset) == d) for d in range(6)]
+    assert_close(network.by_order(x).T, by_order[: network.fit_order + 1])
+    assert_close(network.by_order(x).sum(axis=1), network.predict(x))
+
+
+def test_shap_values_follow_shapleys_definition(table):
+    rows = slice(None, None, 97)
+
+    def shapley(k):
+        return sum(
+            (table.integrals[tuple(sorted((*before, k)))] - table.integrals[before])[rows]
+            * (factorial(len(before)) * factorial(4 - len(before)) / factorial(5))
+            for before in subsets(5)
+            if k not in before
+        )
+
+    assert_close(table.network.shap(table.x[rows]).T, [shapley(k) for k in range(5)])
+
+
+def test_indices_equal_sums_over_all_subsets(table):
+    indices, expected = exact_indices(table.network, None, None), table.indices
+    for kind in ("first", "total", "shapley"):
+        assert_close(getattr(indices, kind), getattr(expected, kind))
+    assert_close(indices.shares, [table.shares[subset] for subset in indices.subsets])
+    assert_close(Variances(table.network).shares(expected.subsets), expected.shares)
+    assert_close(indices.by_order, expected.by_order[: table.network.fit_order])
+    assert indices.rest < 1e-12
+    assert indices.superposition_dimension == expected.superposition_dimension
+    assert indices.truncation_dimension == expected.truncation_dimension
+
+
+def test_group_indices_equal_sums_over_all_subsets(table):
+    groups = [(0, 1), (2, 3, 4)]
+    values, _ = group_indices(table.network, None, groups)
+    for n, group in enumerate(map(set, groups)):
+        assert_close(values["first"][n], sum(v for subset, v in table.shares.items() if group >= set(subset)))
+        assert_close(values["total"][n], sum(v for subset, v in table.shares.items() if group & set(subset)))
+
+
+def test_bounds_hold_the_indices(table):
+    indices = exact_indices(table.network, Uncertainty(table.network, noise=1.0), max_order=2)
+    assert max(map(len, indices.subsets)) <= 2
+    assert indices.shares.sum() + indices.rest == pytest.approx(1)
+    for name, (low, high) in indices.bounds.items():
+        assert np.all((low >= 0) & (low <= getattr(indices, name)) & (getattr(indices, name) <= high))
+    assert np.ptp(indices.bounds["first"], axis=0).min() > 0
+
+
+def test_it_is_the_mixed_derivative_of_an_antiderivative(float64):
+    rng = np.random.default_rng(0)
+    axes = [axis(Legendre(0, 1, 4), UNIFORM, rng) for _ in range(3)]
+    network = random_network(axes, (0, 1, 2), 3, rng, n_members=1, rank=2)
+    offset, additive, constant, varying = network.weights
+
+    def integrated(mean, coefficients):
+        series = LegendreSeries(coefficients * np.sqrt([1, 3, 5, 7]), domain=(0, 1))
+        return (series.convert(kind=Polynomial) + mean).integ().coef[::-1]
+
+    def unit(curves):
+        return [integrated(*curves.get(k, (1, np.zeros(4)))) for k in range(3)]
+
+    units = [unit({0: (offset[0], np.zeros(4))}), *(unit({k: (0, additive[k][:, 0])}) for k in range(3))]
+    units += [
+        unit({k: (constant[k, 0, r], axes[k].shapes @ varying[k][:, 0, r]) for k in range(3)}) for r in (0, 1)
+    ]
+
+    def antiderivative(x):
+        return sum(jnp.prod(jnp.array([jnp.polyval(g, x[k]) for k, g in enumerate(own)])) for own in units)
+
+    x = rng.random(3)
+    for subset in subsets(3):
+        derivative, others = differentiate(antiderivative, subset), [k for k in range(3) if k not in subset]
+        corner_sum = sum(
+            (-1) ** corner.count(0) * derivative(jnp.array(x).at[np.array(others, int)].set(np.array(corner)))
+            for corner in product((0, 1), repeat=len(others))
+        )
+        assert_close(network.integral(x[None], subset)[0], corner_sum)
+    assert_close(exact_indices(network, None, None).total, sobol_indices(network, rng).total, 1e-3)
+
+
+@pytest.mark.parametrize("basis", [Polyline(np.array([0.2, 0.5, 2, 9])), Legendre(0.1, 12, 6, warp=3)])
+def test_moments_are_those_of_the_declared_distribution(basis):
+    class LogNormal:
+        cdf, icdf = staticmethod(stats.lognorm(1).cdf), staticmethod(stats.lognorm(1).ppf)
+
+    own = axis(basis, Declared(LogNormal, Range(0, 1)), np.random.default_rng(0), n_features=1)
+
+    def moment(power):
+        ends = [0, *basis.breaks, np.inf]
+        return sum(
+            stats.lognorm(1).expect(lambda x: own.features(np.array([x]))[0, 0] ** power, lb=low, ub=high)
+            for low, high in pairwise(ends)
+        )
+
+    assert moment(1) == pytest.approx(0, abs=1e-8)
+    assert own.covariance[0, 0] == pytest.approx(moment(2), rel=1e-8)
+
+
+def of_lines(constant, slope):
+    """Σ_r Π_k (constant[k, r] + slope[k, r] · z_k), for z of variance one."""
+    line = Axis.under(Rule(*UNIFORM.points(np.zeros(1))), Legendre(0, 1, 2), np.array([[0], [1.0]]))
+    n_inputs = len(slope)
+    weights = Weights(
+        np.zeros(1), (np.zeros((2, 1)),) * n_inputs, constant[:, None], tuple(slope[:, None, None])
+    )
+    return ProductNetwork((line,) * n_inputs, tuple(range(n_inputs)), n_inputs, weights)
+
+
+def test_a_hundred_inputs_have_the_indices_of_sobols_g_function():
+    parts = 1 / (3 * (1 + np.r_[0, 1, 4.5, 9, [99] * 96]) ** 2)
+    indices = exact_indices(of_lines(np.ones((100, 1)), np.sqrt(parts)[:, None]), None, None)
+    variance = np.prod(1 + parts) - 1
+    np.testing.assert_allclose(indices.first, parts / variance)
+    np.testing.assert_allclose(indices.total, parts / (1 + parts) * (1 + variance) / variance)
+    assert indices.shapley.sum() == pytest.approx(1)
+    assert indices.strongest(2)[:3] == [(0, 1), (0, 2), (0, 3)]
+    assert indices.strongest(3)[0] == (0, 1, 2)
+
+
+def test_a_high_order_interaction_is_found_without_any_of_its_parts():
+    inside = np.isin(range(40), (3, 11, 17, 29, 38))[:, None]
+    indices = exact_indices(
+        of_lines(np.c_[~inside, np.ones(40)], np.c_[inside, np.full(40, 0.2)]), None, None
+    )
+    assert indices.subsets[np.argmax(indices.shares)] == (3, 11, 17, 29, 38)
+
+
+def test_the_truncation_dimension_is_not_just_greedy():
+    """Input 1 is the weakest, but 2 and 3 can go together, since they act only together."""
+    inside = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]], float)
+    network = of_lines(1 - inside, inside * [np.sqrt(0.986), np.sqrt(0.006), 0.008**0.25])
+    assert exact_indices(network, None, None).truncation_dimension == 2
+    assert not any(
+        Variances(network).within(np.isin(range(4), kept)) >= 0.99 for kept in combinations(range(4), 1)
+    )

@@ -1,0 +1,222 @@
+"""Both trainers of the product network, the choice between them, and their parts against dense algebra."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close
+from scipy.stats import multivariate_normal
+
+from nanova.anova.closed_form import exact_indices
+from nanova.data.marginals import Observed
+from nanova.data.splits import Rows
+from nanova.reporting import doubts
+from nanova.reporting.tables import rmse
+from nanova.training.product import axes, factors
+from nanova.training.product.choosing import train_product
+from nanova.training.product.gaussian import Regression, RoughCurve
+from nanova.training.product.growth import Space
+from nanova.training.product.residuals import Problem
+from nanova.training.product.settings import LEAST_SQUARES, Auto, Gibbs, Product
+from nanova.training.product.survey import survey
+from nanova.training.product.task import Task
+
+SHORT = Gibbs(max_steps=60)
+
+
+def smooth(x):
+    return np.sin(3 * x[:, 0]) + 4 * (x[:, 1] - 0.5) * x[:, 2] ** 2 + 2 * x[:, 0] * x[:, 1] * x[:, 2]
+
+
+def problem(function, n_inputs=4, noise=0.0, seed=0):
+    """300 training rows, 200 validation rows, and 1,000 more without noise."""
+    rng = np.random.default_rng(seed)
+    x = np.split(rng.random((1500, n_inputs)), [300, 500])
+    train, validation = (Rows(own, function(own) + noise * rng.normal(size=len(own))) for own in x[:2])
+    return train, validation, Rows(x[2], function(x[2]))
+
+
+def fit(train, validation, optimizer=SHORT, seed=0, **settings):
+    splits, marginals = {"train": train, "validation": validation}, list(map(Observed, train.x.T))
+    return train_product(Product(**settings), optimizer, splits, marginals, np.random.default_rng(seed))
+
+
+def error(training, rows):
+    return rmse(training.network.predict(rows.x), rows.y)
+
+
+def test_a_noise_free_target_gets_least_squares():
+    *seen, fresh = problem(smooth)
+    training = fit(*seen, Auto())
+    assert training.choices["trainer"] == "lm"
+    assert error(training, fresh) < 1e-5
+    assert training.validation_rmse == pytest.approx(error(training, seen[1]), rel=1e-3)
+
+
+def test_a_noisy_target_gets_the_sampler_and_honest_intervals():
+    *seen, fresh = problem(smooth, noise=0.2)
+    training = fit(*seen, Auto(max_steps=100))
+    assert (training.choices["trainer"], training.choices["tails"]) == ("gibbs", "normal")
+    assert error(training, fresh) < 0.1
+    assert training.uncertainty.noise == pytest.approx(0.2**2, rel=0.25)
+    noisy = fresh.y + 0.2 * np.random.default_rng(1).normal(size=len(fresh.y))
+    inside = np.abs(training.network.predict(fresh.x) - noisy) <= training.uncertainty.half_width(fresh.x)
+    assert 0.85 < inside.mean() < 0.95
+    indices = exact_indices(training.network, training.uncertainty, None)
+    assert indices.total[3] < 0.01 < np.ptp(indices.bounds["total"][:, 1]) < 0.2
+
+
+@pytest.mark.parametrize("optimizer", [SHORT, LEAST_SQUARES.model_copy(update={"max_steps": 25})])
+@pytest.mark.parametrize("order", [1, 2])
+def test_fit_order_caps_the_interactions(optimizer, order):
+    *seen, fresh = problem(smooth, noise=0.01)
+    training = fit(*seen, optimizer, fit_order=order, rank=4)
+    shares = exact_indices(training.network, None, None).by_order
+    assert (len(shares), shares.sum()) == (order, pytest.approx(1))
+    assert error(training, fresh) < {1: 0.6, 2: 0.09}[order]
+    assert training.choices["rank"] == {1: 0, 2: 4}[order]
+
+
+def test_the_same_seed_gives_the_same_fit_and_units_do_not_matter():
+    train, validation, fresh = problem(smooth, noise=0.2)
+    first, again, other = (fit(train, validation, seed=seed).network.predict(fresh.x) for seed in (0, 0, 1))
+    scaled = fit(*(rows._replace(y=64 * rows.y) for rows in (train, validation))).network.predict(fresh.x)
+    np.testing.assert_array_equal(first, again)
+    assert_close(scaled, 64 * first)
+    assert not np.allclose(first, other)
+
+
+def test_a_wild_outlier_calls_for_heavy_tails():
+    train, validation, fresh = problem(smooth, noise=0.2)
+    train.y[0] += 100
+    training = fit(train, validation)
+    assert training.choices["tails"] == "student"
+    assert error(training, fresh) < 0.12
+
+
+def test_few_rows_of_a_line_are_not_given_interactions():
+    train, validation, fresh = problem(lambda x: x[:, 0] - x[:, 1], noise=0.3)
+    training = fit(Rows(train.x[:25], train.y[:25]), validation)
+    assert exact_indices(training.network, None, None).by_order[0] > 0.999
+    assert error(training, fresh) < 0.2
+
+
+def test_pure_noise_is_nothing_to_explain():
+    *seen, fresh = problem(lambda x: 0 * x[:, 0], noise=1)
+    training = fit(*seen)
+    assert error(training, fresh) < 0.2
+    assert "nothing to explain" in doubts.poor_fit(training.network, seen[1])[0]
+
+
+def test_the_survey_finds_a_step_and_a_pair_among_many_inputs():
+    rows, *_ = problem(lambda x: 3 * (x[:, 7] > 0.3) + 8 * (x[:, 2] - 0.5) * (x[:, 11] - 0.5), 40, noise=0.1)
+    evidence, steps = survey(rows)
+    assert set(np.flatnonzero(evidence > 0)) == {2, 7, 11}
+    assert sum(map(len, steps)) == 1
+    np.testing.assert_allclose(steps[7][0], 0.3, atol=0.02)
+
+
+def test_a_logarithm_is_straightened():
+    x = np.linspace(0, 1, 200)
+    axis = axes.polynomials(x, Observed(x)).axis
+    low, high = axis.basis.breaks
+    design = axis.basis.curves(grid := np.linspace(low, high, 200), np.eye(axis.basis.size))
+
+    def warp(function):
+        return axes.straightening_warp(
+            axis, np.linalg.lstsq(design, function((grid - low) / (high - low)))[0][:, None]
+        )
+
+    assert warp(lambda z: np.log1p(np.expm1(1.5) * z)) == 1.5
+    assert warp(lambda z: z) == 0
+
+
+@pytest.mark.parametrize("fit_order", [2, 4])
+def test_least_squares_sees_the_network_that_it_delivers(fit_order):
+    rows, *_ = problem(smooth)
+    task = Task(Product(fit_order=fit_order), {"train": rows}, list(map(Observed, rows.x.T)), "")
+    space, rng = Space.of(task, np.zeros(4)), np.random.default_rng(0)
+    variance = np.zeros((4, 33, 4))
+    variance[:, :4] = 1
+    variance[1:, 0, 0] = 0
+    least_squares = Problem(space.sample.features, rows.y, fit_order, 0 * variance, variance, 1.0)
+    parameters, direction = rng.normal(size=(2, np.count_nonzero(variance)))
+    network = space.network([least_squares.weights(parameters)])
+    assert_close(least_squares.residuals(parameters), network.predict(rows.x) - rows.y)
+    ahead, behind = (least_squares.residuals(parameters + step * direction) for step in (1e-6, -1e-6))
+    assert_close(least_squares.jacobian(parameters) @ direction, (ahead - behind) / 2e-6, 1e-7)
+
+
+@pytest.mark.parametrize("rough", [False, True])
+def test_gaussian_posteriors_equal_the_dense_formulas(float64, rough):
+    rng = np.random.default_rng(0)
+    precision, y, places = rng.uniform(0.5, 3, 6), rng.normal(size=6), np.sort(rng.random(6))
+    if rough:
+        prior = 0.7 * np.exp(-np.abs(places[:, None] - places))
+        correlation = np.r_[0, np.exp(-np.diff(places))][:, None]
+        curves, (evidence,) = RoughCurve.given(jnp.array([0.7]), correlation, precision, precision * y)
+        posterior = jax.tree.map(lambda leaf: leaf[:, 0], curves)
+    else:
+        prior = np.diag(places)
+        posterior = Regression.given(places, np.diag(precision), precision * y)
+        evidence = posterior.log_evidence()
+    mean = posterior.draw(jnp.zeros(6))
+    root = np.array([posterior.draw(unit) - mean for unit in np.eye(6)])
+    covariance, noise = np.linalg.inv(np.linalg.inv(prior) + np.diag(precision)), np.diag(1 / precision)
+    assert_close(mean, covariance @ (precision * y))
+    assert_close(root.T @ root, covariance)
+    assert_close(
+        evidence, multivariate_normal.logpdf(y, cov=prior + noise) - multivariate_normal.logpdf(y, cov=noise)
+    )
+
+
+def test_sums_over_knots_equal_sums_over_rows(float64):
+    rng = np.random.default_rng(0)
+    knot, features = rng.integers(7, size=40), rng.normal(size=(7, 3))
+    (of_constant, of_varying), target, precision = (
+        rng.normal(size=(2, 40, 2)),
+        rng.normal(size=40),
+        rng.random(40),
+    )
+    with_one = np.insert(of_varying, 0, 1, axis=1)
+    design = np.c_[np.ones(40), of_constant, (features[knot][:, :, None] * with_one[:, None]).reshape(40, -1)]
+    gram, moment = factors._normal_equations(knot, features, of_constant, of_varying, target, precision)
+    assert_close(gram, design.T * precision @ design)
+    assert_close(moment, design.T * precision @ target)
+
+
+def test_the_command_writes_exact_indices_with_bounds(nanova):
+    status, out, _ = nanova("train", "model=product", "dataset.n_samples=500", "output_dir=run")
+    terms, inputs = pd.read_csv("run/terms.csv"), pd.read_csv("run/inputs.csv")
+    assert status == 0
+    assert "trainer lm, basis polynomial" in out
+    assert "with their declared distributions" in out
+    np.testing.assert_allclose(inputs["total"], [0.557589, 0.442411, 0.243684], atol=1e-6)
+    assert (terms.term.iloc[-1], terms.share.sum()) == ("rest", pytest.approx(1))
+    assert ((terms.low >= 0) & (terms.low <= terms.share) & (terms.share <= terms.high)).all()
+    effect = pd.read_csv("run/figures/main_effects.csv").query("input == 'X2'")
+    np.testing.assert_allclose(effect.effect, 7 * np.sin(effect.value) ** 2 - 3.5, atol=1e-5)
+    assert ((effect.low <= effect.effect) & (effect.effect <= effect.high)).all()
+
+
+def test_near_duplicates_are_reported_as_a_group(nanova, made_up_table):
+    table = made_up_table("ccpp", 200)
+    table.iloc[:, 3] = table.iloc[:, 2] + 1e-3 * table.iloc[:, 3]
+    Path("cache").mkdir()
+    table.to_csv("cache/ccpp.csv", index=False)
+    _, out, err = nanova(
+        "train",
+        "model=product",
+        "dataset=ccpp",
+        "optimizer=gibbs",
+        "optimizer.max_steps=40",
+        "output_dir=run",
+    )
+    (group,) = pd.read_csv("run/groups.csv").itertuples()
+    assert "near-duplicates" in err
+    assert "distributions of their training values" in out
+    assert group.group == ":".join(table.columns[2:4])
+    assert group.first == pytest.approx(table.iloc[:, 2].var() / table.iloc[:, 4].var(), abs=0.03)
