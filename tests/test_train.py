@@ -127,4 +127,5 @@ def test_awkward_names_stay_unambiguous_and_drawable():
     names = ["a:b", "rest", r"$\cost_1$"]
     assert term_name((0, 1, 2), names) == r"`a:b`:`rest`:$\cost_1$"
     effects = pd.DataFrame({"input": names, "label": names, "share": 0.3, "value": 0, "effect": 1})
+    effects = effects.assign(low=0.5, high=1.5)
     assert figures.render(figures.main_effects(effects, r"$\price$")).startswith(b"\x89PNG")
