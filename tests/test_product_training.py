@@ -60,7 +60,7 @@ def test_a_noisy_target_gets_the_sampler_and_honest_intervals():
     *seen, fresh = problem(smooth, noise=0.2)
     training = fit(*seen, Auto(max_steps=100))
     assert (training.choices["trainer"], training.choices["tails"]) == ("gibbs", "normal")
-    assert error(training, fresh) < 0.6 * 0.2
+    assert error(training, fresh) < 0.1
     assert training.uncertainty.noise == pytest.approx(0.2**2, rel=0.25)
     noisy = fresh.y + 0.2 * np.random.default_rng(1).normal(size=len(fresh.y))
     inside = np.abs(training.network.predict(fresh.x) - noisy) <= training.uncertainty.half_width(fresh.x)
@@ -106,8 +106,8 @@ def test_few_rows_of_a_line_are_not_given_interactions():
 
 def test_pure_noise_is_nothing_to_explain():
     *seen, fresh = problem(lambda x: 0 * x[:, 0], noise=1)
-    training = fit(*seen)
-    assert np.hypot(error(training, fresh), 1) < 1.1  # On noisy rows, where the best constant has 1.
+    training = fit(*seen, Gibbs())
+    assert error(training, fresh) < 0.25
     assert "nothing to explain" in doubts.poor_fit(training.network, seen[1])[0]
 
 

@@ -3,7 +3,8 @@
     constant[k, r] ~ N(centre[k], constant_variance[k])
     varying[k, b, r] ~ N(0, feature_variance[k, b] · unit_variance[k, r])
 
-The variances are scaled inverse χ², and with enough rows the centre is flat. The input's smooth
+The variances are scaled inverse χ², and with enough rows the centre is flat. The scales of an input's feature
+variances share a χ² factor, its relevance, so that an idle input can leave the products. The input's smooth
 additive curve and the offset are drawn in the same block, as one more unit whose other factors are one.
 """
 
@@ -152,11 +153,14 @@ def _resample_prior(
     freedom, of_constant, of_feature = _prior(degree, n_rows)
     real = jnp.isfinite(degree)
     # Enough standard normals for every χ², which is a sum of their squares.
-    normals = jax.random.normal(key, (2, n_inputs, freedom + n_features, freedom + rank))
+    normals = jax.random.normal(key, (3, n_inputs, freedom + n_features, freedom + rank))
     by_feature = (normals[0, :, : 1 + n_features] ** 2).sum(axis=2)
     counted = jnp.pad(real, ((0, 0), (0, freedom)), constant_values=True)
     by_unit = (normals[1, ..., :rank] ** 2 * counted[..., None]).sum(axis=1)
+    by_input = (normals[2, :, :n_features, :freedom] ** 2 * real[..., None]).sum(axis=(1, 2))
 
+    ratios = (of_feature / jnp.where(real, factors.feature_variance, 1)).sum(axis=1)
+    of_feature *= ((by_input + normals[2, :, -1, -1] ** 2) / (1 + freedom * ratios))[:, None]
     pull = (freedom - 1) / of_constant
     precision = rank / factors.constant_variance + pull
     information = factors.constant.sum(axis=1) / factors.constant_variance + pull * (np.arange(n_inputs) > 0)
