@@ -62,7 +62,7 @@ def _prior(degree: Array, n_rows: int) -> tuple[int, float, Array]:
     """
     scale, rows_per_input = 0.2 * min(1, 5 / len(degree)) ** 2, n_rows / len(degree)
     room = min(1, rows_per_input / _ROWS_PER_INPUT) ** 3
-    return 1 + int(_ROWS_PER_INPUT / 2 / rows_per_input), scale, room * scale * (0.5 / degree) ** 2
+    return 1 + int(_ROWS_PER_INPUT / 2 / rows_per_input), scale, room * scale * 0.1 / degree
 
 
 def resample(
