@@ -110,6 +110,19 @@ def test_group_indices_equal_sums_over_all_subsets(table):
         assert_close(values["total"][n], sum(v for subset, v in table.shares.items() if group & set(subset)))
 
 
+@pytest.mark.parametrize(
+    ("fit_order", "group"), [(4, (0, 1, 3)), (4, (2, 4)), (3, (2, 3)), (2, (1, 4)), (1, (0, 2))]
+)
+def test_a_tied_group_has_the_indices_of_one_input(fit_order, group):
+    table = Table(fit_order) if fit_order > 1 else Table(1, ())
+    rows = table.x[:: (len(table.x) - 1) // 5]  # The grid's diagonal, which has each value once.
+    f = np.moveaxis(table.integrals[0, 1, 2, 3, 4].reshape([6] * 5), group, range(len(group)))
+    f = f[(np.arange(6),) * len(group)].reshape(6, -1)
+    values, _ = group_indices(table.network.tied(group, rows), None, [group])
+    assert_close(values["first"][0], f.mean(axis=1).var() / f.var())
+    assert_close(values["total"][0], f.var(axis=0).mean() / f.var())
+
+
 def test_bounds_hold_the_indices(table):
     indices = exact_indices(table.network, Uncertainty(table.network, noise=1.0), max_order=2)
     assert max(map(len, indices.subsets)) <= 2

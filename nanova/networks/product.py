@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from nanova.networks.bases import Axis
+from nanova.networks.bases import Axis, Polyline, Rule
 from nanova.networks.expansion import Expansion
 from nanova.networks.protocols import Subset
 
@@ -69,6 +69,35 @@ class ProductNetwork:
         additive, varying = tuple(scale * a for a in additive), tuple(map(np.multiply, factors, varying))
         weights = Weights(shift + scale * offset, additive, factors[:, None, None] * constant, varying)
         return replace(self, weights=weights)
+
+    def tied(self, group: Subset, x: Float[np.ndarray, "rows inputs"]) -> Self:
+        """With the group's values drawn together, as one of these rows. One of its inputs becomes the row's
+        number, and the others fall idle.
+
+        If the order is capped, what two of them do together no longer interacts with any other input.
+        """
+        offset, additive, constant, varying = self.weights
+        inside = [n for n, k in enumerate(self.interacting) if k in group]
+        lead, number = self.interacting[inside[0]] if inside else group[0], np.arange(len(x), dtype=float)
+        axis = Axis.under(Rule(number, np.full(len(x), 1 / len(x))), Polyline(number), np.eye(len(x)))
+        curve = sum(self.axes[k].curves(x[:, k], additive[k]) for k in group)
+        constants, factors = constant.copy(), [own * (n not in inside) for n, own in enumerate(varying)]
+        if inside:
+            mean, whole, single = np.ones(constant.shape[1:]), np.ones(1), np.zeros(1)
+            for n, k in ((n, self.interacting[n]) for n in inside):
+                own = np.tensordot(self.axes[k].features(x[:, k]), varying[n], 1)
+                single = single * constant[n] + mean * own  # The terms of one of the group's inputs.
+                mean, whole = mean * constant[n], whole * (constant[n] + own)
+            factor = whole if self.fit_order >= len(constant) else mean + single
+            constants[inside] = 1
+            curve = curve + ((whole - factor) * constants.prod(axis=0)).sum(axis=-1)
+            constants[inside[0]], factors[inside[0]] = factor.mean(axis=0), factor
+        curves = [axis.centred(curve) if k == lead else a * (k not in group) for k, a in enumerate(additive)]
+        return replace(
+            self,
+            axes=tuple(axis if k == lead else old for k, old in enumerate(self.axes)),
+            weights=Weights(offset + axis.mean(curve), tuple(curves), constants, tuple(factors)),
+        )
 
     @cached_property
     def means(self) -> Float[np.ndarray, " members"]:

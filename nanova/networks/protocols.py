@@ -50,6 +50,9 @@ class Separable(Decomposable, Protocol):
 
     def members(self, chosen: slice) -> Self: ...
 
+    def tied(self, group: Subset, x: Float[np.ndarray, "rows inputs"]) -> Self:
+        """With the group's values drawn together, as one of these rows."""
+
     def covariances(self, left: slice, right: slice) -> Expansion:
         """Its terms are Cov(f_S, f′_S) for |S| > 1, with f and f′ the sums of these members."""
 

@@ -1,7 +1,7 @@
 """Everything that is reported about one trained network: tables, figures, and reasons for doubt."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from nanova.reporting.tables import rmse
 from nanova.training.loop import Training
 
 _FEW_INPUTS = 10
+_TIED_ROWS = 256
 _DOUBTFUL, _RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
 
 
@@ -101,10 +102,21 @@ def _in_closed_form(
     _add_indices(analysis, network, uncertainty, splits.encoding, indices, max_order)
     if groups := doubts.near_duplicates(splits.train.x):
         analysis.warnings += [doubts.about_duplicates(group, names) for group in groups]
-        labels = [tables.term_name(group, names) for group in groups]
-        analysis.tables["groups"] = tables.sensitivity_table(
-            "group", labels, *group_indices(network, uncertainty, groups)
-        )
+        analysis.tables["groups"] = _as_single_inputs(network, uncertainty, groups, splits)
+
+
+def _as_single_inputs(
+    network: Separable, uncertainty: Uncertainty | None, groups: list[Subset], splits: Splits
+) -> pd.DataFrame:
+    """Drawn independently, near-duplicates have a variance that depends on how the fit splits an effect."""
+    x = splits.train.x
+    spaced = np.linspace(0, len(x), 2 * min(len(x), _TIED_ROWS), endpoint=False, dtype=int)[1::2]
+    for group in groups:
+        rows = x[np.argsort(x[:, group[0]])[spaced]]
+        network = network.tied(group, rows)
+        uncertainty = uncertainty and replace(uncertainty, draws=uncertainty.draws.tied(group, rows))
+    labels = [tables.term_name(group, splits.encoding.names) for group in groups]
+    return tables.sensitivity_table("group", labels, *group_indices(network, uncertainty, groups))
 
 
 def _by_corner_sums(
