@@ -15,14 +15,15 @@ _SCRAMBLES = 8
 _CHECK_ROWS, _CHECK_NODES = 4, 250
 
 
-def sobol_indices(network: Decomposable, rng: np.random.Generator) -> Indices:
+def sobol_indices(network: Decomposable, rng: np.random.Generator, max_points: int = 2**12) -> Indices:
     """Var f_S = E[f_S²]: by Gauss–Legendre grids up to pairs, and by scrambled Sobol' points beyond.
 
-    Each scrambling is one independent estimate, so their spread is the integration error.
+    Each scrambling is one independent estimate, so their spread is the integration error. It has at most
+    `max_points` points, or 128 if that is more.
     """
     every = subsets(network.n_inputs)[1:]
     on_grids = {subset: _on_grid(network, subset) for subset in every if len(subset) <= _GRID_ORDER}
-    sampled = _on_sobol_points(network, rng) if network.n_inputs > _GRID_ORDER else {}
+    sampled = _on_sobol_points(network, rng, max_points) if network.n_inputs > _GRID_ORDER else {}
     variances = sampled | on_grids
     estimates = [np.broadcast_to(variances[subset], _SCRAMBLES) for subset in every]
     return Indices.from_variances(every, np.column_stack(estimates))
@@ -37,9 +38,10 @@ def _on_grid(network: Decomposable, subset: Subset) -> np.ndarray:
 
 
 def _on_sobol_points(
-    network: Decomposable, rng: np.random.Generator
+    network: Decomposable, rng: np.random.Generator, max_points: int
 ) -> dict[Subset, Float[np.ndarray, " scrambles"]]:
-    log2_points = int(np.clip(24 - 2 * network.n_inputs, 7, 12))  # All terms at one point cost 4^K.
+    affordable = 24 - 2 * network.n_inputs  # All terms at one point cost 4^K.
+    log2_points = int(np.clip(min(affordable, np.log2(max_points)), 7, 12))
     x = np.vstack([qmc.Sobol(network.n_inputs, rng=rng).random_base2(log2_points) for _ in range(_SCRAMBLES)])
     return {
         subset: np.mean(term.reshape(_SCRAMBLES, -1) ** 2, axis=1)

@@ -138,7 +138,9 @@ def _by_corner_sums(
         analysis.add_missing(
             splits, None, lambda missing: conditional_means[_others(missing, network.n_inputs)]
         )
-        _add_indices(analysis, network, None, splits.encoding, sobol_indices(network, rng), max_order)
+        # A fit to few rows is too rough to need a fine integral.
+        indices = sobol_indices(network, rng, max_points=len(splits.train.y))
+        _add_indices(analysis, network, None, splits.encoding, indices, max_order)
 
 
 def _add_indices(

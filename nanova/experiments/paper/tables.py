@@ -145,7 +145,9 @@ def _method(cells: list[_Cell]) -> str:
     )
     n_seeds = jobs.seed.nunique()
     seeds = "One seed" if n_seeds == 1 else f"Mean ± standard error over {n_seeds} seeds"
-    return f"{seeds}, with the paper's figure in brackets. {budgets}. † Beyond the paper."
+    n_beyond = jobs[jobs.model == "product"].seed.nunique()
+    beyond = "† Beyond the paper" + ("" if n_beyond == n_seeds else f" (seeds: {n_beyond})")
+    return f"{seeds}, with the paper's figure in brackets. {budgets}. {beyond}."
 
 
 def _text(cell: pd.Series) -> str:
