@@ -80,7 +80,7 @@ class ProductNetwork:
         inside = [n for n, k in enumerate(self.interacting) if k in group]
         lead, number = self.interacting[inside[0]] if inside else group[0], np.arange(len(x), dtype=float)
         axis = Axis.under(Rule(number, np.full(len(x), 1 / len(x))), Polyline(number), np.eye(len(x)))
-        curve = sum(self.axes[k].curves(x[:, k], additive[k]) for k in group)
+        curve = np.sum([self.axes[k].curves(x[:, k], additive[k]) for k in group], axis=0)
         constants, factors = constant.copy(), [own * (n not in inside) for n, own in enumerate(varying)]
         if inside:
             mean, whole, single = np.ones(constant.shape[1:]), np.ones(1), np.zeros(1)
