@@ -7,7 +7,7 @@ LAUNCHER ?= joblib
 OPTIMIZER ?= lm
 REPRODUCE = $(BIN)/nanova reproduce hydra/launcher=$(LAUNCHER) optimizer=$(OPTIMIZER) $(ARGS)
 
-.PHONY: run test lint reproduce ablations reproduce-quick benchmark-gradient
+.PHONY: run test lint reproduce ablations reproduce-quick benchmark benchmark-gradient
 
 run: .venv/.installed  ## Train on Ishigami. ARGS="dataset=piston" adds overrides.
 	$(BIN)/nanova train $(ARGS)
@@ -28,6 +28,10 @@ ablations: .venv/.installed
 
 reproduce-quick: .venv/.installed
 	$(REPRODUCE) --quick
+
+benchmark: .venv/.installed  ## Beside the peers. ARGS="--help" shows how to run a part.
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	$(BIN)/python -m scripts.benchmark $(ARGS)
 
 benchmark-gradient: .venv/.installed
 	$(BIN)/python scripts/benchmark_gradient.py $(ARGS)

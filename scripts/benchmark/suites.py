@@ -1,0 +1,92 @@
+"""Which methods meet which cases, and what is measured."""
+
+import resource
+import sys
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nanova.anova.closed_form import exact_indices
+from nanova.data.splits import Splits
+from nanova.reporting.doubts import poor_fit
+from nanova.reporting.tables import rmse
+from nanova.training.loop import Training
+from scripts.benchmark import cases, methods
+
+
+@dataclass(frozen=True)
+class Suite:
+    cases: Mapping[str, cases.Case]
+    methods: Sequence[str]
+    n_seeds: int
+    measures: Sequence[str]
+
+    def runs(self) -> list[tuple[str, str, int]]:
+        """Seed by seed. A kernel with 100 lengths is out of reach, as is the mixed derivative."""
+        return [
+            (name, method, seed)
+            for seed in range(self.n_seeds)
+            for name, case in self.cases.items()
+            for method in self.methods
+            if getattr(case, "n_inputs", 0) <= 10 or method not in ("mixed", "Gaussian process")
+        ]
+
+
+_REGRESSORS = ("product", "mixed", "EBM", "XGBoost", "sparse chaos", "Gaussian process")
+SUITES = {
+    "tables": Suite(cases.TABLES, _REGRESSORS, 10, ("rmse", "seconds")),
+    "additive": Suite(cases.TABLES, ("product, order 1", "additive EBM"), 10, ("rmse", "seconds")),
+    "simulators": Suite(
+        cases.SIMULATORS,
+        (*_REGRESSORS, "SALib RBD-FAST", "SALib delta"),
+        3,
+        ("rmse", "index_error", "seconds"),
+    ),
+    "awkward": Suite(
+        cases.AWKWARD, ("product", "ridge", "boosting"), 5, ("rmse_in_units", "nothing_to_explain")
+    ),
+    "coverage": Suite(cases.NOISY, ("product",), 50, ("first_covered", "total_covered", "targets_covered")),
+    "scaling": Suite(cases.LARGE, ("product",), 1, ("seconds", "peak_gb")),
+}
+
+
+def measure(suite: str, name: str, method: str, seed: int) -> dict[str, float]:
+    case, rng = SUITES[suite].cases[name], np.random.default_rng(seed)
+    ours = (
+        cases.experiment(*case.overrides, *methods.NETWORKS[method]) if method in methods.NETWORKS else None
+    )
+    splits = case.splits(rng, ours.model.measure if ours else "auto")
+    started = time.perf_counter()
+    with warnings.catch_warnings(action="default" if ours else "ignore"):
+        fitted = methods.network(ours, splits, rng.spawn(1)[0]) if ours else methods.PEERS[method](splits)
+    result = {"seconds": time.perf_counter() - started, "peak_gb": _peak_bytes() / 1e9}
+    if fitted.predict:
+        result["rmse"] = rmse(fitted.predict(splits.test.x), splits.test.y)
+        result["rmse_in_units"] = result["rmse"] * splits.encoding.target_scale.width
+    exact = case.indices()
+    if fitted.first_order and exact is not None:
+        result["index_error"] = np.abs(fitted.first_order() - exact[0]).max()
+    if fitted.training:
+        doubts = poor_fit(fitted.training.network, splits.validation)
+        result["nothing_to_explain"] = float(any("nothing to explain" in doubt for doubt in doubts))
+        if suite == "coverage":
+            result |= _coverage(fitted.training, splits, exact)
+    return result
+
+
+def _coverage(training: Training, splits: Splits, exact: np.ndarray) -> dict[str, float]:
+    (x, y), bounds = splits.test, exact_indices(training.network, training.uncertainty, None).bounds
+    inside = {
+        "targets_covered": np.abs(training.network.predict(x) - y) <= training.uncertainty.half_width(x)
+    }
+    for kind, truth in zip(("first", "total"), exact, strict=True):
+        low, high = bounds[kind]
+        inside[f"{kind}_covered"] = ((low <= truth) & (truth <= high))[truth > 1e-9]
+    return {name: covered.mean() for name, covered in inside.items()}
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
