@@ -11,15 +11,8 @@ from nanova.experiments.config import Experiment
 from nanova.files import write_bytes
 
 _FIGURES = ("indices", "learning_curve", "main_effects", "pairs")
-_TABLES = (
-    "runs",
-    "rmse",
-    "terms",
-    "inputs",
-    "orders",
-    "groups",
-    "missing",
-)  # runs.csv is removed first and written last.
+# runs.csv is removed first and written last.
+_TABLES = ("runs", "rmse", "terms", "inputs", "orders", "groups", "missing")
 _OURS = (
     *(f"{name}.csv" for name in _TABLES),
     "config.yaml",

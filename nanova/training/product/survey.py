@@ -14,7 +14,6 @@ from nanova.training.product.axes import N_COSINES, Step, cosines, position
 _ROWS = 20_000
 _PASSES = 4
 _MAX_STEPS = 4
-_MAX_PAIRS = 10
 
 
 class Survey(NamedTuple):
