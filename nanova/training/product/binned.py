@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 from nanova.networks.bases import Axis, Polyline
 
 LENGTHS = np.array([4, 16, 64, 256])  # The correlation lengths that rough detail may have, in rows.
+_KNOT_MULTIPLE = 16  # So that splits of one table share a compilation.
 
 
 class Binned(NamedTuple):
@@ -24,6 +25,7 @@ class Binned(NamedTuple):
         cls, x: Float[np.ndarray, "rows inputs"], axes: Sequence[Axis], degrees: Sequence[np.ndarray]
     ) -> Self:
         n_knots, n_features = np.max([axis.shapes.shape for axis in axes], axis=0)
+        n_knots += -n_knots % _KNOT_MULTIPLE
         knot = np.empty(x.shape[::-1], np.int32)
         features = np.zeros((len(axes), n_knots, n_features))
         degree = np.full((len(axes), n_features), np.inf)

@@ -1,5 +1,6 @@
-"""Two chains of the Gibbs sampler, for a noisy target. The mean of their draws is the fit."""
+"""Several chains of the Gibbs sampler, for a noisy target. The mean of their draws is the fit."""
 
+import itertools
 from collections.abc import Sequence
 from functools import partial
 
@@ -21,17 +22,19 @@ _ALL_INTERACT_UP_TO, _MAX_INTERACTING = 10, 20
 _BURN_IN = 0.25
 _ADDITIVE_SWEEPS = 3  # Before the products join.
 _ROUNDS = 20
+_MAX_PAIRS, _WORK = 4, 4500
 _HEAVY = 1.8  # The root mean square of errors over their median size. It is 1.48 for normal ones.
 _WILD = 4  # An error, in standard deviations of the target.
 
 
 def sample(task: Task, n_sweeps: int, rng: np.random.Generator) -> Training:
-    """During the burn-in one chain has normal noise and one Student's t. Validation rows choose for both."""
+    """During the burn-in half the chains have normal noise and half Student's t. Validation rows choose."""
     basis: BasisName = "polynomial" if task.model.basis == "polynomial" else "cosine"
     sampler, curve, n_burnt = _sampler(task, basis), Curve(task), int(_BURN_IN * n_sweeps)
-    states, seeds = [sampler.start(rng) for _ in range(2)], rng.integers(2**31, size=2)
-    heavy = {"auto": [False, True], "normal": [False] * 2, "student": [True] * 2}[task.model.tails]
-    stride = -(-2 * (n_sweeps - n_burnt) // N_DRAWS)
+    chains = range(2 * _n_pairs(sampler))
+    states, seeds = [sampler.start(rng) for _ in chains], rng.integers(2**31, size=len(chains))
+    heavy = [{"auto": chain % 2 == 1, "normal": False, "student": True}[task.model.tails] for chain in chains]
+    stride = -(-(n_sweeps - n_burnt) // (N_DRAWS // len(chains)))
     draws: list[Draw] = []
     by_draw: list[Errors] = []
 
@@ -47,17 +50,19 @@ def sample(task: Task, n_sweeps: int, rng: np.random.Generator) -> Training:
         return kept
 
     with progress_bar(n_sweeps, f"{task.label}, gibbs") as progress:
+        sampler.compile(states[0])
         for sweeps in (range(n_burnt // 2), range(n_burnt // 2, n_burnt)):
-            early = map_threads(partial(advance, sweeps), range(2))
+            early = map_threads(partial(advance, sweeps), chains)
             progress.update(len(sweeps))
         if task.model.tails == "auto":
-            student = all(early) and _student_is_better(*(task.errors(sampler.network(own)) for own in early))
-            heavy[:] = [student] * 2
+            halves = [list(itertools.chain(*early[half::2])) for half in range(2)]
+            student = all(halves) and _student_is_better(*map(task.errors, map(sampler.network, halves)))
+            heavy[:] = [student] * len(chains)
             if student:
-                states[0] = states[1]
+                states[::2] = states[1::2]
         for first in range(n_burnt, n_sweeps, span := max(stride, n_sweeps // _ROUNDS)):
             sweeps = range(first, min(first + span, n_sweeps))
-            if new := [draw for own in map_threads(partial(advance, sweeps), range(2)) for draw in own]:
+            if new := list(itertools.chain(*map_threads(partial(advance, sweeps), chains))):
                 draws += new
                 by_draw += [task.errors(sampler.network(new))] * len(new)
                 curve.add(
@@ -86,6 +91,12 @@ def _sampler(task: Task, basis: BasisName) -> Sampler:
     interacting = tuple(sorted(chosen.tolist())) if min(len(chosen), task.fit_order) > 1 else ()
     fit_order = min(task.fit_order, len(interacting) or 1)
     return Sampler(task.rows, designs, interacting, task.model.rank or _RANK, fit_order)
+
+
+def _n_pairs(sampler: Sampler) -> int:
+    """Chains settle in different modes, so more of them gain where longer ones do not. Few rows get more."""
+    n_inputs, n_knots, _ = sampler.data.features.shape
+    return int(np.clip(_WORK // (n_inputs * (n_knots + len(sampler.rows.y) / 10)), 1, _MAX_PAIRS))
 
 
 def _student_is_better(normal: Errors, student: Errors) -> bool:
