@@ -1,40 +1,62 @@
 """Run both networks beside their peers, on the same splits. The same command goes on after a stop.
 
-Where time is reported, each run has a new process, so that compilation counts. Imports do not.
+Seed 0 is timed: it runs alone and in a new process, so that compilation counts. Imports do not. The other
+seeds share the cores.
 """
 
 import argparse
 import json
 import multiprocessing
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from pathlib import Path
 
+import joblib
 import pandas as pd
+from joblib.externals.loky import get_reusable_executor
 from tabulate import tabulate
 from tqdm import tqdm
 
 from nanova.errors import InputError
 from nanova.reporting.console import plus_minus
-from scripts.benchmark.suites import SUITES, measure
+from scripts.benchmark.suites import SUITES, Run, measure
+
+_BATCH = 40
 
 
-def run(name: str, log: Path, methods: list[str] | None, n_seeds: float) -> pd.DataFrame:
-    suite = SUITES[name]
+def run(name: str, arguments: argparse.Namespace) -> pd.DataFrame:
+    suite, log = SUITES[name], arguments.out / f"{name}.jsonl"
     records = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
-    done = {(record["case"], record["method"], record["seed"]) for record in records}
+    done = {Run(record["case"], record["method"], record["seed"]) for record in records}
     left = [
-        (case, method, seed)
-        for case, method, seed in suite.runs()
-        if (case, method, seed) not in done and method in (methods or suite.methods) and seed < n_seeds
+        run
+        for run in suite.runs(arguments.seeds or range(suite.n_seeds))
+        if run not in done and run.method in (arguments.methods or suite.methods)
     ]
-    fresh = 1 if "seconds" in suite.measures else 20
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=fresh) as pool:
-        for case, method, seed in tqdm(left, name, disable=None):
-            result = pool.submit(measure, name, case, method, seed).result()
-            records.append({"case": case, "method": method, "seed": seed, **result})
-            with log.open("a") as file:
-                print(json.dumps(records[-1]), file=file)
+    results = chain(
+        _alone(name, [run for run in left if suite.is_timed(run)]),
+        _side_by_side(name, [run for run in left if not suite.is_timed(run)], arguments.jobs),
+    )
+    for record in tqdm(results, name, len(left), disable=None):
+        records.append(record)
+        with log.open("a") as file:
+            print(json.dumps(record), file=file)
     return pd.DataFrame(records)
+
+
+def _alone(name: str, runs: list[Run]) -> Iterator[dict]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for run in runs:
+            yield pool.submit(measure, name, run).result()
+
+
+def _side_by_side(name: str, runs: list[Run], n_jobs: int) -> Iterator[dict]:
+    """In batches with new processes, because each keeps all that JAX has compiled."""
+    for first in range(0, len(runs), _BATCH):
+        batch = (joblib.delayed(measure)(name, run) for run in runs[first : first + _BATCH])
+        yield from joblib.Parallel(n_jobs, return_as="generator_unordered")(batch)
+        get_reusable_executor().shutdown()
 
 
 def summary(name: str, records: pd.DataFrame) -> str:
@@ -52,13 +74,14 @@ def main() -> None:
     parser = argparse.ArgumentParser("make benchmark ARGS=", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--methods", nargs="+", help="run only these")
-    parser.add_argument("--seeds", type=int, default=float("inf"), help="run at most this many")
+    parser.add_argument("--seeds", nargs="+", type=int, help="in place of each suite's own")
+    parser.add_argument("--jobs", type=int, default=-1, help="untimed runs at once; one per core by default")
     parser.add_argument("--out", type=Path, default=Path("outputs/benchmark"), help="delete it to start anew")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     for name in arguments.suites:
         try:
-            records = run(name, arguments.out / f"{name}.jsonl", arguments.methods, arguments.seeds)
+            records = run(name, arguments)
         except InputError as error:
             parser.exit(2, f"{error}\n")
         (arguments.out / f"{name}.md").write_text(text := summary(name, records), "utf-8")

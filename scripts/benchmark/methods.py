@@ -46,8 +46,8 @@ def _error(predict: Callable[[np.ndarray], np.ndarray], rows: Rows) -> float:
 
 
 def ebm(splits: Splits, **settings: object) -> Fitted:
-    """At its defaults. An index is the variance of a main term, over that of the prediction."""
-    model, x = ExplainableBoostingRegressor(**settings).fit(*splits.train), splits.train.x
+    """At its defaults, on every core. An index is the variance of a main term, over the prediction's."""
+    model, x = ExplainableBoostingRegressor(n_jobs=-1, **settings).fit(*splits.train), splits.train.x
     return Fitted(
         model.predict, lambda: model.eval_terms(x).var(axis=0)[: x.shape[1]] / model.predict(x).var()
     )

@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from nanova.training.loop import Training
 from scripts.benchmark import cases, methods
 
 
+class Run(NamedTuple):
+    case: str
+    method: str
+    seed: int
+
+
 @dataclass(frozen=True)
 class Suite:
     cases: Mapping[str, cases.Case]
@@ -24,11 +31,14 @@ class Suite:
     n_seeds: int
     measures: Sequence[str]
 
-    def runs(self) -> list[tuple[str, str, int]]:
+    def is_timed(self, run: Run) -> bool:
+        return run.seed == 0 and "seconds" in self.measures
+
+    def runs(self, seeds: Sequence[int]) -> list[Run]:
         """Seed by seed. A kernel with 100 lengths is out of reach, as is the mixed derivative."""
         return [
-            (name, method, seed)
-            for seed in range(self.n_seeds)
+            Run(name, method, seed)
+            for seed in seeds
             for name, case in self.cases.items()
             for method in self.methods
             if getattr(case, "n_inputs", 0) <= 10 or method not in ("mixed", "Gaussian process")
@@ -37,8 +47,8 @@ class Suite:
 
 _REGRESSORS = ("product", "mixed", "EBM", "XGBoost", "sparse chaos", "Gaussian process")
 SUITES = {
-    "tables": Suite(cases.TABLES, _REGRESSORS, 10, ("rmse", "seconds")),
-    "additive": Suite(cases.TABLES, ("product, order 1", "additive EBM"), 10, ("rmse", "seconds")),
+    "tables": Suite(cases.TABLES, _REGRESSORS, 3, ("rmse", "seconds")),
+    "additive": Suite(cases.TABLES, ("product, order 1", "additive EBM"), 3, ("rmse", "seconds")),
     "simulators": Suite(
         cases.SIMULATORS,
         (*_REGRESSORS, "SALib RBD-FAST", "SALib delta"),
@@ -53,7 +63,8 @@ SUITES = {
 }
 
 
-def measure(suite: str, name: str, method: str, seed: int) -> dict[str, float]:
+def measure(suite: str, run: Run) -> dict[str, float | str]:
+    name, method, seed = run
     case, rng = SUITES[suite].cases[name], np.random.default_rng(seed)
     ours = (
         cases.experiment(*case.overrides, *methods.NETWORKS[method]) if method in methods.NETWORKS else None
@@ -62,7 +73,8 @@ def measure(suite: str, name: str, method: str, seed: int) -> dict[str, float]:
     started = time.perf_counter()
     with warnings.catch_warnings(action="default" if ours else "ignore"):
         fitted = methods.network(ours, splits, rng.spawn(1)[0]) if ours else methods.PEERS[method](splits)
-    result = {"seconds": time.perf_counter() - started, "peak_gb": _peak_bytes() / 1e9}
+    cost = {"seconds": time.perf_counter() - started, "peak_gb": _peak_bytes() / 1e9}
+    result = run._asdict() | (cost if SUITES[suite].is_timed(run) else {})
     if fitted.predict:
         result["rmse"] = rmse(fitted.predict(splits.test.x), splits.test.y)
         result["rmse_in_units"] = result["rmse"] * splits.encoding.target_scale.width
