@@ -3,5 +3,6 @@ activation: rep
 model:
   width: 16
   hidden_layers: 1
+  n_starts: ${choose:${hydra:runtime.choices.budget},{quick:1},null}
 optimizer:
   l2: 1e-7

@@ -34,9 +34,10 @@ def _jobs(composer: Composer, study: str, overrides: Sequence[str]) -> Iterator[
     for choice in composer.expand(composer.compose([f"experiment={study}"], sweep=True)):
         listed = dict(override.split("=") for override in choice)
         others = [override for override in overrides if key_of(override) not in listed]
-        own = composer.compose([*choice, *(override for override in others if "." not in key_of(override))])
-        others = [override for override in others if not _lacks(own, key_of(override))]
-        experiment = experiment_of(composer.compose([*choice, *others]))
+        config = composer.compose([*choice, *(override for override in others if not _is_optional(override))])
+        if any(map(_is_optional, others)):
+            config = composer.compose([*choice, *(o for o in others if not _lacks(config, o))])
+        experiment = experiment_of(config)
         values = [value for key, value in listed.items() if key != "experiment"]
         setup = " ".join([study, *values])
         for seed in experiment.seeds:
@@ -45,6 +46,10 @@ def _jobs(composer: Composer, study: str, overrides: Sequence[str]) -> Iterator[
             yield PaperJob(f"{setup}, seed {seed}", alone, setup, study, listed["dataset"])
 
 
-def _lacks(config: DictConfig, key: str) -> bool:
-    group, dot, setting = key.partition(".")
-    return bool(dot) and group in ("model", "optimizer") and setting not in config[group]
+def _is_optional(override: str) -> bool:
+    return key_of(override).startswith(("model.", "optimizer."))
+
+
+def _lacks(config: DictConfig, override: str) -> bool:
+    group, _, setting = key_of(override).partition(".")
+    return _is_optional(override) and setting not in config[group]
