@@ -50,7 +50,6 @@ def sample(task: Task, n_sweeps: int, rng: np.random.Generator) -> Training:
         return kept
 
     with progress_bar(n_sweeps, f"{task.label}, gibbs") as progress:
-        sampler.compile(states[0])
         for sweeps in (range(n_burnt // 2), range(n_burnt // 2, n_burnt)):
             early = map_threads(partial(advance, sweeps), chains)
             progress.update(len(sweeps))

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from nanova.data.splits import Rows
-from nanova.networks.blocks import jit, map_threads
+from nanova.networks.blocks import jit
 from nanova.networks.product import ProductNetwork, Weights
 from nanova.networks.protocols import Subset
 from nanova.training.product import additive, factors
@@ -78,19 +78,13 @@ class Sampler:
             ]
         )
 
-    def compile(self, state: State) -> None:
-        """Both halves of a sweep at once. Chains would all wait for one, and then for the other."""
-        halves = (partial(_additive_sweep, data=self.data, heavy_tails=False), self._products)
-        map_threads(lambda half: half(np.zeros(2, np.uint32), state=state), halves)
-
     def sweep(self, key: np.ndarray, state: State, *, heavy_tails: bool, products: bool = True) -> State:
-        state = _additive_sweep(key, data=self.data, state=state, heavy_tails=heavy_tails)
-        return self._products(key, state) if products else state
-
-    def _products(self, key: np.ndarray, state: State) -> State:
-        if not self.interacting:
-            return state
-        return _product_sweep(key, self.interacting_data, np.array(self.interacting), state, self.fit_order)
+        state = _additive_sweep(key, self.data, state, heavy_tails)
+        if self.interacting and products:
+            state = _product_sweep(
+                key, self.interacting_data, np.array(self.interacting), state, self.fit_order
+            )
+        return state
 
     def network(self, draws: Sequence[Draw]) -> ProductNetwork:
         """With each draw as a member."""
