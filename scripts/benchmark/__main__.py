@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 from nanova.errors import InputError
 from nanova.reporting.console import plus_minus
-from scripts.benchmark.suites import SUITES, Run, measure
+from scripts.benchmark.suites import SUITES, Run, measure, measure_and_leave
 
 _BATCH = 40
 
@@ -48,7 +48,7 @@ def run(name: str, arguments: argparse.Namespace) -> pd.DataFrame:
 def _alone(name: str, runs: list[Run]) -> Iterator[dict]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for run in runs:
-            yield pool.submit(measure, name, run).result()
+            yield pool.submit(measure_and_leave, name, run).result()
 
 
 def _side_by_side(name: str, runs: list[Run], n_jobs: int) -> Iterator[dict]:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
+from nanova.reporting.doubts import poor_fit
 
 from nanova.anova.closed_form import exact_indices
 from nanova.data.splits import Splits
-from nanova.reporting.doubts import poor_fit
 from nanova.reporting.tables import rmse
 from nanova.training.loop import Training
 from scripts.benchmark import cases, methods
@@ -87,6 +88,12 @@ def measure(suite: str, run: Run) -> dict[str, float | str]:
         if suite == "coverage":
             result |= _coverage(fitted.training, splits, exact)
     return result
+
+
+def measure_and_leave(suite: str, run: Run) -> dict[str, float | str]:
+    record = measure(suite, run)
+    get_reusable_executor().shutdown()  # EBM's idle workers would keep this process for five minutes.
+    return record
 
 
 def _coverage(training: Training, splits: Splits, exact: np.ndarray) -> dict[str, float]:
