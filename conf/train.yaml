@@ -17,6 +17,7 @@ n_seeds: 1
 max_order: null  # Report terms of at most this many inputs. It does not change the fit.
 decompose: true  # false reports only the errors and the learning curve.
 test_curve: false  # true adds the test error to the learning curve. Training never reads it.
+refit: false  # true takes the model and its indices from a second fit, to all the rows.
 output_dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
 
 tracking:

@@ -1,6 +1,11 @@
 """The base of every group of settings: immutable, and checked when it is made."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+# Hydra reads 7 as a number.
+Text = Annotated[str, Field(min_length=1, strict=False, coerce_numbers_to_str=True)]
 
 
 class Settings(BaseModel):

@@ -122,9 +122,9 @@ def test_cancellation_is_reported(size, verdict):
     settings, rng = experiment("dataset.n_samples=100", "optimizer.max_steps=2"), np.random.default_rng(0)
     splits = settings.dataset.splits(rng)
     training = train(random_network(3, depth=1), settings.optimizer, splits.train, splits.validation, rng)
-    network = with_huge_antiderivative(training.network, size)
+    huge = replace(training, network=with_huge_antiderivative(training.network, size))
 
-    analysis = analyse(replace(training, network=network), splits, rng, decompose=True, max_order=None)
+    analysis = analyse(huge, huge, splits, {}, decompose=True, max_order=None)
 
     assert integral_error(training.network, rng) < 1e-10
     warnings = [warning for warning in analysis.warnings if "Cancellation" in warning]

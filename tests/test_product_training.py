@@ -10,10 +10,10 @@ import pytest
 from helpers import assert_close
 from scipy.stats import multivariate_normal
 
+from nanova.anova import doubts
 from nanova.anova.closed_form import exact_indices
 from nanova.data.marginals import Observed
 from nanova.data.splits import Rows
-from nanova.reporting import doubts
 from nanova.reporting.tables import rmse
 from nanova.training.product import axes, factors
 from nanova.training.product.choosing import train_product
@@ -113,7 +113,7 @@ def test_pure_noise_is_nothing_to_explain():
 
 def test_the_survey_finds_a_step_and_a_pair_among_many_inputs():
     rows, *_ = problem(lambda x: 3 * (x[:, 7] > 0.3) + 8 * (x[:, 2] - 0.5) * (x[:, 11] - 0.5), 40, noise=0.1)
-    evidence, steps = survey(rows)
+    evidence, steps = survey(rows, list(map(Observed, rows.x.T)))
     assert set(np.flatnonzero(evidence > 0)) == {2, 7, 11}
     assert sum(map(len, steps)) == 1
     np.testing.assert_allclose(steps[7][0], 0.3, atol=0.02)
@@ -137,7 +137,9 @@ def test_a_logarithm_is_straightened():
 @pytest.mark.parametrize("fit_order", [2, 4])
 def test_least_squares_sees_the_network_that_it_delivers(fit_order):
     rows, *_ = problem(smooth)
-    task = Task(Product(fit_order=fit_order), {"train": rows}, list(map(Observed, rows.x.T)), "")
+    task = Task(
+        Product(fit_order=fit_order), {"train": rows}, list(map(Observed, rows.x.T)), list(rows.x.T), ""
+    )
     space, rng = Space.of(task, np.zeros(4)), np.random.default_rng(0)
     variance = np.zeros((4, 33, 4))
     variance[:, :4] = 1

@@ -8,8 +8,8 @@ import pytest
 import yaml
 from helpers import TINY
 
+from nanova.anova.tables import term_name
 from nanova.reporting import figures
-from nanova.reporting.tables import term_name
 
 
 def test_a_run_finds_ishigamis_indices_and_effects(nanova):

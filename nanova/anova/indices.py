@@ -52,6 +52,15 @@ class Indices:
         """The least order whose terms, with those below, hold `COVERAGE` of the variance."""
         return 1 + int(np.argmax(self.by_order.cumsum() >= COVERAGE))
 
+    def of_groups(self, groups: Sequence[Subset]) -> dict[str, np.ndarray]:
+        """By kind, the indices of each group as if it were one input. Every term must be listed."""
+        inside = np.array([[np.isin(subset, group).mean() for subset in self.subsets] for group in groups])
+        return {
+            "first": (inside == 1) @ self.shares,
+            "total": (inside > 0) @ self.shares,
+            "shapley": inside @ self.shares,
+        }
+
     def strongest(self, order: int) -> list[Subset]:
         ranked = (self.subsets[n] for n in np.argsort(-self.shares, kind="stable"))
         return [subset for subset in ranked if len(subset) == order]

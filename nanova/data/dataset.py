@@ -1,10 +1,11 @@
 """A table of inputs and one target, in its own names and units."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 
 class Distribution(Protocol):
@@ -13,20 +14,42 @@ class Distribution(Protocol):
     def icdf(self, probabilities: np.ndarray, /) -> np.ndarray: ...
 
 
+@runtime_checkable
+class DiscreteDistribution(Distribution, Protocol):
+    def atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its values, and their masses."""
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
     unit: str | None = None
-    distribution: Distribution | None = None  # As declared by a simulator. A table has none.
+    distribution: Distribution | None = None  # As declared by a simulator, or by the user.
+    levels: tuple[str, ...] = ()  # Of a categorical input, whose values are places among them.
 
     @property
     def label(self) -> str:
         return f"{self.name} [{self.unit}]" if self.unit else self.name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dataset:
     inputs: tuple[Column, ...]
     target: Column
-    x: Float[np.ndarray, "rows inputs"]
+    x: Float[np.ndarray, "rows inputs"]  # NaN is an empty cell.
     y: Float[np.ndarray, " rows"]
+    notices: tuple[str, ...] = ()  # What was left out, or looks wrong.
+    groups: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # Of inputs, to be reported as one.
+
+
+def bulk(values: Float[np.ndarray, " rows"]) -> tuple[float, float]:
+    """The range without the outermost hundredth on either side, or at least without the outermost value."""
+    spared = min(max(1, len(values) // 100), (len(values) - 1) // 2)
+    low, high = np.sort(values)[[spared, -1 - spared]]
+    return low, high
+
+
+def wild(values: Float[np.ndarray, " rows"], widths: float = 3) -> Bool[np.ndarray, " rows"]:
+    """The values that lie this many widths of the bulk outside it."""
+    low, high = bulk(values)
+    return (np.maximum(low - values, values - high) > widths * (high - low)) & (high > low)

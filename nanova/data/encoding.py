@@ -6,8 +6,8 @@ from typing import Literal, Self
 import numpy as np
 from jaxtyping import Float
 
-from nanova.data.dataset import Column, Dataset, Distribution
-from nanova.data.marginals import Declared, Marginal, Observed, UniformBox
+from nanova.data.dataset import Column, Dataset, DiscreteDistribution, Distribution
+from nanova.data.marginals import Categories, Declared, Discrete, Marginal, Observed, UniformBox
 from nanova.errors import InputError
 
 Measure = Literal["auto", "data", "box"]
@@ -22,13 +22,32 @@ class Range:
 
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
-        return cls(float(values.min()), float(np.ptp(values)))
+        return cls(float(values.min()), float(np.ptp(values)) or 1.0)
 
     def cdf(self, values: np.ndarray, /) -> np.ndarray:
         return (values - self.low) / self.width
 
     def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
         return self.low + self.width * probabilities
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """Any continuous distribution, as a polyline that can be saved."""
+
+    probabilities: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, distribution: Distribution) -> Self:
+        probabilities = np.clip(np.sin(np.linspace(0, np.pi / 2, 4097)) ** 2, 1e-12, 1 - 1e-12)
+        return cls(probabilities, np.asarray(distribution.icdf(probabilities), float))
+
+    def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        return np.interp(values, self.values, self.probabilities)
+
+    def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
+        return np.interp(probabilities, self.probabilities, self.values)
 
 
 @dataclass(frozen=True)
@@ -46,12 +65,13 @@ class Encoding:
         Without one, the network knows only uniform inputs, so a declared distribution's CDF is the scale.
         """
         x, y = dataset.x[rows], dataset.y[rows]
-        for column, values in zip((*dataset.inputs, dataset.target), (*x.T, y), strict=True):
-            if column.distribution is None and np.ptp(values) == 0:
-                raise InputError(
-                    f"{column.name!r} is {values[0]:g} in all {len(rows)} training rows, so it cannot be "
-                    "scaled. Use more rows (dataset.n_samples)."
-                )
+        if np.ptp(y) == 0:
+            raise InputError(
+                f"{dataset.target.name!r} is {y[0]:g} in all {len(rows)} training rows, so it cannot be "
+                "scaled. Use more rows (dataset.n_samples)."
+            )
+        if measure is None:
+            _require_continuous(dataset)
         encoded = (
             _encode(column, values, measure) for column, values in zip(dataset.inputs, x.T, strict=True)
         )
@@ -73,8 +93,24 @@ class Encoding:
         )
 
 
+def _require_continuous(dataset: Dataset) -> None:
+    for column, values in zip(dataset.inputs, dataset.x.T, strict=True):
+        faults = {
+            "is categorical": column.levels,
+            "has a discrete distribution": isinstance(column.distribution, DiscreteDistribution),
+            "has empty cells (NaN)": np.isnan(values).any(),
+        }
+        for fault in filter(faults.get, faults):
+            raise InputError(f"{column.name!r} {fault}, which only model=product can be fitted to.")
+
+
 def _encode(column: Column, values: np.ndarray, measure: Measure | None) -> tuple[Distribution, Marginal]:
+    values = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
     scale, unit = Range.of(values), Range(0.0, 1.0)
+    if column.levels:
+        return unit, Categories(values, len(column.levels))
+    if isinstance(column.distribution, DiscreteDistribution) and measure == "auto":
+        return scale, Discrete(column.distribution, scale, column.distribution.atoms())
     if column.distribution and measure is None:
         return column.distribution, Declared(unit, unit)
     if column.distribution and measure == "auto":

@@ -39,6 +39,13 @@ class Observed:
 
 
 @dataclass(frozen=True)
+class Categories(Observed):
+    """The values are places among the levels, and their order means nothing."""
+
+    n_levels: int
+
+
+@dataclass(frozen=True)
 class Declared:
     """A distribution in the data's units, seen through the `scale` that maps those to a network's."""
 
@@ -59,6 +66,14 @@ class Declared:
         nodes, weights = leggauss(16)
         half = np.diff(edges)[:, None] / 2
         return self.quantiles((edges[:-1, None] + half * (nodes + 1)).ravel()), (half * weights).ravel()
+
+
+@dataclass(frozen=True)
+class Discrete(Declared):
+    atoms: tuple[np.ndarray, np.ndarray]  # Values in the data's units, and their masses.
+
+    def points(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.scale.cdf(self.atoms[0]), self.atoms[1]
 
 
 class UniformBox(Declared):

@@ -19,6 +19,10 @@ class Source(Settings, ABC):
     n_samples: RowCount | None = None
     noise: NonNegativeFloat = 0.0
 
+    @property
+    def title(self) -> str:
+        return self.name
+
     @abstractmethod
     def n_inputs(self) -> int: ...
 

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 import platformdirs
 import ucimlrepo
 
+from nanova.data.cells import numbers
 from nanova.data.dataset import Column, Dataset
+from nanova.data.names import resolve
+from nanova.data.reading import read_table
 from nanova.data.source import Source
 from nanova.errors import DataError, InputError
 from nanova.files import write_bytes
@@ -93,18 +95,16 @@ class UciTable(Source):
     def _read(self) -> np.ndarray:
         names = list(CATALOGUE[self.name].units)
         try:
-            table = pd.read_csv(self.path, index_col=False, dtype=str, skipinitialspace=True)
-        except (OSError, ValueError) as error:
-            raise DataError(f"Cannot read {self.path}: {str(error).strip()}. {self._format}") from error
-        table = table.rename(columns=str.strip).dropna(how="all")
-        if absent := [name for name in names if name not in table]:
-            raise DataError(f"{self.path} has no column {absent[0]!r}. {self._format}")
-        values = table[names].apply(pd.to_numeric, errors="coerce").to_numpy(float)
-        for row, column in np.argwhere(~np.isfinite(values))[:1]:
-            cell = table[names].fillna("").iat[row, column]
+            table = read_table(self.path, names).dropna(how="all")
+            columns = [table[resolve(name, list(table))] for name in names]
+            values = np.column_stack(list(map(numbers, columns)))
+        except InputError as error:
             raise DataError(
-                f"{self.path}, data row {table.index[row] + 1}, column {names[column]!r}: "
-                f"{cell!r} is not a number."
+                f"{self.path}: {str(error).removeprefix(f'{self.path}: ')} {self._format}"
+            ) from error
+        for row, column in np.argwhere(~np.isfinite(values))[:1]:
+            raise DataError(
+                f"{self.path}: Row {table.index[row]}, column {names[column]!r} has no finite value."
             )
         if len(values) < 10:
             raise DataError(f"{self.path} has only {len(values)} rows. {self._format}")
@@ -113,7 +113,4 @@ class UciTable(Source):
     @property
     def _format(self) -> str:
         entry = CATALOGUE[self.name]
-        return (
-            f"The file should be comma-separated UTF-8, with {entry.n_rows} rows under this header: "
-            f"{','.join(entry.units)}"
-        )
+        return f"The file should have {entry.n_rows} rows under this header: {','.join(entry.units)}"

@@ -2,30 +2,23 @@
 
 import re
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated
 
 import numpy as np
 import yaml
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import Field, NonNegativeInt, PositiveInt
 
+from nanova.data.dataset import Dataset
+from nanova.data.file import FileTable
 from nanova.data.simulators import Simulator
+from nanova.data.splits import Splits, split
 from nanova.data.uci import UciTable
 from nanova.errors import InputError
-from nanova.networks.activations import ActivationName
-from nanova.networks.models import Mixed, Mlp, Model, Nam
-from nanova.settings import Settings
+from nanova.networks.models import Model
+from nanova.settings import Settings, Text
 from nanova.training import fitting
-from nanova.training.adam import Adam
-from nanova.training.bfgs import Bfgs
-from nanova.training.lm import LevenbergMarquardt
-from nanova.training.product.settings import Auto, Gibbs, Product
-
-Text = Annotated[
-    str, Field(min_length=1, strict=False, coerce_numbers_to_str=True)
-]  # Hydra reads 7 as a number.
+from nanova.training.recipe import Recipe
 
 
 class Tracking(Settings):
@@ -33,25 +26,16 @@ class Tracking(Settings):
     experiment: Text
 
 
-class Experiment(Settings):
-    dataset: Annotated[Simulator | UciTable, Field(discriminator="source")]
-    model: Annotated[Mixed | Product | Mlp | Nam, Field(discriminator="name")]
-    activation: ActivationName
-    optimizer: Annotated[LevenbergMarquardt | Bfgs | Adam | Gibbs | Auto, Field(discriminator="name")]
+class Experiment(Recipe):
+    dataset: Annotated[Simulator | UciTable | FileTable, Field(discriminator="source")]
     seed: NonNegativeInt
     n_seeds: PositiveInt
     max_order: PositiveInt | None
     decompose: bool
     test_curve: bool
+    refit: bool = False
     output_dir: Text
     tracking: Tracking
-
-    @classmethod
-    def parse(cls, config: Mapping[str, Any]) -> Self:
-        try:
-            return cls.model_validate(config)
-        except ValidationError as error:
-            raise InputError(" ".join(map(_explain, error.errors()))) from error
 
     @property
     def seeds(self) -> range:
@@ -63,16 +47,21 @@ class Experiment(Settings):
 
     @property
     def title(self) -> str:
-        return f"{self.model.name} on {self.dataset.name}"
+        return f"{self.model.name} on {self.dataset.title}"
 
     def to_yaml(self) -> str:
         return without_password(yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True))
+
+    def splits(self, dataset: Dataset, rng: np.random.Generator) -> Splits:
+        source = self.dataset
+        return split(dataset, rng, source.n_samples, source.noise, self.model.measure, for_refit=self.refit)
 
     def check(self) -> None:
         """Refuse settings that are valid one by one and cannot work together. Fetches the data."""
         if isinstance(self.model, Model):
             self.model.check(self.dataset.n_inputs())
-        splits = self.dataset.splits(np.random.default_rng(self.seed), self.model.measure)
+        rng = np.random.default_rng(self.seed)
+        splits = self.splits(self.dataset.load(rng), rng)
         fitting.check(self.model, self.optimizer, splits.train)
 
 
@@ -88,17 +77,3 @@ def claim_folder(folder: Path) -> None:
 def without_password(text: str) -> str:
     """A tracking URI may hold one, and run folders get shared."""
     return re.sub(r"(://[^:/@\s]*):[^/\s]*@", r"\1:***@", text)
-
-
-def _explain(error: ErrorDetails) -> str:
-    path = list(map(str, error["loc"])) or ["the config"]
-    if path[0] in ("dataset", "model", "optimizer"):
-        del path[1:2]  # The tag of the union's member.
-    key = ".".join(path)
-    if error["type"] == "extra_forbidden":
-        return f"There is no setting {key!r}. `nanova train --cfg job` lists the settings."
-    if error["type"] == "missing":
-        return f"{key} needs a value."
-    if error["type"].startswith("union_tag"):
-        return f"Choose the {key} as a whole, as in {key}=NAME, without changing its name."
-    return f"{key}={error['input']!r} is not valid: {error['msg'].replace('Input should', 'it should')}."

@@ -16,13 +16,23 @@ _TABLES = ("runs", "rmse", "terms", "inputs", "orders", "groups", "missing")
 _OURS = (
     *(f"{name}.csv" for name in _TABLES),
     "config.yaml",
+    "model.nanova",
     *(f"figures/{name}.{suffix}" for name in _FIGURES for suffix in ("csv", "png")),
 )
 
 
+def files_in(folder: Path) -> list[Path]:
+    """Those that a run there would replace."""
+    return [run / name for run in _runs(folder) for name in _OURS if (run / name).exists()]
+
+
+def _runs(folder: Path) -> list[Path]:
+    return [folder, *folder.glob("seeds/[0-9]*/")]
+
+
 def clear(folder: Path) -> None:
     """Remove an earlier run's files, so that none passes for a new result. Other files stay."""
-    for run in (folder, *folder.glob("seeds/[0-9]*/")):
+    for run in _runs(folder):
         for name in _OURS:
             (run / name).unlink(missing_ok=True)
         for emptied in (run / "figures", *([] if run == folder else [run, run.parent])):

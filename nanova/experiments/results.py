@@ -6,11 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from nanova import storage
+from nanova.anova.tables import ranked
 from nanova.experiments.config import Experiment
 from nanova.reporting.analysis import Analysis, analyse
-from nanova.reporting.tables import mean_over_seeds, ranked, to_csv, with_the_same_rows
+from nanova.reporting.tables import mean_over_seeds, to_csv, with_the_same_rows
+from nanova.surrogate import Surrogate
 from nanova.training.fitting import fit
 from nanova.training.loop import Training
+from nanova.training.recipe import Recipe
+from nanova.training.refit import refit
 
 # The columns that name a row, and those that get a standard error.
 _AVERAGED = {
@@ -29,6 +34,7 @@ class SeedResult:
     seconds: float  # Of training, over all starts, compilation included.
     analysis: Analysis
     data: dict[str, object]  # The sizes of the splits, and the distribution that indices refer to.
+    surrogate: Surrogate | None  # Unless training diverged.
 
     @property
     def status(self) -> str:
@@ -38,21 +44,35 @@ class SeedResult:
 def run_seed(experiment: Experiment, seed: int) -> SeedResult:
     """The splits depend on the dataset and the seed alone, so that models meet the same rows."""
     rng = np.random.default_rng(seed)
-    splits = experiment.dataset.splits(rng, experiment.model.measure)
-    training_rng, analysis_rng = rng.spawn(2)
+    splits = experiment.splits(dataset := experiment.dataset.load(rng), rng)
+    training_rng, refit_rng = rng.spawn(2)
     started = time.perf_counter()
     label = f"{experiment.title}, seed {seed}"
     watched = splits.test if experiment.test_curve else None
     training = fit(
         experiment.model, experiment.activation, experiment.optimizer, splits, training_rng, label, watched
     )
+    delivered = refit(experiment, training, splits, refit_rng, label) if experiment.refit else training
     seconds = time.perf_counter() - started
     analysis = analyse(
-        training, splits, analysis_rng, decompose=experiment.decompose, max_order=experiment.max_order
+        training,
+        delivered,
+        splits,
+        dataset.groups,
+        decompose=experiment.decompose,
+        max_order=experiment.max_order,
+    )
+    analysis.warnings[:0] = dataset.notices
+    settings = experiment.model_dump(include=set(Recipe.model_fields))
+    measured = training.network if experiment.refit else None
+    surrogate = (
+        None
+        if training.diverged
+        else Surrogate.of(delivered.network, delivered.uncertainty, splits, settings, measured)
     )
     sizes = {f"n_{name}": len(rows.y) for name, rows in splits.by_name.items()}
     data = {"n_inputs": len(splits.encoding.inputs), **sizes, "measure": splits.encoding.measure}
-    return SeedResult(seed, training, seconds, analysis, data)
+    return SeedResult(seed, training, seconds, analysis, data, surrogate)
 
 
 def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
@@ -68,11 +88,14 @@ def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
 
 
 def files_of(results: list[SeedResult]) -> dict[str, bytes]:
-    """The tables of all, and the figures of the first that did not diverge."""
+    """The tables of all, and the model and figures of the first that did not diverge."""
     shown = min(results, key=lambda result: result.training.diverged)
-    return shown.analysis.files | {
-        f"{name}.csv": to_csv(table) for name, table in combined_tables(results).items()
-    }
+    model = {"model.nanova": storage.to_bytes(shown.surrogate)} if shown.surrogate else {}
+    return (
+        shown.analysis.files
+        | model
+        | {f"{name}.csv": to_csv(table) for name, table in combined_tables(results).items()}
+    )
 
 
 def _rmse_rows(result: SeedResult) -> list[dict[str, object]]:

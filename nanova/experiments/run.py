@@ -2,16 +2,14 @@
 
 from contextlib import nullcontext
 
-import pandas as pd
-
 from nanova.experiments import folder, metrics
 from nanova.experiments.config import Experiment
-from nanova.experiments.results import SeedResult, combined_tables, files_of, run_seed
+from nanova.experiments.results import SeedResult, files_of, run_seed
 from nanova.experiments.tracking import Tracker
 from nanova.reporting.console import warn
 
 
-def run(experiment: Experiment, tracker: Tracker, name: str) -> dict[str, pd.DataFrame]:
+def run(experiment: Experiment, tracker: Tracker, name: str, *, quiet: bool = False) -> list[SeedResult]:
     """One seed is one MLflow run. Several are the children of a run that holds their means."""
     results: list[SeedResult] = []
     several = experiment.n_seeds > 1
@@ -24,7 +22,7 @@ def run(experiment: Experiment, tracker: Tracker, name: str) -> dict[str, pd.Dat
                 else nullcontext(parent) as child
             ):
                 results.append(result := run_seed(alone, seed))
-                for warning in result.analysis.warnings:
+                for warning in [] if quiet else result.analysis.warnings:
                     warn(f"{name}, seed {seed}: {warning}" if several else f"{name}: {warning}")
                 if len(results) == 1:
                     folder.clear(experiment.folder)
@@ -34,11 +32,10 @@ def run(experiment: Experiment, tracker: Tracker, name: str) -> dict[str, pd.Dat
                 folder.write(experiment.folder, all_files := _files(experiment, results))
                 child.log(metrics.of_seed(result), seed_files, curve=result.training.curve)
                 child.finish(result.status)
-        tables = combined_tables(results)
         if several:
             parent.log(metrics.over_seeds(results), all_files)
             parent.finish("ok" if all(result.status == "ok" for result in results) else "diverged")
-    return tables
+    return results
 
 
 def _files(experiment: Experiment, results: list[SeedResult]) -> dict[str, bytes]:

@@ -22,7 +22,7 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
 
 import pandas as pd
 from filelock import FileLock
-from mlflow import MlflowClient
+from mlflow import MlflowClient, pyfunc
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
@@ -128,6 +128,8 @@ class Run:
         self.tracker.call(lambda client: client.log_batch(self.id, batch))
         with tempfile.TemporaryDirectory() as scratch:
             folder.write(Path(scratch), files)
+            if "model.nanova" in files:
+                self.tracker.call(lambda _: _save_pyfunc(Path(scratch)))
             self.tracker.call(lambda client: client.log_artifacts(self.id, scratch))
 
     def finish(self, outcome: str) -> None:
@@ -135,6 +137,16 @@ class Run:
         self.tracker.call(
             lambda client: client.set_terminated(self.id, "FINISHED" if outcome == "ok" else "FAILED")
         )
+
+
+def _save_pyfunc(run_folder: Path) -> None:
+    """With a loader module, MLflow pickles nothing."""
+    pyfunc.save_model(
+        run_folder / "model",
+        loader_module="nanova.pyfunc",
+        data_path=run_folder / "model.nanova",
+        pip_requirements=[f"nanova=={version('nanova')}"],
+    )
 
 
 def _connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:

@@ -12,6 +12,7 @@ from nanova.errors import InputError, RunError
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.experiments.config import Experiment, claim_folder
 from nanova.experiments.launch import Job, Outcome, launch
+from nanova.experiments.results import combined_tables
 from nanova.experiments.run import run
 from nanova.experiments.tracking import Tracker
 from nanova.files import write_bytes
@@ -30,7 +31,7 @@ def train(overrides: Sequence[str], config_dir: Path | None) -> None:
     experiment.check()
     claim_folder(experiment.folder)
     tracker = Tracker(experiment.tracking)
-    tables = run(experiment, tracker, experiment.title)
+    tables = combined_tables(run(experiment, tracker, experiment.title))
     print(summary(experiment.title, tables), flush=True)
     say(f"\nFiles: {experiment.folder}" + ("" if tracker.failed else f"\nMLflow: {tracker.public_uri}"))
     if (status := status_of(tables["runs"])) != "ok":

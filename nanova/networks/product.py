@@ -5,9 +5,9 @@ sum factorises: integrating input k out replaces g_kr by its mean, under any dis
 whose other factors are one. Everything here is NumPy, so that a trained network predicts without JAX.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -66,9 +66,22 @@ class ProductNetwork:
         """shift + scale · f"""
         offset, additive, constant, varying = self.weights
         factors = np.r_[scale, np.ones(len(constant))][: len(constant)]
-        additive, varying = tuple(scale * a for a in additive), tuple(map(np.multiply, factors, varying))
-        weights = Weights(shift + scale * offset, additive, factors[:, None, None] * constant, varying)
+        times = partial(np.multiply, order="C")  # As in a file, so that sums round alike after a load.
+        additive, varying = tuple(times(scale, a) for a in additive), tuple(map(times, factors, varying))
+        weights = Weights(shift + scale * offset, additive, times(factors[:, None, None], constant), varying)
         return replace(self, weights=weights)
+
+    def among(self, used: Subset, n_inputs: int) -> Self:
+        """With its inputs at these places among more, which do nothing."""
+        idle = Axis(Polyline(np.arange(2.0)), Rule(np.zeros(1), np.ones(1)), np.zeros((2, 1)))
+        axes, additive = [idle] * n_inputs, [np.zeros((2, self.n_members))] * n_inputs
+        for own, k in enumerate(used):
+            axes[k], additive[k] = self.axes[own], self.weights.additive[own]
+        interacting, weights = (
+            tuple(used[k] for k in self.interacting),
+            self.weights._replace(additive=tuple(additive)),
+        )
+        return replace(self, axes=tuple(axes), interacting=interacting, weights=weights)
 
     def tied(self, group: Subset, x: Float[np.ndarray, "rows inputs"]) -> Self:
         """With the group's values drawn together, as one of these rows. One of its inputs becomes the row's
@@ -149,6 +162,21 @@ class ProductNetwork:
             return np.zeros((len(x), self.n_members))
         inside = np.isin(self.interacting, subset)
         return self._over_rows(lambda products: products.terms(inside[None])[0], x)
+
+    def terms(
+        self, x: Float[np.ndarray, "rows inputs"], subsets: Sequence[Subset]
+    ) -> Float[np.ndarray, "rows terms"]:
+        inside = np.array([np.isin(self.interacting, subset) for subset in subsets], bool)
+        orders = np.array(list(map(len, subsets)))
+        inner = (orders > 1) & (inside.sum(axis=1) == orders)
+        values, main_effects = np.zeros((len(x), len(subsets))), self._main_effects_at(x)
+        values[:, inner] = self._over_rows(
+            lambda products: products.terms(inside[inner]).mean(axis=-1).T, x, 1 + inner.sum() // 8
+        )
+        for n, subset in enumerate(subsets):
+            if len(subset) < 2:
+                values[:, n] = main_effects[:, subset[0]] if subset else self.means.mean()
+        return values
 
     def by_order(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows orders"]:
         sums = self._over_rows(lambda products: products.by_order().mean(axis=-1).T, x, self.fit_order)

@@ -1,5 +1,6 @@
 """What a network can do. Other code asks for one of these capabilities, never for a network's name."""
 
+from collections.abc import Sequence
 from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -60,6 +61,11 @@ class Separable(Decomposable, Protocol):
 
     def term(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, "rows members"]:
         """Each member's f_S."""
+
+    def terms(
+        self, x: Float[np.ndarray, "rows inputs"], subsets: Sequence[Subset]
+    ) -> Float[np.ndarray, "rows terms"]:
+        """The mean member's f_S, for each S."""
 
     def by_order(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows orders"]:
         """The sum of the terms of each order, from the mean up to the highest that was fitted."""

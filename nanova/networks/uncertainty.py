@@ -10,6 +10,7 @@ from jaxtyping import Float
 from nanova.networks.protocols import Separable
 
 LEVEL = 0.9
+_FEWEST_SCORES, _MOST_SCORES = 20, 999
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,26 @@ class Uncertainty:
 
     def calibrated(self, x: Float[np.ndarray, "rows inputs"], errors: Float[np.ndarray, " rows"]) -> Self:
         """On rows that the fit has not seen: split conformal prediction (Lei et al., arXiv:1604.04173)."""
-        return replace(self, scores=np.sort(np.abs(errors) / self.spread(x)))
+        return replace(self, scores=scores_of(errors / self.spread(x), x))
 
     def half_width(self, x: Float[np.ndarray, "rows inputs"], level: float = LEVEL) -> np.ndarray:
-        """Of the prediction interval. Beyond the level that the held-out rows can show, tails are normal."""
-        shown = min(level, len(self.scores) / (len(self.scores) + 1))
-        wanted, reached = (NormalDist().inv_cdf((1 + p) / 2) for p in (level, shown))
-        return self.spread(x) * np.quantile(self.scores, shown, method="weibull") * wanted / reached
+        """Of the prediction interval."""
+        return self.spread(x) * score_at(level, self.scores)
+
+
+def scores_of(errors: Float[np.ndarray, " rows"], x: Float[np.ndarray, "rows inputs"]) -> np.ndarray:
+    """Evenly spaced quantiles of the errors' sizes, in the rows without empty cells if those are enough."""
+    whole = ~np.isnan(x).any(axis=1)
+    sizes = np.abs(errors[whole] if whole.sum() >= _FEWEST_SCORES else errors)
+    count = min(len(sizes), _MOST_SCORES)
+    return np.quantile(sizes, np.arange(1, count + 1) / (count + 1), method="weibull")
+
+
+def score_at(level: float, scores: np.ndarray) -> float:
+    """Beyond the level that the scores can show, tails are normal."""
+    shown = min(level, len(scores) / (len(scores) + 1))
+    return float(np.quantile(scores, shown, method="weibull") * normal_score(level) / normal_score(shown))
+
+
+def normal_score(level: float) -> float:
+    return NormalDist().inv_cdf((1 + level) / 2)

@@ -1,27 +1,28 @@
 """Everything that is reported about one trained network: tables, figures, and reasons for doubt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from nanova.anova import doubts
 from nanova.anova.closed_form import exact_indices, group_indices
 from nanova.anova.indices import Indices
-from nanova.anova.quadrature import integral_error, sobol_indices
+from nanova.anova.quadrature import sobol_indices
+from nanova.anova.tables import inputs_table, orders_table, sensitivity_table, term_name, terms_table
 from nanova.anova.terms import integrals, subsets, terms, truncated
 from nanova.data.encoding import Encoding
 from nanova.data.splits import Splits
 from nanova.networks.protocols import Decomposable, Predictor, Separable, Subset
 from nanova.networks.uncertainty import Uncertainty
-from nanova.reporting import doubts, effects, figures, tables
+from nanova.reporting import effects, figures, tables
 from nanova.reporting.tables import rmse
 from nanova.training.loop import Training
 
 _FEW_INPUTS = 10
 _TIED_ROWS = 256
-_DOUBTFUL, _RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
 
 
 @dataclass
@@ -45,10 +46,19 @@ class Analysis:
 
 
 def analyse(
-    training: Training, splits: Splits, rng: np.random.Generator, *, decompose: bool, max_order: int | None
+    training: Training,
+    delivered: Training,
+    splits: Splits,
+    groups: Mapping[str, Subset],
+    *,
+    decompose: bool,
+    max_order: int | None,
 ) -> Analysis:
-    """A diverged training gets its learning curve, and no result."""
-    analysis, network = Analysis(warnings=list(training.warnings)), training.network
+    """Errors are those of `training`, and indices those of `delivered`, which may have seen all the rows.
+
+    A diverged training gets its learning curve, and no result.
+    """
+    analysis, network = Analysis(warnings=list(delivered.warnings)), training.network
     best_step = None if training.diverged else training.best_step
     analysis.add_figure("learning_curve", training.curve, figures.learning_curve(training.curve, best_step))
     for name, rows in splits.by_name.items():
@@ -65,13 +75,15 @@ def analyse(
     elif network.obstacle:
         analysis.warnings.append(network.obstacle)
     elif decompose:
-        analysis.warnings += doubts.poor_fit(network, splits.validation)
-        if np.ptp(network.predict(splits.train.x[:1000])) == 0:
+        analysis.warnings += doubts.about_fit(network, delivered.network, splits)
+        if np.ptp(delivered.network.predict(splits.train.x[:1000])) == 0:
             analysis.warnings.append("The network predicts a constant, so there is no variance to share out.")
         elif isinstance(network, Separable):
-            _in_closed_form(analysis, network, uncertainty, splits, max_order)
+            _errors_in_closed_form(analysis, network, splits, max_order)
+            _indices_in_closed_form(analysis, delivered, splits, groups, max_order)
         else:
-            _by_corner_sums(analysis, network, splits, rng, max_order)
+            n_rows = len((splits.train if delivered is training else splits.all).y)
+            _by_corner_sums(analysis, network, delivered.network, splits, groups, n_rows, max_order)
     return analysis
 
 
@@ -86,23 +98,38 @@ def _others(missing: Subset, n_inputs: int) -> Subset:
     return tuple(k for k in range(n_inputs) if k not in missing)
 
 
-def _in_closed_form(
-    analysis: Analysis,
-    network: Separable,
-    uncertainty: Uncertainty | None,
-    splits: Splits,
-    max_order: int | None,
+def _errors_in_closed_form(
+    analysis: Analysis, network: Separable, splits: Splits, max_order: int | None
 ) -> None:
-    (x, y), names = splits.test, splits.encoding.names
+    x, y = splits.test
     up_to = network.by_order(x).cumsum(axis=1)
     for order in range(1, min(network.n_inputs, max_order or _FEW_INPUTS) + 1):
         analysis.errors["test", str(order)] = rmse(up_to.take(order, axis=1, mode="clip"), y)
-    analysis.add_missing(splits, 2, lambda missing: network.integral(x, _others(missing, len(names))))
+    analysis.add_missing(splits, 2, lambda missing: network.integral(x, _others(missing, network.n_inputs)))
+
+
+def _indices_in_closed_form(
+    analysis: Analysis,
+    delivered: Training,
+    splits: Splits,
+    groups: Mapping[str, Subset],
+    max_order: int | None,
+) -> None:
+    network, uncertainty = delivered.network, delivered.uncertainty
+    assert isinstance(network, Separable)
     indices = exact_indices(network, uncertainty, max_order)
     _add_indices(analysis, network, uncertainty, splits.encoding, indices, max_order)
-    if groups := doubts.near_duplicates(splits.train.x):
-        analysis.warnings += [doubts.about_duplicates(group, names) for group in groups]
-        analysis.tables["groups"] = _as_single_inputs(network, uncertainty, groups, splits)
+    by_group = []
+    if groups:
+        by_group.append(
+            sensitivity_table(
+                "group", list(groups), *group_indices(network, uncertainty, list(groups.values()))
+            )
+        )
+    if duplicates := doubts.near_duplicates(splits.train.x):
+        by_group.append(_as_single_inputs(network, uncertainty, duplicates, splits))
+    if by_group:
+        analysis.tables["groups"] = pd.concat(by_group, ignore_index=True)
 
 
 def _as_single_inputs(
@@ -115,32 +142,34 @@ def _as_single_inputs(
         rows = x[np.argsort(x[:, group[0]])[spaced]]
         network = network.tied(group, rows)
         uncertainty = uncertainty and replace(uncertainty, draws=uncertainty.draws.tied(group, rows))
-    labels = [tables.term_name(group, splits.encoding.names) for group in groups]
-    return tables.sensitivity_table("group", labels, *group_indices(network, uncertainty, groups))
+    labels = [term_name(group, splits.encoding.names) for group in groups]
+    return sensitivity_table("group", labels, *group_indices(network, uncertainty, groups))
 
 
 def _by_corner_sums(
-    analysis: Analysis, network: Decomposable, splits: Splits, rng: np.random.Generator, max_order: int | None
+    analysis: Analysis,
+    network: Decomposable,
+    delivered: Predictor,
+    splits: Splits,
+    groups: Mapping[str, Subset],
+    n_rows: int,
+    max_order: int | None,
 ) -> None:
-    error = integral_error(network, rng) / splits.train.y.std()
-    if not error <= _DOUBTFUL:
-        verdict = "Smaller terms are unreliable." if error <= _RUINED else "No terms or indices are reported."
-        analysis.warnings.append(
-            f"Cancellation in the corner sums: the closed-form integrals differ from quadrature by "
-            f"{error:.1e} standard deviations of the target. {verdict} Try a larger optimizer.l2 or another "
-            "activation."
+    assert isinstance(delivered, Decomposable)
+    if not doubts.cancellation(delivered, splits.train) <= doubts.RUINED:
+        return
+    conditional_means = integrals(network, splits.test.x)
+    every_term = terms(conditional_means)
+    for order in range(1, network.n_inputs + 1)[:max_order]:
+        analysis.errors["test", str(order)] = rmse(truncated(every_term, order), splits.test.y)
+    analysis.add_missing(splits, None, lambda missing: conditional_means[_others(missing, network.n_inputs)])
+    # A fit to few rows is too rough to need a fine integral.
+    indices = sobol_indices(delivered, np.random.default_rng(0), max_points=n_rows)
+    _add_indices(analysis, delivered, None, splits.encoding, indices, max_order)
+    if groups:
+        analysis.tables["groups"] = sensitivity_table(
+            "group", list(groups), indices.of_groups(list(groups.values())), {}
         )
-    if error <= _RUINED:
-        conditional_means = integrals(network, splits.test.x)
-        every_term = terms(conditional_means)
-        for order in range(1, network.n_inputs + 1)[:max_order]:
-            analysis.errors["test", str(order)] = rmse(truncated(every_term, order), splits.test.y)
-        analysis.add_missing(
-            splits, None, lambda missing: conditional_means[_others(missing, network.n_inputs)]
-        )
-        # A fit to few rows is too rough to need a fine integral.
-        indices = sobol_indices(network, rng, max_points=len(splits.train.y))
-        _add_indices(analysis, network, None, splits.encoding, indices, max_order)
 
 
 def _add_indices(
@@ -151,9 +180,9 @@ def _add_indices(
     indices: Indices,
     max_order: int | None,
 ) -> None:
-    by_term = analysis.tables["terms"] = tables.terms_table(indices, encoding.names, max_order)
-    by_input = analysis.tables["inputs"] = tables.inputs_table(indices, encoding.names)
-    analysis.tables["orders"] = tables.orders_table(indices)
+    by_term = analysis.tables["terms"] = terms_table(indices, encoding.names, max_order)
+    by_input = analysis.tables["inputs"] = inputs_table(indices, encoding.names)
+    analysis.tables["orders"] = orders_table(indices)
     analysis.scalars["superposition_dimension"] = indices.superposition_dimension
     analysis.scalars["truncation_dimension"] = indices.truncation_dimension
 

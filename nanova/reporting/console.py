@@ -72,9 +72,7 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame]) -> str:
     if "terms" in tables:
         parts += _indices(tables["inputs"], tables["terms"], runs)
     if "groups" in tables:
-        parts.append(
-            "Near-duplicate inputs, as groups\n" + _means(tables["groups"], ["group"], _KINDS, ".6f")
-        )
+        parts.append("Groups of inputs\n" + _means(tables["groups"], ["group"], _KINDS, ".6f"))
     return "\n\n".join(parts)
 
 

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from nanova.anova.indices import Indices
+from nanova.anova.tables import term_name
 from nanova.anova.terms import term_on_grid
+from nanova.data.dataset import Column
 from nanova.data.encoding import Encoding
 from nanova.networks.protocols import Decomposable, Separable, Subset
 from nanova.networks.uncertainty import Uncertainty
-from nanova.reporting.tables import term_name
 
 _CURVE_POINTS, _MAP_POINTS = 200, 48
 _MAX_PAIRS = 4
@@ -18,7 +19,7 @@ _NEGLIGIBLE = 1e-6  # A pair with a smaller share shows only the error of the fi
 def main_effects(
     network: Decomposable, uncertainty: Uncertainty | None, encoding: Encoding, indices: Indices
 ) -> pd.DataFrame:
-    """Columns: input, label, share, value, effect, and its band from low to high."""
+    """Columns: input, label, share, value, effect, its band from low to high, and a category's level."""
 
     def curve(k: int) -> pd.DataFrame:
         (value,), effect = _grid(network, encoding, (k,), _CURVE_POINTS)
@@ -28,13 +29,14 @@ def main_effects(
         if uncertainty:
             draws = uncertainty.draws.term(_points(encoding, (k,), _CURVE_POINTS), (k,))
             low, high = uncertainty.bounds(effect, encoding.target_scale.width * draws)
-        return pd.DataFrame(heading | {"value": value, "effect": effect, "low": low, "high": high})
+        values = {"value": value, "effect": effect, "low": low, "high": high, "level": _levels(column, value)}
+        return pd.DataFrame(heading | values)
 
     return pd.concat(map(curve, range(network.n_inputs)), ignore_index=True)
 
 
 def strongest_pairs(network: Decomposable, encoding: Encoding, indices: Indices) -> pd.DataFrame:
-    """Columns: term, share, x_label, y_label, x, y, effect."""
+    """Columns: term, share, x_label, y_label, x, y, effect, x_level, y_level."""
     shares = dict(zip(indices.subsets, indices.shares, strict=True))
     strongest, *others = indices.strongest(2)[:_MAX_PAIRS]
 
@@ -42,12 +44,20 @@ def strongest_pairs(network: Decomposable, encoding: Encoding, indices: Indices)
         (x, y), effect = _grid(network, encoding, pair, _MAP_POINTS)
         x_label, y_label = (encoding.inputs[k].label for k in pair)
         heading = {"term": term_name(pair, encoding.names), "share": shares[pair]}
+        levels = {
+            "x_level": _levels(encoding.inputs[pair[0]], x),
+            "y_level": _levels(encoding.inputs[pair[1]], y),
+        }
         return pd.DataFrame(
-            heading | {"x_label": x_label, "y_label": y_label, "x": x, "y": y, "effect": effect}
+            heading | {"x_label": x_label, "y_label": y_label, "x": x, "y": y, "effect": effect} | levels
         )
 
     pairs = [strongest, *(pair for pair in others if shares[pair] >= _NEGLIGIBLE)]
     return pd.concat(map(surface, pairs), ignore_index=True)
+
+
+def _levels(column: Column, values: np.ndarray) -> list[str] | None:
+    return [column.levels[int(value)] for value in values] if column.levels else None
 
 
 def _grid(
@@ -63,7 +73,11 @@ def _grid(
 
 
 def _points(encoding: Encoding, subset: Subset, n_points: int) -> np.ndarray:
-    axes = np.meshgrid(*(encoding.marginals[k].quantiles(_middles(n_points)) for k in subset), indexing="ij")
+    def values(k: int) -> np.ndarray:
+        levels = encoding.inputs[k].levels
+        return np.arange(len(levels)) if levels else encoding.marginals[k].quantiles(_middles(n_points))
+
+    axes = np.meshgrid(*map(values, subset), indexing="ij")
     x = np.full((axes[0].size, len(encoding.inputs)), np.nan)
     x[:, subset] = np.column_stack([axis.ravel() for axis in axes])
     return x

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
@@ -16,7 +17,7 @@ PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # Okabe and Ito's, for c
 BLUE, ORANGE, GREY = *PALETTE[:2], "#999999"
 _PANEL_INCHES = (3.6, 2.9)
 _MAX_TERMS, _MAX_INPUTS = 10, 12
-_LABEL_WIDTH = 26
+_LABEL_WIDTH, _LEVEL_WIDTH, _MAX_LEVELS = 26, 16, 12
 
 
 def panels(count: int, columns: int = 4, title: str = "") -> tuple[Figure, list[Axes]]:
@@ -64,11 +65,17 @@ def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
     """On one vertical scale, so that a weak input looks weak."""
     for ax, (name, curve) in zip(axes, effects.groupby("label", sort=False), strict=True):
         ax.axhline(0, color=GREY, linewidth=0.6)
-        ax.fill_between(curve.value, curve.low, curve.high, color=BLUE, alpha=0.25, linewidth=0)
-        ax.plot(curve.value, curve.effect, color=BLUE)
+        if curve.level.notna().any():
+            ax.vlines(curve.value, curve.low, curve.high, color=BLUE, alpha=0.4, linewidth=3)
+            ax.plot(curve.value, curve.effect, "o", color=BLUE, markersize=4)
+            ax.set_xlim(-0.5, len(curve) - 0.5)
+        else:
+            ax.fill_between(curve.value, curve.low, curve.high, color=BLUE, alpha=0.25, linewidth=0)
+            ax.plot(curve.value, curve.effect, color=BLUE)
         ax.set(xlabel=label(name), ylabel="effect")
         ax.set_title(f"share {curve.share.iloc[0]:.2%}", fontsize="medium")
         ax.locator_params(axis="x", nbins=4)
+        _name_levels(ax.xaxis, curve.value, curve.level)
         ax.sharey(axes[0])
     axes[0].autoscale(axis="y")
 
@@ -89,6 +96,20 @@ def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
         ax.set(xlabel=label(first.x_label), ylabel=label(first.y_label))
         ax.set_title(f"share {first.share:.2%}", fontsize="medium")
         ax.locator_params(nbins=4)
+        _name_levels(ax.xaxis, surface.x, surface.x_level)
+        _name_levels(ax.yaxis, surface.y, surface.y_level)
+
+
+def _name_levels(axis: Axis, places: pd.Series, levels: pd.Series) -> None:
+    """Of many, as many as fit."""
+    if named := list(dict(zip(places[levels.notna()], levels.dropna(), strict=True)).items()):
+        ticks, names = zip(*named[:: math.ceil(len(named) / _MAX_LEVELS)], strict=True)
+        short = [
+            name if len(name) <= _LEVEL_WIDTH else f"{name[: _LEVEL_WIDTH - 1]}…" for name in map(str, names)
+        ]
+        crowded = isinstance(axis, XAxis) and len(short) * max(map(len, short)) > _LABEL_WIDTH
+        style: dict[str, Any] = {"rotation": 45, "ha": "right"} if crowded else {}
+        axis.set_ticks(ticks, map(plain, short), **style)
 
 
 def indices_data(inputs: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:

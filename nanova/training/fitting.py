@@ -8,7 +8,11 @@ import psutil
 from nanova.data.splits import Rows, Splits
 from nanova.errors import InputError
 from nanova.networks.activations import ActivationName
-from nanova.networks.models import Model
+from nanova.networks.idle import AmongIdle
+from nanova.networks.models import Mixed, Model
+from nanova.networks.network import Network
+from nanova.networks.product import ProductNetwork
+from nanova.networks.protocols import Decomposable, Subset
 from nanova.training.loop import Optimizer, Training, train_from_starts
 from nanova.training.product.choosing import train_product
 from nanova.training.product.settings import Auto, Gibbs, Product, ProductTrainer
@@ -19,6 +23,7 @@ def check(model: Model | Product, optimizer: Optimizer | Auto | Gibbs, rows: Row
     n_rows, n_inputs = rows.x.shape
     if isinstance(model, Product):
         return model.check(optimizer)
+    model.check(n_inputs)
     if not isinstance(optimizer, Optimizer):
         raise InputError(
             f"optimizer={optimizer.name} trains only model=product. With model={model.name}, use lm, bfgs or "
@@ -45,14 +50,45 @@ def fit(
     watched: Rows | None = None,
 ) -> Training:
     """For a pairing that passed `check`. The test rows are not read."""
-    rows, validation = splits.train, splits.validation
+    seen = {"train": splits.train, "validation": splits.validation} | ({"test": watched} if watched else {})
+    n_inputs, varying = splits.train.x.shape[1], _varying(splits.train)
+    used = varying if isinstance(model, Product | Mixed) else tuple(range(n_inputs))
+    if len(used) < n_inputs:
+        seen = {name: rows._replace(x=rows.x[:, used]) for name, rows in seen.items()}
     if isinstance(model, Product):
         assert isinstance(optimizer, ProductTrainer)
-        seen = {"train": rows, "validation": validation} | ({"test": watched} if watched else {})
-        return train_product(model, optimizer, seen, splits.encoding.marginals, rng, label)
-    assert isinstance(optimizer, Optimizer)
-    starts = model.starts(rows, activation, rng)
-    best, *others = train_from_starts(starts, optimizer, rows, validation, rng, label, watched)
+        training = train_product(
+            model, optimizer, seen, [splits.encoding.marginals[k] for k in used], rng, label
+        )
+    else:
+        assert isinstance(optimizer, Optimizer)
+        training = _best_start(model.starts(seen["train"], activation, rng), optimizer, seen, rng, label)
+    return training if len(used) == n_inputs else _among_idle(training, used, n_inputs)
+
+
+def _varying(rows: Rows) -> Subset:
+    """The rows say nothing about the other inputs, so a network that is decomposed must not see them."""
+    varying = np.flatnonzero(np.fmax.reduce(rows.x) > np.fmin.reduce(rows.x))
+    if not varying.size:
+        raise InputError(f"No input varies in the {len(rows.y)} training rows. Use more rows.")
+    return tuple(varying.tolist())
+
+
+def _among_idle(training: Training, used: Subset, n_inputs: int) -> Training:
+    network, uncertainty = training.network, training.uncertainty
+    if isinstance(network, ProductNetwork) and uncertainty and isinstance(uncertainty.draws, ProductNetwork):
+        uncertainty = replace(uncertainty, draws=uncertainty.draws.among(used, n_inputs))
+        return replace(training, network=network.among(used, n_inputs), uncertainty=uncertainty)
+    assert isinstance(network, Decomposable)
+    return replace(training, network=AmongIdle(network, used, n_inputs))
+
+
+def _best_start(
+    starts: list[Network], optimizer: Optimizer, seen: dict[str, Rows], rng: np.random.Generator, label: str
+) -> Training:
+    best, *others = train_from_starts(
+        starts, optimizer, seen["train"], seen["validation"], rng, label, seen.get("test")
+    )
     if best.diverged:
         advice = "Try a smaller optimizer.learning_rate for adam, or optimizer=lm."
         return replace(best, warnings=[f"Training diverged, so there is no result. {advice}"])

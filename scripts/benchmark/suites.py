@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 from joblib.externals.loky import get_reusable_executor
-from nanova.reporting.doubts import poor_fit
 
 from nanova.anova.closed_form import exact_indices
+from nanova.anova.doubts import poor_fit
 from nanova.data.splits import Splits
 from nanova.reporting.tables import rmse
 from nanova.training.loop import Training

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import pandas as pd
 from tabulate import tabulate
 
+from nanova.anova.tables import term_name
 from nanova.anova.terms import subsets
 from nanova.experiments.paper.measured import Measured
 from nanova.reporting.console import plus_minus
-from nanova.reporting.tables import term_name, to_csv
+from nanova.reporting.tables import to_csv
 
 DATASETS = {
     "Ishigami": "ishigami_b005",

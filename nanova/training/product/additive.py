@@ -106,6 +106,7 @@ def _detail(
     data: Binned, weight: Array, information: Array, scores: Array, normal: Array
 ) -> tuple[Int[Array, ""], Float[Array, " knots"]]:
     correlation = data.correlation.repeat(_GRID, axis=1)
-    curves, evidence = RoughCurve.given(jnp.tile(_DETAIL, len(LENGTHS)), correlation, weight, information)
+    variance = data.roughness * jnp.tile(_DETAIL, len(LENGTHS))
+    curves, evidence = RoughCurve.given(variance, correlation, weight, information)
     chosen = jnp.argmax(evidence + scores.ravel())
     return chosen % _GRID, jax.tree.map(lambda leaf: leaf[:, chosen], curves).draw(normal[-len(weight) :])

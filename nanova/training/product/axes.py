@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from nanova.data.marginals import Marginal
+from nanova.data.marginals import Categories, Marginal
 from nanova.networks.bases import Axis, Basis, Legendre, Polyline, Rule
 
 BasisName = Literal["polynomial", "cosine"]
 Step = tuple[float, float]  # The values on either side of a jump.
 
 N_COSINES = 11
-_MAX_DEGREE = 32
+_MAX_DEGREE = MAX_INDICATORS = 32
 _KNOTS = (64, 1024)
 _ROWS_PER_KNOT = 3
 _WARPS = np.linspace(-2, 4, 25)
@@ -22,6 +22,7 @@ _WARPS = np.linspace(-2, 4, 25)
 class Design(NamedTuple):
     axis: Axis
     degree: Float[np.ndarray, " features"]  # How fast each feature varies. The first one is a line.
+    ordered: bool = True  # Whether neighbouring knots are alike.
 
 
 def position(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,7 +36,21 @@ def cosines(u: np.ndarray, count: int) -> Float[np.ndarray, "rows count"]:
     return np.sqrt(2) * np.cos(np.pi * np.outer(u, range(1, count + 1)))
 
 
+def indicators(values: np.ndarray, n_levels: int) -> Float[np.ndarray, "levels features"]:
+    """Of the most frequent levels."""
+    counts = np.bincount(values.astype(int), minlength=n_levels)
+    frequent = np.argsort(-counts, kind="stable")[: min(MAX_INDICATORS, np.count_nonzero(counts))]
+    return np.eye(n_levels)[:, frequent]
+
+
+def _categories(values: np.ndarray, marginal: Categories) -> Design:
+    shapes, knots = np.sqrt(2) * indicators(values, marginal.n_levels), np.arange(float(marginal.n_levels))
+    return Design(_axis(marginal, Polyline(knots), shapes), np.ones(shapes.shape[1]), ordered=False)
+
+
 def polynomials(values: np.ndarray, marginal: Marginal, warp: float = 0.0) -> Design:
+    if isinstance(marginal, Categories):
+        return _categories(values, marginal)
     degree = min(_MAX_DEGREE, len(np.unique(values)) - 1)
     basis = Legendre(*_domain(values, marginal), degree + 1, warp)
     return Design(_axis(marginal, basis, np.eye(degree + 1)[:, 1:]), np.arange(1.0, degree + 1))
@@ -43,6 +58,8 @@ def polynomials(values: np.ndarray, marginal: Marginal, warp: float = 0.0) -> De
 
 def straightening_warp(axis: Axis, effect: Float[np.ndarray, "size 1"]) -> float:
     """The warp that leaves this curve the least in high degrees, if that is clearly less than none does."""
+    if not isinstance(axis.basis, Legendre):
+        return 0.0
     low, high = axis.basis.breaks
     x = np.linspace(low, high, 100)
     curve, degree = axis.curves(x, effect)[:, 0], np.arange(8)
@@ -57,6 +74,8 @@ def straightening_warp(axis: Axis, effect: Float[np.ndarray, "size 1"]) -> float
 
 def tabulated(values: np.ndarray, marginal: Marginal, basis: BasisName, steps: Sequence[Step] = ()) -> Design:
     """A line, the steps, and then the basis: all as polylines, with a knot for every few rows."""
+    if isinstance(marginal, Categories):
+        return _categories(values, marginal)
     distinct, u = position(values)
     n_knots = np.clip(len(values) // _ROWS_PER_KNOT, *_KNOTS)
     inner = distinct if len(distinct) <= n_knots else np.interp(np.linspace(0, 1, n_knots), u, distinct)

@@ -83,8 +83,8 @@ def sample(task: Task, n_sweeps: int, rng: np.random.Generator) -> Training:
 
 def _sampler(task: Task, basis: BasisName) -> Sampler:
     """Among many inputs, only those that show an effect enter the products."""
-    evidence, steps = survey(task.rows)
-    designs = list(map(axes.tabulated, task.rows.x.T, task.marginals, [basis] * len(steps), steps))
+    evidence, steps = survey(task.rows, task.marginals)
+    designs = list(map(axes.tabulated, task.values, task.marginals, [basis] * len(steps), steps))
     ranked = np.argsort(-evidence)[:_MAX_INTERACTING]
     chosen = ranked if len(steps) <= _ALL_INTERACT_UP_TO else ranked[evidence[ranked] > 0]
     interacting = tuple(sorted(chosen.tolist())) if min(len(chosen), task.fit_order) > 1 else ()

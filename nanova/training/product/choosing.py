@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nanova.data.marginals import Marginal
+from nanova.data.dataset import bulk
+from nanova.data.marginals import Categories, Marginal
 from nanova.data.splits import Rows
 from nanova.networks.product import ProductNetwork
 from nanova.training.lm import LevenbergMarquardt
 from nanova.training.loop import Training
+from nanova.training.product.axes import MAX_INDICATORS
 from nanova.training.product.chains import sample
 from nanova.training.product.growth import Growth
 from nanova.training.product.settings import LEAST_SQUARES, Gibbs, Product, ProductTrainer
@@ -33,29 +35,40 @@ def train_product(
 ) -> Training:
     centre, scale = _centre_and_scale(splits["train"].y)
     standardised = {name: Rows(x, (y - centre) / scale) for name, (x, y) in splits.items()}
-    task = Task(model, standardised, marginals, label)
+    task = Task(model, standardised, marginals, [v[~np.isnan(v)] for v in splits["train"].x.T], label)
     with threadpool_limits(1), np.errstate(all="ignore"):  # As in `loop.train`.
         if isinstance(optimizer, LevenbergMarquardt):
-            training = Growth(task, _with_scaled_tolerance(optimizer, scale), rng).finish()
-        elif isinstance(optimizer, Gibbs) or model.tails == "student" or len(marginals) > _MAX_PROBED_INPUTS:
+            training = Growth(task.complete() or task, _with_scaled_tolerance(optimizer, scale), rng).finish()
+        elif isinstance(optimizer, Gibbs) or not _suits_least_squares(task):
             training = sample(task, optimizer.max_steps or Gibbs().max_steps, rng)
         else:
             training = _either(task, optimizer.max_steps, scale, rng)
     return _in_target_units(training, centre, scale, splits["validation"])
 
 
+def _suits_least_squares(task: Task) -> bool:
+    most_levels = max((m.n_levels for m in task.marginals if isinstance(m, Categories)), default=0)
+    small = len(task.marginals) <= _MAX_PROBED_INPUTS and most_levels <= MAX_INDICATORS
+    return small and task.model.tails != "student" and task.complete() is not None
+
+
 def _either(task: Task, max_steps: int | None, scale: float, rng: np.random.Generator) -> Training:
-    """A quick probe by least squares goes on only if it, or the sampler, leaves little unexplained."""
+    """A quick probe by least squares goes on only if it, or the sampler, leaves little unexplained.
+
+    An empty cell is noise, so least squares takes the complete rows, and both are judged on those.
+    """
+    whole = task.complete() or task
     optimizer = LEAST_SQUARES.model_copy(update={"max_steps": max_steps or LEAST_SQUARES.max_steps})
     growth_rng, sampler_rng = rng.spawn(2)
-    growth = Growth(task, _with_scaled_tolerance(optimizer, scale), growth_rng)
+    growth = Growth(whole, _with_scaled_tolerance(optimizer, scale), growth_rng)
     exact = growth.finish() if growth.error < _PROMISING else None
     if exact and exact.validation_rmse < _NOISE_FREE:
         return exact
     sampled = sample(task, max_steps or Gibbs().max_steps, sampler_rng)
-    if not exact and sampled.validation_rmse < _PROMISING:
+    error = np.sqrt(np.mean(whole.errors(sampled.network)["validation"] ** 2))
+    if not exact and error < _PROMISING:
         exact = growth.finish()
-    return exact if exact and exact.validation_rmse < _MARGIN * sampled.validation_rmse else sampled
+    return exact if exact and exact.validation_rmse < _MARGIN * error else sampled
 
 
 def _with_scaled_tolerance(optimizer: LevenbergMarquardt, scale: float) -> LevenbergMarquardt:
@@ -64,8 +77,7 @@ def _with_scaled_tolerance(optimizer: LevenbergMarquardt, scale: float) -> Leven
 
 def _centre_and_scale(y: np.ndarray) -> tuple[float, float]:
     """The mean and standard deviation, with wild values moved in to a fence."""
-    spared = max(1, len(y) // 100)
-    low, high = np.sort(y)[[spared, -1 - spared]]
+    low, high = bulk(y)
     fenced = np.clip(y, 2 * low - high, 2 * high - low) if high > low else y
     return fenced.mean(), fenced.std() or 1.0
 
@@ -75,7 +87,8 @@ def _in_target_units(training: Training, centre: float, scale: float, validation
     assert uncertainty
     assert isinstance(network, ProductNetwork)
     assert isinstance(uncertainty.draws, ProductNetwork)
-    network, draws = network.rescaled(centre, scale), uncertainty.draws.rescaled(centre, scale)
+    draws = uncertainty.draws.rescaled(centre, scale)
+    network = draws if network is uncertainty.draws else network.rescaled(centre, scale)
     uncertainty = replace(uncertainty, draws=draws, noise=uncertainty.noise * scale**2)
     uncertainty = uncertainty.calibrated(validation.x, network.predict(validation.x) - validation.y)
     curve[curve.filter(like="rmse").columns] *= scale

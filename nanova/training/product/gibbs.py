@@ -21,6 +21,7 @@ from nanova.training.product.binned import Binned
 from nanova.training.product.factors import Factors
 
 _LEAST_NOISE = 1e-8  # A variance.
+_LEAST_EXCESS = 1e-3
 _STUDENT_DEGREES = 3
 
 
@@ -39,6 +40,7 @@ class State(NamedTuple):
     residual: Float[Array, " rows"]
     noise: Float[Array, ""]  # The variance, or for Student's t the squared scale.
     precision: Float[Array, " rows"]
+    excess: Float[Array, " inputs"]  # What an empty cell adds to its row's noise, as a multiple of it.
 
     @property
     def draw(self) -> Draw:
@@ -55,7 +57,7 @@ class Sampler:
 
     @cached_property
     def data(self) -> Binned:
-        return Binned.of(self.rows.x, *zip(*self.designs, strict=True))
+        return Binned.of(self.rows.x, self.designs)
 
     @cached_property
     def interacting_data(self) -> Binned:
@@ -75,6 +77,7 @@ class Sampler:
                 y,
                 np.ones(()),
                 1 / np.maximum(1, y**2 / 9),
+                np.ones(len(self.designs)),
             ]
         )
 
@@ -117,14 +120,21 @@ def _additive_sweep(key: Array, data: Binned, state: State, heavy_tails: bool) -
     residual -= shift
     # Student's t is a normal distribution with a weight for each row.
     chi_squared = (normals[2:] ** 2).sum(axis=0)
-    weights = jnp.where(heavy_tails, chi_squared / (_STUDENT_DEGREES + residual**2 / state.noise), 1)
-    noise = weights @ residual**2 / (normals[1] @ normals[1]) + _LEAST_NOISE
+    relative = jnp.ones_like(residual) if data.empty is None else 1 + state.excess @ data.empty
+    squares = residual**2 / relative
+    weights = jnp.where(heavy_tails, chi_squared / (_STUDENT_DEGREES + squares / state.noise), 1)
+    noise = weights @ squares / (normals[1] @ normals[1]) + _LEAST_NOISE
+    excess = state.excess
+    if data.empty is not None:  # A step toward the variance components' maximum likelihood.
+        found, expected = data.empty @ (weights * squares / noise / relative), data.empty @ (1 / relative)
+        excess = jnp.maximum(excess * jnp.sqrt((found + 1e-12) / (expected + 1e-12)), _LEAST_EXCESS)
     return state._replace(
         offset=state.offset + shift,
         additive=curves,
         residual=residual,
         noise=noise,
-        precision=weights / noise,
+        precision=weights / noise / relative,
+        excess=excess,
     )
 
 

@@ -41,7 +41,7 @@ class Space:
             axes.tabulated(values, marginal, "cosine")
             if task.model.basis == "cosine"
             else axes.polynomials(values, marginal, warp)
-            for values, marginal, warp in zip(task.rows.x.T, task.marginals, warps, strict=True)
+            for values, marginal, warp in zip(task.values, task.marginals, warps, strict=True)
         )
         return cls(task, tuple(design.axis for design in designs))
 

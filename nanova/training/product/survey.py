@@ -3,13 +3,15 @@
 A greedy additive fit, in which a feature must explain more than the best of as many useless ones would.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from nanova.data.marginals import Categories, Marginal
 from nanova.data.splits import Rows
-from nanova.training.product.axes import N_COSINES, Step, cosines, position
+from nanova.training.product.axes import N_COSINES, Step, cosines, indicators, position
 
 _ROWS = 20_000
 _PASSES = 4
@@ -21,24 +23,34 @@ class Survey(NamedTuple):
     steps: list[list[Step]]
 
 
-def survey(rows: Rows) -> Survey:
+def survey(rows: Rows, marginals: Sequence[Marginal]) -> Survey:
     x, y = rows.x[:_ROWS], rows.y[:_ROWS]
     n_rows, n_inputs = x.shape
-    smooth = [_orthonormal_features(values) for values in x.T]
+    smooth = [np.zeros((n_rows, 1))] * n_inputs
+    known = [np.flatnonzero(~np.isnan(values)) for values in x.T]
+    for k in (filled := [k for k in range(n_inputs) if len(known[k])]):
+        features = _orthonormal_features(x[known[k], k], marginals[k])
+        smooth[k] = np.zeros((n_rows, features.shape[1]))
+        smooth[k][known[k]] = features
     residual, effects = y - y.mean(), np.zeros((n_inputs, n_rows))
     evidence, steps = np.zeros(n_inputs), [list[Step]() for _ in range(n_inputs)]
     for _ in range(_PASSES):
-        for k in range(n_inputs):
-            noise, partial = np.mean(residual**2) + 1e-12, residual + effects[k]
-            effects[k], evidence[k], steps[k] = _effect(x[:, k], smooth[k], partial, noise, n_inputs)
+        for k in filled:
+            noise, partial, own = np.mean(residual**2) + 1e-12, residual + effects[k], known[k]
+            effects[k, own], evidence[k], steps[k] = _effect(
+                x[own, k], smooth[k][own], partial[own], noise, n_inputs
+            )
             residual = partial - effects[k]
     return Survey(np.maximum(evidence, _in_pairs(smooth, residual)), steps)
 
 
-def _orthonormal_features(values: np.ndarray) -> Float[np.ndarray, "rows features"]:
-    """A constant, a line, and cosines."""
+def _orthonormal_features(values: np.ndarray, marginal: Marginal) -> Float[np.ndarray, "rows features"]:
+    """A constant, and then a line and cosines, or the indicators of categories."""
     if np.ptp(values) == 0:
         return np.full((len(values), 1), len(values) ** -0.5)
+    if isinstance(marginal, Categories):
+        levels = indicators(values, marginal.n_levels)[values.astype(int), :-1]
+        return np.linalg.qr(np.column_stack([np.ones(len(values)), levels]))[0]
     distinct, u = position(values)
     count = min(N_COSINES, len(distinct) - 2, len(values) // 4)
     waves = cosines(np.interp(values, distinct, u), count + 1)[:, 1:]

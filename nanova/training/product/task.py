@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from nanova.training.product.settings import Product
 
 N_DRAWS = 100
 _CURVE_ROWS = 5000
+_LEAST_COMPLETE = {"train": 20, "validation": 5}
 
 Errors = dict[str, np.ndarray]  # By split.
 
@@ -25,6 +27,7 @@ class Task:
     model: Product
     splits: Mapping[str, Rows]  # train and validation. Any other only joins the learning curve.
     marginals: Sequence[Marginal]
+    values: Sequence[np.ndarray]  # Of each input in the training rows, without the empty cells.
     label: str
     started: float = field(default_factory=time.perf_counter)
 
@@ -39,6 +42,14 @@ class Task:
     @property
     def fit_order(self) -> int:
         return min(self.model.fit_order or len(self.marginals), len(self.marginals))
+
+    def complete(self) -> Self | None:
+        """On the rows without an empty cell, unless that would leave too few."""
+        whole = {name: rows.complete() for name, rows in self.splits.items()}
+        enough = (
+            len(whole[name].y) >= min(n, len(self.splits[name].y)) for name, n in _LEAST_COMPLETE.items()
+        )
+        return replace(self, splits=whole) if all(enough) else None
 
     def errors(self, network: Predictor) -> Errors:
         """On the first rows of each split."""

@@ -3,16 +3,43 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 from scipy.sparse.csgraph import connected_components
-from scipy.stats import rankdata
 
-from nanova.data.splits import Rows
-from nanova.networks.protocols import Predictor, Subset
+from nanova.anova.quadrature import integral_error
+from nanova.data.splits import Rows, Splits
+from nanova.networks.protocols import Decomposable, Predictor, Separable, Subset
 
 _POOR_FIT = 0.05  # The share of the validation rows' variance that is left unexplained.
 _NOTHING = 0.02  # The share that is explained.
 _DUPLICATE = 0.98  # A rank correlation.
+_DOUBTFUL, RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
+
+
+def about_fit(measured: Predictor, delivered: Predictor, splits: Splits) -> list[str]:
+    """`measured` has not seen the validation rows, and `delivered` is the network that is decomposed."""
+    if not isinstance(delivered, Decomposable):
+        return []
+    if delivered.obstacle:
+        return [delivered.obstacle]
+    doubts = poor_fit(measured, splits.validation)
+    if isinstance(delivered, Separable):
+        return doubts + [
+            _about_duplicates(group, splits.encoding.names) for group in near_duplicates(splits.train.x)
+        ]
+    if (error := cancellation(delivered, splits.train)) <= _DOUBTFUL:
+        return doubts
+    verdict = "Smaller terms are unreliable." if error <= RUINED else "No terms or indices can be trusted."
+    return [
+        *doubts,
+        f"Cancellation in the corner sums: the closed-form integrals differ from quadrature by {error:.1e} "
+        f"standard deviations of the target. {verdict} Try a larger optimizer.l2 or another activation.",
+    ]
+
+
+def cancellation(network: Decomposable, rows: Rows) -> float:
+    return integral_error(network, np.random.default_rng(0)) / rows.y.std()
 
 
 def poor_fit(network: Predictor, validation: Rows) -> list[str]:
@@ -37,13 +64,15 @@ def poor_fit(network: Predictor, validation: Rows) -> list[str]:
 
 def near_duplicates(x: Float[np.ndarray, "rows inputs"]) -> list[Subset]:
     """Groups of inputs that rise and fall together. The rows cannot say which of them has the effect."""
-    correlation = np.atleast_2d(np.corrcoef(rankdata(x, axis=0).T))
+    ranks = pd.DataFrame(x).rank()
+    with np.errstate(invalid="ignore", divide="ignore"):  # A constant input is correlated with none.
+        correlation = np.atleast_2d(np.corrcoef((ranks - ranks.mean()).fillna(0).T))
     n_groups, group = connected_components(np.abs(correlation) >= _DUPLICATE)
     groups = (tuple(np.flatnonzero(group == n).tolist()) for n in range(n_groups))
     return [inputs for inputs in groups if len(inputs) > 1]
 
 
-def about_duplicates(group: Subset, names: Sequence[str]) -> str:
+def _about_duplicates(group: Subset, names: Sequence[str]) -> str:
     return (
         f"{' and '.join(repr(names[k]) for k in group)} are near-duplicates, so the rows cannot tell their "
         "effects apart. Their own indices and intervals may be far off. Read them as a group, or drop "

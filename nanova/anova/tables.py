@@ -1,0 +1,59 @@
+"""Indices as tables, under the inputs' names."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from nanova.anova.indices import Indices
+from nanova.networks.protocols import Subset
+
+_RESERVED = ("mean", "rest", "prediction")
+
+
+def term_name(subset: Subset, names: Sequence[str]) -> str:
+    return ":".join(f"`{names[k]}`" if ":" in names[k] or names[k] in _RESERVED else names[k] for k in subset)
+
+
+def terms_table(indices: Indices, names: Sequence[str], max_order: int | None) -> pd.DataFrame:
+    """The largest share first. `rest` holds the terms that are not listed, as those above `max_order`."""
+    orders = np.array([len(subset) for subset in indices.subsets])
+    table = pd.DataFrame(
+        {
+            "term": [term_name(subset, names) for subset in indices.subsets],
+            "order": pd.array(orders, dtype="Int64"),
+            "share": indices.shares,
+            **_bounds(indices.bounds, "shares"),
+            "integration_error": indices.integration_errors,
+        }
+    )
+    listed = orders <= (max_order or len(names))
+    rest = {"term": ["rest"], "share": indices.rest + indices.shares[~listed].sum()}
+    return ranked(pd.concat([table[listed], pd.DataFrame(rest | _bounds(indices.bounds, "rest"))]))
+
+
+def orders_table(indices: Indices) -> pd.DataFrame:
+    orders = range(1, len(indices.by_order) + 1)
+    return pd.DataFrame({"order": orders, "share": indices.by_order, **_bounds(indices.bounds, "by_order")})
+
+
+def ranked(terms: pd.DataFrame) -> pd.DataFrame:
+    """The terms by falling share, with `rest` last."""
+    order = np.lexsort([-terms.share, terms.term == "rest"])
+    return terms.iloc[order].reset_index(drop=True)
+
+
+def inputs_table(indices: Indices, names: Sequence[str]) -> pd.DataFrame:
+    values = {"first": indices.first, "total": indices.total, "shapley": indices.shapley}
+    return sensitivity_table("input", names, values, indices.bounds)
+
+
+def sensitivity_table(
+    heading: str, names: Sequence[str], values: Mapping[str, np.ndarray], bounds: Mapping[str, np.ndarray]
+) -> pd.DataFrame:
+    sides = {f"{kind}_{side}": ends for kind in values for side, ends in _bounds(bounds, kind).items()}
+    return pd.DataFrame({heading: names, **values, **sides})
+
+
+def _bounds(bounds: Mapping[str, np.ndarray], name: str) -> dict[str, object]:
+    return dict(zip(("low", "high"), bounds.get(name, (np.nan, np.nan)), strict=True))

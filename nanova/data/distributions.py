@@ -1,0 +1,70 @@
+"""The distributions that a user declares: as SciPy's, or as text such as normal(20, 3)."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from nanova.errors import InputError, unknown
+
+# By family: the names of its parameters, and the distribution with them.
+_FAMILIES: dict[str, tuple[str, Callable[..., Any]]] = {
+    "uniform": ("low, high", lambda low, high: stats.uniform(low, high - low)),
+    "loguniform": ("low, high", stats.loguniform),
+    "normal": ("mean, sd", stats.norm),
+    "lognormal": ("mean of the log, sd of the log", lambda mean, sd: stats.lognorm(sd, scale=np.exp(mean))),
+    "triangular": (
+        "low, mode, high",
+        lambda low, mode, high: stats.triang((mode - low) / (high - low), low, high - low),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Scipy:
+    frozen: Any
+
+    @classmethod
+    def of(cls, name: str, frozen: Any) -> "Scipy":
+        if not hasattr(frozen, "ppf") or isinstance(frozen, stats.rv_continuous):
+            raise InputError(
+                f"The distribution of {name!r} is {frozen!r}. It must be a frozen one from scipy.stats, "
+                "such as norm(20, 3)."
+            )
+        with np.errstate(all="ignore"):
+            if not np.isfinite(frozen.ppf(0.5)):
+                raise InputError(f"The distribution of {name!r} has impossible parameters.")
+        return (ScipyDiscrete if hasattr(frozen, "pmf") else cls)(frozen)
+
+    def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        return self.frozen.cdf(values)
+
+    def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
+        return np.maximum(self.frozen.ppf(probabilities), self.frozen.support()[0])
+
+
+class ScipyDiscrete(Scipy):
+    def atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values that are not vanishingly rare, and their masses."""
+        values = np.unique(self.icdf(stats.logistic.cdf(np.linspace(-25, 25, 20_001))))
+        masses = np.diff(self.cdf(values), prepend=0)
+        return values, masses / masses.sum()
+
+
+def parse(text: str) -> Any:
+    """A frozen distribution of SciPy's."""
+    name, listed = re.fullmatch(r"\s*([a-zA-Z_-]*)(.*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
+    if (family := re.sub("[-_]", "", name.lower())) not in _FAMILIES:
+        raise unknown("distribution", name, _FAMILIES)
+    parameters, make = _FAMILIES[family]
+    try:
+        values = np.array(re.findall(r"[^\s(),:]+", listed), float)
+        if len(values) != len(parameters.split(",")):
+            raise ValueError
+    except ValueError as error:
+        raise InputError(f"Cannot read the distribution {text!r}. Write {family}({parameters}).") from error
+    with np.errstate(all="ignore"):
+        return make(*values)

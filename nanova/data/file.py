@@ -1,0 +1,116 @@
+"""A user's own table, in a file."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from nanova.data import cells
+from nanova.data.dataset import Dataset
+from nanova.data.distributions import parse
+from nanova.data.frames import dataset_of
+from nanova.data.names import resolve, resolve_lists
+from nanova.data.reading import read_table
+from nanova.data.source import Source
+from nanova.errors import InputError
+from nanova.settings import Text
+
+_SUMMARY_ROW = r"(?i)(grand )?(totals?|sum|mean|average):?"
+
+
+class FileTable(Source):
+    source: Literal["file"] = "file"
+    name: str = "file"
+    path: Text
+    target: Text
+    inputs: list[Text] = Field(default_factory=list)  # If empty, every other column.
+    drop: list[Text] = Field(default_factory=list)
+    categorical: list[Text] = Field(default_factory=list)
+    distributions: list[Text] = Field(default_factory=list)  # Each is COLUMN=family(parameters).
+    groups: list[Text] = Field(default_factory=list)  # Each is NAME=COLUMN,COLUMN.
+
+    @property
+    def title(self) -> str:
+        return Path(self.path).name
+
+    def n_inputs(self) -> int:
+        return len(self._dataset.inputs)
+
+    def load(self, rng: np.random.Generator) -> Dataset:
+        if self.n_samples and self.n_samples > (n_rows := len(self._dataset.y)):
+            raise InputError(f"dataset.n_samples={self.n_samples}, but {self.path} has {n_rows} usable rows.")
+        return self._dataset
+
+    @cached_property
+    def _dataset(self) -> Dataset:
+        table = read_table(Path(self.path).expanduser(), [self.target]).dropna(how="all")
+        try:
+            return self._chosen(table)
+        except InputError as error:
+            raise type(error)(f"{self.path}: {error}") from error
+
+    def _chosen(self, table: pd.DataFrame) -> Dataset:
+        names, notices = list(table), list[str]()
+        target = resolve(self.target, names, "target column")
+        inputs, dropped, categorical = (
+            resolve_lists(listed, names) for listed in (self.inputs, self.drop, self.categorical)
+        )
+        distributions: dict[str, Any] = {
+            resolve(name, names): parse(text)
+            for name, text in (
+                _assignment(item, "COLUMN=uniform(0, 1)", last=True) for item in self.distributions
+            )
+        }
+        named = [*inputs, *categorical, *distributions]
+        kept = [name != target and name not in dropped and name in (inputs or names) for name in names]
+        for name in set(named).difference(table.columns[kept]):
+            raise InputError(
+                f"{name!r} is named as an input, but it is {'the target' if name == target else 'left out'}."
+            )
+        if (
+            (summary := cells.labels(table.iloc[:, 0]).str.fullmatch(_SUMMARY_ROW)).sum()
+            == summary.iloc[-1]
+            == 1
+        ):
+            notices.append(f"Row {table.index[-1]} is left out: it sums up the others.")
+            table = table.iloc[:-1]
+        for n, name in enumerate(names):
+            if kept[n] and sum(kept) > 1 and name not in named and _counts_rows(table.iloc[:, n]):
+                notices.append(f"Column {name!r} is set aside: it numbers the rows, like an id.")
+                kept[n] = False
+        dataset = dataset_of(
+            table.loc[:, kept],
+            table[target],
+            categorical=categorical,
+            distributions=distributions,
+            required=inputs,
+        )
+        groups = self._groups([column.name for column in dataset.inputs])
+        return replace(dataset, notices=(*notices, *dataset.notices), groups=groups)
+
+    def _groups(self, names: list[str]) -> dict[str, tuple[int, ...]]:
+        groups = {}
+        for name, listed in (_assignment(item, "NAME=COLUMN,COLUMN", last=False) for item in self.groups):
+            if name in groups:
+                raise InputError(f"Two groups are called {name!r}.")
+            groups[name] = tuple(sorted(set(map(names.index, resolve_lists([listed], names, "input")))))
+        return groups
+
+
+def _assignment(text: str, form: str, *, last: bool) -> tuple[str, str]:
+    """Split at the first = or the last, so that a column's name may hold one."""
+    name, _, value = text.rpartition("=") if last else text.partition("=")
+    if not (name and value):
+        raise InputError(f"Cannot read {text!r}. Write {form}.")
+    return name.strip(), value
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    first = list(cells.labels(column.iloc[:1]))
+    return first in (["0"], ["1"]) and list(cells.labels(column)) == list(
+        map(str, np.arange(len(column)) + int(first[0]))
+    )

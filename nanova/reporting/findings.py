@@ -1,0 +1,69 @@
+"""What `nanova fit` prints: a short answer, in the user's names and units."""
+
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from nanova.networks.uncertainty import LEVEL
+from nanova.reporting.analysis import Analysis
+from nanova.reporting.console import text_table
+from nanova.surrogate import Surrogate
+
+_MAX_INPUTS, _MAX_INTERACTIONS = 15, 5
+_NOTABLE = 0.005  # An interaction's share.
+_WIDTH = 110
+
+
+def findings(surrogate: Surrogate, analysis: Analysis, folder: Path) -> str:
+    fit = (
+        f"{surrogate.target.label}, from {len(surrogate.inputs)} inputs and {surrogate.n_rows:,} rows\nOn "
+        f"held-out rows: R² {surrogate.r2:.{4 if surrogate.r2 > 0.99 else 2}f}, RMSE {surrogate.rmse:.3g}, "
+        "in the target's units."
+    )
+    parts, tables = [fit], analysis.tables
+    if "inputs" in tables:
+        parts += [
+            _inputs(tables["inputs"], surrogate.measure),
+            _interactions(tables["terms"], tables["orders"]),
+        ]
+    if "groups" in tables:
+        parts.append(_shares(tables["groups"], "group"))
+    if analysis.warnings:
+        listed = (
+            textwrap.fill(f"- {text}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+            for text in analysis.warnings
+        )
+        parts.append("\n".join(["Warnings", *listed]))
+    return "\n\n".join([*parts, f"Files: {folder}\nModel: {folder / 'model.nanova'}"])
+
+
+def _inputs(inputs: pd.DataFrame, measure: str) -> str:
+    bounds = f", with {LEVEL:.0%} intervals" if inputs.total_low.notna().any() else ""
+    more = (
+        f"\n… and {len(inputs) - _MAX_INPUTS} weaker ones in inputs.csv." if len(inputs) > _MAX_INPUTS else ""
+    )
+    table = _shares(inputs.nlargest(_MAX_INPUTS, "total"), "input")
+    return f"Shares of the model's variance{bounds}\n{table}{more}\nThey are for {measure}."
+
+
+def _shares(table: pd.DataFrame, key: str) -> str:
+    cells = {
+        heading: list(map(_percent, table[kind], table[f"{kind}_low"], table[f"{kind}_high"]))
+        for kind, heading in (("first", "alone"), ("total", "with its interactions"))
+    }
+    return text_table(table[[key]].assign(**cells))
+
+
+def _interactions(terms: pd.DataFrame, orders: pd.DataFrame) -> str:
+    total = f"Interactions hold {orders.share[orders.order > 1].sum():.1%} of the variance"
+    notable = terms[(terms.order.fillna(0) > 1) & (terms.share >= _NOTABLE)].head(_MAX_INTERACTIONS)
+    if notable.empty:
+        return f"{total}."
+    shares = list(map(_percent, notable.share, notable.low, notable.high))
+    return f"{total}\n" + text_table(pd.DataFrame({"interaction": notable.term, "share": shares}))
+
+
+def _percent(share: float, low: float, high: float) -> str:
+    return f"{share:.1%}" + ("" if np.isnan(low) else f" ({100 * low:.1f} to {100 * high:.1f})")

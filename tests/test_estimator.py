@@ -1,0 +1,236 @@
+"""The library: `NeuralANOVA`, on data as it really is, and its model file."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close, experiment
+from scipy import stats
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from nanova import NeuralANOVA, load
+from nanova.training.recipe import Recipe
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 40, "model.rank": 4}
+SMALL_MIXED = {"model.hidden_layers": 1, "model.width": 12, "model.n_starts": 1, "optimizer.max_steps": 40}
+SLOPES = {"a": -1.0, "b": 1.0, "c": 0.0}
+
+
+def rows(n_rows, seed=0):
+    """Var = 4/3 from u, 2/9 from kind:v, and nothing from the others."""
+    rng = np.random.default_rng(seed)
+    u, v, idle = rng.uniform(-1, 1, (3, n_rows))
+    kind = rng.permutation(np.resize(list(SLOPES), n_rows))
+    table = pd.DataFrame({"u": u, "fixed": 7.0, "kind": kind, "v": v, "idle": idle})
+    return table, 100 + 2 * table.u + table.kind.map(SLOPES) * table.v
+
+
+@pytest.fixture(scope="module")
+def product():
+    table, y = rows(400)
+    rng = np.random.default_rng(1)
+    holes = table.mask(rng.random(table.shape) < 0.15)
+    return NeuralANOVA(options=SHORT).fit(holes, y + rng.normal(0, 0.05, 400))
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    table, _ = rows(300)
+    table = table[["u", "fixed", "v"]]
+    estimator = NeuralANOVA(
+        "mixed", distributions={"u": stats.truncnorm(-0.5, 0.5, scale=2)}, options=SMALL_MIXED
+    )
+    return estimator.fit(table, 100 + table.u + table.u * table.v)
+
+
+@pytest.fixture(params=["product", "mixed"])
+def fitted(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def new():
+    table = rows(30, seed=2)[0].set_axis(range(100, 130))
+    table.loc[100:104, "u"], table.loc[103:108, "v"] = np.nan, np.nan
+    return table
+
+
+def test_categories_empty_cells_and_a_constant_get_their_indices(product):
+    (table, y), indices = rows(200, seed=3), product.sensitivity()
+    np.testing.assert_allclose(indices["first"], [6 / 7, 0, 0, 0, 0], atol=0.03)
+    np.testing.assert_allclose(indices["total"], [6 / 7, 0, 1 / 7, 1 / 7, 0], atol=0.03)
+    assert not indices.loc["fixed"].any()
+    assert (
+        np.std(product.predict(table) - y) < 0.03
+    )  # Less than the noise, with over half the rows incomplete.
+    assert product.sensitivity({"pair": ["kind", "v"]})["first"].item() == pytest.approx(1 / 7, abs=0.03)
+
+
+def test_the_mixed_network_gives_a_constant_no_share(mixed):
+    indices = mixed.sensitivity()
+    np.testing.assert_allclose(indices["total"], [1, 0, 0.25], atol=0.02)
+    assert indices.total["fixed"] < 1e-20
+    assert mixed.sensitivity({"both": ["u", "v"]})["first"].item() == pytest.approx(1)
+
+
+def test_explanations_add_up_with_inputs_missing(fitted, new):
+    prediction, terms, shap = fitted.predict(new), fitted.terms(new), fitted.shap(new)
+    assert list(terms.index) == list(shap.index) == list(new.index)
+    assert (terms.columns[0], terms.columns[-1], "u:v" in terms) == ("mean", "rest", True)
+    assert_close(terms.sum(axis=1), prediction)
+    assert_close(shap.sum(axis=1), prediction - terms["mean"])
+    assert_close(
+        fitted.predict(new, max_order=1), fitted.terms(new, max_order=1).drop(columns="rest").sum(axis=1)
+    )
+    assert fitted.terms(new, max_order=None).rest.abs().max() < 1e-9
+    assert not shap.u[new.u.isna()].any()
+    assert fitted.sobol().share.sum() == pytest.approx(1)
+
+
+def test_intervals_cover_and_widen_with_what_is_missing(product):
+    table, y = rows(1000, seed=4)
+    y += np.random.default_rng(5).normal(0, 0.05, 1000)
+    for given in (table, table.drop(columns="u")):
+        low, high = product.predict_interval(given, level=0.8)
+        assert 0.68 < np.mean((low < y) & (y < high)) < 0.92
+
+
+def test_columns_are_matched_by_name_and_strange_values_give_no_wild_number(fitted, new):
+    shuffled = new.iloc[:, ::-1].assign(extra="word").rename(columns={"u": " U"})
+    np.testing.assert_array_equal(fitted.predict(shuffled), fitted.predict(new))
+    with pytest.warns(UserWarning, match="no column 'v'"):
+        np.testing.assert_array_equal(
+            fitted.predict(new.drop(columns="v")), fitted.predict(new.assign(v=np.nan))
+        )
+    with pytest.warns(UserWarning, match="Outside the training range: 'u' in 30"):
+        assert np.abs(fitted.predict(new.assign(u=1e300, v=-np.inf)) - 100).max() < 4
+
+
+def test_a_load_is_the_same_to_the_bit(fitted, new):
+    fitted.save("model.nanova")
+    loaded = load("model.nanova")
+    for method in ("predict", "predict_interval", "terms", "shap"):
+        np.testing.assert_array_equal(getattr(loaded, method)(new), getattr(fitted, method)(new))
+    pd.testing.assert_frame_equal(loaded.sobol(), fitted.sobol())
+    assert (loaded.model, loaded.rmse_) == (fitted.model, fitted.rmse_)
+    settings = Recipe.with_options(loaded.model, loaded.options)
+    assert settings == Recipe.with_options(fitted.model, fitted.options)
+
+
+def test_the_file_holds_no_pickle_and_no_rows(product):
+    product.save("model.nanova")
+    table, _ = rows(400)
+    u = (table.u - table.u.min()) / np.ptp(table.u)
+    with np.load("model.nanova", allow_pickle=False) as archive:
+        for name in set(archive) - {"nanova.json"}:
+            assert 400 not in archive[name].shape
+            assert np.isin(u.round(9), archive[name].round(9)).mean() < 0.1
+
+
+def test_a_truncated_foreign_or_newer_file_is_refused_by_name(product):
+    product.save("model.nanova")
+    content = Path("model.nanova").read_bytes()
+    Path("cut").write_bytes(content[:-100])
+    Path("flipped").write_bytes(content[:20_000] + bytes(64) + content[20_064:])
+    np.savez("foreign.npz", x=np.ones(3))
+    with zipfile.ZipFile("newer", "w") as archive:
+        archive.writestr("nanova.json", json.dumps({"format": "nanova", "version": 2}))
+    causes = {"cut": "truncated", "flipped": "damaged", "foreign.npz": "not a nanova", "newer": "version 2"}
+    for name, cause in causes.items():
+        with pytest.raises(ValueError, match=f"{name} is .*{cause}"):
+            load(name)
+
+
+def test_the_delivered_model_has_seen_every_row_and_ignores_units():
+    x = np.random.default_rng(0).random((200, 2))
+    y = np.exp(x[:, 0]) * x[:, 1]
+    plain, rescaled = NeuralANOVA().fit(x, y), NeuralANOVA().fit(x * [1e-6, 1e5] + [0, 3e6], 1e8 - 1e7 * y)
+    assert_close(plain.predict(x), y, 1e-5)
+    # Under the training values, the mean is that over all pairs of them.
+    assert plain.terms(x)["mean"][0] == pytest.approx(np.exp(x[:, 0]).mean() * x[:, 1].mean(), rel=1e-5)
+    np.testing.assert_allclose(rescaled.sobol().share, plain.sobol().share, atol=1e-4)
+
+
+def test_indices_refer_to_the_declared_distributions():
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.random(200), rng.integers(3, size=200)]
+    declared = {"x1": stats.beta(2, 2), "x2": stats.binom(2, 0.1)}
+    first = NeuralANOVA(distributions=declared).fit(x, x.sum(axis=1)).sensitivity()["first"]
+    np.testing.assert_allclose(first, np.array([0.05, 0.18]) / 0.23, atol=1e-4)
+
+
+def test_a_category_with_many_levels_has_one_index():
+    rng = np.random.default_rng(0)
+    level, x, effects = rng.integers(80, size=900), rng.normal(size=900), rng.normal(size=80)
+    estimator = NeuralANOVA(fit_order=1, categorical=["x1"], options={"optimizer.max_steps": 40})
+    estimator.fit(np.c_[level, x], effects[level] + x + rng.normal(0, 0.2, 900))
+    assert np.std(estimator.predict(np.c_[range(80), np.zeros(80)]) - effects) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"model": "mixed"}, "'kind' is categorical"),
+        ({"model": "forest"}, "Unknown model"),
+        ({"options": {"optimizer.maxsteps": 3}}, "Did you mean 'optimizer.max_steps'"),
+        ({"options": {"optimizer": "adam"}}, "Choices: auto, gibbs, lm"),
+        ({"fit_order": 0}, "model.fit_order=0 is not valid"),
+        ({"distributions": {"u": "normal"}}, "frozen"),
+        ({"categorical": ["knd"]}, "Did you mean 'kind'"),
+    ],
+)
+def test_a_faulty_argument_is_named(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        NeuralANOVA(**arguments).fit(*rows(20))
+
+
+@pytest.mark.parametrize(
+    "pairing", ["product auto", "product lm", "product gibbs", "mixed lm", "mixed bfgs", "mixed adam"]
+)
+def test_the_defaults_are_those_of_the_command_line(pairing):
+    model, optimizer = pairing.split()
+    recipe = Recipe.with_options(model, {"optimizer": optimizer}).model_dump()
+    assert recipe == experiment(f"model={model}", f"optimizer={optimizer}").model_dump(include=set(recipe))
+
+
+QUICK = {
+    "product": NeuralANOVA(fit_order=1, options={"optimizer": "lm"}),
+    "mixed": NeuralANOVA("mixed", options=SMALL_MIXED | {"model.width": 8, "optimizer.max_steps": 15}),
+}
+
+
+@pytest.mark.parametrize("model", QUICK)
+def test_scikit_learns_checks_pass(model):
+    assert {check["status"] for check in check_estimator(QUICK[model], on_skip=None)} <= {"passed", "skipped"}
+
+
+def test_it_works_in_a_pipeline_under_cross_validation():
+    x = np.random.default_rng(0).random((100, 2))
+    scores = cross_val_score(
+        make_pipeline(StandardScaler(), QUICK["product"]), x, x[:, 0] ** 2 + x[:, 1], cv=2
+    )
+    assert scores.min() > 0.99
+
+
+def test_the_library_leaves_jax_alone_and_loads_neither_hydra_nor_mlflow(product):
+    product.save("model.nanova")
+    program = """if True:
+        import sys, numpy, pandas, nanova
+        nanova.load("model.nanova").shap(pandas.DataFrame({"u": [0.5]}))
+        assert "jax" not in sys.modules
+        import jax
+        before, x = dict(jax.config.values), numpy.random.rand(30, 2)
+        nanova.NeuralANOVA(fit_order=1, options={"optimizer": "lm"}).fit(x, x[:, 0]).sobol()
+        print(before == jax.config.values, {"hydra", "mlflow"} & set(sys.modules))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True set()\n"

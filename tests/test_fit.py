@@ -1,0 +1,159 @@
+"""`nanova fit` and `nanova predict`, from the command to the files."""
+
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import TINY, assert_close
+
+from nanova import NeuralANOVA, load
+from nanova.cli import main
+from nanova.experiments.tracking import MlflowClient, pyfunc  # With telemetry off.
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "bonding.csv"
+TARGET = "Strength (MPa)"
+SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 40, "model.rank": 4}
+FIT = ("fit", str(EXAMPLE), "--target", TARGET)
+ADDITIVE = ("model.fit_order=1", "optimizer=lm")
+
+
+@pytest.fixture(scope="module")
+def table():
+    return pd.read_csv(EXAMPLE).drop(columns="Run")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, shared_store):
+    folder = tmp_path_factory.mktemp("fit") / "run (é) ${x}"
+    overrides = [f"{key}={value}" for key, value in SHORT.items()]
+    tracking = [f"tracking.uri='{shared_store}'", "tracking.experiment=example"]
+    group = ["--group", "curing=Temperature (°C),Cure time (min)"]
+    assert main([*FIT, "--out", str(folder), *group, *overrides, *tracking]) == 0
+    return folder
+
+
+@pytest.fixture
+def predict(nanova, run):
+    def call(rows, *options):
+        rows.to_csv("new.csv", index=False)
+        status, out, err = nanova("predict", str(run / "model.nanova"), "new.csv", *options)
+        assert status == 0
+        return pd.read_csv(io.StringIO(out), float_precision="round_trip", keep_default_na=False), err
+
+    return call
+
+
+def test_the_example_is_explained(run):
+    inputs, groups = (pd.read_csv(run / f"{name}.csv", index_col=0) for name in ("inputs", "groups"))
+    curing = ["Temperature (°C)", "Cure time (min)"]
+    assert set(inputs.total.nlargest(3).index) == {"Adhesive", *curing}
+    assert inputs.total["Humidity (%)"] < 0.005
+    assert inputs["first"][curing].sum() < groups["first"]["curing"] < groups.total["curing"]
+    effects = pd.read_csv(run / "figures/main_effects.csv").query("input == 'Adhesive'")
+    assert list(effects.sort_values("effect").level) == ["urethane", "acrylic", "epoxy"]
+
+
+def test_the_command_and_the_library_share_one_path(run, table):
+    estimator, saved = (
+        NeuralANOVA(options=SHORT).fit(table.drop(columns=TARGET), table[TARGET]),
+        load(run / "model.nanova"),
+    )
+    np.testing.assert_array_equal(estimator.predict(table), saved.predict(table))
+    pd.testing.assert_frame_equal(
+        saved.sensitivity(), pd.read_csv(run / "inputs.csv", index_col=0)[saved.sensitivity().columns]
+    )
+
+
+def test_mlflow_has_a_model_that_predicts(run, table, shared_store):
+    client = MlflowClient(shared_store)
+    (logged,) = client.search_runs([client.get_experiment_by_name("example").experiment_id])
+    model = pyfunc.load_model(f"{logged.info.artifact_uri}/model")
+    np.testing.assert_array_equal(model.predict(table), load(run / "model.nanova").predict(table))
+
+
+def test_the_summary_and_an_earlier_run_that_is_replaced_only_on_request(nanova):
+    status, out, err = nanova(*FIT, "--out", "run", "--drop", "Primer", *ADDITIVE)
+    estimator, first = load("run/model.nanova"), Path("run/model.nanova").read_bytes()
+    assert (status, "'Run' is set aside" in err, "Primer" in out) == (0, True, False)
+    assert f"RMSE {estimator.rmse_:.3g}" in out
+    assert f"{estimator.sensitivity().total['Adhesive']:.1%}" in out
+    assert "unexplained" in out
+
+    status, _, err = nanova(*FIT, "--out", "run", *ADDITIVE)
+    assert (status, "--force" in err, Path("run/model.nanova").read_bytes()) == (2, True, first)
+    assert nanova(*FIT, "--out", "run", "--force", *ADDITIVE)[0] == 0
+    assert "Primer" in load("run/model.nanova").feature_names_in_
+
+
+def test_the_table_is_never_overwritten(nanova, run):
+    Path("runs.csv").write_bytes(EXAMPLE.read_bytes())
+    assert nanova("fit", "runs.csv", "--target", TARGET, "--out", ".", "--force")[0] == 2
+    assert nanova("predict", str(run), "runs.csv", "--out", "runs.csv")[0] == 2
+    assert Path("runs.csv").read_bytes() == EXAMPLE.read_bytes()
+
+
+def test_predict_matches_names_and_flags_rows(predict, run, table):
+    rows = table[:5].iloc[:, ::-1].drop(columns="Humidity (%)").astype(object)
+    rows.loc[1, "Adhesive"], rows.loc[2, "Adhesive"], rows.loc[3, "Gap (mm)"] = None, "tape", 1e9
+    rows.loc[4] = None
+    result, err = predict(rows)
+
+    with pytest.warns(UserWarning, match="Humidity|Unseen|Outside"):
+        expected = load(run / "model.nanova").predict(rows.replace("tape", None))
+    np.testing.assert_array_equal(result.prediction, expected)
+    assert list(result["flags"][:4]) == [
+        "missing: Humidity (%)",
+        "missing: Humidity (%), Adhesive",
+        "missing: Humidity (%); unseen category: Adhesive",
+        "missing: Humidity (%); outside the training range: Gap (mm)",
+    ]
+    assert result.prediction[3] == pytest.approx(
+        predict(rows.assign(**{"Gap (mm)": 1}))[0].prediction[3], rel=0.1
+    )
+    assert result.prediction[4] == pytest.approx(table[TARGET].mean(), rel=0.03)
+    assert "no column 'Humidity (%)'" in err
+
+
+@pytest.mark.parametrize("order", [None, 1])
+def test_explain_adds_terms_and_shap_values_that_add_up(order, predict, table):
+    result, err = predict(table, "--explain", *(["--max-order", str(order)] if order else []))
+    assert (err, set(result["flags"])) == ("", {""})
+    assert_close(result.loc[:, "mean":"rest"].sum(axis=1), result.prediction)
+    assert_close(result.filter(like="shap_").sum(axis=1) + result["mean"], predict(table)[0].prediction)
+    assert ("Gap (mm):Adhesive" in result) == (order is None)
+
+
+def test_predict_names_a_stray_word_and_a_foreign_table(nanova, run):
+    for content, cause in (
+        ("Gap (mm)\n1\nwide\n", "Row 3, column 'Gap (mm)'"),
+        ("a,b\n1,2\n", "No column is"),
+    ):
+        Path("new.csv").write_text(content)
+        status, out, err = nanova("predict", str(run), "new.csv")
+        assert (status, out, cause in err) == (2, "", True)
+
+
+def test_predict_imports_nothing_heavy(run):
+    program = f"""if True:
+        import sys, nanova.cli
+        nanova.cli.main(["predict", {str(run)!r}, {str(EXAMPLE)!r}, "--explain", "--out", "out.csv"])
+        print({{"jax", "sklearn", "scipy", "mlflow", "hydra"}} & set(sys.modules))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+    assert len(pd.read_csv("out.csv")) == 300
+
+
+@pytest.mark.parametrize("model", ["mixed", "mlp", "nam"])
+def test_train_takes_a_file_and_saves_a_model_of_any_kind(model, nanova, made_up_table):
+    table = made_up_table("ccpp", 300)
+    table.to_csv("runs.csv", index=False)
+    source = ("dataset=file", "dataset.path=runs.csv", "dataset.target=PE")
+    assert nanova("train", *source, *TINY, f"model={model}", "model.n_starts=1", "output_dir=run")[0] == 0
+    assert nanova("predict", "run", "runs.csv", "--out", "out.csv")[0] == 0
+    by_split = pd.read_csv("run/rmse.csv").query("max_order == 'all'").rmse
+    overall = np.sqrt(np.mean((pd.read_csv("out.csv").prediction - table.PE) ** 2)) / np.ptp(table.PE)
+    assert overall == pytest.approx(np.sqrt(by_split**2 @ [0.6, 0.2, 0.2]), rel=0.15)
