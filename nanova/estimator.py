@@ -179,7 +179,7 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
 
     def _table(self, X: Table, *, reset: bool, text: bool) -> pd.DataFrame:
         """Columns without names are taken in order, as are named ones if the fit had none."""
-        if _is_named(X) and (reset or hasattr(self, "feature_names_in_") or "x1" in X):
+        if _is_named(X) and (reset or hasattr(self, "feature_names_in_") or ("x1" in X and "x0" not in X)):
             if reset:
                 self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array(list(map(str, X)), object)
             return X.rename(columns=str)
@@ -189,6 +189,8 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
             X = pd.DataFrame(
                 check_array(X, dtype=None if text else float, ensure_all_finite=False, estimator=self)
             )
+        elif not _is_named(X):
+            X = X.sort_index(axis=1)
         if reset:
             self.n_features_in_ = X.shape[1]
         elif X.shape[1] != self.n_features_in_:
@@ -215,7 +217,7 @@ def load(path: str | os.PathLike[str]) -> NeuralANOVA:
 
 
 def _is_named(X: Table) -> bool:
-    return isinstance(X, pd.DataFrame) and list(X) != list(range(X.shape[1]))
+    return isinstance(X, pd.DataFrame) and set(X) != set(range(X.shape[1]))
 
 
 def _numbered(n_inputs: int) -> list[str]:

@@ -26,7 +26,7 @@ class Matched:
     x: Float[np.ndarray, "rows inputs"]
     flags: dict[str, Bool[np.ndarray, "rows inputs"]]  # By kind.
     names: list[str]
-    absent: list[str]
+    columns: list[str | None]  # The table's own name for each input, if it has that input.
 
     @classmethod
     def of(cls, table: pd.DataFrame, surrogate: Surrogate) -> Self:
@@ -48,8 +48,7 @@ class Matched:
             UNSEEN: categorical & np.isinf(x),
             OUTSIDE: ~categorical & ((x < low - slack) | (x > high + slack)),
         }
-        absent = [name for name, column in zip(names, found, strict=True) if not column]
-        return cls(np.where(flags[UNSEEN], np.nan, x), flags, names, absent)
+        return cls(np.where(flags[UNSEEN], np.nan, x), flags, names, found)
 
     def by_row(self) -> list[str]:
         """Such as "missing: Age, Water; unseen category: Mix"."""
@@ -60,9 +59,8 @@ class Matched:
         return list(map("; ".join, notes))
 
     def about_absent(self) -> list[str]:
-        return [
-            f"There is no column {name!r}, so that input is missing in every row." for name in self.absent
-        ]
+        absent = (name for name, column in zip(self.names, self.columns, strict=True) if not column)
+        return [f"There is no column {name!r}, so that input is missing in every row." for name in absent]
 
     def about(self, *kinds: str) -> list[str]:
         messages = []

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from nanova import storage
-from nanova.data.reading import read_table
+from nanova.data.reading import PARQUET, WORKBOOKS, read_table
 from nanova.errors import InputError
 from nanova.files import write_bytes
 from nanova.matching import MISSING, OUTSIDE, UNSEEN, Matched
@@ -19,10 +19,12 @@ def predict(model: Path, table: Path, out: Path | None, max_order: int | None, *
     model = model / "model.nanova" if model.is_dir() else model
     surrogate = storage.read(model)
     rows = read_table(table, surrogate.names)
+    if out and (out.is_dir() or out.suffix.lower() in WORKBOOKS + PARQUET):
+        raise InputError(f"--out {out} must name a CSV file, such as predictions.csv.")
     if out and out.exists() and any(map(out.samefile, (model, table))):
         raise InputError(f"--out {out} would overwrite what the command reads. Name another file.")
     try:
-        matched = Matched.of(rows, surrogate)
+        matched = Matched.of(rows.cells, surrogate)
     except InputError as error:
         raise InputError(f"{table}: {error}") from error
     x = matched.x
@@ -36,7 +38,9 @@ def predict(model: Path, table: Path, out: Path | None, max_order: int | None, *
     if explain:
         parts.append(surrogate.terms(x, _EXPLAINED_ORDER if max_order is None else max_order, prediction))
         parts.append(pd.DataFrame(surrogate.shap(x), columns=surrogate.names).add_prefix("shap_"))
-    for message in matched.about_absent() + matched.about(MISSING, UNSEEN, OUTSIDE):
+    for message in (
+        rows.notices_on(matched.columns) + matched.about_absent() + matched.about(MISSING, UNSEEN, OUTSIDE)
+    ):
         print(f"warning: {message}", file=sys.stderr)
     content = pd.concat(parts, axis=1).to_csv(index=False, lineterminator="\n")
     if not out:

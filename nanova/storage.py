@@ -24,6 +24,7 @@ from nanova.surrogate import Input, Surrogate
 
 FORMAT_VERSION = 1
 _DOCUMENT = "nanova.json"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 _AS_THEY_ARE = ("errors", "rmse", "r2", "n_rows", "measure", "settings")
 
 Document = dict[str, Any]
@@ -57,7 +58,7 @@ def read(path: Path) -> Surrogate:
             heading = json.loads(archive.read(_DOCUMENT))
             if heading["version"] <= FORMAT_VERSION:
                 return _surrogate(json.loads(archive.read(_DOCUMENT), object_hook=_arrays_of(archive)))
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
     raise InputError(
         f"{path} is newer than this nanova: it has format version {heading['version']}, and nanova "

@@ -134,7 +134,7 @@ def test_a_cached_table_may_be_saved_by_a_spreadsheet(made_up_table):
     ("content", "cause"),
     [
         (b"", "is empty"),
-        (b"<html>\nBad gateway</html>", "Unknown column 'AT'"),
+        (b"A,B\n1,2", "Unknown column 'AT'"),
         (b"AT,V,AP,RH,PE\n1,2,3,4,5\n1,2,oops,4,5\n", "Row 3, column 'AP': 'oops'"),
         (b"AT,V,AP,RH,PE\n1,2,3,4,5\n", "only 1 rows"),
     ],

@@ -92,7 +92,10 @@ def test_the_summary_and_an_earlier_run_that_is_replaced_only_on_request(nanova)
 def test_the_table_is_never_overwritten(nanova, run):
     Path("runs.csv").write_bytes(EXAMPLE.read_bytes())
     assert nanova("fit", "runs.csv", "--target", TARGET, "--out", ".", "--force")[0] == 2
-    assert nanova("predict", str(run), "runs.csv", "--out", "runs.csv")[0] == 2
+    source = ("dataset=file", "dataset.path=runs.csv", "dataset.target=Run")
+    assert "overwrite the table" in nanova("train", *source, "output_dir=.")[2]
+    for out in ("runs.csv", ".", "predictions.xlsx"):
+        assert nanova("predict", str(run), "runs.csv", "--out", out)[0] == 2
     assert Path("runs.csv").read_bytes() == EXAMPLE.read_bytes()
 
 

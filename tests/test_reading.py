@@ -69,6 +69,7 @@ SAVED = {
     "windows.csv": lambda table: csv(table, sep=";", lineterminator="\r\n").encode("cp1252"),
     "unicode.txt": lambda table: csv(table, sep="\t").encode("utf-16"),
     "titles.csv": lambda table: f"{TARGET},,,,\nTarget,{TARGET}\n\n,,,,\n" + csv(table),
+    "wide title.csv": lambda table: f"Study of,{TARGET},by,the,test,lab\n" + csv(table),
     "blank rows.csv": lambda table: csv(table).replace("\n", "\n\n,,,,\n  \n", 7),
     "trailing separator.csv": lambda table: csv(table).replace("\n", ",\n"),
     "trailing separator below the header.csv": lambda table: (
@@ -112,6 +113,8 @@ def with_cell(table, row, column, value):
             lambda table: with_cell(table, slice(0, 40), "Tilt, °", "failed"),
             "Row 2, column 'Tilt, °': 'failed'",
         ),
+        (lambda table: with_cell(table, slice(0, 40), "Tilt, °", "<0.1"), "Row 2.*'<0.1'"),
+        (lambda table: with_cell(table, 5, "Tilt, °", "10³"), "Row 7.*'10³'"),
         (lambda table: with_cell(table, 5, "Tilt, °", "inf"), "Row 7.*infinite"),
         (lambda table: with_cell(table, 5, TARGET, "crashed"), "Row 7, column 'Strength.*'crashed'"),
         (
@@ -154,6 +157,9 @@ def test_ids_and_dates_are_set_aside_unless_they_are_asked_for(table):
         "Label": [f"R-{n}" for n in range(60)],
         "When": days.repeat(6)[:60].strftime("%d.%m.%Y"),
         "Started": days.repeat(6)[:60],
+        "Tested on": days.repeat(6)[:60].strftime("%d %b %Y"),
+        "Date cast": 45_000 + np.arange(60) // 6,
+        "Specimen No": np.arange(60) * 3 + 100,
         "Nothing": np.nan,
     }
     table = table.assign(**labels, Cycles=np.arange(60)[::-1] * 7)
@@ -165,11 +171,33 @@ def test_ids_and_dates_are_set_aside_unless_they_are_asked_for(table):
 
 
 def test_notices_name_an_outlier_a_constant_a_sum_and_few_rows(table):
-    table = with_cell(table[:20].assign(Wet=1), 4, TARGET, 9999)
-    table.loc[20] = ["Total", 1, "", "", 2]
+    table = with_cell(table[:40].assign(Wet=1), [4, 9], TARGET, 9999)
+    table.loc[40], table.loc[41] = ["Total", 1, "", "", 2], ["Max", 1, "", "", 2]
     notices = " ".join(load(table).notices)
-    for expected in ("outlier in row 6: 9999", "'Wet' is constant", "Row 22 is left out", "20 rows are few"):
+    for expected in (
+        "rows 6, 11",
+        "'Wet' is constant",
+        "Row 42 is left",
+        "Row 43 is left",
+        "40 rows are few",
+    ):
         assert expected in notices
+
+
+def test_a_guess_gets_a_notice(table):
+    dataset = load(table.assign(Load=[f"{n % 9 + 1},250" for n in range(60)]))
+    assert (dataset.x[0, -1], "'Load'" in dataset.notices[0]) == (1250, True)
+    with pd.ExcelWriter(buffer := io.BytesIO(), engine="openpyxl") as writer:
+        for sheet in ("May", "June"):
+            table.to_excel(writer, sheet_name=sheet, index=False)
+    assert "'May' is read, and not 'June'" in load(buffer.getvalue(), "runs.xlsx").notices[0]
+
+
+@pytest.mark.parametrize("levels", [("# 1", "# 2"), ("6082-T3", "7075-T6")])
+def test_a_category_may_look_like_a_comment_or_a_number(levels, table):
+    table.insert(0, "Kind", levels * 30)
+    dataset = load(table)
+    assert (dataset.inputs[0].levels, len(dataset.y)) == (levels, 60)
 
 
 def test_options_choose_columns_and_declare_what_they_hold(table):

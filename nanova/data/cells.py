@@ -11,17 +11,19 @@ from nanova.data.names import folded
 from nanova.errors import DataError
 
 _NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)"
-_EMPTY = ("", "nan", "-nan", "n/a", "#n/a", "null", "<na>")
+_EMPTY = ("", "nan", "-nan", "-nan(ind)", "n/a", "#n/a", "null", "<na>")
 _NO_NUMBER = ("na", "none", "-", "–", "—", "?")  # Empty among numbers. Among words, each is a category.
-_WITH_UNIT = r"[$€£]\s?[-+]?[0-9][0-9.,]*|[-+]?[0-9][0-9.,]*\s?[^0-9\s.,][^\s]{0,7}"
+_WITH_UNIT = r"^(?:([$€£])\s?[-+]?[0-9][0-9.,]*|[-+]?[0-9][0-9.,]*\s?([^0-9\s.,:-][^0-9\s]{0,7}[23]?))$"
+_AMBIGUOUS = r"[-+]?[1-9][0-9]{0,2},[0-9]{3}"
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d\d?\.?[- ]\pL{3,9}\.?[- ]\d{2,4}"
 _DATE = rf"(?:{_DAY}|\pL{{3,9}}\.? \d\d?,? \d{{4}})(?:[T ,].*)?|\d\d?:\d\d(?::[\d.]+)?".replace(
     r"\pL", "[a-zA-Z]"
 )
-_DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)")
+_DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?")
 _ID_NAME = re.compile(
-    r"(.*[\W_])?id|#|(run|row|case|sample|trial|test|index|serial)?[\W_]*(no|nr|number|id|#)?\.?"
+    r"(.*[\W_])?id|(run|row|case|sample|specimen|trial|test|exp|experiment|index|serial)?[\W_]*(no|nr|number|id)?\.?"
 )
+_LEAST_DATE = 20_000  # As a spreadsheet counts days. Other numeric forms are larger.
 _FEW_LEVELS = 12
 
 
@@ -30,7 +32,7 @@ def labels(column: pd.Series) -> pd.Series:
     text = column.astype("str").str.strip().str.normalize("NFC")
     lower = text.str.lower()
     text = text.mask(lower.isin(["true", "false"]), lower).mask(lower.isin(_EMPTY))
-    return text.str.replace(r"^(-?[0-9]+)\.0*$", r"\1", regex=True)
+    return text.str.replace(r"^(-?[0-9]+)\.0*$|^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1\2", regex=True)
 
 
 def numbers(column: pd.Series, advice: str = "") -> np.ndarray:
@@ -40,6 +42,12 @@ def numbers(column: pd.Series, advice: str = "") -> np.ndarray:
     numerals, words = _numerals_and_words(column)
     if words.notna().any():
         strays = words.dropna()
+        if re.fullmatch(_AMBIGUOUS, strays.iloc[0]):
+            raise DataError(
+                f"Row {strays.index[0]}, column {column.name!r}: {strays.iloc[0]!r} could have a decimal "
+                "comma or a thousands separator. Save the table with decimal points and no thousands "
+                "separators."
+            )
         others = f" ({len(strays)} of its cells are not)" if len(strays) > 1 else ""
         raise DataError(
             f"Row {strays.index[0]}, column {column.name!r}: {strays.iloc[0]!r} is not a number{others}. "
@@ -66,9 +74,14 @@ def holds_words(column: pd.Series) -> bool:
     if types.is_numeric_dtype(column):
         return False
     numerals, words = _numerals_and_words(column)
-    if words.nunique() > _FEW_LEVELS and words.dropna().str.fullmatch(_WITH_UNIT).all():
+    if words.nunique() > _FEW_LEVELS:
+        units = words.dropna().str.extract(_WITH_UNIT).bfill(axis=1)[0]
+        if units.notna().all() and units.nunique() <= 2:
+            return False
+    if words.dropna().str.fullmatch(_AMBIGUOUS).any():
         return False
-    return words.count() > numerals.count() and numerals.nunique() <= max(words.nunique(), 3)
+    varied = numerals.nunique() <= 1 or words.nunique() >= max(3, numerals.nunique())
+    return words.count() > numerals.count() and varied
 
 
 def why_no_input(column: pd.Series) -> str | None:
@@ -78,16 +91,18 @@ def why_no_input(column: pd.Series) -> str | None:
         return "has no name"
     if known.empty or not (types.is_numeric_dtype(column) or labels(known).count()):
         return "is empty"
-    if column.dtype.kind in "mM" or _DATE_NAME.fullmatch(name):
+    dated = _DATE_NAME.fullmatch(name)
+    if types.is_float_dtype(column) and not (dated or _ID_NAME.fullmatch(name)):
+        return None
+    text, (numerals, _) = labels(known).dropna(), _numerals_and_words(known)
+    counts_days = dated and numerals.dropna().to_numpy(object).astype(float).min(initial=np.inf) > _LEAST_DATE
+    if column.dtype.kind in "mM" or counts_days or text.str.fullmatch(_DATE).mean() > 0.5:
         return "holds dates or times"
-    if holds_words(column):
-        text = labels(known).dropna()
-        if text.str.fullmatch(_DATE).mean() > 0.5:
-            return "holds dates or times"
-        return "looks like an id or a note" if text.nunique() > len(text) / 2 > 2 else None
-    if _ID_NAME.fullmatch(name) and known.is_unique and labels(known).str.isdigit().all():
+    if _ID_NAME.fullmatch(name) and text.is_unique and not text.str.fullmatch(r"-?[0-9]*\.[0-9].*").any():
         return "looks like an id"
-    return None
+    return (
+        "looks like an id or a note" if holds_words(column) and text.nunique() > len(text) / 2 > 2 else None
+    )
 
 
 def _numerals_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:

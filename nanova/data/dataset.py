@@ -42,14 +42,14 @@ class Dataset:
     groups: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # Of inputs, to be reported as one.
 
 
-def bulk(values: Float[np.ndarray, " rows"]) -> tuple[float, float]:
-    """The range without the outermost hundredth on either side, or at least without the outermost value."""
-    spared = min(max(1, len(values) // 100), (len(values) - 1) // 2)
+def bulk(values: Float[np.ndarray, " rows"], share: float) -> tuple[float, float]:
+    """The range without this share of the values on either side, or at least without the outermost one."""
+    spared = min(max(1, int(share * len(values))), (len(values) - 1) // 2)
     low, high = np.sort(values)[[spared, -1 - spared]]
     return low, high
 
 
-def wild(values: Float[np.ndarray, " rows"], widths: float = 3) -> Bool[np.ndarray, " rows"]:
+def wild(values: Float[np.ndarray, " rows"], widths: float = 5) -> Bool[np.ndarray, " rows"]:
     """The values that lie this many widths of the bulk outside it."""
-    low, high = bulk(values)
+    low, high = bulk(values, 0.05)
     return (np.maximum(low - values, values - high) > widths * (high - low)) & (high > low)

@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from nanova.data import cells
+from nanova.data import cells, limits
 from nanova.data.dataset import Dataset
 from nanova.data.distributions import parse
 from nanova.data.frames import dataset_of
 from nanova.data.names import resolve, resolve_lists
-from nanova.data.reading import read_table
+from nanova.data.reading import Table, read_table
 from nanova.data.source import Source
 from nanova.errors import InputError
 from nanova.settings import Text
 
-_SUMMARY_ROW = r"(?i)(grand )?(totals?|sum|mean|average):?"
+_SUMMARY_ROW = r"(?i)(grand )?(totals?|sum|count|mean|average|avg|median|min|max|sd|std|stdev|std dev)\.?:?"
 
 
 class FileTable(Source):
@@ -47,14 +47,14 @@ class FileTable(Source):
 
     @cached_property
     def _dataset(self) -> Dataset:
-        table = read_table(Path(self.path).expanduser(), [self.target]).dropna(how="all")
+        table = read_table(Path(self.path).expanduser(), [self.target])
         try:
             return self._chosen(table)
         except InputError as error:
             raise type(error)(f"{self.path}: {error}") from error
 
-    def _chosen(self, table: pd.DataFrame) -> Dataset:
-        names, notices = list(table), list[str]()
+    def _chosen(self, read: Table) -> Dataset:
+        table, names = read.cells.dropna(how="all"), list(read.cells)
         target = resolve(self.target, names, "target column")
         inputs, dropped, categorical = (
             resolve_lists(listed, names) for listed in (self.inputs, self.drop, self.categorical)
@@ -71,13 +71,12 @@ class FileTable(Source):
             raise InputError(
                 f"{name!r} is named as an input, but it is {'the target' if name == target else 'left out'}."
             )
-        if (
-            (summary := cells.labels(table.iloc[:, 0]).str.fullmatch(_SUMMARY_ROW)).sum()
-            == summary.iloc[-1]
-            == 1
-        ):
-            notices.append(f"Row {table.index[-1]} is left out: it sums up the others.")
-            table = table.iloc[:-1]
+        limits.check_inputs(sum(kept))
+        notices = read.notices_on([target, *table.columns[kept]])
+        first = cells.labels(table.iloc[:, 0])
+        summary = (first.str.fullmatch(_SUMMARY_ROW) & ~first.duplicated(keep=False))[::-1].cummin()[::-1]
+        notices += [f"Row {row} is left out: it sums up the others." for row in table.index[summary]]
+        table = table[~summary]
         for n, name in enumerate(names):
             if kept[n] and sum(kept) > 1 and name not in named and _counts_rows(table.iloc[:, n]):
                 notices.append(f"Column {name!r} is set aside: it numbers the rows, like an id.")
@@ -110,7 +109,8 @@ def _assignment(text: str, form: str, *, last: bool) -> tuple[str, str]:
 
 
 def _counts_rows(column: pd.Series) -> bool:
-    first = list(cells.labels(column.iloc[:1]))
-    return first in (["0"], ["1"]) and list(cells.labels(column)) == list(
-        map(str, np.arange(len(column)) + int(first[0]))
-    )
+    """From 0 or 1. A few rows may have been deleted."""
+    if list(cells.labels(column.iloc[:1])) not in (["0"], ["1"]):
+        return False
+    steps = np.diff(pd.to_numeric(column, errors="coerce"))
+    return bool((steps >= 1).all() and np.mean(steps == 1) >= 0.9)

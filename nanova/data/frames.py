@@ -13,8 +13,9 @@ from nanova.data.names import find, folded
 from nanova.errors import DataError
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
-_WILD_INPUT = 10  # Inputs that span decades are common, so one must be further out than a target.
+_WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
 _UNSEEN_MASS = 0.05
+_SPREADSHEET_ERRORS = ("#DIV/0!", "#NUM!", "#VALUE!")  # In the target, each marks a failed run.
 
 
 def dataset_of(
@@ -27,6 +28,7 @@ def dataset_of(
 ) -> Dataset:
     """The names are exact. A column that any argument names is never set aside."""
     distributions = distributions or {}
+    limits.check_inputs(table.shape[1])
     limits.check_size(*table.shape)
     for name in table.columns[table.columns.duplicated()]:
         find(name, list(table))
@@ -36,10 +38,7 @@ def dataset_of(
     named = {*categorical, *distributions, *required}
     aside = {name: why for name in table if name not in named and (why := cells.why_no_input(table[name]))}
     notices += [f"Column {name!r} is set aside: it {why}." for name, why in aside.items()]
-    if len(names := [name for name in table if name not in aside]) > limits.MAX_INPUTS:
-        raise DataError(
-            f"The table has {len(names):,} inputs, and the limit is {limits.MAX_INPUTS:,}. Use fewer."
-        )
+    names = [name for name in table if name not in aside]
     read = [_input(table[name], name in categorical, distributions.get(name)) for name in names]
     if not any(np.unique(values[~np.isnan(values)]).size > 1 for _, values in read):
         raise DataError(
@@ -54,7 +53,7 @@ def dataset_of(
 
 
 def _target(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    name = repr(column.name)
+    name, column = repr(column.name), column.mask(column.isin(_SPREADSHEET_ERRORS))
     if column.dtype.kind != "b" and (cells.holds_words(column.astype(object)) or column.dtype.kind in "mM"):
         raise DataError(
             f"The target {name} holds text, such as {str(column.dropna().iloc[0])!r}. nanova does "

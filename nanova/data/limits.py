@@ -5,7 +5,12 @@ from nanova.errors import DataError
 MIN_ROWS = 10
 MAX_INPUTS = 1000
 MAX_CATEGORIES = 1000
-_MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 2_000_000, 10_000, 50_000_000
+_MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 2_000_000, 2000, 50_000_000
+
+
+def check_inputs(n_inputs: int) -> None:
+    if n_inputs > MAX_INPUTS:
+        raise DataError(f"The table has {n_inputs:,} inputs, and the limit is {MAX_INPUTS:,}. Use fewer.")
 
 
 def check_size(n_rows: int, n_columns: int) -> None:

@@ -2,9 +2,8 @@
 
 import re
 
+import numpy as np
 import pandas as pd
-
-from nanova.errors import DataError
 
 
 def _pattern(point: str, thousands: str) -> str:
@@ -16,34 +15,42 @@ _POINT, _COMMA = _pattern(".", ","), _pattern(",", ".")
 _EITHER = re.compile(f"{_POINT}|{_COMMA}")
 
 
-def is_numeral(cell: str) -> bool:
-    return bool(_EITHER.fullmatch(cell))
+def is_numeral(cell: object) -> bool:
+    return bool(_EITHER.fullmatch(cell)) if isinstance(cell, str) else isinstance(cell, int | float)
 
 
-def with_decimal_points(table: pd.DataFrame) -> pd.DataFrame:
-    """1,234 is read by the other cells of its column, or else of the table. All cells become text."""
-    columns = [column for _, column in table.items()]
-    texts = [_tidied(column) for column in columns]
-    points, commas = ([text.str.fullmatch(pattern) for text in texts] for pattern in (_POINT, _COMMA))
-    leanings = [int(point.sum() - comma.sum()) for point, comma in zip(points, commas, strict=True)]
-    rewritten = []
-    for column, text, point, comma, own in zip(columns, texts, points, commas, leanings, strict=True):
-        leaning = own or sum(leanings)
-        if not leaning and (doubtful := text[point & comma & text.str.contains(",")]).size:
-            raise DataError(
-                f"Row {doubtful.index[0]}, column {column.name!r}: {doubtful.iloc[0]!r} could have a "
-                "decimal comma or a thousands separator. Save the table with decimal points and no "
-                "thousands separators."
-            )
-        numerals, thousands = (text[comma], ".") if leaning < 0 else (text[point], ",")
-        plain = numerals.str.replace(f"[{thousands} ']", "", regex=True).str.replace(",", ".")
-        rewritten.append(
-            plain.str.replace("[dD]", "e", regex=True).reindex(column.index).fillna(column.astype("str"))
-        )
-    return pd.concat(rewritten, axis=1)
+def with_decimal_points(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """All cells as text, and by column a notice of what had to be guessed.
 
-
-def _tidied(column: pd.Series) -> pd.Series:
-    """The cells that are text, with plain spaces, digits and minus signs."""
-    text = column.where([isinstance(cell, str) for cell in column]).astype("str")
-    return text.str.normalize("NFKC").str.replace("−", "-")
+    1,234 is read like the other cells of its column, or else like all the other columns. If those do not
+    agree, it stays as it is.
+    """
+    cells = pd.Series(table.to_numpy(object).ravel(), dtype=object)
+    text = cells.where([isinstance(cell, str) for cell in cells]).astype("str")
+    text = text.mask(text.str.contains("[²³¹¼-¾⁰-₉]")).str.normalize("NFKC").str.replace("−", "-")
+    point, comma, marked = (
+        found.to_numpy(bool).reshape(table.shape)
+        for found in (text.str.fullmatch(_POINT), text.str.fullmatch(_COMMA), text.str.contains("[.,]"))
+    )
+    own = np.sign(point.sum(axis=0) - comma.sum(axis=0))
+    leaning = np.where(own == 0, (own > 0).any().astype(int) - (own < 0).any(), own)
+    written = cells.astype("str")
+    for chosen, thousands in (
+        (point & (leaning > 0), ","),
+        (comma & (leaning < 0), "."),
+        (point & ~marked, ","),
+    ):
+        plain = text[chosen.ravel()].str.replace(f"[{thousands} ']", "", regex=True).str.replace(",", ".")
+        written[chosen.ravel()] = plain.str.replace("[dD]", "e", regex=True)
+    result = pd.DataFrame(
+        written.to_numpy(object).reshape(table.shape), table.index, table.columns, dtype="str"
+    )
+    guesses = {}
+    for k in np.flatnonzero((own == 0) & (leaning != 0)):
+        for row in np.flatnonzero(point[:, k] & comma[:, k] & marked[:, k])[:1]:
+            if "." not in (number := result.iat[row, k]):
+                guesses[table.columns[k]] = (
+                    f"In {table.columns[k]!r}, {table.iat[row, k]!r} is read as {number}, because the other "
+                    f"columns have decimal {'points' if leaning[k] > 0 else 'commas'}."
+                )
+    return result, guesses

@@ -95,7 +95,7 @@ class UciTable(Source):
     def _read(self) -> np.ndarray:
         names = list(CATALOGUE[self.name].units)
         try:
-            table = read_table(self.path, names).dropna(how="all")
+            table = read_table(self.path, names).cells.dropna(how="all")
             columns = [table[resolve(name, list(table))] for name in names]
             values = np.column_stack(list(map(numbers, columns)))
         except InputError as error:

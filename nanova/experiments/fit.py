@@ -20,12 +20,8 @@ _FIXED = ("dataset", "n_seeds", "refit", "decompose", "experiment", "hydra")
 
 def fit(table: FileTable, out: Path | None, overrides: Sequence[str], *, force: bool) -> None:
     experiment = _experiment(table, out, overrides)
-    earlier = folder.files_in(experiment.folder)
-    if any(Path(table.path).resolve() == path.resolve() for path in earlier):
-        raise InputError(
-            f"The results would overwrite the table {table.path}. Choose another folder with --out."
-        )
-    if earlier and not force:
+    folder.protect_table(experiment)
+    if (earlier := folder.files_in(experiment.folder)) and not force:
         raise InputError(
             f"{experiment.folder} already holds {earlier[0].name}, as an earlier run's folder does. Choose "
             "another with --out, or add --force to replace that run."

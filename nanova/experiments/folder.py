@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
+from nanova.data.file import FileTable
+from nanova.errors import InputError
 from nanova.experiments.config import Experiment
 from nanova.files import write_bytes
 
@@ -24,6 +26,14 @@ _OURS = (
 def files_in(folder: Path) -> list[Path]:
     """Those that a run there would replace."""
     return [run / name for run in _runs(folder) for name in _OURS if (run / name).exists()]
+
+
+def protect_table(experiment: Experiment) -> None:
+    """A user's table may well be called runs.csv."""
+    if isinstance(table := experiment.dataset, FileTable) and Path(table.path).resolve() in {
+        path.resolve() for path in files_in(experiment.folder)
+    }:
+        raise InputError(f"The results would overwrite the table {table.path}. Choose another folder.")
 
 
 def _runs(folder: Path) -> list[Path]:

@@ -11,6 +11,7 @@ from nanova.reporting.console import warn
 
 def run(experiment: Experiment, tracker: Tracker, name: str, *, quiet: bool = False) -> list[SeedResult]:
     """One seed is one MLflow run. Several are the children of a run that holds their means."""
+    folder.protect_table(experiment)
     results: list[SeedResult] = []
     several = experiment.n_seeds > 1
     with tracker.run(name, experiment.model_dump()) as parent:

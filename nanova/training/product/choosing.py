@@ -77,7 +77,7 @@ def _with_scaled_tolerance(optimizer: LevenbergMarquardt, scale: float) -> Leven
 
 def _centre_and_scale(y: np.ndarray) -> tuple[float, float]:
     """The mean and standard deviation, with wild values moved in to a fence."""
-    low, high = bulk(y)
+    low, high = bulk(y, 0.01)
     fenced = np.clip(y, 2 * low - high, 2 * high - low) if high > low else y
     return fenced.mean(), fenced.std() or 1.0
 
