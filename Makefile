@@ -7,7 +7,7 @@ LAUNCHER ?= joblib
 OPTIMIZER ?= lm
 REPRODUCE = $(BIN)/nanova reproduce hydra/launcher=$(LAUNCHER) optimizer=$(OPTIMIZER) $(ARGS)
 
-.PHONY: run test lint reproduce ablations reproduce-quick benchmark benchmark-gradient
+.PHONY: run test lint reproduce ablations reproduce-quick benchmark benchmark-latency benchmark-gradient
 
 run: .venv/.installed  ## Train on Ishigami. ARGS="dataset=piston" adds overrides.
 	$(BIN)/nanova train $(ARGS)
@@ -29,12 +29,18 @@ ablations: .venv/.installed
 reproduce-quick: .venv/.installed
 	$(REPRODUCE) --quick
 
-benchmark: .venv/.installed  ## Beside the peers. ARGS="--help" shows how to run a part.
-	$(BIN)/pip install --quiet --editable '.[benchmark]'
+benchmark: .venv/.peers  ## Beside the peers. ARGS="--help" shows how to run a part.
 	$(BIN)/python -m scripts.benchmark $(ARGS)
+
+benchmark-latency: .venv/.peers
+	$(BIN)/python scripts/benchmark_latency.py
 
 benchmark-gradient: .venv/.installed
 	$(BIN)/python scripts/benchmark_gradient.py $(ARGS)
+
+.venv/.peers: .venv/.installed
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	@touch $@
 
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "nanova needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.13 run")'

@@ -1,17 +1,17 @@
 """Neural-ANOVA: main effects, interactions and Sobol indices from a network whose integrals are exact."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nanova.cloning import decompose
     from nanova.estimator import NeuralANOVA, load
 
-__all__ = ["NeuralANOVA", "load"]
+__all__ = ["NeuralANOVA", "decompose", "load"]
 
 
 def __getattr__(name: str) -> Any:
     """On first use, so that the command line does not wait for scikit-learn."""
     if name not in __all__:
         raise AttributeError(f"module 'nanova' has no attribute {name!r}")
-    from nanova import estimator
-
-    return getattr(estimator, name)
+    return getattr(import_module("nanova.cloning" if name == "decompose" else "nanova.estimator"), name)

@@ -21,6 +21,10 @@ _PREDICT_EXAMPLES = """\
   nanova predict strength/model.nanova new.csv --explain --out predictions.csv
 """
 
+_EXPORT_EXAMPLES = """\
+  nanova export strength/model.nanova --format c --out strength.c
+"""
+
 _FIT_NOTES = """\
 A table is CSV or other delimited text, xlsx, or Parquet. Text and true/false columns are categories.
 A distribution is uniform(low, high), loguniform(low, high), normal(mean, sd), lognormal(mean of the log,
@@ -78,6 +82,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         sys.unraisablehook = _keep_interrupt
         arguments.run(arguments)
+    except BrokenPipeError:  # As after `| head`. Python would report it once more, on flushing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (InputError, RunError, OSError, MemoryError) as error:
         print(f"error: {str(error) or 'Out of memory.'}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -91,13 +98,13 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="nanova",
         description="Neural-ANOVA: find which inputs and interactions drive an output.",
-        epilog=f"examples:\n{_FIT_EXAMPLES}{_PREDICT_EXAMPLES}{_TRAIN_EXAMPLES}{_REPRODUCE_EXAMPLES}\n"
+        epilog=f"examples:\n{_FIT_EXAMPLES}{_PREDICT_EXAMPLES}{_EXPORT_EXAMPLES}{_TRAIN_EXAMPLES}{_REPRODUCE_EXAMPLES}\n"
         "`nanova COMMAND --help` says more.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"nanova {version('nanova')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add in (_add_fit, _add_predict, _add_train, _add_reproduce):
+    for add in (_add_fit, _add_predict, _add_export, _add_train, _add_reproduce):
         add(commands)
     if argv and argv[0] in commands.choices:  # Only a command's own parser takes flags among its overrides.
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
@@ -144,7 +151,28 @@ def _add_predict(commands: argparse._SubParsersAction) -> None:
         "--max-order", type=_order, metavar="D", help="use only the terms of at most D inputs"
     )
     predict.add_argument("--explain", action="store_true", help="add the terms and SHAP values")
+    predict.add_argument(
+        "--missing",
+        choices=["auto", "conditional", "drop"],
+        default="auto",
+        help="the mean given the known inputs, which a product model has, or drop the others' terms",
+    )
     predict.set_defaults(run=_predict)
+
+
+def _add_export(commands: argparse._SubParsersAction) -> None:
+    export = commands.add_parser(
+        "export",
+        help="write a product model as C",
+        description="Write one C99 file with double PREFIX_predict(const double *x). It needs only libm.",
+        epilog=f"examples:\n{_EXPORT_EXAMPLES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    export.add_argument("model", type=Path, metavar="MODEL", help="a model.nanova, or its folder")
+    export.add_argument("--format", choices=["c"], default="c")
+    export.add_argument("--out", type=Path, required=True, metavar="FILE")
+    export.add_argument("--prefix", default="nanova", metavar="NAME", help="of the function's name")
+    export.set_defaults(run=_export)
 
 
 def _add_train(commands: argparse._SubParsersAction) -> None:
@@ -211,7 +239,14 @@ def _fit(arguments: argparse.Namespace) -> None:
 def _predict(arguments: argparse.Namespace) -> None:
     from nanova.predicting import predict
 
-    predict(arguments.model, arguments.table, arguments.out, arguments.max_order, explain=arguments.explain)
+    options = {"explain": arguments.explain, "missing": arguments.missing}
+    predict(arguments.model, arguments.table, arguments.out, arguments.max_order, **options)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from nanova.export.c import export
+
+    export(arguments.model, arguments.out, arguments.prefix)
 
 
 def _train(arguments: argparse.Namespace) -> None:

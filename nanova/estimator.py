@@ -19,7 +19,7 @@ from nanova.data.dataset import Dataset
 from nanova.data.frames import dataset_of
 from nanova.data.names import resolve
 from nanova.data.splits import split
-from nanova.errors import InputError, unknown
+from nanova.errors import InputError
 from nanova.files import write_bytes
 from nanova.matching import OUTSIDE, UNSEEN, Matched
 from nanova.surrogate import Surrogate
@@ -48,6 +48,11 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
     rmse_, r2_ : of the first fit, on the rows that were held out of it.
     """
 
+    # Only a clone from `decompose` has these.
+    fidelity_: float
+    n_evaluations_: int
+    n_failed_: int
+
     def __init__(
         self,
         model: str = "product",
@@ -67,9 +72,8 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Table, y: Any) -> Self:
         """Whatever is left out, and every reason to doubt the fit, is a `UserWarning`."""
-        from nanova.training import fitting  # JAX, which a loaded product model does without.
+        from nanova.delivery import Delivery  # JAX, which a loaded product model does without.
         from nanova.training.recipe import Recipe
-        from nanova.training.refit import refit
 
         if not isinstance(self.options, Mapping | None):
             raise InputError(
@@ -77,52 +81,53 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
             )
         order = {} if self.fit_order is None else {"model.fit_order": self.fit_order}
         recipe = Recipe.with_options(self.model, {**(self.options or {}), **order})
-        dataset, seed = self._dataset(X, y), self.random_state
-        rng = np.random.default_rng(
-            seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        )
+        dataset, rng = self._dataset(X, y), generator(self.random_state)
         splits = split(dataset, rng, measure=recipe.model.measure, for_refit=True)
-        fitting.check(recipe.model, recipe.optimizer, splits.train)
-        first_rng, second_rng = rng.spawn(2)
-        first = fitting.fit(recipe.model, recipe.activation, recipe.optimizer, splits, first_rng)
+        delivery = Delivery.of(recipe, splits, rng)
+        first, final = delivery.first, delivery.final
         if first.diverged:
             raise RuntimeError(" ".join(first.warnings))
-        final = refit(recipe, first, splits, second_rng)
-        self._adopt(
-            Surrogate.of(final.network, final.uncertainty, splits, recipe.model_dump(), first.network)
-        )
+        self._adopt(delivery.surrogate)
         _warn([*dataset.notices, *final.warnings, *about_fit(first.network, final.network, splits)])
         return self
 
     def predict(self, X: Table, *, max_order: int | None = None, missing: str = "auto") -> np.ndarray:
-        """From the terms of at most `max_order` inputs. A missing input's terms are dropped."""
-        if missing not in ("auto", "drop"):
-            raise unknown("rule for missing inputs", str(missing), ("auto", "drop"))
+        """From the terms of at most `max_order` inputs.
+
+        With inputs missing, "conditional" gives the mean given the known ones, and "drop" leaves out the
+        others' terms. The two agree for independent inputs. "auto" is "conditional" for a product network.
+        """
         x = self._inputs(X)
-        return self._surrogate.predict(x, _order(max_order, least=0))
+        return self._surrogate.with_rule(missing).predict(x, _order(max_order, least=0))
 
     def predict_interval(self, X: Table, *, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Bounds that hold this share of new targets, by the errors on the held-out rows."""
         if not 0 < level < 1:
             raise InputError(f"level={level} must lie between 0 and 1, as 0.9 does.")
         x = self._inputs(X)
-        prediction, half_width = self._surrogate.predict(x), self._surrogate.half_width(x, level)
-        return prediction - half_width, prediction + half_width
+        _, low, high = self._surrogate.interval(x, level)
+        return low, high
 
-    def terms(self, X: Table, *, max_order: int | None = 2) -> pd.DataFrame:
-        """Columns "mean", one for each term, and "rest". Each row sums to its prediction."""
-        x = self._inputs(X)
-        return _like(X, self._surrogate.terms(x, _order(max_order, least=0), self._surrogate.predict(x)))
+    def terms(self, X: Table, *, max_order: int | None = 2, dependent: bool = False) -> pd.DataFrame:
+        """Columns "mean", one for each term, and "rest". Each row sums to its prediction.
+
+        The terms are those of independent inputs, or if `dependent` Hooker's, under the training rows.
+        """
+        x, order = self._inputs(X), _order(max_order, least=0)
+        return _like(X, self._surrogate.terms(x, order, self._surrogate.predict(x), dependent=dependent))
 
     def shap(self, X: Table) -> pd.DataFrame:
         """Exact SHAP values, a column for each input. Each row sums to its prediction less the mean."""
         x = self._inputs(X)
         return _like(X, pd.DataFrame(self._surrogate.shap(x), columns=self._surrogate.names))
 
-    def sobol(self, *, max_order: int | None = 2) -> pd.DataFrame:
-        """Each term's share of the variance, largest first, with 90% bounds. The shares sum to one."""
+    def sobol(self, *, max_order: int | None = 2, dependent: bool = False) -> pd.DataFrame:
+        """Each term's share of the variance, largest first, with 90% bounds. The shares sum to one.
+
+        If `dependent`, they are of Hooker's terms, with their structural and correlative parts and no bounds.
+        """
         check_is_fitted(self)
-        return self._surrogate.sobol(_order(max_order, least=1)).set_index("term")
+        return self._surrogate.sobol(_order(max_order, least=1), dependent=dependent).set_index("term")
 
     def sensitivity(self, groups: Mapping[str, Iterable[str]] | None = None) -> pd.DataFrame:
         """First-order, total and Shapley indices with 90% bounds: of each input, or of each named group."""
@@ -172,8 +177,12 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
 
     def _inputs(self, X: Table) -> np.ndarray:
         check_is_fitted(self)
-        table = self._table(X, reset=False, text=any(own.column.levels for own in self._surrogate.inputs))
-        matched = Matched.of(table, self._surrogate)
+        surrogate = self._surrogate
+        text, shape = any(own.column.levels for own in surrogate.inputs), (len(surrogate.inputs),)
+        if type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and not text:
+            matched = Matched.of_numbers(X.astype(float), surrogate, surrogate.names)  # Spares pandas' delay.
+        else:
+            matched = Matched.of(self._table(X, reset=False, text=text), surrogate)
         _warn(matched.about_absent() + matched.about(UNSEEN, OUTSIDE), depth=4)
         return matched.x
 
@@ -203,7 +212,10 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
 
 def load(path: str | os.PathLike[str]) -> NeuralANOVA:
     """The fitted estimator in a model file. Its predictions are those of the saved one, to the bit."""
-    surrogate = storage.read(Path(path))
+    return estimator_of(storage.read(Path(path)))
+
+
+def estimator_of(surrogate: Surrogate) -> NeuralANOVA:
     model, optimizer = dict(surrogate.settings["model"]), dict(surrogate.settings["optimizer"])
     name, fit_order = model.pop("name"), model.pop("fit_order", None)
     options = {"model": model, "activation": surrogate.settings["activation"], "optimizer": optimizer}
@@ -214,6 +226,12 @@ def load(path: str | os.PathLike[str]) -> NeuralANOVA:
     if surrogate.names != _numbered(len(surrogate.inputs)):
         estimator.feature_names_in_ = np.array(surrogate.names, object)
     return estimator
+
+
+def generator(seed: int | np.random.RandomState | None) -> np.random.Generator:
+    return np.random.default_rng(
+        seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+    )
 
 
 def _is_named(X: Table) -> bool:

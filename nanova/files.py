@@ -1,9 +1,13 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and a table so that a spreadsheet reads its text as text."""
 
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import pandas as pd
+
+_FORMULA = r"^(\s*(?:[=@]|[-+][0-9.]*[^0-9.])|[\t\r])"
 
 
 @contextmanager
@@ -21,3 +25,13 @@ def atomically(path: Path) -> Iterator[Path]:
 def write_bytes(path: Path, content: bytes) -> None:
     with atomically(path) as scratch:
         scratch.write_bytes(content)
+
+
+def to_csv(table: pd.DataFrame, *, header: bool = True) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    table = table.set_axis(table.columns.str.replace(_FORMULA, r"'\1", regex=True), axis=1)
+    return (
+        table.replace(_FORMULA, r"'\1", regex=True)
+        .to_csv(index=False, header=header, lineterminator="\n")
+        .encode()
+    )

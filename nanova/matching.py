@@ -1,5 +1,6 @@
 """New rows, matched to a model's inputs by name, with a flag on whatever the model has not seen."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -26,7 +27,7 @@ class Matched:
     x: Float[np.ndarray, "rows inputs"]
     flags: dict[str, Bool[np.ndarray, "rows inputs"]]  # By kind.
     names: list[str]
-    columns: list[str | None]  # The table's own name for each input, if it has that input.
+    columns: Sequence[str | None]  # The table's own name for each input, if it has that input.
 
     @classmethod
     def of(cls, table: pd.DataFrame, surrogate: Surrogate) -> Self:
@@ -35,11 +36,15 @@ class Matched:
         found = [find(name, list(table) if name in table else others) for name in names]
         if not any(found):
             raise InputError(f"No column is an input of the model, which takes {', '.join(names)}.")
-        x = np.full((len(table), len(names)), np.nan)
-        for values, own, name in zip(x.T, surrogate.inputs, found, strict=True):
-            if name:
-                levels = own.column.levels
-                values[:] = cells.codes(table[name], levels) if levels else cells.numbers(table[name])
+        given = [table[name] if name else pd.Series(np.nan, table.index) for name in found]
+        x = cells.matrix(given, [own.column for own in surrogate.inputs])
+        return cls.of_numbers(x, surrogate, found)
+
+    @classmethod
+    def of_numbers(
+        cls, x: Float[np.ndarray, "rows inputs"], surrogate: Surrogate, columns: Sequence[str | None]
+    ) -> Self:
+        """A category is its place among the levels, or infinity if it is none of them."""
         categorical = np.array([bool(own.column.levels) for own in surrogate.inputs])
         low, high = np.array([(own.low, own.high) for own in surrogate.inputs]).T
         slack = _ROUNDING * (high - low) + 4 * np.spacing(np.maximum(abs(low), abs(high)))
@@ -48,7 +53,7 @@ class Matched:
             UNSEEN: categorical & np.isinf(x),
             OUTSIDE: ~categorical & ((x < low - slack) | (x > high + slack)),
         }
-        return cls(np.where(flags[UNSEEN], np.nan, x), flags, names, found)
+        return cls(np.where(flags[UNSEEN], np.nan, x), flags, surrogate.names, columns)
 
     def by_row(self) -> list[str]:
         """Such as "missing: Age, Water; unseen category: Mix"."""
@@ -63,13 +68,17 @@ class Matched:
         return [f"There is no column {name!r}, so that input is missing in every row." for name in absent]
 
     def about(self, *kinds: str) -> list[str]:
-        messages = []
-        for kind in kinds:
-            if (counts := self.flags[kind].sum(axis=0)).any():
-                listed = ", ".join(
-                    f"{name!r} in {n}" for name, n in zip(self.names, counts, strict=True) if n
-                )
-                messages.append(
-                    f"{kind.capitalize()}: {listed} of {len(self.x)} rows. Each {_TREATMENTS[kind]}."
-                )
-        return messages
+        return about_flags({kind: self.flags[kind].sum(axis=0) for kind in kinds}, self.names, len(self.x))
+
+
+def about_flags(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[str]:
+    """From each input's number of flagged rows, by kind."""
+    listed = {
+        kind: ", ".join(f"{name!r} in {n}" for name, n in zip(names, own, strict=True) if n)
+        for kind, own in counts.items()
+    }
+    return [
+        f"{kind.capitalize()}: {text} of {n_rows} rows. Each {_TREATMENTS[kind]}."
+        for kind, text in listed.items()
+        if text
+    ]

@@ -1,52 +1,70 @@
 """`nanova predict`. With a product model it imports neither JAX nor scikit-learn, and so starts at once."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
+import numpy as np
 import pandas as pd
 
 from nanova import storage
-from nanova.data.reading import PARQUET, WORKBOOKS, read_table
+from nanova.data.reading import PARQUET, WORKBOOKS, read_in_parts
 from nanova.errors import InputError
-from nanova.files import write_bytes
-from nanova.matching import MISSING, OUTSIDE, UNSEEN, Matched
+from nanova.files import atomically, to_csv
+from nanova.matching import Matched, about_flags
 from nanova.networks.uncertainty import LEVEL
+from nanova.surrogate import Surrogate
 
 _EXPLAINED_ORDER = 2
+_CELLS = 2**17  # In one part of the table.
 
 
-def predict(model: Path, table: Path, out: Path | None, max_order: int | None, *, explain: bool) -> None:
-    model = model / "model.nanova" if model.is_dir() else model
-    surrogate = storage.read(model)
-    rows = read_table(table, surrogate.names)
+def predict(
+    model: Path, table: Path, out: Path | None, max_order: int | None, *, explain: bool, missing: str = "auto"
+) -> None:
+    """Part by part, so that memory does not grow with the rows."""
+    model = storage.located(model)
+    surrogate = storage.read(model).with_rule(missing)
     if out and (out.is_dir() or out.suffix.lower() in WORKBOOKS + PARQUET):
         raise InputError(f"--out {out} must name a CSV file, such as predictions.csv.")
-    if out and out.exists() and any(map(out.samefile, (model, table))):
+    if out and out.exists() and any(out.samefile(read) for read in (model, table) if read.exists()):
         raise InputError(f"--out {out} would overwrite what the command reads. Name another file.")
-    try:
-        matched = Matched.of(rows.cells, surrogate)
-    except InputError as error:
-        raise InputError(f"{table}: {error}") from error
-    x = matched.x
-    prediction, whole = (
-        surrogate.predict(x, max_order),
-        surrogate.predict(x) if max_order is not None else None,
-    )
-    centre, half_width = prediction if whole is None else whole, surrogate.half_width(x, LEVEL)
-    interval = {"prediction_low": centre - half_width, "prediction_high": centre + half_width}
-    parts = [pd.DataFrame({"prediction": prediction, **interval, "flags": matched.by_row()})]
+    notices, counts, n_rows = list[str](), dict[str, np.ndarray](), 0
+    with _output(out) as file:
+        for part in read_in_parts(table, surrogate.names, _CELLS):
+            try:
+                matched = Matched.of(part.cells, surrogate)
+            except InputError as error:
+                raise InputError(f"{table}: {error}") from error
+            file.write(to_csv(_result(surrogate, matched, max_order, explain), header=not n_rows))
+            notices = notices or part.notices_on(matched.columns) + matched.about_absent()
+            counts = {kind: counts.get(kind, 0) + flags.sum(axis=0) for kind, flags in matched.flags.items()}
+            n_rows += len(matched.x)
+    for message in notices + about_flags(counts, surrogate.names, n_rows):
+        print(f"warning: {message}", file=sys.stderr)
+
+
+def _result(surrogate: Surrogate, matched: Matched, max_order: int | None, explain: bool) -> pd.DataFrame:
+    whole, low, high = surrogate.interval(x := matched.x, LEVEL)
+    prediction = whole if max_order is None else surrogate.predict(x, max_order)
+    columns = {"prediction": prediction, "prediction_low": low, "prediction_high": high}
+    parts = [pd.DataFrame(columns | {"flags": matched.by_row()})]
     if explain:
         parts.append(surrogate.terms(x, _EXPLAINED_ORDER if max_order is None else max_order, prediction))
         parts.append(pd.DataFrame(surrogate.shap(x), columns=surrogate.names).add_prefix("shap_"))
-    for message in (
-        rows.notices_on(matched.columns) + matched.about_absent() + matched.about(MISSING, UNSEEN, OUTSIDE)
-    ):
-        print(f"warning: {message}", file=sys.stderr)
-    content = pd.concat(parts, axis=1).to_csv(index=False, lineterminator="\n")
+    return pd.concat(parts, axis=1)
+
+
+@contextmanager
+def _output(out: Path | None) -> Iterator[BinaryIO]:
     if not out:
-        sys.stdout.write(content)
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
         return
     try:
-        write_bytes(out, content.encode())
+        with atomically(out) as scratch, scratch.open("wb") as file:
+            yield file
     except OSError as error:
         raise InputError(f"Cannot write to --out {out}: {error.strerror}.") from error

@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from nanova.anova.hooker import Bases, Features, Hooker
 from nanova.data.dataset import Column
 from nanova.data.encoding import Quantiles, Range
 from nanova.errors import InputError
 from nanova.networks.bases import Axis, Legendre, Polyline, Rule
 from nanova.networks.idle import AmongIdle
+from nanova.networks.joint import Coordinate, Joint, Mixture
 from nanova.networks.product import ProductNetwork, Weights
 from nanova.networks.uncertainty import Uncertainty
 from nanova.surrogate import Input, Surrogate
@@ -44,6 +46,11 @@ def to_bytes(surrogate: Surrogate) -> bytes:
             np.save(content := io.BytesIO(), array, allow_pickle=False)
             archive.writestr(zipfile.ZipInfo(name), content.getvalue())
     return buffer.getvalue()
+
+
+def located(path: Path) -> Path:
+    """A run folder stands for its model."""
+    return path / "model.nanova" if path.is_dir() else path
 
 
 def read(path: Path) -> Surrogate:
@@ -94,6 +101,8 @@ def _describe(surrogate: Surrogate) -> Document:
         },
         "network": _describe_network(surrogate.network),
         "uncertainty": uncertainty and vars(uncertainty) | {"draws": _describe_network(uncertainty.draws)},
+        "joint": surrogate.joint and asdict(surrogate.joint),
+        "hooker": surrogate.hooker and asdict(surrogate.hooker),
         **{key: getattr(surrogate, key) for key in _AS_THEY_ARE},
     }
 
@@ -114,8 +123,22 @@ def _surrogate(document: Document) -> Surrogate:
         Range(**target["scale"]),
         _network(document["network"]),
         uncertainty and Uncertainty(**uncertainty | {"draws": _network(uncertainty["draws"])}),
+        document["joint"] and _joint(**document["joint"]),
+        document["hooker"] and _hooker(**document["hooker"]),
         **{key: document[key] for key in _AS_THEY_ARE},
     )
+
+
+def _joint(mixtures: list[Document]) -> Joint:
+    def mixture(log_weights: np.ndarray, coordinates: list[Document]) -> Mixture:
+        return Mixture(log_weights, tuple(Coordinate(**own) for own in coordinates))
+
+    return Joint(tuple(mixture(**own) for own in mixtures))
+
+
+def _hooker(bases: Document, coefficients: list[np.ndarray], **others: Any) -> Hooker:
+    features, pairs = tuple(Features(**own) for own in bases["features"]), tuple(map(tuple, bases["pairs"]))
+    return Hooker(Bases(features, bases["pair_degree"], pairs), coefficients=tuple(coefficients), **others)
 
 
 def _describe_network(network: Any) -> Document:

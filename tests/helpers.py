@@ -7,8 +7,10 @@ from scipy.special import roots_sh_legendre
 
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.networks.activations import named_activation
+from nanova.networks.bases import Axis, Rule
 from nanova.networks.layers import Dense
 from nanova.networks.mixed import MixedNetwork
+from nanova.networks.product import ProductNetwork, Weights
 
 TINY = ("model.width=6", "dataset.n_samples=300", "optimizer.max_steps=4")
 
@@ -22,6 +24,18 @@ def random_network(n_inputs, depth=2, activation="sigmoid", seed=0, width=4, gai
     rng, sizes = np.random.default_rng(seed), [n_inputs, *[width] * depth, 1]
     layers = tuple(Dense.random(rng, sizes[n], sizes[n + 1], gain) for n in range(depth + 1))
     return MixedNetwork(layers, named_activation(activation, n_inputs))
+
+
+def axis(basis, marginal, rng, n_features=3):
+    return Axis.under(Rule(*marginal.points(basis.breaks)), basis, rng.normal(size=(basis.size, n_features)))
+
+
+def random_product(axes, interacting, fit_order, rng, n_members=3, rank=30):
+    additive = tuple(axis.centred(rng.normal(size=(axis.basis.size, n_members))) for axis in axes)
+    varying = tuple(0.4 * rng.normal(size=(axes[k].shapes.shape[1], n_members, rank)) for k in interacting)
+    constant = rng.normal(size=(len(interacting), n_members, rank))
+    weights = Weights(rng.normal(size=n_members), additive, constant, varying)
+    return ProductNetwork(tuple(axes), interacting, fit_order, weights)
 
 
 def assert_close(actual, expected, tolerance=1e-9):

@@ -13,6 +13,7 @@ from scipy.special import roots_sh_legendre
 from nanova.anova.indices import Indices
 from nanova.anova.quadrature import integral_error, sobol_indices
 from nanova.anova.terms import integrals, subsets, term_on_grid, terms, truncated
+from nanova.delivery import Delivery
 from nanova.networks.layers import Dense
 from nanova.reporting.analysis import analyse
 from nanova.training.loop import train
@@ -124,7 +125,9 @@ def test_cancellation_is_reported(size, verdict):
     training = train(random_network(3, depth=1), settings.optimizer, splits.train, splits.validation, rng)
     huge = replace(training, network=with_huge_antiderivative(training.network, size))
 
-    analysis = analyse(huge, huge, splits, {}, decompose=True, max_order=None)
+    analysis = analyse(
+        Delivery(settings, splits, huge, huge, refitted=False), {}, decompose=True, max_order=None
+    )
 
     assert integral_error(training.network, rng) < 1e-10
     warnings = [warning for warning in analysis.warnings if "Cancellation" in warning]

@@ -140,6 +140,26 @@ def test_predict_names_a_stray_word_and_a_foreign_table(nanova, run):
         assert (status, out, cause in err) == (2, "", True)
 
 
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_predict_gives_the_same_in_parts(name, nanova, run, table, monkeypatch):
+    rows = pd.concat([table] * 3, ignore_index=True).mask(np.eye(900, 7, -450, bool))
+    rows.to_csv("rows.csv", index=False, sep=";", decimal=",")
+    rows.to_parquet("rows.parquet")
+    _, whole, warnings = nanova("predict", str(run), name)
+    monkeypatch.setattr("nanova.predicting._CELLS", 1)
+    status, parts, err = nanova("predict", str(run), name)
+    assert (status, err, "in 1 of 900 rows" in err) == (0, warnings, True)
+    pd.testing.assert_frame_equal(*(pd.read_csv(io.StringIO(out)) for out in (parts, whole)), rtol=1e-12)
+
+
+def test_a_late_fault_leaves_the_output_as_it_was(nanova, run, monkeypatch):
+    monkeypatch.setattr("nanova.predicting._CELLS", 1)
+    Path("new.csv").write_text("Gap (mm)\n" + "0.5\n" * 500 + "wide\n")
+    Path("out.csv").write_text("earlier")
+    status, _, err = nanova("predict", str(run), "new.csv", "--out", "out.csv")
+    assert (status, "Row 502" in err, Path("out.csv").read_text()) == (2, True, "earlier")
+
+
 def test_predict_imports_nothing_heavy(run):
     program = f"""if True:
         import sys, nanova.cli

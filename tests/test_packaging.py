@@ -23,6 +23,8 @@ def test_a_wheel_holds_every_module_and_config_and_trains_anywhere(shared_store)
     for source, installed, pattern in (
         ("nanova", "site/nanova", "*.py"),
         ("nanova", "site/nanova", "*.csv"),
+        ("nanova", "site/nanova", "*.html"),
+        ("nanova", "site/nanova", "*.c"),
         ("conf", "site/nanova/conf", "*.yaml"),
     ):
         for path in (ROOT / source).rglob(pattern):

@@ -6,7 +6,7 @@ from math import factorial
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import assert_close
+from helpers import assert_close, axis, random_product
 from numpy.polynomial import Legendre as LegendreSeries
 from numpy.polynomial import Polynomial
 from scipy import stats
@@ -25,18 +25,6 @@ from nanova.networks.uncertainty import Uncertainty
 UNIFORM = Declared(Range(0, 1), Range(0, 1))
 
 
-def axis(basis, marginal, rng, n_features=3):
-    return Axis.under(Rule(*marginal.points(basis.breaks)), basis, rng.normal(size=(basis.size, n_features)))
-
-
-def random_network(axes, interacting, fit_order, rng, n_members=3, rank=30):
-    additive = tuple(axis.centred(rng.normal(size=(axis.basis.size, n_members))) for axis in axes)
-    varying = tuple(0.4 * rng.normal(size=(axes[k].shapes.shape[1], n_members, rank)) for k in interacting)
-    constant = rng.normal(size=(len(interacting), n_members, rank))
-    weights = Weights(rng.normal(size=n_members), additive, constant, varying)
-    return ProductNetwork(tuple(axes), interacting, fit_order, weights)
-
-
 class Table:
     """A network over the observed values of five inputs, and its terms from means over their full grid."""
 
@@ -45,7 +33,7 @@ class Table:
         values = rng.beta(1, 3, (5, 6))
         bases = [Polyline(np.array([0.1, 0.2, 0.45, 0.9])), Legendre(0.02, 0.8, 4, warp=1.5)]
         axes = [axis(bases[k % 2], Observed(values[k]), rng) for k in range(5)]
-        self.network = random_network(axes, interacting, fit_order, rng, rank=30 * bool(interacting))
+        self.network = random_product(axes, interacting, fit_order, rng, rank=30 * bool(interacting))
         self.x = np.array(list(product(*values)))
         f = self.network.predict(self.x).reshape([6] * 5)
         self.integrals = {
@@ -135,7 +123,7 @@ def test_bounds_hold_the_indices(table):
 def test_it_is_the_mixed_derivative_of_an_antiderivative(float64):
     rng = np.random.default_rng(0)
     axes = [axis(Legendre(0, 1, 4), UNIFORM, rng) for _ in range(3)]
-    network = random_network(axes, (0, 1, 2), 3, rng, n_members=1, rank=2)
+    network = random_product(axes, (0, 1, 2), 3, rng, n_members=1, rank=2)
     offset, additive, constant, varying = network.weights
 
     def integrated(mean, coefficients):

@@ -14,7 +14,7 @@ from nanova.anova import doubts
 from nanova.anova.closed_form import exact_indices
 from nanova.data.marginals import Observed
 from nanova.data.splits import Rows
-from nanova.reporting.tables import rmse
+from nanova.reporting.accuracy import rmse
 from nanova.training.product import axes, factors
 from nanova.training.product.choosing import train_product
 from nanova.training.product.gaussian import Regression, RoughCurve

@@ -184,6 +184,11 @@ def test_notices_name_an_outlier_a_constant_a_sum_and_few_rows(table):
         assert expected in notices
 
 
+def test_a_windows_letter_may_come_late():
+    content = f"Mix,{TARGET}\n" + "plain,1\n" * 140_000 + "crème,2\n"
+    assert load(content.encode("cp1252")).inputs[0].levels == ("crème", "plain")
+
+
 def test_a_guess_gets_a_notice(table):
     dataset = load(table.assign(Load=[f"{n % 9 + 1},250" for n in range(60)]))
     assert (dataset.x[0, -1], "'Load'" in dataset.notices[0]) == (1250, True)

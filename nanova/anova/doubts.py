@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Float
-from scipy.sparse.csgraph import connected_components
 
 from nanova.anova.quadrature import integral_error
+from nanova.data.dependence import near_duplicates
 from nanova.data.splits import Rows, Splits
 from nanova.networks.protocols import Decomposable, Predictor, Separable, Subset
 
 _POOR_FIT = 0.05  # The share of the validation rows' variance that is left unexplained.
 _NOTHING = 0.02  # The share that is explained.
-_DUPLICATE = 0.98  # A rank correlation.
 _DOUBTFUL, RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
 
 
@@ -60,16 +57,6 @@ def poor_fit(network: Predictor, validation: Rows) -> list[str]:
         f"The network leaves {errors.mean() / spread.mean():.0%} of the validation rows' variance "
         "unexplained. The indices describe the network, and may be far from those of the true function."
     ]
-
-
-def near_duplicates(x: Float[np.ndarray, "rows inputs"]) -> list[Subset]:
-    """Groups of inputs that rise and fall together. The rows cannot say which of them has the effect."""
-    ranks = pd.DataFrame(x).rank()
-    with np.errstate(invalid="ignore", divide="ignore"):  # A constant input is correlated with none.
-        correlation = np.atleast_2d(np.corrcoef((ranks - ranks.mean()).fillna(0).T))
-    n_groups, group = connected_components(np.abs(correlation) >= _DUPLICATE)
-    groups = (tuple(np.flatnonzero(group == n).tolist()) for n in range(n_groups))
-    return [inputs for inputs in groups if len(inputs) > 1]
 
 
 def _about_duplicates(group: Subset, names: Sequence[str]) -> str:

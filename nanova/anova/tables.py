@@ -1,10 +1,12 @@
 """Indices as tables, under the inputs' names."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from nanova.anova.hooker import Hooker
 from nanova.anova.indices import Indices
 from nanova.networks.protocols import Subset
 
@@ -13,6 +15,10 @@ _RESERVED = ("mean", "rest", "prediction")
 
 def term_name(subset: Subset, names: Sequence[str]) -> str:
     return ":".join(f"`{names[k]}`" if ":" in names[k] or names[k] in _RESERVED else names[k] for k in subset)
+
+
+def names_in(term: str) -> list[str]:
+    return [quoted or bare for quoted, bare in re.findall(r"(?s)`(.*?)`(?=:|$)|([^:]+)", term)]
 
 
 def terms_table(indices: Indices, names: Sequence[str], max_order: int | None) -> pd.DataFrame:
@@ -30,6 +36,22 @@ def terms_table(indices: Indices, names: Sequence[str], max_order: int | None) -
     listed = orders <= (max_order or len(names))
     rest = {"term": ["rest"], "share": indices.rest + indices.shares[~listed].sum()}
     return ranked(pd.concat([table[listed], pd.DataFrame(rest | _bounds(indices.bounds, "rest"))]))
+
+
+def dependent_table(hooker: Hooker, names: Sequence[str], max_order: int | None) -> pd.DataFrame:
+    """Hooker's shares, with their two parts."""
+    order = min(max_order or 2, 2)
+    listed = [subset for subset in hooker.bases.subsets if len(subset) <= order]
+    shares, structural = hooker.shares[: len(listed)], hooker.structural[: len(listed)]
+    shares, structural = np.r_[shares, 1 - shares.sum()], np.r_[structural, hooker.left[order - 1]]
+    table = {
+        "term": [*(term_name(subset, names) for subset in listed), "rest"],
+        "order": pd.array([*map(len, listed), None], dtype="Int64"),
+        "share": shares,
+        "structural": structural,
+        "correlative": shares - structural,
+    }
+    return ranked(pd.DataFrame(table))
 
 
 def orders_table(indices: Indices) -> pd.DataFrame:

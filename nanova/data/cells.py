@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from nanova.data.dataset import Column
 from nanova.data.names import folded
 from nanova.errors import DataError
 
@@ -65,6 +66,14 @@ def codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
     exact, text = {level: n for n, level in enumerate(levels)}, labels(column)
     found = {label: exact.get(label, places.get(folded(label), np.inf)) for label in text.dropna().unique()}
     return text.map(found).to_numpy(float, na_value=np.nan)
+
+
+def matrix(table: Sequence[pd.Series], columns: Sequence[Column]) -> np.ndarray:
+    """Each as numbers, or as codes if its column has levels."""
+    pairs = zip(table, columns, strict=True)
+    return np.column_stack(
+        [codes(own, column.levels) if column.levels else numbers(own) for own, column in pairs]
+    )
 
 
 def holds_words(column: pd.Series) -> bool:

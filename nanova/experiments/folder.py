@@ -12,13 +12,14 @@ from nanova.errors import InputError
 from nanova.experiments.config import Experiment
 from nanova.files import write_bytes
 
-_FIGURES = ("indices", "learning_curve", "main_effects", "pairs")
+_FIGURES = ("indices", "learning_curve", "main_effects", "pairs", "predictions")
 # runs.csv is removed first and written last.
-_TABLES = ("runs", "rmse", "terms", "inputs", "orders", "groups", "missing")
+_TABLES = ("runs", "rmse", "terms", "inputs", "orders", "groups", "missing", "dependence", "dependent_terms")
 _OURS = (
     *(f"{name}.csv" for name in _TABLES),
     "config.yaml",
     "model.nanova",
+    "report.html",
     *(f"figures/{name}.{suffix}" for name in _FIGURES for suffix in ("csv", "png")),
 )
 

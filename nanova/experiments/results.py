@@ -8,14 +8,15 @@ import pandas as pd
 
 from nanova import storage
 from nanova.anova.tables import ranked
+from nanova.data.encoding import Encoding
+from nanova.delivery import Delivery
 from nanova.experiments.config import Experiment
+from nanova.files import to_csv
 from nanova.reporting.analysis import Analysis, analyse
-from nanova.reporting.tables import mean_over_seeds, to_csv, with_the_same_rows
+from nanova.reporting.report import report
+from nanova.reporting.tables import mean_over_seeds, with_the_same_rows
 from nanova.surrogate import Surrogate
-from nanova.training.fitting import fit
 from nanova.training.loop import Training
-from nanova.training.recipe import Recipe
-from nanova.training.refit import refit
 
 # The columns that name a row, and those that get a standard error.
 _AVERAGED = {
@@ -23,6 +24,8 @@ _AVERAGED = {
     "inputs": (["input"], ["first", "total", "shapley"]),
     "orders": (["order"], ["share"]),
     "groups": (["group"], ["first", "total", "shapley"]),
+    "dependent_terms": (["term", "order"], ["share"]),
+    "dependence": (["pair"], ["strength"]),
     "missing": (["missing", "n_missing"], ["rmse"]),
 }
 
@@ -34,6 +37,7 @@ class SeedResult:
     seconds: float  # Of training, over all starts, compilation included.
     analysis: Analysis
     data: dict[str, object]  # The sizes of the splits, and the distribution that indices refer to.
+    encoding: Encoding
     surrogate: Surrogate | None  # Unless training diverged.
 
     @property
@@ -45,34 +49,18 @@ def run_seed(experiment: Experiment, seed: int) -> SeedResult:
     """The splits depend on the dataset and the seed alone, so that models meet the same rows."""
     rng = np.random.default_rng(seed)
     splits = experiment.splits(dataset := experiment.dataset.load(rng), rng)
-    training_rng, refit_rng = rng.spawn(2)
+    label, watched = f"{experiment.title}, seed {seed}", splits.test if experiment.test_curve else None
     started = time.perf_counter()
-    label = f"{experiment.title}, seed {seed}"
-    watched = splits.test if experiment.test_curve else None
-    training = fit(
-        experiment.model, experiment.activation, experiment.optimizer, splits, training_rng, label, watched
-    )
-    delivered = refit(experiment, training, splits, refit_rng, label) if experiment.refit else training
+    delivery = Delivery.of(experiment, splits, rng, label, refitted=experiment.refit, watched=watched)
     seconds = time.perf_counter() - started
     analysis = analyse(
-        training,
-        delivered,
-        splits,
-        dataset.groups,
-        decompose=experiment.decompose,
-        max_order=experiment.max_order,
+        delivery, dataset.groups, decompose=experiment.decompose, max_order=experiment.max_order
     )
     analysis.warnings[:0] = dataset.notices
-    settings = experiment.model_dump(include=set(Recipe.model_fields))
-    measured = training.network if experiment.refit else None
-    surrogate = (
-        None
-        if training.diverged
-        else Surrogate.of(delivered.network, delivered.uncertainty, splits, settings, measured)
-    )
     sizes = {f"n_{name}": len(rows.y) for name, rows in splits.by_name.items()}
     data = {"n_inputs": len(splits.encoding.inputs), **sizes, "measure": splits.encoding.measure}
-    return SeedResult(seed, training, seconds, analysis, data, surrogate)
+    surrogate = None if delivery.first.diverged else delivery.surrogate
+    return SeedResult(seed, delivery.first, seconds, analysis, data, splits.encoding, surrogate)
 
 
 def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
@@ -82,20 +70,29 @@ def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
         if per_seed := [result.analysis.tables[name] for result in results if name in result.analysis.tables]:
             aligned = with_the_same_rows(per_seed, keys) if values == ["share"] else per_seed
             tables[name] = mean_over_seeds(pd.concat(aligned), keys, values)
-    if "terms" in tables:
-        tables["terms"] = ranked(tables["terms"])
+    tables |= {name: ranked(tables[name]) for name in ("terms", "dependent_terms") if name in tables}
     return tables | {"runs": pd.DataFrame(map(_run_row, results)).convert_dtypes()}
 
 
-def files_of(results: list[SeedResult]) -> dict[str, bytes]:
+def files_of(experiment: Experiment, results: list[SeedResult]) -> dict[str, bytes]:
     """The tables of all, and the model and figures of the first that did not diverge."""
-    shown = min(results, key=lambda result: result.training.diverged)
-    model = {"model.nanova": storage.to_bytes(shown.surrogate)} if shown.surrogate else {}
-    return (
-        shown.analysis.files
-        | model
-        | {f"{name}.csv": to_csv(table) for name, table in combined_tables(results).items()}
+    shown, tables = min(results, key=lambda result: result.training.diverged), combined_tables(results)
+    settings = experiment.to_yaml()
+    page = report(
+        tables,
+        shown.analysis,
+        shown.encoding,
+        title=experiment.title,
+        settings=settings,
+        refitted=experiment.refit,
     )
+    return {
+        "config.yaml": settings.encode(),
+        "report.html": page,
+        **shown.analysis.files,
+        **({"model.nanova": storage.to_bytes(shown.surrogate)} if shown.surrogate else {}),
+        **{f"{name}.csv": to_csv(table) for name, table in tables.items()},
+    }
 
 
 def _rmse_rows(result: SeedResult) -> list[dict[str, object]]:

@@ -27,17 +27,13 @@ def run(experiment: Experiment, tracker: Tracker, name: str, *, quiet: bool = Fa
                     warn(f"{name}, seed {seed}: {warning}" if several else f"{name}: {warning}")
                 if len(results) == 1:
                     folder.clear(experiment.folder)
-                seed_files = _files(alone, [result])
+                seed_files = files_of(alone, [result])
                 if several:
                     folder.write(experiment.folder / "seeds" / str(seed), seed_files)
-                folder.write(experiment.folder, all_files := _files(experiment, results))
+                folder.write(experiment.folder, all_files := files_of(experiment, results))
                 child.log(metrics.of_seed(result), seed_files, curve=result.training.curve)
                 child.finish(result.status)
         if several:
             parent.log(metrics.over_seeds(results), all_files)
             parent.finish("ok" if all(result.status == "ok" for result in results) else "diverged")
     return results
-
-
-def _files(experiment: Experiment, results: list[SeedResult]) -> dict[str, bytes]:
-    return {"config.yaml": experiment.to_yaml().encode()} | files_of(results)

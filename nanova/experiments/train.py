@@ -15,9 +15,8 @@ from nanova.experiments.launch import Job, Outcome, launch
 from nanova.experiments.results import combined_tables
 from nanova.experiments.run import run
 from nanova.experiments.tracking import Tracker
-from nanova.files import write_bytes
+from nanova.files import to_csv, write_bytes
 from nanova.reporting.console import plus_minus, say, status_of, summary, text_table
-from nanova.reporting.tables import to_csv
 
 
 def show_config(overrides: Sequence[str], config_dir: Path | None) -> None:

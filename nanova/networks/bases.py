@@ -32,7 +32,7 @@ class Polyline:
 
     def curves(self, x: np.ndarray, values: Float[np.ndarray, "size curves"]) -> np.ndarray:
         left, t = self._locate(x)
-        return values[left] + t[:, None] * (values[left + 1] - values[left])
+        return (start := values[left]) + t[:, None] * (values[left + 1] - start)
 
     def nearest_knot(self, x: np.ndarray) -> Int[np.ndarray, " rows"]:
         left, t = self._locate(x)
@@ -47,8 +47,8 @@ class Polyline:
         return Rule(np.interp(np.arange(size) / 2, range(self.size), self.knots), np.sum(masses, axis=0))
 
     def _locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        left = np.searchsorted(self.knots[1:-1], x, side="right")
-        return left, np.clip((x - self.knots[left]) / (self.knots[left + 1] - self.knots[left]), 0, 1)
+        start = self.knots[left := self.knots[1:-1].searchsorted(x, side="right")]
+        return left, ((x - start) / (self.knots[left + 1] - start)).clip(0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,8 @@ class Axis:
 
     def curves(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
         """Of curves with mean zero. A missing x, NaN, is integrated out."""
-        values = np.zeros((len(x), coefficients.shape[1]))
-        if (known := ~np.isnan(x)).any():
-            values[known] = self.basis.curves(x[known], coefficients)
+        values = self.basis.curves(x, coefficients)
+        values[np.isnan(x)] = 0
         return values
 
     def features(self, x: np.ndarray) -> Float[np.ndarray, "rows features"]:

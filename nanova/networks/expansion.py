@@ -9,6 +9,7 @@ factors, term_S is f_S at a row. With products of means and covariances, over pa
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate
 from typing import Self
 
@@ -42,11 +43,11 @@ class Expansion:
         return products.sum(axis=-1)
 
     def by_order(self) -> Float[np.ndarray, "orders *batch"]:
-        """From order 0 to `max_order`."""
-        product = self._one()
-        for k in range(len(self.varying)):
-            product = self._times(product, k)
-        return product.sum(axis=-1)
+        return self.polynomial().sum(axis=-1)
+
+    def polynomial(self) -> Polynomial:
+        """Each unit's terms, summed by order from 0 to `max_order`."""
+        return reduce(self._times, range(len(self.varying)), self._one())
 
     def by_input(self, weights: Float[np.ndarray, " orders"]) -> Float[np.ndarray, "inputs *batch"]:
         """For each input k, Σ_{S∋k} weights[|S|] · term_S: backpropagation through `by_order`."""

@@ -130,6 +130,14 @@ class ProductNetwork:
         effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
         return np.maximum(np.concatenate(list(map(Axis.variance, self.axes, effects))), 0)
 
+    @cached_property
+    def tables(self) -> list[Float[np.ndarray, "size curves"]]:
+        """In each input's basis: the mean member's additive curve, and any features that products use."""
+        return [
+            np.c_[additive.mean(axis=1), axis.shapes[:, : None if k in self.interacting else 0]]
+            for k, (axis, additive) in enumerate(zip(self.axes, self.weights.additive, strict=True))
+        ]
+
     def covariances(self, left: slice, right: slice) -> Expansion:
         """Over pairs of units r, s: E[g_kr] · E[g_ks], and Cov(g_kr, g_ks)."""
         _, _, constant, varying = self.weights
@@ -143,7 +151,18 @@ class ProductNetwork:
 
     def predict(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, " rows"]:
         """An input that is NaN is integrated out, here and below."""
-        return self.predict_members(x).mean(axis=1)
+
+        def total(rows: np.ndarray) -> np.ndarray:
+            additive, products = self.parts(rows)
+            return additive + products.total().mean(axis=1)
+
+        return self._in_chunks(total, x)
+
+    def parts(self, x: Float[np.ndarray, "rows inputs"]) -> tuple[Float[np.ndarray, " rows"], Expansion]:
+        """The mean member's offset and additive curves, summed, and every member's products."""
+        values = list(map(Axis.curves, self.axes, x.T, self.tables))
+        additive = sum((own[:, 0] for own in values), self.weights.offset.mean())
+        return additive, self._products([values[k][:, 1:] for k in self.interacting], len(x))
 
     def predict_members(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows members"]:
         additive = sum(map(Axis.curves, self.axes, x.T, self.weights.additive))
@@ -168,14 +187,19 @@ class ProductNetwork:
     ) -> Float[np.ndarray, "rows terms"]:
         inside = np.array([np.isin(self.interacting, subset) for subset in subsets], bool)
         orders = np.array(list(map(len, subsets)))
-        inner = (orders > 1) & (inside.sum(axis=1) == orders)
+        inner = (orders > 2) & (inside.sum(axis=1) == orders)
         values, main_effects = np.zeros((len(x), len(subsets))), self._main_effects_at(x)
-        values[:, inner] = self._over_rows(
-            lambda products: products.terms(inside[inner]).mean(axis=-1).T, x, 1 + inner.sum() // 8
-        )
+        if inner.any():
+            values[:, inner] = self._over_rows(
+                lambda products: products.terms(inside[inner]).mean(axis=-1).T, x, 1 + inner.sum() // 8
+            )
+        features = [self.axes[k].features(x[:, k]) for k in self.interacting]
         for n, subset in enumerate(subsets):
             if len(subset) < 2:
                 values[:, n] = main_effects[:, subset[0]] if subset else self.means.mean()
+            elif len(subset) == inside[n].sum() == 2 <= self.fit_order:
+                j, k = map(self.interacting.index, subset)
+                values[:, n] = (features[j] @ self._pair(j, k) * features[k]).sum(axis=1)
         return values
 
     def by_order(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows orders"]:
@@ -184,11 +208,24 @@ class ProductNetwork:
         return sums
 
     def shap(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
-        shares, values = np.r_[0, 0, 1 / np.arange(2, self.fit_order + 1)], self._main_effects_at(x)
+        return self._by_input(x, 1 / np.arange(2, self.fit_order + 1))
+
+    def total_effects(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+        return self._by_input(x, np.ones(self.fit_order - 1))
+
+    def _by_input(self, x: Float[np.ndarray, "rows inputs"], shares: np.ndarray) -> np.ndarray:
+        """Each input's main effect, and a share of each interaction that it is in, by order from 2."""
+        shares, values = np.r_[0, 0, shares], self._main_effects_at(x)
         values[:, self.interacting] += self._over_rows(
             lambda products: products.by_input(shares).mean(axis=-1).T, x, self.fit_order
         )
         return values
+
+    def _pair(self, j: int, k: int) -> Float[np.ndarray, "features features"]:
+        """The mean member's term of two interacting inputs, as a matrix between their features."""
+        _, _, constant, varying = self.weights
+        others = np.delete(constant, (j, k), axis=0).prod(axis=0)
+        return np.tensordot(varying[j] * others, varying[k], ((1, 2), (1, 2))) / self.n_members
 
     def _main_effects_at(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
         effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
@@ -197,14 +234,23 @@ class ProductNetwork:
     def _over_rows(
         self, function: Callable[[Expansion], np.ndarray], x: np.ndarray, depth: int = 1
     ) -> Float[np.ndarray, "rows ..."]:
-        """`function` of the products, in chunks of rows. It may hold `depth` copies of their factors."""
+        """`function` of the products. It may hold `depth` copies of their factors."""
+
+        def of_chunk(rows: np.ndarray) -> np.ndarray:
+            features = [self.axes[k].features(rows[:, k]) for k in self.interacting]
+            return function(self._products(features, len(rows)))
+
+        return self._in_chunks(of_chunk, x, depth)
+
+    def _products(self, features: Sequence[Float[np.ndarray, "rows features"]], n_rows: int) -> Expansion:
         constant = self.weights.constant
+        varying = np.empty((len(constant), n_rows, *constant.shape[1:]))
+        for out, own, weights in zip(varying, features, self.weights.varying, strict=True):
+            np.matmul(own, weights.reshape(len(weights), -1), out=out.reshape(n_rows, weights[0].size))
+        return Expansion(constant[:, None], varying, self.fit_order)
 
-        def products(rows: np.ndarray) -> Expansion:
-            varying = np.empty((len(constant), len(rows), *constant.shape[1:]))
-            for out, k, weights in zip(varying, self.interacting, self.weights.varying, strict=True):
-                out[:] = np.tensordot(self.axes[k].features(rows[:, k]), weights, 1)
-            return Expansion(constant[:, None], varying, self.fit_order)
-
-        step = max(1, _CHUNK_NUMBERS // (depth * constant.size + 1))
-        return np.concatenate([function(products(x[n : n + step])) for n in range(0, len(x) or 1, step)])
+    def _in_chunks(
+        self, function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, depth: int = 1
+    ) -> np.ndarray:
+        step = max(1, _CHUNK_NUMBERS // (depth * self.weights.constant.size + 1))
+        return np.concatenate([function(x[n : n + step]) for n in range(0, len(x) or 1, step)])

@@ -72,3 +72,6 @@ class Separable(Decomposable, Protocol):
 
     def shap(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
         """Each term, shared equally among its inputs."""
+
+    def total_effects(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+        """For each input, the sum of the terms that it is in: what f loses when it is integrated out."""

@@ -1,6 +1,7 @@
 """What a run prints: results on standard output, everything else on standard error."""
 
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,7 +13,8 @@ from nanova.anova.indices import COVERAGE
 from nanova.networks.uncertainty import LEVEL
 from nanova.reporting.tables import mean_over_seeds
 
-_MAX_TERMS, _MAX_INPUTS = 10, 20
+WIDTH = 110
+_MAX_TERMS, _MAX_INPUTS, _MAX_PAIRS = 10, 20, 5
 _KINDS = ("first", "total", "shapley")
 
 
@@ -35,6 +37,23 @@ def plus_minus(mean: float, error: float, style: str | None = None) -> str:
     style = style or (".4f" if mean >= 0.01 else ".2e")
     spread = "" if np.isnan(error) else f" ± {error:{'.1e' if style.endswith('e') else style}}"
     return f"{mean:{style}}{spread}"
+
+
+def percent(share: float) -> str:
+    return f"{share:z.1%}"
+
+
+def about_dependence(pairs: pd.DataFrame, terms: pd.DataFrame) -> str:
+    listed = [f"{pair} ({strength:.2f})" for pair, strength in zip(pairs.pair, pairs.strength, strict=True)]
+    more = f", and {len(listed) - _MAX_PAIRS} more pairs" if len(listed) > _MAX_PAIRS else ""
+    text = (
+        f"These inputs depend on each other, on a scale from 0 to 1: {', '.join(listed[:_MAX_PAIRS])}{more}. "
+        "Read the shares above if you can set each input as you like, and those below (dependent_terms.csv) "
+        "for what accounts for the variance in rows like these."
+    )
+    largest = terms.loc[terms.share.abs().nlargest(_MAX_TERMS).index.sort_values()].set_index("term")
+    shares = largest[["share", "structural", "correlative"]].map(percent).reset_index()
+    return f"{textwrap.fill(text, WIDTH, break_on_hyphens=False)}\n{text_table(shares)}"
 
 
 def status_of(runs: pd.DataFrame) -> str:
@@ -73,6 +92,8 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame]) -> str:
         parts += _indices(tables["inputs"], tables["terms"], runs)
     if "groups" in tables:
         parts.append("Groups of inputs\n" + _means(tables["groups"], ["group"], _KINDS, ".6f"))
+    if "dependence" in tables:
+        parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
     return "\n\n".join(parts)
 
 

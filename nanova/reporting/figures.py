@@ -3,11 +3,13 @@
 import io
 import math
 import textwrap
+import warnings
 from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import CenteredNorm
@@ -16,7 +18,9 @@ from matplotlib.figure import Figure
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # Okabe and Ito's, for colour-blind readers.
 BLUE, ORANGE, GREY = *PALETTE[:2], "#999999"
 _PANEL_INCHES = (3.6, 2.9)
-_MAX_TERMS, _MAX_INPUTS = 10, 12
+_MAX_TERMS, _MAX_INPUTS, _MAX_SHEETS = 10, 12, 4
+_STRIP = 0.12  # Of a panel's height.
+_VISIBLE = 0.001  # A share.
 _LABEL_WIDTH, _LEVEL_WIDTH, _MAX_LEVELS = 26, 16, 12
 
 
@@ -43,8 +47,11 @@ def label(text: object) -> str:
 
 
 def render(figure: Figure, file_format: str = "png") -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=file_format, dpi=130)
+    """In SVG, text stays text, so a browser draws the letters that Matplotlib's font lacks."""
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(buffer := io.BytesIO(), format=file_format, dpi=130)
+    figure.set_layout_engine("none")  # It is laid out now, and quicker to render again.
     return buffer.getvalue()
 
 
@@ -52,13 +59,19 @@ def _strongest(inputs: Sized) -> str:
     return f" (the {_MAX_INPUTS} strongest of {len(inputs)} inputs)" if len(inputs) > _MAX_INPUTS else ""
 
 
-def main_effects(effects: pd.DataFrame, target: str) -> Figure:
-    shares = effects.groupby("input").share.first()
-    figure, axes = panels(
-        min(len(shares), _MAX_INPUTS), title=f"Main effects on {target}{_strongest(shares)}"
-    )
-    draw_main_effects(axes, effects[effects.input.isin(shares.nlargest(_MAX_INPUTS).index)])
-    return figure
+def main_effects(effects: pd.DataFrame, target: str) -> list[Figure]:
+    """The strongest first, on sheets with one scale. Of many inputs, those with a visible effect."""
+    shares = effects.groupby("input", sort=False).share.first().sort_values(ascending=False, kind="stable")
+    count = len(shares) if len(shares) <= 2 * _MAX_INPUTS else max(_MAX_INPUTS, (shares >= _VISIBLE).sum())
+    shown, sheets = shares.index[: min(count, _MAX_SHEETS * _MAX_INPUTS)], list[Figure]()
+    for names in (shown[first : first + _MAX_INPUTS] for first in range(0, len(shown), _MAX_INPUTS)):
+        remark = ", continued" if sheets else _strongest(shares)
+        figure, axes = panels(len(names), 3, title=f"Main effects on {target}{remark}")
+        draw_main_effects(axes, effects.set_index("input").loc[names])
+        if sheets:
+            axes[0].set_ylim(sheets[0].axes[0].get_ylim())
+        sheets.append(figure)
+    return sheets
 
 
 def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
@@ -72,16 +85,32 @@ def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
         else:
             ax.fill_between(curve.value, curve.low, curve.high, color=BLUE, alpha=0.25, linewidth=0)
             ax.plot(curve.value, curve.effect, color=BLUE)
+        _draw_rows(ax, curve)
         ax.set(xlabel=label(name), ylabel="effect")
         ax.set_title(f"share {curve.share.iloc[0]:.2%}", fontsize="medium")
         ax.locator_params(axis="x", nbins=4)
         _name_levels(ax.xaxis, curve.value, curve.level)
         ax.sharey(axes[0])
     axes[0].autoscale(axis="y")
+    low, high = axes[0].get_ylim()
+    axes[0].set_ylim(low - _STRIP * (high - low), high)
+
+
+def _draw_rows(ax: Axes, curve: pd.DataFrame) -> None:
+    """A histogram along the foot of the panel."""
+    if curve.level.notna().any():
+        edges = np.ravel(curve.value.to_numpy()[:, None] + [-0.3, 0.3])
+    else:
+        edges = np.histogram_bin_edges(curve.value, 25)
+    counts = np.histogram(curve.value, edges, weights=curve.rows)[0]
+    heights = np.r_[_STRIP * counts / max(counts.max(), 1), 0]
+    ax.fill_between(
+        edges, heights, step="post", color="#cccccc", linewidth=0, transform=ax.get_xaxis_transform()
+    )
 
 
 def pairs(surfaces: pd.DataFrame, target: str) -> Figure:
-    figure, axes = panels(surfaces.term.nunique(), title=f"Strongest pairs: effect on {target}")
+    figure, axes = panels(surfaces.term.nunique(), 3, title=f"Strongest pairs: effect on {target}")
     draw_pairs(axes, surfaces)
     return figure
 
@@ -89,8 +118,10 @@ def pairs(surfaces: pd.DataFrame, target: str) -> Figure:
 def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
     for ax, (_, surface) in zip(axes, surfaces.groupby("term", sort=False), strict=True):
         grid, first = surface.pivot_table(index="y", columns="x", values="effect"), surface.iloc[0]
+        grid = grid.where(surface.pivot_table(index="y", columns="x", values="rows") > 0)
+        colours = colormaps["RdBu_r"].with_extremes(bad="#b3b3b3")
         mesh = ax.pcolormesh(
-            grid.columns, grid.index, grid, cmap="RdBu_r", norm=CenteredNorm(), rasterized=True
+            grid.columns, grid.index, grid, cmap=colours, norm=CenteredNorm(), rasterized=True
         )
         ax.figure.colorbar(mesh, ax=ax)
         ax.set(xlabel=label(first.x_label), ylabel=label(first.y_label))
@@ -160,6 +191,17 @@ def _whiskers(shares: pd.DataFrame) -> dict[str, Any]:
     if shares.low.isna().all():
         return {}
     return {"xerr": [shares.share - shares.low, shares.high - shares.share], "error_kw": {"linewidth": 0.8}}
+
+
+def predictions(rows: pd.DataFrame, target: str) -> Figure:
+    figure, (ax,) = panels(1)
+    figure.set_size_inches(4.6, 4.4)
+    ax.plot(rows.observed, rows.predicted, ".", color=BLUE, alpha=0.5, markeredgewidth=0, rasterized=True)
+    ends = np.array([rows.min(axis=None), rows.max(axis=None)])
+    ax.plot(ends, ends, color=GREY, linewidth=0.8)
+    ax.set(xlabel=f"observed {label(target)}", ylabel=f"predicted {label(target)}")
+    ax.locator_params(nbins=6)
+    return figure
 
 
 def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:

@@ -8,12 +8,11 @@ import pandas as pd
 
 from nanova.networks.uncertainty import LEVEL
 from nanova.reporting.analysis import Analysis
-from nanova.reporting.console import text_table
+from nanova.reporting.console import WIDTH, about_dependence, percent, text_table
 from nanova.surrogate import Surrogate
 
 _MAX_INPUTS, _MAX_INTERACTIONS = 15, 5
-_NOTABLE = 0.005  # An interaction's share.
-_WIDTH = 110
+NOTABLE = 0.005  # An interaction's share.
 
 
 def findings(surrogate: Surrogate, analysis: Analysis, folder: Path) -> str:
@@ -30,13 +29,17 @@ def findings(surrogate: Surrogate, analysis: Analysis, folder: Path) -> str:
         ]
     if "groups" in tables:
         parts.append(_shares(tables["groups"], "group"))
+    if "dependence" in tables:
+        parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
     if analysis.warnings:
         listed = (
-            textwrap.fill(f"- {text}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+            textwrap.fill(f"- {text}", WIDTH, subsequent_indent="  ", break_on_hyphens=False)
             for text in analysis.warnings
         )
         parts.append("\n".join(["Warnings", *listed]))
-    return "\n\n".join([*parts, f"Files: {folder}\nModel: {folder / 'model.nanova'}"])
+    return "\n\n".join(
+        [*parts, f"Files: {folder}\nReport: {folder / 'report.html'}\nModel: {folder / 'model.nanova'}"]
+    )
 
 
 def _inputs(inputs: pd.DataFrame, measure: str) -> str:
@@ -50,7 +53,7 @@ def _inputs(inputs: pd.DataFrame, measure: str) -> str:
 
 def _shares(table: pd.DataFrame, key: str) -> str:
     cells = {
-        heading: list(map(_percent, table[kind], table[f"{kind}_low"], table[f"{kind}_high"]))
+        heading: list(map(_with_bounds, table[kind], table[f"{kind}_low"], table[f"{kind}_high"]))
         for kind, heading in (("first", "alone"), ("total", "with its interactions"))
     }
     return text_table(table[[key]].assign(**cells))
@@ -58,12 +61,12 @@ def _shares(table: pd.DataFrame, key: str) -> str:
 
 def _interactions(terms: pd.DataFrame, orders: pd.DataFrame) -> str:
     total = f"Interactions hold {orders.share[orders.order > 1].sum():.1%} of the variance"
-    notable = terms[(terms.order.fillna(0) > 1) & (terms.share >= _NOTABLE)].head(_MAX_INTERACTIONS)
+    notable = terms[(terms.order.fillna(0) > 1) & (terms.share >= NOTABLE)].head(_MAX_INTERACTIONS)
     if notable.empty:
         return f"{total}."
-    shares = list(map(_percent, notable.share, notable.low, notable.high))
+    shares = list(map(_with_bounds, notable.share, notable.low, notable.high))
     return f"{total}\n" + text_table(pd.DataFrame({"interaction": notable.term, "share": shares}))
 
 
-def _percent(share: float, low: float, high: float) -> str:
-    return f"{share:.1%}" + ("" if np.isnan(low) else f" ({100 * low:.1f} to {100 * high:.1f})")
+def _with_bounds(share: float, low: float, high: float) -> str:
+    return percent(share) + ("" if np.isnan(low) else f" ({100 * low:.1f} to {100 * high:.1f})")

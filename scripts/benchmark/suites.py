@@ -14,9 +14,9 @@ from joblib.externals.loky import get_reusable_executor
 from nanova.anova.closed_form import exact_indices
 from nanova.anova.doubts import poor_fit
 from nanova.data.splits import Splits
-from nanova.reporting.tables import rmse
+from nanova.reporting.accuracy import rmse
 from nanova.training.loop import Training
-from scripts.benchmark import cases, methods
+from scripts.benchmark import cases, methods, sensors
 
 
 class Run(NamedTuple):
@@ -48,7 +48,9 @@ class Suite:
 
 _REGRESSORS = ("product", "mixed", "EBM", "XGBoost", "sparse chaos", "Gaussian process")
 SUITES = {
-    "tables": Suite(cases.TABLES, _REGRESSORS, 3, ("rmse", "seconds")),
+    "tables": Suite(
+        cases.TABLES, _REGRESSORS, 3, ("rmse", "seconds", "rmse_uncompressed", *sensors.MEASURES)
+    ),
     "additive": Suite(cases.TABLES, ("product, order 1", "additive EBM"), 3, ("rmse", "seconds")),
     "simulators": Suite(
         cases.SIMULATORS,
@@ -79,6 +81,15 @@ def measure(suite: str, run: Run) -> dict[str, float | str]:
     if fitted.predict:
         result["rmse"] = rmse(fitted.predict(splits.test.x), splits.test.y)
         result["rmse_in_units"] = result["rmse"] * splits.encoding.target_scale.width
+    if suite == "tables" and method in ("product", "EBM", "XGBoost"):
+        rules = (
+            sensors.of_product(fitted.training.network, splits) if ours else {"one_missing": fitted.predict}
+        )
+        result |= sensors.measure(rules, splits, timed=SUITES[suite].is_timed(run))
+        if ours:
+            result["rmse_uncompressed"] = rmse(
+                fitted.training.uncertainty.draws.predict(splits.test.x), splits.test.y
+            )
     exact = case.indices()
     if fitted.first_order and exact is not None:
         result["index_error"] = np.abs(fitted.first_order() - exact[0]).max()

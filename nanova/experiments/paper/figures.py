@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.tables import MODELS
+from nanova.files import to_csv
 from nanova.reporting import figures
 from nanova.reporting.figures import PALETTE, panels
-from nanova.reporting.tables import to_csv
 
 Drawn = tuple[str, pd.DataFrame, Figure]
 

@@ -14,8 +14,8 @@ from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.plan import PaperJob, plan
 from nanova.experiments.paper.tables import table_files
 from nanova.experiments.tracking import Tracker
+from nanova.files import to_csv
 from nanova.reporting.console import say, warn
-from nanova.reporting.tables import to_csv
 
 _QUICK_LABEL = "QUICK RUN at a small budget, not the paper's protocol. "
 

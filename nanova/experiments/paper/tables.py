@@ -10,8 +10,8 @@ from tabulate import tabulate
 from nanova.anova.tables import term_name
 from nanova.anova.terms import subsets
 from nanova.experiments.paper.measured import Measured
+from nanova.files import to_csv
 from nanova.reporting.console import plus_minus
-from nanova.reporting.tables import to_csv
 
 DATASETS = {
     "Ishigami": "ishigami_b005",

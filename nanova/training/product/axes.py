@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from nanova.data.features import cosines, indicators, knots_of, position
 from nanova.data.marginals import Categories, Marginal
 from nanova.networks.bases import Axis, Basis, Legendre, Polyline, Rule
 
@@ -13,7 +14,7 @@ BasisName = Literal["polynomial", "cosine"]
 Step = tuple[float, float]  # The values on either side of a jump.
 
 N_COSINES = 11
-_MAX_DEGREE = MAX_INDICATORS = 32
+_MAX_DEGREE = 32
 _KNOTS = (64, 1024)
 _ROWS_PER_KNOT = 3
 _WARPS = np.linspace(-2, 4, 25)
@@ -23,24 +24,6 @@ class Design(NamedTuple):
     axis: Axis
     degree: Float[np.ndarray, " features"]  # How fast each feature varies. The first one is a line.
     ordered: bool = True  # Whether neighbouring knots are alike.
-
-
-def position(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values, and where they lie on [0, 1]: mostly by rank, so that no stretch lacks rows."""
-    distinct, counts = np.unique(values, return_counts=True)
-    rank = counts.cumsum() - counts / 2
-    return distinct, 0.8 * (rank - rank[0]) / np.ptp(rank) + 0.2 * (distinct - distinct[0]) / np.ptp(distinct)
-
-
-def cosines(u: np.ndarray, count: int) -> Float[np.ndarray, "rows count"]:
-    return np.sqrt(2) * np.cos(np.pi * np.outer(u, range(1, count + 1)))
-
-
-def indicators(values: np.ndarray, n_levels: int) -> Float[np.ndarray, "levels features"]:
-    """Of the most frequent levels."""
-    counts = np.bincount(values.astype(int), minlength=n_levels)
-    frequent = np.argsort(-counts, kind="stable")[: min(MAX_INDICATORS, np.count_nonzero(counts))]
-    return np.eye(n_levels)[:, frequent]
 
 
 def _categories(values: np.ndarray, marginal: Categories) -> Design:
@@ -77,8 +60,7 @@ def tabulated(values: np.ndarray, marginal: Marginal, basis: BasisName, steps: S
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
     distinct, u = position(values)
-    n_knots = np.clip(len(values) // _ROWS_PER_KNOT, *_KNOTS)
-    inner = distinct if len(distinct) <= n_knots else np.interp(np.linspace(0, 1, n_knots), u, distinct)
+    inner, _ = knots_of(values, np.clip(len(values) // _ROWS_PER_KNOT, *_KNOTS))
     knots = np.unique([*inner, *np.ravel(steps), *_domain(values, marginal)])
     count = min(N_COSINES, len(distinct) - 1)
     if basis == "cosine":

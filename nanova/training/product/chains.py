@@ -13,6 +13,7 @@ from nanova.networks.uncertainty import Uncertainty
 from nanova.training.loop import Training, progress_bar
 from nanova.training.product import axes
 from nanova.training.product.axes import BasisName
+from nanova.training.product.compression import compressed
 from nanova.training.product.gibbs import Draw, Sampler
 from nanova.training.product.survey import survey
 from nanova.training.product.task import N_DRAWS, Curve, Errors, Task
@@ -78,7 +79,9 @@ def sample(task: Task, n_sweeps: int, rng: np.random.Generator) -> Training:
         "tails": "student" if heavy[0] else "normal",
     }
     uncertainty = Uncertainty(network, float(np.mean([draw.noise for draw in draws])))
-    return Training(network, curve.frame(), n_sweeps, "max_steps", uncertainty, choices)
+    mean = compressed(network, uncertainty, task.rows.x, rng)
+    choices["units"] = mean.n_members * mean.rank
+    return Training(mean, curve.frame(), n_sweeps, "max_steps", uncertainty, choices)
 
 
 def _sampler(task: Task, basis: BasisName) -> Sampler:

@@ -7,12 +7,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nanova.data.dataset import bulk
+from nanova.data.features import MAX_INDICATORS
 from nanova.data.marginals import Categories, Marginal
 from nanova.data.splits import Rows
 from nanova.networks.product import ProductNetwork
 from nanova.training.lm import LevenbergMarquardt
 from nanova.training.loop import Training
-from nanova.training.product.axes import MAX_INDICATORS
 from nanova.training.product.chains import sample
 from nanova.training.product.growth import Growth
 from nanova.training.product.settings import LEAST_SQUARES, Gibbs, Product, ProductTrainer

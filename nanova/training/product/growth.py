@@ -22,7 +22,7 @@ _RANKS = (2, 4, 6, 9, 13, 18, 24, 32)
 _STEPS_PER_RANK = 30
 _MAX_PARAMETERS = 2500
 _ROWS_PER_PARAMETER = 8
-_MAX_ROWS = 20_000
+_MAX_ROWS, _FEW_ROWS, _OUTERMOST_ROWS = 20_000, 2000, 100
 _GAIN = 0.9  # A rank pays if it leaves less than this share of the error.
 _ENSEMBLE_ROWS, _MAX_MEMBERS = 1200, 6  # Few rows leave much open, and several fits are averaged.
 _MAGNIFICATION = 1e3
@@ -48,11 +48,12 @@ class Space:
     @cached_property
     def sample(self) -> Sample:
         (x, y), sizes = self.task.rows, np.array([axis.shapes.shape[1] for axis in self.axes])
-        features = np.zeros((min(len(y), _MAX_ROWS), len(sizes), 1 + sizes.max()))
+        rows = _outermost_first(x)[:_MAX_ROWS]
+        features = np.zeros((len(rows), len(sizes), 1 + sizes.max()))
         features[..., 0] = 1
         for k, axis in enumerate(self.axes):
-            features[:, k, 1 : 1 + sizes[k]] = axis.features(x[:_MAX_ROWS, k])
-        return Sample(features, y[:_MAX_ROWS], np.arange(sizes.max()) < sizes[:, None], self.task.fit_order)
+            features[:, k, 1 : 1 + sizes[k]] = axis.features(x[rows, k])
+        return Sample(features, y[rows], np.arange(sizes.max()) < sizes[:, None], self.task.fit_order)
 
     def network(self, members: Sequence[Grid]) -> ProductNetwork:
         weights = np.stack(members, axis=2)
@@ -64,6 +65,13 @@ class Space:
         return ProductNetwork(
             self.axes, interacting, self.task.fit_order, Weights(offset, additive, constant, varying)
         )
+
+
+def _outermost_first(x: np.ndarray) -> np.ndarray:
+    """A fit may take only the first rows, and polynomials run wild in a tail that it has not seen."""
+    ordered, count = np.argsort(x, axis=0), _OUTERMOST_ROWS // (2 * x.shape[1])
+    inner = ~np.isin(range(len(x)), [ordered[:count], ordered[::-1][:count]])
+    return np.argsort(inner & (len(x) > _FEW_ROWS), kind="stable")
 
 
 class Growth:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from nanova.data.features import cosines, indicators, position
 from nanova.data.marginals import Categories, Marginal
 from nanova.data.splits import Rows
-from nanova.training.product.axes import N_COSINES, Step, cosines, indicators, position
+from nanova.training.product.axes import N_COSINES, Step
 
 _ROWS = 20_000
 _PASSES = 4

@@ -1,0 +1,100 @@
+"""Which inputs depend on each other, in a table's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from numpy.polynomial.legendre import legvander
+from scipy.sparse.csgraph import connected_components
+from scipy.special import chdtrc
+
+from nanova.data.dataset import Column
+from nanova.data.features import indicators
+
+_ROWS, _FEATURES = 5000, 4
+_CHANCE = 1e-3  # That any two of a table's independent inputs are taken for dependent.
+_USEFUL, _CLEAR = 0.1, 0.3
+_DUPLICATE = 0.98  # A rank correlation.
+_LEAST_ROWS = 5  # Behind a feature, or for each input of a regression.
+
+
+@dataclass(frozen=True)
+class Dependence:
+    # The largest correlation between smooth functions of two inputs, or 0 where that may be chance.
+    strength: Float[np.ndarray, "inputs inputs"]
+
+    @classmethod
+    def of(cls, x: Float[np.ndarray, "rows inputs"], columns: Sequence[Column]) -> Self:
+        """Three tests for each pair: of any smooth relation, of a monotone one, and of a monotone one with
+        the other inputs held fixed. The last one finds parts that sum to a whole."""
+        x, n_inputs = x[:_ROWS], x.shape[1]
+        features = np.hstack(list(map(_orthonormal, x.T, columns)))
+        known = (~np.isnan(x)).astype(float)
+        together = np.maximum(known.T @ known, 1)
+        sums = (features.T @ features).reshape(n_inputs, _FEATURES, n_inputs, _FEATURES).swapaxes(1, 2)
+        correlations, sizes = (
+            sums / together[..., None, None],
+            features.any(axis=0).reshape(n_inputs, -1).sum(1),
+        )
+
+        def beyond_chance(squares: np.ndarray, n_rows: np.ndarray, degrees: np.ndarray | int) -> np.ndarray:
+            return chdtrc(np.maximum(degrees, 1), n_rows * squares) < _CHANCE / (1.5 * n_inputs**2)
+
+        found = beyond_chance((correlations**2).sum(axis=(2, 3)), together, np.outer(sizes, sizes))
+        found |= beyond_chance(correlations[..., 0, 0] ** 2, together, 1)
+        strength = np.zeros((n_inputs, n_inputs))
+        strength[found] = np.linalg.norm(correlations[found], 2, axis=(1, 2))
+        if len(x) >= _LEAST_ROWS * n_inputs:
+            precision = np.linalg.inv(sums[..., 0, 0] / len(x) + 1e-6 * np.eye(n_inputs))
+            partial = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
+            hidden = beyond_chance(partial, together - np.minimum(together, n_inputs), 1) & (
+                strength < _CLEAR
+            )
+            strength[hidden] = np.maximum(strength, np.sqrt(partial))[hidden]
+        np.fill_diagonal(strength, 0)
+        return cls(strength.clip(max=1))
+
+    @property
+    def groups(self) -> list[tuple[int, ...]]:
+        """Of inputs that say something about each other, and nothing about those outside."""
+        return _connected(self.strength >= _USEFUL)
+
+    @property
+    def clear_pairs(self) -> list[tuple[int, int]]:
+        """The strongest first."""
+        pairs = ((j, k) for j, k in np.argwhere(np.triu(self.strength >= _CLEAR)).tolist())
+        return sorted(pairs, key=lambda pair: -self.strength[pair])
+
+
+def near_duplicates(x: Float[np.ndarray, "rows inputs"]) -> list[tuple[int, ...]]:
+    """Groups of inputs that rise and fall together. The rows cannot say which of them has the effect."""
+    ranks = pd.DataFrame(x).rank()
+    with np.errstate(invalid="ignore", divide="ignore"):  # A constant input is correlated with none.
+        correlation = np.atleast_2d(np.corrcoef((ranks - ranks.mean()).fillna(0).T))
+    return _connected(np.abs(correlation) >= _DUPLICATE)
+
+
+def _connected(linked: np.ndarray) -> list[tuple[int, ...]]:
+    n_groups, group = connected_components(linked)
+    groups = (tuple(np.flatnonzero(group == n).tolist()) for n in range(n_groups))
+    return [inputs for inputs in groups if len(inputs) > 1]
+
+
+def _orthonormal(values: np.ndarray, column: Column) -> Float[np.ndarray, "rows features"]:
+    """Polynomials of the rank, or indicators of the most frequent categories. They are 0 in an empty cell."""
+    features, known = np.zeros((len(values), _FEATURES)), ~np.isnan(values)
+    values = values[known]
+    counts = np.sort(np.unique(values, return_counts=True)[1])[::-1]
+    size = min(_FEATURES, (len(values) - counts.cumsum() >= _LEAST_ROWS).sum())
+    if size:
+        if column.levels:
+            raw = np.c_[
+                np.ones(len(values)), indicators(values, len(column.levels))[values.astype(int), :size]
+            ]
+        else:
+            raw = legvander(2 * pd.Series(values).rank(pct=True).to_numpy() - 1, size)
+        features[known, :size] = np.linalg.qr(raw)[0][:, 1:] * np.sqrt(len(values))
+    return features

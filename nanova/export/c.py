@@ -1,0 +1,156 @@
+"""`nanova export --format c`: a product model as one C99 file. model.c has the code, and this the numbers."""
+
+import re
+import textwrap
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from nanova import storage
+from nanova.data.encoding import Range
+from nanova.errors import InputError
+from nanova.files import write_bytes
+from nanova.networks.bases import Polyline
+from nanova.networks.joint import LEAST_WEIGHT, Coordinate, Mixture, expected_factors
+from nanova.networks.product import ProductNetwork
+from nanova.surrogate import Surrogate
+
+_BLOCK = 8  # model.c multiplies this many units at a time.
+
+
+def export(model: Path, out: Path, prefix: str) -> None:
+    if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", prefix):
+        raise InputError(f"--prefix {prefix!r} must be a C name: a letter, then letters, digits or _.")
+    surrogate = storage.read(model := storage.located(model))
+    if not isinstance(surrogate.network, ProductNetwork):
+        raise InputError(
+            f"{model} holds model={surrogate.settings['model']['name']}, and only model=product can be "
+            "exported. Clone it into one, in Python: nanova.decompose(nanova.load(MODEL), X).save(FILE)."
+        )
+    if out.exists() and out.samefile(model):
+        raise InputError(f"--out {out} would overwrite the model. Name another file.")
+    try:
+        write_bytes(out, _Source(surrogate, surrogate.network).render(prefix).encode())
+    except OSError as error:
+        raise InputError(f"Cannot write to --out {out}: {error.strerror}.") from error
+
+
+class _Source:
+    def __init__(self, surrogate: Surrogate, network: ProductNetwork) -> None:
+        self.surrogate, self.network, self.arrays = surrogate, network, dict[str, str]()
+        self.n_units = network.n_members * network.rank
+        self.padded = max(_BLOCK, -(-self.n_units // _BLOCK) * _BLOCK)
+
+    def render(self, prefix: str) -> str:
+        surrogate, network = self.surrogate, self.network
+        mixtures = surrogate.joint.mixtures if surrogate.joint else ()
+        orders = network.fit_order + 1 if network.fit_order < len(network.interacting) else 1
+        components = max((len(own.log_weights) for own in mixtures), default=0)
+        sizes = {
+            "INPUTS": (network.n_inputs, "The length of x."),
+            "CURVES": (max(table.shape[1] for table in network.tables), "The most that one input has."),
+            "MEMBERS": (network.n_members, "The fits whose mean is the model."),
+            "UNITS": (self.padded, "Their products, padded to whole blocks."),
+            "BLOCK": (_BLOCK, "The units whose sums stay in registers."),
+            "ORDERS": (orders, "See Products."),
+        }
+        if mixtures:
+            sizes["MIXTURES"] = len(mixtures), "One for each group of dependent inputs."
+            sizes["COMPONENTS"] = components, "The most that one mixture has."
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader(__name__, ""), trim_blocks=True, keep_trailing_newline=True
+        )
+        return environment.get_template("model.c").render(
+            prefix=prefix,
+            version=version("nanova"),
+            target=_quoted(surrogate.target.label),
+            low=float(surrogate.target_scale.low),
+            width=float(surrogate.target_scale.width),
+            offset=float(network.weights.offset.mean()),
+            sizes=sizes,
+            n_units=self.n_units,
+            stack_kb=1
+            + 8 * ((3 if mixtures else 1) * orders * self.padded + components + 2 * network.n_inputs) // 1000,
+            least_weight=LEAST_WEIGHT,
+            inputs=list(map(self._input, range(network.n_inputs))),
+            mixtures=[self._mixture(n, own) for n, own in enumerate(mixtures)],
+            arrays=self.arrays,
+        )
+
+    def _input(self, k: int) -> dict[str, object]:
+        own, network, joint = self.surrogate.inputs[k], self.network, self.surrogate.joint
+        basis, levels = network.axes[k].basis, own.column.levels
+        assert isinstance(own.scale, Range)
+        fields: dict[str, object] = {
+            "low": own.scale.low,
+            "width": own.scale.width,
+            "levels": len(levels),
+            "size": basis.size,
+        }
+        if isinstance(basis, Polyline):
+            fields["knots"] = self._array(f"knots_{k}", basis.knots)
+        else:
+            fields |= {"from": basis.low, "to": basis.high, "warp": basis.warp}
+        fields["features"] = network.tables[k].shape[1] - 1
+        fields["curves"] = self._array(f"curves_{k}", network.tables[k])
+        if k in network.interacting:
+            n = network.interacting.index(k)
+            factors = np.concatenate([network.weights.constant[n, None], network.weights.varying[n]])
+            fields["factors"] = self._units(f"factors_{k}", factors.reshape(len(factors), -1))
+        if joint:
+            fields["dependent"] = int(k in joint.places)
+        codes = [f"{code} = {_quoted(level)}" for code, level in enumerate(levels)]
+        meaning = ["a category", *codes] if levels else [f"{own.low:g} to {own.high:g}"]
+        return {"label": _quoted(own.column.label), "meaning": meaning, "fields": _initialiser(fields)}
+
+    def _mixture(self, n: int, mixture: Mixture) -> dict[str, object]:
+        weights = mixture.weights(np.full((1, self.network.n_inputs), np.nan))[0]
+        fields = {
+            "components": len(mixture.log_weights),
+            "log_weights": self._array(f"log_weights_{n}", mixture.log_weights),
+            "size": len(mixture.coordinates),
+            "coordinates": f"coordinates_{n}",
+            "sum": weights @ np.sum([own.curve for own in mixture.coordinates], axis=0),
+            "products": self._units(
+                f"products_{n}", weights @ expected_factors(self.network, mixture.coordinates)
+            ),
+        }
+        return {
+            "fields": _initialiser(fields),
+            "coordinates": list(map(self._coordinate, mixture.coordinates)),
+        }
+
+    def _coordinate(self, own: Coordinate) -> str:
+        k = own.place
+        fields: dict[str, object] = {"input": k, "size": len(own.knots)}
+        if len(own.knots):
+            fields["knots"] = self._array(f"quantiles_{k}", own.knots)
+            fields["positions"] = self._array(f"positions_{k}", own.positions)
+        fields["density"] = self._array(f"density_{k}", own.density)
+        fields["curves"] = self._array(f"means_{k}", np.c_[own.curve, own.features])
+        return _initialiser(fields)
+
+    def _units(self, name: str, values: np.ndarray) -> str:
+        return self._array(name, np.pad(values, ((0, 0), (0, self.padded - self.n_units))))
+
+    def _array(self, name: str, values: np.ndarray) -> str:
+        """Python prints the shortest digits that read back as the same double."""
+        numbers = list(map(repr, values.astype(float).ravel().tolist()))
+        self.arrays[name] = "\n".join(
+            f"    {', '.join(numbers[n : n + 4])}," for n in range(0, len(numbers), 4)
+        )
+        return name
+
+
+def _initialiser(fields: Mapping[str, object]) -> str:
+    text = "{" + ", ".join(f".{name}={value}" for name, value in fields.items()) + "}"
+    return textwrap.fill(text, 100, subsequent_indent=" " * 5, break_on_hyphens=False).replace("=", " = ")
+
+
+def _quoted(text: str) -> str:
+    """For a comment: nothing in it can end the comment, start one, break a line or form a trigraph."""
+    printable = "".join(own if own.isprintable() else own.encode("unicode_escape").decode() for own in text)
+    return '"' + re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", printable) + '"'

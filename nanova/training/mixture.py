@@ -1,0 +1,83 @@
+"""A mixture of product distributions for a group of inputs, by expectation–maximisation.
+
+In a component, a number's position u is Gaussian, and a category has a probability for each level. So every
+log density is linear in a row's statistics: 1, u and u², or the levels' indicators.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import softmax
+
+from nanova.data.dataset import Column
+from nanova.data.features import knots_of
+
+_KNOTS, _BY_RANK = 33, 0.6
+_ROWS, _ITERATIONS = 4000, 16
+_COMPONENTS, _ROWS_PER_COMPONENT = 64, 4  # In each fit.
+_WIDTHS, _FIRST_WIDTH = (0.01, 0.02, 0.04, 0.07), 0.1
+_PRIOR_ROWS, _LEAST_ROWS = 0.002, 2.5
+
+
+class Statistics(NamedTuple):
+    knots: Float[np.ndarray, " knots"]  # A category has none.
+    positions: Float[np.ndarray, " knots"]
+    values: Float[np.ndarray, "rows statistics"]  # 0 in an empty cell.
+
+    @classmethod
+    def of(cls, values: np.ndarray, column: Column) -> Self:
+        if column.levels:
+            return cls(np.zeros(0), np.zeros(0), 1.0 * (values[:, None] == np.arange(len(column.levels))))
+        knots, positions = knots_of(values[known := ~np.isnan(values)], _KNOTS)
+        positions = _BY_RANK * positions + (1 - _BY_RANK) * (knots - knots[0]) / np.ptp(knots)
+        powers = np.interp(values, knots, positions)[:, None] ** np.arange(3)
+        return cls(knots, positions, np.where(known[:, None], powers, 0))
+
+    def density(
+        self, sums: Float[np.ndarray, "statistics components"], width: np.ndarray | float
+    ) -> np.ndarray:
+        """The M step. No Gaussian is narrower than `width`. That share of a category is left to chance."""
+        if not self.knots.size:
+            overall = (sums.sum(axis=1, keepdims=True) + 1) / (sums.sum() + len(sums))
+            counts = sums + _PRIOR_ROWS * overall
+            return np.log((1 - width) * counts / counts.sum(axis=0) + width * overall)
+        count, first, second = sums + _PRIOR_ROWS / np.arange(1, 4)[:, None]  # The moments of a uniform u.
+        mean = first / count
+        variance = second / count - mean**2 + width**2
+        return np.array([-(mean**2) / variance - np.log(variance), 2 * mean / variance, -1 / variance]) / 2
+
+
+class Components(NamedTuple):
+    densities: list[Float[np.ndarray, "statistics components"]]
+    shares: Float[np.ndarray, "rows components"]  # How far each row belongs to each.
+
+
+def fit_components(inputs: Sequence[Statistics], n_rows: int, rng: np.random.Generator) -> Components:
+    """To the first `n_rows`. Fits of several widths stand side by side: the narrow ones serve rows like those
+    that were seen, and the wide ones the others."""
+    every = np.hstack([own.values[:n_rows] for own in inputs])
+    some, ends = every[:_ROWS], np.cumsum([own.values.shape[1] for own in inputs])[:-1]
+    size = int(np.clip(n_rows // _ROWS_PER_COMPONENT, 2, _COMPONENTS))
+
+    def maximise(sums: np.ndarray, widths: np.ndarray | float) -> list[np.ndarray]:
+        return [own.density(part, widths) for own, part in zip(inputs, np.split(sums, ends), strict=True)]
+
+    def expect(rows: np.ndarray, densities: list[np.ndarray], counts: np.ndarray) -> np.ndarray:
+        logits = np.log(counts + 1e-9) + rows @ np.vstack(densities)
+        by_fit = logits.reshape(len(rows), len(_WIDTHS), size).astype(np.float32)
+        return softmax(by_fit, axis=-1).reshape(logits.shape)
+
+    seeds = np.concatenate([rng.choice(len(some), size, replace=False) for _ in _WIDTHS])
+    densities, counts, widths = (
+        maximise(some[seeds].T, _FIRST_WIDTH),
+        np.ones(len(seeds)),
+        np.repeat(_WIDTHS, size),
+    )
+    for _ in range(_ITERATIONS):
+        shares = expect(some, densities, counts)
+        densities, counts = maximise(some.T @ shares, widths), shares.sum(axis=0)
+    shares = expect(every, densities, counts).astype(float)
+    kept = shares.sum(axis=0) > _LEAST_ROWS  # A smaller component would give a row away.
+    return Components(maximise(every.T @ shares[:, kept], widths[kept]), shares[:, kept])

@@ -1,0 +1,96 @@
+"""Time one prediction of a model of Concrete: in C, in Python, beside EBM, and through `nanova predict`."""
+
+import ctypes
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+from interpret.glassbox import ExplainableBoostingRegressor
+from tabulate import tabulate
+
+from nanova import NeuralANOVA
+from nanova.data.uci import UciTable
+from nanova.export.c import export
+
+_LOOP = """
+double nanova_predict(const double *x);
+double every_row(const double *x, int rows, int inputs)
+{
+    double sum = 0;
+    for (int n = 0; n < rows; n++) sum += nanova_predict(x + n * inputs);
+    return sum;
+}
+"""
+
+
+def compiled(model: Path) -> ctypes._CFuncPtr:
+    export(model, source := model.with_suffix(".c"), "nanova")
+    (loop := model.with_name("loop.c")).write_text(_LOOP)
+    library = model.with_suffix(".so")
+    subprocess.run(
+        ["cc", "-std=c99", "-O2", "-shared", "-fPIC", source, loop, "-o", library, "-lm"], check=True
+    )
+    every_row = ctypes.CDLL(library).every_row
+    every_row.argtypes = [np.ctypeslib.ndpointer(float, flags="C"), ctypes.c_int, ctypes.c_int]
+    return every_row
+
+
+def microseconds(call: object, n_rows: int) -> float:
+    return 1e6 * np.median(timeit.repeat(call, number=1, repeat=5)) / n_rows
+
+
+def command(model: Path, rows: pd.DataFrame) -> tuple[int, float, float]:
+    """The rows, seconds, and peak memory in MB."""
+    rows.to_csv(table := model.with_name("rows.csv"), index=False)
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(
+        [sys.executable, "-m", "nanova", "predict", model, table, "--out", table.with_name("out")]
+    )
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    assert process.returncode == 0
+    return len(rows), time.perf_counter() - started, peak / 1e6
+
+
+def main() -> None:
+    warnings.simplefilter("ignore", UserWarning)
+    rng = np.random.default_rng(0)
+    dataset = UciTable(name="concrete").load(rng)
+    ours, ebm = (
+        NeuralANOVA().fit(dataset.x, dataset.y),
+        ExplainableBoostingRegressor().fit(dataset.x, dataset.y),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        ours.save(model := Path(folder, "model.nanova"))
+        every_row = compiled(model)
+
+        def times(n_missing: int) -> list[float]:
+            x = np.where(rng.random(dataset.x.shape).argsort() < n_missing, np.nan, dataset.x)
+            in_python = (
+                microseconds(lambda own=own: list(map(own.predict, x[:200, None])), 200)
+                for own in (ours, ebm)
+            )
+            return [n_missing, microseconds(lambda: every_row(x, *x.shape), len(x)), *in_python]
+
+        by_count = list(map(times, range(dataset.x.shape[1] + 1)))
+        print(
+            tabulate(by_count, ["inputs missing", "C (µs)", "Python (µs)", "EBM (µs)"], "github", ".0f"),
+            end="\n\n",
+        )
+        table = pd.DataFrame(dataset.x).rename(columns=lambda k: f"x{k + 1}")
+        runs = [
+            command(model, table.sample(n, replace=True, random_state=0)) for n in (100, 100_000, 1_000_000)
+        ]
+        print(tabulate(runs, ["rows", "nanova predict (s)", "peak (MB)"], "github", ".1f"))
+
+
+if __name__ == "__main__":
+    main()

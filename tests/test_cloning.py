@@ -1,0 +1,115 @@
+"""`decompose`, on functions and on other libraries' models."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from nanova import decompose, load
+
+UNIT_SQUARE = {"a": stats.uniform(), "b": stats.uniform()}
+
+
+class Counted:
+    def __init__(self, function):
+        self.function, self.n_rows = function, 0
+
+    def __call__(self, x):
+        self.n_rows += len(x)
+        return self.function(x)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"X": np.array(list(product(range(-10, 11), repeat=2)))},
+        {"distributions": dict.fromkeys(["x1", "x2"], stats.randint(-10, 11))},
+    ],
+    ids=["rows", "distributions"],
+)
+def test_the_lectures_example(where):
+    clone = decompose(lambda x: 2 + x[:, 0] ** 2 - x[:, 1] ** 2 + x[:, 0] * x[:, 1], **where)
+    np.testing.assert_allclose(clone.terms([[5, 10]]), [[2, -35 / 3, -190 / 3, 50, 0]], atol=1e-6)
+
+
+def test_ishigami_from_300_evaluations():
+    f = Counted(lambda x: np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2)
+    clone = decompose(
+        f, distributions=dict.fromkeys("abc", stats.uniform(-np.pi, 2 * np.pi)), max_evaluations=300
+    )
+    exact = [[0.313905, 0.557589], [0.442411, 0.442411], [0, 0.243684]]
+    np.testing.assert_allclose(clone.sensitivity()[["first", "total"]], exact, atol=1e-4)
+    assert (f.n_rows, clone.n_evaluations_, clone.n_failed_) == (300, 300, 0)
+    assert clone.fidelity_ > 1 - 1e-6
+
+
+def test_boosted_trees_have_their_partial_dependence_as_main_effects():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 3)) + rng.normal(size=(400, 1))
+    model = HistGradientBoostingRegressor(max_iter=30).fit(x, x[:, 0] * x[:, 1] + np.sin(x[:, 2]))
+    clone, shuffled = decompose(model, x, max_evaluations=1500), rng.permuted(x.repeat(5, axis=0), axis=0)
+    for k in range(3):
+        partial = [model.predict(np.where(np.arange(3) == k, row, shuffled)).mean() for row in x[:60]]
+        gap = clone.terms(x[:60])[f"x{k + 1}"] - (partial - model.predict(shuffled).mean())
+        assert np.sqrt(np.mean(gap**2)) < clone.rmse_ < 0.3 * model.predict(shuffled).std()
+    assert clone.terms(x, dependent=True)["mean"][0] == pytest.approx(model.predict(x).mean(), abs=0.05)
+
+
+def test_a_model_gets_a_table_like_its_own():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"kind": pd.Categorical(["p"] * 30 + ["q"] * 10), "n": rng.integers(9, size=40)})
+    encoder = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    model = make_pipeline(encoder, LinearRegression()).fit(table, table.n + 4 * (table.kind == "q"))
+    decompose(model, table, max_evaluations=200).save("clone.nanova")
+    first = load("clone.nanova").sensitivity()["first"]
+    assert first["kind"] == pytest.approx(3 / (3 + table.n.var(ddof=0)), abs=1e-6)
+
+
+def fails_with_nan(x):
+    return np.where(x[:, 0] > 0.9, np.nan, x.sum(axis=1))
+
+
+def fails_with_an_error(x):
+    if (x[:, 0] > 0.9).any():
+        raise ArithmeticError("no convergence")
+    return x.sum(axis=1)
+
+
+@pytest.mark.parametrize("function", [fails_with_nan, fails_with_an_error])
+def test_failed_evaluations_are_counted_within_the_cap(function):
+    with pytest.warns(UserWarning, match="f failed at .* of 200 evaluations"):
+        clone = decompose(f := Counted(function), distributions=UNIT_SQUARE, max_evaluations=200)
+    assert (f.n_rows, clone.n_failed_) == (200, pytest.approx(20, abs=5))
+    np.testing.assert_allclose(clone.sensitivity()["first"], 0.5, atol=0.01)
+
+
+def test_poor_fidelity_is_a_warning():
+    with pytest.warns(UserWarning, match="fidelity is poor"):
+        clone = decompose(
+            lambda x: np.sin(1e4 * x.prod(axis=1)), distributions=UNIT_SQUARE, max_evaluations=100
+        )
+    assert clone.fidelity_ < 0.5
+
+
+@pytest.mark.parametrize(
+    ("f", "arguments", "cause"),
+    [
+        (np.sum, {}, "Give X or distributions"),
+        (np.sum, {"X": np.ones(5)}, "X must be a table"),
+        ("model", {"distributions": UNIT_SQUARE}, "must be a function"),
+        (np.sum, {"distributions": UNIT_SQUARE}, "one number for each row"),
+        (np.sum, {"distributions": UNIT_SQUARE, "max_evaluations": 5}, "from 20 up"),
+        (lambda x: x[:, 2], {"distributions": UNIT_SQUARE}, "IndexError: index 2"),
+        (lambda x: 0 * x[:, 0], {"distributions": UNIT_SQUARE}, "is constant"),
+    ],
+)
+def test_a_faulty_argument_is_named(f, arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        decompose(f, **arguments)

@@ -1,0 +1,192 @@
+"""Dependent inputs: finding them, Hooker's decomposition, and missing inputs given the known ones."""
+
+from itertools import product
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close, axis, random_product
+from scipy import stats
+
+from nanova import NeuralANOVA, load
+from nanova.anova.hooker import hooker
+from nanova.data.dataset import Column
+from nanova.data.dependence import Dependence
+from nanova.data.marginals import Observed
+from nanova.networks.bases import Legendre
+from nanova.networks.joint import Coordinate, Joint, Mixture
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+RHO = 0.5
+C = RHO / (1 + RHO**2)
+
+
+def columns(count):
+    return [Column(f"x{k + 1}") for k in range(count)]
+
+
+def gaussian(n_rows, seed):
+    x = np.random.default_rng(seed).multivariate_normal([0, 0], [[1, RHO], [RHO, 1]], n_rows)
+    return x, x.sum(axis=1) + x.prod(axis=1)
+
+
+def gaussian_terms(x):
+    return np.c_[x + C * (x**2 - 1), x.prod(axis=1) - C * (x**2).sum(axis=1) + C * (1 - RHO**2)]
+
+
+def hooker_of(function, x):
+    network = SimpleNamespace(predict=function)
+    result = hooker(network, x, columns(x.shape[1]), np.random.default_rng(0))
+    return result, result.terms(network, x)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return NeuralANOVA(options={"optimizer": "lm", "model.rank": 2}).fit(*gaussian(20_000, seed=0))
+
+
+def test_dependence_is_found_whatever_its_form():
+    rng, n = np.random.default_rng(0), 500
+    u, kind, parts = rng.normal(size=n), rng.integers(3, size=n), rng.dirichlet(np.ones(12), n)
+    x = np.c_[
+        u, u**2 + rng.normal(size=n), kind, (kind == 1) + rng.normal(size=n), parts, rng.random((n, 30))
+    ]
+    x[::7, 1], inputs = np.nan, columns(46)
+    inputs[2] = Column("kind", levels=("a", "b", "c"))
+    dependence = Dependence.of(x, inputs)
+    assert dependence.groups == [(0, 1), (2, 3), tuple(range(4, 16))]
+    assert {(0, 1), (2, 3)} < set(dependence.clear_pairs)
+
+
+def test_the_gaussian_case_has_its_closed_form(fitted):
+    x, _ = gaussian(2000, seed=1)
+    terms, exact = fitted.terms(x, dependent=True), gaussian_terms(x)
+    assert list(terms) == ["mean", "x1", "x2", "x1:x2", "rest"]
+    assert np.sqrt(((terms - np.c_[np.full(2000, RHO), exact, np.zeros(2000)]) ** 2).mean()).max() < 0.05
+    assert_close(terms.sum(axis=1), fitted.predict(x))
+
+    shares, variance = fitted.sobol(dependent=True), 2 + 2 * RHO + 1 + RHO**2
+    main, overlap = (1 + 2 * C**2) / variance, (RHO + 2 * (C * RHO) ** 2) / variance
+    expected = [[main, overlap], [main, overlap], [1 - 2 * (main + overlap), 0], [0, 0]]
+    np.testing.assert_allclose(shares[["structural", "correlative"]], expected, atol=0.015)
+    assert shares.share.sum() == pytest.approx(1)
+    assert fitted.sobol(max_order=1, dependent=True).structural["rest"] == pytest.approx(
+        expected[2][0], abs=0.015
+    )
+
+
+def test_terms_are_hierarchically_orthogonal_for_any_predictor():
+    x, _ = gaussian(20_000, seed=2)
+    _, terms = hooker_of(lambda x: x.sum(axis=1) + x.prod(axis=1), x)
+    assert np.sqrt(((terms - gaussian_terms(x)) ** 2).mean(axis=0)).max() < 0.05
+    assert np.abs(terms.mean(axis=0)).max() < 1e-9
+    assert np.abs(np.corrcoef(terms[:, 2], np.c_[terms[:, :2], x, np.sin(x)].T)[0, 1:]).max() < 0.01
+
+
+def test_independent_inputs_give_the_ordinary_decomposition():
+    x = np.random.default_rng(0).uniform(-np.pi, np.pi, (10_000, 3))
+    result, _ = hooker_of(lambda x: np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2, x)
+    np.testing.assert_allclose(result.shares, [0.3139, 0.4424, 0, 0, 0.2437, 0], atol=0.015)
+
+
+def test_near_duplicates_share_an_effect_and_pairs_are_found_among_50_inputs():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 50)) + 0.5 * rng.normal(size=(3000, 1))
+    x[:, 1] = x[:, 0] + 1e-3 * rng.normal(size=3000)
+    result, _ = hooker_of(lambda x: 2 * x[:, 0] + x[:, 7] * x[:, 31] + 0.3 * x[:, 4] * x[:, 40], x)
+    shares = pd.Series(result.shares, result.bases.subsets)
+    assert list(shares[50:].nlargest(2).index) == [(7, 31), (4, 40)]
+    np.testing.assert_allclose(result.shares[:2], 2.5 / 6.8, atol=0.04)
+    assert result.structural.sum() < 1
+    assert result.left[1] < 1e-3
+
+
+@pytest.mark.parametrize(("fit_order", "interacting"), [(5, (0, 1, 2, 3, 5)), (2, (0, 1, 2, 3, 5)), (1, ())])
+def test_the_closed_form_equals_a_sum_over_components(fit_order, interacting):
+    """Each component is a point, so that the missing inputs can be filled in."""
+    rng, groups = np.random.default_rng(0), [(0, 2, 4), (1, 5)]
+    axes = [axis(Legendre(0, 1, 4), Observed(rng.random(9)), rng) for _ in range(6)]
+    network = random_product(axes, interacting, fit_order, rng, rank=4 * bool(interacting))
+    points, line = rng.random((3, 6)), np.arange(2.0)
+
+    def coordinate(k):
+        curves = axes[k].curves(points[:, k], network.tables[k])
+        return Coordinate(k, line, line, rng.normal(size=(3, 3)), curves[:, 1:], curves[:, 0], np.zeros(3))
+
+    joint = Joint(tuple(Mixture(rng.normal(size=3), tuple(map(coordinate, group))) for group in groups))
+    x = np.where(list(product([0, 1], repeat=6)), np.nan, rng.random((64, 6)))
+    means, variances = joint.moments(network, x)
+    for row, mean, variance in zip(x, means, variances, strict=True):
+        weights = np.outer(*(mixture.weights(row[None]) for mixture in joint.mixtures)).ravel()
+        filled = [np.where([1, 0, 1, 0, 1, 0], one, other) for one, other in product(points, points)]
+        values = network.predict(np.where(np.isnan(row) & (np.arange(6) != 3), filled, row))
+        assert mean == pytest.approx(weights @ values)
+        if not np.isnan(row[[1, 5]]).any():  # The variances of several groups only add up roughly.
+            assert variance == pytest.approx(weights @ (values - mean) ** 2, abs=1e-12)
+
+
+def test_a_missing_input_is_expected_from_the_known_one(fitted):
+    x, y = gaussian(2000, seed=3)
+    x[:, 1], u = np.nan, x[:, 0]
+    assert np.sqrt(np.mean((fitted.predict(x) - (1 + RHO) * u - RHO * u**2) ** 2)) < 0.2
+    assert np.sqrt(np.mean((fitted.predict(x, missing="drop") - u) ** 2)) < 0.03
+    assert np.sqrt(np.mean((fitted.predict(x, max_order=1) - (1 + RHO) * u) ** 2)) < 0.1
+    assert fitted.predict(np.nan * x[:1]).item() == pytest.approx(
+        gaussian(20_000, seed=0)[1].mean(), abs=1e-3
+    )
+
+    widths = []
+    for given in (x, np.nan * x):
+        low, high = fitted.predict_interval(given)
+        assert 0.85 < np.mean((low < y) & (y < high)) < 0.97
+        widths.append(np.mean(high - low))
+    assert widths[0] < widths[1]
+
+
+def test_such_rows_add_up_and_survive_a_load(fitted):
+    x = np.where([[0, 0], [0, 1], [1, 0], [1, 1]], np.nan, [1.0, -2.0])
+    prediction, terms, shap = fitted.predict(x), fitted.terms(x), fitted.shap(x)
+    gap = prediction - fitted.predict(x, missing="drop")
+    assert_close(terms.rest, gap)
+    assert_close(np.where(np.isnan(x), shap, 0).sum(axis=1), gap)
+    assert_close(shap.sum(axis=1), prediction - terms["mean"])
+
+    fitted.save("model.nanova")
+    loaded = load("model.nanova")
+    np.testing.assert_array_equal(loaded.predict_interval(x), fitted.predict_interval(x))
+    pd.testing.assert_frame_equal(
+        loaded.terms(x, dependent=True), fitted.terms(x, dependent=True), check_exact=True
+    )
+    pd.testing.assert_frame_equal(loaded.sobol(dependent=True), fitted.sobol(dependent=True))
+
+
+def test_independent_inputs_have_their_terms_dropped():
+    x = np.random.default_rng(0).random((300, 2))
+    fit = NeuralANOVA(fit_order=1, distributions={"x2": stats.uniform()}).fit(x, x.sum(axis=1))
+    assert fit.predict([[0.2, np.nan]], missing="conditional").item() == pytest.approx(0.7, abs=1e-5)
+
+
+def test_the_mixed_network_has_hookers_terms_but_no_conditional_means():
+    options = {"model.width": 8, "optimizer.max_steps": 30}
+    x, y = gaussian(2000, seed=4)
+    fit = NeuralANOVA("mixed", options=options).fit(x, y)
+    _, expected = hooker_of(lambda x: x.sum(axis=1) + x.prod(axis=1), x)
+    assert np.sqrt(((fit.terms(x, dependent=True).iloc[:, 1:4] - expected) ** 2).mean()).max() < 0.1
+    with pytest.raises(ValueError, match="Only model=product"):
+        fit.predict(x, missing="conditional")
+    with pytest.raises(ValueError, match="up to order 2"):
+        fit.sobol(max_order=3, dependent=True)
+
+
+def test_a_run_names_dependent_inputs_and_the_cost_of_losing_each(nanova):
+    rng = np.random.default_rng(0)
+    a, b, c = rng.normal(size=(3, 400))
+    pd.DataFrame({"a": a, "b": a + 0.4 * b, "c": c, "y": 2 * a + 0.4 * b + c}).to_csv("t.csv", index=False)
+    status, out, _ = nanova("fit", "t.csv", "--target", "y", "--out", "run", "model.fit_order=1")
+    shares, missing = (pd.read_csv(f"run/{name}.csv", index_col=0) for name in ("dependent_terms", "missing"))
+    assert (status, "depend on each other" in out, "a:b (0.9" in out) == (0, True, True)
+    assert shares.correlative["a"] == pytest.approx(1 / 5.16, abs=0.04)
+    assert missing.rmse["b"] < 0.6 * missing.rmse_dropped["b"]
+    assert missing.rmse_in_units["c"] == pytest.approx(1, abs=0.2)

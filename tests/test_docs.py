@@ -1,0 +1,67 @@
+"""The examples of the README and the docs, page by page and at a small budget."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from helpers import TINY
+
+from nanova.data.uci import UciTable
+from nanova.training.recipe import Recipe
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+BLOCK = re.compile(r"^```(sh|python|c)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BUDGETS = {"fit": ("optimizer=gibbs", "optimizer.max_steps=40", "model.rank=4"), "train": TINY}
+NOT_RUN = ("python3", "pip", "mlflow")  # Set-up, and a server.
+
+
+def small(command, *arguments):
+    """With one seed, and no cluster."""
+    arguments = [re.sub(r"(seeds=|range\()\d+", r"\g<1>1", own) for own in arguments if "launcher" not in own]
+    given = {own.partition("=")[0] for own in arguments}
+    return [
+        command,
+        *arguments,
+        *(own for own in BUDGETS.get(command, ()) if own.partition("=")[0] not in given),
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "page", [name for name, path in PAGES.items() if BLOCK.search(path.read_text("utf-8"))]
+)
+def test_the_examples_run(page, nanova, made_up_table, monkeypatch):
+    shutil.copytree(ROOT / "examples", "examples")
+    (table := UciTable(name="concrete").path).parent.mkdir()
+    made_up_table("concrete", 300).to_csv(table, index=False)
+    recipe, variables = Recipe.with_options, {}
+    monkeypatch.setattr(
+        Recipe, "with_options", lambda name, own: recipe(name, {"optimizer.max_steps": 40} | own)
+    )
+    for language, code in BLOCK.findall(PAGES[page].read_text("utf-8")):
+        if language == "python":
+            exec(code, variables)
+        elif language == "c":
+            Path("main.c").write_text(code)
+        for line in code.splitlines() if language == "sh" else ():
+            program, *arguments = shlex.split(line, comments=True)
+            if program == "nanova":
+                status, _, err = nanova(*small(*arguments))
+                assert status == 0, f"{line}\n{err}"
+            elif program == "make":
+                subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+            elif program not in NOT_RUN:
+                subprocess.run([program, *arguments], check=True)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text("utf-8")):
+        path = PAGES[page].parent / (name or page)
+        assert path.exists()
+        headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8")) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

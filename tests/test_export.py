@@ -1,0 +1,68 @@
+"""`nanova export`: the C file, compiled strictly and held to Python."""
+
+import ctypes
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nanova import NeuralANOVA
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O2")
+LEVELS = ["*/ #error", "/* é\n??/", "plain\\"]
+SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 20, "model.rank": 3}
+FITS = {
+    "sampled": {"options": SHORT},
+    "pairs only": {"fit_order": 2, "options": SHORT},
+    "polynomial": {"options": {"optimizer": "lm", "model.rank": 2, "optimizer.max_steps": 20}},
+    "additive": {"fit_order": 1, "options": {"optimizer": "lm"}},
+}
+
+
+def rows(n_rows, dependent):
+    rng = np.random.default_rng(0)
+    a, b, c, d = rng.random((4, n_rows))
+    code = np.digitize(c if dependent else rng.random(n_rows), [0.3, 0.7])
+    table = pd.DataFrame(
+        {"a */": 1 + 99 * a, "b": b + dependent * a, "c": c, "kind": code, "one": 1.0, "d": d}
+    )
+    return table, 1e3 * (np.log(table["a */"]) * table.b + code * c * d)
+
+
+def named(table):
+    return table.assign(kind=table.kind.map(dict(enumerate(LEVELS))))
+
+
+@pytest.mark.parametrize(("fit", "dependent"), [*((fit, True) for fit in FITS), ("sampled", False)])
+def test_c_agrees_with_python(fit, dependent, nanova):
+    table, y = rows(300, dependent)
+    estimator = NeuralANOVA(**FITS[fit]).fit(named(table), y)
+    estimator.save("model.nanova")
+    assert nanova("export", "model.nanova", "--format", "c", "--out", "model.c", "--prefix", "glue")[0] == 0
+    subprocess.run(["cc", *STRICT, "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"], check=True)
+    predict = ctypes.CDLL(Path("model.so").resolve()).glue_predict
+    predict.restype, predict.argtypes = ctypes.c_double, [np.ctypeslib.ndpointer(float, flags="C")]
+
+    rng = np.random.default_rng(1)
+    strange = rng.choice([np.nan] * 5 + [-1e300, np.inf, -0.05, 1.02, 7], table.shape)
+    table = table.mask(rng.random(table.shape) < np.linspace(0, 1, 300)[:, None], strange)
+    in_c = [predict(row) for row in np.ascontiguousarray(table, float)]
+    np.testing.assert_allclose(in_c, estimator.predict(named(table)), rtol=0, atol=1e-9 * np.ptp(y))
+    assert '2 = "plain\\"' in Path("model.c").read_text("utf-8")
+
+
+def test_what_cannot_be_exported_is_refused(nanova):
+    x = np.random.default_rng(0).random((40, 2))
+    NeuralANOVA("mixed", options={"model.width": 2, "optimizer.max_steps": 1}).fit(x, x[:, 0]).save("mixed")
+    NeuralANOVA(**FITS["additive"]).fit(x, x[:, 0]).save("product")
+    for arguments, cause in (
+        (("mixed", "--out", "model.c"), "nanova.decompose"),
+        (("product", "--out", "model.c", "--prefix", "2 x"), "must be a C name"),
+        (("product", "--out", "product"), "overwrite the model"),
+    ):
+        status, _, err = nanova("export", *arguments)
+        assert (status, cause in err, Path("model.c").exists()) == (2, True, False)
