@@ -130,8 +130,8 @@ def _surrogate(document: Document) -> Surrogate:
 
 
 def _joint(mixtures: list[Document]) -> Joint:
-    def mixture(log_weights: np.ndarray, coordinates: list[Document]) -> Mixture:
-        return Mixture(log_weights, tuple(Coordinate(**own) for own in coordinates))
+    def mixture(log_weights: np.ndarray, coordinates: list[Document], n_fine: int) -> Mixture:
+        return Mixture(log_weights, tuple(Coordinate(**own) for own in coordinates), n_fine)
 
     return Joint(tuple(mixture(**own) for own in mixtures))
 

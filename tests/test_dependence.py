@@ -15,7 +15,7 @@ from nanova.data.dataset import Column
 from nanova.data.dependence import Dependence
 from nanova.data.marginals import Observed
 from nanova.networks.bases import Legendre
-from nanova.networks.joint import Coordinate, Joint, Mixture
+from nanova.networks.joint import LEAST_WEIGHT, Coordinate, Joint, Mixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -115,11 +115,17 @@ def test_the_closed_form_equals_a_sum_over_components(fit_order, interacting):
         curves = axes[k].curves(points[:, k], network.tables[k])
         return Coordinate(k, line, line, rng.normal(size=(3, 3)), curves[:, 1:], curves[:, 0], np.zeros(3))
 
+    def posterior(mixture, row):
+        logs = [np.polyval(own.density[::-1], row[own.place]) for own in mixture.coordinates]
+        weights = np.exp(mixture.log_weights + np.nansum(logs, axis=0))
+        weights = np.maximum(weights - LEAST_WEIGHT * weights.max(), 0)
+        return weights / weights.sum()
+
     joint = Joint(tuple(Mixture(rng.normal(size=3), tuple(map(coordinate, group))) for group in groups))
     x = np.where(list(product([0, 1], repeat=6)), np.nan, rng.random((64, 6)))
     means, variances = joint.moments(network, x)
     for row, mean, variance in zip(x, means, variances, strict=True):
-        weights = np.outer(*(mixture.weights(row[None]) for mixture in joint.mixtures)).ravel()
+        weights = np.outer(*(posterior(mixture, row) for mixture in joint.mixtures)).ravel()
         filled = [np.where([1, 0, 1, 0, 1, 0], one, other) for one, other in product(points, points)]
         values = network.predict(np.where(np.isnan(row) & (np.arange(6) != 3), filled, row))
         assert mean == pytest.approx(weights @ values)

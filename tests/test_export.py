@@ -25,12 +25,13 @@ FITS = {
 
 def rows(n_rows, dependent):
     rng = np.random.default_rng(0)
-    a, b, c, d = rng.random((4, n_rows))
+    a, b, c, d, *more = rng.random((8, n_rows))
     code = np.digitize(c if dependent else rng.random(n_rows), [0.3, 0.7])
     table = pd.DataFrame(
         {"a */": 1 + 99 * a, "b": b + dependent * a, "c": c, "kind": code, "one": 1.0, "d": d}
     )
-    return table, 1e3 * (np.log(table["a */"]) * table.b + code * c * d)
+    table[list("efgh")] = np.transpose(more + dependent * a)
+    return table, 1e3 * (np.log(table["a */"]) * table.b + code * c * d + table.e * table.h)
 
 
 def named(table):

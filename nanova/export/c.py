@@ -14,7 +14,7 @@ from nanova.data.encoding import Range
 from nanova.errors import InputError
 from nanova.files import write_bytes
 from nanova.networks.bases import Polyline
-from nanova.networks.joint import LEAST_WEIGHT, Coordinate, Mixture, expected_factors
+from nanova.networks.joint import LEAST_WEIGHT, Coordinate, Mixture
 from nanova.networks.product import ProductNetwork
 from nanova.surrogate import Surrogate
 
@@ -107,16 +107,18 @@ class _Source:
         return {"label": _quoted(own.column.label), "meaning": meaning, "fields": _initialiser(fields)}
 
     def _mixture(self, n: int, mixture: Mixture) -> dict[str, object]:
-        weights = mixture.weights(np.full((1, self.network.n_inputs), np.nan))[0]
+        weights, factors, curves, _ = mixture.expectation(
+            self.network, np.full((1, self.network.n_inputs), np.nan)
+        )
         fields = {
             "components": len(mixture.log_weights),
             "log_weights": self._array(f"log_weights_{n}", mixture.log_weights),
             "size": len(mixture.coordinates),
             "coordinates": f"coordinates_{n}",
-            "sum": weights @ np.sum([own.curve for own in mixture.coordinates], axis=0),
-            "products": self._units(
-                f"products_{n}", weights @ expected_factors(self.network, mixture.coordinates)
-            ),
+            "fine": mixture.n_fine,
+            "few": mixture.few_missing,
+            "sum": weights[0] @ curves,
+            "products": self._units(f"products_{n}", weights[0] @ factors),
         }
         return {
             "fields": _initialiser(fields),

@@ -59,6 +59,7 @@ typedef struct {
     const double *log_weights;
     int size;
     const Coordinate *coordinates;
+    int fine, few;                   /* With more than few inputs missing, the first components rest. */
     double sum;                      /* With all its inputs missing: the mean of their additive curves, */
     const double *products;          /* and [ORDERS][UNITS] that of the products of their factors. */
 } Mixture;
@@ -143,7 +144,7 @@ static void multiply(Products products, const Input *input, const double *values
 {% if mixtures %}
 
 /* P(component | the known inputs) */
-static void weigh(const Mixture *mixture, const double *z, double *weights)
+static void weigh(const Mixture *mixture, const double *z, int first, double *weights)
 {
     const int count = mixture->components;
     double largest = -HUGE_VAL, sum = 0;
@@ -161,6 +162,7 @@ static void weigh(const Mixture *mixture, const double *z, double *weights)
             add(weights, 1, own->density + count * (int)z[own->input], count);
         }
     }
+    for (int c = 0; c < first; c++) weights[c] = -HUGE_VAL;
     for (int c = 0; c < count; c++) largest = fmax(largest, weights[c]);
     for (int c = 0; c < count; c++) sum += weights[c] = fmax(exp(weights[c] - largest) - {{ least_weight }}, 0);
     for (int c = 0; c < count; c++) weights[c] /= sum;
@@ -184,7 +186,7 @@ static double expect(Products products, const Mixture *mixture, const double *z)
             }
         return mixture->sum;
     }
-    weigh(mixture, z, weights);
+    weigh(mixture, z, count > mixture->few ? mixture->fine : 0, weights);
     if (count == 1) { /* A product is linear in one input's curves, so their means will do. */
         const Input *input = &inputs[missing[0]->input];
         double values[CURVES] = {0};

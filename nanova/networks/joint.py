@@ -7,9 +7,11 @@ Each group of dependent inputs follows a mixture, within whose components c they
 Groups are independent of each other, and so each one mixes its own factors of the products.
 """
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -46,22 +48,46 @@ class Coordinate:
 class Mixture:
     log_weights: Float[np.ndarray, " components"]
     coordinates: tuple[Coordinate, ...]
+    n_fine: int = 0  # The first components. If little is known, they add much work and nothing else.
 
-    def weights(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows components"]:
-        """P(c | known), for rows that lack the same inputs."""
-        logits = np.tile(self.log_weights, (len(x), 1))
-        for own in self.coordinates:
-            if not np.isnan(x[0, own.place]):
-                logits += own.log_density(x[:, own.place])
+    @property
+    def few_missing(self) -> int:
+        return max(4, len(self.coordinates) // 2)
+
+    def expectation(self, network: ProductNetwork, x: Float[np.ndarray, "rows inputs"]) -> "Expectation":
+        """For rows that lack the same inputs."""
+        lacks, logits = np.isnan(x[0]).tolist(), np.tile(self.log_weights, (len(x), 1))
+        missing = [own for own in self.coordinates if lacks[own.place]]
+        for own in (own for own in self.coordinates if not lacks[own.place]):
+            logits += own.log_density(x[:, own.place])
+        logits[:, : self.n_fine * (len(missing) > self.few_missing)] = -np.inf
         weights = np.maximum(np.exp(logits - logits.max(axis=1, keepdims=True)) - LEAST_WEIGHT, 0)
-        return weights / weights.sum(axis=1, keepdims=True)
+        used, (_, _, constant, varying) = weights.any(axis=0), network.weights
+        inside = {network.interacting.index(own.place): own for own in missing if own.features.size}
+        means = [own.features[used] @ varying[n].reshape(len(varying[n]), -1) for n, own in inside.items()]
+        shape = len(inside), used.sum(), *constant.shape[1:]
+        return Expectation(
+            weights[:, used] / weights.sum(axis=1, keepdims=True),
+            _product(network, constant[list(inside), None], np.reshape(means, shape)),
+            np.sum([own.curve for own in missing], axis=0)[used],
+            np.sum([own.variance for own in missing], axis=0)[used],
+        )
+
+
+class Expectation(NamedTuple):
+    """Of a mixture's missing inputs, in the components that have any weight."""
+
+    weights: Float[np.ndarray, "rows components"]  # P(c | known)
+    factors: Polynomial  # Their product.
+    curves: Float[np.ndarray, " components"]  # Their sum.
+    variance: Float[np.ndarray, " components"]
 
 
 @dataclass(frozen=True)
 class Joint:
     mixtures: tuple[Mixture, ...]
 
-    @property
+    @cached_property
     def places(self) -> list[int]:
         return [own.place for mixture in self.mixtures for own in mixture.coordinates]
 
@@ -70,48 +96,31 @@ class Joint:
     ) -> Float[np.ndarray, "2 rows"]:
         """The mean and variance of f given each row. Missing inputs outside the mixtures are integrated out,
         and add no variance here."""
-        patterns = np.packbits(np.isnan(x[:, self.places]), axis=1)
-        order = np.lexsort(patterns.T)
-        changes = 1 + np.flatnonzero(np.diff(patterns[order], axis=0).any(axis=1))
+        by_pattern, moments = defaultdict[bytes, list[int]](list), np.empty((2, len(x)))
+        for row, pattern in enumerate(np.isnan(x[:, self.places])):
+            by_pattern[pattern.tobytes()].append(row)
         step = max(1, _CHUNK_NUMBERS // (network.weights.constant.size + len(self.mixtures[0].log_weights)))
-        moments = np.empty((2, len(x)))
-        for rows in (
-            np.split(order, np.union1d(changes, range(step, len(x), step)).astype(int)) if len(x) else ()
-        ):
+        for rows in (own[n : n + step] for own in by_pattern.values() for n in range(0, len(own), step)):
             moments[:, rows] = self._of_one_pattern(network, x[rows])
         return moments
 
     def _of_one_pattern(self, network: ProductNetwork, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lacking = [
-            (mixture.weights(x), missing)
-            for mixture in self.mixtures
-            if (missing := [own for own in mixture.coordinates if np.isnan(x[0, own.place])])
-        ]
-        additive, products = network.parts(x)
-        gone = np.isin(network.interacting, [own.place for _, missing in lacking for own in missing])
-        known = _product(network, products.constant[~gone], products.varying[~gone]) / network.n_members
-        by_component = [expected_factors(network, missing) for _, missing in lacking]
-        mixed = [weights @ factors for (weights, _), factors in zip(lacking, by_component, strict=True)]
+        gone, (additive, products) = {k for k in self.places if math.isnan(x[0, k])}, network.parts(x)
+        kept = [n for n, k in enumerate(network.interacting) if k not in gone]
+        known = _product(network, products.constant[kept], products.varying[kept]) / network.n_members
+        lacking = (
+            mixture for mixture in self.mixtures if any(own.place in gone for own in mixture.coordinates)
+        )
+        expectations = [mixture.expectation(network, x) for mixture in lacking]
+        mixed = [own.weights @ own.factors for own in expectations]
         mean, variance = additive + reduce(_times, mixed, known).sum(axis=(0, 2)), np.zeros(len(x))
-        for n, ((weights, missing), factors) in enumerate(zip(lacking, by_component, strict=True)):
+        for n, (weights, factors, curves, within) in enumerate(expectations):
             others = reduce(_times, mixed[:n] + mixed[n + 1 :], known).cumsum(axis=0)[::-1]
-            curves = np.sum([own.curve for own in missing], axis=0)
             values = curves + (others @ factors.swapaxes(1, 2)).sum(axis=0)
             between = (values - (weights * values).sum(axis=1, keepdims=True)) ** 2
             mean += weights @ curves
-            variance += (weights * (between + np.sum([own.variance for own in missing], axis=0))).sum(axis=1)
+            variance += (weights * (between + within)).sum(axis=1)
         return mean, variance
-
-
-def expected_factors(network: ProductNetwork, missing: Sequence[Coordinate]) -> Polynomial:
-    """The product of these inputs' factors, in each component."""
-    _, _, constant, varying = network.weights
-    inside = {
-        network.interacting.index(own.place): own for own in missing if own.place in network.interacting
-    }
-    means = [np.tensordot(own.features, varying[n], 1) for n, own in inside.items()]
-    shape = len(inside), len(missing[0].curve), *constant.shape[1:]
-    return _product(network, constant[list(inside), None], np.reshape(means, shape))
 
 
 def _product(

@@ -70,7 +70,7 @@ class _Rows:
     def _mixture(self, group: Subset, n_rows: int, rng: np.random.Generator) -> Mixture:
         """A component's means are those of the rows that belong to it, whatever its Gaussians say."""
         inputs = [Statistics.of(self.x[:, k], self.columns[k]) for k in group]
-        densities, shares = fit_components(inputs, n_rows, rng)
+        densities, shares, n_fine = fit_components(inputs, n_rows, rng)
 
         def coordinate(k: int, own: Statistics, density: np.ndarray) -> Coordinate:
             values, effect = self.x[:n_rows, k], self.effects[:n_rows, k]
@@ -80,7 +80,7 @@ class _Rows:
             means = np.reshape(features, (len(features), len(curve))).T.copy()
             return Coordinate(k, own.knots, own.positions, density, means, curve, np.abs(second - first**2))
 
-        return Mixture(np.log(shares.mean(axis=0)), tuple(map(coordinate, group, inputs, densities)))
+        return Mixture(np.log(shares.mean(axis=0)), tuple(map(coordinate, group, inputs, densities)), n_fine)
 
 
 def _tempered(joint: Joint, sharpness: float) -> Joint:

@@ -52,6 +52,7 @@ class Statistics(NamedTuple):
 class Components(NamedTuple):
     densities: list[Float[np.ndarray, "statistics components"]]
     shares: Float[np.ndarray, "rows components"]  # How far each row belongs to each.
+    n_fine: int  # Those before the widest fit's.
 
 
 def fit_components(inputs: Sequence[Statistics], n_rows: int, rng: np.random.Generator) -> Components:
@@ -80,4 +81,6 @@ def fit_components(inputs: Sequence[Statistics], n_rows: int, rng: np.random.Gen
         densities, counts = maximise(some.T @ shares, widths), shares.sum(axis=0)
     shares = expect(every, densities, counts).astype(float)
     kept = shares.sum(axis=0) > _LEAST_ROWS  # A smaller component would give a row away.
-    return Components(maximise(every.T @ shares[:, kept], widths[kept]), shares[:, kept])
+    return Components(
+        maximise(every.T @ shares[:, kept], widths[kept]), shares[:, kept], int(kept[:-size].sum())
+    )

@@ -32,7 +32,9 @@ def run(name: str, arguments: argparse.Namespace) -> pd.DataFrame:
     left = [
         run
         for run in suite.runs(arguments.seeds or range(suite.n_seeds))
-        if run not in done and run.method in (arguments.methods or suite.methods)
+        if run not in done
+        and run.method in (arguments.methods or suite.methods)
+        and run.case in (arguments.cases or suite.cases)
     ]
     results = chain(
         _alone(name, [run for run in left if suite.is_timed(run)]),
@@ -74,6 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("make benchmark ARGS=", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--methods", nargs="+", help="run only these")
+    parser.add_argument("--cases", nargs="+", help="run only these")
     parser.add_argument("--seeds", nargs="+", type=int, help="in place of each suite's own")
     parser.add_argument("--jobs", type=int, default=-1, help="untimed runs at once; one per core by default")
     parser.add_argument("--out", type=Path, default=Path("outputs/benchmark"), help="delete it to start anew")
