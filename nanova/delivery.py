@@ -56,8 +56,9 @@ class Delivery:
 
     @cached_property
     def x(self) -> np.ndarray:
+        """In random order, so that the first ones are a sample. The splits have their wild rows first."""
         own = self.splits.all if self.refitted else self.splits.train
-        return own.x if self.reference is None else self.reference
+        return np.random.default_rng(0).permutation(own.x if self.reference is None else self.reference)
 
     @cached_property
     def dependence(self) -> Dependence:
@@ -66,13 +67,28 @@ class Delivery:
     @cached_property
     def first_joint(self) -> Joint | None:
         """That of the first fit, which has not seen the test rows."""
-        return self._joint(self.first.network, self.splits.train.x) if self.refitted else self.surrogate.joint
+        return (
+            self._joint(self.first.network, np.random.default_rng(0).permutation(self.splits.train.x))
+            if self.refitted
+            else self.joint
+        )
+
+    @cached_property
+    def joint(self) -> Joint | None:
+        return self._joint(self.final.network, self.x)
+
+    def first_prediction(self, x: np.ndarray) -> np.ndarray:
+        """With empty cells treated as the delivered model treats them."""
+        network = self.first.network
+        if np.isnan(x).any() and isinstance(network, ProductNetwork) and self.first_joint:
+            return self.first_joint.moments(network, x)[0]
+        return network.predict(x)
 
     @cached_property
     def surrogate(self) -> Surrogate:
         splits, encoding, network = self.splits, self.splits.encoding, self.final.network
         seen, unseen = (splits.all, splits.held_out) if self.refitted else (splits.train, splits.validation)
-        errors = self.first.network.predict(unseen.x) - unseen.y
+        errors = self.first_prediction(unseen.x) - unseen.y
         mse = float(np.mean(errors**2))
         with threadpool_limits(1):
             decomposable = isinstance(network, Decomposable) and not network.obstacle
@@ -85,7 +101,7 @@ class Delivery:
             encoding.target_scale,
             network,
             self.final.uncertainty,
-            self._joint(network, self.x),
+            self.joint,
             dependent,
             scores_of(errors, unseen.x),
             rmse=encoding.target_scale.width * mse**0.5,
@@ -94,7 +110,7 @@ class Delivery:
             measure=encoding.measure,
             settings=self.recipe.model_dump(include=set(Recipe.model_fields)),
         )
-        losses = _losses(surrogate, seen.x[:_ROWS_FOR_LOSSES]).tolist()
+        losses = _losses(surrogate, self.x[:_ROWS_FOR_LOSSES]).tolist()
         return replace(
             surrogate,
             inputs=tuple(replace(own, loss=loss) for own, loss in zip(surrogate.inputs, losses, strict=True)),
@@ -108,11 +124,11 @@ class Delivery:
         return Input(replace(column, distribution=None), kept, low, high, float(known.mean()))
 
     def _joint(self, network: Predictor, x: np.ndarray) -> Joint | None:
-        if not (isinstance(network, ProductNetwork) and self.dependence.groups):
+        columns = self.splits.encoding.inputs
+        groups = (self.dependence if x is self.x else Dependence.of(x, columns)).groups
+        if not (isinstance(network, ProductNetwork) and groups):
             return None
-        return learn_joint(
-            network, x, self.splits.encoding.inputs, self.dependence.groups, np.random.default_rng(0)
-        )
+        return learn_joint(network, x, columns, groups, np.random.default_rng(0))
 
 
 def _losses(surrogate: Surrogate, x: np.ndarray) -> np.ndarray:

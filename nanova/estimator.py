@@ -188,6 +188,8 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
 
     def _table(self, X: Table, *, reset: bool, text: bool) -> pd.DataFrame:
         """Columns without names are taken in order, as are named ones if the fit had none."""
+        if not reset and isinstance(X, pd.DataFrame) and set(map(str, X)) == set(self._surrogate.names):
+            return X.rename(columns=str)
         if _is_named(X) and (reset or hasattr(self, "feature_names_in_") or ("x1" in X and "x0" not in X)):
             if reset:
                 self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array(list(map(str, X)), object)

@@ -72,8 +72,19 @@ def test_a_model_gets_a_table_like_its_own():
     assert first["kind"] == pytest.approx(3 / (3 + table.n.var(ddof=0)), abs=1e-6)
 
 
+def test_a_rare_level_is_evaluated_and_inputs_keep_their_places():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({1: ["1"] * 2997 + ["3+"] * 3, 0: rng.random(3000)})
+    clone = decompose(lambda x: (100 * (x[:, 0] == "3+") + x[:, 1]).tolist(), table, max_evaluations=200)
+    np.testing.assert_allclose(clone.predict(table), 100 * (table[1] == "3+") + table[0], atol=1e-3)
+    swapped = decompose(
+        lambda x: x[:, 0], distributions=dict.fromkeys(["x2", "x1"], stats.uniform()), max_evaluations=200
+    )
+    assert swapped.sensitivity().total["x1"] == pytest.approx(1)
+
+
 def fails_with_nan(x):
-    return np.where(x[:, 0] > 0.9, np.nan, x.sum(axis=1))
+    return [None if a > 0.95 else np.nan if a > 0.9 else a + b for a, b in x]
 
 
 def fails_with_an_error(x):
@@ -103,6 +114,7 @@ def test_poor_fidelity_is_a_warning():
     [
         (np.sum, {}, "Give X or distributions"),
         (np.sum, {"X": np.ones(5)}, "X must be a table"),
+        (np.sum, {"X": [[1, np.inf]]}, "'x2' of X holds an infinite value"),
         ("model", {"distributions": UNIT_SQUARE}, "must be a function"),
         (np.sum, {"distributions": UNIT_SQUARE}, "one number for each row"),
         (np.sum, {"distributions": UNIT_SQUARE, "max_evaluations": 5}, "from 20 up"),

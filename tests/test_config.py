@@ -36,7 +36,7 @@ def test_an_override_wins_over_the_papers_settings():
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ("dataset=pistn", "Did you mean 'piston'? Choices: airfoil, ccpp, concrete, ishigami"),
+        ("dataset=pistn", "Did you mean 'piston'? Choices: airfoil, ccpp, concrete, file, ishigami"),
         ("optimizer=sgd", "Choices: adam, auto, bfgs, gibbs, lm"),
         ("optimizer=gibbs", "trains only model=product"),
         ("model=product optimizer=adam", "optimizer=auto, lm or gibbs"),

@@ -174,6 +174,16 @@ def test_independent_inputs_have_their_terms_dropped():
     assert fit.predict([[0.2, np.nan]], missing="conditional").item() == pytest.approx(0.7, abs=1e-5)
 
 
+def test_empty_cells_in_a_correlated_input_do_not_move_its_effect():
+    rng = np.random.default_rng(0)
+    a, b, c, noise = rng.normal(size=(4, 800))
+    x = np.c_[0.9 * b + 0.44 * a, np.where(rng.random(800) < 0.2, np.nan, b), c]
+    options = {"optimizer": "gibbs", "optimizer.max_steps": 40, "model.rank": 4}
+    fit = NeuralANOVA(options=options).fit(x, 2 * b + c + 0.2 * noise)
+    np.testing.assert_allclose(fit.sensitivity().total, [0, 0.8, 0.2], atol=0.05)
+    assert fit.rmse_ < 0.6  # Dropping the empty cells' terms would leave 0.9.
+
+
 def test_the_mixed_network_has_hookers_terms_but_no_conditional_means():
     options = {"model.width": 8, "optimizer.max_steps": 30}
     x, y = gaussian(2000, seed=4)

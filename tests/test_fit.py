@@ -92,7 +92,7 @@ def test_the_summary_and_an_earlier_run_that_is_replaced_only_on_request(nanova)
 def test_the_table_is_never_overwritten(nanova, run):
     Path("runs.csv").write_bytes(EXAMPLE.read_bytes())
     assert nanova("fit", "runs.csv", "--target", TARGET, "--out", ".", "--force")[0] == 2
-    source = ("dataset=file", "dataset.path=runs.csv", "dataset.target=Run")
+    source = ("dataset=file", "dataset.path=runs.csv", "dataset.target=Run", "model=product")
     assert "overwrite the table" in nanova("train", *source, "output_dir=.")[2]
     for out in ("runs.csv", ".", "predictions.xlsx"):
         assert nanova("predict", str(run), "runs.csv", "--out", out)[0] == 2
@@ -172,7 +172,7 @@ def test_predict_imports_nothing_heavy(run):
 
 @pytest.mark.parametrize("model", ["mixed", "mlp", "nam"])
 def test_train_takes_a_file_and_saves_a_model_of_any_kind(model, nanova, made_up_table):
-    table = made_up_table("ccpp", 300)
+    table = made_up_table("ccpp", 300).assign(fixed=0.3)
     table.to_csv("runs.csv", index=False)
     source = ("dataset=file", "dataset.path=runs.csv", "dataset.target=PE")
     assert nanova("train", *source, *TINY, f"model={model}", "model.n_starts=1", "output_dir=run")[0] == 0

@@ -138,7 +138,7 @@ def test_a_logarithm_is_straightened():
 def test_least_squares_sees_the_network_that_it_delivers(fit_order):
     rows, *_ = problem(smooth)
     task = Task(
-        Product(fit_order=fit_order), {"train": rows}, list(map(Observed, rows.x.T)), list(rows.x.T), ""
+        Product(fit_order=fit_order), {"train": rows}, list(map(Observed, rows.x.T)), (), list(rows.x.T), ""
     )
     space, rng = Space.of(task, np.zeros(4)), np.random.default_rng(0)
     variance = np.zeros((4, 33, 4))

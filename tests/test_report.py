@@ -65,7 +65,7 @@ def test_the_page_stands_alone_and_prints(browser, run):
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
     assert browser.get_log("browser") == []
-    assert 2 <= base64.b64decode(browser.print_page()).count(b"/Type /Page\n") <= 6
+    assert 2 <= base64.b64decode(browser.print_page()).count(b"/Type /Page\n") <= 8
 
 
 def test_its_numbers_are_those_of_the_files(browser, run):

@@ -96,6 +96,7 @@ def test_a_diverged_run_is_listed_and_leaves_no_earlier_result_in_its_place(nano
     assert errors.rmse.isna().all()
     assert {path.name for path in Path("run").glob("*.*")} == {
         "config.yaml",
+        "report.html",
         "rmse.csv",
         "runs.csv",
         "notes.txt",
@@ -127,5 +128,5 @@ def test_awkward_names_stay_unambiguous_and_drawable():
     names = ["a:b", "rest", r"$\cost_1$"]
     assert term_name((0, 1, 2), names) == r"`a:b`:`rest`:$\cost_1$"
     effects = pd.DataFrame({"input": names, "label": names, "share": 0.3, "value": 0, "effect": 1})
-    effects = effects.assign(low=0.5, high=1.5)
-    assert figures.render(figures.main_effects(effects, r"$\price$")).startswith(b"\x89PNG")
+    effects = effects.assign(low=0.5, high=1.5, level=None, rows=1)
+    assert figures.render(figures.main_effects(effects, r"$\price$")[0]).startswith(b"\x89PNG")

@@ -77,6 +77,7 @@ class Bases:
 
     def at(self, network: Predictor, x: Inputs) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each term: its sub-terms' functions, and its own."""
+        x = x.clip(*np.transpose([own.knots[[0, -1]] for own in self.features]))  # Where the features end.
         ordinary = (
             network.terms(x, self.subsets)
             if isinstance(network, Separable)
@@ -158,7 +159,7 @@ def _projection(bases: Bases, network: Predictor, x: Inputs, f: np.ndarray) -> t
     for below, own in bases.at(network, x):
         scale = np.linalg.norm(below, axis=0).clip(1e-12)
         normal = (below / scale).T
-        overlaps.append(np.linalg.lstsq(normal @ normal.T, normal @ own, rcond=1e-9)[0] / scale[:, None])
+        overlaps.append(np.linalg.lstsq(normal @ normal.T, normal @ own, rcond=1e-8)[0] / scale[:, None])
         blocks.append(own - below @ overlaps[-1])
         sizes.append(own.var(axis=0))
     design, ends = np.hstack(blocks), np.cumsum(list(map(len, sizes)))[:-1]

@@ -113,6 +113,9 @@ def _near_the_mean(network: Layered, rows: Rows) -> Layered:
     """Rescale the output layer: a random network, and even more its mixed derivative, may be of any size."""
     *hidden, last = network.layers
     raw = network.predict(rows.x[:BLOCK_ROWS])
-    scale = _START_SPREAD * rows.y.std() / (raw.std() or 1)  # The mixed derivative of relus is constant.
+    constant = (
+        np.ptp(raw) <= 1e-12 * np.abs(raw).max()
+    )  # As for a constant input, or the derivative of relus.
+    scale = _START_SPREAD * rows.y.std() / (1 if constant else raw.std())
     last = Dense(scale * last.weight, np.array([rows.y.mean() - scale * raw.mean()]))
     return replace(network, layers=(*hidden, last))

@@ -24,7 +24,7 @@ def rmse(prediction: Float[np.ndarray, " rows"], y: Float[np.ndarray, " rows"]) 
 def on_unseen_rows(delivery: Delivery) -> tuple[dict[str, float], pd.DataFrame]:
     """Figures of merit, and the columns observed and predicted."""
     (x, y), first, scale = _unseen(delivery), delivery.first, delivery.splits.encoding.target_scale
-    predicted = first.network.predict(x)
+    predicted = delivery.first_prediction(x)
     error = rmse(predicted, y)
     scalars = {
         "r2": 1 - error**2 / (y.var() or delivery.splits.all.y.var()),

@@ -57,9 +57,10 @@ def fit(
         seen = {name: rows._replace(x=rows.x[:, used]) for name, rows in seen.items()}
     if isinstance(model, Product):
         assert isinstance(optimizer, ProductTrainer)
-        training = train_product(
-            model, optimizer, seen, [splits.encoding.marginals[k] for k in used], rng, label
+        marginals, columns = zip(
+            *((splits.encoding.marginals[k], splits.encoding.inputs[k]) for k in used), strict=True
         )
+        training = train_product(model, optimizer, seen, marginals, columns, rng, label)
     else:
         assert isinstance(optimizer, Optimizer)
         training = _best_start(model.starts(seen["train"], activation, rng), optimizer, seen, rng, label)

@@ -12,6 +12,7 @@ from jaxtyping import Float
 from scipy.special import softmax
 
 from nanova.data.dataset import Column
+from nanova.data.dependence import Dependence
 from nanova.data.features import knots_of
 
 _KNOTS, _BY_RANK = 33, 0.6
@@ -53,6 +54,29 @@ class Components(NamedTuple):
     densities: list[Float[np.ndarray, "statistics components"]]
     shares: Float[np.ndarray, "rows components"]  # How far each row belongs to each.
     n_fine: int  # Those before the widest fit's.
+
+
+def guesses(
+    x: Float[np.ndarray, "rows inputs"], columns: Sequence[Column]
+) -> Float[np.ndarray, "rows inputs"]:
+    """With an empty cell's expected value or likeliest level, if its input clearly depends on others."""
+    if not np.isnan(x).any():
+        return x
+    dependence, guessed, n_rows = Dependence.of(x, columns), x.copy(), min(len(x), _ROWS)
+    wanted = {k for pair in dependence.clear_pairs for k in pair if np.isnan(x[:, k]).any()}
+    for group in filter(wanted.intersection, dependence.groups):
+        inputs = {k: Statistics.of(x[:, k], columns[k]) for k in group}
+        densities, shares, _ = fit_components(list(inputs.values()), n_rows, np.random.default_rng(0))
+        statistics, density = np.hstack([own.values for own in inputs.values()]), np.vstack(densities)
+        for k in wanted.intersection(group):
+            known, empty = ~np.isnan(x[:n_rows, k]), np.flatnonzero(np.isnan(x[:, k]))
+            values = inputs[k].values if columns[k].levels else x[:, k, None]
+            counts = shares[known].sum(axis=0) + 1e-12
+            means = shares[known].T @ values[:n_rows][known] / counts[:, None]
+            for rows in np.array_split(empty, 1 + len(empty) // _ROWS):
+                expected = softmax(np.log(counts) + statistics[rows] @ density, axis=1) @ means
+                guessed[rows, k] = expected.argmax(axis=1) if columns[k].levels else expected[:, 0]
+    return guessed
 
 
 def fit_components(inputs: Sequence[Statistics], n_rows: int, rng: np.random.Generator) -> Components:

@@ -22,13 +22,12 @@ class Binned(NamedTuple):
     degree: Float[Array, "inputs features"]
     correlation: Float[Array, "inputs knots lengths"]  # Of the detail, with that at the knot before.
     roughness: Float[Array, " inputs"]  # Multiplies the detail's variance.
-    empty: (
-        Float[Array, "inputs rows"] | None
-    )  # One for an empty cell. Its knot is padding: it is integrated out.
+    empty: Float[Array, "inputs rows"] | None  # One for an empty cell, even if it has been guessed.
 
     @classmethod
-    def of(cls, x: Float[np.ndarray, "rows inputs"], designs: Sequence[Design]) -> Self:
-        (axes, degrees, ordered), empty = zip(*designs, strict=True), np.isnan(x.T)
+    def of(cls, x: Float[np.ndarray, "rows inputs"], empty: np.ndarray, designs: Sequence[Design]) -> Self:
+        """The knot of a NaN is padding, which integrates it out."""
+        axes, degrees, ordered = zip(*designs, strict=True)
         n_knots, n_features = np.max([axis.shapes.shape for axis in axes], axis=0)
         n_knots += empty.any()
         n_knots += -n_knots % _KNOT_MULTIPLE
@@ -39,7 +38,7 @@ class Binned(NamedTuple):
         for k, axis in enumerate(axes):
             assert isinstance(axis.basis, Polyline)
             size, count = axis.shapes.shape
-            knot[k] = np.where(empty[k], n_knots - 1, axis.basis.nearest_knot(x[:, k]))
+            knot[k] = np.where(np.isnan(x[:, k]), n_knots - 1, axis.basis.nearest_knot(x[:, k]))
             features[k, :size, :count], degree[k, :count] = axis.shapes, degrees[k]
             rows = np.bincount(knot[k], minlength=size)[:size]
             correlation[k, 1:size] = np.exp(-np.maximum((rows[1:] + rows[:-1]) / 2, 1)[:, None] / LENGTHS)

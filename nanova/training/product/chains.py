@@ -11,6 +11,7 @@ from scipy.special import huber
 from nanova.networks.blocks import map_threads
 from nanova.networks.uncertainty import Uncertainty
 from nanova.training.loop import Training, progress_bar
+from nanova.training.mixture import guesses
 from nanova.training.product import axes
 from nanova.training.product.axes import BasisName
 from nanova.training.product.compression import compressed
@@ -92,7 +93,8 @@ def _sampler(task: Task, basis: BasisName) -> Sampler:
     chosen = ranked if len(steps) <= _ALL_INTERACT_UP_TO else ranked[evidence[ranked] > 0]
     interacting = tuple(sorted(chosen.tolist())) if min(len(chosen), task.fit_order) > 1 else ()
     fit_order = min(task.fit_order, len(interacting) or 1)
-    return Sampler(task.rows, designs, interacting, task.model.rank or _RANK, fit_order)
+    guessed = guesses(task.rows.x, task.columns)
+    return Sampler(task.rows, guessed, designs, interacting, task.model.rank or _RANK, fit_order)
 
 
 def _n_pairs(sampler: Sampler) -> int:

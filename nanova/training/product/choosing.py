@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nanova.data.dataset import bulk
+from nanova.data.dataset import Column, bulk
 from nanova.data.features import MAX_INDICATORS
 from nanova.data.marginals import Categories, Marginal
 from nanova.data.splits import Rows
@@ -30,12 +30,15 @@ def train_product(
     optimizer: ProductTrainer,
     splits: Mapping[str, Rows],
     marginals: Sequence[Marginal],
+    columns: Sequence[Column],
     rng: np.random.Generator,
     label: str = "",
 ) -> Training:
     centre, scale = _centre_and_scale(splits["train"].y)
     standardised = {name: Rows(x, (y - centre) / scale) for name, (x, y) in splits.items()}
-    task = Task(model, standardised, marginals, [v[~np.isnan(v)] for v in splits["train"].x.T], label)
+    task = Task(
+        model, standardised, marginals, columns, [v[~np.isnan(v)] for v in splits["train"].x.T], label
+    )
     with threadpool_limits(1), np.errstate(all="ignore"):  # As in `loop.train`.
         if isinstance(optimizer, LevenbergMarquardt):
             training = Growth(task.complete() or task, _with_scaled_tolerance(optimizer, scale), rng).finish()

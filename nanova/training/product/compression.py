@@ -31,7 +31,8 @@ def compressed(
 ) -> ProductNetwork:
     """With the units that a row can afford, or with more if those change the predictions: at these rows,
     or at independent inputs. If nothing smaller will do, it stays as it is."""
-    x = np.vstack([x[:_ROWS], rng.permuted(x[:_ROWS], axis=0)])
+    x = x[:: -(-len(x) // _ROWS)]
+    x = np.vstack([x, rng.permuted(x, axis=0)])
     per_unit = sum(1 + len(weights) for weights in network.weights.varying)
     first = max(rank for rank in _RANKS if rank * per_unit <= _AFFORDABLE or rank == _RANKS[0])
     wanted, spread = network.predict(x), uncertainty.spread(x)

@@ -50,6 +50,9 @@ class State(NamedTuple):
 @dataclass(frozen=True)
 class Sampler:
     rows: Rows
+    # The inputs, with some empty cells filled. Integrating out one that others predict would hand them its
+    # effect, and invent an interaction to take that back in the complete rows.
+    guessed: Float[np.ndarray, "rows inputs"]
     designs: Sequence[Design]
     interacting: Subset
     rank: int
@@ -57,7 +60,7 @@ class Sampler:
 
     @cached_property
     def data(self) -> Binned:
-        return Binned.of(self.rows.x, self.designs)
+        return Binned.of(self.guessed, np.isnan(self.rows.x.T), self.designs)
 
     @cached_property
     def interacting_data(self) -> Binned:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from nanova.data.dataset import Column
 from nanova.data.marginals import Marginal
 from nanova.data.splits import Rows
 from nanova.networks.protocols import Predictor
@@ -27,6 +28,7 @@ class Task:
     model: Product
     splits: Mapping[str, Rows]  # train and validation. Any other only joins the learning curve.
     marginals: Sequence[Marginal]
+    columns: Sequence[Column]
     values: Sequence[np.ndarray]  # Of each input in the training rows, without the empty cells.
     label: str
     started: float = field(default_factory=time.perf_counter)
