@@ -13,8 +13,8 @@ from nanova.networks.protocols import Decomposable, Predictor, Separable, Subset
 
 _CURVE_POINTS, _MAP_POINTS = 200, 48
 _MAX_PAIRS = 4
-_COUNTED_ROWS, _ROWS_IN_A_WINDOW = 50_000, 8
-_NEGLIGIBLE = 1e-6  # A pair with a smaller share shows only the error of the fit.
+_COUNTED_ROWS, _ROWS_IN_A_WINDOW = 50_000, 12
+_NEGLIGIBLE = 1e-4  # A pair with a smaller share shows only the error of the fit.
 
 
 def main_effects(delivery: Delivery, indices: Indices) -> pd.DataFrame:

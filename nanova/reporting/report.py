@@ -56,12 +56,17 @@ def report(
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, ""), autoescape=True)
-    environment.filters |= {"percent": percent, "figure": figure, "names": names_in}
+    environment.filters |= {"percent": percent, "figure": _figure, "names": names_in, "together": _together}
     environment.tests["known"] = pd.notna
     return environment.get_template("report.html")
 
 
-def figure(value: float) -> str:
+def _together(term: str) -> str:
+    first, *others = names_in(term)
+    return f"{first} with {' and '.join(others)}" if others else first
+
+
+def _figure(value: float) -> str:
     """Three significant digits, with an exponent only where it is needed."""
     if not 1e-4 <= abs(value) < 1e9:
         return f"{value:.3g}"
