@@ -13,6 +13,10 @@ _FORMULA = r"^(\s*(?:[=@]|[-+][0-9.]*[^0-9.])|[\t\r])"
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A scratch path that replaces `path` if the block ends well, and disappears if it does not."""
+    if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+        yield path
+        return
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -29,9 +33,6 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def to_csv(table: pd.DataFrame, *, header: bool = True) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    table = table.set_axis(table.columns.str.replace(_FORMULA, r"'\1", regex=True), axis=1)
-    return (
-        table.replace(_FORMULA, r"'\1", regex=True)
-        .to_csv(index=False, header=header, lineterminator="\n")
-        .encode()
-    )
+    safe = {"\r\n?": "\n", _FORMULA: r"'\1"}  # A carriage return would be written unquoted.
+    table = table.set_axis(table.columns.to_series().replace(safe, regex=True), axis=1)
+    return table.replace(safe, regex=True).to_csv(index=False, header=header, lineterminator="\n").encode()

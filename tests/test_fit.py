@@ -152,6 +152,13 @@ def test_predict_gives_the_same_in_parts(name, nanova, run, table, monkeypatch):
     pd.testing.assert_frame_equal(*(pd.read_csv(io.StringIO(out)) for out in (parts, whole)), rtol=1e-12)
 
 
+def test_out_follows_a_link_and_rows_may_all_be_empty(nanova, run):
+    Path("new.csv").write_text("Gap (mm),Primer\n,\n,\n")
+    Path("link.csv").symlink_to("real.csv")
+    assert nanova("predict", str(run), "new.csv", "--out", "link.csv")[0] == 0
+    assert len(pd.read_csv("real.csv")) == 2
+
+
 def test_a_late_fault_leaves_the_output_as_it_was(nanova, run, monkeypatch):
     monkeypatch.setattr("nanova.predicting._CELLS", 1)
     Path("new.csv").write_text("Gap (mm)\n" + "0.5\n" * 500 + "wide\n")

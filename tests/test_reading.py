@@ -124,6 +124,7 @@ def with_cell(table, row, column, value):
         (lambda table: table.assign(**{TARGET: 3}), "target.*is constant"),
         (lambda table: table.assign(**{TARGET: table.Mix}), "holds text.*regression"),
         (lambda table: table[[TARGET]].assign(x=1), "No input varies"),
+        (lambda table: csv(table) + '1,2,NA,True,"3\n1,2,NA,True,3\n', "Row 62 has an unclosed quote"),
         (lambda table: csv(table) + "1,2\n", "Row 62 has 2 cells"),
         (lambda table: csv(table) + "1,2,NA,True,3,5\n", "Row 62 has 6 cells"),
         (lambda table: f"x;{TARGET}\n" + "1,234;5\n2,345;6\n" * 9, "'1,234' could have a decimal comma"),

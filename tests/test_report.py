@@ -102,6 +102,7 @@ def test_names_stay_text(browser, run):
 def test_only_formulas_get_an_apostrophe():
     table = pd.DataFrame({"=a": ["+cmd", "-1+1", " @x", "-5", "a=b", None], "b": -1.5})
     assert to_csv(table) == b"'=a,b\n'+cmd,-1.5\n'-1+1,-1.5\n' @x,-1.5\n-5,-1.5\na=b,-1.5\n,-1.5\n"
+    assert to_csv(pd.DataFrame({"a\r": ["x\r=1"]})) == b'"a\n"\n"x\n=1"\n'
 
 
 def test_a_pair_is_empty_where_no_rows_lie(run):

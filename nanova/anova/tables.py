@@ -10,15 +10,20 @@ from nanova.anova.hooker import Hooker
 from nanova.anova.indices import Indices
 from nanova.networks.protocols import Subset
 
-_RESERVED = ("mean", "rest", "prediction")
+_RESERVED = ("mean", "rest", "prediction", "prediction_low", "prediction_high", "flags")
 
 
 def term_name(subset: Subset, names: Sequence[str]) -> str:
-    return ":".join(f"`{names[k]}`" if ":" in names[k] or names[k] in _RESERVED else names[k] for k in subset)
+    def quoted(name: str) -> str:
+        return f"`{name.replace('`', '``')}`" if {":", "`"} & set(name) or name in _RESERVED else name
+
+    return ":".join(quoted(names[k]) for k in subset)
 
 
 def names_in(term: str) -> list[str]:
-    return [quoted or bare for quoted, bare in re.findall(r"(?s)`(.*?)`(?=:|$)|([^:]+)", term)]
+    return [
+        quoted.replace("``", "`") or bare for quoted, bare in re.findall(r"`((?:[^`]|``)*)`|([^:]+)", term)
+    ]
 
 
 def terms_table(indices: Indices, names: Sequence[str], max_order: int | None) -> pd.DataFrame:

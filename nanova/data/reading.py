@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, filterfalse, islice
+from operator import length_hint
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -179,10 +180,12 @@ def _whole(header: _Row, rows: Iterable[_Row]) -> Iterator[_Row]:
 
 
 def _separated(separator: str, lines: Iterable[str]) -> Iterator[_Row]:
-    reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
+    """A last blank line is added, which only an unclosed quote would take in."""
+    ending = iter(["\n"])
+    reader, number = csv.reader(chain(lines, ending), delimiter=separator, skipinitialspace=True), 1
     try:
         for cells in reader:
-            if reader.line_num > number + _MAX_LINES_IN_A_CELL:
+            if reader.line_num > number + _MAX_LINES_IN_A_CELL or (cells and not length_hint(ending)):
                 raise csv.Error
             if len(cells) > 1 or any(map(str.strip, cells)) or cells == [""]:
                 yield _Row(number, list(map(str.strip, cells)))
@@ -233,7 +236,7 @@ def _below(header: _Row, rows: Iterable[_Row]) -> Iterator[_Row]:
 def _frames(header: _Row, body: Iterator[_Row], names: Collection[str], size: int | None) -> Iterator[Table]:
     """The first rows go along with each later part, so that its numbers are read in the same way."""
     rows = list(islice(body, size))
-    if not any(row.width for row in rows):
+    if not (header.width and any(size or row.width for row in rows)):
         raise DataError(
             f"There are no rows under the header in row {header.number}." if header.width else "It is empty."
         )

@@ -82,9 +82,10 @@ def files_of(experiment: Experiment, results: list[SeedResult]) -> dict[str, byt
         tables,
         shown.analysis,
         shown.encoding,
-        title=experiment.title,
+        source=experiment.dataset.title,
         settings=settings,
         refitted=experiment.refit,
+        additive=getattr(experiment.model, "fit_order", None) == 1,
     )
     return {
         "config.yaml": settings.encode(),

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from nanova.anova.indices import COVERAGE
 from nanova.networks.uncertainty import LEVEL
-from nanova.reporting.tables import mean_over_seeds
+from nanova.reporting.tables import mean_over_seeds, percent
 
 WIDTH = 110
 _MAX_TERMS, _MAX_INPUTS, _MAX_PAIRS = 10, 20, 5
@@ -37,10 +37,6 @@ def plus_minus(mean: float, error: float, style: str | None = None) -> str:
     style = style or (".4f" if mean >= 0.01 else ".2e")
     spread = "" if np.isnan(error) else f" ± {error:{'.1e' if style.endswith('e') else style}}"
     return f"{mean:{style}}{spread}"
-
-
-def percent(share: float) -> str:
-    return f"{share:z.1%}"
 
 
 def about_dependence(pairs: pd.DataFrame, terms: pd.DataFrame) -> str:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from nanova.networks.uncertainty import LEVEL
 from nanova.reporting.analysis import Analysis
-from nanova.reporting.console import WIDTH, about_dependence, percent, text_table
+from nanova.reporting.console import WIDTH, about_dependence, text_table
+from nanova.reporting.tables import NOTABLE, percent
 from nanova.surrogate import Surrogate
 
 _MAX_INPUTS, _MAX_INTERACTIONS = 15, 5
-NOTABLE = 0.005  # An interaction's share.
 
 
 def findings(surrogate: Surrogate, analysis: Analysis, folder: Path) -> str:

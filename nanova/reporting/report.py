@@ -17,8 +17,7 @@ import pandas as pd
 from nanova.anova.tables import names_in
 from nanova.data.encoding import Encoding
 from nanova.reporting.analysis import Analysis
-from nanova.reporting.console import percent
-from nanova.reporting.findings import NOTABLE
+from nanova.reporting.tables import NOTABLE, percent
 
 
 def report(
@@ -26,9 +25,10 @@ def report(
     shown: Analysis,
     encoding: Encoding,
     *,
-    title: str,
+    source: str,
     settings: str,
     refitted: bool,
+    additive: bool,
 ) -> bytes:
     """`shown` is the seed whose figures are drawn."""
     means = tables["runs"].select_dtypes("number").astype(float).mean()
@@ -45,7 +45,8 @@ def report(
         },
         warnings=shown.warnings,
         notable=NOTABLE,
-        title=title,
+        source=source,
+        additive=additive,
         settings=settings,
         refitted=refitted,
         made=f"nanova {version('nanova')} on {date.today()}",

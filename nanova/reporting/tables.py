@@ -1,8 +1,14 @@
-"""Tables of several seeds, as one."""
+"""Tables of several seeds as one, and how their shares are shown."""
 
 from collections.abc import Sequence
 
 import pandas as pd
+
+NOTABLE = 0.005  # An interaction's share.
+
+
+def percent(share: float) -> str:
+    return f"{share:z.1%}"
 
 
 def with_the_same_rows(tables: Sequence[pd.DataFrame], keys: list[str]) -> list[pd.DataFrame]:

@@ -17,7 +17,7 @@ from nanova.training.product.gaussian import Regression, RoughCurve
 
 _GRID = 8
 # Variances are in those of the target. A feature of degree b gets the curve's, divided by b to the decay.
-_LINE, _CURVE, _DECAY = _SMOOTH = np.array(
+_SMOOTH = np.array(
     [
         np.r_[0, np.geomspace(2e-4, 1, _GRID - 1)],
         np.r_[0, np.geomspace(1e-4, 2, _GRID - 1)],
