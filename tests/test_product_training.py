@@ -17,6 +17,7 @@ from nanova.data.splits import Rows
 from nanova.reporting.accuracy import rmse
 from nanova.training.product import axes, factors
 from nanova.training.product.choosing import train_product
+from nanova.training.product.evidence import Fit, Sample
 from nanova.training.product.gaussian import Regression, RoughCurve
 from nanova.training.product.growth import Space
 from nanova.training.product.residuals import Problem
@@ -222,3 +223,13 @@ def test_near_duplicates_are_reported_as_a_group(nanova, made_up_table):
     assert "distributions of their training values" in out
     assert group.group == ":".join(table.columns[2:4])
     assert group.first == pytest.approx(3 / 28, abs=0.02)  # Var x2 / Var(x0·x1 + x2), all uniform on [1, 3].
+
+
+def test_a_revived_fit_lets_a_weak_input_into_new_units():
+    sample = Sample(np.zeros((1, 2, 4)), np.zeros(1), np.ones((2, 3), bool), 2)
+    fit = Fit.start(sample, 1, 1.0)
+    fit.degree_variance[1, :, 1] = 1e-20
+    dead, revived = (
+        own.widened(3, np.random.default_rng(0)).weights[1, 1:, 2:] for own in (fit, fit.revived())
+    )
+    assert np.abs(dead).max() < 1e-4 < 1e-1 < np.abs(revived).max()

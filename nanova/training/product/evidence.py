@@ -22,6 +22,7 @@ _LEAST_NOISE = 1e-28
 _JITTER = 1e-13
 _PROGRESS = 0.02  # In log evidence per row, over four steps: about that share of the error.
 _DECAY = 0.03  # A degree's variance is drawn toward this share of the one below it.
+_REVIVED = 0.1  # The variance of the first two degrees, shared among the inputs.
 _IN_USE = 0.7  # A sum of γ.
 _SIGNIFICANT = 30  # A χ², with one degree of freedom.
 
@@ -87,6 +88,14 @@ class Fit:
         new[0] *= rng.choice([-1, 1], count)
         unit_variance = np.pad(self.unit_variance, ((0, 0), (0, count)), constant_values=1)
         return replace(self, weights=np.concatenate([self.weights, new], axis=2), unit_variance=unit_variance)
+
+    def revived(self) -> Self:
+        """Once a weak input's variance has died out in the products, no new unit can take it up again."""
+        variance = self.degree_variance.copy()
+        variance[:, :2, 1] = np.maximum(variance[:, :2, 1], _REVIVED / len(variance)) * (
+            variance[:, :2, 1] > 0
+        )
+        return replace(self, degree_variance=variance)
 
     def refinements(self, sample: Sample) -> Iterator[Self]:
         """One for each step, until the evidence stops rising."""

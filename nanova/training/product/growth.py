@@ -133,7 +133,8 @@ class Growth:
         misses = 0
         with progress_bar(self.optimizer.max_steps, f"{self.task.label}, lm") as progress:
             for rank in ranks:
-                before, wider = self.error, [fit.widened(rank, self.rng) for fit in self.fits]
+                before, fits = self.error, map(Fit.revived, self.fits) if misses else self.fits
+                wider = [fit.widened(rank, self.rng) for fit in fits]
                 if self.task.model.rank:
                     self.error = np.inf
                 elif self._stop() or misses == 2 or wider[0].n_parameters > _MAX_PARAMETERS:
