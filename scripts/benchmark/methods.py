@@ -22,7 +22,7 @@ from nanova.networks.protocols import Separable
 from nanova.training.fitting import fit
 from nanova.training.loop import Training
 
-_CHAOS_TERMS = 3500
+_CHAOS_TERMS, _LARS_TERMS = 3500, 300
 _KERNEL_ROWS = 1000
 
 
@@ -80,8 +80,10 @@ def chaos(splits: Splits) -> Fitted:
         size = enumerate_.getBasisSizeFromTotalDegree(degree)
         if tried and (size > _CHAOS_TERMS or np.argmin([error for error, _ in tried]) < len(tried) - 2):
             break
+        dense = _LARS_TERMS < size < len(y) / 1.5  # Selection is very slow here, and the rows suffice.
+        strategy = ot.LeastSquaresStrategy() if dense else ot.LeastSquaresStrategy(selection)
         algorithm = ot.FunctionalChaosAlgorithm(
-            x, y[:, None], distribution, ot.FixedStrategy(basis, size), ot.LeastSquaresStrategy(selection)
+            x, y[:, None], distribution, ot.FixedStrategy(basis, size), strategy
         )
         algorithm.run()
         result = algorithm.getResult()
