@@ -12,6 +12,7 @@ from scipy.stats import multivariate_normal
 
 from nanova.anova import doubts
 from nanova.anova.closed_form import exact_indices
+from nanova.data.dataset import Column
 from nanova.data.marginals import Observed
 from nanova.data.splits import Rows
 from nanova.reporting.accuracy import rmse
@@ -42,7 +43,10 @@ def problem(function, n_inputs=4, noise=0.0, seed=0):
 
 def fit(train, validation, optimizer=SHORT, seed=0, **settings):
     splits, marginals = {"train": train, "validation": validation}, list(map(Observed, train.x.T))
-    return train_product(Product(**settings), optimizer, splits, marginals, np.random.default_rng(seed))
+    columns = [Column("x")] * len(marginals)
+    return train_product(
+        Product(**settings), optimizer, splits, marginals, columns, np.random.default_rng(seed)
+    )
 
 
 def error(training, rows):
@@ -228,7 +232,7 @@ def test_near_duplicates_are_reported_as_a_group(nanova, made_up_table):
 def test_a_revived_fit_lets_a_weak_input_into_new_units():
     sample = Sample(np.zeros((1, 2, 4)), np.zeros(1), np.ones((2, 3), bool), 2)
     fit = Fit.start(sample, 1, 1.0)
-    fit.degree_variance[1, :, 1] = 1e-20
+    fit.degree_variance[1] = 1e-20
     dead, revived = (
         own.widened(3, np.random.default_rng(0)).weights[1, 1:, 2:] for own in (fit, fit.revived())
     )
