@@ -180,16 +180,14 @@ def test_gaussian_posteriors_equal_the_dense_formulas(float64, rough):
     )
 
 
-def test_sums_over_knots_equal_sums_over_rows(float64):
-    rng = np.random.default_rng(0)
-    knot, features = rng.integers(7, size=40), rng.normal(size=(7, 3))
-    (of_constant, of_varying), target, precision = (
-        rng.normal(size=(2, 40, 2)),
-        rng.normal(size=40),
-        rng.random(40),
-    )
+@pytest.mark.parametrize("alike", [False, True])
+def test_sums_over_knots_equal_sums_over_rows(float64, alike):
+    rng, n = np.random.default_rng(0), 2 * factors._CHUNK_ROWS + 9
+    knot, features = rng.integers(7, size=n), rng.normal(size=(7, 3))
+    of_constant, target, precision = rng.normal(size=(n, 2)), rng.normal(size=n), rng.random(n)
+    of_varying = of_constant if alike else rng.normal(size=(n, 2))
     with_one = np.insert(of_varying, 0, 1, axis=1)
-    design = np.c_[np.ones(40), of_constant, (features[knot][:, :, None] * with_one[:, None]).reshape(40, -1)]
+    design = np.c_[np.ones(n), of_constant, (features[knot][:, :, None] * with_one[:, None]).reshape(n, -1)]
     gram, moment = factors._normal_equations(knot, features, of_constant, of_varying, target, precision)
     assert_close(gram, design.T * precision @ design)
     assert_close(moment, design.T * precision @ target)

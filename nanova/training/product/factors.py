@@ -8,7 +8,6 @@ variances share a χ² factor, its relevance, so that an idle input can leave th
 additive curve and the offset are drawn in the same block, as one more unit whose other factors are one.
 """
 
-from functools import partial
 from typing import NamedTuple, Self
 
 import jax
@@ -21,6 +20,7 @@ from nanova.training.product.binned import Binned
 from nanova.training.product.gaussian import Regression
 
 _OFFSET_VARIANCE = 100.0
+_CHUNK_ROWS = 64
 _ROWS_PER_INPUT = 60  # With fewer, the prior tightens.
 
 
@@ -131,19 +131,37 @@ def _normal_equations(
     first leaves a cost per row of rank², where the design times itself has (features · rank)².
     """
     n_knots, n_features = features.shape
-    at_knots = partial(jax.ops.segment_sum, segment_ids=knot, num_segments=n_knots)
+    alike = of_constant is of_varying
     of_constant, of_varying = (
         jnp.pad(w, ((0, 0), (1, 0)), constant_values=1) for w in (of_constant, of_varying)
     )
     weighted, n_units = precision[:, None] * of_varying, of_varying.shape[1]
     corner = of_constant.T * precision @ of_constant
-    edge = jnp.einsum("jb,jrs->brs", features, at_knots(weighted[:, :, None] * of_constant[:, None]))
-    pairs = features.T[:, None] * features.T
-    inner = jnp.einsum("abj,jrs->arbs", pairs, at_knots(weighted[:, :, None] * of_varying[:, None]))
+    with_varying = _outer_at_knots(knot, weighted, of_varying, n_knots)
+    with_constant = with_varying if alike else _outer_at_knots(knot, weighted, of_constant, n_knots)
+    edge = jnp.einsum("jb,jrs->brs", features, with_constant)
+    inner = jnp.einsum("abj,jrs->arbs", features.T[:, None] * features.T, with_varying)
     edge, size = edge.reshape(-1, n_units), n_features * n_units
     gram = jnp.block([[corner, edge.T], [edge, inner.reshape(size, size)]])
-    moment = features.T @ at_knots(weighted * target[:, None])
+    moment = features.T @ jax.ops.segment_sum(weighted * target[:, None], knot, n_knots)
     return gram, jnp.concatenate([precision * target @ of_constant, moment.ravel()])
+
+
+def _outer_at_knots(
+    knot: Array, left: Float[Array, "rows units"], right: Float[Array, "rows units"], n_knots: int
+) -> Float[Array, "knots units units"]:
+    """The rows' outer products, summed at each knot. In chunks, or XLA would first store them all."""
+
+    def chunked(rows: Array) -> Array:
+        padded = jnp.pad(rows, [(0, -len(rows) % _CHUNK_ROWS)] + [(0, 0)] * (rows.ndim - 1))
+        return padded.reshape(-1, _CHUNK_ROWS, *rows.shape[1:])
+
+    def add(sums: Array, chunk: tuple[Array, ...]) -> tuple[Array, None]:
+        knot, left, right = chunk
+        return sums.at[knot].add(left[:, :, None] * right[:, None]), None
+
+    zeros = jnp.zeros((n_knots, left.shape[1], right.shape[1]))
+    return jax.lax.scan(add, zeros, jax.tree.map(chunked, (knot, left, right)))[0]
 
 
 def _resample_prior(
