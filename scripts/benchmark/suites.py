@@ -61,7 +61,7 @@ SUITES = {
     "awkward": Suite(
         cases.AWKWARD, ("product", "ridge", "boosting"), 5, ("rmse_in_units", "nothing_to_explain")
     ),
-    "coverage": Suite(cases.NOISY, ("product",), 50, ("first_covered", "total_covered", "targets_covered")),
+    "coverage": Suite(cases.NOISY, ("product",), 100, ("first_covered", "total_covered", "targets_covered")),
     "scaling": Suite(cases.LARGE, ("product",), 1, ("seconds", "peak_gb")),
 }
 
