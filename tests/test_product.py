@@ -120,6 +120,13 @@ def test_bounds_hold_the_indices(table):
     assert np.ptp(indices.bounds["first"], axis=0).min() > 0
 
 
+@pytest.mark.parametrize("value", [-3.0, 0.0, 3.0])
+def test_bounds_leave_the_draws_doubt_on_both_sides_of_the_value(table, value):
+    draws = np.linspace(-1, 1, 99)
+    low, high = Uncertainty(table.network, noise=1.0).bounds(np.array(value), draws)
+    assert (min(value, 0) - low, high - max(value, 0)) == pytest.approx((0.95, 0.95), abs=0.04)
+
+
 def test_it_is_the_mixed_derivative_of_an_antiderivative(float64):
     rng = np.random.default_rng(0)
     axes = [axis(Legendre(0, 1, 4), UNIFORM, rng) for _ in range(3)]

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from nanova.networks.protocols import Separable
 
 LEVEL = 0.9
+_STRETCH = 1.05  # Of an interval over draws, for the prior's bias. Set on functions with known indices.
 _FEWEST_SCORES, _MOST_SCORES = 20, 999
 
 
@@ -24,11 +25,16 @@ class Uncertainty:
     def bounds(
         self, value: Float[np.ndarray, "*shape"], of_draws: Float[np.ndarray, "*shape draws"]
     ) -> Float[np.ndarray, "2 *shape"]:
-        """Quantiles over the draws, widened to hold the delivered network's `value`."""
+        """The draws' quantiles, both where they lie and moved onto the delivered network's `value`.
+
+        A draw's own scatter counts as interaction, which their mean smooths away. Either may be right.
+        """
         centre = of_draws.mean(axis=-1)
         quantiles = np.quantile(of_draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=-1, method="weibull")
-        low, high = centre + self.magnification * (quantiles - centre)
-        return np.array([np.minimum(low, value), np.maximum(high, value)])
+        below, above = _STRETCH * self.magnification * (quantiles - centre)
+        return np.array(
+            [np.minimum(centre, value) + below.clip(max=0), np.maximum(centre, value) + above.clip(min=0)]
+        )
 
     def spread(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, " rows"]:
         """The posterior's standard deviation of a new target."""
