@@ -4,14 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nanova.cloning import decompose
-    from nanova.estimator import NeuralANOVA, load
+    from nanova.estimator import NeuralANOVA, decompose, load
 
 __all__ = ["NeuralANOVA", "decompose", "load"]
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, so that the command line does not wait for scikit-learn."""
+    """Import the estimator on first use, so that the command line does not wait for scikit-learn."""
     if name not in __all__:
         raise AttributeError(f"module 'nanova' has no attribute {name!r}")
-    return getattr(import_module("nanova.cloning" if name == "decompose" else "nanova.estimator"), name)
+    return getattr(import_module("nanova.estimator"), name)

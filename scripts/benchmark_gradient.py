@@ -14,10 +14,10 @@ import numpy as np
 from tabulate import tabulate
 
 from nanova.data.splits import Rows
-from nanova.networks.mixed import MixedNetwork
-from nanova.networks.models import Mixed
-from nanova.networks.nested import nested_derivative
-from nanova.training.objective import Objective, flatten
+from nanova.mixed.nested import nested_derivative
+from nanova.mixed.network import MixedNetwork
+from nanova.mixed.objective import Objective, flatten
+from nanova.mixed.settings import Mixed
 
 CALLS_PER_TURN = 5
 

@@ -16,7 +16,7 @@ from interpret.glassbox import ExplainableBoostingRegressor
 from tabulate import tabulate
 
 from nanova import NeuralANOVA
-from nanova.data.uci import UciTable
+from nanova.experiments.uci import UciTable
 from nanova.export.c import export
 
 _LOOP = """

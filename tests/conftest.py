@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from nanova.cli import main
-from nanova.data.uci import CATALOGUE
+from nanova.experiments.uci import CATALOGUE
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=15

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import roots_sh_legendre
 
 from nanova.experiments.composing import Composer, experiment_of
-from nanova.networks.activations import named_activation
-from nanova.networks.bases import Axis, Rule
-from nanova.networks.layers import Dense
-from nanova.networks.mixed import MixedNetwork
-from nanova.networks.product import ProductNetwork, Weights
+from nanova.mixed.activations import named_activation
+from nanova.mixed.layers import Dense
+from nanova.mixed.network import MixedNetwork
+from nanova.product.bases import Axis, Rule
+from nanova.product.network import ProductNetwork, Weights
 
 TINY = ("model.width=6", "dataset.n_samples=300", "optimizer.max_steps=4")
 

@@ -13,10 +13,10 @@ from scipy.special import roots_sh_legendre
 from nanova.anova.indices import Indices
 from nanova.anova.quadrature import integral_error, sobol_indices
 from nanova.anova.terms import integrals, subsets, term_on_grid, terms, truncated
-from nanova.delivery import Delivery
-from nanova.networks.layers import Dense
+from nanova.fitting.delivery import Delivery
+from nanova.mixed.layers import Dense
+from nanova.mixed.loop import train
 from nanova.reporting.analysis import analyse
-from nanova.training.loop import train
 
 networks = st.builds(
     random_network,

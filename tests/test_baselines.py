@@ -6,7 +6,7 @@ import pytest
 from helpers import TINY, assert_close, experiment
 
 from nanova.experiments.results import run_seed
-from nanova.training.objective import Objective, flatten
+from nanova.mixed.objective import Objective, flatten
 
 
 def start(*overrides):

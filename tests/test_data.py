@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
-from nanova.data import uci
-from nanova.data.simulators import Simulator
+from nanova.base.errors import InputError
 from nanova.data.splits import split
-from nanova.data.uci import UciTable
-from nanova.errors import InputError
+from nanova.experiments import uci
+from nanova.experiments.simulators import Simulator
+from nanova.experiments.uci import UciTable
 
 
 def rng(seed=0):

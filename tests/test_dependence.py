@@ -14,8 +14,8 @@ from nanova.anova.hooker import hooker
 from nanova.data.dataset import Column
 from nanova.data.dependence import Dependence
 from nanova.data.marginals import Observed
-from nanova.networks.bases import Legendre
-from nanova.networks.joint import LEAST_WEIGHT, Coordinate, Joint, Mixture
+from nanova.product.bases import Legendre
+from nanova.product.joint import LEAST_WEIGHT, Coordinate, Joint, Mixture
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from helpers import TINY
 
-from nanova.data.uci import UciTable
-from nanova.training.recipe import Recipe
+from nanova.experiments.uci import UciTable
+from nanova.fitting.recipe import Recipe
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

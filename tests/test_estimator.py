@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from nanova import NeuralANOVA, load
-from nanova.training.recipe import Recipe
+from nanova.fitting.recipe import Recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -9,9 +9,9 @@ import pytest
 from helpers import ByQuadrature, assert_close, random_network
 
 from nanova.anova.terms import subsets
-from nanova.networks.activations import named_activation
-from nanova.networks.nested import nested_derivative
-from nanova.training.objective import Objective, flatten
+from nanova.mixed.activations import named_activation
+from nanova.mixed.nested import nested_derivative
+from nanova.mixed.objective import Objective, flatten
 
 pytestmark = pytest.mark.usefixtures("float64")
 

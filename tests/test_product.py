@@ -17,10 +17,10 @@ from nanova.anova.quadrature import sobol_indices
 from nanova.anova.terms import subsets, terms
 from nanova.data.encoding import Range
 from nanova.data.marginals import Declared, Observed
-from nanova.networks.bases import Axis, Legendre, Polyline, Rule
-from nanova.networks.nested import differentiate
-from nanova.networks.product import ProductNetwork, Weights
-from nanova.networks.uncertainty import Uncertainty
+from nanova.mixed.nested import differentiate
+from nanova.product.bases import Axis, Legendre, Polyline, Rule
+from nanova.product.network import ProductNetwork, Weights
+from nanova.training.uncertainty import Uncertainty
 
 UNIFORM = Declared(Range(0, 1), Range(0, 1))
 

@@ -10,21 +10,22 @@ import pytest
 from helpers import assert_close
 from scipy.stats import multivariate_normal
 
-from nanova.anova import doubts
 from nanova.anova.closed_form import exact_indices
 from nanova.data.dataset import Column
 from nanova.data.marginals import Observed
 from nanova.data.splits import Rows
-from nanova.reporting.accuracy import rmse
-from nanova.training.product import axes, factors
-from nanova.training.product.choosing import train_product
-from nanova.training.product.evidence import Fit, Sample
-from nanova.training.product.gaussian import Regression, RoughCurve
-from nanova.training.product.growth import Space
-from nanova.training.product.residuals import Problem
-from nanova.training.product.settings import LEAST_SQUARES, Auto, Gibbs, Product
-from nanova.training.product.survey import survey
-from nanova.training.product.task import Task
+from nanova.fitting import doubts
+from nanova.fitting.evaluating import rmse
+from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Product
+from nanova.product.trainers import axes
+from nanova.product.trainers.choosing import train_product
+from nanova.product.trainers.gibbs import factors
+from nanova.product.trainers.gibbs.gaussian import Regression, RoughCurve
+from nanova.product.trainers.gibbs.survey import survey
+from nanova.product.trainers.least_squares.evidence import Fit, Sample
+from nanova.product.trainers.least_squares.growth import Space
+from nanova.product.trainers.least_squares.residuals import Problem
+from nanova.product.trainers.task import Task
 
 SHORT = Gibbs(max_steps=60)
 

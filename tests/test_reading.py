@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nanova.data import limits
+from nanova.base.errors import InputError
 from nanova.data.file import FileTable
-from nanova.errors import InputError
+from nanova.io import limits
 
 TARGET = "Strength (MPa)"
 

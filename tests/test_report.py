@@ -13,7 +13,7 @@ from helpers import TINY
 from selenium import webdriver
 
 from nanova.cli import main
-from nanova.files import to_csv
+from nanova.io.files import to_csv
 
 SCRIPT, FORMULA, MATH = "<script>document.title='run'</script>", "=1+1", r"$a_b$ \frac"
 TARGET = "y <b>&amp;"

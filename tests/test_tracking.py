@@ -11,7 +11,7 @@ import pytest
 from helpers import TINY, wait_for
 
 from nanova.experiments.tracking import MlflowClient  # With telemetry off.
-from nanova.files import atomically
+from nanova.io.files import atomically
 
 
 def runs_in(uri, experiment="nanova"):

@@ -8,9 +8,9 @@ import pytest
 from helpers import assert_close, experiment, random_network
 
 from nanova.data.splits import Rows
-from nanova.training.bfgs import _update
-from nanova.training.loop import Iterate, Optimizer, train, train_from_starts
-from nanova.training.objective import Objective, flatten
+from nanova.mixed.bfgs import _update
+from nanova.mixed.loop import Iterate, Optimizer, train, train_from_starts
+from nanova.mixed.objective import Objective, flatten
 
 BUDGETS = {"lm": 25, "bfgs": 200, "adam": 6000}
 

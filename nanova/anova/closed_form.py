@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from nanova.anova.indices import COVERAGE, Indices
-from nanova.networks.expansion import Expansion
-from nanova.networks.protocols import Separable, Subset
-from nanova.networks.uncertainty import Uncertainty
+from nanova.base.protocols import Separable, Subset
+from nanova.product.expansion import Expansion
+from nanova.training.uncertainty import Uncertainty
 
 _BLOCK_UNITS = 64
 _BEAM = 256

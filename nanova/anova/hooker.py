@@ -14,10 +14,10 @@ import numpy as np
 from jaxtyping import Float
 from numpy.polynomial.legendre import legvander
 
+from nanova.base.protocols import Predictor, Separable, Subset
 from nanova.data.dataset import Column
 from nanova.data.features import indicators, knots_of
-from nanova.networks.bases import Polyline
-from nanova.networks.protocols import Predictor, Separable, Subset
+from nanova.product.bases import Polyline
 
 Inputs = Float[np.ndarray, "rows inputs"]
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from nanova.networks.protocols import Subset
+from nanova.base.protocols import Subset
 
 COVERAGE = 0.99  # The share of the variance that an effective dimension must hold.
 

@@ -7,7 +7,7 @@ from scipy.stats import qmc
 
 from nanova.anova.indices import Indices
 from nanova.anova.terms import integrals, subsets, term_on_grid, terms
-from nanova.networks.protocols import Decomposable, Subset
+from nanova.base.protocols import Decomposable, Subset
 
 _GRID_ORDER = 2
 _GRID_NODES = 48

@@ -8,7 +8,7 @@ import pandas as pd
 
 from nanova.anova.hooker import Hooker
 from nanova.anova.indices import Indices
-from nanova.networks.protocols import Subset
+from nanova.base.protocols import Subset
 
 _RESERVED = ("mean", "rest", "prediction", "prediction_low", "prediction_high", "flags")
 

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from jaxtyping import Float
 
-from nanova.networks.protocols import Decomposable, Subset
+from nanova.base.protocols import Decomposable, Subset
 
 BySubset = Mapping[Subset, Float[np.ndarray, " rows"]]
 

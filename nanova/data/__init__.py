@@ -1,1 +1,1 @@
-"""Datasets, their splits, and the encodings that take them to the unit box."""
+"""Columns, rows and their splits, and the encodings that take them to a network's units."""

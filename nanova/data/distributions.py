@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from nanova.errors import InputError, unknown
+from nanova.base.errors import InputError, unknown
 
 # By family: the names of its parameters, and the distribution with them.
 _FAMILIES: dict[str, tuple[str, Callable[..., Any]]] = {

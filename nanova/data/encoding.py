@@ -6,9 +6,9 @@ from typing import Literal, Self
 import numpy as np
 from jaxtyping import Float
 
+from nanova.base.errors import InputError
 from nanova.data.dataset import Column, Dataset, DiscreteDistribution, Distribution
 from nanova.data.marginals import Categories, Declared, Discrete, Marginal, Observed, UniformBox
-from nanova.errors import InputError
 
 Measure = Literal["auto", "data", "box"]
 

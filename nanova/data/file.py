@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from nanova.data import cells, limits
+from nanova.base.errors import InputError
+from nanova.base.settings import Text
+from nanova.data import cells
 from nanova.data.dataset import Dataset
 from nanova.data.distributions import parse
 from nanova.data.frames import dataset_of
-from nanova.data.names import resolve, resolve_lists
-from nanova.data.reading import Table, read_table
 from nanova.data.source import Source
-from nanova.errors import InputError
-from nanova.settings import Text
+from nanova.io import limits
+from nanova.io.names import resolve, resolve_lists
+from nanova.io.reading import Table, read_table
 
 _SUMMARY_ROW = r"(?i)(grand )?(totals?|sum|count|mean|average|avg|median|min|max|sd|std|stdev|std dev)\.?:?"
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nanova.data import cells, limits
+from nanova.base.errors import DataError
+from nanova.data import cells
 from nanova.data.dataset import Column, Dataset, wild
 from nanova.data.distributions import Scipy
-from nanova.data.names import find, folded
-from nanova.errors import DataError
+from nanova.io import limits
+from nanova.io.names import find, folded
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
 _WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.

@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
+from nanova.base.settings import Settings
 from nanova.data.dataset import Dataset
 from nanova.data.encoding import Measure
 from nanova.data.splits import Splits, split
-from nanova.settings import Settings
 
 RowCount = Annotated[int, Field(ge=10, le=10_000_000)]
 

@@ -24,7 +24,7 @@ from omegaconf.errors import (
 )
 from yaml import YAMLError
 
-from nanova.errors import InputError, unknown
+from nanova.base.errors import InputError, unknown
 from nanova.experiments.config import Experiment
 
 # ${choose:key,{key: value, …}}, with an optional default.

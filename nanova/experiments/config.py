@@ -9,16 +9,16 @@ import numpy as np
 import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from nanova.base.errors import InputError
+from nanova.base.settings import Settings, Text
 from nanova.data.dataset import Dataset
 from nanova.data.file import FileTable
-from nanova.data.simulators import Simulator
 from nanova.data.splits import Splits, split
-from nanova.data.uci import UciTable
-from nanova.errors import InputError
-from nanova.networks.models import Model
-from nanova.settings import Settings, Text
-from nanova.training import fitting
-from nanova.training.recipe import Recipe
+from nanova.experiments.simulators import Simulator
+from nanova.experiments.uci import UciTable
+from nanova.fitting import stages as fitting
+from nanova.fitting.recipe import Recipe
+from nanova.mixed.settings import Model
 
 
 class Tracking(Settings):

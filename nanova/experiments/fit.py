@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from nanova.base.errors import InputError, RunError
 from nanova.data.file import FileTable
-from nanova.errors import InputError, RunError
 from nanova.experiments import folder
 from nanova.experiments.composing import Composer, experiment_of, key_of
 from nanova.experiments.config import Experiment, claim_folder

@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
+from nanova.base.errors import InputError
 from nanova.data.file import FileTable
-from nanova.errors import InputError
 from nanova.experiments.config import Experiment
-from nanova.files import write_bytes
+from nanova.io.files import write_bytes
 
 _FIGURES = ("indices", "learning_curve", "main_effects", "pairs", "predictions")
 # runs.csv is removed first and written last.

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from nanova import storage
 from nanova.anova.tables import ranked
 from nanova.data.encoding import Encoding
-from nanova.delivery import Delivery
 from nanova.experiments.config import Experiment
-from nanova.files import to_csv
+from nanova.fitting.delivery import Delivery
+from nanova.io.files import to_csv
+from nanova.mixed.loop import Training
+from nanova.model import storage
+from nanova.model.fitted import Surrogate
 from nanova.reporting.analysis import Analysis, analyse
 from nanova.reporting.report import report
 from nanova.reporting.tables import mean_over_seeds, with_the_same_rows
-from nanova.surrogate import Surrogate
-from nanova.training.loop import Training
 
 # The columns that name a row, and those that get a standard error.
 _AVERAGED = {

@@ -28,7 +28,7 @@ from mlflow.exceptions import MlflowException
 
 from nanova.experiments import folder
 from nanova.experiments.config import Tracking, without_password
-from nanova.files import atomically
+from nanova.io.files import atomically
 from nanova.reporting.console import warn
 
 Result = TypeVar("Result")

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from omegaconf import OmegaConf
 
-from nanova.errors import InputError, RunError
+from nanova.base.errors import InputError, RunError
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.experiments.config import Experiment, claim_folder
 from nanova.experiments.launch import Job, Outcome, launch
 from nanova.experiments.results import combined_tables
 from nanova.experiments.run import run
 from nanova.experiments.tracking import Tracker
-from nanova.files import to_csv, write_bytes
+from nanova.io.files import to_csv, write_bytes
 from nanova.reporting.console import plus_minus, say, status_of, summary, text_table
 
 

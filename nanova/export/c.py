@@ -9,14 +9,14 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from nanova import storage
+from nanova.base.errors import InputError
 from nanova.data.encoding import Range
-from nanova.errors import InputError
-from nanova.files import write_bytes
-from nanova.networks.bases import Polyline
-from nanova.networks.joint import LEAST_WEIGHT, Coordinate, Mixture
-from nanova.networks.product import ProductNetwork
-from nanova.surrogate import Surrogate
+from nanova.io.files import write_bytes
+from nanova.model import storage
+from nanova.model.fitted import Surrogate
+from nanova.product.bases import Polyline
+from nanova.product.joint import LEAST_WEIGHT, Coordinate, Mixture
+from nanova.product.network import ProductNetwork
 
 _BLOCK = 8  # model.c multiplies this many units at a time.
 

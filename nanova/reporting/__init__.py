@@ -1,1 +1,1 @@
-"""Tables, figures and text, in the data's own names and units."""
+"""Tables, figures, the page and console text, all drawn from a fitted model."""

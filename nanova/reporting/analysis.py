@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nanova.anova import doubts
 from nanova.anova.closed_form import group_indices
 from nanova.anova.indices import Indices
 from nanova.anova.tables import inputs_table, orders_table, sensitivity_table, term_name, terms_table
+from nanova.base.protocols import Decomposable, Separable, Subset
 from nanova.data.dependence import near_duplicates
-from nanova.delivery import Delivery
-from nanova.files import to_csv
-from nanova.networks.protocols import Decomposable, Separable, Subset
-from nanova.reporting import accuracy, effects, figures
+from nanova.fitting import doubts
+from nanova.fitting import evaluating as accuracy
+from nanova.fitting.delivery import Delivery
+from nanova.io.files import to_csv
+from nanova.model import effects
+from nanova.reporting import figures
 
 _TIED_ROWS = 256
 

@@ -10,8 +10,8 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from nanova.anova.indices import COVERAGE
-from nanova.networks.uncertainty import LEVEL
 from nanova.reporting.tables import mean_over_seeds, percent
+from nanova.training.uncertainty import LEVEL
 
 WIDTH = 110
 _MAX_TERMS, _MAX_INPUTS, _MAX_PAIRS = 10, 20, 5

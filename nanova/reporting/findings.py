@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nanova.networks.uncertainty import LEVEL
+from nanova.model.fitted import Surrogate
 from nanova.reporting.analysis import Analysis
 from nanova.reporting.console import WIDTH, about_dependence, text_table
 from nanova.reporting.tables import NOTABLE, percent
-from nanova.surrogate import Surrogate
+from nanova.training.uncertainty import LEVEL
 
 _MAX_INPUTS, _MAX_INTERACTIONS = 15, 5
 

@@ -1,1 +1,1 @@
-"""Least-squares training: one objective, one early-stopping loop, one optimizer per file."""
+"""What the trainers of both networks share: the likelihood, a damped step, threads, and the result."""

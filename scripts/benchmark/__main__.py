@@ -18,7 +18,7 @@ from joblib.externals.loky import get_reusable_executor
 from tabulate import tabulate
 from tqdm import tqdm
 
-from nanova.errors import InputError
+from nanova.base.errors import InputError
 from nanova.reporting.console import plus_minus
 from scripts.benchmark.suites import SUITES, Run, measure, measure_and_leave
 

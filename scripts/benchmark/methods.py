@@ -16,11 +16,11 @@ from xgboost import XGBRegressor
 
 from nanova.anova.closed_form import exact_indices
 from nanova.anova.quadrature import sobol_indices
+from nanova.base.protocols import Separable
 from nanova.data.splits import Rows, Splits
 from nanova.experiments.config import Experiment
-from nanova.networks.protocols import Separable
-from nanova.training.fitting import fit
-from nanova.training.loop import Training
+from nanova.fitting.stages import fit
+from nanova.mixed.loop import Training
 
 _CHAOS_TERMS, _LARS_TERMS = 3500, 300
 _KERNEL_ROWS = 1000

@@ -8,9 +8,9 @@ from sklearn.impute import KNNImputer, SimpleImputer
 
 from nanova.data.dependence import Dependence
 from nanova.data.splits import Splits
-from nanova.networks.product import ProductNetwork
-from nanova.reporting.accuracy import rmse
-from nanova.training.joint import learn_joint
+from nanova.fitting.evaluating import rmse
+from nanova.product.network import ProductNetwork
+from nanova.product.trainers.joint import learn_joint
 
 Rule = Callable[[np.ndarray], np.ndarray]
 

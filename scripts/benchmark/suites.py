@@ -12,10 +12,10 @@ import numpy as np
 from joblib.externals.loky import get_reusable_executor
 
 from nanova.anova.closed_form import exact_indices
-from nanova.anova.doubts import poor_fit
 from nanova.data.splits import Splits
-from nanova.reporting.accuracy import rmse
-from nanova.training.loop import Training
+from nanova.fitting.doubts import poor_fit
+from nanova.fitting.evaluating import rmse
+from nanova.mixed.loop import Training
 from scripts.benchmark import cases, methods, sensors
 
 

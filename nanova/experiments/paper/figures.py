@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.tables import MODELS
-from nanova.files import to_csv
+from nanova.io.files import to_csv
 from nanova.reporting import figures
 from nanova.reporting.figures import PALETTE, panels
 

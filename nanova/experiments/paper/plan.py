@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from omegaconf import DictConfig
 
-from nanova.errors import InputError
+from nanova.base.errors import InputError
 from nanova.experiments.composing import Composer, experiment_of, key_of
 from nanova.experiments.launch import Job
 

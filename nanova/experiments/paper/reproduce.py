@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nanova.errors import DataError, RunError
+from nanova.base.errors import DataError, RunError
 from nanova.experiments import folder
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.experiments.config import claim_folder
@@ -14,7 +14,7 @@ from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.plan import PaperJob, plan
 from nanova.experiments.paper.tables import table_files
 from nanova.experiments.tracking import Tracker
-from nanova.files import to_csv
+from nanova.io.files import to_csv
 from nanova.reporting.console import say, warn
 
 _QUICK_LABEL = "QUICK RUN at a small budget, not the paper's protocol. "

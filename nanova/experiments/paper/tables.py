@@ -10,7 +10,7 @@ from tabulate import tabulate
 from nanova.anova.tables import term_name
 from nanova.anova.terms import subsets
 from nanova.experiments.paper.measured import Measured
-from nanova.files import to_csv
+from nanova.io.files import to_csv
 from nanova.reporting.console import plus_minus
 
 DATASETS = {

@@ -1,0 +1,6 @@
+"""The library's public interface: a scikit-learn regressor, and two other ways to get a fitted one."""
+
+from nanova.estimator.cloning import decompose
+from nanova.estimator.regressor import NeuralANOVA, load
+
+__all__ = ["NeuralANOVA", "decompose", "load"]

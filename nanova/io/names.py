@@ -1,0 +1,34 @@
+"""Columns by name, as people type them."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from nanova.base.errors import InputError, unknown
+
+
+def folded(name: object) -> str:
+    """Alike for names that differ in letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def find(name: str, names: Sequence[str]) -> str | None:
+    """The exact spelling wins over others."""
+    found = [own for own in names if own == name] or [own for own in names if folded(own) == folded(name)]
+    if len(set(found)) > 1:
+        raise InputError(f"{name!r} could be {' or '.join(map(repr, found))}. Spell it exactly.")
+    if len(found) > 1:
+        raise InputError(f"Duplicate column name: {len(found)} columns are called {found[0]!r}. Rename one.")
+    return found[0] if found else None
+
+
+def resolve(name: object, names: Sequence[str], kind: str = "column") -> str:
+    if (found := find(str(name), names)) is None:
+        raise unknown(kind, str(name), names)
+    return found
+
+
+def resolve_lists(lists: Sequence[str], names: Sequence[str], kind: str = "column") -> list[str]:
+    """Each item is one name, or several with commas between them."""
+    known = set(map(folded, names))
+    items = ([item] if folded(item) in known else item.split(",") for item in lists)
+    return [resolve(name, list(dict.fromkeys(names)), kind) for item in items for name in item]

@@ -1,0 +1,28 @@
+"""The paper's first baseline: a plain multilayer perceptron. It predicts, and has no decomposition."""
+
+from dataclasses import dataclass, field
+
+import jax
+from jaxtyping import Array, Float
+
+from nanova.mixed.activations import Activation
+from nanova.mixed.layered import Network
+from nanova.mixed.layers import Dense, centred
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Perceptron(Network):
+    layers: tuple[Dense, ...]
+    activation: Activation = field(metadata={"static": True})
+
+    @property
+    def numbers_per_row(self) -> int:
+        return self.layers[0].bias.size
+
+    def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+        *hidden, last = self.layers
+        h = centred(x)
+        for layer in hidden:
+            h = self.activation(layer(h))
+        return last(h)[:, 0]

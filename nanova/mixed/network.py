@@ -1,0 +1,167 @@
+"""The paper's network: f = ∂^K NN / ∂x_1…∂x_K, for a multilayer perceptron NN.
+
+Limmer, Udluft & Otte, Neural-ANOVA (arXiv:2408.12319). NN is an antiderivative of f, so integrating an
+input out is a difference of NN between that input's bounds. The derivatives travel through the layers as
+jets, and the gradient is ordinary backpropagation on those jets.
+
+Differentiation would erase the output bias. It is added to f instead, as if NN held bias · x_1⋯x_K.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from nanova.base.protocols import Subset
+from nanova.mixed import jets
+from nanova.mixed.activations import Activation
+from nanova.mixed.jets import Jet
+from nanova.mixed.layered import Network
+from nanova.mixed.layers import Dense, centred
+from nanova.training.blocks import in_chunks, jit, map_rows
+
+MAX_INPUTS = 10
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class MixedNetwork(Network):
+    layers: tuple[Dense, ...]
+    activation: Activation = field(metadata={"static": True})
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.layers[0].weight)
+
+    @property
+    def numbers_per_row(self) -> int:
+        return len(self.layers[0].bias) << self.n_inputs
+
+    @property
+    def obstacle(self) -> str | None:
+        if self.activation.smoothness >= self.n_inputs:
+            return None
+        return (
+            f"The activation is not smooth enough to be differentiated {self.n_inputs} times. The mixed "
+            "derivative of a relu network is zero almost everywhere, so it predicts a constant, while its "
+            "corner sums still see the kinks. Its terms would not add up to its prediction, so there are no "
+            "indices. Use sigmoid, swish or rep."
+        )
+
+    def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+        return _mixed_derivative(self, x)
+
+    def jacobian(self, x: Float[Array, "rows inputs"]) -> Self:
+        _, tape = _forward(self, x)
+        return replace(self, layers=_backward(tape, jnp.ones(len(x)), per_row=True))
+
+    def integral(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, " rows"]:
+        """I_S(x). With the inputs of S moved to the front, all subsets of one size share a compilation."""
+        if len(subset) == self.n_inputs:
+            return self.predict(x)
+        first, *rest = self.layers
+        order = [*subset, *(k for k in range(self.n_inputs) if k not in subset)]
+        reordered = replace(self, layers=(first._replace(weight=np.asarray(first.weight)[order]), *rest))
+        return map_rows(partial(_corner_sum, reordered), x[:, list(subset)])
+
+
+def _partial_derivative(
+    network: MixedNetwork, x: Float[Array, "rows inputs"], order: int
+) -> Float[Array, " rows"]:
+    """NN differentiated once in each of its first `order` inputs, without the output bias."""
+    first, *hidden, last = network.layers
+    derivatives, orders = network.activation.derivatives, range(order + 1)
+    z = first(centred(x))
+    if not hidden:
+        return derivatives(z, orders[-1:])[0] * first.weight[:order].prod(axis=0) @ last.weight[:, 0]
+    h = jets.compose_affine(derivatives(z, orders), first.weight[:order])
+    for depth, layer in enumerate(hidden, 1):
+        z = h @ layer.weight
+        sigma = derivatives(z[0] + layer.bias, orders)
+        subsets = range(len(z))[-1 if depth == len(hidden) else 0 :]
+        h = jets.chain(sigma[0], z, jets.compose(sigma[1:], z), subsets) if order else sigma
+    return h[-1] @ last.weight[:, 0]
+
+
+@jit
+def _corner_sum(network: MixedNetwork, x: Float[Array, "rows order"]) -> Float[Array, " rows"]:
+    """I_S = Σ_c (−1)^(zeros in c) · ∂_S NN(x_S, c) over the corners c of the other inputs. S comes first."""
+    order = x.shape[1]
+    corners = np.array(list(product((0.0, 1.0), repeat=network.n_inputs - order)))
+    signs = (2 * corners - 1).prod(axis=1)
+
+    def chunk_sum(chunk: Float[Array, "chunk order"]) -> Float[Array, " chunk"]:
+        points = jnp.hstack([chunk.repeat(len(corners), axis=0), np.tile(corners, (len(chunk), 1))])
+        return _partial_derivative(network, points, order).reshape(len(chunk), -1) @ signs
+
+    return jax.lax.map(chunk_sum, in_chunks(x, network.numbers_per_row)).ravel() + network.layers[-1].bias
+
+
+@jax.custom_vjp
+def _mixed_derivative(network: MixedNetwork, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+    """f(x). Its gradient is defined for the parameters only."""
+    return _partial_derivative(network, x, network.n_inputs) + network.layers[-1].bias
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Tape:
+    """What the way back needs. For each hidden layer: the jets of σ(z) and σ′(z)."""
+
+    network: MixedNetwork
+    x: Float[Array, "rows inputs"]
+    outputs: list[Jet]
+    slopes: list[Jet]
+
+
+def _forward(network: MixedNetwork, x: Float[Array, "rows inputs"]) -> tuple[Float[Array, " rows"], _Tape]:
+    """f(x) again, carrying one more derivative than the value alone needs."""
+    first, *hidden, last = network.layers
+    derivatives, orders = network.activation.derivatives, range(network.n_inputs + 2)
+    sigma = derivatives(first(centred(x)), orders)
+    outputs = [jets.compose_affine(sigma[:-1], first.weight)]
+    slopes = [jets.compose_affine(sigma[1:], first.weight)]
+    for depth, layer in enumerate(hidden, 1):
+        z = outputs[-1] @ layer.weight
+        sigma = derivatives(z[0] + layer.bias, orders)
+        subsets = range(len(z))[-1 if depth == len(hidden) else 0 :]
+        slopes.append(jets.compose(sigma[1:], z))
+        outputs.append(jets.chain(sigma[0], z, slopes[-1], subsets))
+    return last(outputs[-1][-1])[:, 0], _Tape(network, x, outputs, slopes)
+
+
+def _backward(tape: _Tape, cotangent: Float[Array, " rows"], per_row: bool = False) -> tuple[Dense, ...]:
+    """The gradient of cotangent · f in each layer's parameters, summed over the rows or for each."""
+
+    def layer_gradient(inputs: Jet, adjoint: Jet) -> Dense:
+        if per_row:
+            return Dense(jnp.einsum("sni,snj->nij", inputs, adjoint), adjoint[0])
+        # XLA's fast matrix product takes no transposed left side, so the transpose is made to stand alone.
+        transposed = jax.lax.optimization_barrier(jax.lax.collapse(inputs, 0, 2).T)
+        return Dense(transposed @ jax.lax.collapse(adjoint, 0, 2), adjoint[0].sum(axis=0))
+
+    _, *hidden, last = tape.network.layers
+    n_rows, n_inputs = tape.x.shape
+    # An input's jet is zero but for its value and one first derivative, so the first layer needs only these.
+    affine = [0, *(1 << k for k in range(n_inputs))]
+    x = jnp.concatenate([centred(tape.x)[None], np.eye(n_inputs)[:, None].repeat(n_rows, axis=1)])
+
+    gradients = [layer_gradient(tape.outputs[-1][-1:], cotangent[None, :, None])]
+    # ∂σ(z)[full] / ∂z[B] = σ′(z)[full∖B]
+    adjoint = tape.slopes[-1][::-1] * (cotangent[:, None] * last.weight.T)
+    for depth, layer in reversed(list(enumerate(hidden))):
+        gradients.append(layer_gradient(tape.outputs[depth], adjoint))
+        subsets = range(len(adjoint)) if depth else affine
+        adjoint = jets.pull_back(adjoint @ layer.weight.T, tape.slopes[depth], subsets)
+    gradients.append(layer_gradient(x, adjoint if hidden else adjoint[np.array(affine)]))
+    return tuple(reversed(gradients))
+
+
+_mixed_derivative.defvjp(
+    _forward, lambda tape, cotangent: (replace(tape.network, layers=_backward(tape, cotangent)), None)
+)

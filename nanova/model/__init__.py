@@ -1,0 +1,1 @@
+"""The fitted model, which every table, figure and page is drawn from, and its file."""

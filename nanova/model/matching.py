@@ -1,0 +1,84 @@
+"""New rows, matched to a model's inputs by name, with a flag on whatever the model has not seen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float
+
+from nanova.base.errors import InputError
+from nanova.data import cells
+from nanova.io.names import find
+from nanova.model.fitted import Surrogate
+
+_ROUNDING = 1e-9  # Of an input's range.
+MISSING, UNSEEN, OUTSIDE = "missing", "unseen category", "outside the training range"
+_TREATMENTS = {
+    MISSING: "is integrated out",
+    UNSEEN: "is treated as missing",
+    OUTSIDE: "counts as a value at or near the range's end",
+}
+
+
+@dataclass(frozen=True)
+class Matched:
+    x: Float[np.ndarray, "rows inputs"]
+    flags: dict[str, Bool[np.ndarray, "rows inputs"]]  # By kind.
+    names: list[str]
+    columns: Sequence[str | None]  # The table's own name for each input, if it has that input.
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, surrogate: Surrogate) -> Self:
+        names = surrogate.names
+        others = [column for column in table if column not in names]  # One column must not serve as x and X.
+        found = [find(name, list(table) if name in table else others) for name in names]
+        if not any(found):
+            raise InputError(f"No column is an input of the model, which takes {', '.join(names)}.")
+        given = [table[name] if name else pd.Series(np.nan, table.index) for name in found]
+        x = cells.matrix(given, [own.column for own in surrogate.inputs])
+        return cls.of_numbers(x, surrogate, found)
+
+    @classmethod
+    def of_numbers(
+        cls, x: Float[np.ndarray, "rows inputs"], surrogate: Surrogate, columns: Sequence[str | None]
+    ) -> Self:
+        """A category is its place among the levels, or infinity if it is none of them."""
+        categorical = np.array([bool(own.column.levels) for own in surrogate.inputs])
+        low, high = np.array([(own.low, own.high) for own in surrogate.inputs]).T
+        slack = _ROUNDING * (high - low) + 4 * np.spacing(np.maximum(abs(low), abs(high)))
+        flags = {
+            MISSING: np.isnan(x),
+            UNSEEN: categorical & np.isinf(x),
+            OUTSIDE: ~categorical & ((x < low - slack) | (x > high + slack)),
+        }
+        return cls(np.where(flags[UNSEEN], np.nan, x), flags, surrogate.names, columns)
+
+    def by_row(self) -> list[str]:
+        """Such as "missing: Age, Water; unseen category: Mix"."""
+        names, notes = np.array(self.names, object), [list[str]() for _ in self.x]
+        for kind, flagged in self.flags.items():
+            for row in np.flatnonzero(flagged.any(axis=1)):
+                notes[row].append(f"{kind}: {', '.join(names[flagged[row]])}")
+        return list(map("; ".join, notes))
+
+    def about_absent(self) -> list[str]:
+        absent = (name for name, column in zip(self.names, self.columns, strict=True) if not column)
+        return [f"There is no column {name!r}, so that input is missing in every row." for name in absent]
+
+    def about(self, *kinds: str) -> list[str]:
+        return about_flags({kind: self.flags[kind].sum(axis=0) for kind in kinds}, self.names, len(self.x))
+
+
+def about_flags(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[str]:
+    """From each input's number of flagged rows, by kind."""
+    listed = {
+        kind: ", ".join(f"{name!r} in {n}" for name, n in zip(names, own, strict=True) if n)
+        for kind, own in counts.items()
+    }
+    return [
+        f"{kind.capitalize()}: {text} of {n_rows} rows. Each {_TREATMENTS[kind]}."
+        for kind, text in listed.items()
+        if text
+    ]

@@ -1,1 +1,0 @@
-"""Networks as immutable pytrees, with inputs in the unit box."""

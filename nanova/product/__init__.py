@@ -1,0 +1,1 @@
+"""The product network, whose terms and their variances have closed forms."""

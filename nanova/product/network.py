@@ -1,0 +1,256 @@
+"""The product network: f(x) = offset + Σ_k a_k(x_k) + Σ_r Π_k g_kr(x_k).
+
+It is the mixed derivative of NN = Σ_r Π_k G_kr(x_k) with G′ = g, so it is still Neural-ANOVA. But its corner
+sum factorises: integrating input k out replaces g_kr by its mean, under any distribution. Each a_k is a unit
+whose other factors are one. Everything here is NumPy, so that a trained network predicts without JAX.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float
+
+from nanova.base.protocols import Subset
+from nanova.product.bases import Axis, Polyline, Rule
+from nanova.product.expansion import Expansion
+
+_CHUNK_NUMBERS = 2**19
+
+
+class Weights(NamedTuple):
+    """Of several fits, the members. g_kr = constant[k, r] + Σ_b φ_b(x_k) · varying[k][b, r]."""
+
+    offset: Float[np.ndarray, " members"]
+    additive: tuple[Float[np.ndarray, "size members"], ...]  # a_k in its basis, with mean zero.
+    constant: Float[np.ndarray, "interacting members rank"]
+    varying: tuple[Float[np.ndarray, "features members rank"], ...]
+
+
+@dataclass(frozen=True)
+class ProductNetwork:
+    """The mean of its members, which is again a product network."""
+
+    axes: tuple[Axis, ...]
+    interacting: Subset  # The inputs that enter the products.
+    fit_order: int  # The products' terms of more inputs are left out.
+    weights: Weights
+
+    obstacle = None
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.axes)
+
+    @property
+    def n_members(self) -> int:
+        return len(self.weights.offset)
+
+    @property
+    def rank(self) -> int:
+        return self.weights.constant.shape[-1]
+
+    @property
+    def n_parameters(self) -> int:
+        offset, additive, constant, varying = self.weights
+        return sum(array.size for array in (offset, *additive, constant, *varying))
+
+    def members(self, chosen: slice) -> Self:
+        offset, additive, constant, varying = self.weights
+        additive, varying = (tuple(array[:, chosen] for array in arrays) for arrays in (additive, varying))
+        return replace(self, weights=Weights(offset[chosen], additive, constant[:, chosen], varying))
+
+    def rescaled(self, shift: float, scale: float) -> Self:
+        """shift + scale · f"""
+        offset, additive, constant, varying = self.weights
+        factors = np.r_[scale, np.ones(len(constant))][: len(constant)]
+        times = partial(np.multiply, order="C")  # As in a file, so that sums round alike after a load.
+        additive, varying = tuple(times(scale, a) for a in additive), tuple(map(times, factors, varying))
+        weights = Weights(shift + scale * offset, additive, times(factors[:, None, None], constant), varying)
+        return replace(self, weights=weights)
+
+    def among(self, used: Subset, n_inputs: int) -> Self:
+        """With its inputs at these places among more, which do nothing."""
+        idle = Axis(Polyline(np.arange(2.0)), Rule(np.zeros(1), np.ones(1)), np.zeros((2, 1)))
+        axes, additive = [idle] * n_inputs, [np.zeros((2, self.n_members))] * n_inputs
+        for own, k in enumerate(used):
+            axes[k], additive[k] = self.axes[own], self.weights.additive[own]
+        interacting, weights = (
+            tuple(used[k] for k in self.interacting),
+            self.weights._replace(additive=tuple(additive)),
+        )
+        return replace(self, axes=tuple(axes), interacting=interacting, weights=weights)
+
+    def tied(self, group: Subset, x: Float[np.ndarray, "rows inputs"]) -> Self:
+        """With the group's values drawn together, as one of these rows. One of its inputs becomes the row's
+        number, and the others fall idle.
+
+        If the order is capped, what two of them do together no longer interacts with any other input.
+        """
+        offset, additive, constant, varying = self.weights
+        inside = [n for n, k in enumerate(self.interacting) if k in group]
+        lead, number = self.interacting[inside[0]] if inside else group[0], np.arange(len(x), dtype=float)
+        axis = Axis.under(Rule(number, np.full(len(x), 1 / len(x))), Polyline(number), np.eye(len(x)))
+        curve = np.sum([self.axes[k].curves(x[:, k], additive[k]) for k in group], axis=0)
+        constants, factors = constant.copy(), [own * (n not in inside) for n, own in enumerate(varying)]
+        if inside:
+            mean, whole, single = np.ones(constant.shape[1:]), np.ones(1), np.zeros(1)
+            for n, k in ((n, self.interacting[n]) for n in inside):
+                own = np.tensordot(self.axes[k].features(x[:, k]), varying[n], 1)
+                single = single * constant[n] + mean * own  # The terms of one of the group's inputs.
+                mean, whole = mean * constant[n], whole * (constant[n] + own)
+            factor = whole if self.fit_order >= len(constant) else mean + single
+            constants[inside] = 1
+            curve = curve + ((whole - factor) * constants.prod(axis=0)).sum(axis=-1)
+            constants[inside[0]], factors[inside[0]] = factor.mean(axis=0), factor
+        curves = [axis.centred(curve) if k == lead else a * (k not in group) for k, a in enumerate(additive)]
+        return replace(
+            self,
+            axes=tuple(axis if k == lead else old for k, old in enumerate(self.axes)),
+            weights=Weights(offset + axis.mean(curve), tuple(curves), constants, tuple(factors)),
+        )
+
+    @cached_property
+    def means(self) -> Float[np.ndarray, " members"]:
+        return self.weights.offset + self.weights.constant.prod(axis=0).sum(axis=-1)
+
+    @cached_property
+    def main_effects(self) -> tuple[Float[np.ndarray, "size members"], ...]:
+        """f_k in its basis: a_k, and what the products hold of x_k alone."""
+        effects = list(self.weights.additive)
+        for n, (k, varying) in enumerate(zip(self.interacting, self.weights.varying, strict=True)):
+            others = np.delete(self.weights.constant, n, axis=0).prod(axis=0)
+            effects[k] = effects[k] + self.axes[k].shapes @ (varying * others).sum(axis=-1)
+        return tuple(effects)
+
+    @cached_property
+    def main_variances(self) -> Float[np.ndarray, " inputs"]:
+        effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
+        return np.maximum(np.concatenate(list(map(Axis.variance, self.axes, effects))), 0)
+
+    @cached_property
+    def tables(self) -> list[Float[np.ndarray, "size curves"]]:
+        """In each input's basis: the mean member's additive curve, and any features that products use."""
+        return [
+            np.c_[additive.mean(axis=1), axis.shapes[:, : None if k in self.interacting else 0]]
+            for k, (axis, additive) in enumerate(zip(self.axes, self.weights.additive, strict=True))
+        ]
+
+    def covariances(self, left: slice, right: slice) -> Expansion:
+        """Over pairs of units r, s: E[g_kr] · E[g_ks], and Cov(g_kr, g_ks)."""
+        _, _, constant, varying = self.weights
+        shape = len(constant), constant[:, left].shape[1] * constant[:, right].shape[1] * self.rank**2
+        means = np.einsum("kmr,kns->kmrns", constant[:, left], constant[:, right])
+        covariances = [
+            np.tensordot(own[:, left], np.tensordot(self.axes[k].covariance, own[:, right], 1), (0, 0))
+            for k, own in zip(self.interacting, varying, strict=True)
+        ]
+        return Expansion(means.reshape(shape), np.reshape(covariances, shape), self.fit_order)
+
+    def predict(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, " rows"]:
+        """An input that is NaN is integrated out, here and below."""
+
+        def total(rows: np.ndarray) -> np.ndarray:
+            additive, products = self.parts(rows)
+            return additive + products.total().mean(axis=1)
+
+        return self._in_chunks(total, x)
+
+    def parts(self, x: Float[np.ndarray, "rows inputs"]) -> tuple[Float[np.ndarray, " rows"], Expansion]:
+        """The mean member's offset and additive curves, summed, and every member's products."""
+        values = list(map(Axis.curves, self.axes, x.T, self.tables))
+        additive = sum((own[:, 0] for own in values), self.weights.offset.mean())
+        return additive, self._products([values[k][:, 1:] for k in self.interacting], len(x))
+
+    def predict_members(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows members"]:
+        additive = sum(map(Axis.curves, self.axes, x.T, self.weights.additive))
+        return self.weights.offset + additive + self._over_rows(Expansion.total, x)
+
+    def integral(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, " rows"]:
+        return self.predict(np.where(np.isin(range(self.n_inputs), subset), x, np.nan))
+
+    def term(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, "rows members"]:
+        match subset:
+            case ():
+                return np.tile(self.means, (len(x), 1))
+            case (k,):
+                return self.axes[k].curves(x[:, k], self.main_effects[k])
+        if not set(subset) <= set(self.interacting):
+            return np.zeros((len(x), self.n_members))
+        inside = np.isin(self.interacting, subset)
+        return self._over_rows(lambda products: products.terms(inside[None])[0], x)
+
+    def terms(
+        self, x: Float[np.ndarray, "rows inputs"], subsets: Sequence[Subset]
+    ) -> Float[np.ndarray, "rows terms"]:
+        inside = np.array([np.isin(self.interacting, subset) for subset in subsets], bool)
+        orders = np.array(list(map(len, subsets)))
+        inner = (orders > 2) & (inside.sum(axis=1) == orders)
+        values, main_effects = np.zeros((len(x), len(subsets))), self._main_effects_at(x)
+        if inner.any():
+            values[:, inner] = self._over_rows(
+                lambda products: products.terms(inside[inner]).mean(axis=-1).T, x, 1 + inner.sum() // 8
+            )
+        features = [self.axes[k].features(x[:, k]) for k in self.interacting]
+        for n, subset in enumerate(subsets):
+            if len(subset) < 2:
+                values[:, n] = main_effects[:, subset[0]] if subset else self.means.mean()
+            elif len(subset) == inside[n].sum() == 2 <= self.fit_order:
+                j, k = map(self.interacting.index, subset)
+                values[:, n] = (features[j] @ self._pair(j, k) * features[k]).sum(axis=1)
+        return values
+
+    def by_order(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows orders"]:
+        sums = self._over_rows(lambda products: products.by_order().mean(axis=-1).T, x, self.fit_order)
+        sums[:, 0], sums[:, 1] = self.means.mean(), self._main_effects_at(x).sum(axis=1)
+        return sums
+
+    def shap(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+        return self._by_input(x, 1 / np.arange(2, self.fit_order + 1))
+
+    def total_effects(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+        return self._by_input(x, np.ones(self.fit_order - 1))
+
+    def _by_input(self, x: Float[np.ndarray, "rows inputs"], shares: np.ndarray) -> np.ndarray:
+        """Each input's main effect, and a share of each interaction that it is in, by order from 2."""
+        shares, values = np.r_[0, 0, shares], self._main_effects_at(x)
+        values[:, self.interacting] += self._over_rows(
+            lambda products: products.by_input(shares).mean(axis=-1).T, x, self.fit_order
+        )
+        return values
+
+    def _pair(self, j: int, k: int) -> Float[np.ndarray, "features features"]:
+        """The mean member's term of two interacting inputs, as a matrix between their features."""
+        _, _, constant, varying = self.weights
+        others = np.delete(constant, (j, k), axis=0).prod(axis=0)
+        return np.tensordot(varying[j] * others, varying[k], ((1, 2), (1, 2))) / self.n_members
+
+    def _main_effects_at(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+        effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
+        return np.hstack(list(map(Axis.curves, self.axes, x.T, effects)))
+
+    def _over_rows(
+        self, function: Callable[[Expansion], np.ndarray], x: np.ndarray, depth: int = 1
+    ) -> Float[np.ndarray, "rows ..."]:
+        """`function` of the products. It may hold `depth` copies of their factors."""
+
+        def of_chunk(rows: np.ndarray) -> np.ndarray:
+            features = [self.axes[k].features(rows[:, k]) for k in self.interacting]
+            return function(self._products(features, len(rows)))
+
+        return self._in_chunks(of_chunk, x, depth)
+
+    def _products(self, features: Sequence[Float[np.ndarray, "rows features"]], n_rows: int) -> Expansion:
+        constant = self.weights.constant
+        varying = np.empty((len(constant), n_rows, *constant.shape[1:]))
+        for out, own, weights in zip(varying, features, self.weights.varying, strict=True):
+            np.matmul(own, weights.reshape(len(weights), -1), out=out.reshape(n_rows, weights[0].size))
+        return Expansion(constant[:, None], varying, self.fit_order)
+
+    def _in_chunks(
+        self, function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, depth: int = 1
+    ) -> np.ndarray:
+        step = max(1, _CHUNK_NUMBERS // (depth * self.weights.constant.size + 1))
+        return np.concatenate([function(x[n : n + step]) for n in range(0, len(x) or 1, step)])

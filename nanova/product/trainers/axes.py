@@ -1,0 +1,86 @@
+"""Each input's basis and features, from its training values."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from nanova.data.features import cosines, indicators, knots_of, position
+from nanova.data.marginals import Categories, Marginal
+from nanova.product.bases import Axis, Basis, Legendre, Polyline, Rule
+
+BasisName = Literal["polynomial", "cosine"]
+Step = tuple[float, float]  # The values on either side of a jump.
+
+N_COSINES = 11
+_MAX_DEGREE = 32
+_KNOTS = (64, 1024)
+_ROWS_PER_KNOT = 3
+_WARPS = np.linspace(-2, 4, 25)
+
+
+class Design(NamedTuple):
+    axis: Axis
+    degree: Float[np.ndarray, " features"]  # How fast each feature varies. The first one is a line.
+    ordered: bool = True  # Whether neighbouring knots are alike.
+
+
+def _categories(values: np.ndarray, marginal: Categories) -> Design:
+    shapes, knots = np.sqrt(2) * indicators(values, marginal.n_levels), np.arange(float(marginal.n_levels))
+    return Design(_axis(marginal, Polyline(knots), shapes), np.ones(shapes.shape[1]), ordered=False)
+
+
+def polynomials(values: np.ndarray, marginal: Marginal, warp: float = 0.0) -> Design:
+    if isinstance(marginal, Categories):
+        return _categories(values, marginal)
+    degree = min(_MAX_DEGREE, len(np.unique(values)) - 1)
+    basis = Legendre(*_domain(values, marginal), degree + 1, warp)
+    return Design(_axis(marginal, basis, np.eye(degree + 1)[:, 1:]), np.arange(1.0, degree + 1))
+
+
+def straightening_warp(axis: Axis, effect: Float[np.ndarray, "size 1"]) -> float:
+    """The warp that leaves this curve the least in high degrees, if that is clearly less than none does."""
+    if not isinstance(axis.basis, Legendre):
+        return 0.0
+    low, high = axis.basis.breaks
+    x = np.linspace(low, high, 100)
+    curve, degree = axis.curves(x, effect)[:, 0], np.arange(8)
+
+    def roughness(warp: float) -> float:
+        design = Legendre(low, high, len(degree), warp).curves(x, np.eye(len(degree)))
+        return np.linalg.lstsq(design, curve)[0] ** 2 @ (degree * (degree - 1)) ** 2
+
+    best = min(_WARPS, key=roughness)
+    return float(best) if roughness(best) < roughness(0) / 2 else 0.0
+
+
+def tabulated(values: np.ndarray, marginal: Marginal, basis: BasisName, steps: Sequence[Step] = ()) -> Design:
+    """A line, the steps, and then the basis: all as polylines, with a knot for every few rows."""
+    if isinstance(marginal, Categories):
+        return _categories(values, marginal)
+    distinct, u = position(values)
+    inner, _ = knots_of(values, np.clip(len(values) // _ROWS_PER_KNOT, *_KNOTS))
+    knots = np.unique([*inner, *np.ravel(steps), *_domain(values, marginal)])
+    count = min(N_COSINES, len(distinct) - 1)
+    if basis == "cosine":
+        smooth, degree = cosines(np.interp(knots, distinct, u), count), np.arange(1, count + 1)
+    else:
+        smooth = Legendre(knots[0], knots[-1], count + 1).curves(knots, np.eye(count + 1)[:, 2:])
+        degree = np.arange(2, count + 1)
+    jumps = [np.interp(knots, step, (-1, 1)) for step in steps]
+    shapes = np.column_stack([knots / values.std(), *jumps, smooth])
+    return Design(_axis(marginal, Polyline(knots), shapes), np.r_[np.ones(1 + len(steps)), degree])
+
+
+def _axis(marginal: Marginal, basis: Basis, shapes: np.ndarray) -> Axis:
+    return Axis.under(Rule(*marginal.points(basis.breaks)), basis, shapes)
+
+
+def _domain(values: np.ndarray, marginal: Marginal) -> tuple[float, float]:
+    """The training range, and as much more as new values are likely to need, by the gaps at its ends."""
+    ordered = np.sort(values)
+    ends, nearby = ordered[[0, -1]], ordered.take([6, len(values) - 7], mode="clip")
+    most = np.ptp(ends) / 4
+    low, high = np.clip(ends + np.clip(3 * (ends - nearby), -most, most), *marginal.support)
+    return float(min(low, ends[0])), float(max(high, ends[1]))

@@ -1,0 +1,1 @@
+"""Block Gibbs sampling, in several chains whose mean is compressed."""

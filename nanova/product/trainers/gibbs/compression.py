@@ -1,0 +1,91 @@
+"""The mean of many draws as one network of few units, so that it predicts quickly.
+
+The products are a tensor in the inputs' features, and under independent inputs the squared distance between
+two such tensors is a product of Gram matrices. So alternating least squares needs no rows.
+"""
+
+from dataclasses import replace
+from itertools import accumulate
+
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import block_diag
+
+from nanova.product.network import ProductNetwork, Weights
+from nanova.training.uncertainty import Uncertainty
+
+_RANKS = (64, 128, 256)
+_AFFORDABLE = 14_000  # Weights in the products.
+_SWEEPS, _RIDGE = 20, 1e-8
+_ROWS = 500
+_TOLERANCE = 0.15  # Of the predictions' own doubt. A gap of that size adds about 1% to their error.
+
+Block = Float[np.ndarray, "1+features units"]
+
+
+def compressed(
+    network: ProductNetwork,
+    uncertainty: Uncertainty,
+    x: Float[np.ndarray, "rows inputs"],
+    rng: np.random.Generator,
+) -> ProductNetwork:
+    """With the units that a row can afford, or with more if those change the predictions: at these rows,
+    or at independent inputs. If nothing smaller will do, it stays as it is."""
+    x = x[:: -(-len(x) // _ROWS)]
+    x = np.vstack([x, rng.permuted(x, axis=0)])
+    per_unit = sum(1 + len(weights) for weights in network.weights.varying)
+    first = max(rank for rank in _RANKS if rank * per_unit <= _AFFORDABLE or rank == _RANKS[0])
+    wanted, spread = network.predict(x), uncertainty.spread(x)
+    for rank in (rank for rank in _RANKS if first <= rank <= network.n_members * network.rank / 2):
+        smaller = _at_rank(network, rank, rng)
+        gaps = np.reshape((smaller.predict(x) - wanted) / spread, (2, -1))
+        if np.sqrt(np.mean(gaps**2, axis=1)).max() <= _TOLERANCE:
+            return smaller
+    return network
+
+
+def _at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:
+    """The additive part takes up what the products lose of the mean and the main effects."""
+    _, additive, constant, varying = network.weights
+    blocks = [
+        np.concatenate([c[None], v]).reshape(1 + len(v), -1) for c, v in zip(constant, varying, strict=True)
+    ]
+    grams = [block_diag(1, network.axes[k].covariance) for k in network.interacting]
+    fewer = _alternate([blocks[0] / network.n_members, *blocks[1:]], grams, rank, rng)
+    products = np.array([block[:1] for block in fewer]), tuple(block[1:, None].copy() for block in fewer)
+    bare = replace(network, weights=Weights(np.zeros(1), tuple(0 * a[:, :1] for a in additive), *products))
+    curves = (
+        old.mean(axis=1, keepdims=True) - new
+        for old, new in zip(network.main_effects, bare.main_effects, strict=True)
+    )
+    return replace(network, weights=Weights(network.means.mean() - bare.means, tuple(curves), *products))
+
+
+def _alternate(
+    blocks: list[Block], grams: list[np.ndarray], rank: int, rng: np.random.Generator
+) -> list[Block]:
+    """From units drawn by their sizes."""
+
+    def norms(block: Block, gram: np.ndarray) -> np.ndarray:
+        return np.sqrt((block * (gram @ block)).sum(axis=0).clip(1e-200))
+
+    lengths = list(map(norms, blocks, grams))
+    sizes, units = np.prod(lengths, axis=0), list(map(np.divide, blocks, lengths))
+    chosen = np.argsort(rng.exponential(size=len(sizes)) / sizes)[:rank]
+    fewer = [unit[:, chosen] for unit in units]
+
+    def overlaps(k: int) -> np.ndarray:
+        """Of input k's new factors: with the old ones, and below those with each other."""
+        return np.hstack([units[k], fewer[k]]).T @ (grams[k] @ fewer[k])
+
+    inputs, scale = range(len(blocks)), np.ones(rank)
+    known = [overlaps(k) for k in inputs]
+    for _ in range(_SWEEPS):
+        before, after = np.ones_like(known[0]), list(accumulate([np.ones(1), *known[:0:-1]], np.multiply))
+        for k in inputs:
+            old, new = np.split(before * after.pop(), [len(sizes)])
+            block = np.linalg.solve(new + _RIDGE * np.eye(rank), old.T @ (units[k] * sizes).T).T
+            fewer[k] = block / (scale := norms(block, grams[k]))
+            known[k] = overlaps(k)
+            before *= known[k]
+    return [*fewer[:-1], fewer[-1] * scale]

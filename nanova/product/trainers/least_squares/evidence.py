@@ -1,0 +1,187 @@
+"""Levenberg–Marquardt steps that alternate with updates of the prior, to raise the evidence (MacKay 1992).
+
+A weight's prior variance is that of its input and degree, times that of its input and unit. With γ the
+share of a weight that the rows determine, a group's variance becomes Σ weight² / Σ γ, and the noise variance
+Σ residual² / (rows − Σ γ). So the degrees that the function does not use die out, and others are taken in.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.linalg import cholesky, lapack, solve_triangular
+
+from nanova.mixed.lm import Linearisation, descend
+from nanova.product.trainers.least_squares.residuals import Features, Grid, Problem
+
+ByDegree = Float[np.ndarray, "inputs features 2"]  # In the additive unit, and in the products.
+
+_LEAST_NOISE = 1e-28
+_JITTER = 1e-13
+_PROGRESS = 0.02  # In log evidence per row, over four steps: about that share of the error.
+_DECAY = 0.03  # A degree's variance is drawn toward this share of the one below it.
+_REVIVED = 0.1  # The variance of the first two degrees, shared among the inputs.
+_IN_USE = 0.7  # A sum of γ.
+_SIGNIFICANT = 30  # A χ², with one degree of freedom.
+
+
+class Sample(NamedTuple):
+    features: Features
+    y: Float[np.ndarray, " rows"]
+    available: Bool[np.ndarray, "inputs features"]  # The other features are padding.
+    fit_order: int
+
+    def head(self, n_rows: int) -> Self:
+        return self._replace(features=self.features[:n_rows], y=self.y[:n_rows])
+
+
+@dataclass(frozen=True)
+class Fit:
+    weights: Grid
+    degree_variance: ByDegree
+    unit_variance: Float[np.ndarray, "inputs rank"]
+    noise: float
+    log_evidence: float = -np.inf  # Per row.
+
+    @classmethod
+    def start(cls, sample: Sample, rank: int, sign: float) -> Self:
+        """At the zero function, with constant units. With many inputs, a random product is all spikes."""
+        n_inputs, n_features = sample.available.shape
+        weights = np.zeros((n_inputs, 1 + n_features, 1 + rank))
+        weights[:, 0, 1:] = 1
+        weights[0, 0, 1:], weights[0, 0, 0] = sign, -sign * rank
+        degree = np.arange(1, n_features + 1)
+        variance = sample.available * (degree <= (4 if n_inputs <= 20 else 2)) / n_inputs / degree**2
+        return cls(
+            weights, variance[..., None] * ([0.01, 1] if rank else [1, 0]), np.ones((n_inputs, rank)), 0.1
+        )
+
+    @property
+    def rank(self) -> int:
+        return self.weights.shape[2] - 1
+
+    @property
+    def variance(self) -> Grid:
+        variance = np.zeros_like(self.weights)
+        variance[:, 0, 1:], variance[0, 0, 0] = 1, 100
+        variance[:, 1:, 0] = self.degree_variance[..., 0]
+        variance[:, 1:, 1:] = self.degree_variance[..., 1:] * self.unit_variance[:, None]
+        return variance
+
+    @property
+    def n_parameters(self) -> int:
+        return int(np.count_nonzero(self.variance))
+
+    def widened(self, rank: int, rng: np.random.Generator) -> Self:
+        """New units vary where the old ones do, and are a few times as large as the error."""
+        n_inputs, size, _ = self.weights.shape
+        count = rank - self.rank
+        spread = np.sqrt(self.degree_variance.sum(axis=2)) * (self.degree_variance[..., 1] > 0)
+        norm = np.linalg.norm(spread, axis=1, keepdims=True) + 1e-300
+        new = np.ones((n_inputs, size, count))
+        new[:, 1:] = (
+            rng.normal(size=(n_inputs, size - 1, count)) * (spread / np.maximum(norm, norm**0.5))[..., None]
+        )
+        new *= (5 * np.sqrt(self.noise)) ** (1 / n_inputs)
+        new[0] *= rng.choice([-1, 1], count)
+        unit_variance = np.pad(self.unit_variance, ((0, 0), (0, count)), constant_values=1)
+        return replace(self, weights=np.concatenate([self.weights, new], axis=2), unit_variance=unit_variance)
+
+    def revived(self) -> Self:
+        """Once a weak input's variance has died out in the products, no new unit can take it up again."""
+        variance = self.degree_variance.copy()
+        variance[:, :2, 1] = np.maximum(variance[:, :2, 1], _REVIVED / len(variance)) * (
+            variance[:, :2, 1] > 0
+        )
+        return replace(self, degree_variance=variance)
+
+    def refinements(self, sample: Sample) -> Iterator[Self]:
+        """One for each step, until the evidence stops rising."""
+        fit, damping, history = self, 0.01 * np.sqrt(self.noise), list[float]()
+        while len(history) < 6 or max(history[-4:]) > max(history[:-4]) + _PROGRESS:
+            problem, parameters = fit._problem(sample)
+            residuals, linear = problem.residuals(parameters), Linearisation.at(problem, parameters)
+            step = descend(problem, parameters, residuals, linear, damping)
+            parameters, residuals, damping = step or (parameters, residuals, damping)
+            yield (fit := fit._updated(problem, parameters, residuals, linear.gram, sample.available))
+            history.append(fit.log_evidence)
+
+    def deviations(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Grid]:
+        """Of the weights, drawn from Laplace's approximation of their posterior."""
+        problem, parameters = self._problem(sample)
+        root, _ = _posterior(problem, Linearisation.at(problem, parameters).gram)
+        normals = rng.normal(scale=np.sqrt(self.noise / len(sample.y)), size=(len(root), count))
+        draws = solve_triangular(root, normals, lower=True, trans="T")
+        return [problem.weights(draw) - problem.mean for draw in draws.T]
+
+    def _problem(self, sample: Sample) -> tuple[Problem, np.ndarray]:
+        mean = np.zeros_like(self.weights)
+        mean[:, 0, 1:] = 1
+        problem = Problem(sample.features, sample.y, sample.fit_order, mean, self.variance, self.noise)
+        return problem, (self.weights - mean)[problem.free]
+
+    def _updated(
+        self,
+        problem: Problem,
+        parameters: np.ndarray,
+        residuals: np.ndarray,
+        gram: np.ndarray,
+        available: np.ndarray,
+    ) -> Self:
+        n_rows, mse = len(residuals), np.mean(residuals**2)
+        root, prior = _posterior(problem, gram)
+        occam = np.log(problem.decay).sum() / 2 - np.log(root.diagonal()).sum()
+        log_evidence = occam / n_rows - np.log(mse + problem.penalty(parameters) + _LEAST_NOISE) / 2
+
+        weights, gamma = problem.weights(parameters), np.zeros_like(self.weights)
+        inverse = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+        gamma[problem.free] = np.clip(1 - prior * np.einsum("ij,ij->j", inverse, inverse), 1e-12, 1)
+        # The noise falls slowly, or a fit to few rows would leave its prior before it has found its way.
+        noise = max(mse * n_rows / max(n_rows - gamma.sum(), 1), self.noise / 10, _LEAST_NOISE)
+
+        squares, gamma = weights[:, 1:] ** 2, gamma[:, 1:]
+        used = _by_part(gamma, np.sum)
+        energy = _by_part(squares / np.insert(self.unit_variance, 0, 1, axis=1)[:, None], np.sum)
+        below = np.pad(self.degree_variance, ((0, 0), (1, 0), (0, 0)), "edge")[:, :-1]
+        above = np.pad(self.degree_variance, ((0, 0), (0, 1), (0, 0)))[:, 1:]
+        variance = (energy + np.maximum(_DECAY * below, above)) / (used + 1)
+        unit_energy = (squares[..., 1:] / np.maximum(variance[..., 1:], 1e-300)).sum(axis=1)
+        unit_variance = (1 + unit_energy) / (1 + gamma[..., 1:].sum(axis=1))
+
+        score, information = _scores(problem, parameters, residuals, unit_variance)
+        floor = np.minimum(noise / information * np.where(score > _SIGNIFICANT, score, 0.1), 1)
+        free = available[..., None] & _free_degrees(used, score, self.rank)
+        return type(self)(weights, free * np.clip(variance, floor, 10), unit_variance, noise, log_evidence)
+
+
+def _posterior(problem: Problem, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cholesky's factor of the posterior's precision, and the prior's part of its diagonal."""
+    prior = problem.decay + _JITTER * gram.diagonal()
+    return cholesky(gram.T + np.diag(prior), lower=True, overwrite_a=True, check_finite=False), prior
+
+
+def _by_part(
+    by_unit: Float[np.ndarray, "inputs features 1+rank"], reduce: Callable[..., np.ndarray]
+) -> ByDegree:
+    return np.stack([by_unit[..., 0], reduce(by_unit[..., 1:], axis=2, initial=1e-300)], axis=-1)
+
+
+def _scores(
+    problem: Problem, parameters: np.ndarray, residuals: np.ndarray, unit_variance: np.ndarray
+) -> tuple[ByDegree, ByDegree]:
+    """Rao's test of each degree in its best unit, robust to uneven errors; and the information on it."""
+    cofactors = problem.cofactors(parameters)[:, :, 1].swapaxes(0, 1)
+    features, weighted = problem.features[..., 1:].transpose(1, 2, 0), cofactors * residuals[:, None]
+    squares = features**2
+    scores = (features @ weighted) ** 2 / (squares @ weighted**2 + 1e-300)
+    information = squares @ cofactors**2 * np.insert(unit_variance, 0, 1, axis=1)[:, None] + 1e-300
+    return _by_part(scores, np.max), _by_part(information, np.max)
+
+
+def _free_degrees(used: ByDegree, score: ByDegree, rank: int) -> Bool[np.ndarray, "inputs features 2"]:
+    """Those in use or called for, and two past the last in wide use: every other one may be zero."""
+    degree = np.arange(1, used.shape[1] + 1)[:, None]
+    last = np.max(degree * (used > _IN_USE * np.array([1, max(rank, 1) ** 0.8])), axis=1, keepdims=True)
+    return ((degree <= last + 2) | (used > _IN_USE) | (score > _SIGNIFICANT)) & np.array([True, rank > 0])

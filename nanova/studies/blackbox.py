@@ -1,0 +1,77 @@
+"""A function or a fitted model, evaluated within a budget. It may fail at some points."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nanova.base.errors import InputError
+
+_BATCHES = 16
+
+
+def function_of(f: Any, X: Any) -> Callable[[pd.DataFrame], Any]:
+    if hasattr(f, "predict"):
+        if isinstance(X, pd.DataFrame):
+            return lambda points: f.predict(points.set_axis(X.columns, axis=1))
+        named = X is None and hasattr(f, "feature_names_in_")
+        return f.predict if named else lambda points: f.predict(_array(points))
+    if callable(f):
+        return lambda points: f(_array(points))
+    raise InputError(
+        f"f must be a function, or a fitted model with a predict method. It is a {type(f).__name__}."
+    )
+
+
+def _array(points: pd.DataFrame) -> np.ndarray:
+    numeric = all(map(pd.api.types.is_numeric_dtype, points.dtypes))
+    return points.to_numpy(float if numeric else object, copy=True)
+
+
+@dataclass
+class BlackBox:
+    function: Callable[[pd.DataFrame], Any]
+    budget: int
+    n_spent: int = 0
+    n_failed: int = 0
+    error: Exception | None = None
+
+    def evaluate(self, points: pd.DataFrame) -> np.ndarray:
+        """In batches. Once one has raised, point by point, and the budget then ends before the points do."""
+        y, done, size = np.full(len(points), np.nan), 0, -(-len(points) // _BATCHES)
+        while size := min(size, self.budget - self.n_spent):
+            self.n_spent += size
+            try:
+                values = self.function(points.iloc[done : done + size])
+            except Exception as error:  # A simulator may fail in any way.
+                self.error = self.error or error
+                if size > 1:
+                    size = 1
+                    continue
+                values = np.nan
+            y[done : done + size] = _numbers(values, size)
+            done += size
+        self.n_failed = int((~np.isfinite(y[:done])).sum())
+        return y
+
+    def failures(self) -> str:
+        cause = (
+            f", first with {type(self.error).__name__}: {self.error}"
+            if self.error
+            else ", giving no finite number"
+        )
+        return f"f failed at {self.n_failed} of {self.n_spent} evaluations{cause}."
+
+
+def _numbers(values: Any, n_points: int) -> np.ndarray:
+    values = np.asarray(values)
+    if values.dtype == object:  # None is a failure.
+        values = np.asarray([np.nan if value is None else value for value in values.flat])
+    if values.size != n_points or values.dtype.kind not in "fiub":
+        raise InputError(
+            f"f must return one number for each row. For {n_points} rows, it returned shape {values.shape} "
+            f"and type {values.dtype}."
+        )
+    return values.ravel()

@@ -1,0 +1,125 @@
+"""The points at which a black box is evaluated: from the columns of a table, or from distributions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from scipy import sparse
+from scipy.stats import qmc
+
+from nanova.base.errors import InputError
+from nanova.data import cells
+from nanova.data.distributions import Scipy
+from nanova.data.marginals import Observed
+from nanova.data.splits import Splits
+from nanova.io.names import resolve
+
+_REAL = 0.25  # At most this share of the points are rows of X.
+_PER_LEVEL = 10
+
+
+@dataclass(frozen=True)
+class Domain:
+    names: list[str]
+    rows: pd.DataFrame | None
+    declared: dict[str, Any]
+
+    @classmethod
+    def of(cls, X: Any, distributions: Mapping[str, Any] | None, taken: Any) -> Self:
+        """`taken` are the names of the black box's inputs, if it knows them."""
+        if not isinstance(distributions, Mapping | None):
+            raise InputError("distributions must be a dict, such as {'x1': scipy.stats.norm(20, 3)}.")
+        if X is None and not distributions:
+            raise InputError("Give X or distributions, to say where f is to be explained.")
+        declared = {str(name): own for name, own in (distributions or {}).items()}
+        if X is not None:
+            names = list(rows := _table(X))
+            return cls(names, rows, {resolve(name, names): own for name, own in declared.items()})
+        numbered = [f"x{k + 1}" for k in range(len(declared))]
+        names = list(taken if taken is not None else numbered if set(numbered) == set(declared) else declared)
+        for name in set(names) - set(declared):
+            raise InputError(f"The model takes {name!r}, which has no distribution.")
+        return cls(names, None, {resolve(name, names, "input"): own for name, own in declared.items()})
+
+    @cached_property
+    def categorical(self) -> list[str]:
+        columns = {} if self.rows is None else self.rows.infer_objects()
+        return [
+            name
+            for name, values in columns.items()
+            if name not in self.declared
+            and (types.is_bool_dtype(values) or not types.is_numeric_dtype(values))
+        ]
+
+    def draw(self, n_points: int, rng: np.random.Generator) -> pd.DataFrame:
+        return self._at(rng.random((n_points, len(self.names))))
+
+    def design(self, n_points: int, rng: np.random.Generator) -> pd.DataFrame:
+        """A Latin hypercube, and some rows of X: dependent inputs would hardly be drawn as they occur."""
+        real = self.rows.dropna() if self.rows is not None and not self.declared else pd.DataFrame()
+        real = real.sample(min(len(real), int(_REAL * n_points)), random_state=rng)
+        u = qmc.LatinHypercube(len(self.names), rng=rng).random(n_points - len(real))
+        for name, own in zip(self.names, u.T, strict=True):
+            if name in self.categorical:  # A rare level needs a few points too.
+                places = (np.flatnonzero(~self._sorted(name).duplicated()) + 0.5) / len(self._sorted(name))
+                places = np.tile(places, np.clip(len(own) // (3 * len(places)), 1, _PER_LEVEL))[: len(own)]
+                own[rng.choice(len(own), len(places), replace=False)] = places
+            elif name not in self.declared:
+                own[[own.argmin(), own.argmax()]] = 0, 1
+        return pd.concat([self._at(u), real][: 1 + bool(len(real))]).sample(frac=1, random_state=rng)
+
+    def referred(self, splits: Splits) -> tuple[Splits, np.ndarray | None]:
+        """With the marginals of X itself, in place of the sample's. Also X, scaled: a column with a declared
+        distribution keeps only its ranks."""
+        if self.rows is None:
+            return splits, None
+        rows, encoding = self.rows.copy(), splits.encoding
+        for name, frozen in self.declared.items():
+            rows[name] = Scipy.of(name, frozen).icdf(
+                (rows[name].rank().to_numpy(float) - 0.5) / rows[name].count()
+            )
+        x = encoding.to_unit_box(cells.matrix([rows[name] for name in self.names], encoding.inputs))
+        x[np.isinf(x)] = np.nan  # A level at which every evaluation failed.
+        marginals = tuple(
+            replace(own, values=values[~np.isnan(values)]) if isinstance(own, Observed) else own
+            for own, values in zip(encoding.marginals, x.T, strict=True)
+        )
+        return replace(splits, encoding=replace(encoding, marginals=marginals)), x
+
+    def _sorted(self, name: str) -> pd.Series:
+        assert self.rows is not None
+        return self.rows[name].dropna().sort_values(key=cells.labels if name in self.categorical else None)
+
+    def _at(self, u: np.ndarray) -> pd.DataFrame:
+        """The quantiles. A column keeps its type."""
+
+        def column(name: str, u: np.ndarray) -> Any:
+            if name in self.declared:
+                return Scipy.of(name, self.declared[name]).icdf(u)
+            values = self._sorted(name).array
+            return values[np.minimum(u * len(values), len(values) - 1).astype(int)]
+
+        return pd.DataFrame({name: column(name, own) for name, own in zip(self.names, u.T, strict=True)})
+
+
+def _table(X: Any) -> pd.DataFrame:
+    if sparse.issparse(X) or np.ndim(X) != 2 or not np.size(X):
+        raise InputError(
+            f"X must be a table, dense and with a column for each input. Its shape is {np.shape(X)}."
+        )
+    rows = pd.DataFrame(X)
+    rows = rows.rename(columns=(lambda k: f"x{k + 1}") if list(rows) == list(range(rows.shape[1])) else str)
+    for name in rows:
+        values = rows[resolve(name, list(rows))]
+        faults = {
+            "is empty": values.isna().all(),
+            "holds dates or times": values.dtype.kind in "mM",
+            "holds an infinite value": values.dtype.kind == "f" and np.isinf(values).any(),
+        }
+        for fault in filter(faults.get, faults):
+            raise InputError(f"Column {name!r} of X {fault}, so it cannot be an input.")
+    return rows
