@@ -117,8 +117,8 @@ def test_a_silent_server_times_out(monkeypatch):
 
 def cached(content):
     source = UciTable(name="ccpp")
-    source.path.parent.mkdir(exist_ok=True)
-    source.path.write_bytes(content)
+    source.file.parent.mkdir(exist_ok=True)
+    source.file.write_bytes(content)
     return source.load(rng())
 
 

@@ -36,7 +36,7 @@ def small(command, *arguments):
 )
 def test_the_examples_run(page, nanova, made_up_table, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
-    (table := UciTable(name="concrete").path).parent.mkdir()
+    (table := UciTable(name="concrete").file).parent.mkdir()
     made_up_table("concrete", 300).to_csv(table, index=False)
     recipe, variables = Recipe.with_options, {}
     monkeypatch.setattr(

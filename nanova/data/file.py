@@ -38,6 +38,10 @@ class FileTable(Source):
     def title(self) -> str:
         return Path(self.path).name
 
+    @property
+    def file(self) -> Path:
+        return Path(self.path).expanduser()
+
     def n_inputs(self) -> int:
         return len(self._dataset.inputs)
 
@@ -48,7 +52,7 @@ class FileTable(Source):
 
     @cached_property
     def _dataset(self) -> Dataset:
-        table = read_table(Path(self.path).expanduser(), [self.target])
+        table = read_table(self.file, [self.target])
         try:
             return self._chosen(table)
         except InputError as error:

@@ -1,6 +1,7 @@
 """Where an experiment's rows come from."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -22,6 +23,11 @@ class Source(Settings, ABC):
     @property
     def title(self) -> str:
         return self.name
+
+    @property
+    def file(self) -> Path | None:
+        """The file that the rows are read from, if there is one."""
+        return None
 
     @abstractmethod
     def n_inputs(self) -> int: ...

@@ -25,7 +25,7 @@ from omegaconf.errors import (
 from yaml import YAMLError
 
 from nanova.base.errors import InputError, unknown
-from nanova.experiments.config import Experiment
+from nanova.experiments.config import RunSettings
 
 # ${choose:key,{key: value, …}}, with an optional default.
 OmegaConf.register_new_resolver(
@@ -97,8 +97,8 @@ def resolved(config: DictConfig) -> dict[str, Any]:
     return cast(dict[str, Any], values)
 
 
-def experiment_of(config: DictConfig) -> Experiment:
-    return Experiment.parse(resolved(config))
+def experiment_of(config: DictConfig) -> RunSettings:
+    return RunSettings.parse(resolved(config))
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """An experiment's settings, and every check that can be made before training."""
 
 import re
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import numpy as np
 import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nanova.base.errors import InputError
 from nanova.base.settings import Settings, Text
 from nanova.data.dataset import Dataset
 from nanova.data.file import FileTable
@@ -26,7 +24,7 @@ class Tracking(Settings):
     experiment: Text
 
 
-class Experiment(Recipe):
+class RunSettings(Recipe):
     dataset: Annotated[Simulator | UciTable | FileTable, Field(discriminator="source")]
     seed: NonNegativeInt
     n_seeds: PositiveInt
@@ -63,15 +61,6 @@ class Experiment(Recipe):
         rng = np.random.default_rng(self.seed)
         splits = self.splits(self.dataset.load(rng), rng)
         fitting.check(self.model, self.optimizer, splits.train)
-
-
-def claim_folder(folder: Path) -> None:
-    """Find out now, and not after training, that results cannot be written there."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"Cannot write to output_dir={folder}: {error.strerror}.") from error
 
 
 def without_password(text: str) -> str:

@@ -9,7 +9,7 @@ from nanova.base.errors import InputError, RunError
 from nanova.data.file import FileTable
 from nanova.experiments import folder
 from nanova.experiments.composing import Composer, experiment_of, key_of
-from nanova.experiments.config import Experiment, claim_folder
+from nanova.experiments.config import RunSettings
 from nanova.experiments.run import run
 from nanova.experiments.tracking import Tracker
 from nanova.reporting.console import warn
@@ -20,24 +20,24 @@ _FIXED = ("dataset", "n_seeds", "refit", "decompose", "experiment", "hydra")
 
 def fit(table: FileTable, out: Path | None, overrides: Sequence[str], *, force: bool) -> None:
     experiment = _experiment(table, out, overrides)
-    folder.protect_table(experiment)
-    if (earlier := folder.files_in(experiment.folder)) and not force:
-        raise InputError(
-            f"{experiment.folder} already holds {earlier[0].name}, as an earlier run's folder does. Choose "
-            "another with --out, or add --force to replace that run."
-        )
+    folder.check(experiment)
     experiment.check()
-    claim_folder(experiment.folder)
     dataset = experiment.dataset.load(np.random.default_rng(experiment.seed))
     for notice in dataset.notices:  # Now, while the fit is still cheap to stop.
         warn(notice)
-    (result,) = run(experiment, Tracker(experiment.tracking), experiment.title, quiet=True)
+    with (output := folder.run_folder(experiment)).claimed():
+        if output.ours() and not force:
+            raise InputError(
+                f"{output.path} holds an earlier run. Choose another folder with --out, or add --force to "
+                "replace that run."
+            )
+        (result,) = run(experiment, Tracker(experiment.tracking), experiment.title, quiet=True)
     if not result.surrogate:
         raise RunError(" ".join(result.training.warnings))
     print(findings(result.surrogate, result.analysis, experiment.folder), flush=True)
 
 
-def _experiment(table: FileTable, out: Path | None, overrides: Sequence[str]) -> Experiment:
+def _experiment(table: FileTable, out: Path | None, overrides: Sequence[str]) -> RunSettings:
     """Paths and column names stay out of Hydra, which would read their punctuation."""
     for override in overrides:
         if key_of(override).replace("/", ".").partition(".")[0] in _FIXED:

@@ -1,69 +1,84 @@
-"""The run folder."""
+"""The run folder: the files that a run writes there, and reading them back."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 import yaml
 
-from nanova.base.errors import InputError
-from nanova.data.file import FileTable
-from nanova.experiments.config import Experiment
-from nanova.io.files import write_bytes
+from nanova.experiments.config import RunSettings
+from nanova.io.folder import OutputFolder, starts_with
 
-_FIGURES = ("indices", "learning_curve", "main_effects", "pairs", "predictions")
-# runs.csv is removed first and written last.
-_TABLES = ("runs", "rmse", "terms", "inputs", "orders", "groups", "missing", "dependence", "dependent_terms")
-_OURS = (
-    *(f"{name}.csv" for name in _TABLES),
-    "config.yaml",
-    "model.nanova",
-    "report.html",
-    *(f"figures/{name}.{suffix}" for name in _FIGURES for suffix in ("csv", "png")),
-)
-
-
-def files_in(folder: Path) -> list[Path]:
-    """Those that a run there would replace."""
-    return [run / name for run in _runs(folder) for name in _OURS if (run / name).exists()]
-
-
-def protect_table(experiment: Experiment) -> None:
-    """A user's table may well be called runs.csv."""
-    if isinstance(table := experiment.dataset, FileTable) and Path(table.path).resolve() in {
-        path.resolve() for path in files_in(experiment.folder)
-    }:
-        raise InputError(f"The results would overwrite the table {table.path}. Choose another folder.")
+# How each table begins.
+_HEADERS = {
+    "rmse": b"seed,split,max_order,",
+    "terms": b"term,order,share,low,",
+    "inputs": b"input,first,total,shapley,",
+    "orders": b"order,share,low,",
+    "groups": b"group,first,total,shapley,",
+    "missing": b"missing,n_missing,",
+    "dependence": b"pair,strength,",
+    "dependent_terms": b"term,order,share,structural,",
+    "figures/indices": b"kind,name,share,low,high",
+    "figures/learning_curve": b"step,seconds,train_rmse,",
+    "figures/main_effects": b"input,label,share,",
+    "figures/pairs": b"term,share,x_label,",
+    "figures/predictions": b"observed,predicted",
+    "runs": b"seed,status,stopped,",
+}
+_OCCASIONAL = ("groups", "dependence", "dependent_terms", "figures/pairs")  # The rows decide on these.
 
 
-def _runs(folder: Path) -> list[Path]:
-    return [folder, *folder.glob("seeds/[0-9]*/")]
+def run_folder(settings: RunSettings) -> OutputFolder:
+    return OutputFolder(settings.folder, "run", "config.yaml", _without_ledger)
 
 
-def clear(folder: Path) -> None:
-    """Remove an earlier run's files, so that none passes for a new result. Other files stay."""
-    for run in _runs(folder):
-        for name in _OURS:
-            (run / name).unlink(missing_ok=True)
-        for emptied in (run / "figures", *([] if run == folder else [run, run.parent])):
-            with suppress(OSError):
-                emptied.rmdir()
+def check(settings: RunSettings) -> None:
+    """Refuse a folder in which the run would overwrite the table that it reads, or a file of the user's."""
+    tables = [name for name in _HEADERS if name not in _OCCASIONAL]
+    tables += ["groups"] if getattr(settings.dataset, "groups", None) else []
+    names = [
+        "config.yaml",
+        "report.html",
+        "model.nanova",
+        *(file for name in tables for file in _files(name)),
+    ]
+    if settings.n_seeds > 1:
+        names += [f"seeds/{seed}/{name}" for seed in settings.seeds for name in names]
+    run_folder(settings).check(names, reads=settings.dataset.file)
 
 
-def write(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name in sorted(files, key=lambda name: name == "runs.csv"):
-        write_bytes(folder / name, files[name])
+def _files(table: str) -> list[str]:
+    return [f"{table}.csv", f"{table}.png"] if table.startswith("figures/") else [f"{table}.csv"]
+
+
+def _without_ledger(folder: Path) -> Iterator[str]:
+    """A run's files, known by their contents. They count only beside a run's settings and errors."""
+    for run in (folder, *folder.glob("seeds/[0-9]*/")):
+        tables = [name for name, header in _HEADERS.items() if starts_with(run / f"{name}.csv", header)]
+        if "rmse" not in tables or not starts_with(run / "config.yaml", b"model:\n  name: "):
+            continue
+        marks = {
+            "config.yaml": b"\ntracking:\n",
+            "report.html": b"Made by nanova",
+            "model.nanova": b"nanova.json",
+        }
+        marks |= {file: b"" for name in tables for file in _files(name)}
+        for name, mark in marks.items():
+            if (path := run / name).is_file() and mark in path.read_bytes():
+                yield path.relative_to(folder).as_posix()
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    """An input may be called NA, or 7."""
+    """Names stay text: an input may be called NA, or 7."""
     text = dict.fromkeys(("input", "group", "term", "missing", "name", "label", "max_order"), str)
     return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
 
 
 def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
-    return {name: read_table(path) for name in _TABLES if (path := folder / f"{name}.csv").exists()}
+    """The run's tables, without those behind its figures."""
+    paths = {name: folder / f"{name}.csv" for name in _HEADERS if "/" not in name}
+    return {name: read_table(path) for name, path in paths.items() if starts_with(path, _HEADERS[name])}
 
 
 def written_at(folder: Path) -> int | None:
@@ -73,12 +88,12 @@ def written_at(folder: Path) -> int | None:
         return None
 
 
-def holds_run_of(experiment: Experiment) -> bool:
-    """Whether its folder has every seed's results, from the same settings, wherever those were logged."""
+def holds_run_of(settings: RunSettings) -> bool:
+    """Whether the folder has every seed's results, from the same settings, wherever those were logged."""
     try:
-        saved = Experiment.parse(yaml.safe_load((experiment.folder / "config.yaml").read_bytes()))
-        seeds = read_table(experiment.folder / "runs.csv").seed.tolist()
-    except (OSError, ValueError, yaml.YAMLError):
+        saved = RunSettings.parse(yaml.safe_load((settings.folder / "config.yaml").read_bytes()))
+        seeds = read_table(settings.folder / "runs.csv")["seed"].tolist()
+    except (OSError, ValueError, KeyError, yaml.YAMLError):
         return False
-    places = {"output_dir": experiment.output_dir, "tracking": experiment.tracking}
-    return saved.model_copy(update=places) == experiment and seeds == list(experiment.seeds)
+    places = {"output_dir": settings.output_dir, "tracking": settings.tracking}
+    return saved.model_copy(update=places) == settings and seeds == list(settings.seeds)

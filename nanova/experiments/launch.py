@@ -23,7 +23,7 @@ from omegaconf import DictConfig
 
 from nanova.experiments import folder
 from nanova.experiments.composing import Composer
-from nanova.experiments.config import Experiment
+from nanova.experiments.config import RunSettings
 from nanova.experiments.run import run
 from nanova.experiments.tracking import Tracker
 from nanova.reporting.console import say, status_of, warn
@@ -34,7 +34,7 @@ _POLL_SECONDS = 2
 @dataclass(frozen=True)
 class Job:
     name: str
-    experiment: Experiment
+    experiment: RunSettings
 
     @property
     def finished(self) -> bool:
@@ -83,7 +83,9 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
 def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> str | None:
     job = jobs[HydraConfig.get().job.num]
     try:
-        run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
+        with folder.run_folder(job.experiment).claimed():
+            folder.check(job.experiment)
+            run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
     except Exception as error:
         warn(f"{job.name} failed: {error}")
         return f"{type(error).__name__}: {error}"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from nanova.anova.tables import ranked
 from nanova.data.encoding import Encoding
-from nanova.experiments.config import Experiment
+from nanova.experiments.config import RunSettings
 from nanova.fitting.delivery import Delivery
 from nanova.io.files import to_csv
 from nanova.mixed.loop import Training
@@ -45,7 +45,7 @@ class SeedResult:
         return "diverged" if self.training.diverged else "ok"
 
 
-def run_seed(experiment: Experiment, seed: int) -> SeedResult:
+def run_seed(experiment: RunSettings, seed: int) -> SeedResult:
     """The splits depend on the dataset and the seed alone, so that models meet the same rows."""
     rng = np.random.default_rng(seed)
     splits = experiment.splits(dataset := experiment.dataset.load(rng), rng)
@@ -74,7 +74,7 @@ def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
     return tables | {"runs": pd.DataFrame(map(_run_row, results)).convert_dtypes()}
 
 
-def files_of(experiment: Experiment, results: list[SeedResult]) -> dict[str, bytes]:
+def files_of(experiment: RunSettings, results: list[SeedResult]) -> dict[str, bytes]:
     """The tables of all, and the model and figures of the first that did not diverge."""
     shown, tables = min(results, key=lambda result: result.training.diverged), combined_tables(results)
     settings = experiment.to_yaml()

@@ -3,15 +3,15 @@
 from contextlib import nullcontext
 
 from nanova.experiments import folder, metrics
-from nanova.experiments.config import Experiment
+from nanova.experiments.config import RunSettings
 from nanova.experiments.results import SeedResult, files_of, run_seed
 from nanova.experiments.tracking import Tracker
 from nanova.reporting.console import warn
 
 
-def run(experiment: Experiment, tracker: Tracker, name: str, *, quiet: bool = False) -> list[SeedResult]:
+def run(experiment: RunSettings, tracker: Tracker, name: str, *, quiet: bool = False) -> list[SeedResult]:
     """One seed is one MLflow run. Several are the children of a run that holds their means."""
-    folder.protect_table(experiment)
+    by_seed: dict[str, bytes] = {}
     results: list[SeedResult] = []
     several = experiment.n_seeds > 1
     with tracker.run(name, experiment.model_dump()) as parent:
@@ -25,12 +25,11 @@ def run(experiment: Experiment, tracker: Tracker, name: str, *, quiet: bool = Fa
                 results.append(result := run_seed(alone, seed))
                 for warning in [] if quiet else result.analysis.warnings:
                     warn(f"{name}, seed {seed}: {warning}" if several else f"{name}: {warning}")
-                if len(results) == 1:
-                    folder.clear(experiment.folder)
                 seed_files = files_of(alone, [result])
                 if several:
-                    folder.write(experiment.folder / "seeds" / str(seed), seed_files)
-                folder.write(experiment.folder, all_files := files_of(experiment, results))
+                    by_seed |= {f"seeds/{seed}/{name}": content for name, content in seed_files.items()}
+                all_files = files_of(experiment, results)
+                folder.run_folder(experiment).replace(by_seed | all_files)
                 child.log(metrics.of_seed(result), seed_files, curve=result.training.curve)
                 child.finish(result.status)
         if several:

@@ -26,9 +26,8 @@ from mlflow import MlflowClient, pyfunc
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
-from nanova.experiments import folder
 from nanova.experiments.config import Tracking, without_password
-from nanova.io.files import atomically
+from nanova.io.files import atomically, write_files
 from nanova.reporting.console import warn
 
 Result = TypeVar("Result")
@@ -127,7 +126,7 @@ class Run:
             batch += [Metric(f"curve/{key}", value, now, step) for step, key, value in points]
         self.tracker.call(lambda client: client.log_batch(self.id, batch))
         with tempfile.TemporaryDirectory() as scratch:
-            folder.write(Path(scratch), files)
+            write_files(Path(scratch), files)
             if "model.nanova" in files:
                 self.tracker.call(lambda _: _save_pyfunc(Path(scratch)))
             self.tracker.call(lambda client: client.log_artifacts(self.id, scratch))

@@ -9,13 +9,15 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from nanova.base.errors import InputError, RunError
+from nanova.experiments import folder
 from nanova.experiments.composing import Composer, experiment_of
-from nanova.experiments.config import Experiment, claim_folder
+from nanova.experiments.config import RunSettings
 from nanova.experiments.launch import Job, Outcome, launch
 from nanova.experiments.results import combined_tables
 from nanova.experiments.run import run
 from nanova.experiments.tracking import Tracker
-from nanova.io.files import to_csv, write_bytes
+from nanova.io.files import to_csv
+from nanova.io.folder import OutputFolder
 from nanova.reporting.console import plus_minus, say, status_of, summary, text_table
 
 
@@ -28,9 +30,10 @@ def train(overrides: Sequence[str], config_dir: Path | None) -> None:
     with Composer.open(config_dir) as composer:
         experiment = experiment_of(composer.compose(overrides))
     experiment.check()
-    claim_folder(experiment.folder)
-    tracker = Tracker(experiment.tracking)
-    tables = combined_tables(run(experiment, tracker, experiment.title))
+    with folder.run_folder(experiment).claimed():
+        folder.check(experiment)
+        tracker = Tracker(experiment.tracking)
+        tables = combined_tables(run(experiment, tracker, experiment.title))
     print(summary(experiment.title, tables), flush=True)
     say(f"\nFiles: {experiment.folder}" + ("" if tracker.failed else f"\nMLflow: {tracker.public_uri}"))
     if (status := status_of(tables["runs"])) != "ok":
@@ -52,14 +55,27 @@ def sweep(overrides: Sequence[str], config_dir: Path | None) -> None:
         swept = _swept(choices)
         jobs = _jobs(experiments, swept)
         root = Path(os.path.commonpath([experiment.folder.absolute() for experiment in experiments]))
-        claim_folder(root)
-        outcomes = launch(composer, config, jobs, root)
-    table = swept.join(pd.DataFrame(map(_comparison_row, jobs, outcomes)))
-    write_bytes(root / "sweep.csv", to_csv(table))
+        with (output := OutputFolder(root, "sweep", recognise=_without_ledger)).claimed():
+            output.check(["sweep.csv"])
+            for job in jobs:
+                folder.check(job.experiment)
+            outcomes = launch(composer, config, jobs, root)
+            table = swept.join(pd.DataFrame(map(_comparison_row, jobs, outcomes)))
+            output.replace({"sweep.csv": to_csv(table)})
     print(_comparison(table, list(swept)), flush=True)
     say(f"\nFiles: {root}")
     if unsuccessful := sum(outcome.status != "ok" for outcome in outcomes):
         raise RunError(f"{unsuccessful} of {len(jobs)} jobs did not deliver every result.")
+
+
+def _without_ledger(root: Path) -> list[str]:
+    """An earlier sweep's table, known by the end of its header."""
+    path = root / "sweep.csv"
+    return (
+        [path.name]
+        if path.is_file() and b",test_rmse_se,seconds,status,folder\n" in path.read_bytes()
+        else []
+    )
 
 
 def _swept(choices: list[list[str]]) -> pd.DataFrame:
@@ -68,7 +84,7 @@ def _swept(choices: list[list[str]]) -> pd.DataFrame:
     return table.loc[:, table.nunique() > 1]
 
 
-def _jobs(experiments: list[Experiment], swept: pd.DataFrame) -> list[Job]:
+def _jobs(experiments: list[RunSettings], swept: pd.DataFrame) -> list[Job]:
     """Jobs that would share a folder get numbered folders inside it."""
     shared = len({experiment.folder for experiment in experiments}) < max(2, len(experiments))
     jobs = []

@@ -61,7 +61,7 @@ class UciTable(Source):
     name: Literal["airfoil", "ccpp", "concrete"]
 
     @property
-    def path(self) -> Path:
+    def file(self) -> Path:
         folder = os.environ.get("NANOVA_DATA") or platformdirs.user_cache_dir("nanova")
         return Path(folder).expanduser() / f"{self.name}.csv"
 
@@ -69,11 +69,11 @@ class UciTable(Source):
         return len(CATALOGUE[self.name].units) - 1
 
     def load(self, rng: np.random.Generator) -> Dataset:
-        if not self.path.exists():
+        if not self.file.exists():
             self._download()
         values = self._read()
         if self.n_samples and self.n_samples > len(values):
-            raise InputError(f"dataset.n_samples={self.n_samples}, but {self.path} has {len(values)} rows.")
+            raise InputError(f"dataset.n_samples={self.n_samples}, but {self.file} has {len(values)} rows.")
         *inputs, target = (Column(*column) for column in CATALOGUE[self.name].units.items())
         return Dataset(tuple(inputs), target, values[:, :-1], values[:, -1])
 
@@ -85,29 +85,29 @@ class UciTable(Source):
         except (OSError, HTTPException, ValueError, KeyError, ucimlrepo.fetch.DatasetNotFoundError) as error:
             raise DataError(
                 f"The {self.name} table is not cached, and its download failed ({error}). Get it from "
-                f"https://archive.ics.uci.edu/dataset/{entry.uci_id} and save it as {self.path}, or set "
-                f"NANOVA_DATA to a folder that holds {self.path.name}. {self._format}"
+                f"https://archive.ics.uci.edu/dataset/{entry.uci_id} and save it as {self.file}, or set "
+                f"NANOVA_DATA to a folder that holds {self.file.name}. {self._format}"
             ) from error
         finally:
             socket.setdefaulttimeout(previous)
-        write_bytes(self.path, table.to_csv(index=False).encode())
+        write_bytes(self.file, table.to_csv(index=False).encode())
 
     def _read(self) -> np.ndarray:
         names = list(CATALOGUE[self.name].units)
         try:
-            table = read_table(self.path, names).cells.dropna(how="all")
+            table = read_table(self.file, names).cells.dropna(how="all")
             columns = [table[resolve(name, list(table))] for name in names]
             values = np.column_stack(list(map(numbers, columns)))
         except InputError as error:
             raise DataError(
-                f"{self.path}: {str(error).removeprefix(f'{self.path}: ')} {self._format}"
+                f"{self.file}: {str(error).removeprefix(f'{self.file}: ')} {self._format}"
             ) from error
         for row, column in np.argwhere(~np.isfinite(values))[:1]:
             raise DataError(
-                f"{self.path}: Row {table.index[row]}, column {names[column]!r} has no finite value."
+                f"{self.file}: Row {table.index[row]}, column {names[column]!r} has no finite value."
             )
         if len(values) < 10:
-            raise DataError(f"{self.path} has only {len(values)} rows. {self._format}")
+            raise DataError(f"{self.file} has only {len(values)} rows. {self._format}")
         return values
 
     @property

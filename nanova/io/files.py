@@ -1,7 +1,7 @@
 """Write a file whole or not at all, and a table so that a spreadsheet reads its text as text."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,6 +29,13 @@ def atomically(path: Path) -> Iterator[Path]:
 def write_bytes(path: Path, content: bytes) -> None:
     with atomically(path) as scratch:
         scratch.write_bytes(content)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Fill a new folder, which nothing else reads yet."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def to_csv(table: pd.DataFrame, *, header: bool = True) -> bytes:

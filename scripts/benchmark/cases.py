@@ -11,7 +11,7 @@ from nanova.data.dataset import Column, Dataset
 from nanova.data.encoding import Measure, Range
 from nanova.data.splits import Rows, Splits, split
 from nanova.experiments.composing import Composer, experiment_of
-from nanova.experiments.config import Experiment
+from nanova.experiments.config import RunSettings
 
 Function = Callable[[np.ndarray], np.ndarray]
 Noise = Callable[[np.random.Generator, int], np.ndarray]
@@ -19,7 +19,7 @@ Noise = Callable[[np.random.Generator, int], np.ndarray]
 _FRESH_ROWS = 2000
 
 
-def experiment(*overrides: str) -> Experiment:
+def experiment(*overrides: str) -> RunSettings:
     with Composer.open() as composer:
         return experiment_of(composer.compose(overrides))
 

@@ -18,7 +18,7 @@ from nanova.anova.closed_form import exact_indices
 from nanova.anova.quadrature import sobol_indices
 from nanova.base.protocols import Separable
 from nanova.data.splits import Rows, Splits
-from nanova.experiments.config import Experiment
+from nanova.experiments.config import RunSettings
 from nanova.fitting.stages import fit
 from nanova.mixed.loop import Training
 
@@ -33,7 +33,7 @@ class Fitted:
     training: Training | None = None
 
 
-def network(experiment: Experiment, splits: Splits, rng: np.random.Generator) -> Fitted:
+def network(experiment: RunSettings, splits: Splits, rng: np.random.Generator) -> Fitted:
     training = fit(experiment.model, experiment.activation, experiment.optimizer, splits, rng)
     fitted = training.network
     if isinstance(fitted, Separable):

@@ -1,13 +1,12 @@
 """`nanova reproduce`: run the jobs that are left, then make the tables and figures from all of them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from nanova.base.errors import DataError, RunError
-from nanova.experiments import folder
 from nanova.experiments.composing import Composer, experiment_of
-from nanova.experiments.config import claim_folder
 from nanova.experiments.launch import Outcome, launch
 from nanova.experiments.paper.figures import ablation_figures, figure_files, paper_figures
 from nanova.experiments.paper.measured import Measured
@@ -15,6 +14,7 @@ from nanova.experiments.paper.plan import PaperJob, plan
 from nanova.experiments.paper.tables import table_files
 from nanova.experiments.tracking import Tracker
 from nanova.io.files import to_csv
+from nanova.io.folder import OutputFolder, starts_with
 from nanova.reporting.console import say, warn
 
 _QUICK_LABEL = "QUICK RUN at a small budget, not the paper's protocol. "
@@ -22,19 +22,45 @@ _QUICK_LABEL = "QUICK RUN at a small budget, not the paper's protocol. "
 
 @dataclass(frozen=True)
 class Part:
+    """Studies whose tables and figures are made, and replaced, together."""
+
+    name: str
     studies: tuple[str, ...]
+    tables: tuple[int, ...]
     figures: tuple[str, ...]
-    files: Callable[[Measured, str], dict[str, bytes]]
+    draw: Callable[[Measured, str], dict[str, bytes]]
+
+    @property
+    def file_names(self) -> list[str]:
+        tables = [f"table{number}.{suffix}" for number in self.tables for suffix in ("csv", "md", "tex")]
+        figures = [f"{name}.{suffix}" for name in self.figures for suffix in ("csv", "png", "pdf")]
+        return [*tables, *figures, f"{self.name}_runs.csv"]
+
+    def files(self, measured: Measured, label: str) -> dict[str, bytes]:
+        runs = measured.planned[measured.planned.study.isin(self.studies)]
+        return self.draw(measured, label) | {f"{self.name}_runs.csv": to_csv(runs)}
+
+    def output(self, path: Path) -> OutputFolder:
+        return OutputFolder(path, f"reproduce-{self.name}", recognise=self._without_ledger)
+
+    def _without_ledger(self, path: Path) -> list[str]:
+        """An earlier reproduction's files, known by the list of its runs beside them."""
+        ours = starts_with(path / f"{self.name}_runs.csv", b"study,dataset,model,activation,")
+        return [name for name in self.file_names if ours and (path / name).is_file()]
 
 
 PARTS = {
     "paper": Part(
+        "paper",
         ("indices", "accuracy", "additive", "optimizers", "product"),
+        (1, 2, 3, 4, 5),
         ("figure2", "figure3", "optimizers"),
         lambda measured, label: table_files(measured, label) | figure_files(paper_figures(measured, label)),
     ),
     "ablations": Part(
+        "ablations",
         ("widths", "noise"),
+        (),
         ("figure4",),
         lambda measured, label: figure_files(ablation_figures(measured, label)),
     ),
@@ -42,33 +68,37 @@ PARTS = {
 
 
 def reproduce(
-    parts: Sequence[str], overrides: Sequence[str], config_dir: Path | None, *, quick: bool
+    part_names: Sequence[str], overrides: Sequence[str], config_dir: Path | None, *, quick: bool
 ) -> None:
-    name = "reproduce-quick" if quick else "reproduce"
+    name, parts = "reproduce-quick" if quick else "reproduce", [PARTS[name] for name in part_names]
     defaults = [f"output_dir=outputs/{name}", f"tracking.experiment=nanova-{name}"]
     overrides = [*defaults, *(["budget=quick"] if quick else []), *overrides]
-    with Composer.open(config_dir) as composer:
-        jobs = plan(composer, [study for part in parts for study in PARTS[part].studies], overrides)
+    with Composer.open(config_dir) as composer, ExitStack() as claims:
+        jobs = plan(composer, [study for part in parts for study in part.studies], overrides)
         config = composer.compose(["experiment=indices", *overrides])
         base = experiment_of(config)
         left = [job for job in jobs if not job.finished]
         outcomes = _unavailable(left)
-        claim_folder(base.folder)
+        for part in parts:
+            claims.enter_context(part.output(base.folder).claimed())
+            part.output(base.folder).check(part.file_names)
         say(f"{len(jobs) - len(left)} of {len(jobs)} runs are already in {base.folder}.")
         if runnable := [job for job in left if job.name not in outcomes]:
             launched = launch(composer, config, runnable, base.folder)
             outcomes |= zip((job.name for job in runnable), launched, strict=True)
-    measured = Measured(jobs, [outcomes.get(job.name) or job.outcome() for job in jobs])
-
-    files = _files(measured, parts, _QUICK_LABEL if config.hydra.runtime.choices.budget == "quick" else "")
-    for figure in (figure for part in parts for figure in PARTS[part].figures):
-        for suffix in ("csv", "png", "pdf"):  # An old figure must not pass for one that could not be drawn.
-            (base.folder / f"{figure}.{suffix}").unlink(missing_ok=True)
-    folder.write(base.folder, files)
+        measured = Measured(jobs, [outcomes.get(job.name) or job.outcome() for job in jobs])
+        label, files = (
+            _QUICK_LABEL if config.hydra.runtime.choices.budget == "quick" else "",
+            dict[str, bytes](),
+        )
+        for part in parts:
+            part.output(base.folder).replace(part_files := part.files(measured, label))
+            files |= part_files
     print("\n".join(content.decode() for path, content in files.items() if path.endswith(".md")), flush=True)
 
     n_lost = sum(not outcome.tables for outcome in measured.outcomes)
-    with Tracker(base.tracking).run(f"{name}: {', '.join(parts)}", {"overrides": " ".join(overrides)}) as run:
+    title = f"{name}: {', '.join(part_names)}"
+    with Tracker(base.tracking).run(title, {"overrides": " ".join(overrides)}) as run:
         run.log({"n_runs": len(jobs), "n_lost": n_lost}, files)
         run.finish("incomplete" if n_lost else "ok")
     say(f"Files: {base.folder}")
@@ -88,14 +118,6 @@ def _unavailable(jobs: Sequence[PaperJob]) -> dict[str, Outcome]:
                 warn(str(error))
                 reasons[job.dataset] = f"no {job.dataset} data"
     return {job.name: Outcome(reasons[job.dataset], {}) for job in jobs if job.dataset in reasons}
-
-
-def _files(measured: Measured, parts: Sequence[str], label: str) -> dict[str, bytes]:
-    files: dict[str, bytes] = {}
-    for part in parts:
-        files |= PARTS[part].files(measured, label)
-        files[f"{part}_runs.csv"] = to_csv(measured.planned[measured.planned.study.isin(PARTS[part].studies)])
-    return files
 
 
 def _name_the_rest(measured: Measured) -> None:
