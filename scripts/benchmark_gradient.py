@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from tabulate import tabulate
 
-from nanova.data.splits import Rows
+from nanova.data.rows import Rows
 from nanova.mixed.nested import nested_derivative
 from nanova.mixed.network import MixedNetwork
 from nanova.mixed.objective import Objective, flatten
@@ -31,7 +31,7 @@ def nested(network: MixedNetwork, rows: Rows) -> LossAndGradient:
         return jnp.mean((jax.vmap(partial(nested_derivative, network))(x) - y) ** 2)
 
     def evaluate() -> tuple[float, np.ndarray]:
-        value, gradient = loss(network, *rows)
+        value, gradient = loss(network, rows.x, rows.y)
         return float(value), flatten(gradient)
 
     return evaluate
@@ -45,9 +45,9 @@ def seconds(function: LossAndGradient) -> float:
 
 def compare(n_inputs: int, n_rows: int, n_turns: int) -> dict[str, float]:
     rng = np.random.default_rng(0)
-    rows = Rows(rng.random((n_rows, n_inputs)), rng.random(n_rows))
-    network = Mixed(width=32, hidden_layers=2).initialise(rows, "sigmoid", rng)
-    ours = partial(Objective(network, *rows).value_and_gradient, flatten(network))
+    rows = Rows.of(rng.random((n_rows, n_inputs)), rng.random(n_rows))
+    network = Mixed().start(rows, "sigmoid", rng)
+    ours = partial(Objective(network, rows).value_and_gradient, flatten(network))
     theirs = nested(network, rows)
     first = np.array([seconds(ours), seconds(theirs)])
     for actual, expected in zip(ours(), theirs(), strict=True):

@@ -63,29 +63,29 @@ def command(model: Path, rows: pd.DataFrame) -> tuple[int, float, float]:
 def main() -> None:
     warnings.simplefilter("ignore", UserWarning)
     rng = np.random.default_rng(0)
-    dataset = UciTable(name="concrete").load(rng)
+    concrete = UciTable(name="concrete").load(rng).rows
     ours, ebm = (
-        NeuralANOVA().fit(dataset.x, dataset.y),
-        ExplainableBoostingRegressor().fit(dataset.x, dataset.y),
+        NeuralANOVA().fit(concrete.x, concrete.y),
+        ExplainableBoostingRegressor().fit(concrete.x, concrete.y),
     )
     with tempfile.TemporaryDirectory() as folder:
         ours.save(model := Path(folder, "model.nanova"))
         every_row = compiled(model)
 
         def times(n_missing: int) -> list[float]:
-            x = np.where(rng.random(dataset.x.shape).argsort() < n_missing, np.nan, dataset.x)
+            x = np.where(rng.random(concrete.x.shape).argsort() < n_missing, np.nan, concrete.x)
             in_python = (
-                microseconds(lambda own=own: list(map(own.predict, x[:200, None])), 200)
-                for own in (ours, ebm)
+                microseconds(lambda fit=fit: list(map(fit.predict, x[:200, None])), 200)
+                for fit in (ours, ebm)
             )
             return [n_missing, microseconds(lambda: every_row(x, *x.shape), len(x)), *in_python]
 
-        by_count = list(map(times, range(dataset.x.shape[1] + 1)))
+        by_count = list(map(times, range(concrete.x.shape[1] + 1)))
         print(
             tabulate(by_count, ["inputs missing", "C (µs)", "Python (µs)", "EBM (µs)"], "github", ".0f"),
             end="\n\n",
         )
-        table = pd.DataFrame(dataset.x).rename(columns=lambda k: f"x{k + 1}")
+        table = pd.DataFrame(concrete.x).rename(columns=lambda k: f"x{k + 1}")
         runs = [
             command(model, table.sample(n, replace=True, random_state=0)) for n in (100, 100_000, 1_000_000)
         ]

@@ -1,6 +1,10 @@
+import os
 import socket
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.special import roots_sh_legendre
@@ -13,11 +17,36 @@ from nanova.product.bases import Axis, Rule
 from nanova.product.network import ProductNetwork, Weights
 
 TINY = ("model.width=6", "dataset.n_samples=300", "optimizer.max_steps=4")
+SMALL = (
+    *("n_seeds=1", "dataset.n_samples=60", "max_order=1", "optimizer.max_steps=2", "output_dir=out"),
+    *("model.width=3", "model.hidden_layers=1", "model.n_starts=1", "tracking.experiment=small"),
+)  # For a reproduction.
 
 
 def experiment(*overrides):
     with Composer.open() as composer:
         return experiment_of(composer.compose(overrides))
+
+
+def splits_of(settings, seed=0):
+    rng = np.random.default_rng(seed)
+    return settings.splitter.split(settings.dataset.load(rng), rng, settings.model.measure)
+
+
+def error_on_test_rows(result):
+    return result.errors.query("split == 'test' and max_order == 'all'").rmse.item()
+
+
+def in_new_process(program, **variables):
+    """The program's output. It can import these helpers."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
+    return subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+
+
+def contents(folder):
+    """Every file in the folder, by its relative path."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def random_network(n_inputs, depth=2, activation="sigmoid", seed=0, width=4, gain=2.0):

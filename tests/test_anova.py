@@ -5,18 +5,21 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from helpers import ByQuadrature, assert_close, experiment, random_network
+from helpers import ByQuadrature, assert_close, experiment, random_network, splits_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import roots_sh_legendre
 
 from nanova.anova.indices import Indices
-from nanova.anova.quadrature import integral_error, sobol_indices
-from nanova.anova.terms import integrals, subsets, term_on_grid, terms, truncated
+from nanova.anova.quadrature import Quadrature, integral_error, sobol_indices
+from nanova.anova.terms import integrals, term_on_grid, terms
+from nanova.base.protocols import subsets
 from nanova.fitting.delivery import Delivery
+from nanova.fitting.stages import Stages
 from nanova.mixed.layers import Dense
 from nanova.mixed.loop import train
-from nanova.reporting.analysis import analyse
+from nanova.model.record import Request
+from nanova.reporting.tables import tables_of
 
 networks = st.builds(
     random_network,
@@ -29,15 +32,20 @@ GRID = np.stack(np.meshgrid(NODES, NODES, NODES, indexing="ij"), axis=-1).reshap
 GRID_WEIGHTS = np.einsum("i,j,k->ijk", WEIGHTS, WEIGHTS, WEIGHTS).ravel()
 
 
-@given(networks)
-def test_terms_sum_to_the_prediction(network):
+def test_the_terms_of_a_polynomial_are_those_worked_out_by_hand():
+    """With u = x − ½, f = x1·x2·x3 + x1² is (u1 + ½)(u2 + ½)(u3 + ½) + x1², and E[x1²] = ⅓."""
     x = np.random.default_rng(0).random((20, 3))
-    assert_close(truncated(terms(integrals(network, x)), 3), network.predict(x), 1e-12)
+    found, u = terms(integrals(ByQuadrature(lambda x: x.prod(axis=1) + x[:, 0] ** 2, 3, 2), x)), x - 0.5
+    expected = {subset: u[:, subset].prod(axis=1) / 2 ** (3 - len(subset)) for subset in subsets(3)}
+    expected[()] += 1 / 3
+    expected[0,] += x[:, 0] ** 2 - 1 / 3
+    for subset, term in expected.items():
+        assert_close(found[subset], term, 1e-12)
 
 
 @given(networks, st.sampled_from(subsets(3)[1:]))
 def test_a_term_averages_to_zero_along_each_of_its_inputs(network, subset):
-    term = term_on_grid(network, subset, NODES)
+    term = term_on_grid(network, subset, [NODES] * len(subset))
     for axis in range(len(subset)):
         assert np.abs(np.moveaxis(term, axis, -1) @ WEIGHTS).max() < 1e-7 * np.abs(term).max()
 
@@ -50,18 +58,23 @@ def test_terms_are_orthogonal_and_their_variances_are_the_indices(network):
     assert_close(covariance, np.diag(np.diag(covariance)), 1e-7)
     gaps = np.abs(indices.shares - np.diag(covariance) / np.trace(covariance))
     assert np.all(gaps < np.minimum(5e-4, 6 * indices.integration_errors + 1e-7))
-    assert indices.shares.sum() == pytest.approx(1, abs=1e-12)
-    assert indices.shapley.sum() == pytest.approx(1, abs=1e-12)
-    assert np.all(
-        (indices.first >= 0) & (indices.first <= indices.shapley) & (indices.shapley <= indices.total)
-    )
+    f = network.predict(GRID).reshape(14, 14, 14)
+    variance = GRID_WEIGHTS @ (f.ravel() - GRID_WEIGHTS @ f.ravel()) ** 2
+    assert np.trace(covariance) == pytest.approx(variance, rel=1e-6)
+    for k in range(3):  # A total index is E[Var(f | the other inputs)] / Var f.
+        lines = np.moveaxis(f, k, -1)
+        within = (lines - (lines @ WEIGHTS)[..., None]) ** 2 @ WEIGHTS
+        assert indices.total[k] == pytest.approx(WEIGHTS @ within @ WEIGHTS / variance, abs=1e-3)
 
 
 @given(networks, st.sampled_from(subsets(3)))
-def test_missing_inputs_drop_the_terms_that_touch_them(network, observed):
-    x = np.random.default_rng(0).random((20, 3))
-    kept = sum(term for subset, term in terms(integrals(network, x)).items() if set(subset) <= set(observed))
-    assert_close(kept, network.integral(x, observed), 1e-12)
+def test_a_missing_input_is_averaged_out(network, observed):
+    x = np.random.default_rng(0).random((5, 3))
+    holed = np.where(np.isin(range(3), observed), x, np.nan)
+    expected = ByQuadrature(network.predict, 3, n_nodes=14).integral(x, observed)
+    decomposition = Quadrature(network, np.zeros(3))
+    assert_close(decomposition.predict(holed), expected, 1e-7)
+    assert_close(decomposition.terms(holed, subsets(3)).sum(axis=1), expected, 1e-7)
 
 
 class Ishigami:
@@ -79,6 +92,7 @@ def test_ishigami_has_its_exact_indices():
     indices = sobol_indices(Ishigami(), np.random.default_rng(0))
     np.testing.assert_allclose(indices.first, [0.313905, 0.442411, 0], atol=1e-6)
     np.testing.assert_allclose(indices.total, [0.557589, 0.442411, 0.243684], atol=1e-6)
+    np.testing.assert_allclose(indices.shapley, [0.435747, 0.442411, 0.121842], atol=1e-6)
     assert indices.strongest(2)[0] == (0, 2)
     assert (indices.superposition_dimension, indices.truncation_dimension) == (2, 3)
 
@@ -121,15 +135,14 @@ def with_huge_antiderivative(network, size):
 )
 def test_cancellation_is_reported(size, verdict):
     settings, rng = experiment("dataset.n_samples=100", "optimizer.max_steps=2"), np.random.default_rng(0)
-    splits = settings.dataset.splits(rng)
-    training = train(random_network(3, depth=1), settings.optimizer, splits.train, splits.validation, rng)
+    splits = splits_of(settings)
+    seen = {"train": splits.train, "validation": splits.validation}
+    training = train(random_network(3, depth=1), settings.optimizer, seen, rng)
     huge = replace(training, network=with_huge_antiderivative(training.network, size))
 
-    analysis = analyse(
-        Delivery(settings, splits, huge, huge, refitted=False), {}, decompose=True, max_order=None
-    )
+    model = Delivery(Stages(settings, splits, huge, huge), Request()).model
 
     assert integral_error(training.network, rng) < 1e-10
-    warnings = [warning for warning in analysis.warnings if "Cancellation" in warning]
+    warnings = [warning for warning in model.warnings if "Cancellation" in warning]
     assert [verdict in warning for warning in warnings] == ([True] if verdict else [])
-    assert ("terms" in analysis.tables) == (size < 1e16)
+    assert ("terms" in tables_of(model)) == (size < 1e16)

@@ -1,24 +1,28 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY, assert_close, experiment
+from helpers import TINY, assert_close, error_on_test_rows, experiment, splits_of
 
-from nanova.experiments.results import run_seed
+from nanova.experiments.run import run_seed
 from nanova.mixed.objective import Objective, flatten
 
 
 def start(*overrides):
     settings, rng = experiment("dataset.n_samples=100", *overrides), np.random.default_rng(0)
-    rows = settings.dataset.splits(rng).train
-    return settings.model, settings.model.initialise(rows, settings.activation, rng), rows
+    rows = splits_of(settings).train
+    return settings.model, settings.model.start(rows, settings.activation, rng), rows
 
 
 @pytest.mark.parametrize("model", ["mlp", "nam"])
 def test_the_jacobian_equals_finite_differences(model):
     settings, network, rows = start(f"model={model}", "model.width=4", "activation=sigmoid")
-    objective, parameters = Objective(network, *rows), flatten(network)
+    objective, parameters = (
+        Objective(network, replace(rows, weight=np.linspace(0.2, 3, 60))),
+        flatten(network),
+    )
     step = 1e-6 * np.random.default_rng(1).normal(size=len(parameters))
     difference = objective.residuals(parameters + step) - objective.residuals(parameters - step)
     assert_close(objective.jacobian(parameters) @ step, difference / 2, 1e-7)
@@ -45,9 +49,9 @@ def test_a_nam_defaults_to_relu_and_adam_and_an_override_wins():
 def test_an_mlp_imputes_the_training_mean_and_writes_no_indices(nanova):
     overrides = ("model=mlp", "model.width=12", "dataset.n_samples=1500", "optimizer.max_steps=60")
     status, _, _ = nanova("train", *overrides, "output_dir=run")
-    splits = experiment(*overrides).dataset.splits(np.random.default_rng(0))
+    splits = splits_of(experiment(*overrides))
     x1, x2, _ = (np.pi * (2 * splits.test.x - 1)).T
-    at_mean_x3 = splits.encoding.target_scale.cdf(np.sin(x1) + 7 * np.sin(x2) ** 2)
+    at_mean_x3 = splits.encoding.transform.scaled(np.sin(x1) + 7 * np.sin(x2) ** 2)
 
     assert status == 0
     errors = pd.read_csv("run/missing.csv", index_col="missing").rmse
@@ -66,12 +70,12 @@ def test_a_baseline_takes_more_than_ten_inputs():
 def test_two_layers_of_rep_can_be_trained(model):
     small = ("model.width=6", "dataset.n_samples=500", "optimizer.max_steps=60", "decompose=false")
     settings = experiment("dataset=otl", f"model={model}", "activation=rep", *small)
-    assert run_seed(settings, 0).analysis.errors["test", "all"] < 0.02
+    assert error_on_test_rows(run_seed(settings, 0)) < 0.02
 
 
 def test_the_test_curve_follows_the_kept_weights_and_changes_nothing():
     plain, watched = (
         run_seed(experiment(*TINY, "decompose=false", f"test_curve={on}"), 0) for on in ("false", "true")
     )
-    assert watched.analysis.errors == plain.analysis.errors
-    assert watched.training.curve.test_rmse.iloc[-1] == pytest.approx(plain.analysis.errors["test", "all"])
+    assert watched.errors.equals(plain.errors)
+    assert watched.training.curve.test_rmse.iloc[-1] == pytest.approx(error_on_test_rows(plain))

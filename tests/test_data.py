@@ -9,7 +9,8 @@ import pytest
 from scipy.stats import kstest
 
 from nanova.base.errors import InputError
-from nanova.data.splits import split
+from nanova.data.rows import Rows
+from nanova.data.splits import Splitter
 from nanova.experiments import uci
 from nanova.experiments.simulators import Simulator
 from nanova.experiments.uci import UciTable
@@ -25,42 +26,64 @@ def ishigami():
 
 
 def test_a_simulator_is_seeded_and_takes_its_parameters(ishigami):
-    x1, x2, x3 = ishigami.x.T
-    np.testing.assert_allclose(ishigami.y, np.sin(x1) * (1 + 0.05 * x3**4) + 7 * np.sin(x2) ** 2)
+    x1, x2, x3 = ishigami.rows.x.T
+    np.testing.assert_allclose(ishigami.rows.y, np.sin(x1) * (1 + 0.05 * x3**4) + 7 * np.sin(x2) ** 2)
     source = Simulator(name="Ishigami", n_samples=1000)
-    np.testing.assert_array_equal(source.load(rng()).x, ishigami.x)
-    assert not np.array_equal(source.load(rng(1)).x, ishigami.x)
+    np.testing.assert_array_equal(source.load(rng()).rows.x, ishigami.rows.x)
+    assert not np.array_equal(source.load(rng(1)).rows.x, ishigami.rows.x)
 
 
 def test_inputs_that_are_not_uniform_become_uniform():
-    splits = Simulator(name="Borehole", n_samples=2000).splits(rng())  # A normal and a log-normal input.
+    borehole = Simulator(name="Borehole", n_samples=2000).load(rng())  # A normal and a log-normal input.
+    splits = Splitter().split(borehole, rng(1))
     assert min(kstest(column, "uniform").pvalue for column in splits.train.x.T) > 1e-3
 
 
 def test_the_split_is_60_20_20_with_no_row_twice(ishigami):
-    splits = split(ishigami, rng())
-    parts = [splits.train.y, splits.validation.y, splits.test.y]
-    assert list(map(len, parts)) == [600, 200, 200]
+    splits = Splitter().split(ishigami, rng())
+    assert list(map(len, splits.by_name.values())) == [600, 200, 200]
     np.testing.assert_allclose(
-        np.sort(splits.encoding.target_scale.icdf(np.hstack(parts))), np.sort(ishigami.y)
+        np.sort(splits.encoding.transform.in_units(splits.all.y)), np.sort(ishigami.rows.y)
     )
     assert (splits.train.y.min(), splits.train.y.max()) == (0, 1)
 
 
 def test_nothing_is_learned_from_held_out_rows(ishigami):
     table = replace(ishigami, inputs=tuple(replace(column, distribution=None) for column in ishigami.inputs))
-    held_out = np.isin(np.arange(1000), rng().permutation(1000)[600:])
-    spoilt = replace(table, x=table.x + 99 * held_out[:, None], y=table.y - 99 * held_out)
-    before, after = split(table, rng()), split(spoilt, rng())
+    held_out, rows = np.isin(np.arange(1000), rng().permutation(1000)[600:]), table.rows
+    spoilt = replace(table, rows=Rows.of(rows.x + 99 * held_out[:, None], rows.y - 99 * held_out))
+    before, after = Splitter().split(table, rng()), Splitter().split(spoilt, rng())
     assert before.encoding == after.encoding
-    np.testing.assert_equal(tuple(before.train), tuple(after.train))
+    np.testing.assert_equal(vars(before.train), vars(after.train))
     assert after.test.x.min() > 1
 
 
 def test_noise_reaches_training_rows_only(ishigami):
-    clean, noisy = split(ishigami, rng()), split(ishigami, rng(), noise=0.1)
+    clean, noisy = Splitter().split(ishigami, rng()), Splitter(noise=0.1).split(ishigami, rng())
     assert np.std(noisy.train.y - clean.train.y) == pytest.approx(0.1, rel=0.1)
-    np.testing.assert_equal((*noisy.validation, *noisy.test), (*clean.validation, *clean.test))
+    np.testing.assert_equal(vars(noisy.held_out), vars(clean.held_out))
+
+
+def test_a_group_stays_in_one_part_and_each_row_keeps_its_weight(ishigami):
+    x, y = ishigami.rows.x, ishigami.rows.y
+    grouped = replace(ishigami, rows=Rows.of(x, y, weight=y + 20, group=rng().integers(70, size=1000)))
+    splits = Splitter().split(grouped, rng())
+    groups = [set(part.group) for part in splits.by_name.values()]
+    assert sum(map(len, groups)) == len(set.union(*groups)) == 70
+    np.testing.assert_allclose(list(map(len, splits.by_name.values())), [600, 200, 200], atol=25)
+    np.testing.assert_allclose(splits.all.weight, splits.encoding.transform.in_units(splits.all.y) + 20)
+    with pytest.raises(InputError, match="2 groups"):
+        Splitter().split(replace(ishigami, rows=Rows.of(x, y, group=np.arange(1000) % 2)), rng())
+
+
+def test_a_sample_of_sorted_rows_is_random_and_does_not_depend_on_their_order():
+    rows = Rows.of(np.linspace(0, 1, 5000)[:, None], np.arange(5000.0))
+    sample, shuffled = rows.sample(300), rows.take(rng().permutation(5000))
+    assert kstest(sample.x[:, 0], "uniform").pvalue > 0.01
+    np.testing.assert_equal(vars(shuffled.sample(300)), vars(sample))
+    np.testing.assert_array_equal(shuffled.y[shuffled.places_of(sample)], sample.y)
+    assert set(rows.besides_sample(300).y) == set(range(5000)) - set(sample.y)
+    assert {0, 4999} < set(shuffled.favouring(shuffled.y % 4999 == 0).sample(10).y)
 
 
 @pytest.fixture
@@ -90,7 +113,7 @@ def stand_in(monkeypatch, made_up_table):
 
 
 def test_a_table_is_downloaded_once(stand_in, made_up_table, tmp_path):
-    first, second = UciTable(name="ccpp").load(rng()), UciTable(name="ccpp").load(rng())
+    first, second = UciTable(name="ccpp").load(rng()).rows, UciTable(name="ccpp").load(rng()).rows
     assert stand_in.paths == ["/api?id=294", "/data.csv"]
     assert [path.name for path in (tmp_path / "cache").iterdir()] == ["ccpp.csv"]
     np.testing.assert_allclose(np.column_stack([first.x, first.y]), made_up_table("ccpp"))
@@ -119,7 +142,7 @@ def cached(content):
     source = UciTable(name="ccpp")
     source.file.parent.mkdir(exist_ok=True)
     source.file.write_bytes(content)
-    return source.load(rng())
+    return source.load(rng()).rows
 
 
 def test_a_cached_table_may_be_saved_by_a_spreadsheet(made_up_table):

@@ -21,12 +21,16 @@ NOT_RUN = ("python3", "pip", "mlflow")  # Set-up, and a server.
 
 def small(command, *arguments):
     """With one seed, and no cluster."""
-    arguments = [re.sub(r"(seeds=|range\()\d+", r"\g<1>1", own) for own in arguments if "launcher" not in own]
-    given = {own.partition("=")[0] for own in arguments}
+    arguments = [
+        re.sub(r"(seeds=|range\()\d+", r"\g<1>1", argument)
+        for argument in arguments
+        if "launcher" not in argument
+    ]
+    given = {argument.partition("=")[0] for argument in arguments}
     return [
         command,
         *arguments,
-        *(own for own in BUDGETS.get(command, ()) if own.partition("=")[0] not in given),
+        *(argument for argument in BUDGETS.get(command, ()) if argument.partition("=")[0] not in given),
     ]
 
 
@@ -40,7 +44,7 @@ def test_the_examples_run(page, nanova, made_up_table, monkeypatch):
     made_up_table("concrete", 300).to_csv(table, index=False)
     recipe, variables = Recipe.with_options, {}
     monkeypatch.setattr(
-        Recipe, "with_options", lambda name, own: recipe(name, {"optimizer.max_steps": 40} | own)
+        Recipe, "with_options", lambda name, options: recipe(name, {"optimizer.max_steps": 40} | options)
     )
     for language, code in BLOCK.findall(PAGES[page].read_text("utf-8")):
         if language == "python":

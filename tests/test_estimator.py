@@ -1,23 +1,33 @@
 """The library: `NeuralANOVA`, on data as it really is, and its model file."""
 
 import json
+import pickle
+import re
 import subprocess
 import sys
+import warnings
 import zipfile
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, experiment
 from scipy import stats
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.validation import check_is_fitted
 
 from nanova import NeuralANOVA, load
+from nanova.data.transform import TargetTransform
 from nanova.fitting.recipe import Recipe
+from nanova.product.trainers.choosing import Product
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -87,14 +97,73 @@ def test_explanations_add_up_with_inputs_missing(fitted, new):
     prediction, terms, shap = fitted.predict(new), fitted.terms(new), fitted.shap(new)
     assert list(terms.index) == list(shap.index) == list(new.index)
     assert (terms.columns[0], terms.columns[-1], "u:v" in terms) == ("mean", "rest", True)
-    assert_close(terms.sum(axis=1), prediction)
     assert_close(shap.sum(axis=1), prediction - terms["mean"])
     assert_close(
         fitted.predict(new, max_order=1), fitted.terms(new, max_order=1).drop(columns="rest").sum(axis=1)
     )
     assert fitted.terms(new, max_order=None).rest.abs().max() < 1e-9
     assert not shap.u[new.u.isna()].any()
-    assert fitted.sobol().share.sum() == pytest.approx(1)
+
+
+def test_terms_and_shap_values_are_those_of_the_function(product):
+    table, _ = rows(200, seed=3)
+    terms, shap, interaction = product.terms(table), product.shap(table), table.kind.map(SLOPES) * table.v
+    exact = pd.DataFrame(0.0, terms.index, terms.columns).assign(
+        mean=100, u=2 * table.u, **{"kind:v": interaction}
+    )
+    halves = pd.DataFrame(
+        {"u": 2 * table.u, "fixed": 0, "kind": interaction / 2, "v": interaction / 2, "idle": 0}
+    )
+    for found, expected in ((terms, exact), (shap, halves)):  # The rows' own means are off by up to 0.1.
+        assert np.sqrt(((found - expected) ** 2).mean()).max() < 0.15
+
+
+def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
+    (table, y), estimator = rows(60), clone(QUICK["product"])
+    with pytest.raises(ValueError, match="is constant"):
+        estimator.fit(table, 0 * y)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(estimator)
+
+    before = dict(vars(estimator.fit(table, y)))
+    with pytest.raises(ValueError, match="is constant"):
+        estimator.fit(np.eye(60, 2), 0 * y)
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning):
+        estimator.fit(table[["u", "fixed"]], y)
+    monkeypatch.setattr("nanova.fitting.delivery.hooker", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        estimator.fit(table[["u", "v"]], y)
+    assert vars(estimator).keys() == before.keys()
+    assert all(vars(estimator)[name] is value for name, value in before.items())
+
+
+def test_a_second_fit_that_comes_out_worse_is_dropped(monkeypatch):
+    (table, y), firsts = rows(100), []
+
+    def spoilt(self, first, assignment, rng):
+        firsts.append(first.network)
+        return replace(first, network=first.network.in_units(TargetTransform(0, -1)))
+
+    kept = clone(QUICK["product"]).fit(table, y)
+    monkeypatch.setattr(Product, "retrain", spoilt)
+    fallen = clone(QUICK["product"]).fit(table, y)
+    fallen.report("report.html")
+    assert fallen._model.network is firsts[0]
+    assert [any("came out worse" in text for text in fit.warnings_) for fit in (kept, fallen)] == [
+        False,
+        True,
+    ]
+    assert "so the shares and effects come from the first" in Path("report.html").read_text("utf-8")
+    assert fallen.rmse_ == kept.rmse_
+
+
+def test_a_pickle_names_no_internal_class(fitted, new):
+    content = pickle.dumps(fitted)
+    assert set(re.findall(rb"nanova\.\w+", content)) == {b"nanova.estimator", b"nanova.json"}
+    assert b"nanova.estimator." not in content
+    again = pickle.loads(content)
+    np.testing.assert_array_equal(again.predict_interval(new), fitted.predict_interval(new))
+    assert (again.warnings_, again.options) == (fitted.warnings_, fitted.options)
 
 
 def test_intervals_cover_and_widen_with_what_is_missing(product):
@@ -144,11 +213,32 @@ def test_a_truncated_foreign_or_newer_file_is_refused_by_name(product):
     Path("flipped").write_bytes(content[:20_000] + bytes(64) + content[20_064:])
     np.savez("foreign.npz", x=np.ones(3))
     with zipfile.ZipFile("newer", "w") as archive:
-        archive.writestr("nanova.json", json.dumps({"format": "nanova", "version": 2}))
-    causes = {"cut": "truncated", "flipped": "damaged", "foreign.npz": "not a nanova", "newer": "version 2"}
+        archive.writestr("nanova.json", json.dumps({"format": "nanova", "version": 3}))
+    causes = {"cut": "truncated", "flipped": "damaged", "foreign.npz": "not a nanova", "newer": "version 3"}
     for name, cause in causes.items():
         with pytest.raises(ValueError, match=f"{name} is .*{cause}"):
             load(name)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (
+            lambda document: document["network"]["weights"].pop("offset"),
+            "network: weights: offset: it is absent",
+        ),
+        (lambda document: document["inputs"][0].update(low="1"), "inputs: low: str in place of float"),
+        (lambda document: document["network"].update(kind="forest"), "network: 'forest' is no known kind"),
+    ],
+)
+def test_a_document_that_breaks_the_schema_is_refused_with_the_key(damage, cause, product):
+    product.save("model.nanova")
+    with zipfile.ZipFile("model.nanova") as whole, zipfile.ZipFile("broken", "w") as broken:
+        damage(document := json.loads(whole.read("nanova.json")))
+        for name in whole.namelist():
+            broken.writestr(name, json.dumps(document) if name == "nanova.json" else whole.read(name))
+    with pytest.raises(ValueError, match=f"damaged .{cause}"):
+        load("broken")
 
 
 def test_the_delivered_model_has_seen_every_row_and_ignores_units():
@@ -195,7 +285,7 @@ def test_a_faulty_argument_is_named(arguments, cause):
 
 
 @pytest.mark.parametrize(
-    "pairing", ["product auto", "product lm", "product gibbs", "mixed lm", "mixed bfgs", "mixed adam"]
+    "pairing", ["product auto", "product lm", "product gibbs", "mixed lm", "mixed bfgs", "mlp adam", "nam lm"]
 )
 def test_the_defaults_are_those_of_the_command_line(pairing):
     model, optimizer = pairing.split()

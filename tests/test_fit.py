@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY, assert_close
+import yaml
+from helpers import TINY, assert_close, experiment
 
 from nanova import NeuralANOVA, load
 from nanova.cli import main
@@ -92,6 +93,55 @@ def test_the_summary_and_an_earlier_run_that_is_replaced_only_on_request(nanova)
     assert "Primer" in load("run/model.nanova").feature_names_in_
 
 
+def test_overrides_keep_hydras_grammar_and_the_settings_are_those_of_train(nanova):
+    overrides = (
+        "model=mixed",
+        "++model.hidden_layers=1",
+        "model.n_starts=1",
+        "optimizer={max_steps:2}",
+        "seed=4",
+    )
+    more = ("output_dir='run ${seed} (é)'", "optimizer.l2=1e-5", "~model.width", "max_order=null")
+    assert (
+        nanova(
+            *FIT,
+            "--drop",
+            "Adhesive",
+            "Primer",
+            *overrides[:1],
+            *("--inputs", "Gap (mm)"),
+            *overrides[1:2],
+            "--force",
+            *overrides[2:],
+            *more,
+        )[0]
+        == 0
+    )
+    saved = yaml.safe_load(Path("run 4 (é)/config.yaml").read_bytes())
+    source = ("dataset=file", "dataset.path=_", "dataset.target=_", "refit=true", "activation=rep")
+    composed = experiment(*source, *overrides, *more[:2]).model_dump()
+    assert saved | {"dataset": None} == composed | {"dataset": None}
+    assert saved["dataset"].keys() == composed["dataset"].keys()
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("model.rnak=2", "Did you mean 'model.rank'"),
+        ("model=forest", "Choices: mixed, mlp, nam, product"),
+        ("optimizer=adam", "Choices: auto, gibbs, lm"),
+        ("seed=1,2", "lists several values"),
+        ("seed=-1", "seed=-1 is not valid"),
+        ("n_seeds=2", "cannot be set for nanova fit"),
+        ("output_dir=a(b)", "a(b)"),
+        ("output_dir=${nowhere}", "nowhere"),
+    ],
+)
+def test_a_faulty_override_gets_one_message_and_leaves_nothing(override, cause, nanova):
+    status, out, err = nanova(*FIT, override)
+    assert (status, out, err.count("error:"), cause in err, list(Path().iterdir())) == (2, "", 1, True, [])
+
+
 def test_the_table_is_never_overwritten(nanova, run):
     Path("runs.csv").write_bytes(EXAMPLE.read_bytes())
     assert nanova("fit", "runs.csv", "--target", TARGET, "--out", ".", "--force")[0] == 2
@@ -125,10 +175,12 @@ def test_predict_matches_names_and_flags_rows(predict, run, table):
 
 
 @pytest.mark.parametrize("order", [None, 1])
-def test_explain_adds_terms_and_shap_values_that_add_up(order, predict, table):
+def test_explain_adds_terms_and_shap_values_that_add_up(order, predict, run, table):
     result, err = predict(table, "--explain", *(["--max-order", str(order)] if order else []))
     assert (err, set(result["flags"])) == ("", {""})
-    assert_close(result.loc[:, "mean":"rest"].sum(axis=1), result.prediction)
+    terms = load(run / "model.nanova").terms(table, max_order=order or 2)
+    assert_close(result[terms.columns[:-1]], terms.iloc[:, :-1].to_numpy())
+    assert result.rest.abs().max() < (1e-9 if order else 0.1 * table[TARGET].std())
     assert_close(result.filter(like="shap_").sum(axis=1) + result["mean"], predict(table)[0].prediction)
     assert ("Gap (mm):Adhesive" in result) == (order is None)
 
@@ -149,7 +201,7 @@ def test_predict_gives_the_same_in_parts(name, nanova, run, table, monkeypatch):
     rows.to_csv("rows.csv", index=False, sep=";", decimal=",")
     rows.to_parquet("rows.parquet")
     _, whole, warnings = nanova("predict", str(run), name)
-    monkeypatch.setattr("nanova.cli.predict._CELLS", 1)
+    monkeypatch.setattr("nanova.model.predicting._CELLS", 1)
     status, parts, err = nanova("predict", str(run), name)
     assert (status, err, "in 1 of 900 rows" in err) == (0, warnings, True)
     pd.testing.assert_frame_equal(*(pd.read_csv(io.StringIO(out)) for out in (parts, whole)), rtol=1e-12)
@@ -163,7 +215,7 @@ def test_out_follows_a_link_and_rows_may_all_be_empty(nanova, run):
 
 
 def test_a_late_fault_leaves_the_output_as_it_was(nanova, run, monkeypatch):
-    monkeypatch.setattr("nanova.cli.predict._CELLS", 1)
+    monkeypatch.setattr("nanova.model.predicting._CELLS", 1)
     Path("new.csv").write_text("Gap (mm)\n" + "0.5\n" * 500 + "wide\n")
     Path("out.csv").write_text("earlier")
     status, _, err = nanova("predict", str(run), "new.csv", "--out", "out.csv")

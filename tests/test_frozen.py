@@ -1,15 +1,22 @@
-"""Model files of format version 1. Every release must open them as they are: never write them anew."""
+"""What released versions stored. Every release must open these as they are: never write them anew."""
 
 import io
+import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import SMALL, TINY, contents
 
 from nanova import load
+from nanova.experiments.composing import Composer
+from nanova.experiments.paper.plan import plan
+from nanova.experiments.tracking import pyfunc  # With telemetry off.
 
 FROZEN = Path(__file__).parent / "frozen" / "version1"
+RELEASE = FROZEN.with_name("release1")  # Besides model files: a run folder, an MLflow model, and pickles.
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -35,3 +42,68 @@ def test_a_version_1_file_keeps_hookers_terms(name):
     terms = load(FROZEN / f"{name}.nanova").terms(pd.read_csv(FROZEN / "rows.csv"), dependent=True)
     expected = pd.read_csv(FROZEN / f"{name}_dependent.csv")
     assert_same(terms.assign(prediction=terms.sum(axis=1)), expected)
+
+
+@pytest.mark.parametrize("name", ["product_gibbs", "product_lm", "mixed", "mlp", "nam"])
+def test_a_version_1_file_is_the_same_after_being_saved_as_version_2(name):
+    (old := load(FROZEN / f"{name}.nanova")).save("new.nanova")
+    new, rows = load("new.nanova"), pd.read_csv(FROZEN / "rows.csv")
+    np.testing.assert_array_equal(new.predict_interval(rows), old.predict_interval(rows))
+    assert new.warnings_ == old.warnings_
+
+
+@pytest.mark.parametrize("name", ["product_gibbs", "product_lm", "mixed"])
+def test_a_version_1_file_draws_what_it_holds_and_says_what_it_lacks(name, nanova):
+    fit, rows = load(FROZEN / f"{name}.nanova"), pd.read_csv(FROZEN / "rows.csv")
+    effect = fit.effect("load")
+    np.testing.assert_allclose(effect.effect, fit.terms(effect[["load"]]).load, atol=1e-9)
+    assert effect.rows.isna().all()
+    assert all(
+        figure._repr_png_() for figure in (fit.plot_effects(), fit.plot_pairs(), fit.plot_row(rows[:1]))
+    )
+    with pytest.raises(ValueError, match="version 1, which lacks the held-out predictions"):
+        fit.plot_fit()
+    status, _, err = nanova("report", str(FROZEN / f"{name}.nanova"), "--out", "out")
+    page = Path("out/report.html").read_text("utf-8")
+    assert (status, "lacks the warnings of its fit" in err, fit.warnings_[0] in page) == (0, True, True)
+    assert ("The inputs, ranked" in page, "Predicted against observed" in page) == (True, False)
+
+
+def test_a_version_1_baseline_reports_its_error_and_has_no_figures_of_terms(nanova):
+    assert nanova("report", str(FROZEN / "mlp.nanova"), "--out", "out")[0] == 0
+    assert "explains 98.6%" in Path("out/report.html").read_text("utf-8").replace("\n", " ")
+    assert not hasattr(fit := load(FROZEN / "mlp.nanova"), "feature_importances_")
+    with pytest.raises(ValueError, match="only predicts"):
+        fit.plot_effects()
+
+
+@pytest.mark.parametrize("name", ["product", "mixed", "mlflow_model"])
+def test_a_released_pickle_or_mlflow_model_predicts_as_it_did(name):
+    path = RELEASE / name
+    model = (
+        pyfunc.load_model(str(path))
+        if path.is_dir()
+        else pickle.loads(path.with_suffix(".pickle").read_bytes())
+    )
+    expected = pd.read_csv(RELEASE / "predictions.csv")[name]
+    np.testing.assert_allclose(model.predict(pd.read_csv(RELEASE / "rows.csv")), expected, rtol=1e-10)
+
+
+def test_a_reproduction_resumes_from_a_released_run():
+    with Composer.open() as composer:
+        (job,) = (job for job in plan(composer, ["accuracy"], SMALL) if "ishigami_b005 mlp" in job.name)
+    shutil.copytree(RELEASE / "run", job.experiment.folder)
+    outcome = job.outcome()
+    assert (outcome.status, set(outcome.tables)) == ("ok", {"rmse", "missing", "runs"})
+
+
+def test_a_released_run_is_replaced_and_the_users_files_beside_it_stay(nanova):
+    for folder in ("run", "run/seeds/0"):
+        shutil.copytree(RELEASE / "run", folder)
+    mine = {"groups.csv": b"group,members\n", "figures/pairs.png": b"mine", "seeds/0/inputs.csv": b"mine"}
+    for name, content in mine.items():
+        Path("run", name).write_bytes(content)
+    for folder in ("run", "alone"):
+        assert nanova("train", *TINY, "decompose=false", f"output_dir={folder}")[0] == 0
+    assert contents("run").keys() == contents("alone").keys() | mine.keys()
+    assert mine.items() <= contents("run").items()

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from helpers import ByQuadrature, assert_close, random_network
 
-from nanova.anova.terms import subsets
+from nanova.base.protocols import subsets
+from nanova.data.rows import Rows
 from nanova.mixed.activations import named_activation
 from nanova.mixed.nested import nested_derivative
 from nanova.mixed.objective import Objective, flatten
@@ -36,7 +37,7 @@ def test_values_gradients_and_jacobians_equal_nested_grad(activation, depth, n_i
     values, by_row = jax.jit(jax.vmap(jax.value_and_grad(nested_derivative), (None, 0)))(network, x)
     jacobian = np.hstack([leaf.reshape(len(x), -1) for leaf in jax.tree.leaves(by_row)])
     y = np.asarray(values) * rng.normal(size=len(x))
-    objective, residuals = Objective(network, x, y), np.asarray(values) - y
+    objective, residuals = Objective(network, Rows.of(x, y)), np.asarray(values) - y
 
     loss, gradient = objective.value_and_gradient(flatten(network))
 

@@ -6,15 +6,18 @@ from math import factorial
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import SALib.analyze.sobol
+import SALib.sample.sobol
 from helpers import assert_close, axis, random_product
 from numpy.polynomial import Legendre as LegendreSeries
 from numpy.polynomial import Polynomial
 from scipy import stats
 
-from nanova.anova.closed_form import Variances, exact_indices, group_indices
 from nanova.anova.indices import Indices
 from nanova.anova.quadrature import sobol_indices
-from nanova.anova.terms import subsets, terms
+from nanova.anova.terms import terms
+from nanova.anova.variances import Variances, exact_indices, group_indices
+from nanova.base.protocols import subsets
 from nanova.data.encoding import Range
 from nanova.data.marginals import Declared, Observed
 from nanova.mixed.nested import differentiate
@@ -25,7 +28,7 @@ from nanova.training.uncertainty import Uncertainty
 UNIFORM = Declared(Range(0, 1), Range(0, 1))
 
 
-class Table:
+class FullGrid:
     """A network over the observed values of five inputs, and its terms from means over their full grid."""
 
     def __init__(self, fit_order, interacting=(0, 1, 3, 4)):
@@ -50,7 +53,7 @@ class Table:
     scope="module", params=[(4,), (3,), (2,), (1, ())], ids=["all", "triples", "pairs", "additive"]
 )
 def table(request):
-    return Table(*request.param)
+    return FullGrid(*request.param)
 
 
 def test_terms_and_integrals_equal_means_over_the_grid(table):
@@ -102,7 +105,7 @@ def test_group_indices_equal_sums_over_all_subsets(table):
     ("fit_order", "group"), [(4, (0, 1, 3)), (4, (2, 4)), (3, (2, 3)), (2, (1, 4)), (1, (0, 2))]
 )
 def test_a_tied_group_has_the_indices_of_one_input(fit_order, group):
-    table = Table(fit_order) if fit_order > 1 else Table(1, ())
+    table = FullGrid(fit_order) if fit_order > 1 else FullGrid(1, ())
     rows = table.x[:: (len(table.x) - 1) // 5]  # The grid's diagonal, which has each value once.
     f = np.moveaxis(table.integrals[0, 1, 2, 3, 4].reshape([6] * 5), group, range(len(group)))
     f = f[(np.arange(6),) * len(group)].reshape(6, -1)
@@ -111,13 +114,42 @@ def test_a_tied_group_has_the_indices_of_one_input(fit_order, group):
     assert_close(values["total"][0], f.var(axis=0).mean() / f.var())
 
 
-def test_bounds_hold_the_indices(table):
-    indices = exact_indices(table.network, Uncertainty(table.network, noise=1.0), max_order=2)
+def test_the_rest_is_the_share_of_the_terms_that_are_not_listed(table):
+    indices = exact_indices(table.network, None, max_order=2)
     assert max(map(len, indices.subsets)) <= 2
-    assert indices.shares.sum() + indices.rest == pytest.approx(1)
-    for name, (low, high) in indices.bounds.items():
-        assert np.all((low >= 0) & (low <= getattr(indices, name)) & (getattr(indices, name) <= high))
-    assert np.ptp(indices.bounds["first"], axis=0).min() > 0
+    expected = sum(share for subset, share in table.shares.items() if len(subset) > 2)
+    assert indices.rest == pytest.approx(expected, abs=1e-12)
+
+
+def test_bounds_are_the_quantiles_of_the_draws_indices():
+    """Each draw is slope · z1 + z2, so its first index is slope² / (slope² + 1)."""
+    line, slopes = (
+        Axis.under(Rule(*UNIFORM.points(np.zeros(1))), Legendre(0, 1, 2), np.eye(2)[:, 1:]),
+        np.linspace(0.9, 1.1, 99),
+    )
+    curves = np.outer([0, 1], slopes), np.outer([0, 1], np.ones(99))
+    draws = ProductNetwork((line, line), (), 1, Weights(np.zeros(99), curves, np.zeros((0, 99, 0)), ()))
+    low, high = exact_indices(draws, Uncertainty(draws, noise=1.0), None).bounds["first"][:, 0]
+    fifth, ninety_fifth = slopes[[4, 94]] ** 2 / (slopes[[4, 94]] ** 2 + 1)
+    assert (low, high) == pytest.approx(
+        (0.5 + 1.05 * (fifth - 0.5), 0.5 + 1.05 * (ninety_fifth - 0.5)), abs=1e-3
+    )
+
+
+def test_indices_agree_with_salibs_estimates():
+    rng = np.random.default_rng(0)
+    axes = [axis(Legendre(0, 1, 4), UNIFORM, rng) for _ in range(4)]
+    network = random_product(axes, (0, 1, 2, 3), 4, rng, n_members=1, rank=2)
+    problem = {"num_vars": 4, "names": list("abcd"), "bounds": [[0, 1]] * 4}
+    x = SALib.sample.sobol.sample(problem, 2**15, seed=1)
+    theirs = SALib.analyze.sobol.analyze(problem, network.predict(x), num_resamples=2, seed=1)
+    ours, pairs = exact_indices(network, None, None), list(combinations(range(4), 2))
+    assert ours.by_order[1:].sum() > 0.3
+    np.testing.assert_allclose(ours.first, theirs["S1"], atol=0.01)
+    np.testing.assert_allclose(ours.total, theirs["ST"], atol=0.01)
+    np.testing.assert_allclose(
+        Variances(network).shares(pairs), [theirs["S2"][pair] for pair in pairs], atol=0.01
+    )
 
 
 @pytest.mark.parametrize("value", [-3.0, 0.0, 3.0])
@@ -146,7 +178,7 @@ def test_it_is_the_mixed_derivative_of_an_antiderivative(float64):
     ]
 
     def antiderivative(x):
-        return sum(jnp.prod(jnp.array([jnp.polyval(g, x[k]) for k, g in enumerate(own)])) for own in units)
+        return sum(jnp.prod(jnp.array([jnp.polyval(g, x[k]) for k, g in enumerate(unit)])) for unit in units)
 
     x = rng.random(3)
     for subset in subsets(3):
@@ -164,17 +196,19 @@ def test_moments_are_those_of_the_declared_distribution(basis):
     class LogNormal:
         cdf, icdf = staticmethod(stats.lognorm(1).cdf), staticmethod(stats.lognorm(1).ppf)
 
-    own = axis(basis, Declared(LogNormal, Range(0, 1)), np.random.default_rng(0), n_features=1)
+    lognormal = axis(basis, Declared(LogNormal, Range(0, 1)), np.random.default_rng(0), n_features=1)
 
     def moment(power):
         ends = [0, *basis.breaks, np.inf]
         return sum(
-            stats.lognorm(1).expect(lambda x: own.features(np.array([x]))[0, 0] ** power, lb=low, ub=high)
+            stats.lognorm(1).expect(
+                lambda x: lognormal.features(np.array([x]))[0, 0] ** power, lb=low, ub=high
+            )
             for low, high in pairwise(ends)
         )
 
     assert moment(1) == pytest.approx(0, abs=1e-8)
-    assert own.covariance[0, 0] == pytest.approx(moment(2), rel=1e-8)
+    assert lognormal.covariance[0, 0] == pytest.approx(moment(2), rel=1e-8)
 
 
 def of_lines(constant, slope):
@@ -193,7 +227,12 @@ def test_a_hundred_inputs_have_the_indices_of_sobols_g_function():
     variance = np.prod(1 + parts) - 1
     np.testing.assert_allclose(indices.first, parts / variance)
     np.testing.assert_allclose(indices.total, parts / (1 + parts) * (1 + variance) / variance)
-    assert indices.shapley.sum() == pytest.approx(1)
+    # Σ_{S∋k} V_S / |S| = V_k · ∫₀¹ Π_{j≠k} (1 + t·V_j) dt
+    shapley = [
+        part * Polynomial.fromroots(-1 / np.delete(parts[:4], k)).integ()(1) * np.delete(parts[:4], k).prod()
+        for k, part in enumerate(parts[:4])
+    ]
+    np.testing.assert_allclose(indices.shapley[:4], np.array(shapley) / variance, rtol=3e-3)
     assert indices.strongest(2)[:3] == [(0, 1), (0, 2), (0, 3)]
     assert indices.strongest(3)[0] == (0, 1, 2)
 

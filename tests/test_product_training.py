@@ -1,5 +1,6 @@
 """Both trainers of the product network, the choice between them, and their parts against dense algebra."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -7,25 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close
+from helpers import ByQuadrature, assert_close, in_new_process
 from scipy.stats import multivariate_normal
 
-from nanova.anova.closed_form import exact_indices
+from nanova.anova.quadrature import sobol_indices
+from nanova.anova.variances import exact_indices
 from nanova.data.dataset import Column
+from nanova.data.encoding import Encoding
 from nanova.data.marginals import Observed
-from nanova.data.splits import Rows
+from nanova.data.rows import Rows
 from nanova.fitting import doubts
-from nanova.fitting.evaluating import rmse
-from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Product
+from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs
 from nanova.product.trainers import axes
-from nanova.product.trainers.choosing import train_product
+from nanova.product.trainers.choosing import Product
 from nanova.product.trainers.gibbs import factors
 from nanova.product.trainers.gibbs.gaussian import Regression, RoughCurve
 from nanova.product.trainers.gibbs.survey import survey
-from nanova.product.trainers.least_squares.evidence import Fit, Sample
+from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.growth import Space
 from nanova.product.trainers.least_squares.residuals import Problem
 from nanova.product.trainers.task import Task
+from nanova.training.assignment import Assignment
 
 SHORT = Gibbs(max_steps=60)
 
@@ -38,20 +41,19 @@ def problem(function, n_inputs=4, noise=0.0, seed=0):
     """300 training rows, 200 validation rows, and 1,000 more without noise."""
     rng = np.random.default_rng(seed)
     x = np.split(rng.random((1500, n_inputs)), [300, 500])
-    train, validation = (Rows(own, function(own) + noise * rng.normal(size=len(own))) for own in x[:2])
-    return train, validation, Rows(x[2], function(x[2]))
+    noisy = [(part, function(part) + noise * rng.normal(size=len(part))) for part in x[:2]]
+    return [replace(Rows.of(*part), lot=np.arange(len(part[0]))) for part in (*noisy, (x[2], function(x[2])))]
 
 
 def fit(train, validation, optimizer=SHORT, seed=0, **settings):
-    splits, marginals = {"train": train, "validation": validation}, list(map(Observed, train.x.T))
-    columns = [Column("x")] * len(marginals)
-    return train_product(
-        Product(**settings), optimizer, splits, marginals, columns, np.random.default_rng(seed)
-    )
+    marginals = list(map(Observed, train.sample().x.T))
+    encoding = Encoding([Column("x")] * len(marginals), Column("y"), None, None, marginals)
+    assignment = Assignment({"train": train, "validation": validation}, encoding, optimizer, "")
+    return Product(**settings).train(assignment, np.random.default_rng(seed))
 
 
 def error(training, rows):
-    return rmse(training.network.predict(rows.x), rows.y)
+    return rows.rmse(training.network.predict(rows.x))
 
 
 def test_a_noise_free_target_gets_least_squares():
@@ -72,7 +74,11 @@ def test_a_noisy_target_gets_the_sampler_and_honest_intervals():
     inside = np.abs(training.network.predict(fresh.x) - noisy) <= training.uncertainty.half_width(fresh.x)
     assert 0.85 < inside.mean() < 0.95
     indices = exact_indices(training.network, training.uncertainty, None)
-    assert indices.total[3] < 0.01 < np.ptp(indices.bounds["total"][:, 1]) < 0.2
+    truth = sobol_indices(ByQuadrature(smooth, 3, n_nodes=12), np.random.default_rng(0), 128).total
+    low, high = indices.bounds["total"][:, :3]
+    assert indices.total[3] < 0.01
+    assert np.all((high - low > 0.01) & (high - low < 0.2))
+    assert np.all(np.abs(indices.total[:3] - truth) < high - low)
 
 
 @pytest.mark.parametrize("optimizer", [SHORT, LEAST_SQUARES.model_copy(update={"max_steps": 25})])
@@ -81,7 +87,7 @@ def test_fit_order_caps_the_interactions(optimizer, order):
     *seen, fresh = problem(smooth, noise=0.01)
     training = fit(*seen, optimizer, fit_order=order, rank=4)
     shares = exact_indices(training.network, None, None).by_order
-    assert (len(shares), shares.sum()) == (order, pytest.approx(1))
+    assert (len(shares), shares[-1] > 0.05) == (order, True)
     assert error(training, fresh) < {1: 0.6, 2: 0.09}[order]
     assert training.choices["rank"] == {1: 0, 2: 4}[order]
 
@@ -89,10 +95,38 @@ def test_fit_order_caps_the_interactions(optimizer, order):
 def test_the_same_seed_gives_the_same_fit_and_units_do_not_matter():
     train, validation, fresh = problem(smooth, noise=0.2)
     first, again, other = (fit(train, validation, seed=seed).network.predict(fresh.x) for seed in (0, 0, 1))
-    scaled = fit(*(rows._replace(y=64 * rows.y) for rows in (train, validation))).network.predict(fresh.x)
+    scaled = fit(*(replace(rows, y=64 * rows.y) for rows in (train, validation))).network.predict(fresh.x)
     np.testing.assert_array_equal(first, again)
     assert_close(scaled, 64 * first)
     assert not np.allclose(first, other)
+
+
+@pytest.mark.parametrize("optimizer", [SHORT, LEAST_SQUARES.model_copy(update={"max_steps": 25})])
+def test_weights_count_and_the_order_of_the_rows_does_not(optimizer):
+    train, validation, fresh = problem(smooth, noise=0.02)
+    spoilt = np.arange(300) % 2 == 0
+    train = replace(train, y=train.y + spoilt, weight=np.where(spoilt, 1e-4, 2))
+    weighted = fit(train, validation, optimizer, rank=4, tails="normal")
+    assert error(weighted, fresh) < 0.1  # Equal weights would miss by 0.5.
+    by_target = (rows.take(np.argsort(rows.y)) for rows in (train, validation))
+    again = fit(*by_target, optimizer, rank=4, tails="normal")
+    np.testing.assert_array_equal(again.network.predict(fresh.x), weighted.network.predict(fresh.x))
+
+
+def test_one_thread_and_two_write_the_same_model_file():
+    program = """if True:
+        import hashlib, warnings, numpy, nanova
+        warnings.simplefilter("ignore")
+        x = numpy.random.default_rng(0).random((1200, 4)) @ (numpy.eye(4) + numpy.eye(4, k=1))
+        x[::9, 1] = numpy.nan
+        for options in ({"optimizer": "gibbs", "model.rank": 8}, {"optimizer": "lm", "model.rank": 2}):
+            fit = nanova.NeuralANOVA(options=options | {"optimizer.max_steps": 24})
+            fit.fit(x[:, :3], x[:, 0] * x[:, 2] + 0.1 * x[:, 3]).save("model")
+            print(hashlib.sha256(open("model", "rb").read()).hexdigest(), fit.sobol().to_csv())
+    """
+    one, two = (in_new_process(program, OMP_NUM_THREADS=count) for count in "12")
+    assert one.count("x1:x3") == 2
+    assert one == two
 
 
 def test_a_wild_outlier_calls_for_heavy_tails():
@@ -105,7 +139,7 @@ def test_a_wild_outlier_calls_for_heavy_tails():
 
 def test_few_rows_of_a_line_are_not_given_interactions():
     train, validation, fresh = problem(lambda x: x[:, 0] - x[:, 1], noise=0.3)
-    training = fit(Rows(train.x[:25], train.y[:25]), validation)
+    training = fit(train.sample(25), validation)
     assert exact_indices(training.network, None, None).by_order[0] > 0.999
     assert error(training, fresh) < 0.2
 
@@ -142,18 +176,26 @@ def test_a_logarithm_is_straightened():
 
 @pytest.mark.parametrize("fit_order", [2, 4])
 def test_least_squares_sees_the_network_that_it_delivers(fit_order):
-    rows, *_ = problem(smooth)
+    rows = replace(problem(smooth)[0], weight=np.linspace(0.2, 3, 300))
     task = Task(
-        Product(fit_order=fit_order), {"train": rows}, list(map(Observed, rows.x.T)), (), list(rows.x.T), ""
+        Product(fit_order=fit_order),
+        {"train": rows},
+        None,
+        list(map(Observed, rows.x.T)),
+        (),
+        list(rows.x.T),
+        "",
     )
     space, rng = Space.of(task, np.zeros(4)), np.random.default_rng(0)
     variance = np.zeros((4, 33, 4))
     variance[:, :4] = 1
     variance[1:, 0, 0] = 0
-    least_squares = Problem(space.sample.features, rows.y, fit_order, 0 * variance, variance, 1.0)
+    least_squares = Problem(space.batch.features, space.batch.working, fit_order, 0 * variance, variance, 1.0)
     parameters, direction = rng.normal(size=(2, np.count_nonzero(variance)))
     network = space.network([least_squares.weights(parameters)])
-    assert_close(least_squares.residuals(parameters), network.predict(rows.x) - rows.y)
+    assert_close(
+        least_squares.residuals(parameters), np.sqrt(rows.weight) * (network.predict(rows.x) - rows.y)
+    )
     ahead, behind = (least_squares.residuals(parameters + step * direction) for step in (1e-6, -1e-6))
     assert_close(least_squares.jacobian(parameters) @ direction, (ahead - behind) / 2e-6, 1e-7)
 
@@ -201,11 +243,13 @@ def test_the_command_writes_exact_indices_with_bounds(nanova):
     assert "trainer lm, basis polynomial" in out
     assert "with their declared distributions" in out
     np.testing.assert_allclose(inputs["total"], [0.557589, 0.442411, 0.243684], atol=1e-6)
-    assert (terms.term.iloc[-1], terms.share.sum()) == ("rest", pytest.approx(1))
-    assert ((terms.low >= 0) & (terms.low <= terms.share) & (terms.share <= terms.high)).all()
+    exact = terms.term.map({"X1": 0.313905, "X2": 0.442411, "X1:X3": 0.243684}).fillna(0)
+    assert terms.term.iloc[-1] == "rest"
+    for column in ("share", "low", "high"):  # The rows have no noise, so the bounds close in on the truth.
+        np.testing.assert_allclose(terms[column], exact, atol=1e-5)
     effect = pd.read_csv("run/figures/main_effects.csv").query("input == 'X2'")
-    np.testing.assert_allclose(effect.effect, 7 * np.sin(effect.value) ** 2 - 3.5, atol=1e-5)
-    assert ((effect.low <= effect.effect) & (effect.effect <= effect.high)).all()
+    for column in ("effect", "low", "high"):
+        np.testing.assert_allclose(effect[column], 7 * np.sin(effect.value) ** 2 - 3.5, atol=1e-5)
 
 
 def test_near_duplicates_are_reported_as_a_group(nanova, made_up_table):
@@ -229,10 +273,10 @@ def test_near_duplicates_are_reported_as_a_group(nanova, made_up_table):
 
 
 def test_a_revived_fit_lets_a_weak_input_into_new_units():
-    sample = Sample(np.zeros((1, 2, 4)), np.zeros(1), np.ones((2, 3), bool), 2)
-    fit = Fit.start(sample, 1, 1.0)
+    sample = Batch(np.zeros((1, 2, 4)), np.zeros(1), np.ones((2, 3), bool), 2)
+    fit = Estimate.start(sample, 1, 1.0)
     fit.degree_variance[1] = 1e-20
     dead, revived = (
-        own.widened(3, np.random.default_rng(0)).weights[1, 1:, 2:] for own in (fit, fit.revived())
+        start.widened(3, np.random.default_rng(0)).weights[1, 1:, 2:] for start in (fit, fit.revived())
     )
     assert np.abs(dead).max() < 1e-4 < 1e-1 < np.abs(revived).max()

@@ -88,7 +88,7 @@ def test_a_saved_table_equals_the_clean_one(name, table):
     assert [column.name for column in (*dataset.inputs, dataset.target)] == list(table)
     assert [column.levels for column in dataset.inputs] == [(), (), ("NA", "a;b", "crème"), ("false", "true")]
     mix = table.Mix.map({"NA": 0, "a;b": 1, "crème": 2})
-    np.testing.assert_array_equal(np.c_[dataset.x, dataset.y], table.assign(Mix=mix).astype(float))
+    np.testing.assert_array_equal(np.c_[dataset.rows.x, dataset.rows.y], table.assign(Mix=mix).astype(float))
 
 
 def with_cell(table, row, column, value):
@@ -144,7 +144,7 @@ def test_a_damaged_file_is_named(name, table):
 def test_failed_runs_are_left_out_and_empty_cells_keep_their_rows(table):
     table.loc[[3, 8], TARGET], table.loc[10:19, ["Tilt, °", "Mix"]] = (np.nan, np.inf), np.nan
     dataset = load(table)
-    assert (len(dataset.y), np.isnan(dataset.x).sum()) == (58, 20)
+    assert (len(dataset.rows), np.isnan(dataset.rows.x).sum()) == (58, 20)
     assert "2 of 60 rows are left out" in dataset.notices[0]
     assert "rows 5, 10" in dataset.notices[0]
     assert "20 input cells are empty" in dataset.notices[1]
@@ -192,7 +192,7 @@ def test_a_windows_letter_may_come_late():
 
 def test_a_guess_gets_a_notice(table):
     dataset = load(table.assign(Load=[f"{n % 9 + 1},250" for n in range(60)]))
-    assert (dataset.x[0, -1], "'Load'" in dataset.notices[0]) == (1250, True)
+    assert (dataset.rows.x[0, -1], "'Load'" in dataset.notices[0]) == (1250, True)
     with pd.ExcelWriter(buffer := io.BytesIO(), engine="openpyxl") as writer:
         for sheet in ("May", "June"):
             table.to_excel(writer, sheet_name=sheet, index=False)
@@ -203,7 +203,7 @@ def test_a_guess_gets_a_notice(table):
 def test_a_category_may_look_like_a_comment_or_a_number(levels, table):
     table.insert(0, "Kind", levels * 30)
     dataset = load(table)
-    assert (dataset.inputs[0].levels, len(dataset.y)) == (levels, 60)
+    assert (dataset.inputs[0].levels, len(dataset.rows)) == (levels, 60)
 
 
 def test_options_choose_columns_and_declare_what_they_hold(table):
@@ -215,7 +215,7 @@ def test_options_choose_columns_and_declare_what_they_hold(table):
         groups=["plant=Line,Mix"],
     )
     water, tilt, _, line = dataset.inputs
-    assert (line.levels, dataset.groups) == (("0", "1", "2"), {"plant": (2, 3)})
+    assert (line.levels, dataset.input_groups) == (("0", "1", "2"), {"plant": (2, 3)})
     assert tilt.distribution.cdf(1.0) == pytest.approx(0.8413447)
     assert water.distribution.icdf(0.5) == pytest.approx(np.sqrt(900 * 1300))
 

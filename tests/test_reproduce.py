@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ByQuadrature
+from helpers import SMALL, ByQuadrature
 
 from nanova.anova.terms import integrals
 from nanova.experiments import run
@@ -16,11 +16,6 @@ from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.plan import plan
 from nanova.experiments.paper.reproduce import PARTS
 from nanova.experiments.tracking import MlflowClient
-
-SMALL = (
-    *("n_seeds=1", "dataset.n_samples=60", "max_order=1", "optimizer.max_steps=2", "output_dir=out"),
-    *("model.width=3", "model.hidden_layers=1", "model.n_starts=1", "tracking.experiment=small"),
-)
 
 
 def planned(studies, *overrides):
@@ -67,11 +62,11 @@ def test_a_reproduction_survives_missing_data_a_failure_and_a_kill(nanova, monke
 
     status, out, err = nanova("reproduce", *SMALL)
     table = pd.read_csv("out/table5.csv", index_col=["row", "column"])
-    own = pd.read_csv("out/runs/accuracy/piston-mixed/seed-0/rmse.csv", index_col=["split", "max_order"])
+    of_run = pd.read_csv("out/runs/accuracy/piston-mixed/seed-0/rmse.csv", index_col=["split", "max_order"])
     assert (status, len(started)) == (1, 17)
     assert "additive otl nam adam, seed 0: failed: RuntimeError: the disk fell off" in err
     assert "accuracy concrete mlp, seed 0: no concrete data" in err
-    assert table.measured["Piston", "order 1"] == pytest.approx(own.rmse["test", "1"])
+    assert table.measured["Piston", "order 1"] == pytest.approx(of_run.rmse["test", "1"])
     assert table.paper["Piston", "order 1"] == 3.94e-2
     assert np.isfinite(table.measured["Piston", "product†"])
     assert table.measured["Airfoil"].isna().all()

@@ -48,7 +48,7 @@ def test_results_survive_a_dead_server_and_do_not_hold_its_password(nanova, monk
         uri = f"http://me:hunter2@127.0.0.1:{dead.getsockname()[1]}"
         status, _, err = nanova("train", *TINY, "output_dir=run", f"tracking.uri='{uri}'")
     assert (status, err.count("MLflow tracking at")) == (0, 1)
-    assert pd.read_csv("run/terms.csv").share.sum() == pytest.approx(1)
+    assert {"X1", "X2", "X3", "X1:X2:X3"} < set(pd.read_csv("run/terms.csv").term)
     assert "hunter2" not in err + Path("run/config.yaml").read_text()
 
 

@@ -9,7 +9,8 @@ import yaml
 from helpers import TINY
 
 from nanova.anova.tables import names_in, term_name
-from nanova.reporting import figures
+from nanova.reporting.figures.canvas import render
+from nanova.reporting.figures.effects import main_effects
 
 
 def test_a_run_finds_ishigamis_indices_and_effects(nanova):
@@ -28,7 +29,8 @@ def test_a_run_finds_ishigamis_indices_and_effects(nanova):
     assert test["2"] < 5e-3 < test["1"]
     assert test["3"] == pytest.approx(test["all"])
     assert list(terms.term[:3]) == ["X2", "X1", "X1:X3"]
-    assert (terms.term.iloc[-1], terms.share.sum()) == ("rest", pytest.approx(1))
+    assert terms.term.iloc[-1] == "rest"
+    np.testing.assert_allclose(terms.share, [0.442411, 0.313905, 0.243684, 0, 0, 0, 0, 0], atol=2e-3)
     np.testing.assert_allclose(inputs["first"], [0.313905, 0.442411, 0], atol=2e-3)
     np.testing.assert_allclose(inputs["total"], [0.557589, 0.442411, 0.243684], atol=2e-3)
     np.testing.assert_allclose(missing.rmse[:6], [0.102, 0.091, 0.067, 0.136, 0.102, 0.113], rtol=0.15)
@@ -57,9 +59,10 @@ def test_a_seed_gives_the_same_numbers_alone_or_among_others(nanova):
 
 def test_max_order_moves_higher_terms_to_rest(nanova):
     nanova("train", *TINY, "max_order=1", "output_dir=run")
-    terms = pd.read_csv("run/terms.csv", index_col="term")
+    nanova("train", *TINY, "output_dir=whole")
+    terms, whole = (pd.read_csv(f"{name}/terms.csv", index_col="term") for name in ("run", "whole"))
     assert sorted(terms.index) == ["X1", "X2", "X3", "rest"]
-    assert terms.share["rest"] == pytest.approx(1 - pd.read_csv("run/inputs.csv")["first"].sum())
+    assert terms.share["rest"] == pytest.approx(whole.share[whole.order > 1].sum())
 
 
 def test_a_table_is_reported_in_its_own_names_and_units(nanova, made_up_table):
@@ -130,4 +133,4 @@ def test_awkward_names_stay_unambiguous_and_drawable():
     assert names_in(term_name(range(5), odd := [*names, "`a", "b`:`"])) == odd
     effects = pd.DataFrame({"input": names, "label": names, "share": 0.3, "value": 0, "effect": 1})
     effects = effects.assign(low=0.5, high=1.5, level=None, rows=1)
-    assert figures.render(figures.main_effects(effects, r"$\price$")[0]).startswith(b"\x89PNG")
+    assert render(main_effects(effects, r"$\price$")[0]).startswith(b"\x89PNG")

@@ -1,32 +1,32 @@
-import os
-import subprocess
-import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pytest
-from helpers import assert_close, experiment, random_network
+from helpers import assert_close, experiment, in_new_process, random_network
 
-from nanova.data.splits import Rows
+from nanova.data.rows import Rows
 from nanova.mixed.bfgs import _update
-from nanova.mixed.loop import Iterate, Optimizer, train, train_from_starts
+from nanova.mixed.loop import Iterate, Optimizer, train
 from nanova.mixed.objective import Objective, flatten
+from nanova.mixed.settings import Mixed
+from nanova.training.assignment import Assignment
 
 BUDGETS = {"lm": 25, "bfgs": 200, "adam": 6000}
 
 
 def rows(seed, n_rows=300):
     x = np.random.default_rng(seed).random((n_rows, 3))
-    return Rows(x, (np.sin(3 * x[:, 0]) + x[:, 1] * x[:, 2]) / 2)
+    return Rows.of(x, (np.sin(3 * x[:, 0]) + x[:, 1] * x[:, 2]) / 2)
 
 
-def fit(name, *overrides, seed=0):
+def fit(name, *overrides, seed=0, seen=None):
     settings = experiment(
         f"optimizer={name}", f"optimizer.max_steps={BUDGETS[name]}", "model.width=6", *overrides
     )
     rng = np.random.default_rng(seed)
-    start = settings.model.initialise(rows(0), "sigmoid", rng)
-    return train(start, settings.optimizer, rows(0), rows(1), rng)
+    start = settings.model.start(rows(0), "sigmoid", rng)
+    return train(start, settings.optimizer, {"train": seen or rows(0), "validation": rows(1)}, rng)
 
 
 @pytest.mark.parametrize(("name", "reached"), [("lm", 0.02), ("bfgs", 0.02), ("adam", 0.04)])
@@ -45,11 +45,18 @@ def test_l2_shrinks_the_weights(name):
     assert size(fit(name, "optimizer.l2=1e-4")) < 0.8 * size(fit(name))
 
 
+@pytest.mark.parametrize("name", BUDGETS)
+def test_rows_of_little_weight_hardly_count(name):
+    clean, unseen, spoilt = rows(0), rows(2), np.arange(300) % 2 == 0
+    training = fit(name, seen=replace(clean, y=clean.y + spoilt, weight=np.where(spoilt, 1e-3, 2)))
+    assert unseen.rmse(training.network.predict(unseen.x)) < 0.05  # Equal weights would miss by 0.5.
+
+
 def test_the_penalty_spares_biases_and_has_the_right_gradient():
     network = random_network(3)
     parameters = flatten(network)
     (plain, slope), (penalised, steeper) = (
-        Objective(network, *rows(0), l2).value_and_gradient(parameters) for l2 in (0, 0.5)
+        Objective(network, rows(0), l2).value_and_gradient(parameters) for l2 in (0, 0.5)
     )
     assert_close(penalised - plain, 0.5 * sum(np.sum(layer.weight**2) for layer in network.layers))
     assert_close((steeper - slope) @ parameters, 2 * (penalised - plain))
@@ -81,7 +88,12 @@ def scripted(offsets, patience=99, tolerance=0):
     network, x = random_network(3), rows(0).x
     optimizer = Scripted(max_steps=len(offsets), patience=patience, tolerance=tolerance, offsets=offsets)
     y = network.predict(x)
-    return network, train(network, optimizer, Rows(x, y + 2), Rows(x, y + 1), np.random.default_rng(0))
+    return network, train(
+        network,
+        optimizer,
+        {"train": Rows.of(x, y + 2), "validation": Rows.of(x, y + 1)},
+        np.random.default_rng(0),
+    )
 
 
 def test_early_stopping_keeps_the_weights_that_are_best_on_validation_rows():
@@ -100,24 +112,25 @@ def test_a_run_that_blows_up_has_diverged_however_well_it_began(last):
     assert scripted([1.0, last])[1].diverged
 
 
-def test_the_best_start_is_chosen_on_validation_rows():
-    starts = [random_network(3, seed=seed) for seed in range(4)]
-    idle, validation = Scripted(max_steps=1, patience=1, offsets=[0.0]), rows(1)
-    best, *_ = train_from_starts(starts, idle, rows(0), validation, np.random.default_rng(0))
+def test_the_best_start_is_chosen_on_validation_rows(monkeypatch):
+    starts, validation = [random_network(3, seed=seed) for seed in range(4)], rows(1)
+    left = iter(starts)
+    monkeypatch.setattr(Mixed, "start", lambda *_: next(left))
+    idle, seen = (
+        Scripted(max_steps=1, patience=1, offsets=[0.0]),
+        {"train": rows(0), "validation": validation},
+    )
+    best = Mixed(n_starts=4).train(Assignment(seen, None, idle, "sigmoid"), np.random.default_rng(0))
     errors = [np.mean((start.predict(validation.x) - validation.y) ** 2) for start in starts]
     np.testing.assert_array_equal(flatten(best.network), flatten(starts[np.argmin(errors)]))
 
 
 def test_the_number_of_threads_does_not_change_a_digit():
     program = (
-        "from helpers import experiment; from nanova.experiments.results import run_seed;"
+        "from helpers import experiment; from nanova.experiments.run import run_seed;"
         "e = experiment('model.width=6', 'dataset.n_samples=3000', 'optimizer.max_steps=6');"
-        "print(run_seed(e.model_copy(update={'decompose': False}), 0).analysis.errors)"
+        "print(run_seed(e.model_copy(update={'decompose': False}), 0).errors.to_csv())"
     )
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    one, three = (
-        subprocess.check_output([sys.executable, "-c", program], env=environment | {"OMP_NUM_THREADS": count})
-        for count in "13"
-    )
-    assert b"validation" in one
+    one, three = (in_new_process(program, OMP_NUM_THREADS=count) for count in "13")
+    assert "validation" in one
     assert one == three

@@ -1,158 +1,125 @@
-"""The indices of a separable network: exact, and without a sum over subsets."""
+"""The decomposition of a product network, in which nothing is sampled and no list of subsets is made."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 from jaxtyping import Bool, Float
 
-from nanova.anova.indices import COVERAGE, Indices
-from nanova.base.protocols import Separable, Subset
-from nanova.product.expansion import Expansion
-from nanova.training.uncertainty import Uncertainty
+from nanova.anova.decomposition import Decomposition, PerInput, Terms, grid_points, hidden
+from nanova.anova.indices import GroupIndices, Indices
+from nanova.anova.variances import exact_indices, group_indices, strongest_interactions
+from nanova.base.protocols import PerRow, Points, Subset, subsets
+from nanova.data.rows import Rows
+from nanova.data.transform import TargetTransform
+from nanova.product.network import ProductNetwork
 
-_BLOCK_UNITS = 64
-_BEAM = 256
-_MAX_INTERACTIONS = 60
-_EXACT_TRUNCATION_UP_TO = 15
+_ALL_TERMS_UP_TO = 256
+_TIED_ROWS = 256
+_DRAWS_FOR_LOSSES = 8
 
 
-@dataclass(frozen=True)
-class Variances:
-    """Sums of Var f_S. Main effects are taken whole, and the interactions come from the products."""
+@dataclass(frozen=True, eq=False)
+class ClosedForm(Decomposition):
+    network: ProductNetwork
 
-    network: Separable
+    most_lost = 2
+    rows_for_losses = 4000
+
+    def bounded(self, x: Points) -> Points:
+        """The network levels off by itself beyond its rows, so this only keeps the inputs finite."""
+        return x.clip(-1, self._far)
+
+    def require_conditional_means(self) -> None:
+        """The joint gives them. Without one the inputs are independent, and integrating out does."""
+
+    def predict(self, x: Points) -> PerRow:
+        return self.network.predict(x)
+
+    def moments(self, x: Points) -> Float[np.ndarray, "2 rows"]:
+        moments, lacking = np.zeros((2, len(x))), (np.isnan(x) & self.informed).any(axis=1)
+        if self.joint and lacking.any():
+            moments[:, lacking] = self.joint.moments(self.network, x[lacking])
+        if not lacking.all():
+            moments[0, ~lacking] = self.predict(x[~lacking])
+        return moments
+
+    def expected(self, x: Points) -> PerRow:
+        return self.joint.moments(self.network, x)[0] if self.joint and np.isnan(x).any() else self.predict(x)
 
     @cached_property
-    def by_order(self) -> Float[np.ndarray, " orders"]:
-        """From order 1."""
-        return np.r_[self.network.main_variances.sum(), self._sum(Expansion.by_order)[2:]]
+    def informed(self) -> Bool[np.ndarray, " inputs"]:
+        return np.isin(range(self.network.n_inputs), self.joint.places if self.joint else [])
 
-    def shares(self, subsets: Sequence[Subset]) -> Float[np.ndarray, " terms"]:
-        inside = np.array([np.isin(self.network.interacting, subset) for subset in subsets], bool)
-        variances = self._sum(lambda pairs: pairs.terms(inside))
-        for n, subset in enumerate(subsets):
-            if len(subset) == 1:
-                variances[n] = self.network.main_variances[subset]
-            elif inside[n].sum() < len(subset):
-                variances[n] = 0
-        return self._share(variances)
+    def without(self, x: Points, lost: Sequence[Subset]) -> Iterator[PerRow]:
+        """One pass gives what each single input adds, so only larger sets need a prediction each."""
+        whole, effects = self.predict(x), self.network.total_effects(x)
+        for subset in lost:
+            yield whole - effects[:, subset[0]] if len(subset) == 1 else self.predict(hidden(x, subset))
 
-    def by_input(self, weight: Callable[[np.ndarray], np.ndarray]) -> Float[np.ndarray, " inputs"]:
-        """Each input's main share, plus that of each interaction that it is in, times `weight(order)`."""
-        weights = np.r_[0, 0, weight(np.arange(2, len(self.by_order) + 1))]
-        variances = self.network.main_variances.copy()
-        variances[list(self.network.interacting)] += self._sum(lambda pairs: pairs.by_input(weights))
-        return self._share(variances)
+    def squared_losses(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
+        """The mean is taken over some of the posterior's draws, so that it includes their doubt."""
+        draws = self.uncertainty.draws if self.uncertainty else self.network
+        chosen = range(0, draws.n_members, -(-draws.n_members // _DRAWS_FOR_LOSSES))
+        return np.mean([draws.members(slice(m, m + 1)).total_effects(x) ** 2 for m in chosen], axis=0)
 
-    def within(self, kept: Bool[np.ndarray, " inputs"]) -> float:
-        """The share of the terms that need no other inputs."""
-        interacting = kept[list(self.network.interacting)]
-        interactions = self._sum(lambda pairs: pairs.only(interacting).by_order()[2:])
-        return float(self._share(self.network.main_variances @ kept + interactions.sum()))
+    def _compute_indices(self, max_order: int | None) -> Indices:
+        return exact_indices(self.network, self.uncertainty, max_order)
 
-    def _share(self, variances: np.ndarray) -> np.ndarray:
-        return np.minimum(variances / (self.by_order.sum() or 1), 1)
+    def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
+        return group_indices(self.network, self.uncertainty, groups)
 
-    def _sum(self, function: Callable[[Expansion], np.ndarray]) -> np.ndarray:
-        """Over all pairs of members, in blocks that fit the cache. A zero can round to less than that."""
-        size, count = max(1, _BLOCK_UNITS // (self.network.rank or 1)), self.network.n_members
-        blocks = [slice(first, first + size) for first in range(0, count, size)]
-        parts = [
-            function(self.network.covariances(left, right)) * (1 if left == right else 2)
-            for left, right in combinations_with_replacement(blocks, 2)
-        ]
-        return np.maximum(np.sum(parts, axis=0) / count**2, 0)
+    def near_duplicates(self, rows: Rows) -> tuple[list[Subset], GroupIndices | None]:
+        """Drawn apart, near-duplicates have a variance that depends on how the fit splits an effect."""
+        from nanova.data.dependence import near_duplicates  # SciPy would slow a prediction's start.
 
+        x, network, uncertainty = rows.sample().x, self.network, self.uncertainty
+        spaced = np.linspace(0, len(x), 2 * min(len(x), _TIED_ROWS), endpoint=False, dtype=int)[1::2]
+        for group in (groups := near_duplicates(x)):
+            together = x[np.argsort(x[:, group[0]])[spaced]]
+            network = network.tied(group, together)
+            uncertainty = uncertainty and replace(uncertainty, draws=uncertainty.draws.tied(group, together))
+        return groups, group_indices(network, uncertainty, groups) if groups else None
 
-def exact_indices(network: Separable, uncertainty: Uncertainty | None, max_order: int | None) -> Indices:
-    """Lists every main effect, and the strongest interactions of at most `max_order` inputs."""
-    listed = [(k,) for k in range(network.n_inputs)] + strongest_interactions(network, max_order)
+    def listed(self, max_order: int) -> list[Subset]:
+        """The list has only the strongest interactions if there are very many."""
+        n_inputs = self.network.n_inputs
+        if max_order > 1 and sum(math.comb(n_inputs, n) for n in range(max_order + 1)) > _ALL_TERMS_UP_TO:
+            return subsets(n_inputs, 1) + strongest_interactions(self.network, max_order)
+        return subsets(n_inputs, max_order)
 
-    def measure(variances: Variances) -> dict[str, np.ndarray]:
-        shares = variances.shares(listed)
-        return {
-            "shares": shares,
-            "rest": np.maximum(1 - shares.sum(), 0),
-            "first": shares[: network.n_inputs],
-            "total": variances.by_input(np.ones_like),
-            "shapley": variances.by_input(lambda order: 1 / order),
-            "by_order": variances.by_order / (variances.by_order.sum() or 1),
-        }
+    def terms(self, x: Points, listed: Sequence[Subset]) -> Terms:
+        return self.network.terms(x, listed)
 
-    values = measure(variances := Variances(network))
-    return Indices(
-        listed,
-        **values,  # type: ignore[arg-type]
-        truncation_dimension=_truncation_dimension(variances, values["first"], values["total"]),
-        integration_errors=np.zeros(len(listed)),
-        bounds=_bounds(measure, values, uncertainty),
-    )
+    quick_terms = terms
 
+    def term_on_grid(self, subset: Subset, axes: Sequence[np.ndarray]) -> Float[np.ndarray, " points"]:
+        return self.network.term(grid_points(self.network.n_inputs, subset, axes), subset).mean(axis=1)
 
-def group_indices(
-    network: Separable, uncertainty: Uncertainty | None, groups: Sequence[Subset]
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """By kind, the indices of each group as if it were one input, and their bounds."""
-    inside = np.array([np.isin(range(network.n_inputs), group) for group in groups])
+    def parts_up_to(self, x: Points, max_order: int) -> Terms:
+        """A network cut off at an order is again a product network, so one column holds everything."""
+        if not max_order:
+            return super().parts_up_to(x, max_order)
+        truncated = replace(self.network, fit_order=min(self.network.fit_order, max_order))
+        return replace(self, network=truncated).moments(x)[:1].T
 
-    def measure(variances: Variances) -> dict[str, np.ndarray]:
-        return {
-            "first": np.array([variances.within(group) for group in inside]),
-            "total": np.array([1 - variances.within(~group) for group in inside]),
-            "shapley": inside @ variances.by_input(lambda order: 1 / order),
-        }
+    def truncations(self, x: Points, max_order: int) -> list[PerRow]:
+        up_to = self.network.by_order(x).cumsum(axis=1)
+        return [up_to.take(order, axis=1, mode="clip") for order in range(1, max_order + 1)]
 
-    values = measure(Variances(network))
-    return values, _bounds(measure, values, uncertainty)
+    def shap(
+        self, x: Points, losses: PerInput, transform: TargetTransform
+    ) -> Float[np.ndarray, "rows inputs"]:
+        """What the known inputs say of the missing ones is credited to those, in proportion to `losses`."""
+        values, claims = self.network.shap(x), np.isnan(x) * self.informed * (losses + 1e-300)
+        if (rows := claims.any(axis=1)).any():
+            gap = self.moments(x[rows])[0] - self.predict(x[rows])
+            values[rows] += claims[rows] / claims[rows].sum(axis=1, keepdims=True) * gap[:, None]
+        return transform.change_in_units(values)
 
-
-def strongest_interactions(network: Separable, max_order: int | None) -> list[Subset]:
-    """Searched among the members one by one, which is far cheaper than among all their pairs."""
-    if not network.interacting:
-        return []
-    chosen = np.unique(np.linspace(0, network.n_members - 1, 16, dtype=int))
-    own = [network.covariances(slice(m, m + 1), slice(m, m + 1)) for m in chosen]
-    pooled = Expansion(
-        np.hstack([pairs.constant for pairs in own]),
-        np.hstack([pairs.varying for pairs in own]),
-        min(own[0].max_order, max_order or network.n_inputs),
-    )
-    found = [inside for inside in pooled.largest(_BEAM) if inside.sum() > 1][:_MAX_INTERACTIONS]
-    return [tuple(np.compress(inside, network.interacting).tolist()) for inside in found]
-
-
-def _bounds(
-    measure: Callable[[Variances], dict[str, np.ndarray]],
-    values: dict[str, np.ndarray],
-    uncertainty: Uncertainty | None,
-) -> dict[str, np.ndarray]:
-    if uncertainty is None:
-        return {}
-    draws = uncertainty.draws
-    of_draws = [measure(Variances(draws.members(slice(m, m + 1)))) for m in range(draws.n_members)]
-    return {
-        name: uncertainty.bounds(value, np.stack([draw[name] for draw in of_draws], axis=-1)).clip(0, 1)
-        for name, value in values.items()
-    }
-
-
-def _truncation_dimension(variances: Variances, first: np.ndarray, total: np.ndarray) -> int:
-    """Drop the weakest inputs while the others suffice. With few inputs, then look for a larger set to drop.
-
-    A dropped set takes away no less than any of its total indices, or than the sum of its first-order ones.
-    """
-    n_inputs, spare = len(total), 1 - COVERAGE
-    weak = [k for k in np.argsort(total) if total[k] <= spare]
-
-    def can_drop(inputs: Sequence[int]) -> bool:
-        kept = ~np.isin(range(n_inputs), inputs)
-        return first[~kept].sum() <= spare and variances.within(kept) >= COVERAGE
-
-    count = bisect_left(range(len(weak)), True, key=lambda n: not can_drop(weak[: n + 1]))
-    while n_inputs <= _EXACT_TRUNCATION_UP_TO and any(map(can_drop, combinations(weak, count + 1))):
-        count += 1
-    return n_inputs - count
+    @cached_property
+    def _far(self) -> PerInput:
+        """A value beyond the end of each input's basis."""
+        return np.array([axis.basis.breaks[-1] + 1 for axis in self.network.axes])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -10,6 +10,13 @@ from jaxtyping import Float
 from nanova.base.protocols import Subset
 
 COVERAGE = 0.99  # The share of the variance that an effective dimension must hold.
+
+
+class GroupIndices(NamedTuple):
+    """Both are by kind: first, total and shapley."""
+
+    values: Mapping[str, Float[np.ndarray, " groups"]]
+    bounds: Mapping[str, Float[np.ndarray, "2 groups"]]  # Empty if the network has no draws.
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class Indices:
     def from_variances(
         cls, subsets: Sequence[Subset], variances: Float[np.ndarray, "estimates terms"]
     ) -> Self:
-        """From independent estimates of every Var f_S. The terms are orthogonal, so Var f is their sum."""
+        """The indices from independent estimates of every Var f_S. Those sum to Var f, being orthogonal."""
         shares = variances.sum(axis=0) / variances.sum()
         errors = np.std(variances.T / variances.sum(axis=1), axis=1, ddof=1) / np.sqrt(len(variances))
         members = np.array([[k in subset for k in range(max(map(len, subsets)))] for subset in subsets])
@@ -52,14 +59,15 @@ class Indices:
         """The least order whose terms, with those below, hold `COVERAGE` of the variance."""
         return 1 + int(np.argmax(self.by_order.cumsum() >= COVERAGE))
 
-    def of_groups(self, groups: Sequence[Subset]) -> dict[str, np.ndarray]:
-        """By kind, the indices of each group as if it were one input. Every term must be listed."""
+    def of_groups(self, groups: Sequence[Subset]) -> GroupIndices:
+        """The indices of each group as if it were one input. Every term must be listed."""
         inside = np.array([[np.isin(subset, group).mean() for subset in self.subsets] for group in groups])
-        return {
+        values = {
             "first": (inside == 1) @ self.shares,
             "total": (inside > 0) @ self.shares,
             "shapley": inside @ self.shares,
         }
+        return GroupIndices(values, {})
 
     def strongest(self, order: int) -> list[Subset]:
         ranked = (self.subsets[n] for n in np.argsort(-self.shares, kind="stable"))

@@ -1,13 +1,21 @@
-"""What needs numerical integration: the terms' variances, and a check on the closed-form integrals."""
+"""The decomposition of any network that gives its integrals: terms by sums over subsets, and their
+variances by numerical integration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
 from scipy.special import roots_sh_legendre
 from scipy.stats import qmc
 
-from nanova.anova.indices import Indices
-from nanova.anova.terms import integrals, subsets, term_on_grid, terms
-from nanova.base.protocols import Decomposable, Subset
+from nanova.anova.decomposition import Decomposition, PerInput, Terms
+from nanova.anova.indices import GroupIndices, Indices
+from nanova.anova.terms import integrals, term_on_grid, terms, truncated
+from nanova.base.progress import in_progress
+from nanova.base.protocols import Integrable, PerRow, Points, Subset, subsets
+from nanova.data.transform import TargetTransform
 
 _GRID_ORDER = 2
 _GRID_NODES = 48
@@ -15,30 +23,76 @@ _SCRAMBLES = 8
 _CHECK_ROWS, _CHECK_NODES = 4, 250
 
 
-def sobol_indices(network: Decomposable, rng: np.random.Generator, max_points: int = 2**12) -> Indices:
+@dataclass(frozen=True, eq=False)
+class Quadrature(Decomposition):
+    network: Integrable
+    max_points: int = 2**12  # A fit to few rows is too rough to need a finer integral than it has rows.
+
+    def predict(self, x: Points) -> PerRow:
+        missing, predictions = np.isnan(x), np.empty(len(x))
+        if not missing.any():
+            return self.network.predict(x)
+        for pattern in np.unique(missing, axis=0):
+            rows = (missing == pattern).all(axis=1)
+            predictions[rows] = self.network.integral(x[rows], tuple(np.flatnonzero(~pattern).tolist()))
+        return predictions
+
+    def _compute_indices(self, max_order: int | None) -> Indices:
+        return self._every_index
+
+    def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
+        return self._every_index.of_groups(groups)
+
+    def terms(self, x: Points, listed: Sequence[Subset]) -> Terms:
+        every = terms(integrals(self.network, np.nan_to_num(x), max(map(len, listed))))
+        return np.column_stack([every[subset] * ~np.isnan(x[:, subset]).any(axis=1) for subset in listed])
+
+    def term_on_grid(self, subset: Subset, axes: Sequence[np.ndarray]) -> Float[np.ndarray, " points"]:
+        return term_on_grid(self.network, subset, axes).ravel()
+
+    def truncations(self, x: Points, max_order: int) -> list[PerRow]:
+        every = terms(integrals(self.network, x, max_order))
+        return [truncated(every, order) for order in range(1, max_order + 1)]
+
+    def shap(
+        self, x: Points, losses: PerInput, transform: TargetTransform
+    ) -> Float[np.ndarray, "rows inputs"]:
+        every, places = subsets(self.network.n_inputs), range(self.network.n_inputs)
+        shares = [[(k in subset) / (len(subset) or 1) for k in places] for subset in every]
+        return transform.change_in_units(self.terms(x, every)) @ shares
+
+    def integral_error(self) -> float:
+        return integral_error(self.network, np.random.default_rng(0))
+
+    @cached_property
+    def _every_index(self) -> Indices:
+        return sobol_indices(self.network, np.random.default_rng(0), self.max_points)
+
+
+def sobol_indices(network: Integrable, rng: np.random.Generator, max_points: int = 2**12) -> Indices:
     """Var f_S = E[f_S²]: by Gauss–Legendre grids up to pairs, and by scrambled Sobol' points beyond.
 
     Each scrambling is one independent estimate, so their spread is the integration error. It has at most
     `max_points` points, or 128 if that is more.
     """
     every = subsets(network.n_inputs)[1:]
-    on_grids = {subset: _on_grid(network, subset) for subset in every if len(subset) <= _GRID_ORDER}
-    sampled = _on_sobol_points(network, rng, max_points) if network.n_inputs > _GRID_ORDER else {}
-    variances = sampled | on_grids
+    variances = _on_sobol_points(network, rng, max_points) if network.n_inputs > _GRID_ORDER else {}
+    for subset in in_progress(subsets(network.n_inputs, _GRID_ORDER)[1:], "variances", unit="term"):
+        variances[subset] = _on_grid(network, subset)
     estimates = [np.broadcast_to(variances[subset], _SCRAMBLES) for subset in every]
     return Indices.from_variances(every, np.column_stack(estimates))
 
 
-def _on_grid(network: Decomposable, subset: Subset) -> np.ndarray:
+def _on_grid(network: Integrable, subset: Subset) -> np.ndarray:
     nodes, weights = roots_sh_legendre(_GRID_NODES)
-    squares = term_on_grid(network, subset, nodes) ** 2
+    squares = term_on_grid(network, subset, [nodes] * len(subset)) ** 2
     for _ in subset:
         squares = squares @ weights
     return squares
 
 
 def _on_sobol_points(
-    network: Decomposable, rng: np.random.Generator, max_points: int
+    network: Integrable, rng: np.random.Generator, max_points: int
 ) -> dict[Subset, Float[np.ndarray, " scrambles"]]:
     affordable = 24 - 2 * network.n_inputs  # All terms at one point cost 4^K.
     log2_points = int(np.clip(min(affordable, np.log2(max_points)), 7, 12))
@@ -49,7 +103,7 @@ def _on_sobol_points(
     }
 
 
-def integral_error(network: Decomposable, rng: np.random.Generator) -> float:
+def integral_error(network: Integrable, rng: np.random.Generator) -> float:
     """How far the integrals are from I_S = ∫ I_{S∪k} dx_k, along a chain of subsets from the mean up to f.
 
     A corner sum is a difference of nearly equal numbers when the antiderivative is far larger than f. The

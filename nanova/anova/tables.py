@@ -7,27 +7,27 @@ import numpy as np
 import pandas as pd
 
 from nanova.anova.hooker import Hooker
-from nanova.anova.indices import Indices
+from nanova.anova.indices import GroupIndices, Indices
 from nanova.base.protocols import Subset
 
 _RESERVED = ("mean", "rest", "prediction", "prediction_low", "prediction_high", "flags")
 
 
 def term_name(subset: Subset, names: Sequence[str]) -> str:
-    def quoted(name: str) -> str:
-        return f"`{name.replace('`', '``')}`" if {":", "`"} & set(name) or name in _RESERVED else name
+    inside = (names[k] for k in subset)
+    return ":".join(quoted(name) if {":", "`"} & set(name) or name in _RESERVED else name for name in inside)
 
-    return ":".join(quoted(names[k]) for k in subset)
+
+def quoted(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"
 
 
 def names_in(term: str) -> list[str]:
-    return [
-        quoted.replace("``", "`") or bare for quoted, bare in re.findall(r"`((?:[^`]|``)*)`|([^:]+)", term)
-    ]
+    return [inner.replace("``", "`") or bare for inner, bare in re.findall(r"`((?:[^`]|``)*)`|([^:]+)", term)]
 
 
 def terms_table(indices: Indices, names: Sequence[str], max_order: int | None) -> pd.DataFrame:
-    """The largest share first. `rest` holds the terms that are not listed, as those above `max_order`."""
+    """The terms, largest first. `rest` holds the terms that are not listed, as those above `max_order`."""
     orders = np.array([len(subset) for subset in indices.subsets])
     table = pd.DataFrame(
         {
@@ -72,10 +72,14 @@ def ranked(terms: pd.DataFrame) -> pd.DataFrame:
 
 def inputs_table(indices: Indices, names: Sequence[str]) -> pd.DataFrame:
     values = {"first": indices.first, "total": indices.total, "shapley": indices.shapley}
-    return sensitivity_table("input", names, values, indices.bounds)
+    return _sensitivity_table("input", names, values, indices.bounds)
 
 
-def sensitivity_table(
+def groups_table(indices: GroupIndices, names: Sequence[str]) -> pd.DataFrame:
+    return _sensitivity_table("group", names, *indices)
+
+
+def _sensitivity_table(
     heading: str, names: Sequence[str], values: Mapping[str, np.ndarray], bounds: Mapping[str, np.ndarray]
 ) -> pd.DataFrame:
     sides = {f"{kind}_{side}": ends for kind in values for side, ends in _bounds(bounds, kind).items()}

@@ -1,5 +1,5 @@
 """The command line, with one module for each command."""
 
-from nanova.cli.main import main
+from nanova.cli.dispatch import main
 
 __all__ = ["main"]

@@ -1,64 +1,67 @@
 """`nanova predict`. With a product model it imports neither JAX nor scikit-learn, and so starts at once."""
 
+import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-import pandas as pd
-
 from nanova.base.errors import InputError
-from nanova.io.files import atomically, to_csv
-from nanova.io.reading import PARQUET, WORKBOOKS, read_in_parts
-from nanova.model import storage
-from nanova.model.fitted import Surrogate
-from nanova.model.matching import Matched, about_flags
-from nanova.training.uncertainty import LEVEL
+from nanova.cli.arguments import Commands, add_command, add_model
+from nanova.io.paths import expanded
 
-_EXPLAINED_ORDER = 2
-_CELLS = 2**17  # In one part of the table.
+EXAMPLES = """\
+  nanova predict strength/model.nanova new.csv --explain --out predictions.csv
+"""
 
 
-def predict(
-    model: Path, table: Path, out: Path | None, max_order: int | None, *, explain: bool, missing: str = "auto"
-) -> None:
-    """Part by part, so that memory does not grow with the rows."""
-    model = storage.located(model)
-    surrogate = storage.read(model).with_rule(missing)
+def add(commands: Commands) -> argparse.ArgumentParser:
+    command = add_command(
+        commands,
+        "predict",
+        "predict for new rows, with a saved model",
+        "Write CSV with a prediction, its 90% interval and flags for each row.\n"
+        "Columns are matched by name. An empty cell or an absent column is integrated out.",
+        EXAMPLES,
+    )
+    add_model(command)
+    command.add_argument("table", type=expanded, metavar="TABLE")
+    command.add_argument("--out", type=expanded, metavar="FILE", help="in place of standard output")
+    command.add_argument(
+        "--max-order", type=_order, metavar="D", help="use only the terms of at most D inputs"
+    )
+    command.add_argument("--explain", action="store_true", help="add the terms and SHAP values")
+    command.add_argument(
+        "--missing",
+        choices=["auto", "conditional", "drop"],
+        default="auto",
+        help="the mean given the known inputs, which a product model has, or drop the others' terms",
+    )
+    return command
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from nanova.io.reading import PARQUET, WORKBOOKS
+    from nanova.model import storage
+    from nanova.model.predicting import write_predictions
+
+    source, table, out = storage.located(arguments.model), arguments.table, arguments.out
+    model = storage.read(source).with_rule(arguments.missing)
     if out and (out.is_dir() or out.suffix.lower() in WORKBOOKS + PARQUET):
         raise InputError(f"--out {out} must name a CSV file, such as predictions.csv.")
-    if out and out.exists() and any(out.samefile(read) for read in (model, table) if read.exists()):
+    if out and out.exists() and any(out.samefile(read) for read in (source, table) if read.exists()):
         raise InputError(f"--out {out} would overwrite what the command reads. Name another file.")
-    notices, counts, n_rows = list[str](), dict[str, np.ndarray](), 0
     with _output(out) as file:
-        for part in read_in_parts(table, surrogate.names, _CELLS):
-            try:
-                matched = Matched.of(part.cells, surrogate)
-            except InputError as error:
-                raise InputError(f"{table}: {error}") from error
-            file.write(to_csv(_result(surrogate, matched, max_order, explain), header=not n_rows))
-            notices = notices or part.notices_on(matched.columns) + matched.about_absent()
-            counts = {kind: counts.get(kind, 0) + flags.sum(axis=0) for kind, flags in matched.flags.items()}
-            n_rows += len(matched.x)
-    for message in notices + about_flags(counts, surrogate.names, n_rows):
+        warnings = write_predictions(model, table, file, arguments.max_order, explain=arguments.explain)
+    for message in warnings:
         print(f"warning: {message}", file=sys.stderr)
-
-
-def _result(surrogate: Surrogate, matched: Matched, max_order: int | None, explain: bool) -> pd.DataFrame:
-    whole, low, high = surrogate.interval(x := matched.x, LEVEL)
-    prediction = whole if max_order is None else surrogate.predict(x, max_order)
-    columns = {"prediction": prediction, "prediction_low": low, "prediction_high": high}
-    parts = [pd.DataFrame(columns | {"flags": matched.by_row()})]
-    if explain:
-        parts.append(surrogate.terms(x, _EXPLAINED_ORDER if max_order is None else max_order, prediction))
-        parts.append(pd.DataFrame(surrogate.shap(x), columns=surrogate.names).add_prefix("shap_"))
-    return pd.concat(parts, axis=1)
 
 
 @contextmanager
 def _output(out: Path | None) -> Iterator[BinaryIO]:
+    from nanova.io.files import atomically
+
     if not out:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -68,3 +71,9 @@ def _output(out: Path | None) -> Iterator[BinaryIO]:
             yield file
     except OSError as error:
         raise InputError(f"Cannot write to --out {out}: {error.strerror}.") from error
+
+
+def _order(argument: str) -> int:
+    if not argument.isdecimal():
+        raise argparse.ArgumentTypeError(f"{argument!r} is not a whole number from 0 up")
+    return int(argument)

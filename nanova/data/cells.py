@@ -29,7 +29,7 @@ _FEW_LEVELS = 12
 
 
 def labels(column: pd.Series) -> pd.Series:
-    """As text, NaN where empty. 3.0 is 3 and TRUE is true, so that a workbook and its CSV file agree."""
+    """The cells as text, NaN where empty. 3.0 is 3 and TRUE is true, so a workbook and its CSV agree."""
     text = column.astype("str").str.strip().str.normalize("NFC")
     lower = text.str.lower()
     text = text.mask(lower.isin(["true", "false"]), lower).mask(lower.isin(_EMPTY))
@@ -37,7 +37,7 @@ def labels(column: pd.Series) -> pd.Series:
 
 
 def numbers(column: pd.Series, advice: str = "") -> np.ndarray:
-    """NaN where empty. A stray word is an error."""
+    """The cells as numbers, NaN where empty. A stray word is an error."""
     if types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
     numerals, words = _numerals_and_words(column)
@@ -69,15 +69,15 @@ def codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
 
 
 def matrix(table: Sequence[pd.Series], columns: Sequence[Column]) -> np.ndarray:
-    """Each as numbers, or as codes if its column has levels."""
+    """The table as an array: of numbers, or of codes in a column that has levels."""
     pairs = zip(table, columns, strict=True)
     return np.column_stack(
-        [codes(own, column.levels) if column.levels else numbers(own) for own, column in pairs]
+        [codes(cells, column.levels) if column.levels else numbers(cells) for cells, column in pairs]
     )
 
 
 def holds_words(column: pd.Series) -> bool:
-    """Whether it is text, and not numbers with some words among them."""
+    """Whether the column is text, and not numbers with some words among them."""
     if types.is_bool_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
         return True
     if types.is_numeric_dtype(column):
@@ -94,7 +94,7 @@ def holds_words(column: pd.Series) -> bool:
 
 
 def why_no_input(column: pd.Series) -> str | None:
-    """To follow "it", for a column that only labels its rows."""
+    """Why the column only labels its rows, in words that follow "it". None if it can be an input."""
     name, known = folded(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", str(column.name))), column.dropna()
     if name.startswith("unnamed: "):
         return "has no name"

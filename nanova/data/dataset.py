@@ -7,6 +7,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from jaxtyping import Bool, Float
 
+from nanova.base.protocols import Subset
+from nanova.data.rows import Rows
+
 
 class Distribution(Protocol):
     def cdf(self, values: np.ndarray, /) -> np.ndarray: ...
@@ -17,7 +20,7 @@ class Distribution(Protocol):
 @runtime_checkable
 class DiscreteDistribution(Distribution, Protocol):
     def atoms(self) -> tuple[np.ndarray, np.ndarray]:
-        """Its values, and their masses."""
+        """The values that it can take, and their masses."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,9 @@ class Column:
 class Dataset:
     inputs: tuple[Column, ...]
     target: Column
-    x: Float[np.ndarray, "rows inputs"]  # NaN is an empty cell.
-    y: Float[np.ndarray, " rows"]
+    rows: Rows
     notices: tuple[str, ...] = ()  # What was left out, or looks wrong.
-    groups: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # Of inputs, to be reported as one.
+    input_groups: Mapping[str, Subset] = field(default_factory=dict)  # Each is to be reported as one.
 
 
 def bulk(values: Float[np.ndarray, " rows"], share: float) -> tuple[float, float]:

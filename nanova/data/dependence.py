@@ -11,8 +11,10 @@ from numpy.polynomial.legendre import legvander
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
+from nanova.base.protocols import Points, Subset
 from nanova.data.dataset import Column
 from nanova.data.features import indicators
+from nanova.data.rows import Rows
 
 _ROWS, _FEATURES = 5000, 4
 _CHANCE = 1e-3  # That any two of a table's independent inputs are taken for dependent.
@@ -27,10 +29,10 @@ class Dependence:
     strength: Float[np.ndarray, "inputs inputs"]
 
     @classmethod
-    def of(cls, x: Float[np.ndarray, "rows inputs"], columns: Sequence[Column]) -> Self:
-        """Three tests for each pair: of any smooth relation, of a monotone one, and of a monotone one with
-        the other inputs held fixed. The last one finds parts that sum to a whole."""
-        x, n_inputs = x[:_ROWS], x.shape[1]
+    def of(cls, rows: Rows, columns: Sequence[Column]) -> Self:
+        """Make three tests for each pair: of any smooth relation, of a monotone one, and of a monotone one
+        with the other inputs held fixed. The last one finds parts that sum to a whole."""
+        x, n_inputs = rows.sample(_ROWS).x, len(columns)
         features = np.hstack(list(map(_orthonormal, x.T, columns)))
         known = (~np.isnan(x)).astype(float)
         together = np.maximum(known.T @ known, 1)
@@ -41,6 +43,7 @@ class Dependence:
         )
 
         def beyond_chance(squares: np.ndarray, n_rows: np.ndarray, degrees: np.ndarray | int) -> np.ndarray:
+            """For independent inputs, n_rows · Σ correlation² is χ² with one degree for each correlation."""
             return chdtrc(np.maximum(degrees, 1), n_rows * squares) < _CHANCE / (1.5 * n_inputs**2)
 
         found = beyond_chance((correlations**2).sum(axis=(2, 3)), together, np.outer(sizes, sizes))
@@ -48,6 +51,7 @@ class Dependence:
         strength = np.zeros((n_inputs, n_inputs))
         strength[found] = np.linalg.norm(correlations[found], 2, axis=(1, 2))
         if len(x) >= _LEAST_ROWS * n_inputs:
+            # partial_jk = P_jk² / (P_jj · P_kk), for P the inverse of the correlation matrix
             precision = np.linalg.inv(sums[..., 0, 0] / len(x) + 1e-6 * np.eye(n_inputs))
             partial = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
             hidden = beyond_chance(partial, together - np.minimum(together, n_inputs), 1) & (
@@ -58,18 +62,18 @@ class Dependence:
         return cls(strength.clip(max=1))
 
     @property
-    def groups(self) -> list[tuple[int, ...]]:
-        """Of inputs that say something about each other, and nothing about those outside."""
+    def groups(self) -> list[Subset]:
+        """The sets of inputs that say something about each other, and nothing about those outside."""
         return _connected(self.strength >= _USEFUL)
 
     @property
     def clear_pairs(self) -> list[tuple[int, int]]:
-        """The strongest first."""
+        """The pairs that are worth reporting, the strongest first."""
         pairs = ((j, k) for j, k in np.argwhere(np.triu(self.strength >= _CLEAR)).tolist())
         return sorted(pairs, key=lambda pair: -self.strength[pair])
 
 
-def near_duplicates(x: Float[np.ndarray, "rows inputs"]) -> list[tuple[int, ...]]:
+def near_duplicates(x: Points) -> list[Subset]:
     """Groups of inputs that rise and fall together. The rows cannot say which of them has the effect."""
     ranks = pd.DataFrame(x).rank()
     with np.errstate(invalid="ignore", divide="ignore"):  # A constant input is correlated with none.
@@ -77,7 +81,7 @@ def near_duplicates(x: Float[np.ndarray, "rows inputs"]) -> list[tuple[int, ...]
     return _connected(np.abs(correlation) >= _DUPLICATE)
 
 
-def _connected(linked: np.ndarray) -> list[tuple[int, ...]]:
+def _connected(linked: np.ndarray) -> list[Subset]:
     n_groups, group = connected_components(linked)
     groups = (tuple(np.flatnonzero(group == n).tolist()) for n in range(n_groups))
     return [inputs for inputs in groups if len(inputs) > 1]

@@ -55,7 +55,7 @@ class ScipyDiscrete(Scipy):
 
 
 def parse(text: str) -> Any:
-    """A frozen distribution of SciPy's."""
+    """The frozen SciPy distribution that the text names."""
     name, listed = re.fullmatch(r"\s*([a-zA-Z_-]*)(.*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
     if (family := re.sub("[-_]", "", name.lower())) not in _FAMILIES:
         raise unknown("distribution", name, _FAMILIES)

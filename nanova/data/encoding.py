@@ -1,6 +1,6 @@
 """The map between a dataset's units and the networks' unit box, with the inputs' distributions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -9,6 +9,8 @@ from jaxtyping import Float
 from nanova.base.errors import InputError
 from nanova.data.dataset import Column, Dataset, DiscreteDistribution, Distribution
 from nanova.data.marginals import Categories, Declared, Discrete, Marginal, Observed, UniformBox
+from nanova.data.rows import Rows
+from nanova.data.transform import TargetTransform
 
 Measure = Literal["auto", "data", "box"]
 
@@ -55,28 +57,25 @@ class Encoding:
     inputs: tuple[Column, ...]
     target: Column
     input_scales: tuple[Distribution, ...]
-    target_scale: Range
+    transform: TargetTransform
     marginals: tuple[Marginal, ...]  # Of the scaled inputs.
 
     @classmethod
-    def learn(cls, dataset: Dataset, rows: np.ndarray, measure: Measure | None = None) -> Self:
-        """From `rows` alone. Inputs are scaled by their ranges, and get the marginals that `measure` names.
+    def learn(cls, dataset: Dataset, rows: Rows, measure: Measure | None = None) -> Self:
+        """Scale the inputs by their ranges in `rows`, and give them the marginals that `measure` names.
 
         Without one, the network knows only uniform inputs, so a declared distribution's CDF is the scale.
         """
-        x, y = dataset.x[rows], dataset.y[rows]
-        if np.ptp(y) == 0:
+        if np.ptp(rows.y) == 0:
             raise InputError(
-                f"{dataset.target.name!r} is {y[0]:g} in all {len(rows)} training rows, so it cannot be "
+                f"{dataset.target.name!r} is {rows.y[0]:g} in all {len(rows)} training rows, so it cannot be "
                 "scaled. Use more rows (dataset.n_samples)."
             )
         if measure is None:
             _require_continuous(dataset)
-        encoded = (
-            _encode(column, values, measure) for column, values in zip(dataset.inputs, x.T, strict=True)
-        )
+        encoded = (_encode(column, rows.known(k), measure) for k, column in enumerate(dataset.inputs))
         scales, marginals = zip(*encoded, strict=True)
-        return cls(dataset.inputs, dataset.target, scales, Range.of(y), marginals)
+        return cls(dataset.inputs, dataset.target, scales, TargetTransform.onto_unit_range(rows.y), marginals)
 
     @property
     def names(self) -> list[str]:
@@ -87,6 +86,9 @@ class Encoding:
         """The distribution under which terms and indices are exact, in words."""
         return "independent inputs" + " or".join(dict.fromkeys(marginal.words for marginal in self.marginals))
 
+    def scaled(self, rows: Rows) -> Rows:
+        return replace(rows, x=self.to_unit_box(rows.x), y=self.transform.scaled(rows.y))
+
     def to_unit_box(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
         return np.column_stack(
             [scale.cdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
@@ -94,18 +96,18 @@ class Encoding:
 
 
 def _require_continuous(dataset: Dataset) -> None:
-    for column, values in zip(dataset.inputs, dataset.x.T, strict=True):
+    for column, values in zip(dataset.inputs, dataset.rows.x.T, strict=True):
         faults = {
             "is categorical": column.levels,
             "has a discrete distribution": isinstance(column.distribution, DiscreteDistribution),
             "has empty cells (NaN)": np.isnan(values).any(),
         }
-        for fault in filter(faults.get, faults):
+        if fault := next(filter(faults.get, faults), None):
             raise InputError(f"{column.name!r} {fault}, which only model=product can be fitted to.")
 
 
 def _encode(column: Column, values: np.ndarray, measure: Measure | None) -> tuple[Distribution, Marginal]:
-    values = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
+    values = values if len(values) else np.zeros(1)
     scale, unit = Range.of(values), Range(0.0, 1.0)
     if column.levels:
         return unit, Categories(values, len(column.levels))

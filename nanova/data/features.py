@@ -25,7 +25,7 @@ def cosines(u: np.ndarray, count: int) -> Float[np.ndarray, "rows count"]:
 
 
 def indicators(values: np.ndarray, n_levels: int) -> Float[np.ndarray, "levels features"]:
-    """Of the most frequent levels."""
+    """The indicator functions of the most frequent levels, as a table by level."""
     counts = np.bincount(values.astype(int), minlength=n_levels)
     frequent = np.argsort(-counts, kind="stable")[: min(MAX_INDICATORS, np.count_nonzero(counts))]
     return np.eye(n_levels)[:, frequent]

@@ -18,7 +18,8 @@ from nanova.data.frames import dataset_of
 from nanova.data.source import Source
 from nanova.io import limits
 from nanova.io.names import resolve, resolve_lists
-from nanova.io.reading import Table, read_table
+from nanova.io.paths import expanded
+from nanova.io.reading import CellTable, read_table
 
 _SUMMARY_ROW = r"(?i)(grand )?(totals?|sum|count|mean|average|avg|median|min|max|sd|std|stdev|std dev)\.?:?"
 
@@ -40,13 +41,10 @@ class FileTable(Source):
 
     @property
     def file(self) -> Path:
-        return Path(self.path).expanduser()
-
-    def n_inputs(self) -> int:
-        return len(self._dataset.inputs)
+        return expanded(self.path)
 
     def load(self, rng: np.random.Generator) -> Dataset:
-        if self.n_samples and self.n_samples > (n_rows := len(self._dataset.y)):
+        if self.n_samples and self.n_samples > (n_rows := len(self._dataset.rows)):
             raise InputError(f"dataset.n_samples={self.n_samples}, but {self.path} has {n_rows} usable rows.")
         return self._dataset
 
@@ -58,7 +56,7 @@ class FileTable(Source):
         except InputError as error:
             raise type(error)(f"{self.path}: {error}") from error
 
-    def _chosen(self, read: Table) -> Dataset:
+    def _chosen(self, read: CellTable) -> Dataset:
         table, names = read.cells.dropna(how="all"), list(read.cells)
         target = resolve(self.target, names, "target column")
         inputs, dropped, categorical = (
@@ -72,10 +70,9 @@ class FileTable(Source):
         }
         named = [*inputs, *categorical, *distributions]
         kept = [name != target and name not in dropped and name in (inputs or names) for name in names]
-        for name in set(named).difference(table.columns[kept]):
-            raise InputError(
-                f"{name!r} is named as an input, but it is {'the target' if name == target else 'left out'}."
-            )
+        if absent := [name for name in named if name not in table.columns[kept]]:
+            why = "the target" if absent[0] == target else "left out"
+            raise InputError(f"{absent[0]!r} is named as an input, but it is {why}.")
         limits.check_inputs(sum(kept))
         notices = read.notices_on([target, *table.columns[kept]])
         first = cells.labels(table.iloc[:, 0])
@@ -94,7 +91,7 @@ class FileTable(Source):
             required=inputs,
         )
         groups = self._groups([column.name for column in dataset.inputs])
-        return replace(dataset, notices=(*notices, *dataset.notices), groups=groups)
+        return replace(dataset, notices=(*notices, *dataset.notices), input_groups=groups)
 
     def _groups(self, names: list[str]) -> dict[str, tuple[int, ...]]:
         groups = {}
@@ -114,7 +111,7 @@ def _assignment(text: str, form: str, *, last: bool) -> tuple[str, str]:
 
 
 def _counts_rows(column: pd.Series) -> bool:
-    """From 0 or 1. A few rows may have been deleted."""
+    """Whether the column numbers the rows from 0 or 1. A few of them may have been deleted."""
     if list(cells.labels(column.iloc[:1])) not in (["0"], ["1"]):
         return False
     steps = np.diff(pd.to_numeric(column, errors="coerce"))

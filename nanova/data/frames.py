@@ -10,6 +10,7 @@ from nanova.base.errors import DataError
 from nanova.data import cells
 from nanova.data.dataset import Column, Dataset, wild
 from nanova.data.distributions import Scipy
+from nanova.data.rows import Rows
 from nanova.io import limits
 from nanova.io.names import find, folded
 
@@ -27,7 +28,7 @@ def dataset_of(
     distributions: Mapping[str, Any] | None = None,
     required: Collection[str] = (),
 ) -> Dataset:
-    """The names are exact. A column that any argument names is never set aside."""
+    """The arguments name columns exactly, and a column that one of them names is never set aside."""
     distributions = distributions or {}
     limits.check_inputs(table.shape[1])
     limits.check_size(*table.shape)
@@ -50,7 +51,7 @@ def dataset_of(
     inputs, x = tuple(column for column, _ in read), np.column_stack([values for _, values in read])
     notices += _about_rows(inputs, x)
     notices += _about_outliers(str(target.name), pd.Series(y, table.index), wild(y))
-    return Dataset(inputs, Column(str(target.name)), x, y, tuple(notices))
+    return Dataset(inputs, Column(str(target.name)), Rows.of(x, y), tuple(notices))
 
 
 def _target(column: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -98,7 +99,8 @@ def _input(column: pd.Series, categorical: bool, frozen: Any) -> tuple[Column, n
     distribution = Scipy.of(name, frozen)
     low, high = distribution.icdf(np.array([0.0, 1.0]))
     slack = 1e-3 * np.ptp(distribution.icdf(np.array([0.01, 0.99])))  # For rounding.
-    for n in np.flatnonzero((values < low - slack) | (values > high + slack))[:1]:
+    if (outside := (values < low - slack) | (values > high + slack)).any():
+        n = outside.argmax()
         raise DataError(
             f"Row {column.index[n]}, column {name!r}: {values[n]:g} is outside its declared distribution, "
             f"which goes from {low:g} to {high:g}."

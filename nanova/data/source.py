@@ -9,8 +9,6 @@ from pydantic import Field, NonNegativeFloat
 
 from nanova.base.settings import Settings
 from nanova.data.dataset import Dataset
-from nanova.data.encoding import Measure
-from nanova.data.splits import Splits, split
 
 RowCount = Annotated[int, Field(ge=10, le=10_000_000)]
 
@@ -30,10 +28,4 @@ class Source(Settings, ABC):
         return None
 
     @abstractmethod
-    def n_inputs(self) -> int: ...
-
-    @abstractmethod
     def load(self, rng: np.random.Generator) -> Dataset: ...
-
-    def splits(self, rng: np.random.Generator, measure: Measure | None = None) -> Splits:
-        return split(self.load(rng), rng, self.n_samples, self.noise, measure)

@@ -2,32 +2,47 @@
 
 import os
 import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from numbers import Integral
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from nanova.base.errors import InputError
+from nanova.base.errors import InputError, unknown
+from nanova.base.protocols import Points
+from nanova.base.settings import MODEL_FOR_TABLES, SEED
 from nanova.data.dataset import Dataset
 from nanova.data.frames import dataset_of
-from nanova.data.splits import split
-from nanova.fitting.doubts import about_fit
+from nanova.data.splits import Splitter
+from nanova.estimator import old_pickles
+from nanova.estimator.arguments import (
+    Seed,
+    TableLike,
+    checked_order,
+    generator,
+    in_order,
+    is_named,
+    like,
+    listed,
+    numbered,
+    places_of,
+)
+from nanova.estimator.explaining import Explaining
 from nanova.io.files import write_bytes
 from nanova.io.names import resolve
+from nanova.io.paths import expanded
 from nanova.model import storage
-from nanova.model.fitted import Surrogate
+from nanova.model.fitted import FittedModel
 from nanova.model.matching import OUTSIDE, UNSEEN, Matched
+from nanova.training.uncertainty import LEVEL
 
-Table = Any  # A DataFrame, or anything that makes an array of rows.
+_MODELS = ("product", "mixed")
 
 
-class NeuralANOVA(RegressorMixin, BaseEstimator):
+class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
     """A regressor that splits its predictions into main effects and interactions, with their Sobol indices.
 
     `fit` measures a network on held-out rows, and then fits one to all of them. Results are in the data's
@@ -46,7 +61,17 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     rmse_, r2_ : of the first fit, on the rows that were held out of it.
+    warnings_ : what `fit` warned of, as a list of sentences. It is saved with the model.
+    feature_importances_ : the Shapley effects.
     """
+
+    __module__ = "nanova.estimator"  # A pickle names this, so it must not follow the file.
+
+    _model: FittedModel
+    rmse_: float
+    r2_: float
+    warnings_: list[str]
+    n_features_in_: int
 
     # Only a clone from `decompose` has these.
     fidelity_: float
@@ -55,13 +80,13 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: str = "product",
+        model: str = MODEL_FOR_TABLES,
         *,
         fit_order: int | None = None,
         distributions: Mapping[str, Any] | None = None,
         categorical: Sequence[str] | None = None,
         options: Mapping[str, Any] | None = None,
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: Seed = SEED,
     ) -> None:
         self.model = model
         self.fit_order = fit_order
@@ -70,83 +95,91 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
         self.options = options
         self.random_state = random_state
 
-    def fit(self, X: Table, y: Any) -> Self:
-        """Whatever is left out, and every reason to doubt the fit, is a `UserWarning`."""
-        from nanova.fitting.delivery import Delivery  # JAX, which a loaded product model does without.
+    def fit(self, X: TableLike, y: Any) -> Self:
+        """Whatever is left out, and every reason to doubt the fit, is a `UserWarning`.
+
+        If this raises, the estimator stays as it was.
+        """
+        from nanova.fitting.fit import fit  # JAX, which a loaded product model does without.
         from nanova.fitting.recipe import Recipe
 
+        if self.model not in _MODELS:
+            raise unknown("model", str(self.model), _MODELS)
         if not isinstance(self.options, Mapping | None):
             raise InputError(
                 f"options={self.options!r} must be a dict, such as {{'optimizer.max_steps': 50}}."
             )
         order = {} if self.fit_order is None else {"model.fit_order": self.fit_order}
         recipe = Recipe.with_options(self.model, {**(self.options or {}), **order})
-        dataset, rng = self._dataset(X, y), generator(self.random_state)
-        splits = split(dataset, rng, measure=recipe.model.measure, for_refit=True)
-        delivery = Delivery.of(recipe, splits, rng)
-        first, final = delivery.first, delivery.final
-        if first.diverged:
-            raise RuntimeError(" ".join(first.warnings))
-        self._adopt(delivery.surrogate)
-        _warn([*dataset.notices, *final.warnings, *about_fit(first.network, final.network, splits)])
+        if y is None:
+            raise InputError("NeuralANOVA requires y to be passed, but the target y is None.")
+        table = X.rename(columns=str) if is_named(X) else in_order(X, self, text=self.categorical is not None)
+        names = list(table) if is_named(X) else numbered(table.shape[1])
+        dataset = self._dataset(table.set_axis(names, axis=1), y, required=() if is_named(X) else names)
+        model = fit(dataset, recipe, Splitter(refit=True), generator(self.random_state)).model
+        warn(model.warnings)
+        self._adopt(model, names, named=is_named(X))
         return self
 
-    def predict(self, X: Table, *, max_order: int | None = None, missing: str = "auto") -> np.ndarray:
-        """From the terms of at most `max_order` inputs.
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The Shapley effect of each column of X. They sum to one, and a column that was set aside has 0."""
+        try:
+            shapley = self.sensitivity().shapley
+        except InputError as error:  # Whoever asks with `hasattr` expects this kind.
+            raise AttributeError(str(error)) from error
+        return shapley.reindex(self._columns, fill_value=0.0).to_numpy(copy=True)
+
+    def predict(self, X: TableLike, *, max_order: int | None = None, missing: str = "auto") -> np.ndarray:
+        """The predictions, from the terms of at most `max_order` inputs.
 
         With inputs missing, "conditional" gives the mean given the known ones, and "drop" leaves out the
         others' terms. The two agree for independent inputs. "auto" is "conditional" for a product network.
         """
         x = self._inputs(X)
-        return self._surrogate.with_rule(missing).predict(x, _order(max_order, least=0))
+        return self._fitted.with_rule(missing).predict(x, checked_order(max_order, least=0))
 
-    def predict_interval(self, X: Table, *, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    def predict_interval(self, X: TableLike, *, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
         """Bounds that hold this share of new targets, by the errors on the held-out rows."""
         if not 0 < level < 1:
             raise InputError(f"level={level} must lie between 0 and 1, as 0.9 does.")
         x = self._inputs(X)
-        _, low, high = self._surrogate.interval(x, level)
+        _, low, high = self._fitted.interval(x, level)
         return low, high
 
-    def terms(self, X: Table, *, max_order: int | None = 2, dependent: bool = False) -> pd.DataFrame:
+    def terms(self, X: TableLike, *, max_order: int | None = 2, dependent: bool = False) -> pd.DataFrame:
         """Columns "mean", one for each term, and "rest". Each row sums to its prediction.
 
         The terms are those of independent inputs, or if `dependent` Hooker's, under the training rows.
         """
-        x, order = self._inputs(X), _order(max_order, least=0)
-        return _like(X, self._surrogate.terms(x, order, self._surrogate.predict(x), dependent=dependent))
+        x, order = self._inputs(X), checked_order(max_order, least=0)
+        return like(X, self._fitted.terms(x, order, self._fitted.predict(x), dependent=dependent))
 
-    def shap(self, X: Table) -> pd.DataFrame:
+    def shap(self, X: TableLike) -> pd.DataFrame:
         """Exact SHAP values, a column for each input. Each row sums to its prediction less the mean."""
         x = self._inputs(X)
-        return _like(X, pd.DataFrame(self._surrogate.shap(x), columns=self._surrogate.names))
+        return like(X, pd.DataFrame(self._fitted.shap(x), columns=self._fitted.names))
 
     def sobol(self, *, max_order: int | None = 2, dependent: bool = False) -> pd.DataFrame:
         """Each term's share of the variance, largest first, with 90% bounds. The shares sum to one.
 
         If `dependent`, they are of Hooker's terms, with their structural and correlative parts and no bounds.
         """
-        check_is_fitted(self)
-        return self._surrogate.sobol(_order(max_order, least=1), dependent=dependent).set_index("term")
+        return self._fitted.sobol(checked_order(max_order, least=1), dependent=dependent).set_index("term")
 
     def sensitivity(self, groups: Mapping[str, Iterable[str]] | None = None) -> pd.DataFrame:
         """First-order, total and Shapley indices with 90% bounds: of each input, or of each named group."""
-        check_is_fitted(self)
         if groups is None:
-            return self._surrogate.sensitivity(None).set_index("input")
+            return self._fitted.sensitivity().set_index("input")
         if not (groups and isinstance(groups, Mapping)):
             raise InputError(f"groups={groups!r} must be a dict, such as {{'size': ['length', 'width']}}.")
-        names = self._surrogate.names
-        places = {
-            group: tuple(sorted({names.index(resolve(name, names, "input")) for name in _listed(members)}))
-            for group, members in groups.items()
-        }
-        return self._surrogate.sensitivity(places).set_index("group")
+        names = self._fitted.names
+        places = {group: tuple(sorted(set(places_of(members, names)))) for group, members in groups.items()}
+        return self._fitted.sensitivity(places).set_index("group")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for `nanova.load` and `nanova predict`."""
-        check_is_fitted(self)
-        write_bytes(Path(path), storage.to_bytes(self._surrogate))
+        write_bytes(expanded(path), storage.to_bytes(self._fitted))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -155,109 +188,109 @@ class NeuralANOVA(RegressorMixin, BaseEstimator):
         tags.no_validation = self.model != "product"
         return tags
 
-    def _adopt(self, surrogate: Surrogate) -> None:
-        self._surrogate = surrogate
-        self.rmse_, self.r2_ = surrogate.rmse, surrogate.r2
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model file's bytes, so that it depends on no internal name."""
+        state = dict(super().__getstate__())
+        return state | {"_model": storage.to_bytes(self._model)} if "_model" in state else state
 
-    def _dataset(self, X: Table, y: Any) -> Dataset:
-        if y is None:
-            raise InputError("NeuralANOVA requires y to be passed, but the target y is None.")
-        table = self._table(X, reset=True, text=self.categorical is not None)
-        name = getattr(y, "name", None)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(dict(state))
+        if "_model" in state:
+            self._model = storage.from_bytes(state["_model"], "The pickled model")
+        elif "_surrogate" in state:
+            self._model = old_pickles.model_of(self.__dict__.pop("_surrogate"))
+            self.warnings_ = list(self._model.warnings)
+
+    def _repr_html_(self) -> str | None:
+        return self._repr_mimebundle_().get("text/html")
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """What a notebook shows: the ranked inputs once there are any, and before that the settings."""
+        from nanova.reporting.notebook import as_html
+
+        if not hasattr(self, "_model"):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": as_html(self._model)}
+
+    @property
+    def _fitted(self) -> FittedModel:
+        if not hasattr(self, "_model"):
+            check_is_fitted(self, "_model")
+        return self._model
+
+    @property
+    def _columns(self) -> Sequence[str]:
+        """The names of the columns that `fit` was given."""
+        return getattr(self, "feature_names_in_", numbered(self.n_features_in_))
+
+    def _adopt(self, model: FittedModel, columns: Sequence[str], *, named: bool) -> None:
+        """Take on all of a fitted model's attributes at once, and keep none of an earlier one's."""
+        fitted = {"_model": model, "n_features_in_": len(columns), "warnings_": list(model.warnings)}
+        fitted |= {"rmse_": model.rmse, "r2_": model.r2}
+        if named:
+            fitted["feature_names_in_"] = np.array(columns, object)
+        if cloning := model.cloning:
+            fitted |= {
+                "fidelity_": model.r2,
+                "n_evaluations_": cloning.n_evaluations,
+                "n_failed_": cloning.n_failed,
+            }
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | fitted
+
+    def _dataset(self, table: pd.DataFrame, y: Any, required: Sequence[str]) -> Dataset:
+        name, names = getattr(y, "name", None), list(table)
         target = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
         check_consistent_length(table, target)
-        names = list(table)
         return dataset_of(
             table,
             pd.Series(getattr(target, "array", target), table.index, name="y" if name is None else str(name)),
-            categorical=[resolve(name, names) for name in _listed(self.categorical)],
-            distributions={resolve(name, names): own for name, own in (self.distributions or {}).items()},
-            required=() if _is_named(X) else names,
+            categorical=[resolve(name, names) for name in listed(self.categorical)],
+            distributions={
+                resolve(name, names): frozen for name, frozen in (self.distributions or {}).items()
+            },
+            required=required,
         )
 
-    def _inputs(self, X: Table) -> np.ndarray:
-        check_is_fitted(self)
-        surrogate = self._surrogate
-        text, shape = any(own.column.levels for own in surrogate.inputs), (len(surrogate.inputs),)
+    def _inputs(self, X: TableLike) -> Points:
+        model = self._fitted
+        text, shape = any(column.levels for column in model.columns), (len(model.inputs),)
         if type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and not text:
-            matched = Matched.of_numbers(X.astype(float), surrogate, surrogate.names)  # Spares pandas' delay.
+            matched = Matched.of_numbers(X.astype(float), model, model.names)  # Spares pandas' delay.
         else:
-            matched = Matched.of(self._table(X, reset=False, text=text), surrogate)
-        _warn(matched.about_absent() + matched.about(UNSEEN, OUTSIDE), depth=4)
+            matched = Matched.of(self._with_names(X, text=text), model)
+        warn(matched.about_absent() + matched.about(UNSEEN, OUTSIDE), depth=4)
         return matched.x
 
-    def _table(self, X: Table, *, reset: bool, text: bool) -> pd.DataFrame:
-        """Columns without names are taken in order, as are named ones if the fit had none."""
-        if not reset and isinstance(X, pd.DataFrame) and set(map(str, X)) == set(self._surrogate.names):
+    def _with_names(self, X: TableLike, *, text: bool) -> pd.DataFrame:
+        """New rows under their names. Columns without any count in order, as do all if `fit` had none."""
+        if isinstance(X, pd.DataFrame) and set(map(str, X)) == set(self._fitted.names):
             return X.rename(columns=str)
-        if _is_named(X) and (reset or hasattr(self, "feature_names_in_") or ("x1" in X and "x0" not in X)):
-            if reset:
-                self.n_features_in_, self.feature_names_in_ = X.shape[1], np.array(list(map(str, X)), object)
+        if is_named(X) and (hasattr(self, "feature_names_in_") or ("x1" in X and "x0" not in X)):
             return X.rename(columns=str)
-        if reset and hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        if not isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(
-                check_array(X, dtype=None if text else float, ensure_all_finite=False, estimator=self)
-            )
-        elif not _is_named(X):
-            X = X.sort_index(axis=1)
-        if reset:
-            self.n_features_in_ = X.shape[1]
-        elif X.shape[1] != self.n_features_in_:
+        table = in_order(X, self, text=text)
+        if table.shape[1] != self.n_features_in_:
             raise InputError(
-                f"X has {X.shape[1]} features, but NeuralANOVA is expecting {self.n_features_in_} features "
-                "as input."
+                f"X has {table.shape[1]} features, but NeuralANOVA is expecting {self.n_features_in_} "
+                "features as input."
             )
-        return X.set_axis(getattr(self, "feature_names_in_", _numbered(X.shape[1])), axis=1)
+        return table.set_axis(self._columns, axis=1)
 
 
 def load(path: str | os.PathLike[str]) -> NeuralANOVA:
     """The fitted estimator in a model file. Its predictions are those of the saved one, to the bit."""
-    return estimator_of(storage.read(Path(path)))
+    return estimator_of(storage.read(expanded(path)))
 
 
-def estimator_of(surrogate: Surrogate) -> NeuralANOVA:
-    model, optimizer = dict(surrogate.settings["model"]), dict(surrogate.settings["optimizer"])
-    name, fit_order = model.pop("name"), model.pop("fit_order", None)
-    options = {"model": model, "activation": surrogate.settings["activation"], "optimizer": optimizer}
-    categorical = [own.column.name for own in surrogate.inputs if own.column.levels]
+def estimator_of(model: FittedModel) -> NeuralANOVA:
+    structure, optimizer = dict(model.settings["model"]), dict(model.settings["optimizer"])
+    name, fit_order = structure.pop("name"), structure.pop("fit_order", None)
+    options = {"model": structure, "activation": model.settings["activation"], "optimizer": optimizer}
+    categorical = [column.name for column in model.columns if column.levels]
     estimator = NeuralANOVA(name, fit_order=fit_order, categorical=categorical or None, options=options)
-    estimator._adopt(surrogate)
-    estimator.n_features_in_ = len(surrogate.inputs)
-    if surrogate.names != _numbered(len(surrogate.inputs)):
-        estimator.feature_names_in_ = np.array(surrogate.names, object)
+    estimator._adopt(model, model.names, named=model.names != numbered(len(model.inputs)))
     return estimator
 
 
-def generator(seed: int | np.random.RandomState | None) -> np.random.Generator:
-    return np.random.default_rng(
-        seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-    )
-
-
-def _is_named(X: Table) -> bool:
-    return isinstance(X, pd.DataFrame) and set(X) != set(range(X.shape[1]))
-
-
-def _numbered(n_inputs: int) -> list[str]:
-    return [f"x{k + 1}" for k in range(n_inputs)]
-
-
-def _listed(names: Iterable[Hashable] | None) -> list[Hashable]:
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
-
-
-def _order(max_order: int | None, least: int) -> int | None:
-    if max_order is not None and not (isinstance(max_order, Integral) and max_order >= least):
-        raise InputError(f"max_order={max_order!r} must be None, or a whole number from {least} up.")
-    return max_order
-
-
-def _like(X: Table, result: pd.DataFrame) -> pd.DataFrame:
-    return result.set_axis(X.index) if isinstance(X, pd.DataFrame) else result
-
-
-def _warn(messages: Iterable[str], depth: int = 3) -> None:
+def warn(messages: Iterable[str], depth: int = 3) -> None:
     for message in messages:
         warnings.warn(message, UserWarning, stacklevel=depth)

@@ -1,39 +1,41 @@
-"""An experiment's settings, and every check that can be made before training."""
+"""A run's settings, as config.yaml and MLflow record them, and the checks that come before training."""
 
+import os
 import re
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nanova.base.settings import Settings, Text
-from nanova.data.dataset import Dataset
+from nanova.base.settings import SEED, Settings, Text
 from nanova.data.file import FileTable
-from nanova.data.splits import Splits, split
+from nanova.data.splits import Splitter
 from nanova.experiments.simulators import Simulator
 from nanova.experiments.uci import UciTable
-from nanova.fitting import stages as fitting
 from nanova.fitting.recipe import Recipe
-from nanova.mixed.settings import Model
+from nanova.io.paths import expanded
+from nanova.model.record import Request
 
 
 class Tracking(Settings):
-    uri: str | None
-    experiment: Text
+    # None is a SQLite file under outputs.
+    uri: str | None = Field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI"))
+    experiment: Text = "nanova"
 
 
 class RunSettings(Recipe):
     dataset: Annotated[Simulator | UciTable | FileTable, Field(discriminator="source")]
-    seed: NonNegativeInt
-    n_seeds: PositiveInt
-    max_order: PositiveInt | None
-    decompose: bool
-    test_curve: bool
-    refit: bool = False
-    output_dir: Text
-    tracking: Tracking
+    seed: NonNegativeInt = SEED
+    n_seeds: PositiveInt = 1
+    max_order: PositiveInt | None = Request.max_order  # Of the terms that are reported, not of the fit.
+    decompose: bool = Request.decompose
+    test_curve: bool = False  # Add the test error to the learning curve. Training never reads it.
+    refit: bool = Splitter.refit
+    output_dir: Text = Field(default_factory=lambda: f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}")
+    tracking: Tracking = Field(default_factory=Tracking)
 
     @property
     def seeds(self) -> range:
@@ -41,28 +43,35 @@ class RunSettings(Recipe):
 
     @property
     def folder(self) -> Path:
-        return Path(self.output_dir).expanduser()
+        return expanded(self.output_dir)
 
     @property
     def title(self) -> str:
         return f"{self.model.name} on {self.dataset.title}"
 
+    @property
+    def splitter(self) -> Splitter:
+        return Splitter(self.dataset.n_samples, self.dataset.noise, self.refit)
+
+    @property
+    def request(self) -> Request:
+        return Request(self.dataset.title, max_order=self.max_order, decompose=self.decompose)
+
     def to_yaml(self) -> str:
         return without_password(yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True))
 
-    def splits(self, dataset: Dataset, rng: np.random.Generator) -> Splits:
-        source = self.dataset
-        return split(dataset, rng, source.n_samples, source.noise, self.model.measure, for_refit=self.refit)
-
     def check(self) -> None:
-        """Refuse settings that are valid one by one and cannot work together. Fetches the data."""
-        if isinstance(self.model, Model):
-            self.model.check(self.dataset.n_inputs())
+        """Refuse settings that are valid one by one and cannot work together. This fetches the data."""
         rng = np.random.default_rng(self.seed)
-        splits = self.splits(self.dataset.load(rng), rng)
-        fitting.check(self.model, self.optimizer, splits.train)
+        splits = self.splitter.split(self.dataset.load(rng), rng, self.model.measure)
+        self.model.check(self.optimizer, *splits.train.x.shape)
+
+
+def run_defaults() -> dict[str, Any]:
+    """The defaults of the settings that belong to neither the recipe nor the dataset."""
+    return RunSettings.model_construct().model_dump()
 
 
 def without_password(text: str) -> str:
-    """A tracking URI may hold one, and run folders get shared."""
+    """The text with any URI's password masked. A tracking URI may hold one, and run folders get shared."""
     return re.sub(r"(://[^:/@\s]*):[^/\s]*@", r"\1:***@", text)

@@ -25,8 +25,9 @@ from nanova.experiments import folder
 from nanova.experiments.composing import Composer
 from nanova.experiments.config import RunSettings
 from nanova.experiments.run import run
+from nanova.experiments.summary import status_of
 from nanova.experiments.tracking import Tracker
-from nanova.reporting.console import say, status_of, warn
+from nanova.reporting.console import say, warn
 
 _POLL_SECONDS = 2
 

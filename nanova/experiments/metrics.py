@@ -13,9 +13,9 @@ def of_seed(result: SeedResult) -> dict[str, float]:
     metrics = {
         "seconds": result.seconds,
         "best_step": result.training.best_step,
-        **result.analysis.scalars,
+        **result.scalars,
     }
-    for (split, order), error in result.analysis.errors.items():
+    for split, order, error in result.errors.itertuples(index=False):
         metrics[f"{split}_rmse" if order == "all" else f"{split}_rmse_order_{order}"] = error
     for position, row in enumerate(
         result.analysis.tables.get("inputs", pd.DataFrame()).to_dict("records"), 1

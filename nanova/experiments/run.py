@@ -2,37 +2,47 @@
 
 from contextlib import nullcontext
 
+import numpy as np
+
 from nanova.experiments import folder, metrics
 from nanova.experiments.config import RunSettings
-from nanova.experiments.results import SeedResult, files_of, run_seed
+from nanova.experiments.results import SeedResult, files_of
 from nanova.experiments.tracking import Tracker
+from nanova.fitting.fit import fit
 from nanova.reporting.console import warn
 
 
-def run(experiment: RunSettings, tracker: Tracker, name: str, *, quiet: bool = False) -> list[SeedResult]:
-    """One seed is one MLflow run. Several are the children of a run that holds their means."""
-    by_seed: dict[str, bytes] = {}
-    results: list[SeedResult] = []
-    several = experiment.n_seeds > 1
+def run_seed(experiment: RunSettings, seed: int) -> SeedResult:
+    rng, label = np.random.default_rng(seed), f"{experiment.title}, seed {seed}"
+    dataset, splitter, request = experiment.dataset.load(rng), experiment.splitter, experiment.request
+    fitted = fit(dataset, experiment, splitter, rng, request, label=label, watch_test=experiment.test_curve)
+    return SeedResult.of(fitted, seed)
+
+
+def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult]:
+    """One seed is one MLflow run. Several are the children of a run that holds their means.
+
+    The experiment's folder must be claimed.
+    """
+    results, by_seed, several = list[SeedResult](), dict[str, bytes](), experiment.n_seeds > 1
     with tracker.run(name, experiment.model_dump()) as parent:
         for seed in experiment.seeds:
             alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1})
-            with (
-                tracker.run(f"seed {seed}", alone.model_dump(), parent)
-                if several
-                else nullcontext(parent) as child
-            ):
+            tracked = (
+                tracker.run(f"seed {seed}", alone.model_dump(), parent) if several else nullcontext(parent)
+            )
+            with tracked as child:
                 results.append(result := run_seed(alone, seed))
-                for warning in [] if quiet else result.analysis.warnings:
+                for warning in result.page.warnings:
                     warn(f"{name}, seed {seed}: {warning}" if several else f"{name}: {warning}")
-                seed_files = files_of(alone, [result])
+                all_files = seed_files = files_of(alone, [result])
                 if several:
-                    by_seed |= {f"seeds/{seed}/{name}": content for name, content in seed_files.items()}
-                all_files = files_of(experiment, results)
+                    by_seed |= {f"seeds/{seed}/{path}": content for path, content in seed_files.items()}
+                    all_files = files_of(experiment, results)
                 folder.run_folder(experiment).replace(by_seed | all_files)
                 child.log(metrics.of_seed(result), seed_files, curve=result.training.curve)
                 child.finish(result.status)
         if several:
             parent.log(metrics.over_seeds(results), all_files)
-            parent.finish("ok" if all(result.status == "ok" for result in results) else "diverged")
+            parent.finish("ok" if all(result.model for result in results) else "diverged")
     return results

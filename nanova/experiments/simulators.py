@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 
 from nanova.base.errors import InputError, unknown
 from nanova.data.dataset import Column, Dataset
+from nanova.data.rows import Rows
 from nanova.data.source import RowCount, Source
 
 if TYPE_CHECKING:
@@ -20,9 +21,6 @@ class Simulator(Source):
     dimension: PositiveInt | None = None  # For the functions that take any number of inputs.
     parameters: dict[str, float] = Field(default_factory=dict)
 
-    def n_inputs(self) -> int:
-        return self._function().input_dimension
-
     def load(self, rng: np.random.Generator) -> Dataset:
         function = self._function()
         x = function.prob_input.get_sample(self.n_samples, rng)
@@ -34,7 +32,7 @@ class Simulator(Source):
             Column(str(marginal.name), _unit(marginal.description or ""), marginal)
             for marginal in function.prob_input.marginals
         )
-        return Dataset(tuple(inputs), Column(f"{function.name} output"), x, y)
+        return Dataset(tuple(inputs), Column(f"{function.name} output"), Rows.of(x, y))
 
     def _function(self) -> "UQTestFun":
         import uqtestfuns  # Takes a second, which a run on a table need not pay.
@@ -58,8 +56,8 @@ class Simulator(Source):
             return function
         defaults = dict(function.parameters or {})
         scalars = [key for key, value in defaults.items() if np.isscalar(value)]
-        for key in self.parameters.keys() - scalars:
-            raise unknown(f"numeric parameter of {self.name}", key, scalars)
+        if strangers := [key for key in self.parameters if key not in scalars]:
+            raise unknown(f"numeric parameter of {self.name}", strangers[0], scalars)
         parameters = uqtestfuns.Parameters(defaults | self.parameters)
         return uqtestfuns.create(self.name, self.dimension, parameters=parameters)
 

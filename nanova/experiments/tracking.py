@@ -30,7 +30,7 @@ from nanova.experiments.config import Tracking, without_password
 from nanova.io.files import atomically, write_files
 from nanova.reporting.console import warn
 
-Result = TypeVar("Result")
+Answer = TypeVar("Answer")
 
 DEFAULT_URI = "sqlite:///outputs/mlflow.db"
 _PACKAGES = (
@@ -60,27 +60,35 @@ class Tracker:
     def public_uri(self) -> str:
         return without_password(self.uri)
 
-    def call(self, request: Callable[[MlflowClient], Result]) -> Result | None:
+    def call(self, request: Callable[[MlflowClient], Answer]) -> Answer | None:
         if not self.failed:
             with self._guard():
                 return request(self._client)
         return None
 
     @contextmanager
-    def run(self, name: str, settings: Mapping[str, Any], parent: "Run | None" = None) -> Iterator["Run"]:
+    def run(
+        self, name: str, settings: Mapping[str, Any], parent: "TrackedRun | None" = None
+    ) -> Iterator["TrackedRun"]:
         tags = {f"version.{package}": version(package) for package in _PACKAGES}
         tags |= {"version.python": platform.python_version(), "launch": self.launch}
         tags |= {"mlflow.parentRunId": parent.id} if parent else {}
         flat = pd.json_normalize({key: settings[key] for key in settings if key != "tracking"}).to_dict(
             "records"
         )[0]
-        run = Run(self, "")
+        run = TrackedRun(self, "")
         try:
             run.id = (
-                self.call(lambda c: c.create_run(self._experiment_id, tags=tags, run_name=name).info.run_id)
+                self.call(
+                    lambda client: (
+                        client.create_run(self._experiment_id, tags=tags, run_name=name).info.run_id
+                    )
+                )
                 or ""
             )
-            self.call(lambda c: c.log_batch(run.id, params=[Param(key, str(flat[key])) for key in flat]))
+            self.call(
+                lambda client: client.log_batch(run.id, params=[Param(key, str(flat[key])) for key in flat])
+            )
             yield run
         except KeyboardInterrupt:
             self.kill_unfinished()
@@ -112,7 +120,7 @@ class Tracker:
 
 
 @dataclass
-class Run:
+class TrackedRun:
     tracker: Tracker
     id: str
 
@@ -139,7 +147,7 @@ class Run:
 
 
 def _save_pyfunc(run_folder: Path) -> None:
-    """With a loader module, MLflow pickles nothing."""
+    """Add an MLflow model to the folder. It has a loader module, so that MLflow pickles nothing."""
     pyfunc.save_model(
         run_folder / "model",
         loader_module="nanova.pyfunc",

@@ -15,10 +15,12 @@ from nanova.experiments.config import RunSettings
 from nanova.experiments.launch import Job, Outcome, launch
 from nanova.experiments.results import combined_tables
 from nanova.experiments.run import run
+from nanova.experiments.summary import status_of, summary
 from nanova.experiments.tracking import Tracker
 from nanova.io.files import to_csv
 from nanova.io.folder import OutputFolder
-from nanova.reporting.console import plus_minus, say, status_of, summary, text_table
+from nanova.reporting.console import say, text_table
+from nanova.reporting.numbers import plus_minus
 
 
 def show_config(overrides: Sequence[str], config_dir: Path | None) -> None:

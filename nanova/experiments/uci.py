@@ -13,6 +13,7 @@ import ucimlrepo
 from nanova.base.errors import DataError, InputError
 from nanova.data.cells import numbers
 from nanova.data.dataset import Column, Dataset
+from nanova.data.rows import Rows
 from nanova.data.source import Source
 from nanova.io.files import write_bytes
 from nanova.io.names import resolve
@@ -65,9 +66,6 @@ class UciTable(Source):
         folder = os.environ.get("NANOVA_DATA") or platformdirs.user_cache_dir("nanova")
         return Path(folder).expanduser() / f"{self.name}.csv"
 
-    def n_inputs(self) -> int:
-        return len(CATALOGUE[self.name].units) - 1
-
     def load(self, rng: np.random.Generator) -> Dataset:
         if not self.file.exists():
             self._download()
@@ -75,7 +73,7 @@ class UciTable(Source):
         if self.n_samples and self.n_samples > len(values):
             raise InputError(f"dataset.n_samples={self.n_samples}, but {self.file} has {len(values)} rows.")
         *inputs, target = (Column(*column) for column in CATALOGUE[self.name].units.items())
-        return Dataset(tuple(inputs), target, values[:, :-1], values[:, -1])
+        return Dataset(tuple(inputs), target, Rows.of(values[:, :-1], values[:, -1]))
 
     def _download(self) -> None:
         entry, previous = CATALOGUE[self.name], socket.getdefaulttimeout()
@@ -102,7 +100,8 @@ class UciTable(Source):
             raise DataError(
                 f"{self.file}: {str(error).removeprefix(f'{self.file}: ')} {self._format}"
             ) from error
-        for row, column in np.argwhere(~np.isfinite(values))[:1]:
+        if not np.isfinite(values).all():
+            row, column = np.argwhere(~np.isfinite(values))[0]
             raise DataError(
                 f"{self.file}: Row {table.index[row]}, column {names[column]!r} has no finite value."
             )

@@ -13,7 +13,7 @@ from nanova.base.errors import InputError
 from nanova.data.encoding import Range
 from nanova.io.files import write_bytes
 from nanova.model import storage
-from nanova.model.fitted import Surrogate
+from nanova.model.fitted import FittedModel
 from nanova.product.bases import Polyline
 from nanova.product.joint import LEAST_WEIGHT, Coordinate, Mixture
 from nanova.product.network import ProductNetwork
@@ -21,34 +21,34 @@ from nanova.product.network import ProductNetwork
 _BLOCK = 8  # model.c multiplies this many units at a time.
 
 
-def export(model: Path, out: Path, prefix: str) -> None:
+def export(path: Path, out: Path, prefix: str) -> None:
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", prefix):
         raise InputError(f"--prefix {prefix!r} must be a C name: a letter, then letters, digits or _.")
-    surrogate = storage.read(model := storage.located(model))
-    if not isinstance(surrogate.network, ProductNetwork):
+    model = storage.read(path := storage.located(path))
+    if not isinstance(model.network, ProductNetwork):
         raise InputError(
-            f"{model} holds model={surrogate.settings['model']['name']}, and only model=product can be "
+            f"{path} holds model={model.settings['model']['name']}, and only model=product can be "
             "exported. Clone it into one, in Python: nanova.decompose(nanova.load(MODEL), X).save(FILE)."
         )
-    if out.exists() and out.samefile(model):
+    if out.exists() and out.samefile(path):
         raise InputError(f"--out {out} would overwrite the model. Name another file.")
     try:
-        write_bytes(out, _Source(surrogate, surrogate.network).render(prefix).encode())
+        write_bytes(out, _Program(model, model.network).render(prefix).encode())
     except OSError as error:
         raise InputError(f"Cannot write to --out {out}: {error.strerror}.") from error
 
 
-class _Source:
-    def __init__(self, surrogate: Surrogate, network: ProductNetwork) -> None:
-        self.surrogate, self.network, self.arrays = surrogate, network, dict[str, str]()
+class _Program:
+    def __init__(self, model: FittedModel, network: ProductNetwork) -> None:
+        self.model, self.network, self.arrays = model, network, dict[str, str]()
         self.n_units = network.n_members * network.rank
         self.padded = max(_BLOCK, -(-self.n_units // _BLOCK) * _BLOCK)
 
     def render(self, prefix: str) -> str:
-        surrogate, network = self.surrogate, self.network
-        mixtures = surrogate.joint.mixtures if surrogate.joint else ()
+        model, network = self.model, self.network
+        mixtures = model.joint.mixtures if model.joint else ()
         orders = network.fit_order + 1 if network.fit_order < len(network.interacting) else 1
-        components = max((len(own.log_weights) for own in mixtures), default=0)
+        components = max((len(mixture.log_weights) for mixture in mixtures), default=0)
         sizes = {
             "INPUTS": (network.n_inputs, "The length of x."),
             "CURVES": (max(table.shape[1] for table in network.tables), "The most that one input has."),
@@ -66,9 +66,9 @@ class _Source:
         return environment.get_template("model.c").render(
             prefix=prefix,
             version=version("nanova"),
-            target=_quoted(surrogate.target.label),
-            low=float(surrogate.target_scale.low),
-            width=float(surrogate.target_scale.width),
+            target=_quoted(model.target.label),
+            low=float(model.transform.shift),
+            width=float(model.transform.scale),
             offset=float(network.weights.offset.mean()),
             sizes=sizes,
             n_units=self.n_units,
@@ -76,17 +76,17 @@ class _Source:
             + 8 * ((3 if mixtures else 1) * orders * self.padded + components + 2 * network.n_inputs) // 1000,
             least_weight=LEAST_WEIGHT,
             inputs=list(map(self._input, range(network.n_inputs))),
-            mixtures=[self._mixture(n, own) for n, own in enumerate(mixtures)],
+            mixtures=[self._mixture(n, mixture) for n, mixture in enumerate(mixtures)],
             arrays=self.arrays,
         )
 
     def _input(self, k: int) -> dict[str, object]:
-        own, network, joint = self.surrogate.inputs[k], self.network, self.surrogate.joint
-        basis, levels = network.axes[k].basis, own.column.levels
-        assert isinstance(own.scale, Range)
+        entry, network, joint = self.model.inputs[k], self.network, self.model.joint
+        basis, levels = network.axes[k].basis, entry.column.levels
+        assert isinstance(entry.scale, Range)
         fields: dict[str, object] = {
-            "low": own.scale.low,
-            "width": own.scale.width,
+            "low": entry.scale.low,
+            "width": entry.scale.width,
             "levels": len(levels),
             "size": basis.size,
         }
@@ -103,8 +103,8 @@ class _Source:
         if joint:
             fields["dependent"] = int(k in joint.places)
         codes = [f"{code} = {_quoted(level)}" for code, level in enumerate(levels)]
-        meaning = ["a category", *codes] if levels else [f"{own.low:g} to {own.high:g}"]
-        return {"label": _quoted(own.column.label), "meaning": meaning, "fields": _initialiser(fields)}
+        meaning = ["a category", *codes] if levels else [f"{entry.low:g} to {entry.high:g}"]
+        return {"label": _quoted(entry.column.label), "meaning": meaning, "fields": _initialiser(fields)}
 
     def _mixture(self, n: int, mixture: Mixture) -> dict[str, object]:
         weights, factors, curves, _ = mixture.expectation(
@@ -125,14 +125,14 @@ class _Source:
             "coordinates": list(map(self._coordinate, mixture.coordinates)),
         }
 
-    def _coordinate(self, own: Coordinate) -> str:
-        k = own.place
-        fields: dict[str, object] = {"input": k, "size": len(own.knots)}
-        if len(own.knots):
-            fields["knots"] = self._array(f"quantiles_{k}", own.knots)
-            fields["positions"] = self._array(f"positions_{k}", own.positions)
-        fields["density"] = self._array(f"density_{k}", own.density)
-        fields["curves"] = self._array(f"means_{k}", np.c_[own.curve, own.features])
+    def _coordinate(self, coordinate: Coordinate) -> str:
+        k = coordinate.place
+        fields: dict[str, object] = {"input": k, "size": len(coordinate.knots)}
+        if len(coordinate.knots):
+            fields["knots"] = self._array(f"quantiles_{k}", coordinate.knots)
+            fields["positions"] = self._array(f"positions_{k}", coordinate.positions)
+        fields["density"] = self._array(f"density_{k}", coordinate.density)
+        fields["curves"] = self._array(f"means_{k}", np.c_[coordinate.curve, coordinate.features])
         return _initialiser(fields)
 
     def _units(self, name: str, values: np.ndarray) -> str:
@@ -153,6 +153,8 @@ def _initialiser(fields: Mapping[str, object]) -> str:
 
 
 def _quoted(text: str) -> str:
-    """For a comment: nothing in it can end the comment, start one, break a line or form a trigraph."""
-    printable = "".join(own if own.isprintable() else own.encode("unicode_escape").decode() for own in text)
+    """The text for a comment, which it cannot end. Nor can it start one, break a line or form a trigraph."""
+    printable = "".join(
+        sign if sign.isprintable() else sign.encode("unicode_escape").decode() for sign in text
+    )
     return '"' + re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", printable) + '"'

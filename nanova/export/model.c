@@ -149,17 +149,19 @@ static void weigh(const Mixture *mixture, const double *z, int first, double *we
     const int count = mixture->components;
     double largest = -HUGE_VAL, sum = 0;
     memcpy(weights, mixture->log_weights, (size_t)count * sizeof *weights);
-    for (const Coordinate *own = mixture->coordinates; own < mixture->coordinates + mixture->size; own++) {
-        if (isnan(z[own->input])) continue;
-        if (own->size) {
+    for (int n = 0; n < mixture->size; n++) {
+        const Coordinate *coordinate = &mixture->coordinates[n];
+        if (isnan(z[coordinate->input])) continue;
+        if (coordinate->size) {
             double t;
-            const double *left = own->positions + locate(own->knots, own->size, z[own->input], &t);
+            const double *left =
+                coordinate->positions + locate(coordinate->knots, coordinate->size, z[coordinate->input], &t);
             const double u = left[0] + t * (left[1] - left[0]);
-            add(weights, 1, own->density, count);
-            add(weights, u, own->density + count, count);
-            add(weights, u * u, own->density + 2 * count, count);
+            add(weights, 1, coordinate->density, count);
+            add(weights, u, coordinate->density + count, count);
+            add(weights, u * u, coordinate->density + 2 * count, count);
         } else {
-            add(weights, 1, own->density + count * (int)z[own->input], count);
+            add(weights, 1, coordinate->density + count * (int)z[coordinate->input], count);
         }
     }
     for (int c = 0; c < first; c++) weights[c] = -HUGE_VAL;
@@ -195,19 +197,19 @@ static double expect(Products products, const Mixture *mixture, const double *z)
         multiply(products, input, values);
         return values[0];
     }
-    Products known, own;
+    Products known, filled;
     memcpy(known, products, sizeof known);
     memset(products, 0, sizeof known);
     for (int c = 0; c < mixture->components; c++) {
         if (weights[c] <= 0) continue;
-        memcpy(own, known, sizeof known);
+        memcpy(filled, known, sizeof known);
         for (int n = 0; n < count; n++) {
             const Input *input = &inputs[missing[n]->input];
             const double *values = missing[n]->curves + c * (1 + input->features);
             sum += weights[c] * values[0];
-            multiply(own, input, values);
+            multiply(filled, input, values);
         }
-        for (int order = 0; order < ORDERS; order++) add(products[order], weights[c], own[order], UNITS);
+        for (int order = 0; order < ORDERS; order++) add(products[order], weights[c], filled[order], UNITS);
     }
     return sum;
 }

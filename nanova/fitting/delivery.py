@@ -1,144 +1,157 @@
-"""From a trained network to what is delivered. The command line and the library both come this way."""
+"""From trained networks to the fitted model: everything that needs the rows is worked out here, once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from itertools import combinations
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from nanova.anova.hooker import hooker
-from nanova.base.protocols import Decomposable, Predictor
+from nanova.anova.choosing import scaled_model
+from nanova.anova.decomposition import Decomposition, ScaledModel
+from nanova.anova.hooker import Hooker, hooker
+from nanova.anova.tables import term_name
+from nanova.base.progress import progress_bar
 from nanova.data.dependence import Dependence
 from nanova.data.encoding import Quantiles, Range
-from nanova.data.splits import Rows, Splits
-from nanova.fitting import stages as fitting
+from nanova.data.rows import Rows
+from nanova.fitting.doubts import Doubts, doubts_about
+from nanova.fitting.evaluating import evaluate
 from nanova.fitting.recipe import Recipe
-from nanova.fitting.refit import refit
-from nanova.mixed.loop import Training
-from nanova.model.fitted import Input, Surrogate, without_missing
+from nanova.fitting.stages import Stages
+from nanova.model.fitted import FittedModel, Input
+from nanova.model.record import Request
+from nanova.model.spread import PairCounts, Spread
 from nanova.product.joint import Joint
-from nanova.product.network import ProductNetwork
-from nanova.product.trainers.joint import learn_joint
+from nanova.training.assignment import Training
 from nanova.training.uncertainty import scores_of
 
 _ROWS_FOR_LOSSES = 200
+_PAIRED_INPUTS = 20  # The rows are counted over the pairs of this many inputs, the strongest ones.
+_MAX_CELLS = 10_000  # In the map of such a pair. Only inputs with very many categories have more.
 
 
 @dataclass(frozen=True)
 class Delivery:
-    recipe: Recipe
-    splits: Splits
-    first: Training  # Fitted to the training rows.
-    final: Training  # The same, or else fitted to all the rows.
-    refitted: bool
+    stages: Stages
+    request: Request
+    notices: Sequence[str] = ()  # About the dataset.
     # The rows that stand for the inputs' distribution, if they are not those that the network was fitted to.
-    reference: np.ndarray | None = None
-
-    @classmethod
-    def of(
-        cls,
-        recipe: Recipe,
-        splits: Splits,
-        rng: np.random.Generator,
-        label: str = "",
-        *,
-        refitted: bool = True,
-        watched: Rows | None = None,
-    ) -> Self:
-        fitting.check(recipe.model, recipe.optimizer, splits.train)
-        first_rng, second_rng = rng.spawn(2)
-        first = fitting.fit(
-            recipe.model, recipe.activation, recipe.optimizer, splits, first_rng, label, watched
-        )
-        final = refit(recipe, first, splits, second_rng, label) if refitted else first
-        return cls(recipe, splits, first, final, refitted)
+    stand_in: Rows | None = None
 
     @cached_property
-    def x(self) -> np.ndarray:
-        """In random order, so that the first ones are a sample. The splits have their wild rows first."""
-        own = self.splits.all if self.refitted else self.splits.train
-        return np.random.default_rng(0).permutation(own.x if self.reference is None else self.reference)
-
-    @cached_property
-    def dependence(self) -> Dependence:
-        return Dependence.of(self.x, self.splits.encoding.inputs)
-
-    @cached_property
-    def first_joint(self) -> Joint | None:
-        """That of the first fit, which has not seen the test rows."""
-        return (
-            self._joint(self.first.network, np.random.default_rng(0).permutation(self.splits.train.x))
-            if self.refitted
-            else self.joint
-        )
-
-    @cached_property
-    def joint(self) -> Joint | None:
-        return self._joint(self.final.network, self.x)
-
-    def first_prediction(self, x: np.ndarray) -> np.ndarray:
-        """With empty cells treated as the delivered model treats them."""
-        network = self.first.network
-        if np.isnan(x).any() and isinstance(network, ProductNetwork) and self.first_joint:
-            return self.first_joint.moments(network, x)[0]
-        return network.predict(x)
-
-    @cached_property
-    def surrogate(self) -> Surrogate:
-        splits, encoding, network = self.splits, self.splits.encoding, self.final.network
-        seen, unseen = (splits.all, splits.held_out) if self.refitted else (splits.train, splits.validation)
-        errors = self.first_prediction(unseen.x) - unseen.y
-        mse = float(np.mean(errors**2))
-        with threadpool_limits(1):
-            decomposable = isinstance(network, Decomposable) and not network.obstacle
-            dependent = (
-                hooker(network, self.x, encoding.inputs, np.random.default_rng(0)) if decomposable else None
-            )
-        surrogate = Surrogate(
-            tuple(self._input(k, values) for k, values in enumerate(seen.x.T)),
+    def model(self) -> FittedModel:
+        splits, encoding, final = self.stages.splits, self.stages.splits.encoding, self.stages.final
+        with progress_bar(4, "analysis") as progress:
+            first, doubts = self.first, self._doubts()
+            progress.update()
+            evaluation = evaluate(first, self.stages, self.request, ranked=doubts.ranked)
+            progress.update()
+            inputs, dependent_terms = self._inputs(), self._hooker()
+            progress.update()
+            pair_counts = self._pair_counts(inputs)
+        unseen = splits.calibrating
+        predicted = first.expected(unseen.x)
+        return FittedModel(
+            inputs,
             encoding.target,
-            encoding.target_scale,
-            network,
-            self.final.uncertainty,
-            self.joint,
-            dependent,
-            scores_of(errors, unseen.x),
-            rmse=encoding.target_scale.width * mse**0.5,
-            r2=1 - mse / float(unseen.y.var() or seen.y.var()),
-            n_rows=len(seen.y),
+            encoding.transform,
+            final.network,
+            final.uncertainty,
+            self.final.joint,
+            dependent_terms,
+            error_sizes=scores_of(predicted - unseen.y, unseen.x),
+            rmse=encoding.transform.change_in_units(unseen.mse(predicted) ** 0.5),
+            r2=1 - unseen.mse(predicted) / (unseen.variance or splits.fitted.variance),
+            n_rows=len(splits.fitted),
             measure=encoding.measure,
-            settings=self.recipe.model_dump(include=set(Recipe.model_fields)),
-        )
-        losses = _losses(surrogate, self.x[:_ROWS_FOR_LOSSES]).tolist()
-        return replace(
-            surrogate,
-            inputs=tuple(replace(own, loss=loss) for own, loss in zip(surrogate.inputs, losses, strict=True)),
+            settings=self.stages.recipe.model_dump(include=set(Recipe.model_fields)),
+            request=self.request,
+            ranked=doubts.ranked,
+            warnings=(*self.notices, *final.warnings, *doubts.warnings),
+            evaluation=evaluation,
+            pair_counts=pair_counts,
+            dependence=self._clear_pairs(),
+            duplicates=doubts.duplicates,
         )
 
-    def _input(self, k: int, values: np.ndarray) -> Input:
-        column, scale = self.splits.encoding.inputs[k], self.splits.encoding.input_scales[k]
-        known = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
-        low, high = scale.icdf(np.array([known.min(), known.max()])).tolist()
-        kept = scale if isinstance(scale, Range) else Quantiles.of(scale)
-        return Input(replace(column, distribution=None), kept, low, high, float(known.mean()))
+    @cached_property
+    def reference(self) -> Rows:
+        """The rows that stand for the inputs' distribution. New lots take away the favour of wild rows."""
+        return (self.stand_in or self.stages.splits.fitted).redrawn(np.random.default_rng(0))
 
-    def _joint(self, network: Predictor, x: np.ndarray) -> Joint | None:
-        columns = self.splits.encoding.inputs
-        groups = (self.dependence if x is self.x else Dependence.of(x, columns)).groups
-        if not (isinstance(network, ProductNetwork) and groups):
+    @cached_property
+    def first(self) -> ScaledModel:
+        """The first fit, with what the training rows alone say of missing inputs."""
+        training, train = self.stages.first, self.stages.splits.train
+        joint = self.final.joint
+        if self.stages.splits.refit:
+            rows = train.redrawn(np.random.default_rng(0))
+            joint = self._joint(training, rows, Dependence.of(rows, self.stages.splits.encoding.inputs))
+        return scaled_model(training.network, train.x.mean(axis=0), len(train), training.uncertainty, joint)
+
+    @cached_property
+    def final(self) -> ScaledModel:
+        """The fit that is delivered."""
+        training, rows = self.stages.final, self.stages.splits.fitted
+        means = np.array([values.mean() for values in self._known])
+        joint = self._joint(training, self.reference, self._dependence)
+        return scaled_model(training.network, means, len(rows), training.uncertainty, joint)
+
+    @cached_property
+    def _known(self) -> list[np.ndarray]:
+        """Each input's values in the fitted rows. One that is always empty counts as 0."""
+        rows = self.stages.splits.fitted
+        return [values if len(values) else np.zeros(1) for values in map(rows.known, range(rows.x.shape[1]))]
+
+    @cached_property
+    def _dependence(self) -> Dependence:
+        return Dependence.of(self.reference, self.stages.splits.encoding.inputs)
+
+    def _joint(self, training: Training[Any], rows: Rows, dependence: Dependence) -> Joint | None:
+        columns = self.stages.splits.encoding.inputs
+        return self.stages.recipe.model.joint(training.network, rows, columns, dependence.groups)
+
+    def _doubts(self) -> Doubts:
+        if self.request.decompose and isinstance(self.final, Decomposition):
+            return doubts_about(self.final, self.first.network, self.stages.splits)
+        return Doubts([self.final.obstacle] if self.final.obstacle else [])
+
+    def _hooker(self) -> Hooker | None:
+        if not isinstance(self.final, Decomposition):
             return None
-        return learn_joint(network, x, columns, groups, np.random.default_rng(0))
+        with threadpool_limits(1):
+            return hooker(
+                self.final, self.reference, self.stages.splits.encoding.inputs, np.random.default_rng(0)
+            )
 
+    def _inputs(self) -> tuple[Input, ...]:
+        encoding, x = self.stages.splits.encoding, self.reference.sample(_ROWS_FOR_LOSSES).x
+        losses = np.sqrt(self.final.squared_losses(x).sum(axis=0) / np.maximum((~np.isnan(x)).sum(axis=0), 1))
 
-def _losses(surrogate: Surrogate, x: np.ndarray) -> np.ndarray:
-    """The RMS change of a prediction without each input. Over posterior draws, it includes their doubt."""
-    if surrogate.uncertainty:
-        draws = surrogate.uncertainty.draws
-        some = (draws.members(slice(m, m + 1)) for m in range(0, draws.n_members, -(-draws.n_members // 8)))
-        squares = np.mean([own.total_effects(x) ** 2 for own in some], axis=0)
-    else:
-        network, means = surrogate.network, [own.mean for own in surrogate.inputs]
-        predictions = [without_missing(network, np.where(k, np.nan, x), means) for k in np.eye(len(means))]
-        squares = (np.transpose(predictions) - network.predict(x)[:, None]) ** 2
-    return np.sqrt(squares.sum(axis=0) / np.maximum((~np.isnan(x)).sum(axis=0), 1))
+        def entry(k: int) -> Input:
+            column, scale, known = encoding.inputs[k], encoding.input_scales[k], self._known[k]
+            low, high = scale.icdf(np.array([known.min(), known.max()])).tolist()
+            saved = scale if isinstance(scale, Range) else Quantiles.of(scale)
+            spread = Spread.of(column, scale, encoding.marginals[k], self.reference.known(k))
+            return Input(
+                replace(column, distribution=None), saved, low, high, self.final.means[k], losses[k], spread
+            )
+
+        return tuple(map(entry, range(len(encoding.inputs))))
+
+    def _pair_counts(self, inputs: Sequence[Input]) -> tuple[PairCounts, ...]:
+        strongest = sorted(sorted(range(len(inputs)), key=lambda k: -inputs[k].loss)[:_PAIRED_INPUTS])
+        return tuple(
+            PairCounts.of(self.reference, (j, k), (inputs[j].side, inputs[k].side))
+            for j, k in combinations(strongest, 2)
+            if len(inputs[j].side.grid.scaled) * len(inputs[k].side.grid.scaled) <= _MAX_CELLS
+        )
+
+    def _clear_pairs(self) -> pd.DataFrame | None:
+        names, dependence = self.stages.splits.encoding.names, self._dependence
+        rows = [(term_name(pair, names), dependence.strength[pair]) for pair in dependence.clear_pairs]
+        return pd.DataFrame(rows, columns=["pair", "strength"]) if rows else None

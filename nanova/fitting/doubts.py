@@ -1,50 +1,48 @@
 """Reasons not to take the indices at face value."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from nanova.anova.quadrature import integral_error
-from nanova.base.protocols import Decomposable, Predictor, Separable, Subset
-from nanova.data.dependence import near_duplicates
-from nanova.data.splits import Rows, Splits
+from nanova.anova.decomposition import Decomposition
+from nanova.anova.tables import groups_table, term_name
+from nanova.base.protocols import Predictor, Subset
+from nanova.data.rows import Rows
+from nanova.data.splits import Splits
 
 _POOR_FIT = 0.05  # The share of the validation rows' variance that is left unexplained.
 _NOTHING = 0.02  # The share that is explained.
-_DOUBTFUL, RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
+_DOUBTFUL, _RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
+_ROWS = 1000  # That show whether the predictions vary.
 
 
-def about_fit(measured: Predictor, delivered: Predictor, splits: Splits) -> list[str]:
-    """`measured` has not seen the validation rows, and `delivered` is the network that is decomposed."""
-    if not isinstance(delivered, Decomposable):
-        return []
-    if delivered.obstacle:
-        return [delivered.obstacle]
-    doubts = poor_fit(measured, splits.validation)
-    if isinstance(delivered, Separable):
-        return doubts + [
-            _about_duplicates(group, splits.encoding.names) for group in near_duplicates(splits.train.x)
-        ]
-    if (error := cancellation(delivered, splits.train)) <= _DOUBTFUL:
-        return doubts
-    verdict = "Smaller terms are unreliable." if error <= RUINED else "No terms or indices can be trusted."
-    return [
-        *doubts,
-        f"Cancellation in the corner sums: the closed-form integrals differ from quadrature by {error:.1e} "
-        f"standard deviations of the target. {verdict} Try a larger optimizer.l2 or another activation.",
-    ]
+class Doubts(NamedTuple):
+    warnings: Sequence[str] = ()
+    ranked: bool = False  # Whether the indices are worth reporting in spite of them.
+    duplicates: pd.DataFrame | None = None  # The indices of near-duplicate inputs, taken as one.
 
 
-def cancellation(network: Decomposable, rows: Rows) -> float:
-    return integral_error(network, np.random.default_rng(0)) / rows.y.std()
+def doubts_about(delivered: Decomposition, measured: Predictor, splits: Splits) -> Doubts:
+    """`measured` is the network that has not seen the validation rows."""
+    names, (groups, indices) = splits.encoding.names, delivered.near_duplicates(splits.train)
+    error = delivered.integral_error() / splits.train.y.std()
+    constant = np.ptp(delivered.predict(splits.train.sample(_ROWS).x)) == 0
+    warnings = poor_fit(measured, splits.validation) + [_about_duplicates(group, names) for group in groups]
+    if not error <= _DOUBTFUL:
+        warnings.append(_about_cancellation(error))
+    if constant:
+        warnings.append("The network predicts a constant, so there is no variance to share out.")
+    duplicates = groups_table(indices, [term_name(group, names) for group in groups]) if indices else None
+    return Doubts(warnings, bool(error <= _RUINED and not constant), duplicates)
 
 
 def poor_fit(network: Predictor, validation: Rows) -> list[str]:
     """A fit explains nothing unless it beats the rows' mean by more than a standard error."""
-    errors, spread = (
-        (network.predict(validation.x) - validation.y) ** 2,
-        (validation.y - validation.y.mean()) ** 2,
-    )
+    y, weight = validation.y, validation.weight
+    errors = weight * (network.predict(validation.x) - y) ** 2
+    spread = weight * (y - np.average(y, weights=weight)) ** 2
     if errors.mean() <= _POOR_FIT * spread.mean():
         return []
     gains = spread - errors
@@ -64,4 +62,12 @@ def _about_duplicates(group: Subset, names: Sequence[str]) -> str:
         f"{' and '.join(repr(names[k]) for k in group)} are near-duplicates, so the rows cannot tell their "
         "effects apart. Their own indices and intervals may be far off. Read them as a group, or drop "
         "all but one."
+    )
+
+
+def _about_cancellation(error: float) -> str:
+    verdict = "Smaller terms are unreliable." if error <= _RUINED else "No terms or indices can be trusted."
+    return (
+        f"Cancellation in the corner sums: the closed-form integrals differ from quadrature by {error:.1e} "
+        f"standard deviations of the target. {verdict} Try a larger optimizer.l2 or another activation."
     )

@@ -1,9 +1,12 @@
-"""A model with the way that it is trained: all that a fit needs besides the rows."""
+"""A model with the way that it is trained: all that a fit needs besides the rows.
+
+A default stands in its settings' class, or in `KINDS` if it depends on the model. The library, `nanova fit`
+and Hydra's config groups all take it from there.
+"""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-import pandas as pd
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -14,19 +17,31 @@ from nanova.mixed.adam import Adam
 from nanova.mixed.bfgs import Bfgs
 from nanova.mixed.lm import LevenbergMarquardt
 from nanova.mixed.settings import Mixed, Mlp, Nam
-from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Product
+from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs
+from nanova.product.trainers.choosing import Product
 
-# The library's defaults: by model, and then by optimizer from the default one. A test holds them to conf/.
-_DEFAULTS: dict[str, tuple[Settings, list[Settings]]] = {
-    "product": (Product(), [Auto(), LEAST_SQUARES, Gibbs()]),
-    "mixed": (
-        Mixed(width=32, hidden_layers=2),
-        [
-            LevenbergMarquardt(max_steps=100, patience=50, tolerance=5e-5),
-            Bfgs(max_steps=4000, patience=1000, tolerance=5e-5),
-            Adam(max_steps=20_000, patience=10_000, tolerance=5e-5, learning_rate=0.01, batch_size=250),
-        ],
-    ),
+
+class Kind(NamedTuple):
+    """A model's defaults."""
+
+    model: Settings
+    optimizers: tuple[Settings, ...]  # Those that can train it, the default one first.
+    activation: ActivationName = "sigmoid"
+
+    def optimizer(self, name: str | None = None) -> dict[str, Any]:
+        by_name = {settings["name"]: settings for settings in map(Settings.model_dump, self.optimizers)}
+        if name is not None and name not in by_name:
+            raise unknown(f"optimizer of model={self.model.model_dump()['name']}", name, by_name)
+        return by_name[name or next(iter(by_name))]
+
+
+_NAM_L2 = 1e-6
+KINDS = {
+    "product": Kind(Product(), (Auto(), LEAST_SQUARES, Gibbs())),
+    "mixed": Kind(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
+    "mlp": Kind(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
+    # A network per input makes too many parameters for the other optimizers' full matrices.
+    "nam": Kind(Nam(), (Adam(l2=_NAM_L2), LevenbergMarquardt(l2=_NAM_L2), Bfgs(l2=_NAM_L2)), "relu"),
 }
 
 
@@ -44,29 +59,39 @@ class Recipe(Settings):
 
     @classmethod
     def with_options(cls, model: str, options: Mapping[str, Any]) -> Self:
-        """Options are named as on the command line, such as optimizer.max_steps, or are nested."""
-        if model not in _DEFAULTS:
-            raise unknown("model", str(model), _DEFAULTS)
-        flat = pd.json_normalize(dict(options)).to_dict("records")[0] if options else {}
-        optimizers = {own["name"]: own for own in map(Settings.model_dump, _DEFAULTS[model][1])}
-        name = flat.pop("optimizer", None) or flat.pop("optimizer.name", next(iter(optimizers)))
-        if name not in optimizers:
-            raise unknown(f"optimizer of model={model}", str(name), optimizers)
-        groups = {"model": _DEFAULTS[model][0].model_dump(), "optimizer": optimizers[name]}
-        activation = flat.pop("activation", None)
-        known = [f"{group}.{setting}" for group in groups for setting in groups[group] if setting != "name"]
-        for key, value in flat.items():
-            if key not in known:
-                raise unknown("option", str(key), ["activation", "optimizer", *known])
-            group, setting = key.split(".")
-            groups[group][setting] = value
-        recipe = cls.parse(groups | {"activation": activation or "sigmoid"})
-        return recipe if activation else recipe.with_activation_for_tables()
+        return cls.parse(filled_in(model, options))
 
-    def with_activation_for_tables(self) -> Self:
-        """The paper's choice for one hidden layer. With sigmoids, that fits a noisy table far worse."""
-        shallow = isinstance(self.model, Mixed) and self.model.hidden_layers == 1
-        return self.model_copy(update={"activation": "rep"}) if shallow else self
+
+def filled_in(model: str, options: Mapping[str, Any], **others: Any) -> dict[str, Any]:
+    """The settings for a user's table, nested and unchecked: the model's defaults, changed by the options.
+
+    An option is named as on the command line, such as optimizer.max_steps, or is nested. `others` are the
+    defaults of further settings.
+    """
+    if model not in KINDS:
+        raise unknown("model", str(model), KINDS)
+    kind, flat = KINDS[model], _flattened(options)
+    name = flat.pop("optimizer", None) or flat.pop("optimizer.name", None)
+    optimizer, activation = kind.optimizer(name and str(name)), flat.pop("activation", None)
+    settings = {"model": kind.model.model_dump(), "optimizer": optimizer, **others}
+    known = [key for key in _flattened(settings) if not key.endswith(".name")]
+    for key, value in flat.items():
+        if key not in known:
+            raise unknown("setting", key, ["activation", "optimizer", *known])
+        group, _, setting = key.rpartition(".")
+        (settings[group] if group else settings)[setting] = value
+    # rep is the paper's choice for one hidden layer. With sigmoids, that fits a noisy table far worse.
+    shallow = model == "mixed" and settings["model"]["hidden_layers"] == 1
+    return settings | {"activation": activation or ("rep" if shallow else kind.activation)}
+
+
+def _flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        flat |= (
+            _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        )
+    return flat
 
 
 def _explain(error: ErrorDetails) -> str:

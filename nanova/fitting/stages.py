@@ -1,98 +1,64 @@
-"""From a model's settings and rows to a trained network, whichever way that model is trained."""
+"""A first fit, which held-out rows can measure, and then perhaps a second one to all the rows."""
 
-from dataclasses import replace
+import time
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-import psutil
 
-from nanova.base.errors import InputError
-from nanova.base.protocols import Decomposable, Subset
-from nanova.data.splits import Rows, Splits
-from nanova.mixed.activations import ActivationName
-from nanova.mixed.idle import AmongIdle
-from nanova.mixed.layered import Network
-from nanova.mixed.loop import Optimizer, Training, train_from_starts
-from nanova.mixed.settings import Mixed, Model
-from nanova.product.network import ProductNetwork
-from nanova.product.settings import Auto, Gibbs, Product, ProductTrainer
-from nanova.product.trainers.choosing import train_product
+from nanova.data.splits import Splits
+from nanova.fitting.recipe import Recipe
+from nanova.training.assignment import Assignment, Training
+
+# The second fit is dropped if its error is above _WORSE times the first one's, plus a negligible amount.
+_WORSE, _NEGLIGIBLE = 2, 1e-5
+_FELL_BACK = "The fit to all rows came out worse, so the model is the one fitted to 60% of them."
 
 
-def check(model: Model | Product, optimizer: Optimizer | Auto | Gibbs, rows: Rows) -> None:
-    """Refuse what cannot work together."""
-    n_rows, n_inputs = rows.x.shape
-    if isinstance(model, Product):
-        return model.check(optimizer)
-    model.check(n_inputs)
-    if not isinstance(optimizer, Optimizer):
-        raise InputError(
-            f"optimizer={optimizer.name} trains only model=product. With model={model.name}, use lm, bfgs or "
-            "adam."
-        )
-    n_parameters = model.n_parameters(n_inputs)
-    needed, available = optimizer.memory(n_rows, n_parameters), psutil.virtual_memory().total
-    if needed > available:
-        raise InputError(
-            f"optimizer={optimizer.name} needs {needed / 1e9:,.0f} GB for {n_parameters:,} parameters and "
-            f"{n_rows:,} training rows, and this machine has {available / 1e9:,.0f} GB. Use a smaller "
-            "model.width, fewer rows, or optimizer=adam."
-        )
-    return None
+@dataclass(frozen=True)
+class Stages:
+    recipe: Recipe
+    splits: Splits
+    first: Training[Any]  # Fitted to the training rows.
+    final: Training[Any]  # The one to deliver.
+    seconds: float = 0.0  # Of both, compilation included.
+
+    @classmethod
+    def trained(
+        cls,
+        recipe: Recipe,
+        splits: Splits,
+        rng: np.random.Generator,
+        label: str = "",
+        *,
+        watch_test: bool = False,
+    ) -> Self:
+        """Train both. `watch_test` adds the test error to the first one's curve, and changes nothing else."""
+        recipe.model.check(recipe.optimizer, *splits.train.x.shape)
+        seen = {name: rows for name, rows in splits.by_name.items() if watch_test or name != "test"}
+        assignment = Assignment(seen, splits.encoding, recipe.optimizer, recipe.activation, label)
+        (first_rng, second_rng), started = rng.spawn(2), time.perf_counter()
+        first = final = recipe.model.train(assignment, first_rng)
+        if splits.refit and not first.diverged:
+            # No row is left to validate the second fit, so it keeps the first one's choices.
+            everything = {"train": splits.all, "validation": splits.all}
+            again = replace(assignment, seen=everything, label=f"{label}, all rows".lstrip(", "))
+            final = _better(first, recipe.model.retrain(first, again, second_rng), splits)
+        return cls(recipe, splits, first, final, time.perf_counter() - started)
+
+    @property
+    def fell_back(self) -> bool:
+        """Whether a second fit was made, and dropped."""
+        return self.splits.refit and self.final.network is self.first.network
 
 
-def fit(
-    model: Model | Product,
-    activation: ActivationName,
-    optimizer: Optimizer | Auto | Gibbs,
-    splits: Splits,
-    rng: np.random.Generator,
-    label: str = "",
-    watched: Rows | None = None,
-) -> Training:
-    """For a pairing that passed `check`. The test rows are not read."""
-    seen = {"train": splits.train, "validation": splits.validation} | ({"test": watched} if watched else {})
-    n_inputs, varying = splits.train.x.shape[1], _varying(splits.train)
-    used = varying if isinstance(model, Product | Mixed) else tuple(range(n_inputs))
-    if len(used) < n_inputs:
-        seen = {name: rows._replace(x=rows.x[:, used]) for name, rows in seen.items()}
-    if isinstance(model, Product):
-        assert isinstance(optimizer, ProductTrainer)
-        marginals, columns = zip(
-            *((splits.encoding.marginals[k], splits.encoding.inputs[k]) for k in used), strict=True
-        )
-        training = train_product(model, optimizer, seen, marginals, columns, rng, label)
-    else:
-        assert isinstance(optimizer, Optimizer)
-        training = _best_start(model.starts(seen["train"], activation, rng), optimizer, seen, rng, label)
-    return training if len(used) == n_inputs else _among_idle(training, used, n_inputs)
-
-
-def _varying(rows: Rows) -> Subset:
-    """The rows say nothing about the other inputs, so a network that is decomposed must not see them."""
-    varying = np.flatnonzero(np.fmax.reduce(rows.x) > np.fmin.reduce(rows.x))
-    if not varying.size:
-        raise InputError(f"No input varies in the {len(rows.y)} training rows. Use more rows.")
-    return tuple(varying.tolist())
-
-
-def _among_idle(training: Training, used: Subset, n_inputs: int) -> Training:
-    network, uncertainty = training.network, training.uncertainty
-    if isinstance(network, ProductNetwork) and uncertainty and isinstance(uncertainty.draws, ProductNetwork):
-        uncertainty = replace(uncertainty, draws=uncertainty.draws.among(used, n_inputs))
-        return replace(training, network=network.among(used, n_inputs), uncertainty=uncertainty)
-    assert isinstance(network, Decomposable)
-    return replace(training, network=AmongIdle(network, used, n_inputs))
-
-
-def _best_start(
-    starts: list[Network], optimizer: Optimizer, seen: dict[str, Rows], rng: np.random.Generator, label: str
-) -> Training:
-    best, *others = train_from_starts(
-        starts, optimizer, seen["train"], seen["validation"], rng, label, seen.get("test")
-    )
-    if best.diverged:
-        advice = "Try a smaller optimizer.learning_rate for adam, or optimizer=lm."
-        return replace(best, warnings=[f"Training diverged, so there is no result. {advice}"])
-    if n_diverged := sum(other.diverged for other in others):
-        return replace(best, warnings=[f"{n_diverged} of {len(starts)} random starts diverged."])
-    return best
+def _better(first: Training[Any], second: Training[Any], splits: Splits) -> Training[Any]:
+    """The second fit with the first one's error sizes, unless it is worse on rows that it has seen."""
+    rows = splits.held_out
+    before, after = (training.network.predict(rows.x) - rows.y for training in (first, second))
+    if second.diverged or not np.std(after) <= _WORSE * np.std(before) + _NEGLIGIBLE:
+        return replace(first, warnings=[*first.warnings, _FELL_BACK])
+    if first.uncertainty and second.uncertainty:
+        scores = first.uncertainty.calibrated(rows.x, before).scores
+        second = replace(second, uncertainty=replace(second.uncertainty, scores=scores))
+    return replace(second, warnings=first.warnings)

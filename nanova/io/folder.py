@@ -114,9 +114,7 @@ class OutputFolder:
             path, folders = self.path / name, (self.path / parent for parent in Path(name).parents[:-1])
             for taken in (path, *(folder for folder in folders if not folder.is_dir())):
                 if taken.exists() or taken.is_symlink():
-                    return (
-                        f"{taken} is in the way: no nanova {self.command} wrote it, or it has changed since."
-                    )
+                    return f"{taken} is in the way: no nanova {self.command} wrote it, or it was changed."
         return None
 
 

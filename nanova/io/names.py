@@ -7,13 +7,14 @@ from nanova.base.errors import InputError, unknown
 
 
 def folded(name: object) -> str:
-    """Alike for names that differ in letter case, spacing or Unicode form."""
+    """A form that is the same for names that differ in letter case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def find(name: str, names: Sequence[str]) -> str | None:
-    """The exact spelling wins over others."""
-    found = [own for own in names if own == name] or [own for own in names if folded(own) == folded(name)]
+    """The one of `names` that `name` stands for, or None. The exact spelling wins over others."""
+    alike = [candidate for candidate in names if folded(candidate) == folded(name)]
+    found = [candidate for candidate in alike if candidate == name] or alike
     if len(set(found)) > 1:
         raise InputError(f"{name!r} could be {' or '.join(map(repr, found))}. Spell it exactly.")
     if len(found) > 1:
@@ -28,7 +29,7 @@ def resolve(name: object, names: Sequence[str], kind: str = "column") -> str:
 
 
 def resolve_lists(lists: Sequence[str], names: Sequence[str], kind: str = "column") -> list[str]:
-    """Each item is one name, or several with commas between them."""
+    """Resolve items that are each one name, or several with commas between them."""
     known = set(map(folded, names))
     items = ([item] if folded(item) in known else item.split(",") for item in lists)
     return [resolve(name, list(dict.fromkeys(names)), kind) for item in items for name in item]

@@ -32,8 +32,11 @@ def with_decimal_points(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, st
         found.to_numpy(bool).reshape(table.shape)
         for found in (text.str.fullmatch(_POINT), text.str.fullmatch(_COMMA), text.str.contains("[.,]"))
     )
-    own = np.sign(point.sum(axis=0) - comma.sum(axis=0))
-    leaning = np.where(own == 0, (own > 0).any().astype(int) - (own < 0).any(), own)
+    # For each column: 1 if more of its cells can have a decimal point than a comma, and −1 if fewer.
+    preference = np.sign(point.sum(axis=0) - comma.sum(axis=0))
+    leaning = np.where(
+        preference == 0, (preference > 0).any().astype(int) - (preference < 0).any(), preference
+    )
     written = cells.astype("str")
     for chosen, thousands in (
         (point & (leaning > 0), ","),
@@ -46,7 +49,7 @@ def with_decimal_points(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, st
         written.to_numpy(object).reshape(table.shape), table.index, table.columns, dtype="str"
     )
     guesses = {}
-    for k in np.flatnonzero((own == 0) & (leaning != 0)):
+    for k in np.flatnonzero((preference == 0) & (leaning != 0)):
         for row in np.flatnonzero(point[:, k] & comma[:, k] & marked[:, k])[:1]:
             if "." not in (number := result.iat[row, k]):
                 guesses[table.columns[k]] = (

@@ -28,7 +28,7 @@ _FIRST_ROWS, _FIRST_CHARACTERS = 200, 200_000
 _MAX_LINES_IN_A_CELL = 20
 
 
-class Table(NamedTuple):
+class CellTable(NamedTuple):
     cells: pd.DataFrame
     notices: dict[str | None, str]  # What had to be guessed: by column, or under None for the whole file.
 
@@ -42,7 +42,7 @@ class _Row(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Without the empty cells at its end."""
+        """The number of cells, without the empty ones at the end."""
         return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1] != ""), 0)
 
     @property
@@ -60,17 +60,20 @@ class _Row(NamedTuple):
         return len(self.cells) == width or self.width <= width < len(self.cells)
 
 
-Splitter = Callable[[Iterable[str]], Iterator[_Row]]
+_RowParser = Callable[[Iterable[str]], Iterator[_Row]]
 
 
-def read_table(path: Path, names: Collection[str]) -> Table:
-    """An empty cell is NaN. Blank lines are passed over, but a line of separators is a row of empty cells."""
+def read_table(path: Path, names: Collection[str]) -> CellTable:
+    """Read the whole table, with NaN for an empty cell.
+
+    Blank lines are passed over, but a line of separators is a row of empty cells.
+    """
     (table,) = read_in_parts(path, names, None)
     return table
 
 
-def read_in_parts(path: Path, names: Collection[str], n_cells: int | None) -> Iterator[Table]:
-    """Each of about `n_cells`, and then with no limit on the rows. A workbook is loaded whole."""
+def read_in_parts(path: Path, names: Collection[str], n_cells: int | None) -> Iterator[CellTable]:
+    """Read parts of about `n_cells`, which lifts the limit on the rows. A workbook is loaded whole."""
     read = (
         _parquet
         if path.suffix.lower() in PARQUET
@@ -97,7 +100,7 @@ def _rows_in_a_part(n_rows: int, width: int, n_cells: int | None) -> int | None:
     return n_cells and max(_FIRST_ROWS, n_cells // max(width, 1))
 
 
-def _parquet(file: BinaryIO, names: Collection[str], n_cells: int | None) -> Iterator[Table]:
+def _parquet(file: BinaryIO, names: Collection[str], n_cells: int | None) -> Iterator[CellTable]:
     import pyarrow.parquet
 
     try:
@@ -110,13 +113,13 @@ def _parquet(file: BinaryIO, names: Collection[str], n_cells: int | None) -> Ite
             texts = np.flatnonzero(table.dtypes == "str")
             rewritten, guesses = with_decimal_points(table.iloc[:, texts])
             table.isetitem(texts, rewritten)
-            yield Table(table, dict(guesses.items()))
+            yield CellTable(table, dict(guesses.items()))
     except pyarrow.ArrowException as error:
         raise DataError(f"It is no Parquet file, or is damaged ({error}).") from error
 
 
-def _workbook(file: BinaryIO, names: Collection[str], n_cells: int | None) -> Iterator[Table]:
-    """The first sheet with the most of the names. Cells to the right of its header are notes."""
+def _workbook(file: BinaryIO, names: Collection[str], n_cells: int | None) -> Iterator[CellTable]:
+    """Read the first sheet with the most of the names. Cells to the right of its header are notes."""
     import python_calamine
 
     def rows(sheet: str, count: int | None = None) -> list[_Row]:
@@ -142,7 +145,7 @@ def _workbook(file: BinaryIO, names: Collection[str], n_cells: int | None) -> It
         yield table._replace(notices=table.notices | ({None: notice} if rivals else {}))
 
 
-def _text(file: BinaryIO, names: Collection[str], n_cells: int | None) -> Iterator[Table]:
+def _text(file: BinaryIO, names: Collection[str], n_cells: int | None) -> Iterator[CellTable]:
     def blocks() -> Iterator[bytes]:
         file.seek(0)
         return iter(partial(file.read, 2**20), b"")
@@ -159,8 +162,8 @@ def _text(file: BinaryIO, names: Collection[str], n_cells: int | None) -> Iterat
             raise UnicodeError
         start = re.sub(r"\A((?:#.*\n)*)# +(?!of\b)", r"\1", start)  # Programs write the header as a comment.
         lines = list(io.StringIO(start, newline=""))
-        splitters: list[Splitter] = [*(partial(_separated, mark) for mark in ",;\t|"), _aligned, _spaced]
-        rows = max(splitters, key=partial(_plausibility, lines, names=names))(chain(lines, text))
+        parsers: list[_RowParser] = [*(partial(_separated, mark) for mark in ",;\t|"), _aligned, _spaced]
+        rows = max(parsers, key=partial(_plausibility, lines, names=names))(chain(lines, text))
         header = _header(first := list(islice(rows, _FIRST_ROWS)), names)
         size = _rows_in_a_part(n_lines - header.number, header.width, n_cells)
         yield from _frames(header, _whole(header, _below(header, chain(first, rows))), names, size)
@@ -205,7 +208,7 @@ def _spaced(lines: Iterable[str]) -> Iterator[_Row]:
     return (row for row in _separated(" ", (line.replace("\t", " ") for line in lines)) if row.width)
 
 
-def _plausibility(lines: list[str], split: Splitter, *, names: Collection[str]) -> tuple:
+def _plausibility(lines: list[str], split: _RowParser, *, names: Collection[str]) -> tuple:
     """The right separator gives rows as wide as the header, the names, and numbers."""
     rows: list[_Row] = []
     with suppress(DataError):  # It is then judged by the rows before the fault.
@@ -233,7 +236,9 @@ def _below(header: _Row, rows: Iterable[_Row]) -> Iterator[_Row]:
     return (row for row in body if not str(row.cells[0]).startswith("#") or row.fits(width))
 
 
-def _frames(header: _Row, body: Iterator[_Row], names: Collection[str], size: int | None) -> Iterator[Table]:
+def _frames(
+    header: _Row, body: Iterator[_Row], names: Collection[str], size: int | None
+) -> Iterator[CellTable]:
     """The first rows go along with each later part, so that its numbers are read in the same way."""
     rows = list(islice(body, size))
     if not (header.width and any(size or row.width for row in rows)):
@@ -246,10 +251,10 @@ def _frames(header: _Row, body: Iterator[_Row], names: Collection[str], size: in
     first = rows[:_FIRST_ROWS]
     while rows := list(islice(body, size)):
         cells, notices = _frame(header, first + rows)
-        yield Table(cells.iloc[len(first) :], notices)
+        yield CellTable(cells.iloc[len(first) :], notices)
 
 
-def _frame(header: _Row, body: list[_Row]) -> Table:
+def _frame(header: _Row, body: list[_Row]) -> CellTable:
     width = header.width
     cells = pd.DataFrame([row.cells[:width] for row in body], [row.number for row in body], dtype=object)
     cells = cells.mask(cells == "")
@@ -257,4 +262,4 @@ def _frame(header: _Row, body: list[_Row]) -> Table:
     cells, guesses = with_decimal_points(
         cells.loc[:, cells.notna().any() | np.array(header.cells[:width], bool)]
     )
-    return Table(cells, dict(guesses.items()))
+    return CellTable(cells, dict(guesses.items()))

@@ -5,38 +5,40 @@ from functools import partial
 from typing import Literal
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float
 from pydantic import PositiveFloat, PositiveInt
 
-from nanova.mixed.layered import Network
+from nanova.mixed.layered import LayeredNetwork
 from nanova.mixed.loop import Iterate, Optimizer
-from nanova.mixed.objective import Objective, Parameters, unflatten, weighted_error_and_gradient
+from nanova.mixed.objective import Objective, unflatten, weighted_error_and_gradient
 from nanova.training.blocks import jit
+from nanova.training.marquardt import Parameters
 
 _STEPS_PER_VALIDATION = 100
 
-_State = tuple[Float[Array, " parameters"], optax.OptState]
+_AdamState = tuple[Float[Array, " parameters"], optax.OptState]
 
 
 class Adam(Optimizer):
     name: Literal["adam"] = "adam"
-    learning_rate: PositiveFloat
-    batch_size: PositiveInt
+    max_steps: PositiveInt = 20_000
+    patience: PositiveInt = 10_000
+    learning_rate: PositiveFloat = 0.01
+    batch_size: PositiveInt = 250
 
     def iterates(
         self, objective: Objective, start: Parameters, rng: np.random.Generator
     ) -> Iterator[Iterate]:
         state = (start, self._transformation().init(start))
-        n_rows = len(objective.y)
+        columns, n_rows = (objective.rows.x, *objective.working), len(objective.rows)
         for done in range(0, self.max_steps, _STEPS_PER_VALIDATION):
             n_steps = min(_STEPS_PER_VALIDATION, self.max_steps - done)
             rows = rng.integers(n_rows, size=(n_steps, min(self.batch_size, n_rows)))
-            state, errors = _steps(
-                self, objective.template, objective.decay, state, objective.x[rows], objective.y[rows]
-            )
+            x, target, precision = (column[rows] for column in columns)
+            batches = x, target, precision / rows.shape[1]
+            state, errors = _steps(self, objective.template, objective.decay, state, batches)
             yield Iterate(done + n_steps, np.asarray(state[0]), float(np.mean(errors)))
 
     def _transformation(self) -> optax.GradientTransformation:
@@ -46,18 +48,15 @@ class Adam(Optimizer):
 @partial(jit, static_argnums=0)
 def _steps(
     adam: Adam,
-    template: Network,
+    template: LayeredNetwork,
     decay: Float[Array, " parameters"],
-    state: _State,
-    x: Float[Array, "steps batch inputs"],
-    y: Float[Array, "steps batch"],
-) -> tuple[_State, Float[Array, " steps"]]:
-    weights = jnp.full(y.shape[1], 1 / y.shape[1])
-
-    def step(state: _State, batch: tuple[Array, Array]) -> tuple[_State, Float[Array, ""]]:
+    state: _AdamState,
+    batches: tuple[Float[Array, "steps batch ..."], ...],  # The inputs, the targets, and their weights.
+) -> tuple[_AdamState, Float[Array, " steps"]]:
+    def step(state: _AdamState, batch: tuple[Array, ...]) -> tuple[_AdamState, Float[Array, ""]]:
         parameters, moments = state
-        error, gradient = weighted_error_and_gradient(unflatten(template, parameters), *batch, weights)
+        error, gradient = weighted_error_and_gradient(unflatten(template, parameters), *batch)
         update, moments = adam._transformation().update(gradient + 2 * decay * parameters, moments)
         return (parameters + update, moments), error
 
-    return jax.lax.scan(step, state, (x, y))
+    return jax.lax.scan(step, state, batches)

@@ -15,17 +15,21 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
+from pydantic import PositiveInt
 from scipy.linalg.blas import dsymv, dsyr2
 from scipy.optimize import line_search
 
 from nanova.mixed.loop import Iterate, Optimizer
-from nanova.mixed.objective import Objective, Parameters
+from nanova.mixed.objective import Objective
+from nanova.training.marquardt import Parameters
 
 _STEPS_PER_VALIDATION = 10
 
 
 class Bfgs(Optimizer):
     name: Literal["bfgs"] = "bfgs"
+    max_steps: PositiveInt = 4000
+    patience: PositiveInt = 1000
 
     def memory(self, n_rows: int, n_parameters: int) -> int:
         return 8 * n_parameters**2
@@ -59,7 +63,7 @@ class Bfgs(Optimizer):
 
 
 def _update(inverse_hessian: np.ndarray, s: Parameters, y: Parameters, curvature: float) -> None:
-    """In place. `curvature` is sᵀH⁻¹s."""
+    """Update the inverse Hessian in place. `curvature` is sᵀH⁻¹s."""
     if (sy := s @ y) <= 0:  # Only rounding gets past the Wolfe conditions.
         return
     if curvature > sy:

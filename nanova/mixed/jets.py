@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from nanova.mixed.layers import Weights
+from nanova.mixed.layers import Tensor
 from nanova.training.blocks import as_one_kernel
 
 Jet = Float[Array, "subsets rows width"]
@@ -23,7 +23,7 @@ Derivatives = Float[Array, "orders rows width"]
 _PRODUCTS_PER_STEP = 4
 
 
-def compose_affine(derivatives: Derivatives, weight: Float[Weights, "inputs width"]) -> Jet:
+def compose_affine(derivatives: Derivatives, weight: Float[Tensor, "inputs width"]) -> Jet:
     """The jet of σ(z), where z = x·weight + bias: ∂_S σ(z) = σ^(|S|)(z) · Π_{k∈S} weight[k]."""
     products = jnp.ones((1, weight.shape[1]), weight.dtype)
     for row in weight:

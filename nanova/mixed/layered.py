@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from nanova.training.blocks import in_chunks, jit, map_rows
 
 
-class Network(ABC):
+class LayeredNetwork(ABC):
     """A pytree of parameters that maps a chunk of rows to predictions."""
 
     @property
@@ -35,5 +35,5 @@ class Network(ABC):
 
 
 @jit
-def _predict_block(network: Network, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+def _predict_block(network: LayeredNetwork, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
     return jax.lax.map(network.__call__, in_chunks(x, network.numbers_per_row)).ravel()

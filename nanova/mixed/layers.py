@@ -6,17 +6,17 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 from jaxtyping import Array, Float
 
-Weights = np.ndarray | Array  # NumPy's between calls, JAX's inside one.
+Tensor = np.ndarray | Array  # NumPy's between calls, JAX's inside one.
 Values = TypeVar("Values", np.ndarray, Array)
 
 
 class Dense(NamedTuple):
-    weight: Float[Weights, "fan_in fan_out"]
-    bias: Float[Weights, " fan_out"]
+    weight: Float[Tensor, "fan_in fan_out"]
+    bias: Float[Tensor, " fan_out"]
 
     @classmethod
     def random(cls, rng: np.random.Generator, fan_in: int, fan_out: int, gain: float) -> Self:
-        """Weights uniform in `gain` times Glorot's range, and biases N(0, 0.5²)."""
+        """A layer with weights uniform in `gain` times Glorot's range, and biases N(0, 0.5²)."""
         limit = gain * math.sqrt(6 / (fan_in + fan_out))
         return cls(rng.uniform(-limit, limit, (fan_in, fan_out)), rng.normal(scale=0.5, size=fan_out))
 

@@ -6,13 +6,13 @@ import jax
 from jaxtyping import Array, Float
 
 from nanova.mixed.activations import Activation
-from nanova.mixed.layered import Network
+from nanova.mixed.layered import LayeredNetwork
 from nanova.mixed.layers import Dense, centred
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Perceptron(Network):
+class Perceptron(LayeredNetwork):
     layers: tuple[Dense, ...]
     activation: Activation = field(metadata={"static": True})
 

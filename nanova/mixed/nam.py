@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import jax
 from jaxtyping import Array, Float
 
-from nanova.mixed.layered import Network
+from nanova.mixed.layered import LayeredNetwork
 from nanova.mixed.mlp import Perceptron
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class AdditiveNetwork(Network):
+class AdditiveNetwork(LayeredNetwork):
     parts: Perceptron  # Every g_k, stacked: each array has a leading axis of inputs.
 
     @property

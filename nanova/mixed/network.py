@@ -21,7 +21,7 @@ from nanova.base.protocols import Subset
 from nanova.mixed import jets
 from nanova.mixed.activations import Activation
 from nanova.mixed.jets import Jet
-from nanova.mixed.layered import Network
+from nanova.mixed.layered import LayeredNetwork
 from nanova.mixed.layers import Dense, centred
 from nanova.training.blocks import in_chunks, jit, map_rows
 
@@ -30,44 +30,59 @@ MAX_INPUTS = 10
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class MixedNetwork(Network):
+class MixedNetwork(LayeredNetwork):
     layers: tuple[Dense, ...]
     activation: Activation = field(metadata={"static": True})
+    # Inputs that never varied. NN does not take them: it would invent their effects, and those get shares.
+    idle: Subset = field(default=(), metadata={"static": True})
 
     @property
-    def n_inputs(self) -> int:
+    def n_active(self) -> int:
+        """K, the number of inputs that NN takes."""
         return len(self.layers[0].weight)
 
     @property
+    def n_inputs(self) -> int:
+        return self.n_active + len(self.idle)
+
+    @property
+    def active(self) -> list[int]:
+        return [k for k in range(self.n_inputs) if k not in self.idle]
+
+    @property
     def numbers_per_row(self) -> int:
-        return len(self.layers[0].bias) << self.n_inputs
+        return len(self.layers[0].bias) << self.n_active
 
     @property
     def obstacle(self) -> str | None:
-        if self.activation.smoothness >= self.n_inputs:
+        if self.activation.smoothness >= self.n_active:
             return None
         return (
-            f"The activation is not smooth enough to be differentiated {self.n_inputs} times. The mixed "
+            f"The activation is not smooth enough to be differentiated {self.n_active} times. The mixed "
             "derivative of a relu network is zero almost everywhere, so it predicts a constant, while its "
             "corner sums still see the kinks. Its terms would not add up to its prediction, so there are no "
             "indices. Use sigmoid, swish or rep."
         )
 
     def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
-        return _mixed_derivative(self, x)
+        return _mixed_derivative(self, self._without_idle(x))
 
     def jacobian(self, x: Float[Array, "rows inputs"]) -> Self:
-        _, tape = _forward(self, x)
+        _, tape = _forward(self, self._without_idle(x))
         return replace(self, layers=_backward(tape, jnp.ones(len(x)), per_row=True))
 
     def integral(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, " rows"]:
         """I_S(x). With the inputs of S moved to the front, all subsets of one size share a compilation."""
-        if len(subset) == self.n_inputs:
+        kept = [k for k in subset if k not in self.idle]
+        if len(kept) == self.n_active:
             return self.predict(x)
         first, *rest = self.layers
-        order = [*subset, *(k for k in range(self.n_inputs) if k not in subset)]
+        order = np.argsort([k not in kept for k in self.active], kind="stable")
         reordered = replace(self, layers=(first._replace(weight=np.asarray(first.weight)[order]), *rest))
-        return map_rows(partial(_corner_sum, reordered), x[:, list(subset)])
+        return map_rows(partial(_corner_sum, reordered), x[:, kept])
+
+    def _without_idle(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows active"]:
+        return x[:, self.active] if self.idle else x
 
 
 def _partial_derivative(
@@ -92,7 +107,7 @@ def _partial_derivative(
 def _corner_sum(network: MixedNetwork, x: Float[Array, "rows order"]) -> Float[Array, " rows"]:
     """I_S = Σ_c (−1)^(zeros in c) · ∂_S NN(x_S, c) over the corners c of the other inputs. S comes first."""
     order = x.shape[1]
-    corners = np.array(list(product((0.0, 1.0), repeat=network.n_inputs - order)))
+    corners = np.array(list(product((0.0, 1.0), repeat=network.n_active - order)))
     signs = (2 * corners - 1).prod(axis=1)
 
     def chunk_sum(chunk: Float[Array, "chunk order"]) -> Float[Array, " chunk"]:
@@ -105,7 +120,7 @@ def _corner_sum(network: MixedNetwork, x: Float[Array, "rows order"]) -> Float[A
 @jax.custom_vjp
 def _mixed_derivative(network: MixedNetwork, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
     """f(x). Its gradient is defined for the parameters only."""
-    return _partial_derivative(network, x, network.n_inputs) + network.layers[-1].bias
+    return _partial_derivative(network, x, network.n_active) + network.layers[-1].bias
 
 
 @jax.tree_util.register_dataclass
@@ -122,7 +137,7 @@ class _Tape:
 def _forward(network: MixedNetwork, x: Float[Array, "rows inputs"]) -> tuple[Float[Array, " rows"], _Tape]:
     """f(x) again, carrying one more derivative than the value alone needs."""
     first, *hidden, last = network.layers
-    derivatives, orders = network.activation.derivatives, range(network.n_inputs + 2)
+    derivatives, orders = network.activation.derivatives, range(network.n_active + 2)
     sigma = derivatives(first(centred(x)), orders)
     outputs = [jets.compose_affine(sigma[:-1], first.weight)]
     slopes = [jets.compose_affine(sigma[1:], first.weight)]

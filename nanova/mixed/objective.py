@@ -10,17 +10,18 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from nanova.mixed.layered import Network
+from nanova.data.rows import Rows
+from nanova.mixed.layered import LayeredNetwork
 from nanova.training.blocks import in_chunks, jit, map_blocks, map_rows
+from nanova.training.likelihood import NORMAL, Working
+from nanova.training.marquardt import Parameters
 
-Parameters = Float[np.ndarray, " parameters"]
 
-
-def flatten(network: Network) -> Parameters:
+def flatten(network: LayeredNetwork) -> Parameters:
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(network)])
 
 
-def unflatten(template: Network, parameters: Parameters | Array) -> Network:
+def unflatten(template: LayeredNetwork, parameters: Parameters | Array) -> LayeredNetwork:
     leaves, structure = jax.tree.flatten(template)
     ends = np.cumsum([leaf.size for leaf in leaves])
     pieces = [
@@ -31,15 +32,18 @@ def unflatten(template: Network, parameters: Parameters | Array) -> Network:
 
 @dataclass(frozen=True)
 class Objective:
-    """mean((f(x) − y)²) + l2 · ‖weights‖². Biases are free."""
+    """The loss mean(precision · (f(x) − target)²) + l2 · ‖weights‖². Biases are free."""
 
-    template: Network
-    x: Float[np.ndarray, "rows inputs"]
-    y: Float[np.ndarray, " rows"]
+    template: LayeredNetwork
+    rows: Rows
     l2: float = 0.0
 
-    def on_rows(self, rows: slice) -> Self:
-        return replace(self, x=self.x[rows], y=self.y[rows])
+    def on(self, rows: Rows) -> Self:
+        return replace(self, rows=rows)
+
+    @cached_property
+    def working(self) -> Working:
+        return NORMAL.working(self.rows)
 
     @cached_property
     def decay(self) -> Parameters:
@@ -54,31 +58,39 @@ class Objective:
         return float(self.decay @ parameters**2)
 
     def residuals(self, parameters: Parameters) -> Float[np.ndarray, " rows"]:
-        return unflatten(self.template, parameters).predict(self.x) - self.y
+        target, precision = self.working
+        return np.sqrt(precision) * (unflatten(self.template, parameters).predict(self.rows.x) - target)
 
     def rmse(self, parameters: Parameters) -> float:
         return float(np.sqrt(np.mean(self.residuals(parameters) ** 2)))
 
     def value_and_gradient(self, parameters: Parameters) -> tuple[float, Parameters]:
-        row_weights = np.full(len(self.y), 1 / len(self.y))  # Padding gets weight zero.
+        target, precision = self.working  # Padding gets precision zero.
         block = partial(_error_block, unflatten(self.template, parameters))
-        errors, gradients = zip(*map_blocks(block, self.x, self.y, row_weights), strict=True)
+        errors, gradients = zip(*map_blocks(block, self.rows.x, target, precision / len(target)), strict=True)
         return float(sum(errors)) + self.penalty(parameters), sum(gradients) + 2 * self.decay * parameters
 
     def jacobian(self, parameters: Parameters) -> Float[np.ndarray, "rows parameters"]:
-        return map_rows(partial(_jacobian_block, unflatten(self.template, parameters)), self.x)
+        jacobian = map_rows(partial(_jacobian_block, unflatten(self.template, parameters)), self.rows.x)
+        jacobian *= np.sqrt(self.working.precision)[:, None]
+        return jacobian
 
 
 def weighted_error_and_gradient(
-    network: Network, x: Float[Array, "rows inputs"], y: Float[Array, " rows"], weights: Float[Array, " rows"]
+    network: LayeredNetwork,
+    x: Float[Array, "rows inputs"],
+    y: Float[Array, " rows"],
+    weights: Float[Array, " rows"],
 ) -> tuple[Float[Array, ""], Float[Array, " parameters"]]:
     """Σ weights · (f(x) − y)². Each chunk goes forward and back while it is still in the cache."""
 
     @jax.value_and_grad
-    def error(network: Network, x: Array, y: Array, weights: Array) -> Float[Array, ""]:
+    def error(network: LayeredNetwork, x: Array, y: Array, weights: Array) -> Float[Array, ""]:
         return weights @ (network(x) - y) ** 2
 
-    def add_chunk(total: tuple[Array, Network], chunk: list[Array]) -> tuple[tuple[Array, Network], None]:
+    def add_chunk(
+        total: tuple[Array, LayeredNetwork], chunk: list[Array]
+    ) -> tuple[tuple[Array, LayeredNetwork], None]:
         return jax.tree.map(jnp.add, total, error(network, *chunk)), None
 
     chunks = [in_chunks(column, network.numbers_per_row) for column in (x, y, weights)]
@@ -90,7 +102,9 @@ _error_block = jit(weighted_error_and_gradient)
 
 
 @jit
-def _jacobian_block(network: Network, x: Float[Array, "rows inputs"]) -> Float[Array, "rows parameters"]:
+def _jacobian_block(
+    network: LayeredNetwork, x: Float[Array, "rows inputs"]
+) -> Float[Array, "rows parameters"]:
     def chunk_jacobian(chunk: Float[Array, "chunk inputs"]) -> Float[Array, "chunk parameters"]:
         return jnp.hstack([leaf.reshape(len(chunk), -1) for leaf in jax.tree.leaves(network.jacobian(chunk))])
 

@@ -1,121 +1,124 @@
-"""The models that can be asked for: each one's settings, and where its training starts."""
+"""The layered networks that can be asked for: each one's settings, and how it is trained."""
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Annotated, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, cast
 
-import jax
 import numpy as np
+import psutil
 from pydantic import Field
 
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
-from nanova.data.splits import Rows
-from nanova.mixed.activations import Activation, ActivationName, RectifiedPower, named_activation
-from nanova.mixed.layered import Network
-from nanova.mixed.layers import Dense, centred
-from nanova.mixed.mlp import Perceptron
-from nanova.mixed.nam import AdditiveNetwork
-from nanova.mixed.network import MAX_INPUTS, MixedNetwork
-from nanova.training.blocks import BLOCK_ROWS
+from nanova.data.rows import Rows
+from nanova.mixed import starts
+from nanova.mixed.activations import ActivationName
+from nanova.mixed.layered import LayeredNetwork
+from nanova.mixed.loop import Optimizer, train
+from nanova.mixed.network import MAX_INPUTS
+from nanova.training.assignment import Assignment, Training
 
-Layered = TypeVar("Layered", MixedNetwork, Perceptron)
-
-# Of the first layer, and of the others. The mixed derivative multiplies K first-layer weights, so K divides.
-_MIXED_GAIN, _PLAIN_GAIN = 30, 10
-_HIDDEN_GAIN = 2.8
-_START_SPREAD = 0.03
+_SHARE_OF_STEPS = 0.25  # That a second fit takes, of those that the first one needed.
 
 
-class Model(Settings, ABC):
+class Layered(Settings, ABC):
     name: str
-    width: Annotated[int, Field(ge=1, le=4096)]
-    hidden_layers: Annotated[int, Field(ge=1, le=64)]
+    width: Annotated[int, Field(ge=1, le=4096)] = 32
+    hidden_layers: Annotated[int, Field(ge=1, le=64)] = 2
     n_starts: Annotated[int, Field(ge=1, le=1000)] | None = None
     measure: ClassVar[None] = None  # These networks know only uniform inputs.
 
-    def starts(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> list[Network]:
-        """A network with one small hidden layer has poor local minima, and is cheap to try several times."""
-        n_starts = self.n_starts or (8 if self.hidden_layers == 1 and self.width <= 32 else 1)
-        return [self.initialise(rows, activation, rng) for _ in range(n_starts)]
-
-    def check(self, n_inputs: int) -> None:
-        """Refuse a number of inputs that this model cannot take."""
+    @abstractmethod
+    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> LayeredNetwork: ...
 
     def n_parameters(self, n_inputs: int) -> int:
         return (n_inputs + 2) * self.width + (self.hidden_layers - 1) * (self.width + 1) * self.width + 1
 
-    @abstractmethod
-    def initialise(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> Network: ...
+    def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
+        """Refuse an optimizer, or a number of training rows and inputs, that this model cannot work with."""
+        if not isinstance(optimizer, Optimizer):
+            raise InputError(
+                f"optimizer={optimizer.model_dump()['name']} trains only model=product. With "
+                f"model={self.name}, use lm, bfgs or adam."
+            )
+        n_parameters = self.n_parameters(n_inputs)
+        needed, available = optimizer.memory(n_rows, n_parameters), psutil.virtual_memory().total
+        if needed > available:
+            raise InputError(
+                f"optimizer={optimizer.name} needs {needed / 1e9:,.0f} GB for {n_parameters:,} parameters "
+                f"and {n_rows:,} training rows, and this machine has {available / 1e9:,.0f} GB. Use a "
+                "smaller model.width, fewer rows, or optimizer=adam."
+            )
 
-    def _layers(self, x: np.ndarray, first_gain: float, rng: np.random.Generator) -> tuple[Dense, ...]:
-        first = Dense.through_rows(rng, centred(x), self.width, first_gain)
-        hidden = [
-            Dense.random(rng, self.width, self.width, _HIDDEN_GAIN) for _ in range(1, self.hidden_layers)
+    def train(self, assignment: Assignment, rng: np.random.Generator) -> Training[LayeredNetwork]:
+        """Train from each random start, and keep the one that is best on the validation rows.
+
+        A network with one small hidden layer has poor local minima, and is cheap to try several times.
+        """
+        n_starts = self.n_starts or (8 if self.hidden_layers == 1 and self.width <= 32 else 1)
+        activation = cast(ActivationName, assignment.activation)
+        networks = [self.start(assignment.seen["train"], activation, rng) for _ in range(n_starts)]
+        trainings = [
+            train(
+                network,
+                assignment.optimizer,
+                assignment.seen,
+                rng,
+                assignment.label,
+                f"start {n}/{n_starts}" * (n_starts > 1),
+            )
+            for n, network in enumerate(networks, 1)
         ]
-        last = Dense.random(rng, self.width, 1, _HIDDEN_GAIN)._replace(bias=np.zeros(1))
-        return first, *hidden, last
+        best = min(trainings, key=lambda training: (training.diverged, training.validation_rmse))
+        if best.diverged:
+            advice = "Try a smaller optimizer.learning_rate for adam, or optimizer=lm."
+            return replace(best, warnings=[f"Training diverged, so there is no result. {advice}"])
+        if n_diverged := sum(training.diverged for training in trainings):
+            return replace(best, warnings=[f"{n_diverged} of {n_starts} random starts diverged."])
+        return best
+
+    def retrain(
+        self, first: Training[Any], assignment: Assignment, rng: np.random.Generator
+    ) -> Training[LayeredNetwork]:
+        """Go on from the first fit's weights, for few steps: early stopping is all that smooths them."""
+        steps = max(1, int(_SHARE_OF_STEPS * first.best_step))
+        optimizer = assignment.optimizer.model_copy(update={"max_steps": steps, "tolerance": 0.0})
+        return train(first.network, optimizer, assignment.seen, rng, assignment.label)
+
+    def joint(self, *_: object) -> None:
+        """These networks have no conditional means, so they learn nothing of how inputs go together."""
+
+    def _architecture(self, activation: ActivationName) -> starts.Architecture:
+        return starts.Architecture(self.width, self.hidden_layers, activation)
 
 
-class Mixed(Model):
+class Mixed(Layered):
     name: Literal["mixed"] = "mixed"
 
-    def check(self, n_inputs: int) -> None:
+    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> LayeredNetwork:
+        return starts.mixed_start(self._architecture(activation), rows, rng)
+
+    def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
         if n_inputs > MAX_INPUTS:
             raise InputError(
                 f"The dataset has {n_inputs} inputs, and the mixed-derivative network takes at most "
                 f"{MAX_INPUTS}: its cost triples with each one. Use model=product."
             )
-
-    def initialise(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> MixedNetwork:
-        n_inputs = rows.x.shape[1]
-        layers = self._layers(rows.x, _MIXED_GAIN / n_inputs, rng)
-        sigma = named_activation(activation, n_inputs)
-        if self.hidden_layers > 1:  # With one, rep leaves a relu network, whose kinks belong among the rows.
-            layers = _tamed(layers, sigma)
-        return _near_the_mean(MixedNetwork(layers, sigma), rows)
+        super().check(optimizer, n_rows, n_inputs)
 
 
-class Mlp(Model):
+class Mlp(Layered):
     name: Literal["mlp"] = "mlp"
 
-    def initialise(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> Perceptron:
-        sigma = named_activation(activation, rows.x.shape[1])
-        return _near_the_mean(Perceptron(_tamed(self._layers(rows.x, _PLAIN_GAIN, rng), sigma), sigma), rows)
+    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> LayeredNetwork:
+        return starts.perceptron_start(self._architecture(activation), rows, rng)
 
 
-class Nam(Model):
+class Nam(Layered):
     name: Literal["nam"] = "nam"
+
+    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> LayeredNetwork:
+        return starts.additive_start(self._architecture(activation), rows, rng)
 
     def n_parameters(self, n_inputs: int) -> int:
         return n_inputs * super().n_parameters(1)
-
-    def initialise(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> AdditiveNetwork:
-        part, share = Mlp(width=self.width, hidden_layers=self.hidden_layers), rows.y / rows.x.shape[1]
-        parts = [part.initialise(Rows(column[:, None], share), activation, rng) for column in rows.x.T]
-        return AdditiveNetwork(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
-
-
-def _tamed(layers: tuple[Dense, ...], activation: Activation) -> tuple[Dense, ...]:
-    """Powers of powers are flat on most rows and huge on a few, and cannot be trained from there.
-
-    So a high power starts with small weights, around the point where its slope is one.
-    """
-    if not isinstance(activation, RectifiedPower) or (power := activation.degree - 1) == 0:
-        return layers
-    centre, (first, *hidden, last) = math.factorial(power) ** (1 / power), layers
-    first = Dense(0.3 * first.weight, 0.3 * first.bias + centre)
-    return first, *(Dense(0.1 * layer.weight, layer.bias + centre) for layer in hidden), last
-
-
-def _near_the_mean(network: Layered, rows: Rows) -> Layered:
-    """Rescale the output layer: a random network, and even more its mixed derivative, may be of any size."""
-    *hidden, last = network.layers
-    raw = network.predict(rows.x[:BLOCK_ROWS])
-    constant = (
-        np.ptp(raw) <= 1e-12 * np.abs(raw).max()
-    )  # As for a constant input, or the derivative of relus.
-    scale = _START_SPREAD * rows.y.std() / (1 if constant else raw.std())
-    last = Dense(scale * last.weight, np.array([rows.y.mean() - scale * raw.mean()]))
-    return replace(network, layers=(*hidden, last))

@@ -1,117 +1,110 @@
 """Main effects and pairs on grids, in the data's own units: the numbers behind their figures."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
-from nanova.anova.indices import Indices
-from nanova.anova.tables import term_name
-from nanova.anova.terms import term_on_grid
-from nanova.base.protocols import Decomposable, Predictor, Separable, Subset
-from nanova.data.dataset import Column
-from nanova.data.encoding import Encoding
-from nanova.fitting.delivery import Delivery
+from nanova.anova.decomposition import grid_points
+from nanova.anova.tables import quoted, term_name
+from nanova.base.protocols import Subset
+from nanova.model.fitted import FittedModel
+from nanova.model.spread import Grid
 
-_CURVE_POINTS, _MAP_POINTS = 200, 48
 _MAX_PAIRS = 4
-_COUNTED_ROWS, _ROWS_IN_A_WINDOW = 50_000, 12
 _NEGLIGIBLE = 1e-4  # A pair with a smaller share shows only the error of the fit.
+_COLUMNS = ("effect", "low", "high", "rows")
+
+Flat = Float[np.ndarray, " points"]
 
 
-def main_effects(delivery: Delivery, indices: Indices) -> pd.DataFrame:
-    """Columns: input, label, share, value, effect, low, high, a category's level, and the nearest rows."""
-    network, uncertainty, encoding = (
-        delivery.final.network,
-        delivery.final.uncertainty,
-        delivery.splits.encoding,
+class _Effect(NamedTuple):
+    """A term at each point of a grid."""
+
+    values: list[Flat]  # Of each input.
+    levels: list[list[str] | None]  # Their names, for a category.
+    effect: Flat
+    low: Flat | float
+    high: Flat | float
+    rows: np.ndarray | float  # NaN if the model does not know.
+
+
+def effect(model: FittedModel, places: Sequence[int]) -> pd.DataFrame:
+    """One term, with a column for each of its one or two inputs and then effect, low, high and rows."""
+    subset = tuple(sorted(places))
+    found = _effect(model, subset, with_bounds=True)
+    names = {k: quoted(model.names[k]) if model.names[k] in _COLUMNS else model.names[k] for k in places}
+    inputs = {names[k]: found.levels[n] or found.values[n] for n, k in enumerate(subset)}
+    table = pd.DataFrame(inputs | {name: getattr(found, name) for name in _COLUMNS})
+    # An input with few values has each several times among its quantiles.
+    points = table.groupby(list(names.values()), as_index=False)
+    return points.first().assign(
+        rows=points.rows.max().rows if subset[1:] else points.rows.sum(min_count=1).rows
     )
 
+
+def main_effects(model: FittedModel, places: Sequence[int] | None = None) -> pd.DataFrame:
+    """Columns: input, label, share, value, effect, low, high, a category's level, and the nearest rows."""
+    shares = model.decomposition.indices(model.request.max_order).first
+
     def curve(k: int) -> pd.DataFrame:
-        (value,), effect = _grid(network, encoding, (k,), _CURVE_POINTS)
-        column = encoding.inputs[k]
-        heading = {"input": column.name, "label": column.label, "share": indices.first[k]}
-        low = high = np.nan
-        if uncertainty:
-            draws = uncertainty.draws.term(_points(encoding, (k,), _CURVE_POINTS), (k,))
-            low, high = uncertainty.bounds(effect, encoding.target_scale.width * draws)
-        values = {"value": value, "effect": effect, "low": low, "high": high, "level": _levels(column, value)}
-        known = delivery.x[~np.isnan(delivery.x[:, k]), k]
-        rows = np.bincount(_nearest(known, _axis(encoding, k, _CURVE_POINTS)), minlength=len(value))
-        return pd.DataFrame(heading | values | {"rows": rows})
+        found, column = _effect(model, (k,), with_bounds=True), model.columns[k]
+        heading = {"input": column.name, "label": column.label, "share": shares[k], "value": found.values[0]}
+        bounded = {"effect": found.effect, "low": found.low, "high": found.high}
+        return pd.DataFrame(heading | bounded | {"level": found.levels[0], "rows": found.rows})
 
-    return pd.concat(map(curve, range(len(encoding.inputs))), ignore_index=True)
+    return pd.concat(map(curve, places or range(len(model.inputs))), ignore_index=True)
 
 
-def strongest_pairs(delivery: Delivery, indices: Indices) -> pd.DataFrame:
-    """Columns: term, share, x_label, y_label, x, y, effect, x_level, y_level, and the rows nearby."""
-    network, encoding = delivery.final.network, delivery.splits.encoding
+def strongest_pairs(model: FittedModel) -> dict[Subset, float]:
+    """The pairs that are worth a map, with their shares. An additive model has none."""
+    indices = model.decomposition.indices(model.request.max_order)
     shares = dict(zip(indices.subsets, indices.shares, strict=True))
-    strongest, *others = indices.strongest(2)[:_MAX_PAIRS]
-
-    def surface(pair: Subset) -> pd.DataFrame:
-        (x, y), effect = _grid(network, encoding, pair, _MAP_POINTS)
-        x_label, y_label = (encoding.inputs[k].label for k in pair)
-        heading = {"term": term_name(pair, encoding.names), "share": shares[pair]}
-        levels = {
-            "x_level": _levels(encoding.inputs[pair[0]], x),
-            "y_level": _levels(encoding.inputs[pair[1]], y),
-            "rows": _rows_nearby(delivery.x, encoding, pair).ravel(),
-        }
-        return pd.DataFrame(
-            heading | {"x_label": x_label, "y_label": y_label, "x": x, "y": y, "effect": effect} | levels
-        )
-
-    pairs = [strongest, *(pair for pair in others if shares[pair] >= _NEGLIGIBLE)]
-    return pd.concat(map(surface, pairs), ignore_index=True)
+    pairs = indices.strongest(2)[:_MAX_PAIRS]
+    return {pair: shares[pair] for pair in pairs if pair == pairs[0] or shares[pair] >= _NEGLIGIBLE}
 
 
-def _rows_nearby(x: np.ndarray, encoding: Encoding, pair: Subset) -> np.ndarray:
-    """Within a window that would hold a few rows, if the two inputs were independent."""
-    x = x[~np.isnan(x[:, pair]).any(axis=1)][:_COUNTED_ROWS]
-    reach = max(1, _MAP_POINTS / 2 * np.sqrt(_ROWS_IN_A_WINDOW / max(len(x), 1)))
-
-    def near(k: int) -> np.ndarray:
-        grid = _axis(encoding, k, _MAP_POINTS)
-        place = (np.searchsorted(grid, grid, "left") + np.searchsorted(grid, grid, "right")) / 2
-        return np.abs(place[_nearest(x[:, k], grid), None] - place) <= (
-            0 if encoding.inputs[k].levels else reach
-        )
-
-    return (near(pair[0]).T @ near(pair[1]).astype(float)).astype(int)
+def pair_maps(model: FittedModel) -> pd.DataFrame | None:
+    """Columns: term, share, x_label, y_label, x, y, effect, x_level, y_level, and the rows nearby."""
+    maps = [_pair_map(model, pair, share) for pair, share in strongest_pairs(model).items()]
+    return pd.concat(maps, ignore_index=True) if maps else None
 
 
-def _nearest(values: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    return np.searchsorted((grid[1:] + grid[:-1]) / 2, values)
+def _pair_map(model: FittedModel, pair: Subset, share: float) -> pd.DataFrame:
+    found, (first, second) = _effect(model, pair, with_bounds=False), (model.columns[k] for k in pair)
+    heading = {
+        "term": term_name(pair, model.names),
+        "share": share,
+        "x_label": first.label,
+        "y_label": second.label,
+    }
+    points = {"x": found.values[0], "y": found.values[1], "effect": found.effect}
+    return pd.DataFrame(
+        heading | points | {"x_level": found.levels[0], "y_level": found.levels[1], "rows": found.rows}
+    )
 
 
-def _levels(column: Column, values: np.ndarray) -> list[str] | None:
-    return [column.levels[int(value)] for value in values] if column.levels else None
+def _effect(model: FittedModel, subset: Subset, *, with_bounds: bool) -> _Effect:
+    spreads = [model.inputs[k].spread for k in subset]
+    grids: list[Grid] = [spread.side for spread in spreads] if subset[1:] else [spreads[0].curve]
+    axes, in_units = [grid.scaled for grid in grids], model.transform.change_in_units
+    term, low, high = in_units(model.decomposition.term_on_grid(subset, axes)), np.nan, np.nan
+    if with_bounds and model.uncertainty:
+        draws = model.uncertainty.draws.term(grid_points(len(model.inputs), subset, axes), subset)
+        low, high = model.uncertainty.bounds(term, in_units(draws))
+    values = [axis.ravel() for axis in np.meshgrid(*(grid.values for grid in grids), indexing="ij")]
+    names = [model.columns[k].levels for k in subset]
+    levels = [
+        [known[int(n)] for n in axis] if known else None for known, axis in zip(names, values, strict=True)
+    ]
+    return _Effect(values, levels, term, low, high, _rows(model, subset))
 
 
-def _grid(
-    network: Predictor, encoding: Encoding, subset: Subset, n_points: int
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Flat coordinates, and f_S at them."""
-    x = _points(encoding, subset, n_points)
-    if isinstance(network, Separable):
-        effect = network.term(x, subset).mean(axis=1)
-    else:
-        assert isinstance(network, Decomposable)
-        effect = term_on_grid(network, subset, _middles(n_points)).ravel()
-    return [encoding.input_scales[k].icdf(x[:, k]) for k in subset], encoding.target_scale.width * effect
-
-
-def _points(encoding: Encoding, subset: Subset, n_points: int) -> np.ndarray:
-    axes = np.meshgrid(*(_axis(encoding, k, n_points) for k in subset), indexing="ij")
-    x = np.full((axes[0].size, len(encoding.inputs)), np.nan)
-    x[:, subset] = np.column_stack([axis.ravel() for axis in axes])
-    return x
-
-
-def _axis(encoding: Encoding, k: int, n_points: int) -> np.ndarray:
-    levels = encoding.inputs[k].levels
-    return np.arange(len(levels)) if levels else encoding.marginals[k].quantiles(_middles(n_points))
-
-
-def _middles(n_points: int) -> np.ndarray:
-    """Of equally likely cells, in probability. They are finite for any input."""
-    return (np.arange(n_points) + 0.5) / n_points
+def _rows(model: FittedModel, subset: Subset) -> np.ndarray | float:
+    first, *others = (model.inputs[k] for k in subset)
+    if not others:
+        return np.nan if first.spread.rows is None else first.spread.rows
+    counts = next((counts for counts in model.pair_counts if counts.pair == subset), None)
+    return np.nan if counts is None else counts.nearby((first.side, others[0].side)).ravel()

@@ -6,12 +6,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from nanova.base.errors import InputError
+from nanova.base.protocols import Points
 from nanova.data import cells
 from nanova.io.names import find
-from nanova.model.fitted import Surrogate
+from nanova.model.fitted import FittedModel
 
 _ROUNDING = 1e-9  # Of an input's range.
 MISSING, UNSEEN, OUTSIDE = "missing", "unseen category", "outside the training range"
@@ -24,39 +25,37 @@ _TREATMENTS = {
 
 @dataclass(frozen=True)
 class Matched:
-    x: Float[np.ndarray, "rows inputs"]
+    x: Points
     flags: dict[str, Bool[np.ndarray, "rows inputs"]]  # By kind.
     names: list[str]
     columns: Sequence[str | None]  # The table's own name for each input, if it has that input.
 
     @classmethod
-    def of(cls, table: pd.DataFrame, surrogate: Surrogate) -> Self:
-        names = surrogate.names
+    def of(cls, table: pd.DataFrame, model: FittedModel) -> Self:
+        names = model.names
         others = [column for column in table if column not in names]  # One column must not serve as x and X.
         found = [find(name, list(table) if name in table else others) for name in names]
         if not any(found):
             raise InputError(f"No column is an input of the model, which takes {', '.join(names)}.")
         given = [table[name] if name else pd.Series(np.nan, table.index) for name in found]
-        x = cells.matrix(given, [own.column for own in surrogate.inputs])
-        return cls.of_numbers(x, surrogate, found)
+        x = cells.matrix(given, model.columns)
+        return cls.of_numbers(x, model, found)
 
     @classmethod
-    def of_numbers(
-        cls, x: Float[np.ndarray, "rows inputs"], surrogate: Surrogate, columns: Sequence[str | None]
-    ) -> Self:
+    def of_numbers(cls, x: Points, model: FittedModel, columns: Sequence[str | None]) -> Self:
         """A category is its place among the levels, or infinity if it is none of them."""
-        categorical = np.array([bool(own.column.levels) for own in surrogate.inputs])
-        low, high = np.array([(own.low, own.high) for own in surrogate.inputs]).T
+        categorical = np.array([bool(column.levels) for column in model.columns])
+        low, high = np.array([(entry.low, entry.high) for entry in model.inputs]).T
         slack = _ROUNDING * (high - low) + 4 * np.spacing(np.maximum(abs(low), abs(high)))
         flags = {
             MISSING: np.isnan(x),
             UNSEEN: categorical & np.isinf(x),
             OUTSIDE: ~categorical & ((x < low - slack) | (x > high + slack)),
         }
-        return cls(np.where(flags[UNSEEN], np.nan, x), flags, surrogate.names, columns)
+        return cls(np.where(flags[UNSEEN], np.nan, x), flags, model.names, columns)
 
     def by_row(self) -> list[str]:
-        """Such as "missing: Age, Water; unseen category: Mix"."""
+        """Each row's flags in words, such as "missing: Age, Water; unseen category: Mix"."""
         names, notes = np.array(self.names, object), [list[str]() for _ in self.x]
         for kind, flagged in self.flags.items():
             for row in np.flatnonzero(flagged.any(axis=1)):
@@ -72,10 +71,10 @@ class Matched:
 
 
 def about_flags(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[str]:
-    """From each input's number of flagged rows, by kind."""
+    """A sentence for each kind of flag, from each input's number of flagged rows."""
     listed = {
-        kind: ", ".join(f"{name!r} in {n}" for name, n in zip(names, own, strict=True) if n)
-        for kind, own in counts.items()
+        kind: ", ".join(f"{name!r} in {n}" for name, n in zip(names, by_input, strict=True) if n)
+        for kind, by_input in counts.items()
     }
     return [
         f"{kind.capitalize()}: {text} of {n_rows} rows. Each {_TREATMENTS[kind]}."

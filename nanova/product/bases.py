@@ -10,7 +10,7 @@ from numpy.polynomial import legendre
 
 
 class Rule(NamedTuple):
-    """E[h] = Σ masses · h(nodes)"""
+    """A quadrature rule: E[h] = Σ masses · h(nodes)."""
 
     nodes: Float[np.ndarray, " nodes"]
     masses: Float[np.ndarray, " nodes"]
@@ -41,6 +41,7 @@ class Polyline:
     def compress(self, rule: Rule) -> Rule:
         """A product of two curves is a parabola between knots, so the knots and their midpoints fix it."""
         left, t = self._locate(rule.nodes)
+        # Each node's mass goes to its three neighbours, by Lagrange's parabolas through t = 0, ½ and 1.
         lagrange = [(1 - t) * (1 - 2 * t), 4 * t * (1 - t), t * (2 * t - 1)]
         size = 2 * self.size - 1
         masses = [np.bincount(2 * left + n, rule.masses * part, size) for n, part in enumerate(lagrange)]
@@ -74,6 +75,7 @@ class Legendre:
     def compress(self, rule: Rule) -> Rule:
         """A product of two curves is a polynomial, so its values at Gauss's nodes fix it."""
         u, weights = legendre.leggauss(2 * self.size)
+        # The new masses have the same moments: mass_i = w_i / 2 · Σ_n P_n(u_i) · E[P_n], for orthonormal P_n.
         moments = rule.masses @ _orthonormal(self._argument(rule.nodes), len(u))
         z = np.expm1(self.warp * (u + 1) / 2) / np.expm1(self.warp) if self.warp else (u + 1) / 2
         return Rule(self.low + z * (self.high - self.low), weights / 2 * (_orthonormal(u, len(u)) @ moments))
@@ -104,7 +106,7 @@ class Axis:
         return cls(basis, axis.rule, axis.centred(shapes))
 
     def curves(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
-        """Of curves with mean zero. A missing x, NaN, is integrated out."""
+        """The values of curves whose mean is zero. A missing x, NaN, is integrated out."""
         values = self.basis.curves(x, coefficients)
         values[np.isnan(x)] = 0
         return values
@@ -116,7 +118,7 @@ class Axis:
         return self.rule.masses @ self.basis.curves(self.rule.nodes, coefficients)
 
     def variance(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, " curves"]:
-        """Of curves with mean zero."""
+        """The variances of curves whose mean is zero."""
         return self.rule.masses @ self.basis.curves(self.rule.nodes, coefficients) ** 2
 
     def centred(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, "size curves"]:

@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float
 
-Polynomial = Float[np.ndarray, "orders *batch units"]
+Graded = Float[np.ndarray, "orders *batch units"]  # A polynomial in t, as its coefficients.
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,14 @@ class Expansion:
     def by_order(self) -> Float[np.ndarray, "orders *batch"]:
         return self.polynomial().sum(axis=-1)
 
-    def polynomial(self) -> Polynomial:
+    def polynomial(self) -> Graded:
         """Each unit's terms, summed by order from 0 to `max_order`."""
         return reduce(self._times, range(len(self.varying)), self._one())
 
     def by_input(self, weights: Float[np.ndarray, " orders"]) -> Float[np.ndarray, "inputs *batch"]:
-        """For each input k, Σ_{S∋k} weights[|S|] · term_S: backpropagation through `by_order`."""
+        """The sum Σ_{S∋k} weights[|S|] · term_S for each input k, by backpropagation through `by_order`."""
+        # sum_k = Σ_j prefix_k[j] · varying_k · adjoint_k[j + 1]. Here prefix_k is the product before
+        # input k, and adjoint_k[j] = Σ_i weights[j + i] · (the product after input k)[i].
         n_inputs = len(self.varying)
         prefixes = list(accumulate(range(n_inputs - 1), self._times, initial=self._one()))
         adjoint = (np.ones_like(prefixes[0]).T * weights).T
@@ -63,7 +65,7 @@ class Expansion:
         return sums
 
     def largest(self, width: int) -> Bool[np.ndarray, "terms inputs"]:
-        """A beam search, for terms that are not negative. It finds each with over 1/width of their sum.
+        """The largest terms, by a beam search. If none is negative, it finds each above 1/width of the sum.
 
         Inputs are decided one by one. A choice is ranked by the sum of all the terms that it leaves possible.
         """
@@ -80,12 +82,12 @@ class Expansion:
             subsets, products = subsets[kept], products[kept]
         return subsets
 
-    def _one(self) -> Polynomial:
+    def _one(self) -> Graded:
         one = np.zeros((self.max_order + 1, *self.varying.shape[1:]))
         one[0] = 1
         return one
 
-    def _times(self, polynomial: Polynomial, k: int) -> Polynomial:
+    def _times(self, polynomial: Graded, k: int) -> Graded:
         product = polynomial * self.constant[k]
         product[1:] += polynomial[:-1] * self.varying[k]
         return product

@@ -13,7 +13,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from nanova.base.protocols import Subset
+from nanova.base.protocols import Points, Subset
+from nanova.data.transform import TargetTransform
 from nanova.product.bases import Axis, Polyline, Rule
 from nanova.product.expansion import Expansion
 
@@ -21,7 +22,7 @@ _CHUNK_NUMBERS = 2**19
 
 
 class Weights(NamedTuple):
-    """Of several fits, the members. g_kr = constant[k, r] + Σ_b φ_b(x_k) · varying[k][b, r]."""
+    """The weights of several fits, the members. g_kr = constant[k, r] + Σ_b φ_b(x_k) · varying[k][b, r]."""
 
     offset: Float[np.ndarray, " members"]
     additive: tuple[Float[np.ndarray, "size members"], ...]  # a_k in its basis, with mean zero.
@@ -50,6 +51,7 @@ class ProductNetwork:
 
     @property
     def rank(self) -> int:
+        """The number of products in each member."""
         return self.weights.constant.shape[-1]
 
     @property
@@ -62,8 +64,9 @@ class ProductNetwork:
         additive, varying = (tuple(array[:, chosen] for array in arrays) for arrays in (additive, varying))
         return replace(self, weights=Weights(offset[chosen], additive, constant[:, chosen], varying))
 
-    def rescaled(self, shift: float, scale: float) -> Self:
-        """shift + scale · f"""
+    def in_units(self, transform: TargetTransform) -> Self:
+        """The network that predicts `transform.in_units(f)`."""
+        shift, scale = transform.shift, transform.scale
         offset, additive, constant, varying = self.weights
         factors = np.r_[scale, np.ones(len(constant))][: len(constant)]
         times = partial(np.multiply, order="C")  # As in a file, so that sums round alike after a load.
@@ -72,20 +75,18 @@ class ProductNetwork:
         return replace(self, weights=weights)
 
     def among(self, used: Subset, n_inputs: int) -> Self:
-        """With its inputs at these places among more, which do nothing."""
+        """The same network, with its inputs at these places among more, which do nothing."""
         idle = Axis(Polyline(np.arange(2.0)), Rule(np.zeros(1), np.ones(1)), np.zeros((2, 1)))
         axes, additive = [idle] * n_inputs, [np.zeros((2, self.n_members))] * n_inputs
-        for own, k in enumerate(used):
-            axes[k], additive[k] = self.axes[own], self.weights.additive[own]
-        interacting, weights = (
-            tuple(used[k] for k in self.interacting),
-            self.weights._replace(additive=tuple(additive)),
-        )
+        for k, axis, curve in zip(used, self.axes, self.weights.additive, strict=True):
+            axes[k], additive[k] = axis, curve
+        interacting = tuple(used[k] for k in self.interacting)
+        weights = self.weights._replace(additive=tuple(additive))
         return replace(self, axes=tuple(axes), interacting=interacting, weights=weights)
 
-    def tied(self, group: Subset, x: Float[np.ndarray, "rows inputs"]) -> Self:
-        """With the group's values drawn together, as one of these rows. One of its inputs becomes the row's
-        number, and the others fall idle.
+    def tied(self, group: Subset, x: Points) -> Self:
+        """The network in which the group's values are drawn together, as one of these rows. One of its
+        inputs becomes the row's number, and the others fall idle.
 
         If the order is capped, what two of them do together no longer interacts with any other input.
         """
@@ -94,13 +95,14 @@ class ProductNetwork:
         lead, number = self.interacting[inside[0]] if inside else group[0], np.arange(len(x), dtype=float)
         axis = Axis.under(Rule(number, np.full(len(x), 1 / len(x))), Polyline(number), np.eye(len(x)))
         curve = np.sum([self.axes[k].curves(x[:, k], additive[k]) for k in group], axis=0)
-        constants, factors = constant.copy(), [own * (n not in inside) for n, own in enumerate(varying)]
+        constants, factors = constant.copy(), [block * (n not in inside) for n, block in enumerate(varying)]
         if inside:
+            # Over the group: mean = Π m_k, whole = Π g_k, and single = Σ_k (g_k − m_k) · Π_{j≠k} m_j.
             mean, whole, single = np.ones(constant.shape[1:]), np.ones(1), np.zeros(1)
             for n, k in ((n, self.interacting[n]) for n in inside):
-                own = np.tensordot(self.axes[k].features(x[:, k]), varying[n], 1)
-                single = single * constant[n] + mean * own  # The terms of one of the group's inputs.
-                mean, whole = mean * constant[n], whole * (constant[n] + own)
+                deviation = np.tensordot(self.axes[k].features(x[:, k]), varying[n], 1)
+                single = single * constant[n] + mean * deviation
+                mean, whole = mean * constant[n], whole * (constant[n] + deviation)
             factor = whole if self.fit_order >= len(constant) else mean + single
             constants[inside] = 1
             curve = curve + ((whole - factor) * constants.prod(axis=0)).sum(axis=-1)
@@ -118,7 +120,7 @@ class ProductNetwork:
 
     @cached_property
     def main_effects(self) -> tuple[Float[np.ndarray, "size members"], ...]:
-        """f_k in its basis: a_k, and what the products hold of x_k alone."""
+        """Each f_k in its basis: a_k, and what the products hold of x_k alone."""
         effects = list(self.weights.additive)
         for n, (k, varying) in enumerate(zip(self.interacting, self.weights.varying, strict=True)):
             others = np.delete(self.weights.constant, n, axis=0).prod(axis=0)
@@ -132,24 +134,27 @@ class ProductNetwork:
 
     @cached_property
     def tables(self) -> list[Float[np.ndarray, "size curves"]]:
-        """In each input's basis: the mean member's additive curve, and any features that products use."""
+        """The mean member's additive curve, and any features that products use, in each input's basis."""
         return [
             np.c_[additive.mean(axis=1), axis.shapes[:, : None if k in self.interacting else 0]]
             for k, (axis, additive) in enumerate(zip(self.axes, self.weights.additive, strict=True))
         ]
 
     def covariances(self, left: slice, right: slice) -> Expansion:
-        """Over pairs of units r, s: E[g_kr] · E[g_ks], and Cov(g_kr, g_ks)."""
+        """The expansion whose terms are Cov(f_S, f′_S), for |S| > 1 and the sums f and f′ of these members.
+
+        Its units are the pairs r, s. Their factors are E[g_kr] · E[g_ks] + t · Cov(g_kr, g_ks).
+        """
         _, _, constant, varying = self.weights
         shape = len(constant), constant[:, left].shape[1] * constant[:, right].shape[1] * self.rank**2
         means = np.einsum("kmr,kns->kmrns", constant[:, left], constant[:, right])
         covariances = [
-            np.tensordot(own[:, left], np.tensordot(self.axes[k].covariance, own[:, right], 1), (0, 0))
-            for k, own in zip(self.interacting, varying, strict=True)
+            np.tensordot(block[:, left], np.tensordot(self.axes[k].covariance, block[:, right], 1), (0, 0))
+            for k, block in zip(self.interacting, varying, strict=True)
         ]
         return Expansion(means.reshape(shape), np.reshape(covariances, shape), self.fit_order)
 
-    def predict(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, " rows"]:
+    def predict(self, x: Points) -> Float[np.ndarray, " rows"]:
         """An input that is NaN is integrated out, here and below."""
 
         def total(rows: np.ndarray) -> np.ndarray:
@@ -158,20 +163,21 @@ class ProductNetwork:
 
         return self._in_chunks(total, x)
 
-    def parts(self, x: Float[np.ndarray, "rows inputs"]) -> tuple[Float[np.ndarray, " rows"], Expansion]:
+    def parts(self, x: Points) -> tuple[Float[np.ndarray, " rows"], Expansion]:
         """The mean member's offset and additive curves, summed, and every member's products."""
         values = list(map(Axis.curves, self.axes, x.T, self.tables))
-        additive = sum((own[:, 0] for own in values), self.weights.offset.mean())
+        additive = sum((curves[:, 0] for curves in values), self.weights.offset.mean())
         return additive, self._products([values[k][:, 1:] for k in self.interacting], len(x))
 
-    def predict_members(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows members"]:
+    def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]:
         additive = sum(map(Axis.curves, self.axes, x.T, self.weights.additive))
         return self.weights.offset + additive + self._over_rows(Expansion.total, x)
 
-    def integral(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, " rows"]:
+    def integral(self, x: Points, subset: Subset) -> Float[np.ndarray, " rows"]:
         return self.predict(np.where(np.isin(range(self.n_inputs), subset), x, np.nan))
 
-    def term(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, "rows members"]:
+    def term(self, x: Points, subset: Subset) -> Float[np.ndarray, "rows members"]:
+        """Each member's f_S."""
         match subset:
             case ():
                 return np.tile(self.means, (len(x), 1))
@@ -182,9 +188,8 @@ class ProductNetwork:
         inside = np.isin(self.interacting, subset)
         return self._over_rows(lambda products: products.terms(inside[None])[0], x)
 
-    def terms(
-        self, x: Float[np.ndarray, "rows inputs"], subsets: Sequence[Subset]
-    ) -> Float[np.ndarray, "rows terms"]:
+    def terms(self, x: Points, subsets: Sequence[Subset]) -> Float[np.ndarray, "rows terms"]:
+        """The mean member's f_S, for each S."""
         inside = np.array([np.isin(self.interacting, subset) for subset in subsets], bool)
         orders = np.array(list(map(len, subsets)))
         inner = (orders > 2) & (inside.sum(axis=1) == orders)
@@ -202,18 +207,21 @@ class ProductNetwork:
                 values[:, n] = (features[j] @ self._pair(j, k) * features[k]).sum(axis=1)
         return values
 
-    def by_order(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows orders"]:
+    def by_order(self, x: Points) -> Float[np.ndarray, "rows orders"]:
+        """The sum of the terms of each order, from the mean up to the highest that was fitted."""
         sums = self._over_rows(lambda products: products.by_order().mean(axis=-1).T, x, self.fit_order)
         sums[:, 0], sums[:, 1] = self.means.mean(), self._main_effects_at(x).sum(axis=1)
         return sums
 
-    def shap(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+    def shap(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
+        """Each term, shared equally among its inputs."""
         return self._by_input(x, 1 / np.arange(2, self.fit_order + 1))
 
-    def total_effects(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+    def total_effects(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
+        """The sum of the terms that each input is in: what f loses when it is integrated out."""
         return self._by_input(x, np.ones(self.fit_order - 1))
 
-    def _by_input(self, x: Float[np.ndarray, "rows inputs"], shares: np.ndarray) -> np.ndarray:
+    def _by_input(self, x: Points, shares: np.ndarray) -> np.ndarray:
         """Each input's main effect, and a share of each interaction that it is in, by order from 2."""
         shares, values = np.r_[0, 0, shares], self._main_effects_at(x)
         values[:, self.interacting] += self._over_rows(
@@ -227,14 +235,14 @@ class ProductNetwork:
         others = np.delete(constant, (j, k), axis=0).prod(axis=0)
         return np.tensordot(varying[j] * others, varying[k], ((1, 2), (1, 2))) / self.n_members
 
-    def _main_effects_at(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+    def _main_effects_at(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
         effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
         return np.hstack(list(map(Axis.curves, self.axes, x.T, effects)))
 
     def _over_rows(
         self, function: Callable[[Expansion], np.ndarray], x: np.ndarray, depth: int = 1
     ) -> Float[np.ndarray, "rows ..."]:
-        """`function` of the products. It may hold `depth` copies of their factors."""
+        """Apply `function` to the products, chunk by chunk. It may hold `depth` copies of their factors."""
 
         def of_chunk(rows: np.ndarray) -> np.ndarray:
             features = [self.axes[k].features(rows[:, k]) for k in self.interacting]
@@ -245,8 +253,8 @@ class ProductNetwork:
     def _products(self, features: Sequence[Float[np.ndarray, "rows features"]], n_rows: int) -> Expansion:
         constant = self.weights.constant
         varying = np.empty((len(constant), n_rows, *constant.shape[1:]))
-        for out, own, weights in zip(varying, features, self.weights.varying, strict=True):
-            np.matmul(own, weights.reshape(len(weights), -1), out=out.reshape(n_rows, weights[0].size))
+        for out, design, weights in zip(varying, features, self.weights.varying, strict=True):
+            np.matmul(design, weights.reshape(len(weights), -1), out=out.reshape(n_rows, weights[0].size))
         return Expansion(constant[:, None], varying, self.fit_order)
 
     def _in_chunks(

@@ -4,39 +4,37 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from nanova.base.errors import InputError
 from nanova.base.settings import Settings
 from nanova.data.encoding import Measure
-from nanova.mixed.lm import LevenbergMarquardt
+from nanova.training.settings import Marquardt
 
 
-class Gibbs(Settings):
-    name: Literal["gibbs"] = "gibbs"
-    max_steps: PositiveInt = 200
-
-
-class Auto(Settings):
-    name: Literal["auto"] = "auto"
-    max_steps: PositiveInt | None = None
-
-
-ProductTrainer = Auto | Gibbs | LevenbergMarquardt
-
-LEAST_SQUARES = LevenbergMarquardt(max_steps=400, patience=50, tolerance=1e-7)
-
-
-class Product(Settings):
+class Structure(Settings):
     name: Literal["product"] = "product"
-    fit_order: PositiveInt | None = None
+    fit_order: PositiveInt | None = None  # The most inputs in an interaction. 1 is an additive model.
     measure: Measure = "auto"
     rank: Annotated[int, Field(ge=1, le=64)] | None = None
     basis: Literal["auto", "polynomial", "cosine"] = "auto"
     tails: Literal["auto", "normal", "student"] = "auto"
 
-    def check(self, optimizer: Settings) -> None:
-        if not isinstance(optimizer, ProductTrainer):
-            raise InputError("model=product is trained by optimizer=auto, lm or gibbs, and by no other.")
-        if isinstance(optimizer, LevenbergMarquardt) and optimizer.l2:
-            raise InputError("model=product learns its own penalty from the rows. Leave optimizer.l2 at 0.")
-        if isinstance(optimizer, LevenbergMarquardt) and self.tails == "student":
-            raise InputError("model.tails=student needs optimizer=gibbs: lm minimises squared errors.")
+
+class Gibbs(Settings):
+    name: Literal["gibbs"] = "gibbs"
+    max_steps: PositiveInt = 200  # The sweeps of each chain.
+
+
+class Auto(Settings):
+    """Least squares or the sampler, whichever suits the rows."""
+
+    name: Literal["auto"] = "auto"
+    max_steps: PositiveInt | None = None  # None leaves each trainer its default.
+
+    def as_trainer(self, name: str) -> Gibbs | Marquardt:
+        default = Gibbs() if name == "gibbs" else LEAST_SQUARES
+        return default.model_copy(update={"max_steps": self.max_steps or default.max_steps})
+
+
+ProductTrainer = Auto | Gibbs | Marquardt
+
+# The steps count over all ranks, and no more units are added once the tolerance is met.
+LEAST_SQUARES = Marquardt(max_steps=400, tolerance=1e-7)

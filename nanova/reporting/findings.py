@@ -6,35 +6,35 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nanova.model.fitted import Surrogate
-from nanova.reporting.analysis import Analysis
+from nanova.model.fitted import FittedModel
 from nanova.reporting.console import WIDTH, about_dependence, text_table
-from nanova.reporting.tables import NOTABLE, percent
+from nanova.reporting.numbers import NOTABLE, percent
+from nanova.reporting.tables import Tables
 from nanova.training.uncertainty import LEVEL
 
 _MAX_INPUTS, _MAX_INTERACTIONS = 15, 5
 
 
-def findings(surrogate: Surrogate, analysis: Analysis, folder: Path) -> str:
+def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
     fit = (
-        f"{surrogate.target.label}, from {len(surrogate.inputs)} inputs and {surrogate.n_rows:,} rows\nOn "
-        f"held-out rows: R² {surrogate.r2:.{4 if surrogate.r2 > 0.99 else 2}f}, RMSE {surrogate.rmse:.3g}, "
+        f"{model.target.label}, from {len(model.inputs)} inputs and {model.n_rows:,} rows\nOn "
+        f"held-out rows: R² {model.r2:.{4 if model.r2 > 0.99 else 2}f}, RMSE {model.rmse:.3g}, "
         "in the target's units."
     )
-    parts, tables = [fit], analysis.tables
+    parts = [fit]
     if "inputs" in tables:
         parts += [
-            _inputs(tables["inputs"], surrogate.measure),
+            _inputs(tables["inputs"], model.measure),
             _interactions(tables["terms"], tables["orders"]),
         ]
     if "groups" in tables:
         parts.append(_shares(tables["groups"], "group"))
     if "dependence" in tables:
         parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
-    if analysis.warnings:
+    if model.warnings:
         listed = (
             textwrap.fill(f"- {text}", WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-            for text in analysis.warnings
+            for text in model.warnings
         )
         parts.append("\n".join(["Warnings", *listed]))
     return "\n\n".join(

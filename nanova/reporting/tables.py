@@ -1,17 +1,60 @@
-"""Tables of several seeds as one, and how their shares are shown."""
+"""A model's tables under the names of their files, and those of several seeds as one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-NOTABLE = 0.005  # An interaction's share.
+from nanova.anova.tables import inputs_table, orders_table, ranked
+from nanova.model.fitted import FittedModel
+
+Tables = Mapping[str, pd.DataFrame]
+
+# The columns that name a row, and those that get a standard error.
+_AVERAGED = {
+    "terms": (["term", "order"], ["share"]),
+    "inputs": (["input"], ["first", "total", "shapley"]),
+    "orders": (["order"], ["share"]),
+    "groups": (["group"], ["first", "total", "shapley"]),
+    "dependent_terms": (["term", "order"], ["share"]),
+    "dependence": (["pair"], ["strength"]),
+    "missing": (["missing", "n_missing"], ["rmse"]),
+}
 
 
-def percent(share: float) -> str:
-    return f"{share:z.1%}"
+def tables_of(model: FittedModel) -> Tables:
+    """The tables that this model has the facts for."""
+    request = model.request
+    tables = {"missing": model.evaluation.missing if model.evaluation else None}
+    if model.ranked:
+        indices = model.decomposition.indices(request.max_order)
+        asked = [model.sensitivity(request.input_groups)] if request.input_groups else []
+        groups = asked + ([] if model.duplicates is None else [model.duplicates])
+        # A file of version 1 does not say which inputs are dependent, but its joint shows that some are.
+        dependent = model.dependence is not None or (model.joint and not model.evaluation)
+        tables |= {
+            "terms": model.sobol(request.max_order),
+            "inputs": inputs_table(indices, model.names),
+            "orders": orders_table(indices),
+            "groups": pd.concat(groups, ignore_index=True) if groups else None,
+            "dependence": model.dependence,
+            "dependent_terms": model.sobol(min(request.max_order or 2, 2), dependent=True)
+            if dependent
+            else None,
+        }
+    return {name: table for name, table in tables.items() if table is not None}
 
 
-def with_the_same_rows(tables: Sequence[pd.DataFrame], keys: list[str]) -> list[pd.DataFrame]:
+def combined(by_seed: Sequence[Tables]) -> dict[str, pd.DataFrame]:
+    """The mean of each table over the seeds that have it, with standard errors."""
+    tables = {}
+    for name, (keys, values) in _AVERAGED.items():
+        if found := [of_seed[name] for of_seed in by_seed if name in of_seed]:
+            aligned = _with_the_same_rows(found, keys) if values == ["share"] else found
+            tables[name] = mean_over_seeds(pd.concat(aligned), keys, values)
+    return tables | {name: ranked(tables[name]) for name in ("terms", "dependent_terms") if name in tables}
+
+
+def _with_the_same_rows(tables: Sequence[pd.DataFrame], keys: list[str]) -> list[pd.DataFrame]:
     """A share that one seed does not list is zero there, so that the means still sum to one."""
     rows = pd.concat(tables)[keys].drop_duplicates()
     aligned = (rows.merge(table, "left", on=keys) for table in tables)

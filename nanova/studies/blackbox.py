@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.errors import InputError
+from nanova.base.progress import progress_bar
+
+Function = Callable[[pd.DataFrame], Any]
 
 _BATCHES = 16
 
 
-def function_of(f: Any, X: Any) -> Callable[[pd.DataFrame], Any]:
+def function_of(f: Any, X: Any) -> Function:
     if hasattr(f, "predict"):
         if isinstance(X, pd.DataFrame):
             return lambda points: f.predict(points.set_axis(X.columns, axis=1))
@@ -32,27 +35,29 @@ def _array(points: pd.DataFrame) -> np.ndarray:
 
 @dataclass
 class BlackBox:
-    function: Callable[[pd.DataFrame], Any]
+    function: Function
     budget: int
     n_spent: int = 0
     n_failed: int = 0
     error: Exception | None = None
 
     def evaluate(self, points: pd.DataFrame) -> np.ndarray:
-        """In batches. Once one has raised, point by point, and the budget then ends before the points do."""
+        """Evaluate in batches. Once one has raised, go point by point, until the budget is spent."""
         y, done, size = np.full(len(points), np.nan), 0, -(-len(points) // _BATCHES)
-        while size := min(size, self.budget - self.n_spent):
-            self.n_spent += size
-            try:
-                values = self.function(points.iloc[done : done + size])
-            except Exception as error:  # A simulator may fail in any way.
-                self.error = self.error or error
-                if size > 1:
-                    size = 1
-                    continue
-                values = np.nan
-            y[done : done + size] = _numbers(values, size)
-            done += size
+        with progress_bar(self.budget, "evaluating f", unit="point") as progress:
+            while size := min(size, self.budget - self.n_spent):
+                self.n_spent += size
+                try:
+                    values = self.function(points.iloc[done : done + size])
+                except Exception as error:  # A simulator may fail in any way.
+                    self.error = self.error or error
+                    if size > 1:
+                        size = 1
+                        continue
+                    values = np.nan
+                y[done : done + size] = _numbers(values, size)
+                done += size
+                progress.update(self.n_spent - progress.n)
         self.n_failed = int((~np.isfinite(y[:done])).sum())
         return y
 

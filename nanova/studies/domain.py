@@ -15,6 +15,7 @@ from nanova.base.errors import InputError
 from nanova.data import cells
 from nanova.data.distributions import Scipy
 from nanova.data.marginals import Observed
+from nanova.data.rows import Rows
 from nanova.data.splits import Splits
 from nanova.io.names import resolve
 
@@ -35,15 +36,15 @@ class Domain:
             raise InputError("distributions must be a dict, such as {'x1': scipy.stats.norm(20, 3)}.")
         if X is None and not distributions:
             raise InputError("Give X or distributions, to say where f is to be explained.")
-        declared = {str(name): own for name, own in (distributions or {}).items()}
+        declared = {str(name): frozen for name, frozen in (distributions or {}).items()}
         if X is not None:
             names = list(rows := _table(X))
-            return cls(names, rows, {resolve(name, names): own for name, own in declared.items()})
+            return cls(names, rows, {resolve(name, names): frozen for name, frozen in declared.items()})
         numbered = [f"x{k + 1}" for k in range(len(declared))]
         names = list(taken if taken is not None else numbered if set(numbered) == set(declared) else declared)
-        for name in set(names) - set(declared):
-            raise InputError(f"The model takes {name!r}, which has no distribution.")
-        return cls(names, None, {resolve(name, names, "input"): own for name, own in declared.items()})
+        if undeclared := [name for name in names if name not in declared]:
+            raise InputError(f"The model takes {undeclared[0]!r}, which has no distribution.")
+        return cls(names, None, {resolve(name, names, "input"): frozen for name, frozen in declared.items()})
 
     @cached_property
     def categorical(self) -> list[str]:
@@ -63,18 +64,22 @@ class Domain:
         real = self.rows.dropna() if self.rows is not None and not self.declared else pd.DataFrame()
         real = real.sample(min(len(real), int(_REAL * n_points)), random_state=rng)
         u = qmc.LatinHypercube(len(self.names), rng=rng).random(n_points - len(real))
-        for name, own in zip(self.names, u.T, strict=True):
+        for name, shares in zip(self.names, u.T, strict=True):
             if name in self.categorical:  # A rare level needs a few points too.
                 places = (np.flatnonzero(~self._sorted(name).duplicated()) + 0.5) / len(self._sorted(name))
-                places = np.tile(places, np.clip(len(own) // (3 * len(places)), 1, _PER_LEVEL))[: len(own)]
-                own[rng.choice(len(own), len(places), replace=False)] = places
+                places = np.tile(places, np.clip(len(shares) // (3 * len(places)), 1, _PER_LEVEL))[
+                    : len(shares)
+                ]
+                shares[rng.choice(len(shares), len(places), replace=False)] = places
             elif name not in self.declared:
-                own[[own.argmin(), own.argmax()]] = 0, 1
+                shares[[shares.argmin(), shares.argmax()]] = 0, 1
         return pd.concat([self._at(u), real][: 1 + bool(len(real))]).sample(frac=1, random_state=rng)
 
-    def referred(self, splits: Splits) -> tuple[Splits, np.ndarray | None]:
-        """With the marginals of X itself, in place of the sample's. Also X, scaled: a column with a declared
-        distribution keeps only its ranks."""
+    def referred(self, splits: Splits) -> tuple[Splits, Rows | None]:
+        """The splits with the marginals of X itself in place of the sample's, and the rows of X, scaled.
+
+        In those, a column with a declared distribution keeps only its ranks.
+        """
         if self.rows is None:
             return splits, None
         rows, encoding = self.rows.copy(), splits.encoding
@@ -85,17 +90,19 @@ class Domain:
         x = encoding.to_unit_box(cells.matrix([rows[name] for name in self.names], encoding.inputs))
         x[np.isinf(x)] = np.nan  # A level at which every evaluation failed.
         marginals = tuple(
-            replace(own, values=values[~np.isnan(values)]) if isinstance(own, Observed) else own
-            for own, values in zip(encoding.marginals, x.T, strict=True)
+            replace(marginal, values=values[~np.isnan(values)])
+            if isinstance(marginal, Observed)
+            else marginal
+            for marginal, values in zip(encoding.marginals, x.T, strict=True)
         )
-        return replace(splits, encoding=replace(encoding, marginals=marginals)), x
+        return replace(splits, encoding=replace(encoding, marginals=marginals)), Rows.of(x)
 
     def _sorted(self, name: str) -> pd.Series:
         assert self.rows is not None
         return self.rows[name].dropna().sort_values(key=cells.labels if name in self.categorical else None)
 
     def _at(self, u: np.ndarray) -> pd.DataFrame:
-        """The quantiles. A column keeps its type."""
+        """The inputs' quantiles at these probabilities. A column keeps its type."""
 
         def column(name: str, u: np.ndarray) -> Any:
             if name in self.declared:
@@ -103,7 +110,9 @@ class Domain:
             values = self._sorted(name).array
             return values[np.minimum(u * len(values), len(values) - 1).astype(int)]
 
-        return pd.DataFrame({name: column(name, own) for name, own in zip(self.names, u.T, strict=True)})
+        return pd.DataFrame(
+            {name: column(name, shares) for name, shares in zip(self.names, u.T, strict=True)}
+        )
 
 
 def _table(X: Any) -> pd.DataFrame:
@@ -120,6 +129,6 @@ def _table(X: Any) -> pd.DataFrame:
             "holds dates or times": values.dtype.kind in "mM",
             "holds an infinite value": values.dtype.kind == "f" and np.isinf(values).any(),
         }
-        for fault in filter(faults.get, faults):
+        if fault := next(filter(faults.get, faults), None):
             raise InputError(f"Column {name!r} of X {fault}, so it cannot be an input.")
     return rows

@@ -43,7 +43,7 @@ def as_one_kernel(function: Callable[..., Array], *arguments: Array) -> Array:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    """One thread per core, or OMP_NUM_THREADS, which is how joblib tells each worker its share."""
+    """The threads: one per core, or OMP_NUM_THREADS, which is how joblib tells each worker its share."""
     return ThreadPoolExecutor(int(os.environ.get("OMP_NUM_THREADS") or joblib.cpu_count()))
 
 

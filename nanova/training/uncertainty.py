@@ -2,21 +2,28 @@
 
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
-from typing import Self
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 
-from nanova.base.protocols import Separable
+from nanova.base.protocols import PerRow, Points
 
 LEVEL = 0.9
 _STRETCH = 1.05  # Of an interval over draws, for the prior's bias. Set on functions with known indices.
 _FEWEST_SCORES, _MOST_SCORES = 20, 999
 
 
+class Ensemble(Protocol):
+    def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]: ...
+
+
+Draws = TypeVar("Draws", bound=Ensemble)
+
+
 @dataclass(frozen=True)
-class Uncertainty:
-    draws: Separable  # Each member is one draw from the posterior.
+class Uncertainty(Generic[Draws]):
+    draws: Draws  # Each member is one draw from the posterior.
     noise: float  # A variance.
     magnification: float = 1.0  # Of the draws' deviations. Tiny ones stand for a linearised posterior.
     # Held-out errors, each divided by its `spread`, in ascending order.
@@ -25,9 +32,11 @@ class Uncertainty:
     def bounds(
         self, value: Float[np.ndarray, "*shape"], of_draws: Float[np.ndarray, "*shape draws"]
     ) -> Float[np.ndarray, "2 *shape"]:
-        """The draws' quantiles, both where they lie and moved onto the delivered network's `value`.
+        """The interval for a quantity that is `value` in the delivered network.
 
-        A draw's own scatter counts as interaction, which their mean smooths away. Either may be right.
+        Each draw is rough, and its roughness counts as interaction. The delivered network is their mean and
+        is smoother, so `value` need not lie among the draws. As either may be nearer the truth, the interval
+        reaches from the lower of the two centres to the higher, and beyond them by the draws' spread.
         """
         centre = of_draws.mean(axis=-1)
         quantiles = np.quantile(of_draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=-1, method="weibull")
@@ -36,20 +45,20 @@ class Uncertainty:
             [np.minimum(centre, value) + below.clip(max=0), np.maximum(centre, value) + above.clip(min=0)]
         )
 
-    def spread(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, " rows"]:
+    def spread(self, x: Points) -> PerRow:
         """The posterior's standard deviation of a new target."""
         return np.sqrt(self.noise + self.magnification**2 * self.draws.predict_members(x).var(axis=1))
 
-    def calibrated(self, x: Float[np.ndarray, "rows inputs"], errors: Float[np.ndarray, " rows"]) -> Self:
-        """On rows that the fit has not seen: split conformal prediction (Lei et al., arXiv:1604.04173)."""
+    def calibrated(self, x: Points, errors: PerRow) -> Self:
+        """Scale the intervals by errors on unseen rows: split conformal prediction (arXiv:1604.04173)."""
         return replace(self, scores=scores_of(errors / self.spread(x), x))
 
-    def half_width(self, x: Float[np.ndarray, "rows inputs"], level: float = LEVEL) -> np.ndarray:
-        """Of the prediction interval."""
+    def half_width(self, x: Points, level: float = LEVEL) -> np.ndarray:
+        """Half the width of the prediction interval."""
         return self.spread(x) * score_at(level, self.scores)
 
 
-def scores_of(errors: Float[np.ndarray, " rows"], x: Float[np.ndarray, "rows inputs"]) -> np.ndarray:
+def scores_of(errors: PerRow, x: Points) -> np.ndarray:
     """Evenly spaced quantiles of the errors' sizes, in the rows without empty cells if those are enough."""
     whole = ~np.isnan(x).any(axis=1)
     sizes = np.abs(errors[whole] if whole.sum() >= _FEWEST_SCORES else errors)
@@ -58,7 +67,7 @@ def scores_of(errors: Float[np.ndarray, " rows"], x: Float[np.ndarray, "rows inp
 
 
 def score_at(level: float, scores: np.ndarray) -> float:
-    """Beyond the level that the scores can show, tails are normal."""
+    """The size that this share of errors stays below. Beyond what the scores can show, tails are normal."""
     shown = min(level, len(scores) / (len(scores) + 1))
     return float(np.quantile(scores, shown, method="weibull") * normal_score(level) / normal_score(shown))
 

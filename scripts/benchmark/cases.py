@@ -9,7 +9,8 @@ from scipy.special import roots_sh_legendre
 
 from nanova.data.dataset import Column, Dataset
 from nanova.data.encoding import Measure, Range
-from nanova.data.splits import Rows, Splits, split
+from nanova.data.rows import Rows
+from nanova.data.splits import Splits, Splitter
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.experiments.config import RunSettings
 
@@ -31,7 +32,8 @@ class Configured:
     overrides: tuple[str, ...]
 
     def splits(self, rng: np.random.Generator, measure: Measure | None) -> Splits:
-        return experiment(*self.overrides).dataset.splits(rng, measure)
+        settings = experiment(*self.overrides)
+        return settings.splitter.split(settings.dataset.load(rng), rng, measure)
 
     def indices(self) -> np.ndarray | None:
         source = experiment(*self.overrides).dataset
@@ -72,12 +74,10 @@ class Generated:
         x, fresh = (self.mixing(rng.random((n, self.n_inputs))) for n in (self.n_rows, _FRESH_ROWS))
         declared = _Uniform(0.0, 1.0) if self.exact else None
         inputs = tuple(Column(f"x{k + 1}", None, declared) for k in range(self.n_inputs))
-        dataset = Dataset(inputs, Column("y"), x, self.function(x) + self.noise(rng, len(x)))
-        splits = split(dataset, rng, measure=measure)
+        dataset = Dataset(inputs, Column("y"), Rows.of(x, self.function(x) + self.noise(rng, len(x))))
+        splits = Splitter().split(dataset, rng, measure)
         y = self.function(fresh) + (self.noise(rng, len(fresh)) if self.noisy_test else 0)
-        return replace(
-            splits, test=Rows(splits.encoding.to_unit_box(fresh), splits.encoding.target_scale.cdf(y))
-        )
+        return replace(splits, test=splits.encoding.scaled(Rows.of(fresh, y)))
 
     def indices(self) -> np.ndarray | None:
         return self.exact() if self.exact else None

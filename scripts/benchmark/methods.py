@@ -14,14 +14,13 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteK
 from sklearn.linear_model import RidgeCV
 from xgboost import XGBRegressor
 
-from nanova.anova.closed_form import exact_indices
-from nanova.anova.quadrature import sobol_indices
-from nanova.base.protocols import Separable
-from nanova.data.splits import Rows, Splits
+from nanova.anova.choosing import scaled_model
+from nanova.data.rows import Rows
+from nanova.data.splits import Splits
 from nanova.experiments.config import RunSettings
-from nanova.fitting.stages import fit
-from nanova.mixed.loop import Training
+from nanova.training.assignment import Assignment, Training
 
+_SOBOL_POINTS = 2**12
 _CHAOS_TERMS, _LARS_TERMS = 3500, 300
 _KERNEL_ROWS = 1000
 
@@ -34,20 +33,24 @@ class Fitted:
 
 
 def network(experiment: RunSettings, splits: Splits, rng: np.random.Generator) -> Fitted:
-    training = fit(experiment.model, experiment.activation, experiment.optimizer, splits, rng)
-    fitted = training.network
-    if isinstance(fitted, Separable):
-        return Fitted(fitted.predict, lambda: exact_indices(fitted, None, None).first, training)
-    return Fitted(fitted.predict, lambda: sobol_indices(fitted, rng).first, training)
+    seen = {"train": splits.train, "validation": splits.validation}
+    assignment = Assignment(seen, splits.encoding, experiment.optimizer, experiment.activation)
+    training = experiment.model.train(assignment, rng)
+    model = scaled_model(training.network, splits.train.x.mean(axis=0), _SOBOL_POINTS)
+    return Fitted(training.network.predict, lambda: model.indices(None).first, training)
+
+
+def _arrays(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    return rows.x, rows.y
 
 
 def _error(predict: Callable[[np.ndarray], np.ndarray], rows: Rows) -> float:
-    return np.mean((predict(rows.x) - rows.y) ** 2)
+    return rows.mse(predict(rows.x))
 
 
 def ebm(splits: Splits, **settings: object) -> Fitted:
     """At its defaults, on every core. An index is the variance of a main term, over the prediction's."""
-    model, x = ExplainableBoostingRegressor(n_jobs=-1, **settings).fit(*splits.train), splits.train.x
+    model, x = ExplainableBoostingRegressor(n_jobs=-1, **settings).fit(*_arrays(splits.train)), splits.train.x
     return Fitted(
         model.predict, lambda: model.eval_terms(x).var(axis=0)[: x.shape[1]] / model.predict(x).var()
     )
@@ -58,7 +61,7 @@ def xgboost(splits: Splits) -> Fitted:
     settings = {"learning_rate": 0.03, "subsample": 0.8, "colsample_bynode": 0.7, "max_bin": 1024}
     models = [
         XGBRegressor(n_estimators=10_000, early_stopping_rounds=100, max_depth=depth, **settings).fit(
-            *splits.train, eval_set=[splits.validation], verbose=False
+            *_arrays(splits.train), eval_set=[_arrays(splits.validation)], verbose=False
         )
         for depth in (3, 6, 9)
     ]
@@ -67,7 +70,7 @@ def xgboost(splits: Splits) -> Fitted:
 
 def chaos(splits: Splits) -> Fitted:
     """Least-angle regression on Legendre polynomials. The degree rises while the validation rows gain."""
-    x, y = splits.train
+    x, y = _arrays(splits.train)
     ends = [m.quantiles(np.array([0.0, 1.0])) for m in splits.encoding.marginals]
     distribution = ot.JointDistribution([ot.Uniform(low, high) for low, high in ends])
     enumerate_ = ot.HyperbolicAnisotropicEnumerateFunction(
@@ -100,18 +103,20 @@ def chaos(splits: Splits) -> Fitted:
 
 def gaussian_process(splits: Splits) -> Fitted:
     """The better of a smooth and a rough kernel, each with a length per input, tuned on 1,000 rows."""
-    (x, y), models = splits.train, []
+    (x, y), models = _arrays(splits.train), []
     lengths = {"length_scale": np.ones(x.shape[1]), "length_scale_bounds": (1e-2, 1e3)}
     for shape in (RBF(**lengths), Matern(**lengths, nu=1.5)):
         kernel = ConstantKernel() * shape + WhiteKernel(1e-2, (1e-10, 1))
-        tuned = GaussianProcessRegressor(kernel, normalize_y=True).fit(x[:_KERNEL_ROWS], y[:_KERNEL_ROWS])
+        tuned = GaussianProcessRegressor(kernel, normalize_y=True).fit(
+            *_arrays(splits.train.sample(_KERNEL_ROWS))
+        )
         models.append(GaussianProcessRegressor(tuned.kernel_, optimizer=None, normalize_y=True).fit(x, y))
     return Fitted(min((model.predict for model in models), key=partial(_error, rows=splits.validation)))
 
 
 def given_data(analyze: Callable, splits: Splits) -> Fitted:
     """SALib fits no model, so it gets the validation rows too."""
-    x, y = map(np.concatenate, zip(splits.train, splits.validation, strict=True))
+    x, y = _arrays(Rows.joined(splits.train, splits.validation))
     problem = {"num_vars": x.shape[1], "names": splits.encoding.names, "bounds": [[0, 1]] * x.shape[1]}
     first = np.array(analyze(problem, x, y, num_resamples=10, seed=1)["S1"])
     return Fitted(None, lambda: first)
@@ -130,8 +135,8 @@ PEERS: dict[str, Callable[[Splits], Fitted]] = {
     "Gaussian process": gaussian_process,
     "SALib RBD-FAST": partial(given_data, rbd_fast.analyze),
     "SALib delta": partial(given_data, delta.analyze),
-    "ridge": lambda splits: Fitted(RidgeCV(np.geomspace(1e-4, 1e4, 33)).fit(*splits.train).predict),
+    "ridge": lambda splits: Fitted(RidgeCV(np.geomspace(1e-4, 1e4, 33)).fit(*_arrays(splits.train)).predict),
     "boosting": lambda splits: Fitted(
-        HistGradientBoostingRegressor(random_state=0).fit(*splits.train).predict
+        HistGradientBoostingRegressor(random_state=0).fit(*_arrays(splits.train)).predict
     ),
 }

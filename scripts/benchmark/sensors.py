@@ -8,7 +8,6 @@ from sklearn.impute import KNNImputer, SimpleImputer
 
 from nanova.data.dependence import Dependence
 from nanova.data.splits import Splits
-from nanova.fitting.evaluating import rmse
 from nanova.product.network import ProductNetwork
 from nanova.product.trainers.joint import learn_joint
 
@@ -19,9 +18,11 @@ MEASURES = (*(f"rmse_{rule}" for rule in RULES), "microseconds_one_missing", "mi
 
 
 def of_product(network: ProductNetwork, splits: Splits) -> dict[str, Rule]:
-    """Its own rule first. The imputers see the inputs scaled to their ranges."""
+    """The rules for missing inputs, the product network's first. The imputers see the inputs scaled to their ranges."""
     x, columns = splits.train.x, splits.encoding.inputs
-    joint = learn_joint(network, x, columns, Dependence.of(x, columns).groups, np.random.default_rng(0))
+    joint = learn_joint(
+        network, splits.train, columns, Dependence.of(splits.train, columns).groups, np.random.default_rng(0)
+    )
     means, neighbours = SimpleImputer().fit(x), KNNImputer().fit(x)
     rules = (
         lambda rows: joint.moments(network, rows)[0],
@@ -33,11 +34,11 @@ def of_product(network: ProductNetwork, splits: Splits) -> dict[str, Rule]:
 
 
 def measure(rules: dict[str, Rule], splits: Splits, *, timed: bool) -> dict[str, float]:
-    (x, y), result = splits.test, {}
+    x, result = splits.test.x, {}
     hidden = [np.where(k, np.nan, x) for k in np.eye(x.shape[1])]
     for name, rule in rules.items():
         started = time.perf_counter()
-        result[f"rmse_{name}"] = np.mean([rmse(rule(rows), y) for rows in hidden])
+        result[f"rmse_{name}"] = np.mean([splits.test.rmse(rule(rows)) for rows in hidden])
         if timed:
             result[f"microseconds_{name}"] = 1e6 * (time.perf_counter() - started) / x.size
     return result

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from joblib.externals.loky import get_reusable_executor
 
-from nanova.anova.closed_form import exact_indices
+from nanova.anova.variances import exact_indices
 from nanova.data.splits import Splits
 from nanova.fitting.doubts import poor_fit
-from nanova.fitting.evaluating import rmse
-from nanova.mixed.loop import Training
+from nanova.training.assignment import Training
 from scripts.benchmark import cases, methods, sensors
 
 
@@ -79,16 +78,16 @@ def measure(suite: str, run: Run) -> dict[str, float | str]:
     cost = {"seconds": time.perf_counter() - started, "peak_gb": _peak_bytes() / 1e9}
     result = run._asdict() | (cost if SUITES[suite].is_timed(run) else {})
     if fitted.predict:
-        result["rmse"] = rmse(fitted.predict(splits.test.x), splits.test.y)
-        result["rmse_in_units"] = result["rmse"] * splits.encoding.target_scale.width
+        result["rmse"] = splits.test.rmse(fitted.predict(splits.test.x))
+        result["rmse_in_units"] = splits.encoding.transform.change_in_units(result["rmse"])
     if suite == "tables" and method in ("product", "EBM", "XGBoost"):
         rules = (
             sensors.of_product(fitted.training.network, splits) if ours else {"one_missing": fitted.predict}
         )
         result |= sensors.measure(rules, splits, timed=SUITES[suite].is_timed(run))
         if ours:
-            result["rmse_uncompressed"] = rmse(
-                fitted.training.uncertainty.draws.predict(splits.test.x), splits.test.y
+            result["rmse_uncompressed"] = splits.test.rmse(
+                fitted.training.uncertainty.draws.predict(splits.test.x)
             )
     exact = case.indices()
     if fitted.first_order and exact is not None:
@@ -108,7 +107,8 @@ def measure_and_leave(suite: str, run: Run) -> dict[str, float | str]:
 
 
 def _coverage(training: Training, splits: Splits, exact: np.ndarray) -> dict[str, float]:
-    (x, y), bounds = splits.test, exact_indices(training.network, training.uncertainty, None).bounds
+    x, y = splits.test.x, splits.test.y
+    bounds = exact_indices(training.network, training.uncertainty, None).bounds
     inside = {
         "targets_covered": np.abs(training.network.predict(x) - y) <= training.uncertainty.half_width(x)
     }

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.tables import MODELS
 from nanova.io.files import to_csv
-from nanova.reporting import figures
-from nanova.reporting.figures import PALETTE, panels
+from nanova.reporting.figures.canvas import PALETTE, panels, render
+from nanova.reporting.figures.effects import draw_main_effects, draw_pairs
+from nanova.reporting.figures.indices import draw_input_indices, draw_term_indices
 
 Drawn = tuple[str, pd.DataFrame, Figure]
 
@@ -19,7 +20,7 @@ def figure_files(drawn: Iterator[Drawn]) -> dict[str, bytes]:
     files = {}
     for name, data, figure in drawn:
         files[f"{name}.csv"] = to_csv(data)
-        files |= {f"{name}.{suffix}": figures.render(figure, suffix) for suffix in ("png", "pdf")}
+        files |= {f"{name}.{suffix}": render(figure, suffix) for suffix in ("png", "pdf")}
     return files
 
 
@@ -69,9 +70,9 @@ def _effects(
 ) -> tuple[pd.DataFrame, Figure]:
     n_curves = curves.input.nunique()
     figure, (*axes, last) = panels(n_curves + surfaces.term.nunique() + 1, columns, title)
-    figures.draw_main_effects(axes[:n_curves], curves)
-    figures.draw_pairs(axes[n_curves:], surfaces)
-    (figures.draw_term_indices if n_curves < 3 else figures.draw_input_indices)(last, shares)
+    draw_main_effects(axes[:n_curves], curves)
+    draw_pairs(axes[n_curves:], surfaces)
+    (draw_term_indices if n_curves < 3 else draw_input_indices)(last, shares)
     parts = {"main effect": curves, "pair": surfaces, "indices": shares}
     return pd.concat(parts, names=["panel"]).reset_index("panel"), figure
 
@@ -81,9 +82,9 @@ def _optimizers(jobs: Measured, title: str) -> tuple[pd.DataFrame, Figure]:
     figure.set_size_inches(7, 4)
     data = []
     for name, colour in zip(jobs.planned.optimizer.unique(), PALETTE, strict=False):
-        own = jobs.of(optimizer=name)
+        chosen = jobs.of(optimizer=name)
         for n, (seed, curve) in enumerate(
-            zip(own.values("runs", "seed"), own.figure_data("learning_curve"), strict=True)
+            zip(chosen.values("runs", "seed"), chosen.figure_data("learning_curve"), strict=True)
         ):
             ax.semilogy(curve.seconds, curve.test_rmse, color=colour, label=None if n else name)
             data.append(curve.assign(optimizer=name, seed=int(seed)))
@@ -96,8 +97,8 @@ def _ablation_points(jobs: Measured, setting: str, split: str) -> pd.DataFrame:
     keys = ["study", "model", "activation", "width", "noise"]
     points = []
     for point in jobs.planned.drop_duplicates(["activation", setting])[keys].to_dict("records"):
-        errors = (own := jobs.of(**point)).values("rmse", "rmse", split=split, max_order="all")
-        counts = {"n_seeds": len(errors), "n_planned": len(own.jobs)}
+        errors = (chosen := jobs.of(**point)).values("rmse", "rmse", split=split, max_order="all")
+        counts = {"n_seeds": len(errors), "n_planned": len(chosen.jobs)}
         points.append(point | {"split": split, "rmse": errors.mean(), "rmse_se": errors.sem(), **counts})
     return pd.DataFrame(points)
 

@@ -47,7 +47,7 @@ class Measured:
         return pd.Series([value for cell in cells for value in cell], dtype=float)
 
     def figure_data(self, name: str) -> list[pd.DataFrame]:
-        """From each job that succeeded and drew that figure, by seed."""
+        """The figure's data from each job that succeeded and drew it, by seed."""
         pairs = zip(self.jobs, self.outcomes, strict=True)
         paths = (
             job.experiment.folder / "figures" / f"{name}.csv" for job, out in pairs if out.status == "ok"

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from omegaconf import DictConfig
 
 from nanova.base.errors import InputError
-from nanova.experiments.composing import Composer, experiment_of, key_of
+from nanova.experiments.composing import Composer, experiment_of
 from nanova.experiments.launch import Job
+from nanova.experiments.overrides import key_of
 
 _FIXED = ("dataset", "model", "experiment")
 
@@ -20,7 +21,7 @@ class PaperJob(Job):
 
 
 def plan(composer: Composer, studies: Sequence[str], overrides: Sequence[str]) -> list[PaperJob]:
-    """Seed by seed, so that an unfinished reproduction already has something in every cell."""
+    """The jobs go seed by seed, so that an unfinished reproduction already has something in every cell."""
     if fixed := [override for override in overrides if key_of(override) in _FIXED]:
         raise InputError(
             f"{fixed[0]} cannot be set here: the paper's studies choose their own. Use nanova train."
@@ -36,7 +37,7 @@ def _jobs(composer: Composer, study: str, overrides: Sequence[str]) -> Iterator[
         others = [override for override in overrides if key_of(override) not in listed]
         config = composer.compose([*choice, *(override for override in others if not _is_optional(override))])
         if any(map(_is_optional, others)):
-            config = composer.compose([*choice, *(o for o in others if not _lacks(config, o))])
+            config = composer.compose([*choice, *(kept for kept in others if not _lacks(config, kept))])
         experiment = experiment_of(config)
         values = [value for key, value in listed.items() if key != "experiment"]
         setup = " ".join([study, *values])

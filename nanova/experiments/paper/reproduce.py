@@ -108,7 +108,7 @@ def reproduce(
 
 
 def _unavailable(jobs: Sequence[PaperJob]) -> dict[str, Outcome]:
-    """By name, the jobs whose data cannot be had. Any other fault in the settings stops everything."""
+    """The outcomes, by name, of jobs whose data cannot be had. Any other fault stops everything."""
     reasons: dict[str, str] = {}
     for job in {job.setup: job for job in jobs}.values():
         if job.dataset not in reasons:

@@ -8,10 +8,10 @@ import pandas as pd
 from tabulate import tabulate
 
 from nanova.anova.tables import term_name
-from nanova.anova.terms import subsets
+from nanova.base.protocols import subsets
 from nanova.experiments.paper.measured import Measured
 from nanova.io.files import to_csv
-from nanova.reporting.console import plus_minus
+from nanova.reporting.numbers import plus_minus
 
 DATASETS = {
     "Ishigami": "ishigami_b005",
@@ -100,7 +100,7 @@ _TABLES = {
 
 
 def published() -> pd.DataFrame:
-    """As printed, hence as text. `exact` is not the paper's: it comes from the true functions."""
+    """The paper's figures as printed, hence as text. `exact` is ours, from the true functions."""
     with files(__package__).joinpath("published.csv").open("rb") as file:
         return pd.read_csv(file, dtype=str, keep_default_na=False).astype({"table": int})
 

@@ -11,7 +11,7 @@ from nanova.data.marginals import Categories, Marginal
 from nanova.product.bases import Axis, Basis, Legendre, Polyline, Rule
 
 BasisName = Literal["polynomial", "cosine"]
-Step = tuple[float, float]  # The values on either side of a jump.
+Jump = tuple[float, float]  # The values on either side of a jump.
 
 N_COSINES = 11
 _MAX_DEGREE = 32
@@ -20,23 +20,25 @@ _ROWS_PER_KNOT = 3
 _WARPS = np.linspace(-2, 4, 25)
 
 
-class Design(NamedTuple):
+class FeatureSet(NamedTuple):
+    """An input's axis, with what a prior needs to know of its features."""
+
     axis: Axis
     degree: Float[np.ndarray, " features"]  # How fast each feature varies. The first one is a line.
     ordered: bool = True  # Whether neighbouring knots are alike.
 
 
-def _categories(values: np.ndarray, marginal: Categories) -> Design:
+def _categories(values: np.ndarray, marginal: Categories) -> FeatureSet:
     shapes, knots = np.sqrt(2) * indicators(values, marginal.n_levels), np.arange(float(marginal.n_levels))
-    return Design(_axis(marginal, Polyline(knots), shapes), np.ones(shapes.shape[1]), ordered=False)
+    return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.ones(shapes.shape[1]), ordered=False)
 
 
-def polynomials(values: np.ndarray, marginal: Marginal, warp: float = 0.0) -> Design:
+def polynomials(values: np.ndarray, marginal: Marginal, warp: float = 0.0) -> FeatureSet:
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
     degree = min(_MAX_DEGREE, len(np.unique(values)) - 1)
     basis = Legendre(*_domain(values, marginal), degree + 1, warp)
-    return Design(_axis(marginal, basis, np.eye(degree + 1)[:, 1:]), np.arange(1.0, degree + 1))
+    return FeatureSet(_axis(marginal, basis, np.eye(degree + 1)[:, 1:]), np.arange(1.0, degree + 1))
 
 
 def straightening_warp(axis: Axis, effect: Float[np.ndarray, "size 1"]) -> float:
@@ -55,7 +57,9 @@ def straightening_warp(axis: Axis, effect: Float[np.ndarray, "size 1"]) -> float
     return float(best) if roughness(best) < roughness(0) / 2 else 0.0
 
 
-def tabulated(values: np.ndarray, marginal: Marginal, basis: BasisName, steps: Sequence[Step] = ()) -> Design:
+def tabulated(
+    values: np.ndarray, marginal: Marginal, basis: BasisName, steps: Sequence[Jump] = ()
+) -> FeatureSet:
     """A line, the steps, and then the basis: all as polylines, with a knot for every few rows."""
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
@@ -70,7 +74,7 @@ def tabulated(values: np.ndarray, marginal: Marginal, basis: BasisName, steps: S
         degree = np.arange(2, count + 1)
     jumps = [np.interp(knots, step, (-1, 1)) for step in steps]
     shapes = np.column_stack([knots / values.std(), *jumps, smooth])
-    return Design(_axis(marginal, Polyline(knots), shapes), np.r_[np.ones(1 + len(steps)), degree])
+    return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.r_[np.ones(1 + len(steps)), degree])
 
 
 def _axis(marginal: Marginal, basis: Basis, shapes: np.ndarray) -> Axis:

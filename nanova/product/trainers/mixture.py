@@ -11,9 +11,11 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import softmax
 
+from nanova.base.protocols import Points
 from nanova.data.dataset import Column
 from nanova.data.dependence import Dependence
 from nanova.data.features import knots_of
+from nanova.data.rows import Rows
 
 _KNOTS, _BY_RANK = 33, 0.6
 _ROWS, _ITERATIONS = 4000, 16
@@ -47,6 +49,7 @@ class Statistics(NamedTuple):
         count, first, second = sums + _PRIOR_ROWS / np.arange(1, 4)[:, None]  # The moments of a uniform u.
         mean = first / count
         variance = second / count - mean**2 + width**2
+        # log N(u; mean, variance) = (−mean²/variance − log variance + 2·mean/variance · u − u²/variance) / 2
         return np.array([-(mean**2) / variance - np.log(variance), 2 * mean / variance, -1 / variance]) / 2
 
 
@@ -56,42 +59,57 @@ class Components(NamedTuple):
     n_fine: int  # Those before the widest fit's.
 
 
-def guesses(
-    x: Float[np.ndarray, "rows inputs"], columns: Sequence[Column]
-) -> Float[np.ndarray, "rows inputs"]:
-    """With an empty cell's expected value or likeliest level, if its input clearly depends on others."""
+def guesses(rows: Rows, columns: Sequence[Column]) -> Points:
+    """The inputs, with an expected value or likeliest level in an empty cell that others clearly predict."""
+    x = rows.x
     if not np.isnan(x).any():
         return x
-    dependence, guessed, n_rows = Dependence.of(x, columns), x.copy(), min(len(x), _ROWS)
+    dependence, guessed, drawn = Dependence.of(rows, columns), x.copy(), rows.draw(_ROWS)
     wanted = {k for pair in dependence.clear_pairs for k in pair if np.isnan(x[:, k]).any()}
     for group in filter(wanted.intersection, dependence.groups):
         inputs = {k: Statistics.of(x[:, k], columns[k]) for k in group}
-        densities, shares, _ = fit_components(list(inputs.values()), n_rows, np.random.default_rng(0))
-        statistics, density = np.hstack([own.values for own in inputs.values()]), np.vstack(densities)
+        densities, shares, _ = fit_components(
+            list(inputs.values()), rows, len(drawn), np.random.default_rng(0)
+        )
+        statistics, density = (
+            np.hstack([of_input.values for of_input in inputs.values()]),
+            np.vstack(densities),
+        )
         for k in wanted.intersection(group):
-            known, empty = ~np.isnan(x[:n_rows, k]), np.flatnonzero(np.isnan(x[:, k]))
+            # E[x_k | known] = Σ_c P(c | known) · the mean of x_k over the rows of component c
+            known, empty = ~np.isnan(x[drawn, k]), np.flatnonzero(np.isnan(x[:, k]))
             values = inputs[k].values if columns[k].levels else x[:, k, None]
             counts = shares[known].sum(axis=0) + 1e-12
-            means = shares[known].T @ values[:n_rows][known] / counts[:, None]
-            for rows in np.array_split(empty, 1 + len(empty) // _ROWS):
-                expected = softmax(np.log(counts) + statistics[rows] @ density, axis=1) @ means
-                guessed[rows, k] = expected.argmax(axis=1) if columns[k].levels else expected[:, 0]
+            means = shares[known].T @ values[drawn[known]] / counts[:, None]
+            for chunk in np.array_split(empty, 1 + len(empty) // _ROWS):
+                expected = softmax(np.log(counts) + statistics[chunk] @ density, axis=1) @ means
+                guessed[chunk, k] = expected.argmax(axis=1) if columns[k].levels else expected[:, 0]
     return guessed
 
 
-def fit_components(inputs: Sequence[Statistics], n_rows: int, rng: np.random.Generator) -> Components:
-    """To the first `n_rows`. Fits of several widths stand side by side: the narrow ones serve rows like those
-    that were seen, and the wide ones the others."""
-    every = np.hstack([own.values[:n_rows] for own in inputs])
-    some, ends = every[:_ROWS], np.cumsum([own.values.shape[1] for own in inputs])[:-1]
+def fit_components(
+    inputs: Sequence[Statistics], rows: Rows, n_rows: int, rng: np.random.Generator
+) -> Components:
+    """Fit a mixture to `rows.sample(n_rows)`, from the statistics of all the rows.
+
+    Fits of several widths stand side by side: the narrow ones serve rows like those that were seen, and the
+    wide ones the others. All but the last step use a smaller sample.
+    """
+    statistics = np.hstack([of_input.values for of_input in inputs])
+    every, some = statistics[rows.draw(n_rows)], statistics[rows.draw(min(n_rows, _ROWS))]
+    ends = np.cumsum([of_input.values.shape[1] for of_input in inputs])[:-1]
     size = int(np.clip(n_rows // _ROWS_PER_COMPONENT, 2, _COMPONENTS))
 
     def maximise(sums: np.ndarray, widths: np.ndarray | float) -> list[np.ndarray]:
-        return [own.density(part, widths) for own, part in zip(inputs, np.split(sums, ends), strict=True)]
+        return [
+            of_input.density(part, widths)
+            for of_input, part in zip(inputs, np.split(sums, ends), strict=True)
+        ]
 
-    def expect(rows: np.ndarray, densities: list[np.ndarray], counts: np.ndarray) -> np.ndarray:
-        logits = np.log(counts + 1e-9) + rows @ np.vstack(densities)
-        by_fit = logits.reshape(len(rows), len(_WIDTHS), size).astype(np.float32)
+    def expect(sample: np.ndarray, densities: list[np.ndarray], counts: np.ndarray) -> np.ndarray:
+        """P(c | row) ∝ count_c · exp(statistics · density_c), within each width's fit"""
+        logits = np.log(counts + 1e-9) + sample @ np.vstack(densities)
+        by_fit = logits.reshape(len(sample), len(_WIDTHS), size).astype(np.float32)
         return softmax(by_fit, axis=-1).reshape(logits.shape)
 
     seeds = np.concatenate([rng.choice(len(some), size, replace=False) for _ in _WIDTHS])

@@ -1,4 +1,4 @@
-"""Products of factors in which terms above an order are left out, as in `networks.expansion`.
+"""Products of factors in which terms above an order are left out, as in `product.expansion`.
 
 A running product is a polynomial in t, cut off at that order. If nothing is left out, one number does.
 """

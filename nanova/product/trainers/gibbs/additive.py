@@ -56,16 +56,18 @@ def prior_variance(sizes: Int[Array, " 4"], degree: Float[Array, " features"]) -
 def resample(
     key: Array, data: Binned, additive: Additive, residual: Float[Array, " rows"], precision: Array
 ) -> tuple[Additive, Float[Array, " rows"]]:
-    """`precision` is one over each row's noise variance."""
+    """Draw each input's curve in turn. `precision` is one over each row's noise variance."""
     n_inputs, n_knots, n_features = data.features.shape
     normal_key, gumbel_key = jax.random.split(key)
     normals = jax.random.normal(normal_key, (n_inputs, n_features + n_knots))
     gumbels = jax.random.gumbel(gumbel_key, (n_inputs, 3 + len(LENGTHS), _GRID))
     balls = partial(jax.nn.one_hot, num_classes=_GRID)
 
-    def update(carry: tuple[Array, Array], own: tuple) -> tuple[tuple[Array, Array], Additive]:
-        (residual, urns), (data, old, normal, gumbel) = carry, own
+    def update(carry: tuple[Array, Array], of_input: tuple) -> tuple[tuple[Array, Array], Additive]:
+        (residual, urns), (data, old, normal, gumbel) = carry, of_input
         urns -= balls(old.sizes)
+        # At knot j, the likelihood has Λ_j = Σ precision and h_j = Σ precision · residual, over its rows.
+        # A part's own value is added back to the residual, as Λ · value, before that part is drawn.
         at_knots = partial(jax.ops.segment_sum, segment_ids=data.knot, num_segments=n_knots)
         weight, information = at_knots(precision), at_knots(precision * residual)
         smooth = data.features @ old.weights
@@ -88,7 +90,10 @@ def resample(
 def _smooth(
     data: Binned, weight: Array, information: Array, sizes: Array, scores: Array, normal: Array
 ) -> tuple[Int[Array, " 4"], Float[Array, " features"]]:
-    """`scores` are log priors plus Gumbel noise, so that the largest with its log evidence is a draw."""
+    """Draw the sizes of the line and the curve, and then their weights.
+
+    `scores` are log priors plus Gumbel noise, so argmax(log evidence + score) is a draw from the posterior.
+    """
     gram, moment = data.features.T * weight @ data.features, information @ data.features
 
     def posterior(sizes: Array) -> Regression:
@@ -105,6 +110,7 @@ def _smooth(
 def _detail(
     data: Binned, weight: Array, information: Array, scores: Array, normal: Array
 ) -> tuple[Int[Array, ""], Float[Array, " knots"]]:
+    """Draw the rough detail's size and length together, in the same way, and then its values."""
     correlation = data.correlation.repeat(_GRID, axis=1)
     variance = data.roughness * jnp.tile(_DETAIL, len(LENGTHS))
     curves, evidence = RoughCurve.given(variance, correlation, weight, information)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from nanova.product.bases import Polyline
-from nanova.product.trainers.axes import Design
+from nanova.product.trainers.axes import FeatureSet
 
 LENGTHS = np.array([4, 16, 64, 256])  # The correlation lengths that rough detail may have, in rows.
 _ROUGHNESS_OF_CATEGORIES = 20  # For the levels that have no feature, detail is the whole effect.
@@ -15,7 +15,7 @@ _KNOT_MULTIPLE = 16  # So that splits of one table share a compilation.
 
 
 class Binned(NamedTuple):
-    """Padded to one size, with features that are zero and have infinite degree."""
+    """Every input is padded to one size, with features that are zero and have infinite degree."""
 
     knot: Int[Array, "inputs rows"]
     features: Float[Array, "inputs knots features"]
@@ -25,9 +25,11 @@ class Binned(NamedTuple):
     empty: Float[Array, "inputs rows"] | None  # One for an empty cell, even if it has been guessed.
 
     @classmethod
-    def of(cls, x: Float[np.ndarray, "rows inputs"], empty: np.ndarray, designs: Sequence[Design]) -> Self:
+    def of(
+        cls, x: Float[np.ndarray, "rows inputs"], empty: np.ndarray, feature_sets: Sequence[FeatureSet]
+    ) -> Self:
         """The knot of a NaN is padding, which integrates it out."""
-        axes, degrees, ordered = zip(*designs, strict=True)
+        axes, degrees, ordered = zip(*feature_sets, strict=True)
         n_knots, n_features = np.max([axis.shapes.shape for axis in axes], axis=0)
         n_knots += empty.any()
         n_knots += -n_knots % _KNOT_MULTIPLE

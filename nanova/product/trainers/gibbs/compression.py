@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import block_diag
 
+from nanova.data.rows import Rows
 from nanova.product.network import ProductNetwork, Weights
 from nanova.training.uncertainty import Uncertainty
 
@@ -25,13 +26,13 @@ Block = Float[np.ndarray, "1+features units"]
 
 def compressed(
     network: ProductNetwork,
-    uncertainty: Uncertainty,
-    x: Float[np.ndarray, "rows inputs"],
+    uncertainty: Uncertainty[ProductNetwork],
+    rows: Rows,
     rng: np.random.Generator,
 ) -> ProductNetwork:
-    """With the units that a row can afford, or with more if those change the predictions: at these rows,
-    or at independent inputs. If nothing smaller will do, it stays as it is."""
-    x = x[:: -(-len(x) // _ROWS)]
+    """The network with the units that a row can afford, or with more if those change the predictions: at
+    these rows, or at independent inputs. If nothing smaller will do, it stays as it is."""
+    x = rows.sample().x[:: -(-len(rows) // _ROWS)]
     x = np.vstack([x, rng.permuted(x, axis=0)])
     per_unit = sum(1 + len(weights) for weights in network.weights.varying)
     first = max(rank for rank in _RANKS if rank * per_unit <= _AFFORDABLE or rank == _RANKS[0])
@@ -64,7 +65,12 @@ def _at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> Pr
 def _alternate(
     blocks: list[Block], grams: list[np.ndarray], rank: int, rng: np.random.Generator
 ) -> list[Block]:
-    """From units drawn by their sizes."""
+    """Alternating least squares, starting from units that are drawn by their sizes.
+
+    With A the old factors and B the new ones, input k's best B_k solves
+
+        B_k · Π_{j≠k} (B_jᵀ G_j B_j) = A_k · sizes · Π_{j≠k} (A_jᵀ G_j B_j),   Π taken entry by entry
+    """
 
     def norms(block: Block, gram: np.ndarray) -> np.ndarray:
         return np.sqrt((block * (gram @ block)).sum(axis=0).clip(1e-200))
@@ -75,7 +81,7 @@ def _alternate(
     fewer = [unit[:, chosen] for unit in units]
 
     def overlaps(k: int) -> np.ndarray:
-        """Of input k's new factors: with the old ones, and below those with each other."""
+        """The inner products of input k's new factors with the old ones, and below those with each other."""
         return np.hstack([units[k], fewer[k]]).T @ (grams[k] @ fewer[k])
 
     inputs, scale = range(len(blocks)), np.ones(rank)

@@ -36,7 +36,7 @@ class Factors(NamedTuple):
     def start(
         cls, degree: Float[Array, "inputs features"], n_rows: int, rank: int, rng: np.random.Generator
     ) -> Self:
-        """At the zero function: the units are near one, and the first input gives them alternating signs."""
+        """The zero function: the units are near one, and the first input gives them alternating signs."""
         n_inputs = len(degree)
         signs = np.ones((n_inputs, rank))
         signs[0] = (-1) ** np.arange(rank) / np.sqrt(rank)
@@ -96,15 +96,16 @@ def resample(
         ]
     )
 
-    def extend(product: Array, own: tuple[Array, ...]) -> tuple[Array, Array]:
-        knot, features, constant, varying = own
+    def extend(product: Array, factor: tuple[Array, ...]) -> tuple[Array, Array]:
+        knot, features, constant, varying = factor
         return orders.times(product, constant, (features @ varying)[knot]), product
 
     one = orders.one((n_inputs, len(target), rank), fit_order)
     _, afters = jax.lax.scan(extend, one, (data.knot, data.features, *factors[:2]), reverse=True)
 
-    def update(carry: tuple[Array, Array], own: tuple) -> tuple[tuple[Array, Array], Array]:
-        (before, target), (knot, features, old, after, mean, variance, normal) = carry, own
+    def update(carry: tuple[Array, Array], of_input: tuple) -> tuple[tuple[Array, Array], Array]:
+        (before, target), (knot, features, old, after, mean, variance, normal) = carry, of_input
+        # block | the rest ~ N(mean + Σ (h − Λ·mean), Σ), with Σ = (Λ + 1 / variance)⁻¹
         target += (features @ old)[knot]
         gram, moment = _normal_equations(knot, features, *orders.cofactors(before, after), target, precision)
         posterior = Regression.given(variance.ravel(), gram, moment - gram @ mean.ravel())
@@ -127,8 +128,10 @@ def resample(
 def _normal_equations(
     knot: Array, features: Array, of_constant: Array, of_varying: Array, target: Array, precision: Array
 ) -> tuple[Float[Array, "block block"], Float[Array, " block"]]:
-    """A column of the design is a feature times a cofactor. Summing the cofactors' products at each knot
-    first leaves a cost per row of rank², where the design times itself has (features · rank)².
+    """Λ = Dᵀ · precision · D and h = Dᵀ · precision · target, for the design D of one input's block.
+
+    A column of the design is a feature times a cofactor. Summing the cofactors' products at each knot first
+    leaves a cost per row of rank², where the design times itself has (features · rank)².
     """
     n_knots, n_features = features.shape
     alike = of_constant is of_varying
@@ -167,6 +170,7 @@ def _outer_at_knots(
 def _resample_prior(
     key: Array, factors: Factors, degree: Float[Array, "inputs features"], n_rows: int
 ) -> Factors:
+    """Draw the prior's centres and variances, each given the others. ν is the variances' freedom."""
     n_inputs, n_features, rank = factors.varying.shape
     freedom, of_constant, of_feature = _prior(degree, n_rows)
     real = jnp.isfinite(degree)
@@ -177,15 +181,36 @@ def _resample_prior(
     by_unit = (normals[1, ..., :rank] ** 2 * counted[..., None]).sum(axis=1)
     by_input = (normals[2, :, :n_features, :freedom] ** 2 * real[..., None]).sum(axis=(1, 2))
 
-    ratios = (of_feature / jnp.where(real, factors.feature_variance, 1)).sum(axis=1)
-    of_feature *= ((by_input + normals[2, :, -1, -1] ** 2) / (1 + freedom * ratios))[:, None]
-    pull = (freedom - 1) / of_constant
+    ratios = of_feature / jnp.where(real, factors.feature_variance, 1)
+    of_feature *= _relevance(ratios, freedom, by_input + normals[2, :, -1, -1] ** 2)[:, None]
+    centre = _centre(factors, (freedom - 1) / of_constant, normals[1, :, 0, -1])
+    deviations, squares = (factors.constant - centre[:, None]) ** 2, factors.varying**2
+    constant_variance = _variance(freedom * of_constant, deviations.sum(axis=1), by_feature[:, 0])
+    over_units = (squares / factors.unit_variance[:, None]).sum(axis=2)
+    feature_variance = _variance(freedom * of_feature, over_units, by_feature[:, 1:])
+    over_features = (squares / jnp.where(real, feature_variance, 1)[..., None]).sum(axis=1)
+    unit_variance = _variance(freedom, over_features, by_unit)
+    return Factors(*factors[:2], centre, constant_variance, feature_variance, unit_variance)
+
+
+def _relevance(
+    ratios: Float[Array, "inputs features"], freedom: int, chi_squared: Float[Array, " inputs"]
+) -> Float[Array, " inputs"]:
+    """relevance ~ χ²(ν · features + 1) / (1 + ν · Σ_b scale_b / variance_b)"""
+    return chi_squared / (1 + freedom * ratios.sum(axis=1))
+
+
+def _centre(factors: Factors, pull: float, normal: Float[Array, " inputs"]) -> Float[Array, " inputs"]:
+    """centre ~ N(h / Λ, 1 / Λ),   Λ = rank / variance + pull,   h = Σ_r constant_r / variance + pull · m
+
+    The prior's mean m is 0 for the first input, which carries the units' signs, and 1 for the others.
+    """
+    n_inputs, rank = factors.constant.shape
     precision = rank / factors.constant_variance + pull
     information = factors.constant.sum(axis=1) / factors.constant_variance + pull * (np.arange(n_inputs) > 0)
-    centre = (information + normals[1, :, 0, -1] * jnp.sqrt(precision)) / precision
-    spread = freedom * of_constant + ((factors.constant - centre[:, None]) ** 2).sum(axis=1)
-    squares = factors.varying**2
-    energy = freedom * of_feature + (squares / factors.unit_variance[:, None]).sum(axis=2)
-    feature_variance = energy / by_feature[:, 1:]
-    unit_energy = freedom + (squares / jnp.where(real, feature_variance, 1)[..., None]).sum(axis=1)
-    return Factors(*factors[:2], centre, spread / by_feature[:, 0], feature_variance, unit_energy / by_unit)
+    return (information + normal * jnp.sqrt(precision)) / precision
+
+
+def _variance(prior_squares: Array | float, squares: Array, chi_squared: Array) -> Array:
+    """variance ~ (ν · scale + Σ weight²) / χ²(ν + the number of weights)"""
+    return (prior_squares + squares) / chi_squared

@@ -55,18 +55,23 @@ class RoughCurve(NamedTuple):
         precision: Float[Array, " knots"],
         information: Float[Array, " knots"],
     ) -> tuple[Self, Float[Array, " priors"]]:
-        """With the log evidence of each prior. The first knot's correlation is zero."""
+        """The filtered curves, and the log evidence of each prior. The first knot's correlation is zero."""
         renewal = variance * (1 - correlation**2)
         before, spread = as_one_kernel(_predictions, correlation, renewal, precision, information)
         precision, information = precision[:, None], information[:, None]
+        # With m and s the prediction and its variance: s′ = s / (1 + Λs), and m′ = m + s′ · (h − Λm).
         after = spread / (1 + precision * spread)
         surprise = information - precision * before
+        # 2 · log evidence = Σ m · (2h − Λm) + s′ · (h − Λm)² − log(1 + Λs)
         fit = before * (information + surprise) + after * surprise**2
         log_evidence = (fit - jnp.log1p(precision * spread)).sum(axis=0) / 2
         return cls(before + after * surprise, after, correlation, renewal), log_evidence
 
     def draw(self, normal: Float[Array, " knots"]) -> Float[Array, " knots"]:
-        """From the last knot back, each value given the next."""
+        """Draw from the last knot back, each value given the next.
+
+        value_j ~ N(left · mean_j + gain · value_{j+1}, left · variance_j),   left = 1 − gain · correlation
+        """
         correlation, renewal = jnp.roll(self.correlation, -1), jnp.roll(self.renewal, -1)
         spread = correlation**2 * self.variance + renewal
         gain = correlation * self.variance / jnp.where(spread > 0, spread, 1)
@@ -87,11 +92,11 @@ def _predictions(correlation: Array, renewal: Array, precision: Array, informati
     return jax.lax.scan(step, start, (correlation, renewal, precision, information))[1].swapaxes(0, 1)
 
 
-def _recur(own: Array, gain: Array) -> Array:
-    """value[j] = own[j] + gain[j] · value[j + 1]"""
+def _recur(start: Array, gain: Array) -> Array:
+    """value[j] = start[j] + gain[j] · value[j + 1]"""
 
     def step(following: Array, knot: tuple[Array, Array]) -> tuple[Array, Array]:
         value = knot[0] + knot[1] * following
         return value, value
 
-    return jax.lax.scan(step, jnp.zeros(()), (own, gain), reverse=True)[1]
+    return jax.lax.scan(step, jnp.zeros(()), (start, gain), reverse=True)[1]

@@ -11,18 +11,18 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from nanova.base.protocols import Subset
-from nanova.data.splits import Rows
+from nanova.data.rows import Rows
 from nanova.product.network import ProductNetwork, Weights
-from nanova.product.trainers.axes import Design
+from nanova.product.trainers.axes import FeatureSet
 from nanova.product.trainers.gibbs import additive, factors
 from nanova.product.trainers.gibbs.additive import Additive
 from nanova.product.trainers.gibbs.binned import Binned
 from nanova.product.trainers.gibbs.factors import Factors
 from nanova.training.blocks import jit
+from nanova.training.likelihood import N_NORMALS, Likelihood
 
 _LEAST_NOISE = 1e-8  # A variance.
 _LEAST_EXCESS = 1e-3
-_STUDENT_DEGREES = 3
 
 
 class Draw(NamedTuple):
@@ -53,21 +53,22 @@ class Sampler:
     # The inputs, with some empty cells filled. Integrating out one that others predict would hand them its
     # effect, and invent an interaction to take that back in the complete rows.
     guessed: Float[np.ndarray, "rows inputs"]
-    designs: Sequence[Design]
+    feature_sets: Sequence[FeatureSet]
     interacting: Subset
     rank: int
     fit_order: int
 
     @cached_property
     def data(self) -> Binned:
-        return Binned.of(self.guessed, np.isnan(self.rows.x.T), self.designs)
+        return Binned.of(self.guessed, np.isnan(self.rows.x.T), self.feature_sets)
 
     @cached_property
     def interacting_data(self) -> Binned:
         return jax.tree.map(lambda leaf: leaf[list(self.interacting)], self.data)
 
-    def start(self, rng: np.random.Generator) -> State:
-        y = self.rows.y
+    def start(self, likelihood: Likelihood, rng: np.random.Generator) -> State:
+        """The zero function, with little trust in a target that lies far from it."""
+        y, precision = likelihood.working(self.rows)
         units = (
             Factors.start(self.interacting_data.degree, len(y), self.rank, rng) if self.interacting else None
         )
@@ -79,13 +80,13 @@ class Sampler:
                 0 * y,
                 y,
                 np.ones(()),
-                1 / np.maximum(1, y**2 / 9),
-                np.ones(len(self.designs)),
+                precision / np.maximum(1, y**2 / 9),
+                np.ones(len(self.feature_sets)),
             ]
         )
 
-    def sweep(self, key: np.ndarray, state: State, *, heavy_tails: bool, products: bool = True) -> State:
-        state = _additive_sweep(key, self.data, state, heavy_tails)
+    def sweep(self, key: np.ndarray, state: State, likelihood: Likelihood, *, products: bool = True) -> State:
+        state = _additive_sweep(key, self.data, state, likelihood, likelihood.working(self.rows).precision)
         if self.interacting and products:
             state = _product_sweep(
                 key, self.interacting_data, np.array(self.interacting), state, self.fit_order
@@ -93,8 +94,8 @@ class Sampler:
         return state
 
     def network(self, draws: Sequence[Draw]) -> ProductNetwork:
-        """With each draw as a member."""
-        axes = tuple(design.axis for design in self.designs)
+        """The network that has each draw as a member."""
+        axes = tuple(feature_set.axis for feature_set in self.feature_sets)
         offset, (weights, detail, _), units, _ = jax.tree.map(
             lambda *leaves: np.stack(leaves, axis=-1), *draws
         )
@@ -113,32 +114,50 @@ class Sampler:
 
 
 @jit
-def _additive_sweep(key: Array, data: Binned, state: State, heavy_tails: bool) -> State:
-    """The additive part, the offset, and the noise."""
+def _additive_sweep(
+    key: Array, data: Binned, state: State, likelihood: Likelihood, precision: Float[Array, " rows"]
+) -> State:
+    """Draw the additive part, the offset, and the noise. `precision` is the likelihood's, for each row."""
     additive_key, noise_key = jax.random.split(jax.random.fold_in(key, 0))
     curves, residual = additive.resample(additive_key, data, state.additive, state.residual, state.precision)
-    normals = jax.random.normal(noise_key, (_STUDENT_DEGREES + 3, len(residual)))
+    normals = jax.random.normal(noise_key, (2 + N_NORMALS, len(residual)))
+
+    # shift ~ N(Σ precision · residual / Σ precision, 1 / Σ precision)
     total = state.precision.sum()
     shift = state.precision @ residual / total + normals[0, 0] / jnp.sqrt(total)
     residual -= shift
-    # Student's t is a normal distribution with a weight for each row.
-    chi_squared = (normals[2:] ** 2).sum(axis=0)
+
+    # A row's variance is noise · relative / (precision · trust), and noise ~ Σ trust · squares / χ²(rows).
     relative = jnp.ones_like(residual) if data.empty is None else 1 + state.excess @ data.empty
-    squares = residual**2 / relative
-    weights = jnp.where(heavy_tails, chi_squared / (_STUDENT_DEGREES + squares / state.noise), 1)
-    noise = weights @ squares / (normals[1] @ normals[1]) + _LEAST_NOISE
+    squares = precision * residual**2 / relative
+    trust = likelihood.trust(squares / state.noise, normals[2:])
+    noise = trust @ squares / (normals[1] @ normals[1]) + _LEAST_NOISE
+
     excess = state.excess
-    if data.empty is not None:  # A step toward the variance components' maximum likelihood.
-        found, expected = data.empty @ (weights * squares / noise / relative), data.empty @ (1 / relative)
-        excess = jnp.maximum(excess * jnp.sqrt((found + 1e-12) / (expected + 1e-12)), _LEAST_EXCESS)
+    if data.empty is not None:
+        excess = _next_excess(excess, data.empty, trust * squares / noise, relative)
     return state._replace(
         offset=state.offset + shift,
         additive=curves,
         residual=residual,
         noise=noise,
-        precision=weights / noise / relative,
+        precision=precision * trust / noise / relative,
         excess=excess,
     )
+
+
+def _next_excess(
+    excess: Float[Array, " inputs"],
+    empty: Float[Array, "inputs rows"],
+    misfit: Float[Array, " rows"],
+    relative: Float[Array, " rows"],
+) -> Float[Array, " inputs"]:
+    """A step toward the variance components' maximum likelihood, with sums over an input's empty cells:
+
+    excess ← excess · √(Σ (misfit / relative) / Σ (1 / relative))
+    """
+    found, expected = empty @ (misfit / relative), empty @ (1 / relative)
+    return jnp.maximum(excess * jnp.sqrt((found + 1e-12) / (expected + 1e-12)), _LEAST_EXCESS)
 
 
 @partial(jit, static_argnames="fit_order")

@@ -11,8 +11,8 @@ from jaxtyping import Float
 
 from nanova.data.features import cosines, indicators, position
 from nanova.data.marginals import Categories, Marginal
-from nanova.data.splits import Rows
-from nanova.product.trainers.axes import N_COSINES, Step
+from nanova.data.rows import Rows
+from nanova.product.trainers.axes import N_COSINES, Jump
 
 _ROWS = 20_000
 _PASSES = 4
@@ -21,11 +21,12 @@ _MAX_STEPS = 4
 
 class Survey(NamedTuple):
     evidence: Float[np.ndarray, " inputs"]  # Positive for an input whose effect is more than chance.
-    steps: list[list[Step]]
+    steps: list[list[Jump]]
 
 
 def survey(rows: Rows, marginals: Sequence[Marginal]) -> Survey:
-    x, y = rows.x[:_ROWS], rows.y[:_ROWS]
+    sample = rows.sample(_ROWS)
+    x, y = sample.x, sample.y
     n_rows, n_inputs = x.shape
     smooth = [np.zeros((n_rows, 1))] * n_inputs
     known = [np.flatnonzero(~np.isnan(values)) for values in x.T]
@@ -34,12 +35,12 @@ def survey(rows: Rows, marginals: Sequence[Marginal]) -> Survey:
         smooth[k] = np.zeros((n_rows, features.shape[1]))
         smooth[k][known[k]] = features
     residual, effects = y - y.mean(), np.zeros((n_inputs, n_rows))
-    evidence, steps = np.zeros(n_inputs), [list[Step]() for _ in range(n_inputs)]
+    evidence, steps = np.zeros(n_inputs), [list[Jump]() for _ in range(n_inputs)]
     for _ in range(_PASSES):
         for k in filled:
-            noise, partial, own = np.mean(residual**2) + 1e-12, residual + effects[k], known[k]
-            effects[k, own], evidence[k], steps[k] = _effect(
-                x[own, k], smooth[k][own], partial[own], noise, n_inputs
+            noise, partial, present = np.mean(residual**2) + 1e-12, residual + effects[k], known[k]
+            effects[k, present], evidence[k], steps[k] = _effect(
+                x[present, k], smooth[k][present], partial[present], noise, n_inputs
             )
             residual = partial - effects[k]
     return Survey(np.maximum(evidence, _in_pairs(smooth, residual)), steps)
@@ -60,14 +61,14 @@ def _orthonormal_features(values: np.ndarray, marginal: Marginal) -> Float[np.nd
 
 def _effect(
     values: np.ndarray, features: np.ndarray, target: np.ndarray, noise: float, n_inputs: int
-) -> tuple[np.ndarray, float, list[Step]]:
+) -> tuple[np.ndarray, float, list[Jump]]:
     """Steps are added while they beat the best smooth curve. Scores are χ² less a price per feature."""
-    order, steps = np.argsort(values), list[Step]()
+    order, steps = np.argsort(values), list[Jump]()
     ordered = values[order]
     gaps = np.flatnonzero(np.diff(ordered) > 0)
     step_price = 2 * np.log(n_inputs * len(gaps) + 1) + 6
     prices = 4 * np.arange(features.shape[1])
-    best = np.zeros(len(target)), -2 * np.log(n_inputs) - 2, list[Step]()
+    best = np.zeros(len(target)), -2 * np.log(n_inputs) - 2, list[Jump]()
     for n_steps in range(_MAX_STEPS + 1):
         weights = target @ features
         scores = (weights**2).cumsum()[n_steps:] / noise - prices - n_steps * step_price
@@ -79,6 +80,7 @@ def _effect(
             break
         # The step that adds most to a smooth curve of few features, which cannot hide one.
         few = features[:, : n_steps + 4]
+        # A step s explains (sᵀr)² / ‖s − its projection on the curve‖², by cumulative sums for all s.
         left = (target - few @ (target @ few))[order].cumsum()[gaps]
         free = gaps + 1 - (few[order].cumsum(axis=0)[gaps] ** 2).sum(axis=1)
         gap = gaps[np.argmax(left**2 / np.maximum(free, 0.5))]

@@ -13,8 +13,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.linalg import cholesky, lapack, solve_triangular
 
-from nanova.mixed.lm import Linearisation, descend
-from nanova.product.trainers.least_squares.residuals import Features, Grid, Problem
+from nanova.product.trainers.least_squares.residuals import FeatureArray, Problem, WeightArray
+from nanova.training.likelihood import Working
+from nanova.training.marquardt import Linearisation, descend
 
 ByDegree = Float[np.ndarray, "inputs features 2"]  # In the additive unit, and in the products.
 
@@ -27,33 +28,41 @@ _IN_USE = 0.7  # A sum of γ.
 _SIGNIFICANT = 30  # A χ², with one degree of freedom.
 
 
-class Sample(NamedTuple):
-    features: Features
-    y: Float[np.ndarray, " rows"]
+class Batch(NamedTuple):
+    """The features and targets of a sample of rows, in the order in which they were drawn."""
+
+    features: FeatureArray
+    working: Working
     available: Bool[np.ndarray, "inputs features"]  # The other features are padding.
     fit_order: int
 
-    def head(self, n_rows: int) -> Self:
-        return self._replace(features=self.features[:n_rows], y=self.y[:n_rows])
+    def smaller(self, n_rows: int) -> Self:
+        """The batch of the smaller sample, which was drawn first."""
+        target, precision = self.working
+        return self._replace(
+            features=self.features[:n_rows], working=Working(target[:n_rows], precision[:n_rows])
+        )
 
 
 @dataclass(frozen=True)
-class Fit:
-    weights: Grid
+class Estimate:
+    """Weights, with the variances of their prior and of the noise."""
+
+    weights: WeightArray
     degree_variance: ByDegree
     unit_variance: Float[np.ndarray, "inputs rank"]
     noise: float
     log_evidence: float = -np.inf  # Per row.
 
     @classmethod
-    def start(cls, sample: Sample, rank: int, sign: float) -> Self:
-        """At the zero function, with constant units. With many inputs, a random product is all spikes."""
-        n_inputs, n_features = sample.available.shape
+    def start(cls, batch: Batch, rank: int, sign: float) -> Self:
+        """The zero function, with constant units. With many inputs, a random product is all spikes."""
+        n_inputs, n_features = batch.available.shape
         weights = np.zeros((n_inputs, 1 + n_features, 1 + rank))
         weights[:, 0, 1:] = 1
         weights[0, 0, 1:], weights[0, 0, 0] = sign, -sign * rank
         degree = np.arange(1, n_features + 1)
-        variance = sample.available * (degree <= (4 if n_inputs <= 20 else 2)) / n_inputs / degree**2
+        variance = batch.available * (degree <= (4 if n_inputs <= 20 else 2)) / n_inputs / degree**2
         return cls(
             weights, variance[..., None] * ([0.01, 1] if rank else [1, 0]), np.ones((n_inputs, rank)), 0.1
         )
@@ -63,7 +72,7 @@ class Fit:
         return self.weights.shape[2] - 1
 
     @property
-    def variance(self) -> Grid:
+    def variance(self) -> WeightArray:
         variance = np.zeros_like(self.weights)
         variance[:, 0, 1:], variance[0, 0, 0] = 1, 100
         variance[:, 1:, 0] = self.degree_variance[..., 0]
@@ -97,29 +106,31 @@ class Fit:
         )
         return replace(self, degree_variance=variance)
 
-    def refinements(self, sample: Sample) -> Iterator[Self]:
-        """One for each step, until the evidence stops rising."""
-        fit, damping, history = self, 0.01 * np.sqrt(self.noise), list[float]()
+    def refinements(self, batch: Batch) -> Iterator[Self]:
+        """The estimate after each step, until the evidence stops rising."""
+        estimate, damping, history = self, 0.01 * np.sqrt(self.noise), list[float]()
         while len(history) < 6 or max(history[-4:]) > max(history[:-4]) + _PROGRESS:
-            problem, parameters = fit._problem(sample)
+            problem, parameters = estimate._problem(batch)
             residuals, linear = problem.residuals(parameters), Linearisation.at(problem, parameters)
             step = descend(problem, parameters, residuals, linear, damping)
             parameters, residuals, damping = step or (parameters, residuals, damping)
-            yield (fit := fit._updated(problem, parameters, residuals, linear.gram, sample.available))
-            history.append(fit.log_evidence)
+            yield (
+                estimate := estimate._updated(problem, parameters, residuals, linear.gram, batch.available)
+            )
+            history.append(estimate.log_evidence)
 
-    def deviations(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Grid]:
-        """Of the weights, drawn from Laplace's approximation of their posterior."""
-        problem, parameters = self._problem(sample)
+    def deviations(self, batch: Batch, count: int, rng: np.random.Generator) -> list[WeightArray]:
+        """Deviations of the weights, drawn from Laplace's approximation: N(0, noise / n · (L Lᵀ)⁻¹)."""
+        problem, parameters = self._problem(batch)
         root, _ = _posterior(problem, Linearisation.at(problem, parameters).gram)
-        normals = rng.normal(scale=np.sqrt(self.noise / len(sample.y)), size=(len(root), count))
+        normals = rng.normal(scale=np.sqrt(self.noise / len(batch.features)), size=(len(root), count))
         draws = solve_triangular(root, normals, lower=True, trans="T")
         return [problem.weights(draw) - problem.mean for draw in draws.T]
 
-    def _problem(self, sample: Sample) -> tuple[Problem, np.ndarray]:
+    def _problem(self, batch: Batch) -> tuple[Problem, np.ndarray]:
         mean = np.zeros_like(self.weights)
         mean[:, 0, 1:] = 1
-        problem = Problem(sample.features, sample.y, sample.fit_order, mean, self.variance, self.noise)
+        problem = Problem(batch.features, batch.working, batch.fit_order, mean, self.variance, self.noise)
         return problem, (self.weights - mean)[problem.free]
 
     def _updated(
@@ -132,32 +143,54 @@ class Fit:
     ) -> Self:
         n_rows, mse = len(residuals), np.mean(residuals**2)
         root, prior = _posterior(problem, gram)
-        occam = np.log(problem.decay).sum() / 2 - np.log(root.diagonal()).sum()
-        log_evidence = occam / n_rows - np.log(mse + problem.penalty(parameters) + _LEAST_NOISE) / 2
-
-        weights, gamma = problem.weights(parameters), np.zeros_like(self.weights)
-        inverse = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
-        gamma[problem.free] = np.clip(1 - prior * np.einsum("ij,ij->j", inverse, inverse), 1e-12, 1)
-        # The noise falls slowly, or a fit to few rows would leave its prior before it has found its way.
+        log_evidence = _log_evidence(problem, root, mse + problem.penalty(parameters))
+        weights, gamma = problem.weights(parameters), _determined(problem, root, prior)
+        # noise = Σ residual² / (rows − Σ γ). It may fall only slowly, or a fit to few rows would leave its
+        # prior before it has found its way.
         noise = max(mse * n_rows / max(n_rows - gamma.sum(), 1), self.noise / 10, _LEAST_NOISE)
 
         squares, gamma = weights[:, 1:] ** 2, gamma[:, 1:]
         used = _by_part(gamma, np.sum)
-        energy = _by_part(squares / np.insert(self.unit_variance, 0, 1, axis=1)[:, None], np.sum)
-        below = np.pad(self.degree_variance, ((0, 0), (1, 0), (0, 0)), "edge")[:, :-1]
-        above = np.pad(self.degree_variance, ((0, 0), (0, 1), (0, 0)))[:, 1:]
-        variance = (energy + np.maximum(_DECAY * below, above)) / (used + 1)
-        unit_energy = (squares[..., 1:] / np.maximum(variance[..., 1:], 1e-300)).sum(axis=1)
-        unit_variance = (1 + unit_energy) / (1 + gamma[..., 1:].sum(axis=1))
+        variance = self._next_degree_variance(squares, used)
+        unit_variance = _next_unit_variance(squares, gamma, variance)
 
+        # A degree that the residuals call for gets room for the weight that they suggest.
         score, information = _scores(problem, parameters, residuals, unit_variance)
         floor = np.minimum(noise / information * np.where(score > _SIGNIFICANT, score, 0.1), 1)
         free = available[..., None] & _free_degrees(used, score, self.rank)
         return type(self)(weights, free * np.clip(variance, floor, 10), unit_variance, noise, log_evidence)
 
+    def _next_degree_variance(self, squares: np.ndarray, used: ByDegree) -> ByDegree:
+        """v_b ← (Σ_r weight_br² / u_r + max(decay · v_{b−1}, v_{b+1})) / (Σ_r γ_br + 1)"""
+        energy = _by_part(squares / np.insert(self.unit_variance, 0, 1, axis=1)[:, None], np.sum)
+        below = np.pad(self.degree_variance, ((0, 0), (1, 0), (0, 0)), "edge")[:, :-1]
+        above = np.pad(self.degree_variance, ((0, 0), (0, 1), (0, 0)))[:, 1:]
+        return (energy + np.maximum(_DECAY * below, above)) / (used + 1)
+
+
+def _next_unit_variance(
+    squares: np.ndarray, gamma: np.ndarray, degree_variance: ByDegree
+) -> Float[np.ndarray, "inputs rank"]:
+    """u_r ← (Σ_b weight_br² / v_b + 1) / (Σ_b γ_br + 1)"""
+    energy = (squares[..., 1:] / np.maximum(degree_variance[..., 1:], 1e-300)).sum(axis=1)
+    return (1 + energy) / (1 + gamma[..., 1:].sum(axis=1))
+
+
+def _log_evidence(problem: Problem, root: np.ndarray, loss: float) -> float:
+    """log evidence / rows = (½ Σ log decay − log det L) / rows − ½ log loss, up to a constant"""
+    occam = np.log(problem.decay).sum() / 2 - np.log(root.diagonal()).sum()
+    return occam / len(problem.features) - np.log(loss + _LEAST_NOISE) / 2
+
+
+def _determined(problem: Problem, root: np.ndarray, prior: np.ndarray) -> WeightArray:
+    """γ_i = 1 − prior_i · (L Lᵀ)⁻¹_ii. This overwrites L, the root."""
+    gamma, inverse = np.zeros_like(problem.mean), lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+    gamma[problem.free] = np.clip(1 - prior * np.einsum("ij,ij->j", inverse, inverse), 1e-12, 1)
+    return gamma
+
 
 def _posterior(problem: Problem, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cholesky's factor of the posterior's precision, and the prior's part of its diagonal."""
+    """Cholesky's factor L of the posterior's precision, and the prior's part of its diagonal."""
     prior = problem.decay + _JITTER * gram.diagonal()
     return cholesky(gram.T + np.diag(prior), lower=True, overwrite_a=True, check_finite=False), prior
 
@@ -171,7 +204,10 @@ def _by_part(
 def _scores(
     problem: Problem, parameters: np.ndarray, residuals: np.ndarray, unit_variance: np.ndarray
 ) -> tuple[ByDegree, ByDegree]:
-    """Rao's test of each degree in its best unit, robust to uneven errors; and the information on it."""
+    """Rao's test of each degree in its best unit, robust to uneven errors; and the information on it.
+
+    score = (Σ c · residual)² / Σ (c · residual)² and information = Σ c², for c a column of the Jacobian.
+    """
     cofactors = problem.cofactors(parameters)[:, :, 1].swapaxes(0, 1)
     features, weighted = problem.features[..., 1:].transpose(1, 2, 0), cofactors * residuals[:, None]
     squares = features**2
@@ -181,7 +217,7 @@ def _scores(
 
 
 def _free_degrees(used: ByDegree, score: ByDegree, rank: int) -> Bool[np.ndarray, "inputs features 2"]:
-    """Those in use or called for, and two past the last in wide use: every other one may be zero."""
+    """The degrees in use or called for, and two past the last in wide use: every other one may be zero."""
     degree = np.arange(1, used.shape[1] + 1)[:, None]
     last = np.max(degree * (used > _IN_USE * np.array([1, max(rank, 1) ** 0.8])), axis=1, keepdims=True)
     return ((degree <= last + 2) | (used > _IN_USE) | (score > _SIGNIFICANT)) & np.array([True, rank > 0])

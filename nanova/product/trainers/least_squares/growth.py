@@ -8,14 +8,17 @@ from typing import Self
 
 import numpy as np
 
-from nanova.mixed.lm import LevenbergMarquardt
-from nanova.mixed.loop import Stop, Training, progress_bar
+from nanova.base.progress import progress_bar
+from nanova.data.rows import Rows
 from nanova.product.bases import Axis
 from nanova.product.network import ProductNetwork, Weights
 from nanova.product.trainers import axes
-from nanova.product.trainers.least_squares.evidence import Fit, Sample
-from nanova.product.trainers.least_squares.residuals import Grid
+from nanova.product.trainers.least_squares.evidence import Batch, Estimate
+from nanova.product.trainers.least_squares.residuals import WeightArray
 from nanova.product.trainers.task import N_DRAWS, Curve, Task
+from nanova.training.assignment import Stop, Training
+from nanova.training.likelihood import NORMAL
+from nanova.training.settings import Marquardt
 from nanova.training.uncertainty import Uncertainty
 
 _RANKS = (2, 4, 6, 9, 13, 18, 24, 32)
@@ -37,71 +40,74 @@ class Space:
 
     @classmethod
     def of(cls, task: Task, warps: Sequence[float]) -> Self:
-        designs = (
+        feature_sets = (
             axes.tabulated(values, marginal, "cosine")
-            if task.model.basis == "cosine"
+            if task.structure.basis == "cosine"
             else axes.polynomials(values, marginal, warp)
             for values, marginal, warp in zip(task.values, task.marginals, warps, strict=True)
         )
-        return cls(task, tuple(design.axis for design in designs))
+        return cls(task, tuple(feature_set.axis for feature_set in feature_sets))
 
     @cached_property
-    def sample(self) -> Sample:
-        (x, y), sizes = self.task.rows, np.array([axis.shapes.shape[1] for axis in self.axes])
-        rows = _outermost_first(x)[:_MAX_ROWS]
+    def batch(self) -> Batch:
+        rows = _with_the_outermost(self.task.rows).sample(_MAX_ROWS)
+        sizes = np.array([axis.shapes.shape[1] for axis in self.axes])
         features = np.zeros((len(rows), len(sizes), 1 + sizes.max()))
         features[..., 0] = 1
         for k, axis in enumerate(self.axes):
-            features[:, k, 1 : 1 + sizes[k]] = axis.features(x[rows, k])
-        return Sample(features, y[rows], np.arange(sizes.max()) < sizes[:, None], self.task.fit_order)
+            features[:, k, 1 : 1 + sizes[k]] = axis.features(rows.x[:, k])
+        return Batch(
+            features, NORMAL.working(rows), np.arange(sizes.max()) < sizes[:, None], self.task.fit_order
+        )
 
-    def network(self, members: Sequence[Grid]) -> ProductNetwork:
+    def network(self, members: Sequence[WeightArray]) -> ProductNetwork:
         weights = np.stack(members, axis=2)
-        own = [block[1 : 1 + axis.shapes.shape[1]] for axis, block in zip(self.axes, weights, strict=True)]
-        additive = tuple(axis.shapes @ block[..., 0] for axis, block in zip(self.axes, own, strict=True))
-        interacting = tuple(range(len(own))) if weights.shape[-1] > 1 else ()
-        varying = tuple(own[k][..., 1:] for k in interacting)
+        blocks = [block[1 : 1 + axis.shapes.shape[1]] for axis, block in zip(self.axes, weights, strict=True)]
+        additive = tuple(axis.shapes @ block[..., 0] for axis, block in zip(self.axes, blocks, strict=True))
+        interacting = tuple(range(len(blocks))) if weights.shape[-1] > 1 else ()
+        varying = tuple(blocks[k][..., 1:] for k in interacting)
         offset, constant = weights[0, 0, :, 0], weights[: len(interacting), 0, :, 1:]
         return ProductNetwork(
             self.axes, interacting, self.task.fit_order, Weights(offset, additive, constant, varying)
         )
 
 
-def _outermost_first(x: np.ndarray) -> np.ndarray:
-    """A fit may take only the first rows, and polynomials run wild in a tail that it has not seen."""
-    ordered, count = np.argsort(x, axis=0), _OUTERMOST_ROWS // (2 * x.shape[1])
-    inner = ~np.isin(range(len(x)), [ordered[:count], ordered[::-1][:count]])
-    return np.argsort(inner & (len(x) > _FEW_ROWS), kind="stable")
+def _with_the_outermost(rows: Rows) -> Rows:
+    """A fit may take only a sample, and polynomials run wild in a tail that it has not seen."""
+    if len(rows) <= _FEW_ROWS:
+        return rows
+    ordered, count = np.argsort(rows.x, axis=0), _OUTERMOST_ROWS // (2 * rows.x.shape[1])
+    return rows.favouring(np.isin(range(len(rows)), [ordered[:count], ordered[::-1][:count]]))
 
 
 class Growth:
-    """Starts as a probe of rank two, which is quick. `finish` grows it."""
+    """A fit that starts as a quick probe of rank two, and that `finish` grows."""
 
-    def __init__(self, task: Task, optimizer: LevenbergMarquardt, rng: np.random.Generator) -> None:
+    def __init__(self, task: Task, optimizer: Marquardt, rng: np.random.Generator) -> None:
         self.task, self.optimizer, self.rng = task, optimizer, rng
         self.curve, self.step, self.best_step, self.error = Curve(task), 0, 0, np.inf
-        last = 0 if task.fit_order == 1 else task.model.rank or _RANKS[-1]
+        last = 0 if task.fit_order == 1 else task.structure.rank or _RANKS[-1]
         self.ranks = [rank for rank in sorted({*_RANKS, last}) if 1 < rank <= last]
         self.space, first = self._first(Space.of(task, [0.0] * len(task.marginals)), min(last, 1))
         network = self.space.network([first.weights])
-        if task.model.basis != "cosine" and any(
+        if task.structure.basis != "cosine" and any(
             warps := list(map(axes.straightening_warp, network.axes, network.main_effects))
         ):
             warped = self._first(Space.of(task, warps), first.rank)
             self.space, first = max((self.space, first), warped, key=lambda tried: tried[1].log_evidence)
         self.fits = self.best = [first]
         self._record()
-        self.fits = [first] * np.clip(_ENSEMBLE_ROWS // len(task.rows.y), 1, _MAX_MEMBERS)
+        self.fits = [first] * np.clip(_ENSEMBLE_ROWS // len(task.rows), 1, _MAX_MEMBERS)
         self._grow(self.ranks[:1])
 
-    def finish(self) -> Training:
+    def finish(self) -> Training[ProductNetwork]:
         self._grow(self.ranks[1:])
         fit = max(self.best, key=lambda fit: fit.log_evidence)
-        deviations = fit.deviations(self._sample(self.space, fit), N_DRAWS, self.rng)
+        deviations = fit.deviations(self._batch(self.space, fit), N_DRAWS, self.rng)
         draws = self.space.network([fit.weights + deviation / _MAGNIFICATION for deviation in deviations])
         choices = {
             "trainer": "lm",
-            "basis": "cosine" if self.task.model.basis == "cosine" else "polynomial",
+            "basis": "cosine" if self.task.structure.basis == "cosine" else "polynomial",
             "rank": fit.rank,
             "members": len(self.best),
         }
@@ -114,16 +120,16 @@ class Growth:
             choices,
         )
 
-    def _sample(self, space: Space, fit: Fit) -> Sample:
-        return space.sample.head(max(self.optimizer.first_rows, _ROWS_PER_PARAMETER * fit.n_parameters))
+    def _batch(self, space: Space, fit: Estimate) -> Batch:
+        return space.batch.smaller(max(self.optimizer.first_rows, _ROWS_PER_PARAMETER * fit.n_parameters))
 
-    def _steps(self, space: Space, fit: Fit) -> Iterator[Fit]:
+    def _steps(self, space: Space, fit: Estimate) -> Iterator[Estimate]:
         count = np.clip(self.optimizer.max_steps - self.step, 1, _STEPS_PER_RANK)
-        return islice(fit.refinements(self._sample(space, fit)), count)
+        return islice(fit.refinements(self._batch(space, fit)), count)
 
-    def _first(self, space: Space, rank: int) -> tuple[Space, Fit]:
+    def _first(self, space: Space, rank: int) -> tuple[Space, Estimate]:
         """A product cannot change its sign on the way, so try both."""
-        starts = (Fit.start(space.sample, rank, sign) for sign in (1, -1)[: 1 + rank])
+        starts = (Estimate.start(space.batch, rank, sign) for sign in (1, -1)[: 1 + rank])
         return space, max(
             (list(self._steps(space, start))[-1] for start in starts), key=lambda fit: fit.log_evidence
         )
@@ -131,11 +137,11 @@ class Growth:
     def _grow(self, ranks: Sequence[int]) -> None:
         """A rank that was asked for is reached whatever it gains."""
         misses = 0
-        with progress_bar(self.optimizer.max_steps, f"{self.task.label}, lm") as progress:
+        with progress_bar(self.optimizer.max_steps, self.task.label, "lm") as progress:
             for rank in ranks:
-                before, fits = self.error, map(Fit.revived, self.fits) if misses else self.fits
+                before, fits = self.error, map(Estimate.revived, self.fits) if misses else self.fits
                 wider = [fit.widened(rank, self.rng) for fit in fits]
-                if self.task.model.rank:
+                if self.task.structure.rank:
                     self.error = np.inf
                 elif self._stop() or misses == 2 or wider[0].n_parameters > _MAX_PARAMETERS:
                     return
@@ -155,7 +161,7 @@ class Growth:
             self.best, self.best_step, self.error = self.fits, self.step, error
 
     def _stop(self) -> Stop | None:
-        if self.error < self.optimizer.tolerance:
+        if self.error < self.optimizer.tolerance / self.task.transform.scale:
             return "tolerance"
         if self.step >= self.optimizer.max_steps:
             return "max_steps"

@@ -12,23 +12,24 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from nanova.mixed.objective import Parameters
 from nanova.product.trainers import orders
 from nanova.training.blocks import jit, map_rows
+from nanova.training.likelihood import Working
+from nanova.training.marquardt import Parameters
 
-Grid = Float[np.ndarray, "inputs 1+features 1+rank"]
-Features = Float[np.ndarray, "rows inputs 1+features"]
+WeightArray = Float[np.ndarray, "inputs 1+features 1+rank"]
+FeatureArray = Float[np.ndarray, "rows inputs 1+features"]
 
 
 @dataclass(frozen=True)
 class Problem:
     """The parameters are the weights' deviations from the means of their normal priors."""
 
-    features: Features
-    y: Float[np.ndarray, " rows"]
+    features: FeatureArray
+    working: Working
     fit_order: int
-    mean: Grid
-    variance: Grid  # Zero for a weight that is held at its mean.
+    mean: WeightArray
+    variance: WeightArray  # Zero for a weight that is held at its mean.
     noise: float
 
     @cached_property
@@ -37,9 +38,13 @@ class Problem:
 
     @cached_property
     def decay(self) -> Parameters:
-        return self.noise / len(self.y) / self.variance[self.free]
+        return self.noise / len(self.features) / self.variance[self.free]
 
-    def weights(self, parameters: Parameters) -> Grid:
+    @cached_property
+    def _root(self) -> Float[np.ndarray, " rows"]:
+        return np.sqrt(self.working.precision)
+
+    def weights(self, parameters: Parameters) -> WeightArray:
         weights = self.mean.copy()
         weights[self.free] += parameters
         return weights
@@ -49,22 +54,25 @@ class Problem:
 
     def residuals(self, parameters: Parameters) -> Float[np.ndarray, " rows"]:
         predict = partial(_predict, self.fit_order, _padded(self.weights(parameters)))
-        return map_rows(predict, self.features) - self.y
+        return self._root * (map_rows(predict, self.features) - self.working.target)
 
     def cofactors(self, parameters: Parameters) -> Float[np.ndarray, "rows inputs 2 1+rank"]:
-        """What multiplies the constant, and the varying part, of each factor."""
-        cofactors = partial(_cofactors, self.fit_order, _padded(self.weights(parameters)))
-        return map_rows(cofactors, self.features)[..., : self.mean.shape[2]]
+        """What multiplies the constant, and the varying part, of each factor in a residual."""
+        of_block = partial(_cofactors, self.fit_order, _padded(self.weights(parameters)))
+        cofactors = map_rows(of_block, self.features)[..., : self.mean.shape[2]]
+        cofactors *= self._root[:, None, None, None]
+        return cofactors
 
     def jacobian(self, parameters: Parameters) -> Float[np.ndarray, "rows parameters"]:
+        """∂ residual / ∂ weight[k, b, r] = φ_b(x_k) · cofactor[k, r]"""
         k, b, r = self.free
         jacobian = self.features[:, k, b]
         jacobian *= self.cofactors(parameters)[:, k, np.minimum(b, 1), r]
         return jacobian
 
 
-def _padded(weights: Grid) -> Grid:
-    """With units that are zero, so that several ranks share a compilation."""
+def _padded(weights: WeightArray) -> WeightArray:
+    """The weights with more units that are zero, so that several ranks share a compilation."""
     rank = weights.shape[2] - 1
     return np.pad(weights, ((0, 0), (0, 0), (0, max(4, 1 << (rank - 1).bit_length()) - rank)))
 

@@ -1,4 +1,0 @@
-name: mlp
-width: 32
-hidden_layers: 2
-n_starts: null

@@ -1,2 +1,0 @@
-name: auto  # For model=product: lm or gibbs, whichever suits the rows.
-max_steps: null  # null is each one's own default.

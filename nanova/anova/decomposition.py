@@ -1,0 +1,143 @@
+"""What can be asked of a trained network, whatever its kind. Inputs and results are in scaled units."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from nanova.anova.indices import GroupIndices, Indices
+from nanova.base.errors import InputError
+from nanova.base.protocols import PerRow, Points, Predictor, Subset, subsets
+from nanova.data.rows import Rows
+from nanova.data.transform import TargetTransform
+from nanova.product.joint import Joint
+from nanova.training.uncertainty import Uncertainty
+
+Terms = Float[np.ndarray, "rows terms"]
+PerInput = Float[np.ndarray, " inputs"]
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledModel:
+    """A network with a rule for missing inputs. Without terms, it can only be given their means."""
+
+    network: Predictor
+    means: PerInput
+    uncertainty: Uncertainty[Any] | None = None
+    joint: Joint | None = None
+    obstacle: str | None = None  # Why a network that should have terms has none.
+
+    # What a table of errors with missing inputs covers: how many are lost at once, and on how many rows.
+    most_lost: ClassVar[int | None] = None
+    rows_for_losses: ClassVar[int | None] = None
+
+    def bounded(self, x: Points) -> Points:
+        """The inputs, held within the range where the network can be asked."""
+        return x.clip(0, 1)
+
+    def require_conditional_means(self) -> None:
+        """Refuse, unless a missing input can be given its mean given the known ones."""
+        raise InputError(
+            "Only model=product has conditional means for missing inputs. nanova.decompose clones any "
+            "model into one."
+        )
+
+    def predict(self, x: Points) -> PerRow:
+        """The predictions, with missing inputs taken as independent of the others."""
+        return self.network.predict(np.where(np.isnan(x), self.means, x))
+
+    def moments(self, x: Points) -> Float[np.ndarray, "2 rows"]:
+        """The mean of f given each row, and the variance that its missing `informed` inputs leave."""
+        return np.array([self.predict(x), np.zeros(len(x))])
+
+    def expected(self, x: Points) -> PerRow:
+        """The mean of f given each row, for rows of a dataset, of which many lack the same inputs."""
+        return self.predict(x)
+
+    @property
+    def informed(self) -> Bool[np.ndarray, " inputs"]:
+        """The inputs that the others say something about."""
+        return np.zeros(len(self.means), bool)
+
+    def without(self, x: Points, lost: Sequence[Subset]) -> Iterator[PerRow]:
+        """`predict`, with each of these sets of inputs missing in turn."""
+        return (self.predict(hidden(x, subset)) for subset in lost)
+
+    def squared_losses(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
+        """The squared change of each prediction when each input is missing."""
+        singles = subsets(x.shape[1], 1)[1:]
+        return (np.transpose(list(self.without(x, singles))) - self.network.predict(x)[:, None]) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class Decomposition(ScaledModel, ABC):
+    """A network with its terms. A term of a missing input is zero, which integrates that input out."""
+
+    _indices: dict[int | None, Indices] = field(default_factory=dict, init=False)
+
+    def indices(self, max_order: int | None) -> Indices:
+        """The indices of the inputs, and those of at least the strongest terms up to `max_order`."""
+        if max_order not in self._indices:
+            self._indices[max_order] = self._compute_indices(max_order)
+        return self._indices[max_order]
+
+    @abstractmethod
+    def _compute_indices(self, max_order: int | None) -> Indices: ...
+
+    @abstractmethod
+    def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
+        """The indices of each group of inputs, as if it were one input."""
+
+    def near_duplicates(self, rows: Rows) -> tuple[list[Subset], GroupIndices | None]:
+        """The groups of inputs that the rows cannot tell apart, and their indices when drawn together."""
+        return [], None
+
+    def listed(self, max_order: int) -> list[Subset]:
+        """The terms that a table of them should have, from the empty set up."""
+        return subsets(len(self.means), max_order)
+
+    @abstractmethod
+    def terms(self, x: Points, listed: Sequence[Subset]) -> Terms:
+        """f_S for each S."""
+
+    def quick_terms(self, x: Points, listed: Sequence[Subset]) -> Terms:
+        """f_S for each S if that takes little work, and zeros if not."""
+        return np.zeros((len(x), len(listed)))
+
+    @abstractmethod
+    def term_on_grid(self, subset: Subset, axes: Sequence[np.ndarray]) -> Float[np.ndarray, " points"]:
+        """f_S at `grid_points`."""
+
+    def parts_up_to(self, x: Points, max_order: int) -> Terms:
+        """Columns that sum to the prediction from the terms up to `max_order`. The first holds the mean."""
+        return self.terms(x, subsets(len(self.means), max_order))
+
+    @abstractmethod
+    def truncations(self, x: Points, max_order: int) -> list[PerRow]:
+        """The predictions from the terms of at most 1, 2, …, `max_order` inputs."""
+
+    @abstractmethod
+    def shap(
+        self, x: Points, losses: PerInput, transform: TargetTransform
+    ) -> Float[np.ndarray, "rows inputs"]:
+        """The SHAP values, in the target's units: each term, shared equally among its inputs."""
+
+    def integral_error(self) -> float:
+        """How far rounding has taken the integrals from their true values."""
+        return 0.0
+
+
+def hidden(x: Points, subset: Subset) -> Points:
+    """The rows with these inputs missing."""
+    return np.where(np.isin(range(x.shape[1]), subset), np.nan, x)
+
+
+def grid_points(n_inputs: int, subset: Subset, axes: Sequence[np.ndarray]) -> Points:
+    """Every combination of the axes' values, the last one changing fastest. The other inputs are missing."""
+    coordinates = np.meshgrid(*axes, indexing="ij")
+    x = np.full((coordinates[0].size, n_inputs), np.nan)
+    x[:, subset] = np.column_stack([coordinate.ravel() for coordinate in coordinates])
+    return x

@@ -1,0 +1,39 @@
+"""Progress bars, shown only where a person watches: in a terminal or a notebook."""
+
+import multiprocessing
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+
+_DELAY_SECONDS = 0.5  # Quicker work draws no bar.
+
+
+def progress_bar(total: int, *labels: str, unit: str = "step") -> tqdm:
+    """A bar on standard error that disappears at its end. Empty labels are left out."""
+    watched = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
+    in_worker = multiprocessing.parent_process() is not None  # Workers would draw over one another.
+    return tqdm(
+        total=total,
+        desc=", ".join(filter(None, labels)),
+        unit=unit,
+        leave=False,
+        delay=_DELAY_SECONDS,
+        disable=in_worker or not watched,
+    )
+
+
+def in_progress(items: Sequence[Item], *labels: str, unit: str) -> Iterator[Item]:
+    """The items, with a bar that counts those that have been worked through."""
+    with progress_bar(len(items), *labels, unit=unit) as progress:
+        for item in items:
+            yield item
+            progress.update()
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")

@@ -1,0 +1,58 @@
+"""Parse, dispatch, and print errors. Nothing heavy is imported until a command needs it."""
+
+import argparse
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from nanova.base.errors import InputError, RunError
+from nanova.cli import export, fit, predict, report, reproduce, train
+
+_COMMANDS = (fit, predict, report, export, train, reproduce)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The exit status is 2 for bad input, 1 for a run that failed, and 130 after an interruption."""
+    try:
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        sys.unraisablehook = _keep_interrupt
+        arguments.run(arguments)
+    except BrokenPipeError:  # As after `| head`. Python would report it once more, on flushing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, RunError, OSError, MemoryError) as error:
+        print(f"error: {str(error) or 'Out of memory.'}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    examples = "".join(command.EXAMPLES for command in _COMMANDS)
+    parser = argparse.ArgumentParser(
+        prog="nanova",
+        description="Neural-ANOVA: find which inputs and interactions drive an output.",
+        epilog=f"examples:\n{examples}\n`nanova COMMAND --help` says more.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"nanova {version('nanova')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add(commands).set_defaults(run=command.run)
+    if argv and argv[0] in commands.choices:  # Only a command's own parser takes flags among its overrides.
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv or ["--help"])
+
+
+def _keep_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a garbage collector's callback, and JAX has one. Send it again."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(unraisable)

@@ -1,0 +1,31 @@
+"""`nanova export`."""
+
+import argparse
+
+from nanova.cli.arguments import Commands, add_command, add_model
+from nanova.io.paths import expanded
+
+EXAMPLES = """\
+  nanova export strength/model.nanova --format c --out strength.c
+"""
+
+
+def add(commands: Commands) -> argparse.ArgumentParser:
+    command = add_command(
+        commands,
+        "export",
+        "write a product model as C",
+        "Write one C99 file with double PREFIX_predict(const double *x). It needs only libm.",
+        EXAMPLES,
+    )
+    add_model(command)
+    command.add_argument("--format", choices=["c"], default="c")
+    command.add_argument("--out", type=expanded, required=True, metavar="FILE")
+    command.add_argument("--prefix", default="nanova", metavar="NAME", help="of the function's name")
+    return command
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from nanova.export.c import export
+
+    export(arguments.model, arguments.out, arguments.prefix)

@@ -1,0 +1,145 @@
+"""`nanova fit`: the library's fit of a table, with its files written to a run folder and to MLflow."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nanova.base.errors import InputError
+from nanova.cli.arguments import Commands, add_command
+
+if TYPE_CHECKING:
+    from nanova.experiments.config import RunSettings
+
+EXAMPLES = """\
+  nanova fit runs.xlsx --target "Strength (MPa)" --out strength
+  nanova fit runs.csv --target y --drop notes --distribution "load=normal(20, 3)" --group size=length,width
+"""
+
+_NOTES = """\
+A table is CSV or other delimited text, xlsx, or Parquet. Text and true/false columns are categories.
+A distribution is uniform(low, high), loguniform(low, high), normal(mean, sd), lognormal(mean of the log,
+sd of the log) or triangular(low, mode, high).
+"""
+
+# How to tell an override from one more column after an option.
+_OVERRIDE = re.compile(
+    r"\+*(model|optimizer|activation|seed|n_seeds|max_order|output_dir|tracking|dataset|test_curve)(\.\w+)*=[^,(]*"
+)
+_COLUMN_OPTIONS = {
+    "inputs": ("--inputs", "COLUMN", "use only these columns as inputs"),
+    "drop": ("--drop", "COLUMN", "leave these columns out"),
+    "categorical": ("--categorical", "COLUMN", "columns whose numbers stand for categories"),
+    "distributions": (
+        "--distribution",
+        "COLUMN=FAMILY(...)",
+        "for the indices, in place of the column's own values",
+    ),
+    "groups": ("--group", "NAME=COLUMN,COLUMN", "also report these inputs as one"),
+}
+_FIXED = ("dataset", "n_seeds", "refit", "decompose", "experiment", "hydra")  # Only nanova train has these.
+
+
+def add(commands: Commands) -> argparse.ArgumentParser:
+    command = add_command(
+        commands,
+        "fit",
+        "find what drives a column of your own table",
+        "Measure a model on held-out rows, fit it to all the rows, and rank the inputs.",
+        EXAMPLES,
+        _NOTES,
+    )
+    command.add_argument("table", type=_text, metavar="TABLE")
+    command.add_argument(
+        "overrides", nargs="*", metavar="KEY=VALUE", help="as for train, such as model.fit_order=2"
+    )
+    command.add_argument(
+        "--target", type=_text, required=True, metavar="COLUMN", help="the output to explain"
+    )
+    command.add_argument(
+        "--out", type=Path, metavar="DIR", help="for the results; by default a new folder in outputs"
+    )
+    command.add_argument("--force", action="store_true", help="replace an earlier run in that folder")
+    for name, (flag, metavar, text) in _COLUMN_OPTIONS.items():
+        command.add_argument(
+            flag, dest=name, type=_text, nargs="+", action="append", default=[], metavar=metavar, help=text
+        )
+    return command
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import numpy as np
+
+    from nanova.experiments import folder, metrics
+    from nanova.experiments.results import SeedResult, files_of
+    from nanova.experiments.tracking import Tracker
+    from nanova.fitting.fit import fit
+    from nanova.reporting.console import warn
+    from nanova.reporting.findings import findings
+
+    settings = _settings(arguments)
+    settings.check()
+    with (output := folder.run_folder(settings)).claimed():
+        folder.check(settings)
+        if output.ours() and not arguments.force:
+            raise InputError(
+                f"{output.path} holds an earlier run. Choose another folder with --out, or add --force to "
+                "replace that run."
+            )
+        dataset = settings.dataset.load(rng := np.random.default_rng(settings.seed))
+        for notice in dataset.notices:  # Now, while the fit is still cheap to stop.
+            warn(notice)
+        with Tracker(settings.tracking).run(settings.title, settings.model_dump()) as tracked:
+            fitted = fit(
+                dataset,
+                settings,
+                settings.splitter,
+                rng,
+                settings.request,
+                label=settings.title,
+                watch_test=settings.test_curve,
+            )
+            result = SeedResult.of(fitted, settings.seed)
+            output.replace(files := files_of(settings, [result]))
+            tracked.log(metrics.of_seed(result), files, curve=result.training.curve)
+            tracked.finish(result.status)
+    print(findings(fitted.model, result.analysis.tables, output.path), flush=True)
+
+
+def _settings(arguments: argparse.Namespace) -> "RunSettings":
+    """Paths and column names join last, so that their punctuation is not read as an override's."""
+    from nanova.base.settings import MODEL_FOR_TABLES
+    from nanova.data.file import FileTable
+    from nanova.experiments.config import RunSettings, run_defaults
+    from nanova.fitting.recipe import filled_in
+
+    overrides, columns = _apart(arguments)
+    if overrides:
+        from nanova.experiments.overrides import interpolated, key_of, values_of
+
+        if fixed := [item for item in overrides if re.split("[./]", key_of(item))[0] in _FIXED]:
+            raise InputError(f"{fixed[0]} cannot be set for nanova fit. Use nanova train dataset=file.")
+        options = values_of(overrides)
+        model = options.pop("model") if isinstance(options.get("model"), str) else MODEL_FOR_TABLES
+        values = interpolated(filled_in(model, options, **run_defaults()))
+    else:
+        values = filled_in(MODEL_FOR_TABLES, {})
+    table = FileTable.model_validate({"path": arguments.table, "target": arguments.target, **columns})
+    place = {"output_dir": str(arguments.out)} if arguments.out else {}
+    return RunSettings.parse(values | {"dataset": table, "refit": True} | place)
+
+
+def _apart(arguments: argparse.Namespace) -> tuple[list[str], dict[str, list[str]]]:
+    """The overrides, and the columns by option. An override may follow an option's columns."""
+    overrides, columns = list(arguments.overrides), {name: list[str]() for name in _COLUMN_OPTIONS}
+    for name, listed in columns.items():
+        for first, *others in getattr(arguments, name):
+            listed += [first, *(item for item in others if not _OVERRIDE.fullmatch(item))]
+            overrides += filter(_OVERRIDE.fullmatch, others)
+    return overrides, columns
+
+
+def _text(argument: str) -> str:
+    if not argument.strip():
+        raise argparse.ArgumentTypeError("it is empty")
+    return argument

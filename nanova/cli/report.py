@@ -1,0 +1,41 @@
+"""`nanova report`."""
+
+import argparse
+
+from nanova.cli.arguments import Commands, add_command, add_model
+from nanova.io.paths import expanded
+
+EXAMPLES = """\
+  nanova report strength/model.nanova --out strength-report
+"""
+
+
+def add(commands: Commands) -> argparse.ArgumentParser:
+    command = add_command(
+        commands,
+        "report",
+        "write the report of a saved model",
+        "Write report.html, with the tables and figures behind it, from a model file alone.",
+        EXAMPLES,
+    )
+    add_model(command)
+    command.add_argument(
+        "--out", type=expanded, required=True, metavar="DIR", help="an earlier report there is replaced"
+    )
+    return command
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from nanova.io.folder import OutputFolder
+    from nanova.model import storage
+    from nanova.reporting.console import warn
+    from nanova.reporting.report import report_files
+
+    model, output = storage.read(storage.located(arguments.model)), OutputFolder(arguments.out, "report")
+    with output.claimed():
+        files = report_files(model)
+        output.check(files)
+        output.replace(files)
+    for warning in model.warnings:
+        warn(warning)
+    print(f"Report: {output.path / 'report.html'}")

@@ -1,0 +1,98 @@
+"""Rows of inputs and targets. Their order means nothing: a sample is drawn by lot."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from nanova.base.errors import InputError
+from nanova.base.protocols import PerRow, Points, Subset
+
+Places = Int[np.ndarray, " chosen"]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    x: Points
+    y: PerRow
+    weight: PerRow  # Each row's precision, relative to the others'.
+    group: Int[np.ndarray, " rows"]  # Rows with the same number stay on one side of a split.
+    lot: Int[np.ndarray, " rows"]  # Distinct and random. A sample takes the rows with the lowest lots.
+
+    @classmethod
+    def of(
+        cls, x: Points, y: PerRow | None = None, weight: PerRow | None = None, group: np.ndarray | None = None
+    ) -> Self:
+        """New rows. By default the targets are unknown, the weights equal, and each row is a group."""
+        return cls(
+            x,
+            np.full(len(x), np.nan) if y is None else y,
+            np.ones(len(x)) if weight is None else weight,
+            np.arange(len(x)) if group is None else group,
+            np.random.default_rng(0).permutation(len(x)),
+        )
+
+    @classmethod
+    def joined(cls, *parts: Self) -> Self:
+        """Parts of one table, put together again."""
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, chosen: Places | Bool[np.ndarray, " rows"]) -> Self:
+        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def draw(self, n_rows: int | None = None) -> Places:
+        """The places of a random sample, or of all the rows, by lot. A larger sample holds a smaller one."""
+        return np.argsort(self.lot, kind="stable")[:n_rows]
+
+    def sample(self, n_rows: int | None = None) -> Self:
+        """At most `n_rows` random rows. They are the same, in the same order, however these are stored."""
+        return self.take(self.draw(n_rows))
+
+    def besides_sample(self, n_rows: int) -> Self:
+        """The rows that `sample(n_rows)` leaves."""
+        return self.take(self.draw()[n_rows:])
+
+    def redrawn(self, rng: np.random.Generator) -> Self:
+        """The same rows with new lots."""
+        return self._drawn_in(rng.permutation(len(self)))
+
+    def favouring(self, wanted: Bool[np.ndarray, " rows"]) -> Self:
+        """The same rows, with lots that put the wanted ones in every sample that has room for them."""
+        return self._drawn_in(np.lexsort([self.lot, ~wanted]))
+
+    def places_of(self, part: Self) -> Places:
+        """Where each row of `part` is among these rows."""
+        return self.draw()[np.sort(self.lot).searchsorted(part.lot)]
+
+    def complete(self) -> Self:
+        """The rows without an empty cell."""
+        return self.take(~np.isnan(self.x).any(axis=1))
+
+    def known(self, k: int) -> np.ndarray:
+        """The values of input k, without its empty cells."""
+        return self.x[~np.isnan(self.x[:, k]), k]
+
+    def varying(self) -> Subset:
+        """The inputs that take more than one value. The rows say nothing about the others."""
+        varying = np.flatnonzero(np.fmax.reduce(self.x) > np.fmin.reduce(self.x))
+        if not varying.size:
+            raise InputError(f"No input varies in the {len(self)} training rows. Use more rows.")
+        return tuple(varying.tolist())
+
+    def mse(self, predictions: PerRow) -> float:
+        return float(np.average((predictions - self.y) ** 2, weights=self.weight))
+
+    def rmse(self, predictions: PerRow) -> float:
+        return float(np.sqrt(self.mse(predictions)))
+
+    @property
+    def variance(self) -> float:
+        """The weighted variance of the targets."""
+        return self.mse(np.full(len(self), np.average(self.y, weights=self.weight)))
+
+    def _drawn_in(self, order: Places) -> Self:
+        return replace(self.take(order), lot=np.arange(len(self)))

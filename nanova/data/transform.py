@@ -1,0 +1,41 @@
+"""The map between a target's units and those in which a network is fitted."""
+
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import numpy as np
+
+from nanova.base.protocols import PerRow
+from nanova.data.dataset import bulk
+
+Amount = TypeVar("Amount", float, np.ndarray)
+
+
+@dataclass(frozen=True)
+class TargetTransform:
+    """y = shift + scale · f"""
+
+    shift: float
+    scale: float
+
+    @classmethod
+    def onto_unit_range(cls, y: PerRow) -> Self:
+        """The paper's scaling, under which the targets go from 0 to 1."""
+        return cls(float(y.min()), float(np.ptp(y)) or 1.0)
+
+    @classmethod
+    def standardising(cls, y: PerRow) -> Self:
+        """Scaling by the mean and standard deviation, for which wild values are moved in to a fence."""
+        low, high = bulk(y, 0.01)
+        fenced = np.clip(y, 2 * low - high, 2 * high - low) if high > low else y
+        return cls(fenced.mean(), fenced.std() or 1.0)
+
+    def scaled(self, y: np.ndarray) -> np.ndarray:
+        return (y - self.shift) / self.scale
+
+    def in_units(self, f: np.ndarray) -> np.ndarray:
+        return self.shift + self.scale * f
+
+    def change_in_units(self, change: Amount) -> Amount:
+        """A difference of scaled values, such as an effect or an error, in the target's units."""
+        return self.scale * change

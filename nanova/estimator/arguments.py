@@ -1,0 +1,70 @@
+"""The arguments of the public methods, checked and put into the forms that the rest works with."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_array
+
+from nanova.base.errors import InputError
+from nanova.io.names import resolve
+
+TableLike = Any  # A DataFrame, or anything that makes an array of rows.
+Seed = int | np.random.RandomState | None
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    return np.random.default_rng(
+        seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+    )
+
+
+def is_named(X: TableLike) -> bool:
+    return isinstance(X, pd.DataFrame) and set(X) != set(range(X.shape[1]))
+
+
+def numbered(n_inputs: int) -> list[str]:
+    """The names of an array's columns."""
+    return [f"x{k + 1}" for k in range(n_inputs)]
+
+
+def in_order(X: TableLike, estimator: BaseEstimator, *, text: bool) -> pd.DataFrame:
+    """A table whose columns count by their places. With `text`, an array may hold more than numbers."""
+    if isinstance(X, pd.DataFrame):
+        return X if is_named(X) else X.sort_index(axis=1)
+    return pd.DataFrame(
+        check_array(X, dtype=None if text else float, ensure_all_finite=False, estimator=estimator)
+    )
+
+
+def one_row(row: Any) -> TableLike:
+    """A table from a Series, a dict, a list of values, or a table with one row."""
+    if isinstance(row, pd.Series | Mapping):
+        return pd.DataFrame([dict(row)])
+    table = row if isinstance(row, pd.DataFrame) else np.atleast_2d(np.array(row, dtype=object))
+    if len(table) != 1:
+        raise InputError(f"plot_row takes one row, such as X.iloc[0]. It was given {len(table)}.")
+    return table
+
+
+def listed(names: Iterable[Hashable] | None) -> list[Hashable]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def places_of(inputs: Iterable[Hashable], names: Sequence[str]) -> list[int]:
+    return [names.index(resolve(name, names, "input")) for name in listed(inputs)]
+
+
+def checked_order(max_order: int | None, least: int) -> int | None:
+    if max_order is not None and not (isinstance(max_order, Integral) and max_order >= least):
+        raise InputError(f"max_order={max_order!r} must be None, or a whole number from {least} up.")
+    return max_order
+
+
+def like(X: TableLike, result: pd.DataFrame) -> pd.DataFrame:
+    """The result, with the index of X if that has one."""
+    return result.set_axis(X.index) if isinstance(X, pd.DataFrame) else result

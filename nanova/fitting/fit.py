@@ -1,0 +1,79 @@
+"""The one way from a dataset to a fitted model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from nanova.base.errors import RunError
+from nanova.data.dataset import Dataset
+from nanova.data.splits import Splitter
+from nanova.fitting.delivery import Delivery
+from nanova.fitting.recipe import Recipe
+from nanova.fitting.stages import Stages
+from nanova.model.effects import strongest_pairs
+from nanova.model.fitted import FittedModel
+from nanova.model.record import Request
+from nanova.model.spread import PairCounts
+
+_PLOTTED_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted model while its rows are still at hand."""
+
+    delivery: Delivery
+
+    @property
+    def stages(self) -> Stages:
+        return self.delivery.stages
+
+    @property
+    def diverged(self) -> bool:
+        return self.stages.first.diverged
+
+    @property
+    def model(self) -> FittedModel:
+        """The model. It is an error to ask for it after training has diverged."""
+        if self.diverged:
+            raise RunError(" ".join(self.stages.first.warnings))
+        return self.delivery.model
+
+    @property
+    def warnings(self) -> list[str]:
+        return (
+            [*self.delivery.notices, *self.stages.first.warnings] if self.diverged else [*self.model.warnings]
+        )
+
+    def in_detail(self) -> FittedModel:
+        """The model with what is too telling to be saved: single held-out rows in its scatter, and exact
+        counts of rows in its strongest pairs. Its learning curve has the times too."""
+        model, reference = self.model, self.delivery.reference
+        pairs = strongest_pairs(model) if model.ranked else {}
+        sides = {(j, k): (model.inputs[j].side, model.inputs[k].side) for j, k in pairs}
+        counts = tuple(PairCounts.of(reference, pair, sides[pair], exact=True) for pair in sides)
+        judging = self.stages.splits.judging
+        scaled = np.c_[judging.y, self.delivery.first.expected(judging.x)][judging.draw(_PLOTTED_ROWS)]
+        scatter = pd.DataFrame(model.transform.in_units(scaled), columns=["observed", "predicted"])
+        assert model.evaluation
+        evaluation = replace(model.evaluation, scatter=scatter, curve=self.stages.first.curve)
+        return model.annotated(pair_counts=counts, evaluation=evaluation)
+
+
+def fit(
+    dataset: Dataset,
+    recipe: Recipe,
+    splitter: Splitter,
+    rng: np.random.Generator,
+    request: Request | None = None,
+    *,
+    label: str = "",
+    watch_test: bool = False,
+) -> Fit:
+    """The splits depend on the dataset and on `rng` alone, so that different models meet the same rows."""
+    splits = splitter.split(dataset, rng, recipe.model.measure)
+    stages = Stages.trained(recipe, splits, rng, label, watch_test=watch_test)
+    return Fit(
+        Delivery(stages, replace(request or Request(), input_groups=dataset.input_groups), dataset.notices)
+    )

@@ -1,0 +1,130 @@
+"""Building blocks for a file's schema. Each one says how a value is written, and how it is checked and read.
+
+A document is made of dicts, lists, JSON's scalars, and NumPy arrays.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+Document = dict[str, Any]
+
+
+class Codec(Protocol):
+    def write(self, value: Any, /) -> Any: ...
+
+    def read(self, entry: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Plain:
+    """A value that a document holds as it is."""
+
+    kind: type
+    convert: Callable[[Any], Any]
+
+    def write(self, value: Any) -> Any:
+        return self.convert(value)
+
+    def read(self, entry: Any) -> Any:
+        if not isinstance(entry, self.kind):
+            raise TypeError(f"{type(entry).__name__} in place of {self.kind.__name__}")
+        return entry
+
+
+TEXT, FLAG, COUNT, NUMBER = Plain(str, str), Plain(bool, bool), Plain(int, int), Plain(float, float)
+ARRAY, JSON = Plain(np.ndarray, np.asarray), Plain(dict, dict)
+
+
+@dataclass(frozen=True)
+class Maybe:
+    codec: Codec
+
+    def write(self, value: Any) -> Any:
+        return None if value is None else self.codec.write(value)
+
+    def read(self, entry: Any) -> Any:
+        return None if entry is None else self.codec.read(entry)
+
+
+@dataclass(frozen=True)
+class Many:
+    """A tuple, written as a list."""
+
+    codec: Codec
+
+    def write(self, values: Any) -> list[Any]:
+        return [self.codec.write(value) for value in values]
+
+    def read(self, entries: Any) -> tuple[Any, ...]:
+        return tuple(self.codec.read(entry) for entry in Plain(list, list).read(entries))
+
+
+@dataclass(frozen=True)
+class Named:
+    """A dict whose keys may be the user's words. It is a list of pairs, so that no key can be mistaken."""
+
+    codec: Codec
+
+    def write(self, values: Mapping[str, Any]) -> list[Any]:
+        return [[name, self.codec.write(value)] for name, value in values.items()]
+
+    def read(self, entries: Any) -> dict[str, Any]:
+        return {TEXT.read(name): self.codec.read(entry) for name, entry in entries}
+
+
+class Frame:
+    """A DataFrame with some of these columns, written column by column."""
+
+    def __init__(self, text: tuple[str, ...] = (), numbers: tuple[str, ...] = ()) -> None:
+        self.columns: dict[str, Codec] = dict.fromkeys(text, Many(TEXT)) | dict.fromkeys(numbers, ARRAY)
+
+    def write(self, table: pd.DataFrame) -> Document:
+        return {name: self.columns[name].write(table[name]) for name in table}
+
+    def read(self, entry: Document) -> pd.DataFrame:
+        return pd.DataFrame({name: self.columns[name].read(column) for name, column in entry.items()})
+
+
+class Record:
+    """An object, written as a dict. Each key has the attribute that it is taken from, and its codec.
+
+    `make` builds the object from the values, by those attributes' names.
+    """
+
+    def __init__(self, make: Callable[..., Any], /, **keys: tuple[str, Codec]) -> None:
+        self.make, self.keys = make, keys
+
+    def write(self, value: Any) -> Document:
+        return {key: codec.write(getattr(value, name)) for key, (name, codec) in self.keys.items()}
+
+    def read(self, entry: Document) -> Any:
+        values = {}
+        for key, (name, codec) in self.keys.items():
+            try:
+                values[name] = codec.read(entry[key])
+            except (LookupError, TypeError, ValueError) as error:
+                raise ValueError(f"{key}: {error if key in entry else 'it is absent'}") from error
+        return self.make(**values)
+
+
+class OneOf:
+    """One of several records, told apart by the key `kind`.
+
+    Each kind names its class, so that no class need be imported before a file calls for it.
+    """
+
+    def __init__(self, **kinds: tuple[str, Record]) -> None:
+        self.kinds = kinds
+
+    def write(self, value: Any) -> Document:
+        (kind,) = (kind for kind, (name, _) in self.kinds.items() if name == type(value).__name__)
+        return {"kind": kind} | self.kinds[kind][1].write(value)
+
+    def read(self, entry: Document) -> Any:
+        if entry["kind"] not in self.kinds:
+            raise ValueError(f"{entry['kind']!r} is no known kind")
+        return self.kinds[entry["kind"]][1].read(entry)

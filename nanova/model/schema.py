@@ -1,0 +1,220 @@
+"""Version 2 of the model file, key by key. docs/formats.md says what the keys mean.
+
+The keys, on the left, are fixed. The attributes that they are taken from, on the right, are free to change.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from nanova.anova.hooker import Hooker, SlowFeatures, TermBases
+from nanova.data.dataset import Column
+from nanova.data.encoding import Quantiles, Range
+from nanova.data.transform import TargetTransform
+from nanova.model.codec import (
+    ARRAY,
+    COUNT,
+    FLAG,
+    JSON,
+    NUMBER,
+    TEXT,
+    Frame,
+    Many,
+    Maybe,
+    Named,
+    OneOf,
+    Record,
+)
+from nanova.model.fitted import FittedModel, Input
+from nanova.model.record import Cloning, Evaluation, Request
+from nanova.model.spread import Grid, PairCounts, Spread
+from nanova.product.bases import Axis, Legendre, Polyline, Rule
+from nanova.product.joint import Coordinate, Joint, Mixture
+from nanova.product.network import ProductNetwork, Weights
+from nanova.training.uncertainty import Uncertainty
+
+VERSION = 2
+
+
+def _in_jax(module: str, name: str) -> Callable[..., Any]:
+    """A class of the paper's side, imported on first use: a product model does without JAX."""
+    return lambda **values: getattr(import_module(f"nanova.mixed.{module}"), name)(**values)
+
+
+_SUBSET = Many(COUNT)
+
+# The inputs and the target.
+_COLUMN = Record(Column, name=("name", TEXT), unit=("unit", Maybe(TEXT)), levels=("levels", Many(TEXT)))
+_SCALE = OneOf(
+    range=("Range", Record(Range, low=("low", NUMBER), width=("width", NUMBER))),
+    quantiles=(
+        "Quantiles",
+        Record(Quantiles, probabilities=("probabilities", ARRAY), values=("values", ARRAY)),
+    ),
+)
+_GRID = Record(Grid, scaled=("scaled", ARRAY), values=("values", ARRAY))
+_INPUT = Record(
+    Input,
+    column=("column", _COLUMN),
+    scale=("scale", _SCALE),
+    low=("low", NUMBER),
+    high=("high", NUMBER),
+    mean=("mean", NUMBER),
+    loss=("loss", NUMBER),
+    marginal=(
+        "spread",
+        Record(Spread, fine=("curve", _GRID), coarse=("side", _GRID), rows=("rows", Maybe(ARRAY))),
+    ),
+)
+
+# The product network.
+_LEGENDRE = Record(
+    Legendre, low=("low", NUMBER), high=("high", NUMBER), size=("size", COUNT), warp=("warp", NUMBER)
+)
+_AXIS = Record(
+    Axis,
+    basis=(
+        "basis",
+        OneOf(
+            polyline=("Polyline", Record(Polyline, knots=("knots", ARRAY))), legendre=("Legendre", _LEGENDRE)
+        ),
+    ),
+    rule=("rule", Record(Rule, nodes=("nodes", ARRAY), masses=("masses", ARRAY))),
+    shapes=("shapes", ARRAY),
+)
+_WEIGHTS = Record(
+    Weights,
+    offset=("offset", ARRAY),
+    additive=("additive", Many(ARRAY)),
+    constant=("constant", ARRAY),
+    varying=("varying", Many(ARRAY)),
+)
+_PRODUCT = Record(
+    ProductNetwork,
+    axes=("axes", Many(_AXIS)),
+    interacting=("interacting", _SUBSET),
+    fit_order=("fit_order", COUNT),
+    weights=("weights", _WEIGHTS),
+)
+
+# The paper's network, and its baselines.
+_LAYERS = Many(Record(_in_jax("layers", "Dense"), weight=("weight", ARRAY), bias=("bias", ARRAY)))
+_ACTIVATION = OneOf(
+    sigmoid=("Sigmoid", Record(_in_jax("activations", "Sigmoid"))),
+    swish=("Swish", Record(_in_jax("activations", "Swish"))),
+    rectified_power=(
+        "RectifiedPower",
+        Record(_in_jax("activations", "RectifiedPower"), degree=("degree", COUNT)),
+    ),
+)
+_MIXED = Record(
+    _in_jax("network", "MixedNetwork"),
+    layers=("layers", _LAYERS),
+    activation=("activation", _ACTIVATION),
+    idle=("idle", _SUBSET),
+)
+_MLP = Record(
+    _in_jax("mlp", "Perceptron"), layers=("layers", _LAYERS), activation=("activation", _ACTIVATION)
+)
+_NETWORK = OneOf(
+    product=("ProductNetwork", _PRODUCT),
+    mixed=("MixedNetwork", _MIXED),
+    mlp=("Perceptron", _MLP),
+    nam=("AdditiveNetwork", Record(_in_jax("nam", "AdditiveNetwork"), parts=("parts", _MLP))),
+)
+
+_UNCERTAINTY = Record(
+    Uncertainty,
+    draws=("draws", _NETWORK),
+    noise=("noise", NUMBER),
+    magnification=("magnification", NUMBER),
+    scores=("scores", ARRAY),
+)
+
+# Dependent inputs.
+_COORDINATE = Record(
+    Coordinate,
+    place=("place", COUNT),
+    knots=("knots", ARRAY),
+    positions=("positions", ARRAY),
+    density=("density", ARRAY),
+    features=("features", ARRAY),
+    curve=("curve", ARRAY),
+    variance=("variance", ARRAY),
+)
+_MIXTURE = Record(
+    Mixture,
+    log_weights=("log_weights", ARRAY),
+    coordinates=("coordinates", Many(_COORDINATE)),
+    n_fine=("n_fine", COUNT),
+)
+_FEATURES = Record(SlowFeatures, knots=("knots", ARRAY), shapes=("shapes", ARRAY), degrees=("degrees", ARRAY))
+_BASES = Record(
+    TermBases,
+    features=("features", Many(_FEATURES)),
+    pair_degree=("pair_degree", COUNT),
+    pairs=("pairs", Many(_SUBSET)),
+)
+_HOOKER = Record(
+    Hooker,
+    bases=("bases", _BASES),
+    mean=("mean", NUMBER),
+    coefficients=("coefficients", Many(ARRAY)),
+    shares=("shares", ARRAY),
+    structural=("structural", ARRAY),
+    left=("left", ARRAY),
+)
+
+# What the fit found.
+_REQUEST = Record(
+    Request,
+    source=("source", Maybe(TEXT)),
+    groups=("input_groups", Named(_SUBSET)),
+    max_order=("max_order", Maybe(COUNT)),
+    decompose=("decompose", FLAG),
+)
+_EVALUATION = Record(
+    Evaluation,
+    n_rows=("n_rows", Named(COUNT)),
+    refit=("refit", FLAG),
+    fell_back=("fell_back", FLAG),
+    rmse=("rmse", NUMBER),
+    r2=("r2", NUMBER),
+    interval_coverage=("interval_coverage", Maybe(NUMBER)),
+    interval_width=("interval_width", Maybe(NUMBER)),
+    errors=("errors", Frame(("split", "max_order"), ("rmse",))),
+    missing=("missing", Maybe(Frame(("missing",), ("n_missing", "rmse", "rmse_in_units", "rmse_dropped")))),
+    scatter=("scatter", Frame(numbers=("observed", "predicted", "rows"))),
+    curve=("curve", Frame(numbers=("step", "train_rmse", "validation_rmse", "test_rmse"))),
+    best_step=("best_step", COUNT),
+)
+_PAIR_COUNTS = Record(PairCounts, pair=("pair", _SUBSET), width=("width", NUMBER), counts=("counts", ARRAY))
+_INDICES = tuple(kind + side for kind in ("first", "total", "shapley") for side in ("", "_low", "_high"))
+_CLONING = Record(
+    Cloning, n_evaluations=("n_evaluations", COUNT), n_failed=("n_failed", COUNT), n_fresh=("n_fresh", COUNT)
+)
+
+MODEL = Record(
+    FittedModel,
+    inputs=("inputs", Many(_INPUT)),
+    target=("target", _COLUMN),
+    transform=("transform", Record(TargetTransform, shift=("shift", NUMBER), scale=("scale", NUMBER))),
+    network=("network", _NETWORK),
+    uncertainty=("uncertainty", Maybe(_UNCERTAINTY)),
+    joint=("joint", Maybe(Record(Joint, mixtures=("mixtures", Many(_MIXTURE))))),
+    hooker=("hooker", Maybe(_HOOKER)),
+    errors=("error_sizes", ARRAY),
+    rmse=("rmse", NUMBER),
+    r2=("r2", NUMBER),
+    n_rows=("n_rows", COUNT),
+    measure=("measure", TEXT),
+    settings=("settings", JSON),
+    request=("request", _REQUEST),
+    ranked=("ranked", FLAG),
+    warnings=("warnings", Many(TEXT)),
+    evaluation=("evaluation", Maybe(_EVALUATION)),
+    pair_counts=("pair_counts", Many(_PAIR_COUNTS)),
+    dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),
+    duplicates=("duplicates", Maybe(Frame(("group",), _INDICES))),
+    cloning=("cloning", Maybe(_CLONING)),
+)

@@ -1,0 +1,106 @@
+"""Where the rows lie, in summary: along each input, and over pairs of inputs. No row can be read from it."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from nanova.base.protocols import Subset
+from nanova.data.dataset import Column, Distribution
+from nanova.data.marginals import Marginal
+from nanova.data.rows import Rows
+
+CURVE_POINTS, MAP_POINTS = 200, 48
+_COUNTED_ROWS = 50_000
+_ROWS_IN_A_WINDOW, _ROWS_IN_A_BLOCK = 12, 3  # On average, if the two inputs were independent.
+
+
+class Grid(NamedTuple):
+    """Values of one input, in ascending order. A category's are its levels' places."""
+
+    scaled: Float[np.ndarray, " points"]
+    values: Float[np.ndarray, " points"]  # In the input's units.
+
+    @classmethod
+    def of(cls, column: Column, scale: Distribution, marginal: Marginal, n_points: int) -> Self:
+        """The middles, in probability, of equally likely cells. They are finite for any distribution."""
+        middles = (np.arange(n_points) + 0.5) / n_points
+        scaled = np.arange(float(len(column.levels))) if column.levels else marginal.quantiles(middles)
+        return cls(scaled, scale.icdf(scaled))
+
+    def nearest(self, scaled: np.ndarray) -> Int[np.ndarray, " rows"]:
+        return np.searchsorted((self.scaled[1:] + self.scaled[:-1]) / 2, scaled)
+
+    @property
+    def ranks(self) -> Float[np.ndarray, " points"]:
+        """Each point's place from 0 to their number. Equal points share the middle of their places."""
+        return (
+            self.scaled.searchsorted(self.scaled, "left") + self.scaled.searchsorted(self.scaled, "right")
+        ) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """An input's marginal distribution, as the quantiles at which its effects are shown."""
+
+    curve: Grid  # For its main effect.
+    side: Grid  # For a map of a pair.
+    rows: Int[np.ndarray, " points"] | None  # How many rows are nearest to each point of `curve`, if known.
+
+    @classmethod
+    def of(cls, column: Column, scale: Distribution, marginal: Marginal, values: np.ndarray) -> Self:
+        curve, side = (Grid.of(column, scale, marginal, n_points) for n_points in (CURVE_POINTS, MAP_POINTS))
+        return cls(curve, side, np.bincount(curve.nearest(values), minlength=len(curve.scaled)))
+
+
+class Side(NamedTuple):
+    """One of the two inputs of a map."""
+
+    grid: Grid
+    ordered: bool  # Whether neighbouring points are alike, as categories are not.
+
+    def blocks(self, width: float) -> Int[np.ndarray, " points"]:
+        """The number of the block that each point is in, for blocks of this many ranks."""
+        return np.unique(self.grid.ranks // (width if self.ordered else 1), return_inverse=True)[1]
+
+    def window(self, width: float, reach: float) -> Float[np.ndarray, "blocks points"]:
+        """1 where a block's centre is within `reach` ranks of a point, and otherwise 0."""
+        blocks, ranks = self.blocks(width), self.grid.ranks
+        centres = np.bincount(blocks, ranks) / np.bincount(blocks)
+        return 1.0 * (np.abs(centres[:, None] - ranks) <= reach * self.ordered)
+
+
+@dataclass(frozen=True, eq=False)
+class PairCounts:
+    """A histogram of the rows over two inputs."""
+
+    pair: Subset
+    width: float  # Of a block, in ranks of the sides' grids.
+    counts: Int[np.ndarray, "blocks blocks"]
+
+    @classmethod
+    def of(cls, rows: Rows, pair: Subset, sides: tuple[Side, Side], *, exact: bool = False) -> Self:
+        """Unless they are to be `exact`, the blocks are too wide to single out a row."""
+        x = replace(rows, x=rows.x[:, pair]).complete().sample(_COUNTED_ROWS).x
+        width = 1.0 if exact else max(1.0, _span(len(x), _ROWS_IN_A_BLOCK))
+        blocks = [side.blocks(width) for side in sides]
+        cells = [
+            of_point[side.grid.nearest(values)]
+            for of_point, side, values in zip(blocks, sides, x.T, strict=True)
+        ]
+        shape = blocks[0].max() + 1, blocks[1].max() + 1
+        counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape)).reshape(shape)
+        return cls(pair, width, counts.astype(np.uint16))
+
+    def nearby(self, sides: tuple[Side, Side]) -> Int[np.ndarray, "points points"]:
+        """The rows in a window about each point of the map."""
+        reach = max(1, _span(int(self.counts.sum()), _ROWS_IN_A_WINDOW) / 2)
+        first, second = (side.window(self.width, reach) for side in sides)
+        return (first.T @ self.counts @ second).astype(int)
+
+
+def _span(n_rows: int, wanted: int) -> float:
+    """The side, in ranks, of a square that holds `wanted` of the rows if the two inputs are independent."""
+    return MAP_POINTS * math.sqrt(wanted / max(n_rows, 1))

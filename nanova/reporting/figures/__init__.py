@@ -1,0 +1,1 @@
+"""Figures, each drawn from a table alone, so that its CSV file is enough to draw it again."""

@@ -1,0 +1,39 @@
+"""How well the model fits: predicted against observed, and the learning curve."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels
+
+_DOT_AREA = 12  # In square points, for one row.
+
+
+def predictions(points: pd.DataFrame, target: str) -> Figure:
+    """A dot for each point. If a column `rows` says how many rows it stands for, a busier one is larger."""
+    figure, (ax,) = panels(1, title="Held-out rows")
+    figure.set_size_inches(4.6, 4.6)
+    rows = points.get("rows", pd.Series([1]))
+    area = _DOT_AREA * np.sqrt(rows / max(1, rows.max() / 9))
+    ax.scatter(points.observed, points.predicted, area, color=BLUE, alpha=0.5, linewidths=0, rasterized=True)
+    values = points[["observed", "predicted"]]
+    ends = np.array([values.min(axis=None), values.max(axis=None)])
+    ax.plot(ends, ends, color=GREY, linewidth=0.8)
+    ax.set(xlabel=f"observed {label(target)}", ylabel=f"predicted {label(target)}")
+    ax.locator_params(nbins=6)
+    return figure
+
+
+def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:
+    """`best_step` is None for a run that diverged."""
+    figure, (ax,) = panels(1, title="Learning curve" + (" (diverged)" if best_step is None else ""))
+    shown = curve.where(curve < 1e100)  # A logarithmic axis overflows near the largest float.
+    ax.semilogy(shown.step, shown.train_rmse, color=BLUE, label="training")
+    ax.semilogy(shown.step, shown.validation_rmse, color=ORANGE, label="validation")
+    if "test_rmse" in curve:
+        ax.semilogy(shown.step, shown.test_rmse, color="black", linewidth=0.8, label="test, of kept weights")
+    if best_step is not None:
+        ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
+    ax.set(xlabel="step", ylabel="RMSE / target's range")
+    ax.legend(frameon=False)
+    return figure

@@ -1,0 +1,83 @@
+"""One prediction, built up term by term from the mean."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from nanova.anova.tables import names_in
+from nanova.base.protocols import Points
+from nanova.model.fitted import FittedModel
+from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels, plain
+from nanova.reporting.numbers import resolved, significant
+from nanova.training.uncertainty import LEVEL
+
+_MAX_BARS = 12
+_VISIBLE = 0.002  # Of the largest term.
+_NAME_WIDTH = 44
+
+
+def steps_of(model: FittedModel, x: Points) -> pd.DataFrame:
+    """Columns name, start and end for one row: the mean, its largest terms, the rest, and the prediction.
+
+    The last step has the prediction's interval as its start and end, and every step has its `value`.
+    """
+    (prediction,), (low,), (high,) = model.interval(x, LEVEL)
+    terms = model.terms(x, 2, np.array([prediction])).iloc[0]
+    mean, sizes = (
+        terms["mean"],
+        terms.drop(["mean", "rest"]).abs().sort_values(ascending=False, kind="stable"),
+    )
+    changes = terms[sizes[sizes > _VISIBLE * sizes.max()].index[:_MAX_BARS]]
+    names, values = [_describe(term, model, x[0]) for term in changes.index], list(changes)
+    if abs(rest := prediction - mean - changes.sum()) > 1e-9 * model.transform.scale:
+        names, values = [*names, "all other terms"], [*values, rest]
+    ends = mean + np.cumsum([0, *values])
+    return pd.DataFrame(
+        {
+            "name": ["mean", *names, "prediction"],
+            "start": [mean, *ends[:-1], low],
+            "end": [*ends, high],
+            "value": [mean, *values, prediction],
+        }
+    )
+
+
+def _describe(term: str, model: FittedModel, row: np.ndarray) -> str:
+    name, *others = names_in(term)
+    if others:
+        return " with ".join([name, *others])
+    column, value = model.columns[k := model.names.index(name)], row[k]
+    return f"{column.label} = {column.levels[int(value)] if column.levels else format(value, '.6g')}"
+
+
+def waterfall(steps: pd.DataFrame, target: str, missing: list[str]) -> Figure:
+    """`missing` names the inputs that the row lacks."""
+    (mean, *_, result), bars, last = steps.itertuples(), steps[1:-1], len(steps) - 1
+    span = np.ptp(steps[["start", "end"]].to_numpy())
+    prediction, low, high = (resolved(value, span) for value in (result.value, result.start, result.end))
+    title = f"Predicted {target}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
+    lacks = f"\nMissing: {textwrap.shorten(', '.join(missing), 80, placeholder=' …')}" if missing else ""
+    figure, (ax,) = panels(1, title=title + lacks)
+    figure.set_size_inches(8, 1.6 + 0.36 * len(steps))
+    drawn = ax.barh(bars.index, bars.value, 0.65, bars.start, color=np.where(bars.value > 0, ORANGE, BLUE))
+    for patch in drawn:
+        patch.sticky_edges.x.clear()  # Or the margin would end at a bar's start.
+    changes = [f"{'+' if value > 0 else '−'}{significant(abs(value))}" for value in bars.value]
+    ax.bar_label(drawn, changes, padding=3, fontsize="small")
+    ax.vlines(steps.end[:-1], steps.index[:-1], steps.index[1:], color=GREY, linewidth=0.8, zorder=0)
+    ax.plot([result.start, result.end], [last, last], color="black", linewidth=1)
+    ax.plot([mean.value, result.value], [0, last], "o", color="black")
+    ax.annotate(
+        resolved(mean.value, span),
+        (mean.value, 0),
+        (7, 0),
+        textcoords="offset points",
+        va="center",
+        fontsize="small",
+    )
+    ax.set_yticks(steps.index, [plain(textwrap.fill(name, _NAME_WIDTH)) for name in steps.name])
+    ax.set(xlabel=label(target), ylim=(last + 0.6, -0.6))
+    ax.margins(x=0.14)
+    return figure

@@ -1,0 +1,47 @@
+"""What a trainer is given, and what it returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+import pandas as pd
+
+from nanova.base.protocols import Predictor
+from nanova.data.encoding import Encoding
+from nanova.data.rows import Rows
+from nanova.training.uncertainty import Uncertainty
+
+Trained = TypeVar("Trained", bound=Predictor, covariant=True)
+
+Stop = Literal["max_steps", "patience", "tolerance", "converged", "diverged"]
+# The rows to fit are under "train", and those that choose under "validation". Any others are only watched:
+# their error joins the learning curve.
+SeenRows = Mapping[str, Rows]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    seen: SeenRows
+    encoding: Encoding
+    optimizer: Any  # Settings that passed the model's `check`.
+    activation: str
+    label: str = ""  # For the progress bar.
+
+
+@dataclass(frozen=True)
+class Training(Generic[Trained]):
+    network: Trained  # With the weights of `best_step`.
+    curve: pd.DataFrame  # step, seconds, train_rmse, validation_rmse
+    best_step: int
+    stopped: Stop
+    uncertainty: Uncertainty[Any] | None = None
+    choices: Mapping[str, Any] = field(default_factory=dict)  # What was decided from the rows.
+    warnings: Sequence[str] = ()
+
+    @property
+    def diverged(self) -> bool:
+        return self.stopped == "diverged"
+
+    @property
+    def validation_rmse(self) -> float:
+        return float(self.curve.set_index("step").validation_rmse[self.best_step])
