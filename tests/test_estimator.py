@@ -45,12 +45,16 @@ def rows(n_rows, seed=0):
     return table, 100 + 2 * table.u + table.kind.map(SLOPES) * table.v
 
 
-@pytest.fixture(scope="module")
-def product():
+def training_rows():
     table, y = rows(400)
     rng = np.random.default_rng(1)
     holes = table.mask(rng.random(table.shape) < 0.15)
-    return NeuralANOVA(options=SHORT).fit(holes, y + rng.normal(0, 0.05, 400))
+    return holes, y + rng.normal(0, 0.05, 400)
+
+
+@pytest.fixture(scope="module")
+def product():
+    return NeuralANOVA(options=SHORT).fit(*training_rows())
 
 
 @pytest.fixture(scope="module")
@@ -106,16 +110,13 @@ def test_explanations_add_up_with_inputs_missing(fitted, new):
 
 
 def test_terms_and_shap_values_are_those_of_the_function(product):
-    table, _ = rows(200, seed=3)
-    terms, shap, interaction = product.terms(table), product.shap(table), table.kind.map(SLOPES) * table.v
-    exact = pd.DataFrame(0.0, terms.index, terms.columns).assign(
-        mean=100, u=2 * table.u, **{"kind:v": interaction}
-    )
-    halves = pd.DataFrame(
-        {"u": 2 * table.u, "fixed": 0, "kind": interaction / 2, "v": interaction / 2, "idle": 0}
-    )
-    for found, expected in ((terms, exact), (shap, halves)):  # The rows' own means are off by up to 0.1.
-        assert np.sqrt(((found - expected) ** 2).mean()).max() < 0.15
+    """Under the training rows, the mean of u is not quite zero."""
+    (table, _), centre = rows(200, seed=3), training_rows()[0].u.mean()
+    terms, main, both = product.terms(table), 2 * (table.u - centre), table.kind.map(SLOPES) * table.v
+    exact = (0 * terms).assign(mean=100 + 2 * centre, u=main, **{"kind:v": both})
+    halves = pd.DataFrame({"u": main, "fixed": 0, "kind": both / 2, "v": both / 2, "idle": 0})
+    for found, expected in ((terms, exact), (product.shap(table), halves)):
+        assert np.sqrt(((found - expected) ** 2).mean()).max() < 0.06
 
 
 def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
@@ -159,8 +160,7 @@ def test_a_second_fit_that_comes_out_worse_is_dropped(monkeypatch):
 
 def test_a_pickle_names_no_internal_class(fitted, new):
     content = pickle.dumps(fitted)
-    assert set(re.findall(rb"nanova\.\w+", content)) == {b"nanova.estimator", b"nanova.json"}
-    assert b"nanova.estimator." not in content
+    assert set(re.findall(rb"nanova\.(?!json)[\w.]+", content)) == {b"nanova.estimator"}
     again = pickle.loads(content)
     np.testing.assert_array_equal(again.predict_interval(new), fitted.predict_interval(new))
     assert (again.warnings_, again.options) == (fitted.warnings_, fitted.options)
@@ -210,7 +210,7 @@ def test_a_truncated_foreign_or_newer_file_is_refused_by_name(product):
     product.save("model.nanova")
     content = Path("model.nanova").read_bytes()
     Path("cut").write_bytes(content[:-100])
-    Path("flipped").write_bytes(content[:20_000] + bytes(64) + content[20_064:])
+    Path("flipped").write_bytes(content[:20_000] + b"?" * 64 + content[20_064:])
     np.savez("foreign.npz", x=np.ones(3))
     with zipfile.ZipFile("newer", "w") as archive:
         archive.writestr("nanova.json", json.dumps({"format": "nanova", "version": 3}))

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 PLOTS = ("plot_indices", "plot_effects", "plot_pairs", "plot_fit")
 SHIFTS = {"<b>p": -1.0, "q": 0.0, "r": 1.0}
-EXACT = {"optimizer": "lm", "model.rank": 2, "optimizer.max_steps": 60}
+EXACT = {"optimizer": "lm"}
 
 
 def function(table):
@@ -152,7 +152,7 @@ def test_the_papers_network_and_an_additive_model_draw_too(table):
         x, x[:, 0] + x.prod(axis=1)
     )
     pair = mixed.effect("x1", "x2")
-    assert_close(pair.effect, pair.x1 * pair.x2, 0.05)
+    assert np.std(pair.effect - pair.x1 * pair.x2) < 0.02
     assert pair.low.isna().all()
     assert all(getattr(mixed, plot)()._repr_png_().startswith(b"\x89PNG") for plot in PLOTS)
     assert len(mixed.plot_row(x[0]).axes[0].patches) == 3

@@ -180,7 +180,9 @@ def test_explain_adds_terms_and_shap_values_that_add_up(order, predict, run, tab
     assert (err, set(result["flags"])) == ("", {""})
     terms = load(run / "model.nanova").terms(table, max_order=order or 2)
     assert_close(result[terms.columns[:-1]], terms.iloc[:, :-1].to_numpy())
-    assert result.rest.abs().max() < (1e-9 if order else 0.1 * table[TARGET].std())
+    every = load(run / "model.nanova").terms(table, max_order=None)
+    higher = every.loc[:, every.columns.str.count(":") > 1].sum(axis=1)
+    np.testing.assert_allclose(result.rest, 0 if order else higher, atol=1e-9)
     assert_close(result.filter(like="shap_").sum(axis=1) + result["mean"], predict(table)[0].prediction)
     assert ("Gap (mm):Adhesive" in result) == (order is None)
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -101,10 +102,8 @@ def test_a_fault_at_any_step_leaves_one_run_whole(fault, monkeypatch):
         shutil.copytree("old", folder := f"run{step}")
         with monkeypatch.context() as patch:
             calls = fail_at(patch, step, fault)
-            try:
+            with suppress(fault, InputError):
                 written(folder, NEW)
-            except (fault, InputError):
-                pass
         outcomes.append(
             [old, new].index({name: data for name, data in contents(folder).items() if name[0] != "."})
         )

@@ -72,7 +72,8 @@ def test_a_version_1_file_draws_what_it_holds_and_says_what_it_lacks(name, nanov
 def test_a_version_1_baseline_reports_its_error_and_has_no_figures_of_terms(nanova):
     assert nanova("report", str(FROZEN / "mlp.nanova"), "--out", "out")[0] == 0
     assert "explains 98.6%" in Path("out/report.html").read_text("utf-8").replace("\n", " ")
-    assert not hasattr(fit := load(FROZEN / "mlp.nanova"), "feature_importances_")
+    fit = load(FROZEN / "mlp.nanova")
+    assert not hasattr(fit, "feature_importances_")
     with pytest.raises(ValueError, match="only predicts"):
         fit.plot_effects()
 

@@ -103,11 +103,12 @@ def test_the_same_seed_gives_the_same_fit_and_units_do_not_matter():
 
 @pytest.mark.parametrize("optimizer", [SHORT, LEAST_SQUARES.model_copy(update={"max_steps": 25})])
 def test_weights_count_and_the_order_of_the_rows_does_not(optimizer):
-    train, validation, fresh = problem(smooth, noise=0.02)
-    spoilt = np.arange(300) % 2 == 0
-    train = replace(train, y=train.y + spoilt, weight=np.where(spoilt, 1e-4, 2))
+    train, validation, fresh = problem(smooth, noise=0.1)
+    noisy, noise = np.arange(300) % 2 == 0, np.random.default_rng(1).normal(size=300)
+    train = replace(train, y=train.y + noisy * noise, weight=np.where(noisy, 0.1**2, 1))
     weighted = fit(train, validation, optimizer, rank=4, tails="normal")
-    assert error(weighted, fresh) < 0.1  # Equal weights would miss by 0.5.
+    equal = fit(replace(train, weight=np.ones(300)), validation, optimizer, rank=4, tails="normal")
+    assert error(weighted, fresh) < error(equal, fresh) / 2
     by_target = (rows.take(np.argsort(rows.y)) for rows in (train, validation))
     again = fit(*by_target, optimizer, rank=4, tails="normal")
     np.testing.assert_array_equal(again.network.predict(fresh.x), weighted.network.predict(fresh.x))

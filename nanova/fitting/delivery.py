@@ -45,7 +45,7 @@ class Delivery:
     @cached_property
     def model(self) -> FittedModel:
         splits, encoding, final = self.stages.splits, self.stages.splits.encoding, self.stages.final
-        with progress_bar(4, "analysis") as progress:
+        with threadpool_limits(1), progress_bar(4, "analysis") as progress:
             first, doubts = self.first, self._doubts()
             progress.update()
             evaluation = evaluate(first, self.stages, self.request, ranked=doubts.ranked)
@@ -53,8 +53,7 @@ class Delivery:
             inputs, dependent_terms = self._inputs(), self._hooker()
             progress.update()
             pair_counts = self._pair_counts(inputs)
-        unseen = splits.calibrating
-        predicted = first.expected(unseen.x)
+            predicted = first.expected((unseen := splits.calibrating).x)
         return FittedModel(
             inputs,
             encoding.target,
@@ -123,10 +122,8 @@ class Delivery:
     def _hooker(self) -> Hooker | None:
         if not isinstance(self.final, Decomposition):
             return None
-        with threadpool_limits(1):
-            return hooker(
-                self.final, self.reference, self.stages.splits.encoding.inputs, np.random.default_rng(0)
-            )
+        columns = self.stages.splits.encoding.inputs
+        return hooker(self.final, self.reference, columns, np.random.default_rng(0))
 
     def _inputs(self) -> tuple[Input, ...]:
         encoding, x = self.stages.splits.encoding, self.reference.sample(_ROWS_FOR_LOSSES).x

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from nanova.data.splits import Splits
 from nanova.fitting.recipe import Recipe
@@ -38,12 +39,13 @@ class Stages:
         seen = {name: rows for name, rows in splits.by_name.items() if watch_test or name != "test"}
         assignment = Assignment(seen, splits.encoding, recipe.optimizer, recipe.activation, label)
         (first_rng, second_rng), started = rng.spawn(2), time.perf_counter()
-        first = final = recipe.model.train(assignment, first_rng)
-        if splits.refit and not first.diverged:
-            # No row is left to validate the second fit, so it keeps the first one's choices.
-            everything = {"train": splits.all, "validation": splits.all}
-            again = replace(assignment, seen=everything, label=f"{label}, all rows".lstrip(", "))
-            final = _better(first, recipe.model.retrain(first, again, second_rng), splits)
+        with threadpool_limits(1):  # See `training.blocks`: rounding must not depend on the cores.
+            first = final = recipe.model.train(assignment, first_rng)
+            if splits.refit and not first.diverged:
+                # No row is left to validate the second fit, so it keeps the first one's choices.
+                everything = {"train": splits.all, "validation": splits.all}
+                again = replace(assignment, seen=everything, label=f"{label}, all rows".lstrip(", "))
+                final = _better(first, recipe.model.retrain(first, again, second_rng), splits)
         return cls(recipe, splits, first, final, time.perf_counter() - started)
 
     @property

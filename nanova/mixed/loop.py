@@ -8,7 +8,6 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from nanova.base.progress import progress_bar
 from nanova.mixed.layered import LayeredNetwork
@@ -54,7 +53,6 @@ def train(
     stopped: Stop = "converged"
     with (
         jax.enable_x64(True),
-        threadpool_limits(1),  # See `training.blocks`: rounding must not depend on the number of cores.
         np.errstate(all="ignore"),  # An overflow shows as a rejected step or a diverged run.
         progress_bar(optimizer.max_steps, *labels) as progress,
     ):

@@ -196,10 +196,10 @@ _CLONING = Record(
 
 MODEL = Record(
     FittedModel,
+    network=("network", _NETWORK),
     inputs=("inputs", Many(_INPUT)),
     target=("target", _COLUMN),
     transform=("transform", Record(TargetTransform, shift=("shift", NUMBER), scale=("scale", NUMBER))),
-    network=("network", _NETWORK),
     uncertainty=("uncertainty", Maybe(_UNCERTAINTY)),
     joint=("joint", Maybe(Record(Joint, mixtures=("mixtures", Many(_MIXTURE))))),
     hooker=("hooker", Maybe(_HOOKER)),

@@ -66,10 +66,11 @@ class Side(NamedTuple):
         return np.unique(self.grid.ranks // (width if self.ordered else 1), return_inverse=True)[1]
 
     def window(self, width: float, reach: float) -> Float[np.ndarray, "blocks points"]:
-        """1 where a block's centre is within `reach` ranks of a point, and otherwise 0."""
+        """The share of each block that lies within `reach` ranks of each point."""
         blocks, ranks = self.blocks(width), self.grid.ranks
-        centres = np.bincount(blocks, ranks) / np.bincount(blocks)
-        return 1.0 * (np.abs(centres[:, None] - ranks) <= reach * self.ordered)
+        inside = blocks == np.arange(blocks.max() + 1)[:, None]
+        near = np.abs(ranks[:, None] - ranks) <= reach * self.ordered
+        return inside @ near.astype(float) / inside.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,10 +96,10 @@ class PairCounts:
         return cls(pair, width, counts.astype(np.uint16))
 
     def nearby(self, sides: tuple[Side, Side]) -> Int[np.ndarray, "points points"]:
-        """The rows in a window about each point of the map."""
+        """The rows in a window about each point of the map, taking them as even within each block."""
         reach = max(1, _span(int(self.counts.sum()), _ROWS_IN_A_WINDOW) / 2)
         first, second = (side.window(self.width, reach) for side in sides)
-        return (first.T @ self.counts @ second).astype(int)
+        return np.ceil(first.T @ self.counts @ second).astype(int)
 
 
 def _span(n_rows: int, wanted: int) -> float:

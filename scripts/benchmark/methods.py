@@ -18,7 +18,8 @@ from nanova.anova.choosing import scaled_model
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits
 from nanova.experiments.config import RunSettings
-from nanova.training.assignment import Assignment, Training
+from nanova.fitting.stages import Stages
+from nanova.training.assignment import Training
 
 _SOBOL_POINTS = 2**12
 _CHAOS_TERMS, _LARS_TERMS = 3500, 300
@@ -33,9 +34,7 @@ class Fitted:
 
 
 def network(experiment: RunSettings, splits: Splits, rng: np.random.Generator) -> Fitted:
-    seen = {"train": splits.train, "validation": splits.validation}
-    assignment = Assignment(seen, splits.encoding, experiment.optimizer, experiment.activation)
-    training = experiment.model.train(assignment, rng)
+    training = Stages.trained(experiment, splits, rng).first
     model = scaled_model(training.network, splits.train.x.mean(axis=0), _SOBOL_POINTS)
     return Fitted(training.network.predict, lambda: model.indices(None).first, training)
 

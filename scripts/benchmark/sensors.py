@@ -18,7 +18,7 @@ MEASURES = (*(f"rmse_{rule}" for rule in RULES), "microseconds_one_missing", "mi
 
 
 def of_product(network: ProductNetwork, splits: Splits) -> dict[str, Rule]:
-    """The rules for missing inputs, the product network's first. The imputers see the inputs scaled to their ranges."""
+    """The rules for missing inputs, ours first. The imputers see the inputs scaled to their ranges."""
     x, columns = splits.train.x, splits.encoding.inputs
     joint = learn_joint(
         network, splits.train, columns, Dependence.of(splits.train, columns).groups, np.random.default_rng(0)

@@ -74,7 +74,7 @@ def measure(suite: str, run: Run) -> dict[str, float | str]:
     splits = case.splits(rng, ours.model.measure if ours else "auto")
     started = time.perf_counter()
     with warnings.catch_warnings(action="default" if ours else "ignore"):
-        fitted = methods.network(ours, splits, rng.spawn(1)[0]) if ours else methods.PEERS[method](splits)
+        fitted = methods.network(ours, splits, rng) if ours else methods.PEERS[method](splits)
     cost = {"seconds": time.perf_counter() - started, "peak_gb": _peak_bytes() / 1e9}
     result = run._asdict() | (cost if SUITES[suite].is_timed(run) else {})
     if fitted.predict:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from nanova.base.errors import InputError
 from nanova.base.protocols import Subset
@@ -52,7 +51,7 @@ class Product(Structure):
         marginals, columns = [encoding.marginals[k] for k in used], [encoding.inputs[k] for k in used]
         values = list(map(seen["train"].known, range(len(used))))
         task = Task(self, seen, transform, marginals, columns, values, assignment.label)
-        with threadpool_limits(1), np.errstate(all="ignore"):  # As in `mixed.loop.train`.
+        with np.errstate(all="ignore"):  # An overflow shows as a rejected step.
             training = _by(assignment.optimizer, task, rng)
         training = _in_units(training, transform, narrow["validation"])
         return _changed(training, lambda network: network.among(used, len(encoding.inputs)))

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
-from threadpoolctl import threadpool_limits
 
 from nanova.base.protocols import Points, Subset
 from nanova.data.dataset import Column
@@ -35,24 +34,23 @@ def learn_joint(
     rows = rows.sample(min(_ROWS, _CELLS // len(places))).redrawn(rng)
     n_fitted = len(rows) - min(_PROBE_ROWS, int(_HELD_OUT * len(rows)))
     learner, held_out = _Learner(network, rows, columns, groups), rows.besides_sample(n_fitted).x
-    with threadpool_limits(1):
-        importance, whole = learner.effects.var(axis=0), network.predict(held_out)
-        hidden = sorted(places, key=lambda k: -importance[k])[:_PROBED_INPUTS]
-        probes = np.vstack([np.where(np.arange(len(columns)) == k, np.nan, held_out) for k in hidden])
+    importance, whole = learner.effects.var(axis=0), network.predict(held_out)
+    hidden = sorted(places, key=lambda k: -importance[k])[:_PROBED_INPUTS]
+    probes = np.vstack([np.where(np.arange(len(columns)) == k, np.nan, held_out) for k in hidden])
 
-        def trial(joint: Joint) -> Float[np.ndarray, "2 hidden"]:
-            """The mean squared errors, as found and as expected."""
-            mean, variance = joint.moments(network, probes).reshape(2, len(hidden), -1)
-            return np.mean([(mean - whole) ** 2, variance], axis=-1)
+    def trial(joint: Joint) -> Float[np.ndarray, "2 hidden"]:
+        """The mean squared errors, as found and as expected."""
+        mean, variance = joint.moments(network, probes).reshape(2, len(hidden), -1)
+        return np.mean([(mean - whole) ** 2, variance], axis=-1)
 
-        first = learner.joint(n_fitted, rng)
-        sharpness = min(_SHARPNESS, key=lambda tried: np.sqrt(trial(_tempered(first, tried))[0]).sum())
-        # found = between + ratio · (expected − between), where `between` is the variance among components.
-        found, expected = trial(first := _tempered(first, sharpness))
-        _, between = trial(_with_variances(first, lambda place: 0))
-        ratios = ((found - between) / (expected - between + 1e-300)).clip(*_RATIOS)
-        factors, usual = dict(zip(hidden, ratios, strict=True)), np.median(ratios)
-        joint = _with_the_rows_mean(_tempered(learner.joint(len(rows), rng), sharpness), network, rows.x)
+    first = learner.joint(n_fitted, rng)
+    sharpness = min(_SHARPNESS, key=lambda tried: np.sqrt(trial(_tempered(first, tried))[0]).sum())
+    # found = between + ratio · (expected − between), where `between` is the variance among components.
+    found, expected = trial(first := _tempered(first, sharpness))
+    _, between = trial(_with_variances(first, lambda place: 0))
+    ratios = ((found - between) / (expected - between + 1e-300)).clip(*_RATIOS)
+    factors, usual = dict(zip(hidden, ratios, strict=True)), np.median(ratios)
+    joint = _with_the_rows_mean(_tempered(learner.joint(len(rows), rng), sharpness), network, rows.x)
     return _with_variances(joint, lambda place: factors.get(place, usual))
 
 

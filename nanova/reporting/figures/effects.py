@@ -105,10 +105,7 @@ def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
         ax.locator_params(nbins=4)
         _name_levels(ax.xaxis, surface.x, surface.x_level)
         _name_levels(ax.yaxis, surface.y, surface.y_level)
-    in_last_row = [ax for ax in axes if ax.get_position().y0 == axes[-1].get_position().y0]
-    axes[-1].figure.colorbar(
-        mesh, ax=axes if len(axes) == len(axes[-1].figure.axes) else in_last_row, label="effect"
-    )
+    axes[0].figure.colorbar(mesh, ax=axes, label="effect")
 
 
 def _name_levels(axis: matplotlib.axis.Axis, places: pd.Series, levels: pd.Series) -> None:
