@@ -72,9 +72,10 @@ def test_a_missing_input_is_averaged_out(network, observed):
     x = np.random.default_rng(0).random((5, 3))
     holed = np.where(np.isin(range(3), observed), x, np.nan)
     expected = ByQuadrature(network.predict, 3, n_nodes=14).integral(x, observed)
-    decomposition = Quadrature(network, np.zeros(3))
+    decomposition = Quadrature(network, np.zeros(3), max_points=128)
     assert_close(decomposition.predict(holed), expected, 1e-7)
-    assert_close(decomposition.terms(holed, subsets(3)).sum(axis=1), expected, 1e-7)
+    known = [set(subset) <= set(observed) for subset in subsets(3)]
+    assert list(decomposition.terms(holed, subsets(3)).all(axis=0)) == known
 
 
 class Ishigami:

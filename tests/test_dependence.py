@@ -39,7 +39,7 @@ def gaussian_terms(x):
 
 
 def hooker_of(function, x):
-    network = Quadrature(SimpleNamespace(predict=function), x.mean(axis=0))
+    network = Quadrature(SimpleNamespace(predict=function), x.mean(axis=0), max_points=128)
     result = hooker(network, Rows.of(x), columns(x.shape[1]), np.random.default_rng(0))
     return result, result.terms(network, x)
 

@@ -76,6 +76,16 @@ def test_effects_are_the_functions_terms(fit):
     assert list(fit.effect("a", "low"))[:2] == ["a", "`low`"]
 
 
+def test_with_noise_an_effects_bounds_are_about_as_wide_as_a_regressions(table):
+    """With noise of 1 in 300 rows, a line's slope has a standard error of 0.1, so ±0.16·|a| is 90%."""
+    y = 3 * table.a + np.random.default_rng(0).normal(size=300)
+    options = {"optimizer": "gibbs", "optimizer.max_steps": 100}
+    effect = NeuralANOVA(fit_order=1, options=options).fit(table[["a"]], y).effect("a")
+    outer = effect[effect.a.abs() > 0.5]
+    assert 0.1 < np.median((outer.high - outer.low) / 2 / outer.a.abs()) < 0.35
+    assert np.mean((effect.low < 3 * effect.a) & (3 * effect.a < effect.high)) > 0.7
+
+
 def test_importances_are_the_shapley_effects_of_the_columns(fit, table):
     v, w = table.a.var(ddof=0), 2 / 3
     variances = np.array([9 * v + 2 * v**2 + v * w / 8, 2 * v**2, w + v * w / 8])
@@ -91,10 +101,10 @@ def test_a_loaded_model_draws_and_reports_what_the_fresh_one_does(fresh, loaded,
         assert pixels(getattr(loaded, plot)()) == pixels(getattr(fresh, plot)())
     assert pixels(loaded.plot_row(table[:1])) == pixels(fresh.plot_row(table.iloc[0]))
     fresh.report("fresh.html")
-    loaded.report(".")
-    assert text_of("fresh.html") == text_of("report.html")
+    loaded.report("new/")
+    assert text_of("fresh.html") == text_of("new/report.html")
     assert loaded.warnings_ == fresh.warnings_ == ["Column 'id' is set aside: it looks like an id."]
-    assert "looks like an id" in text_of("report.html")
+    assert "looks like an id" in text_of("fresh.html")
 
 
 def test_a_clone_reports_its_fidelity_and_keeps_it_when_saved(cloned):
@@ -137,13 +147,13 @@ def test_a_waterfall_leads_from_the_mean_to_the_prediction(fit):
     assert "Missing: a" in fit.plot_row({"a": None, "low": 0, "kind": "q"}).get_suptitle()
 
 
-def test_a_saved_map_knows_where_rows_lie_but_singles_none_out():
+def test_a_saved_map_knows_where_rows_lie_from_cells_of_several_rows():
     a, b = np.random.default_rng(0).random((2, 600))
     fit = NeuralANOVA(options=EXACT).fit(pd.DataFrame({"a": a, "b": a + 0.3 * b}), a * b)
     pair = fit.effect("a", "b")
     gap = pair.b - pair.a
     assert (pair.rows[gap.between(0.1, 0.2)].min() > 0, pair.rows[gap.abs() > 0.7].max()) == (True, 0)
-    assert fit._model.pair_counts[0].counts.size < 600 / 2
+    assert fit._model.pair_counts[0].counts.mean() > 2.5
 
 
 def test_the_papers_network_and_an_additive_model_draw_too(table):
@@ -165,6 +175,7 @@ def test_faulty_requests_are_named(fresh, table):
         (lambda: fresh.effect("aa"), "Unknown input 'aa'"),
         (lambda: fresh.effect("a", "a"), "two different ones"),
         (lambda: fresh.effect("a", "low", "kind"), "one input, or two"),
+        (lambda: fresh.plot_effects([]), "no input to draw"),
         (lambda: fresh.plot_row(table), "one row.*given 300"),
     ):
         with pytest.raises(ValueError, match=cause):

@@ -14,6 +14,7 @@ import pytest
 from helpers import TINY, contents
 
 from nanova.base.errors import InputError, RunError
+from nanova.experiments import run
 from nanova.io.folder import OutputFolder
 
 QUICK = ("--target", "y", "model.fit_order=1", "optimizer=lm")
@@ -82,6 +83,31 @@ def test_force_replaces_the_earlier_run_and_nothing_else(table, nanova):
     assert contents("run").keys() == contents("alone").keys() | mine.keys() | edited.keys()
     assert (mine | edited).items() <= contents("run").items()
     assert not Path("run/seeds/0").exists()
+
+
+def test_a_copy_of_a_runs_settings_is_the_users():
+    put("study", mine := {"config.yaml": written("run", OLD)["config.yaml"]})
+    with pytest.raises(InputError, match=r"config\.yaml is in the way"):
+        OutputFolder(Path("study"), "run", "config.yaml").check(NEW)
+    assert contents("study") == mine
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_an_interrupted_run_of_two_seeds_leaves_the_earlier_run_or_else_its_first_seed(
+    earlier, nanova, monkeypatch
+):
+    command, run_seed = ("train", *TINY, "decompose=false", "output_dir=run"), run.run_seed
+    if earlier:
+        nanova(*command, "seed=7")
+
+    def interrupted(settings, seed):
+        if seed == 1:
+            raise KeyboardInterrupt
+        return run_seed(settings, seed)
+
+    monkeypatch.setattr(run, "run_seed", interrupted)
+    assert nanova(*command, "n_seeds=2")[0] == 130
+    assert list(pd.read_csv("run/runs.csv").seed) == [7 if earlier else 0]
 
 
 def test_a_file_that_appears_during_the_run_is_kept_and_so_are_the_results():

@@ -99,12 +99,24 @@ def test_a_reproduction_resumes_from_a_released_run():
 
 
 def test_a_released_run_is_replaced_and_the_users_files_beside_it_stay(nanova):
-    for folder in ("run", "run/seeds/0"):
+    for folder in ("run", "elsewhere", *(f"run/seeds/{name}" for name in ("0", "0-keep", "5"))):
         shutil.copytree(RELEASE / "run", folder)
-    mine = {"groups.csv": b"group,members\n", "figures/pairs.png": b"mine", "seeds/0/inputs.csv": b"mine"}
+    errors = pd.read_csv("run/rmse.csv")
+    pd.concat([errors, errors.assign(seed=1)]).to_csv("run/rmse.csv", index=False, lineterminator="\n")
+    Path("run/seeds/1").symlink_to(Path("elsewhere").resolve())
+    mine = {
+        "groups.csv": b"group,members\n",
+        "figures/pairs.png": b"mine",
+        "seeds/0/figures/predictions.png": b"mine",
+    }
     for name, content in mine.items():
         Path("run", name).write_bytes(content)
     for folder in ("run", "alone"):
         assert nanova("train", *TINY, "decompose=false", f"output_dir={folder}")[0] == 0
-    assert contents("run").keys() == contents("alone").keys() | mine.keys()
+    for kept in ("elsewhere", "run/seeds/0-keep", "run/seeds/5"):
+        assert contents(kept) == contents(RELEASE / "run")
+    left = {
+        name for name in contents("run") if not name.startswith(("seeds/0-keep/", "seeds/1/", "seeds/5/"))
+    }
+    assert left == contents("alone").keys() | mine.keys()
     assert mine.items() <= contents("run").items()

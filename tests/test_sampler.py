@@ -19,6 +19,7 @@ from nanova.product.trainers import axes
 from nanova.product.trainers.gibbs import additive, factors
 from nanova.product.trainers.gibbs.binned import LENGTHS, Binned
 from nanova.product.trainers.gibbs.compression import compressed
+from nanova.product.trainers.gibbs.sampler import Sampler
 from nanova.training.blocks import jit
 from nanova.training.likelihood import N_NORMALS, NORMAL, STUDENT
 from nanova.training.uncertainty import Uncertainty
@@ -146,6 +147,21 @@ def least_p_value(part, claimed=1.0):
 )
 def test_sweeps_keep_the_prior_and_those_with_the_wrong_noise_do_not(part, float64):
     assert least_p_value(part(), claimed=0.5) < CHANCE < least_p_value(part())
+
+
+def test_the_offset_and_the_noise_follow_their_conditionals(float64):
+    """Given the rest, the weighted mean of the residuals is normal, and their sum of squares is χ²."""
+    rng = np.random.default_rng(0)
+    rows = Rows.of(rng.random((N_ROWS, 1)), rng.normal(size=N_ROWS), weight=rng.uniform(0.5, 2, N_ROWS))
+    sampler = Sampler(
+        rows, rows.x, [axes.tabulated(rows.x[:, 0], Observed(rows.x[:, 0]), "cosine")], (), 0, 1
+    )
+    start = sampler.start(NORMAL, rng)
+    ends = [sampler.sweep(np.array([chain, 0], np.uint32), start, NORMAL) for chain in range(N_CHAINS)]
+    means = [start.precision @ end.residual / np.sqrt(start.precision.sum()) for end in ends]
+    squares = [rows.weight @ end.residual**2 / end.noise for end in ends]
+    assert stats.kstest(means, "norm").pvalue > CHANCE
+    assert stats.kstest(squares, stats.chi2(N_ROWS).cdf).pvalue > CHANCE
 
 
 def test_students_trust_keeps_its_prior_and_normal_noise_has_none():

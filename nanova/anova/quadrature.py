@@ -2,7 +2,7 @@
 variances by numerical integration."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,13 +20,14 @@ from nanova.data.transform import TargetTransform
 _GRID_ORDER = 2
 _GRID_NODES = 48
 _SCRAMBLES = 8
+_FEWEST_BITS, _MOST_BITS = 7, 12  # A scrambling has 2 to this power of points.
 _CHECK_ROWS, _CHECK_NODES = 4, 250
 
 
 @dataclass(frozen=True, eq=False)
 class Quadrature(Decomposition):
     network: Integrable
-    max_points: int = 2**12  # A fit to few rows is too rough to need a finer integral than it has rows.
+    max_points: int = field(kw_only=True)  # A fit to few rows is too rough to need a fine integral.
 
     def predict(self, x: Points) -> PerRow:
         missing, predictions = np.isnan(x), np.empty(len(x))
@@ -69,7 +70,7 @@ class Quadrature(Decomposition):
         return sobol_indices(self.network, np.random.default_rng(0), self.max_points)
 
 
-def sobol_indices(network: Integrable, rng: np.random.Generator, max_points: int = 2**12) -> Indices:
+def sobol_indices(network: Integrable, rng: np.random.Generator, max_points: int = 2**_MOST_BITS) -> Indices:
     """Var f_S = E[f_S²]: by Gauss–Legendre grids up to pairs, and by scrambled Sobol' points beyond.
 
     Each scrambling is one independent estimate, so their spread is the integration error. It has at most
@@ -95,7 +96,7 @@ def _on_sobol_points(
     network: Integrable, rng: np.random.Generator, max_points: int
 ) -> dict[Subset, Float[np.ndarray, " scrambles"]]:
     affordable = 24 - 2 * network.n_inputs  # All terms at one point cost 4^K.
-    log2_points = int(np.clip(min(affordable, np.log2(max_points)), 7, 12))
+    log2_points = int(np.clip(min(affordable, np.log2(max_points)), _FEWEST_BITS, _MOST_BITS))
     x = np.vstack([qmc.Sobol(network.n_inputs, rng=rng).random_base2(log2_points) for _ in range(_SCRAMBLES)])
     return {
         subset: np.mean(term.reshape(_SCRAMBLES, -1) ** 2, axis=1)

@@ -4,9 +4,6 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-MODEL_FOR_TABLES = "product"  # The default of `nanova fit` and of the library.
-SEED = 0
-
 # Hydra reads 7 as a number.
 Text = Annotated[str, Field(min_length=1, strict=False, coerce_numbers_to_str=True)]
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nanova.base.defaults import MODEL_FOR_TABLES
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command
 
@@ -108,7 +109,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _settings(arguments: argparse.Namespace) -> "RunSettings":
     """Paths and column names join last, so that their punctuation is not read as an override's."""
-    from nanova.base.settings import MODEL_FOR_TABLES
     from nanova.data.file import FileTable
     from nanova.experiments.config import RunSettings, run_defaults
     from nanova.fitting.recipe import filled_in

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from nanova.base.defaults import DEFAULT_RULE, MISSING_RULES
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, add_model
 from nanova.io.paths import expanded
@@ -34,8 +35,8 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     command.add_argument("--explain", action="store_true", help="add the terms and SHAP values")
     command.add_argument(
         "--missing",
-        choices=["auto", "conditional", "drop"],
-        default="auto",
+        choices=MISSING_RULES,
+        default=DEFAULT_RULE,
         help="the mean given the known inputs, which a product model has, or drop the others' terms",
     )
     return command

@@ -26,16 +26,11 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.io.folder import OutputFolder
     from nanova.model import storage
     from nanova.reporting.console import warn
-    from nanova.reporting.report import report_files
+    from nanova.reporting.report import write_report
 
-    model, output = storage.read(storage.located(arguments.model)), OutputFolder(arguments.out, "report")
-    with output.claimed():
-        files = report_files(model)
-        output.check(files)
-        output.replace(files)
+    write_report(model := storage.read(storage.located(arguments.model)), arguments.out)
     for warning in model.warnings:
         warn(warning)
-    print(f"Report: {output.path / 'report.html'}")
+    print(f"Report: {arguments.out / 'report.html'}")

@@ -57,7 +57,7 @@ class Rows:
         return self.take(self.draw()[n_rows:])
 
     def redrawn(self, rng: np.random.Generator) -> Self:
-        """The same rows with new lots."""
+        """The same rows with new lots, which are dealt out at random over their places."""
         return self._drawn_in(rng.permutation(len(self)))
 
     def favouring(self, wanted: Bool[np.ndarray, " rows"]) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nanova.base.settings import SEED
+from nanova.base.defaults import SEED
 from nanova.estimator.arguments import Seed, TableLike, generator
 from nanova.estimator.regressor import NeuralANOVA, estimator_of, warn
 

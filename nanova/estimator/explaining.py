@@ -53,6 +53,8 @@ class Explaining(ABC):
 
         model = self._fitted
         places = None if inputs is None else sorted(set(places_of(inputs, model.names)))
+        if places == []:
+            raise InputError("plot_effects was given no input to draw. Name some, or leave the argument out.")
         return main_effects(effects.main_effects(model, places), model.target.label, max_sheets=1)[0]
 
     def plot_pairs(self) -> "Figure":
@@ -84,9 +86,11 @@ class Explaining(ABC):
         return waterfall(steps_of(model, x), model.target.label, missing)
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write the findings as one HTML page. In a folder, it is called report.html."""
+        """Write the findings as one HTML page. A folder gets all that `nanova report` writes."""
         from nanova.reporting.analysis import Analysis
-        from nanova.reporting.report import Page
+        from nanova.reporting.report import Page, write_report
 
-        page, path = Page.of(self._fitted, Analysis.of(self._fitted)), expanded(path)
-        write_bytes(path / "report.html" if path.is_dir() else path, page.render())
+        if expanded(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
+            write_report(self._fitted, expanded(path))
+        else:
+            write_bytes(expanded(path), Page.of(self._fitted, Analysis.of(self._fitted)).render())

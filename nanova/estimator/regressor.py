@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from nanova.base.defaults import DEFAULT_RULE, EXPLAINED_ORDER, MODEL_FOR_TABLES, SEED
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import Points
-from nanova.base.settings import MODEL_FOR_TABLES, SEED
 from nanova.data.dataset import Dataset
 from nanova.data.frames import dataset_of
 from nanova.data.splits import Splitter
@@ -123,14 +123,16 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """The Shapley effect of each column of X. They sum to one, and a column that was set aside has 0."""
+        """The Shapley effect of each of `feature_names_in_`. A column that was set aside has 0."""
         try:
             shapley = self.sensitivity().shapley
         except InputError as error:  # Whoever asks with `hasattr` expects this kind.
             raise AttributeError(str(error)) from error
         return shapley.reindex(self._columns, fill_value=0.0).to_numpy(copy=True)
 
-    def predict(self, X: TableLike, *, max_order: int | None = None, missing: str = "auto") -> np.ndarray:
+    def predict(
+        self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_RULE
+    ) -> np.ndarray:
         """The predictions, from the terms of at most `max_order` inputs.
 
         With inputs missing, "conditional" gives the mean given the known ones, and "drop" leaves out the
@@ -147,7 +149,9 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
         _, low, high = self._fitted.interval(x, level)
         return low, high
 
-    def terms(self, X: TableLike, *, max_order: int | None = 2, dependent: bool = False) -> pd.DataFrame:
+    def terms(
+        self, X: TableLike, *, max_order: int | None = EXPLAINED_ORDER, dependent: bool = False
+    ) -> pd.DataFrame:
         """Columns "mean", one for each term, and "rest". Each row sums to its prediction.
 
         The terms are those of independent inputs, or if `dependent` Hooker's, under the training rows.
@@ -160,7 +164,7 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
         x = self._inputs(X)
         return like(X, pd.DataFrame(self._fitted.shap(x), columns=self._fitted.names))
 
-    def sobol(self, *, max_order: int | None = 2, dependent: bool = False) -> pd.DataFrame:
+    def sobol(self, *, max_order: int | None = EXPLAINED_ORDER, dependent: bool = False) -> pd.DataFrame:
         """Each term's share of the variance, largest first, with 90% bounds. The shares sum to one.
 
         If `dependent`, they are of Hooker's terms, with their structural and correlative parts and no bounds.

@@ -10,7 +10,8 @@ import numpy as np
 import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nanova.base.settings import SEED, Settings, Text
+from nanova.base.defaults import SEED
+from nanova.base.settings import Settings, Text
 from nanova.data.file import FileTable
 from nanova.data.splits import Splitter
 from nanova.experiments.simulators import Simulator

@@ -10,26 +10,29 @@ from nanova.data.file import FileTable
 from nanova.experiments.config import run_defaults
 from nanova.experiments.simulators import Simulator
 from nanova.experiments.uci import CATALOGUE, UciTable
-from nanova.fitting.recipe import KINDS
+from nanova.fitting.recipe import DEFAULTS
 
 Node = dict[str, Any]
 
 
 def register_defaults() -> None:
     """An optimizer's group has its settings for the paper's network. Other models hold what they change."""
-    store, paper = ConfigStore.instance().store, KINDS["mixed"]
+    store, paper = ConfigStore.instance().store, DEFAULTS["mixed"]
     store("settings", run_defaults() | {"activation": paper.activation}, package="_global_")
     datasets = {"file": _fields(FileTable), "uqtestfun": _fields(Simulator)}
     for name, node in (datasets | {name: UciTable(name=name).model_dump() for name in CATALOGUE}).items():  # type: ignore[arg-type]
         store(name, node, "dataset")
     general: dict[str, Node] = {}
-    for model, kind in ({"mixed": paper} | KINDS).items():
-        default, *others = map(Settings.model_dump, kind.optimizers)
+    for model, defaults in ({"mixed": paper} | DEFAULTS).items():
+        default, *others = map(Settings.model_dump, defaults.optimizers)
         for settings in (default, *others):
             general.setdefault(settings["name"], settings)
-        node = {"model": kind.model.model_dump(), "optimizer": _changed(default, general[default["name"]])}
-        if kind.activation != paper.activation:
-            node["activation"] = kind.activation
+        node = {
+            "model": defaults.model.model_dump(),
+            "optimizer": _changed(default, general[default["name"]]),
+        }
+        if defaults.activation != paper.activation:
+            node["activation"] = defaults.activation
         if default["name"] != paper.optimizer()["name"]:
             node["defaults"] = [{"override /optimizer": default["name"]}]
         store(model, node, "model", package="_global_")

@@ -8,6 +8,7 @@ import yaml
 
 from nanova.experiments.config import RunSettings
 from nanova.io.folder import OutputFolder, starts_with
+from nanova.model.storage import FILE_NAME
 
 # How each table begins.
 _HEADERS = {
@@ -30,7 +31,11 @@ _OCCASIONAL = ("groups", "dependence", "dependent_terms", "figures/pairs")  # Th
 
 
 def run_folder(settings: RunSettings) -> OutputFolder:
-    return OutputFolder(settings.folder, "run", "config.yaml", _without_ledger)
+    return _run_folder(settings.folder)
+
+
+def _run_folder(path: Path) -> OutputFolder:
+    return OutputFolder(path, "run", "config.yaml", _without_ledger)
 
 
 def check(settings: RunSettings) -> None:
@@ -40,7 +45,7 @@ def check(settings: RunSettings) -> None:
     names = [
         "config.yaml",
         "report.html",
-        "model.nanova",
+        FILE_NAME,
         *(file for name in tables for file in _files(name)),
     ]
     if settings.n_seeds > 1:
@@ -53,20 +58,26 @@ def _files(table: str) -> list[str]:
 
 
 def _without_ledger(folder: Path) -> Iterator[str]:
-    """A run's files, known by their contents. They count only beside a run's settings and errors."""
-    for run in (folder, *folder.glob("seeds/[0-9]*/")):
-        tables = [name for name, header in _HEADERS.items() if starts_with(run / f"{name}.csv", header)]
-        if "rmse" not in tables or not starts_with(run / "config.yaml", b"model:\n  name: "):
-            continue
-        marks = {
-            "config.yaml": b"\ntracking:\n",
-            "report.html": b"Made by nanova",
-            "model.nanova": b"nanova.json",
-        }
-        marks |= {file: b"" for name in tables for file in _files(name)}
-        for name, mark in marks.items():
-            if (path := run / name).is_file() and mark in path.read_bytes():
-                yield path.relative_to(folder).as_posix()
+    """The files of a run that kept no checksums, and those of its seeds."""
+    yield from (names := _known_by_contents(folder))
+    seeds = read_table(folder / "rmse.csv")["seed"].unique() if names else []
+    for inside in (f"seeds/{seed}" for seed in seeds if len(seeds) > 1):
+        if not _run_folder(folder / inside).has_ledger:
+            yield from (f"{inside}/{name}" for name in _known_by_contents(folder / inside))
+
+
+def _known_by_contents(run: Path) -> list[str]:
+    """The files that look like a run's. They count only beside a run's settings and errors."""
+    tables = [name for name, header in _HEADERS.items() if starts_with(run / f"{name}.csv", header)]
+    if "rmse" not in tables or not starts_with(run / "config.yaml", b"model:\n  name: "):
+        return []
+    marks = {"config.yaml": b"\ntracking:\n", "report.html": b"Made by nanova", FILE_NAME: b"nanova.json"}
+    marks |= {
+        file: b"Matplotlib" if file.endswith(".png") else b"" for name in tables for file in _files(name)
+    }
+    return [
+        name for name, mark in marks.items() if (run / name).is_file() and mark in (run / name).read_bytes()
+    ]
 
 
 def read_table(path: Path) -> pd.DataFrame:

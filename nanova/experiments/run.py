@@ -1,4 +1,4 @@
-"""Run an experiment's seeds. Each one's results reach the folder first, and MLflow second."""
+"""Run an experiment's seeds. Their results reach the folder first, and MLflow second."""
 
 from contextlib import nullcontext
 
@@ -22,9 +22,11 @@ def run_seed(experiment: RunSettings, seed: int) -> SeedResult:
 def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult]:
     """One seed is one MLflow run. Several are the children of a run that holds their means.
 
-    The experiment's folder must be claimed.
+    The experiment's folder must be claimed. An empty one gets each seed as it ends. One with an earlier run
+    keeps that until the last seed has ended.
     """
     results, by_seed, several = list[SeedResult](), dict[str, bytes](), experiment.n_seeds > 1
+    replacing = bool((output := folder.run_folder(experiment)).ours())
     with tracker.run(name, experiment.model_dump()) as parent:
         for seed in experiment.seeds:
             alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1})
@@ -39,7 +41,8 @@ def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult
                 if several:
                     by_seed |= {f"seeds/{seed}/{path}": content for path, content in seed_files.items()}
                     all_files = files_of(experiment, results)
-                folder.run_folder(experiment).replace(by_seed | all_files)
+                if not replacing or seed == experiment.seeds[-1]:
+                    output.replace(by_seed | all_files)
                 child.log(metrics.of_seed(result), seed_files, curve=result.training.curve)
                 child.finish(result.status)
         if several:

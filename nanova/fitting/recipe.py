@@ -1,7 +1,7 @@
 """A model with the way that it is trained: all that a fit needs besides the rows.
 
-A default stands in its settings' class, or in `KINDS` if it depends on the model. The library, `nanova fit`
-and Hydra's config groups all take it from there.
+A default stands in its settings' class, or in `DEFAULTS` if it depends on the model. The library,
+`nanova fit` and Hydra's config groups all take it from there.
 """
 
 from collections.abc import Mapping
@@ -21,9 +21,7 @@ from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs
 from nanova.product.trainers.choosing import Product
 
 
-class Kind(NamedTuple):
-    """A model's defaults."""
-
+class ModelDefaults(NamedTuple):
     model: Settings
     optimizers: tuple[Settings, ...]  # Those that can train it, the default one first.
     activation: ActivationName = "sigmoid"
@@ -36,12 +34,12 @@ class Kind(NamedTuple):
 
 
 _NAM_L2 = 1e-6
-KINDS = {
-    "product": Kind(Product(), (Auto(), LEAST_SQUARES, Gibbs())),
-    "mixed": Kind(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
-    "mlp": Kind(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
+DEFAULTS = {
+    "product": ModelDefaults(Product(), (Auto(), LEAST_SQUARES, Gibbs())),
+    "mixed": ModelDefaults(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
+    "mlp": ModelDefaults(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
     # A network per input makes too many parameters for the other optimizers' full matrices.
-    "nam": Kind(Nam(), (Adam(l2=_NAM_L2), LevenbergMarquardt(l2=_NAM_L2), Bfgs(l2=_NAM_L2)), "relu"),
+    "nam": ModelDefaults(Nam(), (Adam(l2=_NAM_L2), LevenbergMarquardt(l2=_NAM_L2), Bfgs(l2=_NAM_L2)), "relu"),
 }
 
 
@@ -68,12 +66,12 @@ def filled_in(model: str, options: Mapping[str, Any], **others: Any) -> dict[str
     An option is named as on the command line, such as optimizer.max_steps, or is nested. `others` are the
     defaults of further settings.
     """
-    if model not in KINDS:
-        raise unknown("model", str(model), KINDS)
-    kind, flat = KINDS[model], _flattened(options)
+    if model not in DEFAULTS:
+        raise unknown("model", str(model), DEFAULTS)
+    defaults, flat = DEFAULTS[model], _flattened(options)
     name = flat.pop("optimizer", None) or flat.pop("optimizer.name", None)
-    optimizer, activation = kind.optimizer(name and str(name)), flat.pop("activation", None)
-    settings = {"model": kind.model.model_dump(), "optimizer": optimizer, **others}
+    optimizer, activation = defaults.optimizer(name and str(name)), flat.pop("activation", None)
+    settings = {"model": defaults.model.model_dump(), "optimizer": optimizer, **others}
     known = [key for key in _flattened(settings) if not key.endswith(".name")]
     for key, value in flat.items():
         if key not in known:
@@ -82,7 +80,7 @@ def filled_in(model: str, options: Mapping[str, Any], **others: Any) -> dict[str
         (settings[group] if group else settings)[setting] = value
     # rep is the paper's choice for one hidden layer. With sigmoids, that fits a noisy table far worse.
     shallow = model == "mixed" and settings["model"]["hidden_layers"] == 1
-    return settings | {"activation": activation or ("rep" if shallow else kind.activation)}
+    return settings | {"activation": activation or ("rep" if shallow else defaults.activation)}
 
 
 def _flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

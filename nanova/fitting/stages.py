@@ -13,7 +13,6 @@ from nanova.training.assignment import Assignment, Training
 
 # The second fit is dropped if its error is above _WORSE times the first one's, plus a negligible amount.
 _WORSE, _NEGLIGIBLE = 2, 1e-5
-_FELL_BACK = "The fit to all rows came out worse, so the model is the one fitted to 60% of them."
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Stages:
             if splits.refit and not first.diverged:
                 # No row is left to validate the second fit, so it keeps the first one's choices.
                 everything = {"train": splits.all, "validation": splits.all}
-                again = replace(assignment, seen=everything, label=f"{label}, all rows".lstrip(", "))
+                again = replace(assignment, rows=everything, label=f"{label}, all rows".lstrip(", "))
                 final = _better(first, recipe.model.retrain(first, again, second_rng), splits)
         return cls(recipe, splits, first, final, time.perf_counter() - started)
 
@@ -59,7 +58,11 @@ def _better(first: Training[Any], second: Training[Any], splits: Splits) -> Trai
     rows = splits.held_out
     before, after = (training.network.predict(rows.x) - rows.y for training in (first, second))
     if second.diverged or not np.std(after) <= _WORSE * np.std(before) + _NEGLIGIBLE:
-        return replace(first, warnings=[*first.warnings, _FELL_BACK])
+        share = len(splits.train) / len(splits.all)
+        warning = (
+            f"The fit to all rows came out worse, so the model is the one fitted to {share:.0%} of them."
+        )
+        return replace(first, warnings=[*first.warnings, warning])
     if first.uncertainty and second.uncertainty:
         scores = first.uncertainty.calibrated(rows.x, before).scores
         second = replace(second, uncertainty=replace(second.uncertainty, scores=scores))

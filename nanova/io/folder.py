@@ -40,8 +40,15 @@ class OutputFolder:
         """The files that this command wrote here and that are unchanged, in the order of writing."""
         listed = self._listed()
         if listed is None:
-            return [name for name in self.recognise(self.path) if not (self.path / name).is_symlink()]
-        return [self.ledger, *(name for name in listed if _checksum_of(self.path / name) == listed[name])]
+            home = self.path.resolve()  # A link may lead to somebody else's results.
+            return [name for name in self.recognise(self.path) if (home / name).resolve() == home / name]
+        intact = [name for name in listed if _checksum_of(self.path / name) == listed[name]]
+        # A host without any of its files is a copy that the user has made.
+        return [self.ledger, *intact] if intact or not self.host else []
+
+    @property
+    def has_ledger(self) -> bool:
+        return self._listed() is not None
 
     def check(self, names: Iterable[str], reads: Path | None = None) -> None:
         """Refuse now, and not after the work, if these files would replace the user's or the one it reads."""

@@ -88,7 +88,7 @@ def _pair_map(model: FittedModel, pair: Subset, share: float) -> pd.DataFrame:
 
 def _effect(model: FittedModel, subset: Subset, *, with_bounds: bool) -> _Effect:
     spreads = [model.inputs[k].spread for k in subset]
-    grids: list[Grid] = [spread.side for spread in spreads] if subset[1:] else [spreads[0].curve]
+    grids: list[Grid] = [spread.coarse for spread in spreads] if subset[1:] else [spreads[0].fine]
     axes, in_units = [grid.scaled for grid in grids], model.transform.change_in_units
     term, low, high = in_units(model.decomposition.term_on_grid(subset, axes)), np.nan, np.nan
     if with_bounds and model.uncertainty:

@@ -16,6 +16,7 @@ from nanova.anova import tables
 from nanova.anova.choosing import scaled_model
 from nanova.anova.decomposition import Decomposition, PerInput, ScaledModel, Terms
 from nanova.anova.hooker import Hooker
+from nanova.base.defaults import MISSING_RULES
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points, Predictor, Subset
 from nanova.data.dataset import Column
@@ -25,8 +26,6 @@ from nanova.model.record import Cloning, Evaluation, Request
 from nanova.model.spread import PairCounts, Side, Spread
 from nanova.product.joint import Joint
 from nanova.training.uncertainty import Uncertainty, normal_score, score_at
-
-MISSING_RULES = ("auto", "conditional", "drop")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +40,7 @@ class Input:
 
     @property
     def side(self) -> Side:
-        return Side(self.spread.side, ordered=not self.column.levels)
+        return Side(self.spread.coarse, ordered=not self.column.levels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from typing import BinaryIO
 import numpy as np
 import pandas as pd
 
+from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.errors import InputError
 from nanova.io.files import to_csv
 from nanova.io.reading import read_in_parts
@@ -13,7 +14,6 @@ from nanova.model.fitted import FittedModel
 from nanova.model.matching import Matched, about_flags
 from nanova.training.uncertainty import LEVEL
 
-_EXPLAINED_ORDER = 2
 _CELLS = 2**17  # In one part of the table.
 
 
@@ -40,6 +40,6 @@ def _result(model: FittedModel, matched: Matched, max_order: int | None, explain
     columns = {"prediction": prediction, "prediction_low": low, "prediction_high": high}
     parts = [pd.DataFrame(columns | {"flags": matched.by_row()})]
     if explain:
-        parts.append(model.terms(x, _EXPLAINED_ORDER if max_order is None else max_order, prediction))
+        parts.append(model.terms(x, EXPLAINED_ORDER if max_order is None else max_order, prediction))
         parts.append(pd.DataFrame(model.shap(x), columns=model.names).add_prefix("shap_"))
     return pd.concat(parts, axis=1)

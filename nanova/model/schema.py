@@ -63,7 +63,7 @@ _INPUT = Record(
     loss=("loss", NUMBER),
     marginal=(
         "spread",
-        Record(Spread, fine=("curve", _GRID), coarse=("side", _GRID), rows=("rows", Maybe(ARRAY))),
+        Record(Spread, fine=("fine", _GRID), coarse=("coarse", _GRID), rows=("rows", Maybe(ARRAY))),
     ),
 )
 

@@ -1,4 +1,4 @@
-"""Where the rows lie, in summary: along each input, and over pairs of inputs. No row can be read from it."""
+"""Where the rows lie, in summary: along each input, and over pairs of inputs."""
 
 import math
 from dataclasses import dataclass, replace
@@ -45,14 +45,14 @@ class Grid(NamedTuple):
 class Spread:
     """An input's marginal distribution, as the quantiles at which its effects are shown."""
 
-    curve: Grid  # For its main effect.
-    side: Grid  # For a map of a pair.
-    rows: Int[np.ndarray, " points"] | None  # How many rows are nearest to each point of `curve`, if known.
+    fine: Grid  # For its main effect.
+    coarse: Grid  # For a map of a pair.
+    rows: Int[np.ndarray, " points"] | None  # How many rows are nearest to each point of `fine`, if known.
 
     @classmethod
     def of(cls, column: Column, scale: Distribution, marginal: Marginal, values: np.ndarray) -> Self:
-        curve, side = (Grid.of(column, scale, marginal, n_points) for n_points in (CURVE_POINTS, MAP_POINTS))
-        return cls(curve, side, np.bincount(curve.nearest(values), minlength=len(curve.scaled)))
+        fine, coarse = (Grid.of(column, scale, marginal, n_points) for n_points in (CURVE_POINTS, MAP_POINTS))
+        return cls(fine, coarse, np.bincount(fine.nearest(values), minlength=len(fine.scaled)))
 
 
 class Side(NamedTuple):
@@ -83,7 +83,7 @@ class PairCounts:
 
     @classmethod
     def of(cls, rows: Rows, pair: Subset, sides: tuple[Side, Side], *, exact: bool = False) -> Self:
-        """Unless they are to be `exact`, the blocks are too wide to single out a row."""
+        """Count in blocks so wide that they blur the rows' values, or if `exact` at each point."""
         x = replace(rows, x=rows.x[:, pair]).complete().sample(_COUNTED_ROWS).x
         width = 1.0 if exact else max(1.0, _span(len(x), _ROWS_IN_A_BLOCK))
         blocks = [side.blocks(width) for side in sides]

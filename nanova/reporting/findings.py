@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nanova.model.fitted import FittedModel
+from nanova.model.storage import FILE_NAME
 from nanova.reporting.console import WIDTH, about_dependence, text_table
 from nanova.reporting.numbers import NOTABLE, percent
 from nanova.reporting.tables import Tables
@@ -38,7 +39,7 @@ def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
         )
         parts.append("\n".join(["Warnings", *listed]))
     return "\n\n".join(
-        [*parts, f"Files: {folder}\nReport: {folder / 'report.html'}\nModel: {folder / 'model.nanova'}"]
+        [*parts, f"Files: {folder}\nReport: {folder / 'report.html'}\nModel: {folder / FILE_NAME}"]
     )
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Self
 
 import jinja2
@@ -19,6 +20,7 @@ import yaml
 from nanova.anova.tables import names_in
 from nanova.data.dataset import Column
 from nanova.io.files import to_csv
+from nanova.io.folder import OutputFolder
 from nanova.model.fitted import FittedModel
 from nanova.model.record import Cloning
 from nanova.reporting.analysis import Analysis
@@ -90,11 +92,14 @@ class Page:
         return re.sub(r"(?m)^\s*\n", "", text).encode()
 
 
-def report_files(model: FittedModel) -> dict[str, bytes]:
-    """The page, with the tables and figures that a run folder has for this model."""
+def write_report(model: FittedModel, folder: Path) -> None:
+    """Write the page, with the tables and figures that a run folder has for this model."""
     analysis = Analysis.of(model)
     tables = {f"{name}.csv": to_csv(table) for name, table in combined([analysis.tables]).items()}
-    return analysis.figure_files | tables | {"report.html": Page.of(model, analysis).render()}
+    files = analysis.figure_files | tables | {"report.html": Page.of(model, analysis).render()}
+    with (output := OutputFolder(folder, "report")).claimed():
+        output.check(files)
+        output.replace(files)
 
 
 @cache

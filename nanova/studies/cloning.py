@@ -41,7 +41,10 @@ def clone(
     if fitted.sum() < limits.MIN_ROWS or fresh.sum() < 2:
         raise InputError(f"Too few points are left to fit. {box.failures()}") from box.error
 
-    model = _fitted(points[fitted], y[fitted], domain, rng)
+    delivery = _trained(points[fitted], y[fitted], domain, rng)
+    model = delivery.model
+    # Fidelity takes the place of the fit's doubts, unless those explain why nothing is ranked.
+    doubts = delivery.stages.final.warnings if model.ranked else model.warnings
     predicted, truth = model.predict(Matched.of(points[fresh], model).x), y[fresh]
     mse = float(np.mean((predicted - truth) ** 2))
     rmse, r2 = mse**0.5, 1 - mse / float(truth.var() or y[fitted].var())
@@ -52,19 +55,19 @@ def clone(
         rmse=rmse,
         r2=r2,
         evaluation=replace(model.evaluation, rmse=rmse, r2=r2, scatter=cells),
-        warnings=tuple(_warnings(domain, box, r2)),
+        warnings=(*doubts, *_warnings(domain, box, r2)),
         cloning=Cloning(box.n_spent, box.n_failed, len(truth)),
     )
 
 
-def _fitted(points: pd.DataFrame, y: np.ndarray, domain: Domain, rng: np.random.Generator) -> FittedModel:
+def _trained(points: pd.DataFrame, y: np.ndarray, domain: Domain, rng: np.random.Generator) -> Delivery:
     target = pd.Series(y, points.index, name="f")
     dataset = dataset_of(
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )
     splits, rows = domain.referred(Splitter(refit=True).split(dataset, rng, "auto"))
     stages = Stages.trained(Recipe.with_options("product", {}), splits, rng, "clone")
-    return Delivery(stages, Request(), stand_in=rows).model
+    return Delivery(stages, Request(), stand_in=rows)
 
 
 def _warnings(domain: Domain, box: BlackBox, fidelity: float) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
 import pandas as pd
@@ -21,11 +22,16 @@ SeenRows = Mapping[str, Rows]
 
 @dataclass(frozen=True)
 class Assignment:
-    seen: SeenRows
+    rows: SeenRows
     encoding: Encoding
     optimizer: Any  # Settings that passed the model's `check`.
     activation: str
     label: str = ""  # For the progress bar.
+
+    @cached_property
+    def seen(self) -> SeenRows:
+        """The rows in the order of their lots, so that not even rounding depends on how they were stored."""
+        return {name: rows.sample() for name, rows in self.rows.items()}
 
 
 @dataclass(frozen=True)

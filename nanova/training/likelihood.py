@@ -1,4 +1,4 @@
-"""How targets scatter about a fit. A trainer learns of the target only through this."""
+"""How targets scatter about a fit. Every trainer's loss takes its targets and precisions from this."""
 
 from typing import Any, NamedTuple
 

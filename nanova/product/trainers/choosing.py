@@ -44,9 +44,9 @@ class Product(Structure):
 
     def train(self, assignment: Assignment, rng: np.random.Generator) -> ProductTraining:
         """The trainers see a standardised target, and only the inputs that vary."""
-        encoding, train = assignment.encoding, assignment.seen["train"].sample()
+        encoding, train = assignment.encoding, assignment.seen["train"]
         used, transform = train.varying(), TargetTransform.standardising(train.y)
-        narrow = {name: _narrowed(rows.sample(), used) for name, rows in assignment.seen.items()}
+        narrow = {name: _narrowed(rows, used) for name, rows in assignment.seen.items()}
         seen = {name: replace(rows, y=transform.scaled(rows.y)) for name, rows in narrow.items()}
         marginals, columns = [encoding.marginals[k] for k in used], [encoding.inputs[k] for k in used]
         values = list(map(seen["train"].known, range(len(used))))

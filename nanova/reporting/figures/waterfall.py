@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nanova.anova.tables import names_in
+from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import Points
 from nanova.model.fitted import FittedModel
 from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels, plain
@@ -24,7 +25,7 @@ def steps_of(model: FittedModel, x: Points) -> pd.DataFrame:
     The last step has the prediction's interval as its start and end, and every step has its `value`.
     """
     (prediction,), (low,), (high,) = model.interval(x, LEVEL)
-    terms = model.terms(x, 2, np.array([prediction])).iloc[0]
+    terms = model.terms(x, EXPLAINED_ORDER, np.array([prediction])).iloc[0]
     mean, sizes = (
         terms["mean"],
         terms.drop(["mean", "rest"]).abs().sort_values(ascending=False, kind="stable"),

@@ -176,9 +176,12 @@ def _resample_prior(
     real = jnp.isfinite(degree)
     # Enough standard normals for every χ², which is a sum of their squares.
     normals = jax.random.normal(key, (3, n_inputs, freedom + n_features, freedom + rank))
+    # χ²(ν + rank), for the constant and for each feature.
     by_feature = (normals[0, :, : 1 + n_features] ** 2).sum(axis=2)
+    # χ²(ν + features), for each unit. Padding is not counted.
     counted = jnp.pad(real, ((0, 0), (0, freedom)), constant_values=True)
     by_unit = (normals[1, ..., :rank] ** 2 * counted[..., None]).sum(axis=1)
+    # χ²(ν · features), for each input.
     by_input = (normals[2, :, :n_features, :freedom] ** 2 * real[..., None]).sum(axis=(1, 2))
 
     ratios = of_feature / jnp.where(real, factors.feature_variance, 1)

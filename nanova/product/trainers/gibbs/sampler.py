@@ -67,7 +67,7 @@ class Sampler:
         return jax.tree.map(lambda leaf: leaf[list(self.interacting)], self.data)
 
     def start(self, likelihood: Likelihood, rng: np.random.Generator) -> State:
-        """The zero function, with little trust in a target that lies far from it."""
+        """The zero function with a noise of 1. A target beyond ±3 is trusted as if it lay at ±3."""
         y, precision = likelihood.working(self.rows)
         units = (
             Factors.start(self.interacting_data.degree, len(y), self.rank, rng) if self.interacting else None
