@@ -1,9 +1,9 @@
 # Later entries win over earlier ones, and the command line wins over all.
-# `settings`, the groups model, optimizer and pairing, and the plain datasets are not files. They come from
-# the library's defaults, through nanova/experiments/defaults.py. `nanova train --cfg job` shows the result.
+# Whatever is under /library is no file: nanova/experiments/defaults.py makes it from the library's defaults.
+# `nanova train --cfg job` shows the result.
 defaults:
   - _self_
-  - settings
+  - /library/settings@_global_
   - dataset: ishigami
   - optimizer: lm
   - model: mixed

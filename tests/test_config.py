@@ -86,6 +86,19 @@ def test_a_users_own_config_is_found(nanova):
     assert (status, yaml.safe_load(out)["dataset"]["name"]) == (0, "Borehole")
 
 
+def test_a_users_config_can_extend_ours_but_not_shadow_it(nanova, recwarn):
+    for name, text in {
+        "model/wide": "defaults: [mixed, _self_]\nwidth: 64",
+        "optimizer/lm": "max_steps: 3",
+    }.items():
+        Path("mine", name).parent.mkdir(parents=True)
+        Path("mine", f"{name}.yaml").write_text(text)
+    _, out, _ = nanova("train", "model=wide", "--config-dir", "mine", "--cfg", "job")
+    model, optimizer = (yaml.safe_load(out)[group] for group in ("model", "optimizer"))
+    assert (model["name"], model["width"], optimizer["max_steps"]) == ("mixed", 64, 100)
+    assert not [warning for warning in recwarn if "ConfigStore" in str(warning.message)]
+
+
 def test_help_shows_examples_and_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "nanova", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

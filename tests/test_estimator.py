@@ -26,7 +26,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nanova import NeuralANOVA, load
 from nanova.data.transform import TargetTransform
-from nanova.fitting.recipe import Recipe
+from nanova.fitting.recipe import DEFAULTS, Recipe
 from nanova.product.trainers.choosing import Product
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -285,10 +285,10 @@ def test_a_faulty_argument_is_named(arguments, cause):
 
 
 @pytest.mark.parametrize(
-    "pairing", ["product auto", "product lm", "product gibbs", "mixed lm", "mixed bfgs", "mlp adam", "nam lm"]
+    ("model", "optimizer"),
+    [(model, settings.name) for model, defaults in DEFAULTS.items() for settings in defaults.optimizers],
 )
-def test_the_defaults_are_those_of_the_command_line(pairing):
-    model, optimizer = pairing.split()
+def test_the_defaults_are_those_of_the_command_line(model, optimizer):
     recipe = Recipe.with_options(model, {"optimizer": optimizer}).model_dump()
     assert recipe == experiment(f"model={model}", f"optimizer={optimizer}").model_dump(include=set(recipe))
 

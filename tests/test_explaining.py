@@ -73,6 +73,7 @@ def test_effects_are_the_functions_terms(fit):
         assert_close(kind[column], kind.kind.map(SHIFTS), 1e-4)
         assert_close(pair[column], 0.5 * pair.a * pair.kind.map(SHIFTS), 1e-3)
     assert (a.rows.sum(), list(kind.rows)) == (300, [100] * 3)
+    assert fit.effect("kind:a").equals(pair)
     assert list(fit.effect("a", "low"))[:2] == ["a", "`low`"]
 
 
@@ -166,6 +167,7 @@ def test_the_papers_network_and_an_additive_model_draw_too(table):
     assert pair.low.isna().all()
     assert all(getattr(mixed, plot)()._repr_png_().startswith(b"\x89PNG") for plot in PLOTS)
     assert len(mixed.plot_row(x[0]).axes[0].patches) == 3
+    assert "Missing: x1" in mixed.plot_row([pd.NA, 0.5]).get_suptitle()
     additive = NeuralANOVA(fit_order=1, options={"optimizer": "lm"}).fit(x, x.sum(axis=1))
     assert "No two inputs interact" in additive.plot_pairs().axes[0].texts[0].get_text()
 

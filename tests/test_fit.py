@@ -101,7 +101,12 @@ def test_overrides_keep_hydras_grammar_and_the_settings_are_those_of_train(nanov
         "optimizer={max_steps:2}",
         "seed=4",
     )
-    more = ("output_dir='run ${seed} (é)'", "optimizer.l2=1e-5", "~model.width", "max_order=null")
+    more = (
+        "output_dir='${hydra:runtime.cwd}/${dataset.name} ${seed} (é)'",
+        "optimizer.l2=1e-5",
+        "~model.width",
+        "max_order=null",
+    )
     assert (
         nanova(
             *FIT,
@@ -117,7 +122,7 @@ def test_overrides_keep_hydras_grammar_and_the_settings_are_those_of_train(nanov
         )[0]
         == 0
     )
-    saved = yaml.safe_load(Path("run 4 (é)/config.yaml").read_bytes())
+    saved = yaml.safe_load(Path("file 4 (é)/config.yaml").read_bytes())
     source = ("dataset=file", "dataset.path=_", "dataset.target=_", "refit=true", "activation=rep")
     composed = experiment(*source, *overrides, *more[:2]).model_dump()
     assert saved | {"dataset": None} == composed | {"dataset": None}

@@ -114,6 +114,7 @@ def _settings(arguments: argparse.Namespace) -> "RunSettings":
     from nanova.fitting.recipe import filled_in
 
     overrides, columns = _apart(arguments)
+    table = FileTable.model_validate({"path": arguments.table, "target": arguments.target, **columns})
     if overrides:
         from nanova.experiments.overrides import interpolated, key_of, values_of
 
@@ -121,10 +122,11 @@ def _settings(arguments: argparse.Namespace) -> "RunSettings":
             raise InputError(f"{fixed[0]} cannot be set for nanova fit. Use nanova train dataset=file.")
         options = values_of(overrides)
         model = options.pop("model") if isinstance(options.get("model"), str) else MODEL_FOR_TABLES
-        values = interpolated(filled_in(model, options, **run_defaults()))
+        free = {key: default for key, default in run_defaults().items() if key not in _FIXED}
+        about_table = table.model_dump(include={"name", "source"})
+        values = interpolated(filled_in(model, options, **free) | {"dataset": about_table})
     else:
         values = filled_in(MODEL_FOR_TABLES, {})
-    table = FileTable.model_validate({"path": arguments.table, "target": arguments.target, **columns})
     place = {"output_dir": str(arguments.out)} if arguments.out else {}
     return RunSettings.parse(values | {"dataset": table, "refit": True} | place)
 

@@ -45,7 +45,10 @@ def one_row(row: Any) -> TableLike:
     """A table from a Series, a dict, a list of values, or a table with one row."""
     if isinstance(row, pd.Series | Mapping):
         return pd.DataFrame([dict(row)])
-    table = row if isinstance(row, pd.DataFrame) else np.atleast_2d(np.array(row, dtype=object))
+    table = row
+    if not isinstance(row, pd.DataFrame):
+        values = np.atleast_2d(np.array(row, dtype=object))
+        table = np.where(pd.isna(values), np.nan, values)
     if len(table) != 1:
         raise InputError(f"plot_row takes one row, such as X.iloc[0]. It was given {len(table)}.")
     return table

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from nanova.anova.tables import names_in
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points
 from nanova.estimator.arguments import TableLike, one_row, places_of
 from nanova.io.files import write_bytes
+from nanova.io.names import find
 from nanova.io.paths import expanded
 from nanova.model import effects
 from nanova.model.fitted import FittedModel
@@ -33,9 +35,11 @@ class Explaining(ABC):
         """The main effect of one input, or what a pair adds to its two main effects, on a grid.
 
         There is a column for each input. Then come `effect`, its 90% bounds `low` and `high`, and `rows`:
-        how many rows lie near the point.
+        how many rows lie near the point. A pair may also be named as in `sobol()`: "a:b".
         """
-        places = places_of(inputs, self._fitted.names)
+        names = self._fitted.names
+        is_term = len(inputs) == 1 and isinstance(inputs[0], str) and not find(inputs[0], names)
+        places = places_of(names_in(inputs[0]) if is_term else inputs, names)
         if not 1 <= len(places) == len(set(places)) <= 2:
             raise InputError(f"effect takes one input, or two different ones. It was given {list(inputs)}.")
         return effects.effect(self._fitted, places)

@@ -1,4 +1,4 @@
-"""The library's defaults, offered to Hydra as config groups, so that none is written twice."""
+"""The library's defaults, offered to Hydra under /library. conf/ refers to them, and repeats none."""
 
 from typing import Any
 
@@ -10,37 +10,43 @@ from nanova.data.file import FileTable
 from nanova.experiments.config import run_defaults
 from nanova.experiments.simulators import Simulator
 from nanova.experiments.uci import CATALOGUE, UciTable
-from nanova.fitting.recipe import DEFAULTS
+from nanova.fitting.recipe import DEFAULTS, ModelDefaults
 
 Node = dict[str, Any]
 
 
+_PAPER = DEFAULTS["mixed"]
+# An optimizer's own node has its settings for the paper's network, if it trains that. A model's node and its
+# pairings hold what that model changes.
+_OPTIMIZERS = {
+    node["name"]: node
+    for defaults in (*DEFAULTS.values(), _PAPER)
+    for node in map(Settings.model_dump, defaults.optimizers)
+}
+
+
 def register_defaults() -> None:
-    """An optimizer's group has its settings for the paper's network. Other models hold what they change."""
-    store, paper = ConfigStore.instance().store, DEFAULTS["mixed"]
-    store("settings", run_defaults() | {"activation": paper.activation}, package="_global_")
-    datasets = {"file": _fields(FileTable), "uqtestfun": _fields(Simulator)}
-    for name, node in (datasets | {name: UciTable(name=name).model_dump() for name in CATALOGUE}).items():  # type: ignore[arg-type]
-        store(name, node, "dataset")
-    general: dict[str, Node] = {}
-    for model, defaults in ({"mixed": paper} | DEFAULTS).items():
-        default, *others = map(Settings.model_dump, defaults.optimizers)
-        for settings in (default, *others):
-            general.setdefault(settings["name"], settings)
-        node = {
-            "model": defaults.model.model_dump(),
-            "optimizer": _changed(default, general[default["name"]]),
-        }
-        if defaults.activation != paper.activation:
-            node["activation"] = defaults.activation
-        if default["name"] != paper.optimizer()["name"]:
-            node["defaults"] = [{"override /optimizer": default["name"]}]
-        store(model, node, "model", package="_global_")
-        for settings in others:
-            changes = {"optimizer": _changed(settings, general[settings["name"]])}
-            store(settings["name"], changes, f"pairing/{model}", package="_global_")
-    for name, node in general.items():
-        store(name, node, "optimizer")
+    store = ConfigStore.instance().store
+    store("settings", run_defaults() | {"activation": _PAPER.activation}, "library")
+    tables = {name: _fields(UciTable) | {"name": name} for name in CATALOGUE}
+    for name, node in (tables | {"file": _fields(FileTable), "uqtestfun": _fields(Simulator)}).items():
+        store(name, node, "library/dataset")
+    for name, node in _OPTIMIZERS.items():
+        store(name, node, "library/optimizer")
+    for name, defaults in DEFAULTS.items():
+        store(name, _model(defaults), "library/model")
+        for node in map(Settings.model_dump, defaults.optimizers):
+            store(node["name"], {"optimizer": _changed(node)}, f"library/pairing/{name}")
+
+
+def _model(defaults: ModelDefaults) -> Node:
+    optimizer = defaults.optimizer()
+    node: Node = {"model": defaults.model.model_dump(), "optimizer": _changed(optimizer)}
+    if defaults.activation != _PAPER.activation:
+        node["activation"] = defaults.activation
+    if optimizer["name"] != _PAPER.optimizer()["name"]:
+        node["defaults"] = [{"override /optimizer": optimizer["name"]}]
+    return node
 
 
 def _fields(settings: type[Settings]) -> Node:
@@ -51,5 +57,5 @@ def _fields(settings: type[Settings]) -> Node:
     }
 
 
-def _changed(settings: Node, general: Node) -> Node:
-    return {name: value for name, value in settings.items() if value != general[name]}
+def _changed(optimizer: Node) -> Node:
+    return {key: value for key, value in optimizer.items() if value != _OPTIMIZERS[optimizer["name"]][key]}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 from hydra.core.config_loader import ConfigLoader
@@ -42,6 +43,11 @@ def values_of(overrides: Sequence[str]) -> dict[str, Any]:
 def interpolated(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings with each ${…} replaced, such as ${seed} or ${now:%Y}."""
     setup_globals()
+    job = {
+        "runtime.cwd": str(Path.cwd()),
+        "job.name": "nanova",
+    }  # All that ${hydra:…} can mean without a job.
+    OmegaConf.register_new_resolver("hydra", job.__getitem__, replace=True)
     with plain_errors():
         return cast(
             dict[str, Any],

@@ -31,6 +31,7 @@ class OutputFolder:
     host: str | None = None  # The file that doubles as the ledger. It must take # as the start of a comment.
     # Names the command's files in a folder that has no ledger, as nanova 0.1 left them.
     recognise: Callable[[Path], Iterable[str]] = lambda _: ()
+    option: str = "output_dir="  # What a message puts before the path.
 
     @property
     def ledger(self) -> str:
@@ -73,7 +74,7 @@ class OutputFolder:
                 "another folder."
             ) from error
         except OSError as error:
-            raise InputError(f"Cannot write to output_dir={self.path}: {error.strerror}.") from error
+            raise InputError(f"Cannot write to {self.option}{self.path}: {error.strerror}.") from error
         try:
             self._swap.recover()
             yield

@@ -97,8 +97,8 @@ def write_report(model: FittedModel, folder: Path) -> None:
     analysis = Analysis.of(model)
     tables = {f"{name}.csv": to_csv(table) for name, table in combined([analysis.tables]).items()}
     files = analysis.figure_files | tables | {"report.html": Page.of(model, analysis).render()}
-    with (output := OutputFolder(folder, "report")).claimed():
-        output.check(files)
+    with (output := OutputFolder(folder, "report", option="")).claimed():
+        output.check(["report.html", *files])
         output.replace(files)
 
 

@@ -95,7 +95,9 @@ def pairs(surfaces: pd.DataFrame | None, target: str) -> Figure:
 def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
     """Draw the maps on one colour scale, so that a weak pair looks weak. Grey marks where no row is near."""
     shown = surfaces.assign(effect=surfaces.effect.mask(surfaces.rows == 0))
-    norm = CenteredNorm(halfrange=shown.effect.abs().max() or 1)
+    # A strongest pair that is only the fit's error gets the scale that a just visible one would have.
+    faint = max(1, _VISIBLE / max(shown.share.max(), 1e-300)) ** 0.5
+    norm = CenteredNorm(halfrange=faint * shown.effect.abs().max() or 1)
     colours = colormaps["RdBu_r"].with_extremes(bad="#b3b3b3")
     for ax, (_, surface) in zip(axes, shown.groupby("term", sort=False), strict=True):
         grid, first = surface.pivot_table("effect", "y", "x", dropna=False), surface.iloc[0]

@@ -1,0 +1,2 @@
+defaults:
+  - /library/dataset/airfoil@_here_

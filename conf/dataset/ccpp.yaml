@@ -1,0 +1,2 @@
+defaults:
+  - /library/dataset/ccpp@_here_

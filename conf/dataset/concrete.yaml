@@ -1,0 +1,2 @@
+defaults:
+  - /library/dataset/concrete@_here_

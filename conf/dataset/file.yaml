@@ -1,0 +1,2 @@
+defaults:
+  - /library/dataset/file@_here_

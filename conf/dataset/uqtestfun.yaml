@@ -1,0 +1,2 @@
+defaults:
+  - /library/dataset/uqtestfun@_here_

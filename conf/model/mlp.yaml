@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - /library/model/mlp@_global_

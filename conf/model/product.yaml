@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - /library/model/product@_global_

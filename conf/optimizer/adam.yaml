@@ -1,0 +1,2 @@
+defaults:
+  - /library/optimizer/adam@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /library/optimizer/auto@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /library/optimizer/bfgs@_here_

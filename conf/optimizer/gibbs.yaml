@@ -1,0 +1,2 @@
+defaults:
+  - /library/optimizer/gibbs@_here_

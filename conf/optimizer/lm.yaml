@@ -1,0 +1,2 @@
+defaults:
+  - /library/optimizer/lm@_here_

@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - /library/pairing/product/lm@_global_
