@@ -5,6 +5,7 @@ from typing import Self
 
 import pandas as pd
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
 from nanova.io.files import to_csv
 from nanova.model import effects
@@ -22,6 +23,7 @@ class Analysis:
     drawings: dict[str, list[bytes]] = field(default_factory=dict)  # The page's figures, as sheets of SVG.
 
     @classmethod
+    @threadpool_limits.wrap(1)  # As in a fit, so that a run's files do not depend on the cores.
     def of(cls, model: FittedModel) -> Self:
         analysis, target = cls(tables_of(model)), model.target.label
         if evaluation := model.evaluation:
