@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Bool, Float
+from threadpoolctl import threadpool_limits
 
 from nanova.anova.indices import GroupIndices, Indices
 from nanova.base.errors import InputError
@@ -81,7 +82,8 @@ class Decomposition(ScaledModel, ABC):
     def indices(self, max_order: int | None) -> Indices:
         """The indices of the inputs, and those of at least the strongest terms up to `max_order`."""
         if max_order not in self._indices:
-            self._indices[max_order] = self._compute_indices(max_order)
+            with threadpool_limits(1):  # As in a fit, so that no digit depends on the number of cores.
+                self._indices[max_order] = self._compute_indices(max_order)
         return self._indices[max_order]
 
     @abstractmethod
