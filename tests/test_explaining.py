@@ -202,7 +202,6 @@ def test_a_notebook_shows_the_ranked_inputs(fresh, table):
 def test_progress_shows_only_where_somebody_watches(place, table, monkeypatch):
     stream, shell = io.StringIO(), SimpleNamespace(kernel=None)
     stream.isatty = lambda: place == "terminal"
-    monkeypatch.setattr("nanova.base.progress._DELAY_SECONDS", 0)
     monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
     monkeypatch.setattr(sys, "stderr", stream)
     if place == "notebook":

@@ -9,10 +9,10 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 
-_DELAY_SECONDS = 0.5  # Quicker work draws no bar.
+_DELAY_SECONDS = 0.5
 
 
-def progress_bar(total: int, *labels: str, unit: str = "step") -> tqdm:
+def progress_bar(total: int, *labels: str, unit: str = "step", delay: float = 0) -> tqdm:
     """A bar on standard error that disappears at its end. Empty labels are left out."""
     watched = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
     in_worker = multiprocessing.parent_process() is not None  # Workers would draw over one another.
@@ -21,14 +21,14 @@ def progress_bar(total: int, *labels: str, unit: str = "step") -> tqdm:
         desc=", ".join(filter(None, labels)),
         unit=unit,
         leave=False,
-        delay=_DELAY_SECONDS,
+        delay=delay,
         disable=in_worker or not watched,
     )
 
 
 def in_progress(items: Sequence[Item], *labels: str, unit: str) -> Iterator[Item]:
-    """The items, with a bar that counts those that have been worked through."""
-    with progress_bar(len(items), *labels, unit=unit) as progress:
+    """The items, with a bar that counts those that are done. It appears only if they take a while."""
+    with progress_bar(len(items), *labels, unit=unit, delay=_DELAY_SECONDS) as progress:
         for item in items:
             yield item
             progress.update()
