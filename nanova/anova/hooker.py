@@ -77,9 +77,8 @@ class TermBases:
 
     def at(self, model: Decomposition, x: Points) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each term's functions at these rows: those of its sub-terms, and its new ones."""
-        x = x.clip(
-            *np.transpose([of_input.knots[[0, -1]] for of_input in self.features])
-        )  # Where the features end.
+        low, high = np.transpose([of_input.knots[[0, -1]] for of_input in self.features])
+        x = x.clip(low, high)  # Where the features end.
         ordinary = model.quick_terms(x, self.subsets)
         mains = [np.c_[ordinary[:, k], of_input.at(x[:, k])] for k, of_input in enumerate(self.features)]
         one, slow = np.ones((len(x), 1)), slice(1, 1 + self.pair_degree)

@@ -26,6 +26,12 @@ def names_in(term: str) -> list[str]:
     return [inner.replace("``", "`") or bare for inner, bare in re.findall(r"`((?:[^`]|``)*)`|([^:]+)", term)]
 
 
+def in_words(term: str) -> str:
+    """A term's name for a sentence, such as "a with b and c"."""
+    first, *others = names_in(term)
+    return f"{first} with {' and '.join(others)}" if others else first
+
+
 def terms_table(indices: Indices, names: Sequence[str], max_order: int | None) -> pd.DataFrame:
     """The terms, largest first. `rest` holds the terms that are not listed, as those above `max_order`."""
     orders = np.array([len(subset) for subset in indices.subsets])

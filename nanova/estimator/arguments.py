@@ -27,11 +27,6 @@ def is_named(X: TableLike) -> bool:
     return isinstance(X, pd.DataFrame) and set(X) != set(range(X.shape[1]))
 
 
-def numbered(n_inputs: int) -> list[str]:
-    """The names of an array's columns."""
-    return [f"x{k + 1}" for k in range(n_inputs)]
-
-
 def in_order(X: TableLike, estimator: BaseEstimator, *, text: bool) -> pd.DataFrame:
     """A table whose columns count by their places. With `text`, an array may hold more than numbers."""
     if isinstance(X, pd.DataFrame):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from nanova.anova.tables import names_in
+from nanova.anova.tables import inputs_table, names_in
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points
 from nanova.estimator.arguments import TableLike, one_row, places_of
@@ -48,8 +48,9 @@ class Explaining(ABC):
         """The first-order and total indices of the strongest inputs, and the largest terms."""
         from nanova.reporting.figures.indices import indices, indices_data
 
-        model = self._fitted
-        return indices(indices_data(model.sensitivity(), model.sobol(model.request.max_order)), model.measure)
+        model, max_order = self._fitted, self._fitted.request.max_order
+        by_input = inputs_table(model.decomposition.indices(max_order), model.names)
+        return indices(indices_data(by_input, model.sobol(max_order)), model.measure)
 
     def plot_effects(self, inputs: Iterable[str] | None = None) -> "Figure":
         """The main effects on one scale: of these inputs or of all, up to the 12 strongest."""

@@ -27,12 +27,11 @@ from nanova.estimator.arguments import (
     is_named,
     like,
     listed,
-    numbered,
     places_of,
 )
 from nanova.estimator.explaining import Explaining
 from nanova.io.files import write_bytes
-from nanova.io.names import resolve
+from nanova.io.names import numbered, resolve
 from nanova.io.paths import expanded
 from nanova.model import storage
 from nanova.model.fitted import FittedModel

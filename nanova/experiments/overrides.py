@@ -43,10 +43,8 @@ def values_of(overrides: Sequence[str]) -> dict[str, Any]:
 def interpolated(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings with each ${…} replaced, such as ${seed} or ${now:%Y}."""
     setup_globals()
-    job = {
-        "runtime.cwd": str(Path.cwd()),
-        "job.name": "nanova",
-    }  # All that ${hydra:…} can mean without a job.
+    # All that ${hydra:…} can mean without a job.
+    job = {"runtime.cwd": str(Path.cwd()), "job.name": "nanova"}
     OmegaConf.register_new_resolver("hydra", job.__getitem__, replace=True)
     with plain_errors():
         return cast(

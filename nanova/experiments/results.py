@@ -35,8 +35,8 @@ class SeedResult:
         if fit.diverged:
             (analysis := Analysis()).add_learning_curve(first.curve, None)
             encoding, n_rows = splits.encoding, {name: len(rows) for name, rows in splits.by_name.items()}
-            source = fit.delivery.request.source
-            page = Page(source, encoding.target, encoding.inputs, n_rows, fit.warnings, "", encoding.measure)
+            source, warnings = fit.delivery.request.source, [*fit.delivery.notices, *first.warnings]
+            page = Page(source, encoding.target, encoding.inputs, n_rows, warnings, "", encoding.measure)
             errors = pd.DataFrame({"split": list(n_rows), "max_order": "all", "rmse": np.nan})
             return cls(seed, first, seconds, None, analysis, page, errors, {})
         model, analysis = fit.model, Analysis.of(fit.in_detail())

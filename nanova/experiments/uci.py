@@ -17,6 +17,7 @@ from nanova.data.rows import Rows
 from nanova.data.source import Source
 from nanova.io.files import write_bytes
 from nanova.io.names import resolve
+from nanova.io.paths import expanded
 from nanova.io.reading import read_table
 
 TIMEOUT_SECONDS = 20
@@ -64,7 +65,7 @@ class UciTable(Source):
     @property
     def file(self) -> Path:
         folder = os.environ.get("NANOVA_DATA") or platformdirs.user_cache_dir("nanova")
-        return Path(folder).expanduser() / f"{self.name}.csv"
+        return expanded(folder) / f"{self.name}.csv"
 
     def load(self, rng: np.random.Generator) -> Dataset:
         if not self.file.exists():

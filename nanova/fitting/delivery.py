@@ -15,6 +15,7 @@ from nanova.anova.decomposition import Decomposition, ScaledModel
 from nanova.anova.hooker import Hooker, hooker
 from nanova.anova.tables import term_name
 from nanova.base.progress import progress_bar
+from nanova.base.protocols import PerRow
 from nanova.data.dependence import Dependence
 from nanova.data.encoding import Quantiles, Range
 from nanova.data.rows import Rows
@@ -48,7 +49,7 @@ class Delivery:
         with threadpool_limits(1), progress_bar(4, "analysis") as progress:
             first, doubts = self.first, self._doubts()
             progress.update()
-            evaluation = evaluate(first, self.stages, self.request, ranked=doubts.ranked)
+            evaluation = evaluate(first, self.judged, self.stages, self.request, ranked=doubts.ranked)
             progress.update()
             inputs, dependent_terms = self._inputs(), self._hooker()
             progress.update()
@@ -91,6 +92,11 @@ class Delivery:
             rows = train.redrawn(np.random.default_rng(0))
             joint = self._joint(training, rows, Dependence.of(rows, self.stages.splits.encoding.inputs))
         return scaled_model(training.network, train.x.mean(axis=0), len(train), training.uncertainty, joint)
+
+    @cached_property
+    def judged(self) -> PerRow:
+        """The first fit's predictions for the judging rows."""
+        return self.first.expected(self.stages.splits.judging.x)
 
     @cached_property
     def final(self) -> ScaledModel:

@@ -16,10 +16,12 @@ _FEW_INPUTS = 10  # With more, only single inputs are taken away, and no higher 
 _SCATTER_CELLS = 64  # Along each axis, at least. There are under twice as many.
 
 
-def evaluate(first: ScaledModel, stages: Stages, request: Request, *, ranked: bool) -> Evaluation:
+def evaluate(
+    first: ScaledModel, predicted: PerRow, stages: Stages, request: Request, *, ranked: bool
+) -> Evaluation:
+    """`predicted` is what the first fit expects in the judging rows."""
     splits, transform = stages.splits, stages.splits.encoding.transform
     judging, test = splits.judging, splits.test
-    predicted = first.expected(judging.x)
     error, coverage, width = judging.rmse(predicted), None, None
     if first.uncertainty:  # The validation rows have set the widths, so only the test rows can judge them.
         half_width = first.uncertainty.half_width(test.x)

@@ -40,12 +40,6 @@ class Fit:
             raise RunError(" ".join(self.stages.first.warnings))
         return self.delivery.model
 
-    @property
-    def warnings(self) -> list[str]:
-        return (
-            [*self.delivery.notices, *self.stages.first.warnings] if self.diverged else [*self.model.warnings]
-        )
-
     def in_detail(self) -> FittedModel:
         """The model with what is too telling to be saved: single held-out rows in its scatter, and exact
         counts of rows in its strongest pairs. Its learning curve has the times too."""
@@ -54,7 +48,7 @@ class Fit:
         sides = {(j, k): (model.inputs[j].side, model.inputs[k].side) for j, k in pairs}
         counts = tuple(PairCounts.of(reference, pair, sides[pair], exact=True) for pair in sides)
         judging = self.stages.splits.judging
-        scaled = np.c_[judging.y, self.delivery.first.expected(judging.x)][judging.draw(_PLOTTED_ROWS)]
+        scaled = np.c_[judging.y, self.delivery.judged][judging.draw(_PLOTTED_ROWS)]
         scatter = pd.DataFrame(model.transform.in_units(scaled), columns=["observed", "predicted"])
         assert model.evaluation
         evaluation = replace(model.evaluation, scatter=scatter, curve=self.stages.first.curve)

@@ -6,6 +6,11 @@ from collections.abc import Sequence
 from nanova.base.errors import InputError, unknown
 
 
+def numbered(n_inputs: int) -> list[str]:
+    """The names of an array's columns."""
+    return [f"x{k + 1}" for k in range(n_inputs)]
+
+
 def folded(name: object) -> str:
     """A form that is the same for names that differ in letter case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
@@ -13,8 +18,8 @@ def folded(name: object) -> str:
 
 def find(name: str, names: Sequence[str]) -> str | None:
     """The one of `names` that `name` stands for, or None. The exact spelling wins over others."""
-    alike = [candidate for candidate in names if folded(candidate) == folded(name)]
-    found = [candidate for candidate in alike if candidate == name] or alike
+    exact = [candidate for candidate in names if candidate == name]
+    found = exact or [candidate for candidate in names if folded(candidate) == folded(name)]
     if len(set(found)) > 1:
         raise InputError(f"{name!r} could be {' or '.join(map(repr, found))}. Spell it exactly.")
     if len(found) > 1:

@@ -23,8 +23,8 @@ class LevenbergMarquardt(Marquardt, Optimizer):
         self, objective: Objective, start: Parameters, rng: np.random.Generator
     ) -> Iterator[Iterate]:
         """Early steps need few rows. Take more whenever the rows not yet used are fitted clearly worse."""
-        parameters, damping, n_rows = start, _FIRST_DAMPING, self.first_rows
-        active = objective.on(objective.rows.sample(n_rows))
+        parameters, damping = start, _FIRST_DAMPING
+        active, unused = _sample_and_next(objective, self.first_rows)
         residuals = active.residuals(parameters)
         for step in range(1, self.max_steps + 1):
             descent = descend(active, parameters, residuals, Linearisation.at(active, parameters), damping)
@@ -33,8 +33,12 @@ class LevenbergMarquardt(Marquardt, Optimizer):
             parameters, residuals, damping = descent
             mse = np.mean(residuals**2)
             yield Iterate(step, parameters, mse)
-            more = objective.rows.sample(n_rows + _MORE_ROWS)
-            unused = objective.on(more.besides_sample(n_rows))
             if len(unused.rows) and unused.rmse(parameters) > _OVERFIT * np.sqrt(mse):
-                active, n_rows = objective.on(more), n_rows + _MORE_ROWS
+                active, unused = _sample_and_next(objective, len(active.rows) + _MORE_ROWS)
                 residuals = active.residuals(parameters)
+
+
+def _sample_and_next(objective: Objective, n_rows: int) -> tuple[Objective, Objective]:
+    """The objective on a sample of this size, and on the rows that would join it next."""
+    more = objective.rows.sample(n_rows + _MORE_ROWS)
+    return objective.on(more.sample(n_rows)), objective.on(more.besides_sample(n_rows))

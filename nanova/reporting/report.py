@@ -17,7 +17,7 @@ import jinja2
 import pandas as pd
 import yaml
 
-from nanova.anova.tables import names_in
+from nanova.anova.tables import in_words, names_in
 from nanova.data.dataset import Column
 from nanova.io.files import to_csv
 from nanova.io.folder import OutputFolder
@@ -109,12 +109,7 @@ def template(name: str) -> jinja2.Template:
         "percent": percent,
         "figure": significant,
         "names": names_in,
-        "together": _together,
+        "together": in_words,
     }
     environment.tests["known"] = pd.notna
     return environment.get_template(name)
-
-
-def _together(term: str) -> str:
-    first, *others = names_in(term)
-    return f"{first} with {' and '.join(others)}" if others else first

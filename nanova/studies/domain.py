@@ -17,7 +17,7 @@ from nanova.data.distributions import Scipy
 from nanova.data.marginals import Observed
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits
-from nanova.io.names import resolve
+from nanova.io.names import numbered, resolve
 
 _REAL = 0.25  # At most this share of the points are rows of X.
 _PER_LEVEL = 10
@@ -40,8 +40,8 @@ class Domain:
         if X is not None:
             names = list(rows := _table(X))
             return cls(names, rows, {resolve(name, names): frozen for name, frozen in declared.items()})
-        numbered = [f"x{k + 1}" for k in range(len(declared))]
-        names = list(taken if taken is not None else numbered if set(numbered) == set(declared) else declared)
+        by_place = numbered(len(declared))
+        names = list(taken if taken is not None else by_place if set(by_place) == set(declared) else declared)
         if undeclared := [name for name in names if name not in declared]:
             raise InputError(f"The model takes {undeclared[0]!r}, which has no distribution.")
         return cls(names, None, {resolve(name, names, "input"): frozen for name, frozen in declared.items()})

@@ -72,10 +72,8 @@ class _Learner:
     def _mixture(self, group: Subset, n_rows: int, rng: np.random.Generator) -> Mixture:
         """A component's means are those of the rows that belong to it, whatever its Gaussians say."""
         inputs = [Statistics.of(self.rows.x[:, k], self.columns[k]) for k in group]
-        (densities, shares, n_fine), drawn = (
-            fit_components(inputs, self.rows, n_rows, rng),
-            self.rows.draw(n_rows),
-        )
+        densities, shares, n_fine = fit_components(inputs, self.rows, n_rows, rng)
+        drawn = self.rows.draw(n_rows)
 
         def coordinate(k: int, statistics: Statistics, density: np.ndarray) -> Coordinate:
             values, effect = self.rows.x[drawn, k], self.effects[drawn, k]

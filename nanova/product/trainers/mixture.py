@@ -71,10 +71,8 @@ def guesses(rows: Rows, columns: Sequence[Column]) -> Points:
         densities, shares, _ = fit_components(
             list(inputs.values()), rows, len(drawn), np.random.default_rng(0)
         )
-        statistics, density = (
-            np.hstack([of_input.values for of_input in inputs.values()]),
-            np.vstack(densities),
-        )
+        statistics = np.hstack([of_input.values for of_input in inputs.values()])
+        density = np.vstack(densities)
         for k in wanted.intersection(group):
             # E[x_k | known] = Σ_c P(c | known) · the mean of x_k over the rows of component c
             known, empty = ~np.isnan(x[drawn, k]), np.flatnonzero(np.isnan(x[:, k]))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nanova.anova.tables import names_in
+from nanova.anova.tables import in_words, names_in
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import Points
 from nanova.model.fitted import FittedModel
@@ -26,10 +26,8 @@ def steps_of(model: FittedModel, x: Points) -> pd.DataFrame:
     """
     (prediction,), (low,), (high,) = model.interval(x, LEVEL)
     terms = model.terms(x, EXPLAINED_ORDER, np.array([prediction])).iloc[0]
-    mean, sizes = (
-        terms["mean"],
-        terms.drop(["mean", "rest"]).abs().sort_values(ascending=False, kind="stable"),
-    )
+    mean = terms["mean"]
+    sizes = terms.drop(["mean", "rest"]).abs().sort_values(ascending=False, kind="stable")
     changes = terms[sizes[sizes > _VISIBLE * sizes.max()].index[:_MAX_BARS]]
     names, values = [_describe(term, model, x[0]) for term in changes.index], list(changes)
     if abs(rest := prediction - mean - changes.sum()) > 1e-9 * model.transform.scale:
@@ -48,7 +46,7 @@ def steps_of(model: FittedModel, x: Points) -> pd.DataFrame:
 def _describe(term: str, model: FittedModel, row: np.ndarray) -> str:
     name, *others = names_in(term)
     if others:
-        return " with ".join([name, *others])
+        return in_words(term)
     column, value = model.columns[k := model.names.index(name)], row[k]
     return f"{column.label} = {column.levels[int(value)] if column.levels else format(value, '.6g')}"
 
