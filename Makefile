@@ -7,12 +7,15 @@ LAUNCHER ?= joblib
 OPTIMIZER ?= lm
 REPRODUCE = $(BIN)/nanova reproduce hydra/launcher=$(LAUNCHER) optimizer=$(OPTIMIZER) $(ARGS)
 
-.PHONY: run test lint reproduce ablations reproduce-quick benchmark benchmark-latency benchmark-gradient
+.PHONY: run test test-all lint reproduce ablations reproduce-quick benchmark benchmark-public benchmark-latency benchmark-gradient
 
 run: .venv/.installed  ## Train on Ishigami. ARGS="dataset=piston" adds overrides.
 	$(BIN)/nanova train $(ARGS)
 
 test: .venv/.installed
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-all: .venv/.installed  ## Also the launchers, an MLflow server, the wheel and the reproduction.
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/.installed
@@ -32,6 +35,9 @@ reproduce-quick: .venv/.installed
 benchmark: .venv/.peers  ## Beside the peers. ARGS="--help" shows how to run a part.
 	$(BIN)/python -m scripts.benchmark $(ARGS)
 
+benchmark-public: .venv/.peers .venv-release/.installed  ## Beside the first release, on public tables.
+	$(BIN)/python -m scripts.public $(ARGS)
+
 benchmark-latency: .venv/.peers
 	$(BIN)/python scripts/benchmark_latency.py
 
@@ -40,6 +46,12 @@ benchmark-gradient: .venv/.installed
 
 .venv/.peers: .venv/.installed
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	$(BIN)/pip install --quiet --no-deps ISLP  # For one table. It would bring PyTorch.
+	@touch $@
+
+.venv-release/.installed:
+	$(PYTHON) -m venv .venv-release
+	.venv-release/bin/pip install --quiet "git+file://$(CURDIR)@170b745"
 	@touch $@
 
 .venv/.installed: pyproject.toml

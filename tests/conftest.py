@@ -6,9 +6,12 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
 from nanova.cli import main
 from nanova.experiments.uci import CATALOGUE
+from nanova.reporting.figures.canvas import render
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=15
@@ -25,6 +28,13 @@ def pytest_configure(config):
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_native_thread():
+    """The threads of BLAS and OpenMP spin while they wait. Two workers that both use them nearly stall."""
+    with threadpool_limits(1):
+        yield
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test has its own working folder and data cache, and no way to the real UCI server."""
@@ -38,6 +48,15 @@ def isolated(tmp_path, monkeypatch):
 def float64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Figures are put together but not drawn, which is most of a short run's time."""
+    monkeypatch.setattr("nanova.reporting.analysis.laid_out", lambda figure: figure)
+    monkeypatch.setattr(
+        "nanova.reporting.analysis.render", lambda _, *kind: render(Figure((0.1, 0.1)), *kind)
+    )
 
 
 @pytest.fixture(scope="session")

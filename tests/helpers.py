@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import jax
 import numpy as np
 from scipy.special import roots_sh_legendre
 
@@ -35,6 +36,11 @@ def splits_of(settings, seed=0):
 
 def error_on_test_rows(result):
     return result.errors.query("split == 'test' and max_order == 'all'").rmse.item()
+
+
+def compiled_quickly(function):
+    """For a reference that runs a few times: optimizing its machine code would cost more than it saves."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def in_new_process(program, **variables):

@@ -9,6 +9,8 @@ from helpers import TINY, assert_close, error_on_test_rows, experiment, splits_o
 from nanova.experiments.run import run_seed
 from nanova.mixed.objective import Objective, flatten
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def start(*overrides):
     settings, rng = experiment("dataset.n_samples=100", *overrides), np.random.default_rng(0)

@@ -19,7 +19,7 @@ from nanova.data.rows import Rows
 from nanova.product.bases import Legendre
 from nanova.product.joint import LEAST_WEIGHT, Coordinate, Joint, Mixture
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 
 RHO = 0.5
 C = RHO / (1 + RHO**2)
@@ -40,7 +40,7 @@ def gaussian_terms(x):
 
 def hooker_of(function, x):
     network = Quadrature(SimpleNamespace(predict=function), x.mean(axis=0), max_points=128)
-    result = hooker(network, Rows.of(x), columns(x.shape[1]), np.random.default_rng(0))
+    result = hooker(network, Rows.of(x), columns(x.shape[1]))
     return result, result.terms(network, x)
 
 
@@ -124,6 +124,9 @@ def test_the_closed_form_equals_a_sum_over_components(fit_order, interacting):
     joint = Joint(tuple(Mixture(rng.normal(size=3), tuple(map(coordinate, group))) for group in groups))
     x = np.where(list(product([0, 1], repeat=6)), np.nan, rng.random((64, 6)))
     means, variances = joint.moments(network, x)
+    lost = [(0,), (3,), (1, 3, 4)]
+    hiding = [joint.moments(network, np.where(np.isin(range(6), subset), np.nan, x)) for subset in lost]
+    assert_close(joint.moments_without(network, x, lost), np.stack(hiding, axis=1))
     for row, mean, variance in zip(x, means, variances, strict=True):
         weights = np.outer(*(posterior(mixture, row) for mixture in joint.mixtures)).ravel()
         filled = [np.where([1, 0, 1, 0, 1, 0], one, other) for one, other in product(points, points)]
@@ -200,7 +203,9 @@ def test_a_run_names_dependent_inputs_and_the_cost_of_losing_each(nanova):
     rng = np.random.default_rng(0)
     a, b, c = rng.normal(size=(3, 400))
     pd.DataFrame({"a": a, "b": a + 0.4 * b, "c": c, "y": 2 * a + 0.4 * b + c}).to_csv("t.csv", index=False)
-    status, out, _ = nanova("fit", "t.csv", "--target", "y", "--out", "run", "model.fit_order=1")
+    status, out, _ = nanova(
+        "fit", "t.csv", "--target", "y", "--out", "run", "model.fit_order=1", "--no-tracking"
+    )
     shares, missing = (pd.read_csv(f"run/{name}.csv", index_col=0) for name in ("dependent_terms", "missing"))
     assert (status, "depend on each other" in out, "a:b (0.9" in out) == (0, True, True)
     assert shares.correlative["a"] == pytest.approx(1 / 5.16, abs=0.04)

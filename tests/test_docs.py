@@ -12,10 +12,15 @@ from helpers import TINY
 from nanova.experiments.uci import UciTable
 from nanova.fitting.recipe import Recipe
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 BLOCK = re.compile(r"^```(sh|python|c)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-BUDGETS = {"fit": ("optimizer=gibbs", "optimizer.max_steps=40", "model.rank=4"), "train": TINY}
+BUDGETS = {
+    "fit": ("optimizer=gibbs", "optimizer.max_steps=40", "model.rank=4"),
+    "train": (*TINY, "model.hidden_layers=1", "decompose=false"),
+}
 NOT_RUN = ("python3", "pip", "mlflow")  # Set-up, and a server.
 
 

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import warnings
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -15,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, experiment
+from made_up import SHORT, SLOPES, rows
 from scipy import stats
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -25,24 +25,12 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import check_is_fitted
 
 from nanova import NeuralANOVA, load
-from nanova.data.transform import TargetTransform
+from nanova.anova.hooker import hooker
 from nanova.fitting.recipe import DEFAULTS, Recipe
-from nanova.product.trainers.choosing import Product
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 40, "model.rank": 4}
 SMALL_MIXED = {"model.hidden_layers": 1, "model.width": 12, "model.n_starts": 1, "optimizer.max_steps": 40}
-SLOPES = {"a": -1.0, "b": 1.0, "c": 0.0}
-
-
-def rows(n_rows, seed=0):
-    """Var = 4/3 from u, 2/9 from kind:v, and nothing from the others."""
-    rng = np.random.default_rng(seed)
-    u, v, idle = rng.uniform(-1, 1, (3, n_rows))
-    kind = rng.permutation(np.resize(list(SLOPES), n_rows))
-    table = pd.DataFrame({"u": u, "fixed": 7.0, "kind": kind, "v": v, "idle": idle})
-    return table, 100 + 2 * table.u + table.kind.map(SLOPES) * table.v
 
 
 def training_rows():
@@ -131,31 +119,23 @@ def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
         estimator.fit(np.eye(60, 2), 0 * y)
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning):
         estimator.fit(table[["u", "fixed"]], y)
-    monkeypatch.setattr("nanova.fitting.delivery.hooker", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("nanova.fitting.delivery.evaluate", Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         estimator.fit(table[["u", "v"]], y)
     assert vars(estimator).keys() == before.keys()
     assert all(vars(estimator)[name] is value for name, value in before.items())
 
 
-def test_a_second_fit_that_comes_out_worse_is_dropped(monkeypatch):
-    (table, y), firsts = rows(100), []
-
-    def spoilt(self, first, assignment, rng):
-        firsts.append(first.network)
-        return replace(first, network=first.network.in_units(TargetTransform(0, -1)))
-
-    kept = clone(QUICK["product"]).fit(table, y)
-    monkeypatch.setattr(Product, "retrain", spoilt)
-    fallen = clone(QUICK["product"]).fit(table, y)
-    fallen.report("report.html")
-    assert fallen._model.network is firsts[0]
-    assert [any("came out worse" in text for text in fit.warnings_) for fit in (kept, fallen)] == [
-        False,
-        True,
-    ]
-    assert "so the shares and effects come from the first" in Path("report.html").read_text("utf-8")
-    assert fallen.rmse_ == kept.rmse_
+def test_hookers_terms_are_worked_out_once_when_they_are_needed(monkeypatch):
+    monkeypatch.setattr("nanova.fitting.delivery.hooker", counted := Mock(wraps=hooker))
+    table, y = rows(100)
+    estimator = clone(QUICK["product"]).fit(table, y)
+    estimator.predict(table), estimator.sobol()
+    assert not counted.called
+    table.iloc[:, 0] = 0.0
+    shares = estimator.sobol(dependent=True)
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(estimator)).sobol(dependent=True), shares)
+    assert (counted.call_count, shares.share["u"] > 0.9) == (1, True)
 
 
 def test_a_pickle_names_no_internal_class(fitted, new):
@@ -300,7 +280,8 @@ QUICK = {
 
 
 @pytest.mark.parametrize("model", QUICK)
-def test_scikit_learns_checks_pass(model):
+def test_scikit_learns_checks_pass(model, monkeypatch):
+    monkeypatch.setattr("nanova.fitting.evaluating._FEW_INPUTS", 1)  # Or 10 inputs have 1,024 integrals.
     assert {check["status"] for check in check_estimator(QUICK[model], on_skip=None)} <= {"passed", "skipped"}
 
 
@@ -317,10 +298,12 @@ def test_the_library_leaves_jax_alone_and_loads_neither_hydra_nor_mlflow(product
     program = """if True:
         import sys, numpy, pandas, nanova
         nanova.load("model.nanova").shap(pandas.DataFrame({"u": [0.5]}))
+        x = numpy.random.default_rng(0).random((30, 2))
+        nanova.NeuralANOVA(options={"optimizer.max_steps": 8}).fit(x, numpy.sin(99 * x[:, 1])).sobol()
         assert "jax" not in sys.modules
         import jax
-        before, x = dict(jax.config.values), numpy.random.rand(30, 2)
-        nanova.NeuralANOVA(fit_order=1, options={"optimizer": "lm"}).fit(x, x[:, 0]).sobol()
+        before = dict(jax.config.values)
+        nanova.NeuralANOVA("mixed", options={"model.width": 2, "optimizer.max_steps": 1}).fit(x, x[:, 0])
         print(before == jax.config.values, {"hydra", "mlflow"} & set(sys.modules))
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True set()\n"

@@ -213,7 +213,7 @@ def test_progress_shows_only_where_somebody_watches(place, table, monkeypatch):
 
 def test_the_report_command_gives_a_runs_findings_from_its_model_alone(nanova, table):
     table.assign(twin=table.a + 1e-3 * table.low, y=function(table)).to_csv("t.csv", index=False)
-    budget = ("optimizer=gibbs", "optimizer.max_steps=20", "model.rank=3")
+    budget = ("optimizer=gibbs", "optimizer.max_steps=20", "model.rank=3", "--no-tracking")
     assert nanova("fit", "t.csv", "--target", "y", "--out", "run", "--group", "g=a,kind", *budget)[0] == 0
     Path("t.csv").unlink()
     for _ in range(2):

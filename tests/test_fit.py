@@ -18,11 +18,13 @@ from nanova.experiments.tracking import (
     pyfunc,  # With telemetry off.
 )
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 EXAMPLE = Path(__file__).parents[1] / "examples" / "bonding.csv"
 TARGET = "Strength (MPa)"
 SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 40, "model.rank": 4}
 FIT = ("fit", str(EXAMPLE), "--target", TARGET)
-ADDITIVE = ("model.fit_order=1", "optimizer=lm")
+ADDITIVE = ("model.fit_order=1", "optimizer=lm", "--no-tracking")
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +95,19 @@ def test_the_summary_and_an_earlier_run_that_is_replaced_only_on_request(nanova)
     assert "Primer" in load("run/model.nanova").feature_names_in_
 
 
+def test_the_findings_come_before_mlflow_is_waited_for_and_outlast_its_failure():
+    Path("store").write_text("in the way")
+    command = [sys.executable, "-m", "nanova", *FIT, *ADDITIVE[:2], "tracking.uri=sqlite:///store/runs.db"]
+    both = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    assert both.index("Report: ") < both.index("warning: MLflow tracking at")
+    assert "Traceback" not in both
+
+
+def test_no_tracking_leaves_no_store(nanova):
+    assert nanova(*FIT, *ADDITIVE, "--out", "run", "tracking.uri=sqlite:///runs.db")[0] == 0
+    assert [path.name for path in Path().iterdir()] == ["run"]
+
+
 def test_overrides_keep_hydras_grammar_and_the_settings_are_those_of_train(nanova):
     overrides = (
         "model=mixed",
@@ -116,7 +131,7 @@ def test_overrides_keep_hydras_grammar_and_the_settings_are_those_of_train(nanov
             *overrides[:1],
             *("--inputs", "Gap (mm)"),
             *overrides[1:2],
-            "--force",
+            *("--force", "--no-tracking"),
             *overrides[2:],
             *more,
         )[0]

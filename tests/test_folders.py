@@ -17,7 +17,9 @@ from nanova.base.errors import InputError, RunError
 from nanova.experiments import run
 from nanova.io.folder import OutputFolder
 
-QUICK = ("--target", "y", "model.fit_order=1", "optimizer=lm")
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
+QUICK = ("--target", "y", "model.fit_order=1", "optimizer=lm", "--no-tracking")
 OLD = {"config.yaml": b"a: 1\n", "figures/old.csv": b"old", "same.csv": b"same", "runs.csv": b"1"}
 NEW = {"config.yaml": b"a: 2\n", "seeds/1/new.csv": b"new", "same.csv": b"same", "runs.csv": b"2"}
 
@@ -191,7 +193,11 @@ def test_a_second_run_in_one_folder_is_refused(table, nanova):
     [
         (("train", "-m", *TINY, "seed=0,1"), "sweep.csv"),
         (("train", "-m", *TINY, "seed=0,1"), "1/config.yaml"),
-        (("reproduce", "--ablations", "n_seeds=1", "dataset.n_samples=20"), "figure4.png"),
+        pytest.param(
+            ("reproduce", "--ablations", "n_seeds=1", "dataset.n_samples=20"),
+            "figure4.png",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_sweeps_and_reproductions_leave_the_users_files_too(command, name, nanova):

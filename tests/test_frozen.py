@@ -98,6 +98,7 @@ def test_a_reproduction_resumes_from_a_released_run():
     assert (outcome.status, set(outcome.tables)) == ("ok", {"rmse", "missing", "runs"})
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_released_run_is_replaced_and_the_users_files_beside_it_stay(nanova):
     for folder in ("run", "elsewhere", *(f"run/seeds/{name}" for name in ("0", "0-keep", "5"))):
         shutil.copytree(RELEASE / "run", folder)

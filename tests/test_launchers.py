@@ -14,6 +14,8 @@ from helpers import TINY, free_port, wait_for
 
 from nanova.experiments.tracking import MlflowClient
 
+pytestmark = pytest.mark.slow
+
 SWEEP = ("train", "-m", *TINY, "decompose=false", "seed=0,1")
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
-from helpers import ByQuadrature, assert_close, random_network
+from helpers import ByQuadrature, assert_close, compiled_quickly, random_network
 
 from nanova.base.protocols import subsets
 from nanova.data.rows import Rows
@@ -34,7 +34,7 @@ def test_values_gradients_and_jacobians_equal_nested_grad(activation, depth, n_i
     network.layers[-1].bias[:] = 0  # It would hide errors in a small derivative.
     rng = np.random.default_rng(1)
     x = rng.random((7, n_inputs))
-    values, by_row = jax.jit(jax.vmap(jax.value_and_grad(nested_derivative), (None, 0)))(network, x)
+    values, by_row = compiled_quickly(jax.vmap(jax.value_and_grad(nested_derivative), (None, 0)))(network, x)
     jacobian = np.hstack([leaf.reshape(len(x), -1) for leaf in jax.tree.leaves(by_row)])
     y = np.asarray(values) * rng.normal(size=len(x))
     objective, residuals = Objective(network, Rows.of(x, y)), np.asarray(values) - y

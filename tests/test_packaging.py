@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from helpers import TINY
 
 ROOT = Path(__file__).parents[1]
@@ -13,10 +14,11 @@ def test_imports_point_one_way_and_no_module_is_loose():
     """The layers are listed in pyproject.toml."""
     program = "import sys, importlinter.cli as linter; sys.exit(linter.lint_imports(no_cache=True))"
     result = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
-    assert (result.returncode, "2 kept, 0 broken" in result.stdout) == (0, True), result.stdout
+    assert (result.returncode, "3 kept, 0 broken" in result.stdout) == (0, True), result.stdout
     assert {path.stem for path in ROOT.glob("nanova/*.py")} == {"__init__", "__main__", "pyfunc"}
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_every_module_and_config_and_trains_anywhere(shared_store):
     for name in ("nanova", "conf"):
         shutil.copytree(ROOT / name, Path("source", name))

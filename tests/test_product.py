@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import SALib.analyze.sobol
 import SALib.sample.sobol
-from helpers import assert_close, axis, random_product
+from helpers import assert_close, axis, compiled_quickly, random_product
 from numpy.polynomial import Legendre as LegendreSeries
 from numpy.polynomial import Polynomial
 from scipy import stats
@@ -79,6 +79,12 @@ def test_shap_values_follow_shapleys_definition(table):
         )
 
     assert_close(table.network.shap(table.x[rows]).T, [shapley(k) for k in range(5)])
+
+
+def test_a_total_effect_is_what_integrating_its_input_out_takes_away(table):
+    rows, inputs = slice(None, None, 97), tuple(range(5))
+    lost = [table.integrals[inputs] - table.integrals[inputs[:k] + inputs[k + 1 :]] for k in inputs]
+    assert_close(table.network.total_effects(table.x[rows]).T, np.array(lost)[:, rows])
 
 
 def test_indices_equal_sums_over_all_subsets(table):
@@ -182,7 +188,8 @@ def test_it_is_the_mixed_derivative_of_an_antiderivative(float64):
 
     x = rng.random(3)
     for subset in subsets(3):
-        derivative, others = differentiate(antiderivative, subset), [k for k in range(3) if k not in subset]
+        derivative = compiled_quickly(differentiate(antiderivative, subset))
+        others = [k for k in range(3) if k not in subset]
         corner_sum = sum(
             (-1) ** corner.count(0) * derivative(jnp.array(x).at[np.array(others, int)].set(np.array(corner)))
             for corner in product((0, 1), repeat=len(others))

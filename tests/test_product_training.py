@@ -3,13 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import ByQuadrature, assert_close, in_new_process
-from scipy.stats import multivariate_normal
 
 from nanova.anova.quadrature import sobol_indices
 from nanova.anova.variances import exact_indices
@@ -21,8 +18,7 @@ from nanova.fitting import doubts
 from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs
 from nanova.product.trainers import axes
 from nanova.product.trainers.choosing import Product
-from nanova.product.trainers.gibbs import factors
-from nanova.product.trainers.gibbs.gaussian import Regression, RoughCurve
+from nanova.product.trainers.gibbs.judging import settled
 from nanova.product.trainers.gibbs.survey import survey
 from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.growth import Space
@@ -94,8 +90,12 @@ def test_fit_order_caps_the_interactions(optimizer, order):
 
 def test_the_same_seed_gives_the_same_fit_and_units_do_not_matter():
     train, validation, fresh = problem(smooth, noise=0.2)
-    first, again, other = (fit(train, validation, seed=seed).network.predict(fresh.x) for seed in (0, 0, 1))
-    scaled = fit(*(replace(rows, y=64 * rows.y) for rows in (train, validation))).network.predict(fresh.x)
+    first, again, other = (
+        fit(train, validation, seed=seed, rank=4).network.predict(fresh.x) for seed in (0, 0, 1)
+    )
+    scaled = fit(*(replace(rows, y=64 * rows.y) for rows in (train, validation)), rank=4).network.predict(
+        fresh.x
+    )
     np.testing.assert_array_equal(first, again)
     assert_close(scaled, 64 * first)
     assert not np.allclose(first, other)
@@ -117,6 +117,8 @@ def test_weights_count_and_the_order_of_the_rows_does_not(optimizer):
 def test_one_thread_and_two_write_the_same_model_file():
     program = """if True:
         import hashlib, warnings, numpy, nanova
+        from nanova.product.trainers.gibbs import sampler
+        sampler._THREADED = 0
         warnings.simplefilter("ignore")
         x = numpy.random.default_rng(0).random((1200, 4)) @ (numpy.eye(4) + numpy.eye(4, k=1))
         x[::9, 1] = numpy.nan
@@ -147,9 +149,27 @@ def test_few_rows_of_a_line_are_not_given_interactions():
 
 def test_pure_noise_is_nothing_to_explain():
     *seen, fresh = problem(lambda x: 0 * x[:, 0], noise=1)
-    training = fit(*seen, Gibbs())
+    training = fit(*seen, Gibbs(), rank=4)
     assert error(training, fresh) < 0.25
     assert "nothing to explain" in doubts.poor_fit(training.network, seen[1])[0]
+
+
+def test_the_chains_stop_once_the_validation_rows_gain_nothing():
+    *seen, _ = problem(lambda x: x[:, 0], noise=0.3)
+    training = fit(*seen, Gibbs(max_steps=100), fit_order=1)
+    assert (training.stopped, training.best_step < 100) == ("converged", True)
+    noise, bias = np.random.default_rng(0).normal(size=(2, 200))
+    steady, falling = ([{"validation": noise + bias * rate**n} for n in range(8)] for rate in (1, 0.7))
+    assert settled(steady, [1] * 8)
+    assert not settled(falling, [1] * 8)
+    assert not settled(steady, 0.7 ** np.arange(8))
+
+
+@pytest.mark.parametrize("max_steps", [1, 2, 7])
+def test_the_sampler_takes_no_more_sweeps_than_it_may(max_steps):
+    training = fit(*problem(smooth, noise=0.2)[:2], Gibbs(max_steps=max_steps), rank=2)
+    assert training.best_step <= max_steps
+    assert np.isfinite(training.validation_rmse)
 
 
 def test_the_survey_finds_a_step_and_a_pair_among_many_inputs():
@@ -180,6 +200,7 @@ def test_least_squares_sees_the_network_that_it_delivers(fit_order):
     rows = replace(problem(smooth)[0], weight=np.linspace(0.2, 3, 300))
     task = Task(
         Product(fit_order=fit_order),
+        (0, 1, 2, 3),
         {"train": rows},
         None,
         list(map(Observed, rows.x.T)),
@@ -199,42 +220,6 @@ def test_least_squares_sees_the_network_that_it_delivers(fit_order):
     )
     ahead, behind = (least_squares.residuals(parameters + step * direction) for step in (1e-6, -1e-6))
     assert_close(least_squares.jacobian(parameters) @ direction, (ahead - behind) / 2e-6, 1e-7)
-
-
-@pytest.mark.parametrize("rough", [False, True])
-def test_gaussian_posteriors_equal_the_dense_formulas(float64, rough):
-    rng = np.random.default_rng(0)
-    precision, y, places = rng.uniform(0.5, 3, 6), rng.normal(size=6), np.sort(rng.random(6))
-    if rough:
-        prior = 0.7 * np.exp(-np.abs(places[:, None] - places))
-        correlation = np.r_[0, np.exp(-np.diff(places))][:, None]
-        curves, (evidence,) = RoughCurve.given(jnp.array([0.7]), correlation, precision, precision * y)
-        posterior = jax.tree.map(lambda leaf: leaf[:, 0], curves)
-    else:
-        prior = np.diag(places)
-        posterior = Regression.given(places, np.diag(precision), precision * y)
-        evidence = posterior.log_evidence()
-    mean = posterior.draw(jnp.zeros(6))
-    root = np.array([posterior.draw(unit) - mean for unit in np.eye(6)])
-    covariance, noise = np.linalg.inv(np.linalg.inv(prior) + np.diag(precision)), np.diag(1 / precision)
-    assert_close(mean, covariance @ (precision * y))
-    assert_close(root.T @ root, covariance)
-    assert_close(
-        evidence, multivariate_normal.logpdf(y, cov=prior + noise) - multivariate_normal.logpdf(y, cov=noise)
-    )
-
-
-@pytest.mark.parametrize("alike", [False, True])
-def test_sums_over_knots_equal_sums_over_rows(float64, alike):
-    rng, n = np.random.default_rng(0), 2 * factors._CHUNK_ROWS + 9
-    knot, features = rng.integers(7, size=n), rng.normal(size=(7, 3))
-    of_constant, target, precision = rng.normal(size=(n, 2)), rng.normal(size=n), rng.random(n)
-    of_varying = of_constant if alike else rng.normal(size=(n, 2))
-    with_one = np.insert(of_varying, 0, 1, axis=1)
-    design = np.c_[np.ones(n), of_constant, (features[knot][:, :, None] * with_one[:, None]).reshape(n, -1)]
-    gram, moment = factors._normal_equations(knot, features, of_constant, of_varying, target, precision)
-    assert_close(gram, design.T * precision @ design)
-    assert_close(moment, design.T * precision @ target)
 
 
 def test_the_command_writes_exact_indices_with_bounds(nanova):
@@ -274,7 +259,7 @@ def test_near_duplicates_are_reported_as_a_group(nanova, made_up_table):
 
 
 def test_a_revived_fit_lets_a_weak_input_into_new_units():
-    sample = Batch(np.zeros((1, 2, 4)), np.zeros(1), np.ones((2, 3), bool), 2)
+    sample = Batch(np.zeros((2, 4, 1)), np.zeros(1), np.ones((2, 3), bool), 2)
     fit = Estimate.start(sample, 1, 1.0)
     fit.degree_variance[1] = 1e-20
     dead, revived = (

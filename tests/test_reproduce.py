@@ -17,6 +17,8 @@ from nanova.experiments.paper.plan import plan
 from nanova.experiments.paper.reproduce import PARTS
 from nanova.experiments.tracking import MlflowClient
 
+pytestmark = pytest.mark.slow
+
 
 def planned(studies, *overrides):
     with Composer.open() as composer:

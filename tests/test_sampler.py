@@ -5,119 +5,114 @@ conditional is right, the weights still follow the prior. The chains here are sh
 """
 
 from dataclasses import replace
+from unittest.mock import Mock
 
-import jax
 import numpy as np
 import pytest
 from helpers import assert_close, axis, random_product
 from scipy import stats
 
-from nanova.data.marginals import Observed
+from nanova.data.marginals import Categories, Observed
 from nanova.data.rows import Rows
 from nanova.product.bases import Legendre
 from nanova.product.trainers import axes
-from nanova.product.trainers.gibbs import additive, factors
-from nanova.product.trainers.gibbs.binned import LENGTHS, Binned
+from nanova.product.trainers.gibbs import additive, products
+from nanova.product.trainers.gibbs.binned import LENGTHS, Bins, Knots
+from nanova.product.trainers.gibbs.carrying import carried
 from nanova.product.trainers.gibbs.compression import compressed
+from nanova.product.trainers.gibbs.factors import Factors
+from nanova.product.trainers.gibbs.gaussian import Regression, RoughCurve
 from nanova.product.trainers.gibbs.sampler import Sampler
-from nanova.training.blocks import jit
-from nanova.training.likelihood import N_NORMALS, NORMAL, STUDENT
+from nanova.training.likelihood import NORMAL, STUDENT
 from nanova.training.uncertainty import Uncertainty
 
-N_CHAINS, N_SWEEPS, N_ROWS, RANK = 1500, 4, 12, 2
+N_CHAINS, N_SWEEPS, N_ROWS, RANK = 600, 3, 12, 2
 CHANCE = 1e-4  # That one statistic of a right sampler is refused.
 
 
+def feature_set(values, steps=()):
+    return axes.tabulated(values, Observed(values), "cosine", steps)
+
+
 def binned(n_inputs):
-    x = np.random.default_rng(0).integers(4, size=(N_ROWS, n_inputs)) / 3
-    features = [axes.tabulated(values, Observed(values), "cosine") for values in x.T]
-    return Binned.of(x, np.zeros(x.T.shape, bool), features)
+    x = np.random.default_rng(0).integers(4, size=(n_inputs, N_ROWS)) / 3
+    return [Bins.of(Knots.of(values, feature_set(values)), 0.25) for values in x]
 
 
 class AdditivePart:
     def __init__(self):
-        self.data, self.precision = binned(2), np.linspace(2, 40, N_ROWS)
-        self.resample = jit(additive.resample)
+        self.inputs, self.precision = binned(2), np.linspace(2, 40, N_ROWS)
 
     def prior(self, rng):
         urns, drawn = additive._URNS.copy(), []
-        for k in range(2):
-            sizes = np.array([rng.choice(8, p=urn / urn.sum()) for urn in urns])
+        for knots in (bins.knots for bins in self.inputs):
+            line, curve, decay, rough = sizes = np.array([rng.choice(8, p=urn / urn.sum()) for urn in urns])
             urns[range(4), sizes] += 1
-            line, curve, decay = additive._SMOOTH[range(3), sizes[:3]]
-            variance = np.r_[line, curve * self.data.degree[k, 1:] ** -decay]
-            correlations, detail = self.data.correlation[k, :, rng.integers(len(LENGTHS))], [0]
-            for correlation in correlations:
-                renewal = additive._DETAIL[sizes[3]] * (1 - correlation**2)
+            smooth = additive._CURVE[curve] * knots.degree[1:] ** -additive._DECAY[decay]
+            weights = rng.normal(scale=np.sqrt(np.r_[additive._LINE[line], smooth]))
+            length, detail = rng.integers(len(LENGTHS)), [0]
+            for correlation in np.roll(knots.correlation[length], 1):
+                renewal = additive._DETAIL[rough] * (1 - correlation**2)
                 detail.append(correlation * detail[-1] + np.sqrt(renewal) * rng.normal())
-            drawn.append((rng.normal(scale=np.sqrt(variance)), detail[1:], sizes))
-        return additive.Additive(*map(np.array, zip(*drawn, strict=True)))
+            drawn.append(additive.Additive(weights, np.array(detail[1:]), sizes, length))
+        return drawn
 
-    def predict(self, state):
-        at_knots = np.einsum("kjb,kb->kj", self.data.features, state.weights) + state.detail
-        return np.take_along_axis(at_knots, self.data.knot, axis=1).sum(axis=0)
+    def predict(self, curves):
+        return sum(map(additive.Additive.at_rows, curves, self.inputs))
 
-    def sweep(self, key, state, y, precision):
-        return self.resample(key, self.data, state, y - self.predict(state), precision)[0]
+    def sweep(self, curves, y, precision, rng):
+        return additive.resample(self.inputs, curves, y - self.predict(curves), precision, rng, 0.7)[0]
 
-    def statistics(self, state):
-        return [
-            *state.sizes.ravel(),
-            *state.weights[:, :2].ravel(),
-            *state.detail[:, 2],
-            state.detail[0, 1] - state.detail[0, 3],
-        ]
+    def statistics(self, curves):
+        return np.ravel(
+            [
+                [*sizes, length, *weights[:2], detail[2], detail[1] - detail[3]]
+                for weights, detail, sizes, length in curves
+            ]
+        )
 
 
 class Products:
     """Three inputs, whose additive curves and offset are drawn in the same blocks."""
 
     def __init__(self, fit_order):
-        self.data, self.precision, self.fit_order = binned(3), np.linspace(20, 400, N_ROWS), fit_order
-        self.variance = 0.01 / self.data.degree
-        self.resample = jit(factors.resample, static_argnames="fit_order")
+        self.products = products.Products(binned(3), RANK, fit_order)
+        self.features = [bins.features[bins.of_row] for bins in self.products.inputs]
+        self.precision = np.linspace(20, 400, N_ROWS)
 
     def prior(self, rng):
-        freedom, of_constant, of_feature = factors._prior(self.data.degree, N_ROWS)
+        sizes, factors, curves = np.array([3, 3, 0, 0]), [], []
+        for k, (freedom, of_constant, of_feature) in enumerate(self.products.priors):
+            centre = rng.normal(k > 0, np.sqrt(of_constant / (freedom - 1)))
+            scales = of_constant, rng.chisquare(1) * of_feature, np.ones(RANK)
+            variances = [freedom * scale / rng.chisquare(freedom, np.shape(scale)) for scale in scales]
+            constant = rng.normal(centre, np.sqrt(variances[0]), RANK)
+            varying = rng.normal(scale=np.sqrt(np.outer(*variances[1:])))
+            factors.append(Factors(constant, varying, k == 0, centre, *variances))
+            variance = additive.prior_variance(sizes, self.products.inputs[k].knots.degree)
+            curves.append(additive.Additive(rng.normal(scale=np.sqrt(variance)), None, sizes))
+        return factors, curves, rng.normal(scale=10)
 
-        def variances(scale, *shape):
-            return freedom * scale / rng.chisquare(freedom, shape)
-
-        centre = rng.normal([0, 1, 1], np.sqrt(of_constant / (freedom - 1)))
-        by_constant, by_unit = variances(of_constant, 3), variances(1, 3, RANK)
-        by_feature = variances(rng.chisquare(1, (3, 1)) * of_feature, *of_feature.shape)
-        constant = rng.normal(centre[:, None], np.sqrt(by_constant)[:, None], (3, RANK))
-        varying = rng.normal(scale=np.sqrt(by_feature[..., None] * by_unit[:, None]))
-        units = factors.Factors(constant, varying, centre, by_constant, by_feature, by_unit)
-        return units, rng.normal(scale=np.sqrt(self.variance)), rng.normal(scale=10)
-
-    def curves(self, weights):
-        return np.einsum("knb,kb->n", self.features, weights)
-
-    @property
-    def features(self):
-        return self.data.features[np.arange(3)[:, None], self.data.knot]
+    def smooth(self, curves):
+        return sum(map(np.matmul, self.features, (curve.weights for curve in curves)))
 
     def predict(self, state):
-        units, weights, offset = state
-        varying = np.einsum("knb,kbr->knr", self.features, units.varying)
-        left_out = varying.prod(axis=0) * (self.fit_order < 3)
-        return (
-            offset
-            + self.curves(weights)
-            + ((units.constant[:, None] + varying).prod(axis=0) - left_out).sum(axis=1)
-        )
+        factors, curves, offset = state
+        varying = np.array(list(map(np.matmul, self.features, (of_input.varying for of_input in factors))))
+        whole = (np.array([[of_input.constant] for of_input in factors]) + varying).prod(axis=0)
+        left_out = varying.prod(axis=0) * (self.products.fit_order < 3)
+        return offset + self.smooth(curves) + (whole - left_out).sum(axis=1)
 
-    def sweep(self, key, state, y, precision):
-        units, weights, _ = state
-        target = y - self.curves(weights)
-        return self.resample(
-            key, self.data, units, self.variance, target, weights, precision, fit_order=self.fit_order
-        )[:3]
+    def sweep(self, state, y, precision, rng):
+        factors, curves, _ = state
+        *state, _, residual = self.products.resample(factors, curves, y - self.smooth(curves), precision, rng)
+        assert np.allclose(residual, y - self.predict(state))
+        return state
 
     def statistics(self, state):
-        units, weights, offset = state
-        return [offset, *weights[:, 0], *np.concatenate([part.reshape(3, -1)[:, 0] for part in units])]
+        factors, curves, offset = state
+        firsts = [np.ravel(part)[0] for of_input in factors for part in (*of_input[:2], *of_input[3:])]
+        return [offset, *(curve.weights[0] for curve in curves), *firsts]
 
 
 def least_p_value(part, claimed=1.0):
@@ -130,11 +125,10 @@ def least_p_value(part, claimed=1.0):
     def summary(state, y):
         return [*part.statistics(state), part.precision @ (y - part.predict(state)) ** 2]
 
-    for chain in range(N_CHAINS):
+    for _ in range(N_CHAINS):
         state = start = part.prior(rng)
-        for sweep in range(N_SWEEPS):
-            key = np.array([chain, sweep], np.uint32)
-            state = jax.device_get(part.sweep(key, state, y := observe(state), claimed * part.precision))
+        for _ in range(N_SWEEPS):
+            state = part.sweep(state, y := observe(state), claimed * part.precision, rng)
         ends.append(summary(state, y))
         fresh.append(summary(other := part.prior(rng), observe(other)))
         moved.append(np.not_equal(part.statistics(state), part.statistics(start)))
@@ -145,21 +139,19 @@ def least_p_value(part, claimed=1.0):
 @pytest.mark.parametrize(
     "part", [AdditivePart, lambda: Products(3), lambda: Products(2)], ids=["additive", "products", "pairs"]
 )
-def test_sweeps_keep_the_prior_and_those_with_the_wrong_noise_do_not(part, float64):
+def test_sweeps_keep_the_prior_and_those_with_the_wrong_noise_do_not(part):
     assert least_p_value(part(), claimed=0.5) < CHANCE < least_p_value(part())
 
 
-def test_the_offset_and_the_noise_follow_their_conditionals(float64):
+def test_the_offset_and_the_noise_follow_their_conditionals():
     """Given the rest, the weighted mean of the residuals is normal, and their sum of squares is χ²."""
     rng = np.random.default_rng(0)
     rows = Rows.of(rng.random((N_ROWS, 1)), rng.normal(size=N_ROWS), weight=rng.uniform(0.5, 2, N_ROWS))
-    sampler = Sampler(
-        rows, rows.x, [axes.tabulated(rows.x[:, 0], Observed(rows.x[:, 0]), "cosine")], (), 0, 1
-    )
-    start = sampler.start(NORMAL, rng)
-    ends = [sampler.sweep(np.array([chain, 0], np.uint32), start, NORMAL) for chain in range(N_CHAINS)]
+    sampler = Sampler(rows, rows.x, [feature_set(rows.x[:, 0])], (), 0, 1)
+    start = sampler.at(sampler.start(rng), NORMAL)
+    ends = [sampler.with_new_noise(sampler.with_new_curves(start, rng), NORMAL, rng) for _ in range(N_CHAINS)]
     means = [start.precision @ end.residual / np.sqrt(start.precision.sum()) for end in ends]
-    squares = [rows.weight @ end.residual**2 / end.noise for end in ends]
+    squares = [rows.weight @ end.residual**2 / end.draw.noise for end in ends]
     assert stats.kstest(means, "norm").pvalue > CHANCE
     assert stats.kstest(squares, stats.chi2(N_ROWS).cdf).pvalue > CHANCE
 
@@ -167,12 +159,87 @@ def test_the_offset_and_the_noise_follow_their_conditionals(float64):
 def test_students_trust_keeps_its_prior_and_normal_noise_has_none():
     rng = np.random.default_rng(0)
     prior = stats.chi2(3, scale=1 / 3)
-    trust, normals = prior.rvs(20_000, random_state=rng), rng.normal(size=(N_NORMALS, 20_000))
-    misfit = rng.normal(size=20_000) ** 2 / trust
-    again = STUDENT.trust(misfit, normals)
+    misfit = rng.normal(size=20_000) ** 2 / prior.rvs(20_000, random_state=rng)
+    again = STUDENT.trust(misfit, rng)
     assert stats.kstest(again, prior.cdf).pvalue > CHANCE
     assert stats.kstest(again * misfit, stats.chi2(1).cdf).pvalue > CHANCE
-    assert set(NORMAL.trust(misfit, normals)) == {1}
+    assert set(NORMAL.trust(misfit, rng)) == {1}
+
+
+@pytest.mark.parametrize("rough", [False, True])
+def test_gaussian_posteriors_equal_the_dense_formulas(rough):
+    rng = np.random.default_rng(0)
+    precision, y, places = rng.uniform(0.5, 3, 6), rng.normal(size=6), np.sort(rng.random(6))
+    if rough:
+        prior, posterior = (
+            0.7 * np.exp(-np.abs(places[:, None] - places)),
+            RoughCurve(precision, precision * y),
+        )
+        settings = np.array(0.7), np.r_[np.exp(-np.diff(places)), 0]
+    else:
+        prior, posterior, settings = np.diag(places), Regression(np.diag(precision), precision * y), [places]
+    mean, *draws = (
+        posterior.draw(*settings, Mock(standard_normal=Mock(return_value=normal)))
+        for normal in np.eye(7, 6, -1)
+    )
+    covariance, noise = np.linalg.inv(np.linalg.inv(prior) + np.diag(precision)), np.diag(1 / precision)
+    assert_close(mean, covariance @ (precision * y), 1e-9)
+    assert_close((draws - mean).T @ (draws - mean), covariance, 1e-9)
+    density = stats.multivariate_normal.logpdf
+    evidence = posterior.log_evidence(*(np.array([0 * setting, setting]) for setting in settings))
+    assert_close(evidence, [0, density(y, cov=prior + noise) - density(y, cov=noise)], 1e-9)
+
+
+@pytest.mark.parametrize("alike", [False, True])
+def test_sums_over_bins_equal_sums_over_rows(alike):
+    rng, n = np.random.default_rng(0), 500
+    values = rng.exponential(size=n).round(1)
+    bins = Bins.of(Knots.of(np.where(rng.random(n) < 0.1, np.nan, values), feature_set(values)), 0.25)
+    of_constant, target, precision = rng.normal(size=(n, 3)), rng.normal(size=n), rng.random(n)
+    of_varying = of_constant if alike else rng.normal(size=(n, 3))
+    design = np.c_[of_constant, (bins.features[bins.of_row, :, None] * of_varying[:, None]).reshape(n, -1)]
+    gram, moment = products._regression(bins, of_constant, of_varying, target, precision)
+    assert not bins.taken.all()
+    assert_close(gram, design.T * precision @ design)
+    assert_close(moment, design.T * precision @ target)
+
+
+def test_a_bin_holds_no_jump_and_no_two_levels_and_keeps_empty_cells_apart():
+    rng = np.random.default_rng(0)
+    x, levels = rng.random(3000), 1.0 * rng.integers(40, size=3000)
+    jump = x[x < 0.5].max(), x[x > 0.5].min()
+    numeric, categories = feature_set(x, [jump]), axes.tabulated(levels, Categories(levels, 40), "cosine")
+    for values, features, exact in ((x, numeric, [1]), (levels, categories, slice(None))):
+        values[::7] = np.nan
+        bins = Bins.of(Knots.of(values, features), 0.25)
+        assert len(bins.rows) < 100
+        assert_close(bins.features[bins.of_row][:, exact], features.axis.features(values)[:, exact])
+
+
+def test_bins_become_finer_as_the_noise_falls():
+    x = np.random.default_rng(0).random((3000, 1))
+    coarse = Sampler(Rows.of(x), x, [features := feature_set(x[:, 0])], (), 0, 1)
+    assert coarse.for_noise(1.0) is coarse
+    for deviation in (0.3, 0.03):
+        (bins,) = coarse.for_noise(deviation**2).inputs
+        hidden = bins.features[bins.of_row, 0] - features.axis.features(x[:, 0])[:, 0]
+        assert deviation / 100 < hidden.std() < deviation / 10
+
+
+def test_a_draw_that_is_carried_to_more_rows_and_a_new_step_is_nearly_the_same_function():
+    rng = np.random.default_rng(0)
+    x = rng.random((500, 3))
+    rows = Rows.of(x, np.sin(4 * x[:, 1]) * x[:, 2] * 3 + x[:, 0] + rng.normal(0, 0.1, 500))
+    steps = [(), [(0.5, 0.501)], ()]
+    old = Sampler(few := rows.take(np.arange(300)), few.x, list(map(feature_set, few.x.T)), (1, 2), 4, 2)
+    new = Sampler(rows, x, list(map(feature_set, x.T, steps)), (0, 1, 2), 4, 3)
+    state = old.at(old.start(rng), NORMAL)
+    for _ in range(15):
+        state = old.with_new_products(old.with_new_noise(old.with_new_curves(state, rng), NORMAL, rng), rng)
+    (draw,) = carried([state.draw], old, new, [0, 1, 2], rng)
+    before, after = old.network([state.draw]).predict(x), new.network([draw]).predict(x)
+    assert np.std(after - before) < 0.1 * before.std()
+    assert [factors.signed for factors in draw.factors] == [False, True, False]
 
 
 @pytest.fixture

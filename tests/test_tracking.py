@@ -13,6 +13,8 @@ from helpers import TINY, wait_for
 from nanova.experiments.tracking import MlflowClient  # With telemetry off.
 from nanova.io.files import atomically
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def runs_in(uri, experiment="nanova"):
     client = MlflowClient(uri)

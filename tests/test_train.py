@@ -45,6 +45,7 @@ def test_a_run_finds_ishigamis_indices_and_effects(nanova):
         assert Path(f"run/figures/{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_seed_gives_the_same_numbers_alone_or_among_others(nanova):
     nanova("train", *TINY, "seed=3", "n_seeds=2", "output_dir=both")
     nanova("train", *TINY, "seed=4", "output_dir=alone")
@@ -57,6 +58,7 @@ def test_a_seed_gives_the_same_numbers_alone_or_among_others(nanova):
     assert both.total_se.min() > 0
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_max_order_moves_higher_terms_to_rest(nanova):
     nanova("train", *TINY, "max_order=1", "output_dir=run")
     nanova("train", *TINY, "output_dir=whole")
@@ -85,6 +87,7 @@ def test_relu_runs_and_explains_why_it_has_no_indices(nanova):
     assert not Path("run/terms.csv").exists()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_diverged_run_is_listed_and_leaves_no_earlier_result_in_its_place(nanova):
     nanova("train", *TINY, "output_dir=run")
     Path("run/notes.txt").write_text("mine")
@@ -106,6 +109,7 @@ def test_a_diverged_run_is_listed_and_leaves_no_earlier_result_in_its_place(nano
     }
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_sweep_ends_with_one_table_of_its_jobs(nanova):
     status, out, _ = nanova("train", "activation=sigmoid,swish", "-m", *TINY, "seed=0,1", "decompose=false")
     (root,) = Path("outputs").glob("*/*/")
@@ -120,6 +124,7 @@ def test_a_sweep_ends_with_one_table_of_its_jobs(nanova):
         assert pd.read_csv(Path(job.folder, "rmse.csv")).rmse[2] == pytest.approx(job.test_rmse)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_sweep_keeps_a_diverged_job_and_goes_on(nanova):
     rates = "optimizer.learning_rate=1e6,1e-3"
     status, out, _ = nanova("train", "-m", *TINY, "optimizer=adam", rates, "decompose=false", "output_dir=s")

@@ -7,8 +7,9 @@ from helpers import assert_close, experiment, in_new_process, random_network
 
 from nanova.data.rows import Rows
 from nanova.mixed.bfgs import _update
-from nanova.mixed.loop import Iterate, Optimizer, train
-from nanova.mixed.objective import Objective, flatten
+from nanova.mixed.loop import _ITERATES, train
+from nanova.mixed.objective import Iterate, Objective, flatten
+from nanova.mixed.optimizers import Optimizer
 from nanova.mixed.settings import Mixed
 from nanova.training.assignment import Assignment
 
@@ -83,6 +84,11 @@ class Scripted(Optimizer):
             yield Iterate(step, parameters, objective.rmse(parameters) ** 2)
 
 
+@pytest.fixture(autouse=True)
+def scripted_iterates(monkeypatch):
+    monkeypatch.setitem(_ITERATES, "scripted", Scripted.iterates)
+
+
 def scripted(offsets, patience=99, tolerance=0):
     """The best offset is 1 on the validation rows, and 2 on the training rows."""
     network, x = random_network(3), rows(0).x
@@ -127,9 +133,11 @@ def test_the_best_start_is_chosen_on_validation_rows(monkeypatch):
 
 def test_the_number_of_threads_does_not_change_a_digit():
     program = (
-        "from helpers import experiment; from nanova.experiments.run import run_seed;"
+        "from helpers import experiment; from nanova.fitting.fit import fit; import numpy;"
         "e = experiment('model.width=6', 'dataset.n_samples=3000', 'optimizer.max_steps=6');"
-        "print(run_seed(e.model_copy(update={'decompose': False}), 0).errors.to_csv())"
+        "rng = numpy.random.default_rng(0);"
+        "first = fit(e.dataset.load(rng), e, e.splitter, rng).stages.first;"
+        "print(first.curve.drop(columns='seconds').to_csv())"
     )
     one, three = (in_new_process(program, OMP_NUM_THREADS=count) for count in "13")
     assert "validation" in one

@@ -1,7 +1,7 @@
 """The decomposition of a product network, in which nothing is sampled and no list of subsets is made."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -48,6 +48,9 @@ class ClosedForm(Decomposition):
 
     def expected(self, x: Points) -> PerRow:
         return self.joint.moments(self.network, x)[0] if self.joint and np.isnan(x).any() else self.predict(x)
+
+    def expected_without(self, x: Points, lost: Sequence[Subset]) -> Iterable[PerRow]:
+        return self.joint.moments_without(self.network, x, lost)[0] if self.joint else self.without(x, lost)
 
     @cached_property
     def informed(self) -> Bool[np.ndarray, " inputs"]:

@@ -1,7 +1,7 @@
 """What can be asked of a trained network, whatever its kind. Inputs and results are in scaled units."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -66,6 +66,10 @@ class ScaledModel:
     def without(self, x: Points, lost: Sequence[Subset]) -> Iterator[PerRow]:
         """`predict`, with each of these sets of inputs missing in turn."""
         return (self.predict(hidden(x, subset)) for subset in lost)
+
+    def expected_without(self, x: Points, lost: Sequence[Subset]) -> Iterable[PerRow]:
+        """The same for `expected`."""
+        return self.without(x, lost)
 
     def squared_losses(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
         """The squared change of each prediction when each input is missing."""

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 from numpy.polynomial.legendre import legvander
+from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition
 from nanova.base.protocols import Points, Subset
@@ -118,13 +119,14 @@ class Hooker:
         )
 
 
-def hooker(model: Decomposition, rows: Rows, columns: Sequence[Column], rng: np.random.Generator) -> Hooker:
+@threadpool_limits.wrap(1)  # As in a fit, so that the terms do not depend on the cores.
+def hooker(model: Decomposition, rows: Rows, columns: Sequence[Column]) -> Hooker:
     """The model's terms under these rows. With many inputs, the most promising pairs join in rounds."""
     n_inputs = len(columns)
     n_pairs = min(_MAX_PAIRS, n_inputs * (n_inputs - 1) // 2)
     degree = int(np.clip(_MOST_MAIN_FEATURES // n_inputs - 2, 1, _DEGREE))
     n_rows = min(_ROWS, _CELLS // (n_inputs * (degree + 2) + n_pairs * _PAIR_DEGREE**2))
-    x = _without_gaps(rows.sample(), rng).sample(n_rows).x
+    x = _without_gaps(rows.sample(), np.random.default_rng(0)).sample(n_rows).x
     degree = int(np.clip(len(x) // _ROWS_PER_FEATURE, 1, degree))
     pair_degree = int(np.clip(np.sqrt(len(x) / (2 * n_pairs + 1)), 1, _PAIR_DEGREE))
     bases = TermBases(

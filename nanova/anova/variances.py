@@ -34,7 +34,7 @@ class Variances:
         return np.r_[self.network.main_variances.sum(), self._sum(Expansion.by_order)[2:]]
 
     def shares(self, subsets: Sequence[Subset]) -> Float[np.ndarray, " terms"]:
-        inside = np.array([np.isin(self.network.interacting, subset) for subset in subsets], bool)
+        inside = self.network.membership(subsets)
         variances = self._sum(lambda pairs: pairs.terms(inside))
         for n, subset in enumerate(subsets):
             if len(subset) == 1:
@@ -56,12 +56,18 @@ class Variances:
         interactions = self._sum(lambda pairs: pairs.only(interacting).by_order()[2:])
         return float(self._share(self.network.main_variances @ kept + interactions.sum()))
 
+    @cached_property
+    def _of_one_member(self) -> Expansion:
+        return self.network.covariances(slice(1), slice(1))
+
     def _share(self, variances: np.ndarray) -> np.ndarray:
         return np.minimum(variances / (self.by_order.sum() or 1), 1)
 
     def _sum(self, function: Callable[[Expansion], np.ndarray]) -> np.ndarray:
         """The mean of `function` over all pairs of members, in blocks that fit the cache, and at least 0."""
         size, count = max(1, _BLOCK_UNITS // (self.network.rank or 1)), self.network.n_members
+        if count == 1:
+            return np.maximum(function(self._of_one_member), 0)
         blocks = [slice(first, first + size) for first in range(0, count, size)]
         parts = [
             function(self.network.covariances(left, right)) * (1 if left == right else 2)

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,6 +62,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         "--out", type=Path, metavar="DIR", help="for the results; by default a new folder in outputs"
     )
     command.add_argument("--force", action="store_true", help="replace an earlier run in that folder")
+    command.add_argument("--no-tracking", dest="tracked", action="store_false", help="log nothing to MLflow")
     for name, (flag, metavar, text) in _COLUMN_OPTIONS.items():
         command.add_argument(
             flag, dest=name, type=_text, nargs="+", action="append", default=[], metavar=metavar, help=text
@@ -71,16 +73,13 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
-    from nanova.experiments import folder, metrics
-    from nanova.experiments.results import SeedResult, files_of
-    from nanova.experiments.tracking import Tracker
-    from nanova.fitting.fit import fit
+    from nanova.experiments import folder
+    from nanova.experiments.background import Finished, tracking_in_background
     from nanova.reporting.console import warn
-    from nanova.reporting.findings import findings
 
     settings = _settings(arguments)
     settings.check()
-    with (output := folder.run_folder(settings)).claimed():
+    with ExitStack() as stack, (output := folder.run_folder(settings)).claimed():
         folder.check(settings)
         if output.ours() and not arguments.force:
             raise InputError(
@@ -90,21 +89,21 @@ def run(arguments: argparse.Namespace) -> None:
         dataset = settings.dataset.load(rng := np.random.default_rng(settings.seed))
         for notice in dataset.notices:  # Now, while the fit is still cheap to stop.
             warn(notice)
-        with Tracker(settings.tracking).run(settings.title, settings.model_dump()) as tracked:
-            fitted = fit(
-                dataset,
-                settings,
-                settings.splitter,
-                rng,
-                settings.request,
-                label=settings.title,
-                watch_test=settings.test_curve,
-            )
-            result = SeedResult.of(fitted, settings.seed)
-            output.replace(files := files_of(settings, [result]))
-            tracked.log(metrics.of_seed(result), files, curve=result.training.curve)
-            tracked.finish(result.status)
-    print(findings(fitted.model, result.analysis.tables, output.path), flush=True)
+        log = stack.enter_context(tracking_in_background(settings.tracking)) if arguments.tracked else None
+
+        from nanova.experiments import metrics
+        from nanova.experiments.results import SeedResult, files_of
+        from nanova.fitting.fit import fit
+        from nanova.reporting.findings import findings
+
+        title, splitter, request = settings.title, settings.splitter, settings.request
+        fitted = fit(dataset, settings, splitter, rng, request, label=title, watch_test=settings.test_curve)
+        result = SeedResult.of(fitted, settings.seed)
+        output.replace(files := files_of(settings, [result]))
+        if log:  # Last of all, and also if training has diverged.
+            numbers, curve = metrics.of_seed(result), result.training.curve
+            stack.callback(log, Finished(title, settings.model_dump(), numbers, files, curve, result.status))
+        print(findings(fitted.model, result.analysis.tables, output.path), flush=True)
 
 
 def _settings(arguments: argparse.Namespace) -> "RunSettings":

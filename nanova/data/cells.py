@@ -30,10 +30,12 @@ _FEW_LEVELS = 12
 
 def labels(column: pd.Series) -> pd.Series:
     """The cells as text, NaN where empty. 3.0 is 3 and TRUE is true, so a workbook and its CSV agree."""
-    text = column.astype("str").str.strip().str.normalize("NFC")
+    places, distinct = pd.factorize(column.astype("str"), use_na_sentinel=False)
+    text = pd.Series(distinct, name=column.name).str.strip().str.normalize("NFC")
     lower = text.str.lower()
     text = text.mask(lower.isin(["true", "false"]), lower).mask(lower.isin(_EMPTY))
-    return text.str.replace(r"^(-?[0-9]+)\.0*$|^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1\2", regex=True)
+    text = text.str.replace(r"^(-?[0-9]+)\.0*$|^(-?[0-9]+\.[0-9]*[1-9])0+$", r"\1\2", regex=True)
+    return text.iloc[places].set_axis(column.index)
 
 
 def numbers(column: pd.Series, advice: str = "") -> np.ndarray:
@@ -84,7 +86,8 @@ def holds_words(column: pd.Series) -> bool:
         return False
     numerals, words = _numerals_and_words(column)
     if words.nunique() > _FEW_LEVELS:
-        units = words.dropna().str.extract(_WITH_UNIT).bfill(axis=1)[0]
+        units = words.dropna().drop_duplicates().str.extract(_WITH_UNIT)
+        units = units[0].fillna(units[1])
         if units.notna().all() and units.nunique() <= 2:
             return False
     if words.dropna().str.fullmatch(_AMBIGUOUS).any():
@@ -101,7 +104,7 @@ def why_no_input(column: pd.Series) -> str | None:
     if known.empty or not (types.is_numeric_dtype(column) or labels(known).count()):
         return "is empty"
     dated = _DATE_NAME.fullmatch(name)
-    if types.is_float_dtype(column) and not (dated or _ID_NAME.fullmatch(name)):
+    if types.is_any_real_numeric_dtype(column) and not (dated or _ID_NAME.fullmatch(name)):
         return None
     text, (numerals, _) = labels(known).dropna(), _numerals_and_words(known)
     counts_days = dated and numerals.dropna().to_numpy(object).astype(float).min(initial=np.inf) > _LEAST_DATE

@@ -6,19 +6,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads `stats` on first use, which takes half a second.
 
 from nanova.base.errors import InputError, unknown
 
 # By family: the names of its parameters, and the distribution with them.
 _FAMILIES: dict[str, tuple[str, Callable[..., Any]]] = {
-    "uniform": ("low, high", lambda low, high: stats.uniform(low, high - low)),
-    "loguniform": ("low, high", stats.loguniform),
-    "normal": ("mean, sd", stats.norm),
-    "lognormal": ("mean of the log, sd of the log", lambda mean, sd: stats.lognorm(sd, scale=np.exp(mean))),
+    "uniform": ("low, high", lambda low, high: scipy.stats.uniform(low, high - low)),
+    "loguniform": ("low, high", lambda low, high: scipy.stats.loguniform(low, high)),
+    "normal": ("mean, sd", lambda mean, sd: scipy.stats.norm(mean, sd)),
+    "lognormal": (
+        "mean of the log, sd of the log",
+        lambda mean, sd: scipy.stats.lognorm(sd, scale=np.exp(mean)),
+    ),
     "triangular": (
         "low, mode, high",
-        lambda low, mode, high: stats.triang((mode - low) / (high - low), low, high - low),
+        lambda low, mode, high: scipy.stats.triang((mode - low) / (high - low), low, high - low),
     ),
 }
 
@@ -29,7 +32,7 @@ class Scipy:
 
     @classmethod
     def of(cls, name: str, frozen: Any) -> "Scipy":
-        if not hasattr(frozen, "ppf") or isinstance(frozen, stats.rv_continuous):
+        if not hasattr(frozen, "ppf") or isinstance(frozen, scipy.stats.rv_continuous):
             raise InputError(
                 f"The distribution of {name!r} is {frozen!r}. It must be a frozen one from scipy.stats, "
                 "such as norm(20, 3)."
@@ -49,7 +52,7 @@ class Scipy:
 class ScipyDiscrete(Scipy):
     def atoms(self) -> tuple[np.ndarray, np.ndarray]:
         """The values that are not vanishingly rare, and their masses."""
-        values = np.unique(self.icdf(stats.logistic.cdf(np.linspace(-25, 25, 20_001))))
+        values = np.unique(self.icdf(scipy.stats.logistic.cdf(np.linspace(-25, 25, 20_001))))
         masses = np.diff(self.cdf(values), prepend=0)
         return values, masses / masses.sum()
 

@@ -99,7 +99,7 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
 
         If this raises, the estimator stays as it was.
         """
-        from nanova.fitting.fit import fit  # JAX, which a loaded product model does without.
+        from nanova.fitting.fit import fit  # A loaded model does without the trainers.
         from nanova.fitting.recipe import Recipe
 
         if self.model not in _MODELS:

@@ -68,8 +68,13 @@ class Tracker:
 
     @contextmanager
     def run(
-        self, name: str, settings: Mapping[str, Any], parent: "TrackedRun | None" = None
+        self,
+        name: str,
+        settings: Mapping[str, Any],
+        parent: "TrackedRun | None" = None,
+        started: int | None = None,
     ) -> Iterator["TrackedRun"]:
+        """`started` is in milliseconds since 1970, if the run began before now."""
         tags = {f"version.{package}": version(package) for package in _PACKAGES}
         tags |= {"version.python": platform.python_version(), "launch": self.launch}
         tags |= {"mlflow.parentRunId": parent.id} if parent else {}
@@ -80,9 +85,7 @@ class Tracker:
         try:
             run.id = (
                 self.call(
-                    lambda client: (
-                        client.create_run(self._experiment_id, tags=tags, run_name=name).info.run_id
-                    )
+                    lambda client: client.create_run(self._experiment_id, started, tags, name).info.run_id
                 )
                 or ""
             )

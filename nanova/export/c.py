@@ -107,8 +107,9 @@ class _Program:
         return {"label": _quoted(entry.column.label), "meaning": meaning, "fields": _initialiser(fields)}
 
     def _mixture(self, n: int, mixture: Mixture) -> dict[str, object]:
+        nothing, everything = np.full((1, self.network.n_inputs), np.nan), set(range(self.network.n_inputs))
         weights, factors, curves, _ = mixture.expectation(
-            self.network, np.full((1, self.network.n_inputs), np.nan)
+            self.network, nothing, mixture.logits(nothing), everything
         )
         fields = {
             "components": len(mixture.log_weights),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Any
 
@@ -14,6 +14,7 @@ from nanova.anova.choosing import scaled_model
 from nanova.anova.decomposition import Decomposition, ScaledModel
 from nanova.anova.hooker import Hooker, hooker
 from nanova.anova.tables import term_name
+from nanova.base.deferred import Deferred
 from nanova.base.progress import progress_bar
 from nanova.base.protocols import PerRow
 from nanova.data.dependence import Dependence
@@ -28,6 +29,7 @@ from nanova.model.record import Request
 from nanova.model.spread import PairCounts, Spread
 from nanova.product.joint import Joint
 from nanova.training.assignment import Training
+from nanova.training.threads import together
 from nanova.training.uncertainty import scores_of
 
 _ROWS_FOR_LOSSES = 200
@@ -47,11 +49,13 @@ class Delivery:
     def model(self) -> FittedModel:
         splits, encoding, final = self.stages.splits, self.stages.splits.encoding, self.stages.final
         with threadpool_limits(1), progress_bar(4, "analysis") as progress:
+            if splits.refit:  # Each fit then has mixtures of its own to learn.
+                together(lambda: self.first, lambda: self.final)
             first, doubts = self.first, self._doubts()
             progress.update()
             evaluation = evaluate(first, self.judged, self.stages, self.request, ranked=doubts.ranked)
             progress.update()
-            inputs, dependent_terms = self._inputs(), self._hooker()
+            inputs = self._inputs()
             progress.update()
             pair_counts = self._pair_counts(inputs)
             predicted = first.expected((unseen := splits.calibrating).x)
@@ -62,7 +66,7 @@ class Delivery:
             final.network,
             final.uncertainty,
             self.final.joint,
-            dependent_terms,
+            self._hooker(),
             error_sizes=scores_of(predicted - unseen.y, unseen.x),
             rmse=encoding.transform.change_in_units(unseen.mse(predicted) ** 0.5),
             r2=1 - unseen.mse(predicted) / (unseen.variance or splits.fitted.variance),
@@ -87,10 +91,11 @@ class Delivery:
     def first(self) -> ScaledModel:
         """The first fit, with what the training rows alone say of missing inputs."""
         training, train = self.stages.first, self.stages.splits.train
-        joint = self.final.joint
         if self.stages.splits.refit:
             rows = train.redrawn(np.random.default_rng(0))
             joint = self._joint(training, rows, Dependence.of(rows, self.stages.splits.encoding.inputs))
+        else:
+            joint = self.final.joint
         return scaled_model(training.network, train.x.mean(axis=0), len(train), training.uncertainty, joint)
 
     @cached_property
@@ -125,11 +130,11 @@ class Delivery:
             return doubts_about(self.final, self.first.network, self.stages.splits)
         return Doubts([self.final.obstacle] if self.final.obstacle else [])
 
-    def _hooker(self) -> Hooker | None:
+    def _hooker(self) -> Deferred[Hooker] | None:
         if not isinstance(self.final, Decomposition):
             return None
         columns = self.stages.splits.encoding.inputs
-        return hooker(self.final, self.reference, columns, np.random.default_rng(0))
+        return Deferred(partial(hooker, self.final, self.reference, columns))
 
     def _inputs(self) -> tuple[Input, ...]:
         encoding, x = self.stages.splits.encoding, self.reference.sample(_ROWS_FOR_LOSSES).x

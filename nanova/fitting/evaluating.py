@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from nanova.anova.decomposition import Decomposition, ScaledModel, hidden
+from nanova.anova.decomposition import Decomposition, ScaledModel
 from nanova.anova.tables import term_name
-from nanova.base.progress import in_progress
 from nanova.base.protocols import PerRow, subsets
 from nanova.data.splits import Splits
 from nanova.data.transform import TargetTransform
@@ -67,8 +66,7 @@ def _with_inputs_missing(first: ScaledModel, splits: Splits) -> pd.DataFrame:
     lost = subsets(len(encoding.inputs), first.most_lost if len(encoding.inputs) <= _FEW_INPUTS else 1)[1:]
     errors = dropped = np.array([rows.rmse(prediction) for prediction in first.without(rows.x, lost)])
     if first.joint:
-        sets = in_progress(lost, "missing inputs", unit="set")
-        errors = np.array([rows.rmse(first.expected(hidden(rows.x, subset))) for subset in sets])
+        errors = np.array(list(map(rows.rmse, first.expected_without(rows.x, lost))))
     table = {
         "missing": [term_name(subset, encoding.names) for subset in lost],
         "n_missing": list(map(len, lost)),

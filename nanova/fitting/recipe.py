@@ -12,11 +12,8 @@ from pydantic_core import ErrorDetails
 
 from nanova.base.errors import InputError, unknown
 from nanova.base.settings import Settings
-from nanova.mixed.activations import ActivationName
-from nanova.mixed.adam import Adam
-from nanova.mixed.bfgs import Bfgs
-from nanova.mixed.lm import LevenbergMarquardt
-from nanova.mixed.settings import Mixed, Mlp, Nam
+from nanova.mixed.optimizers import Adam, Bfgs, LevenbergMarquardt
+from nanova.mixed.settings import ActivationName, Mixed, Mlp, Nam
 from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs
 from nanova.product.trainers.choosing import Product
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.polynomial import Polynomial
 
-ActivationName = Literal["sigmoid", "relu", "swish", "rep"]
+from nanova.mixed.settings import ActivationName
 
 
 class Activation(Protocol):

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Literal
 
 import jax
 import numpy as np
 import optax
 from jaxtyping import Array, Float
-from pydantic import PositiveFloat, PositiveInt
 
+from nanova.mixed.blocks import jit
 from nanova.mixed.layered import LayeredNetwork
-from nanova.mixed.loop import Iterate, Optimizer
-from nanova.mixed.objective import Objective, unflatten, weighted_error_and_gradient
-from nanova.training.blocks import jit
+from nanova.mixed.objective import Iterate, Objective, unflatten, weighted_error_and_gradient
+from nanova.mixed.optimizers import Adam
 from nanova.training.marquardt import Parameters
 
 _STEPS_PER_VALIDATION = 100
@@ -21,28 +19,22 @@ _STEPS_PER_VALIDATION = 100
 _AdamState = tuple[Float[Array, " parameters"], optax.OptState]
 
 
-class Adam(Optimizer):
-    name: Literal["adam"] = "adam"
-    max_steps: PositiveInt = 20_000
-    patience: PositiveInt = 10_000
-    learning_rate: PositiveFloat = 0.01
-    batch_size: PositiveInt = 250
+def iterates(
+    adam: Adam, objective: Objective, start: Parameters, rng: np.random.Generator
+) -> Iterator[Iterate]:
+    state = (start, _transformation(adam).init(start))
+    columns, n_rows = (objective.rows.x, *objective.working), len(objective.rows)
+    for done in range(0, adam.max_steps, _STEPS_PER_VALIDATION):
+        n_steps = min(_STEPS_PER_VALIDATION, adam.max_steps - done)
+        rows = rng.integers(n_rows, size=(n_steps, min(adam.batch_size, n_rows)))
+        x, target, precision = (column[rows] for column in columns)
+        batches = x, target, precision / rows.shape[1]
+        state, errors = _steps(adam, objective.template, objective.decay, state, batches)
+        yield Iterate(done + n_steps, np.asarray(state[0]), float(np.mean(errors)))
 
-    def iterates(
-        self, objective: Objective, start: Parameters, rng: np.random.Generator
-    ) -> Iterator[Iterate]:
-        state = (start, self._transformation().init(start))
-        columns, n_rows = (objective.rows.x, *objective.working), len(objective.rows)
-        for done in range(0, self.max_steps, _STEPS_PER_VALIDATION):
-            n_steps = min(_STEPS_PER_VALIDATION, self.max_steps - done)
-            rows = rng.integers(n_rows, size=(n_steps, min(self.batch_size, n_rows)))
-            x, target, precision = (column[rows] for column in columns)
-            batches = x, target, precision / rows.shape[1]
-            state, errors = _steps(self, objective.template, objective.decay, state, batches)
-            yield Iterate(done + n_steps, np.asarray(state[0]), float(np.mean(errors)))
 
-    def _transformation(self) -> optax.GradientTransformation:
-        return optax.adam(optax.cosine_decay_schedule(self.learning_rate, self.max_steps))
+def _transformation(adam: Adam) -> optax.GradientTransformation:
+    return optax.adam(optax.cosine_decay_schedule(adam.learning_rate, adam.max_steps))
 
 
 @partial(jit, static_argnums=0)
@@ -56,7 +48,7 @@ def _steps(
     def step(state: _AdamState, batch: tuple[Array, ...]) -> tuple[_AdamState, Float[Array, ""]]:
         parameters, moments = state
         error, gradient = weighted_error_and_gradient(unflatten(template, parameters), *batch)
-        update, moments = adam._transformation().update(gradient + 2 * decay * parameters, moments)
+        update, moments = _transformation(adam).update(gradient + 2 * decay * parameters, moments)
         return (parameters + update, moments), error
 
     return jax.lax.scan(step, state, batches)

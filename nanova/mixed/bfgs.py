@@ -12,54 +12,44 @@ Plain BFGS is slow to learn how flat a network's loss is, and is about ten times
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
-from pydantic import PositiveInt
 from scipy.linalg.blas import dsymv, dsyr2
 from scipy.optimize import line_search
 
-from nanova.mixed.loop import Iterate, Optimizer
-from nanova.mixed.objective import Objective
+from nanova.mixed.objective import Iterate, Objective
+from nanova.mixed.optimizers import Bfgs
 from nanova.training.marquardt import Parameters
 
 _STEPS_PER_VALIDATION = 10
 
 
-class Bfgs(Optimizer):
-    name: Literal["bfgs"] = "bfgs"
-    max_steps: PositiveInt = 4000
-    patience: PositiveInt = 1000
+def iterates(
+    bfgs: Bfgs, objective: Objective, start: Parameters, rng: np.random.Generator
+) -> Iterator[Iterate]:
+    @lru_cache(maxsize=2)  # The line search asks for the value and the gradient apart.
+    def evaluate(parameters: bytes) -> tuple[float, Parameters]:
+        return objective.value_and_gradient(np.frombuffer(parameters))
 
-    def memory(self, n_rows: int, n_parameters: int) -> int:
-        return 8 * n_parameters**2
+    def loss(parameters: Parameters) -> float:
+        return evaluate(parameters.tobytes())[0]
 
-    def iterates(
-        self, objective: Objective, start: Parameters, rng: np.random.Generator
-    ) -> Iterator[Iterate]:
-        @lru_cache(maxsize=2)  # The line search asks for the value and the gradient apart.
-        def evaluate(parameters: bytes) -> tuple[float, Parameters]:
-            return objective.value_and_gradient(np.frombuffer(parameters))
+    def gradient(parameters: Parameters) -> Parameters:
+        return evaluate(parameters.tobytes())[1]
 
-        def loss(parameters: Parameters) -> float:
-            return evaluate(parameters.tobytes())[0]
-
-        def gradient(parameters: Parameters) -> Parameters:
-            return evaluate(parameters.tobytes())[1]
-
-        parameters, inverse_hessian = start, np.eye(len(start), order="F")  # BLAS keeps its upper triangle.
-        for step in range(1, self.max_steps + 1):
-            slope = gradient(parameters)
-            direction = -dsymv(1, inverse_hessian, slope)
-            with warnings.catch_warnings(action="ignore"):  # A failed search returns None as well.
-                length = line_search(loss, gradient, parameters, direction, maxiter=50)[0]
-            if length:
-                parameters = parameters + (s := length * direction)
-                _update(inverse_hessian, s, gradient(parameters) - slope, curvature=-length * s @ slope)
-            if not length or step % _STEPS_PER_VALIDATION == 0 or step == self.max_steps:
-                yield Iterate(step, parameters, loss(parameters) - objective.penalty(parameters))
-            if not length:
-                return
+    parameters, inverse_hessian = start, np.eye(len(start), order="F")  # BLAS keeps its upper triangle.
+    for step in range(1, bfgs.max_steps + 1):
+        slope = gradient(parameters)
+        direction = -dsymv(1, inverse_hessian, slope)
+        with warnings.catch_warnings(action="ignore"):  # A failed search returns None as well.
+            length = line_search(loss, gradient, parameters, direction, maxiter=50)[0]
+        if length:
+            parameters = parameters + (s := length * direction)
+            _update(inverse_hessian, s, gradient(parameters) - slope, curvature=-length * s @ slope)
+        if not length or step % _STEPS_PER_VALIDATION == 0 or step == bfgs.max_steps:
+            yield Iterate(step, parameters, loss(parameters) - objective.penalty(parameters))
+        if not length:
+            return
 
 
 def _update(inverse_hessian: np.ndarray, s: Parameters, y: Parameters, curvature: float) -> None:

@@ -14,8 +14,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from nanova.mixed.blocks import as_one_kernel
 from nanova.mixed.layers import Tensor
-from nanova.training.blocks import as_one_kernel
 
 Jet = Float[Array, "subsets rows width"]
 Derivatives = Float[Array, "orders rows width"]

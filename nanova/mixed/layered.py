@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from nanova.training.blocks import in_chunks, jit, map_rows
+from nanova.mixed.blocks import in_chunks, jit, map_rows
 
 
 class LayeredNetwork(ABC):

@@ -1,40 +1,28 @@
 """The loop around every optimizer: validation, early stopping, the progress bar, and divergence."""
 
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
 import pandas as pd
 
 from nanova.base.progress import progress_bar
+from nanova.mixed import adam, bfgs, lm
 from nanova.mixed.layered import LayeredNetwork
-from nanova.mixed.objective import Objective, flatten, unflatten
+from nanova.mixed.objective import Iterate, Objective, flatten, unflatten
+from nanova.mixed.optimizers import Optimizer
 from nanova.training.assignment import SeenRows, Stop, Training
-from nanova.training.marquardt import Parameters
-from nanova.training.settings import Descent
 
 _BLOW_UP = 10  # A run has diverged if it ends with this many times the error that it started with.
 
 
-class Iterate(NamedTuple):
-    step: int
-    parameters: Parameters
-    train_mse: float  # On the rows that the optimizer looked at.
-
-
-class Optimizer(Descent, ABC):
-    @abstractmethod
-    def iterates(
-        self, objective: Objective, start: Parameters, rng: np.random.Generator
-    ) -> Iterator[Iterate]:
-        """The iterates that are worth validating, up to `max_steps` or until no step helps."""
-
-    def memory(self, n_rows: int, n_parameters: int) -> int:
-        """The bytes in the optimizer's matrices."""
-        return 0
+# Each yields the iterates that are worth validating, up to `max_steps` or until no step helps.
+_ITERATES: dict[str, Callable[..., Iterator[Iterate]]] = {
+    "lm": lm.iterates,
+    "bfgs": bfgs.iterates,
+    "adam": adam.iterates,
+}
 
 
 def train(
@@ -56,7 +44,7 @@ def train(
         np.errstate(all="ignore"),  # An overflow shows as a rejected step or a diverged run.
         progress_bar(optimizer.max_steps, *labels) as progress,
     ):
-        for step, parameters, train_mse in optimizer.iterates(objective, best, rng):
+        for step, parameters, train_mse in _ITERATES[optimizer.name](optimizer, objective, best, rng):
             rmse = held_out.rmse(parameters)
             curve.append((step, time.perf_counter() - started, np.sqrt(train_mse), rmse))
             if not np.isfinite(train_mse + rmse):

@@ -20,12 +20,10 @@ from jaxtyping import Array, Float
 from nanova.base.protocols import Subset
 from nanova.mixed import jets
 from nanova.mixed.activations import Activation
+from nanova.mixed.blocks import in_chunks, jit, map_rows
 from nanova.mixed.jets import Jet
 from nanova.mixed.layered import LayeredNetwork
 from nanova.mixed.layers import Dense, centred
-from nanova.training.blocks import in_chunks, jit, map_rows
-
-MAX_INPUTS = 10
 
 
 @jax.tree_util.register_dataclass

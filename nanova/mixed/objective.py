@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,8 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from nanova.data.rows import Rows
+from nanova.mixed.blocks import in_chunks, jit, map_blocks, map_rows
 from nanova.mixed.layered import LayeredNetwork
-from nanova.training.blocks import in_chunks, jit, map_blocks, map_rows
 from nanova.training.likelihood import NORMAL, Working
 from nanova.training.marquardt import Parameters
 
@@ -28,6 +28,12 @@ def unflatten(template: LayeredNetwork, parameters: Parameters | Array) -> Layer
         parameters[end - leaf.size : end].reshape(leaf.shape) for leaf, end in zip(leaves, ends, strict=True)
     ]
     return jax.tree.unflatten(structure, pieces)
+
+
+class Iterate(NamedTuple):
+    step: int
+    parameters: Parameters
+    train_mse: float  # On the rows that the optimizer looked at.
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
-"""The layered networks that can be asked for: each one's settings, and how it is trained."""
+"""The layered networks that can be asked for: each one's settings, and how it is trained.
 
-from abc import ABC, abstractmethod
+Every recipe reads these settings, so JAX is imported only once such a network is made.
+"""
+
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, cast
 
 import numpy as np
 import psutil
@@ -11,25 +13,29 @@ from pydantic import Field
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
 from nanova.data.rows import Rows
-from nanova.mixed import starts
-from nanova.mixed.activations import ActivationName
-from nanova.mixed.layered import LayeredNetwork
-from nanova.mixed.loop import Optimizer, train
-from nanova.mixed.network import MAX_INPUTS
+from nanova.mixed.optimizers import Optimizer
 from nanova.training.assignment import Assignment, Training
 
+if TYPE_CHECKING:
+    from nanova.mixed.layered import LayeredNetwork
+
+ActivationName = Literal["sigmoid", "relu", "swish", "rep"]
+
+_MAX_INPUTS = 10
 _SHARE_OF_STEPS = 0.25  # That a second fit takes, of those that the first one needed.
 
 
-class Layered(Settings, ABC):
+class Layered(Settings):
     name: str
     width: Annotated[int, Field(ge=1, le=4096)] = 32
     hidden_layers: Annotated[int, Field(ge=1, le=64)] = 2
     n_starts: Annotated[int, Field(ge=1, le=1000)] | None = None
     measure: ClassVar[None] = None  # These networks know only uniform inputs.
 
-    @abstractmethod
-    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> LayeredNetwork: ...
+    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> "LayeredNetwork":
+        from nanova.mixed.starts import STARTS, Architecture
+
+        return STARTS[self.name](Architecture(self.width, self.hidden_layers, activation), rows, rng)
 
     def n_parameters(self, n_inputs: int) -> int:
         return (n_inputs + 2) * self.width + (self.hidden_layers - 1) * (self.width + 1) * self.width + 1
@@ -50,11 +56,13 @@ class Layered(Settings, ABC):
                 "smaller model.width, fewer rows, or optimizer=adam."
             )
 
-    def train(self, assignment: Assignment, rng: np.random.Generator) -> Training[LayeredNetwork]:
+    def train(self, assignment: Assignment, rng: np.random.Generator) -> Training["LayeredNetwork"]:
         """Train from each random start, and keep the one that is best on the validation rows.
 
         A network with one small hidden layer has poor local minima, and is cheap to try several times.
         """
+        from nanova.mixed.loop import train
+
         n_starts = self.n_starts or (8 if self.hidden_layers == 1 and self.width <= 32 else 1)
         activation = cast(ActivationName, assignment.activation)
         networks = [self.start(assignment.seen["train"], activation, rng) for _ in range(n_starts)]
@@ -79,8 +87,10 @@ class Layered(Settings, ABC):
 
     def retrain(
         self, first: Training[Any], assignment: Assignment, rng: np.random.Generator
-    ) -> Training[LayeredNetwork]:
+    ) -> Training["LayeredNetwork"]:
         """Go on from the first fit's weights, for few steps: early stopping is all that smooths them."""
+        from nanova.mixed.loop import train
+
         steps = max(1, int(_SHARE_OF_STEPS * first.best_step))
         optimizer = assignment.optimizer.model_copy(update={"max_steps": steps, "tolerance": 0.0})
         return train(first.network, optimizer, assignment.seen, rng, assignment.label)
@@ -88,21 +98,15 @@ class Layered(Settings, ABC):
     def joint(self, *_: object) -> None:
         """These networks have no conditional means, so they learn nothing of how inputs go together."""
 
-    def _architecture(self, activation: ActivationName) -> starts.Architecture:
-        return starts.Architecture(self.width, self.hidden_layers, activation)
-
 
 class Mixed(Layered):
     name: Literal["mixed"] = "mixed"
 
-    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> LayeredNetwork:
-        return starts.mixed_start(self._architecture(activation), rows, rng)
-
     def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
-        if n_inputs > MAX_INPUTS:
+        if n_inputs > _MAX_INPUTS:
             raise InputError(
                 f"The dataset has {n_inputs} inputs, and the mixed-derivative network takes at most "
-                f"{MAX_INPUTS}: its cost triples with each one. Use model=product."
+                f"{_MAX_INPUTS}: its cost triples with each one. Use model=product."
             )
         super().check(optimizer, n_rows, n_inputs)
 
@@ -110,15 +114,9 @@ class Mixed(Layered):
 class Mlp(Layered):
     name: Literal["mlp"] = "mlp"
 
-    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> LayeredNetwork:
-        return starts.perceptron_start(self._architecture(activation), rows, rng)
-
 
 class Nam(Layered):
     name: Literal["nam"] = "nam"
-
-    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> LayeredNetwork:
-        return starts.additive_start(self._architecture(activation), rows, rng)
 
     def n_parameters(self, n_inputs: int) -> int:
         return n_inputs * super().n_parameters(1)

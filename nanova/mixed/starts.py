@@ -1,6 +1,7 @@
 """The random networks that training starts from."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -9,12 +10,14 @@ import numpy as np
 
 from nanova.base.protocols import Points
 from nanova.data.rows import Rows
-from nanova.mixed.activations import Activation, ActivationName, RectifiedPower, named_activation
+from nanova.mixed.activations import Activation, RectifiedPower, named_activation
+from nanova.mixed.blocks import BLOCK_ROWS
+from nanova.mixed.layered import LayeredNetwork
 from nanova.mixed.layers import Dense, centred
 from nanova.mixed.mlp import Perceptron
 from nanova.mixed.nam import AdditiveNetwork
 from nanova.mixed.network import MixedNetwork
-from nanova.training.blocks import BLOCK_ROWS
+from nanova.mixed.settings import ActivationName
 
 Stack = TypeVar("Stack", MixedNetwork, Perceptron)
 
@@ -49,6 +52,13 @@ def additive_start(shape: Architecture, rows: Rows, rng: np.random.Generator) ->
     share = rows.y / rows.x.shape[1]
     parts = [perceptron_start(shape, replace(rows, x=column[:, None], y=share), rng) for column in rows.x.T]
     return AdditiveNetwork(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
+
+
+STARTS: dict[str, Callable[[Architecture, Rows, np.random.Generator], LayeredNetwork]] = {
+    "mixed": mixed_start,
+    "mlp": perceptron_start,
+    "nam": additive_start,
+}
 
 
 def _layers(shape: Architecture, x: Points, first_gain: float, rng: np.random.Generator) -> tuple[Dense, ...]:

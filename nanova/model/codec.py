@@ -10,6 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from nanova.base.deferred import Deferred
+
 Document = dict[str, Any]
 
 
@@ -48,6 +50,20 @@ class Maybe:
 
     def read(self, entry: Any) -> Any:
         return None if entry is None else self.codec.read(entry)
+
+
+@dataclass(frozen=True)
+class Later:
+    """A deferred value. Writing it works it out."""
+
+    codec: Codec
+
+    def write(self, deferred: Deferred[Any]) -> Any:
+        return self.codec.write(deferred.value)
+
+    def read(self, entry: Any) -> Deferred[Any]:
+        value = self.codec.read(entry)
+        return Deferred(lambda: value)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from nanova.anova.choosing import scaled_model
 from nanova.anova.decomposition import Decomposition, PerInput, ScaledModel, Terms
 from nanova.anova.hooker import Hooker
 from nanova.base.defaults import MISSING_RULES
+from nanova.base.deferred import Deferred
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points, Predictor, Subset
 from nanova.data.dataset import Column
@@ -51,7 +52,7 @@ class FittedModel:
     network: Predictor
     uncertainty: Uncertainty[Any] | None
     joint: Joint | None  # If it is a product network, and its inputs depend on each other.
-    hooker: Hooker | None  # If it has terms.
+    hooker: Deferred[Hooker] | None  # If it has terms. Until they are asked for or saved, it holds the rows.
     error_sizes: Float[np.ndarray, " quantiles"]  # Of the scaled errors on held-out rows.
     rmse: float  # On those rows, in the target's units.
     r2: float
@@ -157,7 +158,7 @@ class FittedModel:
             raise InputError(f"max_order={max_order} is too high: dependent=True has terms up to order 2.")
         assert self.decomposition
         assert self.hooker
-        return self.hooker
+        return self.hooker.value
 
     def _scaled(self, x: Points) -> Points:
         with np.errstate(over="ignore"):

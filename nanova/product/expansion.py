@@ -16,7 +16,8 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float
 
-Graded = Float[np.ndarray, "orders *batch units"]  # A polynomial in t, as its coefficients.
+from nanova.product import graded
+from nanova.product.graded import Graded
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,8 @@ class Expansion:
         return products.sum(axis=-1)
 
     def by_order(self) -> Float[np.ndarray, "orders *batch"]:
-        return self.polynomial().sum(axis=-1)
-
-    def polynomial(self) -> Graded:
-        """Each unit's terms, summed by order from 0 to `max_order`."""
-        return reduce(self._times, range(len(self.varying)), self._one())
+        """The terms, summed by order from 0 to `max_order`."""
+        return reduce(self._times, range(len(self.varying)), self._one()).sum(axis=-1)
 
     def by_input(self, weights: Float[np.ndarray, " orders"]) -> Float[np.ndarray, "inputs *batch"]:
         """The sum Σ_{S∋k} weights[|S|] · term_S for each input k, by backpropagation through `by_order`."""
@@ -62,6 +60,17 @@ class Expansion:
             sums[k] = np.einsum("j...r,j...r->...", prefixes[k][:-1], raised)
             adjoint *= self.constant[k]
             adjoint[:-1] += raised
+        return sums
+
+    def involving(self) -> Float[np.ndarray, "inputs *batch"]:
+        """The sum of the terms that each input is in. Unlike `by_input`, it need not tell orders apart."""
+        n_orders = graded.n_coefficients(self.max_order, n_inputs := len(self.varying))
+        one, sums = graded.one(n_orders, self.varying.shape[1:]), np.zeros(self.varying.shape[:-1])
+        before, afters = one, list(accumulate(range(n_inputs - 1, 0, -1), self._times, initial=one))
+        for k in range(n_inputs):
+            _, cofactor = graded.cofactors(before, afters.pop())
+            sums[k] = np.einsum("...r,...r->...", cofactor, self.varying[k])
+            before = self._times(before, k)
         return sums
 
     def largest(self, width: int) -> Bool[np.ndarray, "terms inputs"]:
@@ -83,11 +92,7 @@ class Expansion:
         return subsets
 
     def _one(self) -> Graded:
-        one = np.zeros((self.max_order + 1, *self.varying.shape[1:]))
-        one[0] = 1
-        return one
+        return graded.one(self.max_order + 1, self.varying.shape[1:])
 
     def _times(self, polynomial: Graded, k: int) -> Graded:
-        product = polynomial * self.constant[k]
-        product[1:] += polynomial[:-1] * self.varying[k]
-        return product
+        return graded.times(polynomial, graded.factor(self.constant[k], self.varying[k], len(polynomial)))

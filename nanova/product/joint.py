@@ -9,15 +9,17 @@ Groups are independent of each other, and so each one mixes its own factors of t
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from typing import NamedTuple
+from functools import cache, cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from nanova.base.protocols import Points
-from nanova.product.expansion import Expansion, Graded
+from nanova.base.protocols import PerRow, Points, Subset
+from nanova.product import graded
+from nanova.product.graded import Graded
 from nanova.product.network import ProductNetwork
 
 LEAST_WEIGHT = 0.03  # Of the heaviest component's. All weights lose it, so that most need no work in C.
@@ -53,23 +55,34 @@ class Mixture:
     def few_missing(self) -> int:
         return max(4, len(self.coordinates) // 2)
 
-    def expectation(self, network: ProductNetwork, x: Points) -> "Expectation":
-        """What to expect of the missing inputs, in rows that all lack the same ones."""
-        lacks = np.isnan(x[0]).tolist()
-        missing = [coordinate for coordinate in self.coordinates if lacks[coordinate.place]]
-        # log P(c | known) = log weight_c + Σ_known log density_kc(x_k) + a constant
+    def logits(self, x: Points) -> Float[np.ndarray, "rows components"]:
+        """log P(c | known) = log weight_c + Σ_known log density_kc(x_k) + a constant
+
+        The rows all lack the same inputs.
+        """
         logits = np.tile(self.log_weights, (len(x), 1))
-        for known in (coordinate for coordinate in self.coordinates if not lacks[coordinate.place]):
-            logits += known.log_density(x[:, known.place])
+        for coordinate in self.coordinates:
+            if not math.isnan(x[0, coordinate.place]):
+                logits += coordinate.log_density(x[:, coordinate.place])
+        return logits
+
+    def expectation(
+        self, network: ProductNetwork, x: Points, logits: np.ndarray, gone: Set[int]
+    ) -> "Expectation":
+        """What to expect of the inputs that are gone. x, whose logits these are, may still hold some."""
+        missing = [coordinate for coordinate in self.coordinates if coordinate.place in gone]
+        hidden = (lost for lost in missing if not math.isnan(x[0, lost.place]))
+        logits = logits - sum(lost.log_density(x[:, lost.place]) for lost in hidden)
         logits[:, : self.n_fine * (len(missing) > self.few_missing)] = -np.inf
         weights = np.maximum(np.exp(logits - logits.max(axis=1, keepdims=True)) - LEAST_WEIGHT, 0)
         used, (_, _, constant, varying) = weights.any(axis=0), network.weights
         inside = {network.interacting.index(lost.place): lost for lost in missing if lost.features.size}
-        means = [lost.features[used] @ varying[n].reshape(len(varying[n]), -1) for n, lost in inside.items()]
-        shape = len(inside), used.sum(), *constant.shape[1:]
+        parts = (
+            (constant[n], np.tensordot(lost.features[used], varying[n], 1)) for n, lost in inside.items()
+        )
         return Expectation(
             weights[:, used] / weights.sum(axis=1, keepdims=True),
-            _product(network, constant[list(inside), None], np.reshape(means, shape)),
+            _product(network, parts, used.sum()),
             np.sum([lost.curve for lost in missing], axis=0)[used],
             np.sum([lost.variance for lost in missing], axis=0)[used],
         )
@@ -95,30 +108,55 @@ class Joint:
     def moments(self, network: ProductNetwork, x: Points) -> Float[np.ndarray, "2 rows"]:
         """The mean and variance of f given each row. Missing inputs outside the mixtures are integrated out,
         and add no variance here."""
-        by_pattern, moments = defaultdict[bytes, list[int]](list), np.empty((2, len(x)))
+        return self.moments_without(network, x, [()])[:, 0]
+
+    def moments_without(
+        self, network: ProductNetwork, x: Points, lost: Sequence[Subset]
+    ) -> Float[np.ndarray, "2 lost rows"]:
+        """The same with each of these sets of inputs hidden in turn. They share the work on the others."""
+        by_pattern, moments = defaultdict[bytes, list[int]](list), np.empty((2, len(lost), len(x)))
         for row, pattern in enumerate(np.isnan(x[:, self.places])):
             by_pattern[pattern.tobytes()].append(row)
         step = max(1, _CHUNK_NUMBERS // (network.weights.constant.size + len(self.mixtures[0].log_weights)))
         for alike in by_pattern.values():
             for rows in (alike[first : first + step] for first in range(0, len(alike), step)):
-                moments[:, rows] = self._of_one_pattern(network, x[rows])
+                seen = _OnePattern(self, network, x[rows])
+                for n, subset in enumerate(lost):
+                    moments[:, n, rows] = seen.moments(subset)
         return moments
 
-    def _of_one_pattern(self, network: ProductNetwork, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gone, (additive, products) = {k for k in self.places if math.isnan(x[0, k])}, network.parts(x)
-        kept = [n for n, k in enumerate(network.interacting) if k not in gone]
-        known = _product(network, products.constant[kept], products.varying[kept]) / network.n_members
-        lacking = (
-            mixture
-            for mixture in self.mixtures
-            if any(coordinate.place in gone for coordinate in mixture.coordinates)
+
+class _OnePattern:
+    """Rows that all lack the same inputs of the mixtures."""
+
+    def __init__(self, joint: Joint, network: ProductNetwork, x: Points) -> None:
+        self.joint, self.network, self.x = joint, network, x
+        curves, self.products = network.parts(x)
+        self.curves = np.array(curves)
+        self.lacking = {k for k in joint.places if math.isnan(x[0, k])}
+        self.logits = cache(lambda n: joint.mixtures[n].logits(x))
+
+    def moments(self, hidden: Subset) -> tuple[PerRow, PerRow]:
+        network, x, gone = self.network, self.x, self.lacking.union(hidden)
+        additive = network.weights.offset.mean() + np.delete(self.curves, hidden, axis=0).sum(axis=0)
+        outside = (
+            (constant, 0 if k in gone else varying)
+            for k, constant, varying in zip(
+                network.interacting, self.products.constant, self.products.varying, strict=True
+            )
+            if k not in gone or k not in self.joint.places
         )
-        expectations = [mixture.expectation(network, x) for mixture in lacking]
+        known = _product(network, outside, len(x)) / network.n_members
+        expectations = [
+            mixture.expectation(network, x, self.logits(n), gone)
+            for n, mixture in enumerate(self.joint.mixtures)
+            if any(coordinate.place in gone for coordinate in mixture.coordinates)
+        ]
         mixed = [expected.weights @ expected.factors for expected in expectations]
-        mean, variance = additive + reduce(_times, mixed, known).sum(axis=(0, 2)), np.zeros(len(x))
+        mean, variance = additive + reduce(graded.times, mixed, known).sum(axis=(0, 2)), np.zeros(len(x))
         # Var = Σ_c P(c | known) · ((E[f | c] − E[f])² + Var[f | c]), for one mixture at a time.
         for n, (weights, factors, curves, within) in enumerate(expectations):
-            others = reduce(_times, mixed[:n] + mixed[n + 1 :], known).cumsum(axis=0)[::-1]
+            others = reduce(graded.times, mixed[:n] + mixed[n + 1 :], known).cumsum(axis=0)[::-1]
             values = curves + (others @ factors.swapaxes(1, 2)).sum(axis=0)
             between = (values - (weights * values).sum(axis=1, keepdims=True)) ** 2
             mean += weights @ curves
@@ -126,17 +164,9 @@ class Joint:
         return mean, variance
 
 
-def _product(
-    network: ProductNetwork,
-    constant: Float[np.ndarray, "inputs 1 members rank"],
-    varying: Float[np.ndarray, "inputs batch members rank"],
-) -> Graded:
-    """The product of these factors. If no order is left out, a single coefficient holds them all."""
-    shape = varying.shape[1], network.n_members * network.rank
-    if network.fit_order >= len(network.interacting):
-        return (constant + varying).prod(axis=0).reshape(1, *shape)
-    return Expansion(constant, varying, network.fit_order).polynomial().reshape(network.fit_order + 1, *shape)
-
-
-def _times(left: Graded, right: Graded) -> Graded:
-    return np.array([(left[: n + 1] * right[n::-1]).sum(axis=0) for n in range(len(left))])
+def _product(network: ProductNetwork, parts: Iterable[tuple[Any, Any]], size: int) -> Graded:
+    """The product of factors, each given as its constant and a batch of this size of its varying part."""
+    n_orders = graded.n_coefficients(network.fit_order, len(network.interacting))
+    factors = (graded.factor(*both, n_orders) for both in parts)
+    product = reduce(graded.times, factors, graded.one(n_orders, (size, network.n_members, network.rank)))
+    return product.reshape(n_orders, size, network.n_members * network.rank)

@@ -11,10 +11,11 @@ from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from nanova.base.protocols import Points, Subset
 from nanova.data.transform import TargetTransform
+from nanova.product import graded
 from nanova.product.bases import Axis, Polyline, Rule
 from nanova.product.expansion import Expansion
 
@@ -140,6 +141,9 @@ class ProductNetwork:
             for k, (axis, additive) in enumerate(zip(self.axes, self.weights.additive, strict=True))
         ]
 
+    def membership(self, subsets: Sequence[Subset]) -> Bool[np.ndarray, "subsets interacting"]:
+        return np.array([[k in subset for k in self.interacting] for subset in subsets], bool)
+
     def covariances(self, left: slice, right: slice) -> Expansion:
         """The expansion whose terms are Cov(f_S, f′_S), for |S| > 1 and the sums f and f′ of these members.
 
@@ -158,15 +162,15 @@ class ProductNetwork:
         """An input that is NaN is integrated out, here and below."""
 
         def total(rows: np.ndarray) -> np.ndarray:
-            additive, products = self.parts(rows)
-            return additive + products.total().mean(axis=1)
+            curves, products = self.parts(rows)
+            return sum(curves, self.weights.offset.mean()) + products.total().mean(axis=1)
 
         return self._in_chunks(total, x)
 
-    def parts(self, x: Points) -> tuple[Float[np.ndarray, " rows"], Expansion]:
-        """The mean member's offset and additive curves, summed, and every member's products."""
+    def parts(self, x: Points) -> tuple[list[Float[np.ndarray, " rows"]], Expansion]:
+        """The mean member's additive curves, and every member's products."""
         values = list(map(Axis.curves, self.axes, x.T, self.tables))
-        additive = sum((curves[:, 0] for curves in values), self.weights.offset.mean())
+        additive = [curves[:, 0] for curves in values]
         return additive, self._products([values[k][:, 1:] for k in self.interacting], len(x))
 
     def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]:
@@ -185,12 +189,12 @@ class ProductNetwork:
                 return self.axes[k].curves(x[:, k], self.main_effects[k])
         if not set(subset) <= set(self.interacting):
             return np.zeros((len(x), self.n_members))
-        inside = np.isin(self.interacting, subset)
-        return self._over_rows(lambda products: products.terms(inside[None])[0], x)
+        inside = self.membership([subset])
+        return self._over_rows(lambda products: products.terms(inside)[0], x)
 
     def terms(self, x: Points, subsets: Sequence[Subset]) -> Float[np.ndarray, "rows terms"]:
         """The mean member's f_S, for each S."""
-        inside = np.array([np.isin(self.interacting, subset) for subset in subsets], bool)
+        inside = self.membership(subsets)
         orders = np.array(list(map(len, subsets)))
         inner = (orders > 2) & (inside.sum(axis=1) == orders)
         values, main_effects = np.zeros((len(x), len(subsets))), self._main_effects_at(x)
@@ -215,19 +219,22 @@ class ProductNetwork:
 
     def shap(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
         """Each term, shared equally among its inputs."""
-        return self._by_input(x, 1 / np.arange(2, self.fit_order + 1))
-
-    def total_effects(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
-        """The sum of the terms that each input is in: what f loses when it is integrated out."""
-        return self._by_input(x, np.ones(self.fit_order - 1))
-
-    def _by_input(self, x: Points, shares: np.ndarray) -> np.ndarray:
-        """Each input's main effect, and a share of each interaction that it is in, by order from 2."""
-        shares, values = np.r_[0, 0, shares], self._main_effects_at(x)
+        shares, values = np.r_[0, 0, 1 / np.arange(2, self.fit_order + 1)], self._main_effects_at(x)
         values[:, self.interacting] += self._over_rows(
             lambda products: products.by_input(shares).mean(axis=-1).T, x, self.fit_order
         )
         return values
+
+    def total_effects(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
+        """The sum of the terms that each input is in: what f loses when it is integrated out."""
+
+        def of_chunk(rows: np.ndarray) -> np.ndarray:
+            curves, products = self.parts(rows)
+            values = np.column_stack(curves)
+            values[:, self.interacting] += products.involving().mean(axis=-1).T
+            return values
+
+        return self._in_chunks(of_chunk, x, 1 + graded.n_coefficients(self.fit_order, len(self.interacting)))
 
     def _pair(self, j: int, k: int) -> Float[np.ndarray, "features features"]:
         """The mean member's term of two interacting inputs, as a matrix between their features."""

@@ -11,7 +11,7 @@ from nanova.io.files import to_csv
 from nanova.model import effects
 from nanova.model.fitted import FittedModel
 from nanova.reporting.figures import accuracy, indices
-from nanova.reporting.figures.canvas import render
+from nanova.reporting.figures.canvas import laid_out, render
 from nanova.reporting.figures.effects import main_effects, pairs
 from nanova.reporting.tables import Tables, tables_of
 
@@ -44,8 +44,8 @@ class Analysis:
         self._add_figure("learning_curve", curve, accuracy.learning_curve(curve, best_step))
 
     def _add_figure(self, name: str, data: pd.DataFrame, figure: Figure) -> None:
-        self.figure_files |= {f"figures/{name}.csv": to_csv(data), f"figures/{name}.png": render(figure)}
-        figure.set_layout_engine("none")  # It is laid out now, and quicker to render again.
+        png = render(laid_out(figure))
+        self.figure_files |= {f"figures/{name}.csv": to_csv(data), f"figures/{name}.png": png}
 
     def _add_drawing(self, name: str, data: pd.DataFrame, *sheets: Figure) -> None:
         """Add a figure that is on the page too, where it may go on over more sheets."""

@@ -27,6 +27,7 @@ class Assignment:
     optimizer: Any  # Settings that passed the model's `check`.
     activation: str
     label: str = ""  # For the progress bar.
+    to_go_on: bool = False  # Whether a second fit will go on from this one.
 
     @cached_property
     def seen(self) -> SeenRows:
@@ -43,6 +44,7 @@ class Training(Generic[Trained]):
     uncertainty: Uncertainty[Any] | None = None
     choices: Mapping[str, Any] = field(default_factory=dict)  # What was decided from the rows.
     warnings: Sequence[str] = ()
+    progress: Any = None  # What the model's `retrain` can go on from, if the network is not enough.
 
     @property
     def diverged(self) -> bool:

@@ -1,26 +1,24 @@
 """How targets scatter about a fit. Every trainer's loss takes its targets and precisions from this."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jaxtyping import Float
+import numpy as np
 
+from nanova.base.protocols import PerRow
 from nanova.data.rows import Rows
 
-ByRow = Float[Any, " rows"]  # NumPy's array, or JAX's inside a compiled sweep.
-
 _DEGREES = 3  # ν, of Student's t.
-N_NORMALS = _DEGREES + 1  # What `trust` needs for each row.
 
 
 class Working(NamedTuple):
     """A weighted least-squares problem: target ~ N(f, noise / precision)."""
 
-    target: ByRow
-    precision: ByRow
+    target: PerRow
+    precision: PerRow
 
 
 class Likelihood(NamedTuple):
-    """Normal noise, or Student's t. Both are one type, so that they share a compilation."""
+    """Normal noise, or Student's t."""
 
     heavy_tails: bool
 
@@ -32,15 +30,16 @@ class Likelihood(NamedTuple):
         """The problem before any row's error is known."""
         return Working(rows.y, rows.weight)
 
-    def trust(self, misfit: ByRow, normals: Float[Any, "N_NORMALS rows"]) -> ByRow:
+    def trust(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
         """A draw of the factor on each row's precision, given misfit = precision · (target − f)² / noise.
 
         Student's t is a normal distribution whose precision has such a factor, so that
 
             trust | f  ~  χ²(ν + 1) / (ν + misfit)
         """
-        drawn = (normals**2).sum(axis=0) / (_DEGREES + misfit)
-        return drawn.__array_namespace__().where(self.heavy_tails, drawn, 1)
+        if not self.heavy_tails:
+            return np.ones_like(misfit)
+        return rng.chisquare(_DEGREES + 1, len(misfit)) / (_DEGREES + misfit)
 
 
 NORMAL, STUDENT = Likelihood(heavy_tails=False), Likelihood(heavy_tails=True)

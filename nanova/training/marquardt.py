@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from nanova.training.blocks import map_threads
+from nanova.training.threads import map_threads
 
 Parameters = Float[np.ndarray, " parameters"]
 

@@ -17,6 +17,7 @@ N_COSINES = 11
 _MAX_DEGREE = 32
 _KNOTS = (64, 1024)
 _ROWS_PER_KNOT = 3
+_RARE = 20  # Rows of a level.
 _WARPS = np.linspace(-2, 4, 25)
 
 
@@ -26,11 +27,14 @@ class FeatureSet(NamedTuple):
     axis: Axis
     degree: Float[np.ndarray, " features"]  # How fast each feature varies. The first one is a line.
     ordered: bool = True  # Whether neighbouring knots are alike.
+    n_rare: int = 0  # The last features, each of a level that has few rows and far fewer than most.
 
 
 def _categories(values: np.ndarray, marginal: Categories) -> FeatureSet:
     shapes, knots = np.sqrt(2) * indicators(values, marginal.n_levels), np.arange(float(marginal.n_levels))
-    return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.ones(shapes.shape[1]), ordered=False)
+    counts = np.bincount(values.astype(int), minlength=marginal.n_levels) @ (shapes > 0)
+    n_rare = np.count_nonzero(counts < min(_RARE, counts.mean() / 2))
+    return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.ones(len(counts)), False, int(n_rare))
 
 
 def polynomials(values: np.ndarray, marginal: Marginal, warp: float = 0.0) -> FeatureSet:

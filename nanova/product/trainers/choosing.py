@@ -1,6 +1,6 @@
 """Which trainer suits the rows: least squares if the target is free of noise, and Gibbs sampling if not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from nanova.data.transform import TargetTransform
 from nanova.product.joint import Joint
 from nanova.product.network import ProductNetwork
 from nanova.product.settings import Auto, Gibbs, ProductTrainer, Structure
-from nanova.product.trainers.gibbs.chains import sample
+from nanova.product.trainers.gibbs.sampling import sample
 from nanova.product.trainers.joint import learn_joint
 from nanova.product.trainers.least_squares.growth import Growth
 from nanova.product.trainers.task import Task
@@ -25,8 +25,9 @@ from nanova.training.settings import Marquardt
 
 # Validation errors, in standard deviations of the target.
 _PROMISING = 0.12
-_NOISE_FREE = 0.01
-_MARGIN = 0.85  # Least squares must win by this ratio of errors. Sampling gives the better intervals.
+_LITTLE_NOISE, _NOISE_FREE = 0.05, 0.01
+# Unless there is little noise, least squares must win by this ratio. Sampling gives the better intervals.
+_MARGIN = 0.85
 _MAX_PROBED_INPUTS = 200
 
 ProductTraining = Training[ProductNetwork]
@@ -43,23 +44,23 @@ class Product(Structure):
             raise InputError("model.tails=student needs optimizer=gibbs: lm minimises squared errors.")
 
     def train(self, assignment: Assignment, rng: np.random.Generator) -> ProductTraining:
-        """The trainers see a standardised target, and only the inputs that vary."""
-        encoding, train = assignment.encoding, assignment.seen["train"]
-        used, transform = train.varying(), TargetTransform.standardising(train.y)
-        narrow = {name: _narrowed(rows, used) for name, rows in assignment.seen.items()}
-        seen = {name: replace(rows, y=transform.scaled(rows.y)) for name, rows in narrow.items()}
-        marginals, columns = [encoding.marginals[k] for k in used], [encoding.inputs[k] for k in used]
-        values = list(map(seen["train"].known, range(len(used))))
-        task = Task(self, seen, transform, marginals, columns, values, assignment.label)
+        """A fit, with intervals that hold on the validation rows."""
+        task = Task.of(self, assignment, TargetTransform.standardising(assignment.seen["train"].y))
         with np.errstate(all="ignore"):  # An overflow shows as a rejected step.
-            training = _by(assignment.optimizer, task, rng)
-        training = _in_units(training, transform, narrow["validation"])
-        return _changed(training, lambda network: network.among(used, len(encoding.inputs)))
+            training = _as_assigned(_by(assignment.optimizer, task, rng), task, assignment)
+        assert training.uncertainty
+        rows = assignment.seen["validation"]
+        uncertainty = training.uncertainty.calibrated(rows.x, training.network.predict(rows.x) - rows.y)
+        return replace(training, uncertainty=uncertainty)
 
     def retrain(
         self, first: Training[Any], assignment: Assignment, rng: np.random.Generator
     ) -> ProductTraining:
-        """Fit anew, with the trainer, rank and tails that the first fit chose."""
+        """Go on from the first fit. If the new rows do not allow that, fit anew with its choices."""
+        task = Task.of(self, assignment, first.progress.task.transform)
+        with np.errstate(all="ignore"):
+            if resumed := first.progress.resume(task, rng):
+                return _as_assigned(resumed, task, assignment)
         chosen, optimizer = first.choices, assignment.optimizer
         if isinstance(optimizer, Auto):
             optimizer = optimizer.as_trainer(chosen["trainer"])
@@ -108,29 +109,22 @@ def _either(optimizer: Auto, task: Task, rng: np.random.Generator) -> ProductTra
     error = np.sqrt(np.mean(whole.errors(sampled.network)["validation"] ** 2))
     if not exact and error < _PROMISING:
         exact = growth.finish()
-    return exact if exact and exact.validation_rmse < _MARGIN * error else sampled
+    margin = 1 if error < _LITTLE_NOISE else _MARGIN
+    return exact if exact and exact.validation_rmse < margin * error else sampled
 
 
-def _narrowed(rows: Rows, used: Subset) -> Rows:
-    return rows if len(used) == rows.x.shape[1] else replace(rows, x=rows.x[:, used])
+def _as_assigned(training: ProductTraining, task: Task, assignment: Assignment) -> ProductTraining:
+    """The training with its standardising undone, and with all the inputs."""
 
+    def changed(network: ProductNetwork) -> ProductNetwork:
+        return network.in_units(task.transform).among(task.used, len(assignment.encoding.inputs))
 
-def _in_units(training: ProductTraining, transform: TargetTransform, validation: Rows) -> ProductTraining:
-    """The training with its standardising undone, and with intervals that hold on the validation rows."""
-    training, curve = _changed(training, lambda network: network.in_units(transform)), training.curve.copy()
-    assert training.uncertainty
-    uncertainty = replace(training.uncertainty, noise=training.uncertainty.noise * transform.scale**2)
-    uncertainty = uncertainty.calibrated(validation.x, training.network.predict(validation.x) - validation.y)
+    uncertainty = training.uncertainty
+    assert uncertainty
+    draws, curve = changed(uncertainty.draws), training.curve.copy()
+    # If the network and its draws are one, they stay one, which a file holds once.
+    network = draws if training.network is uncertainty.draws else changed(training.network)
     errors = curve.filter(like="rmse")
-    curve[errors.columns] = transform.change_in_units(errors.to_numpy())
-    return replace(training, uncertainty=uncertainty, curve=curve)
-
-
-def _changed(
-    training: ProductTraining, change: Callable[[ProductNetwork], ProductNetwork]
-) -> ProductTraining:
-    """Change the network and its draws alike. If they are one, they stay one, which a file holds once."""
-    assert training.uncertainty
-    draws = change(training.uncertainty.draws)
-    network = draws if training.network is training.uncertainty.draws else change(training.network)
-    return replace(training, network=network, uncertainty=replace(training.uncertainty, draws=draws))
+    curve[errors.columns] = task.transform.change_in_units(errors.to_numpy())
+    uncertainty = replace(uncertainty, draws=draws, noise=uncertainty.noise * task.transform.scale**2)
+    return replace(training, network=network, uncertainty=uncertainty, curve=curve)

@@ -36,18 +36,18 @@ def learn_joint(
     learner, held_out = _Learner(network, rows, columns, groups), rows.besides_sample(n_fitted).x
     importance, whole = learner.effects.var(axis=0), network.predict(held_out)
     hidden = sorted(places, key=lambda k: -importance[k])[:_PROBED_INPUTS]
-    probes = np.vstack([np.where(np.arange(len(columns)) == k, np.nan, held_out) for k in hidden])
 
     def trial(joint: Joint) -> Float[np.ndarray, "2 hidden"]:
         """The mean squared errors, as found and as expected."""
-        mean, variance = joint.moments(network, probes).reshape(2, len(hidden), -1)
+        mean, variance = joint.moments_without(network, held_out, [(k,) for k in hidden])
         return np.mean([(mean - whole) ** 2, variance], axis=-1)
 
     first = learner.joint(n_fitted, rng)
-    sharpness = min(_SHARPNESS, key=lambda tried: np.sqrt(trial(_tempered(first, tried))[0]).sum())
+    trials = {tried: trial(_tempered(first, tried)) for tried in _SHARPNESS}
+    sharpness = min(trials, key=lambda tried: np.sqrt(trials[tried][0]).sum())
     # found = between + ratio · (expected − between), where `between` is the variance among components.
-    found, expected = trial(first := _tempered(first, sharpness))
-    _, between = trial(_with_variances(first, lambda place: 0))
+    found, expected = trials[sharpness]
+    _, between = trial(_with_variances(_tempered(first, sharpness), lambda place: 0))
     ratios = ((found - between) / (expected - between + 1e-300)).clip(*_RATIOS)
     factors, usual = dict(zip(hidden, ratios, strict=True)), np.median(ratios)
     joint = _with_the_rows_mean(_tempered(learner.joint(len(rows), rng), sharpness), network, rows.x)

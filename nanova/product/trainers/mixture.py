@@ -91,10 +91,10 @@ def fit_components(
     """Fit a mixture to `rows.sample(n_rows)`, from the statistics of all the rows.
 
     Fits of several widths stand side by side: the narrow ones serve rows like those that were seen, and the
-    wide ones the others. All but the last step use a smaller sample.
+    wide ones the others. All but the last step use a smaller sample, in single precision.
     """
     statistics = np.hstack([of_input.values for of_input in inputs])
-    every, some = statistics[rows.draw(n_rows)], statistics[rows.draw(min(n_rows, _ROWS))]
+    every, some = statistics[rows.draw(n_rows)], statistics[rows.draw(min(n_rows, _ROWS))].astype(np.float32)
     ends = np.cumsum([of_input.values.shape[1] for of_input in inputs])[:-1]
     size = int(np.clip(n_rows // _ROWS_PER_COMPONENT, 2, _COMPONENTS))
 
@@ -106,19 +106,19 @@ def fit_components(
 
     def expect(sample: np.ndarray, densities: list[np.ndarray], counts: np.ndarray) -> np.ndarray:
         """P(c | row) ∝ count_c · exp(statistics · density_c), within each width's fit"""
-        logits = np.log(counts + 1e-9) + sample @ np.vstack(densities)
+        logits = np.log(counts + 1e-9) + sample @ np.vstack(densities, dtype=sample.dtype)
         by_fit = logits.reshape(len(sample), len(_WIDTHS), size).astype(np.float32)
         return softmax(by_fit, axis=-1).reshape(logits.shape)
 
     seeds = np.concatenate([rng.choice(len(some), size, replace=False) for _ in _WIDTHS])
     densities, counts, widths = (
-        maximise(some[seeds].T, _FIRST_WIDTH),
+        maximise(some[seeds].T.astype(float), _FIRST_WIDTH),
         np.ones(len(seeds)),
         np.repeat(_WIDTHS, size),
     )
     for _ in range(_ITERATIONS):
         shares = expect(some, densities, counts)
-        densities, counts = maximise(some.T @ shares, widths), shares.sum(axis=0)
+        densities, counts = maximise((some.T @ shares).astype(float), widths), shares.sum(axis=0)
     shares = expect(every, densities, counts).astype(float)
     kept = shares.sum(axis=0) > _LEAST_ROWS  # A smaller component would give a row away.
     return Components(

@@ -9,13 +9,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from nanova.base.protocols import Predictor
+from nanova.base.protocols import Predictor, Subset
 from nanova.data.dataset import Column
 from nanova.data.marginals import Marginal
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.settings import Structure
-from nanova.training.assignment import SeenRows
+from nanova.training.assignment import Assignment, SeenRows
 
 N_DRAWS = 100
 _CURVE_ROWS = 5000
@@ -27,13 +27,37 @@ Errors = dict[str, np.ndarray]  # By split. Each is multiplied by the root of it
 @dataclass(frozen=True)
 class Task:
     structure: Structure
+    used: Subset  # The places of its inputs among all.
     seen: SeenRows
     transform: TargetTransform  # It has standardised the targets.
     marginals: Sequence[Marginal]
     columns: Sequence[Column]
     values: Sequence[np.ndarray]  # Of each input in the training rows, without the empty cells.
     label: str
+    to_go_on: bool = False  # Whether a second fit will go on from this one.
     started: float = field(default_factory=time.perf_counter)
+
+    @classmethod
+    def of(cls, structure: Structure, assignment: Assignment, transform: TargetTransform) -> Self:
+        """The trainers see a standardised target, and only the inputs that vary."""
+        used, encoding = assignment.seen["train"].varying(), assignment.encoding
+        seen = {
+            name: replace(rows, x=rows.x[:, used], y=transform.scaled(rows.y))
+            for name, rows in assignment.seen.items()
+        }
+        marginals, columns = [encoding.marginals[k] for k in used], [encoding.inputs[k] for k in used]
+        values = list(map(seen["train"].known, range(len(used))))
+        return cls(
+            structure,
+            used,
+            seen,
+            transform,
+            marginals,
+            columns,
+            values,
+            assignment.label,
+            assignment.to_go_on,
+        )
 
     @property
     def rows(self) -> Rows:
@@ -51,14 +75,15 @@ class Task:
 
     def errors(self, network: Predictor) -> Errors:
         """The network's errors on a sample of each split."""
-        return {
-            name: np.sqrt(rows.weight) * (network.predict(rows.x) - rows.y)
-            for name, rows in self._samples.items()
-        }
+        rows, ends = self._samples
+        errors = np.sqrt(rows.weight) * (network.predict(rows.x) - rows.y)
+        return dict(zip(self.seen, np.split(errors, ends[:-1]), strict=True))
 
     @cached_property
-    def _samples(self) -> SeenRows:
-        return {name: rows.sample(_CURVE_ROWS) for name, rows in self.seen.items()}
+    def _samples(self) -> tuple[Rows, np.ndarray]:
+        """The samples in one piece, and where each ends."""
+        samples = [rows.sample(_CURVE_ROWS) for rows in self.seen.values()]
+        return Rows.joined(*samples), np.cumsum(list(map(len, samples)))
 
 
 @dataclass

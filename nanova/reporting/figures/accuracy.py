@@ -3,10 +3,18 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels
 
 _DOT_AREA = 12  # In square points, for one row.
+
+
+class _PlainLogFormatter(LogFormatter):
+    """0.02, where Matplotlib would typeset 2 × 10⁻², and first load its parser of formulas."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
 
 
 def predictions(points: pd.DataFrame, target: str) -> Figure:
@@ -35,5 +43,6 @@ def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:
     if best_step is not None:
         ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
     ax.set(xlabel="step", ylabel="RMSE / target's range")
+    ax.yaxis.set(major_formatter=_PlainLogFormatter(), minor_formatter=_PlainLogFormatter())
     ax.legend(frameon=False)
     return figure

@@ -4,7 +4,8 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Sized
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -46,12 +47,27 @@ def label(text: object) -> str:
     return plain(textwrap.fill(str(text), LABEL_WIDTH))
 
 
+def laid_out(figure: Figure) -> Figure:
+    """Fix the figure's layout. Each rendering would work it out anew, and draw everything twice."""
+    with _any_letters():
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+    with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)
+    return figure
+
+
 def render(figure: Figure, file_format: str = "png") -> bytes:
     """The figure's file. In SVG, text stays text, so a browser draws letters that Matplotlib lacks."""
-    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with rc_context({"svg.fonttype": "none"}), _any_letters():
         figure.savefig(buffer := io.BytesIO(), format=file_format, dpi=130)
     return buffer.getvalue()
+
+
+@contextmanager
+def _any_letters() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
 
 
 def of_how_many(inputs: Sized) -> str:

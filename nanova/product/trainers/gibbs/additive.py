@@ -4,26 +4,21 @@ How large each of the three is, zero included, is drawn from a grid with the cur
 share a Pólya urn over each grid: where most of them do nothing, the next one is expected to do nothing too.
 """
 
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from nanova.product.trainers.gibbs.binned import LENGTHS, Binned
+from nanova.base.protocols import PerRow
+from nanova.product.trainers.gibbs.binned import LENGTHS, Bins, Knots
 from nanova.product.trainers.gibbs.gaussian import Regression, RoughCurve
 
 _GRID = 8
 # Variances are in those of the target. A feature of degree b gets the curve's, divided by b to the decay.
-_SMOOTH = np.array(
-    [
-        np.r_[0, np.geomspace(2e-4, 1, _GRID - 1)],
-        np.r_[0, np.geomspace(1e-4, 2, _GRID - 1)],
-        np.linspace(1, 8, _GRID),
-    ]
-)
+_LINE = np.r_[0, np.geomspace(2e-4, 1, _GRID - 1)]
+_CURVE = np.r_[0, np.geomspace(1e-4, 2, _GRID - 1)]
+_DECAY = np.linspace(1, 8, _GRID)
 _DETAIL = np.r_[0, np.geomspace(3e-5, 0.1, _GRID - 1)]
 # Before any input is counted. With few rows these decide: a line is likely, and a curve or detail is not.
 _URNS = np.array(
@@ -35,84 +30,102 @@ _URNS = np.array(
     ]
 )
 
+Sizes = Int[np.ndarray, "*priors 4"]  # Places in the grids of the line, the curve, its decay, and the detail.
+
 
 class Additive(NamedTuple):
-    weights: Float[Array, "inputs features"]
-    detail: Float[Array, "inputs knots"]
-    sizes: Int[Array, "inputs 4"]  # Places in the grids of the line, the curve, its decay, and the detail.
+    """One input's curve."""
+
+    weights: Float[np.ndarray, " features"]
+    detail: Float[np.ndarray, " knots"]
+    sizes: Sizes
+    length: int = 0  # Of the detail, as a place in LENGTHS.
 
     @classmethod
-    def start(cls, data: Binned) -> Self:
-        n_inputs, n_knots, n_features = data.features.shape
-        sizes = np.tile([0, 0, 3, 0], (n_inputs, 1))
-        return cls._make([np.zeros((n_inputs, n_features)), np.zeros((n_inputs, n_knots)), sizes])
+    def start(cls, knots: Knots) -> Self:
+        return cls(np.zeros(len(knots.degree)), np.zeros(len(knots.features)), np.array([0, 0, 3, 0]))
+
+    def at_rows(self, bins: Bins) -> PerRow:
+        return (bins.features @ self.weights)[bins.of_row] + self.detail[bins.knots.of_row]
 
 
-def prior_variance(sizes: Int[Array, " 4"], degree: Float[Array, " features"]) -> Float[Array, " features"]:
-    line, curve, decay = jnp.asarray(_SMOOTH)[np.arange(3), sizes[:3]]
-    return (curve * degree**-decay).at[0].set(line)
+def prior_variance(sizes: Sizes, degree: np.ndarray) -> Float[np.ndarray, "*priors features"]:
+    variance = _CURVE[sizes[..., 1, None]] * degree ** -_DECAY[sizes[..., 2, None]]
+    variance[..., 0] = _LINE[sizes[..., 0]]
+    return variance
 
 
 def resample(
-    key: Array, data: Binned, additive: Additive, residual: Float[Array, " rows"], precision: Array
-) -> tuple[Additive, Float[Array, " rows"]]:
-    """Draw each input's curve in turn. `precision` is one over each row's noise variance."""
-    n_inputs, n_knots, n_features = data.features.shape
-    normal_key, gumbel_key = jax.random.split(key)
-    normals = jax.random.normal(normal_key, (n_inputs, n_features + n_knots))
-    gumbels = jax.random.gumbel(gumbel_key, (n_inputs, 3 + len(LENGTHS), _GRID))
-    balls = partial(jax.nn.one_hot, num_classes=_GRID)
+    inputs: Sequence[Bins],
+    curves: Sequence[Additive],
+    residual: PerRow,
+    precision: PerRow,
+    rng: np.random.Generator,
+    chance: float = 1.0,
+) -> tuple[list[Additive], PerRow]:
+    """Draw each input's weights in turn, and by this chance its sizes and detail, which take longer.
 
-    def update(carry: tuple[Array, Array], of_input: tuple) -> tuple[tuple[Array, Array], Additive]:
-        (residual, urns), (data, old, normal, gumbel) = carry, of_input
-        urns -= balls(old.sizes)
-        # At knot j, the likelihood has Λ_j = Σ precision and h_j = Σ precision · residual, over its rows.
-        # A part's own value is added back to the residual, as Λ · value, before that part is drawn.
-        at_knots = partial(jax.ops.segment_sum, segment_ids=data.knot, num_segments=n_knots)
-        weight, information = at_knots(precision), at_knots(precision * residual)
-        smooth = data.features @ old.weights
-
-        sizes, weights = _smooth(
-            data, weight, information + weight * smooth, old.sizes, jnp.log(urns[:3]) + gumbel[:3], normal
-        )
-        change = data.features @ weights - smooth
-        size, detail = _detail(
-            data, weight, information + weight * (old.detail - change), jnp.log(urns[3]) + gumbel[3:], normal
-        )
-        new = Additive(weights, detail, sizes.at[3].set(size))
-        return (residual - (change + detail - old.detail)[data.knot], urns + balls(new.sizes)), new
-
-    urns = balls(additive.sizes).sum(axis=0) + _URNS
-    (residual, _), additive = jax.lax.scan(update, (residual, urns), (data, additive, normals, gumbels))
-    return additive, residual
-
-
-def _smooth(
-    data: Binned, weight: Array, information: Array, sizes: Array, scores: Array, normal: Array
-) -> tuple[Int[Array, " 4"], Float[Array, " features"]]:
-    """Draw the sizes of the line and the curve, and then their weights.
-
-    `scores` are log priors plus Gumbel noise, so argmax(log evidence + score) is a draw from the posterior.
+    `precision` is one over each row's noise variance.
     """
-    gram, moment = data.features.T * weight @ data.features, information @ data.features
+    balls, drawn = np.eye(_GRID), []
+    urns = _URNS + sum(balls[curve.sizes] for curve in curves)
+    for bins, old, wholly in zip(inputs, curves, rng.random(len(inputs)) < chance, strict=True):
+        if not (wholly or old.weights.any()):
+            drawn.append(old)
+            continue
+        urns -= balls[old.sizes]
+        weight, information = _likelihood(bins.of_row, bins.features @ old.weights, residual, precision)
+        regression = Regression(bins.features.T * weight @ bins.features, information @ bins.features)
+        sizes = (
+            _smooth_sizes(regression, bins.knots, old.sizes, np.log(urns[:3]), rng) if wholly else old.sizes
+        )
+        new = old._replace(
+            weights=regression.draw(prior_variance(sizes, bins.knots.degree), rng), sizes=sizes
+        )
+        residual = residual - (bins.features @ (new.weights - old.weights))[bins.of_row]
+        if wholly:
+            curve = RoughCurve(*_likelihood(bins.knots.of_row, old.detail, residual, precision))
+            new = _with_new_detail(new, curve, bins.knots, np.log(urns[3]), rng)
+            residual -= (new.detail - old.detail)[bins.knots.of_row]
+        urns += balls[new.sizes]
+        drawn.append(new)
+    return drawn, residual
 
-    def posterior(sizes: Array) -> Regression:
-        return Regression.given(prior_variance(sizes, data.degree), gram, moment)
 
-    def choose(n: Array, sizes: Array) -> Array:
-        evidence = jax.vmap(lambda size: posterior(sizes.at[n].set(size)).log_evidence())(jnp.arange(_GRID))
-        return sizes.at[n].set(jnp.argmax(evidence + scores[n]))
-
-    sizes = jax.lax.fori_loop(0, 3, choose, sizes)
-    return sizes, posterior(sizes).draw(normal[: len(moment)])
+def _likelihood(
+    of_row: np.ndarray, values: np.ndarray, residual: PerRow, precision: PerRow
+) -> tuple[np.ndarray, np.ndarray]:
+    """Λ = Σ precision and h = Σ precision · (residual + the present value), over a bin or a knot."""
+    weight = np.bincount(of_row, precision, len(values))
+    return weight, np.bincount(of_row, precision * residual, len(values)) + weight * values
 
 
-def _detail(
-    data: Binned, weight: Array, information: Array, scores: Array, normal: Array
-) -> tuple[Int[Array, ""], Float[Array, " knots"]]:
-    """Draw the rough detail's size and length together, in the same way, and then its values."""
-    correlation = data.correlation.repeat(_GRID, axis=1)
-    variance = data.roughness * jnp.tile(_DETAIL, len(LENGTHS))
-    curves, evidence = RoughCurve.given(variance, correlation, weight, information)
-    chosen = jnp.argmax(evidence + scores.ravel())
-    return chosen % _GRID, jax.tree.map(lambda leaf: leaf[:, chosen], curves).draw(normal[-len(weight) :])
+def _smooth_sizes(
+    regression: Regression, knots: Knots, sizes: Sizes, log_priors: np.ndarray, rng: np.random.Generator
+) -> Sizes:
+    """Draw the sizes of the line and the curve, and its decay, each given the others."""
+    for n, log_prior in enumerate(log_priors):
+        tried = np.where(np.arange(len(sizes)) == n, np.arange(_GRID)[:, None], sizes)
+        idle = n == 2 and not sizes[1]  # Without a curve, the rows say nothing of its decay.
+        evidence = 0 if idle else regression.log_evidence(prior_variance(tried, knots.degree))
+        sizes = tried[_choice(evidence + log_prior, rng)]
+    return sizes
+
+
+def _with_new_detail(
+    old: Additive, curve: RoughCurve, knots: Knots, log_prior: np.ndarray, rng: np.random.Generator
+) -> Additive:
+    """Draw the rough detail's size, its length, and then its values."""
+    variances = knots.roughness * _DETAIL
+    size = _choice(curve.log_evidence(variances, knots.correlation[[old.length]]) + log_prior, rng)
+    if size:
+        length = _choice(curve.log_evidence(variances[[size]], knots.correlation), rng)
+        detail = curve.draw(variances[size], knots.correlation[length], rng)
+    else:
+        length, detail = int(rng.integers(len(LENGTHS))), np.zeros_like(old.detail)
+    return Additive(old.weights, detail, np.append(old.sizes[:3], size), length)
+
+
+def _choice(log_weights: np.ndarray, rng: np.random.Generator) -> int:
+    """A place, drawn with chances in proportion to these weights."""
+    return int(np.argmax(log_weights + rng.gumbel(size=len(log_weights))))

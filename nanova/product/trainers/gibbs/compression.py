@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, cho_factor, cho_solve
 
 from nanova.data.rows import Rows
 from nanova.product.network import ProductNetwork, Weights
@@ -17,7 +17,7 @@ from nanova.training.uncertainty import Uncertainty
 
 _RANKS = (64, 128, 256)
 _AFFORDABLE = 14_000  # Weights in the products.
-_SWEEPS, _RIDGE = 20, 1e-8
+_SWEEPS, _RIDGE = 8, 1e-8
 _ROWS = 500
 _TOLERANCE = 0.15  # Of the predictions' own doubt. A gap of that size adds about 1% to their error.
 
@@ -90,7 +90,8 @@ def _alternate(
         before, after = np.ones_like(known[0]), list(accumulate([np.ones(1), *known[:0:-1]], np.multiply))
         for k in inputs:
             old, new = np.split(before * after.pop(), [len(sizes)])
-            block = np.linalg.solve(new + _RIDGE * np.eye(rank), old.T @ (units[k] * sizes).T).T
+            root = cho_factor(new + _RIDGE * np.eye(rank), check_finite=False)
+            block = cho_solve(root, old.T @ (units[k] * sizes).T, check_finite=False).T
             fewer[k] = block / (scale := norms(block, grams[k]))
             known[k] = overlaps(k)
             before *= known[k]

@@ -1,102 +1,82 @@
-"""The two Gaussian posteriors that the sampler draws from, each with its evidence.
+"""The two Gaussian posteriors that the sampler draws from, each with the evidence for its priors.
 
 The data enter through a precision Λ and an information h, as a likelihood exp(hᵀw − ½ wᵀΛw).
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpttrf, dpttrs
 
-from nanova.training.blocks import as_one_kernel
+Vector = Float[np.ndarray, " size"]
+ByPrior = Float[np.ndarray, " priors"]
 
-Vector = Float[Array, " size"]
+_LEAST_VARIANCE = 1e-30
+_JITTER = 1e-11  # A share of Λ's diagonal, above its rounding errors.
 
 
 class Regression(NamedTuple):
-    """Weights with independent priors N(0, scale²). A scale may be zero."""
+    """Weights with independent priors N(0, variance), and so a posterior precision L Lᵀ = Λ + 1 / variance.
 
-    scale: Vector
-    root: Float[Array, "size size"]  # L, with L Lᵀ = I + scale·Λ·scale
-    whitened: Vector  # L⁻¹ scale·h
+    A variance may be zero. Cholesky's factor is NumPy's, which unlike SciPy's lets other threads run.
+    """
 
-    @classmethod
-    def given(cls, variance: Vector, precision: Float[Array, "size size"], information: Vector) -> Self:
-        scale = jnp.sqrt(variance)
-        matrix = jnp.eye(len(scale)) + scale[:, None] * precision * scale
-        root = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-        return cls(scale, root, solve_triangular(root, scale * information, lower=True))
+    precision: Float[np.ndarray, "size size"]
+    information: Vector
 
-    def log_evidence(self) -> Float[Array, ""]:
-        return self.whitened @ self.whitened / 2 - jnp.log(self.root.diagonal()).sum()
+    def log_evidence(self, variances: Float[np.ndarray, "priors size"]) -> ByPrior:
+        """½ ‖L⁻¹h‖² − log det L − ½ Σ log variance. With h as one more row, the factor ends in L⁻¹h."""
+        size, prior = len(self.information), self._prior(variances)
+        bordered = np.full((len(variances), size + 1, size + 1), 1e300)
+        bordered[:, :size, :size], bordered[:, size, :size] = self.precision, self.information
+        np.einsum("nii->ni", bordered)[:, :size] += prior
+        root = np.linalg.cholesky(bordered)
+        whitened, diagonal = root[:, size, :size], root.diagonal(axis1=1, axis2=2)[:, :size]
+        return (whitened**2 + np.log(prior / diagonal**2)).sum(axis=1) / 2
 
-    def draw(self, normal: Vector) -> Vector:
-        return self.scale * solve_triangular(self.root, self.whitened + normal, lower=True, trans="T")
+    def draw(self, variance: Vector, rng: np.random.Generator) -> Vector:
+        """L⁻ᵀ (L⁻¹h + a standard normal)"""
+        matrix = self.precision.copy()
+        matrix.flat[:: len(matrix) + 1] += self._prior(variance)
+        upper = np.linalg.cholesky(matrix.T).T
+        whitened = dtrsv(upper, self.information, trans=1) + rng.standard_normal(len(matrix))
+        return dtrsv(upper, whitened) * (variance > 0)
+
+    def _prior(self, variance: np.ndarray) -> np.ndarray:
+        return 1 / (variance + _LEAST_VARIANCE) + _JITTER * self.precision.diagonal()
 
 
 class RoughCurve(NamedTuple):
-    """Values at knots under an Ornstein–Uhlenbeck prior, by Kalman's filter. Λ is diagonal.
+    """Values at knots under an Ornstein–Uhlenbeck prior N(0, variance · Q⁻¹). Λ is diagonal.
 
-    The last axes hold several priors at once.
+    Q is tridiagonal, and so is A = Q + variance · Λ = L D Lᵀ. A `correlation` is that of each knot with the
+    next one, and is zero at the last.
     """
 
-    mean: Float[Array, "knots *priors"]  # Of each value, given the data up to its knot.
-    variance: Float[Array, "knots *priors"]
-    correlation: Float[Array, "knots *priors"]  # With the value before.
-    renewal: Float[Array, "knots *priors"]  # The variance that the value before leaves open.
+    precision: Vector
+    information: Vector
 
-    @classmethod
-    def given(
-        cls,
-        variance: Float[Array, " priors"],
-        correlation: Float[Array, "knots priors"],
-        precision: Float[Array, " knots"],
-        information: Float[Array, " knots"],
-    ) -> tuple[Self, Float[Array, " priors"]]:
-        """The filtered curves, and the log evidence of each prior. The first knot's correlation is zero."""
-        renewal = variance * (1 - correlation**2)
-        before, spread = as_one_kernel(_predictions, correlation, renewal, precision, information)
-        precision, information = precision[:, None], information[:, None]
-        # With m and s the prediction and its variance: s′ = s / (1 + Λs), and m′ = m + s′ · (h − Λm).
-        after = spread / (1 + precision * spread)
-        surprise = information - precision * before
-        # 2 · log evidence = Σ m · (2h − Λm) + s′ · (h − Λm)² − log(1 + Λs)
-        fit = before * (information + surprise) + after * surprise**2
-        log_evidence = (fit - jnp.log1p(precision * spread)).sum(axis=0) / 2
-        return cls(before + after * surprise, after, correlation, renewal), log_evidence
+    def log_evidence(self, variances: np.ndarray, correlations: Float[np.ndarray, "#priors size"]) -> ByPrior:
+        """½ variance · hᵀA⁻¹h − ½ log (det A / det Q). The priors stand end to end in one system."""
+        diagonal, below = self._factors(variances[:, None], correlations)
+        information = np.tile(self.information, len(diagonal) // len(self.information))
+        by_knot = np.array([information * dpttrs(diagonal, below, information)[0], np.log(diagonal)])
+        fit, log_det = by_knot.reshape(2, -1, len(self.information)).sum(axis=2)
+        return (variances * fit - log_det - np.log1p(-(correlations**2)).sum(axis=1)) / 2
 
-    def draw(self, normal: Float[Array, " knots"]) -> Float[Array, " knots"]:
-        """Draw from the last knot back, each value given the next.
+    def draw(self, variance: float, correlation: Vector, rng: np.random.Generator) -> Vector:
+        """A⁻¹ (variance · h + √variance · L √D · a standard normal)"""
+        diagonal, below = self._factors(variance, correlation)
+        scatter = np.sqrt(variance * diagonal) * rng.standard_normal(len(diagonal))
+        scatter[1:] += below * scatter[:-1]
+        return dpttrs(diagonal, below, variance * self.information + scatter)[0]
 
-        value_j ~ N(left · mean_j + gain · value_{j+1}, left · variance_j),   left = 1 − gain · correlation
-        """
-        correlation, renewal = jnp.roll(self.correlation, -1), jnp.roll(self.renewal, -1)
-        spread = correlation**2 * self.variance + renewal
-        gain = correlation * self.variance / jnp.where(spread > 0, spread, 1)
-        left = 1 - gain * correlation
-        return as_one_kernel(_recur, left * self.mean + jnp.sqrt(left * self.variance) * normal, gain)
-
-
-def _predictions(correlation: Array, renewal: Array, precision: Array, information: Array) -> Array:
-    """Each value's mean and variance, given the data before its knot."""
-
-    def step(last: Array, knot: tuple[Array, ...]) -> tuple[Array, Array]:
-        correlation, renewal, precision, information = knot
-        mean, spread = correlation * last[0], correlation**2 * last[1] + renewal
-        filtered = jnp.stack([mean + spread * information, spread]) / (1 + precision * spread)
-        return filtered, jnp.stack([mean, spread])
-
-    start = jnp.zeros((2, renewal.shape[1]))
-    return jax.lax.scan(step, start, (correlation, renewal, precision, information))[1].swapaxes(0, 1)
-
-
-def _recur(start: Array, gain: Array) -> Array:
-    """value[j] = start[j] + gain[j] · value[j + 1]"""
-
-    def step(following: Array, knot: tuple[Array, Array]) -> tuple[Array, Array]:
-        value = knot[0] + knot[1] * following
-        return value, value
-
-    return jax.lax.scan(step, jnp.zeros(()), (start, gain), reverse=True)[1]
+    def _factors(self, variance: np.ndarray | float, correlation: np.ndarray) -> tuple[Vector, Vector]:
+        """D, and what is below the diagonal of L. With g = ρ / (1 − ρ²), Q has −g beside 1 + ρg + ρ′g′."""
+        coupling = correlation / (1 - correlation**2)
+        stiffness = correlation * coupling
+        diagonal = 1 + stiffness + variance * self.precision
+        diagonal[..., 1:] += stiffness[..., :-1]
+        return dpttrf(diagonal.ravel(), np.broadcast_to(-coupling, diagonal.shape).ravel()[:-1])[:2]

@@ -1,50 +1,47 @@
 """Block Gibbs sampling of a product network, for a standardised, noisy target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float, Int
 
-from nanova.base.protocols import Subset
+from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.rows import Rows
+from nanova.product.bases import Axis
 from nanova.product.network import ProductNetwork, Weights
 from nanova.product.trainers.axes import FeatureSet
-from nanova.product.trainers.gibbs import additive, factors
+from nanova.product.trainers.gibbs import additive
 from nanova.product.trainers.gibbs.additive import Additive
-from nanova.product.trainers.gibbs.binned import Binned
+from nanova.product.trainers.gibbs.binned import Bins, Knots
 from nanova.product.trainers.gibbs.factors import Factors
-from nanova.training.blocks import jit
-from nanova.training.likelihood import N_NORMALS, Likelihood
+from nanova.product.trainers.gibbs.products import Products
+from nanova.training.likelihood import Likelihood
 
 _LEAST_NOISE = 1e-8  # A variance.
 _LEAST_EXCESS = 1e-3
+_WIDEST = 0.25
+_THREADED = 25_000  # Rows, times features in a product.
+_LEAST_DEGREE, _DEGREES, _ROWS_PER_DEGREE = 5, 36, 8  # The last two are shared among the products' inputs.
 
 
 class Draw(NamedTuple):
-    offset: Float[Array, ""]
-    additive: Additive
-    factors: Factors | None
-    noise: Float[Array, ""]
+    offset: float
+    curves: Sequence[Additive]
+    factors: Sequence[Factors]  # Of the interacting inputs.
+    noise: float  # The variance, or for Student's t the squared scale.
+    excess: Float[np.ndarray, " inputs"]  # What an empty cell adds to its row's noise, as a multiple of it.
 
 
 class State(NamedTuple):
-    offset: Float[Array, ""]
-    additive: Additive
-    factors: Factors | None
-    products: Float[Array, " rows"]
-    residual: Float[Array, " rows"]
-    noise: Float[Array, ""]  # The variance, or for Student's t the squared scale.
-    precision: Float[Array, " rows"]
-    excess: Float[Array, " inputs"]  # What an empty cell adds to its row's noise, as a multiple of it.
+    """A draw, and what it gives at the rows."""
 
-    @property
-    def draw(self) -> Draw:
-        return Draw(self.offset, self.additive, self.factors, self.noise)
+    draw: Draw
+    products: PerRow
+    residual: PerRow
+    precision: PerRow
 
 
 @dataclass(frozen=True)
@@ -52,128 +49,138 @@ class Sampler:
     rows: Rows
     # The inputs, with some empty cells filled. Integrating out one that others predict would hand them its
     # effect, and invent an interaction to take that back in the complete rows.
-    guessed: Float[np.ndarray, "rows inputs"]
+    guessed: Points
     feature_sets: Sequence[FeatureSet]
     interacting: Subset
     rank: int
     fit_order: int
+    width: float = _WIDEST  # Of the bins.
 
     @cached_property
-    def data(self) -> Binned:
-        return Binned.of(self.guessed, np.isnan(self.rows.x.T), self.feature_sets)
+    def inputs(self) -> list[Bins]:
+        """Rare levels stay out of the products. So do the fastest features, if each input has few rows."""
+        shared = max(_DEGREES, len(self.rows) / _ROWS_PER_DEGREE)
+        most = max(_LEAST_DEGREE, shared / max(len(self.interacting), 1))
+        return [
+            Bins.of(Knots.of(values, features), self.width, (features.degree <= most).sum() - features.n_rare)
+            for values, features in zip(self.guessed.T, self.feature_sets, strict=True)
+        ]
 
     @cached_property
-    def interacting_data(self) -> Binned:
-        return jax.tree.map(lambda leaf: leaf[list(self.interacting)], self.data)
+    def axes(self) -> tuple[Axis, ...]:
+        """Each input's, with only the features that enter the products."""
+        return tuple(
+            replace(axis, shapes=axis.shapes[:, : len(bins.degree)].copy())
+            for (axis, *_), bins in zip(self.feature_sets, self.inputs, strict=True)
+        )
 
-    def start(self, likelihood: Likelihood, rng: np.random.Generator) -> State:
-        """The zero function with a noise of 1. A target beyond ±3 is trusted as if it lay at ±3."""
+    @cached_property
+    def products(self) -> Products:
+        return Products([self.inputs[k] for k in self.interacting], self.rank, self.fit_order)
+
+    @cached_property
+    def _empty(self) -> tuple[Int[np.ndarray, " gappy"], Float[np.ndarray, "gappy rows"]]:
+        """The inputs that have empty cells, and a one for each such cell, even if it has been guessed."""
+        empty = np.isnan(self.rows.x.T)
+        return np.flatnonzero(gappy := empty.any(axis=1)), 1.0 * empty[gappy]
+
+    @property
+    def work(self) -> float:
+        """A sweep's rough cost. With few rows, an input counts 1/6, and 1 more if it is in the products."""
+        return (len(self.interacting) + len(self.feature_sets) / 6) * (1 + len(self.rows) / 3000)
+
+    @property
+    def gains_by_threads(self) -> bool:
+        """With few rows and small blocks, threads would only wait for each other's turn at Python."""
+        sizes = [len(bins.degree) for bins in self.products.inputs]
+        return len(self.rows) * np.mean(sizes or 1) > _THREADED
+
+    def for_noise(self, noise: float) -> Self:
+        """A sampler whose bins hide little beside this noise: this one, unless they must be halved."""
+        width = 2 ** np.round(np.log2(noise) / 2)
+        return self if width >= self.width else replace(self, width=width)
+
+    def start(self, rng: np.random.Generator) -> Draw:
+        """The zero function, with a noise of 1."""
+        factors = [
+            Factors.start(prior, self.rank, rng, signed=n == 0)
+            for n, prior in enumerate(self.products.priors)
+        ]
+        curves = [Additive.start(bins.knots) for bins in self.inputs]
+        return Draw(0.0, curves, factors, 1.0, np.ones(len(curves)))
+
+    def at(self, draw: Draw, likelihood: Likelihood) -> State:
+        """A row that is off by over 3 standard deviations is trusted as if it were off by 3."""
         y, precision = likelihood.working(self.rows)
-        units = (
-            Factors.start(self.interacting_data.degree, len(y), self.rank, rng) if self.interacting else None
-        )
-        return State._make(
-            [
-                np.zeros(()),
-                Additive.start(self.data),
-                units,
-                0 * y,
-                y,
-                np.ones(()),
-                precision / np.maximum(1, y**2 / 9),
-                np.ones(len(self.feature_sets)),
-            ]
+        products = self.products.at_rows(draw.factors) if self.interacting else 0 * y
+        residual = y - draw.offset - sum(map(Additive.at_rows, draw.curves, self.inputs)) - products
+        variance = np.maximum(draw.noise * self._relative(draw), residual**2 / 9)
+        return State(draw, products, residual, precision / variance)
+
+    def with_new_curves(self, state: State, rng: np.random.Generator, chance: float = 1.0) -> State:
+        """Draw the additive part, and then the offset."""
+        draw, products, residual, precision = state
+        curves, residual = additive.resample(self.inputs, draw.curves, residual, precision, rng, chance)
+        shift = rng.normal(precision @ residual / precision.sum(), precision.sum() ** -0.5)
+        return State(
+            draw._replace(offset=draw.offset + shift, curves=curves), products, residual - shift, precision
         )
 
-    def sweep(self, key: np.ndarray, state: State, likelihood: Likelihood, *, products: bool = True) -> State:
-        state = _additive_sweep(key, self.data, state, likelihood, likelihood.working(self.rows).precision)
-        if self.interacting and products:
-            state = _product_sweep(
-                key, self.interacting_data, np.array(self.interacting), state, self.fit_order
-            )
-        return state
+    def with_new_products(self, state: State, rng: np.random.Generator) -> State:
+        draw, products, residual, precision = state
+        factors, changed, offset, products, residual = self.products.resample(
+            draw.factors,
+            [draw.curves[k] for k in self.interacting],
+            residual + products + draw.offset,
+            precision,
+            rng,
+        )
+        curves = dict(enumerate(draw.curves)) | dict(zip(self.interacting, changed, strict=True))
+        draw = draw._replace(offset=offset, curves=list(curves.values()), factors=factors)
+        return State(draw, products, residual, precision)
+
+    def with_new_noise(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> State:
+        """A row's variance is noise · relative / (precision · trust). noise ~ Σ trust · squares / χ²(rows)"""
+        (gappy, empty), excess = self._empty, state.draw.excess.copy()
+        precision, relative = likelihood.working(self.rows).precision, self._relative(state.draw)
+        squares = precision * state.residual**2 / relative
+        trust = likelihood.trust(squares / state.draw.noise, rng)
+        noise = trust @ squares / rng.chisquare(len(squares)) + _LEAST_NOISE
+        excess[gappy] = _next_excess(excess[gappy], empty, trust * squares / noise, relative)
+        draw = state.draw._replace(noise=noise, excess=excess)
+        return state._replace(draw=draw, precision=precision * trust / noise / relative)
+
+    def _relative(self, draw: Draw) -> PerRow:
+        """Each row's variance, as a multiple of a complete row's."""
+        gappy, empty = self._empty
+        return 1 + draw.excess[gappy] @ empty
 
     def network(self, draws: Sequence[Draw]) -> ProductNetwork:
         """The network that has each draw as a member."""
-        axes = tuple(feature_set.axis for feature_set in self.feature_sets)
-        offset, (weights, detail, _), units, _ = jax.tree.map(
-            lambda *leaves: np.stack(leaves, axis=-1), *draws
+        offset, curves = np.array([draw.offset for draw in draws]), []
+        for k, (axis, *_) in enumerate(self.feature_sets):
+            weights, detail, *_ = map(np.transpose, zip(*(draw.curves[k] for draw in draws), strict=True))
+            offset += (mean := axis.mean(detail[:-1]))
+            curves.append(axis.shapes @ weights + detail[:-1] - mean)
+        by_input = list(zip(*(draw.factors for draw in draws), strict=True))
+        constant = np.reshape(
+            [[factors.constant for factors in of_input] for of_input in by_input],
+            (len(by_input), len(draws), self.rank if by_input else 0),
         )
-        curves = []
-        for k, axis in enumerate(axes):
-            size, n_features = axis.shapes.shape
-            offset = offset + axis.mean(detail[k, :size])
-            curves.append(axis.shapes @ weights[k, :n_features] + axis.centred(detail[k, :size]))
-        constant = units.constant.swapaxes(1, 2) if units else np.zeros((0, len(draws), 0))
-        varying = (
-            units.varying[n, : axes[k].shapes.shape[1]].swapaxes(1, 2) for n, k in enumerate(self.interacting)
-        )
+        varying = tuple(np.stack([factors.varying for factors in of_input], axis=1) for of_input in by_input)
         return ProductNetwork(
-            axes, self.interacting, self.fit_order, Weights(offset, tuple(curves), constant, tuple(varying))
+            self.axes, self.interacting, self.fit_order, Weights(offset, tuple(curves), constant, varying)
         )
-
-
-@jit
-def _additive_sweep(
-    key: Array, data: Binned, state: State, likelihood: Likelihood, precision: Float[Array, " rows"]
-) -> State:
-    """Draw the additive part, the offset, and the noise. `precision` is the likelihood's, for each row."""
-    additive_key, noise_key = jax.random.split(jax.random.fold_in(key, 0))
-    curves, residual = additive.resample(additive_key, data, state.additive, state.residual, state.precision)
-    normals = jax.random.normal(noise_key, (2 + N_NORMALS, len(residual)))
-
-    # shift ~ N(Σ precision · residual / Σ precision, 1 / Σ precision)
-    total = state.precision.sum()
-    shift = state.precision @ residual / total + normals[0, 0] / jnp.sqrt(total)
-    residual -= shift
-
-    # A row's variance is noise · relative / (precision · trust), and noise ~ Σ trust · squares / χ²(rows).
-    relative = jnp.ones_like(residual) if data.empty is None else 1 + state.excess @ data.empty
-    squares = precision * residual**2 / relative
-    trust = likelihood.trust(squares / state.noise, normals[2:])
-    noise = trust @ squares / (normals[1] @ normals[1]) + _LEAST_NOISE
-
-    excess = state.excess
-    if data.empty is not None:
-        excess = _next_excess(excess, data.empty, trust * squares / noise, relative)
-    return state._replace(
-        offset=state.offset + shift,
-        additive=curves,
-        residual=residual,
-        noise=noise,
-        precision=precision * trust / noise / relative,
-        excess=excess,
-    )
 
 
 def _next_excess(
-    excess: Float[Array, " inputs"],
-    empty: Float[Array, "inputs rows"],
-    misfit: Float[Array, " rows"],
-    relative: Float[Array, " rows"],
-) -> Float[Array, " inputs"]:
+    excess: Float[np.ndarray, " inputs"],
+    empty: Float[np.ndarray, "inputs rows"],
+    misfit: PerRow,
+    relative: PerRow,
+) -> Float[np.ndarray, " inputs"]:
     """A step toward the variance components' maximum likelihood, with sums over an input's empty cells:
 
-    excess ← excess · √(Σ (misfit / relative) / Σ (1 / relative))
+    excess ← excess · Σ (misfit / relative) / Σ (1 / relative)
     """
-    found, expected = empty @ (misfit / relative), empty @ (1 / relative)
-    return jnp.maximum(excess * jnp.sqrt((found + 1e-12) / (expected + 1e-12)), _LEAST_EXCESS)
-
-
-@partial(jit, static_argnames="fit_order")
-def _product_sweep(key: Array, data: Binned, inputs: Array, state: State, fit_order: int) -> State:
-    assert state.factors is not None
-    variance = jax.vmap(additive.prior_variance)(state.additive.sizes[inputs], data.degree)
-    target = state.residual + state.products + state.offset
-    units, weights, offset, products, residual = factors.resample(
-        jax.random.fold_in(key, 1),
-        data,
-        state.factors,
-        variance,
-        target,
-        state.additive.weights[inputs],
-        state.precision,
-        fit_order,
-    )
-    curves = state.additive._replace(weights=state.additive.weights.at[inputs].set(weights))
-    return state._replace(offset=offset, additive=curves, factors=units, products=products, residual=residual)
+    return np.maximum(excess * (empty @ (misfit / relative)) / (empty @ (1 / relative)), _LEAST_EXCESS)

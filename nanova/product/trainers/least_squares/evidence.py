@@ -40,7 +40,7 @@ class Batch(NamedTuple):
         """The batch of the smaller sample, which was drawn first."""
         target, precision = self.working
         return self._replace(
-            features=self.features[:n_rows], working=Working(target[:n_rows], precision[:n_rows])
+            features=self.features[..., :n_rows], working=Working(target[:n_rows], precision[:n_rows])
         )
 
 
@@ -123,7 +123,7 @@ class Estimate:
         """Deviations of the weights, drawn from Laplace's approximation: N(0, noise / n · (L Lᵀ)⁻¹)."""
         problem, parameters = self._problem(batch)
         root, _ = _posterior(problem, Linearisation.at(problem, parameters).gram)
-        normals = rng.normal(scale=np.sqrt(self.noise / len(batch.features)), size=(len(root), count))
+        normals = rng.normal(scale=np.sqrt(self.noise / problem.n_rows), size=(len(root), count))
         draws = solve_triangular(root, normals, lower=True, trans="T")
         return [problem.weights(draw) - problem.mean for draw in draws.T]
 
@@ -179,7 +179,7 @@ def _next_unit_variance(
 def _log_evidence(problem: Problem, root: np.ndarray, loss: float) -> float:
     """log evidence / rows = (½ Σ log decay − log det L) / rows − ½ log loss, up to a constant"""
     occam = np.log(problem.decay).sum() / 2 - np.log(root.diagonal()).sum()
-    return occam / len(problem.features) - np.log(loss + _LEAST_NOISE) / 2
+    return occam / problem.n_rows - np.log(loss + _LEAST_NOISE) / 2
 
 
 def _determined(problem: Problem, root: np.ndarray, prior: np.ndarray) -> WeightArray:
@@ -208,8 +208,8 @@ def _scores(
 
     score = (Σ c · residual)² / Σ (c · residual)² and information = Σ c², for c a column of the Jacobian.
     """
-    cofactors = problem.cofactors(parameters)[:, :, 1].swapaxes(0, 1)
-    features, weighted = problem.features[..., 1:].transpose(1, 2, 0), cofactors * residuals[:, None]
+    cofactors = problem.cofactors(parameters)[:, 1].mT
+    features, weighted = problem.features[:, 1:], cofactors * residuals[:, None]
     squares = features**2
     scores = (features @ weighted) ** 2 / (squares @ weighted**2 + 1e-300)
     information = squares @ cofactors**2 * np.insert(unit_variance, 0, 1, axis=1)[:, None] + 1e-300

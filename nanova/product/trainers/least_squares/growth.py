@@ -52,10 +52,10 @@ class Space:
     def batch(self) -> Batch:
         rows = _with_the_outermost(self.task.rows).sample(_MAX_ROWS)
         sizes = np.array([axis.shapes.shape[1] for axis in self.axes])
-        features = np.zeros((len(rows), len(sizes), 1 + sizes.max()))
-        features[..., 0] = 1
+        features = np.zeros((len(sizes), 1 + sizes.max(), len(rows)))
+        features[:, 0] = 1
         for k, axis in enumerate(self.axes):
-            features[:, k, 1 : 1 + sizes[k]] = axis.features(rows.x[:, k])
+            features[k, 1 : 1 + sizes[k]] = axis.features(rows.x[:, k]).T
         return Batch(
             features, NORMAL.working(rows), np.arange(sizes.max()) < sizes[:, None], self.task.fit_order
         )
@@ -80,6 +80,12 @@ def _with_the_outermost(rows: Rows) -> Rows:
     return rows.favouring(np.isin(range(len(rows)), [ordered[:count], ordered[::-1][:count]]))
 
 
+def _serves(old: Axis, new: Axis, values: np.ndarray) -> bool:
+    """Whether an axis covers these values, with as many features as one that is made for them."""
+    low, *_, high = old.basis.breaks
+    return old.shapes.shape[1] == new.shapes.shape[1] and low <= values.min() and values.max() <= high
+
+
 class Growth:
     """A fit that starts as a quick probe of rank two, and that `finish` grows."""
 
@@ -102,36 +108,55 @@ class Growth:
 
     def finish(self) -> Training[ProductNetwork]:
         self._grow(self.ranks[1:])
-        fit = max(self.best, key=lambda fit: fit.log_evidence)
-        deviations = fit.deviations(self._batch(self.space, fit), N_DRAWS, self.rng)
-        draws = self.space.network([fit.weights + deviation / _MAGNIFICATION for deviation in deviations])
+        return self._training(self.space, self.best, self.rng)
+
+    def resume(self, task: Task, rng: np.random.Generator) -> Training[ProductNetwork] | None:
+        """The best fits go on with more rows, unless those need features that the first rows did not.
+
+        A fit to few rows does not: it may be in a poor minimum, and a new one is cheap.
+        """
+        if len(self.task.rows) < _ENSEMBLE_ROWS or task.used != self.task.used:
+            return None
+        space = Space(task.complete() or task, self.space.axes)
+        if not all(map(_serves, space.axes, Space.of(task, [0.0] * len(space.axes)).axes, task.values)):
+            return None
+        return self._training(space, [list(self._steps(space, fit, 0))[-1] for fit in self.best], rng)
+
+    def _training(
+        self, space: Space, fits: Sequence[Estimate], rng: np.random.Generator
+    ) -> Training[ProductNetwork]:
+        fit = max(fits, key=lambda fit: fit.log_evidence)
+        deviations = fit.deviations(self._batch(space, fit), N_DRAWS, rng)
+        draws = space.network([fit.weights + deviation / _MAGNIFICATION for deviation in deviations])
         choices = {
             "trainer": "lm",
             "basis": "cosine" if self.task.structure.basis == "cosine" else "polynomial",
             "rank": fit.rank,
-            "members": len(self.best),
+            "members": len(fits),
         }
         return Training(
-            self.space.network([fit.weights for fit in self.best]),
+            space.network([fit.weights for fit in fits]),
             self.curve.frame(),
             self.best_step,
             self._stop() or "converged",
             Uncertainty(draws, fit.noise, _MAGNIFICATION),
             choices,
+            progress=self,
         )
 
     def _batch(self, space: Space, fit: Estimate) -> Batch:
         return space.batch.smaller(max(self.optimizer.first_rows, _ROWS_PER_PARAMETER * fit.n_parameters))
 
-    def _steps(self, space: Space, fit: Estimate) -> Iterator[Estimate]:
-        count = np.clip(self.optimizer.max_steps - self.step, 1, _STEPS_PER_RANK)
+    def _steps(self, space: Space, fit: Estimate, taken: int) -> Iterator[Estimate]:
+        count = np.clip(self.optimizer.max_steps - taken, 1, _STEPS_PER_RANK)
         return islice(fit.refinements(self._batch(space, fit)), count)
 
     def _first(self, space: Space, rank: int) -> tuple[Space, Estimate]:
         """A product cannot change its sign on the way, so try both."""
         starts = (Estimate.start(space.batch, rank, sign) for sign in (1, -1)[: 1 + rank])
         return space, max(
-            (list(self._steps(space, start))[-1] for start in starts), key=lambda fit: fit.log_evidence
+            (list(self._steps(space, start, self.step))[-1] for start in starts),
+            key=lambda fit: fit.log_evidence,
         )
 
     def _grow(self, ranks: Sequence[int]) -> None:
@@ -145,7 +170,7 @@ class Growth:
                     self.error = np.inf
                 elif self._stop() or misses == 2 or wider[0].n_parameters > _MAX_PARAMETERS:
                     return
-                for stepped in zip_longest(*(self._steps(self.space, fit) for fit in wider)):
+                for stepped in zip_longest(*(self._steps(self.space, fit, self.step) for fit in wider)):
                     self.fits = [new or old for new, old in zip(stepped, self.fits, strict=True)]
                     self._record()
                     progress.set_postfix_str(f"rank {rank}", refresh=False)

@@ -4,21 +4,21 @@ The weights are one array: [input, a constant and the features, the additive uni
 The additive unit's first constant is the offset.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, reduce
+from itertools import accumulate
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from nanova.product.trainers import orders
-from nanova.training.blocks import jit, map_rows
+from nanova.product import graded
+from nanova.product.graded import Graded
 from nanova.training.likelihood import Working
 from nanova.training.marquardt import Parameters
 
 WeightArray = Float[np.ndarray, "inputs 1+features 1+rank"]
-FeatureArray = Float[np.ndarray, "rows inputs 1+features"]
+FeatureArray = Float[np.ndarray, "inputs 1+features rows"]
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,17 @@ class Problem:
     variance: WeightArray  # Zero for a weight that is held at its mean.
     noise: float
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.working.target)
+
     @cached_property
     def free(self) -> tuple[np.ndarray, ...]:
         return np.nonzero(self.variance)
 
     @cached_property
     def decay(self) -> Parameters:
-        return self.noise / len(self.features) / self.variance[self.free]
+        return self.noise / self.n_rows / self.variance[self.free]
 
     @cached_property
     def _root(self) -> Float[np.ndarray, " rows"]:
@@ -53,51 +57,36 @@ class Problem:
         return float(self.decay @ parameters**2)
 
     def residuals(self, parameters: Parameters) -> Float[np.ndarray, " rows"]:
-        predict = partial(_predict, self.fit_order, _padded(self.weights(parameters)))
-        return self._root * (map_rows(predict, self.features) - self.working.target)
+        weights = self.weights(parameters)
+        additive = weights[0, 0, 0] + (weights[:, None, 1:, 0] @ self.features[:, 1:]).sum(axis=(0, 1))
+        products = reduce(graded.times, self._factors(weights), self._one).sum(axis=(0, 1))
+        return self._root * (additive + products - self.working.target)
 
-    def cofactors(self, parameters: Parameters) -> Float[np.ndarray, "rows inputs 2 1+rank"]:
+    def cofactors(self, parameters: Parameters) -> Float[np.ndarray, "inputs 2 1+rank rows"]:
         """What multiplies the constant, and the varying part, of each factor in a residual."""
-        of_block = partial(_cofactors, self.fit_order, _padded(self.weights(parameters)))
-        cofactors = map_rows(of_block, self.features)[..., : self.mean.shape[2]]
-        cofactors *= self._root[:, None, None, None]
+        factors, before = self._factors(self.weights(parameters)), self._one * self._root
+        afters = list(accumulate(factors[:0:-1], graded.times, initial=self._one))
+        cofactors = np.empty((len(factors), 2, self.mean.shape[2], self.n_rows))
+        cofactors[:, :, 0] = self._root
+        for of_input, factor in zip(cofactors, factors, strict=True):
+            of_input[0, 1:], of_input[1, 1:] = graded.cofactors(before, afters.pop())
+            before = graded.times(before, factor)
         return cofactors
 
     def jacobian(self, parameters: Parameters) -> Float[np.ndarray, "rows parameters"]:
         """∂ residual / ∂ weight[k, b, r] = φ_b(x_k) · cofactor[k, r]"""
         k, b, r = self.free
-        jacobian = self.features[:, k, b]
-        jacobian *= self.cofactors(parameters)[:, k, np.minimum(b, 1), r]
-        return jacobian
+        jacobian = self.features[k, b]
+        jacobian *= self.cofactors(parameters)[k, np.minimum(b, 1), r]
+        return jacobian.T
 
+    @cached_property
+    def _one(self) -> Graded:
+        n_orders = graded.n_coefficients(self.fit_order, len(self.features))
+        return graded.one(n_orders, (self.mean.shape[2] - 1, self.n_rows))
 
-def _padded(weights: WeightArray) -> WeightArray:
-    """The weights with more units that are zero, so that several ranks share a compilation."""
-    rank = weights.shape[2] - 1
-    return np.pad(weights, ((0, 0), (0, 0), (0, max(4, 1 << (rank - 1).bit_length()) - rank)))
-
-
-def _parts(weights: Array, features: Array) -> tuple[Array, Array]:
-    varying = jnp.einsum("nkb,kbr->knr", features[..., 1:], weights[:, 1:])
-    return jnp.broadcast_to(weights[:, :1], varying.shape), varying
-
-
-def _output(parts: tuple[Array, Array], fit_order: int) -> Float[Array, " rows"]:
-    constant, varying = parts
-    product, _ = jax.lax.scan(
-        lambda product, factor: (orders.times(product, *factor), None),
-        orders.one(varying[..., 1:].shape, fit_order),
-        (constant[..., 1:], varying[..., 1:]),
-    )
-    return constant[0, :, 0] + varying[..., 0].sum(axis=0) + product.sum(axis=(0, 2))
-
-
-@partial(jit, static_argnums=0)
-def _predict(fit_order: int, weights: Array, features: Array) -> Array:
-    return _output(_parts(weights, features), fit_order)
-
-
-@partial(jit, static_argnums=0)
-def _cofactors(fit_order: int, weights: Array, features: Array) -> Array:
-    gradients = jax.grad(lambda parts: _output(parts, fit_order).sum())(_parts(weights, features))
-    return jnp.stack(gradients, axis=2).swapaxes(0, 1)
+    def _factors(self, weights: WeightArray) -> list[Sequence[Float[np.ndarray, "rank #rows"]]]:
+        return [
+            graded.factor(units[0, :, None], units[1:].T @ features[1:], len(self._one))
+            for units, features in zip(weights[..., 1:], self.features, strict=True)
+        ]

@@ -1,24 +1,18 @@
 """Run JAX functions over many rows: in float64, in cache, on every core, and with the same rounding on any.
 
 Rows go in blocks of one fixed size, so a function compiles once whatever their number. Each block runs on
-one thread, in chunks small enough for the cache. Nothing else is threaded, so no sum depends on the number
-of cores: a difference in the last digit would grow, over training, into a different network.
+one thread, in chunks small enough for the cache.
 """
 
-import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from typing import TypeVar
+from collections.abc import Callable
+from functools import partial
 
 import jax
-import joblib
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, PyTree
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from nanova.training.threads import map_threads
 
 BLOCK_ROWS = 500  # Not a power of two, whose chunks would collide in the cache.
 _MAX_CHUNK_ROWS = 125
@@ -41,20 +35,6 @@ def as_one_kernel(function: Callable[..., Array], *arguments: Array) -> Array:
     return set_xla_metadata(jax.jit(function)(*arguments), xla_cpu_small_call="true", inlineable="false")
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    """The threads: one per core, or OMP_NUM_THREADS, which is how joblib tells each worker its share."""
-    return ThreadPoolExecutor(int(os.environ.get("OMP_NUM_THREADS") or joblib.cpu_count()))
-
-
-def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    def in_float64(item: Item) -> Result:
-        with jax.enable_x64(True):  # The setting belongs to the thread.
-            return function(item)
-
-    return list(_pool().map(in_float64, items))
-
-
 def map_blocks(function: Callable[..., PyTree], *columns: np.ndarray) -> list[PyTree]:
     """The results of `function`, as NumPy arrays, on each block of rows. Zeros pad the last block."""
 
@@ -62,7 +42,8 @@ def map_blocks(function: Callable[..., PyTree], *columns: np.ndarray) -> list[Py
         blocks = [column[first : first + BLOCK_ROWS] for column in columns]
         if missing := BLOCK_ROWS - len(blocks[0]):
             blocks = [np.concatenate([b, np.zeros((missing, *b.shape[1:]), b.dtype)]) for b in blocks]
-        return jax.device_get(function(*blocks))
+        with jax.enable_x64(True):  # The setting belongs to the thread.
+            return jax.device_get(function(*blocks))
 
     return map_threads(run, range(0, max(1, len(columns[0])), BLOCK_ROWS))
 

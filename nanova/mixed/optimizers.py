@@ -1,0 +1,35 @@
+"""The settings of the optimizers that train a layered network. Reading them needs no JAX."""
+
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from nanova.training.settings import Descent, Marquardt
+
+
+class Optimizer(Descent):
+    def memory(self, n_rows: int, n_parameters: int) -> int:
+        """The bytes in the optimizer's matrices."""
+        return 0
+
+
+class LevenbergMarquardt(Marquardt, Optimizer):
+    def memory(self, n_rows: int, n_parameters: int) -> int:
+        return 8 * n_parameters * (2 * n_rows + 3 * n_parameters)
+
+
+class Bfgs(Optimizer):
+    name: Literal["bfgs"] = "bfgs"
+    max_steps: PositiveInt = 4000
+    patience: PositiveInt = 1000
+
+    def memory(self, n_rows: int, n_parameters: int) -> int:
+        return 8 * n_parameters**2
+
+
+class Adam(Optimizer):
+    name: Literal["adam"] = "adam"
+    max_steps: PositiveInt = 20_000
+    patience: PositiveInt = 10_000
+    learning_rate: PositiveFloat = 0.01
+    batch_size: PositiveInt = 250

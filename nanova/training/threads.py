@@ -1,0 +1,50 @@
+"""Work on every core, with the same rounding on any number of them.
+
+The work is cut into pieces that do not depend on the machine, and each piece runs on one thread. BLAS is
+held to one thread meanwhile: a difference in the last digit would grow, over training, into another network.
+"""
+
+import operator
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import TypeVar, cast
+
+import joblib
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Mapping each anew slows a sweep.
+np.empty(30 * 2**20, np.uint8)
+
+
+def n_cores() -> int:
+    """All of them, or OMP_NUM_THREADS, which is how joblib tells each worker its share."""
+    return int(os.environ.get("OMP_NUM_THREADS") or joblib.cpu_count())
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so each process has a pool of its own."""
+    return ThreadPoolExecutor(n_cores())
+
+
+def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`function` sees the caller's context, such as NumPy's `errstate`. It must not call this in turn."""
+    context, pool = copy_context(), _pool(os.getpid())
+    try:
+        return list(pool.map(lambda item: context.copy().run(function, item), items))
+    except KeyboardInterrupt:
+        # The pool loses track of a thread that it was starting, and Python's exit would wait for it forever.
+        _pool.cache_clear()
+        pool.shutdown(wait=False)
+        raise
+
+
+def together(one: Callable[[], Item], other: Callable[[], Result]) -> tuple[Item, Result]:
+    """The results of two jobs, each on a thread."""
+    return cast(tuple[Item, Result], tuple(map_threads(operator.call, [one, other])))

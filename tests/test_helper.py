@@ -1,0 +1,66 @@
+"""The sampler's second process: it changes no digit, is never needed, and does not outlast the fit."""
+
+import os
+import pickle
+import sys
+
+import numpy as np
+import pytest
+from helpers import wait_for
+from made_up import SHORT, rows
+
+from nanova import NeuralANOVA
+from nanova.product.trainers.gibbs import chains
+from nanova.training.helper import Helper
+
+
+def started(module="os"):
+    helper = Helper(module)
+    wait_for(lambda: len(set(helper.together(os.getpid, os.getpid))) == 2, helper.process)
+    return helper
+
+
+def test_the_work_is_done_here_once_the_helper_is_dead():
+    helper = started()
+    assert helper.together(os.getpid, os.getpid) == (os.getpid(), helper.process.pid)
+    assert helper.together(os.getpid, os.getpid) == (os.getpid(), helper.process.pid)
+    helper.process.kill()
+    helper.process.wait()
+    assert helper.together(os.getpid, os.getpid) == (os.getpid(), os.getpid())
+
+
+def test_a_jobs_error_is_raised_here():
+    with pytest.raises(TypeError, match="getenv"):
+        started().together(os.getpid, os.getenv)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("executable", "no-python"), ("executable", None), ("frozen", 1)]
+)
+def test_the_work_is_done_here_if_no_python_can_be_started(name, value, monkeypatch):
+    monkeypatch.setattr(sys, name, value, raising=False)
+    helper = Helper("os")
+    assert not hasattr(helper, "process")
+    assert helper.together(os.getpid, os.getpid) == (os.getpid(), os.getpid())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("fit_order", [None, 2])
+def test_a_fit_is_the_same_with_a_helper_and_ends_it(fit_order, monkeypatch):
+    (table, y), processes = rows(200), []
+    table.iloc[::9, 0] = np.nan
+
+    def in_time(module):
+        processes.append((helper := started(module)).process)
+        return helper
+
+    def fitted():
+        return NeuralANOVA(fit_order=fit_order, options=SHORT).fit(table, y)
+
+    alone = fitted()
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(chains, "_WORTH_A_PROCESS", 0)
+    monkeypatch.setattr(chains, "Helper", in_time)
+    helped = fitted()
+    assert pickle.dumps(helped) == pickle.dumps(alone)
+    assert [process.returncode for process in processes] == [-9]  # One for both fits, which did not fail.
