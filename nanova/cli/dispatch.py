@@ -1,15 +1,16 @@
 """Parse, dispatch, and print errors. Nothing heavy is imported until a command needs it."""
 
 import argparse
+import atexit
+import gc
 import os
-import signal
 import sys
-import threading
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from nanova.base.errors import InputError, RunError
 from nanova.cli import export, fit, predict, report, reproduce, train
+from nanova.cli.interrupts import handle_interrupts
 
 _COMMANDS = (fit, predict, report, export, train, reproduce)
 
@@ -18,8 +19,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """The exit status is 2 for bad input, 1 for a run that failed, and 130 after an interruption."""
     try:
         arguments = _parse(list(sys.argv[1:] if argv is None else argv))
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        sys.unraisablehook = _keep_interrupt
+        handle_interrupts()
+        # Collecting garbage would take a second of a short run, most of it among imports and at the exit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         arguments.run(arguments)
     except BrokenPipeError:  # As after `| head`. Python would report it once more, on flushing.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -48,11 +51,3 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     if argv and argv[0] in commands.choices:  # Only a command's own parser takes flags among its overrides.
         return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
     return parser.parse_args(argv or ["--help"])
-
-
-def _keep_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
-    """Python drops a Ctrl-C that lands in a garbage collector's callback, and JAX has one. Send it again."""
-    if unraisable.exc_type is KeyboardInterrupt:
-        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
-    else:
-        sys.__unraisablehook__(unraisable)
