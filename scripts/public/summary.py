@@ -1,0 +1,47 @@
+"""The measurements as Markdown tables."""
+
+import numpy as np
+import pandas as pd
+from tabulate import tabulate
+
+from nanova.reporting.numbers import significant
+from scripts.public.runs import COSTS, METHODS
+from scripts.public.tables import SUITES
+
+
+def of_suite(suite: str, timed: pd.DataFrame, ours: pd.DataFrame, peers: pd.DataFrame) -> str:
+    """Errors are taken over the splits that every method has."""
+    runs = pd.concat([ours, peers])
+    rmse = runs.pivot(index=["table", "seed"], columns="method", values="rmse").dropna()
+    seeds = ", ".join(map(str, rmse.index.unique("seed")))
+    grids = {f"RMSE, over splits {seeds}": rmse.groupby("table").agg(_geometric_mean)}
+    covered = runs.pivot(index=["table", "seed"], columns="method", values="covered").loc[rmse.index]
+    grids["targets in the 90% intervals"] = covered.dropna(axis=1).groupby("table").mean()
+    grids |= {cost: timed.pivot(index="table", columns="method", values=cost) for cost in COSTS}
+    return "\n".join(
+        _text(f"{suite}: {title}", _ordered(grid, suite)) for title, grid in grids.items() if grid.size
+    )
+
+
+def of_command(times: pd.DataFrame) -> str:
+    medians = times.groupby("method", sort=False).median()
+    return _text("the README's command: median seconds", _with_ratio(medians.T))
+
+
+def _ordered(grid: pd.DataFrame, suite: str) -> pd.DataFrame:
+    grid = _with_ratio(grid.reindex(index=SUITES[suite], columns=METHODS).dropna(axis=1, how="all"))
+    grid.loc["geometric mean"] = grid.agg(_geometric_mean)
+    return grid
+
+
+def _with_ratio(grid: pd.DataFrame) -> pd.DataFrame:
+    both = {"nanova", "release"} <= set(grid)
+    return grid.assign(**{"nanova / release": grid.nanova / grid.release}) if both else grid
+
+
+def _geometric_mean(values: pd.Series) -> float:
+    return np.exp(np.log(values.astype(float)).mean())
+
+
+def _text(title: str, grid: pd.DataFrame) -> str:
+    return f"## {title}\n\n{tabulate(grid.map(significant), 'keys', 'github', disable_numparse=True)}\n"
