@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, axis, random_product
+from made_up import SHORT
 from scipy import stats
 
 from nanova import NeuralANOVA, load
@@ -181,8 +182,7 @@ def test_empty_cells_in_a_correlated_input_do_not_move_its_effect():
     rng = np.random.default_rng(0)
     a, b, c, noise = rng.normal(size=(4, 800))
     x = np.c_[0.9 * b + 0.44 * a, np.where(rng.random(800) < 0.2, np.nan, b), c]
-    options = {"optimizer": "gibbs", "optimizer.max_steps": 40, "model.rank": 4}
-    fit = NeuralANOVA(options=options).fit(x, 2 * b + c + 0.2 * noise)
+    fit = NeuralANOVA(options=SHORT).fit(x, 2 * b + c + 0.2 * noise)
     np.testing.assert_allclose(fit.sensitivity().total, [0, 0.8, 0.2], atol=0.05)
     assert fit.rmse_ < 0.6  # Dropping the empty cells' terms would leave 0.9.
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import yaml
 from helpers import TINY, assert_close, experiment
+from made_up import SHORT
 
 from nanova import NeuralANOVA, load
 from nanova.cli import main
@@ -22,7 +23,6 @@ pytestmark = pytest.mark.usefixtures("blank_figures")
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "bonding.csv"
 TARGET = "Strength (MPa)"
-SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 40, "model.rank": 4}
 FIT = ("fit", str(EXAMPLE), "--target", TARGET)
 ADDITIVE = ("model.fit_order=1", "optimizer=lm", "--no-tracking")
 

@@ -110,4 +110,3 @@ SUITES: dict[str, Mapping[str, Table | Large]] = {
     },
     "large": {f"{n_rows:,} × 10": Large(n_rows) for n_rows in (25_000, 100_000)},
 }
-TABLES = {name: table for suite in SUITES.values() for name, table in suite.items()}
