@@ -95,6 +95,12 @@ SUITES: dict[str, Mapping[str, Table | Large]] = {
         "Bikeshare": Table(_bikeshare, "bikers", ("casual", "registered")),
         "NMES1988": _of_r("AER", "NMES1988", "visits", "nvisits", "ovisits", "novisits", "emergency"),
         **{name: _of_uci(name) for name in CATALOGUE},
+        "Hitters": _of_r("ISLR", "Hitters", "Salary"),
+        "College": _of_r("ISLR", "College", "Apps"),
+        "HousePrices": _of_r("AER", "HousePrices", "price"),
+        "Journals": _of_r("AER", "Journals", "subs", "title", "publisher"),
+        "biomass": _of_r("modeldata", "biomass", "HHV", "sample", "dataset"),
+        "Ornstein": _of_r("carData", "Ornstein", "interlocks"),
     },
     "reporting": {
         "hotel_rates": _of_r("modeldata", "hotel_rates", "avg_price_per_room", "arrival_date"),

@@ -1,0 +1,58 @@
+"""Simulators from uqtestfuns, with small Latin hypercube designs. Settings may be chosen on the tuning half."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import uqtestfuns
+from scipy.stats import qmc
+
+HALVES = {
+    "tuning": (
+        *("Borehole", "WingWeight", "Sulfur", "OTLCircuit", "DampedOscillator"),
+        *("Piston", "Ishigami", "RobotArm", "SobolGStar"),
+    ),
+    "reporting": (
+        *("Flood", "Friedman6D", "Dette8D", "UndampedOscillator", "SolarCell"),
+        *("RSSpeedReducerShaft", "DetteExp", "SobolG", "Welch20D"),
+    ),
+}
+RUNS_PER_INPUT = (5, 10, 20)
+_DIMENSION = 6  # Of a function that takes any number of inputs.
+_FRESH_POINTS, _SOBOL_POINTS = 2000, 2**16
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+
+    @cached_property
+    def _function(self) -> uqtestfuns.UQTestFun:
+        flexible = self.name in uqtestfuns.list_functions(input_dimension="M", tabulate=False)
+        return uqtestfuns.create(self.name, _DIMENSION if flexible else None)
+
+    @property
+    def marginals(self) -> list[uqtestfuns.Marginal]:
+        return list(self._function.prob_input.marginals)
+
+    def design(self, runs_per_input: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        n_inputs = len(self.marginals)
+        return self._runs(qmc.LatinHypercube(n_inputs, rng=seed).random(runs_per_input * n_inputs))
+
+    def fresh(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._runs(np.random.default_rng(1000).random((_FRESH_POINTS, len(self.marginals))))
+
+    def indices(self) -> dict[str, np.ndarray]:
+        """First-order and total indices, by the estimators of Saltelli et al. (2010) on Sobol' points."""
+        n_inputs = len(self.marginals)
+        a, b = np.hsplit(qmc.Sobol(2 * n_inputs, rng=0).random(_SOBOL_POINTS), 2)
+        of_a, of_b = self._runs(a)[1], self._runs(b)[1]
+        changes = np.array([self._runs(np.where(own, b, a))[1] - of_a for own in np.eye(n_inputs)])
+        return {
+            "first": changes @ (of_b - of_b.mean()) / _SOBOL_POINTS / of_a.var(),
+            "total": (changes**2).mean(axis=1) / 2 / of_a.var(),
+        }
+
+    def _runs(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x = np.column_stack([m.icdf(p) for m, p in zip(self.marginals, probabilities.T, strict=True)])
+        return x, np.ravel(self._function(x))
