@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import methodcaller
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -64,9 +65,12 @@ class ClosedForm(Decomposition):
 
     def squared_losses(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
         """The mean is taken over some of the posterior's draws, so that it includes their doubt."""
-        draws = self.uncertainty.draws if self.uncertainty else self.network
-        chosen = range(0, draws.n_members, -(-draws.n_members // _DRAWS_FOR_LOSSES))
-        return np.mean([draws.members(slice(m, m + 1)).total_effects(x) ** 2 for m in chosen], axis=0)
+        ensembles = (
+            [draws.networks for draws in self.uncertainty.draws] if self.uncertainty else [self.network]
+        )
+        every = [(networks, m) for networks in ensembles for m in range(networks.n_members)]
+        chosen = every[:: -(-len(every) // _DRAWS_FOR_LOSSES)]
+        return np.mean([networks.member(m).total_effects(x) ** 2 for networks, m in chosen], axis=0)
 
     def _compute_indices(self, max_order: int | None) -> Indices:
         return exact_indices(self.network, self.uncertainty, max_order)
@@ -83,7 +87,7 @@ class ClosedForm(Decomposition):
         for group in (groups := near_duplicates(x)):
             together = x[np.argsort(x[:, group[0]])[spaced]]
             network = network.tied(group, together)
-            uncertainty = uncertainty and replace(uncertainty, draws=uncertainty.draws.tied(group, together))
+            uncertainty = uncertainty and uncertainty.changed(methodcaller("tied", group, together))
         return groups, group_indices(network, uncertainty, groups) if groups else None
 
     def listed(self, max_order: int) -> list[Subset]:

@@ -1,10 +1,11 @@
 """The indices of a product network: exact, and without a sum over subsets."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations, combinations_with_replacement
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import combinations, combinations_with_replacement, starmap
+from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -12,8 +13,10 @@ from jaxtyping import Bool, Float
 from nanova.anova.indices import COVERAGE, GroupIndices, Indices
 from nanova.base.progress import in_progress
 from nanova.base.protocols import Subset
+from nanova.product.bases import Axis
 from nanova.product.expansion import Expansion
 from nanova.product.network import ProductNetwork
+from nanova.product.shared import Ensemble, SharedUnits
 from nanova.training.uncertainty import Uncertainty
 
 _BLOCK_UNITS = 64
@@ -21,79 +24,115 @@ _BEAM = 256
 _MAX_INTERACTIONS = 60
 _EXACT_TRUNCATION_UP_TO = 15
 
+OfPairs = Callable[[Expansion], np.ndarray]
+
 
 @dataclass(frozen=True)
 class Variances:
-    """Sums of Var f_S. Main effects are taken whole, and the interactions come from the products."""
+    """Sums of Var f_S, for each of some functions. Main effects are taken whole, and the interactions come
+    from the products."""
 
-    network: ProductNetwork
+    network: ProductNetwork  # It says which inputs interact.
+    main: Float[np.ndarray, "inputs functions"]
+    # A linear function of the expansion over all pairs of units, for each of the functions.
+    over_pairs: Callable[[OfPairs], Float[np.ndarray, "... functions"]]
+
+    @classmethod
+    def of_mean(cls, network: ProductNetwork) -> Self:
+        return cls(network, network.main_variances[:, None], partial(_over_members, network))
+
+    @classmethod
+    def of_members(cls, networks: Ensemble) -> Self:
+        shared = isinstance(networks, SharedUnits)
+        network = networks.units if isinstance(networks, SharedUnits) else networks
+        main = np.maximum(list(map(Axis.variance, network.axes, networks.main_effects)), 0)
+        return cls(network, main, partial(_over_shared_units if shared else _within_members, networks))
 
     @cached_property
-    def by_order(self) -> Float[np.ndarray, " orders"]:
+    def by_order(self) -> Float[np.ndarray, "orders functions"]:
         """The variance in the terms of each order, from order 1."""
-        return np.r_[self.network.main_variances.sum(), self._sum(Expansion.by_order)[2:]]
+        return np.vstack([self.main.sum(axis=0), self._sum(Expansion.by_order)[2:]])
 
-    def shares(self, subsets: Sequence[Subset]) -> Float[np.ndarray, " terms"]:
-        inside = self.network.membership(subsets)
-        variances = self._sum(lambda pairs: pairs.terms(inside))
-        for n, subset in enumerate(subsets):
-            if len(subset) == 1:
-                variances[n] = self.network.main_variances[subset]
-            elif inside[n].sum() < len(subset):
-                variances[n] = 0
-        return self._share(variances)
+    def shares(self, subsets: Sequence[Subset]) -> Float[np.ndarray, "terms functions"]:
+        inside, orders = self.network.membership(subsets), np.array(list(map(len, subsets)))
+        variances = self.main[[subset[0] for subset in subsets]] * (orders == 1)[:, None]
+        if (inner := (orders > 1) & (inside.sum(axis=1) == orders)).any():
+            variances[inner] = self._sum(lambda pairs: pairs.terms(inside[inner]))
+        return self.share(variances)
 
-    def by_input(self, weight: Callable[[np.ndarray], np.ndarray]) -> Float[np.ndarray, " inputs"]:
+    def by_input(self, weight: Callable[[np.ndarray], np.ndarray]) -> Float[np.ndarray, "inputs functions"]:
         """Each input's main share, plus that of each interaction that it is in, times `weight(order)`."""
-        weights = np.r_[0, 0, weight(np.arange(2, len(self.by_order) + 1))]
-        variances = self.network.main_variances.copy()
+        weights, variances = np.r_[0, 0, weight(np.arange(2, len(self.by_order) + 1))], self.main.copy()
         variances[list(self.network.interacting)] += self._sum(lambda pairs: pairs.by_input(weights))
-        return self._share(variances)
+        return self.share(variances)
 
-    def within(self, kept: Bool[np.ndarray, " inputs"]) -> float:
+    def within(self, kept: Bool[np.ndarray, " inputs"]) -> Float[np.ndarray, " functions"]:
         """The share of the terms that need no other inputs."""
         interacting = kept[list(self.network.interacting)]
         interactions = self._sum(lambda pairs: pairs.only(interacting).by_order()[2:])
-        return float(self._share(self.network.main_variances @ kept + interactions.sum()))
+        return self.share(kept @ self.main + interactions.sum(axis=0))
 
-    @cached_property
-    def _of_one_member(self) -> Expansion:
-        return self.network.covariances(slice(1), slice(1))
+    def share(self, variances: np.ndarray) -> np.ndarray:
+        return np.minimum(variances / self.by_order.sum(axis=0).clip(1e-300), 1)
 
-    def _share(self, variances: np.ndarray) -> np.ndarray:
-        return np.minimum(variances / (self.by_order.sum() or 1), 1)
+    def _sum(self, function: OfPairs) -> np.ndarray:
+        return np.maximum(self.over_pairs(function), 0)
 
-    def _sum(self, function: Callable[[Expansion], np.ndarray]) -> np.ndarray:
-        """The mean of `function` over all pairs of members, in blocks that fit the cache, and at least 0."""
-        size, count = max(1, _BLOCK_UNITS // (self.network.rank or 1)), self.network.n_members
-        if count == 1:
-            return np.maximum(function(self._of_one_member), 0)
-        blocks = [slice(first, first + size) for first in range(0, count, size)]
-        parts = [
-            function(self.network.covariances(left, right)) * (1 if left == right else 2)
-            for left, right in combinations_with_replacement(blocks, 2)
-        ]
-        return np.maximum(np.sum(parts, axis=0) / count**2, 0)
+
+def _blocks(network: ProductNetwork) -> Iterator[tuple[slice, slice, int]]:
+    """Pairs of blocks of members that fit the cache, and how often each pair counts."""
+    size = max(1, _BLOCK_UNITS // (network.rank or 1))
+    blocks = [slice(first, first + size) for first in range(0, network.n_members, size)]
+    return ((left, right, 1 + (left != right)) for left, right in combinations_with_replacement(blocks, 2))
+
+
+def _over_members(network: ProductNetwork, function: OfPairs) -> np.ndarray:
+    parts = [count * function(network.covariances(left, right)) for left, right, count in _blocks(network)]
+    return np.sum(parts, axis=0)[..., None] / network.n_members**2
+
+
+def _within_members(network: ProductNetwork, function: OfPairs) -> np.ndarray:
+    members = (slice(m, m + 1) for m in range(network.n_members))
+    return np.stack([function(network.covariances(member, member)) for member in members], axis=-1)
+
+
+def _over_shared_units(shared: SharedUnits, function: OfPairs) -> np.ndarray:
+    """αᵀ Q α for each member's amplitudes α, where Q has the function's value for each pair of units."""
+
+    def part(left: slice, right: slice, count: int) -> np.ndarray:
+        pairs, first, second = (
+            shared.units.covariances(left, right),
+            shared.amplitudes[left],
+            shared.amplitudes[right],
+        )
+        apart = replace(pairs, constant=pairs.constant[..., None], varying=pairs.varying[..., None])
+        form = function(apart)
+        return count * (form.reshape(*form.shape[:-1], len(first), len(second)) @ second * first).sum(axis=-2)
+
+    return np.sum(list(starmap(part, _blocks(shared.units))), axis=0)
 
 
 def exact_indices(
-    network: ProductNetwork, uncertainty: Uncertainty[ProductNetwork] | None, max_order: int | None
+    network: ProductNetwork, uncertainty: Uncertainty[Ensemble] | None, max_order: int | None
 ) -> Indices:
     """The indices, with the shares of all main effects and the strongest interactions up to `max_order`."""
     listed = [(k,) for k in range(network.n_inputs)] + strongest_interactions(network, max_order)
+    highest = network.fit_order
 
     def measure(variances: Variances) -> dict[str, np.ndarray]:
         shares = variances.shares(listed)
         return {
             "shares": shares,
-            "rest": np.maximum(1 - shares.sum(), 0),
+            "rest": np.maximum(1 - shares.sum(axis=0), 0),
             "first": shares[: network.n_inputs],
             "total": variances.by_input(np.ones_like),
             "shapley": variances.by_input(lambda order: 1 / order),
-            "by_order": variances.by_order / (variances.by_order.sum() or 1),
+            "by_order": variances.share(
+                np.pad(variances.by_order, ((0, highest - len(variances.by_order)), (0, 0)))
+            ),
         }
 
-    values = measure(variances := Variances(network))
+    values = _only(measure(variances := Variances.of_mean(network)))
     return Indices(
         listed,
         **values,  # type: ignore[arg-type]
@@ -104,7 +143,7 @@ def exact_indices(
 
 
 def group_indices(
-    network: ProductNetwork, uncertainty: Uncertainty[ProductNetwork] | None, groups: Sequence[Subset]
+    network: ProductNetwork, uncertainty: Uncertainty[Ensemble] | None, groups: Sequence[Subset]
 ) -> GroupIndices:
     """The indices of each group as if it were one input."""
     inside = np.array([np.isin(range(network.n_inputs), group) for group in groups])
@@ -116,7 +155,7 @@ def group_indices(
             "shapley": inside @ variances.by_input(lambda order: 1 / order),
         }
 
-    values = measure(Variances(network))
+    values = _only(measure(Variances.of_mean(network)))
     return GroupIndices(values, _bounds(measure, values, uncertainty))
 
 
@@ -138,17 +177,27 @@ def strongest_interactions(network: ProductNetwork, max_order: int | None) -> li
 def _bounds(
     measure: Callable[[Variances], dict[str, np.ndarray]],
     values: dict[str, np.ndarray],
-    uncertainty: Uncertainty[ProductNetwork] | None,
+    uncertainty: Uncertainty[Ensemble] | None,
 ) -> dict[str, np.ndarray]:
     if uncertainty is None:
         return {}
-    draws = uncertainty.draws
-    members = in_progress(range(draws.n_members), "intervals", unit="draw")
-    of_draws = [measure(Variances(draws.members(slice(m, m + 1)))) for m in members]
+    by_source = [
+        {
+            name: draws.magnified(found)
+            for name, found in measure(Variances.of_members(draws.networks)).items()
+        }
+        for draws in in_progress(uncertainty.draws, "intervals", unit="set")
+    ]
     return {
-        name: uncertainty.bounds(value, np.stack([draw[name] for draw in of_draws], axis=-1)).clip(0, 1)
+        name: uncertainty.bounds(value, np.concatenate([found[name] for found in by_source], axis=-1)).clip(
+            0, 1
+        )
         for name, value in values.items()
     }
+
+
+def _only(measured: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: values[..., 0] for name, values in measured.items()}
 
 
 def _truncation_dimension(variances: Variances, first: np.ndarray, total: np.ndarray) -> int:
@@ -161,7 +210,7 @@ def _truncation_dimension(variances: Variances, first: np.ndarray, total: np.nda
 
     def can_drop(inputs: Sequence[int]) -> bool:
         kept = ~np.isin(range(n_inputs), inputs)
-        return first[~kept].sum() <= spare and variances.within(kept) >= COVERAGE
+        return first[~kept].sum() <= spare and variances.within(kept)[0] >= COVERAGE
 
     count = bisect_left(range(len(weak)), True, key=lambda n: not can_drop(weak[: n + 1]))
     while n_inputs <= _EXACT_TRUNCATION_UP_TO and any(map(can_drop, combinations(weak, count + 1))):

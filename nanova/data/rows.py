@@ -56,6 +56,17 @@ class Rows:
         """The rows that `sample(n_rows)` leaves."""
         return self.take(self.draw()[n_rows:])
 
+    def without(self, part: Self) -> Self:
+        """The rows that are not in this other part of the same table."""
+        return self.take(~np.isin(self.lot, part.lot))
+
+    def dealt(self, n_parts: int) -> list[Self]:
+        """Parts that the groups go to in turn, in the order in which a row of each is first drawn."""
+        rows = self.sample()
+        _, first, group = np.unique(rows.group, return_index=True, return_inverse=True)
+        turn = first.argsort().argsort()[group]
+        return [rows.take(turn % n_parts == number) for number in range(n_parts)]
+
     def redrawn(self, rng: np.random.Generator) -> Self:
         """The same rows with new lots, which are dealt out at random over their places."""
         return self._drawn_in(rng.permutation(len(self)))

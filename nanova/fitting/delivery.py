@@ -73,6 +73,8 @@ class Delivery:
             n_rows=len(splits.fitted),
             measure=encoding.measure,
             settings=self.stages.recipe.model_dump(include=set(Recipe.model_fields)),
+            weighing=final.weighing,
+            holds_rows=final.holds_rows,
             request=self.request,
             ranked=doubts.ranked,
             warnings=(*self.notices, *final.warnings, *doubts.warnings),

@@ -14,7 +14,7 @@ from nanova.base.errors import InputError, unknown
 from nanova.base.settings import Settings
 from nanova.mixed.optimizers import Adam, Bfgs, LevenbergMarquardt
 from nanova.mixed.settings import ActivationName, Mixed, Mlp, Nam
-from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs
+from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Kernel
 from nanova.product.trainers.choosing import Product
 
 
@@ -32,7 +32,7 @@ class ModelDefaults(NamedTuple):
 
 _NAM_L2 = 1e-6
 DEFAULTS = {
-    "product": ModelDefaults(Product(), (Auto(), LEAST_SQUARES, Gibbs())),
+    "product": ModelDefaults(Product(), (Auto(), LEAST_SQUARES, Gibbs(), Kernel())),
     "mixed": ModelDefaults(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
     "mlp": ModelDefaults(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
     # A network per input makes too many parameters for the other optimizers' full matrices.
@@ -43,7 +43,9 @@ DEFAULTS = {
 class Recipe(Settings):
     model: Annotated[Mixed | Product | Mlp | Nam, Field(discriminator="name")]
     activation: ActivationName
-    optimizer: Annotated[LevenbergMarquardt | Bfgs | Adam | Gibbs | Auto, Field(discriminator="name")]
+    optimizer: Annotated[
+        LevenbergMarquardt | Bfgs | Adam | Gibbs | Kernel | Auto, Field(discriminator="name")
+    ]
 
     @classmethod
     def parse(cls, config: Mapping[str, Any]) -> Self:

@@ -92,7 +92,8 @@ def _effect(model: FittedModel, subset: Subset, *, with_bounds: bool) -> _Effect
     axes, in_units = [grid.scaled for grid in grids], model.transform.change_in_units
     term, low, high = in_units(model.decomposition.term_on_grid(subset, axes)), np.nan, np.nan
     if with_bounds and model.uncertainty:
-        draws = model.uncertainty.draws.term(grid_points(len(model.inputs), subset, axes), subset)
+        x = grid_points(len(model.inputs), subset, axes)
+        draws = model.uncertainty.of_draws(lambda networks: networks.term(x, subset))
         low, high = model.uncertainty.bounds(term, in_units(draws))
     values = [axis.ravel() for axis in np.meshgrid(*(grid.values for grid in grids), indexing="ij")]
     names = [model.columns[k].levels for k in subset]

@@ -27,6 +27,7 @@ from nanova.model.record import Cloning, Evaluation, Request
 from nanova.model.spread import PairCounts, Side, Spread
 from nanova.product.joint import Joint
 from nanova.training.uncertainty import Uncertainty, normal_score, score_at
+from nanova.training.weighing import Weighing
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,8 @@ class FittedModel:
     n_rows: int  # That it learned from.
     measure: str  # The distribution that terms and indices refer to, in words.
     settings: Mapping[str, Any]  # The model, activation and optimizer.
+    weighing: Weighing | None  # Of a product network's members.
+    holds_rows: bool  # Whether the inputs of training rows can be read from it.
     request: Request
     ranked: bool  # Whether its indices were asked for, exist, and are sound enough to be reported.
     warnings: tuple[str, ...]

@@ -20,12 +20,14 @@ def _from_version_1(old: Document) -> Document:
         "target": {"name": target["name"], "unit": target["unit"], "levels": []},
         "transform": {"shift": target["scale"]["low"], "scale": target["scale"]["width"]},
         "network": _network(old["network"]),
-        "uncertainty": uncertainty and uncertainty | {"draws": _network(uncertainty["draws"])},
+        "uncertainty": uncertainty
+        and uncertainty | {"draws": [uncertainty | {"networks": _network(uncertainty["draws"])}]},
         "request": {"source": None, "groups": [], "max_order": None, "decompose": True},
         "ranked": old["hooker"] is not None,
         "warnings": [_LACKS],
         "pair_counts": [],
-        **dict.fromkeys(("evaluation", "dependence", "duplicates", "cloning")),
+        "holds_rows": False,
+        **dict.fromkeys(("weighing", "evaluation", "dependence", "duplicates", "cloning")),
     }
 
 

@@ -32,7 +32,9 @@ from nanova.model.spread import Grid, PairCounts, Spread
 from nanova.product.bases import Axis, Legendre, Polyline, Rule
 from nanova.product.joint import Coordinate, Joint, Mixture
 from nanova.product.network import ProductNetwork, Weights
-from nanova.training.uncertainty import Uncertainty
+from nanova.product.shared import SharedUnits
+from nanova.training.uncertainty import Draws, Uncertainty
+from nanova.training.weighing import Verdict, Weighing
 
 VERSION = 2
 
@@ -124,11 +126,18 @@ _NETWORK = OneOf(
     nam=("AdditiveNetwork", Record(_in_jax("nam", "AdditiveNetwork"), parts=("parts", _MLP))),
 )
 
+_SHARED = Record(
+    SharedUnits, additive=("additive", _PRODUCT), units=("units", _PRODUCT), amplitudes=("amplitudes", ARRAY)
+)
+_DRAWS = Record(
+    Draws,
+    networks=("networks", OneOf(product=("ProductNetwork", _PRODUCT), shared=("SharedUnits", _SHARED))),
+    magnification=("magnification", NUMBER),
+)
 _UNCERTAINTY = Record(
     Uncertainty,
-    draws=("draws", _NETWORK),
+    draws=("draws", Many(_DRAWS)),
     noise=("noise", NUMBER),
-    magnification=("magnification", NUMBER),
     scores=("scores", ARRAY),
 )
 
@@ -194,6 +203,12 @@ _INDICES = tuple(kind + side for kind in ("first", "total", "shapley") for side 
 _CLONING = Record(
     Cloning, n_evaluations=("n_evaluations", COUNT), n_failed=("n_failed", COUNT), n_fresh=("n_fresh", COUNT)
 )
+_WEIGHING = Record(
+    Weighing,
+    members=("verdicts", Named(Record(Verdict, rmse=("rmse", NUMBER), weight=("weight", NUMBER)))),
+    n_rows=("n_rows", COUNT),
+    n_folds=("n_folds", COUNT),
+)
 
 MODEL = Record(
     FittedModel,
@@ -210,6 +225,8 @@ MODEL = Record(
     n_rows=("n_rows", COUNT),
     measure=("measure", TEXT),
     settings=("settings", JSON),
+    weighing=("weighing", Maybe(_WEIGHING)),
+    holds_rows=("holds_rows", FLAG),
     request=("request", _REQUEST),
     ranked=("ranked", FLAG),
     warnings=("warnings", Many(TEXT)),

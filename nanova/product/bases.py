@@ -77,8 +77,15 @@ class Legendre:
         u, weights = legendre.leggauss(2 * self.size)
         # The new masses have the same moments: mass_i = w_i / 2 · Σ_n P_n(u_i) · E[P_n], for orthonormal P_n.
         moments = rule.masses @ _orthonormal(self._argument(rule.nodes), len(u))
+        return Rule(self._value(u), weights / 2 * (_orthonormal(u, len(u)) @ moments))
+
+    def spaced(self, count: int) -> Float[np.ndarray, " count"]:
+        """Knots for a polyline that follows the curves. They are closest at the ends, where those bend most."""
+        return self._value(-np.cos(np.linspace(0, np.pi, count)))
+
+    def _value(self, u: np.ndarray) -> np.ndarray:
         z = np.expm1(self.warp * (u + 1) / 2) / np.expm1(self.warp) if self.warp else (u + 1) / 2
-        return Rule(self.low + z * (self.high - self.low), weights / 2 * (_orthonormal(u, len(u)) @ moments))
+        return self.low + z * (self.high - self.low)
 
     def _argument(self, x: np.ndarray) -> np.ndarray:
         z = np.clip((x - self.low) / (self.high - self.low), 0, 1)

@@ -60,8 +60,8 @@ class ProductNetwork:
         offset, additive, constant, varying = self.weights
         return sum(array.size for array in (offset, *additive, constant, *varying))
 
-    def members(self, chosen: slice) -> Self:
-        offset, additive, constant, varying = self.weights
+    def member(self, number: int) -> Self:
+        (offset, additive, constant, varying), chosen = self.weights, slice(number, number + 1)
         additive, varying = (tuple(array[:, chosen] for array in arrays) for arrays in (additive, varying))
         return replace(self, weights=Weights(offset[chosen], additive, constant[:, chosen], varying))
 

@@ -1,12 +1,14 @@
 """What can be asked of a product network. Whatever is left open is chosen from the rows."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, PositiveInt
 
 from nanova.base.settings import Settings
 from nanova.data.encoding import Measure
 from nanova.training.settings import Marquardt
+
+Trainer = TypeVar("Trainer", "Gibbs", "Kernel", Marquardt)
 
 
 class Structure(Settings):
@@ -16,6 +18,7 @@ class Structure(Settings):
     rank: Annotated[int, Field(ge=1, le=64)] | None = None
     basis: Literal["auto", "polynomial", "cosine"] = "auto"
     tails: Literal["auto", "normal", "student"] = "auto"
+    keep_rows: bool = True  # Whether a kernel may take training rows as its centres, which a file then holds.
 
 
 class Gibbs(Settings):
@@ -23,18 +26,22 @@ class Gibbs(Settings):
     max_steps: PositiveInt = 200  # The sweeps of each chain.
 
 
+class Kernel(Settings):
+    name: Literal["kernel"] = "kernel"
+    max_steps: PositiveInt = 100  # Of each search for a kernel's variances.
+
+
 class Auto(Settings):
-    """Least squares or the sampler, whichever suits the rows."""
+    """Least squares, the sampler and the kernels, weighed by their held-out errors."""
 
     name: Literal["auto"] = "auto"
     max_steps: PositiveInt | None = None  # None leaves each trainer its default.
 
-    def as_trainer(self, name: str) -> Gibbs | Marquardt:
-        default = Gibbs() if name == "gibbs" else LEAST_SQUARES
-        return default.model_copy(update={"max_steps": self.max_steps or default.max_steps})
+    def limited(self, trainer: Trainer) -> Trainer:
+        return trainer.model_copy(update={"max_steps": self.max_steps or trainer.max_steps})
 
 
-ProductTrainer = Auto | Gibbs | Marquardt
+ProductTrainer = Auto | Gibbs | Kernel | Marquardt
 
 # The steps count over all ranks, and no more units are added once the tolerance is met.
 LEAST_SQUARES = Marquardt(max_steps=400, tolerance=1e-7)

@@ -11,6 +11,7 @@ from nanova.base.protocols import Predictor
 from nanova.data.encoding import Encoding
 from nanova.data.rows import Rows
 from nanova.training.uncertainty import Uncertainty
+from nanova.training.weighing import Weighing
 
 Trained = TypeVar("Trained", bound=Predictor, covariant=True)
 
@@ -44,6 +45,8 @@ class Training(Generic[Trained]):
     uncertainty: Uncertainty[Any] | None = None
     choices: Mapping[str, Any] = field(default_factory=dict)  # What was decided from the rows.
     warnings: Sequence[str] = ()
+    weighing: Weighing | None = None  # If it is made of members.
+    holds_rows: bool = False  # Whether the inputs of training rows can be read from it.
     progress: Any = None  # What the model's `retrain` can go on from, if the network is not enough.
 
     @property

@@ -1,5 +1,6 @@
 """What a fit leaves open: networks that the rows support as well, and the noise around them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Generic, Protocol, Self, TypeVar
@@ -18,16 +19,31 @@ class Ensemble(Protocol):
     def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]: ...
 
 
-Draws = TypeVar("Draws", bound=Ensemble)
+Networks = TypeVar("Networks", bound=Ensemble)
 
 
 @dataclass(frozen=True)
-class Uncertainty(Generic[Draws]):
-    draws: Draws  # Each member is one draw from the posterior.
+class Draws(Generic[Networks]):
+    networks: Networks  # Each member is one draw from a posterior.
+    magnification: float = 1.0  # Of their deviations. Tiny ones stand for a linearised posterior.
+
+    def magnified(self, values: Float[np.ndarray, "*shape draws"]) -> Float[np.ndarray, "*shape draws"]:
+        return (centre := values.mean(axis=-1, keepdims=True)) + self.magnification * (values - centre)
+
+
+@dataclass(frozen=True)
+class Uncertainty(Generic[Networks]):
+    draws: tuple[Draws[Networks], ...]  # From several posteriors. Every draw counts alike.
     noise: float  # A variance.
-    magnification: float = 1.0  # Of the draws' deviations. Tiny ones stand for a linearised posterior.
     # Held-out errors, each divided by its `spread`, in ascending order.
     scores: Float[np.ndarray, " rows"] = field(default_factory=lambda: np.ones(1))
+
+    def changed(self, change: Callable[[Networks], Networks]) -> Self:
+        return replace(self, draws=tuple(replace(old, networks=change(old.networks)) for old in self.draws))
+
+    def of_draws(self, measure: Callable[[Networks], np.ndarray]) -> Float[np.ndarray, "*shape draws"]:
+        """A quantity in every draw. `measure` gives it for each member, along the last axis."""
+        return np.concatenate([draws.magnified(measure(draws.networks)) for draws in self.draws], axis=-1)
 
     def bounds(
         self, value: Float[np.ndarray, "*shape"], of_draws: Float[np.ndarray, "*shape draws"]
@@ -40,14 +56,14 @@ class Uncertainty(Generic[Draws]):
         """
         centre = of_draws.mean(axis=-1)
         quantiles = np.quantile(of_draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=-1, method="weibull")
-        below, above = _STRETCH * self.magnification * (quantiles - centre)
+        below, above = _STRETCH * (quantiles - centre)
         return np.array(
             [np.minimum(centre, value) + below.clip(max=0), np.maximum(centre, value) + above.clip(min=0)]
         )
 
     def spread(self, x: Points) -> PerRow:
         """The posterior's standard deviation of a new target."""
-        return np.sqrt(self.noise + self.magnification**2 * self.draws.predict_members(x).var(axis=1))
+        return np.sqrt(self.noise + self.of_draws(lambda networks: networks.predict_members(x)).var(axis=1))
 
     def calibrated(self, x: Points, errors: PerRow) -> Self:
         """Scale the intervals by errors on unseen rows: split conformal prediction (arXiv:1604.04173)."""

@@ -1,7 +1,7 @@
 """Each input's basis and features, from its training values."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -9,14 +9,14 @@ from jaxtyping import Float
 from nanova.data.features import cosines, indicators, knots_of, position
 from nanova.data.marginals import Categories, Marginal
 from nanova.product.bases import Axis, Basis, Legendre, Polyline, Rule
+from nanova.product.trainers.tuning import BasisName
 
-BasisName = Literal["polynomial", "cosine"]
 Jump = tuple[float, float]  # The values on either side of a jump.
 
 N_COSINES = 11
 _MAX_DEGREE = 32
 _KNOTS = (64, 1024)
-_ROWS_PER_KNOT = 3
+_ROWS_PER_KNOT, _ALL_KNOTS = 3, 8000
 _RARE = 20  # Rows of a level.
 _WARPS = np.linspace(-2, 4, 25)
 
@@ -37,10 +37,12 @@ def _categories(values: np.ndarray, marginal: Categories) -> FeatureSet:
     return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.ones(len(counts)), False, int(n_rare))
 
 
-def polynomials(values: np.ndarray, marginal: Marginal, warp: float = 0.0) -> FeatureSet:
+def polynomials(
+    values: np.ndarray, marginal: Marginal, warp: float = 0.0, most: int = _MAX_DEGREE
+) -> FeatureSet:
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
-    degree = min(_MAX_DEGREE, len(np.unique(values)) - 1)
+    degree = min(most, len(np.unique(values)) - 1)
     basis = Legendre(*_domain(values, marginal), degree + 1, warp)
     return FeatureSet(_axis(marginal, basis, np.eye(degree + 1)[:, 1:]), np.arange(1.0, degree + 1))
 
@@ -61,16 +63,40 @@ def straightening_warp(axis: Axis, effect: Float[np.ndarray, "size 1"]) -> float
     return float(best) if roughness(best) < roughness(0) / 2 else 0.0
 
 
+def evening_warp(values: np.ndarray, marginal: Marginal) -> float:
+    """The warp under which the values lie most evenly between the ends of their axis."""
+    low, high = _domain(values, marginal)
+    z, u = (np.sort(values) - low) / (high - low), (np.arange(len(values)) + 0.5) / len(values)
+    return float(
+        max(
+            _WARPS,
+            key=lambda warp: (
+                np.corrcoef(np.log1p(np.expm1(warp) * z) / warp if warp else z, u)[0, 1] - 0.005 * abs(warp)
+            ),
+        )
+    )
+
+
+def knots_for(n_rows: int, n_numbers: int) -> int:
+    """A knot for every few rows. All the numeric inputs share a limit, which bounds the model file."""
+    return min(np.clip(n_rows // _ROWS_PER_KNOT, *_KNOTS), max(_ALL_KNOTS // max(n_numbers, 1), 16))
+
+
 def tabulated(
-    values: np.ndarray, marginal: Marginal, basis: BasisName, steps: Sequence[Jump] = ()
+    values: np.ndarray,
+    marginal: Marginal,
+    basis: BasisName,
+    n_knots: int,
+    steps: Sequence[Jump] = (),
+    most: int = N_COSINES,
 ) -> FeatureSet:
-    """A line, the steps, and then the basis: all as polylines, with a knot for every few rows."""
+    """A line, the steps, and then the basis: all as polylines."""
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
     distinct, u = position(values)
-    inner, _ = knots_of(values, np.clip(len(values) // _ROWS_PER_KNOT, *_KNOTS))
+    inner, _ = knots_of(values, n_knots)
     knots = np.unique([*inner, *np.ravel(steps), *_domain(values, marginal)])
-    count = min(N_COSINES, len(distinct) - 1)
+    count = min(most, len(distinct) - 1)
     if basis == "cosine":
         smooth, degree = cosines(np.interp(knots, distinct, u), count), np.arange(1, count + 1)
     else:

@@ -1,8 +1,8 @@
-"""Which trainer suits the rows: least squares if the target is free of noise, and Gibbs sampling if not."""
+"""The product model's training: held-out errors weigh its members, and their mean is one network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,44 +10,51 @@ from nanova.base.errors import InputError
 from nanova.base.protocols import Subset
 from nanova.base.settings import Settings
 from nanova.data.dataset import Column
-from nanova.data.features import MAX_INDICATORS
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.joint import Joint
 from nanova.product.network import ProductNetwork
-from nanova.product.settings import Auto, Gibbs, ProductTrainer, Structure
-from nanova.product.trainers.gibbs.sampling import sample
+from nanova.product.settings import Kernel, ProductTrainer, Structure
+from nanova.product.shared import Ensemble
+from nanova.product.trainers.blending import blended
+from nanova.product.trainers.compression import compressed
 from nanova.product.trainers.joint import learn_joint
-from nanova.product.trainers.least_squares.growth import Growth
-from nanova.product.trainers.task import Task
+from nanova.product.trainers.members import Member, tried
+from nanova.product.trainers.stacking import stacked
+from nanova.product.trainers.task import N_DRAWS, Task
 from nanova.training.assignment import Assignment, Training
 from nanova.training.settings import Marquardt
-
-# Validation errors, in standard deviations of the target.
-_PROMISING = 0.12
-_LITTLE_NOISE, _NOISE_FREE = 0.05, 0.01
-# Unless there is little noise, least squares must win by this ratio. Sampling gives the better intervals.
-_MARGIN = 0.85
-_MAX_PROBED_INPUTS = 200
+from nanova.training.uncertainty import Uncertainty
+from nanova.training.weighing import Verdict, Weighing
 
 ProductTraining = Training[ProductNetwork]
+
+
+class Choice(NamedTuple):
+    """The members that have weight, which a second fit goes on from."""
+
+    task: Task
+    members: Mapping[str, Member]
+    weighing: Weighing
 
 
 class Product(Structure):
     def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
         """Refuse an optimizer that this model cannot work with."""
         if not isinstance(optimizer, ProductTrainer):
-            raise InputError("model=product is trained by optimizer=auto, lm or gibbs, and by no other.")
+            raise InputError("model=product is trained by optimizer=auto, lm, gibbs or kernel, and no other.")
         if isinstance(optimizer, Marquardt) and optimizer.l2:
             raise InputError("model=product learns its own penalty from the rows. Leave optimizer.l2 at 0.")
-        if isinstance(optimizer, Marquardt) and self.tails == "student":
-            raise InputError("model.tails=student needs optimizer=gibbs: lm minimises squared errors.")
+        if isinstance(optimizer, Marquardt | Kernel) and self.tails == "student":
+            raise InputError(
+                f"model.tails=student needs optimizer=gibbs: {optimizer.name} minimises squared errors."
+            )
 
     def train(self, assignment: Assignment, rng: np.random.Generator) -> ProductTraining:
         """A fit, with intervals that hold on the validation rows."""
         task = Task.of(self, assignment, TargetTransform.standardising(assignment.seen["train"].y))
         with np.errstate(all="ignore"):  # An overflow shows as a rejected step.
-            training = _as_assigned(_by(assignment.optimizer, task, rng), task, assignment)
+            training = _delivered(_weighed(tried(assignment.optimizer, task, rng), task), assignment, rng)
         assert training.uncertainty
         rows = assignment.seen["validation"]
         uncertainty = training.uncertainty.calibrated(rows.x, training.network.predict(rows.x) - rows.y)
@@ -56,18 +63,16 @@ class Product(Structure):
     def retrain(
         self, first: Training[Any], assignment: Assignment, rng: np.random.Generator
     ) -> ProductTraining:
-        """Go on from the first fit. If the new rows do not allow that, fit anew with its choices."""
-        task = Task.of(self, assignment, first.progress.task.transform)
+        """Go on from the first fit, with its weights. If the rows are few, folds of them all choose anew."""
+        old, members, weighing = first.progress
+        task = Task.of(self, assignment, old.transform)
         with np.errstate(all="ignore"):
-            if resumed := first.progress.resume(task, rng):
-                return _as_assigned(resumed, task, assignment)
-        chosen, optimizer = first.choices, assignment.optimizer
-        if isinstance(optimizer, Auto):
-            optimizer = optimizer.as_trainer(chosen["trainer"])
-        fixed = self.model_copy(
-            update={"rank": chosen["rank"] or None, "tails": chosen.get("tails", "normal")}
-        )
-        return fixed.train(replace(assignment, optimizer=optimizer), rng)
+            if task.cross_validated:
+                choice = _weighed(tried(assignment.optimizer, task, rng), task)
+            else:
+                resumed = {name: member.resume(task, rng) for name, member in members.items()}
+                choice = Choice(task, resumed, weighing)
+            return _delivered(choice, assignment, rng)
 
     def joint(
         self, network: ProductNetwork, rows: Rows, columns: Sequence[Column], groups: Sequence[Subset]
@@ -76,55 +81,53 @@ class Product(Structure):
         return learn_joint(network, rows, columns, groups, np.random.default_rng(0)) if groups else None
 
 
-def _by(optimizer: ProductTrainer, task: Task, rng: np.random.Generator) -> ProductTraining:
-    match optimizer:
-        case Marquardt():
-            return Growth(task.complete() or task, optimizer, rng).finish()
-        case Gibbs():
-            return sample(task, optimizer.max_steps, rng)
-    if _suits_least_squares(task):
-        return _either(optimizer, task, rng)
-    return _by(optimizer.as_trainer("gibbs"), task, rng)
+def _weighed(members: Mapping[str, Member], task: Task) -> Choice:
+    errors = np.array([task.judged_errors(member.trials) for member in members.values()])
+    rmses, weights = task.transform.change_in_units(np.sqrt(np.mean(errors**2, axis=1))), stacked(errors)
+    verdicts = dict(zip(members, map(Verdict, rmses.tolist(), weights.tolist()), strict=True))
+    ranked = dict(sorted(verdicts.items(), key=lambda item: (-item[1].weight, item[1].rmse)))
+    chosen = {name: members[name] for name, verdict in ranked.items() if verdict.weight}
+    return Choice(task, chosen, Weighing(ranked, errors.shape[1], len(task.folds)))
 
 
-def _suits_least_squares(task: Task) -> bool:
-    most_levels = max(len(column.levels) for column in task.columns)
-    small = len(task.columns) <= _MAX_PROBED_INPUTS and most_levels <= MAX_INDICATORS
-    return small and task.structure.tails != "student" and task.complete() is not None
-
-
-def _either(optimizer: Auto, task: Task, rng: np.random.Generator) -> ProductTraining:
-    """A quick probe by least squares goes on only if it, or the sampler, leaves little unexplained.
-
-    An empty cell is noise, so least squares takes the complete rows, and both are judged on those.
-    """
-    whole, least_squares = task.complete() or task, optimizer.as_trainer("lm")
-    assert isinstance(least_squares, Marquardt)
-    growth_rng, sampler_rng = rng.spawn(2)
-    growth = Growth(whole, least_squares, growth_rng)
-    exact = growth.finish() if growth.error < _PROMISING else None
-    if exact and exact.validation_rmse < _NOISE_FREE:
-        return exact
-    sampled = _by(optimizer.as_trainer("gibbs"), task, sampler_rng)
-    error = np.sqrt(np.mean(whole.errors(sampled.network)["validation"] ** 2))
-    if not exact and error < _PROMISING:
-        exact = growth.finish()
-    margin = 1 if error < _LITTLE_NOISE else _MARGIN
-    return exact if exact and exact.validation_rmse < margin * error else sampled
+def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator) -> ProductTraining:
+    """The members' mean, with the learning curve and the choices of the heaviest. Each gives its share of
+    the draws, so that the intervals also show where they disagree."""
+    task, members, weighing = choice
+    weights = [weighing.verdicts[name].weight for name in members]
+    parts = [member.finish(round(N_DRAWS * w)) for member, w in zip(members.values(), weights, strict=True)]
+    doubts = [part.uncertainty for part in parts if part.uncertainty]
+    uncertainty = Uncertainty(
+        tuple(draws for doubt in doubts for draws in doubt.draws),
+        float(np.dot(weights, [doubt.noise for doubt in doubts])),
+    )
+    network = parts[0].network
+    if parts[1:]:
+        error = min(verdict.rmse for verdict in weighing.verdicts.values()) / task.transform.scale
+        network = blended([part.network for part in parts], weights, task.marginals, error)
+    if parts[1:] or parts[0].choices["trainer"] != "lm":
+        network = compressed(network, uncertainty, task.rows, rng)
+    training = replace(
+        parts[0],
+        network=network,
+        uncertainty=uncertainty,
+        choices={**parts[0].choices, "units": network.n_members * network.rank},
+        weighing=weighing,
+        holds_rows=any(part.holds_rows for part in parts),
+        progress=choice,
+    )
+    return _as_assigned(training, task, assignment)
 
 
 def _as_assigned(training: ProductTraining, task: Task, assignment: Assignment) -> ProductTraining:
     """The training with its standardising undone, and with all the inputs."""
 
-    def changed(network: ProductNetwork) -> ProductNetwork:
-        return network.in_units(task.transform).among(task.used, len(assignment.encoding.inputs))
+    def changed(networks: Ensemble) -> Any:
+        return networks.in_units(task.transform).among(task.used, len(assignment.encoding.inputs))
 
-    uncertainty = training.uncertainty
-    assert uncertainty
-    draws, curve = changed(uncertainty.draws), training.curve.copy()
-    # If the network and its draws are one, they stay one, which a file holds once.
-    network = draws if training.network is uncertainty.draws else changed(training.network)
+    assert training.uncertainty
+    uncertainty, curve = training.uncertainty.changed(changed), training.curve.copy()
     errors = curve.filter(like="rmse")
     curve[errors.columns] = task.transform.change_in_units(errors.to_numpy())
-    uncertainty = replace(uncertainty, draws=draws, noise=uncertainty.noise * task.transform.scale**2)
-    return replace(training, network=network, uncertainty=uncertainty, curve=curve)
+    uncertainty = replace(uncertainty, noise=uncertainty.noise * task.transform.scale**2)
+    return replace(training, network=changed(training.network), uncertainty=uncertainty, curve=curve)

@@ -1,23 +1,29 @@
-"""What both trainers of the product network work on, and the learning curve that they keep."""
+"""What the trainers of the product network work on, and the learning curve that they keep."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from nanova.base.protocols import Predictor, Subset
+from nanova.base.protocols import Points, Predictor, Subset
 from nanova.data.dataset import Column
 from nanova.data.marginals import Marginal
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.settings import Structure
+from nanova.product.trainers import axes
+from nanova.product.trainers.mixture import guesses
+from nanova.product.trainers.survey import Survey, survey
+from nanova.product.trainers.tuning import WEIGHING
 from nanova.training.assignment import Assignment, SeenRows
 
 N_DRAWS = 100
+MAX_INTERACTING = 20
 _CURVE_ROWS = 5000
 _LEAST_COMPLETE = {"train": 20, "validation": 5}
 
@@ -35,6 +41,8 @@ class Task:
     values: Sequence[np.ndarray]  # Of each input in the training rows, without the empty cells.
     label: str
     to_go_on: bool = False  # Whether a second fit will go on from this one.
+    # The rows that each trial is judged by, and does not see. Without any, the validation rows judge one.
+    dealt: Sequence[Rows] = ()
     started: float = field(default_factory=time.perf_counter)
 
     @classmethod
@@ -57,6 +65,7 @@ class Task:
             values,
             assignment.label,
             assignment.to_go_on,
+            () if assignment.to_go_on else _dealt(seen["train"], seen["validation"]),
         )
 
     @property
@@ -67,23 +76,80 @@ class Task:
     def fit_order(self) -> int:
         return min(self.structure.fit_order or len(self.marginals), len(self.marginals))
 
+    @property
+    def cross_validated(self) -> bool:
+        return bool(self.dealt)
+
+    @property
+    def folds(self) -> Sequence[Rows]:
+        """The rows that each trial leaves out. A single trial leaves out none."""
+        return self.dealt or [self.rows.sample(0)]
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey(self.rows, self.marginals)
+
+    @cached_property
+    def guessed(self) -> Points:
+        """The training inputs, with some empty cells filled. Integrating out one that others predict would
+        hand them its effect, and invent an interaction to take that back in the complete rows."""
+        return guesses(self.rows, self.columns)
+
+    @property
+    def strongest(self) -> Subset:
+        """The inputs that show the clearest effects, as many as may enter the products."""
+        return tuple(sorted(np.argsort(-self.survey.evidence)[:MAX_INTERACTING].tolist()))
+
+    @property
+    def n_knots(self) -> int:
+        return axes.knots_for(len(self.rows), sum(not column.levels for column in self.columns))
+
     def complete(self) -> Self | None:
         """The task on the rows without an empty cell, or None if that would leave too few."""
         whole = {name: rows.complete() for name, rows in self.seen.items()}
         enough = (len(whole[name]) >= min(n, len(self.seen[name])) for name, n in _LEAST_COMPLETE.items())
-        return replace(self, seen=whole) if all(enough) else None
+        return replace(self, seen=whole, dealt=list(map(Rows.complete, self.dealt))) if all(enough) else None
 
-    def errors(self, network: Predictor) -> Errors:
-        """The network's errors on a sample of each split."""
-        rows, ends = self._samples
-        errors = np.sqrt(rows.weight) * (network.predict(rows.x) - rows.y)
-        return dict(zip(self.seen, np.split(errors, ends[:-1]), strict=True))
+    def errors(self, trials: Sequence[Predictor]) -> Errors:
+        """The errors of a trial for each fold, on a sample of each split. The folds stand in for the
+        validation rows, and the first trial for all on the others."""
+        judged = zip(trials, self._judged, strict=True)
+        return {
+            name: np.concatenate(list(starmap(_errors, judged)))
+            if name == "validation"
+            else _errors(trials[0], rows)
+            for name, rows in self._samples.items()
+        }
+
+    def judged_errors(self, trials: Sequence[Predictor]) -> np.ndarray:
+        """The held-out errors that compare members. An empty cell is noise, so its row is left out of them
+        unless that would leave under half."""
+        errors = np.concatenate(list(map(_errors, trials, self._judged)))
+        whole = ~np.isnan(Rows.joined(*self._judged).x).any(axis=1)
+        return errors[whole] if whole.mean() >= 1 / 2 else errors
+
+    def error(self, trials: Sequence[Predictor]) -> float:
+        return float(np.sqrt(np.mean(self.judged_errors(trials) ** 2)))
+
+    @property
+    def _judged(self) -> Sequence[Rows]:
+        return self.dealt or [self._samples["validation"]]
 
     @cached_property
-    def _samples(self) -> tuple[Rows, np.ndarray]:
-        """The samples in one piece, and where each ends."""
-        samples = [rows.sample(_CURVE_ROWS) for rows in self.seen.values()]
-        return Rows.joined(*samples), np.cumsum(list(map(len, samples)))
+    def _samples(self) -> dict[str, Rows]:
+        return {name: rows.sample(_CURVE_ROWS) for name, rows in self.seen.items()}
+
+
+def _errors(network: Predictor, rows: Rows) -> np.ndarray:
+    return np.sqrt(rows.weight) * (network.predict(rows.x) - rows.y)
+
+
+def _dealt(train: Rows, validation: Rows) -> list[Rows]:
+    """Folds, if the rows are few. Validation rows that are no training rows are shared out among them."""
+    if len(train) > WEIGHING.few_rows or len(np.unique(train.group)) < WEIGHING.n_folds:
+        return []
+    parts = (rows.dealt(WEIGHING.n_folds) for rows in (train, validation.without(train)))
+    return list(map(Rows.joined, *parts))
 
 
 @dataclass

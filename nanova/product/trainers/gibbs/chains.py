@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from nanova.base.errors import RunError
-from nanova.product.trainers.gibbs.sampler import Draw, Sampler, State
+from nanova.product.trainers.gibbs.sampler import Draw, Sampler, Seen, State
 from nanova.training.helper import Helper
 from nanova.training.likelihood import Likelihood
 from nanova.training.threads import map_threads, n_cores
@@ -25,6 +25,7 @@ _WORTH_A_PROCESS = 60  # `Sampler.work` times the chains. Starting a process cos
 class Chain:
     state: State
     likelihood: Likelihood
+    seen: Seen
     rng: np.random.Generator
 
     def advance(self, sampler: Sampler, sweeps: range, first_with_products: int) -> list[Draw]:
@@ -34,7 +35,7 @@ class Chain:
             products = sampler.interacting and sweep >= first_with_products
             if not products or sweep % _CURVES_EVERY == 0:
                 self.state = sampler.with_new_curves(self.state, self.rng, 1 if sweep < _EARLY else chance)
-            self.state = sampler.with_new_noise(self.state, self.likelihood, self.rng)
+            self.state = sampler.with_new_noise(self.state, self.likelihood, self.seen, self.rng)
             if products:
                 self.state = sampler.with_new_products(self.state, self.rng)
             draws.append(self.state.draw)
@@ -53,14 +54,15 @@ class Chains:
         sampler: Sampler,
         draws: Sequence[Draw],
         likelihoods: Sequence[Likelihood],
+        seen: Sequence[Seen],
         rng: np.random.Generator,
         helper: Helper | None = None,
     ) -> Self:
         heavy = len(draws) * sampler.work >= _WORTH_A_PROCESS and not sampler.gains_by_threads
         if heavy and not helper and n_cores() > 1:
             helper = Helper(__name__)
-        states = map(sampler.at, draws, likelihoods)
-        return cls(sampler, list(map(Chain, states, likelihoods, rng.spawn(len(draws)))), helper)
+        states = map(sampler.at, draws, likelihoods, seen)
+        return cls(sampler, list(map(Chain, states, likelihoods, seen, rng.spawn(len(draws)))), helper)
 
     @property
     def draws(self) -> list[Draw]:
@@ -72,7 +74,7 @@ class Chains:
         if finer is not self.sampler:
             self.sampler = finer
             for chain in self.members:
-                chain.state = finer.at(chain.state.draw, chain.likelihood)
+                chain.state = finer.at(chain.state.draw, chain.likelihood, chain.seen)
         advance, half = partial(_advanced, finer, sweeps, first_with_products), len(self.members) // 2
         try:
             if self.helper and not finer.gains_by_threads:
@@ -87,12 +89,14 @@ class Chains:
         self.members = [chain for chain, _ in advanced]
         return [draws for _, draws in advanced]
 
-    def follow(self, likelihood: Likelihood, *, from_neighbour: bool) -> None:
-        """Give all chains this likelihood. One that had another may go on from where the next chain is."""
-        for n, chain in enumerate(self.members):
-            if from_neighbour and chain.likelihood != likelihood:
-                chain.state = self.members[n + 1].state
-            chain.likelihood = likelihood
+    def follow(self, likelihood: Likelihood, *, both: bool) -> None:
+        """Go on with this likelihood. The chains come in pairs, of a normal one and one with Student's t,
+        and of each pair either `both` go on or only the one that had it."""
+        for normal, student in zip(self.members[::2], self.members[1::2], strict=True):
+            if likelihood.heavy_tails:  # The normal chain may have fitted an outlier by a spike.
+                normal.state = student.state
+            normal.likelihood = student.likelihood = likelihood
+        self.members = self.members[:: 1 if both else 2]
 
 
 def _advanced(

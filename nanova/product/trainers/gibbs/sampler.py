@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.rows import Rows
@@ -25,6 +25,8 @@ _LEAST_EXCESS = 1e-3
 _WIDEST = 0.25
 _THREADED = 25_000  # Rows, times features in a product.
 _LEAST_DEGREE, _DEGREES, _ROWS_PER_DEGREE = 5, 36, 8  # The last two are shared among the products' inputs.
+
+Seen = Bool[np.ndarray, " rows"]  # The rows that a chain is fitted to. The others have no precision.
 
 
 class Draw(NamedTuple):
@@ -47,9 +49,7 @@ class State(NamedTuple):
 @dataclass(frozen=True)
 class Sampler:
     rows: Rows
-    # The inputs, with some empty cells filled. Integrating out one that others predict would hand them its
-    # effect, and invent an interaction to take that back in the complete rows.
-    guessed: Points
+    guessed: Points  # The inputs, with some empty cells filled.
     feature_sets: Sequence[FeatureSet]
     interacting: Subset
     rank: int
@@ -109,13 +109,13 @@ class Sampler:
         curves = [Additive.start(bins.knots) for bins in self.inputs]
         return Draw(0.0, curves, factors, 1.0, np.ones(len(curves)))
 
-    def at(self, draw: Draw, likelihood: Likelihood) -> State:
+    def at(self, draw: Draw, likelihood: Likelihood, seen: Seen) -> State:
         """A row that is off by over 3 standard deviations is trusted as if it were off by 3."""
         y, precision = likelihood.working(self.rows)
         products = self.products.at_rows(draw.factors) if self.interacting else 0 * y
         residual = y - draw.offset - sum(map(Additive.at_rows, draw.curves, self.inputs)) - products
         variance = np.maximum(draw.noise * self._relative(draw), residual**2 / 9)
-        return State(draw, products, residual, precision / variance)
+        return State(draw, products, residual, seen * precision / variance)
 
     def with_new_curves(self, state: State, rng: np.random.Generator, chance: float = 1.0) -> State:
         """Draw the additive part, and then the offset."""
@@ -139,14 +139,16 @@ class Sampler:
         draw = draw._replace(offset=offset, curves=list(curves.values()), factors=factors)
         return State(draw, products, residual, precision)
 
-    def with_new_noise(self, state: State, likelihood: Likelihood, rng: np.random.Generator) -> State:
+    def with_new_noise(
+        self, state: State, likelihood: Likelihood, seen: Seen, rng: np.random.Generator
+    ) -> State:
         """A row's variance is noise · relative / (precision · trust). noise ~ Σ trust · squares / χ²(rows)"""
         (gappy, empty), excess = self._empty, state.draw.excess.copy()
-        precision, relative = likelihood.working(self.rows).precision, self._relative(state.draw)
+        precision, relative = seen * likelihood.working(self.rows).precision, self._relative(state.draw)
         squares = precision * state.residual**2 / relative
         trust = likelihood.trust(squares / state.draw.noise, rng)
-        noise = trust @ squares / rng.chisquare(len(squares)) + _LEAST_NOISE
-        excess[gappy] = _next_excess(excess[gappy], empty, trust * squares / noise, relative)
+        noise = trust @ squares / rng.chisquare(seen.sum()) + _LEAST_NOISE
+        excess[gappy] = _next_excess(excess[gappy], seen * empty, trust * squares / noise, relative)
         draw = state.draw._replace(noise=noise, excess=excess)
         return state._replace(draw=draw, precision=precision * trust / noise / relative)
 
@@ -183,4 +185,6 @@ def _next_excess(
 
     excess ← excess · Σ (misfit / relative) / Σ (1 / relative)
     """
-    return np.maximum(excess * (empty @ (misfit / relative)) / (empty @ (1 / relative)), _LEAST_EXCESS)
+    return np.maximum(
+        excess * (empty @ (misfit / relative)) / (empty @ (1 / relative) + 1e-300), _LEAST_EXCESS
+    )

@@ -1,32 +1,29 @@
 """The fit to a noisy target: the mean of the draws of several chains, which run while that mean improves."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from itertools import chain, pairwise
+from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from nanova.base.progress import progress_bar
 from nanova.product.network import ProductNetwork
 from nanova.product.trainers import axes
-from nanova.product.trainers.axes import BasisName
+from nanova.product.trainers.compression import compressed
 from nanova.product.trainers.gibbs.carrying import carried
 from nanova.product.trainers.gibbs.chains import Chains
-from nanova.product.trainers.gibbs.compression import compressed
 from nanova.product.trainers.gibbs.judging import kept_rounds, mean_errors, settled, student_is_better
 from nanova.product.trainers.gibbs.sampler import Draw, Sampler
-from nanova.product.trainers.gibbs.survey import survey
-from nanova.product.trainers.mixture import guesses
-from nanova.product.trainers.task import N_DRAWS, Curve, Errors, Task
+from nanova.product.trainers.task import MAX_INTERACTING, N_DRAWS, Curve, Errors, Task
+from nanova.product.trainers.tuning import BasisName
 from nanova.training.assignment import Stop, Training
 from nanova.training.likelihood import NORMAL, STUDENT
-from nanova.training.threads import together
-from nanova.training.uncertainty import Uncertainty
+from nanova.training.uncertainty import Draws, Uncertainty
 
 _RANK = 16
-_ALL_INTERACT_UP_TO, _MAX_INTERACTING = 10, 20
+_ALL_INTERACT_UP_TO = 10
 _WORK = 25  # Of a sweep. Below it there are four chains, and not two.
 _ROUNDS, _BURN_IN = 20, 2
 # Rounds after the burn-in: the fewest of a fit that stands alone and of a first one, and those of a second.
@@ -34,78 +31,104 @@ _FEWEST, _FEWEST_FIRST, _SECOND = 12, 4, 7
 _ADDITIVE_SWEEPS = 3  # Before the products join.
 
 
-def sample(task: Task, max_sweeps: int, rng: np.random.Generator) -> Training[ProductNetwork]:
-    """During the burn-in half the chains have normal noise and half Student's t. Validation rows choose."""
-    sampler, curve = _sampler(task), Curve(task)
-    pair = {"auto": [NORMAL, STUDENT], "normal": [NORMAL] * 2, "student": [STUDENT] * 2}[task.structure.tails]
-    likelihoods = pair * _n_pairs(sampler)
-    chains = Chains.at(sampler, [sampler.start(rng) for _ in likelihoods], likelihoods, rng)
-    ends = np.unique(np.linspace(0, max_sweeps, _ROUNDS + 1, dtype=int)).tolist()
-    rounds = [range(*both) for both in pairwise(ends)]
-    n_burnt, by_round, errors = min(_BURN_IN, len(rounds) - 1), list[list[Draw]](), list[Errors]()
-
-    def errors_of(by_chain: Iterable[list[Draw]]) -> Errors:
-        return task.errors(sampler.network(list(chain(*by_chain))))
-
-    with progress_bar(max_sweeps, task.label, "gibbs") as progress:
-        for n, sweeps in enumerate(rounds, 1):
-            by_chain = chains.advance(sweeps, min(_ADDITIVE_SWEEPS, ends[n_burnt] // 2))
-            progress.update(len(sweeps))
-            if n == max(n_burnt, 1) and task.structure.tails == "auto":
-                student = student_is_better(errors_of(by_chain[::2]), errors_of(by_chain[1::2]))
-                chains.follow(STUDENT if student else NORMAL, from_neighbour=student)
-            if n > n_burnt:
-                by_round.append(list(chain(*by_chain)))
-                errors.append(errors_of(by_chain))
-                curve.add(sweeps.stop, mean_errors(kept_rounds(errors)))
-                noises = list(map(_noise, by_round))
-                if len(errors) >= (_FEWEST_FIRST if task.to_go_on else _FEWEST) and settled(errors, noises):
-                    break
-    stopped: Stop = "max_steps" if sweeps.stop == max_sweeps else "converged"
-    run = Run(task, chains, len(rounds[-1]), min(_SECOND, len(rounds) - n_burnt))
-    training = run.training(kept_rounds(by_round), rng)
-    return replace(training, curve=curve.frame(), best_step=sweeps.stop, stopped=stopped)
-
-
 @dataclass(frozen=True)
 class Run:
-    """Where the chains of a first fit stopped."""
+    """Chains that have stopped, and their draws."""
 
     task: Task
     chains: Chains
-    round_length: int
-    n_rounds: int  # Whose draws a second fit keeps.
+    by_chain: list[list[Draw]]
+    curve: Curve
+    n_sweeps: int
+    max_sweeps: int
+    rng: np.random.Generator
 
-    def resume(self, task: Task, rng: np.random.Generator) -> Training[ProductNetwork]:
-        """The chains go on with more rows, after one round of burn-in."""
+    @classmethod
+    def of(cls, task: Task, max_sweeps: int, rng: np.random.Generator) -> Self:
+        """During the burn-in half the chains have normal noise and half Student's t. Held-out rows choose."""
+        sampler, curve, choosing = _sampler(task), Curve(task), task.structure.tails == "auto"
+        pair = {"auto": [NORMAL, STUDENT], "normal": [NORMAL] * 2, "student": [STUDENT] * 2}[
+            task.structure.tails
+        ]
+        folds = task.dealt or [*task.folds] * _n_pairs(sampler)
+        seen = [~np.isin(task.rows.lot, fold.lot) for fold in folds for _ in pair]
+        chains = Chains.at(sampler, [sampler.start(rng) for _ in seen], pair * len(folds), seen, rng)
+        ends = np.unique(np.linspace(0, max_sweeps, _ROUNDS + 1, dtype=int)).tolist()
+        rounds = [range(*both) for both in pairwise(ends)]
+        n_burnt, by_round, errors = min(_BURN_IN, len(rounds) - 1), list[list[list[Draw]]](), list[Errors]()
+        fewest = _FEWEST_FIRST if task.to_go_on or task.cross_validated else _FEWEST
+
+        def errors_of(by_chain: Sequence[list[Draw]]) -> Errors:
+            return task.errors(_trials(task, sampler, by_chain))
+
+        with progress_bar(max_sweeps, task.label, "gibbs") as progress:
+            for n, sweeps in enumerate(rounds, 1):
+                by_chain = chains.advance(sweeps, min(_ADDITIVE_SWEEPS, ends[n_burnt] // 2))
+                progress.update(len(sweeps))
+                if n == max(n_burnt, 1):
+                    student = choosing and student_is_better(
+                        errors_of(by_chain[::2]), errors_of(by_chain[1::2])
+                    )
+                    chains.follow(pair[student], both=not task.cross_validated)
+                    by_chain = by_chain[:: 1 + task.cross_validated]
+                if n > n_burnt:
+                    by_round.append(by_chain)
+                    errors.append(errors_of(by_chain))
+                    curve.add(sweeps.stop, mean_errors(kept_rounds(errors)))
+                    noises = [_noise(list(chain(*of_round))) for of_round in by_round]
+                    if len(errors) >= fewest and settled(errors, noises):
+                        break
+        return cls(task, chains, _joined(kept_rounds(by_round)), curve, sweeps.stop, max_sweeps, rng)
+
+    @cached_property
+    def trials(self) -> list[ProductNetwork]:
+        return _trials(self.task, self.chains.sampler, self.by_chain)
+
+    def resume(self, task: Task, rng: np.random.Generator) -> Self:
+        """The chains go on with all of the task's rows, after one round of burn-in."""
         old, likelihoods = self.chains.sampler, [member.likelihood for member in self.chains.members]
         places = list(map(task.used.index, self.task.used))
         sampler = replace(_sampler(task, [places[k] for k in old.interacting]), width=old.width)
-        starts = carried(self.chains.draws, old, sampler, places, rng)
-        chains = Chains.at(sampler, starts, likelihoods, rng, self.chains.helper)
-        n_sweeps, by_round = (1 + self.n_rounds) * self.round_length, []
+        starts, seen = carried(self.chains.draws, old, sampler, places, rng), np.ones(len(task.rows), bool)
+        chains = Chains.at(sampler, starts, likelihoods, [seen] * len(starts), rng, self.chains.helper)
+        length, by_round = -(-self.max_sweeps // _ROUNDS), []
+        n_sweeps = length * (1 + min(_SECOND, self.max_sweeps))
         with progress_bar(n_sweeps, task.label, "gibbs") as progress:
-            for first in range(0, n_sweeps, self.round_length):
-                by_round.append(list(chain(*chains.advance(range(first, first + self.round_length)))))
-                progress.update(self.round_length)
-        return replace(self, task=task, chains=chains).training(by_round[1:], rng)
+            for first in range(0, n_sweeps, length):
+                by_round.append(chains.advance(range(first, first + length)))
+                progress.update(length)
+        return replace(self, task=task, chains=chains, by_chain=_joined(by_round[1:]), rng=rng)
 
-    def training(self, by_round: Sequence[list[Draw]], rng: np.random.Generator) -> Training[ProductNetwork]:
-        """The fit that these draws make, without a learning curve."""
-        draws, sampler = list(chain(*by_round)), self.chains.sampler
-        draws = [draws[n] for n in np.unique(np.linspace(0, len(draws) - 1, N_DRAWS, dtype=int))]
-        network = sampler.network(draws)
-        uncertainty = Uncertainty(network, _noise(draws))
-        mean = compressed(network, uncertainty, sampler.rows, rng)
+    def finish(self, n_draws: int) -> Training[ProductNetwork]:
+        if self.task.cross_validated:
+            return self.resume(replace(self.task, dealt=()), self.rng).finish(n_draws)
+        draws, sampler = list(chain(*self.by_chain)), self.chains.sampler
+        network = sampler.network(_spaced(draws, N_DRAWS))
+        uncertainty = Uncertainty((Draws(sampler.network(_spaced(draws, n_draws))),), _noise(draws))
         choices = {
             "trainer": "gibbs",
             "basis": _basis(self.task),
             "rank": network.rank,
             "members": network.n_members,
             "tails": self.chains.members[0].likelihood.name,
-            "units": mean.n_members * mean.rank,
         }
-        return Training(mean, pd.DataFrame(), 0, "max_steps", uncertainty, choices, progress=self)
+        stopped: Stop = "max_steps" if self.n_sweeps == self.max_sweeps else "converged"
+        mean = compressed(network, uncertainty, sampler.rows, self.rng)
+        return Training(mean, self.curve.frame(), self.n_sweeps, stopped, uncertainty, choices)
+
+
+def _trials(task: Task, sampler: Sampler, by_chain: Sequence[list[Draw]]) -> list[ProductNetwork]:
+    by_trial = by_chain if task.cross_validated else [list(chain(*by_chain))]
+    return [sampler.network(_spaced(draws, N_DRAWS)) for draws in by_trial]
+
+
+def _joined(by_round: Sequence[list[list[Draw]]]) -> list[list[Draw]]:
+    """Each chain's draws, over all these rounds."""
+    return [list(chain(*of_chain)) for of_chain in zip(*by_round, strict=True)]
+
+
+def _spaced(draws: Sequence[Draw], most: int) -> list[Draw]:
+    return [draws[n] for n in np.unique(np.linspace(0, len(draws) - 1, most, dtype=int))]
 
 
 def _noise(draws: Sequence[Draw]) -> float:
@@ -118,17 +141,19 @@ def _basis(task: Task) -> BasisName:
 
 def _sampler(task: Task, interacted: Sequence[int] = ()) -> Sampler:
     """Among many inputs, only those that show an effect enter the products, and those that did before."""
-    surveyed, guessed = together(
-        partial(survey, task.rows, task.marginals), partial(guesses, task.rows, task.columns)
-    )
-    evidence, steps = surveyed
-    evidence[list(interacted)] = np.inf
-    feature_sets = list(map(axes.tabulated, task.values, task.marginals, [_basis(task)] * len(steps), steps))
-    ranked = np.argsort(-evidence)[:_MAX_INTERACTING]
+    evidence, steps = task.survey
+    evidence = np.where(np.isin(range(len(steps)), interacted), np.inf, evidence)
+    feature_sets = [
+        axes.tabulated(values, marginal, _basis(task), task.n_knots, jumps)
+        for values, marginal, jumps in zip(task.values, task.marginals, steps, strict=True)
+    ]
+    ranked = np.argsort(-evidence)[:MAX_INTERACTING]
     chosen = ranked if len(steps) <= _ALL_INTERACT_UP_TO else ranked[evidence[ranked] > 0]
     interacting = tuple(sorted(chosen.tolist())) if min(len(chosen), task.fit_order) > 1 else ()
     fit_order = min(task.fit_order, len(interacting) or 1)
-    return Sampler(task.rows, guessed, feature_sets, interacting, task.structure.rank or _RANK, fit_order)
+    return Sampler(
+        task.rows, task.guessed, feature_sets, interacting, task.structure.rank or _RANK, fit_order
+    )
 
 
 def _n_pairs(sampler: Sampler) -> int:

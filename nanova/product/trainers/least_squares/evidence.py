@@ -36,11 +36,10 @@ class Batch(NamedTuple):
     available: Bool[np.ndarray, "inputs features"]  # The other features are padding.
     fit_order: int
 
-    def smaller(self, n_rows: int) -> Self:
-        """The batch of the smaller sample, which was drawn first."""
+    def take(self, chosen: slice | Bool[np.ndarray, " rows"]) -> Self:
         target, precision = self.working
         return self._replace(
-            features=self.features[..., :n_rows], working=Working(target[:n_rows], precision[:n_rows])
+            features=self.features[..., chosen], working=Working(target[chosen], precision[chosen])
         )
 
 

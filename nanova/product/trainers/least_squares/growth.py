@@ -1,9 +1,9 @@
 """Least squares for a noise-free target: start with one product, and add more while validation rows gain."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice, zip_longest
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import cycle, islice, zip_longest
 from typing import Self
 
 import numpy as np
@@ -15,11 +15,11 @@ from nanova.product.network import ProductNetwork, Weights
 from nanova.product.trainers import axes
 from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.residuals import WeightArray
-from nanova.product.trainers.task import N_DRAWS, Curve, Task
+from nanova.product.trainers.task import Curve, Task
 from nanova.training.assignment import Stop, Training
 from nanova.training.likelihood import NORMAL
 from nanova.training.settings import Marquardt
-from nanova.training.uncertainty import Uncertainty
+from nanova.training.uncertainty import Draws, Uncertainty
 
 _RANKS = (2, 4, 6, 9, 13, 18, 24, 32)
 _STEPS_PER_RANK = 30
@@ -28,6 +28,7 @@ _ROWS_PER_PARAMETER = 8
 _MAX_ROWS, _FEW_ROWS, _OUTERMOST_ROWS = 20_000, 2000, 100
 _GAIN = 0.9  # A rank pays if it leaves less than this share of the error.
 _ENSEMBLE_ROWS, _MAX_MEMBERS = 1200, 6  # Few rows leave much open, and several fits are averaged.
+_BEHIND = 0.3  # In log evidence per row: about that share of the error.
 _MAGNIFICATION = 1e3
 
 
@@ -41,7 +42,7 @@ class Space:
     @classmethod
     def of(cls, task: Task, warps: Sequence[float]) -> Self:
         feature_sets = (
-            axes.tabulated(values, marginal, "cosine")
+            axes.tabulated(values, marginal, "cosine", task.n_knots)
             if task.structure.basis == "cosine"
             else axes.polynomials(values, marginal, warp)
             for values, marginal, warp in zip(task.values, task.marginals, warps, strict=True)
@@ -49,9 +50,19 @@ class Space:
         return cls(task, tuple(feature_set.axis for feature_set in feature_sets))
 
     @cached_property
+    def rows(self) -> Rows:
+        return _with_the_outermost(self.task.rows).sample(_MAX_ROWS)
+
+    @cached_property
+    def batches(self) -> list[Batch]:
+        """The rows of each trial."""
+        return [self.batch.take(~np.isin(self.rows.lot, fold.lot)) for fold in self.task.dealt] or [
+            self.batch
+        ]
+
+    @cached_property
     def batch(self) -> Batch:
-        rows = _with_the_outermost(self.task.rows).sample(_MAX_ROWS)
-        sizes = np.array([axis.shapes.shape[1] for axis in self.axes])
+        rows, sizes = self.rows, np.array([axis.shapes.shape[1] for axis in self.axes])
         features = np.zeros((len(sizes), 1 + sizes.max(), len(rows)))
         features[:, 0] = 1
         for k, axis in enumerate(self.axes):
@@ -86,52 +97,111 @@ def _serves(old: Axis, new: Axis, values: np.ndarray) -> bool:
     return old.shapes.shape[1] == new.shapes.shape[1] and low <= values.min() and values.max() <= high
 
 
-class Growth:
-    """A fit that starts as a quick probe of rank two, and that `finish` grows."""
+def _ranks(task: Task) -> list[int]:
+    """Those that follow the first fit's."""
+    last = 0 if task.fit_order == 1 else task.structure.rank or _RANKS[-1]
+    return [rank for rank in sorted({*_RANKS, last}) if 1 < rank <= last]
 
-    def __init__(self, task: Task, optimizer: Marquardt, rng: np.random.Generator) -> None:
-        self.task, self.optimizer, self.rng = task, optimizer, rng
-        self.curve, self.step, self.best_step, self.error = Curve(task), 0, 0, np.inf
-        last = 0 if task.fit_order == 1 else task.structure.rank or _RANKS[-1]
-        self.ranks = [rank for rank in sorted({*_RANKS, last}) if 1 < rank <= last]
-        self.space, first = self._first(Space.of(task, [0.0] * len(task.marginals)), min(last, 1))
-        network = self.space.network([first.weights])
+
+def _enough(batch: Batch, fit: Estimate, optimizer: Marquardt) -> Batch:
+    return batch.take(slice(max(optimizer.first_rows, _ROWS_PER_PARAMETER * fit.n_parameters)))
+
+
+def _steps(fit: Estimate, batch: Batch, optimizer: Marquardt, taken: int = 0) -> Iterator[Estimate]:
+    count = np.clip(optimizer.max_steps - taken, 1, _STEPS_PER_RANK)
+    return islice(fit.refinements(_enough(batch, fit, optimizer)), count)
+
+
+def _refined(fit: Estimate, batch: Batch, optimizer: Marquardt) -> Estimate:
+    return list(_steps(fit, batch, optimizer))[-1]
+
+
+def _first(space: Space, batch: Batch, optimizer: Marquardt) -> Estimate:
+    """A fit with one product, if any. That cannot change its sign on the way, so try both."""
+    rank = int(space.task.fit_order > 1)
+    starts = (Estimate.start(batch, rank, sign) for sign in (1, -1)[: 1 + rank])
+    return max((_refined(start, batch, optimizer) for start in starts), key=lambda fit: fit.log_evidence)
+
+
+class Growth:
+    """Fits that start as a quick probe of rank two, and may then be grown: one for each fold, or a few."""
+
+    def __init__(
+        self, space: Space, optimizer: Marquardt, fits: list[Estimate], rng: np.random.Generator
+    ) -> None:
+        self.space, self.task, self.optimizer, self.rng = space, space.task, optimizer, rng
+        self.curve, self.step, self.best_step, self.error = Curve(self.task), 0, 0, np.inf
+        self.fits = self.best = fits
+        self.ranks = _ranks(self.task)
+
+    @classmethod
+    def probe(cls, task: Task, optimizer: Marquardt, rng: np.random.Generator) -> Self:
+        """An empty cell is noise, so least squares takes the complete rows if those are enough."""
+        task = task.complete() or task
+        space = Space.of(task, [0.0] * len(task.marginals))
+        first = _first(space, space.batch, optimizer)
+        network = space.network([first.weights])
         if task.structure.basis != "cosine" and any(
             warps := list(map(axes.straightening_warp, network.axes, network.main_effects))
         ):
-            warped = self._first(Space.of(task, warps), first.rank)
-            self.space, first = max((self.space, first), warped, key=lambda tried: tried[1].log_evidence)
-        self.fits = self.best = [first]
-        self._record()
-        self.fits = [first] * np.clip(_ENSEMBLE_ROWS // len(task.rows), 1, _MAX_MEMBERS)
-        self._grow(self.ranks[:1])
+            warped = Space.of(task, warps)
+            if (other := _first(warped, warped.batch, optimizer)).log_evidence > first.log_evidence:
+                space, first = warped, other
+        n_members = np.clip(_ENSEMBLE_ROWS // len(task.rows), 1, _MAX_MEMBERS)
+        fits = (
+            [_first(space, batch, optimizer) for batch in space.batches]
+            if task.dealt
+            else [first] * n_members
+        )
+        growth = cls(space, optimizer, fits, rng)
+        growth._record()
+        growth._grow(growth.ranks[:1])
+        return growth
 
-    def finish(self) -> Training[ProductNetwork]:
+    def grown(self) -> Self:
         self._grow(self.ranks[1:])
-        return self._training(self.space, self.best, self.rng)
+        return self
 
-    def resume(self, task: Task, rng: np.random.Generator) -> Training[ProductNetwork] | None:
+    @property
+    def trials(self) -> list[ProductNetwork]:
+        return self._trials(self.best)
+
+    def resume(self, task: Task, rng: np.random.Generator) -> Self:
         """The best fits go on with more rows, unless those need features that the first rows did not.
 
-        A fit to few rows does not: it may be in a poor minimum, and a new one is cheap.
+        A fit to few rows starts anew, with the same rank: it may be in a poor minimum, and a new one is cheap.
         """
-        if len(self.task.rows) < _ENSEMBLE_ROWS or task.used != self.task.used:
-            return None
         space = Space(task.complete() or task, self.space.axes)
-        if not all(map(_serves, space.axes, Space.of(task, [0.0] * len(space.axes)).axes, task.values)):
-            return None
-        return self._training(space, [list(self._steps(space, fit, 0))[-1] for fit in self.best], rng)
+        if (
+            len(self.task.rows) < _ENSEMBLE_ROWS
+            or task.used != self.task.used
+            or not all(map(_serves, space.axes, Space.of(task, [0.0] * len(space.axes)).axes, task.values))
+        ):
+            fixed = task.structure.model_copy(update={"rank": self.best[0].rank or None})
+            return self.probe(replace(task, structure=fixed), self.optimizer, rng).grown()
+        return type(self)(
+            space, self.optimizer, [_refined(fit, space.batch, self.optimizer) for fit in self.best], rng
+        )
 
-    def _training(
-        self, space: Space, fits: Sequence[Estimate], rng: np.random.Generator
-    ) -> Training[ProductNetwork]:
-        fit = max(fits, key=lambda fit: fit.log_evidence)
-        deviations = fit.deviations(self._batch(space, fit), N_DRAWS, rng)
-        draws = space.network([fit.weights + deviation / _MAGNIFICATION for deviation in deviations])
+    def finish(self, n_draws: int) -> Training[ProductNetwork]:
+        """The folds' fits go on with all the rows. Those that end far behind the best are left out."""
+        space, fits = self.space, self.best
+        if self.task.cross_validated:
+            fits = [_refined(fit, space.batch, self.optimizer) for fit in fits]
+            most = max(fit.log_evidence for fit in fits)
+            fits = [fit for fit in fits if fit.log_evidence >= most - _BEHIND]
+        best = max(fits, key=lambda fit: fit.log_evidence)
+
+        def draws(fit: Estimate, count: int) -> Draws[ProductNetwork]:
+            deviations = fit.deviations(_enough(space.batch, fit, self.optimizer), count, self.rng)
+            return Draws(
+                space.network([fit.weights + d / _MAGNIFICATION for d in deviations]), _MAGNIFICATION
+            )
+
         choices = {
             "trainer": "lm",
             "basis": "cosine" if self.task.structure.basis == "cosine" else "polynomial",
-            "rank": fit.rank,
+            "rank": best.rank,
             "members": len(fits),
         }
         return Training(
@@ -139,24 +209,16 @@ class Growth:
             self.curve.frame(),
             self.best_step,
             self._stop() or "converged",
-            Uncertainty(draws, fit.noise, _MAGNIFICATION),
+            Uncertainty(tuple(draws(fit, max(2, n_draws // len(fits))) for fit in fits), best.noise),
             choices,
-            progress=self,
         )
 
-    def _batch(self, space: Space, fit: Estimate) -> Batch:
-        return space.batch.smaller(max(self.optimizer.first_rows, _ROWS_PER_PARAMETER * fit.n_parameters))
-
-    def _steps(self, space: Space, fit: Estimate, taken: int) -> Iterator[Estimate]:
-        count = np.clip(self.optimizer.max_steps - taken, 1, _STEPS_PER_RANK)
-        return islice(fit.refinements(self._batch(space, fit)), count)
-
-    def _first(self, space: Space, rank: int) -> tuple[Space, Estimate]:
-        """A product cannot change its sign on the way, so try both."""
-        starts = (Estimate.start(space.batch, rank, sign) for sign in (1, -1)[: 1 + rank])
-        return space, max(
-            (list(self._steps(space, start, self.step))[-1] for start in starts),
-            key=lambda fit: fit.log_evidence,
+    def _trials(self, fits: Sequence[Estimate]) -> list[ProductNetwork]:
+        members = [fit.weights for fit in fits]
+        return (
+            [self.space.network([one]) for one in members]
+            if self.task.dealt
+            else [self.space.network(members)]
         )
 
     def _grow(self, ranks: Sequence[int]) -> None:
@@ -170,7 +232,12 @@ class Growth:
                     self.error = np.inf
                 elif self._stop() or misses == 2 or wider[0].n_parameters > _MAX_PARAMETERS:
                     return
-                for stepped in zip_longest(*(self._steps(self.space, fit, self.step) for fit in wider)):
+                runs = map(
+                    partial(_steps, optimizer=self.optimizer, taken=self.step),
+                    wider,
+                    cycle(self.space.batches),
+                )
+                for stepped in zip_longest(*runs):
                     self.fits = [new or old for new, old in zip(stepped, self.fits, strict=True)]
                     self._record()
                     progress.set_postfix_str(f"rank {rank}", refresh=False)
@@ -179,9 +246,7 @@ class Growth:
 
     def _record(self) -> None:
         self.step += 1
-        error = self.curve.add(
-            self.step, self.task.errors(self.space.network([fit.weights for fit in self.fits]))
-        )
+        error = self.curve.add(self.step, self.task.errors(self._trials(self.fits)))
         if error < self.error:
             self.best, self.best_step, self.error = self.fits, self.step, error
 

@@ -1,0 +1,2 @@
+defaults:
+  - /library/optimizer/kernel@_here_

@@ -1,0 +1,97 @@
+"""The features that a kernel is made of: polynomials for a smooth one, and cosines for a rough one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from nanova.base.protocols import Points, Subset
+from nanova.data.rows import Rows
+from nanova.product.bases import Axis
+from nanova.product.trainers import axes
+from nanova.product.trainers.axes import FeatureSet
+from nanova.product.trainers.kernel.kernel import Design, Observations, PerFeature
+from nanova.product.trainers.task import Task
+from nanova.product.trainers.tuning import KERNELS, Texture
+from nanova.training.likelihood import NORMAL
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    task: Task
+    texture: Texture
+    feature_sets: tuple[FeatureSet, ...]
+    interacting: Subset
+
+    @classmethod
+    def of(cls, task: Task, texture: Texture, interacting: Subset | None = None) -> Self:
+        if interacting is None:
+            interacting = task.strongest if task.fit_order > 1 else ()
+
+        def features(k: int) -> FeatureSet:
+            values, marginal = task.values[k], task.marginals[k]
+            if texture.basis == "cosine":
+                found = axes.tabulated(
+                    values, marginal, "cosine", task.n_knots, task.survey.steps[k], texture.degree
+                )
+            else:
+                found = axes.polynomials(
+                    values, marginal, axes.evening_warp(values, marginal), texture.degree
+                )
+            return _standardised(found, None if k in interacting else KERNELS.features // len(task.values))
+
+        return cls(task, texture, tuple(map(features, range(len(task.values)))), interacting)
+
+    @cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        return tuple(feature_set.axis for feature_set in self.feature_sets)
+
+    @cached_property
+    def owner(self) -> Int[np.ndarray, " features"]:
+        """The input of each feature."""
+        return np.repeat(range(len(self.axes)), [axis.shapes.shape[1] for axis in self.axes])
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """The features of each input."""
+        return [slice(*ends) for ends in pairwise(self.owner.searchsorted(range(len(self.axes) + 1)))]
+
+    @cached_property
+    def size(self) -> PerFeature:
+        """Each feature's variance."""
+        return np.concatenate([axis.covariance.diagonal() for axis in self.axes])
+
+    @cached_property
+    def degree(self) -> PerFeature:
+        return np.concatenate([feature_set.degree for feature_set in self.feature_sets])
+
+    @cached_property
+    def linear(self) -> Bool[np.ndarray, " features"]:
+        """The features of a linear model: a number's line, and a category's indicators."""
+        ordered = np.array([feature_set.ordered for feature_set in self.feature_sets])
+        return ~ordered[self.owner] | (np.diff(self.owner, prepend=-1) > 0)
+
+    @cached_property
+    def curved(self) -> Bool[np.ndarray, " features"]:
+        """The features of curves and factors. Beside cosines a line is not one, so that they level off."""
+        ordered = np.array([feature_set.ordered for feature_set in self.feature_sets])
+        return ~(self.linear & ordered[self.owner] & (self.texture.basis == "cosine"))
+
+    def at(self, x: Points) -> Design:
+        return np.hstack(list(map(Axis.features, self.axes, x.T)))
+
+    def observations(self, rows: Rows) -> Observations:
+        """These must be training rows."""
+        guessed = self.task.guessed[self.task.rows.places_of(rows)]
+        return Observations(self.at(guessed), *NORMAL.working(rows), np.isnan(rows.x).sum(axis=1))
+
+
+def _standardised(feature_set: FeatureSet, most: int | None) -> FeatureSet:
+    """The first features, scaled so that a line has variance 1, and so do a category's levels together."""
+    axis, degree, ordered, _ = feature_set
+    variances, kept = axis.covariance.diagonal(), slice(most and max(most, 2))
+    scale = np.sqrt(variances[0] if ordered else variances.sum()) or 1
+    return FeatureSet(replace(axis, shapes=(axis.shapes / scale)[:, kept].copy()), degree[kept], ordered)

@@ -1,0 +1,100 @@
+"""A Gaussian process given its kernel, as a product network with one unit for each centre.
+
+The interactions are held to the span of the centres' units: the subset of regressors (Rasmussen & Williams
+2006, section 8.3.1). That is exact where every row is a centre, and makes the fit a ridge regression.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
+
+from nanova.product.network import ProductNetwork, Weights
+from nanova.product.shared import SharedUnits
+from nanova.product.trainers.kernel.dictionary import Dictionary
+from nanova.product.trainers.kernel.kernel import JITTER, Design, Kernel, Observations
+from nanova.product.trainers.tuning import KERNELS
+
+_RESOLUTION = 1e-10  # Of a unit beside the largest. Any less, and the amplitudes would cancel in a variance.
+_CHUNK_NUMBERS = 2**16
+
+
+@dataclass(frozen=True)
+class Posterior:
+    dictionary: Dictionary
+    kernel: Kernel
+    candidates: Design  # For centres.
+    seen: Observations
+
+    @cached_property
+    def mean(self) -> ProductNetwork:
+        return self._networks(self._solved[0][:, None]).member(0)
+
+    def draws(self, count: int, rng: np.random.Generator) -> SharedUnits:
+        mean, root = self._solved
+        deviations = solve_triangular(root, rng.normal(size=(len(mean), count)), lower=True, trans="T")
+        return self._networks(mean[:, None] + deviations)
+
+    @cached_property
+    def _centres(self) -> tuple[Design, Float[np.ndarray, "centres centres"]]:
+        """The candidates that add something beside the noise, and the root of their covariance."""
+        if not self.kernel.blocks:
+            return self.candidates[:0], np.eye(0)
+        covariance = self.kernel.interactions(self.candidates, self.candidates)
+        largest = covariance.diagonal().max() + JITTER / _RESOLUTION * self.kernel.variances.scale
+        least = max(KERNELS.negligible * self.kernel.variances.noise, _RESOLUTION * largest)
+        root, order, rank, _ = lapack.dpstrf(covariance, least, lower=True)
+        return (
+            (self.candidates[order[:rank] - 1], np.tril(root[:rank, :rank]))
+            if rank
+            else (self.candidates[:1], np.sqrt([[least]]))
+        )
+
+    @cached_property
+    def _solved(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of weights that are standard normal in the prior, and the root of their precision."""
+        (centres, root), (design, target, _, _) = self._centres, self.seen
+        chunks = np.array_split(design, 1 + len(design) * len(centres) // _CHUNK_NUMBERS)
+        units = np.vstack([self.kernel.interactions(chunk, centres) for chunk in chunks])
+        whitened = solve_triangular(root, units.T, lower=True, check_finite=False).T
+        scale = self.kernel.variances.of_rows(self.seen) ** -0.5
+        regressors = np.c_[np.ones(len(design)), design * np.sqrt(self.kernel.variances.additive), whitened]
+        regressors *= scale[:, None]
+        precision = regressors.T @ regressors
+        precision[np.diag_indices_from(precision)] += 1 + JITTER * precision.diagonal()
+        root = cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
+        return cho_solve((root, True), scale * target @ regressors), root
+
+    def _networks(self, weights: Float[np.ndarray, "regressors members"]) -> SharedUnits:
+        """A unit has a mean and main effects, which the additive part takes back."""
+        (centres, root), (additive, relative, scale, _, _) = self._centres, self.kernel.variances
+        axes, interacting, fit_order = (
+            self.dictionary.axes,
+            self.dictionary.interacting,
+            self.kernel.fit_order,
+        )
+        (offset,), of_features, of_units = np.split(weights, [1, 1 + len(additive)])
+        amplitudes = scale * solve_triangular(root, of_units, lower=True, trans="T")
+        factors = (centres * relative).T
+        of_features = np.sqrt(additive)[:, None] * of_features - factors @ amplitudes
+        curves = (
+            axis.shapes @ of_features[block] for axis, block in zip(axes, self.dictionary.blocks, strict=True)
+        )
+        varying, n_members = [factors[block, :, None].copy() for block in self.kernel.blocks], len(offset)
+        own = Weights(
+            offset - amplitudes.sum(axis=0),
+            tuple(curves),
+            np.zeros((len(varying), n_members, 0)),
+            tuple(np.zeros((len(block), n_members, 0)) for block in varying),
+        )
+        shared = Weights(
+            np.zeros(len(centres)),
+            tuple(np.zeros((axis.basis.size, 1)) for axis in axes),
+            np.ones((len(varying), len(centres), 1)),
+            tuple(varying),
+        )
+        order = min(fit_order, len(interacting) or 1)
+        networks = (ProductNetwork(axes, interacting, order, part) for part in (own, shared))
+        return SharedUnits(*networks, amplitudes)

@@ -1,0 +1,102 @@
+"""A Gaussian process as a member: tuned on a sample of the rows, and then solved with all of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from nanova.data.rows import Rows
+from nanova.product.network import ProductNetwork
+from nanova.product.trainers.kernel.dictionary import Dictionary
+from nanova.product.trainers.kernel.kernel import Design
+from nanova.product.trainers.kernel.posterior import Posterior
+from nanova.product.trainers.kernel.prior import Parameters, Prior
+from nanova.product.trainers.task import Curve, Task
+from nanova.product.trainers.tuning import KERNELS, Texture
+from nanova.training.assignment import Training
+from nanova.training.uncertainty import Draws, Uncertainty
+
+
+@dataclass(frozen=True)
+class Process:
+    prior: Prior
+    tuned: list[Parameters]  # Without each fold in turn.
+    n_steps: int
+    max_steps: int
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, task: Task, texture: Texture, max_steps: int, rng: np.random.Generator) -> Self:
+        prior = Prior(dictionary := Dictionary.of(task, texture))
+        samples = (task.rows.without(fold).sample(KERNELS.tuning_rows) for fold in task.folds)
+        tuned, steps = zip(
+            *(prior.most_probable(dictionary.observations(rows), max_steps) for rows in samples), strict=True
+        )
+        return cls(prior, list(tuned), max(steps), max_steps, rng)
+
+    @property
+    def task(self) -> Task:
+        return self.prior.dictionary.task
+
+    @cached_property
+    def trials(self) -> list[ProductNetwork]:
+        if not self.task.cross_validated:
+            return [self._posterior.mean]
+        return [
+            self._solved(parameters, self.task.rows.without(fold)).mean
+            for parameters, fold in zip(self.tuned, self.task.folds, strict=True)
+        ]
+
+    def finish(self, n_draws: int) -> Training[ProductNetwork]:
+        """Few rows leave the kernel itself in doubt, so the draws are spread over those of the folds."""
+        posterior, curve = self._posterior, Curve(self.task)
+        curve.add(self.n_steps, self.task.errors(self.trials))
+        doubted = (
+            [self._solved(parameters, self.task.rows) for parameters in self.tuned]
+            if self.task.cross_validated
+            else [posterior]
+        )
+        draws = (one.draws(-(-n_draws // len(doubted)), self.rng) for one in doubted)
+        return Training(
+            posterior.mean,
+            curve.frame(),
+            self.n_steps,
+            "max_steps" if self.n_steps >= self.max_steps else "converged",
+            Uncertainty(
+                tuple(Draws(one if one.units.n_members else one.additive) for one in draws),
+                posterior.kernel.variances.noise,
+            ),
+            {"trainer": "kernel", "basis": self.prior.dictionary.texture.basis, "rank": posterior.mean.rank},
+            holds_rows=self.task.structure.keep_rows and posterior.mean.rank > 0,
+        )
+
+    def resume(self, task: Task, rng: np.random.Generator) -> Self:
+        """The kernel is kept if it was tuned on a full sample, and the new rows have the same features."""
+        old = self.prior.dictionary
+        new = Dictionary.of(task, old.texture, old.interacting)
+        if len(self.task.rows) < KERNELS.tuning_rows or not np.array_equal(new.owner, old.owner):
+            return self.of(task, old.texture, self.max_steps, rng)
+        return type(self)(Prior(new), self.tuned, self.n_steps, self.max_steps, rng)
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        parameters = np.mean(self.tuned, axis=0)
+        if self.task.cross_validated and KERNELS.retune:
+            seen = self.prior.dictionary.observations(self.task.rows)
+            parameters, _ = self.prior.most_probable(seen, self.max_steps, parameters)
+        return self._solved(parameters, self.task.rows)
+
+    def _solved(self, parameters: Parameters, rows: Rows) -> Posterior:
+        dictionary = self.prior.dictionary
+        seen = dictionary.observations(rows.sample(KERNELS.solving_rows))
+        return Posterior(dictionary, self.prior.kernel(parameters), self._candidates(seen.design), seen)
+
+    def _candidates(self, of_rows: Design) -> Design:
+        """The rows, and then points from the inputs' distributions, by which draws differ between rows."""
+        structure, marginals = self.task.structure, self.task.marginals
+        most = structure.rank or KERNELS.centres
+        count = min(most, len(of_rows) + KERNELS.further_centres)
+        kept = of_rows[: count * structure.keep_rows]
+        points = [marginal.quantiles(self.rng.random(count - len(kept))) for marginal in marginals]
+        return np.vstack([kept, self.prior.dictionary.at(np.transpose(points))])

@@ -1,0 +1,80 @@
+"""The members of a product model, and the order in which they are tried."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol, Self
+
+import numpy as np
+
+from nanova.data.features import MAX_INDICATORS
+from nanova.product.network import ProductNetwork
+from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Kernel, ProductTrainer
+from nanova.product.trainers.gibbs.sampling import Run
+from nanova.product.trainers.kernel.process import Process
+from nanova.product.trainers.least_squares.growth import Growth
+from nanova.product.trainers.task import Task
+from nanova.product.trainers.tuning import ROUGH, SMOOTH, WEIGHING
+from nanova.training.assignment import Training
+from nanova.training.settings import Marquardt
+from nanova.training.threads import map_threads
+
+
+class Member(Protocol):
+    """A fit that has got far enough to be judged."""
+
+    @property
+    def trials(self) -> Sequence[ProductNetwork]:
+        """A network for each of the task's folds, which has not seen it."""
+
+    def finish(self, n_draws: int) -> Training[ProductNetwork]:
+        """The fit to all the training rows."""
+
+    def resume(self, task: Task, rng: np.random.Generator) -> Self:
+        """The same kind of fit to more rows, from as much of this one as serves. It need only `finish`."""
+
+
+def tried(optimizer: ProductTrainer, task: Task, rng: np.random.Generator) -> Mapping[str, Member]:
+    match optimizer:
+        case Marquardt():
+            return {"lm": Growth.probe(task, optimizer, rng).grown()}
+        case Gibbs():
+            return {"gibbs": Run.of(task, optimizer.max_steps, rng)}
+        case Kernel():
+            return _kernels(optimizer, task, rng)
+    if task.structure.tails == "student":
+        return tried(optimizer.limited(Gibbs()), task, rng)
+    return _all_that_pay(optimizer, task, rng)
+
+
+def _kernels(optimizer: Kernel, task: Task, rng: np.random.Generator) -> dict[str, Member]:
+    textures = {"smooth": SMOOTH, "rough": ROUGH}
+    names = [name for name in textures if task.structure.basis in ("auto", textures[name].basis)]
+    rngs, _ = dict(zip(names, rng.spawn(len(names)), strict=True)), (task.survey, task.guessed)
+
+    def fitted(name: str) -> Process:
+        process = Process.of(task, textures[name], optimizer.max_steps, rngs[name])
+        assert process.trials
+        return process
+
+    return dict(zip(names, map_threads(fitted, names), strict=True))
+
+
+def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict[str, Member]:
+    """The kernels are quick, and set the mark. Least squares starts with a probe, and the sampler runs if
+    there is noise."""
+    kernel_rng, growth_rng, sampler_rng = rng.spawn(3)
+    members = _kernels(optimizer.limited(Kernel()), task, kernel_rng)
+    best = min(task.error(member.trials) for member in members.values())
+    if _suits_least_squares(task):
+        members["lm"] = growth = Growth.probe(task, optimizer.limited(LEAST_SQUARES), growth_rng)
+        if growth.error < max(best, WEIGHING.promising) or best < WEIGHING.promising:
+            growth.grown()
+        best = min(best, growth.error)
+    if best > WEIGHING.noise_free:
+        members["gibbs"] = Run.of(task, optimizer.limited(Gibbs()).max_steps, sampler_rng)
+    return members
+
+
+def _suits_least_squares(task: Task) -> bool:
+    most_levels = max(len(column.levels) for column in task.columns)
+    small = len(task.columns) <= WEIGHING.max_probed_inputs and most_levels <= MAX_INDICATORS
+    return small and task.complete() is not None

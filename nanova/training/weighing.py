@@ -1,0 +1,17 @@
+"""How far each of several fits counts in their mean, by their errors on rows that they have not seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Verdict:
+    rmse: float  # In scaled units.
+    weight: float
+
+
+@dataclass(frozen=True)
+class Weighing:
+    verdicts: Mapping[str, Verdict]  # By the name of each member that was tried.
+    n_rows: int  # That judged them.
+    n_folds: int  # One stands for a single hold-out.
