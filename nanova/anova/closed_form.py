@@ -8,6 +8,7 @@ from operator import methodcaller
 
 import numpy as np
 from jaxtyping import Bool, Float
+from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition, PerInput, Terms, grid_points, hidden
 from nanova.anova.indices import GroupIndices, Indices
@@ -78,17 +79,21 @@ class ClosedForm(Decomposition):
     def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
         return group_indices(self.network, self.uncertainty, groups)
 
-    def near_duplicates(self, rows: Rows) -> tuple[list[Subset], GroupIndices | None]:
-        """Drawn apart, near-duplicates have a variance that depends on how the fit splits an effect."""
+    def near_duplicates(self, rows: Rows) -> list[Subset]:
         from nanova.data.dependence import near_duplicates  # SciPy would slow a prediction's start.
 
+        return near_duplicates(rows.sample().x)
+
+    @threadpool_limits.wrap(1)
+    def tied_indices(self, groups: Sequence[Subset], rows: Rows) -> GroupIndices:
+        """Drawn apart, near-duplicates have a variance that depends on how the fit splits an effect."""
         x, network, uncertainty = rows.sample().x, self.network, self.uncertainty
         spaced = np.linspace(0, len(x), 2 * min(len(x), _TIED_ROWS), endpoint=False, dtype=int)[1::2]
-        for group in (groups := near_duplicates(x)):
+        for group in groups:
             together = x[np.argsort(x[:, group[0]])[spaced]]
             network = network.tied(group, together)
             uncertainty = uncertainty and uncertainty.changed(methodcaller("tied", group, together))
-        return groups, group_indices(network, uncertainty, groups) if groups else None
+        return group_indices(network, uncertainty, groups)
 
     def listed(self, max_order: int) -> list[Subset]:
         """The list has only the strongest interactions if there are very many."""

@@ -97,9 +97,13 @@ class Decomposition(ScaledModel, ABC):
     def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
         """The indices of each group of inputs, as if it were one input."""
 
-    def near_duplicates(self, rows: Rows) -> tuple[list[Subset], GroupIndices | None]:
-        """The groups of inputs that the rows cannot tell apart, and their indices when drawn together."""
-        return [], None
+    def near_duplicates(self, rows: Rows) -> list[Subset]:
+        """The groups of inputs that the rows cannot tell apart."""
+        return []
+
+    def tied_indices(self, groups: Sequence[Subset], rows: Rows) -> GroupIndices:
+        """The indices of near-duplicates, each group drawn together if the network allows it."""
+        return self.group_indices(groups)
 
     def listed(self, max_order: int) -> list[Subset]:
         """The terms that a table of them should have, from the empty set up."""

@@ -1,12 +1,13 @@
 """What `nanova train` prints: a run's errors and indices, as means over its seeds."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from nanova.anova.indices import COVERAGE
-from nanova.reporting.console import about_dependence, text_table
+from nanova.reporting.console import WIDTH, about_dependence, text_table
 from nanova.reporting.numbers import plus_minus
 from nanova.reporting.tables import mean_over_seeds
 from nanova.training.uncertainty import LEVEL
@@ -24,7 +25,7 @@ def status_of(runs: pd.DataFrame) -> str:
     return f"{len(diverged)} of {len(runs)} seeds diverged ({', '.join(diverged)})"
 
 
-def summary(title: str, tables: Mapping[str, pd.DataFrame]) -> str:
+def summary(title: str, tables: Mapping[str, pd.DataFrame], choice: Sequence[str] = ()) -> str:
     runs = tables["runs"]
     seeds = f"seed {runs.seed[0]}" if len(runs) == 1 else f"mean ± standard error over {len(runs)} seeds"
     parts = [f"{title}: {runs.n_parameters[0]:,} parameters, {runs.seconds.sum():.0f} s of training, {seeds}"]
@@ -35,6 +36,7 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame]) -> str:
     if len((choices := runs.filter(regex="^chose_")).columns):
         listed = (f"{name.removeprefix('chose_')} {_any_of(values)}" for name, values in choices.items())
         parts[0] += f"\nChosen from the rows: {', '.join(listed)}"
+    parts[0] += "".join(f"\n{textwrap.fill(text, WIDTH)}" for text in choice)
     if (runs.stopped == "tolerance").any():
         parts[0] += "\nTraining stopped at optimizer.tolerance. Set it to 0 for a closer fit."
     if (runs.status == "ok").any():

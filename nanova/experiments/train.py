@@ -35,8 +35,9 @@ def train(overrides: Sequence[str], config_dir: Path | None) -> None:
     with folder.run_folder(experiment).claimed():
         folder.check(experiment)
         tracker = Tracker(experiment.tracking)
-        tables = combined_tables(run(experiment, tracker, experiment.title))
-    print(summary(experiment.title, tables), flush=True)
+        tables = combined_tables(results := run(experiment, tracker, experiment.title))
+    choice = next((result.page.choice for result in results if result.model), ())  # Of the saved model.
+    print(summary(experiment.title, tables, choice), flush=True)
     say(f"\nFiles: {experiment.folder}" + ("" if tracker.failed else f"\nMLflow: {tracker.public_uri}"))
     if (status := status_of(tables["runs"])) != "ok":
         raise RunError(f"{experiment.title}: {status}.")

@@ -70,6 +70,7 @@ class _Program:
             low=float(model.transform.shift),
             width=float(model.transform.scale),
             offset=float(network.weights.offset.mean()),
+            holds_rows=model.holds_rows,
             sizes=sizes,
             n_units=self.n_units,
             stack_kb=1

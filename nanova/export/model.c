@@ -13,6 +13,9 @@
  * Do not compile it with -ffast-math, which ignores NaN.
  *
  * The model is an offset, plus a curve for each input, plus a sum of products of such curves.
+{% if holds_rows %}
+ * Some products may be centred on training rows, whose inputs can then be read from the numbers below.
+{% endif %}
  */
 
 #include <math.h>

@@ -8,34 +8,41 @@ import pandas as pd
 
 from nanova.anova.decomposition import Decomposition
 from nanova.anova.tables import groups_table, term_name
+from nanova.base.deferred import Deferred
 from nanova.base.protocols import Predictor, Subset
+from nanova.data.aliases import Aliases, aliases
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits
 
 _POOR_FIT = 0.05  # The share of the validation rows' variance that is left unexplained.
 _NOTHING = 0.02  # The share that is explained.
 _DOUBTFUL, _RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
+_LISTED = 15  # Terms, or sets of them, in a warning.
 _ROWS = 1000  # That show whether the predictions vary.
 
 
 class Doubts(NamedTuple):
     warnings: Sequence[str] = ()
     ranked: bool = False  # Whether the indices are worth reporting in spite of them.
-    duplicates: pd.DataFrame | None = None  # The indices of near-duplicate inputs, taken as one.
+    duplicates: Deferred[pd.DataFrame] | None = None  # The indices of near-duplicate inputs, taken as one.
 
 
 def doubts_about(delivered: Decomposition, measured: Predictor, splits: Splits) -> Doubts:
     """`measured` is the network that has not seen the validation rows."""
-    names, (groups, indices) = splits.encoding.names, delivered.near_duplicates(splits.train)
+    names, groups = splits.encoding.names, delivered.near_duplicates(splits.train)
     error = delivered.integral_error() / splits.train.y.std()
     constant = np.ptp(delivered.predict(splits.train.sample(_ROWS).x)) == 0
     warnings = poor_fit(measured, splits.validation) + [_about_duplicates(group, names) for group in groups]
+    warnings += _about_aliases(aliases(splits.fitted, splits.encoding.inputs), names)
     if not error <= _DOUBTFUL:
         warnings.append(_about_cancellation(error))
     if constant:
         warnings.append("The network predicts a constant, so there is no variance to share out.")
-    duplicates = groups_table(indices, [term_name(group, names) for group in groups]) if indices else None
-    return Doubts(warnings, bool(error <= _RUINED and not constant), duplicates)
+
+    def tied() -> pd.DataFrame:
+        return groups_table(delivered.tied_indices(groups, splits.train), [term_name(g, names) for g in groups])
+
+    return Doubts(warnings, bool(error <= _RUINED and not constant), Deferred(tied) if groups else None)
 
 
 def poor_fit(network: Predictor, validation: Rows) -> list[str]:
@@ -63,6 +70,29 @@ def _about_duplicates(group: Subset, names: Sequence[str]) -> str:
         "effects apart. Their own indices and intervals may be far off. Read them as a group, or drop "
         "all but one."
     )
+
+
+def _about_aliases(found: Aliases, names: Sequence[str]) -> list[str]:
+    def name(term: Subset) -> str:
+        return f"{term_name(term[:1], names)}²" if term[1:] == term[:1] else term_name(term, names)
+
+    def listed(texts: Sequence[str], separator: str) -> str:
+        more = [f"{len(texts) - _LISTED} more"] * (len(texts) > _LISTED)
+        return separator.join([*texts[:_LISTED], *more])
+
+    chains, warnings = [listed(list(map(name, chain)), " = ") for chain in found.chains], []
+    if chains:
+        warnings.append(
+            f"These terms are aliased, so the design cannot tell them apart: {listed(chains, '; ')}. The fit "
+            "favours simple terms and strong inputs, but an effect may belong to any term of its set. Only "
+            "runs at other settings can decide."
+        )
+    if found.partly:
+        warnings.append(
+            f"These pairs are partly aliased with main effects: {listed(list(map(name, found.partly)), ', ')}. "
+            "The runs are too few to tell them all apart, so a main effect may hide an interaction."
+        )
+    return warnings
 
 
 def _about_cancellation(error: float) -> str:

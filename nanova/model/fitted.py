@@ -68,7 +68,7 @@ class FittedModel:
     evaluation: Evaluation | None  # A file of version 1 has none.
     pair_counts: tuple[PairCounts, ...]
     dependence: pd.DataFrame | None  # pair, strength. Only the pairs that clearly depend on each other.
-    duplicates: pd.DataFrame | None  # The indices of near-duplicate inputs, as a table of groups.
+    duplicates: Deferred[pd.DataFrame] | None  # The indices of near-duplicate inputs, as a table of groups.
     cloning: Cloning | None = None
 
     @property

@@ -233,6 +233,6 @@ MODEL = Record(
     evaluation=("evaluation", Maybe(_EVALUATION)),
     pair_counts=("pair_counts", Many(_PAIR_COUNTS)),
     dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),
-    duplicates=("duplicates", Maybe(Frame(("group",), _INDICES))),
+    duplicates=("duplicates", Maybe(Later(Frame(("group",), _INDICES)))),
     cloning=("cloning", Maybe(_CLONING)),
 )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from nanova.model.fitted import FittedModel
 from nanova.model.storage import FILE_NAME
+from nanova.reporting.choice import about_choice
 from nanova.reporting.console import WIDTH, about_dependence, text_table
 from nanova.reporting.numbers import NOTABLE, percent
 from nanova.reporting.tables import Tables
@@ -32,6 +33,7 @@ def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
         parts.append(_shares(tables["groups"], "group"))
     if "dependence" in tables:
         parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
+    parts += [textwrap.fill(text, WIDTH) for text in about_choice(model)]
     if model.warnings:
         listed = (
             textwrap.fill(f"- {text}", WIDTH, subsequent_indent="  ", break_on_hyphens=False)

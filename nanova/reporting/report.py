@@ -24,6 +24,7 @@ from nanova.io.folder import OutputFolder
 from nanova.model.fitted import FittedModel
 from nanova.model.record import Cloning
 from nanova.reporting.analysis import Analysis
+from nanova.reporting.choice import about_choice
 from nanova.reporting.numbers import NOTABLE, percent, significant
 from nanova.reporting.tables import Tables, combined
 
@@ -46,6 +47,7 @@ class Page:
     fell_back: bool = False
     additive: bool = False
     cloning: Cloning | None = None
+    choice: Sequence[str] = ()  # What the model was made of.
     tables: Tables = field(default_factory=dict)
     drawings: Mapping[str, list[bytes]] = field(default_factory=dict)
     n_seeds: int | None = None  # That gave a result, in a run of several.
@@ -71,6 +73,7 @@ class Page:
             fell_back=bool(evaluation and evaluation.fell_back),
             additive=model.settings["model"].get("fit_order") == 1,
             cloning=cloning,
+            choice=about_choice(model),
             tables=analysis.tables,
             drawings=analysis.drawings,
         )

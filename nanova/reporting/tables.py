@@ -28,7 +28,7 @@ def tables_of(model: FittedModel) -> Tables:
     if model.ranked:
         indices = model.decomposition.indices(request.max_order)
         asked = [model.sensitivity(request.input_groups)] if request.input_groups else []
-        groups = asked + ([] if model.duplicates is None else [model.duplicates])
+        groups = asked + ([] if model.duplicates is None else [model.duplicates.value])
         # A file of version 1 does not say which inputs are dependent, but its joint shows that some are.
         dependent = model.dependence is not None or (model.joint and not model.evaluation)
         tables |= {

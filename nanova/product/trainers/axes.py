@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from nanova.data.dataset import Column
 from nanova.data.features import cosines, indicators, knots_of, position
 from nanova.data.marginals import Categories, Marginal
 from nanova.product.bases import Axis, Basis, Legendre, Polyline, Rule
@@ -17,6 +18,7 @@ N_COSINES = 11
 _MAX_DEGREE = 32
 _KNOTS = (64, 1024)
 _ROWS_PER_KNOT, _ALL_KNOTS = 3, 8000
+_TAIL, _PRICE_OF_WARP, _REACH = 1e-4, 0.005, 1.0
 _RARE = 20  # Rows of a level.
 _WARPS = np.linspace(-2, 4, 25)
 
@@ -63,23 +65,32 @@ def straightening_warp(axis: Axis, effect: Float[np.ndarray, "size 1"]) -> float
     return float(best) if roughness(best) < roughness(0) / 2 else 0.0
 
 
-def evening_warp(values: np.ndarray, marginal: Marginal) -> float:
-    """The warp under which the values lie most evenly between the ends of their axis."""
-    low, high = _domain(values, marginal)
-    z, u = (np.sort(values) - low) / (high - low), (np.arange(len(values)) + 0.5) / len(values)
-    return float(
-        max(
-            _WARPS,
-            key=lambda warp: (
-                np.corrcoef(np.log1p(np.expm1(warp) * z) / warp if warp else z, u)[0, 1] - 0.005 * abs(warp)
-            ),
-        )
-    )
+def most_knots(columns: Sequence[Column]) -> int:
+    """All the numeric inputs share a limit, which bounds the model file."""
+    return max(_ALL_KNOTS // (sum(not column.levels for column in columns) or 1), 16)
 
 
-def knots_for(n_rows: int, n_numbers: int) -> int:
-    """A knot for every few rows. All the numeric inputs share a limit, which bounds the model file."""
-    return min(np.clip(n_rows // _ROWS_PER_KNOT, *_KNOTS), max(_ALL_KNOTS // max(n_numbers, 1), 16))
+def knots_for(n_rows: int, columns: Sequence[Column]) -> int:
+    return min(np.clip(n_rows // _ROWS_PER_KNOT, *_KNOTS), most_knots(columns))
+
+
+def traced(values: np.ndarray, marginal: Marginal, n_knots: int, most: int) -> FeatureSet:
+    """A line, and then polylines that trace polynomials, on the axis that spreads the values most evenly."""
+    if isinstance(marginal, Categories):
+        return _categories(values, marginal)
+    degree, ordered = min(most, len(np.unique(values)) - 1), np.sort(values)
+    first = np.eye(degree + 1)[:, 1:2]
+
+    def evenness(basis: Legendre) -> float:
+        correlation = np.corrcoef(basis.curves(ordered, first).T, range(len(values)))[0, 1]
+        return correlation - _PRICE_OF_WARP * abs(basis.warp)
+
+    domain = _domain(values, marginal)
+    basis = max((Legendre(*domain, degree + 1, warp) for warp in _WARPS), key=evenness)
+    knots = np.union1d(basis.spaced(n_knots), _reach(values, marginal))
+    smooth = basis.curves(knots, np.eye(degree + 1)[:, 1:]) / basis.curves(values, first).std()
+    shapes = np.c_[knots / values.std(), smooth]
+    return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.r_[1.0, 1 : degree + 1])
 
 
 def tabulated(
@@ -88,19 +99,19 @@ def tabulated(
     basis: BasisName,
     n_knots: int,
     steps: Sequence[Jump] = (),
-    most: int = N_COSINES,
+    most: int = N_COSINES, far: bool = False,
 ) -> FeatureSet:
     """A line, the steps, and then the basis: all as polylines."""
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
     distinct, u = position(values)
     inner, _ = knots_of(values, n_knots)
-    knots = np.unique([*inner, *np.ravel(steps), *_domain(values, marginal)])
+    knots = np.unique([*inner, *np.ravel(steps), *(domain := _domain(values, marginal)), *(_reach(values, marginal) if far else ())])
     count = min(most, len(distinct) - 1)
     if basis == "cosine":
         smooth, degree = cosines(np.interp(knots, distinct, u), count), np.arange(1, count + 1)
     else:
-        smooth = Legendre(knots[0], knots[-1], count + 1).curves(knots, np.eye(count + 1)[:, 2:])
+        smooth = Legendre(*domain, count + 1).curves(knots, np.eye(count + 1)[:, 2:])
         degree = np.arange(2, count + 1)
     jumps = [np.interp(knots, step, (-1, 1)) for step in steps]
     shapes = np.column_stack([knots / values.std(), *jumps, smooth])
@@ -111,10 +122,17 @@ def _axis(marginal: Marginal, basis: Basis, shapes: np.ndarray) -> Axis:
     return Axis.under(Rule(*marginal.points(basis.breaks)), basis, shapes)
 
 
+def _reach(values: np.ndarray, marginal: Marginal) -> np.ndarray:
+    """How far a line carries on."""
+    low, high = values.min(), values.max()
+    return np.clip([low - _REACH * (high - low), high + _REACH * (high - low)], *marginal.support)
+
+
 def _domain(values: np.ndarray, marginal: Marginal) -> tuple[float, float]:
     """The training range, and as much more as new values are likely to need, by the gaps at its ends."""
     ordered = np.sort(values)
     ends, nearby = ordered[[0, -1]], ordered.take([6, len(values) - 7], mode="clip")
     most = np.ptp(ends) / 4
     low, high = np.clip(ends + np.clip(3 * (ends - nearby), -most, most), *marginal.support)
-    return float(min(low, ends[0])), float(max(high, ends[1]))
+    first, last = marginal.quantiles(np.array([_TAIL, 1 - _TAIL]))
+    return float(min(low, first, ends[0])), float(max(high, last, ends[1]))

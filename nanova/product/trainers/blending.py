@@ -8,18 +8,19 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import block_diag
 
-from nanova.data.marginals import Marginal
 from nanova.product.bases import Axis, Basis, Polyline, Rule
 from nanova.product.network import ProductNetwork, Weights
+from nanova.product.trainers.task import Task
 
 _KNOTS, _ALL_KNOTS = 512, 10_000  # That stand for polynomials.
 _NEGLIGIBLE = 0.01  # Of the held-out error.
 
 
 def blended(
-    networks: Sequence[ProductNetwork], shares: Sequence[float], marginals: Sequence[Marginal], error: float
+    networks: Sequence[ProductNetwork], shares: Sequence[float], task: Task, error: float
 ) -> ProductNetwork:
     """Every curve becomes a polyline, and the features that matter little beside `error` are left out."""
+    marginals = task.marginals
     interacting = tuple(sorted({k for network in networks for k in network.interacting}))
     axes, additive, constant, varying = [], [], [], []
     for k, marginal in enumerate(marginals):
@@ -49,7 +50,7 @@ def blended(
         np.reshape(constant, (len(interacting), 1, len(sizes))),
         tuple(block[:, None] for block in varying),
     )
-    return ProductNetwork(tuple(axes), interacting, max(network.fit_order for network in networks), weights)
+    return ProductNetwork(tuple(axes), interacting, min(task.fit_order, len(interacting) or 1), weights)
 
 
 def _knots(basis: Basis, n_inputs: int) -> np.ndarray:

@@ -104,14 +104,15 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
     network = parts[0].network
     if parts[1:]:
         error = min(verdict.rmse for verdict in weighing.verdicts.values()) / task.transform.scale
-        network = blended([part.network for part in parts], weights, task.marginals, error)
+        network = blended([part.network for part in parts], weights, task, error)
     if parts[1:] or parts[0].choices["trainer"] != "lm":
         network = compressed(network, uncertainty, task.rows, rng)
+    shares = " + ".join(f"{weight:.2f} {name}" for name, weight in zip(members, weights, strict=True))
     training = replace(
         parts[0],
         network=network,
         uncertainty=uncertainty,
-        choices={**parts[0].choices, "units": network.n_members * network.rank},
+        choices={**parts[0].choices, "units": network.n_members * network.rank, "weights": shares},
         weighing=weighing,
         holds_rows=any(part.holds_rows for part in parts),
         progress=choice,

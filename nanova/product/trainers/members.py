@@ -76,5 +76,5 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
 
 def _suits_least_squares(task: Task) -> bool:
     most_levels = max(len(column.levels) for column in task.columns)
-    small = len(task.columns) <= WEIGHING.max_probed_inputs and most_levels <= MAX_INDICATORS
+    small = len(task.columns) <= min(WEIGHING.max_probed_inputs, len(task.rows) / 3) and most_levels <= MAX_INDICATORS
     return small and task.complete() is not None

@@ -102,7 +102,7 @@ class Task:
 
     @property
     def n_knots(self) -> int:
-        return axes.knots_for(len(self.rows), sum(not column.levels for column in self.columns))
+        return axes.knots_for(len(self.rows), self.columns)
 
     def complete(self) -> Self | None:
         """The task on the rows without an empty cell, or None if that would leave too few."""

@@ -36,18 +36,20 @@ class Kernels:
 
     tuning_rows: int = 400  # A step's time grows with their square, at least.
     solving_rows: int = 20_000
-    centres: int = 512  # More gain on large tables, but a variance takes time in their square.
+    centres: int = 1024  # More gain on large tables, but a variance takes time in their square.
+    factors: int = 6400  # In all the units, so that there are fewer centres where many inputs interact.
+    centres_of_draws: int = 128  # Draws have more only while those add a fifth of the noise.
     further_centres: int = 128  # Beside the rows. Without them, draws would agree too well between rows.
+    knots: int = 256  # Of the polylines that trace polynomials. They are then off by about 1e-5.
     features: int = 1000  # Shared among the inputs that do not interact.
     negligible: float = 0.01  # Of the noise. A centre that adds less variance is left out.
     progress: float = 0.002  # In log evidence per row, over four steps: about that share of the error.
     additive: float = 0.2  # The curves' expected variance, beside the products' 1.
     common: float = 2.5  # Of what all inputs share.
     of_input: float = 1.5  # Larger values find the few inputs that matter sooner, and chance effects too.
-    of_decay: float = 0.3
+    of_decay: float = 0.45
     of_noise: float = 6.0
-    retune: bool = False
 
 
 WEIGHING, KERNELS = Weighing(), Kernels()
-SMOOTH, ROUGH = Texture("polynomial", 10, 1.5, 1.0, -6), Texture("cosine", 16, 2.0, 0.0, -3)
+SMOOTH, ROUGH = Texture("polynomial", 10, 1.5, 1.8, -6), Texture("cosine", 16, 2.0, 0.0, -3)

@@ -36,10 +36,11 @@ def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:
     """`best_step` is None for a run that diverged."""
     figure, (ax,) = panels(1, title="Learning curve" + (" (diverged)" if best_step is None else ""))
     shown = curve.where(curve < 1e100)  # A logarithmic axis overflows near the largest float.
-    ax.semilogy(shown.step, shown.train_rmse, color=BLUE, label="training")
-    ax.semilogy(shown.step, shown.validation_rmse, color=ORANGE, label="validation")
+    style = "o" if len(curve) == 1 else "-"
+    ax.semilogy(shown.step, shown.train_rmse, style, color=BLUE, label="training")
+    ax.semilogy(shown.step, shown.validation_rmse, style, color=ORANGE, label="validation")
     if "test_rmse" in curve:
-        ax.semilogy(shown.step, shown.test_rmse, color="black", linewidth=0.8, label="test, of kept weights")
+        ax.semilogy(shown.step, shown.test_rmse, style, color="black", linewidth=0.8, label="test, of kept weights")
     if best_step is not None:
         ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
     ax.set(xlabel="step", ylabel="RMSE / target's range")

@@ -34,13 +34,9 @@ class Dictionary:
         def features(k: int) -> FeatureSet:
             values, marginal = task.values[k], task.marginals[k]
             if texture.basis == "cosine":
-                found = axes.tabulated(
-                    values, marginal, "cosine", task.n_knots, task.survey.steps[k], texture.degree
-                )
+                found = axes.tabulated(values, marginal, "cosine", task.n_knots, task.survey.steps[k], texture.degree, far=True)
             else:
-                found = axes.polynomials(
-                    values, marginal, axes.evening_warp(values, marginal), texture.degree
-                )
+                found = axes.traced(values, marginal, min(KERNELS.knots, axes.most_knots(task.columns)), texture.degree)
             return _standardised(found, None if k in interacting else KERNELS.features // len(task.values))
 
         return cls(task, texture, tuple(map(features, range(len(task.values)))), interacting)
@@ -71,14 +67,16 @@ class Dictionary:
     @cached_property
     def linear(self) -> Bool[np.ndarray, " features"]:
         """The features of a linear model: a number's line, and a category's indicators."""
-        ordered = np.array([feature_set.ordered for feature_set in self.feature_sets])
-        return ~ordered[self.owner] | (np.diff(self.owner, prepend=-1) > 0)
+        return ~self._ordered | (np.diff(self.owner, prepend=-1) > 0)
 
     @cached_property
     def curved(self) -> Bool[np.ndarray, " features"]:
-        """The features of curves and factors. Beside cosines a line is not one, so that they level off."""
-        ordered = np.array([feature_set.ordered for feature_set in self.feature_sets])
-        return ~(self.linear & ordered[self.owner] & (self.texture.basis == "cosine"))
+        """The features of curves and factors. A line is not one, so that those level off beyond the rows."""
+        return ~(self.linear & self._ordered)
+
+    @cached_property
+    def _ordered(self) -> Bool[np.ndarray, " features"]:
+        return np.array([feature_set.ordered for feature_set in self.feature_sets])[self.owner]
 
     def at(self, x: Points) -> Design:
         return np.hstack(list(map(Axis.features, self.axes, x.T)))
@@ -90,8 +88,7 @@ class Dictionary:
 
 
 def _standardised(feature_set: FeatureSet, most: int | None) -> FeatureSet:
-    """The first features, scaled so that a line has variance 1, and so do a category's levels together."""
+    """The first features. A category's are scaled so that their variances sum to 1, as a line's is."""
     axis, degree, ordered, _ = feature_set
-    variances, kept = axis.covariance.diagonal(), slice(most and max(most, 2))
-    scale = np.sqrt(variances[0] if ordered else variances.sum()) or 1
-    return FeatureSet(replace(axis, shapes=(axis.shapes / scale)[:, kept].copy()), degree[kept], ordered)
+    scale, kept = 1 if ordered else np.sqrt(axis.covariance.trace()) or 1, slice(most and max(most, 2))
+    return FeatureSet(replace(axis, shapes=axis.shapes[:, kept] / scale), degree[kept], ordered)

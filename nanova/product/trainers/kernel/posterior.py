@@ -33,9 +33,12 @@ class Posterior:
         return self._networks(self._solved[0][:, None]).member(0)
 
     def draws(self, count: int, rng: np.random.Generator) -> SharedUnits:
-        mean, root = self._solved
-        deviations = solve_triangular(root, rng.normal(size=(len(mean), count)), lower=True, trans="T")
-        return self._networks(mean[:, None] + deviations)
+        """They leave out the last centres, which add little: every index needs all pairs of their units."""
+        (mean, root), adds = self._solved, self._centres[1].diagonal() ** 2
+        n_centres = max(KERNELS.centres_of_draws, np.count_nonzero(adds > self.kernel.variances.noise / 5))
+        kept = slice(len(mean) - max(len(adds) - n_centres, 0))
+        noisy = (mean @ root)[kept, None] + rng.normal(size=(kept.stop, count))
+        return self._networks(solve_triangular(root[kept, kept], noisy, lower=True, trans="T"))
 
     @cached_property
     def _centres(self) -> tuple[Design, Float[np.ndarray, "centres centres"]]:
@@ -76,7 +79,8 @@ class Posterior:
             self.kernel.fit_order,
         )
         (offset,), of_features, of_units = np.split(weights, [1, 1 + len(additive)])
-        amplitudes = scale * solve_triangular(root, of_units, lower=True, trans="T")
+        centres, first = centres[: len(of_units)], slice(len(of_units))
+        amplitudes = scale * solve_triangular(root[first, first], of_units, lower=True, trans="T")
         factors = (centres * relative).T
         of_features = np.sqrt(additive)[:, None] * of_features - factors @ amplitudes
         curves = (

@@ -12,7 +12,7 @@ from nanova.product.trainers.kernel.dictionary import Dictionary
 from nanova.product.trainers.kernel.kernel import Design
 from nanova.product.trainers.kernel.posterior import Posterior
 from nanova.product.trainers.kernel.prior import Parameters, Prior
-from nanova.product.trainers.task import Curve, Task
+from nanova.product.trainers.task import N_DRAWS, Curve, Task
 from nanova.product.trainers.tuning import KERNELS, Texture
 from nanova.training.assignment import Training
 from nanova.training.uncertainty import Draws, Uncertainty
@@ -53,7 +53,7 @@ class Process:
         posterior, curve = self._posterior, Curve(self.task)
         curve.add(self.n_steps, self.task.errors(self.trials))
         doubted = (
-            [self._solved(parameters, self.task.rows) for parameters in self.tuned]
+            [self._solved(parameters, self.task.rows) for parameters in self.tuned[: -(-n_draws * len(self.tuned) // N_DRAWS)]]
             if self.task.cross_validated
             else [posterior]
         )
@@ -82,7 +82,7 @@ class Process:
     @cached_property
     def _posterior(self) -> Posterior:
         parameters = np.mean(self.tuned, axis=0)
-        if self.task.cross_validated and KERNELS.retune:
+        if self.task.cross_validated:
             seen = self.prior.dictionary.observations(self.task.rows)
             parameters, _ = self.prior.most_probable(seen, self.max_steps, parameters)
         return self._solved(parameters, self.task.rows)
@@ -95,7 +95,7 @@ class Process:
     def _candidates(self, of_rows: Design) -> Design:
         """The rows, and then points from the inputs' distributions, by which draws differ between rows."""
         structure, marginals = self.task.structure, self.task.marginals
-        most = structure.rank or KERNELS.centres
+        most = structure.rank or min(KERNELS.centres, KERNELS.factors // (len(self.prior.dictionary.interacting) or 1))
         count = min(most, len(of_rows) + KERNELS.further_centres)
         kept = of_rows[: count * structure.keep_rows]
         points = [marginal.quantiles(self.rng.random(count - len(kept))) for marginal in marginals]

@@ -1,0 +1,35 @@
+"""What a product model was made of, and why, in words."""
+
+from nanova.model.fitted import FittedModel
+from nanova.reporting.numbers import significant
+
+_MEMBERS = {
+    "lm": "least squares",
+    "gibbs": "the sampler",
+    "smooth": "the smooth kernel",
+    "rough": "the rough kernel",
+}
+_ROWS = (
+    "The model file holds inputs of training rows, as the centres of kernels. "
+    "model.keep_rows=false leaves them out."
+)
+
+
+def about_choice(model: FittedModel) -> list[str]:
+    """The members' weights and errors if there was a choice, and a notice if the file holds rows."""
+    return _about_members(model) + [_ROWS] * model.holds_rows
+
+
+def _about_members(model: FittedModel) -> list[str]:
+    if not (weighing := model.weighing) or len(weighing.verdicts) < 2:
+        return []
+    chosen, dropped = list[str](), list[str]()
+    for name, verdict in weighing.verdicts.items():
+        error = f"(RMSE {significant(model.transform.change_in_units(verdict.rmse))})"
+        if verdict.weight:
+            chosen.append(f"{verdict.weight:.0%} {_MEMBERS[name]} {error}")
+        else:
+            dropped.append(f"{_MEMBERS[name]} {error}")
+    judges = f"in {weighing.n_folds} folds" if weighing.n_folds > 1 else "that were held out"
+    text = f"By their errors on {weighing.n_rows:,} rows {judges}, the model is {', '.join(chosen)}."
+    return [text + (f" Left out, as adding too little: {', '.join(dropped)}." if dropped else "")]

@@ -1,0 +1,58 @@
+"""One fit to one design, and what it got right."""
+
+import time
+import warnings
+
+import numpy as np
+
+from nanova import NeuralANOVA
+from nanova.data.dataset import Column, Dataset
+from nanova.data.rows import Rows
+from nanova.data.splits import Splitter
+from nanova.fitting.fit import fit
+from nanova.fitting.recipe import Recipe
+from scripts.designs.factorials import EXPERIMENTS
+from scripts.designs.functions import Function
+from scripts.designs.peers import PEERS
+
+_COUNTED = 0.005  # The least index whose interval is checked.
+_MONTE_CARLO = 2e-4  # How far the reference indices may be off.
+_LARGE = 0.05  # A share.
+
+
+def of_function(function: str, runs_per_input: int, seed: int, method: str) -> dict[str, float]:
+    """The RMSE on fresh points over their standard deviation. Every method knows the inputs' distributions."""
+    simulator = Function(function)
+    (x, y), (fresh, truth) = simulator.design(runs_per_input, seed), simulator.fresh()
+    if method in PEERS:
+        with warnings.catch_warnings(action="ignore"):
+            return {"error": _error(PEERS[method](x, y, simulator.marginals)(fresh), truth)}
+    inputs = tuple(Column(f"x{k}", None, marginal) for k, marginal in enumerate(simulator.marginals))
+    dataset, started = Dataset(inputs, Column("y"), Rows.of(x, y)), time.process_time()
+    model = fit(dataset, Recipe.with_options("product", {}), Splitter(refit=True), np.random.default_rng(0)).model
+    result = {"cpu_seconds": time.process_time() - started, "error": _error(model.predict(fresh), truth)}
+    found = model.sensitivity()
+    for kind, exact in simulator.indices().items():
+        inside = (found[f"{kind}_low"] - _MONTE_CARLO <= exact) & (exact <= found[f"{kind}_high"] + _MONTE_CARLO)
+        result[f"{kind}_covered"] = inside[exact > _COUNTED].mean()
+    return result
+
+
+def of_experiment(design: str, seed: int) -> dict[str, float]:
+    """How far the large terms' shares are from those of least squares, and whether aliases are named."""
+    experiment = EXPERIMENTS[design]
+    y = (table := experiment.table(seed)).pop("y")
+    with warnings.catch_warnings(action="ignore"):
+        model = NeuralANOVA().fit(table, y)
+    wanted = experiment.shares(y)[lambda shares: shares > _LARGE]
+    found = model.sobol(max_order=3).loc[wanted.index]
+    named = " ".join(warning for warning in model.warnings_ if "aliased" in warning)
+    return {
+        "gap": (found.share - wanted).abs().max(),
+        "covered": wanted.between(found.low, found.high).mean(),
+        "aliases_named": float(all(term in named for term in experiment.aliased)),
+    }
+
+
+def _error(predicted: np.ndarray, truth: np.ndarray) -> float:
+    return np.sqrt(np.mean((predicted - truth) ** 2)) / truth.std()
