@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float
 
+from nanova.anova.aliased import leeway
 from nanova.anova.indices import COVERAGE, GroupIndices, Indices
 from nanova.base.progress import in_progress
 from nanova.base.protocols import Subset
@@ -117,7 +118,14 @@ def exact_indices(
 ) -> Indices:
     """The indices, with the shares of all main effects and the strongest interactions up to `max_order`."""
     listed = [(k,) for k in range(network.n_inputs)] + strongest_interactions(network, max_order)
-    highest = network.fit_order
+    aliased = (term for chain in (uncertainty.aliased if uncertainty else ()) for term in chain)
+    listed += [term for term in aliased if term not in listed and len(term) <= (max_order or len(term))]
+    highest, singles = network.fit_order, np.eye(network.n_inputs, dtype=bool)
+
+    def parts(term: Subset) -> dict[str, np.ndarray]:
+        shares = np.array([term == other for other in listed])
+        by_order = np.arange(1, highest + 1) == len(term)
+        return {"shares": shares, "rest": ~shares.any(), "by_order": by_order, **_parts(term, singles)}
 
     def measure(variances: Variances) -> dict[str, np.ndarray]:
         shares = variances.shares(listed)
@@ -138,7 +146,7 @@ def exact_indices(
         **values,  # type: ignore[arg-type]
         truncation_dimension=_truncation_dimension(variances, values["first"], values["total"]),
         integration_errors=np.zeros(len(listed)),
-        bounds=_bounds(measure, values, uncertainty),
+        bounds=_bounds(measure, parts, variances, values, uncertainty),
     )
 
 
@@ -155,8 +163,10 @@ def group_indices(
             "shapley": inside @ variances.by_input(lambda order: 1 / order),
         }
 
-    values = _only(measure(Variances.of_mean(network)))
-    return GroupIndices(values, _bounds(measure, values, uncertainty))
+    values = _only(measure(variances := Variances.of_mean(network)))
+    return GroupIndices(
+        values, _bounds(measure, partial(_parts, groups=inside), variances, values, uncertainty)
+    )
 
 
 def strongest_interactions(network: ProductNetwork, max_order: int | None) -> list[Subset]:
@@ -174,8 +184,16 @@ def strongest_interactions(network: ProductNetwork, max_order: int | None) -> li
     return [tuple(np.compress(inside, network.interacting).tolist()) for inside in found]
 
 
+def _parts(term: Subset, groups: Bool[np.ndarray, "groups inputs"]) -> dict[str, np.ndarray]:
+    """The part of this term's share that each group's indices count."""
+    inside = groups[:, term].mean(axis=1)
+    return {"first": inside == 1, "total": inside > 0, "shapley": inside}
+
+
 def _bounds(
     measure: Callable[[Variances], dict[str, np.ndarray]],
+    parts: Callable[[Subset], dict[str, np.ndarray]],
+    variances: Variances,
     values: dict[str, np.ndarray],
     uncertainty: Uncertainty[Ensemble] | None,
 ) -> dict[str, np.ndarray]:
@@ -188,12 +206,14 @@ def _bounds(
         }
         for draws in in_progress(uncertainty.draws, "intervals", unit="set")
     ]
-    return {
-        name: uncertainty.bounds(value, np.concatenate([found[name] for found in by_source], axis=-1)).clip(
-            0, 1
-        )
-        for name, value in values.items()
-    }
+    shares = [variances.shares(chain)[:, 0] for chain in uncertainty.aliased]
+
+    def bounds(name: str) -> np.ndarray:
+        of_draws = np.concatenate([found[name] for found in by_source], axis=-1)
+        wider = leeway(uncertainty.aliased, shares, lambda term: parts(term)[name])
+        return (uncertainty.bounds(values[name], of_draws) + wider).clip(0, 1)
+
+    return {name: bounds(name) for name in values}
 
 
 def _only(measured: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

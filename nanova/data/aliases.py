@@ -30,15 +30,29 @@ class Aliases(NamedTuple):
     chains: Sequence[Sequence[Subset]] = ()
     partly: Sequence[Subset] = ()  # Pairs that overlap main effects, where the runs are too few to undo that.
 
+    @property
+    def rivals(self) -> tuple[tuple[Subset, ...], ...]:
+        """The sets of main effects and pairs among the chains. Terms of three inputs are taken as nil."""
+        simple = (tuple(term for term in chain if len(set(term)) == len(term) < 3) for chain in self.chains)
+        return tuple(chain for chain in simple if chain[1:])
+
+
+def is_design(rows: Rows, columns: Sequence[Column]) -> bool:
+    """Whether the rows look like a planned experiment: few settings, and few levels of every number."""
+    numbers = (rows.known(k) for k, column in enumerate(columns) if not column.levels)
+    return (
+        len(columns) <= _MOST_INPUTS
+        and all(len(np.unique(values)) <= _MOST_LEVELS for values in numbers)
+        and 1 < len(np.unique(rows.complete().x, axis=0)) <= _MOST_SETTINGS
+    )
+
 
 def aliases(rows: Rows, columns: Sequence[Column]) -> Aliases:
+    if not is_design(rows, columns):
+        return Aliases()
     rows = rows.complete()
     settings, of_row = np.unique(rows.x, axis=0, return_inverse=True)
     n_levels = {k: count for k, values in enumerate(settings.T) if (count := len(np.unique(values))) > 1}
-    if not 1 < len(n_levels) <= _MOST_INPUTS or len(settings) > _MOST_SETTINGS:
-        return Aliases()
-    if any(count > _MOST_LEVELS and not columns[k].levels for k, count in n_levels.items()):
-        return Aliases()
     orders = range(1, 4 if len(n_levels) <= _TRIPLES_UP_TO else 3)
     terms = [term for order in orders for term in combinations(n_levels, order)]
     terms += [(k, k) for k, count in n_levels.items() if count > 2 and not columns[k].levels]
@@ -50,7 +64,9 @@ def aliases(rows: Rows, columns: Sequence[Column]) -> Aliases:
     chains = [chain for chain in chains if chain[1:] and len(chain[0]) < 3]
     chains.sort(key=lambda chain: -np.linalg.norm(means @ bases[chain[0]]))
 
-    main, pairs = ([n for n, term in enumerate(terms) if len(set(term)) == len(term) == size] for size in (1, 2))
+    main, pairs = (
+        [n for n, term in enumerate(terms) if len(set(term)) == len(term) == size] for size in (1, 2)
+    )
     too_few = sum(bases[terms[n]].shape[1] for n in main + pairs) >= len(settings)
     partly = [terms[n] for n in pairs if too_few and _PARTLY < overlaps[n, main].max() <= _WHOLLY]
     return Aliases(chains, sorted(partly, key=lambda term: -np.linalg.norm(means @ bases[term])))

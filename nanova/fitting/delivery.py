@@ -17,6 +17,7 @@ from nanova.anova.tables import term_name
 from nanova.base.deferred import Deferred
 from nanova.base.progress import progress_bar
 from nanova.base.protocols import PerRow
+from nanova.data.aliases import Aliases, aliases
 from nanova.data.dependence import Dependence
 from nanova.data.encoding import Quantiles, Range
 from nanova.data.rows import Rows
@@ -64,7 +65,7 @@ class Delivery:
             encoding.target,
             encoding.transform,
             final.network,
-            final.uncertainty,
+            self.final.uncertainty,
             self.final.joint,
             self._hooker(),
             error_sizes=scores_of(predicted - unseen.y, unseen.x),
@@ -111,7 +112,12 @@ class Delivery:
         training, rows = self.stages.final, self.stages.splits.fitted
         means = np.array([values.mean() for values in self._known])
         joint = self._joint(training, self.reference, self._dependence)
-        return scaled_model(training.network, means, len(rows), training.uncertainty, joint)
+        uncertainty = training.uncertainty and replace(training.uncertainty, aliased=self._aliases.rivals)
+        return scaled_model(training.network, means, len(rows), uncertainty, joint)
+
+    @cached_property
+    def _aliases(self) -> Aliases:
+        return aliases(self.stages.splits.fitted, self.stages.splits.encoding.inputs)
 
     @cached_property
     def _known(self) -> list[np.ndarray]:
@@ -129,7 +135,7 @@ class Delivery:
 
     def _doubts(self) -> Doubts:
         if self.request.decompose and isinstance(self.final, Decomposition):
-            return doubts_about(self.final, self.first.network, self.stages.splits)
+            return doubts_about(self.final, self.first.network, self.stages.splits, self._aliases)
         return Doubts([self.final.obstacle] if self.final.obstacle else [])
 
     def _hooker(self) -> Deferred[Hooker] | None:

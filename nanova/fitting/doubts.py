@@ -10,7 +10,7 @@ from nanova.anova.decomposition import Decomposition
 from nanova.anova.tables import groups_table, term_name
 from nanova.base.deferred import Deferred
 from nanova.base.protocols import Predictor, Subset
-from nanova.data.aliases import Aliases, aliases
+from nanova.data.aliases import Aliases
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits
 
@@ -27,20 +27,22 @@ class Doubts(NamedTuple):
     duplicates: Deferred[pd.DataFrame] | None = None  # The indices of near-duplicate inputs, taken as one.
 
 
-def doubts_about(delivered: Decomposition, measured: Predictor, splits: Splits) -> Doubts:
+def doubts_about(delivered: Decomposition, measured: Predictor, splits: Splits, aliases: Aliases) -> Doubts:
     """`measured` is the network that has not seen the validation rows."""
     names, groups = splits.encoding.names, delivered.near_duplicates(splits.train)
     error = delivered.integral_error() / splits.train.y.std()
     constant = np.ptp(delivered.predict(splits.train.sample(_ROWS).x)) == 0
     warnings = poor_fit(measured, splits.validation) + [_about_duplicates(group, names) for group in groups]
-    warnings += _about_aliases(aliases(splits.fitted, splits.encoding.inputs), names)
+    warnings += _about_aliases(aliases, names)
     if not error <= _DOUBTFUL:
         warnings.append(_about_cancellation(error))
     if constant:
         warnings.append("The network predicts a constant, so there is no variance to share out.")
 
     def tied() -> pd.DataFrame:
-        return groups_table(delivered.tied_indices(groups, splits.train), [term_name(g, names) for g in groups])
+        return groups_table(
+            delivered.tied_indices(groups, splits.train), [term_name(g, names) for g in groups]
+        )
 
     return Doubts(warnings, bool(error <= _RUINED and not constant), Deferred(tied) if groups else None)
 
@@ -83,9 +85,9 @@ def _about_aliases(found: Aliases, names: Sequence[str]) -> list[str]:
     chains, warnings = [listed(list(map(name, chain)), " = ") for chain in found.chains], []
     if chains:
         warnings.append(
-            f"These terms are aliased, so the design cannot tell them apart: {listed(chains, '; ')}. The fit "
-            "favours simple terms and strong inputs, but an effect may belong to any term of its set. Only "
-            "runs at other settings can decide."
+            f"These terms are aliased, so the design cannot tell them apart: {listed(chains, '; ')}. An effect "
+            "may belong to any term of its set, and only runs at other settings can decide. The intervals "
+            "allow for that among main effects and pairs, and assume that terms of three inputs are small."
         )
     if found.partly:
         warnings.append(

@@ -21,7 +21,8 @@ def _from_version_1(old: Document) -> Document:
         "transform": {"shift": target["scale"]["low"], "scale": target["scale"]["width"]},
         "network": _network(old["network"]),
         "uncertainty": uncertainty
-        and uncertainty | {"draws": [uncertainty | {"networks": _network(uncertainty["draws"])}]},
+        and uncertainty
+        | {"draws": [uncertainty | {"networks": _network(uncertainty["draws"])}], "aliased": []},
         "request": {"source": None, "groups": [], "max_order": None, "decompose": True},
         "ranked": old["hooker"] is not None,
         "warnings": [_LACKS],

@@ -139,6 +139,7 @@ _UNCERTAINTY = Record(
     draws=("draws", Many(_DRAWS)),
     noise=("noise", NUMBER),
     scores=("scores", ARRAY),
+    aliased=("aliased", Many(Many(_SUBSET))),
 )
 
 # Dependent inputs.

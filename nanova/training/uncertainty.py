@@ -1,6 +1,6 @@
 """What a fit leaves open: networks that the rows support as well, and the noise around them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Generic, Protocol, Self, TypeVar
@@ -8,7 +8,7 @@ from typing import Generic, Protocol, Self, TypeVar
 import numpy as np
 from jaxtyping import Float
 
-from nanova.base.protocols import PerRow, Points
+from nanova.base.protocols import PerRow, Points, Subset
 
 LEVEL = 0.9
 _STRETCH = 1.05  # Of an interval over draws, for the prior's bias. Set on functions with known indices.
@@ -37,6 +37,7 @@ class Uncertainty(Generic[Networks]):
     noise: float  # A variance.
     # Held-out errors, each divided by its `spread`, in ascending order.
     scores: Float[np.ndarray, " rows"] = field(default_factory=lambda: np.ones(1))
+    aliased: Sequence[Sequence[Subset]] = ()  # Sets of terms that the rows cannot tell apart.
 
     def changed(self, change: Callable[[Networks], Networks]) -> Self:
         return replace(self, draws=tuple(replace(old, networks=change(old.networks)) for old in self.draws))

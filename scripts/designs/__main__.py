@@ -31,7 +31,9 @@ def measured(measure: Callable[..., dict[str, float]], log: Path, **grid: object
     left = [run for run in wanted.to_dict("records") if run not in known]
     results = joblib.Parallel(-1, return_as="generator")(joblib.delayed(measure)(**run) for run in left)
     for run, result in zip(left, tqdm(results, log.stem, len(left), disable=None), strict=True):
-        pd.DataFrame([run | result]).to_csv(log, mode="a", header=not log.exists(), index=False, float_format="%.6g")
+        pd.DataFrame([run | result]).to_csv(
+            log, mode="a", header=not log.exists(), index=False, float_format="%.6g"
+        )
     return wanted.merge(pd.read_csv(log))
 
 

@@ -37,7 +37,9 @@ class Experiment(NamedTuple):
 
     def table(self, seed: int) -> pd.DataFrame:
         rng = np.random.default_rng(seed)
-        y = self._columns(self.x) @ (rng.uniform(0.4, 1, len(self.terms)) * rng.choice((-1, 1), len(self.terms)))
+        y = self._columns(self.x) @ (
+            rng.uniform(0.4, 1, len(self.terms)) * rng.choice((-1, 1), len(self.terms))
+        )
         table = pd.DataFrame(self.x, columns=list("abcdefgh"[: self.x.shape[1]]))
         return table.assign(y=y + _NOISE * y.std() * rng.normal(size=len(y)))
 
@@ -45,7 +47,9 @@ class Experiment(NamedTuple):
         """Those of a regression on the true terms, under independent inputs with the design's levels."""
         weights = np.linalg.lstsq(np.insert(self._columns(self.x), 0, 1, axis=1), y)[0][1:]
         variances = [
-            np.var(_column(self.x, word)) if word[1:] == word[0] else _column(self.x.var(axis=0)[None], word)[0]
+            np.var(_column(self.x, word))
+            if word[1:] == word[0]
+            else _column(self.x.var(axis=0)[None], word)[0]
             for word in self.terms
         ]
         names = [":".join(dict.fromkeys(word)) for word in self.terms]

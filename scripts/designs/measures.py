@@ -29,11 +29,15 @@ def of_function(function: str, runs_per_input: int, seed: int, method: str) -> d
             return {"error": _error(PEERS[method](x, y, simulator.marginals)(fresh), truth)}
     inputs = tuple(Column(f"x{k}", None, marginal) for k, marginal in enumerate(simulator.marginals))
     dataset, started = Dataset(inputs, Column("y"), Rows.of(x, y)), time.process_time()
-    model = fit(dataset, Recipe.with_options("product", {}), Splitter(refit=True), np.random.default_rng(0)).model
+    model = fit(
+        dataset, Recipe.with_options("product", {}), Splitter(refit=True), np.random.default_rng(0)
+    ).model
     result = {"cpu_seconds": time.process_time() - started, "error": _error(model.predict(fresh), truth)}
     found = model.sensitivity()
     for kind, exact in simulator.indices().items():
-        inside = (found[f"{kind}_low"] - _MONTE_CARLO <= exact) & (exact <= found[f"{kind}_high"] + _MONTE_CARLO)
+        inside = (found[f"{kind}_low"] - _MONTE_CARLO <= exact) & (
+            exact <= found[f"{kind}_high"] + _MONTE_CARLO
+        )
         result[f"{kind}_covered"] = inside[exact > _COUNTED].mean()
     return result
 

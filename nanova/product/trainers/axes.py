@@ -19,6 +19,7 @@ _MAX_DEGREE = 32
 _KNOTS = (64, 1024)
 _ROWS_PER_KNOT, _ALL_KNOTS = 3, 8000
 _TAIL, _PRICE_OF_WARP, _REACH = 1e-4, 0.005, 1.0
+NEAR, FENCE, WMAX = 10, 0, 4
 _RARE = 20  # Rows of a level.
 _WARPS = np.linspace(-2, 4, 25)
 
@@ -85,8 +86,10 @@ def traced(values: np.ndarray, marginal: Marginal, n_knots: int, most: int) -> F
         correlation = np.corrcoef(basis.curves(ordered, first).T, range(len(values)))[0, 1]
         return correlation - _PRICE_OF_WARP * abs(basis.warp)
 
-    domain = _domain(values, marginal)
-    basis = max((Legendre(*domain, degree + 1, warp) for warp in _WARPS), key=evenness)
+    domain = _domain(values, marginal, NEAR)
+    basis = max(
+        (Legendre(*domain, degree + 1, warp) for warp in np.arange(-2, WMAX + 0.1, 0.25)), key=evenness
+    )
     knots = np.union1d(basis.spaced(n_knots), _reach(values, marginal))
     smooth = basis.curves(knots, np.eye(degree + 1)[:, 1:]) / basis.curves(values, first).std()
     shapes = np.c_[knots / values.std(), smooth]
@@ -99,22 +102,41 @@ def tabulated(
     basis: BasisName,
     n_knots: int,
     steps: Sequence[Jump] = (),
-    most: int = N_COSINES, far: bool = False,
+    most: int = N_COSINES,
+    far: bool = False,
 ) -> FeatureSet:
     """A line, the steps, and then the basis: all as polylines."""
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
     distinct, u = position(values)
     inner, _ = knots_of(values, n_knots)
-    knots = np.unique([*inner, *np.ravel(steps), *(domain := _domain(values, marginal)), *(_reach(values, marginal) if far else ())])
+    knots = np.unique(
+        [
+            *inner,
+            *np.ravel(steps),
+            *(domain := _domain(values, marginal, NEAR)),
+            *(_reach(values, marginal) if far else ()),
+        ]
+    )
     count = min(most, len(distinct) - 1)
     if basis == "cosine":
         smooth, degree = cosines(np.interp(knots, distinct, u), count), np.arange(1, count + 1)
     else:
         smooth = Legendre(*domain, count + 1).curves(knots, np.eye(count + 1)[:, 2:])
         degree = np.arange(2, count + 1)
+    a, b = np.quantile(values, [0.1, 0.9])
+    m, w = (a + b) / 2, FENCE * (b - a)
+    line = (
+        (lambda v: v)
+        if far or not w
+        else (
+            lambda v: np.where(
+                abs(v - m) < w, v - m, np.sign(v - m) * w * (1 + np.log(np.maximum(abs(v - m) / w, 1)) / 3)
+            )
+        )
+    )
     jumps = [np.interp(knots, step, (-1, 1)) for step in steps]
-    shapes = np.column_stack([knots / values.std(), *jumps, smooth])
+    shapes = np.column_stack([(line(knots) / line(values).std()), *jumps, smooth])
     return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.r_[np.ones(1 + len(steps)), degree])
 
 
@@ -128,11 +150,11 @@ def _reach(values: np.ndarray, marginal: Marginal) -> np.ndarray:
     return np.clip([low - _REACH * (high - low), high + _REACH * (high - low)], *marginal.support)
 
 
-def _domain(values: np.ndarray, marginal: Marginal) -> tuple[float, float]:
+def _domain(values: np.ndarray, marginal: Marginal, near=0) -> tuple[float, float]:
     """The training range, and as much more as new values are likely to need, by the gaps at its ends."""
     ordered = np.sort(values)
     ends, nearby = ordered[[0, -1]], ordered.take([6, len(values) - 7], mode="clip")
-    most = np.ptp(ends) / 4
+    most = np.ptp(ends) * (min(1 / 4, near / len(values)) if near else 1 / 4)
     low, high = np.clip(ends + np.clip(3 * (ends - nearby), -most, most), *marginal.support)
     first, last = marginal.quantiles(np.array([_TAIL, 1 - _TAIL]))
     return float(min(low, first, ends[0])), float(max(high, last, ends[1]))

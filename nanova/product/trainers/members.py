@@ -5,6 +5,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from nanova.data.aliases import is_design
 from nanova.data.features import MAX_INDICATORS
 from nanova.product.network import ProductNetwork
 from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Kernel, ProductTrainer
@@ -42,6 +43,9 @@ def tried(optimizer: ProductTrainer, task: Task, rng: np.random.Generator) -> Ma
             return _kernels(optimizer, task, rng)
     if task.structure.tails == "student":
         return tried(optimizer.limited(Gibbs()), task, rng)
+    if len(task.rows) <= WEIGHING.few_rows and is_design(task.rows, task.columns):
+        # Every run of a design is needed, so folds misjudge the members that cannot do without one.
+        return _kernels(optimizer.limited(Kernel()), task, rng)
     return _all_that_pay(optimizer, task, rng)
 
 
@@ -76,5 +80,8 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
 
 def _suits_least_squares(task: Task) -> bool:
     most_levels = max(len(column.levels) for column in task.columns)
-    small = len(task.columns) <= min(WEIGHING.max_probed_inputs, len(task.rows) / 3) and most_levels <= MAX_INDICATORS
+    small = (
+        len(task.columns) <= min(WEIGHING.max_probed_inputs, len(task.rows) / 3)
+        and most_levels <= MAX_INDICATORS
+    )
     return small and task.complete() is not None

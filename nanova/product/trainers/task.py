@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import starmap
 from typing import Self
 
 import numpy as np
@@ -110,34 +109,31 @@ class Task:
         enough = (len(whole[name]) >= min(n, len(self.seen[name])) for name, n in _LEAST_COMPLETE.items())
         return replace(self, seen=whole, dealt=list(map(Rows.complete, self.dealt))) if all(enough) else None
 
+    @cached_property
+    def watched(self) -> dict[str, Sequence[Rows]]:
+        """A sample of each split, for the first trial. Folds take the validation rows' place, one for each."""
+        samples: dict[str, Sequence[Rows]] = {
+            name: [rows.sample(_CURVE_ROWS)] for name, rows in self.seen.items()
+        }
+        return samples | {"validation": self.dealt} if self.dealt else samples
+
     def errors(self, trials: Sequence[Predictor]) -> Errors:
-        """The errors of a trial for each fold, on a sample of each split. The folds stand in for the
-        validation rows, and the first trial for all on the others."""
-        judged = zip(trials, self._judged, strict=True)
         return {
-            name: np.concatenate(list(starmap(_errors, judged)))
-            if name == "validation"
-            else _errors(trials[0], rows)
-            for name, rows in self._samples.items()
+            name: np.concatenate(list(map(_errors, trials, parts))) for name, parts in self.watched.items()
         }
 
     def judged_errors(self, trials: Sequence[Predictor]) -> np.ndarray:
         """The held-out errors that compare members. An empty cell is noise, so its row is left out of them
         unless that would leave under half."""
-        errors = np.concatenate(list(map(_errors, trials, self._judged)))
-        whole = ~np.isnan(Rows.joined(*self._judged).x).any(axis=1)
+        parts = self.watched["validation"]
+        errors, whole = (
+            np.concatenate(list(map(_errors, trials, parts))),
+            ~np.isnan(Rows.joined(*parts).x).any(axis=1),
+        )
         return errors[whole] if whole.mean() >= 1 / 2 else errors
 
     def error(self, trials: Sequence[Predictor]) -> float:
         return float(np.sqrt(np.mean(self.judged_errors(trials) ** 2)))
-
-    @property
-    def _judged(self) -> Sequence[Rows]:
-        return self.dealt or [self._samples["validation"]]
-
-    @cached_property
-    def _samples(self) -> dict[str, Rows]:
-        return {name: rows.sample(_CURVE_ROWS) for name, rows in self.seen.items()}
 
 
 def _errors(network: Predictor, rows: Rows) -> np.ndarray:

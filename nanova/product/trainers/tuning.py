@@ -12,7 +12,7 @@ class Weighing:
 
     few_rows: int = 250  # Up to here folds judge, which takes longer than one hold-out but uses every row.
     n_folds: int = 5
-    caution: float = 20  # In rows. It evens out the weights of members whose errors are alike.
+    caution: float = 60  # In rows. It evens out the weights of members whose errors are alike.
     least_weight: float = 0.08  # A member with less would cost more time and room than it gains.
     promising: float = 0.12  # Least squares goes on from a probe with this error, even if it is behind.
     noise_free: float = 0.02  # With this error the sampler could not keep up, and is not run.
@@ -44,7 +44,7 @@ class Kernels:
     features: int = 1000  # Shared among the inputs that do not interact.
     negligible: float = 0.01  # Of the noise. A centre that adds less variance is left out.
     progress: float = 0.002  # In log evidence per row, over four steps: about that share of the error.
-    additive: float = 0.2  # The curves' expected variance, beside the products' 1.
+    additive: float = 1.0  # The curves' expected variance, beside the products' 1.
     common: float = 2.5  # Of what all inputs share.
     of_input: float = 1.5  # Larger values find the few inputs that matter sooner, and chance effects too.
     of_decay: float = 0.45

@@ -40,7 +40,9 @@ def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:
     ax.semilogy(shown.step, shown.train_rmse, style, color=BLUE, label="training")
     ax.semilogy(shown.step, shown.validation_rmse, style, color=ORANGE, label="validation")
     if "test_rmse" in curve:
-        ax.semilogy(shown.step, shown.test_rmse, style, color="black", linewidth=0.8, label="test, of kept weights")
+        ax.semilogy(
+            shown.step, shown.test_rmse, style, color="black", linewidth=0.8, label="test, of kept weights"
+        )
     if best_step is not None:
         ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
     ax.set(xlabel="step", ylabel="RMSE / target's range")

@@ -92,7 +92,9 @@ class Run:
         starts, seen = carried(self.chains.draws, old, sampler, places, rng), np.ones(len(task.rows), bool)
         chains = Chains.at(sampler, starts, likelihoods, [seen] * len(starts), rng, self.chains.helper)
         length, by_round = -(-self.max_sweeps // _ROUNDS), []
-        n_sweeps = length * (1 + min(-(-_SECOND * 4 // max(4, len(starts) + 2 * self.task.cross_validated)), self.max_sweeps))
+        n_sweeps = length * (
+            1 + min(-(-_SECOND * 4 // max(4, len(starts) + 2 * self.task.cross_validated)), self.max_sweeps)
+        )
         with progress_bar(n_sweeps, task.label, "gibbs") as progress:
             for first in range(0, n_sweeps, length):
                 by_round.append(chains.advance(range(first, first + length)))

@@ -34,9 +34,13 @@ class Dictionary:
         def features(k: int) -> FeatureSet:
             values, marginal = task.values[k], task.marginals[k]
             if texture.basis == "cosine":
-                found = axes.tabulated(values, marginal, "cosine", task.n_knots, task.survey.steps[k], texture.degree, far=True)
+                found = axes.tabulated(
+                    values, marginal, "cosine", task.n_knots, task.survey.steps[k], texture.degree, far=True
+                )
             else:
-                found = axes.traced(values, marginal, min(KERNELS.knots, axes.most_knots(task.columns)), texture.degree)
+                found = axes.traced(
+                    values, marginal, min(KERNELS.knots, axes.most_knots(task.columns)), texture.degree
+                )
             return _standardised(found, None if k in interacting else KERNELS.features // len(task.values))
 
         return cls(task, texture, tuple(map(features, range(len(task.values)))), interacting)

@@ -53,7 +53,10 @@ class Process:
         posterior, curve = self._posterior, Curve(self.task)
         curve.add(self.n_steps, self.task.errors(self.trials))
         doubted = (
-            [self._solved(parameters, self.task.rows) for parameters in self.tuned[: -(-n_draws * len(self.tuned) // N_DRAWS)]]
+            [
+                self._solved(parameters, self.task.rows)
+                for parameters in self.tuned[: -(-n_draws * len(self.tuned) // N_DRAWS)]
+            ]
             if self.task.cross_validated
             else [posterior]
         )
@@ -95,7 +98,9 @@ class Process:
     def _candidates(self, of_rows: Design) -> Design:
         """The rows, and then points from the inputs' distributions, by which draws differ between rows."""
         structure, marginals = self.task.structure, self.task.marginals
-        most = structure.rank or min(KERNELS.centres, KERNELS.factors // (len(self.prior.dictionary.interacting) or 1))
+        most = structure.rank or min(
+            KERNELS.centres, KERNELS.factors // (len(self.prior.dictionary.interacting) or 1)
+        )
         count = min(most, len(of_rows) + KERNELS.further_centres)
         kept = of_rows[: count * structure.keep_rows]
         points = [marginal.quantiles(self.rng.random(count - len(kept))) for marginal in marginals]

@@ -118,6 +118,10 @@ class Estimate:
             )
             history.append(estimate.log_evidence)
 
+    def errors(self, batch: Batch) -> Float[np.ndarray, " rows"]:
+        problem, parameters = self._problem(batch)
+        return problem.residuals(parameters)
+
     def deviations(self, batch: Batch, count: int, rng: np.random.Generator) -> list[WeightArray]:
         """Deviations of the weights, drawn from Laplace's approximation: N(0, noise / n · (L Lᵀ)⁻¹)."""
         problem, parameters = self._problem(batch)

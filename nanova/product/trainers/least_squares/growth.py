@@ -15,7 +15,7 @@ from nanova.product.network import ProductNetwork, Weights
 from nanova.product.trainers import axes
 from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.residuals import WeightArray
-from nanova.product.trainers.task import Curve, Task
+from nanova.product.trainers.task import Curve, Errors, Task
 from nanova.training.assignment import Stop, Training
 from nanova.training.likelihood import NORMAL
 from nanova.training.settings import Marquardt
@@ -62,7 +62,24 @@ class Space:
 
     @cached_property
     def batch(self) -> Batch:
-        rows, sizes = self.rows, np.array([axis.shapes.shape[1] for axis in self.axes])
+        return self._batch(self.rows)
+
+    def errors(self, trials: Sequence[Sequence[Estimate]]) -> Errors:
+        """As the task would find them for the mean of each trial's fits, from features that are kept."""
+
+        def of_mean(fits: Sequence[Estimate], batch: Batch) -> np.ndarray:
+            return np.mean([fit.errors(batch) for fit in fits], axis=0)
+
+        return {
+            name: np.concatenate(list(map(of_mean, trials, parts))) for name, parts in self._watched.items()
+        }
+
+    @cached_property
+    def _watched(self) -> dict[str, list[Batch]]:
+        return {name: list(map(self._batch, parts)) for name, parts in self.task.watched.items()}
+
+    def _batch(self, rows: Rows) -> Batch:
+        sizes = np.array([axis.shapes.shape[1] for axis in self.axes])
         features = np.zeros((len(sizes), 1 + sizes.max(), len(rows)))
         features[:, 0] = 1
         for k, axis in enumerate(self.axes):
@@ -164,7 +181,7 @@ class Growth:
 
     @property
     def trials(self) -> list[ProductNetwork]:
-        return self._trials(self.best)
+        return [self.space.network([fit.weights for fit in fits]) for fits in self._by_trial(self.best)]
 
     def resume(self, task: Task, rng: np.random.Generator) -> Self:
         """The best fits go on with more rows, unless those need features that the first rows did not.
@@ -213,13 +230,8 @@ class Growth:
             choices,
         )
 
-    def _trials(self, fits: Sequence[Estimate]) -> list[ProductNetwork]:
-        members = [fit.weights for fit in fits]
-        return (
-            [self.space.network([one]) for one in members]
-            if self.task.dealt
-            else [self.space.network(members)]
-        )
+    def _by_trial(self, fits: Sequence[Estimate]) -> Sequence[Sequence[Estimate]]:
+        return [[fit] for fit in fits] if self.task.cross_validated else [fits]
 
     def _grow(self, ranks: Sequence[int]) -> None:
         """A rank that was asked for is reached whatever it gains."""
@@ -246,7 +258,7 @@ class Growth:
 
     def _record(self) -> None:
         self.step += 1
-        error = self.curve.add(self.step, self.task.errors(self._trials(self.fits)))
+        error = self.curve.add(self.step, self.space.errors(self._by_trial(self.fits)))
         if error < self.error:
             self.best, self.best_step, self.error = self.fits, self.step, error
 
