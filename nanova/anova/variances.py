@@ -44,10 +44,13 @@ class Variances:
 
     @classmethod
     def of_members(cls, networks: Ensemble) -> Self:
-        shared = isinstance(networks, SharedUnits)
-        network = networks.units if isinstance(networks, SharedUnits) else networks
-        main = np.maximum(list(map(Axis.variance, network.axes, networks.main_effects)), 0)
-        return cls(network, main, partial(_over_shared_units if shared else _within_members, networks))
+        if isinstance(networks, SharedUnits):
+            network, over_pairs = networks.units, partial(_over_shared_units, networks)
+        else:
+            network, over_pairs = networks, partial(_within_members, networks)
+        return cls(
+            network, np.maximum(list(map(Axis.variance, network.axes, networks.main_effects)), 0), over_pairs
+        )
 
     @cached_property
     def by_order(self) -> Float[np.ndarray, "orders functions"]:

@@ -85,14 +85,14 @@ def _about_aliases(found: Aliases, names: Sequence[str]) -> list[str]:
     chains, warnings = [listed(list(map(name, chain)), " = ") for chain in found.chains], []
     if chains:
         warnings.append(
-            f"These terms are aliased, so the design cannot tell them apart: {listed(chains, '; ')}. An effect "
-            "may belong to any term of its set, and only runs at other settings can decide. The intervals "
-            "allow for that among main effects and pairs, and assume that terms of three inputs are small."
+            f"These terms are aliased, so the design cannot tell them apart: {listed(chains, '; ')}. An "
+            "effect may belong to any term of its set, and only runs at other settings can decide. The "
+            "intervals allow for that among main effects and pairs, and take terms of three inputs as small."
         )
-    if found.partly:
+    if pairs := listed(list(map(name, found.partly)), ", "):
         warnings.append(
-            f"These pairs are partly aliased with main effects: {listed(list(map(name, found.partly)), ', ')}. "
-            "The runs are too few to tell them all apart, so a main effect may hide an interaction."
+            f"These pairs are partly aliased with main effects: {pairs}. The runs are too few to tell them "
+            "all apart, so a main effect may hide an interaction."
         )
     return warnings
 

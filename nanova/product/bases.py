@@ -80,7 +80,7 @@ class Legendre:
         return Rule(self._value(u), weights / 2 * (_orthonormal(u, len(u)) @ moments))
 
     def spaced(self, count: int) -> Float[np.ndarray, " count"]:
-        """Knots for a polyline that follows the curves. They are closest at the ends, where those bend most."""
+        """Knots for a polyline that follows the curves. They crowd at the ends, where those bend most."""
         return self._value(-np.cos(np.linspace(0, np.pi, count)))
 
     def _value(self, u: np.ndarray) -> np.ndarray:

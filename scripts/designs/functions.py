@@ -1,11 +1,11 @@
-"""Simulators from uqtestfuns, with small Latin hypercube designs. Settings may be chosen on the tuning half."""
+"""Simulators from uqtestfuns, with small Latin hypercubes. Settings may be chosen on the tuning half."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import uqtestfuns
-from scipy.stats import qmc
+from scipy.stats import qmc, sem
 
 HALVES = {
     "tuning": (
@@ -19,7 +19,7 @@ HALVES = {
 }
 RUNS_PER_INPUT = (5, 10, 20)
 _DIMENSION = 6  # Of a function that takes any number of inputs.
-_FRESH_POINTS, _SOBOL_POINTS = 2000, 2**16
+_FRESH_POINTS, _SOBOL_POINTS, _SCRAMBLES = 2000, 2**15, 8
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,18 @@ class Function:
     def fresh(self) -> tuple[np.ndarray, np.ndarray]:
         return self._runs(np.random.default_rng(1000).random((_FRESH_POINTS, len(self.marginals))))
 
-    def indices(self) -> dict[str, np.ndarray]:
-        """First-order and total indices, by the estimators of Saltelli et al. (2010) on Sobol' points."""
+    def indices(self) -> tuple[np.ndarray, np.ndarray]:
+        """First-order and total indices, and their standard errors over several scrambles."""
+        estimates = [self._estimate(seed) for seed in range(_SCRAMBLES)]
+        return np.mean(estimates, axis=0), sem(estimates)
+
+    def _estimate(self, seed: int) -> np.ndarray:
+        """By the estimators of Saltelli et al. (2010), on Sobol' points."""
         n_inputs = len(self.marginals)
-        a, b = np.hsplit(qmc.Sobol(2 * n_inputs, rng=0).random(_SOBOL_POINTS), 2)
+        a, b = np.hsplit(qmc.Sobol(2 * n_inputs, rng=seed).random(_SOBOL_POINTS), 2)
         of_a, of_b = self._runs(a)[1], self._runs(b)[1]
         changes = np.array([self._runs(np.where(own, b, a))[1] - of_a for own in np.eye(n_inputs)])
-        return {
-            "first": changes @ (of_b - of_b.mean()) / _SOBOL_POINTS / of_a.var(),
-            "total": (changes**2).mean(axis=1) / 2 / of_a.var(),
-        }
+        return np.mean([changes * (of_b - of_b.mean()), changes**2 / 2], axis=-1) / of_a.var()
 
     def _runs(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = np.column_stack([m.icdf(p) for m, p in zip(self.marginals, probabilities.T, strict=True)])

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import cache
 
 import numpy as np
 
@@ -16,12 +17,11 @@ from scripts.designs.functions import Function
 from scripts.designs.peers import PEERS
 
 _COUNTED = 0.005  # The least index whose interval is checked.
-_MONTE_CARLO = 2e-4  # How far the reference indices may be off.
 _LARGE = 0.05  # A share.
 
 
 def of_function(function: str, runs_per_input: int, seed: int, method: str) -> dict[str, float]:
-    """The RMSE on fresh points over their standard deviation. Every method knows the inputs' distributions."""
+    """The RMSE on fresh points over their standard deviation. Each method is told the distributions."""
     simulator = Function(function)
     (x, y), (fresh, truth) = simulator.design(runs_per_input, seed), simulator.fresh()
     if method in PEERS:
@@ -34,10 +34,9 @@ def of_function(function: str, runs_per_input: int, seed: int, method: str) -> d
     ).model
     result = {"cpu_seconds": time.process_time() - started, "error": _error(model.predict(fresh), truth)}
     found = model.sensitivity()
-    for kind, exact in simulator.indices().items():
-        inside = (found[f"{kind}_low"] - _MONTE_CARLO <= exact) & (
-            exact <= found[f"{kind}_high"] + _MONTE_CARLO
-        )
+    for kind, exact, doubt in zip(("first", "total"), *_indices(function), strict=True):
+        # The reference is itself an estimate, and may be off by two standard errors.
+        inside = (found[f"{kind}_low"] <= exact + 2 * doubt) & (exact - 2 * doubt <= found[f"{kind}_high"])
         result[f"{kind}_covered"] = inside[exact > _COUNTED].mean()
     return result
 
@@ -56,6 +55,11 @@ def of_experiment(design: str, seed: int) -> dict[str, float]:
         "covered": wanted.between(found.low, found.high).mean(),
         "aliases_named": float(all(term in named for term in experiment.aliased)),
     }
+
+
+@cache
+def _indices(function: str) -> tuple[np.ndarray, np.ndarray]:
+    return Function(function).indices()
 
 
 def _error(predicted: np.ndarray, truth: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """Each input's basis and features, from its training values."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +11,12 @@ from nanova.data.dataset import Column
 from nanova.data.features import cosines, indicators, knots_of, position
 from nanova.data.marginals import Categories, Marginal
 from nanova.product.bases import Axis, Basis, Legendre, Polyline, Rule
-from nanova.product.trainers.tuning import BasisName
+from nanova.product.trainers.tuning import AXES, LIMITS, BasisName
 
 Jump = tuple[float, float]  # The values on either side of a jump.
 
-N_COSINES = 11
-_MAX_DEGREE = 32
-_KNOTS = (64, 1024)
-_ROWS_PER_KNOT, _ALL_KNOTS = 3, 8000
-_TAIL, _PRICE_OF_WARP, _REACH = 1e-4, 0.005, 1.0
-NEAR, FENCE, WMAX = 10, 0, 4
-_RARE = 20  # Rows of a level.
 _WARPS = np.linspace(-2, 4, 25)
+_FEWEST_KNOTS, _TRACING_KNOTS = 64, 256  # A polyline with the latter is off its polynomial by about 1e-5.
 
 
 class FeatureSet(NamedTuple):
@@ -30,23 +25,23 @@ class FeatureSet(NamedTuple):
     axis: Axis
     degree: Float[np.ndarray, " features"]  # How fast each feature varies. The first one is a line.
     ordered: bool = True  # Whether neighbouring knots are alike.
-    n_rare: int = 0  # The last features, each of a level that has few rows and far fewer than most.
+    n_rare: int = 0  # The last features, each of a level that has under half its share of the rows.
 
 
 def _categories(values: np.ndarray, marginal: Categories) -> FeatureSet:
     shapes, knots = np.sqrt(2) * indicators(values, marginal.n_levels), np.arange(float(marginal.n_levels))
     counts = np.bincount(values.astype(int), minlength=marginal.n_levels) @ (shapes > 0)
-    n_rare = np.count_nonzero(counts < min(_RARE, counts.mean() / 2))
+    n_rare = np.count_nonzero(counts < counts.mean() / 2)
     return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.ones(len(counts)), False, int(n_rare))
 
 
-def polynomials(
-    values: np.ndarray, marginal: Marginal, warp: float = 0.0, most: int = _MAX_DEGREE
-) -> FeatureSet:
+def polynomials(values: np.ndarray, marginal: Marginal, warp: float = 0.0) -> FeatureSet:
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
-    degree = min(most, len(np.unique(values)) - 1)
-    basis = Legendre(*_domain(values, marginal), degree + 1, warp)
+    degree, ordered = min(AXES.degree, len(np.unique(values)) - 1), np.sort(values)
+    # Thin tails need more room than an even spread, and the gaps at the ends show how much.
+    gaps = np.abs(ordered[[0, -1]] - ordered.take([6, len(values) - 7], mode="clip")) / np.ptp(values)
+    basis = Legendre(*_domain(values, marginal, np.minimum(3 * gaps, AXES.margin)), degree + 1, warp)
     return FeatureSet(_axis(marginal, basis, np.eye(degree + 1)[:, 1:]), np.arange(1.0, degree + 1))
 
 
@@ -66,95 +61,67 @@ def straightening_warp(axis: Axis, effect: Float[np.ndarray, "size 1"]) -> float
     return float(best) if roughness(best) < roughness(0) / 2 else 0.0
 
 
-def most_knots(columns: Sequence[Column]) -> int:
-    """All the numeric inputs share a limit, which bounds the model file."""
-    return max(_ALL_KNOTS // (sum(not column.levels for column in columns) or 1), 16)
+def n_knots(columns: Sequence[Column], n_rows: int | None = None) -> int:
+    """One for every few rows, or without rows enough to trace a polynomial. The inputs share a limit."""
+    wanted = np.clip(n_rows // AXES.rows_per_knot, _FEWEST_KNOTS, LIMITS.knots) if n_rows else _TRACING_KNOTS
+    return min(wanted, LIMITS.all_knots // (sum(not column.levels for column in columns) or 1))
 
 
-def knots_for(n_rows: int, columns: Sequence[Column]) -> int:
-    return min(np.clip(n_rows // _ROWS_PER_KNOT, *_KNOTS), most_knots(columns))
-
-
-def traced(values: np.ndarray, marginal: Marginal, n_knots: int, most: int) -> FeatureSet:
-    """A line, and then polylines that trace polynomials, on the axis that spreads the values most evenly."""
+def traced(values: np.ndarray, marginal: Marginal, count: int, degree: int) -> FeatureSet:
+    """A line that reaches far, and polynomials on the axis that spreads the values most evenly: all as
+    polylines with `count` knots."""
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
-    degree, ordered = min(most, len(np.unique(values)) - 1), np.sort(values)
-    first = np.eye(degree + 1)[:, 1:2]
+    degree, ordered = min(degree, len(np.unique(values)) - 1), np.sort(values)
+    shapes, domain = np.eye(degree + 1)[:, 1:], _domain(values, marginal)
 
     def evenness(basis: Legendre) -> float:
-        correlation = np.corrcoef(basis.curves(ordered, first).T, range(len(values)))[0, 1]
-        return correlation - _PRICE_OF_WARP * abs(basis.warp)
+        correlation = np.corrcoef(basis.curves(ordered, np.eye(2)[:, 1:]).T, range(len(values)))[0, 1]
+        return correlation - AXES.price_of_warp * abs(basis.warp)
 
-    domain = _domain(values, marginal, NEAR)
-    basis = max(
-        (Legendre(*domain, degree + 1, warp) for warp in np.arange(-2, WMAX + 0.1, 0.25)), key=evenness
-    )
-    knots = np.union1d(basis.spaced(n_knots), _reach(values, marginal))
-    smooth = basis.curves(knots, np.eye(degree + 1)[:, 1:]) / basis.curves(values, first).std()
-    shapes = np.c_[knots / values.std(), smooth]
-    return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.r_[1.0, 1 : degree + 1])
+    best = max((Legendre(*domain, 2, warp) for warp in _WARPS), key=evenness)
+    basis = replace(best, size=degree + 1)
+    knots = np.union1d(basis.spaced(count), _domain(values, marginal, AXES.reach))
+    smooth = basis.curves(knots, shapes) / basis.curves(values, shapes[:, :1]).std()
+    axis = _axis(marginal, Polyline(knots), np.c_[knots / values.std(), smooth])
+    return FeatureSet(axis, np.r_[1.0, 1 : degree + 1])
 
 
 def tabulated(
     values: np.ndarray,
     marginal: Marginal,
     basis: BasisName,
-    n_knots: int,
+    count: int,
     steps: Sequence[Jump] = (),
-    most: int = N_COSINES,
-    far: bool = False,
+    degree: int = AXES.cosines,
+    reach: float | None = None,
 ) -> FeatureSet:
-    """A line, the steps, and then the basis: all as polylines."""
+    """A line, the steps, and then the basis: all as polylines with about `count` knots."""
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
-    distinct, u = position(values)
-    inner, _ = knots_of(values, n_knots)
-    knots = np.unique(
-        [
-            *inner,
-            *np.ravel(steps),
-            *(domain := _domain(values, marginal, NEAR)),
-            *(_reach(values, marginal) if far else ()),
-        ]
-    )
-    count = min(most, len(distinct) - 1)
+    (distinct, u), (inner, _) = position(values), knots_of(values, count)
+    knots = np.unique([*inner, *np.ravel(steps), *_domain(values, marginal, reach)])
+    degree = min(degree, len(distinct) - 1)
     if basis == "cosine":
-        smooth, degree = cosines(np.interp(knots, distinct, u), count), np.arange(1, count + 1)
+        smooth, degrees = cosines(np.interp(knots, distinct, u), degree), np.arange(1, degree + 1)
     else:
-        smooth = Legendre(*domain, count + 1).curves(knots, np.eye(count + 1)[:, 2:])
-        degree = np.arange(2, count + 1)
-    a, b = np.quantile(values, [0.1, 0.9])
-    m, w = (a + b) / 2, FENCE * (b - a)
-    line = (
-        (lambda v: v)
-        if far or not w
-        else (
-            lambda v: np.where(
-                abs(v - m) < w, v - m, np.sign(v - m) * w * (1 + np.log(np.maximum(abs(v - m) / w, 1)) / 3)
-            )
-        )
-    )
+        smooth = Legendre(knots[0], knots[-1], degree + 1).curves(knots, np.eye(degree + 1)[:, 2:])
+        degrees = np.arange(2, degree + 1)
     jumps = [np.interp(knots, step, (-1, 1)) for step in steps]
-    shapes = np.column_stack([(line(knots) / line(values).std()), *jumps, smooth])
-    return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.r_[np.ones(1 + len(steps)), degree])
+    shapes = np.column_stack([knots / values.std(), *jumps, smooth])
+    return FeatureSet(_axis(marginal, Polyline(knots), shapes), np.r_[np.ones(1 + len(steps)), degrees])
 
 
 def _axis(marginal: Marginal, basis: Basis, shapes: np.ndarray) -> Axis:
     return Axis.under(Rule(*marginal.points(basis.breaks)), basis, shapes)
 
 
-def _reach(values: np.ndarray, marginal: Marginal) -> np.ndarray:
-    """How far a line carries on."""
-    low, high = values.min(), values.max()
-    return np.clip([low - _REACH * (high - low), high + _REACH * (high - low)], *marginal.support)
-
-
-def _domain(values: np.ndarray, marginal: Marginal, near=0) -> tuple[float, float]:
-    """The training range, and as much more as new values are likely to need, by the gaps at its ends."""
-    ordered = np.sort(values)
-    ends, nearby = ordered[[0, -1]], ordered.take([6, len(values) - 7], mode="clip")
-    most = np.ptp(ends) * (min(1 / 4, near / len(values)) if near else 1 / 4)
-    low, high = np.clip(ends + np.clip(3 * (ends - nearby), -most, most), *marginal.support)
-    first, last = marginal.quantiles(np.array([_TAIL, 1 - _TAIL]))
-    return float(min(low, first, ends[0])), float(max(high, last, ends[1]))
+def _domain(
+    values: np.ndarray, marginal: Marginal, margin: float | Float[np.ndarray, " 2"] | None = None
+) -> tuple[float, float]:
+    """The training range with a margin, as a share of it, and the bulk of the input's distribution."""
+    margin = min(AXES.spare_rows / len(values), AXES.margin) if margin is None else margin
+    ends = np.array([values.min(), values.max()])
+    wider = np.clip(ends + np.ptp(ends) * np.multiply(margin, (-1, 1)), *marginal.support)
+    every = np.r_[ends, wider, marginal.quantiles(np.array([AXES.tail, 1 - AXES.tail]))]
+    return float(every.min()), float(every.max())

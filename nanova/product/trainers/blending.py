@@ -10,9 +10,9 @@ from scipy.linalg import block_diag
 
 from nanova.product.bases import Axis, Basis, Polyline, Rule
 from nanova.product.network import ProductNetwork, Weights
+from nanova.product.trainers.axes import n_knots
 from nanova.product.trainers.task import Task
 
-_KNOTS, _ALL_KNOTS = 512, 10_000  # That stand for polynomials.
 _NEGLIGIBLE = 0.01  # Of the held-out error.
 
 
@@ -20,13 +20,10 @@ def blended(
     networks: Sequence[ProductNetwork], shares: Sequence[float], task: Task, error: float
 ) -> ProductNetwork:
     """Every curve becomes a polyline, and the features that matter little beside `error` are left out."""
-    marginals = task.marginals
     interacting = tuple(sorted({k for network in networks for k in network.interacting}))
     axes, additive, constant, varying = [], [], [], []
-    for k, marginal in enumerate(marginals):
-        knots = np.unique(
-            np.concatenate([_knots(network.axes[k].basis, len(marginals)) for network in networks])
-        )
+    for k, marginal in enumerate(task.marginals):
+        knots = np.unique(np.concatenate([_knots(network.axes[k].basis, task) for network in networks]))
         tables = [network.axes[k].curves(knots, network.tables[k]) for network in networks]
         shapes = np.hstack([table[:, 1:] for table in tables])
         axes.append(axis := Axis.under(Rule(*marginal.points(knots)), Polyline(knots), shapes))
@@ -53,8 +50,8 @@ def blended(
     return ProductNetwork(tuple(axes), interacting, min(task.fit_order, len(interacting) or 1), weights)
 
 
-def _knots(basis: Basis, n_inputs: int) -> np.ndarray:
-    return basis.knots if isinstance(basis, Polyline) else basis.spaced(min(_KNOTS, _ALL_KNOTS // n_inputs))
+def _knots(basis: Basis, task: Task) -> np.ndarray:
+    return basis.knots if isinstance(basis, Polyline) else basis.spaced(n_knots(task.columns))
 
 
 def _factors(

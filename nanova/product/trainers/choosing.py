@@ -21,7 +21,8 @@ from nanova.product.trainers.compression import compressed
 from nanova.product.trainers.joint import learn_joint
 from nanova.product.trainers.members import Member, tried
 from nanova.product.trainers.stacking import stacked
-from nanova.product.trainers.task import N_DRAWS, Task
+from nanova.product.trainers.task import Task
+from nanova.product.trainers.tuning import LIMITS
 from nanova.training.assignment import Assignment, Training
 from nanova.training.settings import Marquardt
 from nanova.training.uncertainty import Uncertainty
@@ -95,7 +96,9 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
     the draws, so that the intervals also show where they disagree."""
     task, members, weighing = choice
     weights = [weighing.verdicts[name].weight for name in members]
-    parts = [member.finish(round(N_DRAWS * w)) for member, w in zip(members.values(), weights, strict=True)]
+    parts = [
+        member.finish(round(LIMITS.draws * w)) for member, w in zip(members.values(), weights, strict=True)
+    ]
     doubts = [part.uncertainty for part in parts if part.uncertainty]
     uncertainty = Uncertainty(
         tuple(draws for doubt in doubts for draws in doubt.draws),

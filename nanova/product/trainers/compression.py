@@ -1,4 +1,4 @@
-"""The mean of many draws as one network of few units, so that it predicts quickly.
+"""The mean of many draws or members as one network of few units, so that it predicts quickly.
 
 The products are a tensor in the inputs' features, and under independent inputs the squared distance between
 two such tensors is a product of Gram matrices. So alternating least squares needs no rows.
@@ -13,13 +13,12 @@ from scipy.linalg import block_diag, cho_factor, cho_solve
 
 from nanova.data.rows import Rows
 from nanova.product.network import ProductNetwork, Weights
+from nanova.product.trainers.tuning import CHOOSING, LIMITS
 from nanova.training.uncertainty import Uncertainty
 
-_RANKS = (64, 128, 256)
-_AFFORDABLE = 14_000  # Weights in the products.
+_RANKS = (128, 256)
 _SWEEPS, _RIDGE = 8, 1e-8
 _ROWS = 500
-_TOLERANCE = 0.15  # Of the predictions' own doubt. A gap of that size adds about 1% to their error.
 
 Block = Float[np.ndarray, "1+features units"]
 
@@ -30,19 +29,18 @@ def compressed(
     rows: Rows,
     rng: np.random.Generator,
 ) -> ProductNetwork:
-    """The network with the units that a row can afford, or with more if those change the predictions: at
-    these rows, or at independent inputs. If nothing smaller will do, it stays as it is."""
+    """The network with the fewest units that hardly change the predictions: at these rows, or at independent
+    inputs. If nothing smaller will do, it stays as it is, or as large as the limit allows."""
     x = rows.sample().x[:: -(-len(rows) // _ROWS)]
     x = np.vstack([x, rng.permuted(x, axis=0)])
-    per_unit = sum(1 + len(weights) for weights in network.weights.varying)
-    first = max(rank for rank in _RANKS if rank * per_unit <= _AFFORDABLE or rank == _RANKS[0])
-    wanted, spread = network.predict(x), uncertainty.spread(x)
-    for rank in (rank for rank in _RANKS if first <= rank <= network.n_members * network.rank / 2):
+    n_units, wanted, spread = network.n_members * network.rank, network.predict(x), uncertainty.spread(x)
+    most = LIMITS.weights // sum((1 + len(weights) for weights in network.weights.varying), 1)
+    for rank in (rank for rank in _RANKS if rank <= min(most, n_units / 2)):
         smaller = _at_rank(network, rank, rng)
         gaps = np.reshape((smaller.predict(x) - wanted) / spread, (2, -1))
-        if np.sqrt(np.mean(gaps**2, axis=1)).max() <= _TOLERANCE:
+        if np.sqrt(np.mean(gaps**2, axis=1)).max() <= CHOOSING.gap:
             return smaller
-    return network
+    return network if n_units <= most else _at_rank(network, most, rng)
 
 
 def _at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:

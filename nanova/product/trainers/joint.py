@@ -13,8 +13,9 @@ from nanova.data.rows import Rows
 from nanova.product.joint import Coordinate, Joint, Mixture
 from nanova.product.network import ProductNetwork
 from nanova.product.trainers.mixture import Statistics, fit_components
+from nanova.product.trainers.tuning import LIMITS
 
-_ROWS, _CELLS = 20_000, 500_000
+_CELLS = 500_000
 _HELD_OUT, _PROBE_ROWS = 0.25, 500
 _PROBED_INPUTS = 12
 _RATIOS = (0.05, 4)
@@ -31,7 +32,7 @@ def learn_joint(
     """A first fit has the most important inputs hidden in held-out rows, one by one. That shows how sharp
     the weights should be, and how large the variances."""
     places = [k for group in groups for k in group]
-    rows = rows.sample(min(_ROWS, _CELLS // len(places))).redrawn(rng)
+    rows = rows.sample(min(LIMITS.rows, _CELLS // len(places))).redrawn(rng)
     n_fitted = len(rows) - min(_PROBE_ROWS, int(_HELD_OUT * len(rows)))
     learner, held_out = _Learner(network, rows, columns, groups), rows.besides_sample(n_fitted).x
     importance, whole = learner.effects.var(axis=0), network.predict(held_out)

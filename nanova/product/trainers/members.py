@@ -13,7 +13,7 @@ from nanova.product.trainers.gibbs.sampling import Run
 from nanova.product.trainers.kernel.process import Process
 from nanova.product.trainers.least_squares.growth import Growth
 from nanova.product.trainers.task import Task
-from nanova.product.trainers.tuning import ROUGH, SMOOTH, WEIGHING
+from nanova.product.trainers.tuning import CHOOSING, LIMITS, ROUGH, SMOOTH
 from nanova.training.assignment import Training
 from nanova.training.settings import Marquardt
 from nanova.training.threads import map_threads
@@ -43,7 +43,7 @@ def tried(optimizer: ProductTrainer, task: Task, rng: np.random.Generator) -> Ma
             return _kernels(optimizer, task, rng)
     if task.structure.tails == "student":
         return tried(optimizer.limited(Gibbs()), task, rng)
-    if len(task.rows) <= WEIGHING.few_rows and is_design(task.rows, task.columns):
+    if len(task.rows) <= CHOOSING.few_rows and is_design(task.rows, task.columns):
         # Every run of a design is needed, so folds misjudge the members that cannot do without one.
         return _kernels(optimizer.limited(Kernel()), task, rng)
     return _all_that_pay(optimizer, task, rng)
@@ -70,18 +70,19 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
     best = min(task.error(member.trials) for member in members.values())
     if _suits_least_squares(task):
         members["lm"] = growth = Growth.probe(task, optimizer.limited(LEAST_SQUARES), growth_rng)
-        if growth.error < max(best, WEIGHING.promising) or best < WEIGHING.promising:
+        if growth.error < max(best, CHOOSING.promising) or best < CHOOSING.promising:
             growth.grown()
         best = min(best, growth.error)
-    if best > WEIGHING.noise_free:
-        members["gibbs"] = Run.of(task, optimizer.limited(Gibbs()).max_steps, sampler_rng)
+    if best > CHOOSING.noise_free:
+        members["gibbs"] = Run.of(
+            task, optimizer.limited(Gibbs()).max_steps, sampler_rng, CHOOSING.behind * best
+        )
     return members
 
 
 def _suits_least_squares(task: Task) -> bool:
     most_levels = max(len(column.levels) for column in task.columns)
     small = (
-        len(task.columns) <= min(WEIGHING.max_probed_inputs, len(task.rows) / 3)
-        and most_levels <= MAX_INDICATORS
+        len(task.columns) <= min(LIMITS.probed_inputs, len(task.rows) / 3) and most_levels <= MAX_INDICATORS
     )
     return small and task.complete() is not None

@@ -16,12 +16,10 @@ from nanova.data.dataset import Column
 from nanova.data.dependence import Dependence
 from nanova.data.features import knots_of
 from nanova.data.rows import Rows
+from nanova.product.trainers.tuning import MIXING
 
-_KNOTS, _BY_RANK = 33, 0.6
-_ROWS, _ITERATIONS = 4000, 16
-_COMPONENTS, _ROWS_PER_COMPONENT = 64, 4  # In each fit.
-_WIDTHS, _FIRST_WIDTH = (0.01, 0.02, 0.04, 0.07), 0.1
-_PRIOR_ROWS, _LEAST_ROWS = 0.002, 2.5
+_KNOTS, _ROWS = 33, 4000
+_PRIOR_ROWS = 0.002
 
 
 class Statistics(NamedTuple):
@@ -34,7 +32,7 @@ class Statistics(NamedTuple):
         if column.levels:
             return cls(np.zeros(0), np.zeros(0), 1.0 * (values[:, None] == np.arange(len(column.levels))))
         knots, positions = knots_of(values[known := ~np.isnan(values)], _KNOTS)
-        positions = _BY_RANK * positions + (1 - _BY_RANK) * (knots - knots[0]) / np.ptp(knots)
+        positions = MIXING.by_rank * positions + (1 - MIXING.by_rank) * (knots - knots[0]) / np.ptp(knots)
         powers = np.interp(values, knots, positions)[:, None] ** np.arange(3)
         return cls(knots, positions, np.where(known[:, None], powers, 0))
 
@@ -96,7 +94,7 @@ def fit_components(
     statistics = np.hstack([of_input.values for of_input in inputs])
     every, some = statistics[rows.draw(n_rows)], statistics[rows.draw(min(n_rows, _ROWS))].astype(np.float32)
     ends = np.cumsum([of_input.values.shape[1] for of_input in inputs])[:-1]
-    size = int(np.clip(n_rows // _ROWS_PER_COMPONENT, 2, _COMPONENTS))
+    size = int(np.clip(n_rows // MIXING.rows_per_component, 2, MIXING.components))
 
     def maximise(sums: np.ndarray, widths: np.ndarray | float) -> list[np.ndarray]:
         return [
@@ -107,20 +105,20 @@ def fit_components(
     def expect(sample: np.ndarray, densities: list[np.ndarray], counts: np.ndarray) -> np.ndarray:
         """P(c | row) ∝ count_c · exp(statistics · density_c), within each width's fit"""
         logits = np.log(counts + 1e-9) + sample @ np.vstack(densities, dtype=sample.dtype)
-        by_fit = logits.reshape(len(sample), len(_WIDTHS), size).astype(np.float32)
+        by_fit = logits.reshape(len(sample), len(MIXING.widths), size).astype(np.float32)
         return softmax(by_fit, axis=-1).reshape(logits.shape)
 
-    seeds = np.concatenate([rng.choice(len(some), size, replace=False) for _ in _WIDTHS])
+    seeds = np.concatenate([rng.choice(len(some), size, replace=False) for _ in MIXING.widths])
     densities, counts, widths = (
-        maximise(some[seeds].T.astype(float), _FIRST_WIDTH),
+        maximise(some[seeds].T.astype(float), 0.1),
         np.ones(len(seeds)),
-        np.repeat(_WIDTHS, size),
+        np.repeat(MIXING.widths, size),
     )
-    for _ in range(_ITERATIONS):
+    for _ in range(MIXING.iterations):
         shares = expect(some, densities, counts)
         densities, counts = maximise((some.T @ shares).astype(float), widths), shares.sum(axis=0)
     shares = expect(every, densities, counts).astype(float)
-    kept = shares.sum(axis=0) > _LEAST_ROWS  # A smaller component would give a row away.
+    kept = shares.sum(axis=0) > MIXING.least_rows  # A smaller component would give a row away.
     return Components(
         maximise(every.T @ shares[:, kept], widths[kept]), shares[:, kept], int(kept[:-size].sum())
     )

@@ -5,7 +5,7 @@ from jaxtyping import Float
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from nanova.product.trainers.tuning import WEIGHING
+from nanova.product.trainers.tuning import CHOOSING
 
 
 def stacked(errors: Float[np.ndarray, "members rows"]) -> Float[np.ndarray, " members"]:
@@ -14,14 +14,14 @@ def stacked(errors: Float[np.ndarray, "members rows"]) -> Float[np.ndarray, " me
     errors = _tamed(errors)
     sizes = np.sqrt(np.mean(errors**2, axis=1)).clip(1e-100)
     alike = errors / sizes[:, None]
-    matrix = (alike @ alike.T + WEIGHING.caution * np.eye(len(errors))) / errors.shape[1]
+    matrix = (alike @ alike.T + CHOOSING.caution * np.eye(len(errors))) / errors.shape[1]
     kept, weights = np.ones(len(errors), bool), np.zeros(len(errors))
     while True:
         root, worth = cholesky(matrix[kept][:, kept]), sizes[kept].min() / sizes[kept]
         weights[kept] = worth * nnls(root, solve_triangular(root, worth, trans="T"))[0]
         weights /= weights.sum()
         least = np.where(kept, weights, np.inf).argmin()
-        if weights[least] >= WEIGHING.least_weight:
+        if weights[least] >= CHOOSING.least_weight:
             return weights
         kept[least], weights[least] = False, 0
 

@@ -12,9 +12,9 @@ from jaxtyping import Float
 from nanova.data.features import cosines, indicators, position
 from nanova.data.marginals import Categories, Marginal
 from nanova.data.rows import Rows
-from nanova.product.trainers.axes import N_COSINES, Jump
+from nanova.product.trainers.axes import Jump
+from nanova.product.trainers.tuning import AXES, LIMITS
 
-_ROWS = 20_000
 _PASSES = 4
 _MAX_STEPS = 4
 
@@ -25,7 +25,7 @@ class Survey(NamedTuple):
 
 
 def survey(rows: Rows, marginals: Sequence[Marginal]) -> Survey:
-    sample = rows.sample(_ROWS)
+    sample = rows.sample(LIMITS.rows)
     x, y = sample.x, sample.y
     n_rows, n_inputs = x.shape
     smooth = [np.zeros((n_rows, 1))] * n_inputs
@@ -54,7 +54,7 @@ def _orthonormal_features(values: np.ndarray, marginal: Marginal) -> Float[np.nd
         levels = indicators(values, marginal.n_levels)[values.astype(int), :-1]
         return np.linalg.qr(np.column_stack([np.ones(len(values)), levels]))[0]
     distinct, u = position(values)
-    count = min(N_COSINES, len(distinct) - 2, len(values) // 4)
+    count = min(AXES.cosines, len(distinct) - 2, len(values) // 4)
     waves = cosines(np.interp(values, distinct, u), count + 1)[:, 1:]
     return np.linalg.qr(np.column_stack([np.ones(len(values)), values, waves]))[0]
 

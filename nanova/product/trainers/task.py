@@ -18,12 +18,9 @@ from nanova.product.settings import Structure
 from nanova.product.trainers import axes
 from nanova.product.trainers.mixture import guesses
 from nanova.product.trainers.survey import Survey, survey
-from nanova.product.trainers.tuning import WEIGHING
+from nanova.product.trainers.tuning import CHOOSING, LIMITS
 from nanova.training.assignment import Assignment, SeenRows
 
-N_DRAWS = 100
-MAX_INTERACTING = 20
-_CURVE_ROWS = 5000
 _LEAST_COMPLETE = {"train": 20, "validation": 5}
 
 Errors = dict[str, np.ndarray]  # By split. Each is multiplied by the root of its row's weight.
@@ -97,11 +94,11 @@ class Task:
     @property
     def strongest(self) -> Subset:
         """The inputs that show the clearest effects, as many as may enter the products."""
-        return tuple(sorted(np.argsort(-self.survey.evidence)[:MAX_INTERACTING].tolist()))
+        return tuple(sorted(np.argsort(-self.survey.evidence)[: LIMITS.interacting].tolist()))
 
     @property
     def n_knots(self) -> int:
-        return axes.knots_for(len(self.rows), self.columns)
+        return axes.n_knots(self.columns, len(self.rows))
 
     def complete(self) -> Self | None:
         """The task on the rows without an empty cell, or None if that would leave too few."""
@@ -111,9 +108,9 @@ class Task:
 
     @cached_property
     def watched(self) -> dict[str, Sequence[Rows]]:
-        """A sample of each split, for the first trial. Folds take the validation rows' place, one for each."""
+        """A sample of each split, for the first trial. In validation, each trial may have its own fold."""
         samples: dict[str, Sequence[Rows]] = {
-            name: [rows.sample(_CURVE_ROWS)] for name, rows in self.seen.items()
+            name: [rows.sample(LIMITS.judging_rows)] for name, rows in self.seen.items()
         }
         return samples | {"validation": self.dealt} if self.dealt else samples
 
@@ -142,9 +139,9 @@ def _errors(network: Predictor, rows: Rows) -> np.ndarray:
 
 def _dealt(train: Rows, validation: Rows) -> list[Rows]:
     """Folds, if the rows are few. Validation rows that are no training rows are shared out among them."""
-    if len(train) > WEIGHING.few_rows or len(np.unique(train.group)) < WEIGHING.n_folds:
+    if len(train) > CHOOSING.few_rows or len(np.unique(train.group)) < CHOOSING.n_folds:
         return []
-    parts = (rows.dealt(WEIGHING.n_folds) for rows in (train, validation.without(train)))
+    parts = (rows.dealt(CHOOSING.n_folds) for rows in (train, validation.without(train)))
     return list(map(Rows.joined, *parts))
 
 

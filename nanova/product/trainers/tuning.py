@@ -1,55 +1,125 @@
-"""The numbers that were tuned, on the benchmarks' tuning halves. Each says what it trades off."""
+"""The numbers that were tuned, on the benchmarks' tuning halves, and the limits on time and memory.
 
-from dataclasses import dataclass
-from typing import Literal
+Errors are in standard deviations of the target, and variances in its variance.
+"""
+
+from typing import Literal, NamedTuple
 
 BasisName = Literal["polynomial", "cosine"]
 
 
-@dataclass(frozen=True)
-class Weighing:
-    """How the members are judged. Errors are in standard deviations of the target."""
+class Choosing(NamedTuple):
+    """How the members are tried, weighed and put together."""
 
     few_rows: int = 250  # Up to here folds judge, which takes longer than one hold-out but uses every row.
     n_folds: int = 5
     caution: float = 60  # In rows. It evens out the weights of members whose errors are alike.
     least_weight: float = 0.08  # A member with less would cost more time and room than it gains.
-    promising: float = 0.12  # Least squares goes on from a probe with this error, even if it is behind.
-    noise_free: float = 0.02  # With this error the sampler could not keep up, and is not run.
-    max_probed_inputs: int = 200
+    promising: float = 0.12  # With such an error in sight, least squares goes on even if it is behind.
+    noise_free: float = 0.02  # The sampler could not keep up with this error, and is not run.
+    behind: float = 2  # A sampler with this many times the best error is stopped.
+    gap: float = 0.15  # That compression may leave, beside the predictions' doubt. It adds 1% to their error.
 
 
-@dataclass(frozen=True)
-class Texture:
+class Axes(NamedTuple):
+    """The features of a numeric input."""
+
+    cosines: int = 11  # Of the sampler. Rough detail takes what they miss.
+    degree: int = 32  # Of least squares, which uses only as many as the rows call for.
+    rows_per_knot: int = 3
+    spare_rows: int = 10  # Curves carry on beyond the rows, by the room that this many of them take,
+    margin: float = 0.25  # but by no more than this share of the range.
+    reach: float = 1.0  # A kernel's line carries on by this share. Collinear inputs need that.
+    tail: float = 1e-4  # Curves reach all but this much of a declared distribution.
+    price_of_warp: float = 0.005  # What a warp of 1 must gain in evenness, so that chance gives none.
+
+
+class Texture(NamedTuple):
     """What tells a smooth kernel from a rough one."""
 
     basis: BasisName
     degree: int  # The features of a number.
     decay: float  # How fast their variances are expected to fall.
     unevenness: float  # How far one feature's log variance may stray from that, as for an even function.
-    log_noise: float  # The noise variance that the search starts from.
 
 
-@dataclass(frozen=True)
-class Kernels:
-    """The kernels' budgets, and the prior's standard deviations of log variances."""
+class Kernels(NamedTuple):
+    """The first three are the prior's standard deviations of log variances."""
 
-    tuning_rows: int = 400  # A step's time grows with their square, at least.
-    solving_rows: int = 20_000
-    centres: int = 1024  # More gain on large tables, but a variance takes time in their square.
-    factors: int = 6400  # In all the units, so that there are fewer centres where many inputs interact.
-    centres_of_draws: int = 128  # Draws have more only while those add a fifth of the noise.
-    further_centres: int = 128  # Beside the rows. Without them, draws would agree too well between rows.
-    knots: int = 256  # Of the polylines that trace polynomials. They are then off by about 1e-5.
-    features: int = 1000  # Shared among the inputs that do not interact.
-    negligible: float = 0.01  # Of the noise. A centre that adds less variance is left out.
-    progress: float = 0.002  # In log evidence per row, over four steps: about that share of the error.
-    additive: float = 1.0  # The curves' expected variance, beside the products' 1.
     common: float = 2.5  # Of what all inputs share.
-    of_input: float = 1.5  # Larger values find the few inputs that matter sooner, and chance effects too.
-    of_decay: float = 0.45
-    of_noise: float = 6.0
+    of_input: float = 1.5  # More would find the few inputs that matter sooner, and chance effects too.
+    of_decay: float = 0.45  # More suits simulators, and less suits noisy tables.
+    log_noise: float = -5  # Its mean, and minus its standard deviation: there may be none, or nothing else.
+    progress: float = 0.002  # The search stops at this gain in four steps, as a share of the error.
+    negligible: float = 0.01  # Of the noise. A centre that adds less variance is left out.
+    further_centres: int = 128  # Beside the rows. Without them, draws would agree too well between rows.
 
 
-WEIGHING, KERNELS = Weighing(), Kernels()
-SMOOTH, ROUGH = Texture("polynomial", 10, 1.5, 1.8, -6), Texture("cosine", 16, 2.0, 0.0, -3)
+class Sampling(NamedTuple):
+    """The Gibbs sampler. Its run has 20 rounds at most."""
+
+    rank: int = 16
+    all_interact_up_to: int = 10  # Inputs. Among more, only those that show an effect do.
+    burn_in: int = 2  # Rounds.
+    short: int = 4  # The rounds after it, if a run on more rows follows.
+    second: int = 7  # Those of that run. Longer chains overfit some tables.
+    alone: int = 12  # Those of a run that stands alone.
+    heavy: float = 1.8  # Errors have heavy tails if their RMS is this many medians. Normal ones have 1.48.
+    wild: float = 4  # An error that calls for Student's t unless that clearly loses.
+    rows_per_input: int = 60  # With fewer, the prior holds the products close to zero.
+    of_constant: float = 0.2  # The prior's scale for a factor's constant, with up to 5 inputs.
+    of_feature: float = 0.1  # That for its first feature, as a share of it.
+    degrees: int = 36  # The products' inputs share this many features,
+    rows_per_degree: int = 8  # or one for this many rows,
+    least_degree: int = 5  # and each has at least these.
+    of_levels: float = 20  # On a category's rough detail, which is the whole effect of a rare level.
+
+
+class Growing(NamedTuple):
+    """Least squares."""
+
+    steps_per_rank: int = 30
+    gain: float = 0.9  # A rank pays if it leaves less than this share of the error.
+    progress: float = 0.02  # Steps stop at this gain in four of them, as a share of the error.
+    behind: float = 0.3  # A fold's fit is left out if its error is about this share above the best one's.
+    ensemble_rows: int = 1200  # Fewer rows leave much open, and several fits are averaged.
+    rows_per_parameter: int = 8  # More would add time, and little accuracy.
+    decay: float = 0.03  # A degree's variance is drawn toward this share of the one below it.
+    revived: float = 0.1  # The variance that lets the inputs back into new units, shared among them.
+    in_use: float = 0.7  # Of a weight, determined by the rows.
+    significant: float = 30  # A χ² with one degree of freedom, at which the residuals call for a degree.
+
+
+class Mixing(NamedTuple):
+    """The mixtures for missing inputs."""
+
+    components: int = 64  # In each fit. More follow the rows more closely, and slow a prediction.
+    rows_per_component: int = 4
+    least_rows: float = 2.5  # A smaller component would give a row away.
+    widths: tuple[float, ...] = (0.01, 0.02, 0.04, 0.07)  # The least of each fit's Gaussians.
+    by_rank: float = 0.6  # How far a position follows the rank, and not the value.
+    iterations: int = 16
+
+
+class Limits(NamedTuple):
+    """These bound time and memory. Raising one would do no harm to a fit."""
+
+    interacting: int = 20  # Inputs in the products of the sampler and the kernels.
+    probed_inputs: int = 200  # Of least squares.
+    parameters: int = 2500  # Of least squares.
+    members: int = 6  # Of least squares.
+    draws: int = 100
+    rows: int = 20_000  # For a survey, a mixture, least squares, or a kernel's solution.
+    judging_rows: int = 5000
+    tuning_rows: int = 400  # Of a kernel. A step's time grows with their square, at least.
+    centres: int = 1024  # A variance takes time in their square.
+    factors: int = 6400  # In a kernel's units, so that it has fewer centres where many inputs interact.
+    features: int = 1000  # Of a kernel, shared among the inputs that do not interact.
+    knots: int = 1024  # Of one input.
+    all_knots: int = 8000  # They take most of the model file.
+    weights: int = 150_000  # In the delivered products. They take most of a prediction's time.
+
+
+CHOOSING, AXES, KERNELS, SAMPLING = Choosing(), Axes(), Kernels(), Sampling()
+GROWING, MIXING, LIMITS = Growing(), Mixing(), Limits()
+SMOOTH, ROUGH = Texture("polynomial", 10, 1.5, 1.8), Texture("cosine", 16, 2.0, 0.0)

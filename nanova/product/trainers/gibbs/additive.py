@@ -30,7 +30,6 @@ _URNS = np.array(
     ]
 )
 
-SIMPLE = np.c_[[2.0, 2, 1, 2], np.full((4, 7), 0.2)]
 Sizes = Int[np.ndarray, "*priors 4"]  # Places in the grids of the line, the curve, its decay, and the detail.
 
 

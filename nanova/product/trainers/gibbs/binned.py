@@ -12,9 +12,9 @@ from jaxtyping import Bool, Float, Int
 
 from nanova.product.bases import Polyline
 from nanova.product.trainers.axes import FeatureSet
+from nanova.product.trainers.tuning import SAMPLING
 
 LENGTHS = np.array([4, 16, 64, 256])  # The correlation lengths that rough detail may have, in rows.
-_ROUGHNESS_OF_CATEGORIES = 20  # For the levels that have no feature, detail is the whole effect.
 _BIN_COST = 40  # A bin takes as much time as this many of its rows.
 
 
@@ -38,7 +38,7 @@ class Knots:
         if ordered:
             correlation[:, : size - 1] = np.exp(-np.maximum((rows[1:] + rows[:-1]) / 2, 1) / LENGTHS[:, None])
         features = np.pad(axis.shapes, ((0, 1), (0, 0)))
-        return cls(of_row, features, degree, correlation, 1 if ordered else _ROUGHNESS_OF_CATEGORIES)
+        return cls(of_row, features, degree, correlation, 1 if ordered else SAMPLING.of_levels)
 
     def cells(self, width: float) -> Int[np.ndarray, " knots"]:
         """The knots in stretches, along which the features move by `width`. Under 1, none holds a jump."""

@@ -16,8 +16,7 @@ from nanova.training.threads import map_threads, n_cores
 
 _DRAWS_PER_ROUND = 5  # Of each chain.
 _CURVES_EVERY = 2  # Sweeps. In the others, the products' blocks still draw their inputs' smooth curves.
-# After the early sweeps, a pass draws new sizes for about 12 inputs, or for a quarter if that is more.
-_EARLY, _WHOLLY_DRAWN, _LEAST_CHANCE = 6, 12, 1 / 4
+_WHOLLY_DRAWN, _LEAST_CHANCE = 12, 1 / 4  # A pass draws new sizes for this many inputs, or for this share.
 _WORTH_A_PROCESS = 60  # `Sampler.work` times the chains. Starting a process costs about a second.
 
 
@@ -28,15 +27,14 @@ class Chain:
     seen: Seen
     rng: np.random.Generator
 
-    def advance(self, sampler: Sampler, sweeps: range, first_with_products: int) -> list[Draw]:
+    def advance(self, sampler: Sampler, sweeps: range) -> list[Draw]:
         """Returns a few of the draws, evenly spaced up to the last."""
         draws, chance = [], max(_LEAST_CHANCE, _WHOLLY_DRAWN / len(sampler.inputs))
         for sweep in sweeps:
-            products = sampler.interacting and sweep >= first_with_products
-            if not products or sweep % _CURVES_EVERY == 0:
-                self.state = sampler.with_new_curves(self.state, self.rng, 1 if sweep < _EARLY else chance)
+            if not sampler.interacting or sweep % _CURVES_EVERY == 0:
+                self.state = sampler.with_new_curves(self.state, self.rng, chance)
             self.state = sampler.with_new_noise(self.state, self.likelihood, self.seen, self.rng)
-            if products:
+            if sampler.interacting:
                 self.state = sampler.with_new_products(self.state, self.rng)
             draws.append(self.state.draw)
         return draws[:: -math.ceil(len(draws) / _DRAWS_PER_ROUND)][::-1]
@@ -68,14 +66,14 @@ class Chains:
     def draws(self) -> list[Draw]:
         return [chain.state.draw for chain in self.members]
 
-    def advance(self, sweeps: range, first_with_products: int = 0) -> list[list[Draw]]:
+    def advance(self, sweeps: range) -> list[list[Draw]]:
         """One round. Returns a few draws of each chain. The less noise is left, the finer the bins become."""
         finer = self.sampler.for_noise(max(draw.noise for draw in self.draws))
         if finer is not self.sampler:
             self.sampler = finer
             for chain in self.members:
                 chain.state = finer.at(chain.state.draw, chain.likelihood, chain.seen)
-        advance, half = partial(_advanced, finer, sweeps, first_with_products), len(self.members) // 2
+        advance, half = partial(_advanced, finer, sweeps), len(self.members) // 2
         try:
             if self.helper and not finer.gains_by_threads:
                 here, there = self.helper.together(
@@ -99,8 +97,6 @@ class Chains:
         self.members = self.members[:: 1 if both else 2]
 
 
-def _advanced(
-    sampler: Sampler, sweeps: range, first_with_products: int, chains: Sequence[Chain]
-) -> list[tuple[Chain, list[Draw]]]:
+def _advanced(sampler: Sampler, sweeps: range, chains: Sequence[Chain]) -> list[tuple[Chain, list[Draw]]]:
     each = map_threads if sampler.gains_by_threads else map
-    return list(each(lambda chain: (chain, chain.advance(sampler, sweeps, first_with_products)), chains))
+    return list(each(lambda chain: (chain, chain.advance(sampler, sweeps)), chains))

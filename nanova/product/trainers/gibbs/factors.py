@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-_ROWS_PER_INPUT = 60  # With fewer, the prior tightens.
+from nanova.product.trainers.tuning import SAMPLING
 
 
 class Prior(NamedTuple):
@@ -26,9 +26,13 @@ class Prior(NamedTuple):
     def of(cls, degree: Float[np.ndarray, " features"], n_inputs: int, n_rows: int) -> Self:
         """A product of many factors stays tame only if each is near its centre. With few rows, a prior as
         wide and heavy-tailed as many rows need would let the products fit the noise."""
-        scale, rows_per_input = 0.2 * min(1, 5 / n_inputs) ** 2, n_rows / n_inputs
-        room = min(1, rows_per_input / _ROWS_PER_INPUT) ** 3
-        return cls(1 + int(_ROWS_PER_INPUT / 2 / rows_per_input), scale, room * scale * 0.1 / degree)
+        scale, rows_per_input = SAMPLING.of_constant * min(1, 5 / n_inputs) ** 2, n_rows / n_inputs
+        room = min(1, rows_per_input / SAMPLING.rows_per_input) ** 3
+        return cls(
+            1 + int(SAMPLING.rows_per_input / 2 / rows_per_input),
+            scale,
+            room * scale * SAMPLING.of_feature / degree,
+        )
 
 
 class Factors(NamedTuple):

@@ -18,13 +18,13 @@ from nanova.product.trainers.gibbs.additive import Additive
 from nanova.product.trainers.gibbs.binned import Bins, Knots
 from nanova.product.trainers.gibbs.factors import Factors
 from nanova.product.trainers.gibbs.products import Products
+from nanova.product.trainers.tuning import SAMPLING
 from nanova.training.likelihood import Likelihood
 
 _LEAST_NOISE = 1e-8  # A variance.
 _LEAST_EXCESS = 1e-3
 _WIDEST = 0.25
 _THREADED = 25_000  # Rows, times features in a product.
-_LEAST_DEGREE, _DEGREES, _ROWS_PER_DEGREE = 5, 36, 8  # The last two are shared among the products' inputs.
 
 Seen = Bool[np.ndarray, " rows"]  # The rows that a chain is fitted to. The others have no precision.
 
@@ -59,8 +59,8 @@ class Sampler:
     @cached_property
     def inputs(self) -> list[Bins]:
         """Rare levels stay out of the products. So do the fastest features, if each input has few rows."""
-        shared = max(_DEGREES, len(self.rows) / _ROWS_PER_DEGREE)
-        most = max(_LEAST_DEGREE, shared / max(len(self.interacting), 1))
+        shared = max(SAMPLING.degrees, len(self.rows) / SAMPLING.rows_per_degree)
+        most = max(SAMPLING.least_degree, shared / max(len(self.interacting), 1))
         return [
             Bins.of(Knots.of(values, features), self.width, (features.degree <= most).sum() - features.n_rare)
             for values, features in zip(self.guessed.T, self.feature_sets, strict=True)

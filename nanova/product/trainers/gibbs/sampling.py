@@ -16,19 +16,14 @@ from nanova.product.trainers.gibbs.carrying import carried
 from nanova.product.trainers.gibbs.chains import Chains
 from nanova.product.trainers.gibbs.judging import kept_rounds, mean_errors, settled, student_is_better
 from nanova.product.trainers.gibbs.sampler import Draw, Sampler
-from nanova.product.trainers.task import MAX_INTERACTING, N_DRAWS, Curve, Errors, Task
-from nanova.product.trainers.tuning import BasisName
+from nanova.product.trainers.task import Curve, Errors, Task
+from nanova.product.trainers.tuning import LIMITS, SAMPLING, BasisName
 from nanova.training.assignment import Stop, Training
 from nanova.training.likelihood import NORMAL, STUDENT
 from nanova.training.uncertainty import Draws, Uncertainty
 
-_RANK = 16
-_ALL_INTERACT_UP_TO = 10
+_ROUNDS = 20
 _WORK = 25  # Of a sweep. Below it there are four chains, and not two.
-_ROUNDS, _BURN_IN = 20, 2
-# Rounds after the burn-in: the fewest of a fit that stands alone and of a first one, and those of a second.
-_FEWEST, _FEWEST_FIRST, _SECOND = 12, 4, 7
-_ADDITIVE_SWEEPS = 3  # Before the products join.
 
 
 @dataclass(frozen=True)
@@ -44,8 +39,11 @@ class Run:
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, task: Task, max_sweeps: int, rng: np.random.Generator) -> Self:
-        """During the burn-in half the chains have normal noise and half Student's t. Held-out rows choose."""
+    def of(cls, task: Task, max_sweeps: int, rng: np.random.Generator, hopeless: float = np.inf) -> Self:
+        """During the burn-in half the chains have normal noise and half Student's t. Held-out rows choose.
+
+        The run is cut short if its error is `hopeless` soon after that.
+        """
         sampler, curve, choosing = _sampler(task), Curve(task), task.structure.tails == "auto"
         pair = {"auto": [NORMAL, STUDENT], "normal": [NORMAL] * 2, "student": [STUDENT] * 2}[
             task.structure.tails
@@ -55,15 +53,19 @@ class Run:
         chains = Chains.at(sampler, [sampler.start(rng) for _ in seen], pair * len(folds), seen, rng)
         ends = np.unique(np.linspace(0, max_sweeps, _ROUNDS + 1, dtype=int)).tolist()
         rounds = [range(*both) for both in pairwise(ends)]
-        n_burnt, by_round, errors = min(_BURN_IN, len(rounds) - 1), list[list[list[Draw]]](), list[Errors]()
-        fewest = _FEWEST_FIRST if task.to_go_on or task.cross_validated else _FEWEST
+        n_burnt, by_round, errors = (
+            min(SAMPLING.burn_in, len(rounds) - 1),
+            list[list[list[Draw]]](),
+            list[Errors](),
+        )
+        fewest = SAMPLING.short if task.to_go_on or task.cross_validated else SAMPLING.alone
 
         def errors_of(by_chain: Sequence[list[Draw]]) -> Errors:
             return task.errors(_trials(task, sampler, by_chain))
 
         with progress_bar(max_sweeps, task.label, "gibbs") as progress:
             for n, sweeps in enumerate(rounds, 1):
-                by_chain = chains.advance(sweeps, min(_ADDITIVE_SWEEPS, ends[n_burnt] // 2))
+                by_chain = chains.advance(sweeps)
                 progress.update(len(sweeps))
                 if n == max(n_burnt, 1):
                     student = choosing and student_is_better(
@@ -74,9 +76,9 @@ class Run:
                 if n > n_burnt:
                     by_round.append(by_chain)
                     errors.append(errors_of(by_chain))
-                    curve.add(sweeps.stop, mean_errors(kept_rounds(errors)))
+                    error = curve.add(sweeps.stop, mean_errors(kept_rounds(errors)))
                     noises = [_noise(list(chain(*of_round))) for of_round in by_round]
-                    if len(errors) >= fewest and settled(errors, noises):
+                    if len(errors) >= (2 if error > hopeless else fewest) and settled(noises):
                         break
         return cls(task, chains, _joined(kept_rounds(by_round)), curve, sweeps.stop, max_sweeps, rng)
 
@@ -92,9 +94,7 @@ class Run:
         starts, seen = carried(self.chains.draws, old, sampler, places, rng), np.ones(len(task.rows), bool)
         chains = Chains.at(sampler, starts, likelihoods, [seen] * len(starts), rng, self.chains.helper)
         length, by_round = -(-self.max_sweeps // _ROUNDS), []
-        n_sweeps = length * (
-            1 + min(-(-_SECOND * 4 // max(4, len(starts) + 2 * self.task.cross_validated)), self.max_sweeps)
-        )
+        n_sweeps = length * (1 + (SAMPLING.short if self.task.cross_validated else SAMPLING.second))
         with progress_bar(n_sweeps, task.label, "gibbs") as progress:
             for first in range(0, n_sweeps, length):
                 by_round.append(chains.advance(range(first, first + length)))
@@ -105,7 +105,7 @@ class Run:
         if self.task.cross_validated:
             return self.resume(replace(self.task, dealt=()), self.rng).finish(n_draws)
         draws, sampler = list(chain(*self.by_chain)), self.chains.sampler
-        network = sampler.network(_spaced(draws, N_DRAWS))
+        network = sampler.network(_spaced(draws, LIMITS.draws))
         uncertainty = Uncertainty((Draws(sampler.network(_spaced(draws, n_draws))),), _noise(draws))
         choices = {
             "trainer": "gibbs",
@@ -121,7 +121,7 @@ class Run:
 
 def _trials(task: Task, sampler: Sampler, by_chain: Sequence[list[Draw]]) -> list[ProductNetwork]:
     by_trial = by_chain if task.cross_validated else [list(chain(*by_chain))]
-    return [sampler.network(_spaced(draws, N_DRAWS)) for draws in by_trial]
+    return [sampler.network(_spaced(draws, LIMITS.draws)) for draws in by_trial]
 
 
 def _joined(by_round: Sequence[list[list[Draw]]]) -> list[list[Draw]]:
@@ -149,12 +149,12 @@ def _sampler(task: Task, interacted: Sequence[int] = ()) -> Sampler:
         axes.tabulated(values, marginal, _basis(task), task.n_knots, jumps)
         for values, marginal, jumps in zip(task.values, task.marginals, steps, strict=True)
     ]
-    ranked = np.argsort(-evidence)[:MAX_INTERACTING]
-    chosen = ranked if len(steps) <= _ALL_INTERACT_UP_TO else ranked[evidence[ranked] > 0]
+    ranked = np.argsort(-evidence)[: LIMITS.interacting]
+    chosen = ranked if len(steps) <= SAMPLING.all_interact_up_to else ranked[evidence[ranked] > 0]
     interacting = tuple(sorted(chosen.tolist())) if min(len(chosen), task.fit_order) > 1 else ()
     fit_order = min(task.fit_order, len(interacting) or 1)
     return Sampler(
-        task.rows, task.guessed, feature_sets, interacting, task.structure.rank or _RANK, fit_order
+        task.rows, task.guessed, feature_sets, interacting, task.structure.rank or SAMPLING.rank, fit_order
     )
 
 

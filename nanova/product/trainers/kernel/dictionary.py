@@ -15,7 +15,7 @@ from nanova.product.trainers import axes
 from nanova.product.trainers.axes import FeatureSet
 from nanova.product.trainers.kernel.kernel import Design, Observations, PerFeature
 from nanova.product.trainers.task import Task
-from nanova.product.trainers.tuning import KERNELS, Texture
+from nanova.product.trainers.tuning import AXES, LIMITS, Texture
 from nanova.training.likelihood import NORMAL
 
 
@@ -35,13 +35,11 @@ class Dictionary:
             values, marginal = task.values[k], task.marginals[k]
             if texture.basis == "cosine":
                 found = axes.tabulated(
-                    values, marginal, "cosine", task.n_knots, task.survey.steps[k], texture.degree, far=True
+                    values, marginal, "cosine", task.n_knots, task.survey.steps[k], texture.degree, AXES.reach
                 )
             else:
-                found = axes.traced(
-                    values, marginal, min(KERNELS.knots, axes.most_knots(task.columns)), texture.degree
-                )
-            return _standardised(found, None if k in interacting else KERNELS.features // len(task.values))
+                found = axes.traced(values, marginal, axes.n_knots(task.columns), texture.degree)
+            return _standardised(found, None if k in interacting else LIMITS.features // len(task.values))
 
         return cls(task, texture, tuple(map(features, range(len(task.values)))), interacting)
 

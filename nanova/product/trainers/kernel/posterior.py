@@ -4,7 +4,7 @@ The interactions are held to the span of the centres' units: the subset of regre
 2006, section 8.3.1). That is exact where every row is a centre, and makes the fit a ridge regression.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,7 +35,7 @@ class Posterior:
     def draws(self, count: int, rng: np.random.Generator) -> SharedUnits:
         """They leave out the last centres, which add little: every index needs all pairs of their units."""
         (mean, root), adds = self._solved, self._centres[1].diagonal() ** 2
-        n_centres = max(KERNELS.centres_of_draws, np.count_nonzero(adds > self.kernel.variances.noise / 5))
+        n_centres = max(KERNELS.further_centres, int(np.sum(adds > self.kernel.variances.noise / 5)))
         kept = slice(len(mean) - max(len(adds) - n_centres, 0))
         noisy = (mean @ root)[kept, None] + rng.normal(size=(kept.stop, count))
         return self._networks(solve_triangular(root[kept, kept], noisy, lower=True, trans="T"))
@@ -100,5 +100,5 @@ class Posterior:
             tuple(varying),
         )
         order = min(fit_order, len(interacting) or 1)
-        networks = (ProductNetwork(axes, interacting, order, part) for part in (own, shared))
-        return SharedUnits(*networks, amplitudes)
+        network = ProductNetwork(axes, interacting, order, own)
+        return SharedUnits(network, replace(network, weights=shared), amplitudes)

@@ -106,12 +106,10 @@ class Prior:
 
     @cached_property
     def _means(self) -> np.ndarray:
-        texture, each = self.dictionary.texture, -np.log(len(self.dictionary.axes))
-        falling = each - texture.decay * self._speed
-        additive = np.log(KERNELS.additive)
-        return np.r_[
-            falling, falling + additive, np.full_like(falling, each + additive), 0, texture.log_noise, -3
-        ]
+        """The products, the curves and the lines are each expected to hold about the whole variance."""
+        each = np.full_like(self._speed, -np.log(len(self.dictionary.axes)))
+        falling = each - self.dictionary.texture.decay * self._speed
+        return np.r_[falling, falling, each, 0, KERNELS.log_noise, KERNELS.log_noise]
 
     @cached_property
     def _spreads(self) -> sparse.csr_array:
@@ -128,18 +126,18 @@ class Prior:
         steeper = 2 * spread.of_decay * every * speed
         columns = [
             # In a factor, in a curve, as a line.
-            (common * 0.6, None, None),
+            (common / 2, None, None),
             (None, common, None),
-            (None, None, common * 1.6),
+            (None, None, common * 2),
             (steeper, None, None),
             (None, steeper, None),
             (of_input, of_input, None),
             (None, of_input, None),
-            (None, None, of_input * 0.67),
+            (None, None, of_input / 2),
             (of_decay, of_decay, None),
             (None, of_decay, None),
             (faster, faster, None),
         ]
         by_feature = sparse.block_array(list(zip(*columns, strict=True)))
-        rest = sparse.diags_array([spread.common, spread.of_noise, spread.common])
+        rest = sparse.diags_array([spread.common, -spread.log_noise, -spread.log_noise])
         return sparse.csr_array(sparse.block_diag([by_feature, rest]))

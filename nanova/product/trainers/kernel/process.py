@@ -12,8 +12,8 @@ from nanova.product.trainers.kernel.dictionary import Dictionary
 from nanova.product.trainers.kernel.kernel import Design
 from nanova.product.trainers.kernel.posterior import Posterior
 from nanova.product.trainers.kernel.prior import Parameters, Prior
-from nanova.product.trainers.task import N_DRAWS, Curve, Task
-from nanova.product.trainers.tuning import KERNELS, Texture
+from nanova.product.trainers.task import Curve, Task
+from nanova.product.trainers.tuning import KERNELS, LIMITS, Texture
 from nanova.training.assignment import Training
 from nanova.training.uncertainty import Draws, Uncertainty
 
@@ -29,7 +29,7 @@ class Process:
     @classmethod
     def of(cls, task: Task, texture: Texture, max_steps: int, rng: np.random.Generator) -> Self:
         prior = Prior(dictionary := Dictionary.of(task, texture))
-        samples = (task.rows.without(fold).sample(KERNELS.tuning_rows) for fold in task.folds)
+        samples = (task.rows.without(fold).sample(LIMITS.tuning_rows) for fold in task.folds)
         tuned, steps = zip(
             *(prior.most_probable(dictionary.observations(rows), max_steps) for rows in samples), strict=True
         )
@@ -55,7 +55,7 @@ class Process:
         doubted = (
             [
                 self._solved(parameters, self.task.rows)
-                for parameters in self.tuned[: -(-n_draws * len(self.tuned) // N_DRAWS)]
+                for parameters in self.tuned[: -(-n_draws * len(self.tuned) // LIMITS.draws)]
             ]
             if self.task.cross_validated
             else [posterior]
@@ -78,7 +78,7 @@ class Process:
         """The kernel is kept if it was tuned on a full sample, and the new rows have the same features."""
         old = self.prior.dictionary
         new = Dictionary.of(task, old.texture, old.interacting)
-        if len(self.task.rows) < KERNELS.tuning_rows or not np.array_equal(new.owner, old.owner):
+        if len(self.task.rows) < LIMITS.tuning_rows or not np.array_equal(new.owner, old.owner):
             return self.of(task, old.texture, self.max_steps, rng)
         return type(self)(Prior(new), self.tuned, self.n_steps, self.max_steps, rng)
 
@@ -92,14 +92,14 @@ class Process:
 
     def _solved(self, parameters: Parameters, rows: Rows) -> Posterior:
         dictionary = self.prior.dictionary
-        seen = dictionary.observations(rows.sample(KERNELS.solving_rows))
+        seen = dictionary.observations(rows.sample(LIMITS.rows))
         return Posterior(dictionary, self.prior.kernel(parameters), self._candidates(seen.design), seen)
 
     def _candidates(self, of_rows: Design) -> Design:
         """The rows, and then points from the inputs' distributions, by which draws differ between rows."""
         structure, marginals = self.task.structure, self.task.marginals
         most = structure.rank or min(
-            KERNELS.centres, KERNELS.factors // (len(self.prior.dictionary.interacting) or 1)
+            LIMITS.centres, LIMITS.factors // (len(self.prior.dictionary.interacting) or 1)
         )
         count = min(most, len(of_rows) + KERNELS.further_centres)
         kept = of_rows[: count * structure.keep_rows]

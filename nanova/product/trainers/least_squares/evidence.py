@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float
 from scipy.linalg import cholesky, lapack, solve_triangular
 
 from nanova.product.trainers.least_squares.residuals import FeatureArray, Problem, WeightArray
+from nanova.product.trainers.tuning import GROWING
 from nanova.training.likelihood import Working
 from nanova.training.marquardt import Linearisation, descend
 
@@ -21,11 +22,6 @@ ByDegree = Float[np.ndarray, "inputs features 2"]  # In the additive unit, and i
 
 _LEAST_NOISE = 1e-28
 _JITTER = 1e-13
-_PROGRESS = 0.02  # In log evidence per row, over four steps: about that share of the error.
-_DECAY = 0.03  # A degree's variance is drawn toward this share of the one below it.
-_REVIVED = 0.1  # The variance of the first two degrees, shared among the inputs.
-_IN_USE = 0.7  # A sum of γ.
-_SIGNIFICANT = 30  # A χ², with one degree of freedom.
 
 
 class Batch(NamedTuple):
@@ -100,7 +96,7 @@ class Estimate:
     def revived(self) -> Self:
         """Once a weak input's variance has died out in the products, no new unit can take it up again."""
         variance = self.degree_variance.copy()
-        variance[:, :2, 1] = np.maximum(variance[:, :2, 1], _REVIVED / len(variance)) * (
+        variance[:, :2, 1] = np.maximum(variance[:, :2, 1], GROWING.revived / len(variance)) * (
             variance[:, :2, 1] > 0
         )
         return replace(self, degree_variance=variance)
@@ -108,7 +104,7 @@ class Estimate:
     def refinements(self, batch: Batch) -> Iterator[Self]:
         """The estimate after each step, until the evidence stops rising."""
         estimate, damping, history = self, 0.01 * np.sqrt(self.noise), list[float]()
-        while len(history) < 6 or max(history[-4:]) > max(history[:-4]) + _PROGRESS:
+        while len(history) < 6 or max(history[-4:]) > max(history[:-4]) + GROWING.progress:
             problem, parameters = estimate._problem(batch)
             residuals, linear = problem.residuals(parameters), Linearisation.at(problem, parameters)
             step = descend(problem, parameters, residuals, linear, damping)
@@ -159,7 +155,7 @@ class Estimate:
 
         # A degree that the residuals call for gets room for the weight that they suggest.
         score, information = _scores(problem, parameters, residuals, unit_variance)
-        floor = np.minimum(noise / information * np.where(score > _SIGNIFICANT, score, 0.1), 1)
+        floor = np.minimum(noise / information * np.where(score > GROWING.significant, score, 0.1), 1)
         free = available[..., None] & _free_degrees(used, score, self.rank)
         return type(self)(weights, free * np.clip(variance, floor, 10), unit_variance, noise, log_evidence)
 
@@ -168,7 +164,7 @@ class Estimate:
         energy = _by_part(squares / np.insert(self.unit_variance, 0, 1, axis=1)[:, None], np.sum)
         below = np.pad(self.degree_variance, ((0, 0), (1, 0), (0, 0)), "edge")[:, :-1]
         above = np.pad(self.degree_variance, ((0, 0), (0, 1), (0, 0)))[:, 1:]
-        return (energy + np.maximum(_DECAY * below, above)) / (used + 1)
+        return (energy + np.maximum(GROWING.decay * below, above)) / (used + 1)
 
 
 def _next_unit_variance(
@@ -222,5 +218,9 @@ def _scores(
 def _free_degrees(used: ByDegree, score: ByDegree, rank: int) -> Bool[np.ndarray, "inputs features 2"]:
     """The degrees in use or called for, and two past the last in wide use: every other one may be zero."""
     degree = np.arange(1, used.shape[1] + 1)[:, None]
-    last = np.max(degree * (used > _IN_USE * np.array([1, max(rank, 1) ** 0.8])), axis=1, keepdims=True)
-    return ((degree <= last + 2) | (used > _IN_USE) | (score > _SIGNIFICANT)) & np.array([True, rank > 0])
+    last = np.max(
+        degree * (used > GROWING.in_use * np.array([1, max(rank, 1) ** 0.8])), axis=1, keepdims=True
+    )
+    return ((degree <= last + 2) | (used > GROWING.in_use) | (score > GROWING.significant)) & np.array(
+        [True, rank > 0]
+    )

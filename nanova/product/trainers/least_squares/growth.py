@@ -16,19 +16,14 @@ from nanova.product.trainers import axes
 from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.residuals import WeightArray
 from nanova.product.trainers.task import Curve, Errors, Task
+from nanova.product.trainers.tuning import GROWING, LIMITS
 from nanova.training.assignment import Stop, Training
 from nanova.training.likelihood import NORMAL
 from nanova.training.settings import Marquardt
 from nanova.training.uncertainty import Draws, Uncertainty
 
 _RANKS = (2, 4, 6, 9, 13, 18, 24, 32)
-_STEPS_PER_RANK = 30
-_MAX_PARAMETERS = 2500
-_ROWS_PER_PARAMETER = 8
-_MAX_ROWS, _FEW_ROWS, _OUTERMOST_ROWS = 20_000, 2000, 100
-_GAIN = 0.9  # A rank pays if it leaves less than this share of the error.
-_ENSEMBLE_ROWS, _MAX_MEMBERS = 1200, 6  # Few rows leave much open, and several fits are averaged.
-_BEHIND = 0.3  # In log evidence per row: about that share of the error.
+_OUTERMOST_ROWS = 100
 _MAGNIFICATION = 1e3
 
 
@@ -51,7 +46,7 @@ class Space:
 
     @cached_property
     def rows(self) -> Rows:
-        return _with_the_outermost(self.task.rows).sample(_MAX_ROWS)
+        return _with_the_outermost(self.task.rows).sample(LIMITS.rows)
 
     @cached_property
     def batches(self) -> list[Batch]:
@@ -102,7 +97,7 @@ class Space:
 
 def _with_the_outermost(rows: Rows) -> Rows:
     """A fit may take only a sample, and polynomials run wild in a tail that it has not seen."""
-    if len(rows) <= _FEW_ROWS:
+    if len(rows) <= GROWING.ensemble_rows:
         return rows
     ordered, count = np.argsort(rows.x, axis=0), _OUTERMOST_ROWS // (2 * rows.x.shape[1])
     return rows.favouring(np.isin(range(len(rows)), [ordered[:count], ordered[::-1][:count]]))
@@ -121,11 +116,11 @@ def _ranks(task: Task) -> list[int]:
 
 
 def _enough(batch: Batch, fit: Estimate, optimizer: Marquardt) -> Batch:
-    return batch.take(slice(max(optimizer.first_rows, _ROWS_PER_PARAMETER * fit.n_parameters)))
+    return batch.take(slice(max(optimizer.first_rows, GROWING.rows_per_parameter * fit.n_parameters)))
 
 
 def _steps(fit: Estimate, batch: Batch, optimizer: Marquardt, taken: int = 0) -> Iterator[Estimate]:
-    count = np.clip(optimizer.max_steps - taken, 1, _STEPS_PER_RANK)
+    count = np.clip(optimizer.max_steps - taken, 1, GROWING.steps_per_rank)
     return islice(fit.refinements(_enough(batch, fit, optimizer)), count)
 
 
@@ -164,7 +159,7 @@ class Growth:
             warped = Space.of(task, warps)
             if (other := _first(warped, warped.batch, optimizer)).log_evidence > first.log_evidence:
                 space, first = warped, other
-        n_members = np.clip(_ENSEMBLE_ROWS // len(task.rows), 1, _MAX_MEMBERS)
+        n_members = np.clip(GROWING.ensemble_rows // len(task.rows), 1, LIMITS.members)
         fits = (
             [_first(space, batch, optimizer) for batch in space.batches]
             if task.dealt
@@ -186,11 +181,11 @@ class Growth:
     def resume(self, task: Task, rng: np.random.Generator) -> Self:
         """The best fits go on with more rows, unless those need features that the first rows did not.
 
-        A fit to few rows starts anew, with the same rank: it may be in a poor minimum, and a new one is cheap.
+        A fit to few rows starts anew, with the same rank: it may be in a poor minimum.
         """
         space = Space(task.complete() or task, self.space.axes)
         if (
-            len(self.task.rows) < _ENSEMBLE_ROWS
+            len(self.task.rows) < GROWING.ensemble_rows
             or task.used != self.task.used
             or not all(map(_serves, space.axes, Space.of(task, [0.0] * len(space.axes)).axes, task.values))
         ):
@@ -206,7 +201,7 @@ class Growth:
         if self.task.cross_validated:
             fits = [_refined(fit, space.batch, self.optimizer) for fit in fits]
             most = max(fit.log_evidence for fit in fits)
-            fits = [fit for fit in fits if fit.log_evidence >= most - _BEHIND]
+            fits = [fit for fit in fits if fit.log_evidence >= most - GROWING.behind]
         best = max(fits, key=lambda fit: fit.log_evidence)
 
         def draws(fit: Estimate, count: int) -> Draws[ProductNetwork]:
@@ -242,7 +237,7 @@ class Growth:
                 wider = [fit.widened(rank, self.rng) for fit in fits]
                 if self.task.structure.rank:
                     self.error = np.inf
-                elif self._stop() or misses == 2 or wider[0].n_parameters > _MAX_PARAMETERS:
+                elif self._stop() or misses == 2 or wider[0].n_parameters > LIMITS.parameters:
                     return
                 runs = map(
                     partial(_steps, optimizer=self.optimizer, taken=self.step),
@@ -254,7 +249,7 @@ class Growth:
                     self._record()
                     progress.set_postfix_str(f"rank {rank}", refresh=False)
                     progress.update(self.step - progress.n)
-                misses = 0 if self.error < _GAIN * before else misses + 1
+                misses = 0 if self.error < GROWING.gain * before else misses + 1
 
     def _record(self) -> None:
         self.step += 1
