@@ -10,12 +10,19 @@ import jax
 import numpy as np
 from scipy.special import roots_sh_legendre
 
+from nanova.data.dataset import Column
+from nanova.data.encoding import Encoding
+from nanova.data.marginals import Observed
+from nanova.data.transform import TargetTransform
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.mixed.activations import named_activation
 from nanova.mixed.layers import Dense
 from nanova.mixed.network import MixedNetwork
 from nanova.product.bases import Axis, Rule
 from nanova.product.network import ProductNetwork, Weights
+from nanova.product.settings import Structure
+from nanova.product.trainers.task import Task
+from nanova.training.assignment import Assignment
 
 TINY = ("model.width=6", "dataset.n_samples=300", "optimizer.max_steps=4")
 SMALL = (
@@ -71,6 +78,17 @@ def random_product(axes, interacting, fit_order, rng, n_members=3, rank=30):
     constant = rng.normal(size=(len(interacting), n_members, rank))
     weights = Weights(rng.normal(size=n_members), additive, constant, varying)
     return ProductNetwork(tuple(axes), interacting, fit_order, weights)
+
+
+def assignment_of(train, validation, optimizer=None):
+    """Rows of numeric inputs, which are taken as scaled."""
+    marginals = list(map(Observed, map(train.sample().known, range(train.x.shape[1]))))
+    encoding = Encoding([Column("x")] * len(marginals), Column("y"), None, None, marginals)
+    return Assignment({"train": train, "validation": validation}, encoding, optimizer, "")
+
+
+def task_of(train, validation=None, **structure):
+    return Task.of(Structure(**structure), assignment_of(train, validation or train), TargetTransform(0, 1))
 
 
 def assert_close(actual, expected, tolerance=1e-9):

@@ -19,6 +19,7 @@ FITS = {
     "sampled": {"options": SHORT},
     "pairs only": {"fit_order": 2, "options": SHORT},
     "polynomial": {"options": {"optimizer": "lm", "model.rank": 2, "optimizer.max_steps": 20}},
+    "kernels": {"options": {"optimizer": "kernel", "optimizer.max_steps": 10, "model.rank": 40}},
     "additive": {"fit_order": 1, "options": {"optimizer": "lm"}},
 }
 

@@ -23,7 +23,7 @@ from nanova.data.marginals import Declared, Observed
 from nanova.mixed.nested import differentiate
 from nanova.product.bases import Axis, Legendre, Polyline, Rule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.training.uncertainty import Uncertainty
+from nanova.training.uncertainty import Draws, Uncertainty
 
 UNIFORM = Declared(Range(0, 1), Range(0, 1))
 
@@ -92,7 +92,7 @@ def test_indices_equal_sums_over_all_subsets(table):
     for kind in ("first", "total", "shapley"):
         assert_close(getattr(indices, kind), getattr(expected, kind))
     assert_close(indices.shares, [table.shares[subset] for subset in indices.subsets])
-    assert_close(Variances(table.network).shares(expected.subsets), expected.shares)
+    assert_close(Variances.of_mean(table.network).shares(expected.subsets)[:, 0], expected.shares)
     assert_close(indices.by_order, expected.by_order[: table.network.fit_order])
     assert indices.rest < 1e-12
     assert indices.superposition_dimension == expected.superposition_dimension
@@ -135,7 +135,7 @@ def test_bounds_are_the_quantiles_of_the_draws_indices():
     )
     curves = np.outer([0, 1], slopes), np.outer([0, 1], np.ones(99))
     draws = ProductNetwork((line, line), (), 1, Weights(np.zeros(99), curves, np.zeros((0, 99, 0)), ()))
-    low, high = exact_indices(draws, Uncertainty(draws, noise=1.0), None).bounds["first"][:, 0]
+    low, high = exact_indices(draws, Uncertainty((Draws(draws),), noise=1.0), None).bounds["first"][:, 0]
     fifth, ninety_fifth = slopes[[4, 94]] ** 2 / (slopes[[4, 94]] ** 2 + 1)
     assert (low, high) == pytest.approx(
         (0.5 + 1.05 * (fifth - 0.5), 0.5 + 1.05 * (ninety_fifth - 0.5)), abs=1e-3
@@ -154,14 +154,14 @@ def test_indices_agree_with_salibs_estimates():
     np.testing.assert_allclose(ours.first, theirs["S1"], atol=0.01)
     np.testing.assert_allclose(ours.total, theirs["ST"], atol=0.01)
     np.testing.assert_allclose(
-        Variances(network).shares(pairs), [theirs["S2"][pair] for pair in pairs], atol=0.01
+        Variances.of_mean(network).shares(pairs)[:, 0], [theirs["S2"][pair] for pair in pairs], atol=0.01
     )
 
 
 @pytest.mark.parametrize("value", [-3.0, 0.0, 3.0])
 def test_bounds_leave_the_draws_doubt_on_both_sides_of_the_value(table, value):
     draws = np.linspace(-1, 1, 99)
-    low, high = Uncertainty(table.network, noise=1.0).bounds(np.array(value), draws)
+    low, high = Uncertainty((Draws(table.network),), noise=1.0).bounds(np.array(value), draws)
     assert (min(value, 0) - low, high - max(value, 0)) == pytest.approx((0.95, 0.95), abs=0.04)
 
 

@@ -1,4 +1,4 @@
-"""Both trainers of the product network, the choice between them, and their parts against dense algebra."""
+"""The sampler and least squares, the choice among all trainers, and their parts against dense algebra."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ByQuadrature, assert_close, in_new_process
+from helpers import ByQuadrature, assert_close, assignment_of, in_new_process, task_of
 
 from nanova.anova.quadrature import sobol_indices
 from nanova.anova.variances import exact_indices
-from nanova.data.dataset import Column
-from nanova.data.encoding import Encoding
 from nanova.data.marginals import Observed
 from nanova.data.rows import Rows
 from nanova.fitting import doubts
@@ -19,12 +17,10 @@ from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs
 from nanova.product.trainers import axes
 from nanova.product.trainers.choosing import Product
 from nanova.product.trainers.gibbs.judging import settled
-from nanova.product.trainers.gibbs.survey import survey
 from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.growth import Space
 from nanova.product.trainers.least_squares.residuals import Problem
-from nanova.product.trainers.task import Task
-from nanova.training.assignment import Assignment
+from nanova.product.trainers.survey import survey
 
 SHORT = Gibbs(max_steps=60)
 
@@ -42,10 +38,7 @@ def problem(function, n_inputs=4, noise=0.0, seed=0):
 
 
 def fit(train, validation, optimizer=SHORT, seed=0, **settings):
-    marginals = list(map(Observed, train.sample().x.T))
-    encoding = Encoding([Column("x")] * len(marginals), Column("y"), None, None, marginals)
-    assignment = Assignment({"train": train, "validation": validation}, encoding, optimizer, "")
-    return Product(**settings).train(assignment, np.random.default_rng(seed))
+    return Product(**settings).train(assignment_of(train, validation, optimizer), np.random.default_rng(seed))
 
 
 def error(training, rows):
@@ -122,7 +115,7 @@ def test_one_thread_and_two_write_the_same_model_file():
         warnings.simplefilter("ignore")
         x = numpy.random.default_rng(0).random((1200, 4)) @ (numpy.eye(4) + numpy.eye(4, k=1))
         x[::9, 1] = numpy.nan
-        for options in ({"optimizer": "gibbs", "model.rank": 8}, {"optimizer": "lm", "model.rank": 2}):
+        for options in ({"model.rank": 8}, {"optimizer": "lm", "model.rank": 2}):
             fit = nanova.NeuralANOVA(options=options | {"optimizer.max_steps": 24})
             fit.fit(x[:, :3], x[:, 0] * x[:, 2] + 0.1 * x[:, 3]).save("model")
             print(hashlib.sha256(open("model", "rb").read()).hexdigest(), fit.sobol().to_csv())
@@ -154,15 +147,12 @@ def test_pure_noise_is_nothing_to_explain():
     assert "nothing to explain" in doubts.poor_fit(training.network, seen[1])[0]
 
 
-def test_the_chains_stop_once_the_validation_rows_gain_nothing():
+def test_the_chains_stop_once_the_noise_has_settled():
     *seen, _ = problem(lambda x: x[:, 0], noise=0.3)
     training = fit(*seen, Gibbs(max_steps=100), fit_order=1)
     assert (training.stopped, training.best_step < 100) == ("converged", True)
-    noise, bias = np.random.default_rng(0).normal(size=(2, 200))
-    steady, falling = ([{"validation": noise + bias * rate**n} for n in range(8)] for rate in (1, 0.7))
-    assert settled(steady, [1] * 8)
-    assert not settled(falling, [1] * 8)
-    assert not settled(steady, 0.7 ** np.arange(8))
+    assert settled([1] * 8)
+    assert not settled(0.7 ** np.arange(8))
 
 
 @pytest.mark.parametrize("max_steps", [1, 2, 7])
@@ -198,16 +188,7 @@ def test_a_logarithm_is_straightened():
 @pytest.mark.parametrize("fit_order", [2, 4])
 def test_least_squares_sees_the_network_that_it_delivers(fit_order):
     rows = replace(problem(smooth)[0], weight=np.linspace(0.2, 3, 300))
-    task = Task(
-        Product(fit_order=fit_order),
-        (0, 1, 2, 3),
-        {"train": rows},
-        None,
-        list(map(Observed, rows.x.T)),
-        (),
-        list(rows.x.T),
-        "",
-    )
+    task = task_of(rows, fit_order=fit_order)
     space, rng = Space.of(task, np.zeros(4)), np.random.default_rng(0)
     variance = np.zeros((4, 33, 4))
     variance[:, :4] = 1

@@ -16,22 +16,22 @@ from nanova.data.marginals import Categories, Observed
 from nanova.data.rows import Rows
 from nanova.product.bases import Legendre
 from nanova.product.trainers import axes
+from nanova.product.trainers.compression import compressed
 from nanova.product.trainers.gibbs import additive, products
 from nanova.product.trainers.gibbs.binned import LENGTHS, Bins, Knots
 from nanova.product.trainers.gibbs.carrying import carried
-from nanova.product.trainers.gibbs.compression import compressed
 from nanova.product.trainers.gibbs.factors import Factors
 from nanova.product.trainers.gibbs.gaussian import Regression, RoughCurve
 from nanova.product.trainers.gibbs.sampler import Sampler
 from nanova.training.likelihood import NORMAL, STUDENT
-from nanova.training.uncertainty import Uncertainty
+from nanova.training.uncertainty import Draws, Uncertainty
 
 N_CHAINS, N_SWEEPS, N_ROWS, RANK = 600, 3, 12, 2
 CHANCE = 1e-4  # That one statistic of a right sampler is refused.
 
 
 def feature_set(values, steps=()):
-    return axes.tabulated(values, Observed(values), "cosine", steps)
+    return axes.tabulated(values, Observed(values), "cosine", max(64, len(values) // 3), steps)
 
 
 def binned(n_inputs):
@@ -148,8 +148,11 @@ def test_the_offset_and_the_noise_follow_their_conditionals():
     rng = np.random.default_rng(0)
     rows = Rows.of(rng.random((N_ROWS, 1)), rng.normal(size=N_ROWS), weight=rng.uniform(0.5, 2, N_ROWS))
     sampler = Sampler(rows, rows.x, [feature_set(rows.x[:, 0])], (), 0, 1)
-    start = sampler.at(sampler.start(rng), NORMAL)
-    ends = [sampler.with_new_noise(sampler.with_new_curves(start, rng), NORMAL, rng) for _ in range(N_CHAINS)]
+    start = sampler.at(sampler.start(rng), NORMAL, seen := np.ones(N_ROWS, bool))
+    ends = [
+        sampler.with_new_noise(sampler.with_new_curves(start, rng), NORMAL, seen, rng)
+        for _ in range(N_CHAINS)
+    ]
     means = [start.precision @ end.residual / np.sqrt(start.precision.sum()) for end in ends]
     squares = [rows.weight @ end.residual**2 / end.draw.noise for end in ends]
     assert stats.kstest(means, "norm").pvalue > CHANCE
@@ -208,7 +211,7 @@ def test_a_bin_holds_no_jump_and_no_two_levels_and_keeps_empty_cells_apart():
     rng = np.random.default_rng(0)
     x, levels = rng.random(3000), 1.0 * rng.integers(40, size=3000)
     jump = x[x < 0.5].max(), x[x > 0.5].min()
-    numeric, categories = feature_set(x, [jump]), axes.tabulated(levels, Categories(levels, 40), "cosine")
+    numeric, categories = feature_set(x, [jump]), axes.tabulated(levels, Categories(levels, 40), "cosine", 64)
     for values, features, exact in ((x, numeric, [1]), (levels, categories, slice(None))):
         values[::7] = np.nan
         bins = Bins.of(Knots.of(values, features), 0.25)
@@ -233,9 +236,11 @@ def test_a_draw_that_is_carried_to_more_rows_and_a_new_step_is_nearly_the_same_f
     steps = [(), [(0.5, 0.501)], ()]
     old = Sampler(few := rows.take(np.arange(300)), few.x, list(map(feature_set, few.x.T)), (1, 2), 4, 2)
     new = Sampler(rows, x, list(map(feature_set, x.T, steps)), (0, 1, 2), 4, 3)
-    state = old.at(old.start(rng), NORMAL)
+    state = old.at(old.start(rng), NORMAL, seen := np.ones(300, bool))
     for _ in range(15):
-        state = old.with_new_products(old.with_new_noise(old.with_new_curves(state, rng), NORMAL, rng), rng)
+        state = old.with_new_products(
+            old.with_new_noise(old.with_new_curves(state, rng), NORMAL, seen, rng), rng
+        )
     (draw,) = carried([state.draw], old, new, [0, 1, 2], rng)
     before, after = old.network([state.draw]).predict(x), new.network([draw]).predict(x)
     assert np.std(after - before) < 0.1 * before.std()
@@ -257,7 +262,7 @@ def draws():
 
 def test_compression_keeps_the_main_effects_and_stays_well_within_the_doubt(draws):
     (network, rows), fresh = draws, np.random.default_rng(1).random((2000, 4))
-    smaller = compressed(network, Uncertainty(network, noise=0.0), rows, np.random.default_rng(0))
+    smaller = compressed(network, Uncertainty((Draws(network),), noise=0.0), rows, np.random.default_rng(0))
     main = [(), (0,), (1,), (2,), (3,)]
     assert smaller.n_members * smaller.rank <= 256 < network.n_members * network.rank
     assert_close(smaller.terms(fresh, main), network.terms(fresh, main))
@@ -267,5 +272,5 @@ def test_compression_keeps_the_main_effects_and_stays_well_within_the_doubt(draw
 
 def test_a_network_that_no_smaller_one_matches_stays_as_it_is(draws):
     network, rows = draws
-    certain = Uncertainty(network, noise=0.0, magnification=1e-6)
+    certain = Uncertainty((Draws(network, 1e-6),), noise=0.0)
     assert compressed(network, certain, rows, np.random.default_rng(0)) is network

@@ -67,7 +67,8 @@ def test_a_second_fit_that_claims_less_noise_gets_no_narrower_intervals(monkeypa
     def sure(self, first, assignment, rng):
         second = retrain(self, first, assignment, rng)
         doubt = second.uncertainty
-        return replace(second, uncertainty=replace(doubt, noise=doubt.noise / 100, magnification=0.1))
+        draws = tuple(replace(draws, magnification=0.1) for draws in doubt.draws)
+        return replace(second, uncertainty=replace(doubt, noise=doubt.noise / 100, draws=draws))
 
     table, y = rows(200)
     y += np.random.default_rng(0).normal(0, 0.3, 200)

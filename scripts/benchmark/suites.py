@@ -47,9 +47,7 @@ class Suite:
 
 _REGRESSORS = ("product", "mixed", "EBM", "XGBoost", "sparse chaos", "Gaussian process")
 SUITES = {
-    "tables": Suite(
-        cases.TABLES, _REGRESSORS, 3, ("rmse", "seconds", "rmse_uncompressed", *sensors.MEASURES)
-    ),
+    "tables": Suite(cases.TABLES, _REGRESSORS, 3, ("rmse", "seconds", *sensors.MEASURES)),
     "additive": Suite(cases.TABLES, ("product, order 1", "additive EBM"), 3, ("rmse", "seconds")),
     "simulators": Suite(
         cases.SIMULATORS,
@@ -85,10 +83,6 @@ def measure(suite: str, run: Run) -> dict[str, float | str]:
             sensors.of_product(fitted.training.network, splits) if ours else {"one_missing": fitted.predict}
         )
         result |= sensors.measure(rules, splits, timed=SUITES[suite].is_timed(run))
-        if ours:
-            result["rmse_uncompressed"] = splits.test.rmse(
-                fitted.training.uncertainty.draws.predict(splits.test.x)
-            )
     exact = case.indices()
     if fitted.first_order and exact is not None:
         result["index_error"] = np.abs(fitted.first_order() - exact[0]).max()

@@ -30,6 +30,10 @@ class Prior:
 
     dictionary: Dictionary
 
+    @property
+    def n_parameters(self) -> int:
+        return self._spreads.shape[1]
+
     def kernel(self, parameters: Parameters) -> Kernel:
         return self._kernel(*self._variances(parameters))
 
@@ -46,7 +50,7 @@ class Prior:
 
         found = minimize(
             self.surprise,
-            np.zeros(self._spreads.shape[1]) if start is None else start,
+            np.zeros(self.n_parameters) if start is None else start,
             args=(seen,),
             jac=True,
             method="L-BFGS-B",

@@ -1,0 +1,172 @@
+"""Kernel units: against a dense Gaussian process, against quadrature, and through the library."""
+
+from itertools import combinations, product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close, task_of
+from made_up import rows
+from scipy import stats
+
+import nanova
+from nanova import NeuralANOVA
+from nanova.anova.variances import Variances
+from nanova.base.errors import InputError
+from nanova.data.rows import Rows
+from nanova.data.transform import TargetTransform
+from nanova.product.trainers.kernel.dictionary import Dictionary
+from nanova.product.trainers.kernel.posterior import Posterior
+from nanova.product.trainers.kernel.prior import Prior
+from nanova.product.trainers.kernel.process import Process
+from nanova.product.trainers.tuning import ROUGH, SMOOTH
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+KERNEL = {"optimizer": "kernel"}
+
+
+def wavy(x):
+    return np.exp(x[:, 0] * x[:, 1]) + np.sin(2 * x[:, 2]) * x[:, 0] + x[:, 1] * x[:, 2] * x[:, 3]
+
+
+@pytest.fixture(params=[(SMOOTH, None), (ROUGH, 2), (SMOOTH, 1)], ids=["smooth", "rough pairs", "additive"])
+def case(request):
+    """A prior, some parameters, and rows with weights and an empty cell."""
+    (texture, order), rng = request.param, np.random.default_rng(0)
+    x = rng.random((25, 4))
+    seen = Rows.of(np.where(x > 0.97, np.nan, x), wavy(x), rng.uniform(0.5, 2, 25))
+    prior = Prior(Dictionary.of(task_of(seen, fit_order=order), texture))
+    return prior, 0.3 * rng.normal(size=prior.n_parameters), prior.dictionary.observations(seen)
+
+
+def dense(kernel, left, right):
+    """The kernel, summed term by term."""
+    additive, relative, scale, _, _ = kernel.variances
+    parts = [left[:, block] * relative[block] @ right[:, block].T for block in kernel.blocks]
+    terms = (chosen for order in range(2, kernel.fit_order + 1) for chosen in combinations(parts, order))
+    return 1 + left * additive @ right.T + scale * sum(np.prod(chosen, axis=0) for chosen in terms)
+
+
+def test_the_surprise_is_a_normal_density_and_its_gradient_is_right(case):
+    prior, parameters, seen = case
+    kernel, direction = prior.kernel(parameters), np.random.default_rng(1).normal(size=len(parameters))
+    covariance = dense(kernel, seen.design, seen.design) + np.diag(kernel.variances.of_rows(seen))
+    density = stats.multivariate_normal.logpdf(seen.target, cov=covariance)
+    assert seen.n_empty.any()
+    assert_close(kernel.surprise(seen)[0], -density - 25 / 2 * np.log(2 * np.pi), 1e-7)
+    ahead, behind = (prior.surprise(parameters + step * direction, seen)[0] for step in (1e-5, -1e-5))
+    assert_close(prior.surprise(parameters, seen)[1] @ direction, (ahead - behind) / 2e-5, 1e-5)
+
+
+def test_the_network_and_its_draws_are_those_of_a_dense_gaussian_process(case):
+    (prior, parameters, seen), rng = case, np.random.default_rng(1)
+    kernel, new = prior.kernel(parameters), prior.dictionary.at(x := rng.random((10, 4)))
+    posterior = Posterior(prior.dictionary, kernel, np.vstack([seen.design, new]), seen)
+    covariance = dense(kernel, seen.design, seen.design) + np.diag(kernel.variances.of_rows(seen))
+    gain = np.linalg.solve(covariance, between := dense(kernel, seen.design, new))
+    assert_close(posterior.mean.predict(x), seen.target @ gain, 1e-6)
+    variance = np.diag(dense(kernel, new, new) - between.T @ gain)
+    np.testing.assert_allclose(posterior.draws(4000, rng).predict_members(x).var(axis=1), variance, rtol=0.1)
+
+
+@pytest.fixture(scope="module")
+def exact():
+    """A fit without noise, whose amplitudes are large and cancel, and the grid of its inputs' values."""
+    rng = np.random.default_rng(0)
+    levels = np.linspace(0, 1, 8)
+    x = np.column_stack([rng.permutation(np.tile(levels, 25)) for _ in range(4)])
+    training = Process.of(task_of(Rows.of(x, wavy(x))), SMOOTH, 100, rng).finish(3)
+    return training, np.array(list(product(levels, repeat=4)))
+
+
+def shares_on_grid(values):
+    f = values.reshape([8] * 4) - values.mean()
+    pair = f.mean(axis=(2, 3)) - f.mean(axis=(1, 2, 3))[:, None] - f.mean(axis=(0, 2, 3))
+    return np.r_[pair.var(), [f.var(axis=k).mean() for k in range(4)]] / f.var()
+
+
+def shares_in_closed_form(variances):
+    return np.vstack([variances.shares([(0, 1)]), variances.by_input(np.ones_like)]).T
+
+
+def test_the_variances_of_an_almost_exact_fit_and_its_draws_equal_quadrature(exact):
+    training, grid = exact
+    shared = training.uncertainty.draws[0].networks
+    assert np.std(training.network.predict(grid) - wavy(grid)) < 1e-3
+    assert_close(
+        shares_in_closed_form(Variances.of_mean(training.network))[0],
+        shares_on_grid(training.network.predict(grid)),
+        1e-7,
+    )
+    expected = list(map(shares_on_grid, shared.predict_members(grid).T))
+    assert_close(shares_in_closed_form(Variances.of_members(shared)), expected, 1e-7)
+
+
+def test_shared_units_answer_as_their_members_do(exact):
+    training, grid = exact
+    shared, x = training.uncertainty.draws[0].networks, grid[::101]
+    changes = (
+        lambda networks: networks.in_units(TargetTransform(3, -2)),
+        lambda networks: networks.among((0, 1, 2, 3), 4),
+        lambda networks: networks.tied((1, 2), x),
+    )
+    for change, subset in product(changes, [(), (1,), (0, 1)]):
+        together, alone = change(shared), change(shared.member(2))
+        assert_close(together.predict_members(x)[:, 2], alone.predict(x), 1e-7)
+        assert_close(together.term(x, subset)[:, 2], alone.term(x, subset)[:, 0], 1e-7)
+
+
+def test_categories_empty_cells_and_saving_work_as_with_any_product_model():
+    (table, y), (new, truth) = rows(120), rows(200, seed=1)
+    table.loc[::15, "v"] = np.nan
+    fit = NeuralANOVA(options=KERNEL).fit(table, y)
+    assert np.std(fit.predict(new) - truth) < 0.05
+    assert fit.sobol().share["kind:v"] == pytest.approx(1 / 7, abs=0.04)
+    assert fit.sobol(dependent=True).share["kind:v"] == pytest.approx(1 / 7, abs=0.04)
+    assert_close(fit.shap(new).sum(axis=1) + fit.terms(new)["mean"], fit.predict(new))
+    assert np.std(fit.predict(new.assign(v=np.nan)) - 2 * new.u) < 0.1
+    fit.save("model")
+    loaded = nanova.load("model")
+    np.testing.assert_array_equal(loaded.predict_interval(new), fit.predict_interval(new))
+    pd.testing.assert_frame_equal(loaded.sensitivity(), fit.sensitivity())
+
+
+def test_a_line_carries_on_beyond_the_rows_and_then_levels_off():
+    x = np.random.default_rng(0).random((300, 2))
+    noise = np.random.default_rng(1).normal(0, 0.05, 300)
+    fit = NeuralANOVA(options=KERNEL).fit(x, 3 * x[:, 0] + np.sin(6 * x[:, 1]) + noise)
+    inside, near, far, farther = fit.predict(np.c_[[0.5, 1.5, 5, 50], np.full(4, 0.5)])
+    assert near - inside == pytest.approx(3, rel=0.2)
+    assert far == farther
+
+
+def rows_found(fit, x):
+    """How many rows can be read from the draws: a smooth unit's weights on degree 1 follow its centre."""
+    units = fit._model.uncertainty.draws[0].networks.units
+    weights = np.array([block[1, :, 0] for block in units.weights.varying])
+    at_rows = np.array(
+        [
+            axis.features(values)[:, 1]
+            for axis, values in zip(units.axes, fit._model._scaled(x).T, strict=True)
+        ]
+    )
+    ratios = (weights[:, :, None] / at_rows[:, None]).reshape(len(weights), -1)
+    return np.unique(np.log(np.abs(ratios)).round(6), axis=1, return_counts=True)[1].max()
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_the_file_holds_rows_only_if_it_says_so(keep):
+    x = np.random.default_rng(0).random((60, 4))
+    options = KERNEL | {"model.basis": "polynomial", "model.keep_rows": keep}
+    fit = NeuralANOVA(options=options).fit(x, wavy(x))
+    fit.report("report.html")
+    assert (rows_found(fit, x) > 10, rows_found(fit, x) == 1) == (keep, not keep)
+    assert ("holds inputs of training rows" in Path("report.html").read_text("utf-8")) == keep
+    assert np.std(fit.predict(1 - x) - wavy(1 - x)) < 0.03
+
+
+def test_heavy_tails_are_refused():
+    with pytest.raises(InputError, match="needs optimizer=gibbs"):
+        NeuralANOVA(options=KERNEL | {"model.tails": "student"}).fit(*rows(30))
