@@ -149,7 +149,7 @@ def test_overrides_keep_hydras_grammar_and_the_settings_are_those_of_train(nanov
     [
         ("model.rnak=2", "Did you mean 'model.rank'"),
         ("model=forest", "Choices: mixed, mlp, nam, product"),
-        ("optimizer=adam", "Choices: auto, gibbs, lm"),
+        ("optimizer=adam", "Choices: auto, gibbs, kernel, lm"),
         ("seed=1,2", "lists several values"),
         ("seed=-1", "seed=-1 is not valid"),
         ("n_seeds=2", "cannot be set for nanova fit"),

@@ -47,7 +47,7 @@ def test_the_work_is_done_here_if_no_python_can_be_started(name, value, monkeypa
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("fit_order", [None, 2])
 def test_a_fit_is_the_same_with_a_helper_and_ends_it(fit_order, monkeypatch):
-    (table, y), processes = rows(200), []
+    (table, y), processes = rows(300), []
     table.iloc[::9, 0] = np.nan
 
     def in_time(module):

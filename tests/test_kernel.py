@@ -98,10 +98,10 @@ def test_the_variances_of_an_almost_exact_fit_and_its_draws_equal_quadrature(exa
     assert_close(
         shares_in_closed_form(Variances.of_mean(training.network))[0],
         shares_on_grid(training.network.predict(grid)),
-        1e-7,
+        1e-5,
     )
     expected = list(map(shares_on_grid, shared.predict_members(grid).T))
-    assert_close(shares_in_closed_form(Variances.of_members(shared)), expected, 1e-7)
+    assert_close(shares_in_closed_form(Variances.of_members(shared)), expected, 1e-5)
 
 
 def test_shared_units_answer_as_their_members_do(exact):

@@ -258,5 +258,6 @@ def test_the_truncation_dimension_is_not_just_greedy():
     network = of_lines(1 - inside, inside * [np.sqrt(0.986), np.sqrt(0.006), 0.008**0.25])
     assert exact_indices(network, None, None).truncation_dimension == 2
     assert not any(
-        Variances(network).within(np.isin(range(4), kept)) >= 0.99 for kept in combinations(range(4), 1)
+        Variances.of_mean(network).within(np.isin(range(4), kept)) >= 0.99
+        for kept in combinations(range(4), 1)
     )

@@ -1,5 +1,6 @@
 """The product model's training: held-out errors weigh its members, and their mean is one network."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -115,7 +116,11 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
         parts[0],
         network=network,
         uncertainty=uncertainty,
-        choices={**parts[0].choices, "units": network.n_members * network.rank, "weights": shares},
+        choices={
+            **ChainMap(*(dict(part.choices) for part in parts)),
+            "units": network.n_members * network.rank,
+            "weights": shares,
+        },
         weighing=weighing,
         holds_rows=any(part.holds_rows for part in parts),
         progress=choice,

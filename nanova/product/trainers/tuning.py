@@ -81,7 +81,7 @@ class Growing(NamedTuple):
     steps_per_rank: int = 30
     gain: float = 0.9  # A rank pays if it leaves less than this share of the error.
     progress: float = 0.02  # Steps stop at this gain in four of them, as a share of the error.
-    behind: float = 0.3  # A fold's fit is left out if its error is about this share above the best one's.
+    behind: float = 0.3  # A fit is left out of a mean if its error is about this share above the best.
     ensemble_rows: int = 1200  # Fewer rows leave much open, and several fits are averaged.
     rows_per_parameter: int = 8  # More would add time, and little accuracy.
     decay: float = 0.03  # A degree's variance is drawn toward this share of the one below it.

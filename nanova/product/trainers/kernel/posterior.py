@@ -17,7 +17,7 @@ from nanova.product.trainers.kernel.dictionary import Dictionary
 from nanova.product.trainers.kernel.kernel import JITTER, Design, Kernel, Observations
 from nanova.product.trainers.tuning import KERNELS
 
-_RESOLUTION = 1e-10  # Of a unit beside the largest. Any less, and the amplitudes would cancel in a variance.
+_RESOLUTION = 1e-8  # Of a unit beside the largest. Any less, and the amplitudes would cancel in a variance.
 _CHUNK_NUMBERS = 2**16
 
 

@@ -128,6 +128,12 @@ def _refined(fit: Estimate, batch: Batch, optimizer: Marquardt) -> Estimate:
     return list(_steps(fit, batch, optimizer))[-1]
 
 
+def _leading(fits: Sequence[Estimate]) -> list[Estimate]:
+    """A fit far behind the others on the same rows is in a poor minimum, and would spoil their mean."""
+    most = max(fit.log_evidence for fit in fits)
+    return [fit for fit in fits if not fit.log_evidence < most - GROWING.behind]
+
+
 def _first(space: Space, batch: Batch, optimizer: Marquardt) -> Estimate:
     """A fit with one product, if any. That cannot change its sign on the way, so try both."""
     rank = int(space.task.fit_order > 1)
@@ -196,12 +202,11 @@ class Growth:
         )
 
     def finish(self, n_draws: int) -> Training[ProductNetwork]:
-        """The folds' fits go on with all the rows. Those that end far behind the best are left out."""
+        """The folds' fits go on with all the rows."""
         space, fits = self.space, self.best
         if self.task.cross_validated:
             fits = [_refined(fit, space.batch, self.optimizer) for fit in fits]
-            most = max(fit.log_evidence for fit in fits)
-            fits = [fit for fit in fits if fit.log_evidence >= most - GROWING.behind]
+        fits = _leading(fits)
         best = max(fits, key=lambda fit: fit.log_evidence)
 
         def draws(fit: Estimate, count: int) -> Draws[ProductNetwork]:
@@ -226,7 +231,7 @@ class Growth:
         )
 
     def _by_trial(self, fits: Sequence[Estimate]) -> Sequence[Sequence[Estimate]]:
-        return [[fit] for fit in fits] if self.task.cross_validated else [fits]
+        return [[fit] for fit in fits] if self.task.cross_validated else [_leading(fits)]
 
     def _grow(self, ranks: Sequence[int]) -> None:
         """A rank that was asked for is reached whatever it gains."""
