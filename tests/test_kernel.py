@@ -77,7 +77,7 @@ def exact():
     rng = np.random.default_rng(0)
     levels = np.linspace(0, 1, 8)
     x = np.column_stack([rng.permutation(np.tile(levels, 25)) for _ in range(4)])
-    training = Process.of(task_of(Rows.of(x, wavy(x))), SMOOTH, 100, rng).finish(3)
+    training = Process.of(task_of(Rows.of(x, wavy(x))), SMOOTH, 100, rng).finish(0.15)
     return training, np.array(list(product(levels, repeat=4)))
 
 

@@ -50,7 +50,7 @@ def test_a_trial_has_not_seen_its_fold(optimizer):
     for member in tried(optimizer, task, rng).values():
         unseen, seen = (task.dealt[0].rmse(trial.predict(task.dealt[0].x)) for trial in member.trials[:2])
         assert unseen > 3 * seen
-        assert task.rows.rmse(member.finish(10).network.predict(task.rows.x)) < 0.2
+        assert task.rows.rmse(member.finish(0.5).network.predict(task.rows.x)) < 0.2
 
 
 def test_the_sampler_runs_only_if_there_is_noise():

@@ -11,7 +11,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from jaxtyping import Float
 
 from nanova.base.protocols import PerRow, Points, Subset
 from nanova.product import graded
+from nanova.product.expansion import Expansion
 from nanova.product.graded import Graded
 from nanova.product.network import ProductNetwork
 
@@ -135,18 +136,12 @@ class _OnePattern:
         self.curves = np.array(curves)
         self.lacking = {k for k in joint.places if math.isnan(x[0, k])}
         self.logits = cache(lambda n: joint.mixtures[n].logits(x))
+        self._known = lru_cache(2)(partial(_known, joint, network, self.products))
 
     def moments(self, hidden: Subset) -> tuple[PerRow, PerRow]:
         network, x, gone = self.network, self.x, self.lacking.union(hidden)
         additive = network.weights.offset.mean() + np.delete(self.curves, hidden, axis=0).sum(axis=0)
-        outside = (
-            (constant, 0 if k in gone else varying)
-            for k, constant, varying in zip(
-                network.interacting, self.products.constant, self.products.varying, strict=True
-            )
-            if k not in gone or k not in self.joint.places
-        )
-        known = _product(network, outside, len(x)) / network.n_members
+        known = self._known(frozenset(gone.intersection(network.interacting)))
         expectations = [
             mixture.expectation(network, x, self.logits(n), gone)
             for n, mixture in enumerate(self.joint.mixtures)
@@ -162,6 +157,17 @@ class _OnePattern:
             mean += weights @ curves
             variance += (weights * (between + within)).sum(axis=1)
         return mean, variance
+
+
+def _known(joint: Joint, network: ProductNetwork, products: Expansion, gone: Set[int]) -> Graded:
+    """The product of the factors that no mixture has to supply, for the mean of the members."""
+    parts = zip(network.interacting, products.constant, products.varying, strict=True)
+    outside = (
+        (constant, 0 if k in gone else varying)
+        for k, constant, varying in parts
+        if k not in gone or k not in joint.places
+    )
+    return _product(network, outside, products.varying.shape[1]) / network.n_members
 
 
 def _product(network: ProductNetwork, parts: Iterable[tuple[Any, Any]], size: int) -> Graded:

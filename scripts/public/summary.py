@@ -5,13 +5,15 @@ import pandas as pd
 from tabulate import tabulate
 
 from nanova.reporting.numbers import significant
-from scripts.public.runs import COSTS, METHODS
+from scripts.public.runs import COSTS, METHODS, PEERS
 from scripts.public.tables import SUITES
 
 
 def of_suite(suite: str, timed: pd.DataFrame, ours: pd.DataFrame, peers: pd.DataFrame) -> str:
-    """Errors are taken over the splits that every method has."""
+    """Errors are taken over the splits that every method has. The release counts only if it has them all."""
     runs = pd.concat([ours, peers])
+    if (runs.method == "release").sum() < len(ours):
+        runs = runs[runs.method != "release"]
     rmse = runs.pivot(index=["table", "seed"], columns="method", values="rmse").dropna()
     seeds = ", ".join(map(str, rmse.index.unique("seed")))
     grids = {f"RMSE, over splits {seeds}": rmse.groupby("table").agg(_geometric_mean)}
@@ -35,8 +37,10 @@ def _ordered(grid: pd.DataFrame, suite: str) -> pd.DataFrame:
 
 
 def _with_ratio(grid: pd.DataFrame) -> pd.DataFrame:
-    both = {"nanova", "release"} <= set(grid)
-    return grid.assign(**{"nanova / release": grid.nanova / grid.release}) if both else grid
+    """The best peer is taken for each table."""
+    marks = {"release": ["release"], "best peer": list(PEERS)}
+    known = {name: methods for name, methods in marks.items() if {"nanova", *methods} <= set(grid)}
+    return grid.assign(**{f"nanova / {name}": grid.nanova / grid[known[name]].min(axis=1) for name in known})
 
 
 def _geometric_mean(values: pd.Series) -> float:

@@ -64,7 +64,9 @@ def straightening_warp(axis: Axis, effect: Float[np.ndarray, "size 1"]) -> float
 def n_knots(columns: Sequence[Column], n_rows: int | None = None) -> int:
     """One for every few rows, or without rows enough to trace a polynomial. The inputs share a limit."""
     wanted = np.clip(n_rows // AXES.rows_per_knot, _FEWEST_KNOTS, LIMITS.knots) if n_rows else _TRACING_KNOTS
-    return min(wanted, LIMITS.all_knots // (sum(not column.levels for column in columns) or 1))
+    return min(
+        wanted, max(LIMITS.all_knots // (sum(not column.levels for column in columns) or 1), AXES.cosines)
+    )
 
 
 def traced(values: np.ndarray, marginal: Marginal, count: int, degree: int) -> FeatureSet:

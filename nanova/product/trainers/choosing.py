@@ -11,6 +11,7 @@ from nanova.base.errors import InputError
 from nanova.base.protocols import Subset
 from nanova.base.settings import Settings
 from nanova.data.dataset import Column
+from nanova.data.dependence import Dependence
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.joint import Joint
@@ -97,9 +98,7 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
     the draws, so that the intervals also show where they disagree."""
     task, members, weighing = choice
     weights = [weighing.verdicts[name].weight for name in members]
-    parts = [
-        member.finish(round(LIMITS.draws * w)) for member, w in zip(members.values(), weights, strict=True)
-    ]
+    parts = [member.finish(w) for member, w in zip(members.values(), weights, strict=True)]
     doubts = [part.uncertainty for part in parts if part.uncertainty]
     uncertainty = Uncertainty(
         tuple(draws for doubt in doubts for draws in doubt.draws),
@@ -110,7 +109,8 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
         error = min(verdict.rmse for verdict in weighing.verdicts.values()) / task.transform.scale
         network = blended([part.network for part in parts], weights, task, error)
     if parts[1:] or parts[0].choices["trainer"] != "lm":
-        network = compressed(network, uncertainty, task.rows, rng)
+        limit = LIMITS.dependent_weights if Dependence.of(task.rows, task.columns).groups else LIMITS.weights
+        network = compressed(network, uncertainty, task.rows, rng, limit)
     shares = " + ".join(f"{weight:.2f} {name}" for name, weight in zip(members, weights, strict=True))
     training = replace(
         parts[0],

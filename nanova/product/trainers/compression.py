@@ -28,13 +28,14 @@ def compressed(
     uncertainty: Uncertainty[ProductNetwork],
     rows: Rows,
     rng: np.random.Generator,
+    max_weights: int = LIMITS.weights,
 ) -> ProductNetwork:
     """The network with the fewest units that hardly change the predictions: at these rows, or at independent
     inputs. If nothing smaller will do, it stays as it is, or as large as the limit allows."""
     x = rows.sample().x[:: -(-len(rows) // _ROWS)]
     x = np.vstack([x, rng.permuted(x, axis=0)])
     n_units, wanted, spread = network.n_members * network.rank, network.predict(x), uncertainty.spread(x)
-    most = LIMITS.weights // sum((1 + len(weights) for weights in network.weights.varying), 1)
+    most = max_weights // sum((1 + len(weights) for weights in network.weights.varying), 1)
     for rank in (rank for rank in _RANKS if rank <= min(most, n_units / 2)):
         smaller = _at_rank(network, rank, rng)
         gaps = np.reshape((smaller.predict(x) - wanted) / spread, (2, -1))

@@ -1,6 +1,8 @@
 """The members of a product model, and the order in which they are tried."""
 
+import operator
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Protocol, Self
 
 import numpy as np
@@ -26,8 +28,8 @@ class Member(Protocol):
     def trials(self) -> Sequence[ProductNetwork]:
         """A network for each of the task's folds, which has not seen it."""
 
-    def finish(self, n_draws: int) -> Training[ProductNetwork]:
-        """The fit to all the training rows."""
+    def finish(self, weight: float) -> Training[ProductNetwork]:
+        """The fit to all the training rows, with this share of the draws."""
 
     def resume(self, task: Task, rng: np.random.Generator) -> Self:
         """The same kind of fit to more rows, from as much of this one as serves. It need only `finish`."""
@@ -51,15 +53,13 @@ def tried(optimizer: ProductTrainer, task: Task, rng: np.random.Generator) -> Ma
 
 def _kernels(optimizer: Kernel, task: Task, rng: np.random.Generator) -> dict[str, Member]:
     textures = {"smooth": SMOOTH, "rough": ROUGH}
-    names = [name for name in textures if task.structure.basis in ("auto", textures[name].basis)]
-    rngs, _ = dict(zip(names, rng.spawn(len(names)), strict=True)), (task.survey, task.guessed)
-
-    def fitted(name: str) -> Process:
-        process = Process.of(task, textures[name], optimizer.max_steps, rngs[name])
-        assert process.trials
-        return process
-
-    return dict(zip(names, map_threads(fitted, names), strict=True))
+    chosen = {name: one for name, one in textures.items() if task.structure.basis in ("auto", one.basis)}
+    jobs = [
+        partial(Process.of, task, texture, optimizer.max_steps, own)
+        for texture, own in zip(chosen.values(), rng.spawn(len(chosen)), strict=True)
+    ]
+    _ = task.first_look
+    return dict(zip(chosen, map_threads(operator.call, jobs), strict=True))
 
 
 def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict[str, Member]:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from nanova.product.trainers.mixture import guesses
 from nanova.product.trainers.survey import Survey, survey
 from nanova.product.trainers.tuning import CHOOSING, LIMITS
 from nanova.training.assignment import Assignment, SeenRows
+from nanova.training.threads import together
 
 _LEAST_COMPLETE = {"train": 20, "validation": 5}
 
@@ -81,15 +82,20 @@ class Task:
         """The rows that each trial leaves out. A single trial leaves out none."""
         return self.dealt or [self.rows.sample(0)]
 
-    @cached_property
+    @property
     def survey(self) -> Survey:
-        return survey(self.rows, self.marginals)
+        return self.first_look[0]
 
-    @cached_property
+    @property
     def guessed(self) -> Points:
         """The training inputs, with some empty cells filled. Integrating out one that others predict would
         hand them its effect, and invent an interaction to take that back in the complete rows."""
-        return guesses(self.rows, self.columns)
+        return self.first_look[1]
+
+    @cached_property
+    def first_look(self) -> tuple[Survey, Points]:
+        """This takes threads, so ask for it before handing the task to any."""
+        return together(partial(survey, self.rows, self.marginals), partial(guesses, self.rows, self.columns))
 
     @property
     def strongest(self) -> Subset:

@@ -62,7 +62,7 @@ class Sampling(NamedTuple):
     all_interact_up_to: int = 10  # Inputs. Among more, only those that show an effect do.
     burn_in: int = 2  # Rounds.
     short: int = 4  # The rounds after it, if a run on more rows follows.
-    second: int = 7  # Those of that run. Longer chains overfit some tables.
+    second: int = 7  # Those of that run, at most. Longer chains overfit some tables.
     alone: int = 12  # Those of a run that stands alone.
     heavy: float = 1.8  # Errors have heavy tails if their RMS is this many medians. Normal ones have 1.48.
     wild: float = 4  # An error that calls for Student's t unless that clearly loses.
@@ -116,8 +116,9 @@ class Limits(NamedTuple):
     factors: int = 6400  # In a kernel's units, so that it has fewer centres where many inputs interact.
     features: int = 1000  # Of a kernel, shared among the inputs that do not interact.
     knots: int = 1024  # Of one input.
-    all_knots: int = 8000  # They take most of the model file.
+    all_knots: int = 6000  # They take most of the model file.
     weights: int = 150_000  # In the delivered products. They take most of a prediction's time.
+    dependent_weights: int = 40_000  # The same, where missing inputs need the products once per component.
 
 
 CHOOSING, AXES, KERNELS, SAMPLING = Choosing(), Axes(), Kernels(), Sampling()

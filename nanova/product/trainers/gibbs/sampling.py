@@ -1,5 +1,6 @@
 """The fit to a noisy target: the mean of the draws of several chains, which run while that mean improves."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,6 +38,7 @@ class Run:
     n_sweeps: int
     max_sweeps: int
     rng: np.random.Generator
+    later: Task | None = None  # With more rows, which the chains have yet to see.
 
     @classmethod
     def of(cls, task: Task, max_sweeps: int, rng: np.random.Generator, hopeless: float = np.inf) -> Self:
@@ -87,26 +89,17 @@ class Run:
         return _trials(self.task, self.chains.sampler, self.by_chain)
 
     def resume(self, task: Task, rng: np.random.Generator) -> Self:
-        """The chains go on with all of the task's rows, after one round of burn-in."""
-        old, likelihoods = self.chains.sampler, [member.likelihood for member in self.chains.members]
-        places = list(map(task.used.index, self.task.used))
-        sampler = replace(_sampler(task, [places[k] for k in old.interacting]), width=old.width)
-        starts, seen = carried(self.chains.draws, old, sampler, places, rng), np.ones(len(task.rows), bool)
-        chains = Chains.at(sampler, starts, likelihoods, [seen] * len(starts), rng, self.chains.helper)
-        length, by_round = -(-self.max_sweeps // _ROUNDS), []
-        n_sweeps = length * (1 + (SAMPLING.short if self.task.cross_validated else SAMPLING.second))
-        with progress_bar(n_sweeps, task.label, "gibbs") as progress:
-            for first in range(0, n_sweeps, length):
-                by_round.append(chains.advance(range(first, first + length)))
-                progress.update(length)
-        return replace(self, task=task, chains=chains, by_chain=_joined(by_round[1:]), rng=rng)
+        return replace(self, later=task, rng=rng)
 
-    def finish(self, n_draws: int) -> Training[ProductNetwork]:
-        if self.task.cross_validated:
-            return self.resume(replace(self.task, dealt=()), self.rng).finish(n_draws)
+    def finish(self, weight: float) -> Training[ProductNetwork]:
+        """Chains that have not seen all the rows go on with them. The less they count, the less their own
+        scatter does, and the shorter they run."""
+        if self.later or self.task.cross_validated:
+            n_rounds = math.ceil(SAMPLING.second * math.sqrt(weight))
+            return self._gone_on(replace(self.later or self.task, dealt=()), n_rounds).finish(weight)
         draws, sampler = list(chain(*self.by_chain)), self.chains.sampler
-        network = sampler.network(_spaced(draws, LIMITS.draws))
-        uncertainty = Uncertainty((Draws(sampler.network(_spaced(draws, n_draws))),), _noise(draws))
+        network, share = (sampler.network(_spaced(draws, round(part * LIMITS.draws))) for part in (1, weight))
+        uncertainty = Uncertainty((Draws(share),), _noise(draws))
         choices = {
             "trainer": "gibbs",
             "basis": _basis(self.task),
@@ -117,6 +110,24 @@ class Run:
         stopped: Stop = "max_steps" if self.n_sweeps == self.max_sweeps else "converged"
         mean = compressed(network, uncertainty, sampler.rows, self.rng)
         return Training(mean, self.curve.frame(), self.n_sweeps, stopped, uncertainty, choices)
+
+    def _gone_on(self, task: Task, n_rounds: int) -> Self:
+        """The run after one round of burn-in on the task's rows, and this many more."""
+        old, likelihoods, rng = (
+            self.chains.sampler,
+            [member.likelihood for member in self.chains.members],
+            self.rng,
+        )
+        places = list(map(task.used.index, self.task.used))
+        sampler = replace(_sampler(task, [places[k] for k in old.interacting]), width=old.width)
+        starts, seen = carried(self.chains.draws, old, sampler, places, rng), np.ones(len(task.rows), bool)
+        chains = Chains.at(sampler, starts, likelihoods, [seen] * len(starts), rng, self.chains.helper)
+        length, by_round = math.ceil(self.max_sweeps / _ROUNDS), []
+        with progress_bar(n_sweeps := (1 + n_rounds) * length, task.label, "gibbs") as progress:
+            for first in range(0, n_sweeps, length):
+                by_round.append(chains.advance(range(first, first + length)))
+                progress.update(length)
+        return replace(self, task=task, later=None, chains=chains, by_chain=_joined(by_round[1:]))
 
 
 def _trials(task: Task, sampler: Sampler, by_chain: Sequence[list[Draw]]) -> list[ProductNetwork]:

@@ -5,6 +5,7 @@ the inputs learn from each other how large and how smooth an effect tends to be.
 or to one feature.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +22,7 @@ Parameters = Float[np.ndarray, " parameters"]
 
 _LOG_RANGE = (-60, 12)  # Of a variance.
 _LEAST_NOISE = 1e-10
+_N_COMMON = 8  # Parameters.
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Prior:
     @property
     def n_parameters(self) -> int:
         return self._spreads.shape[1]
+
+    def carried(self, parameters: Parameters, places: Sequence[int]) -> Parameters:
+        """Parameters from a prior that had only the inputs at these places. The others' are zero."""
+        common, of_inputs = np.split(parameters, [_N_COMMON])
+        blocks = of_inputs.reshape(-1, len(places)) @ np.eye(len(self.dictionary.axes))[list(places)]
+        return np.r_[common, blocks.ravel()]
 
     def kernel(self, parameters: Parameters) -> Kernel:
         return self._kernel(*self._variances(parameters))
@@ -117,31 +125,31 @@ class Prior:
 
     @cached_property
     def _spreads(self) -> sparse.csr_array:
-        """How far each parameter moves each logarithm."""
-        owner, speed, spread = self.dictionary.owner, self._speed[:, None], KERNELS
-        every = sparse.csr_array(np.ones_like(speed))
-        own = sparse.csr_array((np.ones(len(owner)), (range(len(owner)), owner)))
-        faster = self.dictionary.texture.unevenness * sparse.diags_array(1.0 * (self._speed > 0))
-        common, of_input, of_decay = (
-            spread.common * every,
-            spread.of_input * own,
-            spread.of_decay * own * speed,
+        """How far each parameter moves each logarithm: first the common ones, and then blocks with one for
+        each input."""
+        dictionary, speed, (common, of_input, of_decay, log_noise, *_) = (
+            self.dictionary,
+            self._speed[:, None],
+            KERNELS,
         )
-        steeper = 2 * spread.of_decay * every * speed
-        columns = [
+        every, texture = sparse.csr_array(np.ones_like(speed)), dictionary.texture
+        own = sparse.csr_array((np.ones(len(speed)), (range(len(speed)), dictionary.owner)))
+        uneven = range(2, texture.degree + 1) if texture.unevenness else ()
+        of_degrees = (texture.unevenness * own * (dictionary.degree == degree)[:, None] for degree in uneven)
+        parameters = [
             # In a factor, in a curve, as a line.
-            (common / 2, None, None),
-            (None, common, None),
-            (None, None, common * 2),
-            (steeper, None, None),
-            (None, steeper, None),
-            (of_input, of_input, None),
-            (None, of_input, None),
-            (None, None, of_input / 2),
-            (of_decay, of_decay, None),
-            (None, of_decay, None),
-            (faster, faster, None),
+            (common / 2 * every, None, None),
+            (None, common * every, None),
+            (None, None, 2 * common * every),
+            (2 * of_decay * every * speed, None, None),
+            (None, 2 * of_decay * every * speed, None),
+            (of_input * own, of_input * own, None),
+            (None, of_input * own, None),
+            (None, None, of_input / 2 * own),
+            (of_decay * own * speed, of_decay * own * speed, None),
+            (None, of_decay * own * speed, None),
+            *((of_degree, of_degree, None) for of_degree in of_degrees),
         ]
-        by_feature = sparse.block_array(list(zip(*columns, strict=True)))
-        rest = sparse.diags_array([spread.common, -spread.log_noise, -spread.log_noise])
-        return sparse.csr_array(sparse.block_diag([by_feature, rest]))
+        by_feature = sparse.block_array(list(zip(*parameters, strict=True)))
+        rest = sparse.diags_array([common, -log_noise, -log_noise])
+        return sparse.block_array([[None, by_feature], [rest, None]], format="csr")

@@ -1,6 +1,7 @@
 """A Gaussian process as a member: tuned on a sample of the rows, and then solved with all of them."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -33,7 +34,9 @@ class Process:
         tuned, steps = zip(
             *(prior.most_probable(dictionary.observations(rows), max_steps) for rows in samples), strict=True
         )
-        return cls(prior, list(tuned), max(steps), max_steps, rng)
+        process = cls(prior, list(tuned), max(steps), max_steps, rng)
+        _ = process.trials  # Now, while this may have a thread of its own.
+        return process
 
     @property
     def task(self) -> Task:
@@ -48,19 +51,19 @@ class Process:
             for parameters, fold in zip(self.tuned, self.task.folds, strict=True)
         ]
 
-    def finish(self, n_draws: int) -> Training[ProductNetwork]:
+    def finish(self, weight: float) -> Training[ProductNetwork]:
         """Few rows leave the kernel itself in doubt, so the draws are spread over those of the folds."""
         posterior, curve = self._posterior, Curve(self.task)
         curve.add(self.n_steps, self.task.errors(self.trials))
         doubted = (
             [
                 self._solved(parameters, self.task.rows)
-                for parameters in self.tuned[: -(-n_draws * len(self.tuned) // LIMITS.draws)]
+                for parameters in self.tuned[: math.ceil(weight * len(self.tuned))]
             ]
             if self.task.cross_validated
             else [posterior]
         )
-        draws = (one.draws(-(-n_draws // len(doubted)), self.rng) for one in doubted)
+        draws = (one.draws(math.ceil(weight * LIMITS.draws / len(doubted)), self.rng) for one in doubted)
         return Training(
             posterior.mean,
             curve.frame(),
@@ -75,12 +78,12 @@ class Process:
         )
 
     def resume(self, task: Task, rng: np.random.Generator) -> Self:
-        """The kernel is kept if it was tuned on a full sample, and the new rows have the same features."""
-        old = self.prior.dictionary
-        new = Dictionary.of(task, old.texture, old.interacting)
-        if len(self.task.rows) < LIMITS.tuning_rows or not np.array_equal(new.owner, old.owner):
+        """The kernel is kept if it was tuned on a full sample."""
+        old, places = self.prior.dictionary, list(map(task.used.index, self.task.used))
+        if len(self.task.rows) < LIMITS.tuning_rows:
             return self.of(task, old.texture, self.max_steps, rng)
-        return type(self)(Prior(new), self.tuned, self.n_steps, self.max_steps, rng)
+        prior = Prior(Dictionary.of(task, old.texture, tuple(places[k] for k in old.interacting)))
+        return replace(self, prior=prior, tuned=[prior.carried(one, places) for one in self.tuned], rng=rng)
 
     @cached_property
     def _posterior(self) -> Posterior:

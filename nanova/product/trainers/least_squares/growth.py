@@ -196,12 +196,15 @@ class Growth:
             or not all(map(_serves, space.axes, Space.of(task, [0.0] * len(space.axes)).axes, task.values))
         ):
             fixed = task.structure.model_copy(update={"rank": self.best[0].rank or None})
-            return self.probe(replace(task, structure=fixed), self.optimizer, rng).grown()
+            anew = self.probe(replace(task, structure=fixed), self.optimizer, rng).grown()
+            if anew.error > self.error and not task.structure.rank:  # Stuck, even on rows that it has seen.
+                anew._grow([rank for rank in self.ranks if rank > self.best[0].rank][:1])
+            return anew
         return type(self)(
             space, self.optimizer, [_refined(fit, space.batch, self.optimizer) for fit in self.best], rng
         )
 
-    def finish(self, n_draws: int) -> Training[ProductNetwork]:
+    def finish(self, weight: float) -> Training[ProductNetwork]:
         """The folds' fits go on with all the rows."""
         space, fits = self.space, self.best
         if self.task.cross_validated:
@@ -226,7 +229,10 @@ class Growth:
             self.curve.frame(),
             self.best_step,
             self._stop() or "converged",
-            Uncertainty(tuple(draws(fit, max(2, n_draws // len(fits))) for fit in fits), best.noise),
+            Uncertainty(
+                tuple(draws(fit, max(2, round(weight * LIMITS.draws / len(fits)))) for fit in fits),
+                best.noise,
+            ),
             choices,
         )
 
