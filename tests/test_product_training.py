@@ -128,8 +128,8 @@ def test_one_thread_and_two_write_the_same_model_file():
 def test_a_wild_outlier_calls_for_heavy_tails():
     train, validation, fresh = problem(smooth, noise=0.2)
     train.y[0] += 100
-    training = fit(train, validation)
-    assert training.choices["tails"] == "student"
+    training = fit(train, validation, Auto(max_steps=60))
+    assert (training.choices["weights"], training.choices["tails"]) == ("1.00 gibbs", "student")
     assert error(training, fresh) < 0.12
 
 

@@ -39,7 +39,7 @@ def compressed(
     for rank in (rank for rank in _RANKS if rank <= min(most, n_units / 2)):
         smaller = _at_rank(network, rank, rng)
         gaps = np.reshape((smaller.predict(x) - wanted) / spread, (2, -1))
-        if np.sqrt(np.mean(gaps**2, axis=1)).max() <= CHOOSING.gap:
+        if np.sqrt(np.mean(gaps**2, axis=1)).max() <= CHOOSING.gap * rank / _RANKS[-1]:
             return smaller
     return network if n_units <= most else _at_rank(network, most, rng)
 

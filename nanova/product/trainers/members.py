@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from nanova.data.aliases import is_design
+from nanova.data.dataset import wild
 from nanova.data.features import MAX_INDICATORS
 from nanova.product.network import ProductNetwork
 from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Kernel, ProductTrainer
@@ -74,9 +75,12 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
             growth.grown()
         best = min(best, growth.error)
     if best > CHOOSING.noise_free:
-        members["gibbs"] = Run.of(
+        members["gibbs"] = run = Run.of(
             task, optimizer.limited(Gibbs()).max_steps, sampler_rng, CHOOSING.behind * best
         )
+        if run.likelihood.heavy_tails and wild(task.rows.y).any():
+            # The others have fitted a wrong entry, by a spike too narrow for the held-out rows to see.
+            return {"gibbs": run}
     return members
 
 

@@ -29,5 +29,5 @@ def stacked(errors: Float[np.ndarray, "members rows"]) -> Float[np.ndarray, " me
 def _tamed(errors: Float[np.ndarray, "members rows"]) -> Float[np.ndarray, "members rows"]:
     """A row that every member misses by far, as a wrong entry is, would make them all look alike."""
     least = np.abs(errors).min(axis=0)
-    far = 3 * np.quantile(least, 0.9) + 1e-100
+    far = np.quantile(least, 0.9) + 1e-100
     return errors * (far / np.maximum(least, far))

@@ -13,12 +13,12 @@ class Choosing(NamedTuple):
 
     few_rows: int = 250  # Up to here folds judge, which takes longer than one hold-out but uses every row.
     n_folds: int = 5
-    caution: float = 60  # In rows. It evens out the weights of members whose errors are alike.
+    caution: float = 30  # In rows. It evens out the weights of members whose errors are alike.
     least_weight: float = 0.08  # A member with less would cost more time and room than it gains.
     promising: float = 0.12  # With such an error in sight, least squares goes on even if it is behind.
     noise_free: float = 0.02  # The sampler could not keep up with this error, and is not run.
     behind: float = 2  # A sampler with this many times the best error is stopped.
-    gap: float = 0.15  # That compression may leave, beside the predictions' doubt. It adds 1% to their error.
+    gap: float = 0.15  # That 256 units may leave, beside the predictions' doubt. Half as many may leave half.
 
 
 class Axes(NamedTuple):

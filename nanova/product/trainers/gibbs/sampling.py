@@ -20,7 +20,7 @@ from nanova.product.trainers.gibbs.sampler import Draw, Sampler
 from nanova.product.trainers.task import Curve, Errors, Task
 from nanova.product.trainers.tuning import LIMITS, SAMPLING, BasisName
 from nanova.training.assignment import Stop, Training
-from nanova.training.likelihood import NORMAL, STUDENT
+from nanova.training.likelihood import NORMAL, STUDENT, Likelihood
 from nanova.training.uncertainty import Draws, Uncertainty
 
 _ROUNDS = 20
@@ -88,6 +88,10 @@ class Run:
     def trials(self) -> list[ProductNetwork]:
         return _trials(self.task, self.chains.sampler, self.by_chain)
 
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.chains.members[0].likelihood
+
     def resume(self, task: Task, rng: np.random.Generator) -> Self:
         return replace(self, later=task, rng=rng)
 
@@ -105,7 +109,7 @@ class Run:
             "basis": _basis(self.task),
             "rank": network.rank,
             "members": network.n_members,
-            "tails": self.chains.members[0].likelihood.name,
+            "tails": self.likelihood.name,
         }
         stopped: Stop = "max_steps" if self.n_sweeps == self.max_sweeps else "converged"
         mean = compressed(network, uncertainty, sampler.rows, self.rng)
