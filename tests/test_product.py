@@ -13,10 +13,11 @@ from numpy.polynomial import Legendre as LegendreSeries
 from numpy.polynomial import Polynomial
 from scipy import stats
 
+from nanova.anova.exact import exact_indices, group_indices
 from nanova.anova.indices import Indices
 from nanova.anova.quadrature import sobol_indices
 from nanova.anova.terms import terms
-from nanova.anova.variances import Variances, exact_indices, group_indices
+from nanova.anova.variances import Variances
 from nanova.base.protocols import subsets
 from nanova.data.encoding import Range
 from nanova.data.marginals import Declared, Observed

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from helpers import ByQuadrature, assert_close, assignment_of, in_new_process, task_of
 
+from nanova.anova.exact import exact_indices
 from nanova.anova.quadrature import sobol_indices
-from nanova.anova.variances import exact_indices
 from nanova.data.marginals import Observed
 from nanova.data.rows import Rows
 from nanova.fitting import doubts
@@ -18,8 +18,8 @@ from nanova.product.trainers import axes
 from nanova.product.trainers.choosing import Product
 from nanova.product.trainers.gibbs.judging import settled
 from nanova.product.trainers.least_squares.evidence import Batch, Estimate
-from nanova.product.trainers.least_squares.growth import Space
 from nanova.product.trainers.least_squares.residuals import Problem
+from nanova.product.trainers.least_squares.space import Space
 from nanova.product.trainers.survey import survey
 
 SHORT = Gibbs(max_steps=60)

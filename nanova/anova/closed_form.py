@@ -11,8 +11,8 @@ from jaxtyping import Bool, Float
 from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition, PerInput, Terms, grid_points, hidden
+from nanova.anova.exact import exact_indices, group_indices, strongest_interactions
 from nanova.anova.indices import GroupIndices, Indices
-from nanova.anova.variances import exact_indices, group_indices, strongest_interactions
 from nanova.base.protocols import PerRow, Points, Subset, subsets
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform

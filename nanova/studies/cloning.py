@@ -66,7 +66,7 @@ def _trained(points: pd.DataFrame, y: np.ndarray, domain: Domain, rng: np.random
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )
     splits, rows = domain.referred(Splitter(refit=True).split(dataset, rng, "auto"))
-    stages = Stages.trained(Recipe.with_options("product", {}), splits, rng, "clone")
+    stages = Stages.trained(Recipe.with_options("product", {"model.keep_rows": False}), splits, rng, "clone")
     return Delivery(stages, Request(), stand_in=rows)
 
 

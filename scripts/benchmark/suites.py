@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from joblib.externals.loky import get_reusable_executor
 
-from nanova.anova.variances import exact_indices
+from nanova.anova.exact import exact_indices
 from nanova.data.splits import Splits
 from nanova.fitting.doubts import poor_fit
 from nanova.training.assignment import Training

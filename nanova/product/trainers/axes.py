@@ -121,9 +121,10 @@ def _axis(marginal: Marginal, basis: Basis, shapes: np.ndarray) -> Axis:
 def _domain(
     values: np.ndarray, marginal: Marginal, margin: float | Float[np.ndarray, " 2"] | None = None
 ) -> tuple[float, float]:
-    """The training range with a margin, as a share of it, and the bulk of the input's distribution."""
+    """The training range with a margin, as a share of it. Within reach, it takes in the bulk of the input's
+    distribution too."""
     margin = min(AXES.spare_rows / len(values), AXES.margin) if margin is None else margin
-    ends = np.array([values.min(), values.max()])
-    wider = np.clip(ends + np.ptp(ends) * np.multiply(margin, (-1, 1)), *marginal.support)
-    every = np.r_[ends, wider, marginal.quantiles(np.array([AXES.tail, 1 - AXES.tail]))]
+    ends, outward = np.array([values.min(), values.max()]), np.ptp(values) * np.array([-1, 1])
+    bulk = marginal.quantiles(np.array([AXES.tail, 1 - AXES.tail])).clip(*ends + AXES.reach * outward)
+    every = np.r_[ends, bulk, np.clip(ends + margin * outward, *marginal.support)]
     return float(every.min()), float(every.max())

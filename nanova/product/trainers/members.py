@@ -71,7 +71,7 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
     best = min(task.error(member.trials) for member in members.values())
     if _suits_least_squares(task):
         members["lm"] = growth = Growth.probe(task, optimizer.limited(LEAST_SQUARES), growth_rng)
-        if growth.error < max(best, CHOOSING.promising) or best < CHOOSING.promising:
+        if growth.error < best or min(best, growth.error) < CHOOSING.promising:
             growth.grown()
         best = min(best, growth.error)
     if best > CHOOSING.noise_free:
@@ -85,8 +85,6 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
 
 
 def _suits_least_squares(task: Task) -> bool:
-    most_levels = max(len(column.levels) for column in task.columns)
-    small = (
-        len(task.columns) <= min(LIMITS.probed_inputs, len(task.rows) / 3) and most_levels <= MAX_INDICATORS
-    )
-    return small and task.complete() is not None
+    n_inputs, most_levels = len(task.columns), max(len(column.levels) for column in task.columns)
+    small = n_inputs <= LIMITS.probed_inputs and most_levels <= MAX_INDICATORS
+    return small and len(task.rows) >= 3 * n_inputs and task.complete() is not None

@@ -49,11 +49,9 @@ class Posterior:
         largest = covariance.diagonal().max() + JITTER / _RESOLUTION * self.kernel.variances.scale
         least = max(KERNELS.negligible * self.kernel.variances.noise, _RESOLUTION * largest)
         root, order, rank, _ = lapack.dpstrf(covariance, least, lower=True)
-        return (
-            (self.candidates[order[:rank] - 1], np.tril(root[:rank, :rank]))
-            if rank
-            else (self.candidates[:1], np.sqrt([[least]]))
-        )
+        if not rank:  # A network with interacting inputs needs a unit, however small.
+            return self.candidates[:1], np.sqrt([[least]])
+        return self.candidates[order[:rank] - 1], np.tril(root[:rank, :rank])
 
     @cached_property
     def _solved(self) -> tuple[np.ndarray, np.ndarray]:
@@ -73,11 +71,7 @@ class Posterior:
     def _networks(self, weights: Float[np.ndarray, "regressors members"]) -> SharedUnits:
         """A unit has a mean and main effects, which the additive part takes back."""
         (centres, root), (additive, relative, scale, _, _) = self._centres, self.kernel.variances
-        axes, interacting, fit_order = (
-            self.dictionary.axes,
-            self.dictionary.interacting,
-            self.kernel.fit_order,
-        )
+        axes, interacting = self.dictionary.axes, self.dictionary.interacting
         (offset,), of_features, of_units = np.split(weights, [1, 1 + len(additive)])
         centres, first = centres[: len(of_units)], slice(len(of_units))
         amplitudes = scale * solve_triangular(root[first, first], of_units, lower=True, trans="T")
@@ -99,6 +93,6 @@ class Posterior:
             np.ones((len(varying), len(centres), 1)),
             tuple(varying),
         )
-        order = min(fit_order, len(interacting) or 1)
+        order = min(self.kernel.fit_order, len(interacting) or 1)
         network = ProductNetwork(axes, interacting, order, own)
         return SharedUnits(network, replace(network, weights=shared), amplitudes)

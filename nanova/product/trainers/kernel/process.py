@@ -31,9 +31,8 @@ class Process:
     def of(cls, task: Task, texture: Texture, max_steps: int, rng: np.random.Generator) -> Self:
         prior = Prior(dictionary := Dictionary.of(task, texture))
         samples = (task.rows.without(fold).sample(LIMITS.tuning_rows) for fold in task.folds)
-        tuned, steps = zip(
-            *(prior.most_probable(dictionary.observations(rows), max_steps) for rows in samples), strict=True
-        )
+        searches = (prior.most_probable(dictionary.observations(rows), max_steps) for rows in samples)
+        tuned, steps = zip(*searches, strict=True)
         process = cls(prior, list(tuned), max(steps), max_steps, rng)
         _ = process.trials  # Now, while this may have a thread of its own.
         return process
@@ -55,24 +54,18 @@ class Process:
         """Few rows leave the kernel itself in doubt, so the draws are spread over those of the folds."""
         posterior, curve = self._posterior, Curve(self.task)
         curve.add(self.n_steps, self.task.errors(self.trials))
-        doubted = (
-            [
-                self._solved(parameters, self.task.rows)
-                for parameters in self.tuned[: math.ceil(weight * len(self.tuned))]
-            ]
-            if self.task.cross_validated
-            else [posterior]
-        )
-        draws = (one.draws(math.ceil(weight * LIMITS.draws / len(doubted)), self.rng) for one in doubted)
+        doubted = [posterior]
+        if self.task.cross_validated:
+            n_kernels = math.ceil(weight * len(self.tuned))
+            doubted = [self._solved(parameters, self.task.rows) for parameters in self.tuned[:n_kernels]]
+        shared = (one.draws(math.ceil(weight * LIMITS.draws / len(doubted)), self.rng) for one in doubted)
+        draws = tuple(Draws(networks if posterior.mean.rank else networks.additive) for networks in shared)
         return Training(
             posterior.mean,
             curve.frame(),
             self.n_steps,
             "max_steps" if self.n_steps >= self.max_steps else "converged",
-            Uncertainty(
-                tuple(Draws(one if one.units.n_members else one.additive) for one in draws),
-                posterior.kernel.variances.noise,
-            ),
+            Uncertainty(draws, posterior.kernel.variances.noise),
             {"trainer": "kernel", "basis": self.prior.dictionary.texture.basis, "rank": posterior.mean.rank},
             holds_rows=self.task.structure.keep_rows and posterior.mean.rank > 0,
         )
