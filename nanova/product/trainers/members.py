@@ -66,7 +66,7 @@ def _kernels(optimizer: Kernel, task: Task, rng: np.random.Generator) -> dict[st
 def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict[str, Member]:
     """The kernels are quick, and set the mark. Least squares starts with a probe, and the sampler runs if
     there is noise."""
-    kernel_rng, growth_rng, sampler_rng = rng.spawn(3)
+    growth_rng, sampler_rng, kernel_rng = rng.spawn(3)
     members = _kernels(optimizer.limited(Kernel()), task, kernel_rng)
     best = min(task.error(member.trials) for member in members.values())
     if _suits_least_squares(task):
