@@ -270,6 +270,17 @@ def test_compression_keeps_the_main_effects_and_stays_well_within_the_doubt(draw
     assert np.std(smaller.predict(fresh) - network.predict(fresh)) < 0.01 * interactions.std()
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_compression_copes_with_more_features_than_an_input_has_values(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(0, [12, 4], (400, 2)) / 12
+    inputs = [axis(Legendre(0, 1, 15), Observed(values), rng, n_features=13) for values in x.T]
+    network = random_product(inputs, (0, 1), 2, rng, n_members=80, rank=16)
+    smaller = compressed(network, Uncertainty((Draws(network),), noise=0.0), Rows.of(x), rng)
+    assert smaller.n_members * smaller.rank == 128
+    assert np.std(smaller.predict(x) - network.predict(x)) < 1e-3 * network.predict(x).std()
+
+
 def test_a_network_that_no_smaller_one_matches_stays_as_it_is(draws):
     network, rows = draws
     certain = Uncertainty((Draws(network, 1e-6),), noise=0.0)

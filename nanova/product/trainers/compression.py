@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import block_diag, cho_factor, cho_solve
+from scipy.linalg import block_diag, cho_factor, cho_solve, cholesky, solve_triangular
 
 from nanova.data.rows import Rows
 from nanova.product.network import ProductNetwork, Weights
@@ -47,11 +47,14 @@ def compressed(
 def _at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:
     """The additive part takes up what the products lose of the mean and the main effects."""
     _, additive, constant, varying = network.weights
+    covariances = (network.axes[k].covariance for k in network.interacting)
+    roots = [block_diag(1, cholesky(matrix + _RIDGE * np.eye(len(matrix)))) for matrix in covariances]
     blocks = [
-        np.concatenate([c[None], v]).reshape(1 + len(v), -1) for c, v in zip(constant, varying, strict=True)
+        root @ np.concatenate([c[None], v]).reshape(len(root), -1)
+        for root, c, v in zip(roots, constant, varying, strict=True)
     ]
-    grams = [block_diag(1, network.axes[k].covariance) for k in network.interacting]
-    fewer = _alternate([blocks[0] / network.n_members, *blocks[1:]], grams, rank, rng)
+    blocks[0] /= network.n_members
+    fewer = list(map(solve_triangular, roots, _alternate(blocks, rank, rng)))
     products = np.array([block[:1] for block in fewer]), tuple(block[1:, None].copy() for block in fewer)
     bare = replace(network, weights=Weights(np.zeros(1), tuple(0 * a[:, :1] for a in additive), *products))
     curves = (
@@ -61,27 +64,25 @@ def _at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> Pr
     return replace(network, weights=Weights(network.means.mean() - bare.means, tuple(curves), *products))
 
 
-def _alternate(
-    blocks: list[Block], grams: list[np.ndarray], rank: int, rng: np.random.Generator
-) -> list[Block]:
+def _alternate(blocks: list[Block], rank: int, rng: np.random.Generator) -> list[Block]:
     """Alternating least squares, starting from units that are drawn by their sizes.
 
-    With A the old factors and B the new ones, input k's best B_k solves
+    With A the old factors and B the new ones, both in orthonormal features, input k's best B_k solves
 
-        B_k · Π_{j≠k} (B_jᵀ G_j B_j) = A_k · sizes · Π_{j≠k} (A_jᵀ G_j B_j),   Π taken entry by entry
+        B_k · Π_{j≠k} (B_jᵀ B_j) = A_k · sizes · Π_{j≠k} (A_jᵀ B_j),   Π taken entry by entry
     """
 
-    def norms(block: Block, gram: np.ndarray) -> np.ndarray:
-        return np.sqrt((block * (gram @ block)).sum(axis=0).clip(1e-200))
+    def norms(block: Block) -> np.ndarray:
+        return np.linalg.norm(block, axis=0).clip(1e-100)
 
-    lengths = list(map(norms, blocks, grams))
+    lengths = list(map(norms, blocks))
     sizes, units = np.prod(lengths, axis=0), list(map(np.divide, blocks, lengths))
     chosen = np.argsort(rng.exponential(size=len(sizes)) / sizes)[:rank]
     fewer = [unit[:, chosen] for unit in units]
 
     def overlaps(k: int) -> np.ndarray:
         """The inner products of input k's new factors with the old ones, and below those with each other."""
-        return np.hstack([units[k], fewer[k]]).T @ (grams[k] @ fewer[k])
+        return np.hstack([units[k], fewer[k]]).T @ fewer[k]
 
     inputs, scale = range(len(blocks)), np.ones(rank)
     known = [overlaps(k) for k in inputs]
@@ -91,7 +92,7 @@ def _alternate(
             old, new = np.split(before * after.pop(), [len(sizes)])
             root = cho_factor(new + _RIDGE * np.eye(rank), check_finite=False)
             block = cho_solve(root, old.T @ (units[k] * sizes).T, check_finite=False).T
-            fewer[k] = block / (scale := norms(block, grams[k]))
+            fewer[k] = block / (scale := norms(block))
             known[k] = overlaps(k)
             before *= known[k]
     return [*fewer[:-1], fewer[-1] * scale]
