@@ -13,6 +13,7 @@ from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Kernel
 from nanova.product.trainers.blending import blended
 from nanova.product.trainers.members import tried
 from nanova.product.trainers.stacking import stacked
+from nanova.product.trainers.trends import continued
 
 
 def test_weights_follow_the_errors():
@@ -51,6 +52,17 @@ def test_a_trial_has_not_seen_its_fold(optimizer):
         unseen, seen = (task.dealt[0].rmse(trial.predict(task.dealt[0].x)) for trial in member.trials[:2])
         assert unseen > 3 * seen
         assert task.rows.rmse(member.finish(0.5).network.predict(task.rows.x)) < 0.2
+
+
+def test_a_straight_effect_carries_on_beyond_the_rows_and_a_bent_one_does_not():
+    rng = np.random.default_rng(0)
+    x = rng.random((200, 2))
+    task = task_of(Rows.of(x, x[:, 0] + np.cos(2 * np.pi * x[:, 1])), fit_order=1)
+    levelling = tried(LEAST_SQUARES, task, rng)["lm"].finish(1).network
+    network = continued(blended([levelling], [1], task, 0), task)
+    assert network.predict(x) == pytest.approx(levelling.predict(x), abs=1e-3)
+    new = np.array([[0.5, 0.5], [1.8, 0.5], [-0.8, 0.5], [50, 0.5], [0.5, 1.8]])
+    assert network.predict(new) - network.predict(new[:1]) == pytest.approx([0, 1.3, -1.3, 1.5, 2], abs=0.1)
 
 
 def test_the_sampler_runs_only_if_there_is_noise():

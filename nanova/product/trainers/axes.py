@@ -41,7 +41,7 @@ def polynomials(values: np.ndarray, marginal: Marginal, warp: float = 0.0) -> Fe
     degree, ordered = min(AXES.degree, len(np.unique(values)) - 1), np.sort(values)
     # Thin tails need more room than an even spread, and the gaps at the ends show how much.
     gaps = np.abs(ordered[[0, -1]] - ordered.take([6, len(values) - 7], mode="clip")) / np.ptp(values)
-    basis = Legendre(*_domain(values, marginal, np.minimum(3 * gaps, AXES.margin)), degree + 1, warp)
+    basis = Legendre(*domain(values, marginal, np.minimum(3 * gaps, AXES.margin)), degree + 1, warp)
     return FeatureSet(_axis(marginal, basis, np.eye(degree + 1)[:, 1:]), np.arange(1.0, degree + 1))
 
 
@@ -75,15 +75,15 @@ def traced(values: np.ndarray, marginal: Marginal, count: int, degree: int) -> F
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
     degree, ordered = min(degree, len(np.unique(values)) - 1), np.sort(values)
-    shapes, domain = np.eye(degree + 1)[:, 1:], _domain(values, marginal)
+    shapes, ends = np.eye(degree + 1)[:, 1:], domain(values, marginal)
 
     def evenness(basis: Legendre) -> float:
         correlation = np.corrcoef(basis.curves(ordered, np.eye(2)[:, 1:]).T, range(len(values)))[0, 1]
         return correlation - AXES.price_of_warp * abs(basis.warp)
 
-    best = max((Legendre(*domain, 2, warp) for warp in _WARPS), key=evenness)
+    best = max((Legendre(*ends, 2, warp) for warp in _WARPS), key=evenness)
     basis = replace(best, size=degree + 1)
-    knots = np.union1d(basis.spaced(count), _domain(values, marginal, AXES.reach))
+    knots = np.union1d(basis.spaced(count), domain(values, marginal, AXES.reach))
     smooth = basis.curves(knots, shapes) / basis.curves(values, shapes[:, :1]).std()
     axis = _axis(marginal, Polyline(knots), np.c_[knots / values.std(), smooth])
     return FeatureSet(axis, np.r_[1.0, 1 : degree + 1])
@@ -102,7 +102,7 @@ def tabulated(
     if isinstance(marginal, Categories):
         return _categories(values, marginal)
     (distinct, u), (inner, _) = position(values), knots_of(values, count)
-    knots = np.unique([*inner, *np.ravel(steps), *_domain(values, marginal, reach)])
+    knots = np.unique([*inner, *np.ravel(steps), *domain(values, marginal, reach)])
     degree = min(degree, len(distinct) - 1)
     if basis == "cosine":
         smooth, degrees = cosines(np.interp(knots, distinct, u), degree), np.arange(1, degree + 1)
@@ -118,7 +118,7 @@ def _axis(marginal: Marginal, basis: Basis, shapes: np.ndarray) -> Axis:
     return Axis.under(Rule(*marginal.points(basis.breaks)), basis, shapes)
 
 
-def _domain(
+def domain(
     values: np.ndarray, marginal: Marginal, margin: float | Float[np.ndarray, " 2"] | None = None
 ) -> tuple[float, float]:
     """The training range with a margin, as a share of it. Within reach, it takes in the bulk of the input's

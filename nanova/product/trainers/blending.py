@@ -10,8 +10,9 @@ from scipy.linalg import block_diag
 
 from nanova.product.bases import Axis, Basis, Polyline, Rule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.product.trainers.axes import n_knots
+from nanova.product.trainers.axes import domain, n_knots
 from nanova.product.trainers.task import Task
+from nanova.product.trainers.tuning import AXES
 
 _NEGLIGIBLE = 0.01  # Of the held-out error.
 
@@ -23,7 +24,7 @@ def blended(
     interacting = tuple(sorted({k for network in networks for k in network.interacting}))
     axes, additive, constant, varying = [], [], [], []
     for k, marginal in enumerate(task.marginals):
-        knots = np.unique(np.concatenate([_knots(network.axes[k].basis, task) for network in networks]))
+        knots = _knots([network.axes[k].basis for network in networks], task, k)
         tables = [network.axes[k].curves(knots, network.tables[k]) for network in networks]
         shapes = np.hstack([table[:, 1:] for table in tables])
         axes.append(axis := Axis.under(Rule(*marginal.points(knots)), Polyline(knots), shapes))
@@ -50,8 +51,12 @@ def blended(
     return ProductNetwork(tuple(axes), interacting, min(task.fit_order, len(interacting) or 1), weights)
 
 
-def _knots(basis: Basis, task: Task) -> np.ndarray:
-    return basis.knots if isinstance(basis, Polyline) else basis.spaced(n_knots(task.columns))
+def _knots(bases: Sequence[Basis], task: Task, k: int) -> np.ndarray:
+    """Those of all the bases. A number also gets those that its trend will need."""
+    knots = [one.knots if isinstance(one, Polyline) else one.spaced(n_knots(task.columns)) for one in bases]
+    margins = () if task.columns[k].levels else (None, AXES.reach)
+    ends = [domain(task.values[k], task.marginals[k], margin) for margin in margins]
+    return np.unique(np.concatenate([*knots, np.ravel(ends)]))
 
 
 def _factors(

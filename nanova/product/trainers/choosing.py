@@ -24,6 +24,7 @@ from nanova.product.trainers.joint import learn_joint
 from nanova.product.trainers.members import Member, tried
 from nanova.product.trainers.stacking import stacked
 from nanova.product.trainers.task import Task
+from nanova.product.trainers.trends import continued
 from nanova.product.trainers.tuning import LIMITS
 from nanova.training.assignment import Assignment, Training
 from nanova.training.settings import Marquardt
@@ -107,7 +108,7 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
     network = parts[0].network
     if parts[1:]:
         error = min(verdict.rmse for verdict in weighing.verdicts.values()) / task.transform.scale
-        network = blended([part.network for part in parts], weights, task, error)
+        network = continued(blended([part.network for part in parts], weights, task, error), task)
     if parts[1:] or parts[0].choices["trainer"] != "lm":
         limit = LIMITS.dependent_weights if Dependence.of(task.rows, task.columns).groups else LIMITS.weights
         network = compressed(network, uncertainty, task.rows, rng, limit)

@@ -29,7 +29,7 @@ class Axes(NamedTuple):
     rows_per_knot: int = 3
     spare_rows: int = 10  # Curves carry on beyond the rows, by the room that this many of them take,
     margin: float = 0.25  # but by no more than this share of the range.
-    reach: float = 1.0  # A kernel's line carries on by this share. Collinear inputs need that.
+    reach: float = 1.0  # Lines and trends carry on by this share. Collinear inputs and sizes need that.
     tail: float = 1e-4  # Curves reach all but this much of a declared distribution.
     price_of_warp: float = 0.005  # What a warp of 1 must gain in evenness, so that chance gives none.
 
