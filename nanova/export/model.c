@@ -3,7 +3,8 @@
  *     double {{ prefix }}_predict(const double *x);
  *
  * x holds the inputs below, in the units of the training table. NaN is a missing input, and so is any other
- * value of a category than its codes. Beyond its range, an input counts as a value at or near the range's end.
+ * value of a category than its codes. Beyond its range, an input's effect is a guess: it levels off, at the
+ * latest after one more range.
  *
 {% for input in inputs %}
  *     x[{{ loop.index0 }}]  {{ input.label }}: {{ input.meaning | join("\n *           ") }}

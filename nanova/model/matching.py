@@ -19,7 +19,7 @@ MISSING, UNSEEN, OUTSIDE = "missing", "unseen category", "outside the training r
 _TREATMENTS = {
     MISSING: "is integrated out",
     UNSEEN: "is treated as missing",
-    OUTSIDE: "counts as a value at or near the range's end",
+    OUTSIDE: "gets a guess: its effect levels off, or carries on for a while if it is straight",
 }
 
 

@@ -18,6 +18,7 @@ HALVES = {
     ),
 }
 RUNS_PER_INPUT = (5, 10, 20)
+_TOO_SLOW = ("SolarCell",)  # For reference indices: each run solves equations.
 _DIMENSION = 6  # Of a function that takes any number of inputs.
 _FRESH_POINTS, _SOBOL_POINTS, _SCRAMBLES = 2000, 2**15, 8
 
@@ -43,7 +44,9 @@ class Function:
         return self._runs(np.random.default_rng(1000).random((_FRESH_POINTS, len(self.marginals))))
 
     def indices(self) -> tuple[np.ndarray, np.ndarray]:
-        """First-order and total indices, and their standard errors over several scrambles."""
+        """First-order and total indices, and their standard errors over several scrambles. NaN if unknown."""
+        if self.name in _TOO_SLOW:
+            return (unknown := np.full((2, len(self.marginals)), np.nan)), unknown
         estimates = [self._estimate(seed) for seed in range(_SCRAMBLES)]
         return np.mean(estimates, axis=0), sem(estimates)
 
