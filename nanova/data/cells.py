@@ -113,7 +113,7 @@ def why_no_input(column: pd.Series) -> str | None:
     if _ID_NAME.fullmatch(name) and text.is_unique and not text.str.fullmatch(r"-?[0-9]*\.[0-9].*").any():
         return "looks like an id"
     return (
-        "looks like an id or a note" if holds_words(column) and text.nunique() > len(text) / 2 > 2 else None
+        "looks like an id or a note" if text.nunique() > len(text) / 2 > 2 and holds_words(column) else None
     )
 
 

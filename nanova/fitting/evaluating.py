@@ -5,6 +5,7 @@ import pandas as pd
 
 from nanova.anova.decomposition import Decomposition, ScaledModel
 from nanova.anova.tables import term_name
+from nanova.base.deferred import Deferred
 from nanova.base.protocols import PerRow, subsets
 from nanova.data.splits import Splits
 from nanova.data.transform import TargetTransform
@@ -16,9 +17,15 @@ _SCATTER_CELLS = 64  # Along each axis, at least. There are under twice as many.
 
 
 def evaluate(
-    first: ScaledModel, predicted: PerRow, stages: Stages, request: Request, *, ranked: bool
+    first: ScaledModel,
+    predicted: PerRow,
+    missing: Deferred[pd.DataFrame],
+    stages: Stages,
+    request: Request,
+    *,
+    ranked: bool,
 ) -> Evaluation:
-    """`predicted` is what the first fit expects in the judging rows."""
+    """`predicted` is what the first fit expects in the judging rows. `missing` is used only if it applies."""
     splits, transform = stages.splits, stages.splits.encoding.transform
     judging, test = splits.judging, splits.test
     error, coverage, width = judging.rmse(predicted), None, None
@@ -42,9 +49,7 @@ def evaluate(
         interval_coverage=coverage,
         interval_width=width,
         errors=pd.DataFrame(errors, columns=["split", "max_order", "rmse"]),
-        missing=_with_inputs_missing(first, splits)
-        if ranked or (is_baseline and request.decompose)
-        else None,
+        missing=missing.value if ranked or (is_baseline and request.decompose) else None,
         scatter=scatter(judging.y, predicted, transform),
         curve=stages.first.curve.drop(columns="seconds"),
         best_step=stages.first.best_step,
@@ -60,7 +65,7 @@ def scatter(observed: PerRow, predicted: PerRow, transform: TargetTransform) -> 
     )
 
 
-def _with_inputs_missing(first: ScaledModel, splits: Splits) -> pd.DataFrame:
+def with_inputs_missing(first: ScaledModel, splits: Splits) -> pd.DataFrame:
     """The error without each set of inputs, by the model's rule, and by the paper's if that is another."""
     encoding, rows = splits.encoding, splits.judging.sample(first.rows_for_losses)
     lost = subsets(len(encoding.inputs), first.most_lost if len(encoding.inputs) <= _FEW_INPUTS else 1)[1:]

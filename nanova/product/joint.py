@@ -24,7 +24,7 @@ from nanova.product.graded import Graded
 from nanova.product.network import ProductNetwork
 
 LEAST_WEIGHT = 0.03  # Of the heaviest component's. All weights lose it, so that most need no work in C.
-_CHUNK_NUMBERS = 2**19
+_CHUNK_NUMBERS, _BLOCK = 2**21, 7
 
 
 @dataclass(frozen=True)
@@ -136,12 +136,17 @@ class _OnePattern:
         self.curves = np.array(curves)
         self.lacking = {k for k in joint.places if math.isnan(x[0, k])}
         self.logits = cache(lambda n: joint.mixtures[n].logits(x))
-        self._known = lru_cache(2)(partial(_known, joint, network, self.products))
+        # Hiding an input changes only its own block's product, so the others are kept.
+        self._blocks = [
+            network.interacting[n : n + _BLOCK] for n in range(0, len(network.interacting) or 1, _BLOCK)
+        ]
+        self._known = lru_cache(3 * len(self._blocks))(partial(_known, joint, network, self.products))
 
     def moments(self, hidden: Subset) -> tuple[PerRow, PerRow]:
         network, x, gone = self.network, self.x, self.lacking.union(hidden)
         additive = network.weights.offset.mean() + np.delete(self.curves, hidden, axis=0).sum(axis=0)
-        known = self._known(frozenset(gone.intersection(network.interacting)))
+        blocks = (self._known(block, frozenset(gone.intersection(block))) for block in self._blocks)
+        known = reduce(graded.times, blocks) / network.n_members
         expectations = [
             mixture.expectation(network, x, self.logits(n), gone)
             for n, mixture in enumerate(self.joint.mixtures)
@@ -159,15 +164,17 @@ class _OnePattern:
         return mean, variance
 
 
-def _known(joint: Joint, network: ProductNetwork, products: Expansion, gone: Set[int]) -> Graded:
-    """The product of the factors that no mixture has to supply, for the mean of the members."""
+def _known(
+    joint: Joint, network: ProductNetwork, products: Expansion, block: Subset, gone: Set[int]
+) -> Graded:
+    """The product of the block's factors that no mixture has to supply."""
     parts = zip(network.interacting, products.constant, products.varying, strict=True)
     outside = (
         (constant, 0 if k in gone else varying)
         for k, constant, varying in parts
-        if k not in gone or k not in joint.places
+        if k in block and (k not in gone or k not in joint.places)
     )
-    return _product(network, outside, products.varying.shape[1]) / network.n_members
+    return _product(network, outside, products.varying.shape[1])
 
 
 def _product(network: ProductNetwork, parts: Iterable[tuple[Any, Any]], size: int) -> Graded:

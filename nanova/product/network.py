@@ -19,7 +19,7 @@ from nanova.product import graded
 from nanova.product.bases import Axis, Polyline, Rule
 from nanova.product.expansion import Expansion
 
-_CHUNK_NUMBERS = 2**19
+_CHUNK_NUMBERS = 2**21
 
 
 class Weights(NamedTuple):

@@ -1,7 +1,6 @@
 """Each input's basis and features, from its training values."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -77,12 +76,9 @@ def traced(values: np.ndarray, marginal: Marginal, count: int, degree: int) -> F
     degree, ordered = min(degree, len(np.unique(values)) - 1), np.sort(values)
     shapes, ends = np.eye(degree + 1)[:, 1:], domain(values, marginal)
 
-    def evenness(basis: Legendre) -> float:
-        correlation = np.corrcoef(basis.curves(ordered, np.eye(2)[:, 1:]).T, range(len(values)))[0, 1]
-        return correlation - AXES.price_of_warp * abs(basis.warp)
-
-    best = max((Legendre(*ends, 2, warp) for warp in _WARPS), key=evenness)
-    basis = replace(best, size=degree + 1)
+    warped = [Legendre(*ends, 2, warp).curves(ordered, np.eye(2)[:, 1]) for warp in _WARPS]
+    evenness = np.corrcoef([np.arange(len(values)), *warped])[0, 1:] - AXES.price_of_warp * abs(_WARPS)
+    basis = Legendre(*ends, degree + 1, _WARPS[evenness.argmax()])
     knots = np.union1d(basis.spaced(count), domain(values, marginal, AXES.reach))
     smooth = basis.curves(knots, shapes) / basis.curves(values, shapes[:, :1]).std()
     axis = _axis(marginal, Polyline(knots), np.c_[knots / values.std(), smooth])

@@ -16,7 +16,7 @@ from nanova.product.trainers.mixture import Statistics, fit_components
 from nanova.product.trainers.tuning import LIMITS
 
 _CELLS = 500_000
-_HELD_OUT, _PROBE_ROWS = 0.25, 500
+_HELD_OUT, _PROBE_ROWS = 0.25, 250
 _PROBED_INPUTS = 12
 _RATIOS = (0.05, 4)
 _SHARPNESS = (0.3, 0.5, 0.75, 1.0)

@@ -50,7 +50,8 @@ class Kernels(NamedTuple):
     of_input: float = 1.5  # More would find the few inputs that matter sooner, and chance effects too.
     of_decay: float = 0.45  # More suits simulators, and less suits noisy tables.
     log_noise: float = -5  # Its mean, and minus its standard deviation: there may be none, or nothing else.
-    progress: float = 0.002  # The search stops at this gain in four steps, as a share of the error.
+    progress: float = 0.002  # The search stops at this gain in four steps, as a share of the error,
+    hasty_progress: float = 0.005  # or at this one with a full sample of rows, whose steps are slow.
     negligible: float = 0.01  # Of the noise. A centre that adds less variance is left out.
     further_centres: int = 128  # Beside the rows. Without them, draws would agree too well between rows.
 

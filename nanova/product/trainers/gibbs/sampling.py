@@ -100,7 +100,7 @@ class Run:
         scatter does, and the shorter they run."""
         if self.later or self.task.cross_validated:
             n_rounds = math.ceil(SAMPLING.second * math.sqrt(weight))
-            return self._gone_on(replace(self.later or self.task, dealt=()), n_rounds).finish(weight)
+            return self._gone_on(self.later or replace(self.task, dealt=()), n_rounds).finish(weight)
         draws, sampler = list(chain(*self.by_chain)), self.chains.sampler
         network, share = (sampler.network(_spaced(draws, round(part * LIMITS.draws))) for part in (1, weight))
         uncertainty = Uncertainty((Draws(share),), _noise(draws))

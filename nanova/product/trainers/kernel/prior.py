@@ -16,7 +16,7 @@ from scipy.optimize import OptimizeResult, minimize
 
 from nanova.product.trainers.kernel.dictionary import Dictionary
 from nanova.product.trainers.kernel.kernel import Kernel, Observations, Variances
-from nanova.product.trainers.tuning import KERNELS
+from nanova.product.trainers.tuning import KERNELS, LIMITS
 
 Parameters = Float[np.ndarray, " parameters"]
 
@@ -50,10 +50,11 @@ class Prior:
     ) -> tuple[Parameters, int]:
         """By L-BFGS, until the evidence stops rising. Also returns the number of steps."""
         history: list[float] = []
+        least = KERNELS.progress if len(seen.target) < LIMITS.tuning_rows else KERNELS.hasty_progress
 
         def stop_once_settled(intermediate_result: OptimizeResult) -> None:
             history.append(intermediate_result.fun / len(seen.target))
-            if len(history) > 4 and history[-5] - history[-1] < KERNELS.progress:
+            if len(history) > 4 and history[-5] - history[-1] < least:
                 raise StopIteration
 
         found = minimize(
