@@ -22,7 +22,7 @@ from nanova.data.dependence import Dependence
 from nanova.data.encoding import Quantiles, Range
 from nanova.data.rows import Rows
 from nanova.fitting.doubts import Doubts, doubts_about
-from nanova.fitting.evaluating import evaluate, with_inputs_missing
+from nanova.fitting.evaluating import evaluate
 from nanova.fitting.recipe import Recipe
 from nanova.fitting.stages import Stages
 from nanova.model.fitted import FittedModel, Input
@@ -50,14 +50,11 @@ class Delivery:
     def model(self) -> FittedModel:
         splits, encoding, final = self.stages.splits, self.stages.splits.encoding, self.stages.final
         with threadpool_limits(1), progress_bar(4, "analysis") as progress:
-            missing = Deferred(lambda: with_inputs_missing(self.first, splits))
-            if splits.refit:  # Each fit then has mixtures of its own to learn, and the first's are judged.
-                together(lambda: self.first.joint and missing.value, lambda: self.final)
+            if splits.refit:  # Each fit then has mixtures of its own to learn.
+                together(lambda: self.first, lambda: self.final)
             first, doubts = self.first, self._doubts()
             progress.update()
-            evaluation = evaluate(
-                first, self.judged, missing, self.stages, self.request, ranked=doubts.ranked
-            )
+            evaluation = evaluate(first, self.judged, self.stages, self.request, ranked=doubts.ranked)
             progress.update()
             inputs = self._inputs()
             progress.update()

@@ -1,7 +1,10 @@
 """The first fit's errors on rows that it has not seen: whole, with fewer terms, and with inputs missing."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition, ScaledModel
 from nanova.anova.tables import term_name
@@ -17,15 +20,9 @@ _SCATTER_CELLS = 64  # Along each axis, at least. There are under twice as many.
 
 
 def evaluate(
-    first: ScaledModel,
-    predicted: PerRow,
-    missing: Deferred[pd.DataFrame],
-    stages: Stages,
-    request: Request,
-    *,
-    ranked: bool,
+    first: ScaledModel, predicted: PerRow, stages: Stages, request: Request, *, ranked: bool
 ) -> Evaluation:
-    """`predicted` is what the first fit expects in the judging rows. `missing` is used only if it applies."""
+    """`predicted` is what the first fit expects in the judging rows."""
     splits, transform = stages.splits, stages.splits.encoding.transform
     judging, test = splits.judging, splits.test
     error, coverage, width = judging.rmse(predicted), None, None
@@ -49,7 +46,9 @@ def evaluate(
         interval_coverage=coverage,
         interval_width=width,
         errors=pd.DataFrame(errors, columns=["split", "max_order", "rmse"]),
-        missing=missing.value if ranked or (is_baseline and request.decompose) else None,
+        missing=Deferred(partial(_with_inputs_missing, first, splits))
+        if ranked or (is_baseline and request.decompose)
+        else None,
         scatter=scatter(judging.y, predicted, transform),
         curve=stages.first.curve.drop(columns="seconds"),
         best_step=stages.first.best_step,
@@ -65,7 +64,8 @@ def scatter(observed: PerRow, predicted: PerRow, transform: TargetTransform) -> 
     )
 
 
-def with_inputs_missing(first: ScaledModel, splits: Splits) -> pd.DataFrame:
+@threadpool_limits.wrap(1)  # As in a fit, so that the errors do not depend on the cores.
+def _with_inputs_missing(first: ScaledModel, splits: Splits) -> pd.DataFrame:
     """The error without each set of inputs, by the model's rule, and by the paper's if that is another."""
     encoding, rows = splits.encoding, splits.judging.sample(first.rows_for_losses)
     lost = subsets(len(encoding.inputs), first.most_lost if len(encoding.inputs) <= _FEW_INPUTS else 1)[1:]

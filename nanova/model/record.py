@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from nanova.base.deferred import Deferred
 from nanova.base.protocols import Subset
 
 
@@ -30,7 +31,7 @@ class Evaluation:
     interval_coverage: float | None  # Of the 90% prediction intervals, on the test rows.
     interval_width: float | None
     errors: pd.DataFrame  # split, max_order, rmse
-    missing: pd.DataFrame | None  # missing, n_missing, rmse, rmse_in_units, and perhaps rmse_dropped
+    missing: Deferred[pd.DataFrame] | None  # missing, n_missing, rmse, rmse_in_units, perhaps rmse_dropped
     scatter: pd.DataFrame  # The judging rows, counted on a grid: observed, predicted, rows
     curve: pd.DataFrame  # step, train_rmse, validation_rmse, and perhaps test_rmse
     best_step: int

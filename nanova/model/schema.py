@@ -184,6 +184,7 @@ _REQUEST = Record(
     max_order=("max_order", Maybe(COUNT)),
     decompose=("decompose", FLAG),
 )
+_MISSING = Frame(("missing",), ("n_missing", "rmse", "rmse_in_units", "rmse_dropped"))
 _EVALUATION = Record(
     Evaluation,
     n_rows=("n_rows", Named(COUNT)),
@@ -194,7 +195,10 @@ _EVALUATION = Record(
     interval_coverage=("interval_coverage", Maybe(NUMBER)),
     interval_width=("interval_width", Maybe(NUMBER)),
     errors=("errors", Frame(("split", "max_order"), ("rmse",))),
-    missing=("missing", Maybe(Frame(("missing",), ("n_missing", "rmse", "rmse_in_units", "rmse_dropped")))),
+    missing=(
+        "missing",
+        Maybe(Later(_MISSING)),
+    ),
     scatter=("scatter", Frame(numbers=("observed", "predicted", "rows"))),
     curve=("curve", Frame(numbers=("step", "train_rmse", "validation_rmse", "test_rmse"))),
     best_step=("best_step", COUNT),

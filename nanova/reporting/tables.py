@@ -23,8 +23,8 @@ _AVERAGED = {
 
 def tables_of(model: FittedModel) -> Tables:
     """The tables that this model has the facts for."""
-    request = model.request
-    tables = {"missing": model.evaluation.missing if model.evaluation else None}
+    request, missing = model.request, model.evaluation.missing if model.evaluation else None
+    tables = {"missing": None if missing is None else missing.value}
     if model.ranked:
         indices = model.decomposition.indices(request.max_order)
         asked = [model.sensitivity(request.input_groups)] if request.input_groups else []

@@ -86,7 +86,7 @@ def _alternate(blocks: list[Block], rank: int, rng: np.random.Generator) -> list
 
     inputs, scale = range(len(blocks)), np.ones(rank)
     known = [overlaps(k) for k in inputs]
-    for _ in range(_SWEEPS):
+    for _ in range(_SWEEPS if 2 * rank <= len(sizes) else _SWEEPS // 2):  # Most units then start in place.
         before, after = np.ones_like(known[0]), list(accumulate([np.ones(1), *known[:0:-1]], np.multiply))
         for k in inputs:
             old, new = np.split(before * after.pop(), [len(sizes)])

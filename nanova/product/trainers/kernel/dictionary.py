@@ -43,6 +43,14 @@ class Dictionary:
 
         return cls(task, texture, tuple(map(features, range(len(task.values)))), interacting)
 
+    @property
+    def tuning_rows(self) -> int:
+        return min(LIMITS.tuning_rows, self.most_centres)
+
+    @property
+    def most_centres(self) -> int:
+        return min(LIMITS.centres, LIMITS.factors // (len(self.interacting) or 1))
+
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
         return tuple(feature_set.axis for feature_set in self.feature_sets)

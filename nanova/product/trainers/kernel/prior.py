@@ -16,7 +16,7 @@ from scipy.optimize import OptimizeResult, minimize
 
 from nanova.product.trainers.kernel.dictionary import Dictionary
 from nanova.product.trainers.kernel.kernel import Kernel, Observations, Variances
-from nanova.product.trainers.tuning import KERNELS, LIMITS
+from nanova.product.trainers.tuning import KERNELS
 
 Parameters = Float[np.ndarray, " parameters"]
 
@@ -50,7 +50,7 @@ class Prior:
     ) -> tuple[Parameters, int]:
         """By L-BFGS, until the evidence stops rising. Also returns the number of steps."""
         history: list[float] = []
-        least = KERNELS.progress if len(seen.target) < LIMITS.tuning_rows else KERNELS.hasty_progress
+        least = KERNELS.progress if len(seen.target) < self.dictionary.tuning_rows else KERNELS.hasty_progress
 
         def stop_once_settled(intermediate_result: OptimizeResult) -> None:
             history.append(intermediate_result.fun / len(seen.target))

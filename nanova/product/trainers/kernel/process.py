@@ -30,7 +30,7 @@ class Process:
     @classmethod
     def of(cls, task: Task, texture: Texture, max_steps: int, rng: np.random.Generator) -> Self:
         prior = Prior(dictionary := Dictionary.of(task, texture))
-        samples = (task.rows.without(fold).sample(LIMITS.tuning_rows) for fold in task.folds)
+        samples = (task.rows.without(fold).sample(dictionary.tuning_rows) for fold in task.folds)
         searches = (prior.most_probable(dictionary.observations(rows), max_steps) for rows in samples)
         tuned, steps = zip(*searches, strict=True)
         process = cls(prior, list(tuned), max(steps), max_steps, rng)
@@ -73,7 +73,7 @@ class Process:
     def resume(self, task: Task, rng: np.random.Generator) -> Self:
         """The kernel is kept if it was tuned on a full sample."""
         old, places = self.prior.dictionary, list(map(task.used.index, self.task.used))
-        if len(self.task.rows) < LIMITS.tuning_rows:
+        if len(self.task.rows) < old.tuning_rows:
             return self.of(task, old.texture, self.max_steps, rng)
         prior = Prior(Dictionary.of(task, old.texture, tuple(places[k] for k in old.interacting)))
         return replace(self, prior=prior, tuned=[prior.carried(one, places) for one in self.tuned], rng=rng)
@@ -94,9 +94,7 @@ class Process:
     def _candidates(self, of_rows: Design) -> Design:
         """The rows, and then points from the inputs' distributions, by which draws differ between rows."""
         structure, marginals = self.task.structure, self.task.marginals
-        most = structure.rank or min(
-            LIMITS.centres, LIMITS.factors // (len(self.prior.dictionary.interacting) or 1)
-        )
+        most = structure.rank or self.prior.dictionary.most_centres
         count = min(most, len(of_rows) + KERNELS.further_centres)
         kept = of_rows[: count * structure.keep_rows]
         points = [marginal.quantiles(self.rng.random(count - len(kept))) for marginal in marginals]
