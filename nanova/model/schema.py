@@ -195,10 +195,7 @@ _EVALUATION = Record(
     interval_coverage=("interval_coverage", Maybe(NUMBER)),
     interval_width=("interval_width", Maybe(NUMBER)),
     errors=("errors", Frame(("split", "max_order"), ("rmse",))),
-    missing=(
-        "missing",
-        Maybe(Later(_MISSING)),
-    ),
+    missing=("missing", Maybe(Later(_MISSING))),
     scatter=("scatter", Frame(numbers=("observed", "predicted", "rows"))),
     curve=("curve", Frame(numbers=("step", "train_rmse", "validation_rmse", "test_rmse"))),
     best_step=("best_step", COUNT),

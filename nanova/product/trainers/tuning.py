@@ -114,9 +114,7 @@ class Limits(NamedTuple):
     judging_rows: int = 5000
     tuning_rows: int = 400  # Of a kernel. A step's time grows with their square, at least.
     centres: int = 1024  # A variance takes time in their square.
-    factors: int = (
-        6400  # Of a kernel. With many interacting inputs, it has fewer centres and tuning rows.
-    )
+    factors: int = 6400  # Of a kernel. With many interacting inputs, it has fewer centres and tuning rows.
     features: int = 1000  # Of a kernel, shared among the inputs that do not interact.
     knots: int = 1024  # Of one input.
     all_knots: int = 6000  # They take most of the model file.
