@@ -16,7 +16,7 @@ from nanova.fitting import doubts
 from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs
 from nanova.product.trainers import axes
 from nanova.product.trainers.choosing import Product
-from nanova.product.trainers.gibbs.judging import settled
+from nanova.product.trainers.gibbs.judging import settled, suited
 from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.residuals import Problem
 from nanova.product.trainers.least_squares.space import Space
@@ -131,6 +131,22 @@ def test_a_wild_outlier_calls_for_heavy_tails():
     training = fit(train, validation, Auto(max_steps=60))
     assert (training.choices["weights"], training.choices["tails"]) == ("1.00 gibbs", "student")
     assert error(training, fresh) < 0.12
+
+
+@pytest.mark.parametrize(
+    ("degrees", "worsened", "wild", "expected"),
+    [
+        (100, 0.5, 0, ["normal", "normal"]),
+        (3, 0.5, 0, ["student", "student"]),
+        (3, 2.0, 0, ["normal", "normal"]),
+        (3, 1.0, 0, ["normal", "student"]),
+        (3, 1.0, 9, ["student", "student"]),
+    ],
+)
+def test_both_likelihoods_stay_unless_the_errors_tell_them_apart(degrees, worsened, wild, expected):
+    errors = 0.05 * np.random.default_rng(0).standard_t(degrees, 2000)
+    student = {"train": np.r_[wild, errors], "validation": worsened * errors[::-1]}
+    assert [one.name for one in suited({"validation": errors}, student)] == expected
 
 
 def test_few_rows_of_a_line_are_not_given_interactions():

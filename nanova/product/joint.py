@@ -21,10 +21,10 @@ from nanova.base.protocols import PerRow, Points, Subset
 from nanova.product import graded
 from nanova.product.expansion import Expansion
 from nanova.product.graded import Graded
-from nanova.product.network import ProductNetwork
+from nanova.product.network import CHUNK_NUMBERS, ProductNetwork
 
 LEAST_WEIGHT = 0.03  # Of the heaviest component's. All weights lose it, so that most need no work in C.
-_CHUNK_NUMBERS, _BLOCK = 2**21, 7
+_BLOCK = 7
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Joint:
         by_pattern, moments = defaultdict[bytes, list[int]](list), np.empty((2, len(lost), len(x)))
         for row, pattern in enumerate(np.isnan(x[:, self.places])):
             by_pattern[pattern.tobytes()].append(row)
-        step = max(1, _CHUNK_NUMBERS // (network.weights.constant.size + len(self.mixtures[0].log_weights)))
+        step = max(1, CHUNK_NUMBERS // (network.weights.constant.size + len(self.mixtures[0].log_weights)))
         for alike in by_pattern.values():
             for rows in (alike[first : first + step] for first in range(0, len(alike), step)):
                 seen = _OnePattern(self, network, x[rows])

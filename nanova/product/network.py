@@ -19,7 +19,7 @@ from nanova.product import graded
 from nanova.product.bases import Axis, Polyline, Rule
 from nanova.product.expansion import Expansion
 
-_CHUNK_NUMBERS = 2**21
+CHUNK_NUMBERS = 2**21
 
 
 class Weights(NamedTuple):
@@ -267,5 +267,5 @@ class ProductNetwork:
     def _in_chunks(
         self, function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, depth: int = 1
     ) -> np.ndarray:
-        step = max(1, _CHUNK_NUMBERS // (depth * self.weights.constant.size + 1))
+        step = max(1, CHUNK_NUMBERS // (depth * self.weights.constant.size + 1))
         return np.concatenate([function(x[n : n + step]) for n in range(0, len(x) or 1, step)])

@@ -78,7 +78,7 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
         members["gibbs"] = run = Run.of(
             task, optimizer.limited(Gibbs()).max_steps, sampler_rng, CHOOSING.behind * best
         )
-        if run.likelihood.heavy_tails and wild(task.rows.y).any():
+        if run.tails == "student" and wild(task.rows.y).any():
             # The others have fitted a wrong entry, by a spike too narrow for the held-out rows to see.
             return {"gibbs": run}
     return members

@@ -87,13 +87,13 @@ class Chains:
         self.members = [chain for chain, _ in advanced]
         return [draws for _, draws in advanced]
 
-    def follow(self, likelihood: Likelihood, *, both: bool) -> None:
-        """Go on with this likelihood. The chains come in pairs, of a normal one and one with Student's t,
-        and of each pair either `both` go on or only the one that had it."""
-        for normal, student in zip(self.members[::2], self.members[1::2], strict=True):
-            if likelihood.heavy_tails:  # The normal chain may have fitted an outlier by a spike.
-                normal.state = student.state
-            normal.likelihood = student.likelihood = likelihood
+    def follow(self, likelihoods: Sequence[Likelihood], *, both: bool) -> None:
+        """The chains come in pairs, of a normal one and one with Student's t. Each pair takes these two
+        likelihoods, and either `both` of it go on or only the first."""
+        for first, second in zip(self.members[::2], self.members[1::2], strict=True):
+            first.likelihood, second.likelihood = likelihoods
+            if first.likelihood.heavy_tails:  # As a normal chain, it may have fitted an outlier by a spike.
+                first.state = second.state
         self.members = self.members[:: 1 if both else 2]
 
 

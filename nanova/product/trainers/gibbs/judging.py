@@ -1,4 +1,4 @@
-"""What the chains' errors say: which likelihood suits the rows, and when to stop."""
+"""What the chains' errors say: which likelihoods suit the rows, and when to stop."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -8,8 +8,10 @@ from scipy.special import huber
 
 from nanova.product.trainers.task import Errors
 from nanova.product.trainers.tuning import SAMPLING
+from nanova.training.likelihood import NORMAL, STUDENT, Likelihood
 
 OfRound = TypeVar("OfRound")
+Pair = tuple[Likelihood, Likelihood]
 
 
 def kept_rounds(by_round: Sequence[OfRound]) -> Sequence[OfRound]:
@@ -27,14 +29,17 @@ def settled(noises: Sequence[float]) -> bool:
     return bool(np.mean(noises[half:]) > np.mean(noises[:half]) / 2)
 
 
-def student_is_better(normal: Errors, student: Errors) -> bool:
-    """Student's t is better if its training errors have heavy tails, and it clearly wins in validation.
+def suited(normal: Errors, student: Errors) -> Pair:
+    """The likelihoods to go on with. If the training errors have heavy tails, validation chooses, and both
+    stay unless one clearly wins.
 
-    With a wild row it need only not lose: the other chain may fit that row by a spike, which spoils the
-    indices but is too narrow for the validation rows to see.
+    With a wild row Student's t need only not lose: a normal chain may fit that row by a spike, which spoils
+    the indices but is too narrow for the validation rows to see.
     """
     left = np.abs(student["train"])
     scale = 10 * np.median(np.abs(student["validation"]))  # These rows' own outliers must not decide.
     gains = huber(scale, normal["validation"]) - huber(scale, student["validation"])
-    margin = (-2 if left.max() > SAMPLING.wild else 1) * gains.std() / np.sqrt(len(gains))
-    return bool(np.sqrt(np.mean(left**2)) > SAMPLING.heavy * np.median(left) and gains.mean() > margin)
+    gain, doubt = gains.mean(), gains.std() / np.sqrt(len(gains))
+    if np.sqrt(np.mean(left**2)) <= SAMPLING.heavy * np.median(left) or gain <= -2 * doubt:
+        return NORMAL, NORMAL
+    return (STUDENT, STUDENT) if gain > doubt or left.max() > SAMPLING.wild else (NORMAL, STUDENT)

@@ -15,14 +15,15 @@ from nanova.product.trainers import axes
 from nanova.product.trainers.compression import compressed
 from nanova.product.trainers.gibbs.carrying import carried
 from nanova.product.trainers.gibbs.chains import Chains
-from nanova.product.trainers.gibbs.judging import kept_rounds, mean_errors, settled, student_is_better
+from nanova.product.trainers.gibbs.judging import kept_rounds, mean_errors, settled, suited
 from nanova.product.trainers.gibbs.sampler import Draw, Sampler
 from nanova.product.trainers.task import Curve, Errors, Task
 from nanova.product.trainers.tuning import LIMITS, SAMPLING, BasisName
 from nanova.training.assignment import Stop, Training
-from nanova.training.likelihood import NORMAL, STUDENT, Likelihood
+from nanova.training.likelihood import NORMAL, STUDENT
 from nanova.training.uncertainty import Draws, Uncertainty
 
+_FIRST_PAIRS = {"auto": (NORMAL, STUDENT), "normal": (NORMAL, NORMAL), "student": (STUDENT, STUDENT)}
 _ROUNDS = 20
 _WORK = 25  # Of a sweep. Below it there are four chains, and not two.
 
@@ -47,9 +48,7 @@ class Run:
         The run is cut short if its error is `hopeless` soon after that.
         """
         sampler, curve, choosing = _sampler(task), Curve(task), task.structure.tails == "auto"
-        pair = {"auto": [NORMAL, STUDENT], "normal": [NORMAL] * 2, "student": [STUDENT] * 2}[
-            task.structure.tails
-        ]
+        pair = _FIRST_PAIRS[task.structure.tails]
         folds = task.dealt or [*task.folds] * _n_pairs(sampler)
         seen = [~np.isin(task.rows.lot, fold.lot) for fold in folds for _ in pair]
         chains = Chains.at(sampler, [sampler.start(rng) for _ in seen], pair * len(folds), seen, rng)
@@ -70,10 +69,9 @@ class Run:
                 by_chain = chains.advance(sweeps)
                 progress.update(len(sweeps))
                 if n == max(n_burnt, 1):
-                    student = choosing and student_is_better(
-                        errors_of(by_chain[::2]), errors_of(by_chain[1::2])
-                    )
-                    chains.follow(pair[student], both=not task.cross_validated)
+                    if choosing:
+                        pair = suited(errors_of(by_chain[::2]), errors_of(by_chain[1::2]))
+                    chains.follow(pair, both=not task.cross_validated)
                     by_chain = by_chain[:: 1 + task.cross_validated]
                 if n > n_burnt:
                     by_round.append(by_chain)
@@ -89,8 +87,9 @@ class Run:
         return _trials(self.task, self.chains.sampler, self.by_chain)
 
     @property
-    def likelihood(self) -> Likelihood:
-        return self.chains.members[0].likelihood
+    def tails(self) -> str:
+        """The name of the chains' likelihood, or of both."""
+        return " + ".join(sorted({member.likelihood.name for member in self.chains.members}))
 
     def resume(self, task: Task, rng: np.random.Generator) -> Self:
         return replace(self, later=task, rng=rng)
@@ -109,7 +108,7 @@ class Run:
             "basis": _basis(self.task),
             "rank": network.rank,
             "members": network.n_members,
-            "tails": self.likelihood.name,
+            "tails": self.tails,
         }
         stopped: Stop = "max_steps" if self.n_sweeps == self.max_sweeps else "converged"
         mean = compressed(network, uncertainty, sampler.rows, self.rng)
