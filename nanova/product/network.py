@@ -165,7 +165,7 @@ class ProductNetwork:
             curves, products = self.parts(rows)
             return sum(curves, self.weights.offset.mean()) + products.total().mean(axis=1)
 
-        return self._in_chunks(total, x)
+        return self.in_chunks(total, x)
 
     def parts(self, x: Points) -> tuple[list[Float[np.ndarray, " rows"]], Expansion]:
         """The mean member's additive curves, and every member's products."""
@@ -234,7 +234,7 @@ class ProductNetwork:
             values[:, self.interacting] += products.involving().mean(axis=-1).T
             return values
 
-        return self._in_chunks(of_chunk, x, 1 + graded.n_coefficients(self.fit_order, len(self.interacting)))
+        return self.in_chunks(of_chunk, x, 1 + graded.n_coefficients(self.fit_order, len(self.interacting)))
 
     def _pair(self, j: int, k: int) -> Float[np.ndarray, "features features"]:
         """The mean member's term of two interacting inputs, as a matrix between their features."""
@@ -255,7 +255,7 @@ class ProductNetwork:
             features = [self.axes[k].features(rows[:, k]) for k in self.interacting]
             return function(self._products(features, len(rows)))
 
-        return self._in_chunks(of_chunk, x, depth)
+        return self.in_chunks(of_chunk, x, depth)
 
     def _products(self, features: Sequence[Float[np.ndarray, "rows features"]], n_rows: int) -> Expansion:
         constant = self.weights.constant
@@ -264,8 +264,7 @@ class ProductNetwork:
             np.matmul(design, weights.reshape(len(weights), -1), out=out.reshape(n_rows, weights[0].size))
         return Expansion(constant[:, None], varying, self.fit_order)
 
-    def _in_chunks(
-        self, function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, depth: int = 1
-    ) -> np.ndarray:
+    def in_chunks(self, function: Callable[[Points], np.ndarray], x: Points, depth: int = 1) -> np.ndarray:
+        """Apply `function` to so few rows at a time that `depth` copies of their factors take little room."""
         step = max(1, CHUNK_NUMBERS // (depth * self.weights.constant.size + 1))
         return np.concatenate([function(x[n : n + step]) for n in range(0, len(x) or 1, step)])

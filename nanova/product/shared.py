@@ -33,7 +33,10 @@ class SharedUnits:
         return list(map(self._combined, self.additive.main_effects, self.units.main_effects))
 
     def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]:
-        return self._combined(self.additive.predict_members(x), self.units.predict_members(x))
+        def of_chunk(rows: Points) -> np.ndarray:
+            return self._combined(self.additive.predict_members(rows), self.units.predict_members(rows))
+
+        return self.units.in_chunks(of_chunk, x)
 
     def term(self, x: Points, subset: Subset) -> Float[np.ndarray, "rows members"]:
         return self._combined(self.additive.term(x, subset), self.units.term(x, subset))
