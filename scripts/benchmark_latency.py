@@ -1,4 +1,7 @@
-"""Time one prediction of a model of Concrete: in C, in Python, beside EBM, and through `nanova predict`."""
+"""Time one prediction of a model of Concrete: in C, in Python, beside EBM, and through `nanova predict`.
+
+Then measure the file and the C of a model that is as large as 5,000 rows tend to make it.
+"""
 
 import ctypes
 import subprocess
@@ -7,6 +10,7 @@ import tempfile
 import time
 import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +64,26 @@ def command(model: Path, rows: pd.DataFrame) -> tuple[int, float, float]:
     return len(rows), time.perf_counter() - started, peak / 1e6
 
 
+def without(x: np.ndarray, n_missing: int, rng: np.random.Generator) -> np.ndarray:
+    return np.where(rng.random(x.shape).argsort() < n_missing, np.nan, x)
+
+
+def wide(model: Path, rng: np.random.Generator) -> str:
+    """A table of 40 inputs that all depend on each other, and of which 12 interact."""
+    z = rng.normal(size=(5000, 40))
+    x = z + z[:, :1] + np.roll(z, 1, axis=1)
+    y = np.sin(x[:, 0] * x[:, 1] / 2) + x[:, 2:12].mean(axis=1) * np.abs(x[:, 1]) + rng.normal(0, 0.1, len(x))
+    NeuralANOVA().fit(x, y).save(model)
+    every_row, patterns = compiled(model), (without(x[:200], n, rng) for n in range(x.shape[1] + 1))
+    times = [microseconds(partial(every_row, rows, *rows.shape), len(rows)) for rows in patterns]
+    return tabulate(
+        [["5,000 × 40", model.stat().st_size / 1e6, times[0], max(times)]],
+        ["table", "file (MB)", "C (µs)", "C at the slowest number of inputs missing (µs)"],
+        "github",
+        ".0f",
+    )
+
+
 def main() -> None:
     warnings.simplefilter("ignore", UserWarning)
     rng = np.random.default_rng(0)
@@ -73,7 +97,7 @@ def main() -> None:
         every_row = compiled(model)
 
         def times(n_missing: int) -> list[float]:
-            x = np.where(rng.random(concrete.x.shape).argsort() < n_missing, np.nan, concrete.x)
+            x = without(concrete.x, n_missing, rng)
             in_python = (
                 microseconds(lambda fit=fit: list(map(fit.predict, x[:200, None])), 200)
                 for fit in (ours, ebm)
@@ -89,7 +113,8 @@ def main() -> None:
         runs = [
             command(model, table.sample(n, replace=True, random_state=0)) for n in (100, 100_000, 1_000_000)
         ]
-        print(tabulate(runs, ["rows", "nanova predict (s)", "peak (MB)"], "github", ".1f"))
+        print(tabulate(runs, ["rows", "nanova predict (s)", "peak (MB)"], "github", ".1f"), end="\n\n")
+        print(wide(model.with_name("wide.nanova"), rng))
 
 
 if __name__ == "__main__":

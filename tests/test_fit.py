@@ -63,6 +63,12 @@ def test_the_example_is_explained(run):
     assert list(effects.sort_values("effect").level) == ["urethane", "acrylic", "epoxy"]
 
 
+def test_a_console_that_lacks_a_character_shows_its_escape(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert main([*FIT, *ADDITIVE]) == 0
+    assert rb"Temperature (\xb0C)" in console.buffer.getvalue()
+
+
 def test_the_command_and_the_library_share_one_path(run, table):
     estimator, saved = (
         NeuralANOVA(options=SHORT).fit(table.drop(columns=TARGET), table[TARGET]),

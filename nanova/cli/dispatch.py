@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ _COMMANDS = (fit, predict, report, export, train, reproduce)
 
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status is 2 for bad input, 1 for a run that failed, and 130 after an interruption."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a character, such as the ² in R².
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = _parse(list(sys.argv[1:] if argv is None else argv))
         handle_interrupts()
