@@ -24,7 +24,7 @@ from nanova.product.graded import Graded
 from nanova.product.network import CHUNK_NUMBERS, ProductNetwork
 
 LEAST_WEIGHT = 0.03  # Of the heaviest component's. All weights lose it, so that most need no work in C.
-_BLOCK = 7
+_BLOCK = 7  # Inputs whose factors are multiplied and cached together.
 
 
 @dataclass(frozen=True)
