@@ -7,7 +7,7 @@ LAUNCHER ?= joblib
 OPTIMIZER ?= lm
 REPRODUCE = $(BIN)/nanova reproduce hydra/launcher=$(LAUNCHER) optimizer=$(OPTIMIZER) $(ARGS)
 
-.PHONY: run test test-all lint reproduce ablations reproduce-quick benchmark benchmark-public benchmark-designs benchmark-latency benchmark-gradient
+.PHONY: run test test-all lint reproduce ablations reproduce-quick benchmark benchmark-public benchmark-designs benchmark-verdicts benchmark-latency benchmark-gradient
 
 run: .venv/.installed  ## Train on Ishigami. ARGS="dataset=piston" adds overrides.
 	$(BIN)/nanova train $(ARGS)
@@ -40,6 +40,9 @@ benchmark-public: .venv/.peers .venv-release/.installed  ## Beside the first rel
 
 benchmark-designs: .venv/.peers  ## Small designs, beside a Gaussian process, sparse chaos and least squares.
 	$(BIN)/python -m scripts.designs $(ARGS)
+
+benchmark-verdicts: .venv/.installed  ## The warnings and the verdict, on known traps, pure noise and clean tables.
+	$(BIN)/python -m scripts.verdicts $(ARGS)
 
 benchmark-latency: .venv/.peers
 	$(BIN)/python scripts/benchmark_latency.py

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from nanova.cli import main
+from nanova.data.folds import is_large
 from nanova.experiments.uci import CATALOGUE
 from nanova.reporting.figures.canvas import render
 
@@ -42,6 +43,20 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("NANOVA_DATA", str(tmp_path / "cache"))
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setattr("ucimlrepo.fetch.API_BASE_URL", (tmp_path / "no-server").as_uri())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_hold_out():
+    """Folds would make every fit in these tests two or three times as long. So a table is judged as a large
+    one is, unless a test asks for `folds`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nanova.data.folds.is_large", lambda rows: True)
+        yield
+
+
+@pytest.fixture
+def folds(monkeypatch):
+    monkeypatch.setattr("nanova.data.folds.is_large", is_large)
 
 
 @pytest.fixture

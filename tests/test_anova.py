@@ -15,7 +15,7 @@ from nanova.anova.quadrature import Quadrature, integral_error, sobol_indices
 from nanova.anova.terms import integrals, term_on_grid, terms
 from nanova.base.protocols import subsets
 from nanova.fitting.delivery import Delivery
-from nanova.fitting.stages import Stages
+from nanova.fitting.stages import Stages, Trial
 from nanova.mixed.layers import Dense
 from nanova.mixed.loop import train
 from nanova.model.record import Request
@@ -141,7 +141,8 @@ def test_cancellation_is_reported(size, verdict):
     training = train(random_network(3, depth=1), settings.optimizer, seen, rng)
     huge = replace(training, network=with_huge_antiderivative(training.network, size))
 
-    model = Delivery(Stages(settings, splits, huge, huge), Request()).model
+    stages = Stages(settings, splits, huge, huge, [Trial(huge, splits.train, splits.test)])
+    model = Delivery(settings.dataset.load(rng), stages, Request()).model
 
     assert integral_error(training.network, rng) < 1e-10
     warnings = [warning for warning in model.warnings if "Cancellation" in warning]

@@ -61,7 +61,8 @@ def test_nothing_is_learned_from_held_out_rows(ishigami):
 def test_noise_reaches_training_rows_only(ishigami):
     clean, noisy = Splitter().split(ishigami, rng()), Splitter(noise=0.1).split(ishigami, rng())
     assert np.std(noisy.train.y - clean.train.y) == pytest.approx(0.1, rel=0.1)
-    np.testing.assert_equal(vars(noisy.held_out), vars(clean.held_out))
+    for part in ("validation", "test"):
+        np.testing.assert_equal(vars(noisy.by_name[part]), vars(clean.by_name[part]))
 
 
 def test_a_group_stays_in_one_part_and_each_row_keeps_its_weight(ishigami):

@@ -104,7 +104,10 @@ def test_a_loaded_model_draws_and_reports_what_the_fresh_one_does(fresh, loaded,
     fresh.report("fresh.html")
     loaded.report("new/")
     assert text_of("fresh.html") == text_of("new/report.html")
-    assert loaded.warnings_ == fresh.warnings_ == ["Column 'id' is set aside: it looks like an id."]
+    assert loaded.warnings_ == fresh.warnings_
+    assert [text.partition(".")[0] for text in fresh.warnings_] == [
+        "Column 'id' is set aside: it looks like an id"
+    ]
     assert "looks like an id" in text_of("fresh.html")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nanova import NeuralANOVA
+from nanova import NeuralANOVA, load
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -39,15 +39,21 @@ def named(table):
     return table.assign(kind=table.kind.map(dict(enumerate(LEVELS))))
 
 
+def compiled(nanova, *names):
+    assert nanova("export", "model.nanova", "--format", "c", "--out", "model.c", "--prefix", "glue")[0] == 0
+    subprocess.run(["cc", *STRICT, "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"], check=True)
+    functions = [getattr(ctypes.CDLL(Path("model.so").resolve()), name) for name in names]
+    for function in functions:
+        function.restype, function.argtypes = ctypes.c_double, [np.ctypeslib.ndpointer(float, flags="C")]
+    return functions
+
+
 @pytest.mark.parametrize(("fit", "dependent"), [*((fit, True) for fit in FITS), ("sampled", False)])
 def test_c_agrees_with_python(fit, dependent, nanova):
     table, y = rows(300, dependent)
     estimator = NeuralANOVA(**FITS[fit]).fit(named(table), y)
     estimator.save("model.nanova")
-    assert nanova("export", "model.nanova", "--format", "c", "--out", "model.c", "--prefix", "glue")[0] == 0
-    subprocess.run(["cc", *STRICT, "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"], check=True)
-    predict = ctypes.CDLL(Path("model.so").resolve()).glue_predict
-    predict.restype, predict.argtypes = ctypes.c_double, [np.ctypeslib.ndpointer(float, flags="C")]
+    (predict,) = compiled(nanova, "glue_predict")
 
     rng = np.random.default_rng(1)
     strange = rng.choice([np.nan] * 5 + [-1e300, np.inf, -0.05, 1.02, 7], table.shape)
@@ -55,6 +61,44 @@ def test_c_agrees_with_python(fit, dependent, nanova):
     in_c = [predict(row) for row in np.ascontiguousarray(table, float)]
     np.testing.assert_allclose(in_c, estimator.predict(named(table)), rtol=0, atol=1e-9 * np.ptp(y))
     assert '2 = "plain\\"' in Path("model.c").read_text("utf-8")
+
+
+@pytest.mark.usefixtures("blank_figures")
+def test_c_reads_blanks_and_codes_as_python_does(nanova):
+    table, y = rows(300, dependent=False)
+    table = table.assign(
+        b=table.b.mask(table.b < 0.3), c=table.c.mask(table.kind == 0), d=table.d.mask(table.e < 0.1, -999)
+    )
+    named(table).assign(y=y).to_csv("table.csv", index=False)
+    short = (f"{key}={value}" for key, value in SHORT.items())
+    assert (
+        nanova(
+            "fit",
+            "table.csv",
+            *short,
+            "--target",
+            "y",
+            "--missing-value",
+            "-999",
+            "--out",
+            ".",
+            "--no-tracking",
+        )[0]
+        == 0
+    )
+    estimator = load("model.nanova")
+    assert sum("blank" in warning for warning in estimator.warnings_) >= 2
+
+    strange = (rng := np.random.default_rng(1)).choice([np.nan, np.nan, -999, -0.2, 1.2], table.shape)
+    table = table.mask(rng.random(table.shape) < 0.15, strange)
+    cells = table.assign(kind=table.kind.map(dict(enumerate(estimator._model.columns[3].levels))))
+    for rule, predict in zip(
+        ("auto", "conditional"), compiled(nanova, "glue_predict", "glue_predict_conditional"), strict=True
+    ):
+        in_c = [predict(row) for row in np.ascontiguousarray(table, float)]
+        np.testing.assert_allclose(
+            in_c, estimator.predict(cells, missing=rule), rtol=0, atol=1e-9 * np.ptp(y)
+        )
 
 
 def test_what_cannot_be_exported_is_refused(nanova):

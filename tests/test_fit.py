@@ -90,7 +90,8 @@ def test_mlflow_has_a_model_that_predicts(run, table, shared_store):
 def test_the_summary_and_an_earlier_run_that_is_replaced_only_on_request(nanova):
     status, out, err = nanova(*FIT, "--out", "run", "--drop", "Primer", *ADDITIVE)
     estimator, first = load("run/model.nanova"), Path("run/model.nanova").read_bytes()
-    assert (status, "'Run' is set aside" in err, "Primer" in out) == (0, True, False)
+    assert (status, "'Run' is set aside" in err, "\nPrimer" in out) == (0, True, False)
+    assert "The errors cluster by 'Primer', which is no input" in out
     assert f"RMSE {estimator.rmse_:.3g}" in out
     assert f"{estimator.sensitivity().total['Adhesive']:.1%}" in out
     assert "unexplained" in out

@@ -3,6 +3,9 @@
 import os
 import pickle
 import sys
+import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ from made_up import SHORT, rows
 
 from nanova import NeuralANOVA
 from nanova.product.trainers.gibbs import chains
-from nanova.training.helper import Helper
+from nanova.training.helper import Helper, shared_out
 
 
 def started(module="os"):
@@ -32,6 +35,21 @@ def test_the_work_is_done_here_once_the_helper_is_dead():
 def test_a_jobs_error_is_raised_here():
     with pytest.raises(TypeError, match="getenv"):
         started().together(os.getpid, os.getenv)
+
+
+def test_shared_jobs_come_back_in_order_from_both_processes(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+
+    def wait_for_the_helper():
+        while not Path("done").exists():
+            time.sleep(0.05)
+        return os.getpid()
+
+    jobs = [partial(abs, -1), partial(os.mkdir, "done"), os.getpid]
+    own, (first, second, other) = shared_out("os", wait_for_the_helper, jobs)
+    assert (own, first, second, other != own) == (os.getpid(), 1, None, True)
+    with pytest.raises(ProcessLookupError):
+        os.kill(other, 0)
 
 
 @pytest.mark.parametrize(

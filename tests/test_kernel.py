@@ -20,7 +20,7 @@ from nanova.product.trainers.kernel.dictionary import Dictionary
 from nanova.product.trainers.kernel.posterior import Posterior
 from nanova.product.trainers.kernel.prior import Prior
 from nanova.product.trainers.kernel.process import Process
-from nanova.product.trainers.tuning import ROUGH, SMOOTH
+from nanova.product.trainers.tuning import KERNELS, ROUGH, SMOOTH
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -33,26 +33,32 @@ def wavy(x):
 
 @pytest.fixture(params=[(SMOOTH, None), (ROUGH, 2), (SMOOTH, 1)], ids=["smooth", "rough pairs", "additive"])
 def case(request):
-    """A prior, some parameters, and rows with weights and an empty cell."""
+    """A prior, some parameters, and rows with weights, groups and an empty cell."""
     (texture, order), rng = request.param, np.random.default_rng(0)
     x = rng.random((25, 4))
-    seen = Rows.of(np.where(x > 0.97, np.nan, x), wavy(x), rng.uniform(0.5, 2, 25))
+    seen = Rows.of(np.where(x > 0.97, np.nan, x), wavy(x), rng.uniform(0.5, 2, 25), rng.integers(12, size=25))
     prior = Prior(Dictionary.of(task_of(seen, fit_order=order), texture))
     return prior, 0.3 * rng.normal(size=prior.n_parameters), prior.dictionary.observations(seen)
 
 
 def dense(kernel, left, right):
     """The kernel, summed term by term."""
-    additive, relative, scale, _, _ = kernel.variances
+    additive, relative, scale, *_ = kernel.variances
     parts = [left[:, block] * relative[block] @ right[:, block].T for block in kernel.blocks]
     terms = (chosen for order in range(2, kernel.fit_order + 1) for chosen in combinations(parts, order))
     return 1 + left * additive @ right.T + scale * sum(np.prod(chosen, axis=0) for chosen in terms)
 
 
+def noise_of(kernel, seen):
+    offsets = np.eye(len(seen.group))[seen.group] / np.sqrt(seen.precision)[:, None]
+    assert kernel.variances.shared > 0
+    return np.diag(kernel.variances.of_rows(seen)) + kernel.variances.shared * offsets @ offsets.T
+
+
 def test_the_surprise_is_a_normal_density_and_its_gradient_is_right(case):
     prior, parameters, seen = case
     kernel, direction = prior.kernel(parameters), np.random.default_rng(1).normal(size=len(parameters))
-    covariance = dense(kernel, seen.design, seen.design) + np.diag(kernel.variances.of_rows(seen))
+    covariance = dense(kernel, seen.design, seen.design) + noise_of(kernel, seen)
     density = stats.multivariate_normal.logpdf(seen.target, cov=covariance)
     assert seen.n_empty.any()
     assert_close(kernel.surprise(seen)[0], -density - 25 / 2 * np.log(2 * np.pi), 1e-7)
@@ -60,15 +66,25 @@ def test_the_surprise_is_a_normal_density_and_its_gradient_is_right(case):
     assert_close(prior.surprise(parameters, seen)[1] @ direction, (ahead - behind) / 2e-5, 1e-5)
 
 
-def test_the_network_and_its_draws_are_those_of_a_dense_gaussian_process(case):
+def test_the_network_and_its_draws_are_those_of_a_dense_gaussian_process(case, monkeypatch):
+    monkeypatch.setattr("nanova.product.trainers.kernel.posterior.KERNELS", KERNELS._replace(misfit=np.inf))
     (prior, parameters, seen), rng = case, np.random.default_rng(1)
     kernel, new = prior.kernel(parameters), prior.dictionary.at(x := rng.random((10, 4)))
     posterior = Posterior(prior.dictionary, kernel, np.vstack([seen.design, new]), seen)
-    covariance = dense(kernel, seen.design, seen.design) + np.diag(kernel.variances.of_rows(seen))
+    covariance = dense(kernel, seen.design, seen.design) + noise_of(kernel, seen)
     gain = np.linalg.solve(covariance, between := dense(kernel, seen.design, new))
     assert_close(posterior.mean.predict(x), seen.target @ gain, 1e-6)
     variance = np.diag(dense(kernel, new, new) - between.T @ gain)
     np.testing.assert_allclose(posterior.draws(4000, rng).predict_members(x).var(axis=1), variance, rtol=0.1)
+
+
+def test_a_noise_that_the_rows_belie_is_raised(case):
+    (prior, parameters, seen), rng = case, np.random.default_rng(1)
+    kernel = prior.kernel(parameters)
+    twice = type(seen)(*(np.concatenate([column] * 8) for column in seen))
+    noisy = twice._replace(target=twice.target + rng.normal(size=200), group=np.arange(200))
+    assert kernel.variances.scatter < 0.1
+    assert Posterior(prior.dictionary, kernel, seen.design, noisy).noise == pytest.approx(1, rel=0.4)
 
 
 @pytest.fixture(scope="module")

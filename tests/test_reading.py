@@ -172,7 +172,7 @@ def test_ids_and_dates_are_set_aside_unless_they_are_asked_for(table):
 
 
 def test_notices_name_an_outlier_a_constant_a_sum_and_few_rows(table):
-    table = with_cell(table[:40].assign(Wet=1), [4, 9], TARGET, 9999)
+    table = with_cell(table[:40].assign(Wet=1), [4, 9], TARGET, 5000)
     table.loc[40], table.loc[41] = ["Total", 1, "", "", 2], ["Max", 1, "", "", 2]
     notices = " ".join(load(table).notices)
     for expected in (

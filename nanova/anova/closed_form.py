@@ -14,6 +14,7 @@ from nanova.anova.decomposition import Decomposition, PerInput, Terms, grid_poin
 from nanova.anova.exact import exact_indices, group_indices, strongest_interactions
 from nanova.anova.indices import GroupIndices, Indices
 from nanova.base.protocols import PerRow, Points, Subset, subsets
+from nanova.data.dataset import Column
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.network import ProductNetwork
@@ -79,10 +80,10 @@ class ClosedForm(Decomposition):
     def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
         return group_indices(self.network, self.uncertainty, groups)
 
-    def near_duplicates(self, rows: Rows) -> list[Subset]:
+    def near_duplicates(self, rows: Rows, columns: Sequence[Column]) -> list[Subset]:
         from nanova.data.dependence import near_duplicates  # SciPy would slow a prediction's start.
 
-        return near_duplicates(rows.sample().x)
+        return near_duplicates(rows, columns)
 
     @threadpool_limits.wrap(1)
     def tied_indices(self, groups: Sequence[Subset], rows: Rows) -> GroupIndices:

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from nanova.anova.indices import GroupIndices, Indices
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, Predictor, Subset, subsets
+from nanova.data.dataset import Column
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.joint import Joint
@@ -58,6 +59,10 @@ class ScaledModel:
         """The mean of f given each row, for rows of a dataset, of which many lack the same inputs."""
         return self.predict(x)
 
+    def spread(self, x: Points) -> PerRow:
+        """The posterior's standard deviation of a new target, or 1 if there is no posterior."""
+        return self.uncertainty.spread(x) if self.uncertainty else np.ones(len(x))
+
     @property
     def informed(self) -> Bool[np.ndarray, " inputs"]:
         """The inputs that the others say something about."""
@@ -97,7 +102,7 @@ class Decomposition(ScaledModel, ABC):
     def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
         """The indices of each group of inputs, as if it were one input."""
 
-    def near_duplicates(self, rows: Rows) -> list[Subset]:
+    def near_duplicates(self, rows: Rows, columns: Sequence[Column]) -> list[Subset]:
         """The groups of inputs that the rows cannot tell apart."""
         return []
 

@@ -18,6 +18,7 @@ from nanova.product.network import ProductNetwork
 from nanova.product.shared import Ensemble
 from nanova.training.uncertainty import Uncertainty
 
+_KINDS = ("first", "shapley", "total")
 _BEAM = 256
 _MAX_INTERACTIONS = 60
 _EXACT_TRUNCATION_UP_TO = 15
@@ -123,7 +124,11 @@ def _bounds(
         wider = leeway(uncertainty.aliased, shares, lambda term: parts(term)[name])
         return (uncertainty.bounds(values[name], of_draws) + wider).clip(0, 1)
 
-    return {name: bounds(name) for name in values}
+    found = {name: bounds(name) for name in values}
+    # In every draw, first ≤ shapley ≤ total. An end that breaks this order is further out than it need be.
+    lows, highs = np.stack([found[kind] for kind in _KINDS], axis=1)
+    ordered = np.stack([np.maximum.accumulate(lows), np.minimum.accumulate(highs[::-1])[::-1]], axis=1)
+    return found | dict(zip(_KINDS, ordered, strict=True))
 
 
 def _only(measured: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

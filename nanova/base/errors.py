@@ -1,4 +1,4 @@
-"""The failures that the command line reports as a message, without a traceback."""
+"""The failures that the command line reports as a message, without a traceback, and the graver warnings."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -14,6 +14,10 @@ class DataError(InputError):
 
 class RunError(RuntimeError):
     """The input was valid, but the run did not deliver every result."""
+
+
+class Reservation(str):
+    """A warning that limits what the findings are worth, however small the errors are."""
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:

@@ -2,7 +2,10 @@
 
 import multiprocessing
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from operator import length_hint
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -10,6 +13,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 
 _DELAY_SECONDS = 0.5
+_QUIET = ContextVar("quiet", default=False)
 
 
 def progress_bar(total: int, *labels: str, unit: str = "step", delay: float = 0) -> tqdm:
@@ -22,16 +26,26 @@ def progress_bar(total: int, *labels: str, unit: str = "step", delay: float = 0)
         unit=unit,
         leave=False,
         delay=delay,
-        disable=in_worker or not watched,
+        disable=in_worker or not watched or _QUIET.get(),
     )
 
 
-def in_progress(items: Sequence[Item], *labels: str, unit: str) -> Iterator[Item]:
+def in_progress(items: Iterable[Item], *labels: str, unit: str, total: int | None = None) -> Iterator[Item]:
     """The items, with a bar that counts those that are done. It appears only if they take a while."""
-    with progress_bar(len(items), *labels, unit=unit, delay=_DELAY_SECONDS) as progress:
+    with progress_bar(total or length_hint(items), *labels, unit=unit, delay=_DELAY_SECONDS) as progress:
         for item in items:
             yield item
             progress.update()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """No bar is shown meanwhile."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
 
 
 def _in_notebook() -> bool:

@@ -39,6 +39,11 @@ _COLUMN_OPTIONS = {
     ),
     "groups": ("--group", "NAME=COLUMN,COLUMN", "also report these inputs as one"),
 }
+_NEW = {
+    "--split-by": ("COLUMN", "hold out whole groups, such as animals or batches"),
+    "--split-time": ("COLUMN", "predict the later rows from the earlier ones"),
+    "--test": ("TABLE", "measure the errors on this table, which is not fitted"),
+}
 _FIXED = ("dataset", "n_seeds", "refit", "decompose", "experiment", "hydra")  # Only nanova train has these.
 
 
@@ -47,7 +52,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         commands,
         "fit",
         "find what drives a column of your own table",
-        "Measure a model on held-out rows, fit it to all the rows, and rank the inputs.",
+        "Fit a model to all the rows, measure its errors on held-out ones, and rank the inputs.",
         EXAMPLES,
         _NOTES,
     )
@@ -67,6 +72,18 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         command.add_argument(
             flag, dest=name, type=_text, nargs="+", action="append", default=[], metavar=metavar, help=text
         )
+    command.add_argument(
+        "--missing-value",
+        dest="missing_values",
+        type=_text,
+        action="append",
+        default=[],
+        metavar="[COLUMN=]TEXT",
+        help="a cell that stands for a missing value, such as -999",
+    )
+    new = command.add_argument_group("what counts as a new row").add_mutually_exclusive_group()
+    for flag, (metavar, text) in _NEW.items():
+        new.add_argument(flag, type=_text, metavar=metavar, help=text)
     return command
 
 
@@ -113,7 +130,10 @@ def _settings(arguments: argparse.Namespace) -> "RunSettings":
     from nanova.fitting.recipe import filled_in
 
     overrides, columns = _apart(arguments)
-    table = FileTable.model_validate({"path": arguments.table, "target": arguments.target, **columns})
+    given = {
+        name: vars(arguments)[name] for name in ("target", "missing_values", "split_by", "split_time", "test")
+    }
+    table = FileTable.model_validate({"path": arguments.table, **given, **columns})
     if overrides:
         from nanova.experiments.overrides import interpolated, key_of, values_of
 

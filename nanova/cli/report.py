@@ -30,7 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     from nanova.reporting.console import warn
     from nanova.reporting.report import write_report
 
-    write_report(model := storage.read(storage.located(arguments.model)), arguments.out)
+    file = storage.content_of(path := storage.located(arguments.model))
+    write_report(model := storage.from_bytes(file, str(path)), arguments.out, file)
     for warning in model.warnings:
         warn(warning)
     print(f"Report: {arguments.out / 'report.html'}")

@@ -59,6 +59,15 @@ def numbers(column: pd.Series, advice: str = "") -> np.ndarray:
     return numerals.to_numpy(object, na_value=np.nan).astype(float)
 
 
+def without(column: pd.Series, missing: Sequence[str]) -> pd.Series:
+    """The cells, with those emptied that are one of these texts, or the same number as one."""
+    if not missing:
+        return column
+    texts, values = pd.Series(missing), pd.to_numeric(column, errors="coerce")
+    same_text = labels(column).map(folded, na_action="ignore").isin(labels(texts).dropna().map(folded))
+    return column.mask(same_text | values.isin(pd.to_numeric(texts, errors="coerce").dropna()))
+
+
 def codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
     """Each cell's place among the levels: NaN where empty, and infinity where it is none of them."""
     alike = pd.Series(range(len(levels)), list(map(folded, levels)))
@@ -72,7 +81,7 @@ def codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
 
 def matrix(table: Sequence[pd.Series], columns: Sequence[Column]) -> np.ndarray:
     """The table as an array: of numbers, or of codes in a column that has levels."""
-    pairs = zip(table, columns, strict=True)
+    pairs = ((without(cells, column.codes), column) for cells, column in zip(table, columns, strict=True))
     return np.column_stack(
         [codes(cells, column.levels) if column.levels else numbers(cells) for cells, column in pairs]
     )
@@ -96,9 +105,17 @@ def holds_words(column: pd.Series) -> bool:
     return words.count() > numerals.count() and varied
 
 
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(_spelt_out(name)))
+
+
+def _spelt_out(name: object) -> str:
+    return folded(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", str(name)))
+
+
 def why_no_input(column: pd.Series) -> str | None:
     """Why the column only labels its rows, in words that follow "it". None if it can be an input."""
-    name, known = folded(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", str(column.name))), column.dropna()
+    name, known = _spelt_out(column.name), column.dropna()
     if name.startswith("unnamed: "):
         return "has no name"
     if known.empty or not (types.is_numeric_dtype(column) or labels(known).count()):

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float
 
 from nanova.base.protocols import Subset
-from nanova.data.rows import Rows
+from nanova.data.novelty import Novelty
+from nanova.data.rows import Places, Rows
+
+if TYPE_CHECKING:
+    from nanova.data.blanks import Blank
 
 
 class Distribution(Protocol):
@@ -29,6 +34,7 @@ class Column:
     unit: str | None = None
     distribution: Distribution | None = None  # As declared by a simulator, or by the user.
     levels: tuple[str, ...] = ()  # Of a categorical input, whose values are places among them.
+    codes: tuple[str, ...] = ()  # Cells that stand for a missing value, such as -999.
 
     @property
     def label(self) -> str:
@@ -42,6 +48,12 @@ class Dataset:
     rows: Rows
     notices: tuple[str, ...] = ()  # What was left out, or looks wrong.
     input_groups: Mapping[str, Subset] = field(default_factory=dict)  # Each is to be reported as one.
+    novelty: Novelty = field(default_factory=Novelty)
+    blanks: Mapping[int, "Blank"] = field(default_factory=dict)  # The inputs whose empty cells are filled in.
+    # Of a user's table: where each row is in it, the columns that are not used, and its SHA-256.
+    origin: Places | None = None
+    unused: pd.DataFrame = field(default_factory=pd.DataFrame)
+    checksum: str | None = None
 
 
 def bulk(values: Float[np.ndarray, " rows"], share: float) -> tuple[float, float]:

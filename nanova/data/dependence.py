@@ -11,7 +11,7 @@ from numpy.polynomial.legendre import legvander
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
-from nanova.base.protocols import Points, Subset
+from nanova.base.protocols import Subset
 from nanova.data.dataset import Column
 from nanova.data.features import indicators
 from nanova.data.rows import Rows
@@ -73,12 +73,29 @@ class Dependence:
         return sorted(pairs, key=lambda pair: -self.strength[pair])
 
 
-def near_duplicates(x: Points) -> list[Subset]:
-    """Groups of inputs that rise and fall together. The rows cannot say which of them has the effect."""
-    ranks = pd.DataFrame(x).rank()
-    with np.errstate(invalid="ignore", divide="ignore"):  # A constant input is correlated with none.
-        correlation = np.atleast_2d(np.corrcoef((ranks - ranks.mean()).fillna(0).T))
-    return _connected(np.abs(correlation) >= _DUPLICATE)
+def near_duplicates(rows: Rows, columns: Sequence[Column]) -> list[Subset]:
+    """Groups of inputs that rise and fall together, or whose categories differ only in their names. The rows
+    cannot say which of them has the effect."""
+    table = pd.DataFrame(rows.sample(_ROWS).x)
+    ordered = np.array([len(column.levels) <= 2 for column in columns])
+    correlation = table.rank().corr(min_periods=max(_LEAST_ROWS, len(table) // 4)).abs().to_numpy()
+    linked = (correlation >= _DUPLICATE) & np.outer(ordered, ordered)
+    n_values = table.nunique().to_numpy()
+    for j in np.flatnonzero(~ordered & (n_values > 1) & (n_values <= len(table) / 2)):
+        for k in np.flatnonzero((n_values == n_values[j]) & (np.arange(len(columns)) != j)):
+            linked[j, k] = _are_renamed(table[j].to_numpy(), table[k].to_numpy())
+    return _connected(linked)
+
+
+def _are_renamed(these: np.ndarray, those: np.ndarray) -> bool:
+    """Whether either column tells the other, in nearly all the rows that its commonest value does not."""
+    known = ~np.isnan(these) & ~np.isnan(those)
+    (first, a), (second, b) = (np.unique(values[known], return_inverse=True) for values in (these, those))
+    counts = np.bincount(a * len(second) + b, minlength=len(first) * len(second)).reshape(
+        len(first), len(second)
+    )
+    missed = known.sum() - min(counts.max(axis=axis, initial=0).sum() for axis in (0, 1))
+    return bool(known.mean() > 1 / 4 and missed < (1 - _DUPLICATE) * (known.sum() - counts.max(initial=0)))
 
 
 def _connected(linked: np.ndarray) -> list[Subset]:

@@ -94,6 +94,11 @@ class Encoding:
             [scale.cdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
         )
 
+    def from_unit_box(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
+        return np.column_stack(
+            [scale.icdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
+        )
+
 
 def _require_continuous(dataset: Dataset) -> None:
     for column, values in zip(dataset.inputs, dataset.rows.x.T, strict=True):

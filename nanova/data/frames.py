@@ -1,6 +1,7 @@
 """A user's table as a dataset, with a notice for everything that is left out or looks wrong."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,16 @@ import pandas as pd
 
 from nanova.base.errors import DataError
 from nanova.data import cells
-from nanova.data.dataset import Column, Dataset, wild
+from nanova.data.dataset import Column, Dataset
 from nanova.data.distributions import Scipy
+from nanova.data.notices import about_failures, about_input, about_rows, about_target
+from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
+from nanova.data.ties import ties
 from nanova.io import limits
-from nanova.io.names import find, folded
+from nanova.io.names import find
 
-_FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
-_WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
-_UNSEEN_MASS = 0.05
+_ROUND_OFF = 64  # In steps between neighbouring floating-point numbers.
 _SPREADSHEET_ERRORS = ("#DIV/0!", "#NUM!", "#VALUE!")  # In the target, each marks a failed run.
 
 
@@ -34,35 +36,53 @@ def dataset_of(
     limits.check_size(*table.shape)
     for name in table.columns[table.columns.duplicated()]:
         find(name, list(table))
-    y, notices = _target(target)
+    y = _checked(target_values(target), repr(target.name))
     usable = np.isfinite(y)
-    table, y = table[usable], y[usable]
+    whole, table, y = table, table[usable], y[usable]
     named = {*categorical, *distributions, *required}
     aside = {name: why for name in table if name not in named and (why := cells.why_no_input(table[name]))}
-    notices += [f"Column {name!r} is set aside: it {why}." for name, why in aside.items()]
+    notices = [set_aside(name, why) for name, why in aside.items()]
     names = [name for name in table if name not in aside]
     read = [_input(table[name], name in categorical, distributions.get(name)) for name in names]
     if not any(np.unique(values[~np.isnan(values)]).size > 1 for _, values in read):
         raise DataError(
             " ".join([f"No input varies, so there is nothing to explain {target.name!r} by.", *notices])
         )
-    for column, values in read:
-        notices += _about_input(column, pd.Series(values, table.index))
     inputs, x = tuple(column for column, _ in read), np.column_stack([values for _, values in read])
-    notices += _about_rows(inputs, x)
-    notices += _about_outliers(str(target.name), pd.Series(y, table.index), wild(y))
-    return Dataset(inputs, Column(str(target.name)), Rows.of(x, y), tuple(notices))
+    notices += about_failures(~usable, whole, inputs, name := str(target.name))
+    for column, values in read:
+        notices += about_input(column, pd.Series(values, table.index))
+    notices += [*about_rows(inputs, x), *about_target(pd.Series(y, table.index, name=name), inputs, x)]
+    kind, group = ties(Rows.of(x, y), inputs)
+    return Dataset(
+        inputs,
+        Column(name),
+        Rows.of(x, y, group=group),
+        tuple(notices),
+        novelty=Novelty(kind),
+        origin=np.flatnonzero(usable),
+        unused=table[list(aside)],
+        checksum=sha256(np.c_[x, y].astype("<f8", order="C")).hexdigest(),
+    )
 
 
-def _target(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    name, column = repr(column.name), column.mask(column.isin(_SPREADSHEET_ERRORS))
+def set_aside(name: str, why: str) -> str:
+    return f"Column {name!r} is set aside: it {why}. To use it, name it with --inputs or as categorical."
+
+
+def target_values(column: pd.Series) -> np.ndarray:
+    """NaN where a run has failed."""
+    column = column.mask(column.isin(_SPREADSHEET_ERRORS))
     if column.dtype.kind != "b" and (cells.holds_words(column.astype(object)) or column.dtype.kind in "mM"):
         raise DataError(
-            f"The target {name} holds text, such as {str(column.dropna().iloc[0])!r}. nanova does "
+            f"The target {column.name!r} holds text, such as {str(column.dropna().iloc[0])!r}. nanova does "
             "regression, so the target must be numbers."
         )
-    y = cells.numbers(column)
-    usable, failed = y[np.isfinite(y)], column.index[~np.isfinite(y)]
+    return cells.numbers(column)
+
+
+def _checked(y: np.ndarray, name: str) -> np.ndarray:
+    usable = y[np.isfinite(y)]
     if len(usable) < limits.MIN_ROWS:
         raise DataError(
             f"Too few rows: {name} has a finite value in {len(usable)} sample row(s), and a fit needs at "
@@ -72,8 +92,12 @@ def _target(column: pd.Series) -> tuple[np.ndarray, list[str]]:
         raise DataError(
             f"The target {name} is constant ({usable[0]:g} in every row), so there is nothing to explain."
         )
-    why = f"because {name} is empty or infinite: {_rows(failed)}"
-    return y, [f"{len(failed)} of {len(y)} rows are left out, {why}."] if len(failed) else []
+    if np.ptp(usable) <= _ROUND_OFF * np.spacing(np.abs(usable).max()):
+        raise DataError(
+            f"The target {name} varies only by round-off: it is {usable[0]:g} ± {np.ptp(usable) / 2:.1g}, so "
+            "there is nothing to explain. Check that it is the right column, and that the inputs reach it."
+        )
+    return y
 
 
 def _input(column: pd.Series, categorical: bool, frozen: Any) -> tuple[Column, np.ndarray]:
@@ -106,51 +130,3 @@ def _input(column: pd.Series, categorical: bool, frozen: Any) -> tuple[Column, n
             f"which goes from {low:g} to {high:g}."
         )
     return Column(name, None, distribution), values
-
-
-def _about_input(column: Column, values: pd.Series) -> Iterator[str]:
-    known = values.dropna()
-    if known.nunique() < 2:
-        yield f"{column.name!r} is constant, so its indices are 0."
-    elif column.levels:
-        alike = pd.Series(column.levels)[pd.Series(map(folded, column.levels)).duplicated(keep=False)]
-        if alike.size:
-            yield f"In {column.name!r}, these are different categories: {', '.join(map(repr, alike[:6]))}."
-    elif column.distribution:
-        seen = np.ptp(column.distribution.cdf(np.array([np.nextafter(known.min(), -np.inf), known.max()])))
-        if 1 - seen > max(_UNSEEN_MASS, 8 / len(known)):
-            yield (
-                f"{1 - seen:.0%} of the declared distribution of {column.name!r} lies outside its values, "
-                f"{known.min():g} to {known.max():g}. The indices count that part, where the model only "
-                "guesses."
-            )
-    else:
-        yield from _about_outliers(column.name, known, wild(known.to_numpy(), _WILD_INPUT))
-
-
-def _about_rows(inputs: Sequence[Column], x: np.ndarray) -> Iterator[str]:
-    if (empty := np.isnan(x)).any():
-        worst = empty.sum(axis=0).argmax()
-        yield (
-            f"{empty.sum()} input cells are empty, {empty[:, worst].sum()} of them in "
-            f"{inputs[worst].name!r}. Their rows are kept."
-        )
-    if len(x) < max(_FEW_ROWS, _FEW_ROWS_PER_INPUT * len(inputs)):
-        yield (
-            f"{len(x)} rows are few for {len(inputs)} inputs: expect only the strongest effects to show, "
-            "and read the intervals. More rows would help most."
-        )
-
-
-def _about_outliers(name: str, values: pd.Series, outliers: np.ndarray) -> Iterator[str]:
-    if outliers.any():
-        others, shown = values[~outliers], ", ".join(f"{value:g}" for value in values[outliers][:5])
-        yield (
-            f"{name!r} has a wild outlier in {_rows(values.index[outliers])}: {shown}, where the other rows "
-            f"go from {others.min():g} to {others.max():g}. It is kept. If it is an error, correct or empty "
-            "the cell."
-        )
-
-
-def _rows(rows: pd.Index) -> str:
-    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{', …' * (len(rows) > 5)}"

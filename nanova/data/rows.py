@@ -1,6 +1,7 @@
 """Rows of inputs and targets. Their order means nothing: a sample is drawn by lot."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,8 @@ class Rows:
     weight: PerRow  # Each row's precision, relative to the others'.
     group: Int[np.ndarray, " rows"]  # Rows with the same number stay on one side of a split.
     lot: Int[np.ndarray, " rows"]  # Distinct and random. A sample takes the rows with the lowest lots.
+    place: Int[np.ndarray, " rows"]  # In the dataset.
+    noise: PerRow  # Each row's variance relative to the others', as an earlier fit has found it.
 
     @classmethod
     def of(
@@ -31,6 +34,8 @@ class Rows:
             np.ones(len(x)) if weight is None else weight,
             np.arange(len(x)) if group is None else group,
             np.random.default_rng(0).permutation(len(x)),
+            np.arange(len(x)),
+            np.ones(len(x)),
         )
 
     @classmethod
@@ -93,6 +98,11 @@ class Rows:
         if not varying.size:
             raise InputError(f"No input varies in the {len(self)} training rows. Use more rows.")
         return tuple(varying.tolist())
+
+    @cached_property
+    def grouped(self) -> bool:
+        """Whether groups are the rule, and not a few chance repeats: a third of the rows are not alone."""
+        return bool(np.sum(np.bincount(self.group) == 1) <= 2 / 3 * len(self))
 
     def mse(self, predictions: PerRow) -> float:
         return float(np.average((predictions - self.y) ** 2, weights=self.weight))

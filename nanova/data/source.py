@@ -23,9 +23,9 @@ class Source(Settings, ABC):
         return self.name
 
     @property
-    def file(self) -> Path | None:
-        """The file that the rows are read from, if there is one."""
-        return None
+    def files(self) -> list[Path]:
+        """The files that the rows are read from."""
+        return []
 
     @abstractmethod
     def load(self, rng: np.random.Generator) -> Dataset: ...

@@ -1,14 +1,16 @@
-"""The paper's protocol: a random 60/20/20 split, scaled by what the training rows show."""
+"""A dataset's rows, divided and scaled: by the paper's random 60/20/20 split, or into folds."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from nanova.base.errors import InputError
+from nanova.data import folds
 from nanova.data.dataset import Dataset, wild
 from nanova.data.encoding import Encoding, Measure
+from nanova.data.folds import Fold
+from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
 
 _ENDS = (0.6, 0.8)  # Of the training and the validation rows, as shares of all.
@@ -18,38 +20,27 @@ _ENDS = (0.6, 0.8)  # Of the training and the validation rows, as shares of all.
 class Splits:
     """Scaled rows. The target is in units of its range over the training rows, before any noise."""
 
-    train: Rows
-    validation: Rows
-    test: Rows
+    folds: tuple[Fold, ...]  # The first fit is that of the first one.
+    all: Rows  # Without a test table.
     encoding: Encoding
+    novelty: Novelty
     refit: bool = False  # Whether a second fit, to all the rows, follows the first.
 
-    @cached_property
-    def held_out(self) -> Rows:
-        return Rows.joined(self.validation, self.test)
-
-    @cached_property
-    def all(self) -> Rows:
-        return Rows.joined(self.train, self.validation, self.test)
+    @property
+    def train(self) -> Rows:
+        return self.folds[0].train
 
     @property
-    def fitted(self) -> Rows:
-        """The rows that the delivered network is fitted to."""
-        return self.all if self.refit else self.train
+    def validation(self) -> Rows:
+        return self.folds[0].validation
 
     @property
-    def judging(self) -> Rows:
-        """The rows whose errors are reported. A refit is for few rows, so both held-out parts count."""
-        return self.held_out if self.refit else self.test
-
-    @property
-    def calibrating(self) -> Rows:
-        """The rows whose errors set the width of the delivered prediction intervals."""
-        return self.held_out if self.refit else self.validation
+    def test(self) -> Rows:
+        return self.folds[0].test
 
     @property
     def by_name(self) -> dict[str, Rows]:
-        return {"train": self.train, "validation": self.validation, "test": self.test}
+        return self.folds[0]._asdict()
 
 
 @dataclass(frozen=True)
@@ -59,22 +50,37 @@ class Splitter:
     n_rows: int | None = None  # Use a random sample of this size.
     noise: float = 0.0  # A standard deviation, added to the scaled training targets alone.
     refit: bool = False
+    once: bool = False  # Whether one hold-out judges a refit, even of few rows.
 
     def split(self, dataset: Dataset, rng: np.random.Generator, measure: Measure | None = None) -> Splits:
-        """Divide the rows, and scale them.
+        """Divide the rows, and scale them. If a fit to all the rows is to follow, the scales are theirs.
 
-        If a fit to all the rows is to follow, the scales are those of all the rows. Wild targets then go to
-        the training rows: the first fit must meet them to choose for the second, and they would swamp its
-        error.
+        Wild targets are then in every sample: the first fit must meet them, to choose for the second.
         """
         rows = dataset.rows.redrawn(rng).sample(self.n_rows)
         if self.refit:
             rows = rows.favouring(wild(rows.y))
-        parts = _parts(rows)
-        encoding = Encoding.learn(dataset, rows if self.refit else parts[0], measure)
-        train, validation, test = map(encoding.scaled, parts)
-        noisy = replace(train, y=train.y + rng.normal(scale=self.noise, size=len(train)))
-        return Splits(noisy, validation, test, encoding, self.refit)
+        # The paper's networks, which have no measure, take too long to be fitted once for every fold.
+        once = self.once or not self.refit or measure is None or folds.is_large(rows)
+        divided = self._divided(rows, dataset.novelty, once=once)
+        encoding = Encoding.learn(dataset, rows if self.refit else divided[0].train, measure)
+        noise = np.zeros(len(dataset.rows))
+        noise[divided[0].train.place] = rng.normal(scale=self.noise, size=len(divided[0].train))
+
+        def noisy(part: Rows) -> Rows:
+            return replace(scaled := encoding.scaled(part), y=scaled.y + noise[part.place])
+
+        scaled = (Fold(noisy(train), *map(encoding.scaled, others)) for train, *others in divided)
+        return Splits(tuple(scaled), noisy(rows), encoding, dataset.novelty, self.refit)
+
+    def _divided(self, rows: Rows, novelty: Novelty, *, once: bool) -> list[Fold]:
+        if novelty.test is not None:
+            return [folds.with_test(rows, novelty.test)]
+        if novelty.splits:
+            return folds.given(rows, novelty.splits)
+        if novelty.kind == "time":
+            return folds.forward(rows, once=once)
+        return folds.rotated(rows, once=once) if self.refit else [Fold(*_parts(rows))]
 
 
 def _parts(rows: Rows) -> list[Rows]:

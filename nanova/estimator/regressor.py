@@ -35,7 +35,7 @@ from nanova.io.names import numbered, resolve
 from nanova.io.paths import expanded
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
-from nanova.model.matching import OUTSIDE, UNSEEN, Matched
+from nanova.model.matching import BETWEEN, OUTSIDE, UNSEEN, Matched
 from nanova.training.uncertainty import LEVEL
 
 _MODELS = ("product", "mixed")
@@ -44,7 +44,7 @@ _MODELS = ("product", "mixed")
 class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
     """A regressor that splits its predictions into main effects and interactions, with their Sobol indices.
 
-    `fit` measures a network on held-out rows, and then fits one to all of them. Results are in the data's
+    `fit` fits a network to all the rows, and measures the same steps in folds. Results are in the data's
     units. A DataFrame's columns are matched by name, and an array's are called x1, x2, ….
     NaN is a missing input.
 
@@ -55,11 +55,12 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
     distributions : by input name, frozen `scipy.stats` distributions for the indices to refer to.
     categorical : the names of inputs whose numbers stand for categories. Text and booleans always do.
     options : settings as on the command line, such as ``{"optimizer.max_steps": 50}``.
+    validation : "auto", "time" to predict later rows from earlier ones, or a scikit-learn splitter.
     random_state : the seed.
 
     Attributes
     ----------
-    rmse_, r2_ : of the first fit, on the rows that were held out of it.
+    rmse_, r2_ : on held-out rows.
     warnings_ : what `fit` warned of, as a list of sentences. It is saved with the model.
     feature_importances_ : the Shapley effects.
     """
@@ -85,6 +86,7 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
         distributions: Mapping[str, Any] | None = None,
         categorical: Sequence[str] | None = None,
         options: Mapping[str, Any] | None = None,
+        validation: Any = "auto",
         random_state: Seed = SEED,
     ) -> None:
         self.model = model
@@ -92,13 +94,16 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
         self.distributions = distributions
         self.categorical = categorical
         self.options = options
+        self.validation = validation
         self.random_state = random_state
 
-    def fit(self, X: TableLike, y: Any) -> Self:
+    def fit(self, X: TableLike, y: Any, *, groups: Any = None) -> Self:
         """Whatever is left out, and every reason to doubt the fit, is a `UserWarning`.
 
+        Rows with the same label in `groups` are held out together, so the errors are those of a new group.
         If this raises, the estimator stays as it was.
         """
+        from nanova.estimator.validation import separated
         from nanova.fitting.fit import fit  # A loaded model does without the trainers.
         from nanova.fitting.recipe import Recipe
 
@@ -115,6 +120,7 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
         table = X.rename(columns=str) if is_named(X) else in_order(X, self, text=self.categorical is not None)
         names = list(table) if is_named(X) else numbered(table.shape[1])
         dataset = self._dataset(table.set_axis(names, axis=1), y, required=() if is_named(X) else names)
+        dataset = separated(dataset, self.validation, table, y, groups)
         model = fit(dataset, recipe, Splitter(refit=True), generator(self.random_state)).model
         warn(model.warnings)
         self._adopt(model, names, named=is_named(X))
@@ -135,17 +141,20 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
         """The predictions, from the terms of at most `max_order` inputs.
 
         With inputs missing, "conditional" gives the mean given the known ones, and "drop" leaves out the
-        others' terms. The two agree for independent inputs. "auto" is "conditional" for a product network.
+        others' terms. The two agree for independent inputs. "auto" is "conditional" for a product network,
+        except that a NaN which was informative in training is read as it was there.
         """
-        x = self._inputs(X)
-        return self._fitted.with_rule(missing).predict(x, checked_order(max_order, least=0))
+        model = self._fitted.with_rule(missing)
+        return model.predict(self._inputs(X, model), checked_order(max_order, least=0))
 
-    def predict_interval(self, X: TableLike, *, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
+    def predict_interval(
+        self, X: TableLike, *, level: float = LEVEL, missing: str = DEFAULT_RULE
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Bounds that hold this share of new targets, by the errors on the held-out rows."""
         if not 0 < level < 1:
             raise InputError(f"level={level} must lie between 0 and 1, as 0.9 does.")
-        x = self._inputs(X)
-        _, low, high = self._fitted.interval(x, level)
+        model = self._fitted.with_rule(missing)
+        _, low, high = model.interval(self._inputs(X, model), level)
         return low, high
 
     def terms(
@@ -197,7 +206,7 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
         return state | {"_model": storage.to_bytes(self._model)} if "_model" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(dict(state))
+        super().__setstate__({"validation": "auto"} | state)  # A pickle of 0.1 has none.
         if "_model" in state:
             self._model = storage.from_bytes(state["_model"], "The pickled model")
         elif "_surrogate" in state:
@@ -254,14 +263,15 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
             required=required,
         )
 
-    def _inputs(self, X: TableLike) -> Points:
-        model = self._fitted
+    def _inputs(self, X: TableLike, model: FittedModel | None = None) -> Points:
+        model = model or self._fitted
         text, shape = any(column.levels for column in model.columns), (len(model.inputs),)
-        if type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and not text:
+        plain = not (text or any(column.codes for column in model.columns))
+        if type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and plain:
             matched = Matched.of_numbers(X.astype(float), model, model.names)  # Spares pandas' delay.
         else:
             matched = Matched.of(self._with_names(X, text=text), model)
-        warn(matched.about_absent() + matched.about(UNSEEN, OUTSIDE), depth=4)
+        warn(matched.about_absent() + matched.about(UNSEEN, OUTSIDE, BETWEEN), depth=4)
         return matched.x
 
     def _with_names(self, X: TableLike, *, text: bool) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """A run's settings, as config.yaml and MLflow record them, and the checks that come before training."""
 
 import os
-import re
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nanova.base.defaults import SEED
-from nanova.base.settings import Settings, Text
+from nanova.base.settings import Settings, Text, without_password
 from nanova.data.file import FileTable
 from nanova.data.splits import Splitter
 from nanova.experiments.simulators import Simulator
@@ -71,8 +70,3 @@ class RunSettings(Recipe):
 def run_defaults() -> dict[str, Any]:
     """The defaults of the settings that belong to neither the recipe nor the dataset."""
     return RunSettings.model_construct().model_dump()
-
-
-def without_password(text: str) -> str:
-    """The text with any URI's password masked. A tracking URI may hold one, and run folders get shared."""
-    return re.sub(r"(://[^:/@\s]*):[^/\s]*@", r"\1:***@", text)

@@ -18,6 +18,8 @@ _HEADERS = {
     "orders": b"order,share,low,",
     "groups": b"group,first,total,shapley,",
     "missing": b"missing,n_missing,",
+    "errors_by_group": b"group,rows,",
+    "errors_over_time": b"start,end,rows,",
     "dependence": b"pair,strength,",
     "dependent_terms": b"term,order,share,structural,",
     "figures/indices": b"kind,name,share,low,high",
@@ -27,7 +29,15 @@ _HEADERS = {
     "figures/predictions": b"observed,predicted",
     "runs": b"seed,status,stopped,",
 }
-_OCCASIONAL = ("groups", "dependence", "dependent_terms", "figures/pairs")  # The rows decide on these.
+# The rows decide on these.
+_OCCASIONAL = (
+    "groups",
+    "dependence",
+    "dependent_terms",
+    "errors_by_group",
+    "errors_over_time",
+    "figures/pairs",
+)
 
 
 def run_folder(settings: RunSettings) -> OutputFolder:
@@ -50,7 +60,7 @@ def check(settings: RunSettings) -> None:
     ]
     if settings.n_seeds > 1:
         names += [f"seeds/{seed}/{name}" for seed in settings.seeds for name in names]
-    run_folder(settings).check(names, reads=settings.dataset.file)
+    run_folder(settings).check(names, reads=settings.dataset.files)
 
 
 def _files(table: str) -> list[str]:
@@ -82,7 +92,9 @@ def _known_by_contents(run: Path) -> list[str]:
 
 def read_table(path: Path) -> pd.DataFrame:
     """Names stay text: an input may be called NA, or 7."""
-    text = dict.fromkeys(("input", "group", "term", "missing", "name", "label", "max_order"), str)
+    text = dict.fromkeys(
+        ("input", "group", "term", "missing", "name", "label", "max_order", "start", "end"), str
+    )
     return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
 
 

@@ -23,6 +23,7 @@ class SeedResult:
     training: Training  # The first fit.
     seconds: float  # Of training, over all starts, compilation included.
     model: FittedModel | None  # Unless training diverged.
+    file: bytes  # The model's.
     analysis: Analysis
     page: Page
     errors: pd.DataFrame  # split, max_order, rmse
@@ -35,14 +36,16 @@ class SeedResult:
         if fit.diverged:
             (analysis := Analysis()).add_learning_curve(first.curve, None)
             encoding, n_rows = splits.encoding, {name: len(rows) for name, rows in splits.by_name.items()}
-            source, warnings = fit.delivery.request.source, [*fit.delivery.notices, *first.warnings]
-            page = Page(source, encoding.target, encoding.inputs, n_rows, warnings, "", encoding.measure)
+            source, warnings = fit.delivery.request.source, [*fit.delivery.dataset.notices, *first.warnings]
+            page = Page(source, encoding.target, encoding.inputs, n_rows, warnings, {}, encoding.measure)
             errors = pd.DataFrame({"split": list(n_rows), "max_order": "all", "rmse": np.nan})
-            return cls(seed, first, seconds, None, analysis, page, errors, {})
+            return cls(seed, first, seconds, None, b"", analysis, page, errors, {})
         model, analysis = fit.model, Analysis.of(fit.in_detail())
         assert model.evaluation
-        page = Page.of(model, analysis)
-        return cls(seed, first, seconds, model, analysis, page, model.evaluation.errors, _scalars(model))
+        page = Page.of(model, analysis, file := storage.to_bytes(model))
+        return cls(
+            seed, first, seconds, model, file, analysis, page, model.evaluation.errors, _scalars(model)
+        )
 
     @property
     def status(self) -> str:
@@ -53,8 +56,9 @@ def _scalars(model: FittedModel) -> dict[str, float]:
     evaluation = model.evaluation
     assert evaluation
     scalars = {
-        "r2": evaluation.r2,
-        "rmse_in_units": evaluation.rmse,
+        "r2": model.r2,
+        "rmse_in_units": model.rmse,
+        "linear_r2": evaluation.linear_r2,
         "interval_coverage": evaluation.interval_coverage,
         "interval_width": evaluation.interval_width,
     }
@@ -82,15 +86,16 @@ def files_of(settings: RunSettings, results: list[SeedResult]) -> dict[str, byte
     """
     fitted, tables = [result for result in results if result.model], combined_tables(results)
     shown = (fitted or results)[0]
-    page = replace(shown.page, tables=tables, settings=settings.to_yaml())
-    if fitted and len(results) > 1:
+    page = replace(shown.page, tables=tables, settings=settings.model_dump())
+    if page.verdict and len(results) > 1:
         means = pd.DataFrame(result.scalars for result in fitted).mean()
-        page = replace(page, r2=means.r2, typical_error=means.rmse_in_units, n_seeds=len(fitted))
+        verdict = replace(page.verdict, r2=means.r2, rmse=means.rmse_in_units, linear_r2=means.linear_r2)
+        page = replace(page, verdict=verdict, n_seeds=len(fitted))
     return {
-        "config.yaml": page.settings.encode(),
+        "config.yaml": settings.to_yaml().encode(),
         "report.html": page.render(),
         **shown.analysis.figure_files,
-        **({storage.FILE_NAME: storage.to_bytes(shown.model)} if shown.model else {}),
+        **({storage.FILE_NAME: shown.file} if shown.model else {}),
         **{f"{name}.csv": to_csv(table) for name, table in tables.items()},
     }
 

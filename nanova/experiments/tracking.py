@@ -26,7 +26,8 @@ from mlflow import MlflowClient, pyfunc
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
-from nanova.experiments.config import Tracking, without_password
+from nanova.base.settings import without_password
+from nanova.experiments.config import Tracking
 from nanova.io.files import atomically, write_files
 from nanova.reporting.console import warn
 

@@ -67,6 +67,10 @@ class UciTable(Source):
         folder = os.environ.get("NANOVA_DATA") or platformdirs.user_cache_dir("nanova")
         return expanded(folder) / f"{self.name}.csv"
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.file]
+
     def load(self, rng: np.random.Generator) -> Dataset:
         if not self.file.exists():
             self._download()

@@ -2,18 +2,22 @@
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from nanova.base.errors import InputError
+from nanova.data.blanks import Blank
 from nanova.data.encoding import Range
+from nanova.data.regions import Cut
 from nanova.io.files import write_bytes
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
+from nanova.model.inputs import Input
 from nanova.product.bases import Polyline
 from nanova.product.joint import LEAST_WEIGHT, Coordinate, Mixture
 from nanova.product.network import ProductNetwork
@@ -78,6 +82,8 @@ class _Program:
             least_weight=LEAST_WEIGHT,
             inputs=list(map(self._input, range(network.n_inputs))),
             mixtures=[self._mixture(n, mixture) for n, mixture in enumerate(mixtures)],
+            cleaning=[line for k, entry in enumerate(model.inputs) for line in _cleaning(k, entry)],
+            blanks=[_blank(k, entry.blank) for k, entry in enumerate(model.inputs) if entry.blank],
             arrays=self.arrays,
         )
 
@@ -105,6 +111,10 @@ class _Program:
             fields["dependent"] = int(k in joint.places)
         codes = [f"{code} = {_quoted(level)}" for code, level in enumerate(levels)]
         meaning = ["a category", *codes] if levels else [f"{entry.low:g} to {entry.high:g}"]
+        if entry.blank:
+            meaning.append(
+                "NaN is a blank, as in training" + " where it does not apply" * (not entry.blank.telling)
+            )
         return {"label": _quoted(entry.column.label), "meaning": meaning, "fields": _initialiser(fields)}
 
     def _mixture(self, n: int, mixture: Mixture) -> dict[str, object]:
@@ -147,6 +157,28 @@ class _Program:
             f"    {', '.join(numbers[n : n + 4])}," for n in range(0, len(numbers), 4)
         )
         return name
+
+
+def _cleaning(k: int, entry: Input) -> Iterator[str]:
+    """Statements that empty a code for a missing value, and keep a real value away from the blank's."""
+    codes = pd.to_numeric(pd.Series(() if entry.column.levels else entry.column.codes), errors="coerce")
+    for code in codes[np.isfinite(codes.to_numpy(float))]:
+        yield f"if (x[{k}] == {float(code)!r}) x[{k}] = NAN;"
+    for sign, limit in zip("<>", entry.limits, strict=True):
+        if np.isfinite(limit):
+            yield f"if (x[{k}] {sign} {float(limit)!r}) x[{k}] = {float(limit)!r};"
+
+
+def _blank(k: int, blank: Blank) -> str:
+    """The statement that fills in a blank. Its conditions read the row as it was before any was filled."""
+
+    def condition(cut: Cut) -> str:
+        if cut.levels:
+            return f"({' || '.join(f'x[{cut.place}] == {level}' for level in cut.levels)})"
+        return f"x[{cut.place}] {'>' if cut.above else '<'} {float(cut.value)!r}"
+
+    conditions = " && ".join([f"isnan(x[{k}])", *map(condition, blank.where.cuts)])
+    return f"if ({conditions}) read[{k}] = {blank.value!r};"
 
 
 def _initialiser(fields: Mapping[str, object]) -> str:

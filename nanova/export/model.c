@@ -10,6 +10,14 @@
  *     x[{{ loop.index0 }}]  {{ input.label }}: {{ input.meaning | join("\n *           ") }}
 {% endfor %}
  *
+{% if blanks %}
+ * Where NaN is a blank, it means what an empty cell meant in the training rows. If a sensor has failed, call
+ *
+ *     double {{ prefix }}_predict_conditional(const double *x);
+ *
+ * which takes every NaN as a missing input.
+ *
+{% endif %}
  * The function keeps no state and allocates nothing. It takes about {{ stack_kb }} kB of stack.
  * Do not compile it with -ffast-math, which ignores NaN.
  *
@@ -24,6 +32,9 @@
 #include <string.h>
 
 double {{ prefix }}_predict(const double *x);
+{% if blanks %}
+double {{ prefix }}_predict_conditional(const double *x);
+{% endif %}
 
 enum {
 {% for name, (value, remark) in sizes.items() %}
@@ -219,7 +230,7 @@ static double expect(Products products, const Mixture *mixture, const double *z)
 }
 {% endif %}
 
-double {{ prefix }}_predict(const double *x)
+{{ "static double network" if cleaning or blanks else "double " ~ prefix ~ "_predict" }}(const double *x)
 {
     double z[INPUTS], sum = {{ offset }};
     Products products = {{ "{{0}}" }};
@@ -241,6 +252,36 @@ double {{ prefix }}_predict(const double *x)
         for (int u = 0; u < UNITS; u++) sum += products[order][u];
     return {{ low }} + {{ width }} * sum;
 }
+{% if cleaning or blanks %}
+
+static void clean(const double *given, double *x)
+{
+    memcpy(x, given, INPUTS * sizeof *x);
+{% for line in cleaning %}
+    {{ line }}
+{% endfor %}
+}
+
+double {{ prefix }}_predict{{ "_conditional" if blanks }}(const double *given)
+{
+    double x[INPUTS];
+    clean(given, x);
+    return network(x);
+}
+{% endif %}
+{% if blanks %}
+
+double {{ prefix }}_predict(const double *given)
+{
+    double x[INPUTS], read[INPUTS];
+    clean(given, x);
+    memcpy(read, x, sizeof read);
+{% for line in blanks %}
+    {{ line }}
+{% endfor %}
+    return network(read);
+}
+{% endif %}
 
 /* The fitted numbers. */
 {% for name, lines in arrays.items() %}

@@ -1,6 +1,6 @@
 """Reasons not to take the indices at face value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +9,21 @@ import pandas as pd
 from nanova.anova.decomposition import Decomposition
 from nanova.anova.tables import groups_table, term_name
 from nanova.base.deferred import Deferred
-from nanova.base.protocols import Predictor, Subset
+from nanova.base.errors import Reservation
+from nanova.base.protocols import Subset
 from nanova.data.aliases import Aliases
+from nanova.data.constraints import constraints
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits
+from nanova.fitting.judging import Judging
+from nanova.model.record import GOOD
+from nanova.model.spread import steps_of
 
-_POOR_FIT = 0.05  # The share of the validation rows' variance that is left unexplained.
-_NOTHING = 0.02  # The share that is explained.
 _DOUBTFUL, _RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
 _LISTED = 15  # Terms, or sets of them, in a warning.
 _ROWS = 1000  # That show whether the predictions vary.
+_FEW = 0.01  # The share of the rows whose errors are named if they are most of the whole.
+_COPIES = 0.2  # The share of the rows from which copies are mentioned.
 
 
 class Doubts(NamedTuple):
@@ -27,17 +32,22 @@ class Doubts(NamedTuple):
     duplicates: Deferred[pd.DataFrame] | None = None  # The indices of near-duplicate inputs, taken as one.
 
 
-def doubts_about(delivered: Decomposition, measured: Predictor, splits: Splits, aliases: Aliases) -> Doubts:
-    """`measured` is the network that has not seen the validation rows."""
-    names, groups = splits.encoding.names, delivered.near_duplicates(splits.train)
+def doubts_about(delivered: Decomposition, judging: Judging, aliases: Aliases) -> Doubts:
+    splits = judging.stages.splits
+    names, columns = splits.encoding.names, splits.encoding.inputs
+    groups = delivered.near_duplicates(splits.all, columns)
     error = delivered.integral_error() / splits.train.y.std()
     constant = np.ptp(delivered.predict(splits.train.sample(_ROWS).x)) == 0
-    warnings = poor_fit(measured, splits.validation) + [_about_duplicates(group, names) for group in groups]
-    warnings += _about_aliases(aliases, names)
+    warnings = [*_about_the_fit(judging), *_about_ties(splits)]
+    warnings += [_about_duplicates(group, names) for group in groups]
+    warnings += [*_about_constraints(splits, groups), *_about_aliases(aliases, names)]
     if not error <= _DOUBTFUL:
         warnings.append(_about_cancellation(error))
     if constant:
-        warnings.append("The network predicts a constant, so there is no variance to share out.")
+        warnings.append(
+            "The network predicts a constant, so there is no variance to share out. Check the choice of the "
+            "target and the inputs."
+        )
 
     def tied() -> pd.DataFrame:
         return groups_table(
@@ -47,23 +57,63 @@ def doubts_about(delivered: Decomposition, measured: Predictor, splits: Splits, 
     return Doubts(warnings, bool(error <= _RUINED and not constant), Deferred(tied) if groups else None)
 
 
-def poor_fit(network: Predictor, validation: Rows) -> list[str]:
-    """A fit explains nothing unless it beats the rows' mean by more than a standard error."""
-    y, weight = validation.y, validation.weight
-    errors = weight * (network.predict(validation.x) - y) ** 2
-    spread = weight * (y - np.average(y, weights=weight)) ** 2
-    if errors.mean() <= _POOR_FIT * spread.mean():
-        return []
-    gains = spread - errors
-    if gains.mean() <= max(_NOTHING * spread.mean(), gains.std() / np.sqrt(len(gains))):
-        return [
-            "The network found nothing to explain: on the validation rows it predicts no better than a "
-            "constant. Its indices share out noise, so do not trust them."
+def _about_the_fit(judging: Judging) -> Iterator[str]:
+    if not judging.explains:
+        yield (
+            "The network found nothing to explain: on held-out rows it predicts no better than a constant. "
+            "Its indices share out noise, so do not trust them. More rows may help, or an input that is not "
+            "yet in the table."
+        )
+    elif judging.r2 < GOOD:
+        squares, n_rows = np.sort(judging.outcome.errors**2)[::-1], len(judging.outcome.rows)
+        advice = "If the rest is not noise, more rows or further inputs would help."
+        if (count := 1 + squares.cumsum().searchsorted(0.8 * squares.sum())) <= max(1, _FEW * n_rows):
+            advice = f"Most of that is from {count} of the {n_rows} rows, so check the most extreme targets."
+        yield (
+            f"The network leaves {min(1 - judging.r2, 1):.0%} of the target's variance unexplained on "
+            "held-out rows. The indices describe the network, and may be far from those of the true "
+            f"function. {advice}"
+        )
+
+
+def _about_ties(splits: Splits) -> Iterator[str]:
+    rows, columns = splits.all, splits.encoding.inputs
+    if splits.novelty.kind == "blocks":
+        few = [
+            repr(column.name)
+            for k, column in enumerate(columns)
+            if not column.levels and steps_of(rows.known(k)).size
         ]
-    return [
-        f"The network leaves {errors.mean() / spread.mean():.0%} of the validation rows' variance "
-        "unexplained. The indices describe the network, and may be far from those of the true function."
-    ]
+        if few:
+            yield Reservation(
+                "The rows form a screening design, such as Morris's, with only a few levels of "
+                f"{_listed(few)}. The errors and shares hold at those levels, and between them the model "
+                "only guesses. Runs at other values, as in a Latin hypercube, would show the curves."
+            )
+    elif splits.novelty.kind == "repeats":
+        n_copies = pd.DataFrame(np.c_[rows.x, rows.y]).duplicated().sum()
+        if n_copies >= _COPIES * len(rows):
+            yield (
+                f"{n_copies} of the {len(rows)} rows are duplicates of others, in the inputs and the target. "
+                "They are held out together, so the errors are fair. If they were copied by mistake, delete "
+                "them."
+            )
+
+
+def _about_constraints(splits: Splits, duplicates: Sequence[Subset]) -> Iterator[str]:
+    encoding = splits.encoding
+    rows = Rows.of(encoding.from_unit_box(splits.all.sample(_ROWS).x))
+    found = constraints(rows, encoding.inputs, [k for group in duplicates for k in group])
+    if equations := [one.in_words(encoding.inputs) for one in found]:
+        yield Reservation(
+            f"The inputs are tied by a constraint: {_listed(equations, '; ')}. None of them can change "
+            "alone, so the rows cannot tell their shares apart. Drop one input of each equation, or read "
+            "them as a group."
+        )
+
+
+def _listed(texts: Sequence[str], separator: str = ", ") -> str:
+    return separator.join([*texts[:_LISTED], *[f"{len(texts) - _LISTED} more"] * (len(texts) > _LISTED)])
 
 
 def _about_duplicates(group: Subset, names: Sequence[str]) -> str:
@@ -78,21 +128,17 @@ def _about_aliases(found: Aliases, names: Sequence[str]) -> list[str]:
     def name(term: Subset) -> str:
         return f"{term_name(term[:1], names)}²" if term[1:] == term[:1] else term_name(term, names)
 
-    def listed(texts: Sequence[str], separator: str) -> str:
-        more = [f"{len(texts) - _LISTED} more"] * (len(texts) > _LISTED)
-        return separator.join([*texts[:_LISTED], *more])
-
-    chains, warnings = [listed(list(map(name, chain)), " = ") for chain in found.chains], []
+    chains, warnings = [_listed(list(map(name, chain)), " = ") for chain in found.chains], []
     if chains:
         warnings.append(
-            f"These terms are aliased, so the design cannot tell them apart: {listed(chains, '; ')}. An "
+            f"These terms are aliased, so the design cannot tell them apart: {_listed(chains, '; ')}. An "
             "effect may belong to any term of its set, and only runs at other settings can decide. The "
             "intervals allow for that among main effects and pairs, and take terms of three inputs as small."
         )
-    if pairs := listed(list(map(name, found.partly)), ", "):
+    if pairs := _listed(list(map(name, found.partly)), ", "):
         warnings.append(
             f"These pairs are partly aliased with main effects: {pairs}. The runs are too few to tell them "
-            "all apart, so a main effect may hide an interaction."
+            "all apart, so a main effect may hide an interaction. Add the same runs with every sign reversed."
         )
     return warnings
 

@@ -1,55 +1,65 @@
-"""The first fit's errors on rows that it has not seen: whole, with fewer terms, and with inputs missing."""
+"""The errors on unseen rows: whole, with fewer terms, with inputs missing, by group and over time."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from nanova.anova.decomposition import Decomposition, ScaledModel
+from nanova.anova.decomposition import Decomposition
 from nanova.anova.tables import term_name
 from nanova.base.deferred import Deferred
-from nanova.base.protocols import PerRow, subsets
-from nanova.data.splits import Splits
+from nanova.base.protocols import PerRow, Subset, subsets
+from nanova.data import cells
 from nanova.data.transform import TargetTransform
-from nanova.fitting.stages import Stages
+from nanova.fitting.clusters import Clusters
+from nanova.fitting.judging import Judge, Judging
 from nanova.model.record import Evaluation, Request
 
 _FEW_INPUTS = 10  # With more, only single inputs are taken away, and no higher order is listed.
 _SCATTER_CELLS = 64  # Along each axis, at least. There are under twice as many.
+_MOST_GROUPS, _PERIODS = 200, 10
 
 
-def evaluate(
-    first: ScaledModel, predicted: PerRow, stages: Stages, request: Request, *, ranked: bool
-) -> Evaluation:
-    """`predicted` is what the first fit expects in the judging rows."""
-    splits, transform = stages.splits, stages.splits.encoding.transform
-    judging, test = splits.judging, splits.test
-    error, coverage, width = judging.rmse(predicted), None, None
-    if first.uncertainty:  # The validation rows have set the widths, so only the test rows can judge them.
-        half_width = first.uncertainty.half_width(test.x)
-        coverage = np.mean(np.abs(predicted[judging.places_of(test)] - test.y) <= half_width)
-        width = 2 * half_width.mean()
-    errors = [
-        (name, "all", rows.rmse(first.network.predict(rows.x))) for name, rows in splits.by_name.items()
-    ]
-    if ranked and isinstance(first, Decomposition):
-        truncations = first.truncations(test.x, min(len(first.means), request.max_order or _FEW_INPUTS))
-        errors += [("test", str(order), test.rmse(cut)) for order, cut in enumerate(truncations, 1)]
-    is_baseline = not isinstance(first, Decomposition) and not first.obstacle
+def evaluate(judging: Judging, clusters: Clusters, request: Request, *, ranked: bool) -> Evaluation:
+    stages, (rows, predicted, _) = judging.stages, judging.outcome
+    splits, model = stages.splits, judging.judges[0].plain
+    novelty, transform = splits.novelty, splits.encoding.transform
+    coverage, width = judging.coverage() if model.uncertainty else (None, None)
+    parts = {"train": splits.train, "validation": splits.validation}
+    errors = [(name, "all", part.rmse(stages.first.network.predict(part.x))) for name, part in parts.items()]
+    errors.append(("test", "all", judging.rmse))
+    if ranked and isinstance(model, Decomposition):
+        highest = min(len(model.means), request.max_order or _FEW_INPUTS)
+        truncations = judging.pooled(partial(_truncations, highest))
+        errors += [("test", str(order), rows.rmse(cut)) for order, cut in enumerate(truncations, 1)]
+    is_baseline = not isinstance(model, Decomposition) and not model.obstacle
+    timed = novelty.kind == "time"
+    groups = clusters.labels if timed or novelty.labels is None else novelty.labels
     return Evaluation(
-        n_rows={name: len(rows) for name, rows in splits.by_name.items()},
+        n_rows={name: len(part) for name, part in splits.by_name.items()},
         refit=splits.refit,
         fell_back=stages.fell_back,
-        rmse=transform.change_in_units(error),
-        r2=1 - error**2 / (judging.variance or splits.all.variance),
+        novelty=novelty.kind,
+        split_by=novelty.name,
+        n_all=len(splits.all),
+        n_folds=len(judging.judges),
+        n_judged=len(np.unique(rows.place)),
+        n_groups=len(np.unique(rows.group)),
+        linear_r2=judging.linear_r2,
+        explains=judging.explains,
         interval_coverage=coverage,
         interval_width=width,
         errors=pd.DataFrame(errors, columns=["split", "max_order", "rmse"]),
-        missing=Deferred(partial(_with_inputs_missing, first, splits))
+        missing=Deferred(partial(_with_inputs_missing, judging))
         if ranked or (is_baseline and request.decompose)
         else None,
-        scatter=scatter(judging.y, predicted, transform),
+        by_group=None if groups is None else _by_group(judging, cells.labels(groups)),
+        over_time=_over_time(judging, novelty.labels if timed else None)
+        if timed or clusters.in_order
+        else None,
+        scatter=scatter(rows.y, predicted, transform),
         curve=stages.first.curve.drop(columns="seconds"),
         best_step=stages.first.best_step,
     )
@@ -58,24 +68,68 @@ def evaluate(
 def scatter(observed: PerRow, predicted: PerRow, transform: TargetTransform) -> pd.DataFrame:
     """The number of rows in each cell of a grid, from scaled values. It gives no row's target away."""
     step = 2 ** np.floor(np.log2((np.ptp([observed, predicted]) or 1) / _SCATTER_CELLS))
-    cells, counts = np.unique(np.round(np.c_[observed, predicted] / step), axis=0, return_counts=True)
-    return pd.DataFrame(transform.in_units(step * cells), columns=["observed", "predicted"]).assign(
+    places, counts = np.unique(np.round(np.c_[observed, predicted] / step), axis=0, return_counts=True)
+    return pd.DataFrame(transform.in_units(step * places), columns=["observed", "predicted"]).assign(
         rows=counts
     )
 
 
+def _truncations(max_order: int, judge: Judge) -> np.ndarray:
+    assert isinstance(judge.plain, Decomposition)
+    return np.array(judge.plain.truncations(judge.trial.test.x, max_order))
+
+
+def _by_group(judging: Judging, labels: pd.Series) -> pd.DataFrame:
+    """The groups with the largest errors, those first."""
+    table = _errors_by(judging, labels[judging.outcome.rows.place].to_numpy())
+    return table.nlargest(_MOST_GROUPS, "rmse_in_units").reset_index(names="group")
+
+
+def _over_time(judging: Judging, times: pd.Series | None) -> pd.DataFrame:
+    """The errors in periods of about as many rows each. Without times, the rows' numbers stand for them."""
+    if times is None:
+        times = pd.Series(np.arange(len(judging.stages.splits.all)) + 1).astype(str)
+    ranks = times.index.get_indexer(places := judging.outcome.rows.place)
+    starts = pd.Series(ranks).groupby(times[places].to_numpy()).transform("min").rank(method="min") - 1
+    periods = (starts * _PERIODS // len(places)).to_numpy()
+    ends = pd.Series(ranks).groupby(periods).agg(start="min", end="max").map(times.to_numpy().item)
+    return ends.join(_errors_by(judging, periods)).reset_index(drop=True)
+
+
+def _errors_by(judging: Judging, labels: np.ndarray) -> pd.DataFrame:
+    errors = pd.Series(judging.stages.splits.encoding.transform.change_in_units(judging.outcome.errors))
+    return pd.DataFrame(
+        {
+            "rows": errors.groupby(labels).size(),
+            "rmse_in_units": (errors**2).groupby(labels).mean() ** 0.5,
+            "bias_in_units": errors.groupby(labels).mean(),
+        }
+    )
+
+
 @threadpool_limits.wrap(1)  # As in a fit, so that the errors do not depend on the cores.
-def _with_inputs_missing(first: ScaledModel, splits: Splits) -> pd.DataFrame:
+def _with_inputs_missing(judging: Judging) -> pd.DataFrame:
     """The error without each set of inputs, by the model's rule, and by the paper's if that is another."""
-    encoding, rows = splits.encoding, splits.judging.sample(first.rows_for_losses)
-    lost = subsets(len(encoding.inputs), first.most_lost if len(encoding.inputs) <= _FEW_INPUTS else 1)[1:]
-    errors = dropped = np.array([rows.rmse(prediction) for prediction in first.without(rows.x, lost)])
-    if first.joint:
-        errors = np.array(list(map(rows.rmse, first.expected_without(rows.x, lost))))
+    encoding, model = judging.stages.splits.encoding, judging.judges[0].plain
+    lost = subsets(len(encoding.inputs), model.most_lost if len(encoding.inputs) <= _FEW_INPUTS else 1)[1:]
+    sizes = [len(judge.trial.test) for judge in judging.judges]
+    costs = np.average([_costs(judge, lost) for judge in judging.judges], axis=0, weights=sizes)
+    errors, dropped = np.sqrt(np.maximum(judging.rmse**2 + costs, 0))
     table = {
         "missing": [term_name(subset, encoding.names) for subset in lost],
         "n_missing": list(map(len, lost)),
         "rmse": errors,
         "rmse_in_units": encoding.transform.change_in_units(errors),
     }
-    return pd.DataFrame(table | ({"rmse_dropped": dropped} if first.joint else {}))
+    informed = any(judge.informed.joint for judge in judging.judges)
+    return pd.DataFrame(table | ({"rmse_dropped": dropped} if informed else {}))
+
+
+def _costs(judge: Judge, lost: Sequence[Subset]) -> np.ndarray:
+    """What each loss adds to the mean squared error, under either rule."""
+    model = judge.informed
+    rows = judge.trial.test.redrawn(np.random.default_rng(0)).sample(model.rows_for_losses)
+    errors = dropped = list(map(rows.mse, model.without(rows.x, lost)))
+    if model.joint:
+        errors = list(map(rows.mse, model.expected_without(rows.x, lost)))
+    return np.array([errors, dropped]) - rows.mse(model.expected(rows.x))

@@ -8,6 +8,7 @@ import pandas as pd
 from nanova.base.errors import RunError
 from nanova.data.dataset import Dataset
 from nanova.data.splits import Splitter
+from nanova.fitting.blanks import with_blanks_read
 from nanova.fitting.delivery import Delivery
 from nanova.fitting.recipe import Recipe
 from nanova.fitting.stages import Stages
@@ -47,8 +48,8 @@ class Fit:
         pairs = strongest_pairs(model) if model.ranked else {}
         sides = {(j, k): (model.inputs[j].side, model.inputs[k].side) for j, k in pairs}
         counts = tuple(PairCounts.of(reference, pair, sides[pair], exact=True) for pair in sides)
-        judging = self.stages.splits.judging
-        scaled = np.c_[judging.y, self.delivery.judged][judging.draw(_PLOTTED_ROWS)]
+        rows, predicted, _ = self.delivery.judging.outcome
+        scaled = np.c_[rows.y, predicted][np.random.default_rng(0).permutation(len(rows))[:_PLOTTED_ROWS]]
         scatter = pd.DataFrame(model.transform.in_units(scaled), columns=["observed", "predicted"])
         assert model.evaluation
         evaluation = replace(model.evaluation, scatter=scatter, curve=self.stages.first.curve)
@@ -66,8 +67,9 @@ def fit(
     watch_test: bool = False,
 ) -> Fit:
     """The splits depend on the dataset and on `rng` alone, so that different models meet the same rows."""
+    if recipe.model.measure:  # The paper's networks take no empty cell.
+        dataset = with_blanks_read(dataset)
     splits = splitter.split(dataset, rng, recipe.model.measure)
     stages = Stages.trained(recipe, splits, rng, label, watch_test=watch_test)
-    return Fit(
-        Delivery(stages, replace(request or Request(), input_groups=dataset.input_groups), dataset.notices)
-    )
+    request = replace(request or Request(), input_groups=dataset.input_groups, checksum=dataset.checksum)
+    return Fit(Delivery(dataset, stages, request))

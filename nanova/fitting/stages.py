@@ -1,28 +1,43 @@
-"""A first fit, which held-out rows can measure, and then perhaps a second one to all the rows."""
+"""The networks of one fit: a first one, perhaps a second to all the rows, and one for each further fold."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nanova.base.errors import RunError
+from nanova.base.progress import quietly
+from nanova.data.folds import Fold
+from nanova.data.rows import Rows
 from nanova.data.splits import Splits
 from nanova.fitting.recipe import Recipe
 from nanova.training.assignment import Assignment, Training
+from nanova.training.helper import shared_out
 
 # The second fit is dropped if its error is above _WORSE times the first one's, plus a negligible amount.
 _WORSE, _NEGLIGIBLE = 2, 1e-5
+
+
+class Trial(NamedTuple):
+    """A network, and rows that had no part in it or in any choice about it."""
+
+    training: Training[Any]
+    fitted: Rows
+    test: Rows
 
 
 @dataclass(frozen=True)
 class Stages:
     recipe: Recipe
     splits: Splits
-    first: Training[Any]  # Fitted to the training rows.
+    first: Training[Any]  # Fitted to the first fold's training rows.
     final: Training[Any]  # The one to deliver.
-    seconds: float = 0.0  # Of both, compilation included.
+    trials: Sequence[Trial]  # Their errors are the ones that are reported.
+    seconds: float = 0.0  # Of them all, compilation included.
 
     @classmethod
     def trained(
@@ -34,52 +49,83 @@ class Stages:
         *,
         watch_test: bool = False,
     ) -> Self:
-        """Train both. `watch_test` adds the test error to the first one's curve, and changes nothing else."""
+        """`watch_test` adds the test error to the first one's curve, and changes nothing else."""
         recipe.model.check(recipe.optimizer, *splits.train.x.shape)
         seen = {name: rows for name, rows in splits.by_name.items() if watch_test or name != "test"}
         assignment = Assignment(
             seen, splits.encoding, recipe.optimizer, recipe.activation, label, splits.refit
         )
-        (first_rng, second_rng), started = rng.spawn(2), time.perf_counter()
-        with threadpool_limits(1):  # See `training.threads`: rounding must not depend on the cores.
+        (first_rng, second_rng, *fold_rngs), started = rng.spawn(2 + len(splits.folds)), time.perf_counter()
+
+        def main() -> tuple[Training[Any], Training[Any], Trial]:
             first = final = recipe.model.train(assignment, first_rng)
+            trial = Trial(first, splits.train, splits.test)
             if splits.refit and not first.diverged:
-                # No row is left to validate the second fit, so it keeps the first one's choices.
-                everything = {"train": splits.all, "validation": splits.all}
-                again = replace(
-                    assignment, rows=everything, label=f"{label}, all rows".lstrip(", "), to_go_on=False
-                )
-                try:
-                    final = _better(first, recipe.model.retrain(first, again, second_rng), splits)
-                except RunError:  # Its weights overflowed.
-                    final = _instead(first, splits)
-        first, final = (replace(training, progress=None) for training in (first, final))
-        return cls(recipe, splits, first, final, time.perf_counter() - started)
+                if splits.folds[1:]:
+                    again = _on(fitted := splits.folds[0].seen, assignment, hasty=True)
+                    with quietly():
+                        trial = Trial(recipe.model.retrain(first, again, fold_rngs[0]), fitted, splits.test)
+                final = _second(recipe, first, assignment, splits, second_rng)
+                if splits.novelty.test is not None and final.network is not first.network:
+                    trial = Trial(final, splits.all, splits.test)
+            return _ended(first), _ended(final), trial._replace(training=_ended(trial.training))
+
+        others = zip(splits.folds[1:], fold_rngs[1:], strict=True)
+        jobs = [partial(_rehearsed, recipe, assignment, fold, own) for fold, own in others]
+        with threadpool_limits(1):  # See `training.threads`: rounding must not depend on the cores.
+            own, trials = shared_out(__name__, main, jobs)
+        first, final, trial = own
+        return cls(recipe, splits, first, final, [trial, *trials], time.perf_counter() - started)
 
     @property
     def fell_back(self) -> bool:
         """Whether a second fit was made, and dropped."""
         return self.splits.refit and self.final.network is self.first.network
 
+    @property
+    def fitted(self) -> Rows:
+        """The rows that the delivered network is fitted to."""
+        return self.splits.train if self.final.network is self.first.network else self.splits.all
 
-def _better(first: Training[Any], second: Training[Any], splits: Splits) -> Training[Any]:
-    """The second fit with the first one's error sizes, unless it is worse on rows that it has seen."""
-    rows = splits.held_out
-    before, after = (training.network.predict(rows.x) - rows.y for training in (first, second))
-    if second.diverged or not np.std(after) <= _WORSE * np.std(before) + _NEGLIGIBLE:
+
+def _rehearsed(recipe: Recipe, assignment: Assignment, fold: Fold, rng: np.random.Generator) -> Trial:
+    """Both fits once more, in haste and without the fold's test rows."""
+    first = replace(assignment, rows={"train": fold.train, "validation": fold.validation}, hasty=True)
+    with quietly():
+        training = recipe.model.rehearse(first, _on(fold.seen, assignment, hasty=True), rng)
+    return Trial(_ended(training), fold.seen, fold.test)
+
+
+def _on(rows: Rows, first: Assignment, **changes: Any) -> Assignment:
+    """No row is left to validate a second fit, so it keeps the first one's choices."""
+    return replace(first, rows={"train": rows, "validation": rows}, to_go_on=False, **changes)
+
+
+def _ended(training: Training[Any]) -> Training[Any]:
+    return replace(training, progress=None)
+
+
+def _second(
+    recipe: Recipe, first: Training[Any], assignment: Assignment, splits: Splits, rng: np.random.Generator
+) -> Training[Any]:
+    """The fit to all the rows, unless it is worse than the first one on rows that only it has seen."""
+    again = _on(splits.all, assignment, label=f"{assignment.label}, all rows".lstrip(", "))
+    try:
+        second = recipe.model.retrain(first, again, rng)
+    except RunError:  # Its weights overflowed.
         return _instead(first, splits)
-    if first.uncertainty and second.uncertainty:
-        # If the second fit claims less noise, no unseen row shows that its errors are smaller.
-        claim = max(1, first.uncertainty.noise / second.uncertainty.noise) ** 0.5
-        scores = claim * first.uncertainty.calibrated(rows.x, before).scores
-        # Nor can they be smaller than on rows that it has seen.
-        scores = np.maximum(scores, second.uncertainty.calibrated(rows.x, after).scores)
-        second = replace(second, uncertainty=replace(second.uncertainty, scores=scores))
+    rows = splits.all.without(splits.train)
+    before, after = (np.std(training.network.predict(rows.x) - rows.y) for training in (first, second))
+    if second.diverged or not after <= _WORSE * before + _NEGLIGIBLE:
+        return _instead(first, splits)
     return replace(second, warnings=first.warnings)
 
 
 def _instead(first: Training[Any], splits: Splits) -> Training[Any]:
     """The first fit, with a warning that it stands in for the second."""
     share = len(splits.train) / len(splits.all)
-    warning = f"The fit to all rows came out worse, so the model is the one fitted to {share:.0%} of them."
+    warning = (
+        f"The fit to all rows came out worse, so the model is the one fitted to {share:.0%} of them. Another "
+        "seed may do better."
+    )
     return replace(first, warnings=[*first.warnings, warning])

@@ -51,12 +51,12 @@ class OutputFolder:
     def has_ledger(self) -> bool:
         return self._listed() is not None
 
-    def check(self, names: Iterable[str], reads: Path | None = None) -> None:
-        """Refuse now, and not after the work, if these files would replace the user's or the one it reads."""
+    def check(self, names: Iterable[str], reads: Iterable[Path] = ()) -> None:
+        """Refuse now, and not after the work, if these files would replace the user's or one that is read."""
         names, ours = [*names, self.ledger], self.ours()
-        targets = (self.path / name for name in (*names, *ours))
-        if reads and reads.exists() and any(path.exists() and path.samefile(reads) for path in targets):
-            raise InputError(f"The results would overwrite the table {reads}. Choose another folder.")
+        targets = [path for name in (*names, *ours) if (path := self.path / name).exists()]
+        if lost := [table for table in reads if table.exists() and any(map(table.samefile, targets))]:
+            raise InputError(f"The results would overwrite the table {lost[0]}. Choose another folder.")
         if obstacle := self._obstacle(names, ours):
             raise InputError(f"{obstacle} Move it, or choose another folder.")
 

@@ -95,6 +95,12 @@ class Layered(Settings):
         optimizer = assignment.optimizer.model_copy(update={"max_steps": steps, "tolerance": 0.0})
         return train(first.network, optimizer, assignment.seen, rng, assignment.label)
 
+    def rehearse(
+        self, first: Assignment, second: Assignment, rng: np.random.Generator
+    ) -> Training["LayeredNetwork"]:
+        training = self.train(first, rng)
+        return training if training.diverged else self.retrain(training, second, rng)
+
     def joint(self, *_: object) -> None:
         """These networks have no conditional means, so they learn nothing of how inputs go together."""
 

@@ -10,7 +10,9 @@ from jaxtyping import Float
 from nanova.anova.decomposition import grid_points
 from nanova.anova.tables import quoted, term_name
 from nanova.base.protocols import Subset
+from nanova.data.blanks import BLANK_LEVEL
 from nanova.model.fitted import FittedModel
+from nanova.model.inputs import Input
 from nanova.model.spread import Grid
 
 _MAX_PAIRS = 4
@@ -24,7 +26,7 @@ class _Effect(NamedTuple):
     """A term at each point of a grid."""
 
     values: list[Flat]  # Of each input.
-    levels: list[list[str] | None]  # Their names, for a category.
+    levels: list[list[str | None] | None]  # Their names, for a category or a number's blank.
     effect: Flat
     low: Flat | float
     high: Flat | float
@@ -36,10 +38,15 @@ def effect(model: FittedModel, places: Sequence[int]) -> pd.DataFrame:
     subset = tuple(sorted(places))
     found = _effect(model, subset, with_bounds=True)
     names = {k: quoted(model.names[k]) if model.names[k] in _COLUMNS else model.names[k] for k in places}
-    inputs = {names[k]: found.levels[n] or found.values[n] for n, k in enumerate(subset)}
+    inputs = {
+        names[k]: levels
+        if model.columns[k].levels
+        else np.where(model.inputs[k].is_blank(values), np.nan, values)
+        for k, values, levels in zip(subset, found.values, found.levels, strict=True)
+    }
     table = pd.DataFrame(inputs | {name: getattr(found, name) for name in _COLUMNS})
     # An input with few values has each several times among its quantiles.
-    points = table.groupby(list(names.values()), as_index=False)
+    points = table.groupby(list(names.values()), as_index=False, dropna=False)
     return points.first().assign(
         rows=points.rows.max().rows if subset[1:] else points.rows.sum(min_count=1).rows
     )
@@ -96,11 +103,18 @@ def _effect(model: FittedModel, subset: Subset, *, with_bounds: bool) -> _Effect
         draws = model.uncertainty.of_draws(lambda networks: networks.term(x, subset))
         low, high = model.uncertainty.bounds(term, in_units(draws))
     values = [axis.ravel() for axis in np.meshgrid(*(grid.values for grid in grids), indexing="ij")]
-    names = [model.columns[k].levels for k in subset]
-    levels = [
-        [known[int(n)] for n in axis] if known else None for known, axis in zip(names, values, strict=True)
-    ]
+    levels = [_levels(model.inputs[k], axis) for k, axis in zip(subset, values, strict=True)]
     return _Effect(values, levels, term, low, high, _rows(model, subset))
+
+
+def _levels(entry: Input, values: Flat) -> list[str | None] | None:
+    if entry.column.levels:
+        return [entry.column.levels[int(n)] for n in values]
+    return (
+        [BLANK_LEVEL if blank else None for blank in blanks]
+        if (blanks := entry.is_blank(values)).any()
+        else None
+    )
 
 
 def _rows(model: FittedModel, subset: Subset) -> np.ndarray | float:

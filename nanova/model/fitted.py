@@ -21,28 +21,14 @@ from nanova.base.deferred import Deferred
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points, Predictor, Subset
 from nanova.data.dataset import Column
-from nanova.data.encoding import Quantiles, Range
 from nanova.data.transform import TargetTransform
+from nanova.model.inputs import Input
 from nanova.model.record import Cloning, Evaluation, Request
-from nanova.model.spread import PairCounts, Side, Spread
+from nanova.model.spread import PairCounts
 from nanova.product.joint import Joint
-from nanova.training.uncertainty import Uncertainty, normal_score, score_at
+from nanova.training.calibration import Calibration
+from nanova.training.uncertainty import Uncertainty, normal_score
 from nanova.training.weighing import Weighing
-
-
-@dataclass(frozen=True, eq=False)
-class Input:
-    column: Column
-    scale: Range | Quantiles
-    low: float  # The training values' range.
-    high: float
-    mean: float  # Of the scaled training values. A baseline gets it in place of a missing input.
-    loss: float  # The RMS change of a scaled prediction when this input is missing.
-    spread: Spread
-
-    @property
-    def side(self) -> Side:
-        return Side(self.spread.coarse, ordered=not self.column.levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,22 +40,26 @@ class FittedModel:
     uncertainty: Uncertainty[Any] | None
     joint: Joint | None  # If it is a product network, and its inputs depend on each other.
     hooker: Deferred[Hooker] | None  # If it has terms. Until they are asked for or saved, it holds the rows.
-    error_sizes: Float[np.ndarray, " quantiles"]  # Of the scaled errors on held-out rows.
-    rmse: float  # On those rows, in the target's units.
+    calibration: Calibration
+    floor: float | None  # No interval goes below it.
+    rmse: float  # On held-out rows, in the target's units.
     r2: float
     n_rows: int  # That it learned from.
     measure: str  # The distribution that terms and indices refer to, in words.
     settings: Mapping[str, Any]  # The model, activation and optimizer.
+    choices: Mapping[str, str]  # What was decided from the rows.
     weighing: Weighing | None  # Of a product network's members.
     holds_rows: bool  # Whether the inputs of training rows can be read from it.
     request: Request
     ranked: bool  # Whether its indices were asked for, exist, and are sound enough to be reported.
     warnings: tuple[str, ...]
+    reserved: bool  # Whether one of them limits the findings, however small the errors are.
     evaluation: Evaluation | None  # A file of version 1 has none.
     pair_counts: tuple[PairCounts, ...]
     dependence: pd.DataFrame | None  # pair, strength. Only the pairs that clearly depend on each other.
     duplicates: Deferred[pd.DataFrame] | None  # The indices of near-duplicate inputs, as a table of groups.
     cloning: Cloning | None = None
+    reads_blanks: bool = True  # Whether an empty cell means what it did in training. This is not saved.
 
     @property
     def names(self) -> list[str]:
@@ -106,7 +96,11 @@ class FittedModel:
             raise unknown("rule for missing inputs", str(missing), MISSING_RULES)
         if missing == "conditional":
             self.scaled.require_conditional_means()
-        return replace(self, joint=None) if missing == "drop" and self.joint else self
+        if missing == "auto":
+            return self
+        if missing == "drop" and self.joint:
+            return replace(self, joint=None, reads_blanks=False)
+        return self.annotated(reads_blanks=False)
 
     def predict(self, x: Points, max_order: int | None = None) -> PerRow:
         """E[f | the inputs that are known], or that of f's terms of at most `max_order` inputs."""
@@ -115,13 +109,21 @@ class FittedModel:
         return self._in_units(self.decomposition.parts_up_to(self._scaled(x), max_order)).sum(axis=1)
 
     def interval(self, x: Points, level: float) -> Float[np.ndarray, "3 rows"]:
-        """The prediction, and its bounds. What is missing adds the variance that it would have explained."""
-        scaled, uncertainty = self._scaled(x), self.uncertainty
-        centre, lost = self.scaled.moments(scaled)
-        known = uncertainty.half_width(scaled, level) if uncertainty else score_at(level, self.error_sizes)
+        """The prediction, and its bounds. What is missing adds the variance that it would have explained, and
+        a value unlike the training rows' adds that of a guess."""
+        centre, lost = self.scaled.moments(scaled := self._scaled(x))
         lost += np.isnan(x) @ np.where(self.scaled.informed, 0, self.losses**2)
-        half_width = np.sqrt(known**2 + normal_score(level) ** 2 * lost)
-        return self.transform.in_units(centre + np.outer([0, -1, 1], half_width))
+        if self.evaluation:  # A file of version 1 keeps its intervals.
+            error = self.rmse / self.transform.scale
+            lost += sum(
+                entry.guesswork(values, error) for entry, values in zip(self.inputs, x.T, strict=True)
+            )
+        known = self.calibration.reach(centre, self.scaled.spread(scaled), level)
+        below, above = self.transform.change_in_units(np.sqrt(known**2 + normal_score(level) ** 2 * lost))
+        prediction, floor = self.transform.in_units(centre), -np.inf if self.floor is None else self.floor
+        return np.array(
+            [prediction, np.maximum(prediction - below, floor), np.maximum(prediction, floor) + above]
+        )
 
     def terms(
         self, x: Points, max_order: int | None, total: PerRow, *, dependent: bool = False
@@ -165,7 +167,7 @@ class FittedModel:
 
     def _scaled(self, x: Points) -> Points:
         with np.errstate(over="ignore"):
-            scaled = [entry.scale.cdf(values) for entry, values in zip(self.inputs, x.T, strict=True)]
+            scaled = [entry.scaled(values) for entry, values in zip(self.inputs, x.T, strict=True)]
         return self.scaled.bounded(np.transpose(scaled))
 
     def _in_units(self, values: Terms) -> Terms:

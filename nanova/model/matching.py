@@ -11,13 +11,18 @@ from jaxtyping import Bool
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points
 from nanova.data import cells
+from nanova.data.blanks import filled
 from nanova.io.names import find
 from nanova.model.fitted import FittedModel
+from nanova.model.inputs import Input
 
 _ROUNDING = 1e-9  # Of an input's range.
 MISSING, UNSEEN, OUTSIDE = "missing", "unseen category", "outside the training range"
+BLANK, BETWEEN = "blank", "between the training levels"
 _TREATMENTS = {
     MISSING: "is integrated out",
+    BLANK: "means what an empty cell meant in the training rows",
+    BETWEEN: "gets a guess, since the training rows have only a few values of it",
     UNSEEN: "is treated as missing",
     OUTSIDE: "gets a guess: its effect levels off, or carries on for a while if it is straight",
 }
@@ -47,12 +52,21 @@ class Matched:
         categorical = np.array([bool(column.levels) for column in model.columns])
         low, high = np.array([(entry.low, entry.high) for entry in model.inputs]).T
         slack = _ROUNDING * (high - low) + 4 * np.spacing(np.maximum(abs(low), abs(high)))
+        read = x
+        if model.reads_blanks and any(
+            entry.blank for entry in model.inputs
+        ):  # An absent column has no cells.
+            read = filled(
+                x, [entry.blank if name else None for entry, name in zip(model.inputs, columns, strict=True)]
+            )
         flags = {
-            MISSING: np.isnan(x),
+            MISSING: np.isnan(read),
+            BLANK: np.isnan(x) & ~np.isnan(read),
             UNSEEN: categorical & np.isinf(x),
             OUTSIDE: ~categorical & ((x < low - slack) | (x > high + slack)),
+            BETWEEN: np.transpose(list(map(Input.is_between, model.inputs, x.T))),
         }
-        return cls(np.where(flags[UNSEEN], np.nan, x), flags, model.names, columns)
+        return cls(np.where(flags[UNSEEN], np.nan, read), flags, model.names, columns)
 
     def by_row(self) -> list[str]:
         """Each row's flags in words, such as "missing: Age, Water; unseen category: Mix"."""

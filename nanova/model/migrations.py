@@ -11,32 +11,40 @@ _LACKS = (
     "lacks the warnings of its fit, its held-out predictions, its errors with inputs missing, which inputs "
     "depend on each other, and where its rows lie. Fit it again to get those."
 )
+_EVEN = {"predictions": np.zeros(1), "sizes": np.ones(1)}  # Noise that does not follow the prediction.
 
 
 def _from_version_1(old: Document) -> Document:
     target, uncertainty = old["target"], old["uncertainty"]
     return old | {
         "inputs": list(map(_input, old["inputs"])),
-        "target": {"name": target["name"], "unit": target["unit"], "levels": []},
+        "target": {"name": target["name"], "unit": target["unit"], "levels": [], "codes": []},
         "transform": {"shift": target["scale"]["low"], "scale": target["scale"]["width"]},
         "network": _network(old["network"]),
         "uncertainty": uncertainty
         and uncertainty
         | {"draws": [uncertainty | {"networks": _network(uncertainty["draws"])}], "aliased": []},
-        "request": {"source": None, "groups": [], "max_order": None, "decompose": True},
+        "request": {"source": None, "checksum": None, "groups": [], "max_order": None, "decompose": True},
         "ranked": old["hooker"] is not None,
         "warnings": [_LACKS],
+        "reserved": False,
+        "calibration": {
+            "scores": uncertainty["scores"] if uncertainty else old["errors"],
+            "law": _EVEN,
+            "lean": 0.0,
+        },
+        "choices": [],
         "pair_counts": [],
         "holds_rows": False,
-        **dict.fromkeys(("weighing", "evaluation", "dependence", "duplicates", "cloning")),
+        **dict.fromkeys(("floor", "weighing", "evaluation", "dependence", "duplicates", "cloning")),
     }
 
 
 def _input(old: Document) -> Document:
     scale = old["scale"] | {"kind": "range" if "width" in old["scale"] else "quantiles"}
     marginal = {"fine": _even_grid(old, 200), "coarse": _even_grid(old, 48), "rows": None}
-    column = {key: old[key] for key in ("name", "unit", "levels")}
-    return old | {"column": column, "scale": scale, "marginal": marginal}
+    column: Document = {key: old[key] for key in ("name", "unit", "levels")} | {"codes": []}
+    return old | {"column": column, "scale": scale, "marginal": marginal, "steps": np.zeros(0), "blank": None}
 
 
 def _even_grid(old: Document, n_points: int) -> Document:

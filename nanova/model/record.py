@@ -8,12 +8,15 @@ import pandas as pd
 from nanova.base.deferred import Deferred
 from nanova.base.protocols import Subset
 
+GOOD, FAIR = 0.95, 0.6  # The least R² of each grade.
+
 
 @dataclass(frozen=True)
 class Request:
     """What the fit was asked to report."""
 
     source: str | None = None  # The table's name, or the dataset's.
+    checksum: str | None = None  # The SHA-256 of a user's table: of its file, or else of its numbers.
     input_groups: Mapping[str, Subset] = field(default_factory=dict)  # Each is reported as one input.
     max_order: int | None = None  # Of the terms that are listed.
     decompose: bool = True  # If not, only errors are reported.
@@ -21,24 +24,28 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """The errors of the first fit, which has not seen the rows that judge it."""
+    """The errors of fits that had not seen the rows which judge them."""
 
-    n_rows: Mapping[str, int]  # By split.
-    refit: bool  # Whether a second fit was made. The validation rows then judge along with the test rows.
+    n_rows: Mapping[str, int]  # By split, in the first fold.
+    refit: bool  # Whether a second fit was made.
     fell_back: bool  # Whether that came out worse, so that the first fit is delivered.
-    rmse: float  # On the judging rows, in the target's units.
-    r2: float
+    novelty: str  # What made a row new: a `novelty.Kind`.
+    split_by: str | None  # The column or table that said so.
+    n_all: int  # The rows, without those of a test table.
+    n_folds: int
+    n_judged: int  # Rows,
+    n_groups: int  # and the groups that they form.
+    linear_r2: float | None  # Of a linear model, in the same folds.
+    explains: bool  # Whether the fit clearly beats a constant.
     interval_coverage: float | None  # Of the 90% prediction intervals, on the test rows.
     interval_width: float | None
     errors: pd.DataFrame  # split, max_order, rmse
     missing: Deferred[pd.DataFrame] | None  # missing, n_missing, rmse, rmse_in_units, perhaps rmse_dropped
-    scatter: pd.DataFrame  # The judging rows, counted on a grid: observed, predicted, rows
+    by_group: pd.DataFrame | None  # group, rows, rmse_in_units, bias_in_units
+    over_time: pd.DataFrame | None  # The same, with start and end in place of the group.
+    scatter: pd.DataFrame  # The judged rows, counted on a grid: observed, predicted, rows
     curve: pd.DataFrame  # step, train_rmse, validation_rmse, and perhaps test_rmse
     best_step: int
-
-    @property
-    def n_judging(self) -> int:
-        return self.n_rows["test"] + self.n_rows["validation"] * self.refit
 
 
 @dataclass(frozen=True)

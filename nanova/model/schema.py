@@ -8,8 +8,10 @@ from importlib import import_module
 from typing import Any
 
 from nanova.anova.hooker import Hooker, SlowFeatures, TermBases
+from nanova.data.blanks import Blank
 from nanova.data.dataset import Column
 from nanova.data.encoding import Quantiles, Range
+from nanova.data.regions import Cut, Region
 from nanova.data.transform import TargetTransform
 from nanova.model.codec import (
     ARRAY,
@@ -26,13 +28,16 @@ from nanova.model.codec import (
     OneOf,
     Record,
 )
-from nanova.model.fitted import FittedModel, Input
+from nanova.model.fitted import FittedModel
+from nanova.model.inputs import Input
 from nanova.model.record import Cloning, Evaluation, Request
 from nanova.model.spread import Grid, PairCounts, Spread
 from nanova.product.bases import Axis, Legendre, Polyline, Rule
 from nanova.product.joint import Coordinate, Joint, Mixture
 from nanova.product.network import ProductNetwork, Weights
 from nanova.product.shared import SharedUnits
+from nanova.training.calibration import Calibration
+from nanova.training.noise import NoiseLaw
 from nanova.training.uncertainty import Draws, Uncertainty
 from nanova.training.weighing import Verdict, Weighing
 
@@ -47,7 +52,13 @@ def _in_jax(module: str, name: str) -> Callable[..., Any]:
 _SUBSET = Many(COUNT)
 
 # The inputs and the target.
-_COLUMN = Record(Column, name=("name", TEXT), unit=("unit", Maybe(TEXT)), levels=("levels", Many(TEXT)))
+_COLUMN = Record(
+    Column,
+    name=("name", TEXT),
+    unit=("unit", Maybe(TEXT)),
+    levels=("levels", Many(TEXT)),
+    codes=("codes", Many(TEXT)),
+)
 _SCALE = OneOf(
     range=("Range", Record(Range, low=("low", NUMBER), width=("width", NUMBER))),
     quantiles=(
@@ -56,6 +67,10 @@ _SCALE = OneOf(
     ),
 )
 _GRID = Record(Grid, scaled=("scaled", ARRAY), values=("values", ARRAY))
+_CUT = Record(
+    Cut, place=("place", COUNT), value=("value", NUMBER), above=("above", FLAG), levels=("levels", _SUBSET)
+)
+_BLANK = Record(Blank, value=("value", NUMBER), where=("where", Record(Region, cuts=("cuts", Many(_CUT)))))
 _INPUT = Record(
     Input,
     column=("column", _COLUMN),
@@ -68,6 +83,8 @@ _INPUT = Record(
         "spread",
         Record(Spread, fine=("fine", _GRID), coarse=("coarse", _GRID), rows=("rows", Maybe(ARRAY))),
     ),
+    steps=("steps", ARRAY),
+    blank=("blank", Maybe(_BLANK)),
 )
 
 # The product network.
@@ -138,8 +155,13 @@ _UNCERTAINTY = Record(
     Uncertainty,
     draws=("draws", Many(_DRAWS)),
     noise=("noise", NUMBER),
-    scores=("scores", ARRAY),
     aliased=("aliased", Many(Many(_SUBSET))),
+)
+_CALIBRATION = Record(
+    Calibration,
+    scores=("scores", ARRAY),
+    law=("law", Record(NoiseLaw, predictions=("predictions", ARRAY), sizes=("sizes", ARRAY))),
+    lean=("lean", NUMBER),
 )
 
 # Dependent inputs.
@@ -180,22 +202,32 @@ _HOOKER = Record(
 _REQUEST = Record(
     Request,
     source=("source", Maybe(TEXT)),
+    checksum=("checksum", Maybe(TEXT)),
     groups=("input_groups", Named(_SUBSET)),
     max_order=("max_order", Maybe(COUNT)),
     decompose=("decompose", FLAG),
 )
 _MISSING = Frame(("missing",), ("n_missing", "rmse", "rmse_in_units", "rmse_dropped"))
+_ERRORS = ("rows", "rmse_in_units", "bias_in_units")
 _EVALUATION = Record(
     Evaluation,
     n_rows=("n_rows", Named(COUNT)),
     refit=("refit", FLAG),
     fell_back=("fell_back", FLAG),
-    rmse=("rmse", NUMBER),
-    r2=("r2", NUMBER),
+    novelty=("novelty", TEXT),
+    split_by=("split_by", Maybe(TEXT)),
+    n_all=("n_all", COUNT),
+    n_folds=("n_folds", COUNT),
+    n_judged=("n_judged", COUNT),
+    n_groups=("n_groups", COUNT),
+    linear_r2=("linear_r2", Maybe(NUMBER)),
+    explains=("explains", FLAG),
     interval_coverage=("interval_coverage", Maybe(NUMBER)),
     interval_width=("interval_width", Maybe(NUMBER)),
     errors=("errors", Frame(("split", "max_order"), ("rmse",))),
     missing=("missing", Maybe(Later(_MISSING))),
+    by_group=("by_group", Maybe(Frame(("group",), _ERRORS))),
+    over_time=("over_time", Maybe(Frame(("start", "end"), _ERRORS))),
     scatter=("scatter", Frame(numbers=("observed", "predicted", "rows"))),
     curve=("curve", Frame(numbers=("step", "train_rmse", "validation_rmse", "test_rmse"))),
     best_step=("best_step", COUNT),
@@ -221,17 +253,20 @@ MODEL = Record(
     uncertainty=("uncertainty", Maybe(_UNCERTAINTY)),
     joint=("joint", Maybe(Record(Joint, mixtures=("mixtures", Many(_MIXTURE))))),
     hooker=("hooker", Maybe(Later(_HOOKER))),
-    errors=("error_sizes", ARRAY),
+    calibration=("calibration", _CALIBRATION),
+    floor=("floor", Maybe(NUMBER)),
     rmse=("rmse", NUMBER),
     r2=("r2", NUMBER),
     n_rows=("n_rows", COUNT),
     measure=("measure", TEXT),
     settings=("settings", JSON),
+    choices=("choices", Named(TEXT)),
     weighing=("weighing", Maybe(_WEIGHING)),
     holds_rows=("holds_rows", FLAG),
     request=("request", _REQUEST),
     ranked=("ranked", FLAG),
     warnings=("warnings", Many(TEXT)),
+    reserved=("reserved", FLAG),
     evaluation=("evaluation", Maybe(_EVALUATION)),
     pair_counts=("pair_counts", Many(_PAIR_COUNTS)),
     dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),

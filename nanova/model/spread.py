@@ -13,6 +13,7 @@ from nanova.data.marginals import Marginal
 from nanova.data.rows import Rows
 
 CURVE_POINTS, MAP_POINTS = 200, 48
+_FEW_STEPS = 8
 _COUNTED_ROWS = 50_000
 _ROWS_IN_A_WINDOW, _ROWS_IN_A_BLOCK = 12, 3  # On average, if the two inputs were independent.
 
@@ -100,6 +101,12 @@ class PairCounts:
         reach = max(1, _span(int(self.counts.sum()), _ROWS_IN_A_WINDOW) / 2)
         first, second = (side.window(self.width, reach) for side in sides)
         return np.ceil(first.T @ self.counts @ second).astype(int)
+
+
+def steps_of(values: np.ndarray) -> Float[np.ndarray, " steps"]:
+    """The values that a number takes, if they are so few that much can happen between them. Else none."""
+    distinct = np.unique(values)
+    return distinct if 2 <= len(distinct) <= min(_FEW_STEPS, len(values) / 2) else distinct[:0]
 
 
 def _span(n_rows: int, wanted: int) -> float:

@@ -45,11 +45,14 @@ def located(path: Path) -> Path:
 
 
 def read(path: Path) -> FittedModel:
+    return from_bytes(content_of(path), str(path))
+
+
+def content_of(path: Path) -> bytes:
     try:
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
-    return from_bytes(content, str(path))
 
 
 def from_bytes(content: bytes, name: str) -> FittedModel:

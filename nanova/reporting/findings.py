@@ -12,22 +12,26 @@ from nanova.reporting.choice import about_choice
 from nanova.reporting.console import WIDTH, about_dependence, text_table
 from nanova.reporting.numbers import NOTABLE, percent
 from nanova.reporting.tables import Tables
+from nanova.reporting.verdict import Verdict, how_judged
 from nanova.training.uncertainty import LEVEL
 
 _MAX_INPUTS, _MAX_INTERACTIONS = 15, 5
 
 
 def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
-    fit = (
-        f"{model.target.label}, from {len(model.inputs)} inputs and {model.n_rows:,} rows\nOn "
-        f"held-out rows: R² {model.r2:.{4 if model.r2 > 0.99 else 2}f}, RMSE {model.rmse:.3g}, "
-        "in the target's units."
+    verdict = Verdict.of(model)
+    assert model.evaluation
+    lines = (
+        f"{model.target.label}, from {len(model.inputs)} inputs and {model.n_rows:,} rows",
+        f"On held-out rows: {verdict.accuracy}, RMSE {model.rmse:.3g}, in the target's units.",
+        textwrap.fill(how_judged(model.evaluation), WIDTH),
+        verdict.headline,
     )
-    parts = [fit]
+    parts = ["\n".join(lines)]
     if "inputs" in tables:
         parts += [
-            _inputs(tables["inputs"], model.measure),
-            _interactions(tables["terms"], tables["orders"]),
+            _inputs(tables["inputs"], model.measure, verdict),
+            _interactions(tables["terms"], tables["orders"], verdict),
         ]
     if "groups" in tables:
         parts.append(_shares(tables["groups"], "group"))
@@ -45,13 +49,17 @@ def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
     )
 
 
-def _inputs(inputs: pd.DataFrame, measure: str) -> str:
+def _inputs(inputs: pd.DataFrame, measure: str, verdict: Verdict) -> str:
     bounds = f", with {LEVEL:.0%} intervals" if inputs.total_low.notna().any() else ""
     more = (
         f"\n… and {len(inputs) - _MAX_INPUTS} weaker ones in inputs.csv." if len(inputs) > _MAX_INPUTS else ""
     )
     table = _shares(inputs.nlargest(_MAX_INPUTS, "total"), "input")
-    return f"Shares of the model's variance{bounds}\n{table}{more}\nThey are for {measure}."
+    return (
+        f"{'Doubtful shares' if verdict.grade == 'poor' else 'Shares'} of the model's variance{bounds}\n"
+        f"{table}{more}\nThey are for {measure}.\n"
+        f"The model leaves {percent(verdict.unexplained)} of the target's variance unexplained."
+    )
 
 
 def _shares(table: pd.DataFrame, key: str) -> str:
@@ -62,8 +70,9 @@ def _shares(table: pd.DataFrame, key: str) -> str:
     return text_table(table[[key]].assign(**cells))
 
 
-def _interactions(terms: pd.DataFrame, orders: pd.DataFrame) -> str:
-    total = f"Interactions hold {orders.share[orders.order > 1].sum():.1%} of the variance"
+def _interactions(terms: pd.DataFrame, orders: pd.DataFrame, verdict: Verdict) -> str:
+    hold = "may hold" if verdict.grade == "poor" else "hold"
+    total = f"Interactions {hold} {orders.share[orders.order > 1].sum():.1%} of the variance"
     notable = terms[(terms.order.fillna(0) > 1) & (terms.share >= NOTABLE)].head(_MAX_INTERACTIONS)
     if notable.empty:
         return f"{total}."

@@ -2,6 +2,7 @@
 
 from nanova.model.fitted import FittedModel
 from nanova.reporting.report import template
+from nanova.reporting.verdict import Verdict
 
 _MAX_INPUTS = 15
 
@@ -12,8 +13,7 @@ def as_html(model: FittedModel) -> str:
     )
     return template("notebook.html").render(
         target=model.target,
-        r2=model.r2,
-        rmse=model.rmse,
+        verdict=Verdict.of(model),
         ranked=[] if inputs is None else inputs.to_dict("records"),
         most=_MAX_INPUTS,
         warnings=model.warnings,

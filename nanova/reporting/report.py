@@ -9,24 +9,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import jinja2
 import pandas as pd
 import yaml
 
 from nanova.anova.tables import in_words, names_in
+from nanova.base.settings import without_password
 from nanova.data.dataset import Column
 from nanova.io.files import to_csv
 from nanova.io.folder import OutputFolder
+from nanova.model import storage
 from nanova.model.fitted import FittedModel
-from nanova.model.record import Cloning
+from nanova.model.record import Cloning, Evaluation
 from nanova.reporting.analysis import Analysis
 from nanova.reporting.choice import about_choice
 from nanova.reporting.numbers import NOTABLE, percent, significant
 from nanova.reporting.tables import Tables, combined
+from nanova.reporting.verdict import Verdict, how_judged
+
+_COSTLY, _CHANCE = (
+    0.05,
+    8,
+)  # A rise in the squared error counts from this share, or from this many rows' worth.
 
 
 @dataclass(frozen=True)
@@ -38,42 +47,41 @@ class Page:
     columns: Sequence[Column]
     n_rows: Mapping[str, int] | None  # By split. A file of version 1 does not say.
     warnings: Sequence[str]
-    settings: str
+    settings: Mapping[str, Any]
     measure: str
-    r2: float | None = None
-    typical_error: float | None = None  # The RMSE, in the target's units.
-    n_unseen: int = 0  # The rows behind those two.
-    refit: bool = False
-    fell_back: bool = False
+    verdict: Verdict | None = None
+    evaluation: Evaluation | None = None
     additive: bool = False
     cloning: Cloning | None = None
     choice: Sequence[str] = ()  # What the model was made of.
+    choices: Mapping[str, str] = field(default_factory=dict)
+    checksums: Mapping[str, str | None] = field(default_factory=dict)  # SHA-256, of the table and the model.
     tables: Tables = field(default_factory=dict)
     drawings: Mapping[str, list[bytes]] = field(default_factory=dict)
     n_seeds: int | None = None  # That gave a result, in a run of several.
 
     @classmethod
-    def of(cls, model: FittedModel, analysis: Analysis) -> Self:
-        evaluation, cloning = model.evaluation, model.cloning
-        n_unseen = (
-            cloning.n_fresh if cloning else evaluation.n_judging if evaluation else len(model.error_sizes)
-        )
+    def of(cls, model: FittedModel, analysis: Analysis, file: bytes | None = None) -> Self:
+        """`file` is the model's, if it has one already."""
+        evaluation = model.evaluation
         return cls(
             model.request.source,
             model.target,
             model.columns,
             evaluation.n_rows if evaluation else None,
             model.warnings,
-            yaml.safe_dump(dict(model.settings), sort_keys=False),
-            r2=(evaluation or model).r2,
-            typical_error=(evaluation or model).rmse,
-            n_unseen=n_unseen,
-            measure=model.measure,
-            refit=bool(evaluation and evaluation.refit),
-            fell_back=bool(evaluation and evaluation.fell_back),
+            model.settings,
+            model.measure,
+            Verdict.of(model),
+            evaluation,
             additive=model.settings["model"].get("fit_order") == 1,
-            cloning=cloning,
+            cloning=model.cloning,
             choice=about_choice(model),
+            choices=model.choices,
+            checksums={
+                "table": model.request.checksum,
+                "model": sha256(file or storage.to_bytes(model)).hexdigest(),
+            },
             tables=analysis.tables,
             drawings=analysis.drawings,
         )
@@ -89,17 +97,43 @@ class Page:
             drawings={
                 name: [b64encode(svg).decode() for svg in sheets] for name, sheets in self.drawings.items()
             },
+            settings=without_password(
+                yaml.safe_dump(_in_force(self.settings), sort_keys=False, allow_unicode=True)
+            ),
+            judged=self.evaluation and how_judged(self.evaluation),
+            costliest=self._costliest(),
             notable=NOTABLE,
             made=f"nanova {version('nanova')} on {date.today()}",
         )
         return re.sub(r"(?m)^\s*\n", "", text).encode()
 
+    def _costliest(self) -> Mapping[str, Any] | None:
+        """The input whose loss raises the error most, unless that may be chance."""
+        if "missing" not in self.tables or not self.verdict or not self.verdict.explains:
+            return None
+        singles = self.tables["missing"].query("n_missing == 1")
+        worst = singles.loc[singles.rmse_in_units.idxmax()]
+        clear = worst.rmse_in_units**2 > self.verdict.rmse**2 * (
+            1 + max(_COSTLY, _CHANCE / self.verdict.n_groups)
+        )
+        return worst.to_dict() if clear else None
 
-def write_report(model: FittedModel, folder: Path) -> None:
+
+def _in_force(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings without those that were left to the fit, or that its network has no use for."""
+    shown = {
+        name: _in_force(value) if isinstance(value, Mapping) else value for name, value in settings.items()
+    }
+    if shown.get("model", {}).get("name") == "product":
+        del shown["activation"]
+    return {name: value for name, value in shown.items() if value not in ("auto", None, [], {})}
+
+
+def write_report(model: FittedModel, folder: Path, file: bytes | None = None) -> None:
     """Write the page, with the tables and figures that a run folder has for this model."""
     analysis = Analysis.of(model)
     tables = {f"{name}.csv": to_csv(table) for name, table in combined([analysis.tables]).items()}
-    files = analysis.figure_files | tables | {"report.html": Page.of(model, analysis).render()}
+    files = analysis.figure_files | tables | {"report.html": Page.of(model, analysis, file).render()}
     with (output := OutputFolder(folder, "report", option="")).claimed():
         output.check(["report.html", *files])
         output.replace(files)

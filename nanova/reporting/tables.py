@@ -18,13 +18,20 @@ _AVERAGED = {
     "dependent_terms": (["term", "order"], ["share"]),
     "dependence": (["pair"], ["strength"]),
     "missing": (["missing", "n_missing"], ["rmse"]),
+    "errors_by_group": (["group"], ["rmse_in_units"]),
+    "errors_over_time": (["start", "end"], ["rmse_in_units"]),
 }
 
 
 def tables_of(model: FittedModel) -> Tables:
     """The tables that this model has the facts for."""
-    request, missing = model.request, model.evaluation.missing if model.evaluation else None
-    tables = {"missing": None if missing is None else missing.value}
+    request, tables = model.request, dict[str, pd.DataFrame | None]()
+    if evaluation := model.evaluation:
+        tables |= {
+            "missing": None if evaluation.missing is None else evaluation.missing.value,
+            "errors_by_group": evaluation.by_group,
+            "errors_over_time": evaluation.over_time,
+        }
     if model.ranked:
         indices = model.decomposition.indices(request.max_order)
         asked = [model.sensitivity(request.input_groups)] if request.input_groups else []

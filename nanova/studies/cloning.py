@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,12 +50,19 @@ def clone(
     mse = float(np.mean((predicted - truth) ** 2))
     rmse, r2 = mse**0.5, 1 - mse / float(truth.var() or y[fitted].var())
     cells = scatter(model.transform.scaled(truth), model.transform.scaled(predicted), model.transform)
+    judged: dict[str, Any] = {
+        "n_judged": len(truth),
+        "n_groups": len(truth),
+        "linear_r2": None,
+        "explains": r2 > 0,
+    }
     assert model.evaluation
     return replace(
         model,
         rmse=rmse,
         r2=r2,
-        evaluation=replace(model.evaluation, rmse=rmse, r2=r2, scatter=cells),
+        evaluation=replace(model.evaluation, scatter=cells, **judged),
+        reserved=False,
         warnings=(*doubts, *_warnings(domain, box, r2)),
         cloning=Cloning(box.n_spent, box.n_failed, len(truth)),
     )
@@ -65,9 +73,9 @@ def _trained(points: pd.DataFrame, y: np.ndarray, domain: Domain, rng: np.random
     dataset = dataset_of(
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )
-    splits, rows = domain.referred(Splitter(refit=True).split(dataset, rng, "auto"))
+    splits, rows = domain.referred(Splitter(refit=True, once=True).split(dataset, rng, "auto"))
     stages = Stages.trained(Recipe.with_options("product", {"model.keep_rows": False}), splits, rng, "clone")
-    return Delivery(stages, Request(), stand_in=rows)
+    return Delivery(replace(dataset, notices=(), origin=None), stages, Request(), stand_in=rows)
 
 
 def _warnings(domain: Domain, box: BlackBox, fidelity: float) -> Iterator[str]:

@@ -29,6 +29,7 @@ class Assignment:
     activation: str
     label: str = ""  # For the progress bar.
     to_go_on: bool = False  # Whether a second fit will go on from this one.
+    hasty: bool = False  # Whether the fit only serves to be judged, and may give up a little for speed.
 
     @cached_property
     def seen(self) -> SeenRows:

@@ -5,8 +5,10 @@ It saves time and changes no result: while it starts, or if it fails, its work i
 
 import subprocess
 import sys
+import threading
 import weakref
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
@@ -15,8 +17,13 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 from nanova.base.processes import start_python
+from nanova.base.progress import in_progress
+from nanova.training.threads import n_cores
 
+Own = TypeVar("Own")
 Result = TypeVar("Result")
+
+_PATIENCE = 0.3  # Seconds. Jobs that end sooner are not worth a process.
 
 
 class Helper:
@@ -24,10 +31,11 @@ class Helper:
         """The process imports the module of its jobs at once, and ends when this object is dropped."""
         (self._line, theirs), self._started, nowhere = Pipe(), False, subprocess.DEVNULL
         program = f"from {__name__} import _serve; _serve({module!r})"
+        self.end: Callable[[], object] = self._line.close
         with theirs, suppress(OSError):
             if sys.executable and not getattr(sys, "frozen", False):  # A bundled app would start itself.
                 self.process = start_python(program, stdin=theirs.fileno(), stdout=nowhere, stderr=nowhere)
-                weakref.finalize(self, _end, self.process)
+                self.end = weakref.finalize(self, _end, self.process)
 
     def together(self, here: Callable[[], Result], there: Callable[[], Result]) -> tuple[Result, Result]:
         """The results of two jobs. The second is pickled, so it may work on a copy of its arguments."""
@@ -37,6 +45,15 @@ class Helper:
                 return first, self._line.recv()
         return first, there()
 
+    def work_off(self, jobs: deque[tuple[int, Callable[[], Result]]], results: dict[int, Result]) -> None:
+        """Do jobs from the end of the queue, until it is empty or the process fails."""
+        with suppress(EOFError, OSError, IndexError):
+            self._line.recv()
+            while True:
+                number, job = jobs.pop()
+                self._line.send(job)
+                results[number] = self._line.recv()
+
     def _send(self, job: Callable[[], object]) -> bool:
         with suppress(EOFError, OSError):
             self._started = self._started or (self._line.poll() and self._line.recv())
@@ -44,6 +61,42 @@ class Helper:
                 self._line.send(job)
                 return True
         return False
+
+
+def shared_out(
+    module: str, own: Callable[[], Own], jobs: Sequence[Callable[[], Result]]
+) -> tuple[Own, list[Result]]:
+    """The results of a job that stays here, and of others, which a helper works off meanwhile."""
+    waiting, results, finished = deque(enumerate(jobs)), dict[int, Result](), threading.Event()
+    helpers = list[Helper]()
+
+    def hand_over() -> None:
+        if not finished.wait(_PATIENCE):
+            helpers.append(Helper(module))
+            if not finished.is_set():
+                helpers[0].work_off(waiting, results)
+            helpers[0].end()
+
+    thread = threading.Thread(target=hand_over, daemon=True)
+    if jobs and n_cores() > 1:
+        thread.start()
+    try:
+        first = own()
+        for number, job in in_progress(_taken(waiting), "folds", unit="fold", total=len(jobs)):
+            results[number] = job()
+        if len(results) < len(jobs):
+            thread.join()
+    finally:
+        finished.set()
+        for helper in helpers:
+            helper.end()
+    return first, [results[number] if number in results else job() for number, job in enumerate(jobs)]
+
+
+def _taken(queue: deque[Result]) -> Iterator[Result]:
+    with suppress(IndexError):
+        while True:
+            yield queue.popleft()
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

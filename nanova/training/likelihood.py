@@ -28,7 +28,7 @@ class Likelihood(NamedTuple):
 
     def working(self, rows: Rows) -> Working:
         """The problem before any row's error is known."""
-        return Working(rows.y, rows.weight)
+        return Working(rows.y, rows.weight / rows.noise)
 
     def trust(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
         """A draw of the factor on each row's precision, given misfit = precision · (target − f)² / noise.

@@ -8,7 +8,7 @@ import operator
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar, cast
 
@@ -17,6 +17,8 @@ import numpy as np
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_POOLED = ContextVar("pooled", default=False)
 
 # Once glibc has freed a block this large, it keeps smaller ones for reuse. Mapping each anew slows a sweep.
 np.empty(30 * 2**20, np.uint8)
@@ -34,8 +36,14 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`function` sees the caller's context, such as NumPy's `errstate`. It must not call this in turn."""
+    """`function` sees the caller's context, such as NumPy's `errstate`.
+
+    If it calls this in turn, that work stays on its thread: the pool may have no other to spare.
+    """
+    if _POOLED.get():
+        return list(map(function, items))
     context, pool = copy_context(), _pool(os.getpid())
+    context.run(_POOLED.set, True)
     try:
         return list(pool.map(lambda item: context.copy().run(function, item), items))
     except KeyboardInterrupt:

@@ -1,7 +1,7 @@
 """What a fit leaves open: networks that the rows support as well, and the noise around them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -12,7 +12,6 @@ from nanova.base.protocols import PerRow, Points, Subset
 
 LEVEL = 0.9
 _STRETCH = 1.05  # Of an interval over draws, for the prior's bias. Set on functions with known indices.
-_FEWEST_SCORES, _MOST_SCORES = 20, 999
 
 
 class Ensemble(Protocol):
@@ -35,8 +34,6 @@ class Draws(Generic[Networks]):
 class Uncertainty(Generic[Networks]):
     draws: tuple[Draws[Networks], ...]  # From several posteriors. Every draw counts alike.
     noise: float  # A variance.
-    # Held-out errors, each divided by its `spread`, in ascending order.
-    scores: Float[np.ndarray, " rows"] = field(default_factory=lambda: np.ones(1))
     aliased: Sequence[Sequence[Subset]] = ()  # Sets of terms that the rows cannot tell apart.
 
     def changed(self, change: Callable[[Networks], Networks]) -> Self:
@@ -65,28 +62,6 @@ class Uncertainty(Generic[Networks]):
     def spread(self, x: Points) -> PerRow:
         """The posterior's standard deviation of a new target."""
         return np.sqrt(self.noise + self.of_draws(lambda networks: networks.predict_members(x)).var(axis=1))
-
-    def calibrated(self, x: Points, errors: PerRow) -> Self:
-        """Scale the intervals by errors on unseen rows: split conformal prediction (arXiv:1604.04173)."""
-        return replace(self, scores=scores_of(errors / self.spread(x), x))
-
-    def half_width(self, x: Points, level: float = LEVEL) -> np.ndarray:
-        """Half the width of the prediction interval."""
-        return self.spread(x) * score_at(level, self.scores)
-
-
-def scores_of(errors: PerRow, x: Points) -> np.ndarray:
-    """Evenly spaced quantiles of the errors' sizes, in the rows without empty cells if those are enough."""
-    whole = ~np.isnan(x).any(axis=1)
-    sizes = np.abs(errors[whole] if whole.sum() >= _FEWEST_SCORES else errors)
-    count = min(len(sizes), _MOST_SCORES)
-    return np.quantile(sizes, np.arange(1, count + 1) / (count + 1), method="weibull")
-
-
-def score_at(level: float, scores: np.ndarray) -> float:
-    """The size that this share of errors stays below. Beyond what the scores can show, tails are normal."""
-    shown = min(level, len(scores) / (len(scores) + 1))
-    return float(np.quantile(scores, shown, method="weibull") * normal_score(level) / normal_score(shown))
 
 
 def normal_score(level: float) -> float:

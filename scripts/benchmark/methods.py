@@ -19,7 +19,6 @@ from nanova.data.rows import Rows
 from nanova.data.splits import Splits
 from nanova.experiments.config import RunSettings
 from nanova.fitting.stages import Stages
-from nanova.training.assignment import Training
 
 _SOBOL_POINTS = 2**12
 _CHAOS_TERMS, _LARS_TERMS = 3500, 300
@@ -30,13 +29,13 @@ _KERNEL_ROWS = 1000
 class Fitted:
     predict: Callable[[np.ndarray], np.ndarray] | None
     first_order: Callable[[], np.ndarray] | None = None
-    training: Training | None = None
+    stages: Stages | None = None
 
 
 def network(experiment: RunSettings, splits: Splits, rng: np.random.Generator) -> Fitted:
-    training = Stages.trained(experiment, splits, rng).first
+    training = (stages := Stages.trained(experiment, splits, rng)).first
     model = scaled_model(training.network, splits.train.x.mean(axis=0), _SOBOL_POINTS)
-    return Fitted(training.network.predict, lambda: model.indices(None).first, training)
+    return Fitted(training.network.predict, lambda: model.indices(None).first, stages)
 
 
 def _arrays(rows: Rows) -> tuple[np.ndarray, np.ndarray]:

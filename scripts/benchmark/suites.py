@@ -12,9 +12,8 @@ import numpy as np
 from joblib.externals.loky import get_reusable_executor
 
 from nanova.anova.exact import exact_indices
-from nanova.data.splits import Splits
-from nanova.fitting.doubts import poor_fit
-from nanova.training.assignment import Training
+from nanova.fitting.judging import Judging
+from nanova.fitting.stages import Stages
 from scripts.benchmark import cases, methods, sensors
 
 
@@ -55,9 +54,7 @@ SUITES = {
         3,
         ("rmse", "index_error", "seconds"),
     ),
-    "awkward": Suite(
-        cases.AWKWARD, ("product", "ridge", "boosting"), 5, ("rmse_in_units", "nothing_to_explain")
-    ),
+    "awkward": Suite(cases.AWKWARD, ("product", "ridge", "boosting"), 5, ("rmse_in_units",)),
     "coverage": Suite(cases.NOISY, ("product",), 100, ("first_covered", "total_covered", "targets_covered")),
     "scaling": Suite(cases.LARGE, ("product",), 1, ("seconds", "peak_gb")),
 }
@@ -86,11 +83,8 @@ def measure(suite: str, run: Run) -> dict[str, float | str]:
     exact = case.indices()
     if fitted.first_order and exact is not None:
         result["index_error"] = np.abs(fitted.first_order() - exact[0]).max()
-    if fitted.training:
-        doubts = poor_fit(fitted.training.network, splits.validation)
-        result["nothing_to_explain"] = float(any("nothing to explain" in doubt for doubt in doubts))
-        if suite == "coverage":
-            result |= _coverage(fitted.training, splits, exact)
+    if fitted.stages and suite == "coverage":
+        result |= _coverage(fitted.stages, exact)
     return result
 
 
@@ -100,12 +94,9 @@ def measure_and_leave(suite: str, run: Run) -> dict[str, float | str]:
     return record
 
 
-def _coverage(training: Training, splits: Splits, exact: np.ndarray) -> dict[str, float]:
-    x, y = splits.test.x, splits.test.y
-    bounds = exact_indices(training.network, training.uncertainty, None).bounds
-    inside = {
-        "targets_covered": np.abs(training.network.predict(x) - y) <= training.uncertainty.half_width(x)
-    }
+def _coverage(stages: Stages, exact: np.ndarray) -> dict[str, float]:
+    bounds = exact_indices(stages.first.network, stages.first.uncertainty, None).bounds
+    inside = {"targets_covered": np.array(Judging(stages).coverage()[0])}
     for kind, truth in zip(("first", "total"), exact, strict=True):
         low, high = bounds[kind]
         inside[f"{kind}_covered"] = ((low <= truth) & (truth <= high))[truth > 1e-9]

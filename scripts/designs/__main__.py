@@ -4,37 +4,22 @@ The same command goes on after a stop. The peers' errors are kept in peers.csv, 
 """
 
 import argparse
-from collections.abc import Callable
-from itertools import product
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 from tabulate import tabulate
-from tqdm import tqdm
 
 from nanova.reporting.numbers import significant
 from scripts.designs.factorials import EXPERIMENTS
 from scripts.designs.functions import HALVES, RUNS_PER_INPUT
+from scripts.designs.logs import measured
 from scripts.designs.measures import of_experiment, of_function
 from scripts.designs.peers import PEERS
+from scripts.verdicts.honesty import honesty
 
 _CACHE = Path(__file__).with_name("peers.csv")
 _EXACT = 1e-4  # A smaller error counts as this, so that one exact fit cannot carry a geometric mean.
-
-
-def measured(measure: Callable[..., dict[str, float]], log: Path, **grid: object) -> pd.DataFrame:
-    """A row for every combination of the arguments. Each new one is added to the log as it ends."""
-    wanted = pd.DataFrame(product(*grid.values()), columns=list(grid))
-    known = pd.read_csv(log)[list(grid)].to_dict("records") if log.exists() else []
-    left = [run for run in wanted.to_dict("records") if run not in known]
-    results = joblib.Parallel(-1, return_as="generator")(joblib.delayed(measure)(**run) for run in left)
-    for run, result in zip(left, tqdm(results, log.stem, len(left), disable=None), strict=True):
-        pd.DataFrame([run | result]).to_csv(
-            log, mode="a", header=not log.exists(), index=False, float_format="%.6g"
-        )
-    return wanted.merge(pd.read_csv(log))
 
 
 def simulators(half: str, seeds: list[int], folder: Path) -> pd.DataFrame:
@@ -47,8 +32,12 @@ def simulators(half: str, seeds: list[int], folder: Path) -> pd.DataFrame:
     )
     logs["nanova / better peer"] = logs.nanova - logs[list(PEERS)].min(axis=1)
     by_function = logs.groupby("function", sort=False).mean()
-    others = ours.groupby("function", sort=False)[["first_covered", "total_covered", "cpu_seconds"]].mean()
-    by_function.loc["all"], others.loc["all"] = by_function.mean(), others.mean()
+    ours = ours.join(honesty(ours.reported / ours.error, ours.nothing, 1 - ours.error**2, ours.n_rows))
+    others = ours.loc[:, "function":].drop(
+        columns=["runs_per_input", "method", "error", "reported", "nothing", "n_rows"]
+    )
+    others, overall = others.groupby("function", sort=False).mean(), others.mean(numeric_only=True)
+    by_function.loc["all"], others.loc["all"] = by_function.mean(), overall
     return np.exp(by_function).join(others)
 
 

@@ -12,6 +12,7 @@ from nanova.data.rows import Rows
 from nanova.data.splits import Splitter
 from nanova.fitting.fit import fit
 from nanova.fitting.recipe import Recipe
+from nanova.training.uncertainty import LEVEL
 from scripts.designs.factorials import EXPERIMENTS
 from scripts.designs.functions import Function
 from scripts.designs.peers import PEERS
@@ -33,6 +34,12 @@ def of_function(function: str, runs_per_input: int, seed: int, method: str) -> d
         dataset, Recipe.with_options("product", {}), Splitter(refit=True), np.random.default_rng(0)
     ).model
     result = {"cpu_seconds": time.process_time() - started, "error": _error(model.predict(fresh), truth)}
+    result |= {
+        "reported": model.rmse / truth.std(),
+        "nothing": float(not model.evaluation.explains),
+        "n_rows": len(y),
+    }
+    result["targets_covered"] = np.mean(np.ptp(np.sign(model.interval(fresh, LEVEL)[1:] - truth), axis=0) > 0)
     found = model.sensitivity()
     for kind, exact, doubt in zip(("first", "total"), *_indices(function), strict=True):
         # The reference is itself an estimate, and may be off by two standard errors.

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from nanova.base.errors import InputError
 from scripts.public import command, summary
-from scripts.public.runs import CACHE, COSTS, ERRORS, METHODS, Log, Run
+from scripts.public.runs import CACHE, COSTS, ERRORS, METHODS, VERDICTS, Log, Run
 from scripts.public.tables import SUITES, Split
 
 _TIMED = {"large": ("nanova", "release")} | dict.fromkeys(
@@ -21,8 +21,9 @@ _TIMED = {"large": ("nanova", "release")} | dict.fromkeys(
 
 
 def measure(suite: str, arguments: argparse.Namespace) -> str:
-    timed, ours = Log(arguments.out / "timed.csv", ERRORS + COSTS), Log(arguments.out / "errors.csv", ERRORS)
-    logs = dict.fromkeys(METHODS, Log(CACHE, ERRORS)) | {"nanova": ours}
+    timed = Log(arguments.out / "timed.csv", ERRORS + COSTS)
+    ours = Log(arguments.out / "errors.csv", ERRORS + VERDICTS)
+    logs = dict.fromkeys(METHODS, VERDICTS, Log(CACHE, ERRORS)) | {"nanova": ours}
     seeds, methods = ([0], _TIMED[suite]) if suite == "large" else (arguments.seeds, METHODS)
     splits = {(name, seed): table.split(seed) for seed in seeds for name, table in SUITES[suite].items()}
     runs = {

@@ -65,7 +65,12 @@ def measure(method: str, folder: Path) -> dict[str, float]:
     )
     result |= {"peak_gb": peak / 1e9, "rmse": np.sqrt(np.mean((model.predict(test) - test_y) ** 2))}
     if hasattr(model, "predict_interval"):
-        result["covered"] = test_y.between(*model.predict_interval(test)).mean()
+        result["covered"] = (inside := test_y.between(*model.predict_interval(test))).mean()
+        third = pd.qcut(pd.Series(model.predict(test)).rank(method="first"), 3, ["low", "middle", "high"])
+        result |= inside.groupby(third.to_numpy()).mean().to_dict()
+    if hasattr(model, "warnings_"):
+        result |= {"reported": model.rmse_, "r2": model.score(test, test_y), "n_rows": len(y)}
+        result["warnings"] = "\n".join(model.warnings_)
     return result
 
 

@@ -19,6 +19,8 @@ METHODS = ("nanova", "release", *PEERS)
 RELEASE = Path(".venv-release/bin").absolute()  # Commit 170b745, as the Makefile installs it.
 CACHE = Path(__file__).with_name("peers.csv")
 ERRORS, COSTS = ["rmse", "covered"], ["cpu_seconds", "seconds", "peak_gb"]
+THIRDS = ["low", "middle", "high"]  # The coverage in each third of the predictions.
+VERDICTS = [*THIRDS, "reported", "r2", "n_rows", "warnings"]
 
 
 class Run(NamedTuple):

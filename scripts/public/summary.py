@@ -5,8 +5,10 @@ import pandas as pd
 from tabulate import tabulate
 
 from nanova.reporting.numbers import significant
-from scripts.public.runs import COSTS, METHODS, PEERS
+from scripts.public.runs import COSTS, METHODS, PEERS, THIRDS
 from scripts.public.tables import SUITES
+from scripts.verdicts.clean import alarms_in
+from scripts.verdicts.honesty import honesty
 
 
 def of_suite(suite: str, timed: pd.DataFrame, ours: pd.DataFrame, peers: pd.DataFrame) -> str:
@@ -20,9 +22,21 @@ def of_suite(suite: str, timed: pd.DataFrame, ours: pd.DataFrame, peers: pd.Data
     covered = runs.pivot(index=["table", "seed"], columns="method", values="covered").loc[rmse.index]
     grids["targets in the 90% intervals"] = covered.dropna(axis=1).groupby("table").mean()
     grids |= {cost: timed.pivot(index="table", columns="method", values=cost) for cost in COSTS}
+    texts = [_text(f"{suite}: {title}", _ordered(grid, suite)) for title, grid in grids.items() if grid.size]
     return "\n".join(
-        _text(f"{suite}: {title}", _ordered(grid, suite)) for title, grid in grids.items() if grid.size
+        texts + ([_text(f"{suite}: nanova's verdicts", _verdicts(ours, suite))] if len(ours) else [])
     )
+
+
+def _verdicts(ours: pd.DataFrame, suite: str) -> pd.DataFrame:
+    """Means over the splits."""
+    warnings, ratio = ours.warnings.fillna(""), ours.reported / ours.rmse
+    grid = ours[THIRDS].assign(**{"reported / fresh": ratio})
+    grid = grid.join(honesty(ratio, warnings.str.contains("nothing to explain"), ours.r2, ours.n_rows))
+    grid["alarms"] = [float(bool(alarms_in([text]))) for text in warnings]
+    by_table = grid.groupby(ours.table).mean().reindex(SUITES[suite])
+    by_table.loc["all"] = grid.mean()
+    return by_table
 
 
 def of_command(times: pd.DataFrame) -> str:

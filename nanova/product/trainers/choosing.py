@@ -25,8 +25,9 @@ from nanova.product.trainers.members import Member, tried
 from nanova.product.trainers.stacking import stacked
 from nanova.product.trainers.task import Task
 from nanova.product.trainers.trends import continued
-from nanova.product.trainers.tuning import LIMITS
+from nanova.product.trainers.tuning import CHOOSING, LIMITS
 from nanova.training.assignment import Assignment, Training
+from nanova.training.noise import NoiseLaw
 from nanova.training.settings import Marquardt
 from nanova.training.uncertainty import Uncertainty
 from nanova.training.weighing import Verdict, Weighing
@@ -55,28 +56,31 @@ class Product(Structure):
             )
 
     def train(self, assignment: Assignment, rng: np.random.Generator) -> ProductTraining:
-        """A fit, with intervals that hold on the validation rows."""
-        task = Task.of(self, assignment, TargetTransform.standardising(assignment.seen["train"].y))
         with np.errstate(all="ignore"):  # An overflow shows as a rejected step.
-            training = _delivered(_weighed(tried(assignment.optimizer, task, rng), task), assignment, rng)
-        assert training.uncertainty
-        rows = assignment.seen["validation"]
-        uncertainty = training.uncertainty.calibrated(rows.x, training.network.predict(rows.x) - rows.y)
-        return replace(training, uncertainty=uncertainty)
+            return _delivered(self._chosen(assignment, rng), assignment, rng)
 
     def retrain(
         self, first: Training[Any], assignment: Assignment, rng: np.random.Generator
     ) -> ProductTraining:
         """Go on from the first fit, with its weights. If the rows are few, folds of them all choose anew."""
-        old, members, weighing = first.progress
-        task = Task.of(self, assignment, old.transform)
         with np.errstate(all="ignore"):
-            if task.cross_validated:
-                choice = _weighed(tried(assignment.optimizer, task, rng), task)
-            else:
-                resumed = {name: member.resume(task, rng) for name, member in members.items()}
-                choice = Choice(task, resumed, weighing)
-            return _delivered(choice, assignment, rng)
+            return _delivered(self._gone_on(first.progress, assignment, rng), assignment, rng)
+
+    def rehearse(self, first: Assignment, second: Assignment, rng: np.random.Generator) -> ProductTraining:
+        """`train` and `retrain` in one, without delivering the first fit."""
+        with np.errstate(all="ignore"):
+            return _delivered(self._gone_on(self._chosen(first, rng), second, rng), second, rng)
+
+    def _chosen(self, assignment: Assignment, rng: np.random.Generator) -> Choice:
+        task = Task.of(self, assignment, TargetTransform.standardising(assignment.seen["train"].y))
+        return _weighed(tried(assignment.optimizer, task, rng), task)
+
+    def _gone_on(self, choice: Choice, assignment: Assignment, rng: np.random.Generator) -> Choice:
+        task = _with_noise(Task.of(self, assignment, choice.task.transform), choice)
+        if task.cross_validated:
+            return _weighed(tried(assignment.optimizer, task, rng), task)
+        resumed = {name: member.resume(task, rng) for name, member in choice.members.items()}
+        return Choice(task, resumed, choice.weighing)
 
     def joint(
         self, network: ProductNetwork, rows: Rows, columns: Sequence[Column], groups: Sequence[Subset]
@@ -85,9 +89,26 @@ class Product(Structure):
         return learn_joint(network, rows, columns, groups, np.random.default_rng(0)) if groups else None
 
 
+def _with_noise(task: Task, earlier: Choice) -> Task:
+    """The task, with each row's noise as the earlier fit has found it at that row's prediction. If that fit
+    has come close to its own rows, its errors elsewhere are no noise."""
+    x = task.rows.x[:, list(map(task.used.index, earlier.task.used))]
+    weights = [earlier.weighing.verdicts[name].weight for name in earlier.members]
+    predicted = np.dot(weights, [member.trials[0].predict(x) for member in earlier.members.values()])
+    errors = task.rows.y - predicted
+    if not np.std(errors[task.rows.places_of(earlier.task.rows)]) > CHOOSING.noisy:
+        return task
+    variances = NoiseLaw.of(predicted, errors)(predicted) ** 2
+    noise = 1 + CHOOSING.uneven * (variances / variances.mean() - 1)
+    return replace(task, seen={**task.seen, "train": replace(task.rows, noise=noise)})
+
+
 def _weighed(members: Mapping[str, Member], task: Task) -> Choice:
     errors = np.array([task.judged_errors(member.trials) for member in members.values()])
-    rmses, weights = task.transform.change_in_units(np.sqrt(np.mean(errors**2, axis=1))), stacked(errors)
+    rmses, weights = (
+        task.transform.change_in_units(np.sqrt(np.mean(errors**2, axis=1))),
+        stacked(errors, task.judged_extremes),
+    )
     verdicts = dict(zip(members, map(Verdict, rmses.tolist(), weights.tolist()), strict=True))
     ranked = dict(sorted(verdicts.items(), key=lambda item: (-item[1].weight, item[1].rmse)))
     chosen = {name: members[name] for name, verdict in ranked.items() if verdict.weight}
@@ -109,7 +130,7 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
     if parts[1:]:
         error = min(verdict.rmse for verdict in weighing.verdicts.values()) / task.transform.scale
         network = continued(blended([part.network for part in parts], weights, task, error), task)
-    if parts[1:] or parts[0].choices["trainer"] != "lm":
+    if not task.hasty and (parts[1:] or parts[0].choices["trainer"] != "lm"):
         limit = LIMITS.dependent_weights if Dependence.of(task.rows, task.columns).groups else LIMITS.weights
         network = compressed(network, uncertainty, task.rows, rng, limit)
     shares = " + ".join(f"{weight:.2f} {name}" for name, weight in zip(members, weights, strict=True))

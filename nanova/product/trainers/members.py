@@ -8,7 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from nanova.data.aliases import is_design
-from nanova.data.dataset import wild
+from nanova.data.extremes import outliers
 from nanova.data.features import MAX_INDICATORS
 from nanova.product.network import ProductNetwork
 from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Kernel, ProductTrainer
@@ -52,7 +52,7 @@ def tried(optimizer: ProductTrainer, task: Task, rng: np.random.Generator) -> Ma
     return _all_that_pay(optimizer, task, rng)
 
 
-def _kernels(optimizer: Kernel, task: Task, rng: np.random.Generator) -> dict[str, Member]:
+def _kernels(optimizer: Kernel, task: Task, rng: np.random.Generator) -> dict[str, Process]:
     textures = {"smooth": SMOOTH, "rough": ROUGH}
     chosen = {name: one for name, one in textures.items() if task.structure.basis in ("auto", one.basis)}
     jobs = [
@@ -67,8 +67,10 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
     """The kernels are quick, and set the mark. Least squares starts with a probe, and the sampler runs if
     there is noise."""
     growth_rng, sampler_rng, kernel_rng = rng.spawn(3)
-    members = _kernels(optimizer.limited(Kernel()), task, kernel_rng)
+    members: dict[str, Member] = dict(kernels := _kernels(optimizer.limited(Kernel()), task, kernel_rng))
     best = min(task.error(member.trials) for member in members.values())
+    if best > CHOOSING.promising and any(kernel.is_clustered for kernel in kernels.values()):
+        return members  # The others would take each row of a group for fresh proof, and learn it by heart.
     if _suits_least_squares(task):
         members["lm"] = growth = Growth.probe(task, optimizer.limited(LEAST_SQUARES), growth_rng)
         if growth.error < best or min(best, growth.error) < CHOOSING.promising:
@@ -78,13 +80,17 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
         members["gibbs"] = run = Run.of(
             task, optimizer.limited(Gibbs()).max_steps, sampler_rng, CHOOSING.behind * best
         )
-        if run.tails == "student" and wild(task.rows.y).any():
+        if run.tails == "student" and outliers(task.rows.y, task.rows.x, task.columns).any():
             # The others have fitted a wrong entry, by a spike too narrow for the held-out rows to see.
             return {"gibbs": run}
     return members
 
 
 def _suits_least_squares(task: Task) -> bool:
-    n_inputs, most_levels = len(task.columns), max(len(column.levels) for column in task.columns)
-    small = n_inputs <= LIMITS.probed_inputs and most_levels <= MAX_INDICATORS
+    n_inputs, levels = len(task.columns), [len(column.levels) for column in task.columns]
+    small = (
+        n_inputs <= LIMITS.probed_inputs
+        and max(levels) <= MAX_INDICATORS
+        and sum(levels) <= LIMITS.probed_levels
+    )
     return small and len(task.rows) >= 3 * n_inputs and task.complete() is not None

@@ -5,13 +5,17 @@ from jaxtyping import Float
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
+from nanova.data.regions import Marks
 from nanova.product.trainers.tuning import CHOOSING
 
 
-def stacked(errors: Float[np.ndarray, "members rows"]) -> Float[np.ndarray, " members"]:
+def stacked(
+    errors: Float[np.ndarray, "members rows"], real: Marks | bool = False
+) -> Float[np.ndarray, " members"]:
     """The weights w ≥ 0 with Σ w = 1 that make wᵀ (C + caution / rows · diag C) w least, for the errors'
-    mean products C. Members with little weight are then dropped, one by one."""
-    errors = _tamed(errors)
+    mean products C. Members with little weight are then dropped, one by one. `real` marks the
+    rows that are extreme, and no wrong entries."""
+    errors = np.where(real, errors, _tamed(errors))
     sizes = np.sqrt(np.mean(errors**2, axis=1)).clip(1e-100)
     alike = errors / sizes[:, None]
     matrix = (alike @ alike.T + CHOOSING.caution * np.eye(len(errors))) / errors.shape[1]

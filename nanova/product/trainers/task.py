@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.protocols import Points, Predictor, Subset
-from nanova.data.dataset import Column
+from nanova.data.dataset import Column, wild
+from nanova.data.extremes import outliers
 from nanova.data.marginals import Marginal
+from nanova.data.regions import Marks
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.settings import Structure
@@ -38,6 +40,7 @@ class Task:
     values: Sequence[np.ndarray]  # Of each input in the training rows, without the empty cells.
     label: str
     to_go_on: bool = False  # Whether a second fit will go on from this one.
+    hasty: bool = False  # Whether it only serves to be judged.
     # The rows that each trial is judged by, and does not see. Without any, the validation rows judge one.
     dealt: Sequence[Rows] = ()
     started: float = field(default_factory=time.perf_counter)
@@ -62,7 +65,8 @@ class Task:
             values,
             assignment.label,
             assignment.to_go_on,
-            () if assignment.to_go_on else _dealt(seen["train"], seen["validation"]),
+            assignment.hasty,
+            () if assignment.to_go_on or assignment.hasty else _dealt(seen["train"], seen["validation"]),
         )
 
     @property
@@ -76,6 +80,10 @@ class Task:
     @property
     def cross_validated(self) -> bool:
         return bool(self.dealt)
+
+    @property
+    def n_draws(self) -> int:
+        return CHOOSING.hasty_draws if self.hasty else LIMITS.draws
 
     @property
     def folds(self) -> Sequence[Rows]:
@@ -126,14 +134,21 @@ class Task:
         }
 
     def judged_errors(self, trials: Sequence[Predictor]) -> np.ndarray:
-        """The held-out errors that compare members. An empty cell is noise, so its row is left out of them
-        unless that would leave under half."""
-        parts = self.watched["validation"]
-        errors, whole = (
-            np.concatenate(list(map(_errors, trials, parts))),
-            ~np.isnan(Rows.joined(*parts).x).any(axis=1),
-        )
-        return errors[whole] if whole.mean() >= 1 / 2 else errors
+        """The held-out errors that compare members."""
+        return np.concatenate(list(map(_errors, trials, self.watched["validation"])))[self._judged[1]]
+
+    @property
+    def judged_extremes(self) -> Marks:
+        """Which of those belong to a long tail of the target, or to a regime of its own."""
+        rows, judged = self._judged
+        every = Rows.joined(rows, self.rows.without(rows))
+        return (wild(every.y) & ~outliers(every.y, every.x, self.columns))[: len(rows)][judged]
+
+    @cached_property
+    def _judged(self) -> tuple[Rows, Marks]:
+        """An empty cell is noise, so its row does not judge, unless that would leave under half."""
+        whole = ~np.isnan((rows := Rows.joined(*self.watched["validation"])).x).any(axis=1)
+        return rows, whole | (whole.mean() < 1 / 2)
 
     def error(self, trials: Sequence[Predictor]) -> float:
         return float(np.sqrt(np.mean(self.judged_errors(trials) ** 2)))

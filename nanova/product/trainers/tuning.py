@@ -19,6 +19,10 @@ class Choosing(NamedTuple):
     noise_free: float = 0.02  # The sampler could not keep up with this error, and is not run.
     behind: float = 2  # A sampler with this many times the best error is stopped.
     gap: float = 0.15  # That 256 units may leave, beside the predictions' doubt. Half as many may leave half.
+    noisy: float = 0.18  # If a first fit leaves this error in its own rows, the second lets a share of the
+    uneven: float = 0.7  # noise follow the prediction. With all of it, the quiet rows would rule the fit.
+    hasty_draws: int = 30  # Of a fit that only serves to be judged,
+    hasty_rows: int = 160  # and the rows that its kernels are tuned on. More would flatter it less, slowly.
 
 
 class Axes(NamedTuple):
@@ -54,6 +58,8 @@ class Kernels(NamedTuple):
     hasty_progress: float = 0.005  # or at this one with a full sample of rows, whose steps are slow.
     negligible: float = 0.01  # Of the noise. A centre that adds less variance is left out.
     further_centres: int = 128  # Beside the rows. Without them, draws would agree too well between rows.
+    misfit: float = 3  # The noise is raised if all the rows show this many times as much as was tuned.
+    clustered: float = 0.4  # If groups share this much of the noise, the other members are not run.
 
 
 class Sampling(NamedTuple):
@@ -64,8 +70,10 @@ class Sampling(NamedTuple):
     burn_in: int = 2  # Rounds.
     short: int = 4  # The rounds after it, if a run on more rows follows.
     second: int = 7  # Those of that run, at most. Longer chains overfit some tables.
+    hasty: int = 2  # Those of either run, in a fit that only serves to be judged.
     alone: int = 12  # Those of a run that stands alone.
     heavy: float = 1.8  # Errors have heavy tails if their RMS is this many medians. Normal ones have 1.48.
+    skewed: float = 0.12  # Errors whose mean is this many deviations off their median rule that out.
     wild: float = 4  # An error that calls for Student's t unless that clearly loses.
     rows_per_input: int = 60  # With fewer, the prior holds the products close to zero.
     of_constant: float = 0.2  # The prior's scale for a factor's constant, with up to 5 inputs.
@@ -107,6 +115,7 @@ class Limits(NamedTuple):
 
     interacting: int = 20  # Inputs in the products of the sampler and the kernels.
     probed_inputs: int = 200  # Of least squares.
+    probed_levels: int = 150  # Of least squares, over all its categorical inputs.
     parameters: int = 2500  # Of least squares.
     members: int = 6  # Of least squares.
     draws: int = 100

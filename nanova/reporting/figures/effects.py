@@ -48,13 +48,15 @@ def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
     """Draw the curves on one vertical scale, so that a weak input looks weak."""
     for ax, (name, curve) in zip(axes, effects.groupby("label", sort=False), strict=True):
         ax.axhline(0, color=GREY, linewidth=0.6)
-        if curve.level.notna().any():
-            ax.vlines(curve.value, curve.low, curve.high, color=BLUE, alpha=0.4, linewidth=3)
-            ax.plot(curve.value, curve.effect, "o", color=BLUE, markersize=4)
+        named, line = curve[curve.level.notna()].drop_duplicates("value"), curve[curve.level.isna()]
+        if len(line):
+            ax.fill_between(line.value, line.low, line.high, color=BLUE, alpha=0.25, linewidth=0)
+            ax.plot(line.value, line.effect, color=BLUE)
+        if len(named):
+            ax.vlines(named.value, named.low, named.high, color=BLUE, alpha=0.4, linewidth=3)
+            ax.plot(named.value, named.effect, "o", color=BLUE, markersize=4)
+        if line.empty:
             ax.set_xlim(-0.5, len(curve) - 0.5)
-        else:
-            ax.fill_between(curve.value, curve.low, curve.high, color=BLUE, alpha=0.25, linewidth=0)
-            ax.plot(curve.value, curve.effect, color=BLUE)
         if curve.rows.notna().all():
             _draw_rows(ax, curve)
         ax.set(xlabel=label(name), ylabel="effect")
@@ -69,7 +71,7 @@ def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
 
 def _draw_rows(ax: Axes, curve: pd.DataFrame) -> None:
     """A histogram along the foot of the panel."""
-    if curve.level.notna().any():
+    if curve.level.notna().all():
         edges = np.ravel(curve.value.to_numpy()[:, None] + [-0.3, 0.3])
     else:
         edges = np.histogram_bin_edges(curve.value, 25)
@@ -111,8 +113,16 @@ def draw_pairs(axes: Sequence[Axes], surfaces: pd.DataFrame) -> None:
 
 
 def _name_levels(axis: matplotlib.axis.Axis, places: pd.Series, levels: pd.Series) -> None:
-    """Label a category's axis with its levels, or with as many of them as fit."""
-    if named := list(dict(zip(places[levels.notna()], levels.dropna(), strict=True)).items()):
+    """Label a category's axis with its levels, or with as many as fit. A number may have one: its blank."""
+    named = list(dict(zip(places[levels.notna()], levels.dropna(), strict=True)).items())
+    if named and (numbers := places[levels.isna()]).size:
+        marks = [
+            (tick, f"{tick:zg}")
+            for tick in axis.get_majorticklocs()
+            if numbers.min() <= tick <= numbers.max()
+        ]
+        axis.set_ticks(*zip(*marks, *named, strict=True))
+    elif named:
         ticks, names = zip(*named[:: math.ceil(len(named) / _MAX_LEVELS)], strict=True)
         short = [
             name if len(name) <= _LEVEL_WIDTH else f"{name[: _LEVEL_WIDTH - 1]}…" for name in map(str, names)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from nanova.anova.tables import in_words, names_in
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import Points
+from nanova.data.blanks import BLANK_LEVEL
 from nanova.model.fitted import FittedModel
 from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels, plain
 from nanova.reporting.numbers import resolved, significant
@@ -48,6 +49,8 @@ def _describe(term: str, model: FittedModel, row: np.ndarray) -> str:
     if others:
         return in_words(term)
     column, value = model.columns[k := model.names.index(name)], row[k]
+    if value == model.inputs[k].blank_value:
+        return f"{column.label} = {BLANK_LEVEL}"
     return f"{column.label} = {column.levels[int(value)] if column.levels else format(value, '.6g')}"
 
 

@@ -6,12 +6,18 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import huber
 
+from nanova.base.protocols import PerRow, Predictor
+from nanova.data.dataset import Column
+from nanova.data.extremes import outliers, regime
+from nanova.data.rows import Rows
 from nanova.product.trainers.task import Errors
 from nanova.product.trainers.tuning import SAMPLING
 from nanova.training.likelihood import NORMAL, STUDENT, Likelihood
 
 OfRound = TypeVar("OfRound")
 Pair = tuple[Likelihood, Likelihood]
+
+_GAP_ERROR = 0.76  # The standard error of mean − median, times √rows / σ, for normal errors.
 
 
 def kept_rounds(by_round: Sequence[OfRound]) -> Sequence[OfRound]:
@@ -29,9 +35,9 @@ def settled(noises: Sequence[float]) -> bool:
     return bool(np.mean(noises[half:]) > np.mean(noises[:half]) / 2)
 
 
-def suited(normal: Errors, student: Errors) -> Pair:
+def suited(normal: Errors, student: Errors, rows: Rows, columns: Sequence[Column]) -> Pair:
     """The likelihoods to go on with. If the training errors have heavy tails, validation chooses, and both
-    stay unless one clearly wins.
+    stay unless one clearly wins. `rows` are those of the training errors.
 
     With a wild row Student's t need only not lose: a normal chain may fit that row by a spike, which spoils
     the indices but is too narrow for the validation rows to see.
@@ -42,4 +48,28 @@ def suited(normal: Errors, student: Errors) -> Pair:
     gain, doubt = gains.mean(), gains.std() / np.sqrt(len(gains))
     if np.sqrt(np.mean(left**2)) <= SAMPLING.heavy * np.median(left) or gain <= -2 * doubt:
         return NORMAL, NORMAL
+    if _misses_the_mean(student["train"], rows, columns):
+        return NORMAL, NORMAL
     return (STUDENT, STUDENT) if gain > doubt or left.max() > SAMPLING.wild else (NORMAL, STUDENT)
+
+
+def _misses_the_mean(errors: PerRow, rows: Rows, columns: Sequence[Column]) -> bool:
+    """Student's t fits something like the median. That is not the mean if the errors are skewed, at low,
+    middle or high predictions, or if the rows that it gives up on lie together. But a wrong entry that is far
+    out would do more harm."""
+    bad = outliers(errors, rows.x, columns)
+    if np.abs(errors[bad]).max(initial=0) > SAMPLING.wild:
+        return False
+    ordered = errors[~bad][np.argsort((errors + rows.y)[~bad])]
+
+    def skewed(part: PerRow) -> bool:
+        chance = 3 * _GAP_ERROR / np.sqrt(len(part))
+        return bool(abs(part.mean() - np.median(part)) > max(chance, SAMPLING.skewed) * part.std())
+
+    return any(map(skewed, [ordered, *np.array_split(ordered, 3)])) or bool(regime(errors, rows.x, columns))
+
+
+def mean_error(network: Predictor, rows: Rows, columns: Sequence[Column]) -> float:
+    """How far the network lies above the rows' mean, without their wrong entries."""
+    errors = network.predict(rows.x) - rows.y
+    return float(np.average(errors, weights=rows.weight * ~outliers(errors, rows.x, columns)))

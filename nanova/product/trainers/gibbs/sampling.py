@@ -15,10 +15,10 @@ from nanova.product.trainers import axes
 from nanova.product.trainers.compression import compressed
 from nanova.product.trainers.gibbs.carrying import carried
 from nanova.product.trainers.gibbs.chains import Chains
-from nanova.product.trainers.gibbs.judging import kept_rounds, mean_errors, settled, suited
+from nanova.product.trainers.gibbs.judging import kept_rounds, mean_error, mean_errors, settled, suited
 from nanova.product.trainers.gibbs.sampler import Draw, Sampler
 from nanova.product.trainers.task import Curve, Errors, Task
-from nanova.product.trainers.tuning import LIMITS, SAMPLING, BasisName
+from nanova.product.trainers.tuning import CHOOSING, LIMITS, SAMPLING, BasisName
 from nanova.training.assignment import Stop, Training
 from nanova.training.likelihood import NORMAL, STUDENT
 from nanova.training.uncertainty import Draws, Uncertainty
@@ -49,7 +49,7 @@ class Run:
         """
         sampler, curve, choosing = _sampler(task), Curve(task), task.structure.tails == "auto"
         pair = _FIRST_PAIRS[task.structure.tails]
-        folds = task.dealt or [*task.folds] * _n_pairs(sampler)
+        folds = task.dealt or [*task.folds] * (1 if task.hasty else _n_pairs(sampler))
         seen = [~np.isin(task.rows.lot, fold.lot) for fold in folds for _ in pair]
         chains = Chains.at(sampler, [sampler.start(rng) for _ in seen], pair * len(folds), seen, rng)
         ends = np.unique(np.linspace(0, max_sweeps, _ROUNDS + 1, dtype=int)).tolist()
@@ -60,6 +60,7 @@ class Run:
             list[Errors](),
         )
         fewest = SAMPLING.short if task.to_go_on or task.cross_validated else SAMPLING.alone
+        fewest = SAMPLING.hasty if task.hasty else fewest
 
         def errors_of(by_chain: Sequence[list[Draw]]) -> Errors:
             return task.errors(_trials(task, sampler, by_chain))
@@ -70,9 +71,10 @@ class Run:
                 progress.update(len(sweeps))
                 if n == max(n_burnt, 1):
                     if choosing:
-                        pair = suited(errors_of(by_chain[::2]), errors_of(by_chain[1::2]))
-                    chains.follow(pair, both=not task.cross_validated)
-                    by_chain = by_chain[:: 1 + task.cross_validated]
+                        normal, student = errors_of(by_chain[::2]), errors_of(by_chain[1::2])
+                        pair = suited(normal, student, task.watched["train"][0], task.columns)
+                    chains.follow(pair, both=(both := not (task.cross_validated or task.hasty)))
+                    by_chain = by_chain[:: 1 if both else 2]
                 if n > n_burnt:
                     by_round.append(by_chain)
                     errors.append(errors_of(by_chain))
@@ -98,10 +100,16 @@ class Run:
         """Chains that have not seen all the rows go on with them. The less they count, the less their own
         scatter does, and the shorter they run."""
         if self.later or self.task.cross_validated:
-            n_rounds = math.ceil(SAMPLING.second * math.sqrt(weight))
-            return self._gone_on(self.later or replace(self.task, dealt=()), n_rounds).finish(weight)
+            task = self.later or replace(self.task, dealt=())
+            n_rounds = math.ceil((SAMPLING.hasty if task.hasty else SAMPLING.second) * math.sqrt(weight))
+            return self._gone_on(task, n_rounds).finish(weight)
         draws, sampler = list(chain(*self.by_chain)), self.chains.sampler
-        network, share = (sampler.network(_spaced(draws, round(part * LIMITS.draws))) for part in (1, weight))
+        if self.tails != NORMAL.name:  # Heavy tails guard against wrong entries, and must not move the mean.
+            some = sampler.network(_spaced(draws, CHOOSING.hasty_draws))
+            error = mean_error(some, self.task.watched["train"][0], self.task.columns)
+            draws = [draw._replace(offset=draw.offset - error) for draw in draws]
+        counts = (round(part * self.task.n_draws) for part in (1, weight))
+        network, share = (sampler.network(_spaced(draws, count)) for count in counts)
         uncertainty = Uncertainty((Draws(share),), _noise(draws))
         choices = {
             "trainer": "gibbs",
@@ -111,7 +119,7 @@ class Run:
             "tails": self.tails,
         }
         stopped: Stop = "max_steps" if self.n_sweeps == self.max_sweeps else "converged"
-        mean = compressed(network, uncertainty, sampler.rows, self.rng)
+        mean = network if self.task.hasty else compressed(network, uncertainty, sampler.rows, self.rng)
         return Training(mean, self.curve.frame(), self.n_sweeps, stopped, uncertainty, choices)
 
     def _gone_on(self, task: Task, n_rounds: int) -> Self:

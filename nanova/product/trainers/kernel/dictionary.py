@@ -15,7 +15,7 @@ from nanova.product.trainers import axes
 from nanova.product.trainers.axes import FeatureSet
 from nanova.product.trainers.kernel.kernel import Design, Observations, PerFeature
 from nanova.product.trainers.task import Task
-from nanova.product.trainers.tuning import AXES, LIMITS, Texture
+from nanova.product.trainers.tuning import AXES, CHOOSING, LIMITS, Texture
 from nanova.training.likelihood import NORMAL
 
 
@@ -45,7 +45,7 @@ class Dictionary:
 
     @property
     def tuning_rows(self) -> int:
-        return min(LIMITS.tuning_rows, self.most_centres)
+        return min(CHOOSING.hasty_rows if self.task.hasty else LIMITS.tuning_rows, self.most_centres)
 
     @property
     def most_centres(self) -> int:
@@ -94,7 +94,8 @@ class Dictionary:
     def observations(self, rows: Rows) -> Observations:
         """These must be training rows."""
         guessed = self.task.guessed[self.task.rows.places_of(rows)]
-        return Observations(self.at(guessed), *NORMAL.working(rows), np.isnan(rows.x).sum(axis=1))
+        n_empty, group = np.isnan(rows.x).sum(axis=1), np.unique(rows.group, return_inverse=True)[1]
+        return Observations(self.at(guessed), *NORMAL.working(rows), n_empty, group)
 
 
 def _standardised(feature_set: FeatureSet, most: int | None) -> FeatureSet:

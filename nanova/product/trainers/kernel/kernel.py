@@ -5,6 +5,9 @@
 
 The first sum is the prior of the main effects, and the last term that of the interactions. For a fixed centre
 z the product is one unit of a product network, in the same features.
+
+Rows of one group also share an offset, which is noise to a new group. Without it, a kernel would learn each
+batch by heart, and count every copy of a row as further proof.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +17,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy.linalg import cho_solve, lapack
 
 from nanova.base.protocols import PerRow
@@ -32,6 +35,7 @@ class Observations(NamedTuple):
     target: PerRow
     precision: PerRow
     n_empty: PerRow  # Cells in each row.
+    group: Int[np.ndarray, " rows"]  # From 0 up.
 
 
 class Variances(NamedTuple):
@@ -42,6 +46,12 @@ class Variances(NamedTuple):
     scale: float  # s
     noise: float
     excess: float  # What an empty cell adds to the noise.
+    shared: float  # Of a group's offset.
+
+    @property
+    def scatter(self) -> float:
+        """The variance of a new group's row about the function."""
+        return self.noise + self.shared
 
     def of_rows(self, seen: Observations) -> PerRow:
         return self.noise / seen.precision + self.excess * seen.n_empty
@@ -62,14 +72,14 @@ class Kernel:
 
         surprise = (yᵀα + log det K) / 2,   ∂ surprise = Σ_ij W_ij · ∂K_ij,   W = (K⁻¹ − ααᵀ) / 2
         """
-        (additive, relative, scale, noise, excess), (design, target, precision, n_empty) = (
-            self.variances,
-            seen,
-        )
+        additive, relative, scale, noise, excess, shared = self.variances
+        design, target, precision, n_empty, group = seen
+        together = (group[:, None] == group) / np.sqrt(np.outer(precision, precision)) if shared else 0
         factors = list(self._factors(design, design))
         befores = list(accumulate(factors, graded.times, initial=self._one(design, design)))
         product = befores.pop().sum(axis=0) - 1
         covariance = 1 + scale * product + design * (additive - scale * relative) @ design.T
+        covariance += shared * together
         covariance[np.diag_indices(len(design))] += self.variances.of_rows(seen)
         root, failed = lapack.dpotrf(covariance + np.diag(JITTER * covariance.diagonal()), lower=True)
         if failed:
@@ -88,6 +98,7 @@ class Kernel:
             scale * (np.vdot(weights, product) - relative @ alone),
             noise * weights.diagonal() @ (1 / precision),
             excess * weights.diagonal() @ n_empty,
+            shared and shared * np.vdot(weights, together),
         )
         return target @ alpha / 2 + np.log(root.diagonal()).sum(), gradient
 

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
+from scipy import sparse
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
 from nanova.product.network import ProductNetwork, Weights
@@ -32,10 +33,14 @@ class Posterior:
     def mean(self) -> ProductNetwork:
         return self._networks(self._solved[0][:, None]).member(0)
 
+    @property
+    def noise(self) -> float:
+        return self._solved[2] * self.kernel.variances.scatter
+
     def draws(self, count: int, rng: np.random.Generator) -> SharedUnits:
         """They leave out the last centres, which add little: every index needs all pairs of their units."""
-        (mean, root), adds = self._solved, self._centres[1].diagonal() ** 2
-        n_centres = max(KERNELS.further_centres, int(np.sum(adds > self.kernel.variances.noise / 5)))
+        (mean, root, _), adds = self._solved, self._centres[1].diagonal() ** 2
+        n_centres = max(KERNELS.further_centres, int(np.sum(adds > self.kernel.variances.scatter / 5)))
         kept = slice(len(mean) - max(len(adds) - n_centres, 0))
         noisy = (mean @ root)[kept, None] + rng.normal(size=(kept.stop, count))
         return self._networks(solve_triangular(root[kept, kept], noisy, lower=True, trans="T"))
@@ -47,30 +52,55 @@ class Posterior:
             return self.candidates[:0], np.eye(0)
         covariance = self.kernel.interactions(self.candidates, self.candidates)
         largest = covariance.diagonal().max() + JITTER / _RESOLUTION * self.kernel.variances.scale
-        least = max(KERNELS.negligible * self.kernel.variances.noise, _RESOLUTION * largest)
+        least = max(KERNELS.negligible * self.kernel.variances.scatter, _RESOLUTION * largest)
         root, order, rank, _ = lapack.dpstrf(covariance, least, lower=True)
         if not rank:  # A network with interacting inputs needs a unit, however small.
             return self.candidates[:1], np.sqrt([[least]])
         return self.candidates[order[:rank] - 1], np.tril(root[:rank, :rank])
 
     @cached_property
-    def _solved(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean of weights that are standard normal in the prior, and the root of their precision."""
-        (centres, root), (design, target, _, _) = self._centres, self.seen
+    def _solved(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The mean of weights that are standard normal in the prior, the root of their precision, and the
+        factor on the noise.
+
+        The noise was tuned on a sample. If the other rows belie it, a fit that believed it would swing wildly
+        to meet them. So it is raised until the misfit yᵀK⁻¹y is about as large as the number of rows.
+        """
+        (centres, root), design = self._centres, self.seen.design
         chunks = np.array_split(design, 1 + len(design) * len(centres) // _CHUNK_NUMBERS)
         units = np.vstack([self.kernel.interactions(chunk, centres) for chunk in chunks])
         whitened = solve_triangular(root, units.T, lower=True, check_finite=False).T
-        scale = self.kernel.variances.of_rows(self.seen) ** -0.5
         regressors = np.c_[np.ones(len(design)), design * np.sqrt(self.kernel.variances.additive), whitened]
-        regressors *= scale[:, None]
-        precision = regressors.T @ regressors
-        precision[np.diag_indices_from(precision)] += 1 + JITTER * precision.diagonal()
-        root = cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
-        return cho_solve((root, True), scale * target @ regressors), root
+        regressors, (target,) = (
+            self._decorrelated(regressors),
+            self._decorrelated(self.seen.target[:, None]).T,
+        )
+        gram, moments, factor = regressors.T @ regressors, target @ regressors, 1.0
+        while True:
+            precision = gram / factor
+            precision[np.diag_indices_from(precision)] += 1 + JITTER * precision.diagonal()
+            root = cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
+            mean = cho_solve((root, True), moments / factor)
+            misfit = (np.sum((target - regressors @ mean) ** 2) / factor + mean @ mean) / len(target)
+            if not misfit > KERNELS.misfit:
+                return mean, root, factor
+            factor *= misfit
+
+    def _decorrelated(self, columns: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows columns"]:
+        """The columns, transformed so that the noise is standard normal. Once each row is scaled, a group's
+        noise has the covariance I + vvᵀ, whose inverse root is I − vvᵀ / (r² + r) for r² = 1 + vᵀv."""
+        seen, variances = self.seen, self.kernel.variances
+        columns = columns * (scale := variances.of_rows(seen) ** -0.5)[:, None]
+        if variances.shared:
+            v = scale * np.sqrt(variances.shared / seen.precision)
+            r = np.sqrt(1 + np.bincount(seen.group, v**2))[seen.group]
+            sums = sparse.csr_array((v, (seen.group, np.arange(len(v))))) @ columns
+            columns -= (v / (r**2 + r))[:, None] * sums[seen.group]
+        return columns
 
     def _networks(self, weights: Float[np.ndarray, "regressors members"]) -> SharedUnits:
         """A unit has a mean and main effects, which the additive part takes back."""
-        (centres, root), (additive, relative, scale, _, _) = self._centres, self.kernel.variances
+        (centres, root), (additive, relative, scale, *_) = self._centres, self.kernel.variances
         axes, interacting = self.dictionary.axes, self.dictionary.interacting
         (offset,), of_features, of_units = np.split(weights, [1, 1 + len(additive)])
         centres, first = centres[: len(of_units)], slice(len(of_units))

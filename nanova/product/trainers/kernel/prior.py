@@ -22,13 +22,13 @@ Parameters = Float[np.ndarray, " parameters"]
 
 _LOG_RANGE = (-60, 12)  # Of a variance.
 _LEAST_NOISE = 1e-10
-_N_COMMON = 8  # Parameters.
+_N_COMMON = 9  # Parameters.
 
 
 @dataclass(frozen=True)
 class Prior:
     """The logarithms are those of each feature's variance in a factor, in a curve and as a line, and then
-    of the products' whole variance, the noise, and an empty cell's excess."""
+    of the products' whole variance, the noise, an empty cell's excess, and a group's offset."""
 
     dictionary: Dictionary
 
@@ -73,7 +73,7 @@ class Prior:
         factor, curve, line, rest = parts = self._variances(parameters)
         kernel = self._kernel(*parts)
         try:
-            value, (additive, relative, scale, noise, excess) = kernel.surprise(seen)
+            value, (additive, relative, scale, noise, excess, shared) = kernel.surprise(seen)
         except np.linalg.LinAlgError:
             return 1e10, np.zeros_like(parameters)
         per_additive = additive / kernel.variances.additive
@@ -87,14 +87,16 @@ class Prior:
             scale,
             noise * rest[1] / kernel.variances.noise,
             excess,
+            shared,
         ]
         return value + parameters @ parameters / 2, gradient @ self._spreads + parameters
 
     def _kernel(self, factor: np.ndarray, curve: np.ndarray, line: np.ndarray, rest: np.ndarray) -> Kernel:
         """The products hold main effects too, which count with the additive part."""
-        dictionary, (whole, noise, excess) = self.dictionary, rest
+        dictionary, (whole, noise, excess, shared) = self.dictionary, rest
         scale = whole / self._norms(factor).prod()
-        variances = Variances(curve + line + scale * factor, factor, scale, noise + _LEAST_NOISE, excess)
+        additive, shared = curve + line + scale * factor, shared * dictionary.task.rows.grouped
+        variances = Variances(additive, factor, scale, noise + _LEAST_NOISE, excess, shared)
         blocks = [dictionary.blocks[k] for k in dictionary.interacting]
         return Kernel(blocks, dictionary.task.fit_order, variances)
 
@@ -107,9 +109,9 @@ class Prior:
             self.dictionary,
             np.exp((self._means + self._spreads @ parameters).clip(*_LOG_RANGE)),
         )
-        factor, curve, line = values[:-3].reshape(3, -1)
+        factor, curve, line = values[:-4].reshape(3, -1)
         factor = factor * dictionary.curved * np.isin(dictionary.owner, dictionary.interacting)
-        return factor, curve * dictionary.curved, line * dictionary.linear, values[-3:]
+        return factor, curve * dictionary.curved, line * dictionary.linear, values[-4:]
 
     @cached_property
     def _speed(self) -> np.ndarray:
@@ -122,7 +124,7 @@ class Prior:
         """The products, the curves and the lines are each expected to hold about the whole variance."""
         each = np.full_like(self._speed, -np.log(len(self.dictionary.axes)))
         falling = each - self.dictionary.texture.decay * self._speed
-        return np.r_[falling, falling, each, 0, KERNELS.log_noise, KERNELS.log_noise]
+        return np.r_[falling, falling, each, 0, [KERNELS.log_noise] * 3]
 
     @cached_property
     def _spreads(self) -> sparse.csr_array:
@@ -152,5 +154,5 @@ class Prior:
             *((of_degree, of_degree, None) for of_degree in of_degrees),
         ]
         by_feature = sparse.block_array(list(zip(*parameters, strict=True)))
-        rest = sparse.diags_array([common, -log_noise, -log_noise])
+        rest = sparse.diags_array([common, *[-log_noise] * 3])
         return sparse.block_array([[None, by_feature], [rest, None]], format="csr")

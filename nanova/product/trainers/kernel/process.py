@@ -41,6 +41,12 @@ class Process:
     def task(self) -> Task:
         return self.prior.dictionary.task
 
+    @property
+    def is_clustered(self) -> bool:
+        """Whether the rows' groups share so much of their noise that they count for far fewer rows."""
+        variances = self.prior.kernel(np.mean(self.tuned, axis=0)).variances
+        return variances.shared > KERNELS.clustered * variances.scatter
+
     @cached_property
     def trials(self) -> list[ProductNetwork]:
         if not self.task.cross_validated:
@@ -58,25 +64,31 @@ class Process:
         if self.task.cross_validated:
             n_kernels = math.ceil(weight * len(self.tuned))
             doubted = [self._solved(parameters, self.task.rows) for parameters in self.tuned[:n_kernels]]
-        shared = (one.draws(math.ceil(weight * LIMITS.draws / len(doubted)), self.rng) for one in doubted)
+        shared = (
+            one.draws(math.ceil(weight * self.task.n_draws / len(doubted)), self.rng) for one in doubted
+        )
         draws = tuple(Draws(networks if posterior.mean.rank else networks.additive) for networks in shared)
         return Training(
             posterior.mean,
             curve.frame(),
             self.n_steps,
             "max_steps" if self.n_steps >= self.max_steps else "converged",
-            Uncertainty(draws, posterior.kernel.variances.noise),
+            Uncertainty(draws, posterior.noise),
             {"trainer": "kernel", "basis": self.prior.dictionary.texture.basis, "rank": posterior.mean.rank},
             holds_rows=self.task.structure.keep_rows and posterior.mean.rank > 0,
         )
 
     def resume(self, task: Task, rng: np.random.Generator) -> Self:
-        """The kernel is kept if it was tuned on a full sample."""
+        """The kernel is kept if it was tuned on a full sample. In haste, its tuning goes on from there."""
         old, places = self.prior.dictionary, list(map(task.used.index, self.task.used))
-        if len(self.task.rows) < old.tuning_rows:
+        if (retuned := len(self.task.rows) < old.tuning_rows) and not task.hasty:
             return self.of(task, old.texture, self.max_steps, rng)
-        prior = Prior(Dictionary.of(task, old.texture, tuple(places[k] for k in old.interacting)))
-        return replace(self, prior=prior, tuned=[prior.carried(one, places) for one in self.tuned], rng=rng)
+        prior = Prior(new := Dictionary.of(task, old.texture, tuple(places[k] for k in old.interacting)))
+        tuned = [prior.carried(one, places) for one in self.tuned]
+        if retuned and len(self.task.rows) < new.tuning_rows:
+            seen = new.observations(task.rows.sample(new.tuning_rows))
+            tuned = [prior.most_probable(seen, self.max_steps, tuned[0])[0]]
+        return replace(self, prior=prior, tuned=tuned, rng=rng)
 
     @cached_property
     def _posterior(self) -> Posterior:

@@ -21,7 +21,7 @@ from nanova.training.settings import Marquardt
 from nanova.training.uncertainty import Draws, Uncertainty
 
 _RANKS = (2, 4, 6, 9, 13, 18, 24, 32)
-_MAGNIFICATION = 1e3
+_MAGNIFICATION = 1e6  # With less, the draws are not yet linear in the weights that the rows leave free.
 
 
 def _serves(old: Axis, new: Axis, values: np.ndarray) -> bool:
@@ -86,7 +86,7 @@ class Growth:
             warped = Space.of(task, warps)
             if (other := _first(warped, warped.batch, optimizer)).log_evidence > first.log_evidence:
                 space, first = warped, other
-        n_members = np.clip(GROWING.ensemble_rows // len(task.rows), 1, LIMITS.members)
+        n_members = np.clip(GROWING.ensemble_rows // len(task.rows), 1, 1 if task.hasty else LIMITS.members)
         fits = (
             [_first(space, batch, optimizer) for batch in space.batches]
             if task.dealt
@@ -112,7 +112,7 @@ class Growth:
         """
         space = Space(task.complete() or task, self.space.axes)
         if (
-            len(self.task.rows) < GROWING.ensemble_rows
+            (len(self.task.rows) < GROWING.ensemble_rows and not task.hasty)
             or task.used != self.task.used
             or not all(map(_serves, space.axes, Space.of(task, [0.0] * len(space.axes)).axes, task.values))
         ):
@@ -151,7 +151,7 @@ class Growth:
             self.best_step,
             self._stop() or "converged",
             Uncertainty(
-                tuple(draws(fit, max(2, round(weight * LIMITS.draws / len(fits)))) for fit in fits),
+                tuple(draws(fit, max(2, round(weight * self.task.n_draws / len(fits)))) for fit in fits),
                 best.noise,
             ),
             choices,

@@ -1,0 +1,153 @@
+"""What looks wrong in a user's table, before any fit. Each notice names the cause and the next step."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from nanova.base.errors import Reservation
+from nanova.base.protocols import Points
+from nanova.data import cells, extremes
+from nanova.data.dataset import Column
+from nanova.data.regions import Marks, region_of
+from nanova.io.names import folded
+
+_FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
+_WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
+_UNSEEN_MASS = 0.05
+_COPY = 0.999  # A correlation.
+_ROWS, _MOST_REGIONS = 20_000, 3
+
+
+def about_input(column: Column, values: pd.Series) -> Iterator[str]:
+    known = values.dropna()
+    if known.nunique() < 2:
+        yield f"{column.name!r} is constant, so its indices are 0. To learn its effect, vary it."
+    elif column.levels:
+        alike = pd.Series(column.levels)[pd.Series(map(folded, column.levels)).duplicated(keep=False)]
+        if alike.size:
+            yield (
+                f"In {column.name!r}, these are different categories: {', '.join(map(repr, alike[:6]))}. If "
+                "they mean the same, spell them alike."
+            )
+    elif column.distribution:
+        seen = np.ptp(column.distribution.cdf(np.array([np.nextafter(known.min(), -np.inf), known.max()])))
+        if 1 - seen > max(_UNSEEN_MASS, 8 / len(known)):
+            yield (
+                f"{1 - seen:.0%} of the declared distribution of {column.name!r} lies outside its values, "
+                f"{known.min():g} to {known.max():g}. The indices count that part, where the model only "
+                "guesses. Add rows there, or declare a narrower distribution."
+            )
+    else:
+        yield from _about_codes(column.name, known) or _about_outliers(
+            column.name, known, extremes.isolated(known.to_numpy(), _WILD_INPUT)
+        )
+
+
+def about_rows(inputs: Sequence[Column], x: Points) -> Iterator[str]:
+    if (empty := np.isnan(x)).any():
+        worst = empty.sum(axis=0).argmax()
+        yield (
+            f"{empty.sum()} input cells are empty, {empty[:, worst].sum()} of them in "
+            f"{inputs[worst].name!r}. Their rows are kept. If you know the values, fill them in."
+        )
+    if len(x) < max(_FEW_ROWS, _FEW_ROWS_PER_INPUT * len(inputs)):
+        yield (
+            f"{len(x)} rows are few for {len(inputs)} inputs: expect only the strongest effects to show, "
+            "and read the intervals. More rows would help most."
+        )
+
+
+def about_target(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator[str]:
+    name, values = str(y.name), y.to_numpy()
+    yield from _about_copies(y, inputs, x)
+    if codes := _about_codes(name, y):
+        yield from codes
+        return
+    if region := extremes.regime(values, x, inputs):
+        far = y[extremes.isolated(values) & region.holds(x)]
+        yield (
+            f"{name!r} is extreme, from {far.min():g} to {far.max():g}, in {len(far)} rows where "
+            f"{region.in_words(inputs)}. They lie together, so they are fitted as a regime of their own, and "
+            "weigh heavily in the shares. More rows there would pin it down."
+        )
+    yield from _about_outliers(name, y, extremes.outliers(values, x, inputs))
+
+
+def about_failures(
+    failed: Marks, table: pd.DataFrame, inputs: Sequence[Column], target: str
+) -> Iterator[str]:
+    """`table` has the inputs' cells, also in the rows whose target is not known."""
+    if not failed.any():
+        return
+    yield (
+        f"{failed.sum()} of {len(failed)} rows are left out, because {target!r} is empty or infinite: "
+        f"{_rows(table.index[failed])}. To use them, fill it in."
+    )
+    drawn = np.random.default_rng(0).permutation(len(table))
+    columns, values = zip(*(_leniently(table[column.name], column) for column in inputs), strict=True)
+    x, outside, places = np.transpose(values), np.ones(len(table), bool), list[str]()
+    for _ in range(_MOST_REGIONS):
+        left = drawn[outside[drawn]][:_ROWS]
+        if not (region := region_of(failed[left], x[left], columns)):
+            break
+        inside = outside & region.holds(x)
+        places.append(f"{failed[inside].sum()} of the {inside.sum()} where {region.in_words(columns)}")
+        outside &= ~inside
+    if places:
+        yield Reservation(
+            f"The runs failed in a region: {'; '.join(places)}. Of the other {outside.sum()}, "
+            f"{failed[outside].sum()} failed. The shares cover only the runs that gave a result, and may be "
+            "quite different over the whole range. Mend those runs, or report the shares for the rest alone."
+        )
+
+
+def _leniently(given: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
+    """A failed run may have a category of its own, or a word in place of a number."""
+    if not column.levels:
+        return column, pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+    codes, levels = pd.factorize(cells.labels(given), sort=True)
+    return Column(column.name, levels=tuple(levels)), np.where(codes < 0, np.nan, codes)
+
+
+def _about_copies(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator[str]:
+    """A single input is no copy: it has to explain the target alone."""
+    drawn = np.random.default_rng(0).permutation(len(y))[:_ROWS]
+    for column, values in zip(inputs, x[drawn].T, strict=True):
+        both = pd.DataFrame({"input": values, "target": y.to_numpy()[drawn]}).dropna()
+        if len(inputs) > 1 and len(both) > len(drawn) / 2 and both.nunique().min() > 1:
+            alike = max(abs(both.corr(method).iloc[0, 1]) for method in ("pearson", "spearman"))
+            if alike >= _COPY:
+                yield Reservation(
+                    f"{column.name!r} looks like a copy of the target {y.name!r}: their correlation is "
+                    f"{alike:.4f}. It then takes the whole share, and hides what drives the target. If it is "
+                    "worked out from the target, or measured with it, drop it (--drop)."
+                )
+
+
+def _about_codes(name: str, values: pd.Series) -> list[str]:
+    codes = extremes.codes_among(values.to_numpy())
+    others = values[~values.isin(codes)]
+    return [
+        Reservation(
+            f"{name!r} is exactly {code:.15g} in {(values == code).sum()} rows, while the others go from "
+            f"{others.min():g} to {others.max():g}. That is fitted as a real value. If it stands for a "
+            f'missing value or a failed run, add --missing-value "{name}={code:.15g}", or in Python make it '
+            "NaN."
+        )
+        for code in codes
+    ]
+
+
+def _about_outliers(name: str, values: pd.Series, outliers: Marks) -> Iterator[str]:
+    if outliers.any():
+        others, shown = values[~outliers], ", ".join(f"{value:g}" for value in values[outliers][:5])
+        yield (
+            f"{name!r} has a wild outlier in {_rows(values.index[outliers])}: {shown}, where the other rows "
+            f"go from {others.min():g} to {others.max():g}. It is kept. If it is an error, correct or empty "
+            "the cell."
+        )
+
+
+def _rows(rows: pd.Index) -> str:
+    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{', …' * (len(rows) > 5)}"

@@ -1,0 +1,146 @@
+"""Rows that give each other away, and so must stay in one fold: repeats, and the blocks of a design."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from nanova.base.protocols import Points
+from nanova.data.dataset import Column
+from nanova.data.rows import Rows
+
+Labels = Int[np.ndarray, " rows"]  # From 0 up. Rows with the same one belong together.
+Codes = Int[np.ndarray, "inputs rows"]  # Each input's values as such labels.
+
+_FEW_LEVELS = 5
+_RADII = (0.03, 0.01, 3e-3, 1e-3, 1e-4, 1e-6)  # As shares of each input's range.
+_NEIGHBOURS, _MOST_NEAR_ROWS = 6, 50_000
+_LEAST_GROUPS = 4
+
+
+class Ties(NamedTuple):
+    kind: Literal["rows", "repeats", "blocks"]
+    group: Labels
+
+
+def ties(rows: Rows, columns: Sequence[Column]) -> Ties:
+    """The rows are in the table's order."""
+    codes = np.array([pd.factorize(values, use_na_sentinel=False)[0] for values in rows.x.T])
+    same = pd.factorize(_hashes(codes).sum(axis=0))[0]
+    for blocks in (_trajectories(codes), _stars(codes, same)):
+        if blocks is not None and _can_be_dealt(blocks):
+            return Ties("blocks", joined if _can_be_dealt(joined := _joined(blocks, same)) else blocks)
+    if not _bound_to_repeat(rows, codes, same, columns):
+        firsts = np.unique(same, return_index=True)[1]
+        near = _near(rows.x[firsts])[same]
+        if _LEAST_GROUPS <= near.max() + 1 < len(rows):
+            return Ties("repeats", near)
+    return Ties("rows", np.arange(len(rows)))
+
+
+def _bound_to_repeat(rows: Rows, codes: Codes, same: Labels, columns: Sequence[Column]) -> bool:
+    """Whether a new row will most likely have a setting of the table, as when all inputs are categories.
+
+    Repeats are then a fair test, unless they are mere copies.
+    """
+    if any(
+        not column.levels and own.max() >= _FEW_LEVELS for column, own in zip(columns, codes, strict=True)
+    ):
+        return False
+    firsts = np.unique(same, return_index=True)[1]
+    chance = np.prod([np.bincount(own)[own[firsts]] / len(own) for own in codes], axis=0).sum()
+    return bool(chance >= 1 / 2 and (rows.y != rows.y[firsts][same]).any())
+
+
+def _near(x: Points) -> Labels:
+    """Clusters of distinct rows that are far tighter than they are apart.
+
+    Among rows that are merely dense, tripling the radius joins more of them than were joined before.
+    """
+    alone = np.arange(len(x))
+    if not _LEAST_GROUPS < len(x) <= _MOST_NEAR_ROWS:
+        return alone
+    scaled = pd.DataFrame(x).pipe(lambda table: (table - table.min()) / (table.max() - table.min()))
+    points = scaled.fillna(-1).to_numpy()
+    distances, others = KDTree(points).query(
+        points, 1 + _NEIGHBOURS, p=np.inf, distance_upper_bound=3 * _RADII[0]
+    )
+
+    def clusters(radius: float) -> Labels:
+        close = distances <= radius
+        return _linked(np.nonzero(close)[0], others[close], len(x))
+
+    for radius in _RADII:
+        tight, loose = clusters(radius), clusters(3 * radius)
+        by_cluster = scaled.groupby(tight)
+        if (n_joined := len(x) - 1 - tight.max()) < len(x) / 10:
+            break
+        compact = (by_cluster.max() - by_cluster.min()).max(axis=None) <= 3 * radius
+        if compact and tight.max() - loose.max() <= n_joined / 2:
+            return tight
+    return alone
+
+
+def _trajectories(codes: Codes) -> Labels | None:
+    """Morris's design: from each row to the next, one input moves, and each time another."""
+    moves = codes[:, 1:] != codes[:, :-1]
+    single = moves.sum(axis=0) == 1
+    moved = moves[:, single].argmax(axis=0)
+    if single.mean() < 0.6 or not _evenly_spread(moved, len(codes)):
+        return None
+    return np.r_[0, np.cumsum(~single)]
+
+
+def _stars(codes: Codes, same: Labels) -> Labels | None:
+    """Saltelli's design, in any order: rows that differ from a centre A in one input, whose value they take
+    from a row B. So B belongs to the star that has all of its values."""
+    n_rows, n_values = codes.shape[1], codes.max(axis=1) + 1
+    sampled = (n_values >= 2 * _LEAST_GROUPS) & (n_values <= 0.7 * n_rows)
+    if sampled.sum() < max(2, len(codes) / 2):
+        return None
+    hashes = _hashes(codes)
+    but_one = [pd.factorize(others)[0] for others in hashes.sum(axis=0) - hashes]
+    moved = np.repeat(range(len(codes)), [same.max() - labels.max() for labels in but_one])
+    if len(moved) < same.max() / 3 or not _evenly_spread(moved, len(codes)):
+        return None
+    if not _can_be_dealt(stars := _joined(*but_one)):
+        return None
+    values = sparse.hstack(list(map(_indicators, codes[sampled])), "csr")
+    shared = (values @ (_indicators(stars).T @ values).sign().T).tocoo()
+    whole = shared.data == sampled.sum()
+    return _linked(stars[shared.row[whole]], shared.col[whole], stars.max() + 1)[stars]
+
+
+def _evenly_spread(moved: Int[np.ndarray, " steps"], n_inputs: int) -> bool:
+    """Whether the inputs take turns to move. In a sweep or a grid, one input makes most of the steps."""
+    counts = np.bincount(moved, minlength=n_inputs)
+    return n_inputs > 1 and counts.max() <= 1.5 * np.sort(counts)[n_inputs // 2 - 1 + n_inputs % 2]
+
+
+def _can_be_dealt(labels: Labels) -> bool:
+    return bool(np.bincount(labels).max() <= len(labels) / _LEAST_GROUPS)
+
+
+def _hashes(codes: Codes) -> np.ndarray:
+    """A random number for each value of each input. Rows whose numbers have the same sum are the same."""
+    rng = np.random.default_rng(0)
+    return np.array([rng.integers(2**64, size=own.max() + 1, dtype=np.uint64)[own] for own in codes])
+
+
+def _indicators(labels: Labels) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
+
+
+def _joined(*labellings: Labels) -> Labels:
+    """Rows belong together if any of the labellings says so."""
+    firsts = [np.unique(labels, return_index=True)[1][labels] for labels in labellings]
+    return _linked(np.tile(np.arange(n_rows := len(firsts[0])), len(firsts)), np.concatenate(firsts), n_rows)
+
+
+def _linked(these: np.ndarray, those: np.ndarray, size: int) -> Labels:
+    return connected_components(sparse.coo_array((np.ones(len(these)), (these, those)), (size, size)))[1]

@@ -1,0 +1,189 @@
+"""Signs that the rows are not independent, so that random folds flatter the fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc, ndtr, ndtri
+from scipy.stats import rankdata
+
+from nanova.base.errors import Reservation
+from nanova.base.protocols import PerRow
+from nanova.data import cells
+from nanova.data.dataset import Dataset
+from nanova.data.ridge import Ridge, most_rows
+from nanova.data.rows import Rows
+from nanova.fitting.judging import Judging, Outcome
+
+_CHANCE = 1e-3  # Of each test, over all the columns.
+_NOTABLE = 0.15  # The correlation of two errors of one cluster, or of neighbouring rows.
+_NEGLIGIBLE = 0.005  # A share of the target's variance. Errors below it are the fit's own, and smooth.
+_LEAST_CLUSTERS, _LEAST_SIZE = 8, 2.5  # For an input. With fewer values, it is a factor that was set.
+_PERIODS, _DEGREE = 10, 5
+
+
+class Clusters(NamedTuple):
+    warnings: list[str]
+    labels: pd.Series | None = None  # By `Rows.place`: the column that the first warning is about.
+    in_order: bool = False  # Whether the errors follow the rows' order.
+
+
+def clusters(dataset: Dataset, judging: Judging) -> Clusters:
+    """A user who has said what is new is not told again. Nor is one whose rows are not a table of theirs."""
+    if dataset.origin is None or dataset.novelty.kind not in ("rows", "repeats"):
+        return Clusters([])
+    search = _Search(dataset, judging)
+    found = next(search.memorised(), None) or next(search.by_unused(), None)
+    drift = search.along_the_order()
+    warnings: list[str] = [Reservation(text) for text in (found and found[0], not found and drift) if text]
+    return Clusters(warnings, found and found[1], bool(drift))
+
+
+@dataclass(frozen=True)
+class _Search:
+    dataset: Dataset
+    judging: Judging
+
+    def memorised(self) -> Iterator[tuple[str, pd.Series]]:
+        """Clusters that the inputs give away, and whose levels no smooth function accounts for. The fit can
+        learn those by heart, and its held-out errors then show nothing."""
+        rows = _one_of_each_group(self.dataset.rows.sample(most_rows(self.dataset.inputs, _DEGREE)))
+        error = self.judging.stages.splits.encoding.transform.change_in_units(self.judging.rmse)
+        for name, labels, codes, marks in self._recognisable(rows):
+            others = [
+                k for k, column in enumerate(self.dataset.inputs) if column.name != name or not column.levels
+            ]
+            if not others:
+                continue
+            x, columns = rows.x[:, others], [self.dataset.inputs[k] for k in others]
+            degree = int(np.clip((codes.max() + 1) // (4 * max(len(marks), 1)), 1, _DEGREE))
+            left = rows.y - Ridge.of(x, rows.y, columns, degree).predict(x)
+            share, chance = _between(left, codes)
+            if chance < _CHANCE / len(columns) and share * left.var() > max(
+                error**2 / 2, _NEGLIGIBLE * rows.variance
+            ):
+                fixed = f", each with its own {' and '.join(map(repr, marks[:3]))}" if marks else ""
+                yield (
+                    f"The rows come in {labels.nunique()} clusters by {name!r}{fixed}. The fit can learn "
+                    "each cluster's level by heart, so its error holds for more rows of these clusters, and "
+                    f"may be far larger on new ones. {_advice(name)}",
+                    labels,
+                )
+
+    def by_unused(self) -> Iterator[tuple[str, pd.Series]]:
+        if (errors := self._errors) is None:
+            return
+        for name, labels in self._unused.items():
+            codes = pd.factorize(labels.iloc[errors.index])[0]
+            share, chance = _between(errors.to_numpy()[codes >= 0], codes[codes >= 0])
+            if share >= _NOTABLE and chance < _CHANCE / len(self._unused):
+                yield (
+                    f"The errors cluster by {name!r}, which is no input: it accounts for {share:.0%} of "
+                    "their variance. So the rows are not independent, and the intervals on the shares are "
+                    f"too narrow. If it is a cause, use it as an input. {_advice(name)}",
+                    labels,
+                )
+
+    def along_the_order(self) -> str | None:
+        """A table that is sorted by its target says nothing about time."""
+        y = self.dataset.rows.y
+        if (errors := self._errors) is None or (np.diff(y) >= 0).all() or (np.diff(y) <= 0).all():
+            return None
+        values, n_rows = errors.to_numpy(), len(errors)
+        neighbours = values[1:] @ values[:-1] / (values @ values)
+        tests = [
+            (neighbours, ndtr(-neighbours * n_rows**0.5)),
+            _between(values, np.arange(n_rows) * _PERIODS // n_rows),
+        ]
+        if not (sizes := [size for size, chance in tests if size >= _NOTABLE and chance < _CHANCE]):
+            return None
+        return (
+            "The errors cluster along the rows' order: those of nearby rows have a correlation of "
+            f"{max(sizes):.2f}. That suggests a drift, or batches, and the error on later rows may be "
+            "larger. To measure it, add --split-time or --split-by with a column that says so (in Python, "
+            "validation='time' or groups=)."
+        )
+
+    @cached_property
+    def _errors(self) -> pd.Series | None:
+        """The errors' normal scores, by `Rows.place`, unless they are too small to matter."""
+        outcome: Outcome = self.judging.outcome
+        first = np.unique(outcome.rows.group, return_index=True)[1]
+        if 1 - self.judging.r2 < _NEGLIGIBLE or len(first) < _PERIODS:
+            return None
+        scores = ndtri(rankdata(outcome.errors[first]) / (len(first) + 1))
+        return pd.Series(scores, outcome.rows.place[first]).sort_index() if scores.any() else None
+
+    @cached_property
+    def _unused(self) -> dict[str, pd.Series]:
+        return {
+            str(name): cells.labels(column).reset_index(drop=True)
+            for name, column in self.dataset.unused.items()
+        }
+
+    def _recognisable(self, rows: Rows) -> Iterator[tuple[str, pd.Series, np.ndarray, list[str]]]:
+        """The columns with repeated values that a fit could tell from the inputs: each one's name, its cells,
+        its codes in these rows, and the other numbers that are fixed within its clusters."""
+        inputs, x = self.dataset.inputs, self.dataset.rows.x
+        candidates = [(name, labels, False) for name, labels in self._unused.items()]
+        for column, values in sorted(
+            zip(inputs, x.T, strict=True), key=lambda both: not cells.is_named_as_id(both[0].name)
+        ):
+            labels = (
+                pd.Series(values).map(dict(enumerate(column.levels))) if column.levels else pd.Series(values)
+            )
+            telltale = cells.is_named_as_id(column.name) or (not column.levels and _look_measured(values))
+            candidates.append((column.name, labels, telltale))
+        numbers = pd.DataFrame(
+            {
+                column.name: values
+                for column, values in zip(inputs, rows.x.T, strict=True)
+                if not column.levels
+            }
+        )
+        n_values = numbers.nunique()
+        for name, labels, telltale in candidates:
+            codes, levels = pd.factorize(labels.iloc[rows.place], use_na_sentinel=False)
+            if (
+                _LEAST_CLUSTERS <= len(levels) <= len(rows) / _LEAST_SIZE
+                and np.bincount(codes).max() <= len(rows) / 4
+            ):
+                varied = numbers.loc[
+                    :, n_values.between(len(levels) / 2, len(levels)) & (numbers.columns != name)
+                ]
+                marks = [
+                    other for other, values in varied.items() if values.groupby(codes).nunique().max() <= 1
+                ]
+                if marks or telltale:
+                    yield name, labels, codes, marks
+
+
+def _look_measured(values: np.ndarray) -> bool:
+    """Whether the gaps between the values are as uneven as by chance. Those of a plan are not."""
+    gaps = np.diff(np.unique(values[~np.isnan(values)]))
+    return len(gaps) > 2 and bool(np.median(np.abs(np.diff(np.log(gaps)))) > 0.75)
+
+
+def _between(values: PerRow, codes: np.ndarray) -> tuple[float, float]:
+    """The share of the variance between the clusters, and the chance of so much: a one-way ANOVA."""
+    sizes = np.bincount(codes)
+    if not 2 <= len(sizes) <= len(values) / 1.5:
+        return 0.0, 1.0
+    means, degrees = np.bincount(codes, values) / sizes, (len(sizes) - 1, len(values) - len(sizes))
+    between = sizes @ (means - values.mean()) ** 2 / degrees[0]
+    within = np.sum((values - means[codes]) ** 2) / degrees[1] + 1e-300
+    size = (len(values) - sizes @ sizes / len(values)) / degrees[0]
+    return (between - within) / (between + (size - 1) * within), fdtrc(
+        *degrees, min(between, 1e12 * within) / within
+    )
+
+
+def _one_of_each_group(rows: Rows) -> Rows:
+    return rows.take(np.unique(rows.group, return_index=True)[1])
+
+
+def _advice(name: str) -> str:
+    return f'To measure the error on new clusters, add --split-by "{name}" (in Python, groups=).'

@@ -1,0 +1,171 @@
+"""The trials' predictions for rows that they have not seen. Every reported error comes from these."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool
+from scipy.stats import rankdata
+
+from nanova.anova.choosing import scaled_model
+from nanova.anova.decomposition import ScaledModel
+from nanova.base.protocols import PerRow
+from nanova.data.dependence import Dependence
+from nanova.data.ridge import Ridge, most_rows
+from nanova.data.rows import Rows
+from nanova.fitting.stages import Stages, Trial
+from nanova.training.calibration import Calibration
+
+_FEWEST_SCORES = 20
+# A fit explains something if R² is above both a share and a gain over chance, or the ranks clearly agree.
+_LEAST_R2, _CHANCE_R2, _CLEAR = 0.02, 3, 3.0
+
+
+class Outcome(NamedTuple):
+    """What was predicted for unseen rows."""
+
+    rows: Rows
+    predicted: PerRow
+    spread: PerRow  # As `Calibration` takes it.
+
+    @classmethod
+    def joined(cls, *parts: Self) -> Self:
+        rows, predicted, spread = zip(*parts, strict=True)
+        return cls(Rows.joined(*rows), np.concatenate(predicted), np.concatenate(spread))
+
+    @property
+    def errors(self) -> PerRow:
+        return self.predicted - self.rows.y
+
+    def take(self, chosen: Bool[np.ndarray, " rows"]) -> Self:
+        return type(self)(self.rows.take(chosen), self.predicted[chosen], self.spread[chosen])
+
+    def calibration(self) -> Calibration:
+        """From the rows without an empty cell, if those are enough. An interval widens for one anyway."""
+        whole = ~np.isnan(self.rows.x).any(axis=1)
+        rows, predicted, spread = self.take(whole) if whole.sum() >= _FEWEST_SCORES else self
+        return Calibration.of(predicted, rows.y, spread)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A trial, as a model that can be asked."""
+
+    trial: Trial
+    stages: Stages
+
+    @cached_property
+    def plain(self) -> ScaledModel:
+        """The model that takes its inputs as independent."""
+        training, rows, _ = self.trial
+        return scaled_model(training.network, rows.x.mean(axis=0), len(rows), training.uncertainty)
+
+    @cached_property
+    def informed(self) -> ScaledModel:
+        """The model with what its own rows say of missing inputs."""
+        rows, columns = (
+            self.trial.fitted.redrawn(np.random.default_rng(0)),
+            self.stages.splits.encoding.inputs,
+        )
+        groups = Dependence.of(rows, columns).groups
+        return replace(
+            self.plain,
+            joint=self.stages.recipe.model.joint(self.trial.training.network, rows, columns, groups),
+        )
+
+    def outcome(self, rows: Rows) -> Outcome:
+        model = self.informed if np.isnan(rows.x).any() else self.plain
+        return Outcome(rows, model.expected(rows.x), model.spread(rows.x))
+
+
+@dataclass(frozen=True)
+class Judging:
+    stages: Stages
+
+    @cached_property
+    def judges(self) -> list[Judge]:
+        return [Judge(trial, self.stages) for trial in self.stages.trials]
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return Outcome.joined(*(judge.outcome(judge.trial.test) for judge in self.judges))
+
+    @property
+    def rmse(self) -> float:
+        return self.outcome.rows.rmse(self.outcome.predicted)
+
+    @property
+    def r2(self) -> float:
+        return self._r2(self.outcome.predicted)
+
+    @property
+    def linear_r2(self) -> float:
+        """R² of a linear model in the same folds."""
+        columns = self.stages.splits.encoding.inputs
+
+        def predictions(judge: Judge) -> PerRow:
+            rows = judge.trial.fitted.redrawn(np.random.default_rng(0)).sample(most_rows(columns))
+            return Ridge.of(rows.x, rows.y, columns).predict(judge.trial.test.x)
+
+        return self._r2(self.pooled(predictions))
+
+    @cached_property
+    def explains(self) -> bool:
+        """Whether the fit clearly beats a constant. Ranks decide if a few rows hold all the variance."""
+        rows, predicted, _ = self.outcome
+        n_groups = len(np.unique(rows.group))
+        agreement = (
+            np.corrcoef(rankdata(predicted), rankdata(rows.y))[0, 1]
+            if np.ptp(predicted) * np.ptp(rows.y)
+            else 0
+        )
+        by_ranks = agreement > max(_CLEAR / np.sqrt(n_groups), (3 * _LEAST_R2) ** 0.5)
+        return bool(self.r2 > np.clip(_CHANCE_R2 / n_groups, _LEAST_R2, 1 / 3) or by_ranks)
+
+    def pooled(self, measure: Callable[[Judge], np.ndarray]) -> np.ndarray:
+        """Each judge's results for its test rows, joined along the last axis."""
+        return np.concatenate(list(map(measure, self.judges)), axis=-1)
+
+    def calibration(self) -> Calibration:
+        """That of the delivered network. If it claims less noise than the trials, no row shows that it errs
+        less, so its intervals do not narrow for that."""
+        splits, final = self.stages.splits, self.stages.final
+        parts = [self.outcome] * splits.refit + ([self._validated] if self._validated else [])
+        calibration = Outcome.joined(*parts).calibration()
+        if not final.uncertainty:
+            return calibration
+        noise = np.median([judge.plain.uncertainty.noise for judge in self.judges if judge.plain.uncertainty])
+        return replace(
+            calibration, scores=calibration.scores * max(1, noise / final.uncertainty.noise) ** 0.5
+        )
+
+    def coverage(self) -> tuple[float, float]:
+        """The share of the test rows in their intervals, and those intervals' mean width. Other rows set the
+        widths: the validation rows, or else the other half of the groups."""
+        if self._validated:
+            pairs = [(self._validated, self.outcome)]
+        else:
+            half = np.unique(self.outcome.rows.group, return_inverse=True)[1] % 2 == 0
+            half = half if not half.all() else np.arange(len(half)) % 2 == 0
+            pairs = [(self.outcome.take(side), self.outcome.take(~side)) for side in (half, ~half)]
+        below, above = np.hstack(
+            [one.calibration().reach(other.predicted, other.spread) for one, other in pairs]
+        )
+        errors = np.concatenate([other.errors for _, other in pairs])
+        return float(np.mean((-above <= errors) & (errors <= below))), float(np.mean(below + above))
+
+    @cached_property
+    def _validated(self) -> Outcome | None:
+        """If a single hold-out judges the first fit, its validation rows help to set the widths."""
+        splits, (judge, *others) = self.stages.splits, self.judges
+        if judge.trial.training.network is not self.stages.first.network:
+            if others or len(splits.test) >= _FEWEST_SCORES:
+                return None
+            judge = Judge(Trial(self.stages.first, splits.train, splits.test), self.stages)
+        return judge.outcome(splits.validation)
+
+    def _r2(self, predicted: PerRow) -> float:
+        rows = self.outcome.rows
+        return 1 - rows.mse(predicted) / (rows.variance or self.stages.splits.all.variance)

@@ -1,0 +1,88 @@
+"""How far the findings can be trusted, and why. The console, the page and a notebook all say it from here."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from nanova.model.fitted import FittedModel
+from nanova.model.record import FAIR, GOOD, Evaluation
+
+_FEWEST = 10  # Independent rows, to judge by.
+
+_HELD_OUT = {
+    "rows": "The rows were dealt out at random.",
+    "repeats": "Rows with the same or nearly the same inputs were held out together.",
+    "blocks": "The rows form the blocks of a Saltelli or Morris design, and each block was held out whole.",
+    "groups": "Each group{of} was held out whole, so the errors are those of a new one.",
+    "time": "Later rows were predicted from earlier ones{by}.",
+    "table": "They are those of the test table {name}, which the model was not fitted to.",
+    "splitter": "The splits were the ones that you gave.",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    r2: float
+    rmse: float  # In the target's units.
+    linear_r2: float | None
+    n_groups: int  # The independent rows behind those.
+    explains: bool
+    reserved: bool
+    ranked: bool
+
+    @classmethod
+    def of(cls, model: FittedModel) -> Self:
+        evaluation = model.evaluation
+        return cls(
+            model.r2,
+            model.rmse,
+            evaluation.linear_r2 if evaluation else None,
+            evaluation.n_groups if evaluation else len(model.calibration.scores),
+            not evaluation or evaluation.explains,
+            model.reserved,
+            model.ranked,
+        )
+
+    @property
+    def grade(self) -> Literal["good", "fair", "poor"]:
+        if self.n_groups < _FEWEST or self.r2 < FAIR or not self.explains:
+            return "poor"
+        return "good" if self.r2 >= GOOD and not self.reserved else "fair"
+
+    @property
+    def headline(self) -> str:
+        if not self.explains:
+            return "The fit is poor: it has found nothing to explain, so do not rely on these findings."
+        if self.n_groups < _FEWEST:
+            return f"Only {self.n_groups} rows or groups tested the fit, which is too few to judge it."
+        if self.grade == "poor":
+            return "The fit is poor: do not rely on these findings."
+        if self.reserved:
+            closeness = "close" if self.r2 >= GOOD else "fair"
+            return f"The fit is {closeness}, but a warning limits what these findings mean."
+        if self.grade == "fair":
+            return "The fit is fair: trust the large effects, and not the small ones."
+        return f"The fit is good enough to trust {'these findings' if self.ranked else 'its predictions'}."
+
+    @property
+    def unexplained(self) -> float:
+        return min(1 - self.r2, 1)
+
+    @property
+    def accuracy(self) -> str:
+        """R², with enough digits to tell it from 1, beside that of a linear model."""
+        own, linear = (
+            None if r2 is None else f"{r2:z.{4 if r2 > 0.99 else 2}f}" for r2 in (self.r2, self.linear_r2)
+        )
+        return f"R² {own}" + (f" (a linear model: {linear})" if linear else "")
+
+
+def how_judged(evaluation: Evaluation) -> str:
+    name, n_rows, n_folds = evaluation.split_by, f"{evaluation.n_judged:,}", evaluation.n_folds
+    rows = (
+        f"The errors are from {n_rows} rows in {n_folds} folds, each predicted by a fit that was made and "
+        "chosen without it."
+        if n_folds > 1
+        else f"The errors are from {n_rows} rows that had no part in the fit which predicted them."
+    )
+    names = {"name": name, "of": f" of {name!r}" if name else "", "by": f", by {name!r}" if name else ""}
+    return f"{rows} {_HELD_OUT[evaluation.novelty].format(**names)}"

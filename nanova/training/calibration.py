@@ -1,0 +1,53 @@
+"""Prediction intervals that hold on unseen rows: conformal prediction (Lei et al. 2018, arXiv:1604.04173)."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from nanova.base.protocols import PerRow
+from nanova.training.noise import NoiseLaw
+from nanova.training.uncertainty import LEVEL, normal_score
+
+_MOST_SCORES = 999
+_EVEN_ROWS = 100  # An interval leans as if this many more rows had shown no skew.
+_MOST_LEAN = 0.8
+_SPENT = 3  # The rows that the law and the lean use up. They make the scores look smaller than they are.
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """An interval reaches score · spread · law(prediction) · (1 ∓ lean) below and above the prediction.
+
+    The spread is the posterior's standard deviation of a new target, or 1 for a network without one.
+    """
+
+    scores: Float[np.ndarray, " quantiles"]  # The held-out errors by that measure, in ascending order.
+    law: NoiseLaw = field(default_factory=NoiseLaw)
+    lean: float = 0.0
+
+    @classmethod
+    def of(cls, predicted: PerRow, observed: PerRow, spread: PerRow) -> Self:
+        errors, n_rows = (observed - predicted) / spread, len(observed)
+        errors = errors / (law := NoiseLaw.of(predicted, errors))(predicted)
+        below, above = (np.quantile(errors, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]) * [-1, 1]).clip(1e-300)
+        lean = np.clip(
+            (above - below) / (above + below) * n_rows / (n_rows + _EVEN_ROWS), -_MOST_LEAN, _MOST_LEAN
+        )
+        sizes = np.abs(errors) / (1 + lean * np.sign(errors)) * (1 + _SPENT / n_rows)
+        count = min(n_rows, _MOST_SCORES)
+        return cls(
+            np.quantile(sizes, np.arange(1, count + 1) / (count + 1), method="weibull"), law, float(lean)
+        )
+
+    def reach(self, predicted: PerRow, spread: PerRow, level: float = LEVEL) -> Float[np.ndarray, "2 rows"]:
+        """How far the interval goes down, and up."""
+        return np.outer([1 - self.lean, 1 + self.lean], self._score(level) * spread * self.law(predicted))
+
+    def _score(self, level: float) -> float:
+        """The one that this share of errors stays below. Beyond what the scores show, tails are normal."""
+        shown = min(level, len(self.scores) / (len(self.scores) + 1))
+        return float(
+            np.quantile(self.scores, shown, method="weibull") * normal_score(level) / normal_score(shown)
+        )
