@@ -14,7 +14,7 @@ from nanova.base.processes import start_python
 from nanova.reporting.console import warn
 
 if TYPE_CHECKING:
-    from nanova.experiments.config import Tracking
+    from nanova.experiments.destination import Tracking
 
 # It lives for seconds, and collecting its garbage would only keep the command waiting.
 _PROGRAM = "import gc; gc.disable(); from nanova.experiments.background import _serve; _serve(); gc.freeze()"

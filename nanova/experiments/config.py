@@ -1,6 +1,5 @@
 """A run's settings, as config.yaml and MLflow record them, and the checks that come before training."""
 
-import os
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,20 +9,15 @@ import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nanova.base.defaults import SEED
-from nanova.base.settings import Settings, Text, without_password
+from nanova.base.settings import Text, without_password
 from nanova.data.file import FileTable
 from nanova.data.splits import Splitter
+from nanova.experiments.destination import Tracking
 from nanova.experiments.simulators import Simulator
 from nanova.experiments.uci import UciTable
 from nanova.fitting.recipe import Recipe
 from nanova.io.paths import expanded
 from nanova.model.record import Request
-
-
-class Tracking(Settings):
-    # None is a SQLite file under outputs.
-    uri: str | None = Field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI"))
-    experiment: Text = "nanova"
 
 
 class RunSettings(Recipe):

@@ -27,7 +27,7 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from nanova.base.settings import without_password
-from nanova.experiments.config import Tracking
+from nanova.experiments.destination import Tracking
 from nanova.io.files import atomically, write_files
 from nanova.reporting.console import warn
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtr, ndtri
-from scipy.stats import rankdata
 
 from nanova.base.errors import Reservation
 from nanova.base.protocols import PerRow
@@ -114,7 +113,7 @@ class _Search:
         first = np.unique(outcome.rows.group, return_index=True)[1]
         if 1 - self.judging.r2 < _NEGLIGIBLE or len(first) < _PERIODS:
             return None
-        scores = ndtri(rankdata(outcome.errors[first]) / (len(first) + 1))
+        scores = ndtri(pd.Series(outcome.errors[first]).rank().to_numpy() / (len(first) + 1))
         return pd.Series(scores, outcome.rows.place[first]).sort_index() if scores.any() else None
 
     @cached_property

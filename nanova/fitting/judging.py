@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool
-from scipy.stats import rankdata
 
 from nanova.anova.choosing import scaled_model
 from nanova.anova.decomposition import ScaledModel
@@ -116,11 +116,7 @@ class Judging:
         """Whether the fit clearly beats a constant. Ranks decide if a few rows hold all the variance."""
         rows, predicted, _ = self.outcome
         n_groups = len(np.unique(rows.group))
-        agreement = (
-            np.corrcoef(rankdata(predicted), rankdata(rows.y))[0, 1]
-            if np.ptp(predicted) * np.ptp(rows.y)
-            else 0
-        )
+        agreement = pd.DataFrame(np.c_[predicted, rows.y]).corr("spearman").iloc[0, 1]
         by_ranks = agreement > max(_CLEAR / np.sqrt(n_groups), (3 * _LEAST_R2) ** 0.5)
         return bool(self.r2 > np.clip(_CHANCE_R2 / n_groups, _LEAST_R2, 1 / 3) or by_ranks)
 

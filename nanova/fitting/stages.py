@@ -1,4 +1,4 @@
-"""The networks of one fit: a first one, perhaps a second to all the rows, and one for each further fold."""
+"""The networks of one fit: a first one, perhaps a second to all the rows, and one for each fold."""
 
 import time
 from collections.abc import Sequence
@@ -57,25 +57,21 @@ class Stages:
         )
         (first_rng, second_rng, *fold_rngs), started = rng.spawn(2 + len(splits.folds)), time.perf_counter()
 
-        def main() -> tuple[Training[Any], Training[Any], Trial]:
+        def main() -> tuple[Training[Any], Training[Any]]:
             first = final = recipe.model.train(assignment, first_rng)
-            trial = Trial(first, splits.train, splits.test)
             if splits.refit and not first.diverged:
-                if splits.folds[1:]:
-                    again = _on(fitted := splits.folds[0].seen, assignment, hasty=True)
-                    with quietly():
-                        trial = Trial(recipe.model.retrain(first, again, fold_rngs[0]), fitted, splits.test)
                 final = _second(recipe, first, assignment, splits, second_rng)
-                if splits.novelty.test is not None and final.network is not first.network:
-                    trial = Trial(final, splits.all, splits.test)
-            return _ended(first), _ended(final), trial._replace(training=_ended(trial.training))
+            return _ended(first), _ended(final)
 
-        others = zip(splits.folds[1:], fold_rngs[1:], strict=True)
-        jobs = [partial(_rehearsed, recipe, assignment, fold, own) for fold, own in others]
+        folds = zip(splits.folds, fold_rngs, strict=True) if splits.folds[1:] else ()
+        jobs = [partial(_rehearsed, recipe, assignment, fold, own) for fold, own in folds]
         with threadpool_limits(1):  # See `training.threads`: rounding must not depend on the cores.
-            own, trials = shared_out(__name__, main, jobs)
-        first, final, trial = own
-        return cls(recipe, splits, first, final, [trial, *trials], time.perf_counter() - started)
+            networks, trials = shared_out(__name__, main, jobs)
+        first, final = networks
+        stages = cls(recipe, splits, first, final, trials, time.perf_counter() - started)
+        if splits.novelty.test is not None:
+            return replace(stages, trials=[Trial(final, stages.fitted, splits.test)])
+        return replace(stages, trials=trials or [Trial(first, splits.train, splits.test)])
 
     @property
     def fell_back(self) -> bool:
@@ -92,13 +88,13 @@ def _rehearsed(recipe: Recipe, assignment: Assignment, fold: Fold, rng: np.rando
     """Both fits once more, in haste and without the fold's test rows."""
     first = replace(assignment, rows={"train": fold.train, "validation": fold.validation}, hasty=True)
     with quietly():
-        training = recipe.model.rehearse(first, _on(fold.seen, assignment, hasty=True), rng)
+        training = recipe.model.rehearse(first, _on(fold.seen, first), rng)
     return Trial(_ended(training), fold.seen, fold.test)
 
 
-def _on(rows: Rows, first: Assignment, **changes: Any) -> Assignment:
+def _on(rows: Rows, first: Assignment) -> Assignment:
     """No row is left to validate a second fit, so it keeps the first one's choices."""
-    return replace(first, rows={"train": rows, "validation": rows}, to_go_on=False, **changes)
+    return replace(first, rows={"train": rows, "validation": rows}, to_go_on=False)
 
 
 def _ended(training: Training[Any]) -> Training[Any]:
@@ -109,7 +105,7 @@ def _second(
     recipe: Recipe, first: Training[Any], assignment: Assignment, splits: Splits, rng: np.random.Generator
 ) -> Training[Any]:
     """The fit to all the rows, unless it is worse than the first one on rows that only it has seen."""
-    again = _on(splits.all, assignment, label=f"{assignment.label}, all rows".lstrip(", "))
+    again = replace(_on(splits.all, assignment), label=f"{assignment.label}, all rows".lstrip(", "))
     try:
         second = recipe.model.retrain(first, again, rng)
     except RunError:  # Its weights overflowed.

@@ -3,6 +3,7 @@
 It saves time and changes no result: while it starts, or if it fails, its work is done here.
 """
 
+import gc
 import subprocess
 import sys
 import threading
@@ -30,7 +31,7 @@ class Helper:
     def __init__(self, module: str) -> None:
         """The process imports the module of its jobs at once, and ends when this object is dropped."""
         (self._line, theirs), self._started, nowhere = Pipe(), False, subprocess.DEVNULL
-        program = f"from {__name__} import _serve; _serve({module!r})"
+        program = f"import gc; gc.disable(); from {__name__} import _serve; _serve({module!r})"
         self.end: Callable[[], object] = self._line.close
         with theirs, suppress(OSError):
             if sys.executable and not getattr(sys, "frozen", False):  # A bundled app would start itself.
@@ -107,6 +108,8 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 def _serve(module: str) -> None:
     """An error ends the process. The job is then done again by its sender, where the error can be seen."""
     import_module(module)
+    gc.freeze()  # Collecting garbage among the modules would only slow the start, and every job.
+    gc.enable()
     with Connection(sys.stdin.fileno()) as line, threadpool_limits(1):
         line.send(True)
         while True:

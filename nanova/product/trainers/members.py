@@ -8,10 +8,12 @@ from typing import Protocol, Self
 import numpy as np
 
 from nanova.data.aliases import is_design
+from nanova.data.dataset import wild
 from nanova.data.extremes import outliers
 from nanova.data.features import MAX_INDICATORS
 from nanova.product.network import ProductNetwork
 from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Kernel, ProductTrainer
+from nanova.product.trainers.gibbs.judging import has_heavy_tails
 from nanova.product.trainers.gibbs.sampling import Run
 from nanova.product.trainers.kernel.process import Process
 from nanova.product.trainers.least_squares.growth import Growth
@@ -76,7 +78,7 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
         if growth.error < best or min(best, growth.error) < CHOOSING.promising:
             growth.grown()
         best = min(best, growth.error)
-    if best > CHOOSING.noise_free:
+    if best > CHOOSING.noise_free and not _can_spare_the_sampler(task, members):
         members["gibbs"] = run = Run.of(
             task, optimizer.limited(Gibbs()).max_steps, sampler_rng, CHOOSING.behind * best
         )
@@ -84,6 +86,13 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
             # The others have fitted a wrong entry, by a spike too narrow for the held-out rows to see.
             return {"gibbs": run}
     return members
+
+
+def _can_spare_the_sampler(task: Task, members: Mapping[str, Member]) -> bool:
+    """On few rows it adds little, unless some errors are far larger than most. A hasty fit does without."""
+    if not task.hasty or len(task.rows) > CHOOSING.few_rows or wild(task.rows.y).any():
+        return False
+    return not has_heavy_tails(min((task.judged_errors(one.trials) for one in members.values()), key=np.std))
 
 
 def _suits_least_squares(task: Task) -> bool:

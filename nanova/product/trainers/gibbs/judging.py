@@ -35,6 +35,10 @@ def settled(noises: Sequence[float]) -> bool:
     return bool(np.mean(noises[half:]) > np.mean(noises[:half]) / 2)
 
 
+def has_heavy_tails(errors: PerRow) -> bool:
+    return bool(np.sqrt(np.mean(errors**2)) > SAMPLING.heavy * np.median(np.abs(errors)))
+
+
 def suited(normal: Errors, student: Errors, rows: Rows, columns: Sequence[Column]) -> Pair:
     """The likelihoods to go on with. If the training errors have heavy tails, validation chooses, and both
     stay unless one clearly wins. `rows` are those of the training errors.
@@ -46,7 +50,7 @@ def suited(normal: Errors, student: Errors, rows: Rows, columns: Sequence[Column
     scale = 10 * np.median(np.abs(student["validation"]))  # These rows' own outliers must not decide.
     gains = huber(scale, normal["validation"]) - huber(scale, student["validation"])
     gain, doubt = gains.mean(), gains.std() / np.sqrt(len(gains))
-    if np.sqrt(np.mean(left**2)) <= SAMPLING.heavy * np.median(left) or gain <= -2 * doubt:
+    if not has_heavy_tails(left) or gain <= -2 * doubt:
         return NORMAL, NORMAL
     if _misses_the_mean(student["train"], rows, columns):
         return NORMAL, NORMAL
