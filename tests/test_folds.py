@@ -54,6 +54,11 @@ def test_repeats_are_tied_in_any_order(jitter, n_inputs):
     assert (found.kind, same_partition(found.group, run)) == ("repeats", True)
 
 
+def test_loose_repeats_are_tied_among_many_inputs():
+    run = np.repeat(range(60), 4)
+    assert same_partition(ties_of(rng().random((60, 8))[run] + rng().normal(0, 0.02, (240, 8))).group, run)
+
+
 @pytest.mark.parametrize("second_order", [True, False])
 def test_saltellis_blocks_are_tied_in_any_order_and_with_runs_lost(second_order):
     x, block, place = saltelli(rng(), 16, 4), np.repeat(range(16), 10), np.tile(range(10), 16)
@@ -86,7 +91,8 @@ def test_other_rows_are_not_tied(x):
 
 def test_copies_of_a_factorial_are_tied():
     x = np.array([*product(range(3), repeat=2)] * 4, float)
-    assert ties_of(x, np.tile(rng().random(9), 4)).kind == "repeats"
+    assert ties_of(x, np.tile(rng().random(9), 4) + np.eye(36)[0]).group.max() == 9
+    assert ties_of(np.tile(x, (5, 1)), np.tile(1.0 * (x[:, 0] > 0), 5)).kind == "rows"
 
 
 @pytest.mark.parametrize(("n_rows", "n_folds"), [(10, 10), (100, 10), (600, 5)])
@@ -174,10 +180,20 @@ def test_the_users_splits_are_followed_though_rows_are_left_out(validation, n_fo
     assert (evaluation.n_folds, evaluation.n_judged, fit.r2_ > 0.95) == (n_folds, n_judged, True)
 
 
+def test_few_periods_of_many_rows_can_show_a_weak_effect():
+    x = rng().random((600, 2))
+    fit = NeuralANOVA(options=QUICK, validation="time").fit(
+        x, x[:, 0] + np.random.default_rng(1).normal(0, 0.6, 600)
+    )
+    assert (fit.r2_ < 0.3, fit._model.evaluation.explains) == (True, True)
+
+
 @pytest.mark.parametrize(
     ("validation", "groups", "cause"),
     [
         ("times", None, "must be 'auto', 'time'"),
+        (KFold, None, "such as KFold"),
+        ("auto", [0, 1] + [2] * 18, "so uneven"),
         ("auto", "batch", "one label for each of the 20 rows"),
         ("auto", [0, 1] * 10, "only 2 groups"),
         ("auto", [0, 1, 2, None] * 5, "Row 3: the group is empty"),

@@ -94,9 +94,27 @@ def test_a_code_is_repeated_and_isolated(extra, expected):
     assert codes_among(np.r_[rng().uniform(0.1, 50, 300), extra]) == expected
 
 
+def test_among_set_levels_only_a_usual_code_is_named():
+    assert codes_among(np.tile([-999, -998, 1, 2, 3, 4, 5], 9)) == [-999, -998]
+    for levels in (2.0 ** np.arange(11), 10.0 ** np.arange(-9, 0), [1, 3, 9], [-1, 0, 1]):
+        assert codes_among(np.tile(levels, 9)) == []
+
+
+def test_a_blank_that_only_changes_a_slope_is_informative():
+    x, blank = table(rng().random((200, 3))), np.arange(200) % 5 < 2
+    dataset = dataset_of(x.assign(a=x.a.mask(blank)), np.where(blank, 5, -5) * (x.b - 0.5))
+    assert list(with_blanks_read(dataset).blanks) == [0]
+
+
+def test_a_test_table_that_repeats_the_fitted_rows_limits_the_verdict(fit_file):
+    (rows := table(rng().random((60, 2))).assign(y=lambda x: x.a + x.b))[:20].to_csv("again.csv", index=False)
+    _, out, _ = fit_file(rows, "--test", "again.csv")
+    assert ("20 of the test table's 20 rows" in out, "a warning limits" in out) == (True, True)
+
+
 def test_sums_and_products_are_named_and_dependence_is_not():
     a, b, c, d, e = rng().uniform(1, 2, (5, 80))
-    x, columns = np.c_[a, b, c, d, a - 2 * b, c * d, a + c + 0.2 * e], list(map(Column, "abcdefg"))
+    x, columns = np.c_[a, b, c, d, a - 2 * b, c * d, a + c + 0.3 * e], list(map(Column, "abcdefg"))
     found = [one.in_words(columns) for one in constraints(Rows.of(x), columns)]
     assert found == ["'a' − 2 · 'b' − 'e' = 0", "'c' × 'd' / 'f' = 1"]
 

@@ -12,12 +12,12 @@ from nanova.data.dataset import Column
 from nanova.data.rows import Rows
 
 _ROWS, _SPARE_ROWS = 2000, 4
-_SLACK = 0.03  # What rounding may leave of an equation, in standard deviations of an input.
+_SLACK = 0.07  # What rounding may leave of an equation, in standard deviations of an input.
 _MOST_TERMS = 12
 
 
 class Constraint(NamedTuple):
-    """Σ factor · x = total. For a product, the same holds of the logarithms."""
+    """Σ factor · x = total, or for a product Π x^factor = total."""
 
     places: Subset
     factors: Float[np.ndarray, " terms"]  # The first is 1.
@@ -27,11 +27,11 @@ class Constraint(NamedTuple):
     def in_words(self, columns: Sequence[Column]) -> str:
         text = ""
         for k, factor in zip(self.places, self.factors, strict=True):
-            name, size = repr(columns[k].name), f"{abs(factor):.2g}"
+            name, size = repr(columns[k].name), f"{abs(factor):g}"
             term = name if size == "1" else f"{name}^{size}" if self.product else f"{size} · {name}"
             sign = ("×/" if self.product else "+−")[int(factor < 0)]
             text += f" {sign} {term}" if text else term
-        return f"{text} = {np.exp(self.total) if self.product else self.total:z.3g}"
+        return f"{text} = {self.total:g}"
 
 
 def constraints(rows: Rows, columns: Sequence[Column], spared: Collection[int] = ()) -> list[Constraint]:
@@ -68,7 +68,15 @@ def _equations(x: np.ndarray, places: Sequence[int], *, product: bool) -> Iterat
         terms = [*np.compress(needed, free), n]
         factors = np.r_[slopes[needed], -1] / spreads[terms]
         if 2 < len(terms) <= _MOST_TERMS and np.std(x[:, terms] @ factors) <= 2 * _SLACK:
-            factors = factors / factors[0]
-            doubt = 3 * np.std(x[:, terms] @ factors) + 1e-9 * abs(means[terms]) @ abs(factors)
-            total = means[terms] @ factors
-            yield Constraint(tuple(places[j] for j in terms), factors, total * (abs(total) > doubt), product)
+            factors = np.array([_plain(factor, 0.03 * abs(factor)) for factor in factors / factors[0]])
+            totals = np.exp(x[:, terms] @ factors) if product else x[:, terms] @ factors
+            total = _plain(
+                totals.mean(), totals.std() + 1e-9 * (not product) * (abs(means[terms]) @ abs(factors))
+            )
+            yield Constraint(tuple(places[j] for j in terms), factors, total, product)
+
+
+def _plain(value: float, doubt: float) -> float:
+    """The number with the fewest digits that is as near as the doubt."""
+    rounded = [0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 7))]
+    return next((near for near in rounded if abs(near - value) <= doubt), rounded[-1])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from nanova.data.dataset import Column, wild
 from nanova.data.regions import Marks, Region, region_of
 
 _GAP = 3  # Outliers lie this many times as far out as any other value. A long tail has no such gap.
-_LEAST_OTHERS = 8  # Distinct values. Among fewer, every value is isolated.
-_CODE = re.compile(r"-1|-?9+(\.9+)?")
+_LEAST_OTHERS = 8  # Distinct values. Fewer are levels that were set.
+_CODE = re.compile(r"-1|-?(9+(\.9+)?|9+[78]|88+8|77+7)")
+_MOST_CODES = 2  # At each end.
 
 
 def isolated(values: PerRow, widths: float = 5) -> Marks:
@@ -33,19 +35,26 @@ def outliers(values: PerRow, x: Points, columns: Sequence[Column]) -> Marks:
 
 
 def codes_among(values: PerRow) -> list[float]:
-    """The least and the greatest value, if it is repeated and lies further from the others than those spread.
-
-    A usual code, such as −1 or −999, need only be the one negative number, well apart from the next.
-    """
+    """The repeated values at either end that lie so far from the others that they may stand for "missing"."""
     distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) <= _LEAST_OTHERS:
-        return []
-    repeated, found = counts[[0, -1]] >= 2, []
-    others = distinct[int(repeated[0]) : len(distinct) - repeated[1]]
-    for end, neighbour in np.array([(0, 1), (-1, -2)])[repeated]:
-        value, gap = distinct[end], abs(distinct[end] - distinct[neighbour])
-        usual = bool(_CODE.fullmatch(f"{value:.15g}"))
-        lone_negative = value < 0 <= distinct[1] and gap > _GAP * np.median(np.diff(others))
-        if (usual or counts[end] >= 3) and (gap > np.ptp(others) or (usual and lone_negative)):
-            found.append(float(value))
-    return found
+    ends = product(range(_MOST_CODES + 1), repeat=2)
+    for n_low, n_high in sorted(ends, key=sum, reverse=True):
+        inside = slice(n_low, len(distinct) - n_high)
+        if len(distinct) - n_low - n_high >= 2:
+            codes = np.r_[:n_low, inside.stop : len(distinct)]
+            if all(_is_code(distinct[n], counts[n], distinct[inside], counts[inside]) for n in codes):
+                return distinct[codes].tolist()
+    return []
+
+
+def _is_code(value: float, count: int, others: np.ndarray, counts: np.ndarray) -> bool:
+    """Among measurements, a value that stands out by its count need only lie further from the others than
+    those spread. So need a usual code, and less if it is the one negative number. Among levels that were set,
+    as in a sweep by factors of ten, it takes a usual code and a wider gap."""
+    gap, spread = max(others[0] - value, value - others[-1]), np.ptp(others)
+    usual, measured = bool(_CODE.fullmatch(f"{value:.15g}")), len(others) >= _LEAST_OTHERS
+    if not (usual and count >= 2):
+        return bool(measured and count >= 3 * np.median(counts) and gap > spread)
+    if not measured:
+        return bool(gap > 5 * spread)
+    return bool(gap > (min(spread, _GAP * np.median(np.diff(others))) if value < 0 <= others[0] else spread))

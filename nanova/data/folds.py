@@ -13,7 +13,7 @@ from nanova.data.rows import Places, Rows
 
 FEW_ROWS = 120  # Up to here there are ten folds: the error still falls fast with each row that is added.
 # With more rows and more groups than this, one hold-out judges well enough, and more would take long.
-MANY_ROWS, MANY_GROUPS = 1000, 200
+MANY_ROWS, MANY_GROUPS = 1500, 200
 _CHOOSING = 0.25  # Of the rows that a fold does not test.
 
 

@@ -15,13 +15,18 @@ from nanova.io.names import folded
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
 _WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
 _UNSEEN_MASS = 0.05
-_COPY = 0.999  # A correlation.
+_COPY, _FEWEST_COPIED = 0.999, 10  # A correlation, and the rows behind it.
 _ROWS, _MOST_REGIONS = 20_000, 3
 
 
 def about_input(column: Column, values: pd.Series) -> Iterator[str]:
     known = values.dropna()
-    if known.nunique() < 2:
+    if known.nunique() == 1 and len(known) < len(values):
+        yield (
+            f"{column.name!r} has only one value, so only its blanks can have an effect. If they mean "
+            "something, write it in."
+        )
+    elif known.nunique() < 2:
         yield f"{column.name!r} is constant, so its indices are 0. To learn its effect, vary it."
     elif column.levels:
         alike = pd.Series(column.levels)[pd.Series(map(folded, column.levels)).duplicated(keep=False)]
@@ -39,7 +44,7 @@ def about_input(column: Column, values: pd.Series) -> Iterator[str]:
                 "guesses. Add rows there, or declare a narrower distribution."
             )
     else:
-        yield from _about_codes(column.name, known) or _about_outliers(
+        yield from _about_codes(column.name, known, 0) or _about_outliers(
             column.name, known, extremes.isolated(known.to_numpy(), _WILD_INPUT)
         )
 
@@ -115,7 +120,7 @@ def _about_copies(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator
     drawn = np.random.default_rng(0).permutation(len(y))[:_ROWS]
     for column, values in zip(inputs, x[drawn].T, strict=True):
         both = pd.DataFrame({"input": values, "target": y.to_numpy()[drawn]}).dropna()
-        if len(inputs) > 1 and len(both) > len(drawn) / 2 and both.nunique().min() > 1:
+        if len(inputs) > 1 and len(both) >= max(_FEWEST_COPIED, len(drawn) / 10) and both.nunique().min() > 1:
             alike = max(abs(both.corr(method).iloc[0, 1]) for method in ("pearson", "spearman"))
             if alike >= _COPY:
                 yield Reservation(
@@ -125,8 +130,9 @@ def _about_copies(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator
                 )
 
 
-def _about_codes(name: str, values: pd.Series) -> list[str]:
-    codes = extremes.codes_among(values.to_numpy())
+def _about_codes(name: str, values: pd.Series, *natural: float) -> list[str]:
+    """An input that is 0 is most often just switched off."""
+    codes = [code for code in extremes.codes_among(values.to_numpy()) if code not in natural]
     others = values[~values.isin(codes)]
     return [
         Reservation(

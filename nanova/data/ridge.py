@@ -26,12 +26,11 @@ class Ridge:
     inverse: Float[np.ndarray, "features features"]
     weights: Float[np.ndarray, " features"]
     offset: float
-    n_free: float  # The degrees of freedom that the fit leaves.
 
     @classmethod
     def of(cls, x: Points, y: PerRow, columns: Sequence[Column], degree: int = 1) -> Self:
         """The penalty is chosen by generalised cross-validation (Golub, Heath & Wahba 1979)."""
-        features, n_rows = _features(x, x, columns, degree), len(y)
+        features, n_rows = features_of(x, x, columns, degree), len(y)
         features -= (means := features.mean(axis=0))
         sizes, directions = np.linalg.eigh(features.T @ features)
         sizes, along = sizes.clip(0), (centred := y - y.mean()) @ features @ directions
@@ -40,7 +39,7 @@ class Ridge:
         n_free = n_rows - 1 - gains @ sizes
         best = np.argmin(np.where(n_free >= 2, squares / np.maximum(n_free, 2) ** 2, np.inf))
         inverse, weights = directions * gains[best] @ directions.T, directions @ (gains[best] * along)
-        return cls(columns, x, degree, means, inverse, weights, y.mean(), n_free[best])
+        return cls(columns, x, degree, means, inverse, weights, y.mean())
 
     def predict(self, x: Points) -> PerRow:
         chunks = np.array_split(x, 1 + len(x) * len(self.means) // MOST_CELLS)
@@ -52,14 +51,14 @@ class Ridge:
         return targets - targets.mean(axis=0) - features @ (self.inverse @ (features.T @ targets))
 
     def _centred(self, x: Points) -> Float[np.ndarray, "rows features"]:
-        return _features(x, self.seen, self.columns, self.degree) - self.means
+        return features_of(x, self.seen, self.columns, self.degree) - self.means
 
 
 def most_rows(columns: Sequence[Column], degree: int = 1) -> int:
     return min(20_000, MOST_CELLS // sum(min(len(column.levels), 32) or degree for column in columns))
 
 
-def _features(x: Points, seen: Points, columns: Sequence[Column], degree: int) -> np.ndarray:
+def features_of(x: Points, seen: Points, columns: Sequence[Column], degree: int) -> np.ndarray:
     """Those of an input are 0 in an empty cell, and on average in the others."""
 
     def of_input(values: np.ndarray, known: np.ndarray, column: Column) -> np.ndarray:

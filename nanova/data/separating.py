@@ -4,20 +4,21 @@ Each takes values for all the rows of the user's table, also for those that the 
 """
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from nanova.base.errors import DataError
+from nanova.base.errors import DataError, Reservation
 from nanova.data import cells
 from nanova.data.dataset import Dataset
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Places, Rows
 from nanova.io.names import find
 
+_OVERLAP = 0.02  # A share of the test rows.
 _PERIODS = 20  # Each is a group, so that a drift is taken for noise.
 
 
@@ -58,12 +59,25 @@ def by_table(dataset: Dataset, table: pd.DataFrame, y: np.ndarray, name: str) ->
     x = cells.matrix([table[column][usable] for column in found.values()], dataset.inputs)
     test, first = Rows.of(np.where(np.isinf(x), np.nan, x), y[usable]), len(dataset.rows)
     test = replace(test, group=first + test.group, lot=first + test.lot, place=first + test.place)
-    left_out = f"{(~usable).sum()} rows of the test table have no finite target. To use them, fill it in."
-    return replace(
-        dataset,
-        novelty=Novelty("table", name, test=test),
-        notices=(*dataset.notices, *[left_out] * (not usable.all())),
+    notices = [*dataset.notices, *_about_overlap(dataset.rows, test)]
+    if not usable.all():
+        notices.append(
+            f"{(~usable).sum()} rows of the test table have no finite target. To use them, fill it in."
+        )
+    return replace(dataset, novelty=Novelty("table", name, test=test), notices=tuple(notices))
+
+
+def _about_overlap(rows: Rows, test: Rows) -> Iterator[str]:
+    """With few different values, rows repeat by chance: as often as the fitted ones do among themselves."""
+    own, tested = (
+        pd.util.hash_pandas_object(pd.DataFrame(np.c_[part.x, part.y]), index=False) for part in (rows, test)
     )
+    if (shared := tested.isin(own)).mean() > own.duplicated(keep=False).mean() + _OVERLAP:
+        yield Reservation(
+            f"{shared.sum()} of the test table's {len(test)} rows are also in the fitted table, so its "
+            "errors are too small, and the prediction intervals too narrow. Take those rows out of one of "
+            "the two."
+        )
 
 
 def _with(dataset: Dataset, group: np.ndarray, novelty: Novelty) -> Dataset:

@@ -14,6 +14,7 @@ from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
 
 _ENDS = (0.6, 0.8)  # Of the training and the validation rows, as shares of all.
+_FEWEST = 2  # Training rows.
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,11 @@ class Splitter:
         # The paper's networks, which have no measure, take too long to be fitted once for every fold.
         once = self.once or not self.refit or measure is None or folds.is_large(rows)
         divided = self._divided(rows, dataset.novelty, once=once)
+        if (fewest := min(len(fold.train) for fold in divided)) < _FEWEST:
+            raise InputError(
+                f"The groups or times are so uneven that a fold has only {fewest} of the {len(rows)} rows to "
+                "fit. Use more groups, of more even sizes."
+            )
         encoding = Encoding.learn(dataset, rows if self.refit else divided[0].train, measure)
         noise = np.zeros(len(dataset.rows))
         noise[divided[0].train.place] = rng.normal(scale=self.noise, size=len(divided[0].train))

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from nanova.base.protocols import Points
+from nanova.base.protocols import PerRow, Points
 from nanova.data.dataset import Column
 from nanova.data.rows import Rows
 
@@ -19,6 +19,7 @@ Codes = Int[np.ndarray, "inputs rows"]  # Each input's values as such labels.
 
 _FEW_LEVELS = 5
 _RADII = (0.03, 0.01, 3e-3, 1e-3, 1e-4, 1e-6)  # As shares of each input's range.
+_WIDE_RADII, _FEW_ROWS = (0.1, 0.055), 3000  # With more rows, a search that wide takes long.
 _NEIGHBOURS, _MOST_NEAR_ROWS = 6, 50_000
 _LEAST_GROUPS = 4
 
@@ -35,29 +36,39 @@ def ties(rows: Rows, columns: Sequence[Column]) -> Ties:
     for blocks in (_trajectories(codes), _stars(codes, same)):
         if blocks is not None and _can_be_dealt(blocks):
             return Ties("blocks", joined if _can_be_dealt(joined := _joined(blocks, same)) else blocks)
-    if not _bound_to_repeat(rows, codes, same, columns):
-        firsts = np.unique(same, return_index=True)[1]
-        near = _near(rows.x[firsts])[same]
-        if _LEAST_GROUPS <= near.max() + 1 < len(rows):
-            return Ties("repeats", near)
+    if _bound_to_repeat(codes, same, columns):
+        tied = _copies(same, rows.y)
+    else:
+        tied = _near(rows.x[np.unique(same, return_index=True)[1]], columns)[same]
+    if _LEAST_GROUPS <= tied.max() + 1 < len(rows):
+        return Ties("repeats", tied)
     return Ties("rows", np.arange(len(rows)))
 
 
-def _bound_to_repeat(rows: Rows, codes: Codes, same: Labels, columns: Sequence[Column]) -> bool:
+def _bound_to_repeat(codes: Codes, same: Labels, columns: Sequence[Column]) -> bool:
     """Whether a new row will most likely have a setting of the table, as when all inputs are categories.
 
-    Repeats are then a fair test, unless they are mere copies.
+    Replicates are then a fair test, and only copies are not.
     """
     if any(
         not column.levels and own.max() >= _FEW_LEVELS for column, own in zip(columns, codes, strict=True)
     ):
         return False
     firsts = np.unique(same, return_index=True)[1]
-    chance = np.prod([np.bincount(own)[own[firsts]] / len(own) for own in codes], axis=0).sum()
-    return bool(chance >= 1 / 2 and (rows.y != rows.y[firsts][same]).any())
+    return bool(np.prod([np.bincount(own)[own[firsts]] / len(own) for own in codes], axis=0).sum() >= 1 / 2)
 
 
-def _near(x: Points) -> Labels:
+def _copies(same: Labels, y: PerRow) -> Labels:
+    """The rows that agree in their targets too, if far more do so than would with the targets shuffled."""
+    targets = pd.factorize(y)[0]
+    real, shuffled = (
+        pd.factorize(same * len(y) + codes)[0]
+        for codes in (targets, np.random.default_rng(0).permutation(targets))
+    )
+    return real if shuffled.max() - real.max() >= len(y) / 5 else np.arange(len(y))
+
+
+def _near(x: Points, columns: Sequence[Column]) -> Labels:
     """Clusters of distinct rows that are far tighter than they are apart.
 
     Among rows that are merely dense, tripling the radius joins more of them than were joined before.
@@ -66,21 +77,24 @@ def _near(x: Points) -> Labels:
     if not _LEAST_GROUPS < len(x) <= _MOST_NEAR_ROWS:
         return alone
     scaled = pd.DataFrame(x).pipe(lambda table: (table - table.min()) / (table.max() - table.min()))
-    points = scaled.fillna(-1).to_numpy()
+    points = np.where([bool(column.levels) for column in columns], x, scaled)
+    points, radii = np.nan_to_num(points, nan=-1), _RADII if len(x) > _FEW_ROWS else _WIDE_RADII + _RADII
     distances, others = KDTree(points).query(
-        points, 1 + _NEIGHBOURS, p=np.inf, distance_upper_bound=3 * _RADII[0]
+        points, 1 + _NEIGHBOURS, p=np.inf, distance_upper_bound=3 * radii[0]
     )
 
     def clusters(radius: float) -> Labels:
         close = distances <= radius
         return _linked(np.nonzero(close)[0], others[close], len(x))
 
-    for radius in _RADII:
+    for radius in radii:
         tight, loose = clusters(radius), clusters(3 * radius)
         by_cluster = scaled.groupby(tight)
         if (n_joined := len(x) - 1 - tight.max()) < len(x) / 10:
             break
-        compact = (by_cluster.max() - by_cluster.min()).max(axis=None) <= 3 * radius
+        widths, centres = (by_cluster.max() - by_cluster.min()).max(axis=1), by_cluster.mean().fillna(-1)
+        gaps = KDTree(centres).query(centres, 2, p=np.inf)[0][:, 1]
+        compact = widths.max() <= 3 * radius and np.median(gaps) > 3 * widths.median()
         if compact and tight.max() - loose.max() <= n_joined / 2:
             return tight
     return alone

@@ -18,7 +18,7 @@ def separated(dataset: Dataset, validation: Any, table: pd.DataFrame, y: Any, gr
                 f"shape is {np.shape(groups)}."
             )
         dataset = separating.by_group(dataset, groups if isinstance(groups, pd.Series) else pd.Series(groups))
-    if hasattr(validation, "get_n_splits"):
+    if hasattr(validation, "get_n_splits") and not isinstance(validation, type):
         return separating.by_splits(dataset, validation.split(table, y, groups))
     if not (isinstance(validation, str) and validation in ("auto", "time")):
         raise InputError(

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import chdtrc, stdtr
 
 from nanova.base.protocols import PerRow
 from nanova.data.blanks import BLANK_LEVEL, Blank, filled
 from nanova.data.dataset import Dataset, bulk
+from nanova.data.dependence import Dependence
 from nanova.data.regions import Marks, Region, region_of
-from nanova.data.ridge import Ridge, most_rows
+from nanova.data.ridge import Ridge, features_of, most_rows
 from nanova.data.rows import Rows
 
 _LEAST_ROWS = 5  # With the cell empty, and with it known.
@@ -73,9 +74,10 @@ def _telling(gappy: list[int], rows: Rows, dataset: Dataset) -> Iterator[tuple[i
     y = rows.y.clip(low, high) if high > low else rows.y
     ridge, empty = Ridge.of(rows.x, y, dataset.inputs, _DEGREE), np.isnan(rows.x[:, gappy])
     left, *marks = ridge.left_of(np.c_[y, empty]).T
+    features = _unrelated_features(gappy, rows, dataset)
     for k, blank, mark in zip(gappy, empty.T, marks, strict=True):
         shift, chance = _slope(mark, left, rows, min(blank.sum(), (~blank).sum()) - 1)
-        if chance < _CHANCE / len(gappy):
+        if min(chance, _chance_of_interaction(blank, left, features)) < _CHANCE / len(gappy):
             yield k, Blank(_own_value(dataset, k, shift))
 
 
@@ -86,6 +88,23 @@ def _slope(mark: PerRow, left: PerRow, rows: Rows, degrees: int) -> tuple[float,
     by_group = np.bincount(np.unique(rows.group, return_inverse=True)[1], mark * (left - slope * mark))
     doubt = np.sqrt(max(by_group @ by_group, size * np.var(left - slope * mark))) / size
     return slope, 2 * stdtr(degrees, -abs(slope) / (doubt + 1e-300))
+
+
+def _unrelated_features(gappy: list[int], rows: Rows, dataset: Dataset) -> np.ndarray:
+    """Not those of an input that depends on one with blanks: its slope changes where it stands in."""
+    related = {
+        k for group in Dependence.of(rows, dataset.inputs).groups if {*group} & {*gappy} for k in group
+    }
+    x = np.where([k in related for k in range(len(dataset.inputs))], np.nan, rows.x)
+    return features_of(x, x, dataset.inputs, _DEGREE)
+
+
+def _chance_of_interaction(blank: Marks, left: PerRow, features: np.ndarray) -> float:
+    """That of a feature's slope differing so clearly between the blank rows and the others."""
+    scores = (blank - blank.mean()) * left
+    centred = features - features[blank].mean(axis=0) * blank[:, None]
+    statistics = (scores @ centred) ** 2 / (scores**2 @ centred**2 + 1e-300)
+    return float(len(statistics) * chdtrc(1, statistics.max()))
 
 
 def _own_value(dataset: Dataset, k: int, shift: float) -> float:
@@ -109,8 +128,8 @@ def _about(blank: Blank, k: int, dataset: Dataset) -> str:
         )
     y, name = dataset.rows.y, dataset.target.name
     return (
-        f"A blank in {column.name!r} is informative: {name!r} averages {y[empty].mean():.3g} in those "
-        f"{empty.sum()} rows, and {y[~empty].mean():.3g} in the others. So the blank is modelled as a value "
-        f"of {column.name!r}, and counts toward its share. To predict for a failed sensor instead, leave the "
-        "column out, or choose the rule `conditional` for missing inputs."
+        f"A blank in {column.name!r} is informative, alone or through other inputs: {name!r} averages "
+        f"{y[empty].mean():.3g} in those {empty.sum()} rows, and {y[~empty].mean():.3g} in the others. So "
+        f"the blank is modelled as a value of {column.name!r}, and counts toward its share. To predict for a "
+        "failed sensor instead, leave the column out, or choose the rule `conditional` for missing inputs."
     )

@@ -7,20 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from nanova.base.errors import Reservation
-from nanova.base.protocols import PerRow
 from nanova.data import cells
 from nanova.data.dataset import Dataset
 from nanova.data.ridge import Ridge, most_rows
 from nanova.data.rows import Rows
+from nanova.fitting.intraclass import intraclass
 from nanova.fitting.judging import Judging, Outcome
 
 _CHANCE = 1e-3  # Of each test, over all the columns.
 _NOTABLE = 0.15  # The correlation of two errors of one cluster, or of neighbouring rows.
 _NEGLIGIBLE = 0.005  # A share of the target's variance. Errors below it are the fit's own, and smooth.
 _LEAST_CLUSTERS, _LEAST_SIZE = 8, 2.5  # For an input. With fewer values, it is a factor that was set.
+_SORTED = 0.95  # A rank correlation of the target with the row's number.
 _PERIODS, _DEGREE = 10, 5
 
 
@@ -60,7 +61,7 @@ class _Search:
             x, columns = rows.x[:, others], [self.dataset.inputs[k] for k in others]
             degree = int(np.clip((codes.max() + 1) // (4 * max(len(marks), 1)), 1, _DEGREE))
             left = rows.y - Ridge.of(x, rows.y, columns, degree).predict(x)
-            share, chance = _between(left, codes)
+            share, chance = intraclass(left, codes)
             if chance < _CHANCE / len(columns) and share * left.var() > max(
                 error**2 / 2, _NEGLIGIBLE * rows.variance
             ):
@@ -77,7 +78,7 @@ class _Search:
             return
         for name, labels in self._unused.items():
             codes = pd.factorize(labels.iloc[errors.index])[0]
-            share, chance = _between(errors.to_numpy()[codes >= 0], codes[codes >= 0])
+            share, chance = intraclass(errors.to_numpy()[codes >= 0], codes[codes >= 0])
             if share >= _NOTABLE and chance < _CHANCE / len(self._unused):
                 yield (
                     f"The errors cluster by {name!r}, which is no input: it accounts for {share:.0%} of "
@@ -88,14 +89,14 @@ class _Search:
 
     def along_the_order(self) -> str | None:
         """A table that is sorted by its target says nothing about time."""
-        y = self.dataset.rows.y
-        if (errors := self._errors) is None or (np.diff(y) >= 0).all() or (np.diff(y) <= 0).all():
+        rising = pd.Series(self.dataset.rows.y).reset_index().corr("spearman").iloc[0, 1]
+        if (errors := self._errors) is None or abs(rising) > _SORTED:
             return None
         values, n_rows = errors.to_numpy(), len(errors)
         neighbours = values[1:] @ values[:-1] / (values @ values)
         tests = [
             (neighbours, ndtr(-neighbours * n_rows**0.5)),
-            _between(values, np.arange(n_rows) * _PERIODS // n_rows),
+            intraclass(values, np.arange(n_rows) * _PERIODS // n_rows),
         ]
         if not (sizes := [size for size, chance in tests if size >= _NOTABLE and chance < _CHANCE]):
             return None
@@ -164,20 +165,6 @@ def _look_measured(values: np.ndarray) -> bool:
     """Whether the gaps between the values are as uneven as by chance. Those of a plan are not."""
     gaps = np.diff(np.unique(values[~np.isnan(values)]))
     return len(gaps) > 2 and bool(np.median(np.abs(np.diff(np.log(gaps)))) > 0.75)
-
-
-def _between(values: PerRow, codes: np.ndarray) -> tuple[float, float]:
-    """The share of the variance between the clusters, and the chance of so much: a one-way ANOVA."""
-    sizes = np.bincount(codes)
-    if not 2 <= len(sizes) <= len(values) / 1.5:
-        return 0.0, 1.0
-    means, degrees = np.bincount(codes, values) / sizes, (len(sizes) - 1, len(values) - len(sizes))
-    between = sizes @ (means - values.mean()) ** 2 / degrees[0]
-    within = np.sum((values - means[codes]) ** 2) / degrees[1] + 1e-300
-    size = (len(values) - sizes @ sizes / len(values)) / degrees[0]
-    return (between - within) / (between + (size - 1) * within), fdtrc(
-        *degrees, min(between, 1e12 * within) / within
-    )
 
 
 def _one_of_each_group(rows: Rows) -> Rows:

@@ -58,7 +58,7 @@ class Delivery:
             inputs = self._inputs()
             progress.update()
             pair_counts = self._pair_counts(inputs)
-            calibration = judging.calibration()
+            calibration = judging.calibration(self.final)
         warnings = (*self.dataset.notices, *final.warnings, *clustered.warnings, *doubts.warnings)
         return FittedModel(
             inputs,
@@ -104,7 +104,10 @@ class Delivery:
         means = np.array([values.mean() for values in self._known])
         columns, groups = self.stages.splits.encoding.inputs, self._dependence.groups
         joint = self.stages.recipe.model.joint(training.network, self.reference, columns, groups)
-        uncertainty = training.uncertainty and replace(training.uncertainty, aliased=self._aliases.rivals)
+        if uncertainty := training.uncertainty:
+            # If it claims less noise than the trials, no unseen row bears that out.
+            noise = max(uncertainty.noise, self.judging.noise)
+            uncertainty = replace(uncertainty, noise=noise, aliased=self._aliases.rivals)
         return scaled_model(training.network, means, len(rows), uncertainty, joint)
 
     @cached_property

@@ -46,7 +46,7 @@ def evaluate(judging: Judging, clusters: Clusters, request: Request, *, ranked: 
         n_all=len(splits.all),
         n_folds=len(judging.judges),
         n_judged=len(np.unique(rows.place)),
-        n_groups=len(np.unique(rows.group)),
+        n_independent=judging.n_independent,
         linear_r2=judging.linear_r2,
         explains=judging.explains,
         interval_coverage=coverage,

@@ -15,12 +15,13 @@ from nanova.base.protocols import PerRow
 from nanova.data.dependence import Dependence
 from nanova.data.ridge import Ridge, most_rows
 from nanova.data.rows import Rows
+from nanova.fitting.intraclass import n_independent
 from nanova.fitting.stages import Stages, Trial
 from nanova.training.calibration import Calibration
 
-_FEWEST_SCORES = 20
+_FEWEST_SCORES, _OWN_ROWS = 20, 1000
 # A fit explains something if R² is above both a share and a gain over chance, or the ranks clearly agree.
-_LEAST_R2, _CHANCE_R2, _CLEAR = 0.02, 3, 3.0
+_LEAST_R2, _CHANCE_R2, _CLEAR = 0.02, 4, 3.0
 
 
 class Outcome(NamedTuple):
@@ -111,31 +112,40 @@ class Judging:
 
         return self._r2(self.pooled(predictions))
 
+    @property
+    def n_independent(self) -> int:
+        """What the judged rows are worth, given that those of a group may err alike."""
+        return n_independent(self.outcome.errors, self.outcome.rows.group)
+
     @cached_property
     def explains(self) -> bool:
         """Whether the fit clearly beats a constant. Ranks decide if a few rows hold all the variance."""
         rows, predicted, _ = self.outcome
-        n_groups = len(np.unique(rows.group))
+        n_rows = self.n_independent
         agreement = pd.DataFrame(np.c_[predicted, rows.y]).corr("spearman").iloc[0, 1]
-        by_ranks = agreement > max(_CLEAR / np.sqrt(n_groups), (3 * _LEAST_R2) ** 0.5)
-        return bool(self.r2 > np.clip(_CHANCE_R2 / n_groups, _LEAST_R2, 1 / 3) or by_ranks)
+        by_ranks = agreement > max(_CLEAR / np.sqrt(n_rows), (3 * _LEAST_R2) ** 0.5)
+        return bool(self.r2 > np.clip(_CHANCE_R2 / n_rows, _LEAST_R2, 1 / 3) or by_ranks)
 
     def pooled(self, measure: Callable[[Judge], np.ndarray]) -> np.ndarray:
         """Each judge's results for its test rows, joined along the last axis."""
         return np.concatenate(list(map(measure, self.judges)), axis=-1)
 
-    def calibration(self) -> Calibration:
-        """That of the delivered network. If it claims less noise than the trials, no row shows that it errs
-        less, so its intervals do not narrow for that."""
-        splits, final = self.stages.splits, self.stages.final
-        parts = [self.outcome] * splits.refit + ([self._validated] if self._validated else [])
+    def calibration(self, delivered: ScaledModel) -> Calibration:
+        """That of the delivered network. It cannot err less on new rows than it does on its own."""
+        parts = [self.outcome] * self.stages.splits.refit + ([self._validated] if self._validated else [])
         calibration = Outcome.joined(*parts).calibration()
-        if not final.uncertainty:
+        if len(rows := self.stages.fitted.complete()) < _FEWEST_SCORES:
             return calibration
-        noise = np.median([judge.plain.uncertainty.noise for judge in self.judges if judge.plain.uncertainty])
-        return replace(
-            calibration, scores=calibration.scores * max(1, noise / final.uncertainty.noise) ** 0.5
+        rows = rows.redrawn(np.random.default_rng(0)).sample(_OWN_ROWS)
+        return calibration.at_least(
+            Calibration.of(delivered.predict(rows.x), rows.y, delivered.spread(rows.x))
         )
+
+    @property
+    def noise(self) -> float:
+        """The variance of the noise that the trials have found."""
+        doubts = (trial.training.uncertainty for trial in self.stages.trials)
+        return float(np.median([doubt.noise if doubt else 0 for doubt in doubts]))
 
     def coverage(self) -> tuple[float, float]:
         """The share of the test rows in their intervals, and those intervals' mean width. Other rows set the
@@ -164,4 +174,4 @@ class Judging:
 
     def _r2(self, predicted: PerRow) -> float:
         rows = self.outcome.rows
-        return 1 - rows.mse(predicted) / (rows.variance or self.stages.splits.all.variance)
+        return 1 - rows.mse(predicted) / (rows if np.ptp(rows.y) else self.stages.splits.all).variance

@@ -24,7 +24,7 @@ _TREATMENTS = {
     BLANK: "means what an empty cell meant in the training rows",
     BETWEEN: "gets a guess, since the training rows have only a few values of it",
     UNSEEN: "is treated as missing",
-    OUTSIDE: "gets a guess: its effect levels off, or carries on for a while if it is straight",
+    OUTSIDE: "gets a guess: its effect levels off, or may carry on for a while if it is straight",
 }
 
 

@@ -34,7 +34,7 @@ class Evaluation:
     n_all: int  # The rows, without those of a test table.
     n_folds: int
     n_judged: int  # Rows,
-    n_groups: int  # and the groups that they form.
+    n_independent: int  # and as how many independent ones they count.
     linear_r2: float | None  # Of a linear model, in the same folds.
     explains: bool  # Whether the fit clearly beats a constant.
     interval_coverage: float | None  # Of the 90% prediction intervals, on the test rows.

@@ -20,11 +20,10 @@ _MAX_INPUTS, _MAX_INTERACTIONS = 15, 5
 
 def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
     verdict = Verdict.of(model)
-    assert model.evaluation
     lines = (
         f"{model.target.label}, from {len(model.inputs)} inputs and {model.n_rows:,} rows",
         f"On held-out rows: {verdict.accuracy}, RMSE {model.rmse:.3g}, in the target's units.",
-        textwrap.fill(how_judged(model.evaluation), WIDTH),
+        textwrap.fill(how_judged(model), WIDTH),
         verdict.headline,
     )
     parts = ["\n".join(lines)]

@@ -51,6 +51,7 @@ class Page:
     measure: str
     verdict: Verdict | None = None
     evaluation: Evaluation | None = None
+    judged: str = ""  # How the rows were held out.
     additive: bool = False
     cloning: Cloning | None = None
     choice: Sequence[str] = ()  # What the model was made of.
@@ -74,6 +75,7 @@ class Page:
             model.measure,
             Verdict.of(model),
             evaluation,
+            how_judged(model),
             additive=model.settings["model"].get("fit_order") == 1,
             cloning=model.cloning,
             choice=about_choice(model),
@@ -100,7 +102,6 @@ class Page:
             settings=without_password(
                 yaml.safe_dump(_in_force(self.settings), sort_keys=False, allow_unicode=True)
             ),
-            judged=self.evaluation and how_judged(self.evaluation),
             costliest=self._costliest(),
             notable=NOTABLE,
             made=f"nanova {version('nanova')} on {date.today()}",
@@ -114,7 +115,7 @@ class Page:
         singles = self.tables["missing"].query("n_missing == 1")
         worst = singles.loc[singles.rmse_in_units.idxmax()]
         clear = worst.rmse_in_units**2 > self.verdict.rmse**2 * (
-            1 + max(_COSTLY, _CHANCE / self.verdict.n_groups)
+            1 + max(_COSTLY, _CHANCE / self.verdict.n_independent)
         )
         return worst.to_dict() if clear else None
 

@@ -58,6 +58,8 @@ def combined(by_seed: Sequence[Tables]) -> dict[str, pd.DataFrame]:
         if found := [of_seed[name] for of_seed in by_seed if name in of_seed]:
             aligned = _with_the_same_rows(found, keys) if values == ["share"] else found
             tables[name] = mean_over_seeds(pd.concat(aligned), keys, values)
+            if "rows" in tables[name]:
+                tables[name]["rows"] = tables[name].rows.round().astype(int)
     return tables | {name: ranked(tables[name]) for name in ("terms", "dependent_terms") if name in tables}
 
 

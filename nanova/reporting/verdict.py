@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from nanova.model.fitted import FittedModel
-from nanova.model.record import FAIR, GOOD, Evaluation
+from nanova.model.record import FAIR, GOOD
 
 _FEWEST = 10  # Independent rows, to judge by.
+_LISTED = 6
 
 _HELD_OUT = {
     "rows": "The rows were dealt out at random.",
@@ -24,7 +25,7 @@ class Verdict:
     r2: float
     rmse: float  # In the target's units.
     linear_r2: float | None
-    n_groups: int  # The independent rows behind those.
+    n_independent: int  # The rows behind those.
     explains: bool
     reserved: bool
     ranked: bool
@@ -36,7 +37,7 @@ class Verdict:
             model.r2,
             model.rmse,
             evaluation.linear_r2 if evaluation else None,
-            evaluation.n_groups if evaluation else len(model.calibration.scores),
+            evaluation.n_independent if evaluation else len(model.calibration.scores),
             not evaluation or evaluation.explains,
             model.reserved,
             model.ranked,
@@ -44,7 +45,7 @@ class Verdict:
 
     @property
     def grade(self) -> Literal["good", "fair", "poor"]:
-        if self.n_groups < _FEWEST or self.r2 < FAIR or not self.explains:
+        if self.n_independent < _FEWEST or self.r2 < FAIR or not self.explains:
             return "poor"
         return "good" if self.r2 >= GOOD and not self.reserved else "fair"
 
@@ -52,8 +53,8 @@ class Verdict:
     def headline(self) -> str:
         if not self.explains:
             return "The fit is poor: it has found nothing to explain, so do not rely on these findings."
-        if self.n_groups < _FEWEST:
-            return f"Only {self.n_groups} rows or groups tested the fit, which is too few to judge it."
+        if self.n_independent < _FEWEST:
+            return f"Only {self.n_independent} independent rows tested the fit, which is too few to judge it."
         if self.grade == "poor":
             return "The fit is poor: do not rely on these findings."
         if self.reserved:
@@ -76,7 +77,9 @@ class Verdict:
         return f"R² {own}" + (f" (a linear model: {linear})" if linear else "")
 
 
-def how_judged(evaluation: Evaluation) -> str:
+def how_judged(model: FittedModel) -> str:
+    if not (evaluation := model.evaluation):
+        return ""
     name, n_rows, n_folds = evaluation.split_by, f"{evaluation.n_judged:,}", evaluation.n_folds
     rows = (
         f"The errors are from {n_rows} rows in {n_folds} folds, each predicted by a fit that was made and "
@@ -85,4 +88,9 @@ def how_judged(evaluation: Evaluation) -> str:
         else f"The errors are from {n_rows} rows that had no part in the fit which predicted them."
     )
     names = {"name": name, "of": f" of {name!r}" if name else "", "by": f", by {name!r}" if name else ""}
-    return f"{rows} {_HELD_OUT[evaluation.novelty].format(**names)}"
+    text = f"{rows} {_HELD_OUT[evaluation.novelty].format(**names)}"
+    # Whole numbers may well be all that there is.
+    if few := [repr(entry.column.name) for entry in model.inputs if (entry.steps % 1).any()]:
+        listed = ", ".join(few[:_LISTED]) + " and others" * (len(few) > _LISTED)
+        text += f" They hold at the few levels of {listed} in the table, and not between them."
+    return text

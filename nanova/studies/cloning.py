@@ -52,7 +52,7 @@ def clone(
     cells = scatter(model.transform.scaled(truth), model.transform.scaled(predicted), model.transform)
     judged: dict[str, Any] = {
         "n_judged": len(truth),
-        "n_groups": len(truth),
+        "n_independent": len(truth),
         "linear_r2": None,
         "explains": r2 > 0,
     }

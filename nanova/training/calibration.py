@@ -1,6 +1,6 @@
 """Prediction intervals that hold on unseen rows: conformal prediction (Lei et al. 2018, arXiv:1604.04173)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -40,6 +40,13 @@ class Calibration:
         return cls(
             np.quantile(sizes, np.arange(1, count + 1) / (count + 1), method="weibull"), law, float(lean)
         )
+
+    def at_least(self, other: Self) -> Self:
+        """The same, widened at each prediction at which the other's intervals are wider."""
+        if not (score := self._score(LEVEL)):
+            return other
+        knots, ratio = self.law.predictions, other._score(LEVEL) / score
+        return replace(self, law=NoiseLaw(knots, np.maximum(self.law.sizes, ratio * other.law(knots))))
 
     def reach(self, predicted: PerRow, spread: PerRow, level: float = LEVEL) -> Float[np.ndarray, "2 rows"]:
         """How far the interval goes down, and up."""

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from nanova.base.protocols import PerRow
 
 _KNOTS = 21
-_PRIOR = np.array([10, 0.8, 0.4, 0.3])  # The standard deviations of the four coefficients.
+_PRIOR = np.array([10, 0.5, 0.25, 0.1])  # The standard deviations of the four coefficients.
 _FAR = 0.98  # An error beyond this quantile counts as if it lay there, so that one bad row decides nothing.
 _STEPS = 30
 

@@ -22,7 +22,7 @@ def clean_table(rng: np.random.Generator, n_rows: int, signal: float) -> tuple[p
     table = pd.DataFrame({f"x{k}": _column(rng, values) for k, values in enumerate(z.T)})
     f = np.tanh(z[:, 0]) + rng.normal(0, 0.5, n_inputs) @ z.T + rng.choice([0, 0.5]) * z[:, 0] * z[:, 1]
     f = (f - f.mean()) / f.std()
-    noises = rng.normal(size=n_rows), rng.standard_t(4, n_rows), rng.gamma(2, size=n_rows)
+    noises = rng.normal(size=n_rows), rng.standard_t(4, n_rows), rng.gamma(2, size=n_rows) - 2
     noise = noises[rng.integers(3)] * (np.exp(0.3 * f) if rng.random() < 0.3 else 1)
     y = pd.Series(signal**0.5 * f + (1 - signal) ** 0.5 * noise / noise.std())
     if rng.random() < 0.3:

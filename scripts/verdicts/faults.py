@@ -221,7 +221,7 @@ def copy_of_the_target(fit: NeuralANOVA, rng: Rng) -> Checks:
 
 @fault
 def mixture(fit: NeuralANOVA, rng: Rng) -> Checks:
-    x = table(rng.dirichlet(np.ones(3), 40).round(3))
+    x = table(rng.dirichlet([5, 5, 5], 60).round(2))
     return {"named": says(fit.fit(x, 5 * x.a + 2 * x.b**2), "'a' + 'b' + 'c' = 1.")}
 
 

@@ -90,8 +90,16 @@ class Product(Structure):
 
 
 def _with_noise(task: Task, earlier: Choice) -> Task:
-    """The task, with each row's noise as the earlier fit has found it at that row's prediction. If that fit
-    has come close to its own rows, its errors elsewhere are no noise."""
+    """The task, with each row's noise as the earlier fit has found it at that row's prediction.
+
+    If that fit has come close to its own rows, its errors elsewhere are no noise. If it explains little, its
+    predictions echo the rows' own noise, and trusting the high ones less would pull the mean down.
+    """
+    if (
+        min(verdict.rmse for verdict in earlier.weighing.verdicts.values())
+        > CHOOSING.clear * task.transform.scale
+    ):
+        return task
     x = task.rows.x[:, list(map(task.used.index, earlier.task.used))]
     weights = [earlier.weighing.verdicts[name].weight for name in earlier.members]
     predicted = np.dot(weights, [member.trials[0].predict(x) for member in earlier.members.values()])

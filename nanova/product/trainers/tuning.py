@@ -19,8 +19,10 @@ class Choosing(NamedTuple):
     noise_free: float = 0.02  # The sampler could not keep up with this error, and is not run.
     behind: float = 2  # A sampler with this many times the best error is stopped.
     gap: float = 0.15  # That 256 units may leave, beside the predictions' doubt. Half as many may leave half.
-    noisy: float = 0.18  # If a first fit leaves this error in its own rows, the second lets a share of the
-    uneven: float = 0.7  # noise follow the prediction. With all of it, the quiet rows would rule the fit.
+    # A second fit lets this share of the noise follow the prediction. With all, the quiet rows would rule it.
+    uneven: float = 0.7
+    noisy: float = 0.18  # It does so if the first fit leaves this error in its own rows,
+    clear: float = 0.55  # and no more than this in others.
     hasty_draws: int = 30  # Of a fit that only serves to be judged,
     hasty_rows: int = 160  # and the rows that its kernels are tuned on. More would flatter it less, slowly.
 

@@ -10,9 +10,11 @@ from nanova.base.protocols import PerRow, Predictor
 from nanova.data.dataset import Column
 from nanova.data.extremes import outliers, regime
 from nanova.data.rows import Rows
+from nanova.data.transform import TargetTransform
 from nanova.product.trainers.task import Errors
 from nanova.product.trainers.tuning import SAMPLING
 from nanova.training.likelihood import NORMAL, STUDENT, Likelihood
+from nanova.training.noise import NoiseLaw
 
 OfRound = TypeVar("OfRound")
 Pair = tuple[Likelihood, Likelihood]
@@ -73,7 +75,17 @@ def _misses_the_mean(errors: PerRow, rows: Rows, columns: Sequence[Column]) -> b
     return any(map(skewed, [ordered, *np.array_split(ordered, 3)])) or bool(regime(errors, rows.x, columns))
 
 
-def mean_error(network: Predictor, rows: Rows, columns: Sequence[Column]) -> float:
-    """How far the network lies above the rows' mean, without their wrong entries."""
-    errors = network.predict(rows.x) - rows.y
-    return float(np.average(errors, weights=rows.weight * ~outliers(errors, rows.x, columns)))
+def toward_the_mean(network: Predictor, rows: Rows, columns: Sequence[Column]) -> TargetTransform:
+    """The line that takes a fit under Student's t to the mean of the rows, without their wrong entries.
+
+    The gap is in proportion to the size of the noise, which may follow the prediction.
+    """
+    errors = rows.y - (predicted := network.predict(rows.x))
+    kept = ~outliers(errors, rows.x, columns)
+    errors, predicted = errors[kept], predicted[kept]
+    sizes = NoiseLaw.of(predicted, errors)(predicted)
+    gap = np.average(errors / sizes, weights=rows.weight[kept])
+    shift, slope = np.linalg.lstsq(np.c_[1 / sizes, predicted / sizes], np.full(len(sizes), gap), rcond=1e-3)[
+        0
+    ]
+    return TargetTransform(shift, 1 + slope)

@@ -15,7 +15,7 @@ from nanova.product.trainers import axes
 from nanova.product.trainers.compression import compressed
 from nanova.product.trainers.gibbs.carrying import carried
 from nanova.product.trainers.gibbs.chains import Chains
-from nanova.product.trainers.gibbs.judging import kept_rounds, mean_error, mean_errors, settled, suited
+from nanova.product.trainers.gibbs.judging import kept_rounds, mean_errors, settled, suited, toward_the_mean
 from nanova.product.trainers.gibbs.sampler import Draw, Sampler
 from nanova.product.trainers.task import Curve, Errors, Task
 from nanova.product.trainers.tuning import CHOOSING, LIMITS, SAMPLING, BasisName
@@ -104,12 +104,14 @@ class Run:
             n_rounds = math.ceil((SAMPLING.hasty if task.hasty else SAMPLING.second) * math.sqrt(weight))
             return self._gone_on(task, n_rounds).finish(weight)
         draws, sampler = list(chain(*self.by_chain)), self.chains.sampler
-        if self.tails != NORMAL.name:  # Heavy tails guard against wrong entries, and must not move the mean.
-            some = sampler.network(_spaced(draws, CHOOSING.hasty_draws))
-            error = mean_error(some, self.task.watched["train"][0], self.task.columns)
-            draws = [draw._replace(offset=draw.offset - error) for draw in draws]
         counts = (round(part * self.task.n_draws) for part in (1, weight))
         network, share = (sampler.network(_spaced(draws, count)) for count in counts)
+        if self.tails != NORMAL.name:  # Heavy tails guard against wrong entries, and must not move the mean.
+            rows = self.task.watched["train"][0]
+            line = toward_the_mean(
+                sampler.network(_spaced(draws, CHOOSING.hasty_draws)), rows, self.task.columns
+            )
+            network, share = network.in_units(line), share.in_units(line)
         uncertainty = Uncertainty((Draws(share),), _noise(draws))
         choices = {
             "trainer": "gibbs",
