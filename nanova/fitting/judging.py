@@ -21,7 +21,7 @@ from nanova.training.calibration import Calibration
 
 _FEWEST_SCORES, _OWN_ROWS = 20, 1000
 # A fit explains something if R² is above both a share and a gain over chance, or the ranks clearly agree.
-_LEAST_R2, _CHANCE_R2, _CLEAR = 0.02, 4, 3.0
+_LEAST_R2, _CHANCE_R2, _CLEAR = 0.02, 6, 3.0
 
 
 class Outcome(NamedTuple):
