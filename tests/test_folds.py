@@ -15,6 +15,7 @@ from nanova.data.frames import dataset_of
 from nanova.data.rows import Rows
 from nanova.data.splits import Splitter
 from nanova.data.ties import ties
+from nanova.fitting.intraclass import n_independent
 from nanova.fitting.judging import Judging
 from nanova.fitting.recipe import Recipe
 from nanova.fitting.stages import Stages
@@ -178,6 +179,13 @@ def test_the_users_splits_are_followed_though_rows_are_left_out(validation, n_fo
     fit = NeuralANOVA(options=QUICK, validation=validation).fit(x, y, groups=np.arange(60) // 6)
     evaluation = fit._model.evaluation
     assert (evaluation.n_folds, evaluation.n_judged, fit.r2_ > 0.95) == (n_folds, n_judged, True)
+
+
+def test_a_group_counts_as_one_row_only_for_what_its_rows_share():
+    group, (own, levels) = np.repeat(range(20), 10), rng().normal(size=(2, 200))
+    shared = levels[group]
+    assert n_independent(group, shared) == n_independent(group, shared, shared) == 20
+    assert min(n_independent(group, own), n_independent(group, shared, own)) > 140
 
 
 def test_few_periods_of_many_rows_can_show_a_weak_effect():

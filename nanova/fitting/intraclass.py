@@ -19,10 +19,11 @@ def intraclass(values: PerRow, cluster: Int[np.ndarray, " rows"]) -> tuple[float
     return (between - within) / (between + (size - 1) * within), fdtrc(*degrees, between / within)
 
 
-def n_independent(values: PerRow, cluster: Int[np.ndarray, " rows"]) -> int:
-    """The number of independent values that would say as much about the mean: Kish's effective size."""
-    sizes = np.unique(cluster, return_counts=True)[1]
-    if len(sizes) > len(values) / 1.5:
+def n_independent(cluster: Int[np.ndarray, " rows"], *values: PerRow) -> int:
+    """The number of independent rows that would say as much about the mean of one variable (Kish's effective
+    size), or about the relation of two (Moulton's)."""
+    sizes, n_rows = np.unique(cluster, return_counts=True)[1], len(cluster)
+    if len(sizes) > n_rows / 1.5:
         return len(sizes)
-    effect = 1 + (sizes @ sizes / len(values) - 1) * max(intraclass(values, cluster)[0], 0)
-    return max(len(sizes), round(len(values) / effect))
+    alike = np.prod([max(intraclass(one, cluster)[0], 0) for one in values])
+    return max(len(sizes), round(n_rows / (1 + (sizes @ sizes / n_rows - 1) * alike)))

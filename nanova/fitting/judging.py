@@ -115,13 +115,13 @@ class Judging:
     @property
     def n_independent(self) -> int:
         """What the judged rows are worth, given that those of a group may err alike."""
-        return n_independent(self.outcome.errors, self.outcome.rows.group)
+        return n_independent(self.outcome.rows.group, self.outcome.errors)
 
     @cached_property
     def explains(self) -> bool:
         """Whether the fit clearly beats a constant. Ranks decide if a few rows hold all the variance."""
         rows, predicted, _ = self.outcome
-        n_rows = self.n_independent
+        n_rows = n_independent(rows.group, self.outcome.errors, predicted)
         agreement = pd.DataFrame(np.c_[predicted, rows.y]).corr("spearman").iloc[0, 1]
         by_ranks = agreement > max(_CLEAR / np.sqrt(n_rows), (3 * _LEAST_R2) ** 0.5)
         return bool(self.r2 > np.clip(_CHANCE_R2 / n_rows, _LEAST_R2, 1 / 3) or by_ranks)
