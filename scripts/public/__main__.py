@@ -23,7 +23,7 @@ _TIMED = {"large": ("nanova", "release")} | dict.fromkeys(
 def measure(suite: str, arguments: argparse.Namespace) -> str:
     timed = Log(arguments.out / "timed.csv", ERRORS + COSTS)
     ours = Log(arguments.out / "errors.csv", ERRORS + VERDICTS)
-    logs = dict.fromkeys(METHODS, VERDICTS, Log(CACHE, ERRORS)) | {"nanova": ours}
+    logs = dict.fromkeys(METHODS, Log(CACHE, ERRORS)) | {"nanova": ours}
     seeds, methods = ([0], _TIMED[suite]) if suite == "large" else (arguments.seeds, METHODS)
     splits = {(name, seed): table.split(seed) for seed in seeds for name, table in SUITES[suite].items()}
     runs = {
