@@ -106,6 +106,13 @@ def test_a_blank_that_only_changes_a_slope_is_informative():
     assert list(with_blanks_read(dataset).blanks) == [0]
 
 
+def test_an_error_that_one_row_dominates_is_traced_to_it(fit_file):
+    rows = table(rng().random((120, 2))).assign(y=lambda x: x.a + x.b + 50 * (x.index == 100))
+    rows[80:].to_csv("later.csv", index=False)
+    fit_file(rows[:80], "--test", "later.csv")
+    assert "Most of that is from 1 of the 40 rows" in page()
+
+
 def test_a_test_table_that_repeats_the_fitted_rows_limits_the_verdict(fit_file):
     (rows := table(rng().random((60, 2))).assign(y=lambda x: x.a + x.b))[:20].to_csv("again.csv", index=False)
     _, out, _ = fit_file(rows, "--test", "again.csv")

@@ -68,7 +68,10 @@ def _about_the_fit(judging: Judging) -> Iterator[str]:
         squares, n_rows = np.sort(judging.outcome.errors**2)[::-1], len(judging.outcome.rows)
         advice = "If the rest is not noise, more rows or further inputs would help."
         if (count := 1 + squares.cumsum().searchsorted(0.8 * squares.sum())) <= max(1, _FEW * n_rows):
-            advice = f"Most of that is from {count} of the {n_rows} rows, so check the most extreme targets."
+            advice = (
+                f"Most of that is from {count} of the {n_rows} rows, so check those with the most extreme "
+                "targets or inputs."
+            )
         yield (
             f"The network leaves {min(1 - judging.r2, 1):.0%} of the target's variance unexplained on "
             "held-out rows. The indices describe the network, and may be far from those of the true "
