@@ -77,7 +77,9 @@ class Generated:
         dataset = Dataset(inputs, Column("y"), Rows.of(x, self.function(x) + self.noise(rng, len(x))))
         splits = Splitter().split(dataset, rng, measure)
         y = self.function(fresh) + (self.noise(rng, len(fresh)) if self.noisy_test else 0)
-        return replace(splits, test=splits.encoding.scaled(Rows.of(fresh, y)))
+        return replace(
+            splits, folds=(splits.folds[0]._replace(test=splits.encoding.scaled(Rows.of(fresh, y))),)
+        )
 
     def indices(self) -> np.ndarray | None:
         return self.exact() if self.exact else None

@@ -76,9 +76,9 @@ def measure(suite: str, run: Run) -> dict[str, float | str]:
         result["rmse"] = splits.test.rmse(fitted.predict(splits.test.x))
         result["rmse_in_units"] = splits.encoding.transform.change_in_units(result["rmse"])
     if suite == "tables" and method in ("product", "EBM", "XGBoost"):
-        rules = (
-            sensors.of_product(fitted.training.network, splits) if ours else {"one_missing": fitted.predict}
-        )
+        rules = {"one_missing": fitted.predict}
+        if fitted.stages:
+            rules = sensors.of_product(fitted.stages.first.network, splits)
         result |= sensors.measure(rules, splits, timed=SUITES[suite].is_timed(run))
     exact = case.indices()
     if fitted.first_order and exact is not None:
