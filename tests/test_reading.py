@@ -118,7 +118,7 @@ def with_cell(table, row, column, value):
         (lambda table: with_cell(table, 5, "Tilt, °", "inf"), "Row 7.*infinite"),
         (lambda table: with_cell(table, 5, TARGET, "crashed"), "Row 7, column 'Strength.*'crashed'"),
         (
-            lambda table: table.assign(Wet=table[TARGET].map("{} mm".format)),
+            lambda table: table.assign(Wet=table[TARGET].astype(str) + [" mm", " in"] * 30),
             "column 'Wet'.* mm' is not a number",
         ),
         (lambda table: table.assign(**{TARGET: 3}), "target.*is constant"),

@@ -1,6 +1,7 @@
 """What the commands' parsers have in common."""
 
 import argparse
+from typing import Any
 
 from nanova.io.paths import expanded
 
@@ -27,3 +28,32 @@ def add_config_dir(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--config-dir", type=expanded, metavar="DIR", help="a folder with configs of your own"
     )
+
+
+def add_dialect(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("what a table cannot say itself")
+    group.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="in a number such as 1.200: . or ,"
+    )
+    group.add_argument("--encoding", type=text, metavar="NAME", help="of a text file, such as shift_jis")
+    group.add_argument("--sheet", type=text, metavar="NAME", help="of a workbook")
+    group.add_argument(
+        "--missing-value",
+        dest="missing_values",
+        type=text,
+        action="append",
+        metavar="[COLUMN=]TEXT",
+        help="a cell that stands for a missing value, such as -999",
+    )
+
+
+def dialect_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those of the flags that were given."""
+    given = {name: getattr(arguments, name) for name in ("decimal", "encoding", "sheet", "missing_values")}
+    return {name: value for name, value in given.items() if value}
+
+
+def text(argument: str) -> str:
+    if not argument.strip():
+        raise argparse.ArgumentTypeError("it is empty")
+    return argument

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from nanova.base.defaults import MODEL_FOR_TABLES
 from nanova.base.errors import InputError
-from nanova.cli.arguments import Commands, add_command
+from nanova.cli.arguments import Commands, add_command, add_dialect, dialect_of, text
 
 if TYPE_CHECKING:
     from nanova.experiments.config import RunSettings
@@ -56,34 +56,26 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         EXAMPLES,
         _NOTES,
     )
-    command.add_argument("table", type=_text, metavar="TABLE")
+    command.add_argument("table", type=text, metavar="TABLE", help="a file, or - for standard input")
     command.add_argument(
         "overrides", nargs="*", metavar="KEY=VALUE", help="as for train, such as model.fit_order=2"
     )
     command.add_argument(
-        "--target", type=_text, required=True, metavar="COLUMN", help="the output to explain"
+        "--target", type=text, action="append", required=True, metavar="COLUMN", help="the output to explain"
     )
     command.add_argument(
         "--out", type=Path, metavar="DIR", help="for the results; by default a new folder in outputs"
     )
     command.add_argument("--force", action="store_true", help="replace an earlier run in that folder")
     command.add_argument("--no-tracking", dest="tracked", action="store_false", help="log nothing to MLflow")
-    for name, (flag, metavar, text) in _COLUMN_OPTIONS.items():
+    for name, (flag, metavar, meaning) in _COLUMN_OPTIONS.items():
         command.add_argument(
-            flag, dest=name, type=_text, nargs="+", action="append", default=[], metavar=metavar, help=text
+            flag, dest=name, type=text, nargs="+", action="append", default=[], metavar=metavar, help=meaning
         )
-    command.add_argument(
-        "--missing-value",
-        dest="missing_values",
-        type=_text,
-        action="append",
-        default=[],
-        metavar="[COLUMN=]TEXT",
-        help="a cell that stands for a missing value, such as -999",
-    )
+    add_dialect(command)
     new = command.add_argument_group("what counts as a new row").add_mutually_exclusive_group()
-    for flag, (metavar, text) in _NEW.items():
-        new.add_argument(flag, type=_text, metavar=metavar, help=text)
+    for flag, (metavar, meaning) in _NEW.items():
+        new.add_argument(flag, type=text, metavar=metavar, help=meaning)
     return command
 
 
@@ -130,10 +122,16 @@ def _settings(arguments: argparse.Namespace) -> "RunSettings":
     from nanova.fitting.recipe import filled_in
 
     overrides, columns = _apart(arguments)
-    given = {
-        name: vars(arguments)[name] for name in ("target", "missing_values", "split_by", "split_time", "test")
-    }
-    table = FileTable.model_validate({"path": arguments.table, **given, **columns})
+    target, *others = dict.fromkeys(arguments.target)
+    if others:
+        raise InputError(
+            f"--target is given as {target!r} and as {others[0]!r}, and a fit has one. Fit each in turn, and "
+            "leave the other out with --drop."
+        )
+    given = {name: vars(arguments)[name] for name in ("split_by", "split_time", "test")} | dialect_of(
+        arguments
+    )
+    table = FileTable.model_validate({"path": arguments.table, "target": target, **given, **columns})
     if overrides:
         from nanova.experiments.overrides import interpolated, key_of, values_of
 
@@ -158,9 +156,3 @@ def _apart(arguments: argparse.Namespace) -> tuple[list[str], dict[str, list[str
             listed += [first, *(item for item in others if not _OVERRIDE.fullmatch(item))]
             overrides += filter(_OVERRIDE.fullmatch, others)
     return overrides, columns
-
-
-def _text(argument: str) -> str:
-    if not argument.strip():
-        raise argparse.ArgumentTypeError("it is empty")
-    return argument

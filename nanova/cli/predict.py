@@ -9,11 +9,11 @@ from typing import BinaryIO
 
 from nanova.base.defaults import DEFAULT_RULE, MISSING_RULES
 from nanova.base.errors import InputError
-from nanova.cli.arguments import Commands, add_command, add_model
+from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text
 from nanova.io.paths import expanded
 
 EXAMPLES = """\
-  nanova predict strength/model.nanova new.csv --explain --out predictions.csv
+  nanova predict strength/model.nanova new.csv --keep Run --explain --out predictions.csv
 """
 
 
@@ -27,8 +27,11 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         EXAMPLES,
     )
     add_model(command)
-    command.add_argument("table", type=expanded, metavar="TABLE")
+    command.add_argument("table", type=text, metavar="TABLE", help="a file, or - for standard input")
     command.add_argument("--out", type=expanded, metavar="FILE", help="in place of standard output")
+    command.add_argument(
+        "--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="copy these to the output"
+    )
     command.add_argument(
         "--max-order", type=_order, metavar="D", help="use only the terms of at most D inputs"
     )
@@ -39,22 +42,32 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         default=DEFAULT_RULE,
         help="the mean given the known inputs, which a product model has, or drop the others' terms",
     )
+    add_dialect(command)
     return command
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from nanova.data.table import Dialect
     from nanova.io.reading import PARQUET, WORKBOOKS
     from nanova.model import storage
     from nanova.model.predicting import write_predictions
 
-    source, table, out = storage.located(arguments.model), arguments.table, arguments.out
+    source, table, out = storage.located(arguments.model), expanded(arguments.table), arguments.out
     model = storage.read(source).with_rule(arguments.missing)
     if out and (out.is_dir() or out.suffix.lower() in WORKBOOKS + PARQUET):
         raise InputError(f"--out {out} must name a CSV file, such as predictions.csv.")
     if out and out.exists() and any(out.samefile(read) for read in (source, table) if read.exists()):
         raise InputError(f"--out {out} would overwrite what the command reads. Name another file.")
     with _output(out) as file:
-        warnings = write_predictions(model, table, file, arguments.max_order, explain=arguments.explain)
+        warnings = write_predictions(
+            model,
+            arguments.table,
+            Dialect(**dialect_of(arguments)),
+            file,
+            max_order=arguments.max_order,
+            explain=arguments.explain,
+            keep=arguments.keep,
+        )
     for message in warnings:
         print(f"warning: {message}", file=sys.stderr)
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from nanova.cli.arguments import Commands, add_command, add_config_dir
+from nanova.cli.arguments import Commands, add_command, add_config_dir, add_dialect, dialect_of
 
 EXAMPLES = """\
   nanova train                                  Ishigami, with the paper's network
@@ -41,11 +41,14 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     mode.add_argument("-m", "--multirun", action="store_true", help="sweep over every KEY=A,B")
     mode.add_argument("-c", "--cfg", choices=["job"], help="print the settings, and do not train")
     add_config_dir(command)
+    add_dialect(command)
     return command
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from nanova.experiments.overrides import literal
     from nanova.experiments.train import show_config, sweep, train
 
     command = show_config if arguments.cfg else sweep if arguments.multirun else train
-    command(arguments.overrides, arguments.config_dir)
+    dialect = [f"dataset.{name}={literal(value)}" for name, value in dialect_of(arguments).items()]
+    command([*arguments.overrides, *dialect], arguments.config_dir)

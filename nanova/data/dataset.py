@@ -38,7 +38,8 @@ class Column:
 
     @property
     def label(self) -> str:
-        return f"{self.name} [{self.unit}]" if self.unit else self.name
+        is_named = self.name.endswith((f"({self.unit})", f"[{self.unit}]"))
+        return f"{self.name} [{self.unit}]" if self.unit and not is_named else self.name
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from nanova.base.errors import DataError
 from nanova.data import cells
+from nanova.data.bookkeeping import is_opaque, set_aside, why_no_input
 from nanova.data.dataset import Column, Dataset
 from nanova.data.distributions import Scipy
-from nanova.data.notices import about_failures, about_input, about_rows, about_target
+from nanova.data.notices import about_errors, about_failures, about_input, about_rows, about_target
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
 from nanova.data.ties import ties
@@ -19,7 +20,6 @@ from nanova.io import limits
 from nanova.io.names import find
 
 _ROUND_OFF = 64  # In steps between neighbouring floating-point numbers.
-_SPREADSHEET_ERRORS = ("#DIV/0!", "#NUM!", "#VALUE!")  # In the target, each marks a failed run.
 
 
 def dataset_of(
@@ -29,34 +29,42 @@ def dataset_of(
     categorical: Collection[str] = (),
     distributions: Mapping[str, Any] | None = None,
     required: Collection[str] = (),
+    units: Mapping[str, str] | None = None,
 ) -> Dataset:
     """The arguments name columns exactly, and a column that one of them names is never set aside."""
-    distributions = distributions or {}
+    distributions, units = distributions or {}, units or {}
     limits.check_inputs(table.shape[1])
     limits.check_size(*table.shape)
     for name in table.columns[table.columns.duplicated()]:
         find(name, list(table))
-    y = _checked(target_values(target), repr(target.name))
+    table, target = (
+        pd.concat([cells.plain(column) for _, column in table.items()] or [table], axis=1),
+        cells.plain(target),
+    )
+    explained = Column(str(target.name), cells.unit_of(target) or units.get(str(target.name)))
+    y = _checked(target_values(target, explained.unit), repr(target.name))
     usable = np.isfinite(y)
     whole, table, y = table, table[usable], y[usable]
     named = {*categorical, *distributions, *required}
-    aside = {name: why for name in table if name not in named and (why := cells.why_no_input(table[name]))}
+    aside = {name: why for name in table if name not in named and (why := why_no_input(table[name]))}
     notices = [set_aside(name, why) for name, why in aside.items()]
     names = [name for name in table if name not in aside]
-    read = [_input(table[name], name in categorical, distributions.get(name)) for name in names]
+    read = [
+        _input(table[name], name in categorical, distributions.get(name), units.get(name)) for name in names
+    ]
     if not any(np.unique(values[~np.isnan(values)]).size > 1 for _, values in read):
         raise DataError(
             " ".join([f"No input varies, so there is nothing to explain {target.name!r} by.", *notices])
         )
     inputs, x = tuple(column for column, _ in read), np.column_stack([values for _, values in read])
-    notices += about_failures(~usable, whole, inputs, name := str(target.name))
+    notices += [*about_errors(table[names]), *about_failures(~usable, whole, inputs, name := explained.name)]
     for column, values in read:
         notices += about_input(column, pd.Series(values, table.index))
     notices += [*about_rows(inputs, x), *about_target(pd.Series(y, table.index, name=name), inputs, x)]
     kind, group = ties(Rows.of(x, y), inputs)
     return Dataset(
         inputs,
-        Column(name),
+        explained,
         Rows.of(x, y, group=group),
         tuple(notices),
         novelty=Novelty(kind),
@@ -66,19 +74,17 @@ def dataset_of(
     )
 
 
-def set_aside(name: str, why: str) -> str:
-    return f"Column {name!r} is set aside: it {why}. To use it, name it with --inputs or as categorical."
-
-
-def target_values(column: pd.Series) -> np.ndarray:
+def target_values(column: pd.Series, unit: str | None) -> np.ndarray:
     """NaN where a run has failed."""
-    column = column.mask(column.isin(_SPREADSHEET_ERRORS))
-    if column.dtype.kind != "b" and (cells.holds_words(column.astype(object)) or column.dtype.kind in "mM"):
+    is_text = column.dtype.kind not in "biuf" and (
+        is_opaque(column) or cells.holds_words(column.astype(object))
+    )
+    if is_text or column.dtype.kind in "mM":
         raise DataError(
             f"The target {column.name!r} holds text, such as {str(column.dropna().iloc[0])!r}. nanova does "
             "regression, so the target must be numbers."
         )
-    return cells.numbers(column)
+    return cells.numbers(column, unit)
 
 
 def _checked(y: np.ndarray, name: str) -> np.ndarray:
@@ -100,8 +106,12 @@ def _checked(y: np.ndarray, name: str) -> np.ndarray:
     return y
 
 
-def _input(column: pd.Series, categorical: bool, frozen: Any) -> tuple[Column, np.ndarray]:
+def _input(column: pd.Series, categorical: bool, frozen: Any, unit: str | None) -> tuple[Column, np.ndarray]:
     name = str(column.name)
+    if is_opaque(column):
+        raise DataError(
+            f"{name!r} holds bytes or lists, so it cannot be an input. Turn it into numbers or text."
+        )
     if categorical or cells.holds_words(column):
         if frozen is not None:
             raise DataError(f"{name!r} is categorical, so it takes no distribution.")
@@ -112,14 +122,15 @@ def _input(column: pd.Series, categorical: bool, frozen: Any) -> tuple[Column, n
                 "Merge the rare ones, or drop the column."
             )
         return Column(name, levels=levels), cells.codes(column, levels)
-    values = cells.numbers(column, " If the column holds categories, mark it as categorical.")
+    unit = cells.unit_of(column) or unit
+    values = cells.numbers(column, unit, " If the column holds categories, mark it as categorical.")
     if np.isinf(values).any():
         row = column.index[np.isinf(values)][0]
         raise DataError(
             f"Row {row}, column {name!r}: an input cannot be infinite. Correct the cell, or leave it empty."
         )
     if frozen is None:
-        return Column(name), values
+        return Column(name, unit), values
     distribution = Scipy.of(name, frozen)
     low, high = distribution.icdf(np.array([0.0, 1.0]))
     slack = 1e-3 * np.ptp(distribution.icdf(np.array([0.01, 0.99])))  # For rounding.
@@ -129,4 +140,4 @@ def _input(column: pd.Series, categorical: bool, frozen: Any) -> tuple[Column, n
             f"Row {column.index[n]}, column {name!r}: {values[n]:g} is outside its declared distribution, "
             f"which goes from {low:g} to {high:g}."
         )
-    return Column(name, None, distribution), values
+    return Column(name, unit, distribution), values

@@ -11,6 +11,7 @@ from nanova.data import cells, extremes
 from nanova.data.dataset import Column
 from nanova.data.regions import Marks, region_of
 from nanova.io.names import folded
+from nanova.io.spelling import ERRORS
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
 _WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
@@ -47,6 +48,16 @@ def about_input(column: Column, values: pd.Series) -> Iterator[str]:
         yield from _about_codes(column.name, known, 0) or _about_outliers(
             column.name, known, extremes.isolated(known.to_numpy(), _WILD_INPUT)
         )
+
+
+def about_errors(table: pd.DataFrame) -> list[str]:
+    texts = table.select_dtypes(["str", "string", "category", object])
+    return [
+        f"{name!r} has the spreadsheet error {errors.iloc[0]} in {_rows(errors.index)}. Such a cell counts "
+        "as empty. To use its value, mend the formula."
+        for name, column in texts.items()
+        if len(errors := column[column.isin(ERRORS)])
+    ]
 
 
 def about_rows(inputs: Sequence[Column], x: Points) -> Iterator[str]:
@@ -110,7 +121,7 @@ def about_failures(
 def _leniently(given: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
     """A failed run may have a category of its own, or a word in place of a number."""
     if not column.levels:
-        return column, pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+        return column, cells.leniently(given, column.unit)
     codes, levels = pd.factorize(cells.labels(given), sort=True)
     return Column(column.name, levels=tuple(levels)), np.where(codes < 0, np.nan, codes)
 

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from nanova.base.errors import InputError
 from nanova.experiments.config import RunSettings
 from nanova.experiments.defaults import register_defaults
-from nanova.experiments.overrides import parse, plain_errors
+from nanova.experiments.overrides import literal, parse, plain_errors
 
 # ${choose:key,{key: value, …}}, with an optional default.
 OmegaConf.register_new_resolver(
@@ -31,7 +31,9 @@ class Composer:
 
     def __init__(self, loader: ConfigLoader, config_dir: Path | None) -> None:
         self.loader = loader
-        self._search_path = [f"hydra.searchpath=['file://{config_dir.resolve()}']"] if config_dir else []
+        self._search_path = (
+            [f"hydra.searchpath={literal([f'file://{config_dir.resolve()}'])}"] if config_dir else []
+        )
 
     @classmethod
     @contextmanager

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import OmegaConf
@@ -51,6 +51,13 @@ def interpolated(settings: dict[str, Any]) -> dict[str, Any]:
             dict[str, Any],
             OmegaConf.to_container(OmegaConf.create(settings), resolve=True, throw_on_missing=True),
         )
+
+
+def literal(value: str | list[str]) -> str:
+    """Text, or a list of texts, as an override's value that means nothing else."""
+    if isinstance(value, list):
+        return f"[{','.join(map(literal, value))}]"
+    return QuotedString(value.replace("${", r"\${"), Quote.single).with_quotes()
 
 
 def key_of(override: str) -> str:

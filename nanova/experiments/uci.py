@@ -15,10 +15,10 @@ from nanova.data.cells import numbers
 from nanova.data.dataset import Column, Dataset
 from nanova.data.rows import Rows
 from nanova.data.source import Source
+from nanova.data.table import Dialect, open_table
 from nanova.io.files import write_bytes
 from nanova.io.names import resolve
 from nanova.io.paths import expanded
-from nanova.io.reading import read_table
 
 TIMEOUT_SECONDS = 20
 
@@ -98,13 +98,12 @@ class UciTable(Source):
     def _read(self) -> np.ndarray:
         names = list(CATALOGUE[self.name].units)
         try:
-            table = read_table(self.file, names).cells.dropna(how="all")
-            columns = [table[resolve(name, list(table))] for name in names]
-            values = np.column_stack(list(map(numbers, columns)))
+            with open_table(self.file, names, Dialect()) as file:
+                table = file.whole()
+                file.notices_on(found := [resolve(name, list(table)) for name in names])
+                values = np.column_stack([numbers(table[name]) for name in found])
         except InputError as error:
-            raise DataError(
-                f"{self.file}: {str(error).removeprefix(f'{self.file}: ')} {self._format}"
-            ) from error
+            raise DataError(f"{error} {self._format}") from error
         if not np.isfinite(values).all():
             row, column = np.argwhere(~np.isfinite(values))[0]
             raise DataError(

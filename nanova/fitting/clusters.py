@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri
 
 from nanova.base.errors import Reservation
 from nanova.data import cells
+from nanova.data.bookkeeping import is_named_as_id
 from nanova.data.dataset import Dataset
 from nanova.data.ridge import Ridge, most_rows
 from nanova.data.rows import Rows
@@ -130,12 +131,12 @@ class _Search:
         inputs, x = self.dataset.inputs, self.dataset.rows.x
         candidates = [(name, labels, False) for name, labels in self._unused.items()]
         for column, values in sorted(
-            zip(inputs, x.T, strict=True), key=lambda both: not cells.is_named_as_id(both[0].name)
+            zip(inputs, x.T, strict=True), key=lambda both: not is_named_as_id(both[0].name)
         ):
             labels = (
                 pd.Series(values).map(dict(enumerate(column.levels))) if column.levels else pd.Series(values)
             )
-            telltale = cells.is_named_as_id(column.name) or (not column.levels and _look_measured(values))
+            telltale = is_named_as_id(column.name) or (not column.levels and _look_measured(values))
             candidates.append((column.name, labels, telltale))
         numbers = pd.DataFrame(
             {

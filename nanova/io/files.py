@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-_FORMULA = r"^(\s*(?:[=@]|[-+][0-9.]*[^0-9.])|[\t\r])"
+_FORMULA = r"^(?![-+][0-9.,]*(?:[0-9][eE][-+]?[0-9]+|%)?$)(\s*(?:[=@]|[-+][0-9.]*[^0-9.])|[\t\r])"
 
 
 @contextmanager

@@ -6,6 +6,7 @@ MIN_ROWS = 10
 MAX_INPUTS = 1000
 MAX_CATEGORIES = 1000
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 2_000_000, 2000, 50_000_000
+_MAX_WORKBOOK = 1e9  # In bytes. A sheet is held whole, in about twice as many.
 
 
 def check_inputs(n_inputs: int) -> None:
@@ -14,9 +15,18 @@ def check_inputs(n_inputs: int) -> None:
 
 
 def check_size(n_rows: int, n_columns: int) -> None:
+    """`n_rows` are those that have been counted so far."""
     if n_rows > _MAX_ROWS or n_columns > _MAX_COLUMNS or n_rows * n_columns > _MAX_CELLS:
+        rows = f" and at least {n_rows:,} rows" if n_rows else ""
         raise DataError(
-            f"The table has {n_rows:,} rows of {n_columns:,} columns. The limits are {_MAX_ROWS:,} rows, "
-            f"{_MAX_COLUMNS:,} columns and {_MAX_CELLS:,} cells. Use a random sample of its rows, or fewer "
-            "columns."
+            f"The table has {n_columns:,} columns{rows}. The limits are {_MAX_ROWS:,} rows, {_MAX_COLUMNS:,} "
+            f"columns and {_MAX_CELLS:,} cells. Use a random sample of its rows, or fewer columns."
+        )
+
+
+def check_workbook(n_bytes: int) -> None:
+    if n_bytes > _MAX_WORKBOOK:
+        raise DataError(
+            f"The workbook unpacks to {n_bytes / 1e9:.1f} GB, and the limit is {_MAX_WORKBOOK / 1e9:g} GB. "
+            "Save the sheet as CSV."
         )

@@ -16,10 +16,15 @@ def folded(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
+def bare(name: object) -> str:
+    """The folded name, without the # that marks a header as a comment."""
+    return folded(name).lstrip("# ") or folded(name)
+
+
 def find(name: str, names: Sequence[str]) -> str | None:
     """The one of `names` that `name` stands for, or None. The exact spelling wins over others."""
-    exact = [candidate for candidate in names if candidate == name]
-    found = exact or [candidate for candidate in names if folded(candidate) == folded(name)]
+    alike = ([other for other in names if form(other) == form(name)] for form in (str, folded, bare))
+    found = next(filter(None, alike), [])
     if len(set(found)) > 1:
         raise InputError(f"{name!r} could be {' or '.join(map(repr, found))}. Spell it exactly.")
     if len(found) > 1:

@@ -37,11 +37,7 @@ class Matched:
 
     @classmethod
     def of(cls, table: pd.DataFrame, model: FittedModel) -> Self:
-        names = model.names
-        others = [column for column in table if column not in names]  # One column must not serve as x and X.
-        found = [find(name, list(table) if name in table else others) for name in names]
-        if not any(found):
-            raise InputError(f"No column is an input of the model, which takes {', '.join(names)}.")
+        found = columns_for(model, list(table))
         given = [table[name] if name else pd.Series(np.nan, table.index) for name in found]
         x = cells.matrix(given, model.columns)
         return cls.of_numbers(x, model, found)
@@ -77,11 +73,32 @@ class Matched:
         return list(map("; ".join, notes))
 
     def about_absent(self) -> list[str]:
-        absent = (name for name, column in zip(self.names, self.columns, strict=True) if not column)
-        return [f"There is no column {name!r}, so that input is missing in every row." for name in absent]
+        absent = [repr(name) for name, column in zip(self.names, self.columns, strict=True) if not column]
+        inputs = "those inputs are" if len(absent) > 1 else "that input is"
+        return (
+            [f"There is no column {' or '.join(absent)}, so {inputs} missing in every row."] if absent else []
+        )
+
+    def about_fractions(self, model: FittedModel) -> list[str]:
+        """A workbook shows 5% and holds 0.05."""
+        return [
+            f"{entry.column.name!r} was fitted in %, up to {entry.high:g}, and here none of its values is "
+            "over 1. If they are fractions, as in a workbook, multiply them by 100."
+            for entry, values in zip(model.inputs, self.x.T, strict=True)
+            if entry.column.unit == "%" and 0 < np.fmax.reduce(abs(values)) <= 1 < entry.high / 2
+        ]
 
     def about(self, *kinds: str) -> list[str]:
         return about_flags({kind: self.flags[kind].sum(axis=0) for kind in kinds}, self.names, len(self.x))
+
+
+def columns_for(model: FittedModel, columns: list[str]) -> list[str | None]:
+    """Each input's name among the columns, if it is there."""
+    names = model.names
+    others = [column for column in columns if column not in names]  # One column must not serve as x and X.
+    if not any(found := [find(name, columns if name in columns else others) for name in names]):
+        raise InputError(f"No column is an input of the model, which takes {', '.join(names)}.")
+    return found
 
 
 def about_flags(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[str]:

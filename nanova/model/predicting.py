@@ -1,37 +1,68 @@
 """A table's predictions as CSV, part by part, so that memory does not grow with the rows."""
 
-from pathlib import Path
+from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
 
 from nanova.base.defaults import EXPLAINED_ORDER
-from nanova.base.errors import InputError
+from nanova.data import cells
+from nanova.data.notices import about_errors
+from nanova.data.table import Dialect, open_table
 from nanova.io.files import to_csv
-from nanova.io.reading import read_in_parts
+from nanova.io.names import resolve, resolve_lists
 from nanova.model.fitted import FittedModel
-from nanova.model.matching import Matched, about_flags
+from nanova.model.matching import Matched, about_flags, columns_for
 from nanova.training.uncertainty import LEVEL
 
 _CELLS = 2**17  # In one part of the table.
 
 
 def write_predictions(
-    model: FittedModel, table: Path, file: BinaryIO, max_order: int | None, *, explain: bool
+    model: FittedModel,
+    table: str,
+    dialect: Dialect,
+    out: BinaryIO,
+    *,
+    max_order: int | None,
+    explain: bool,
+    keep: Sequence[str],
 ) -> list[str]:
     """Returns the warnings about the table."""
-    notices, counts, n_rows = list[str](), dict[str, np.ndarray](), 0
-    for part in read_in_parts(table, model.names, _CELLS):
-        try:
-            matched = Matched.of(part.cells, model)
-        except InputError as error:
-            raise InputError(f"{table}: {error}") from error
-        file.write(to_csv(_result(model, matched, max_order, explain), header=not n_rows))
-        notices = notices or part.notices_on(matched.columns) + matched.about_absent()
-        counts = {kind: counts.get(kind, 0) + flags.sum(axis=0) for kind, flags in matched.flags.items()}
-        n_rows += len(matched.x)
-    return notices + about_flags(counts, model.names, n_rows)
+    notices, errors, counts, n_rows = list[str](), list[str](), dict[str, np.ndarray](), 0
+    categorical = [column.name for column in model.columns if column.levels]
+    remembered = [f"{column.name}={code}" for column in model.columns for code in column.codes]
+    reading = dialect.model_copy(update={"missing_values": dialect.missing_values + remembered})
+    with open_table(table, model.names, reading, categorical) as file:
+        for part, written in file.parts(_CELLS):
+            file.notices_on(found := columns_for(model, list(part)))
+            file.check_units(found, model.columns)
+            codes = dialect.codes(list(part))
+            part = pd.concat([cells.without(part[name], codes[name]) for name in found if name], axis=1)
+            result = _result(model, matched := Matched.of(part, model), max_order, explain)
+            out.write(to_csv(_with_kept(result, written, keep), header=not n_rows))
+            notices += [] if n_rows else matched.about_absent() + matched.about_fractions(model)
+            errors = errors or about_errors(part)
+            counts = {kind: counts.get(kind, 0) + flags.sum(axis=0) for kind, flags in matched.flags.items()}
+            n_rows += len(part)
+        return file.notices_on(found) + notices + errors + about_flags(counts, model.names, n_rows)
+
+
+def _with_kept(result: pd.DataFrame, written: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
+    """The kept columns come first. One whose name the result has too is called input_NAME."""
+    names = dict.fromkeys(resolve(name, list(written)) for name in resolve_lists(keep, list(written)))
+    kept = {f"input_{name}" if name in result else name: _copied(written[name]) for name in names}
+    return pd.concat([pd.DataFrame(kept).reset_index(drop=True), result], axis=1)
+
+
+def _copied(column: pd.Series) -> pd.Series:
+    """A workbook holds the id 7 as 7.0."""
+    if column.dtype == "str":
+        return column.str.strip()
+    return column.astype(object).map(
+        lambda cell: f"{cell:.0f}" if isinstance(cell, float) and cell % 1 == 0 else cell
+    )
 
 
 def _result(model: FittedModel, matched: Matched, max_order: int | None, explain: bool) -> pd.DataFrame:

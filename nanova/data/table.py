@@ -1,0 +1,128 @@
+"""A table in a file, with its numbers read, and with the options that settle what is ambiguous in it."""
+
+import io
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import pandas as pd
+from pydantic import Field
+
+from nanova.base.errors import DataError, InputError
+from nanova.base.settings import Settings, Text
+from nanova.data.cells import same_unit
+from nanova.data.dataset import Column
+from nanova.data.numerals import Numerals
+from nanova.io import limits
+from nanova.io.names import bare, resolve
+from nanova.io.paths import expanded
+from nanova.io.reading import Reader
+
+STANDARD_INPUT = "-"
+_PART = 2**22  # Cells. A table's text is several times as large as its numbers, so it is never held whole.
+
+
+class Dialect(Settings):
+    decimal: Literal[".", ","] | None = None
+    encoding: Text | None = None
+    sheet: Text | None = None
+    missing_values: list[Text] = Field(default_factory=list)  # Each is TEXT, or COLUMN=TEXT.
+
+    def codes(self, names: list[str]) -> dict[str, tuple[str, ...]]:
+        """By column, the cells that stand for a missing value."""
+        codes: dict[str, tuple[str, ...]] = dict.fromkeys(names, ())
+        for item in self.missing_values:
+            name, _, text = item.rpartition("=")
+            for column in [resolve(name, names)] if name else codes:
+                codes[column] += (text if name else item,)
+        return codes
+
+
+class Part(NamedTuple):
+    cells: pd.DataFrame  # NaN where empty.
+    written: pd.DataFrame  # As the file has them.
+
+
+class OpenTable:
+    def __init__(self, reader: Reader, numerals: Numerals, as_text: Collection[str]) -> None:
+        """The columns in `as_text` keep their spelling."""
+        self._reader, self._numerals, self._as_text = reader, numerals, set(map(bare, as_text))
+
+    def whole(self) -> pd.DataFrame:
+        """The rows that are not empty, within the limits."""
+        parts = list[pd.DataFrame]()
+        for part, _ in self.parts(_PART):
+            parts.append(part.dropna(how="all"))
+            limits.check_size(sum(map(len, parts)), part.shape[1])
+        table = pd.concat(parts)
+        return table.loc[:, table.notna().any() | ~table.columns.str.startswith("Unnamed: ")]
+
+    def parts(self, n_cells: int) -> Iterator[Part]:
+        n_rows = 0
+        for written in filter(len, self._reader.parts(n_cells)):
+            n_rows += len(written)
+            yield Part(self._cells(written), written)
+        if not n_rows:
+            raise DataError("There are no rows under the header.")
+
+    @property
+    def units(self) -> dict[str, str]:
+        """From the row of units. A merged cell puts the column's name there."""
+        units = {
+            name: re.sub(r"^[(\[]([^()]*)[)\]]$", r"\1", unit) for name, unit in self._reader.units.items()
+        }
+        return {name: unit for name, unit in units.items() if unit not in (name, "", "-", "–")}
+
+    def check_units(self, names: Sequence[str | None], columns: Sequence[Column]) -> None:
+        """`names` are the table's own for these columns of a model."""
+        for name, column in zip(names, columns, strict=True):
+            if column.unit and not same_unit(unit := self.units.get(name or "", column.unit), column.unit):
+                raise DataError(
+                    f"Column {name!r} is in {unit}, and the fitted one in {column.unit}. Convert it."
+                )
+
+    def notices_on(self, columns: Collection[str | None]) -> list[str]:
+        """What had to be guessed, in the file or in these columns. A doubt that is left is an error."""
+        guesses, doubts = self._numerals.guesses, self._numerals.doubts
+        if doubted := [name for name in doubts if name in columns]:
+            raise DataError(doubts[doubted[0]])
+        return self._reader.notices + [guesses[name] for name in guesses if name in columns]
+
+    def _cells(self, written: pd.DataFrame) -> pd.DataFrame:
+        """A workbook's own numbers and dates are taken as they are."""
+        columns = [cells for _, cells in written.items()]
+        texts = {k: _text_in(cells) for k, cells in enumerate(columns) if cells.dtype in ("str", object)}
+        free = {k: text for k, text in texts.items() if bare(text.name) not in self._as_text}
+        read = dict(zip(free, self._numerals.read(list(free.values()), self._reader.separator), strict=True))
+        for k, text in texts.items():
+            cells = read.get(k, text)
+            cells = cells.mask(cells == "") if cells.dtype == "str" else cells
+            mixed = columns[k].dtype == object
+            columns[k] = columns[k].mask(text.notna(), cells).infer_objects() if mixed else cells
+        return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(written.columns, axis=1)
+
+
+@contextmanager
+def open_table(
+    path: str | Path, names: Collection[str], dialect: Dialect, as_text: Sequence[str] = ()
+) -> Iterator[OpenTable]:
+    """`names` are columns to find the header by. An error about the table names its file."""
+    try:
+        io.TextIOWrapper(io.BytesIO(), dialect.encoding or "utf-8")
+    except LookupError as error:
+        raise InputError(
+            f"Unknown encoding {dialect.encoding!r}. Name one such as utf-8, windows-1250 or shift_jis."
+        ) from error
+    file = None if path == STANDARD_INPUT else expanded(path)
+    reader = Reader(file, names, dialect.encoding, dialect.sheet, dialect.missing_values)
+    try:
+        yield OpenTable(reader, Numerals(dialect.decimal, dialect.missing_values), as_text)
+    except InputError as error:
+        raise type(error)(f"{path if file else 'Standard input'}: {error}") from error
+
+
+def _text_in(cells: pd.Series) -> pd.Series:
+    text = cells.where([isinstance(cell, str) for cell in cells]) if cells.dtype == object else cells
+    return text.astype("str").str.strip()

@@ -1,0 +1,22 @@
+"""How people spell a number, and an empty cell."""
+
+import re
+
+CURRENCY, UNIT = "[$€£¥₹]", r"[^-+.,:/()*?\s0-9²³¹¼-¾⁰-₉][^,\s0-9()]{0,9}[23]?"
+ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")  # A spreadsheet's.
+EMPTY = ("", "nan", "-nan", "-nan(ind)", "n/a", "#n/a", "null", "<na>", *map(str.lower, ERRORS))
+NO_NUMBER = ("na", "none", "-", "–", "—", "?")  # Empty among numbers. Among words, each is a category.
+
+
+def _numeral(point: str, thousands: str) -> str:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+"
+    number = rf"(?:(?:{whole})(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][-+]?[0-9]+|[dD][-+][0-9]+)?"
+    return rf"(?:[-+]?{number}(?: ?{UNIT})?|[-+(]?{CURRENCY} ?-?{number}\)?)"
+
+
+NUMERAL = {".": _numeral(".", ","), ",": _numeral(",", ".")}  # By decimal mark.
+_EITHER = re.compile("|".join(NUMERAL.values()))
+
+
+def is_numeral(cell: object) -> bool:
+    return bool(_EITHER.fullmatch(cell)) if isinstance(cell, str) else isinstance(cell, int | float)

@@ -1,0 +1,119 @@
+"""Delimited text. The first rows show the dialect and the header, and `pyarrow.csv` parses the body."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from bs4.dammit import UnicodeDammit
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
+
+from nanova.base.errors import DataError
+from nanova.io.header import FIRST_ROWS, Row, find_header
+from nanova.io.spelling import is_numeral
+
+_ALIGNED = "  "  # Names may hold single spaces. A minus sign may leave only one between two numbers.
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|%)")  # But not #N/A or #DIV/0!
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|]) *"([^"]|"")*\Z')
+_SAMPLE, _LONGEST_ROW, _MOST_LINES_IN_A_ROW = 2**24, 2**22, 100
+
+
+class Delimited:
+    def __init__(self, stream: Any, names: Collection[str], encoding: str | None) -> None:
+        head = (buffered := io.BufferedReader(stream, _SAMPLE + _LONGEST_ROW)).peek()
+        head = head[:_SAMPLE] + head[_SAMPLE:].partition(b"\n")[0]
+        found = encoding or UnicodeDammit(head, user_encodings=["utf-8", "windows-1252"]).original_encoding
+        guess = f"The file is not Unicode, and is read as {found}. If its text looks wrong, add --encoding."
+        self.notices = [guess] if not encoding and found and not found.startswith("utf") else []
+        first = dict(islice(records := _records(io.TextIOWrapper(buffered, found or "utf-8")), FIRST_ROWS))
+        self.separator = max([*",;\t|", _ALIGNED, " "], key=partial(_plausibility, first, names))
+        self.header, self.below = _heading(first, names, self.separator)
+        self._header_line, self._records = first.get(self.header.number), chain(first.items(), records)
+
+    def parts(self, start: int, size: int) -> Iterator[pd.DataFrame]:
+        """A repeated header is passed over. So are lines that start like a comment, unless all rows do."""
+        body = (record for record in self._records if record[0] > start and record[1] != self._header_line)
+        columns, has_comments, passed = list(map(str, range(self.header.width))), False, []
+        while lines := dict(islice(body, size)):
+            has_comments |= any(line.strip(",;\t| ") and not _COMMENT.match(line) for line in lines.values())
+            for number in [number for number in lines if _COMMENT.match(lines[number])]:
+                row = Row(number, _split(lines[number], self.separator))
+                if has_comments or not row.fits(len(columns)):
+                    passed += [number] * row.has_numbers
+                    del lines[number]
+            table = read_csv(
+                io.BytesIO("\n".join([*map(self._regular, lines, lines.values()), ""]).encode() or b"\n"),
+                ReadOptions(block_size=4 * _LONGEST_ROW, column_names=columns),
+                ParseOptions(delimiter=self.separator[0], newlines_in_values=True),
+                ConvertOptions(column_types=dict.fromkeys(columns, "large_string")),
+            )
+            if len(table) != len(lines):
+                raise DataError(f"One of rows {min(lines)} to {max(lines)} has an unclosed quote.")
+            yield table.to_pandas().set_axis(list(lines))
+        if passed:
+            self.notices.append(
+                f"{len(passed)} row(s) are passed over as comments, the first being row {passed[0]}. To use "
+                "one, take away its leading sign, or put its first cell in quotes."
+            )
+
+    def _regular(self, number: int, line: str) -> str:
+        """The line as `pyarrow.csv` takes it: one cell for each column, and no padding before a quote."""
+        mark, width = self.separator[0], self.header.width
+        plain = " ".join(line.split()) if mark == " " else line
+        if plain.count(mark) == width - 1 and ' "' not in plain:
+            return plain
+        if (row := Row(number, _split(line, self.separator))).width and not row.fits(width):
+            raise DataError(
+                f"Row {number} has {max(row.width, min(width, len(row.cells)))} cells, and the header in row "
+                f"{self.header.number} has {width}. Look for a missing cell, an unclosed quote, or a "
+                "separator inside a name or value."
+            )
+        cells = (cell.replace('"', '""') for cell in (row.cells[:width] if row.width else [""] * width))
+        return '"' + f'"{mark}"'.join(cells) + '"'
+
+
+def _records(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, by number. One goes on while a quoted cell is open."""
+    for number, line in (lines := enumerate(iter(partial(text.readline, _LONGEST_ROW), ""), 1)):
+        line, following = line.lstrip("\ufeff"), islice(lines, _MOST_LINES_IN_A_ROW)
+        if "\0" in line or len(line) >= _LONGEST_ROW:
+            raise UnicodeError
+        while '"' in line and line.count('"') % 2 and _OPEN_QUOTE.search(line) and not _COMMENT.match(line):
+            if not (more := next(following, None)):
+                raise DataError(f"Row {number} has an unclosed quote.")
+            line += more[1]
+        if line.strip(" \n\x1a"):
+            yield number, line.removesuffix("\n")
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.strip().replace("\t", separator) if separator[0] == " " else line
+    if separator == _ALIGNED:
+        return re.split(r"\s{2,}|(?<=\d) (?=[-+.\d])", line)
+    return list(map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+
+
+def _heading(first: dict[int, str], names: Collection[str], separator: str) -> tuple[Row, list[Row]]:
+    """Programs write the header as a comment, and perhaps the units too. A name may also start with #."""
+    sign = r"^\s*(#+|//|%)\s*" if separator[0] == " " else r"^(# +(?!of\b)|// *)"
+    rows = [Row(number, _split(re.sub(sign, "", line), separator)) for number, line in first.items()]
+    header, below = find_header(rows, names)
+    if not _COMMENT.match(line := first.get(header.number, "")):
+        return header, [row for row in below if not _COMMENT.match(first[row.number])] or below
+    return Row(header.number, cells) if (cells := _split(line, separator))[0] in names else header, below
+
+
+def _plausibility(first: dict[int, str], names: Collection[str], separator: str) -> tuple[bool, int, float]:
+    """The right separator gives rows as wide as the header, the names, and numbers."""
+    try:
+        header, below = _heading(first, names, separator)
+    except csv.Error:  # A line break outside quotes, or a cell without end.
+        return False, -1, 0
+    regular = np.mean([row.fits(header.width) for row in below or [header]]) > 0.5
+    numerals = np.mean([is_numeral(cell) for row in below for cell in row.cells if cell] or 0)
+    return bool(regular and (header.width > 1 or header.count(names))), header.count(names), float(numerals)

@@ -1,0 +1,88 @@
+"""One sheet of a workbook: the named one, or else the first visible one with the most of the names."""
+
+import io
+import re
+from collections.abc import Collection, Iterator
+from datetime import timedelta
+from itertools import pairwise
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
+
+import pandas as pd
+from python_calamine import CellError, SheetVisibleEnum, load_workbook
+
+from nanova.io import limits
+from nanova.io.header import FIRST_ROWS, Row, find_header
+from nanova.io.names import resolve
+
+_CELL = re.compile(rb'<c r="([A-Z]{1,3})[0-9]+"(?:[^>]*/>|.*?</c>)', re.DOTALL)
+_GAP = 50  # Columns without a cell. What lies beyond them is no part of the table.
+
+
+class Sheet:
+    separator = None
+
+    def __init__(self, content: bytes, names: Collection[str], name: str | None, suffix: str) -> None:
+        def merit(sheet: str) -> tuple[int, bool]:
+            header, below = find_header(self._rows(sheet, FIRST_ROWS), names)
+            return header.count(names), any(row.has_numbers for row in below)
+
+        self._book, self._merges = load_workbook(_without_strays(content)), suffix != ".ods"
+        shown = {
+            sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in self._book.sheets_metadata
+        }
+        sheets = [resolve(name, list(shown), "sheet")] if name else list(filter(shown.get, shown))
+        merits = {sheet: len(sheets) > 1 and merit(sheet) for sheet in sheets}
+        best = [sheet for sheet in sheets if merits[sheet] == max(merits.values())]
+        read, *rivals = [*map(repr, best)] or [""]
+        self.notices = [f"Sheet {read} is read, and not {', '.join(rivals)}. Choose with --sheet."] * bool(
+            rivals
+        )
+        self._body = self._rows(best[0]) if best else []
+        self.header, self.below = find_header(self._body[:FIRST_ROWS], names)
+
+    def parts(self, start: int, size: int) -> Iterator[pd.DataFrame]:
+        """Cells to the right of the header are notes."""
+        body, width = [row for row in self._body if row.number > start], self.header.width
+        for rows in (dict(body[first : first + size]) for first in range(0, len(body), size)):
+            yield pd.DataFrame([cells[:width] for cells in rows.values()], list(rows), dtype=object)
+
+    def _rows(self, name: str, count: int | None = None) -> list[Row]:
+        """The rows that are not empty. A merged cell is filled down."""
+        sheet = self._book.get_sheet_by_name(name, load_merged_cells=self._merges)
+        every = enumerate(sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True))
+        rows = {n: list(map(_plain, cells)) for n, cells in every if cells.count("") < len(cells)}
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges if self._merges else []:
+            for n in filter(rows.get, range(top, bottom + 1) if top in rows else ()):
+                rows[n][left : left + 1] = rows[top][left : left + 1]
+        return [row for n, cells in rows.items() if (row := Row(n + 1, cells)).width]
+
+
+def _without_strays(content: bytes) -> io.BytesIO:
+    """calamine holds a sheet as one rectangle, which a single cell far to the right can make vast."""
+    if not is_zipfile(io.BytesIO(content)):
+        return io.BytesIO(content)
+    with (
+        ZipFile(io.BytesIO(content)) as book,
+        ZipFile(trimmed := io.BytesIO(), "w", ZIP_DEFLATED, True, 1) as copy,
+    ):
+        limits.check_workbook(sum(member.file_size for member in book.infolist()))
+        for name in book.namelist():
+            copy.writestr(name, _trimmed(book.read(name)))
+    return io.BytesIO(trimmed.getvalue())
+
+
+def _trimmed(xml: bytes) -> bytes:
+    used = sorted(map(_column, {cell[1] for cell in _CELL.finditer(xml)}))
+    last = next((column for column, after in pairwise(used) if after - column > _GAP), 0)
+    return _CELL.sub(lambda cell: cell[0] * (_column(cell[1]) <= last), xml) if last else xml
+
+
+def _column(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, timedelta):
+        return f"{cell / timedelta(hours=1):.9f} h"
+    return str(cell).strip() if isinstance(cell, str | CellError) else cell
