@@ -63,7 +63,7 @@ def is_opaque(column: pd.Series) -> bool:
 
 def counts_rows(column: pd.Series) -> bool:
     """Whether the column numbers the rows from 0 or 1. A few of them may have been deleted."""
-    if list(cells.labels(column.iloc[:1])) not in (["0"], ["1"]):
+    if list(cells.leniently(column.iloc[:1], None)) not in ([0], [1]) or column.dtype == bool:
         return False
     steps = np.diff(cells.leniently(column, None))
     return bool((steps >= 1).all() and np.mean(steps == 1) >= 0.9)

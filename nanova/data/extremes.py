@@ -18,7 +18,9 @@ _MOST_CODES = 2  # At each end.
 
 def isolated(values: PerRow, widths: float = 5) -> Marks:
     """The wild values that a gap sets apart from the others."""
-    distances, far = np.abs(values - np.median(values)), wild(values, widths)
+    if not (far := wild(values, widths)).any():
+        return far
+    distances = np.abs(values - np.median(values))
     ordered = np.sort(np.r_[distances[far], distances[~far].max()])
     return distances >= ordered[1:][ordered[1:] >= _GAP * ordered[:-1]].min(initial=np.inf)
 
@@ -54,7 +56,7 @@ def _is_code(value: float, count: int, others: np.ndarray, counts: np.ndarray) -
     gap, spread = max(others[0] - value, value - others[-1]), np.ptp(others)
     usual, measured = bool(_CODE.fullmatch(f"{value:.15g}")), len(others) >= _LEAST_OTHERS
     if not (usual and count >= 2):
-        return bool(measured and count >= 3 * np.median(counts) and gap > spread)
+        return bool(measured and gap > spread and count >= 3 * np.median(counts))
     if not measured:
         return bool(gap > 5 * spread)
     return bool(gap > (min(spread, _GAP * np.median(np.diff(others))) if value < 0 <= others[0] else spread))

@@ -105,7 +105,8 @@ class FileTable(Dialect, Source):
         table, notices = without_summaries(table)
         codes = self.codes(names)
         for n, name in enumerate(names):
-            table.isetitem(n, cells.without(table.iloc[:, n], codes[name]))
+            if codes[name]:
+                table.isetitem(n, cells.without(table.iloc[:, n], codes[name]))
         for n, name in enumerate(names):
             if kept[n] and sum(kept) > 1 and name not in named and counts_rows(table.iloc[:, n]):
                 notices.append(set_aside(name, "numbers the rows, like an id"))

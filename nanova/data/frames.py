@@ -44,7 +44,7 @@ def dataset_of(
     explained = Column(str(target.name), cells.unit_of(target) or units.get(str(target.name)))
     y = _checked(target_values(target, explained.unit), repr(target.name))
     usable = np.isfinite(y)
-    whole, table, y = table, table[usable], y[usable]
+    whole, table, y = table, table if usable.all() else table[usable], y[usable]
     named = {*categorical, *distributions, *required}
     aside = {name: why for name in table if name not in named and (why := why_no_input(table[name]))}
     notices = [set_aside(name, why) for name, why in aside.items()]
@@ -52,7 +52,7 @@ def dataset_of(
     read = [
         _input(table[name], name in categorical, distributions.get(name), units.get(name)) for name in names
     ]
-    if not any(np.unique(values[~np.isnan(values)]).size > 1 for _, values in read):
+    if not any(np.fmin.reduce(values) < np.fmax.reduce(values) for _, values in read):
         raise DataError(
             " ".join([f"No input varies, so there is nothing to explain {target.name!r} by.", *notices])
         )
@@ -70,7 +70,7 @@ def dataset_of(
         novelty=Novelty(kind),
         origin=np.flatnonzero(usable),
         unused=table[list(aside)],
-        checksum=sha256(np.c_[x, y].astype("<f8", order="C")).hexdigest(),
+        checksum=_checksum(x, y),
     )
 
 
@@ -85,6 +85,13 @@ def target_values(column: pd.Series, unit: str | None) -> np.ndarray:
             "regression, so the target must be numbers."
         )
     return cells.numbers(column, unit)
+
+
+def _checksum(x: np.ndarray, y: np.ndarray) -> str:
+    digest, step = sha256(), 2**20 // x.shape[1]
+    for start in range(0, len(y), step):
+        digest.update(np.c_[x[start : start + step], y[start : start + step]].astype("<f8", order="C"))
+    return digest.hexdigest()
 
 
 def _checked(y: np.ndarray, name: str) -> np.ndarray:

@@ -17,17 +17,18 @@ _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
 _WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
 _UNSEEN_MASS = 0.05
 _COPY, _FEWEST_COPIED = 0.999, 10  # A correlation, and the rows behind it.
-_ROWS, _MOST_REGIONS = 20_000, 3
+_ROWS, _CELLS, _MOST_REGIONS = 20_000, 2_000_000, 3
 
 
 def about_input(column: Column, values: pd.Series) -> Iterator[str]:
     known = values.dropna()
-    if known.nunique() == 1 and len(known) < len(values):
+    varies = known.min() < known.max()
+    if not varies and 0 < len(known) < len(values):
         yield (
             f"{column.name!r} has only one value, so only its blanks can have an effect. If they mean "
             "something, write it in."
         )
-    elif known.nunique() < 2:
+    elif not varies:
         yield f"{column.name!r} is constant, so its indices are 0. To learn its effect, vary it."
     elif column.levels:
         alike = pd.Series(column.levels)[pd.Series(map(folded, column.levels)).duplicated(keep=False)]
@@ -128,7 +129,7 @@ def _leniently(given: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
 
 def _about_copies(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator[str]:
     """A single input is no copy: it has to explain the target alone."""
-    drawn = np.random.default_rng(0).permutation(len(y))[:_ROWS]
+    drawn = np.random.default_rng(0).permutation(len(y))[: min(_ROWS, _CELLS // len(inputs))]
     for column, values in zip(inputs, x[drawn].T, strict=True):
         both = pd.DataFrame({"input": values, "target": y.to_numpy()[drawn]}).dropna()
         if len(inputs) > 1 and len(both) >= max(_FEWEST_COPIED, len(drawn) / 10) and both.nunique().min() > 1:
@@ -144,7 +145,7 @@ def _about_copies(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator
 def _about_codes(name: str, values: pd.Series, *natural: float) -> list[str]:
     """An input that is 0 is most often just switched off."""
     codes = [code for code in extremes.codes_among(values.to_numpy()) if code not in natural]
-    others = values[~values.isin(codes)]
+    others = values[~values.isin(codes)] if codes else values
     return [
         Reservation(
             f"{name!r} is exactly {code:.15g} in {(values == code).sum()} rows, while the others go from "

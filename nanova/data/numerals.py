@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pandas as pd
@@ -13,6 +14,7 @@ from nanova.io.spelling import NUMERAL
 _OTHER = {".": ",", ",": "."}
 _BLANKS = ("", "NA", "N/A", "#N/A", "null", "NULL", "None", "-", "?")  # Those that large tables are full of.
 _GLANCE = 200  # Cells.
+_THREADS = 2  # With more, they would wait for each other in pandas.
 
 
 class Numerals:
@@ -33,14 +35,19 @@ class Numerals:
             known = {self.decimal} if self.decimal else self.marks[text.name]
             self.marks[text.name] = known or _marks_shown(text[:_GLANCE]) or _marks_shown(text)
         shown = set[str]().union(*self.marks.values())
-        return [self._read(text, self.marks[text.name], shown, separator) for text in texts]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            return list(
+                pool.map(lambda text: self._read(text, self.marks[text.name], shown, separator), texts)
+            )
 
     def _read(self, text: pd.Series, own: set[str], shown: set[str], separator: str | None) -> pd.Series:
         mark = min(own or shown) if len(own or shown) == 1 else None
         # Between commas or spaces, a point is a decimal one unless something speaks against it.
         presumed = "." if separator in (",", " ", "  ") and not own and shown != {","} else None
-        if (values := self._floats(text, presumed or mark)) is not None:
-            return values
+        for padded in (False, True):
+            text = text.str.strip() if padded else text
+            if (values := self._floats(text, presumed or mark)) is not None:
+                return values
         written, twofold = _with_points(text, mark or ".")
         for row, cell in twofold[:1].items():
             where, grouped = f"Row {row}, column {text.name!r}: {cell!r}", twofold.str.contains(",").any()
@@ -71,7 +78,9 @@ class Numerals:
                 "float64"
             )  # A cast takes long over each word, so most such columns fail here.
             if cells.null_count < len(cells):
-                return pd.Series(cells.cast("float64").to_numpy(False).copy(), text.index, name=text.name)
+                return pd.Series(
+                    cells.cast("float64").to_numpy(False), text.index, name=text.name, copy=False
+                )
         return None
 
 
@@ -80,7 +89,7 @@ def _marks_shown(text: pd.Series) -> set[str]:
     cells = pa.array(text)
     if not any(pc.any(pc.match_substring(cells, mark)).as_py() for mark in _OTHER):
         return set()
-    readable = _readable(_standard(text.drop_duplicates()))
+    readable = _readable(_standard(text.drop_duplicates().str.strip()))
     return {mark for mark, other in _OTHER.items() if (readable[mark] & ~readable[other]).any()}
 
 

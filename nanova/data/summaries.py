@@ -67,9 +67,9 @@ def _has_statistics(row: np.ndarray, above: np.ndarray, labelled: bool) -> bool:
     known = np.isfinite(row)
     if known.sum() < 2 or not row[known].any():
         return False
-    row, above = row[known], above[:, known]
+    row, above = row[known], above if known.all() else above[:, known]
     with warnings.catch_warnings(action="ignore"):  # A column may be empty, or infinite.
-        if np.allclose(row, np.nansum(above, axis=0), rtol=1e-3 if labelled else 1e-6, atol=0):
+        if np.allclose(row, above.sum(axis=0, where=above == above), rtol=1e-3 if labelled else 1e-6, atol=0):
             return True
         if not labelled:
             return False

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 from pydantic import Field
 
 from nanova.base.errors import DataError, InputError
@@ -57,6 +58,8 @@ class OpenTable:
             parts.append(part.dropna(how="all"))
             limits.check_size(sum(map(len, parts)), part.shape[1])
         table = pd.concat(parts)
+        parts.clear()
+        pa.default_memory_pool().release_unused()
         return table.loc[:, table.notna().any() | ~table.columns.str.startswith("Unnamed: ")]
 
     def parts(self, n_cells: int) -> Iterator[Part]:
@@ -86,9 +89,9 @@ class OpenTable:
     def notices_on(self, columns: Collection[str | None]) -> list[str]:
         """What had to be guessed, in the file or in these columns. A doubt that is left is an error."""
         guesses, doubts = self._numerals.guesses, self._numerals.doubts
-        if doubted := [name for name in doubts if name in columns]:
+        if doubted := [name for name in columns if name and name in doubts]:
             raise DataError(doubts[doubted[0]])
-        return self._reader.notices + [guesses[name] for name in guesses if name in columns]
+        return self._reader.notices + [guesses[name] for name in columns if name and name in guesses]
 
     def _cells(self, written: pd.DataFrame) -> pd.DataFrame:
         """A workbook's own numbers and dates are taken as they are."""
@@ -97,7 +100,7 @@ class OpenTable:
         free = {k: text for k, text in texts.items() if bare(text.name) not in self._as_text}
         read = dict(zip(free, self._numerals.read(list(free.values()), self._reader.separator), strict=True))
         for k, text in texts.items():
-            cells = read.get(k, text)
+            cells = read[k] if k in read else text.str.strip()
             cells = cells.mask(cells == "") if cells.dtype == "str" else cells
             mixed = columns[k].dtype == object
             columns[k] = columns[k].mask(text.notna(), cells).infer_objects() if mixed else cells
@@ -124,5 +127,5 @@ def open_table(
 
 
 def _text_in(cells: pd.Series) -> pd.Series:
-    text = cells.where([isinstance(cell, str) for cell in cells]) if cells.dtype == object else cells
-    return text.astype("str").str.strip()
+    is_mixed = cells.dtype == object
+    return cells.where([isinstance(cell, str) for cell in cells]).astype("str") if is_mixed else cells

@@ -1,6 +1,6 @@
 """Rows that give each other away, and so must stay in one fold: repeats, and the blocks of a design."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,13 +15,13 @@ from nanova.data.dataset import Column
 from nanova.data.rows import Rows
 
 Labels = Int[np.ndarray, " rows"]  # From 0 up. Rows with the same one belong together.
-Codes = Int[np.ndarray, "inputs rows"]  # Each input's values as such labels.
 
 _FEW_LEVELS = 5
 _RADII = (0.03, 0.01, 3e-3, 1e-3, 1e-4, 1e-6)  # As shares of each input's range.
 _WIDE_RADII, _FEW_ROWS = (0.1, 0.055), 3000  # With more rows, a search that wide takes long.
 _NEIGHBOURS, _MOST_NEAR_ROWS = 6, 50_000
 _LEAST_GROUPS = 4
+_GLANCE = 10  # Inputs.
 
 
 class Ties(NamedTuple):
@@ -31,31 +31,40 @@ class Ties(NamedTuple):
 
 def ties(rows: Rows, columns: Sequence[Column]) -> Ties:
     """The rows are in the table's order."""
-    codes = np.array([pd.factorize(values, use_na_sentinel=False)[0] for values in rows.x.T])
-    same = pd.factorize(_hashes(codes).sum(axis=0))[0]
-    for blocks in (_trajectories(codes), _stars(codes, same)):
-        if blocks is not None and _can_be_dealt(blocks):
-            return Ties("blocks", joined if _can_be_dealt(joined := _joined(blocks, same)) else blocks)
-    if _bound_to_repeat(codes, same, columns):
+    x, half = rows.x, rows.x.shape[1] // 2
+    halves = _hashes(x, range(half)), _hashes(x, range(half, x.shape[1]))
+    same = pd.factorize(sum(halves))[0]
+    # Two rows that differ in one input agree in one half of them. Few such rows make no design.
+    if x.shape[1] * sum(same.max() + 1 - len(pd.unique(hashes)) for hashes in halves) >= same.max() / 3:
+        for blocks in (_trajectories(x), _stars(x, same)):
+            if blocks is not None and _can_be_dealt(blocks):
+                return Ties("blocks", joined if _can_be_dealt(joined := _joined(blocks, same)) else blocks)
+    if _bound_to_repeat(x, same, columns):
         tied = _copies(same, rows.y)
+    elif _LEAST_GROUPS <= same.max() < _MOST_NEAR_ROWS:
+        firsts = np.unique(same, return_index=True)[1]
+        tied = _near(x[firsts], columns)[same] if _may_be_near(x[firsts, :_GLANCE]) else same
     else:
-        tied = _near(rows.x[np.unique(same, return_index=True)[1]], columns)[same]
+        tied = same
     if _LEAST_GROUPS <= tied.max() + 1 < len(rows):
         return Ties("repeats", tied)
     return Ties("rows", np.arange(len(rows)))
 
 
-def _bound_to_repeat(codes: Codes, same: Labels, columns: Sequence[Column]) -> bool:
+def _bound_to_repeat(x: Points, same: Labels, columns: Sequence[Column]) -> bool:
     """Whether a new row will most likely have a setting of the table, as when all inputs are categories.
 
     Replicates are then a fair test, and only copies are not.
     """
     if any(
-        not column.levels and own.max() >= _FEW_LEVELS for column, own in zip(columns, codes, strict=True)
+        not column.levels and len(pd.unique(values)) > _FEW_LEVELS
+        for column, values in zip(columns, x.T, strict=True)
     ):
         return False
-    firsts = np.unique(same, return_index=True)[1]
-    return bool(np.prod([np.bincount(own)[own[firsts]] / len(own) for own in codes], axis=0).sum() >= 1 / 2)
+    firsts, chances = np.unique(same, return_index=True)[1], 1.0
+    for codes in map(_codes, x.T):
+        chances = chances * np.bincount(codes)[codes[firsts]] / len(codes)
+    return bool(np.sum(chances) >= 1 / 2)
 
 
 def _copies(same: Labels, y: PerRow) -> Labels:
@@ -68,17 +77,29 @@ def _copies(same: Labels, y: PerRow) -> Labels:
     return real if shuffled.max() - real.max() >= len(y) / 5 else np.arange(len(y))
 
 
+def _may_be_near(x: Points) -> bool:
+    """Rows that are close in all inputs are so in a few, where they are far quicker to find."""
+    points, radius = _scaled(x).fillna(-1).drop_duplicates(), _radii(x)[0]
+    distances = KDTree(points).query(points, 2, p=np.inf, distance_upper_bound=2 * radius)[0][:, 1]
+    return bool(np.sum(distances > radius) <= 0.9 * len(x))
+
+
+def _scaled(x: Points) -> pd.DataFrame:
+    return pd.DataFrame(x).pipe(lambda table: (table - table.min()) / (table.max() - table.min()))
+
+
+def _radii(x: Points) -> tuple[float, ...]:
+    return _RADII if len(x) > _FEW_ROWS else _WIDE_RADII + _RADII
+
+
 def _near(x: Points, columns: Sequence[Column]) -> Labels:
     """Clusters of distinct rows that are far tighter than they are apart.
 
     Among rows that are merely dense, tripling the radius joins more of them than were joined before.
     """
-    alone = np.arange(len(x))
-    if not _LEAST_GROUPS < len(x) <= _MOST_NEAR_ROWS:
-        return alone
-    scaled = pd.DataFrame(x).pipe(lambda table: (table - table.min()) / (table.max() - table.min()))
+    scaled = _scaled(x)
     points = np.where([bool(column.levels) for column in columns], x, scaled)
-    points, radii = np.nan_to_num(points, nan=-1), _RADII if len(x) > _FEW_ROWS else _WIDE_RADII + _RADII
+    points, radii = np.nan_to_num(points, nan=-1), _radii(x)
     distances, others = KDTree(points).query(
         points, 1 + _NEIGHBOURS, p=np.inf, distance_upper_bound=3 * radii[0]
     )
@@ -97,34 +118,34 @@ def _near(x: Points, columns: Sequence[Column]) -> Labels:
         compact = widths.max() <= 3 * radius and np.median(gaps) > 3 * widths.median()
         if compact and tight.max() - loose.max() <= n_joined / 2:
             return tight
-    return alone
+    return np.arange(len(x))
 
 
-def _trajectories(codes: Codes) -> Labels | None:
+def _trajectories(x: Points) -> Labels | None:
     """Morris's design: from each row to the next, one input moves, and each time another."""
-    moves = codes[:, 1:] != codes[:, :-1]
+    moves = ((x[1:] != x[:-1]) & ~(np.isnan(x[1:]) & np.isnan(x[:-1]))).T
     single = moves.sum(axis=0) == 1
     moved = moves[:, single].argmax(axis=0)
-    if single.mean() < 0.6 or not _evenly_spread(moved, len(codes)):
+    if single.mean() < 0.6 or not _evenly_spread(moved, len(moves)):
         return None
     return np.r_[0, np.cumsum(~single)]
 
 
-def _stars(codes: Codes, same: Labels) -> Labels | None:
+def _stars(x: Points, same: Labels) -> Labels | None:
     """Saltelli's design, in any order: rows that differ from a centre A in one input, whose value they take
     from a row B. So B belongs to the star that has all of its values."""
-    n_rows, n_values = codes.shape[1], codes.max(axis=1) + 1
+    (n_rows, n_inputs), n_values = x.shape, np.array([len(np.unique(values)) for values in x.T])
     sampled = (n_values >= 2 * _LEAST_GROUPS) & (n_values <= 0.7 * n_rows)
-    if sampled.sum() < max(2, len(codes) / 2):
+    if sampled.sum() < max(2, n_inputs / 2):
         return None
-    hashes = _hashes(codes)
-    but_one = [pd.factorize(others)[0] for others in hashes.sum(axis=0) - hashes]
-    moved = np.repeat(range(len(codes)), [same.max() - labels.max() for labels in but_one])
-    if len(moved) < same.max() / 3 or not _evenly_spread(moved, len(codes)):
+    hashes = _hashes(x, range(n_inputs))
+    but_one = [_codes(hashes - _hashes(x, [k])) for k in range(n_inputs)]
+    moved = np.repeat(range(n_inputs), [same.max() - labels.max() for labels in but_one])
+    if len(moved) < same.max() / 3 or not _evenly_spread(moved, n_inputs):
         return None
     if not _can_be_dealt(stars := _joined(*but_one)):
         return None
-    values = sparse.hstack(list(map(_indicators, codes[sampled])), "csr")
+    values = sparse.hstack([_indicators(_codes(x[:, k])) for k in np.flatnonzero(sampled)], "csr")
     shared = (values @ (_indicators(stars).T @ values).sign().T).tocoo()
     whole = shared.data == sampled.sum()
     return _linked(stars[shared.row[whole]], shared.col[whole], stars.max() + 1)[stars]
@@ -140,10 +161,17 @@ def _can_be_dealt(labels: Labels) -> bool:
     return bool(np.bincount(labels).max() <= len(labels) / _LEAST_GROUPS)
 
 
-def _hashes(codes: Codes) -> np.ndarray:
-    """A random number for each value of each input. Rows whose numbers have the same sum are the same."""
-    rng = np.random.default_rng(0)
-    return np.array([rng.integers(2**64, size=own.max() + 1, dtype=np.uint64)[own] for own in codes])
+def _codes(values: np.ndarray) -> Labels:
+    return pd.factorize(values, use_na_sentinel=False)[0]
+
+
+def _hashes(x: Points, inputs: Iterable[int]) -> np.ndarray:
+    """A sum of random numbers, one for each input's value. Rows with the same sum agree in these inputs."""
+    total = np.zeros(len(x), np.uint64)
+    for k in inputs:
+        values = np.where(np.isnan(x[:, k]), np.nan, x[:, k] + 0.0)  # One NaN, and one 0.
+        total += pd.util.hash_array(pd.util.hash_array(values) + np.uint64(k))
+    return total
 
 
 def _indicators(labels: Labels) -> sparse.csr_array:

@@ -47,7 +47,12 @@ class Delimited:
                     passed += [number] * row.has_numbers
                     del lines[number]
             table = read_csv(
-                io.BytesIO("\n".join([*map(self._regular, lines, lines.values()), ""]).encode() or b"\n"),
+                io.BytesIO(
+                    "\n".join(
+                        [*map(partial(self._regular, len(columns)), lines, lines.values()), ""]
+                    ).encode()
+                    or b"\n"
+                ),
                 ReadOptions(block_size=4 * _LONGEST_ROW, column_names=columns),
                 ParseOptions(delimiter=self.separator[0], newlines_in_values=True),
                 ConvertOptions(column_types=dict.fromkeys(columns, "large_string")),
@@ -61,9 +66,9 @@ class Delimited:
                 "one, take away its leading sign, or put its first cell in quotes."
             )
 
-    def _regular(self, number: int, line: str) -> str:
+    def _regular(self, width: int, number: int, line: str) -> str:
         """The line as `pyarrow.csv` takes it: one cell for each column, and no padding before a quote."""
-        mark, width = self.separator[0], self.header.width
+        mark = self.separator[0]
         plain = " ".join(line.split()) if mark == " " else line
         if plain.count(mark) == width - 1 and ' "' not in plain:
             return plain
