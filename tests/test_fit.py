@@ -14,9 +14,9 @@ from made_up import SHORT
 
 from nanova import NeuralANOVA, load
 from nanova.cli import main
+from nanova.experiments.serving import pyfunc  # With telemetry off.
 from nanova.experiments.tracking import (
     MlflowClient,
-    pyfunc,  # With telemetry off.
 )
 
 pytestmark = pytest.mark.usefixtures("blank_figures")

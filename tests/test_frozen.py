@@ -13,7 +13,7 @@ from helpers import SMALL, TINY, contents
 from nanova import load
 from nanova.experiments.composing import Composer
 from nanova.experiments.paper.plan import plan
-from nanova.experiments.tracking import pyfunc  # With telemetry off.
+from nanova.experiments.serving import pyfunc  # With telemetry off.
 
 FROZEN = Path(__file__).parent / "frozen" / "version1"
 RELEASE = FROZEN.with_name("release1")  # Besides model files: a run folder, an MLflow model, and pickles.

@@ -238,7 +238,7 @@ def test_a_faulty_option_is_named(options, cause, table):
 
 
 def test_limits_are_refused(table):
-    with pytest.raises(InputError, match=r"2,000,001 rows.*limits"):
+    with pytest.raises(InputError, match=r"at least 2,000,001 rows.*limits"):
         load(f"x,{TARGET}\n" + "1,2\n" * 2_000_001)
     with pytest.raises(InputError, match="1,001 inputs"):
         load(

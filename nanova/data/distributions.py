@@ -10,6 +10,7 @@ import scipy  # It loads `stats` on first use, which takes half a second.
 
 from nanova.base.errors import InputError, unknown
 
+_ROUNDING = 2**10  # In steps between neighbouring floating-point numbers.
 # By family: the names of its parameters, and the distribution with them.
 _FAMILIES: dict[str, tuple[str, Callable[..., Any]]] = {
     "uniform": ("low, high", lambda low, high: scipy.stats.uniform(low, high - low)),
@@ -28,28 +29,43 @@ _FAMILIES: dict[str, tuple[str, Callable[..., Any]]] = {
 
 @dataclass(frozen=True)
 class Scipy:
+    """Any of SciPy's kinds: norm(20, 3), Normal(mu=20, sigma=3), or an `rv_histogram`."""
+
     frozen: Any
 
     @classmethod
     def of(cls, name: str, frozen: Any) -> "Scipy":
-        if not hasattr(frozen, "ppf") or isinstance(frozen, scipy.stats.rv_continuous):
+        is_family = isinstance(frozen, type) or any(frozen is family for family in vars(scipy.stats).values())
+        if (
+            is_family
+            or getattr(frozen, "numargs", 0)
+            or not all(hasattr(frozen, key) for key in ("cdf", "support"))
+        ):
             raise InputError(
                 f"The distribution of {name!r} is {frozen!r}. It must be a frozen one from scipy.stats, "
                 "such as norm(20, 3)."
             )
         with np.errstate(all="ignore"):
-            if not np.isfinite(frozen.ppf(0.5)):
+            median = cls(frozen).icdf(np.array(0.5))
+            if median.ndim or not np.isfinite(median):
                 raise InputError(f"The distribution of {name!r} has impossible parameters.")
-        return (ScipyDiscrete if hasattr(frozen, "pmf") else cls)(frozen)
+        # Of the newer kind, the continuous ones have a `pmf` too.
+        is_discrete = hasattr(frozen, "pmf") and (hasattr(frozen, "ppf") or frozen.pmf(median) > 0)
+        return (ScipyDiscrete if is_discrete else cls)(frozen)
 
     def cdf(self, values: np.ndarray, /) -> np.ndarray:
         return self.frozen.cdf(values)
 
     def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
-        return np.maximum(self.frozen.ppf(probabilities), self.frozen.support()[0])
+        quantile = self.frozen.ppf if hasattr(self.frozen, "ppf") else self.frozen.icdf
+        return np.maximum(quantile(probabilities), self.frozen.support()[0])
 
 
 class ScipyDiscrete(Scipy):
+    def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        """SciPy subtracts `loc` and rounds down, and 2.3 − 0.3 is just under 2."""
+        return self.frozen.cdf(values + _ROUNDING * np.spacing(np.abs(values).clip(1, 1e300)))
+
     def atoms(self) -> tuple[np.ndarray, np.ndarray]:
         """The values that are not vanishingly rare, and their masses."""
         values = np.unique(self.icdf(scipy.stats.logistic.cdf(np.linspace(-25, 25, 20_001))))

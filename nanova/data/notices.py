@@ -38,7 +38,8 @@ def about_input(column: Column, values: pd.Series) -> Iterator[str]:
                 "they mean the same, spell them alike."
             )
     elif column.distribution:
-        seen = np.ptp(column.distribution.cdf(np.array([np.nextafter(known.min(), -np.inf), known.max()])))
+        below = known.min() - 1e-6 * (known.max() - known.min())  # The lowest value may have a mass.
+        seen = np.ptp(column.distribution.cdf(np.array([below, known.max()])))
         if 1 - seen > max(_UNSEEN_MASS, 8 / len(known)):
             yield (
                 f"{1 - seen:.0%} of the declared distribution of {column.name!r} lies outside its values, "

@@ -89,7 +89,7 @@ def _name(column: pd.Series) -> str | None:
 
 
 def _known(dataset: Dataset, column: pd.Series, meaning: str) -> pd.Series:
-    column = column.iloc[dataset.origin]
+    column = cells.plain(column).iloc[dataset.origin]
     if (empty := cells.labels(column).isna().to_numpy()).any():
         where = "" if column.name is None else f", column {column.name!r}"
         raise DataError(f"Row {column.index[empty][0]}{where}: the {meaning} is empty. Fill it in.")

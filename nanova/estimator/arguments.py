@@ -11,9 +11,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array
 
 from nanova.base.errors import InputError
+from nanova.data.native import as_pandas
 from nanova.io.names import resolve
 
-TableLike = Any  # A DataFrame, or anything that makes an array of rows.
+TableLike = Any  # A DataFrame of any library, or anything that makes an array of rows.
 Seed = int | np.random.RandomState | None
 
 
@@ -21,6 +22,19 @@ def generator(seed: Seed) -> np.random.Generator:
     return np.random.default_rng(
         seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
     )
+
+
+def as_rows(X: TableLike) -> TableLike:
+    """New rows. A Series is one row, as X.iloc[0] is. MLflow sends a dict of columns, or a list of dicts."""
+    if isinstance(X, pd.Series):
+        return pd.DataFrame([X.to_list()], None if X.name is None else [X.name], X.index)
+    if isinstance(X, Mapping):
+        return pd.DataFrame(
+            {name: np.atleast_1d(np.array(values, object)) for name, values in X.items()}
+        ).infer_objects()
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        return pd.concat(map(as_rows, X), ignore_index=True)
+    return as_pandas(X)
 
 
 def is_named(X: TableLike) -> bool:
@@ -38,10 +52,7 @@ def in_order(X: TableLike, estimator: BaseEstimator, *, text: bool) -> pd.DataFr
 
 def one_row(row: Any) -> TableLike:
     """A table from a Series, a dict, a list of values, or a table with one row."""
-    if isinstance(row, pd.Series | Mapping):
-        return pd.DataFrame([dict(row)])
-    table = row
-    if not isinstance(row, pd.DataFrame):
+    if not isinstance(table := as_rows(row), pd.DataFrame):
         values = np.atleast_2d(np.array(row, dtype=object))
         table = np.where(pd.isna(values), np.nan, values)
     if len(table) != 1:
@@ -65,4 +76,4 @@ def checked_order(max_order: int | None, least: int) -> int | None:
 
 def like(X: TableLike, result: pd.DataFrame) -> pd.DataFrame:
     """The result, with the index of X if that has one."""
-    return result.set_axis(X.index) if isinstance(X, pd.DataFrame) else result
+    return result.set_axis(as_rows(X).index) if isinstance(X, pd.DataFrame | pd.Series) else result

@@ -19,7 +19,8 @@ def decompose(
 
     Parameters
     ----------
-    f : a function of an (n, K) array, or a fitted regressor, which gets a table of the same type as `X`.
+    f : a function of an (n, K) array, or a fitted model, which gets a table of the same type as `X`. Of a
+        classifier, the second class's probability is cloned.
     X : rows of inputs. Each input has the distribution of its column.
     distributions : by input name, frozen `scipy.stats` distributions, in place of those columns or of `X`.
     max_evaluations : the most rows that `f` is given. By default 500 for each input, from 2,000 to 10,000.
@@ -29,11 +30,11 @@ def decompose(
     fidelity_, rmse_ : R² and RMSE between the clone and `f`, on fresh points. `r2_` is the same R².
     n_evaluations_, n_failed_ : the rows that `f` was given, and the points where it gave no finite number.
     """
-    from nanova.studies.blackbox import function_of
+    from nanova.studies.blackbox import function_of, output_of
     from nanova.studies.cloning import clone  # JAX, which a loaded product model does without.
     from nanova.studies.domain import Domain
 
     domain = Domain.of(X, distributions, getattr(f, "feature_names_in_", None))
-    model = clone(function_of(f, X), domain, max_evaluations, generator(random_state))
+    model = clone(function_of(f, X), output_of(f), domain, max_evaluations, generator(random_state))
     warn(model.warnings)
     return estimator_of(model)

@@ -16,11 +16,13 @@ from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import Points
 from nanova.data.dataset import Dataset
 from nanova.data.frames import dataset_of
+from nanova.data.native import as_pandas
 from nanova.data.splits import Splitter
 from nanova.estimator import old_pickles
 from nanova.estimator.arguments import (
     Seed,
     TableLike,
+    as_rows,
     checked_order,
     generator,
     in_order,
@@ -117,6 +119,7 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
         recipe = Recipe.with_options(self.model, {**(self.options or {}), **order})
         if y is None:
             raise InputError("NeuralANOVA requires y to be passed, but the target y is None.")
+        X, y, groups = map(as_pandas, (X, y, groups))
         table = X.rename(columns=str) if is_named(X) else in_order(X, self, text=self.categorical is not None)
         names = list(table) if is_named(X) else numbered(table.shape[1])
         dataset = self._dataset(table.set_axis(names, axis=1), y, required=() if is_named(X) else names)
@@ -270,8 +273,11 @@ class NeuralANOVA(Explaining, RegressorMixin, BaseEstimator):
         if type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and plain:
             matched = Matched.of_numbers(X.astype(float), model, model.names)  # Spares pandas' delay.
         else:
-            matched = Matched.of(self._with_names(X, text=text), model)
-        warn(matched.about_absent() + matched.about(UNSEEN, OUTSIDE, BETWEEN), depth=4)
+            matched = Matched.of(self._with_names(as_rows(X), text=text), model)
+        warn(
+            matched.about_absent() + matched.about_fractions(model) + matched.about(UNSEEN, OUTSIDE, BETWEEN),
+            depth=4,
+        )
         return matched.x
 
     def _with_names(self, X: TableLike, *, text: bool) -> pd.DataFrame:

@@ -27,7 +27,9 @@ _OPTIMIZERS = {
 
 def register_defaults() -> None:
     store = ConfigStore.instance().store
-    store("settings", run_defaults() | {"activation": _PAPER.activation}, "library")
+    settings: Node = run_defaults() | {"activation": _PAPER.activation}
+    settings["tracking"]["uri"] = "${oc.env:MLFLOW_TRACKING_URI,null}"  # Launchers save this store to files.
+    store("settings", settings, "library")
     tables = {name: _fields(UciTable) | {"name": name} for name in CATALOGUE}
     for name, node in (tables | {"file": _fields(FileTable), "uqtestfun": _fields(Simulator)}).items():
         store(name, node, "library/dataset")

@@ -4,24 +4,29 @@ A job carries its experiment, composed and checked before the launch, and leaves
 So results do not travel back through the launcher, and outlive it.
 """
 
+import json
+import os
 import threading
 import time
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
+from nanova.base.settings import without_password
 from nanova.experiments import folder
+from nanova.experiments.arrays import submitted
 from nanova.experiments.composing import Composer
 from nanova.experiments.config import RunSettings
 from nanova.experiments.run import run
@@ -30,6 +35,7 @@ from nanova.experiments.tracking import Tracker
 from nanova.reporting.console import say, warn
 
 _POLL_SECONDS = 2
+_URIS = "NANOVA_TRACKING_URIS"
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,11 @@ class Job:
     @property
     def finished(self) -> bool:
         return folder.holds_run_of(self.experiment)
+
+    def tracked_at(self, change: Callable[[str], str]) -> "Job":
+        tracking = self.experiment.tracking
+        tracking = tracking.model_copy(update={"uri": tracking.uri and change(tracking.uri)})
+        return Job(self.name, self.experiment.model_copy(update={"tracking": tracking}))
 
     def outcome(self, error: str | None = None) -> "Outcome":
         if error or not self.finished:
@@ -59,30 +70,47 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
     tag = uuid.uuid4().hex
     config.hydra.sweep.dir = str(workspace)
     config.hydra.overrides.hydra.append("hydra.sweep.dir=.")  # Or Hydra makes an empty folder for each job.
-    launcher = Plugins.instance().instantiate_launcher(
-        hydra_context=HydraContext(composer.loader, Callbacks(config)),
-        task_function=partial(_run_job, jobs, tag),
-        config=config,
-    )
     errors: list[str | None] = [None] * len(jobs)
-    try:
-        with _progress(jobs), warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "A worker stopped"
-            )  # joblib renews one that has compiled a lot.
-            results = launcher.launch([[] for _ in jobs], initial_job_idx=0)
-        errors = [result.return_value for result in results]
-    except KeyboardInterrupt:
-        _kill_unfinished(jobs, tag)
-        raise
-    except Exception as error:  # A worker was killed, or the cluster refused the jobs.
-        warn(f"The launcher stopped: {error}")
+    with _passwords_apart(config, jobs) as public, submitted() as array:
+        launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=HydraContext(composer.loader, Callbacks(config)),
+            task_function=partial(_run_job, public, tag),
+            config=config,
+        )
+        try:
+            with _progress(jobs), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "A worker stopped")  # joblib renews one that has grown.
+                errors = array.errors_of(partial(launcher.launch, [[] for _ in jobs], initial_job_idx=0))
+        except KeyboardInterrupt:
+            array.cancel()
+            _kill_unfinished(jobs, tag)
+            raise
+        except Exception as error:  # A worker was killed, or the cluster refused the jobs.
+            warn(f"The launcher stopped: {error}")
+            _kill_unfinished(jobs, tag)
+    if array.n_dead:
         _kill_unfinished(jobs, tag)
     return [job.outcome(error) for job, error in zip(jobs, errors, strict=True)]
 
 
+@contextmanager
+def _passwords_apart(config: DictConfig, jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    """A launcher may write the config and the jobs to files. So tracking URIs travel in the environment."""
+    config.tracking.uri, config.hydra.sweeper.params, config.hydra.job.override_dirname = None, None, ""
+    given = cast(list[str], OmegaConf.to_container(config.hydra.overrides.task))
+    config.hydra.overrides.task = [override for override in given if without_password(override) == override]
+    HydraConfig.instance().set_config(config.copy())
+    uris = {without_password(uri): uri for job in jobs if (uri := job.experiment.tracking.uri)}
+    os.environ[_URIS] = json.dumps(uris)
+    try:
+        yield [job.tracked_at(without_password) for job in jobs]
+    finally:
+        del os.environ[_URIS]
+
+
 def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> str | None:
-    job = jobs[HydraConfig.get().job.num]
+    uris = json.loads(os.environ.get(_URIS, "{}"))
+    job = jobs[HydraConfig.get().job.num].tracked_at(lambda public: uris.get(public, public))
     try:
         with folder.run_folder(job.experiment).claimed():
             folder.check(job.experiment)

@@ -1,6 +1,5 @@
 """MLflow tracking that cannot take a run down: the first failure is a warning, and switches it off."""
 
-import os
 import platform
 import tempfile
 import time
@@ -12,23 +11,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-# MLflow reads some of these as it is imported. By default it would wait minutes for a dead server.
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
-
 import pandas as pd
-from filelock import FileLock
-from mlflow import MlflowClient, pyfunc
+from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
-from mlflow.exceptions import MlflowException
 
 from nanova.base.settings import without_password
 from nanova.experiments.destination import Tracking
-from nanova.io.files import atomically, write_files
+from nanova.experiments.serving import save_pyfunc
+from nanova.experiments.stores import connect
+from nanova.io.files import write_files
 from nanova.reporting.console import warn
 
 Answer = TypeVar("Answer")
@@ -55,7 +46,7 @@ class Tracker:
         self.launch = launch or uuid.uuid4().hex
         self.failed = False
         with self._guard():
-            self._client, self._experiment_id = _connect(self.uri, settings.experiment)
+            self._client, self._experiment_id = connect(self.uri, settings.experiment)
 
     @property
     def public_uri(self) -> str:
@@ -90,9 +81,8 @@ class Tracker:
                 )
                 or ""
             )
-            self.call(
-                lambda client: client.log_batch(run.id, params=[Param(key, str(flat[key])) for key in flat])
-            )
+            params = [Param(key, without_password(str(flat[key]))) for key in flat]
+            self.call(lambda client: client.log_batch(run.id, params=params))
             yield run
         except KeyboardInterrupt:
             self.kill_unfinished()
@@ -140,7 +130,9 @@ class TrackedRun:
         with tempfile.TemporaryDirectory() as scratch:
             write_files(Path(scratch), files)
             if "model.nanova" in files:
-                self.tracker.call(lambda _: _save_pyfunc(Path(scratch)))
+                self.tracker.call(
+                    lambda _: save_pyfunc(Path(scratch, "model.nanova"), Path(scratch, "model"))
+                )
             self.tracker.call(lambda client: client.log_artifacts(self.id, scratch))
 
     def finish(self, outcome: str) -> None:
@@ -148,37 +140,3 @@ class TrackedRun:
         self.tracker.call(
             lambda client: client.set_terminated(self.id, "FINISHED" if outcome == "ok" else "FAILED")
         )
-
-
-def _save_pyfunc(run_folder: Path) -> None:
-    """Add an MLflow model to the folder. It has a loader module, so that MLflow pickles nothing."""
-    pyfunc.save_model(
-        run_folder / "model",
-        loader_module="nanova.pyfunc",
-        data_path=run_folder / "model.nanova",
-        pip_requirements=[f"nanova=={version('nanova')}"],
-    )
-
-
-def _connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
-    if not uri.startswith("sqlite:///"):
-        client = MlflowClient(uri)
-        return client, _experiment_id(client, experiment, None)
-    path = Path(uri.removeprefix("sqlite:///")).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"):  # Processes that create one store at once corrupt it.
-        if not path.exists():
-            with atomically(path) as scratch:  # So does an interruption.
-                MlflowClient(f"sqlite:///{scratch}").search_experiments()
-        client = MlflowClient(f"sqlite:///{path}")
-        return client, _experiment_id(client, experiment, (path.parent / "mlartifacts").as_uri())
-
-
-def _experiment_id(client: MlflowClient, name: str, artifact_location: str | None) -> str:
-    if client.get_experiment_by_name(name) is None:
-        try:
-            return client.create_experiment(name, artifact_location)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another job may have been quicker.
-                raise
-    return client.get_experiment_by_name(name).experiment_id  # type: ignore[union-attr]

@@ -9,6 +9,7 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from nanova.base.errors import InputError, RunError
+from nanova.base.settings import without_password
 from nanova.experiments import folder
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.experiments.config import RunSettings
@@ -84,7 +85,7 @@ def _without_ledger(root: Path) -> list[str]:
 def _swept(choices: list[list[str]]) -> pd.DataFrame:
     """A row per job, and a column per setting in which the jobs differ."""
     table = pd.DataFrame([dict(override.partition("=")[::2] for override in choice) for choice in choices])
-    return table.loc[:, table.nunique() > 1]
+    return table.loc[:, table.nunique() > 1].map(without_password, na_action="ignore")
 
 
 def _jobs(experiments: list[RunSettings], swept: pd.DataFrame) -> list[Job]:

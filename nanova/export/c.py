@@ -96,6 +96,7 @@ class _Program:
             "width": entry.scale.width,
             "levels": len(levels),
             "size": basis.size,
+            **dict.fromkeys(("knots", "from", "to", "warp", "features", "curves", "factors"), 0),
         }
         if isinstance(basis, Polyline):
             fields["knots"] = self._array(f"knots_{k}", basis.knots)
@@ -139,7 +140,7 @@ class _Program:
 
     def _coordinate(self, coordinate: Coordinate) -> str:
         k = coordinate.place
-        fields: dict[str, object] = {"input": k, "size": len(coordinate.knots)}
+        fields: dict[str, object] = {"input": k, "size": len(coordinate.knots), "knots": 0, "positions": 0}
         if len(coordinate.knots):
             fields["knots"] = self._array(f"quantiles_{k}", coordinate.knots)
             fields["positions"] = self._array(f"positions_{k}", coordinate.positions)
@@ -182,8 +183,10 @@ def _blank(k: int, blank: Blank) -> str:
 
 
 def _initialiser(fields: Mapping[str, object]) -> str:
-    text = "{" + ", ".join(f".{name}={value}" for name, value in fields.items()) + "}"
-    return textwrap.fill(text, 100, subsequent_indent=" " * 5, break_on_hyphens=False).replace("=", " = ")
+    """The fields are all of a struct's, in its order. C++ before 2020 cannot name them, so comments do."""
+    text = "{" + ", ".join(f"/*{name}*/{value}" for name, value in fields.items()) + "}"
+    lines = textwrap.fill(text, 100, subsequent_indent=" " * 5, break_on_hyphens=False)
+    return lines.replace("/*", "/* ").replace("*/", " */ ")
 
 
 def _quoted(text: str) -> str:

@@ -1,4 +1,4 @@
-/* A model of {{ target }}, written by nanova {{ version }}. C99. Link with -lm.
+/* A model of {{ target }}, written by nanova {{ version }}. C99 or C++11. Link with -lm.
  *
  *     double {{ prefix }}_predict(const double *x);
  *
@@ -31,10 +31,16 @@
 #include <stddef.h>
 #include <string.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
 double {{ prefix }}_predict(const double *x);
 {% if blanks %}
 double {{ prefix }}_predict_conditional(const double *x);
 {% endif %}
+#ifdef __cplusplus
+}
+#endif
 
 enum {
 {% for name, (value, remark) in sizes.items() %}
@@ -80,9 +86,10 @@ typedef struct {
 } Mixture;
 {% endif %}
 
-static const Input inputs[INPUTS];
+/* The fitted numbers are at the end of the file. */
+static const Input *input_at(int k);
 {% if mixtures %}
-static const Mixture mixtures[MIXTURES];
+static const Mixture *mixture_at(int m);
 {% endif %}
 
 static double clamp(double value, double low, double high)
@@ -205,7 +212,7 @@ static double expect(Products products, const Mixture *mixture, const double *z)
     }
     weigh(mixture, z, count > mixture->few ? mixture->fine : 0, weights);
     if (count == 1) { /* A product is linear in one input's curves, so their means will do. */
-        const Input *input = &inputs[missing[0]->input];
+        const Input *input = input_at(missing[0]->input);
         double values[CURVES] = {0};
         for (int c = 0; c < mixture->components; c++)
             add(values, weights[c], missing[0]->curves + c * (1 + input->features), 1 + input->features);
@@ -219,7 +226,7 @@ static double expect(Products products, const Mixture *mixture, const double *z)
         if (weights[c] <= 0) continue;
         memcpy(filled, known, sizeof known);
         for (int n = 0; n < count; n++) {
-            const Input *input = &inputs[missing[n]->input];
+            const Input *input = input_at(missing[n]->input);
             const double *values = missing[n]->curves + c * (1 + input->features);
             sum += weights[c] * values[0];
             multiply(filled, input, values);
@@ -237,16 +244,16 @@ static double expect(Products products, const Mixture *mixture, const double *z)
     for (int u = 0; u < {{ n_units }}; u++) products[0][u] = 1.0 / MEMBERS;
     for (int k = 0; k < INPUTS; k++) {
         double values[CURVES] = {0}; /* Every curve has mean 0, which integrates a missing input out. */
-        z[k] = scaled(&inputs[k], x[k]);
-        if (!isnan(z[k])) evaluate(&inputs[k], z[k], values);
+        z[k] = scaled(input_at(k), x[k]);
+        if (!isnan(z[k])) evaluate(input_at(k), z[k], values);
 {% if mixtures %}
-        else if (inputs[k].dependent) continue;
+        else if (input_at(k)->dependent) continue;
 {% endif %}
         sum += values[0];
-        multiply(products, &inputs[k], values);
+        multiply(products, input_at(k), values);
     }
 {% if mixtures %}
-    for (int m = 0; m < MIXTURES; m++) sum += expect(products, &mixtures[m], z);
+    for (int m = 0; m < MIXTURES; m++) sum += expect(products, mixture_at(m), z);
 {% endif %}
     for (int order = 0; order < ORDERS; order++)
         for (int u = 0; u < UNITS; u++) sum += products[order][u];
@@ -296,6 +303,8 @@ static const Input inputs[INPUTS] = {
     {{ input.fields }},
 {% endfor %}
 };
+
+static const Input *input_at(int k) { return &inputs[k]; }
 {% for mixture in mixtures %}
 
 static const Coordinate coordinates_{{ loop.index0 }}[] = {
@@ -311,4 +320,6 @@ static const Mixture mixtures[MIXTURES] = {
     {{ mixture.fields }},
 {% endfor %}
 };
+
+static const Mixture *mixture_at(int m) { return &mixtures[m]; }
 {% endif %}

@@ -50,8 +50,8 @@ class Sheet:
     def _rows(self, name: str, count: int | None = None) -> list[Row]:
         """The rows that are not empty. A merged cell is filled down."""
         sheet = self._book.get_sheet_by_name(name, load_merged_cells=self._merges)
-        every = enumerate(sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True))
-        rows = {n: list(map(_plain, cells)) for n, cells in every if cells.count("") < len(cells)}
+        every: list[Any] = sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
+        rows = {n: list(map(_plain, cells)) for n, cells in enumerate(every) if cells.count("") < len(cells)}
         for (top, left), (bottom, _) in sheet.merged_cell_ranges if self._merges else []:
             for n in filter(rows.get, range(top, bottom + 1) if top in rows else ()):
                 rows[n][left : left + 1] = rows[top][left : left + 1]

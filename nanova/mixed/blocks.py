@@ -4,7 +4,8 @@ Rows go in blocks of one fixed size, so a function compiles once whatever their 
 one thread, in chunks small enough for the cache.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import jax
@@ -28,6 +29,21 @@ jit = partial(
 )
 
 
+@contextmanager
+def our_settings() -> Iterator[None]:
+    """float64, and JAX's defaults where a host program may have changed them. They hold for one thread."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.transfer_guard("allow"),
+        jax.debug_nans(False),  # A step that overflows is simply rejected.
+        jax.debug_infs(False),
+        jax.disable_jit(False),
+    ):
+        yield
+
+
 def as_one_kernel(function: Callable[..., Array], *arguments: Array) -> Array:
     """`function(*arguments)` as one piece of machine code: its loops are not interpreted, and it fuses with
     nothing outside. It must use every argument and close over no traced array, or XLA's compiler aborts.
@@ -42,7 +58,7 @@ def map_blocks(function: Callable[..., PyTree], *columns: np.ndarray) -> list[Py
         blocks = [column[first : first + BLOCK_ROWS] for column in columns]
         if missing := BLOCK_ROWS - len(blocks[0]):
             blocks = [np.concatenate([b, np.zeros((missing, *b.shape[1:]), b.dtype)]) for b in blocks]
-        with jax.enable_x64(True):  # The setting belongs to the thread.
+        with our_settings():
             return jax.device_get(function(*blocks))
 
     return map_threads(run, range(0, max(1, len(columns[0])), BLOCK_ROWS))

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 
-import jax
 import numpy as np
 import pandas as pd
 
 from nanova.base.progress import progress_bar
 from nanova.mixed import adam, bfgs, lm
+from nanova.mixed.blocks import our_settings
 from nanova.mixed.layered import LayeredNetwork
 from nanova.mixed.objective import Iterate, Objective, flatten, unflatten
 from nanova.mixed.optimizers import Optimizer
@@ -40,7 +40,7 @@ def train(
     kept = {0: best}
     stopped: Stop = "converged"
     with (
-        jax.enable_x64(True),
+        our_settings(),
         np.errstate(all="ignore"),  # An overflow shows as a rejected step or a diverged run.
         progress_bar(optimizer.max_steps, *labels) as progress,
     ):

@@ -17,10 +17,15 @@ from nanova.model import schema
 from nanova.model.codec import Document
 from nanova.model.fitted import FittedModel
 from nanova.model.migrations import MIGRATIONS
+from nanova.training.uncertainty import LEVEL
 
 FILE_NAME = "model.nanova"  # In a run folder.
 _DOCUMENT = "nanova.json"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+_START, _LARGEST = 64, 2e9  # In bytes.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, MemoryError),
+    *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
+)
 
 
 def to_bytes(model: FittedModel) -> bytes:
@@ -50,20 +55,25 @@ def read(path: Path) -> FittedModel:
 
 def content_of(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            _check_start(start := file.read(_START), str(path))
+            if (size := path.stat().st_size) > _LARGEST:
+                raise InputError(f"{path} has {size / 1e9:.1f} GB, which is more than any nanova model file.")
+            return start + file.read()
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
 
 
 def from_bytes(content: bytes, name: str) -> FittedModel:
     """The model in a file of any released version. `name` is what an error calls the file."""
-    if _DOCUMENT.encode() not in content[:64]:
-        raise InputError(f"{name} is not a nanova model file. `nanova fit` writes one, as {FILE_NAME}.")
+    _check_start(content[:_START], name)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _LARGEST:
+                raise ValueError("it unpacks to more than any model holds")
             text = archive.read(_DOCUMENT)
             if (found := json.loads(text)["version"]) <= schema.VERSION:
-                return from_document(json.loads(text, object_hook=_arrays_of(archive)))
+                return _tried(from_document(json.loads(text, object_hook=_arrays_of(archive))))
     except _DAMAGE as error:
         raise InputError(f"{name} is truncated or damaged ({error}). Copy it again.") from error
     raise InputError(
@@ -76,6 +86,22 @@ def from_document(document: Document) -> FittedModel:
     for older in range(document["version"], schema.VERSION):
         document = MIGRATIONS[older](document)
     return schema.MODEL.read(document)
+
+
+def _check_start(start: bytes, name: str) -> None:
+    if _DOCUMENT.encode() not in start:
+        raise InputError(f"{name} is not a nanova model file. `nanova fit` writes one, as {FILE_NAME}.")
+
+
+def _tried(model: FittedModel) -> FittedModel:
+    """The schema checks each entry alone. A prediction shows whether they belong together."""
+    n_inputs = getattr(model.network, "n_inputs", len(model.inputs))
+    if not len(set(model.names)) == len(model.inputs) == n_inputs:
+        raise ValueError(f"it names {len(set(model.names))} inputs, and its network has {n_inputs}")
+    lows = np.array([[entry.low for entry in model.inputs]])
+    with np.errstate(all="ignore"):
+        model.interval(np.r_[lows, np.where(np.arange(lows.size) % 2, lows, np.nan)], LEVEL)
+    return model
 
 
 def _arrays_of(archive: zipfile.ZipFile) -> Callable[[Document], Any]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from nanova.base.errors import InputError
 from nanova.base.progress import progress_bar
+from nanova.data.native import as_pandas, like
 
 Function = Callable[[pd.DataFrame], Any]
 
@@ -17,15 +18,39 @@ _BATCHES = 16
 
 def function_of(f: Any, X: Any) -> Function:
     if hasattr(f, "predict"):
-        if isinstance(X, pd.DataFrame):
-            return lambda points: f.predict(points.set_axis(X.columns, axis=1))
+        predict = _probability(f) if _is_classifier(f) else f.predict
+        if isinstance(as_pandas(X), pd.DataFrame):
+            return lambda points: predict(like(points, X))
         named = X is None and hasattr(f, "feature_names_in_")
-        return f.predict if named else lambda points: f.predict(_array(points))
+        return predict if named else lambda points: predict(_array(points))
     if callable(f):
         return lambda points: f(_array(points))
     raise InputError(
         f"f must be a function, or a fitted model with a predict method. It is a {type(f).__name__}."
     )
+
+
+def output_of(f: Any) -> str:
+    """The name of what is cloned."""
+    if not _is_classifier(f):
+        return "f"
+    return f"{'P' if hasattr(f, 'predict_proba') else 'score'}(f = {f.classes_[1]})"
+
+
+def _is_classifier(f: Any) -> bool:
+    return hasattr(f, "classes_") and (hasattr(f, "predict_proba") or hasattr(f, "decision_function"))
+
+
+def _probability(f: Any) -> Function:
+    """That of the second class. A classifier that has none gives its score."""
+    if len(f.classes_) != 2 or np.ndim(f.classes_[0]):
+        raise InputError(
+            f"f has {len(f.classes_)} classes or outputs, and a clone has one output. Give a function for "
+            "one class, such as lambda x: f.predict_proba(x)[:, 0]."
+        )
+    if hasattr(f, "predict_proba"):
+        return lambda points: np.asarray(f.predict_proba(points))[:, 1]
+    return f.decision_function
 
 
 def _array(points: pd.DataFrame) -> np.ndarray:

@@ -29,7 +29,7 @@ _POOR = 0.95
 
 
 def clone(
-    function: Function, domain: Domain, max_evaluations: int | None, rng: np.random.Generator
+    function: Function, name: str, domain: Domain, max_evaluations: int | None, rng: np.random.Generator
 ) -> FittedModel:
     """The clone's errors are its distance from the function, on fresh points."""
     budget = _budget(max_evaluations, len(domain.names))
@@ -42,7 +42,7 @@ def clone(
     if fitted.sum() < limits.MIN_ROWS or fresh.sum() < 2:
         raise InputError(f"Too few points are left to fit. {box.failures()}") from box.error
 
-    delivery = _trained(points[fitted], y[fitted], domain, rng)
+    delivery = _trained(points[fitted], pd.Series(y, name=name)[fitted], domain, rng)
     model = delivery.model
     # Fidelity takes the place of the fit's doubts, unless those explain why nothing is ranked.
     doubts = delivery.stages.final.warnings if model.ranked else model.warnings
@@ -68,8 +68,7 @@ def clone(
     )
 
 
-def _trained(points: pd.DataFrame, y: np.ndarray, domain: Domain, rng: np.random.Generator) -> Delivery:
-    target = pd.Series(y, points.index, name="f")
+def _trained(points: pd.DataFrame, target: pd.Series, domain: Domain, rng: np.random.Generator) -> Delivery:
     dataset = dataset_of(
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )

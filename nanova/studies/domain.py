@@ -13,8 +13,10 @@ from scipy.stats import qmc
 
 from nanova.base.errors import InputError
 from nanova.data import cells
+from nanova.data.bookkeeping import is_opaque
 from nanova.data.distributions import Scipy
 from nanova.data.marginals import Observed
+from nanova.data.native import as_pandas
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits
 from nanova.io.names import numbered, resolve
@@ -38,7 +40,7 @@ class Domain:
             raise InputError("Give X or distributions, to say where f is to be explained.")
         declared = {str(name): frozen for name, frozen in (distributions or {}).items()}
         if X is not None:
-            names = list(rows := _table(X))
+            names = list(rows := _table(as_pandas(X)))
             return cls(names, rows, {resolve(name, names): frozen for name, frozen in declared.items()})
         by_place = numbered(len(declared))
         names = list(taken if taken is not None else by_place if set(by_place) == set(declared) else declared)
@@ -123,10 +125,11 @@ def _table(X: Any) -> pd.DataFrame:
     rows = pd.DataFrame(X)
     rows = rows.rename(columns=(lambda k: f"x{k + 1}") if list(rows) == list(range(rows.shape[1])) else str)
     for name in rows:
-        values = rows[resolve(name, list(rows))]
+        values = cells.plain(rows[resolve(name, list(rows))])
         faults = {
             "is empty": values.isna().all(),
             "holds dates or times": values.dtype.kind in "mM",
+            "holds bytes or lists": is_opaque(values),
             "holds an infinite value": values.dtype.kind == "f" and np.isinf(values).any(),
         }
         if fault := next(filter(faults.get, faults), None):

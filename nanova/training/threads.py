@@ -26,7 +26,8 @@ np.empty(30 * 2**20, np.uint8)
 
 def n_cores() -> int:
     """All of them, or OMP_NUM_THREADS, which is how joblib tells each worker its share."""
-    return int(os.environ.get("OMP_NUM_THREADS") or joblib.cpu_count())
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # It may list nested levels.
+    return (outermost.isdecimal() and int(outermost)) or joblib.cpu_count()
 
 
 @cache
