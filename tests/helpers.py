@@ -1,10 +1,13 @@
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import jax
 import numpy as np
@@ -129,3 +132,27 @@ def wait_for(condition, process, seconds=240):
         assert process.poll() is None, "The process ended too early."
         assert time.monotonic() < deadline, "Gave up waiting."
         time.sleep(0.1)
+
+
+def without_proxy(request):
+    return build_opener(ProxyHandler({})).open(request, timeout=30)
+
+
+@contextmanager
+def mlflow_serving(*command):
+    """The address of one of MLflow's servers, on this machine."""
+    uri = f"http://127.0.0.1:{(port := free_port())}"
+    options = ["--host=127.0.0.1", f"--port={port}", "--workers=1"]
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+    def is_up():
+        with suppress(OSError), without_proxy(f"{uri}/health"):
+            return True
+
+    command = [sys.executable, "-m", "mlflow", *command, *options]
+    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
+        try:
+            wait_for(is_up, process)
+            yield uri
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)

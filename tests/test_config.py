@@ -80,9 +80,9 @@ def test_an_output_folder_that_cannot_be_made_is_refused(nanova):
 
 
 def test_a_users_own_config_is_found(nanova):
-    Path("mine/dataset").mkdir(parents=True)
-    Path("mine/dataset/borehole.yaml").write_text("defaults: [uqtestfun, _self_]\nname: Borehole\n")
-    status, out, _ = nanova("train", "dataset=borehole", "--config-dir", "mine", "--cfg", "job")
+    Path(mine := "Bob's (new), é", "dataset").mkdir(parents=True)
+    Path(mine, "dataset/borehole.yaml").write_text("defaults: [uqtestfun, _self_]\nname: Borehole\n")
+    status, out, _ = nanova("train", "dataset=borehole", "--config-dir", mine, "--cfg", "job")
     assert (status, yaml.safe_load(out)["dataset"]["name"]) == (0, "Borehole")
 
 

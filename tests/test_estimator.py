@@ -194,6 +194,11 @@ def test_a_truncated_foreign_or_newer_file_is_refused_by_name(product):
     np.savez("foreign.npz", x=np.ones(3))
     with zipfile.ZipFile("newer", "w") as archive:
         archive.writestr("nanova.json", json.dumps({"format": "nanova", "version": 3}))
+    with Path("vast").open("wb") as file:
+        file.write(content)
+        file.truncate(3 * 10**9)  # It takes no room on the disk.
+    with pytest.raises(ValueError, match=r"vast has 3\.0 GB"):
+        load("vast")
     causes = {"cut": "truncated", "flipped": "damaged", "foreign.npz": "not a nanova", "newer": "version 3"}
     for name, cause in causes.items():
         with pytest.raises(ValueError, match=f"{name} is .*{cause}"):
@@ -208,6 +213,8 @@ def test_a_truncated_foreign_or_newer_file_is_refused_by_name(product):
             "network: weights: offset: it is absent",
         ),
         (lambda document: document["inputs"][0].update(low="1"), "inputs: low: str in place of float"),
+        (lambda document: document["inputs"].pop(), "it names [0-9]+ inputs, and its network has"),
+        (lambda document: document["network"]["weights"]["additive"].pop(), ""),
         (lambda document: document["network"].update(kind="forest"), "network: 'forest' is no known kind"),
     ],
 )

@@ -42,6 +42,8 @@ def named(table):
 def compiled(nanova, *names):
     assert nanova("export", "model.nanova", "--format", "c", "--out", "model.c", "--prefix", "glue")[0] == 0
     subprocess.run(["cc", *STRICT, "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"], check=True)
+    as_cpp = ["c++", "-x", "c++", "-std=c++11", *STRICT[1:], "-fsyntax-only", "model.c"]
+    subprocess.run(as_cpp, check=True)
     functions = [getattr(ctypes.CDLL(Path("model.so").resolve()), name) for name in names]
     for function in functions:
         function.restype, function.argtypes = ctypes.c_double, [np.ctypeslib.ndpointer(float, flags="C")]

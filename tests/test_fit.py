@@ -1,23 +1,23 @@
 """`nanova fit` and `nanova predict`, from the command to the files."""
 
 import io
+import json
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import Request
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from helpers import TINY, assert_close, experiment
+from helpers import TINY, assert_close, experiment, in_new_process, mlflow_serving, without_proxy
 from made_up import SHORT
 
 from nanova import NeuralANOVA, load
 from nanova.cli import main
-from nanova.experiments.serving import pyfunc  # With telemetry off.
-from nanova.experiments.tracking import (
-    MlflowClient,
-)
+from nanova.experiments.serving import pyfunc, save_pyfunc  # With telemetry off.
+from nanova.experiments.tracking import MlflowClient
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -85,6 +85,43 @@ def test_mlflow_has_a_model_that_predicts(run, table, shared_store):
     (logged,) = client.search_runs([client.get_experiment_by_name("example").experiment_id])
     model = pyfunc.load_model(f"{logged.info.artifact_uri}/model")
     np.testing.assert_array_equal(model.predict(table), load(run / "model.nanova").predict(table))
+
+
+@pytest.mark.slow
+def test_the_logged_model_is_served_in_each_of_mlflows_forms(run, table, shared_store):
+    client = MlflowClient(shared_store)
+    (logged,) = client.search_runs([client.get_experiment_by_name("example").experiment_id])
+    rows = table.drop(columns=TARGET)[:4].astype(object)
+    rows.iloc[1, 0], rows.iloc[2, 1] = None, 30
+    swapped = rows.iloc[:, ::-1]
+    bodies = [
+        {"dataframe_split": swapped.to_dict("split")},
+        {"dataframe_split": {"data": rows.to_numpy().tolist()}},
+        {"dataframe_records": swapped.to_dict("records")},
+        *(
+            {key: form}
+            for key in ("instances", "inputs")
+            for form in (swapped.to_dict("records"), swapped.to_dict("list"), rows.to_numpy().tolist())
+        ),
+    ]
+    requests = [*((json.dumps(body), "application/json") for body in bodies), (swapped.to_csv(), "text/csv")]
+    model = f"{logged.info.artifact_uri}/model"
+    with mlflow_serving("models", "serve", "--model-uri", model, "--env-manager", "local") as uri:
+        for body, kind in requests:
+            with without_proxy(
+                Request(f"{uri}/invocations", body.encode(), {"Content-Type": kind})
+            ) as answer:
+                assert_close(json.load(answer)["predictions"], load(run / "model.nanova").predict(rows))
+
+
+@pytest.mark.slow
+def test_the_logged_model_brings_the_code_that_it_needs(run):
+    save_pyfunc(run / "model.nanova", Path("model"))
+    offline = ["--quiet", "--no-deps", "--no-index", "--target", "../site"]
+    wheel = Path("model/requirements.txt").read_text().split()[-1]
+    subprocess.run([sys.executable, "-m", "pip", "install", *offline, wheel], cwd="model", check=True)
+    program = "import nanova; nanova.load('model/data/model.nanova').report('r.html'); print(nanova.__file__)"
+    assert Path(in_new_process(program, PYTHONPATH="site").strip()).is_relative_to(Path.cwd() / "site")
 
 
 def test_the_summary_and_an_earlier_run_that_is_replaced_only_on_request(nanova):

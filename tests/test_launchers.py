@@ -4,13 +4,16 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+import threading
+from base64 import b64encode
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import pandas as pd
+import psutil
 import pytest
-from helpers import TINY, free_port, wait_for
+from helpers import TINY, contents, mlflow_serving, wait_for
 
 from nanova.experiments.tracking import MlflowClient
 
@@ -58,25 +61,75 @@ def test_submitit_agrees_with_serial(nanova):
     assert_same_as_serial(nanova, "jobs")
 
 
+def workers_of(process):
+    """The processes that run submitit's local jobs."""
+    children = psutil.Process(process.pid).children(recursive=True)
+    with suppress(psutil.Error):
+        return [child for child in children if "submitit.core._submit" in child.cmdline()]
+    return []
+
+
+@contextmanager
+def sweep_with_submitit(*overrides):
+    command = [sys.executable, "-m", "nanova", *SWEEP, "hydra/launcher=submitit_local", "output_dir=jobs"]
+    with subprocess.Popen(
+        [*command, *overrides], stdout=subprocess.DEVNULL, start_new_session=True
+    ) as process:
+        try:
+            wait_for(lambda: len(workers_of(process)) == 2, process)
+            yield process, sorted(workers_of(process), key=lambda worker: worker.pid)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_a_job_that_dies_leaves_the_others_to_finish(shared_store):
+    with sweep_with_submitit(f"tracking.uri='{shared_store}'") as (process, workers):
+        workers[0].kill()
+        assert process.wait(240) == 1
+    statuses = sorted(pd.read_csv("jobs/sweep.csv").status)
+    assert (statuses[0].startswith("failed: its process died"), statuses[1]) == (True, "ok")
+
+
+def test_an_interruption_cancels_the_jobs(shared_store):
+    endless = ["optimizer=adam", "optimizer.max_steps=99999999", "optimizer.patience=99999999"]
+    with sweep_with_submitit(*endless, f"tracking.uri='{shared_store}'") as (process, workers):
+        process.terminate()
+        assert process.wait(240) == 130
+        assert not psutil.wait_procs(workers, 60)[1]
+
+
+@pytest.mark.parametrize("by_override", [True, False])
+def test_a_password_reaches_the_server_and_no_file(by_override, monkeypatch):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append(self.path + str(self.headers.get("Authorization")))
+            self.send_error(403)
+
+    received = []
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        uri = f"http://me:hunter2@127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", "" if by_override else uri)
+        options = [
+            "hydra/launcher=submitit_local",
+            "output_dir=jobs",
+            *[f"tracking.uri='{uri}'"] * by_override,
+        ]
+        subprocess.run([sys.executable, "-m", "nanova", *SWEEP, *options], check=True)
+        server.shutdown()
+    assert [b64encode(b"me:hunter2").decode() in request for request in received] == [True, True]
+    assert [name for name, content in contents(".").items() if b"hunter2" in content] == []
+    assert list(Path("jobs/.submitit").rglob("*_submitted.pkl"))
+
+
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
-    uri = f"http://127.0.0.1:{(port := free_port())}"
-    options = ["--host=127.0.0.1", f"--port={port}", "--workers=1", "--backend-store-uri=sqlite:///server.db"]
-
-    def is_up():
-        with suppress(OSError), build_opener(ProxyHandler({})).open(f"{uri}/health", timeout=5):
-            return True
-
-    with subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "server", *options], start_new_session=True
-    ) as process:
-        try:
-            wait_for(is_up, process)
-            yield uri
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
+    with mlflow_serving("server", "--backend-store-uri=sqlite:///server.db") as uri:
+        yield uri
 
 
 def test_parallel_jobs_log_to_a_real_server(server, monkeypatch):

@@ -7,10 +7,13 @@ from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 from helpers import TINY, wait_for
 
-from nanova.experiments.tracking import MlflowClient  # With telemetry off.
+from nanova.base.settings import without_password
+from nanova.experiments.destination import Tracking
+from nanova.experiments.tracking import MlflowClient, Tracker  # With telemetry off.
 from nanova.io.files import atomically
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -59,6 +62,44 @@ def test_results_survive_a_store_that_fails_midway(nanova, monkeypatch):
     status, _, err = nanova("train", *TINY, "n_seeds=2", "decompose=false", "output_dir=run")
     assert (status, err.count("MLflow tracking at")) == (0, 1)
     assert list(pd.read_csv("run/runs.csv").seed) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "postgresql://me:hunter2@db/runs",
+        "postgresql://me:a/b@hunter2@db/runs",
+        "postgresql://me@db:5432/runs?sslmode=require&password=hunter2&x=1",
+        "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhunter2",
+        "https://db/mlflow?access_token=hunter2",
+    ],
+)
+def test_a_password_is_masked_wherever_it_stands(uri):
+    assert "hunter2" not in (masked := without_password(uri))
+    assert masked.startswith(uri.partition(":")[0])
+
+
+def test_the_default_store_is_closed_before_it_is_renamed_and_may_lie_anywhere(monkeypatch):
+    (folder := Path("50%25 sure?").absolute()).mkdir()
+    monkeypatch.chdir(folder)
+    replace = Path.replace
+
+    def as_on_windows(path, target):
+        assert str(path) not in [file.path for file in psutil.Process().open_files()]
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    with (tracker := Tracker(Tracking())).run("trial", {"seed": 0}) as run:
+        run.log({}, {"a.txt": b"a"})
+    assert (tracker.failed, count_runs(folder / "outputs/mlflow.db")) == (False, 1)
+    assert (list(folder.parent.iterdir()), len(list(folder.rglob("a.txt")))) == ([folder], 1)
+
+
+def test_a_store_that_cannot_be_opened_is_not_waited_for(monkeypatch, capsys):
+    Path("outputs/mlflow.db").mkdir(parents=True)
+    monkeypatch.setattr("time.sleep", pytest.fail)
+    assert Tracker(Tracking()).failed
+    assert "unable to open" in capsys.readouterr().err
 
 
 def test_telemetry_is_off():

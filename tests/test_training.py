@@ -142,3 +142,21 @@ def test_the_number_of_threads_does_not_change_a_digit():
     one, three = (in_new_process(program, OMP_NUM_THREADS=count) for count in "13")
     assert "validation" in one
     assert one == three
+
+
+def test_a_hosts_settings_change_nothing():
+    program = (
+        "import numpy as np, nanova; x = np.random.default_rng(0).random((60, 2))\n"
+        "for optimizer in ('lm', 'adam'):\n"
+        "    options = {'optimizer': optimizer, 'optimizer.max_steps': 3, 'model.width': 4}\n"
+        "    fit = nanova.NeuralANOVA('mixed', options=options).fit(x, x.prod(axis=1))\n"
+        "    print(fit.predict(x[:2]).tolist(), fit.sobol().share.tolist())"
+    )
+    host = {
+        "JAX_DEFAULT_PRNG_IMPL": "rbg",
+        "JAX_NUMPY_RANK_PROMOTION": "raise",
+        "JAX_NUMPY_DTYPE_PROMOTION": "strict",
+        "JAX_TRANSFER_GUARD": "disallow",
+        "OMP_NUM_THREADS": "4,2",
+    }
+    assert in_new_process(program, **host) == in_new_process(program)

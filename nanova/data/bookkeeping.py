@@ -20,12 +20,6 @@ _COUNTED = "run|row|case|sample|specimen|trial|test|exp|experiment|index|serial|
 _ID_NAME = re.compile(rf"(.*[\W_])?id|[\W_]*({_COUNTED})?[\W_]*(no|nr|num|number|id|idx|index|order)?[\W_]*")
 _LEAST_DATE = 20_000  # As a spreadsheet counts days. Other numeric forms are larger.
 
-_EMPTY, _OPAQUE = "is empty", "holds bytes or lists"
-_REMEDIES = {
-    _EMPTY: "fill it in",
-    _OPAQUE: "turn it into numbers or text",
-}
-
 
 def is_named_as_id(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(_spelt_out(name)))
@@ -37,9 +31,9 @@ def why_no_input(column: pd.Series) -> str | None:
     if name.startswith("unnamed: "):
         return "has no name"
     if is_opaque(known):
-        return _OPAQUE
+        return "holds bytes or lists"
     if known.empty or not (types.is_numeric_dtype(column) or cells.labels(known).count()):
-        return _EMPTY
+        return "is empty"
     dated = _DATE_NAME.fullmatch(name)
     if types.is_any_real_numeric_dtype(column) and not (dated or _ID_NAME.fullmatch(name)):
         return None
@@ -70,7 +64,9 @@ def counts_rows(column: pd.Series) -> bool:
 
 
 def set_aside(name: str, why: str) -> str:
-    remedy = _REMEDIES.get(why, "name it with --inputs, or as categorical (--categorical)")
+    remedy = (
+        f"{'fill it in, or ' * (why == 'is empty')}name it with --inputs, or as categorical (--categorical)"
+    )
     return f"Column {name!r} is set aside: it {why}. To use it, {remedy}."
 
 

@@ -36,9 +36,16 @@ def plain(column: pd.Series) -> pd.Series:
     return column
 
 
+def as_text(column: pd.Series) -> pd.Series:
+    """pandas would fail on bytes that are not UTF-8."""
+    if column.dtype == object and types.infer_dtype(column) in ("bytes", "mixed"):
+        column = column.map(lambda cell: cell.decode(errors="replace") if isinstance(cell, bytes) else cell)
+    return column.astype("str")
+
+
 def labels(column: pd.Series) -> pd.Series:
     """The cells as text, NaN where empty. 3.0 is 3 and TRUE is true, so a workbook and its CSV agree."""
-    places, distinct = pd.factorize(plain(column).astype("str"), use_na_sentinel=False)
+    places, distinct = pd.factorize(as_text(plain(column)), use_na_sentinel=False)
     text = pd.Series(distinct, name=column.name).str.strip()
     text = text.map(lambda label: unicodedata.normalize("NFC", label), na_action="ignore").astype("str")
     lower = text.str.lower()
@@ -159,7 +166,7 @@ def holds_words(column: pd.Series) -> bool:
 
 
 def _numerals_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
-    text = column.astype("str").str.strip()
+    text = as_text(column).str.strip()
     lower = text.str.lower()
     numeral = lower.str.fullmatch(_NUMBER)
     return text.where(numeral), text.mask(numeral | lower.isin(EMPTY + NO_NUMBER))

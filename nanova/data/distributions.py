@@ -38,7 +38,7 @@ class Scipy:
         is_family = isinstance(frozen, type) or any(frozen is family for family in vars(scipy.stats).values())
         if (
             is_family
-            or getattr(frozen, "numargs", 0)
+            or bool(getattr(frozen, "numargs", None))
             or not all(hasattr(frozen, key) for key in ("cdf", "support"))
         ):
             raise InputError(

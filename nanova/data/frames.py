@@ -9,7 +9,7 @@ import pandas as pd
 
 from nanova.base.errors import DataError
 from nanova.data import cells
-from nanova.data.bookkeeping import is_opaque, set_aside, why_no_input
+from nanova.data.bookkeeping import set_aside, why_no_input
 from nanova.data.dataset import Column, Dataset
 from nanova.data.distributions import Scipy
 from nanova.data.notices import about_errors, about_failures, about_input, about_rows, about_target
@@ -76,9 +76,7 @@ def dataset_of(
 
 def target_values(column: pd.Series, unit: str | None) -> np.ndarray:
     """NaN where a run has failed."""
-    is_text = column.dtype.kind not in "biuf" and (
-        is_opaque(column) or cells.holds_words(column.astype(object))
-    )
+    is_text = column.dtype.kind not in "biuf" and cells.holds_words(column.astype(object))
     if is_text or column.dtype.kind in "mM":
         raise DataError(
             f"The target {column.name!r} holds text, such as {str(column.dropna().iloc[0])!r}. nanova does "
@@ -115,10 +113,6 @@ def _checked(y: np.ndarray, name: str) -> np.ndarray:
 
 def _input(column: pd.Series, categorical: bool, frozen: Any, unit: str | None) -> tuple[Column, np.ndarray]:
     name = str(column.name)
-    if is_opaque(column):
-        raise DataError(
-            f"{name!r} holds bytes or lists, so it cannot be an input. Turn it into numbers or text."
-        )
     if categorical or cells.holds_words(column):
         if frozen is not None:
             raise DataError(f"{name!r} is categorical, so it takes no distribution.")

@@ -28,9 +28,9 @@ def like(table: pd.DataFrame, original: Any) -> Any:
     """The table in the library of the `original`, whose categories it takes on."""
     if isinstance(original, pd.DataFrame):
         return table.set_axis(original.columns, axis=1)
-    arrow = pa.Table.from_pandas(table, preserve_index=False)
     if isinstance(original, pa.Table | pa.RecordBatch):
-        return arrow
+        return type(original).from_pandas(table, preserve_index=False)
+    arrow = pa.Table.from_pandas(table, preserve_index=False)
     frame = nw.from_native(original, eager_only=True)
     enums = [nw.col(name).cast(kind) for name, kind in frame.schema.items() if kind == nw.Enum]
     return nw.from_arrow(arrow, backend=frame.implementation).with_columns(enums).to_native()

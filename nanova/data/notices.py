@@ -58,7 +58,7 @@ def about_errors(table: pd.DataFrame) -> list[str]:
         f"{name!r} has the spreadsheet error {errors.iloc[0]} in {_rows(errors.index)}. Such a cell counts "
         "as empty. To use its value, mend the formula."
         for name, column in texts.items()
-        if len(errors := column[column.isin(ERRORS)])
+        if len(errors := column[cells.as_text(column).isin(ERRORS)])
     ]
 
 

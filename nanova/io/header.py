@@ -46,10 +46,11 @@ def find_header(rows: list[Row], names: Collection[str]) -> tuple[Row, list[Row]
     return rows[best := max(range(len(rows)), key=merit)], rows[best + 1 :]
 
 
-def units_row(below: list[Row], missing: Collection[str]) -> Row | None:
+def units_row(below: list[Row], width: int, missing: Collection[str]) -> Row | None:
     """The first row, if it has no number, and a word above a column of numbers."""
     empty = {*EMPTY, *NO_NUMBER, *(folded(item.rpartition("=")[2]) for item in missing)}
-    for k, top in enumerate(below[0].cells if below and not below[0].has_numbers else []):
+    is_wordy = below and len(below[0].cells) >= width and not below[0].has_numbers
+    for k, top in enumerate(below[0].cells[:width] if is_wordy else []):
         known = [cell for row in below[1:] for cell in row.cells[k : k + 1] if folded(cell) not in empty]
         if folded(top) not in empty and sum(map(is_numeral, known)) > 0.9 * len(known):
             return below[0]

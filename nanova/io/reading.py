@@ -67,7 +67,7 @@ class Reader:
             )
         limits.check_size(0, header.width)
         names = [str(name) or f"Unnamed: {n}" for n, name in enumerate(header.cells[: header.width], 1)]
-        if units := units_row(source.below, self.missing_values):
+        if units := units_row(source.below, header.width, self.missing_values):
             self.units = dict(zip(names, map(str, units.cells), strict=False))
             self.notices.append(f"Row {units.number} has no number, and is read as the columns' units.")
         for part in source.parts((units or header).number, max(FIRST_ROWS, n_cells // header.width)):

@@ -18,7 +18,7 @@ from nanova.io.header import FIRST_ROWS, Row, find_header
 from nanova.io.spelling import is_numeral
 
 _ALIGNED = "  "  # Names may hold single spaces. A minus sign may leave only one between two numbers.
-_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|%)")  # But not #N/A or #DIV/0!
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|%[ %0-9])")  # But not #N/A, #DIV/0! or the unit %
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|]) *"([^"]|"")*\Z')
 _SAMPLE, _LONGEST_ROW, _MOST_LINES_IN_A_ROW = 2**24, 2**22, 100
 

@@ -60,8 +60,10 @@ def _copied(column: pd.Series) -> pd.Series:
     """A workbook holds the id 7 as 7.0."""
     if column.dtype == "str":
         return column.str.strip()
-    return column.astype(object).map(
-        lambda cell: f"{cell:.0f}" if isinstance(cell, float) and cell % 1 == 0 else cell
+    return cells.as_text(
+        column.astype(object).map(
+            lambda cell: f"{cell:.0f}" if isinstance(cell, float) and cell % 1 == 0 else cell
+        )
     )
 
 
