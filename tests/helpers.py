@@ -4,8 +4,8 @@ import socket
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 

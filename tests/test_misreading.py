@@ -220,7 +220,7 @@ def test_a_spreadsheets_error_is_named(others):
 
 def test_a_workbook_past_the_limit_is_refused_unread(monkeypatch):
     monkeypatch.setattr("nanova.io.limits._MAX_WORKBOOK", 1000)
-    with pytest.raises(InputError, match="unpacks to.*as CSV"):
+    with pytest.raises(InputError, match=r"unpacks to.*as CSV"):
         read(book_of(B))
 
 

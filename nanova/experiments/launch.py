@@ -21,12 +21,12 @@ import pandas as pd
 from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from nanova.base.settings import without_password
 from nanova.experiments import folder
-from nanova.experiments.arrays import submitted
 from nanova.experiments.composing import Composer
 from nanova.experiments.config import RunSettings
 from nanova.experiments.run import run
@@ -71,7 +71,7 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
     config.hydra.sweep.dir = str(workspace)
     config.hydra.overrides.hydra.append("hydra.sweep.dir=.")  # Or Hydra makes an empty folder for each job.
     errors: list[str | None] = [None] * len(jobs)
-    with _passwords_apart(config, jobs) as public, submitted() as array:
+    with _passwords_apart(config, jobs) as public:
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=HydraContext(composer.loader, Callbacks(config)),
             task_function=partial(_run_job, public, tag),
@@ -80,17 +80,25 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
         try:
             with _progress(jobs), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "A worker stopped")  # joblib renews one that has grown.
-                errors = array.errors_of(partial(launcher.launch, [[] for _ in jobs], initial_job_idx=0))
+                errors = _errors_of(launcher, len(jobs))
         except KeyboardInterrupt:
-            array.cancel()
             _kill_unfinished(jobs, tag)
             raise
         except Exception as error:  # A worker was killed, or the cluster refused the jobs.
             warn(f"The launcher stopped: {error}")
             _kill_unfinished(jobs, tag)
-    if array.n_dead:
+    if any(errors):  # A job that died has left its run open.
         _kill_unfinished(jobs, tag)
     return [job.outcome(error) for job, error in zip(jobs, errors, strict=True)]
+
+
+def _errors_of(launcher: Launcher, n_jobs: int) -> list[str | None]:
+    launch_all = partial(launcher.launch, [[] for _ in range(n_jobs)], initial_job_idx=0)
+    if "submitit" not in type(launcher).__module__:
+        return [result.return_value for result in launch_all()]
+    from nanova.experiments.arrays import outlasting  # Importing submitit resets Python's logging.
+
+    return outlasting(launch_all)
 
 
 @contextmanager

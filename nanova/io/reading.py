@@ -79,6 +79,6 @@ def _parquet(file: Any, n_cells: int) -> Iterator[pd.DataFrame]:
 
     limits.check_size(0, width := len((parquet := ParquetFile(file, pre_buffer=False)).schema_arrow))
     first = 1
-    for batch in parquet.iter_batches(n_cells // max(width, 1)):
+    for batch in parquet.iter_batches(max(FIRST_ROWS, n_cells // max(width, 1))):
         table = batch.to_pandas(ignore_metadata=True).set_axis(range(first, first := first + len(batch)))
         yield table.loc[:, ~table.columns.str.startswith("__index_level_")].rename(columns=str.strip)
