@@ -251,6 +251,11 @@ def test_explain_adds_terms_and_shap_values_that_add_up(order, predict, run, tab
     assert ("Gap (mm):Adhesive" in result) == (order is None)
 
 
+def test_new_values_may_carry_the_unit_in_their_columns_name(predict, table):
+    timed = table.assign(**{"Cure time (min)": table["Cure time (min)"].map("{} min".format)})
+    pd.testing.assert_frame_equal(predict(timed)[0], predict(table)[0])
+
+
 def test_predict_names_a_stray_word_and_a_foreign_table(nanova, run):
     for content, cause in (
         ("Gap (mm)\n1\nwide\n", "Row 3, column 'Gap (mm)'"),

@@ -104,6 +104,10 @@ def test_ratios_and_grades_are_categories(levels):
     assert read(text(levels)).inputs[0].levels == levels
 
 
+def test_categories_that_may_mean_the_same_are_named():
+    assert "different categories: 'Epoxy', 'epoxy.'" in said(read(text(["Epoxy", "epoxy.", "acrylic"])))
+
+
 def test_versions_stay_apart():
     assert read(text(["1.1", "1.10", "1.100"], separator=";"), categorical=["a"]).inputs[0].levels == (
         "1.1",

@@ -15,7 +15,7 @@ _DAY = (
 )
 _DATE = rf"(?:{_DAY}|{_MONTH}\.? \d\d?,? \d{{4}})(?:[T ,].*)?"
 _TIME = r"\d+:[0-5]\d(?::[\d.]+)?(?: ?[aApP][mM])?"
-_DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?")
+_DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?|day")
 _COUNTED = "run|row|case|sample|specimen|trial|test|exp|experiment|index|serial|sim|simulation|obs|record|std"
 _ID_NAME = re.compile(rf"(.*[\W_])?id|[\W_]*({_COUNTED})?[\W_]*(no|nr|num|number|id|idx|index|order)?[\W_]*")
 _LEAST_DATE = 20_000  # As a spreadsheet counts days. Other numeric forms are larger.

@@ -53,17 +53,23 @@ def labels(column: pd.Series) -> pd.Series:
     return text.str.replace(r"^(-?[0-9]+)\.0*$", r"\1", regex=True).iloc[places].set_axis(column.index)
 
 
+def loosely(label: str) -> str:
+    """A form that is the same for labels that may well mean the same, such as 0,50 and 0.5, or Ti and ti."""
+    text = re.sub("(?<=[0-9]),(?=[0-9])", ".", folded(label))
+    return (text.rstrip("0") if re.fullmatch(r"-?[0-9]+\.[0-9]*", text) else text).rstrip(".")
+
+
 def codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
     """Each cell's place among the levels: NaN where empty, and infinity where it is none of them.
 
-    A cell may be spelt otherwise than its level, as 0,50 is for 0.5, if no second level could be meant.
+    A cell may be spelt otherwise than its level if no second level could be meant.
     """
-    alike = pd.Series(range(len(levels)), list(map(_loosely, levels)))
+    alike = pd.Series(range(len(levels)), list(map(loosely, levels)))
     places = alike[~alike.index.duplicated(keep=False)].to_dict()
     if tuple(levels) == ("false", "true"):
         places |= {"0": 0, "1": 1}
     exact, text = {level: n for n, level in enumerate(levels)}, labels(column)
-    found = {label: exact.get(label, places.get(_loosely(label), np.inf)) for label in text.dropna().unique()}
+    found = {label: exact.get(label, places.get(loosely(label), np.inf)) for label in text.dropna().unique()}
     return text.map(found).to_numpy(float, na_value=np.nan)
 
 
@@ -128,7 +134,7 @@ def without(column: pd.Series, missing: Sequence[str]) -> pd.Series:
     if not missing:
         return column
     texts = pd.Series(missing)
-    values = pd.to_numeric(texts.map(_loosely), errors="coerce").dropna()
+    values = pd.to_numeric(texts.map(loosely), errors="coerce").dropna()
     if column.dtype.kind not in "fiu":
         column = column.mask(
             labels(column).map(folded, na_action="ignore").isin(labels(texts).dropna().map(folded))
@@ -143,7 +149,7 @@ def matrix(table: Sequence[pd.Series], columns: Sequence[Column]) -> np.ndarray:
     )
     return np.column_stack(
         [
-            codes(cells, column.levels) if column.levels else numbers(cells, column.unit)
+            codes(cells, column.levels) if column.levels else numbers(cells, column.stated_unit)
             for cells, column in pairs
         ]
     )
@@ -183,8 +189,3 @@ def _quantity(word: str) -> _Quantity | None:
     if found := _AMOUNT.fullmatch(word):
         return _Quantity(float(found[3]) * (-1 if found[1] in ("-", "(") else 1), found[2])
     return None
-
-
-def _loosely(label: str) -> str:
-    text = re.sub("(?<=[0-9]),(?=[0-9])", ".", folded(label))
-    return text.rstrip("0").rstrip(".") if re.fullmatch(r"-?[0-9]+\.[0-9]*", text) else text

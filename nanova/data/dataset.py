@@ -1,5 +1,6 @@
 """A table of inputs and one target, in its own names and units."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -38,8 +39,16 @@ class Column:
 
     @property
     def label(self) -> str:
-        is_named = self.name.endswith((f"({self.unit})", f"[{self.unit}]"))
-        return f"{self.name} [{self.unit}]" if self.unit and not is_named else self.name
+        return f"{self.name} [{self.unit}]" if self.unit and self.unit != self._unit_in_name else self.name
+
+    @property
+    def stated_unit(self) -> str | None:
+        """The one that new values may carry."""
+        return self.unit or self._unit_in_name
+
+    @property
+    def _unit_in_name(self) -> str | None:
+        return found[1] if (found := re.search(r"[(\[]([^()]+)[)\]]$", self.name)) else None
 
 
 @dataclass(frozen=True, eq=False)

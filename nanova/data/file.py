@@ -76,7 +76,9 @@ class FileTable(Dialect, Source):
         found += [find(column.name, list(table)) for column in dataset.inputs]
         notices += file.notices_on(found) + about_errors(table[list(filter(None, found[1:]))])
         file.check_units(found, columns)
-        target = target_values(cells.without(table[found[0]], dataset.target.codes), dataset.target.unit)
+        target = target_values(
+            cells.without(table[found[0]], dataset.target.codes), dataset.target.stated_unit
+        )
         dataset = separating.by_table(dataset, table, target, Path(path).name)
         return replace(dataset, notices=(*dataset.notices, *(f"{path}: {text}" for text in notices)))
 

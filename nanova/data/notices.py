@@ -10,7 +10,6 @@ from nanova.base.protocols import Points
 from nanova.data import cells, extremes
 from nanova.data.dataset import Column
 from nanova.data.regions import Marks, region_of
-from nanova.io.names import folded
 from nanova.io.spelling import ERRORS
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
@@ -31,7 +30,7 @@ def about_input(column: Column, values: pd.Series) -> Iterator[str]:
     elif not varies:
         yield f"{column.name!r} is constant, so its indices are 0. To learn its effect, vary it."
     elif column.levels:
-        alike = pd.Series(column.levels)[pd.Series(map(folded, column.levels)).duplicated(keep=False)]
+        alike = pd.Series(column.levels)[pd.Series(map(cells.loosely, column.levels)).duplicated(keep=False)]
         if alike.size:
             yield (
                 f"In {column.name!r}, these are different categories: {', '.join(map(repr, alike[:6]))}. If "

@@ -2,6 +2,7 @@
 
 import csv
 import sys
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError
 
-from nanova.base.errors import DataError
+from nanova.base.errors import DataError, InputError
 from nanova.io import limits
 from nanova.io.header import FIRST_ROWS, units_row
 from nanova.io.text import Delimited
@@ -21,6 +22,16 @@ from nanova.io.workbook import Sheet
 
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_DAMAGE = (
+    pa.ArrowException,
+    csv.Error,
+    CalamineError,
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    ValueError,
+)
 
 
 @dataclass
@@ -49,7 +60,9 @@ class Reader:
                 "--encoding. A workbook's name must end in .xlsx, a Parquet file's in .parquet, and a "
                 "compressed one's in .gz, .bz2 or .zst."
             ) from error
-        except (pa.ArrowException, csv.Error, CalamineError, BadZipFile) as error:
+        except InputError:
+            raise
+        except _DAMAGE as error:
             raise DataError(f"It is damaged or locked, or is not what its name says ({error}).") from error
         except OSError as error:
             raise DataError(f"Cannot read it: {error.strerror or error}.") from error
