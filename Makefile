@@ -7,7 +7,7 @@ LAUNCHER ?= joblib
 OPTIMIZER ?= lm
 REPRODUCE = $(BIN)/nanova reproduce hydra/launcher=$(LAUNCHER) optimizer=$(OPTIMIZER) $(ARGS)
 
-.PHONY: run test test-all lint reproduce ablations reproduce-quick benchmark benchmark-public benchmark-designs benchmark-verdicts benchmark-latency benchmark-gradient
+.PHONY: run test test-all lint reproduce ablations reproduce-quick benchmark benchmark-public benchmark-designs benchmark-verdicts benchmark-latency benchmark-gradient benchmark-reading
 
 run: .venv/.installed  ## Train on Ishigami. ARGS="dataset=piston" adds overrides.
 	$(BIN)/nanova train $(ARGS)
@@ -49,6 +49,9 @@ benchmark-latency: .venv/.peers
 
 benchmark-gradient: .venv/.installed
 	$(BIN)/python scripts/benchmark_gradient.py $(ARGS)
+
+benchmark-reading: .venv/.installed
+	$(BIN)/python scripts/benchmark_reading.py
 
 .venv/.peers: .venv/.installed
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
