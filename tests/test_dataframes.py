@@ -62,6 +62,15 @@ def test_one_row_may_be_a_series_or_a_dict(table, reference):
         np.testing.assert_array_equal(reference.predict(rows), reference.predict(table[:6]))
 
 
+def test_an_arrow_column_that_was_an_index_is_a_column(table, reference):
+    np.testing.assert_array_equal(reference.predict(pa.table(table.set_index("a"))), reference.predict(table))
+
+
+def test_decimals_are_numbers_to_a_clone(table):
+    X = pl.from_pandas(table[["y", "n"]]).cast({"y": pl.Decimal(10, 3)})
+    assert decompose(lambda x: x[:, 0] + x[:, 1], X, max_evaluations=60).fidelity_ > 0.999
+
+
 def test_a_lazy_frame_is_refused(table, reference):
     with pytest.raises(ValueError, match="Collect it"):
         reference.predict(pl.from_pandas(table).lazy())

@@ -66,6 +66,7 @@ def test_a_quoted_sign_and_a_spreadsheets_error_start_no_comment():
         [f"Mittelwert,{B.mean():.2f},{Y.mean():.2f}", f"Streuung,{B.std(ddof=1):.2f},{Y.std(ddof=1):.2f}"],
         [f",{B.sum()},{Y.sum()}"],
         [",Total,120"],
+        ["count,24,24", f"mean,{B.mean()},{Y.mean()}", "25%,3,3", "n,24,24"],
     ],
 )
 def test_rows_that_sum_up_are_left_out(first, rows):
@@ -78,6 +79,9 @@ def test_a_subtotal_is_left_out_but_a_last_run_is_not():
     lines = text(range(1, 25), "Run").splitlines()
     assert len(read("\n".join([*lines[:5], "Subtotal,9,9", *lines[5:]])).rows) == 24
     assert len(read(text(range(1, 25), "Run") + "control,1,8\n").rows) == 25
+    assert len(read(text(["p", "q"]) + "p Total,50,50\nq,1,1\n").rows) == 25
+    assert len(read(text(B**2) + f"{np.mean(B**2)},{B.mean()},{Y.mean()}\n").rows) == 24
+    assert len(read(text(range(1, 25), "Run") + f"centre,{B.mean() + 0.03:.2f},{Y.mean():.2f}\n").rows) == 25
     assert len(read(text(["Min", "Mean", "Max"])).rows) == 24
 
 
@@ -88,7 +92,8 @@ def test_a_subtotal_is_left_out_but_a_last_run_is_not():
         (["-$4.00", '"$1,200.50"', "($3.10)"], [-4, 1200.5, -3.1], "$"),
         (['"4,50 €"', '"-1.200,00 €"', "0"], [4.5, -1200, 0], "€"),
         (["20°C", "-5°C", "n/a"], [20, -5, np.nan], "°C"),
-        (["5 kg/m³", "1e3 kg/m³", "7"], [5, 1000, 7], "kg/m³"),
+        (["5 kg/m³", "1e3 kg/m³", "0"], [5, 1000, 0], "kg/m³"),
+        (['" $(1,300.25)"', " $-   ", " $ 2.50 "], [-1300.25, 0, 2.5], "$"),
     ],
 )
 def test_numbers_may_carry_a_unit(cells, values, unit):
@@ -98,9 +103,18 @@ def test_numbers_may_carry_a_unit(cells, values, unit):
 
 
 @pytest.mark.parametrize(
-    "levels", [("50:50", "70:30"), ("1:10", "1:20"), ("304L", "316L"), ("1st", "2nd"), ("2x", "4x", "off")]
+    "levels",
+    [
+        ("50:50", "70:30"),
+        ("1:10", "1:20"),
+        ("304L", "316L"),
+        ("1st", "2nd"),
+        ("2x", "4x", "off"),
+        ("1k", "2.2k", "470"),
+        ("#1", "#2", "control"),
+    ],
 )
-def test_ratios_and_grades_are_categories(levels):
+def test_ratios_grades_and_sizes_are_categories(levels):
     assert read(text(levels)).inputs[0].levels == levels
 
 
@@ -108,12 +122,10 @@ def test_categories_that_may_mean_the_same_are_named():
     assert "different categories: 'Epoxy', 'epoxy.'" in said(read(text(["Epoxy", "epoxy.", "acrylic"])))
 
 
-def test_versions_stay_apart():
-    assert read(text(["1.1", "1.10", "1.100"], separator=";"), categorical=["a"]).inputs[0].levels == (
-        "1.1",
-        "1.10",
-        "1.100",
-    )
+@pytest.mark.parametrize("versions", [("1.1", "1.10", "1.100"), ("2", "2.0", "2.00")])
+def test_versions_stay_apart(versions):
+    dataset = read(text(versions, separator=";"), categorical=["a"])
+    assert (dataset.inputs[0].levels, list(dataset.rows.x[:3, 0])) == (versions, [0, 1, 2])
 
 
 @pytest.mark.parametrize(
@@ -139,6 +151,13 @@ def test_a_point_that_may_group_thousands_is_asked_about(separator):
     assert read(content.replace(separator, ",")).rows.x[1, 0] == 1.2
 
 
+def test_a_point_that_follows_another_column_is_named():
+    content = "v;b;y\n" + "".join(f"1.1;{n};{['950', '1.200'][n % 2]}\n" for n in range(12))
+    assert "'1.200' is read as 1.200, because the other columns" in said(read(content, drop=["v"]))
+    with pytest.raises(InputError, match="--decimal"):
+        read(book_of([950, "1.200"] * 12))
+
+
 def test_a_doubt_in_a_column_that_is_not_used_stops_nothing():
     assert len(read("a;b;y\n" + "".join(f"1.200;{n % 5};{n}\n" for n in range(12)), drop=["a"]).rows) == 12
 
@@ -152,6 +171,7 @@ def test_a_fraction_among_percentages_is_asked_about():
     ("heading", "separator"),
     [
         ("a,b,y\n[mm],-,(MPa)", ","),
+        ("a\tb\ty\nmm\t1\tMPa", "\t"),
         ("# a b y\n# mm - MPa", " "),
         ("#a b y\n#mm - MPa", " "),
         ("% a b y\nmm - MPa", " "),
@@ -166,6 +186,21 @@ def test_a_row_of_units_is_read(heading, separator):
 def test_a_first_run_that_failed_is_no_row_of_units():
     content = text(B**2).replace("\n", "\nn.d.,,n.d.\n", 1)
     assert [read(content, missing_values=missing).target.unit for missing in ([], ["n.d."])] == ["n.d.", None]
+
+
+def test_a_sections_title_or_a_known_category_makes_no_row_of_units():
+    assert read(text(B**2).replace("\n", "\nBatch A,,\n", 1)).inputs[0].unit is None
+    with pytest.raises(InputError, match="Row 2, column 'y': 'failed'"):
+        read(text(["p", "q"]).replace("\n", "\np,,failed\n", 1))
+
+
+@pytest.mark.parametrize(
+    ("comment", "separator"),
+    [("# columns: a,b,y", ","), ("# x,z,y", ","), ("# Results of y by a and b", " ")],
+)
+def test_a_comment_that_names_the_target_is_no_header(comment, separator):
+    dataset = read(f"{comment}\n{text(B**2, separator=separator)}")
+    assert [column.label for column in dataset.inputs] == ["a", "b"]
 
 
 def test_a_name_may_start_with_the_sign_of_a_comment():

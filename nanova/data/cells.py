@@ -19,7 +19,7 @@ FEW_LEVELS = 12
 _DIGITS = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMBER = rf"[-+]?(?:{_DIGITS}|inf|infinity)"
 _QUANTITY = re.compile(rf"([-+]?{_DIGITS})\s?({UNIT})")
-_AMOUNT = re.compile(rf"([-+(]?)({CURRENCY})\s?(-?{_DIGITS})\)?")
+_AMOUNT = re.compile(rf"([-+(]?)({CURRENCY})\s*(?:(\(?)(-?{_DIGITS})\)?|-)")
 _GRADE = re.compile(r"[0-9]+[A-Z]+")  # Such as 316L or 4WD.
 _AMBIGUOUS = r"[-+]?[1-9][0-9]{0,2},[0-9]{3}"
 
@@ -44,13 +44,16 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def labels(column: pd.Series) -> pd.Series:
-    """The cells as text, NaN where empty. 3.0 is 3 and TRUE is true, so a workbook and its CSV agree."""
-    places, distinct = pd.factorize(as_text(plain(column)), use_na_sentinel=False)
-    text = pd.Series(distinct, name=column.name).str.strip()
-    text = text.map(lambda label: unicodedata.normalize("NFC", label), na_action="ignore").astype("str")
-    lower = text.str.lower()
-    text = text.mask(lower.isin(["true", "false"]), lower).mask(lower.isin(EMPTY))
-    return text.str.replace(r"^(-?[0-9]+)\.0*$", r"\1", regex=True).iloc[places].set_axis(column.index)
+    """The cells as text, NaN where empty. TRUE is true, so that a workbook and its CSV agree.
+
+    So is 3.0 the same as 3, unless the column is text and has both.
+    """
+    places, text = _spellings(column)
+    short = text.str.replace(r"^(-?[0-9]+)\.0*$", r"\1", regex=True)
+    if column.dtype != object:
+        merged = short[~text.duplicated()].dropna().loc[lambda short: short.duplicated()]
+        short = short.mask(short.isin(merged), text)
+    return short.iloc[places].set_axis(column.index)
 
 
 def loosely(label: str) -> str:
@@ -68,13 +71,13 @@ def codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
     places = alike[~alike.index.duplicated(keep=False)].to_dict()
     if tuple(levels) == ("false", "true"):
         places |= {"0": 0, "1": 1}
-    exact, text = {level: n for n, level in enumerate(levels)}, labels(column)
-    found = {label: exact.get(label, places.get(loosely(label), np.inf)) for label in text.dropna().unique()}
-    return text.map(found).to_numpy(float, na_value=np.nan)
+    exact, (rows, text) = {level: n for n, level in enumerate(levels)}, _spellings(column)
+    found = {label: exact.get(label, places.get(loosely(label), np.inf)) for label in text.dropna()}
+    return text.map(found).to_numpy(float, na_value=np.nan)[rows]
 
 
 def unit_of(column: pd.Series) -> str | None:
-    """The one unit that most of the cells carry, as in 5% or -$4.00.
+    """The one unit that the numbers carry, as in 5% or -$4.00. That of 470 beside 2.2k is none.
 
     A few different cells are categories instead if there is a word among them, or if they look like grades.
     """
@@ -89,7 +92,8 @@ def unit_of(column: pd.Series) -> str | None:
         len(quantities) < len(distinct) or all(map(_GRADE.fullmatch, distinct))
     ):
         return None
-    return units.pop() if words.count() > np.count_nonzero(np.nan_to_num(_floats(numerals))) else None
+    n_bare, (unit,) = np.count_nonzero(np.nan_to_num(_floats(numerals))), units
+    return unit if not n_bare or (re.fullmatch(f"%|{CURRENCY}", unit) and n_bare < words.count()) else None
 
 
 def numbers(column: pd.Series, unit: str | None = None, advice: str = "") -> np.ndarray:
@@ -101,6 +105,7 @@ def numbers(column: pd.Series, unit: str | None = None, advice: str = "") -> np.
         where = f"Row {strays.index[0]}, column {column.name!r}: {strays.iloc[0]!r}"
         if re.fullmatch(_AMBIGUOUS, strays.iloc[0]):
             raise DataError(f"{where} could have a decimal comma or a thousands separator. Make it a number.")
+        advice = " All the numbers of a column must have one unit." * bool(_quantity(strays.iloc[0])) + advice
         others = f" ({len(strays)} of its cells are not)" if len(strays) > 1 else ""
         raise DataError(
             f"{where} is not a number{f' in {unit}' if unit else ''}{others}. Correct the cell, leave it "
@@ -171,6 +176,15 @@ def holds_words(column: pd.Series) -> bool:
     return words.count() > numerals.count() and varied
 
 
+def _spellings(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each cell's place among the different ones, and those as tidy text."""
+    places, distinct = pd.factorize(as_text(plain(column)), use_na_sentinel=False)
+    text = pd.Series(distinct, name=column.name).str.strip()
+    text = text.map(lambda label: unicodedata.normalize("NFC", label), na_action="ignore").astype("str")
+    lower = text.str.lower()
+    return places, text.mask(lower.isin(["true", "false"]), lower).mask(lower.isin(EMPTY))
+
+
 def _numerals_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
     text = as_text(column).str.strip()
     lower = text.str.lower()
@@ -183,9 +197,9 @@ def _floats(numerals: pd.Series) -> np.ndarray:
 
 
 def _quantity(word: str) -> _Quantity | None:
-    """An accountant writes a negative amount in brackets."""
+    """An accountant writes a negative amount in brackets, and 0 as a dash."""
     if found := _QUANTITY.fullmatch(word):
         return _Quantity(float(found[1]), unicodedata.normalize("NFC", found[2]))
     if found := _AMOUNT.fullmatch(word):
-        return _Quantity(float(found[3]) * (-1 if found[1] in ("-", "(") else 1), found[2])
+        return _Quantity(float(found[4] or 0) * (-1 if found[1] in ("-", "(") or found[3] else 1), found[2])
     return None

@@ -14,8 +14,8 @@ def as_pandas(given: Any) -> Any:
     """Anything that is no table or column of another library is left as it is."""
     if isinstance(given, np.ndarray | pd.DataFrame | pd.Series):
         return given
-    if isinstance(given, pa.RecordBatch | pa.Array):
-        return given.to_pandas()
+    if isinstance(given, pa.Table | pa.RecordBatch):  # A column that was an index in pandas stays a column.
+        return given.to_pandas(ignore_metadata=True).filter(regex="^(?!__index_level_)")
     found = nw.from_native(given, allow_series=True, pass_through=True)
     if isinstance(found, nw.LazyFrame):
         raise InputError(f"A {type(given).__name__} has no rows yet. Collect it first.")

@@ -46,19 +46,21 @@ class Numerals:
         presumed = "." if separator in (",", " ", "  ") and not own and shown != {","} else None
         for padded in (False, True):
             text = text.str.strip() if padded else text
-            if (values := self._floats(text, presumed or mark)) is not None:
+            if (values := self._floats(text, presumed or (mark if own else None))) is not None:
                 return values
         written, twofold = _with_points(text, mark or ".")
         for row, cell in twofold[:1].items():
             where, grouped = f"Row {row}, column {text.name!r}: {cell!r}", twofold.str.contains(",").any()
-            suspect = own or shown or separator == ";" or text.str.fullmatch("-?[0-9]+").any()
-            if not mark and (grouped or (suspect and not presumed)):
+            beside_whole = text.str.fullmatch("-?[0-9]+").any() and not presumed
+            if not mark and (
+                grouped or beside_whole or ((own or shown or separator == ";") and not presumed)
+            ):
                 self.doubts.setdefault(
                     text.name,
                     f"{where} could have a decimal {'comma' if ',' in cell else 'point'} or a thousands "
                     "separator. Name the file's decimal mark: --decimal . or --decimal ,",
                 )
-            elif mark and not own and mark not in cell:
+            elif mark and not own and (mark not in cell or beside_whole):
                 self.guesses.setdefault(
                     text.name,
                     f"{where} is read as {written[row]}, because the other columns have the decimal mark "

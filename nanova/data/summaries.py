@@ -10,44 +10,65 @@ from nanova.data import cells
 from nanova.io.names import folded
 
 _STATISTIC = (
-    "(sub)?totals?|sum|count|mean|average|avg|median|min(imum)?|max(imum)?|range|variance|cv|rsd|sem|sd|"
-    "std|(std?|standard) ?(dev(iation)?|err(or)?)"
+    "(?:sub)?totals?|sum|count|mean|average|avg|median|min(?:imum)?|max(?:imum)?|range|var(?:iance)?|cv|rsd|"
+    "sem?|s ?d|std|(?:std?|standard) ?(?:dev(?:iation)?|err(?:or)?)"
 )
 _NAME = re.compile(rf"((grand|overall) )?({_STATISTIC})( values?| [ps])?")
+_SUBTOTAL = r"(.+) (?:Total|Average|Count|StdDev)"  # As Excel writes it.
 _LAST_ROWS, _CHECKED_COLUMNS = 12, 8
-_ROUNDING = 0.02  # Of a column's standard deviation.
+_TYPED_ROWS = 100_000  # A longer table comes from a program, which labels its summaries.
+_ROUNDING = 0.05  # At most, in a column's standard deviations.
+_COMPUTED = 6  # Decimals. A centre point may lie at the means too, but has fewer.
 
 
 def without_summaries(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The other rows, and a notice for each of these.
-
-    Among the last rows, a summary is known by its label or by its values. Elsewhere it needs a label such as
-    Subtotal, in a first column that otherwise holds numbers.
-    """
-    first, start = table.iloc[:, 0], _start_of_summaries(table)
-    summary = np.arange(len(table)) >= start
-    if first.dtype.kind not in "fiu" and not cells.holds_words(first.iloc[:start]):
-        words = np.flatnonzero(np.isnan(cells.leniently(first, None)))
-        summary[words] |= np.fromiter(map(_is_statistic, first.iloc[words]), bool)
-    advice = "it sums up the others. If it does not, change its first cell, or move it up"
+    """The other rows, and a notice for each of these."""
+    start = _start_of_summaries(table)
+    summary = (np.arange(len(table)) >= start) | _subtotals(table, start)
+    advice = "it sums up the others. If it does not, change its label, or move it up"
     notices = [f"Row {row} is left out: {advice}." for row in table.index[summary]]
     return table[~summary] if notices else table, notices
 
 
+def _subtotals(table: pd.DataFrame, end: int) -> np.ndarray:
+    """Rows such as "Steel Total" below those of Steel, or "Mean" in a first column of numbers."""
+    found = np.zeros(len(table), bool)
+    for k in np.flatnonzero([dtype.kind not in "fiub" for dtype in table.dtypes]):
+        text = cells.labels(table.iloc[:, k])
+        once = text.drop_duplicates(keep=False).dropna()
+        named = once[once.str.fullmatch(_SUBTOTAL)]
+        found |= text.isin(named[named.str.replace(_SUBTOTAL, r"\1", regex=True).isin(text)])
+        if k == 0 and not cells.holds_words(text.iloc[:end]):
+            words = text[np.isnan(cells.leniently(text, None))].unique()
+            found |= text.isin(list(filter(_is_statistic, words)))
+    return np.asarray(found)
+
+
 def _start_of_summaries(table: pd.DataFrame) -> int:
-    """Below a first summary, anything with a word in place of a number is one too, and so is a footnote."""
+    """The last rows are summaries from the first one that is known as such, by its name and its values.
+
+    Either alone may be chance, so then each later row must look like a summary or a footnote itself.
+    """
     numbers = table.select_dtypes("number").iloc[:, -_CHECKED_COLUMNS:].to_numpy(float, na_value=np.nan)
     labels = {n: _label(table, n) for n in range(max(len(table) - _LAST_ROWS, 3), len(table))}
 
-    def sums_up(n: int, start: int) -> bool:
-        return _is_statistic(labels[n]) or _has_statistics(numbers[n], numbers[:start], labels[n] is not None)
+    def is_computed(n: int, start: int) -> bool:
+        return _has_statistics(numbers[n], numbers[:start], labelled=labels[n] is not None)
 
     def follows(n: int, start: int) -> bool:
         in_place_of_a_number = labels[n] and not cells.holds_words(table.iloc[:start, 0])
-        return bool(in_place_of_a_number or np.isnan(numbers[n]).all() or sums_up(n, start))
+        is_summary = _is_statistic(labels[n]) or is_computed(n, start) or in_place_of_a_number
+        return bool(is_summary or np.isnan(numbers[n]).all())
 
-    starts = (n for n in labels if sums_up(n, n) and all(follows(m, n) for m in range(n + 1, len(table))))
-    return next(starts, len(table))
+    for start in labels:
+        later = range(start + 1, len(table))
+        if _is_statistic(labels[start]) and any(is_computed(n, start) for n in [start, *later[:1]]):
+            return start
+        if (_is_statistic(labels[start]) or is_computed(start, start)) and all(
+            follows(n, start) for n in later
+        ):
+            return start
+    return len(table)
 
 
 def _label(table: pd.DataFrame, n: int) -> str | None:
@@ -62,16 +83,21 @@ def _is_statistic(label: object) -> bool:
     return isinstance(label, str) and bool(_NAME.fullmatch(folded(re.sub(r"[\W_]", " ", label))))
 
 
-def _has_statistics(row: np.ndarray, above: np.ndarray, labelled: bool) -> bool:
-    """Whether the row has the columns' sums, or with a label their means or standard deviations."""
+def _has_statistics(row: np.ndarray, above: np.ndarray, *, labelled: bool) -> bool:
+    """Whether the row has the columns' sums, means or standard deviations, as far as it is rounded."""
     known = np.isfinite(row)
     if known.sum() < 2 or not row[known].any():
         return False
     row, above = row[known], above if known.all() else above[:, known]
+    decimals = np.array([len(np.format_float_positional(value).partition(".")[2]) for value in row])
+    rounding = 0.51 * 10.0**-decimals + 1e-9 * abs(row)
     with warnings.catch_warnings(action="ignore"):  # A column may be empty, or infinite.
-        if np.allclose(row, above.sum(axis=0, where=above == above), rtol=1e-3 if labelled else 1e-6, atol=0):
+        if (
+            abs(row - above.sum(axis=0, where=~np.isnan(above))) <= np.minimum(rounding, 1e-3 * abs(row))
+        ).all():
             return True
-        if not labelled:
+        if not labelled and ((decimals >= _COMPUTED).sum() < 2 or len(above) > _TYPED_ROWS):
             return False
         mean, deviation = np.nanmean(above, axis=0), np.nanstd(above, axis=0, ddof=1)
-        return any((abs(row - statistic) <= _ROUNDING * deviation).all() for statistic in (mean, deviation))
+        slack = np.minimum(rounding, _ROUNDING * deviation)
+        return any((abs(row - statistic) <= slack).all() for statistic in (mean, deviation))

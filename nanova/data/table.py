@@ -76,7 +76,7 @@ class OpenTable:
         units = {
             name: re.sub(r"^[(\[]([^()]*)[)\]]$", r"\1", unit) for name, unit in self._reader.units.items()
         }
-        return {name: unit for name, unit in units.items() if unit not in (name, "", "-", "–")}
+        return {name: unit for name, unit in units.items() if unit not in (name, "", "-", "–", "1")}
 
     def check_units(self, names: Sequence[str | None], columns: Sequence[Column]) -> None:
         """`names` are the table's own for these columns of a model."""
@@ -123,9 +123,11 @@ def open_table(
     try:
         yield OpenTable(reader, Numerals(dialect.decimal, dialect.missing_values), as_text)
     except InputError as error:
-        raise type(error)(f"{path if file else 'Standard input'}: {error}") from error
+        guesses = " ".join(["", *reader.notices])  # One of them may be the cause.
+        raise type(error)(f"{path if file else 'Standard input'}: {error}{guesses}") from error
 
 
 def _text_in(cells: pd.Series) -> pd.Series:
+    """A whole number reads the same with either decimal mark, and may cast doubt on a 1.200 beside it."""
     is_mixed = cells.dtype == object
-    return cells.where([isinstance(cell, str) for cell in cells]).astype("str") if is_mixed else cells
+    return cells.where([type(cell) in (str, int) for cell in cells]).astype("str") if is_mixed else cells

@@ -40,18 +40,27 @@ def find_header(rows: list[Row], names: Collection[str]) -> tuple[Row, list[Row]
     found = [{bare(cell): k for k, cell in enumerate(row.cells) if bare(cell) in wanted} for row in rows]
 
     def merit(n: int) -> tuple[int, bool, int]:
-        above_units = numeric[n + 2] and found[n] == found[n + 1]  # No names, or merged cells.
+        # A row of units has no names, or those of merged cells.
+        above_units = numeric[n + 2] and found[n] == found[n + 1] and rows[n + 2].fits(rows[n].width)
         return len(found[n]), numeric[n + 1] or above_units, len(rows[n].words)
 
     return rows[best := max(range(len(rows)), key=merit)], rows[best + 1 :]
 
 
 def units_row(below: list[Row], width: int, missing: Collection[str]) -> Row | None:
-    """The first row, if it has no number, and a word above a column of numbers."""
-    empty = {*EMPTY, *NO_NUMBER, *(folded(item.rpartition("=")[2]) for item in missing)}
-    is_wordy = below and len(below[0].cells) >= width and not below[0].has_numbers
-    for k, top in enumerate(below[0].cells[:width] if is_wordy else []):
+    """The first row, if it has words above numbers, and neither a number nor a value of the rows below."""
+    if (
+        not below
+        or len(below[0].cells) < width
+        or any(is_numeral(c) and c not in ("1", 1) for c in below[0].cells)
+    ):
+        return None
+    empty, words = {*EMPTY, *NO_NUMBER, *(folded(item.rpartition("=")[2]) for item in missing)}, []
+    for k, top in enumerate(below[0].cells[:width]):
         known = [cell for row in below[1:] for cell in row.cells[k : k + 1] if folded(cell) not in empty]
-        if folded(top) not in empty and sum(map(is_numeral, known)) > 0.9 * len(known):
-            return below[0]
-    return None
+        if folded(top) not in empty and not is_numeral(top):
+            if top in known:
+                return None
+            words += [k] * (sum(map(is_numeral, known)) > 0.9 * len(known))
+    is_title = words == [0] and below[0].width == 1  # Of a section.
+    return below[0] if len(words) > below[0].has_numbers and not is_title else None

@@ -1,5 +1,6 @@
 """Columns by name, as people type them."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -17,8 +18,8 @@ def folded(name: object) -> str:
 
 
 def bare(name: object) -> str:
-    """The folded name, without the # that marks a header as a comment."""
-    return folded(name).lstrip("# ") or folded(name)
+    """The folded name, without the sign that marks a header as a comment, or a workbook's .0 after a year."""
+    return re.sub(r"^[#%] ?(?=.)|(?<=[0-9])\.0$", "", folded(name))
 
 
 def find(name: str, names: Sequence[str]) -> str | None:

@@ -2,7 +2,8 @@
 
 import re
 
-CURRENCY, UNIT = "[$€£¥₹]", r"[^-+.,:/()*?\s0-9²³¹¼-¾⁰-₉][^,\s0-9()]{0,9}[23]?"
+CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹])"
+UNIT = r"[^-+.,:/()*?\s0-9²³¹¼-¾⁰-₉][^,\s0-9()]{0,9}[23]?"
 ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")  # A spreadsheet's.
 EMPTY = ("", "nan", "-nan", "-nan(ind)", "n/a", "#n/a", "null", "<na>", *map(str.lower, ERRORS))
 NO_NUMBER = ("na", "none", "-", "–", "—", "?")  # Empty among numbers. Among words, each is a category.
@@ -11,7 +12,7 @@ NO_NUMBER = ("na", "none", "-", "–", "—", "?")  # Empty among numbers. Among
 def _numeral(point: str, thousands: str) -> str:
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+"
     number = rf"(?:(?:{whole})(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][-+]?[0-9]+|[dD][-+][0-9]+)?"
-    return rf"(?:[-+]?{number}(?: ?{UNIT})?|[-+(]?{CURRENCY} ?-?{number}\)?)"
+    return rf"(?:[-+]?{number}(?: ?{UNIT})?|[-+(]?{CURRENCY} *[-(]?{number}\)?)"
 
 
 NUMERAL = {".": _numeral(".", ","), ",": _numeral(",", ".")}  # By decimal mark.

@@ -19,6 +19,7 @@ from nanova.io.spelling import is_numeral
 
 _ALIGNED = "  "  # Names may hold single spaces. A minus sign may leave only one between two numbers.
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|%[ %0-9])")  # But not #N/A, #DIV/0! or the unit %
+_DIGIT = re.compile(r'[-+." ]*[0-9]')
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|]) *"([^"]|"")*\Z')
 _SAMPLE, _LONGEST_ROW, _MOST_LINES_IN_A_ROW = 2**24, 2**22, 100
 
@@ -36,14 +37,21 @@ class Delimited:
         self._header_line, self._records = first.get(self.header.number), chain(first.items(), records)
 
     def parts(self, start: int, size: int) -> Iterator[pd.DataFrame]:
-        """A repeated header is passed over. So are lines that start like a comment, unless all rows do."""
+        """A repeated header is passed over. So are lines that start like a comment, unless all rows do, or
+        they start like #4 and no other row starts with a number."""
         body = (record for record in self._records if record[0] > start and record[1] != self._header_line)
-        columns, has_comments, passed = list(map(str, range(self.header.width))), False, []
+        columns, others, passed = list(map(str, range(self.header.width))), set[bool](), []
         while lines := dict(islice(body, size)):
-            has_comments |= any(line.strip(",;\t| ") and not _COMMENT.match(line) for line in lines.values())
-            for number in [number for number in lines if _COMMENT.match(lines[number])]:
+            signed = [number for number, line in lines.items() if _COMMENT.match(line)]
+            others |= {
+                bool(_DIGIT.match(lines[n]))
+                for n in islice(lines.keys() - signed, FIRST_ROWS)
+                if lines[n].strip(",;\t| ")
+            }
+            for number in signed:
                 row = Row(number, _split(lines[number], self.separator))
-                if has_comments or not row.fits(len(columns)):
+                is_label = not others or (not any(others) and re.fullmatch(r"# ?[0-9]+", row.cells[0]))
+                if not (is_label and row.fits(len(columns))):
                     passed += [number] * row.has_numbers
                     del lines[number]
             table = read_csv(
@@ -106,11 +114,15 @@ def _split(line: str, separator: str) -> list[str]:
 def _heading(first: dict[int, str], names: Collection[str], separator: str) -> tuple[Row, list[Row]]:
     """Programs write the header as a comment, and perhaps the units too. A name may also start with #."""
     sign = r"^\s*(#+|//|%)\s*" if separator[0] == " " else r"^(# +(?!of\b)|// *)"
-    rows = [Row(number, _split(re.sub(sign, "", line), separator)) for number, line in first.items()]
-    header, below = find_header(rows, names)
-    if not _COMMENT.match(line := first.get(header.number, "")):
-        return header, [row for row in below if not _COMMENT.match(first[row.number])] or below
-    return Row(header.number, cells) if (cells := _split(line, separator))[0] in names else header, below
+    plain = [Row(n, _split(line, separator)) for n, line in first.items() if not _COMMENT.match(line)]
+    comments = [
+        Row(n, _split(re.sub(sign, "", line), separator)) for n, line in first.items() if _COMMENT.match(line)
+    ]
+    (header, below), (other, rest) = find_header(plain, names), find_header(sorted(plain + comments), names)
+    if other not in comments or header.count(names) >= max(other.count(names), 1):
+        return header, below or rest
+    cells = _split(first[other.number], separator)
+    return Row(other.number, cells) if cells[0] in names else other, rest
 
 
 def _plausibility(first: dict[int, str], names: Collection[str], separator: str) -> tuple[bool, int, float]:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import timedelta
 from itertools import pairwise
@@ -73,8 +74,9 @@ def _without_strays(content: bytes) -> io.BytesIO:
 
 
 def _trimmed(xml: bytes) -> bytes:
-    used = sorted(map(_column, {cell[1] for cell in _CELL.finditer(xml)}))
-    last = next((column for column, after in pairwise(used) if after - column > _GAP), 0)
+    used = {_column(letters): n for letters, n in Counter(cell[1] for cell in _CELL.finditer(xml)).items()}
+    fullest = max(used, key=used.__getitem__, default=0)
+    last = next((k for k, after in pairwise(sorted(used)) if k >= fullest and after - k > _GAP), 0)
     return _CELL.sub(lambda cell: cell[0] * (_column(cell[1]) <= last), xml) if last else xml
 
 
@@ -85,4 +87,6 @@ def _column(letters: bytes) -> int:
 def _plain(cell: Any) -> Any:
     if isinstance(cell, timedelta):
         return f"{cell / timedelta(hours=1):.9f} h"
+    if isinstance(cell, float) and cell.is_integer():
+        return int(cell)
     return str(cell).strip() if isinstance(cell, str | CellError) else cell

@@ -52,19 +52,11 @@ def write_predictions(
 def _with_kept(result: pd.DataFrame, written: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
     """The kept columns come first. One whose name the result has too is called input_NAME."""
     names = dict.fromkeys(resolve(name, list(written)) for name in resolve_lists(keep, list(written)))
-    kept = {f"input_{name}" if name in result else name: _copied(written[name]) for name in names}
+    kept = {
+        f"input_{name}" if name in result else name: cells.as_text(written[name]).str.strip()
+        for name in names
+    }
     return pd.concat([pd.DataFrame(kept).reset_index(drop=True), result], axis=1)
-
-
-def _copied(column: pd.Series) -> pd.Series:
-    """A workbook holds the id 7 as 7.0."""
-    if column.dtype == "str":
-        return column.str.strip()
-    return cells.as_text(
-        column.astype(object).map(
-            lambda cell: f"{cell:.0f}" if isinstance(cell, float) and cell % 1 == 0 else cell
-        )
-    )
 
 
 def _result(model: FittedModel, matched: Matched, max_order: int | None, explain: bool) -> pd.DataFrame:

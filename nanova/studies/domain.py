@@ -126,6 +126,8 @@ def _table(X: Any) -> pd.DataFrame:
     rows = rows.rename(columns=(lambda k: f"x{k + 1}") if list(rows) == list(range(rows.shape[1])) else str)
     for name in rows:
         values = cells.plain(rows[resolve(name, list(rows))])
+        if types.infer_dtype(values) == "decimal":
+            rows[name] = values.astype(float)
         faults = {
             "is empty": values.isna().all(),
             "holds dates or times": values.dtype.kind in "mM",
