@@ -82,6 +82,7 @@ def test_a_subtotal_is_left_out_but_a_last_run_is_not():
     assert len(read(text(["p", "q"]) + "p Total,50,50\nq,1,1\n").rows) == 25
     assert len(read(text(B**2) + f"{np.mean(B**2)},{B.mean()},{Y.mean()}\n").rows) == 24
     assert len(read(text(range(1, 25), "Run") + f"centre,{B.mean() + 0.03:.2f},{Y.mean():.2f}\n").rows) == 25
+    assert len(read(text(B**2).replace("\n", ",\n").replace(",\n", ",note\n", 1) + "1,2,3,Mean").rows) == 24
     assert len(read(text(["Min", "Mean", "Max"])).rows) == 24
 
 

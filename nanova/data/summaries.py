@@ -10,7 +10,7 @@ from nanova.data import cells
 from nanova.io.names import folded
 
 _STATISTIC = (
-    "(?:sub)?totals?|sum|count|mean|average|avg|median|min(?:imum)?|max(?:imum)?|range|var(?:iance)?|cv|rsd|"
+    "(?:sub)?totals?|sum|count|n|mean|average|avg|median|min(?:imum)?|max(?:imum)?|range|var(?:iance)?|cv|rsd|"
     "sem?|s ?d|std|(?:std?|standard) ?(?:dev(?:iation)?|err(?:or)?)"
 )
 _NAME = re.compile(rf"((grand|overall) )?({_STATISTIC})( values?| [ps])?")
@@ -72,8 +72,9 @@ def _start_of_summaries(table: pd.DataFrame) -> int:
 
 
 def _label(table: pd.DataFrame, n: int) -> str | None:
-    """The words that a row starts with, if they are its own. "" if it starts with an empty cell."""
-    k = int((row := table.iloc[n]).notna().argmax())
+    """The words that a row starts or ends with, if they are its own. "" if it starts with an empty cell."""
+    row = table.iloc[n]
+    k = -1 if _is_statistic(row.iloc[-1]) else int(row.notna().argmax())
     if isinstance(cell := row.iloc[k], str) and not re.search("[0-9]", cell):
         return cell if (table.iloc[:, k] == cell).sum() == 1 else None
     return "" if k else None

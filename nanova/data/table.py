@@ -76,7 +76,7 @@ class OpenTable:
         units = {
             name: re.sub(r"^[(\[]([^()]*)[)\]]$", r"\1", unit) for name, unit in self._reader.units.items()
         }
-        return {name: unit for name, unit in units.items() if unit not in (name, "", "-", "–", "1")}
+        return {name: unit for name, unit in units.items() if unit.strip("-–=:") not in (name, "", "1")}
 
     def check_units(self, names: Sequence[str | None], columns: Sequence[Column]) -> None:
         """`names` are the table's own for these columns of a model."""
