@@ -11,6 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 from typing import TypeVar
@@ -36,7 +37,8 @@ class Helper:
         with theirs, suppress(OSError):
             if sys.executable and not getattr(sys, "frozen", False):  # A bundled app would start itself.
                 self.process = start_python(program, stdin=theirs.fileno(), stdout=nowhere, stderr=nowhere)
-                self.end = weakref.finalize(self, _end, self.process)
+                self.end = partial(_end, self.process)  # Two threads may call it, and both must wait.
+                weakref.finalize(self, self.end)
 
     def together(self, here: Callable[[], Result], there: Callable[[], Result]) -> tuple[Result, Result]:
         """The results of two jobs. The second is pickled, so it may work on a copy of its arguments."""
