@@ -119,6 +119,11 @@ def test_ratios_grades_and_sizes_are_categories(levels):
     assert read(text(levels)).inputs[0].levels == levels
 
 
+@pytest.mark.parametrize("days", [["Mon", "Tue"], [1, 7, 28]])
+def test_a_day_of_the_week_or_of_a_trial_is_an_input(days):
+    assert read(text(days, "Day")).inputs[0].name == "Day"
+
+
 def test_categories_that_may_mean_the_same_are_named():
     assert "different categories: 'Epoxy', 'epoxy.'" in said(read(text(["Epoxy", "epoxy.", "acrylic"])))
 
@@ -134,6 +139,7 @@ def test_versions_stay_apart(versions):
     [
         *((name, np.arange(24) * 7 % 24 + 1) for name in ("[run number]", "Run #", "RunOrder", "sim_idx")),
         ("Start", ["08:00", "16:00"]),
+        ("Day", [46_000, 46_001]),
     ],
 )
 def test_a_column_that_is_set_aside_can_be_kept_as_its_notice_says(name, cells):

@@ -15,7 +15,7 @@ _DAY = (
 )
 _DATE = rf"(?:{_DAY}|{_MONTH}\.? \d\d?,? \d{{4}})(?:[T ,].*)?"
 _TIME = r"\d+:[0-5]\d(?::[\d.]+)?(?: ?[aApP][mM])?"
-_DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?|day")
+_DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?")
 _COUNTED = "run|row|case|sample|specimen|trial|test|exp|experiment|index|serial|sim|simulation|obs|record|std"
 _ID_NAME = re.compile(rf"(.*[\W_])?id|[\W_]*({_COUNTED})?[\W_]*(no|nr|num|number|id|idx|index|order)?[\W_]*")
 _LEAST_DATE = 20_000  # As a spreadsheet counts days. Other numeric forms are larger.
@@ -34,7 +34,7 @@ def why_no_input(column: pd.Series) -> str | None:
         return "holds bytes or lists"
     if known.empty or not (types.is_numeric_dtype(column) or cells.labels(known).count()):
         return "is empty"
-    dated = _DATE_NAME.fullmatch(name)
+    dated = _DATE_NAME.fullmatch(name) or (name == "day" and types.is_numeric_dtype(column))
     if types.is_any_real_numeric_dtype(column) and not (dated or _ID_NAME.fullmatch(name)):
         return None
     text = cells.labels(known).dropna()
