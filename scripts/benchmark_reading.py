@@ -52,6 +52,7 @@ def with_nanova(path: Path) -> None:
 
 def with_pandas(path: Path) -> None:
     options = {"sep": ";", "decimal": ","} if "commas" in path.name else {}
+    options |= {"engine": "calamine"} if path.suffix == ".xlsx" else {}
     {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".xlsx": pd.read_excel}[path.suffix](path, **options)
 
 

@@ -49,14 +49,11 @@ def find_header(rows: list[Row], names: Collection[str]) -> tuple[Row, list[Row]
 
 def units_row(below: list[Row], width: int, missing: Collection[str]) -> Row | None:
     """The first row, if it has words above numbers, and neither a number nor a value of the rows below."""
-    if (
-        not below
-        or len(below[0].cells) < width
-        or any(is_numeral(c) and c not in ("1", 1) for c in below[0].cells)
-    ):
+    first = below[0].cells if below else []
+    if len(first) < width or any(is_numeral(cell) and str(cell) != "1" for cell in first):  # 1 is a unit.
         return None
     empty, words = {*EMPTY, *NO_NUMBER, *(folded(item.rpartition("=")[2]) for item in missing)}, []
-    for k, top in enumerate(below[0].cells[:width]):
+    for k, top in enumerate(first[:width]):
         known = [cell for row in below[1:] for cell in row.cells[k : k + 1] if folded(cell) not in empty]
         if folded(top) not in empty and not is_numeral(top):
             if top in known:

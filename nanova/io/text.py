@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ _SAMPLE, _LONGEST_ROW, _MOST_LINES_IN_A_ROW = 2**24, 2**22, 100
 class Delimited:
     def __init__(self, stream: Any, names: Collection[str], encoding: str | None) -> None:
         head = (buffered := io.BufferedReader(stream, _SAMPLE + _LONGEST_ROW)).peek()
-        head = head[:_SAMPLE] + head[_SAMPLE:].partition(b"\n")[0]
+        head = head[:_SAMPLE] + head[_SAMPLE:].partition(b"\n")[0]  # It must not end within a character.
         found = encoding or UnicodeDammit(head, user_encodings=["utf-8", "windows-1252"]).original_encoding
         guess = f"The file is not Unicode, and is read as {found}. If its text looks wrong, add --encoding."
         self.notices = [guess] if not encoding and found and not found.startswith("utf") else []
@@ -35,32 +35,18 @@ class Delimited:
         self.separator = max([*",;\t|", _ALIGNED, " "], key=partial(_plausibility, first, names))
         self.header, self.below = _heading(first, names, self.separator)
         self._header_line, self._records = first.get(self.header.number), chain(first.items(), records)
+        self._unsigned = list[str]()  # The first lines of the body that do not start like a comment.
 
     def parts(self, start: int, size: int) -> Iterator[pd.DataFrame]:
-        """A repeated header is passed over. So are lines that start like a comment, unless all rows do, or
-        they start like #4 and no other row starts with a number."""
+        """The rows after row `start`, without comments and repeats of the header."""
         body = (record for record in self._records if record[0] > start and record[1] != self._header_line)
-        columns, others, passed = list(map(str, range(self.header.width))), set[bool](), []
+        columns, passed = list(map(str, range(self.header.width))), list[int]()
         while lines := dict(islice(body, size)):
-            signed = [number for number, line in lines.items() if _COMMENT.match(line)]
-            others |= {
-                bool(_DIGIT.match(lines[n]))
-                for n in islice(lines.keys() - signed, FIRST_ROWS)
-                if lines[n].strip(",;\t| ")
-            }
-            for number in signed:
-                row = Row(number, _split(lines[number], self.separator))
-                is_label = not others or (not any(others) and re.fullmatch(r"# ?[0-9]+", row.cells[0]))
-                if not (is_label and row.fits(len(columns))):
-                    passed += [number] * row.has_numbers
-                    del lines[number]
+            for comment in self._comments(lines):
+                passed += [comment.number] if comment.has_numbers else []
+                del lines[comment.number]
             table = read_csv(
-                io.BytesIO(
-                    "\n".join(
-                        [*map(partial(self._regular, len(columns)), lines, lines.values()), ""]
-                    ).encode()
-                    or b"\n"
-                ),
+                io.BytesIO("\n".join([*self._regular(lines), "\n"]).encode()),
                 ReadOptions(block_size=4 * _LONGEST_ROW, column_names=columns),
                 ParseOptions(delimiter=self.separator[0], newlines_in_values=True),
                 ConvertOptions(column_types=dict.fromkeys(columns, "large_string")),
@@ -74,20 +60,37 @@ class Delimited:
                 "one, take away its leading sign, or put its first cell in quotes."
             )
 
-    def _regular(self, width: int, number: int, line: str) -> str:
-        """The line as `pyarrow.csv` takes it: one cell for each column, and no padding before a quote."""
-        mark = self.separator[0]
-        plain = " ".join(line.split()) if mark == " " else line
-        if plain.count(mark) == width - 1 and ' "' not in plain:
-            return plain
-        if (row := Row(number, _split(line, self.separator))).width and not row.fits(width):
-            raise DataError(
-                f"Row {number} has {max(row.width, min(width, len(row.cells)))} cells, and the header in row "
-                f"{self.header.number} has {width}. Look for a missing cell, an unclosed quote, or a "
-                "separator inside a name or value."
-            )
-        cells = (cell.replace('"', '""') for cell in (row.cells[:width] if row.width else [""] * width))
-        return '"' + f'"{mark}"'.join(cells) + '"'
+    def _comments(self, lines: dict[int, str]) -> list[Row]:
+        """A sign starts data if all rows have it. So does #4, if no other row starts with a number."""
+        signed = {number: line for number, line in lines.items() if _COMMENT.match(line)}
+        others = (line for number, line in lines.items() if number not in signed and line.strip(",;\t| "))
+        self._unsigned = self._unsigned or list(islice(others, FIRST_ROWS))
+        numbered = any(map(_DIGIT.match, self._unsigned))
+
+        def is_data(row: Row) -> bool:
+            is_label = not numbered and re.fullmatch("# ?[0-9]+", row.cells[0])
+            return bool(is_label or not self._unsigned) and row.fits(self.header.width)
+
+        return list(
+            filterfalse(is_data, (Row(n, _split(line, self.separator)) for n, line in signed.items()))
+        )
+
+    def _regular(self, lines: dict[int, str]) -> Iterator[str]:
+        """The lines as `pyarrow.csv` takes them: one cell for each column, and no padding before a quote."""
+        mark, width = self.separator[0], self.header.width
+        for number, line in lines.items():
+            plain = " ".join(line.split()) if mark == " " else line
+            if plain.count(mark) == width - 1 and ('"' not in plain or ' "' not in plain):
+                yield plain
+            elif (row := Row(number, _split(line, self.separator))).fits(width) or not row.width:
+                cells = row.cells[:width] if row.width else [""] * width
+                yield '"' + f'"{mark}"'.join(cell.replace('"', '""') for cell in cells) + '"'
+            else:
+                raise DataError(
+                    f"Row {number} has {max(row.width, min(width, len(row.cells)))} cells, and the header in "
+                    f"row {self.header.number} has {width}. Look for a missing cell, an unclosed quote, or a "
+                    "separator inside a name or value."
+                )
 
 
 def _records(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
