@@ -6,7 +6,7 @@ MIN_ROWS = 10
 MAX_INPUTS = 1000
 MAX_CATEGORIES = 1000
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 2_000_000, 2000, 50_000_000
-_MAX_WORKBOOK = 1e9  # In bytes. A sheet is held whole, in about twice as many.
+_MAX_WORKBOOK = 1e9  # In bytes. A sheet is held whole, in several times as many.
 
 
 def check_inputs(n_inputs: int) -> None:
