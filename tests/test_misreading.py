@@ -165,6 +165,12 @@ def test_a_point_that_follows_another_column_is_named():
         read(book_of([950, "1.200"] * 12))
 
 
+def test_groups_go_by_their_spelling_unless_they_are_an_input_too():
+    content = text([f"1,{n}" for n in range(1, 13)], separator=";")
+    assert len(set(read(content, split_by="a").rows.group)) == 12
+    assert read(content, split_by="a", inputs=["a,b"]).rows.x[0, 0] == 1.1
+
+
 def test_a_doubt_in_a_column_that_is_not_used_stops_nothing():
     assert len(read("a;b;y\n" + "".join(f"1.200;{n % 5};{n}\n" for n in range(12)), drop=["a"]).rows) == 12
 

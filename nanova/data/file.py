@@ -21,7 +21,7 @@ from nanova.data.source import Source
 from nanova.data.summaries import without_summaries
 from nanova.data.table import STANDARD_INPUT, Dialect, OpenTable, open_table
 from nanova.io import limits
-from nanova.io.names import find, resolve, resolve_lists
+from nanova.io.names import bare, find, resolve, resolve_lists
 from nanova.io.paths import expanded
 
 
@@ -57,8 +57,7 @@ class FileTable(Dialect, Source):
     def _dataset(self) -> Dataset:
         if sum(map(bool, (self.split_by, self.split_time, self.test))) > 1:
             raise InputError("Choose one way to say what is new: split_by, split_time or test.")
-        listed = [*self.categorical, *(name for item in self.categorical for name in item.split(","))]
-        with open_table(self.path, [self.target], self, [*listed, self.split_by or ""]) as file:
+        with open_table(self.path, [self.target], self, self._labels) as file:
             dataset = self._chosen(file)
         if self.test:
             categorical = [column.name for column in dataset.inputs if column.levels]
@@ -68,6 +67,13 @@ class FileTable(Dialect, Source):
             return dataset
         with self.files[0].open("rb") as content:
             return replace(dataset, checksum=file_digest(content, "sha256").hexdigest())
+
+    @property
+    def _labels(self) -> list[str]:
+        """The columns whose spelling counts, before the header is known: categories, and groups."""
+        inputs = [*_spread(self.inputs), *(item.rpartition("=")[0] for item in self.distributions)]
+        groups = [self.split_by] if self.split_by and bare(self.split_by) not in map(bare, inputs) else []
+        return [*_spread(self.categorical), *groups]
 
     def _tested(self, dataset: Dataset, file: OpenTable, path: str) -> Dataset:
         table, notices = without_summaries(file.whole())
@@ -143,6 +149,11 @@ class FileTable(Dialect, Source):
                 raise InputError(f"Two groups are called {name!r}.")
             groups[name] = tuple(sorted(set(map(names.index, resolve_lists([listed], names, "input")))))
         return groups
+
+
+def _spread(items: list[str]) -> list[str]:
+    """An item may be one name, or several with commas between them."""
+    return [*items, *(name for item in items for name in item.split(","))]
 
 
 def _assignment(text: str, form: str, *, last: bool) -> tuple[str, str]:
