@@ -57,16 +57,16 @@ def is_opaque(column: pd.Series) -> bool:
 
 def counts_rows(column: pd.Series) -> bool:
     """Whether the column numbers the rows from 0 or 1. A few of them may have been deleted."""
-    if list(cells.leniently(column.iloc[:1], None)) not in ([0], [1]) or column.dtype == bool:
+    if list(cells.leniently(column.iloc[:1], None)) not in ([0], [1]):
         return False
     steps = np.diff(cells.leniently(column, None))
     return bool((steps >= 1).all() and np.mean(steps == 1) >= 0.9)
 
 
 def set_aside(name: str, why: str) -> str:
-    remedy = (
-        f"{'fill it in, or ' * (why == 'is empty')}name it with --inputs, or as categorical (--categorical)"
-    )
+    remedy = "name it with --inputs, or as categorical (--categorical)"
+    if why == "is empty":
+        remedy = f"fill it in, or {remedy}"
     return f"Column {name!r} is set aside: it {why}. To use it, {remedy}."
 
 

@@ -46,7 +46,7 @@ def as_text(column: pd.Series) -> pd.Series:
 def labels(column: pd.Series) -> pd.Series:
     """The cells as text, NaN where empty. TRUE is true, so that a workbook and its CSV agree.
 
-    So is 3.0 the same as 3, unless the column is text and has both.
+    3.0 becomes 3, unless a column of text has both spellings.
     """
     places, text = _spellings(column)
     short = text.str.replace(r"^(-?[0-9]+)\.0*$", r"\1", regex=True)
@@ -77,7 +77,7 @@ def codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
 
 
 def unit_of(column: pd.Series) -> str | None:
-    """The one unit that the numbers carry, as in 5% or -$4.00. That of 470 beside 2.2k is none.
+    """The one unit that the numbers carry, as in 5% or -$4.00. A column of 470 and 2.2k has none.
 
     A few different cells are categories instead if there is a word among them, or if they look like grades.
     """

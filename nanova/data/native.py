@@ -8,14 +8,15 @@ import pandas as pd
 import pyarrow as pa
 
 from nanova.base.errors import InputError
+from nanova.io.arrow import from_arrow
 
 
 def as_pandas(given: Any) -> Any:
     """Anything that is no table or column of another library is left as it is."""
     if isinstance(given, np.ndarray | pd.DataFrame | pd.Series):
         return given
-    if isinstance(given, pa.Table | pa.RecordBatch):  # A column that was an index in pandas stays a column.
-        return given.to_pandas(ignore_metadata=True).filter(regex="^(?!__index_level_)")
+    if isinstance(given, pa.Table | pa.RecordBatch):
+        return from_arrow(given)
     found = nw.from_native(given, allow_series=True, pass_through=True)
     if isinstance(found, nw.LazyFrame):
         raise InputError(f"A {type(given).__name__} has no rows yet. Collect it first.")
@@ -24,8 +25,8 @@ def as_pandas(given: Any) -> Any:
     return found.to_pandas() if isinstance(found, nw.DataFrame) else given
 
 
-def like(table: pd.DataFrame, original: Any) -> Any:
-    """The table in the library of the `original`, whose categories it takes on."""
+def in_library_of(original: Any, table: pd.DataFrame) -> Any:
+    """The table as the same kind of object as `original`. A column that is an Enum there is one here."""
     if isinstance(original, pd.DataFrame):
         return table.set_axis(original.columns, axis=1)
     if isinstance(original, pa.Table | pa.RecordBatch):

@@ -76,13 +76,11 @@ class Numerals:
         cells = pc.if_else(pc.is_in(cells, self.blanks), None, cells)
         cells = pc.replace_substring(cells, ",", ".") if mark == "," else cells
         with suppress(pa.ArrowInvalid):
-            cells[:_GLANCE].cast(
-                "float64"
-            )  # A cast takes long over each word, so most such columns fail here.
+            # A cast takes long over each word, so a column of words should fail on its first cells.
+            cells[:_GLANCE].cast("float64")
             if cells.null_count < len(cells):
-                return pd.Series(
-                    cells.cast("float64").to_numpy(False), text.index, name=text.name, copy=False
-                )
+                values = cells.cast("float64").to_numpy(zero_copy_only=False)
+                return pd.Series(values, text.index, name=text.name, copy=False)
         return None
 
 

@@ -45,9 +45,10 @@ def _subtotals(table: pd.DataFrame, end: int) -> np.ndarray:
 
 
 def _start_of_summaries(table: pd.DataFrame) -> int:
-    """The last rows are summaries from the first one that is known as such, by its name and its values.
+    """The place of the first summary among the last rows. All rows from there on are left out.
 
-    Either alone may be chance, so then each later row must look like a summary or a footnote itself.
+    A row with both a statistic's name and its values is surely one. A name or the values alone may be chance,
+    and count only if each later row looks like a summary or a footnote too.
     """
     numbers = table.select_dtypes("number").iloc[:, -_CHECKED_COLUMNS:].to_numpy(float, na_value=np.nan)
     labels = {n: _label(table, n) for n in range(max(len(table) - _LAST_ROWS, 3), len(table))}

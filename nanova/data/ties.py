@@ -33,17 +33,18 @@ def ties(rows: Rows, columns: Sequence[Column]) -> Ties:
     """The rows are in the table's order."""
     x, half = rows.x, rows.x.shape[1] // 2
     halves = _hashes(x, range(half)), _hashes(x, range(half, x.shape[1]))
-    same = pd.factorize(sum(halves))[0]
+    same = _codes(hashes := halves[0] + halves[1])
     # Two rows that differ in one input agree in one half of them. Few such rows make no design.
-    if x.shape[1] * sum(same.max() + 1 - len(pd.unique(hashes)) for hashes in halves) >= same.max() / 3:
-        for blocks in (_trajectories(x), _stars(x, same)):
+    if x.shape[1] * sum(same.max() + 1 - len(pd.unique(part)) for part in halves) >= same.max() / 3:
+        for blocks in (_trajectories(x), _stars(x, hashes, same)):
             if blocks is not None and _can_be_dealt(blocks):
                 return Ties("blocks", joined if _can_be_dealt(joined := _joined(blocks, same)) else blocks)
     if _bound_to_repeat(x, same, columns):
         tied = _copies(same, rows.y)
     elif _LEAST_GROUPS <= same.max() < _MOST_NEAR_ROWS:
         firsts = np.unique(same, return_index=True)[1]
-        tied = _near(x[firsts], columns)[same] if _may_be_near(x[firsts, :_GLANCE]) else same
+        worth_a_search = x.shape[1] <= _GLANCE or _may_be_near(x[firsts, :_GLANCE])
+        tied = _near(x[firsts], columns)[same] if worth_a_search else same
     else:
         tied = same
     if _LEAST_GROUPS <= tied.max() + 1 < len(rows):
@@ -131,14 +132,13 @@ def _trajectories(x: Points) -> Labels | None:
     return np.r_[0, np.cumsum(~single)]
 
 
-def _stars(x: Points, same: Labels) -> Labels | None:
+def _stars(x: Points, hashes: np.ndarray, same: Labels) -> Labels | None:
     """Saltelli's design, in any order: rows that differ from a centre A in one input, whose value they take
     from a row B. So B belongs to the star that has all of its values."""
     (n_rows, n_inputs), n_values = x.shape, np.array([len(np.unique(values)) for values in x.T])
     sampled = (n_values >= 2 * _LEAST_GROUPS) & (n_values <= 0.7 * n_rows)
     if sampled.sum() < max(2, n_inputs / 2):
         return None
-    hashes = _hashes(x, range(n_inputs))
     but_one = [_codes(hashes - _hashes(x, [k])) for k in range(n_inputs)]
     moved = np.repeat(range(n_inputs), [same.max() - labels.max() for labels in but_one])
     if len(moved) < same.max() / 3 or not _evenly_spread(moved, n_inputs):

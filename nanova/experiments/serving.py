@@ -17,7 +17,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def save_pyfunc(model_file: Path, folder: Path) -> None:
-    """It has a loader module, so that MLflow pickles nothing.
+    """Write the MLflow model to `folder`. It names a loader module, so MLflow pickles nothing.
 
     The signature leaves the inputs open. MLflow would otherwise refuse whole numbers, arrays and absent
     columns, all of which the model takes.

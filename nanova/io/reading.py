@@ -16,6 +16,7 @@ from python_calamine import CalamineError
 
 from nanova.base.errors import DataError, InputError
 from nanova.io import limits
+from nanova.io.arrow import from_arrow
 from nanova.io.header import FIRST_ROWS, units_row
 from nanova.io.text import Delimited
 from nanova.io.workbook import Sheet
@@ -93,5 +94,4 @@ def _parquet(file: Any, n_cells: int) -> Iterator[pd.DataFrame]:
     limits.check_size(0, width := len((parquet := ParquetFile(file, pre_buffer=False)).schema_arrow))
     first = 1
     for batch in parquet.iter_batches(max(FIRST_ROWS, n_cells // max(width, 1))):
-        table = batch.to_pandas(ignore_metadata=True).set_axis(range(first, first := first + len(batch)))
-        yield table.loc[:, ~table.columns.str.startswith("__index_level_")].rename(columns=str.strip)
+        yield from_arrow(batch).set_axis(range(first, first := first + len(batch))).rename(columns=str.strip)

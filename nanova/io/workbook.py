@@ -33,13 +33,13 @@ class Sheet:
             sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in self._book.sheets_metadata
         }
         sheets = [resolve(name, list(shown), "sheet")] if name else list(filter(shown.get, shown))
-        merits = {sheet: len(sheets) > 1 and merit(sheet) for sheet in sheets}
-        best = [sheet for sheet in sheets if merits[sheet] == max(merits.values())]
-        read, *rivals = [*map(repr, best)] or [""]
-        self.notices = [f"Sheet {read} is read, and not {', '.join(rivals)}. Choose with --sheet."] * bool(
-            rivals
-        )
-        self._body = self._rows(best[0]) if best else []
+        if len(sheets) > 1:
+            merits = {sheet: merit(sheet) for sheet in sheets}
+            sheets = [sheet for sheet in sheets if merits[sheet] == max(merits.values())]
+        self.notices = list[str]()
+        if rivals := ", ".join(map(repr, sheets[1:])):
+            self.notices.append(f"Sheet {sheets[0]!r} is read, and not {rivals}. Choose with --sheet.")
+        self._body = self._rows(sheets[0]) if sheets else []
         self.header, self.below = find_header(self._body[:FIRST_ROWS], names)
 
     def parts(self, start: int, size: int) -> Iterator[pd.DataFrame]:
@@ -63,21 +63,23 @@ def _without_strays(content: bytes) -> io.BytesIO:
     """calamine holds a sheet as one rectangle, which a single cell far to the right can make vast."""
     if not is_zipfile(io.BytesIO(content)):
         return io.BytesIO(content)
-    with (
-        ZipFile(io.BytesIO(content)) as book,
-        ZipFile(trimmed := io.BytesIO(), "w", ZIP_DEFLATED, True, 1) as copy,
-    ):
+    with ZipFile(io.BytesIO(content)) as book:
         limits.check_workbook(sum(member.file_size for member in book.infolist()))
-        for name in book.namelist():
-            copy.writestr(name, _trimmed(book.read(name)))
-    return io.BytesIO(trimmed.getvalue())
+        trimmed = {name: xml for name in book.namelist() if (xml := _trimmed(book.read(name)))}
+        if not trimmed:
+            return io.BytesIO(content)
+        with ZipFile(file := io.BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as copy:
+            for name in book.namelist():
+                copy.writestr(name, trimmed.get(name) or book.read(name))
+    return io.BytesIO(file.getvalue())
 
 
-def _trimmed(xml: bytes) -> bytes:
+def _trimmed(xml: bytes) -> bytes | None:
+    """A sheet without what lies beyond a gap to the right of its fullest column. None if nothing does."""
     used = {_column(letters): n for letters, n in Counter(cell[1] for cell in _CELL.finditer(xml)).items()}
     fullest = max(used, key=used.__getitem__, default=0)
     last = next((k for k, after in pairwise(sorted(used)) if k >= fullest and after - k > _GAP), 0)
-    return _CELL.sub(lambda cell: cell[0] * (_column(cell[1]) <= last), xml) if last else xml
+    return _CELL.sub(lambda cell: cell[0] if _column(cell[1]) <= last else b"", xml) if last else None
 
 
 def _column(letters: bytes) -> int:
