@@ -66,11 +66,12 @@ def measure(name: str) -> dict[str, object]:
         in_new_process(write, path := Path(folder, name))
         (seconds, memory), (theirs, _) = (in_new_process(step, path) for step in (with_nanova, with_pandas))
     n_rows, n_columns, _ = TABLES[name]
+    speed = n_rows * n_columns / seconds / 1e6
     return {
         "file": name,
         "rows × columns": f"{n_rows:,} × {n_columns:,}",
         "seconds": seconds,
-        "million cells a second": n_rows * n_columns / seconds / 1e6,
+        "million cells a second": "refused" if name.startswith("too many") else f"{speed:.1f}",
         "time / pandas'": seconds / theirs,
         "peak memory (GB)": memory,
     }
