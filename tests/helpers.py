@@ -1,3 +1,4 @@
+import ctypes
 import os
 import signal
 import socket
@@ -16,7 +17,7 @@ from scipy.special import roots_sh_legendre
 from nanova.data.dataset import Column
 from nanova.data.encoding import Encoding
 from nanova.data.marginals import Observed
-from nanova.data.transform import TargetTransform
+from nanova.data.transform import UNSCALED
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.mixed.activations import named_activation
 from nanova.mixed.layers import Dense
@@ -24,10 +25,12 @@ from nanova.mixed.network import MixedNetwork
 from nanova.product.bases import Axis, Rule
 from nanova.product.network import ProductNetwork, Weights
 from nanova.product.settings import Structure
+from nanova.product.trainers.scaling import Scaling
 from nanova.product.trainers.task import Task
 from nanova.training.assignment import Assignment
 
 TINY = ("model.width=6", "dataset.n_samples=300", "optimizer.max_steps=4")
+_STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O2")
 SMALL = (
     *("n_seeds=1", "dataset.n_samples=60", "max_order=1", "optimizer.max_steps=2", "output_dir=out"),
     *("model.width=3", "model.hidden_layers=1", "model.n_starts=1", "tracking.experiment=small"),
@@ -91,7 +94,7 @@ def assignment_of(train, validation, optimizer=None):
 
 
 def task_of(train, validation=None, **structure):
-    return Task.of(Structure(**structure), assignment_of(train, validation or train), TargetTransform(0, 1))
+    return Task.of(Structure(**structure), assignment_of(train, validation or train), Scaling(UNSCALED))
 
 
 def assert_close(actual, expected, tolerance=1e-9):
@@ -156,3 +159,30 @@ def mlflow_serving(*command):
             yield uri
         finally:
             os.killpg(process.pid, signal.SIGKILL)
+
+
+def compiled(nanova, *names, n_targets=None, flags=()):
+    """The functions of model.nanova's C file, each taking one row."""
+    assert (
+        nanova("export", "model.nanova", "--format", "c", "--out", "model.c", "--prefix", "glue", *flags)[0]
+        == 0
+    )
+    library = f"model{len(list(Path().glob('*.so')))}.so"  # A process opens a name only once.
+    subprocess.run(["cc", *_STRICT, "-shared", "-fPIC", "model.c", "-o", library, "-lm"], check=True)
+    as_cpp = ["c++", "-x", "c++", "-std=c++11", *_STRICT[1:], "-fsyntax-only", "model.c"]
+    subprocess.run(as_cpp, check=True)
+
+    def callable_(name):
+        function, array = (
+            getattr(ctypes.CDLL(Path(library).resolve()), name),
+            np.ctypeslib.ndpointer(float, flags="C"),
+        )
+        function.restype, function.argtypes = ctypes.c_double, [array] * (2 if n_targets else 1)
+
+        def filled(row):
+            function(row, y := np.empty(n_targets))
+            return y
+
+        return filled if n_targets else function
+
+    return list(map(callable_, names))

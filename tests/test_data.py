@@ -72,7 +72,8 @@ def test_a_group_stays_in_one_part_and_each_row_keeps_its_weight(ishigami):
     groups = [set(part.group) for part in splits.by_name.values()]
     assert sum(map(len, groups)) == len(set.union(*groups)) == 70
     np.testing.assert_allclose(list(map(len, splits.by_name.values())), [600, 200, 200], atol=25)
-    np.testing.assert_allclose(splits.all.weight, splits.encoding.transform.in_units(splits.all.y) + 20)
+    weights = splits.encoding.transform.in_units(splits.all.y) + 20
+    np.testing.assert_allclose(splits.all.weight, weights / weights.mean(), rtol=1e-6)
     with pytest.raises(InputError, match="2 groups"):
         Splitter().split(replace(ishigami, rows=Rows.of(x, y, group=np.arange(1000) % 2)), rng())
 

@@ -1,18 +1,16 @@
 """`nanova export`: the C file, compiled strictly and held to Python."""
 
-import ctypes
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import compiled
 
 from nanova import NeuralANOVA, load
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O2")
 LEVELS = ["*/ #error", "/* é\n??/", "plain\\"]
 SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 20, "model.rank": 3}
 FITS = {
@@ -37,17 +35,6 @@ def rows(n_rows, dependent):
 
 def named(table):
     return table.assign(kind=table.kind.map(dict(enumerate(LEVELS))))
-
-
-def compiled(nanova, *names):
-    assert nanova("export", "model.nanova", "--format", "c", "--out", "model.c", "--prefix", "glue")[0] == 0
-    subprocess.run(["cc", *STRICT, "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"], check=True)
-    as_cpp = ["c++", "-x", "c++", "-std=c++11", *STRICT[1:], "-fsyntax-only", "model.c"]
-    subprocess.run(as_cpp, check=True)
-    functions = [getattr(ctypes.CDLL(Path("model.so").resolve()), name) for name in names]
-    for function in functions:
-        function.restype, function.argtypes = ctypes.c_double, [np.ctypeslib.ndpointer(float, flags="C")]
-    return functions
 
 
 @pytest.mark.parametrize(("fit", "dependent"), [*((fit, True) for fit in FITS), ("sampled", False)])

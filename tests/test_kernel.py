@@ -165,7 +165,7 @@ def rows_found(fit, x):
     at_rows = np.array(
         [
             axis.features(values)[:, 1]
-            for axis, values in zip(units.axes, fit._model._scaled(x).T, strict=True)
+            for axis, values in zip(units.axes, fit._model.to_scaled(x).T, strict=True)
         ]
     )
     ratios = (weights[:, :, None] / at_rows[:, None]).reshape(len(weights), -1)

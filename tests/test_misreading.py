@@ -276,11 +276,6 @@ def test_a_workbook_past_the_limit_is_refused_unread(monkeypatch):
         read(book_of(B))
 
 
-def test_a_second_target_is_not_dropped(nanova):
-    status, _, err = nanova("fit", "runs.csv", "--target", "a", "--target", "y")
-    assert (status, "'a' and as 'y'" in err) == (2, True)
-
-
 def test_units_reach_the_figures_and_are_held_to_in_predictions(nanova):
     Path("runs.csv").write_text(text(["0%", "5%", "10%", "20%"]).replace("\n", "\n,kg,MPa\n", 1))
     assert nanova("fit", "runs.csv", *QUICK)[0] == 0

@@ -21,6 +21,7 @@ from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.residuals import Problem
 from nanova.product.trainers.least_squares.space import Space
 from nanova.product.trainers.survey import survey
+from nanova.training.likelihood import NORMAL
 
 SHORT = Gibbs(max_steps=60)
 
@@ -231,7 +232,9 @@ def test_least_squares_sees_the_network_that_it_delivers(fit_order):
     variance = np.zeros((4, 33, 4))
     variance[:, :4] = 1
     variance[1:, 0, 0] = 0
-    least_squares = Problem(space.batch.features, space.batch.working, fit_order, 0 * variance, variance, 1.0)
+    least_squares = Problem(
+        space.batch.features, NORMAL.working(space.rows), fit_order, 0 * variance, variance, 1.0
+    )
     parameters, direction = rng.normal(size=(2, np.count_nonzero(variance)))
     network = space.network([least_squares.weights(parameters)])
     assert_close(

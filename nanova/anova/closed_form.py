@@ -15,6 +15,7 @@ from nanova.anova.exact import exact_indices, group_indices, strongest_interacti
 from nanova.anova.indices import GroupIndices, Indices
 from nanova.base.protocols import PerRow, Points, Subset, subsets
 from nanova.data.dataset import Column
+from nanova.data.links import IDENTITY, Link, Scatter
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.network import ProductNetwork
@@ -22,6 +23,7 @@ from nanova.product.network import ProductNetwork
 _ALL_TERMS_UP_TO = 256
 _TIED_ROWS = 256
 _DRAWS_FOR_LOSSES = 8
+_SCATTERED_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,20 @@ class ClosedForm(Decomposition):
 
     def expected_without(self, x: Points, lost: Sequence[Subset]) -> Iterable[PerRow]:
         return self.joint.moments_without(self.network, x, lost)[0] if self.joint else self.without(x, lost)
+
+    def linked(self, x: Points, f: PerRow, link: Link) -> PerRow:
+        f, lacking = f.copy(), np.flatnonzero(np.isnan(x).any(axis=1) & (link != IDENTITY))
+        for first in range(0, len(lacking), _SCATTERED_ROWS):
+            rows = lacking[first : first + _SCATTERED_ROWS]
+            f[rows] = link.averaged(f[rows], self._scatters(x[rows]))
+        return f
+
+    def _scatters(self, x: Points) -> Iterator[Scatter]:
+        for k in np.flatnonzero(np.isnan(x).any(axis=0) & ~self.informed).tolist():
+            rows, (nodes, masses) = np.flatnonzero(np.isnan(x[:, k])), self.network.axes[k].distribution
+            yield Scatter(rows, masses, self.network.along(x[rows], k, nodes))
+        if self.joint:
+            yield from self.joint.scatters(self.network, x)
 
     @cached_property
     def informed(self) -> Bool[np.ndarray, " inputs"]:
@@ -123,12 +139,16 @@ class ClosedForm(Decomposition):
         return [up_to.take(order, axis=1, mode="clip") for order in range(1, max_order + 1)]
 
     def shap(
-        self, x: Points, losses: PerInput, transform: TargetTransform
+        self, x: Points, losses: PerInput, transform: TargetTransform, link: Link
     ) -> Float[np.ndarray, "rows inputs"]:
-        """What the known inputs say of the missing ones is credited to those, in proportion to `losses`."""
-        values, claims = self.network.shap(x), np.isnan(x) * self.informed * (losses + 1e-300)
+        """What the known inputs say of the missing ones is credited to those, in proportion to `losses`.
+        So is what averaging over them does under a link."""
+        values, claims = (
+            self.network.shap(x),
+            np.isnan(x) * (self.informed | (link != IDENTITY)) * (losses + 1e-300),
+        )
         if (rows := claims.any(axis=1)).any():
-            gap = self.moments(x[rows])[0] - self.predict(x[rows])
+            gap = self.linked(x[rows], self.moments(x[rows])[0], link) - self.predict(x[rows])
             values[rows] += claims[rows] / claims[rows].sum(axis=1, keepdims=True) * gap[:, None]
         return transform.change_in_units(values)
 

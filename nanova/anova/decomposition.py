@@ -13,6 +13,7 @@ from nanova.anova.indices import GroupIndices, Indices
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, Predictor, Subset, subsets
 from nanova.data.dataset import Column
+from nanova.data.links import Link
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.joint import Joint
@@ -59,9 +60,13 @@ class ScaledModel:
         """The mean of f given each row, for rows of a dataset, of which many lack the same inputs."""
         return self.predict(x)
 
-    def spread(self, x: Points) -> PerRow:
-        """The posterior's standard deviation of a new target, or 1 if there is no posterior."""
-        return self.uncertainty.spread(x) if self.uncertainty else np.ones(len(x))
+    def linked(self, x: Points, f: PerRow, link: Link) -> PerRow:
+        """The link of the target's mean, given f's. They differ if the link bends and an input is missing."""
+        return f
+
+    def spread(self, x: Points, weight: PerRow | float = 1.0) -> PerRow:
+        """The posterior's standard deviation of a new target. Without one, it is 1 at the average weight."""
+        return self.uncertainty.spread(x, weight) if self.uncertainty else np.ones(len(x)) / np.sqrt(weight)
 
     @property
     def informed(self) -> Bool[np.ndarray, " inputs"]:
@@ -136,7 +141,7 @@ class Decomposition(ScaledModel, ABC):
 
     @abstractmethod
     def shap(
-        self, x: Points, losses: PerInput, transform: TargetTransform
+        self, x: Points, losses: PerInput, transform: TargetTransform, link: Link
     ) -> Float[np.ndarray, "rows inputs"]:
         """The SHAP values, in the target's units: each term, shared equally among its inputs."""
 

@@ -10,13 +10,14 @@ from jaxtyping import Bool
 
 from nanova.anova.aliased import leeway
 from nanova.anova.indices import COVERAGE, GroupIndices, Indices
+from nanova.anova.sampled import sampled_bounds
 from nanova.anova.variances import Variances
 from nanova.base.progress import in_progress
 from nanova.base.protocols import Subset
 from nanova.product.expansion import Expansion
 from nanova.product.network import ProductNetwork
 from nanova.product.shared import Ensemble
-from nanova.training.uncertainty import Uncertainty
+from nanova.training.uncertainty import Combined, Uncertainty
 
 _KINDS = ("first", "shapley", "total")
 _BEAM = 256
@@ -38,26 +39,16 @@ def exact_indices(
         by_order = np.arange(1, highest + 1) == len(term)
         return {"shares": shares, "rest": ~shares.any(), "by_order": by_order, **_parts(term, singles)}
 
-    def measure(variances: Variances) -> dict[str, np.ndarray]:
-        shares = variances.shares(listed)
-        return {
-            "shares": shares,
-            "rest": np.maximum(1 - shares.sum(axis=0), 0),
-            "first": shares[: network.n_inputs],
-            "total": variances.by_input(np.ones_like),
-            "shapley": variances.by_input(lambda order: 1 / order),
-            "by_order": variances.share(
-                np.pad(variances.by_order, ((0, highest - len(variances.by_order)), (0, 0)))
-            ),
-        }
-
+    measure = partial(measured, listed=listed, highest=highest)
     values = _only(measure(variances := Variances.of_mean(network)))
     return Indices(
         listed,
         **values,  # type: ignore[arg-type]
         truncation_dimension=_truncation_dimension(variances, values["first"], values["total"]),
         integration_errors=np.zeros(len(listed)),
-        bounds=_bounds(measure, parts, variances, values, uncertainty),
+        bounds=_of_a_sum(network, uncertainty, singles, values)
+        if isinstance(uncertainty, Combined)
+        else _bounds(measure, parts, variances, values, uncertainty),
     )
 
 
@@ -67,17 +58,36 @@ def group_indices(
     """The indices of each group as if it were one input."""
     inside = np.array([np.isin(range(network.n_inputs), group) for group in groups])
 
-    def measure(variances: Variances) -> dict[str, np.ndarray]:
-        return {
-            "first": np.array([variances.within(group) for group in inside]),
-            "total": np.array([1 - variances.within(~group) for group in inside]),
-            "shapley": inside @ variances.by_input(lambda order: 1 / order),
-        }
-
+    measure = partial(of_groups, inside=inside)
     values = _only(measure(variances := Variances.of_mean(network)))
+    if isinstance(uncertainty, Combined):
+        return GroupIndices(values, _of_a_sum(network, uncertainty, inside, values))
     return GroupIndices(
         values, _bounds(measure, partial(_parts, groups=inside), variances, values, uncertainty)
     )
+
+
+def measured(variances: Variances, listed: Sequence[Subset], highest: int) -> dict[str, np.ndarray]:
+    """The fields of `Indices`, for each function. The main effects are listed first."""
+    shares = variances.shares(listed)
+    return {
+        "shares": shares,
+        "rest": np.maximum(1 - shares.sum(axis=0), 0),
+        "first": shares[: len(variances.main)],
+        "total": variances.by_input(np.ones_like),
+        "shapley": variances.by_input(lambda order: 1 / order),
+        "by_order": variances.share(
+            np.pad(variances.by_order, ((0, highest - len(variances.by_order)), (0, 0)))
+        ),
+    }
+
+
+def of_groups(variances: Variances, inside: Bool[np.ndarray, "groups inputs"]) -> dict[str, np.ndarray]:
+    return {
+        "first": np.array([variances.within(group) for group in inside]),
+        "total": np.array([1 - variances.within(~group) for group in inside]),
+        "shapley": inside @ variances.by_input(lambda order: 1 / order),
+    }
 
 
 def strongest_interactions(network: ProductNetwork, max_order: int | None) -> list[Subset]:
@@ -129,6 +139,16 @@ def _bounds(
     lows, highs = np.stack([found[kind] for kind in _KINDS], axis=1)
     ordered = np.stack([np.maximum.accumulate(lows), np.minimum.accumulate(highs[::-1])[::-1]], axis=1)
     return found | dict(zip(_KINDS, ordered, strict=True))
+
+
+def _of_a_sum(
+    network: ProductNetwork,
+    uncertainty: Combined[Ensemble],
+    groups: np.ndarray,
+    values: dict[str, np.ndarray],
+) -> dict[str, np.ndarray]:
+    by_kind = {kind: values[kind][:, None] for kind in _KINDS}
+    return _only(sampled_bounds([network], [uncertainty], np.ones((1, 1, 1)), groups, by_kind))
 
 
 def _only(measured: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -28,7 +28,7 @@ class Indices:
     total: Float[np.ndarray, " inputs"]
     shapley: Float[np.ndarray, " inputs"]
     by_order: Float[np.ndarray, " orders"]  # From order 1.
-    truncation_dimension: int  # The size of the least set of inputs whose terms hold `COVERAGE`.
+    truncation_dimension: int | None  # The size of the least set of inputs whose terms hold `COVERAGE`.
     integration_errors: Float[np.ndarray, " terms"]  # The standard error of each share.
     bounds: Mapping[str, Float[np.ndarray, "2 ..."]] = field(default_factory=dict)  # By the field's name.
 

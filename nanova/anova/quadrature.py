@@ -15,6 +15,7 @@ from nanova.anova.indices import GroupIndices, Indices
 from nanova.anova.terms import integrals, term_on_grid, terms, truncated
 from nanova.base.progress import in_progress
 from nanova.base.protocols import Integrable, PerRow, Points, Subset, subsets
+from nanova.data.links import Link
 from nanova.data.transform import TargetTransform
 
 _GRID_ORDER = 2
@@ -56,7 +57,7 @@ class Quadrature(Decomposition):
         return [truncated(every, order) for order in range(1, max_order + 1)]
 
     def shap(
-        self, x: Points, losses: PerInput, transform: TargetTransform
+        self, x: Points, losses: PerInput, transform: TargetTransform, link: Link
     ) -> Float[np.ndarray, "rows inputs"]:
         every, places = subsets(self.network.n_inputs), range(self.network.n_inputs)
         shares = [[(k in subset) / (len(subset) or 1) for k in places] for subset in every]

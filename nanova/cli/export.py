@@ -2,7 +2,7 @@
 
 import argparse
 
-from nanova.cli.arguments import Commands, add_command, add_model
+from nanova.cli.arguments import Commands, add_command, add_model, text
 from nanova.io.paths import expanded
 
 EXAMPLES = """\
@@ -15,17 +15,19 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         commands,
         "export",
         "write a product model as C",
-        "Write one C99 file with double PREFIX_predict(const double *x). It needs only libm.",
+        "Write one C99 file with double PREFIX_predict(const double *x). It needs only libm.\n"
+        "For several targets it is void PREFIX_predict(const double *x, double *y).",
         EXAMPLES,
     )
     add_model(command)
     command.add_argument("--format", choices=["c"], default="c")
     command.add_argument("--out", type=expanded, required=True, metavar="FILE")
     command.add_argument("--prefix", default="nanova", metavar="NAME", help="of the function's name")
+    command.add_argument("--target", type=text, metavar="NAME", help="export this one of several targets")
     return command
 
 
 def run(arguments: argparse.Namespace) -> None:
     from nanova.export.c import export
 
-    export(arguments.model, arguments.out, arguments.prefix)
+    export(arguments.model, arguments.out, arguments.prefix, arguments.target)

@@ -6,16 +6,19 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nanova.base.defaults import MODEL_FOR_TABLES
+from nanova.base.defaults import LINKS, MODEL_FOR_TABLES
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, add_dialect, dialect_of, text
 
 if TYPE_CHECKING:
+    from nanova.data.file import FileTable
     from nanova.experiments.config import RunSettings
 
 EXAMPLES = """\
   nanova fit runs.xlsx --target "Strength (MPa)" --out strength
   nanova fit runs.csv --target y --drop notes --distribution "load=normal(20, 3)" --group size=length,width
+  nanova fit runs.csv --target "T_*" --curve
+  nanova fit claims.csv --target count --link log --monotone age=decreasing
 """
 
 _NOTES = """\
@@ -37,6 +40,7 @@ _COLUMN_OPTIONS = {
         "COLUMN=FAMILY(...)",
         "for the indices, in place of the column's own values",
     ),
+    "monotone": ("--monotone", "COLUMN=increasing", "or decreasing: guarantee this effect"),
     "groups": ("--group", "NAME=COLUMN,COLUMN", "also report these inputs as one"),
 }
 _NEW = {
@@ -61,8 +65,19 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         "overrides", nargs="*", metavar="KEY=VALUE", help="as for train, such as model.fit_order=2"
     )
     command.add_argument(
-        "--target", type=text, action="append", required=True, metavar="COLUMN", help="the output to explain"
+        "--target",
+        type=text,
+        action="append",
+        required=True,
+        metavar="COLUMN",
+        help="the output to explain. Repeat it, or give a pattern such as 'CB_*'",
     )
+    kind = command.add_argument_group("what kind of target it is")
+    kind.add_argument("--curve", action="store_true", help="the targets are ordered samples of one quantity")
+    kind.add_argument(
+        "--link", choices=LINKS, default=LINKS[0], help="log for effects that multiply, logit for two classes"
+    )
+    kind.add_argument("--weight", type=text, metavar="COLUMN", help="each row's relative precision")
     command.add_argument(
         "--out", type=Path, metavar="DIR", help="for the results; by default a new folder in outputs"
     )
@@ -84,21 +99,37 @@ def run(arguments: argparse.Namespace) -> None:
 
     from nanova.experiments import folder
     from nanova.experiments.background import Finished, tracking_in_background
+    from nanova.model.outputs import gathered
     from nanova.reporting.console import warn
 
-    settings = _settings(arguments)
-    settings.check()
+    settings, table = _settings(arguments)
+    settings.check(datasets := table.datasets)
+    several = table.curve or len(datasets) > 1
     with ExitStack() as stack, (output := folder.run_folder(settings)).claimed():
-        folder.check(settings)
+        folder.check(settings, several=several)
         if output.ours() and not arguments.force:
             raise InputError(
                 f"{output.path} holds an earlier run. Choose another folder with --out, or add --force to "
                 "replace that run."
             )
-        dataset = settings.dataset.load(rng := np.random.default_rng(settings.seed))
-        for notice in dataset.notices:  # Now, while the fit is still cheap to stop.
+        for notice in gathered(
+            [(one.target.name, one.notices) for one in datasets]
+        ):  # While stopping is cheap.
             warn(notice)
         log = stack.enter_context(tracking_in_background(settings.tracking)) if arguments.tracked else None
+
+        if several:
+            from nanova.experiments.outputs import OutputsResult
+            from nanova.reporting.findings import of_outputs
+
+            model, overview, files, numbers = OutputsResult.of(datasets, settings)
+            output.replace(files)
+            if log:
+                stack.callback(
+                    log, Finished(settings.title, settings.model_dump(), numbers, files, None, "ok")
+                )
+            print(of_outputs(model, overview.analysis.tables, output.path), flush=True)
+            return
 
         from nanova.experiments import metrics
         from nanova.experiments.results import SeedResult, files_of
@@ -106,7 +137,10 @@ def run(arguments: argparse.Namespace) -> None:
         from nanova.reporting.findings import findings
 
         title, splitter, request = settings.title, settings.splitter, settings.request
-        fitted = fit(dataset, settings, splitter, rng, request, label=title, watch_test=settings.test_curve)
+        rng = np.random.default_rng(settings.seed)
+        fitted = fit(
+            datasets[0], settings, splitter, rng, request, label=title, watch_test=settings.test_curve
+        )
         result = SeedResult.of(fitted, settings.seed)
         output.replace(files := files_of(settings, [result]))
         if log:  # Last of all, and also if training has diverged.
@@ -115,22 +149,16 @@ def run(arguments: argparse.Namespace) -> None:
         print(findings(fitted.model, result.analysis.tables, output.path), flush=True)
 
 
-def _settings(arguments: argparse.Namespace) -> "RunSettings":
+def _settings(arguments: argparse.Namespace) -> tuple["RunSettings", "FileTable"]:
     """Paths and column names join last, so that their punctuation is not read as an override's."""
     from nanova.data.file import FileTable
     from nanova.experiments.config import RunSettings, run_defaults
     from nanova.fitting.recipe import filled_in
 
     overrides, columns = _apart(arguments)
-    target, *others = dict.fromkeys(arguments.target)
-    if others:
-        raise InputError(
-            f"--target is given as {target!r} and as {others[0]!r}, and a fit has one. Fit each in turn, and "
-            "leave the other out with --drop."
-        )
-    given = {name: vars(arguments)[name] for name in ("split_by", "split_time", "test")} | dialect_of(
-        arguments
-    )
+    target = arguments.target if arguments.target[1:] else arguments.target[0]
+    flags = "split_by", "split_time", "test", "curve", "link", "weight"
+    given = {name: vars(arguments)[name] for name in flags} | dialect_of(arguments)
     table = FileTable.model_validate({"path": arguments.table, "target": target, **given, **columns})
     if overrides:
         from nanova.experiments.overrides import interpolated, key_of, values_of
@@ -145,7 +173,7 @@ def _settings(arguments: argparse.Namespace) -> "RunSettings":
     else:
         values = filled_in(MODEL_FOR_TABLES, {})
     place = {"output_dir": str(arguments.out)} if arguments.out else {}
-    return RunSettings.parse(values | {"dataset": table, "refit": True} | place)
+    return RunSettings.parse(values | {"dataset": table, "refit": True} | place), table
 
 
 def _apart(arguments: argparse.Namespace) -> tuple[list[str], dict[str, list[str]]]:

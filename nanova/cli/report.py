@@ -28,7 +28,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> None:
     from nanova.model import storage
     from nanova.reporting.console import warn
-    from nanova.reporting.report import write_report
+    from nanova.reporting.writing import write_report
 
     file = storage.content_of(path := storage.located(arguments.model))
     write_report(model := storage.from_bytes(file, str(path)), arguments.out, file)

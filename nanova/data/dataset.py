@@ -1,15 +1,16 @@
 """A table of inputs and one target, in its own names and units."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
 from nanova.base.protocols import Subset
+from nanova.data.links import IDENTITY, Link
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Places, Rows
 
@@ -34,7 +35,7 @@ class Column:
     name: str
     unit: str | None = None
     distribution: Distribution | None = None  # As declared by a simulator, or by the user.
-    levels: tuple[str, ...] = ()  # Of a categorical input, whose values are places among them.
+    levels: tuple[str, ...] = ()  # Of a category, or two classes. The values are places among them.
     codes: tuple[str, ...] = ()  # Cells that stand for a missing value, such as -999.
 
     @property
@@ -51,6 +52,13 @@ class Column:
         return found[1] if (found := re.search(r"[(\[]([^()]+)[)\]]$", self.name)) else None
 
 
+class Samples(NamedTuple):
+    """The targets of a curve."""
+
+    columns: Sequence[Column]
+    values: Float[np.ndarray, "rows samples"]  # By `Rows.place`, a test table's too. NaN where blank.
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     inputs: tuple[Column, ...]
@@ -64,6 +72,11 @@ class Dataset:
     origin: Places | None = None
     unused: pd.DataFrame = field(default_factory=pd.DataFrame)
     checksum: str | None = None
+    link: Link = IDENTITY
+    monotone: Mapping[int, int] = field(default_factory=dict)  # By input: 1 for increasing, or −1.
+    samples: Samples | None = None  # Of a curve. The target is then its strongest component.
+    classes: Sequence[Any] = ()  # The labels that a classifier of this target gives out.
+    weighted_by: str | None = None  # What the user calls the rows' weights.
 
 
 def bulk(values: Float[np.ndarray, " rows"], share: float) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """The map between a dataset's units and the networks' unit box, with the inputs' distributions."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -8,9 +9,10 @@ from jaxtyping import Float
 
 from nanova.base.errors import InputError
 from nanova.data.dataset import Column, Dataset, DiscreteDistribution, Distribution
+from nanova.data.links import IDENTITY, Link
 from nanova.data.marginals import Categories, Declared, Discrete, Marginal, Observed, UniformBox
 from nanova.data.rows import Rows
-from nanova.data.transform import TargetTransform
+from nanova.data.transform import UNSCALED, TargetTransform
 
 Measure = Literal["auto", "data", "box"]
 
@@ -59,6 +61,9 @@ class Encoding:
     input_scales: tuple[Distribution, ...]
     transform: TargetTransform
     marginals: tuple[Marginal, ...]  # Of the scaled inputs.
+    # With a link the targets are not scaled, and the network gives the link of their mean.
+    link: Link = IDENTITY
+    monotone: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, dataset: Dataset, rows: Rows, measure: Measure | None = None) -> Self:
@@ -75,7 +80,9 @@ class Encoding:
             _require_continuous(dataset)
         encoded = (_encode(column, rows.known(k), measure) for k, column in enumerate(dataset.inputs))
         scales, marginals = zip(*encoded, strict=True)
-        return cls(dataset.inputs, dataset.target, scales, TargetTransform.onto_unit_range(rows.y), marginals)
+        link = dataset.link
+        transform = TargetTransform.onto_unit_range(rows.y) if link == IDENTITY else UNSCALED
+        return cls(dataset.inputs, dataset.target, scales, transform, marginals, link, dataset.monotone)
 
     @property
     def names(self) -> list[str]:
@@ -101,6 +108,12 @@ class Encoding:
 
 
 def _require_continuous(dataset: Dataset) -> None:
+    if dataset.link != IDENTITY:
+        raise InputError(
+            f"{dataset.target.name!r} takes the {dataset.link.name} link, which needs model=product."
+        )
+    if dataset.monotone:
+        raise InputError("Only model=product can be held monotone.")
     for column, values in zip(dataset.inputs, dataset.rows.x.T, strict=True):
         faults = {
             "is categorical": column.levels,

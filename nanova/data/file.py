@@ -1,5 +1,6 @@
 """A user's own table, in a file."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from hashlib import file_digest
@@ -7,21 +8,23 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from nanova.base.errors import InputError
 from nanova.base.settings import Text
-from nanova.data import cells, separating
+from nanova.data import cells, curves, separating
 from nanova.data.bookkeeping import counts_rows, set_aside
-from nanova.data.dataset import Dataset
+from nanova.data.dataset import Column, Dataset
 from nanova.data.distributions import parse
-from nanova.data.frames import dataset_of, target_values
+from nanova.data.frames import datasets_of
 from nanova.data.notices import about_errors
 from nanova.data.source import Source
 from nanova.data.summaries import without_summaries
 from nanova.data.table import STANDARD_INPUT, Dialect, OpenTable, open_table
+from nanova.data.targets import values_of, weights_of
 from nanova.io import limits
-from nanova.io.names import bare, find, resolve, resolve_lists
+from nanova.io.names import bare, find, folded, matching, resolve, resolve_lists
 from nanova.io.paths import expanded
 
 
@@ -29,7 +32,11 @@ class FileTable(Dialect, Source):
     source: Literal["file"] = "file"
     name: str = "file"
     path: Text
-    target: Text
+    target: Text | list[Text]  # Each is a column, or a pattern such as CB_*.
+    curve: bool = False
+    link: Literal["identity", "log", "logit"] = "identity"
+    weight: Text | None = None
+    monotone: list[Text] = Field(default_factory=list)  # Each is COLUMN=increasing or COLUMN=decreasing.
     inputs: list[Text] = Field(default_factory=list)  # If empty, every other column.
     drop: list[Text] = Field(default_factory=list)
     categorical: list[Text] = Field(default_factory=list)
@@ -49,24 +56,34 @@ class FileTable(Dialect, Source):
         return [expanded(path) for path in (self.path, self.test) if path and path != STANDARD_INPUT]
 
     def load(self, rng: np.random.Generator) -> Dataset:
-        if self.n_samples and self.n_samples > (n_rows := len(self._dataset.rows)):
+        dataset, *others = self.datasets
+        if others or self.curve:
+            raise InputError("An experiment has one target. For several, or for a curve, use nanova fit.")
+        if self.n_samples and self.n_samples > (n_rows := len(dataset.rows)):
             raise InputError(f"dataset.n_samples={self.n_samples}, but {self.path} has {n_rows} usable rows.")
-        return self._dataset
+        return dataset
 
     @cached_property
-    def _dataset(self) -> Dataset:
+    def datasets(self) -> list[Dataset]:
+        """One for each target, or one for a curve."""
         if sum(map(bool, (self.split_by, self.split_time, self.test))) > 1:
             raise InputError("Choose one way to say what is new: split_by, split_time or test.")
-        with open_table(self.path, [self.target], self, self._labels) as file:
-            dataset = self._chosen(file)
+        with open_table(self.path, self._targets, self, self._labels) as file:
+            datasets = self._chosen(file)
         if self.test:
-            categorical = [column.name for column in dataset.inputs if column.levels]
-            with open_table(self.test, [self.target], self, categorical) as file:
-                dataset = self._tested(dataset, file, self.test)
+            categorical = [column.name for column in datasets[0].inputs if column.levels]
+            with open_table(self.test, self._targets, self, categorical) as file:
+                table, notices = without_summaries(file.whole())
+                datasets = [self._tested(dataset, table, file, notices) for dataset in datasets]
         if self.path == STANDARD_INPUT or not self.files[0].is_file():  # A pipe cannot be read again.
-            return dataset
+            return datasets
         with self.files[0].open("rb") as content:
-            return replace(dataset, checksum=file_digest(content, "sha256").hexdigest())
+            checksum = file_digest(content, "sha256").hexdigest()
+        return [replace(dataset, checksum=checksum) for dataset in datasets]
+
+    @property
+    def _targets(self) -> list[str]:
+        return [self.target] if isinstance(self.target, str) else self.target
 
     @property
     def _labels(self) -> list[str]:
@@ -75,39 +92,58 @@ class FileTable(Dialect, Source):
         groups = [self.split_by] if self.split_by and bare(self.split_by) not in map(bare, inputs) else []
         return [*_spread(self.categorical), *groups]
 
-    def _tested(self, dataset: Dataset, file: OpenTable, path: str) -> Dataset:
-        table, notices = without_summaries(file.whole())
-        columns = (dataset.target, *dataset.inputs)
-        found: list[str | None] = [resolve(self.target, list(table), "target column")]
-        found += [find(column.name, list(table)) for column in dataset.inputs]
-        notices += file.notices_on(found) + about_errors(table[list(filter(None, found[1:]))])
-        file.check_units(found, columns)
-        target = target_values(
-            cells.without(table[found[0]], dataset.target.codes), dataset.target.stated_unit
-        )
-        dataset = separating.by_table(dataset, table, target, Path(path).name)
-        return replace(dataset, notices=(*dataset.notices, *(f"{path}: {text}" for text in notices)))
+    def _tested(self, dataset: Dataset, table: pd.DataFrame, file: OpenTable, notices: list[str]) -> Dataset:
+        """A test table without the column of weights has equal ones."""
+        assert self.test
+        names, samples = list(table), dataset.samples
+        columns = samples.columns if samples else [dataset.target]
+        targets = [resolve(column.name, names, "target column") for column in columns]
+        inputs = [find(column.name, names) for column in dataset.inputs]
+        weight = dataset.weighted_by and find(dataset.weighted_by, names)
+        notices = notices + file.notices_on([*targets, weight, *inputs])
+        notices += about_errors(table[list(filter(None, inputs))])
+        file.check_units([*targets, *inputs], [*columns, *dataset.inputs])
+        given = [
+            _as_target(cells.without(table[name], one.codes))
+            for name, one in zip(targets, columns, strict=True)
+        ]
+        weights = weights_of(table[weight]) if weight else np.ones(len(table))
+        if samples:
+            values = curves.values_of(given, columns)
+            y = np.where(usable := ~np.isnan(values).all(axis=1), 0.0, np.nan)  # The components come later.
+            joined = np.vstack([samples.values, values[usable & (weights > 0)]])
+            dataset = replace(dataset, samples=samples._replace(values=joined))
+        else:
+            y = values_of(given[0], dataset.target, dataset.link.name)
+        dataset = separating.by_table(dataset, table, y, weights, Path(self.test).name)
+        return replace(dataset, notices=(*dataset.notices, *(f"{self.test}: {text}" for text in notices)))
 
-    def _chosen(self, file: OpenTable) -> Dataset:
+    def _chosen(self, file: OpenTable) -> list[Dataset]:
         names = list(table := file.whole())
-        target = resolve(self.target, names, "target column")
         splitting = (given := self.split_by or self.split_time) and resolve(given, names)
-        if splitting == target:
-            raise InputError(f"{target!r} is the target, so the rows cannot be split by it.")
+        weight = self.weight and resolve(self.weight, names, "weight column")
         inputs, dropped, categorical = (
             resolve_lists(listed, names) for listed in (self.inputs, self.drop, self.categorical)
         )
+        spared = [*inputs, *dropped, *filter(None, [splitting, weight])]
+        found = (name for item in self._targets for name in matching(item, names, "target column", spared))
+        targets = list(dict.fromkeys(found))
+        if splitting in targets:
+            raise InputError(f"{splitting!r} is the target, so the rows cannot be split by it.")
+        if weight in targets:
+            raise InputError(f"{weight!r} is the target, so it cannot be the weight too.")
+        monotone = self._monotone(names)
         distributions: dict[str, Any] = {
             resolve(name, names): parse(text)
             for name, text in (
                 _assignment(item, "COLUMN=uniform(0, 1)", last=True) for item in self.distributions
             )
         }
-        named = [*inputs, *categorical, *distributions]
-        dropped += [splitting] if splitting and splitting not in named else []
-        kept = [name != target and name not in dropped and name in (inputs or names) for name in names]
+        named = [*inputs, *categorical, *distributions, *monotone]
+        dropped += [name for name in (splitting, weight) if name and name not in named]
+        kept = [name not in targets and name not in dropped and name in (inputs or names) for name in names]
         if absent := [name for name in named if name not in table.columns[kept]]:
-            why = "the target" if absent[0] == target else "left out"
+            why = "the target" if absent[0] in targets else "left out"
             raise InputError(f"{absent[0]!r} is named as an input, but it is {why}.")
         limits.check_inputs(sum(kept))
         table, notices = without_summaries(table)
@@ -119,28 +155,48 @@ class FileTable(Dialect, Source):
             if kept[n] and sum(kept) > 1 and name not in named and counts_rows(table.iloc[:, n]):
                 notices.append(set_aside(name, "numbers the rows, like an id"))
                 kept[n] = False
-        notices = file.notices_on([target, splitting, *table.columns[kept]]) + notices
-        dataset = dataset_of(
+        notices = file.notices_on([*targets, splitting, weight, *table.columns[kept]]) + notices
+        datasets = datasets_of(
             table.loc[:, kept],
-            table[target],
+            [_as_target(table[name]) for name in targets],
+            link=self.link,
+            curve=self.curve,
+            weight=table[weight] if weight else None,
+            monotone=monotone,
             categorical=categorical,
             distributions=distributions,
             required=inputs,
             units=file.units,
         )
-        if splitting:
-            dataset = (separating.by_group if self.split_by else separating.by_time)(
-                dataset, table[splitting]
+        used = [column.name for column in datasets[0].inputs]
+        unused = table.loc[:, ~table.columns.isin([*targets, splitting, weight, *used])]
+
+        def coded(columns: Sequence[Column]) -> tuple[Column, ...]:
+            return tuple(replace(column, codes=codes.get(column.name, ())) for column in columns)
+
+        def completed(dataset: Dataset) -> Dataset:
+            if splitting:
+                dataset = (separating.by_group if self.split_by else separating.by_time)(
+                    dataset, table[splitting]
+                )
+            return replace(
+                dataset,
+                inputs=coded(dataset.inputs),
+                target=coded([dataset.target])[0],
+                samples=dataset.samples and dataset.samples._replace(columns=coded(dataset.samples.columns)),
+                notices=(*notices, *dataset.notices),
+                input_groups=self._groups(used),
+                unused=unused.iloc[dataset.origin],
             )
-        used = [column.name for column in dataset.inputs]
-        return replace(
-            dataset,
-            inputs=tuple(replace(column, codes=codes[column.name]) for column in dataset.inputs),
-            target=replace(dataset.target, codes=codes[target]),
-            notices=(*notices, *dataset.notices),
-            input_groups=self._groups(used),
-            unused=table.iloc[dataset.origin, ~table.columns.isin([target, splitting, *used])],
-        )
+
+        return list(map(completed, datasets))
+
+    def _monotone(self, names: list[str]) -> dict[str, str]:
+        ways: dict[str, str] = {}
+        for name, way in (_assignment(item, "COLUMN=increasing", last=True) for item in self.monotone):
+            if ways.setdefault(column := resolve(name, names), folded(way)) != folded(way):
+                raise InputError(f"{column!r} is to be both {ways[column]} and {way}. Choose one.")
+        return ways
 
     def _groups(self, names: list[str]) -> dict[str, tuple[int, ...]]:
         groups = {}
@@ -149,6 +205,11 @@ class FileTable(Dialect, Source):
                 raise InputError(f"Two groups are called {name!r}.")
             groups[name] = tuple(sorted(set(map(names.index, resolve_lists([listed], names, "input")))))
         return groups
+
+
+def _as_target(column: pd.Series) -> pd.Series:
+    """A workbook's TRUE and FALSE are two classes, as they are in its CSV."""
+    return cells.labels(column) if column.dtype.kind == "b" else column
 
 
 def _spread(items: list[str]) -> list[str]:

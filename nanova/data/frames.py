@@ -1,88 +1,138 @@
-"""A user's table as a dataset, with a notice for everything that is left out or looks wrong."""
+"""A user's table as datasets, with a notice for everything that is left out or looks wrong."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nanova.base.errors import DataError
+from nanova.base.defaults import DIRECTIONS
+from nanova.base.errors import DataError, InputError, unknown
 from nanova.data import cells
 from nanova.data.bookkeeping import set_aside, why_no_input
-from nanova.data.dataset import Column, Dataset
+from nanova.data.curves import Components, samples_of
+from nanova.data.dataset import Column, Dataset, Samples
 from nanova.data.distributions import Scipy
+from nanova.data.links import IDENTITY
 from nanova.data.notices import about_errors, about_failures, about_input, about_rows, about_target
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
+from nanova.data.targets import Target, target_of, weights_of
 from nanova.data.ties import ties
 from nanova.io import limits
 from nanova.io.names import find
 
-_ROUND_OFF = 64  # In steps between neighbouring floating-point numbers.
+
+def dataset_of(table: pd.DataFrame, target: pd.Series, **options: Any) -> Dataset:
+    return datasets_of(table, [target], **options)[0]
 
 
-def dataset_of(
+def datasets_of(
     table: pd.DataFrame,
-    target: pd.Series,
+    targets: Sequence[pd.Series],
     *,
+    link: str = IDENTITY.name,
+    curve: bool = False,
+    weight: pd.Series | None = None,
+    monotone: Mapping[str, Any] | None = None,
     categorical: Collection[str] = (),
     distributions: Mapping[str, Any] | None = None,
     required: Collection[str] = (),
     units: Mapping[str, str] | None = None,
-) -> Dataset:
-    """The arguments name columns exactly, and a column that one of them names is never set aside."""
-    distributions, units = distributions or {}, units or {}
+) -> list[Dataset]:
+    """A dataset for each target. They have the same inputs, and each has the rows where its target is known.
+    A curve is one dataset.
+
+    The arguments name columns exactly, and a column that one of them names is never set aside.
+    """
+    distributions, units, monotone = distributions or {}, units or {}, monotone or {}
     limits.check_inputs(table.shape[1])
     limits.check_size(*table.shape)
     for name in table.columns[table.columns.duplicated()]:
         find(name, list(table))
-    table, target = (
-        pd.concat([cells.plain(column) for _, column in table.items()] or [table], axis=1),
-        cells.plain(target),
+    table = pd.concat([cells.plain(column) for _, column in table.items()] or [table], axis=1)
+    weights = np.ones(len(table)) if weight is None else weights_of(cells.plain(weight))
+    whole, places = table if weights.all() else table[weights > 0], np.flatnonzero(weights)
+    targets = [cells.plain(given).iloc[places] for given in targets]
+    if curve and (link != IDENTITY.name or monotone):
+        raise InputError(
+            "A curve is fitted through its components, which can take neither a link nor a monotone effect. "
+            "Fit the samples as several targets, or give their logarithms."
+        )
+    fewest = limits.MIN_ROWS if len(whole) == len(table) else limits.MIN_DISTINCT_ROWS
+    samples = samples_of(targets, units) if curve else None
+    read = (
+        [_leading(samples, weights[places])]
+        if samples
+        else [target_of(given, link, units.get(str(given.name)), fewest) for given in targets]
     )
-    explained = Column(str(target.name), cells.unit_of(target) or units.get(str(target.name)))
-    y = _checked(target_values(target, explained.unit), repr(target.name))
-    usable = np.isfinite(y)
-    whole, table, y = table, table if usable.all() else table[usable], y[usable]
-    named = {*categorical, *distributions, *required}
+    wanted = np.any([np.isfinite(target.y) for target in read], axis=0)
+    table, named = (
+        whole if wanted.all() else whole[wanted],
+        {*categorical, *distributions, *required, *monotone},
+    )
     aside = {name: why for name in table if name not in named and (why := why_no_input(table[name]))}
     notices = [set_aside(name, why) for name, why in aside.items()]
     names = [name for name in table if name not in aside]
-    read = [
+    columns = [
         _input(table[name], name in categorical, distributions.get(name), units.get(name)) for name in names
     ]
-    if not any(np.fmin.reduce(values) < np.fmax.reduce(values) for _, values in read):
+    if not any(np.fmin.reduce(values) < np.fmax.reduce(values) for _, values in columns):
         raise DataError(
-            " ".join([f"No input varies, so there is nothing to explain {target.name!r} by.", *notices])
+            " ".join([f"No input varies, so there is nothing to explain {targets[0].name!r} by.", *notices])
         )
-    inputs, x = tuple(column for column, _ in read), np.column_stack([values for _, values in read])
-    notices += [*about_errors(table[names]), *about_failures(~usable, whole, inputs, name := explained.name)]
-    for column, values in read:
-        notices += about_input(column, pd.Series(values, table.index))
-    notices += [*about_rows(inputs, x), *about_target(pd.Series(y, table.index, name=name), inputs, x)]
-    kind, group = ties(Rows.of(x, y), inputs)
-    return Dataset(
-        inputs,
-        explained,
-        Rows.of(x, y, group=group),
-        tuple(notices),
-        novelty=Novelty(kind),
-        origin=np.flatnonzero(usable),
-        unused=table[list(aside)],
-        checksum=_checksum(x, y),
-    )
+    inputs, every = tuple(column for column, _ in columns), np.column_stack([values for _, values in columns])
+    notices += about_errors(table[names])
+    directions = {
+        names.index(name): _direction(inputs[names.index(name)], way) for name, way in monotone.items()
+    }
+
+    def dataset(target: Target) -> Dataset:
+        name, usable = target.column.name, np.isfinite(target.y)
+        own = slice(None) if usable[wanted].all() else usable[wanted]
+        x, y, index, origin = every[own], target.y[usable], table.index[own], places[usable]
+        found = [*notices, *about_failures(~usable, whole, inputs, name)]
+        for column, values in zip(inputs, x.T, strict=True):
+            found += about_input(column, pd.Series(values, index))
+        found += [
+            *about_rows(inputs, x),
+            *about_target(pd.Series(y, index, name=name), inputs, x, target.link),
+        ]
+        kind, group = ties(Rows.of(x, y), inputs)
+        return Dataset(
+            inputs,
+            target.column,
+            Rows.of(x, y, weights[origin], group),
+            tuple(found),
+            novelty=Novelty(kind),
+            origin=origin,
+            unused=table[list(aside)][own],
+            checksum=_checksum(x, y),
+            link=target.link,
+            monotone=directions,
+            samples=samples and samples._replace(values=samples.values[usable]),
+            classes=target.classes,
+            weighted_by=None if weight is None else str(weight.name),
+        )
+
+    return list(map(dataset, read))
 
 
-def target_values(column: pd.Series, unit: str | None) -> np.ndarray:
-    """NaN where a run has failed."""
-    is_text = column.dtype.kind not in "biuf" and cells.holds_words(column.astype(object))
-    if is_text or column.dtype.kind in "mM":
-        raise DataError(
-            f"The target {column.name!r} holds text, such as {str(column.dropna().iloc[0])!r}. nanova does "
-            "regression, so the target must be numbers."
-        )
-    return cells.numbers(column, unit)
+def _leading(samples: Samples, weight: np.ndarray) -> Target:
+    """The strongest component stands for the curve, wherever one number is wanted."""
+    values, y = samples.values, np.full(len(weight), np.nan)
+    usable = ~np.isnan(values).all(axis=1)
+    y[usable] = Components.of(values[usable], weight[usable]).scores(values[usable], 1)[:, 0]
+    return Target(Column(f"{samples.columns[0].name} … {samples.columns[-1].name}"), IDENTITY, y)
+
+
+def _direction(column: Column, way: Any) -> int:
+    if column.levels:
+        raise DataError(f"{column.name!r} is categorical, so it has no order in which to be monotone.")
+    if way not in [*DIRECTIONS, *DIRECTIONS.values()]:
+        raise unknown(f"direction for {column.name!r}:", str(way), DIRECTIONS)
+    return int(DIRECTIONS.get(way, way))
 
 
 def _checksum(x: np.ndarray, y: np.ndarray) -> str:
@@ -90,25 +140,6 @@ def _checksum(x: np.ndarray, y: np.ndarray) -> str:
     for start in range(0, len(y), step):
         digest.update(np.c_[x[start : start + step], y[start : start + step]].astype("<f8", order="C"))
     return digest.hexdigest()
-
-
-def _checked(y: np.ndarray, name: str) -> np.ndarray:
-    usable = y[np.isfinite(y)]
-    if len(usable) < limits.MIN_ROWS:
-        raise DataError(
-            f"Too few rows: {name} has a finite value in {len(usable)} sample row(s), and a fit needs at "
-            f"least {limits.MIN_ROWS}."
-        )
-    if np.ptp(usable) == 0:
-        raise DataError(
-            f"The target {name} is constant ({usable[0]:g} in every row), so there is nothing to explain."
-        )
-    if np.ptp(usable) <= _ROUND_OFF * np.spacing(np.abs(usable).max()):
-        raise DataError(
-            f"The target {name} varies only by round-off: it is {usable[0]:g} ± {np.ptp(usable) / 2:.1g}, so "
-            "there is nothing to explain. Check that it is the right column, and that the inputs reach it."
-        )
-    return y
 
 
 def _input(column: pd.Series, categorical: bool, frozen: Any, unit: str | None) -> tuple[Column, np.ndarray]:

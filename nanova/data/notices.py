@@ -9,10 +9,12 @@ from nanova.base.errors import Reservation
 from nanova.base.protocols import Points
 from nanova.data import cells, extremes
 from nanova.data.dataset import Column
+from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.regions import Marks, region_of
 from nanova.io.spelling import ERRORS
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
+_FEW_OF_A_CLASS = 25
 _WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
 _UNSEEN_MASS = 0.05
 _COPY, _FEWEST_COPIED = 0.999, 10  # A correlation, and the rows behind it.
@@ -75,12 +77,16 @@ def about_rows(inputs: Sequence[Column], x: Points) -> Iterator[str]:
         )
 
 
-def about_target(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator[str]:
+def about_target(y: pd.Series, inputs: Sequence[Column], x: Points, link: Link) -> Iterator[str]:
     name, values = str(y.name), y.to_numpy()
     yield from _about_copies(y, inputs, x)
-    if codes := _about_codes(name, y):
+    if link == LOGIT:
+        yield from _about_classes(name, values)
+        return
+    if codes := _about_codes(name, y, *[0] * (link != IDENTITY)):
         yield from codes
         return
+    values = link.evened(values)
     if region := extremes.regime(values, x, inputs):
         far = y[extremes.isolated(values) & region.holds(x)]
         yield (
@@ -89,6 +95,14 @@ def about_target(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator[
             "weigh heavily in the shares. More rows there would pin it down."
         )
     yield from _about_outliers(name, y, extremes.outliers(values, x, inputs))
+
+
+def _about_classes(name: str, y: np.ndarray) -> Iterator[str]:
+    if (rarer := int(min(y.sum(), len(y) - y.sum()))) < _FEW_OF_A_CLASS:
+        yield Reservation(
+            f"The rarer class of {name!r} has only {rarer} rows. They are all that the fit can learn from, "
+            "so expect only the strongest effects to show, and read the intervals."
+        )
 
 
 def about_failures(

@@ -28,18 +28,22 @@ class Ridge:
     offset: float
 
     @classmethod
-    def of(cls, x: Points, y: PerRow, columns: Sequence[Column], degree: int = 1) -> Self:
+    def of(
+        cls, x: Points, y: PerRow, columns: Sequence[Column], degree: int = 1, weight: PerRow | None = None
+    ) -> Self:
         """The penalty is chosen by generalised cross-validation (Golub, Heath & Wahba 1979)."""
         features, n_rows = features_of(x, x, columns, degree), len(y)
-        features -= (means := features.mean(axis=0))
+        means, offset = np.average(features, 0, weight), float(np.average(y, weights=weight))
+        root = np.ones(n_rows) if weight is None else np.sqrt(weight)
+        features = (features - means) * root[:, None]
         sizes, directions = np.linalg.eigh(features.T @ features)
-        sizes, along = sizes.clip(0), (centred := y - y.mean()) @ features @ directions
+        sizes, along = sizes.clip(0), (centred := root * (y - offset)) @ features @ directions
         gains = 1 / (sizes + n_rows * _PENALTIES[:, None])
         squares = (centred @ centred - (2 * gains - sizes * gains**2) @ along**2).clip(0)
         n_free = n_rows - 1 - gains @ sizes
         best = np.argmin(np.where(n_free >= 2, squares / np.maximum(n_free, 2) ** 2, np.inf))
         inverse, weights = directions * gains[best] @ directions.T, directions @ (gains[best] * along)
-        return cls(columns, x, degree, means, inverse, weights, y.mean())
+        return cls(columns, x, degree, means, inverse, weights, offset)
 
     def predict(self, x: Points) -> PerRow:
         chunks = np.array_split(x, 1 + len(x) * len(self.means) // MOST_CELLS)

@@ -12,6 +12,8 @@ from nanova.base.protocols import PerRow, Points, Subset
 
 Places = Int[np.ndarray, " chosen"]
 
+_LEAST_WEIGHT = 1e-20
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -22,6 +24,7 @@ class Rows:
     lot: Int[np.ndarray, " rows"]  # Distinct and random. A sample takes the rows with the lowest lots.
     place: Int[np.ndarray, " rows"]  # In the dataset.
     noise: PerRow  # Each row's variance relative to the others', as an earlier fit has found it.
+    guess: PerRow  # That fit's value. A likelihood with a link starts from it.
 
     @classmethod
     def of(
@@ -36,6 +39,7 @@ class Rows:
             np.random.default_rng(0).permutation(len(x)),
             np.arange(len(x)),
             np.ones(len(x)),
+            np.zeros(len(x)),
         )
 
     @classmethod
@@ -46,7 +50,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, chosen: Places | Bool[np.ndarray, " rows"]) -> Self:
+    def take(self, chosen: Places | slice | Bool[np.ndarray, " rows"]) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
     def draw(self, n_rows: int | None = None) -> Places:
@@ -103,6 +107,15 @@ class Rows:
     def grouped(self) -> bool:
         """Whether groups are the rule, and not a few chance repeats: a third of the rows are not alone."""
         return bool(np.sum(np.bincount(self.group) == 1) <= 2 / 3 * len(self))
+
+    @property
+    def weighted(self) -> bool:
+        return bool(np.ptp(self.weight))
+
+    @property
+    def relative_weight(self) -> PerRow:
+        """The weights with a mean of 1. Rounding them makes the same ones out of any multiple."""
+        return (self.weight / self.weight.mean()).astype(np.float32).astype(float).clip(_LEAST_WEIGHT)
 
     def mse(self, predictions: PerRow) -> float:
         return float(np.average((predictions - self.y) ** 2, weights=self.weight))

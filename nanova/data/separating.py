@@ -49,21 +49,20 @@ def by_splits(dataset: Dataset, splits: Iterable[tuple[Places, Places]]) -> Data
     return replace(dataset, novelty=replace(dataset.novelty, kind="splitter", splits=usable))
 
 
-def by_table(dataset: Dataset, table: pd.DataFrame, y: np.ndarray, name: str) -> Dataset:
+def by_table(dataset: Dataset, table: pd.DataFrame, y: np.ndarray, weight: np.ndarray, name: str) -> Dataset:
     """A category that the dataset lacks is a missing input."""
     found = {column.name: find(column.name, list(table)) for column in dataset.inputs}
     if absent := [name for name, column in found.items() if column is None]:
         raise DataError(f"The test table has no column {absent[0]!r}. Add it, or drop it from the inputs.")
-    if (usable := np.isfinite(y)).sum() < 2:
+    if (usable := np.isfinite(y) & (weight > 0)).sum() < 2:
         raise DataError(f"The test table needs at least two rows with a finite {dataset.target.name!r}.")
     x = cells.matrix([table[column][usable] for column in found.values()], dataset.inputs)
-    test, first = Rows.of(np.where(np.isinf(x), np.nan, x), y[usable]), len(dataset.rows)
+    test, first = Rows.of(np.where(np.isinf(x), np.nan, x), y[usable], weight[usable]), len(dataset.rows)
+    test = replace(test, weight=test.relative_weight)
     test = replace(test, group=first + test.group, lot=first + test.lot, place=first + test.place)
     notices = [*dataset.notices, *_about_overlap(dataset.rows, test)]
-    if not usable.all():
-        notices.append(
-            f"{(~usable).sum()} rows of the test table have no finite target. To use them, fill it in."
-        )
+    if n_failed := np.sum(~usable & (weight > 0)):
+        notices.append(f"{n_failed} rows of the test table have no finite target. To use them, fill it in.")
     return replace(dataset, novelty=Novelty("table", name, test=test), notices=tuple(notices))
 
 

@@ -10,6 +10,7 @@ from nanova.data import folds
 from nanova.data.dataset import Dataset, wild
 from nanova.data.encoding import Encoding, Measure
 from nanova.data.folds import Fold
+from nanova.data.links import IDENTITY
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
 
@@ -58,9 +59,14 @@ class Splitter:
 
         Wild targets are then in every sample: the first fit must meet them, to choose for the second.
         """
-        rows = dataset.rows.redrawn(rng).sample(self.n_rows)
+        rows = replace(dataset.rows, weight=dataset.rows.relative_weight)
+        if (
+            rows.weighted
+        ):  # By their contents, so that copies give the same fit as weights, wherever they are.
+            rows = rows.take(np.lexsort([rows.y, *rows.x.T]))
+        rows = rows.redrawn(rng).sample(self.n_rows)
         if self.refit:
-            rows = rows.favouring(wild(rows.y))
+            rows = rows.favouring(wild(rows.y) & (dataset.link == IDENTITY))
         # The paper's networks, which have no measure, take too long to be fitted once for every fold.
         once = self.once or not self.refit or measure is None or folds.is_large(rows)
         divided = self._divided(rows, dataset.novelty, once=once)

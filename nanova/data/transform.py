@@ -24,11 +24,12 @@ class TargetTransform:
         return cls(float(y.min()), float(np.ptp(y)) or 1.0)
 
     @classmethod
-    def standardising(cls, y: PerRow) -> Self:
+    def standardising(cls, y: PerRow, weight: PerRow | None = None) -> Self:
         """Scaling by the mean and standard deviation, for which wild values are moved in to a fence."""
         low, high = bulk(y, 0.01)
         fenced = np.clip(y, 2 * low - high, 2 * high - low) if high > low else y
-        return cls(fenced.mean(), fenced.std() or 1.0)
+        mean = np.average(fenced, weights=weight)
+        return cls(mean, np.sqrt(np.average((fenced - mean) ** 2, weights=weight)) or 1.0)
 
     def scaled(self, y: np.ndarray) -> np.ndarray:
         return (y - self.shift) / self.scale
@@ -39,3 +40,6 @@ class TargetTransform:
     def change_in_units(self, change: Amount) -> Amount:
         """A difference of scaled values, such as an effect or an error, in the target's units."""
         return self.scale * change
+
+
+UNSCALED = TargetTransform(0.0, 1.0)

@@ -50,6 +50,24 @@ def in_order(X: TableLike, estimator: BaseEstimator, *, text: bool) -> pd.DataFr
     )
 
 
+def targets_in(y: Any, estimator: BaseEstimator) -> list[pd.Series]:
+    """An array's one target is called y, and its several y1, y2, …."""
+    if (y := as_pandas(y)) is None:
+        raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    if isinstance(y, pd.Series):
+        return [y.rename("y" if y.name is None else str(y.name))]
+    if not isinstance(y, pd.DataFrame):
+        values = check_array(
+            y, ensure_2d=False, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="y"
+        )
+        y = pd.DataFrame(values).infer_objects()
+        y.columns = ["y"] if y.shape[1] == 1 else [f"y{n + 1}" for n in range(y.shape[1])]
+    if y.columns.empty:
+        raise InputError("y has no column. Give it one for each target.")
+    y = y.rename(columns=str)
+    return [y[resolve(name, list(y))] for name in y]
+
+
 def one_row(row: Any) -> TableLike:
     """A table from a Series, a dict, a list of values, or a table with one row."""
     if not isinstance(table := as_rows(row), pd.DataFrame):

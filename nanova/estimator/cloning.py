@@ -5,7 +5,9 @@ from typing import Any
 
 from nanova.base.defaults import SEED
 from nanova.estimator.arguments import Seed, TableLike, generator
-from nanova.estimator.regressor import NeuralANOVA, estimator_of, warn
+from nanova.estimator.base import warn
+from nanova.estimator.loading import regressor_of
+from nanova.estimator.regressor import NeuralANOVA
 
 
 def decompose(
@@ -37,4 +39,4 @@ def decompose(
     domain = Domain.of(X, distributions, getattr(f, "feature_names_in_", None))
     model = clone(function_of(f, X), output_of(f), domain, max_evaluations, generator(random_state))
     warn(model.warnings)
-    return estimator_of(model)
+    return regressor_of(model)

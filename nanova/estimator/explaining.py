@@ -2,20 +2,21 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from nanova.anova.tables import inputs_table, names_in
 from nanova.base.errors import InputError
-from nanova.base.protocols import Points
 from nanova.estimator.arguments import TableLike, one_row, places_of
 from nanova.io.files import write_bytes
 from nanova.io.names import find
 from nanova.io.paths import expanded
 from nanova.model import effects
+from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
+from nanova.model.outputs import Model, Outputs, Read, Several
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,10 +27,35 @@ class Explaining(ABC):
 
     @property
     @abstractmethod
-    def _fitted(self) -> FittedModel: ...
+    def _whole(self) -> Model: ...
 
     @abstractmethod
-    def _inputs(self, X: TableLike) -> Points: ...
+    def _reader(self, X: TableLike, model: Model) -> Read: ...
+
+    @property
+    def _fitted(self) -> FittedModel:
+        """The model, for what can only be shown of one target."""
+        if isinstance(model := self._whole, Outputs):
+            raise InputError(
+                f"This model has {len(model.targets)} targets. Choose one first, as in "
+                f"fit.target({model.targets[0].name!r})."
+            )
+        return model
+
+    def _table(self, of: Callable[[FittedModel], pd.DataFrame]) -> pd.DataFrame:
+        return model.table(of) if isinstance(model := self._whole, Outputs) else of(model)
+
+    def _on_its_scale(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Under a link, the name of the columns' axis says so. The table itself stays all numbers."""
+        whole = self._whole
+        models = (
+            whole.models
+            if isinstance(whole, Several)
+            else [whole.first if isinstance(whole, Outputs) else whole]
+        )
+        if not any(scales := dict.fromkeys(model.link.scale for model in models)):
+            return table
+        return table.rename_axis(columns=" or ".join(scale or "own" for scale in scales) + " scale")
 
     def effect(self, *inputs: str) -> pd.DataFrame:
         """The main effect of one input, or what a pair adds to its two main effects, on a grid.
@@ -37,65 +63,79 @@ class Explaining(ABC):
         There is a column for each input. Then come `effect`, its 90% bounds `low` and `high`, and `rows`:
         how many rows lie near the point. A pair may also be named as in `sobol()`: "a:b".
         """
-        names = self._fitted.names
+        names = self._whole.names
         is_term = len(inputs) == 1 and isinstance(inputs[0], str) and not find(inputs[0], names)
         places = places_of(names_in(inputs[0]) if is_term else inputs, names)
         if not 1 <= len(places) == len(set(places)) <= 2:
             raise InputError(f"effect takes one input, or two different ones. It was given {list(inputs)}.")
-        return effects.effect(self._fitted, places)
+        return self._on_its_scale(self._table(lambda model: effects.effect(model, places)))
 
     def plot_indices(self) -> "Figure":
-        """The first-order and total indices of the strongest inputs, and the largest terms."""
-        from nanova.reporting.figures.indices import indices, indices_data
+        """The first-order and total indices of the strongest inputs, and the largest terms.
 
-        model, max_order = self._fitted, self._fitted.request.max_order
-        by_input = inputs_table(model.decomposition.indices(max_order), model.names)
-        return indices(indices_data(by_input, model.sobol(max_order)), model.measure)
+        For several targets, a map of the total indices. For a curve, the indices along it.
+        """
+        from nanova.reporting import outputs, scales
+        from nanova.reporting.figures.indices import indices, indices_data
+        from nanova.reporting.figures.outputs import indices_along
+
+        if isinstance(model := self._whole, Curve):
+            return indices_along(outputs.shares_along(model), model.first.measure)
+        if isinstance(model, Outputs):
+            return outputs.map_of(model, model.sensitivity())
+        by_input = inputs_table(
+            model.decomposition.indices(max_order := model.request.max_order), model.names
+        )
+        return indices(indices_data(by_input, model.sobol(max_order)), scales.of_shares(model))
 
     def plot_effects(self, inputs: Iterable[str] | None = None) -> "Figure":
         """The main effects on one scale: of these inputs or of all, up to the 12 strongest."""
+        from nanova.reporting import outputs, scales
         from nanova.reporting.figures.effects import main_effects
+        from nanova.reporting.figures.outputs import effects_along
 
-        model = self._fitted
-        places = None if inputs is None else sorted(set(places_of(inputs, model.names)))
+        places = None if inputs is None else sorted(set(places_of(inputs, self._whole.names)))
         if places == []:
             raise InputError("plot_effects was given no input to draw. Name some, or leave the argument out.")
-        return main_effects(effects.main_effects(model, places), model.target.label, max_sheets=1)[0]
+        if isinstance(curve := self._whole, Curve):
+            return effects_along(outputs.mean_curves(curve, places), curve.first.target.label)
+        return main_effects(
+            effects.main_effects(self._fitted, places), scales.of_terms(self._fitted), max_sheets=1
+        )[0]
 
     def plot_pairs(self) -> "Figure":
         """Maps of the strongest pairs, on one colour scale."""
         from nanova.reporting.figures.effects import pairs
+        from nanova.reporting.scales import of_terms
 
-        return pairs(effects.pair_maps(self._fitted), self._fitted.target.label)
+        return pairs(effects.pair_maps(self._fitted), of_terms(self._fitted))
 
     def plot_fit(self) -> "Figure":
-        """Predicted against observed, for the rows that were held out."""
-        from nanova.reporting.figures.accuracy import predictions
+        """Predicted against observed, for the rows that were held out. For classes, a calibration plot."""
+        from nanova.reporting.figures.accuracy import held_out
+        from nanova.reporting.scales import of_predictions
 
         if not (evaluation := self._fitted.evaluation):
             raise InputError(
                 "This model comes from a file of format version 1, which lacks the held-out predictions that "
                 "plot_fit draws. Fit it again to get them."
             )
-        return predictions(evaluation.scatter, self._fitted.target.label)
+        return held_out(evaluation.scatter, of_predictions(self._fitted), self._fitted.link)
 
     def plot_row(self, row: Any) -> "Figure":
         """A waterfall from the mean to one row's prediction, by its largest main effects and pairs.
 
         `row` is a Series, a dict, a list of values, or a table with one row.
         """
-        from nanova.reporting.figures.waterfall import steps_of, waterfall
+        from nanova.reporting.figures.waterfall import waterfall
 
-        model, x = self._fitted, self._inputs(one_row(row))
-        missing = [name for name, value in zip(model.names, x[0], strict=True) if pd.isna(value)]
-        return waterfall(steps_of(model, x), model.target.label, missing)
+        return waterfall(self._fitted, self._reader(one_row(row), self._fitted)(self._fitted))
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the findings as one HTML page. A folder gets all that `nanova report` writes."""
-        from nanova.reporting.analysis import Analysis
-        from nanova.reporting.report import Page, write_report
+        from nanova.reporting.writing import report_files, write_report
 
         if expanded(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
-            write_report(self._fitted, expanded(path))
+            write_report(self._whole, expanded(path))
         else:
-            write_bytes(expanded(path), Page.of(self._fitted, Analysis.of(self._fitted)).render())
+            write_bytes(expanded(path), report_files(self._whole)["report.html"])

@@ -12,7 +12,7 @@ from typing import Any
 from nanova.anova import hooker
 from nanova.model import storage
 from nanova.model.codec import Document
-from nanova.model.fitted import FittedModel
+from nanova.model.outputs import Model
 
 _GONE = (
     "",
@@ -44,7 +44,7 @@ def provide_stand_ins() -> None:
     vars(hooker).update(Bases=classes["Bases"], Features=classes["Features"])
 
 
-def model_of(surrogate: Any) -> FittedModel:
+def model_of(surrogate: Any) -> Model:
     old = _plain(surrogate)
     inputs = [entry | entry["column"] for entry in old["inputs"]]
     target = old["target"] | {"scale": old["target_scale"]}

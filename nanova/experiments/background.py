@@ -25,7 +25,7 @@ class Finished(NamedTuple):
     settings: Mapping[str, Any]
     metrics: Mapping[str, float]
     files: Mapping[str, bytes]
-    curve: pd.DataFrame
+    curve: pd.DataFrame | None
     outcome: str
 
 

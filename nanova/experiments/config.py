@@ -1,5 +1,6 @@
 """A run's settings, as config.yaml and MLflow record them, and the checks that come before training."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nanova.base.defaults import SEED
 from nanova.base.settings import Text, without_password
+from nanova.data.dataset import Dataset
 from nanova.data.file import FileTable
 from nanova.data.splits import Splitter
 from nanova.experiments.destination import Tracking
@@ -54,11 +56,12 @@ class RunSettings(Recipe):
     def to_yaml(self) -> str:
         return without_password(yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True))
 
-    def check(self) -> None:
+    def check(self, datasets: Sequence[Dataset] = ()) -> None:
         """Refuse settings that are valid one by one and cannot work together. This fetches the data."""
         rng = np.random.default_rng(self.seed)
-        splits = self.splitter.split(self.dataset.load(rng), rng, self.model.measure)
-        self.model.check(self.optimizer, *splits.train.x.shape)
+        for dataset in datasets or [self.dataset.load(rng)]:
+            splits = self.splitter.split(dataset, rng, self.model.measure)
+            self.model.check(self.optimizer, *splits.train.x.shape)
 
 
 def run_defaults() -> dict[str, Any]:

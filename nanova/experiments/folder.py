@@ -48,10 +48,11 @@ def _run_folder(path: Path) -> OutputFolder:
     return OutputFolder(path, "run", "config.yaml", _without_ledger)
 
 
-def check(settings: RunSettings) -> None:
+def check(settings: RunSettings, *, several: bool = False) -> None:
     """Refuse a folder in which the run would overwrite the table that it reads, or a file of the user's."""
     tables = [name for name in _HEADERS if name not in _OCCASIONAL]
     tables += ["groups"] if getattr(settings.dataset, "groups", None) else []
+    tables += ["targets", "figures/map"] * several
     names = [
         "config.yaml",
         "report.html",

@@ -1,6 +1,7 @@
 """A run's results as MLflow metrics."""
 
 import re
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -17,13 +18,28 @@ def of_seed(result: SeedResult) -> dict[str, float]:
     }
     for split, order, error in result.errors.itertuples(index=False):
         metrics[f"{split}_rmse" if order == "all" else f"{split}_rmse_order_{order}"] = error
-    for position, row in enumerate(
-        result.analysis.tables.get("inputs", pd.DataFrame()).to_dict("records"), 1
-    ):
-        # MLflow refuses most punctuation. The position keeps apart the names that differ only there.
-        name = re.sub(r"[^\w -]", "_", row["input"])[:200]
-        metrics |= {f"{kind}/{position}_{name}": row[kind] for kind in ("first", "total", "shapley")}
-    return metrics
+    return metrics | of_inputs(result.analysis.tables.get("inputs", pd.DataFrame()))
+
+
+def of_inputs(inputs: pd.DataFrame) -> dict[str, float]:
+    return {
+        f"{kind}/{_key(position, row['input'], 200)}": row[kind]
+        for position, row in enumerate(inputs.to_dict("records"), 1)
+        for kind in ("first", "total", "shapley")
+    }
+
+
+def of_targets(results: Mapping[str, SeedResult]) -> dict[str, float]:
+    return {
+        f"{_key(position, name, 25)}/{key}": value
+        for position, (name, result) in enumerate(results.items(), 1)
+        for key, value in of_seed(result).items()
+    }
+
+
+def _key(position: int, name: str, most: int) -> str:
+    """MLflow refuses most punctuation. The position keeps apart the names that differ only there."""
+    return f"{position}_" + re.sub(r"[^\w -]", "_", name)[:most]
 
 
 def over_seeds(results: list[SeedResult]) -> dict[str, float]:

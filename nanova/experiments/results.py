@@ -61,6 +61,7 @@ def _scalars(model: FittedModel) -> dict[str, float]:
         "linear_r2": evaluation.linear_r2,
         "interval_coverage": evaluation.interval_coverage,
         "interval_width": evaluation.interval_width,
+        **evaluation.scores,
     }
     if model.ranked:
         indices = model.decomposition.indices(model.request.max_order)
@@ -89,7 +90,13 @@ def files_of(settings: RunSettings, results: list[SeedResult]) -> dict[str, byte
     page = replace(shown.page, tables=tables, settings=settings.model_dump())
     if page.verdict and len(results) > 1:
         means = pd.DataFrame(result.scalars for result in fitted).mean()
-        verdict = replace(page.verdict, r2=means.r2, rmse=means.rmse_in_units, linear_r2=means.linear_r2)
+        verdict = replace(
+            page.verdict,
+            r2=means.r2,
+            rmse=means.rmse_in_units,
+            linear_r2=means.get("linear_r2"),
+            scores={name: means[name] for name in page.verdict.scores},
+        )
         page = replace(page, verdict=verdict, n_seeds=len(fitted))
     return {
         "config.yaml": settings.to_yaml().encode(),

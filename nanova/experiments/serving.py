@@ -1,6 +1,7 @@
 """A model file as an MLflow model, with all that another machine needs to serve it."""
 
 import io
+import json
 import warnings
 from functools import cache
 from importlib.metadata import distribution
@@ -28,10 +29,21 @@ def save_pyfunc(model_file: Path, folder: Path) -> None:
             folder,
             loader_module="nanova.pyfunc",
             data_path=model_file,
-            signature=ModelSignature(outputs=Schema([ColSpec("double")])),
+            signature=ModelSignature(
+                outputs=Schema([ColSpec("double", name) for name in _outputs(model_file)])
+            ),
             pip_requirements=[f"wheels/{name}"],
         )
     write_files(folder, {f"wheels/{name}": wheel})
+
+
+def _outputs(model_file: Path) -> list[str | None]:
+    """Several targets have names."""
+    with ZipFile(model_file) as archive:
+        document = json.loads(archive.read("nanova.json"))
+    columns = [model["target"] for model in document.get("models", ())]
+    columns += [sample["column"] for sample in document.get("samples", ())]
+    return [column["name"] for column in columns] or [None]
 
 
 @cache

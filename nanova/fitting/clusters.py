@@ -13,6 +13,7 @@ from nanova.base.errors import Reservation
 from nanova.data import cells
 from nanova.data.bookkeeping import is_named_as_id
 from nanova.data.dataset import Dataset
+from nanova.data.links import IDENTITY
 from nanova.data.ridge import Ridge, most_rows
 from nanova.data.rows import Rows
 from nanova.fitting.intraclass import intraclass
@@ -90,8 +91,11 @@ class _Search:
 
     def along_the_order(self) -> str | None:
         """A table that is sorted by its target says nothing about time."""
-        rising = pd.Series(self.dataset.rows.y).reset_index().corr("spearman").iloc[0, 1]
-        if (errors := self._errors) is None or abs(rising) > _SORTED:
+        y = (
+            self.dataset.rows.y
+        )  # With ties, as of two classes, even sorted targets have a correlation under 1.
+        rising, most = pd.DataFrame(np.c_[range(len(y)), y, np.sort(y)]).corr("spearman").iloc[0, 1:]
+        if (errors := self._errors) is None or abs(rising) > _SORTED * most:
             return None
         values, n_rows = errors.to_numpy(), len(errors)
         neighbours = values[1:] @ values[:-1] / (values @ values)
@@ -115,7 +119,14 @@ class _Search:
         first = np.unique(outcome.rows.group, return_index=True)[1]
         if 1 - self.judging.r2 < _NEGLIGIBLE or len(first) < _PERIODS:
             return None
-        scores = ndtri(pd.Series(outcome.errors[first]).rank().to_numpy() / (len(first) + 1))
+        errors = (np.sqrt(outcome.rows.weight) * outcome.errors)[first]
+        # Under a link, the errors' median follows the prediction, so ranks would cluster as the inputs do.
+        plain = self.judging.link == IDENTITY
+        scores = (
+            ndtri(pd.Series(errors).rank().to_numpy() / (len(first) + 1))
+            if plain
+            else errors / np.sqrt(self.judging.link.slope(outcome.predicted[first]))
+        )
         return pd.Series(scores, outcome.rows.place[first]).sort_index() if scores.any() else None
 
     @cached_property

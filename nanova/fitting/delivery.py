@@ -1,6 +1,6 @@
 """From trained networks to the fitted model: everything that needs the rows is worked out here, once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
@@ -20,12 +20,15 @@ from nanova.data.aliases import Aliases, aliases
 from nanova.data.dataset import Dataset
 from nanova.data.dependence import Dependence
 from nanova.data.encoding import Quantiles, Range
+from nanova.data.links import IDENTITY
 from nanova.data.rows import Rows
 from nanova.fitting.clusters import clusters
+from nanova.fitting.constraining import Constraining
 from nanova.fitting.doubts import Doubts, doubts_about
 from nanova.fitting.evaluating import evaluate
 from nanova.fitting.judging import Judging
 from nanova.fitting.recipe import Recipe
+from nanova.fitting.scoring import about_a_link
 from nanova.fitting.stages import Stages
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
@@ -45,6 +48,7 @@ class Delivery:
     request: Request
     # The rows that stand for the inputs' distribution, if they are not those that the network was fitted to.
     stand_in: Rows | None = None
+    explained: float | None = None  # The R² of a whole curve, if this is one of its components.
 
     @cached_property
     def model(self) -> FittedModel:
@@ -54,12 +58,23 @@ class Delivery:
             doubts, clustered = self._doubts(), clusters(self.dataset, judging)
             progress.update()
             evaluation = evaluate(judging, clustered, self.request, ranked=doubts.ranked)
+            constraining, objections = Constraining(judging), list[str]()
+            if encoding.monotone:
+                evaluation = replace(evaluation, scores={**evaluation.scores, **constraining.scores})
+                objections += constraining.warnings()
             progress.update()
             inputs = self._inputs()
             progress.update()
             pair_counts = self._pair_counts(inputs)
             calibration = judging.calibration(self.final)
-        warnings = (*self.dataset.notices, *final.warnings, *clustered.warnings, *doubts.warnings)
+        warnings = (
+            *self.dataset.notices,
+            *final.warnings,
+            *clustered.warnings,
+            *objections,
+            *doubts.warnings,
+            *self._about_a_link(),
+        )
         return FittedModel(
             inputs,
             encoding.target,
@@ -68,6 +83,8 @@ class Delivery:
             self.final.uncertainty,
             self.final.joint,
             self._hooker(),
+            link=encoding.link,
+            monotone=encoding.monotone,
             calibration=calibration,
             floor=self._floor(),
             rmse=encoding.transform.change_in_units(judging.rmse),
@@ -102,8 +119,8 @@ class Delivery:
         """The fit that is delivered."""
         training, rows = self.stages.final, self.stages.fitted
         means = np.array([values.mean() for values in self._known])
-        columns, groups = self.stages.splits.encoding.inputs, self._dependence.groups
-        joint = self.stages.recipe.model.joint(training.network, self.reference, columns, groups)
+        encoding, groups = self.stages.splits.encoding, self._dependence.groups
+        joint = self.stages.recipe.model.joint(training.network, self.reference, encoding, groups)
         if uncertainty := training.uncertainty:
             # If it claims less noise than the trials, no unseen row bears that out.
             noise = max(uncertainty.noise, self.judging.noise)
@@ -130,8 +147,16 @@ class Delivery:
 
     def _doubts(self) -> Doubts:
         if self.request.decompose and isinstance(self.final, Decomposition):
-            return doubts_about(self.final, self.judging, self._aliases)
+            return doubts_about(self.final, self.judging, self._aliases, self.explained)
         return Doubts([self.final.obstacle] if self.final.obstacle else [])
+
+    def _about_a_link(self) -> Iterator[str]:
+        dataset, judging = self.dataset, self.judging
+        if dataset.origin is not None and dataset.link == IDENTITY and not dataset.samples:
+            outcome = judging.outcome
+            yield from about_a_link(
+                dataset.target.name, dataset.rows.y, outcome.errors, outcome.predicted, judging.r2
+            )
 
     def _hooker(self) -> Deferred[Hooker] | None:
         if not isinstance(self.final, Decomposition):

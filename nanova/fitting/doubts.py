@@ -13,8 +13,10 @@ from nanova.base.errors import Reservation
 from nanova.base.protocols import Subset
 from nanova.data.aliases import Aliases
 from nanova.data.constraints import constraints
+from nanova.data.links import LOGIT
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits
+from nanova.fitting.copies import COPIES
 from nanova.fitting.judging import Judging
 from nanova.model.record import GOOD
 from nanova.model.spread import steps_of
@@ -23,7 +25,6 @@ _DOUBTFUL, _RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviatio
 _LISTED = 15  # Terms, or sets of them, in a warning.
 _ROWS = 1000  # That show whether the predictions vary.
 _FEW = 0.01  # The share of the rows whose errors are named if they are most of the whole.
-_COPIES = 0.2  # The share of the rows from which copies are mentioned.
 
 
 class Doubts(NamedTuple):
@@ -32,13 +33,19 @@ class Doubts(NamedTuple):
     duplicates: Deferred[pd.DataFrame] | None = None  # The indices of near-duplicate inputs, taken as one.
 
 
-def doubts_about(delivered: Decomposition, judging: Judging, aliases: Aliases) -> Doubts:
+def doubts_about(
+    delivered: Decomposition, judging: Judging, aliases: Aliases, explained: float | None
+) -> Doubts:
+    """`explained` stands in for the judged R², if it is given."""
     splits = judging.stages.splits
     names, columns = splits.encoding.names, splits.encoding.inputs
     groups = delivered.near_duplicates(splits.all, columns)
-    error = delivered.integral_error() / splits.train.y.std()
+    error = delivered.integral_error() / (splits.train.y.std() or 1)
     constant = np.ptp(delivered.predict(splits.train.sample(_ROWS).x)) == 0
-    warnings = [*_about_the_fit(judging), *_about_ties(splits)]
+    warnings = [
+        *_about_the_fit(judging, judging.explained if explained is None else explained),
+        *_about_ties(splits),
+    ]
     warnings += [_about_duplicates(group, names) for group in groups]
     warnings += [*_about_constraints(splits, groups), *_about_aliases(aliases, names)]
     if not error <= _DOUBTFUL:
@@ -57,15 +64,16 @@ def doubts_about(delivered: Decomposition, judging: Judging, aliases: Aliases) -
     return Doubts(warnings, bool(error <= _RUINED and not constant), Deferred(tied) if groups else None)
 
 
-def _about_the_fit(judging: Judging) -> Iterator[str]:
+def _about_the_fit(judging: Judging, explained: float) -> Iterator[str]:
     if not judging.explains:
         yield (
             "The network found nothing to explain: on held-out rows it predicts no better than a constant. "
             "Its indices share out noise, so do not trust them. More rows may help, or an input that is not "
             "yet in the table."
         )
-    elif judging.r2 < GOOD:
-        squares, n_rows = np.sort(judging.outcome.errors**2)[::-1], len(judging.outcome.rows)
+    elif explained < GOOD and judging.link != LOGIT:  # Classes are always left partly to chance.
+        outcome = judging.outcome.evened(judging.link)
+        squares, n_rows = np.sort(outcome.rows.weight * outcome.errors**2)[::-1], len(outcome.rows)
         advice = "If the rest is not noise, more rows or further inputs would help."
         if (count := 1 + squares.cumsum().searchsorted(0.8 * squares.sum())) <= max(1, _FEW * n_rows):
             advice = (
@@ -73,7 +81,7 @@ def _about_the_fit(judging: Judging) -> Iterator[str]:
                 "targets or inputs."
             )
         yield (
-            f"The network leaves {min(1 - judging.r2, 1):.0%} of the target's variance unexplained on "
+            f"The network leaves {min(1 - explained, 1):.0%} of the target's variance unexplained on "
             "held-out rows. The indices describe the network, and may be far from those of the true "
             f"function. {advice}"
         )
@@ -95,7 +103,7 @@ def _about_ties(splits: Splits) -> Iterator[str]:
             )
     elif splits.novelty.kind == "repeats":
         n_copies = pd.DataFrame(np.c_[rows.x, rows.y]).duplicated().sum()
-        if n_copies >= _COPIES * len(rows):
+        if n_copies >= COPIES * len(rows) and splits.encoding.link != LOGIT:  # Two classes agree by chance.
             yield (
                 f"{n_copies} of the {len(rows)} rows are duplicates of others, in the inputs and the target. "
                 "They are held out together, so the errors are fair. If they were copied by mistake, delete "

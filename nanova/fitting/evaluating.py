@@ -1,39 +1,47 @@
 """The errors on unseen rows: whole, with fewer terms, with inputs missing, by group and over time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from nanova.anova.decomposition import Decomposition
+from nanova.anova.decomposition import Decomposition, ScaledModel, hidden
 from nanova.anova.tables import term_name
 from nanova.base.deferred import Deferred
 from nanova.base.protocols import PerRow, Subset, subsets
 from nanova.data import cells
+from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.transform import TargetTransform
 from nanova.fitting.clusters import Clusters
 from nanova.fitting.judging import Judge, Judging
+from nanova.fitting.scoring import reliability
 from nanova.model.record import Evaluation, Request
 
 _FEW_INPUTS = 10  # With more, only single inputs are taken away, and no higher order is listed.
 _SCATTER_CELLS = 64  # Along each axis, at least. There are under twice as many.
 _MOST_GROUPS, _PERIODS = 200, 10
+_LINKED_CELLS, _LEAST_LINKED_ROWS = 15_000, 50
 
 
 def evaluate(judging: Judging, clusters: Clusters, request: Request, *, ranked: bool) -> Evaluation:
     stages, (rows, predicted, _) = judging.stages, judging.outcome
     splits, model = stages.splits, judging.judges[0].plain
     novelty, transform = splits.novelty, splits.encoding.transform
-    coverage, width = judging.coverage() if model.uncertainty else (None, None)
+    link = judging.link
+    coverage, width = judging.coverage() if model.uncertainty and link != LOGIT else (None, None)
     parts = {"train": splits.train, "validation": splits.validation}
-    errors = [(name, "all", part.rmse(stages.first.network.predict(part.x))) for name, part in parts.items()]
+    first = stages.first.network
+    errors = [(name, "all", part.rmse(link.mean(first.predict(part.x)))) for name, part in parts.items()]
     errors.append(("test", "all", judging.rmse))
     if ranked and isinstance(model, Decomposition):
         highest = min(len(model.means), request.max_order or _FEW_INPUTS)
         truncations = judging.pooled(partial(_truncations, highest))
-        errors += [("test", str(order), rows.rmse(cut)) for order, cut in enumerate(truncations, 1)]
+        errors += [
+            ("test", str(order), rows.rmse(link.mean(cut))) for order, cut in enumerate(truncations, 1)
+        ]
     is_baseline = not isinstance(model, Decomposition) and not model.obstacle
     timed = novelty.kind == "time"
     groups = clusters.labels if timed or novelty.labels is None else novelty.labels
@@ -47,7 +55,8 @@ def evaluate(judging: Judging, clusters: Clusters, request: Request, *, ranked: 
         n_folds=len(judging.judges),
         n_judged=len(np.unique(rows.place)),
         n_independent=judging.n_independent,
-        linear_r2=judging.linear_r2,
+        linear_r2=judging.linear_r2 if link == IDENTITY else None,
+        scores=judging.scores,
         explains=judging.explains,
         interval_coverage=coverage,
         interval_width=width,
@@ -59,7 +68,7 @@ def evaluate(judging: Judging, clusters: Clusters, request: Request, *, ranked: 
         over_time=_over_time(judging, novelty.labels if timed else None)
         if timed or clusters.in_order
         else None,
-        scatter=scatter(rows.y, predicted, transform),
+        scatter=reliability(rows, predicted) if link == LOGIT else scatter(rows.y, predicted, transform),
         curve=stages.first.curve.drop(columns="seconds"),
         best_step=stages.first.best_step,
     )
@@ -98,11 +107,13 @@ def _over_time(judging: Judging, times: pd.Series | None) -> pd.DataFrame:
 
 def _errors_by(judging: Judging, labels: np.ndarray) -> pd.DataFrame:
     errors = pd.Series(judging.stages.splits.encoding.transform.change_in_units(judging.outcome.errors))
+    weight = pd.Series(judging.outcome.rows.weight)
+    shares = weight / weight.groupby(labels).transform("sum")
     return pd.DataFrame(
         {
             "rows": errors.groupby(labels).size(),
-            "rmse_in_units": (errors**2).groupby(labels).mean() ** 0.5,
-            "bias_in_units": errors.groupby(labels).mean(),
+            "rmse_in_units": (shares * errors**2).groupby(labels).sum() ** 0.5,
+            "bias_in_units": (shares * errors).groupby(labels).sum(),
         }
     )
 
@@ -113,7 +124,7 @@ def _with_inputs_missing(judging: Judging) -> pd.DataFrame:
     encoding, model = judging.stages.splits.encoding, judging.judges[0].plain
     lost = subsets(len(encoding.inputs), model.most_lost if len(encoding.inputs) <= _FEW_INPUTS else 1)[1:]
     sizes = [len(judge.trial.test) for judge in judging.judges]
-    costs = np.average([_costs(judge, lost) for judge in judging.judges], axis=0, weights=sizes)
+    costs = np.average([_costs(judge, lost, judging.link) for judge in judging.judges], axis=0, weights=sizes)
     errors, dropped = np.sqrt(np.maximum(judging.rmse**2 + costs, 0))
     table = {
         "missing": [term_name(subset, encoding.names) for subset in lost],
@@ -125,11 +136,28 @@ def _with_inputs_missing(judging: Judging) -> pd.DataFrame:
     return pd.DataFrame(table | ({"rmse_dropped": dropped} if informed else {}))
 
 
-def _costs(judge: Judge, lost: Sequence[Subset]) -> np.ndarray:
+def _costs(judge: Judge, lost: Sequence[Subset], link: Link) -> np.ndarray:
     """What each loss adds to the mean squared error, under either rule."""
+    if link != IDENTITY:
+        return _costs_with_link(judge, lost, link)
     model = judge.informed
     rows = judge.trial.test.redrawn(np.random.default_rng(0)).sample(model.rows_for_losses)
     errors = dropped = list(map(rows.mse, model.without(rows.x, lost)))
     if model.joint:
         errors = list(map(rows.mse, model.expected_without(rows.x, lost)))
     return np.array([errors, dropped]) - rows.mse(model.expected(rows.x))
+
+
+def _costs_with_link(judge: Judge, lost: Sequence[Subset], link: Link) -> np.ndarray:
+    """Each loss takes predictions of its own, so a small sample has to do. For a calibrated model, the cost
+    is the mean squared change of the prediction, which is less noisy than that of the error."""
+    n_rows = max(_LEAST_LINKED_ROWS, _LINKED_CELLS // (len(lost) * len(judge.stages.trials)))
+    rows = judge.trial.test.redrawn(np.random.default_rng(0)).sample(n_rows)
+    whole = replace(rows, y=judge.outcome(rows).predicted)
+
+    def costs(model: ScaledModel) -> list[float]:
+        tables = (hidden(rows.x, subset) for subset in lost)
+        return [whole.mse(link.mean(model.linked(x, model.expected(x), link))) for x in tables]
+
+    dropped = costs(judge.plain)
+    return np.array([costs(judge.informed) if judge.informed.joint else dropped, dropped])

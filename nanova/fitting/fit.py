@@ -7,8 +7,10 @@ import pandas as pd
 
 from nanova.base.errors import RunError
 from nanova.data.dataset import Dataset
+from nanova.data.links import LOGIT
 from nanova.data.splits import Splitter
 from nanova.fitting.blanks import with_blanks_read
+from nanova.fitting.copies import with_copies_merged
 from nanova.fitting.delivery import Delivery
 from nanova.fitting.recipe import Recipe
 from nanova.fitting.stages import Stages
@@ -52,6 +54,7 @@ class Fit:
         scaled = np.c_[rows.y, predicted][np.random.default_rng(0).permutation(len(rows))[:_PLOTTED_ROWS]]
         scatter = pd.DataFrame(model.transform.in_units(scaled), columns=["observed", "predicted"])
         assert model.evaluation
+        scatter = model.evaluation.scatter if model.link == LOGIT else scatter
         evaluation = replace(model.evaluation, scatter=scatter, curve=self.stages.first.curve)
         return model.annotated(pair_counts=counts, evaluation=evaluation)
 
@@ -67,9 +70,15 @@ def fit(
     watch_test: bool = False,
 ) -> Fit:
     """The splits depend on the dataset and on `rng` alone, so that different models meet the same rows."""
+    dataset = with_copies_merged(dataset)
     if recipe.model.measure:  # The paper's networks take no empty cell.
         dataset = with_blanks_read(dataset)
     splits = splitter.split(dataset, rng, recipe.model.measure)
     stages = Stages.trained(recipe, splits, rng, label, watch_test=watch_test)
-    request = replace(request or Request(), input_groups=dataset.input_groups, checksum=dataset.checksum)
-    return Fit(Delivery(dataset, stages, request))
+    return Fit(Delivery(dataset, stages, request_for(dataset, request or Request())))
+
+
+def request_for(dataset: Dataset, request: Request) -> Request:
+    """The request, with what the dataset says of itself."""
+    names = "input_groups", "checksum", "weighted_by", "classes"
+    return replace(request, **{name: getattr(dataset, name) for name in names})

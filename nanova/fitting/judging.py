@@ -13,13 +13,16 @@ from nanova.anova.choosing import scaled_model
 from nanova.anova.decomposition import ScaledModel
 from nanova.base.protocols import PerRow
 from nanova.data.dependence import Dependence
+from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.ridge import Ridge, most_rows
 from nanova.data.rows import Rows
 from nanova.fitting.intraclass import n_independent
+from nanova.fitting.scoring import scores
 from nanova.fitting.stages import Stages, Trial
 from nanova.training.calibration import Calibration
 
 _FEWEST_SCORES, _OWN_ROWS = 20, 1000
+_STRETCH = 1.0  # Of a probability's interval. Set on functions with known probabilities.
 # A fit explains something if R² is above both a share and a gain over chance, or the ranks clearly agree.
 _LEAST_R2, _CHANCE_R2, _CLEAR = 0.02, 6, 3.0
 
@@ -28,7 +31,7 @@ class Outcome(NamedTuple):
     """What was predicted for unseen rows."""
 
     rows: Rows
-    predicted: PerRow
+    predicted: PerRow  # The target's mean.
     spread: PerRow  # As `Calibration` takes it.
 
     @classmethod
@@ -42,6 +45,11 @@ class Outcome(NamedTuple):
 
     def take(self, chosen: Bool[np.ndarray, " rows"]) -> Self:
         return type(self)(self.rows.take(chosen), self.predicted[chosen], self.spread[chosen])
+
+    def evened(self, link: Link) -> Self:
+        """The same on the scale of the intervals."""
+        rows = replace(self.rows, y=link.evened(self.rows.y))
+        return type(self)(rows, link.evened(self.predicted), self.spread)
 
     def calibration(self) -> Calibration:
         """From the rows without an empty cell, if those are enough. An interval widens for one anyway."""
@@ -66,19 +74,18 @@ class Judge:
     @cached_property
     def informed(self) -> ScaledModel:
         """The model with what its own rows say of missing inputs."""
-        rows, columns = (
-            self.trial.fitted.redrawn(np.random.default_rng(0)),
-            self.stages.splits.encoding.inputs,
-        )
-        groups = Dependence.of(rows, columns).groups
+        rows, encoding = self.trial.fitted.redrawn(np.random.default_rng(0)), self.stages.splits.encoding
+        groups = Dependence.of(rows, encoding.inputs).groups
         return replace(
             self.plain,
-            joint=self.stages.recipe.model.joint(self.trial.training.network, rows, columns, groups),
+            joint=self.stages.recipe.model.joint(self.trial.training.network, rows, encoding, groups),
         )
 
     def outcome(self, rows: Rows) -> Outcome:
         model = self.informed if np.isnan(rows.x).any() else self.plain
-        return Outcome(rows, model.expected(rows.x), model.spread(rows.x))
+        link = self.stages.splits.encoding.link
+        predicted = link.mean(model.linked(rows.x, model.expected(rows.x), link))
+        return Outcome(rows, predicted, model.spread(rows.x, rows.weight))
 
 
 @dataclass(frozen=True)
@@ -92,6 +99,19 @@ class Judging:
     @cached_property
     def outcome(self) -> Outcome:
         return Outcome.joined(*(judge.outcome(judge.trial.test) for judge in self.judges))
+
+    @property
+    def link(self) -> Link:
+        return self.stages.splits.encoding.link
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        return {} if self.link == IDENTITY else scores(self.link, self.outcome.rows, self.outcome.predicted)
+
+    @property
+    def explained(self) -> float:
+        """R², or its counterpart under a link."""
+        return self.scores.get("explained", self.r2)
 
     @property
     def rmse(self) -> float:
@@ -108,23 +128,37 @@ class Judging:
 
         def predictions(judge: Judge) -> PerRow:
             rows = judge.trial.fitted.redrawn(np.random.default_rng(0)).sample(most_rows(columns))
-            return Ridge.of(rows.x, rows.y, columns).predict(judge.trial.test.x)
+            return Ridge.of(rows.x, rows.y, columns, weight=rows.weight).predict(judge.trial.test.x)
 
         return self._r2(self.pooled(predictions))
 
     @property
     def n_independent(self) -> int:
-        """What the judged rows are worth, given that those of a group may err alike."""
-        return n_independent(self.outcome.rows.group, self.outcome.errors)
+        """What the judged rows are worth, given that those of a group may err alike, and that some weigh
+        little. Of two classes, the rarer one counts."""
+        rows = self.outcome.rows
+        return round(self._worth * n_independent(rows.group, self.outcome.errors))
+
+    @property
+    def _worth(self) -> float:
+        rows = self.outcome.rows
+        kish = rows.weight.mean() ** 2 / np.mean(rows.weight**2)
+        return kish * (min(rows.y.mean(), 1 - rows.y.mean()) if self.link == LOGIT else 1)
 
     @cached_property
     def explains(self) -> bool:
         """Whether the fit clearly beats a constant. Ranks decide if a few rows hold all the variance."""
         rows, predicted, _ = self.outcome
         n_rows = n_independent(rows.group, self.outcome.errors, predicted)
+        if self.link == LOGIT:  # By chance, AUC has the variance 1 / (12 · rows · p · (1 − p)).
+            clearness = (self.scores["auc"] - 1 / 2) * np.sqrt(
+                12 * n_rows * self._worth * max(rows.y.mean(), 1 - rows.y.mean())
+            )
+            return bool(clearness > _CLEAR and self.explained > 0)
+        n_rows = max(1, round(n_rows * self._worth))
         agreement = pd.DataFrame(np.c_[predicted, rows.y]).corr("spearman").iloc[0, 1]
         by_ranks = agreement > max(_CLEAR / np.sqrt(n_rows), (3 * _LEAST_R2) ** 0.5)
-        return bool(self.r2 > np.clip(_CHANCE_R2 / n_rows, _LEAST_R2, 1 / 3) or by_ranks)
+        return bool(self.explained > np.clip(_CHANCE_R2 / n_rows, _LEAST_R2, 1 / 3) or by_ranks)
 
     def pooled(self, measure: Callable[[Judge], np.ndarray]) -> np.ndarray:
         """Each judge's results for its test rows, joined along the last axis."""
@@ -132,14 +166,15 @@ class Judging:
 
     def calibration(self, delivered: ScaledModel) -> Calibration:
         """That of the delivered network. It cannot err less on new rows than it does on its own."""
+        if self.link == LOGIT:
+            return Calibration.normal(_STRETCH)
         parts = [self.outcome] * self.stages.splits.refit + ([self._validated] if self._validated else [])
-        calibration = Outcome.joined(*parts).calibration()
+        calibration = Outcome.joined(*parts).evened(self.link).calibration()
         if len(rows := self.stages.fitted.complete()) < _FEWEST_SCORES:
             return calibration
         rows = rows.redrawn(np.random.default_rng(0)).sample(_OWN_ROWS)
-        return calibration.at_least(
-            Calibration.of(delivered.predict(rows.x), rows.y, delivered.spread(rows.x))
-        )
+        own = Outcome(rows, self.link.mean(delivered.predict(rows.x)), delivered.spread(rows.x, rows.weight))
+        return calibration.at_least(own.evened(self.link).calibration())
 
     @property
     def noise(self) -> float:
@@ -156,11 +191,11 @@ class Judging:
             half = np.unique(self.outcome.rows.group, return_inverse=True)[1] % 2 == 0
             half = half if not half.all() else np.arange(len(half)) % 2 == 0
             pairs = [(self.outcome.take(side), self.outcome.take(~side)) for side in (half, ~half)]
-        below, above = np.hstack(
-            [one.calibration().reach(other.predicted, other.spread) for one, other in pairs]
-        )
-        errors = np.concatenate([other.errors for _, other in pairs])
-        return float(np.mean((-above <= errors) & (errors <= below))), float(np.mean(below + above))
+        link, judged = self.link, Outcome.joined(*(other for _, other in pairs))
+        evened = [(one.evened(link), other.evened(link)) for one, other in pairs]
+        reach = np.hstack([one.calibration().reach(other.predicted, other.spread) for one, other in evened])
+        low, high = link.restored(link.evened(judged.predicted) + reach * [[-1], [1]])
+        return float(np.mean((low <= judged.rows.y) & (judged.rows.y <= high))), float(np.mean(high - low))
 
     @cached_property
     def _validated(self) -> Outcome | None:

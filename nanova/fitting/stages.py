@@ -1,7 +1,7 @@
 """The networks of one fit: a first one, perhaps a second to all the rows, and one for each fold."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -48,12 +48,14 @@ class Stages:
         label: str = "",
         *,
         watch_test: bool = False,
+        hasty: bool = False,
+        enough: float = 0.0,
     ) -> Self:
         """`watch_test` adds the test error to the first one's curve, and changes nothing else."""
         recipe.model.check(recipe.optimizer, *splits.train.x.shape)
         seen = {name: rows for name, rows in splits.by_name.items() if watch_test or name != "test"}
         assignment = Assignment(
-            seen, splits.encoding, recipe.optimizer, recipe.activation, label, splits.refit
+            seen, splits.encoding, recipe.optimizer, recipe.activation, label, splits.refit, hasty, enough
         )
         (first_rng, second_rng, *fold_rngs), started = rng.spawn(2 + len(splits.folds)), time.perf_counter()
 
@@ -72,6 +74,20 @@ class Stages:
         if splits.novelty.test is not None:
             return replace(stages, trials=[Trial(final, stages.fitted, splits.test)])
         return replace(stages, trials=trials or [Trial(first, splits.train, splits.test)])
+
+    def changed(self, change: Callable[[Any], Any]) -> Self:
+        """The stages with every network changed. One that serves twice still does."""
+        networks = {
+            id(one.network): one.network
+            for one in (self.first, self.final, *(t.training for t in self.trials))
+        }
+        networks = {key: change(network) for key, network in networks.items()}
+
+        def new(training: Training[Any]) -> Training[Any]:
+            return replace(training, network=networks[id(training.network)])
+
+        trials = [trial._replace(training=new(trial.training)) for trial in self.trials]
+        return replace(self, first=new(self.first), final=new(self.final), trials=trials)
 
     @property
     def fell_back(self) -> bool:
@@ -111,7 +127,8 @@ def _second(
     except RunError:  # Its weights overflowed.
         return _instead(first, splits)
     rows = splits.all.without(splits.train)
-    before, after = (np.std(training.network.predict(rows.x) - rows.y) for training in (first, second))
+    errors = (splits.encoding.link.errors(rows.y, one.network.predict(rows.x)) for one in (first, second))
+    before, after = (np.sqrt(np.cov(one, aweights=rows.weight, ddof=0)) for one in errors)
     if second.diverged or not after <= _WORSE * before + _NEGLIGIBLE:
         return _instead(first, splits)
     return replace(second, warnings=first.warnings)

@@ -3,6 +3,7 @@
 from nanova.base.errors import DataError
 
 MIN_ROWS = 10
+MIN_DISTINCT_ROWS = 8  # That are left of those, once weights of zero and copies are taken out.
 MAX_INPUTS = 1000
 MAX_CATEGORIES = 1000
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 2_000_000, 2000, 50_000_000

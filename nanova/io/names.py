@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
 
 from nanova.base.errors import InputError, unknown
 
@@ -44,3 +45,16 @@ def resolve_lists(lists: Sequence[str], names: Sequence[str], kind: str = "colum
     known = set(map(folded, names))
     items = ([item] if folded(item) in known else item.split(",") for item in lists)
     return [resolve(name, list(dict.fromkeys(names)), kind) for item in items for name in item]
+
+
+def matching(pattern: str, names: Sequence[str], kind: str, spared: Collection[str] = ()) -> list[str]:
+    """The names that an item stands for, in their order: one, several with commas between them, or all that
+    fit a pattern with * and ?. A pattern passes over the `spared` ones."""
+    if found := find(pattern, names):
+        return [found]
+    if not {"*", "?"} & set(pattern):
+        return resolve_lists([pattern], names, kind)
+    literal = folded(pattern).replace("[", "[[]")  # Brackets hold a unit.
+    if fitting := [name for name in names if name not in spared and fnmatchcase(folded(name), literal)]:
+        return [resolve(name, names) for name in fitting]
+    raise InputError(f"No {kind} fits the pattern {pattern!r}. Choices: {', '.join(names)}.")

@@ -84,12 +84,13 @@ class Named:
     """A dict whose keys may be the user's words. It is a list of pairs, so that no key can be mistaken."""
 
     codec: Codec
+    keys: Codec = TEXT
 
-    def write(self, values: Mapping[str, Any]) -> list[Any]:
-        return [[name, self.codec.write(value)] for name, value in values.items()]
+    def write(self, values: Mapping[Any, Any]) -> list[Any]:
+        return [[self.keys.write(name), self.codec.write(value)] for name, value in values.items()]
 
-    def read(self, entries: Any) -> dict[str, Any]:
-        return {TEXT.read(name): self.codec.read(entry) for name, entry in entries}
+    def read(self, entries: Any) -> dict[Any, Any]:
+        return {self.keys.read(name): self.codec.read(entry) for name, entry in entries}
 
 
 class Frame:

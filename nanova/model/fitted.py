@@ -21,6 +21,7 @@ from nanova.base.deferred import Deferred
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points, Predictor, Subset
 from nanova.data.dataset import Column
+from nanova.data.links import IDENTITY, Link
 from nanova.data.transform import TargetTransform
 from nanova.model.inputs import Input
 from nanova.model.record import Cloning, Evaluation, Request
@@ -40,6 +41,8 @@ class FittedModel:
     uncertainty: Uncertainty[Any] | None
     joint: Joint | None  # If it is a product network, and its inputs depend on each other.
     hooker: Deferred[Hooker] | None  # If it has terms. Until they are asked for or saved, it holds the rows.
+    link: Link  # Terms, indices and SHAP values are on its scale.
+    monotone: Mapping[int, int]  # By input: 1 if predictions never fall as it rises, or −1.
     calibration: Calibration
     floor: float | None  # No interval goes below it.
     rmse: float  # On held-out rows, in the target's units.
@@ -103,46 +106,58 @@ class FittedModel:
         return self.annotated(reads_blanks=False)
 
     def predict(self, x: Points, max_order: int | None = None) -> PerRow:
-        """E[f | the inputs that are known], or that of f's terms of at most `max_order` inputs."""
+        """The target's mean given the inputs that are known, or that by the terms of at most `max_order`."""
+        return self.link.mean(self.linear(x, max_order))
+
+    def linear(self, x: Points, max_order: int | None = None) -> PerRow:
+        """The prediction on the link's scale."""
         if max_order is None or max_order >= len(self.inputs):
-            return self.transform.in_units(self.scaled.moments(self._scaled(x))[0])
-        return self._in_units(self.decomposition.parts_up_to(self._scaled(x), max_order)).sum(axis=1)
+            return self._linked(scaled := self.to_scaled(x), self.scaled.moments(scaled)[0])
+        return self._in_units(self.decomposition.parts_up_to(self.to_scaled(x), max_order)).sum(axis=1)
 
     def interval(self, x: Points, level: float) -> Float[np.ndarray, "3 rows"]:
-        """The prediction, and its bounds. What is missing adds the variance that it would have explained, and
-        a value unlike the training rows' adds that of a guess."""
-        centre, lost = self.scaled.moments(scaled := self._scaled(x))
-        lost += np.isnan(x) @ np.where(self.scaled.informed, 0, self.losses**2)
+        """The prediction, and its bounds."""
+        f, lost = self.scaled.moments(scaled := self.to_scaled(x))
+        return self.bounded(x, f, lost, self.scaled.spread(scaled), level, self._linked(scaled, f))
+
+    def bounded(
+        self, x: Points, f: PerRow, lost: PerRow, spread: PerRow, level: float, linear: PerRow
+    ) -> Float[np.ndarray, "3 rows"]:
+        """The same, from the scaled model's moments and spread. What is missing adds the variance that it
+        would have explained, and a value unlike the training rows' adds that of a guess."""
+        link = self.link
+        lost = lost + np.isnan(x) @ np.where(self.scaled.informed, 0, self.losses**2)
         if self.evaluation:  # A file of version 1 keeps its intervals.
-            error = self.rmse / self.transform.scale
             lost += sum(
-                entry.guesswork(values, error) for entry, values in zip(self.inputs, x.T, strict=True)
+                entry.guesswork(values, self._error) for entry, values in zip(self.inputs, x.T, strict=True)
             )
-        known = self.calibration.reach(centre, self.scaled.spread(scaled), level)
-        below, above = self.transform.change_in_units(np.sqrt(known**2 + normal_score(level) ** 2 * lost))
-        prediction, floor = self.transform.in_units(centre), -np.inf if self.floor is None else self.floor
-        return np.array(
-            [prediction, np.maximum(prediction - below, floor), np.maximum(prediction, floor) + above]
-        )
+        sides, centre = np.array([[-1], [1]]), link.evened(link.mean(f))
+        known = self.calibration.reach(centre, spread, level)
+        unknown = link.evened(link.mean(f + sides * normal_score(level) * np.sqrt(lost))) - centre
+        low, high = self.transform.in_units(link.restored(centre + sides * np.hypot(known, unknown)))
+        prediction, floor = link.mean(linear), -np.inf if self.floor is None else self.floor
+        high = np.maximum(high, prediction) + np.maximum(floor - prediction, 0)
+        return np.array([prediction, np.maximum(np.minimum(low, prediction), floor), high])
 
     def terms(
         self, x: Points, max_order: int | None, total: PerRow, *, dependent: bool = False
     ) -> pd.DataFrame:
-        """The mean, the terms, and the rest of `total`. Of very many interactions, only the strongest."""
+        """The mean, the terms, and the rest of `total`, which is on the link's scale. Of very many
+        interactions, only the strongest."""
         highest = len(self.inputs) if max_order is None else min(max_order, len(self.inputs))
         if dependent:
             hooker = self._hooker(max_order)
             listed = [subset for subset in [(), *hooker.bases.subsets] if len(subset) <= highest]
-            every = np.c_[np.full(len(x), hooker.mean), hooker.terms(self.decomposition, self._scaled(x))]
+            every = np.c_[np.full(len(x), hooker.mean), hooker.terms(self.decomposition, self.to_scaled(x))]
             values = self._in_units(every[:, : len(listed)])
         else:
             listed = self.decomposition.listed(highest)
-            values = self._in_units(self.decomposition.terms(self._scaled(x), listed))
+            values = self._in_units(self.decomposition.terms(self.to_scaled(x), listed))
         names = [tables.term_name(subset, self.names) if subset else "mean" for subset in listed]
         return pd.DataFrame(np.c_[values, total - values.sum(axis=1)], columns=[*names, "rest"])
 
     def shap(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
-        return self.decomposition.shap(self._scaled(x), self.losses, self.transform)
+        return self.decomposition.shap(self.to_scaled(x), self.losses, self.transform, self.link)
 
     def sobol(self, max_order: int | None, *, dependent: bool = False) -> pd.DataFrame:
         if dependent:
@@ -158,14 +173,27 @@ class FittedModel:
     def losses(self) -> PerInput:
         return np.array([entry.loss for entry in self.inputs])
 
+    @property
+    def _error(self) -> float:
+        """The size of a typical error, on the network's scale."""
+        if self.link != IDENTITY and self.uncertainty:
+            return self.uncertainty.noise**0.5
+        return self.rmse / self.transform.scale
+
+    def _linked(self, scaled: Points, f: PerRow) -> PerRow:
+        return self.transform.in_units(self.scaled.linked(scaled, f, self.link))
+
     def _hooker(self, max_order: int | None) -> Hooker:
         if (max_order or 0) > 2:
             raise InputError(f"max_order={max_order} is too high: dependent=True has terms up to order 2.")
         assert self.decomposition
-        assert self.hooker
+        if not self.hooker:
+            raise InputError(
+                "A curve has no terms for dependent inputs. Fit the sample as a target of its own."
+            )
         return self.hooker.value
 
-    def _scaled(self, x: Points) -> Points:
+    def to_scaled(self, x: Points) -> Points:
         with np.errstate(over="ignore"):
             scaled = [entry.scaled(values) for entry, values in zip(self.inputs, x.T, strict=True)]
         return self.scaled.bounded(np.transpose(scaled))

@@ -23,8 +23,23 @@ def _from_version_1(old: Document) -> Document:
         "network": _network(old["network"]),
         "uncertainty": uncertainty
         and uncertainty
-        | {"draws": [uncertainty | {"networks": _network(uncertainty["draws"])}], "aliased": []},
-        "request": {"source": None, "checksum": None, "groups": [], "max_order": None, "decompose": True},
+        | {
+            "draws": [uncertainty | {"networks": _network(uncertainty["draws"])}],
+            "aliased": [],
+            "kind": "draws",
+        },
+        "request": {
+            "source": None,
+            "checksum": None,
+            "groups": [],
+            "max_order": None,
+            "decompose": True,
+            "weighted_by": None,
+            "classes": [],
+        },
+        "kind": "one",
+        "link": {"kind": "identity"},
+        "monotone": [],
         "ranked": old["hooker"] is not None,
         "warnings": [_LACKS],
         "reserved": False,

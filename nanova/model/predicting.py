@@ -1,12 +1,15 @@
 """A table's predictions as CSV, part by part, so that memory does not grow with the rows."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
 
+from nanova.anova.tables import quoted
 from nanova.base.defaults import EXPLAINED_ORDER
+from nanova.base.protocols import PerRow, Points
 from nanova.data import cells
 from nanova.data.notices import about_errors
 from nanova.data.table import Dialect, open_table
@@ -14,13 +17,14 @@ from nanova.io.files import to_csv
 from nanova.io.names import resolve, resolve_lists
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import Matched, about_flags, columns_for
+from nanova.model.outputs import Model, Outputs, Several
 from nanova.training.uncertainty import LEVEL
 
 _CELLS = 2**17  # In one part of the table.
 
 
 def write_predictions(
-    model: FittedModel,
+    whole: Model,
     table: str,
     dialect: Dialect,
     out: BinaryIO,
@@ -29,18 +33,26 @@ def write_predictions(
     explain: bool,
     keep: Sequence[str],
 ) -> list[str]:
-    """Returns the warnings about the table."""
+    """Returns the warnings about the table. With several targets, each row of it gives a line for each."""
+    model, n_targets = (whole.first, len(whole.targets)) if isinstance(whole, Outputs) else (whole, 1)
     notices, errors, counts, n_rows = list[str](), list[str](), dict[str, np.ndarray](), 0
     categorical = [column.name for column in model.columns if column.levels]
     remembered = [f"{column.name}={code}" for column in model.columns for code in column.codes]
     reading = dialect.model_copy(update={"missing_values": dialect.missing_values + remembered})
     with open_table(table, model.names, reading, categorical) as file:
-        for part, written in file.parts(_CELLS):
+        for part, written in file.parts(
+            _CELLS * len(model.names) // (len(model.names) + 4 * (n_targets - 1))
+        ):
             file.notices_on(found := columns_for(model, list(part)))
             file.check_units(found, model.columns)
             codes = dialect.codes(list(part))
             part = pd.concat([cells.without(part[name], codes[name]) for name in found if name], axis=1)
-            result = _result(model, matched := Matched.of(part, model), max_order, explain)
+            matched = Matched.of(part, model)
+            if isinstance(whole, Outputs):
+                result = _by_target(whole, part, matched, n_rows, max_order, explain)
+                written = written.iloc[np.repeat(range(len(written)), n_targets)] if keep else written
+            else:
+                result = _result(model, matched, max_order, explain)
             out.write(to_csv(_with_kept(result, written, keep), header=not n_rows))
             notices += [] if n_rows else matched.about_absent() + matched.about_fractions(model)
             errors = errors or about_errors(part)
@@ -65,6 +77,38 @@ def _result(model: FittedModel, matched: Matched, max_order: int | None, explain
     columns = {"prediction": prediction, "prediction_low": low, "prediction_high": high}
     parts = [pd.DataFrame(columns | {"flags": matched.by_row()})]
     if explain:
-        parts.append(model.terms(x, EXPLAINED_ORDER if max_order is None else max_order, prediction))
-        parts.append(pd.DataFrame(model.shap(x), columns=model.names).add_prefix("shap_"))
+        parts.append(_explanation(model, x, max_order, prediction))
     return pd.concat(parts, axis=1)
+
+
+def _by_target(
+    model: Outputs, part: pd.DataFrame, first: Matched, n_before: int, max_order: int | None, explain: bool
+) -> pd.DataFrame:
+    """`first` is the part as the first target reads it. A term that a target lacks is in its rest."""
+    if isinstance(model, Several):
+        lines = model.table(lambda one: _result(one, Matched.of(part, one), max_order, explain))
+    else:  # The samples of a curve are far quicker to predict all at once.
+        whole, low, high = model.interval(lambda _: first.x, LEVEL)
+        prediction = whole if max_order is None else model.predict(lambda _: first.x, max_order)
+        columns = {"prediction": prediction, "prediction_low": low, "prediction_high": high}
+        lines = pd.DataFrame(
+            {"target": np.repeat([column.name for column in model.targets], len(part))}
+            | {name: values.ravel("F") for name, values in columns.items()}
+            | {"flags": first.by_row() * len(model.targets)}
+        )
+        if explain:
+            explained = map(_explanation, model.each(), repeat(first.x), repeat(max_order), prediction.T)
+            lines = lines.join(
+                pd.concat(explained, ignore_index=True).rename(columns={"target": quoted("target")})
+            )
+    lines = lines.rename(columns={"row": quoted("row")}).fillna(dict.fromkeys(lines.select_dtypes(float), 0))
+    lines.insert(0, "row", n_before + 1 + lines.index % len(part))
+    return lines.sort_values("row", kind="stable", ignore_index=True)
+
+
+def _explanation(model: FittedModel, x: Points, max_order: int | None, prediction: PerRow) -> pd.DataFrame:
+    terms = model.terms(x, EXPLAINED_ORDER if max_order is None else max_order, model.link.of(prediction))
+    table = pd.concat([terms, pd.DataFrame(model.shap(x), columns=model.names).add_prefix("shap_")], axis=1)
+    if model.link.scale:
+        table = table.rename(columns={"scale": quoted("scale")}).assign(scale=model.link.scale)
+    return table

@@ -1,7 +1,8 @@
 """What a fit has found out from its rows, kept in summary so that a saved model can still report it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -20,6 +21,8 @@ class Request:
     input_groups: Mapping[str, Subset] = field(default_factory=dict)  # Each is reported as one input.
     max_order: int | None = None  # Of the terms that are listed.
     decompose: bool = True  # If not, only errors are reported.
+    weighted_by: str | None = None  # The name of the rows' weights.
+    classes: Sequence[Any] = ()  # A classifier's two labels, as it was given them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,7 @@ class Evaluation:
     n_judged: int  # Rows,
     n_independent: int  # and as how many independent ones they count.
     linear_r2: float | None  # Of a linear model, in the same folds.
+    scores: Mapping[str, float]  # Under a link: explained, and for classes log_loss, constant_log_loss, auc.
     explains: bool  # Whether the fit clearly beats a constant.
     interval_coverage: float | None  # Of the 90% prediction intervals, on the test rows.
     interval_width: float | None
@@ -43,7 +47,9 @@ class Evaluation:
     missing: Deferred[pd.DataFrame] | None  # missing, n_missing, rmse, rmse_in_units, perhaps rmse_dropped
     by_group: pd.DataFrame | None  # group, rows, rmse_in_units, bias_in_units
     over_time: pd.DataFrame | None  # The same, with start and end in place of the group.
-    scatter: pd.DataFrame  # The judged rows, counted on a grid: observed, predicted, rows
+    scatter: (
+        pd.DataFrame
+    )  # The judged rows, counted on a grid or for classes in bins: observed, predicted, rows
     curve: pd.DataFrame  # step, train_rmse, validation_rmse, and perhaps test_rmse
     best_step: int
 

@@ -4,6 +4,7 @@ The keys, on the left, are fixed. The attributes that they are taken from, on th
 """
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +12,7 @@ from nanova.anova.hooker import Hooker, SlowFeatures, TermBases
 from nanova.data.blanks import Blank
 from nanova.data.dataset import Column
 from nanova.data.encoding import Quantiles, Range
+from nanova.data.links import Link, Log, Logit
 from nanova.data.regions import Cut, Region
 from nanova.data.transform import TargetTransform
 from nanova.model.codec import (
@@ -26,10 +28,13 @@ from nanova.model.codec import (
     Maybe,
     Named,
     OneOf,
+    Plain,
     Record,
 )
+from nanova.model.curve import Component, Curve, Sample
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
+from nanova.model.outputs import Several
 from nanova.model.record import Cloning, Evaluation, Request
 from nanova.model.spread import Grid, PairCounts, Spread
 from nanova.product.bases import Axis, Legendre, Polyline, Rule
@@ -38,7 +43,7 @@ from nanova.product.network import ProductNetwork, Weights
 from nanova.product.shared import SharedUnits
 from nanova.training.calibration import Calibration
 from nanova.training.noise import NoiseLaw
-from nanova.training.uncertainty import Draws, Uncertainty
+from nanova.training.uncertainty import Combined, Draws, Uncertainty
 from nanova.training.weighing import Verdict, Weighing
 
 VERSION = 2
@@ -58,6 +63,12 @@ _COLUMN = Record(
     unit=("unit", Maybe(TEXT)),
     levels=("levels", Many(TEXT)),
     codes=("codes", Many(TEXT)),
+)
+_TRANSFORM = Record(TargetTransform, shift=("shift", NUMBER), scale=("scale", NUMBER))
+_LINK = OneOf(
+    identity=("Link", Record(Link)),
+    log=("Log", Record(Log, offset=("offset", NUMBER))),
+    logit=("Logit", Record(Logit)),
 )
 _SCALE = OneOf(
     range=("Range", Record(Range, low=("low", NUMBER), width=("width", NUMBER))),
@@ -91,6 +102,7 @@ _INPUT = Record(
 _LEGENDRE = Record(
     Legendre, low=("low", NUMBER), high=("high", NUMBER), size=("size", COUNT), warp=("warp", NUMBER)
 )
+_RULE = Record(Rule, nodes=("nodes", ARRAY), masses=("masses", ARRAY))
 _AXIS = Record(
     Axis,
     basis=(
@@ -99,7 +111,7 @@ _AXIS = Record(
             polyline=("Polyline", Record(Polyline, knots=("knots", ARRAY))), legendre=("Legendre", _LEGENDRE)
         ),
     ),
-    rule=("rule", Record(Rule, nodes=("nodes", ARRAY), masses=("masses", ARRAY))),
+    rule=("rule", _RULE),
     shapes=("shapes", ARRAY),
 )
 _WEIGHTS = Record(
@@ -157,6 +169,18 @@ _UNCERTAINTY = Record(
     noise=("noise", NUMBER),
     aliased=("aliased", Many(Many(_SUBSET))),
 )
+_DOUBT = OneOf(
+    draws=("Uncertainty", _UNCERTAINTY),
+    sum=(
+        "Combined",
+        Record(
+            partial(Combined, ()),
+            noise=("noise", NUMBER),
+            parts=("parts", Many(_UNCERTAINTY)),
+            shares=("shares", ARRAY),
+        ),
+    ),
+)
 _CALIBRATION = Record(
     Calibration,
     scores=("scores", ARRAY),
@@ -181,6 +205,7 @@ _MIXTURE = Record(
     coordinates=("coordinates", Many(_COORDINATE)),
     n_fine=("n_fine", COUNT),
 )
+_JOINT = Maybe(Record(Joint, mixtures=("mixtures", Many(_MIXTURE))))
 _FEATURES = Record(SlowFeatures, knots=("knots", ARRAY), shapes=("shapes", ARRAY), degrees=("degrees", ARRAY))
 _BASES = Record(
     TermBases,
@@ -206,9 +231,12 @@ _REQUEST = Record(
     groups=("input_groups", Named(_SUBSET)),
     max_order=("max_order", Maybe(COUNT)),
     decompose=("decompose", FLAG),
+    weighted_by=("weighted_by", Maybe(TEXT)),
+    classes=("classes", Plain(list, list)),
 )
 _MISSING = Frame(("missing",), ("n_missing", "rmse", "rmse_in_units", "rmse_dropped"))
 _ERRORS = ("rows", "rmse_in_units", "bias_in_units")
+_SCATTER = Frame(numbers=("observed", "predicted", "rows"))
 _EVALUATION = Record(
     Evaluation,
     n_rows=("n_rows", Named(COUNT)),
@@ -221,6 +249,7 @@ _EVALUATION = Record(
     n_judged=("n_judged", COUNT),
     n_independent=("n_independent", COUNT),
     linear_r2=("linear_r2", Maybe(NUMBER)),
+    scores=("scores", Named(NUMBER)),
     explains=("explains", FLAG),
     interval_coverage=("interval_coverage", Maybe(NUMBER)),
     interval_width=("interval_width", Maybe(NUMBER)),
@@ -228,7 +257,7 @@ _EVALUATION = Record(
     missing=("missing", Maybe(Later(_MISSING))),
     by_group=("by_group", Maybe(Frame(("group",), _ERRORS))),
     over_time=("over_time", Maybe(Frame(("start", "end"), _ERRORS))),
-    scatter=("scatter", Frame(numbers=("observed", "predicted", "rows"))),
+    scatter=("scatter", _SCATTER),
     curve=("curve", Frame(numbers=("step", "train_rmse", "validation_rmse", "test_rmse"))),
     best_step=("best_step", COUNT),
 )
@@ -244,14 +273,16 @@ _WEIGHING = Record(
     n_folds=("n_folds", COUNT),
 )
 
-MODEL = Record(
+_ONE = Record(
     FittedModel,
     network=("network", _NETWORK),
     inputs=("inputs", Many(_INPUT)),
     target=("target", _COLUMN),
-    transform=("transform", Record(TargetTransform, shift=("shift", NUMBER), scale=("scale", NUMBER))),
-    uncertainty=("uncertainty", Maybe(_UNCERTAINTY)),
-    joint=("joint", Maybe(Record(Joint, mixtures=("mixtures", Many(_MIXTURE))))),
+    transform=("transform", _TRANSFORM),
+    link=("link", _LINK),
+    monotone=("monotone", Named(COUNT, keys=COUNT)),
+    uncertainty=("uncertainty", Maybe(_DOUBT)),
+    joint=("joint", _JOINT),
     hooker=("hooker", Maybe(Later(_HOOKER))),
     calibration=("calibration", _CALIBRATION),
     floor=("floor", Maybe(NUMBER)),
@@ -272,4 +303,39 @@ MODEL = Record(
     dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),
     duplicates=("duplicates", Maybe(Later(Frame(("group",), _INDICES)))),
     cloning=("cloning", Maybe(_CLONING)),
+)
+
+# Several targets.
+_COMPONENT = Record(
+    Component,
+    network=("network", _PRODUCT),
+    uncertainty=("uncertainty", _UNCERTAINTY),
+    joint=("joint", _JOINT),
+)
+_SAMPLE = Record(
+    Sample,
+    column=("column", _COLUMN),
+    transform=("transform", _TRANSFORM),
+    loadings=("loadings", ARRAY),
+    losses=("losses", ARRAY),
+    noise=("noise", NUMBER),
+    omitted=("omitted", NUMBER),
+    calibration=("calibration", _CALIBRATION),
+    floor=("floor", Maybe(NUMBER)),
+    rmse=("rmse", NUMBER),
+    r2=("r2", NUMBER),
+    scatter=("scatter", _SCATTER),
+)
+_CURVE = Record(
+    Curve,
+    outline=("outline", _ONE),
+    components=("components", Many(_COMPONENT)),
+    rules=("rules", Many(_RULE)),
+    samples=("samples", Many(_SAMPLE)),
+)
+
+MODEL = OneOf(
+    one=("FittedModel", _ONE),
+    several=("Several", Record(Several, models=("models", Many(_ONE)))),
+    curve=("Curve", _CURVE),
 )

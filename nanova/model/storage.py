@@ -4,19 +4,21 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from nanova.base.errors import InputError
+from nanova.base.protocols import Points
 from nanova.model import schema
 from nanova.model.codec import Document
 from nanova.model.fitted import FittedModel
 from nanova.model.migrations import MIGRATIONS
+from nanova.model.outputs import Model, Outputs, Several
 from nanova.training.uncertainty import LEVEL
 
 FILE_NAME = "model.nanova"  # In a run folder.
@@ -28,7 +30,7 @@ _DAMAGE = (
 )
 
 
-def to_bytes(model: FittedModel) -> bytes:
+def to_bytes(model: Model) -> bytes:
     arrays: dict[int, tuple[str, np.ndarray]] = {}
 
     def reference(array: np.ndarray) -> Document:
@@ -49,7 +51,7 @@ def located(path: Path) -> Path:
     return path / FILE_NAME if path.is_dir() else path
 
 
-def read(path: Path) -> FittedModel:
+def read(path: Path) -> Model:
     return from_bytes(content_of(path), str(path))
 
 
@@ -64,7 +66,7 @@ def content_of(path: Path) -> bytes:
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
 
 
-def from_bytes(content: bytes, name: str) -> FittedModel:
+def from_bytes(content: bytes, name: str) -> Model:
     """The model in a file of any released version. `name` is what an error calls the file."""
     _check_start(content[:_START], name)
     try:
@@ -82,7 +84,12 @@ def from_bytes(content: bytes, name: str) -> FittedModel:
     )
 
 
-def from_document(document: Document) -> FittedModel:
+def joined(files: Sequence[bytes]) -> Several:
+    """From the files of single targets. A model can only go from one process to another as its file."""
+    return Several(tuple(cast(FittedModel, from_bytes(file, "A target's model")) for file in files))
+
+
+def from_document(document: Document) -> Model:
     for older in range(document["version"], schema.VERSION):
         document = MIGRATIONS[older](document)
     return schema.MODEL.read(document)
@@ -93,15 +100,24 @@ def _check_start(start: bytes, name: str) -> None:
         raise InputError(f"{name} is not a nanova model file. `nanova fit` writes one, as {FILE_NAME}.")
 
 
-def _tried(model: FittedModel) -> FittedModel:
+def _tried(model: Model) -> Model:
     """The schema checks each entry alone. A prediction shows whether they belong together."""
+    if isinstance(model, Several) and any(one.names != model.names for one in model.models):
+        raise ValueError("its targets have different inputs")
+    with np.errstate(all="ignore"):
+        if isinstance(model, Outputs):
+            model.interval(_trial_rows, LEVEL)
+        else:
+            model.interval(_trial_rows(model), LEVEL)
+    return model
+
+
+def _trial_rows(model: FittedModel) -> Points:
     n_inputs = getattr(model.network, "n_inputs", len(model.inputs))
     if not len(set(model.names)) == len(model.inputs) == n_inputs:
         raise ValueError(f"it names {len(set(model.names))} inputs, and its network has {n_inputs}")
     lows = np.array([[entry.low for entry in model.inputs]])
-    with np.errstate(all="ignore"):
-        model.interval(np.r_[lows, np.where(np.arange(lows.size) % 2, lows, np.nan)], LEVEL)
-    return model
+    return np.r_[lows, np.where(np.arange(lows.size) % 2, lows, np.nan)]
 
 
 def _arrays_of(archive: zipfile.ZipFile) -> Callable[[Document], Any]:

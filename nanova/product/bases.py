@@ -133,6 +133,12 @@ class Axis:
         return coefficients - np.outer(one, self.mean(coefficients))
 
     @cached_property
+    def distribution(self) -> Rule:
+        """The rule without its negative masses, for functions that it is not exact for."""
+        masses = np.diff(np.maximum.accumulate(self.rule.masses.cumsum()).clip(0, 1), prepend=0)
+        return Rule(self.rule.nodes[kept := masses > 1e-9], masses[kept] / masses[kept].sum())
+
+    @cached_property
     def covariance(self) -> Float[np.ndarray, "features features"]:
         features = self.features(self.rule.nodes)
         return features.T * self.rule.masses @ features

@@ -73,6 +73,11 @@ class Expansion:
             before = self._times(before, k)
         return sums
 
+    def cofactor(self, k: int) -> Float[np.ndarray, "*batch units"]:
+        """What multiplies the varying part of input k."""
+        one = graded.one(graded.n_coefficients(self.max_order, len(self.varying)), self.varying.shape[1:])
+        return graded.cofactors(reduce(self._times, np.delete(range(len(self.varying)), k), one), one)[1]
+
     def largest(self, width: int) -> Bool[np.ndarray, "terms inputs"]:
         """The largest terms, by a beam search. If none is negative, it finds each above 1/width of the sum.
 

@@ -9,7 +9,7 @@ Groups are independent of each other, and so each one mixes its own factors of t
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial, reduce
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.base.protocols import PerRow, Points, Subset
+from nanova.data.links import Scatter
 from nanova.product import graded
 from nanova.product.expansion import Expansion
 from nanova.product.graded import Graded
@@ -115,16 +116,41 @@ class Joint:
         self, network: ProductNetwork, x: Points, lost: Sequence[Subset]
     ) -> Float[np.ndarray, "2 lost rows"]:
         """The same with each of these sets of inputs hidden in turn. They share the work on the others."""
-        by_pattern, moments = defaultdict[bytes, list[int]](list), np.empty((2, len(lost), len(x)))
+        moments = np.empty((2, len(lost), len(x)))
+        for rows in self._alike(network, x):
+            seen = _OnePattern(self, network, x[rows])
+            for n, subset in enumerate(lost):
+                mean, outcomes = seen.outcomes(subset)
+                variances = (
+                    (weights * (changes**2 + within)).sum(axis=1) for weights, changes, within in outcomes
+                )
+                moments[:, n, rows] = mean, sum(variances, np.zeros(len(rows)))
+        return moments
+
+    def scatters(self, network: ProductNetwork, x: Points) -> Iterator[Scatter]:
+        """Within a component, two points stand for what is left: one standard deviation to either side."""
+        lacking = np.flatnonzero(np.isnan(x[:, self.places]).any(axis=1))
+        for rows in (lacking[alike] for alike in self._alike(network, x[lacking])):
+            for weights, changes, within in _OnePattern(self, network, x[rows]).outcomes(())[1]:
+                sides = [changes + sign * np.sqrt(within) for sign in (-1, 1)]
+                yield Scatter(rows, np.tile(weights / 2, 2), np.hstack(sides))
+
+    def _alike(self, network: ProductNetwork, x: Points) -> Iterator[list[int]]:
+        """The rows, in chunks that lack the same inputs."""
+        by_pattern = defaultdict[bytes, list[int]](list)
         for row, pattern in enumerate(np.isnan(x[:, self.places])):
             by_pattern[pattern.tobytes()].append(row)
         step = max(1, CHUNK_NUMBERS // (network.weights.constant.size + len(self.mixtures[0].log_weights)))
         for alike in by_pattern.values():
-            for rows in (alike[first : first + step] for first in range(0, len(alike), step)):
-                seen = _OnePattern(self, network, x[rows])
-                for n, subset in enumerate(lost):
-                    moments[:, n, rows] = seen.moments(subset)
-        return moments
+            yield from (alike[first : first + step] for first in range(0, len(alike), step))
+
+
+class _Outcomes(NamedTuple):
+    """How f varies with one mixture's missing inputs."""
+
+    weights: Float[np.ndarray, "rows components"]  # P(c | known)
+    changes: Float[np.ndarray, "rows components"]  # E[f | c] − E[f]
+    within: Float[np.ndarray, " components"]  # Var[f | c]
 
 
 class _OnePattern:
@@ -142,7 +168,8 @@ class _OnePattern:
         ]
         self._known = lru_cache(3 * len(self._blocks))(partial(_known, joint, network, self.products))
 
-    def moments(self, hidden: Subset) -> tuple[PerRow, PerRow]:
+    def outcomes(self, hidden: Subset) -> tuple[PerRow, list[_Outcomes]]:
+        """The mean of f, and how it varies with one mixture at a time."""
         network, x, gone = self.network, self.x, self.lacking.union(hidden)
         additive = network.weights.offset.mean() + np.delete(self.curves, hidden, axis=0).sum(axis=0)
         blocks = (self._known(block, frozenset(gone.intersection(block))) for block in self._blocks)
@@ -153,15 +180,15 @@ class _OnePattern:
             if any(coordinate.place in gone for coordinate in mixture.coordinates)
         ]
         mixed = [expected.weights @ expected.factors for expected in expectations]
-        mean, variance = additive + reduce(graded.times, mixed, known).sum(axis=(0, 2)), np.zeros(len(x))
-        # Var = Σ_c P(c | known) · ((E[f | c] − E[f])² + Var[f | c]), for one mixture at a time.
+        mean, outcomes = additive + reduce(graded.times, mixed, known).sum(axis=(0, 2)), []
         for n, (weights, factors, curves, within) in enumerate(expectations):
             others = reduce(graded.times, mixed[:n] + mixed[n + 1 :], known).cumsum(axis=0)[::-1]
             values = curves + (others @ factors.swapaxes(1, 2)).sum(axis=0)
-            between = (values - (weights * values).sum(axis=1, keepdims=True)) ** 2
+            outcomes.append(
+                _Outcomes(weights, values - (weights * values).sum(axis=1, keepdims=True), within)
+            )
             mean += weights @ curves
-            variance += (weights * (between + within)).sum(axis=1)
-        return mean, variance
+        return mean, outcomes
 
 
 def _known(

@@ -236,6 +236,16 @@ class ProductNetwork:
 
         return self.in_chunks(of_chunk, x, 1 + graded.n_coefficients(self.fit_order, len(self.interacting)))
 
+    def along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:
+        """What input k would add to each row at each of these values, beyond what it does when missing."""
+        curves, slopes = self.axes[k].curves(values, self.tables[k]), np.zeros((len(x), 0))
+        if k in self.interacting:
+            weights = self.weights.varying[n := self.interacting.index(k)] / self.n_members
+            slopes = self._over_rows(
+                lambda units: np.tensordot(units.cofactor(n), weights, ((1, 2), (1, 2))), x
+            )
+        return curves[:, 0] + slopes @ curves[:, 1:].T
+
     def _pair(self, j: int, k: int) -> Float[np.ndarray, "features features"]:
         """The mean member's term of two interacting inputs, as a matrix between their features."""
         _, _, constant, varying = self.weights

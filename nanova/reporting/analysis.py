@@ -10,9 +10,11 @@ from threadpoolctl import threadpool_limits
 from nanova.io.files import to_csv
 from nanova.model import effects
 from nanova.model.fitted import FittedModel
+from nanova.reporting import scales
 from nanova.reporting.figures import accuracy, indices
 from nanova.reporting.figures.canvas import laid_out, render
 from nanova.reporting.figures.effects import main_effects, pairs
+from nanova.reporting.scales import marked
 from nanova.reporting.tables import Tables, tables_of
 
 
@@ -25,29 +27,33 @@ class Analysis:
     @classmethod
     @threadpool_limits.wrap(1)  # As in a fit, so that a run's files do not depend on the cores.
     def of(cls, model: FittedModel) -> Self:
-        analysis, target = cls(tables_of(model)), model.target.label
+        analysis, target = cls(tables_of(model)), scales.of_terms(model)
         if evaluation := model.evaluation:
-            analysis.add_learning_curve(evaluation.curve, evaluation.best_step)
-            analysis._add_drawing(
-                "predictions", evaluation.scatter, accuracy.predictions(evaluation.scatter, target)
+            analysis.add_learning_curve(evaluation.curve, evaluation.best_step, model.link.scale)
+            analysis.add_drawing(
+                "predictions",
+                evaluation.scatter,
+                accuracy.held_out(evaluation.scatter, scales.of_predictions(model), model.link),
             )
         if model.ranked:
             shares = indices.indices_data(analysis.tables["inputs"], analysis.tables["terms"])
-            analysis._add_figure("indices", shares, indices.indices(shares, model.measure))
+            analysis._add_figure(
+                "indices", marked(shares, model), indices.indices(shares, scales.of_shares(model))
+            )
             curves = effects.main_effects(model)
-            analysis._add_drawing("main_effects", curves, *main_effects(curves, target))
+            analysis.add_drawing("main_effects", marked(curves, model), *main_effects(curves, target))
             if (surfaces := effects.pair_maps(model)) is not None:
-                analysis._add_drawing("pairs", surfaces, pairs(surfaces, target))
+                analysis.add_drawing("pairs", marked(surfaces, model), pairs(surfaces, target))
         return analysis
 
-    def add_learning_curve(self, curve: pd.DataFrame, best_step: int | None) -> None:
-        self._add_figure("learning_curve", curve, accuracy.learning_curve(curve, best_step))
+    def add_learning_curve(self, curve: pd.DataFrame, best_step: int | None, scale: str = "") -> None:
+        self._add_figure("learning_curve", curve, accuracy.learning_curve(curve, best_step, scale))
 
     def _add_figure(self, name: str, data: pd.DataFrame, figure: Figure) -> None:
         png = render(laid_out(figure))
         self.figure_files |= {f"figures/{name}.csv": to_csv(data), f"figures/{name}.png": png}
 
-    def _add_drawing(self, name: str, data: pd.DataFrame, *sheets: Figure) -> None:
+    def add_drawing(self, name: str, data: pd.DataFrame, *sheets: Figure) -> None:
         """Add a figure that is on the page too, where it may go on over more sheets."""
         self._add_figure(name, data, sheets[0])
         self.drawings[name] = [render(sheet, "svg") for sheet in sheets]

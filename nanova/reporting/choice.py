@@ -17,7 +17,17 @@ _ROWS = (
 
 def about_choice(model: FittedModel) -> list[str]:
     """The members' weights and errors if there was a choice, and a notice if the file holds rows."""
-    return _about_members(model) + [_ROWS] * model.holds_rows
+    count = model.choices.get("components")
+    curve = (
+        [f"The curve is a weighted sum of {count} components, each with a network of its own."]
+        if count
+        else []
+    )
+    return curve + _about_members(model) + about_rows(model)
+
+
+def about_rows(model: FittedModel) -> list[str]:
+    return [_ROWS] * model.holds_rows
 
 
 def _about_members(model: FittedModel) -> list[str]:
@@ -25,7 +35,8 @@ def _about_members(model: FittedModel) -> list[str]:
         return []
     chosen, dropped = list[str](), list[str]()
     for name, verdict in weighing.verdicts.items():
-        error = f"(RMSE {significant(model.transform.change_in_units(verdict.rmse))})"
+        size = significant(model.transform.change_in_units(verdict.rmse))
+        error = f"({size} on the {model.link.scale} scale)" if model.link.scale else f"(RMSE {size})"
         if verdict.weight:
             chosen.append(f"{verdict.weight:.0%} {_MEMBERS[name]} {error}")
         else:

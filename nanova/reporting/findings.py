@@ -1,51 +1,100 @@
 """What `nanova fit` prints: a short answer, in the user's names and units."""
 
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from nanova.base.defaults import WHOLE_CURVE
+from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
+from nanova.model.outputs import Outputs, gathered
 from nanova.model.storage import FILE_NAME
-from nanova.reporting.choice import about_choice
+from nanova.reporting import scales
+from nanova.reporting.choice import about_choice, about_rows
 from nanova.reporting.console import WIDTH, about_dependence, text_table
 from nanova.reporting.numbers import NOTABLE, percent
 from nanova.reporting.tables import Tables
 from nanova.reporting.verdict import Verdict, how_judged
 from nanova.training.uncertainty import LEVEL
 
-_MAX_INPUTS, _MAX_INTERACTIONS = 15, 5
+_MAX_INPUTS, _MAX_INTERACTIONS, _MAX_LISTED = 15, 5, 4
 
 
 def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
     verdict = Verdict.of(model)
     lines = (
-        f"{model.target.label}, from {len(model.inputs)} inputs and {model.n_rows:,} rows",
-        f"On held-out rows: {verdict.accuracy}, RMSE {model.rmse:.3g}, in the target's units.",
+        f"{scales.of_predictions(model)}, from {len(model.inputs)} inputs and {model.n_rows:,} rows",
+        f"On held-out rows: {verdict.accuracy}"
+        + ("." if verdict.auc is not None else f", RMSE {model.rmse:.3g}, in the target's units."),
         textwrap.fill(how_judged(model), WIDTH),
         verdict.headline,
+        *(textwrap.fill(text, WIDTH) for text in scales.about_the_fit(model)),
     )
     parts = ["\n".join(lines)]
     if "inputs" in tables:
         parts += [
-            _inputs(tables["inputs"], model.measure, verdict),
+            _inputs(tables["inputs"], scales.of_shares(model), verdict),
             _interactions(tables["terms"], tables["orders"], verdict),
         ]
     if "groups" in tables:
         parts.append(_shares(tables["groups"], "group"))
-    if "dependence" in tables:
+    if "dependent_terms" in tables:
         parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
     parts += [textwrap.fill(text, WIDTH) for text in about_choice(model)]
-    if model.warnings:
-        listed = (
-            textwrap.fill(f"- {text}", WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-            for text in model.warnings
+    return _ended(parts, model.warnings, folder)
+
+
+def of_outputs(model: Outputs, tables: Tables, folder: Path) -> str:
+    """For a curve, the findings about the whole. For several targets, a line each."""
+    if isinstance(model, Curve):
+        whole = {name: table[table.target == WHOLE_CURVE] for name, table in tables.items()}
+        heading = (
+            f"The whole curve, in which each of the {len(model.targets)} samples counts by its variance."
         )
-        parts.append("\n".join(["Warnings", *listed]))
-    return "\n\n".join(
-        [*parts, f"Files: {folder}\nReport: {folder / 'report.html'}\nModel: {folder / FILE_NAME}"]
+        return f"{heading} inputs.csv has each one.\n{findings(model.outline, whole, folder)}"
+    models = list(model.each())
+    verdicts = list(map(Verdict.of, models))
+    rows = {
+        "target": list(map(scales.of_predictions, models)),
+        "rows": [f"{one.n_rows:,}" for one in models],
+        "fit": [verdict.grade for verdict in verdicts],
+        "on held-out rows": [verdict.accuracy for verdict in verdicts],
+    }
+    parts = [f"{len(models)} targets, from {len(model.names)} inputs\n{text_table(pd.DataFrame(rows))}"]
+    if "inputs" in tables:
+        parts.append(_strongest(tables["inputs"], models, verdicts))
+    remarks = gathered([(one.target.name, scales.about_the_fit(one) + about_rows(one)) for one in models])
+    return _ended(parts + [textwrap.fill(text, WIDTH) for text in remarks], model.warnings, folder)
+
+
+def _strongest(inputs: pd.DataFrame, models: Sequence[FittedModel], verdicts: Sequence[Verdict]) -> str:
+    def line(model: FittedModel, verdict: Verdict) -> dict[str, str]:
+        own = inputs[(inputs.target == model.target.name) & (inputs.total >= NOTABLE)].nlargest(
+            _MAX_LISTED, "total"
+        )
+        shares = ", ".join(
+            f"{name} {percent(share)}" for name, share in zip(own.input, own.total, strict=True)
+        )
+        return {
+            "target": scales.of_terms(model),
+            "strongest inputs": "doubtful: " * (verdict.grade == "poor") + shares,
+        }
+
+    table = text_table(pd.DataFrame(map(line, models, verdicts)))
+    return (
+        f"Shares of each model's variance, interactions included\n{table}\nThey are for {models[0].measure}."
     )
+
+
+def _ended(parts: list[str], warnings: Sequence[str], folder: Path) -> str:
+    listed = [
+        textwrap.fill(f"- {text}", WIDTH, subsequent_indent="  ", break_on_hyphens=False) for text in warnings
+    ]
+    places = f"Files: {folder}\nReport: {folder / 'report.html'}\nModel: {folder / FILE_NAME}"
+    return "\n\n".join([*parts, *["\n".join(["Warnings", *listed])] * bool(listed), places])
 
 
 def _inputs(inputs: pd.DataFrame, measure: str, verdict: Verdict) -> str:
@@ -54,10 +103,10 @@ def _inputs(inputs: pd.DataFrame, measure: str, verdict: Verdict) -> str:
         f"\n… and {len(inputs) - _MAX_INPUTS} weaker ones in inputs.csv." if len(inputs) > _MAX_INPUTS else ""
     )
     table = _shares(inputs.nlargest(_MAX_INPUTS, "total"), "input")
+    left = f"\nThe model leaves {percent(verdict.unexplained)} of the target's variance unexplained."
     return (
         f"{'Doubtful shares' if verdict.grade == 'poor' else 'Shares'} of the model's variance{bounds}\n"
-        f"{table}{more}\nThey are for {measure}.\n"
-        f"The model leaves {percent(verdict.unexplained)} of the target's variance unexplained."
+        f"{table}{more}\nThey are for {measure}.{left if verdict.auc is None else ''}"
     )
 
 

@@ -1,20 +1,26 @@
 """How a notebook shows a fitted model: its accuracy, its inputs by rank, and its warnings."""
 
 from nanova.model.fitted import FittedModel
+from nanova.model.outputs import Model, Several
 from nanova.reporting.report import template
 from nanova.reporting.verdict import Verdict
 
 _MAX_INPUTS = 15
 
 
-def as_html(model: FittedModel) -> str:
-    inputs = (
-        model.sensitivity().sort_values("total", ascending=False, kind="stable") if model.ranked else None
-    )
+def as_html(model: Model) -> str:
+    """Of a curve, the whole is shown."""
+    if isinstance(model, Several):
+        return "\n".join(map(as_html, model.models))
+    one = model if isinstance(model, FittedModel) else model.first
+    inputs = model.sensitivity().head(len(one.inputs)) if one.ranked else None
     return template("notebook.html").render(
-        target=model.target,
-        verdict=Verdict.of(model),
-        ranked=[] if inputs is None else inputs.to_dict("records"),
+        target=one.target,
+        scale=one.link.scale,
+        verdict=Verdict.of(one),
+        ranked=[]
+        if inputs is None
+        else inputs.sort_values("total", ascending=False, kind="stable").to_dict("records"),
         most=_MAX_INPUTS,
         warnings=model.warnings,
     )

@@ -11,7 +11,6 @@ from datetime import date
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Self
 
 import jinja2
@@ -21,15 +20,14 @@ import yaml
 from nanova.anova.tables import in_words, names_in
 from nanova.base.settings import without_password
 from nanova.data.dataset import Column
-from nanova.io.files import to_csv
-from nanova.io.folder import OutputFolder
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
 from nanova.model.record import Cloning, Evaluation
+from nanova.reporting import scales
 from nanova.reporting.analysis import Analysis
 from nanova.reporting.choice import about_choice
 from nanova.reporting.numbers import NOTABLE, percent, significant
-from nanova.reporting.tables import Tables, combined
+from nanova.reporting.tables import Tables
 from nanova.reporting.verdict import Verdict, how_judged
 
 _COSTLY, _CHANCE = (
@@ -60,6 +58,10 @@ class Page:
     tables: Tables = field(default_factory=dict)
     drawings: Mapping[str, list[bytes]] = field(default_factory=dict)
     n_seeds: int | None = None  # That gave a result, in a run of several.
+    scale: str = ""  # That of the link.
+    effects_on: str = ""
+    remarks: Sequence[str] = ()  # On the link, the weights and the monotone inputs.
+    n_samples: int | None = None  # Of a curve.
 
     @classmethod
     def of(cls, model: FittedModel, analysis: Analysis, file: bytes | None = None) -> Self:
@@ -72,7 +74,7 @@ class Page:
             evaluation.n_rows if evaluation else None,
             model.warnings,
             model.settings,
-            model.measure,
+            scales.of_shares(model),
             Verdict.of(model),
             evaluation,
             how_judged(model),
@@ -86,14 +88,20 @@ class Page:
             },
             tables=analysis.tables,
             drawings=analysis.drawings,
+            scale=model.link.scale,
+            effects_on=scales.of_terms(model) if model.link.scale else model.target.name,
+            remarks=scales.about_the_fit(model),
         )
 
     def render(self) -> bytes:
+        return rendered("report.html", self.values())
+
+    def values(self) -> dict[str, Any]:
         tables = {
             name: table.astype({"order": float} if "order" in table else {}).to_dict("records")
             for name, table in self.tables.items()
         }
-        text = template("report.html").render(
+        return dict(
             vars(self) | tables,
             labels={column.name: column.label for column in self.columns},
             drawings={
@@ -106,7 +114,6 @@ class Page:
             notable=NOTABLE,
             made=f"nanova {version('nanova')} on {date.today()}",
         )
-        return re.sub(r"(?m)^\s*\n", "", text).encode()
 
     def _costliest(self) -> Mapping[str, Any] | None:
         """The input whose loss raises the error most, unless that may be chance."""
@@ -130,14 +137,8 @@ def _in_force(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in shown.items() if value not in ("auto", None, [], {})}
 
 
-def write_report(model: FittedModel, folder: Path, file: bytes | None = None) -> None:
-    """Write the page, with the tables and figures that a run folder has for this model."""
-    analysis = Analysis.of(model)
-    tables = {f"{name}.csv": to_csv(table) for name, table in combined([analysis.tables]).items()}
-    files = analysis.figure_files | tables | {"report.html": Page.of(model, analysis, file).render()}
-    with (output := OutputFolder(folder, "report", option="")).claimed():
-        output.check(["report.html", *files])
-        output.replace(files)
+def rendered(name: str, values: Mapping[str, Any]) -> bytes:
+    return re.sub(r"(?m)^\s*\n", "", template(name).render(values)).encode()
 
 
 @cache

@@ -6,6 +6,7 @@ import pandas as pd
 
 from nanova.anova.tables import inputs_table, orders_table, ranked
 from nanova.model.fitted import FittedModel
+from nanova.reporting.scales import marked
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -21,6 +22,7 @@ _AVERAGED = {
     "errors_by_group": (["group"], ["rmse_in_units"]),
     "errors_over_time": (["start", "end"], ["rmse_in_units"]),
 }
+_OF_TERMS = ("terms", "inputs", "orders", "groups", "dependent_terms")
 
 
 def tables_of(model: FittedModel) -> Tables:
@@ -48,7 +50,11 @@ def tables_of(model: FittedModel) -> Tables:
             if dependent
             else None,
         }
-    return {name: table for name, table in tables.items() if table is not None}
+    return {
+        name: marked(table, model) if name in _OF_TERMS else table
+        for name, table in tables.items()
+        if table is not None
+    }
 
 
 def combined(by_seed: Sequence[Tables]) -> dict[str, pd.DataFrame]:
@@ -58,6 +64,8 @@ def combined(by_seed: Sequence[Tables]) -> dict[str, pd.DataFrame]:
         if found := [of_seed[name] for of_seed in by_seed if name in of_seed]:
             aligned = _with_the_same_rows(found, keys) if values == ["share"] else found
             tables[name] = mean_over_seeds(pd.concat(aligned), keys, values)
+            if "scale" in found[0]:
+                tables[name]["scale"] = found[0].scale.iloc[0]
             if "rows" in tables[name]:
                 tables[name]["rows"] = tables[name].rows.round().astype(int)
     return tables | {name: ranked(tables[name]) for name in ("terms", "dependent_terms") if name in tables}

@@ -1,13 +1,18 @@
 """How far the findings can be trusted, and why. The console, the page and a notebook all say it from here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from nanova.model.fitted import FittedModel
 from nanova.model.record import FAIR, GOOD
+from nanova.reporting.numbers import significant
 
 _FEWEST = 10  # Independent rows, to judge by.
 _LISTED = 6
+_AUCS = (0.7, 0.9)  # The least of a fair fit, and of a good one.
+
+Grade = Literal["good", "fair", "poor"]
 
 _HELD_OUT = {
     "rows": "The rows were dealt out at random.",
@@ -29,6 +34,7 @@ class Verdict:
     explains: bool
     reserved: bool
     ranked: bool
+    scores: Mapping[str, float]  # Those of a link.
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:
@@ -41,24 +47,36 @@ class Verdict:
             not evaluation or evaluation.explains,
             model.reserved,
             model.ranked,
+            evaluation.scores if evaluation else {},
         )
 
     @property
-    def grade(self) -> Literal["good", "fair", "poor"]:
-        if self.n_independent < _FEWEST or self.r2 < FAIR or not self.explains:
+    def auc(self) -> float | None:
+        return self.scores.get("auc")
+
+    @property
+    def closeness(self) -> Grade:
+        """Two classes are graded by how well they are told apart: chance alone keeps their R² low."""
+        value, fair, good = (1 - self.unexplained, FAIR, GOOD) if self.auc is None else (self.auc, *_AUCS)
+        return "good" if value >= good else "fair" if value >= fair else "poor"
+
+    @property
+    def grade(self) -> Grade:
+        if self.n_independent < _FEWEST or not self.explains:
             return "poor"
-        return "good" if self.r2 >= GOOD and not self.reserved else "fair"
+        return "fair" if self.closeness == "good" and self.reserved else self.closeness
 
     @property
     def headline(self) -> str:
         if not self.explains:
             return "The fit is poor: it has found nothing to explain, so do not rely on these findings."
         if self.n_independent < _FEWEST:
-            return f"Only {self.n_independent} independent rows tested the fit, which is too few to judge it."
+            rows = "independent rows" if self.auc is None else "rows of the rarer class"
+            return f"Only {self.n_independent} {rows} tested the fit, which is too few to judge it."
         if self.grade == "poor":
             return "The fit is poor: do not rely on these findings."
         if self.reserved:
-            closeness = "close" if self.r2 >= GOOD else "fair"
+            closeness = "close" if self.closeness == "good" else "fair"
             return f"The fit is {closeness}, but a warning limits what these findings mean."
         if self.grade == "fair":
             return "The fit is fair: trust the large effects, and not the small ones."
@@ -66,15 +84,23 @@ class Verdict:
 
     @property
     def unexplained(self) -> float:
-        return min(1 - self.r2, 1)
+        return min(1 - self.scores.get("explained", self.r2), 1)
 
     @property
     def accuracy(self) -> str:
         """R², with enough digits to tell it from 1, beside that of a linear model."""
-        own, linear = (
-            None if r2 is None else f"{r2:z.{4 if r2 > 0.99 else 2}f}" for r2 in (self.r2, self.linear_r2)
+        if self.auc is not None:
+            loss, constant = (significant(self.scores[name]) for name in ("log_loss", "constant_log_loss"))
+            return f"log loss {loss} (a constant: {constant}), AUC {self.auc:.3f}"
+        own, linear, logged = (
+            None if r2 is None else f"{r2:z.{4 if r2 > 0.99 else 2}f}"
+            for r2 in (self.r2, self.linear_r2, self.scores.get("explained"))
         )
-        return f"R² {own}" + (f" (a linear model: {linear})" if linear else "")
+        return (
+            f"R² {own}"
+            + f" (a linear model: {linear})" * bool(linear)
+            + f" ({logged} on the log scale)" * bool(logged)
+        )
 
 
 def how_judged(model: FittedModel) -> str:

@@ -30,6 +30,7 @@ class Assignment:
     label: str = ""  # For the progress bar.
     to_go_on: bool = False  # Whether a second fit will go on from this one.
     hasty: bool = False  # Whether the fit only serves to be judged, and may give up a little for speed.
+    enough: float = 0.0  # An error that need not be bettered.
 
     @cached_property
     def seen(self) -> SeenRows:
@@ -48,6 +49,7 @@ class Training(Generic[Trained]):
     warnings: Sequence[str] = ()
     weighing: Weighing | None = None  # If it is made of members.
     holds_rows: bool = False  # Whether the inputs of training rows can be read from it.
+    unconstrained: Any = None  # The network before any input was held monotone.
     progress: Any = None  # What the model's `retrain` can go on from, if the network is not enough.
 
     @property

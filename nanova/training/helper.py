@@ -19,8 +19,8 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 from nanova.base.processes import start_python
-from nanova.base.progress import in_progress
-from nanova.training.threads import n_cores
+from nanova.base.progress import in_progress, quietly
+from nanova.training.threads import n_cores, on_cores
 
 Own = TypeVar("Own")
 Result = TypeVar("Result")
@@ -67,33 +67,49 @@ class Helper:
 
 
 def shared_out(
-    module: str, own: Callable[[], Own], jobs: Sequence[Callable[[], Result]]
+    module: str,
+    own: Callable[[], Own],
+    jobs: Sequence[Callable[[], Result]],
+    unit: str = "fold",
+    most_helpers: int = 1,
 ) -> tuple[Own, list[Result]]:
-    """The results of a job that stays here, and of others, which a helper works off meanwhile."""
+    """The results of a job that stays here, and of others, which helpers work off meanwhile."""
     waiting, results, finished = deque(enumerate(jobs)), dict[int, Result](), threading.Event()
     helpers = list[Helper]()
 
     def hand_over() -> None:
         if not finished.wait(_PATIENCE):
-            helpers.append(Helper(module))
+            helpers.append(helper := Helper(module))
             if not finished.is_set():
-                helpers[0].work_off(waiting, results)
-            helpers[0].end()
+                helper.work_off(waiting, results)
+            helper.end()
 
-    thread = threading.Thread(target=hand_over, daemon=True)
-    if jobs and n_cores() > 1:
+    n_helpers = min(most_helpers, len(jobs), n_cores() - 1)
+    threads = [threading.Thread(target=hand_over, daemon=True) for _ in range(n_helpers)]
+    for thread in threads:
         thread.start()
     try:
         first = own()
-        for number, job in in_progress(_taken(waiting), "folds", unit="fold", total=len(jobs)):
+        for number, job in in_progress(_taken(waiting), f"{unit}s", unit=unit, total=len(jobs)):
             results[number] = job()
-        if len(results) < len(jobs):
+        for thread in threads if len(results) < len(jobs) else ():
             thread.join()
     finally:
         finished.set()
         for helper in helpers:
             helper.end()
     return first, [results[number] if number in results else job() for number, job in enumerate(jobs)]
+
+
+def side_by_side(module: str, jobs: Sequence[Callable[[], Result]], unit: str) -> list[Result]:
+    """The results of long jobs, which share the cores among them."""
+    confined = [partial(_on_cores, max(1, n_cores() // len(jobs)), job) for job in jobs]
+    return shared_out(module, lambda: None, confined, unit, len(jobs) - 1)[1]
+
+
+def _on_cores(count: int, job: Callable[[], Result]) -> Result:
+    with on_cores(count), quietly():
+        return job()
 
 
 def _taken(queue: deque[Result]) -> Iterator[Result]:

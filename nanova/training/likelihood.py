@@ -1,6 +1,7 @@
-"""How targets scatter about a fit. Every trainer's loss takes its targets and precisions from this."""
+"""How targets scatter about a fit. A trainer knows nothing else of them than what a likelihood says."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,29 +18,51 @@ class Working(NamedTuple):
     precision: PerRow
 
 
-class Likelihood(NamedTuple):
-    """Normal noise, or Student's t."""
+@dataclass(frozen=True)
+class Likelihood:
+    """Normal noise."""
 
-    heavy_tails: bool
+    name: ClassVar[str] = "normal"
+    heavy_tails: ClassVar[bool] = False
+    iterative: ClassVar[bool] = False  # Whether the working problem changes with the fit.
 
     @property
-    def name(self) -> str:
-        return "student" if self.heavy_tails else "normal"
+    def noise(self) -> float | None:
+        """The working problem's, if it is known and must not be estimated."""
+        return None
 
-    def working(self, rows: Rows) -> Working:
-        """The problem before any row's error is known."""
+    @property
+    def guarded(self) -> "Likelihood":
+        """Its counterpart for rows with wrong entries, or itself if there is none."""
+        return STUDENT
+
+    def working(self, rows: Rows, f: PerRow | None = None) -> Working:
+        """The problem whose gradient is the likelihood's at the fit f, or else at the rows' `guess`."""
         return Working(rows.y, rows.weight / rows.noise)
 
+    def errors(self, rows: Rows, f: PerRow) -> PerRow:
+        """Errors on the scale of f, whose sum of squares is the weighted deviance."""
+        return np.sqrt(rows.weight) * (f - rows.y)
+
+    def information(self, rows: Rows) -> PerRow:
+        """The precision that each row is expected to have, before its target is seen."""
+        return rows.weight
+
     def trust(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
-        """A draw of the factor on each row's precision, given misfit = precision · (target − f)² / noise.
+        """A draw of the factor on each row's precision, given misfit = precision · (target − f)² / noise."""
+        return np.ones_like(misfit)
 
-        Student's t is a normal distribution whose precision has such a factor, so that
 
-            trust | f  ~  χ²(ν + 1) / (ν + misfit)
+class Student(Likelihood):
+    name = "student"
+    heavy_tails = True
+
+    def trust(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
+        """Student's t is a normal distribution whose precision has a factor, and
+
+        trust | f  ~  χ²(ν + 1) / (ν + misfit)
         """
-        if not self.heavy_tails:
-            return np.ones_like(misfit)
         return rng.chisquare(_DEGREES + 1, len(misfit)) / (_DEGREES + misfit)
 
 
-NORMAL, STUDENT = Likelihood(heavy_tails=False), Likelihood(heavy_tails=True)
+NORMAL, STUDENT = Likelihood(), Student()

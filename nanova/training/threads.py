@@ -6,8 +6,9 @@ held to one thread meanwhile: a difference in the last digit would grow, over tr
 
 import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar, cast
@@ -19,13 +20,28 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _POOLED = ContextVar("pooled", default=False)
+_SHARE = ContextVar("share", default=0)
 
 # Once glibc has freed a block this large, it keeps smaller ones for reuse. Mapping each anew slows a sweep.
 np.empty(30 * 2**20, np.uint8)
 
 
 def n_cores() -> int:
-    """All of them, or OMP_NUM_THREADS, which is how joblib tells each worker its share."""
+    """This job's share of them."""
+    return _SHARE.get() or _all_cores()
+
+
+@contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    token = _SHARE.set(count)
+    try:
+        yield
+    finally:
+        _SHARE.reset(token)
+
+
+def _all_cores() -> int:
+    """The machine's, or OMP_NUM_THREADS, which is how joblib tells each worker its share."""
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # It may list nested levels.
     return (outermost.isdecimal() and int(outermost)) or joblib.cpu_count()
 
@@ -33,7 +49,7 @@ def n_cores() -> int:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """A forked process has none of its parent's threads, so each process has a pool of its own."""
-    return ThreadPoolExecutor(n_cores())
+    return ThreadPoolExecutor(_all_cores())
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -1,7 +1,7 @@
 """What a fit leaves open: networks that the rows support as well, and the noise around them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -12,6 +12,7 @@ from nanova.base.protocols import PerRow, Points, Subset
 
 LEVEL = 0.9
 _STRETCH = 1.05  # Of an interval over draws, for the prior's bias. Set on functions with known indices.
+PAIRED_DRAWS = 30
 
 
 class Ensemble(Protocol):
@@ -59,9 +60,30 @@ class Uncertainty(Generic[Networks]):
             [np.minimum(centre, value) + below.clip(max=0), np.maximum(centre, value) + above.clip(min=0)]
         )
 
-    def spread(self, x: Points) -> PerRow:
-        """The posterior's standard deviation of a new target."""
-        return np.sqrt(self.noise + self.of_draws(lambda networks: networks.predict_members(x)).var(axis=1))
+    def spread(self, x: Points, weight: PerRow | float = 1.0) -> PerRow:
+        """The posterior's standard deviation of a new target with this weight."""
+        doubt = self.of_draws(lambda networks: networks.predict_members(x)).var(axis=1)
+        return np.sqrt(self.noise / weight + doubt)
+
+
+@dataclass(frozen=True)
+class Combined(Uncertainty[Networks]):
+    """The doubt about a weighted sum of independent fits. It has no draws of its own, and can only measure
+    what is linear in a network."""
+
+    parts: tuple[Uncertainty[Networks], ...] = ()
+    shares: Float[np.ndarray, " parts"] = field(default_factory=lambda: np.zeros(0))
+
+    def changed(self, change: Callable[[Networks], Networks]) -> Self:
+        return replace(self, parts=tuple(part.changed(change) for part in self.parts))
+
+    def of_draws(self, measure: Callable[[Networks], np.ndarray]) -> Float[np.ndarray, "*shape draws"]:
+        return np.tensordot(self.shares, [thinned(part.of_draws(measure)) for part in self.parts], 1)
+
+
+def thinned(of_draws: Float[np.ndarray, "*shape draws"]) -> Float[np.ndarray, "*shape few"]:
+    """As many draws from any fit, so that those of several can be paired."""
+    return of_draws[..., np.linspace(0, of_draws.shape[-1] - 1, PAIRED_DRAWS).round().astype(int)]
 
 
 def normal_score(level: float) -> float:

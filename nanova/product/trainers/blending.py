@@ -1,15 +1,14 @@
-"""A weighted mean of product networks as one network, though each has its own bases and features."""
+"""The weighted mean of a task's members, as one network with no more features than it needs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
-from jaxtyping import Float
-from scipy.linalg import block_diag
 
 from nanova.product.bases import Axis, Basis, Polyline, Rule
-from nanova.product.network import ProductNetwork, Weights
+from nanova.product.network import ProductNetwork
+from nanova.product.summing import summed
 from nanova.product.trainers.axes import domain, n_knots
 from nanova.product.trainers.task import Task
 from nanova.product.trainers.tuning import AXES
@@ -20,35 +19,24 @@ _NEGLIGIBLE = 0.01  # Of the held-out error.
 def blended(
     networks: Sequence[ProductNetwork], shares: Sequence[float], task: Task, error: float
 ) -> ProductNetwork:
-    """Every curve becomes a polyline, and the features that matter little beside `error` are left out."""
-    interacting = tuple(sorted({k for network in networks for k in network.interacting}))
-    axes, additive, constant, varying = [], [], [], []
-    for k, marginal in enumerate(task.marginals):
-        knots = _knots([network.axes[k].basis for network in networks], task, k)
-        tables = [network.axes[k].curves(knots, network.tables[k]) for network in networks]
-        shapes = np.hstack([table[:, 1:] for table in tables])
-        axes.append(axis := Axis.under(Rule(*marginal.points(knots)), Polyline(knots), shapes))
-        additive.append(axis.centred(np.transpose([table[:, :1] for table in tables], (1, 2, 0)) @ shares))
-        if k in interacting:
-            constants, weights = zip(*(_factors(network, k) for network in networks), strict=True)
-            constant.append(np.concatenate(constants))
-            varying.append(block_diag(*weights))
-    sizes = np.concatenate(
-        [np.full(n.n_members * n.rank, s / n.n_members) for n, s in zip(networks, shares, strict=True)]
+    """The features that matter little beside `error` are left out."""
+    knots = [_knots([one.axes[k].basis for one in networks], task, k) for k in range(len(task.marginals))]
+    rules = [Rule(*marginal.points(own)) for marginal, own in zip(task.marginals, knots, strict=True)]
+    network = summed(networks, shares, knots, rules)
+    network = replace(network, fit_order=min(task.fit_order, len(network.interacting) or 1))
+    if not (network.interacting and error):
+        return network
+    axes, (_, _, constant, varying) = list(network.axes), network.weights
+    fewer = _principal(
+        [axes[k] for k in network.interacting],
+        constant[:, 0],
+        [block[:, 0] for block in varying],
+        _NEGLIGIBLE * error,
     )
-    if interacting:
-        constant[0], varying[0] = constant[0] * sizes, varying[0] * sizes
-        fewer = _principal([axes[k] for k in interacting], constant, varying, _NEGLIGIBLE * error)
-        for n, k in enumerate(interacting):
-            axes[k], varying[n] = fewer[n]
-    offset = np.dot(shares, [network.weights.offset.mean() for network in networks])
-    weights = Weights(
-        np.array([offset]),
-        tuple(additive),
-        np.reshape(constant, (len(interacting), 1, len(sizes))),
-        tuple(block[:, None] for block in varying),
-    )
-    return ProductNetwork(tuple(axes), interacting, min(task.fit_order, len(interacting) or 1), weights)
+    for k, (axis, _) in zip(network.interacting, fewer, strict=True):
+        axes[k] = axis
+    weights = network.weights._replace(varying=tuple(block[:, None] for _, block in fewer))
+    return replace(network, axes=tuple(axes), weights=weights)
 
 
 def _knots(bases: Sequence[Basis], task: Task, k: int) -> np.ndarray:
@@ -59,19 +47,8 @@ def _knots(bases: Sequence[Basis], task: Task, k: int) -> np.ndarray:
     return np.unique(np.concatenate([*knots, np.ravel(ends)]))
 
 
-def _factors(
-    network: ProductNetwork, k: int
-) -> tuple[Float[np.ndarray, " units"], Float[np.ndarray, "features units"]]:
-    """The constants and weights of one input, in the units of all members."""
-    n_units = network.n_members * network.rank
-    if k not in network.interacting:
-        return np.ones(n_units), np.zeros((0, n_units))
-    n = network.interacting.index(k)
-    return network.weights.constant[n].ravel(), network.weights.varying[n].reshape(-1, n_units)
-
-
 def _principal(
-    axes: Sequence[Axis], constant: Sequence[np.ndarray], varying: Sequence[np.ndarray], tolerance: float
+    axes: Sequence[Axis], constant: np.ndarray, varying: Sequence[np.ndarray], tolerance: float
 ) -> list[tuple[Axis, np.ndarray]]:
     """Each input's principal features, and their weights: a higher-order SVD (De Lathauwer et al. 2000).
 

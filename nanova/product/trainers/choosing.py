@@ -10,10 +10,9 @@ import numpy as np
 from nanova.base.errors import InputError
 from nanova.base.protocols import Subset
 from nanova.base.settings import Settings
-from nanova.data.dataset import Column
 from nanova.data.dependence import Dependence
+from nanova.data.encoding import Encoding
 from nanova.data.rows import Rows
-from nanova.data.transform import TargetTransform
 from nanova.product.joint import Joint
 from nanova.product.network import ProductNetwork
 from nanova.product.settings import Kernel, ProductTrainer, Structure
@@ -22,6 +21,8 @@ from nanova.product.trainers.blending import blended
 from nanova.product.trainers.compression import compressed
 from nanova.product.trainers.joint import learn_joint
 from nanova.product.trainers.members import Member, tried
+from nanova.product.trainers.monotone import held_monotone
+from nanova.product.trainers.scaling import Scaling
 from nanova.product.trainers.stacking import stacked
 from nanova.product.trainers.task import Task
 from nanova.product.trainers.trends import continued
@@ -39,6 +40,7 @@ class Choice(NamedTuple):
     """The members that have weight, which a second fit goes on from."""
 
     task: Task
+    scaling: Scaling
     members: Mapping[str, Member]
     weighing: Weighing
 
@@ -72,46 +74,52 @@ class Product(Structure):
             return _delivered(self._gone_on(self._chosen(first, rng), second, rng), second, rng)
 
     def _chosen(self, assignment: Assignment, rng: np.random.Generator) -> Choice:
-        task = Task.of(self, assignment, TargetTransform.standardising(assignment.seen["train"].y))
-        return _weighed(tried(assignment.optimizer, task, rng), task)
+        task = Task.of(self, assignment, scaling := Scaling.of(assignment))
+        return Choice(task, scaling, *_weighed(tried(assignment.optimizer, task, rng), task))
 
     def _gone_on(self, choice: Choice, assignment: Assignment, rng: np.random.Generator) -> Choice:
-        task = _with_noise(Task.of(self, assignment, choice.task.transform), choice)
+        task = _informed(Task.of(self, assignment, choice.scaling), choice)
         if task.cross_validated:
-            return _weighed(tried(assignment.optimizer, task, rng), task)
+            return Choice(task, choice.scaling, *_weighed(tried(assignment.optimizer, task, rng), task))
         resumed = {name: member.resume(task, rng) for name, member in choice.members.items()}
-        return Choice(task, resumed, choice.weighing)
+        return choice._replace(task=task, members=resumed)
 
     def joint(
-        self, network: ProductNetwork, rows: Rows, columns: Sequence[Column], groups: Sequence[Subset]
+        self, network: ProductNetwork, rows: Rows, encoding: Encoding, groups: Sequence[Subset]
     ) -> Joint | None:
-        """What the network should expect of missing inputs, if there are groups of dependent ones."""
-        return learn_joint(network, rows, columns, groups, np.random.default_rng(0)) if groups else None
+        """What the network should expect of missing inputs, if there are groups of dependent ones.
+
+        A monotone input says nothing of the others: what it said could turn its effect round.
+        """
+        if not groups:
+            return None
+        return learn_joint(
+            network, rows, encoding.inputs, groups, np.random.default_rng(0), encoding.monotone
+        )
 
 
-def _with_noise(task: Task, earlier: Choice) -> Task:
-    """The task, with each row's noise as the earlier fit has found it at that row's prediction.
+def _informed(task: Task, earlier: Choice) -> Task:
+    """The task, with the earlier fit's value at each row, and the noise that it has found at that value.
 
     If that fit has come close to its own rows, its errors elsewhere are no noise. If it explains little, its
     predictions echo the rows' own noise, and trusting the high ones less would pull the mean down.
     """
-    if (
-        min(verdict.rmse for verdict in earlier.weighing.verdicts.values())
-        > CHOOSING.clear * task.transform.scale
-    ):
+    verdicts, likelihood = earlier.weighing.verdicts, task.likelihood
+    clear = min(verdict.rmse for verdict in verdicts.values()) <= CHOOSING.clear * task.transform.scale
+    if not (clear or likelihood.iterative):
         return task
     x = task.rows.x[:, list(map(task.used.index, earlier.task.used))]
-    weights = [earlier.weighing.verdicts[name].weight for name in earlier.members]
+    weights = [verdicts[name].weight for name in earlier.members]
     predicted = np.dot(weights, [member.trials[0].predict(x) for member in earlier.members.values()])
-    errors = task.rows.y - predicted
-    if not np.std(errors[task.rows.places_of(earlier.task.rows)]) > CHOOSING.noisy:
-        return task
-    variances = NoiseLaw.of(predicted, errors)(predicted) ** 2
-    noise = 1 + CHOOSING.uneven * (variances / variances.mean() - 1)
-    return replace(task, seen={**task.seen, "train": replace(task.rows, noise=noise)})
+    rows, errors = replace(task.rows, guess=predicted), likelihood.errors(task.rows, predicted)
+    if clear and not likelihood.noise and np.std(errors[rows.places_of(earlier.task.rows)]) > CHOOSING.noisy:
+        variances = NoiseLaw.of(predicted, errors)(predicted) ** 2
+        rows = replace(rows, noise=1 + CHOOSING.uneven * (variances / variances.mean() - 1))
+    return replace(task, seen={**task.seen, "train": rows})
 
 
-def _weighed(members: Mapping[str, Member], task: Task) -> Choice:
+def _weighed(members: Mapping[str, Member], task: Task) -> tuple[dict[str, Member], Weighing]:
+    """The members that have weight, and the verdicts on all."""
     errors = np.array([task.judged_errors(member.trials) for member in members.values()])
     rmses, weights = (
         task.transform.change_in_units(np.sqrt(np.mean(errors**2, axis=1))),
@@ -120,31 +128,33 @@ def _weighed(members: Mapping[str, Member], task: Task) -> Choice:
     verdicts = dict(zip(members, map(Verdict, rmses.tolist(), weights.tolist()), strict=True))
     ranked = dict(sorted(verdicts.items(), key=lambda item: (-item[1].weight, item[1].rmse)))
     chosen = {name: members[name] for name, verdict in ranked.items() if verdict.weight}
-    return Choice(task, chosen, Weighing(ranked, errors.shape[1], len(task.folds)))
+    return chosen, Weighing(ranked, errors.shape[1], len(task.folds))
 
 
 def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator) -> ProductTraining:
     """The members' mean, with the learning curve and the choices of the heaviest. Each gives its share of
     the draws, so that the intervals also show where they disagree."""
-    task, members, weighing = choice
+    task, _, members, weighing = choice
     weights = [weighing.verdicts[name].weight for name in members]
     parts = [member.finish(w) for member, w in zip(members.values(), weights, strict=True)]
     doubts = [part.uncertainty for part in parts if part.uncertainty]
     uncertainty = Uncertainty(
         tuple(draws for doubt in doubts for draws in doubt.draws),
-        float(np.dot(weights, [doubt.noise for doubt in doubts])),
+        task.scatter(float(np.dot(weights, [doubt.noise for doubt in doubts]))),
     )
     network = parts[0].network
+    error = min(verdict.rmse for verdict in weighing.verdicts.values()) / task.transform.scale
     if parts[1:]:
-        error = min(verdict.rmse for verdict in weighing.verdicts.values()) / task.transform.scale
         network = continued(blended([part.network for part in parts], weights, task, error), task)
     if not task.hasty and (parts[1:] or parts[0].choices["trainer"] != "lm"):
         limit = LIMITS.dependent_weights if Dependence.of(task.rows, task.columns).groups else LIMITS.weights
         network = compressed(network, uncertainty, task.rows, rng, limit)
+    free, network = network, held_monotone(network, task, error, rng) if task.monotone else network
     shares = " + ".join(f"{weight:.2f} {name}" for name, weight in zip(members, weights, strict=True))
     training = replace(
         parts[0],
         network=network,
+        unconstrained=free if assignment.encoding.monotone else None,
         uncertainty=uncertainty,
         choices={
             **ChainMap(*(dict(part.choices) for part in parts)),
@@ -169,4 +179,7 @@ def _as_assigned(training: ProductTraining, task: Task, assignment: Assignment) 
     errors = curve.filter(like="rmse")
     curve[errors.columns] = task.transform.change_in_units(errors.to_numpy())
     uncertainty = replace(uncertainty, noise=uncertainty.noise * task.transform.scale**2)
-    return replace(training, network=changed(training.network), uncertainty=uncertainty, curve=curve)
+    free = training.unconstrained and changed(training.unconstrained)
+    return replace(
+        training, network=changed(training.network), unconstrained=free, uncertainty=uncertainty, curve=curve
+    )

@@ -11,12 +11,13 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import block_diag, cho_factor, cho_solve, cholesky, solve_triangular
 
+from nanova.base.protocols import Points
 from nanova.data.rows import Rows
 from nanova.product.network import ProductNetwork, Weights
 from nanova.product.trainers.tuning import CHOOSING, LIMITS
 from nanova.training.uncertainty import Uncertainty
 
-_RANKS = (128, 256)
+_RANKS, _FEW_UNITS = (128, 256), (16, 48, 128)
 _SWEEPS, _RIDGE = 8, 1e-8
 _ROWS = 500
 
@@ -32,8 +33,7 @@ def compressed(
 ) -> ProductNetwork:
     """The network with the fewest units that hardly change the predictions: at these rows, or at independent
     inputs. If nothing smaller will do, it stays as it is, or as large as the limit allows."""
-    x = rows.sample().x[:: -(-len(rows) // _ROWS)]
-    x = np.vstack([x, rng.permuted(x, axis=0)])
+    x = _probes(rows, rng)
     n_units, wanted, spread = network.n_members * network.rank, network.predict(x), uncertainty.spread(x)
     most = max_weights // sum((1 + len(weights) for weights in network.weights.varying), 1)
     for rank in (rank for rank in _RANKS if rank <= min(most, n_units / 2)):
@@ -42,6 +42,21 @@ def compressed(
         if np.sqrt(np.mean(gaps**2, axis=1)).max() <= CHOOSING.gap * rank / _RANKS[-1]:
             return smaller
     return network if n_units <= most else _at_rank(network, most, rng)
+
+
+def within(network: ProductNetwork, rows: Rows, tolerance: float, rng: np.random.Generator) -> ProductNetwork:
+    """The network with the fewest units that keep to this RMS error, or else with the most allowed."""
+    wanted, smaller = network.predict(x := _probes(rows, rng)), network
+    for rank in (rank for rank in _FEW_UNITS if rank < network.n_members * network.rank):
+        if np.std((smaller := _at_rank(network, rank, rng)).predict(x) - wanted) <= tolerance:
+            return smaller
+    return smaller if network.n_members * network.rank > _FEW_UNITS[-1] else network
+
+
+def _probes(rows: Rows, rng: np.random.Generator) -> Points:
+    """Some of the rows, and as many points at which the inputs are independent."""
+    x = rows.sample().x[:: -(-len(rows) // _ROWS)]
+    return np.vstack([x, rng.permuted(x, axis=0)])
 
 
 def _at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:

@@ -1,6 +1,6 @@
 """What a product network should expect of missing inputs, learned from rows of inputs. No target is read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,13 +28,14 @@ def learn_joint(
     columns: Sequence[Column],
     groups: Sequence[Subset],
     rng: np.random.Generator,
+    silent: Collection[int] = (),
 ) -> Joint:
     """A first fit has the most important inputs hidden in held-out rows, one by one. That shows how sharp
-    the weights should be, and how large the variances."""
+    the weights should be, and how large the variances. The `silent` inputs do not move the weights."""
     places = [k for group in groups for k in group]
     rows = rows.sample(min(LIMITS.rows, _CELLS // len(places))).redrawn(rng)
     n_fitted = len(rows) - min(_PROBE_ROWS, int(_HELD_OUT * len(rows)))
-    learner, held_out = _Learner(network, rows, columns, groups), rows.besides_sample(n_fitted).x
+    learner, held_out = _Learner(network, rows, columns, groups, silent), rows.besides_sample(n_fitted).x
     importance, whole = learner.effects.var(axis=0), network.predict(held_out)
     hidden = sorted(places, key=lambda k: -importance[k])[:_PROBED_INPUTS]
 
@@ -61,6 +62,7 @@ class _Learner:
     rows: Rows
     columns: Sequence[Column]
     groups: Sequence[Subset]
+    silent: Collection[int]
 
     @cached_property
     def effects(self) -> Float[np.ndarray, "rows inputs"]:
@@ -83,7 +85,7 @@ class _Learner:
             sums = shares.T @ np.c_[~np.isnan(values), effect, effect**2, curves]
             _, first, second, curve, *features = sums.T / (sums[:, 0] + 1e-9)
             means = np.reshape(features, (len(features), len(curve))).T.copy()
-            variance = np.abs(second - first**2)
+            variance, density = np.abs(second - first**2), density * (k not in self.silent)
             return Coordinate(k, statistics.knots, statistics.positions, density, means, curve, variance)
 
         return Mixture(np.log(shares.mean(axis=0)), tuple(map(coordinate, group, inputs, densities)), n_fine)

@@ -7,6 +7,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from nanova.base.errors import InputError
 from nanova.data.aliases import is_design
 from nanova.data.dataset import wild
 from nanova.data.extremes import outliers
@@ -39,6 +40,8 @@ class Member(Protocol):
 
 
 def tried(optimizer: ProductTrainer, task: Task, rng: np.random.Generator) -> Mapping[str, Member]:
+    if task.structure.tails == "student" and not task.likelihood.guarded.heavy_tails:
+        raise InputError("model.tails=student does not go with a link, which has a likelihood of its own.")
     match optimizer:
         case Marquardt():
             return {"lm": Growth.probe(task, optimizer, rng).grown()}
@@ -71,6 +74,8 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
     growth_rng, sampler_rng, kernel_rng = rng.spawn(3)
     members: dict[str, Member] = dict(kernels := _kernels(optimizer.limited(Kernel()), task, kernel_rng))
     best = min(task.error(member.trials) for member in members.values())
+    if best < task.enough:
+        return members
     if best > CHOOSING.promising and any(kernel.is_clustered for kernel in kernels.values()):
         return members  # The others would take each row of a group for fresh proof, and learn it by heart.
     if _suits_least_squares(task):
@@ -78,7 +83,7 @@ def _all_that_pay(optimizer: Auto, task: Task, rng: np.random.Generator) -> dict
         if growth.error < best or min(best, growth.error) < CHOOSING.promising:
             growth.grown()
         best = min(best, growth.error)
-    if best > CHOOSING.noise_free and not _can_spare_the_sampler(task, members):
+    if best > max(CHOOSING.noise_free, task.enough) and not _can_spare_the_sampler(task, members):
         members["gibbs"] = run = Run.of(
             task, optimizer.limited(Gibbs()).max_steps, sampler_rng, CHOOSING.behind * best
         )

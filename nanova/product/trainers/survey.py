@@ -25,42 +25,51 @@ class Survey(NamedTuple):
 
 
 def survey(rows: Rows, marginals: Sequence[Marginal]) -> Survey:
+    """Every target and feature is multiplied by the root of its row's weight."""
     sample = rows.sample(LIMITS.rows)
-    x, y = sample.x, sample.y
+    x, root = sample.x, np.sqrt(sample.weight)
     n_rows, n_inputs = x.shape
     smooth = [np.zeros((n_rows, 1))] * n_inputs
     known = [np.flatnonzero(~np.isnan(values)) for values in x.T]
     for k in (filled := [k for k in range(n_inputs) if len(known[k])]):
-        features = _orthonormal_features(x[known[k], k], marginals[k])
+        features = np.linalg.qr(root[known[k], None] * _features(x[known[k], k], marginals[k]))[0]
         smooth[k] = np.zeros((n_rows, features.shape[1]))
         smooth[k][known[k]] = features
-    residual, effects = y - y.mean(), np.zeros((n_inputs, n_rows))
+    residual, effects = (
+        root * (sample.y - np.average(sample.y, weights=sample.weight)),
+        np.zeros((n_inputs, n_rows)),
+    )
     evidence, steps = np.zeros(n_inputs), [list[Jump]() for _ in range(n_inputs)]
     for _ in range(_PASSES):
         for k in filled:
             noise, partial, present = np.mean(residual**2) + 1e-12, residual + effects[k], known[k]
             effects[k, present], evidence[k], steps[k] = _effect(
-                x[present, k], smooth[k][present], partial[present], noise, n_inputs
+                x[present, k], smooth[k][present], partial[present], root[present], noise, n_inputs
             )
             residual = partial - effects[k]
-    return Survey(np.maximum(evidence, _in_pairs(smooth, residual)), steps)
+    return Survey(np.maximum(evidence, _in_pairs(smooth, residual / root)), steps)
 
 
-def _orthonormal_features(values: np.ndarray, marginal: Marginal) -> Float[np.ndarray, "rows features"]:
+def _features(values: np.ndarray, marginal: Marginal) -> Float[np.ndarray, "rows features"]:
     """A constant, and then a line and cosines, or the indicators of categories."""
     if np.ptp(values) == 0:
-        return np.full((len(values), 1), len(values) ** -0.5)
+        return np.ones((len(values), 1))
     if isinstance(marginal, Categories):
         levels = indicators(values, marginal.n_levels)[values.astype(int), :-1]
-        return np.linalg.qr(np.column_stack([np.ones(len(values)), levels]))[0]
+        return np.column_stack([np.ones(len(values)), levels])
     distinct, u = position(values)
     count = min(AXES.cosines, len(distinct) - 2, len(values) // 4)
     waves = cosines(np.interp(values, distinct, u), count + 1)[:, 1:]
-    return np.linalg.qr(np.column_stack([np.ones(len(values)), values, waves]))[0]
+    return np.column_stack([np.ones(len(values)), values, waves])
 
 
 def _effect(
-    values: np.ndarray, features: np.ndarray, target: np.ndarray, noise: float, n_inputs: int
+    values: np.ndarray,
+    features: np.ndarray,
+    target: np.ndarray,
+    root: np.ndarray,
+    noise: float,
+    n_inputs: int,
 ) -> tuple[np.ndarray, float, list[Jump]]:
     """Steps are added while they beat the best smooth curve. Scores are χ² less a price per feature."""
     order, steps = np.argsort(values), list[Jump]()
@@ -81,11 +90,13 @@ def _effect(
         # The step that adds most to a smooth curve of few features, which cannot hide one.
         few = features[:, : n_steps + 4]
         # A step s explains (sᵀr)² / ‖s − its projection on the curve‖², by cumulative sums for all s.
-        left = (target - few @ (target @ few))[order].cumsum()[gaps]
-        free = gaps + 1 - (few[order].cumsum(axis=0)[gaps] ** 2).sum(axis=1)
+        left = (root * (target - few @ (target @ few)))[order].cumsum()[gaps]
+        free = (root**2)[order].cumsum()[gaps] - ((root[:, None] * few)[order].cumsum(axis=0)[gaps] ** 2).sum(
+            axis=1
+        )
         gap = gaps[np.argmax(left**2 / np.maximum(free, 0.5))]
         steps.append((ordered[gap], ordered[gap + 1]))
-        features = np.linalg.qr(np.insert(features, n_steps + 1, values > ordered[gap], axis=1))[0]
+        features = np.linalg.qr(np.insert(features, n_steps + 1, root * (values > ordered[gap]), axis=1))[0]
     effect, score, steps = best
     return (effect, score, steps) if score > 0 else (0 * effect, score, [])
 

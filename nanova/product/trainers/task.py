@@ -1,7 +1,7 @@
 """What the trainers of the product network work on, and the learning curve that they keep."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -19,14 +19,16 @@ from nanova.data.transform import TargetTransform
 from nanova.product.settings import Structure
 from nanova.product.trainers import axes
 from nanova.product.trainers.mixture import guesses
+from nanova.product.trainers.scaling import Scaling
 from nanova.product.trainers.survey import Survey, survey
 from nanova.product.trainers.tuning import CHOOSING, LIMITS
 from nanova.training.assignment import Assignment, SeenRows
+from nanova.training.likelihood import NORMAL, Likelihood
 from nanova.training.threads import together
 
 _LEAST_COMPLETE = {"train": 20, "validation": 5}
 
-Errors = dict[str, np.ndarray]  # By split. Each is multiplied by the root of its row's weight.
+Errors = dict[str, np.ndarray]  # By split, as the likelihood gives them.
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,26 @@ class Task:
     structure: Structure
     used: Subset  # The places of its inputs among all.
     seen: SeenRows
-    transform: TargetTransform  # It has standardised the targets.
+    transform: TargetTransform  # From the trainers' standardised f to that of the assignment.
     marginals: Sequence[Marginal]
     columns: Sequence[Column]
     values: Sequence[np.ndarray]  # Of each input in the training rows, without the empty cells.
     label: str
+    likelihood: Likelihood = NORMAL
     to_go_on: bool = False  # Whether a second fit will go on from this one.
     hasty: bool = False  # Whether it only serves to be judged.
     # The rows that each trial is judged by, and does not see. Without any, the validation rows judge one.
     dealt: Sequence[Rows] = ()
+    monotone: Mapping[int, int] = field(default_factory=dict)  # By the place among its inputs.
+    enough: float = 0.0  # An error that need not be bettered.
     started: float = field(default_factory=time.perf_counter)
 
     @classmethod
-    def of(cls, structure: Structure, assignment: Assignment, transform: TargetTransform) -> Self:
+    def of(cls, structure: Structure, assignment: Assignment, scaling: Scaling) -> Self:
         """The trainers see a standardised target, and only the inputs that vary."""
         used, encoding = assignment.seen["train"].varying(), assignment.encoding
         seen = {
-            name: replace(rows, x=rows.x[:, used], y=transform.scaled(rows.y))
-            for name, rows in assignment.seen.items()
+            name: replace(scaling.applied(rows), x=rows.x[:, used]) for name, rows in assignment.seen.items()
         }
         marginals, columns = [encoding.marginals[k] for k in used], [encoding.inputs[k] for k in used]
         values = list(map(seen["train"].known, range(len(used))))
@@ -59,14 +63,17 @@ class Task:
             structure,
             used,
             seen,
-            transform,
+            scaling.transform,
             marginals,
             columns,
             values,
             assignment.label,
+            scaling.likelihood,
             assignment.to_go_on,
             assignment.hasty,
             () if assignment.to_go_on or assignment.hasty else _dealt(seen["train"], seen["validation"]),
+            {used.index(k): sign for k, sign in encoding.monotone.items() if k in used},
+            assignment.enough / scaling.transform.scale,
         )
 
     @property
@@ -103,7 +110,9 @@ class Task:
     @cached_property
     def first_look(self) -> tuple[Survey, Points]:
         """This takes threads, so ask for it before handing the task to any."""
-        return together(partial(survey, self.rows, self.marginals), partial(guesses, self.rows, self.columns))
+        target, precision = self.likelihood.working(replace(self.rows, noise=np.ones(len(self.rows))))
+        working = replace(self.rows, y=target, weight=precision)
+        return together(partial(survey, working, self.marginals), partial(guesses, self.rows, self.columns))
 
     @property
     def strongest(self) -> Subset:
@@ -113,6 +122,10 @@ class Task:
     @property
     def n_knots(self) -> int:
         return axes.n_knots(self.columns, len(self.rows))
+
+    def scatter(self, noise: float) -> float:
+        """The part of a trainer's noise that an interval allows for. That of a probability has none."""
+        return 0.0 if self.likelihood.noise else noise
 
     def complete(self) -> Self | None:
         """The task on the rows without an empty cell, or None if that would leave too few."""
@@ -130,12 +143,13 @@ class Task:
 
     def errors(self, trials: Sequence[Predictor]) -> Errors:
         return {
-            name: np.concatenate(list(map(_errors, trials, parts))) for name, parts in self.watched.items()
+            name: np.concatenate(list(map(self._errors, trials, parts)))
+            for name, parts in self.watched.items()
         }
 
     def judged_errors(self, trials: Sequence[Predictor]) -> np.ndarray:
         """The held-out errors that compare members."""
-        return np.concatenate(list(map(_errors, trials, self.watched["validation"])))[self._judged[1]]
+        return np.concatenate(list(map(self._errors, trials, self.watched["validation"])))[self._judged[1]]
 
     @property
     def judged_extremes(self) -> Marks:
@@ -153,9 +167,8 @@ class Task:
     def error(self, trials: Sequence[Predictor]) -> float:
         return float(np.sqrt(np.mean(self.judged_errors(trials) ** 2)))
 
-
-def _errors(network: Predictor, rows: Rows) -> np.ndarray:
-    return np.sqrt(rows.weight) * (network.predict(rows.x) - rows.y)
+    def _errors(self, network: Predictor, rows: Rows) -> np.ndarray:
+        return self.likelihood.errors(rows, network.predict(rows.x))
 
 
 def _dealt(train: Rows, validation: Rows) -> list[Rows]:

@@ -61,6 +61,8 @@ class Kernels(NamedTuple):
     negligible: float = 0.01  # Of the noise. A centre that adds less variance is left out.
     further_centres: int = 128  # Beside the rows. Without them, draws would agree too well between rows.
     misfit: float = 3  # The noise is raised if all the rows show this many times as much as was tuned.
+    rounds: int = 8  # With a link, the working problem is renewed this often,
+    settled: float = 1e-4  # or until the fit moves by this share of the noise.
     clustered: float = 0.4  # If groups share this much of the noise, the other members are not run.
 
 
@@ -77,6 +79,7 @@ class Sampling(NamedTuple):
     heavy: float = 1.8  # Errors have heavy tails if their RMS is this many medians. Normal ones have 1.48.
     skewed: float = 0.12  # Errors whose mean is this many deviations off their median rule that out.
     wild: float = 4  # An error that calls for Student's t unless that clearly loses.
+    following: float = 0.2  # How far a link's working problem moves toward each draw. More adds its scatter.
     rows_per_input: int = 60  # With fewer, the prior holds the products close to zero.
     of_constant: float = 0.2  # The prior's scale for a factor's constant, with up to 5 inputs.
     of_feature: float = 0.1  # That for its first feature, as a share of it.
@@ -112,6 +115,30 @@ class Mixing(NamedTuple):
     iterations: int = 16
 
 
+class Holding(NamedTuple):
+    """The terms of a monotone input."""
+
+    rows: int = 2500  # That they are fitted at, and as many shuffled ones,
+    shuffled: float = 0.1  # which together have this weight beside the others'.
+    knots: int = 96  # Of a main effect.
+    knots_in_a_pair: int = 16
+    weights: int = 600  # Of all the pairs. The time grows with their cube.
+    pairs: int = 16
+    levels: int = 40  # A category with more has no pair with a monotone input.
+    negligible: float = 0.02  # Nor has an input whose pair is this small beside the held-out error.
+
+
+class Curves(NamedTuple):
+    """The components of a curve. Sizes are relative to a typical sample's."""
+
+    omitted: float = 2e-4  # The variance that they may leave of any sample. An index moves by up to its root.
+    too_much: float = 0.005  # If they leave this, a warning says so.
+    most: int = 16
+    careful: int = 1  # The others are fitted in haste.
+    enough: float = 0.003  # A component's error at which no further member is tried.
+    gap: float = 0.25  # What compressing one may add, as a share of its error.
+
+
 class Limits(NamedTuple):
     """These bound time and memory. Raising one would do no harm to a fit."""
 
@@ -134,5 +161,5 @@ class Limits(NamedTuple):
 
 
 CHOOSING, AXES, KERNELS, SAMPLING = Choosing(), Axes(), Kernels(), Sampling()
-GROWING, MIXING, LIMITS = Growing(), Mixing(), Limits()
+GROWING, MIXING, HOLDING, CURVES, LIMITS = Growing(), Mixing(), Holding(), Curves(), Limits()
 SMOOTH, ROUGH = Texture("polynomial", 10, 1.5, 1.8), Texture("cosine", 16, 2.0, 0.0)

@@ -5,7 +5,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
+from nanova.data.links import LOGIT, Link
 from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels
+from nanova.training.uncertainty import LEVEL, normal_score
 
 _DOT_AREA = 12  # In square points, for one row.
 
@@ -15,6 +17,25 @@ class _PlainLogFormatter(LogFormatter):
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         return super().__call__(x, pos) and f"{x:g}"
+
+
+def held_out(points: pd.DataFrame, target: str, link: Link) -> Figure:
+    return calibration(points, target) if link == LOGIT else predictions(points, target)
+
+
+def calibration(bins: pd.DataFrame, target: str) -> Figure:
+    """Each bar is Wilson's interval for its bin's share."""
+    figure, (ax,) = panels(1, title="Calibration, on held-out rows")
+    figure.set_size_inches(4.6, 4.6)
+    extra = normal_score(LEVEL) ** 2 / bins.rows
+    centre = (bins.observed + extra / 2) / (1 + extra)
+    half = np.sqrt(extra * bins.observed * (1 - bins.observed) + extra**2 / 4) / (1 + extra)
+    ax.vlines(bins.predicted, centre - half, centre + half, color=BLUE, alpha=0.4, linewidth=3)
+    ax.plot(bins.predicted, bins.observed, "o", color=BLUE)
+    ends = [0, max(bins.predicted.max(), (centre + half).max())]
+    ax.plot(ends, ends, color=GREY, linewidth=0.8)
+    ax.set(xlabel=f"predicted {label(target)}", ylabel="observed share")
+    return figure
 
 
 def predictions(points: pd.DataFrame, target: str) -> Figure:
@@ -32,8 +53,8 @@ def predictions(points: pd.DataFrame, target: str) -> Figure:
     return figure
 
 
-def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:
-    """`best_step` is None for a run that diverged."""
+def learning_curve(curve: pd.DataFrame, best_step: int | None, scale: str = "") -> Figure:
+    """`best_step` is None for a run that diverged. `scale` is that of a link."""
     figure, (ax,) = panels(1, title="Learning curve" + (" (diverged)" if best_step is None else ""))
     shown = curve.where(curve < 1e100)  # A logarithmic axis overflows near the largest float.
     style = "o" if len(curve) == 1 else "-"
@@ -45,7 +66,7 @@ def learning_curve(curve: pd.DataFrame, best_step: int | None) -> Figure:
         )
     if best_step is not None:
         ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
-    ax.set(xlabel="step", ylabel="RMSE / target's range")
+    ax.set(xlabel="step", ylabel=f"error on the {scale} scale" if scale else "RMSE / target's range")
     ax.yaxis.set(major_formatter=_PlainLogFormatter(), minor_formatter=_PlainLogFormatter())
     ax.legend(frameon=False)
     return figure

@@ -10,8 +10,10 @@ from nanova.anova.tables import in_words, names_in
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import Points
 from nanova.data.blanks import BLANK_LEVEL
+from nanova.data.links import Link
 from nanova.model.fitted import FittedModel
-from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels, plain
+from nanova.reporting import scales
+from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, panels, plain
 from nanova.reporting.numbers import resolved, significant
 from nanova.training.uncertainty import LEVEL
 
@@ -24,8 +26,9 @@ def steps_of(model: FittedModel, x: Points) -> pd.DataFrame:
     """Columns name, start and end for one row: the mean, its largest terms, the rest, and the prediction.
 
     The last step has the prediction's interval as its start and end, and every step has its `value`.
+    All are on the link's scale.
     """
-    (prediction,), (low,), (high,) = model.interval(x, LEVEL)
+    (prediction,), (low,), (high,) = _finite(model.link, model.interval(x, LEVEL))
     terms = model.terms(x, EXPLAINED_ORDER, np.array([prediction])).iloc[0]
     mean = terms["mean"]
     sizes = terms.drop(["mean", "rest"]).abs().sort_values(ascending=False, kind="stable")
@@ -44,6 +47,12 @@ def steps_of(model: FittedModel, x: Points) -> pd.DataFrame:
     )
 
 
+def _finite(link: Link, interval: np.ndarray) -> np.ndarray:
+    """The interval of a count may reach down to 0, which has no logarithm. It then ends at the prediction."""
+    with np.errstate(divide="ignore"):
+        return np.where(np.isfinite(linear := link.of(interval)), linear, linear[0])
+
+
 def _describe(term: str, model: FittedModel, row: np.ndarray) -> str:
     name, *others = names_in(term)
     if others:
@@ -54,12 +63,16 @@ def _describe(term: str, model: FittedModel, row: np.ndarray) -> str:
     return f"{column.label} = {column.levels[int(value)] if column.levels else format(value, '.6g')}"
 
 
-def waterfall(steps: pd.DataFrame, target: str, missing: list[str]) -> Figure:
-    """`missing` names the inputs that the row lacks."""
+def waterfall(model: FittedModel, x: Points) -> Figure:
+    """The title is in the target's units, whatever the link."""
+    steps, interval = steps_of(model, x), model.interval(x, LEVEL)[:, 0]
     (mean, *_, result), bars, last = steps.itertuples(), steps[1:-1], len(steps) - 1
     span = np.ptp(steps[["start", "end"]].to_numpy())
-    prediction, low, high = (resolved(value, span) for value in (result.value, result.start, result.end))
-    title = f"Predicted {target}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
+    prediction, low, high = (
+        resolved(value, np.ptp(interval) if model.link.scale else span) for value in interval
+    )
+    title = f"Predicted {scales.of_predictions(model)}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
+    missing = [name for name, value in zip(model.names, x[0], strict=True) if np.isnan(value)]
     lacks = f"\nMissing: {textwrap.shorten(', '.join(missing), 80, placeholder=' …')}" if missing else ""
     figure, (ax,) = panels(1, title=title + lacks)
     figure.set_size_inches(8, 1.6 + 0.36 * len(steps))
@@ -80,6 +93,6 @@ def waterfall(steps: pd.DataFrame, target: str, missing: list[str]) -> Figure:
         fontsize="small",
     )
     ax.set_yticks(steps.index, [plain(textwrap.fill(name, _NAME_WIDTH)) for name in steps.name])
-    ax.set(xlabel=label(target), ylim=(last + 0.6, -0.6))
+    ax.set(xlabel=plain(scales.of_terms(model)), ylim=(last + 0.6, -0.6))
     ax.margins(x=0.14)
     return figure

@@ -19,7 +19,7 @@ from nanova.product.trainers.gibbs.binned import Bins, Knots
 from nanova.product.trainers.gibbs.factors import Factors
 from nanova.product.trainers.gibbs.products import Products
 from nanova.product.trainers.tuning import SAMPLING
-from nanova.training.likelihood import Likelihood
+from nanova.training.likelihood import Likelihood, Working
 
 _LEAST_NOISE = 1e-8  # A variance.
 _LEAST_EXCESS = 1e-3
@@ -42,8 +42,10 @@ class State(NamedTuple):
 
     draw: Draw
     products: PerRow
-    residual: PerRow
+    residual: PerRow  # Of the working target.
     precision: PerRow
+    centre: PerRow  # A running mean of f, at which the likelihood gives
+    working: Working  # this.
 
 
 @dataclass(frozen=True)
@@ -111,23 +113,22 @@ class Sampler:
 
     def at(self, draw: Draw, likelihood: Likelihood, seen: Seen) -> State:
         """A row that is off by over 3 standard deviations is trusted as if it were off by 3."""
-        y, precision = likelihood.working(self.rows)
+        y, precision = working = likelihood.working(self.rows)
         products = self.products.at_rows(draw.factors) if self.interacting else 0 * y
         residual = y - draw.offset - sum(map(Additive.at_rows, draw.curves, self.inputs)) - products
         variance = np.maximum(draw.noise * self._relative(draw), residual**2 / 9)
-        return State(draw, products, residual, seen * precision / variance)
+        return State(draw, products, residual, seen * precision / variance, self.rows.guess, working)
 
     def with_new_curves(self, state: State, rng: np.random.Generator, chance: float = 1.0) -> State:
         """Draw the additive part, and then the offset."""
-        draw, products, residual, precision = state
+        draw, _, residual, precision, *_ = state
         curves, residual = additive.resample(self.inputs, draw.curves, residual, precision, rng, chance)
         shift = rng.normal(precision @ residual / precision.sum(), precision.sum() ** -0.5)
-        return State(
-            draw._replace(offset=draw.offset + shift, curves=curves), products, residual - shift, precision
-        )
+        draw = draw._replace(offset=draw.offset + shift, curves=curves)
+        return state._replace(draw=draw, residual=residual - shift)
 
     def with_new_products(self, state: State, rng: np.random.Generator) -> State:
-        draw, products, residual, precision = state
+        draw, products, residual, precision, *_ = state
         factors, changed, offset, products, residual = self.products.resample(
             draw.factors,
             [draw.curves[k] for k in self.interacting],
@@ -137,20 +138,30 @@ class Sampler:
         )
         curves = dict(enumerate(draw.curves)) | dict(zip(self.interacting, changed, strict=True))
         draw = draw._replace(offset=offset, curves=list(curves.values()), factors=factors)
-        return State(draw, products, residual, precision)
+        return state._replace(draw=draw, products=products, residual=residual)
 
     def with_new_noise(
         self, state: State, likelihood: Likelihood, seen: Seen, rng: np.random.Generator
     ) -> State:
         """A row's variance is noise · relative / (precision · trust). noise ~ Σ trust · squares / χ²(rows)"""
+        state = self._recentred(state, likelihood)
         (gappy, empty), excess = self._empty, state.draw.excess.copy()
-        precision, relative = seen * likelihood.working(self.rows).precision, self._relative(state.draw)
+        precision, relative = seen * state.working.precision, self._relative(state.draw)
         squares = precision * state.residual**2 / relative
         trust = likelihood.trust(squares / state.draw.noise, rng)
-        noise = trust @ squares / rng.chisquare(seen.sum()) + _LEAST_NOISE
+        noise = likelihood.noise or trust @ squares / rng.chisquare(seen.sum()) + _LEAST_NOISE
         excess[gappy] = _next_excess(excess[gappy], seen * empty, trust * squares / noise, relative)
         draw = state.draw._replace(noise=noise, excess=excess)
         return state._replace(draw=draw, precision=precision * trust / noise / relative)
+
+    def _recentred(self, state: State, likelihood: Likelihood) -> State:
+        """The working problem follows the chain's mean, and so becomes Laplace's approximation."""
+        f = state.working.target - state.residual
+        working = likelihood.working(
+            self.rows, centre := state.centre + SAMPLING.following * (f - state.centre)
+        )
+        residual = state.residual + (working.target - state.working.target)
+        return state._replace(residual=residual, centre=centre, working=working)
 
     def _relative(self, draw: Draw) -> PerRow:
         """Each row's variance, as a multiple of a complete row's."""

@@ -20,10 +20,8 @@ from nanova.product.trainers.gibbs.sampler import Draw, Sampler
 from nanova.product.trainers.task import Curve, Errors, Task
 from nanova.product.trainers.tuning import CHOOSING, LIMITS, SAMPLING, BasisName
 from nanova.training.assignment import Stop, Training
-from nanova.training.likelihood import NORMAL, STUDENT
 from nanova.training.uncertainty import Draws, Uncertainty
 
-_FIRST_PAIRS = {"auto": (NORMAL, STUDENT), "normal": (NORMAL, NORMAL), "student": (STUDENT, STUDENT)}
 _ROUNDS = 20
 _WORK = 25  # Of a sweep. Below it there are four chains, and not two.
 
@@ -47,8 +45,10 @@ class Run:
 
         The run is cut short if its error is `hopeless` soon after that.
         """
-        sampler, curve, choosing = _sampler(task), Curve(task), task.structure.tails == "auto"
-        pair = _FIRST_PAIRS[task.structure.tails]
+        sampler, curve, plain, guarded = _sampler(task), Curve(task), task.likelihood, task.likelihood.guarded
+        pair = {"auto": (plain, guarded), "normal": (plain, plain), "student": (guarded, guarded)}[
+            task.structure.tails
+        ]
         folds = task.dealt or [*task.folds] * (1 if task.hasty else _n_pairs(sampler))
         seen = [~np.isin(task.rows.lot, fold.lot) for fold in folds for _ in pair]
         chains = Chains.at(sampler, [sampler.start(rng) for _ in seen], pair * len(folds), seen, rng)
@@ -70,7 +70,7 @@ class Run:
                 by_chain = chains.advance(sweeps)
                 progress.update(len(sweeps))
                 if n == max(n_burnt, 1):
-                    if choosing:
+                    if pair[0] != pair[1]:
                         normal, student = errors_of(by_chain[::2]), errors_of(by_chain[1::2])
                         pair = suited(normal, student, task.watched["train"][0], task.columns)
                     chains.follow(pair, both=(both := not (task.cross_validated or task.hasty)))
@@ -106,13 +106,14 @@ class Run:
         draws, sampler = list(chain(*self.by_chain)), self.chains.sampler
         counts = (round(part * self.task.n_draws) for part in (1, weight))
         network, share = (sampler.network(_spaced(draws, count)) for count in counts)
-        if self.tails != NORMAL.name:  # Heavy tails guard against wrong entries, and must not move the mean.
+        if any(member.likelihood.heavy_tails for member in self.chains.members):
+            # Heavy tails guard against wrong entries, and must not move the mean.
             rows = self.task.watched["train"][0]
             line = toward_the_mean(
                 sampler.network(_spaced(draws, CHOOSING.hasty_draws)), rows, self.task.columns
             )
             network, share = network.in_units(line), share.in_units(line)
-        uncertainty = Uncertainty((Draws(share),), _noise(draws))
+        uncertainty = Uncertainty((Draws(share),), self.task.scatter(_noise(draws)))
         choices = {
             "trainer": "gibbs",
             "basis": _basis(self.task),

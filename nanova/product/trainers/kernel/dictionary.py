@@ -16,7 +16,6 @@ from nanova.product.trainers.axes import FeatureSet
 from nanova.product.trainers.kernel.kernel import Design, Observations, PerFeature
 from nanova.product.trainers.task import Task
 from nanova.product.trainers.tuning import AXES, CHOOSING, LIMITS, Texture
-from nanova.training.likelihood import NORMAL
 
 
 @dataclass(frozen=True)
@@ -91,11 +90,18 @@ class Dictionary:
     def at(self, x: Points) -> Design:
         return np.hstack(list(map(Axis.features, self.axes, x.T)))
 
+    def telling(self, rows: Rows) -> Observations:
+        """A sample to tune on, in which a row's chance goes with its information."""
+        if np.ptp(information := self.task.likelihood.information(rows)) and len(rows) > self.tuning_rows:
+            ranks = (rows.draw().argsort() + 1 / 2) / len(rows)
+            return self.observations(rows.take(np.argsort(ranks / information)[: self.tuning_rows]))
+        return self.observations(rows.sample(self.tuning_rows))
+
     def observations(self, rows: Rows) -> Observations:
         """These must be training rows."""
         guessed = self.task.guessed[self.task.rows.places_of(rows)]
         n_empty, group = np.isnan(rows.x).sum(axis=1), np.unique(rows.group, return_inverse=True)[1]
-        return Observations(self.at(guessed), *NORMAL.working(rows), n_empty, group)
+        return Observations(self.at(guessed), *self.task.likelihood.working(rows), n_empty, group)
 
 
 def _standardised(feature_set: FeatureSet, most: int | None) -> FeatureSet:

@@ -4,6 +4,7 @@ The interactions are held to the span of the centres' units: the subset of regre
 2006, section 8.3.1). That is exact where every row is a centre, and makes the fit a ridge regression.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,11 +13,13 @@ from jaxtyping import Float
 from scipy import sparse
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
+from nanova.base.protocols import PerRow
 from nanova.product.network import ProductNetwork, Weights
 from nanova.product.shared import SharedUnits
 from nanova.product.trainers.kernel.dictionary import Dictionary
 from nanova.product.trainers.kernel.kernel import JITTER, Design, Kernel, Observations
 from nanova.product.trainers.tuning import KERNELS
+from nanova.training.likelihood import Working
 
 _RESOLUTION = 1e-8  # Of a unit beside the largest. Any less, and the amplitudes would cancel in a variance.
 _CHUNK_NUMBERS = 2**16
@@ -28,6 +31,7 @@ class Posterior:
     kernel: Kernel
     candidates: Design  # For centres.
     seen: Observations
+    renewed: Callable[[PerRow], Working] | None = None  # The working problem at a fit, if it depends on that.
 
     @cached_property
     def mean(self) -> ProductNetwork:
@@ -61,19 +65,27 @@ class Posterior:
     @cached_property
     def _solved(self) -> tuple[np.ndarray, np.ndarray, float]:
         """The mean of weights that are standard normal in the prior, the root of their precision, and the
-        factor on the noise.
-
-        The noise was tuned on a sample. If the other rows belie it, a fit that believed it would swing wildly
-        to meet them. So it is raised until the misfit yᵀK⁻¹y is about as large as the number of rows.
-        """
+        factor on the noise. With a link, it takes a few rounds to find the mode."""
         (centres, root), design = self._centres, self.seen.design
         chunks = np.array_split(design, 1 + len(design) * len(centres) // _CHUNK_NUMBERS)
         units = np.vstack([self.kernel.interactions(chunk, centres) for chunk in chunks])
         whitened = solve_triangular(root, units.T, lower=True, check_finite=False).T
         regressors = np.c_[np.ones(len(design)), design * np.sqrt(self.kernel.variances.additive), whitened]
+        solved = self._ridge(regressors, self.seen)
+        for renewed in [self.renewed] * KERNELS.rounds if self.renewed else ():
+            target, precision = renewed(f := regressors @ solved[0])
+            solved = self._ridge(regressors, self.seen._replace(target=target, precision=precision))
+            change = np.mean(precision * (regressors @ solved[0] - f) ** 2)
+            if change < KERNELS.settled * self.kernel.variances.scatter:
+                break
+        return solved
+
+    def _ridge(self, regressors: np.ndarray, seen: Observations) -> tuple[np.ndarray, np.ndarray, float]:
+        """The noise was tuned on a sample. If the other rows belie it, a fit that believed it would swing
+        wildly to meet them. So it is raised until the misfit yᵀK⁻¹y is about the number of rows."""
         regressors, (target,) = (
-            self._decorrelated(regressors),
-            self._decorrelated(self.seen.target[:, None]).T,
+            self._decorrelated(regressors, seen),
+            self._decorrelated(seen.target[:, None], seen).T,
         )
         gram, moments, factor = regressors.T @ regressors, target @ regressors, 1.0
         while True:
@@ -86,10 +98,10 @@ class Posterior:
                 return mean, root, factor
             factor *= misfit
 
-    def _decorrelated(self, columns: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows columns"]:
+    def _decorrelated(self, columns: Float[np.ndarray, "rows columns"], seen: Observations) -> np.ndarray:
         """The columns, transformed so that the noise is standard normal. Once each row is scaled, a group's
         noise has the covariance I + vvᵀ, whose inverse root is I − vvᵀ / (r² + r) for r² = 1 + vᵀv."""
-        seen, variances = self.seen, self.kernel.variances
+        variances = self.kernel.variances
         columns = columns * (scale := variances.of_rows(seen) ** -0.5)[:, None]
         if variances.shared:
             v = scale * np.sqrt(variances.shared / seen.precision)

@@ -85,7 +85,7 @@ class Prior:
             curve * per_additive,
             line * per_additive,
             scale,
-            noise * rest[1] / kernel.variances.noise,
+            0 if self.dictionary.task.likelihood.noise else noise * rest[1] / kernel.variances.noise,
             excess,
             shared,
         ]
@@ -96,7 +96,8 @@ class Prior:
         dictionary, (whole, noise, excess, shared) = self.dictionary, rest
         scale = whole / self._norms(factor).prod()
         additive, shared = curve + line + scale * factor, shared * dictionary.task.rows.grouped
-        variances = Variances(additive, factor, scale, noise + _LEAST_NOISE, excess, shared)
+        noise = dictionary.task.likelihood.noise or noise + _LEAST_NOISE
+        variances = Variances(additive, factor, scale, noise, excess, shared)
         blocks = [dictionary.blocks[k] for k in dictionary.interacting]
         return Kernel(blocks, dictionary.task.fit_order, variances)
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -30,8 +30,8 @@ class Process:
     @classmethod
     def of(cls, task: Task, texture: Texture, max_steps: int, rng: np.random.Generator) -> Self:
         prior = Prior(dictionary := Dictionary.of(task, texture))
-        samples = (task.rows.without(fold).sample(dictionary.tuning_rows) for fold in task.folds)
-        searches = (prior.most_probable(dictionary.observations(rows), max_steps) for rows in samples)
+        samples = (dictionary.telling(task.rows.without(fold)) for fold in task.folds)
+        searches = (prior.most_probable(seen, max_steps) for seen in samples)
         tuned, steps = zip(*searches, strict=True)
         process = cls(prior, list(tuned), max(steps), max_steps, rng)
         _ = process.trials  # Now, while this may have a thread of its own.
@@ -86,8 +86,7 @@ class Process:
         prior = Prior(new := Dictionary.of(task, old.texture, tuple(places[k] for k in old.interacting)))
         tuned = [prior.carried(one, places) for one in self.tuned]
         if retuned and len(self.task.rows) < new.tuning_rows:
-            seen = new.observations(task.rows.sample(new.tuning_rows))
-            tuned = [prior.most_probable(seen, self.max_steps, tuned[0])[0]]
+            tuned = [prior.most_probable(new.telling(task.rows), self.max_steps, tuned[0])[0]]
         return replace(self, prior=prior, tuned=tuned, rng=rng)
 
     @cached_property
@@ -100,8 +99,11 @@ class Process:
 
     def _solved(self, parameters: Parameters, rows: Rows) -> Posterior:
         dictionary = self.prior.dictionary
-        seen = dictionary.observations(rows.sample(LIMITS.rows))
-        return Posterior(dictionary, self.prior.kernel(parameters), self._candidates(seen.design), seen)
+        seen = dictionary.observations(rows := rows.sample(LIMITS.rows))
+        renewed = partial(self.task.likelihood.working, rows) if self.task.likelihood.iterative else None
+        return Posterior(
+            dictionary, self.prior.kernel(parameters), self._candidates(seen.design), seen, renewed
+        )
 
     def _candidates(self, of_rows: Design) -> Design:
         """The rows, and then points from the inputs' distributions, by which draws differ between rows."""

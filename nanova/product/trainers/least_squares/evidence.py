@@ -13,9 +13,10 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.linalg import cholesky, lapack, solve_triangular
 
-from nanova.product.trainers.least_squares.residuals import FeatureArray, Problem, WeightArray
+from nanova.data.rows import Rows
+from nanova.product.trainers.least_squares.residuals import FeatureArray, Problem, WeightArray, predictions
 from nanova.product.trainers.tuning import GROWING
-from nanova.training.likelihood import Working
+from nanova.training.likelihood import NORMAL, Likelihood
 from nanova.training.marquardt import Linearisation, descend
 
 ByDegree = Float[np.ndarray, "inputs features 2"]  # In the additive unit, and in the products.
@@ -25,18 +26,16 @@ _JITTER = 1e-13
 
 
 class Batch(NamedTuple):
-    """The features and targets of a sample of rows, in the order in which they were drawn."""
+    """A sample of rows with their features, in the order in which they were drawn."""
 
     features: FeatureArray
-    working: Working
+    rows: Rows
     available: Bool[np.ndarray, "inputs features"]  # The other features are padding.
     fit_order: int
+    likelihood: Likelihood = NORMAL
 
     def take(self, chosen: slice | Bool[np.ndarray, " rows"]) -> Self:
-        target, precision = self.working
-        return self._replace(
-            features=self.features[..., chosen], working=Working(target[chosen], precision[chosen])
-        )
+        return self._replace(features=self.features[..., chosen], rows=self.rows.take(chosen))
 
 
 @dataclass(frozen=True)
@@ -109,14 +108,11 @@ class Estimate:
             residuals, linear = problem.residuals(parameters), Linearisation.at(problem, parameters)
             step = descend(problem, parameters, residuals, linear, damping)
             parameters, residuals, damping = step or (parameters, residuals, damping)
-            yield (
-                estimate := estimate._updated(problem, parameters, residuals, linear.gram, batch.available)
-            )
+            yield (estimate := estimate._updated(problem, parameters, residuals, linear.gram, batch))
             history.append(estimate.log_evidence)
 
-    def errors(self, batch: Batch) -> Float[np.ndarray, " rows"]:
-        problem, parameters = self._problem(batch)
-        return problem.residuals(parameters)
+    def predictions(self, batch: Batch) -> Float[np.ndarray, " rows"]:
+        return predictions(self.weights, batch.features, batch.fit_order)
 
     def deviations(self, batch: Batch, count: int, rng: np.random.Generator) -> list[WeightArray]:
         """Deviations of the weights, drawn from Laplace's approximation: N(0, noise / n · (L Lᵀ)⁻¹)."""
@@ -129,7 +125,9 @@ class Estimate:
     def _problem(self, batch: Batch) -> tuple[Problem, np.ndarray]:
         mean = np.zeros_like(self.weights)
         mean[:, 0, 1:] = 1
-        problem = Problem(batch.features, batch.working, batch.fit_order, mean, self.variance, self.noise)
+        started = batch.likelihood.iterative and self.log_evidence > -np.inf
+        working = batch.likelihood.working(batch.rows, self.predictions(batch) if started else None)
+        problem = Problem(batch.features, working, batch.fit_order, mean, self.variance, self.noise)
         return problem, (self.weights - mean)[problem.free]
 
     def _updated(
@@ -138,7 +136,7 @@ class Estimate:
         parameters: np.ndarray,
         residuals: np.ndarray,
         gram: np.ndarray,
-        available: np.ndarray,
+        batch: Batch,
     ) -> Self:
         n_rows, mse = len(residuals), np.mean(residuals**2)
         root, prior = _posterior(problem, gram)
@@ -147,6 +145,7 @@ class Estimate:
         # noise = Σ residual² / (rows − Σ γ). It may fall only slowly, or a fit to few rows would leave its
         # prior before it has found its way.
         noise = max(mse * n_rows / max(n_rows - gamma.sum(), 1), self.noise / 10, _LEAST_NOISE)
+        noise = batch.likelihood.noise or noise
 
         squares, gamma = weights[:, 1:] ** 2, gamma[:, 1:]
         used = _by_part(gamma, np.sum)
@@ -156,7 +155,7 @@ class Estimate:
         # A degree that the residuals call for gets room for the weight that they suggest.
         score, information = _scores(problem, parameters, residuals, unit_variance)
         floor = np.minimum(noise / information * np.where(score > GROWING.significant, score, 0.1), 1)
-        free = available[..., None] & _free_degrees(used, score, self.rank)
+        free = batch.available[..., None] & _free_degrees(used, score, self.rank)
         return type(self)(weights, free * np.clip(variance, floor, 10), unit_variance, noise, log_evidence)
 
     def _next_degree_variance(self, squares: np.ndarray, used: ByDegree) -> ByDegree:

@@ -190,7 +190,7 @@ class Growth:
             self.best, self.best_step, self.error = self.fits, self.step, error
 
     def _stop(self) -> Stop | None:
-        if self.error < self.optimizer.tolerance / self.task.transform.scale:
+        if self.error < max(self.optimizer.tolerance / self.task.transform.scale, self.task.enough):
             return "tolerance"
         if self.step >= self.optimizer.max_steps:
             return "max_steps"

@@ -57,15 +57,13 @@ class Problem:
         return float(self.decay @ parameters**2)
 
     def residuals(self, parameters: Parameters) -> Float[np.ndarray, " rows"]:
-        weights = self.weights(parameters)
-        additive = weights[0, 0, 0] + (weights[:, None, 1:, 0] @ self.features[:, 1:]).sum(axis=(0, 1))
-        products = reduce(graded.times, self._factors(weights), self._one).sum(axis=(0, 1))
-        return self._root * (additive + products - self.working.target)
+        f = predictions(self.weights(parameters), self.features, self.fit_order)
+        return self._root * (f - self.working.target)
 
     def cofactors(self, parameters: Parameters) -> Float[np.ndarray, "inputs 2 1+rank rows"]:
         """What multiplies the constant, and the varying part, of each factor in a residual."""
-        factors, before = self._factors(self.weights(parameters)), self._one * self._root
-        afters = list(accumulate(factors[:0:-1], graded.times, initial=self._one))
+        one, factors = _factors(self.weights(parameters), self.features, self.fit_order)
+        before, afters = one * self._root, list(accumulate(factors[:0:-1], graded.times, initial=one))
         cofactors = np.empty((len(factors), 2, self.mean.shape[2], self.n_rows))
         cofactors[:, :, 0] = self._root
         for of_input, factor in zip(cofactors, factors, strict=True):
@@ -80,13 +78,21 @@ class Problem:
         jacobian *= self.cofactors(parameters)[k, np.minimum(b, 1), r]
         return jacobian.T
 
-    @cached_property
-    def _one(self) -> Graded:
-        n_orders = graded.n_coefficients(self.fit_order, len(self.features))
-        return graded.one(n_orders, (self.mean.shape[2] - 1, self.n_rows))
 
-    def _factors(self, weights: WeightArray) -> list[Sequence[Float[np.ndarray, "rank #rows"]]]:
-        return [
-            graded.factor(units[0, :, None], units[1:].T @ features[1:], len(self._one))
-            for units, features in zip(weights[..., 1:], self.features, strict=True)
-        ]
+def predictions(weights: WeightArray, features: FeatureArray, fit_order: int) -> Float[np.ndarray, " rows"]:
+    additive = weights[0, 0, 0] + (weights[:, None, 1:, 0] @ features[:, 1:]).sum(axis=(0, 1))
+    one, factors = _factors(weights, features, fit_order)
+    return additive + reduce(graded.times, factors, one).sum(axis=(0, 1))
+
+
+def _factors(
+    weights: WeightArray, features: FeatureArray, fit_order: int
+) -> tuple[Graded, list[Sequence[Float[np.ndarray, "rank #rows"]]]]:
+    """The empty product, and each input's factors."""
+    one = graded.one(
+        graded.n_coefficients(fit_order, len(features)), (weights.shape[2] - 1, features.shape[2])
+    )
+    return one, [
+        graded.factor(units[0, :, None], units[1:].T @ of_input[1:], len(one))
+        for units, of_input in zip(weights[..., 1:], features, strict=True)
+    ]

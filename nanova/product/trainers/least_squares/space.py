@@ -15,7 +15,6 @@ from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.residuals import WeightArray
 from nanova.product.trainers.task import Errors, Task
 from nanova.product.trainers.tuning import GROWING, LIMITS
-from nanova.training.likelihood import NORMAL
 
 _OUTERMOST_ROWS = 100
 
@@ -56,7 +55,9 @@ class Space:
         """As the task would find them for the mean of each trial's fits, from features that are kept."""
 
         def of_mean(fits: Sequence[Estimate], batch: Batch) -> np.ndarray:
-            return np.mean([fit.errors(batch) for fit in fits], axis=0)
+            return batch.likelihood.errors(
+                batch.rows, np.mean([fit.predictions(batch) for fit in fits], axis=0)
+            )
 
         return {
             name: np.concatenate(list(map(of_mean, trials, parts))) for name, parts in self._watched.items()
@@ -72,9 +73,8 @@ class Space:
         features[:, 0] = 1
         for k, axis in enumerate(self.axes):
             features[k, 1 : 1 + sizes[k]] = axis.features(rows.x[:, k]).T
-        return Batch(
-            features, NORMAL.working(rows), np.arange(sizes.max()) < sizes[:, None], self.task.fit_order
-        )
+        available = np.arange(sizes.max()) < sizes[:, None]
+        return Batch(features, rows, available, self.task.fit_order, self.task.likelihood)
 
     def network(self, members: Sequence[WeightArray]) -> ProductNetwork:
         weights = np.stack(members, axis=2)

@@ -1,0 +1,252 @@
+"""What the regressor and the classifier share: the fit, the tables, and the file."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nanova.base.defaults import DEFAULT_RULE, EXPLAINED_ORDER
+from nanova.base.errors import InputError
+from nanova.data.dataset import Dataset
+from nanova.estimator.arguments import (
+    Seed,
+    TableLike,
+    as_rows,
+    checked_order,
+    in_order,
+    is_named,
+    like,
+    places_of,
+)
+from nanova.estimator.explaining import Explaining
+from nanova.io.files import write_bytes
+from nanova.io.names import numbered
+from nanova.io.paths import expanded
+from nanova.model import storage
+from nanova.model.fitted import FittedModel
+from nanova.model.matching import BETWEEN, OUTSIDE, UNSEEN, Matched
+from nanova.model.outputs import Model, Outputs, Read
+from nanova.training.uncertainty import LEVEL
+
+
+class Estimator(Explaining, BaseEstimator):
+    """With several targets, a table has the target's name as the first level of its index."""
+
+    model: str
+    fit_order: int | None
+    distributions: Mapping[str, Any] | None
+    categorical: Sequence[str] | None
+    options: Mapping[str, Any] | None
+    validation: Any
+    link: str
+    curve: bool
+    monotone: Mapping[str, Any] | None
+    random_state: Seed
+
+    _model: Model
+    rmse_: Any
+    r2_: Any
+    warnings_: list[str]
+    n_features_in_: int
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The Shapley effect of each of `feature_names_in_`. A column that was set aside has 0.
+
+        For several targets it is their mean, and for a curve that of the whole.
+        """
+        model = self._whole
+        try:
+            shapley = model.importances() if isinstance(model, Outputs) else self.sensitivity().shapley
+        except InputError as error:  # Whoever asks with `hasattr` expects this kind.
+            raise AttributeError(str(error)) from error
+        return shapley.reindex(self._columns, fill_value=0.0).to_numpy(copy=True)
+
+    def predict_interval(
+        self, X: TableLike, *, level: float = LEVEL, missing: str = DEFAULT_RULE
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds that hold this share of new targets, by the errors on the held-out rows.
+
+        For two classes, they bound the probability.
+        """
+        if not 0 < level < 1:
+            raise InputError(f"level={level} must lie between 0 and 1, as 0.9 does.")
+        read = self._reader(X, model := self._whole.with_rule(missing))
+        _, low, high = (
+            model.interval(read, level) if isinstance(model, Outputs) else model.interval(read(model), level)
+        )
+        return low, high
+
+    def terms(
+        self, X: TableLike, *, max_order: int | None = EXPLAINED_ORDER, dependent: bool = False
+    ) -> pd.DataFrame:
+        """Columns "mean", one for each term, and "rest". Each row sums to its prediction, or its link.
+
+        The terms are those of independent inputs, or if `dependent` Hooker's, under the training rows.
+        """
+        read, order = self._reader(X, self._whole), checked_order(max_order, least=0)
+        return self._by_row(
+            X, lambda one: one.terms(x := read(one), order, one.linear(x), dependent=dependent)
+        )
+
+    def shap(self, X: TableLike) -> pd.DataFrame:
+        """Exact SHAP values, a column for each input. Each row sums to that of `terms`, less the mean."""
+        read = self._reader(X, self._whole)
+        return self._by_row(X, lambda one: pd.DataFrame(one.shap(read(one)), columns=one.names))
+
+    def sobol(self, *, max_order: int | None = EXPLAINED_ORDER, dependent: bool = False) -> pd.DataFrame:
+        """Each term's share of the variance, largest first, with 90% bounds. The shares sum to one.
+
+        If `dependent`, they are of Hooker's terms, with their structural and correlative parts and no bounds.
+        """
+        order = checked_order(max_order, least=1)
+        table = (
+            self._table(lambda one: one.sobol(order, dependent=True))
+            if dependent
+            else self._whole.sobol(order)
+        )
+        return self._indexed(table, "term")
+
+    def sensitivity(self, groups: Mapping[str, Iterable[str]] | None = None) -> pd.DataFrame:
+        """First-order, total and Shapley indices with 90% bounds: of each input, or of each named group."""
+        if groups is None:
+            return self._indexed(self._whole.sensitivity(), "input")
+        if not (groups and isinstance(groups, Mapping)):
+            raise InputError(f"groups={groups!r} must be a dict, such as {{'size': ['length', 'width']}}.")
+        names = self._whole.names
+        places = {group: tuple(sorted(set(places_of(members, names)))) for group, members in groups.items()}
+        return self._indexed(self._whole.sensitivity(places), "group")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, for `nanova.load` and `nanova predict`."""
+        write_bytes(expanded(path), storage.to_bytes(self._whole))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.model == "product"
+        # "mixed" predicts with NaN but cannot be fitted to it, and no other tag allows that.
+        tags.no_validation = self.model != "product"
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model file's bytes, so that it depends on no internal name."""
+        state = dict(super().__getstate__())
+        return state | {"_model": storage.to_bytes(self._model)} if "_model" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_model" in state:
+            self._model = storage.from_bytes(state["_model"], "The pickled model")
+
+    def _repr_html_(self) -> str | None:
+        return self._repr_mimebundle_().get("text/html")
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """What a notebook shows: the ranked inputs once there are any, and before that the settings."""
+        from nanova.reporting.notebook import as_html
+
+        if not hasattr(self, "_model"):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": as_html(self._model)}
+
+    @property
+    def _whole(self) -> Model:
+        if not hasattr(self, "_model"):
+            check_is_fitted(self, "_model")
+        return self._model
+
+    @property
+    def _columns(self) -> Sequence[str]:
+        """The names of the columns that `fit` was given."""
+        return getattr(self, "feature_names_in_", numbered(self.n_features_in_))
+
+    def _fit(
+        self,
+        X: TableLike,
+        targets: Sequence[pd.Series],
+        sample_weight: Any,
+        groups: Any,
+        adapted: Callable[[Dataset], Dataset] = lambda dataset: replace(dataset, classes=()),
+    ) -> Self:
+        from nanova.estimator.fitting import Given  # A loaded model does without the trainers.
+
+        given = Given.of(self, X, targets, sample_weight, groups)
+        warn((model := given.fitted(adapted)).warnings, depth=4)
+        self._adopt(model, given.names, named=given.named)
+        return self
+
+    def _adopt(self, model: Model, columns: Sequence[str], *, named: bool) -> None:
+        """Take on all of a fitted model's attributes at once, and keep none of an earlier one's."""
+        fitted = self._attributes(model) | {"n_features_in_": len(columns)}
+        if named:
+            fitted["feature_names_in_"] = np.array(columns, object)
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | fitted
+
+    def _attributes(self, model: Model) -> dict[str, Any]:
+        errors = model.errors if isinstance(model, Outputs) else model
+        found = {"_model": model, "warnings_": list(model.warnings), "rmse_": errors.rmse, "r2_": errors.r2}
+        if isinstance(model, FittedModel) and (cloning := model.cloning):
+            found |= {
+                "fidelity_": model.r2,
+                "n_evaluations_": cloning.n_evaluations,
+                "n_failed_": cloning.n_failed,
+            }
+        return found
+
+    def _indexed(self, table: pd.DataFrame, key: str) -> pd.DataFrame:
+        return self._on_its_scale(
+            table.set_index(["target", key] if isinstance(self._whole, Outputs) else key)
+        )
+
+    def _by_row(self, X: TableLike, of: Callable[[FittedModel], pd.DataFrame]) -> pd.DataFrame:
+        """A term that is not listed for one target is part of its rest."""
+        if isinstance(model := self._whole, FittedModel):
+            return self._on_its_scale(like(X, of(model)))
+        tables = {one.target.name: like(X, of(one)) for one in model.each()}
+        return self._on_its_scale(pd.concat(tables, names=["target"]).fillna(0))
+
+    def _reader(self, X: TableLike, model: Model) -> Read:
+        """It warns once of what the model has not seen."""
+        first = model.first if isinstance(model, Outputs) else model
+        text, shape = any(column.levels for column in first.columns), (len(first.inputs),)
+        plain = not (text or any(column.codes for column in first.columns))
+        quick = type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and plain
+        table = None if quick else self._with_names(as_rows(X), text=text)
+
+        def match(one: FittedModel) -> Matched:
+            if table is None:  # Spares pandas' delay.
+                return Matched.of_numbers(X.astype(float), one, one.names)
+            return Matched.of(table, one)
+
+        matched = match(first)
+        warn(
+            matched.about_absent() + matched.about_fractions(first) + matched.about(UNSEEN, OUTSIDE, BETWEEN),
+            depth=4,
+        )
+        return lambda one: matched.x if one.inputs is first.inputs else match(one).x
+
+    def _with_names(self, X: TableLike, *, text: bool) -> pd.DataFrame:
+        """New rows under their names. Columns without any count in order, as do all if `fit` had none."""
+        if isinstance(X, pd.DataFrame) and set(map(str, X)) == set(self._whole.names):
+            return X.rename(columns=str)
+        if is_named(X) and (hasattr(self, "feature_names_in_") or ("x1" in X and "x0" not in X)):
+            return X.rename(columns=str)
+        table = in_order(X, self, text=text)
+        if table.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return table.set_axis(self._columns, axis=1)
+
+
+def warn(messages: Iterable[str], depth: int = 3) -> None:
+    for message in messages:
+        warnings.warn(message, UserWarning, stacklevel=depth)

@@ -1,0 +1,310 @@
+enum {
+{% for name, (value, remark) in sizes.items() %}
+    {{ name }} = {{ value }}{{ "," if not loop.last }} /* {{ remark }} */
+{% endfor %}
+};
+
+/* Each product, split by how many inputs its terms have. With ORDERS == 1, it is not split. */
+typedef double Products[ORDERS][UNITS];
+
+typedef struct {
+    double low, width;      /* The scaled value is (x - low) / width. */
+    int levels;             /* Of a category, or 0. */
+    int size;               /* Of the basis: a polyline's knots, or else Legendre polynomials. */
+    const double *knots;
+    double from, to, warp;  /* The polynomials' axis. */
+    int features;           /* The curves that the products are made of. */
+    const double *curves;   /* [size][1 + features]: the additive curve and the features, in the basis. */
+    const double *factors;  /* [1 + features][UNITS]: each factor's constant, and its weights. */
+{% if link %}
+    int points;             /* Of its distribution. */
+    const double *nodes, *masses;
+{% endif %}
+{% if mixtures %}
+    int dependent;          /* Whether it is in a mixture. */
+{% endif %}
+} Input;
+{% if mixtures %}
+
+/* Inputs that depend on each other follow a mixture, within whose components they are independent. */
+typedef struct {
+    int input;
+    int size;                        /* Of the map from a number to its position u. 0 for a category. */
+    const double *knots, *positions;
+    const double *density;           /* [3][components] times 1, u, u*u, or [levels][components]: its log. */
+    const double *curves;            /* [components][1 + features]: the means of the input's curves. */
+{% if link %}
+    const double *variances;         /* [components]: what its value still adds to the network's. */
+{% endif %}
+} Coordinate;
+
+typedef struct {
+    int components;
+    const double *log_weights;
+    int size;
+    const Coordinate *coordinates;
+    int fine, few;                   /* With more than few inputs missing, the first components rest. */
+    double sum;                      /* With all its inputs missing: the mean of their additive curves, */
+    const double *products;          /* and [ORDERS][UNITS] that of the products of their factors. */
+} Mixture;
+{% endif %}
+
+/* The fitted numbers are at the end of the file. */
+static const Input *input_at(int k);
+{% if mixtures %}
+static const Mixture *mixture_at(int m);
+{% endif %}
+
+static double clamp(double value, double low, double high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+/* The knot to the left of z, and in t how far z lies toward the next one. */
+static int locate(const double *knots, int size, double z, double *t)
+{
+    int left = 0, right = size - 1;
+    while (right - left > 1) {
+        const int middle = (left + right) / 2;
+        if (knots[middle] <= z) left = middle;
+        else right = middle;
+    }
+    *t = clamp((z - knots[left]) / (knots[right] - knots[left]), 0, 1);
+    return left;
+}
+
+static void add(double *sums, double weight, const double *values, int count)
+{
+    for (int n = 0; n < count; n++) sums[n] += weight * values[n];
+}
+
+static double scaled(const Input *input, double x)
+{
+    if (input->levels) return x >= 0 && x < input->levels && x == floor(x) ? x : NAN;
+    return clamp((x - input->low) / input->width, -1, 2);
+}
+
+/* Adds the input's curves at z to the values. */
+static void evaluate(const Input *input, double z, double *values)
+{
+    const int count = 1 + input->features;
+    if (input->knots) {
+        double t;
+        const double *left = input->curves + count * locate(input->knots, input->size, z, &t);
+        add(values, 1 - t, left, count);
+        add(values, t, left + count, count);
+    } else {
+        const double place = clamp((z - input->from) / (input->to - input->from), 0, 1), warp = input->warp;
+        const double u = 2 * (fabs(warp) > 0 ? log1p(expm1(warp) * place) / warp : place) - 1;
+        double polynomial = 1, previous = 0;
+        for (int n = 0; n < input->size; n++) {
+            const double next = ((2 * n + 1) * u * polynomial - n * previous) / (n + 1);
+            add(values, sqrt(2 * n + 1) * polynomial, input->curves + count * n, count);
+            previous = polynomial;
+            polynomial = next;
+        }
+    }
+}
+
+/* Multiplies the products by the input's factors, for these values of its curves. */
+static void multiply(Products products, const Input *input, const double *values)
+{
+    if (!input->factors) return;
+    for (int first = 0; first < UNITS; first += BLOCK) {
+        const double *constant = input->factors + first;
+        double v[BLOCK] = {0};
+        for (int b = 1; b <= input->features; b++) {
+            const double value = values[b], *w = constant + b * UNITS;
+            v[0] += value * w[0], v[1] += value * w[1], v[2] += value * w[2], v[3] += value * w[3];
+            v[4] += value * w[4], v[5] += value * w[5], v[6] += value * w[6], v[7] += value * w[7];
+        }
+        for (int n = 0; n < BLOCK; n++) {
+            const int u = first + n;
+            for (int order = ORDERS - 1; order > 0; order--)
+                products[order][u] = products[order][u] * constant[n] + products[order - 1][u] * v[n];
+            products[0][u] *= ORDERS > 1 ? constant[n] : constant[n] + v[n];
+        }
+    }
+}
+{% if mixtures %}
+
+/* P(component | the known inputs) */
+static void weigh(const Mixture *mixture, const double *z, int first, double *weights)
+{
+    const int count = mixture->components;
+    double largest = -HUGE_VAL, sum = 0;
+    memcpy(weights, mixture->log_weights, (size_t)count * sizeof *weights);
+    for (int n = 0; n < mixture->size; n++) {
+        const Coordinate *coordinate = &mixture->coordinates[n];
+        if (isnan(z[coordinate->input])) continue;
+        if (coordinate->size) {
+            double t;
+            const double *left =
+                coordinate->positions + locate(coordinate->knots, coordinate->size, z[coordinate->input], &t);
+            const double u = left[0] + t * (left[1] - left[0]);
+            add(weights, 1, coordinate->density, count);
+            add(weights, u, coordinate->density + count, count);
+            add(weights, u * u, coordinate->density + 2 * count, count);
+        } else {
+            add(weights, 1, coordinate->density + count * (int)z[coordinate->input], count);
+        }
+    }
+    for (int c = 0; c < first; c++) weights[c] = -HUGE_VAL;
+    for (int c = 0; c < count; c++) largest = fmax(largest, weights[c]);
+    for (int c = 0; c < count; c++) sum += weights[c] = fmax(exp(weights[c] - largest) - {{ least_weight }}, 0);
+    for (int c = 0; c < count; c++) weights[c] /= sum;
+}
+
+/* Multiplies the products by what is expected of the mixture's missing inputs. Returns their additive part. */
+static double expect(Products products, const Mixture *mixture, const double *z)
+{
+    const Coordinate *missing[INPUTS];
+    double weights[COMPONENTS], sum = 0;
+    int count = 0;
+    for (int n = 0; n < mixture->size; n++)
+        if (isnan(z[mixture->coordinates[n].input])) missing[count++] = &mixture->coordinates[n];
+    if (!count) return 0;
+    if (count == mixture->size) {
+        for (int order = ORDERS - 1; order >= 0; order--)
+            for (int u = 0; u < UNITS; u++) {
+                products[order][u] *= mixture->products[u];
+                for (int n = 1; n <= order; n++)
+                    products[order][u] += products[order - n][u] * mixture->products[n * UNITS + u];
+            }
+        return mixture->sum;
+    }
+    weigh(mixture, z, count > mixture->few ? mixture->fine : 0, weights);
+    if (count == 1) { /* A product is linear in one input's curves, so their means will do. */
+        const Input *input = input_at(missing[0]->input);
+        double values[CURVES] = {0};
+        for (int c = 0; c < mixture->components; c++)
+            add(values, weights[c], missing[0]->curves + c * (1 + input->features), 1 + input->features);
+        multiply(products, input, values);
+        return values[0];
+    }
+    Products known, filled;
+    memcpy(known, products, sizeof known);
+    memset(products, 0, sizeof known);
+    for (int c = 0; c < mixture->components; c++) {
+        if (weights[c] <= 0) continue;
+        memcpy(filled, known, sizeof known);
+        for (int n = 0; n < count; n++) {
+            const Input *input = input_at(missing[n]->input);
+            const double *values = missing[n]->curves + c * (1 + input->features);
+            sum += weights[c] * values[0];
+            multiply(filled, input, values);
+        }
+        for (int order = 0; order < ORDERS; order++) add(products[order], weights[c], filled[order], UNITS);
+    }
+    return sum;
+}
+{% endif %}
+
+/* Sets the products to those of all inputs but one, which may be -1. Returns the additive part.
+ * Every curve has mean 0, which integrates a missing input out.{{ " If `mixed`, a mixture's are left to it." if mixtures }} */
+static double compose(Products products, const double *z, int besides{{ ", int mixed" if mixtures }})
+{
+    double sum = {{ offset }};
+    memset(products, 0, sizeof(Products));
+    for (int u = 0; u < {{ n_units }}; u++) products[0][u] = 1.0 / MEMBERS;
+    for (int k = 0; k < INPUTS; k++) {
+        double values[CURVES] = {0};
+        if (k == besides) continue;
+        if (!isnan(z[k])) evaluate(input_at(k), z[k], values);
+{% if mixtures %}
+        else if (mixed && input_at(k)->dependent) continue;
+{% endif %}
+        sum += values[0];
+        multiply(products, input_at(k), values);
+    }
+    return sum;
+}
+
+static double total(Products products)
+{
+    double sum = 0;
+    for (int order = 0; order < ORDERS; order++)
+        for (int u = 0; u < UNITS; u++) sum += products[order][u];
+    return sum;
+}
+{% if link %}
+
+{% include "link.c" %}
+{% endif %}
+
+static double network(const double *x)
+{
+    double z[INPUTS];
+    Products products;
+    for (int k = 0; k < INPUTS; k++) z[k] = scaled(input_at(k), x[k]);
+    double sum = compose(products, z, -1{{ ", 1" if mixtures }});
+{% if mixtures %}
+    for (int m = 0; m < MIXTURES; m++) sum += expect(products, mixture_at(m), z);
+{% endif %}
+    sum += total(products);
+    return {{ "mean_of(averaged(sum, z))" if link else low ~ " + " ~ width ~ " * sum" }};
+}
+{% if cleaning or blanks %}
+
+static void clean(const double *given, double *x)
+{
+    memcpy(x, given, INPUTS * sizeof *x);
+{% for line in cleaning %}
+    {{ line }}
+{% endfor %}
+}
+
+static double of_cleaned(const double *given)
+{
+    double x[INPUTS];
+    clean(given, x);
+    return network(x);
+}
+{% endif %}
+{% if blanks %}
+
+static double with_blanks(const double *given)
+{
+    double x[INPUTS], read[INPUTS];
+    clean(given, x);
+    memcpy(read, x, sizeof read);
+{% for line in blanks %}
+    {{ line }}
+{% endfor %}
+    return network(read);
+}
+{% endif %}
+
+/* The fitted numbers. */
+{% for name, lines in arrays.items() %}
+
+static const double {{ name }}[] = {
+{{ lines }}
+};
+{% endfor %}
+
+static const Input inputs[INPUTS] = {
+{% for input in inputs %}
+    {{ input }},
+{% endfor %}
+};
+
+static const Input *input_at(int k) { return &inputs[k]; }
+{% for mixture in mixtures %}
+
+static const Coordinate coordinates_{{ loop.index0 }}[] = {
+{% for fields in mixture.coordinates %}
+    {{ fields }},
+{% endfor %}
+};
+{% endfor %}
+{% if mixtures %}
+
+static const Mixture mixtures[MIXTURES] = {
+{% for mixture in mixtures %}
+    {{ mixture.fields }},
+{% endfor %}
+};
+
+static const Mixture *mixture_at(int m) { return &mixtures[m]; }
+{% endif %}

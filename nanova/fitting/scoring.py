@@ -1,0 +1,78 @@
+"""Held-out scores that suit a link better than R² does, and the notice that a link would suit a target."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.stats import skew
+
+from nanova.base.protocols import PerRow
+from nanova.data.links import LOGIT, Link
+from nanova.data.rows import Rows
+
+_ROWS_IN_A_BIN, _MOST_BINS = 40, 10
+_FEWEST = 60  # Rows, to show that the errors grow with the prediction.
+_SKEWED, _GROWTH, _GROWTH_OF_COUNTS = (
+    0.75,
+    2.5,
+    1.3,
+)  # From the lowest third of the predictions to the highest.
+_NOISY = 0.99  # R². Closer fits are of simulators, whose errors are the fit's own.
+
+
+def scores(link: Link, rows: Rows, predicted: PerRow) -> dict[str, float]:
+    """`explained` is the share of the log loss that the fit saves, or R² on the log scale."""
+    if link == LOGIT:
+        loss = _log_loss(rows, predicted)
+        share = np.average(np.r_[rows.y, 1 / 2], weights=np.r_[rows.weight, 1e-3])
+        constant = _log_loss(rows, np.full(len(rows), share))
+        found = {"log_loss": loss, "constant_log_loss": constant, "auc": _auc(rows, predicted)}
+        return found | {"explained": 1 - loss / constant}
+    observed = link.evened(rows.y)
+    left, whole = (
+        np.cov(values, aweights=rows.weight, ddof=0)
+        for values in (observed - link.evened(predicted), observed)
+    )
+    return {"explained": float(1 - left / whole) if whole else 0.0}
+
+
+def _log_loss(rows: Rows, probability: PerRow) -> float:
+    return float(np.average(-np.log(np.where(rows.y > 0, probability, 1 - probability)), weights=rows.weight))
+
+
+def _auc(rows: Rows, probability: PerRow) -> float:
+    """The chance that a row of the second class is ranked above one of the first."""
+    rank = np.unique(probability, return_inverse=True)[1]
+    first, second = (np.bincount(rank, rows.weight * (rows.y == label)) for label in (0, 1))
+    pairs = first.sum() * second.sum()
+    return float(second @ (first.cumsum() - first / 2) / pairs) if pairs else 1 / 2
+
+
+def reliability(rows: Rows, probability: PerRow) -> pd.DataFrame:
+    """How often the second class occurs, among rows with about the same predicted probability."""
+    n_bins = int(np.clip(len(rows) // _ROWS_IN_A_BIN, 2, _MOST_BINS))
+    # Half by rank and half by value, so that a rare class's high probabilities have bins of their own.
+    ranks = pd.Series(probability).rank(pct=True).to_numpy()
+    bins = np.minimum(n_bins * (ranks + probability / probability.max()) // 2, n_bins - 1)
+    sums = pd.DataFrame({"observed": rows.y, "predicted": probability, "rows": 1.0}).mul(rows.weight, axis=0)
+    totals, squares = sums.groupby(bins).sum(), (sums.rows**2).groupby(bins).sum()
+    means = totals[["observed", "predicted"]].div(totals.rows, axis=0)
+    return means.assign(rows=(totals.rows**2 / squares).round().astype(int)).reset_index(drop=True)
+
+
+def about_a_link(name: str, y: PerRow, errors: PerRow, predicted: PerRow, r2: float) -> Iterator[str]:
+    """`y` has all the targets, in their own units. The others are of the held-out rows."""
+    if len(values := np.unique(y)) == 2:
+        yield (
+            f"{name!r} is only ever {values[0]:g} or {values[1]:g}, and is fitted as a number, so a "
+            "prediction may leave that range. If those are two classes, --link logit gives probabilities (in "
+            "Python, NeuralANOVAClassifier)."
+        )
+    elif y.min() >= 0 and len(errors) >= _FEWEST and r2 < _NOISY and skew(y / y.max()) > _SKEWED:
+        low, _, high = (np.abs(part).mean() for part in np.array_split(errors[predicted.argsort()], 3))
+        if high > (_GROWTH if (y % 1).any() else _GROWTH_OF_COUNTS) * low:
+            yield (
+                f"{name!r} is skewed and never negative, and its errors grow with the prediction, as for a "
+                "count or a price. Effects that multiply may suit it better: try --link log (in Python, "
+                "link='log')."
+            )

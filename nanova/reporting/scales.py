@@ -1,0 +1,68 @@
+"""What a model's predictions and terms are measured in, and what it was held to, in words."""
+
+import pandas as pd
+
+from nanova.base.defaults import DIRECTIONS
+from nanova.data.links import IDENTITY, LOGIT
+from nanova.model.fitted import FittedModel
+from nanova.reporting.numbers import significant
+
+
+def of_predictions(model: FittedModel) -> str:
+    return f"P({_event(model)})" if model.link == LOGIT else model.target.label
+
+
+def of_terms(model: FittedModel) -> str:
+    if model.link == IDENTITY:
+        return model.target.label
+    return f"the {model.link.scale} of {_event(model) if model.link == LOGIT else model.target.label}"
+
+
+def of_shares(model: FittedModel) -> str:
+    """To follow "for"."""
+    return model.measure + (f", on the {model.link.scale} scale" if model.link.scale else "")
+
+
+def marked(table: pd.DataFrame, model: FittedModel) -> pd.DataFrame:
+    """A table of terms or shares, for a file. Under a link it has one more column, which names the scale."""
+    return table.assign(scale=model.link.scale) if model.link.scale else table
+
+
+def about_the_fit(model: FittedModel) -> list[str]:
+    """A sentence or two for each of the link, the weights and the monotone inputs."""
+    return list(filter(None, (_about_link(model), _about_weights(model), _about_monotone(model))))
+
+
+def _event(model: FittedModel) -> str:
+    return f"{model.target.name} = {model.target.levels[1]}"
+
+
+def _about_link(model: FittedModel) -> str | None:
+    if model.link == IDENTITY:
+        return None
+    predictions, factor = ("probabilities", "odds") if model.link == LOGIT else ("means", "mean")
+    return (
+        f"Predictions are {predictions}. Effects and shares are of {of_terms(model)}, where an effect of 0.7 "
+        f"doubles the {factor}."
+    )
+
+
+def _about_weights(model: FittedModel) -> str | None:
+    if not (name := model.request.weighted_by):
+        return None
+    return f"The weights in {name!r} count in the fit and its errors, and not in the inputs' distribution."
+
+
+def _about_monotone(model: FittedModel) -> str | None:
+    if not (model.monotone and model.evaluation):
+        return None
+    words, scores = {sign: word for word, sign in DIRECTIONS.items()}, model.evaluation.scores
+    held = " and ".join(f"{words[sign]} in {model.names[k]!r}" for k, sign in model.monotone.items())
+    text = f"The model is guaranteed to be monotone: {held}."
+    name, key = ("log loss", "log_loss") if model.link == LOGIT else ("RMSE", "rmse")
+    if (free := scores.get(f"unconstrained_{key}")) is None:  # It is not measured anew for a part of a model.
+        return text
+    return (
+        f"{text} The cost of that constraint: the held-out {name} is "
+        f"{significant(scores.get(key, model.rmse))} with it, and {significant(free)} without."
+    )

@@ -1,0 +1,180 @@
+"""The likelihoods of targets with a link, as iteratively reweighted least squares (Nelder & Wedderburn 1972).
+
+At η = link(mean), a row's working target is η + step, and its precision is gradient / step. Any step of the
+right sign leads to the same fit. Newton's would be huge for a row that the fit finds surprising, so these are
+shorter there.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.special import exprel, kl_div
+
+from nanova.base.protocols import PerRow, Points
+from nanova.data.dataset import Column
+from nanova.data.links import LOGIT, Link, Log
+from nanova.data.ridge import features_of, most_rows
+from nanova.data.rows import Rows
+from nanova.data.transform import UNSCALED, TargetTransform
+from nanova.training.likelihood import Likelihood, Working
+
+_LONGEST_STEP = 6  # In log-odds.
+_PILOT_DEGREE, _PILOT_STEPS, _PILOT_PENALTY = 3, 12, 4.0
+_KNEES = np.geomspace(1e-3, 1e2, 21)  # As multiples of the targets' mean.
+_CLEAR = 5  # The gain in log likelihood that a knee needs, if no target is zero.
+
+
+@dataclass(frozen=True)
+class Linked(Likelihood, ABC):
+    iterative: ClassVar[bool] = True
+    link: ClassVar[Link]
+
+    transform: TargetTransform = UNSCALED  # From a trainer's f to η.
+    typical: float = 1.0  # The rows' mean curvature. Precisions are relative to it.
+
+    @abstractmethod
+    def step(self, y: PerRow, mean: PerRow) -> tuple[PerRow, PerRow]:
+        """The step in η, and the gradient of the log likelihood divided by it."""
+
+    @abstractmethod
+    def curvature(self, mean: PerRow) -> PerRow:
+        """Fisher's information on η."""
+
+    @abstractmethod
+    def deviance(self, y: PerRow, mean: PerRow) -> PerRow: ...
+
+    @abstractmethod
+    def variance(self, rows: Rows, eta: PerRow) -> float:
+        """What the noise adds to the variance of η, for the scale on which a trainer's priors are set."""
+
+    @property
+    def guarded(self) -> Self:
+        return self
+
+    def working(self, rows: Rows, f: PerRow | None = None) -> Working:
+        eta = self.transform.in_units(rows.guess if f is None else f)
+        step, slope = self.step(rows.y, mean := self.link.mean(eta))
+        target = self.transform.scaled(self.link.of(mean) + step)
+        return Working(target, slope / self.typical * rows.weight / rows.noise)
+
+    def errors(self, rows: Rows, f: PerRow) -> PerRow:
+        mean = self.link.mean(self.transform.in_units(f))
+        squares = rows.weight * self.deviance(rows.y, mean).clip(0) / self.typical
+        return np.sign(mean - rows.y) * np.sqrt(squares) / self.transform.scale
+
+    def information(self, rows: Rows) -> PerRow:
+        return (
+            rows.weight * self.curvature(self.link.mean(self.transform.in_units(rows.guess))) / self.typical
+        )
+
+    def suited_to(self, rows: Rows, eta: PerRow) -> Self:
+        """The likelihood with its scales set by a rough fit to these rows."""
+        centre, typical = eta.mean(), float(np.mean(rows.weight * self.curvature(self.link.mean(eta))))
+        scale = np.sqrt(eta.var() + self.variance(rows, eta))
+        return replace(self, transform=TargetTransform(float(centre), float(scale)), typical=typical)
+
+
+@dataclass(frozen=True)
+class Bernoulli(Linked):
+    name = "bernoulli"
+    link = LOGIT
+
+    @property
+    def noise(self) -> float:
+        return 1 / (self.typical * self.transform.scale**2)
+
+    def step(self, y: PerRow, mean: PerRow) -> tuple[PerRow, PerRow]:
+        slope = np.maximum(self.curvature(mean), np.abs(y - mean) / _LONGEST_STEP)
+        return (y - mean) / slope, slope
+
+    def curvature(self, mean: PerRow) -> PerRow:
+        return mean * (1 - mean)
+
+    def deviance(self, y: PerRow, mean: PerRow) -> PerRow:
+        return -2 * np.log(np.where(y > 0, mean, 1 - mean))
+
+    def variance(self, rows: Rows, eta: PerRow) -> float:
+        """That of the logistic distribution."""
+        return np.pi**2 / 3
+
+
+@dataclass(frozen=True)
+class Multiplicative(Linked):
+    """A quasi-likelihood with a variance in proportion to mean · (mean + knee).
+
+    Below the knee it is like Poisson's, and above it like a gamma distribution's. Without a knee, the working
+    target is simply log y.
+    """
+
+    name = "multiplicative"
+    link = Log()
+
+    knee: float = 0.0
+
+    def step(self, y: PerRow, mean: PerRow) -> tuple[PerRow, PerRow]:
+        """The gradient is (y − mean) / (mean + knee). For a count of zero, the step is Newton's at least."""
+        ratio, curvature = np.log((y + self.knee) / (mean + self.knee)), self.curvature(mean)
+        step, slope = ratio / curvature, curvature * exprel(ratio)
+        longest = np.maximum(np.abs(ratio), _LONGEST_STEP)
+        return step.clip(-longest, longest), slope * np.maximum(np.abs(step) / longest, 1)
+
+    def curvature(self, mean: PerRow) -> PerRow:
+        return mean / (mean + self.knee)
+
+    def deviance(self, y: PerRow, mean: PerRow) -> PerRow:
+        if self.knee:  # The negative binomial distribution's.
+            return 2 * (kl_div(y, mean) - kl_div(y + self.knee, mean + self.knee)) / self.knee
+        ratio = np.log(y / mean)
+        return 2 * (np.expm1(ratio) - ratio)
+
+    def variance(self, rows: Rows, eta: PerRow) -> float:
+        step, slope = self.step(rows.y, self.link.mean(eta))
+        return float(np.log1p(np.average(step**2, weights=rows.weight * slope)))
+
+    def suited_to(self, rows: Rows, eta: PerRow) -> Self:
+        """The knee is the one under which the sizes of the errors are likeliest."""
+        unit = rows.y.mean()
+        mean, y, knees = self.link.mean(eta) / unit, rows.y / unit, np.r_[0, _KNEES]
+        variances = mean * (mean + knees[:, None])
+        misfit = np.mean(rows.weight * (y - mean) ** 2 / variances, axis=1) + 1e-300
+        surprise = len(y) / 2 * np.log(misfit) + np.log(variances).sum(axis=1) / 2
+        surprise[0] += -_CLEAR if y.min() > 0 else np.inf
+        return Linked.suited_to(replace(self, knee=float(unit * knees[surprise.argmin()])), rows, eta)
+
+
+class Pilot(NamedTuple):
+    """A smooth additive fit on the link's scale, which the trainers start from."""
+
+    likelihood: Linked
+    columns: list[Column]
+    seen: Points
+    weights: np.ndarray  # The intercept, and then those of the features.
+
+    @classmethod
+    def of(cls, link: Link, rows: Rows, columns: list[Column]) -> Self:
+        rows = rows.sample(most_rows(columns, _PILOT_DEGREE))
+        likelihood = Bernoulli() if link == LOGIT else Multiplicative(knee=getattr(link, "offset", 0.0))
+        design = np.insert(features_of(rows.x, rows.x, columns, _PILOT_DEGREE), 0, 1, axis=1)
+        start = np.zeros(design.shape[1])
+        start[0] = link.of(np.average(np.r_[rows.y, _prior_mean(link, rows)], weights=np.r_[rows.weight, 1]))
+        weights, penalty = start, np.r_[0.1, np.full(len(start) - 1, _PILOT_PENALTY)]
+        for _ in range(_PILOT_STEPS):
+            target, precision = likelihood.working(rows, design @ weights)
+            gram = design.T * precision @ design + np.diag(penalty)
+            weights = (weights + np.linalg.solve(gram, precision * target @ design + penalty * start)) / 2
+        return cls(likelihood.suited_to(rows, design @ weights), columns, rows.x, weights)
+
+    def predict(self, x: Points) -> PerRow:
+        """On the trainers' scale."""
+        chunks = np.array_split(x, 1 + len(x) // most_rows(self.columns, _PILOT_DEGREE))
+        parts = [
+            features_of(part, self.seen, self.columns, _PILOT_DEGREE) @ self.weights[1:] for part in chunks
+        ]
+        return self.likelihood.transform.scaled(self.weights[0] + np.concatenate(parts))
+
+
+def _prior_mean(link: Link, rows: Rows) -> float:
+    """One made-up row, so that the start is finite even if a fold has only zeros."""
+    return 1 / 2 if link == LOGIT else rows.y.mean() or getattr(link, "offset", 1.0)

@@ -1,0 +1,257 @@
+"""Counts, skewed targets and two classes: the likelihoods, and the whole product under a link."""
+
+import io
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close, compiled
+from scipy import stats
+from scipy.special import expit
+from sklearn.metrics import log_loss, roc_auc_score
+
+from nanova import NeuralANOVA, NeuralANOVAClassifier, decompose, load
+from nanova.base.errors import InputError
+from nanova.data.links import LOGIT, Log, Scatter
+from nanova.data.rows import Rows
+from nanova.data.transform import TargetTransform
+from nanova.experiments.serving import save_pyfunc
+from nanova.fitting.scoring import scores
+from nanova.training.linked import Bernoulli, Multiplicative
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+SHORT = {"optimizer.max_steps": 40}
+
+
+def inputs(n_rows, seed=0):
+    """c follows b, and does nothing itself."""
+    a, b, c, kind = (rng := np.random.default_rng(seed)).random((4, n_rows))
+    return pd.DataFrame(
+        {"a": a, "b": b, "c": b + 0.5 * c, "kind": np.where(kind < 0.1, "rare", "usual")}
+    ), rng
+
+
+def linear(x):
+    return 4 * (x.a - 0.5) + 1.5 * np.sin(6 * x.b) + 1.5 * (x.kind == "rare")
+
+
+@pytest.fixture(scope="module")
+def counts():
+    x, rng = inputs(1200)
+    return NeuralANOVA(link="log", options=SHORT).fit(x, rng.poisson(np.exp(linear(x))))
+
+
+@pytest.fixture(scope="module")
+def classes():
+    x, rng = inputs(1500)
+    labels = pd.Series(np.where(rng.random(len(x)) < expit(linear(x)), "pass", "fail"), name="result")
+    return NeuralANOVAClassifier(options=SHORT).fit(x, labels)
+
+
+@pytest.mark.parametrize(
+    ("kind", "log_density"),
+    [
+        (Bernoulli, lambda y, eta: stats.bernoulli.logpmf(y, expit(eta))),
+        (Multiplicative, lambda y, eta: stats.expon.logpdf(y, scale=np.exp(eta))),
+        (
+            lambda *given: Multiplicative(*given, knee=3),
+            lambda y, eta: stats.nbinom.logpmf(y, 3, 3 / (3 + np.exp(eta))) / 3,
+        ),
+    ],
+    ids=["classes", "amounts", "counts"],
+)
+def test_the_working_problem_and_the_errors_have_the_likelihoods_gradient(kind, log_density):
+    rng, likelihood = np.random.default_rng(0), kind(transform := TargetTransform(0.5, 2.0), 0.25)
+    y = rng.integers(2 if kind is Bernoulli else 9, size=50) + (kind is Multiplicative)
+    rows, f = Rows.of(np.zeros((50, 1)), y, rng.uniform(0.5, 2, 50)), rng.normal(0, 2, 50)
+
+    def slope(function):
+        return (function(f + 1e-6) - function(f - 1e-6)) / 2e-6
+
+    wanted = rows.weight * slope(lambda f: log_density(y, transform.in_units(f))) / (0.25 * 2**2)
+    target, precision = likelihood.working(replace(rows, guess=f))
+    assert_close(precision * (target - f), wanted, 1e-6)
+    assert_close(-slope(lambda f: likelihood.errors(rows, f) ** 2) / 2, wanted, 1e-6)
+
+
+@pytest.mark.parametrize(("link", "tolerance"), [(Log(), 1e-12), (LOGIT, 0.01)])
+def test_averaging_over_two_inputs_agrees_with_all_their_combinations(link, tolerance):
+    f, (one, other), even = (
+        np.linspace(-4, 4, 9),
+        np.random.default_rng(0).normal(size=(2, 30)),
+        np.full(30, 1 / 30),
+    )
+    scatters = [Scatter(np.arange(9), even, np.tile(changes, (9, 1))) for changes in (one, other)]
+    wanted = link.mean(f[:, None, None] + one[:, None] + other).mean(axis=(1, 2))
+    assert_close(link.mean(link.averaged(f, scatters)), wanted, tolerance)
+
+
+def test_the_scores_are_scikit_learns():
+    rng = np.random.default_rng(0)
+    p, weight = rng.uniform(0.1, 0.9, 200).round(1), rng.random(200)
+    found = scores(LOGIT, Rows.of(p[:, None], y := 1.0 * (rng.random(200) < p), weight), p)
+    assert found["auc"] == pytest.approx(roc_auc_score(y, p, sample_weight=weight))
+    assert found["log_loss"] == pytest.approx(log_loss(y, p, sample_weight=weight))
+
+
+@pytest.mark.parametrize("optimizer", ["lm", "gibbs", "kernel"])
+@pytest.mark.parametrize("link", ["log", "logit"])
+def test_every_trainer_finds_the_mean(link, optimizer):
+    x, rng = inputs(1200)
+    mean = np.exp(linear(x)) if link == "log" else expit(linear(x))
+    y = rng.poisson(mean) if link == "log" else rng.random(len(x)) < mean
+    predicted = NeuralANOVA(link=link, options=SHORT | {"optimizer": optimizer}).fit(x, y).predict(x)
+    assert predicted.mean() == pytest.approx(y.mean(), rel=0.03)
+    assert np.corrcoef(predicted, mean)[0, 1] > 0.97
+
+
+def test_a_product_of_powers_is_additive_under_the_log_link():
+    x = np.random.default_rng(0).uniform(1, 3, (200, 2))
+    fit = NeuralANOVA(link="log").fit(x, y := 1e-9 * x[:, 0] ** 6 / x[:, 1] ** 3)
+    np.testing.assert_allclose(fit.predict(x), y, rtol=1e-3)
+    assert fit.sobol().share["x1:x2"] < 1e-6
+
+
+def test_the_log_link_predicts_the_mean_of_skewed_noise_and_not_its_median():
+    x, rng = inputs(2000)
+    fit = NeuralANOVA(link="log", options=SHORT).fit(x, np.exp(linear(x) + rng.normal(size=len(x))))
+    assert np.median(fit.predict(x) / np.exp(linear(x) + 1 / 2)) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("lost", [["a"], ["b"], ["kind"], ["a", "b", "c", "kind"]])
+def test_a_missing_input_leaves_the_mean_and_the_intervals_right(counts, classes, lost):
+    x, rng = inputs(2000, seed=1)
+    y, lacking = rng.poisson(np.exp(linear(x))), x.drop(columns=lost).reindex(columns=x.columns)
+    assert counts.predict(lacking).mean() == pytest.approx(counts.predict(x).mean(), rel=0.07)
+    assert_close(classes.predict_proba(lacking).mean(axis=0), classes.predict_proba(x).mean(axis=0), 0.03)
+    low, high = counts.predict_interval(lacking)
+    assert low.min() >= 0
+    assert 0.85 < np.mean((low <= y) & (y <= high)) < 0.99
+
+
+def test_terms_and_shap_values_add_up_on_the_links_scale(counts, classes):
+    x, rng = inputs(40, seed=1)
+    x = x.mask(rng.random(x.shape) < 0.2)
+    for fit, total in ((counts, np.log(counts.predict(x))), (classes, classes.decision_function(x))):
+        assert_close((terms := fit.terms(x)).sum(axis=1), total)
+        assert_close(fit.shap(x).sum(axis=1), total - terms["mean"])
+        assert fit.sensitivity()["first"]["a"] == pytest.approx(0.5, abs=0.08)
+    tables = classes.terms(x), classes.shap(x), classes.sobol(), classes.sensitivity(), classes.effect("a")
+    assert {table.columns.name for table in tables} == {"log-odds scale"}
+
+
+def test_a_classifier_bounds_its_probabilities(classes):
+    x, _ = inputs(500, seed=1)
+    (low, high), truth, found = classes.predict_interval(x), expit(linear(x)), classes.predict_proba(x)[:, 1]
+    assert ((low > 0) & (low <= found) & (found <= high) & (high < 1)).all()
+    assert np.mean((low <= truth) & (truth <= high)) > 0.8
+    assert np.mean(high - low) < 0.2
+    assert list(classes.predict(x)) == list(np.where(found > 0.5, "pass", "fail"))
+
+
+def test_every_figure_names_the_scale(classes):
+    row = inputs(1)[0]
+    for figure in (
+        classes.plot_indices(),
+        classes.plot_effects(),
+        classes.plot_pairs(),
+        classes.plot_row(row),
+    ):
+        assert "log-odds" in figure.get_suptitle() + figure.axes[0].get_xlabel()
+    assert "Calibration" in classes.plot_fit().get_suptitle()
+
+
+@pytest.mark.parametrize("labels", [[False, True], [-1, 7], ["10", "9"]])
+def test_a_saved_classifier_keeps_its_labels(labels):
+    x, _ = inputs(60)
+    fit = NeuralANOVAClassifier(fit_order=1, options={"optimizer": "lm"})
+    fit.fit(x, np.array(labels)[1 * (x.a > 0.5)]).save("model.nanova")
+    for again in (load("model.nanova"), pickle.loads(pickle.dumps(fit))):
+        assert again.classes_.tolist() == labels
+        np.testing.assert_array_equal(again.predict_proba(x), fit.predict_proba(x))
+
+
+@pytest.mark.parametrize("name", ["counts", "classes"])
+def test_c_and_mlflow_agree_with_python(name, request, nanova):
+    (fit := request.getfixturevalue(name)).save("model.nanova")
+    assert fit._model.joint
+    x, rng = inputs(200, seed=1)
+    x = x.mask(rng.random(x.shape) < 0.3)
+    wanted = fit.predict(x) if name == "counts" else fit.predict_proba(x)[:, 1]
+    (predict,) = compiled(nanova, "glue_predict")
+    codes = x.assign(kind=x.kind.map({"rare": 0, "usual": 1}))
+    np.testing.assert_allclose(list(map(predict, np.ascontiguousarray(codes, float))), wanted, rtol=1e-9)
+    save_pyfunc(Path("model.nanova"), Path("served"))
+    np.testing.assert_allclose(mlflow.pyfunc.load_model("served").predict(x), wanted)
+
+
+@pytest.mark.usefixtures("blank_figures")
+def test_two_words_take_the_logit_from_the_command_line(nanova):
+    x, rng = inputs(400)
+    x.assign(result=np.where(rng.random(400) < expit(linear(x)), "pass", "fail")).to_csv(
+        "runs.csv", index=False
+    )
+    status, out, _ = nanova(
+        "fit", "runs.csv", "optimizer=kernel", "--target", "result", "--out", "run", "--no-tracking"
+    )
+    page = Path("run/report.html").read_text("utf-8")
+    assert status == 0
+    assert all(
+        words in text for text in (out, page) for words in ("log loss", "AUC", "log-odds of result = pass")
+    )
+    assert "Calibration" in page
+    for table in ("terms", "inputs", "orders", "figures/main_effects"):
+        assert set(pd.read_csv(f"run/{table}.csv").scale) == {"log-odds"}
+    lines = pd.read_csv(io.StringIO(nanova("predict", "run", "runs.csv", "--explain")[1]))
+    assert_close(lines.prediction, load("run/model.nanova").predict_proba(x)[:, 1])
+    assert_close(expit(lines.loc[:, "mean":"rest"].sum(axis=1)), lines.prediction)
+
+
+def test_a_number_keeps_its_scale_with_a_notice_where_a_link_would_suit():
+    x, rng = inputs(500)
+
+    def said(y):
+        return " ".join(NeuralANOVA(fit_order=1, options={"optimizer": "kernel"}).fit(x, y).warnings_)
+
+    assert "--link logit" in said(1 * (rng.random(500) < expit(linear(x))))
+    assert "--link log " in said(rng.poisson(np.exp(linear(x))))
+    assert "--link" not in said(10 + linear(x) + rng.normal(size=500))
+
+
+def test_classes_by_chance_are_not_explained():
+    x, rng = inputs(400)
+    fit = NeuralANOVAClassifier(options=SHORT).fit(x, np.sort(rng.random(400) < 0.3))
+    assert [text[:36] for text in fit.warnings_] == ["The network found nothing to explain"]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y", "cause"),
+    [
+        (NeuralANOVAClassifier(), ["a", "b", "c"] * 10, "3 classes: 'a', 'b', 'c'"),
+        (NeuralANOVA(), ["a", "b", "c"] * 10, "3 classes"),
+        (NeuralANOVA(link="logit"), np.linspace(0, 1, 30), "30 classes"),
+        (NeuralANOVAClassifier(), ["a"] * 30, "only one class"),
+        (NeuralANOVA(link="log"), np.arange(30) - 1, "Row 0.*negative"),
+        (NeuralANOVA(link="lg"), np.arange(30), "Did you mean 'log'"),
+        (NeuralANOVA("mixed", link="log"), np.arange(30), "needs model=product"),
+        (
+            NeuralANOVA(link="log", options={"model.tails": "student"}),
+            np.arange(30),
+            "does not go with a link",
+        ),
+    ],
+)
+def test_a_target_that_does_not_suit_its_link_is_refused(estimator, y, cause):
+    with pytest.raises(InputError, match=cause):
+        estimator.fit(np.random.default_rng(0).random((30, 2)), y)
+
+
+def test_decompose_explains_the_probabilities(classes):
+    x, _ = inputs(300, seed=1)
+    clone = decompose(classes, x, max_evaluations=300)
+    assert np.std(clone.predict(x) - classes.predict_proba(x)[:, 1]) < 0.03
