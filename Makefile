@@ -7,7 +7,7 @@ LAUNCHER ?= joblib
 OPTIMIZER ?= lm
 REPRODUCE = $(BIN)/nanova reproduce hydra/launcher=$(LAUNCHER) optimizer=$(OPTIMIZER) $(ARGS)
 
-.PHONY: run test test-all lint reproduce ablations reproduce-quick benchmark benchmark-public benchmark-designs benchmark-verdicts benchmark-latency benchmark-gradient benchmark-reading
+.PHONY: run test test-all lint reproduce ablations reproduce-quick benchmark benchmark-public benchmark-links benchmark-curves benchmark-designs benchmark-verdicts benchmark-latency benchmark-gradient benchmark-reading
 
 run: .venv/.installed  ## Train on Ishigami. ARGS="dataset=piston" adds overrides.
 	$(BIN)/nanova train $(ARGS)
@@ -37,6 +37,12 @@ benchmark: .venv/.peers  ## Beside the peers. ARGS="--help" shows how to run a p
 
 benchmark-public: .venv/.peers .venv-release/.installed  ## Beside the first release, on public tables.
 	$(BIN)/python -m scripts.public $(ARGS)
+
+benchmark-links: .venv/.peers  ## Two classes and counts, beside CatBoost, EBM and linear models.
+	$(BIN)/python -m scripts.links $(ARGS)
+
+benchmark-curves: .venv/.installed  ## Curves whose indices are known.
+	$(BIN)/python scripts/benchmark_curves.py $(ARGS)
 
 benchmark-designs: .venv/.peers  ## Small designs, beside a Gaussian process, sparse chaos and least squares.
 	$(BIN)/python -m scripts.designs $(ARGS)

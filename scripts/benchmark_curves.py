@@ -25,6 +25,7 @@ FUNCTIONS: dict[str, dict[str, Callable[..., np.ndarray]]] = {
             (1 + a) * np.exp(-(1 + 2 * b) * T) * np.cos((8 + 4 * c) * T) + d * T / 2
         ),
         "growth": lambda a, b, c, d: (1 + a) / (1 + np.exp(-(8 + 8 * b) * (T - 0.3 - 0.3 * c))) + 0.2 * d,
+        "wave": lambda a, b, c, d: (1 + a) * np.exp(-(1 + 2 * b) * T) * np.sin((10 + 20 * c) * T + d),
         "modes": lambda a, b, c, d: np.sin(6 * a) * T + b**2 * np.sin(6 * T) + 3 * c * d * T * (1 - T),
     },
     "reporting": {

@@ -1,4 +1,4 @@
-"""Write examples/bonding.csv: made-up pull tests of glued joints, from a formula with noise."""
+"""Write the made-up tables in examples/, from formulas with noise."""
 
 from pathlib import Path
 
@@ -8,7 +8,8 @@ import pandas as pd
 N_ROWS = 300
 
 
-def main() -> None:
+def bonding() -> pd.DataFrame:
+    """Pull tests of glued joints."""
     rng = np.random.default_rng(0)
     temperature, minutes = rng.uniform(20, 140, N_ROWS).round(), rng.uniform(5, 120, N_ROWS).round()
     gap, humidity = rng.uniform(0.05, 1, N_ROWS).round(2), rng.uniform(20, 80, N_ROWS).round()
@@ -28,8 +29,38 @@ def main() -> None:
         "Primer": primer,
         "Strength (MPa)": strength.round(2),
     }
-    path = Path(__file__).parents[1] / "examples" / "bonding.csv"
-    pd.DataFrame(table).to_csv(path, index=False, lineterminator="\n")
+    return pd.DataFrame(table)
+
+
+def casting() -> pd.DataFrame:
+    """Castings: an amount, a count, pass or fail, and a cooling curve."""
+    rng = np.random.default_rng(0)
+    melt, mould = rng.uniform(660, 760, N_ROWS).round(), rng.uniform(150, 350, N_ROWS).round()
+    wall, pressure = rng.uniform(3, 12, N_ROWS).round(1), rng.uniform(20, 80, N_ROWS).round()
+    table = {
+        "Melt": melt.astype(int),
+        "Mould": mould.astype(int),
+        "Wall": wall,
+        "Pressure": pressure.astype(int),
+    }
+    results = {
+        "Hardness": (70 + 90 / wall * (1.5 - mould / 350) + rng.normal(0, 1, N_ROWS)).round(1),
+        "Pores": rng.poisson(np.exp(2 + (melt - 710) / 50 - (pressure - 50) / 20)),
+        "Result": np.where(
+            rng.logistic(size=N_ROWS) < (mould - 220) / 25 + 2 * np.log(wall / 6), "pass", "fail"
+        ),
+    }
+    cooling = {
+        f"T_{seconds}": mould + (melt - mould) * np.exp(-seconds * (0.3 + pressure / 200) / wall)
+        for seconds in range(0, 60, 4)
+    }
+    return pd.DataFrame(table | results | {name: values.round(1) for name, values in cooling.items()})
+
+
+def main() -> None:
+    for make in (bonding, casting):
+        path = Path(__file__).parents[1] / "examples" / f"{make.__name__}.csv"
+        make().to_csv(path, index=False, lineterminator="\n")
 
 
 if __name__ == "__main__":

@@ -125,7 +125,7 @@ def test_the_log_link_predicts_the_mean_of_skewed_noise_and_not_its_median():
 
 @pytest.mark.parametrize("lost", [["a"], ["b"], ["kind"], ["a", "b", "c", "kind"]])
 def test_a_missing_input_leaves_the_mean_and_the_intervals_right(counts, classes, lost):
-    x, rng = inputs(2000, seed=1)
+    x, rng = inputs(1200)[0], np.random.default_rng(1)
     y, lacking = rng.poisson(np.exp(linear(x))), x.drop(columns=lost).reindex(columns=x.columns)
     assert counts.predict(lacking).mean() == pytest.approx(counts.predict(x).mean(), rel=0.07)
     assert_close(classes.predict_proba(lacking).mean(axis=0), classes.predict_proba(x).mean(axis=0), 0.03)

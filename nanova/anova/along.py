@@ -103,6 +103,7 @@ class Along:
 
         # A loading is a regression coefficient, with the variance noise / Var(component).
         sizes = np.array([Variances.of_mean(network).by_order.sum() for network in self.networks])
+        sizes += [doubt.noise for doubt in self.doubts]
         errors = np.sqrt(self.noise / sizes.clip(1e-300)[:, None])
         drawn = np.random.default_rng(0).normal(self.loadings, errors, (PAIRED_DRAWS, *errors.shape))
         found = sampled_bounds(self.networks, self.doubts, self.forms, groups, values, _forms(drawn))

@@ -74,9 +74,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     )
     kind = command.add_argument_group("what kind of target it is")
     kind.add_argument("--curve", action="store_true", help="the targets are ordered samples of one quantity")
-    kind.add_argument(
-        "--link", choices=LINKS, default=LINKS[0], help="log for effects that multiply, logit for two classes"
-    )
+    kind.add_argument("--link", choices=LINKS, help="log for effects that multiply, logit for two classes")
     kind.add_argument("--weight", type=text, metavar="COLUMN", help="each row's relative precision")
     command.add_argument(
         "--out", type=Path, metavar="DIR", help="for the results; by default a new folder in outputs"

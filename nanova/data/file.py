@@ -18,6 +18,7 @@ from nanova.data.bookkeeping import counts_rows, set_aside
 from nanova.data.dataset import Column, Dataset
 from nanova.data.distributions import parse
 from nanova.data.frames import datasets_of
+from nanova.data.links import IDENTITY
 from nanova.data.notices import about_errors
 from nanova.data.source import Source
 from nanova.data.summaries import without_summaries
@@ -34,7 +35,9 @@ class FileTable(Dialect, Source):
     path: Text
     target: Text | list[Text]  # Each is a column, or a pattern such as CB_*.
     curve: bool = False
-    link: Literal["identity", "log", "logit"] = "identity"
+    link: Literal["identity", "log", "logit"] | None = (
+        None  # By default the identity, and the logit for text.
+    )
     weight: Text | None = None
     monotone: list[Text] = Field(default_factory=list)  # Each is COLUMN=increasing or COLUMN=decreasing.
     inputs: list[Text] = Field(default_factory=list)  # If empty, every other column.
@@ -159,7 +162,7 @@ class FileTable(Dialect, Source):
         datasets = datasets_of(
             table.loc[:, kept],
             [_as_target(table[name]) for name in targets],
-            link=self.link,
+            link=self.link or IDENTITY.name,
             curve=self.curve,
             weight=table[weight] if weight else None,
             monotone=monotone,

@@ -77,13 +77,15 @@ def _count(components: Components, n_rows: int) -> int:
 def _left(components: Components, n_rows: int) -> Float[np.ndarray, "counts samples"]:
     """The scaled variance of the components beyond each count, as far as they stand out from noise.
 
-    Independent noise gives sizes up to a few times their median (Gavish & Donoho 2014, arXiv:1305.5870). With
-    few samples or rows, that median is no noise.
+    Each sample's noise is read from the components that are too weak to be fitted. It gives sizes up to
+    1 + √aspect times its own (Marchenko & Pastur 1967). With few samples or rows, there is nothing to read.
     """
-    sizes, directions = components.sizes, components.directions
-    aspect = len(sizes) / max(n_rows, len(components.means))
-    edge = np.polyval([0.56, -0.95, 1.82, 1.43], aspect) * np.median(sizes) * (len(sizes) > 2 * CURVES.most)
-    variances = (sizes * (sizes > edge))[:, None] ** 2 * directions**2
+    squares, directions = components.sizes**2, components.directions**2
+    variances = squares[:, None] * directions
+    if len(squares) > 2 * CURVES.most:
+        weak, aspect = slice(CURVES.most, None), len(squares) / max(n_rows, len(components.means))
+        noise = directions @ (variances[weak].sum(axis=0) / directions[weak].sum(axis=0).clip(1e-300))
+        variances[squares < CURVES.above_noise * (1 + aspect**0.5) ** 2 * noise] = 0
     return np.vstack([variances[::-1].cumsum(axis=0)[::-1], np.zeros(len(components.means))])
 
 
@@ -104,11 +106,16 @@ def _with_target(splits: Splits, y: np.ndarray) -> Splits:
 def _trained(
     recipe: Recipe, splits: Splits, rng: np.random.Generator, *, hasty: bool, enough: float
 ) -> Stages:
-    """Every variance of the curve needs all pairs of units, so each network is given few."""
+    """Every variance of the curve needs all pairs of units, so each network is given few.
+
+    A weaker component that cannot be predicted is taken for noise, and for zero. Its doubt remains.
+    """
     stages = Stages.trained(recipe, splits, rng, hasty=hasty, enough=enough)
     with threadpool_limits(1):
-        tolerance = CURVES.gap * max(enough, Judging(stages).rmse)
-        return stages.changed(lambda network: within(network, splits.all, tolerance, rng))
+        judging = Judging(stages)
+        tolerance = CURVES.gap * max(enough, judging.rmse)
+        kept = TargetTransform(0.0, float(judging.explains or not hasty))
+        return stages.changed(lambda network: within(network, splits.all, tolerance, rng).in_units(kept))
 
 
 @dataclass(frozen=True)
@@ -134,22 +141,17 @@ class _Assembly:
         )
 
     @cached_property
-    def _kept(self) -> dict[int, Delivery]:
-        """By component. One that cannot be predicted is noise."""
-        deliveries = (Delivery(self.dataset, stages, self.request) for stages in self.stages)
-        return {c: one for c, one in enumerate(deliveries) if not c or one.judging.explains}
+    def _deliveries(self) -> list[Delivery]:
+        return [Delivery(self.dataset, stages, self.request) for stages in self.stages]
 
     @cached_property
     def _finals(self) -> list[Any]:
-        return [delivery.final for delivery in self._kept.values()]
+        return [delivery.final for delivery in self._deliveries]
 
     @cached_property
-    def _loadings(self) -> Float[np.ndarray, "kept samples"]:
+    def _loadings(self) -> Float[np.ndarray, "components samples"]:
         """Each sample has noise of its own, which its neighbours can even out."""
-        loadings, sizes = (
-            self.found.loadings(len(self.stages))[list(self._kept)],
-            self.found.sizes[list(self._kept)],
-        )
+        loadings, sizes = self.found.loadings(len(self.stages)), self.found.sizes[: len(self.stages)]
         noise = np.sqrt(np.nanmean(self._left_by(loadings) ** 2, axis=0) / len(self.dataset.rows))
         varies = loadings.any(axis=0)
         errors = np.outer(1 / sizes, np.maximum(noise, 1e-9 * self.found.scales))
@@ -164,14 +166,14 @@ class _Assembly:
     @cached_property
     def _held_out(self) -> tuple[Rows, Table, Table]:
         """The judged rows, their predictions, and the components' part of their variances."""
-        outcomes = [delivery.judging.outcome for delivery in self._kept.values()]
+        outcomes = [delivery.judging.outcome for delivery in self._deliveries]
         predicted, spreads = np.transpose([outcome[1:] for outcome in outcomes], (1, 2, 0))
         return outcomes[0].rows, self.found.means + predicted @ self._loadings, spreads**2 @ self._loadings**2
 
     @cached_property
     def _own(self) -> tuple[Rows, Table, Table]:
         """The same for some of the rows that the delivered networks were fitted to."""
-        rows = self._kept[0].reference.sample(_ROWS)
+        rows = self._deliveries[0].reference.sample(_ROWS)
         parts = [(model.expected(rows.x), model.spread(rows.x, rows.weight)) for model in self._finals]
         predicted, spreads = np.transpose(parts, (1, 2, 0))
         return rows, self.found.means + predicted @ self._loadings, spreads**2 @ self._loadings**2
@@ -188,14 +190,16 @@ class _Assembly:
         return self._left_by(self._loadings)
 
     def _left_by(self, loadings: np.ndarray) -> Table:
-        scores = self.found.scores(self._values, len(self.stages))[:, list(self._kept)]
+        """The noise. A component that cannot be predicted is part of it."""
+        predictable = [not c or one.judging.explains for c, one in enumerate(self._deliveries)]
+        scores = self.found.scores(self._values, len(self.stages)) * predictable
         return self._values - self.found.means - scores @ loadings
 
     @cached_property
     def _omitted(self) -> Float[np.ndarray, " samples"]:
         """The variance beyond the last component. If that one was noise, so is this."""
         left = _left(self.found, len(self.dataset.rows))[len(self.stages)]
-        return left * self.found.scales**2 * (len(self.stages) - 1 in self._kept)
+        return left * self.found.scales**2 * self._deliveries[-1].judging.explains
 
     def _sample(self, t: int) -> Sample:
         assert self.dataset.samples
@@ -237,7 +241,7 @@ class _Assembly:
 
     def _outline(self, samples: Sequence[Sample]) -> FittedModel:
         """The strongest component's model, with the errors of the whole curve."""
-        delivery, (rows, predicted, _) = self._kept[0], self._held_out
+        delivery, (rows, predicted, _) = self._deliveries[0], self._held_out
         observed = self._values[rows.place]
         mse, known = self._mse(predicted), ~np.isnan(observed)
         r2 = 1 - mse / (self._mse(self.found.means) or 1)
@@ -262,9 +266,9 @@ class _Assembly:
             duplicates=None,
             rmse=mse**0.5,
             r2=r2,
-            choices={"components": str(len(self._kept))},
+            choices={"components": str(len(self.stages))},
             weighing=None,
-            holds_rows=any(one.stages.final.holds_rows for one in self._kept.values()),
+            holds_rows=any(one.stages.final.holds_rows for one in self._deliveries),
             warnings=(*model.warnings, *map(str, own)),
             reserved=model.reserved or any(isinstance(text, Reservation) for text in own),
             evaluation=evaluation,
@@ -296,7 +300,7 @@ class _Assembly:
         def without(judge: Judge) -> np.ndarray:
             return np.array(list(judge.informed.expected_without(judge.trial.test.x, lost)))
 
-        scores = np.stack([one.judging.pooled(without) for one in self._kept.values()], axis=-1)
+        scores = np.stack([one.judging.pooled(without) for one in self._deliveries], axis=-1)
         errors = np.sqrt([self._mse(self.found.means + one @ self._loadings) for one in scores])
         return pd.DataFrame(
             {

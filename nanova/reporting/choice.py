@@ -34,9 +34,12 @@ def _about_members(model: FittedModel) -> list[str]:
     if not (weighing := model.weighing) or len(weighing.verdicts) < 2:
         return []
     chosen, dropped = list[str](), list[str]()
+    least = min(verdict.rmse for verdict in weighing.verdicts.values()) or 1
     for name, verdict in weighing.verdicts.items():
-        size = significant(model.transform.change_in_units(verdict.rmse))
-        error = f"({size} on the {model.link.scale} scale)" if model.link.scale else f"(RMSE {size})"
+        if model.link.scale:  # A deviance has no unit that a reader knows.
+            error = f"(relative error {verdict.rmse / least:.2f})"
+        else:
+            error = f"(RMSE {significant(model.transform.change_in_units(verdict.rmse))})"
         if verdict.weight:
             chosen.append(f"{verdict.weight:.0%} {_MEMBERS[name]} {error}")
         else:

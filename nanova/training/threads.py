@@ -57,7 +57,7 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
 
     If it calls this in turn, that work stays on its thread: the pool may have no other to spare.
     """
-    if _POOLED.get():
+    if _POOLED.get() or n_cores() == 1:
         return list(map(function, items))
     context, pool = copy_context(), _pool(os.getpid())
     context.run(_POOLED.set, True)

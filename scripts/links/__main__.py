@@ -1,6 +1,7 @@
 """Two classes and counts, beside three peers each. The same command goes on after a stop.
 
 The peers' losses are kept in peers.csv, so only nanova's are measured anew. Each fit takes one core.
+The suite `known` has made-up tables, and counts how often the intervals hold the truth.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import pandas as pd
 from tabulate import tabulate
 from tqdm import tqdm
 
+from scripts.links.known import coverage
 from scripts.links.methods import CLASSIFIERS, COUNTERS, measure
 from scripts.links.tables import SUITES
 from scripts.public.runs import Log, Run
@@ -50,7 +52,7 @@ def losses(suite: str, seeds: list[int], ours: Log | None) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser("make benchmark-links ARGS=", description=__doc__)
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--suites", nargs="+", choices=[*SUITES, "known"], default=[*SUITES, "known"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the splits")
     parser.add_argument("--peers", action="store_true", help="measure the peers alone")
     parser.add_argument("--out", type=Path, default=Path("outputs/links"), help="delete it to start anew")
@@ -58,7 +60,7 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     ours = None if arguments.peers else Log(arguments.out / "losses.csv", ["loss", "cpu_seconds"])
     for suite in arguments.suites:
-        grid = losses(suite, arguments.seeds, ours)
+        grid = coverage(arguments.seeds) if suite == "known" else losses(suite, arguments.seeds, ours)
         print(f"## {suite}\n\n{tabulate(grid, 'keys', 'github', floatfmt='.4f')}\n", flush=True)
 
 

@@ -134,8 +134,10 @@ class Curves(NamedTuple):
     omitted: float = 2e-4  # The variance that they may leave of any sample. An index moves by up to its root.
     too_much: float = 0.005  # If they leave this, a warning says so.
     most: int = 16
+    above_noise: float = 2.5  # A component's variance, beside the largest that noise would give.
     careful: int = 1  # The others are fitted in haste.
     enough: float = 0.003  # A component's error at which no further member is tried.
+    centres: int = 400  # Of a hasty component's kernels.
     gap: float = 0.25  # What compressing one may add, as a share of its error.
 
 

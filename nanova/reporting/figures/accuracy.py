@@ -66,7 +66,7 @@ def learning_curve(curve: pd.DataFrame, best_step: int | None, scale: str = "") 
         )
     if best_step is not None:
         ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
-    ax.set(xlabel="step", ylabel=f"error on the {scale} scale" if scale else "RMSE / target's range")
+    ax.set(xlabel="step", ylabel=f"deviance residual, {scale} scale" if scale else "RMSE / target's range")
     ax.yaxis.set(major_formatter=_PlainLogFormatter(), minor_formatter=_PlainLogFormatter())
     ax.legend(frameon=False)
     return figure

@@ -30,7 +30,7 @@ def shares_map(shares: pd.DataFrame, measure: str, *, ordered: bool = False) -> 
         _name_samples(ax, list(shown))
     else:
         step = math.ceil(n_targets / _NAMED_TARGETS)
-        ax.set_xticks(range(0, n_targets, step), map(label, shown.columns[::step]), rotation=40, ha="right")
+        ax.set_xticks(range(0, n_targets, step), map(label, shown.columns[::step]), rotation=25, ha="right")
     for (row, column), share in np.ndenumerate(shown if n_targets <= _WRITTEN_TARGETS else []):
         colour = "white" if share > 0.55 else "black"
         ax.text(column, row, f"{share:.0%}", ha="center", va="center", color=colour, fontsize="small")

@@ -15,7 +15,7 @@ from nanova.product.trainers import axes
 from nanova.product.trainers.axes import FeatureSet
 from nanova.product.trainers.kernel.kernel import Design, Observations, PerFeature
 from nanova.product.trainers.task import Task
-from nanova.product.trainers.tuning import AXES, CHOOSING, LIMITS, Texture
+from nanova.product.trainers.tuning import AXES, CHOOSING, CURVES, LIMITS, Texture
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Dictionary:
 
     @property
     def most_centres(self) -> int:
-        return min(LIMITS.centres, LIMITS.factors // (len(self.interacting) or 1))
+        most = CURVES.centres if self.task.hasty and self.task.enough else LIMITS.centres
+        return min(most, LIMITS.factors // (len(self.interacting) or 1))
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
