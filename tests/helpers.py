@@ -186,3 +186,9 @@ def compiled(nanova, *names, n_targets=None, flags=()):
         return filled if n_targets else function
 
     return list(map(callable_, names))
+
+
+def meet(own, other):
+    """Leave a file, and say whether another one appears within a minute."""
+    Path(own).touch()
+    return any(Path(other).exists() or time.sleep(0.05) for _ in range(1200))

@@ -10,7 +10,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, compiled
+from helpers import assert_close, compiled, meet
 from scipy import stats
 
 from nanova import NeuralANOVA, load
@@ -239,10 +239,6 @@ def test_targets_that_cannot_be_fitted_are_refused(settings, change, cause):
 def test_jobs_run_side_by_side_and_share_the_cores(monkeypatch):
     """Each job waits for the other's file, so they end only if they run at once."""
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    program = "Path('{}').touch(); [time.sleep(0.05) for _ in range(1200) if not Path('{}').exists()]; assert Path('{}').exists()"
-    jobs = [
-        partial(exec, "import time; from pathlib import Path; " + program.format(a, b, b), {})
-        for a, b in ("ab", "ba")
-    ]
-    assert side_by_side("pathlib", jobs, "job") == [None, None]
+    jobs = [partial(meet, *names) for names in ("ab", "ba")]
+    assert side_by_side("helpers", jobs, "job") == [True, True]
     assert side_by_side("pathlib", [n_cores, n_cores], "job") == [1, 1]
