@@ -68,7 +68,7 @@ def classes():
 def test_the_working_problem_and_the_errors_have_the_likelihoods_gradient(kind, log_density):
     rng, likelihood = np.random.default_rng(0), kind(transform := TargetTransform(0.5, 2.0), 0.25)
     y = rng.integers(2 if kind is Bernoulli else 9, size=50) + (kind is Multiplicative)
-    rows, f = Rows.of(np.zeros((50, 1)), y, rng.uniform(0.5, 2, 50)), rng.normal(0, 2, 50)
+    rows, f = Rows.of(np.zeros((50, 1)), y, rng.uniform(0.5, 2, 50)), rng.uniform(-2.4, 3, 50)
 
     def slope(function):
         return (function(f + 1e-6) - function(f - 1e-6)) / 2e-6
@@ -94,7 +94,8 @@ def test_averaging_over_two_inputs_agrees_with_all_their_combinations(link, tole
 def test_the_scores_are_scikit_learns():
     rng = np.random.default_rng(0)
     p, weight = rng.uniform(0.1, 0.9, 200).round(1), rng.random(200)
-    found = scores(LOGIT, Rows.of(p[:, None], y := 1.0 * (rng.random(200) < p), weight), p)
+    rows = Rows.of(p[:, None], y := 1.0 * (rng.random(200) < p), weight)
+    found = scores(LOGIT, rows, p, rows)
     assert found["auc"] == pytest.approx(roc_auc_score(y, p, sample_weight=weight))
     assert found["log_loss"] == pytest.approx(log_loss(y, p, sample_weight=weight))
 
@@ -255,3 +256,41 @@ def test_decompose_explains_the_probabilities(classes):
     x, _ = inputs(300, seed=1)
     clone = decompose(classes, x, max_evaluations=300)
     assert np.std(clone.predict(x) - classes.predict_proba(x)[:, 1]) < 0.03
+
+
+@pytest.mark.parametrize("spread", [1.0, 2.0])
+def test_very_skewed_noise_neither_overflows_nor_loses_the_total(spread):
+    x = (rng := np.random.default_rng(5)).random((400, 3))
+    y = np.exp(2 * x[:, 0] + 2 * x[:, 1] + rng.normal(0, spread, 400))
+    fit = NeuralANOVA(link="log", options={"optimizer": "lm"}).fit(x, y)
+    assert fit.predict(x).mean() == pytest.approx(y.mean())
+
+
+def test_a_single_event_is_not_explained(folds):
+    x = np.random.default_rng(0).random((130, 3))
+    fit = NeuralANOVA(link="log", options={"optimizer": "kernel"}).fit(x, 3 * (np.arange(130) == 7))
+    assert fit.rmse_ < 0.3
+    assert any("nothing to explain" in text for text in fit.warnings_)
+
+
+def test_a_stretch_of_zeros_is_named_and_keeps_the_intervals_sane():
+    x, rng = inputs(200)
+    fit = NeuralANOVA(link="log", options=SHORT).fit(x, y := rng.poisson(20 * (1 + x.b) * (x.a > 0.6)))
+    assert any("zero throughout a region" in text for text in fit.warnings_)
+    assert np.quantile(fit.predict_interval(inputs(1000, seed=1)[0])[1], 0.98) < 3 * y.max()
+
+
+def test_held_out_rows_of_one_class_judge_nothing():
+    x, _ = inputs(100)
+    x = x.assign(a=np.r_[x.a[:80], np.full(20, 0.9)])
+    fit = NeuralANOVAClassifier(validation="time", options={"optimizer": "kernel"}).fit(x, x.a > 0.5)
+    assert np.isnan(fit.auc_)
+    assert "no AUC" in fit._repr_html_()
+    assert "too few to judge" in fit._repr_html_()
+    assert not any("nothing to explain" in text for text in fit.warnings_)
+
+
+def test_the_regressors_score_counts_the_second_class_as_one_and_skips_blanks():
+    x, _ = inputs(80)
+    y = (1.0 + (x.a > 0.5)).mask(x.b < 0.1)
+    assert NeuralANOVA(link="logit", options={"optimizer": "kernel"}).fit(x, y).score(x, y) > 0.7

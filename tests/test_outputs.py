@@ -160,8 +160,22 @@ def test_a_noisy_curve_with_dependent_inputs_keeps_its_intervals_when_one_is_mis
     assert_close(fit.target("t15").predict(given), fit.predict(given)[:, 15], 1e-4)
 
 
+@pytest.mark.parametrize("fault", ["short runs", "junk of no weight"])
+def test_rows_that_say_little_do_not_bend_a_curves_indices(fault):
+    x, rng = inputs(200), np.random.default_rng(1)
+    y = np.outer(x.a, T) + np.outer(x.b, T**4) + np.outer(x.c, 1 - T) + rng.normal(0, 0.01, (200, len(T)))
+    weight = np.ones(200)
+    if fault == "short runs":
+        y[:100, 15:] = np.nan
+    else:
+        y[:15], weight[:15] = rng.normal(0, 100, (15, len(T))), 1e-9
+    last = NeuralANOVA(curve=True, options=QUICK).fit(x, y, weight).sensitivity().loc["y30", "a"]
+    assert last.total_low < x.a.var() / (x.a.var() + x.b.var()) < last.total_high < last.total_low + 0.05
+
+
 def test_a_curve_that_few_components_cannot_hold_says_so(monkeypatch):
-    monkeypatch.setattr("nanova.fitting.curve.CURVES", CURVES._replace(most=2))
+    for module in ("curve", "components"):
+        monkeypatch.setattr(f"nanova.fitting.{module}.CURVES", CURVES._replace(most=2))
     x = inputs(100)
     fit = NeuralANOVA(curve=True, options=QUICK).fit(
         x, np.tanh(20 * (T - x[["a"]].to_numpy())) + x[["b"]].to_numpy()
@@ -173,7 +187,7 @@ def test_a_curve_that_few_components_cannot_hold_says_so(monkeypatch):
 def test_blanks_are_filled_from_the_components_and_only_noise_is_smoothed():
     rng, whole = np.random.default_rng(0), curves(inputs()).to_numpy()
     found = Components.of(holes := np.where(rng.random(whole.shape) < 0.1, np.nan, whole), np.ones(150))
-    assert_close(found.means + found.scores(holes, 3) @ found.loadings(3), whole, 2e-3)
+    assert_close(found.means + found.scores(holes, 3).values @ found.loadings(3), whole, 2e-3)
     wave, errors = np.sin(np.linspace(0, 6, 200))[None], np.full((1, 200), 0.1)
     assert np.std(smoothed(rng.normal(wave, errors), errors) - wave) < 0.03
     assert_close(smoothed(np.sign(wave), 1e-9 * errors), np.sign(wave))

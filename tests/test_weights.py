@@ -81,3 +81,9 @@ def test_the_command_weighs_both_tables_and_takes_the_weight_for_no_input(nanova
     assert "not in the inputs' distribution" in out
     assert list(fit.feature_names_in_) == list("abc")
     assert fit.rmse_**2 == pytest.approx(np.average((fit.predict(x) - y)[200:] ** 2, weights=weight[200:]))
+
+
+def test_a_row_that_holds_all_the_weight_is_named():
+    x, y, _ = table(60)
+    fit = NeuralANOVA(options=QUICK).fit(x, y, np.where(x.index == 7, 1e4, 1))
+    assert "row 7 alone has 99% of the weight" in fit.warnings_[0]

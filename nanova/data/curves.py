@@ -16,7 +16,7 @@ from nanova.data.targets import is_round_off
 from nanova.io import limits
 
 FAINT = 0.01  # A sample with less than this share of the largest variance holds no real variance.
-_FILLING_STEPS, _FILLING_RANK = 10, 12
+_FILLING_STEPS, _FILLING_RANK, _FILLING_ROWS, _RIDGE = 60, 16, 1500, 1e-10
 _FEWEST_SMOOTHED, _ORDER, _PENALTIES = 20, 3, np.r_[0, np.geomspace(1e-2, 1e10, 37)]
 
 Table = Float[np.ndarray, "rows samples"]
@@ -34,6 +34,11 @@ def samples_of(given: Sequence[pd.Series], units: Mapping[str, str]) -> Samples:
 def values_of(given: Sequence[pd.Series], columns: Sequence[Column]) -> Table:
     values = cells.matrix(given, columns)
     return np.where(np.isfinite(values), values, np.nan)
+
+
+class Scores(NamedTuple):
+    values: Float[np.ndarray, "rows components"]
+    precisions: Float[np.ndarray, "rows components"]  # 1 for a row without blanks.
 
 
 class Components(NamedTuple):
@@ -64,23 +69,26 @@ class Components(NamedTuple):
         scales = np.sqrt(variances + FAINT * variances.max())
         standard = (filled - means) / scales * ~constant
         if not known.all():
-            standard = _refilled(standard, known, root) * ~constant
+            standard = _refilled(standard, known, weight) * ~constant
             standard -= (shift := np.average(standard, 0, weight))
             means = means + shift * scales
         _, sizes, directions = np.linalg.svd(root * standard, full_matrices=False)
         signs = np.where(directions.sum(axis=1) < 0, -1, 1)[:, None]
         return cls(means, scales, signs * directions * ~constant, sizes)
 
-    def scores(self, values: Table, count: int) -> Float[np.ndarray, "rows count"]:
-        """A row with blanks gets the likeliest scores, given its other samples."""
-        standard, directions = (values - self.means) / self.scales, self.directions[:count]
-        scores = np.nan_to_num(standard) @ directions.T
-        noise = np.sum(self.sizes[count:] ** 2) / len(self.means) + 1e-12
+    def scores(self, values: Table, count: int) -> Scores:
+        """A row with blanks gets the best unbiased estimates. Its likeliest scores would be shrunk toward
+        zero, and so would the effects that are learned from them."""
+        standard, directions = np.nan_to_num((values - self.means) / self.scales), self.directions[:count]
+        scores, precisions = standard @ directions.T, np.ones((len(values), count))
+        variances = self.sizes[:count] ** 2
+        noise = np.sum(self.sizes[count:] ** 2) / max(len(self.means) - count, 1) + _RIDGE * variances[-1]
         for row in np.flatnonzero(np.isnan(values).any(axis=1)):
-            seen = directions[:, known := ~np.isnan(values[row])]
-            gram = seen @ seen.T + np.diag(noise / (self.sizes[:count] ** 2 + 1e-24))
-            scores[row] = np.linalg.solve(gram, seen @ standard[row, known])
-        return scores
+            seen = directions[:, ~np.isnan(values[row])]
+            inverse = np.linalg.inv((gram := seen @ seen.T) + np.diag(noise / variances))
+            shrinking = np.einsum("cd,dc->c", inverse, gram).clip(_RIDGE)
+            scores[row], precisions[row] = inverse @ scores[row] / shrinking, shrinking / inverse.diagonal()
+        return Scores(scores, precisions)
 
     def loadings(self, count: int) -> Float[np.ndarray, "count samples"]:
         return self.directions[:count] * self.scales
@@ -102,17 +110,35 @@ def smoothed(
     return kept[risks.argmin(axis=1)] * parts @ shapes.T * errors
 
 
-def _refilled(values: Table, known: Bool[np.ndarray, "rows samples"], root: np.ndarray) -> Table:
-    """The blanks are filled from the leading components, which are then found anew by a step of subspace
-    iteration. Those are taken in one by one: many at once would only learn the first guesses by heart."""
-    directions = np.linalg.svd(root * values, full_matrices=False)[2][
-        : min(_FILLING_RANK, min(values.shape) // 2)
-    ].T
-    for rank in np.repeat(range(1, directions.shape[1] + 1), _FILLING_STEPS):
-        centred = values - (means := root[:, 0] ** 2 @ values)
-        directions = np.linalg.qr(centred.T @ (root**2 * (centred @ directions)))[0]
-        values = np.where(known, values, means + centred @ directions[:, :rank] @ directions[:, :rank].T)
-    return values
+def _refilled(values: Table, known: Bool[np.ndarray, "rows samples"], weight: PerRow) -> Table:
+    """The blanks' expected values under probabilistic PCA, which is fitted to the known cells by expectation–
+    maximisation (Tipping & Bishop 1999). Rescaling the scores to unit variance speeds that up."""
+    rank, weight = min(_FILLING_RANK, min(values.shape) // 2), weight / weight.mean()
+    _, sizes, directions = np.linalg.svd(np.sqrt(weight / len(weight))[:, None] * values, full_matrices=False)
+    loadings, means = sizes[:rank, None] * directions[:rank], np.zeros(values.shape[1])
+    noise, given = np.mean(sizes[rank:] ** 2) + _RIDGE, np.where(known, values, 0)
+
+    def expected(rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """The scores' means and covariances."""
+        grams = np.tensordot(known[rows], np.einsum("ct,dt->tcd", loadings, loadings), 1)
+        inverses = np.linalg.inv(grams + noise * np.eye(rank))
+        return np.einsum(
+            "ncd,nd->nc", inverses, (given[rows] - means) * known[rows] @ loadings.T
+        ), noise * inverses
+
+    rows = np.random.default_rng(0).permutation(len(values))[:_FILLING_ROWS]
+    counted = known[rows] * weight[rows, None]
+    for _ in range(_FILLING_STEPS):
+        scores, covariances = expected(rows)
+        scores = np.insert(scores, 0, 1, axis=1)
+        squares = np.einsum("nc,nd->ncd", scores, scores) + np.pad(covariances, ((0, 0), (1, 0), (1, 0)))
+        grams, moments = np.tensordot(counted.T, squares, 1), (counted * given[rows]).T @ scores
+        solved = np.linalg.solve(grams + _RIDGE * np.eye(rank + 1), moments[..., None])[..., 0]
+        noise = max((np.sum(counted * given[rows] ** 2) - np.vdot(solved, moments)) / counted.sum(), _RIDGE)
+        loadings = np.linalg.cholesky(np.average(squares, 0, weight[rows])).T @ solved.T
+        means, loadings = loadings[0], loadings[1:]
+    chunks = np.array_split(np.arange(len(values)), 1 + len(values) // _FILLING_ROWS)
+    return np.where(known, values, means + np.vstack([expected(chunk)[0] for chunk in chunks]) @ loadings)
 
 
 def _interpolated(values: Table) -> Table:

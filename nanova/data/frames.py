@@ -15,7 +15,14 @@ from nanova.data.curves import Components, samples_of
 from nanova.data.dataset import Column, Dataset, Samples
 from nanova.data.distributions import Scipy
 from nanova.data.links import IDENTITY
-from nanova.data.notices import about_errors, about_failures, about_input, about_rows, about_target
+from nanova.data.notices import (
+    about_errors,
+    about_failures,
+    about_input,
+    about_rows,
+    about_target,
+    about_weights,
+)
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
 from nanova.data.targets import Target, target_of, weights_of
@@ -49,6 +56,7 @@ def datasets_of(
     distributions, units, monotone = distributions or {}, units or {}, monotone or {}
     limits.check_inputs(table.shape[1])
     limits.check_size(*table.shape)
+    limits.check_targets(len(table), len(targets), curve=curve)
     for name in table.columns[table.columns.duplicated()]:
         find(name, list(table))
     table = pd.concat([cells.plain(column) for _, column in table.items()] or [table], axis=1)
@@ -99,6 +107,7 @@ def datasets_of(
             *about_rows(inputs, x),
             *about_target(pd.Series(y, index, name=name), inputs, x, target.link),
         ]
+        found += about_weights(pd.Series(weights[origin], index))
         kind, group = ties(Rows.of(x, y), inputs)
         return Dataset(
             inputs,
@@ -123,7 +132,7 @@ def _leading(samples: Samples, weight: np.ndarray) -> Target:
     """The strongest component stands for the curve, wherever one number is wanted."""
     values, y = samples.values, np.full(len(weight), np.nan)
     usable = ~np.isnan(values).all(axis=1)
-    y[usable] = Components.of(values[usable], weight[usable]).scores(values[usable], 1)[:, 0]
+    y[usable] = Components.of(values[usable], weight[usable]).scores(values[usable], 1).values[:, 0]
     return Target(Column(f"{samples.columns[0].name} … {samples.columns[-1].name}"), IDENTITY, y)
 
 

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from nanova.base.protocols import PerRow
 
 MOST_LOG, MOST_LOG_ODDS = 700, 30  # Beyond these, a mean would overflow, or a probability round to 1.
+_OFFSET = 1 / 4
 
 
 class Scatter(NamedTuple):
@@ -44,6 +45,10 @@ class Link:
     def restored(self, evened: np.ndarray) -> np.ndarray:
         return evened
 
+    def highest(self, mean: np.ndarray, level: float) -> np.ndarray:
+        """What no interval need go beyond, for a row like the fitted ones."""
+        return np.full_like(mean, np.inf)
+
     def errors(self, y: PerRow, f: PerRow) -> PerRow:
         """Errors by which two fits can be compared, in which no few rows have all the weight."""
         return self.evened(self.mean(f)) - self.evened(y)
@@ -70,10 +75,20 @@ class Log(Link):
     name: ClassVar[str] = "log"
     scale: ClassVar[str] = "log"
     offset: float = 0.0  # It gives a target of zero a logarithm, for the intervals alone.
+    largest: float = np.inf  # Of the targets.
 
     @classmethod
     def for_targets(cls, y: PerRow) -> Self:
-        return cls(0.0 if y.min() > 0 else float(np.median(y[y > 0])) / 4)
+        return cls(0.0 if y.min() > 0 else float(np.median(y[y > 0])) * _OFFSET, float(y.max()))
+
+    @property
+    def typical(self) -> float:
+        """The median of the other targets, if some are zero."""
+        return self.offset / _OFFSET
+
+    def highest(self, mean: np.ndarray, level: float) -> np.ndarray:
+        """Beside a stretch of zeros, f is in vast doubt, which exp would turn into an absurd bound."""
+        return np.maximum(self.largest, mean / np.sqrt((1 - level) / 2))
 
     def mean(self, f: np.ndarray) -> np.ndarray:
         return np.exp(f.clip(-MOST_LOG, MOST_LOG))
@@ -112,6 +127,9 @@ class Logit(Link):
 
     def restored(self, evened: np.ndarray) -> np.ndarray:
         return self.mean(evened)
+
+    def highest(self, mean: np.ndarray, level: float) -> np.ndarray:
+        return self.mean(np.full_like(mean, np.inf))
 
     def errors(self, y: PerRow, f: PerRow) -> PerRow:
         return self.mean(f) - y

@@ -14,7 +14,7 @@ from nanova.data.regions import Marks, region_of
 from nanova.io.spelling import ERRORS
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
-_FEW_OF_A_CLASS = 25
+_FEW_OF_A_CLASS, _FEW_WEIGHTS = 25, 10
 _WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
 _UNSEEN_MASS = 0.05
 _COPY, _FEWEST_COPIED = 0.999, 10  # A correlation, and the rows behind it.
@@ -74,6 +74,15 @@ def about_rows(inputs: Sequence[Column], x: Points) -> Iterator[str]:
         yield (
             f"{len(x)} rows are few for {len(inputs)} inputs: expect only the strongest effects to show, "
             "and read the intervals. More rows would help most."
+        )
+
+
+def about_weights(weight: pd.Series) -> Iterator[str]:
+    if (worth := weight.sum() ** 2 / np.sum(weight**2)) < min(_FEW_WEIGHTS, len(weight) / 2):
+        yield Reservation(
+            f"The weights are so uneven that the rows count as only {worth:.0f}: row {weight.idxmax()} alone "
+            f"has {weight.max() / weight.sum():.0%} of the weight. The fit and its errors rest on those. If "
+            "that is not meant, cap the weights."
         )
 
 

@@ -1,13 +1,17 @@
 """The scikit-learn regressor."""
 
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_consistent_length
 
 from nanova.base.defaults import DEFAULT_RULE, MODEL_FOR_TABLES, SEED
+from nanova.data.targets import values_of
 from nanova.estimator import old_pickles
 from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_in
 from nanova.estimator.base import Estimator
@@ -95,6 +99,17 @@ class NeuralANOVA(RegressorMixin, Estimator):
         model, order = self._whole.with_rule(missing), checked_order(max_order, least=0)
         read = self._reader(X, model)
         return model.predict(read, order) if isinstance(model, Outputs) else model.predict(read(model), order)
+
+    def score(self, X: TableLike, y: Any, sample_weight: Any = None) -> float:
+        """The mean of the targets' R², where they are known. Of two classes, the second counts as 1."""
+        model, predicted = self._whole, self.predict(X)
+        columns = model.targets if isinstance(model, Outputs) else [model.target]
+        observed = np.transpose(list(starmap(values_of, zip(targets_in(y, self), columns, strict=True))))
+        check_consistent_length(observed, predicted, sample_weight)
+        weights = np.isfinite(observed.T) * (1.0 if sample_weight is None else np.asarray(sample_weight))
+        known = np.where(np.isfinite(observed), observed, 0).T
+        both = zip(known, predicted.reshape(observed.shape).T, weights, strict=True)
+        return float(np.mean([r2_score(true, own, sample_weight=weight) for true, own, weight in both]))
 
     def target(self, name: str) -> "NeuralANOVA":
         """One target's own model."""

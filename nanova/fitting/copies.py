@@ -32,8 +32,8 @@ def with_copies_merged(dataset: Dataset) -> Dataset:
     kind, group = ties(distinct, dataset.inputs)
     notice = (
         f"{len(rows) - len(firsts)} of the {len(rows)} rows are duplicates of others, in the inputs and the "
-        "target. Each counts as more weight on the first, and not as a further row. If they were copied by "
-        "mistake, delete them."
+        "target. Each counts as more weight on the first, and not as a further row, so the shares are for "
+        "the distribution of the different rows. If they were copied by mistake, delete them."
     )
     return replace(
         dataset,

@@ -3,38 +3,37 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
+from nanova.anova.decomposition import ScaledModel
 from nanova.anova.tables import term_name
 from nanova.base.deferred import Deferred
 from nanova.base.errors import InputError, Reservation
 from nanova.base.protocols import subsets
-from nanova.data.curves import FAINT, Components, Table, smoothed
-from nanova.data.dataset import Dataset
+from nanova.data.curves import FAINT, Table, smoothed
+from nanova.data.dataset import Dataset, Samples
 from nanova.data.folds import Fold
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits, Splitter
-from nanova.data.transform import UNSCALED, TargetTransform
+from nanova.data.transform import TargetTransform
 from nanova.fitting.blanks import with_blanks_read
+from nanova.fitting.components import Trained
 from nanova.fitting.delivery import Delivery
 from nanova.fitting.evaluating import scatter
 from nanova.fitting.fit import request_for
-from nanova.fitting.judging import Judge, Judging, Outcome
+from nanova.fitting.judging import Judge, Outcome
 from nanova.fitting.recipe import Recipe
-from nanova.fitting.stages import Stages
 from nanova.model.curve import Component, Curve, Sample
 from nanova.model.fitted import FittedModel
-from nanova.model.record import Request
+from nanova.model.record import FAIR, Request
 from nanova.product.bases import Polyline, Rule
 from nanova.product.joint import Joint
-from nanova.product.trainers.compression import within
 from nanova.product.trainers.tuning import CURVES
-from nanova.training.helper import side_by_side
 
 _ROWS = 500  # That show how a network varies.
 _TRACING_KNOTS = 256
@@ -46,88 +45,30 @@ def fit_curve(
     if not recipe.model.measure:
         raise InputError("A curve needs model=product. Other models can take its samples as several targets.")
     assert dataset.samples
-    values, dataset = dataset.samples.values, with_blanks_read(dataset)
+    samples, dataset = dataset.samples, with_blanks_read(dataset)
     splits = replace(splitter, once=True).split(dataset, rng, recipe.model.measure)
+    trained = Trained.of(samples.values, splits, recipe, rng)
     with threadpool_limits(1):
-        components = Components.of(values[: len(dataset.rows)], dataset.rows.weight)
-        scores = components.scores(values, count := _count(components, len(dataset.rows)))
-    enough = CURVES.enough * float(np.linalg.norm(components.sizes))
-    jobs = [
-        partial(
-            _trained,
-            recipe,
-            _with_target(splits, scores[:, c]),
-            own,
-            hasty=c >= CURVES.careful,
-            enough=enough,
-        )
-        for c, own in enumerate(rng.spawn(count))
-    ]
-    stages = side_by_side(__name__, jobs, "component")
-    with threadpool_limits(1):
-        return _Assembly(dataset, components, stages, request_for(dataset, request)).curve
+        return _Assembly(dataset, samples, splits, trained, request_for(dataset, request)).curve
 
 
-def _count(components: Components, n_rows: int) -> int:
-    """The fewest that leave little of any sample, besides noise."""
-    left = _left(components, n_rows)
-    return int(np.clip(np.argmax(left.max(axis=1) <= CURVES.omitted), 1, CURVES.most))
-
-
-def _left(components: Components, n_rows: int) -> Float[np.ndarray, "counts samples"]:
-    """The scaled variance of the components beyond each count, as far as they stand out from noise.
-
-    Each sample's noise is read from the components that are too weak to be fitted. It gives sizes up to
-    1 + √aspect times its own (Marchenko & Pastur 1967). With few samples or rows, there is nothing to read.
-    """
-    squares, directions = components.sizes**2, components.directions**2
-    variances = squares[:, None] * directions
-    if len(squares) > 2 * CURVES.most:
-        weak, aspect = slice(CURVES.most, None), len(squares) / max(n_rows, len(components.means))
-        noise = directions @ (variances[weak].sum(axis=0) / directions[weak].sum(axis=0).clip(1e-300))
-        variances[squares < CURVES.above_noise * (1 + aspect**0.5) ** 2 * noise] = 0
-    return np.vstack([variances[::-1].cumsum(axis=0)[::-1], np.zeros(len(components.means))])
-
-
-def _with_target(splits: Splits, y: np.ndarray) -> Splits:
-    """`y` is by the rows' places, and is not scaled."""
-
-    def changed(rows: Rows) -> Rows:
-        return replace(rows, y=y[rows.place])
-
-    return replace(
-        splits,
-        folds=tuple(Fold(*map(changed, fold)) for fold in splits.folds),
-        all=changed(splits.all),
-        encoding=replace(splits.encoding, transform=UNSCALED),
-    )
-
-
-def _trained(
-    recipe: Recipe, splits: Splits, rng: np.random.Generator, *, hasty: bool, enough: float
-) -> Stages:
-    """Every variance of the curve needs all pairs of units, so each network is given few.
-
-    A weaker component that cannot be predicted is taken for noise, and for zero. Its doubt remains.
-    """
-    stages = Stages.trained(recipe, splits, rng, hasty=hasty, enough=enough)
-    with threadpool_limits(1):
-        judging = Judging(stages)
-        tolerance = CURVES.gap * max(enough, judging.rmse)
-        kept = TargetTransform(0.0, float(judging.explains or not hasty))
-        return stages.changed(lambda network: within(network, splits.all, tolerance, rng).in_units(kept))
+class _Predicted(NamedTuple):
+    rows: Rows
+    values: Table
+    variances: Table  # The components' part of them.
 
 
 @dataclass(frozen=True)
 class _Assembly:
     dataset: Dataset
-    found: Components
-    stages: Sequence[Stages]
+    samples: Samples
+    splits: Splits
+    trained: Trained
     request: Request
 
     @cached_property
     def curve(self) -> Curve:
-        samples = tuple(map(self._sample, range(len(self.found.means))))
+        samples = tuple(map(self._sample, range(len(self._means))))
         parts = tuple(
             Component(
                 model.network,
@@ -142,7 +83,7 @@ class _Assembly:
 
     @cached_property
     def _deliveries(self) -> list[Delivery]:
-        return [Delivery(self.dataset, stages, self.request) for stages in self.stages]
+        return [Delivery(self.dataset, stages, self.request) for stages in self.trained.stages]
 
     @cached_property
     def _finals(self) -> list[Any]:
@@ -151,32 +92,58 @@ class _Assembly:
     @cached_property
     def _loadings(self) -> Float[np.ndarray, "components samples"]:
         """Each sample has noise of its own, which its neighbours can even out."""
-        loadings, sizes = self.found.loadings(len(self.stages)), self.found.sizes[: len(self.stages)]
-        noise = np.sqrt(np.nanmean(self._left_by(loadings) ** 2, axis=0) / len(self.dataset.rows))
+        found, count = self.trained.found, len(self._deliveries)
+        noise = np.sqrt(self._noise_under(loadings := found.loadings(count)) / self._n_known)
+        errors = np.outer(1 / found.sizes[:count], np.maximum(noise, 1e-9 * found.scales))
         varies = loadings.any(axis=0)
-        errors = np.outer(1 / sizes, np.maximum(noise, 1e-9 * self.found.scales))
         loadings[:, varies] = smoothed(loadings[:, varies], errors[:, varies])
         return loadings
 
     @cached_property
-    def _values(self) -> Table:
-        assert self.dataset.samples
-        return self.dataset.samples.values
+    def _n_known(self) -> np.ndarray:
+        return np.sum(~np.isnan(self.samples.values[self.splits.all.place]), axis=0)
+
+    def _mean(self, table: Table, rows: Rows) -> Float[np.ndarray, " samples"]:
+        """Over these rows, by their weights and without the blanks. The table is by `Rows.place`."""
+        values = table[rows.place]
+        return rows.weight @ np.nan_to_num(values) / (rows.weight @ ~np.isnan(values))
+
+    def _noise_under(self, loadings: np.ndarray) -> Float[np.ndarray, " samples"]:
+        """A variance. A component that cannot be predicted is part of it."""
+        predictable = [not c or one.judging.explains for c, one in enumerate(self._deliveries)]
+        left = self.samples.values - self._means - self.trained.scores * predictable @ loadings
+        return self._mean(left**2, self.splits.all)
 
     @cached_property
-    def _held_out(self) -> tuple[Rows, Table, Table]:
-        """The judged rows, their predictions, and the components' part of their variances."""
-        outcomes = [delivery.judging.outcome for delivery in self._deliveries]
-        predicted, spreads = np.transpose([outcome[1:] for outcome in outcomes], (1, 2, 0))
-        return outcomes[0].rows, self.found.means + predicted @ self._loadings, spreads**2 @ self._loadings**2
+    def _noise(self) -> Float[np.ndarray, " samples"]:
+        return self._noise_under(self._loadings)
 
     @cached_property
-    def _own(self) -> tuple[Rows, Table, Table]:
-        """The same for some of the rows that the delivered networks were fitted to."""
-        rows = self._deliveries[0].reference.sample(_ROWS)
-        parts = [(model.expected(rows.x), model.spread(rows.x, rows.weight)) for model in self._finals]
-        predicted, spreads = np.transpose(parts, (1, 2, 0))
-        return rows, self.found.means + predicted @ self._loadings, spreads**2 @ self._loadings**2
+    def _variances(self) -> Float[np.ndarray, " samples"]:
+        return self._mean((self.samples.values - self._means) ** 2, self.splits.all)
+
+    @property
+    def _means(self) -> Float[np.ndarray, " samples"]:
+        return self.trained.found.means
+
+    def _predicted(self, rows: Rows, models: Sequence[ScaledModel]) -> _Predicted:
+        parts = [(model.expected(rows.x), model.spread(rows.x, rows.weight)) for model in models]
+        scores, spreads = np.transpose(parts, (1, 2, 0))
+        return _Predicted(rows, self._means + scores @ self._loadings, spreads**2 @ self._loadings**2)
+
+    @cached_property
+    def _held_out(self) -> _Predicted:
+        def of_fold(fold: Fold, *judges: Judge) -> _Predicted:
+            return self._predicted(fold.test, [judge.asked(fold.test) for judge in judges])
+
+        folds = map(of_fold, self.splits.folds, *(one.judging.judges for one in self._deliveries))
+        rows, predicted, variances = zip(*folds, strict=True)
+        return _Predicted(Rows.joined(*rows), np.vstack(predicted), np.vstack(variances))
+
+    @cached_property
+    def _own(self) -> _Predicted:
+        """Some of the rows that the delivered networks were fitted to."""
+        return self._predicted(self.splits.all.redrawn(np.random.default_rng(0)).sample(_ROWS), self._finals)
 
     @cached_property
     def _losses(self) -> Float[np.ndarray, "inputs samples"]:
@@ -186,27 +153,17 @@ class _Assembly:
         return np.sqrt(np.mean((effects @ self._loadings) ** 2, axis=1))
 
     @cached_property
-    def _residuals(self) -> Table:
-        return self._left_by(self._loadings)
-
-    def _left_by(self, loadings: np.ndarray) -> Table:
-        """The noise. A component that cannot be predicted is part of it."""
-        predictable = [not c or one.judging.explains for c, one in enumerate(self._deliveries)]
-        scores = self.found.scores(self._values, len(self.stages)) * predictable
-        return self._values - self.found.means - scores @ loadings
-
-    @cached_property
     def _omitted(self) -> Float[np.ndarray, " samples"]:
         """The variance beyond the last component. If that one was noise, so is this."""
-        left = _left(self.found, len(self.dataset.rows))[len(self.stages)]
-        return left * self.found.scales**2 * self._deliveries[-1].judging.explains
+        return self.trained.left * self._deliveries[-1].judging.explains
 
     def _sample(self, t: int) -> Sample:
-        assert self.dataset.samples
-        values = self._values[:, t]
+        values = self.samples.values[:, t]
         varies = self._loadings[:, t].any()
-        transform = TargetTransform(float(self.found.means[t]), float(np.nanstd(values)) if varies else 1.0)
-        noise = np.nanmean(self._residuals[:, t] ** 2) / transform.scale**2 + 1e-30
+        transform = TargetTransform(
+            float(self._means[t]), float(self._variances[t] ** 0.5) if varies else 1.0
+        )
+        noise = self._noise[t] / transform.scale**2 + 1e-30
 
         def outcome_of(rows: Rows, predicted: Table, variances: Table) -> Outcome:
             spread = np.sqrt(noise / rows.weight + variances[:, t] / transform.scale**2)
@@ -216,15 +173,16 @@ class _Assembly:
         rows, guesses, _ = outcome = outcome_of(*self._held_out)
         if len(rows) < 2:
             raise InputError(
-                f"Sample {self.dataset.samples.columns[t].name!r} is blank in nearly all the held-out rows, "
+                f"Sample {self.samples.columns[t].name!r} is blank in nearly all the held-out rows, "
                 "so the fit cannot be judged there. Leave that column out, or add rows."
             )
         return Sample(
-            self.dataset.samples.columns[t],
+            self.samples.columns[t],
             transform,
             self._loadings[:, t] / transform.scale,
             self._losses[:, t] / transform.scale,
             float(noise),
+            int(self._n_known[t]),
             float(self._omitted[t] / transform.scale**2),
             outcome.calibration().at_least(outcome_of(*self._own).calibration()),
             least / 10 if (least := np.nanmin(values)) >= 0 else None,
@@ -236,15 +194,15 @@ class _Assembly:
     def _mse(self, predicted: Table) -> float:
         """Over all the samples of the judged rows."""
         rows = self._held_out[0]
-        squares = (predicted - self._values[rows.place]) ** 2
+        squares = (predicted - self.samples.values[rows.place]) ** 2
         return float(np.average(np.nanmean(squares, axis=1), weights=rows.weight))
 
     def _outline(self, samples: Sequence[Sample]) -> FittedModel:
         """The strongest component's model, with the errors of the whole curve."""
         delivery, (rows, predicted, _) = self._deliveries[0], self._held_out
-        observed = self._values[rows.place]
+        observed = self.samples.values[rows.place]
         mse, known = self._mse(predicted), ~np.isnan(observed)
-        r2 = 1 - mse / (self._mse(self.found.means) or 1)
+        r2 = 1 - mse / (self._mse(self._means) or 1)
         model = replace(delivery, explained=r2).model
         assert model.evaluation
         whole = TargetTransform.onto_unit_range(observed[known])
@@ -266,7 +224,7 @@ class _Assembly:
             duplicates=None,
             rmse=mse**0.5,
             r2=r2,
-            choices={"components": str(len(self.stages))},
+            choices={"components": str(len(self.trained.stages))},
             weighing=None,
             holds_rows=any(one.stages.final.holds_rows for one in self._deliveries),
             warnings=(*model.warnings, *map(str, own)),
@@ -275,7 +233,7 @@ class _Assembly:
         )
 
     def _warnings(self, samples: Sequence[Sample]) -> Iterator[str]:
-        variances = np.nanvar(self._values, axis=0)
+        variances = self._variances
         real = [
             sample for sample, size in zip(samples, variances, strict=True) if size >= FAINT * variances.max()
         ]
@@ -286,7 +244,14 @@ class _Assembly:
                 "jump or a wave that moves with the inputs does this. Fit a shorter stretch of the curve, or "
                 "the samples that matter as several targets."
             )
-        if blanks := np.isnan(self._values).sum():
+        if (poor := [one for one in real if one.r2 < FAIR]) and len(poor) < len(real):
+            worst = min(poor, key=lambda sample: sample.r2)
+            yield Reservation(
+                f"{len(poor)} of the samples are fitted poorly, down to R² {worst.r2:z.2f} at "
+                f"{worst.column.name!r}. Do not rely on their shares. targets.csv has each sample's R² (in "
+                "Python, r2_)."
+            )
+        if blanks := np.isnan(self.samples.values).sum():
             yield (
                 f"{blanks} samples are blank. Their rows are kept, and the components are estimated from the "
                 "rest of each curve."
@@ -294,14 +259,14 @@ class _Assembly:
 
     @threadpool_limits.wrap(1)
     def _with_inputs_missing(self, whole: TargetTransform) -> pd.DataFrame:
-        names = self.stages[0].splits.encoding.names
+        names = self.splits.encoding.names
         lost = subsets(len(names), 1)[1:]
 
         def without(judge: Judge) -> np.ndarray:
             return np.array(list(judge.informed.expected_without(judge.trial.test.x, lost)))
 
         scores = np.stack([one.judging.pooled(without) for one in self._deliveries], axis=-1)
-        errors = np.sqrt([self._mse(self.found.means + one @ self._loadings) for one in scores])
+        errors = np.sqrt([self._mse(self._means + one @ self._loadings) for one in scores])
         return pd.DataFrame(
             {
                 "missing": [term_name(one, names) for one in lost],
@@ -315,7 +280,7 @@ class _Assembly:
         bases = (model.network.axes[k].basis for model in self._finals)
         knots = [one.knots if isinstance(one, Polyline) else one.spaced(_TRACING_KNOTS) for one in bases]
         basis = Polyline(np.unique(np.concatenate(knots)))
-        return basis.compress(Rule(*self.stages[0].splits.encoding.marginals[k].points(basis.knots)))
+        return basis.compress(Rule(*self.splits.encoding.marginals[k].points(basis.knots)))
 
 
 def _weighed_as(first: Joint, other: Joint) -> Joint:

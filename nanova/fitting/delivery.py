@@ -28,7 +28,7 @@ from nanova.fitting.doubts import Doubts, doubts_about
 from nanova.fitting.evaluating import evaluate
 from nanova.fitting.judging import Judging
 from nanova.fitting.recipe import Recipe
-from nanova.fitting.scoring import about_a_link
+from nanova.fitting.scoring import about_a_link, about_zeros
 from nanova.fitting.stages import Stages
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
@@ -152,6 +152,8 @@ class Delivery:
 
     def _about_a_link(self) -> Iterator[str]:
         dataset, judging = self.dataset, self.judging
+        if judging.explains:
+            yield from about_zeros(dataset.target.name, dataset.link, *judging.outcome[:2])
         if dataset.origin is not None and dataset.link == IDENTITY and not dataset.samples:
             outcome = judging.outcome
             yield from about_a_link(

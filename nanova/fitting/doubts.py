@@ -65,7 +65,12 @@ def doubts_about(
 
 
 def _about_the_fit(judging: Judging, explained: float) -> Iterator[str]:
-    if not judging.explains:
+    if judging.is_blind:
+        yield (
+            "The held-out rows all have the same target, so they cannot show whether the fit tells one "
+            "outcome from another. Test it on rows with different outcomes."
+        )
+    elif not judging.explains:
         yield (
             "The network found nothing to explain: on held-out rows it predicts no better than a constant. "
             "Its indices share out noise, so do not trust them. More rows may help, or an input that is not "

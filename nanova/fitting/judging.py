@@ -81,8 +81,12 @@ class Judge:
             joint=self.stages.recipe.model.joint(self.trial.training.network, rows, encoding, groups),
         )
 
+    def asked(self, rows: Rows) -> ScaledModel:
+        """The simplest model that will do for these rows."""
+        return self.informed if np.isnan(rows.x).any() else self.plain
+
     def outcome(self, rows: Rows) -> Outcome:
-        model = self.informed if np.isnan(rows.x).any() else self.plain
+        model = self.asked(rows)
         link = self.stages.splits.encoding.link
         predicted = link.mean(model.linked(rows.x, model.expected(rows.x), link))
         return Outcome(rows, predicted, model.spread(rows.x, rows.weight))
@@ -106,7 +110,16 @@ class Judging:
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        return {} if self.link == IDENTITY else scores(self.link, self.outcome.rows, self.outcome.predicted)
+        return (
+            {}
+            if self.link == IDENTITY
+            else scores(self.link, self.outcome.rows, self.outcome.predicted, self.stages.splits.all)
+        )
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the judged rows are all of one class, or all zero, and so cannot tell fits apart."""
+        return self.link != IDENTITY and not np.ptp(self.outcome.rows.y)
 
     @property
     def explained(self) -> float:
@@ -143,11 +156,16 @@ class Judging:
     def _worth(self) -> float:
         rows = self.outcome.rows
         kish = rows.weight.mean() ** 2 / np.mean(rows.weight**2)
-        return kish * (min(rows.y.mean(), 1 - rows.y.mean()) if self.link == LOGIT else 1)
+        return (
+            kish * (not self.is_blind) * (min(rows.y.mean(), 1 - rows.y.mean()) if self.link == LOGIT else 1)
+        )
 
     @cached_property
     def explains(self) -> bool:
-        """Whether the fit clearly beats a constant. Ranks decide if a few rows hold all the variance."""
+        """Whether the fit clearly beats a constant, as far as can be told. Ranks decide if a few rows hold
+        all the variance."""
+        if self.is_blind:
+            return True
         rows, predicted, _ = self.outcome
         n_rows = n_independent(rows.group, self.outcome.errors, predicted)
         if self.link == LOGIT:  # By chance, AUC has the variance 1 / (12 · rows · p · (1 − p)).

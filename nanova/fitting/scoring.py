@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy.special import kl_div
 from scipy.stats import skew
 
+from nanova.base.errors import Reservation
 from nanova.base.protocols import PerRow
-from nanova.data.links import LOGIT, Link
+from nanova.data.links import LOGIT, Link, Log
 from nanova.data.rows import Rows
 
 _ROWS_IN_A_BIN, _MOST_BINS = 40, 10
@@ -17,23 +19,29 @@ _SKEWED, _GROWTH, _GROWTH_OF_COUNTS = (
     2.5,
     1.3,
 )  # From the lowest third of the predictions to the highest.
+_NIL, _STRETCH = 0.003, 0.05  # A prediction as a share of the mean, and a share of the rows.
 _NOISY = 0.99  # R². Closer fits are of simulators, whose errors are the fit's own.
 
 
-def scores(link: Link, rows: Rows, predicted: PerRow) -> dict[str, float]:
-    """`explained` is the share of the log loss that the fit saves, or R² on the log scale."""
+def scores(link: Link, rows: Rows, predicted: PerRow, fitted: Rows) -> dict[str, float]:
+    """`explained` is the share of the deviance that the fit saves, beside the mean of the `fitted` rows."""
+    constant = np.full(len(rows), np.average(fitted.y, weights=fitted.weight))
     if link == LOGIT:
-        loss = _log_loss(rows, predicted)
-        share = np.average(np.r_[rows.y, 1 / 2], weights=np.r_[rows.weight, 1e-3])
-        constant = _log_loss(rows, np.full(len(rows), share))
-        found = {"log_loss": loss, "constant_log_loss": constant, "auc": _auc(rows, predicted)}
-        return found | {"explained": 1 - loss / constant}
-    observed = link.evened(rows.y)
-    left, whole = (
-        np.cov(values, aweights=rows.weight, ddof=0)
-        for values in (observed - link.evened(predicted), observed)
-    )
-    return {"explained": float(1 - left / whole) if whole else 0.0}
+        own, plain = _log_loss(rows, predicted), _log_loss(rows, constant)
+        return {
+            "log_loss": own,
+            "constant_log_loss": plain,
+            "auc": _auc(rows, predicted),
+            "explained": 1 - own / plain,
+        }
+    own, plain = (_deviance(rows, mean, counts=fitted.y.min() == 0) for mean in (predicted, constant))
+    return {"explained": 1 - own / (plain or 1)}
+
+
+def _deviance(rows: Rows, mean: PerRow, *, counts: bool) -> float:
+    """Poisson's if a target may be zero, and else the gamma distribution's."""
+    counts = counts or rows.y.min() == 0
+    return float(rows.weight @ (kl_div(rows.y, mean) if counts else kl_div(1, rows.y / mean)))
 
 
 def _log_loss(rows: Rows, probability: PerRow) -> float:
@@ -41,11 +49,11 @@ def _log_loss(rows: Rows, probability: PerRow) -> float:
 
 
 def _auc(rows: Rows, probability: PerRow) -> float:
-    """The chance that a row of the second class is ranked above one of the first."""
+    """The chance that a row of the second class is ranked above one of the first, if there are both."""
     rank = np.unique(probability, return_inverse=True)[1]
     first, second = (np.bincount(rank, rows.weight * (rows.y == label)) for label in (0, 1))
     pairs = first.sum() * second.sum()
-    return float(second @ (first.cumsum() - first / 2) / pairs) if pairs else 1 / 2
+    return float(second @ (first.cumsum() - first / 2) / pairs) if pairs else np.nan
 
 
 def reliability(rows: Rows, probability: PerRow) -> pd.DataFrame:
@@ -58,6 +66,19 @@ def reliability(rows: Rows, probability: PerRow) -> pd.DataFrame:
     totals, squares = sums.groupby(bins).sum(), (sums.rows**2).groupby(bins).sum()
     means = totals[["observed", "predicted"]].div(totals.rows, axis=0)
     return means.assign(rows=(totals.rows**2 / squares).round().astype(int)).reset_index(drop=True)
+
+
+def about_zeros(name: str, link: Link, rows: Rows, predicted: PerRow) -> Iterator[str]:
+    if (
+        isinstance(link, Log)
+        and link.offset
+        and (share := np.mean(predicted < _NIL * rows.y.mean())) > _STRETCH
+    ):
+        yield Reservation(
+            f"{name!r} is zero throughout a region, with {share:.0%} of the rows. Zero has no logarithm, so "
+            "how far the fit falls there is arbitrary, and that rules the shares. Fit whether it is zero as "
+            "two classes, and its size on the other rows; or fit it without the link."
+        )
 
 
 def about_a_link(name: str, y: PerRow, errors: PerRow, predicted: PerRow, r2: float) -> Iterator[str]:

@@ -6,8 +6,18 @@ MIN_ROWS = 10
 MIN_DISTINCT_ROWS = 8  # That are left of those, once weights of zero and copies are taken out.
 MAX_INPUTS = 1000
 MAX_CATEGORIES = 1000
+_MAX_TARGETS = 256  # Each takes some megabytes of the model file.
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 2_000_000, 2000, 50_000_000
 _MAX_WORKBOOK = 1e9  # In bytes. A sheet is held whole, in several times as many.
+
+
+def check_targets(n_rows: int, n_targets: int, *, curve: bool) -> None:
+    if n_targets > _MAX_TARGETS and not curve:
+        raise DataError(
+            f"There are {n_targets:,} targets, and the limit is {_MAX_TARGETS}. If they are samples of one "
+            "quantity, fit them as a curve (--curve). Otherwise fit fewer at a time."
+        )
+    check_size(n_rows, n_targets)
 
 
 def check_inputs(n_inputs: int) -> None:

@@ -42,8 +42,9 @@ class Sample:
     transform: TargetTransform
     loadings: Float[np.ndarray, " components"]
     losses: Float[np.ndarray, " inputs"]  # As `Input.loss`.
-    noise: float  # The variance that no component has,
-    omitted: float  # and the part of it which is more than noise.
+    noise: float  # The variance that no component has.
+    n_rows: int  # In which it is known.
+    omitted: float  # The part of that variance which is more than noise.
     calibration: Calibration
     floor: float | None
     rmse: float
@@ -169,9 +170,8 @@ class Curve(Outputs):
             self.loadings,
             np.array([sample.omitted * sample.transform.scale**2 for sample in self.samples]),
             np.array(
-                [sample.noise * sample.transform.scale**2 * sample.loadings.any() for sample in self.samples]
-            )
-            / self.outline.n_rows,
+                [one.noise * one.transform.scale**2 * one.loadings.any() / one.n_rows for one in self.samples]
+            ),
         )
 
     @cached_property
@@ -201,6 +201,7 @@ class Curve(Outputs):
             floor=sample.floor,
             rmse=sample.rmse,
             r2=sample.r2,
+            n_rows=sample.n_rows,
             ranked=bool(sample.loadings.any()),
             evaluation=replace(
                 evaluation,

@@ -133,6 +133,7 @@ class FittedModel:
             )
         sides, centre = np.array([[-1], [1]]), link.evened(link.mean(f))
         known = self.calibration.reach(centre, spread, level)
+        known[1] = np.minimum(known[1], link.evened(link.highest(link.mean(f), level)) - centre)
         unknown = link.evened(link.mean(f + sides * normal_score(level) * np.sqrt(lost))) - centre
         low, high = self.transform.in_units(link.restored(centre + sides * np.hypot(known, unknown)))
         prediction, floor = link.mean(linear), -np.inf if self.floor is None else self.floor

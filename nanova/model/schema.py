@@ -67,7 +67,7 @@ _COLUMN = Record(
 _TRANSFORM = Record(TargetTransform, shift=("shift", NUMBER), scale=("scale", NUMBER))
 _LINK = OneOf(
     identity=("Link", Record(Link)),
-    log=("Log", Record(Log, offset=("offset", NUMBER))),
+    log=("Log", Record(Log, offset=("offset", NUMBER), largest=("largest", NUMBER))),
     logit=("Logit", Record(Logit)),
 )
 _SCALE = OneOf(
@@ -319,6 +319,7 @@ _SAMPLE = Record(
     loadings=("loadings", ARRAY),
     losses=("losses", ARRAY),
     noise=("noise", NUMBER),
+    n_rows=("n_rows", COUNT),
     omitted=("omitted", NUMBER),
     calibration=("calibration", _CALIBRATION),
     floor=("floor", Maybe(NUMBER)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import isnan
 from typing import Literal, Self
 
 from nanova.model.fitted import FittedModel
@@ -91,15 +92,17 @@ class Verdict:
         """R², with enough digits to tell it from 1, beside that of a linear model."""
         if self.auc is not None:
             loss, constant = (significant(self.scores[name]) for name in ("log_loss", "constant_log_loss"))
-            return f"log loss {loss} (a constant: {constant}), AUC {self.auc:.3f}"
-        own, linear, logged = (
+            return f"log loss {loss} (a constant: {constant}), " + (
+                "no AUC" if isnan(self.auc) else f"AUC {self.auc:.3f}"
+            )
+        own, linear, linked = (
             None if r2 is None else f"{r2:z.{4 if r2 > 0.99 else 2}f}"
             for r2 in (self.r2, self.linear_r2, self.scores.get("explained"))
         )
         return (
             f"R² {own}"
             + f" (a linear model: {linear})" * bool(linear)
-            + f" ({logged} on the log scale)" * bool(logged)
+            + f" (of the deviance: {linked})" * bool(linked)
         )
 
 

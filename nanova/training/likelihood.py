@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from nanova.base.protocols import PerRow
+from nanova.base.protocols import PerRow, Predictor
 from nanova.data.rows import Rows
 
 _DEGREES = 3  # ν, of Student's t.
@@ -32,6 +32,11 @@ class Likelihood:
         return None
 
     @property
+    def least_noise(self) -> float:
+        """What it cannot be below, however closely a fit meets its rows."""
+        return 0.0
+
+    @property
     def guarded(self) -> "Likelihood":
         """Its counterpart for rows with wrong entries, or itself if there is none."""
         return STUDENT
@@ -47,6 +52,10 @@ class Likelihood:
     def information(self, rows: Rows) -> PerRow:
         """The precision that each row is expected to have, before its target is seen."""
         return rows.weight
+
+    def shortfall(self, rows: Rows, network: Predictor) -> float:
+        """What must be added to a fit, for its means to add up to the targets. Least squares sees to that."""
+        return 0.0
 
     def trust(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
         """A draw of the factor on each row's precision, given misfit = precision · (target − f)² / noise."""

@@ -150,6 +150,7 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
         limit = LIMITS.dependent_weights if Dependence.of(task.rows, task.columns).groups else LIMITS.weights
         network = compressed(network, uncertainty, task.rows, rng, limit)
     free, network = network, held_monotone(network, task, error, rng) if task.monotone else network
+    free, network = (_balanced(one, task) for one in (free, network))
     shares = " + ".join(f"{weight:.2f} {name}" for name, weight in zip(members, weights, strict=True))
     training = replace(
         parts[0],
@@ -166,6 +167,11 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
         progress=choice,
     )
     return _as_assigned(training, task, assignment)
+
+
+def _balanced(network: ProductNetwork, task: Task) -> ProductNetwork:
+    offset = network.weights.offset + task.likelihood.shortfall(task.rows.sample(LIMITS.rows), network)
+    return replace(network, weights=network.weights._replace(offset=offset))
 
 
 def _as_assigned(training: ProductTraining, task: Task, assignment: Assignment) -> ProductTraining:

@@ -149,7 +149,10 @@ class Sampler:
         precision, relative = seen * state.working.precision, self._relative(state.draw)
         squares = precision * state.residual**2 / relative
         trust = likelihood.trust(squares / state.draw.noise, rng)
-        noise = likelihood.noise or trust @ squares / rng.chisquare(seen.sum()) + _LEAST_NOISE
+        noise = (
+            likelihood.noise
+            or max(trust @ squares / rng.chisquare(seen.sum()), likelihood.least_noise) + _LEAST_NOISE
+        )
         excess[gappy] = _next_excess(excess[gappy], seen * empty, trust * squares / noise, relative)
         draw = state.draw._replace(noise=noise, excess=excess)
         return state._replace(draw=draw, precision=precision * trust / noise / relative)

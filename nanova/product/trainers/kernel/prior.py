@@ -96,7 +96,8 @@ class Prior:
         dictionary, (whole, noise, excess, shared) = self.dictionary, rest
         scale = whole / self._norms(factor).prod()
         additive, shared = curve + line + scale * factor, shared * dictionary.task.rows.grouped
-        noise = dictionary.task.likelihood.noise or noise + _LEAST_NOISE
+        likelihood = dictionary.task.likelihood
+        noise = likelihood.noise or noise + likelihood.least_noise + _LEAST_NOISE
         variances = Variances(additive, factor, scale, noise, excess, shared)
         blocks = [dictionary.blocks[k] for k in dictionary.interacting]
         return Kernel(blocks, dictionary.task.fit_order, variances)

@@ -46,7 +46,7 @@ class Estimate:
     degree_variance: ByDegree
     unit_variance: Float[np.ndarray, "inputs rank"]
     noise: float
-    log_evidence: float = -np.inf  # Per row.
+    log_evidence: float = -np.inf  # Per row. It has none until the weights have been fitted.
 
     @classmethod
     def start(cls, batch: Batch, rank: int, sign: float) -> Self:
@@ -90,7 +90,8 @@ class Estimate:
         new *= (5 * np.sqrt(self.noise)) ** (1 / n_inputs)
         new[0] *= rng.choice([-1, 1], count)
         unit_variance = np.pad(self.unit_variance, ((0, 0), (0, count)), constant_values=1)
-        return replace(self, weights=np.concatenate([self.weights, new], axis=2), unit_variance=unit_variance)
+        weights = np.concatenate([self.weights, new], axis=2)
+        return replace(self, weights=weights, unit_variance=unit_variance, log_evidence=-np.inf)
 
     def revived(self) -> Self:
         """Once a weak input's variance has died out in the products, no new unit can take it up again."""
@@ -125,8 +126,8 @@ class Estimate:
     def _problem(self, batch: Batch) -> tuple[Problem, np.ndarray]:
         mean = np.zeros_like(self.weights)
         mean[:, 0, 1:] = 1
-        started = batch.likelihood.iterative and self.log_evidence > -np.inf
-        working = batch.likelihood.working(batch.rows, self.predictions(batch) if started else None)
+        followed = batch.likelihood.iterative and self.log_evidence > -np.inf
+        working = batch.likelihood.working(batch.rows, self.predictions(batch) if followed else None)
         problem = Problem(batch.features, working, batch.fit_order, mean, self.variance, self.noise)
         return problem, (self.weights - mean)[problem.free]
 
@@ -145,7 +146,7 @@ class Estimate:
         # noise = Σ residual² / (rows − Σ γ). It may fall only slowly, or a fit to few rows would leave its
         # prior before it has found its way.
         noise = max(mse * n_rows / max(n_rows - gamma.sum(), 1), self.noise / 10, _LEAST_NOISE)
-        noise = batch.likelihood.noise or noise
+        noise = batch.likelihood.noise or max(noise, batch.likelihood.least_noise)
 
         squares, gamma = weights[:, 1:] ** 2, gamma[:, 1:]
         used = _by_part(gamma, np.sum)
