@@ -93,10 +93,8 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import numpy as np
-
     from nanova.experiments import folder
-    from nanova.experiments.background import Finished, tracking_in_background
+    from nanova.experiments.background import tracking_in_background
     from nanova.model.outputs import gathered
     from nanova.reporting.console import warn
 
@@ -110,41 +108,18 @@ def run(arguments: argparse.Namespace) -> None:
                 f"{output.path} holds an earlier run. Choose another folder with --out, or add --force to "
                 "replace that run."
             )
-        for notice in gathered(
-            [(one.target.name, one.notices) for one in datasets]
-        ):  # While stopping is cheap.
+        # Now, while the fit is still cheap to stop.
+        for notice in gathered([(dataset.target.name, dataset.notices) for dataset in datasets]):
             warn(notice)
         log = stack.enter_context(tracking_in_background(settings.tracking)) if arguments.tracked else None
 
-        if several:
-            from nanova.experiments.outputs import OutputsResult
-            from nanova.reporting.findings import of_outputs
+        from nanova.experiments import fits
 
-            model, overview, files, numbers = OutputsResult.of(datasets, settings)
-            output.replace(files)
-            if log:
-                stack.callback(
-                    log, Finished(settings.title, settings.model_dump(), numbers, files, None, "ok")
-                )
-            print(of_outputs(model, overview.analysis.tables, output.path), flush=True)
-            return
-
-        from nanova.experiments import metrics
-        from nanova.experiments.results import SeedResult, files_of
-        from nanova.fitting.fit import fit
-        from nanova.reporting.findings import findings
-
-        title, splitter, request = settings.title, settings.splitter, settings.request
-        rng = np.random.default_rng(settings.seed)
-        fitted = fit(
-            datasets[0], settings, splitter, rng, request, label=title, watch_test=settings.test_curve
-        )
-        result = SeedResult.of(fitted, settings.seed)
-        output.replace(files := files_of(settings, [result]))
+        finished, findings = (fits.of_outputs if several else fits.of_one)(datasets, settings)
+        output.replace(finished.files)
         if log:  # Last of all, and also if training has diverged.
-            numbers, curve = metrics.of_seed(result), result.training.curve
-            stack.callback(log, Finished(title, settings.model_dump(), numbers, files, curve, result.status))
-        print(findings(fitted.model, result.analysis.tables, output.path), flush=True)
+            stack.callback(log, finished)
+        print(findings(output.path), flush=True)
 
 
 def _settings(arguments: argparse.Namespace) -> tuple["RunSettings", "FileTable"]:

@@ -91,9 +91,8 @@ class _Search:
 
     def along_the_order(self) -> str | None:
         """A table that is sorted by its target says nothing about time."""
-        y = (
-            self.dataset.rows.y
-        )  # With ties, as of two classes, even sorted targets have a correlation under 1.
+        # With ties, as of two classes, even sorted targets have a correlation under 1.
+        y = self.dataset.rows.y
         rising, most = pd.DataFrame(np.c_[range(len(y)), y, np.sort(y)]).corr("spearman").iloc[0, 1:]
         if (errors := self._errors) is None or abs(rising) > _SORTED * most:
             return None
@@ -120,13 +119,10 @@ class _Search:
         if 1 - self.judging.r2 < _NEGLIGIBLE or len(first) < _PERIODS:
             return None
         errors = (np.sqrt(outcome.rows.weight) * outcome.errors)[first]
-        # Under a link, the errors' median follows the prediction, so ranks would cluster as the inputs do.
-        plain = self.judging.link == IDENTITY
-        scores = (
-            ndtri(pd.Series(errors).rank().to_numpy() / (len(first) + 1))
-            if plain
-            else errors / np.sqrt(self.judging.link.slope(outcome.predicted[first]))
-        )
+        if (link := self.judging.link) == IDENTITY:
+            scores = ndtri(pd.Series(errors).rank().to_numpy() / (len(first) + 1))
+        else:  # The errors' median follows the prediction, so their ranks would cluster as the inputs do.
+            scores = errors / np.sqrt(link.slope(outcome.predicted[first]))
         return pd.Series(scores, outcome.rows.place[first]).sort_index() if scores.any() else None
 
     @cached_property

@@ -22,7 +22,6 @@ from nanova.fitting.stages import Stages, Trial
 from nanova.training.calibration import Calibration
 
 _FEWEST_SCORES, _OWN_ROWS = 20, 1000
-_STRETCH = 1.0  # Of a probability's interval. Set on functions with known probabilities.
 # A fit explains something if R² is above both a share and a gain over chance, or the ranks clearly agree.
 _LEAST_R2, _CHANCE_R2, _CLEAR = 0.02, 6, 3.0
 
@@ -185,7 +184,7 @@ class Judging:
     def calibration(self, delivered: ScaledModel) -> Calibration:
         """That of the delivered network. It cannot err less on new rows than it does on its own."""
         if self.link == LOGIT:
-            return Calibration.normal(_STRETCH)
+            return Calibration.normal()
         parts = [self.outcome] * self.stages.splits.refit + ([self._validated] if self._validated else [])
         calibration = Outcome.joined(*parts).evened(self.link).calibration()
         if len(rows := self.stages.fitted.complete()) < _FEWEST_SCORES:

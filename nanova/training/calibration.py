@@ -42,10 +42,10 @@ class Calibration:
         )
 
     @classmethod
-    def normal(cls, stretch: float) -> Self:
+    def normal(cls) -> Self:
         """The posterior's own intervals, for a quantity that is never observed, such as a probability."""
         levels = np.arange(1, _MOST_SCORES + 1) / (_MOST_SCORES + 1)
-        return cls(stretch * np.array(list(map(normal_score, levels))))
+        return cls(np.array(list(map(normal_score, levels))))
 
     def at_least(self, other: Self) -> Self:
         """The same, widened at each prediction at which the other's intervals are wider."""
