@@ -10,14 +10,18 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, compiled, meet
+from helpers import assert_close, axis, compiled, meet, random_product
 from scipy import stats
 
 from nanova import NeuralANOVA, load
 from nanova.base.errors import InputError
 from nanova.data.curves import Components, smoothed
+from nanova.data.marginals import Observed
+from nanova.data.rows import Rows
 from nanova.experiments.tracking import MlflowClient
 from nanova.io.names import matching
+from nanova.product.bases import Polyline
+from nanova.product.trainers.compression import within
 from nanova.product.trainers.tuning import CURVES
 from nanova.training.helper import side_by_side
 from nanova.training.threads import n_cores
@@ -182,6 +186,14 @@ def test_a_curve_that_few_components_cannot_hold_says_so(monkeypatch):
     )
     assert any("needs more than the 2 components" in text for text in fit.warnings_)
     assert fit.sensitivity().eval("total_high - total_low")["y15", "a"] > 0.1
+
+
+def test_a_component_that_cannot_be_compressed_is_kept():
+    rng = np.random.default_rng(0)
+    axes = [axis(Polyline(np.linspace(0, 1, 12)), Observed(rng.random(50)), rng, 8) for _ in range(4)]
+    network, rows = random_product(axes, (0, 1, 2, 3), 4, rng, rank=60), Rows.of(rng.random((100, 4)))
+    assert within(network, rows, 1e-9, rng) is network
+    assert within(network, rows, np.inf, rng).rank == 16
 
 
 def test_blanks_are_filled_from_the_components_and_only_noise_is_smoothed():

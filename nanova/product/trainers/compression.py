@@ -17,7 +17,7 @@ from nanova.product.network import ProductNetwork, Weights
 from nanova.product.trainers.tuning import CHOOSING, LIMITS
 from nanova.training.uncertainty import Uncertainty
 
-_RANKS, _FEW_UNITS = (128, 256), (16, 48, 128)
+_RANKS, _FEW_UNITS = (128, 256), {16: 1, 48: 1, 128: 2}
 _SWEEPS, _RIDGE = 8, 1e-8
 _ROWS = 500
 
@@ -45,12 +45,17 @@ def compressed(
 
 
 def within(network: ProductNetwork, rows: Rows, tolerance: float, rng: np.random.Generator) -> ProductNetwork:
-    """The network with the fewest units that keep to this RMS error, or else with the most allowed."""
-    wanted, smaller = network.predict(x := _probes(rows, rng)), network
-    for rank in (rank for rank in _FEW_UNITS if rank < network.n_members * network.rank):
-        if np.std((smaller := _at_rank(network, rank, rng)).predict(x) - wanted) <= tolerance:
-            return smaller
-    return smaller if network.n_members * network.rank > _FEW_UNITS[-1] else network
+    """The network with the fewest units that keep to this RMS error. The most of them may leave more.
+
+    Units that cancel each other may defeat the compression, and the network then stays as it is.
+    """
+    wanted = network.predict(x := _probes(rows, rng))
+    for rank, slack in _FEW_UNITS.items():
+        if rank < network.n_members * network.rank:
+            smaller = _at_rank(network, rank, rng)
+            if np.std(smaller.predict(x) - wanted) <= slack * tolerance:
+                return smaller
+    return network
 
 
 def _probes(rows: Rows, rng: np.random.Generator) -> Points:
