@@ -5,6 +5,7 @@ SEED = 0
 MISSING_RULES = ("auto", "conditional", "drop")
 LINKS = ("identity", "log", "logit")
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
+DIRECTION_OF = {sign: word for word, sign in DIRECTIONS.items()}
 WHOLE_CURVE = "all"  # Its name, among those of its samples.
 DEFAULT_RULE = "auto"
 EXPLAINED_ORDER = 2  # Explanations list main effects and pairs.

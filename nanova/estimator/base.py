@@ -32,7 +32,7 @@ from nanova.io.paths import expanded
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import BETWEEN, OUTSIDE, UNSEEN, Matched
-from nanova.model.outputs import Model, Outputs, Read
+from nanova.model.outputs import Model, Outputs, Read, first_of
 from nanova.training.uncertainty import LEVEL
 
 
@@ -214,7 +214,7 @@ class Estimator(Explaining, BaseEstimator):
 
     def _reader(self, X: TableLike, model: Model) -> Read:
         """It warns once of what the model has not seen."""
-        first = model.first if isinstance(model, Outputs) else model
+        first = first_of(model)
         text, shape = any(column.levels for column in first.columns), (len(first.inputs),)
         plain = not (text or any(column.codes for column in first.columns))
         quick = type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and plain

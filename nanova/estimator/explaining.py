@@ -16,7 +16,7 @@ from nanova.io.paths import expanded
 from nanova.model import effects
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model, Outputs, Read, Several
+from nanova.model.outputs import Model, Outputs, Read, Several, first_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,11 +48,7 @@ class Explaining(ABC):
     def _on_its_scale(self, table: pd.DataFrame) -> pd.DataFrame:
         """Under a link, the name of the columns' axis says so. The table itself stays all numbers."""
         whole = self._whole
-        models = (
-            whole.models
-            if isinstance(whole, Several)
-            else [whole.first if isinstance(whole, Outputs) else whole]
-        )
+        models = whole.models if isinstance(whole, Several) else [first_of(whole)]
         if not any(scales := dict.fromkeys(model.link.scale for model in models)):
             return table
         return table.rename_axis(columns=" or ".join(scale or "own" for scale in scales) + " scale")

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from nanova.base.defaults import DIRECTIONS
+from nanova.base.defaults import DIRECTION_OF
 from nanova.estimator.classifier import NeuralANOVAClassifier
 from nanova.estimator.regressor import NeuralANOVA
 from nanova.io.names import numbered
@@ -11,7 +11,7 @@ from nanova.io.paths import expanded
 from nanova.model import storage
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model
+from nanova.model.outputs import Model, first_of
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -28,7 +28,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def regressor_of(model: Model) -> NeuralANOVA:
-    first = model if isinstance(model, FittedModel) else model.first
+    first = first_of(model)
     name, curve = first.settings["model"]["name"], isinstance(model, Curve)
     regressor = NeuralANOVA(name, link=first.link.name, curve=curve, **_parameters(first))
     regressor._adopt(model, model.names, named=model.names != numbered(len(model.names)))
@@ -36,7 +36,7 @@ def regressor_of(model: Model) -> NeuralANOVA:
 
 
 def _parameters(model: FittedModel) -> dict[str, Any]:
-    settings, words = model.settings, {sign: word for word, sign in DIRECTIONS.items()}
+    settings = model.settings
     structure = {key: value for key, value in settings["model"].items() if key not in ("name", "fit_order")}
     return {
         "fit_order": settings["model"].get("fit_order"),
@@ -46,5 +46,5 @@ def _parameters(model: FittedModel) -> dict[str, Any]:
             "activation": settings["activation"],
             "optimizer": dict(settings["optimizer"]),
         },
-        "monotone": {model.names[k]: words[sign] for k, sign in model.monotone.items()} or None,
+        "monotone": {model.names[k]: DIRECTION_OF[sign] for k, sign in model.monotone.items()} or None,
     }

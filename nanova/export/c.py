@@ -15,7 +15,7 @@ from nanova.model import storage
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
-from nanova.model.outputs import Model, Outputs, chosen
+from nanova.model.outputs import Model, chosen, first_of
 from nanova.product.network import ProductNetwork
 
 
@@ -23,7 +23,7 @@ def export(path: Path, out: Path, prefix: str, target: str | None = None) -> Non
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", prefix):
         raise InputError(f"--prefix {prefix!r} must be a C name: a letter, then letters, digits or _.")
     model = storage.read(path := storage.located(path))
-    first = model.first if isinstance(model, Outputs) else model
+    first = first_of(model)
     if not isinstance(first.network, ProductNetwork):
         raise InputError(
             f"{path} holds model={first.settings['model']['name']}, and only model=product can be "

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from nanova.base.defaults import DIRECTIONS
+from nanova.base.defaults import DIRECTION_OF
 from nanova.base.errors import Reservation
 from nanova.base.protocols import PerRow
 from nanova.data.links import LOGIT
@@ -39,14 +39,15 @@ class Constraining:
         return {"unconstrained_rmse": transform.change_in_units(self.free.rmse), **loss}
 
     def warnings(self) -> Iterator[str]:
-        encoding, words = self.held.stages.splits.encoding, {sign: word for word, sign in DIRECTIONS.items()}
+        encoding = self.held.stages.splits.encoding
         contradicted = [k for k in encoding.monotone if self._contradict(k)]
         for k in contradicted:
             yield Reservation(
                 f"The rows contradict the constraint that {encoding.target.name!r} is "
-                f"{words[encoding.monotone[k]]} in {encoding.names[k]!r}: held-out rows are predicted "
-                "clearly better where the effect may go the other way. The model obeys the constraint all "
-                "the same, and its shares are distorted. Check the direction, or fit without it."
+                f"{DIRECTION_OF[encoding.monotone[k]]} in {encoding.names[k]!r}: held-out rows are "
+                "predicted clearly better where the effect may go the other way. The model obeys the "
+                "constraint all the same, and its shares are distorted. Check the direction, or fit "
+                "without it."
             )
         if not contradicted and (lost := self.free.explained - self.held.explained) > _COSTLY:
             yield Reservation(

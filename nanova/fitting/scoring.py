@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from scipy.special import kl_div
-from scipy.stats import skew
 
 from nanova.base.errors import Reservation
 from nanova.base.protocols import PerRow
@@ -14,11 +13,8 @@ from nanova.data.rows import Rows
 
 _ROWS_IN_A_BIN, _MOST_BINS = 40, 10
 _FEWEST = 60  # Rows, to show that the errors grow with the prediction.
-_SKEWED, _GROWTH, _GROWTH_OF_COUNTS = (
-    0.75,
-    2.5,
-    1.3,
-)  # From the lowest third of the predictions to the highest.
+_SKEWED = 0.75
+_GROWTH, _GROWTH_OF_COUNTS = 2.5, 1.3  # Of the errors, from the lowest third of the rows to the highest.
 _NIL, _STRETCH = 0.003, 0.05  # A prediction as a share of the mean, and a share of the rows.
 _NOISY = 0.99  # R². Closer fits are of simulators, whose errors are the fit's own.
 
@@ -89,7 +85,7 @@ def about_a_link(name: str, y: PerRow, errors: PerRow, predicted: PerRow, r2: fl
             "prediction may leave that range. If those are two classes, --link logit gives probabilities (in "
             "Python, NeuralANOVAClassifier)."
         )
-    elif y.min() >= 0 and len(errors) >= _FEWEST and r2 < _NOISY and skew(y / y.max()) > _SKEWED:
+    elif y.min() >= 0 and len(errors) >= _FEWEST and r2 < _NOISY and _skew(y / y.max()) > _SKEWED:
         low, _, high = (np.abs(part).mean() for part in np.array_split(errors[predicted.argsort()], 3))
         if high > (_GROWTH if (y % 1).any() else _GROWTH_OF_COUNTS) * low:
             yield (
@@ -97,3 +93,8 @@ def about_a_link(name: str, y: PerRow, errors: PerRow, predicted: PerRow, r2: fl
                 "count or a price. Effects that multiply may suit it better: try --link log (in Python, "
                 "link='log')."
             )
+
+
+def _skew(values: PerRow) -> float:
+    """SciPy's is in scipy.stats, whose import would slow the start of every fit."""
+    return float(np.mean((values - values.mean()) ** 3) / values.std() ** 3)

@@ -103,6 +103,11 @@ class Several(Outputs):
 Model = FittedModel | Outputs
 
 
+def first_of(model: Model) -> FittedModel:
+    """The model that knows the inputs and the settings."""
+    return model.first if isinstance(model, Outputs) else model
+
+
 def chosen(model: Model, name: str) -> FittedModel:
     """The model of the target with this name."""
     names = [column.name for column in (model.targets if isinstance(model, Outputs) else [model.target])]

@@ -1,7 +1,6 @@
 """How a notebook shows a fitted model: its accuracy, its inputs by rank, and its warnings."""
 
-from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model, Several
+from nanova.model.outputs import Model, Several, first_of
 from nanova.reporting.report import template
 from nanova.reporting.verdict import Verdict
 
@@ -12,7 +11,7 @@ def as_html(model: Model) -> str:
     """Of a curve, the whole is shown."""
     if isinstance(model, Several):
         return "\n".join(map(as_html, model.models))
-    one = model if isinstance(model, FittedModel) else model.first
+    one = first_of(model)
     inputs = model.sensitivity().head(len(one.inputs)) if one.ranked else None
     return template("notebook.html").render(
         target=one.target,

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from nanova.base.defaults import DIRECTIONS
+from nanova.base.defaults import DIRECTION_OF
 from nanova.data.links import IDENTITY, LOGIT
 from nanova.model.fitted import FittedModel
 from nanova.reporting.numbers import significant
@@ -56,8 +56,8 @@ def _about_weights(model: FittedModel) -> str | None:
 def _about_monotone(model: FittedModel) -> str | None:
     if not (model.monotone and model.evaluation):
         return None
-    words, scores = {sign: word for word, sign in DIRECTIONS.items()}, model.evaluation.scores
-    held = " and ".join(f"{words[sign]} in {model.names[k]!r}" for k, sign in model.monotone.items())
+    scores = model.evaluation.scores
+    held = " and ".join(f"{DIRECTION_OF[sign]} in {model.names[k]!r}" for k, sign in model.monotone.items())
     text = f"The model is guaranteed to be monotone: {held}."
     name, key = ("log loss", "log_loss") if model.link == LOGIT else ("RMSE", "rmse")
     if (free := scores.get(f"unconstrained_{key}")) is None:  # It is not measured anew for a part of a model.
