@@ -172,7 +172,8 @@ class _Terms:
         for (factors,), own in zip(blocks, weights, strict=True):
             (j, first), *others = factors.items()
             for k, second in others:
-                used = (matrix := own.reshape(first.shape[1], -1)).any(axis=1)
+                # Interacting inputs need a unit, so the first stays even if all its weights are zero.
+                used = np.union1d(0, np.nonzero(matrix := own.reshape(first.shape[1], -1))[0])
                 units.append({j: first[:, used], k: second @ matrix[used].T})
             curves[j] += 0 if others else first @ own
         for k in self.task.monotone:
