@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nanova.estimator import NeuralANOVA, NeuralANOVAClassifier, decompose, load
+    from nanova.estimator import NeuralANOVA, NeuralANOVAClassifier, decompose, design, load
 
-__all__ = ["NeuralANOVA", "NeuralANOVAClassifier", "decompose", "load"]
+__all__ = ["NeuralANOVA", "NeuralANOVAClassifier", "decompose", "design", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -34,6 +34,7 @@ def test_a_wheel_holds_every_module_and_config_and_trains_anywhere(shared_store)
         ("nanova", "site/nanova", "*.py"),
         ("nanova", "site/nanova", "*.csv"),
         ("nanova", "site/nanova", "*.html"),
+        ("nanova", "site/nanova", "*.js"),
         ("nanova", "site/nanova", "*.c"),
         ("conf", "site/nanova/conf", "*.yaml"),
     ):

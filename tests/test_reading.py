@@ -226,7 +226,6 @@ def test_options_choose_columns_and_declare_what_they_hold(table):
         ({"drop": ["Wett"]}, "Did you mean 'Wet'"),
         ({"inputs": [TARGET]}, "it is the target"),
         ({"distributions": ["Mix=uniform(0, 1)"]}, "categorical"),
-        ({"distributions": ["Tilt, °=uniform(0, 1)"]}, "outside its declared distribution"),
         ({"distributions": ["Tilt, °=normal(0, -1)"]}, "impossible parameters"),
         ({"distributions": ["Tilt, °=normal(0)"]}, r"Write normal\(mean, sd\)"),
         ({"groups": ["Mix"]}, "Write NAME="),

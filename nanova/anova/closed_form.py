@@ -43,6 +43,9 @@ class ClosedForm(Decomposition):
     def predict(self, x: Points) -> PerRow:
         return self.network.predict(x)
 
+    def along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:
+        return self.predict(hidden(x, (k,)))[:, None] + self.network.along(x, k, values)
+
     def moments(self, x: Points) -> Float[np.ndarray, "2 rows"]:
         moments, lacking = np.zeros((2, len(x))), (np.isnan(x) & self.informed).any(axis=1)
         if self.joint and lacking.any():

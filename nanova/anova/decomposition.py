@@ -52,6 +52,12 @@ class ScaledModel:
         """The predictions, with missing inputs taken as independent of the others."""
         return self.network.predict(np.where(np.isnan(x), self.means, x))
 
+    def along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:
+        """`predict` for each row, with input k at each of these values."""
+        every = x.repeat(len(values), axis=0)
+        every[:, k] = np.tile(values, len(x))
+        return self.predict(every).reshape(len(x), len(values))
+
     def moments(self, x: Points) -> Float[np.ndarray, "2 rows"]:
         """The mean of f given each row, and the variance that its missing `informed` inputs leave."""
         return np.array([self.predict(x), np.zeros(len(x))])

@@ -9,3 +9,4 @@ DIRECTION_OF = {sign: word for word, sign in DIRECTIONS.items()}
 WHOLE_CURVE = "all"  # Its name, among those of its samples.
 DEFAULT_RULE = "auto"
 EXPLAINED_ORDER = 2  # Explanations list main effects and pairs.
+GOALS = ("indices", "min", "max")  # Of further runs.

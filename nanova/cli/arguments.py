@@ -57,3 +57,9 @@ def text(argument: str) -> str:
     if not argument.strip():
         raise argparse.ArgumentTypeError("it is empty")
     return argument
+
+
+def whole_number(argument: str) -> int:
+    if not argument.isdecimal():
+        raise argparse.ArgumentTypeError(f"{argument!r} is not a whole number from 0 up")
+    return int(argument)

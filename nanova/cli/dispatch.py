@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from nanova.base.errors import InputError, RunError
-from nanova.cli import export, fit, predict, report, reproduce, train
+from nanova.cli import design, export, fit, optimize, predict, report, reproduce, suggest, train
 from nanova.cli.interrupts import handle_interrupts
 
-_COMMANDS = (fit, predict, report, export, train, reproduce)
+_COMMANDS = (fit, predict, report, optimize, design, suggest, export, train, reproduce)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

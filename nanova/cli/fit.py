@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from nanova.base.defaults import LINKS, MODEL_FOR_TABLES
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, add_dialect, dialect_of, text
+from nanova.cli.questions import FAMILIES
 
 if TYPE_CHECKING:
     from nanova.data.file import FileTable
@@ -21,11 +22,9 @@ EXAMPLES = """\
   nanova fit claims.csv --target count --link log --monotone age=decreasing
 """
 
-_NOTES = """\
+_NOTES = f"""\
 A table is CSV or other delimited text, xlsx, or Parquet. Text and true/false columns are categories.
-A distribution is uniform(low, high), loguniform(low, high), normal(mean, sd), lognormal(mean of the log,
-sd of the log) or triangular(low, mode, high).
-"""
+{FAMILIES}"""
 
 # How to tell an override from one more column after an option.
 _OVERRIDE = re.compile(

@@ -2,14 +2,10 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import BinaryIO
 
 from nanova.base.defaults import DEFAULT_RULE, MISSING_RULES
-from nanova.base.errors import InputError
-from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text
+from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text, whole_number
+from nanova.cli.output import check, csv_output
 from nanova.io.paths import expanded
 
 EXAMPLES = """\
@@ -33,7 +29,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         "--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="copy these to the output"
     )
     command.add_argument(
-        "--max-order", type=_order, metavar="D", help="use only the terms of at most D inputs"
+        "--max-order", type=whole_number, metavar="D", help="use only the terms of at most D inputs"
     )
     command.add_argument("--explain", action="store_true", help="add the terms and SHAP values")
     command.add_argument(
@@ -48,17 +44,13 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 def run(arguments: argparse.Namespace) -> None:
     from nanova.data.table import Dialect
-    from nanova.io.reading import PARQUET, WORKBOOKS
     from nanova.model import storage
     from nanova.model.predicting import write_predictions
 
     source, table, out = storage.located(arguments.model), expanded(arguments.table), arguments.out
     model = storage.read(source).with_rule(arguments.missing)
-    if out and (out.is_dir() or out.suffix.lower() in WORKBOOKS + PARQUET):
-        raise InputError(f"--out {out} must name a CSV file, such as predictions.csv.")
-    if out and out.exists() and any(out.samefile(read) for read in (source, table) if read.exists()):
-        raise InputError(f"--out {out} would overwrite what the command reads. Name another file.")
-    with _output(out) as file:
+    check(out, "predictions.csv", source, table)
+    with csv_output(out) as file:
         warnings = write_predictions(
             model,
             arguments.table,
@@ -70,24 +62,3 @@ def run(arguments: argparse.Namespace) -> None:
         )
     for message in warnings:
         print(f"warning: {message}", file=sys.stderr)
-
-
-@contextmanager
-def _output(out: Path | None) -> Iterator[BinaryIO]:
-    from nanova.io.files import atomically
-
-    if not out:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    try:
-        with atomically(out) as scratch, scratch.open("wb") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"Cannot write to --out {out}: {error.strerror}.") from error
-
-
-def _order(argument: str) -> int:
-    if not argument.isdecimal():
-        raise argparse.ArgumentTypeError(f"{argument!r} is not a whole number from 0 up")
-    return int(argument)

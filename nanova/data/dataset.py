@@ -16,6 +16,7 @@ from nanova.data.rows import Places, Rows
 
 if TYPE_CHECKING:
     from nanova.data.blanks import Blank
+    from nanova.data.regions import Region
 
 
 class Distribution(Protocol):
@@ -77,6 +78,8 @@ class Dataset:
     samples: Samples | None = None  # Of a curve. The target is then its strongest component.
     classes: Sequence[Any] = ()  # The labels that a classifier of this target gives out.
     weighted_by: str | None = None  # What the user calls the rows' weights.
+    failures: tuple["Region", ...] = ()  # Where the table's runs gave no result.
+    header: Sequence[str] = ()  # All the columns of the table's file.
 
 
 def bulk(values: Float[np.ndarray, " rows"], share: float) -> tuple[float, float]:

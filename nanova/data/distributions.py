@@ -60,6 +60,11 @@ class Scipy:
         quantile = self.frozen.ppf if hasattr(self.frozen, "ppf") else self.frozen.icdf
         return np.maximum(quantile(probabilities), self.frozen.support()[0])
 
+    def in_words(self) -> str:
+        """SciPy's families have parameters that few would recognise, so its quantiles describe it."""
+        low, median, high = self.icdf(np.array([0.05, 0.5, 0.95]))
+        return f"a distribution with the median {median:.4g}, and 90% of it from {low:.4g} to {high:.4g}"
+
 
 class ScipyDiscrete(Scipy):
     def cdf(self, values: np.ndarray, /) -> np.ndarray:

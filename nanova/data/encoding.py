@@ -10,7 +10,16 @@ from jaxtyping import Float
 from nanova.base.errors import InputError
 from nanova.data.dataset import Column, Dataset, DiscreteDistribution, Distribution
 from nanova.data.links import IDENTITY, Link
-from nanova.data.marginals import Categories, Declared, Discrete, Marginal, Observed, UniformBox
+from nanova.data.marginals import (
+    Categories,
+    Declared,
+    Marginal,
+    Observed,
+    UniformBox,
+    declared,
+    is_narrow,
+    outside,
+)
 from nanova.data.rows import Rows
 from nanova.data.transform import UNSCALED, TargetTransform
 
@@ -64,6 +73,9 @@ class Encoding:
     # With a link the targets are not scaled, and the network gives the link of their mean.
     link: Link = IDENTITY
     monotone: Mapping[int, int] = field(default_factory=dict)
+    # By input, a declared distribution that is narrower than the rows. It would misjudge the features' sizes
+    # among those, so a network is fitted under the rows' own, and then referred to this one.
+    narrow: Mapping[int, Marginal] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, dataset: Dataset, rows: Rows, measure: Measure | None = None) -> Self:
@@ -81,17 +93,32 @@ class Encoding:
         encoded = (_encode(column, rows.known(k), measure) for k, column in enumerate(dataset.inputs))
         scales, marginals = zip(*encoded, strict=True)
         link = dataset.link
+        narrow = {
+            k: marginal
+            for k, marginal in enumerate(marginals)
+            if measure == "auto" and (own := dataset.inputs[k].distribution) and is_narrow(own, rows.known(k))
+        }
+        fitted = (
+            Observed(scales[k].cdf(rows.known(k))) if k in narrow else one for k, one in enumerate(marginals)
+        )
         transform = TargetTransform.onto_unit_range(rows.y) if link == IDENTITY else UNSCALED
-        return cls(dataset.inputs, dataset.target, scales, transform, marginals, link, dataset.monotone)
+        return cls(
+            dataset.inputs, dataset.target, scales, transform, tuple(fitted), link, dataset.monotone, narrow
+        )
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.inputs]
 
     @property
+    def referred(self) -> list[Marginal]:
+        """The marginals that terms and indices refer to."""
+        return [self.narrow.get(k, marginal) for k, marginal in enumerate(self.marginals)]
+
+    @property
     def measure(self) -> str:
         """The distribution under which terms and indices are exact, in words."""
-        return "independent inputs" + " or".join(dict.fromkeys(marginal.words for marginal in self.marginals))
+        return "independent inputs" + " or".join(dict.fromkeys(marginal.words for marginal in self.referred))
 
     def scaled(self, rows: Rows) -> Rows:
         return replace(rows, x=self.to_unit_box(rows.x), y=self.transform.scaled(rows.y))
@@ -119,6 +146,8 @@ def _require_continuous(dataset: Dataset) -> None:
             "is categorical": column.levels,
             "has a discrete distribution": isinstance(column.distribution, DiscreteDistribution),
             "has empty cells (NaN)": np.isnan(values).any(),
+            "has values outside its declared distribution": column.distribution
+            and outside(column.distribution, values).any(),
         }
         if fault := next(filter(faults.get, faults), None):
             raise InputError(f"{column.name!r} {fault}, which only model=product can be fitted to.")
@@ -129,10 +158,8 @@ def _encode(column: Column, values: np.ndarray, measure: Measure | None) -> tupl
     scale, unit = Range.of(values), Range(0.0, 1.0)
     if column.levels:
         return unit, Categories(values, len(column.levels))
-    if isinstance(column.distribution, DiscreteDistribution) and measure == "auto":
-        return scale, Discrete(column.distribution, scale, column.distribution.atoms())
     if column.distribution and measure is None:
         return column.distribution, Declared(unit, unit)
     if column.distribution and measure == "auto":
-        return scale, Declared(column.distribution, scale)
+        return scale, declared(column.distribution, scale)
     return scale, Observed(scale.cdf(values)) if measure in ("auto", "data") else UniformBox(unit, unit)

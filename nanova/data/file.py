@@ -190,6 +190,7 @@ class FileTable(Dialect, Source):
                 notices=(*notices, *dataset.notices),
                 input_groups=self._groups(used),
                 unused=unused.iloc[dataset.origin],
+                header=tuple(names),
             )
 
         return list(map(completed, datasets))

@@ -14,6 +14,7 @@ from nanova.data.bookkeeping import set_aside, why_no_input
 from nanova.data.curves import Components, samples_of
 from nanova.data.dataset import Column, Dataset, Samples
 from nanova.data.distributions import Scipy
+from nanova.data.failures import Failures
 from nanova.data.links import IDENTITY
 from nanova.data.notices import (
     about_errors,
@@ -100,7 +101,8 @@ def datasets_of(
         name, usable = target.column.name, np.isfinite(target.y)
         own = slice(None) if usable[wanted].all() else usable[wanted]
         x, y, index, origin = every[own], target.y[usable], table.index[own], places[usable]
-        found = [*notices, *about_failures(~usable, whole, inputs, name)]
+        failures = Failures(~usable, whole, inputs)
+        found = [*notices, *about_failures(~usable, whole.index, name), *failures.warnings()]
         for column, values in zip(inputs, x.T, strict=True):
             found += about_input(column, pd.Series(values, index))
         found += [
@@ -123,6 +125,7 @@ def datasets_of(
             samples=samples and samples._replace(values=samples.values[usable]),
             classes=target.classes,
             weighted_by=None if weight is None else str(weight.name),
+            failures=failures.regions(),
         )
 
     return list(map(dataset, read))
@@ -170,15 +173,4 @@ def _input(column: pd.Series, categorical: bool, frozen: Any, unit: str | None) 
         raise DataError(
             f"Row {row}, column {name!r}: an input cannot be infinite. Correct the cell, or leave it empty."
         )
-    if frozen is None:
-        return Column(name, unit), values
-    distribution = Scipy.of(name, frozen)
-    low, high = distribution.icdf(np.array([0.0, 1.0]))
-    slack = 1e-3 * np.ptp(distribution.icdf(np.array([0.01, 0.99])))  # For rounding.
-    if (outside := (values < low - slack) | (values > high + slack)).any():
-        n = outside.argmax()
-        raise DataError(
-            f"Row {column.index[n]}, column {name!r}: {values[n]:g} is outside its declared distribution, "
-            f"which goes from {low:g} to {high:g}."
-        )
-    return Column(name, unit, distribution), values
+    return Column(name, unit, None if frozen is None else Scipy.of(name, frozen)), values

@@ -4,12 +4,31 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
+from jaxtyping import Bool
 from numpy.polynomial.legendre import leggauss
 
-from nanova.data.dataset import Distribution
+from nanova.data.dataset import DiscreteDistribution, Distribution
 
 _TAIL = 2.0 ** -np.arange(7, 46)
 _PANELS = np.r_[np.linspace(0, 1, 65), _TAIL, 1 - _TAIL]  # In probability: even, and halving toward the ends.
+_STRAYS = 0.1  # The share of the rows beyond the central 99.8% of a distribution that makes it narrow.
+
+
+@dataclass(frozen=True, eq=False)
+class Atoms:
+    """A distribution on a few values, in ascending order."""
+
+    values: np.ndarray
+    masses: np.ndarray
+
+    def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        return np.r_[0, self.masses.cumsum()][self.values.searchsorted(values, "right")]
+
+    def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
+        return self.values[self.masses.cumsum()[:-1].searchsorted(probabilities)]
+
+    def atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.values, self.masses
 
 
 class Marginal(Protocol):
@@ -81,3 +100,23 @@ class UniformBox(Declared):
 
     words: ClassVar[str] = ", uniform over their training ranges"
     support = (-np.inf, np.inf)
+
+
+def declared(distribution: Distribution, scale: Distribution) -> Declared:
+    if isinstance(distribution, DiscreteDistribution):
+        return Discrete(distribution, scale, distribution.atoms())
+    return Declared(distribution, scale)
+
+
+def outside(distribution: Distribution, values: np.ndarray) -> Bool[np.ndarray, " rows"]:
+    """The values that the distribution rules out, by more than rounding would explain."""
+    (low, high), bulk = distribution.icdf(np.array([[0, 1], [0.01, 0.99]]))
+    return (values < low - 1e-3 * np.ptp(bulk)) | (values > high + 1e-3 * np.ptp(bulk))
+
+
+def is_narrow(distribution: Distribution, values: np.ndarray) -> bool:
+    """Whether these values reach well beyond the distribution."""
+    low, high = distribution.icdf(np.array([0.001, 0.999]))
+    slack = (high - low) / 20
+    strays = (values < low - slack) | (values > high + slack)
+    return bool(outside(distribution, values).any() or strays.sum() > _STRAYS * len(values))

@@ -10,7 +10,8 @@ from nanova.base.protocols import Points
 from nanova.data import cells, extremes
 from nanova.data.dataset import Column
 from nanova.data.links import IDENTITY, LOGIT, Link
-from nanova.data.regions import Marks, region_of
+from nanova.data.marginals import outside
+from nanova.data.regions import Marks
 from nanova.io.spelling import ERRORS
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
@@ -18,7 +19,7 @@ _FEW_OF_A_CLASS, _FEW_WEIGHTS = 25, 10
 _WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
 _UNSEEN_MASS = 0.05
 _COPY, _FEWEST_COPIED = 0.999, 10  # A correlation, and the rows behind it.
-_ROWS, _CELLS, _MOST_REGIONS = 20_000, 2_000_000, 3
+_ROWS, _CELLS = 20_000, 2_000_000
 
 
 def about_input(column: Column, values: pd.Series) -> Iterator[str]:
@@ -46,6 +47,11 @@ def about_input(column: Column, values: pd.Series) -> Iterator[str]:
                 f"{1 - seen:.0%} of the declared distribution of {column.name!r} lies outside its values, "
                 f"{known.min():g} to {known.max():g}. The indices count that part, where the model only "
                 "guesses. Add rows there, or declare a narrower distribution."
+            )
+        if (strays := outside(column.distribution, known.to_numpy())).any():
+            yield (
+                f"{column.name!r} is outside its declared distribution in {strays.sum()} of {len(known)} "
+                "rows. They are fitted like the others, and the shares refer to that distribution alone."
             )
     else:
         yield from _about_codes(column.name, known, 0) or _about_outliers(
@@ -114,40 +120,12 @@ def _about_classes(name: str, y: np.ndarray) -> Iterator[str]:
         )
 
 
-def about_failures(
-    failed: Marks, table: pd.DataFrame, inputs: Sequence[Column], target: str
-) -> Iterator[str]:
-    """`table` has the inputs' cells, also in the rows whose target is not known."""
-    if not failed.any():
-        return
-    yield (
-        f"{failed.sum()} of {len(failed)} rows are left out, because {target!r} is empty or infinite: "
-        f"{_rows(table.index[failed])}. To use them, fill it in."
-    )
-    drawn = np.random.default_rng(0).permutation(len(table))
-    columns, values = zip(*(_leniently(table[column.name], column) for column in inputs), strict=True)
-    x, outside, places = np.transpose(values), np.ones(len(table), bool), list[str]()
-    for _ in range(_MOST_REGIONS):
-        left = drawn[outside[drawn]][:_ROWS]
-        if not (region := region_of(failed[left], x[left], columns)):
-            break
-        inside = outside & region.holds(x)
-        places.append(f"{failed[inside].sum()} of the {inside.sum()} where {region.in_words(columns)}")
-        outside &= ~inside
-    if places:
-        yield Reservation(
-            f"The runs failed in a region: {'; '.join(places)}. Of the other {outside.sum()}, "
-            f"{failed[outside].sum()} failed. The shares cover only the runs that gave a result, and may be "
-            "quite different over the whole range. Mend those runs, or report the shares for the rest alone."
+def about_failures(failed: Marks, rows: pd.Index, target: str) -> Iterator[str]:
+    if failed.any():
+        yield (
+            f"{failed.sum()} of {len(failed)} rows are left out, because {target!r} is empty or infinite: "
+            f"{_rows(rows[failed])}. To use them, fill it in."
         )
-
-
-def _leniently(given: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
-    """A failed run may have a category of its own, or a word in place of a number."""
-    if not column.levels:
-        return column, cells.leniently(given, column.unit)
-    codes, levels = pd.factorize(cells.labels(given), sort=True)
-    return Column(column.name, levels=tuple(levels)), np.where(codes < 0, np.nan, codes)
 
 
 def _about_copies(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator[str]:

@@ -84,7 +84,7 @@ def _cuts(
             levels = tuple(sorted(values[order[: last + 1]].astype(int).tolist()))
             yield statistics[last], 2 * np.log(2) * len(values), Cut(k, levels=levels)
         else:
-            value = _between(*np.sort(values[order[[last, last + 1]]]))
+            value = between(*np.sort(values[order[[last, last + 1]]]))
             yield statistics[last], 2 * np.log(len(values)), Cut(k, value, above=bool(order[0]))
 
 
@@ -98,7 +98,7 @@ def _g(hits: np.ndarray, sizes: np.ndarray, all_hits: int, all_rows: int) -> np.
     return np.where(hits / sizes > all_hits / all_rows, 2 * gain, 0)
 
 
-def _between(low: float, high: float) -> float:
+def between(low: float, high: float) -> float:
     """A number with few digits that lies between the two."""
     rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 17))
     return next((value for value in rounded if low < value < high), (low + high) / 2)

@@ -1,5 +1,6 @@
 """The arguments of the public methods, checked and put into the forms that the rest works with."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -95,3 +96,8 @@ def checked_order(max_order: int | None, least: int) -> int | None:
 def like(X: TableLike, result: pd.DataFrame) -> pd.DataFrame:
     """The result, with the index of X if that has one."""
     return result.set_axis(as_rows(X).index) if isinstance(X, pd.DataFrame | pd.Series) else result
+
+
+def warn(messages: Iterable[str], depth: int = 3) -> None:
+    for message in messages:
+        warnings.warn(message, UserWarning, stacklevel=depth)

@@ -1,7 +1,6 @@
 """What the regressor and the classifier share: the fit, the tables, and the file."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -24,8 +23,9 @@ from nanova.estimator.arguments import (
     is_named,
     like,
     places_of,
+    warn,
 )
-from nanova.estimator.explaining import Explaining
+from nanova.estimator.asking import Asking
 from nanova.io.files import write_bytes
 from nanova.io.names import numbered
 from nanova.io.paths import expanded
@@ -36,7 +36,7 @@ from nanova.model.outputs import Model, Outputs, Read, first_of
 from nanova.training.uncertainty import LEVEL
 
 
-class Estimator(Explaining, BaseEstimator):
+class Estimator(Asking, BaseEstimator):
     """With several targets, a table has the target's name as the first level of its index."""
 
     model: str
@@ -245,8 +245,3 @@ class Estimator(Explaining, BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
         return table.set_axis(self._columns, axis=1)
-
-
-def warn(messages: Iterable[str], depth: int = 3) -> None:
-    for message in messages:
-        warnings.warn(message, UserWarning, stacklevel=depth)

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nanova.base.defaults import SEED
-from nanova.estimator.arguments import Seed, TableLike, generator
-from nanova.estimator.base import warn
+from nanova.estimator.arguments import Seed, TableLike, generator, warn
 from nanova.estimator.loading import regressor_of
 from nanova.estimator.regressor import NeuralANOVA
 

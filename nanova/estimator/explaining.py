@@ -129,9 +129,9 @@ class Explaining(ABC):
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the findings as one HTML page. A folder gets all that `nanova report` writes."""
-        from nanova.reporting.writing import report_files, write_report
+        from nanova.reporting.writing import Report
 
         if expanded(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
-            write_report(self._whole, expanded(path))
+            Report.of(self._whole).write(expanded(path))
         else:
-            write_bytes(expanded(path), report_files(self._whole)["report.html"])
+            write_bytes(expanded(path), Report.of(self._whole).files["report.html"])

@@ -280,7 +280,7 @@ class _Assembly:
         bases = (model.network.axes[k].basis for model in self._finals)
         knots = [one.knots if isinstance(one, Polyline) else one.spaced(_TRACING_KNOTS) for one in bases]
         basis = Polyline(np.unique(np.concatenate(knots)))
-        return basis.compress(Rule(*self.splits.encoding.marginals[k].points(basis.knots)))
+        return basis.compress(Rule(*self.splits.encoding.referred[k].points(basis.knots)))
 
 
 def _weighed_as(first: Joint, other: Joint) -> Joint:

@@ -32,6 +32,7 @@ from nanova.fitting.scoring import about_a_link, about_zeros
 from nanova.fitting.stages import Stages
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
+from nanova.model.law import Law
 from nanova.model.record import Request
 from nanova.model.spread import PairCounts, Spread, steps_of
 from nanova.training.threads import together
@@ -103,6 +104,7 @@ class Delivery:
             pair_counts=pair_counts,
             dependence=self._clear_pairs(),
             duplicates=doubts.duplicates,
+            failures=self.dataset.failures,
         )
 
     @cached_property
@@ -178,13 +180,15 @@ class Delivery:
             return Input(
                 replace(column, distribution=None),
                 scale if isinstance(scale, Range) else Quantiles.of(scale),
-                float(values.min()),
-                float(values.max()),
+                low := float(values.min()),
+                high := float(values.max()),
                 self.final.means[k],
                 losses[k],
                 Spread.of(column, scale, encoding.marginals[k], self.reference.known(k)),
                 steps_of(values[:0] if column.levels else values),
                 blank,
+                Law.of(column, scale, encoding.referred[k], low, high),
+                "follows its declared distribution" if k in encoding.narrow else None,
             ).snapped()
 
         return tuple(map(entry, range(len(encoding.inputs))))

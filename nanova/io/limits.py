@@ -1,6 +1,8 @@
 """How small and how large a user's table may be."""
 
-from nanova.base.errors import DataError
+from numbers import Integral
+
+from nanova.base.errors import DataError, InputError
 
 MIN_ROWS = 10
 MIN_DISTINCT_ROWS = 8  # That are left of those, once weights of zero and copies are taken out.
@@ -41,3 +43,8 @@ def check_workbook(n_bytes: int) -> None:
             f"The workbook unpacks to {n_bytes / 1e9:.1f} GB, and the limit is {_MAX_WORKBOOK / 1e9:g} GB. "
             "Save the sheet as CSV."
         )
+
+
+def check_runs(n_runs: int, most: int) -> None:
+    if not (isinstance(n_runs, Integral) and 1 <= n_runs <= most):
+        raise InputError(f"The number of runs is {n_runs!r}. It must be a whole number from 1 to {most:,}.")

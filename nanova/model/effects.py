@@ -94,7 +94,7 @@ def _pair_map(model: FittedModel, pair: Subset, share: float) -> pd.DataFrame:
 
 
 def _effect(model: FittedModel, subset: Subset, *, with_bounds: bool) -> _Effect:
-    spreads = [model.inputs[k].spread for k in subset]
+    spreads = [model.inputs[k].shown for k in subset]
     grids: list[Grid] = [spread.coarse for spread in spreads] if subset[1:] else [spreads[0].fine]
     axes, in_units = [grid.scaled for grid in grids], model.transform.change_in_units
     term, low, high = in_units(model.decomposition.term_on_grid(subset, axes)), np.nan, np.nan
@@ -118,8 +118,8 @@ def _levels(entry: Input, values: Flat) -> list[str | None] | None:
 
 
 def _rows(model: FittedModel, subset: Subset) -> np.ndarray | float:
-    first, *others = (model.inputs[k] for k in subset)
+    first, *others = (model.inputs[k].shown for k in subset)
     if not others:
-        return np.nan if first.spread.rows is None else first.spread.rows
-    counts = next((counts for counts in model.pair_counts if counts.pair == subset), None)
-    return np.nan if counts is None else counts.nearby((first.side, others[0].side)).ravel()
+        return np.nan if first.rows is None else first.rows
+    nearby = model.rows_near(subset, first.coarse.values, others[0].coarse.values)
+    return np.nan if nearby is None else nearby.ravel()

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from nanova.anova import tables
 from nanova.anova.choosing import scaled_model
@@ -22,6 +22,7 @@ from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points, Predictor, Subset
 from nanova.data.dataset import Column
 from nanova.data.links import IDENTITY, Link
+from nanova.data.regions import Region
 from nanova.data.transform import TargetTransform
 from nanova.model.inputs import Input
 from nanova.model.record import Cloning, Evaluation, Request
@@ -61,6 +62,7 @@ class FittedModel:
     pair_counts: tuple[PairCounts, ...]
     dependence: pd.DataFrame | None  # pair, strength. Only the pairs that clearly depend on each other.
     duplicates: Deferred[pd.DataFrame] | None  # The indices of near-duplicate inputs, as a table of groups.
+    failures: tuple[Region, ...]  # Where runs gave no result, in the inputs' units.
     cloning: Cloning | None = None
     reads_blanks: bool = True  # Whether an empty cell means what it did in training. This is not saved.
 
@@ -129,7 +131,7 @@ class FittedModel:
         lost = lost + np.isnan(x) @ np.where(self.scaled.informed, 0, self.losses**2)
         if self.evaluation:  # A file of version 1 keeps its intervals.
             lost += sum(
-                entry.guesswork(values, self._error) for entry, values in zip(self.inputs, x.T, strict=True)
+                entry.guesswork(values, self.error) for entry, values in zip(self.inputs, x.T, strict=True)
             )
         sides, centre = np.array([[-1], [1]]), link.evened(link.mean(f))
         known = self.calibration.reach(centre, spread, level)
@@ -170,12 +172,25 @@ class FittedModel:
             return tables.inputs_table(self.decomposition.indices(1), self.names)
         return tables.groups_table(self.decomposition.group_indices(list(groups.values())), list(groups))
 
+    def rows_near(
+        self, pair: Subset, first: np.ndarray, second: np.ndarray, *, whole: bool = False
+    ) -> Int[np.ndarray, "first second"] | None:
+        """The rows about each combination of two inputs' values, if the model has counted them. A window is
+        cut off at the ends of a range, unless it is to stay `whole`."""
+        if not (counts := next((counts for counts in self.pair_counts if counts.pair == pair), None)):
+            return None
+        (left, of_left), (right, of_right) = (
+            self.inputs[k].among_coarse(values) for k, values in zip(pair, (first, second), strict=True)
+        )
+        nearby = counts.nearby((self.inputs[pair[0]].side, self.inputs[pair[1]].side), whole=whole)
+        return nearby[np.ix_(left, right)] * np.outer(of_left, of_right)
+
     @cached_property
     def losses(self) -> PerInput:
         return np.array([entry.loss for entry in self.inputs])
 
     @property
-    def _error(self) -> float:
+    def error(self) -> float:
         """The size of a typical error, on the network's scale."""
         if self.link != IDENTITY and self.uncertainty:
             return self.uncertainty.noise**0.5
@@ -190,7 +205,9 @@ class FittedModel:
         assert self.decomposition
         if not self.hooker:
             raise InputError(
-                "A curve has no terms for dependent inputs. Fit the sample as a target of its own."
+                "The terms for dependent inputs refer to the training rows. Ask the model without conditions."
+                if any(entry.condition for entry in self.inputs)
+                else "A curve has no terms for dependent inputs. Fit the sample as a target of its own."
             )
         return self.hooker.value
 
@@ -198,6 +215,30 @@ class FittedModel:
         with np.errstate(over="ignore"):
             scaled = [entry.scaled(values) for entry, values in zip(self.inputs, x.T, strict=True)]
         return self.scaled.bounded(np.transpose(scaled))
+
+    def scaled_grid(self, k: int, values: np.ndarray) -> np.ndarray:
+        return self.to_scaled(np.where(np.arange(len(self.inputs)) == k, values[:, None], np.nan))[:, k]
+
+    def drawn(self, probabilities: Points) -> Points:
+        """The inputs at these quantiles of their distributions."""
+        both = zip(self.inputs, probabilities.T, strict=True)
+        return np.transpose([entry.law.distribution.icdf(own) for entry, own in both])
+
+    def deviations(self, x: Points) -> Float[np.ndarray, "rows draws"]:
+        """How far each draw from the posterior lies from their mean, on the network's scale."""
+        assert self.uncertainty
+        scaled = self.to_scaled(x)
+        values = self.uncertainty.of_draws(lambda networks: networks.predict_members(scaled))
+        return values - values.mean(axis=1, keepdims=True)
+
+    def as_table(self, x: Points) -> pd.DataFrame:
+        """Rows as the user would write them."""
+        return pd.DataFrame(
+            {
+                name: entry.written(x, k)
+                for k, (name, entry) in enumerate(zip(self.names, self.inputs, strict=True))
+            }
+        )
 
     def _in_units(self, values: Terms) -> Terms:
         """Columns in the target's units. The first one holds the mean, and the others are differences."""

@@ -2,21 +2,36 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
-from nanova.base.protocols import PerRow
+from nanova.base.protocols import PerRow, Points
 from nanova.data.blanks import Blank
-from nanova.data.dataset import Column
+from nanova.data.dataset import Column, Distribution
 from nanova.data.encoding import Quantiles, Range
+from nanova.data.marginals import declared
+from nanova.model.law import Law
 from nanova.model.spread import Grid, Side, Spread
 
 _FURTHEST = 1e6  # In ranges.
 _ROUNDING = 0.01  # Of the gap between two steps.
+_NEAR = 0.1  # Of the range.
 _BEND = 10  # An effect's curvature, in its own size. A parabola with its vertex in the range has about that.
 _WIDEST_GAP = 1 / 3  # Of the range. Fewer steps than this leaves hide no more.
+
+
+class _Clipped(NamedTuple):
+    scale: Distribution
+    low: float
+    high: float
+
+    def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        return self.scale.cdf(values.clip(self.low, self.high))
+
+    def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
+        return self.scale.icdf(probabilities)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +45,24 @@ class Input:
     spread: Spread
     steps: Float[np.ndarray, " steps"]  # The training values of a number that has only a few.
     blank: Blank | None  # If an empty cell means something.
+    law: Law  # What terms and indices refer to.
+    condition: str | None = None  # The law in words, if it is not the one that `spread` shows.
+
+    @cached_property
+    def shown(self) -> Spread:
+        """The points at which effects are shown, and the rows near them."""
+        if not self.condition:
+            return self.spread
+        if self.column.levels:
+            places = self.law.choices.astype(int)
+            grid, rows = Grid(self.law.choices, self.law.choices), self.spread.rows
+            return Spread(grid, grid, None if rows is None else rows[places])
+        return self.spread.seen_at(declared(self.law.distribution, self.clipped_scale), self.scale)
+
+    @property
+    def clipped_scale(self) -> Distribution:
+        """The scale of real values, which holds them within `limits`."""
+        return _Clipped(self.scale, *self.limits)
 
     @property
     def side(self) -> Side:
@@ -51,6 +84,25 @@ class Input:
         if (blank := self.blank_value) is not None:
             values = np.where(values == blank, values, values.clip(*self.limits))
         return self.scale.cdf(values)
+
+    def among_coarse(self, values: PerRow) -> tuple[Int[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
+        """The nearest of the coarse points to each value, and whether it is within their reach."""
+        grid, slack = self.spread.coarse, _NEAR * (self.high - self.low)
+        ends = min(self.low - slack, grid.values[0]), max(self.high + slack, grid.values[-1])
+        return grid.nearest(self.scaled(values)), values == values.clip(*ends)
+
+    def written(self, x: Points, k: int) -> np.ndarray:
+        """This input, the k-th, as cells of a table: categories by name, counts whole, and blanks empty."""
+        values, levels = x[:, k], self.column.levels
+        if levels:
+            cells = np.array([False, True] if levels == ("false", "true") else levels, object)[
+                values.astype(int)
+            ]
+        else:
+            cells = values.astype(int) if self.law.choices.size and not (values % 1).any() else values
+        if self.blank and (empty := self.blank.where.holds(x) & (values == self.blank.value)).any():
+            return np.where(empty, np.nan, cells)
+        return cells
 
     def snapped(self) -> Self:
         """A quantile may fall between a number's values and its blank. It is moved to the blank."""

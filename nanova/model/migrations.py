@@ -1,6 +1,7 @@
 """From each released version of the model file to the next. They work on documents, and know no class."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 
 import numpy as np
 
@@ -17,7 +18,9 @@ _EVEN = {"predictions": np.zeros(1), "sizes": np.ones(1)}  # Noise that does not
 def _from_version_1(old: Document) -> Document:
     target, uncertainty = old["target"], old["uncertainty"]
     return old | {
-        "inputs": list(map(_input, old["inputs"])),
+        "inputs": [
+            _input(entry, axis) for entry, axis in zip_longest(old["inputs"], old["network"].get("axes", ()))
+        ],
         "target": {"name": target["name"], "unit": target["unit"], "levels": [], "codes": []},
         "transform": {"shift": target["scale"]["low"], "scale": target["scale"]["width"]},
         "network": _network(old["network"]),
@@ -36,6 +39,7 @@ def _from_version_1(old: Document) -> Document:
             "decompose": True,
             "weighted_by": None,
             "classes": [],
+            "header": [],
         },
         "kind": "one",
         "link": {"kind": "identity"},
@@ -50,16 +54,35 @@ def _from_version_1(old: Document) -> Document:
         },
         "choices": [],
         "pair_counts": [],
+        "failures": [],
         "holds_rows": False,
         **dict.fromkeys(("floor", "weighing", "evaluation", "dependence", "duplicates", "cloning")),
     }
 
 
-def _input(old: Document) -> Document:
+def _input(old: Document, axis: Document | None) -> Document:
     scale = old["scale"] | {"kind": "range" if "width" in old["scale"] else "quantiles"}
     marginal = {"fine": _even_grid(old, 200), "coarse": _even_grid(old, 48), "rows": None}
     column: Document = {key: old[key] for key in ("name", "unit", "levels")} | {"codes": []}
-    return old | {"column": column, "scale": scale, "marginal": marginal, "steps": np.zeros(0), "blank": None}
+    added = {"steps": np.zeros(0), "blank": None, "law": _law(old, axis), "condition": None}
+    return old | {"column": column, "scale": scale, "marginal": marginal} | added
+
+
+def _law(old: Document, axis: Document | None) -> Document:
+    """A product network's rule shows its input's distribution. For the others, the scaled one is uniform."""
+    scale, choices = old["scale"], np.arange(float(len(old["levels"])))
+    if "width" not in scale:
+        distribution = scale | {"kind": "quantiles"}
+    elif not axis:
+        ends = np.array([old["low"], old["high"]])
+        distribution = {"kind": "quantiles", "probabilities": np.arange(2.0), "values": ends}
+    else:
+        reached = np.maximum.accumulate(axis["masses"].cumsum()).clip(0, 1)
+        masses, values = np.diff(reached, prepend=0), scale["low"] + scale["width"] * axis["nodes"]
+        distribution = {"kind": "quantiles", "probabilities": reached - masses / 2, "values": values}
+        if choices.size:
+            distribution = {"kind": "atoms", "values": choices, "masses": masses[::2]}
+    return {"distribution": distribution, "low": old["low"], "high": old["high"], "choices": choices}
 
 
 def _even_grid(old: Document, n_points: int) -> Document:

@@ -23,6 +23,7 @@ class Request:
     decompose: bool = True  # If not, only errors are reported.
     weighted_by: str | None = None  # The name of the rows' weights.
     classes: Sequence[Any] = ()  # A classifier's two labels, as it was given them.
+    header: Sequence[str] = ()  # All the columns of the table's file, so that new runs can be appended to it.
 
 
 @dataclass(frozen=True, eq=False)

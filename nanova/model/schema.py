@@ -13,6 +13,7 @@ from nanova.data.blanks import Blank
 from nanova.data.dataset import Column
 from nanova.data.encoding import Quantiles, Range
 from nanova.data.links import Link, Log, Logit
+from nanova.data.marginals import Atoms
 from nanova.data.regions import Cut, Region
 from nanova.data.transform import TargetTransform
 from nanova.model.codec import (
@@ -34,6 +35,7 @@ from nanova.model.codec import (
 from nanova.model.curve import Component, Curve, Sample
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
+from nanova.model.law import Law
 from nanova.model.outputs import Several
 from nanova.model.record import Cloning, Evaluation, Request
 from nanova.model.spread import Grid, PairCounts, Spread
@@ -70,18 +72,25 @@ _LINK = OneOf(
     log=("Log", Record(Log, offset=("offset", NUMBER), largest=("largest", NUMBER))),
     logit=("Logit", Record(Logit)),
 )
+_QUANTILES = Record(Quantiles, probabilities=("probabilities", ARRAY), values=("values", ARRAY))
 _SCALE = OneOf(
     range=("Range", Record(Range, low=("low", NUMBER), width=("width", NUMBER))),
-    quantiles=(
-        "Quantiles",
-        Record(Quantiles, probabilities=("probabilities", ARRAY), values=("values", ARRAY)),
-    ),
+    quantiles=("Quantiles", _QUANTILES),
 )
 _GRID = Record(Grid, scaled=("scaled", ARRAY), values=("values", ARRAY))
 _CUT = Record(
     Cut, place=("place", COUNT), value=("value", NUMBER), above=("above", FLAG), levels=("levels", _SUBSET)
 )
-_BLANK = Record(Blank, value=("value", NUMBER), where=("where", Record(Region, cuts=("cuts", Many(_CUT)))))
+_REGION = Record(Region, cuts=("cuts", Many(_CUT)))
+_BLANK = Record(Blank, value=("value", NUMBER), where=("where", _REGION))
+_ATOMS = Record(Atoms, values=("values", ARRAY), masses=("masses", ARRAY))
+_LAW = Record(
+    Law,
+    distribution=("distribution", OneOf(atoms=("Atoms", _ATOMS), quantiles=("Quantiles", _QUANTILES))),
+    low=("low", NUMBER),
+    high=("high", NUMBER),
+    choices=("choices", ARRAY),
+)
 _INPUT = Record(
     Input,
     column=("column", _COLUMN),
@@ -96,6 +105,8 @@ _INPUT = Record(
     ),
     steps=("steps", ARRAY),
     blank=("blank", Maybe(_BLANK)),
+    law=("law", _LAW),
+    condition=("condition", Maybe(TEXT)),
 )
 
 # The product network.
@@ -233,6 +244,7 @@ _REQUEST = Record(
     decompose=("decompose", FLAG),
     weighted_by=("weighted_by", Maybe(TEXT)),
     classes=("classes", Plain(list, list)),
+    header=("header", Many(TEXT)),
 )
 _MISSING = Frame(("missing",), ("n_missing", "rmse", "rmse_in_units", "rmse_dropped"))
 _ERRORS = ("rows", "rmse_in_units", "bias_in_units")
@@ -302,6 +314,7 @@ _ONE = Record(
     pair_counts=("pair_counts", Many(_PAIR_COUNTS)),
     dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),
     duplicates=("duplicates", Maybe(Later(Frame(("group",), _INDICES)))),
+    failures=("failures", Many(_REGION)),
     cloning=("cloning", Maybe(_CLONING)),
 )
 

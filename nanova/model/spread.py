@@ -55,6 +55,17 @@ class Spread:
         fine, coarse = (Grid.of(column, scale, marginal, n_points) for n_points in (CURVE_POINTS, MAP_POINTS))
         return cls(fine, coarse, np.bincount(fine.nearest(values), minlength=len(fine.scaled)))
 
+    def seen_at(self, marginal: Marginal, scale: Distribution) -> "Spread":
+        """A number's rows, at the quantiles of another marginal. Those beyond them are left out."""
+        fine, coarse = (
+            Grid.of(Column(""), scale, marginal, n_points) for n_points in (CURVE_POINTS, MAP_POINTS)
+        )
+        if self.rows is None:
+            return Spread(fine, coarse, None)
+        inside = (fine.scaled[0] <= self.fine.scaled) & (self.fine.scaled <= fine.scaled[-1])
+        rows = np.bincount(fine.nearest(self.fine.scaled), self.rows * inside, CURVE_POINTS)
+        return Spread(fine, coarse, rows.astype(int))
+
 
 class Side(NamedTuple):
     """One of the two inputs of a map."""
@@ -66,11 +77,12 @@ class Side(NamedTuple):
         """The number of the block that each point is in, for blocks of this many ranks."""
         return np.unique(self.grid.ranks // (width if self.ordered else 1), return_inverse=True)[1]
 
-    def window(self, width: float, reach: float) -> Float[np.ndarray, "blocks points"]:
+    def window(self, width: float, reach: float, *, whole: bool) -> Float[np.ndarray, "blocks points"]:
         """The share of each block that lies within `reach` ranks of each point."""
         blocks, ranks = self.blocks(width), self.grid.ranks
         inside = blocks == np.arange(blocks.max() + 1)[:, None]
-        near = np.abs(ranks[:, None] - ranks) <= reach * self.ordered
+        margin = min(reach, len(ranks) / 2) * whole * self.ordered
+        near = np.abs(ranks[:, None] - ranks.clip(margin, len(ranks) - margin)) <= reach * self.ordered
         return inside @ near.astype(float) / inside.sum(axis=1, keepdims=True)
 
 
@@ -96,10 +108,10 @@ class PairCounts:
         counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape)).reshape(shape)
         return cls(pair, width, counts.astype(np.uint16))
 
-    def nearby(self, sides: tuple[Side, Side]) -> Int[np.ndarray, "points points"]:
+    def nearby(self, sides: tuple[Side, Side], *, whole: bool = False) -> Int[np.ndarray, "points points"]:
         """The rows in a window about each point of the map, taking them as even within each block."""
         reach = max(1, _span(int(self.counts.sum()), _ROWS_IN_A_WINDOW) / 2)
-        first, second = (side.window(self.width, reach) for side in sides)
+        first, second = (side.window(self.width, reach, whole=whole) for side in sides)
         return np.ceil(first.T @ self.counts @ second).astype(int)
 
 

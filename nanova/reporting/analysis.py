@@ -1,7 +1,7 @@
 """All of a model's tables and figures, as the files of a run folder or a report."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -10,23 +10,31 @@ from threadpoolctl import threadpool_limits
 from nanova.io.files import to_csv
 from nanova.model import effects
 from nanova.model.fitted import FittedModel
+from nanova.product.network import ProductNetwork
 from nanova.reporting import scales
 from nanova.reporting.figures import accuracy, indices
 from nanova.reporting.figures.canvas import laid_out, render
 from nanova.reporting.figures.effects import main_effects, pairs
+from nanova.reporting.outcomes import Distribution
+from nanova.reporting.profiler import Profiler
 from nanova.reporting.scales import marked
 from nanova.reporting.tables import Tables, tables_of
+from nanova.studies.distribution import Limits
 
 
 @dataclass
 class Analysis:
     tables: Tables = field(default_factory=dict)
-    figure_files: dict[str, bytes] = field(default_factory=dict)  # Each PNG and its data, by relative path.
+    figure_files: dict[str, bytes] = field(
+        default_factory=dict
+    )  # The PNGs and the data behind, by relative path.
     drawings: dict[str, list[bytes]] = field(default_factory=dict)  # The page's figures, as sheets of SVG.
+    outcomes: Distribution | None = None
+    profiler: dict[str, Any] | None = None
 
     @classmethod
     @threadpool_limits.wrap(1)  # As in a fit, so that a run's files do not depend on the cores.
-    def of(cls, model: FittedModel) -> Self:
+    def of(cls, model: FittedModel, limits: Limits | None = None) -> Self:
         analysis, target = cls(tables_of(model)), scales.of_terms(model)
         if evaluation := model.evaluation:
             analysis.add_learning_curve(evaluation.curve, evaluation.best_step, model.link.scale)
@@ -44,6 +52,12 @@ class Analysis:
             analysis.add_drawing("main_effects", marked(curves, model), *main_effects(curves, target))
             if (surfaces := effects.pair_maps(model)) is not None:
                 analysis.add_drawing("pairs", marked(surfaces, model), pairs(surfaces, target))
+        if is_quick := model.ranked and isinstance(model.network, ProductNetwork):
+            analysis.profiler = Profiler(model).values()
+        if is_quick or limits:
+            analysis.outcomes = Distribution.of(model, limits)
+            for name, table in analysis.outcomes.tables.items():
+                analysis.figure_files[f"outcomes/{name}.csv"] = to_csv(table)
         return analysis
 
     def add_learning_curve(self, curve: pd.DataFrame, best_step: int | None, scale: str = "") -> None:

@@ -92,10 +92,10 @@ def mean_curves(model: Curve, places: Sequence[int] | None = None) -> pd.DataFra
             (model.first.inputs[k], [one.name for one in model.targets]),
             model.first.columns[k].levels,
         )
-        grid, counts = entry.spread.fine.values, entry.spread.rows
+        grid, counts = entry.shown.fine.values, entry.shown.rows
         assert counts is not None
         values = (
-            np.sort(np.argsort(-counts)[:3])
+            grid[np.sort(np.argsort(-counts)[:3])].astype(int)
             if levels
             else np.unique(np.quantile(grid, [0.1, 0.5, 0.9], method="nearest"))
         )

@@ -27,8 +27,9 @@ from nanova.reporting import scales
 from nanova.reporting.analysis import Analysis
 from nanova.reporting.choice import about_choice
 from nanova.reporting.numbers import NOTABLE, percent, significant
+from nanova.reporting.outcomes import Distribution
 from nanova.reporting.tables import Tables
-from nanova.reporting.verdict import Verdict, how_judged
+from nanova.reporting.verdict import Verdict, advice, how_judged
 
 _COSTLY, _CHANCE = (
     0.05,
@@ -62,6 +63,11 @@ class Page:
     effects_on: str = ""
     remarks: Sequence[str] = ()  # On the link, the weights and the monotone inputs.
     n_samples: int | None = None  # Of a curve.
+    predicts: str = ""
+    sampled_for: str = ""  # The measure, whatever the link.
+    outcomes: Distribution | None = None
+    profiler: Mapping[str, Any] | None = None
+    advice: str | None = None
 
     @classmethod
     def of(cls, model: FittedModel, analysis: Analysis, file: bytes | None = None) -> Self:
@@ -91,6 +97,11 @@ class Page:
             scale=model.link.scale,
             effects_on=scales.of_terms(model) if model.link.scale else model.target.name,
             remarks=scales.about_the_fit(model),
+            predicts=scales.of_predictions(model),
+            sampled_for=model.measure,
+            outcomes=analysis.outcomes,
+            profiler=analysis.profiler,
+            advice=advice(model),
         )
 
     def render(self) -> bytes:
@@ -111,6 +122,7 @@ class Page:
                 yaml.safe_dump(_in_force(self.settings), sort_keys=False, allow_unicode=True)
             ),
             costliest=self._costliest(),
+            outcomes=self.outcomes and self.outcomes.values(),
             notable=NOTABLE,
             made=f"nanova {version('nanova')} on {date.today()}",
         )

@@ -29,8 +29,18 @@ def marked(table: pd.DataFrame, model: FittedModel) -> pd.DataFrame:
 
 
 def about_the_fit(model: FittedModel) -> list[str]:
-    """A sentence or two for each of the link, the weights and the monotone inputs."""
-    return list(filter(None, (_about_link(model), _about_weights(model), _about_monotone(model))))
+    """A sentence or two for each of the link, the weights, the monotone inputs and the conditions."""
+    return list(
+        filter(
+            None,
+            (about(model) for about in (_about_link, _about_weights, _about_monotone, _about_conditions)),
+        )
+    )
+
+
+def _about_conditions(model: FittedModel) -> str | None:
+    stated = [f"{entry.column.name!r} {entry.condition}" for entry in model.inputs if entry.condition]
+    return f"Conditions: {'; '.join(stated)}. The errors are those of all the rows." if stated else None
 
 
 def _event(model: FittedModel) -> str:

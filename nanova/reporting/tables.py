@@ -39,7 +39,7 @@ def tables_of(model: FittedModel) -> Tables:
         asked = [model.sensitivity(request.input_groups)] if request.input_groups else []
         groups = asked + ([] if model.duplicates is None else [model.duplicates.value])
         # A file of version 1 does not say which inputs are dependent, but its joint shows that some are.
-        dependent = model.dependence is not None or (model.joint and not model.evaluation)
+        dependent = model.hooker and (model.dependence is not None or (model.joint and not model.evaluation))
         tables |= {
             "terms": model.sobol(request.max_order),
             "inputs": inputs_table(indices, model.names),

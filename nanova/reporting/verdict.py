@@ -123,3 +123,14 @@ def how_judged(model: FittedModel) -> str:
         listed = ", ".join(few[:_LISTED]) + " and others" * (len(few) > _LISTED)
         text += f" They hold at the few levels of {listed} in the table, and not between them."
     return text
+
+
+def advice(model: FittedModel) -> str | None:
+    """What to do about a weak fit."""
+    verdict = Verdict.of(model)
+    if (verdict.closeness == "good" and verdict.grade != "poor") or model.cloning or not model.uncertainty:
+        return None
+    return (
+        "The fit is weak. If you can make more runs, `nanova suggest` (in Python, `suggest`) proposes those "
+        "that would teach it most. They cannot remove noise."
+    )

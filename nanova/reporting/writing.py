@@ -1,6 +1,8 @@
 """A saved model's report, as one page or as a folder."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from nanova.io.files import to_csv
 from nanova.io.folder import OutputFolder
@@ -9,20 +11,31 @@ from nanova.model.outputs import Model, Outputs
 from nanova.reporting.analysis import Analysis
 from nanova.reporting.outputs import Overview
 from nanova.reporting.report import Page
+from nanova.reporting.scales import of_predictions
 from nanova.reporting.tables import combined
+from nanova.studies.distribution import Limits
 
 
-def report_files(model: Model, file: bytes | None = None) -> dict[str, bytes]:
-    """report.html, with the tables and figures of a run folder. `file` is the model's, if it has one."""
-    if isinstance(model, Outputs):
-        return Overview.of(model, file or storage.to_bytes(model)).files
-    analysis = Analysis.of(model)
-    tables = {f"{name}.csv": to_csv(table) for name, table in combined([analysis.tables]).items()}
-    return analysis.figure_files | tables | {"report.html": Page.of(model, analysis, file).render()}
+class Report(NamedTuple):
+    files: dict[str, bytes]  # report.html, with the tables and figures of a run folder.
+    warnings: Sequence[str]
+    answers: Sequence[str] = ()  # To a question about a limit.
 
+    @classmethod
+    def of(cls, model: Model, file: bytes | None = None, limits: Limits | None = None) -> Self:
+        """`file` is the model's, if it has one. Only a model of one target takes limits."""
+        if isinstance(model, Outputs):
+            return cls(Overview.of(model, file or storage.to_bytes(model)).files, model.warnings)
+        analysis = Analysis.of(model, limits)
+        tables = {f"{name}.csv": to_csv(table) for name, table in combined([analysis.tables]).items()}
+        files = analysis.figure_files | tables | {"report.html": Page.of(model, analysis, file).render()}
+        if not (analysis.outcomes and (answer := analysis.outcomes.answer)):
+            return cls(files, model.warnings)
+        return cls(
+            files, [*model.warnings, *analysis.outcomes.warnings], [f"{of_predictions(model)} {answer}"]
+        )
 
-def write_report(model: Model, folder: Path, file: bytes | None = None) -> None:
-    files = report_files(model, file)
-    with (output := OutputFolder(folder, "report", option="")).claimed():
-        output.check(["report.html", *files])
-        output.replace(files)
+    def write(self, folder: Path) -> None:
+        with (output := OutputFolder(folder, "report", option="")).claimed():
+            output.check(["report.html", *self.files])
+            output.replace(self.files)

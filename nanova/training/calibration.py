@@ -58,6 +58,20 @@ class Calibration:
         """How far the interval goes down, and up."""
         return np.outer([1 - self.lean, 1 + self.lean], self._score(level) * spread * self.law(predicted))
 
+    def excess(self, predicted: PerRow) -> PerRow:
+        """How many times as large as the posterior expects the held-out errors are."""
+        return self._score(LEVEL) / normal_score(LEVEL) * self.law(predicted)
+
+    def errors(self, predicted: PerRow, probabilities: PerRow) -> PerRow:
+        """These quantiles of the error, for a spread of 1."""
+        from scipy.special import ndtri  # SciPy would slow a prediction's start.
+
+        z, n_scores = ndtri(probabilities), len(self.scores)
+        shown = np.arange(n_scores + 1) / (n_scores + 1)
+        sizes = np.interp(np.abs(2 * probabilities - 1), shown, np.r_[0, self.scores])
+        sizes *= np.maximum(np.abs(z) / normal_score(shown[-1]), 1)
+        return (np.sign(z) + self.lean) * sizes * self.law(predicted)
+
     def _score(self, level: float) -> float:
         """The one that this share of errors stays below. Beyond what the scores show, tails are normal."""
         shown = min(level, len(self.scores) / (len(self.scores) + 1))

@@ -1,9 +1,11 @@
-"""nanova on small designs: simulators beside two peers, and textbook experiments beside least squares.
+"""nanova on small designs: simulators beside two peers, textbook experiments beside least squares, and the
+questions that are put to a model.
 
 The same command goes on after a stop. The peers' errors are kept in peers.csv, and are not measured anew.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +16,12 @@ from nanova.reporting.numbers import significant
 from scripts.designs.factorials import EXPERIMENTS
 from scripts.designs.functions import HALVES, RUNS_PER_INPUT
 from scripts.designs.logs import measured
-from scripts.designs.measures import of_experiment, of_function
+from scripts.designs.measures import EXACT, of_experiment, of_function
 from scripts.designs.peers import PEERS
+from scripts.designs.questions import batches, branin, probabilities
 from scripts.verdicts.honesty import honesty
 
 _CACHE = Path(__file__).with_name("peers.csv")
-_EXACT = 1e-4  # A smaller error counts as this, so that one exact fit cannot carry a geometric mean.
 
 
 def simulators(half: str, seeds: list[int], folder: Path) -> pd.DataFrame:
@@ -27,7 +29,7 @@ def simulators(half: str, seeds: list[int], folder: Path) -> pd.DataFrame:
     grid = {"seed": seeds, "function": HALVES[half], "runs_per_input": RUNS_PER_INPUT}
     ours = measured(of_function, folder / "simulators.csv", **grid, method=["nanova"])
     runs = pd.concat([ours, measured(of_function, _CACHE, **grid, method=PEERS)])
-    logs = runs.assign(error=np.log(runs.error.clip(_EXACT))).pivot_table(
+    logs = runs.assign(error=np.log(runs.error.clip(EXACT))).pivot_table(
         "error", ["function", "runs_per_input"], "method", sort=False
     )
     logs["nanova / better peer"] = logs.nanova - logs[list(PEERS)].min(axis=1)
@@ -47,16 +49,19 @@ def experiments(seeds: list[int], folder: Path) -> pd.DataFrame:
 
 
 def main() -> None:
-    suites = [*HALVES, "experiments"]
+    suites = {half: partial(simulators, half) for half in HALVES} | {"experiments": experiments}
+    suites |= {
+        f"{half}-{ask.__name__}": partial(ask, half) for ask in (probabilities, batches) for half in HALVES
+    }
+    suites["branin"] = branin
     parser = argparse.ArgumentParser("make benchmark-designs ARGS=", description=__doc__)
-    parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
+    parser.add_argument("--suites", nargs="+", choices=suites, default=list(suites))
     parser.add_argument("--seeds", nargs="+", type=int, default=list(range(5)))
     parser.add_argument("--out", type=Path, default=Path("outputs/designs"), help="delete it to start anew")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
     for suite in arguments.suites:
-        common = arguments.seeds, arguments.out
-        grid = simulators(suite, *common) if suite in HALVES else experiments(*common)
+        grid = suites[suite](arguments.seeds, arguments.out)
         text = f"## {suite}\n\n{tabulate(grid.map(significant), 'keys', 'github', disable_numparse=True)}\n"
         (arguments.out / f"{suite}.md").write_text(text, "utf-8")
         print(text, flush=True)

@@ -43,6 +43,13 @@ class Function:
     def fresh(self) -> tuple[np.ndarray, np.ndarray]:
         return self._runs(np.random.default_rng(1000).random((_FRESH_POINTS, len(self.marginals))))
 
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.ravel(self._function(x))
+
+    def quantiles(self, shares: list[float]) -> np.ndarray:
+        n_points = _SOBOL_POINTS * (1 if self.name in _TOO_SLOW else 16)
+        return np.quantile(self._runs(qmc.Sobol(len(self.marginals), rng=0).random(n_points))[1], shares)
+
     def indices(self) -> tuple[np.ndarray, np.ndarray]:
         """First-order and total indices, and their standard errors over several scrambles. NaN if unknown."""
         if self.name in _TOO_SLOW:
@@ -60,4 +67,4 @@ class Function:
 
     def _runs(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = np.column_stack([m.icdf(p) for m, p in zip(self.marginals, probabilities.T, strict=True)])
-        return x, np.ravel(self._function(x))
+        return x, self(x)

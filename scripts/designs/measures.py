@@ -12,13 +12,21 @@ from nanova.data.rows import Rows
 from nanova.data.splits import Splitter
 from nanova.fitting.fit import fit
 from nanova.fitting.recipe import Recipe
+from nanova.model.fitted import FittedModel
 from nanova.training.uncertainty import LEVEL
 from scripts.designs.factorials import EXPERIMENTS
 from scripts.designs.functions import Function
 from scripts.designs.peers import PEERS
 
+EXACT = 1e-4  # A smaller error counts as this, so that one exact fit cannot carry a geometric mean.
 _COUNTED = 0.005  # The least index whose interval is checked.
 _LARGE = 0.05  # A share.
+
+
+def fitted(simulator: Function, x: np.ndarray, y: np.ndarray) -> FittedModel:
+    inputs = tuple(Column(f"x{k}", None, marginal) for k, marginal in enumerate(simulator.marginals))
+    dataset, recipe = Dataset(inputs, Column("y"), Rows.of(x, y)), Recipe.with_options("product", {})
+    return fit(dataset, recipe, Splitter(refit=True), np.random.default_rng(0)).model
 
 
 def of_function(function: str, runs_per_input: int, seed: int, method: str) -> dict[str, float]:
@@ -27,13 +35,13 @@ def of_function(function: str, runs_per_input: int, seed: int, method: str) -> d
     (x, y), (fresh, truth) = simulator.design(runs_per_input, seed), simulator.fresh()
     if method in PEERS:
         with warnings.catch_warnings(action="ignore"):
-            return {"error": _error(PEERS[method](x, y, simulator.marginals)(fresh), truth)}
-    inputs = tuple(Column(f"x{k}", None, marginal) for k, marginal in enumerate(simulator.marginals))
-    dataset, started = Dataset(inputs, Column("y"), Rows.of(x, y)), time.process_time()
-    model = fit(
-        dataset, Recipe.with_options("product", {}), Splitter(refit=True), np.random.default_rng(0)
-    ).model
-    result = {"cpu_seconds": time.process_time() - started, "error": _error(model.predict(fresh), truth)}
+            return {"error": relative_error(PEERS[method](x, y, simulator.marginals)(fresh), truth)}
+    started = time.process_time()
+    model = fitted(simulator, x, y)
+    result = {
+        "cpu_seconds": time.process_time() - started,
+        "error": relative_error(model.predict(fresh), truth),
+    }
     result |= {
         "reported": model.rmse / truth.std(),
         "nothing": float(not model.evaluation.explains),
@@ -69,5 +77,5 @@ def _indices(function: str) -> tuple[np.ndarray, np.ndarray]:
     return Function(function).indices()
 
 
-def _error(predicted: np.ndarray, truth: np.ndarray) -> float:
+def relative_error(predicted: np.ndarray, truth: np.ndarray) -> float:
     return np.sqrt(np.mean((predicted - truth) ** 2)) / truth.std()

@@ -15,8 +15,8 @@ from nanova.data.encoding import Encoding
 from nanova.data.rows import Rows
 from nanova.product.joint import Joint
 from nanova.product.network import ProductNetwork
+from nanova.product.recentring import Recentring
 from nanova.product.settings import Kernel, ProductTrainer, Structure
-from nanova.product.shared import Ensemble
 from nanova.product.trainers.blending import blended
 from nanova.product.trainers.compression import compressed
 from nanova.product.trainers.joint import learn_joint
@@ -175,10 +175,11 @@ def _balanced(network: ProductNetwork, task: Task) -> ProductNetwork:
 
 
 def _as_assigned(training: ProductTraining, task: Task, assignment: Assignment) -> ProductTraining:
-    """The training with its standardising undone, and with all the inputs."""
+    """The training with its standardising undone, with all the inputs, and under their own marginals."""
+    recentring = Recentring(assignment.encoding.narrow)
 
-    def changed(networks: Ensemble) -> Any:
-        return networks.in_units(task.transform).among(task.used, len(assignment.encoding.inputs))
+    def changed(networks: Any) -> Any:
+        return recentring(networks.in_units(task.transform).among(task.used, len(assignment.encoding.inputs)))
 
     assert training.uncertainty
     uncertainty, curve = training.uncertainty.changed(changed), training.curve.copy()

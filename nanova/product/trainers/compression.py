@@ -37,11 +37,11 @@ def compressed(
     n_units, wanted, spread = network.n_members * network.rank, network.predict(x), uncertainty.spread(x)
     most = max_weights // sum((1 + len(weights) for weights in network.weights.varying), 1)
     for rank in (rank for rank in _RANKS if rank <= min(most, n_units / 2)):
-        smaller = _at_rank(network, rank, rng)
+        smaller = at_rank(network, rank, rng)
         gaps = np.reshape((smaller.predict(x) - wanted) / spread, (2, -1))
         if np.sqrt(np.mean(gaps**2, axis=1)).max() <= CHOOSING.gap * rank / _RANKS[-1]:
             return smaller
-    return network if n_units <= most else _at_rank(network, most, rng)
+    return network if n_units <= most else at_rank(network, most, rng)
 
 
 def within(network: ProductNetwork, rows: Rows, tolerance: float, rng: np.random.Generator) -> ProductNetwork:
@@ -52,7 +52,7 @@ def within(network: ProductNetwork, rows: Rows, tolerance: float, rng: np.random
     wanted = network.predict(x := _probes(rows, rng))
     for rank, slack in _FEW_UNITS.items():
         if rank < network.n_members * network.rank:
-            smaller = _at_rank(network, rank, rng)
+            smaller = at_rank(network, rank, rng)
             if np.std(smaller.predict(x) - wanted) <= slack * tolerance:
                 return smaller
     return network
@@ -64,7 +64,7 @@ def _probes(rows: Rows, rng: np.random.Generator) -> Points:
     return np.vstack([x, rng.permuted(x, axis=0)])
 
 
-def _at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:
+def at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:
     """The additive part takes up what the products lose of the mean and the main effects."""
     _, additive, constant, varying = network.weights
     covariances = (network.axes[k].covariance for k in network.interacting)

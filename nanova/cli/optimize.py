@@ -1,0 +1,46 @@
+"""`nanova optimize`."""
+
+import argparse
+
+from nanova.cli.arguments import Commands, add_command, add_model
+from nanova.cli.questions import add_conditions, add_target, asked, number
+
+EXAMPLES = """\
+  nanova optimize strength/model.nanova --goal max --range Temperature=20,80 --fix Adhesive=epoxy
+"""
+
+
+def add(commands: Commands) -> argparse.ArgumentParser:
+    command = add_command(
+        commands,
+        "optimize",
+        "find the best setting, with a saved model",
+        "Search the inputs' ranges for the lowest or highest prediction, or for a given one.",
+        EXAMPLES,
+    )
+    add_model(command)
+    command.add_argument("--goal", type=_goal, required=True, metavar="min|max|NUMBER")
+    add_target(command)
+    add_conditions(command, "where to search")
+    return command
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from nanova.model import storage
+    from nanova.model.fitted import FittedModel
+    from nanova.reporting.console import warn
+    from nanova.reporting.findings import of_optimum
+    from nanova.studies.optimum import Optimum
+
+    model = asked(storage.read(storage.located(arguments.model)), arguments, one_for="an optimum")
+    assert isinstance(model, FittedModel)
+    print(of_optimum(found := Optimum.of(model, arguments.goal)), flush=True)
+    for warning in found.warnings:
+        warn(warning)
+
+
+def _goal(argument: str) -> str | float:
+    try:
+        return argument if argument in ("min", "max") else number(argument)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{argument!r} is not min, max or a number") from None

@@ -1,0 +1,51 @@
+"""`nanova suggest`."""
+
+import argparse
+
+from nanova.base.defaults import GOALS
+from nanova.cli.arguments import Commands, add_command, add_model
+from nanova.cli.output import add_runs, check_new, csv_output
+from nanova.cli.questions import add_conditions, add_target, asked
+
+EXAMPLES = """\
+  nanova suggest strength/model.nanova -n 10 --goal max --out next.csv
+"""
+
+
+def add(commands: Commands) -> argparse.ArgumentParser:
+    command = add_command(
+        commands,
+        "suggest",
+        "plan the next runs, with a saved model",
+        "Write CSV with further runs, in the columns of the fitted table. Fill in their results, append\n"
+        "them to it, and fit again. Keep a failed run, with its result empty: later ones will avoid it.",
+        EXAMPLES,
+    )
+    add_model(command)
+    add_runs(command)
+    command.add_argument(
+        "--goal",
+        choices=GOALS,
+        default=GOALS[0],
+        help="sharpen the indices (the default), or approach an optimum",
+    )
+    add_target(command)
+    add_conditions(command, "where the runs may lie")
+    return command
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from nanova.io.files import to_csv
+    from nanova.model import storage
+    from nanova.reporting.console import warn
+    from nanova.studies.suggesting import in_the_table, suggest
+
+    check_new(arguments, source := storage.located(arguments.model))
+    one_for = None if arguments.goal == "indices" else f"--goal {arguments.goal}"
+    runs, warnings = suggest(
+        asked(model := storage.read(source), arguments, one_for=one_for), arguments.n, arguments.goal
+    )
+    with csv_output(arguments.out) as file:
+        file.write(to_csv(in_the_table(runs, model)))
+    for warning in warnings:
+        warn(warning)

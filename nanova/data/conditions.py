@@ -1,0 +1,82 @@
+"""What a user may ask an input to be: a distribution, a range, one value, or some of its categories."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from nanova.base.errors import InputError, unknown
+from nanova.data import cells
+from nanova.data.dataset import Column, Distribution
+from nanova.data.distributions import Scipy
+from nanova.data.encoding import Range
+from nanova.data.marginals import Atoms
+
+
+class Condition(NamedTuple):
+    distribution: Distribution
+    words: str  # To follow the input's name.
+
+    @classmethod
+    def of(cls, column: Column, given: Any) -> Self:
+        if hasattr(given, "cdf"):
+            if column.levels:
+                raise InputError(
+                    f"{column.name!r} is categorical, so it takes no distribution. Name its levels."
+                )
+            return cls(distribution := Scipy.of(column.name, given), f"follows {distribution.in_words()}")
+        if isinstance(given, Mapping | pd.Series):
+            atoms = _atoms(column, list(given.keys()), [given[key] for key in given.keys()])  # noqa: SIM118
+            both = zip(atoms.values, atoms.masses, strict=True)
+            return cls(atoms, "is " + " or ".join(f"{shown(column, v)} ({mass:.0%})" for v, mass in both))
+        listed = listed_values(given)
+        if len(listed) == 1 or column.levels:
+            atoms = _atoms(column, listed, np.ones(len(listed)))
+            names = " or ".join(shown(column, value) for value in atoms.values)
+            return cls(
+                atoms, f"is {names}, equally often" if atoms.values[1:].size else f"is fixed at {names}"
+            )
+        if len(listed) != 2:
+            raise InputError(
+                f"{column.name!r} is a number, so its range has two ends. It was given {len(listed)} values."
+            )
+        low, high = _values(column, listed)
+        if low > high:
+            raise InputError(
+                f"The range of {column.name!r} goes from {low:g} down to {high:g}. Swap its ends."
+            )
+        if low == high:
+            return cls.of(column, low)
+        return cls(Range(low, high - low), f"is uniform from {shown(column, low)} to {shown(column, high)}")
+
+
+def listed_values(given: Any) -> list[Any]:
+    return list(given) if pd.api.types.is_list_like(given) else [given]
+
+
+def shown(column: Column, value: float) -> str:
+    return repr(column.levels[int(value)]) if column.levels else f"{value:.10g}"
+
+
+def _atoms(column: Column, listed: list[Any], weights: Any) -> Atoms:
+    weights = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy(float)
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise InputError(f"{column.name!r} needs at least one value, and weights that are not negative.")
+    values, places = np.unique(_values(column, listed)[weights > 0], return_inverse=True)
+    return Atoms(values, np.bincount(places, weights[weights > 0]) / weights.sum())
+
+
+def _values(column: Column, listed: list[Any]) -> np.ndarray:
+    """Each is read as a table's cell would be."""
+    given = pd.Series([item if pd.api.types.is_scalar(item) else repr(item) for item in listed], dtype=object)
+    given = cells.plain(given.infer_objects())
+    values = (
+        cells.codes(given, column.levels) if column.levels else cells.leniently(given, column.stated_unit)
+    )
+    if not (known := np.isfinite(values)).all():
+        stray = listed[known.argmin()]
+        if column.levels:
+            raise unknown(f"level of {column.name!r}:", str(stray), column.levels)
+        raise InputError(f"{column.name!r} cannot be {stray!r}. It takes finite numbers.")
+    return values

@@ -1,0 +1,106 @@
+"""The report's section on the target's distribution: a histogram, and what limits or conditions add."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from nanova.model.fitted import FittedModel
+from nanova.reporting.numbers import resolved
+from nanova.studies import distribution
+from nanova.studies.distribution import Limits, Probability
+from nanova.studies.drivers import drivers
+from nanova.studies.outcomes import Outcomes
+from nanova.studies.support import about_sampling
+
+_POINTS, _BARS, _TICKS = 6000, 48, 6
+_TAIL = 0.001  # That the histogram leaves out at either end.
+
+
+@dataclass(frozen=True)
+class Distribution:
+    y: np.ndarray
+    noise: bool
+    warnings: list[str]
+    limits: Limits | None = None
+    probability: Probability | None = None
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, model: FittedModel, limits: Limits | None) -> Self:
+        """Intervals take seconds, which every fit would have to wait. So only a question gets them."""
+        warnings = list(about_sampling(model))
+        if not (limits or any(entry.condition for entry in model.inputs)):
+            strata = np.tile((np.arange(_POINTS) + 0.5) / _POINTS, (len(model.inputs) + 1, 1))
+            outcomes = Outcomes.at(model, np.random.default_rng(0).permuted(strata, axis=1).T, noise=True)
+            return cls(outcomes.y, outcomes.chance is not None, warnings)
+        summary = distribution.summary(model, noise=True)
+        tables = {
+            "distribution": distribution.as_table(summary)
+            .reset_index()
+            .assign(noise=summary.noise, sampling_error=summary.sampling_error)
+        }
+        if not limits:
+            return cls(summary.outcomes.y, summary.noise, warnings, tables=tables)
+        found = distribution.probability(model, limits, noise=True)
+        result, outcomes = Probability.of(found), found.outcomes
+        tables["probability"] = pd.DataFrame([vars(limits) | result._asdict() | vars(result)])
+        tables["drivers"] = drivers(model, outcomes.x, limits.hold(outcomes.y))
+        return cls(
+            outcomes.y, found.noise, warnings + distribution.about_reach(found), limits, result, tables
+        )
+
+    @property
+    def answer(self) -> str | None:
+        """To follow the target's name."""
+        if not (self.limits and self.probability):
+            return None
+        value, low, high = self.probability
+        interval = "" if np.isnan(low + high) else f" (90% interval: {_rare(low)} to {_rare(high)})"
+        size = (
+            f"below {_rare(high)}"
+            if value == 0
+            else f"above {_rare(low)}"
+            if value == 1
+            else f"of {_rare(value)}{interval}"
+        )
+        return f"is {self.limits.in_words()} with a probability {size}, noise {'' if self.noise else 'not '}included."
+
+    def values(self) -> dict[str, Any]:
+        """For the template. Places are percentages of the histogram's width."""
+        first, low, median, high, last = np.quantile(self.y, [_TAIL, 0.05, 0.5, 0.95, 1 - _TAIL])
+        limits, width = self.limits.values if self.limits else [], (last - first) or abs(median) or 1.0
+        near = [limit for limit in limits if first - width <= limit <= last + width]
+        start, end = min([first, *near]) - width / 40, max([last, *near]) + width / 40
+        edges = np.linspace(start, end, _BARS + 1)
+        if near:  # So that it cuts no bar.
+            edges += near[0] - edges[np.abs(edges - near[0]).argmin()]
+        start, end = edges[[0, -1]]
+        counts = np.histogram(self.y, edges)[0]
+        passed = np.histogram(self.y[self.limits.hold(self.y)] if self.limits else [], edges)[0]
+
+        def placed(values: Any) -> list[tuple[float, str]]:
+            return [
+                (round(100 * (v - start) / (end - start), 2), f"{v:z,.10g}")
+                for v in values
+                if start <= v <= end
+            ]
+
+        return vars(self) | {
+            "answer": self.answer,
+            "bars": (100 * np.c_[counts, passed] / counts.max()).round(1).tolist(),
+            "ticks": placed(MaxNLocator(_TICKS, steps=[1, 2, 5, 10]).tick_values(start, end)),
+            "marks": placed(limits),
+            "quantiles": [resolved(value, width) for value in (low, median, high)],
+            "in_units": lambda value: resolved(value, width / 10),
+            "rare": _rare,
+            "tables": {name: table.to_dict("records") for name, table in self.tables.items()},
+        }
+
+
+def _rare(probability: float) -> str:
+    """A percentage, with three digits of whichever is smaller: it, or the rest."""
+    smaller = min(probability, 1 - probability)
+    return f"{probability:.{max(0, int(-np.floor(np.log10(smaller)))) if smaller else 0}%}"

@@ -1,0 +1,120 @@
+"""A model under other conditions: the same function, with terms and indices that refer to those."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import starmap
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nanova.base.errors import InputError, Reservation
+from nanova.data.conditions import Condition
+from nanova.data.encoding import Range
+from nanova.data.marginals import declared
+from nanova.io.names import resolve
+from nanova.model.curve import Component, Curve
+from nanova.model.fitted import FittedModel
+from nanova.model.inputs import Input
+from nanova.model.law import Law
+from nanova.model.outputs import Model, Several, first_of
+from nanova.product.bases import Polyline, Rule
+from nanova.product.network import ProductNetwork
+from nanova.product.recentring import Recentring
+from nanova.studies.support import about_conditions
+
+Part = TypeVar("Part", FittedModel, Component)
+
+_MOST_COUNTS = 1000
+_APART = ", apart from the stated conditions"
+
+
+def under(model: Model, given: Mapping[Any, Any]) -> Model:
+    if not isinstance(given, Mapping):
+        raise InputError(f"The conditions are {given!r}. They must be a dict, such as {{'load': (10, 20)}}.")
+    if not given:
+        return model
+    if isinstance(model, Several):
+        return Several(tuple(_Conditions(one, given).model for one in model.models))
+    conditions = _Conditions(first_of(model), given)
+    if not isinstance(model, Curve):
+        return conditions.model
+    components, rules = (
+        map(conditions.recentred, model.components),
+        starmap(conditions.rule, enumerate(model.rules)),
+    )
+    return replace(model, outline=conditions.model, components=tuple(components), rules=tuple(rules))
+
+
+@dataclass(frozen=True)
+class _Conditions:
+    old: FittedModel
+    given: Mapping[Any, Any]
+
+    @cached_property
+    def model(self) -> FittedModel:
+        old = self.old
+        if not isinstance(old.network, ProductNetwork):
+            raise InputError(
+                "Only model=product can be put under other conditions. nanova.decompose clones any model "
+                "into one."
+            )
+        inputs = list(old.inputs)
+        for k, condition in self._by_place.items():
+            inputs[k] = replace(inputs[k], law=_law(inputs[k], condition), condition=condition.words)
+        # What was worked out from the rows holds for their distribution alone.
+        new = replace(
+            self.recentred(old),
+            inputs=tuple(inputs),
+            measure=old.measure.removesuffix(_APART) + _APART,
+            ranked=old.ranked and not all(entry.law.is_fixed for entry in inputs),
+            hooker=None,
+            duplicates=None,
+            evaluation=old.evaluation and replace(old.evaluation, missing=None),
+        )
+        outdated, found = set(about_conditions(old)), list(about_conditions(new))
+        return new.annotated(
+            warnings=(*(text for text in old.warnings if text not in outdated), *map(str, found)),
+            reserved=old.reserved or any(isinstance(text, Reservation) for text in found),
+        )
+
+    def recentred(self, part: Part) -> Part:
+        assert isinstance(part.network, ProductNetwork)
+        recentring = self._recentring
+        network = recentring(part.network)
+        return replace(
+            part,
+            network=network,
+            uncertainty=part.uncertainty and part.uncertainty.changed(recentring),
+            joint=part.joint and recentring.joint(part.joint, part.network, network),
+        )
+
+    def rule(self, k: int, old: Rule) -> Rule:
+        """A curve's rule for this input."""
+        knots = old.nodes[::2]
+        return Polyline(knots).compress(self._recentring.rule(k, knots)) if k in self._by_place else old
+
+    @cached_property
+    def _by_place(self) -> dict[int, Condition]:
+        names, found = self.old.names, dict[int, Condition]()
+        for name, given in self.given.items():
+            if (k := names.index(resolve(name, names, "input"))) in found:
+                raise InputError(f"{names[k]!r} is given two conditions. Choose one.")
+            found[k] = Condition.of(self.old.columns[k], given)
+        return found
+
+    @cached_property
+    def _recentring(self) -> Recentring:
+        inputs = self.old.inputs
+        return Recentring(
+            {k: declared(one.distribution, inputs[k].clipped_scale) for k, one in self._by_place.items()}
+        )
+
+
+def _law(entry: Input, condition: Condition) -> Law:
+    """In a range of a count, only counts can be set."""
+    law, counts = Law.declared(condition.distribution), entry.law.choices
+    of_counts = isinstance(condition.distribution, Range) and counts.size > 1 and not (counts % 1).any()
+    if of_counts and law.high - law.low <= _MOST_COUNTS:
+        return replace(law, choices=np.arange(np.ceil(law.low), np.floor(law.high) + 1))
+    return law

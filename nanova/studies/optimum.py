@@ -1,0 +1,123 @@
+"""The setting at which the prediction is lowest, highest, or nearest to a goal."""
+
+from dataclasses import dataclass
+from math import isfinite
+from numbers import Real
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from nanova.anova.tables import quoted
+from nanova.base.errors import InputError
+from nanova.base.protocols import Points
+from nanova.data.links import IDENTITY, LOGIT
+from nanova.model.fitted import FittedModel
+from nanova.studies.search import Search, settable
+from nanova.studies.support import about_point
+from nanova.training.uncertainty import LEVEL
+
+RESULTS = ("prediction", "low", "high")
+_HARDLY = 0.02  # Of the span of the predictions.
+_HIT = 0.002  # Of the same. A point so near the goal is polished until it is met.
+
+
+@dataclass(frozen=True)
+class Optimum:
+    model: FittedModel
+    point: np.ndarray
+    swings: np.ndarray  # How far each input alone can move the prediction from there, in the target's units.
+    span: float  # Of the predictions, over all the settings.
+    goal: str | float
+
+    @classmethod
+    @threadpool_limits.wrap(1)
+    def of(cls, model: FittedModel, goal: str | float) -> Self:
+        search = Search(model)
+        if goal in ("min", "max"):
+            x = settable(model, search.minima(np.positive if goal == "min" else np.negative))
+            values = search.values(x)
+            point = x[values.argmin() if goal == "min" else values.argmax()]
+        elif isinstance(goal, Real) and isfinite(goal):
+            point = _surest_hit(search, float(goal))
+        else:
+            raise InputError(f"The goal is {goal!r}. It must be 'min', 'max', or a number to hit.")
+
+        def span(f: np.ndarray) -> float:
+            return float(np.ptp(model.link.mean(model.transform.in_units(f))))
+
+        lines = [search.along(point[None], k)[0] for k in range(len(point))]
+        return cls(
+            model,
+            point,
+            np.array(list(map(span, lines))),
+            span(np.concatenate([search.scattered_values, *lines])),
+            goal,
+        )
+
+    @property
+    def idle(self) -> list[str]:
+        """The inputs that are free, and hardly matter there."""
+        both = zip(self.model.inputs, self._matters, strict=True)
+        return [entry.column.name for entry, matters in both if not (matters or entry.law.is_fixed)]
+
+    @property
+    def results(self) -> list[float]:
+        return self.model.interval(self.point[None], LEVEL)[:, 0].tolist()
+
+    @property
+    def warnings(self) -> list[str]:
+        fixed = [entry.law.is_fixed for entry in self.model.inputs]
+        found = list(about_point(self.model, self.point, np.flatnonzero(self._matters | fixed).tolist()))
+        if (
+            not isinstance(self.goal, str)
+            and abs((reached := self.results[0]) - self.goal) > _HIT * self.span
+        ):
+            found.insert(0, f"No setting reaches {self.goal:.10g}. The nearest prediction is {reached:.6g}.")
+        return found
+
+    def as_series(self) -> pd.Series:
+        """An input that has the name of a result is quoted."""
+        settings = {
+            quoted(name) if name in RESULTS else name: column.tolist()[0]
+            for name, column in self.model.as_table(self.point[None]).items()
+        }
+        name = (
+            f"{self.goal} of {self.model.target.name}"
+            if isinstance(self.goal, str)
+            else f"{self.model.target.name} = {self.goal:.10g}"
+        )
+        series = pd.Series(settings | dict(zip(RESULTS, self.results, strict=True)))
+        series.attrs["hardly_matter"] = self.idle
+        return series.rename(name + f"; hardly matter here: {', '.join(self.idle)}" * bool(self.idle))
+
+    @property
+    def _matters(self) -> np.ndarray:
+        return self.swings > _HARDLY * self.span
+
+
+def _surest_hit(search: Search, goal: float) -> np.ndarray:
+    """Many settings meet a goal. This is the one with the narrowest interval, among those that were found."""
+    model, reach = search.model, np.ptp(search.scattered_values)
+    possible = np.clip(
+        goal,
+        *(
+            (-np.inf, np.inf)
+            if model.link == IDENTITY
+            else (1e-300, 1 - 1e-12 if model.link == LOGIT else np.inf)
+        ),
+    )
+    wanted = model.transform.scaled(model.link.of(possible)).clip(
+        *search.scattered_values.mean() + np.array([-1e3, 1e3]) * reach
+    )
+
+    def miss(f: np.ndarray) -> np.ndarray:
+        return (f - wanted) ** 2
+
+    x: Points = settable(model, search.minima(miss))
+    misses = np.abs(search.values(x) - wanted)
+    if (hits := misses <= _HIT * reach).any():
+        _, low, high = model.interval(x[hits], LEVEL)
+        return settable(model, search.polished(x[hits][(high - low).argmin()], miss)[None])[0]
+    return x[misses.argmin()]

@@ -1,0 +1,120 @@
+"""A global search over the settings that a model's inputs allow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+from scipy.optimize import minimize
+
+from nanova.base.protocols import PerRow, Points
+from nanova.model.fitted import FittedModel
+
+_SCATTERED, _BEST, _OTHERS, _POLISHED = 2048, 24, 40, 4
+_GRID, _SWEEPS, _STEPS = 257, 12, 100
+_NUDGE = 1e-6  # Of a range, for a slope.
+
+Loss = Callable[[np.ndarray], np.ndarray]  # Of the network's values.
+
+
+@dataclass(frozen=True)
+class Search:
+    """From many starts, each input in turn goes to its best setting. That crosses ridges and takes categories
+    in its stride, but crawls along a slanting valley, so the best points are then polished by L-BFGS."""
+
+    model: FittedModel
+
+    def minima(self, loss: Loss) -> Points:
+        """Local minima, the lowest first."""
+        order = np.argsort(loss(self.scattered_values), kind="stable")
+        x = self._swept(np.vstack([self.scattered[order[:_BEST]], self.scattered[:_OTHERS]]), loss)
+        x = self._ranked(x, loss)
+        polished = np.array([self.polished(point, loss) for point in x[:_POLISHED]])
+        again = np.array([self.polished(point, loss) for point in self._swept(polished, loss)])
+        return self._ranked(np.vstack([again, x[_POLISHED:]]), loss)
+
+    def values(self, x: Points) -> PerRow:
+        return self.model.scaled.predict(self.model.to_scaled(x))
+
+    def along(self, x: Points, k: int) -> Float[np.ndarray, "rows settings"]:
+        """The network's values as input k goes through its settings."""
+        return self.model.scaled.along(self.model.to_scaled(x), k, self._scaled_grids[k])
+
+    @cached_property
+    def scattered(self) -> Points:
+        return scattered(self.model, _SCATTERED, np.random.default_rng(0))
+
+    @cached_property
+    def scattered_values(self) -> PerRow:
+        return self.values(self.scattered)
+
+    def polished(self, point: np.ndarray, loss: Loss) -> np.ndarray:
+        laws = [entry.law for entry in self.model.inputs]
+        free = np.flatnonzero([not (law.choices.size or law.is_fixed) for law in laws])
+        low, high = np.array([(law.low, law.high) for law in laws]).T[:, free]
+        size = np.ptp(loss(self.scattered_values))
+        if not (free.size and size):
+            return point
+
+        def at(shares: np.ndarray) -> Points:
+            x = np.tile(point, (len(shares), 1))
+            x[:, free] = low + shares * (high - low)
+            return x
+
+        def with_slopes(shares: np.ndarray) -> tuple[float, np.ndarray]:
+            nudges = np.where(shares > 0.5, -_NUDGE, _NUDGE)
+            losses = loss(self.values(at(np.vstack([shares, shares + np.diag(nudges)])))) / size
+            return losses[0], (losses[1:] - losses[0]) / nudges
+
+        start, options = (point[free] - low) / (high - low), {"maxfun": _STEPS, "ftol": 1e-13, "gtol": 1e-9}
+        found = minimize(with_slopes, start, jac=True, bounds=[(0, 1)] * len(free), options=options)
+        return at(found.x[None])[0] if found.fun < with_slopes(start)[0] else point
+
+    def _swept(self, x: Points, loss: Loss) -> Points:
+        x, least = x.copy(), loss(self.values(x))
+        for _ in range(_SWEEPS):
+            before = least.copy()
+            for k, grid in enumerate(self._grids):
+                losses = loss(self.along(x, k))
+                better = losses.min(axis=1) < least - 1e-12 * np.abs(least)
+                x[better, k], least[better] = grid[losses.argmin(axis=1)[better]], losses.min(axis=1)[better]
+            if (least == before).all():
+                break
+        return x
+
+    def _ranked(self, x: Points, loss: Loss) -> Points:
+        x = np.unique(x, axis=0)
+        return x[np.argsort(loss(self.values(x)), kind="stable")]
+
+    @cached_property
+    def _grids(self) -> list[np.ndarray]:
+        """Evenly spread over the range, and over the distribution, which may crowd at one end."""
+        shares, laws = np.linspace(0, 1, _GRID), (entry.law for entry in self.model.inputs)
+        return [
+            law.choices
+            if law.choices.size
+            else np.unique(law.nearest(np.r_[law.settings(shares), law.distribution.icdf(shares)]))
+            for law in laws
+        ]
+
+    @cached_property
+    def _scaled_grids(self) -> list[np.ndarray]:
+        return [self.model.scaled_grid(k, grid) for k, grid in enumerate(self._grids)]
+
+
+def scattered(model: FittedModel, n_points: int, rng: np.random.Generator) -> Points:
+    """Settings at random: by turns spread evenly, and as the inputs' distributions have them."""
+    laws, shares = [entry.law for entry in model.inputs], rng.random((len(model.inputs), n_points))
+    x = np.transpose([law.settings(own) for law, own in zip(laws, shares, strict=True)])
+    x[1::2] = model.drawn(shares.T[1::2])
+    return settable(model, x)
+
+
+def settable(model: FittedModel, x: Points) -> Points:
+    """The nearest settings. An input has its usual value wherever it does not apply."""
+    x = np.transpose([entry.law.nearest(values) for entry, values in zip(model.inputs, x.T, strict=True)])
+    for k, entry in enumerate(model.inputs):
+        if entry.blank and not entry.blank.telling:
+            x[entry.blank.where.holds(x), k] = entry.blank.value
+    return x
