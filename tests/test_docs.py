@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -64,7 +65,7 @@ def test_the_examples_run(page, nanova, made_up_table, monkeypatch):
             elif program == "make":
                 subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
             elif program not in NOT_RUN:
-                subprocess.run([program, *arguments], check=True)
+                subprocess.run([sys.executable if program == "python" else program, *arguments], check=True)
 
 
 @pytest.mark.parametrize("page", PAGES)

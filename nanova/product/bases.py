@@ -126,7 +126,7 @@ class Axis:
 
     def variance(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, " curves"]:
         """The variances of curves whose mean is zero."""
-        return self.rule.masses @ self.basis.curves(self.rule.nodes, coefficients) ** 2
+        return self._varying @ self.basis.curves(self.rule.nodes, coefficients) ** 2
 
     def centred(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, "size curves"]:
         one = np.ones(self.basis.size) if isinstance(self.basis, Polyline) else np.eye(self.basis.size)[0]
@@ -141,4 +141,9 @@ class Axis:
     @cached_property
     def covariance(self) -> Float[np.ndarray, "features features"]:
         features = self.features(self.rule.nodes)
-        return features.T * self.rule.masses @ features
+        return features.T * self._varying @ features
+
+    @property
+    def _varying(self) -> Float[np.ndarray, " nodes"]:
+        """The masses for a variance. A fixed input has none, where rounding would leave some."""
+        return self.rule.masses * (len(self.rule.nodes) > 1)

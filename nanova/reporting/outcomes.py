@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from nanova.model.fitted import FittedModel
 from nanova.reporting.numbers import resolved
 from nanova.studies import distribution
-from nanova.studies.distribution import Limits, Probability
+from nanova.studies.distribution import Limits, Probability, statement
 from nanova.studies.drivers import drivers
 from nanova.studies.outcomes import Outcomes
 from nanova.studies.support import about_sampling
@@ -66,7 +66,7 @@ class Distribution:
             if value == 1
             else f"of {_rare(value)}{interval}"
         )
-        return f"is {self.limits.in_words()} with a probability {size}, noise {'' if self.noise else 'not '}included."
+        return f"is {self.limits.in_words()} with a probability {size}, {statement(self.noise)}."
 
     def values(self) -> dict[str, Any]:
         """For the template. Places are percentages of the histogram's width."""

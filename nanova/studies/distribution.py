@@ -80,10 +80,6 @@ class Estimate(NamedTuple):
     def noise(self) -> bool:
         return self.outcomes.chance is not None
 
-    @property
-    def statement(self) -> str:
-        return "noise included" if self.noise else "noise not included"
-
 
 class _Bounded(NamedTuple):
     value: float
@@ -108,6 +104,10 @@ class Probability(_Bounded):
         return f"Probability({numbers}, noise={self.noise}, sampling_error={self.sampling_error:.1g})"
 
 
+def statement(noise: bool) -> str:
+    return "noise included" if noise else "noise not included"
+
+
 def summary(model: FittedModel, *, noise: bool) -> Estimate:
     """The mean, the standard deviation and the quantiles."""
 
@@ -126,7 +126,7 @@ def as_table(found: Estimate) -> pd.DataFrame:
     table = pd.DataFrame(np.transpose(found[:3]), ["mean", "sd", *QUANTILES], ["value", "low", "high"])
     errors = dict(zip(table.index, found.sampling_error.tolist(), strict=True))
     table.attrs = {"noise": found.noise, "sampling_error": errors}
-    return table.rename_axis(index="statistic", columns=found.statement)
+    return table.rename_axis(index="statistic", columns=statement(found.noise))
 
 
 def probability(model: FittedModel, limits: Limits, *, noise: bool) -> Estimate:

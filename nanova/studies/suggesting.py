@@ -57,7 +57,7 @@ def in_the_table(runs: pd.DataFrame, model: Model) -> pd.DataFrame:
 
 @dataclass
 class _Doubt:
-    """The posterior's covariance, as the draws' deviations. A planned run shrinks them whatever its result."""
+    """The posterior's covariance, as the draws' deviations. A run shrinks them whatever its result."""
 
     at_candidates: Float[np.ndarray, "candidates draws"]
     gram: Float[np.ndarray, "draws draws"]  # Of the deviations over the inputs' distribution.

@@ -1,0 +1,141 @@
+"""The first runs, and the next ones."""
+
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.spatial.distance import pdist
+
+from nanova import NeuralANOVA, design
+from nanova.data.dataset import Column
+from nanova.data.failures import Failures
+from nanova.studies.suggesting import _Doubt
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+KERNEL = {"optimizer": "kernel"}
+SQUARE = dict.fromkeys("ab", stats.uniform())
+
+
+def fitted(X, y):
+    return NeuralANOVA(distributions=SQUARE, options=KERNEL).fit(X, y)
+
+
+def test_a_design_has_one_run_in_each_stratum_and_is_more_even_than_chance():
+    laws = {"a": stats.norm(20, 3), "b": stats.loguniform(1e-9, 1), "c": stats.uniform(1e6, 1)}
+    runs = design(laws, 40)
+    shares = np.transpose([law.cdf(runs[name]) for name, law in laws.items()])
+    assert (np.sort(40 * shares, axis=0).astype(int).T == range(40)).all()
+    plain = [stats.qmc.discrepancy(stats.qmc.LatinHypercube(3, rng=seed).random(40)) for seed in range(20)]
+    assert stats.qmc.discrepancy(shares) < min(plain)
+    assert runs.equals(design(laws, 40, random_state=0)) and not runs.equals(design(laws, 40, random_state=1))
+
+
+def test_a_design_takes_ranges_levels_counts_and_constants():
+    runs = design(
+        {"a": (2, 5), "b": ["x", "y"], "c": stats.randint(1, 4), "d": 7.5, "e": {"p": 3, "q": 1}}, 24
+    )
+    assert runs.a.between(2, 5).all() and (runs.d == 7.5).all() and runs.c.dtype == int
+    assert runs.b.value_counts().to_dict() | runs.e.value_counts().to_dict() == {
+        "x": 12,
+        "y": 12,
+        "p": 18,
+        "q": 6,
+    }
+
+
+@pytest.mark.parametrize(
+    ("given", "n", "cause"),
+    [({}, 5, "a dict"), (SQUARE, 0, "from 1"), (SQUARE, 2.5, "whole"), ({"a": None}, 5, "'a'")],
+)
+def test_a_bad_design_is_named(given, n, cause):
+    with pytest.raises(ValueError, match=cause):
+        design(given, n)
+
+
+def test_the_command_writes_that_design_and_keeps_a_file_of_results(nanova):
+    flags = ("design", "--distribution", "a=normal(20, 3)", "--range", "b=2,5", "c=x,y", "-n", "8")
+    status, out, _ = nanova(*flags)
+    wanted = design({"a": stats.norm(20, 3), "b": (2, 5), "c": ["x", "y"]}, 8)
+    pd.testing.assert_frame_equal(pd.read_csv(StringIO(out)), wanted, check_dtype=False)
+    Path("runs.csv").write_text("results")
+    assert (status, nanova(*flags, "--out", "runs.csv")[0], Path("runs.csv").read_text()) == (0, 2, "results")
+    assert (nanova(*flags, "--out", "runs.csv", "--force")[0], Path("runs.csv").read_text()) == (0, out)
+
+
+def test_a_planned_run_conditions_the_covariance():
+    d, unresolved = np.random.default_rng(0).normal(size=(6, 9)), np.full(6, 0.5)
+    doubt, prior = _Doubt(d, d.T @ d, unresolved), d @ d.T
+    gain = doubt.gains()[2]
+    doubt.learn(2)
+    posterior = prior - np.outer(prior[2], prior[2]) / (prior[2, 2] + 0.5)
+    np.testing.assert_allclose(doubt.at_candidates @ doubt.at_candidates.T, posterior)
+    assert (gain, np.trace(doubt.gram)) == pytest.approx((np.trace(prior - posterior), np.trace(posterior)))
+
+
+def test_suggested_runs_go_where_no_row_lies():
+    X = design(SQUARE, 60).query("a < 0.55")
+    runs = fitted(X, np.sin(7 * X.a) * X.b).suggest(8)
+    assert (list(runs), (runs.a > 0.55).sum() >= 7, pdist(runs).min() > 0.03) == (["a", "b"], True, True)
+
+
+@pytest.mark.parametrize(("goal", "sign"), [("min", 1), ("max", -1)])
+def test_they_approach_the_optimum(goal, sign):
+    def f(X):
+        return sign * np.log(0.1 + (X.a - 0.3) ** 2 + (X.b - 0.6) ** 2)
+
+    X = design(SQUARE, 12)
+    for _ in range(3):
+        X = pd.concat([X, fitted(X, f(X)).suggest(4, goal)], ignore_index=True)
+    distances = np.hypot(X.a - 0.3, X.b - 0.6)
+    assert distances[12:].min() < 0.02 < distances[:12].min() and not X.duplicated().any()
+
+
+@pytest.mark.parametrize("goal", ["indices", "max"])
+@pytest.mark.parametrize("failing", ["a > 0.75", "a + b > 1.45"])
+def test_they_stay_out_of_where_runs_failed(failing, goal):
+    X = design(SQUARE, 60)
+    runs = fitted(X, (np.exp(X.a + X.b) + np.sin(5 * X.a)).mask(X.eval(failing))).suggest(12, goal)
+    depth = runs.eval(failing.replace(">", "-"))
+    assert (len(runs), depth.max() < 0.1, (depth > 0).sum() <= 3) == (12, True, True)
+
+
+def test_a_box_holds_each_failed_run_and_no_other():
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.random((80, 2)), rng.integers(2, size=80)]
+    x[::9, 1], failed = np.nan, np.isin(range(80), [3, 9, 40])
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "c": np.array(["p", "q"])[x[:, 2].astype(int)]})
+    boxes = Failures(failed, table, [Column("a"), Column("b"), Column("c", levels=("p", "q"))]).regions()
+    assert (np.any([box.holds(x) for box in boxes], axis=0) == failed).all()
+
+
+def test_few_settings_give_few_runs():
+    X = design({"a": ["p", "q"], "b": stats.randint(1, 4)}, 30)
+    fit = NeuralANOVA(options=KERNEL).fit(
+        X, X.b * (1 + (X.a == "p")) + np.random.default_rng(0).normal(0, 0.1, 30)
+    )
+    with pytest.warns(UserWarning, match="Only 6 distinct runs"):
+        runs = fit.suggest(10)
+    assert set(runs.itertuples(index=False)) == set(X.itertuples(index=False))
+
+
+def test_the_commands_runs_can_be_appended_to_the_table(nanova, blank_figures):
+    rng = np.random.default_rng(0)
+    table = design({"a": (10, 20), "on": [False, True], "kind": ["p", "q"]}, 40).assign(note="")
+    table.insert(1, "y", table.a + 3 * rng.normal(size=40))
+    table.to_csv("runs.csv", index=False)
+    status, out, _ = nanova(
+        "fit", "runs.csv", "--target", "y", "--out", "run", "--no-tracking", "optimizer=kernel"
+    )
+    assert (
+        status,
+        "nanova suggest" in out,
+        "nanova suggest" in Path("run/report.html").read_text("utf-8"),
+    ) == (0, True, True)
+    status, out, err = nanova("suggest", "run", "-n", "5", "--range", "a=12,13")
+    runs = pd.read_csv(StringIO(out))
+    assert (status, list(runs), runs.on.dtype, "declare each input's" in err) == (0, list(table), bool, True)
+    assert runs.y.isna().all() and runs.a.between(12, 13).all() and runs.kind.isin(["p", "q"]).all()
