@@ -80,7 +80,8 @@ def test_terms_and_indices_are_those_of_quadrature(fit):
     np.testing.assert_allclose([found["first"], found.total], [first, total], rtol=0, atol=1e-8)
     assert_close(terms["mean"], mean, 1e-8)
     assert_close(terms.b, np.einsum("a,abcd,d->b", of_a, values, [0.75, 0.25]) - mean, 1e-8)
-    assert (found.total_low <= found.total).all() and (found.total <= found.total_high).all()
+    assert (found.total_low <= found.total).all()
+    assert (found.total <= found.total_high).all()
 
 
 @pytest.mark.parametrize("fit_order", [1, 2, 3, 4, 5])

@@ -45,7 +45,8 @@ def test_the_intervals_hold_a_known_distribution(noisy, noise):
     )
     assert table.columns.name == ("noise included" if noise else "noise not included")
     truth, width = np.r_[law.mean(), law.std(), law.ppf(SHARES)], table.high - table.low
-    assert (abs(table.value - truth) < 0.7 * width).all() and (width < 0.7).all()
+    assert (abs(table.value - truth) < 0.7 * width).all()
+    assert (width < 0.7).all()
     assert (pd.Series(table.attrs["sampling_error"]) <= width / 9.99).all()
     value, low, high = found = noisy.probability(above=law.ppf(0.95), noise=noise)
     assert 0.025 < low < 0.05 < high < 0.09
@@ -165,7 +166,8 @@ def test_the_commands_answer_as_python_does(peaks, nanova, blank_figures):
     )
     status, out, err = nanova("optimize", "model.nanova", "--goal", "max", *conditions)
     assert (status, err) == (0, "")
-    assert f"{asked.optimum('max').a:g}" in out and "hardly matters" in out
+    assert f"{asked.optimum('max').a:g}" in out
+    assert "hardly matters" in out
     status, out, err = nanova("report", "model.nanova", "--out", "out", "--above", "1", *conditions)
     assert (status, "'a' reaches 1.2" in err, "height is above 1 with a probability of" in out) == (
         0,

@@ -28,17 +28,20 @@ def test_a_design_has_one_run_in_each_stratum_and_is_more_even_than_chance():
     laws = {"a": stats.norm(20, 3), "b": stats.loguniform(1e-9, 1), "c": stats.uniform(1e6, 1)}
     runs = design(laws, 40)
     shares = np.transpose([law.cdf(runs[name]) for name, law in laws.items()])
-    assert (np.sort(40 * shares, axis=0).astype(int).T == range(40)).all()
+    assert (range(40) == np.sort(40 * shares, axis=0).astype(int).T).all()
     plain = [stats.qmc.discrepancy(stats.qmc.LatinHypercube(3, rng=seed).random(40)) for seed in range(20)]
     assert stats.qmc.discrepancy(shares) < min(plain)
-    assert runs.equals(design(laws, 40, random_state=0)) and not runs.equals(design(laws, 40, random_state=1))
+    assert runs.equals(design(laws, 40, random_state=0))
+    assert not runs.equals(design(laws, 40, random_state=1))
 
 
 def test_a_design_takes_ranges_levels_counts_and_constants():
     runs = design(
         {"a": (2, 5), "b": ["x", "y"], "c": stats.randint(1, 4), "d": 7.5, "e": {"p": 3, "q": 1}}, 24
     )
-    assert runs.a.between(2, 5).all() and (runs.d == 7.5).all() and runs.c.dtype == int
+    assert runs.a.between(2, 5).all()
+    assert (runs.d == 7.5).all()
+    assert runs.c.dtype == int
     assert runs.b.value_counts().to_dict() | runs.e.value_counts().to_dict() == {
         "x": 12,
         "y": 12,
@@ -66,14 +69,16 @@ def test_the_command_writes_that_design_and_keeps_a_file_of_results(nanova):
     assert (nanova(*flags, "--out", "runs.csv", "--force")[0], Path("runs.csv").read_text()) == (0, out)
 
 
-def test_a_planned_run_conditions_the_covariance():
-    d, unresolved = np.random.default_rng(0).normal(size=(6, 9)), np.full(6, 0.5)
-    doubt, prior = _Doubt(d, d.T @ d, unresolved), d @ d.T
-    gain = doubt.gains()[2]
-    doubt.learn(2)
-    posterior = prior - np.outer(prior[2], prior[2]) / (prior[2, 2] + 0.5)
-    np.testing.assert_allclose(doubt.at_candidates @ doubt.at_candidates.T, posterior)
-    assert (gain, np.trace(doubt.gram)) == pytest.approx((np.trace(prior - posterior), np.trace(posterior)))
+def test_a_runs_gain_is_the_variance_that_conditioning_on_it_removes():
+    doubt = _Doubt(d := np.random.default_rng(0).normal(size=(6, 9)))
+
+    def variance(runs):
+        seen = d[runs] @ d.T
+        return np.trace(
+            d @ d.T - seen.T @ np.linalg.solve(seen[:, runs] + np.diag(doubt.unresolved[runs]), seen)
+        )
+
+    assert doubt.gains([0, 4], d.T @ d)[2] == pytest.approx(variance([0, 4]) - variance([0, 4, 2]))
 
 
 def test_suggested_runs_go_where_no_row_lies():
@@ -91,7 +96,8 @@ def test_they_approach_the_optimum(goal, sign):
     for _ in range(3):
         X = pd.concat([X, fitted(X, f(X)).suggest(4, goal)], ignore_index=True)
     distances = np.hypot(X.a - 0.3, X.b - 0.6)
-    assert distances[12:].min() < 0.02 < distances[:12].min() and not X.duplicated().any()
+    assert distances[12:].min() < 0.02 < distances[:12].min()
+    assert not X.duplicated().any()
 
 
 @pytest.mark.parametrize("goal", ["indices", "max"])
@@ -138,4 +144,6 @@ def test_the_commands_runs_can_be_appended_to_the_table(nanova, blank_figures):
     status, out, err = nanova("suggest", "run", "-n", "5", "--range", "a=12,13")
     runs = pd.read_csv(StringIO(out))
     assert (status, list(runs), runs.on.dtype, "declare each input's" in err) == (0, list(table), bool, True)
-    assert runs.y.isna().all() and runs.a.between(12, 13).all() and runs.kind.isin(["p", "q"]).all()
+    assert runs.y.isna().all()
+    assert runs.a.between(12, 13).all()
+    assert runs.kind.isin(["p", "q"]).all()

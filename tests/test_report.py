@@ -164,7 +164,7 @@ def test_the_profiler_follows_the_keyboard_as_python_predicts(browser, rows, arg
         browser.find_elements("css selector", "#profiler input, #profiler select"),
     )
     controls[0].send_keys(Keys.END)
-    for keys in (Keys.HOME + Keys.RIGHT, Keys.HOME, Keys.HOME, Keys.END):
+    for keys in (Keys.HOME + Keys.RIGHT, Keys.END, Keys.END + Keys.LEFT, Keys.HOME):
         browser.switch_to.active_element.send_keys(Keys.TAB)
         browser.switch_to.active_element.send_keys(keys)
         seen.append(shown(browser))

@@ -29,9 +29,16 @@ _FOR_DRAWS, _BLOCKS = 3000, 8
 _ERRORS_WIDE = 10  # An interval is at least this many sampling errors wide.
 _UNREACHED = 3  # By the rule of three, an event that none of n points reached is rarer than 3 / n.
 
-Statistic = Callable[
-    [PerRow, PerRow], Float[np.ndarray, " values"]
-]  # Of outcomes, with weights that sum to 1.
+
+class _Statistic(NamedTuple):
+    of: Callable[[PerRow, PerRow], Float[np.ndarray, " values"]]  # Outcomes, with weights that sum to 1.
+    ranks: Callable[
+        [PerRow], Sequence[float]
+    ]  # Where it is decided, as shares of the outcomes from the lowest.
+    is_share: bool = False
+
+    def evenly(self, y: PerRow) -> np.ndarray:
+        return self.of(y, np.full(len(y), 1 / len(y)))
 
 
 @dataclass(frozen=True)
@@ -117,7 +124,7 @@ def summary(model: FittedModel, *, noise: bool) -> Estimate:
         return np.r_[mean, np.sqrt(weights @ (y - mean) ** 2), np.interp(shares, reached, y[order])]
 
     shares = list(QUANTILES.values())
-    found = _estimate(model, statistics, lambda _: shares, noise=noise)
+    found = _estimate(model, _Statistic(statistics, lambda _: shares), noise=noise)
     found.low[1] = found.low[1].clip(0)
     return found
 
@@ -130,12 +137,12 @@ def as_table(found: Estimate) -> pd.DataFrame:
 
 
 def probability(model: FittedModel, limits: Limits, *, noise: bool) -> Estimate:
-    found = _estimate(
-        model,
+    share = _Statistic(
         lambda y, weights: np.array([weights @ limits.hold(y)]),
-        lambda y: [np.mean(y < limit) for limit in limits.values],
-        noise=noise,
+        lambda y: [float(np.mean(y < limit)) for limit in limits.values],
+        is_share=True,
     )
+    found = _estimate(model, share, noise=noise)
     least = _UNREACHED / len(found.outcomes.y)
     low = np.where(found.value > 1 - least, np.fmin(found.low, found.value - least), found.low)
     high = np.where(found.value < least, np.fmax(found.high, found.value + least), found.high)
@@ -156,10 +163,8 @@ def about_reach(found: Estimate) -> list[str]:
 
 
 @threadpool_limits.wrap(1)
-def _estimate(
-    model: FittedModel, statistic: Statistic, ranks: Callable[[PerRow], Sequence[float]], *, noise: bool
-) -> Estimate:
-    """`ranks` are where the statistic is decided, as shares of the outcomes from the lowest."""
+def _estimate(model: FittedModel, statistic: _Statistic, *, noise: bool) -> Estimate:
+    """Each block of the points is itself evenly spread, so the blocks' scatter overstates the error."""
     sobol = scipy.stats.qmc.Sobol(len(model.inputs) + 1, rng=0)
     size = model.network.n_parameters if isinstance(model.network, ProductNetwork) else _WORK / _FIRST / 4
     most = min(_MOST, _CELLS / len(model.inputs), _WORK / size)
@@ -167,19 +172,15 @@ def _estimate(
     def more(n_points: int) -> Outcomes:
         return Outcomes.at(model, sobol.random(n_points) + 2.0 ** -(sobol.bits + 1), noise=noise)
 
-    def evenly(y: PerRow) -> np.ndarray:
-        return statistic(y, np.full(len(y), 1 / len(y)))
-
     outcomes = more(_FIRST)
     while True:
-        y = outcomes.y
-        value, error = (
-            evenly(y),
-            np.std(list(map(evenly, np.split(y, _BLOCKS))), axis=0, ddof=1) / _BLOCKS**0.5,
+        value, blocks = statistic.evenly(y := outcomes.y), list(map(statistic.evenly, np.split(y, _BLOCKS)))
+        (low, high), error = (
+            _bounds(outcomes, statistic, value),
+            np.std(blocks, axis=0, ddof=1) / _BLOCKS**0.5,
         )
-        low, high = _bounds(outcomes, statistic, value, ranks(y))
-        settled = (_ERRORS_WIDE * error <= high - low) & (error > 0) | (not np.ptp(y))
-        if settled.all() or 2 * len(y) > most:
+        is_unreached = statistic.is_share and not error.any()
+        if ((_ERRORS_WIDE * error <= high - low).all() and not is_unreached) or 2 * len(y) > most:
             reach = _ERRORS_WIDE / 2 * error
             return Estimate(
                 value, np.minimum(low, value - reach), np.maximum(high, value + reach), error, outcomes
@@ -188,15 +189,18 @@ def _estimate(
             outcomes += more(len(outcomes.f))
 
 
-def _bounds(
-    outcomes: Outcomes, statistic: Statistic, value: np.ndarray, ranks: Sequence[float]
-) -> np.ndarray:
+def _bounds(outcomes: Outcomes, statistic: _Statistic, value: np.ndarray) -> np.ndarray:
     """Each draw is compared with the model at the same points, so that the choice of those cancels."""
     if not (uncertainty := outcomes.model.uncertainty):
         return np.full((2, len(value)), np.nan)
-    rows, weights = _weighted_few(outcomes.y, ranks)
-    of_draws = np.transpose([statistic(y, weights) for y in outcomes.alternatives(rows)])
-    return uncertainty.bounds(value, of_draws + (value - statistic(outcomes.y[rows], weights))[:, None])
+    rows, weights = _weighted_few(outcomes.y, statistic.ranks(outcomes.y))
+    of_draws = np.transpose([statistic.of(y, weights) for y in outcomes.alternatives(rows)])
+    of_draws += (value - statistic.of(outcomes.y[rows], weights))[:, None]
+    if not statistic.is_share:
+        return uncertainty.bounds(value, of_draws)
+    # The doubt about a share shrinks toward 0 and 1. That about its angle does not.
+    angles = (np.arcsin(np.sqrt(shares.clip(0, 1))) for shares in (value, of_draws))
+    return np.sin(uncertainty.bounds(*angles).clip(0, np.pi / 2)) ** 2
 
 
 def _weighted_few(y: PerRow, ranks: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, islice
-from typing import Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from threadpoolctl import threadpool_limits
 
 from nanova.base.defaults import GOALS
@@ -23,8 +21,10 @@ from nanova.studies.search import Search, scattered, settable
 from nanova.studies.support import about_planning
 
 _MOST_RUNS = 1000
-_CANDIDATES, _REFERENCE = 1500, 1024
-_UNRESOLVED = 0.1  # The share of the doubt at a point that a run there is taken to leave.
+_CANDIDATES, _REFERENCE = 1500, 2048
+_PASSES, _MOST_EXCHANGES = 2, 300
+_UNRESOLVED = 0.05  # The share of the doubt at a point that a run there is taken to leave.
+_ROOM = 0.3  # That runs keep between them if they can, in steps of a grid of all the rows.
 _MINIMA, _NEIGHBOURS, _RADII = 6, 50, (0.1, 0.03, 0.01)  # Candidates near minima, in shares of the ranges.
 _APART = 0.003  # Of a range. Runs that are nearer in every input count as the same.
 _BOLDNESS = (1, 1, 2, 4)  # On the draws' deviations, by turns: few runs make a model too sure.
@@ -39,9 +39,8 @@ def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[st
     if not (first := first_of(model)).uncertainty:
         raise InputError("Only model=product knows where it is in doubt, and so can suggest runs.")
     with threadpool_limits(1):
-        planner = _Planner(model, np.random.default_rng(first.n_rows), _CANDIDATES + 2 * n_runs)
-        runs = planner.informative() if goal == "indices" else planner.promising(1 if goal == "min" else -1)
-        x = np.array(list(islice(runs, n_runs)))
+        planner = _Planner(model, n_runs, np.random.default_rng(first.n_rows))
+        x = planner.informative() if goal == "indices" else planner.promising(1 if goal == "min" else -1)
     few = [f"Only {len(x)} distinct runs were found, of the {n_runs} that were asked for."] * (
         len(x) < n_runs
     )
@@ -55,86 +54,91 @@ def in_the_table(runs: pd.DataFrame, model: Model) -> pd.DataFrame:
     return runs.reindex(columns=list(header))
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Doubt:
     """The posterior's covariance, as the draws' deviations. A run shrinks them whatever its result."""
 
-    at_candidates: Float[np.ndarray, "candidates draws"]
-    gram: Float[np.ndarray, "draws draws"]  # Of the deviations over the inputs' distribution.
-    # In place of the noise, which is mostly misfit if runs are few, and would make them crowd together.
-    unresolved: PerRow
+    deviations: Float[np.ndarray, "candidates draws"]
 
-    @classmethod
-    def of(cls, model: FittedModel, candidates: Points, reference: Points) -> Self:
-        own, others = model.deviations(candidates), model.deviations(reference)
-        return cls(own, others.T @ others / others.size, _UNRESOLVED * (own**2).sum(axis=1) + 1e-300)
+    def given(self, planned: Sequence[int]) -> Float[np.ndarray, "draws draws"]:
+        """The covariance of the draws' weights, which is the identity before any run."""
+        d = self.deviations[planned]
+        return np.linalg.inv(np.eye(d.shape[1]) + d.T / self.unresolved[planned] @ d)
 
-    def gains(self) -> PerRow:
-        """How much each run would take off the mean variance: Σ cov(run, x)² / var(run) (Cohn 1996)."""
-        d = self.at_candidates
-        return (d @ self.gram * d).sum(axis=1) / ((d**2).sum(axis=1) + self.unresolved)
+    def gains(self, planned: Sequence[int], gram: Float[np.ndarray, "draws draws"]) -> PerRow:
+        """What one more run takes off the variance at some points: Σ cov(run, x)² / var(run) (Cohn 1996).
+        `gram` is that of the deviations at those points."""
+        left = self.deviations @ self.given(planned)
+        return (left @ gram * left).sum(axis=1) / ((left * self.deviations).sum(axis=1) + self.unresolved)
 
-    def learn(self, run: int | np.integer) -> None:
-        """Potter's square-root form of the Kalman update."""
-        d, noise = self.at_candidates[run], self.unresolved[run]
-        variance = d @ d + noise
-        shrinking = np.eye(len(d)) - np.outer(d, d) / (variance + np.sqrt(variance * noise))
-        self.at_candidates, self.gram = self.at_candidates @ shrinking, shrinking @ self.gram @ shrinking
+    @cached_property
+    def unresolved(self) -> PerRow:
+        """In place of the noise, which is mostly misfit if runs are few, and would crowd them together."""
+        return _UNRESOLVED * (self.deviations**2).sum(axis=1) + 1e-200
 
 
 @dataclass(frozen=True)
 class _Planner:
     model: Model
+    n_runs: int
     rng: np.random.Generator
-    n_candidates: int
 
-    def informative(self) -> Iterator[np.ndarray]:
-        """One run after another, each the best given those before it."""
-        first, model = first_of(self.model), self.model
-        drawn = first.drawn(self.rng.random((self.n_candidates + _REFERENCE, len(first.inputs))))
+    def informative(self) -> Points:
+        """One run after another, each the best given the others. Then each in turn is chosen anew."""
+        first = first_of(self.model)
+        drawn = first.drawn(self.rng.random((_REFERENCE + self._n_candidates, len(first.inputs))))
         x = self._allowed(np.unique(settable(first, drawn[_REFERENCE:]), axis=0))
-        reference = self._allowed(drawn[:_REFERENCE])
-        if isinstance(model, Curve):
-            parts, weights = model.parts, (model.loadings**2).sum(axis=1)
-        else:
-            parts = list(model.each()) if isinstance(model, Outputs) else [model]
-            weights = 1 / np.array(
-                [one.scaled.predict(one.to_scaled(reference)).var() + one.error**2 + 1e-300 for one in parts]
-            )
-        doubts, free = [_Doubt.of(one, x, reference) for one in parts], np.ones(len(x), bool)
-        while free.any():
-            yield x[run := np.where(free, weights @ [doubt.gains() for doubt in doubts], -1).argmax()]
-            free[run] = False
-            for doubt in doubts:
-                doubt.learn(run)
+        reference, parts = self._allowed(drawn[:_REFERENCE]), []
+        for one, weight in self._weighted(reference):
+            d = one.deviations(reference)
+            parts.append((_Doubt(one.deviations(x)), weight * d.T @ d / d.size))
+        planned, n_runs = list[int](), min(self.n_runs, len(x))
+        room, neighbours = _ROOM * (first.n_rows + n_runs) ** (-1 / x.shape[1]), np.zeros(len(x), int)
+        for _ in range(n_runs + min(_PASSES * n_runs, _MOST_EXCHANGES)):
+            if len(planned) == n_runs:
+                neighbours -= ~self._differ(x, x[planned.pop(0)], room)
+            gains = np.sum([doubt.gains(planned, gram) for doubt, gram in parts], axis=0)
+            planned.append(run := int(np.lexsort([-gains, neighbours, np.isin(range(len(x)), planned)])[0]))
+            neighbours += ~self._differ(x, x[run], room)
+        return x[planned]
 
-    def promising(self, sign: int) -> Iterator[np.ndarray]:
+    def promising(self, sign: int) -> Points:
         """The model's optimum, and then that of one draw after another (Thompson sampling)."""
-        model, rng = self.model, self.rng
-        assert isinstance(model, FittedModel)
-        minima = (search := Search(model)).minima(np.positive if sign > 0 else np.negative)
-        anywhere, widths = (
-            scattered(model, self.n_candidates, rng),
-            np.array([e.law.high - e.law.low for e in model.inputs]),
+        model = first_of(self.model)
+        search, anywhere = Search(model), scattered(model, self._n_candidates, self.rng)
+        near = self._around(search.minima(np.positive if sign > 0 else np.negative))
+        x = self._allowed(settable(model, np.vstack([near, anywhere])))
+        f, doubt, free = sign * search.values(x), _Doubt(model.deviations(x)), np.ones(len(x), bool)
+        run, usual = int(f.argmin()), np.quantile(model.deviations(anywhere).std(axis=1), _WELL_KNOWN)
+        planned = [run] if doubt.deviations[run].std() >= usual else []
+        while (free := free & self._differ(x, x[run], _APART)).any() and len(planned) < self.n_runs:
+            root = np.linalg.cholesky(doubt.given(planned))
+            boldness = _BOLDNESS[(model.n_rows + len(planned)) % len(_BOLDNESS)]
+            drawn = (
+                f + boldness * doubt.deviations @ root @ self.rng.normal(size=len(root)) / len(root) ** 0.5
+            )
+            planned.append(run := int(np.where(free, drawn, np.inf).argmin()))
+        return x[planned or [run]]
+
+    def _around(self, minima: Points) -> Points:
+        """These, and clouds of points about the best few that lie apart."""
+        centres = [one for n, one in enumerate(minima) if self._differ(minima[:n], one, _RADII[0]).all()]
+        steps = self.rng.normal(size=(len(_RADII), _NEIGHBOURS, len(self._widths))) * self._widths
+        cloud = np.vstack(list(map(np.multiply, _RADII, steps)))
+        return np.vstack([minima, *(centre + cloud for centre in centres[:_MINIMA])])
+
+    def _differ(self, x: Points, point: np.ndarray, share: float) -> Bool[np.ndarray, " rows"]:
+        """In a category, or by more than this share of a number's range."""
+        return (np.abs(x - point) > share * self._widths).any(axis=1)
+
+    def _weighted(self, x: Points) -> Iterator[tuple[FittedModel, float]]:
+        """Several targets count alike, and a curve's components by their sizes."""
+        if isinstance(model := self.model, Curve):
+            return zip(model.parts, (model.loadings**2).sum(axis=1), strict=True)
+        return (
+            (one, 1 / (one.scaled.predict(one.to_scaled(x)).var() + one.error**2 + 1e-200))
+            for one in (model.each() if isinstance(model, Outputs) else [model])
         )
-        ordered = np.array([not column.levels for column in model.columns])
-        centres = _distinct(minima, _RADII[0] * widths * ordered)[:_MINIMA]
-        near = [
-            c + r * widths * ordered * rng.normal(size=(_NEIGHBOURS, len(c))) for c in centres for r in _RADII
-        ]
-        x = self._allowed(settable(model, np.vstack([minima, *near, anywhere])))
-        f, doubt, free = sign * search.values(x), _Doubt.of(model, x, x[:1]), np.ones(len(x), bool)
-        usual, n_draws = model.deviations(anywhere).std(axis=1), doubt.at_candidates.shape[1]
-        run, is_new = f.argmin(), doubt.at_candidates[f.argmin()].std() >= np.quantile(usual, _WELL_KNOWN)
-        for turn in count(model.n_rows):
-            same = (np.abs(x - x[run]) <= _APART * widths * ordered).all(axis=1)
-            if is_new or not (free & ~same).any():
-                yield x[run]
-                doubt.learn(run)
-            if not (free := free & ~same).any():
-                return
-            drawn = f + _BOLDNESS[turn % len(_BOLDNESS)] * doubt.at_candidates[:, rng.integers(n_draws)]
-            run, is_new = np.where(free, drawn, np.inf).argmin(), True
 
     def _allowed(self, x: Points) -> Points:
         failed = np.any([np.zeros(len(x), bool), *(region.holds(x) for region in self._failures)], axis=0)
@@ -149,7 +153,12 @@ class _Planner:
         models = self.model.models if isinstance(self.model, Several) else [first_of(self.model)]
         return {region for one in models for region in one.failures}
 
+    @cached_property
+    def _widths(self) -> np.ndarray:
+        return np.array(
+            [0 if one.column.levels else one.law.high - one.law.low for one in first_of(self.model).inputs]
+        )
 
-def _distinct(x: Points, apart: np.ndarray) -> Sequence[np.ndarray]:
-    """Each point that differs from all the earlier ones by more than this, in some input."""
-    return [point for n, point in enumerate(x) if (np.abs(x[:n] - point) > apart).any(axis=1).all()]
+    @property
+    def _n_candidates(self) -> int:
+        return _CANDIDATES + 2 * self.n_runs
