@@ -21,9 +21,9 @@ from nanova.studies.search import Search, scattered, settable
 from nanova.studies.support import about_planning
 
 _MOST_RUNS = 1000
-_CANDIDATES, _REFERENCE = 1500, 2048
-_PASSES, _MOST_EXCHANGES = 2, 300
-_UNRESOLVED = 0.05  # The share of the doubt at a point that a run there is taken to leave.
+_CANDIDATES, _REFERENCE = 3000, 2048
+_PASSES, _MOST_EXCHANGES = 3, 300
+_UNRESOLVED = 0.03  # The share of the doubt at a point that a run there is taken to leave.
 _ROOM = 0.3  # That runs keep between them if they can, in steps of a grid of all the rows.
 _MINIMA, _NEIGHBOURS, _RADII = 6, 50, (0.1, 0.03, 0.01)  # Candidates near minima, in shares of the ranges.
 _APART = 0.003  # Of a range. Runs that are nearer in every input count as the same.
