@@ -70,7 +70,7 @@ def test_the_command_writes_that_design_and_keeps_a_file_of_results(nanova):
 
 
 def test_a_runs_gain_is_the_variance_that_conditioning_on_it_removes():
-    doubt = _Doubt(d := np.random.default_rng(0).normal(size=(6, 9)))
+    doubt = _Doubt(d := np.random.default_rng(0).normal(size=(6, 9)), d)
 
     def variance(runs):
         seen = d[runs] @ d.T
@@ -78,7 +78,7 @@ def test_a_runs_gain_is_the_variance_that_conditioning_on_it_removes():
             d @ d.T - seen.T @ np.linalg.solve(seen[:, runs] + np.diag(doubt.unresolved[runs]), seen)
         )
 
-    assert doubt.gains([0, 4], d.T @ d)[2] == pytest.approx(variance([0, 4]) - variance([0, 4, 2]))
+    assert doubt.gains([0, 4])[2] * d.size == pytest.approx(variance([0, 4]) - variance([0, 4, 2]))
 
 
 def test_suggested_runs_go_where_no_row_lies():

@@ -1,7 +1,7 @@
 """The next runs: those that would teach a model most, or lead it to the optimum."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,7 +28,8 @@ _ROOM = 0.3  # That runs keep between them if they can, in steps of a grid of al
 _MINIMA, _NEIGHBOURS, _RADII = 6, 50, (0.1, 0.03, 0.01)  # Candidates near minima, in shares of the ranges.
 _APART = 0.003  # Of a range. Runs that are nearer in every input count as the same.
 _BOLDNESS = (1, 1, 2, 4)  # On the draws' deviations, by turns: few runs make a model too sure.
-_WELL_KNOWN = 0.05  # A point with less doubt than all but this share has likely been run.
+_ELSEWHERE = 1e-6  # The weight of the rest of the function, which decides if all draws agree on the optimum.
+_WELL_KNOWN = 0.05  # The share of points that have less doubt than one which has been run.
 
 
 def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[str]]:
@@ -59,17 +60,19 @@ class _Doubt:
     """The posterior's covariance, as the draws' deviations. A run shrinks them whatever its result."""
 
     deviations: Float[np.ndarray, "candidates draws"]
+    of_interest: Float[np.ndarray, "quantities draws"]  # The deviations of what is to be learned.
 
-    def given(self, planned: Sequence[int]) -> Float[np.ndarray, "draws draws"]:
-        """The covariance of the draws' weights, which is the identity before any run."""
+    def gains(self, planned: Sequence[int]) -> PerRow:
+        """What one more run takes off their mean variance: cov(run, quantity)² / var(run) (Cohn 1996)."""
         d = self.deviations[planned]
-        return np.linalg.inv(np.eye(d.shape[1]) + d.T / self.unresolved[planned] @ d)
+        left = self.deviations @ np.linalg.inv(np.eye(d.shape[1]) + d.T / self.unresolved[planned] @ d)
+        return (left @ self._gram * left).sum(axis=1) / (
+            (left * self.deviations).sum(axis=1) + self.unresolved
+        )
 
-    def gains(self, planned: Sequence[int], gram: Float[np.ndarray, "draws draws"]) -> PerRow:
-        """What one more run takes off the variance at some points: Σ cov(run, x)² / var(run) (Cohn 1996).
-        `gram` is that of the deviations at those points."""
-        left = self.deviations @ self.given(planned)
-        return (left @ gram * left).sum(axis=1) / ((left * self.deviations).sum(axis=1) + self.unresolved)
+    @cached_property
+    def _gram(self) -> Float[np.ndarray, "draws draws"]:
+        return self.of_interest.T @ self.of_interest / self.of_interest.size
 
     @cached_property
     def unresolved(self) -> PerRow:
@@ -84,41 +87,58 @@ class _Planner:
     rng: np.random.Generator
 
     def informative(self) -> Points:
-        """One run after another, each the best given the others. Then each in turn is chosen anew."""
+        """The runs that say most of the function, over the inputs' distribution."""
         first = first_of(self.model)
         drawn = first.drawn(self.rng.random((_REFERENCE + self._n_candidates, len(first.inputs))))
         x = self._allowed(np.unique(settable(first, drawn[_REFERENCE:]), axis=0))
-        reference, parts = self._allowed(drawn[:_REFERENCE]), []
-        for one, weight in self._weighted(reference):
-            d = one.deviations(reference)
-            parts.append((_Doubt(one.deviations(x)), weight * d.T @ d / d.size))
-        planned, n_runs = list[int](), min(self.n_runs, len(x))
-        room, neighbours = _ROOM * (first.n_rows + n_runs) ** (-1 / x.shape[1]), np.zeros(len(x), int)
-        for _ in range(n_runs + min(_PASSES * n_runs, _MOST_EXCHANGES)):
-            if len(planned) == n_runs:
-                neighbours -= ~self._differ(x, x[planned.pop(0)], room)
-            gains = np.sum([doubt.gains(planned, gram) for doubt, gram in parts], axis=0)
-            planned.append(run := int(np.lexsort([-gains, neighbours, np.isin(range(len(x)), planned)])[0]))
-            neighbours += ~self._differ(x, x[run], room)
-        return x[planned]
+        reference = self._allowed(drawn[:_REFERENCE])
+        doubts = [
+            _Doubt(one.deviations(x), size * one.deviations(reference))
+            for one, size in self._parts(reference)
+        ]
+        return x[self._chosen(x, doubts, _ROOM * (first.n_rows + self.n_runs) ** (-1 / x.shape[1]), [])]
 
     def promising(self, sign: int) -> Points:
-        """The model's optimum, and then that of one draw after another (Thompson sampling)."""
+        """The model's optimum, and the runs that say most of how it compares with the draws' own optima
+        (after Nguyen et al. 2017, predictive variance reduction search)."""
         model = first_of(self.model)
         search, anywhere = Search(model), scattered(model, self._n_candidates, self.rng)
         near = self._around(search.minima(np.positive if sign > 0 else np.negative))
-        x = self._allowed(settable(model, np.vstack([near, anywhere])))
-        f, doubt, free = sign * search.values(x), _Doubt(model.deviations(x)), np.ones(len(x), bool)
-        run, usual = int(f.argmin()), np.quantile(model.deviations(anywhere).std(axis=1), _WELL_KNOWN)
-        planned = [run] if doubt.deviations[run].std() >= usual else []
-        while (free := free & self._differ(x, x[run], _APART)).any() and len(planned) < self.n_runs:
-            root = np.linalg.cholesky(doubt.given(planned))
-            boldness = _BOLDNESS[(model.n_rows + len(planned)) % len(_BOLDNESS)]
-            drawn = (
-                f + boldness * doubt.deviations @ root @ self.rng.normal(size=len(root)) / len(root) ** 0.5
+        x = self._allowed(np.unique(settable(model, np.vstack([near, anywhere])), axis=0))
+        f, d, usual = sign * search.values(x), model.deviations(x), model.deviations(anywhere)
+        best, rivals = int(f.argmin()), (f[:, None] + np.resize(_BOLDNESS, d.shape[1]) * d).argmin(axis=0)
+        doubt = _Doubt(d, np.vstack([d[rivals] - d[best], _ELSEWHERE * usual]))
+        # An optimum in a corner stays where it is, and so does any other if runs come singly. With little
+        # doubt left there, it has been run.
+        is_corner = all(
+            value in (one.law.low, one.law.high, *one.law.choices)
+            for one, value in zip(model.inputs, x[best], strict=True)
+        )
+        share = 0.5 if is_corner else _WELL_KNOWN * (self.n_runs == 1)
+        if (
+            share
+            and d[best].std() < np.quantile(usual.std(axis=1), share)
+            and (others := self._differ(x, x[best], _APART)).any()
+        ):
+            return x[others][self._chosen(x[others], [replace(doubt, deviations=d[others])], _APART, [])]
+        return x[self._chosen(x, [doubt], _APART, [best])]
+
+    def _chosen(self, x: Points, doubts: Sequence[_Doubt], room: float, settled: list[int]) -> list[int]:
+        """One run after another, each the best given the others. Then each in turn is chosen anew.
+
+        A run keeps this share of the ranges between it and the others, as long as any can.
+        """
+        planned, n_free = list[int](), min(self.n_runs, len(x)) - len(settled)
+        neighbours = sum((~self._differ(x, x[run], room) for run in settled), np.zeros(len(x), int))
+        for _ in range(n_free + min(_PASSES * n_free, _MOST_EXCHANGES)):
+            if len(planned) == n_free:
+                neighbours -= ~self._differ(x, x[planned.pop(0)], room)
+            gains = np.sum([doubt.gains(settled + planned) for doubt in doubts], axis=0)
+            planned.append(
+                int(np.lexsort([-gains, neighbours, np.isin(range(len(x)), settled + planned)])[0])
             )
-            planned.append(run := int(np.where(free, drawn, np.inf).argmin()))
-        return x[planned or [run]]
+            neighbours += ~self._differ(x, x[planned[-1]], room)
+        return settled + planned
 
     def _around(self, minima: Points) -> Points:
         """These, and clouds of points about the best few that lie apart."""
@@ -131,12 +151,12 @@ class _Planner:
         """In a category, or by more than this share of a number's range."""
         return (np.abs(x - point) > share * self._widths).any(axis=1)
 
-    def _weighted(self, x: Points) -> Iterator[tuple[FittedModel, float]]:
-        """Several targets count alike, and a curve's components by their sizes."""
+    def _parts(self, x: Points) -> Iterator[tuple[FittedModel, float]]:
+        """With a factor on each. Several targets count alike, and a curve's components by their sizes."""
         if isinstance(model := self.model, Curve):
-            return zip(model.parts, (model.loadings**2).sum(axis=1), strict=True)
+            return zip(model.parts, np.linalg.norm(model.loadings, axis=1), strict=True)
         return (
-            (one, 1 / (one.scaled.predict(one.to_scaled(x)).var() + one.error**2 + 1e-200))
+            (one, (one.scaled.predict(one.to_scaled(x)).var() + one.error**2 + 1e-200) ** -0.5)
             for one in (model.each() if isinstance(model, Outputs) else [model])
         )
 

@@ -23,10 +23,11 @@ _COUNTED = 0.005  # The least index whose interval is checked.
 _LARGE = 0.05  # A share.
 
 
-def fitted(simulator: Function, x: np.ndarray, y: np.ndarray) -> FittedModel:
+def fitted(simulator: Function, x: np.ndarray, y: np.ndarray, *, once: bool = False) -> FittedModel:
+    """With `once`, one hold-out judges it, which is quicker if its own errors are not needed."""
     inputs = tuple(Column(f"x{k}", None, marginal) for k, marginal in enumerate(simulator.marginals))
     dataset, recipe = Dataset(inputs, Column("y"), Rows.of(x, y)), Recipe.with_options("product", {})
-    return fit(dataset, recipe, Splitter(refit=True), np.random.default_rng(0)).model
+    return fit(dataset, recipe, Splitter(refit=True, once=once), np.random.default_rng(0)).model
 
 
 def of_function(function: str, runs_per_input: int, seed: int, method: str) -> dict[str, float]:

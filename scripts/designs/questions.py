@@ -65,11 +65,12 @@ def _of_batches(function: str, seed: int) -> dict[str, float]:
     simulator = Function(function)
     (x, y), (fresh, truth) = simulator.design(4, seed), simulator.fresh()
     for _ in range(3):
-        runs = suggest(fitted(simulator, x, y), 2 * x.shape[1], "indices")[0].to_numpy(float)
+        runs = suggest(fitted(simulator, x, y, once=True), 2 * x.shape[1], "indices")[0].to_numpy(float)
         x, y = np.vstack([x, runs]), np.r_[y, simulator(runs)]
     designs = {"suggested": (x, y), "hypercube": simulator.design(10, seed)}
     return {
-        name: relative_error(fitted(simulator, *own).predict(fresh), truth) for name, own in designs.items()
+        name: relative_error(fitted(simulator, *own, once=True).predict(fresh), truth)
+        for name, own in designs.items()
     }
 
 
