@@ -187,3 +187,22 @@ def test_a_model_of_version_1_can_be_asked(name):
     fixed = old.under({(first := best.index[0]): best[first]})
     assert fixed.optimum("max").prediction == pytest.approx(best.prediction, rel=1e-3)
     assert old.output_distribution().value["mean"] == pytest.approx(old.terms(x)["mean"].iloc[0], rel=0.01)
+
+
+def test_an_input_has_no_share_where_it_does_not_apply():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.random(250), "b": rng.random(250), "solver": rng.choice(["adam", "sgd"], 250)})
+    y = X.a + np.where(X.solver == "sgd", 4 * X.b, 3)
+    fit = NeuralANOVA(options={"optimizer": "kernel"}).fit(X.assign(b=X.b.where(X.solver == "sgd")), y)
+    adam, sgd = fit.under({"solver": "adam"}), fit.under({"solver": "sgd"})
+    assert [one.sensitivity().total["b"] for one in (adam, sgd)] == pytest.approx([0, 16 / 17], abs=0.02)
+    spreads = [one.output_distribution().value["sd"] for one in (adam, sgd, fit)]
+    assert spreads == pytest.approx([*y.groupby(X.solver).std(), y.std()], rel=0.1)
+    assert np.isnan(adam.optimum("max").b)
+
+
+def test_conditions_in_a_region_of_failed_runs_draw_a_warning(rows):
+    X, y = rows
+    fit = NeuralANOVA(options={"optimizer": "kernel"}).fit(X, y.mask((X.a > 24) & (X.b > 0.6)))
+    with pytest.warns(UserWarning, match="100% of these conditions lies where runs failed"):
+        fit.under({"a": (26, 29), "b": (0.7, 0.9)})

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from nanova import NeuralANOVA, NeuralANOVAClassifier
+from nanova import NeuralANOVA, NeuralANOVAClassifier, design
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -46,7 +46,7 @@ def test_the_intervals_hold_a_known_distribution(noisy, noise):
     assert table.columns.name == ("noise included" if noise else "noise not included")
     truth, width = np.r_[law.mean(), law.std(), law.ppf(SHARES)], table.high - table.low
     assert (abs(table.value - truth) < 0.7 * width).all()
-    assert (width < 0.7).all()
+    assert (width < 0.7 * law.std()).all()
     assert (pd.Series(table.attrs["sampling_error"]) <= width / 9.99).all()
     value, low, high = found = noisy.probability(above=law.ppf(0.95), noise=noise)
     assert 0.025 < low < 0.05 < high < 0.09
@@ -168,14 +168,20 @@ def test_the_commands_answer_as_python_does(peaks, nanova, blank_figures):
     assert (status, err) == (0, "")
     assert f"{asked.optimum('max').a:g}" in out
     assert "hardly matters" in out
-    status, out, err = nanova("report", "model.nanova", "--out", "out", "--above", "1", *conditions)
-    assert (status, "'a' reaches 1.2" in err, "height is above 1 with a probability of" in out) == (
+    status, out, err = nanova(
+        "report", "model.nanova", "--out", "out", "--above", "1", "--below", "-1e3", *conditions
+    )
+    assert (
+        status,
+        "'a' reaches 1.2" in err,
+        "height is above 1 or below -1000 with a probability of" in out,
+    ) == (
         0,
         True,
         True,
     )
     written = pd.read_csv("out/outcomes/probability.csv").iloc[0]
-    assert [written.value, written.low, written.high] == pytest.approx(asked.probability(above=1))
+    assert [written.value, written.low, written.high] == pytest.approx(asked.probability(1, -1e3))
     assert pd.read_csv("out/inputs.csv").total.tolist() == pytest.approx(asked.sensitivity().total.tolist())
     assert pd.read_csv("out/outcomes/drivers.csv").input.tolist() == ["a", "b"]
     assert "limit 1<" in Path("out/report.html").read_text("utf-8")
@@ -196,3 +202,42 @@ def test_a_bad_flag_is_named_and_nothing_is_written(peaks, nanova, flags, cause)
     peaks.save("model.nanova")
     status, _, err = nanova("report", "model.nanova", "--out", "out", *flags)
     assert (status, cause in err, Path("out").exists()) == (2, True, False)
+
+
+def test_a_distribution_that_was_only_observed_is_in_doubt():
+    """The model is exact. But 60 rows do not show the inputs' tails, where the event lies."""
+    covered = []
+    for seed in range(5):
+        x = np.random.default_rng(seed).normal(size=(60, 2))
+        _, low, high = NeuralANOVA(options=KERNEL).fit(x, x @ [0.96, 0.28]).probability(above=2.326)
+        covered.append(low < 0.01 < high < 0.1)
+    assert sum(covered) >= 4
+
+
+def test_noise_keeps_its_skew_and_counts_stay_whole():
+    rng = np.random.default_rng(0)
+    x = rng.random((500, 2))
+    skewed = NeuralANOVA(options=KERNEL).fit(x, x[:, 0] + rng.exponential(size=500) - 5).under({"x1": 0.5})
+    assert skewed.output_distribution().value[["1%", "50%", "95%"]].tolist() == pytest.approx(
+        stats.expon(-4.5).ppf([0.01, 0.5, 0.95]), abs=0.4
+    )
+    counts = NeuralANOVA(link="log", options=KERNEL).fit(x, y := rng.poisson(np.exp(2 * x[:, 0] - 0.5)))
+    none, some = counts.probability(below=1), counts.probability(above=0)
+    assert (none.value, none.value + some.value) == pytest.approx((np.mean(y == 0), 1), abs=0.05)
+
+
+def test_a_limit_at_a_bound_of_the_target_draws_a_warning():
+    x = np.random.default_rng(0).random((100, 2))
+    with pytest.warns(UserWarning, match="'y' stops at 0"):
+        NeuralANOVA(options=KERNEL).fit(x, (x.sum(axis=1) - 1).clip(0)).probability(above=0)
+
+
+def test_the_interval_holds_an_optimum_below_all_the_rows_and_a_count_stays_whole():
+    X = design(laws := dict.fromkeys("abc", stats.uniform()), 30).assign(k=np.arange(30) % 20)
+    fit = NeuralANOVA(distributions=laws, options=KERNEL).fit(
+        X, 10 * (X.a + X.b + X.c) - 2 + (X.k - 12.3) ** 2 / 50
+    )
+    with pytest.warns(UserWarning, match="prediction is negative"):
+        best = fit.optimum("min")
+    assert (best.low < -2 < best.high, best.k) == (True, 12)
+    assert fit.under({"k": 3}).under({"k": (11, 14)}).optimum("min").k == 12

@@ -147,3 +147,16 @@ def test_the_commands_runs_can_be_appended_to_the_table(nanova, blank_figures):
     assert runs.y.isna().all()
     assert runs.a.between(12, 13).all()
     assert runs.kind.isin(["p", "q"]).all()
+
+
+def test_they_are_written_as_the_table_is(nanova, blank_figures):
+    table = design({"a": (10, 20), "wet": (20, 80)}, 30).assign(y=lambda runs: runs.a * runs.wet)
+    table.assign(wet=table.wet.astype(str).str.replace(".", ",") + "%").to_csv(
+        "runs.csv", sep=";", decimal=",", index=False
+    )
+    fit = ("fit", "runs.csv", "--target", "y", "--out", "run", "--force", "--no-tracking", "optimizer=kernel")
+    assert nanova(*fit)[0] == 0
+    header, *runs = nanova("suggest", "run", "-n", "3")[1].splitlines()
+    with Path("runs.csv").open("a") as file:
+        file.writelines(f"{run}700\n" for run in runs)
+    assert (header, "2 inputs and 33 rows" in nanova(*fit)[1]) == ("a;wet;y", True)

@@ -1,6 +1,7 @@
 """What the commands' parsers have in common."""
 
 import argparse
+import re
 from typing import Any
 
 from nanova.io.paths import expanded
@@ -11,13 +12,15 @@ Commands = argparse._SubParsersAction
 def add_command(
     commands: Commands, name: str, summary: str, description: str, examples: str, notes: str = ""
 ) -> argparse.ArgumentParser:
-    return commands.add_parser(
+    command = commands.add_parser(
         name,
         help=summary,
         description=description,
         epilog=f"{notes}\nexamples:\n{examples}".lstrip(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    command._negative_number_matcher = re.compile(r"-\.?\d")  # Before Python 3.14, -1e-3 counts as a flag.
+    return command
 
 
 def add_model(command: argparse.ArgumentParser) -> None:

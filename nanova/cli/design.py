@@ -1,6 +1,7 @@
 """`nanova design`."""
 
 import argparse
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -39,14 +40,21 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.conditions:
         raise InputError("A design needs inputs. Name each, as in --distribution 'load=normal(20, 3)'.")
     check_new(arguments)
-    given = {name: _as_numbers(value) for name, value in conditions_of(arguments).items()}
+    given = {name: _read(name, value) for name, value in conditions_of(arguments).items()}
     runs = design(given, arguments.n, np.random.default_rng(arguments.seed))
     with csv_output(arguments.out) as file:
         file.write(to_csv(runs))
 
 
-def _as_numbers(given: Any) -> Any:
-    """A range has two numbers. Anything else that is listed is written as it was typed."""
+def _read(name: str, given: Any) -> Any:
+    """Two plain numbers are a range. Anything else that is listed is written as it was typed."""
+    from nanova.reporting.console import warn
+
+    if not isinstance(given, tuple):
+        return given
     with suppress(ValueError):
-        return list(map(float, given)) if isinstance(given, list) and len(given) == 2 else given
+        low, high = map(float, given)
+        return low, high
+    if all(re.match(r"[-+.]*\d", item) for item in given):
+        warn(f"{name!r} takes only the values {', '.join(map(repr, given))}. A range is two plain numbers.")
     return given

@@ -56,8 +56,8 @@ def conditions_of(arguments: argparse.Namespace, model: "Model | None" = None) -
         name, value = next((split for split in splits if find(split[0], list(levels))), splits[-1])
         if (name := resolve(name, list(levels), "input") if model else name) in found:
             raise InputError(f"{name!r} is given twice. Choose one distribution, range or value for it.")
-        listed = [part.strip() for part in value.split(",")]
-        if flag == "range" and len(listed) < 2 and not levels.get(name):
+        listed = tuple(part.strip() for part in value.split(","))
+        if flag == "range" and (len(listed) < 2 or not all(listed)) and not levels.get(name):
             raise InputError(f"Cannot read {item!r}. Write --range {_FLAGS[flag][0]}.")
         is_one = flag == "fix" or value in levels.get(name, ())
         found[name] = parse(value) if flag == "distribution" else value if is_one else listed

@@ -35,10 +35,9 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.io.files import to_csv
     from nanova.model import storage
     from nanova.reporting.console import warn
-    from nanova.studies.suggesting import in_the_table, suggest
+    from nanova.studies.suggesting import as_csv, suggest
 
     check_new(arguments, source := storage.located(arguments.model))
     one_for = None if arguments.goal == "indices" else f"--goal {arguments.goal}"
@@ -46,6 +45,6 @@ def run(arguments: argparse.Namespace) -> None:
         asked(model := storage.read(source), arguments, one_for=one_for), arguments.n, arguments.goal
     )
     with csv_output(arguments.out) as file:
-        file.write(to_csv(in_the_table(runs, model)))
+        file.write(as_csv(runs, model))
     for warning in warnings:
         warn(warning)

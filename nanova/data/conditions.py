@@ -13,30 +13,26 @@ from nanova.data.distributions import Scipy
 from nanova.data.encoding import Range
 from nanova.data.marginals import Atoms
 
+_MOST_COUNTS, _MOST_NAMED = 1000, 8
+
 
 class Condition(NamedTuple):
     distribution: Distribution
     words: str  # To follow the input's name.
 
     @classmethod
-    def of(cls, column: Column, given: Any) -> Self:
+    def of(cls, column: Column, given: Any, *, is_count: bool = False) -> Self:
         if hasattr(given, "cdf"):
             if column.levels:
                 raise InputError(
                     f"{column.name!r} is categorical, so it takes no distribution. Name its levels."
                 )
             return cls(distribution := Scipy.of(column.name, given), f"follows {distribution.in_words()}")
-        if isinstance(given, Mapping | pd.Series):
-            atoms = _atoms(column, list(given.keys()), [given[key] for key in given.keys()])  # noqa: SIM118
-            both = zip(atoms.values, atoms.masses, strict=True)
-            return cls(atoms, "is " + " or ".join(f"{shown(column, v)} ({mass:.0%})" for v, mass in both))
+        if isinstance(given, Mapping):
+            return cls.among(column, _atoms(column, list(given), list(given.values())))
         listed = listed_values(given)
-        if len(listed) == 1 or column.levels:
-            atoms = _atoms(column, listed, np.ones(len(listed)))
-            names = " or ".join(shown(column, value) for value in atoms.values)
-            return cls(
-                atoms, f"is {names}, equally often" if atoms.values[1:].size else f"is fixed at {names}"
-            )
+        if len(listed) == 1 or column.levels or (len(listed) > 2 and not isinstance(given, tuple)):
+            return cls.among(column, _atoms(column, listed, np.ones(len(listed))))
         if len(listed) != 2:
             raise InputError(
                 f"{column.name!r} is a number, so its range has two ends. It was given {len(listed)} values."
@@ -48,7 +44,26 @@ class Condition(NamedTuple):
             )
         if low == high:
             return cls.of(column, low)
+        if is_count and not (low % 1 or high % 1) and high - low <= _MOST_COUNTS:
+            counts = _atoms(column, list(np.arange(low, high + 1)), np.ones(int(high - low) + 1))
+            return cls(counts, f"is any whole number from {low:g} to {high:g}, equally often")
         return cls(Range(low, high - low), f"is uniform from {shown(column, low)} to {shown(column, high)}")
+
+    @classmethod
+    def among(cls, column: Column, atoms: Atoms) -> Self:
+        names = [shown(column, value) for value in atoms.values]
+        if not 1 < len(names) <= _MOST_NAMED:
+            return cls(
+                atoms,
+                f"takes {len(names)} values, from {names[0]} to {names[-1]}"
+                if names[1:]
+                else f"is fixed at {names[0]}",
+            )
+        return cls(
+            atoms,
+            "is "
+            + " or ".join(f"{name} ({mass:.0%})" for name, mass in zip(names, atoms.masses, strict=True)),
+        )
 
 
 def listed_values(given: Any) -> list[Any]:
@@ -63,8 +78,7 @@ def _atoms(column: Column, listed: list[Any], weights: Any) -> Atoms:
     weights = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy(float)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise InputError(f"{column.name!r} needs at least one value, and weights that are not negative.")
-    values, places = np.unique(_values(column, listed)[weights > 0], return_inverse=True)
-    return Atoms(values, np.bincount(places, weights[weights > 0]) / weights.sum())
+    return Atoms.of(_values(column, listed), weights)
 
 
 def _values(column: Column, listed: list[Any]) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from nanova.base.protocols import Subset
+from nanova.data.layout import Layout
 from nanova.data.links import IDENTITY, Link
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Places, Rows
@@ -79,7 +80,7 @@ class Dataset:
     classes: Sequence[Any] = ()  # The labels that a classifier of this target gives out.
     weighted_by: str | None = None  # What the user calls the rows' weights.
     failures: tuple["Region", ...] = ()  # Where the table's runs gave no result.
-    header: Sequence[str] = ()  # All the columns of the table's file.
+    layout: Layout | None = None  # Of its file.
 
 
 def bulk(values: Float[np.ndarray, " rows"], share: float) -> tuple[float, float]:

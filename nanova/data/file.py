@@ -190,7 +190,7 @@ class FileTable(Dialect, Source):
                 notices=(*notices, *dataset.notices),
                 input_groups=self._groups(used),
                 unused=unused.iloc[dataset.origin],
-                header=tuple(names),
+                layout=file.layout(names, dataset.inputs),
             )
 
         return list(map(completed, datasets))

@@ -1,7 +1,7 @@
 """The distribution of one input, which terms and indices refer to."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 from jaxtyping import Bool
@@ -20,6 +20,11 @@ class Atoms:
 
     values: np.ndarray
     masses: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray) -> Self:
+        distinct, places = np.unique(values[weights > 0], return_inverse=True)
+        return cls(distinct, np.bincount(places, weights[weights > 0]) / weights.sum())
 
     def cdf(self, values: np.ndarray, /) -> np.ndarray:
         return np.r_[0, self.masses.cumsum()][self.values.searchsorted(values, "right")]

@@ -15,6 +15,7 @@ from nanova.base.errors import DataError, InputError
 from nanova.base.settings import Settings, Text
 from nanova.data.cells import same_unit
 from nanova.data.dataset import Column
+from nanova.data.layout import Layout
 from nanova.data.numerals import Numerals
 from nanova.io import limits
 from nanova.io.names import bare, resolve
@@ -77,6 +78,15 @@ class OpenTable:
             name: re.sub(r"^[(\[]([^()]*)[)\]]$", r"\1", unit) for name, unit in self._reader.units.items()
         }
         return {name: unit for name, unit in units.items() if unit.strip("-–=:") not in (name, "", "1")}
+
+    def layout(self, names: Sequence[str], inputs: Sequence[Column]) -> Layout:
+        """A workbook's runs are written as plain CSV. So are those of a file with spaces between its cells,
+        which can have no empty one."""
+        carried = {column.name: column.unit for column in inputs if column.name not in self.units}
+        separator, numerals = (self._reader.separator or "").strip(" "), self._numerals
+        marks = {numerals.decimal} if numerals.decimal else set().union(*numerals.marks.values())
+        units = tuple(carried.get(name) or "" for name in names)
+        return Layout(tuple(names), units, separator or ",", "," if separator and marks == {","} else ".")
 
     def check_units(self, names: Sequence[str | None], columns: Sequence[Column]) -> None:
         """`names` are the table's own for these columns of a model."""

@@ -23,8 +23,8 @@ class Asking(Explaining):
     def under(self, conditions: Mapping[str, Any]) -> Self:
         """A new model, whose terms, indices, output distribution and optimum refer to these conditions.
 
-        By input: a frozen `scipy.stats` distribution, a range (low, high), or one value. A category takes
-        one level, a list of them, or a dict of their weights. Predictions for complete rows do not change.
+        By input: a frozen `scipy.stats` distribution, a range (low, high), one value, a list of categories
+        or of three or more numbers, or a dict of their weights. Predictions for complete rows do not change.
         """
         model, new = under(self._whole, conditions), object.__new__(type(self))
         warn(text for text in model.warnings if text not in self._whole.warnings)
@@ -54,8 +54,10 @@ class Asking(Explaining):
         With both limits it is either side of a band, or the band itself if `above` is the lower one. `noise`
         is as for `output_distribution`. For an event that no sample reached, read `high` as a bound.
         """
-        found = distribution.probability(self._fitted, distribution.Limits(above, below), noise=noise)
-        warn([*about_sampling(self._fitted), *distribution.about_reach(found)])
+        found = distribution.probability(
+            self._fitted, limits := distribution.Limits(above, below), noise=noise
+        )
+        warn([*about_sampling(self._fitted), *distribution.about_limits(found, limits)])
         return distribution.Probability.of(found)
 
     def optimum(self, goal: str | float) -> pd.Series:

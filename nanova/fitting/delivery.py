@@ -20,7 +20,9 @@ from nanova.data.aliases import Aliases, aliases
 from nanova.data.dataset import Dataset
 from nanova.data.dependence import Dependence
 from nanova.data.encoding import Quantiles, Range
+from nanova.data.grain import Grain
 from nanova.data.links import IDENTITY
+from nanova.data.marginals import Marginal, Observed
 from nanova.data.rows import Rows
 from nanova.fitting.clusters import clusters
 from nanova.fitting.constraining import Constraining
@@ -105,6 +107,7 @@ class Delivery:
             dependence=self._clear_pairs(),
             duplicates=doubts.duplicates,
             failures=self.dataset.failures,
+            grain=Grain() if self.explained is not None else Grain.of(self.dataset.rows.y),
         )
 
     @cached_property
@@ -187,11 +190,19 @@ class Delivery:
                 Spread.of(column, scale, encoding.marginals[k], self.reference.known(k)),
                 steps_of(values[:0] if column.levels else values),
                 blank,
-                Law.of(column, scale, encoding.referred[k], low, high),
+                Law.of(column, scale, self._where_it_applies(k), low, high),
                 "follows its declared distribution" if k in encoding.narrow else None,
             ).snapped()
 
         return tuple(map(entry, range(len(encoding.inputs))))
+
+    def _where_it_applies(self, k: int) -> Marginal:
+        """An input's marginal, without the value at which it is held elsewhere."""
+        encoding, blank = self.stages.splits.encoding, self.dataset.blanks.get(k)
+        if not (blank and blank.where.cuts and isinstance(encoding.referred[k], Observed)):
+            return encoding.referred[k]
+        x = self.dataset.rows.sample().x
+        return Observed(encoding.input_scales[k].cdf(x[~blank.where.holds(x) & ~np.isnan(x[:, k]), k]))
 
     def _pair_counts(self, inputs: Sequence[Input]) -> tuple[PairCounts, ...]:
         strongest = sorted(sorted(range(len(inputs)), key=lambda k: -inputs[k].loss)[:_PAIRED_INPUTS])

@@ -80,5 +80,5 @@ def fit(
 
 def request_for(dataset: Dataset, request: Request) -> Request:
     """The request, with what the dataset says of itself."""
-    names = "input_groups", "checksum", "weighted_by", "classes", "header"
+    names = "input_groups", "checksum", "weighted_by", "classes", "layout"
     return replace(request, **{name: getattr(dataset, name) for name in names})

@@ -38,8 +38,12 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         (folder / name).write_bytes(content)
 
 
-def to_csv(table: pd.DataFrame, *, header: bool = True) -> bytes:
+def to_csv(table: pd.DataFrame, *, header: bool = True, separator: str = ",") -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     safe = {"\r\n?": "\n", _FORMULA: r"'\1"}  # A carriage return would be written unquoted.
     table = table.set_axis(table.columns.to_series().replace(safe, regex=True), axis=1)
-    return table.replace(safe, regex=True).to_csv(index=False, header=header, lineterminator="\n").encode()
+    return (
+        table.replace(safe, regex=True)
+        .to_csv(sep=separator, index=False, header=header, lineterminator="\n")
+        .encode()
+    )

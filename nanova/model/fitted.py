@@ -21,10 +21,12 @@ from nanova.base.deferred import Deferred
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points, Predictor, Subset
 from nanova.data.dataset import Column
+from nanova.data.grain import Grain
 from nanova.data.links import IDENTITY, Link
 from nanova.data.regions import Region
 from nanova.data.transform import TargetTransform
 from nanova.model.inputs import Input
+from nanova.model.law import hypercube
 from nanova.model.record import Cloning, Evaluation, Request
 from nanova.model.spread import PairCounts
 from nanova.product.joint import Joint
@@ -63,6 +65,7 @@ class FittedModel:
     dependence: pd.DataFrame | None  # pair, strength. Only the pairs that clearly depend on each other.
     duplicates: Deferred[pd.DataFrame] | None  # The indices of near-duplicate inputs, as a table of groups.
     failures: tuple[Region, ...]  # Where runs gave no result, in the inputs' units.
+    grain: Grain
     cloning: Cloning | None = None
     reads_blanks: bool = True  # Whether an empty cell means what it did in training. This is not saved.
 
@@ -222,7 +225,18 @@ class FittedModel:
     def drawn(self, probabilities: Points) -> Points:
         """The inputs at these quantiles of their distributions."""
         both = zip(self.inputs, probabilities.T, strict=True)
-        return np.transpose([entry.law.distribution.icdf(own) for entry, own in both])
+        return self.held(np.transpose([entry.law.distribution.icdf(own) for entry, own in both]))
+
+    def sample(self, n_rows: int) -> Points:
+        return self.drawn(hypercube(n_rows, len(self.inputs)))
+
+    def held(self, x: Points) -> Points:
+        """The rows, with each input at its usual value wherever it does not apply."""
+        x = x.copy()
+        for k, blank in enumerate(entry.blank for entry in self.inputs):
+            if blank and not blank.telling:
+                x[blank.where.holds(x), k] = blank.value
+        return x
 
     def deviations(self, x: Points) -> Float[np.ndarray, "rows draws"]:
         """How far each draw from the posterior lies from their mean, on the network's scale."""

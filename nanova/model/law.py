@@ -1,6 +1,6 @@
 """An input's distribution in its own units, in a form that can be saved, and the settings that it allows."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ _PROBABILITIES = np.r_[0, 1 / (1 + np.exp(np.linspace(14, -14, 255))), 1]  # The
 _TAIL = 0.005  # Settings leave out this much of either tail of an unbounded distribution.
 _MOST_ATOMS = 256
 _LARGEST_COUNT = 30  # Larger whole numbers are more often rounded measurements.
-_DIGITS = 5
+_DIGITS, _LAST_ROWS = 5, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +22,10 @@ class Law:
     distribution: Atoms | Quantiles
     low: float  # The range of the settings.
     high: float
-    choices: Float[np.ndarray, " choices"] = field(
-        default_factory=lambda: np.zeros(0)
-    )  # If no others will do.
+    # The only settings, if it has few.
+    choices: Float[np.ndarray, " choices"] = field(default_factory=lambda: np.zeros(0))
+    is_count: bool = False  # Whether any range of it has only whole numbers.
+    n_rows: int = 0  # That it was observed in. A declared one has none, and is in no doubt.
 
     @classmethod
     def of(cls, column: Column, scale: Distribution, marginal: Marginal, low: float, high: float) -> Self:
@@ -56,12 +57,29 @@ class Law:
         distinct, counts = np.unique(values, return_counts=True)
         atoms = Atoms(distinct, counts / len(values))
         if column.levels:
-            return cls(atoms, low, high, distinct)
-        is_tied = len(distinct) <= min(_MOST_ATOMS, len(values) / 2)
+            return cls(atoms, low, high, distinct, n_rows=len(values))
+        if 0 <= low < high <= _LARGEST_COUNT and not (distinct.clip(low, high) % 1).any():
+            return cls(atoms, low, high, np.arange(low, high + 1), is_count=True, n_rows=len(values))
+        if len(distinct) <= min(_MOST_ATOMS, len(values) / 2):
+            return cls(atoms, low, high, n_rows=len(values))
         smooth = Quantiles(_PROBABILITIES, np.quantile(values, _PROBABILITIES, method="hazen"))
-        law, real = cls(atoms if is_tied else smooth, low, high), distinct.clip(low, high)
-        is_count = is_tied and low > -0.5 and high <= _LARGEST_COUNT and np.allclose(real, real.round())
-        return replace(law, choices=np.arange(round(low), round(high) + 1.0)) if is_count else law
+        return cls(smooth, low, high, n_rows=len(values))
+
+    def plausible(self, probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """These quantiles of another distribution that could have given the same rows (Rubin's Bayesian
+        bootstrap). Beyond the rows its tails are exponential, as long as the last few rows suggest."""
+        if not (n := self.n_rows):
+            return self.distribution.icdf(probabilities)
+        ranks = np.unique(np.r_[1, np.ceil(n * _PROBABILITIES[1:]), n])
+        gaps = rng.gamma(np.diff(ranks, prepend=0, append=n + 1))
+        reached = gaps.cumsum()[:-1] / gaps.sum()
+        values = self.distribution.icdf(np.interp(probabilities, reached, (ranks - 0.5) / n))
+        if isinstance(self.distribution, Atoms):
+            return values
+        last = (np.arange(min(_LAST_ROWS, n - 1) + 1) + 0.5) / n
+        down, up = (np.mean(ends[:-1] - ends[-1]) for ends in map(self.distribution.icdf, (last, 1 - last)))
+        beyond = np.log([reached[0] / probabilities, (1 - reached[-1]) / (1 - probabilities)]).clip(0)
+        return values + [down, up] @ beyond
 
     @property
     def is_fixed(self) -> bool:
@@ -77,9 +95,17 @@ class Law:
         """The nearest settings, with no more digits than anyone could set."""
         if self.choices.size:
             return self.choices[np.searchsorted((self.choices[1:] + self.choices[:-1]) / 2, values)]
-        return rounded(values.clip(self.low, self.high), self.high - self.low, self.low).clip(
-            self.low, self.high
-        )
+        low, high = self.low, self.high
+        return rounded(values.clip(low, high), high - low, low).clip(low, high)
+
+
+def hypercube(n_rows: int, n_columns: int) -> Float[np.ndarray, "rows columns"]:
+    """A Latin one, of probabilities. It is always the same, and spares the import of SciPy."""
+    return (
+        np.random.default_rng(0)
+        .permuted(np.tile((np.arange(n_rows) + 0.5) / n_rows, (n_columns, 1)), axis=1)
+        .T
+    )
 
 
 def rounded(values: np.ndarray, width: float, low: float) -> np.ndarray:

@@ -17,9 +17,11 @@ _EVEN = {"predictions": np.zeros(1), "sizes": np.ones(1)}  # Noise that does not
 
 def _from_version_1(old: Document) -> Document:
     target, uncertainty = old["target"], old["uncertainty"]
+    n_observed = old["n_rows"] * ("training values" in old["measure"])
     return old | {
         "inputs": [
-            _input(entry, axis) for entry, axis in zip_longest(old["inputs"], old["network"].get("axes", ()))
+            _input(entry, axis, n_observed)
+            for entry, axis in zip_longest(old["inputs"], old["network"].get("axes", ()))
         ],
         "target": {"name": target["name"], "unit": target["unit"], "levels": [], "codes": []},
         "transform": {"shift": target["scale"]["low"], "scale": target["scale"]["width"]},
@@ -39,7 +41,7 @@ def _from_version_1(old: Document) -> Document:
             "decompose": True,
             "weighted_by": None,
             "classes": [],
-            "header": [],
+            "layout": None,
         },
         "kind": "one",
         "link": {"kind": "identity"},
@@ -47,24 +49,32 @@ def _from_version_1(old: Document) -> Document:
         "ranked": old["hooker"] is not None,
         "warnings": [_LACKS],
         "reserved": False,
-        "calibration": {
-            "scores": uncertainty["scores"] if uncertainty else old["errors"],
-            "law": _EVEN,
-            "lean": 0.0,
-        },
+        "calibration": _calibration(uncertainty["scores"] if uncertainty else old["errors"]),
         "choices": [],
         "pair_counts": [],
         "failures": [],
+        "grain": {"whole": False, "least": None, "most": None},
         "holds_rows": False,
         **dict.fromkeys(("floor", "weighing", "evaluation", "dependence", "duplicates", "cloning")),
     }
 
 
-def _input(old: Document, axis: Document | None) -> Document:
+def _calibration(scores: np.ndarray) -> Document:
+    """The scores have no signs, so the noise is taken as normal."""
+    shape = np.outer([1, np.sqrt(np.mean(scores**2))], [-8.0, 8.0])
+    return {"scores": scores, "law": _EVEN, "lean": 0.0, "shape": shape}
+
+
+def _input(old: Document, axis: Document | None, n_observed: int) -> Document:
     scale = old["scale"] | {"kind": "range" if "width" in old["scale"] else "quantiles"}
     marginal = {"fine": _even_grid(old, 200), "coarse": _even_grid(old, 48), "rows": None}
     column: Document = {key: old[key] for key in ("name", "unit", "levels")} | {"codes": []}
-    added = {"steps": np.zeros(0), "blank": None, "law": _law(old, axis), "condition": None}
+    added = {
+        "steps": np.zeros(0),
+        "blank": None,
+        "law": _law(old, axis) | {"count": False, "n_rows": n_observed},
+        "condition": None,
+    }
     return old | {"column": column, "scale": scale, "marginal": marginal} | added
 
 

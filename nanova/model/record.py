@@ -8,6 +8,7 @@ import pandas as pd
 
 from nanova.base.deferred import Deferred
 from nanova.base.protocols import Subset
+from nanova.data.layout import Layout
 
 GOOD, FAIR = 0.95, 0.6  # The least R² of each grade.
 
@@ -23,7 +24,7 @@ class Request:
     decompose: bool = True  # If not, only errors are reported.
     weighted_by: str | None = None  # The name of the rows' weights.
     classes: Sequence[Any] = ()  # A classifier's two labels, as it was given them.
-    header: Sequence[str] = ()  # All the columns of the table's file, so that new runs can be appended to it.
+    layout: Layout | None = None  # Of the table's file.
 
 
 @dataclass(frozen=True, eq=False)

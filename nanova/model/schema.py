@@ -12,6 +12,8 @@ from nanova.anova.hooker import Hooker, SlowFeatures, TermBases
 from nanova.data.blanks import Blank
 from nanova.data.dataset import Column
 from nanova.data.encoding import Quantiles, Range
+from nanova.data.grain import Grain
+from nanova.data.layout import Layout
 from nanova.data.links import Link, Log, Logit
 from nanova.data.marginals import Atoms
 from nanova.data.regions import Cut, Region
@@ -90,6 +92,8 @@ _LAW = Record(
     low=("low", NUMBER),
     high=("high", NUMBER),
     choices=("choices", ARRAY),
+    count=("is_count", FLAG),
+    n_rows=("n_rows", COUNT),
 )
 _INPUT = Record(
     Input,
@@ -197,6 +201,7 @@ _CALIBRATION = Record(
     scores=("scores", ARRAY),
     law=("law", Record(NoiseLaw, predictions=("predictions", ARRAY), sizes=("sizes", ARRAY))),
     lean=("lean", NUMBER),
+    shape=("shape", ARRAY),
 )
 
 # Dependent inputs.
@@ -235,6 +240,13 @@ _HOOKER = Record(
 )
 
 # What the fit found.
+_LAYOUT = Record(
+    Layout,
+    header=("header", Many(TEXT)),
+    units=("units", Many(TEXT)),
+    separator=("separator", TEXT),
+    decimal=("decimal", TEXT),
+)
 _REQUEST = Record(
     Request,
     source=("source", Maybe(TEXT)),
@@ -244,7 +256,7 @@ _REQUEST = Record(
     decompose=("decompose", FLAG),
     weighted_by=("weighted_by", Maybe(TEXT)),
     classes=("classes", Plain(list, list)),
-    header=("header", Many(TEXT)),
+    layout=("layout", Maybe(_LAYOUT)),
 )
 _MISSING = Frame(("missing",), ("n_missing", "rmse", "rmse_in_units", "rmse_dropped"))
 _ERRORS = ("rows", "rmse_in_units", "bias_in_units")
@@ -285,6 +297,7 @@ _WEIGHING = Record(
     n_folds=("n_folds", COUNT),
 )
 
+_GRAIN = Record(Grain, whole=("whole", FLAG), least=("least", Maybe(NUMBER)), most=("most", Maybe(NUMBER)))
 _ONE = Record(
     FittedModel,
     network=("network", _NETWORK),
@@ -315,6 +328,7 @@ _ONE = Record(
     dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),
     duplicates=("duplicates", Maybe(Later(Frame(("group",), _INDICES)))),
     failures=("failures", Many(_REGION)),
+    grain=("grain", _GRAIN),
     cloning=("cloning", Maybe(_CLONING)),
 )
 

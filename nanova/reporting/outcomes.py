@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from nanova.model.fitted import FittedModel
+from nanova.model.law import hypercube
 from nanova.reporting.numbers import resolved
 from nanova.studies import distribution
 from nanova.studies.distribution import Limits, Probability, statement
@@ -33,9 +34,8 @@ class Distribution:
         """Intervals take seconds, which every fit would have to wait. So only a question gets them."""
         warnings = list(about_sampling(model))
         if not (limits or any(entry.condition for entry in model.inputs)):
-            strata = np.tile((np.arange(_POINTS) + 0.5) / _POINTS, (len(model.inputs) + 1, 1))
-            outcomes = Outcomes.at(model, np.random.default_rng(0).permuted(strata, axis=1).T, noise=True)
-            return cls(outcomes.y, outcomes.chance is not None, warnings)
+            outcomes = Outcomes.at(model, hypercube(_POINTS, len(model.inputs) + 1), noise=True)
+            return cls(outcomes.y, outcomes.noise, warnings)
         summary = distribution.summary(model, noise=True)
         tables = {
             "distribution": distribution.as_table(summary)
@@ -49,7 +49,12 @@ class Distribution:
         tables["probability"] = pd.DataFrame([vars(limits) | result._asdict() | vars(result)])
         tables["drivers"] = drivers(model, outcomes.x, limits.hold(outcomes.y))
         return cls(
-            outcomes.y, found.noise, warnings + distribution.about_reach(found), limits, result, tables
+            outcomes.y,
+            found.noise,
+            [*warnings, *distribution.about_limits(found, limits)],
+            limits,
+            result,
+            tables,
         )
 
     @property
@@ -58,14 +63,12 @@ class Distribution:
         if not (self.limits and self.probability):
             return None
         value, low, high = self.probability
-        interval = "" if np.isnan(low + high) else f" (90% interval: {_rare(low)} to {_rare(high)})"
-        size = (
-            f"below {_rare(high)}"
-            if value == 0
-            else f"above {_rare(low)}"
-            if value == 1
-            else f"of {_rare(value)}{interval}"
-        )
+        if value in (0, 1):
+            size = f"above {_rare(low)}" if value else f"below {_rare(high)}"
+        else:
+            size = f"of {_rare(value, high - low)}"
+            if high > low:
+                size += f" (90% interval: {_rare(low, high - low)} to {_rare(high, high - low)})"
         return f"is {self.limits.in_words()} with a probability {size}, {statement(self.noise)}."
 
     def values(self) -> dict[str, Any]:
@@ -100,7 +103,7 @@ class Distribution:
         }
 
 
-def _rare(probability: float) -> str:
-    """A percentage, with three digits of whichever is smaller: it, or the rest."""
-    smaller = min(probability, 1 - probability)
-    return f"{probability:.{max(0, int(-np.floor(np.log10(smaller)))) if smaller else 0}%}"
+def _rare(probability: float, width: float = 1) -> str:
+    """A percentage, with three digits of it or of the rest, and enough to show an interval of this width."""
+    scale = np.fmin(min(probability, 1 - probability), 10 * width)
+    return f"{probability:.{max(0, int(-np.floor(np.log10(scale)))) if scale else 0}%}"

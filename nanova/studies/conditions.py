@@ -10,12 +10,10 @@ import numpy as np
 
 from nanova.base.errors import InputError, Reservation
 from nanova.data.conditions import Condition
-from nanova.data.encoding import Range
-from nanova.data.marginals import declared
+from nanova.data.marginals import Atoms, declared
 from nanova.io.names import resolve
 from nanova.model.curve import Component, Curve
 from nanova.model.fitted import FittedModel
-from nanova.model.inputs import Input
 from nanova.model.law import Law
 from nanova.model.outputs import Model, Several, first_of
 from nanova.product.bases import Polyline, Rule
@@ -25,7 +23,7 @@ from nanova.studies.support import about_conditions
 
 Part = TypeVar("Part", FittedModel, Component)
 
-_MOST_COUNTS = 1000
+_POINTS = 512
 _APART = ", apart from the stated conditions"
 
 
@@ -59,13 +57,11 @@ class _Conditions:
                 "Only model=product can be put under other conditions. nanova.decompose clones any model "
                 "into one."
             )
-        inputs = list(old.inputs)
-        for k, condition in self._by_place.items():
-            inputs[k] = replace(inputs[k], law=_law(inputs[k], condition), condition=condition.words)
+        inputs = self._stated.inputs
         # What was worked out from the rows holds for their distribution alone.
         new = replace(
             self.recentred(old),
-            inputs=tuple(inputs),
+            inputs=inputs,
             measure=old.measure.removesuffix(_APART) + _APART,
             ranked=old.ranked and not all(entry.law.is_fixed for entry in inputs),
             hooker=None,
@@ -92,7 +88,11 @@ class _Conditions:
     def rule(self, k: int, old: Rule) -> Rule:
         """A curve's rule for this input."""
         knots = old.nodes[::2]
-        return Polyline(knots).compress(self._recentring.rule(k, knots)) if k in self._by_place else old
+        return (
+            Polyline(knots).compress(self._recentring.rule(k, knots))
+            if k in self._recentring.marginals
+            else old
+        )
 
     @cached_property
     def _by_place(self) -> dict[int, Condition]:
@@ -100,21 +100,33 @@ class _Conditions:
         for name, given in self.given.items():
             if (k := names.index(resolve(name, names, "input"))) in found:
                 raise InputError(f"{names[k]!r} is given two conditions. Choose one.")
-            found[k] = Condition.of(self.old.columns[k], given)
+            found[k] = Condition.of(self.old.columns[k], given, is_count=self.old.inputs[k].law.is_count)
         return found
 
     @cached_property
+    def _stated(self) -> FittedModel:
+        """The old network, with the new laws."""
+        inputs = list(self.old.inputs)
+        for k, (distribution, words) in self._by_place.items():
+            law = replace(Law.declared(distribution), is_count=inputs[k].law.is_count)
+            inputs[k] = replace(inputs[k], law=law, condition=words)
+        return replace(self.old, inputs=tuple(inputs))
+
+    @cached_property
     def _recentring(self) -> Recentring:
-        inputs = self.old.inputs
+        """Conditions may also change how often an input applies, and so how often it has its usual value."""
+        distributions, model = {k: one.distribution for k, one in self._by_place.items()}, self._stated
+        for k, blank in enumerate(entry.blank for entry in model.inputs):
+            if (
+                not blank
+                or blank.telling
+                or self._by_place.keys().isdisjoint([k, *(cut.place for cut in blank.where.cuts)])
+            ):
+                continue
+            if (elsewhere := blank.where.holds(model.sample(_POINTS)).mean()) or k not in distributions:
+                values = model.inputs[k].law.distribution.icdf((np.arange(_POINTS) + 0.5) / _POINTS)
+                masses = np.r_[np.full(_POINTS, (1 - elsewhere) / _POINTS), elsewhere]
+                distributions[k] = Atoms.of(np.r_[values, blank.value], masses)
         return Recentring(
-            {k: declared(one.distribution, inputs[k].clipped_scale) for k, one in self._by_place.items()}
+            {k: declared(one, model.inputs[k].clipped_scale) for k, one in distributions.items()}
         )
-
-
-def _law(entry: Input, condition: Condition) -> Law:
-    """In a range of a count, only counts can be set."""
-    law, counts = Law.declared(condition.distribution), entry.law.choices
-    of_counts = isinstance(condition.distribution, Range) and counts.size > 1 and not (counts % 1).any()
-    if of_counts and law.high - law.low <= _MOST_COUNTS:
-        return replace(law, choices=np.arange(np.ceil(law.low), np.floor(law.high) + 1))
-    return law

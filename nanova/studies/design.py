@@ -32,7 +32,7 @@ def design(distributions: Mapping[str, Any], n_runs: int, rng: np.random.Generat
 
 def _column(name: str, given: Any, probabilities: np.ndarray) -> np.ndarray:
     """Words are a category's levels. So are more than two numbers, which no range has."""
-    weighted = isinstance(given, Mapping | pd.Series)
+    weighted = isinstance(given, Mapping)
     items = [] if hasattr(given, "cdf") else listed_values(given.keys() if weighted else given)
     if any(isinstance(item, str | bool | np.bool_) for item in items) or len(items) > 2:
         places = dict(enumerate(map(given.get, items))) if weighted else dict.fromkeys(range(len(items)), 1)

@@ -4,7 +4,7 @@ A statistic is taken at scrambled Sobol' points, more and more of them until its
 beside the model's doubt. The posterior's draws cost far more, so they are asked at a weighted few.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from numbers import Real
@@ -85,7 +85,7 @@ class Estimate(NamedTuple):
 
     @property
     def noise(self) -> bool:
-        return self.outcomes.chance is not None
+        return self.outcomes.noise
 
 
 class _Bounded(NamedTuple):
@@ -126,6 +126,12 @@ def summary(model: FittedModel, *, noise: bool) -> Estimate:
     shares = list(QUANTILES.values())
     found = _estimate(model, _Statistic(statistics, lambda _: shares), noise=noise)
     found.low[1] = found.low[1].clip(0)
+    if found.noise and model.grain.whole:  # Such quantiles move in steps.
+        found.value[2:], found.low[2:], found.high[2:] = (
+            found.value[2:].round(),
+            np.floor(found.low[2:]),
+            np.ceil(found.high[2:]),
+        )
     return found
 
 
@@ -151,15 +157,26 @@ def probability(model: FittedModel, limits: Limits, *, noise: bool) -> Estimate:
     )
 
 
-def about_reach(found: Estimate) -> list[str]:
-    n_points, (value,), (low,), (high,) = len(found.outcomes.y), *found[:3]
-    if 0 < value < 1:
-        return []
-    which, bound = ("Each", f"above {low:.7g}") if value else ("None", f"below {high:.2g}")
-    return [
-        f"{which} of {n_points:,} samples is past the limit. That gives only a bound: the probability is "
-        f"{bound}."
-    ]
+def about_limits(found: Estimate, limits: Limits) -> Iterator[str]:
+    model, n_points, (value,), (low,), (high,) = found.outcomes.model, len(found.outcomes.y), *found[:3]
+    if value in (0, 1):
+        which, bound = ("Each", f"above {low:.7g}") if value else ("None", f"below {high:.2g}")
+        yield (
+            f"{which} of {n_points:,} samples is past the limit. That gives only a bound: the probability is "
+            f"{bound}."
+        )
+    whole, *piles = model.grain
+    for pile in piles:
+        if (
+            not whole
+            and pile is not None
+            and min(abs(limit - pile) for limit in limits.values) < 2 * model.rmse
+        ):
+            yield (
+                f"{model.target.name!r} stops at {pile:g}, and the model rounds that corner off. A limit so "
+                "near it gets a probability that may lie outside its interval. Fit the event itself, with "
+                "the logit link."
+            )
 
 
 @threadpool_limits.wrap(1)

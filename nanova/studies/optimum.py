@@ -64,7 +64,14 @@ class Optimum:
 
     @property
     def results(self) -> list[float]:
-        return self.model.interval(self.point[None], LEVEL)[:, 0].tolist()
+        """A floor would lift the interval off a prediction that lies below it, as the lowest one well may."""
+        x, floor = self.point[None], self.model.floor
+        model = (
+            self.model
+            if floor is None or self.model.predict(x) >= floor
+            else self.model.annotated(floor=None)
+        )
+        return model.interval(x, LEVEL)[:, 0].tolist()
 
     @property
     def warnings(self) -> list[str]:
@@ -75,6 +82,8 @@ class Optimum:
             and abs((reached := self.results[0]) - self.goal) > _HIT * self.span
         ):
             found.insert(0, f"No setting reaches {self.goal:.10g}. The nearest prediction is {reached:.6g}.")
+        if self.model.floor is not None and self.results[0] < -_HIT * self.span:
+            found.append(f"The prediction is negative, and no row's {self.model.target.name!r} is.")
         return found
 
     def as_series(self) -> pd.Series:

@@ -112,9 +112,6 @@ def scattered(model: FittedModel, n_points: int, rng: np.random.Generator) -> Po
 
 
 def settable(model: FittedModel, x: Points) -> Points:
-    """The nearest settings. An input has its usual value wherever it does not apply."""
-    x = np.transpose([entry.law.nearest(values) for entry, values in zip(model.inputs, x.T, strict=True)])
-    for k, entry in enumerate(model.inputs):
-        if entry.blank and not entry.blank.telling:
-            x[entry.blank.where.holds(x), k] = entry.blank.value
-    return x
+    """The nearest settings."""
+    both = zip(model.inputs, x.T, strict=True)
+    return model.held(np.transpose([entry.law.nearest(values) for entry, values in both]))

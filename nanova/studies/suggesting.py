@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from nanova.base.defaults import GOALS
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points
+from nanova.data.layout import Layout
 from nanova.data.regions import Region
 from nanova.io import limits
 from nanova.model.curve import Curve
@@ -48,11 +49,10 @@ def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[st
     return first.as_table(x), [*few, *about_planning(first)]
 
 
-def in_the_table(runs: pd.DataFrame, model: Model) -> pd.DataFrame:
-    """The runs in the columns of the fitted table. Those that are no inputs are empty."""
+def as_csv(runs: pd.DataFrame, model: Model) -> bytes:
+    """The runs as the fitted table has its own, with the results empty."""
     targets = model.targets if isinstance(model, Outputs) else [model.target]
-    header = first_of(model).request.header or [*runs, *(column.name for column in targets)]
-    return runs.reindex(columns=list(header))
+    return (first_of(model).request.layout or Layout([*runs, *(one.name for one in targets)])).written(runs)
 
 
 @dataclass(frozen=True)

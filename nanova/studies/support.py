@@ -32,6 +32,10 @@ def about_conditions(model: FittedModel) -> Iterator[str]:
             "by itself, so they take in combinations that no row has. State conditions for both that go "
             "together."
         )
+    if stated and (share := _share_of_failures(model)) >= _MUCH:
+        yield Reservation(
+            f"{share:.0%} of these conditions lies where runs failed, and no row stands behind it. {_GUESS}."
+        )
     if all(entry.law.is_fixed for entry in model.inputs):
         yield "Nothing varies under these conditions, so there are no shares."
     elif stated and isinstance(model.network, ProductNetwork):
@@ -52,6 +56,8 @@ def about_sampling(model: FittedModel) -> Iterator[str]:
             f"This is for inputs that vary independently. In the rows, {pairs[0][0]!r} and {pairs[0][1]!r} "
             f"move together, so rows like those may spread the target quite differently."
         )
+    if len(free) == len(model.inputs) and (share := _share_of_failures(model)) >= _MUCH / 2:
+        yield f"{share:.0%} of the samples lie where runs failed. {_GUESS}, as if they gave a result."
 
 
 def about_planning(model: FittedModel) -> Iterator[str]:
@@ -107,7 +113,7 @@ def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[str]
             yield f"{name!r} is {shown(entry.column, level)} in only {rows[level]} of the rows."
         return
     beyond = np.maximum(entry.low - values, values - entry.high) * (values != entry.blank_value)
-    if (share := np.mean(beyond > width * min(2 / n_rows, _FAR / 2))) >= _STRAY:
+    if (share := np.mean(beyond > width * min(4 / n_rows, _FAR / 2))) >= _STRAY:
         ends = np.array([entry.law.low, entry.law.high]) if np.ptp(values) else values[:1]
         excess = np.maximum(entry.low - ends, ends - entry.high)
         end, distance = (
@@ -140,5 +146,21 @@ def _is_in_a_gap(entry: Input, value: float, n_rows: int) -> bool:
     return bool(np.abs(known - value).min() > max(_FAR, 3 / n_rows) * (entry.high - entry.low))
 
 
+def _share_of_failures(model: FittedModel) -> float:
+    x = model.sample(len(_PROBABILITIES) if model.failures else 1)
+    return float(np.any([region.holds(x) for region in model.failures], axis=0).mean())
+
+
 def _dependent_pairs(model: FittedModel) -> list[list[str]]:
-    return [] if model.dependence is None else list(map(names_in, model.dependence.pair))
+    """Not an input and one that says where it applies: samples keep to that."""
+    kept_to = [
+        {one.column.name, model.names[cut.place]}
+        for one in model.inputs
+        if one.blank
+        for cut in one.blank.where.cuts
+    ]
+    return [
+        pair
+        for pair in map(names_in, [] if model.dependence is None else model.dependence.pair)
+        if set(pair) not in kept_to
+    ]

@@ -1,6 +1,7 @@
 """Prediction intervals that hold on unseen rows: conformal prediction (Lei et al. 2018, arXiv:1604.04173)."""
 
 from dataclasses import dataclass, field, replace
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from nanova.training.uncertainty import LEVEL, normal_score
 _MOST_SCORES = 999
 _EVEN_ROWS = 100  # An interval leans as if this many more rows had shown no skew.
 _MOST_LEAN = 0.8
+_KNOTS, _FAR = 25, 8.0
 _SPENT = 3  # The rows that the law and the lean use up. They make the scores look smaller than they are.
 
 
@@ -26,6 +28,8 @@ class Calibration:
     scores: Float[np.ndarray, " quantiles"]  # The held-out errors by that measure, in ascending order.
     law: NoiseLaw = field(default_factory=NoiseLaw)
     lean: float = 0.0
+    # Normal scores, and the errors with their signs at those quantiles, before the lean.
+    shape: Float[np.ndarray, "2 knots"] = field(default_factory=lambda: np.tile([-_FAR, _FAR], (2, 1)))
 
     @classmethod
     def of(cls, predicted: PerRow, observed: PerRow, spread: PerRow) -> Self:
@@ -38,7 +42,10 @@ class Calibration:
         sizes = np.abs(errors) / (1 + lean * np.sign(errors)) * (1 + _SPENT / n_rows)
         count = min(n_rows, _MOST_SCORES)
         return cls(
-            np.quantile(sizes, np.arange(1, count + 1) / (count + 1), method="weibull"), law, float(lean)
+            np.quantile(sizes, np.arange(1, count + 1) / (count + 1), method="weibull"),
+            law,
+            float(lean),
+            _shape(errors),
         )
 
     @classmethod
@@ -66,11 +73,7 @@ class Calibration:
         """These quantiles of the error, for a spread of 1."""
         from scipy.special import ndtri  # SciPy would slow a prediction's start.
 
-        z, n_scores = ndtri(probabilities), len(self.scores)
-        shown = np.arange(n_scores + 1) / (n_scores + 1)
-        sizes = np.interp(np.abs(2 * probabilities - 1), shown, np.r_[0, self.scores])
-        sizes *= np.maximum(np.abs(z) / normal_score(shown[-1]), 1)
-        return (np.sign(z) + self.lean) * sizes * self.law(predicted)
+        return np.interp(ndtri(probabilities), *self.shape) * self.law(predicted)
 
     def _score(self, level: float) -> float:
         """The one that this share of errors stays below. Beyond what the scores show, tails are normal."""
@@ -78,3 +81,15 @@ class Calibration:
         return float(
             np.quantile(self.scores, shown, method="weibull") * normal_score(level) / normal_score(shown)
         )
+
+
+def _shape(errors: PerRow) -> Float[np.ndarray, "2 knots"]:
+    """Beyond the errors, each tail goes on as steeply as it ends. The variance stays theirs."""
+    z = np.linspace(-1, 1, _KNOTS) * normal_score(1 - 2 / (max(len(errors), 2) + 1))
+    quantiles = np.quantile(errors, list(map(NormalDist().cdf, z)), method="weibull")
+    slopes = (quantiles[[0, -1]] - quantiles[[_KNOTS // 4, -1 - _KNOTS // 4]]) / (z[-1] / 2)
+    lowest, highest = quantiles[[0, -1]] + slopes * (_FAR - z[-1])
+    z, quantiles = np.r_[-_FAR, z, _FAR], np.r_[lowest, quantiles, highest]
+    dense = np.linspace(-_FAR, _FAR, 401)
+    variance = np.cov(np.interp(dense, z, quantiles), aweights=np.exp(-(dense**2) / 2), ddof=0)
+    return np.array([z, quantiles * np.sqrt(errors.var() / (variance or 1))])
