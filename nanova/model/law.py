@@ -11,7 +11,7 @@ from nanova.data.encoding import Quantiles, Range
 from nanova.data.marginals import Atoms, Marginal, Observed, UniformBox
 
 _PROBABILITIES = np.r_[0, 1 / (1 + np.exp(np.linspace(14, -14, 255))), 1]  # They crowd in the tails.
-_TAIL = 0.005  # Settings leave out this much of either tail of an unbounded distribution.
+_TAIL = 0.001  # Settings leave out this much of either tail of an unbounded distribution.
 _MOST_ATOMS = 256
 _LARGEST_COUNT = 30  # Larger whole numbers are more often rounded measurements.
 _DIGITS, _LAST_ROWS = 5, 6

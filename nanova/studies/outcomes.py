@@ -50,20 +50,13 @@ class Outcomes:
         excess = model.calibration.excess(model.link.evened(model.link.mean(self.f[rows])))
         f = model.deviations(model.drawn(shares)).T * np.maximum(excess, 1)
         n_versions = _VERSIONS if any(entry.law.n_rows for entry in model.inputs) else 1
-        for version in range(n_versions):
-            x = model.held(
-                np.transpose(
-                    [one.law.plausible(own, rng) for one, own in zip(model.inputs, shares.T, strict=True)]
-                )
-            )
-            guesses = np.sqrt(
-                [one.guesswork(own, model.error) for one, own in zip(model.inputs, x.T, strict=True)]
-            )
-            draws = f[version::n_versions]
-            draws += (
-                model.scaled.predict(model.to_scaled(x))
-                + rng.normal(size=(len(draws), len(guesses))) @ guesses
-            )
+        for draws in (f[version::n_versions] for version in range(n_versions)):
+            columns = [one.law.plausible(own, rng) for one, own in zip(model.inputs, shares.T, strict=True)]
+            guesses = [
+                one.guesswork(own, model.error) for one, own in zip(model.inputs, columns, strict=True)
+            ]
+            draws += model.scaled.predict(model.to_scaled(model.held(np.transpose(columns))))
+            draws += rng.normal(size=(len(draws), len(guesses))) @ np.sqrt(guesses)
         n_rows = model.evaluation.n_independent if model.evaluation else model.n_rows
         sizes = rng.lognormal(0, _NOISE_DOUBT / np.sqrt(max(n_rows, 4)), (len(f), 1))
         return self._targets(f, sizes * self._errors[rows])

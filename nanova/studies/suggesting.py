@@ -89,9 +89,9 @@ class _Planner:
     def informative(self) -> Points:
         """The runs that say most of the function, over the inputs' distribution."""
         first = first_of(self.model)
-        drawn = first.drawn(self.rng.random((_REFERENCE + self._n_candidates, len(first.inputs))))
-        x = self._allowed(np.unique(settable(first, drawn[_REFERENCE:]), axis=0))
-        reference = self._allowed(drawn[:_REFERENCE])
+        drawn = first.drawn(self.rng.random((self._n_candidates, len(first.inputs))))
+        x = self._allowed(np.unique(settable(first, drawn), axis=0))
+        reference = self._allowed(first.sample(_REFERENCE))
         doubts = [
             _Doubt(one.deviations(x), size * one.deviations(reference))
             for one, size in self._parts(reference)
