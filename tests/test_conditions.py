@@ -206,3 +206,11 @@ def test_conditions_in_a_region_of_failed_runs_draw_a_warning(rows):
     fit = NeuralANOVA(options={"optimizer": "kernel"}).fit(X, y.mask((X.a > 24) & (X.b > 0.6)))
     with pytest.warns(UserWarning, match="100% of these conditions lies where runs failed"):
         fit.under({"a": (26, 29), "b": (0.7, 0.9)})
+
+
+def test_conditions_that_part_dependent_inputs_draw_a_warning():
+    a, b = np.random.default_rng(0).random((2, 300))
+    fit = NeuralANOVA(options={"optimizer": "kernel"}).fit(np.c_[a, a + b / 3], a + b)
+    with pytest.warns(UserWarning, match="combinations of them that no row has"):
+        fit.under({"x1": (0.1, 0.3)})
+    assert fit.under({"x1": (0.4, 0.5), "x2": (0.5, 0.7)}).warnings_ == fit.warnings_

@@ -1,4 +1,4 @@
-"""What the commands that question a model share: its conditions, its target, and runs as CSV."""
+"""What the commands that question a model share: its conditions and its target."""
 
 import argparse
 import re

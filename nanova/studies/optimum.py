@@ -11,15 +11,14 @@ from threadpoolctl import threadpool_limits
 
 from nanova.anova.tables import quoted
 from nanova.base.errors import InputError
-from nanova.base.protocols import Points
-from nanova.data.links import IDENTITY, LOGIT
 from nanova.model.fitted import FittedModel
 from nanova.studies.search import Search, settable
 from nanova.studies.support import about_point
 from nanova.training.uncertainty import LEVEL
 
-RESULTS = ("prediction", "low", "high")
+_RESULTS = ("prediction", "low", "high")
 _HARDLY = 0.02  # Of the span of the predictions.
+_FAR = 1000  # Spans. A goal is moved in to there, so that its distance does not drown the differences.
 _HIT = 0.002  # Of the same. A point so near the goal is polished until it is met.
 
 
@@ -44,17 +43,9 @@ class Optimum:
         else:
             raise InputError(f"The goal is {goal!r}. It must be 'min', 'max', or a number to hit.")
 
-        def span(f: np.ndarray) -> float:
-            return float(np.ptp(model.link.mean(model.transform.in_units(f))))
-
-        lines = [search.along(point[None], k)[0] for k in range(len(point))]
-        return cls(
-            model,
-            point,
-            np.array(list(map(span, lines))),
-            span(np.concatenate([search.scattered_values, *lines])),
-            goal,
-        )
+        lines = [_in_units(model, search.along(point[None], k)[0]) for k in range(len(point))]
+        span = np.ptp(np.concatenate([_in_units(model, search.scattered_values), *lines]))
+        return cls(model, point, np.array(list(map(np.ptp, lines))), float(span), goal)
 
     @property
     def idle(self) -> list[str]:
@@ -65,12 +56,9 @@ class Optimum:
     @property
     def results(self) -> list[float]:
         """A floor would lift the interval off a prediction that lies below it, as the lowest one well may."""
-        x, floor = self.point[None], self.model.floor
-        model = (
-            self.model
-            if floor is None or self.model.predict(x) >= floor
-            else self.model.annotated(floor=None)
-        )
+        x, model = self.point[None], self.model
+        if model.floor is not None and model.predict(x) < model.floor:
+            model = model.annotated(floor=None)
         return model.interval(x, LEVEL)[:, 0].tolist()
 
     @property
@@ -89,7 +77,7 @@ class Optimum:
     def as_series(self) -> pd.Series:
         """An input that has the name of a result is quoted."""
         settings = {
-            quoted(name) if name in RESULTS else name: column.tolist()[0]
+            quoted(name) if name in _RESULTS else name: column.tolist()[0]
             for name, column in self.model.as_table(self.point[None]).items()
         }
         name = (
@@ -97,7 +85,7 @@ class Optimum:
             if isinstance(self.goal, str)
             else f"{self.model.target.name} = {self.goal:.10g}"
         )
-        series = pd.Series(settings | dict(zip(RESULTS, self.results, strict=True)))
+        series = pd.Series(settings | dict(zip(_RESULTS, self.results, strict=True)))
         series.attrs["hardly_matter"] = self.idle
         return series.rename(name + f"; hardly matter here: {', '.join(self.idle)}" * bool(self.idle))
 
@@ -108,25 +96,19 @@ class Optimum:
 
 def _surest_hit(search: Search, goal: float) -> np.ndarray:
     """Many settings meet a goal. This is the one with the narrowest interval, among those that were found."""
-    model, reach = search.model, np.ptp(search.scattered_values)
-    possible = np.clip(
-        goal,
-        *(
-            (-np.inf, np.inf)
-            if model.link == IDENTITY
-            else (1e-300, 1 - 1e-12 if model.link == LOGIT else np.inf)
-        ),
-    )
-    wanted = model.transform.scaled(model.link.of(possible)).clip(
-        *search.scattered_values.mean() + np.array([-1e3, 1e3]) * reach
-    )
+    model = search.model
+    reach = np.ptp(seen := _in_units(model, search.scattered_values))
+    wanted = np.clip(goal, seen.min() - _FAR * reach, seen.max() + _FAR * reach)
 
     def miss(f: np.ndarray) -> np.ndarray:
-        return (f - wanted) ** 2
+        return (_in_units(model, f) - wanted) ** 2
 
-    x: Points = settable(model, search.minima(miss))
-    misses = np.abs(search.values(x) - wanted)
+    misses = np.sqrt(miss(search.values(x := settable(model, search.minima(miss)))))
     if (hits := misses <= _HIT * reach).any():
         _, low, high = model.interval(x[hits], LEVEL)
         return settable(model, search.polished(x[hits][(high - low).argmin()], miss)[None])[0]
     return x[misses.argmin()]
+
+
+def _in_units(model: FittedModel, f: np.ndarray) -> np.ndarray:
+    return model.link.mean(model.transform.in_units(f))

@@ -43,9 +43,7 @@ def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[st
     with threadpool_limits(1):
         planner = _Planner(model, n_runs, np.random.default_rng(first.n_rows))
         x = planner.informative() if goal == "indices" else planner.promising(1 if goal == "min" else -1)
-    few = [f"Only {len(x)} distinct runs were found, of the {n_runs} that were asked for."] * (
-        len(x) < n_runs
-    )
+    few = [f"Only {len(x)} distinct runs were found, and not {n_runs}."] if len(x) < n_runs else []
     return first.as_table(x), [*few, *about_planning(first)]
 
 

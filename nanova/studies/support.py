@@ -1,6 +1,6 @@
 """Whether the training rows bear out an answer about other conditions, or about one point."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -17,7 +17,7 @@ from nanova.product.network import ProductNetwork
 _PROBABILITIES = (np.arange(2000) + 0.5) / 2000
 _STRAY, _MUCH = 0.005, 0.1  # Shares of a condition's probability.
 _FAR = 0.1  # Of an input's range.
-_FEW_ROWS = 5
+_FEW_ROWS, _PAIRED_POINTS = 5, 200
 _GUESS = "The model only guesses there"
 
 
@@ -26,11 +26,10 @@ def about_conditions(model: FittedModel) -> Iterator[str]:
     for entry in stated:
         yield from _about_reach(entry, entry.law.distribution.icdf(_PROBABILITIES), model.n_rows)
     names = {entry.column.name for entry in stated}
-    if pairs := [pair for pair in _dependent_pairs(model) if names & set(pair)]:
+    if pairs := [pair for pair in _dependent_pairs(model) if names & set(pair) and _is_parted(model, pair)]:
         yield Reservation(
-            f"In the rows, {pairs[0][0]!r} and {pairs[0][1]!r} move together. The conditions set each input "
-            "by itself, so they take in combinations that no row has. State conditions for both that go "
-            "together."
+            f"In the rows, {pairs[0][0]!r} and {pairs[0][1]!r} move together. The conditions take in "
+            f"combinations of them that no row has. {_GUESS}. State conditions for both that go together."
         )
     if stated and (share := _share_of_failures(model)) >= _MUCH:
         yield Reservation(
@@ -51,7 +50,7 @@ def about_conditions(model: FittedModel) -> Iterator[str]:
 def about_sampling(model: FittedModel) -> Iterator[str]:
     """Of an answer for which each input is drawn by itself."""
     free = {entry.column.name for entry in model.inputs if not entry.condition}
-    if pairs := [pair for pair in _dependent_pairs(model) if free >= set(pair)]:
+    if pairs := [pair for pair in _dependent_pairs(model) if free & set(pair)]:
         yield (
             f"This is for inputs that vary independently. In the rows, {pairs[0][0]!r} and {pairs[0][1]!r} "
             f"move together, so rows like those may spread the target quite differently."
@@ -135,15 +134,17 @@ def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[str]
 
 
 def _is_in_a_gap(entry: Input, value: float, n_rows: int) -> bool:
-    if (
-        entry.column.levels
-        or entry.steps.size
-        or entry.spread.rows is None
-        or not entry.low < value < entry.high
-    ):
+    is_inside = entry.low < value < entry.high
+    if entry.column.levels or entry.steps.size or entry.spread.rows is None or not is_inside:
         return False
     known = np.r_[entry.low, entry.spread.fine.values[entry.spread.rows > 0], entry.high]
     return bool(np.abs(known - value).min() > max(_FAR, 3 / n_rows) * (entry.high - entry.low))
+
+
+def _is_parted(model: FittedModel, names: Sequence[str]) -> bool:
+    x, (i, j) = model.sample(_PAIRED_POINTS), sorted(map(model.names.index, names))
+    rows = model.rows_near((i, j), x[:, i], x[:, j])
+    return rows is None or bool(np.mean(rows == 0) >= _MUCH)
 
 
 def _share_of_failures(model: FittedModel) -> float:
