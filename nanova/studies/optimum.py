@@ -19,7 +19,7 @@ from nanova.training.uncertainty import LEVEL
 _RESULTS = ("prediction", "low", "high")
 _HARDLY = 0.02  # Of the span of the predictions.
 _FAR = 1000  # Spans. A goal is moved in to there, so that its distance does not drown the differences.
-_HIT = 0.002  # Of the same. A point so near the goal is polished until it is met.
+_NEAR, _HIT = 0.003, 0.0002  # Of the same. A point so near a goal is polished, and then has met it.
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Optimum:
             and abs((reached := self.results[0]) - self.goal) > _HIT * self.span
         ):
             found.insert(0, f"No setting reaches {self.goal:.10g}. The nearest prediction is {reached:.6g}.")
-        if self.model.floor is not None and self.results[0] < -_HIT * self.span:
+        if self.model.floor is not None and self.results[0] < -_NEAR * self.span:
             found.append(f"The prediction is negative, and no row's {self.model.target.name!r} is.")
         return found
 
@@ -103,11 +103,14 @@ def _surest_hit(search: Search, goal: float) -> np.ndarray:
     def miss(f: np.ndarray) -> np.ndarray:
         return (_in_units(model, f) - wanted) ** 2
 
-    misses = np.sqrt(miss(search.values(x := settable(model, search.minima(miss)))))
-    if (hits := misses <= _HIT * reach).any():
-        _, low, high = model.interval(x[hits], LEVEL)
-        return settable(model, search.polished(x[hits][(high - low).argmin()], miss)[None])[0]
-    return x[misses.argmin()]
+    x = settable(model, search.minima(miss))
+    _, low, high = model.interval(x, LEVEL)
+    near = np.flatnonzero(miss(search.values(x)) <= (_NEAR * reach) ** 2)
+    for point in x[near[np.argsort((high - low)[near])]]:
+        polished = settable(model, search.polished(point, miss)[None])
+        if miss(search.values(polished)) <= (_HIT * reach) ** 2:
+            return polished[0]
+    return x[miss(search.values(x)).argmin()]
 
 
 def _in_units(model: FittedModel, f: np.ndarray) -> np.ndarray:
