@@ -51,7 +51,7 @@ def _wheel() -> tuple[str, bytes]:
     """The name and content of a wheel of the code that is running, since no index has nanova."""
     installed = distribution("nanova")
     stem = f"nanova-{installed.version}"
-    sources = sorted(path for kind in ("py", "html", "c") for path in _PACKAGE.rglob(f"*.{kind}"))
+    sources = sorted(path for kind in ("py", "html", "js", "c") for path in _PACKAGE.rglob(f"*.{kind}"))
     files = {path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes() for path in sources}
     about = {
         "METADATA": installed.read_text("METADATA") or installed.read_text("PKG-INFO") or "",
