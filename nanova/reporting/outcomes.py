@@ -78,7 +78,10 @@ class Distribution:
         near = [limit for limit in limits if first - width <= limit <= last + width]
         start, end = min([first, *near]) - width / 40, max([last, *near]) + width / 40
         edges = np.linspace(start, end, _BARS + 1)
-        if near:  # So that it cuts no bar.
+        if not (self.y % 1).any():  # Each bar has as many whole numbers as the next.
+            step = np.ceil((end - start) / _BARS)
+            edges = np.arange(np.ceil(start) - 0.5, end + step, step)
+        elif near:  # So that it cuts no bar.
             edges += near[0] - edges[np.abs(edges - near[0]).argmin()]
         start, end = edges[[0, -1]]
         counts = np.histogram(self.y, edges)[0]
