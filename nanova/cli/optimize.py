@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     from nanova.model import storage
     from nanova.model.fitted import FittedModel
     from nanova.reporting.console import warn
-    from nanova.reporting.findings import of_optimum
+    from nanova.reporting.optimum import of_optimum
     from nanova.studies.optimum import Optimum
 
     model = asked(storage.read(storage.located(arguments.model)), arguments, one_for="an optimum")

@@ -52,18 +52,12 @@ class Condition(NamedTuple):
     @classmethod
     def among(cls, column: Column, atoms: Atoms) -> Self:
         names = [shown(column, value) for value in atoms.values]
-        if not 1 < len(names) <= _MOST_NAMED:
-            return cls(
-                atoms,
-                f"takes {len(names)} values, from {names[0]} to {names[-1]}"
-                if names[1:]
-                else f"is fixed at {names[0]}",
-            )
-        return cls(
-            atoms,
-            "is "
-            + " or ".join(f"{name} ({mass:.0%})" for name, mass in zip(names, atoms.masses, strict=True)),
-        )
+        if len(names) == 1:
+            return cls(atoms, f"is fixed at {names[0]}")
+        if len(names) > _MOST_NAMED:
+            return cls(atoms, f"takes {len(names)} values, from {names[0]} to {names[-1]}")
+        each = (f"{name} ({mass:.0%})" for name, mass in zip(names, atoms.masses, strict=True))
+        return cls(atoms, f"is {' or '.join(each)}")
 
 
 def listed_values(given: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """Where certain rows gather, such as failed runs: a box in a few inputs, found one cut at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +47,10 @@ class Region:
 
     def in_words(self, columns: Sequence[Column]) -> str:
         return " and ".join(cut.in_words(columns) for cut in self.cuts)
+
+
+def within_any(regions: Iterable[Region], x: Points) -> Marks:
+    return np.any([np.zeros(len(x), bool), *(region.holds(x) for region in regions)], axis=0)
 
 
 def region_of(marked: Marks, x: Points, columns: Sequence[Column]) -> Region | None:

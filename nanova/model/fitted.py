@@ -238,6 +238,14 @@ class FittedModel:
                 x[blank.where.holds(x), k] = blank.value
         return x
 
+    def network_values(self, x: Points) -> PerRow:
+        """For complete rows, on the network's scale."""
+        return self.scaled.predict(self.to_scaled(x))
+
+    def as_predictions(self, f: np.ndarray) -> np.ndarray:
+        """The network's values, in the target's units."""
+        return self.link.mean(self.transform.in_units(f))
+
     def deviations(self, x: Points) -> Float[np.ndarray, "rows draws"]:
         """How far each draw from the posterior lies from their mean, on the network's scale."""
         assert self.uncertainty

@@ -24,7 +24,7 @@ class Law:
     high: float
     # The only settings, if it has few.
     choices: Float[np.ndarray, " choices"] = field(default_factory=lambda: np.zeros(0))
-    is_count: bool = False  # Whether any range of it has only whole numbers.
+    is_count: bool = False  # If so, a range that is asked for means the whole numbers in it.
     n_rows: int = 0  # That it was observed in. A declared one has none, and is in no doubt.
 
     @classmethod
@@ -54,8 +54,7 @@ class Law:
 
     @classmethod
     def _observed(cls, column: Column, values: np.ndarray, low: float, high: float) -> Self:
-        distinct, counts = np.unique(values, return_counts=True)
-        atoms = Atoms(distinct, counts / len(values))
+        distinct = (atoms := Atoms.of(values, np.ones(len(values)))).values
         if column.levels:
             return cls(atoms, low, high, distinct, n_rows=len(values))
         if 0 <= low < high <= _LARGEST_COUNT and not (distinct.clip(low, high) % 1).any():
@@ -100,12 +99,9 @@ class Law:
 
 
 def hypercube(n_rows: int, n_columns: int) -> Float[np.ndarray, "rows columns"]:
-    """A Latin one, of probabilities. It is always the same, and spares the import of SciPy."""
-    return (
-        np.random.default_rng(0)
-        .permuted(np.tile((np.arange(n_rows) + 0.5) / n_rows, (n_columns, 1)), axis=1)
-        .T
-    )
+    """A Latin hypercube of probabilities. It is always the same, and spares a fit the import of SciPy's."""
+    middles = np.tile((np.arange(n_rows) + 0.5) / n_rows, (n_columns, 1))
+    return np.random.default_rng(0).permuted(middles, axis=1).T
 
 
 def rounded(values: np.ndarray, width: float, low: float) -> np.ndarray:

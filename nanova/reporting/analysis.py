@@ -25,9 +25,7 @@ from nanova.studies.distribution import Limits
 @dataclass
 class Analysis:
     tables: Tables = field(default_factory=dict)
-    figure_files: dict[str, bytes] = field(
-        default_factory=dict
-    )  # The PNGs and the data behind, by relative path.
+    figure_files: dict[str, bytes] = field(default_factory=dict)  # The PNGs and their data, by path.
     drawings: dict[str, list[bytes]] = field(default_factory=dict)  # The page's figures, as sheets of SVG.
     outcomes: Distribution | None = None
     profiler: dict[str, Any] | None = None

@@ -1,4 +1,4 @@
-"""What `nanova fit` and `nanova optimize` print: a short answer, in the user's names and units."""
+"""What `nanova fit` prints: a short answer, in the user's names and units."""
 
 import textwrap
 from collections.abc import Sequence
@@ -10,16 +10,14 @@ import pandas as pd
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
-from nanova.model.inputs import Input
 from nanova.model.outputs import Outputs, gathered
 from nanova.model.storage import FILE_NAME
 from nanova.reporting import scales
 from nanova.reporting.choice import about_choice, about_rows
 from nanova.reporting.console import WIDTH, about_dependence, text_table
-from nanova.reporting.numbers import NOTABLE, percent, resolved
+from nanova.reporting.numbers import NOTABLE, percent
 from nanova.reporting.tables import Tables
 from nanova.reporting.verdict import Verdict, advice, how_judged
-from nanova.studies.optimum import Optimum
 from nanova.training.uncertainty import LEVEL
 
 _MAX_INPUTS, _MAX_INTERACTIONS, _MAX_LISTED = 15, 5, 4
@@ -70,32 +68,6 @@ def of_outputs(model: Outputs, tables: Tables, folder: Path) -> str:
         parts.append(_strongest(tables["inputs"], models, verdicts))
     remarks = gathered([(one.target.name, scales.about_the_fit(one) + about_rows(one)) for one in models])
     return _ended(parts + [textwrap.fill(text, WIDTH) for text in remarks], model.warnings, folder)
-
-
-def of_optimum(found: Optimum) -> str:
-    model, (prediction, low, high) = found.model, found.results
-    wanted = {"min": "lowest", "max": "highest"}.get(str(found.goal)) or f"nearest to {found.goal:.10g}"
-    settings = model.as_table(found.point[None]).astype(object).fillna("(blank)").iloc[0]
-
-    def note(entry: Input, value: float) -> str:
-        law = entry.law
-        if law.is_fixed or entry.column.name in found.idle:
-            return "fixed" if law.is_fixed else "hardly matters here"
-        return "at the end of its range" * (not entry.column.levels and value in (law.low, law.high))
-
-    span, verdict = min(found.span, 10 * (high - low)) or abs(prediction), Verdict.of(model)
-    table = {
-        "input": [column.label for column in model.columns],
-        "setting": [f"{value:.10g}" if isinstance(value, float) else str(value) for value in settings],
-        "can move it by": [resolved(swing, found.span) for swing in found.swings],
-        "": list(map(note, model.inputs, found.point)),
-    }
-    return (
-        f"The prediction of {scales.of_predictions(model)} is {wanted} "
-        f"at\n{text_table(pd.DataFrame(table))}\n\nPrediction: {resolved(prediction, span / 10)}, with a "
-        f"{LEVEL:.0%} interval from {resolved(low, span / 10)} "
-        f"to {resolved(high, span / 10)}." + f"\n{verdict.headline}" * (verdict.grade != "good")
-    )
 
 
 def _strongest(inputs: pd.DataFrame, models: Sequence[FittedModel], verdicts: Sequence[Verdict]) -> str:

@@ -110,8 +110,7 @@ class Profiler:
         }
 
     def _predicted(self, network: ProductNetwork) -> np.ndarray:
-        model = self.model
-        return model.link.mean(model.transform.in_units(network.predict(model.to_scaled(self._trials))))
+        return self.model.as_predictions(network.predict(self.model.to_scaled(self._trials)))
 
     @cached_property
     def _controls(self) -> list[Control]:

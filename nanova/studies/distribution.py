@@ -32,9 +32,8 @@ _UNREACHED = 3  # By the rule of three, an event that none of n points reached i
 
 class _Statistic(NamedTuple):
     of: Callable[[PerRow, PerRow], Float[np.ndarray, " values"]]  # Outcomes, with weights that sum to 1.
-    ranks: Callable[
-        [PerRow], Sequence[float]
-    ]  # Where it is decided, as shares of the outcomes from the lowest.
+    # Which outcomes decide it, as shares of them all from the lowest.
+    ranks: Callable[[PerRow], Sequence[float]]
     is_share: bool = False
 
     def evenly(self, y: PerRow) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The setting at which the prediction is lowest, highest, or nearest to a goal."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import isfinite
 from numbers import Real
 from typing import Self
@@ -36,24 +37,24 @@ class Optimum:
         search = Search(model)
         if goal in ("min", "max"):
             x = settable(model, search.minima(np.positive if goal == "min" else np.negative))
-            values = search.values(x)
+            values = model.network_values(x)
             point = x[values.argmin() if goal == "min" else values.argmax()]
         elif isinstance(goal, Real) and isfinite(goal):
             point = _surest_hit(search, float(goal))
         else:
             raise InputError(f"The goal is {goal!r}. It must be 'min', 'max', or a number to hit.")
 
-        lines = [_in_units(model, search.along(point[None], k)[0]) for k in range(len(point))]
-        span = np.ptp(np.concatenate([_in_units(model, search.scattered_values), *lines]))
+        lines = [model.as_predictions(search.along(point[None], k)[0]) for k in range(len(point))]
+        span = np.ptp(np.concatenate([model.as_predictions(search.scattered_values), *lines]))
         return cls(model, point, np.array(list(map(np.ptp, lines))), float(span), goal)
 
-    @property
+    @cached_property
     def idle(self) -> list[str]:
         """The inputs that are free, and hardly matter there."""
         both = zip(self.model.inputs, self._matters, strict=True)
         return [entry.column.name for entry, matters in both if not (matters or entry.law.is_fixed)]
 
-    @property
+    @cached_property
     def results(self) -> list[float]:
         """A floor would lift the interval off a prediction that lies below it, as the lowest one well may."""
         x, model = self.point[None], self.model
@@ -97,21 +98,17 @@ class Optimum:
 def _surest_hit(search: Search, goal: float) -> np.ndarray:
     """Many settings meet a goal. This is the one with the narrowest interval, among those that were found."""
     model = search.model
-    reach = np.ptp(seen := _in_units(model, search.scattered_values))
+    reach = np.ptp(seen := model.as_predictions(search.scattered_values))
     wanted = np.clip(goal, seen.min() - _FAR * reach, seen.max() + _FAR * reach)
 
     def miss(f: np.ndarray) -> np.ndarray:
-        return (_in_units(model, f) - wanted) ** 2
+        return (model.as_predictions(f) - wanted) ** 2
 
     x = settable(model, search.minima(miss))
     _, low, high = model.interval(x, LEVEL)
-    near = np.flatnonzero(miss(search.values(x)) <= (_NEAR * reach) ** 2)
+    near = np.flatnonzero(miss(model.network_values(x)) <= (_NEAR * reach) ** 2)
     for point in x[near[np.argsort((high - low)[near])]]:
         polished = settable(model, search.polished(point, miss)[None])
-        if miss(search.values(polished)) <= (_HIT * reach) ** 2:
+        if miss(model.network_values(polished)) <= (_HIT * reach) ** 2:
             return polished[0]
-    return x[miss(search.values(x)).argmin()]
-
-
-def _in_units(model: FittedModel, f: np.ndarray) -> np.ndarray:
-    return model.link.mean(model.transform.in_units(f))
+    return x[miss(model.network_values(x)).argmin()]

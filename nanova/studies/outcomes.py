@@ -27,7 +27,7 @@ class Outcomes:
         cls, model: FittedModel, probabilities: Float[np.ndarray, "rows inputs+1"], *, noise: bool
     ) -> Self:
         """A class has no noise to add: its outcome is its probability."""
-        f = model.scaled.predict(model.to_scaled(model.drawn(probabilities[:, :-1])))
+        f = model.network_values(model.drawn(probabilities[:, :-1]))
         return cls(model, probabilities, f, noise and model.link != LOGIT)
 
     def __add__(self, other: Self) -> Self:
@@ -55,7 +55,7 @@ class Outcomes:
             guesses = [
                 one.guesswork(own, model.error) for one, own in zip(model.inputs, columns, strict=True)
             ]
-            draws += model.scaled.predict(model.to_scaled(model.held(np.transpose(columns))))
+            draws += model.network_values(model.held(np.transpose(columns)))
             draws += rng.normal(size=(len(draws), len(guesses))) @ np.sqrt(guesses)
         n_rows = model.evaluation.n_independent if model.evaluation else model.n_rows
         sizes = rng.lognormal(0, _NOISE_DOUBT / np.sqrt(max(n_rows, 4)), (len(f), 1))
@@ -64,7 +64,7 @@ class Outcomes:
     def _targets(self, f: np.ndarray, errors: np.ndarray) -> np.ndarray:
         model, link = self.model, self.model.link
         if not self.noise:
-            return model.transform.in_units(link.mean(f))
+            return model.as_predictions(f)
         return model.grain.imposed(
             model.transform.in_units(link.restored(link.evened(link.mean(f)) + errors))
         )

@@ -34,9 +34,6 @@ class Search:
         again = np.array([self.polished(point, loss) for point in self._swept(polished, loss)])
         return self._ranked(np.vstack([again, x[_POLISHED:]]), loss)
 
-    def values(self, x: Points) -> PerRow:
-        return self.model.scaled.predict(self.model.to_scaled(x))
-
     def along(self, x: Points, k: int) -> Float[np.ndarray, "rows settings"]:
         """The network's values as input k goes through its settings."""
         return self.model.scaled.along(self.model.to_scaled(x), k, self._scaled_grids[k])
@@ -47,7 +44,7 @@ class Search:
 
     @cached_property
     def scattered_values(self) -> PerRow:
-        return self.values(self.scattered)
+        return self.model.network_values(self.scattered)
 
     def polished(self, point: np.ndarray, loss: Loss) -> np.ndarray:
         laws = [entry.law for entry in self.model.inputs]
@@ -64,7 +61,7 @@ class Search:
 
         def with_slopes(shares: np.ndarray) -> tuple[float, np.ndarray]:
             nudges = np.where(shares > 0.5, -_NUDGE, _NUDGE)
-            losses = loss(self.values(at(np.vstack([shares, shares + np.diag(nudges)])))) / size
+            losses = loss(self.model.network_values(at(np.vstack([shares, shares + np.diag(nudges)])))) / size
             return losses[0], (losses[1:] - losses[0]) / nudges
 
         start, options = (point[free] - low) / (high - low), {"maxfun": _STEPS, "ftol": 1e-13, "gtol": 1e-9}
@@ -72,7 +69,7 @@ class Search:
         return at(found.x[None])[0] if found.fun < with_slopes(start)[0] else point
 
     def _swept(self, x: Points, loss: Loss) -> Points:
-        x, least = x.copy(), loss(self.values(x))
+        x, least = x.copy(), loss(self.model.network_values(x))
         for _ in range(_SWEEPS):
             before = least.copy()
             for k, grid in enumerate(self._grids):
@@ -85,7 +82,7 @@ class Search:
 
     def _ranked(self, x: Points, loss: Loss) -> Points:
         x = np.unique(x, axis=0)
-        return x[np.argsort(loss(self.values(x)), kind="stable")]
+        return x[np.argsort(loss(self.model.network_values(x)), kind="stable")]
 
     @cached_property
     def _grids(self) -> list[np.ndarray]:

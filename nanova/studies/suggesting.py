@@ -13,7 +13,7 @@ from nanova.base.defaults import GOALS
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points
 from nanova.data.layout import Layout
-from nanova.data.regions import Region
+from nanova.data.regions import Region, within_any
 from nanova.io import limits
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
@@ -103,7 +103,7 @@ class _Planner:
         search, anywhere = Search(model), scattered(model, self._n_candidates, self.rng)
         near = self._around(search.minima(np.positive if sign > 0 else np.negative))
         x = self._allowed(np.unique(settable(model, np.vstack([near, anywhere])), axis=0))
-        f, d, usual = sign * search.values(x), model.deviations(x), model.deviations(anywhere)
+        f, d, usual = sign * model.network_values(x), model.deviations(x), model.deviations(anywhere)
         best, rivals = int(f.argmin()), (f[:, None] + np.resize(_BOLDNESS, d.shape[1]) * d).argmin(axis=0)
         doubt = _Doubt(d, np.vstack([d[rivals] - d[best], _ELSEWHERE * usual]))
         # An optimum in a corner stays where it is, and so does any other if runs come singly. With little
@@ -154,13 +154,12 @@ class _Planner:
         if isinstance(model := self.model, Curve):
             return zip(model.parts, np.linalg.norm(model.loadings, axis=1), strict=True)
         return (
-            (one, (one.scaled.predict(one.to_scaled(x)).var() + one.error**2 + 1e-200) ** -0.5)
+            (one, (one.network_values(x).var() + one.error**2 + 1e-200) ** -0.5)
             for one in (model.each() if isinstance(model, Outputs) else [model])
         )
 
     def _allowed(self, x: Points) -> Points:
-        failed = np.any([np.zeros(len(x), bool), *(region.holds(x) for region in self._failures)], axis=0)
-        if failed.all():
+        if (failed := within_any(self._failures, x)).all():
             raise InputError(
                 "Under these conditions, every run would lie where runs have failed. Widen them."
             )

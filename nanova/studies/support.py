@@ -10,6 +10,7 @@ from nanova.anova.variances import Variances
 from nanova.base.errors import Reservation
 from nanova.data.conditions import shown
 from nanova.data.marginals import Declared, Observed
+from nanova.data.regions import within_any
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.product.network import ProductNetwork
@@ -148,8 +149,9 @@ def _is_parted(model: FittedModel, names: Sequence[str]) -> bool:
 
 
 def _share_of_failures(model: FittedModel) -> float:
-    x = model.sample(len(_PROBABILITIES) if model.failures else 1)
-    return float(np.any([region.holds(x) for region in model.failures], axis=0).mean())
+    if not model.failures:
+        return 0.0
+    return float(within_any(model.failures, model.sample(len(_PROBABILITIES))).mean())
 
 
 def _dependent_pairs(model: FittedModel) -> list[list[str]]:
