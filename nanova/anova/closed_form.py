@@ -96,6 +96,13 @@ class ClosedForm(Decomposition):
     def _compute_indices(self, max_order: int | None) -> Indices:
         return exact_indices(self.network, self.uncertainty, max_order)
 
+    @threadpool_limits.wrap(1)
+    def _listing(self, subset: Subset) -> Indices:
+        usual = self.indices(len(subset))
+        return (
+            usual if subset in usual.subsets else exact_indices(self.network, self.uncertainty, 1, [subset])
+        )
+
     def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
         return group_indices(self.network, self.uncertainty, groups)
 

@@ -109,6 +109,15 @@ class Decomposition(ScaledModel, ABC):
     @abstractmethod
     def _compute_indices(self, max_order: int | None) -> Indices: ...
 
+    def share(self, subset: Subset) -> Float[np.ndarray, "3"]:
+        """One term's, with its bounds. Those are NaN without draws."""
+        indices = self._listing(subset)
+        n, unknown = indices.subsets.index(subset), np.full((2, len(indices.shares)), np.nan)
+        return np.r_[indices.shares[n], indices.bounds.get("shares", unknown)[:, n]]
+
+    def _listing(self, subset: Subset) -> Indices:
+        return self.indices(len(subset))
+
     @abstractmethod
     def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
         """The indices of each group of inputs, as if it were one input."""

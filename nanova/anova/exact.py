@@ -26,10 +26,14 @@ _EXACT_TRUNCATION_UP_TO = 15
 
 
 def exact_indices(
-    network: ProductNetwork, uncertainty: Uncertainty[Ensemble] | None, max_order: int | None
+    network: ProductNetwork,
+    uncertainty: Uncertainty[Ensemble] | None,
+    max_order: int | None,
+    wanted: Sequence[Subset] = (),
 ) -> Indices:
-    """The indices, with the shares of all main effects and the strongest interactions up to `max_order`."""
-    listed = [(k,) for k in range(network.n_inputs)] + strongest_interactions(network, max_order)
+    """The indices, with the shares of all main effects, of the strongest interactions up to `max_order`, and
+    of any that are `wanted` besides."""
+    listed = [*((k,) for k in range(network.n_inputs)), *strongest_interactions(network, max_order), *wanted]
     aliased = (term for chain in (uncertainty.aliased if uncertainty else ()) for term in chain)
     listed += [term for term in aliased if term not in listed and len(term) <= (max_order or len(term))]
     highest, singles = network.fit_order, np.eye(network.n_inputs, dtype=bool)

@@ -17,6 +17,9 @@ class Deferred(Generic[Value]):
         self._make = partial(_itself, value := self._make())
         return value
 
+    def map(self, change: Callable[[Value], Value]) -> "Deferred[Value]":
+        return Deferred(lambda: change(self.value))
+
 
 def _itself(value: Value) -> Value:
     return value

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from nanova.base.errors import InputError, RunError
-from nanova.cli import design, export, fit, optimize, predict, report, reproduce, suggest, train
+from nanova.cli import check, design, export, fit, optimize, predict, report, reproduce, suggest, train
 from nanova.cli.interrupts import handle_interrupts
 
-_COMMANDS = (fit, predict, report, optimize, design, suggest, export, train, reproduce)
+_COMMANDS = (fit, predict, report, check, optimize, design, suggest, export, train, reproduce)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """The exit status is 2 for bad input, 1 for a run that failed, and 130 after an interruption."""
+    """The exit status is 2 for bad input, 1 for a failed run or check, and 130 after an interruption."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a character, such as the ² in R².
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Collecting garbage would take a second of a short run, most of it among imports and at the exit.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-        arguments.run(arguments)
+        return arguments.run(arguments) or 0
     except BrokenPipeError:  # As after `| head`. Python would report it once more, on flushing.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -36,7 +36,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         return 130
-    return 0
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:

@@ -37,7 +37,7 @@ class Condition(NamedTuple):
             raise InputError(
                 f"{column.name!r} is a number, so its range has two ends. It was given {len(listed)} values."
             )
-        low, high = _values(column, listed)
+        low, high = values_in(column, listed)
         if low > high:
             raise InputError(
                 f"The range of {column.name!r} goes from {low:g} down to {high:g}. Swap its ends."
@@ -72,10 +72,10 @@ def _atoms(column: Column, listed: list[Any], weights: Any) -> Atoms:
     weights = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy(float)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise InputError(f"{column.name!r} needs at least one value, and weights that are not negative.")
-    return Atoms.of(_values(column, listed), weights)
+    return Atoms.of(values_in(column, listed), weights)
 
 
-def _values(column: Column, listed: list[Any]) -> np.ndarray:
+def values_in(column: Column, listed: list[Any]) -> np.ndarray:
     """Each is read as a table's cell would be."""
     given = pd.Series([item if pd.api.types.is_scalar(item) else repr(item) for item in listed], dtype=object)
     given = cells.plain(given.infer_objects())

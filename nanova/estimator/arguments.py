@@ -12,8 +12,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array
 
 from nanova.base.errors import InputError
+from nanova.data.dataset import Column
 from nanova.data.native import as_pandas
-from nanova.io.names import resolve
+from nanova.io.names import find, resolve
 
 TableLike = Any  # A DataFrame of any library, or anything that makes an array of rows.
 Seed = int | np.random.RandomState | None
@@ -67,6 +68,18 @@ def targets_in(y: Any, estimator: BaseEstimator) -> list[pd.Series]:
         raise InputError("y has no column. Give it one for each target.")
     y = y.rename(columns=str)
     return [y[resolve(name, list(y))] for name in y]
+
+
+def targets_by_name(y: Any, estimator: Any, columns: Sequence[Column], n_rows: int) -> dict[str, pd.Series]:
+    """New rows' targets, under a model's names. They count in order, unless they have such names."""
+    if y is None:
+        return {}
+    given, names = targets_in(y, estimator), [column.name for column in columns]
+    if len(given[0]) != n_rows:
+        raise InputError(f"X has {n_rows} rows, and y has {len(given[0])}.")
+    if len(given) == len(names) and not any(find(str(one.name), names) for one in given):
+        return dict(zip(names, given, strict=True))
+    return {resolve(one.name, names, "target"): one for one in given}
 
 
 def one_row(row: Any) -> TableLike:

@@ -1,18 +1,22 @@
 """The estimator's methods that put a question to a fitted model, and the design that comes before any fit."""
 
+import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import pandas as pd
 
 from nanova.base.defaults import SEED
-from nanova.estimator.arguments import Seed, generator, warn
+from nanova.base.errors import InputError
+from nanova.estimator.arguments import Seed, TableLike, generator, listed, targets_by_name, warn
 from nanova.estimator.explaining import Explaining
+from nanova.io.paths import expanded
 from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model, Outputs, first_of
+from nanova.model.outputs import Model, Outputs, first_of, targets_of
 from nanova.studies import distribution
 from nanova.studies.conditions import under
+from nanova.studies.removal import without
 from nanova.studies.support import about_sampling
 
 
@@ -20,16 +24,49 @@ class Asking(Explaining):
     @abstractmethod
     def _attributes(self, model: Model) -> dict[str, Any]: ...
 
+    @abstractmethod
+    def _with_names(self, X: TableLike) -> pd.DataFrame: ...
+
     def under(self, conditions: Mapping[str, Any]) -> Self:
         """A new model, whose terms, indices, output distribution and optimum refer to these conditions.
 
         By input: a frozen `scipy.stats` distribution, a range (low, high), one value, a list of categories
         or of three or more numbers, or a dict of their weights. Predictions for complete rows do not change.
         """
-        model, new = under(self._whole, conditions), object.__new__(type(self))
-        warn(text for text in model.warnings if text not in self._whole.warnings)
-        vars(new).update(vars(self) | self._attributes(model))
-        return new
+        return self._with(under(self._whole, conditions))
+
+    def without(self, terms: Iterable[Any]) -> Self:
+        """A new model, whose predictions are this one's less these terms, exactly.
+
+        A term is named as in `sobol()`, or is a list of inputs. "c" is only the main effect of c. The errors
+        are no longer measured, so `rmse_` and `r2_` are NaN. `check` measures them on new rows.
+        """
+        return self._with(without(self._whole, listed(terms)))
+
+    def check(self, expectations: Any = None, X: TableLike = None, y: Any = None) -> pd.DataFrame:
+        """A row for each check: `check`, `verdict` ("pass", "fail" or "undecided"), `value` and `detail`.
+
+        `expectations` is the path of a YAML file, or a list of dicts of the same form. New rows `X` are
+        compared with the training rows, and with `y` their errors too. `attrs["counterexamples"]` has, by the
+        number of a row of the result, the inputs that speak against it, as a list of dicts that `predict`
+        takes.
+        """
+        from nanova.studies.checks.checking import Checking
+
+        if X is None and (expectations is None or y is not None):
+            raise InputError("check needs expectations, or new rows X. With X, y may hold their targets.")
+        is_path = isinstance(expectations, str | os.PathLike)
+        checking = Checking.of(self._whole, expanded(expectations) if is_path else expectations)
+        if X is not None:
+            table = self._with_names(X)
+            checking.add_whole(table, targets_by_name(y, self, targets_of(self._whole), len(table)))
+        checks = checking.result()
+        warn(checking.warnings)
+        result = checks.as_table()
+        result.attrs["counterexamples"] = {
+            n: rows.to_dict("records") for n, rows in checks.counterexamples.items()
+        }
+        return result
 
     def output_distribution(self, *, noise: bool = True) -> pd.DataFrame:
         """The target's mean, sd and quantiles as the inputs vary: `value`, and 90% bounds `low` and `high`.
@@ -82,6 +119,12 @@ class Asking(Explaining):
         runs, warnings = suggest(self._fitted if goal in ("min", "max") else self._whole, n, goal)
         warn(warnings)
         return runs
+
+    def _with(self, model: Model) -> Self:
+        new = object.__new__(type(self))
+        warn((text for text in model.warnings if text not in self._whole.warnings), depth=4)
+        vars(new).update(vars(self) | self._attributes(model))
+        return new
 
 
 def design(distributions: Mapping[str, Any], n: int, random_state: Seed = SEED) -> pd.DataFrame:

@@ -215,10 +215,12 @@ class Estimator(Asking, BaseEstimator):
     def _reader(self, X: TableLike, model: Model) -> Read:
         """It warns once of what the model has not seen."""
         first = first_of(model)
-        text, shape = any(column.levels for column in first.columns), (len(first.inputs),)
-        plain = not (text or any(column.codes for column in first.columns))
+        plain, shape = (
+            not any(column.levels or column.codes for column in first.columns),
+            (len(first.inputs),),
+        )
         quick = type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and plain
-        table = None if quick else self._with_names(as_rows(X), text=text)
+        table = None if quick else self._with_names(X)
 
         def match(one: FittedModel) -> Matched:
             if table is None:  # Spares pandas' delay.
@@ -232,13 +234,13 @@ class Estimator(Asking, BaseEstimator):
         )
         return lambda one: matched.x if one.inputs is first.inputs else match(one).x
 
-    def _with_names(self, X: TableLike, *, text: bool) -> pd.DataFrame:
+    def _with_names(self, X: TableLike) -> pd.DataFrame:
         """New rows under their names. Columns without any count in order, as do all if `fit` had none."""
-        if isinstance(X, pd.DataFrame) and set(map(str, X)) == set(self._whole.names):
+        if isinstance(X := as_rows(X), pd.DataFrame) and set(map(str, X)) == set(self._whole.names):
             return X.rename(columns=str)
         if is_named(X) and (hasattr(self, "feature_names_in_") or ("x1" in X and "x0" not in X)):
             return X.rename(columns=str)
-        table = in_order(X, self, text=text)
+        table = in_order(X, self, text=any(column.levels for column in first_of(self._whole).columns))
         if table.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "

@@ -104,6 +104,8 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
 
     def _attributes(self, model: Model) -> dict[str, Any]:
         assert isinstance(model, FittedModel)
-        assert model.evaluation
-        scores = {f"{name}_": model.evaluation.scores[name] for name in ("log_loss", "auc")}
+        scores = {
+            f"{name}_": model.evaluation.scores[name] if model.evaluation else np.nan
+            for name in ("log_loss", "auc")
+        }
         return super()._attributes(model) | scores | {"classes_": np.array(model.request.classes)}

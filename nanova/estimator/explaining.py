@@ -111,6 +111,8 @@ class Explaining(ABC):
         from nanova.reporting.figures.accuracy import held_out
         from nanova.reporting.scales import of_predictions
 
+        if self._fitted.removed:
+            raise InputError("Terms were taken out of this model, so its errors are no longer measured.")
         if not (evaluation := self._fitted.evaluation):
             raise InputError(
                 "This model comes from a file of format version 1, which lacks the held-out predictions that "

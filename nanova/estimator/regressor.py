@@ -15,7 +15,7 @@ from nanova.data.targets import values_of
 from nanova.estimator import old_pickles
 from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_in
 from nanova.estimator.base import Estimator
-from nanova.model.outputs import Outputs, chosen
+from nanova.model.outputs import Outputs, chosen, targets_of
 
 
 class NeuralANOVA(RegressorMixin, Estimator):
@@ -103,7 +103,7 @@ class NeuralANOVA(RegressorMixin, Estimator):
     def score(self, X: TableLike, y: Any, sample_weight: Any = None) -> float:
         """The mean of the targets' R², where they are known. Of two classes, the second counts as 1."""
         model, predicted = self._whole, self.predict(X)
-        columns = model.targets if isinstance(model, Outputs) else [model.target]
+        columns = targets_of(model)
         observed = np.transpose(list(starmap(values_of, zip(targets_in(y, self), columns, strict=True))))
         check_consistent_length(observed, predicted, sample_weight)
         weights = np.isfinite(observed.T) * (1.0 if sample_weight is None else np.asarray(sample_weight))

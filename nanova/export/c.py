@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nanova.anova.tables import term_name
 from nanova.base.errors import InputError
 from nanova.data.links import LOGIT
 from nanova.export.network import Program, listing, template
@@ -58,6 +59,7 @@ def _source(model: Model, prefix: str) -> str:
         loadings=listing(np.c_[model.means, model.loadings.T]) if isinstance(model, Curve) else None,
         blanks=any(part.blanks for part in parts),
         linked=any(part.linked for part in parts),
+        removed=[_quoted(term_name(subset, model.names)) for subset in models[0].removed],
         holds_rows=any(one.holds_rows for one in models),
         stack_kb=max(part.stack_kb for part in parts),
     )

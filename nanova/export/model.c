@@ -36,6 +36,9 @@
 {% if linked %}
  * Under a link it gives the log of a mean, or the log-odds. The function returns the mean or the probability.
 {% endif %}
+{% for term in removed %}
+ * The term {{ term }} was taken out after the fit.
+{% endfor %}
 {% if holds_rows %}
  * Some products may be centred on training rows, whose inputs can then be read from the numbers below.
 {% endif %}

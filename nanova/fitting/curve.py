@@ -28,12 +28,15 @@ from nanova.fitting.evaluating import scatter
 from nanova.fitting.fit import request_for
 from nanova.fitting.judging import Judge, Outcome
 from nanova.fitting.recipe import Recipe
+from nanova.fitting.summing_up import baseline_of
+from nanova.model.baseline import Baseline
 from nanova.model.curve import Component, Curve, Sample
 from nanova.model.fitted import FittedModel
 from nanova.model.record import FAIR, Request
 from nanova.product.bases import Polyline, Rule
 from nanova.product.joint import Joint
 from nanova.product.trainers.tuning import CURVES
+from nanova.training.uncertainty import LEVEL
 
 _ROWS = 500  # That show how a network varies.
 _TRACING_KNOTS = 256
@@ -230,6 +233,15 @@ class _Assembly:
             warnings=(*model.warnings, *map(str, own)),
             reserved=model.reserved or any(isinstance(text, Reservation) for text in own),
             evaluation=evaluation,
+            baseline=Deferred(self._baseline),
+        )
+
+    def _baseline(self) -> Baseline:
+        """Each sample's intervals are set on these rows, so they hold the share that they should."""
+        rows, predicted, _ = self._held_out
+        errors, reference = predicted - self.samples.values[rows.place], self._deliveries[0].reference
+        return baseline_of(
+            self.curve, self.splits.encoding, reference, rows, errors, np.full(errors.shape, LEVEL)
         )
 
     def _warnings(self, samples: Sequence[Sample]) -> Iterator[str]:

@@ -32,6 +32,8 @@ from nanova.fitting.judging import Judging
 from nanova.fitting.recipe import Recipe
 from nanova.fitting.scoring import about_a_link, about_zeros
 from nanova.fitting.stages import Stages
+from nanova.fitting.summing_up import baseline_of
+from nanova.model.baseline import Baseline
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.model.law import Law
@@ -108,6 +110,7 @@ class Delivery:
             duplicates=doubts.duplicates,
             failures=self.dataset.failures,
             grain=Grain() if self.explained is not None else Grain.of(self.dataset.rows.y),
+            baseline=Deferred(self._baseline),
         )
 
     @cached_property
@@ -170,6 +173,14 @@ class Delivery:
             return None
         columns = self.stages.splits.encoding.inputs
         return Deferred(partial(hooker, self.final, self.reference, columns))
+
+    def _baseline(self) -> Baseline:
+        model, (rows, predicted, _) = self.model, (outcome := self.judging.outcome)
+        errors = model.transform.change_in_units(predicted - rows.y)
+        inside = outcome.is_inside(model.calibration, model.link)
+        return baseline_of(
+            model, self.stages.splits.encoding, self.reference, rows, errors[:, None], inside[:, None]
+        )
 
     def _inputs(self) -> tuple[Input, ...]:
         encoding, x = self.stages.splits.encoding, self.reference.sample(_ROWS_FOR_LOSSES).x

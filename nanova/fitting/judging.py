@@ -50,6 +50,14 @@ class Outcome(NamedTuple):
         rows = replace(self.rows, y=link.evened(self.rows.y))
         return type(self)(rows, link.evened(self.predicted), self.spread)
 
+    def is_inside(self, calibration: Calibration, link: Link) -> Bool[np.ndarray, " rows"]:
+        """Whether each target is in its interval. As for a new row, that is the one of an average weight."""
+        if link == LOGIT:
+            return np.ones(len(self.rows), bool)
+        rows, predicted, spread = self.evened(link)
+        down, up = calibration.reach(predicted, spread * np.sqrt(rows.weight))
+        return (predicted - down <= rows.y) & (rows.y <= predicted + up)
+
     def calibration(self) -> Calibration:
         """From the rows without an empty cell, if those are enough. An interval widens for one anyway."""
         whole = ~np.isnan(self.rows.x).any(axis=1)

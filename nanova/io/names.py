@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 
 from nanova.base.errors import InputError, unknown
 
+_UNIT = r"[(\[][^()]+[)\]]$"
+
 
 def numbered(n_inputs: int) -> list[str]:
     """The names of an array's columns."""
@@ -58,3 +60,12 @@ def matching(pattern: str, names: Sequence[str], kind: str, spared: Collection[s
     if fitting := [name for name in names if name not in spared and fnmatchcase(folded(name), literal)]:
         return [resolve(name, names) for name in fitting]
     raise InputError(f"No {kind} fits the pattern {pattern!r}. Choices: {', '.join(names)}.")
+
+
+def place_of(name: object, names: Sequence[str]) -> int:
+    """That of an input, whose name may lack the unit in brackets."""
+    if find(str(name), names) is None:
+        short = [k for k, other in enumerate(names) if folded(re.sub(_UNIT, "", other)) == folded(name)]
+        if len(short) == 1:
+            return short[0]
+    return names.index(resolve(name, names, "input"))

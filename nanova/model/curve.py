@@ -186,7 +186,6 @@ class Curve(Outputs):
     def _bare(self, sample: Sample) -> FittedModel:
         """The sample's model, but for its network."""
         outline, evaluation = self.outline, self.outline.evaluation
-        assert evaluation
         errors = pd.DataFrame(
             {"split": ["test"], "max_order": ["all"], "rmse": [sample.rmse / sample.transform.scale]}
         )
@@ -202,8 +201,11 @@ class Curve(Outputs):
             rmse=sample.rmse,
             r2=sample.r2,
             n_rows=sample.n_rows,
-            ranked=bool(sample.loadings.any()),
-            evaluation=replace(
+            ranked=bool(sample.loadings.any()) and (outline.ranked or not outline.removed),
+            baseline=outline.baseline
+            and outline.baseline.map(lambda known: replace(known, errors=None, level=None)),
+            evaluation=evaluation
+            and replace(
                 evaluation,
                 errors=errors,
                 missing=None,

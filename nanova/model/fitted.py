@@ -25,6 +25,7 @@ from nanova.data.grain import Grain
 from nanova.data.links import IDENTITY, Link
 from nanova.data.regions import Region
 from nanova.data.transform import TargetTransform
+from nanova.model.baseline import Baseline
 from nanova.model.inputs import Input
 from nanova.model.law import hypercube
 from nanova.model.record import Cloning, Evaluation, Request
@@ -48,7 +49,7 @@ class FittedModel:
     monotone: Mapping[int, int]  # By input: 1 if predictions never fall as it rises, or −1.
     calibration: Calibration
     floor: float | None  # No interval goes below it.
-    rmse: float  # On held-out rows, in the target's units.
+    rmse: float  # On held-out rows, in the target's units. NaN once terms are taken out, as is R².
     r2: float
     n_rows: int  # That it learned from.
     measure: str  # The distribution that terms and indices refer to, in words.
@@ -60,13 +61,15 @@ class FittedModel:
     ranked: bool  # Whether its indices were asked for, exist, and are sound enough to be reported.
     warnings: tuple[str, ...]
     reserved: bool  # Whether one of them limits the findings, however small the errors are.
-    evaluation: Evaluation | None  # A file of version 1 has none.
+    evaluation: Evaluation | None  # A file of version 1 has none, and nor has a model with terms taken out.
     pair_counts: tuple[PairCounts, ...]
     dependence: pd.DataFrame | None  # pair, strength. Only the pairs that clearly depend on each other.
     duplicates: Deferred[pd.DataFrame] | None  # The indices of near-duplicate inputs, as a table of groups.
     failures: tuple[Region, ...]  # Where runs gave no result, in the inputs' units.
     grain: Grain
+    baseline: Deferred[Baseline] | None  # A file of version 1 has none.
     cloning: Cloning | None = None
+    removed: tuple[Subset, ...] = ()  # The terms that were taken out after the fit.
     reads_blanks: bool = True  # Whether an empty cell means what it did in training. This is not saved.
 
     @property
@@ -132,7 +135,7 @@ class FittedModel:
         would have explained, and a value unlike the training rows' adds that of a guess."""
         link = self.link
         lost = lost + np.isnan(x) @ np.where(self.scaled.informed, 0, self.losses**2)
-        if self.evaluation:  # A file of version 1 keeps its intervals.
+        if self.baseline:  # A file of version 1 keeps its intervals.
             lost += sum(
                 entry.guesswork(values, self.error) for entry, values in zip(self.inputs, x.T, strict=True)
             )
@@ -195,7 +198,7 @@ class FittedModel:
     @property
     def error(self) -> float:
         """The size of a typical error, on the network's scale."""
-        if self.link != IDENTITY and self.uncertainty:
+        if (self.link != IDENTITY or self.removed) and self.uncertainty:
             return self.uncertainty.noise**0.5
         return self.rmse / self.transform.scale
 
@@ -208,8 +211,9 @@ class FittedModel:
         assert self.decomposition
         if not self.hooker:
             raise InputError(
-                "The terms for dependent inputs refer to the training rows. Ask the model without conditions."
-                if any(entry.condition for entry in self.inputs)
+                "The terms for dependent inputs refer to the training rows. Ask the model as it was fitted, "
+                "without conditions and with all its terms."
+                if self.removed or any(entry.condition for entry in self.inputs)
                 else "A curve has no terms for dependent inputs. Fit the sample as a target of its own."
             )
         return self.hooker.value

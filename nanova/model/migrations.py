@@ -53,9 +53,12 @@ def _from_version_1(old: Document) -> Document:
         "choices": [],
         "pair_counts": [],
         "failures": [],
+        "removed": [],
         "grain": {"whole": False, "least": None, "most": None},
         "holds_rows": False,
-        **dict.fromkeys(("floor", "weighing", "evaluation", "dependence", "duplicates", "cloning")),
+        **dict.fromkeys(
+            ("floor", "weighing", "evaluation", "dependence", "duplicates", "baseline", "cloning")
+        ),
     }
 
 

@@ -108,9 +108,13 @@ def first_of(model: Model) -> FittedModel:
     return model.first if isinstance(model, Outputs) else model
 
 
+def targets_of(model: Model) -> Sequence[Column]:
+    return model.targets if isinstance(model, Outputs) else [model.target]
+
+
 def chosen(model: Model, name: str) -> FittedModel:
     """The model of the target with this name."""
-    names = [column.name for column in (model.targets if isinstance(model, Outputs) else [model.target])]
+    names = [column.name for column in targets_of(model)]
     place = names.index(resolve(name, names, "target"))
     return model.target(place) if isinstance(model, Outputs) else model
 

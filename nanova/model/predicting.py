@@ -11,16 +11,14 @@ from nanova.anova.tables import quoted
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import PerRow, Points
 from nanova.data import cells
-from nanova.data.notices import about_errors
-from nanova.data.table import Dialect, open_table
+from nanova.data.table import Dialect
 from nanova.io.files import to_csv
 from nanova.io.names import resolve, resolve_lists
 from nanova.model.fitted import FittedModel
-from nanova.model.matching import Matched, about_flags, columns_for
-from nanova.model.outputs import Model, Outputs, Several
+from nanova.model.matching import Matched, about_flags
+from nanova.model.new_rows import new_rows
+from nanova.model.outputs import Model, Outputs, Several, first_of
 from nanova.training.uncertainty import LEVEL
-
-_CELLS = 2**17  # In one part of the table.
 
 
 def write_predictions(
@@ -34,31 +32,21 @@ def write_predictions(
     keep: Sequence[str],
 ) -> list[str]:
     """Returns the warnings about the table. With several targets, each row of it gives a line for each."""
-    model, n_targets = (whole.first, len(whole.targets)) if isinstance(whole, Outputs) else (whole, 1)
-    notices, errors, counts, n_rows = list[str](), list[str](), dict[str, np.ndarray](), 0
-    categorical = [column.name for column in model.columns if column.levels]
-    remembered = [f"{column.name}={code}" for column in model.columns for code in column.codes]
-    reading = dialect.model_copy(update={"missing_values": dialect.missing_values + remembered})
-    with open_table(table, model.names, reading, categorical) as file:
-        for part, written in file.parts(
-            _CELLS * len(model.names) // (len(model.names) + 4 * (n_targets - 1))
-        ):
-            file.notices_on(found := columns_for(model, list(part)))
-            file.check_units(found, model.columns)
-            codes = dialect.codes(list(part))
-            part = pd.concat([cells.without(part[name], codes[name]) for name in found if name], axis=1)
+    model, counts, n_rows = first_of(whole), dict[str, np.ndarray](), 0
+    with new_rows(whole, table, dialect) as rows:
+        for part, _, written in rows:
             matched = Matched.of(part, model)
             if isinstance(whole, Outputs):
                 result = _by_target(whole, part, matched, n_rows, max_order, explain)
-                written = written.iloc[np.repeat(range(len(written)), n_targets)] if keep else written
+                written = (
+                    written.iloc[np.repeat(range(len(written)), len(whole.targets))] if keep else written
+                )
             else:
                 result = _result(model, matched, max_order, explain)
             out.write(to_csv(_with_kept(result, written, keep), header=not n_rows))
-            notices += [] if n_rows else matched.about_absent() + matched.about_fractions(model)
-            errors = errors or about_errors(part)
             counts = {kind: counts.get(kind, 0) + flags.sum(axis=0) for kind, flags in matched.flags.items()}
             n_rows += len(part)
-        return file.notices_on(found) + notices + errors + about_flags(counts, model.names, n_rows)
+        return rows.notices + about_flags(counts, model.names, n_rows)
 
 
 def _with_kept(result: pd.DataFrame, written: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from nanova.data.links import Link, Log, Logit
 from nanova.data.marginals import Atoms
 from nanova.data.regions import Cut, Region
 from nanova.data.transform import TargetTransform
+from nanova.model.baseline import Baseline, Bins, Errors, Level
 from nanova.model.codec import (
     ARRAY,
     COUNT,
@@ -296,6 +297,28 @@ _WEIGHING = Record(
     n_rows=("n_rows", COUNT),
     n_folds=("n_folds", COUNT),
 )
+_BINS = Record(Bins, edges=("edges", ARRAY), tails=("tails", ARRAY), alike=("alike", NUMBER))
+_SUMS = Record(
+    Errors,
+    powers=("powers", ARRAY),
+    covered=("covered", NUMBER),
+    by_bin=("by_bin", Many(ARRAY)),
+    alike=("alike", NUMBER),
+)
+_LEVEL = Record(
+    Level,
+    n_rows=("n_rows", COUNT),
+    mean=("mean", NUMBER),
+    variance=("variance", NUMBER),
+    parts=("parts", Maybe(ARRAY)),
+)
+_BASELINE = Record(
+    Baseline,
+    bins=("bins", Many(_BINS)),
+    counts=("counts", Many(ARRAY)),
+    errors=("errors", Maybe(_SUMS)),
+    level=("level", Maybe(_LEVEL)),
+)
 
 _GRAIN = Record(Grain, whole=("whole", FLAG), least=("least", Maybe(NUMBER)), most=("most", Maybe(NUMBER)))
 _ONE = Record(
@@ -329,7 +352,9 @@ _ONE = Record(
     duplicates=("duplicates", Maybe(Later(Frame(("group",), _INDICES)))),
     failures=("failures", Many(_REGION)),
     grain=("grain", _GRAIN),
+    baseline=("baseline", Maybe(Later(_BASELINE))),
     cloning=("cloning", Maybe(_CLONING)),
+    removed=("removed", Many(_SUBSET)),
 )
 
 # Several targets.

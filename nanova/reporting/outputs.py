@@ -111,11 +111,12 @@ def mean_curves(model: Curve, places: Sequence[int] | None = None) -> pd.DataFra
 @threadpool_limits.wrap(1)  # As in a fit, so that a run's files do not depend on the cores.
 def _of_curve(model: Curve) -> Analysis:
     outline, evaluation = model.outline, model.outline.evaluation
-    assert evaluation
-    own = {"missing": evaluation.missing and evaluation.missing.value, "dependence": outline.dependence}
+    missing = evaluation and evaluation.missing
+    own = {"missing": missing.value if missing else None, "dependence": outline.dependence}
     tables = _stacked([WHOLE_CURVE], [{name: table for name, table in own.items() if table is not None}])
     analysis = Analysis(tables | _errors(model))
-    analysis.add_drawing("predictions", evaluation.scatter, predictions(evaluation.scatter, "samples"))
+    if evaluation:
+        analysis.add_drawing("predictions", evaluation.scatter, predictions(evaluation.scatter, "samples"))
     if outline.ranked:
         groups = outline.request.input_groups
         analysis.tables = {

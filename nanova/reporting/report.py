@@ -124,7 +124,7 @@ class Page:
             costliest=self._costliest(),
             outcomes=self.outcomes and self.outcomes.values(),
             notable=NOTABLE,
-            made=f"nanova {version('nanova')} on {date.today()}",
+            made=made_by(),
         )
 
     def _costliest(self) -> Mapping[str, Any] | None:
@@ -147,6 +147,10 @@ def _in_force(settings: Mapping[str, Any]) -> dict[str, Any]:
     if shown.get("model", {}).get("name") == "product":
         del shown["activation"]
     return {name: value for name, value in shown.items() if value not in ("auto", None, [], {})}
+
+
+def made_by() -> str:
+    return f"nanova {version('nanova')} on {date.today()}"
 
 
 def rendered(name: str, values: Mapping[str, Any]) -> bytes:

@@ -64,9 +64,9 @@ def _about_weights(model: FittedModel) -> str | None:
 
 
 def _about_monotone(model: FittedModel) -> str | None:
-    if not (model.monotone and model.evaluation):
+    if not model.monotone:
         return None
-    scores = model.evaluation.scores
+    scores = model.evaluation.scores if model.evaluation else {}
     held = " and ".join(f"{DIRECTION_OF[sign]} in {model.names[k]!r}" for k, sign in model.monotone.items())
     text = f"The model is guaranteed to be monotone: {held}."
     name, key = ("log loss", "log_loss") if model.link == LOGIT else ("RMSE", "rmse")

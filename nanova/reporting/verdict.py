@@ -52,6 +52,11 @@ class Verdict:
         )
 
     @property
+    def is_measured(self) -> bool:
+        """Not once terms are taken out."""
+        return not isnan(self.rmse)
+
+    @property
     def auc(self) -> float | None:
         return self.scores.get("auc")
 
@@ -63,12 +68,16 @@ class Verdict:
 
     @property
     def grade(self) -> Grade:
+        if not self.is_measured:
+            return "fair"
         if self.n_independent < _FEWEST or not self.explains:
             return "poor"
         return "fair" if self.closeness == "good" and self.reserved else self.closeness
 
     @property
     def headline(self) -> str:
+        if not self.is_measured:
+            return "Terms were taken out of this model, so its errors are no longer measured."
         if not self.explains:
             return "The fit is poor: it has found nothing to explain, so do not rely on these findings."
         if self.n_independent < _FEWEST:
@@ -90,6 +99,8 @@ class Verdict:
     @property
     def accuracy(self) -> str:
         """R², with enough digits to tell it from 1, beside that of a linear model."""
+        if not self.is_measured:
+            return "not measured"
         if self.auc is not None:
             loss, constant = (significant(self.scores[name]) for name in ("log_loss", "constant_log_loss"))
             return f"log loss {loss} (a constant: {constant}), " + (
@@ -128,7 +139,8 @@ def how_judged(model: FittedModel) -> str:
 def advice(model: FittedModel) -> str | None:
     """What to do about a weak fit."""
     verdict = Verdict.of(model)
-    if (verdict.closeness == "good" and verdict.grade != "poor") or model.cloning or not model.uncertainty:
+    is_good = verdict.closeness == "good" and verdict.grade != "poor"
+    if is_good or model.cloning or model.removed or not model.uncertainty:
         return None
     return (
         "The fit is weak. If you can make more runs, `nanova suggest` (in Python, `suggest`) proposes those "

@@ -66,6 +66,7 @@ class _Conditions:
             ranked=old.ranked and not all(entry.law.is_fixed for entry in inputs),
             hooker=None,
             duplicates=None,
+            baseline=old.baseline and old.baseline.map(lambda known: replace(known, level=None)),
             evaluation=old.evaluation and replace(old.evaluation, missing=None),
         )
         outdated, found = set(about_conditions(old)), list(about_conditions(new))

@@ -165,12 +165,9 @@ def about_limits(found: Estimate, limits: Limits) -> Iterator[str]:
             f"{bound}."
         )
     whole, *piles = model.grain
+    error = model.transform.change_in_units(model.error) if model.removed else model.rmse
     for pile in piles:
-        if (
-            not whole
-            and pile is not None
-            and min(abs(limit - pile) for limit in limits.values) < 2 * model.rmse
-        ):
+        if not whole and pile is not None and min(abs(limit - pile) for limit in limits.values) < 2 * error:
             yield (
                 f"{model.target.name!r} stops at {pile:g}, and the model rounds that corner off. A limit so "
                 "near it gets a probability that may lie outside its interval. Fit the event itself, with "

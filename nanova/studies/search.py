@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float
@@ -10,9 +11,11 @@ from scipy.optimize import minimize
 
 from nanova.base.protocols import PerRow, Points
 from nanova.model.fitted import FittedModel
+from nanova.product.network import ProductNetwork
 
-_SCATTERED, _BEST, _OTHERS, _POLISHED = 2048, 24, 40, 4
-_GRID, _SWEEPS, _STEPS = 257, 12, 100
+N_STARTS = 64
+_BEST, _POLISHED = 24, 4  # Of the starts, and of where they end.
+_SWEEPS, _STEPS = 12, 100
 _NUDGE = 1e-6  # Of a range, for a slope.
 
 Loss = Callable[[np.ndarray], np.ndarray]  # Of the network's values.
@@ -24,11 +27,19 @@ class Search:
     in its stride, but crawls along a slanting valley, so the best points are then polished by L-BFGS."""
 
     model: FittedModel
+    n_scattered: int = 2048
+    n_settings: int = 257  # Of each input.
+
+    @classmethod
+    def thorough(cls, model: FittedModel) -> Self:
+        """It misses a thousandth of the volume once in 3,000 times, even if no slope leads there. Other
+        networks than a product pay for each point of a line, and get a smaller search."""
+        return cls(model, 2**14) if isinstance(model.network, ProductNetwork) else cls(model, 2**12, 17)
 
     def minima(self, loss: Loss) -> Points:
         """Local minima, the lowest first."""
         order = np.argsort(loss(self.scattered_values), kind="stable")
-        x = self._swept(np.vstack([self.scattered[order[:_BEST]], self.scattered[:_OTHERS]]), loss)
+        x = self._swept(np.vstack([self.scattered[order[:_BEST]], self.scattered[: N_STARTS - _BEST]]), loss)
         x = self._ranked(x, loss)
         polished = np.array([self.polished(point, loss) for point in x[:_POLISHED]])
         again = np.array([self.polished(point, loss) for point in self._swept(polished, loss)])
@@ -40,7 +51,7 @@ class Search:
 
     @cached_property
     def scattered(self) -> Points:
-        return scattered(self.model, _SCATTERED, np.random.default_rng(0))
+        return scattered(self.model, self.n_scattered, np.random.default_rng(0))
 
     @cached_property
     def scattered_values(self) -> PerRow:
@@ -72,7 +83,7 @@ class Search:
         x, least = x.copy(), loss(self.model.network_values(x))
         for _ in range(_SWEEPS):
             before = least.copy()
-            for k, grid in enumerate(self._grids):
+            for k, grid in enumerate(self.grids):
                 losses = loss(self.along(x, k))
                 better = losses.min(axis=1) < least - 1e-12 * np.abs(least)
                 x[better, k], least[better] = grid[losses.argmin(axis=1)[better]], losses.min(axis=1)[better]
@@ -85,9 +96,9 @@ class Search:
         return x[np.argsort(loss(self.model.network_values(x)), kind="stable")]
 
     @cached_property
-    def _grids(self) -> list[np.ndarray]:
+    def grids(self) -> list[np.ndarray]:
         """Evenly spread over the range, and over the distribution, which may crowd at one end."""
-        shares, laws = np.linspace(0, 1, _GRID), (entry.law for entry in self.model.inputs)
+        shares, laws = np.linspace(0, 1, self.n_settings), (entry.law for entry in self.model.inputs)
         return [
             law.choices
             if law.choices.size
@@ -97,7 +108,7 @@ class Search:
 
     @cached_property
     def _scaled_grids(self) -> list[np.ndarray]:
-        return [self.model.scaled_grid(k, grid) for k, grid in enumerate(self._grids)]
+        return [self.model.scaled_grid(k, grid) for k, grid in enumerate(self.grids)]
 
 
 def scattered(model: FittedModel, n_points: int, rng: np.random.Generator) -> Points:

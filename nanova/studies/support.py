@@ -103,6 +103,16 @@ def about_point(model: FittedModel, point: np.ndarray, mattering: Collection[int
         )
 
 
+def in_words(model: FittedModel, point: np.ndarray) -> str:
+    """A row, without the inputs that are NaN. An input that does not apply is left out too."""
+    cells = model.as_table(np.nan_to_num(point)[None]).loc[:, ~np.isnan(point)].dropna(axis=1)
+    texts = (
+        f"{value:.10g}" if isinstance(value, float) else value
+        for (value,) in cells.T.astype(object).to_numpy()
+    )
+    return ", ".join(f"{name} = {text}" for name, text in zip(cells, texts, strict=True))
+
+
 def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[str]:
     """`values` are equally likely ones, in ascending order. Rows that are drawn at random stop a little short
     of their range's ends."""

@@ -17,6 +17,7 @@ from nanova.reporting.figures.canvas import (
     GREY,
     LABEL_WIDTH,
     MAX_INPUTS,
+    ORANGE,
     label,
     of_how_many,
     panels,
@@ -67,6 +68,16 @@ def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
     axes[0].autoscale(axis="y")
     low, high = axes[0].get_ylim()
     axes[0].set_ylim(low - _STRIP * (high - low), high)
+
+
+def counterexample(line: pd.DataFrame, target: str) -> Figure:
+    """The prediction along one input, with the two rows that break a trend."""
+    figure, (ax,) = panels(1)
+    ax.fill_between(line.index, line.low, line.high, color=BLUE, alpha=0.25, linewidth=0)
+    ax.plot(line.prediction, color=BLUE)
+    ax.plot(line.prediction[line.marked], "o", color=ORANGE)
+    ax.set(xlabel=label(line.index.name), ylabel=label(target))
+    return figure
 
 
 def _draw_rows(ax: Axes, curve: pd.DataFrame) -> None:

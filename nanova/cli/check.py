@@ -1,0 +1,87 @@
+"""`nanova check`."""
+
+import argparse
+from hashlib import sha256
+
+from nanova.base.errors import InputError
+from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text
+from nanova.cli.questions import add_target
+from nanova.io.paths import expanded
+
+EXAMPLES = """\
+  nanova check strength/model.nanova --expect expectations.yaml --out approval
+  nanova check strength/model.nanova last-week.csv
+"""
+_NOTES = """\
+The exit status is 0 if all checks pass, 1 if one fails or is undecided, and 2 for bad input.
+
+expectations, as a YAML list:
+  - {input: Temperature, trend: increasing, between: [20, 100]}
+  - {input: Humidity, total: {max: 0.01}}
+  - {term: [Gap, Primer], share: {max: 0.005}}
+  - {prediction: {min: 0, max: 60}}
+  - {case: {Temperature: 80, Gap: 0.4}, prediction: {min: 20, max: 30}}
+  - {missing: [Primer], rmse: {max: 2}}
+  - {rmse: {max: 1.2}}
+"""
+
+
+def add(commands: Commands) -> argparse.ArgumentParser:
+    command = add_command(
+        commands,
+        "check",
+        "hold a saved model to expectations, or to new rows",
+        "Check a model against an expert's expectations, and compare new rows with its training rows.",
+        EXAMPLES,
+        _NOTES,
+    )
+    add_model(command)
+    command.add_argument(
+        "table",
+        type=text,
+        nargs="?",
+        metavar="TABLE",
+        help="new rows, with or without the target; - for standard input",
+    )
+    command.add_argument("--expect", type=expanded, metavar="FILE", help="the expectations")
+    command.add_argument("--out", type=expanded, metavar="DIR", help="write a page and a CSV file there")
+    add_target(command)
+    add_dialect(command)
+    return command
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from nanova.data.table import STANDARD_INPUT, Dialect
+    from nanova.io.folder import OutputFolder
+    from nanova.model import storage
+    from nanova.model.outputs import chosen
+    from nanova.reporting.checks import PAGE, TABLE, Source, as_files, as_text
+    from nanova.reporting.console import warn
+    from nanova.studies.checks.checking import Checking
+
+    if not (arguments.table or arguments.expect):
+        raise InputError("There is nothing to check. Give --expect FILE, a TABLE of new rows, or both.")
+    content = storage.content_of(path := storage.located(arguments.model))
+    model = storage.from_bytes(content, str(path))
+    checking = Checking.of(chosen(model, arguments.target) if arguments.target else model, arguments.expect)
+    table = expanded(arguments.table) if arguments.table not in (None, STANDARD_INPUT) else None
+    if output := arguments.out and OutputFolder(arguments.out, "check", option="--out "):
+        output.check([PAGE, TABLE], filter(None, [path, table, arguments.expect]))
+
+    sources, notices = {"model": Source(path.name, sha256(content).hexdigest())}, list[str]()
+    if arguments.table:
+        notices, checksum = checking.add_file(arguments.table, Dialect(**dialect_of(arguments)))
+        sources["table"] = Source(table.name if table else "standard input", checksum)
+    if checking.checksum:
+        sources["expectations"] = Source(arguments.expect.name, checking.checksum)
+
+    checks, notices = checking.result(), notices + checking.warnings
+    print(as_text(checks), flush=True)
+    for notice in notices:
+        warn(notice)
+    if output:
+        with output.claimed():
+            output.check(files := as_files(checks, sources, notices))
+            output.replace(files)
+        print(f"Page: {arguments.out / PAGE}")
+    return int(checks.verdict != "pass")

@@ -1,0 +1,130 @@
+"""Rows and their errors in sums, which can be added up part by part.
+
+A model keeps such sums of its training rows. New rows are summed in the same way, and the two are compared.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from nanova.base.protocols import PerRow, Points
+
+ByInput = tuple[np.ndarray, ...]
+
+
+class Bins(NamedTuple):
+    """Of one input: a number's hold about as many training rows each, and a category has one for each level.
+    A last bin takes the empty cells."""
+
+    edges: Float[np.ndarray, " edges"]
+    tails: Float[np.ndarray, "2"]  # How far the lowest and the highest values typically lie from the next.
+    alike: float  # The rows that count as one, since those of a group or a period resemble each other.
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 2
+
+    def of(self, values: PerRow) -> Int[np.ndarray, " rows"]:
+        return np.where(np.isnan(values), self.size - 1, self.edges.searchsorted(values))
+
+    def sums(self, values: PerRow, weights: PerRow | None = None) -> Float[np.ndarray, " bins"]:
+        return np.bincount(self.of(values), weights, self.size).astype(float)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Sums over rows of the prediction less the target. For a curve, a row has the mean of its samples."""
+
+    powers: Float[np.ndarray, "4"]  # Of 1, the error, its square, and the square of that.
+    covered: float  # The targets inside their intervals.
+    by_bin: ByInput  # For each input, the first three of those sums in each of its bins.
+    alike: float = 1.0
+
+    @classmethod
+    def of(
+        cls,
+        errors: Float[np.ndarray, "rows samples"],
+        inside: np.ndarray,
+        x: Points,
+        bins: Sequence[Bins],
+        alike: float = 1.0,
+    ) -> Self:
+        """An error is NaN where the target is unknown."""
+        known = ~np.isnan(errors)
+        errors, inside, x, known = (table[known.any(axis=1)] for table in (errors, inside, x, known))
+        first, second, covered = (
+            np.mean(table, axis=1, where=known) for table in (errors, errors**2, inside)
+        )
+        powers = np.array([np.ones(len(x)), first, second, second**2])
+        by_bin = (
+            np.array([own.sums(values, power) for power in powers[:3]])
+            for own, values in zip(bins, x.T, strict=False)
+        )
+        return cls(powers.sum(axis=1), float(covered.sum()), tuple(by_bin), alike)
+
+    def __add__(self, other: Self) -> Self:
+        by_bin = tuple(map(np.add, self.by_bin, other.by_bin))
+        return type(self)(self.powers + other.powers, self.covered + other.covered, by_bin, self.alike)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.powers[0])
+
+    @property
+    def n_independent(self) -> float:
+        return max(self.n_rows / self.alike, 1)
+
+    @property
+    def bias(self) -> float:
+        return float(self.powers[1] / self.n_rows)
+
+    @property
+    def rmse(self) -> float:
+        return float(np.sqrt(self.powers[2] / self.n_rows))
+
+    @property
+    def kurtosis(self) -> float:
+        """Few rows seldom show the tails, so it is at least that of normal errors."""
+        return float(max(3, self.powers[3] / self.n_rows / max(self.rmse**4, 1e-300)))
+
+
+@dataclass(frozen=True)
+class Level:
+    """Sums of the predictions, on the link's scale."""
+
+    n_rows: int
+    mean: float
+    variance: float
+    parts: Float[np.ndarray, " inputs"] | None  # The mean SHAP values, if they are quick to get.
+
+    @classmethod
+    def of(cls, linear: PerRow, shap: Float[np.ndarray, "rows inputs"] | None) -> Self:
+        return cls(
+            len(linear),
+            float(linear.mean()),
+            float(linear.var()),
+            None if shap is None else shap.mean(axis=0),
+        )
+
+    def __add__(self, other: Self) -> Self:
+        share, gap = other.n_rows / (self.n_rows + other.n_rows), other.mean - self.mean
+        variance = self.variance + share * (other.variance - self.variance) + share * (1 - share) * gap**2
+        parts = (
+            None
+            if self.parts is None or other.parts is None
+            else self.parts + share * (other.parts - self.parts)
+        )
+        return type(self)(self.n_rows + other.n_rows, self.mean + share * gap, variance, parts)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The training rows."""
+
+    bins: tuple[Bins, ...]
+    counts: ByInput
+    errors: Errors | None  # On held-out rows. One sample of a curve has none of its own.
+    level: Level | None  # None once the terms have changed, by conditions or by taking some out.

@@ -1,0 +1,127 @@
+"""The result of `nanova check`: on the console, as a page for whoever approves the model, and as CSV."""
+
+import textwrap
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from nanova.io.files import to_csv
+from nanova.model.outputs import Outputs, Several, chosen, first_of
+from nanova.reporting import scales
+from nanova.reporting.console import WIDTH
+from nanova.reporting.report import made_by, rendered
+from nanova.reporting.verdict import Verdict
+from nanova.studies.checks.checking import Checks
+from nanova.studies.checks.finding import Finding
+
+PAGE, TABLE = "check.html", "checks.csv"
+_OF_AN_INPUT = ("drift of ", "range of ")
+_MOST_DRAWN = 12
+_VERBS = {
+    "fail": ("fails", "fail"),
+    "undecided": ("is undecided", "are undecided"),
+    "pass": ("passes", "pass"),
+}
+
+
+class Source(NamedTuple):
+    name: str
+    checksum: str
+
+
+def as_text(checks: Checks) -> str:
+    """The checks of single inputs are many, so those that pass are only counted."""
+
+    def entry(name: str, finding: Finding) -> str:
+        detail = textwrap.fill(
+            finding.detail, WIDTH, initial_indent=" " * 11, subsequent_indent=" " * 11, break_on_hyphens=False
+        )
+        return f"{finding.verdict:<11}{_titled(checks, name, finding)}\n{detail}"
+
+    parts = []
+    if checks.expected:
+        parts.append(["Expectations", *(entry(*one) for one in checks.expected)])
+    if checks.watched:
+        shown = [
+            one
+            for one in checks.watched
+            if one[1].verdict != "pass" or not one[1].check.startswith(_OF_AN_INPUT)
+        ]
+        hidden = len(checks.watched) - len(shown)
+        counted = [f"{'pass':<11}{hidden} checks of the inputs' drift and range"] * bool(hidden)
+        parts.append(
+            [
+                f"{checks.n_rows:,} new rows, beside the training rows",
+                *(entry(*one) for one in shown),
+                *counted,
+            ]
+        )
+    return "\n\n".join(map("\n".join, [*parts, [_headline(checks), *_caveats(checks)]]))
+
+
+def as_files(checks: Checks, sources: Mapping[str, Source], notices: Sequence[str]) -> dict[str, bytes]:
+    """A counterexample's file is named for its line of the table, counted from 1."""
+    model, kinds = checks.model, ("model", "table", "expectations")
+    checksums = {f"{kind}_sha256": sources[kind].checksum if kind in sources else None for kind in kinds}
+    drawn = [n for n, (_, finding) in enumerate(checks.expected) if finding.line is not None][:_MOST_DRAWN]
+
+    def row(name: str, finding: Finding) -> dict[str, Any]:
+        return finding._asdict() | {"check": _titled(checks, name, finding)}
+
+    values = {
+        "subject": f"{len(model.targets)} targets"
+        if isinstance(model, Outputs)
+        else scales.of_predictions(model),
+        "verdict": checks.verdict,
+        "headline": _headline(checks),
+        "caveats": _caveats(checks),
+        "expected": [row(*one) for one in checks.expected],
+        "drawings": {n + 1: _drawing(checks, *checks.expected[n]) for n in drawn},
+        "watched": [row(*one) for one in checks.watched],
+        "n_rows": checks.n_rows,
+        "fits": [
+            (one.target.label, Verdict.of(one), scales.about_the_fit(one))
+            for one in (model.models if isinstance(model, Several) else [first_of(model)])
+        ],
+        "warnings": [*notices, *model.warnings],
+        "sources": sources,
+        "made": made_by(),
+    }
+    examples = {f"counterexamples/{n + 1}.csv": to_csv(rows) for n, rows in checks.counterexamples.items()}
+    return examples | {
+        TABLE: to_csv(checks.as_table().assign(**checksums)),
+        PAGE: rendered("checks.html", values),
+    }
+
+
+def _titled(checks: Checks, name: str, finding: Finding) -> str:
+    return f"{name}: {finding.check}" if isinstance(checks.model, Outputs) else finding.check
+
+
+def _headline(checks: Checks) -> str:
+    counts = Counter(finding.verdict for _, finding in (*checks.expected, *checks.watched))
+    if checks.verdict == "pass":
+        return f"All {counts.total()} checks pass." if counts.total() > 1 else "The check passes."
+    listed = [
+        f"{n} {_VERBS[verdict][n > 1]}"
+        for verdict, n in sorted(counts.items(), key=lambda one: one[0] == "pass")
+    ]
+    return f"Of {counts.total()} check{'s' * (counts.total() > 1)}, {', '.join(listed)}."
+
+
+def _caveats(checks: Checks) -> list[str]:
+    """A model may do all that is expected of it, and still be a poor model."""
+    model = checks.model
+    verdicts = map(Verdict.of, model.models if isinstance(model, Several) else [first_of(model)])
+    return list(
+        dict.fromkeys(verdict.headline for verdict in verdicts if verdict.grade == "poor" or verdict.reserved)
+    )
+
+
+def _drawing(checks: Checks, name: str, finding: Finding) -> str:
+    from nanova.reporting.figures.canvas import render  # Matplotlib is slow to import.
+    from nanova.reporting.figures.effects import counterexample
+
+    figure = counterexample(finding.line, scales.of_predictions(chosen(checks.model, name)))
+    return b64encode(render(figure, "svg")).decode()
