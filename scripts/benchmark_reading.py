@@ -81,6 +81,7 @@ if __name__ == "__main__":
     if len(sys.argv) == 3:
         started = time.perf_counter()
         globals()[sys.argv[1]](Path(sys.argv[2]))
-        print([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6])
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        print([time.perf_counter() - started, peak / 1e9])
     else:
         print(pd.DataFrame(map(measure, TABLES)).to_markdown(index=False, floatfmt=".1f"))

@@ -12,8 +12,7 @@ from scipy import stats
 from scipy.special import roots_sh_legendre
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
-from nanova.data.encoding import Range
-from nanova.data.marginals import Declared
+from nanova.data.marginals import Declared, Range
 from nanova.product.bases import Legendre
 from nanova.product.recentring import Recentring
 

@@ -19,8 +19,7 @@ from nanova.anova.quadrature import sobol_indices
 from nanova.anova.terms import terms
 from nanova.anova.variances import Variances
 from nanova.base.protocols import subsets
-from nanova.data.encoding import Range
-from nanova.data.marginals import Declared, Observed
+from nanova.data.marginals import Declared, Observed, Range
 from nanova.mixed.nested import differentiate
 from nanova.product.bases import Axis, Legendre, Polyline, Rule
 from nanova.product.network import ProductNetwork, Weights

@@ -57,7 +57,7 @@ def test_a_noise_free_target_gets_least_squares():
 def test_a_noisy_target_gets_the_sampler_and_honest_intervals():
     *seen, fresh = problem(smooth, noise=0.2)
     training = fit(*seen, Auto(max_steps=100))
-    assert (training.weighing.verdicts["gibbs"].weight > 0, training.choices["tails"]) == (True, "normal")
+    assert (training.weighing.standings["gibbs"].weight > 0, training.choices["tails"]) == (True, "normal")
     assert error(training, fresh) < 0.1
     assert training.uncertainty.noise == pytest.approx(0.2**2, rel=0.25)
     indices = exact_indices(training.network, training.uncertainty, None)

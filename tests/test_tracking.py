@@ -11,7 +11,7 @@ import psutil
 import pytest
 from helpers import TINY, wait_for
 
-from nanova.base.settings import without_password
+from nanova.base.passwords import without_password
 from nanova.experiments.destination import Tracking
 from nanova.experiments.tracking import MlflowClient, Tracker  # With telemetry off.
 from nanova.io.files import atomically

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from helpers import TINY
 
-from nanova.anova.tables import names_in, term_name
+from nanova.anova.naming import names_in, term_name
 from nanova.reporting.figures.canvas import render
 from nanova.reporting.figures.effects import main_effects
 

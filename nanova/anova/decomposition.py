@@ -127,8 +127,8 @@ class Decomposition(ScaledModel, ABC):
         return []
 
     def tied_indices(self, groups: Sequence[Subset], rows: Rows) -> GroupIndices:
-        """The indices of near-duplicates, each group drawn together if the network allows it."""
-        return self.group_indices(groups)
+        """The indices of what `near_duplicates` has found, each group drawn together."""
+        raise NotImplementedError
 
     def listed(self, max_order: int) -> list[Subset]:
         """The terms that a table of them should have, from the empty set up."""

@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from nanova.base.protocols import Subset
 
+KINDS = ("first", "total", "shapley")  # Of an input's indices.
 COVERAGE = 0.99  # The share of the variance that an effective dimension must hold.
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from nanova.base.protocols import Points
+from nanova.data.marginals import middles
 from nanova.product.network import ProductNetwork
 from nanova.product.shared import Ensemble
 from nanova.training.uncertainty import Uncertainty, thinned
@@ -66,6 +67,6 @@ def sampled_bounds(
 
 def _points(network: ProductNetwork) -> Points:
     """A Latin hypercube."""
-    middles, rules = (np.arange(_POINTS) + 1 / 2) / _POINTS, (axis.distribution for axis in network.axes)
-    quantiles = [nodes[masses.cumsum().searchsorted(middles)] for nodes, masses in rules]
+    rules = (axis.distribution for axis in network.axes)
+    quantiles = [nodes[masses.cumsum().searchsorted(middles(_POINTS))] for nodes, masses in rules]
     return np.random.default_rng(0).permuted(np.transpose(quantiles), axis=0)

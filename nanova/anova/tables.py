@@ -1,47 +1,13 @@
 """Indices as tables, under the inputs' names."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from nanova.anova.hooker import Hooker
 from nanova.anova.indices import GroupIndices, Indices
-from nanova.base.errors import InputError
-from nanova.base.protocols import Subset
-from nanova.io.names import find, place_of
-
-_RESERVED = ("mean", "rest", "prediction", "prediction_low", "prediction_high", "flags")
-
-
-def term_name(subset: Subset, names: Sequence[str]) -> str:
-    inside = (names[k] for k in subset)
-    return ":".join(quoted(name) if {":", "`"} & set(name) or name in _RESERVED else name for name in inside)
-
-
-def quoted(name: str) -> str:
-    return f"`{name.replace('`', '``')}`"
-
-
-def names_in(term: str) -> list[str]:
-    return [inner.replace("``", "`") or bare for inner, bare in re.findall(r"`((?:[^`]|``)*)`|([^:]+)", term)]
-
-
-def subset_of(term: object, names: Sequence[str]) -> Subset:
-    """The inputs of a term, which is named as in a table or given as a list of them."""
-    if isinstance(term, str):
-        term = [term] if find(term, names) else names_in(term)
-    places = [place_of(name, names) for name in (term if isinstance(term, Iterable) else [term])]
-    if not places or len(set(places)) < len(places):
-        raise InputError(f"A term names one input, or several different ones. Choices: {', '.join(names)}.")
-    return tuple(sorted(places))
-
-
-def in_words(term: str) -> str:
-    """A term's name for a sentence, such as "a with b and c"."""
-    first, *others = names_in(term)
-    return f"{first} with {' and '.join(others)}" if others else first
+from nanova.anova.naming import term_name
 
 
 def terms_table(indices: Indices, names: Sequence[str], max_order: int | None) -> pd.DataFrame:

@@ -1,9 +1,12 @@
 """Defaults and choices that the command line and the library share. Importing this costs nothing."""
 
+from typing import Literal, get_args
+
 MODEL_FOR_TABLES = "product"
 SEED = 0
 MISSING_RULES = ("auto", "conditional", "drop")
-LINKS = ("identity", "log", "logit")
+LinkName = Literal["identity", "log", "logit"]
+LINKS = get_args(LinkName)
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
 DIRECTION_OF = {sign: word for word, sign in DIRECTIONS.items()}
 WHOLE_CURVE = "all"  # Its name, among those of its samples.

@@ -20,6 +20,10 @@ class Reservation(str):
     """A warning that limits what the findings are worth, however small the errors are."""
 
 
+def any_reservation(warnings: Iterable[str]) -> bool:
+    return any(isinstance(warning, Reservation) for warning in warnings)
+
+
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     by_spelling = {choice.lower(): choice for choice in sorted(choices)}
     close = get_close_matches(name.lower(), by_spelling, n=1, cutoff=0.7)

@@ -16,16 +16,22 @@ _DELAY_SECONDS = 0.5
 _QUIET = ContextVar("quiet", default=False)
 
 
+class _Bar(tqdm):
+    # tqdm's monitor is a thread that wakes as Python exits, which can crash the process.
+    monitor_interval = 0
+
+
 def progress_bar(total: int, *labels: str, unit: str = "step", delay: float = 0) -> tqdm:
     """A bar on standard error that disappears at its end. Empty labels are left out."""
     watched = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
     in_worker = multiprocessing.parent_process() is not None  # Workers would draw over one another.
-    return tqdm(
+    return _Bar(
         total=total,
         desc=", ".join(filter(None, labels)),
         unit=unit,
         leave=False,
         delay=delay,
+        miniters=1,
         disable=in_worker or not watched or _QUIET.get(),
     )
 

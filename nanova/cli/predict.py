@@ -19,7 +19,8 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         "predict",
         "predict for new rows, with a saved model",
         "Write CSV with a prediction, its 90% interval and flags for each row.\n"
-        "Columns are matched by name. An empty cell or an absent column is integrated out.",
+        "Columns are matched by name. An empty cell or an absent column is a missing input,\n"
+        "unless empty cells meant something in the training rows.",
         EXAMPLES,
     )
     add_model(command)
@@ -45,7 +46,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> None:
     from nanova.data.table import Dialect
     from nanova.model import storage
-    from nanova.model.predicting import write_predictions
+    from nanova.reporting.predictions import write_predictions
 
     source, table, out = storage.located(arguments.model), expanded(arguments.table), arguments.out
     model = storage.read(source).with_rule(arguments.missing)

@@ -10,8 +10,7 @@ from nanova.base.errors import InputError, unknown
 from nanova.data import cells
 from nanova.data.dataset import Column, Distribution
 from nanova.data.distributions import Scipy
-from nanova.data.encoding import Range
-from nanova.data.marginals import Atoms
+from nanova.data.marginals import Atoms, Range
 
 _MOST_COUNTS, _MOST_NAMED = 1000, 8
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from nanova.base.protocols import Subset
 from nanova.data.layout import Layout
 from nanova.data.links import IDENTITY, Link
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Places, Rows
+from nanova.io.names import UNIT_IN_NAME
 
 if TYPE_CHECKING:
     from nanova.data.blanks import Blank
@@ -51,7 +52,7 @@ class Column:
 
     @property
     def _unit_in_name(self) -> str | None:
-        return found[1] if (found := re.search(r"[(\[]([^()]+)[)\]]$", self.name)) else None
+        return found[1] if (found := re.search(UNIT_IN_NAME, self.name)) else None
 
 
 class Samples(NamedTuple):
@@ -81,16 +82,3 @@ class Dataset:
     weighted_by: str | None = None  # What the user calls the rows' weights.
     failures: tuple["Region", ...] = ()  # Where the table's runs gave no result.
     layout: Layout | None = None  # Of its file.
-
-
-def bulk(values: Float[np.ndarray, " rows"], share: float) -> tuple[float, float]:
-    """The range without this share of the values on either side, or at least without the outermost one."""
-    spared = min(max(1, int(share * len(values))), (len(values) - 1) // 2)
-    low, high = np.sort(values)[[spared, -1 - spared]]
-    return low, high
-
-
-def wild(values: Float[np.ndarray, " rows"], widths: float = 5) -> Bool[np.ndarray, " rows"]:
-    """The values that lie this many widths of the bulk outside it."""
-    low, high = bulk(values, 0.05)
-    return (np.maximum(low - values, values - high) > widths * (high - low)) & (high > low)

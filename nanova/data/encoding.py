@@ -15,6 +15,7 @@ from nanova.data.marginals import (
     Declared,
     Marginal,
     Observed,
+    Range,
     UniformBox,
     declared,
     is_narrow,
@@ -24,43 +25,6 @@ from nanova.data.rows import Rows
 from nanova.data.transform import UNSCALED, TargetTransform
 
 Measure = Literal["auto", "data", "box"]
-
-
-@dataclass(frozen=True)
-class Range:
-    """Min-max scaling: the uniform distribution's CDF, continued as a line beyond its ends."""
-
-    low: float
-    width: float
-
-    @classmethod
-    def of(cls, values: np.ndarray) -> Self:
-        return cls(float(values.min()), float(np.ptp(values)) or 1.0)
-
-    def cdf(self, values: np.ndarray, /) -> np.ndarray:
-        return (values - self.low) / self.width
-
-    def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
-        return self.low + self.width * probabilities
-
-
-@dataclass(frozen=True)
-class Quantiles:
-    """Any continuous distribution, as a polyline that can be saved."""
-
-    probabilities: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def of(cls, distribution: Distribution) -> Self:
-        probabilities = np.clip(np.sin(np.linspace(0, np.pi / 2, 4097)) ** 2, 1e-12, 1 - 1e-12)
-        return cls(probabilities, np.asarray(distribution.icdf(probabilities), float))
-
-    def cdf(self, values: np.ndarray, /) -> np.ndarray:
-        return np.interp(values, self.values, self.probabilities)
-
-    def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
-        return np.interp(probabilities, self.probabilities, self.values)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+from jaxtyping import Bool, Float
 
-from nanova.base.protocols import PerRow, Points
-from nanova.data.dataset import Column, wild
-from nanova.data.regions import Marks, Region, region_of
+from nanova.base.protocols import Marks, PerRow, Points
+from nanova.data.dataset import Column
+from nanova.data.regions import Region, region_of
 
 _GAP = 3  # Outliers lie this many times as far out as any other value. A long tail has no such gap.
 _LEAST_OTHERS = 8  # Distinct values. Fewer are levels that were set.
@@ -60,3 +61,16 @@ def _is_code(value: float, count: int, others: np.ndarray, counts: np.ndarray) -
     if not measured:
         return bool(gap > 5 * spread)
     return bool(gap > (min(spread, _GAP * np.median(np.diff(others))) if value < 0 <= others[0] else spread))
+
+
+def bulk(values: Float[np.ndarray, " rows"], share: float) -> tuple[float, float]:
+    """The range without this share of the values on either side, or at least without the outermost one."""
+    spared = min(max(1, int(share * len(values))), (len(values) - 1) // 2)
+    low, high = np.sort(values)[[spared, -1 - spared]]
+    return low, high
+
+
+def wild(values: Float[np.ndarray, " rows"], widths: float = 5) -> Bool[np.ndarray, " rows"]:
+    """The values that lie this many widths of the bulk outside it."""
+    low, high = bulk(values, 0.05)
+    return (np.maximum(low - values, values - high) > widths * (high - low)) & (high > low)

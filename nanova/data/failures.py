@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.errors import Reservation
-from nanova.base.protocols import Points
+from nanova.base.protocols import Marks, Points
 from nanova.data import cells
 from nanova.data.dataset import Column
-from nanova.data.regions import Cut, Marks, Region, between, region_of
+from nanova.data.regions import Cut, Region, between, region_of
 
 _ROWS, _MOST_REGIONS = 20_000, 3
 _ROWS_FOR_BOXES, _MOST_BOXES = 2000, 64

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from hashlib import file_digest
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from nanova.base.defaults import LinkName
 from nanova.base.errors import InputError
 from nanova.base.settings import Text
 from nanova.data import cells, curves, separating
@@ -25,6 +25,7 @@ from nanova.data.summaries import without_summaries
 from nanova.data.table import STANDARD_INPUT, Dialect, OpenTable, open_table
 from nanova.data.targets import values_of, weights_of
 from nanova.io import limits
+from nanova.io.files import checksum_of
 from nanova.io.names import bare, find, folded, matching, resolve, resolve_lists
 from nanova.io.paths import expanded
 
@@ -35,9 +36,7 @@ class FileTable(Dialect, Source):
     path: Text
     target: Text | list[Text]  # Each is a column, or a pattern such as CB_*.
     curve: bool = False
-    link: Literal["identity", "log", "logit"] | None = (
-        None  # By default the identity, and the logit for text.
-    )
+    link: LinkName | None = None  # By default the identity, and the logit for text.
     weight: Text | None = None
     monotone: list[Text] = Field(default_factory=list)  # Each is COLUMN=increasing or COLUMN=decreasing.
     inputs: list[Text] = Field(default_factory=list)  # If empty, every other column.
@@ -80,8 +79,7 @@ class FileTable(Dialect, Source):
                 datasets = [self._tested(dataset, table, file, notices) for dataset in datasets]
         if self.path == STANDARD_INPUT or not self.files[0].is_file():  # A pipe cannot be read again.
             return datasets
-        with self.files[0].open("rb") as content:
-            checksum = file_digest(content, "sha256").hexdigest()
+        checksum = checksum_of(self.files[0])
         return [replace(dataset, checksum=checksum) for dataset in datasets]
 
     @property
@@ -190,7 +188,7 @@ class FileTable(Dialect, Source):
                 notices=(*notices, *dataset.notices),
                 input_groups=self._groups(used),
                 unused=unused.iloc[dataset.origin],
-                layout=file.layout(names, dataset.inputs),
+                layout=file.layout(dataset.inputs),
             )
 
         return list(map(completed, datasets))

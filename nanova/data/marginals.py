@@ -14,6 +14,43 @@ _PANELS = np.r_[np.linspace(0, 1, 65), _TAIL, 1 - _TAIL]  # In probability: even
 _STRAYS = 0.1  # The share of the rows beyond the central 99.8% of a distribution that makes it narrow.
 
 
+@dataclass(frozen=True)
+class Range:
+    """Min-max scaling: the uniform distribution's CDF, continued as a line beyond its ends."""
+
+    low: float
+    width: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        return cls(float(values.min()), float(np.ptp(values)) or 1.0)
+
+    def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        return (values - self.low) / self.width
+
+    def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
+        return self.low + self.width * probabilities
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """Any continuous distribution, as a polyline that can be saved."""
+
+    probabilities: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, distribution: Distribution) -> Self:
+        probabilities = np.clip(np.sin(np.linspace(0, np.pi / 2, 4097)) ** 2, 1e-12, 1 - 1e-12)
+        return cls(probabilities, np.asarray(distribution.icdf(probabilities), float))
+
+    def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        return np.interp(values, self.values, self.probabilities)
+
+    def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
+        return np.interp(probabilities, self.probabilities, self.values)
+
+
 @dataclass(frozen=True, eq=False)
 class Atoms:
     """A distribution on a few values, in ascending order."""
@@ -125,3 +162,8 @@ def is_narrow(distribution: Distribution, values: np.ndarray) -> bool:
     slack = (high - low) / 20
     strays = (values < low - slack) | (values > high + slack)
     return bool(outside(distribution, values).any() or strays.sum() > _STRAYS * len(values))
+
+
+def middles(count: int) -> np.ndarray:
+    """Of so many equally likely cells, as probabilities."""
+    return (np.arange(count) + 0.5) / count

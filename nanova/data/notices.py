@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.errors import Reservation
-from nanova.base.protocols import Points
+from nanova.base.protocols import Marks, Points
 from nanova.data import cells, extremes
 from nanova.data.dataset import Column
 from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.marginals import outside
-from nanova.data.regions import Marks
 from nanova.io.spelling import ERRORS
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5

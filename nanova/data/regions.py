@@ -4,12 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool
 
-from nanova.base.protocols import Points
+from nanova.base.protocols import Marks, Points
 from nanova.data.dataset import Column
-
-Marks = Bool[np.ndarray, " rows"]
 
 _MOST_CUTS = 3
 _MARGIN = 8  # Of a χ². With it, rows that are marked at random give a region less than once in 100.

@@ -10,7 +10,7 @@ from numpy.polynomial.legendre import legvander
 
 from nanova.base.protocols import PerRow, Points
 from nanova.data.dataset import Column
-from nanova.data.features import indicators
+from nanova.data.features import MAX_INDICATORS, indicators
 
 MOST_CELLS = 4_000_000  # Of the features. A sample of the rows keeps to this.
 _PENALTIES = np.geomspace(1e-10, 1e2, 49)  # For each row.
@@ -59,7 +59,9 @@ class Ridge:
 
 
 def most_rows(columns: Sequence[Column], degree: int = 1) -> int:
-    return min(20_000, MOST_CELLS // sum(min(len(column.levels), 32) or degree for column in columns))
+    return min(
+        20_000, MOST_CELLS // sum(min(len(column.levels), MAX_INDICATORS) or degree for column in columns)
+    )
 
 
 def features_of(x: Points, seen: Points, columns: Sequence[Column], degree: int) -> np.ndarray:

@@ -80,6 +80,10 @@ class Rows:
         """The same rows with new lots, which are dealt out at random over their places."""
         return self._drawn_in(rng.permutation(len(self)))
 
+    def impartial(self) -> Self:
+        """The same rows, with lots that favour none and depend on no seed."""
+        return self.redrawn(np.random.default_rng(0))
+
     def favouring(self, wanted: Bool[np.ndarray, " rows"]) -> Self:
         """The same rows, with lots that put the wanted ones in every sample that has room for them."""
         return self._drawn_in(np.lexsort([self.lot, ~wanted]))

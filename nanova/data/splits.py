@@ -7,8 +7,9 @@ import pandas as pd
 
 from nanova.base.errors import InputError
 from nanova.data import folds
-from nanova.data.dataset import Dataset, wild
+from nanova.data.dataset import Dataset
 from nanova.data.encoding import Encoding, Measure
+from nanova.data.extremes import wild
 from nanova.data.folds import Fold
 from nanova.data.links import IDENTITY
 from nanova.data.novelty import Novelty
@@ -20,7 +21,7 @@ _FEWEST = 2  # Training rows.
 
 @dataclass(frozen=True)
 class Splits:
-    """Scaled rows. The target is in units of its range over the training rows, before any noise."""
+    """Rows, as `encoding` scales them."""
 
     folds: tuple[Fold, ...]  # The first fit is that of the first one.
     all: Rows  # Without a test table.

@@ -18,6 +18,7 @@ from nanova.data.dataset import Column
 from nanova.data.layout import Layout
 from nanova.data.numerals import Numerals
 from nanova.io import limits
+from nanova.io.files import unguarded
 from nanova.io.names import bare, resolve
 from nanova.io.paths import expanded
 from nanova.io.reading import Reader
@@ -51,6 +52,7 @@ class OpenTable:
     def __init__(self, reader: Reader, numerals: Numerals, as_text: Collection[str]) -> None:
         """The columns in `as_text` keep their spelling."""
         self._reader, self._numerals, self._as_text = reader, numerals, set(map(bare, as_text))
+        self._header: Sequence[str] = ()
 
     def whole(self) -> pd.DataFrame:
         """The rows that are not empty, within the limits."""
@@ -66,7 +68,7 @@ class OpenTable:
     def parts(self, n_cells: int) -> Iterator[Part]:
         n_rows = 0
         for written in filter(len, self._reader.parts(n_cells)):
-            n_rows += len(written)
+            n_rows, self._header = n_rows + len(written), tuple(written.columns)
             yield Part(self._cells(written), written)
         if not n_rows:
             raise DataError("There are no rows under the header.")
@@ -79,14 +81,14 @@ class OpenTable:
         }
         return {name: unit for name, unit in units.items() if unit.strip("-–=:") not in (name, "", "1")}
 
-    def layout(self, names: Sequence[str], inputs: Sequence[Column]) -> Layout:
+    def layout(self, inputs: Sequence[Column]) -> Layout:
         """A workbook's runs are written as plain CSV. So are those of a file with spaces between its cells,
         which can have no empty one."""
         carried = {column.name: column.unit for column in inputs if column.name not in self.units}
         separator, numerals = (self._reader.separator or "").strip(" "), self._numerals
         marks = {numerals.decimal} if numerals.decimal else set().union(*numerals.marks.values())
-        units = tuple(carried.get(name) or "" for name in names)
-        return Layout(tuple(names), units, separator or ",", "," if separator and marks == {","} else ".")
+        units = tuple(carried.get(name) or "" for name in self._header)
+        return Layout(self._header, units, separator or ",", "," if separator and marks == {","} else ".")
 
     def check_units(self, names: Sequence[str | None], columns: Sequence[Column]) -> None:
         """`names` are the table's own for these columns of a model."""
@@ -140,4 +142,6 @@ def open_table(
 def _text_in(cells: pd.Series) -> pd.Series:
     """A whole number reads the same with either decimal mark, and may cast doubt on a 1.200 beside it."""
     is_mixed = cells.dtype == object
-    return cells.where([type(cell) in (str, int) for cell in cells]).astype("str") if is_mixed else cells
+    return unguarded(
+        cells.where([type(cell) in (str, int) for cell in cells]).astype("str") if is_mixed else cells
+    )

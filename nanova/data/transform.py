@@ -6,7 +6,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from nanova.base.protocols import PerRow
-from nanova.data.dataset import bulk
+from nanova.data.extremes import bulk
 
 Amount = TypeVar("Amount", float, np.ndarray)
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array
 from nanova.base.errors import InputError
 from nanova.data.dataset import Column
 from nanova.data.native import as_pandas
-from nanova.io.names import find, resolve
+from nanova.io.names import find, place_of, resolve
 
 TableLike = Any  # A DataFrame of any library, or anything that makes an array of rows.
 Seed = int | np.random.RandomState | None
@@ -97,7 +97,7 @@ def listed(names: Iterable[Hashable] | None) -> list[Hashable]:
 
 
 def places_of(inputs: Iterable[Hashable], names: Sequence[str]) -> list[int]:
-    return [names.index(resolve(name, names, "input")) for name in listed(inputs)]
+    return [place_of(name, names) for name in listed(inputs)]
 
 
 def checked_order(max_order: int | None, least: int) -> int | None:

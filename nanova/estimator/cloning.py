@@ -32,7 +32,7 @@ def decompose(
     n_evaluations_, n_failed_ : the rows that `f` was given, and the points where it gave no finite number.
     """
     from nanova.studies.blackbox import function_of, output_of
-    from nanova.studies.cloning import clone  # JAX, which a loaded product model does without.
+    from nanova.studies.cloning import clone  # A loaded model does without the trainers.
     from nanova.studies.domain import Domain
 
     domain = Domain.of(X, distributions, getattr(f, "feature_names_in_", None))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from nanova.anova.tables import inputs_table, names_in
+from nanova.anova.naming import names_in
+from nanova.anova.tables import inputs_table
 from nanova.base.errors import InputError
 from nanova.estimator.arguments import TableLike, one_row, places_of
 from nanova.io.files import write_bytes
@@ -16,7 +17,7 @@ from nanova.io.paths import expanded
 from nanova.model import effects
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model, Outputs, Read, Several, first_of
+from nanova.model.outputs import Model, Outputs, Read, fits_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,7 +49,7 @@ class Explaining(ABC):
     def _on_its_scale(self, table: pd.DataFrame) -> pd.DataFrame:
         """Under a link, the name of the columns' axis says so. The table itself stays all numbers."""
         whole = self._whole
-        models = whole.models if isinstance(whole, Several) else [first_of(whole)]
+        models = fits_of(whole)
         if not any(scales := dict.fromkeys(model.link.scale for model in models)):
             return table
         return table.rename_axis(columns=" or ".join(scale or "own" for scale in scales) + " scale")
@@ -79,10 +80,8 @@ class Explaining(ABC):
             return indices_along(outputs.shares_along(model), model.first.measure)
         if isinstance(model, Outputs):
             return outputs.map_of(model, model.sensitivity())
-        by_input = inputs_table(
-            model.decomposition.indices(max_order := model.request.max_order), model.names
-        )
-        return indices(indices_data(by_input, model.sobol(max_order)), scales.of_shares(model))
+        by_input = inputs_table(model.indices, model.names)
+        return indices(indices_data(by_input, model.sobol(model.request.max_order)), scales.of_shares(model))
 
     def plot_effects(self, inputs: Iterable[str] | None = None) -> "Figure":
         """The main effects on one scale: of these inputs or of all, up to the 12 strongest."""

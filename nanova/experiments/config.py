@@ -10,7 +10,8 @@ import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nanova.base.defaults import SEED
-from nanova.base.settings import Text, without_password
+from nanova.base.passwords import without_password
+from nanova.base.settings import Text
 from nanova.data.dataset import Dataset
 from nanova.data.file import FileTable
 from nanova.data.splits import Splitter

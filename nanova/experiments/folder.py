@@ -7,7 +7,8 @@ import pandas as pd
 import yaml
 
 from nanova.experiments.config import RunSettings
-from nanova.io.folder import OutputFolder, starts_with
+from nanova.io.files import starts_with
+from nanova.io.folder import OutputFolder
 from nanova.model.storage import FILE_NAME
 
 # How each table begins.

@@ -25,7 +25,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from nanova.base.settings import without_password
+from nanova.base.passwords import without_password
 from nanova.experiments import folder
 from nanova.experiments.composing import Composer
 from nanova.experiments.config import RunSettings

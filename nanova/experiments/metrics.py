@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from nanova.anova.indices import KINDS
 from nanova.experiments.results import SeedResult
 
 
@@ -25,7 +26,7 @@ def of_inputs(inputs: pd.DataFrame) -> dict[str, float]:
     return {
         f"{kind}/{_key(position, row['input'], 200)}": row[kind]
         for position, row in enumerate(inputs.to_dict("records"), 1)
-        for kind in ("first", "total", "shapley")
+        for kind in KINDS
     }
 
 

@@ -8,12 +8,11 @@ import pandas as pd
 
 from nanova.experiments.config import RunSettings
 from nanova.fitting.fit import Fit
-from nanova.io.files import to_csv
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
 from nanova.reporting.analysis import Analysis
 from nanova.reporting.report import Page
-from nanova.reporting.tables import combined
+from nanova.reporting.tables import as_files, combined
 from nanova.training.assignment import Training
 
 
@@ -64,7 +63,7 @@ def _scalars(model: FittedModel) -> dict[str, float]:
         **evaluation.scores,
     }
     if model.ranked:
-        indices = model.decomposition.indices(model.request.max_order)
+        indices = model.indices
         scalars["superposition_dimension"] = indices.superposition_dimension
         scalars["truncation_dimension"] = indices.truncation_dimension
     return {name: value for name, value in scalars.items() if value is not None}
@@ -103,7 +102,7 @@ def files_of(settings: RunSettings, results: list[SeedResult]) -> dict[str, byte
         "report.html": page.render(),
         **shown.analysis.figure_files,
         **({storage.FILE_NAME: shown.file} if shown.model else {}),
-        **{f"{name}.csv": to_csv(table) for name, table in tables.items()},
+        **as_files(tables),
     }
 
 

@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from nanova.anova.indices import COVERAGE
+from nanova.anova.indices import COVERAGE, KINDS
 from nanova.reporting.console import WIDTH, about_dependence, text_table
 from nanova.reporting.numbers import plus_minus
 from nanova.reporting.tables import mean_over_seeds
 from nanova.training.uncertainty import LEVEL
 
 _MAX_TERMS, _MAX_INPUTS = 10, 20
-_KINDS = ("first", "total", "shapley")
 
 
 def status_of(runs: pd.DataFrame) -> str:
@@ -52,7 +51,7 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame], choice: Sequence[str
     if "terms" in tables:
         parts += _indices(tables["inputs"], tables["terms"], runs)
     if "groups" in tables:
-        parts.append("Groups of inputs\n" + _means(tables["groups"], ["group"], _KINDS, ".6f"))
+        parts.append("Groups of inputs\n" + _means(tables["groups"], ["group"], KINDS, ".6f"))
     if "dependence" in tables:
         parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
     return "\n\n".join(parts)
@@ -69,7 +68,7 @@ def _indices(inputs: pd.DataFrame, terms: pd.DataFrame, runs: pd.DataFrame) -> l
         + (f", from {counted} of {len(runs)} seeds" if counted < len(runs) else "")
         + (f": the {len(shown)} strongest of {len(inputs)}" if len(shown) < len(inputs) else "")
         + (f", with {LEVEL:.0%} intervals\n" if len(runs) == 1 and inputs.first_low.notna().any() else "\n")
-        + _means(shown, ["input"], _KINDS, ".6f"),
+        + _means(shown, ["input"], KINDS, ".6f"),
         _means(pd.concat([largest, rest]), ["term"], ["share"], ".6f"),
         f"For {COVERAGE:.0%} of the variance: superposition dimension {superposition}, truncation dimension "
         f"{truncation}",

@@ -15,7 +15,7 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
-from nanova.base.settings import without_password
+from nanova.base.passwords import without_password
 from nanova.experiments.destination import Tracking
 from nanova.experiments.serving import save_pyfunc
 from nanova.experiments.stores import connect

@@ -9,7 +9,7 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from nanova.base.errors import InputError, RunError
-from nanova.base.settings import without_password
+from nanova.base.passwords import without_password
 from nanova.experiments import folder
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.experiments.config import RunSettings

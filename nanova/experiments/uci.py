@@ -17,6 +17,7 @@ from nanova.data.rows import Rows
 from nanova.data.source import Source
 from nanova.data.table import Dialect, open_table
 from nanova.io.files import write_bytes
+from nanova.io.limits import MIN_ROWS
 from nanova.io.names import resolve
 from nanova.io.paths import expanded
 
@@ -109,7 +110,7 @@ class UciTable(Source):
             raise DataError(
                 f"{self.file}: Row {table.index[row]}, column {names[column]!r} has no finite value."
             )
-        if len(values) < 10:
+        if len(values) < MIN_ROWS:
             raise DataError(f"{self.file} has only {len(values)} rows. {self._format}")
         return values
 

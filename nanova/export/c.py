@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nanova.anova.tables import term_name
+from nanova.anova.naming import term_name
 from nanova.base.errors import InputError
 from nanova.data.links import LOGIT
 from nanova.export.network import Program, listing, template

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from nanova.data.blanks import Blank
-from nanova.data.encoding import Range
 from nanova.data.links import IDENTITY, MOST_LOG, MOST_LOG_ODDS
+from nanova.data.marginals import Range
 from nanova.data.regions import Cut
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, stdtr
 
-from nanova.base.protocols import PerRow
+from nanova.base.protocols import Marks, PerRow
 from nanova.data.blanks import BLANK_LEVEL, Blank, filled
-from nanova.data.dataset import Dataset, bulk
+from nanova.data.dataset import Dataset
 from nanova.data.dependence import Dependence
-from nanova.data.regions import Marks, Region, region_of
+from nanova.data.extremes import bulk
+from nanova.data.regions import Region, region_of
 from nanova.data.ridge import Ridge, features_of, most_rows
 from nanova.data.rows import Rows
 

@@ -11,6 +11,7 @@ from nanova.base.defaults import DIRECTION_OF
 from nanova.base.errors import Reservation
 from nanova.base.protocols import PerRow
 from nanova.data.links import LOGIT
+from nanova.data.marginals import middles
 from nanova.fitting.judging import Judge, Judging
 from nanova.fitting.stages import Trial
 
@@ -65,8 +66,8 @@ class Constraining:
     def _losses(self, k: int, judge: Judge) -> np.ndarray:
         """Each row's, as predicted and once the prediction's curve along input k is made monotone."""
         encoding, network, test = judge.stages.splits.encoding, judge.trial.training.network, judge.trial.test
-        rows = test.redrawn(np.random.default_rng(0)).sample(_ROWS)
-        grid = encoding.marginals[k].quantiles((np.arange(_POINTS) + 1 / 2) / _POINTS)
+        rows = test.impartial().sample(_ROWS)
+        grid = encoding.marginals[k].quantiles(middles(_POINTS))
 
         def mending(value: float, curve: np.ndarray) -> float:
             nearest = isotonic_regression(curve, increasing=encoding.monotone[k] > 0).x

@@ -11,9 +11,9 @@ from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import ScaledModel
-from nanova.anova.tables import term_name
+from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
-from nanova.base.errors import InputError, Reservation
+from nanova.base.errors import InputError, Reservation, any_reservation
 from nanova.base.protocols import subsets
 from nanova.data.curves import FAINT, Table, smoothed
 from nanova.data.dataset import Dataset, Samples
@@ -36,6 +36,7 @@ from nanova.model.record import FAIR, Request
 from nanova.product.bases import Polyline, Rule
 from nanova.product.joint import Joint
 from nanova.product.trainers.tuning import CURVES
+from nanova.training.calibration import floor_of
 from nanova.training.uncertainty import LEVEL
 
 _ROWS = 500  # That show how a network varies.
@@ -146,7 +147,7 @@ class _Assembly:
     @cached_property
     def _own(self) -> _Predicted:
         """Some of the rows that the delivered networks were fitted to."""
-        return self._predicted(self.splits.all.redrawn(np.random.default_rng(0)).sample(_ROWS), self._finals)
+        return self._predicted(self.splits.all.impartial().sample(_ROWS), self._finals)
 
     @cached_property
     def _losses(self) -> Float[np.ndarray, "inputs samples"]:
@@ -188,7 +189,7 @@ class _Assembly:
             int(self._n_known[t]),
             float(self._omitted[t] / transform.scale**2),
             outcome.calibration().at_least(outcome_of(*self._own).calibration()),
-            least / 10 if (least := np.nanmin(values)) >= 0 else None,
+            floor_of(values),
             transform.change_in_units(rows.rmse(guesses)),
             1 - rows.mse(guesses) / (rows.variance or 1) if varies else 1.0,
             scatter(rows.y, guesses, transform),
@@ -231,7 +232,7 @@ class _Assembly:
             weighing=None,
             holds_rows=any(one.stages.final.holds_rows for one in self._deliveries),
             warnings=(*model.warnings, *map(str, own)),
-            reserved=model.reserved or any(isinstance(text, Reservation) for text in own),
+            reserved=model.reserved or any_reservation(own),
             evaluation=evaluation,
             baseline=Deferred(self._baseline),
         )

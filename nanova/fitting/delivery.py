@@ -12,25 +12,24 @@ from threadpoolctl import threadpool_limits
 from nanova.anova.choosing import scaled_model
 from nanova.anova.decomposition import Decomposition, ScaledModel
 from nanova.anova.hooker import Hooker, hooker
-from nanova.anova.tables import term_name
+from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
-from nanova.base.errors import Reservation
+from nanova.base.errors import any_reservation
 from nanova.base.progress import progress_bar
 from nanova.data.aliases import Aliases, aliases
 from nanova.data.dataset import Dataset
 from nanova.data.dependence import Dependence
-from nanova.data.encoding import Quantiles, Range
 from nanova.data.grain import Grain
 from nanova.data.links import IDENTITY
-from nanova.data.marginals import Marginal, Observed
+from nanova.data.marginals import Marginal, Observed, Quantiles, Range
 from nanova.data.rows import Rows
 from nanova.fitting.clusters import clusters
 from nanova.fitting.constraining import Constraining
 from nanova.fitting.doubts import Doubts, doubts_about
 from nanova.fitting.evaluating import evaluate
 from nanova.fitting.judging import Judging
+from nanova.fitting.link_advice import about_a_link, about_zeros
 from nanova.fitting.recipe import Recipe
-from nanova.fitting.scoring import about_a_link, about_zeros
 from nanova.fitting.stages import Stages
 from nanova.fitting.summing_up import baseline_of
 from nanova.model.baseline import Baseline
@@ -39,6 +38,7 @@ from nanova.model.inputs import Input
 from nanova.model.law import Law
 from nanova.model.record import Request
 from nanova.model.spread import PairCounts, Spread, steps_of
+from nanova.training.calibration import floor_of
 from nanova.training.threads import together
 
 _ROWS_FOR_LOSSES = 200
@@ -91,7 +91,7 @@ class Delivery:
             link=encoding.link,
             monotone=encoding.monotone,
             calibration=calibration,
-            floor=self._floor(),
+            floor=floor_of(self.dataset.rows.y),
             rmse=encoding.transform.change_in_units(judging.rmse),
             r2=judging.r2,
             n_rows=len(self.stages.fitted),
@@ -103,7 +103,7 @@ class Delivery:
             request=self.request,
             ranked=doubts.ranked,
             warnings=tuple(map(str, warnings)),
-            reserved=any(isinstance(warning, Reservation) for warning in warnings),
+            reserved=any_reservation(warnings),
             evaluation=evaluation,
             pair_counts=pair_counts,
             dependence=self._clear_pairs(),
@@ -116,7 +116,7 @@ class Delivery:
     @cached_property
     def reference(self) -> Rows:
         """The rows that stand for the inputs' distribution. New lots take away the favour of wild rows."""
-        return (self.stand_in or self.stages.fitted).redrawn(np.random.default_rng(0))
+        return (self.stand_in or self.stages.fitted).impartial()
 
     @cached_property
     def judging(self) -> Judging:
@@ -148,10 +148,6 @@ class Delivery:
     @cached_property
     def _dependence(self) -> Dependence:
         return Dependence.of(self.reference, self.stages.splits.encoding.inputs)
-
-    def _floor(self) -> float | None:
-        """If no target is negative, no interval is. If none is zero either, it stays a little above that."""
-        return least / 10 if (least := self.dataset.rows.y.min()) >= 0 else None
 
     def _doubts(self) -> Doubts:
         if self.request.decompose and isinstance(self.final, Decomposition):

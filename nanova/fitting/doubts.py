@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from nanova.anova.decomposition import Decomposition
-from nanova.anova.tables import groups_table, term_name
+from nanova.anova.naming import term_name
+from nanova.anova.tables import groups_table
 from nanova.base.deferred import Deferred
 from nanova.base.errors import Reservation
 from nanova.base.protocols import Subset

@@ -9,7 +9,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition, ScaledModel, hidden
-from nanova.anova.tables import term_name
+from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
 from nanova.base.protocols import PerRow, Subset, subsets
 from nanova.data import cells
@@ -141,7 +141,7 @@ def _costs(judge: Judge, lost: Sequence[Subset], link: Link) -> np.ndarray:
     if link != IDENTITY:
         return _costs_with_link(judge, lost, link)
     model = judge.informed
-    rows = judge.trial.test.redrawn(np.random.default_rng(0)).sample(model.rows_for_losses)
+    rows = judge.trial.test.impartial().sample(model.rows_for_losses)
     errors = dropped = list(map(rows.mse, model.without(rows.x, lost)))
     if model.joint:
         errors = list(map(rows.mse, model.expected_without(rows.x, lost)))
@@ -152,7 +152,7 @@ def _costs_with_link(judge: Judge, lost: Sequence[Subset], link: Link) -> np.nda
     """Each loss takes predictions of its own, so a small sample has to do. For a calibrated model, the cost
     is the mean squared change of the prediction, which is less noisy than that of the error."""
     n_rows = max(_LEAST_LINKED_ROWS, _LINKED_CELLS // (len(lost) * len(judge.stages.trials)))
-    rows = judge.trial.test.redrawn(np.random.default_rng(0)).sample(n_rows)
+    rows = judge.trial.test.impartial().sample(n_rows)
     whole = replace(rows, y=judge.outcome(rows).predicted)
 
     def costs(model: ScaledModel) -> list[float]:

@@ -1,4 +1,4 @@
-"""The one way from a dataset to a fitted model."""
+"""From a dataset of one target to its fitted model."""
 
 from dataclasses import dataclass, replace
 

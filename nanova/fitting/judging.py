@@ -81,7 +81,7 @@ class Judge:
     @cached_property
     def informed(self) -> ScaledModel:
         """The model with what its own rows say of missing inputs."""
-        rows, encoding = self.trial.fitted.redrawn(np.random.default_rng(0)), self.stages.splits.encoding
+        rows, encoding = self.trial.fitted.impartial(), self.stages.splits.encoding
         groups = Dependence.of(rows, encoding.inputs).groups
         return replace(
             self.plain,
@@ -147,7 +147,7 @@ class Judging:
         columns = self.stages.splits.encoding.inputs
 
         def predictions(judge: Judge) -> PerRow:
-            rows = judge.trial.fitted.redrawn(np.random.default_rng(0)).sample(most_rows(columns))
+            rows = judge.trial.fitted.impartial().sample(most_rows(columns))
             return Ridge.of(rows.x, rows.y, columns, weight=rows.weight).predict(judge.trial.test.x)
 
         return self._r2(self.pooled(predictions))
@@ -197,7 +197,7 @@ class Judging:
         calibration = Outcome.joined(*parts).evened(self.link).calibration()
         if len(rows := self.stages.fitted.complete()) < _FEWEST_SCORES:
             return calibration
-        rows = rows.redrawn(np.random.default_rng(0)).sample(_OWN_ROWS)
+        rows = rows.impartial().sample(_OWN_ROWS)
         own = Outcome(rows, self.link.mean(delivered.predict(rows.x)), delivered.spread(rows.x, rows.weight))
         return calibration.at_least(own.evened(self.link).calibration())
 

@@ -1,5 +1,7 @@
 """Write a file whole or not at all, and a table so that a spreadsheet reads its text as text."""
 
+import hashlib
+import re
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -47,3 +49,23 @@ def to_csv(table: pd.DataFrame, *, header: bool = True, separator: str = ",") ->
         .to_csv(sep=separator, index=False, header=header, lineterminator="\n")
         .encode()
     )
+
+
+def unguarded(text: pd.Series) -> pd.Series:
+    """The cells without the apostrophes that `to_csv` puts in, so that its files read back as they were."""
+    if not (marked := text.str.startswith("'", na=False)).any():
+        return text
+    guarded = [cell for cell in text[marked].unique() if re.match(_FORMULA, cell[1:])]
+    return text.mask(text.isin(guarded), text.str[1:])
+
+
+def checksum_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def starts_with(path: Path, start: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(start)) == start

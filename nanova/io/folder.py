@@ -15,7 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from nanova.base.errors import InputError, RunError
-from nanova.io.files import write_files
+from nanova.io.files import checksum_of, write_files
 from nanova.io.swap import Swap
 
 Files = Mapping[str, bytes]  # By path within the folder, with forward slashes.
@@ -127,14 +127,4 @@ class OutputFolder:
 
 
 def _checksum_of(path: Path) -> str | None:
-    if path.is_symlink() or not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def starts_with(path: Path, start: bytes) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(start)) == start
+    return checksum_of(path) if path.is_file() and not path.is_symlink() else None

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from nanova.base.errors import InputError, unknown
 
-_UNIT = r"[(\[][^()]+[)\]]$"
+UNIT_IN_NAME = r"[(\[]([^()]+)[)\]]$"
 
 
 def numbered(n_inputs: int) -> list[str]:
@@ -65,7 +65,9 @@ def matching(pattern: str, names: Sequence[str], kind: str, spared: Collection[s
 def place_of(name: object, names: Sequence[str]) -> int:
     """That of an input, whose name may lack the unit in brackets."""
     if find(str(name), names) is None:
-        short = [k for k, other in enumerate(names) if folded(re.sub(_UNIT, "", other)) == folded(name)]
+        short = [
+            k for k, other in enumerate(names) if folded(re.sub(UNIT_IN_NAME, "", other)) == folded(name)
+        ]
         if len(short) == 1:
             return short[0]
     return names.index(resolve(name, names, "input"))

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nanova.io.files import write_bytes, write_files
+from nanova.io.files import checksum_of, write_bytes, write_files
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Swap:
             for name, checksum in reversed(plan["new"].items()):
                 placed, staged = self.folder / name, self.work / "new" / name
                 arrived = placed.is_file() and not staged.exists()
-                if arrived and hashlib.sha256(placed.read_bytes()).hexdigest() == checksum:
+                if arrived and checksum_of(placed) == checksum:
                     _move(placed, staged)
             for name in plan["old"]:
                 if (self.work / "old" / name).exists() and not (self.folder / name).exists():

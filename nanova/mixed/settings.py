@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, cast
 
 import numpy as np
 import psutil
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
 from nanova.data.rows import Rows
+from nanova.mixed.anchoring import anchored
 from nanova.mixed.optimizers import Optimizer
-from nanova.training.assignment import Assignment, Training
+from nanova.training.assignment import Assignment, SeenRows, Training
 
 if TYPE_CHECKING:
     from nanova.mixed.layered import LayeredNetwork
@@ -66,11 +67,12 @@ class Layered(Settings):
         n_starts = self.n_starts or (8 if self.hidden_layers == 1 and self.width <= 32 else 1)
         activation = cast(ActivationName, assignment.activation)
         networks = [self.start(assignment.seen["train"], activation, rng) for _ in range(n_starts)]
+        seen = self._with_penalty(assignment.seen, rng)
         trainings = [
             train(
                 network,
                 assignment.optimizer,
-                assignment.seen,
+                seen,
                 rng,
                 assignment.label,
                 f"start {n}/{n_starts}" * (n_starts > 1),
@@ -93,7 +95,9 @@ class Layered(Settings):
 
         steps = max(1, int(_SHARE_OF_STEPS * first.best_step))
         optimizer = assignment.optimizer.model_copy(update={"max_steps": steps, "tolerance": 0.0})
-        return train(first.network, optimizer, assignment.seen, rng, assignment.label)
+        return train(
+            first.network, optimizer, self._with_penalty(assignment.seen, rng), rng, assignment.label
+        )
 
     def rehearse(
         self, first: Assignment, second: Assignment, rng: np.random.Generator
@@ -104,9 +108,13 @@ class Layered(Settings):
     def joint(self, *_: object) -> None:
         """These networks have no conditional means, so they learn nothing of how inputs go together."""
 
+    def _with_penalty(self, seen: SeenRows, rng: np.random.Generator) -> SeenRows:
+        return seen
+
 
 class Mixed(Layered):
     name: Literal["mixed"] = "mixed"
+    anchor: NonNegativeFloat = 0.0  # The weight of the penalty in `anchoring`.
 
     def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
         if n_inputs > _MAX_INPUTS:
@@ -115,6 +123,9 @@ class Mixed(Layered):
                 f"{_MAX_INPUTS}: its cost triples with each one. Use model=product."
             )
         super().check(optimizer, n_rows, n_inputs)
+
+    def _with_penalty(self, seen: SeenRows, rng: np.random.Generator) -> SeenRows:
+        return {**seen, "train": anchored(seen["train"], self.anchor, rng)}
 
 
 class Mlp(Layered):

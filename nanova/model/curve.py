@@ -97,13 +97,9 @@ class Curve(Outputs):
     def target(self, place: int) -> FittedModel:
         sample, parts, shares = self.samples[place], self.components, self.samples[place].loadings.tolist()
         joints = [part.joint for part in parts if part.joint]
-        noise = sample.noise + np.dot(np.square(shares), [part.uncertainty.noise for part in parts])
         return replace(
             self._bare(sample),
             network=self._summed(shares),
-            uncertainty=Combined(
-                (), float(noise), (), tuple(part.uncertainty for part in parts), sample.loadings
-            ),
             joint=summed_joint(joints, shares) if joints else None,
         )
 
@@ -186,6 +182,11 @@ class Curve(Outputs):
     def _bare(self, sample: Sample) -> FittedModel:
         """The sample's model, but for its network."""
         outline, evaluation = self.outline, self.outline.evaluation
+        doubts = tuple(part.uncertainty for part in self.components)
+        noise = sample.noise + np.dot(np.square(sample.loadings.tolist()), [doubt.noise for doubt in doubts])
+        is_constant = all(entry.law.is_fixed for entry in outline.inputs) or (
+            outline.removed and not outline.ranked
+        )
         errors = pd.DataFrame(
             {"split": ["test"], "max_order": ["all"], "rmse": [sample.rmse / sample.transform.scale]}
         )
@@ -194,6 +195,7 @@ class Curve(Outputs):
             inputs=tuple(
                 replace(entry, loss=loss) for entry, loss in zip(outline.inputs, sample.losses, strict=True)
             ),
+            uncertainty=Combined((), float(noise), (), doubts, sample.loadings),
             target=sample.column,
             transform=sample.transform,
             calibration=sample.calibration,
@@ -201,7 +203,7 @@ class Curve(Outputs):
             rmse=sample.rmse,
             r2=sample.r2,
             n_rows=sample.n_rows,
-            ranked=bool(sample.loadings.any()) and (outline.ranked or not outline.removed),
+            ranked=bool(sample.loadings.any()) and not is_constant,
             baseline=outline.baseline
             and outline.baseline.map(lambda known: replace(known, errors=None, level=None)),
             evaluation=evaluation

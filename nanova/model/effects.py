@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from nanova.anova.decomposition import grid_points
-from nanova.anova.tables import quoted, term_name
+from nanova.anova.naming import quoted, term_name
 from nanova.base.protocols import Subset
 from nanova.data.blanks import BLANK_LEVEL
 from nanova.model.fitted import FittedModel
@@ -54,7 +54,7 @@ def effect(model: FittedModel, places: Sequence[int]) -> pd.DataFrame:
 
 def main_effects(model: FittedModel, places: Sequence[int] | None = None) -> pd.DataFrame:
     """Columns: input, label, share, value, effect, low, high, a category's level, and the nearest rows."""
-    shares = model.decomposition.indices(model.request.max_order).first
+    shares = model.indices.first
 
     def curve(k: int) -> pd.DataFrame:
         found, column = _effect(model, (k,), with_bounds=True), model.columns[k]
@@ -67,7 +67,7 @@ def main_effects(model: FittedModel, places: Sequence[int] | None = None) -> pd.
 
 def strongest_pairs(model: FittedModel) -> dict[Subset, float]:
     """The pairs that are worth a map, with their shares. An additive model has none."""
-    indices = model.decomposition.indices(model.request.max_order)
+    indices = model.indices
     shares = dict(zip(indices.subsets, indices.shares, strict=True))
     pairs = indices.strongest(2)[:_MAX_PAIRS]
     return {pair: shares[pair] for pair in pairs if pair == pairs[0] or shares[pair] >= _NEGLIGIBLE}

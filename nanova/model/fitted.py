@@ -16,6 +16,8 @@ from nanova.anova import tables
 from nanova.anova.choosing import scaled_model
 from nanova.anova.decomposition import Decomposition, PerInput, ScaledModel, Terms
 from nanova.anova.hooker import Hooker
+from nanova.anova.indices import Indices
+from nanova.anova.naming import term_name
 from nanova.base.defaults import MISSING_RULES
 from nanova.base.deferred import Deferred
 from nanova.base.errors import InputError, unknown
@@ -60,7 +62,7 @@ class FittedModel:
     request: Request
     ranked: bool  # Whether its indices were asked for, exist, and are sound enough to be reported.
     warnings: tuple[str, ...]
-    reserved: bool  # Whether one of them limits the findings, however small the errors are.
+    reserved: bool  # Whether one of the fit's own limits the findings, however small the errors are.
     evaluation: Evaluation | None  # A file of version 1 has none, and nor has a model with terms taken out.
     pair_counts: tuple[PairCounts, ...]
     dependence: pd.DataFrame | None  # pair, strength. Only the pairs that clearly depend on each other.
@@ -94,6 +96,16 @@ class FittedModel:
                 self.scaled.obstacle or f"model={name} only predicts: it has no terms or indices."
             )
         return self.scaled
+
+    @property
+    def indices(self) -> Indices:
+        """With the terms that the fit was asked to report."""
+        return self.decomposition.indices(self.request.max_order)
+
+    def without_findings(self) -> Self:
+        """Without what was worked out from the rows for these very terms."""
+        baseline = self.baseline and self.baseline.map(lambda known: replace(known, level=None))
+        return replace(self, hooker=None, duplicates=None, baseline=baseline)
 
     def annotated(self, **findings: Any) -> Self:
         """A copy with other findings about the same network. It keeps the indices that are worked out."""
@@ -162,7 +174,7 @@ class FittedModel:
         else:
             listed = self.decomposition.listed(highest)
             values = self._in_units(self.decomposition.terms(self.to_scaled(x), listed))
-        names = [tables.term_name(subset, self.names) if subset else "mean" for subset in listed]
+        names = [term_name(subset, self.names) if subset else "mean" for subset in listed]
         return pd.DataFrame(np.c_[values, total - values.sum(axis=1)], columns=[*names, "rest"])
 
     def shap(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
@@ -208,7 +220,7 @@ class FittedModel:
     def _hooker(self, max_order: int | None) -> Hooker:
         if (max_order or 0) > 2:
             raise InputError(f"max_order={max_order} is too high: dependent=True has terms up to order 2.")
-        assert self.decomposition
+        _ = self.decomposition
         if not self.hooker:
             raise InputError(
                 "The terms for dependent inputs refer to the training rows. Ask the model as it was fitted, "

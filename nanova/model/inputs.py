@@ -10,8 +10,7 @@ from jaxtyping import Bool, Float, Int
 from nanova.base.protocols import PerRow, Points
 from nanova.data.blanks import Blank
 from nanova.data.dataset import Column, Distribution
-from nanova.data.encoding import Quantiles, Range
-from nanova.data.marginals import declared
+from nanova.data.marginals import Quantiles, Range, declared
 from nanova.model.law import Law
 from nanova.model.spread import Grid, Side, Spread
 

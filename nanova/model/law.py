@@ -7,8 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.data.dataset import Column, DiscreteDistribution, Distribution
-from nanova.data.encoding import Quantiles, Range
-from nanova.data.marginals import Atoms, Marginal, Observed, UniformBox
+from nanova.data.marginals import Atoms, Marginal, Observed, Quantiles, Range, UniformBox, middles
 
 _PROBABILITIES = np.r_[0, 1 / (1 + np.exp(np.linspace(14, -14, 255))), 1]  # They crowd in the tails.
 _TAIL = 0.001  # Settings leave out this much of either tail of an unbounded distribution.
@@ -100,8 +99,7 @@ class Law:
 
 def hypercube(n_rows: int, n_columns: int) -> Float[np.ndarray, "rows columns"]:
     """A Latin hypercube of probabilities. It is always the same, and spares a fit the import of SciPy's."""
-    middles = np.tile((np.arange(n_rows) + 0.5) / n_rows, (n_columns, 1))
-    return np.random.default_rng(0).permuted(middles, axis=1).T
+    return np.random.default_rng(0).permuted(np.tile(middles(n_rows), (n_columns, 1)), axis=1).T
 
 
 def rounded(values: np.ndarray, width: float, low: float) -> np.ndarray:

@@ -108,6 +108,11 @@ def first_of(model: Model) -> FittedModel:
     return model.first if isinstance(model, Outputs) else model
 
 
+def fits_of(model: Model) -> Sequence[FittedModel]:
+    """Each of several targets has a fit of its own, and a curve has one for all its samples."""
+    return model.models if isinstance(model, Several) else [first_of(model)]
+
+
 def targets_of(model: Model) -> Sequence[Column]:
     return model.targets if isinstance(model, Outputs) else [model.target]
 

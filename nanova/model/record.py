@@ -41,7 +41,9 @@ class Evaluation:
     n_judged: int  # Rows,
     n_independent: int  # and as how many independent ones they count.
     linear_r2: float | None  # Of a linear model, in the same folds.
-    scores: Mapping[str, float]  # Under a link: explained, and for classes log_loss, constant_log_loss, auc.
+    # Under a link: explained, and for classes log_loss, constant_log_loss and auc. If an input is monotone:
+    # unconstrained_rmse, and for classes unconstrained_log_loss.
+    scores: Mapping[str, float]
     explains: bool  # Whether the fit clearly beats a constant.
     interval_coverage: float | None  # Of the 90% prediction intervals, on the test rows.
     interval_width: float | None

@@ -11,11 +11,10 @@ from typing import Any
 from nanova.anova.hooker import Hooker, SlowFeatures, TermBases
 from nanova.data.blanks import Blank
 from nanova.data.dataset import Column
-from nanova.data.encoding import Quantiles, Range
 from nanova.data.grain import Grain
 from nanova.data.layout import Layout
 from nanova.data.links import Link, Log, Logit
-from nanova.data.marginals import Atoms
+from nanova.data.marginals import Atoms, Quantiles, Range
 from nanova.data.regions import Cut, Region
 from nanova.data.transform import TargetTransform
 from nanova.model.baseline import Baseline, Bins, Errors, Level
@@ -49,7 +48,7 @@ from nanova.product.shared import SharedUnits
 from nanova.training.calibration import Calibration
 from nanova.training.noise import NoiseLaw
 from nanova.training.uncertainty import Combined, Draws, Uncertainty
-from nanova.training.weighing import Verdict, Weighing
+from nanova.training.weighing import Standing, Weighing
 
 VERSION = 2
 
@@ -293,7 +292,7 @@ _CLONING = Record(
 )
 _WEIGHING = Record(
     Weighing,
-    members=("verdicts", Named(Record(Verdict, rmse=("rmse", NUMBER), weight=("weight", NUMBER)))),
+    members=("standings", Named(Record(Standing, rmse=("rmse", NUMBER), weight=("weight", NUMBER)))),
     n_rows=("n_rows", COUNT),
     n_folds=("n_folds", COUNT),
 )

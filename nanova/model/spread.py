@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from nanova.base.protocols import Subset
 from nanova.data.dataset import Column, Distribution
-from nanova.data.marginals import Marginal
+from nanova.data.marginals import Marginal, middles
 from nanova.data.rows import Rows
 
 CURVE_POINTS, MAP_POINTS = 200, 48
@@ -27,8 +27,9 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, column: Column, scale: Distribution, marginal: Marginal, n_points: int) -> Self:
         """The middles, in probability, of equally likely cells. They are finite for any distribution."""
-        middles = (np.arange(n_points) + 0.5) / n_points
-        scaled = np.arange(float(len(column.levels))) if column.levels else marginal.quantiles(middles)
+        scaled = (
+            np.arange(float(len(column.levels))) if column.levels else marginal.quantiles(middles(n_points))
+        )
         return cls(scaled, scale.icdf(scaled))
 
     def nearest(self, scaled: np.ndarray) -> Int[np.ndarray, " rows"]:

@@ -9,8 +9,8 @@ Groups are independent of each other, and so each one mixes its own factors of t
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
@@ -106,6 +106,11 @@ class Joint:
     @cached_property
     def places(self) -> list[int]:
         return [coordinate.place for mixture in self.mixtures for coordinate in mixture.coordinates]
+
+    def changed(self, change: Callable[[Coordinate], Coordinate]) -> "Joint":
+        return Joint(
+            tuple(replace(old, coordinates=tuple(map(change, old.coordinates))) for old in self.mixtures)
+        )
 
     def moments(self, network: ProductNetwork, x: Points) -> Float[np.ndarray, "2 rows"]:
         """The mean and variance of f given each row. Missing inputs outside the mixtures are integrated out,

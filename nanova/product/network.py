@@ -30,6 +30,10 @@ class Weights(NamedTuple):
     constant: Float[np.ndarray, "interacting members rank"]
     varying: tuple[Float[np.ndarray, "features members rank"], ...]
 
+    def others(self, places: int | Subset) -> Float[np.ndarray, "members rank"]:
+        """The product of the constants, but for those at these places among the interacting inputs."""
+        return np.delete(self.constant, places, axis=0).prod(axis=0)
+
 
 @dataclass(frozen=True)
 class ProductNetwork:
@@ -40,7 +44,7 @@ class ProductNetwork:
     fit_order: int  # The products' terms of more inputs are left out.
     weights: Weights
 
-    obstacle = None
+    obstacle = None  # With `integral`, this lets a test decompose it by quadrature too.
 
     @property
     def n_inputs(self) -> int:
@@ -74,6 +78,20 @@ class ProductNetwork:
         additive, varying = tuple(times(scale, a) for a in additive), tuple(map(times, factors, varying))
         weights = Weights(shift + scale * offset, additive, times(factors[:, None, None], constant), varying)
         return replace(self, weights=weights)
+
+    def with_products(
+        self,
+        constant: np.ndarray,
+        varying: tuple[np.ndarray, ...],
+        means: np.ndarray,
+        effects: Sequence[np.ndarray],
+    ) -> Self:
+        """The network with other products, and an additive part that makes up these means and main
+        effects."""
+        nothing = tuple(0 * effect for effect in effects)
+        bare = replace(self, weights=Weights(0 * means, nothing, constant, varying))
+        curves = tuple(map(np.subtract, effects, bare.main_effects))
+        return replace(self, weights=Weights(means - bare.means, curves, constant, varying))
 
     def among(self, used: Subset, n_inputs: int) -> Self:
         """The same network, with its inputs at these places among more, which do nothing."""
@@ -124,8 +142,7 @@ class ProductNetwork:
         """Each f_k in its basis: a_k, and what the products hold of x_k alone."""
         effects = list(self.weights.additive)
         for n, (k, varying) in enumerate(zip(self.interacting, self.weights.varying, strict=True)):
-            others = np.delete(self.weights.constant, n, axis=0).prod(axis=0)
-            effects[k] = effects[k] + self.axes[k].shapes @ (varying * others).sum(axis=-1)
+            effects[k] = effects[k] + self.axes[k].shapes @ (varying * self.weights.others(n)).sum(axis=-1)
         return tuple(effects)
 
     @cached_property
@@ -248,8 +265,7 @@ class ProductNetwork:
 
     def _pair(self, j: int, k: int) -> Float[np.ndarray, "features features"]:
         """The mean member's term of two interacting inputs, as a matrix between their features."""
-        _, _, constant, varying = self.weights
-        others = np.delete(constant, (j, k), axis=0).prod(axis=0)
+        varying, others = self.weights.varying, self.weights.others((j, k))
         return np.tensordot(varying[j] * others, varying[k], ((1, 2), (1, 2))) / self.n_members
 
     def _main_effects_at(self, x: Points) -> Float[np.ndarray, "rows inputs"]:

@@ -51,8 +51,7 @@ class Recentring:
             gained = np.linalg.lstsq(axis.shapes, after - before)[0]
             return replace(one, curve=one.curve + one.features @ gained)
 
-        mixtures = (replace(m, coordinates=tuple(map(coordinate, m.coordinates))) for m in joint.mixtures)
-        return Joint(tuple(mixtures))
+        return joint.changed(coordinate)
 
     def _network(self, old: ProductNetwork) -> ProductNetwork:
         offset, curves, constant, varying = old.weights
@@ -78,10 +77,9 @@ class Recentring:
         """What the units gain besides their products goes to the additive part."""
         own, units = self._network(old.additive), self._network(old.units)
         (offset, curves, constant, varying), amplitudes = units.weights, old.amplitudes
-        gained = (np.broadcast_to(curve, (len(curve), len(amplitudes))) @ amplitudes for curve in curves)
         additive = own.weights._replace(
             offset=own.weights.offset + offset @ amplitudes,
-            additive=tuple(map(np.add, own.weights.additive, gained)),
+            additive=tuple(map(old.combined, own.weights.additive, curves)),
         )
         n_units = units.n_members * units.rank
         singly = Weights(
@@ -118,6 +116,4 @@ def _capped(network: ProductNetwork, shifts: PerUnit) -> ProductNetwork:
             [np.kron(w, c) + np.kron(w * s, m) for w, c, m in zip(sizes, constant, shifts, strict=True)]
         )
         varying = tuple(np.kron(w * s, block) for w, block in zip(sizes, varying, strict=True))
-    bare = replace(network, weights=Weights(0 * offset, tuple(0 * a for a in additive), constant, varying))
-    curves = tuple(map(np.subtract, effects, bare.main_effects))
-    return replace(bare, weights=Weights(offset + products.total() - bare.means, curves, constant, varying))
+    return network.with_products(constant, varying, offset + products.total(), effects)

@@ -35,15 +35,13 @@ class Removing:
         def coordinate(one: Coordinate) -> Coordinate:
             k, curve = one.place, one.curve
             if (k,) in self.subsets and k in old.interacting:
-                n, (_, _, constant, varying) = old.interacting.index(k), old.weights
-                others = np.delete(constant, n, axis=0).prod(axis=0)
-                curve = -one.features @ (varying[n] * others).sum(axis=-1).mean(axis=-1)
+                (varying,), others = _factors(old, (old.interacting.index(k),))
+                curve = -one.features @ (varying * others).sum(axis=-1).mean(axis=-1)
             elif (k,) in self.subsets:
                 curve = 0 * curve
             return replace(one, curve=curve, variance=kept[k] * one.variance)
 
-        mixtures = (replace(m, coordinates=tuple(map(coordinate, m.coordinates))) for m in joint.mixtures)
-        return Joint(tuple(mixtures))
+        return joint.changed(coordinate)
 
     def _network(self, old: ProductNetwork) -> ProductNetwork:
         offset, _, constant, varying = old.weights
@@ -101,8 +99,7 @@ def _factors(
     network: ProductNetwork, subset: Subset
 ) -> tuple[list[Factor], Float[np.ndarray, "members rank"]]:
     """The varying parts of a term's inputs, and the product of the others' constants."""
-    _, _, constant, varying = network.weights
-    return [varying[n] for n in subset], np.delete(constant, subset, axis=0).prod(axis=0)
+    return [network.weights.varying[n] for n in subset], network.weights.others(subset)
 
 
 def _units(network: ProductNetwork, subset: Subset, factors: Sequence[Factor]) -> Units:

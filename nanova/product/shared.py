@@ -30,16 +30,16 @@ class SharedUnits:
 
     @cached_property
     def main_effects(self) -> list[Float[np.ndarray, "size members"]]:
-        return list(map(self._combined, self.additive.main_effects, self.units.main_effects))
+        return list(map(self.combined, self.additive.main_effects, self.units.main_effects))
 
     def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]:
         def of_chunk(rows: Points) -> np.ndarray:
-            return self._combined(self.additive.predict_members(rows), self.units.predict_members(rows))
+            return self.combined(self.additive.predict_members(rows), self.units.predict_members(rows))
 
         return self.units.in_chunks(of_chunk, x)
 
     def term(self, x: Points, subset: Subset) -> Float[np.ndarray, "rows members"]:
-        return self._combined(self.additive.term(x, subset), self.units.term(x, subset))
+        return self.combined(self.additive.term(x, subset), self.units.term(x, subset))
 
     def member(self, number: int) -> ProductNetwork:
         (offset, additive, _, _), amplitudes = (
@@ -68,7 +68,7 @@ class SharedUnits:
     def tied(self, group: Subset, x: Points) -> Self:
         return replace(self, additive=self.additive.tied(group, x), units=self.units.tied(group, x))
 
-    def _combined(
+    def combined(
         self, own: Float[np.ndarray, "n members"], of_units: Float[np.ndarray, "n #units"]
     ) -> Float[np.ndarray, "n members"]:
         return own + np.broadcast_to(of_units, (len(own), len(self.amplitudes))) @ self.amplitudes

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nanova.io.files import to_csv
-from nanova.model.outputs import Outputs, Several, chosen, first_of
+from nanova.model.outputs import Outputs, chosen, fits_of
 from nanova.reporting import scales
 from nanova.reporting.console import WIDTH
-from nanova.reporting.report import made_by, rendered
+from nanova.reporting.templates import made_by, rendered
 from nanova.reporting.verdict import Verdict
 from nanova.studies.checks.checking import Checks
 from nanova.studies.checks.finding import Finding
@@ -80,10 +80,7 @@ def as_files(checks: Checks, sources: Mapping[str, Source], notices: Sequence[st
         "drawings": {n + 1: _drawing(checks, *checks.expected[n]) for n in drawn},
         "watched": [row(*one) for one in checks.watched],
         "n_rows": checks.n_rows,
-        "fits": [
-            (one.target.label, Verdict.of(one), scales.about_the_fit(one))
-            for one in (model.models if isinstance(model, Several) else [first_of(model)])
-        ],
+        "fits": [(one.target.label, Verdict.of(one), scales.about_the_fit(one)) for one in (fits_of(model))],
         "warnings": [*notices, *model.warnings],
         "sources": sources,
         "made": made_by(),
@@ -113,7 +110,7 @@ def _headline(checks: Checks) -> str:
 def _caveats(checks: Checks) -> list[str]:
     """A model may do all that is expected of it, and still be a poor model."""
     model = checks.model
-    verdicts = map(Verdict.of, model.models if isinstance(model, Several) else [first_of(model)])
+    verdicts = map(Verdict.of, fits_of(model))
     return list(
         dict.fromkeys(verdict.headline for verdict in verdicts if verdict.grade == "poor" or verdict.reserved)
     )

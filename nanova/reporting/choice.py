@@ -31,17 +31,17 @@ def about_rows(model: FittedModel) -> list[str]:
 
 
 def _about_members(model: FittedModel) -> list[str]:
-    if not (weighing := model.weighing) or len(weighing.verdicts) < 2:
+    if not (weighing := model.weighing) or len(weighing.standings) < 2:
         return []
     chosen, dropped = list[str](), list[str]()
-    least = min(verdict.rmse for verdict in weighing.verdicts.values()) or 1
-    for name, verdict in weighing.verdicts.items():
+    least = min(standing.rmse for standing in weighing.standings.values()) or 1
+    for name, standing in weighing.standings.items():
         if model.link.scale:  # A deviance has no unit that a reader knows.
-            error = f"(relative error {verdict.rmse / least:.2f})"
+            error = f"(relative error {standing.rmse / least:.2f})"
         else:
-            error = f"(RMSE {significant(model.transform.change_in_units(verdict.rmse))})"
-        if verdict.weight:
-            chosen.append(f"{verdict.weight:.0%} {_MEMBERS[name]} {error}")
+            error = f"(RMSE {significant(model.transform.change_in_units(standing.rmse))})"
+        if standing.weight:
+            chosen.append(f"{standing.weight:.0%} {_MEMBERS[name]} {error}")
         else:
             dropped.append(f"{_MEMBERS[name]} {error}")
     judges = f"in {weighing.n_folds} folds" if weighing.n_folds > 1 else "that were held out"

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nanova.base.defaults import WHOLE_CURVE
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Outputs, gathered
@@ -16,7 +15,7 @@ from nanova.reporting import scales
 from nanova.reporting.choice import about_choice, about_rows
 from nanova.reporting.console import WIDTH, about_dependence, text_table
 from nanova.reporting.numbers import NOTABLE, percent
-from nanova.reporting.tables import Tables
+from nanova.reporting.tables import Tables, of_whole_curve
 from nanova.reporting.verdict import Verdict, advice, how_judged
 from nanova.training.uncertainty import LEVEL
 
@@ -50,7 +49,7 @@ def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
 def of_outputs(model: Outputs, tables: Tables, folder: Path) -> str:
     """For a curve, the findings about the whole. For several targets, a line each."""
     if isinstance(model, Curve):
-        whole = {name: table[table.target == WHOLE_CURVE] for name, table in tables.items()}
+        whole = of_whole_curve(tables)
         heading = (
             f"The whole curve, in which each of the {len(model.targets)} samples counts by its variance."
         )

@@ -1,7 +1,7 @@
 """How a notebook shows a fitted model: its accuracy, its inputs by rank, and its warnings."""
 
 from nanova.model.outputs import Model, Several, first_of
-from nanova.reporting.report import template
+from nanova.reporting.templates import template
 from nanova.reporting.verdict import Verdict
 
 _MAX_INPUTS = 15

@@ -13,15 +13,15 @@ from threadpoolctl import threadpool_limits
 from nanova.anova.tables import orders_table
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.data.blanks import BLANK_LEVEL
-from nanova.io.files import to_csv
 from nanova.model.curve import Curve
 from nanova.model.outputs import Outputs, Several, by_target
 from nanova.reporting.analysis import Analysis
 from nanova.reporting.figures.accuracy import predictions
 from nanova.reporting.figures.canvas import MAX_INPUTS
 from nanova.reporting.figures.outputs import effects_along, indices_along, shares_map
-from nanova.reporting.report import Page, rendered, template
-from nanova.reporting.tables import Tables, combined
+from nanova.reporting.report import Page
+from nanova.reporting.tables import Tables, as_files, combined, of_whole_curve
+from nanova.reporting.templates import rendered, template
 
 _VISIBLE = 0.001  # The share of an input whose effect on a curve is drawn.
 
@@ -37,7 +37,7 @@ class Overview(NamedTuple):
             return cls.of_several(model, list(map(Analysis.of, model.models)), file, settings)
         assert isinstance(model, Curve)
         analysis = _of_curve(model)
-        whole = {name: table[table.target == WHOLE_CURVE] for name, table in analysis.tables.items()}
+        whole = of_whole_curve(analysis.tables)
         page = replace(Page.of(model.outline, analysis, file), tables=whole, n_samples=len(model.samples))
         return cls(analysis, replace(page, settings=settings or page.settings).render())
 
@@ -65,7 +65,7 @@ class Overview(NamedTuple):
 
     @property
     def files(self) -> dict[str, bytes]:
-        tables = {f"{name}.csv": to_csv(table) for name, table in self.analysis.tables.items()}
+        tables = as_files(self.analysis.tables)
         return self.analysis.figure_files | tables | {"report.html": self.page}
 
 

@@ -61,7 +61,7 @@ class Profiler:
             return {"data": None}
         start = model.predict(np.array([[control.values[control.start] for control in self._controls]]))[0]
         span = float(np.ptp(self._truth)) or abs(start) or 1.0
-        order = np.argsort(-model.decomposition.indices(model.request.max_order).total, kind="stable")
+        order = np.argsort(-model.indices.total, kind="stable")
         return {
             "controls": [(k, self._controls[k]) for k in order.tolist()],
             "prediction": resolved(start, span / 10),
@@ -88,7 +88,7 @@ class Profiler:
     def _data(self, network: ProductNetwork, kind: str) -> dict[str, Any]:
         model, (offset, _, constant, varying) = self.model, network.weights
 
-        def packed(array: np.ndarray, kind: str = kind) -> str:
+        def packed(array: np.ndarray) -> str:
             return b64encode(array.astype(kind).tobytes()).decode()
 
         def of_input(k: int, control: Control) -> dict[str, Any]:

@@ -3,22 +3,15 @@
 Every number comes from the tables, so that the page and the CSV files agree.
 """
 
-import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
-from functools import cache
 from hashlib import sha256
-from importlib.metadata import version
 from typing import Any, Self
 
-import jinja2
-import pandas as pd
 import yaml
 
-from nanova.anova.tables import in_words, names_in
-from nanova.base.settings import without_password
+from nanova.base.passwords import without_password
 from nanova.data.dataset import Column
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
@@ -26,9 +19,10 @@ from nanova.model.record import Cloning, Evaluation
 from nanova.reporting import scales
 from nanova.reporting.analysis import Analysis
 from nanova.reporting.choice import about_choice
-from nanova.reporting.numbers import NOTABLE, percent, significant
+from nanova.reporting.numbers import NOTABLE
 from nanova.reporting.outcomes import Distribution
 from nanova.reporting.tables import Tables
+from nanova.reporting.templates import made_by, rendered
 from nanova.reporting.verdict import Verdict, advice, how_judged
 
 _COSTLY, _CHANCE = (
@@ -147,24 +141,3 @@ def _in_force(settings: Mapping[str, Any]) -> dict[str, Any]:
     if shown.get("model", {}).get("name") == "product":
         del shown["activation"]
     return {name: value for name, value in shown.items() if value not in ("auto", None, [], {})}
-
-
-def made_by() -> str:
-    return f"nanova {version('nanova')} on {date.today()}"
-
-
-def rendered(name: str, values: Mapping[str, Any]) -> bytes:
-    return re.sub(r"(?m)^\s*\n", "", template(name).render(values)).encode()
-
-
-@cache
-def template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, ""), autoescape=True)
-    environment.filters |= {
-        "percent": percent,
-        "figure": significant,
-        "names": names_in,
-        "together": in_words,
-    }
-    environment.tests["known"] = pd.notna
-    return environment.get_template(name)

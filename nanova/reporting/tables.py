@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from nanova.anova.indices import KINDS
 from nanova.anova.tables import inputs_table, orders_table, ranked
+from nanova.base.defaults import WHOLE_CURVE
+from nanova.io.files import to_csv
 from nanova.model.fitted import FittedModel
 from nanova.reporting.scales import marked
 
@@ -13,9 +16,9 @@ Tables = Mapping[str, pd.DataFrame]
 # The columns that name a row, and those that get a standard error.
 _AVERAGED = {
     "terms": (["term", "order"], ["share"]),
-    "inputs": (["input"], ["first", "total", "shapley"]),
+    "inputs": (["input"], list(KINDS)),
     "orders": (["order"], ["share"]),
-    "groups": (["group"], ["first", "total", "shapley"]),
+    "groups": (["group"], list(KINDS)),
     "dependent_terms": (["term", "order"], ["share"]),
     "dependence": (["pair"], ["strength"]),
     "missing": (["missing", "n_missing"], ["rmse"]),
@@ -35,7 +38,7 @@ def tables_of(model: FittedModel) -> Tables:
             "errors_over_time": evaluation.over_time,
         }
     if model.ranked:
-        indices = model.decomposition.indices(request.max_order)
+        indices = model.indices
         asked = [model.sensitivity(request.input_groups)] if request.input_groups else []
         groups = asked + ([] if model.duplicates is None else [model.duplicates.value])
         # A file of version 1 does not say which inputs are dependent, but its joint shows that some are.
@@ -55,6 +58,14 @@ def tables_of(model: FittedModel) -> Tables:
         for name, table in tables.items()
         if table is not None
     }
+
+
+def as_files(tables: Tables) -> dict[str, bytes]:
+    return {f"{name}.csv": to_csv(table) for name, table in tables.items()}
+
+
+def of_whole_curve(tables: Tables) -> Tables:
+    return {name: table[table.target == WHOLE_CURVE] for name, table in tables.items()}
 
 
 def combined(by_seed: Sequence[Tables]) -> dict[str, pd.DataFrame]:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from math import isnan
 from typing import Literal, Self
 
+from nanova.base.errors import any_reservation
 from nanova.model.fitted import FittedModel
 from nanova.model.record import FAIR, GOOD
 from nanova.reporting.numbers import significant
+from nanova.studies.support import about_conditions
 
 _FEWEST = 10  # Independent rows, to judge by.
 _LISTED = 6
@@ -35,18 +37,18 @@ class Verdict:
     explains: bool
     reserved: bool
     ranked: bool
-    scores: Mapping[str, float]  # Those of a link.
+    scores: Mapping[str, float]  # As in `Evaluation`.
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:
-        evaluation = model.evaluation
+        evaluation, is_conditioned = model.evaluation, any(entry.condition for entry in model.inputs)
         return cls(
             model.r2,
             model.rmse,
             evaluation.linear_r2 if evaluation else None,
             evaluation.n_independent if evaluation else len(model.calibration.scores),
             not evaluation or evaluation.explains,
-            model.reserved,
+            model.reserved or (is_conditioned and any_reservation(about_conditions(model))),
             model.ranked,
             evaluation.scores if evaluation else {},
         )

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from nanova.io.files import to_csv
 from nanova.io.folder import OutputFolder
 from nanova.model import storage
 from nanova.model.outputs import Model, Outputs
@@ -12,7 +11,7 @@ from nanova.reporting.analysis import Analysis
 from nanova.reporting.outputs import Overview
 from nanova.reporting.report import Page
 from nanova.reporting.scales import of_predictions
-from nanova.reporting.tables import combined
+from nanova.reporting.tables import as_files, combined
 from nanova.studies.distribution import Limits
 
 
@@ -27,7 +26,7 @@ class Report(NamedTuple):
         if isinstance(model, Outputs):
             return cls(Overview.of(model, file or storage.to_bytes(model)).files, model.warnings)
         analysis = Analysis.of(model, limits)
-        tables = {f"{name}.csv": to_csv(table) for name, table in combined([analysis.tables]).items()}
+        tables = as_files(combined([analysis.tables]))
         files = analysis.figure_files | tables | {"report.html": Page.of(model, analysis, file).render()}
         if not (analysis.outcomes and (answer := analysis.outcomes.answer)):
             return cls(files, model.warnings)

@@ -18,14 +18,13 @@ from nanova.fitting.stages import Stages
 from nanova.io import limits
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import Matched
-from nanova.model.record import Cloning, Request
+from nanova.model.record import GOOD, Cloning, Request
 from nanova.studies.blackbox import BlackBox, Function
 from nanova.studies.domain import Domain
 
 _PER_INPUT, _DEFAULT_RANGE = 500, (2000, 10_000)  # Evaluations.
 _FEWEST, _MOST = 20, 200_000
 _FRESH = 0.15  # The share of them that measures the clone.
-_POOR = 0.95
 
 
 def clone(
@@ -82,7 +81,7 @@ def _warnings(domain: Domain, box: BlackBox, fidelity: float) -> Iterator[str]:
         yield "X has empty cells, and f was given none. The clone does not imitate how f treats them."
     if box.n_failed:
         yield f"{box.failures()} The clone guesses there."
-    if fidelity < _POOR:
+    if fidelity < GOOD:
         yield (
             f"The clone's fidelity is poor: R² is {fidelity:.2f} on fresh points. Its terms and indices may "
             "be far from those of f. A larger max_evaluations helps, unless f is random."

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nanova.base.errors import InputError, Reservation
+from nanova.base.errors import InputError
 from nanova.data.conditions import Condition
-from nanova.data.marginals import Atoms, declared
-from nanova.io.names import resolve
+from nanova.data.marginals import Atoms, declared, middles
+from nanova.io.names import place_of
 from nanova.model.curve import Component, Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.law import Law
@@ -60,19 +60,15 @@ class _Conditions:
         inputs = self._stated.inputs
         # What was worked out from the rows holds for their distribution alone.
         new = replace(
-            self.recentred(old),
+            self.recentred(old).without_findings(),
             inputs=inputs,
             measure=old.measure.removesuffix(_APART) + _APART,
             ranked=old.ranked and not all(entry.law.is_fixed for entry in inputs),
-            hooker=None,
-            duplicates=None,
-            baseline=old.baseline and old.baseline.map(lambda known: replace(known, level=None)),
             evaluation=old.evaluation and replace(old.evaluation, missing=None),
         )
         outdated, found = set(about_conditions(old)), list(about_conditions(new))
         return new.annotated(
-            warnings=(*(text for text in old.warnings if text not in outdated), *map(str, found)),
-            reserved=old.reserved or any(isinstance(text, Reservation) for text in found),
+            warnings=(*(text for text in old.warnings if text not in outdated), *map(str, found))
         )
 
     def recentred(self, part: Part) -> Part:
@@ -99,7 +95,7 @@ class _Conditions:
     def _by_place(self) -> dict[int, Condition]:
         names, found = self.old.names, dict[int, Condition]()
         for name, given in self.given.items():
-            if (k := names.index(resolve(name, names, "input"))) in found:
+            if (k := place_of(name, names)) in found:
                 raise InputError(f"{names[k]!r} is given two conditions. Choose one.")
             found[k] = Condition.of(self.old.columns[k], given, is_count=self.old.inputs[k].law.is_count)
         return found
@@ -125,7 +121,7 @@ class _Conditions:
             ):
                 continue
             if (elsewhere := blank.where.holds(model.sample(_POINTS)).mean()) or k not in distributions:
-                values = model.inputs[k].law.distribution.icdf((np.arange(_POINTS) + 0.5) / _POINTS)
+                values = model.inputs[k].law.distribution.icdf(middles(_POINTS))
                 masses = np.r_[np.full(_POINTS, (1 - elsewhere) / _POINTS), elsewhere]
                 distributions[k] = Atoms.of(np.r_[values, blank.value], masses)
         return Recentring(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from nanova.anova.tables import quoted
+from nanova.anova.naming import quoted
 from nanova.base.errors import InputError
 from nanova.model.fitted import FittedModel
 from nanova.studies.search import Search, settable

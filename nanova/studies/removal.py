@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nanova.anova.tables import subset_of, term_name
+from nanova.anova.naming import subset_of, term_name
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points, Subset
 from nanova.model.curve import Component, Curve
@@ -44,7 +44,7 @@ class _Removal:
         old, touched = self.old, {k for subset in self.subsets for k in subset}
         earlier = (text for text in old.warnings if _UNMEASURED not in text)
         return replace(
-            old,
+            old.without_findings(),
             **vars(self.part),
             inputs=tuple(
                 replace(one, loss=one.loss * kept**0.5)
@@ -60,9 +60,6 @@ class _Removal:
             r2=np.nan,
             evaluation=None,
             weighing=None,
-            hooker=None,
-            duplicates=None,
-            baseline=old.baseline and old.baseline.map(lambda known: replace(known, level=None)),
         )
 
     @cached_property

@@ -17,7 +17,7 @@ from nanova.data.regions import Region, within_any
 from nanova.io import limits
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model, Outputs, Several, first_of
+from nanova.model.outputs import Model, Outputs, first_of, fits_of, targets_of
 from nanova.studies.search import Search, scattered, settable
 from nanova.studies.support import about_planning
 
@@ -49,7 +49,7 @@ def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[st
 
 def as_csv(runs: pd.DataFrame, model: Model) -> bytes:
     """The runs as the fitted table has its own, with the results empty."""
-    targets = model.targets if isinstance(model, Outputs) else [model.target]
+    targets = targets_of(model)
     return (first_of(model).request.layout or Layout([*runs, *(one.name for one in targets)])).written(runs)
 
 
@@ -167,7 +167,7 @@ class _Planner:
 
     @cached_property
     def _failures(self) -> set[Region]:
-        models = self.model.models if isinstance(self.model, Several) else [first_of(self.model)]
+        models = fits_of(self.model)
         return {region for one in models for region in one.failures}
 
     @cached_property

@@ -5,17 +5,17 @@ from itertools import combinations
 
 import numpy as np
 
-from nanova.anova.tables import names_in
+from nanova.anova.naming import names_in
 from nanova.anova.variances import Variances
 from nanova.base.errors import Reservation
 from nanova.data.conditions import shown
-from nanova.data.marginals import Declared, Observed
+from nanova.data.marginals import Declared, Observed, middles
 from nanova.data.regions import within_any
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.product.network import ProductNetwork
 
-_PROBABILITIES = (np.arange(2000) + 0.5) / 2000
+_PROBABILITIES = middles(2000)
 _STRAY, _MUCH = 0.005, 0.1  # Shares of a condition's probability.
 _FAR = 0.1  # Of an input's range.
 _FEW_ROWS, _PAIRED_POINTS = 5, 200
@@ -101,16 +101,6 @@ def about_point(model: FittedModel, point: np.ndarray, mattering: Collection[int
             "This point lies where runs failed, and no row stands behind it: "
             f"{region.in_words(model.columns)}. Narrow the ranges to leave that out."
         )
-
-
-def in_words(model: FittedModel, point: np.ndarray) -> str:
-    """A row, without the inputs that are NaN. An input that does not apply is left out too."""
-    cells = model.as_table(np.nan_to_num(point)[None]).loc[:, ~np.isnan(point)].dropna(axis=1)
-    texts = (
-        f"{value:.10g}" if isinstance(value, float) else value
-        for (value,) in cells.T.astype(object).to_numpy()
-    )
-    return ", ".join(f"{name} = {text}" for name, text in zip(cells, texts, strict=True))
 
 
 def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""What the trainers of both networks share: the likelihood, a damped step, threads, and the result."""
+"""What trainers need apart from a network, such as likelihoods and threads, and what a fit returns."""

@@ -83,6 +83,11 @@ class Calibration:
         )
 
 
+def floor_of(y: PerRow) -> float | None:
+    """If no target is negative, no interval is. If none is zero either, it stays a little above that."""
+    return least / 10 if (least := np.nanmin(y)) >= 0 else None
+
+
 def _shape(errors: PerRow) -> Float[np.ndarray, "2 knots"]:
     """Beyond the errors, each tail goes on as steeply as it ends. The variance stays theirs."""
     z = np.linspace(-1, 1, _KNOTS) * normal_score(1 - 2 / (max(len(errors), 2) + 1))

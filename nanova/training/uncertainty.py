@@ -15,11 +15,11 @@ _STRETCH = 1.05  # Of an interval over draws, for the prior's bias. Set on funct
 PAIRED_DRAWS = 30
 
 
-class Ensemble(Protocol):
+class HasMembers(Protocol):
     def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]: ...
 
 
-Networks = TypeVar("Networks", bound=Ensemble)
+Networks = TypeVar("Networks", bound=HasMembers)
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Standing:
     rmse: float  # In scaled units.
     weight: float
 
 
 @dataclass(frozen=True)
 class Weighing:
-    verdicts: Mapping[str, Verdict]  # By the name of each member that was tried.
+    standings: Mapping[str, Standing]  # By the name of each member that was tried.
     n_rows: int  # That judged them.
     n_folds: int  # One stands for a single hold-out.

@@ -8,7 +8,8 @@ import uqtestfuns
 from scipy.special import roots_sh_legendre
 
 from nanova.data.dataset import Column, Dataset
-from nanova.data.encoding import Measure, Range
+from nanova.data.encoding import Measure
+from nanova.data.marginals import Range
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits, Splitter
 from nanova.experiments.composing import Composer, experiment_of

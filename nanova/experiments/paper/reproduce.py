@@ -13,8 +13,8 @@ from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.plan import PaperJob, plan
 from nanova.experiments.paper.tables import table_files
 from nanova.experiments.tracking import Tracker
-from nanova.io.files import to_csv
-from nanova.io.folder import OutputFolder, starts_with
+from nanova.io.files import starts_with, to_csv
+from nanova.io.folder import OutputFolder
 from nanova.reporting.console import say, warn
 
 _QUICK_LABEL = "QUICK RUN at a small budget, not the paper's protocol. "

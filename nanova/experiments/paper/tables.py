@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 from tabulate import tabulate
 
-from nanova.anova.tables import term_name
+from nanova.anova.naming import term_name
 from nanova.base.protocols import subsets
 from nanova.experiments.paper.measured import Measured
 from nanova.io.files import to_csv

@@ -1,1 +1,1 @@
-"""Training the product network: least squares for noise-free targets, Gibbs sampling for noisy ones."""
+"""Training the product network: kernels, least squares and Gibbs sampling, weighed by held-out errors."""

@@ -31,7 +31,7 @@ from nanova.training.assignment import Assignment, Training
 from nanova.training.noise import NoiseLaw
 from nanova.training.settings import Marquardt
 from nanova.training.uncertainty import Uncertainty
-from nanova.training.weighing import Verdict, Weighing
+from nanova.training.weighing import Standing, Weighing
 
 ProductTraining = Training[ProductNetwork]
 
@@ -104,12 +104,12 @@ def _informed(task: Task, earlier: Choice) -> Task:
     If that fit has come close to its own rows, its errors elsewhere are no noise. If it explains little, its
     predictions echo the rows' own noise, and trusting the high ones less would pull the mean down.
     """
-    verdicts, likelihood = earlier.weighing.verdicts, task.likelihood
-    clear = min(verdict.rmse for verdict in verdicts.values()) <= CHOOSING.clear * task.transform.scale
+    standings, likelihood = earlier.weighing.standings, task.likelihood
+    clear = min(standing.rmse for standing in standings.values()) <= CHOOSING.clear * task.transform.scale
     if not (clear or likelihood.iterative):
         return task
     x = task.rows.x[:, list(map(task.used.index, earlier.task.used))]
-    weights = [verdicts[name].weight for name in earlier.members]
+    weights = [standings[name].weight for name in earlier.members]
     predicted = np.dot(weights, [member.trials[0].predict(x) for member in earlier.members.values()])
     rows, errors = replace(task.rows, guess=predicted), likelihood.errors(task.rows, predicted)
     if clear and not likelihood.noise and np.std(errors[rows.places_of(earlier.task.rows)]) > CHOOSING.noisy:
@@ -119,15 +119,15 @@ def _informed(task: Task, earlier: Choice) -> Task:
 
 
 def _weighed(members: Mapping[str, Member], task: Task) -> tuple[dict[str, Member], Weighing]:
-    """The members that have weight, and the verdicts on all."""
+    """The members that have weight, and the standings on all."""
     errors = np.array([task.judged_errors(member.trials) for member in members.values()])
     rmses, weights = (
         task.transform.change_in_units(np.sqrt(np.mean(errors**2, axis=1))),
         stacked(errors, task.judged_extremes),
     )
-    verdicts = dict(zip(members, map(Verdict, rmses.tolist(), weights.tolist()), strict=True))
-    ranked = dict(sorted(verdicts.items(), key=lambda item: (-item[1].weight, item[1].rmse)))
-    chosen = {name: members[name] for name, verdict in ranked.items() if verdict.weight}
+    standings = dict(zip(members, map(Standing, rmses.tolist(), weights.tolist()), strict=True))
+    ranked = dict(sorted(standings.items(), key=lambda item: (-item[1].weight, item[1].rmse)))
+    chosen = {name: members[name] for name, standing in ranked.items() if standing.weight}
     return chosen, Weighing(ranked, errors.shape[1], len(task.folds))
 
 
@@ -135,7 +135,7 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
     """The members' mean, with the learning curve and the choices of the heaviest. Each gives its share of
     the draws, so that the intervals also show where they disagree."""
     task, _, members, weighing = choice
-    weights = [weighing.verdicts[name].weight for name in members]
+    weights = [weighing.standings[name].weight for name in members]
     parts = [member.finish(w) for member, w in zip(members.values(), weights, strict=True)]
     doubts = [part.uncertainty for part in parts if part.uncertainty]
     uncertainty = Uncertainty(
@@ -143,14 +143,14 @@ def _delivered(choice: Choice, assignment: Assignment, rng: np.random.Generator)
         task.scatter(float(np.dot(weights, [doubt.noise for doubt in doubts]))),
     )
     network = parts[0].network
-    error = min(verdict.rmse for verdict in weighing.verdicts.values()) / task.transform.scale
+    error = min(standing.rmse for standing in weighing.standings.values()) / task.transform.scale
     if parts[1:]:
         network = continued(blended([part.network for part in parts], weights, task, error), task)
     if not task.hasty and (parts[1:] or parts[0].choices["trainer"] != "lm"):
         limit = LIMITS.dependent_weights if Dependence.of(task.rows, task.columns).groups else LIMITS.weights
         network = compressed(network, uncertainty, task.rows, rng, limit)
-    free, network = network, held_monotone(network, task, error, rng) if task.monotone else network
-    free, network = (_balanced(one, task) for one in (free, network))
+    free = _balanced(network, task)
+    network = _balanced(held_monotone(network, task, error, rng), task) if task.monotone else free
     shares = " + ".join(f"{weight:.2f} {name}" for name, weight in zip(members, weights, strict=True))
     training = replace(
         parts[0],

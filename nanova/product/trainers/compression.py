@@ -4,7 +4,6 @@ The products are a tensor in the inputs' features, and under independent inputs 
 two such tensors is a product of Gram matrices. So alternating least squares needs no rows.
 """
 
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy.linalg import block_diag, cho_factor, cho_solve, cholesky, solve_tria
 
 from nanova.base.protocols import Points
 from nanova.data.rows import Rows
-from nanova.product.network import ProductNetwork, Weights
+from nanova.product.network import ProductNetwork
 from nanova.product.trainers.tuning import CHOOSING, LIMITS
 from nanova.training.uncertainty import Uncertainty
 
@@ -66,7 +65,7 @@ def _probes(rows: Rows, rng: np.random.Generator) -> Points:
 
 def at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:
     """The additive part takes up what the products lose of the mean and the main effects."""
-    _, additive, constant, varying = network.weights
+    _, _, constant, varying = network.weights
     covariances = (network.axes[k].covariance for k in network.interacting)
     roots = [block_diag(1, cholesky(matrix + _RIDGE * np.eye(len(matrix)))) for matrix in covariances]
     blocks = [
@@ -76,12 +75,8 @@ def at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> Pro
     blocks[0] /= network.n_members
     fewer = list(map(solve_triangular, roots, _alternate(blocks, rank, rng)))
     products = np.array([block[:1] for block in fewer]), tuple(block[1:, None].copy() for block in fewer)
-    bare = replace(network, weights=Weights(np.zeros(1), tuple(0 * a[:, :1] for a in additive), *products))
-    curves = (
-        old.mean(axis=1, keepdims=True) - new
-        for old, new in zip(network.main_effects, bare.main_effects, strict=True)
-    )
-    return replace(network, weights=Weights(network.means.mean() - bare.means, tuple(curves), *products))
+    effects = [effect.mean(axis=1, keepdims=True) for effect in network.main_effects]
+    return network.with_products(*products, network.means.mean(keepdims=True), effects)
 
 
 def _alternate(blocks: list[Block], rank: int, rng: np.random.Generator) -> list[Block]:

@@ -93,12 +93,12 @@ class _Learner:
 
 def _tempered(joint: Joint, sharpness: float) -> Joint:
     """Inputs still depend on each other within a component, so their densities overstate the evidence."""
-    return _changed(joint, lambda coordinate: replace(coordinate, density=sharpness * coordinate.density))
+    return joint.changed(lambda coordinate: replace(coordinate, density=sharpness * coordinate.density))
 
 
 def _with_variances(joint: Joint, factor: Callable[[int], float]) -> Joint:
     """The joint with each input's variances multiplied by the factor for its place."""
-    return _changed(joint, lambda old: replace(old, variance=factor(old.place) * old.variance))
+    return joint.changed(lambda old: replace(old, variance=factor(old.place) * old.variance))
 
 
 def _with_the_rows_mean(joint: Joint, network: ProductNetwork, x: Points) -> Joint:
@@ -111,9 +111,4 @@ def _with_the_rows_mean(joint: Joint, network: ProductNetwork, x: Points) -> Joi
         for coordinate in mixture.coordinates
     }
     total = sum(sizes.values()) or 1
-    return _changed(joint, lambda old: replace(old, curve=old.curve + gap * sizes[old.place] / total))
-
-
-def _changed(joint: Joint, change: Callable[[Coordinate], Coordinate]) -> Joint:
-    mixtures = (replace(old, coordinates=tuple(map(change, old.coordinates))) for old in joint.mixtures)
-    return replace(joint, mixtures=tuple(mixtures))
+    return joint.changed(lambda old: replace(old, curve=old.curve + gap * sizes[old.place] / total))

@@ -9,8 +9,7 @@ import numpy as np
 
 from nanova.base.errors import InputError
 from nanova.data.aliases import is_design
-from nanova.data.dataset import wild
-from nanova.data.extremes import outliers
+from nanova.data.extremes import outliers, wild
 from nanova.data.features import MAX_INDICATORS
 from nanova.product.network import ProductNetwork
 from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Kernel, ProductTrainer

@@ -14,7 +14,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -30,15 +29,11 @@ from nanova.product.trainers.task import Task
 from nanova.product.trainers.tuning import HOLDING
 
 Curves = Float[np.ndarray, "knots curves"]
+# The products of each curve of one input with each of another. A main effect has only the one input.
+Block = Mapping[int, Curves]
 
 _RIDGE = 1e-10
 _TILT = 1e-9  # The least rise over an input's range, so that rounding cannot make a flat stretch fall.
-
-
-class _Block(NamedTuple):
-    """The products of each curve of one input with each of another. A main effect has only the one."""
-
-    factors: Mapping[int, Curves]
 
 
 def held_monotone(
@@ -81,8 +76,8 @@ class _Terms:
     def fitted(self, x: Points, target: np.ndarray, weight: np.ndarray) -> ProductNetwork:
         """The other inputs of the pairs get main effects of any sign, to take back what the pairs bring."""
         partners = sorted({k for pair in self.pairs for k in pair} - self.task.monotone.keys())
-        free = [_Block({k: self._hats(k)}) for k in partners]
-        held = [_Block({k: sign * self._ramps(k, self._fine(k))}) for k, sign in self.task.monotone.items()]
+        free = [{k: self._hats(k)} for k in partners]
+        held = [{k: sign * self._ramps(k, self._fine(k))} for k, sign in self.task.monotone.items()]
         blocks = [*free, *held, *(block for pair in self.pairs for block in self._of_pair(pair))]
         designs = [np.ones((len(x), 1)), *(self._design(block, x) for block in blocks)]
         ends = np.cumsum([design.shape[1] for design in designs])
@@ -90,13 +85,13 @@ class _Terms:
         (offset,), *weights = np.split(solution, ends[:-1])
         return self._network(offset, blocks, weights)
 
-    def _of_pair(self, pair: Subset) -> Iterator[_Block]:
+    def _of_pair(self, pair: Subset) -> Iterator[Block]:
         """A falling input has its ramps reversed: 1 − S falls as S rises."""
         signs = self.task.monotone
         rising = {k: (signs[k] < 0) + signs[k] * self._ramps(k, self._coarse(k)) for k in pair if k in signs}
-        yield _Block({k: rising[k] if k in rising else self._hats(k) for k in pair})
+        yield {k: rising[k] if k in rising else self._hats(k) for k in pair}
         if len(rising) == 2:
-            yield _Block({pair[0]: rising[pair[0]] - 1, pair[1]: 1 - rising[pair[1]]})
+            yield {pair[0]: rising[pair[0]] - 1, pair[1]: 1 - rising[pair[1]]}
 
     def _coarse(self, k: int) -> np.ndarray:
         """The knots of an input in a pair. The fewer the pairs, the more each may have."""
@@ -148,9 +143,9 @@ class _Terms:
     def _ramps(self, k: int, knots: np.ndarray) -> Curves:
         return ((self._axes[k].basis.breaks[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
 
-    def _design(self, block: _Block, x: Points) -> Float[np.ndarray, "rows products"]:
+    def _design(self, block: Block, x: Points) -> Float[np.ndarray, "rows products"]:
         design = np.ones((len(x), 1))
-        for k, curves in block.factors.items():
+        for k, curves in block.items():
             axis = self._axes[k]
             values = axis.mean(curves) + axis.curves(x[:, k], axis.centred(curves))
             design = (design[:, :, None] * values[:, None]).reshape(len(x), -1)
@@ -164,13 +159,13 @@ class _Terms:
         return sign * np.r_[0, rises.cumsum()] + sign * _TILT * knots
 
     def _network(
-        self, offset: float, blocks: Sequence[_Block], weights: Sequence[np.ndarray]
+        self, offset: float, blocks: Sequence[Block], weights: Sequence[np.ndarray]
     ) -> ProductNetwork:
         """A pair has one unit for each curve of its first input."""
         axes, interacting = list(self._axes), tuple(sorted({k for pair in self.pairs for k in pair}))
         curves, units = [np.zeros(axis.basis.size) for axis in axes], list[Mapping[int, Curves]]()
-        for (factors,), own in zip(blocks, weights, strict=True):
-            (j, first), *others = factors.items()
+        for block, own in zip(blocks, weights, strict=True):
+            (j, first), *others = block.items()
             for k, second in others:
                 # Interacting inputs need a unit, so the first stays even if all its weights are zero.
                 used = np.union1d(0, np.nonzero(matrix := own.reshape(first.shape[1], -1))[0])

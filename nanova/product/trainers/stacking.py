@@ -5,7 +5,7 @@ from jaxtyping import Float
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from nanova.data.regions import Marks
+from nanova.base.protocols import Marks
 from nanova.product.trainers.tuning import CHOOSING
 
 

@@ -1,4 +1,4 @@
-"""A quick look at the rows before sampling: which inputs show an effect, and where an effect jumps.
+"""A quick look at the rows before fitting: which inputs show an effect, and where an effect jumps.
 
 A greedy additive fit, in which a feature must explain more than the best of as many useless ones would.
 """

@@ -9,11 +9,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from nanova.base.protocols import Points, Predictor, Subset
-from nanova.data.dataset import Column, wild
-from nanova.data.extremes import outliers
+from nanova.base.protocols import Marks, Points, Predictor, Subset
+from nanova.data.dataset import Column
+from nanova.data.extremes import outliers, wild
 from nanova.data.marginals import Marginal
-from nanova.data.regions import Marks
 from nanova.data.rows import Rows
 from nanova.data.transform import TargetTransform
 from nanova.product.settings import Structure
@@ -180,7 +179,7 @@ def _dealt(train: Rows, validation: Rows) -> list[Rows]:
 
 
 @dataclass
-class Curve:
+class LearningCurve:
     task: Task
     points: list[dict[str, float]] = field(default_factory=list)
 

@@ -30,7 +30,7 @@ class Choosing(NamedTuple):
 class Axes(NamedTuple):
     """The features of a numeric input."""
 
-    cosines: int = 11  # Of the sampler. Rough detail takes what they miss.
+    cosines: int = 11  # Of the cosine basis. The sampler's rough detail takes what they miss.
     degree: int = 32  # Of least squares, which uses only as many as the rows call for.
     rows_per_knot: int = 3
     spare_rows: int = 10  # Curves carry on beyond the rows, by the room that this many of them take,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nanova.anova.tables import in_words, names_in
+from nanova.anova.naming import in_words, names_in
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import Points
 from nanova.data.blanks import BLANK_LEVEL

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nanova.anova.decomposition import hidden
-from nanova.anova.tables import subset_of
+from nanova.anova.naming import subset_of
 from nanova.base.protocols import Subset
 from nanova.model.baseline import Errors
 from nanova.model.fitted import FittedModel

@@ -9,9 +9,8 @@ from nanova.model.fitted import FittedModel
 from nanova.model.matching import BETWEEN, OUTSIDE, Matched
 from nanova.studies.checks.doubt import AFTER_A_SEARCH, USUAL, Doubt
 from nanova.studies.checks.expectations import Bound, Case
-from nanova.studies.checks.finding import Finding, Verdict, worst
+from nanova.studies.checks.finding import Finding, Verdict, in_words, worst
 from nanova.studies.search import N_STARTS, Search, settable
-from nanova.studies.support import in_words
 
 _JUDGED = 512  # Of the most extreme random settings, and as many others. The doubt may be larger at those.
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,12 +18,12 @@ from nanova.data import cells
 from nanova.data.dataset import Column
 from nanova.data.table import STANDARD_INPUT, Dialect
 from nanova.data.targets import values_of
-from nanova.io.files import to_csv
+from nanova.io.files import checksum_of, to_csv
 from nanova.io.paths import expanded
 from nanova.model.baseline import Errors
 from nanova.model.curve import Curve
 from nanova.model.new_rows import new_rows, rows_in_a_part
-from nanova.model.outputs import Model, Outputs, Several, chosen, targets_of
+from nanova.model.outputs import Model, Outputs, chosen, fits_of, targets_of
 from nanova.studies.checks import drift
 from nanova.studies.checks.accuracy import check_error
 from nanova.studies.checks.bounds import check_bound, check_case
@@ -127,12 +127,9 @@ class Checking:
             if not any(tally.n_rows for tally in self._tallies.values()):
                 raise InputError("Every row is empty.")
             notices = rows.notices
-        if is_file:
-            with expanded(table).open("rb") as file:
-                digest = file_digest(file, lambda: digest)
         if absent := [repr(column.name) for column in targets if column.name not in found]:
             notices.append(f"There is no column {' or '.join(absent[:3])}, so no errors are checked for it.")
-        return notices, digest.hexdigest()
+        return notices, checksum_of(expanded(table)) if is_file else digest.hexdigest()
 
     @threadpool_limits.wrap(1)
     def result(self) -> Checks:
@@ -168,10 +165,9 @@ class Checking:
         )
         if isinstance(model, Curve):
             return {WHOLE_CURVE: Tally(model, {(self._place(name), lost) for name, lost in errors})}
-        models = model.models if isinstance(model, Several) else [chosen(model, targets_of(model)[0].name)]
         return {
             one.target.name: Tally(one, {(0, lost) for name, lost in errors if name == one.target.name})
-            for one in models
+            for one in fits_of(model)
         }
 
     def _place(self, name: str) -> int:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from nanova.anova.tables import subset_of
+from nanova.anova.indices import KINDS
+from nanova.anova.naming import subset_of
 from nanova.base.defaults import DIRECTIONS
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import Subset
@@ -18,7 +19,6 @@ from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Model, chosen, targets_of
 from nanova.studies.checks.finding import Limit
 
-_INDICES = ("first", "total", "shapley")
 _EXAMPLE = "- {rmse: {max: 1.2}}"
 _NOTHING = ("", "~", "null")
 
@@ -105,11 +105,11 @@ class _Loader(yaml.BaseLoader):
 def _of_entry(entry: Any, whole: Model) -> Iterator[tuple[str, Expectation]]:
     if not isinstance(entry, Mapping):
         raise InputError(f"It must have keys and values, as in `{_EXAMPLE}`, with a space after each colon.")
-    _only(entry, {"target", *(key for keys, _ in _KINDS.values() for key in keys)})
-    kind = next((kind for kind in _KINDS if kind in entry), None)
+    _only(entry, {"target", *(key for keys, _ in _READERS.values() for key in keys)})
+    kind = next((kind for kind in _READERS if kind in entry), None)
     if not kind:
-        raise InputError(f"It must have one of the keys {', '.join(_KINDS)}.")
-    keys, read = _KINDS[kind]
+        raise InputError(f"It must have one of the keys {', '.join(_READERS)}.")
+    keys, read = _READERS[kind]
     if strays := [key for key in entry if key not in (*keys, "target")]:
         raise InputError(f"{strays[0]!r} does not go with {kind!r}. Choices: {', '.join(keys)}, target.")
     for name in _targets(entry, whole):
@@ -143,15 +143,15 @@ def _trend(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation
 
 
 def _indices(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
-    k, kinds = place_of(entry["input"], model.names), [kind for kind in _INDICES if kind in entry]
+    k, kinds = place_of(entry["input"], model.names), [kind for kind in KINDS if kind in entry]
     if not kinds:
-        raise InputError(f"'input' needs one of {', '.join(_INDICES)}, trend.")
-    assert model.decomposition
+        raise InputError(f"'input' needs one of {', '.join(KINDS)}, trend.")
+    _ = model.decomposition  # It raises if the network has no terms.
     return (Index(k, kind, _limit(entry, kind, of_a_share=True)) for kind in kinds)
 
 
 def _share(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
-    assert model.decomposition
+    _ = model.decomposition  # It raises if the network has no terms.
     yield Share(subset_of(entry["term"], model.names), _limit(entry, "share", of_a_share=True))
 
 
@@ -182,9 +182,11 @@ def _error(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation
 
 
 # By the key that tells the kind, in the order of trying: the keys that it takes, and its reader.
-_KINDS: dict[str, tuple[Sequence[str], Callable[[Mapping[str, Any], FittedModel], Iterator[Expectation]]]] = {
+_READERS: dict[
+    str, tuple[Sequence[str], Callable[[Mapping[str, Any], FittedModel], Iterator[Expectation]]]
+] = {
     "trend": (("input", "trend", "between"), _trend),
-    "input": (("input", *_INDICES), _indices),
+    "input": (("input", *KINDS), _indices),
     "term": (("term", "share"), _share),
     "case": (("case", "prediction"), _case),
     "prediction": (("prediction",), _bound),

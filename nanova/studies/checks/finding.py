@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from math import inf
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
+
+from nanova.model.fitted import FittedModel
 
 Verdict = Literal["pass", "undecided", "fail"]
 _ORDER: tuple[Verdict, ...] = ("pass", "undecided", "fail")
@@ -42,3 +45,13 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 def unless(alarm: object) -> Verdict:
     """A pass, unless there is an alarm."""
     return "fail" if alarm else "pass"
+
+
+def in_words(model: FittedModel, point: np.ndarray) -> str:
+    """A row, without the inputs that are NaN. An input that does not apply is left out too."""
+    cells = model.as_table(np.nan_to_num(point)[None]).loc[:, ~np.isnan(point)].dropna(axis=1)
+    texts = (
+        f"{value:.10g}" if isinstance(value, float) else value
+        for (value,) in cells.T.astype(object).to_numpy()
+    )
+    return ", ".join(f"{name} = {text}" for name, text in zip(cells, texts, strict=True))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nanova.anova.tables import names_in, term_name
+from nanova.anova.naming import names_in, term_name
 from nanova.base.protocols import Subset
 from nanova.model.fitted import FittedModel
 from nanova.studies.checks.doubt import Doubt

@@ -17,15 +17,14 @@ from jaxtyping import Float, Int
 from nanova.base.defaults import DIRECTION_OF
 from nanova.base.protocols import PerRow, Points
 from nanova.data.conditions import shown
-from nanova.data.encoding import Range
+from nanova.data.marginals import Range
 from nanova.model.fitted import FittedModel
 from nanova.model.law import Law
 from nanova.product.network import ProductNetwork
 from nanova.studies.checks.doubt import AFTER_A_SEARCH, USUAL, Doubt
 from nanova.studies.checks.expectations import Trend
-from nanova.studies.checks.finding import Finding, Verdict
+from nanova.studies.checks.finding import Finding, Verdict, in_words
 from nanova.studies.search import Search, settable
-from nanova.studies.support import in_words
 
 _STARTS, _SWEEPS = 48, 6  # Half of the starts are the best lines, and half are any.
 _JUDGED = 256  # The largest falls. The very largest may lie where the model is least sure.

@@ -17,7 +17,7 @@ from nanova.product.trainers.gibbs.carrying import carried
 from nanova.product.trainers.gibbs.chains import Chains
 from nanova.product.trainers.gibbs.judging import kept_rounds, mean_errors, settled, suited, toward_the_mean
 from nanova.product.trainers.gibbs.sampler import Draw, Sampler
-from nanova.product.trainers.task import Curve, Errors, Task
+from nanova.product.trainers.task import Errors, LearningCurve, Task
 from nanova.product.trainers.tuning import CHOOSING, LIMITS, SAMPLING, BasisName
 from nanova.training.assignment import Stop, Training
 from nanova.training.uncertainty import Draws, Uncertainty
@@ -33,7 +33,7 @@ class Run:
     task: Task
     chains: Chains
     by_chain: list[list[Draw]]
-    curve: Curve
+    curve: LearningCurve
     n_sweeps: int
     max_sweeps: int
     rng: np.random.Generator
@@ -45,7 +45,12 @@ class Run:
 
         The run is cut short if its error is `hopeless` soon after that.
         """
-        sampler, curve, plain, guarded = _sampler(task), Curve(task), task.likelihood, task.likelihood.guarded
+        sampler, curve, plain, guarded = (
+            _sampler(task),
+            LearningCurve(task),
+            task.likelihood,
+            task.likelihood.guarded,
+        )
         pair = {"auto": (plain, guarded), "normal": (plain, plain), "student": (guarded, guarded)}[
             task.structure.tails
         ]

@@ -132,10 +132,12 @@ class Prior:
     def _spreads(self) -> sparse.csr_array:
         """How far each parameter moves each logarithm: first the common ones, and then blocks with one for
         each input."""
-        dictionary, speed, (common, of_input, of_decay, log_noise, *_) = (
-            self.dictionary,
-            self._speed[:, None],
-            KERNELS,
+        dictionary, speed = self.dictionary, self._speed[:, None]
+        common, of_input, of_decay, log_noise = (
+            KERNELS.common,
+            KERNELS.of_input,
+            KERNELS.of_decay,
+            KERNELS.log_noise,
         )
         every, texture = sparse.csr_array(np.ones_like(speed)), dictionary.texture
         own = sparse.csr_array((np.ones(len(speed)), (range(len(speed)), dictionary.owner)))

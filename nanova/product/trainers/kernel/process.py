@@ -13,7 +13,7 @@ from nanova.product.trainers.kernel.dictionary import Dictionary
 from nanova.product.trainers.kernel.kernel import Design
 from nanova.product.trainers.kernel.posterior import Posterior
 from nanova.product.trainers.kernel.prior import Parameters, Prior
-from nanova.product.trainers.task import Curve, Task
+from nanova.product.trainers.task import LearningCurve, Task
 from nanova.product.trainers.tuning import KERNELS, LIMITS, Texture
 from nanova.training.assignment import Training
 from nanova.training.uncertainty import Draws, Uncertainty
@@ -58,7 +58,7 @@ class Process:
 
     def finish(self, weight: float) -> Training[ProductNetwork]:
         """Few rows leave the kernel itself in doubt, so the draws are spread over those of the folds."""
-        posterior, curve = self._posterior, Curve(self.task)
+        posterior, curve = self._posterior, LearningCurve(self.task)
         curve.add(self.n_steps, self.task.errors(self.trials))
         doubted = [posterior]
         if self.task.cross_validated:

@@ -14,7 +14,7 @@ from nanova.product.network import ProductNetwork
 from nanova.product.trainers import axes
 from nanova.product.trainers.least_squares.evidence import Batch, Estimate
 from nanova.product.trainers.least_squares.space import Space
-from nanova.product.trainers.task import Curve, Task
+from nanova.product.trainers.task import LearningCurve, Task
 from nanova.product.trainers.tuning import GROWING, LIMITS
 from nanova.training.assignment import Stop, Training
 from nanova.training.settings import Marquardt
@@ -69,7 +69,7 @@ class Growth:
         self, space: Space, optimizer: Marquardt, fits: list[Estimate], rng: np.random.Generator
     ) -> None:
         self.space, self.task, self.optimizer, self.rng = space, space.task, optimizer, rng
-        self.curve, self.step, self.best_step, self.error = Curve(self.task), 0, 0, np.inf
+        self.curve, self.step, self.best_step, self.error = LearningCurve(self.task), 0, 0, np.inf
         self.fits = self.best = fits
         self.ranks = _ranks(self.task)
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import numpy as np
 import pandas as pd
 
-from nanova.anova.tables import quoted
+from nanova.anova.naming import quoted
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import PerRow, Points
 from nanova.data import cells
