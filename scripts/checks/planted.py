@@ -86,7 +86,7 @@ def in_a_model(n_inputs: int, noise: float, seed: int) -> dict[str, object]:
     starts = rng.uniform(0, 1 - widths)
     boxes = {int(k): (start, start + width) for k, start, width in zip(inside, starts, widths, strict=True)}
     dipped, peaked = (
-        _with_a_box(fit, boxes, height, ramp=height < 0) for height in (-4 * y.std(), 2 * (most - least))
+        with_a_box(fit, boxes, height, ramp=height < 0) for height in (-4 * y.std(), 2 * (most - least))
     )
     found = _found(dipped, None, dipped.predict) | _found(
         peaked, 1.5 * most - 0.5 * least, peaked.predict, trend=False
@@ -120,7 +120,7 @@ def _false_failures(fit: NeuralANOVA, true: list[dict]) -> dict[str, object]:
     return counts | {"falsely": " ".join(table.detail[table.verdict == "fail"])}
 
 
-def _with_a_box(
+def with_a_box(
     fit: NeuralANOVA, boxes: dict[int, tuple[float, float]], height: float, *, ramp: bool
 ) -> NeuralANOVA:
     """With `ramp`, the first input's factor climbs across its side of the box, and stays up."""

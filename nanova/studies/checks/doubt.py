@@ -11,7 +11,7 @@ from nanova.training.uncertainty import LEVEL, normal_score
 
 # In standard deviations. A search tries so many places that one of them is bound to be a little off. So it
 # takes more than the usual interval to fail.
-USUAL, AFTER_A_SEARCH = normal_score(LEVEL), 3.5
+USUAL, AFTER_A_SEARCH = normal_score(LEVEL), 3
 _MOST_MISFIT = 0.02  # Of the predictions' deviation. A larger error is mostly noise, which the draws know of.
 _POINTS = 512
 

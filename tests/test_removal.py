@@ -1,0 +1,147 @@
+"""`without`: terms are taken out exactly, and the model says that its errors are no longer measured."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close, axis, compiled, random_product
+
+from nanova import NeuralANOVA, NeuralANOVAClassifier, load
+from nanova.base.protocols import subsets
+from nanova.data.marginals import Observed
+from nanova.product.bases import Legendre
+from nanova.product.removing import Removing
+from nanova.product.shared import SharedUnits
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+QUICK = {"optimizer": "kernel"}
+GONE = [(0,), (3,), (0, 1), (1, 3), (0, 1, 2)]
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.uniform(-1, 1, (250, 3)), columns=["a", "b", "c (mm)"])
+    x["c (mm)"] += x.a
+    return x, x.a + 2 * x.a * x.b + x["c (mm)"] * (1 + x.b / 2) + rng.normal(0, 0.05, len(x))
+
+
+@pytest.fixture(scope="module")
+def fit(rows):
+    return NeuralANOVA(options=QUICK).fit(*rows)
+
+
+@pytest.mark.parametrize("rank", [2, 30])
+@pytest.mark.parametrize("fit_order", [2, 3])
+@pytest.mark.parametrize("shared", [False, True])
+def test_those_terms_vanish_in_every_member_and_the_others_stay(rank, fit_order, shared):
+    rng = np.random.default_rng(0)
+    axes = [axis(Legendre(0, 1, 5), Observed(rng.random(50)), rng) for _ in range(4)]
+    old = random_product(axes, (0, 1, 2), fit_order, rng, rank=rank)
+    if shared:
+        units = random_product(axes, (0, 1, 2), fit_order, rng, n_members=rank, rank=1)
+        bare = units.weights._replace(offset=np.zeros(rank), additive=(np.zeros((5, 1)),) * 4)
+        units = type(units)(units.axes, units.interacting, fit_order, bare)
+        old = SharedUnits(
+            random_product(axes, (0, 1, 2), fit_order, rng, rank=0), units, rng.normal(size=(rank, 3))
+        )
+    new, x = Removing(GONE)(old), rng.random((20, 4))
+    assert_close(new.predict_members(x), old.predict_members(x) - sum(old.term(x, subset) for subset in GONE))
+    for subset in subsets(4)[1:]:
+        np.testing.assert_allclose(new.term(x, subset), old.term(x, subset) * (subset not in GONE), atol=1e-9)
+
+
+def test_the_predictions_lose_exactly_those_terms(fit, rows):
+    x, new = rows[0], fit.without(["b:a", "c", ["a", "b"]])
+    terms = fit.terms(x)
+    assert_close(new.predict(x), fit.predict(x) - terms["a:b"] - terms["c (mm)"])
+    shares = new.sobol().reindex(["a:b", "c (mm)"], fill_value=0)
+    assert shares[["share", "high"]].max(axis=None) < 1e-9
+    assert fit.sobol().share["a:b"] > 0.1
+
+
+def test_a_missing_input_no_longer_brings_its_main_effect_back(fit, rows):
+    """What `a` says of `c` must not enter through a term that is gone."""
+    x = rows[0].assign(**{"c (mm)": np.nan})
+    new = fit.without(["c", "a:c", "b:c", "a:b:c"])
+    assert_close(new.predict(x), new.predict(rows[0]))
+    assert np.abs(fit.predict(x) - fit.predict(x, missing="drop")).max() > 0.3
+
+
+def test_the_errors_are_marked_and_the_intervals_allow_for_the_loss(fit, rows):
+    with pytest.warns(UserWarning, match="no longer measured"):
+        new = fit.without(["a:b"])
+    assert np.isnan([new.rmse_, new.r2_]).all()
+    assert fit.r2_ > 0.99
+    low, high = new.predict_interval(rows[0])
+    assert np.mean((low <= rows[1]) & (rows[1] <= high)) > 0.8
+    assert "RMSE" not in new._repr_html_()
+    with pytest.raises(ValueError, match="no longer measured"):
+        new.plot_fit()
+    assert new.check([{"rmse": {"max": 10}}]).verdict.tolist() == ["undecided"]
+    fresh = new.check([{"rmse": {"max": 10}}], rows[0][:100], rows[1][:100]).set_index("check").verdict
+    assert (fresh["rmse at most 10"], fresh["error"]) == ("pass", "fail")
+    assert sum("no longer measured" in text for text in new.without(["c"]).warnings_) == 1
+
+
+@pytest.mark.usefixtures("blank_figures")
+def test_it_saves_reports_and_exports_like_any_other(fit, rows, nanova):
+    (new := fit.without(["a:b", "c"])).save("model.nanova")
+    x = rows[0][:30].mask(np.random.default_rng(0).random((30, 3)) < 0.2)
+    np.testing.assert_array_equal(load("model.nanova").predict_interval(x), new.predict_interval(x))
+    assert np.isnan(load("model.nanova").rmse_)
+    (predict,) = compiled(nanova, "glue_predict")
+    assert_close(list(map(predict, np.ascontiguousarray(x))), new.predict(x))
+    assert '"a:b" was taken out' in Path("model.c").read_text()
+    assert nanova("report", "model.nanova", "--out", "out")[0] == 0
+    page = Path("out/report.html").read_text("utf-8")
+    assert ("no longer measured" in page, "nan%" in page, "typical error is" in page) == (True, False, False)
+
+
+def test_an_input_that_still_interacts_is_named(fit):
+    assert any("Only the main effect of 'c (mm)'" in text for text in fit.without(["c"]).warnings_)
+
+
+def test_a_monotone_input_loses_its_guarantee_with_a_term_of_its_own(rows):
+    fit, trend = (
+        NeuralANOVA(options=QUICK, monotone={"c (mm)": 1}).fit(*rows),
+        [{"input": "c", "trend": "increasing"}],
+    )
+    assert "Guaranteed" in fit.without(["a:b"]).check(trend).detail[0]
+    assert fit.without(["c"]).check(trend).verdict[0] != "pass"
+
+
+@pytest.mark.usefixtures("blank_figures")
+@pytest.mark.parametrize("curve", [False, True])
+def test_every_target_loses_them(rows, curve):
+    x, y = rows
+    fit = NeuralANOVA(options=QUICK, curve=curve).fit(
+        x, pd.DataFrame({f"t{n}": y + n * x.a * x.b for n in range(3)})
+    )
+    (new := fit.without(["a:b"])).save("model.nanova")
+    assert_close(
+        load("model.nanova").predict(x), fit.predict(x) - fit.terms(x)["a:b"].unstack(0).to_numpy(), 1e-3
+    )
+    assert new.rmse_.isna().all()
+    far = x[:3] * 5
+    assert_close(np.array(new.predict_interval(far))[..., 1], new.target("t1").predict_interval(far), 0.1)
+    new.report("page.html")
+    assert "no longer measured" in Path("page.html").read_text("utf-8")
+
+
+def test_a_classifier_loses_them_from_its_log_odds(rows):
+    x, y = rows
+    fit = NeuralANOVAClassifier(options=QUICK).fit(x, y + np.random.default_rng(0).normal(size=len(y)) > 0)
+    fit.without(["a:b"]).save("model.nanova")
+    assert_close(load("model.nanova").decision_function(x), fit.decision_function(x) - fit.terms(x)["a:b"])
+    assert np.isnan(load("model.nanova").auc_)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"), [("a:d", "Unknown input 'd'"), ("a:a", "different"), ("", "Choices")]
+)
+def test_a_wrong_term_gets_a_message(fit, term, message):
+    with pytest.raises(ValueError, match=message):
+        fit.without([term])

@@ -1,0 +1,157 @@
+"""`check` with new rows: false alarms, and the faults that it must name."""
+
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nanova import NeuralANOVA, NeuralANOVAClassifier, load
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+QUICK = {"optimizer": "kernel"}
+
+
+def table(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame({"heat": rng.uniform(20, 80, n_rows), "flow": rng.lognormal(0, 0.5, n_rows)})
+    x["twin"] = x.heat + rng.normal(0, 10, n_rows)
+    x["kind"] = rng.choice(["p", "q"], n_rows)
+    f = x.heat / 10 * (1 + (x.kind == "q") / 2) + np.log(x.flow) + x.twin / 50
+    return x, (f + rng.normal(0, 0.2, n_rows)).rename("y")
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return NeuralANOVA(options=QUICK).fit(*table(500, 0))
+
+
+def failing(result):
+    return set(result.check[result.verdict != "pass"])
+
+
+def test_rows_like_the_training_rows_seldom_raise_an_alarm(fit):
+    alarms = [
+        failing(fit.check(None, *table(n_rows, seed))) for seed in range(1, 21) for n_rows in (1, 30, 600)
+    ]
+    assert sum(map(bool, alarms)) <= 3
+
+
+def test_groups_are_allowed_for():
+    def grouped(seed):
+        rng, groups = np.random.default_rng(seed), np.arange(600) // 20
+        own, offset = rng.normal(size=(2, 30))[:, groups]
+        x = pd.DataFrame({"own": own, "free": rng.random(600)})
+        return x, own + x.free + offset / 2 + rng.normal(0, 0.1, 600), groups
+
+    x, y, groups = grouped(0)
+    fit = NeuralANOVA(options=QUICK).fit(x, y, groups=groups)
+    assert sum(bool(failing(fit.check(None, *grouped(seed)[:2]))) for seed in range(1, 21)) <= 1
+
+
+def test_a_drift_is_named_and_the_change_of_the_mean_is_split_exactly(fit):
+    x = table(2000, 1)[0].query("kind == 'q' and flow > 0.8")
+    result = fit.check(X=x).set_index("check")
+    assert failing(result.reset_index()) == {"drift of flow", "drift of kind", "mean prediction"}
+    parts, change = (
+        result.value.filter(like="drift"),
+        fit.predict(x).mean() - fit.predict(table(500, 0)[0]).mean(),
+    )
+    np.testing.assert_allclose([parts.sum(), result.value["mean prediction"]], change)
+    heat = (x.heat.mean() - table(500, 0)[0].heat.mean()) / 7  # By chance.
+    truth = {
+        "drift of flow": np.log(x.flow).mean(),
+        "drift of kind": 5 / 4,
+        "drift of heat": heat,
+        "drift of twin": 0,
+    }
+    np.testing.assert_allclose(parts[list(truth)], list(truth.values()), atol=0.2)
+    assert "error" not in result.index
+
+
+def test_a_changed_gain_is_named_among_inputs_that_move_together(fit):
+    x, y = table(300, 2)
+    result = fit.check(None, x.assign(heat=0.9 * x.heat), y)
+    assert {"error", "bias", "coverage", "errors along heat"} <= failing(result)
+    np.testing.assert_allclose(result.value[1], np.mean(fit.predict(x.assign(heat=0.9 * x.heat)) - y))
+
+
+def test_an_offset_is_a_bias_and_follows_no_input(fit):
+    x, y = table(300, 3)
+    assert failing(fit.check(None, x, y + 0.2)) - {"error", "coverage"} == {"bias"}
+    noisy = failing(fit.check(None, x, y + np.random.default_rng(0).normal(0, 0.3, 300)))
+    assert noisy == {"error", "coverage"}
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda x: x.assign(heat=x.heat.mask(x.index == 0, 800)), "range of heat"),
+        (lambda x: x.assign(heat=x.heat.mask(x.index < 20, 81)), "range of heat"),
+        (lambda x: x.assign(kind=x.kind.mask(x.index == 0, "r")), "range of kind"),
+        (lambda x: x.assign(twin=x.twin.mask(x.index < 30)), "drift of twin"),
+        (lambda x: x.assign(twin=50 + (x.twin - 50) / 2), "drift of twin"),
+        (lambda x: x.drop(columns="twin"), "drift of twin"),
+    ],
+)
+def test_a_fault_of_one_input_is_named(fit, change, named):
+    assert failing(fit.check(X=change(table(200, 4)[0]))) == {named}
+
+
+def test_a_file_is_read_in_parts_with_the_same_result(fit, nanova, monkeypatch):
+    x, y = table(700, 5)
+    x, y = x.assign(flow=2 * x.flow), y.mask(y.index % 7 == 0)
+    whole = fit.check(None, x, y)
+    fit.save("model.nanova")
+    text = x.assign(Y=y).to_csv(index=False, sep=";", decimal=",")
+    monkeypatch.setattr("nanova.model.new_rows._CELLS", 800)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    assert nanova("check", "model.nanova", "-", "--out", "out")[0] == 1
+    pd.testing.assert_frame_equal(pd.read_csv("out/checks.csv")[list(whole)], whole)
+
+
+def test_a_spreadsheets_total_is_no_row(fit, nanova):
+    x, y = table(60, 6)
+    fit.save("model.nanova")
+    rows = x.assign(y=y)[["kind", "heat", "flow", "twin", "y"]]
+    total = ",".join(["Total", *map(str, rows.sum(numeric_only=True))])
+    Path("new.csv").write_text(f"{rows.to_csv(index=False)},,,,\n{total}\n")
+    status, out, err = nanova("check", "model.nanova", "new.csv")
+    assert (status, "60 new rows" in out, "sums up the others" in err) == (0, True, True)
+
+
+def test_a_table_without_the_target_says_so(fit, nanova):
+    fit.save("model.nanova")
+    table(40, 7)[0].to_csv("new.csv", index=False)
+    status, out, err = nanova("check", "model.nanova", "new.csv")
+    assert (status, "RMSE" in out, "no column 'y'" in err) == (0, False, True)
+
+
+def test_a_classifier_is_watched_by_its_probabilities():
+    def labelled(seed, limit):
+        x, y = table(500, seed)
+        return x, np.where(y + np.random.default_rng(seed).logistic(size=500) > limit, "pass", "fail")
+
+    NeuralANOVAClassifier(options=QUICK).fit(*labelled(0, 7)).save("model.nanova")
+    fit = load("model.nanova")
+    assert failing(fit.check(None, *labelled(1, 7))) == set()
+    assert "bias" in failing(fit.check(None, *labelled(1, 9)))
+
+
+@pytest.mark.parametrize("curve", [False, True])
+def test_several_targets_and_a_curve(curve):
+    def outputs(seed):
+        x, y = table(300, seed)
+        return x, pd.DataFrame({f"t{n}": y + n * x.heat / 20 for n in range(3)})
+
+    NeuralANOVA(options=QUICK, curve=curve).fit(*outputs(0)).save("model.nanova")
+    fit, (x, y) = load("model.nanova"), outputs(1)
+    assert failing(fit.check(None, x, y)) == set()
+    result = fit.check(None, x, y.assign(t1=y.t1 + 3)).query("verdict == 'fail'")
+    assert (set(result.target), "error" in set(result.check)) == ({"all" if curve else "t1"}, True)
+    assert "error" in failing(fit.target("t1").check(None, x, y.t1 + 3))
+    change = fit.check(X=x[x.heat > 50]).query("check == 'mean prediction'").value.mean()
+    np.testing.assert_allclose(change, fit.predict(x[x.heat > 50]).mean() - fit.predict(outputs(0)[0]).mean())
