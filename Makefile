@@ -7,7 +7,7 @@ LAUNCHER ?= joblib
 OPTIMIZER ?= lm
 REPRODUCE = $(BIN)/nanova reproduce hydra/launcher=$(LAUNCHER) optimizer=$(OPTIMIZER) $(ARGS)
 
-.PHONY: run test test-all lint reproduce ablations reproduce-quick benchmark benchmark-public benchmark-links benchmark-curves benchmark-designs benchmark-verdicts benchmark-latency benchmark-gradient benchmark-reading
+.PHONY: run test test-all lint reproduce ablations reproduce-quick benchmark benchmark-public benchmark-links benchmark-curves benchmark-designs benchmark-verdicts benchmark-checks benchmark-latency benchmark-gradient benchmark-reading
 
 run: .venv/.installed  ## Train on Ishigami. ARGS="dataset=piston" adds overrides.
 	$(BIN)/nanova train $(ARGS)
@@ -49,6 +49,9 @@ benchmark-designs: .venv/.peers  ## Small designs, beside a Gaussian process, sp
 
 benchmark-verdicts: .venv/.installed  ## The warnings and the verdict, on known traps, pure noise and clean tables.
 	$(BIN)/python -m scripts.verdicts $(ARGS)
+
+benchmark-checks: .venv/.installed  ## Planted violations, and false alarms in service.
+	$(BIN)/python -m scripts.checks $(ARGS)
 
 benchmark-latency: .venv/.peers
 	$(BIN)/python scripts/benchmark_latency.py

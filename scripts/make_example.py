@@ -8,9 +8,9 @@ import pandas as pd
 N_ROWS = 300
 
 
-def bonding() -> pd.DataFrame:
+def bonding(seed: int = 0) -> pd.DataFrame:
     """Pull tests of glued joints."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     temperature, minutes = rng.uniform(20, 140, N_ROWS).round(), rng.uniform(5, 120, N_ROWS).round()
     gap, humidity = rng.uniform(0.05, 1, N_ROWS).round(2), rng.uniform(20, 80, N_ROWS).round()
     adhesive, primer = rng.choice(["acrylic", "epoxy", "urethane"], N_ROWS), rng.random(N_ROWS) < 0.5
@@ -30,6 +30,13 @@ def bonding() -> pd.DataFrame:
         "Strength (MPa)": strength.round(2),
     }
     return pd.DataFrame(table)
+
+
+def bonding_later() -> pd.DataFrame:
+    """More such tests, after the thermometer has begun to read a fifth too high."""
+    table = bonding(1)[:200]
+    readings = (1.2 * table["Temperature (°C)"]).round().astype(int)
+    return table.assign(**{"Run": table.Run + N_ROWS, "Temperature (°C)": readings})
 
 
 def casting() -> pd.DataFrame:
@@ -58,7 +65,7 @@ def casting() -> pd.DataFrame:
 
 
 def main() -> None:
-    for make in (bonding, casting):
+    for make in (bonding, bonding_later, casting):
         path = Path(__file__).parents[1] / "examples" / f"{make.__name__}.csv"
         make().to_csv(path, index=False, lineterminator="\n")
 

@@ -121,8 +121,9 @@ def test_a_warning_says_how_far_a_condition_goes_beyond_the_rows(fit, rows):
     assert fit.under({"a": (10, 30), "c": stats.norm(4, 0.5)}).warnings_ == fit.warnings_
     with pytest.warns(UserWarning, match=f"'a' reaches 40, which is {40 - rows[0].a.max():.3g} beyond"):
         beyond = fit.under({"a": (20, 40)})
-    assert beyond._model.reserved
-    assert beyond.under({"a": (20, 25)}).warnings_ == fit.warnings_
+    assert "a warning limits" in beyond._repr_html_()
+    assert (within := beyond.under({"a": (10, 30)})).warnings_ == fit.warnings_
+    assert "a warning limits" not in within._repr_html_()
     with pytest.warns(UserWarning, match="Nothing varies"):
         fixed = fit.under({"a": 20, "b": 0.5, "c": 3, "d": "tin"})
     assert not fixed.sensitivity().total.any()

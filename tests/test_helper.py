@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import wait_for
+from helpers import in_new_process, wait_for
 from made_up import SHORT, rows
 
 from nanova import NeuralANOVA
@@ -82,3 +82,10 @@ def test_a_fit_is_the_same_with_a_helper_and_ends_it(fit_order, monkeypatch):
     helped = fitted()
     assert pickle.dumps(helped) == pickle.dumps(alone)
     assert [process.returncode for process in processes] == [-9]  # One for both fits, which did not fail.
+
+
+def test_a_progress_bar_leaves_no_thread_to_wake_while_python_exits():
+    program = (
+        "import threading; from nanova.base.progress import in_progress; list(in_progress([1], unit='x'))"
+    )
+    assert in_new_process(f"{program}; print(threading.active_count())") == "1\n"

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import pdist
 
-from nanova import NeuralANOVA, design
+from nanova import NeuralANOVA, design, load
 from nanova.data.dataset import Column
 from nanova.data.failures import Failures
 from nanova.studies.suggesting import _Doubt
@@ -160,3 +160,19 @@ def test_they_are_written_as_the_table_is(nanova, blank_figures):
     with Path("runs.csv").open("a") as file:
         file.writelines(f"{run}700\n" for run in runs)
     assert (header, "2 inputs and 33 rows" in nanova(*fit)[1]) == ("a;wet;y", True)
+
+
+def test_runs_that_look_like_formulas_read_back_as_they_were(nanova, blank_figures):
+    rng = np.random.default_rng(0)
+    lines = [
+        f"{t:.2f}°C,{'+high' if up else '-low'},,{t + up:.3f}"
+        for t, up in zip(rng.uniform(-5, 1, 30), rng.random(30) < 0.5, strict=True)
+    ]
+    Path("runs.csv").write_text("\n".join(["T,level,,y", *lines, ""]), "utf-8")
+    fit = "fit", "runs.csv", "--target", "y", "--out", "run", "--force", "--no-tracking", "optimizer=kernel"
+    assert nanova(*fit)[0] == 0
+    with Path("runs.csv").open("a", encoding="utf-8") as file:
+        file.writelines(f"{line}0.5\n" for line in nanova("suggest", "run", "-n", "6")[1].splitlines()[1:])
+    status, out, _ = nanova(*fit)
+    assert (status, "36 rows" in out, "'-" in Path("runs.csv").read_text("utf-8")) == (0, True, True)
+    assert load("run/model.nanova").effect("level").level.tolist() == ["+high", "-low"]

@@ -1,6 +1,7 @@
 """`check` with new rows: false alarms, and the faults that it must name."""
 
 import io
+import re
 import sys
 from pathlib import Path
 
@@ -155,3 +156,15 @@ def test_several_targets_and_a_curve(curve):
     assert "error" in failing(fit.target("t1").check(None, x, y.t1 + 3))
     change = fit.check(X=x[x.heat > 50]).query("check == 'mean prediction'").value.mean()
     np.testing.assert_allclose(change, fit.predict(x[x.heat > 50]).mean() - fit.predict(outputs(0)[0]).mean())
+
+
+def test_a_gain_is_found_where_the_effect_levels_off():
+    """The errors then hardly change along the input itself."""
+    examples = Path(__file__).parents[1] / "examples"
+    x, later = (
+        pd.read_csv(examples / f"{name}.csv", index_col="Run") for name in ("bonding", "bonding_later")
+    )
+    y, later_y = x.pop("Strength (MPa)"), later.pop("Strength (MPa)")
+    detail = NeuralANOVA(options=QUICK).fit(x, y).check(None, later, later_y).set_index("check").detail
+    gain = re.search(r"about (\S+) times its true value", detail["errors along Temperature (°C)"])[1]
+    assert float(gain) == pytest.approx(1.2, abs=0.06)

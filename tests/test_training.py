@@ -9,7 +9,7 @@ from nanova.data.rows import Rows
 from nanova.mixed.bfgs import _update
 from nanova.mixed.loop import _ITERATES, train
 from nanova.mixed.objective import Iterate, Objective, flatten
-from nanova.mixed.optimizers import Optimizer
+from nanova.mixed.optimizers import LevenbergMarquardt, Optimizer
 from nanova.mixed.settings import Mixed
 from nanova.training.assignment import Assignment
 
@@ -160,3 +160,24 @@ def test_a_hosts_settings_change_nothing():
         "OMP_NUM_THREADS": "4,2",
     }
     assert in_new_process(program, **host) == in_new_process(program)
+
+
+def test_the_anchor_pins_the_network_down_where_no_row_lies():
+    """The two inputs are nearly equal in the rows, which leaves most of the box to the network's whim."""
+
+    def near_the_diagonal(seed):
+        rng = np.random.default_rng(seed)
+        x = (rng.random((200, 1)) + rng.normal(0, 0.05, (200, 2))).clip(0, 1)
+        return Rows.of(x, (x[:, 0] ** 2 + x[:, 1]) / 2 + rng.normal(0, 0.01, 200))
+
+    def error_in_the_box(anchor):
+        seen = {"train": near_the_diagonal(0), "validation": near_the_diagonal(1)}
+        assignment = Assignment(seen, None, LevenbergMarquardt(max_steps=30), "rep")
+        training = Mixed(width=16, hidden_layers=1, n_starts=1, anchor=anchor).train(
+            assignment, np.random.default_rng(0)
+        )
+        assert training.validation_rmse < 0.015
+        x = np.random.default_rng(2).random((500, 2))
+        return np.std(training.network.predict(x) - (x[:, 0] ** 2 + x[:, 1]) / 2)
+
+    assert error_in_the_box(0.1) < error_in_the_box(0.0) / 2

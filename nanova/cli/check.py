@@ -20,7 +20,7 @@ expectations, as a YAML list:
   - {input: Humidity, total: {max: 0.01}}
   - {term: [Gap, Primer], share: {max: 0.005}}
   - {prediction: {min: 0, max: 60}}
-  - {case: {Temperature: 80, Gap: 0.4}, prediction: {min: 20, max: 30}}
+  - {case: {Temperature: 80, Gap: 0.4}, prediction: {min: 18, max: 24}}
   - {missing: [Primer], rmse: {max: 2}}
   - {rmse: {max: 1.2}}
 """

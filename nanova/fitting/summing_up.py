@@ -1,5 +1,7 @@
 """The training rows and their held-out errors in sums, with which new rows can later be compared."""
 
+from dataclasses import replace
+
 import numpy as np
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
@@ -8,12 +10,12 @@ from nanova.base.protocols import PerRow, Points
 from nanova.data.encoding import Encoding
 from nanova.data.rows import Rows
 from nanova.fitting.intraclass import n_independent
-from nanova.model.baseline import Baseline, Bins, Errors
+from nanova.model.baseline import Baseline, Bins
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.model.outputs import first_of
-from nanova.model.tallying import level_of, without_blanks
+from nanova.model.tallying import errors_of, level_of, without_blanks
 from nanova.product.network import ProductNetwork
 
 _MOST_BINS, _ROWS_IN_A_BIN = 16, 5
@@ -32,6 +34,8 @@ def baseline_of(
 ) -> Baseline:
     """The rows are scaled, and the errors of the `judged` ones are in the target's units."""
     model = first_of(whole)
+    chosen = np.sort(np.random.default_rng(0).permutation(len(judged))[: _ROWS[1]])
+    judged, errors, inside = judged.take(chosen), errors[chosen], inside[chosen]
     x, x_judged = (_in_units(model, encoding, part.x) for part in (rows, judged))
     values = without_blanks(model, x)
     bins = tuple(_bins(entry, own, rows.group) for entry, own in zip(model.inputs, values.T, strict=True))
@@ -41,7 +45,7 @@ def baseline_of(
     return Baseline(
         bins,
         tuple(map(Bins.sums, bins, values.T)),
-        Errors.of(errors, inside, without_blanks(model, x_judged), bins, alike),
+        replace(errors_of(whole, x_judged, errors, inside, bins), alike=alike),
         level_of(whole, x[rows.draw(int(np.clip(_WORK / work, *_ROWS)))]),
     )
 

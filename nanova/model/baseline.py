@@ -4,7 +4,7 @@ A model keeps such sums of its training rows. New rows are summed in the same wa
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -40,34 +40,39 @@ class Errors:
 
     powers: Float[np.ndarray, "4"]  # Of 1, the error, its square, and the square of that.
     covered: float  # The targets inside their intervals.
-    by_bin: ByInput  # For each input, the first three of those sums in each of its bins.
+    by_bin: ByInput = ()  # For each input, the first three of those sums in each of its bins.
+    # For each input and each fault of its sensor, Σ change^i · error^j for i and j up to 2.
+    by_fault: ByInput = ()
     alike: float = 1.0
 
     @classmethod
-    def of(
-        cls,
-        errors: Float[np.ndarray, "rows samples"],
-        inside: np.ndarray,
-        x: Points,
-        bins: Sequence[Bins],
-        alike: float = 1.0,
-    ) -> Self:
+    def of(cls, errors: Float[np.ndarray, "rows samples"], inside: np.ndarray | float = 0.0) -> Self:
         """An error is NaN where the target is unknown."""
         known = ~np.isnan(errors)
-        errors, inside, x, known = (table[known.any(axis=1)] for table in (errors, inside, x, known))
-        first, second, covered = (
-            np.mean(table, axis=1, where=known) for table in (errors, errors**2, inside)
-        )
-        powers = np.array([np.ones(len(x)), first, second, second**2])
+        covered = np.sum(known * inside, axis=1) / known.sum(axis=1).clip(1)
+        return cls(_powers(errors).sum(axis=1), float(covered.sum()))
+
+    def by_input(
+        self,
+        errors: Float[np.ndarray, "rows samples"],
+        x: Points,
+        bins: Sequence[Bins],
+        changes: Float[np.ndarray, "inputs faults rows"],
+    ) -> Self:
+        """With the sums for each input. `changes` are what each fault would add to a prediction."""
+        powers = _powers(errors)[:3]
         by_bin = (
-            np.array([own.sums(values, power) for power in powers[:3]])
-            for own, values in zip(bins, x.T, strict=False)
+            np.array([own.sums(values, power) for power in powers])
+            for own, values in zip(bins, x.T, strict=True)
         )
-        return cls(powers.sum(axis=1), float(covered.sum()), tuple(by_bin), alike)
+        by_fault = (own[:, None] ** np.arange(3)[:, None] @ powers.T for own in changes)
+        return replace(self, by_bin=tuple(by_bin), by_fault=tuple(by_fault))
 
     def __add__(self, other: Self) -> Self:
-        by_bin = tuple(map(np.add, self.by_bin, other.by_bin))
-        return type(self)(self.powers + other.powers, self.covered + other.covered, by_bin, self.alike)
+        by_bin, by_fault = map(np.add, self.by_bin, other.by_bin), map(np.add, self.by_fault, other.by_fault)
+        return type(self)(
+            self.powers + other.powers, self.covered + other.covered, tuple(by_bin), tuple(by_fault)
+        )
 
     @property
     def n_rows(self) -> int:
@@ -128,3 +133,9 @@ class Baseline:
     counts: ByInput
     errors: Errors | None  # On held-out rows. One sample of a curve has none of its own.
     level: Level | None  # None once the terms have changed, by conditions or by taking some out.
+
+
+def _powers(errors: Float[np.ndarray, "rows samples"]) -> Float[np.ndarray, "4 rows"]:
+    n_known = np.sum(~np.isnan(errors), axis=1)
+    first, second = (np.nansum(errors**power, axis=1) / n_known.clip(1) for power in (1, 2))
+    return np.array([n_known > 0, first, second, second**2])

@@ -302,6 +302,7 @@ _SUMS = Record(
     powers=("powers", ARRAY),
     covered=("covered", NUMBER),
     by_bin=("by_bin", Many(ARRAY)),
+    by_fault=("by_fault", Many(ARRAY)),
     alike=("alike", NUMBER),
 )
 _LEVEL = Record(

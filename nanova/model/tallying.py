@@ -1,12 +1,19 @@
 """What a model makes of rows, in the form in which its training rows and new ones are summed."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from jaxtyping import Float
 
 from nanova.base.protocols import Points
-from nanova.model.baseline import Level
+from nanova.data.links import IDENTITY
+from nanova.model.baseline import Bins, Errors, Level
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
+from nanova.model.outputs import first_of
 from nanova.product.network import ProductNetwork
+
+_STEP = 0.05  # Of a range.
 
 
 def level_of(model: FittedModel | Curve, x: Points) -> Level:
@@ -18,6 +25,43 @@ def level_of(model: FittedModel | Curve, x: Points) -> Level:
     return Level.of(linear, np.tensordot(shares, [part.shap(x) for part in model.parts], 1))
 
 
+def errors_of(
+    model: FittedModel | Curve,
+    x: Points,
+    errors: Float[np.ndarray, "rows samples"],
+    inside: np.ndarray,
+    bins: Sequence[Bins],
+) -> Errors:
+    values = without_blanks(first := first_of(model), x)
+    if not isinstance(first.network, ProductNetwork):
+        return Errors.of(errors, inside).by_input(errors, values, bins, np.zeros((len(bins), 0, len(x))))
+    if isinstance(model, Curve):
+        slopes = np.tensordot(model.loadings.mean(axis=1), [_slopes(part, x) for part in model.parts], 1)
+    else:
+        slopes = _slopes(model, x)
+    # A gain about zero, a gain about the middle of the range, and an offset.
+    known, middles = (
+        np.nan_to_num(values, posinf=0, neginf=0),
+        [(one.low + one.high) / 2 for one in first.inputs],
+    )
+    changes = np.transpose([slopes * known, slopes * (known - middles), slopes], (2, 0, 1))
+    return Errors.of(errors, inside).by_input(errors, values, bins, changes)
+
+
 def without_blanks(model: FittedModel, x: Points) -> Points:
     """The rows, with NaN again where a value beyond a number's range stands for its blank."""
     return np.where(x == np.array([entry.blank_value for entry in model.inputs], float), np.nan, x)
+
+
+def _slopes(model: FittedModel, x: Points) -> Float[np.ndarray, "rows inputs"]:
+    """Of the prediction along each number, over a stretch that is long enough to pass over rough detail."""
+    assert isinstance(model.network, ProductNetwork)
+    steps = np.array(
+        [0 if entry.column.levels else _STEP * (entry.high - entry.low) for entry in model.inputs]
+    )
+    scaled, moving = model.to_scaled(x), steps * ~np.isnan(without_blanks(model, x))
+    below, above = (
+        model.network.total_effects(scaled, model.to_scaled(x + side * moving)) for side in (-1, 1)
+    )
+    slopes = model.transform.change_in_units(above - below) / np.where(steps, 2 * steps, 1)
+    return slopes if model.link == IDENTITY else slopes * model.link.slope(model.predict(x))[:, None]

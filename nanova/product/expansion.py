@@ -62,14 +62,15 @@ class Expansion:
             adjoint[:-1] += raised
         return sums
 
-    def involving(self) -> Float[np.ndarray, "inputs *batch"]:
-        """The sum of the terms that each input is in. Unlike `by_input`, it need not tell orders apart."""
+    def involving(self, own: Float[np.ndarray, "inputs *batch units"]) -> Float[np.ndarray, "inputs *batch"]:
+        """The sum of the terms that each input is in, with its `own` varying part. Unlike `by_input`, it need
+        not tell orders apart."""
         n_orders = graded.n_coefficients(self.max_order, n_inputs := len(self.varying))
         one, sums = graded.one(n_orders, self.varying.shape[1:]), np.zeros(self.varying.shape[:-1])
         before, afters = one, list(accumulate(range(n_inputs - 1, 0, -1), self._times, initial=one))
         for k in range(n_inputs):
             _, cofactor = graded.cofactors(before, afters.pop())
-            sums[k] = np.einsum("...r,...r->...", cofactor, self.varying[k])
+            sums[k] = np.einsum("...r,...r->...", cofactor, own[k])
             before = self._times(before, k)
         return sums
 

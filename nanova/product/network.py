@@ -242,16 +242,19 @@ class ProductNetwork:
         )
         return values
 
-    def total_effects(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
-        """The sum of the terms that each input is in: what f loses when it is integrated out."""
+    def total_effects(self, x: Points, moved: Points | None = None) -> Float[np.ndarray, "rows inputs"]:
+        """The sum of the terms that each input is in: what f loses when it is integrated out. With `moved`,
+        each input in turn has its value from there."""
 
         def of_chunk(rows: np.ndarray) -> np.ndarray:
-            curves, products = self.parts(rows)
+            curves, products = self.parts(rows[:, : self.n_inputs])
+            curves, others = (curves, products) if moved is None else self.parts(rows[:, self.n_inputs :])
             values = np.column_stack(curves)
-            values[:, self.interacting] += products.involving().mean(axis=-1).T
+            values[:, self.interacting] += products.involving(others.varying).mean(axis=-1).T
             return values
 
-        return self.in_chunks(of_chunk, x, 1 + graded.n_coefficients(self.fit_order, len(self.interacting)))
+        depth = 1 + graded.n_coefficients(self.fit_order, len(self.interacting))
+        return self.in_chunks(of_chunk, x if moved is None else np.c_[x, moved], depth)
 
     def along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:
         """What input k would add to each row at each of these values, beyond what it does when missing."""

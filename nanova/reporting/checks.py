@@ -37,7 +37,10 @@ def as_text(checks: Checks) -> str:
         detail = textwrap.fill(
             finding.detail, WIDTH, initial_indent=" " * 11, subsequent_indent=" " * 11, break_on_hyphens=False
         )
-        return f"{finding.verdict:<11}{_titled(checks, name, finding)}\n{detail}"
+        title = textwrap.fill(
+            f"{finding.verdict:<11}{_titled(checks, name, finding)}", WIDTH, subsequent_indent=" " * 13
+        )
+        return f"{title}\n{detail}"
 
     parts = []
     if checks.expected:
@@ -102,7 +105,7 @@ def _headline(checks: Checks) -> str:
         return f"All {counts.total()} checks pass." if counts.total() > 1 else "The check passes."
     listed = [
         f"{n} {_VERBS[verdict][n > 1]}"
-        for verdict, n in sorted(counts.items(), key=lambda one: one[0] == "pass")
+        for verdict, n in sorted(counts.items(), key=lambda one: list(_VERBS).index(one[0]))
     ]
     return f"Of {counts.total()} check{'s' * (counts.total() > 1)}, {', '.join(listed)}."
 

@@ -15,7 +15,7 @@ _GROUP = 8
 
 
 def watched(kind: str, n_rows: int, seed: int) -> dict[str, object]:
-    rng = np.random.default_rng([seed, n_rows])
+    rng = np.random.default_rng([seed, n_rows, *kind.encode()])
     sizes = np.repeat([n_rows, *SIZES, SIZES[1]], [1, *_TABLES, _FAULTY])
     x, y, groups = _table(kind, rng, sizes.sum())
     first, *others = np.split(np.arange(sizes.sum()), sizes.cumsum()[:-1])

@@ -204,7 +204,10 @@ class Checking:
 def _watched(tally: Tally, risk: float) -> Iterator[Finding]:
     """The drift has a double share of the risk, since it is divided among the inputs."""
     risk /= 8 if tally.errors else 4
+    drifts, ranges = drift.check_drift(tally, 2 * risk), list(drift.check_ranges(tally, risk))
     if tally.errors:
-        yield from Comparison(tally, risk).findings()
-    drifts = drift.check_drift(tally, 2 * risk)
-    yield from (*drift.check_level(tally, drifts, risk), *drifts, *drift.check_ranges(tally, risk))
+        suspects = {
+            k for each in (drifts, ranges) for k, finding in enumerate(each) if finding.verdict == "fail"
+        }
+        yield from Comparison(tally, risk).findings(suspects)
+    yield from (*drift.check_level(tally, drifts, risk), *drifts, *ranges)

@@ -15,7 +15,7 @@ from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import OUTSIDE, UNSEEN, Matched
 from nanova.model.outputs import first_of
-from nanova.model.tallying import level_of, without_blanks
+from nanova.model.tallying import errors_of, level_of, without_blanks
 from nanova.training.uncertainty import LEVEL
 
 _EVEN_BINS = 12
@@ -82,21 +82,21 @@ class Tally:
         level = level_of(self.whole, x)
         self.level = self.level + level if self.level else level
         if (known := ~np.isnan(y).all(axis=1)).any():
-            self._add_errors(x[known], values[known], y[known])
+            self._add_errors(x[known], y[known])
 
-    def _add_errors(self, x: Points, values: Points, y: Float[np.ndarray, "rows targets"]) -> None:
+    def _add_errors(self, x: Points, y: Float[np.ndarray, "rows targets"]) -> None:
         whole = self.whole
         predicted, low, high = (
             whole.interval(lambda _: x, LEVEL)
             if isinstance(whole, Curve)
             else whole.interval(x, LEVEL)[..., None]
         )
-        errors = Errors.of(predicted - y, (low <= y) & (y <= high), values, self.bins)
+        errors = errors_of(whole, x, predicted - y, (low <= y) & (y <= high), self.bins)
         self.errors = self.errors + errors if self.errors else errors
         for lost in {lost for _, lost in self.losses}:
             guesses = self._predicted(hidden(x, lost)) if lost else predicted
             for key in (key for key in self.losses if key[1] == lost and not np.isnan(y[:, key[0]]).all()):
-                own = Errors.of((guesses - y)[:, [key[0]]], np.zeros((len(x), 1)), x, ())
+                own = Errors.of((guesses - y)[:, [key[0]]])
                 self.with_losses[key] = self.with_losses[key] + own if key in self.with_losses else own
 
     def _predicted(self, x: Points) -> Float[np.ndarray, "rows targets"]:
