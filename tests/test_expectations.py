@@ -50,6 +50,7 @@ def checked(fit, nanova):
         ({"input": "gap", "trend": "decreasing", "between": [0.6, 1]}, "pass"),
         ({"input": "gap", "trend": "increasing", "between": [0, 0.4]}, "pass"),
         ({"input": "gap", "trend": "increasing", "between": [5, 6]}, "undecided"),
+        ({"input": "plate", "trend": "decreasing", "between": [-3, 4]}, "fail"),
         ({"input": "idle", "trend": "increasing"}, "undecided"),
         ({"input": "idle", "total": {"max": 0.01}}, "pass"),
         ({"input": "plate", "first": {"max": "10%"}}, "fail"),
@@ -168,7 +169,8 @@ def test_the_error_is_measured_on_new_rows_and_never_on_the_training_rows(fit):
     )
     assert result.verdict[:2].tolist() == ["fail", "pass"]
     with pytest.warns(UserWarning, match="fitted to"):
-        assert fit.check(entries, *table(400, 0)).value[0] == fit.rmse_
+        assert fit.check(entries, *(part[5:] for part in table(400, 0))).value[0] == fit.rmse_
+    assert fit.check(entries, table(400, 0)[0], table(400, 0)[1] + 1).verdict[0] == "fail"
 
 
 def test_the_page_and_the_table_have_the_checksums(checked):
@@ -268,3 +270,32 @@ def test_a_file_of_version_1_can_be_checked(name):
     entries = [{"prediction": {"max": -1e6}}, {"rmse": {"max": 3 * fit.rmse_}}]
     verdicts = fit.check(entries, rows, fit.predict(rows)).set_index("check").verdict
     assert (*verdicts[:2], verdicts["error"], verdicts["drift"]) == ("fail", "pass", "pass", "undecided")
+
+
+def test_an_informative_blank_is_searched_and_can_be_a_case():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"a": np.where(rng.random(300) < 0.3, np.nan, rng.random(300)), "b": rng.random(300)})
+    fit = NeuralANOVA(options=QUICK).fit(x, (3 * x.a + x.b).fillna(-2 * x.b) + rng.normal(0, NOISE, 300))
+    result = fit.check(
+        [
+            {"input": "b", "trend": "increasing"},
+            {"prediction": {"min": -0.5}},
+            {"case": {"a": None, "b": 0.5}, "prediction": {"min": -1.2, "max": -0.8}},
+            {"input": "a", "trend": "increasing", "between": [0.1, 0.9]},
+            {"missing": ["a"], "rmse": {"max": 9}},
+        ]
+    )
+    assert result.verdict.tolist() == ["fail", "fail", "pass", "pass", "pass"]
+    assert fit.predict(result.attrs["counterexamples"][1]) < -1.5
+    assert ("a = (blank)" in result.detail[0], "--missing conditional" in result.detail[4]) == (True, True)
+
+
+def test_a_case_cannot_set_an_input_that_does_not_apply():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"solver": rng.choice(["plain", "heavy"], 200), "rate": rng.random(200)})
+    x["momentum"] = np.where(x.solver == "plain", np.nan, rng.random(200))
+    fit = NeuralANOVA(options=QUICK).fit(x, x.rate + (2 * x.momentum).fillna(0) + rng.normal(0, NOISE, 200))
+    case, limit = {"solver": "plain", "rate": 0.5}, {"min": 0.4, "max": 0.6}
+    assert fit.check([{"case": case | {"momentum": None}, "prediction": limit}]).verdict[0] == "pass"
+    with pytest.raises(ValueError, match="'momentum' does not apply"):
+        fit.check([{"case": case | {"momentum": 0.9}, "prediction": limit}])

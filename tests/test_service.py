@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
-from nanova import NeuralANOVA, NeuralANOVAClassifier, load
+from nanova import NeuralANOVA, NeuralANOVAClassifier, decompose, load
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -128,7 +129,7 @@ def test_a_table_without_the_target_says_so(fit, nanova):
     fit.save("model.nanova")
     table(40, 7)[0].to_csv("new.csv", index=False)
     status, out, err = nanova("check", "model.nanova", "new.csv")
-    assert (status, "RMSE" in out, "no column 'y'" in err) == (0, False, True)
+    assert (status, "RMSE" in out, "no values of 'y'" in err) == (0, False, True)
 
 
 def test_a_classifier_is_watched_by_its_probabilities():
@@ -166,5 +167,44 @@ def test_a_gain_is_found_where_the_effect_levels_off():
     )
     y, later_y = x.pop("Strength (MPa)"), later.pop("Strength (MPa)")
     detail = NeuralANOVA(options=QUICK).fit(x, y).check(None, later, later_y).set_index("check").detail
-    gain = re.search(r"about (\S+) times its true value", detail["errors along Temperature (°C)"])[1]
-    assert float(gain) == pytest.approx(1.2, abs=0.06)
+    gain = re.search(r"off by about (\S+)%", detail["errors along Temperature (°C)"])[1]
+    assert float(gain) == pytest.approx(20, abs=6)
+
+
+@pytest.mark.parametrize("gain", [0, 0.8, 1.2, 3, 1000])
+def test_a_faulty_sensor_is_not_blamed_on_the_input_that_it_multiplies(gain):
+    def product(seed):
+        rng = np.random.default_rng(seed)
+        x = pd.DataFrame({"a": rng.uniform(1, 2, 300), "b": rng.uniform(1, 10, 300), "idle": rng.random(300)})
+        return x, x.a * x.b + rng.normal(0, 0.05, 300)
+
+    x, y = product(1)
+    result = (
+        NeuralANOVA(options=QUICK).fit(*product(0)).check(None, x.assign(a=gain * x.a), y).set_index("check")
+    )
+    assert "idle" not in result.detail["errors along a"]
+
+
+def test_a_clone_is_not_held_to_its_fidelity_on_noisy_targets():
+    x, y = table(300, 0)
+    clone = decompose(
+        LinearRegression().fit(x := x[["heat", "flow"]], x.heat + y / 9), x, max_evaluations=200
+    )
+    x, y = table(300, 1)
+    with pytest.warns(UserWarning, match="no earlier error"):
+        assert failing(clone.check(None, x, x.heat + y / 9)) == set()
+    assert "bias" in failing(clone.check(None, x, x.heat + y / 9 + 1))
+
+
+def test_an_idle_inputs_drift_leaves_the_mean_alone_after_terms_were_taken_out(fit):
+    x = table(500, 8)[0]
+    assert failing(fit.without(["twin"]).check(X=x.assign(twin=x.twin + 8))) - {"range of twin"} == {
+        "drift of twin"
+    }
+
+
+def test_targets_that_are_empty_or_absurd(fit):
+    x, y = table(50, 9)
+    with pytest.warns(UserWarning, match="no values of 'y'"):
+        fit.check(None, x, y * np.nan)
+    assert "error" in failing(fit.check([{"rmse": {"max": 1}}], x.assign(y=y.mask(y.index == 0, 1e300))))

@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     if checking.checksum:
         sources["expectations"] = Source(arguments.expect.name, checking.checksum)
 
-    checks, notices = checking.result(), notices + checking.warnings
+    checks, notices = checking.result(), [*notices, *checking.warnings()]
     print(as_text(checks), flush=True)
     for notice in notices:
         warn(notice)

@@ -85,5 +85,6 @@ def values_in(column: Column, listed: list[Any]) -> np.ndarray:
         stray = listed[known.argmin()]
         if column.levels:
             raise unknown(f"level of {column.name!r}:", str(stray), column.levels)
-        raise InputError(f"{column.name!r} cannot be {stray!r}. It takes finite numbers.")
+        unit = f", in {column.stated_unit}" if column.stated_unit else ""
+        raise InputError(f"{column.name!r} cannot be {stray!r}. It takes finite numbers{unit}.")
     return values

@@ -61,7 +61,7 @@ class Asking(Explaining):
             table = self._with_names(X)
             checking.add_whole(table, targets_by_name(y, self, targets_of(self._whole), len(table)))
         checks = checking.result()
-        warn(checking.warnings)
+        warn(checking.warnings(expects_targets=y is not None))
         result = checks.as_table()
         result.attrs["counterexamples"] = {
             n: rows.to_dict("records") for n, rows in checks.counterexamples.items()

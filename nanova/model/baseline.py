@@ -14,6 +14,8 @@ from nanova.base.protocols import PerRow, Points
 
 ByInput = tuple[np.ndarray, ...]
 
+_LARGEST = 1e70  # Of an error. Its fourth power must not overflow.
+
 
 class Bins(NamedTuple):
     """Of one input: a number's hold about as many training rows each, and a category has one for each level.
@@ -68,7 +70,9 @@ class Errors:
         by_fault = (own[:, None] ** np.arange(3)[:, None] @ powers.T for own in changes)
         return replace(self, by_bin=tuple(by_bin), by_fault=tuple(by_fault))
 
-    def __add__(self, other: Self) -> Self:
+    def __add__(self, other: Self | None) -> Self:
+        if not other:
+            return self
         by_bin, by_fault = map(np.add, self.by_bin, other.by_bin), map(np.add, self.by_fault, other.by_fault)
         return type(self)(
             self.powers + other.powers, self.covered + other.covered, tuple(by_bin), tuple(by_fault)
@@ -114,7 +118,9 @@ class Level:
             None if shap is None else shap.mean(axis=0),
         )
 
-    def __add__(self, other: Self) -> Self:
+    def __add__(self, other: Self | None) -> Self:
+        if not other:
+            return self
         share, gap = other.n_rows / (self.n_rows + other.n_rows), other.mean - self.mean
         variance = self.variance + share * (other.variance - self.variance) + share * (1 - share) * gap**2
         parts = (
@@ -136,6 +142,6 @@ class Baseline:
 
 
 def _powers(errors: Float[np.ndarray, "rows samples"]) -> Float[np.ndarray, "4 rows"]:
-    n_known = np.sum(~np.isnan(errors), axis=1)
+    errors, n_known = errors.clip(-_LARGEST, _LARGEST), np.sum(~np.isnan(errors), axis=1)
     first, second = (np.nansum(errors**power, axis=1) / n_known.clip(1) for power in (1, 2))
     return np.array([n_known > 0, first, second, second**2])

@@ -146,7 +146,11 @@ class FittedModel:
         """The same, from the scaled model's moments and spread. What is missing adds the variance that it
         would have explained, and a value unlike the training rows' adds that of a guess."""
         link = self.link
-        lost = lost + np.isnan(x) @ np.where(self.scaled.informed, 0, self.losses**2)
+        lost = (
+            lost
+            + self.calibration.unmodelled
+            + np.isnan(x) @ np.where(self.scaled.informed, 0, self.losses**2)
+        )
         if self.baseline:  # A file of version 1 keeps its intervals.
             lost += sum(
                 entry.guesswork(values, self.error) for entry, values in zip(self.inputs, x.T, strict=True)
@@ -211,7 +215,7 @@ class FittedModel:
     def error(self) -> float:
         """The size of a typical error, on the network's scale."""
         if (self.link != IDENTITY or self.removed) and self.uncertainty:
-            return self.uncertainty.noise**0.5
+            return (self.uncertainty.noise + self.calibration.unmodelled) ** 0.5
         return self.rmse / self.transform.scale
 
     def _linked(self, scaled: Points, f: PerRow) -> PerRow:

@@ -65,7 +65,7 @@ def _from_version_1(old: Document) -> Document:
 def _calibration(scores: np.ndarray) -> Document:
     """The scores have no signs, so the noise is taken as normal."""
     shape = np.outer([1, np.sqrt(np.mean(scores**2))], [-8.0, 8.0])
-    return {"scores": scores, "law": _EVEN, "lean": 0.0, "shape": shape}
+    return {"scores": scores, "law": _EVEN, "lean": 0.0, "shape": shape, "unmodelled": 0.0}
 
 
 def _input(old: Document, axis: Document | None, n_observed: int) -> Document:

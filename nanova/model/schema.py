@@ -202,6 +202,7 @@ _CALIBRATION = Record(
     law=("law", Record(NoiseLaw, predictions=("predictions", ARRAY), sizes=("sizes", ARRAY))),
     lean=("lean", NUMBER),
     shape=("shape", ARRAY),
+    unmodelled=("unmodelled", NUMBER),
 )
 
 # Dependent inputs.

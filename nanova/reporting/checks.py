@@ -44,7 +44,7 @@ def as_text(checks: Checks) -> str:
 
     parts = []
     if checks.expected:
-        parts.append(["Expectations", *(entry(*one) for one in checks.expected)])
+        parts.append([f"Expectations of {_subject(checks)}", *(entry(*one) for one in checks.expected)])
     if checks.watched:
         shown = [
             one
@@ -73,9 +73,7 @@ def as_files(checks: Checks, sources: Mapping[str, Source], notices: Sequence[st
         return finding._asdict() | {"check": _titled(checks, name, finding)}
 
     values = {
-        "subject": f"{len(model.targets)} targets"
-        if isinstance(model, Outputs)
-        else scales.of_predictions(model),
+        "subject": _subject(checks),
         "verdict": checks.verdict,
         "headline": _headline(checks),
         "caveats": _caveats(checks),
@@ -93,6 +91,11 @@ def as_files(checks: Checks, sources: Mapping[str, Source], notices: Sequence[st
         TABLE: to_csv(checks.as_table().assign(**checksums)),
         PAGE: rendered("checks.html", values),
     }
+
+
+def _subject(checks: Checks) -> str:
+    model = checks.model
+    return f"{len(model.targets)} targets" if isinstance(model, Outputs) else scales.of_predictions(model)
 
 
 def _titled(checks: Checks, name: str, finding: Finding) -> str:

@@ -9,12 +9,13 @@ import numpy as np
 
 from nanova.anova.naming import subset_of, term_name
 from nanova.base.errors import InputError
-from nanova.base.protocols import Points, Subset
+from nanova.base.protocols import PerRow, Points, Subset
 from nanova.model.curve import Component, Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Model, Several, first_of
 from nanova.product.network import ProductNetwork
 from nanova.product.removing import Removing
+from nanova.training.calibration import Calibration
 
 _POINTS = 2000  # That measure what is taken out.
 _NOTABLE, _NOTHING = 0.005, 1e-18  # Shares of the variance.
@@ -50,6 +51,7 @@ class _Removal:
                 replace(one, loss=one.loss * kept**0.5)
                 for one, kept in zip(old.inputs, self._kept, strict=True)
             ),
+            calibration=_widened(old.calibration, self.taken),
             removed=self._all,
             monotone={k: sign for k, sign in old.monotone.items() if k not in touched},
             ranked=old.ranked and self._network.predict(self.x).var() > _NOTHING * self._variance,
@@ -64,14 +66,11 @@ class _Removal:
 
     @cached_property
     def part(self) -> Component:
-        """What was taken out counts as noise, so that intervals still hold if the terms were real."""
         old, removing = self.old, Removing(self.subsets)
         assert old.uncertainty
-        lost = np.var(self.before.predict(self.x) - self._network.predict(self.x))
         aliased = ([term for term in chain if term not in self.subsets] for chain in old.uncertainty.aliased)
         uncertainty = replace(
             old.uncertainty.changed(removing),
-            noise=old.uncertainty.noise + float(lost),
             aliased=[chain for chain in aliased if chain[1:]],
         )
         return Component(
@@ -86,6 +85,10 @@ class _Removal:
     @cached_property
     def x(self) -> Points:
         return self.old.to_scaled(self.old.sample(_POINTS))
+
+    @cached_property
+    def taken(self) -> PerRow:
+        return self.before.predict(self.x) - self._network.predict(self.x)
 
     @cached_property
     def _network(self) -> ProductNetwork:
@@ -128,6 +131,11 @@ class _Removal:
                 yield f"The model is no longer guaranteed to be monotone in {name!r}, which has lost a term."
 
 
+def _widened(calibration: Calibration, taken: PerRow) -> Calibration:
+    """So that intervals still hold if the terms were real."""
+    return replace(calibration, unmodelled=calibration.unmodelled + float(np.mean(taken**2)))
+
+
 def _of_curve(curve: Curve, subsets: Sequence[Subset]) -> Curve:
     removals = [_Removal(part, subsets) for part in curve.parts]
     parts = [removal.part for removal in removals]
@@ -135,6 +143,9 @@ def _of_curve(curve: Curve, subsets: Sequence[Subset]) -> Curve:
     samples = (
         replace(
             sample,
+            calibration=_widened(
+                sample.calibration, sample.loadings @ [removal.taken for removal in removals]
+            ),
             rmse=np.nan,
             r2=np.nan,
             losses=np.minimum(sample.losses, (effects @ sample.loadings).std(axis=1)),

@@ -16,6 +16,7 @@ from nanova.product.network import ProductNetwork
 N_STARTS = 64
 _BEST, _POLISHED = 24, 4  # Of the starts, and of where they end.
 _SWEEPS, _STEPS = 12, 100
+_BLANK = 0.2  # The share of the random settings that have it.
 _NUDGE = 1e-6  # Of a range, for a slope.
 
 Loss = Callable[[np.ndarray], np.ndarray]  # Of the network's values.
@@ -29,12 +30,14 @@ class Search:
     model: FittedModel
     n_scattered: int = 2048
     n_settings: int = 257  # Of each input.
+    with_blanks: bool = False  # Whether a number's informative blank is one of them.
 
     @classmethod
     def thorough(cls, model: FittedModel) -> Self:
         """It misses a thousandth of the volume once in 3,000 times, even if no slope leads there. Other
         networks than a product pay for each point of a line, and get a smaller search."""
-        return cls(model, 2**14) if isinstance(model.network, ProductNetwork) else cls(model, 2**12, 17)
+        is_quick = isinstance(model.network, ProductNetwork)
+        return cls(model, 2**14, with_blanks=True) if is_quick else cls(model, 2**12, 17)
 
     def minima(self, loss: Loss) -> Points:
         """Local minima, the lowest first."""
@@ -45,13 +48,18 @@ class Search:
         again = np.array([self.polished(point, loss) for point in self._swept(polished, loss)])
         return self._ranked(np.vstack([again, x[_POLISHED:]]), loss)
 
+    def nearest(self, x: Points) -> Points:
+        """The nearest settings."""
+        return np.where(x == self._blanks, x, settable(self.model, x))
+
     def along(self, x: Points, k: int) -> Float[np.ndarray, "rows settings"]:
         """The network's values as input k goes through its settings."""
         return self.model.scaled.along(self.model.to_scaled(x), k, self._scaled_grids[k])
 
     @cached_property
     def scattered(self) -> Points:
-        return scattered(self.model, self.n_scattered, np.random.default_rng(0))
+        x = scattered(self.model, self.n_scattered, rng := np.random.default_rng(0))
+        return np.where(~np.isnan(self._blanks) & (rng.random(x.shape) < _BLANK), self._blanks, x)
 
     @cached_property
     def scattered_values(self) -> PerRow:
@@ -59,7 +67,9 @@ class Search:
 
     def polished(self, point: np.ndarray, loss: Loss) -> np.ndarray:
         laws = [entry.law for entry in self.model.inputs]
-        free = np.flatnonzero([not (law.choices.size or law.is_fixed) for law in laws])
+        free = np.flatnonzero(
+            (point != self._blanks) & [not (law.choices.size or law.is_fixed) for law in laws]
+        )
         low, high = np.array([(law.low, law.high) for law in laws]).T[:, free]
         size = np.ptp(loss(self.scattered_values))
         if not (free.size and size):
@@ -99,12 +109,25 @@ class Search:
     def grids(self) -> list[np.ndarray]:
         """Evenly spread over the range, and over the distribution, which may crowd at one end."""
         shares, laws = np.linspace(0, 1, self.n_settings), (entry.law for entry in self.model.inputs)
-        return [
+        grids = (
             law.choices
             if law.choices.size
             else np.unique(law.nearest(np.r_[law.settings(shares), law.distribution.icdf(shares)]))
             for law in laws
+        )
+        return [
+            grid if np.isnan(blank) else np.r_[grid, blank]
+            for grid, blank in zip(grids, self._blanks, strict=True)
         ]
+
+    @cached_property
+    def _blanks(self) -> np.ndarray:
+        """NaN for an input that has none, or has been given a condition."""
+        values = [
+            None if entry.condition or not self.with_blanks else entry.blank_value
+            for entry in self.model.inputs
+        ]
+        return np.array(values, float)
 
     @cached_property
     def _scaled_grids(self) -> list[np.ndarray]:

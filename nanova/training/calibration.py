@@ -30,6 +30,7 @@ class Calibration:
     lean: float = 0.0
     # Normal scores, and the errors with their signs at those quantiles, before the lean.
     shape: Float[np.ndarray, "2 knots"] = field(default_factory=lambda: np.tile([-_FAR, _FAR], (2, 1)))
+    unmodelled: float = 0.0  # The variance of terms that were taken out of f. It widens every interval.
 
     @classmethod
     def of(cls, predicted: PerRow, observed: PerRow, spread: PerRow) -> Self:

@@ -11,7 +11,7 @@ from nanova.model.baseline import Errors
 from nanova.model.fitted import FittedModel
 from nanova.studies.checks.doubt import USUAL
 from nanova.studies.checks.expectations import Error
-from nanova.studies.checks.finding import Finding
+from nanova.studies.checks.finding import Finding, Limit, worst
 from nanova.studies.checks.service import at_fitting
 
 _POINTS = 8192
@@ -19,31 +19,56 @@ _FEWEST = 5  # Rows, to measure an error by.
 _MEASURE = "Give a table of new rows with their targets, to measure it."
 
 
-def check_error(model: FittedModel, expectation: Error, on_table: Errors | None) -> Finding:
-    """`on_table` are the errors on new rows, with those inputs lost. They count if there are any."""
+def check_error(
+    model: FittedModel, expectation: Error, on_table: Errors | None, *, is_suspect: bool
+) -> Finding:
+    """`on_table` are the errors on new rows, with those inputs lost. They count if there are any. If the rows
+    may be the training rows, they can only count against the model."""
     lost, limit = expectation
     check = "rmse" + f" without {', '.join(model.names[k] for k in lost)}" * bool(lost) + f" {limit}"
-    if on_table:
-        value, (low, high) = on_table.rmse, on_table.rmse * _reach(on_table)
-        detail = f"On the table's {on_table.n_rows:,} rows it is {value:.4g}"
-        if model.cloning and not model.removed:  # By the triangle inequality.
-            low, high, detail = max(low - model.rmse, 0), high + model.rmse, f"{detail} for the clone"
-        if on_table.n_rows < _FEWEST:
-            return Finding(check, "undecided", value, f"{detail}, but those are too few to judge by.")
-    elif model.removed or model.cloning:
-        why = "Terms were taken out, so the error is no longer measured"
-        why = (
-            why
-            if model.removed
-            else "A clone knows only how close it is to its original, and not that model's error"
+    found = [_on_table(check, model, limit, on_table)] if on_table else []
+    if is_suspect or not found:
+        found.insert(0, _held_out(check, model, limit, lost))
+    finding = next(one for one in found if one.verdict == worst(one.verdict for one in found))
+    if blanks := [model.names[k] for k in lost if (blank := model.inputs[k].blank) and blank.telling]:
+        remark = (
+            f" That needs --missing conditional: otherwise an empty cell of {' or '.join(blanks)} means what "
+            "it did in training."
         )
-        return Finding(check, "undecided", np.nan, f"{why}. {_MEASURE}")
-    else:
-        (value, least, most), detail = _expected(model, lost)
-        low, high = [least, most] * _reach(at_fitting(model))
-    return Finding(
-        check, limit.verdict(low, high), value, f"{detail}, with an interval from {low:.4g} to {high:.4g}."
+        return finding._replace(detail=finding.detail + remark)
+    return finding
+
+
+def _on_table(check: str, model: FittedModel, limit: Limit, errors: Errors) -> Finding:
+    low, high = errors.rmse * _reach(errors)
+    detail = f"On the table{', without weights,' * bool(model.request.weighted_by)} it is {errors.rmse:.4g}"
+    if errors.n_rows < _FEWEST:
+        return Finding(check, "undecided", errors.rmse, f"{detail}, but it takes {_FEWEST} rows to judge by.")
+    if model.cloning and not model.removed:  # By the triangle inequality.
+        low, high, detail = max(low - model.rmse, 0), high + model.rmse, f"{detail} for the clone"
+    return Finding(check, limit.verdict(low, high), errors.rmse, detail + _between(low, high))
+
+
+def _held_out(check: str, model: FittedModel, limit: Limit, lost: Subset) -> Finding:
+    if model.removed:
+        return Finding(
+            check,
+            "undecided",
+            np.nan,
+            f"Terms were taken out, so the error is no longer measured. {_MEASURE}",
+        )
+    if model.cloning:
+        return Finding(check, "undecided", np.nan, f"A clone does not know its original's error. {_MEASURE}")
+    (value, least, most), detail = _expected(model, lost)
+    low, high = [least, most] * _reach(at_fitting(model))
+    weighted = f" Rows count by their weights in {model.request.weighted_by!r}." * bool(
+        model.request.weighted_by
     )
+    return Finding(check, limit.verdict(low, high), value, detail + _between(low, high) + weighted)
+
+
+def _between(low: float, high: float) -> str:
+    return f", with an interval from {low:.4g} to {high:.4g}."
 
 
 def _reach(errors: Errors) -> np.ndarray:
@@ -67,9 +92,8 @@ def _expected(model: FittedModel, lost: Subset) -> tuple[tuple[float, float, flo
         np.sqrt(model.rmse**2 + np.mean((model.predict(x) - independent.predict(hidden(x, lost))) ** 2))
     )
     if not model.scaled.informed[list(lost)].any():
-        return (
-            value,
-        ) * 3, f"The held-out error, and what these inputs add to the predictions, make it {value:.4g}"
+        detail = f"The held-out error, and what these inputs add to the predictions, make it {value:.4g}"
+        return (value, value, value), detail
     least = max(error for subset, error in measured.items() if set(subset) <= set(lost))
     most = max(value, least, model.rmse / np.sqrt(max(1 - model.r2, 1e-300)))  # With no input at all.
     return (least, least, most), (

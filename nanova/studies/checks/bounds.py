@@ -10,7 +10,7 @@ from nanova.model.matching import BETWEEN, OUTSIDE, Matched
 from nanova.studies.checks.doubt import AFTER_A_SEARCH, USUAL, Doubt
 from nanova.studies.checks.expectations import Bound, Case
 from nanova.studies.checks.finding import Finding, Verdict, in_words, worst
-from nanova.studies.search import N_STARTS, Search, settable
+from nanova.studies.search import N_STARTS, Search
 
 _JUDGED = 512  # Of the most extreme random settings, and as many others. The doubt may be larger at those.
 
@@ -47,7 +47,7 @@ def check_bound(model: FittedModel, bound: Bound) -> Finding:
 
 
 def check_case(model: FittedModel, case: Case) -> Finding:
-    given = [name if known else None for name, known in zip(model.names, ~np.isnan(case.point), strict=True)]
+    given = [name if k in case.given else None for k, name in enumerate(model.names)]
     matched, doubt = Matched.of_numbers(case.point[None], model, given), Doubt(model)
     reach = USUAL * model.transform.change_in_units(doubt.of_values(matched.x))
     prediction, low, high = model.link.mean(model.linear(matched.x) + reach * [0, -1, 1])
@@ -61,14 +61,14 @@ def check_case(model: FittedModel, case: Case) -> Finding:
         detail += "".join(f" {name} is {kind}." for name in np.compress(matched.flags[kind][0], model.names))
     verdict = case.limit.verdict(low, high)
     row = model.as_table(np.nan_to_num(matched.x)).drop(columns=missing)
-    check = f"prediction {case.limit} at {in_words(model, case.point)}"
+    check = f"prediction {case.limit} at {in_words(model, matched.x[0], case.given)}"
     return Finding(check, verdict, prediction, detail + doubt.remark, None if verdict == "pass" else row)
 
 
 def _side(search: Search, doubt: Doubt, sign: int, limit: float) -> _Side:
     """`sign` is 1 for an upper limit."""
     model, extreme = search.model, np.argsort(-sign * search.scattered_values, kind="stable")[:_JUDGED]
-    found = settable(model, search.minima(lambda f: -sign * f))
+    found = search.nearest(search.minima(lambda f: -sign * f))
     x = np.vstack([found, search.scattered[extreme], search.scattered[:_JUDGED]])
     f, deviation = model.network_values(x), doubt.of_values(x)
     sure, predicted, possible = (

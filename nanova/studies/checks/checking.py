@@ -19,11 +19,12 @@ from nanova.data.dataset import Column
 from nanova.data.table import STANDARD_INPUT, Dialect
 from nanova.data.targets import values_of
 from nanova.io.files import checksum_of, to_csv
+from nanova.io.names import find
 from nanova.io.paths import expanded
-from nanova.model.baseline import Errors
 from nanova.model.curve import Curve
+from nanova.model.matching import columns_for
 from nanova.model.new_rows import new_rows, rows_in_a_part
-from nanova.model.outputs import Model, Outputs, chosen, fits_of, targets_of
+from nanova.model.outputs import Model, Outputs, chosen, first_of, fits_of, targets_of
 from nanova.studies.checks import drift
 from nanova.studies.checks.accuracy import check_error
 from nanova.studies.checks.bounds import check_bound, check_case
@@ -39,12 +40,15 @@ from nanova.studies.checks.expectations import (
     expectations_in,
 )
 from nanova.studies.checks.finding import Finding, Verdict, worst
-from nanova.studies.checks.service import Comparison, at_fitting
+from nanova.studies.checks.service import Comparison, at_fitting, knows_its_error
 from nanova.studies.checks.shares import check_index, check_share
 from nanova.studies.checks.tally import Tally
 from nanova.studies.checks.trends import check_trend
 
-_FALSE_ALARMS = 0.04  # The most tables like the training rows that raise any. The checks share it out.
+# The share of tables like the training rows that may raise an alarm, which the checks divide among them. That
+# is on average over training sets, and one that is odd by chance raises more. So it is half of what is
+# promised.
+_FALSE_ALARMS = 0.025
 _COLUMNS = ["check", "verdict", "value", "detail"]
 
 
@@ -108,8 +112,12 @@ class Checking:
                 tally.add(inputs, np.column_stack(list(map(values, targets_of(tally.whole)))))
 
     def add_whole(self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series]) -> None:
+        """Without `targets`, the table may hold them, as a file does."""
         if not len(inputs):
             raise InputError("X has no rows.")
+        others = [name for name in inputs if name not in columns_for(first_of(self.model), list(inputs))]
+        beside = {column.name: find(column.name, others) for column in targets_of(self.model)}
+        targets = targets or {own: inputs[name] for own, name in beside.items() if name}
         step = rows_in_a_part(self.model)
         for part in (slice(first, first + step) for first in range(0, len(inputs), step)):
             self.add(inputs.iloc[part], {name: values.iloc[part] for name, values in targets.items()})
@@ -117,18 +125,15 @@ class Checking:
     def add_file(self, table: str, dialect: Dialect) -> tuple[list[str], str]:
         """Returns the notices about the table, and its SHA-256. A pipe cannot be read again, so its cells
         stand in."""
-        digest, found = sha256(), set[str]()
+        digest = sha256()
         is_file = table != STANDARD_INPUT and expanded(table).is_file()
-        with new_rows(self.model, table, dialect, targets := targets_of(self.model)) as rows:
+        with new_rows(self.model, table, dialect, targets_of(self.model)) as rows:
             for part in rows:
                 self.add(part.inputs, part.targets)
                 digest.update(b"" if is_file else to_csv(part.written, header=False))
-                found |= part.targets.keys()
             if not any(tally.n_rows for tally in self._tallies.values()):
                 raise InputError("Every row is empty.")
             notices = rows.notices
-        if absent := [repr(column.name) for column in targets if column.name not in found]:
-            notices.append(f"There is no column {' or '.join(absent[:3])}, so no errors are checked for it.")
         return notices, checksum_of(expanded(table)) if is_file else digest.hexdigest()
 
     @threadpool_limits.wrap(1)
@@ -147,22 +152,27 @@ class Checking:
             self.model, expected, watched, max((tally.n_rows for tally in tallies.values()), default=0)
         )
 
-    @property
-    def warnings(self) -> list[str]:
-        if not any(tally.errors and tally.is_of_training for tally in self._tallies.values()):
-            return []
-        return [
-            "These are the inputs that the model was fitted to, so their errors flatter it. Expectations "
-            "about the error are judged by the fit's held-out rows instead."
+    def warnings(self, *, expects_targets: bool = True) -> Iterator[str]:
+        judged = [tally for tally in self._tallies.values() if tally.errors]
+        unjudged = [
+            repr(one.model.target.name) for one in self._tallies.values() if one.n_rows and not one.errors
         ]
+        if unjudged and expects_targets:
+            yield f"The new rows have no values of {' or '.join(unjudged)}, so only their inputs are checked."
+        if any(tally.mirrors_training for tally in judged):
+            yield (
+                "The new rows' inputs mirror those that the model was fitted to. If they are the same rows, "
+                "their errors flatter it. So an expectation about the error must also hold on the fit's "
+                "held-out rows."
+            )
+        if any(not knows_its_error(tally.model) for tally in judged):
+            yield "This model knows no earlier error to compare with. To hold it to a limit, expect an rmse."
 
     @cached_property
     def _tallies(self) -> dict[str, Tally]:
         """A curve is watched as a whole, and each of several targets by itself."""
-        model, errors = (
-            self.model,
-            [(name, one.lost) for name, one in self.expectations if isinstance(one, Error)],
-        )
+        model = self.model
+        errors = [(name, one.lost) for name, one in self.expectations if isinstance(one, Error)]
         if isinstance(model, Curve):
             return {WHOLE_CURVE: Tally(model, {(self._place(name), lost) for name, lost in errors})}
         return {
@@ -189,16 +199,10 @@ class Checking:
                 return check_bound(model, expectation)
             case Case():
                 return check_case(model, expectation)
-        return check_error(model, expectation, self._on_table(name, expectation))
-
-    def _on_table(self, name: str, expectation: Error) -> Errors | None:
         tally = self._tallies[WHOLE_CURVE if isinstance(self.model, Curve) else name]
         errors = tally.with_losses.get((self._place(name), expectation.lost))
-        return (
-            None
-            if not errors or tally.is_of_training
-            else replace(errors, alike=at_fitting(tally.model).alike)
-        )
+        on_table = errors and replace(errors, alike=at_fitting(tally.model).alike)
+        return check_error(model, expectation, on_table, is_suspect=bool(errors) and tally.mirrors_training)
 
 
 def _watched(tally: Tally, risk: float) -> Iterator[Finding]:
@@ -206,8 +210,6 @@ def _watched(tally: Tally, risk: float) -> Iterator[Finding]:
     risk /= 8 if tally.errors else 4
     drifts, ranges = drift.check_drift(tally, 2 * risk), list(drift.check_ranges(tally, risk))
     if tally.errors:
-        suspects = {
-            k for each in (drifts, ranges) for k, finding in enumerate(each) if finding.verdict == "fail"
-        }
-        yield from Comparison(tally, risk).findings(suspects)
+        suspects = {k for each in (drifts, ranges) for k, one in enumerate(each) if one.verdict == "fail"}
+        yield from Comparison(tally, risk, suspects).findings()
     yield from (*drift.check_level(tally, drifts, risk), *drifts, *ranges)

@@ -73,23 +73,23 @@ def check_ranges(tally: Tally, risk: float) -> Iterator[Finding]:
 def check_level(tally: Tally, drifts: Sequence[Finding], risk: float) -> Iterator[Finding]:
     model, new, old, parts = tally.model, tally.level, tally.baseline and tally.baseline.level, _parts(tally)
     assert new
-    if old:
-        # The rows of a group or a period are as much alike in their predictions as in any input, at most.
-        variance = (
-            max(bins.alike for bins in tally.bins)
-            * max(old.variance, new.variance)
-            * (1 / old.n_rows + 1 / new.n_rows)
-        )
-        change, start = new.mean - old.mean, "on the training rows"
-        alarm = abs(change) > stats.t.isf(risk / 2, old.n_rows + new.n_rows - 2) * np.sqrt(variance)
-    elif new.parts is not None and tally.baseline:
-        change, start = new.parts.sum(), "over the inputs' distributions"
-        alarm = any(drift.verdict == "fail" for drift in drifts)
-    else:
+    if not old and (new.parts is None or not tally.baseline):
         return
-    what = "The mean over the curve" if isinstance(tally.whole, Curve) else "It"
-    scale = f", on the {model.link.scale} scale," * bool(model.link.scale)
-    detail = f"{what}{scale} is {new.mean - change:.5g} {start}, and {new.mean:.5g} here."
+    # Without the training rows' own mean, the model's stands in. It may differ from theirs with no drift at
+    # all.
+    change, start = (
+        (new.mean - old.mean, "on the training rows")
+        if old
+        else (parts.sum(), "over the inputs' distributions")
+    )
+    n_old, variance = (old.n_rows, max(old.variance, new.variance)) if old else (model.n_rows, new.variance)
+    # The rows of a group or a period are as much alike in their predictions as in any input, at most.
+    variance *= max(bins.alike for bins in tally.bins) * (1 / n_old + 1 / new.n_rows)
+    is_clear = abs(change) > stats.t.isf(risk / 2, n_old + new.n_rows - 2) * np.sqrt(variance)
+    alarm = is_clear and (old or any(drift.verdict == "fail" for drift in drifts))
+    what = f"On the {model.link.scale} scale, it" if model.link.scale else "It"
+    what = "The mean over the curve" if isinstance(tally.whole, Curve) else what
+    detail = f"{what} is {new.mean - change:.5g} {start}, and {new.mean:.5g} here."
     drifted = [
         k for k in np.argsort(-np.abs(parts)) if drifts[k].verdict == "fail" and not np.isnan(parts[k])
     ][:_LISTED]

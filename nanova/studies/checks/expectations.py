@@ -45,7 +45,8 @@ class Bound(NamedTuple):
 
 
 class Case(NamedTuple):
-    point: np.ndarray  # NaN for each input that is not given.
+    point: np.ndarray  # NaN for each input that is not given, and for a blank.
+    given: Subset
     limit: Limit
 
 
@@ -162,12 +163,22 @@ def _case(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]
     for k, value in zip(places, given.values(), strict=True):
         if places.count(k) > 1:
             raise InputError(f"{model.names[k]!r} is given twice.")
-        if value is None or (isinstance(value, str) and value in _NOTHING):
+        is_empty = (
+            value is None
+            or (isinstance(value, str) and value in _NOTHING)
+            or str(value) in model.columns[k].codes
+        )
+        if is_empty and not model.inputs[k].blank:
             raise InputError(
                 f"{model.names[k]!r} has no value. Give it one, or leave it out to have it missing."
             )
-        (point[k],) = values_in(model.columns[k], [value])
-    yield Case(point, _limit(entry, "prediction"))
+        point[k] = np.nan if is_empty else values_in(model.columns[k], [value])[0]
+    for name, blank, value in zip(model.names, (one.blank for one in model.inputs), point, strict=True):
+        if blank and not blank.telling and blank.where.holds(point[None])[0] and not np.isnan(value):
+            raise InputError(
+                f"{name!r} does not apply where {blank.where.in_words(model.columns)}. Make it null."
+            )
+    yield Case(point, tuple(sorted(places)), _limit(entry, "prediction"))
 
 
 def _bound(entry: Mapping[str, Any], _: FittedModel) -> Iterator[Expectation]:

@@ -1,12 +1,13 @@
 """The result of one check, and the rule that turns an interval into a verdict."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import inf
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from nanova.data.blanks import BLANK_LEVEL
 from nanova.model.fitted import FittedModel
 
 Verdict = Literal["pass", "undecided", "fail"]
@@ -47,11 +48,10 @@ def unless(alarm: object) -> Verdict:
     return "fail" if alarm else "pass"
 
 
-def in_words(model: FittedModel, point: np.ndarray) -> str:
-    """A row, without the inputs that are NaN. An input that does not apply is left out too."""
-    cells = model.as_table(np.nan_to_num(point)[None]).loc[:, ~np.isnan(point)].dropna(axis=1)
-    texts = (
-        f"{value:.10g}" if isinstance(value, float) else value
-        for (value,) in cells.T.astype(object).to_numpy()
+def in_words(model: FittedModel, point: np.ndarray, places: Sequence[int] | None = None) -> str:
+    """A row, or these inputs of it."""
+    cells = model.as_table(np.nan_to_num(point)[None]).astype(object).iloc[0].fillna(BLANK_LEVEL).tolist()
+    texts = [f"{value:.10g}" if isinstance(value, float) else value for value in cells]
+    return ", ".join(
+        f"{model.names[k]} = {texts[k]}" for k in (range(len(texts)) if places is None else places)
     )
-    return ", ".join(f"{name} = {text}" for name, text in zip(cells, texts, strict=True))

@@ -20,10 +20,14 @@ from scipy import stats
 from nanova.model.baseline import Errors
 from nanova.model.fitted import FittedModel
 from nanova.studies.checks.finding import Finding
+from nanova.studies.checks.tally import Tally
 
 _DEGREE = 3
 _AS_GOOD = 0.9  # Of the best input's share of the errors' variance.
-_GAIN = 0  # Its place in `Errors.by_fault`.
+_ALIKE = 0.98  # Two faults that account for as much as this of each other's share are both named.
+_MOST_FAULT = 2  # As a factor, or in ranges.
+_STRAYED = 0.4  # Of the rows.
+_AFTER_AN_ALARM = 0.02  # The risk of naming an input by chance.
 
 Moments = Float[np.ndarray, "contrasts 3 3"]  # [c, i, j] = Σ contrast^i · error^j
 
@@ -53,15 +57,38 @@ class _Regression(NamedTuple):
 
 @dataclass(frozen=True)
 class Patterns:
-    model: FittedModel
+    tally: Tally
     old: Errors
     new: Errors
     floor: float  # An error that is too small to count.
+    suspects: Collection[int]  # The inputs that have drifted or left their range.
 
-    def finding(self, risk: float, suspects: Collection[int]) -> Finding:
+    @property
+    def model(self) -> FittedModel:
+        return self.tally.model
+
+    def after_an_alarm(self) -> Finding:
+        """The errors have grown, so naming a cause adds no false alarm. An input that matters and has strayed
+        comes first: the model is flat out there, so the errors would follow its partners and not itself."""
+        model = self.model
+        matters = [k for k in self.suspects if model.losses[k] > model.error / 2]
+        if not (strayed := [k for k in matters if self.tally.strayed(k) >= _STRAYED]):
+            return self.finding(_AFTER_AN_ALARM)
+        k = max(strayed, key=lambda k: self.tally.strayed(k) * model.losses[k] ** 2)
+        is_stuck = self.tally.lowest[k] == self.tally.highest[k]
+        how = (
+            "has the same value in every row"
+            if is_stuck
+            else f"is outside its range in {self.tally.strayed(k):.0%} of the rows"
+        )
+        detail = f"This input {how}, so the model cannot follow its effect. Check its sensor and its unit."
+        return Finding(f"errors along {model.names[k]}", "fail", np.nan, detail)
+
+    def finding(self, risk: float) -> Finding:
         """Inputs that move together, or that multiply, share a pattern. The one that accounts for most of it
-        is named. Among equals, that is one of the `suspects`."""
-        chances, shares = np.transpose(list(map(self._pattern, range(len(self.new.by_bin)))))
+        is named. Among equals, that is a suspect."""
+        names, suspects = self.model.names, self.suspects
+        chances, shares = np.transpose(list(map(self._pattern, range(len(names)))))
         if chances.min() >= risk / len(chances):
             return Finding(
                 "errors along an input", "pass", shares.max(), "The errors follow no input, beyond chance."
@@ -72,9 +99,11 @@ class Patterns:
         detail = (
             f"This input accounts for {shares[k]:.0%} of the errors' variance. {self._in_words(k, shares[k])}"
         )
-        if others := [self.model.names[j] for j in rivals if (j in suspects) == (k in suspects)]:
-            detail += f" It could as well be {' or '.join(others)}."
-        return Finding(f"errors along {self.model.names[k]}", "fail", shares[k], detail)
+        if others := [j for j in rivals if j in suspects] if k in suspects else sorted({*rivals, *suspects}):
+            detail += f" The cause could also lie in {' or '.join(names[j] for j in others)}."
+        if any(k in subset for subset in self.model.removed):
+            detail += " It is in a term that was taken out, which may be the cause."
+        return Finding(f"errors along {names[k]}", "fail", shares[k], detail)
 
     def _pattern(self, k: int) -> tuple[float, float]:
         """The chance of so clear a pattern, and its share of the variance. It counts only if it differs both
@@ -86,10 +115,20 @@ class Patterns:
         if old.by_bin:
             before = _Regression.of(self._moments(k, old))
             earlier, doubt = before.slopes, np.maximum(doubt, before.variances)
-        gaps = np.minimum(np.abs(now.slopes), np.abs(now.slopes - earlier))
+        plausible = (
+            np.abs(now.slopes) <= np.r_[np.full(len(now.slopes) - len(most := self._most(k)), np.inf), most]
+        )
+        gaps = np.minimum(np.abs(now.slopes), np.abs(now.slopes - earlier)) * plausible
         variances = old.alike * (now.variances + doubt) + self.floor**2 * new.n_rows / now.spreads
         chance = 2 * len(gaps) * stats.norm.sf(np.max(gaps / np.sqrt(variances + 1e-300)))
-        return chance, max(now.shares.max(), _between_bins(new.by_bin[k]))
+        return chance, max(np.max(now.shares * plausible), _between_bins(new.by_bin[k]))
+
+    def _most(self, k: int) -> np.ndarray:
+        """The largest δ of each fault. An input that hardly matters would need a vast one to explain
+        anything."""
+        entry = self.model.inputs[k]
+        has_faults = self.new.by_fault[k].size and not entry.column.levels
+        return _MOST_FAULT * np.array([1, 1, entry.high - entry.low]) if has_faults else np.zeros(0)
 
     def _moments(self, k: int, errors: Errors) -> Moments:
         rows = self.new.by_bin[k][0]
@@ -102,12 +141,14 @@ class Patterns:
 
     def _in_words(self, k: int, share: float) -> str:
         (rows, sums, _), levels = self.new.by_bin[k][:, :-1], self.model.columns[k].levels
-        if self.new.by_fault[k].size and not levels:
-            fault = _Regression.of(self.new.by_fault[k])
-            if fault.shares[_GAIN] >= _AS_GOOD * share and fault.slopes[_GAIN] < 1 / 2:
+        if self._most(k).size:
+            (gain, _, offset), _, _, shares = _Regression.of(self.new.by_fault[k])
+            if shares[[0, 2]].max() >= _AS_GOOD * share and abs(gain) < 1 / 2:
+                faults = {f"{1 / (1 - gain) - 1:+.1%}": shares[0], f"{offset:+.3g}": shares[2]}
+                likely = [size for size, own in faults.items() if own >= _ALIKE * max(faults.values())]
                 return (
-                    f"They are as if it read about {1 / (1 - fault.slopes[_GAIN]):.3g} times its true value. "
-                    "Check its sensor."
+                    f"They are as if its readings were off by about {' or by '.join(likely)}. Check its "
+                    "sensor."
                 )
         if levels:
             means = sums / np.maximum(rows, 1)

@@ -23,7 +23,11 @@ _NEGLIGIBLE = (
     1e-3  # Of the predictions' deviation. A fit that is closer may err several times more by chance.
 )
 _ASSUMED_KURTOSIS = 6
-_AFTER_AN_ALARM = 0.02  # The risk of naming an input by chance, once the errors have grown.
+
+
+def knows_its_error(model: FittedModel) -> bool:
+    """A clone knows only how far it is from its original."""
+    return not (model.cloning or np.isnan(at_fitting(model).rmse))
 
 
 def at_fitting(model: FittedModel) -> Errors:
@@ -31,49 +35,62 @@ def at_fitting(model: FittedModel) -> Errors:
     if model.baseline and (errors := model.baseline.value.errors):
         return errors
     n_rows = model.evaluation.n_independent if model.evaluation else len(model.calibration.scores)
-    powers = np.array([1, 0, model.rmse**2, _ASSUMED_KURTOSIS * model.rmse**4])
-    return Errors(max(n_rows, 2) * powers, max(n_rows, 2) * LEVEL)
+    return _of_size(model.rmse, max(n_rows, 2))
+
+
+def _of_size(rmse: float, n_rows: int) -> Errors:
+    return Errors(n_rows * np.array([1, 0, rmse**2, _ASSUMED_KURTOSIS * rmse**4]), n_rows * LEVEL)
 
 
 @dataclass(frozen=True)
 class Comparison:
     tally: Tally
     risk: float
+    suspects: Collection[int]  # The inputs that have drifted or left their range.
 
-    def findings(self, suspects: Collection[int]) -> list[Finding]:
-        """The `suspects` are the inputs that have drifted or left their range."""
-        if np.isnan(self._old.rmse):
-            why = (
-                f"The RMSE is {self._new.rmse:.4g}. Terms were taken out, so there is none to compare it "
-                "with."
-            )
-            return [Finding("error", "undecided", self._new.rmse, why)]
-        coverage = [] if self.tally.model.link == LOGIT else [self._coverage()]
-        error, patterns = self._error(), Patterns(self.tally.model, self._old, self._new, self._floor)
-        along = patterns.finding(self.risk if error.verdict == "pass" else _AFTER_AN_ALARM, suspects)
+    def findings(self) -> list[Finding]:
+        model = self.tally.model
+        assert self.tally.errors
+        patterns = Patterns(self.tally, self._old, self.tally.errors, self._floor, self.suspects)
+        if not knows_its_error(model):
+            return [self._bias(), patterns.finding(self.risk)]
+        error, coverage = self._error(), [] if model.link == LOGIT else [self._coverage()]
+        along = patterns.finding(self.risk) if error.verdict == "pass" else patterns.after_an_alarm()
         return [error, self._bias(), *coverage, along]
 
     def _error(self) -> Finding:
-        """log MSE has the variance (kurtosis − 1) / rows."""
-        old, new = self._old, self._new
-        deviation = np.sqrt(
-            (max(old.kurtosis, new.kurtosis) - 1) * (1 / old.n_independent + 1 / new.n_independent)
+        """log MSE has the variance (kurtosis − 1) / rows.
+
+        A few rows lie outside the training ranges by chance. The model only guesses there, and their errors
+        can outweigh all others. So the other rows decide, unless some input is suspect.
+        """
+        old, new, within = self._old, self._new, self.tally.within
+        judged = replace(within, alike=old.alike) if within and within.n_rows and not self.suspects else new
+        variance = (max(old.kurtosis, judged.kurtosis) - 1) * (
+            1 / old.n_independent + 1 / judged.n_independent
         )
-        most = np.hypot(old.rmse, self._floor) * np.exp(self._score(self.risk) * deviation / 2)
+        most = np.hypot(old.rmse, self._floor) * np.exp(self._score(self.risk) * np.sqrt(variance) / 2)
         detail = (
-            f"The RMSE is {new.rmse:.4g} on {new.n_rows:,} rows, and was {old.rmse:.4g} {self._then}. Chance "
-            f"can account for up to {most:.4g}."
+            f"The RMSE is {new.rmse:.4g}, and was {old.rmse:.4g} {self._then}. Chance can account for up to "
+            f"{most:.4g}."
         )
-        return Finding("error", unless(new.rmse > most), new.rmse, detail)
+        if (new.rmse > most) != (judged.rmse > most):
+            detail += f" The rows within the training ranges decide, and there it is {judged.rmse:.4g}."
+        return Finding("error", unless(judged.rmse > most), new.rmse, detail)
 
     def _bias(self) -> Finding:
         old, new = self._old, self._new
         scatter = max(new.rmse**2 - new.bias**2, old.rmse**2)
         deviation = np.sqrt(scatter / new.n_independent + old.rmse**2 / old.n_independent + self._floor**2)
         most = abs(old.bias) + self._score(self.risk / 2) * deviation
+        before = (
+            f"The bias was {old.bias:.3g} {self._then}"
+            if knows_its_error(self.tally.model)
+            else f"Their RMSE is {new.rmse:.4g}"
+        )
         detail = (
             f"The predictions are {abs(new.bias):.3g} too {'high' if new.bias > 0 else 'low'} on average. "
-            f"The bias was {old.bias:.3g} {self._then}. Chance can account for up to {most:.3g} either way."
+            f"{before}. Chance can account for up to {most:.3g} either way."
         )
         return Finding("bias", unless(abs(new.bias) > most), new.bias, detail)
 
@@ -97,21 +114,31 @@ class Comparison:
 
     @cached_property
     def _old(self) -> Errors:
-        return at_fitting(self.tally.model)
+        """If they are unknown, they are taken to be as large as the new ones, without any bias or pattern."""
+        model, baseline, new = self.tally.model, self.tally.baseline, self.tally.errors
+        if knows_its_error(model):
+            return at_fitting(model)
+        assert new
+        n_rows = baseline.counts[0].sum() if baseline else model.n_rows
+        return _of_size(np.sqrt(max(new.rmse**2 - new.bias**2, 0)), n_rows)
 
     @cached_property
     def _new(self) -> Errors:
-        assert self.tally.errors
-        return replace(self.tally.errors, alike=self._old.alike)
+        """A few rows lie outside the training ranges by chance. The model only guesses there, and their
+        errors can outweigh all others. So they are left out, unless some input is suspect."""
+        errors, within = self.tally.errors, self.tally.within
+        assert errors
+        return replace(
+            within if within and within.n_rows and not self.suspects else errors, alike=self._old.alike
+        )
+
+    @property
+    def _n_judged(self) -> int:
+        return self.tally.errors.n_rows if self.tally.errors else 0
 
     @property
     def _then(self) -> str:
-        model = self.tally.model
-        return (
-            "for the clone against its original"
-            if model.cloning
-            else "at fitting" + ", with all the terms" * bool(model.removed)
-        )
+        return "at fitting" + ", with all the terms" * bool(self.tally.model.removed)
 
     @cached_property
     def _floor(self) -> float:

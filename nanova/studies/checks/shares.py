@@ -28,7 +28,9 @@ def check_share(model: FittedModel, share: Share) -> Finding:
 
 def _finding(model: FittedModel, name: str, inputs: Subset, found: np.ndarray, limit: Limit) -> Finding:
     (value, low, high), doubt, remarks = np.where(found < _ROUNDING, 0, found), Doubt(model), ""
-    if model.cloning or np.isnan(low):
+    if not model.ranked and model.removed:
+        value = low = high = 0.0  # No term is left.
+    elif model.cloning or np.isnan(low):
         # What the model misses could all belong to this share. Standard deviations then add, at worst.
         missed = model.error / (doubt.spread or 1)
         low = min(np.fmin(low, value), max(value**0.5 - missed, 0) ** 2)

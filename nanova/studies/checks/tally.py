@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from scipy.special import chdtr
 
 from nanova.anova.decomposition import hidden
-from nanova.base.protocols import Points, Subset
+from nanova.base.protocols import Marks, Points, Subset
 from nanova.model.baseline import Baseline, Bins, Errors, Level
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
@@ -19,6 +20,7 @@ from nanova.model.tallying import errors_of, level_of, without_blanks
 from nanova.training.uncertainty import LEVEL
 
 _EVEN_BINS = 12
+_TOO_ALIKE = 1e-3  # The chance of so small a χ².
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Tally:
     highest: np.ndarray = field(init=False)
     level: Level | None = None
     errors: Errors | None = None  # If any target is known.
+    within: Errors | None = None  # Those of the rows in which every input is within its range.
     with_losses: dict[tuple[int, Subset], Errors] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -61,10 +64,20 @@ class Tally:
         ]
 
     @property
-    def is_of_training(self) -> bool:
-        """Whether these are the very rows that the model was fitted to, as far as their inputs tell."""
-        known = not self.model.cloning and self.baseline
-        return bool(known and all(map(np.array_equal, self.counts, known.counts)))
+    def mirrors_training(self) -> bool:
+        """Whether the inputs are far more like the training rows' than another sample's would be. Then many
+        rows are the same, or else a design has been run again."""
+        if self.model.cloning or not self.baseline:
+            return False
+        old, new = np.concatenate(self.baseline.counts), np.concatenate(self.counts)
+        sizes, filled = np.array([self.baseline.counts[0].sum(), self.n_rows]), old + new > 0
+        gaps = (old / sizes[0] - new / sizes[1])[filled] ** 2 / (old + new)[filled] * sizes.prod()
+        return not gaps.any() or bool(chdtr(filled.sum() - len(self.counts), gaps.sum()) < _TOO_ALIKE)
+
+    def strayed(self, k: int) -> float:
+        """The share of the rows in which an input says nothing: it is outside its range, or stuck."""
+        is_stuck = self.lowest[k] == self.highest[k] and self.n_rows > 1 and not self.model.columns[k].levels
+        return 1.0 if is_stuck else float(self.n_outside[k] / self.n_rows)
 
     def add(self, table: pd.DataFrame, y: Float[np.ndarray, "rows targets"]) -> None:
         """`y` is NaN where a target is unknown."""
@@ -74,30 +87,28 @@ class Tally:
         self.counts = [
             old + bins.sums(own) for old, bins, own in zip(self.counts, self.bins, values.T, strict=True)
         ]
-        self.n_outside += (matched.flags[OUTSIDE] | matched.flags[UNSEEN]).sum(axis=0)
-        self.lowest, self.highest = (
-            np.fmin(self.lowest, np.fmin.reduce(values)),
-            np.fmax(self.highest, np.fmax.reduce(values)),
-        )
-        level = level_of(self.whole, x)
-        self.level = self.level + level if self.level else level
+        self.n_outside += (outside := matched.flags[OUTSIDE] | matched.flags[UNSEEN]).sum(axis=0)
+        self.lowest = np.fmin(self.lowest, np.fmin.reduce(values))
+        self.highest = np.fmax(self.highest, np.fmax.reduce(values))
+        self.level = level_of(self.whole, x) + self.level
         if (known := ~np.isnan(y).all(axis=1)).any():
-            self._add_errors(x[known], y[known])
+            self._add_errors(x[known], y[known], ~outside[known].any(axis=1))
 
-    def _add_errors(self, x: Points, y: Float[np.ndarray, "rows targets"]) -> None:
+    def _add_errors(self, x: Points, y: Float[np.ndarray, "rows targets"], within: Marks) -> None:
         whole = self.whole
         predicted, low, high = (
             whole.interval(lambda _: x, LEVEL)
             if isinstance(whole, Curve)
             else whole.interval(x, LEVEL)[..., None]
         )
-        errors = errors_of(whole, x, predicted - y, (low <= y) & (y <= high), self.bins)
-        self.errors = self.errors + errors if self.errors else errors
+        errors, inside = predicted - y, (low <= y) & (y <= high)
+        self.errors = errors_of(whole, x, errors, inside, self.bins) + self.errors
+        self.within = Errors.of(errors[within], inside[within]) + self.within
         for lost in {lost for _, lost in self.losses}:
             guesses = self._predicted(hidden(x, lost)) if lost else predicted
             for key in (key for key in self.losses if key[1] == lost and not np.isnan(y[:, key[0]]).all()):
                 own = Errors.of((guesses - y)[:, [key[0]]])
-                self.with_losses[key] = self.with_losses[key] + own if key in self.with_losses else own
+                self.with_losses[key] = own + self.with_losses.get(key)
 
     def _predicted(self, x: Points) -> Float[np.ndarray, "rows targets"]:
         return (

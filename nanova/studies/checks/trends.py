@@ -24,10 +24,11 @@ from nanova.product.network import ProductNetwork
 from nanova.studies.checks.doubt import AFTER_A_SEARCH, USUAL, Doubt
 from nanova.studies.checks.expectations import Trend
 from nanova.studies.checks.finding import Finding, Verdict, in_words
-from nanova.studies.search import Search, settable
+from nanova.studies.search import Search
 
 _STARTS, _SWEEPS = 48, 6  # Half of the starts are the best lines, and half are any.
 _JUDGED = 256  # The largest falls. The very largest may lie where the model is least sure.
+_MARGIN = 0.1  # Each is also judged without this share of either end of the line, for the same reason.
 _CHUNK = 2048
 _ROUNDING = 1e-9  # Of the predictions' deviation.
 _BEYOND = 0.1  # Of the rows' range.
@@ -42,19 +43,31 @@ class _Falls(NamedTuple):
 
 def check_trend(model: FittedModel, trend: Trend) -> Finding:
     entry, (k, sign, between) = model.inputs[trend.place], trend
-    check = f"{DIRECTION_OF[sign]} in {entry.column.name}" + (
-        " from {:.10g} to {:.10g}".format(*between) if between else ""
-    )
+    check = f"{DIRECTION_OF[sign]} in {entry.column.name}"
+    check += f" from {between[0]:.10g} to {between[1]:.10g}" if between else ""
     if model.monotone.get(k) == sign:
         return Finding(check, "pass", 0.0, "Guaranteed: the model was fitted to be monotone in this input.")
-    if between and not entry.column.levels:
-        inputs = (
-            *model.inputs[:k],
-            replace(entry, law=Law.declared(Range(between[0], np.ptp(between)))),
-            *model.inputs[k + 1 :],
-        )
-        model = model.annotated(inputs=inputs)
-    return _Hunt(model, k, sign).finding(check)
+    low, high = between or (entry.law.low, entry.law.high)
+    found = _Hunt(_within(model, k, low, high) if between else model, k, sign).finding(check)
+    inner = max(low, entry.low), min(high, entry.high)
+    if (
+        found.counterexample is None
+        or found.verdict == "fail"
+        or inner == (low, high)
+        or inner[0] >= inner[1]
+    ):
+        return found
+    # The largest falls may all end beyond the rows, where the model is least sure.
+    among_rows = _Hunt(_within(model, k, *inner), k, sign).finding(check)
+    return among_rows if among_rows.verdict == "fail" else found
+
+
+def _within(model: FittedModel, k: int, low: float, high: float) -> FittedModel:
+    """The model with these settings of input k. Its terms stay as they are."""
+    entry, inputs = model.inputs[k], list(model.inputs)
+    if not entry.column.levels:
+        inputs[k] = replace(entry, law=Law.declared(Range(low, high - low)))
+    return model.annotated(inputs=tuple(inputs))
 
 
 @dataclass(frozen=True)
@@ -64,54 +77,52 @@ class _Hunt:
     sign: int
 
     def finding(self, check: str) -> Finding:
-        model, doubt, (before, after) = self.model, Doubt(self.model), self._candidates
+        model, doubt, (before, after) = self.model, self._doubt, self._candidates
         sizes = self.sign * (model.network_values(before) - model.network_values(after))
-        entry, wrong = model.inputs[self.k], "falls" if self.sign > 0 else "rises"
         if not (is_real := sizes > _ROUNDING * doubt.spread + 1e-13).any():
-            detail = (
-                f"It never {wrong} in a search of {self._search.n_scattered:,} settings of the other inputs, "
-                f"each at {len(self._line):,} values of this one, followed by a descent from {_STARTS} of "
-                "them."
-            )
-            law, slack = entry.law, _BEYOND * (entry.high - entry.low)
-            if law.is_fixed or law.low < entry.low - slack or law.high > entry.high + slack:
-                seen = (
-                    f"the rows go only from {entry.low:.6g} to {entry.high:.6g}, and the model guesses "
-                    "beyond them"
-                )
-                return Finding(
-                    check,
-                    "undecided",
-                    0.0,
-                    f"{detail} But {'this input does not vary' if law.is_fixed else seen}.",
-                )
-            return Finding(check, "pass", 0.0, detail + doubt.remark)
+            return self._without_a_fall(check)
         before, after, sizes = before[is_real], after[is_real], sizes[is_real]
         clearness = sizes / doubt.of_changes(before, after, self.k)
         is_clear = clearness > AFTER_A_SEARCH
         n = np.argmax(sizes * is_clear if is_clear.any() else clearness)
         first, second = model.predict(pair := np.array([before[n], after[n]]))
         digits = int(np.clip(3 + np.log10(abs(first) / (abs(first - second) or 1) + 1), 4, 15))
-        column, others = (
-            model.columns[self.k],
-            np.where(np.arange(len(model.inputs)) == self.k, np.nan, pair[0]),
-        )
+        column, others = model.columns[self.k], [j for j in range(len(model.inputs)) if j != self.k]
         detail = (
-            f"The prediction {wrong} from {first:.{digits}g} to {second:.{digits}g} as {column.name} goes "
-            f"from {shown(column, pair[0, self.k])} to {shown(column, pair[1, self.k])}"
-            + f", at {in_words(model, others)}" * (len(others) > 1)
-            + f". That is {clearness[n]:.2g} times the model's doubt"
+            f"The prediction {self._wrong} from {first:.{digits}g} to {second:.{digits}g} as {column.name} "
+            f"goes from {shown(column, pair[0, self.k])} to {shown(column, pair[1, self.k])}"
+            + f", at {in_words(model, pair[0], others)}" * bool(others)
+            + f". That is {clearness[n]:,.1f} times the model's doubt"
             + ("." if is_clear.any() else f", and it takes {AFTER_A_SEARCH} times to fail.")
+            + doubt.remark
         )
         verdict: Verdict = "fail" if is_clear.any() else "undecided"
-        return Finding(
-            check,
-            verdict,
-            abs(first - second),
-            detail + doubt.remark,
-            model.as_table(pair),
-            self._drawn(pair),
+        return Finding(check, verdict, abs(first - second), detail, model.as_table(pair), self._drawn(pair))
+
+    def _without_a_fall(self, check: str) -> Finding:
+        entry = self.model.inputs[self.k]
+        if entry.law.is_fixed:
+            return Finding(check, "undecided", 0.0, "This input does not vary.")
+        detail = (
+            f"It never {self._wrong} in a search of {self._search.n_scattered:,} settings of the other "
+            f"inputs, each at {len(self._line):,} values of this one, followed by a descent from {_STARTS} "
+            "of them."
         )
+        if max(entry.low - entry.law.low, entry.law.high - entry.high) <= _BEYOND * (entry.high - entry.low):
+            return Finding(check, "pass", 0.0, detail + self._doubt.remark)
+        seen = (
+            f"But the rows go only from {entry.low:.6g} to {entry.high:.6g}, and beyond them the model "
+            "guesses."
+        )
+        return Finding(check, "undecided", 0.0, f"{detail} {seen}")
+
+    @property
+    def _wrong(self) -> str:
+        return "falls" if self.sign > 0 else "rises"
+
+    @cached_property
+    def _doubt(self) -> Doubt:
+        return Doubt(self.model)
 
     @cached_property
     def _search(self) -> Search:
@@ -119,11 +130,10 @@ class _Hunt:
 
     @cached_property
     def _line(self) -> np.ndarray:
-        """The input's settings, with the corners of the network's curves among them."""
+        """The input's settings, with the corners of the network's curves among them. A blank has no place."""
         entry, network, grid = self.model.inputs[self.k], self.model.network, self._search.grids[self.k]
-        if not isinstance(network, ProductNetwork):
-            return grid
-        return np.union1d(grid, entry.law.nearest(entry.scale.icdf(network.axes[self.k].basis.breaks)))
+        corners = network.axes[self.k].basis.breaks if isinstance(network, ProductNetwork) else np.zeros(0)
+        return np.unique(entry.law.nearest(np.r_[grid, entry.scale.icdf(corners)]))
 
     @cached_property
     def _candidates(self) -> tuple[Points, Points]:
@@ -139,8 +149,10 @@ class _Hunt:
             settled, swept, turned = np.array_equal(moved, swept), moved, self._falls(moved).ends
             if settled:
                 break
-        before, after = self._at(np.r_[swept, x[order[:_JUDGED]]], np.r_[turned, ends[order[:_JUDGED]]])
-        return settable(self.model, before), settable(self.model, after)
+        x, ends = np.r_[swept, x[order[:_JUDGED]]], np.r_[turned, ends[order[:_JUDGED]]]
+        margin = int(_MARGIN * len(self._line))
+        before, after = self._at(np.r_[x, x], np.r_[ends, ends.clip(margin, len(self._line) - 1 - margin)])
+        return self._search.nearest(before), self._search.nearest(after)
 
     def _falls(self, x: Points) -> _Falls:
         model, scaled = self.model, self.model.scaled_grid(self.k, self._line)
@@ -174,16 +186,10 @@ class _Hunt:
         """The band is the doubt about the change from the first row."""
         model, start = self.model, pair[:1].repeat(len(self._line), axis=0)
         x = np.where(np.arange(pair.shape[1]) == self.k, self._line[:, None], start)
-        f, reach = model.network_values(x), USUAL * Doubt(model).of_changes(start, x, self.k)
+        f, reach = model.network_values(x), USUAL * self._doubt.of_changes(start, x, self.k)
         prediction, low, high = model.as_predictions(f + reach * [[0], [-1], [1]])
-        line = pd.DataFrame(
-            {
-                "prediction": prediction,
-                "low": low,
-                "high": high,
-                "marked": np.isin(self._line, pair[:, self.k]),
-            }
-        )
+        line = pd.DataFrame({"prediction": prediction, "low": low, "high": high})
+        line["marked"] = np.isin(self._line, pair[:, self.k])
         return line.set_axis(pd.Index(self._line, name=model.columns[self.k].label))
 
 
