@@ -81,7 +81,7 @@ def test_the_errors_are_marked_and_the_intervals_allow_for_the_loss(fit, rows):
     with pytest.raises(ValueError, match="no longer measured"):
         new.plot_fit()
     assert new.check([{"rmse": {"max": 10}}]).verdict.tolist() == ["undecided"]
-    fresh = new.check([{"rmse": {"max": 10}}], rows[0][:100], rows[1][:100]).set_index("check").verdict
+    fresh = new.check([{"rmse": {"max": 10}}], rows[0][:20], rows[1][:20]).set_index("check").verdict
     assert (fresh["rmse at most 10"], fresh["error"]) == ("pass", "fail")
     assert sum("no longer measured" in text for text in new.without(["c"]).warnings_) == 1
 

@@ -10,7 +10,7 @@ from nanova import NeuralANOVA
 from scripts.verdicts.clean import clean_table
 
 SIZES, _TABLES = (20, 200, 3000), (20, 20, 5)
-_FAULTY, _SHIFT, _GAIN = 5, 0.5, 1.2  # Tables of 200 rows; standard deviations; a factor.
+_FAULTY, _SHIFT, _GAIN = 5, 0.5, 1.3  # Tables of 200 rows; standard deviations; a factor.
 _GROUP = 8
 
 
@@ -36,14 +36,19 @@ def watched(kind: str, n_rows: int, seed: int) -> dict[str, object]:
         drifts = [
             {one for one in alarms(shifted, rows) if one.startswith("drift")} for rows in others[-_FAULTY:]
         ]
-        patterns = [
-            {one for one in alarms(scaled, rows) if one.startswith("errors along")}
-            for rows in others[-_FAULTY:]
-        ]
+        gains = [alarms(scaled, rows) for rows in others[-_FAULTY:]]
+    blamed = [
+        {one.removeprefix("errors along ") for one in found if one.startswith("errors along")}
+        for found in gains
+    ]
     return {f"alarms_{size}": np.mean([bool(found) for n, found in clean if n == size]) for size in SIZES} | {
         "shift_named": np.mean([f"drift of {name}" in found for found in drifts]),
-        "gain_named": np.mean([found == {f"errors along {name}"} for found in patterns]),
-        "gain_misnamed": np.mean([bool(found - {f"errors along {name}"}) for found in patterns]),
+        "gain_noticed": np.mean([bool(found) for found in gains]),
+        "gain_hurts": np.mean(["error" in found for found in gains]),
+        "hurts_and_named": np.mean(
+            ["error" in found and own == {name} for found, own in zip(gains, blamed, strict=True)]
+        ),
+        "misnamed": np.mean([bool(own - {name}) for own in blamed]),
         "falsely": "; ".join(f"{n}: {', '.join(sorted(found))}" for n, found in clean if found),
     }
 

@@ -23,6 +23,7 @@ from nanova.studies.checks.finding import Finding
 from nanova.studies.checks.tally import Tally
 
 _DEGREE = 3
+_NOTABLE = 0.05  # Of the errors' variance. Many rows show a smaller pattern in any model.
 _AS_GOOD = 0.9  # Of the best input's share of the errors' variance.
 _ALIKE = 0.98  # Two faults that account for as much as this of each other's share are both named.
 _MOST_FAULT = 2  # As a factor, or in ranges.
@@ -89,7 +90,7 @@ class Patterns:
         is named. Among equals, that is a suspect."""
         names, suspects = self.model.names, self.suspects
         chances, shares = np.transpose(list(map(self._pattern, range(len(names)))))
-        if chances.min() >= risk / len(chances):
+        if np.all((chances >= risk / len(chances)) | (shares < _NOTABLE)):
             return Finding(
                 "errors along an input", "pass", shares.max(), "The errors follow no input, beyond chance."
             )

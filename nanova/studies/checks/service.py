@@ -50,8 +50,7 @@ class Comparison:
 
     def findings(self) -> list[Finding]:
         model = self.tally.model
-        assert self.tally.errors
-        patterns = Patterns(self.tally, self._old, self.tally.errors, self._floor, self.suspects)
+        patterns = Patterns(self.tally, self._old, self._new, self._floor, self.suspects)
         if not knows_its_error(model):
             return [self._bias(), patterns.finding(self.risk)]
         error, coverage = self._error(), [] if model.link == LOGIT else [self._coverage()]
@@ -99,9 +98,8 @@ class Comparison:
         old, new = self._old, self._new
         before, now = min(old.covered / old.n_rows, LEVEL), new.covered / new.n_rows
         n_new = round(new.n_independent)
-        covered = stats.betabinom(
-            n_new, before * old.n_independent + 0.5, (1 - before) * old.n_independent + 0.5
-        )
+        n_old = old.n_independent / 2  # The rows also set how the widths follow the prediction.
+        covered = stats.betabinom(n_new, before * n_old + 0.5, (1 - before) * n_old + 0.5)
         least = np.searchsorted(covered.pmf(np.arange(n_new + 1)).cumsum(), self.risk) / n_new
         detail = (
             f"The {LEVEL:.0%} intervals hold {now:.1%} of the targets, and held "
@@ -124,17 +122,8 @@ class Comparison:
 
     @cached_property
     def _new(self) -> Errors:
-        """A few rows lie outside the training ranges by chance. The model only guesses there, and their
-        errors can outweigh all others. So they are left out, unless some input is suspect."""
-        errors, within = self.tally.errors, self.tally.within
-        assert errors
-        return replace(
-            within if within and within.n_rows and not self.suspects else errors, alike=self._old.alike
-        )
-
-    @property
-    def _n_judged(self) -> int:
-        return self.tally.errors.n_rows if self.tally.errors else 0
+        assert self.tally.errors
+        return replace(self.tally.errors, alike=self._old.alike)
 
     @property
     def _then(self) -> str:

@@ -103,7 +103,7 @@ class Tally:
         )
         errors, inside = predicted - y, (low <= y) & (y <= high)
         self.errors = errors_of(whole, x, errors, inside, self.bins) + self.errors
-        self.within = Errors.of(errors[within], inside[within]) + self.within
+        self.within = Errors.of(errors[within]) + self.within
         for lost in {lost for _, lost in self.losses}:
             guesses = self._predicted(hidden(x, lost)) if lost else predicted
             for key in (key for key in self.losses if key[1] == lost and not np.isnan(y[:, key[0]]).all()):
