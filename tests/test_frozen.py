@@ -1,9 +1,12 @@
 """What released versions stored. Every release must open these as they are: never write them anew."""
 
 import io
+import json
 import pickle
+import re
 import shutil
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -14,8 +17,12 @@ from nanova import load
 from nanova.experiments.composing import Composer
 from nanova.experiments.paper.plan import plan
 from nanova.experiments.serving import pyfunc  # With telemetry off.
+from nanova.model import schema
+from nanova.model.codec import OneOf, Record
 
 FROZEN = Path(__file__).parent / "frozen" / "version1"
+VERSION_2 = FROZEN.with_name("version2")
+KINDS = sorted(path.stem for path in VERSION_2.glob("*.nanova"))
 RELEASE = FROZEN.with_name("release1")  # Besides model files: a run folder, an MLflow model, and pickles.
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -76,6 +83,60 @@ def test_a_version_1_baseline_reports_its_error_and_has_no_figures_of_terms(nano
     assert not hasattr(fit, "feature_importances_")
     with pytest.raises(ValueError, match="only predicts"):
         fit.plot_effects()
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_version_2_file_predicts_and_ranks_as_it_did(name, nanova):
+    expected = pd.read_csv(VERSION_2 / f"{name}.csv")
+    explain = ["--explain"] * ("mean" in expected)
+    status, out, _ = nanova(
+        "predict", str(VERSION_2 / f"{name}.nanova"), str(VERSION_2 / "rows.csv"), *explain
+    )
+    assert status == 0
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(out)), expected, rtol=1e-8, atol=1e-9)
+    if explain:
+        indices, expected = (
+            load(VERSION_2 / f"{name}.nanova").sensitivity(),
+            pd.read_csv(VERSION_2 / f"{name}_inputs.csv"),
+        )
+        np.testing.assert_allclose(indices, expected[indices.columns], atol=1e-7)
+
+
+@pytest.mark.usefixtures("blank_figures")
+@pytest.mark.parametrize("name", KINDS)
+def test_a_version_2_file_can_be_reported_and_checked(name, nanova):
+    path = str(VERSION_2 / f"{name}.nanova")
+    assert nanova("report", path, "--out", "out")[0] == 0
+    status, out, _ = nanova("check", path, str(VERSION_2 / "rows.csv"))
+    assert (status < 2, "8 new rows" in out) == (True, True)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_version_2_is_written_as_it_was(name):
+    """Another key, or one key fewer, makes another version of the format. It needs a migration."""
+
+    def members(path):
+        with ZipFile(path) as archive:
+            document = json.loads(archive.read("nanova.json"), parse_constant=str) | {"written_by": None}
+            return document, [archive.read(member) for member in archive.namelist()[1:]]
+
+    load(VERSION_2 / f"{name}.nanova").save("again.nanova")
+    assert members("again.nanova") == members(VERSION_2 / f"{name}.nanova")
+
+
+def test_every_kind_in_the_schema_has_a_frozen_file():
+    def kinds_in(codec):
+        if isinstance(codec, OneOf):
+            return set(codec.kinds).union(*(kinds_in(record) for _, record in codec.kinds.values()))
+        parts = (
+            [part for _, part in codec.keys.values()]
+            if isinstance(codec, Record)
+            else [getattr(codec, "codec", None)]
+        )
+        return set().union(*map(kinds_in, filter(None, parts)))
+
+    documents = "".join(ZipFile(VERSION_2 / f"{name}.nanova").read("nanova.json").decode() for name in KINDS)
+    assert set(re.findall(r'"kind": "(\w+)"', documents)) == kinds_in(schema.MODEL)
 
 
 @pytest.mark.parametrize("name", ["product", "mixed", "mlflow_model"])
