@@ -24,7 +24,7 @@ from nanova.studies.checks.tally import Tally
 
 _DEGREE = 3
 _NOTABLE = 0.05  # Of the errors' variance. Many rows show a smaller pattern in any model.
-_AS_GOOD = 0.9  # Of the best input's share of the errors' variance.
+_AS_GOOD, _AS_SUSPECT = 0.9, 0.5  # Of the best input's share of the errors' variance. A suspect needs less.
 _ALIKE = 0.98  # Two faults that account for as much as this of each other's share are both named.
 _MOST_FAULT = 2  # As a factor, or in ranges.
 _STRAYED = 0.4  # Of the rows.
@@ -95,7 +95,8 @@ class Patterns:
                 "errors along an input", "pass", shares.max(), "The errors follow no input, beyond chance."
             )
         shares = np.where(chances < risk, shares, -1)
-        equals = np.flatnonzero(shares >= _AS_GOOD * shares.max()).tolist()
+        needed = np.where(np.isin(range(len(names)), list(suspects)), _AS_SUSPECT, _AS_GOOD)
+        equals = np.flatnonzero(shares >= needed * shares.max()).tolist()
         k, *rivals = sorted(equals, key=lambda k: (k not in suspects, -shares[k]))
         detail = (
             f"This input accounts for {shares[k]:.0%} of the errors' variance. {self._in_words(k, shares[k])}"
