@@ -1,4 +1,4 @@
-"""Time one prediction of a model of Concrete: in C, in Python, beside EBM, and through `nanova predict`.
+"""Time one prediction of a model of Concrete: in C, in Python, beside EBM, and through the commands.
 
 Then measure the file and the C of a model that is as large as 5,000 rows tend to make it.
 """
@@ -50,18 +50,17 @@ def microseconds(call: object, n_rows: int) -> float:
     return 1e6 * np.median(timeit.repeat(call, number=1, repeat=5)) / n_rows
 
 
-def command(model: Path, rows: pd.DataFrame) -> tuple[int, float, float]:
-    """The rows, seconds, and peak memory in MB."""
+def command(name: str, model: Path, rows: pd.DataFrame) -> tuple[float, float]:
+    """Seconds, and peak memory in MB."""
     rows.to_csv(table := model.with_name("rows.csv"), index=False)
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen(
-        [sys.executable, "-m", "nanova", "predict", model, table, "--out", table.with_name("out")]
-    )
+    arguments = [name, model, table, "--out", table.with_name(name)]
+    process = psutil.Popen([sys.executable, "-m", "nanova", *arguments], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
         time.sleep(0.02)
-    assert process.returncode == 0
-    return len(rows), time.perf_counter() - started, peak / 1e6
+    assert process.returncode <= (name == "check")
+    return time.perf_counter() - started, peak / 1e6
 
 
 def without(x: np.ndarray, n_missing: int, rng: np.random.Generator) -> np.ndarray:
@@ -102,18 +101,21 @@ def main() -> None:
                 microseconds(lambda fit=fit: list(map(fit.predict, x[:200, None])), 200)
                 for fit in (ours, ebm)
             )
-            return [n_missing, microseconds(lambda: every_row(x, *x.shape), len(x)), *in_python]
+            in_c, (python, peer) = microseconds(lambda: every_row(x, *x.shape), len(x)), in_python
+            return [n_missing, in_c, python, peer, in_c / peer, python / peer]
 
         by_count = list(map(times, range(concrete.x.shape[1] + 1)))
+        headings = ["inputs missing", "C (µs)", "Python (µs)", "EBM (µs)", "C / EBM", "Python / EBM"]
+        print(tabulate(by_count, headings, "github", ".3g"), end="\n\n")
+        table = pd.DataFrame(concrete.x).rename(columns=lambda k: f"x{k + 1}").assign(y=concrete.y)
+        samples = (table.sample(n, replace=True, random_state=0) for n in (100, 100_000, 1_000_000))
+        runs = [
+            [len(rows), *command("predict", model, rows), *command("check", model, rows)] for rows in samples
+        ]
         print(
-            tabulate(by_count, ["inputs missing", "C (µs)", "Python (µs)", "EBM (µs)"], "github", ".0f"),
+            tabulate(runs, ["rows", "predict (s)", "peak (MB)", "check (s)", "peak (MB)"], "github", ".1f"),
             end="\n\n",
         )
-        table = pd.DataFrame(concrete.x).rename(columns=lambda k: f"x{k + 1}")
-        runs = [
-            command(model, table.sample(n, replace=True, random_state=0)) for n in (100, 100_000, 1_000_000)
-        ]
-        print(tabulate(runs, ["rows", "nanova predict (s)", "peak (MB)"], "github", ".1f"), end="\n\n")
         print(wide(model.with_name("wide.nanova"), rng))
 
 

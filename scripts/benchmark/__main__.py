@@ -69,7 +69,19 @@ def summary(name: str, records: pd.DataFrame) -> str:
         grid = cells.apply(lambda cell: plus_minus(*cell), axis=1).unstack()
         grid = grid.reindex(index=suite.cases, columns=suite.methods).dropna(axis=1, how="all").fillna("")
         tables.append(f"## {name}: {column}\n\n{tabulate(grid, 'keys', 'github', disable_numparse=True)}\n")
+    if "seconds" in suite.measures and "seconds" in records:
+        tables.append(
+            f"## {name}: times as "
+            f"ratios\n\n{tabulate(_ratios(name, records), 'keys', 'github', floatfmt='.3g')}\n"
+        )
     return "\n".join(tables)
+
+
+def _ratios(name: str, records: pd.DataFrame) -> pd.DataFrame:
+    """To the time of the first method. If there is only one, to that of the first case."""
+    suite = SUITES[name]
+    grid = records.pivot_table("seconds", "case", "method").reindex(index=suite.cases, columns=suite.methods)
+    return grid.div(grid.iloc[:, 0], axis=0) if suite.methods[1:] else grid / grid.iloc[0]
 
 
 def main() -> None:
