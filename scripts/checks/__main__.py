@@ -15,7 +15,7 @@ from scripts.designs.logs import measured
 
 _INPUTS = (5, 10, 20)
 _SEEDS = {"models": 5, "functions": 4, "service": 4}
-_KINDS = ("noisy", "exact", "counts", "classes", "groups")
+_KINDS = ("noisy", "close", "counts", "classes", "groups")
 
 
 def summary(suite: str, seeds: range, folder: Path) -> pd.DataFrame:

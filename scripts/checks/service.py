@@ -56,7 +56,9 @@ def watched(kind: str, n_rows: int, seed: int) -> dict[str, object]:
 def _table(
     kind: str, rng: np.random.Generator, n_rows: int
 ) -> tuple[pd.DataFrame, pd.Series, np.ndarray | None]:
-    x, y = clean_table(rng, n_rows, 1 - 1e-12 if kind == "exact" else rng.choice([0.85, 0.99]))
+    x, y = clean_table(rng, n_rows, 0.9999 if kind == "close" else rng.choice([0.85, 0.99]))
+    if x.select_dtypes(float).empty:  # It has no sensor that could fail.
+        return _table(kind, rng, n_rows)
     z = (y - y.mean()) / y.std()
     if kind == "counts":
         return x, pd.Series(rng.poisson(np.exp(1 + z.fillna(0).clip(-4, 4) / 2))), None
