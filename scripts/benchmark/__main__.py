@@ -70,10 +70,8 @@ def summary(name: str, records: pd.DataFrame) -> str:
         grid = grid.reindex(index=suite.cases, columns=suite.methods).dropna(axis=1, how="all").fillna("")
         tables.append(f"## {name}: {column}\n\n{tabulate(grid, 'keys', 'github', disable_numparse=True)}\n")
     if "seconds" in suite.measures and "seconds" in records:
-        tables.append(
-            f"## {name}: times as "
-            f"ratios\n\n{tabulate(_ratios(name, records), 'keys', 'github', floatfmt='.3g')}\n"
-        )
+        ratios = tabulate(_ratios(name, records), "keys", "github", floatfmt=".3g")
+        tables.append(f"## {name}: times as ratios\n\n{ratios}\n")
     return "\n".join(tables)
 
 

@@ -49,10 +49,8 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     for suite in arguments.suites:
         seeds = range(arguments.first_seed, arguments.first_seed + (arguments.n_seeds or _SEEDS[suite]))
-        text = (
-            "## "
-            f"{suite}\n\n{tabulate(summary(suite, seeds, arguments.out), 'keys', 'github', floatfmt='.3g')}\n"
-        )
+        table = tabulate(summary(suite, seeds, arguments.out), "keys", "github", floatfmt=".3g")
+        text = f"## {suite}\n\n{table}\n"
         (arguments.out / f"{suite}.md").write_text(text, "utf-8")
         print(text, flush=True)
 
