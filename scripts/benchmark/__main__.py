@@ -19,7 +19,7 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from nanova.base.errors import InputError
-from nanova.reporting.numbers import plus_minus
+from nanova.reporting.numbers import plus_minus, significant
 from scripts.benchmark.suites import SUITES, Run, measure, measure_and_leave
 
 _BATCH = 40
@@ -70,8 +70,10 @@ def summary(name: str, records: pd.DataFrame) -> str:
         grid = grid.reindex(index=suite.cases, columns=suite.methods).dropna(axis=1, how="all").fillna("")
         tables.append(f"## {name}: {column}\n\n{tabulate(grid, 'keys', 'github', disable_numparse=True)}\n")
     if "seconds" in suite.measures and "seconds" in records:
-        ratios = tabulate(_ratios(name, records), "keys", "github", floatfmt=".3g")
-        tables.append(f"## {name}: times as ratios\n\n{ratios}\n")
+        grid = _ratios(name, records).map(significant, na_action="ignore").fillna("")
+        tables.append(
+            f"## {name}: time ratios\n\n{tabulate(grid, 'keys', 'github', disable_numparse=True)}\n"
+        )
     return "\n".join(tables)
 
 

@@ -34,13 +34,13 @@ class Suite:
         return run.seed == 0 and "seconds" in self.measures
 
     def runs(self, seeds: Sequence[int]) -> list[Run]:
-        """Seed by seed. A kernel with 100 lengths is out of reach, as is the mixed derivative."""
+        """Seed by seed. Three methods take too long with 100 inputs."""
         return [
             Run(name, method, seed)
             for seed in seeds
             for name, case in self.cases.items()
             for method in self.methods
-            if getattr(case, "n_inputs", 0) <= 10 or method not in ("mixed", "Gaussian process")
+            if getattr(case, "n_inputs", 0) <= 10 or method not in ("mixed", "EBM", "Gaussian process")
         ]
 
 
