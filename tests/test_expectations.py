@@ -251,6 +251,31 @@ def test_nothing_to_check_is_an_error(fit, nanova):
             fit.check(*arguments)
 
 
+def test_arguments_in_the_wrong_place_get_a_hint(fit, nanova):
+    assert "--expect" in nanova("check", "model.nanova", "expect.yaml")[2]
+    with pytest.raises(ValueError, match="X=X, y=y"):
+        fit.check(*table(5, 1))
+
+
+def test_a_pass_under_conditions_states_them(fit):
+    bound = [{"prediction": {"max": 4.5}}]
+    result = fit.under({"coat": "no"}).check(bound)
+    assert (fit.check(bound).verdict[0], result.verdict[0]) == ("fail", "pass")
+    assert "under the conditions: 'coat'" in result.detail[0]
+
+
+def test_terms_that_were_taken_out_widen_the_doubt(fit):
+    case = [{"case": {"load": 0.5, "plate": 0.5, "gap": 0.5, "coat": "yes"}, "prediction": {"max": 1.5}}]
+    verdicts = [model.check(case).verdict[0] for model in (fit, fit.without(["idle"]), fit.without(["coat"]))]
+    assert verdicts == ["fail", "fail", "undecided"]
+
+
+def test_a_run_folder_stands_for_its_model(fit):
+    Path("run").mkdir()
+    fit.save("run/model.nanova")
+    assert load("run").rmse_ == fit.rmse_
+
+
 @pytest.mark.parametrize("curve", [False, True])
 def test_an_entry_names_its_targets(curve):
     x, y = table(150, 5)

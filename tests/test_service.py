@@ -203,6 +203,17 @@ def test_an_idle_inputs_drift_leaves_the_mean_alone_after_terms_were_taken_out(f
     }
 
 
+def test_a_target_with_another_unit_does_not_pass_for_absent(fit, nanova):
+    x, y = table(50, 9)
+    fit.save("model.nanova")
+    (rows := x.assign(**{"y (K)": y + 273})).to_csv("rows.csv", index=False)
+    status, _, err = nanova("check", "model.nanova", "rows.csv")
+    assert (status, "There is a column 'y (K)', but the target is 'y'" in err) == (2, True)
+    with pytest.raises(ValueError, match="but the target is 'y'"):
+        fit.check(X=rows)
+    assert failing(fit.check(X=rows.assign(y=y))) == set()
+
+
 def test_targets_that_are_empty_or_absurd(fit):
     x, y = table(50, 9)
     with pytest.warns(UserWarning, match="no values of 'y'"):

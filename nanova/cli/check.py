@@ -61,6 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     if not (arguments.table or arguments.expect):
         raise InputError("There is nothing to check. Give --expect FILE, a TABLE of new rows, or both.")
+    if (arguments.table or "").endswith((".yaml", ".yml")):
+        raise InputError(f"{arguments.table} is not a table. Give expectations with --expect.")
     content = storage.content_of(path := storage.located(arguments.model))
     model = storage.from_bytes(content, str(path))
     checking = Checking.of(chosen(model, arguments.target) if arguments.target else model, arguments.expect)

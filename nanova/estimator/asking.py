@@ -53,6 +53,8 @@ class Asking(Explaining):
         """
         from nanova.studies.checks.checking import Checking
 
+        if hasattr(expectations, "shape"):
+            raise InputError("The first argument holds expectations. Give new rows as check(X=X, y=y).")
         if X is None and (expectations is None or y is not None):
             raise InputError("check needs expectations, or new rows X. With X, y may hold their targets.")
         is_path = isinstance(expectations, str | os.PathLike)

@@ -15,11 +15,11 @@ from nanova.model.outputs import Model, first_of
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The fitted estimator in a model file. Its predictions are those of the saved one, to the bit.
+    """The fitted estimator in a model file or a run folder. It predicts as the saved one did, to the bit.
 
     It is a `NeuralANOVAClassifier` if that or `nanova fit` has fitted two classes, and else a `NeuralANOVA`.
     """
-    model = storage.read(expanded(path))
+    model = storage.read(storage.located(expanded(path)))
     if not (isinstance(model, FittedModel) and model.request.classes):
         return regressor_of(model)
     classifier = NeuralANOVAClassifier(**_parameters(model))

@@ -25,6 +25,11 @@ def bare(name: object) -> str:
     return re.sub(r"^[#%] ?(?=.)|(?<=[0-9])\.0$", "", folded(name))
 
 
+def without_unit(name: str) -> str:
+    """The folded name, up to its unit in brackets."""
+    return folded(re.sub(UNIT_IN_NAME, "", name))
+
+
 def find(name: str, names: Sequence[str]) -> str | None:
     """The one of `names` that `name` stands for, or None. The exact spelling wins over others."""
     alike = ([other for other in names if form(other) == form(name)] for form in (str, folded, bare))
@@ -65,9 +70,7 @@ def matching(pattern: str, names: Sequence[str], kind: str, spared: Collection[s
 def place_of(name: object, names: Sequence[str]) -> int:
     """That of an input, whose name may lack the unit in brackets."""
     if find(str(name), names) is None:
-        short = [
-            k for k, other in enumerate(names) if folded(re.sub(UNIT_IN_NAME, "", other)) == folded(name)
-        ]
+        short = [k for k, other in enumerate(names) if without_unit(other) == folded(name)]
         if len(short) == 1:
             return short[0]
     return names.index(resolve(name, names, "input"))

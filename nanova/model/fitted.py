@@ -75,6 +75,11 @@ class FittedModel:
     reads_blanks: bool = True  # Whether an empty cell means what it did in training. This is not saved.
 
     @property
+    def conditions(self) -> str:
+        """Those that the model was put under, in words. Empty if there are none."""
+        return "; ".join(f"{one.column.name!r} {one.condition}" for one in self.inputs if one.condition)
+
+    @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
@@ -229,7 +234,7 @@ class FittedModel:
             raise InputError(
                 "The terms for dependent inputs refer to the training rows. Ask the model as it was fitted, "
                 "without conditions and with all its terms."
-                if self.removed or any(entry.condition for entry in self.inputs)
+                if self.removed or self.conditions
                 else "A curve has no terms for dependent inputs. Fit the sample as a target of its own."
             )
         return self.hooker.value

@@ -12,7 +12,8 @@ from nanova.base.errors import InputError
 from nanova.base.protocols import Points
 from nanova.data import cells
 from nanova.data.blanks import filled
-from nanova.io.names import find
+from nanova.data.dataset import Column
+from nanova.io.names import find, without_unit
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 
@@ -98,6 +99,24 @@ def columns_for(model: FittedModel, columns: list[str]) -> list[str | None]:
     others = [column for column in columns if column not in names]  # One column must not serve as x and X.
     if not any(found := [find(name, columns if name in columns else others) for name in names]):
         raise InputError(f"No column is an input of the model, which takes {', '.join(names)}.")
+    return found
+
+
+def columns_for_targets(model: FittedModel, targets: Sequence[Column], columns: list[str]) -> dict[str, str]:
+    """The targets' names among the columns, as far as they are there.
+
+    A table may lack a target. But one whose heading has only lost its unit must not pass for absent.
+    """
+    inputs = columns_for(model, columns)
+    others = [column for column in columns if column not in inputs]
+    found = {target.name: name for target in targets if (name := find(target.name, others))}
+    unused = {without_unit(str(column)): column for column in others if column not in found.values()}
+    for target in targets:
+        if target.name not in found and (near := unused.get(without_unit(target.name))):
+            raise InputError(
+                f"There is a column {near!r}, but the target is {target.name!r}. If it is the target, in "
+                "that unit, rename it. If not, remove it."
+            )
     return found
 
 

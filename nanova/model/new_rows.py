@@ -12,9 +12,8 @@ from nanova.data.dataset import Column
 from nanova.data.notices import about_errors
 from nanova.data.summaries import without_summaries
 from nanova.data.table import Dialect, OpenTable, open_table
-from nanova.io.names import find
 from nanova.model.fitted import FittedModel
-from nanova.model.matching import Matched, columns_for
+from nanova.model.matching import Matched, columns_for, columns_for_targets
 from nanova.model.outputs import Model, first_of, targets_of
 
 _CELLS = 2**17  # In one part.
@@ -42,9 +41,8 @@ class NewRows:
         has_errors = False
         for number, (part, written) in enumerate(self.file.parts(self.n_cells)):
             inputs = columns_for(self.model, list(part))
-            others = [name for name in part if name not in inputs]
-            targets = {column.name: find(column.name, others) for column in self.targets}
-            self.file.notices_on(used := [*inputs, *targets.values()])
+            targets = columns_for_targets(self.model, self.targets, list(part))
+            self.file.notices_on(used := [*inputs, *(targets.get(column.name) for column in self.targets)])
             self.file.check_units(used, [*self.model.columns, *self.targets])
             codes, self._used = self.dialect.codes(list(part)), used
             if self.targets:
@@ -59,7 +57,7 @@ class NewRows:
                 self._notices += matched.about_absent() + matched.about_fractions(self.model)
             if not has_errors and (errors := about_errors(table)):
                 has_errors, self._notices = True, self._notices + errors
-            yield Part(table, {own: read[name] for own, name in targets.items() if name}, written)
+            yield Part(table, {own: read[name] for own, name in targets.items()}, written)
 
     @property
     def notices(self) -> list[str]:

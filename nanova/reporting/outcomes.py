@@ -33,7 +33,7 @@ class Distribution:
     def of(cls, model: FittedModel, limits: Limits | None) -> Self:
         """Intervals take seconds, which every fit would have to wait. So only a question gets them."""
         warnings = list(about_sampling(model))
-        if not (limits or any(entry.condition for entry in model.inputs)):
+        if not (limits or model.conditions):
             outcomes = Outcomes.at(model, hypercube(_POINTS, len(model.inputs) + 1), noise=True)
             return cls(outcomes.y, outcomes.noise, warnings)
         summary = distribution.summary(model, noise=True)

@@ -39,8 +39,8 @@ def about_the_fit(model: FittedModel) -> list[str]:
 
 
 def _about_conditions(model: FittedModel) -> str | None:
-    stated = [f"{entry.column.name!r} {entry.condition}" for entry in model.inputs if entry.condition]
-    return f"Conditions: {'; '.join(stated)}. The errors are those of all the rows." if stated else None
+    stated = model.conditions
+    return f"Conditions: {stated}. The errors are those of all the rows." if stated else None
 
 
 def _event(model: FittedModel) -> str:

@@ -41,7 +41,7 @@ class Verdict:
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:
-        evaluation, is_conditioned = model.evaluation, any(entry.condition for entry in model.inputs)
+        evaluation, is_conditioned = model.evaluation, bool(model.conditions)
         return cls(
             model.r2,
             model.rmse,

@@ -19,10 +19,9 @@ from nanova.data.dataset import Column
 from nanova.data.table import STANDARD_INPUT, Dialect
 from nanova.data.targets import values_of
 from nanova.io.files import checksum_of, to_csv
-from nanova.io.names import find
 from nanova.io.paths import expanded
 from nanova.model.curve import Curve
-from nanova.model.matching import columns_for
+from nanova.model.matching import columns_for_targets
 from nanova.model.new_rows import new_rows, rows_in_a_part
 from nanova.model.outputs import Model, Outputs, chosen, first_of, fits_of, targets_of
 from nanova.studies.checks import drift
@@ -115,9 +114,9 @@ class Checking:
         """Without `targets`, the table may hold them, as a file does."""
         if not len(inputs):
             raise InputError("X has no rows.")
-        others = [name for name in inputs if name not in columns_for(first_of(self.model), list(inputs))]
-        beside = {column.name: find(column.name, others) for column in targets_of(self.model)}
-        targets = targets or {own: inputs[name] for own, name in beside.items() if name}
+        if not targets:
+            beside = columns_for_targets(first_of(self.model), targets_of(self.model), list(inputs))
+            targets = {own: inputs[name] for own, name in beside.items()}
         step = rows_in_a_part(self.model)
         for part in (slice(first, first + step) for first in range(0, len(inputs), step)):
             self.add(inputs.iloc[part], {name: values.iloc[part] for name, values in targets.items()})

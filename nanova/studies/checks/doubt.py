@@ -27,7 +27,8 @@ class Doubt:
         guesses = sum(
             entry.guesswork(values, model.error) for entry, values in zip(model.inputs, x.T, strict=True)
         )
-        return np.sqrt(self._deviations(x).var(axis=1) + guesses + self._misfit**2)
+        taken_out = model.calibration.unmodelled
+        return np.sqrt(self._deviations(x).var(axis=1) + guesses + self._misfit**2 + taken_out)
 
     def of_changes(self, before: Points, after: Points, k: int) -> PerRow:
         """Between rows that differ in input k. The draws' errors at the two are much alike, and cancel."""
@@ -42,14 +43,15 @@ class Doubt:
 
     @property
     def remark(self) -> str:
-        """To end a finding."""
+        """To end a finding that holds only for these conditions, or only for a clone."""
         model = self.model
-        if not model.cloning or model.removed:
-            return ""
-        return (
-            " That is of the clone. It holds for the original to within the clone's fidelity: R² "
-            f"{model.r2:.4f}, RMSE {model.rmse:.3g}."
-        )
+        remark = f" That is under the conditions: {model.conditions}." * bool(model.conditions)
+        if model.cloning and not model.removed:
+            remark += (
+                " That is of the clone. It holds for the original to within the clone's fidelity: R² "
+                f"{model.r2:.4f}, RMSE {model.rmse:.3g}."
+            )
+        return remark
 
     @cached_property
     def _misfit(self) -> float:
