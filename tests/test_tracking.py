@@ -127,9 +127,8 @@ def test_ctrl_c_marks_the_runs_as_killed_in_the_default_store():
         "model.width=6",
     ]
     command = [sys.executable, "-m", "nanova", "train", *endless, "n_seeds=2", "output_dir=run"]
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # A shell's background job would pass on SIG_IGN.
+    # A shell's background job would pass on SIG_IGN.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             wait_for(lambda: count_runs(Path("outputs/mlflow.db")) == 2, process)
@@ -141,6 +140,32 @@ def test_ctrl_c_marks_the_runs_as_killed_in_the_default_store():
     _, runs = runs_in(f"sqlite:///{Path.cwd()}/outputs/mlflow.db")
     assert [run.info.status for run in runs.values()] == ["KILLED", "KILLED"]
     assert not list(Path("run").iterdir())
+
+
+INTERRUPTED_IN_A_STATEMENT = """
+import signal, time
+from sqlalchemy import Engine, event
+from nanova.cli.interrupts import handle_interrupts
+from nanova.experiments.destination import Tracking
+from nanova.experiments.tracking import Tracker
+
+@event.listens_for(Engine, "after_cursor_execute")
+def interrupt(connection, cursor, statement, *_):
+    if statement.startswith("INSERT INTO params"):
+        signal.raise_signal(signal.SIGTERM)
+        print("finished")
+
+tracker = Tracker(Tracking())
+handle_interrupts()
+with tracker.run("name", {"seed": 0}):
+    time.sleep(60)
+"""
+
+
+def test_an_interruption_waits_for_the_stores_statement():
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED_IN_A_STATEMENT], capture_output=True, text=True)
+    _, runs = runs_in(f"sqlite:///{Path.cwd()}/outputs/mlflow.db")
+    assert (done.stdout, [run.info.status for run in runs.values()]) == ("finished\n", ["KILLED"])
 
 
 def test_an_interrupted_write_keeps_the_old_file():

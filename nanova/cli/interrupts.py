@@ -13,11 +13,14 @@ _waiting = threading.Lock()  # Held while a signal is put off, so that a second 
 
 
 def handle_interrupts() -> None:
-    """An interruption waits for the end of an import: jaxlib crashes if one lands while it is loading."""
+    """An interruption waits for the end of an import, since jaxlib crashes if one lands while it is loading.
+
+    It also waits for SQLAlchemy, which could leave MLflow's store locked just as the runs are to be marked.
+    """
     outside = _import_depth(inspect.currentframe())  # The command itself may run in someone's import.
 
     def interrupt(_: int, frame: FrameType | None) -> None:
-        if _import_depth(frame) > outside:
+        if _import_depth(frame) > outside or _is_in_sqlalchemy(frame):
             _put_off()
         elif not _waiting.locked():
             raise KeyboardInterrupt
@@ -31,6 +34,11 @@ def handle_interrupts() -> None:
 def _import_depth(innermost: FrameType | None) -> int:
     frames = traceback.walk_stack(innermost)
     return sum(frame.f_code.co_filename.startswith("<frozen importlib") for frame, _ in frames)
+
+
+def _is_in_sqlalchemy(innermost: FrameType | None) -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(innermost))
+    return any(module.startswith("sqlalchemy.") for module in modules)
 
 
 def _put_off() -> None:
