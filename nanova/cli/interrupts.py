@@ -15,7 +15,8 @@ _waiting = threading.Lock()  # Held while a signal is put off, so that a second 
 def handle_interrupts() -> None:
     """An interruption waits for the end of an import, since jaxlib crashes if one lands while it is loading.
 
-    It also waits for SQLAlchemy, which could leave MLflow's store locked just as the runs are to be marked.
+    It also waits for SQLAlchemy. A write that is cut short leaves MLflow's store locked, and the open runs
+    could then not be marked as killed.
     """
     outside = _import_depth(inspect.currentframe())  # The command itself may run in someone's import.
 

@@ -76,7 +76,7 @@ class FittedModel:
 
     @property
     def conditions(self) -> str:
-        """Those that the model was put under, in words. Empty if there are none."""
+        """The conditions that the model was put under, in words. Empty if there are none."""
         return "; ".join(f"{one.column.name!r} {one.condition}" for one in self.inputs if one.condition)
 
     @property

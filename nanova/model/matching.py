@@ -102,12 +102,14 @@ def columns_for(model: FittedModel, columns: list[str]) -> list[str | None]:
     return found
 
 
-def columns_for_targets(model: FittedModel, targets: Sequence[Column], columns: list[str]) -> dict[str, str]:
-    """The targets' names among the columns, as far as they are there.
+def columns_for_targets(
+    targets: Sequence[Column], columns: list[str], inputs: Sequence[str | None]
+) -> dict[str, str]:
+    """Each target's name among the columns that are not `inputs`, if it is there.
 
-    A table may lack a target. But one whose heading has only lost its unit must not pass for absent.
+    A table may lack a target. But a heading that differs from the target's only in its unit is an error,
+    since the table would otherwise pass without a look at its errors.
     """
-    inputs = columns_for(model, columns)
     others = [column for column in columns if column not in inputs]
     found = {target.name: name for target in targets if (name := find(target.name, others))}
     unused = {without_unit(str(column)): column for column in others if column not in found.values()}

@@ -41,7 +41,7 @@ class NewRows:
         has_errors = False
         for number, (part, written) in enumerate(self.file.parts(self.n_cells)):
             inputs = columns_for(self.model, list(part))
-            targets = columns_for_targets(self.model, self.targets, list(part))
+            targets = columns_for_targets(self.targets, list(part), inputs)
             self.file.notices_on(used := [*inputs, *(targets.get(column.name) for column in self.targets)])
             self.file.check_units(used, [*self.model.columns, *self.targets])
             codes, self._used = self.dialect.codes(list(part)), used

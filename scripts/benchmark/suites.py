@@ -34,7 +34,7 @@ class Suite:
         return run.seed == 0 and "seconds" in self.measures
 
     def runs(self, seeds: Sequence[int]) -> list[Run]:
-        """Seed by seed. Three methods take too long with 100 inputs."""
+        """Seed by seed. With 100 inputs, the mixed derivative, EBM and the Gaussian process take too long."""
         return [
             Run(name, method, seed)
             for seed in seeds

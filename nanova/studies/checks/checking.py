@@ -21,7 +21,7 @@ from nanova.data.targets import values_of
 from nanova.io.files import checksum_of, to_csv
 from nanova.io.paths import expanded
 from nanova.model.curve import Curve
-from nanova.model.matching import columns_for_targets
+from nanova.model.matching import columns_for, columns_for_targets
 from nanova.model.new_rows import new_rows, rows_in_a_part
 from nanova.model.outputs import Model, Outputs, chosen, first_of, fits_of, targets_of
 from nanova.studies.checks import drift
@@ -115,7 +115,8 @@ class Checking:
         if not len(inputs):
             raise InputError("X has no rows.")
         if not targets:
-            beside = columns_for_targets(first_of(self.model), targets_of(self.model), list(inputs))
+            taken = columns_for(first_of(self.model), list(inputs))
+            beside = columns_for_targets(targets_of(self.model), list(inputs), taken)
             targets = {own: inputs[name] for own, name in beside.items()}
         step = rows_in_a_part(self.model)
         for part in (slice(first, first + step) for first in range(0, len(inputs), step)):
