@@ -7,10 +7,13 @@ if TYPE_CHECKING:
     from nanova.estimator import NeuralANOVA, NeuralANOVAClassifier, decompose, design, load
 
 __all__ = ["NeuralANOVA", "NeuralANOVAClassifier", "decompose", "design", "load"]
+__version__: str
 
 
 def __getattr__(name: str) -> Any:
-    """Import the estimator on first use, so that the command line does not wait for scikit-learn."""
+    """Import on first use, so that the command line does not wait for scikit-learn."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("nanova")
     if name not in __all__:
         raise AttributeError(f"module 'nanova' has no attribute {name!r}")
     return getattr(import_module("nanova.estimator"), name)

@@ -10,8 +10,8 @@ import pandas as pd
 import psutil
 import pytest
 from helpers import TINY, wait_for
-
 from nanova.base.passwords import without_password
+
 from nanova.experiments.destination import Tracking
 from nanova.experiments.tracking import MlflowClient, Tracker  # With telemetry off.
 from nanova.io.files import atomically

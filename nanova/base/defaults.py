@@ -13,3 +13,4 @@ WHOLE_CURVE = "all"  # Its name, among those of its samples.
 DEFAULT_RULE = "auto"
 EXPLAINED_ORDER = 2  # Explanations list main effects and pairs.
 GOALS = ("indices", "min", "max")  # Of further runs.
+HELD_OUT_ROWS = "figures/predictions.csv"  # The one file of a run that has a line for each row.

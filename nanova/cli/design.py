@@ -8,7 +8,7 @@ from typing import Any
 from nanova.base.defaults import SEED
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, whole_number
-from nanova.cli.output import add_runs, check_new, csv_output
+from nanova.cli.output import add_runs, csv_file, csv_output
 from nanova.cli.questions import FAMILIES, add_conditions, conditions_of
 
 EXAMPLES = """\
@@ -39,10 +39,10 @@ def run(arguments: argparse.Namespace) -> None:
 
     if not arguments.conditions:
         raise InputError("A design needs inputs. Name each, as in --distribution 'load=normal(20, 3)'.")
-    check_new(arguments)
+    output = csv_file(arguments, "nanova design")
     given = {name: _read(name, value) for name, value in conditions_of(arguments).items()}
     runs = design(given, arguments.n, np.random.default_rng(arguments.seed))
-    with csv_output(arguments.out) as file:
+    with csv_output(output) as file:
         file.write(to_csv(runs))
 
 

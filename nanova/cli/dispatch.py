@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import errno
 import gc
 import io
 import os
@@ -14,6 +15,7 @@ from nanova.cli import check, design, export, fit, optimize, predict, report, re
 from nanova.cli.interrupts import handle_interrupts
 
 _COMMANDS = (fit, predict, report, check, optimize, design, suggest, export, train, reproduce)
+_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # Any other fault of a path is bad input.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,7 +32,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As after `| head`. Python would report it once more, on flushing.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (InputError, RunError, OSError, MemoryError) as error:
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"error: {place}{error.strerror or error}.", file=sys.stderr)
+        return 1 if error.errno in _OUT_OF_SPACE or not place else 2
+    except (InputError, RunError, MemoryError) as error:
         print(f"error: {str(error) or 'Out of memory.'}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:

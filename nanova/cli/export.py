@@ -3,6 +3,7 @@
 import argparse
 
 from nanova.cli.arguments import Commands, add_command, add_model, text
+from nanova.cli.output import add_force
 from nanova.io.paths import expanded
 
 EXAMPLES = """\
@@ -22,6 +23,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     add_model(command)
     command.add_argument("--format", choices=["c"], default="c")
     command.add_argument("--out", type=expanded, required=True, metavar="FILE")
+    add_force(command)
     command.add_argument("--prefix", default="nanova", metavar="NAME", help="of the function's name")
     command.add_argument("--target", type=text, metavar="NAME", help="export this one of several targets")
     return command
@@ -30,4 +32,4 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> None:
     from nanova.export.c import export
 
-    export(arguments.model, arguments.out, arguments.prefix, arguments.target)
+    export(arguments.model, arguments.out, arguments.prefix, arguments.target, force=arguments.force)

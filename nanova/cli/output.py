@@ -2,14 +2,19 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from nanova.base.errors import InputError
 from nanova.cli.arguments import whole_number
 from nanova.io.paths import expanded
+
+if TYPE_CHECKING:
+    from nanova.io.output import OutputFile
+
+_OTHER_FORMATS = (".zip", ".xz", ".7z", ".tar", ".tgz", ".nanova")
 
 
 def add_runs(command: argparse.ArgumentParser) -> None:
@@ -18,34 +23,49 @@ def add_runs(command: argparse.ArgumentParser) -> None:
     command.add_argument("--force", action="store_true", help="replace that file if it exists")
 
 
-def check(out: Path | None, example: str, *reads: Path) -> None:
+def add_force(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--force", action="store_true", help="replace --out even if this command did not write it"
+    )
+
+
+def csv_file(
+    arguments: argparse.Namespace, command: str, reads: Iterable[Path] = (), signature: bytes | None = None
+) -> "OutputFile | None":
+    """The file that --out names, checked before any work is done.
+
+    Without a `signature`, no earlier file counts as the command's own: people write their results into a file
+    of runs, or are about to.
+    """
+    from nanova.io.output import OutputFile
     from nanova.io.reading import PARQUET, WORKBOOKS
 
-    if out and (out.is_dir() or out.suffix.lower() in WORKBOOKS + PARQUET):
-        raise InputError(f"--out {out} must name a CSV file, such as {example}.")
-    if out and out.exists() and any(out.samefile(read) for read in reads if read.exists()):
-        raise InputError(f"--out {out} would overwrite what the command reads. Name another file.")
-
-
-def check_new(arguments: argparse.Namespace, *reads: Path) -> None:
-    """People write their results into a file of runs."""
-    check(out := arguments.out, "runs.csv", *reads)
-    if out and out.is_file() and out.stat().st_size and not arguments.force:
-        raise InputError(
-            f"{out} exists, and may hold results. Name another file, or add --force to replace it."
-        )
+    if not (path := arguments.out):
+        return None
+    output = OutputFile(
+        path, f"output of {command}", signature, keeps_checksum=bool(signature), force=arguments.force
+    )
+    output.check(reads)
+    if path.suffix.lower() in WORKBOOKS + PARQUET + _OTHER_FORMATS:
+        raise InputError(f"--out {path} must name a CSV file, such as table.csv or table.csv.gz.")
+    return output
 
 
 @contextmanager
-def csv_output(out: Path | None) -> Iterator[BinaryIO]:
-    from nanova.io.files import atomically
+def csv_output(output: "OutputFile | None") -> Iterator[BinaryIO]:
+    """A file is compressed if its name says so."""
+    import pyarrow as pa
 
-    if not out:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+    from nanova.io.files import named_in_errors
+    from nanova.io.reading import COMPRESSIONS
+
+    if not output:
+        with named_in_errors("standard output"):
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
         return
-    try:
-        with atomically(out) as scratch, scratch.open("wb") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"Cannot write to --out {out}: {error.strerror}.") from error
+    with (
+        output.open() as file,
+        pa.output_stream(file, COMPRESSIONS.get(output.path.suffix.lower())) as stream,
+    ):
+        yield stream

@@ -5,7 +5,7 @@ import sys
 
 from nanova.base.defaults import DEFAULT_RULE, MISSING_RULES
 from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text, whole_number
-from nanova.cli.output import check, csv_output
+from nanova.cli.output import add_force, csv_file, csv_output
 from nanova.io.paths import expanded
 
 EXAMPLES = """\
@@ -26,6 +26,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     add_model(command)
     command.add_argument("table", type=text, metavar="TABLE", help="a file, or - for standard input")
     command.add_argument("--out", type=expanded, metavar="FILE", help="in place of standard output")
+    add_force(command)
     command.add_argument(
         "--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="copy these to the output"
     )
@@ -44,14 +45,15 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.data.table import Dialect
+    from nanova.data.table import STANDARD_INPUT, Dialect
     from nanova.model import storage
-    from nanova.reporting.predictions import write_predictions
+    from nanova.reporting.predictions import signature_of, write_predictions
 
-    source, table, out = storage.located(arguments.model), expanded(arguments.table), arguments.out
+    source = storage.located(arguments.model)
+    table = expanded("/dev/stdin" if arguments.table == STANDARD_INPUT else arguments.table)
+    output = csv_file(arguments, "nanova predict", [source, table], signature_of(arguments.keep))
     model = storage.read(source).with_rule(arguments.missing)
-    check(out, "predictions.csv", source, table)
-    with csv_output(out) as file:
+    with csv_output(output) as file:
         warnings = write_predictions(
             model,
             arguments.table,

@@ -4,7 +4,7 @@ import argparse
 
 from nanova.base.defaults import GOALS
 from nanova.cli.arguments import Commands, add_command, add_model
-from nanova.cli.output import add_runs, check_new, csv_output
+from nanova.cli.output import add_runs, csv_file, csv_output
 from nanova.cli.questions import add_conditions, add_target, asked
 
 EXAMPLES = """\
@@ -39,12 +39,13 @@ def run(arguments: argparse.Namespace) -> None:
     from nanova.reporting.console import warn
     from nanova.studies.suggesting import as_csv, suggest
 
-    check_new(arguments, source := storage.located(arguments.model))
+    source = storage.located(arguments.model)
+    output = csv_file(arguments, "nanova suggest", [source])
     one_for = None if arguments.goal == "indices" else f"--goal {arguments.goal}"
     runs, warnings = suggest(
         asked(model := storage.read(source), arguments, one_for=one_for), arguments.n, arguments.goal
     )
-    with csv_output(arguments.out) as file:
+    with csv_output(output) as file:
         file.write(as_csv(runs, model))
     for warning in warnings:
         warn(warning)

@@ -40,6 +40,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     mode = command.add_mutually_exclusive_group()
     mode.add_argument("-m", "--multirun", action="store_true", help="sweep over every KEY=A,B")
     mode.add_argument("-c", "--cfg", choices=["job"], help="print the settings, and do not train")
+    command.add_argument("--force", action="store_true", help="replace a run of nanova fit in output_dir")
     add_config_dir(command)
     add_dialect(command)
     return command
@@ -49,6 +50,9 @@ def run(arguments: argparse.Namespace) -> None:
     from nanova.experiments.overrides import literal
     from nanova.experiments.train import show_config, sweep, train
 
-    command = show_config if arguments.cfg else sweep if arguments.multirun else train
     dialect = [f"dataset.{name}={literal(value)}" for name, value in dialect_of(arguments).items()]
-    command([*arguments.overrides, *dialect], arguments.config_dir)
+    overrides = [*arguments.overrides, *dialect]
+    if arguments.cfg:
+        show_config(overrides, arguments.config_dir)
+    else:
+        (sweep if arguments.multirun else train)(overrides, arguments.config_dir, force=arguments.force)

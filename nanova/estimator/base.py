@@ -26,8 +26,8 @@ from nanova.estimator.arguments import (
     warn,
 )
 from nanova.estimator.asking import Asking
-from nanova.io.files import write_bytes
 from nanova.io.names import numbered
+from nanova.io.output import OutputFile
 from nanova.io.paths import expanded
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
@@ -124,9 +124,15 @@ class Estimator(Asking, BaseEstimator):
         places = {group: tuple(sorted(set(places_of(members, names)))) for group, members in groups.items()}
         return self._indexed(self._whole.sensitivity(places), "group")
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file, for `nanova.load` and `nanova predict`."""
-        write_bytes(expanded(path), storage.to_bytes(self._whole))
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write a model file, for `nanova.load` and `nanova predict`.
+
+        It replaces an earlier model file. Any other file at `path` is an error, unless `force` is true.
+        """
+        output = OutputFile(
+            expanded(path), "nanova model", storage.SIGNATURE, force=force, force_option="force=True"
+        )
+        output.write(storage.to_bytes(self._whole))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

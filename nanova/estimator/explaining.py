@@ -11,8 +11,8 @@ from nanova.anova.naming import names_in
 from nanova.anova.tables import inputs_table
 from nanova.base.errors import InputError
 from nanova.estimator.arguments import TableLike, one_row, places_of
-from nanova.io.files import write_bytes
 from nanova.io.names import find
+from nanova.io.output import OutputFile
 from nanova.io.paths import expanded
 from nanova.model import effects
 from nanova.model.curve import Curve
@@ -128,11 +128,17 @@ class Explaining(ABC):
 
         return waterfall(self._fitted, self._reader(one_row(row), self._fitted)(self._fitted))
 
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write the findings as one HTML page. A folder gets all that `nanova report` writes."""
-        from nanova.reporting.writing import Report
+    def report(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the findings as one HTML page. A folder gets all that `nanova report` writes.
+
+        The page replaces an earlier report. Any other file at `path` is an error, unless `force` is true.
+        """
+        from nanova.reporting.writing import SIGNATURE, Report
 
         if expanded(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
             Report.of(self._whole).write(expanded(path))
         else:
-            write_bytes(expanded(path), Report.of(self._whole).files["report.html"])
+            output = OutputFile(
+                expanded(path), "nanova report", SIGNATURE, force=force, force_option="force=True"
+            )
+            output.write(Report.of(self._whole).files["report.html"])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from nanova.base.processes import start_python
-from nanova.reporting.console import warn
+from nanova.reporting.console import say, warn
 
 if TYPE_CHECKING:
     from nanova.experiments.destination import Tracking
@@ -60,3 +60,5 @@ def _serve() -> None:
         with tracker.run(run.name, run.settings, started=started) as tracked:
             tracked.log(run.metrics, run.files, curve=run.curve)
             tracked.finish(run.outcome)
+        if not tracker.failed:
+            say(f"MLflow: the model and its report are logged at {tracker.public_uri}")

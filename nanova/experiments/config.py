@@ -10,8 +10,8 @@ import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nanova.base.defaults import SEED
-from nanova.base.passwords import without_password
 from nanova.base.settings import Text
+from nanova.base.uris import public_uri
 from nanova.data.dataset import Dataset
 from nanova.data.file import FileTable
 from nanova.data.splits import Splitter
@@ -54,8 +54,15 @@ class RunSettings(Recipe):
     def request(self) -> Request:
         return Request(self.dataset.title, max_order=self.max_order, decompose=self.decompose)
 
+    def recorded(self) -> dict[str, Any]:
+        """The settings as files and MLflow record them: without the credentials of the tracking URI."""
+        settings = self.model_dump()
+        if self.tracking.uri:
+            settings["tracking"]["uri"] = public_uri(self.tracking.uri)
+        return settings
+
     def to_yaml(self) -> str:
-        return without_password(yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True))
+        return yaml.safe_dump(self.recorded(), sort_keys=False, allow_unicode=True)
 
     def check(self, datasets: Sequence[Dataset] = ()) -> None:
         """Refuse settings that are valid one by one and cannot work together. This fetches the data."""

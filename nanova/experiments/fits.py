@@ -33,14 +33,14 @@ class Ended(NamedTuple):
 def of_one(datasets: Sequence[Dataset], settings: RunSettings) -> Ended:
     result = SeedResult.of(fitted := _fit(datasets[0], settings), settings.seed)
     numbers, files, curve = metrics.of_seed(result), files_of(settings, [result]), result.training.curve
-    run = Finished(settings.title, settings.model_dump(), numbers, files, curve, result.status)
+    run = Finished(settings.title, settings.recorded(), numbers, files, curve, result.status)
     return Ended(run, lambda folder: findings.findings(fitted.model, result.analysis.tables, folder))
 
 
 def of_outputs(datasets: Sequence[Dataset], settings: RunSettings) -> Ended:
     model, overview, own, numbers = (_curve if datasets[0].samples else _several)(datasets, settings)
     files = {"config.yaml": settings.to_yaml().encode(), **overview.files, **own}
-    run = Finished(settings.title, settings.model_dump(), numbers, files, None, "ok")
+    run = Finished(settings.title, settings.recorded(), numbers, files, None, "ok")
     return Ended(run, partial(findings.of_outputs, model, overview.analysis.tables))
 
 
@@ -54,7 +54,7 @@ class _Parts(NamedTuple):
 def _curve(datasets: Sequence[Dataset], settings: RunSettings) -> _Parts:
     rng = np.random.default_rng(settings.seed)
     curve = fit_curve(datasets[0], settings, settings.splitter, rng, settings.request)
-    overview = Overview.of(curve, file := storage.to_bytes(curve), settings.model_dump())
+    overview = Overview.of(curve, file := storage.to_bytes(curve), settings.recorded())
     inputs = overview.analysis.tables.get("inputs", pd.DataFrame(columns=["target"]))
     numbers = {
         "r2": curve.outline.r2,
@@ -70,7 +70,7 @@ def _several(datasets: Sequence[Dataset], settings: RunSettings) -> _Parts:
     results = {dataset.target.name: result for dataset, result in zip(datasets, found, strict=True)}
     model = Several(tuple(result.model for result in found if result.model))
     files = {storage.FILE_NAME: (file := storage.to_bytes(model))}
-    overview = Overview.of_several(model, [result.analysis for result in found], file, settings.model_dump())
+    overview = Overview.of_several(model, [result.analysis for result in found], file, settings.recorded())
     tables = {name: combined_tables([result]) for name, result in results.items()}
     for kind in ("rmse", "runs"):
         files[f"{kind}.csv"] = to_csv(by_target((name, own[kind]) for name, own in tables.items()))

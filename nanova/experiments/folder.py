@@ -6,10 +6,13 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
+from nanova.base.errors import InputError
 from nanova.experiments.config import RunSettings
 from nanova.io.files import starts_with
 from nanova.io.folder import OutputFolder
 from nanova.model.storage import FILE_NAME
+
+TRAIN_MARK = b"# Run by nanova train.\n"  # In config.yaml. The settings alone might be those of `nanova fit`.
 
 # How each table begins.
 _HEADERS = {
@@ -63,6 +66,18 @@ def check(settings: RunSettings, *, several: bool = False) -> None:
     if settings.n_seeds > 1:
         names += [f"seeds/{seed}/{name}" for seed in settings.seeds for name in names]
     run_folder(settings).check(names, reads=settings.dataset.files)
+
+
+def protect_a_fit(settings: RunSettings, *, force: bool) -> None:
+    """Refuse to let an experiment replace a run of `nanova fit`, which is always a refit to a user's file."""
+    if force or not run_folder(settings).ours():
+        return
+    earlier = (settings.folder / "config.yaml").read_bytes()
+    if b" source: file" in earlier and b"\nrefit: true" in earlier and TRAIN_MARK.strip() not in earlier:
+        raise InputError(
+            f"{settings.folder} holds a run of nanova fit. Choose another output_dir, or add --force to "
+            "replace that run."
+        )
 
 
 def _files(table: str) -> list[str]:

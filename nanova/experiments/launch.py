@@ -10,7 +10,7 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -25,7 +25,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from nanova.base.passwords import without_password
+from nanova.base.uris import public_uri
 from nanova.experiments import folder
 from nanova.experiments.composing import Composer
 from nanova.experiments.config import RunSettings
@@ -47,9 +47,10 @@ class Job:
     def finished(self) -> bool:
         return folder.holds_run_of(self.experiment)
 
-    def tracked_at(self, change: Callable[[str], str]) -> "Job":
+    def tracked_through(self, replacements: Mapping[str, str]) -> "Job":
+        """The job with another tracking URI, if its own is among the keys."""
         tracking = self.experiment.tracking
-        tracking = tracking.model_copy(update={"uri": tracking.uri and change(tracking.uri)})
+        tracking = tracking.model_copy(update={"uri": replacements.get(tracking.uri or "", tracking.uri)})
         return Job(self.name, self.experiment.model_copy(update={"tracking": tracking}))
 
     def outcome(self, error: str | None = None) -> "Outcome":
@@ -106,19 +107,21 @@ def _passwords_apart(config: DictConfig, jobs: Sequence[Job]) -> Iterator[list[J
     """A launcher may write the config and the jobs to files. So tracking URIs travel in the environment."""
     config.tracking.uri, config.hydra.sweeper.params, config.hydra.job.override_dirname = None, None, ""
     given = cast(list[str], OmegaConf.to_container(config.hydra.overrides.task))
-    config.hydra.overrides.task = [override for override in given if without_password(override) == override]
+    config.hydra.overrides.task = [override for override in given if public_uri(override) == override]
     HydraConfig.instance().set_config(config.copy())
-    uris = {without_password(uri): uri for job in jobs if (uri := job.experiment.tracking.uri)}
-    os.environ[_URIS] = json.dumps(uris)
+    uris = {job.experiment.tracking.uri or "" for job in jobs}
+    # Two URIs may differ in their credentials alone, so a fragment numbers those that have any.
+    stand_ins = {uri: f"{public_uri(uri)}#{n}" for n, uri in enumerate(uris) if public_uri(uri) != uri}
+    os.environ[_URIS] = json.dumps({stand_in: uri for uri, stand_in in stand_ins.items()})
     try:
-        yield [job.tracked_at(without_password) for job in jobs]
+        yield [job.tracked_through(stand_ins) for job in jobs]
     finally:
         del os.environ[_URIS]
 
 
 def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> str | None:
     uris = json.loads(os.environ.get(_URIS, "{}"))
-    job = jobs[HydraConfig.get().job.num].tracked_at(lambda public: uris.get(public, public))
+    job = jobs[HydraConfig.get().job.num].tracked_through(uris)
     try:
         with folder.run_folder(job.experiment).claimed():
             folder.check(job.experiment)

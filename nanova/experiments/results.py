@@ -86,7 +86,7 @@ def files_of(settings: RunSettings, results: list[SeedResult]) -> dict[str, byte
     """
     fitted, tables = [result for result in results if result.model], combined_tables(results)
     shown = (fitted or results)[0]
-    page = replace(shown.page, tables=tables, settings=settings.model_dump())
+    page = replace(shown.page, tables=tables, settings=settings.recorded())
     if page.verdict and len(results) > 1:
         means = pd.DataFrame(result.scalars for result in fitted).mean()
         verdict = replace(

@@ -27,11 +27,11 @@ def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult
     """
     results, by_seed, several = list[SeedResult](), dict[str, bytes](), experiment.n_seeds > 1
     replacing = bool((output := folder.run_folder(experiment)).ours())
-    with tracker.run(name, experiment.model_dump()) as parent:
+    with tracker.run(name, experiment.recorded()) as parent:
         for seed in experiment.seeds:
             alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1})
             tracked = (
-                tracker.run(f"seed {seed}", alone.model_dump(), parent) if several else nullcontext(parent)
+                tracker.run(f"seed {seed}", alone.recorded(), parent) if several else nullcontext(parent)
             )
             with tracked as child:
                 results.append(result := run_seed(alone, seed))
@@ -42,7 +42,8 @@ def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult
                     by_seed |= {f"seeds/{seed}/{path}": content for path, content in seed_files.items()}
                     all_files = files_of(experiment, results)
                 if not replacing or seed == experiment.seeds[-1]:
-                    output.replace(by_seed | all_files)
+                    marked = {"config.yaml": all_files["config.yaml"] + folder.TRAIN_MARK}
+                    output.replace(by_seed | all_files | marked)
                 child.log(metrics.of_seed(result), seed_files, curve=result.training.curve)
                 child.finish(result.status)
         if several:

@@ -15,7 +15,8 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
-from nanova.base.passwords import without_password
+from nanova.base.defaults import HELD_OUT_ROWS
+from nanova.base.uris import public_uri, without_secrets
 from nanova.experiments.destination import Tracking
 from nanova.experiments.serving import save_pyfunc
 from nanova.experiments.stores import connect
@@ -50,7 +51,7 @@ class Tracker:
 
     @property
     def public_uri(self) -> str:
-        return without_password(self.uri)
+        return public_uri(self.uri)
 
     def call(self, request: Callable[[MlflowClient], Answer]) -> Answer | None:
         if not self.failed:
@@ -81,7 +82,7 @@ class Tracker:
                 )
                 or ""
             )
-            params = [Param(key, without_password(str(flat[key]))) for key in flat]
+            params = [Param(key, str(flat[key])) for key in flat]
             self.call(lambda client: client.log_batch(run.id, params=params))
             yield run
         except KeyboardInterrupt:
@@ -107,7 +108,7 @@ class Tracker:
             yield
         except Exception as error:  # Stores fail in as many ways as they have drivers.
             self.failed = True
-            reason = without_password(str(error).strip().partition("\n")[0])[:300]
+            reason = without_secrets(str(error), self.uri).strip().partition("\n")[0][:300]
             warn(
                 f"MLflow tracking at {self.public_uri} failed: {reason}\nResults still reach the run folder."
             )
@@ -127,16 +128,19 @@ class TrackedRun:
             points = curve.melt("step", ["train_rmse", "validation_rmse"]).itertuples(index=False)
             batch += [Metric(f"curve/{key}", value, now, step) for step, key, value in points]
         self.tracker.call(lambda client: client.log_batch(self.id, batch))
-        with tempfile.TemporaryDirectory() as scratch:
-            write_files(Path(scratch), files)
-            if "model.nanova" in files:
-                self.tracker.call(
-                    lambda _: save_pyfunc(Path(scratch, "model.nanova"), Path(scratch, "model"))
-                )
-            self.tracker.call(lambda client: client.log_artifacts(self.id, scratch))
+        self.tracker.call(lambda client: self._upload(client, files))
 
     def finish(self, outcome: str) -> None:
         self.tracker.call(lambda client: client.set_tag(self.id, "outcome", outcome))
         self.tracker.call(
             lambda client: client.set_terminated(self.id, "FINISHED" if outcome == "ok" else "FAILED")
         )
+
+    def _upload(self, client: MlflowClient, files: Mapping[str, bytes]) -> None:
+        """All the files but the one that has a line for each row. A model file also becomes an MLflow
+        model."""
+        with tempfile.TemporaryDirectory() as scratch:
+            write_files(Path(scratch), {name: files[name] for name in files if name != HELD_OUT_ROWS})
+            if "model.nanova" in files:
+                save_pyfunc(Path(scratch, "model.nanova"), Path(scratch, "model"))
+            client.log_artifacts(self.id, scratch)

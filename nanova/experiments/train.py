@@ -9,7 +9,7 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from nanova.base.errors import InputError, RunError
-from nanova.base.passwords import without_password
+from nanova.base.uris import public_uri
 from nanova.experiments import folder
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.experiments.config import RunSettings
@@ -29,12 +29,13 @@ def show_config(overrides: Sequence[str], config_dir: Path | None) -> None:
         print(experiment_of(composer.compose(overrides)).to_yaml(), end="")
 
 
-def train(overrides: Sequence[str], config_dir: Path | None) -> None:
+def train(overrides: Sequence[str], config_dir: Path | None, *, force: bool = False) -> None:
     with Composer.open(config_dir) as composer:
         experiment = experiment_of(composer.compose(overrides))
     experiment.check()
     with folder.run_folder(experiment).claimed():
         folder.check(experiment)
+        folder.protect_a_fit(experiment, force=force)
         tracker = Tracker(experiment.tracking)
         tables = combined_tables(results := run(experiment, tracker, experiment.title))
     choice = next((result.page.choice for result in results if result.model), ())  # Of the saved model.
@@ -44,7 +45,7 @@ def train(overrides: Sequence[str], config_dir: Path | None) -> None:
         raise RunError(f"{experiment.title}: {status}.")
 
 
-def sweep(overrides: Sequence[str], config_dir: Path | None) -> None:
+def sweep(overrides: Sequence[str], config_dir: Path | None, *, force: bool = False) -> None:
     """Every job is checked before the first one starts."""
     with Composer.open(config_dir) as composer:
         config = composer.compose(overrides, sweep=True)
@@ -63,6 +64,7 @@ def sweep(overrides: Sequence[str], config_dir: Path | None) -> None:
             output.check(["sweep.csv"])
             for job in jobs:
                 folder.check(job.experiment)
+                folder.protect_a_fit(job.experiment, force=force)
             outcomes = launch(composer, config, jobs, root)
             table = swept.join(pd.DataFrame(map(_comparison_row, jobs, outcomes)))
             output.replace({"sweep.csv": to_csv(table)})
@@ -85,7 +87,7 @@ def _without_ledger(root: Path) -> list[str]:
 def _swept(choices: list[list[str]]) -> pd.DataFrame:
     """A row per job, and a column per setting in which the jobs differ."""
     table = pd.DataFrame([dict(override.partition("=")[::2] for override in choice) for choice in choices])
-    return table.loc[:, table.nunique() > 1].map(without_password, na_action="ignore")
+    return table.loc[:, table.nunique() > 1].map(public_uri, na_action="ignore")
 
 
 def _jobs(experiments: list[RunSettings], swept: pd.DataFrame) -> list[Job]:

@@ -11,7 +11,7 @@ from nanova.anova.naming import term_name
 from nanova.base.errors import InputError
 from nanova.data.links import LOGIT
 from nanova.export.network import Program, listing, template
-from nanova.io.files import write_bytes
+from nanova.io.output import OutputFile
 from nanova.model import storage
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
@@ -19,8 +19,10 @@ from nanova.model.inputs import Input
 from nanova.model.outputs import Model, chosen, first_of
 from nanova.product.network import ProductNetwork
 
+_SIGNATURE = rb"/\* A model of .*, written by nanova "  # The first line of model.c.
 
-def export(path: Path, out: Path, prefix: str, target: str | None = None) -> None:
+
+def export(path: Path, out: Path, prefix: str, target: str | None = None, *, force: bool = False) -> None:
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", prefix):
         raise InputError(f"--prefix {prefix!r} must be a C name: a letter, then letters, digits or _.")
     model = storage.read(path := storage.located(path))
@@ -30,12 +32,9 @@ def export(path: Path, out: Path, prefix: str, target: str | None = None) -> Non
             f"{path} holds model={first.settings['model']['name']}, and only model=product can be "
             "exported. Clone it into one, in Python: nanova.decompose(nanova.load(MODEL), X).save(FILE)."
         )
-    if out.exists() and out.samefile(path):
-        raise InputError(f"--out {out} would overwrite the model. Name another file.")
-    try:
-        write_bytes(out, _source(chosen(model, target) if target else model, prefix).encode())
-    except OSError as error:
-        raise InputError(f"Cannot write to --out {out}: {error.strerror}.") from error
+    output = OutputFile(out, "output of nanova export", _SIGNATURE, keeps_checksum=True, force=force)
+    output.check(reads=[path])
+    output.write(_source(chosen(model, target) if target else model, prefix).encode())
 
 
 def _source(model: Model, prefix: str) -> str:

@@ -30,7 +30,6 @@
  *
 {% endif %}
  * The function keeps no state and allocates nothing. It takes about {{ stack_kb }} kB of stack.
- * Do not compile it with -ffast-math, which ignores NaN.
  *
  * A network is an offset, plus a curve for each input, plus a sum of products of such curves.
 {% if linked %}
@@ -44,9 +43,17 @@
 {% endif %}
  */
 
+#include <float.h>
 #include <math.h>
 #include <stddef.h>
 #include <string.h>
+
+#if defined(__FAST_MATH__) || defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "NaN marks a missing input. Compile this file without -Ofast, -ffast-math, -ffinite-math-only or /fp:fast."
+#endif
+#if DBL_MANT_DIG < 53
+#error "The model needs a double of 64 bits. With avr-gcc, add -mdouble=64."
+#endif
 
 #ifdef __cplusplus
 extern "C" {

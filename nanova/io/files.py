@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,18 +15,37 @@ _FORMULA = r"^(?![-+][0-9.,]*(?:[0-9][eE][-+]?[0-9]+|%)?$)(\s*(?:[=@]|[-+][0-9.]
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """A scratch path that replaces `path` if the block ends well, and disappears if it does not."""
-    if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
-        yield path
-        return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    """A scratch path that replaces `path` if the block ends well, and disappears if it does not.
+
+    The new file gets the permissions of the one that it replaces.
+    """
+    with named_in_errors(path):
+        if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+            yield path
+            return
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            if path.exists():
+                scratch.touch(mode=0o600)  # Nobody else may read it meanwhile.
+            yield scratch
+            if path.exists():
+                shutil.copymode(path, scratch)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def named_in_errors(place: Path | str) -> Iterator[None]:
+    """An `OSError` names this place. That of a full disk names none, and others would name a scratch file."""
     try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(place)) from error
 
 
 def write_bytes(path: Path, content: bytes) -> None:

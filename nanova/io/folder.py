@@ -15,7 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from nanova.base.errors import InputError, RunError
-from nanova.io.files import checksum_of, write_files
+from nanova.io.files import checksum_of, named_in_errors, write_files
 from nanova.io.swap import Swap
 
 Files = Mapping[str, bytes]  # By path within the folder, with forward slashes.
@@ -100,7 +100,8 @@ class OutputFolder:
         listed, last = self._listed() or {}, list(sealed)[-1]
         same = {name for name in checksums if name in ours and listed.get(name) == checksums[name]} - {last}
         old, new = [name for name in ours if name not in same], [name for name in sealed if name not in same]
-        self._swap.run(old, {name: sealed[name] for name in new})
+        with named_in_errors(self.path):
+            self._swap.run(old, {name: sealed[name] for name in new})
         return sealed
 
     @property

@@ -22,7 +22,7 @@ from nanova.io.text import Delimited
 from nanova.io.workbook import Sheet
 
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _DAMAGE = (
     pa.ArrowException,
     csv.Error,
@@ -72,7 +72,7 @@ class Reader:
         source = (
             Sheet(file.read(), self.names, self.sheet, suffix)
             if suffix in WORKBOOKS
-            else Delimited(pa.input_stream(file, _COMPRESSIONS.get(suffix)), self.names, self.encoding)
+            else Delimited(pa.input_stream(file, COMPRESSIONS.get(suffix)), self.names, self.encoding)
         )
         header, self.notices, self.separator = source.header, source.notices, source.separator
         if not (header.count(self.names) or header.words):

@@ -24,7 +24,10 @@ class Swap:
         """The old files leave in reverse order, and the new ones arrive in order."""
         plan = {"old": old, "new": {name: hashlib.sha256(new[name]).hexdigest() for name in new}}
         try:
+            self.work.mkdir(mode=0o700)  # The old files may be private.
             write_files(self.work / "new", new)
+            for name in set(old) & set(new):
+                shutil.copymode(self.folder / name, self.work / "new" / name)
             write_bytes(self._plan, json.dumps(plan).encode())
             for name in reversed(old):
                 _move(self.folder / name, self.work / "old" / name)

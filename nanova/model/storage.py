@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ from nanova.training.uncertainty import LEVEL
 
 FILE_NAME = "model.nanova"  # In a run folder.
 _DOCUMENT = "nanova.json"
+SIGNATURE = rb"(?s)PK.{28}nanova\.json"  # The header of the archive's first member.
 _START, _LARGEST = 64, 2e9  # In bytes.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, MemoryError),
@@ -96,7 +98,7 @@ def from_document(document: Document) -> Model:
 
 
 def _check_start(start: bytes, name: str) -> None:
-    if _DOCUMENT.encode() not in start:
+    if not re.match(SIGNATURE, start):
         raise InputError(f"{name} is not a nanova model file. `nanova fit` writes one, as {FILE_NAME}.")
 
 

@@ -49,6 +49,13 @@ def write_predictions(
         return rows.notices + about_flags(counts, model.names, n_rows)
 
 
+def signature_of(keep: Sequence[str]) -> bytes:
+    """A pattern for the header that `write_predictions` writes. One with a column of the user's does not
+    match."""
+    kept = rb"(.*,)?" if keep else rb"(row,target,)?"
+    return kept + rb'prediction,prediction_low,prediction_high,flags(,mean,.*,("?shap_[^,]*|scale))?\n'
+
+
 def _with_kept(result: pd.DataFrame, written: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
     """The kept columns come first. One whose name the result has too is called input_NAME."""
     names = dict.fromkeys(resolve(name, list(written)) for name in resolve_lists(keep, list(written)))

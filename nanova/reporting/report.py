@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import yaml
 
-from nanova.base.passwords import without_password
 from nanova.data.dataset import Column
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
@@ -112,9 +111,7 @@ class Page:
             drawings={
                 name: [b64encode(svg).decode() for svg in sheets] for name, sheets in self.drawings.items()
             },
-            settings=without_password(
-                yaml.safe_dump(_in_force(self.settings), sort_keys=False, allow_unicode=True)
-            ),
+            settings=yaml.safe_dump(_in_force(self.settings), sort_keys=False, allow_unicode=True),
             costliest=self._costliest(),
             outcomes=self.outcomes and self.outcomes.values(),
             notable=NOTABLE,

@@ -14,6 +14,8 @@ from nanova.reporting.scales import of_predictions
 from nanova.reporting.tables import as_files, combined
 from nanova.studies.distribution import Limits
 
+SIGNATURE = rb"(?s)<!doctype html>.*\n<p>Made by nanova "  # As head.html and foot.html have it.
+
 
 class Report(NamedTuple):
     files: dict[str, bytes]  # report.html, with the tables and figures of a run folder.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanova.base.errors import DataError, RunError
+from nanova.base.uris import public_uri
 from nanova.experiments.composing import Composer, experiment_of
 from nanova.experiments.launch import Outcome, launch
 from nanova.experiments.paper.figures import ablation_figures, figure_files, paper_figures
@@ -98,7 +99,7 @@ def reproduce(
 
     n_lost = sum(not outcome.tables for outcome in measured.outcomes)
     title = f"{name}: {', '.join(part_names)}"
-    with Tracker(base.tracking).run(title, {"overrides": " ".join(overrides)}) as run:
+    with Tracker(base.tracking).run(title, {"overrides": " ".join(map(public_uri, overrides))}) as run:
         run.log({"n_runs": len(jobs), "n_lost": n_lost}, files)
         run.finish("incomplete" if n_lost else "ok")
     say(f"Files: {base.folder}")

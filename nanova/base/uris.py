@@ -1,0 +1,40 @@
+"""A tracking URI may hold a password or a token, and run folders get shared. So only its address is
+written."""
+
+import re
+from urllib.parse import unquote
+
+# People leave @, / and ? unescaped in credentials, which `urllib.parse` would then take for the address. So
+# the credentials are the shortest start that leaves a well-formed address, and perhaps a query.
+_URI = re.compile(
+    r"""
+    (?P<scheme>.*?://)
+    (?P<credentials>.*?@)??
+    (?P<address>
+        /[^?#]*                                                    # A path alone, as of SQLite.
+        | (?:[\w.%-]*|\[[\w:.]+\]) (?::\d+)? (?:/[^?#;@]*)?        # A host, a port and a path.
+    )
+    (?P<query>[?#;](?:[^@]*|[\w.-]+=.*))?
+    ['"]?
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_SHORTEST_SECRET = 3  # Shorter parts of a URI would match all over a message.
+
+
+def public_uri(text: str) -> str:
+    """The scheme, host and path of a URI, or of an override that ends with one. Other text stays as it is."""
+    if parts := _URI.fullmatch(text):
+        return parts["scheme"] + parts["address"]
+    return re.sub("(?s)(?<=://).*", "***", text)
+
+
+def without_secrets(message: str, uri: str) -> str:
+    """A library's message, with every word of the URI masked that `public_uri` leaves out."""
+    public = public_uri(uri)
+    words = set(re.split(r"""[:/@?#&;=\s'"]""", f"{uri} {unquote(uri)}"))
+    secrets = [word for word in words if len(word) >= _SHORTEST_SECRET and word not in public]
+    message = message.replace(uri, public)
+    for secret in sorted(secrets, key=len, reverse=True):
+        message = message.replace(secret, "***")
+    return message

@@ -1,0 +1,76 @@
+"""A single file that a command writes. It replaces only that command's own output, unless it is forced to.
+
+People add to a table of predictions, and edit C. So the checksum of such a file is kept in a hidden one
+beside it, and a file that has changed since is theirs.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from nanova.base.errors import InputError
+from nanova.io.files import atomically, checksum_of
+
+_START = 2**26  # The bytes that a signature is looked for in. That of a report is at its end.
+
+
+@dataclass(frozen=True)
+class OutputFile:
+    path: Path
+    kind: str  # As a message calls it, such as "output of nanova predict".
+    # A pattern for the start of the command's files. It tells one that has no checksum beside it.
+    signature: bytes | None = None
+    keeps_checksum: bool = False
+    force: bool = False
+    force_option: str = "--force"
+
+    def check(self, reads: Iterable[Path] = ()) -> None:
+        """Refuse to replace a file of the user's, and even with `force`, one that the command `reads`."""
+        if self.path.is_dir():
+            raise InputError(f"{self.path} is a folder. Name a file.")
+        if not (self.path.is_file() and self.path.stat().st_size):
+            return
+        if any(read.exists() and self.path.samefile(read) for read in reads):
+            raise InputError(
+                f"{self.path} is read by the command, which would overwrite it. Name another file."
+            )
+        if not (self.force or self._is_ours()):
+            why = f"is no {self.kind}, or was changed" if self.signature else "may hold results"
+            raise InputError(
+                f"{self.path} exists, and {why}. Name another file, or add {self.force_option} to replace it."
+            )
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """The file is replaced when the block ends well, and not before."""
+        with atomically(self.path) as scratch:
+            with scratch.open("wb") as file:
+                yield file
+            self.check()  # Another file may have appeared during the work.
+        if self.keeps_checksum and self.path.is_file():
+            with suppress(OSError):  # The result is there, and without a checksum its signature tells it.
+                self._ledger.unlink(missing_ok=True)
+                self._ledger.write_bytes(self._entry())
+
+    def write(self, content: bytes) -> None:
+        with self.open() as file:
+            file.write(content)
+
+    @property
+    def _ledger(self) -> Path:
+        real = self.path.resolve()
+        return real.with_name(f".{real.name}.nanova-checksum")
+
+    def _entry(self) -> bytes:
+        return f"{checksum_of(self.path)}  {self.kind}\n".encode()
+
+    def _is_ours(self) -> bool:
+        if not self.signature:
+            return False
+        if self.keeps_checksum and self._ledger.is_file():
+            return self._ledger.read_bytes() == self._entry()
+        with self.path.open("rb") as file:
+            return bool(re.match(self.signature, file.read(_START)))
