@@ -1,27 +1,39 @@
 """Where MLflow finds the loader of a logged model. Logged models name this module, so it must stay here."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from nanova.estimator import NeuralANOVA
+from nanova.base.defaults import DEFAULT_RULE
 from nanova.estimator.loading import regressor_of
 from nanova.io.paths import expanded
 from nanova.model import storage
-from nanova.model.outputs import Outputs
+from nanova.model.matching import Matched
+from nanova.model.outputs import Model, Outputs, first_of
+from nanova.reporting.predictions import predictions_for
 
 
-class _ByTarget:
-    def __init__(self, regressor: NeuralANOVA, names: list[str]) -> None:
-        self.regressor, self.names = regressor, names
-
-    def predict(self, X: Any) -> pd.DataFrame:
-        return pd.DataFrame(self.regressor.predict(X), columns=self.names)
-
-
-def _load_pyfunc(path: str) -> NeuralANOVA | _ByTarget:
+class _Served:
     """Two classes are served as the second one's probability."""
-    regressor = regressor_of(model := storage.read(expanded(path)))
-    return (
-        _ByTarget(regressor, [one.name for one in model.targets]) if isinstance(model, Outputs) else regressor
-    )
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.regressor = model, regressor_of(model)
+
+    def predict(self, X: Any, params: Mapping[str, Any] | None = None) -> Any:
+        """`params` may name the rule for `missing` inputs. With `interval`, the result is the table that
+        `nanova predict` writes, with the bounds and the flags."""
+        missing = (params or {}).get("missing", DEFAULT_RULE)
+        if (params or {}).get("interval"):
+            model, table = self.model.with_rule(missing), self.regressor._with_names(X)
+            self.regressor._reader(table, model, missing)  # It stops at what would be misread.
+            matched = Matched.of(table, first_of(model), self.regressor._other_columns)
+            return predictions_for(model, table[list(filter(None, matched.columns))], matched)
+        predictions = self.regressor.predict(X, missing=missing)
+        if isinstance(self.model, Outputs):
+            return pd.DataFrame(predictions, columns=[target.name for target in self.model.targets])
+        return predictions
+
+
+def _load_pyfunc(path: str) -> _Served:
+    return _Served(storage.read(expanded(path)))

@@ -193,13 +193,13 @@ def test_a_truncated_foreign_or_newer_file_is_refused_by_name(product):
     Path("flipped").write_bytes(content[:20_000] + b"?" * 64 + content[20_064:])
     np.savez("foreign.npz", x=np.ones(3))
     with zipfile.ZipFile("newer", "w") as archive:
-        archive.writestr("nanova.json", json.dumps({"format": "nanova", "version": 3}))
+        archive.writestr("nanova.json", json.dumps({"format": "nanova", "version": 4}))
     with Path("vast").open("wb") as file:
         file.write(content)
         file.truncate(3 * 10**9)  # It takes no room on the disk.
     with pytest.raises(ValueError, match=r"vast has 3\.0 GB"):
         load("vast")
-    causes = {"cut": "truncated", "flipped": "damaged", "foreign.npz": "not a nanova", "newer": "version 3"}
+    causes = {"cut": "truncated", "flipped": "damaged", "foreign.npz": "not a nanova", "newer": "version 4"}
     for name, cause in causes.items():
         with pytest.raises(ValueError, match=f"{name} is .*{cause}"):
             load(name)

@@ -289,7 +289,7 @@ def test_a_late_fault_leaves_the_output_as_it_was(nanova, run, monkeypatch):
     monkeypatch.setattr("nanova.model.new_rows._CELLS", 1)
     Path("new.csv").write_text("Gap (mm)\n" + "0.5\n" * 500 + "wide\n")
     Path("out.csv").write_text("earlier")
-    status, _, err = nanova("predict", str(run), "new.csv", "--out", "out.csv")
+    status, _, err = nanova("predict", str(run), "new.csv", "--out", "out.csv", "--force")
     assert (status, "Row 502" in err, Path("out.csv").read_text()) == (2, True, "earlier")
 
 

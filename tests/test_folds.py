@@ -132,7 +132,7 @@ def test_time_runs_forward_however_it_is_written(form):
 @pytest.mark.parametrize(
     ("times", "cause"),
     [
-        (["01/02/2026", "02/01/2026"], "day or the month"),
+        (["01/02/2026", "02/01/2026"], "--time-format '%d/%m/%Y' or --time-format '%m/%d/%Y'"),
         (["2026-01-02", "soon"], "'soon'"),
         ([1, None], "Row 1"),
     ],

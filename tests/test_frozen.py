@@ -52,7 +52,7 @@ def test_a_version_1_file_keeps_hookers_terms(name):
 
 
 @pytest.mark.parametrize("name", ["product_gibbs", "product_lm", "mixed", "mlp", "nam"])
-def test_a_version_1_file_is_the_same_after_being_saved_as_version_2(name):
+def test_a_version_1_file_is_the_same_after_being_saved_again(name):
     (old := load(FROZEN / f"{name}.nanova")).save("new.nanova")
     new, rows = load("new.nanova"), pd.read_csv(FROZEN / "rows.csv")
     np.testing.assert_array_equal(new.predict_interval(rows), old.predict_interval(rows))
@@ -112,16 +112,31 @@ def test_a_version_2_file_can_be_reported_and_checked(name, nanova):
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_version_2_is_written_as_it_was(name):
-    """Another key, or one key fewer, makes another version of the format. It needs a migration."""
-
-    def members(path):
+def test_a_version_2_file_loses_nothing_by_being_saved_again(name):
+    def document(path):
         with ZipFile(path) as archive:
-            document = json.loads(archive.read("nanova.json"), parse_constant=str) | {"written_by": None}
-            return document, [archive.read(member) for member in archive.namelist()[1:]]
+
+            def resolved(entry):
+                return archive.read(entry["array"]) if "array" in entry else entry
+
+            return json.loads(archive.read("nanova.json"), parse_constant=str, object_hook=resolved)
+
+    def assert_within(old, new):
+        if isinstance(old, dict):
+            if "floor" in old:
+                assert new["calibration"]["lowest"] == old["floor"]
+            if "reserved" in old:
+                assert bool(new["severe"] or new["removed"]) == old["reserved"]
+            for key in old.keys() - {"version", "written_by", "floor", "reserved"}:
+                assert_within(old[key], new[key])
+        elif isinstance(old, list):
+            for both in zip(old, new, strict=True):
+                assert_within(*both)
+        else:
+            assert old == new
 
     load(VERSION_2 / f"{name}.nanova").save("again.nanova")
-    assert members("again.nanova") == members(VERSION_2 / f"{name}.nanova")
+    assert_within(document(VERSION_2 / f"{name}.nanova"), document("again.nanova"))
 
 
 def test_every_kind_in_the_schema_has_a_frozen_file():

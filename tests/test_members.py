@@ -114,7 +114,7 @@ def test_the_run_says_what_it_chose_and_that_the_file_holds_rows(nanova):
     for text in (kept, Path("kept/report.html").read_text("utf-8")):
         assert "By their errors on 60 rows that were held out, the model is" in text
         assert all(name in text for name in ("least squares", "sampler", "smooth kernel", "rough kernel"))
-        assert "model.keep_rows=false leaves them out" in text
+        assert "without model.keep_rows=true leaves them out" in text
     assert "keep_rows" not in without
     shares = pd.read_csv("kept/runs.csv").chose_weights[0].split()[::3]
     assert sum(map(float, shares)) == pytest.approx(1, abs=0.02)

@@ -208,8 +208,8 @@ def test_a_target_with_another_unit_does_not_pass_for_absent(fit, nanova):
     fit.save("model.nanova")
     (rows := x.assign(**{"y (K)": y + 273})).to_csv("rows.csv", index=False)
     status, _, err = nanova("check", "model.nanova", "rows.csv")
-    assert (status, "There is a column 'y (K)', but the target is 'y'" in err) == (2, True)
-    with pytest.raises(ValueError, match="but the target is 'y'"):
+    assert (status, "There is no column 'y', but there is 'y (K)'" in err) == (2, True)
+    with pytest.raises(ValueError, match="but there is 'y "):
         fit.check(X=rows)
     assert failing(fit.check(X=rows.assign(y=y))) == set()
 

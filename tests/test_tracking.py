@@ -10,7 +10,6 @@ import pandas as pd
 import psutil
 import pytest
 from helpers import TINY, wait_for
-from nanova.base.passwords import without_password
 
 from nanova.experiments.destination import Tracking
 from nanova.experiments.tracking import MlflowClient, Tracker  # With telemetry off.
@@ -62,21 +61,6 @@ def test_results_survive_a_store_that_fails_midway(nanova, monkeypatch):
     status, _, err = nanova("train", *TINY, "n_seeds=2", "decompose=false", "output_dir=run")
     assert (status, err.count("MLflow tracking at")) == (0, 1)
     assert list(pd.read_csv("run/runs.csv").seed) == [0, 1]
-
-
-@pytest.mark.parametrize(
-    "uri",
-    [
-        "postgresql://me:hunter2@db/runs",
-        "postgresql://me:a/b@hunter2@db/runs",
-        "postgresql://me@db:5432/runs?sslmode=require&password=hunter2&x=1",
-        "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhunter2",
-        "https://db/mlflow?access_token=hunter2",
-    ],
-)
-def test_a_password_is_masked_wherever_it_stands(uri):
-    assert "hunter2" not in (masked := without_password(uri))
-    assert masked.startswith(uri.partition(":")[0])
 
 
 def test_the_default_store_is_closed_before_it_is_renamed_and_may_lie_anywhere(monkeypatch):

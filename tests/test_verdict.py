@@ -87,10 +87,11 @@ def test_a_category_that_always_failed_is_named():
         ([-1] * 40, [-1]),
         ([-99] * 3 + [999] * 3, [-99, 999]),
         ([0] * 40, []),
-        ([-999], []),
+        ([-999], [-999]),
+        ([999], []),
     ],
 )
-def test_a_code_is_repeated_and_isolated(extra, expected):
+def test_a_code_is_isolated_and_unless_it_is_unmistakable_repeated(extra, expected):
     assert codes_among(np.r_[rng().uniform(0.1, 50, 300), extra]) == expected
 
 

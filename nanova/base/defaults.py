@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 MODEL_FOR_TABLES = "product"
 SEED = 0
-MISSING_RULES = ("auto", "conditional", "drop")
+MISSING_RULES = ("auto", "blank", "conditional", "drop")
 LinkName = Literal["identity", "log", "logit"]
 LINKS = get_args(LinkName)
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
@@ -13,4 +13,4 @@ WHOLE_CURVE = "all"  # Its name, among those of its samples.
 DEFAULT_RULE = "auto"
 EXPLAINED_ORDER = 2  # Explanations list main effects and pairs.
 GOALS = ("indices", "min", "max")  # Of further runs.
-HELD_OUT_ROWS = "figures/predictions.csv"  # The one file of a run that has a line for each row.
+HELD_OUT_ROWS = "predictions.csv"  # Among a run's figures. No other file there has a line for each row.

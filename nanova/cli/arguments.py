@@ -33,7 +33,7 @@ def add_config_dir(command: argparse.ArgumentParser) -> None:
     )
 
 
-def add_dialect(command: argparse.ArgumentParser) -> None:
+def add_dialect(command: argparse.ArgumentParser, *, for_new_rows: bool = False) -> None:
     group = command.add_argument_group("what a table cannot say itself")
     group.add_argument(
         "--decimal", choices=[".", ","], metavar="MARK", help="in a number such as 1.200: . or ,"
@@ -48,11 +48,30 @@ def add_dialect(command: argparse.ArgumentParser) -> None:
         metavar="[COLUMN=]TEXT",
         help="a cell that stands for a missing value, such as -999",
     )
+    group.add_argument(
+        "--real-value",
+        dest="real_values",
+        type=text,
+        action="append",
+        metavar="[COLUMN=]NUMBER",
+        help="a number that looks like such a code, and is none",
+    )
+    if for_new_rows:
+        group.add_argument(
+            "--scale",
+            dest="scales",
+            type=text,
+            action="append",
+            default=[],
+            metavar="COLUMN=FACTOR",
+            help="multiply an input by this, such as 100 for a workbook's percentages",
+        )
 
 
 def dialect_of(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those of the flags that were given."""
-    given = {name: getattr(arguments, name) for name in ("decimal", "encoding", "sheet", "missing_values")}
+    names = "decimal", "encoding", "sheet", "missing_values", "real_values", "scales"
+    given = {name: getattr(arguments, name, None) for name in names}
     return {name: value for name, value in given.items() if value}
 
 

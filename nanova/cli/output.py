@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -30,7 +30,10 @@ def add_force(command: argparse.ArgumentParser) -> None:
 
 
 def csv_file(
-    arguments: argparse.Namespace, command: str, reads: Iterable[Path] = (), signature: bytes | None = None
+    arguments: argparse.Namespace,
+    command: str,
+    reads: Mapping[str, Path] | None = None,
+    signature: bytes | None = None,
 ) -> "OutputFile | None":
     """The file that --out names, checked before any work is done.
 

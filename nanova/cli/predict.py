@@ -38,27 +38,32 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         "--missing",
         choices=MISSING_RULES,
         default=DEFAULT_RULE,
-        help="the mean given the known inputs, which a product model has, or drop the others' terms",
+        help="conditional: the mean given the known inputs. drop: leave out the missing ones' terms. "
+        "blank: as conditional, but a blank means what it did in training. auto: as blank, but it stops at "
+        "far more blanks than training had",
     )
-    add_dialect(command)
+    add_dialect(command, for_new_rows=True)
     return command
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.data.table import STANDARD_INPUT, Dialect
+    from nanova.data.table import STANDARD_INPUT
     from nanova.model import storage
+    from nanova.model.new_rows import NewDialect
     from nanova.reporting.predictions import signature_of, write_predictions
 
     source = storage.located(arguments.model)
     table = expanded("/dev/stdin" if arguments.table == STANDARD_INPUT else arguments.table)
-    output = csv_file(arguments, "nanova predict", [source, table], signature_of(arguments.keep))
-    model = storage.read(source).with_rule(arguments.missing)
+    reads = {"the model": source, "the table": table}
+    output = csv_file(arguments, "nanova predict", reads, signature_of(arguments.keep))
+    model = storage.read(source)
     with csv_output(output) as file:
         warnings = write_predictions(
             model,
             arguments.table,
-            Dialect(**dialect_of(arguments)),
+            NewDialect(**dialect_of(arguments)),
             file,
+            missing=arguments.missing,
             max_order=arguments.max_order,
             explain=arguments.explain,
             keep=arguments.keep,

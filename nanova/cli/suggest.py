@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     from nanova.studies.suggesting import as_csv, suggest
 
     source = storage.located(arguments.model)
-    output = csv_file(arguments, "nanova suggest", [source])
+    output = csv_file(arguments, "nanova suggest", {"the model": source})
     one_for = None if arguments.goal == "indices" else f"--goal {arguments.goal}"
     runs, warnings = suggest(
         asked(model := storage.read(source), arguments, one_for=one_for), arguments.n, arguments.goal

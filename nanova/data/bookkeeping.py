@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from nanova.data import cells
-from nanova.io.names import folded
+from nanova.io.names import NOTES, folded
 
 _MONTH = "[a-zA-Z]{3,9}"
 _DAY = (
@@ -18,6 +18,11 @@ _TIME = r"\d+:[0-5]\d(?::[\d.]+)?(?: ?[aApP][mM])?"
 _DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?")
 _COUNTED = "run|row|case|sample|specimen|trial|test|exp|experiment|index|serial|sim|simulation|obs|record|std"
 _ID_NAME = re.compile(rf"(.*[\W_])?id|[\W_]*({_COUNTED})?[\W_]*(no|nr|num|number|id|idx|index|order)?[\W_]*")
+_STEPPED = (
+    "t|x|y|z|time|timestep|sec|second|min|minute|hour|day|week|month|year|age|step|cycle|epoch|duration|"
+    "depth|height|length|distance|position|angle|dose|load|speed|temp|temperature|pressure|frequency|voltage"
+)
+_QUANTITY_NAME = re.compile(rf"(.*[\W_])?({_STEPPED})s?([\W_].*)?|.+[(\[][^-#]+[)\]]")
 _LEAST_DATE = 20_000  # As a spreadsheet counts days. Other numeric forms are larger.
 
 
@@ -45,6 +50,8 @@ def why_no_input(column: pd.Series) -> str | None:
         return "holds dates or times"
     if _ID_NAME.fullmatch(name) and text.is_unique and not text.str.fullmatch(r"-?[0-9]*\.[0-9].*").any():
         return "looks like an id"
+    if NOTES.fullmatch(name) and len(text) < len(column) / 2 and cells.holds_words(column):
+        return "holds notes"
     is_varied = text.nunique() > len(text) / 2 > 2
     return "looks like an id or a note" if is_varied and cells.holds_words(column) else None
 
@@ -55,8 +62,14 @@ def is_opaque(column: pd.Series) -> bool:
     )
 
 
-def counts_rows(column: pd.Series) -> bool:
-    """Whether the column numbers the rows from 0 or 1. A few of them may have been deleted."""
+def counts_rows(column: pd.Series, unit: str | None = None) -> bool:
+    """Whether the column numbers the rows from 0 or 1. A few of them may have been deleted.
+
+    A quantity may be stepped through in the same way. Its unit or its name gives it away.
+    """
+    name = _spelt_out(column.name)
+    if not _ID_NAME.fullmatch(name) and (unit or _QUANTITY_NAME.fullmatch(name)):
+        return False
     if list(cells.leniently(column.iloc[:1], None)) not in ([0], [1]):
         return False
     steps = np.diff(cells.leniently(column, None))

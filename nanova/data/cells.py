@@ -187,6 +187,8 @@ def _spellings(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
 
 def _numerals_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
     text = as_text(column).str.strip()
+    if text.str.startswith("(", na=False).any():  # An accountant writes −5 as (5).
+        text = text.str.replace(rf"^\(({_DIGITS}(?: ?{UNIT})?)\)$", r"-\1", regex=True)
     lower = text.str.lower()
     numeral = lower.str.fullmatch(_NUMBER)
     return text.where(numeral), text.mask(numeral | lower.isin(EMPTY + NO_NUMBER))

@@ -33,6 +33,14 @@ class DiscreteDistribution(Distribution, Protocol):
         """The values that it can take, and their masses."""
 
 
+class Family(NamedTuple):
+    """One of SciPy's classic distributions, by its name and its parameters, so that it can be saved."""
+
+    name: str
+    positional: Sequence[float]
+    named: Mapping[str, float]
+
+
 @dataclass(frozen=True)
 class Column:
     name: str

@@ -9,6 +9,7 @@ import numpy as np
 import scipy  # It loads `stats` on first use, which takes half a second.
 
 from nanova.base.errors import InputError, unknown
+from nanova.data.dataset import Family
 
 _ROUNDING = 2**10  # In steps between neighbouring floating-point numbers.
 # By family: the names of its parameters, and the distribution with them.
@@ -76,6 +77,22 @@ class ScipyDiscrete(Scipy):
         values = np.unique(self.icdf(scipy.stats.logistic.cdf(np.linspace(-25, 25, 20_001))))
         masses = np.diff(self.cdf(values), prepend=0)
         return values, masses / masses.sum()
+
+
+def frozen_of(family: Family) -> Any:
+    generic = getattr(scipy.stats, family.name, None)
+    if not isinstance(generic, scipy.stats.rv_continuous | scipy.stats.rv_discrete):
+        raise InputError(f"The model names the distribution {family.name!r}, which this SciPy lacks.")
+    return generic(*family.positional, **family.named)
+
+
+def family_of(distribution: object) -> Family | None:
+    """None for any other distribution, such as a histogram or a family of the user's own."""
+    if not (isinstance(distribution, Scipy) and hasattr(frozen := distribution.frozen, "dist")):
+        return None
+    is_scipys = type(frozen.dist) is type(getattr(scipy.stats, str(frozen.dist.name), None))
+    are_numbers = not any(map(np.ndim, [*frozen.args, *frozen.kwds.values()]))
+    return Family(frozen.dist.name, frozen.args, frozen.kwds) if is_scipys and are_numbers else None
 
 
 def parse(text: str) -> Any:

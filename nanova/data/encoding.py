@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from nanova.base.errors import InputError
 from nanova.data.dataset import Column, Dataset, DiscreteDistribution, Distribution
+from nanova.data.grain import floor_of
 from nanova.data.links import IDENTITY, Link
 from nanova.data.marginals import (
     Categories,
@@ -40,6 +41,7 @@ class Encoding:
     # By input, a declared distribution that is narrower than the rows. It would misjudge the features' sizes
     # among those, so a network is fitted under the rows' own, and then referred to this one.
     narrow: Mapping[int, Marginal] = field(default_factory=dict)
+    floor: float | None = None  # Of the predictions, in the target's units.
 
     @classmethod
     def learn(cls, dataset: Dataset, rows: Rows, measure: Measure | None = None) -> Self:
@@ -66,8 +68,17 @@ class Encoding:
             Observed(scales[k].cdf(rows.known(k))) if k in narrow else one for k, one in enumerate(marginals)
         )
         transform = TargetTransform.onto_unit_range(rows.y) if link == IDENTITY else UNSCALED
+        floor = floor_of(rows.y) if link == IDENTITY and not dataset.samples else None
         return cls(
-            dataset.inputs, dataset.target, scales, transform, tuple(fitted), link, dataset.monotone, narrow
+            dataset.inputs,
+            dataset.target,
+            scales,
+            transform,
+            tuple(fitted),
+            link,
+            dataset.monotone,
+            narrow,
+            floor,
         )
 
     @property
@@ -86,6 +97,12 @@ class Encoding:
 
     def scaled(self, rows: Rows) -> Rows:
         return replace(rows, x=self.to_unit_box(rows.x), y=self.transform.scaled(rows.y))
+
+    def floored(self, scaled: np.ndarray) -> np.ndarray:
+        """Scaled predictions, as the fitted model will give them."""
+        return (
+            scaled if self.floor is None else np.maximum(scaled, self.transform.scaled(np.array(self.floor)))
+        )
 
     def to_unit_box(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
         return np.column_stack(

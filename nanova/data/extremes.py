@@ -13,7 +13,7 @@ from nanova.data.regions import Region, region_of
 
 _GAP = 3  # Outliers lie this many times as far out as any other value. A long tail has no such gap.
 _LEAST_OTHERS = 8  # Distinct values. Fewer are levels that were set.
-_CODE = re.compile(r"-1|-?(9+(\.9+)?|9+[78]|88+8|77+7)")
+_CODE = re.compile(r"-1|-?(9+(\.9+)?|9+[78]|88+8|77+7|3276[78]|65535|214748364[78])")
 _MOST_CODES = 2  # At each end.
 
 
@@ -50,13 +50,17 @@ def codes_among(values: PerRow) -> list[float]:
     return []
 
 
+def is_usual_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:.15g}"))
+
+
 def _is_code(value: float, count: int, others: np.ndarray, counts: np.ndarray) -> bool:
     """Among measurements, a value that stands out by its count need only lie further from the others than
     those spread. So need a usual code, and less if it is the one negative number. Among levels that were set,
     as in a sweep by factors of ten, it takes a usual code and a wider gap."""
     gap, spread = max(others[0] - value, value - others[-1]), np.ptp(others)
-    usual, measured = bool(_CODE.fullmatch(f"{value:.15g}")), len(others) >= _LEAST_OTHERS
-    if not (usual and count >= 2):
+    measured = len(others) >= _LEAST_OTHERS
+    if not (is_usual_code(value) and (count >= 2 or value <= -99)):
         return bool(measured and gap > spread and count >= 3 * np.median(counts))
     if not measured:
         return bool(gap > 5 * spread)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from nanova.base.errors import Reservation
+from nanova.base.errors import SevereWarning
 from nanova.base.protocols import Marks, Points
 from nanova.data import cells
 from nanova.data.dataset import Column
@@ -34,11 +34,12 @@ class Failures:
                 f"{self.failed[inside].sum()} of the {inside.sum()} where {region.in_words(self._columns)}"
             )
             outside &= ~inside
-        yield Reservation(
+        yield SevereWarning(
             f"The runs failed in a region: {'; '.join(places)}. Of the other {outside.sum()}, "
             f"{self.failed[outside].sum()} failed. The shares cover only the runs that gave a result, and "
             "may be quite different over the whole range. Mend those runs, or report the shares for the "
-            "rest alone."
+            "rest alone.",
+            bears_on=["shares", "effects"],
         )
 
     def regions(self) -> tuple[Region, ...]:

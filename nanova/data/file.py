@@ -1,6 +1,6 @@
 """A user's own table, in a file."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,12 +18,15 @@ from nanova.data.bookkeeping import counts_rows, set_aside
 from nanova.data.dataset import Column, Dataset
 from nanova.data.distributions import parse
 from nanova.data.frames import datasets_of
+from nanova.data.headings import headings_for
 from nanova.data.links import IDENTITY
 from nanova.data.notices import about_errors
 from nanova.data.source import Source
 from nanova.data.summaries import without_summaries
+from nanova.data.suspects import check_percentages, refuse_new_codes
 from nanova.data.table import STANDARD_INPUT, Dialect, OpenTable, open_table
 from nanova.data.targets import values_of, weights_of
+from nanova.data.times import NUMBER
 from nanova.io import limits
 from nanova.io.files import checksum_of
 from nanova.io.names import bare, find, folded, matching, resolve, resolve_lists
@@ -47,6 +50,7 @@ class FileTable(Dialect, Source):
     # What is new: another group, a later time, or the rows of a second table.
     split_by: Text | None = None
     split_time: Text | None = None
+    time_format: Text | None = None  # Of that column, such as %d.%m.%y.
     test: Text | None = None
 
     @property
@@ -70,6 +74,8 @@ class FileTable(Dialect, Source):
         """One for each target, or one for a curve."""
         if sum(map(bool, (self.split_by, self.split_time, self.test))) > 1:
             raise InputError("Choose one way to say what is new: split_by, split_time or test.")
+        if self.time_format and not self.split_time:
+            raise InputError("--time-format is the format of the column that --split-time names. Add that.")
         with open_table(self.path, self._targets, self, self._labels) as file:
             datasets = self._chosen(file)
         if self.test:
@@ -88,21 +94,27 @@ class FileTable(Dialect, Source):
 
     @property
     def _labels(self) -> list[str]:
-        """The columns whose spelling counts, before the header is known: categories, and groups."""
+        """The columns whose spelling counts, before the header is known: categories, groups and dates."""
         inputs = [*_spread(self.inputs), *(item.rpartition("=")[0] for item in self.distributions)]
         groups = [self.split_by] if self.split_by and bare(self.split_by) not in map(bare, inputs) else []
-        return [*_spread(self.categorical), *groups]
+        dates = [self.split_time] if self.split_time and self.time_format not in (None, NUMBER) else []
+        return [*_spread(self.categorical), *groups, *dates]
 
     def _tested(self, dataset: Dataset, table: pd.DataFrame, file: OpenTable, notices: list[str]) -> Dataset:
         """A test table without the column of weights has equal ones."""
         assert self.test
         names, samples = list(table), dataset.samples
         columns = samples.columns if samples else [dataset.target]
-        targets = [resolve(column.name, names, "target column") for column in columns]
-        inputs = [find(column.name, names) for column in dataset.inputs]
+        fitted = dataset.layout.header if dataset.layout else ()
+        found = headings_for([*columns, *dataset.inputs], names, fitted)
+        targets = [
+            heading or resolve(column.name, names, "target column")
+            for column, heading in zip(columns, found, strict=False)
+        ]
+        inputs = found[len(columns) :]
         weight = dataset.weighted_by and find(dataset.weighted_by, names)
         notices = notices + file.notices_on([*targets, weight, *inputs])
-        notices += about_errors(table[list(filter(None, inputs))])
+        notices += file.notices_on_targets(targets) + about_errors(table[list(filter(None, inputs))])
         file.check_units([*targets, *inputs], [*columns, *dataset.inputs])
         given = [
             _as_target(cells.without(table[name], one.codes))
@@ -116,7 +128,8 @@ class FileTable(Dialect, Source):
             dataset = replace(dataset, samples=samples._replace(values=joined))
         else:
             y = values_of(given[0], dataset.target, dataset.link.name)
-        dataset = separating.by_table(dataset, table, y, weights, Path(self.test).name)
+        dataset = separating.by_table(dataset, table, inputs, y, weights, Path(self.test).name)
+        notices += _screened(dataset, self.real_numbers(list(fitted)))
         return replace(dataset, notices=(*dataset.notices, *(f"{self.test}: {text}" for text in notices)))
 
     def _chosen(self, file: OpenTable) -> list[Dataset]:
@@ -153,10 +166,16 @@ class FileTable(Dialect, Source):
             if codes[name]:
                 table.isetitem(n, cells.without(table.iloc[:, n], codes[name]))
         for n, name in enumerate(names):
-            if kept[n] and sum(kept) > 1 and name not in named and counts_rows(table.iloc[:, n]):
+            if (
+                kept[n]
+                and sum(kept) > 1
+                and name not in named
+                and counts_rows(table.iloc[:, n], file.units.get(name))
+            ):
                 notices.append(set_aside(name, "numbers the rows, like an id"))
                 kept[n] = False
         notices = file.notices_on([*targets, splitting, weight, *table.columns[kept]]) + notices
+        notices += file.notices_on_targets(targets)
         datasets = datasets_of(
             table.loc[:, kept],
             [_as_target(table[name]) for name in targets],
@@ -168,6 +187,7 @@ class FileTable(Dialect, Source):
             distributions=distributions,
             required=inputs,
             units=file.units,
+            real_values=self.real_numbers(names),
         )
         used = [column.name for column in datasets[0].inputs]
         unused = table.loc[:, ~table.columns.isin([*targets, splitting, weight, *used])]
@@ -176,10 +196,10 @@ class FileTable(Dialect, Source):
             return tuple(replace(column, codes=codes.get(column.name, ())) for column in columns)
 
         def completed(dataset: Dataset) -> Dataset:
-            if splitting:
-                dataset = (separating.by_group if self.split_by else separating.by_time)(
-                    dataset, table[splitting]
-                )
+            if self.split_by:
+                dataset = separating.by_group(dataset, table[splitting])
+            elif self.split_time:
+                dataset = separating.by_time(dataset, table[splitting], self.time_format)
             return replace(
                 dataset,
                 inputs=coded(dataset.inputs),
@@ -207,6 +227,18 @@ class FileTable(Dialect, Source):
                 raise InputError(f"Two groups are called {name!r}.")
             groups[name] = tuple(sorted(set(map(names.index, resolve_lists([listed], names, "input")))))
         return groups
+
+
+def _screened(dataset: Dataset, real_values: Mapping[str, Collection[float]]) -> list[str]:
+    """Stop at a code or a fraction in the test table, as at one in new rows. Returns the lesser warnings."""
+    assert dataset.novelty.test is not None
+    fitted, tested = (np.c_[rows.x, rows.y].T for rows in (dataset.rows, dataset.novelty.test))
+    warnings = list[str]()
+    for column, old, new in zip([*dataset.inputs, dataset.target], fitted, tested, strict=True):
+        if not column.levels and (old := old[~np.isnan(old)]).size:
+            refuse_new_codes(column.name, new, old.min(), old.max(), real_values.get(column.name, ()))
+            warnings += check_percentages(column, new, old)
+    return warnings
 
 
 def _as_target(column: pd.Series) -> pd.Series:

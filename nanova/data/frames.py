@@ -1,6 +1,6 @@
 """A user's table as datasets, with a notice for everything that is left out or looks wrong."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -26,6 +26,7 @@ from nanova.data.notices import (
 )
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
+from nanova.data.suspects import refuse_codes
 from nanova.data.targets import Target, target_of, weights_of
 from nanova.data.ties import ties
 from nanova.io import limits
@@ -48,11 +49,14 @@ def datasets_of(
     distributions: Mapping[str, Any] | None = None,
     required: Collection[str] = (),
     units: Mapping[str, str] | None = None,
+    real_values: Mapping[str, Collection[float]] | None = None,
 ) -> list[Dataset]:
     """A dataset for each target. They have the same inputs, and each has the rows where its target is known.
     A curve is one dataset.
 
-    The arguments name columns exactly, and a column that one of them names is never set aside.
+    The arguments name columns exactly, and a column that one of them names is never set aside. A number that
+    looks like a code for a missing value is an error, unless it is among the `real_values`. If those are
+    None, no number is a code.
     """
     distributions, units, monotone = distributions or {}, units or {}, monotone or {}
     limits.check_inputs(table.shape[1])
@@ -93,6 +97,14 @@ def datasets_of(
         )
     inputs, every = tuple(column for column, _ in columns), np.column_stack([values for _, values in columns])
     notices += about_errors(table[names])
+    if real_values is not None:
+        outputs = (
+            zip(samples.columns, samples.values.T, strict=True)
+            if samples
+            else [(one.column, one.y) for one in read]
+        )
+        _refuse_codes(columns, outputs, real_values, is_curve=curve)
+    real = real_values or {}
     directions = {
         names.index(name): _direction(inputs[names.index(name)], way) for name, way in monotone.items()
     }
@@ -104,10 +116,10 @@ def datasets_of(
         failures = Failures(~usable, whole, inputs)
         found = [*notices, *about_failures(~usable, whole.index, name), *failures.warnings()]
         for column, values in zip(inputs, x.T, strict=True):
-            found += about_input(column, pd.Series(values, index))
+            found += about_input(column, pd.Series(values, index), real.get(column.name, ()))
         found += [
             *about_rows(inputs, x),
-            *about_target(pd.Series(y, index, name=name), inputs, x, target.link),
+            *about_target(pd.Series(y, index, name=name), inputs, x, target.link, real.get(name, ())),
         ]
         found += about_weights(pd.Series(weights[origin], index))
         kind, group = ties(Rows.of(x, y), inputs)
@@ -129,6 +141,20 @@ def datasets_of(
         )
 
     return list(map(dataset, read))
+
+
+def _refuse_codes(
+    inputs: Iterable[tuple[Column, np.ndarray]],
+    targets: Iterable[tuple[Column, np.ndarray]],
+    real_values: Mapping[str, Collection[float]],
+    *,
+    is_curve: bool,
+) -> None:
+    """One sample of a curve may well sit at a plateau in many rows, so it is treated as an input is."""
+    for columns, is_target in ((targets, not is_curve), (inputs, False)):
+        for column, values in columns:
+            if not column.levels:
+                refuse_codes(column.name, values, real_values.get(column.name, ()), is_target=is_target)
 
 
 def _leading(samples: Samples, weight: np.ndarray) -> Target:

@@ -1,11 +1,11 @@
 """What looks wrong in a user's table, before any fit. Each notice names the cause and the next step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from nanova.base.errors import Reservation
+from nanova.base.errors import SevereWarning
 from nanova.base.protocols import Marks, Points
 from nanova.data import cells, extremes
 from nanova.data.dataset import Column
@@ -18,10 +18,11 @@ _FEW_OF_A_CLASS, _FEW_WEIGHTS = 25, 10
 _WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
 _UNSEEN_MASS = 0.05
 _COPY, _FEWEST_COPIED = 0.999, 10  # A correlation, and the rows behind it.
+_EVEN = 0.75  # The share of a sweep's levels that have all their runs.
 _ROWS, _CELLS = 20_000, 2_000_000
 
 
-def about_input(column: Column, values: pd.Series) -> Iterator[str]:
+def about_input(column: Column, values: pd.Series, real: Collection[float] = ()) -> Iterator[str]:
     known = values.dropna()
     varies = known.min() < known.max()
     if not varies and 0 < len(known) < len(values):
@@ -53,7 +54,7 @@ def about_input(column: Column, values: pd.Series) -> Iterator[str]:
                 "rows. They are fitted like the others, and the shares refer to that distribution alone."
             )
     else:
-        yield from _about_codes(column.name, known, 0) or _about_outliers(
+        yield from _about_codes(column.name, known, 0, *real) or _about_outliers(
             column.name, known, extremes.isolated(known.to_numpy(), _WILD_INPUT)
         )
 
@@ -84,20 +85,22 @@ def about_rows(inputs: Sequence[Column], x: Points) -> Iterator[str]:
 
 def about_weights(weight: pd.Series) -> Iterator[str]:
     if (worth := weight.sum() ** 2 / np.sum(weight**2)) < min(_FEW_WEIGHTS, len(weight) / 2):
-        yield Reservation(
+        yield SevereWarning(
             f"The weights are so uneven that the rows count as only {worth:.0f}: row {weight.idxmax()} alone "
             f"has {weight.max() / weight.sum():.0%} of the weight. The fit and its errors rest on those. If "
             "that is not meant, cap the weights."
         )
 
 
-def about_target(y: pd.Series, inputs: Sequence[Column], x: Points, link: Link) -> Iterator[str]:
+def about_target(
+    y: pd.Series, inputs: Sequence[Column], x: Points, link: Link, real: Collection[float] = ()
+) -> Iterator[str]:
     name, values = str(y.name), y.to_numpy()
     yield from _about_copies(y, inputs, x)
     if link == LOGIT:
         yield from _about_classes(name, values)
         return
-    if codes := _about_codes(name, y, *[0] * (link != IDENTITY)):
+    if codes := _about_codes(name, y, *[0] * (link != IDENTITY), *real):
         yield from codes
         return
     values = link.evened(values)
@@ -113,7 +116,7 @@ def about_target(y: pd.Series, inputs: Sequence[Column], x: Points, link: Link) 
 
 def _about_classes(name: str, y: np.ndarray) -> Iterator[str]:
     if (rarer := int(min(y.sum(), len(y) - y.sum()))) < _FEW_OF_A_CLASS:
-        yield Reservation(
+        yield SevereWarning(
             f"The rarer class of {name!r} has only {rarer} rows. They are all that the fit can learn from, "
             "so expect only the strongest effects to show, and read the intervals."
         )
@@ -128,30 +131,49 @@ def about_failures(failed: Marks, rows: pd.Index, target: str) -> Iterator[str]:
 
 
 def _about_copies(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator[str]:
-    """A single input is no copy: it has to explain the target alone."""
+    """A single input is no copy: it has to explain the target alone. Nor is one that was set by a plan."""
     drawn = np.random.default_rng(0).permutation(len(y))[: min(_ROWS, _CELLS // len(inputs))]
     for column, values in zip(inputs, x[drawn].T, strict=True):
         both = pd.DataFrame({"input": values, "target": y.to_numpy()[drawn]}).dropna()
         if len(inputs) > 1 and len(both) >= max(_FEWEST_COPIED, len(drawn) / 10) and both.nunique().min() > 1:
             alike = max(abs(both.corr(method).iloc[0, 1]) for method in ("pearson", "spearman"))
-            if alike >= _COPY:
-                yield Reservation(
+            if alike >= _COPY and not _is_planned(column, inputs, x):
+                yield SevereWarning(
                     f"{column.name!r} looks like a copy of the target {y.name!r}: their correlation is "
                     f"{alike:.4f}. It then takes the whole share, and hides what drives the target. If it is "
                     "worked out from the target, or measured with it, drop it (--drop)."
                 )
 
 
+def _is_planned(column: Column, inputs: Sequence[Column], x: Points) -> bool:
+    """A measurement has no declared distribution, and does not share a sweep or a hypercube with another
+    input."""
+    even = [one for one, values in zip(inputs, x.T, strict=True) if _is_evenly_laid_out(values)]
+    return bool(column.distribution) or (column in even and len(even) > 1)
+
+
+def _is_evenly_laid_out(values: np.ndarray) -> bool:
+    """Whether the levels are repeated about equally often, or each value has an equal step to itself."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(distinct) < 2:
+        return False
+    if counts.min() > 1 or counts.max() > 2:
+        return bool(np.mean(counts == np.median(counts)) >= _EVEN)
+    steps = (distinct - distinct[0]) / np.ptp(distinct) * (len(distinct) - 1)
+    return len(distinct) >= _FEWEST_COPIED and bool(np.abs(steps - np.arange(len(distinct))).max() <= 1)
+
+
 def _about_codes(name: str, values: pd.Series, *natural: float) -> list[str]:
-    """An input that is 0 is most often just switched off."""
+    """Of those that look too little like a code to stop the fit. An input that is 0 is most often switched
+    off."""
     codes = [code for code in extremes.codes_among(values.to_numpy()) if code not in natural]
     others = values[~values.isin(codes)] if codes else values
     return [
-        Reservation(
+        SevereWarning(
             f"{name!r} is exactly {code:.15g} in {(values == code).sum()} rows, while the others go from "
             f"{others.min():g} to {others.max():g}. That is fitted as a real value. If it stands for a "
             f'missing value or a failed run, add --missing-value "{name}={code:.15g}", or in Python make it '
-            "NaN."
+            f'NaN. If it is real, --real-value "{name}={code:.15g}" says so.'
         )
         for code in codes
     ]

@@ -54,7 +54,8 @@ def _start_of_summaries(table: pd.DataFrame) -> int:
     labels = {n: _label(table, n) for n in range(max(len(table) - _LAST_ROWS, 3), len(table))}
 
     def is_computed(n: int, start: int) -> bool:
-        return _has_statistics(numbers[n], numbers[:start], labelled=labels[n] is not None)
+        bare = table.iloc[n].count() == 1 + bool(labels[n])
+        return _has_statistics(numbers[n], numbers[:start], labelled=labels[n] is not None, bare=bare)
 
     def follows(n: int, start: int) -> bool:
         in_place_of_a_number = labels[n] and not cells.holds_words(table.iloc[:start, 0])
@@ -85,10 +86,13 @@ def _is_statistic(label: object) -> bool:
     return isinstance(label, str) and bool(_NAME.fullmatch(folded(re.sub(r"[\W_]", " ", label))))
 
 
-def _has_statistics(row: np.ndarray, above: np.ndarray, *, labelled: bool) -> bool:
-    """Whether the row has the columns' sums, means or standard deviations, as far as it is rounded."""
+def _has_statistics(row: np.ndarray, above: np.ndarray, *, labelled: bool, bare: bool) -> bool:
+    """Whether the row has the columns' sums, means or standard deviations, as far as it is rounded.
+
+    It takes two numbers to tell, unless the row is `bare`: it has a single one, and at most a label.
+    """
     known = np.isfinite(row)
-    if known.sum() < 2 or not row[known].any():
+    if known.sum() < 2 - bare or not row[known].any():
         return False
     row, above = row[known], above if known.all() else above[:, known]
     decimals = np.array([len(np.format_float_positional(value).partition(".")[2]) for value in row])

@@ -1,6 +1,7 @@
 """A table in a file, with its numbers read, and with the options that settle what is ambiguous in it."""
 
 import io
+import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,10 +19,10 @@ from nanova.data.dataset import Column
 from nanova.data.layout import Layout
 from nanova.data.numerals import Numerals
 from nanova.io import limits
-from nanova.io.files import unguarded
-from nanova.io.names import bare, resolve
+from nanova.io.names import bare, resolve_loosely
 from nanova.io.paths import expanded
 from nanova.io.reading import Reader
+from nanova.io.spelling import unguarded
 
 STANDARD_INPUT = "-"
 _PART = 2**22  # Cells. A table's text is several times as large as its numbers, so it is never held whole.
@@ -32,15 +33,35 @@ class Dialect(Settings):
     encoding: Text | None = None
     sheet: Text | None = None
     missing_values: list[Text] = Field(default_factory=list)  # Each is TEXT, or COLUMN=TEXT.
+    real_values: list[Text] = Field(default_factory=list)  # Likewise: numbers that only look like such codes.
 
     def codes(self, names: list[str]) -> dict[str, tuple[str, ...]]:
         """By column, the cells that stand for a missing value."""
-        codes: dict[str, tuple[str, ...]] = dict.fromkeys(names, ())
-        for item in self.missing_values:
-            name, _, text = item.rpartition("=")
-            for column in [resolve(name, names)] if name else codes:
-                codes[column] += (text if name else item,)
-        return codes
+        return _by_column(self.missing_values, names)
+
+    def real_numbers(self, names: list[str]) -> dict[str, list[float]]:
+        """By column, the numbers that are no codes."""
+        texts = _by_column(self.real_values, names)
+        return {name: [number_in(text, "--real-value") for text in texts[name]] for name in texts}
+
+
+def number_in(text: str, flag: str) -> float:
+    try:
+        if math.isfinite(number := float(text.replace("−", "-"))):
+            return number
+    except ValueError:
+        pass
+    raise InputError(f"{flag} takes a number, and {text!r} is none.")
+
+
+def _by_column(items: Sequence[str], names: list[str]) -> dict[str, tuple[str, ...]]:
+    """An item is TEXT for every column, or COLUMN=TEXT for one."""
+    texts: dict[str, tuple[str, ...]] = dict.fromkeys(names, ())
+    for item in items:
+        name, _, text = item.rpartition("=")
+        for column in [resolve_loosely(name, names)] if name else texts:
+            texts[column] += (text if name else item,)
+    return texts
 
 
 class Part(NamedTuple):
@@ -74,6 +95,10 @@ class OpenTable:
             raise DataError("There are no rows under the header.")
 
     @property
+    def is_workbook(self) -> bool:
+        return self._reader.is_workbook
+
+    @property
     def units(self) -> dict[str, str]:
         """From the row of units. A merged cell puts the column's name there."""
         units = {
@@ -88,7 +113,8 @@ class OpenTable:
         separator, numerals = (self._reader.separator or "").strip(" "), self._numerals
         marks = {numerals.decimal} if numerals.decimal else set().union(*numerals.marks.values())
         units = tuple(carried.get(name) or "" for name in self._header)
-        return Layout(self._header, units, separator or ",", "," if separator and marks == {","} else ".")
+        decimal = "," if separator and marks == {","} else "."
+        return Layout(self._header, units, separator or ",", decimal, self._reader.found_encoding or "utf-8")
 
     def check_units(self, names: Sequence[str | None], columns: Sequence[Column]) -> None:
         """`names` are the table's own for these columns of a model."""
@@ -104,6 +130,14 @@ class OpenTable:
         if doubted := [name for name in columns if name and name in doubts]:
             raise DataError(doubts[doubted[0]])
         return self._reader.notices + [guesses[name] for name in columns if name and name in guesses]
+
+    def notices_on_targets(self, targets: Collection[str]) -> list[str]:
+        return [
+            f"{name!r} has merged cells, so each row that one spans gets its value. If that is a single "
+            "measurement, keep one row for it."
+            for name in targets
+            if name in self._reader.merged
+        ]
 
     def _cells(self, written: pd.DataFrame) -> pd.DataFrame:
         """A workbook's own numbers and dates are taken as they are."""
@@ -141,7 +175,7 @@ def open_table(
 
 def _text_in(cells: pd.Series) -> pd.Series:
     """A whole number reads the same with either decimal mark, and may cast doubt on a 1.200 beside it."""
-    is_mixed = cells.dtype == object
-    return unguarded(
-        cells.where([type(cell) in (str, int) for cell in cells]).astype("str") if is_mixed else cells
-    )
+    if cells.dtype == object:
+        cells = cells.where([type(cell) in (str, int) for cell in cells]).astype("str")
+    marked = cells.str.startswith("'", na=False)
+    return cells.mask(marked, cells[marked].map(unguarded)) if marked.any() else cells

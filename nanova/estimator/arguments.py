@@ -72,14 +72,24 @@ def targets_in(y: Any, estimator: BaseEstimator) -> list[pd.Series]:
 
 def targets_by_name(y: Any, estimator: Any, columns: Sequence[Column], n_rows: int) -> dict[str, pd.Series]:
     """New rows' targets, under a model's names. They count in order, unless they have such names."""
-    if y is None:
-        return {}
     given, names = targets_in(y, estimator), [column.name for column in columns]
     if len(given[0]) != n_rows:
         raise InputError(f"X has {n_rows} rows, and y has {len(given[0])}.")
-    if len(given) == len(names) and not any(find(str(one.name), names) for one in given):
+    has_names = isinstance(as_pandas(y), pd.DataFrame | pd.Series)
+    if len(given) == len(names) and not (has_names and any(find(str(one.name), names) for one in given)):
         return dict(zip(names, given, strict=True))
+    if not has_names:
+        raise InputError(f"y has {len(given)} column(s), and the model has {len(names)} target(s).")
     return {resolve(one.name, names, "target"): one for one in given}
+
+
+def real_values_in(given: Any, names: Sequence[str]) -> dict[str, list[float]]:
+    """The parameter `real_values`, by the columns' exact names. It may name another target's column too."""
+    try:
+        numbers = {str(name): np.ravel(np.array(given[name], float)).tolist() for name in given or {}}
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"real_values={given!r} must be a dict, such as {{'depth': -999}}.") from error
+    return {find(name, names) or name: values for name, values in numbers.items()}
 
 
 def one_row(row: Any) -> TableLike:

@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Self
 
 import pandas as pd
@@ -14,6 +14,7 @@ from nanova.estimator.explaining import Explaining
 from nanova.io.paths import expanded
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Model, Outputs, first_of, targets_of
+from nanova.model.screening import Answers
 from nanova.studies import distribution
 from nanova.studies.conditions import under
 from nanova.studies.removal import without
@@ -23,6 +24,14 @@ from nanova.studies.support import about_sampling
 class Asking(Explaining):
     @abstractmethod
     def _attributes(self, model: Model) -> dict[str, Any]: ...
+
+    @property
+    @abstractmethod
+    def _answers(self) -> Answers: ...
+
+    @property
+    @abstractmethod
+    def _other_columns(self) -> Collection[str]: ...
 
     @abstractmethod
     def _with_names(self, X: TableLike) -> pd.DataFrame: ...
@@ -59,11 +68,14 @@ class Asking(Explaining):
             raise InputError("check needs expectations, or new rows X. With X, y may hold their targets.")
         is_path = isinstance(expectations, str | os.PathLike)
         checking = Checking.of(self._whole, expanded(expectations) if is_path else expectations)
+        may_have_targets = y is not None
         if X is not None:
             table = self._with_names(X)
-            checking.add_whole(table, targets_by_name(y, self, targets_of(self._whole), len(table)))
+            may_have_targets |= table.shape[1] > len(self._whole.names)
+            targets = {} if y is None else targets_by_name(y, self, targets_of(self._whole), len(table))
+            warn(checking.add_whole(table, targets, self._answers, self._other_columns))
         checks = checking.result()
-        warn(checking.warnings(expects_targets=y is not None))
+        warn(checking.warnings(expects_targets=may_have_targets))
         result = checks.as_table()
         result.attrs["counterexamples"] = {
             n: rows.to_dict("records") for n, rows in checks.counterexamples.items()

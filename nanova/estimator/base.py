@@ -1,7 +1,7 @@
 """What the regressor and the classifier share: the fit, the tables, and the file."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from nanova.estimator.arguments import (
     is_named,
     like,
     places_of,
+    real_values_in,
     warn,
 )
 from nanova.estimator.asking import Asking
@@ -31,8 +32,9 @@ from nanova.io.output import OutputFile
 from nanova.io.paths import expanded
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
-from nanova.model.matching import BETWEEN, OUTSIDE, UNSEEN, Matched
-from nanova.model.outputs import Model, Outputs, Read, first_of
+from nanova.model.matching import BETWEEN, OUTSIDE, UNSEEN, Matched, about_absent
+from nanova.model.outputs import Model, Outputs, Read, first_of, fits_of, targets_of
+from nanova.model.screening import Answers, refuse_many_blanks
 from nanova.training.uncertainty import LEVEL
 
 
@@ -48,6 +50,7 @@ class Estimator(Asking, BaseEstimator):
     link: str
     curve: bool
     monotone: Mapping[str, Any] | None
+    real_values: Mapping[str, Any] | None
     random_state: Seed
 
     _model: Model
@@ -78,7 +81,7 @@ class Estimator(Asking, BaseEstimator):
         """
         if not 0 < level < 1:
             raise InputError(f"level={level} must lie between 0 and 1, as 0.9 does.")
-        read = self._reader(X, model := self._whole.with_rule(missing))
+        read = self._reader(X, model := self._whole.with_rule(missing), missing)
         _, low, high = (
             model.interval(read, level) if isinstance(model, Outputs) else model.interval(read(model), level)
         )
@@ -147,7 +150,7 @@ class Estimator(Asking, BaseEstimator):
         return state | {"_model": storage.to_bytes(self._model)} if "_model" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__({"real_values": None} | state)  # Earlier pickles lack that parameter.
         if "_model" in state:
             self._model = storage.from_bytes(state["_model"], "The pickled model")
 
@@ -172,6 +175,16 @@ class Estimator(Asking, BaseEstimator):
     def _columns(self) -> Sequence[str]:
         """The names of the columns that `fit` was given."""
         return getattr(self, "feature_names_in_", numbered(self.n_features_in_))
+
+    @property
+    def _other_columns(self) -> Collection[str]:
+        """The names that a new table may have, and that are known to be no misspelt input."""
+        return {*self._columns, *(target.name for target in targets_of(self._whole))}
+
+    @property
+    def _answers(self) -> Answers:
+        names = [*self._columns, *(target.name for target in targets_of(self._whole))]
+        return Answers(real_values_in(self.real_values, names))
 
     def _fit(
         self,
@@ -218,8 +231,9 @@ class Estimator(Asking, BaseEstimator):
         tables = {one.target.name: like(X, of(one)) for one in model.each()}
         return self._on_its_scale(pd.concat(tables, names=["target"]).fillna(0))
 
-    def _reader(self, X: TableLike, model: Model) -> Read:
-        """It warns once of what the model has not seen."""
+    def _reader(self, X: TableLike, model: Model, missing: str | None = None) -> Read:
+        """It warns once of what the model has not seen. `missing` is the rule, if the caller could choose
+        one."""
         first = first_of(model)
         plain, shape = (
             not any(column.levels or column.codes for column in first.columns),
@@ -227,17 +241,20 @@ class Estimator(Asking, BaseEstimator):
         )
         quick = type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and plain
         table = None if quick else self._with_names(X)
+        if quick:
+            self._warn_of_unnamed_columns()
 
         def match(one: FittedModel) -> Matched:
             if table is None:  # Spares pandas' delay.
                 return Matched.of_numbers(X.astype(float), one, one.names)
-            return Matched.of(table, one)
+            return Matched.of(table, one, self._other_columns)
 
         matched = match(first)
-        warn(
-            matched.about_absent() + matched.about_fractions(first) + matched.about(UNSEEN, OUTSIDE, BETWEEN),
-            depth=4,
-        )
+        doubtful = self._answers.screen_inputs(first, matched, table)
+        if missing == DEFAULT_RULE:
+            refuse_many_blanks(fits_of(model), matched)
+        absent = about_absent(first.names, matched.columns)
+        warn(absent + doubtful + matched.about(UNSEEN, OUTSIDE, BETWEEN), depth=4)
         return lambda one: matched.x if one.inputs is first.inputs else match(one).x
 
     def _with_names(self, X: TableLike) -> pd.DataFrame:
@@ -252,4 +269,15 @@ class Estimator(Asking, BaseEstimator):
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        if is_named(X):
+            warn(
+                [f"X has feature names, but {type(self).__name__} was fitted without feature names"], depth=5
+            )
+        self._warn_of_unnamed_columns()
         return table.set_axis(self._columns, axis=1)
+
+    def _warn_of_unnamed_columns(self) -> None:
+        """In scikit-learn's words, by which people filter this warning."""
+        if hasattr(self, "feature_names_in_"):
+            name = type(self).__name__
+            warn([f"X does not have valid feature names, but {name} was fitted with feature names"], depth=5)

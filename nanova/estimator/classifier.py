@@ -50,6 +50,7 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
         options: Mapping[str, Any] | None = None,
         validation: Any = "auto",
         monotone: Mapping[str, Any] | None = None,
+        real_values: Mapping[str, Any] | None = None,
         random_state: Seed = SEED,
     ) -> None:
         self.fit_order = fit_order
@@ -58,6 +59,7 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
         self.options = options
         self.validation = validation
         self.monotone = monotone
+        self.real_values = real_values
         self.random_state = random_state
 
     def fit(self, X: TableLike, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -82,7 +84,7 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
     ) -> np.ndarray:
         """The log-odds of `classes_[1]`. The arguments are those of `NeuralANOVA.predict`."""
         model = self._fitted.with_rule(missing)
-        return model.linear(self._reader(X, model)(model), checked_order(max_order, least=0))
+        return model.linear(self._reader(X, model, missing)(model), checked_order(max_order, least=0))
 
     def predict_proba(
         self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_RULE

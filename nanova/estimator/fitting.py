@@ -14,7 +14,7 @@ from nanova.data.dataset import Dataset
 from nanova.data.frames import datasets_of
 from nanova.data.native import as_pandas
 from nanova.data.splits import Splitter
-from nanova.estimator.arguments import TableLike, generator, in_order, is_named, listed
+from nanova.estimator.arguments import TableLike, generator, in_order, is_named, listed, real_values_in
 from nanova.fitting.curve import fit_curve
 from nanova.fitting.fit import fit
 from nanova.fitting.recipe import Recipe
@@ -83,6 +83,9 @@ class Given:
             "distributions": {
                 resolve(name, names): law for name, law in (estimator.distributions or {}).items()
             },
+            "real_values": real_values_in(
+                estimator.real_values, [*names, *(str(y.name) for y in self.targets)]
+            ),
             "required": () if self.named else names,
         }
         how = self.recipe, Splitter(refit=True), generator(estimator.random_state), Request()

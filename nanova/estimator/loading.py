@@ -3,7 +3,12 @@
 import os
 from typing import Any
 
+import numpy as np
+from scipy import stats
+
 from nanova.base.defaults import DIRECTION_OF
+from nanova.data.distributions import frozen_of
+from nanova.data.marginals import Atoms
 from nanova.estimator.classifier import NeuralANOVAClassifier
 from nanova.estimator.regressor import NeuralANOVA
 from nanova.io.names import numbered
@@ -11,7 +16,9 @@ from nanova.io.paths import expanded
 from nanova.model import storage
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
+from nanova.model.inputs import Input
 from nanova.model.outputs import Model, first_of
+from nanova.model.record import Request
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -36,15 +43,38 @@ def regressor_of(model: Model) -> NeuralANOVA:
 
 
 def _parameters(model: FittedModel) -> dict[str, Any]:
-    settings = model.settings
-    structure = {key: value for key, value in settings["model"].items() if key not in ("name", "fit_order")}
+    """Those that would fit the model again. `keep_rows` is never among them: it must be asked for anew."""
+    settings, evaluation = model.settings, model.evaluation
+    left_out = ("name", "fit_order", "keep_rows")
+    is_timed = evaluation and evaluation.novelty == "time" and not evaluation.split_by
+    declared = {entry.column.name: _declared(entry, model.request) for entry in model.inputs}
     return {
         "fit_order": settings["model"].get("fit_order"),
+        "distributions": {name: one for name, one in declared.items() if one is not None} or None,
         "categorical": [column.name for column in model.columns if column.levels] or None,
         "options": {
-            "model": structure,
+            "model": {key: value for key, value in settings["model"].items() if key not in left_out},
             "activation": settings["activation"],
             "optimizer": dict(settings["optimizer"]),
         },
+        "validation": "time" if is_timed else "auto",
         "monotone": {model.names[k]: DIRECTION_OF[sign] for k, sign in model.monotone.items()} or None,
     }
+
+
+def _declared(entry: Input, request: Request) -> Any:
+    """The distribution that was declared for an input, if any was.
+
+    Without a family's name, as in a file of an earlier version, it is rebuilt from the saved quantiles.
+    """
+    if family := request.families.get(entry.column.name):
+        return frozen_of(family)
+    law = entry.law.distribution
+    if entry.law.n_rows or entry.column.levels or entry.law.is_fixed:
+        return None
+    if isinstance(law, Atoms):
+        return stats.rv_discrete(values=(law.values, law.masses))()
+    if np.allclose(law.values, entry.low + law.probabilities * (entry.high - entry.low), rtol=1e-9, atol=0):
+        return None  # The training range stood in for a distribution.
+    edges = np.unique(law.values)
+    return stats.rv_histogram((np.diff(law.cdf(edges)), edges), density=False)()

@@ -1,7 +1,6 @@
 """The scikit-learn regressor."""
 
 from collections.abc import Mapping, Sequence
-from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_consistent_length
 from nanova.base.defaults import DEFAULT_RULE, MODEL_FOR_TABLES, SEED
 from nanova.data.targets import values_of
 from nanova.estimator import old_pickles
-from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_in
+from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_by_name, targets_in
 from nanova.estimator.base import Estimator
 from nanova.model.outputs import Outputs, chosen, targets_of
 
@@ -37,6 +36,7 @@ class NeuralANOVA(RegressorMixin, Estimator):
         probabilities. Terms, indices and SHAP values are on the link's scale.
     curve : whether the columns of `y` are ordered samples of one quantity, such as a time series.
     monotone : by input name, "increasing" or "decreasing". Predictions are guaranteed to follow it.
+    real_values : by column name, numbers such as -999 that look like codes for a missing value, and are none.
     random_state : the seed.
 
     Attributes
@@ -65,6 +65,7 @@ class NeuralANOVA(RegressorMixin, Estimator):
         link: str = "identity",
         curve: bool = False,
         monotone: Mapping[str, Any] | None = None,
+        real_values: Mapping[str, Any] | None = None,
         random_state: Seed = SEED,
     ) -> None:
         self.model = model
@@ -76,6 +77,7 @@ class NeuralANOVA(RegressorMixin, Estimator):
         self.link = link
         self.curve = curve
         self.monotone = monotone
+        self.real_values = real_values
         self.random_state = random_state
 
     def fit(self, X: TableLike, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -93,22 +95,29 @@ class NeuralANOVA(RegressorMixin, Estimator):
         """The predictions, from the terms of at most `max_order` inputs. Several targets have a column each.
 
         With inputs missing, "conditional" gives the mean given the known ones, and "drop" leaves out the
-        others' terms. The two agree for independent inputs. "auto" is "conditional" for a product network,
-        except that a NaN which was informative in training is read as it was there.
+        others' terms. The two agree for independent inputs. "blank" is "conditional" for a product network,
+        except that a NaN which was informative in training is read as it was there. So is "auto", which
+        raises an error if X has far more such NaN than training had.
         """
         model, order = self._whole.with_rule(missing), checked_order(max_order, least=0)
-        read = self._reader(X, model)
+        read = self._reader(X, model, missing)
         return model.predict(read, order) if isinstance(model, Outputs) else model.predict(read(model), order)
 
     def score(self, X: TableLike, y: Any, sample_weight: Any = None) -> float:
-        """The mean of the targets' R², where they are known. Of two classes, the second counts as 1."""
-        model, predicted = self._whole, self.predict(X)
-        columns = targets_of(model)
-        observed = np.transpose(list(starmap(values_of, zip(targets_in(y, self), columns, strict=True))))
+        """The mean of the targets' R², where they are known. Of two classes, the second counts as 1.
+
+        The columns of `y` are matched by name, if they have the targets' names.
+        """
+        columns = targets_of(self._whole)
+        every = self.predict(X).reshape(-1, len(columns))
+        given = targets_by_name(y, self, columns, len(every))
+        places = [n for n, column in enumerate(columns) if column.name in given]
+        observed = np.transpose([values_of(given[columns[n].name], columns[n]) for n in places])
+        predicted = every[:, places]
         check_consistent_length(observed, predicted, sample_weight)
         weights = np.isfinite(observed.T) * (1.0 if sample_weight is None else np.asarray(sample_weight))
         known = np.where(np.isfinite(observed), observed, 0).T
-        both = zip(known, predicted.reshape(observed.shape).T, weights, strict=True)
+        both = zip(known, predicted.T, weights, strict=True)
         return float(np.mean([r2_score(true, own, sample_weight=weight) for true, own, weight in both]))
 
     def target(self, name: str) -> "NeuralANOVA":

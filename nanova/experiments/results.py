@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from nanova.base.defaults import HELD_OUT_ROWS
 from nanova.experiments.config import RunSettings
 from nanova.fitting.fit import Fit
+from nanova.io.files import to_csv
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
 from nanova.reporting.analysis import Analysis
@@ -39,7 +41,9 @@ class SeedResult:
             page = Page(source, encoding.target, encoding.inputs, n_rows, warnings, {}, encoding.measure)
             errors = pd.DataFrame({"split": list(n_rows), "max_order": "all", "rmse": np.nan})
             return cls(seed, first, seconds, None, b"", analysis, page, errors, {})
-        model, analysis = fit.model, Analysis.of(fit.in_detail())
+        model, analysis = fit.model, Analysis.of(fit.with_times())
+        if (rows := fit.held_out_rows()) is not None:
+            analysis.figure_files[f"figures/{HELD_OUT_ROWS}"] = to_csv(rows)
         assert model.evaluation
         page = Page.of(model, analysis, file := storage.to_bytes(model))
         return cls(

@@ -10,8 +10,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from mlflow import pyfunc
 from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
+from nanova.base.defaults import DEFAULT_RULE
 from nanova.io.files import write_files
 
 _PACKAGE = Path(__file__).parents[1]
@@ -30,7 +31,10 @@ def save_pyfunc(model_file: Path, folder: Path) -> None:
             loader_module="nanova.pyfunc",
             data_path=model_file,
             signature=ModelSignature(
-                outputs=Schema([ColSpec("double", name) for name in _outputs(model_file)])
+                outputs=Schema([ColSpec("double", name) for name in _outputs(model_file)]),
+                params=ParamSchema(
+                    [ParamSpec("missing", "string", DEFAULT_RULE), ParamSpec("interval", "boolean", False)]
+                ),
             ),
             pip_requirements=[f"wheels/{name}"],
         )

@@ -140,7 +140,9 @@ class TrackedRun:
         """All the files but the one that has a line for each row. A model file also becomes an MLflow
         model."""
         with tempfile.TemporaryDirectory() as scratch:
-            write_files(Path(scratch), {name: files[name] for name in files if name != HELD_OUT_ROWS})
+            write_files(
+                Path(scratch), {name: files[name] for name in files if Path(name).name != HELD_OUT_ROWS}
+            )
             if "model.nanova" in files:
                 save_pyfunc(Path(scratch, "model.nanova"), Path(scratch, "model"))
             client.log_artifacts(self.id, scratch)

@@ -33,7 +33,7 @@ def export(path: Path, out: Path, prefix: str, target: str | None = None, *, for
             "exported. Clone it into one, in Python: nanova.decompose(nanova.load(MODEL), X).save(FILE)."
         )
     output = OutputFile(out, "output of nanova export", _SIGNATURE, keeps_checksum=True, force=force)
-    output.check(reads=[path])
+    output.check(reads={"the model": path})
     output.write(_source(chosen(model, target) if target else model, prefix).encode())
 
 

@@ -242,7 +242,13 @@ static double network(const double *x)
     for (int m = 0; m < MIXTURES; m++) sum += expect(products, mixture_at(m), z);
 {% endif %}
     sum += total(products);
-    return {{ "mean_of(averaged(sum, z))" if link else low ~ " + " ~ width ~ " * sum" }};
+{% if link %}
+    return mean_of(averaged(sum, z));
+{% elif floor is none %}
+    return {{ low }} + {{ width }} * sum;
+{% else %}
+    return fmax({{ low }} + {{ width }} * sum, {{ floor }}); /* The targets pile up there. */
+{% endif %}
 }
 {% if cleaning or blanks %}
 

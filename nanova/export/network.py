@@ -68,6 +68,7 @@ class Program:
             low=float(model.transform.shift),
             width=float(model.transform.scale),
             offset=float(network.weights.offset.mean()),
+            floor=model.floor,
             link=self.linked and model.link.name,
             most_log=MOST_LOG,
             most_log_odds=MOST_LOG_ODDS,

@@ -29,6 +29,20 @@ def with_blanks_read(dataset: Dataset) -> Dataset:
     regions = {k: region for k in gappy if (region := _exact_region(empty[:, k], rows, dataset))}
     blanks = {k: Blank(_typical(dataset, k), region) for k, region in regions.items()}
     blanks |= dict(_telling([k for k in gappy if k not in regions], rows, dataset))
+    return _with_blanks(dataset, blanks)
+
+
+def with_every_blank_read(dataset: Dataset) -> Dataset:
+    """Each input's empty cells get a value of their own. A function's rule for them need not show in a
+    test."""
+    n_empty = np.isnan(dataset.rows.x).sum(axis=0)
+    gappy = np.flatnonzero((n_empty > 0) & (n_empty < len(dataset.rows))).tolist()
+    y = dataset.rows.y
+    shifts = {k: y[np.isnan(dataset.rows.x[:, k])].mean() - y.mean() for k in gappy}
+    return _with_blanks(dataset, {k: Blank(_own_value(dataset, k, shifts[k])) for k in gappy})
+
+
+def _with_blanks(dataset: Dataset, blanks: dict[int, Blank]) -> Dataset:
     if not blanks:
         return dataset
     by_input, novelty = [blanks.get(k) for k in range(len(dataset.inputs))], dataset.novelty

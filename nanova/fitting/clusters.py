@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
 from scipy.special import ndtr, ndtri
 
-from nanova.base.errors import Reservation
+from nanova.base.errors import SevereWarning
 from nanova.data import cells
 from nanova.data.bookkeeping import is_named_as_id
 from nanova.data.dataset import Dataset
@@ -23,25 +24,57 @@ _CHANCE = 1e-3  # Of each test, over all the columns.
 _NOTABLE = 0.15  # The correlation of two errors of one cluster, or of neighbouring rows.
 _NEGLIGIBLE = 0.005  # A share of the target's variance. Errors below it are the fit's own, and smooth.
 _LEAST_CLUSTERS, _LEAST_SIZE = 8, 2.5  # For an input. With fewer values, it is a factor that was set.
+_FEWEST_HELD_OUT = 5  # Clusters.
 _SORTED = 0.95  # A rank correlation of the target with the row's number.
 _PERIODS, _DEGREE = 10, 5
 
 
 class Clusters(NamedTuple):
-    warnings: list[str]
-    labels: pd.Series | None = None  # By `Rows.place`: the column that the first warning is about.
+    finding: str | None = None  # About the clusters, or else about the rows' order.
+    labels: pd.Series | None = None  # By `Rows.place`: the column that tells the clusters apart.
     in_order: bool = False  # Whether the errors follow the rows' order.
+    # If whole clusters have since been held out: the RMSE in random folds, in the target's units.
+    rmse_within: float | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.finding:
+            return []
+        if self.labels is None:
+            return [SevereWarning(self.finding, bears_on=["error", "shares"])]
+        if self.rmse_within is None:
+            return [
+                SevereWarning(f"{self.finding} The error may be far larger on new clusters. {self._advice}")
+            ]
+        held_out = (
+            "So whole clusters were held out, and the errors and prediction intervals are those of a new "
+            f"one. On more rows of these clusters, the RMSE is {self.rmse_within:.3g}."
+        )
+        return [SevereWarning(f"{self.finding} {held_out} {self._advice}", bears_on=["shares", "effects"])]
+
+    @property
+    def _advice(self) -> str:
+        assert self.labels is not None
+        return f'For a fit that allows for them, add --split-by "{self.labels.name}" (in Python, groups=).'
+
+    def numbers(self, rows: Rows) -> Int[np.ndarray, " rows"] | None:
+        """Each row's cluster, if they are enough to be held out in turn. Repeats of a row stay together."""
+        if self.labels is None:
+            return None
+        codes = pd.Series(pd.factorize(self.labels, use_na_sentinel=False)[0])
+        numbers = codes.groupby(rows.group).transform("first").to_numpy()
+        sizes = np.unique(numbers, return_counts=True)[1]
+        return numbers if len(sizes) >= _FEWEST_HELD_OUT and sizes.max() <= len(rows) / 2 else None
 
 
-def clusters(dataset: Dataset, judging: Judging) -> Clusters:
+def find_clusters(dataset: Dataset, judging: Judging) -> Clusters:
     """A user who has said what is new is not told again. Nor is one whose rows are not a table of theirs."""
     if dataset.origin is None or dataset.novelty.kind not in ("rows", "repeats"):
-        return Clusters([])
+        return Clusters()
     search = _Search(dataset, judging)
-    found = next(search.memorised(), None) or next(search.by_unused(), None)
     drift = search.along_the_order()
-    warnings: list[str] = [Reservation(text) for text in (found and found[0], not found and drift) if text]
-    return Clusters(warnings, found and found[1], bool(drift))
+    finding, labels = next(search.memorised(), None) or next(search.by_unused(), (drift, None))
+    return Clusters(finding, labels, bool(drift))
 
 
 @dataclass(frozen=True)
@@ -70,9 +103,8 @@ class _Search:
                 fixed = f", each with its own {' and '.join(map(repr, marks[:3]))}" if marks else ""
                 yield (
                     f"The rows come in {labels.nunique()} clusters by {name!r}{fixed}. The fit can learn "
-                    "each cluster's level by heart, so its error holds for more rows of these clusters, and "
-                    f"may be far larger on new ones. {_advice(name)}",
-                    labels,
+                    "each cluster's level by heart.",
+                    labels.rename(name),
                 )
 
     def by_unused(self) -> Iterator[tuple[str, pd.Series]]:
@@ -85,8 +117,8 @@ class _Search:
                 yield (
                     f"The errors cluster by {name!r}, which is no input: it accounts for {share:.0%} of "
                     "their variance. So the rows are not independent, and the intervals on the shares are "
-                    f"too narrow. If it is a cause, use it as an input. {_advice(name)}",
-                    labels,
+                    "too narrow. If it is a cause, use it as an input.",
+                    labels.rename(name),
                 )
 
     def along_the_order(self) -> str | None:
@@ -177,7 +209,3 @@ def _look_measured(values: np.ndarray) -> bool:
 
 def _one_of_each_group(rows: Rows) -> Rows:
     return rows.take(np.unique(rows.group, return_index=True)[1])
-
-
-def _advice(name: str) -> str:
-    return f'To measure the error on new clusters, add --split-by "{name}" (in Python, groups=).'

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from nanova.base.defaults import DIRECTION_OF
-from nanova.base.errors import Reservation
+from nanova.base.errors import SevereWarning
 from nanova.base.protocols import PerRow
 from nanova.data.links import LOGIT
 from nanova.data.marginals import middles
@@ -43,18 +43,20 @@ class Constraining:
         encoding = self.held.stages.splits.encoding
         contradicted = [k for k in encoding.monotone if self._contradict(k)]
         for k in contradicted:
-            yield Reservation(
+            yield SevereWarning(
                 f"The rows contradict the constraint that {encoding.target.name!r} is "
                 f"{DIRECTION_OF[encoding.monotone[k]]} in {encoding.names[k]!r}: held-out rows are "
                 "predicted clearly better where the effect may go the other way. The model obeys the "
                 "constraint all the same, and its shares are distorted. Check the direction, or fit "
-                "without it."
+                "without it.",
+                bears_on=["shares", "effects", "guarantees"],
             )
         if not contradicted and (lost := self.free.explained - self.held.explained) > _COSTLY:
-            yield Reservation(
+            yield SevereWarning(
                 f"Holding inputs monotone costs {lost:.0%} of the variation, though the rows do not "
                 "contradict it. A monotone input keeps only its pairs, so the shares lack its interactions "
-                "with two or more others. If the effects multiply, the log link avoids that."
+                "with two or more others. If the effects multiply, the log link avoids that.",
+                bears_on=["shares"],
             )
 
     def _contradict(self, k: int) -> bool:

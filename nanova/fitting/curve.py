@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from nanova.anova.decomposition import ScaledModel
 from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
-from nanova.base.errors import InputError, Reservation, any_reservation
+from nanova.base.errors import InputError, SevereWarning, severe_among
 from nanova.base.protocols import subsets
 from nanova.data.curves import FAINT, Table, smoothed
 from nanova.data.dataset import Dataset, Samples
@@ -24,7 +24,7 @@ from nanova.data.transform import TargetTransform
 from nanova.fitting.blanks import with_blanks_read
 from nanova.fitting.components import Trained
 from nanova.fitting.delivery import Delivery
-from nanova.fitting.evaluating import scatter
+from nanova.fitting.evaluating import scaled_blanks, scatter, with_blanks
 from nanova.fitting.fit import request_for
 from nanova.fitting.judging import Judge, Outcome
 from nanova.fitting.recipe import Recipe
@@ -36,7 +36,6 @@ from nanova.model.record import FAIR, Request
 from nanova.product.bases import Polyline, Rule
 from nanova.product.joint import Joint
 from nanova.product.trainers.tuning import CURVES
-from nanova.training.calibration import floor_of
 from nanova.training.uncertainty import LEVEL
 
 _ROWS = 500  # That show how a network varies.
@@ -138,7 +137,7 @@ class _Assembly:
     @cached_property
     def _held_out(self) -> _Predicted:
         def of_fold(fold: Fold, *judges: Judge) -> _Predicted:
-            return self._predicted(fold.test, [judge.asked(fold.test) for judge in judges])
+            return self._predicted(fold.test, [judge.asked(fold.test.x) for judge in judges])
 
         folds = map(of_fold, self.splits.folds, *(one.judging.judges for one in self._deliveries))
         rows, predicted, variances = zip(*folds, strict=True)
@@ -189,7 +188,6 @@ class _Assembly:
             int(self._n_known[t]),
             float(self._omitted[t] / transform.scale**2),
             outcome.calibration().at_least(outcome_of(*self._own).calibration()),
-            floor_of(values),
             transform.change_in_units(rows.rmse(guesses)),
             1 - rows.mse(guesses) / (rows.variance or 1) if varies else 1.0,
             scatter(rows.y, guesses, transform),
@@ -225,6 +223,7 @@ class _Assembly:
         return replace(
             model,
             hooker=None,
+            floor=None,
             duplicates=None,
             rmse=mse**0.5,
             r2=r2,
@@ -232,7 +231,7 @@ class _Assembly:
             weighing=None,
             holds_rows=any(one.stages.final.holds_rows for one in self._deliveries),
             warnings=(*model.warnings, *map(str, own)),
-            reserved=model.reserved or any_reservation(own),
+            severe=(*model.severe, *severe_among(own)),
             evaluation=evaluation,
             baseline=Deferred(self._baseline),
         )
@@ -251,18 +250,20 @@ class _Assembly:
             sample for sample, size in zip(samples, variances, strict=True) if size >= FAINT * variances.max()
         ]
         if (worst := max(real, key=lambda sample: sample.omitted)).omitted > CURVES.too_much:
-            yield Reservation(
+            yield SevereWarning(
                 f"The curve needs more than the {CURVES.most} components that are fitted: they miss "
                 f"{worst.omitted:.1%} of the variance of {worst.column.name!r}. The bands allow for that. A "
                 "jump or a wave that moves with the inputs does this. Fit a shorter stretch of the curve, or "
-                "the samples that matter as several targets."
+                "the samples that matter as several targets.",
+                bears_on=["shares", "effects"],
             )
         if (poor := [one for one in real if one.r2 < FAIR]) and len(poor) < len(real):
             worst = min(poor, key=lambda sample: sample.r2)
-            yield Reservation(
+            yield SevereWarning(
                 f"{len(poor)} of the samples are fitted poorly, down to R² {worst.r2:z.2f} at "
                 f"{worst.column.name!r}. Do not rely on their shares. targets.csv has each sample's R² (in "
-                "Python, r2_)."
+                "Python, r2_).",
+                bears_on=["shares"],
             )
         if blanks := np.isnan(self.samples.values).sum():
             yield (
@@ -275,18 +276,27 @@ class _Assembly:
         names = self.splits.encoding.names
         lost = subsets(len(names), 1)[1:]
 
+        fills = scaled_blanks(self.splits.encoding, self.dataset.blanks)
+
         def without(judge: Judge) -> np.ndarray:
             return np.array(list(judge.informed.expected_without(judge.trial.test.x, lost)))
 
-        scores = np.stack([one.judging.pooled(without) for one in self._deliveries], axis=-1)
-        errors = np.sqrt([self._mse(self._means + one @ self._loadings) for one in scores])
+        def rmse(scores: Sequence[np.ndarray]) -> float:
+            return self._mse(self._means + np.transpose(scores) @ self._loadings) ** 0.5
+
+        judgings = [one.judging for one in self._deliveries]
+        conditional = np.array(list(map(rmse, np.stack([one.pooled(without) for one in judgings], axis=1))))
+        errors = conditional.copy()
+        for k in np.flatnonzero(~np.isnan(fills)).tolist():
+            errors[k] = rmse([one.pooled(partial(with_blanks, (k,), fills)) for one in judgings])
+        table = {
+            "missing": [term_name(one, names) for one in lost],
+            "n_missing": 1,
+            "rmse": errors / whole.scale,
+            "rmse_in_units": errors,
+        }
         return pd.DataFrame(
-            {
-                "missing": [term_name(one, names) for one in lost],
-                "n_missing": 1,
-                "rmse": errors / whole.scale,
-                "rmse_in_units": errors,
-            }
+            table if np.isnan(fills).all() else table | {"rmse_conditional": conditional / whole.scale}
         )
 
     def _rule(self, k: int) -> Rule:

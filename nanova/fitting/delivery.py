@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from nanova.anova.decomposition import Decomposition, ScaledModel
 from nanova.anova.hooker import Hooker, hooker
 from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
-from nanova.base.errors import any_reservation
+from nanova.base.errors import severe_among
 from nanova.base.progress import progress_bar
 from nanova.data.aliases import Aliases, aliases
 from nanova.data.dataset import Dataset
@@ -23,7 +24,7 @@ from nanova.data.grain import Grain
 from nanova.data.links import IDENTITY
 from nanova.data.marginals import Marginal, Observed, Quantiles, Range
 from nanova.data.rows import Rows
-from nanova.fitting.clusters import clusters
+from nanova.fitting.clusters import Clusters, find_clusters
 from nanova.fitting.constraining import Constraining
 from nanova.fitting.doubts import Doubts, doubts_about
 from nanova.fitting.evaluating import evaluate
@@ -38,7 +39,6 @@ from nanova.model.inputs import Input
 from nanova.model.law import Law
 from nanova.model.record import Request
 from nanova.model.spread import PairCounts, Spread, steps_of
-from nanova.training.calibration import floor_of
 from nanova.training.threads import together
 
 _ROWS_FOR_LOSSES = 200
@@ -54,15 +54,32 @@ class Delivery:
     # The rows that stand for the inputs' distribution, if they are not those that the network was fitted to.
     stand_in: Rows | None = None
     explained: float | None = None  # The R² of a whole curve, if this is one of its components.
+    held_out_by: Clusters | None = None  # If the trials were tested on clusters that earlier ones have shown.
+
+    def judged_on_new_clusters(self, rng: np.random.Generator) -> Self:
+        """If the rows turn out to come in clusters, random folds flatter the fit. So it is judged again."""
+        found = self.clusters
+        if not self.stages.splits.refit or (numbers := found.numbers(self.dataset.rows)) is None:
+            return self
+        assert found.labels is not None
+        rmse = self.stages.splits.encoding.transform.change_in_units(self.judging.rmse)
+        stages = self.stages.held_out_by(numbers, str(found.labels.name), rng)
+        return replace(self, stages=stages, held_out_by=found._replace(rmse_within=rmse))
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        with threadpool_limits(1):
+            together(lambda: self.judging.outcome, lambda: self.final)  # Both take long, and both are needed.
+            return self.held_out_by or find_clusters(self.dataset, self.judging)
 
     @cached_property
     def model(self) -> FittedModel:
         encoding, final, judging = self.stages.splits.encoding, self.stages.final, self.judging
         with threadpool_limits(1), progress_bar(4, "analysis") as progress:
-            together(lambda: judging.outcome, lambda: self.final)
-            doubts, clustered = self._doubts(), clusters(self.dataset, judging)
+            clustered = self.clusters
+            doubts = self._doubts()
             progress.update()
-            evaluation = evaluate(judging, clustered, self.request, ranked=doubts.ranked)
+            evaluation = evaluate(judging, clustered, self.dataset.blanks, self.request, ranked=doubts.ranked)
             constraining, objections = Constraining(judging), list[str]()
             if encoding.monotone:
                 evaluation = replace(evaluation, scores={**evaluation.scores, **constraining.scores})
@@ -91,7 +108,7 @@ class Delivery:
             link=encoding.link,
             monotone=encoding.monotone,
             calibration=calibration,
-            floor=floor_of(self.dataset.rows.y),
+            floor=encoding.floor,
             rmse=encoding.transform.change_in_units(judging.rmse),
             r2=judging.r2,
             n_rows=len(self.stages.fitted),
@@ -103,7 +120,7 @@ class Delivery:
             request=self.request,
             ranked=doubts.ranked,
             warnings=tuple(map(str, warnings)),
-            reserved=any_reservation(warnings),
+            severe=severe_among(warnings),
             evaluation=evaluation,
             pair_counts=pair_counts,
             dependence=self._clear_pairs(),
@@ -171,9 +188,9 @@ class Delivery:
         return Deferred(partial(hooker, self.final, self.reference, columns))
 
     def _baseline(self) -> Baseline:
-        model, (rows, predicted, _) = self.model, (outcome := self.judging.outcome)
+        model, (rows, predicted, _) = self.model, self.judging.outcome
         errors = model.transform.change_in_units(predicted - rows.y)
-        inside = outcome.is_inside(model.calibration, model.link)
+        inside = self.judging.unfloored.is_inside(model.calibration, model.link)
         return baseline_of(
             model, self.stages.splits.encoding, self.reference, rows, errors[:, None], inside[:, None]
         )

@@ -10,7 +10,7 @@ from nanova.anova.decomposition import Decomposition
 from nanova.anova.naming import term_name
 from nanova.anova.tables import groups_table
 from nanova.base.deferred import Deferred
-from nanova.base.errors import Reservation
+from nanova.base.errors import SevereWarning
 from nanova.base.protocols import Subset
 from nanova.data.aliases import Aliases
 from nanova.data.constraints import constraints
@@ -102,7 +102,7 @@ def _about_ties(splits: Splits) -> Iterator[str]:
             if not column.levels and steps_of(rows.known(k)).size
         ]
         if few:
-            yield Reservation(
+            yield SevereWarning(
                 "The rows form a screening design, such as Morris's, with only a few levels of "
                 f"{_listed(few)}. The errors and shares hold at those levels, and between them the model "
                 "only guesses. Runs at other values, as in a Latin hypercube, would show the curves."
@@ -122,10 +122,11 @@ def _about_constraints(splits: Splits, duplicates: Sequence[Subset]) -> Iterator
     rows = Rows.of(encoding.from_unit_box(splits.all.sample(_ROWS).x))
     found = constraints(rows, encoding.inputs, [k for group in duplicates for k in group])
     if equations := [one.in_words(encoding.inputs) for one in found]:
-        yield Reservation(
+        yield SevereWarning(
             f"The inputs are tied by a constraint: {_listed(equations, '; ')}. None of them can change "
             "alone, so the rows cannot tell their shares apart. Drop one input of each equation, or read "
-            "them as a group."
+            "them as a group.",
+            bears_on=["shares", "effects"],
         )
 
 

@@ -1,11 +1,12 @@
 """The errors on unseen rows: whole, with fewer terms, with inputs missing, by group and over time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition, ScaledModel, hidden
@@ -13,6 +14,8 @@ from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
 from nanova.base.protocols import PerRow, Subset, subsets
 from nanova.data import cells
+from nanova.data.blanks import Blank
+from nanova.data.encoding import Encoding
 from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.transform import TargetTransform
 from nanova.fitting.clusters import Clusters
@@ -26,7 +29,9 @@ _MOST_GROUPS, _PERIODS = 200, 10
 _LINKED_CELLS, _LEAST_LINKED_ROWS = 15_000, 50
 
 
-def evaluate(judging: Judging, clusters: Clusters, request: Request, *, ranked: bool) -> Evaluation:
+def evaluate(
+    judging: Judging, clusters: Clusters, blanks: Mapping[int, Blank], request: Request, *, ranked: bool
+) -> Evaluation:
     stages, (rows, predicted, _) = judging.stages, judging.outcome
     splits, model = stages.splits, judging.judges[0].plain
     novelty, transform = splits.novelty, splits.encoding.transform
@@ -40,7 +45,8 @@ def evaluate(judging: Judging, clusters: Clusters, request: Request, *, ranked: 
         highest = min(len(model.means), request.max_order or _FEW_INPUTS)
         truncations = judging.pooled(partial(_truncations, highest))
         errors += [
-            ("test", str(order), rows.rmse(link.mean(cut))) for order, cut in enumerate(truncations, 1)
+            ("test", str(order), rows.rmse(splits.encoding.floored(link.mean(cut))))
+            for order, cut in enumerate(truncations, 1)
         ]
     is_baseline = not isinstance(model, Decomposition) and not model.obstacle
     timed = novelty.kind == "time"
@@ -61,7 +67,7 @@ def evaluate(judging: Judging, clusters: Clusters, request: Request, *, ranked: 
         interval_coverage=coverage,
         interval_width=width,
         errors=pd.DataFrame(errors, columns=["split", "max_order", "rmse"]),
-        missing=Deferred(partial(_with_inputs_missing, judging))
+        missing=Deferred(partial(_with_inputs_missing, judging, blanks))
         if ranked or (is_baseline and request.decompose)
         else None,
         by_group=None if groups is None else _by_group(judging, cells.labels(groups)),
@@ -119,21 +125,42 @@ def _errors_by(judging: Judging, labels: np.ndarray) -> pd.DataFrame:
 
 
 @threadpool_limits.wrap(1)  # As in a fit, so that the errors do not depend on the cores.
-def _with_inputs_missing(judging: Judging) -> pd.DataFrame:
-    """The error without each set of inputs, by the model's rule, and by the paper's if that is another."""
+def _with_inputs_missing(judging: Judging, blanks: Mapping[int, Blank]) -> pd.DataFrame:
+    """The error once each set of inputs is empty: by the default rule, and by the others where they
+    differ."""
     encoding, model = judging.stages.splits.encoding, judging.judges[0].plain
     lost = subsets(len(encoding.inputs), model.most_lost if len(encoding.inputs) <= _FEW_INPUTS else 1)[1:]
     sizes = [len(judge.trial.test) for judge in judging.judges]
     costs = np.average([_costs(judge, lost, judging.link) for judge in judging.judges], axis=0, weights=sizes)
-    errors, dropped = np.sqrt(np.maximum(judging.rmse**2 + costs, 0))
+    conditional, dropped = np.sqrt(np.maximum(judging.rmse**2 + costs, 0))
+    errors, fills = conditional.copy(), scaled_blanks(encoding, blanks)
+    for n, subset in enumerate(lost):
+        if not np.isnan(fills[list(subset)]).all():
+            errors[n] = judging.outcome.rows.rmse(judging.pooled(partial(with_blanks, subset, fills)))
     table = {
         "missing": [term_name(subset, encoding.names) for subset in lost],
         "n_missing": list(map(len, lost)),
         "rmse": errors,
         "rmse_in_units": encoding.transform.change_in_units(errors),
     }
-    informed = any(judge.informed.joint for judge in judging.judges)
-    return pd.DataFrame(table | ({"rmse_dropped": dropped} if informed else {}))
+    if any(judge.informed.joint for judge in judging.judges):
+        table["rmse_dropped"] = dropped
+    if not np.isnan(fills).all():
+        table["rmse_conditional"] = conditional
+    return pd.DataFrame(table)
+
+
+def scaled_blanks(encoding: Encoding, blanks: Mapping[int, Blank]) -> Float[np.ndarray, " inputs"]:
+    """What each input's empty cell is read as: the value of an informative blank, or else NaN."""
+    telling = {k: blank.value for k, blank in blanks.items() if blank.telling}
+    return encoding.to_unit_box(np.array([[telling.get(k, np.nan) for k in range(len(encoding.inputs))]]))[0]
+
+
+def with_blanks(lost: Subset, fills: Float[np.ndarray, " inputs"], judge: Judge) -> PerRow:
+    """The predictions for the test rows, with these inputs' cells empty."""
+    rows = judge.trial.test
+    x = np.where(np.isin(range(len(fills)), lost), fills, rows.x)
+    return judge.stages.splits.encoding.floored(judge.predicted(x))
 
 
 def _costs(judge: Judge, lost: Sequence[Subset], link: Link) -> np.ndarray:
@@ -153,7 +180,7 @@ def _costs_with_link(judge: Judge, lost: Sequence[Subset], link: Link) -> np.nda
     is the mean squared change of the prediction, which is less noisy than that of the error."""
     n_rows = max(_LEAST_LINKED_ROWS, _LINKED_CELLS // (len(lost) * len(judge.stages.trials)))
     rows = judge.trial.test.impartial().sample(n_rows)
-    whole = replace(rows, y=judge.outcome(rows).predicted)
+    whole = replace(rows, y=judge.predicted(rows.x))
 
     def costs(model: ScaledModel) -> list[float]:
         tables = (hidden(rows.x, subset) for subset in lost)

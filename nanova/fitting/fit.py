@@ -7,6 +7,7 @@ import pandas as pd
 
 from nanova.base.errors import RunError
 from nanova.data.dataset import Dataset
+from nanova.data.distributions import family_of
 from nanova.data.links import LOGIT
 from nanova.data.splits import Splitter
 from nanova.fitting.blanks import with_blanks_read
@@ -14,12 +15,10 @@ from nanova.fitting.copies import with_copies_merged
 from nanova.fitting.delivery import Delivery
 from nanova.fitting.recipe import Recipe
 from nanova.fitting.stages import Stages
-from nanova.model.effects import strongest_pairs
 from nanova.model.fitted import FittedModel
 from nanova.model.record import Request
-from nanova.model.spread import PairCounts
 
-_PLOTTED_ROWS = 2000
+_LISTED_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -43,20 +42,21 @@ class Fit:
             raise RunError(" ".join(self.stages.first.warnings))
         return self.delivery.model
 
-    def in_detail(self) -> FittedModel:
-        """The model with what is too telling to be saved: single held-out rows in its scatter, and exact
-        counts of rows in its strongest pairs. Its learning curve has the times too."""
-        model, reference = self.model, self.delivery.reference
-        pairs = strongest_pairs(model) if model.ranked else {}
-        sides = {(j, k): (model.inputs[j].side, model.inputs[k].side) for j, k in pairs}
-        counts = tuple(PairCounts.of(reference, pair, sides[pair], exact=True) for pair in sides)
-        rows, predicted, _ = self.delivery.judging.outcome
-        scaled = np.c_[rows.y, predicted][np.random.default_rng(0).permutation(len(rows))[:_PLOTTED_ROWS]]
-        scatter = pd.DataFrame(model.transform.in_units(scaled), columns=["observed", "predicted"])
+    def with_times(self) -> FittedModel:
+        """The model with the seconds in its learning curve. A saved one has none, so that it can be
+        repeated."""
+        model = self.model
         assert model.evaluation
-        scatter = model.evaluation.scatter if model.link == LOGIT else scatter
-        evaluation = replace(model.evaluation, scatter=scatter, curve=self.stages.first.curve)
-        return model.annotated(pair_counts=counts, evaluation=evaluation)
+        return model.annotated(evaluation=replace(model.evaluation, curve=self.stages.first.curve))
+
+    def held_out_rows(self) -> pd.DataFrame | None:
+        """The observed and predicted targets of single rows, which no model holds. Classes have no such
+        table."""
+        if self.model.link == LOGIT:
+            return None
+        rows, predicted, _ = self.delivery.judging.outcome
+        scaled = np.c_[rows.y, predicted][np.random.default_rng(0).permutation(len(rows))[:_LISTED_ROWS]]
+        return pd.DataFrame(self.model.transform.in_units(scaled), columns=["observed", "predicted"])
 
 
 def fit(
@@ -75,10 +75,14 @@ def fit(
         dataset = with_blanks_read(dataset)
     splits = splitter.split(dataset, rng, recipe.model.measure)
     stages = Stages.trained(recipe, splits, rng, label, watch_test=watch_test)
-    return Fit(Delivery(dataset, stages, request_for(dataset, request or Request())))
+    delivery = Delivery(dataset, stages, request_for(dataset, request or Request()))
+    return Fit(delivery if stages.first.diverged else delivery.judged_on_new_clusters(rng))
 
 
 def request_for(dataset: Dataset, request: Request) -> Request:
     """The request, with what the dataset says of itself."""
     names = "input_groups", "checksum", "weighted_by", "classes", "layout"
-    return replace(request, **{name: getattr(dataset, name) for name in names})
+    families = {
+        column.name: family for column in dataset.inputs if (family := family_of(column.distribution))
+    }
+    return replace(request, families=families, **{name: getattr(dataset, name) for name in names})

@@ -11,7 +11,7 @@ from jaxtyping import Bool
 
 from nanova.anova.choosing import scaled_model
 from nanova.anova.decomposition import ScaledModel
-from nanova.base.protocols import PerRow
+from nanova.base.protocols import PerRow, Points
 from nanova.data.dependence import Dependence
 from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.ridge import Ridge, most_rows
@@ -88,15 +88,16 @@ class Judge:
             joint=self.stages.recipe.model.joint(self.trial.training.network, rows, encoding, groups),
         )
 
-    def asked(self, rows: Rows) -> ScaledModel:
+    def asked(self, x: Points) -> ScaledModel:
         """The simplest model that will do for these rows."""
-        return self.informed if np.isnan(rows.x).any() else self.plain
+        return self.informed if np.isnan(x).any() else self.plain
+
+    def predicted(self, x: Points) -> PerRow:
+        model, link = self.asked(x), self.stages.splits.encoding.link
+        return link.mean(model.linked(x, model.expected(x), link))
 
     def outcome(self, rows: Rows) -> Outcome:
-        model = self.asked(rows)
-        link = self.stages.splits.encoding.link
-        predicted = link.mean(model.linked(rows.x, model.expected(rows.x), link))
-        return Outcome(rows, predicted, model.spread(rows.x, rows.weight))
+        return Outcome(rows, self.predicted(rows.x), self.asked(rows.x).spread(rows.x, rows.weight))
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,13 @@ class Judging:
 
     @cached_property
     def outcome(self) -> Outcome:
+        return self.unfloored._replace(
+            predicted=self.stages.splits.encoding.floored(self.unfloored.predicted)
+        )
+
+    @cached_property
+    def unfloored(self) -> Outcome:
+        """The networks' own predictions. These set the intervals: at a floor, most errors would be zero."""
         return Outcome.joined(*(judge.outcome(judge.trial.test) for judge in self.judges))
 
     @property
@@ -193,8 +201,9 @@ class Judging:
         """That of the delivered network. It cannot err less on new rows than it does on its own."""
         if self.link == LOGIT:
             return Calibration.normal()
-        parts = [self.outcome] * self.stages.splits.refit + ([self._validated] if self._validated else [])
+        parts = [self.unfloored] * self.stages.splits.refit + ([self._validated] if self._validated else [])
         calibration = Outcome.joined(*parts).evened(self.link).calibration()
+        calibration = replace(calibration, lowest=None if self.link == IDENTITY else 0.0)
         if len(rows := self.stages.fitted.complete()) < _FEWEST_SCORES:
             return calibration
         rows = rows.impartial().sample(_OWN_ROWS)
@@ -211,11 +220,11 @@ class Judging:
         """The share of the test rows in their intervals, and those intervals' mean width. Other rows set the
         widths: the validation rows, or else the other half of the groups."""
         if self._validated:
-            pairs = [(self._validated, self.outcome)]
+            pairs = [(self._validated, self.unfloored)]
         else:
             half = np.unique(self.outcome.rows.group, return_inverse=True)[1] % 2 == 0
             half = half if not half.all() else np.arange(len(half)) % 2 == 0
-            pairs = [(self.outcome.take(side), self.outcome.take(~side)) for side in (half, ~half)]
+            pairs = [(self.unfloored.take(side), self.unfloored.take(~side)) for side in (half, ~half)]
         link, judged = self.link, Outcome.joined(*(other for _, other in pairs))
         evened = [(one.evened(link), other.evened(link)) for one, other in pairs]
         reach = np.hstack([one.calibration().reach(other.predicted, other.spread) for one, other in evened])

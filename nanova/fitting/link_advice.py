@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nanova.base.errors import Reservation
+from nanova.base.errors import SevereWarning
 from nanova.base.protocols import PerRow
 from nanova.data.links import Link, Log
 from nanova.data.rows import Rows
@@ -22,10 +22,11 @@ def about_zeros(name: str, link: Link, rows: Rows, predicted: PerRow) -> Iterato
         and link.offset
         and (share := np.mean(predicted < _NIL * rows.y.mean())) > _STRETCH
     ):
-        yield Reservation(
+        yield SevereWarning(
             f"{name!r} is zero throughout a region, with {share:.0%} of the rows. Zero has no logarithm, so "
             "how far the fit falls there is arbitrary, and that rules the shares. Fit whether it is zero as "
-            "two classes, and its size on the other rows; or fit it without the link."
+            "two classes, and its size on the other rows; or fit it without the link.",
+            bears_on=["shares"],
         )
 
 

@@ -7,11 +7,14 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Int
 from threadpoolctl import threadpool_limits
 
 from nanova.base.errors import RunError
 from nanova.base.progress import quietly
+from nanova.data import folds
 from nanova.data.folds import Fold
+from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
 from nanova.data.splits import Splits
 from nanova.fitting.recipe import Recipe
@@ -65,8 +68,8 @@ class Stages:
                 final = _second(recipe, first, assignment, splits, second_rng)
             return _ended(first), _ended(final)
 
-        folds = zip(splits.folds, fold_rngs, strict=True) if splits.folds[1:] else ()
-        jobs = [partial(_rehearsed, recipe, assignment, fold, own) for fold, own in folds]
+        tried = zip(splits.folds, fold_rngs, strict=True) if splits.folds[1:] else ()
+        jobs = [partial(_rehearsed, recipe, assignment, fold, own) for fold, own in tried]
         with threadpool_limits(1):  # See `training.threads`: rounding must not depend on the cores.
             networks, trials = shared_out(__name__, main, jobs)
         first, final = networks
@@ -74,6 +77,26 @@ class Stages:
         if splits.novelty.test is not None:
             return replace(stages, trials=[Trial(final, stages.fitted, splits.test)])
         return replace(stages, trials=trials or [Trial(first, splits.train, splits.test)])
+
+    def held_out_by(self, clusters: Int[np.ndarray, " rows"], name: str, rng: np.random.Generator) -> Self:
+        """The same networks to deliver, with trials that are tested on whole clusters of rows.
+
+        `clusters` has a number for each `Rows.place`, from the column with this `name`. The trials are not
+        told of them, as the delivered network was not. So they err on a new cluster as it will.
+        """
+        recipe, rows = self.recipe, self.splits.all
+        clustered = replace(rows, group=clusters[rows.place])
+        once = folds.is_large(clustered) or not recipe.model.measure
+        tests = [fold.test for fold in folds.rotated(clustered, once=once)]
+        assignment = Assignment({}, self.splits.encoding, recipe.optimizer, recipe.activation, to_go_on=True)
+        first, *others = (
+            partial(_rehearsed, recipe, assignment, folds.with_test(rows.without(test), test), own)
+            for test, own in zip(tests, rng.spawn(len(tests)), strict=True)
+        )
+        with threadpool_limits(1):
+            trial, trials = shared_out(__name__, first, others)
+        splits = replace(self.splits, all=clustered, novelty=Novelty("groups", name))
+        return replace(self, splits=splits, trials=[trial, *trials])
 
     def changed(self, change: Callable[[Any], Any]) -> Self:
         """The stages with every network changed. One that serves twice still does."""

@@ -20,6 +20,7 @@ from nanova.product.network import ProductNetwork
 
 _MOST_BINS, _ROWS_IN_A_BIN = 16, 5
 _LAST_VALUES = 8  # That show the length of a tail.
+_CLEAR = 3  # Standard errors.
 _WORK, _ROWS = 2e8, (1000, 20_000)  # The rows whose predictions are summed: as many as take a second or so.
 
 
@@ -42,12 +43,29 @@ def baseline_of(
     means, squares = np.nanmean(errors, axis=1), np.nanmean(errors**2, axis=1)
     alike = len(judged) / min(n_independent(judged.group, one) for one in (means, squares))
     work = sum(map(_work, whole.parts if isinstance(whole, Curve) else [whole]))
-    return Baseline(
-        bins,
-        tuple(map(Bins.sums, bins, values.T)),
-        replace(errors_of(whole, x_judged, errors, inside, bins), alike=alike),
-        level_of(whole, x[rows.draw(int(np.clip(_WORK / work, *_ROWS)))]),
-    )
+    drawn = rows.draw(int(np.clip(_WORK / work, *_ROWS)))
+
+    def summed(weight: PerRow, of_judged: PerRow) -> Baseline:
+        sums = errors_of(whole, x_judged, errors, inside, bins, of_judged)
+        return Baseline(
+            tuple(own._replace(alike=own.alike * _design_effect(weight)) for own in bins),
+            tuple(own.sums(column, weight) for own, column in zip(bins, values.T, strict=True)),
+            replace(sums, alike=alike * _design_effect(of_judged)),
+            level_of(whole, x[drawn], weight[drawn]),
+        )
+
+    baseline = summed(np.ones(len(rows)), np.ones(len(judged)))
+    if not rows.weighted:
+        return baseline
+    weight, of_judged = (part.weight / part.weight.mean() for part in (rows, judged))
+    shifts = (of_judged - 1) * means  # Their mean is what the weights add to the mean error.
+    is_thinned = abs(shifts.mean()) > _CLEAR * shifts.std() / np.sqrt(len(shifts))
+    return replace(baseline, weighted=summed(weight, of_judged), is_thinned=bool(is_thinned))
+
+
+def _design_effect(weight: PerRow) -> float:
+    """How many rows with these weights count as one (Kish). The weights have a mean of 1."""
+    return float(np.mean(weight**2))
 
 
 def _work(model: FittedModel) -> float:

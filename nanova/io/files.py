@@ -1,7 +1,7 @@
 """Write a file whole or not at all, and a table so that a spreadsheet reads its text as text."""
 
+import csv
 import hashlib
-import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-_FORMULA = r"^(?![-+][0-9.,]*(?:[0-9][eE][-+]?[0-9]+|%)?$)(\s*(?:[=@]|[-+][0-9.]*[^0-9.])|[\t\r])"
+from nanova.io.spelling import COMMENT, FORMULA
 
 
 @contextmanager
@@ -61,22 +61,20 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def to_csv(table: pd.DataFrame, *, header: bool = True, separator: str = ",") -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    safe = {"\r\n?": "\n", _FORMULA: r"'\1"}  # A carriage return would be written unquoted.
-    table = table.set_axis(table.columns.to_series().replace(safe, regex=True), axis=1)
-    return (
-        table.replace(safe, regex=True)
-        .to_csv(sep=separator, index=False, header=header, lineterminator="\n")
-        .encode()
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front.
+
+    If a line would start like a comment, all the text is quoted.
+    """
+    safe = {"\r\n?": "\n", FORMULA: "'"}  # A carriage return would be written unquoted.
+    table = table.set_axis(table.columns.to_series().replace(safe, regex=True), axis=1).replace(
+        safe, regex=True
     )
-
-
-def unguarded(text: pd.Series) -> pd.Series:
-    """The cells without the apostrophes that `to_csv` puts in, so that its files read back as they were."""
-    if not (marked := text.str.startswith("'", na=False)).any():
-        return text
-    guarded = [cell for cell in text[marked].unique() if re.match(_FORMULA, cell[1:])]
-    return text.mask(text.isin(guarded), text.str[1:])
+    firsts = [*table.columns[:1], *table.iloc[:, :1].select_dtypes(exclude="number").to_numpy().flat]
+    is_like_a_comment = any(isinstance(cell, str) and COMMENT.match(cell) for cell in set(firsts))
+    quoting = csv.QUOTE_NONNUMERIC if is_like_a_comment else csv.QUOTE_MINIMAL
+    return table.to_csv(
+        sep=separator, index=False, header=header, lineterminator="\n", quoting=quoting
+    ).encode()
 
 
 def checksum_of(path: Path) -> str:

@@ -1,12 +1,17 @@
 """Which of a file's first rows names the columns, and whether the next one gives their units."""
 
+import re
 from collections.abc import Collection
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from nanova.io.names import bare, folded
-from nanova.io.spelling import EMPTY, NO_NUMBER, is_numeral
+from nanova.io.spelling import EMPTY, NO_NUMBER, is_numeral, unguarded
 
 FIRST_ROWS = 200
+_NO_UNIT = ("1", "(1)")
 
 
 class Row(NamedTuple):
@@ -19,6 +24,11 @@ class Row(NamedTuple):
         return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1] != ""), 0)
 
     @property
+    def names(self) -> list[str]:
+        """The cells as the names of columns."""
+        return [unguarded(str(cell)) for cell in self.cells[: self.width]]
+
+    @property
     def words(self) -> set[str]:
         return {cell for cell in self.cells if isinstance(cell, str) and cell and not is_numeral(cell)}
 
@@ -27,7 +37,7 @@ class Row(NamedTuple):
         return any(map(is_numeral, self.cells))
 
     def count(self, names: Collection[str]) -> int:
-        return len(set(map(bare, names)).intersection(map(bare, self.cells)))
+        return len(set(map(bare, names)).intersection(map(bare, self.names)))
 
     def fits(self, width: int) -> bool:
         return self.width <= width <= len(self.cells)
@@ -37,7 +47,7 @@ def find_header(rows: list[Row], names: Collection[str]) -> tuple[Row, list[Row]
     """The first row with the most names, then with numbers below, then with the most words; and the rest."""
     rows, wanted = [row for row in rows if row.width] or [Row(0, [])], set(map(bare, names))
     numeric = [row.has_numbers for row in rows] + [False, False]
-    found = [{bare(cell): k for k, cell in enumerate(row.cells) if bare(cell) in wanted} for row in rows]
+    found = [{bare(cell): k for k, cell in enumerate(row.names) if bare(cell) in wanted} for row in rows]
 
     def merit(n: int) -> tuple[int, bool, int]:
         # A row of units has no names, or those of merged cells.
@@ -47,11 +57,45 @@ def find_header(rows: list[Row], names: Collection[str]) -> tuple[Row, list[Row]
     return rows[best := max(range(len(rows)), key=merit)], rows[best + 1 :]
 
 
+def is_data(header: Row, above: list[Row], below: list[Row]) -> bool:
+    """Whether a row was taken for the header only because one of its numbers spells a column's name.
+
+    Numbers can be names, as years or wavelengths are. But then the row has a word that its column does not
+    repeat, or it stands first and its numbers rise as those below do not, or they count from 0 or 1.
+    """
+    if not header.has_numbers:
+        return False
+    columns = [{cell for row in below for cell in row.cells[k : k + 1]} for k in range(header.width)]
+    if any(
+        cell in header.words and cell not in column
+        for cell, column in zip(header.cells, columns, strict=False)
+    ):
+        return False
+    numbers = _numbers(header)
+    if header.words or any(len(_numbers(row)) >= len(numbers) > 1 for row in above):
+        return True
+    if numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
+        return False
+    return not _rises(header) or sum(map(_rises, below)) > len(below) / 2
+
+
+def _numbers(row: Row) -> list[float]:
+    values = pd.to_numeric(pd.Series(row.names, dtype=str).str.replace(",", "."), errors="coerce")
+    return values.dropna().tolist()
+
+
+def _rises(row: Row) -> bool:
+    return all(left < right for left, right in pairwise(_numbers(row)))
+
+
 def units_row(below: list[Row], width: int, missing: Collection[str]) -> Row | None:
-    """The first row, if it has words above numbers, and neither a number nor a value of the rows below."""
+    """The first row, if it has words above numbers, and neither a number nor a value of the rows below. Or if
+    it has nothing but dashes, which say that there is no unit."""
     first = below[0].cells if below else []
-    if len(first) < width or any(is_numeral(cell) and str(cell) != "1" for cell in first):  # 1 is a unit.
+    if len(first) < width or any(is_numeral(cell) and str(cell) not in _NO_UNIT for cell in first):
         return None
+    if below[0].width and all(re.fullmatch("[-–—]*", str(cell)) for cell in first):
+        return below[0]
     empty, words = {*EMPTY, *NO_NUMBER, *(folded(item.rpartition("=")[2]) for item in missing)}, []
     for k, top in enumerate(first[:width]):
         known = [cell for row in below[1:] for cell in row.cells[k : k + 1] if folded(cell) not in empty]

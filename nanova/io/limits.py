@@ -9,7 +9,8 @@ MIN_DISTINCT_ROWS = 8  # That are left of those, once weights of zero and copies
 MAX_INPUTS = 1000
 MAX_CATEGORIES = 1000
 _MAX_TARGETS = 256  # Each takes some megabytes of the model file.
-_MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 2_000_000, 2000, 50_000_000
+# The columns leave room for the most inputs beside a curve of the most samples.
+_MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 2_000_000, 3100, 50_000_000
 _MAX_WORKBOOK = 1e9  # In bytes. A sheet is held whole, in several times as many.
 
 

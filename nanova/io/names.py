@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from nanova.base.errors import InputError, unknown
 
+NOTES = re.compile(r"(?i)(.*[\W_])?(note|comment|remark)s?")
 UNIT_IN_NAME = r"[(\[]([^()]+)[)\]]$"
 
 
@@ -67,10 +68,15 @@ def matching(pattern: str, names: Sequence[str], kind: str, spared: Collection[s
     raise InputError(f"No {kind} fits the pattern {pattern!r}. Choices: {', '.join(names)}.")
 
 
+def resolve_loosely(name: object, names: Sequence[str], kind: str = "column") -> str:
+    """As `resolve`, where the name may lack the unit in brackets."""
+    if find(str(name), names) is None:
+        alike = [other for other in names if folded(name) == without_unit(other)]
+        if len(alike) == 1:
+            return alike[0]
+    return resolve(name, names, kind)
+
+
 def place_of(name: object, names: Sequence[str]) -> int:
     """That of an input, whose name may lack the unit in brackets."""
-    if find(str(name), names) is None:
-        short = [k for k, other in enumerate(names) if without_unit(other) == folded(name)]
-        if len(short) == 1:
-            return short[0]
-    return names.index(resolve(name, names, "input"))
+    return names.index(resolve_loosely(name, names, "input"))

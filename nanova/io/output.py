@@ -5,7 +5,7 @@ beside it, and a file that has changed since is theirs.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,16 +27,18 @@ class OutputFile:
     force: bool = False
     force_option: str = "--force"
 
-    def check(self, reads: Iterable[Path] = ()) -> None:
-        """Refuse to replace a file of the user's, and even with `force`, one that the command `reads`."""
+    def check(self, reads: Mapping[str, Path] | None = None) -> None:
+        """Refuse to replace a file of the user's, and even with `force`, one that the command `reads`.
+
+        Those are given by what they are, such as "the model".
+        """
         if self.path.is_dir():
             raise InputError(f"{self.path} is a folder. Name a file.")
         if not (self.path.is_file() and self.path.stat().st_size):
             return
-        if any(read.exists() and self.path.samefile(read) for read in reads):
-            raise InputError(
-                f"{self.path} is read by the command, which would overwrite it. Name another file."
-            )
+        for what, path in (reads or {}).items():
+            if path.exists() and self.path.samefile(path):
+                raise InputError(f"Writing {self.path} would overwrite {what}. Name another file.")
         if not (self.force or self._is_ours()):
             why = f"is no {self.kind}, or was changed" if self.signature else "may hold results"
             raise InputError(

@@ -1,6 +1,7 @@
 """A table's file, however it was saved, as cells under their names. Rows keep their numbers in the file."""
 
 import csv
+import io
 import sys
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -8,7 +9,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 import pyarrow as pa
@@ -17,7 +18,7 @@ from python_calamine import CalamineError
 from nanova.base.errors import DataError, InputError
 from nanova.io import limits
 from nanova.io.arrow import from_arrow
-from nanova.io.header import FIRST_ROWS, units_row
+from nanova.io.header import FIRST_ROWS, is_data, units_row
 from nanova.io.text import Delimited
 from nanova.io.workbook import Sheet
 
@@ -43,7 +44,10 @@ class Reader:
     sheet: str | None = None
     missing_values: Sequence[str] = ()
     # What has been found so far.
-    separator: str | None = None
+    separator: str | None = None  # Only text has one, and an encoding.
+    found_encoding: str | None = None
+    is_workbook: bool = False
+    merged: Collection[str] = ()  # The columns of a workbook in which merged cells were filled down.
     units: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
@@ -52,14 +56,16 @@ class Reader:
         suffix = self.path.suffix.lower() if self.path else ""
         try:
             with self.path.open("rb") if self.path else nullcontext(sys.stdin.buffer) as file:
-                yield from (
-                    _parquet(file, n_cells) if suffix in PARQUET else self._named(file, suffix, n_cells)
-                )
+                table, suffix = _only_member(file) if suffix == ".zip" else (file, suffix)
+                if suffix in PARQUET:
+                    yield from _parquet(table, n_cells)
+                else:
+                    yield from self._named(table, suffix, n_cells)
         except UnicodeError as error:
             raise DataError(
                 f"It is not text in {self.encoding or 'UTF-8, UTF-16 or Windows-1252'} throughout. Add its "
                 "--encoding. A workbook's name must end in .xlsx, a Parquet file's in .parquet, and a "
-                "compressed one's in .gz, .bz2 or .zst."
+                "compressed one's in .zip, .gz, .bz2 or .zst."
             ) from error
         except InputError:
             raise
@@ -75,17 +81,32 @@ class Reader:
             else Delimited(pa.input_stream(file, COMPRESSIONS.get(suffix)), self.names, self.encoding)
         )
         header, self.notices, self.separator = source.header, source.notices, source.separator
-        if not (header.count(self.names) or header.words):
+        self.found_encoding, self.is_workbook = source.encoding, suffix in WORKBOOKS
+        if not (header.count(self.names) or header.words) or is_data(header, source.above, source.below):
             raise DataError(
                 "It has no header. Add a row that names the columns." if header.width else "It is empty."
             )
         limits.check_size(0, header.width)
-        names = [str(name) or f"Unnamed: {n}" for n, name in enumerate(header.cells[: header.width], 1)]
+        names = [name or f"Unnamed: {n}" for n, name in enumerate(header.names, 1)]
+        self.merged = [name for k, name in enumerate(names) if k in source.merged]
         if units := units_row(source.below, header.width, self.missing_values):
             self.units = dict(zip(names, map(str, units.cells), strict=False))
             self.notices.append(f"Row {units.number} has no number, and is read as the columns' units.")
         for part in source.parts((units or header).number, max(FIRST_ROWS, n_cells // header.width)):
             yield part.set_axis(names, axis=1)
+
+
+def _only_member(file: Any) -> tuple[Any, str]:
+    """The one file in a zip archive, and its suffix. macOS adds hidden ones."""
+    archive = ZipFile(file)
+    members = [one for one in archive.infolist() if not (one.is_dir() or Path(one.filename).name[0] == ".")]
+    if len(members) != 1:
+        raise DataError(f"It holds {len(members)} files. Unpack it, and name the one with the table.")
+    suffix = Path(members[0].filename).suffix.lower()
+    if suffix in WORKBOOKS + PARQUET:  # These are read whole, or in no order.
+        limits.check_workbook(members[0].file_size)
+        return io.BytesIO(archive.read(members[0])), suffix
+    return archive.open(members[0]), suffix
 
 
 def _parquet(file: Any, n_cells: int) -> Iterator[pd.DataFrame]:

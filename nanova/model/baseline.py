@@ -5,7 +5,7 @@ A model keeps such sums of its training rows. New rows are summed in the same wa
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,7 +13,9 @@ from jaxtyping import Float, Int
 from nanova.base.protocols import PerRow, Points
 
 ByInput = tuple[np.ndarray, ...]
+Weight = PerRow | float  # With a mean of 1.
 
+_CLEARLY_NEARER = 10  # In χ².
 _LARGEST = 1e70  # Of an error. Its fourth power must not overflow.
 
 
@@ -48,11 +50,13 @@ class Errors:
     alike: float = 1.0
 
     @classmethod
-    def of(cls, errors: Float[np.ndarray, "rows samples"], inside: np.ndarray | float = 0.0) -> Self:
+    def of(
+        cls, errors: Float[np.ndarray, "rows samples"], inside: np.ndarray | float = 0.0, weight: Weight = 1.0
+    ) -> Self:
         """An error is NaN where the target is unknown."""
         known = ~np.isnan(errors)
         covered = np.sum(known * inside, axis=1) / known.sum(axis=1).clip(1)
-        return cls(_powers(errors).sum(axis=1), float(covered.sum()))
+        return cls(np.sum(weight * _powers(errors), axis=1), float(np.sum(weight * covered)))
 
     def by_input(
         self,
@@ -60,9 +64,10 @@ class Errors:
         x: Points,
         bins: Sequence[Bins],
         changes: Float[np.ndarray, "inputs faults rows"],
+        weight: Weight = 1.0,
     ) -> Self:
         """With the sums for each input. `changes` are what each fault would add to a prediction."""
-        powers = _powers(errors)[:3]
+        powers = weight * _powers(errors)[:3]
         by_bin = (
             np.array([own.sums(values, power) for power in powers])
             for own, values in zip(bins, x.T, strict=True)
@@ -80,7 +85,7 @@ class Errors:
 
     @property
     def n_rows(self) -> int:
-        return int(self.powers[0])
+        return round(self.powers[0])
 
     @property
     def n_independent(self) -> float:
@@ -110,12 +115,15 @@ class Level:
     parts: Float[np.ndarray, " inputs"] | None  # The mean SHAP values, if they are quick to get.
 
     @classmethod
-    def of(cls, linear: PerRow, shap: Float[np.ndarray, "rows inputs"] | None) -> Self:
+    def of(
+        cls, linear: PerRow, shap: Float[np.ndarray, "rows inputs"] | None, weight: PerRow | None = None
+    ) -> Self:
+        mean = float(np.average(linear, weights=weight))
         return cls(
             len(linear),
-            float(linear.mean()),
-            float(linear.var()),
-            None if shap is None else shap.mean(axis=0),
+            mean,
+            float(np.average((linear - mean) ** 2, weights=weight)),
+            None if shap is None else np.average(shap, axis=0, weights=weight),
         )
 
     def __add__(self, other: Self | None) -> Self:
@@ -133,12 +141,37 @@ class Level:
 
 @dataclass(frozen=True)
 class Baseline:
-    """The training rows."""
+    """The training rows.
+
+    Weights may be precisions, and new rows then resemble the training rows as they are. Or they may undo a
+    thinning, and new rows then resemble the weighted ones. So a weighted fit keeps both kinds of sums.
+    """
 
     bins: tuple[Bins, ...]
     counts: ByInput
     errors: Errors | None  # On held-out rows. One sample of a curve has none of its own.
     level: Level | None  # None once the terms have changed, by conditions or by taking some out.
+    weighted: "Baseline | None" = None
+    # Whether the weights move the mean error, which precisions cannot do. Only the weighted sums then count.
+    is_thinned: bool = False
+
+    def without(self, *sums: str) -> Self:
+        """A copy in which `errors`, `level` or both are unknown."""
+        unknown: dict[str, Any] = dict.fromkeys(sums)
+        return replace(self, weighted=self.weighted and self.weighted.without(*sums), **unknown)
+
+    def suited_to(self, counts: Sequence[np.ndarray]) -> "Baseline":
+        """The sums to compare new rows with, which have these counts in the bins."""
+        if not self.weighted:
+            return self
+        is_nearer = self.weighted.distance(counts) < self.distance(counts) - _CLEARLY_NEARER
+        return self.weighted if self.is_thinned or is_nearer else self
+
+    def distance(self, counts: Sequence[np.ndarray]) -> float:
+        """The χ² of two samples, summed over the inputs, as if no rows were alike."""
+        old, new = np.concatenate(self.counts), np.concatenate(counts)
+        n_old, n_new = self.counts[0].sum(), max(counts[0].sum(), 1)
+        return float(np.sum((old / n_old - new / n_new) ** 2 / (old + new).clip(1e-300)) * n_old * n_new)
 
 
 def _powers(errors: Float[np.ndarray, "rows samples"]) -> Float[np.ndarray, "4 rows"]:

@@ -3,6 +3,7 @@
 A document is made of dicts, lists, JSON's scalars, and NumPy arrays.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -37,8 +38,34 @@ class Plain:
         return entry
 
 
-TEXT, FLAG, COUNT, NUMBER = Plain(str, str), Plain(bool, bool), Plain(int, int), Plain(float, float)
-ARRAY, JSON = Plain(np.ndarray, np.asarray), Plain(dict, dict)
+@dataclass(frozen=True)
+class Checked:
+    """A value that is refused on reading unless it `holds`."""
+
+    codec: Codec
+    holds: Callable[[Any], object]
+    fault: str
+
+    def write(self, value: Any) -> Any:
+        return self.codec.write(value)
+
+    def read(self, entry: Any) -> Any:
+        if not self.holds(value := self.codec.read(entry)):
+            raise ValueError(self.fault)
+        return value
+
+
+TEXT, FLAG, INTEGER, JSON = Plain(str, str), Plain(bool, bool), Plain(int, int), Plain(dict, dict)
+COUNT = Checked(INTEGER, lambda count: 0 <= count < 2**53, "it is no count")
+# What a fit has measured may be NaN or infinite. What a prediction is made from may not.
+MEASURE = Plain(float, float)
+MEASURES = Checked(
+    Plain(np.ndarray, np.asarray), lambda array: array.dtype.kind in "fiub", "it holds no numbers"
+)
+NUMBER = Checked(MEASURE, math.isfinite, "it is not finite")
+ARRAY = Checked(MEASURES, lambda array: np.isfinite(array).all(), "it is not finite")
+POSITIVE = Checked(NUMBER, lambda number: number > 0, "it is not positive")
+NONNEGATIVE = Checked(NUMBER, lambda number: number >= 0, "it is negative")
 
 
 @dataclass(frozen=True)
@@ -94,15 +121,21 @@ class Named:
 
 
 class Frame:
-    """A DataFrame with some of these columns, written column by column."""
+    """A DataFrame, written column by column. The `optional` columns hold numbers."""
 
-    def __init__(self, text: tuple[str, ...] = (), numbers: tuple[str, ...] = ()) -> None:
-        self.columns: dict[str, Codec] = dict.fromkeys(text, Many(TEXT)) | dict.fromkeys(numbers, ARRAY)
+    def __init__(
+        self, text: tuple[str, ...] = (), numbers: tuple[str, ...] = (), optional: tuple[str, ...] = ()
+    ) -> None:
+        self.needed = (*text, *numbers)
+        self.columns: dict[str, Codec] = dict.fromkeys(text, Many(TEXT))
+        self.columns |= dict.fromkeys((*numbers, *optional), MEASURES)
 
     def write(self, table: pd.DataFrame) -> Document:
         return {name: self.columns[name].write(table[name]) for name in table}
 
     def read(self, entry: Document) -> pd.DataFrame:
+        if absent := [name for name in self.needed if name not in entry]:
+            raise ValueError(f"{absent[0]}: it is absent")
         return pd.DataFrame({name: self.columns[name].read(column) for name, column in entry.items()})
 
 

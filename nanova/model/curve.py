@@ -46,7 +46,6 @@ class Sample:
     n_rows: int  # In which it is known.
     omitted: float  # The part of that variance which is more than noise.
     calibration: Calibration
-    floor: float | None
     rmse: float
     r2: float
     scatter: pd.DataFrame
@@ -199,13 +198,12 @@ class Curve(Outputs):
             target=sample.column,
             transform=sample.transform,
             calibration=sample.calibration,
-            floor=sample.floor,
             rmse=sample.rmse,
             r2=sample.r2,
             n_rows=sample.n_rows,
             ranked=bool(sample.loadings.any()) and not is_constant,
             baseline=outline.baseline
-            and outline.baseline.map(lambda known: replace(known, errors=None, level=None)),
+            and outline.baseline.map(lambda known: known.without("errors", "level")),
             evaluation=evaluation
             and replace(
                 evaluation,

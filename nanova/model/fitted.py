@@ -20,7 +20,7 @@ from nanova.anova.indices import Indices
 from nanova.anova.naming import term_name
 from nanova.base.defaults import MISSING_RULES
 from nanova.base.deferred import Deferred
-from nanova.base.errors import InputError, unknown
+from nanova.base.errors import InputError, SevereWarning, unknown
 from nanova.base.protocols import PerRow, Points, Predictor, Subset
 from nanova.data.dataset import Column
 from nanova.data.grain import Grain
@@ -50,7 +50,7 @@ class FittedModel:
     link: Link  # Terms, indices and SHAP values are on its scale.
     monotone: Mapping[int, int]  # By input: 1 if predictions never fall as it rises, or −1.
     calibration: Calibration
-    floor: float | None  # No interval goes below it.
+    floor: float | None  # Where the targets pile up. No prediction goes below it, and so no interval does.
     rmse: float  # On held-out rows, in the target's units. NaN once terms are taken out, as is R².
     r2: float
     n_rows: int  # That it learned from.
@@ -62,7 +62,7 @@ class FittedModel:
     request: Request
     ranked: bool  # Whether its indices were asked for, exist, and are sound enough to be reported.
     warnings: tuple[str, ...]
-    reserved: bool  # Whether one of the fit's own limits the findings, however small the errors are.
+    severe: tuple[SevereWarning, ...]  # Among the fit's own warnings.
     evaluation: Evaluation | None  # A file of version 1 has none, and nor has a model with terms taken out.
     pair_counts: tuple[PairCounts, ...]
     dependence: pd.DataFrame | None  # pair, strength. Only the pairs that clearly depend on each other.
@@ -109,7 +109,7 @@ class FittedModel:
 
     def without_findings(self) -> Self:
         """Without what was worked out from the rows for these very terms."""
-        baseline = self.baseline and self.baseline.map(lambda known: replace(known, level=None))
+        baseline = self.baseline and self.baseline.map(lambda known: known.without("level"))
         return replace(self, hooker=None, duplicates=None, baseline=baseline)
 
     def annotated(self, **findings: Any) -> Self:
@@ -124,7 +124,7 @@ class FittedModel:
             raise unknown("rule for missing inputs", str(missing), MISSING_RULES)
         if missing == "conditional":
             self.scaled.require_conditional_means()
-        if missing == "auto":
+        if missing in ("auto", "blank"):
             return self
         if missing == "drop" and self.joint:
             return replace(self, joint=None, reads_blanks=False)
@@ -137,8 +137,13 @@ class FittedModel:
     def linear(self, x: Points, max_order: int | None = None) -> PerRow:
         """The prediction on the link's scale."""
         if max_order is None or max_order >= len(self.inputs):
-            return self._linked(scaled := self.to_scaled(x), self.scaled.moments(scaled)[0])
-        return self._in_units(self.decomposition.parts_up_to(self.to_scaled(x), max_order)).sum(axis=1)
+            return self.floored(self._unfloored(x))
+        parts = self._in_units(self.decomposition.parts_up_to(self.to_scaled(x), max_order))
+        return self.floored(parts.sum(axis=1))
+
+    def floored(self, predictions: np.ndarray) -> np.ndarray:
+        """Only a model without a link has a floor, so this also serves on the link's scale."""
+        return predictions if self.floor is None else np.maximum(predictions, self.floor)
 
     def interval(self, x: Points, level: float) -> Float[np.ndarray, "3 rows"]:
         """The prediction, and its bounds."""
@@ -165,9 +170,11 @@ class FittedModel:
         known[1] = np.minimum(known[1], link.evened(link.highest(link.mean(f), level)) - centre)
         unknown = link.evened(link.mean(f + sides * normal_score(level) * np.sqrt(lost))) - centre
         low, high = self.transform.in_units(link.restored(centre + sides * np.hypot(known, unknown)))
-        prediction, floor = link.mean(linear), -np.inf if self.floor is None else self.floor
-        high = np.maximum(high, prediction) + np.maximum(floor - prediction, 0)
-        return np.array([prediction, np.maximum(np.minimum(low, prediction), floor), high])
+        prediction = self.floored(unfloored := link.mean(linear))
+        high += prediction - unfloored  # The floor lifts the whole interval.
+        if (lowest := self.calibration.lowest) is not None:
+            low = np.where(prediction < lowest, low, np.maximum(low, lowest))
+        return np.array([prediction, self.floored(np.minimum(low, prediction)), np.maximum(high, prediction)])
 
     def terms(
         self, x: Points, max_order: int | None, total: PerRow, *, dependent: bool = False
@@ -187,7 +194,12 @@ class FittedModel:
         return pd.DataFrame(np.c_[values, total - values.sum(axis=1)], columns=[*names, "rest"])
 
     def shap(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
-        return self.decomposition.shap(self.to_scaled(x), self.losses, self.transform, self.link)
+        """Where the floor holds a prediction up, the inputs that pull it down share the difference."""
+        values = self.decomposition.shap(self.to_scaled(x), self.losses, self.transform, self.link)
+        if self.floor is None:
+            return values
+        lift, pulls = np.maximum(self.floor - self._unfloored(x), 0), np.minimum(values, -1e-300)
+        return values + lift[:, None] * (pulls / pulls.sum(axis=1, keepdims=True))
 
     def sobol(self, max_order: int | None, *, dependent: bool = False) -> pd.DataFrame:
         if dependent:
@@ -222,6 +234,10 @@ class FittedModel:
         if (self.link != IDENTITY or self.removed) and self.uncertainty:
             return (self.uncertainty.noise + self.calibration.unmodelled) ** 0.5
         return self.rmse / self.transform.scale
+
+    def _unfloored(self, x: Points) -> PerRow:
+        scaled = self.to_scaled(x)
+        return self._linked(scaled, self.scaled.moments(scaled)[0])
 
     def _linked(self, scaled: Points, f: PerRow) -> PerRow:
         return self.transform.in_units(self.scaled.linked(scaled, f, self.link))
@@ -269,7 +285,7 @@ class FittedModel:
 
     def as_predictions(self, f: np.ndarray) -> np.ndarray:
         """The network's values, in the target's units."""
-        return self.link.mean(self.transform.in_units(f))
+        return self.floored(self.link.mean(self.transform.in_units(f)))
 
     def deviations(self, x: Points) -> Float[np.ndarray, "rows draws"]:
         """How far each draw from the posterior lies from their mean, on the network's scale."""

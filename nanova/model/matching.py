@@ -1,7 +1,8 @@
 """New rows, matched to a model's inputs by name, with a flag on whatever the model has not seen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from nanova.base.protocols import Points
 from nanova.data import cells
 from nanova.data.blanks import filled
 from nanova.data.dataset import Column
-from nanova.io.names import find, without_unit
+from nanova.data.headings import headings_for
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 
@@ -37,8 +38,8 @@ class Matched:
     columns: Sequence[str | None]  # The table's own name for each input, if it has that input.
 
     @classmethod
-    def of(cls, table: pd.DataFrame, model: FittedModel) -> Self:
-        found = columns_for(model, list(table))
+    def of(cls, table: pd.DataFrame, model: FittedModel, others: Collection[str] = ()) -> Self:
+        found = columns_for(model, list(table), others)
         given = [table[name] if name else pd.Series(np.nan, table.index) for name in found]
         x = cells.matrix(given, model.columns)
         return cls.of_numbers(x, model, found)
@@ -65,6 +66,10 @@ class Matched:
         }
         return cls(np.where(flags[UNSEEN], np.nan, read), flags, model.names, columns)
 
+    @cached_property
+    def is_empty(self) -> Bool[np.ndarray, "rows inputs"]:
+        return self.flags[MISSING] | self.flags[BLANK]
+
     def by_row(self) -> list[str]:
         """Each row's flags in words, such as "missing: Age, Water; unseen category: Mix"."""
         names, notes = np.array(self.names, object), [list[str]() for _ in self.x]
@@ -73,53 +78,36 @@ class Matched:
                 notes[row].append(f"{kind}: {', '.join(names[flagged[row]])}")
         return list(map("; ".join, notes))
 
-    def about_absent(self) -> list[str]:
-        absent = [repr(name) for name, column in zip(self.names, self.columns, strict=True) if not column]
-        inputs = "those inputs are" if len(absent) > 1 else "that input is"
-        return (
-            [f"There is no column {' or '.join(absent)}, so {inputs} missing in every row."] if absent else []
-        )
-
-    def about_fractions(self, model: FittedModel) -> list[str]:
-        """A workbook shows 5% and holds 0.05."""
-        return [
-            f"{entry.column.name!r} was fitted in %, up to {entry.high:g}, and here none of its values is "
-            "over 1. If they are fractions, as in a workbook, multiply them by 100."
-            for entry, values in zip(model.inputs, self.x.T, strict=True)
-            if entry.column.unit == "%" and 0 < np.fmax.reduce(abs(values)) <= 1 < entry.high / 2
-        ]
-
     def about(self, *kinds: str) -> list[str]:
         return about_flags({kind: self.flags[kind].sum(axis=0) for kind in kinds}, self.names, len(self.x))
 
 
-def columns_for(model: FittedModel, columns: list[str]) -> list[str | None]:
-    """Each input's name among the columns, if it is there."""
-    names = model.names
-    others = [column for column in columns if column not in names]  # One column must not serve as x and X.
-    if not any(found := [find(name, columns if name in columns else others) for name in names]):
-        raise InputError(f"No column is an input of the model, which takes {', '.join(names)}.")
+def columns_for(
+    model: FittedModel, headings: Sequence[str], others: Collection[str] = ()
+) -> list[str | None]:
+    """Each input's heading, if it is there. The `others` are known to be no inputs, as the target is."""
+    found = headings_for(model.columns, headings, {*others, *_fitted_headings(model), model.target.name})
+    if not any(found):
+        raise InputError(f"No column is an input of the model, which takes {', '.join(model.names)}.")
     return found
 
 
 def columns_for_targets(
-    targets: Sequence[Column], columns: list[str], inputs: Sequence[str | None]
+    targets: Sequence[Column], model: FittedModel, headings: Sequence[str], inputs: Sequence[str | None]
 ) -> dict[str, str]:
-    """Each target's name among the columns that are not `inputs`, if it is there.
+    """By name, the heading of each target that is there. `inputs` are the headings that are taken."""
+    found = headings_for(targets, [one for one in headings if one not in inputs], _fitted_headings(model))
+    return {target.name: heading for target, heading in zip(targets, found, strict=True) if heading}
 
-    A table may lack a target. But a heading that differs from the target's only in its unit is an error,
-    since the table would otherwise pass without a look at its errors.
-    """
-    others = [column for column in columns if column not in inputs]
-    found = {target.name: name for target in targets if (name := find(target.name, others))}
-    unused = {without_unit(str(column)): column for column in others if column not in found.values()}
-    for target in targets:
-        if target.name not in found and (near := unused.get(without_unit(target.name))):
-            raise InputError(
-                f"There is a column {near!r}, but the target is {target.name!r}. If it is the target, in "
-                "that unit, rename it. If not, remove it."
-            )
-    return found
+
+def _fitted_headings(model: FittedModel) -> Sequence[str]:
+    return model.request.layout.header if model.request.layout else ()
+
+
+def about_absent(names: Sequence[str], headings: Sequence[str | None]) -> list[str]:
+    absent = [repr(name) for name, heading in zip(names, headings, strict=True) if not heading]
+    inputs = "those inputs are" if len(absent) > 1 else "that input is"
+    return [f"There is no column {' or '.join(absent)}, so {inputs} missing in every row."] if absent else []
 
 
 def about_flags(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[str]:

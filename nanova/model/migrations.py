@@ -13,6 +13,24 @@ _LACKS = (
     "depend on each other, and where its rows lie. Fit it again to get those."
 )
 _EVEN = {"predictions": np.zeros(1), "sizes": np.ones(1)}  # Noise that does not follow the prediction.
+# Version 2 says only whether some warning is severe. These phrases tell which, and what it bears on.
+_SEVERE_IN_VERSION_2 = {
+    "The weights are so uneven": "error shares effects",
+    "The rarer class of": "error shares effects",
+    "looks like a copy of the target": "error shares effects",
+    "That is fitted as a real value": "error shares effects",
+    "The rows form a screening design": "error shares effects",
+    "To measure the error on new clusters": "error shares effects",
+    "The errors cluster along the rows' order": "error shares",
+    "are also in the fitted table": "error",
+    "The runs failed in a region": "shares effects",
+    "The inputs are tied by a constraint": "shares effects",
+    "The curve needs more than the": "shares effects",
+    "The rows contradict the constraint": "shares effects guarantees",
+    "Holding inputs monotone costs": "shares",
+    "is zero throughout a region": "shares",
+    "of the samples are fitted poorly": "shares",
+}
 
 
 def _from_version_1(old: Document) -> Document:
@@ -126,5 +144,34 @@ def _axis(old: Document) -> Document:
     return {"basis": basis, "rule": {"nodes": old["nodes"], "masses": old["masses"]}, "shapes": old["shapes"]}
 
 
+def _from_version_2(old: Document) -> Document:
+    if old["kind"] == "several":
+        return old | {"models": list(map(_model_of_version_2, old["models"]))}
+    if old["kind"] == "curve":
+        samples = list(map(_with_floor_on_intervals, old["samples"]))
+        return old | {"outline": _model_of_version_2(old["outline"]), "samples": samples}
+    return _model_of_version_2(old)
+
+
+def _model_of_version_2(old: Document) -> Document:
+    layout, baseline = old["request"]["layout"], old["baseline"]
+    severe = [
+        {"text": text, "bears_on": bears_on.split()}
+        for text in old["warnings"]
+        for phrase, bears_on in _SEVERE_IN_VERSION_2.items()
+        if old["reserved"] and phrase in text
+    ]
+    return _with_floor_on_intervals(old) | {
+        "request": old["request"] | {"layout": layout and layout | {"encoding": "utf-8"}, "families": []},
+        "baseline": baseline and baseline | {"weighted": None, "thinned": False},
+        "severe": severe,
+    }
+
+
+def _with_floor_on_intervals(old: Document) -> Document:
+    """The floor of version 2 never held for a prediction, and predictions must stay as they were."""
+    return old | {"floor": None, "calibration": old["calibration"] | {"lowest": old["floor"]}}
+
+
 # By the version that each one reads.
-MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: _from_version_1}
+MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: _from_version_1, 2: _from_version_2}

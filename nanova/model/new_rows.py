@@ -1,28 +1,43 @@
 """A file of new rows for a model, read part by part, so that memory does not grow with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pandas as pd
+from pydantic import Field
 
+from nanova.base.errors import InputError
+from nanova.base.settings import Text
 from nanova.data import cells
 from nanova.data.dataset import Column
 from nanova.data.notices import about_errors
 from nanova.data.summaries import without_summaries
-from nanova.data.table import Dialect, OpenTable, open_table
+from nanova.data.table import Dialect, OpenTable, number_in, open_table
+from nanova.io.names import place_of, without_unit
 from nanova.model.fitted import FittedModel
-from nanova.model.matching import Matched, columns_for, columns_for_targets
+from nanova.model.matching import about_absent, columns_for, columns_for_targets
 from nanova.model.outputs import Model, first_of, targets_of
+from nanova.model.screening import Answers
 
 _CELLS = 2**17  # In one part.
 _PER_TARGET = 4  # The cells that each further target adds to a row's result.
 
 
+class NewDialect(Dialect):
+    scales: list[Text] = Field(default_factory=list)  # Each is INPUT=FACTOR.
+
+    def factors(self, names: list[str]) -> dict[str, float]:
+        pairs = [item.rpartition("=")[::2] for item in self.scales]
+        if not all(name for name, _ in pairs):
+            raise InputError("Write --scale COLUMN=FACTOR, as in --scale Humidity=100.")
+        return {names[place_of(name, names)]: number_in(factor, "--scale") for name, factor in pairs}
+
+
 class Part(NamedTuple):
-    inputs: pd.DataFrame
-    targets: dict[str, pd.Series]  # Those that were asked for and are there, by the model's names.
+    inputs: pd.DataFrame  # Those that are there, by the model's names.
+    targets: dict[str, pd.Series]  # Likewise, of those that were asked for.
     written: pd.DataFrame  # Every column, as the file has it.
 
 
@@ -30,34 +45,51 @@ class Part(NamedTuple):
 class NewRows:
     model: FittedModel
     file: OpenTable
-    dialect: Dialect
+    dialect: NewDialect
     targets: Sequence[Column]
     n_cells: int
+    answers: Answers = field(default_factory=Answers)  # They are known once there is a part.
     _used: list[str | None] = field(default_factory=list)
+    _codes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     _notices: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Part]:
         """Rows that are to be judged against their targets leave out a spreadsheet's totals."""
-        has_errors = False
+        has_errors, columns = False, [*self.model.columns, *self.targets]
+        factors = self.dialect.factors(self.model.names)
         for number, (part, written) in enumerate(self.file.parts(self.n_cells)):
-            inputs = columns_for(self.model, list(part))
-            targets = columns_for_targets(self.targets, list(part), inputs)
-            self.file.notices_on(used := [*inputs, *(targets.get(column.name) for column in self.targets)])
-            self.file.check_units(used, [*self.model.columns, *self.targets])
-            codes, self._used = self.dialect.codes(list(part)), used
+            if not number:
+                self._match(list(part), factors)
+            self.file.notices_on(self._used)
             if self.targets:
                 part, notices = without_summaries(part.dropna(how="all"))
                 self._notices += notices
-            read = {name: cells.without(part[name], codes[name]) for name in used if name}
-            table = pd.concat([read[name] for name in inputs if name], axis=1)
-            if not len(table):
+            if not len(part):
                 continue
-            if not number:
-                matched = Matched.of(table, self.model)
-                self._notices += matched.about_absent() + matched.about_fractions(self.model)
+            read = dict[str, pd.Series]()
+            for column, heading in zip(columns, self._used, strict=True):
+                if heading:
+                    read[column.name] = cells.without(part[heading], self._codes[heading])
+                if heading and column.name in factors:
+                    read[column.name] = _scaled(read[column.name], column, factors[column.name])
+            table = pd.DataFrame({name: read.pop(name) for name in self.model.names if name in read})
             if not has_errors and (errors := about_errors(table)):
                 has_errors, self._notices = True, self._notices + errors
-            yield Part(table, {own: read[name] for own, name in targets.items()}, written)
+            yield Part(table, read, written)
+
+    def _match(self, headings: list[str], factors: Mapping[str, float]) -> None:
+        """Find each input's and target's column, and what the flags say of it."""
+        columns = [*self.model.columns, *self.targets]
+        inputs = columns_for(self.model, headings, [target.name for target in self.targets])
+        targets = columns_for_targets(self.targets, self.model, headings, inputs)
+        self._used = [*inputs, *(targets.get(column.name) for column in self.targets)]
+        self.file.check_units(self._used, columns)
+        self._codes, real = self.dialect.codes(headings), self.dialect.real_numbers(headings)
+        by_name = {column.name: real[one] for column, one in zip(columns, self._used, strict=True) if one}
+        self.answers = Answers(by_name, list(factors), self.file.is_workbook)
+        self._notices += about_absent(self.model.names, inputs) + self.file.notices_on_targets(
+            list(targets.values())
+        )
 
     @property
     def notices(self) -> list[str]:
@@ -66,16 +98,25 @@ class NewRows:
 
 
 @contextmanager
-def new_rows(whole: Model, table: str, dialect: Dialect, targets: Sequence[Column] = ()) -> Iterator[NewRows]:
+def new_rows(
+    whole: Model, table: str, dialect: NewDialect, targets: Sequence[Column] = ()
+) -> Iterator[NewRows]:
     """An error about the rows names their file."""
     model = first_of(whole)
     columns = [*model.columns, *targets]
     remembered = [f"{column.name}={code}" for column in columns for code in column.codes]
     reading = dialect.model_copy(update={"missing_values": dialect.missing_values + remembered})
-    with open_table(
-        table, model.names, reading, [column.name for column in columns if column.levels]
-    ) as file:
+    categories = [column.name for column in columns if column.levels]
+    names, as_text = ([*listed, *map(without_unit, listed)] for listed in (model.names, categories))
+    with open_table(table, names, reading, as_text) as file:
         yield NewRows(model, file, dialect, targets, rows_in_a_part(whole) * len(model.inputs))
+
+
+def _scaled(given: pd.Series, column: Column, factor: float) -> pd.Series:
+    if column.levels:
+        raise InputError(f"{column.name!r} is categorical, so --scale does not apply to it.")
+    numbers = cells.numbers(cells.without(given, column.codes), column.stated_unit)
+    return pd.Series(factor * numbers, given.index, name=given.name)
 
 
 def rows_in_a_part(model: Model) -> int:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from nanova.base.deferred import Deferred
 from nanova.base.protocols import Subset
+from nanova.data.dataset import Family
 from nanova.data.layout import Layout
 
 GOOD, FAIR = 0.95, 0.6  # The least R² of each grade.
@@ -25,6 +26,7 @@ class Request:
     weighted_by: str | None = None  # The name of the rows' weights.
     classes: Sequence[Any] = ()  # A classifier's two labels, as it was given them.
     layout: Layout | None = None  # Of the table's file.
+    families: Mapping[str, Family] = field(default_factory=dict)  # Of declared distributions, by input.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Evaluation:
     interval_coverage: float | None  # Of the 90% prediction intervals, on the test rows.
     interval_width: float | None
     errors: pd.DataFrame  # split, max_order, rmse
-    missing: Deferred[pd.DataFrame] | None  # missing, n_missing, rmse, rmse_in_units, perhaps rmse_dropped
+    missing: Deferred[pd.DataFrame] | None  # As missing.csv.
     by_group: pd.DataFrame | None  # group, rows, rmse_in_units, bias_in_units
     over_time: pd.DataFrame | None  # The same, with start and end in place of the group.
     scatter: (

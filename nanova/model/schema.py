@@ -1,4 +1,4 @@
-"""Version 2 of the model file, key by key. docs/formats.md says what the keys mean.
+"""Version 3 of the model file, key by key. docs/formats.md says what the keys mean.
 
 The keys, on the left, are fixed. The attributes that they are taken from, on the right, are free to change.
 """
@@ -9,8 +9,9 @@ from importlib import import_module
 from typing import Any
 
 from nanova.anova.hooker import Hooker, SlowFeatures, TermBases
+from nanova.base.errors import SevereWarning
 from nanova.data.blanks import Blank
-from nanova.data.dataset import Column
+from nanova.data.dataset import Column, Family
 from nanova.data.grain import Grain
 from nanova.data.layout import Layout
 from nanova.data.links import Link, Log, Logit
@@ -22,9 +23,15 @@ from nanova.model.codec import (
     ARRAY,
     COUNT,
     FLAG,
+    INTEGER,
     JSON,
+    MEASURE,
+    MEASURES,
+    NONNEGATIVE,
     NUMBER,
+    POSITIVE,
     TEXT,
+    Codec,
     Frame,
     Later,
     Many,
@@ -50,7 +57,7 @@ from nanova.training.noise import NoiseLaw
 from nanova.training.uncertainty import Combined, Draws, Uncertainty
 from nanova.training.weighing import Standing, Weighing
 
-VERSION = 2
+VERSION = 3
 
 
 def _in_jax(module: str, name: str) -> Callable[..., Any]:
@@ -68,15 +75,15 @@ _COLUMN = Record(
     levels=("levels", Many(TEXT)),
     codes=("codes", Many(TEXT)),
 )
-_TRANSFORM = Record(TargetTransform, shift=("shift", NUMBER), scale=("scale", NUMBER))
+_TRANSFORM = Record(TargetTransform, shift=("shift", NUMBER), scale=("scale", POSITIVE))
 _LINK = OneOf(
     identity=("Link", Record(Link)),
-    log=("Log", Record(Log, offset=("offset", NUMBER), largest=("largest", NUMBER))),
+    log=("Log", Record(Log, offset=("offset", NONNEGATIVE), largest=("largest", NUMBER))),
     logit=("Logit", Record(Logit)),
 )
 _QUANTILES = Record(Quantiles, probabilities=("probabilities", ARRAY), values=("values", ARRAY))
 _SCALE = OneOf(
-    range=("Range", Record(Range, low=("low", NUMBER), width=("width", NUMBER))),
+    range=("Range", Record(Range, low=("low", NUMBER), width=("width", POSITIVE))),
     quantiles=("Quantiles", _QUANTILES),
 )
 _GRID = Record(Grid, scaled=("scaled", ARRAY), values=("values", ARRAY))
@@ -181,7 +188,7 @@ _DRAWS = Record(
 _UNCERTAINTY = Record(
     Uncertainty,
     draws=("draws", Many(_DRAWS)),
-    noise=("noise", NUMBER),
+    noise=("noise", NONNEGATIVE),
     aliased=("aliased", Many(Many(_SUBSET))),
 )
 _DOUBT = OneOf(
@@ -190,7 +197,7 @@ _DOUBT = OneOf(
         "Combined",
         Record(
             partial(Combined, ()),
-            noise=("noise", NUMBER),
+            noise=("noise", NONNEGATIVE),
             parts=("parts", Many(_UNCERTAINTY)),
             shares=("shares", ARRAY),
         ),
@@ -202,7 +209,8 @@ _CALIBRATION = Record(
     law=("law", Record(NoiseLaw, predictions=("predictions", ARRAY), sizes=("sizes", ARRAY))),
     lean=("lean", NUMBER),
     shape=("shape", ARRAY),
-    unmodelled=("unmodelled", NUMBER),
+    unmodelled=("unmodelled", NONNEGATIVE),
+    lowest=("lowest", Maybe(NUMBER)),
 )
 
 # Dependent inputs.
@@ -235,9 +243,9 @@ _HOOKER = Record(
     bases=("bases", _BASES),
     mean=("mean", NUMBER),
     coefficients=("coefficients", Many(ARRAY)),
-    shares=("shares", ARRAY),
-    structural=("structural", ARRAY),
-    left=("left", ARRAY),
+    shares=("shares", MEASURES),
+    structural=("structural", MEASURES),
+    left=("left", MEASURES),
 )
 
 # What the fit found.
@@ -247,6 +255,10 @@ _LAYOUT = Record(
     units=("units", Many(TEXT)),
     separator=("separator", TEXT),
     decimal=("decimal", TEXT),
+    encoding=("encoding", TEXT),
+)
+_FAMILY = Record(
+    Family, name=("name", TEXT), positional=("positional", Many(MEASURE)), named=("named", Named(MEASURE))
 )
 _REQUEST = Record(
     Request,
@@ -258,8 +270,9 @@ _REQUEST = Record(
     weighted_by=("weighted_by", Maybe(TEXT)),
     classes=("classes", Plain(list, list)),
     layout=("layout", Maybe(_LAYOUT)),
+    families=("families", Named(_FAMILY)),
 )
-_MISSING = Frame(("missing",), ("n_missing", "rmse", "rmse_in_units", "rmse_dropped"))
+_MISSING = Frame(("missing",), ("n_missing", "rmse", "rmse_in_units"), ("rmse_dropped", "rmse_conditional"))
 _ERRORS = ("rows", "rmse_in_units", "bias_in_units")
 _SCATTER = Frame(numbers=("observed", "predicted", "rows"))
 _EVALUATION = Record(
@@ -273,55 +286,61 @@ _EVALUATION = Record(
     n_folds=("n_folds", COUNT),
     n_judged=("n_judged", COUNT),
     n_independent=("n_independent", COUNT),
-    linear_r2=("linear_r2", Maybe(NUMBER)),
-    scores=("scores", Named(NUMBER)),
+    linear_r2=("linear_r2", Maybe(MEASURE)),
+    scores=("scores", Named(MEASURE)),
     explains=("explains", FLAG),
-    interval_coverage=("interval_coverage", Maybe(NUMBER)),
-    interval_width=("interval_width", Maybe(NUMBER)),
+    interval_coverage=("interval_coverage", Maybe(MEASURE)),
+    interval_width=("interval_width", Maybe(MEASURE)),
     errors=("errors", Frame(("split", "max_order"), ("rmse",))),
     missing=("missing", Maybe(Later(_MISSING))),
     by_group=("by_group", Maybe(Frame(("group",), _ERRORS))),
     over_time=("over_time", Maybe(Frame(("start", "end"), _ERRORS))),
     scatter=("scatter", _SCATTER),
-    curve=("curve", Frame(numbers=("step", "train_rmse", "validation_rmse", "test_rmse"))),
+    curve=("curve", Frame(numbers=("step", "train_rmse", "validation_rmse"), optional=("test_rmse",))),
     best_step=("best_step", COUNT),
 )
-_PAIR_COUNTS = Record(PairCounts, pair=("pair", _SUBSET), width=("width", NUMBER), counts=("counts", ARRAY))
+_PAIR_COUNTS = Record(PairCounts, pair=("pair", _SUBSET), width=("width", POSITIVE), counts=("counts", ARRAY))
 _INDICES = tuple(kind + side for kind in ("first", "total", "shapley") for side in ("", "_low", "_high"))
 _CLONING = Record(
     Cloning, n_evaluations=("n_evaluations", COUNT), n_failed=("n_failed", COUNT), n_fresh=("n_fresh", COUNT)
 )
 _WEIGHING = Record(
     Weighing,
-    members=("standings", Named(Record(Standing, rmse=("rmse", NUMBER), weight=("weight", NUMBER)))),
+    members=("standings", Named(Record(Standing, rmse=("rmse", MEASURE), weight=("weight", NUMBER)))),
     n_rows=("n_rows", COUNT),
     n_folds=("n_folds", COUNT),
 )
-_BINS = Record(Bins, edges=("edges", ARRAY), tails=("tails", ARRAY), alike=("alike", NUMBER))
+_BINS = Record(Bins, edges=("edges", ARRAY), tails=("tails", ARRAY), alike=("alike", POSITIVE))
 _SUMS = Record(
     Errors,
-    powers=("powers", ARRAY),
+    powers=("powers", MEASURES),
     covered=("covered", NUMBER),
-    by_bin=("by_bin", Many(ARRAY)),
-    by_fault=("by_fault", Many(ARRAY)),
-    alike=("alike", NUMBER),
+    by_bin=("by_bin", Many(MEASURES)),
+    by_fault=("by_fault", Many(MEASURES)),
+    alike=("alike", POSITIVE),
 )
 _LEVEL = Record(
     Level,
     n_rows=("n_rows", COUNT),
     mean=("mean", NUMBER),
-    variance=("variance", NUMBER),
-    parts=("parts", Maybe(ARRAY)),
+    variance=("variance", NONNEGATIVE),
+    parts=("parts", Maybe(MEASURES)),
 )
+_BASELINE_KEYS: dict[str, tuple[str, Codec]] = {
+    "bins": ("bins", Many(_BINS)),
+    "counts": ("counts", Many(ARRAY)),
+    "errors": ("errors", Maybe(_SUMS)),
+    "level": ("level", Maybe(_LEVEL)),
+}
 _BASELINE = Record(
     Baseline,
-    bins=("bins", Many(_BINS)),
-    counts=("counts", Many(ARRAY)),
-    errors=("errors", Maybe(_SUMS)),
-    level=("level", Maybe(_LEVEL)),
+    **_BASELINE_KEYS,
+    weighted=("weighted", Maybe(Record(Baseline, **_BASELINE_KEYS))),
+    thinned=("is_thinned", FLAG),
 )
 
 _GRAIN = Record(Grain, whole=("whole", FLAG), least=("least", Maybe(NUMBER)), most=("most", Maybe(NUMBER)))
+_SEVERE = Record(SevereWarning, text=("text", TEXT), bears_on=("bears_on", Many(TEXT)))
 _ONE = Record(
     FittedModel,
     network=("network", _NETWORK),
@@ -329,14 +348,14 @@ _ONE = Record(
     target=("target", _COLUMN),
     transform=("transform", _TRANSFORM),
     link=("link", _LINK),
-    monotone=("monotone", Named(COUNT, keys=COUNT)),
+    monotone=("monotone", Named(INTEGER, keys=COUNT)),
     uncertainty=("uncertainty", Maybe(_DOUBT)),
     joint=("joint", _JOINT),
     hooker=("hooker", Maybe(Later(_HOOKER))),
     calibration=("calibration", _CALIBRATION),
     floor=("floor", Maybe(NUMBER)),
-    rmse=("rmse", NUMBER),
-    r2=("r2", NUMBER),
+    rmse=("rmse", MEASURE),
+    r2=("r2", MEASURE),
     n_rows=("n_rows", COUNT),
     measure=("measure", TEXT),
     settings=("settings", JSON),
@@ -346,7 +365,7 @@ _ONE = Record(
     request=("request", _REQUEST),
     ranked=("ranked", FLAG),
     warnings=("warnings", Many(TEXT)),
-    reserved=("reserved", FLAG),
+    severe=("severe", Many(_SEVERE)),
     evaluation=("evaluation", Maybe(_EVALUATION)),
     pair_counts=("pair_counts", Many(_PAIR_COUNTS)),
     dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),
@@ -371,13 +390,12 @@ _SAMPLE = Record(
     transform=("transform", _TRANSFORM),
     loadings=("loadings", ARRAY),
     losses=("losses", ARRAY),
-    noise=("noise", NUMBER),
+    noise=("noise", NONNEGATIVE),
     n_rows=("n_rows", COUNT),
     omitted=("omitted", NUMBER),
     calibration=("calibration", _CALIBRATION),
-    floor=("floor", Maybe(NUMBER)),
-    rmse=("rmse", NUMBER),
-    r2=("r2", NUMBER),
+    rmse=("rmse", MEASURE),
+    r2=("r2", MEASURE),
     scatter=("scatter", _SCATTER),
 )
 _CURVE = Record(

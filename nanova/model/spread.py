@@ -96,10 +96,10 @@ class PairCounts:
     counts: Int[np.ndarray, "blocks blocks"]
 
     @classmethod
-    def of(cls, rows: Rows, pair: Subset, sides: tuple[Side, Side], *, exact: bool = False) -> Self:
-        """Count in blocks so wide that they blur the rows' values, or if `exact` at each point."""
+    def of(cls, rows: Rows, pair: Subset, sides: tuple[Side, Side]) -> Self:
+        """Count in blocks so wide that they blur the rows' values."""
         x = replace(rows, x=rows.x[:, pair]).complete().sample(_COUNTED_ROWS).x
-        width = 1.0 if exact else max(1.0, _span(len(x), _ROWS_IN_A_BLOCK))
+        width = max(1.0, _span(len(x), _ROWS_IN_A_BLOCK))
         blocks = [side.blocks(width) for side in sides]
         cells = [
             of_point[side.grid.nearest(values)]

@@ -14,13 +14,12 @@ from typing import Any, cast
 import numpy as np
 
 from nanova.base.errors import InputError
-from nanova.base.protocols import Points
 from nanova.model import schema
 from nanova.model.codec import Document
 from nanova.model.fitted import FittedModel
 from nanova.model.migrations import MIGRATIONS
-from nanova.model.outputs import Model, Outputs, Several
-from nanova.training.uncertainty import LEVEL
+from nanova.model.outputs import Model, Several
+from nanova.model.validation import validate
 
 FILE_NAME = "model.nanova"  # In a run folder.
 _DOCUMENT = "nanova.json"
@@ -77,7 +76,9 @@ def from_bytes(content: bytes, name: str) -> Model:
                 raise ValueError("it unpacks to more than any model holds")
             text = archive.read(_DOCUMENT)
             if (found := json.loads(text)["version"]) <= schema.VERSION:
-                return _tried(from_document(json.loads(text, object_hook=_arrays_of(archive))))
+                model = from_document(json.loads(text, object_hook=_arrays_of(archive)))
+                validate(model)
+                return model
     except _DAMAGE as error:
         raise InputError(f"{name} is truncated or damaged ({error}). Copy it again.") from error
     raise InputError(
@@ -100,26 +101,6 @@ def from_document(document: Document) -> Model:
 def _check_start(start: bytes, name: str) -> None:
     if not re.match(SIGNATURE, start):
         raise InputError(f"{name} is not a nanova model file. `nanova fit` writes one, as {FILE_NAME}.")
-
-
-def _tried(model: Model) -> Model:
-    """The schema checks each entry alone. A prediction shows whether they belong together."""
-    if isinstance(model, Several) and any(one.names != model.names for one in model.models):
-        raise ValueError("its targets have different inputs")
-    with np.errstate(all="ignore"):
-        if isinstance(model, Outputs):
-            model.interval(_trial_rows, LEVEL)
-        else:
-            model.interval(_trial_rows(model), LEVEL)
-    return model
-
-
-def _trial_rows(model: FittedModel) -> Points:
-    n_inputs = getattr(model.network, "n_inputs", len(model.inputs))
-    if not len(set(model.names)) == len(model.inputs) == n_inputs:
-        raise ValueError(f"it names {len(set(model.names))} inputs, and its network has {n_inputs}")
-    lows = np.array([[entry.low for entry in model.inputs]])
-    return np.r_[lows, np.where(np.arange(lows.size) % 2, lows, np.nan)]
 
 
 def _arrays_of(archive: zipfile.ZipFile) -> Callable[[Document], Any]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from nanova.base.protocols import Points
+from nanova.base.protocols import PerRow, Points
 from nanova.data.links import IDENTITY
-from nanova.model.baseline import Bins, Errors, Level
+from nanova.model.baseline import Bins, Errors, Level, Weight
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import first_of
@@ -16,13 +16,14 @@ from nanova.product.network import ProductNetwork
 _STEP = 0.05  # Of a range.
 
 
-def level_of(model: FittedModel | Curve, x: Points) -> Level:
+def level_of(model: FittedModel | Curve, x: Points, weight: PerRow | None = None) -> Level:
     """A curve's is that of the mean over its samples."""
     if isinstance(model, FittedModel):
-        return Level.of(model.linear(x), model.shap(x) if isinstance(model.network, ProductNetwork) else None)
+        shap = model.shap(x) if isinstance(model.network, ProductNetwork) else None
+        return Level.of(model.linear(x), shap, weight)
     shares = model.loadings.mean(axis=1)
     linear = model.means.mean() + shares @ [part.linear(x) for part in model.parts]
-    return Level.of(linear, np.tensordot(shares, [part.shap(x) for part in model.parts], 1))
+    return Level.of(linear, np.tensordot(shares, [part.shap(x) for part in model.parts], 1), weight)
 
 
 def errors_of(
@@ -31,10 +32,12 @@ def errors_of(
     errors: Float[np.ndarray, "rows samples"],
     inside: np.ndarray,
     bins: Sequence[Bins],
+    weight: Weight = 1.0,
 ) -> Errors:
     values = without_blanks(first := first_of(model), x)
+    sums = Errors.of(errors, inside, weight)
     if not isinstance(first.network, ProductNetwork):
-        return Errors.of(errors, inside).by_input(errors, values, bins, np.zeros((len(bins), 0, len(x))))
+        return sums.by_input(errors, values, bins, np.zeros((len(bins), 0, len(x))), weight)
     if isinstance(model, Curve):
         slopes = np.tensordot(model.loadings.mean(axis=1), [_slopes(part, x) for part in model.parts], 1)
     else:
@@ -45,7 +48,7 @@ def errors_of(
         [(one.low + one.high) / 2 for one in first.inputs],
     )
     changes = np.transpose([slopes * known, slopes * (known - middles), slopes], (2, 0, 1))
-    return Errors.of(errors, inside).by_input(errors, values, bins, changes)
+    return sums.by_input(errors, values, bins, changes, weight)
 
 
 def without_blanks(model: FittedModel, x: Points) -> Points:

@@ -18,7 +18,7 @@ class Structure(Settings):
     rank: Annotated[int, Field(ge=1, le=64)] | None = None
     basis: Literal["auto", "polynomial", "cosine"] = "auto"
     tails: Literal["auto", "normal", "student"] = "auto"
-    keep_rows: bool = True  # Whether a kernel may take training rows as its centres, which a file then holds.
+    keep_rows: bool = False  # Whether a kernel takes training rows as its centres, which a file then holds.
 
 
 class Gibbs(Settings):

@@ -55,7 +55,7 @@ def as_text(checks: Checks) -> str:
         counted = [f"{'pass':<11}{hidden} checks of the inputs' drift and range"] * bool(hidden)
         parts.append(
             [
-                f"{checks.n_rows:,} new rows, beside the training rows",
+                f"{_rows(checks)}, beside the training rows",
                 *(entry(*one) for one in shown),
                 *counted,
             ]
@@ -80,7 +80,7 @@ def as_files(checks: Checks, sources: Mapping[str, Source], notices: Sequence[st
         "expected": [row(*one) for one in checks.expected],
         "drawings": {n + 1: _drawing(checks, *checks.expected[n]) for n in drawn},
         "watched": [row(*one) for one in checks.watched],
-        "n_rows": checks.n_rows,
+        "rows": _rows(checks),
         "fits": [(one.target.label, Verdict.of(one), scales.about_the_fit(one)) for one in (fits_of(model))],
         "warnings": [*notices, *model.warnings],
         "sources": sources,
@@ -96,6 +96,11 @@ def as_files(checks: Checks, sources: Mapping[str, Source], notices: Sequence[st
 def _subject(checks: Checks) -> str:
     model = checks.model
     return f"{len(model.targets)} targets" if isinstance(model, Outputs) else scales.of_predictions(model)
+
+
+def _rows(checks: Checks) -> str:
+    is_partial = 0 < checks.n_judged < checks.n_rows
+    return f"{checks.n_rows:,} new rows" + f" ({checks.n_judged:,} with a target to judge by)" * is_partial
 
 
 def _titled(checks: Checks, name: str, finding: Finding) -> str:

@@ -11,7 +11,7 @@ _MEMBERS = {
 }
 _ROWS = (
     "The model file holds inputs of training rows, as the centres of kernels. "
-    "model.keep_rows=false leaves them out."
+    "A fit without model.keep_rows=true leaves them out."
 )
 
 

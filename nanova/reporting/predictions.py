@@ -8,45 +8,60 @@ import numpy as np
 import pandas as pd
 
 from nanova.anova.naming import quoted
-from nanova.base.defaults import EXPLAINED_ORDER
+from nanova.base.defaults import DEFAULT_RULE, EXPLAINED_ORDER
 from nanova.base.protocols import PerRow, Points
 from nanova.data import cells
-from nanova.data.table import Dialect
 from nanova.io.files import to_csv
 from nanova.io.names import resolve, resolve_lists
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import Matched, about_flags
-from nanova.model.new_rows import new_rows
-from nanova.model.outputs import Model, Outputs, Several, first_of
+from nanova.model.new_rows import NewDialect, new_rows
+from nanova.model.outputs import Model, Outputs, Several, first_of, fits_of
+from nanova.model.screening import refuse_many_blanks
 from nanova.training.uncertainty import LEVEL
 
 
 def write_predictions(
     whole: Model,
     table: str,
-    dialect: Dialect,
+    dialect: NewDialect,
     out: BinaryIO,
     *,
+    missing: str,
     max_order: int | None,
     explain: bool,
     keep: Sequence[str],
 ) -> list[str]:
     """Returns the warnings about the table. With several targets, each row of it gives a line for each."""
-    model, counts, n_rows = first_of(whole), dict[str, np.ndarray](), 0
+    whole = whole.with_rule(missing)
+    model, counts, n_rows, warnings = first_of(whole), dict[str, np.ndarray](), 0, list[str]()
     with new_rows(whole, table, dialect) as rows:
         for part, _, written in rows:
             matched = Matched.of(part, model)
-            if isinstance(whole, Outputs):
-                result = _by_target(whole, part, matched, n_rows, max_order, explain)
-                written = (
-                    written.iloc[np.repeat(range(len(written)), len(whole.targets))] if keep else written
-                )
-            else:
-                result = _result(model, matched, max_order, explain)
+            warnings += rows.answers.screen_inputs(model, matched, part)
+            if missing == DEFAULT_RULE:
+                refuse_many_blanks(fits_of(whole), matched)
+            result = predictions_for(whole, part, matched, n_rows, max_order, explain)
+            if keep and isinstance(whole, Outputs):
+                written = written.iloc[np.repeat(range(len(written)), len(whole.targets))]
             out.write(to_csv(_with_kept(result, written, keep), header=not n_rows))
             counts = {kind: counts.get(kind, 0) + flags.sum(axis=0) for kind, flags in matched.flags.items()}
             n_rows += len(part)
-        return rows.notices + about_flags(counts, model.names, n_rows)
+        return [*rows.notices, *dict.fromkeys(warnings), *about_flags(counts, model.names, n_rows)]
+
+
+def predictions_for(
+    whole: Model,
+    inputs: pd.DataFrame,
+    matched: Matched,
+    n_before: int = 0,
+    max_order: int | None = None,
+    explain: bool = False,
+) -> pd.DataFrame:
+    """The lines of `nanova predict`. `matched` are the inputs as the first target reads them."""
+    if isinstance(whole, Outputs):
+        return _by_target(whole, inputs, matched, n_before, max_order, explain)
+    return _result(whole, matched, max_order, explain)
 
 
 def signature_of(keep: Sequence[str]) -> bytes:
@@ -69,11 +84,19 @@ def _with_kept(result: pd.DataFrame, written: pd.DataFrame, keep: Sequence[str])
 def _result(model: FittedModel, matched: Matched, max_order: int | None, explain: bool) -> pd.DataFrame:
     whole, low, high = model.interval(x := matched.x, LEVEL)
     prediction = whole if max_order is None else model.predict(x, max_order)
-    columns = {"prediction": prediction, "prediction_low": low, "prediction_high": high}
-    parts = [pd.DataFrame(columns | {"flags": matched.by_row()})]
+    parts = [pd.DataFrame(_columns(prediction, low, high) | {"flags": matched.by_row()})]
     if explain:
         parts.append(_explanation(model, x, max_order, prediction))
     return pd.concat(parts, axis=1)
+
+
+def _columns(prediction: np.ndarray, low: np.ndarray, high: np.ndarray) -> dict[str, np.ndarray]:
+    """The interval is the whole model's. It is stretched to hold a prediction from fewer terms."""
+    return {
+        "prediction": prediction,
+        "prediction_low": np.minimum(low, prediction),
+        "prediction_high": np.maximum(high, prediction),
+    }
 
 
 def _by_target(
@@ -85,7 +108,7 @@ def _by_target(
     else:  # The samples of a curve are far quicker to predict all at once.
         whole, low, high = model.interval(lambda _: first.x, LEVEL)
         prediction = whole if max_order is None else model.predict(lambda _: first.x, max_order)
-        columns = {"prediction": prediction, "prediction_low": low, "prediction_high": high}
+        columns = _columns(prediction, low, high)
         lines = pd.DataFrame(
             {"target": np.repeat([column.name for column in model.targets], len(part))}
             | {name: values.ravel("F") for name, values in columns.items()}

@@ -58,7 +58,7 @@
   }
 
   function draw() {
-    const { total, slopes } = products(), inUnits = f => mean(data.shift + data.scale * f);
+    const { total, slopes } = products(), inUnits = f => Math.max(mean(data.shift + data.scale * f), data.floor ?? -Infinity);
     const f = data.offset + total + sum(inputs.map(input => input.rows[stepOf(input)][0]));
     const curves = inputs.map(input => {
       const own = input.rows.map(row => row.reduce((all, value, b) => all + value * (b ? slopes.get(input)[b] : 1), 0));

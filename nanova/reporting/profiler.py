@@ -106,6 +106,7 @@ class Profiler:
             "members": network.n_members,
             "order": network.fit_order,
             "link": model.link.name,
+            "floor": model.floor,
             **vars(model.transform),
         }
 

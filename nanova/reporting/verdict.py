@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from math import isnan
 from typing import Literal, Self
 
-from nanova.base.errors import any_reservation
 from nanova.model.fitted import FittedModel
 from nanova.model.record import FAIR, GOOD
 from nanova.reporting.numbers import significant
-from nanova.studies.support import about_conditions
+from nanova.studies.support import severe_warnings
 
 _FEWEST = 10  # Independent rows, to judge by.
 _LISTED = 6
@@ -41,14 +40,14 @@ class Verdict:
 
     @classmethod
     def of(cls, model: FittedModel) -> Self:
-        evaluation, is_conditioned = model.evaluation, bool(model.conditions)
+        evaluation = model.evaluation
         return cls(
             model.r2,
             model.rmse,
             evaluation.linear_r2 if evaluation else None,
             evaluation.n_independent if evaluation else len(model.calibration.scores),
             not evaluation or evaluation.explains,
-            model.reserved or (is_conditioned and any_reservation(about_conditions(model))),
+            bool(model.removed or severe_warnings(model)),
             model.ranked,
             evaluation.scores if evaluation else {},
         )

@@ -66,6 +66,15 @@ class BlackBox:
     n_failed: int = 0
     error: Exception | None = None
 
+    def takes(self, points: pd.DataFrame) -> bool:
+        """Whether it gives a number at each of a few points. A failure here is not counted as one."""
+        points = points.iloc[: self.budget // 10]
+        self.n_spent += len(points)
+        try:
+            return bool(np.isfinite(_numbers(self.function(points), len(points))).all())
+        except Exception:  # A model may refuse an empty cell in any way.
+            return False
+
     def evaluate(self, points: pd.DataFrame) -> np.ndarray:
         """Evaluate in batches. Once one has raised, go point by point, until the budget is spent."""
         y, done, size = np.full(len(points), np.nan), 0, -(-len(points) // _BATCHES)

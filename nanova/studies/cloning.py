@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from nanova.base.errors import InputError
+from nanova.base.protocols import PerRow
 from nanova.data.frames import dataset_of
 from nanova.data.splits import Splitter
+from nanova.fitting.blanks import with_every_blank_read
 from nanova.fitting.delivery import Delivery
 from nanova.fitting.evaluating import scatter
 from nanova.fitting.recipe import Recipe
@@ -24,66 +26,105 @@ from nanova.studies.domain import Domain
 
 _PER_INPUT, _DEFAULT_RANGE = 500, (2000, 10_000)  # Evaluations.
 _FEWEST, _MOST = 20, 200_000
-_FRESH = 0.15  # The share of them that measures the clone.
+_TESTING = 0.15  # The share of them that measures the clone.
+_HELD_OUT = 0.05  # The part of that which may be rows of X.
+_FEWEST_HELD_OUT = 10
 
 
 def clone(
     function: Function, name: str, domain: Domain, max_evaluations: int | None, rng: np.random.Generator
 ) -> FittedModel:
-    """The clone's errors are its distance from the function, on fresh points."""
-    budget = _budget(max_evaluations, len(domain.names))
-    n_fresh = int(_FRESH * budget)
-    points = pd.concat([domain.draw(n_fresh, rng), domain.design(budget - n_fresh, rng)], ignore_index=True)
-    box = BlackBox(function, budget)
+    """The clone's errors are its distance from the function, at points that it was not fitted to: fresh ones
+    with independent inputs, or rows of X, wherever it is further off."""
+    box = BlackBox(function, _budget(max_evaluations, len(domain.names)))
+    if domain.gappy and not box.takes(domain.with_each_blank()):
+        domain = replace(domain, with_blanks=False)
+    points, role = _planned(domain, box.budget - box.n_spent, rng)
     y = box.evaluate(points)
-    usable, drawn = np.isfinite(y), np.arange(budget) < n_fresh
-    fitted, fresh = usable & ~drawn, usable & drawn
+    fitted, fresh, held_out = (np.isfinite(y) & (role == one) for one in ("fitted", "fresh", "held out"))
     if fitted.sum() < limits.MIN_ROWS or fresh.sum() < 2:
         raise InputError(f"Too few points are left to fit. {box.failures()}") from box.error
 
     delivery = _trained(points[fitted], pd.Series(y, name=name)[fitted], domain, rng)
     model = delivery.model
-    # Fidelity takes the place of the fit's doubts, unless those explain why nothing is ranked.
-    doubts = delivery.stages.final.warnings if model.ranked else model.warnings
-    predicted, truth = model.predict(Matched.of(points[fresh], model).x), y[fresh]
-    mse = float(np.mean((predicted - truth) ** 2))
-    rmse, r2 = mse**0.5, 1 - mse / float(truth.var() or y[fitted].var())
-    cells = scatter(model.transform.scaled(truth), model.transform.scaled(predicted), model.transform)
-    judged: dict[str, Any] = {
-        "n_judged": len(truth),
-        "n_independent": len(truth),
-        "linear_r2": None,
-        "explains": r2 > 0,
-    }
+    # Fidelity takes the place of the fit's warnings, unless those explain why nothing is ranked.
+    kept_warnings = delivery.stages.final.warnings if model.ranked else model.warnings
+    tests = [_Test.of(model, points[fresh], y[fresh], y[fitted], "fresh points")]
+    if held_out.sum() >= _FEWEST_HELD_OUT:
+        tests.append(_Test.of(model, points[held_out], y[held_out], y[fitted], "rows of X"))
+    worst = min(tests, key=lambda test: test.r2)
+    cells = scatter(
+        model.transform.scaled(worst.truth), model.transform.scaled(worst.predicted), model.transform
+    )
+    n_tested = len(worst.truth)
     assert model.evaluation
+    evaluation = replace(
+        model.evaluation,
+        scatter=cells,
+        n_judged=n_tested,
+        n_independent=n_tested,
+        linear_r2=None,
+        explains=worst.r2 > 0,
+    )
     return replace(
         model,
-        rmse=rmse,
-        r2=r2,
-        evaluation=replace(model.evaluation, scatter=cells, **judged),
-        reserved=False,
-        warnings=(*doubts, *_warnings(domain, box, r2)),
-        cloning=Cloning(box.n_spent, box.n_failed, len(truth)),
+        rmse=worst.rmse,
+        r2=worst.r2,
+        evaluation=evaluation,
+        severe=(),
+        warnings=(*kept_warnings, *_warnings(domain, box, worst)),
+        cloning=Cloning(box.n_spent, box.n_failed, sum(len(test.truth) for test in tests)),
     )
+
+
+class _Test(NamedTuple):
+    where: str
+    truth: PerRow
+    predicted: PerRow
+    rmse: float
+    r2: float
+
+    @classmethod
+    def of(cls, model: FittedModel, points: pd.DataFrame, truth: PerRow, fitted: PerRow, where: str) -> Self:
+        predicted = model.predict(Matched.of(points, model).x)
+        mse = float(np.mean((predicted - truth) ** 2))
+        variance = truth.var() if np.ptp(truth) else fitted.var()
+        return cls(where, truth, predicted, mse**0.5, 1 - mse / float(variance))
+
+
+def _planned(domain: Domain, n_points: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
+    """The points to evaluate, and the role of each. Those that test the clone come first, in case failures
+    use up the budget."""
+    real = domain.real.sample(frac=1, random_state=rng)
+    n_held_out = min(int(_HELD_OUT * n_points), len(real) // 3)
+    n_held_out *= n_held_out >= _FEWEST_HELD_OUT
+    fresh = domain.draw(int(_TESTING * n_points) - n_held_out, rng)
+    fitted = domain.design(n_points - len(fresh) - n_held_out, real.iloc[n_held_out:], rng)
+    parts = {"fresh": fresh, "held out": real.iloc[:n_held_out], "fitted": fitted}
+    points = pd.concat(filter(len, parts.values()), ignore_index=True)
+    return points, np.repeat(list(parts), list(map(len, parts.values())))
 
 
 def _trained(points: pd.DataFrame, target: pd.Series, domain: Domain, rng: np.random.Generator) -> Delivery:
     dataset = dataset_of(
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )
-    splits, rows = domain.referred(Splitter(refit=True, once=True).split(dataset, rng, "auto"))
-    stages = Stages.trained(Recipe.with_options("product", {"model.keep_rows": False}), splits, rng, "clone")
+    dataset = with_every_blank_read(dataset)
+    splits, rows = domain.referred(
+        Splitter(refit=True, once=True).split(dataset, rng, "auto"), dataset.blanks
+    )
+    stages = Stages.trained(Recipe.with_options("product", {}), splits, rng, "clone")
     return Delivery(replace(dataset, notices=(), origin=None), stages, Request(), stand_in=rows)
 
 
-def _warnings(domain: Domain, box: BlackBox, fidelity: float) -> Iterator[str]:
-    if domain.rows is not None and domain.rows.isna().any(axis=None):
-        yield "X has empty cells, and f was given none. The clone does not imitate how f treats them."
+def _warnings(domain: Domain, box: BlackBox, worst: _Test) -> Iterator[str]:
+    if not domain.with_blanks:
+        yield "X has empty cells, and f fails on them. The clone takes them as missing inputs."
     if box.n_failed:
         yield f"{box.failures()} The clone guesses there."
-    if fidelity < GOOD:
+    if worst.r2 < GOOD:
         yield (
-            f"The clone's fidelity is poor: R² is {fidelity:.2f} on fresh points. Its terms and indices may "
+            f"The clone's fidelity is poor: R² is {worst.r2:.2f} on {worst.where}. Its terms and indices may "
             "be far from those of f. A larger max_evaluations helps, unless f is random."
         )
 

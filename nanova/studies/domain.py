@@ -13,6 +13,7 @@ from scipy.stats import qmc
 
 from nanova.base.errors import InputError
 from nanova.data import cells
+from nanova.data.blanks import Blank, filled
 from nanova.data.bookkeeping import is_opaque
 from nanova.data.distributions import Scipy
 from nanova.data.marginals import Observed
@@ -30,6 +31,7 @@ class Domain:
     names: list[str]
     rows: pd.DataFrame | None
     declared: dict[str, Any]
+    with_blanks: bool = True  # Whether points have empty cells as often as the rows do.
 
     @classmethod
     def of(cls, X: Any, distributions: Mapping[str, Any] | None, taken: Any) -> Self:
@@ -58,13 +60,34 @@ class Domain:
             and (types.is_bool_dtype(values) or not types.is_numeric_dtype(values))
         ]
 
+    @cached_property
+    def gappy(self) -> list[str]:
+        """The inputs that are drawn with empty cells."""
+        rows = self.rows if self.with_blanks and self.rows is not None else {}
+        return [name for name, values in rows.items() if name not in self.declared and values.isna().any()]
+
+    @cached_property
+    def real(self) -> pd.DataFrame:
+        """The rows of X that can serve as points. None can if some distribution is declared."""
+        if self.rows is None or self.declared:
+            return pd.DataFrame()
+        return self.rows if self.with_blanks else self.rows.dropna()
+
+    def with_each_blank(self) -> pd.DataFrame:
+        """A few rows of X, among which every input that can be empty is."""
+        assert self.rows is not None
+        firsts = np.unique([self.rows[name].isna().argmax() for name in self.gappy])
+        return self._at(np.full((len(firsts), len(self.names)), 0.5)).assign(
+            **{name: self.rows[name].iloc[firsts].array for name in self.names if name not in self.declared}
+        )
+
     def draw(self, n_points: int, rng: np.random.Generator) -> pd.DataFrame:
         return self._at(rng.random((n_points, len(self.names))))
 
-    def design(self, n_points: int, rng: np.random.Generator) -> pd.DataFrame:
-        """A Latin hypercube, and some rows of X: dependent inputs would hardly be drawn as they occur."""
-        real = self.rows.dropna() if self.rows is not None and not self.declared else pd.DataFrame()
-        real = real.sample(min(len(real), int(_REAL * n_points)), random_state=rng)
+    def design(self, n_points: int, real: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+        """A Latin hypercube, and the first `real` rows: dependent inputs would hardly be drawn as they
+        occur."""
+        real = real.iloc[: int(_REAL * n_points)]
         u = qmc.LatinHypercube(len(self.names), rng=rng).random(n_points - len(real))
         for name, shares in zip(self.names, u.T, strict=True):
             if name in self.categorical:  # A rare level needs a few points too.
@@ -74,10 +97,13 @@ class Domain:
                 ]
                 shares[rng.choice(len(shares), len(places), replace=False)] = places
             elif name not in self.declared:
-                shares[[shares.argmin(), shares.argmax()]] = 0, 1
+                n_known = self._sorted(name).count()
+                shares[[shares.argmin(), shares.argmax()]] = 0, (n_known - 0.5) / len(self._sorted(name))
+                if name in self.gappy:  # And so does a rare blank.
+                    shares[rng.choice(len(shares), min(_PER_LEVEL, len(shares) // 10), replace=False)] = 1
         return pd.concat([self._at(u), real][: 1 + bool(len(real))]).sample(frac=1, random_state=rng)
 
-    def referred(self, splits: Splits) -> tuple[Splits, Rows | None]:
+    def referred(self, splits: Splits, blanks: Mapping[int, Blank]) -> tuple[Splits, Rows | None]:
         """The splits with the marginals of X itself in place of the sample's, and the rows of X, scaled.
 
         In those, a column with a declared distribution keeps only its ranks.
@@ -89,7 +115,8 @@ class Domain:
             rows[name] = Scipy.of(name, frozen).icdf(
                 (rows[name].rank().to_numpy(float) - 0.5) / rows[name].count()
             )
-        x = encoding.to_unit_box(cells.matrix([rows[name] for name in self.names], encoding.inputs))
+        x = cells.matrix([rows[name] for name in self.names], encoding.inputs)
+        x = encoding.to_unit_box(filled(x, [blanks.get(k) for k in range(len(self.names))]))
         x[np.isinf(x)] = np.nan  # A level at which every evaluation failed.
         marginals = tuple(
             replace(marginal, values=values[~np.isnan(values)])
@@ -100,8 +127,10 @@ class Domain:
         return replace(splits, encoding=replace(encoding, marginals=marginals)), Rows.of(x)
 
     def _sorted(self, name: str) -> pd.Series:
+        """Any empty cells come last."""
         assert self.rows is not None
-        return self.rows[name].dropna().sort_values(key=cells.labels if name in self.categorical else None)
+        values = self.rows[name] if name in self.gappy else self.rows[name].dropna()
+        return values.sort_values(key=cells.labels if name in self.categorical else None)
 
     def _at(self, u: np.ndarray) -> pd.DataFrame:
         """The inputs' quantiles at these probabilities. A column keeps its type."""

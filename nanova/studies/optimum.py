@@ -56,11 +56,7 @@ class Optimum:
 
     @cached_property
     def results(self) -> list[float]:
-        """A floor would lift the interval off a prediction that lies below it, as the lowest one well may."""
-        x, model = self.point[None], self.model
-        if model.floor is not None and model.predict(x) < model.floor:
-            model = model.annotated(floor=None)
-        return model.interval(x, LEVEL)[:, 0].tolist()
+        return self.model.interval(self.point[None], LEVEL)[:, 0].tolist()
 
     @property
     def warnings(self) -> list[str]:
@@ -71,7 +67,8 @@ class Optimum:
             and abs((reached := self.results[0]) - self.goal) > _HIT * self.span
         ):
             found.insert(0, f"No setting reaches {self.goal:.10g}. The nearest prediction is {reached:.6g}.")
-        if self.model.floor is not None and self.results[0] < -_NEAR * self.span:
+        evaluation = self.model.evaluation
+        if evaluation and evaluation.scatter.observed.min() >= 0 and self.results[0] < -_NEAR * self.span:
             found.append(f"The prediction is negative, and no row's {self.model.target.name!r} is.")
         return found
 

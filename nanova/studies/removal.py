@@ -56,7 +56,6 @@ class _Removal:
             monotone={k: sign for k, sign in old.monotone.items() if k not in touched},
             ranked=old.ranked and self._network.predict(self.x).var() > _NOTHING * self._variance,
             warnings=(self._notice, *self._warnings(), *earlier),
-            reserved=True,
             # All this was worked out from the rows, for the network as it was.
             rmse=np.nan,
             r2=np.nan,

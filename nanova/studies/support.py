@@ -7,7 +7,7 @@ import numpy as np
 
 from nanova.anova.naming import names_in
 from nanova.anova.variances import Variances
-from nanova.base.errors import Reservation
+from nanova.base.errors import SevereWarning, severe_among
 from nanova.data.conditions import shown
 from nanova.data.marginals import Declared, Observed, middles
 from nanova.data.regions import within_any
@@ -22,18 +22,23 @@ _FEW_ROWS, _PAIRED_POINTS = 5, 200
 _GUESS = "The model only guesses there"
 
 
+def severe_warnings(model: FittedModel) -> tuple[SevereWarning, ...]:
+    """Those of the fit, and those about the conditions that the model was put under."""
+    return model.severe + severe_among(about_conditions(model) if model.conditions else ())
+
+
 def about_conditions(model: FittedModel) -> Iterator[str]:
     stated = [entry for entry in model.inputs if entry.condition]
     for entry in stated:
         yield from _about_reach(entry, entry.law.distribution.icdf(_PROBABILITIES), model.n_rows)
     names = {entry.column.name for entry in stated}
     if pairs := [pair for pair in _dependent_pairs(model) if names & set(pair) and _is_parted(model, pair)]:
-        yield Reservation(
+        yield SevereWarning(
             f"In the rows, {pairs[0][0]!r} and {pairs[0][1]!r} move together. The conditions take in "
             f"combinations of them that no row has. {_GUESS}. State conditions for both that go together."
         )
     if stated and (share := _share_of_failures(model)) >= _MUCH:
-        yield Reservation(
+        yield SevereWarning(
             f"{share:.0%} of these conditions lies where runs failed, and no row stands behind it. {_GUESS}."
         )
     if all(entry.law.is_fixed for entry in model.inputs):
@@ -41,10 +46,11 @@ def about_conditions(model: FittedModel) -> Iterator[str]:
     elif stated and isinstance(model.network, ProductNetwork):
         ratio = Variances.of_mean(model.network).by_order.sum() / max(model.error**2, 1e-300)
         if ratio < min(1, model.r2 / max(1 - model.r2, 1e-300) / 4):
-            yield Reservation(
+            yield SevereWarning(
                 f"Under these conditions, the predictions of {model.target.name!r} vary less than the "
                 "model's typical error. The shares of so little variation may be far off. More rows there "
-                "would help."
+                "would help.",
+                bears_on=["shares"],
             )
 
 
@@ -128,7 +134,7 @@ def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[str]
             + (f", and {share:.1%} of its probability lies outside" if np.ptp(values) else "")
             + f". {_GUESS}."
         )
-        yield Reservation(text) if np.mean(beyond > _FAR * width) >= _MUCH else text
+        yield SevereWarning(text) if np.mean(beyond > _FAR * width) >= _MUCH else text
     elif entry.is_between(values).mean() > _MUCH and entry.guesswork(values, 1).any():
         steps = ", ".join(f"{step:.6g}" for step in entry.steps)
         yield f"{name!r} lies between the few values that it has in the rows: {steps}. {_GUESS}."

@@ -31,6 +31,9 @@ class Calibration:
     # Normal scores, and the errors with their signs at those quantiles, before the lean.
     shape: Float[np.ndarray, "2 knots"] = field(default_factory=lambda: np.tile([-_FAR, _FAR], (2, 1)))
     unmodelled: float = 0.0  # The variance of terms that were taken out of f. It widens every interval.
+    lowest: float | None = (
+        None  # In the target's units. An interval ends there, unless its prediction is lower.
+    )
 
     @classmethod
     def of(cls, predicted: PerRow, observed: PerRow, spread: PerRow) -> Self:
@@ -58,7 +61,7 @@ class Calibration:
     def at_least(self, other: Self) -> Self:
         """The same, widened at each prediction at which the other's intervals are wider."""
         if not (score := self._score(LEVEL)):
-            return other
+            return replace(other, lowest=self.lowest)
         knots, ratio = self.law.predictions, other._score(LEVEL) / score
         return replace(self, law=NoiseLaw(knots, np.maximum(self.law.sizes, ratio * other.law(knots))))
 
@@ -82,11 +85,6 @@ class Calibration:
         return float(
             np.quantile(self.scores, shown, method="weibull") * normal_score(level) / normal_score(shown)
         )
-
-
-def floor_of(y: PerRow) -> float | None:
-    """If no target is negative, no interval is. If none is zero either, it stays a little above that."""
-    return least / 10 if (least := np.nanmin(y)) >= 0 else None
 
 
 def _shape(errors: PerRow) -> Float[np.ndarray, "2 knots"]:

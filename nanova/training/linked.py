@@ -91,7 +91,8 @@ class Linked(Likelihood, ABC):
     def suited_to(self, rows: Rows, eta: PerRow) -> Self:
         """The likelihood with its scales set by a rough fit to these rows."""
         centre, typical = eta.mean(), float(np.mean(rows.weight * self.curvature(self.link.mean(eta))))
-        scale = np.sqrt(eta.var() + self.variance(rows, eta))
+        # A fold may miss the few rows whose targets differ, and then has nothing to set a scale by.
+        scale = np.sqrt(eta.var() + self.variance(rows, eta)) if np.ptp(rows.y) else 1.0
         return replace(self, transform=TargetTransform(float(centre), float(scale)), typical=typical)
 
 

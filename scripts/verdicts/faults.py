@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.metrics import r2_score, root_mean_squared_error
 
 from nanova import NeuralANOVA
@@ -28,6 +29,14 @@ def table(x: np.ndarray) -> pd.DataFrame:
 
 def says(fit: NeuralANOVA, *words: str) -> bool:
     return any(all(word in warning for word in words) for warning in fit.warnings_)
+
+
+def stops(fit: NeuralANOVA, x: pd.DataFrame, y: pd.Series, words: str) -> bool:
+    try:
+        fit.fit(x, y)
+    except ValueError as error:
+        return words in str(error)
+    return False
 
 
 def covered(fit: NeuralANOVA, x: pd.DataFrame, y: pd.Series) -> pd.Series:
@@ -174,8 +183,9 @@ def failed_region(fit: NeuralANOVA, rng: Rng) -> Checks:
 @fault
 def coded_values(fit: NeuralANOVA, rng: Rng) -> Checks:
     x = table(rng.random((200, 4)))
-    fit.fit(x.assign(c=x.c.mask(rng.random(200) < 0.08, -999)), (5 + 2 * x.a + x.b).mask(x.d > 0.8, -1))
-    return {f"{code} is named": says(fit, f"exactly {code} ", "--missing-value") for code in (-999, -1)}
+    y = 5 + 2 * x.a + x.b
+    tables = {-999: (x.assign(c=x.c.mask(rng.random(200) < 0.08, -999)), y), -1: (x, y.mask(x.d > 0.8, -1))}
+    return {f"{code} is asked about": stops(fit, *tables[code], f"exactly {code} ") for code in tables}
 
 
 @fault
@@ -199,8 +209,11 @@ def lognormal(fit: NeuralANOVA, rng: Rng) -> Checks:
     y = np.exp(1 + 4 * x.a + 2 * x.b + rng.normal(0, 0.3, len(x)))
     fresh, inside = x[400:], covered(fit.fit(x[:400], y[:400]), x[400:], y[400:])
     thirds = inside.groupby(pd.qcut(fit.predict(fresh), 3, labels=False)).mean()
+    holds = covered(fit, fresh, pd.Series(fit.predict(fresh))).all()
+    linked = clone(fit).set_params(link="log").fit(x[:400], y[:400])
     return {
-        "above zero": fit.predict_interval(fresh)[0].min() > 0,
+        "holds its prediction": holds,
+        "above zero with the link": linked.predict_interval(fresh)[0].min() > 0,
         "coverage by thirds": thirds.between(0.8, 0.97).all(),
     }
 

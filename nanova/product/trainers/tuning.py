@@ -59,6 +59,7 @@ class Kernels(NamedTuple):
     progress: float = 0.002  # The search stops at this gain in four steps, as a share of the error,
     hasty_progress: float = 0.005  # or at this one with a full sample of rows, whose steps are slow.
     negligible: float = 0.01  # Of the noise. A centre that adds less variance is left out.
+    neighbourhood: int = 16  # The fewest rows that centres are drawn from. Fewer would say more of each row.
     further_centres: int = 128  # Beside the rows. Without them, draws would agree too well between rows.
     misfit: float = 3  # The noise is raised if all the rows show this many times as much as was tuned.
     rounds: int = 8  # With a link, the working problem is renewed this often,

@@ -29,28 +29,31 @@ def check_bound(model: FittedModel, bound: Bound) -> Finding:
     verdict = worst(side.verdict for side in sides)
     told = [side for side in sides if side.verdict != "pass"] or sides
     detail = " ".join(side.detail for side in told)
-    if verdict == "pass" and all(_is_implied(model, *end) for end in ends.items()):
-        detail += f" Guaranteed: the {model.link.name} link allows nothing else."
+    is_guaranteed = all(_is_implied(model, *end) for end in ends.items())
+    if verdict == "pass" and is_guaranteed:
+        cause = f"{model.link.name} link" if model.floor is None else f"floor at {model.floor:g}"
+        detail += f" Guaranteed: the {cause} allows nothing else."
     elif verdict == "pass":
         detail += (
             f" That is from a search of {search.n_scattered:,} settings, followed by a descent from "
             f"{N_STARTS} of them."
         )
     points = [side.point for side in told if side.point is not None]
-    return Finding(
+    finding = Finding(
         f"prediction {limit}",
         verdict,
         next(side.prediction for side in sides if side.verdict == verdict),
         detail + doubt.remark,
         model.as_table(np.array(points)) if points else None,
     )
+    return finding if is_guaranteed else finding.unless_warned(model, "effects")
 
 
 def check_case(model: FittedModel, case: Case) -> Finding:
     given = [name if k in case.given else None for k, name in enumerate(model.names)]
     matched, doubt = Matched.of_numbers(case.point[None], model, given), Doubt(model)
     reach = USUAL * model.transform.change_in_units(doubt.of_values(matched.x))
-    prediction, low, high = model.link.mean(model.linear(matched.x) + reach * [0, -1, 1])
+    prediction, low, high = model.floored(model.link.mean(model.linear(matched.x) + reach * [0, -1, 1]))
     detail = (
         f"The prediction is {prediction:.6g}, and the model's doubt about it goes from {low:.6g} to "
         f"{high:.6g}."
@@ -62,7 +65,8 @@ def check_case(model: FittedModel, case: Case) -> Finding:
     verdict = case.limit.verdict(low, high)
     row = model.as_table(np.nan_to_num(matched.x)).drop(columns=missing)
     check = f"prediction {case.limit} at {in_words(model, matched.x[0], case.given)}"
-    return Finding(check, verdict, prediction, detail + doubt.remark, None if verdict == "pass" else row)
+    finding = Finding(check, verdict, prediction, detail + doubt.remark, None if verdict == "pass" else row)
+    return finding.unless_warned(model, "effects")
 
 
 def _side(search: Search, doubt: Doubt, sign: int, limit: float) -> _Side:
@@ -96,4 +100,7 @@ def _side(search: Search, doubt: Doubt, sign: int, limit: float) -> _Side:
 
 
 def _is_implied(model: FittedModel, sign: int, limit: float) -> bool:
-    return model.link == LOGIT and limit >= 1 if sign > 0 else model.link != IDENTITY and limit <= 0
+    if sign > 0:
+        return model.link == LOGIT and limit >= 1
+    least = model.floor if model.link == IDENTITY else 0
+    return least is not None and limit <= least

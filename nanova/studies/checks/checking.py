@@ -1,7 +1,7 @@
 """All the checks of a model: an expert's expectations, and a table of new rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -16,18 +16,21 @@ from nanova.base.errors import InputError
 from nanova.base.progress import in_progress
 from nanova.data import cells
 from nanova.data.dataset import Column
-from nanova.data.table import STANDARD_INPUT, Dialect
+from nanova.data.table import STANDARD_INPUT
 from nanova.data.targets import values_of
 from nanova.io.files import checksum_of, to_csv
 from nanova.io.paths import expanded
 from nanova.model.curve import Curve
-from nanova.model.matching import columns_for, columns_for_targets
-from nanova.model.new_rows import new_rows, rows_in_a_part
+from nanova.model.fitted import FittedModel
+from nanova.model.matching import Matched, about_absent, columns_for, columns_for_targets
+from nanova.model.new_rows import NewDialect, new_rows, rows_in_a_part
 from nanova.model.outputs import Model, Outputs, chosen, first_of, fits_of, targets_of
+from nanova.model.screening import Answers
 from nanova.studies.checks import drift
 from nanova.studies.checks.accuracy import check_error
 from nanova.studies.checks.bounds import check_bound, check_case
 from nanova.studies.checks.expectations import (
+    MOST_BYTES,
     Bound,
     Case,
     Error,
@@ -39,7 +42,7 @@ from nanova.studies.checks.expectations import (
     expectations_in,
 )
 from nanova.studies.checks.finding import Finding, Verdict, worst
-from nanova.studies.checks.service import Comparison, at_fitting, knows_its_error
+from nanova.studies.checks.service import Comparison, knows_its_error
 from nanova.studies.checks.shares import check_index, check_share
 from nanova.studies.checks.tally import Tally
 from nanova.studies.checks.trends import check_trend
@@ -58,7 +61,8 @@ class Checks:
     model: Model
     expected: Sequence[tuple[str, Finding]]
     watched: Sequence[tuple[str, Finding]]
-    n_rows: int  # Of the table.
+    n_rows: int  # Of the table,
+    n_judged: int  # and the fewest of them by which a target's errors were judged.
 
     @property
     def verdict(self) -> Verdict:
@@ -90,51 +94,64 @@ class Checking:
         if not isinstance(expectations, Path):
             return cls(model, () if expectations is None else expectations_in(expectations, model))
         try:
-            content = expectations.read_bytes()
+            with expectations.open("rb") as file:
+                content = file.read(MOST_BYTES + 1)
             return cls(model, expectations_in(entries_in(content), model), sha256(content).hexdigest())
         except OSError as error:
             raise InputError(f"Cannot read the expectations {expectations}: {error.strerror}.") from error
         except InputError as error:
             raise InputError(f"{expectations}: {error}") from error
 
-    def add(self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series]) -> None:
-        """The targets are by the model's names, as far as there are any."""
-
-        def values(column: Column) -> np.ndarray:
-            if column.name not in targets:
-                return np.full(len(inputs), np.nan)
-            y = values_of(cells.without(cells.plain(targets[column.name]), column.codes), column)
-            return np.where(np.isfinite(y), y, np.nan)
-
-        with threadpool_limits(1):
-            for tally in self._tallies.values():
-                tally.add(inputs, np.column_stack(list(map(values, targets_of(tally.whole)))))
-
-    def add_whole(self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series]) -> None:
-        """Without `targets`, the table may hold them, as a file does."""
-        if not len(inputs):
+    def add_whole(
+        self, table: pd.DataFrame, targets: Mapping[str, pd.Series], answers: Answers, others: Collection[str]
+    ) -> list[str]:
+        """Without `targets`, the table may hold them, as a file does. The `others` are columns that are known
+        to be no inputs. Returns the notices about the table."""
+        if not len(table):
             raise InputError("X has no rows.")
+        model, columns = first_of(self.model), targets_of(self.model)
+        headings = columns_for(model, list(table), others)
         if not targets:
-            taken = columns_for(first_of(self.model), list(inputs))
-            beside = columns_for_targets(targets_of(self.model), list(inputs), taken)
-            targets = {own: inputs[name] for own, name in beside.items()}
+            beside = columns_for_targets(columns, model, list(table), headings)
+            targets = {name: table[heading] for name, heading in beside.items()}
+        inputs, notices = table[list(filter(None, headings))], about_absent(model.names, headings)
         step = rows_in_a_part(self.model)
-        for part in (slice(first, first + step) for first in range(0, len(inputs), step)):
-            self.add(inputs.iloc[part], {name: values.iloc[part] for name, values in targets.items()})
+        for part in (slice(first, first + step) for first in range(0, len(table), step)):
+            own = {name: values.iloc[part] for name, values in targets.items()}
+            notices += self._add(inputs.iloc[part], own, answers)
+        return list(dict.fromkeys(notices))
 
-    def add_file(self, table: str, dialect: Dialect) -> tuple[list[str], str]:
+    def add_file(self, table: str, dialect: NewDialect) -> tuple[list[str], str]:
         """Returns the notices about the table, and its SHA-256. A pipe cannot be read again, so its cells
         stand in."""
-        digest = sha256()
+        digest, warnings = sha256(), list[str]()
         is_file = table != STANDARD_INPUT and expanded(table).is_file()
         with new_rows(self.model, table, dialect, targets_of(self.model)) as rows:
             for part in rows:
-                self.add(part.inputs, part.targets)
+                warnings += self._add(part.inputs, part.targets, rows.answers)
                 digest.update(b"" if is_file else to_csv(part.written, header=False))
             if not any(tally.n_rows for tally in self._tallies.values()):
                 raise InputError("Every row is empty.")
-            notices = rows.notices
+            notices = [*rows.notices, *dict.fromkeys(warnings)]
         return notices, checksum_of(expanded(table)) if is_file else digest.hexdigest()
+
+    @threadpool_limits.wrap(1)
+    def _add(self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series], answers: Answers) -> list[str]:
+        """The targets are by the model's names, as far as there are any. Returns warnings about the cells."""
+
+        def values(column: Column, model: FittedModel) -> np.ndarray:
+            if column.name not in targets:
+                return np.full(len(inputs), np.nan)
+            y = values_of(cells.without(cells.plain(targets[column.name]), column.codes), column)
+            answers.screen_target(model, column.name, y)
+            return y
+
+        warnings = list[str]()
+        for tally in self._tallies.values():
+            matched = Matched.of(inputs, tally.model)
+            warnings += answers.screen_inputs(tally.model, matched, inputs)
+            tally.add(matched, np.column_stack([values(one, tally.model) for one in targets_of(tally.whole)]))
+        return warnings
 
     @threadpool_limits.wrap(1)
     def result(self) -> Checks:
@@ -148,17 +165,18 @@ class Checking:
             for name, tally in tallies.items()
             for found in _watched(tally, _FALSE_ALARMS / len(tallies))
         ]
-        return Checks(
-            self.model, expected, watched, max((tally.n_rows for tally in tallies.values()), default=0)
-        )
+        n_rows = max((tally.n_rows for tally in tallies.values()), default=0)
+        n_judged = min((tally.n_judged for tally in tallies.values()), default=0)
+        return Checks(self.model, expected, watched, n_rows, n_judged)
 
     def warnings(self, *, expects_targets: bool = True) -> Iterator[str]:
         judged = [tally for tally in self._tallies.values() if tally.errors]
         unjudged = [
             repr(one.model.target.name) for one in self._tallies.values() if one.n_rows and not one.errors
         ]
-        if unjudged and expects_targets:
+        if unjudged and (expects_targets or any(isinstance(one, Error) for _, one in self.expectations)):
             yield f"The new rows have no values of {' or '.join(unjudged)}, so only their inputs are checked."
+        yield from (_about_unjudged(tally) for tally in judged if tally.n_judged < tally.n_rows)
         if any(tally.mirrors_training for tally in judged):
             yield (
                 "The new rows' inputs mirror those that the model was fitted to. If they are the same rows, "
@@ -200,16 +218,26 @@ class Checking:
             case Case():
                 return check_case(model, expectation)
         tally = self._tallies[WHOLE_CURVE if isinstance(self.model, Curve) else name]
-        errors = tally.with_losses.get((self._place(name), expectation.lost))
-        on_table = errors and replace(errors, alike=at_fitting(tally.model).alike)
-        return check_error(model, expectation, on_table, is_suspect=bool(errors) and tally.mirrors_training)
+        return check_error(model, expectation, tally, self._place(name))
+
+
+def _about_unjudged(tally: Tally) -> str:
+    n_infinite = min(tally.n_infinite, tally.n_rows - tally.n_judged)
+    counts = {"empty": tally.n_rows - tally.n_judged - n_infinite, "infinite": n_infinite}
+    causes = " and ".join(f"{cause} in {count:,}" for cause, count in counts.items() if count)
+    return (
+        f"The errors are those of {tally.n_judged:,} of the {tally.n_rows:,} rows: "
+        f"{tally.model.target.name!r} is {causes}."
+        + " If that marks a run without a result, add --missing-value inf, or in Python make it NaN."
+        * bool(n_infinite)
+    )
 
 
 def _watched(tally: Tally, risk: float) -> Iterator[Finding]:
     """The drift has a double share of the risk, since it is divided among the inputs."""
     risk /= 8 if tally.errors else 4
-    drifts, ranges = drift.check_drift(tally, 2 * risk), list(drift.check_ranges(tally, risk))
+    drifts, ranges = drift.check_drift(tally, 2 * risk), dict(drift.check_ranges(tally, risk))
     if tally.errors:
-        suspects = {k for each in (drifts, ranges) for k, one in enumerate(each) if one.verdict == "fail"}
-        yield from Comparison(tally, risk, suspects).findings()
-    yield from (*drift.check_level(tally, drifts, risk), *drifts, *ranges)
+        suspects = {k for k, one in [*enumerate(drifts), *ranges.items()] if one.verdict == "fail"}
+        yield from map(tally.qualified, Comparison(tally, risk, suspects).findings())
+    yield from (*drift.check_level(tally, drifts, risk), *drifts, *ranges.values())

@@ -47,10 +47,13 @@ def check_drift(tally: Tally, risk: float) -> list[Finding]:
     return list(map(finding, range(len(inputs)), _parts(tally)))
 
 
-def check_ranges(tally: Tally, risk: float) -> Iterator[Finding]:
-    """A finding's value is the share of the rows that lie outside."""
+def check_ranges(tally: Tally, risk: float) -> Iterator[tuple[int, Finding]]:
+    """Each with its input's place. A finding's value is the share of the rows that lie outside."""
+    training = tally.model.baseline and tally.model.baseline.value  # A range is that of the rows, unweighted.
     for k, entry in enumerate(tally.model.inputs):
-        old = tally.baseline.counts[k][:-1] if tally.baseline else np.array([tally.model.n_rows])
+        if tally.absent[k]:  # Its drift fails, and it has no range to pass.
+            continue
+        old = training.counts[k][:-1] if training else np.array([tally.model.n_rows])
         count, rows = tally.n_outside[k], f"{tally.n_outside[k]:,} of {tally.n_rows:,} rows"
         if entry.column.levels:
             n_gaps, by_distance, detail = int(np.sum(old < _RARE)), 1.0, f"An unseen category is in {rows}."
@@ -67,13 +70,14 @@ def check_ranges(tally: Tally, risk: float) -> Iterator[Finding]:
         )
         alarm = count and 2 * min(by_count, by_distance) < risk / len(tally.bins)
         detail = detail + " Chance can account for that." * (not alarm) if count else "No row lies outside."
-        yield Finding(f"range of {entry.column.name}", unless(alarm), count / tally.n_rows, detail)
+        yield k, Finding(f"range of {entry.column.name}", unless(alarm), count / tally.n_rows, detail)
 
 
 def check_level(tally: Tally, drifts: Sequence[Finding], risk: float) -> Iterator[Finding]:
-    model, new, old, parts = tally.model, tally.level, tally.baseline and tally.baseline.level, _parts(tally)
+    model, baseline, new, parts = tally.model, tally.baseline, tally.level, _parts(tally)
+    old = baseline and baseline.level
     assert new
-    if not old and (new.parts is None or not tally.baseline):
+    if not old and (new.parts is None or not baseline):
         return
     # Without the training rows' own mean, the model's stands in. It may differ from theirs with no drift at
     # all.
@@ -84,7 +88,7 @@ def check_level(tally: Tally, drifts: Sequence[Finding], risk: float) -> Iterato
     )
     n_old, variance = (old.n_rows, max(old.variance, new.variance)) if old else (model.n_rows, new.variance)
     # The rows of a group or a period are as much alike in their predictions as in any input, at most.
-    variance *= max(bins.alike for bins in tally.bins) * (1 / n_old + 1 / new.n_rows)
+    variance *= max(bins.alike for bins in (baseline or tally).bins) * (1 / n_old + 1 / new.n_rows)
     is_clear = abs(change) > stats.t.isf(risk / 2, n_old + new.n_rows - 2) * np.sqrt(variance)
     alarm = is_clear and (old or any(drift.verdict == "fail" for drift in drifts))
     what = f"On the {model.link.scale} scale, it" if model.link.scale else "It"

@@ -1,6 +1,9 @@
 """An expert's expectations, read from YAML or from dicts, with the names of one model."""
 
 import re
+import reprlib
+import textwrap
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from math import isfinite
 from typing import Any, NamedTuple
@@ -20,6 +23,8 @@ from nanova.model.outputs import Model, chosen, targets_of
 from nanova.studies.checks.finding import Limit
 
 _EXAMPLE = "- {rmse: {max: 1.2}}"
+MOST_BYTES, _MOST_VALUES = 1_000_000, 100_000  # In a file of expectations.
+_QUOTED = 200  # Characters of an entry, in a message.
 _NOTHING = ("", "~", "null")
 
 
@@ -60,6 +65,8 @@ Expectation = Trend | Index | Share | Bound | Case | Error
 
 def entries_in(content: bytes) -> Any:
     """Every value stays text, so that a category such as `no` or `1.10` is what it says."""
+    if len(content) > MOST_BYTES:
+        raise InputError(f"It has over {MOST_BYTES:,} bytes, which is the limit. Is it the right file?")
     try:
         return yaml.load(content, _Loader)
     except yaml.reader.ReaderError as error:
@@ -93,14 +100,39 @@ def expectations_in(entries: Any, model: Model) -> list[tuple[str, Expectation]]
 
 
 class _Loader(yaml.BaseLoader):
+    """It reads no type into a value, and knows the merge key, <<."""
+
+    flatten_mapping = yaml.SafeLoader.flatten_mapping
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        if _size(node, {}) > _MOST_VALUES:
+            raise InputError(f"With its aliases written out, it has over {_MOST_VALUES:,} values. Use fewer.")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML would keep only the last of two equal keys, and so lose a limit."""
-        mapping, keys = super().construct_mapping(node, deep), [key.value for key, _ in node.value]
-        if repeated := [key for key in mapping if keys.count(key) > 1]:
-            raise yaml.MarkedYAMLError(
-                problem=f"{repeated[0]!r} is given twice", problem_mark=node.start_mark
-            )
-        return mapping
+        self.flatten_mapping(node)  # type: ignore[misc]
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("<<$"), ["<"])
+
+
+def _size(node: yaml.Node, known: dict[yaml.Node, int]) -> int:
+    """The number of values that a node stands for. An alias repeats a node, whose size is then `known`.
+
+    This also refuses two equal keys, of which PyYAML would keep only the last, and so lose a limit.
+    """
+    if node not in known:
+        children = node.value if isinstance(node, yaml.SequenceNode) else []
+        if isinstance(node, yaml.MappingNode):
+            keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+            if repeated := [key for key, count in keys.items() if count > 1]:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{repeated[0]!r} is given twice", problem_mark=node.start_mark
+                )
+            children = [child for pair in node.value for child in pair]
+        known[node] = 1 + sum(_size(child, known) for child in children)
+    return known[node]
 
 
 def _of_entry(entry: Any, whole: Model) -> Iterator[tuple[str, Expectation]]:
@@ -224,7 +256,9 @@ def _number(given: Any, *, of_a_share: bool) -> float:
     except ValueError:
         value = np.nan
     if not isfinite(value):
-        raise InputError(f"{given!r} is not a number. Write it as in 0.5 or 1e-3, without a unit.")
+        raise InputError(
+            f"{reprlib.repr(given)} is not a number. Write it as in 0.5 or 1e-3, without a unit."
+        )
     if of_a_share and not 0 <= value <= 1:
         raise InputError(f"{text} is no share. Give one from 0 to 1, or a percentage such as 5%.")
     return value
@@ -250,4 +284,5 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _as_written(entry: Any) -> str:
-    return re.sub(r"(?<=[{\[ ])'([^',]*)'(?=[:,}\]])", r"\1", repr(entry))
+    text = re.sub(r"(?<=[{\[ ])'([^',]*)'(?=[:,}\]])", r"\1", repr(entry))
+    return textwrap.shorten(text, _QUOTED, placeholder=" …")

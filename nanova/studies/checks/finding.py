@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nanova.base.errors import Subject
 from nanova.data.blanks import BLANK_LEVEL
 from nanova.model.fitted import FittedModel
+from nanova.studies.support import severe_warnings
 
 Verdict = Literal["pass", "undecided", "fail"]
 _ORDER: tuple[Verdict, ...] = ("pass", "undecided", "fail")
@@ -21,6 +23,18 @@ class Finding(NamedTuple):
     detail: str
     counterexample: pd.DataFrame | None = None  # Rows of inputs, as `predict` takes them.
     line: pd.DataFrame | None = None  # The prediction along a trend's input, through that counterexample.
+
+    def withheld(self, reason: str) -> "Finding":
+        """A pass becomes undecided, and the detail ends with this reason."""
+        if self.verdict != "pass":
+            return self
+        return self._replace(verdict="undecided", detail=f"{self.detail} But it cannot pass: {reason}")
+
+    def unless_warned(self, model: FittedModel, subject: Subject) -> "Finding":
+        """The finding rests on this subject, so a severe warning about that keeps it from passing."""
+        warnings = severe_warnings(model) if self.verdict == "pass" else ()
+        warning = next((one for one in warnings if subject in one.bears_on), None)
+        return self.withheld(f"a warning bears on it. {warning}") if warning else self
 
 
 class Limit(NamedTuple):

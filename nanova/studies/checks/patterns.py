@@ -121,7 +121,7 @@ class Patterns:
             np.abs(now.slopes) <= np.r_[np.full(len(now.slopes) - len(most := self._most(k)), np.inf), most]
         )
         gaps = np.minimum(np.abs(now.slopes), np.abs(now.slopes - earlier)) * plausible
-        variances = old.alike * (now.variances + doubt) + self.floor**2 * new.n_rows / now.spreads
+        variances = new.alike * now.variances + old.alike * doubt + self.floor**2 * new.n_rows / now.spreads
         chance = 2 * len(gaps) * stats.norm.sf(np.max(gaps / np.sqrt(variances + 1e-300)))
         return chance, max(np.max(now.shares * plausible), _between_bins(new.by_bin[k]))
 

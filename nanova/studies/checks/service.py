@@ -23,6 +23,7 @@ _NEGLIGIBLE = (
     1e-3  # Of the predictions' deviation. A fit that is closer may err several times more by chance.
 )
 _ASSUMED_KURTOSIS = 6
+_UNWEIGHTED = "the model file has the held-out errors only without their weights. Fit the table again."
 
 
 def knows_its_error(model: FittedModel) -> bool:
@@ -31,7 +32,8 @@ def knows_its_error(model: FittedModel) -> bool:
 
 
 def at_fitting(model: FittedModel) -> Errors:
-    """The held-out errors. Of a curve's sample, or from a file of version 1, only their RMSE is known."""
+    """The held-out errors, unweighted. Of a curve's sample, or from a file of version 1, only their RMSE is
+    known."""
     if model.baseline and (errors := model.baseline.value.errors):
         return errors
     n_rows = model.evaluation.n_independent if model.evaluation else len(model.calibration.scores)
@@ -55,7 +57,17 @@ class Comparison:
             return [self._bias(), patterns.finding(self.risk)]
         error, coverage = self._error(), [] if model.link == LOGIT else [self._coverage()]
         along = patterns.finding(self.risk) if error.verdict == "pass" else patterns.after_an_alarm()
-        return [error, self._bias(), *coverage, along]
+        findings = [error, self._bias(), *coverage, along]
+        if model.request.weighted_by and self._lacks_weighted_sums:
+            return [finding.withheld(_UNWEIGHTED) for finding in findings]
+        return findings
+
+    @property
+    def _lacks_weighted_sums(self) -> bool:
+        """A file of version 2 has none. A clear bias without the weights shows that they would be needed."""
+        baseline, old = self.tally.model.baseline, self._old
+        is_biased = abs(old.bias) > self._score(self.risk) * old.rmse / np.sqrt(old.n_independent)
+        return bool(baseline and not baseline.value.weighted and is_biased)
 
     def _error(self) -> Finding:
         """log MSE has the variance (kurtosis − 1) / rows.
@@ -64,7 +76,7 @@ class Comparison:
         can outweigh all others. So the other rows decide, unless some input is suspect.
         """
         old, new, within = self._old, self._new, self.tally.within
-        judged = replace(within, alike=old.alike) if within and within.n_rows and not self.suspects else new
+        judged = replace(within, alike=new.alike) if within and within.n_rows and not self.suspects else new
         variance = (max(old.kurtosis, judged.kurtosis) - 1) * (
             1 / old.n_independent + 1 / judged.n_independent
         )
@@ -115,7 +127,7 @@ class Comparison:
         """If they are unknown, they are taken to be as large as the new ones, without any bias or pattern."""
         model, baseline, new = self.tally.model, self.tally.baseline, self.tally.errors
         if knows_its_error(model):
-            return at_fitting(model)
+            return (baseline and baseline.errors) or at_fitting(model)
         assert new
         n_rows = baseline.counts[0].sum() if baseline else model.n_rows
         return _of_size(np.sqrt(max(new.rmse**2 - new.bias**2, 0)), n_rows)
@@ -123,11 +135,22 @@ class Comparison:
     @cached_property
     def _new(self) -> Errors:
         assert self.tally.errors
-        return replace(self.tally.errors, alike=self._old.alike)
+        return replace(self.tally.errors, alike=self._alike)
+
+    @property
+    def _alike(self) -> float:
+        """New rows come in groups as the training rows did, but they have no weights."""
+        return at_fitting(self.tally.model).alike if knows_its_error(self.tally.model) else 1.0
 
     @property
     def _then(self) -> str:
-        return "at fitting" + ", with all the terms" * bool(self.tally.model.removed)
+        model = self.tally.model
+        is_weighted = model.baseline and self.tally.baseline is model.baseline.value.weighted
+        return (
+            "at fitting"
+            + ", by the rows' weights" * bool(is_weighted)
+            + ", with all the terms" * bool(model.removed)
+        )
 
     @cached_property
     def _floor(self) -> float:

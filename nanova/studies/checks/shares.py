@@ -48,4 +48,4 @@ def _finding(model: FittedModel, name: str, inputs: Subset, found: np.ndarray, l
         f"The share{scale} is {value:.3g}, with an interval from {low:.3g} to "
         f"{high:.3g}.{remarks}{doubt.remark}"
     )
-    return Finding(f"{name} {limit}", limit.verdict(low, high), value, detail)
+    return Finding(f"{name} {limit}", limit.verdict(low, high), value, detail).unless_warned(model, "shares")

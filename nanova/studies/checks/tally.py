@@ -5,18 +5,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 from scipy.special import chdtr
 
 from nanova.anova.decomposition import hidden
 from nanova.base.protocols import Marks, Points, Subset
+from nanova.data.blanks import filled
 from nanova.model.baseline import Baseline, Bins, Errors, Level
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import OUTSIDE, UNSEEN, Matched
 from nanova.model.outputs import first_of
 from nanova.model.tallying import errors_of, level_of, without_blanks
+from nanova.studies.checks.finding import Finding
 from nanova.training.uncertainty import LEVEL
 
 _EVEN_BINS = 12
@@ -29,6 +30,7 @@ class Tally:
     losses: Collection[tuple[int, Subset]] = ()  # The places of a target and of inputs, for the errors below.
 
     n_rows: int = 0
+    n_infinite: int = 0  # The rows with an infinite target.
     absent: Sequence[bool] = ()  # By input, as are the next four.
     counts: list[np.ndarray] = field(default_factory=list)
     n_outside: np.ndarray = field(init=False)  # Beyond the range, or of an unseen category.
@@ -50,13 +52,14 @@ class Tally:
 
     @property
     def baseline(self) -> Baseline | None:
-        return self.model.baseline.value if self.model.baseline else None
+        """The training rows' sums, with or without their weights."""
+        return self.model.baseline.value.suited_to(self.counts) if self.model.baseline else None
 
     @cached_property
     def bins(self) -> Sequence[Bins]:
         """A file of version 1 has none, and gets even ones."""
-        if self.baseline:
-            return self.baseline.bins
+        if self.model.baseline:
+            return self.model.baseline.value.bins
         sizes = [(entry, len(entry.column.levels) or _EVEN_BINS) for entry in self.model.inputs]
         return [
             Bins(np.linspace(one.low, one.high, n + 1)[1:-1], np.full(2, (one.high - one.low) / n), 1.0)
@@ -64,24 +67,37 @@ class Tally:
         ]
 
     @property
+    def n_judged(self) -> int:
+        """The rows whose errors are known."""
+        return self.errors.n_rows if self.errors else 0
+
+    @property
     def mirrors_training(self) -> bool:
         """Whether the inputs are far more like the training rows' than another sample's would be. Then many
         rows are the same, or else a design has been run again."""
-        if self.model.cloning or not self.baseline:
+        if self.model.cloning or not self.model.baseline:
             return False
-        old, new = np.concatenate(self.baseline.counts), np.concatenate(self.counts)
-        sizes, filled = np.array([self.baseline.counts[0].sum(), self.n_rows]), old + new > 0
-        gaps = (old / sizes[0] - new / sizes[1])[filled] ** 2 / (old + new)[filled] * sizes.prod()
-        return not gaps.any() or bool(chdtr(filled.sum() - len(self.counts), gaps.sum()) < _TOO_ALIKE)
+        training = self.model.baseline.value
+        n_filled = np.count_nonzero(np.concatenate(training.counts) + np.concatenate(self.counts))
+        distance = training.distance(self.counts)
+        return not distance or bool(chdtr(n_filled - len(self.counts), distance) < _TOO_ALIKE)
+
+    def qualified(self, finding: Finding) -> Finding:
+        """A finding about the errors. It cannot pass on the other rows alone, if some targets are
+        infinite."""
+        if not self.n_infinite:
+            return finding
+        return finding.withheld(f"the target is infinite in {self.n_infinite:,} rows, which are not judged.")
 
     def strayed(self, k: int) -> float:
         """The share of the rows in which an input says nothing: it is outside its range, or stuck."""
         is_stuck = self.lowest[k] == self.highest[k] and self.n_rows > 1 and not self.model.columns[k].levels
         return 1.0 if is_stuck else float(self.n_outside[k] / self.n_rows)
 
-    def add(self, table: pd.DataFrame, y: Float[np.ndarray, "rows targets"]) -> None:
-        """`y` is NaN where a target is unknown."""
-        matched = Matched.of(table, self.model)
+    def add(self, matched: Matched, y: Float[np.ndarray, "rows targets"]) -> None:
+        """`y` is NaN where a target is unknown. An infinite one is counted, and not judged."""
+        self.n_infinite += np.isinf(y).any(axis=1).sum()
+        y = np.where(np.isinf(y), np.nan, y)
         x, values = matched.x, without_blanks(self.model, matched.x)
         self.n_rows, self.absent = self.n_rows + len(x), [not name for name in matched.columns]
         self.counts = [
@@ -104,8 +120,9 @@ class Tally:
         errors, inside = predicted - y, (low <= y) & (y <= high)
         self.errors = errors_of(whole, x, errors, inside, self.bins) + self.errors
         self.within = Errors.of(errors[within]) + self.within
+        blanks = [entry.blank for entry in self.model.inputs]
         for lost in {lost for _, lost in self.losses}:
-            guesses = self._predicted(hidden(x, lost)) if lost else predicted
+            guesses = self._predicted(filled(hidden(x, lost), blanks)) if lost else predicted
             for key in (key for key in self.losses if key[1] == lost and not np.isnan(y[:, key[0]]).all()):
                 own = Errors.of((guesses - y)[:, [key[0]]])
                 self.with_losses[key] = own + self.with_losses.get(key)

@@ -46,7 +46,8 @@ def check_trend(model: FittedModel, trend: Trend) -> Finding:
     check = f"{DIRECTION_OF[sign]} in {entry.column.name}"
     check += f" from {between[0]:.10g} to {between[1]:.10g}" if between else ""
     if model.monotone.get(k) == sign:
-        return Finding(check, "pass", 0.0, "Guaranteed: the model was fitted to be monotone in this input.")
+        detail = "Guaranteed: the model was fitted to be monotone in this input."
+        return Finding(check, "pass", 0.0, detail).unless_warned(model, "guarantees")
     low, high = between or (entry.law.low, entry.law.high)
     found = _Hunt(_within(model, k, low, high) if between else model, k, sign).finding(check)
     inner = max(low, entry.low), min(high, entry.high)
@@ -78,7 +79,9 @@ class _Hunt:
 
     def finding(self, check: str) -> Finding:
         model, doubt, (before, after) = self.model, self._doubt, self._candidates
-        sizes = self.sign * (model.network_values(before) - model.network_values(after))
+        sizes = self.sign * (
+            self._floored(model.network_values(before)) - self._floored(model.network_values(after))
+        )
         if not (is_real := sizes > _ROUNDING * doubt.spread + 1e-13).any():
             return self._without_a_fall(check)
         before, after, sizes = before[is_real], after[is_real], sizes[is_real]
@@ -109,12 +112,19 @@ class _Hunt:
             "of them."
         )
         if max(entry.low - entry.law.low, entry.law.high - entry.high) <= _BEYOND * (entry.high - entry.low):
-            return Finding(check, "pass", 0.0, detail + self._doubt.remark)
+            return Finding(check, "pass", 0.0, detail + self._doubt.remark).unless_warned(
+                self.model, "effects"
+            )
         seen = (
             f"But the rows go only from {entry.low:.6g} to {entry.high:.6g}, and beyond them the model "
             "guesses."
         )
         return Finding(check, "undecided", 0.0, f"{detail} {seen}")
+
+    def _floored(self, f: np.ndarray) -> np.ndarray:
+        """A fall of the network below the floor is no fall of the prediction."""
+        floor = self.model.floor
+        return f if floor is None else np.maximum(f, self.model.transform.scaled(np.array(floor)))
 
     @property
     def _wrong(self) -> str:
@@ -158,7 +168,9 @@ class _Hunt:
         model, scaled = self.model, self.model.scaled_grid(self.k, self._line)
         chunks = np.split(x, range(_CHUNK, len(x), _CHUNK))
         found = (
-            _largest_falls(self.sign * model.scaled.along(model.to_scaled(rows), self.k, scaled), scaled)
+            _largest_falls(
+                self.sign * self._floored(model.scaled.along(model.to_scaled(rows), self.k, scaled)), scaled
+            )
             for rows in chunks
         )
         sizes, ends = map(np.concatenate, zip(*found, strict=True))

@@ -1,7 +1,8 @@
 """A Gaussian process given its kernel, as a product network with one unit for each centre.
 
 The interactions are held to the span of the centres' units: the subset of regressors (Rasmussen & Williams
-2006, section 8.3.1). That is exact where every row is a centre, and makes the fit a ridge regression.
+2006, section 8.3.1). That is nearly exact where there are as many centres as rows, and makes the fit a ridge
+regression.
 """
 
 from collections.abc import Callable

@@ -7,10 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from nanova.base.protocols import Points
 from nanova.data.rows import Rows
 from nanova.product.network import ProductNetwork
+from nanova.product.trainers.kernel.centres import centres_among
 from nanova.product.trainers.kernel.dictionary import Dictionary
-from nanova.product.trainers.kernel.kernel import Design
+from nanova.product.trainers.kernel.kernel import Design, Kernel
 from nanova.product.trainers.kernel.posterior import Posterior
 from nanova.product.trainers.kernel.prior import Parameters, Prior
 from nanova.product.trainers.task import LearningCurve, Task
@@ -101,15 +103,26 @@ class Process:
         dictionary = self.prior.dictionary
         seen = dictionary.observations(rows := rows.sample(LIMITS.rows))
         renewed = partial(self.task.likelihood.working, rows) if self.task.likelihood.iterative else None
-        return Posterior(
-            dictionary, self.prior.kernel(parameters), self._candidates(seen.design), seen, renewed
-        )
+        kernel = self.prior.kernel(parameters)
+        return Posterior(dictionary, kernel, self._candidates(rows, seen.design, kernel), seen, renewed)
 
-    def _candidates(self, of_rows: Design) -> Design:
-        """The rows, and then points from the inputs' distributions, by which draws differ between rows."""
-        structure, marginals = self.task.structure, self.task.marginals
-        most = structure.rank or self.prior.dictionary.most_centres
-        count = min(most, len(of_rows) + KERNELS.further_centres)
-        kept = of_rows[: count * structure.keep_rows]
-        points = [marginal.quantiles(self.rng.random(count - len(kept))) for marginal in marginals]
-        return np.vstack([kept, self.prior.dictionary.at(np.transpose(points))])
+    def _candidates(self, rows: Rows, design: Design, kernel: Kernel) -> Design:
+        """Points among the rows, and then some from the inputs' own distributions, by which draws differ
+        between the rows."""
+        task, dictionary = self.task, self.prior.dictionary
+        most = task.structure.rank or dictionary.most_centres
+        n_among = min(most, len(rows))
+        n_further = min(most - n_among, KERNELS.further_centres)
+        if task.structure.keep_rows:
+            among = design[:n_among]
+        else:
+            x = task.guessed[task.rows.places_of(rows.sample(LIMITS.centres))]
+            if np.isnan(x).any():
+                x = np.where(np.isnan(x), self._independent(len(x)), x)
+            features = design[: len(x)] * np.sqrt(kernel.variances.relative)
+            is_category = [bool(column.levels) for column in task.columns]
+            among = dictionary.at(centres_among(x, features, is_category, n_among, self.rng))
+        return np.vstack([among, dictionary.at(self._independent(n_further))])
+
+    def _independent(self, count: int) -> Points:
+        return np.transpose([marginal.quantiles(self.rng.random(count)) for marginal in self.task.marginals])

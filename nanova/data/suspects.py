@@ -1,0 +1,91 @@
+"""Numbers that probably do not mean what they say. Nobody can tell from the table, so these stop and ask."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from nanova.base.errors import DataError
+from nanova.base.protocols import PerRow
+from nanova.data.dataset import Column
+from nanova.data.extremes import codes_among, is_usual_code
+
+_CHANCE = 1e-3  # That so many real percentages are all at most 1.
+_FEWEST = 3  # Rows, for that to count.
+
+
+def refuse_codes(name: str, values: PerRow, real: Collection[float], *, is_target: bool = False) -> None:
+    """For a table to fit. A value such as −999 may stand for "missing", unless it is among the `real` ones.
+
+    Any repeated value far from a target's others would rule the fit, so it need not look like a code. Zero
+    is common as it is, and gets only a warning.
+    """
+    known = values[np.isfinite(values)]
+    codes = codes_among(known)
+    for code in codes:
+        others = known[~np.isin(known, codes)]
+        if code not in real and (is_usual_code(code) or code < 0 <= others.min() or (is_target and code)):
+            raise _question_about(name, code, known, others.min(), others.max())
+
+
+def refuse_new_codes(name: str, values: PerRow, low: float, high: float, real: Collection[float]) -> None:
+    """For new rows, where the training rows went from `low` to `high`. A single −999 is then enough."""
+    known = values[np.isfinite(values)]
+    outside = np.unique(known[(known < low) | (known > high)])
+    for value in dict.fromkeys([*outside[:1], *outside[-1:]]):
+        if value in real or not is_usual_code(value):
+            continue
+        is_far = max(low - value, value - high) > high - low or value < 0 <= low
+        if (is_far and re.match("-99", f"{value:.15g}")) or value in codes_among(known):
+            raise _question_about(name, value, known, low, high)
+
+
+def _question_about(name: str, code: float, values: PerRow, low: float, high: float) -> DataError:
+    answer = f'"{name}={code:.15g}"'
+    return DataError(
+        f"{name!r} is exactly {code:.15g} in {np.sum(values == code)} row(s), while it otherwise goes from "
+        f"{low:g} to {high:g}. Does that stand for a missing value or a failed run? If so, add "
+        f"--missing-value {answer}, or in Python make it NaN. If it is a real value, add --real-value "
+        f"{answer}, or in Python set real_values={{{name!r}: {code:.15g}}}."
+    )
+
+
+def check_percentages(
+    column: Column, values: PerRow, training: PerRow, *, in_workbook: bool = False
+) -> list[str]:
+    """Refuse fractions in place of percentages, and the reverse. A workbook shows 50% and holds 0.5.
+
+    `training` are typical values of the fitted rows, with their extremes. If a few small values could well be
+    percentages, the result is a warning.
+    """
+    sizes, fitted = np.abs(values[np.isfinite(values)]), np.abs(training)
+    if column.stated_unit != "%" or not sizes.any():
+        return []
+    if fitted.max() <= 1 and np.median(sizes) > 2:
+        raise DataError(
+            f"{column.name!r} was at most {fitted.max():g} in the fitted rows, and here it reaches "
+            f"{sizes.max():g}. Were those fractions, as in a workbook? If so, {_advice(column, '0.01')}"
+        )
+    if not sizes.max() <= 1 < fitted.max() / 2:
+        return []
+    finding = (
+        f"{column.name!r} was fitted in %, up to {fitted.max():g}, and here none of its values is over 1."
+    )
+    chance = np.mean(fitted <= 1)
+    if (
+        not chance
+        or (in_workbook and chance < 1 / 2)
+        or (len(sizes) >= _FEWEST and chance ** len(sizes) < _CHANCE)
+    ):
+        raise DataError(
+            f"{finding} Are they fractions, as in a workbook? If so, {_advice(column, '100')} In Python, "
+            "percentages can be written as text, such as '0.5%'."
+        )
+    return [f"{finding} If they are fractions, as in a workbook, multiply them by 100."]
+
+
+def _advice(column: Column, factor: str) -> str:
+    return (
+        f'multiply these by {factor}: predict and check take --scale "{column.name}={factor}". If not, they '
+        f'take --scale "{column.name}=1".'
+    )
