@@ -199,7 +199,11 @@ def _check_findings(model: FittedModel) -> None:
             name for term in table.filter(["pair", "group", "missing"]).iloc[:, 0] for name in names_in(term)
         }
         _require(named <= set(model.names), "a table names an input that the model lacks")
+    if model.dependence is not None:
+        _require(all(len(names_in(pair)) == 2 for pair in model.dependence.pair), "a pair has not two inputs")
     if model.evaluation:
+        scores = {"log_loss", "constant_log_loss", "auc"} if model.target.levels else set()
+        _require(scores <= {*model.evaluation.scores}, "a score is absent")
         _require({"train", "validation", "test"} <= {*model.evaluation.n_rows}, "n_rows lacks a split")
         _require(model.evaluation.novelty in get_args(Kind), "novelty is of no known kind")
     if model.hooker:

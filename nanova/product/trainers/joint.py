@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from nanova.base.protocols import Points, Subset
@@ -18,6 +19,7 @@ from nanova.product.trainers.tuning import LIMITS
 _CELLS = 500_000
 _HELD_OUT, _PROBE_ROWS = 0.25, 250
 _PROBED_INPUTS = 12
+_FEWEST_SETTINGS = 12
 _RATIOS = (0.05, 4)
 _SHARPNESS = (0.3, 0.5, 0.75, 1.0)
 
@@ -33,7 +35,7 @@ def learn_joint(
     """A first fit has the most important inputs hidden in held-out rows, one by one. That shows how sharp
     the weights should be, and how large the variances. The `silent` inputs do not move the weights."""
     places = [k for group in groups for k in group]
-    rows = rows.sample(min(LIMITS.rows, _CELLS // len(places))).redrawn(rng)
+    rows = _without_replicates(rows.sample(min(LIMITS.rows, _CELLS // len(places)))).redrawn(rng)
     n_fitted = len(rows) - min(_PROBE_ROWS, int(_HELD_OUT * len(rows)))
     learner, held_out = _Learner(network, rows, columns, groups, silent), rows.besides_sample(n_fitted).x
     importance, whole = learner.effects.var(axis=0), network.predict(held_out)
@@ -89,6 +91,18 @@ class _Learner:
             return Coordinate(k, statistics.knots, statistics.positions, density, means, curve, variance)
 
         return Mixture(np.log(shares.mean(axis=0)), tuple(map(coordinate, group, inputs, densities)), n_fine)
+
+
+def _without_replicates(rows: Rows) -> Rows:
+    """One row of each setting, if the settings are repeated and an input tells most of them apart.
+
+    A component would otherwise be the replicates of one setting, and spell it out. Inputs with few values
+    repeat by chance, and their combinations are what the mixture is to learn.
+    """
+    table = pd.DataFrame(rows.x)
+    is_first = ~table.duplicated().to_numpy()
+    is_replicated = _FEWEST_SETTINGS <= is_first.sum() <= len(rows) / 2
+    return rows.take(is_first) if is_replicated and table.nunique().max() >= is_first.sum() / 2 else rows
 
 
 def _tempered(joint: Joint, sharpness: float) -> Joint:
