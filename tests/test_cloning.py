@@ -125,3 +125,39 @@ def test_poor_fidelity_is_a_warning():
 def test_a_faulty_argument_is_named(f, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         decompose(f, **arguments)
+
+
+def gappy_rows():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.random((600, 3)), columns=list("abc"))
+    is_blank = rng.random(600) < 0.8
+    return x.assign(a=x.a.mask(is_blank)), np.where(is_blank, 3 * x.b, x.a - x.b) + x.c
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_blanks_are_cloned_too():
+    x, y = gappy_rows()
+    trees = HistGradientBoostingRegressor(max_iter=60, random_state=0).fit(x, y)
+    assert decompose(trees, x, max_evaluations=600).score(x, trees.predict(x)) > 0.97
+
+
+@pytest.mark.parametrize("f", [lambda x: x.sum(axis=1), lambda x: np.asarray_chkfinite(x).sum(axis=1)])
+def test_a_function_that_fails_on_blanks_is_given_none(f):
+    with pytest.warns(UserWarning, match="f fails on them"):
+        clone = decompose(f, gappy_rows()[0], max_evaluations=200)
+    assert clone.n_failed_ == 0
+    assert clone.n_evaluations_ == 200
+    assert clone.fidelity_ > 0.999
+
+
+def test_the_fidelity_on_the_rows_of_x_counts():
+    """The function is rough only where the rows lie, which independent inputs seldom reach."""
+    rng = np.random.default_rng(0)
+    x = rng.random((600, 1)) + rng.normal(0, 0.002, (600, 3))
+    with pytest.warns(UserWarning, match="on rows of X"):
+        clone = decompose(
+            lambda x: 9 * (x[:, 0] - x[:, 1]) + np.sin(999 * x[:, 2]) * (np.ptp(x, axis=1) < 0.02),
+            x,
+            max_evaluations=400,
+        )
+    assert clone.fidelity_ < 0.5

@@ -319,3 +319,23 @@ def test_the_library_leaves_jax_alone_and_loads_neither_hydra_nor_mlflow(product
         print(before == jax.config.values, {"hydra", "mlflow"} & set(sys.modules))
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True set()\n"
+
+
+@pytest.mark.parametrize(
+    ("declared", "tolerance"),
+    [
+        (stats.norm(0.5, 0.1), 1e-12),
+        (stats.Normal(mu=0.5, sigma=0.1), 0.01),
+        (stats.Uniform(a=0.2, b=0.4), 0.01),
+    ],
+)
+def test_a_loaded_model_is_fitted_again_with_its_distributions(declared, tolerance):
+    x = pd.DataFrame(np.random.default_rng(0).random((60, 2)), columns=["a", "b"])
+    fit = NeuralANOVA(fit_order=1, distributions={"a": declared}, validation="time").fit(x, 5 * x.a + x.b)
+    fit.save("model.nanova")
+    again = clone(load("model.nanova"))
+    assert list(again.distributions) == ["a"]
+    assert again.validation == "time"
+    np.testing.assert_allclose(
+        again.fit(x, 5 * x.a + x.b).sensitivity().total, fit.sensitivity().total, atol=tolerance
+    )

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import SMALL, TINY, contents
+from sklearn.base import clone
 
 from nanova import load
 from nanova.experiments.composing import Composer
@@ -24,6 +25,7 @@ FROZEN = Path(__file__).parent / "frozen" / "version1"
 VERSION_2 = FROZEN.with_name("version2")
 KINDS = sorted(path.stem for path in VERSION_2.glob("*.nanova"))
 RELEASE = FROZEN.with_name("release1")  # Besides model files: a run folder, an MLflow model, and pickles.
+RELEASE_2 = FROZEN.with_name("release2")
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -197,3 +199,51 @@ def test_a_released_run_is_replaced_and_the_users_files_beside_it_stay(nanova):
     }
     assert left == contents("alone").keys() | mine.keys()
     assert mine.items() <= contents("run").items()
+
+
+def unpickled(name):
+    return pickle.loads((RELEASE_2 / f"{name}.pickle").read_bytes())
+
+
+def test_what_release_2_stored_predicts_as_it_did():
+    rows, expected = (pd.read_csv(RELEASE_2 / f"{name}.csv") for name in ("rows", "predictions"))
+    np.testing.assert_allclose(unpickled("regressor").predict(rows), expected.regressor, rtol=1e-10)
+    np.testing.assert_allclose(
+        unpickled("classifier").predict_proba(rows)[:, 1], expected.classifier, rtol=1e-10
+    )
+    for model in (load(RELEASE_2 / "run"), pyfunc.load_model(str(RELEASE_2 / "mlflow_model"))):
+        np.testing.assert_allclose(model.predict(rows), expected.run, rtol=1e-10)
+
+
+def test_an_interval_of_release_2_ends_at_its_floor_unless_the_prediction_is_lower():
+    fit, rows = unpickled("regressor"), pd.read_csv(RELEASE_2 / "rows.csv")
+    predicted, (low, _) = fit.predict(rows), fit.predict_interval(rows)
+    assert (predicted < 0).any()
+    assert (low <= predicted).all()
+    assert low[predicted >= 0].min() == 0
+
+
+def test_a_model_of_release_2_is_fitted_again_with_its_distributions_and_without_its_rows():
+    unpickled("regressor").save("model.nanova")
+    parameters = clone(load("model.nanova")).get_params()
+    np.testing.assert_allclose(parameters["distributions"]["a"].ppf([0.1, 0.9]), [0.24, 0.56])
+    assert "keep_rows" not in parameters["options"]["model"]
+
+
+def test_a_model_of_release_2_passes_nothing_that_it_has_not_measured():
+    shares = unpickled("regressor").check([{"input": "a", "total": {"max": 1}}]).iloc[0]
+    assert shares.verdict == "undecided"
+    assert "The runs failed in a region" in shares.detail
+    assert load(RELEASE_2 / "run").check([{"missing": ["a"], "rmse": {"max": 99}}]).verdict[0] == "undecided"
+    x = pd.DataFrame(np.random.default_rng(1).normal(size=(2000, 2)), columns=["a", "b"])
+    weighted = unpickled("classifier").check(None, x, 1.5 * x.a + x.b > 3).set_index("check")
+    assert weighted.verdict["bias"] == "undecided"
+
+
+@pytest.mark.usefixtures("blank_figures")
+def test_a_run_of_release_2_is_replaced_as_a_fit_of_today_is(nanova):
+    shutil.copytree(RELEASE_2 / "run", "run")
+    assert nanova("train", *TINY, "output_dir=run")[0] == 2
+    fit = ("fit", str(RELEASE_2 / "table.csv"), "--target", "y", "optimizer=kernel", "--no-tracking")
+    assert nanova(*fit, "--out", "run", "--force")[0] == 0
+    assert Path("run/model.nanova").read_bytes() != (RELEASE_2 / "run/model.nanova").read_bytes()

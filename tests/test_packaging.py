@@ -2,10 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 from helpers import TINY
+
+import nanova
 
 ROOT = Path(__file__).parents[1]
 
@@ -44,3 +47,12 @@ def test_a_wheel_holds_every_module_and_config_and_trains_anywhere(shared_store)
     out = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": "site"}, text=True)
     assert "Sobol indices" in out
     assert len(list(Path("outputs").glob("*/*/terms.csv"))) == 1
+
+
+def test_the_library_and_the_command_give_the_projects_version():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    assert nanova.__version__ == declared
+    assert (
+        subprocess.check_output([sys.executable, "-m", "nanova", "--version"], text=True)
+        == f"nanova {declared}\n"
+    )

@@ -1,7 +1,7 @@
 """Signs that the rows are not independent, so that random folds flatter the fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from nanova.data import cells
 from nanova.data.bookkeeping import is_named_as_id
 from nanova.data.dataset import Dataset
 from nanova.data.links import IDENTITY
+from nanova.data.novelty import Novelty
 from nanova.data.ridge import Ridge, most_rows
 from nanova.data.rows import Rows
 from nanova.fitting.intraclass import intraclass
@@ -27,6 +28,7 @@ _LEAST_CLUSTERS, _LEAST_SIZE = 8, 2.5  # For an input. With fewer values, it is 
 _FEWEST_HELD_OUT = 5  # Clusters.
 _SORTED = 0.95  # A rank correlation of the target with the row's number.
 _PERIODS, _DEGREE = 10, 5
+_HELD_OUT = "So whole clusters were held out, and the errors and prediction intervals are those of a new one."
 
 
 class Clusters(NamedTuple):
@@ -37,25 +39,37 @@ class Clusters(NamedTuple):
     rmse_within: float | None = None
 
     @property
+    def name(self) -> str:
+        assert self.labels is not None
+        return str(self.labels.name)
+
+    @property
     def warnings(self) -> list[str]:
         if not self.finding:
             return []
         if self.labels is None:
             return [SevereWarning(self.finding, bears_on=["error", "shares"])]
+        advice = f'For a fit that allows for them, add --split-by "{self.name}" (in Python, groups=).'
         if self.rmse_within is None:
-            return [
-                SevereWarning(f"{self.finding} The error may be far larger on new clusters. {self._advice}")
-            ]
-        held_out = (
-            "So whole clusters were held out, and the errors and prediction intervals are those of a new "
-            f"one. On more rows of these clusters, the RMSE is {self.rmse_within:.3g}."
+            return [SevereWarning(f"{self.finding} The error may be far larger on new clusters. {advice}")]
+        text = (
+            f"{self.finding} {_HELD_OUT} On more rows of these clusters, the RMSE is {self.rmse_within:.3g}."
         )
-        return [SevereWarning(f"{self.finding} {held_out} {self._advice}", bears_on=["shares", "effects"])]
+        return [SevereWarning(f"{text} {advice}", bears_on=["shares", "effects"])]
 
-    @property
-    def _advice(self) -> str:
-        assert self.labels is not None
-        return f'For a fit that allows for them, add --split-by "{self.labels.name}" (in Python, groups=).'
+    def declared_in(self, dataset: Dataset, numbers: Int[np.ndarray, " rows"]) -> Dataset:
+        """The dataset as if the user had named these clusters as its groups."""
+        notice = (
+            f'{self.finding} {_HELD_OUT} The fit was made anew, as with --split-by "{self.name}" (in Python, '
+            f"groups=). One that knows each cluster has an RMSE of {self.rmse_within:.3g} on more rows of "
+            "them. To get that one, split by a column that differs in every row."
+        )
+        return replace(
+            dataset,
+            rows=replace(dataset.rows, group=numbers),
+            novelty=Novelty("groups", self.name, cells.labels(self.labels)),
+            notices=(*dataset.notices, notice),
+        )
 
     def numbers(self, rows: Rows) -> Int[np.ndarray, " rows"] | None:
         """Each row's cluster, if they are enough to be held out in turn. Repeats of a row stay together."""

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -55,16 +54,6 @@ class Delivery:
     stand_in: Rows | None = None
     explained: float | None = None  # The R² of a whole curve, if this is one of its components.
     held_out_by: Clusters | None = None  # If the trials were tested on clusters that earlier ones have shown.
-
-    def judged_on_new_clusters(self, rng: np.random.Generator) -> Self:
-        """If the rows turn out to come in clusters, random folds flatter the fit. So it is judged again."""
-        found = self.clusters
-        if not self.stages.splits.refit or (numbers := found.numbers(self.dataset.rows)) is None:
-            return self
-        assert found.labels is not None
-        rmse = self.stages.splits.encoding.transform.change_in_units(self.judging.rmse)
-        stages = self.stages.held_out_by(numbers, str(found.labels.name), rng)
-        return replace(self, stages=stages, held_out_by=found._replace(rmse_within=rmse))
 
     @cached_property
     def clusters(self) -> Clusters:

@@ -1,5 +1,6 @@
 """From a dataset of one target to its fitted model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from nanova.model.fitted import FittedModel
 from nanova.model.record import Request
 
 _LISTED_ROWS = 2000
+_BY_HEART = 2  # A fit has learnt clusters by heart if it errs this many times as much on new ones.
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,38 @@ def fit(
     dataset = with_copies_merged(dataset)
     if recipe.model.measure:  # The paper's networks take no empty cell.
         dataset = with_blanks_read(dataset)
-    splits = splitter.split(dataset, rng, recipe.model.measure)
-    stages = Stages.trained(recipe, splits, rng, label, watch_test=watch_test)
-    delivery = Delivery(dataset, stages, request_for(dataset, request or Request()))
-    return Fit(delivery if stages.first.diverged else delivery.judged_on_new_clusters(rng))
+
+    def train(dataset: Dataset) -> Delivery:
+        splits = splitter.split(dataset, rng, recipe.model.measure)
+        stages = Stages.trained(recipe, splits, rng, label, watch_test=watch_test)
+        return Delivery(dataset, stages, request_for(dataset, request or Request()))
+
+    delivery = train(dataset)
+    if splitter.refit and not delivery.stages.first.diverged:
+        delivery = _allowing_for_clusters(delivery, train, rng)
+    return Fit(delivery)
+
+
+def _allowing_for_clusters(
+    delivery: Delivery, train: Callable[[Dataset], Delivery], rng: np.random.Generator
+) -> Delivery:
+    """If the rows turn out to come in clusters, random folds flatter the fit, so it is tested on whole
+    clusters.
+
+    If it fails there, it has learnt them by heart. It is then made anew, as if the user had named them.
+    """
+    dataset, found = delivery.dataset, delivery.clusters
+    if (numbers := found.numbers(dataset.rows)) is None:
+        return delivery
+    found = found._replace(
+        rmse_within=delivery.stages.splits.encoding.transform.change_in_units(delivery.judging.rmse)
+    )
+    retested = replace(
+        delivery, stages=delivery.stages.held_out_by(numbers, found.name, rng), held_out_by=found
+    )
+    if retested.judging.rmse <= _BY_HEART * delivery.judging.rmse:
+        return retested
+    return train(found.declared_in(dataset, numbers))
 
 
 def request_for(dataset: Dataset, request: Request) -> Request:

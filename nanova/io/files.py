@@ -63,18 +63,19 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 def to_csv(table: pd.DataFrame, *, header: bool = True, separator: str = ",") -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front.
 
-    If a line would start like a comment, all the text is quoted.
+    If the header or a row would start like a comment, the text in the header or in all the rows is quoted.
     """
     safe = {"\r\n?": "\n", FORMULA: "'"}  # A carriage return would be written unquoted.
-    table = table.set_axis(table.columns.to_series().replace(safe, regex=True), axis=1).replace(
-        safe, regex=True
-    )
-    firsts = [*table.columns[:1], *table.iloc[:, :1].select_dtypes(exclude="number").to_numpy().flat]
-    is_like_a_comment = any(isinstance(cell, str) and COMMENT.match(cell) for cell in set(firsts))
-    quoting = csv.QUOTE_NONNUMERIC if is_like_a_comment else csv.QUOTE_MINIMAL
-    return table.to_csv(
-        sep=separator, index=False, header=header, lineterminator="\n", quoting=quoting
-    ).encode()
+
+    def written(cells: pd.DataFrame) -> str:
+        cells = cells.replace(safe, regex=True)
+        firsts = set(cells.iloc[:, :1].select_dtypes(exclude="number").to_numpy().flat)
+        is_like_a_comment = any(isinstance(cell, str) and COMMENT.match(cell) for cell in firsts)
+        quoting = csv.QUOTE_NONNUMERIC if is_like_a_comment else csv.QUOTE_MINIMAL
+        return cells.to_csv(sep=separator, index=False, header=False, lineterminator="\n", quoting=quoting)
+
+    names = written(pd.DataFrame([list(table.columns)])) if header else ""
+    return (names + written(table)).encode()
 
 
 def checksum_of(path: Path) -> str:

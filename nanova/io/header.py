@@ -65,6 +65,7 @@ def is_data(header: Row, above: list[Row], below: list[Row]) -> bool:
     """
     if not header.has_numbers:
         return False
+    below = [row for row in below if row.names != header.names]  # Joined files repeat their header.
     columns = [{cell for row in below for cell in row.cells[k : k + 1]} for k in range(header.width)]
     if any(
         cell in header.words and cell not in column
