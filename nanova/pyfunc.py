@@ -9,8 +9,7 @@ from nanova.base.defaults import DEFAULT_RULE
 from nanova.estimator.loading import regressor_of
 from nanova.io.paths import expanded
 from nanova.model import storage
-from nanova.model.matching import Matched
-from nanova.model.outputs import Model, Outputs, first_of
+from nanova.model.outputs import Model, Outputs
 from nanova.reporting.predictions import predictions_for
 
 
@@ -26,8 +25,7 @@ class _Served:
         missing = (params or {}).get("missing", DEFAULT_RULE)
         if (params or {}).get("interval"):
             model, table = self.model.with_rule(missing), self.regressor._with_names(X)
-            self.regressor._reader(table, model, missing)  # It stops at what would be misread.
-            matched = Matched.of(table, first_of(model), self.regressor._other_columns)
+            _, matched = self.regressor._matched(table, model, missing)
             return predictions_for(model, table[list(filter(None, matched.columns))], matched)
         predictions = self.regressor.predict(X, missing=missing)
         if isinstance(self.model, Outputs):

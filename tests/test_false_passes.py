@@ -92,6 +92,7 @@ def test_clusters_that_the_fit_finds_are_held_out():
     assert truth.between(*fit.predict_interval(fresh)).mean() > 0.75
     assert fit.check([{"rmse": {"max": 3}}]).verdict[0] == "fail"
     assert fit.check([{"rmse": {"max": 30}}]).verdict[0] == "pass"
+    assert NeuralANOVA(validation="rows").fit(x, y).rmse_ < fit.rmse_ / 2
 
 
 def test_a_fit_that_holds_up_on_new_clusters_stays_as_it_is_and_reports_their_error():
@@ -179,6 +180,14 @@ def test_the_cost_of_a_dead_sensor_is_that_of_the_rule_that_predict_uses():
         found = fit.check(expectation, *rows).iloc[0]
         assert found.verdict == "fail"
         assert found.value == pytest.approx(errors["blank"], rel=0.1)
+
+
+def test_an_absent_column_stays_a_missing_input_while_another_is_lost():
+    (x, y), (new, observed) = table(600, 0), table(500, 1)
+    fit = NeuralANOVA(options=QUICK).fit(x.assign(heat=x.heat.mask(x.heat < 0.2)), y)
+    error = np.sqrt(np.mean((fit.predict(new[["load"]]) - observed) ** 2))
+    found = fit.check([{"missing": ["idle"], "rmse": {"max": 9}}], new[["load", "idle"]], observed)
+    assert found.value[0] == pytest.approx(error)
 
 
 def test_expectations_may_be_merged_but_not_multiplied_without_end(fit):

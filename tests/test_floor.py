@@ -39,9 +39,10 @@ def test_positive_targets_alone_make_no_floor():
     assert fit.predict(beyond)[0] == pytest.approx(-7.5, abs=1)
 
 
-def test_a_design_that_repeats_every_value_makes_no_floor():
+@pytest.mark.parametrize("least", [0, 5])
+def test_a_design_that_repeats_every_value_makes_no_floor(least):
     x = pd.DataFrame(np.array(np.meshgrid(*[[1.0, 2, 3, 4]] * 3)).reshape(3, -1).T, columns=list("abc"))
-    assert NeuralANOVA(options=QUICK).fit(x, 5 * x.a).predict(x[:1].assign(a=0.9))[0] < 5
+    assert NeuralANOVA(options=QUICK).fit(x, 5 * x.a - least).predict(x[:1].assign(a=0.9))[0] < 5 - least
 
 
 def test_a_pile_of_rows_is_a_floor_for_predictions_and_intervals(fit, least):

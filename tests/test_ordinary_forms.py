@@ -99,6 +99,7 @@ def test_predict_and_check_read_the_forms_alike(nanova):
             "a.csv",
             "is a row name",
         ),
+        (TEXT.replace(",", ";") + "50.5,0.5,brass,3\n", "a.csv", "Row 32 has 1 cells"),
         (zipped(**{"a.csv": TEXT, "b.csv": TEXT}), "a.zip", "holds 2 files"),
     ],
 )
@@ -107,11 +108,14 @@ def test_a_form_that_could_shift_columns_gets_a_message(content, name, cause):
         read(content, name)
 
 
-@pytest.mark.parametrize("columns", [["heat", "gap", "y"], list(CLEAN)])
+@pytest.mark.parametrize("columns", [["heat", "gap", "y"], list(CLEAN), ["id", "gap", "y"]])
 @pytest.mark.parametrize("row", [0, 7])
 def test_a_row_of_data_is_no_header(columns, row):
     with pytest.raises(InputError, match="no header"):
-        read(CLEAN[columns].to_csv(index=False, header=False), target=str(CLEAN.y[row]))
+        read(
+            CLEAN.assign(id=[f"run{n}" for n in range(30)])[columns].to_csv(index=False, header=False),
+            target=str(CLEAN.y[row]),
+        )
 
 
 @pytest.mark.parametrize("names", [[0, 1, 2], [400, 450, 520], ["heat", 2025, 2024]])
@@ -134,7 +138,7 @@ def test_dates_with_one_reading_are_put_in_order(spelling):
     assert (np.diff(groups) >= 0).all()
 
 
-@pytest.mark.parametrize("spelling", ["%b-%y", "%m.%Y", "%y-%m-%d", "%d%m%Y", "%y/%m/%d"])
+@pytest.mark.parametrize("spelling", ["%b-%y", "%m.%Y", "%y-%m-%d", "%d%m%Y", "%y/%m/%d", "%m.%y"])
 def test_dates_with_two_readings_need_their_format(spelling):
     content = CLEAN.assign(when=DAYS.strftime(spelling)).to_csv(index=False)
     with pytest.raises(InputError, match=f"--time-format '{spelling}'"):
@@ -144,6 +148,31 @@ def test_dates_with_two_readings_need_their_format(spelling):
     assert (np.diff(groups) >= 0).all()
     with pytest.raises(InputError, match=r"Row 2.*does not have the format %H:%M"):
         read(content, split_time="when", time_format="%H:%M")
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m", "%H:%M"])
+def test_times_that_start_anew_are_refused(spelling):
+    with pytest.raises(InputError, match="has no year"):
+        read(CLEAN.assign(when=DAYS.strftime(spelling)).to_csv(index=False), split_time="when")
+
+
+def test_a_copy_among_rounded_measurements_is_still_named():
+    rows = pd.DataFrame(np.random.default_rng(1).normal(size=(300, 3)).round(2), columns=["a", "b", "y"])
+    assert "'c' looks like a copy" in " ".join(read(rows.assign(c=rows.y).to_csv(index=False)).notices)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.usefixtures("blank_figures")
+@pytest.mark.parametrize("content", [FORMS["r.txt"], CLEAN.to_string(index=False, col_space=9) + "\n"])
+def test_suggested_runs_can_be_appended_to_a_table_with_spaces(content, nanova):
+    Path("runs.txt").write_text(content)
+    nanova("fit", "runs.txt", "--target", "y", "optimizer=kernel", "--no-tracking", "--out", "run")
+    Path("next.txt").write_text(runs := nanova("suggest", "run", "-n", "3")[1])
+    Path("runs.txt").write_text(content + runs)
+    alone, appended = (nanova("predict", "run", name)[1].splitlines() for name in ("next.txt", "runs.txt"))
+    assert len(appended) == 1 + 33
+    assert [line[:8] for line in alone[1:]] == [line[:8] for line in appended[-3:]]
+    assert "missing" not in "".join(alone)
 
 
 def test_a_swept_input_is_no_copy_of_the_target_and_loses_the_sign_of_a_comment():

@@ -91,6 +91,12 @@ def test_python_replaces_only_a_model_by_a_model_and_a_report_by_a_report(fit):
     assert load("t.csv").rmse_ == fit.rmse_
 
 
+def test_python_leaves_the_model_of_a_run_alone(fit, nanova):
+    nanova(*FIT)
+    with pytest.raises(ValueError, match="part of a run"):
+        fit.save("run/model.nanova")
+
+
 def test_a_replaced_file_keeps_its_permissions(nanova):
     for command, path in (((*PREDICT, "--out", "p.csv"), "p.csv"), ((*FIT, "--force"), "run/runs.csv")):
         nanova(*command)

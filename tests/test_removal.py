@@ -100,6 +100,12 @@ def test_it_saves_reports_and_exports_like_any_other(fit, rows, nanova):
     assert ("no longer measured" in page, "nan%" in page, "typical error is" in page) == (True, False, False)
 
 
+def test_a_fit_with_a_constant_input_keeps_its_intervals(rows):
+    x = rows[0].assign(same=1.0)[["same", *rows[0]]]
+    NeuralANOVA(options=QUICK).fit(x, rows[1]).without(["a:b"]).save("less.nanova")
+    assert np.isfinite(load("less.nanova").predict_interval(x)).all(axis=None)
+
+
 def test_an_input_that_still_interacts_is_named(fit):
     assert any("Only the main effect of 'c (mm)'" in text for text in fit.without(["c"]).warnings_)
 

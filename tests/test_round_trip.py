@@ -80,7 +80,7 @@ def test_a_design_is_read_back(names, levels, n_runs, seed, nanova):
 @given(
     names=names,
     levels=levels,
-    dialect=st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", ","), ("|", ".")]),
+    dialect=st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", ","), ("|", "."), (" ", ".")]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16"]),
     n_runs=st.integers(1, 3),
 )

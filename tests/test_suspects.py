@@ -120,6 +120,12 @@ def test_percentages_for_a_model_of_fractions_stop_too():
         fit.predict({HEAT: [50], WET: ["50%"]})
 
 
+def test_small_percentages_are_no_fractions_if_the_factor_would_not_make_them_fit():
+    rows = table(60).assign(**{WET: np.linspace(1.1, 4, 60)})
+    fit = NeuralANOVA(options=OPTIONS).fit(rows[[HEAT, WET]], rows.y)
+    assert np.isfinite(fit.predict({HEAT: [50], WET: [0.98]})).all()
+
+
 def test_far_more_blanks_than_in_training_stop_until_a_rule_is_named(nanova):
     def with_blanks(rows):
         return rows.assign(**{WET: rows[WET].mask(rows[WET] < 20)})
@@ -189,3 +195,5 @@ def test_score_takes_the_targets_by_name():
     x, y = table(60).drop(columns="y"), table(60)[["y"]].eval("z = -3 * y")
     fit = NeuralANOVA(options=OPTIONS).fit(x, y)
     assert fit.score(x, y[["z", "y"]]) == fit.score(x, y.to_numpy()) > 0.99
+    with pytest.raises(ValueError, match="Unknown target"):
+        fit.score(x, y.add_suffix("_new"))

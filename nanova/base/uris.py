@@ -1,5 +1,4 @@
-"""A tracking URI may hold a password or a token, and run folders get shared. So only its address is
-written."""
+"""A tracking URI may hold a password or a token, so only its address is ever written."""
 
 import re
 from urllib.parse import unquote
@@ -9,13 +8,15 @@ from urllib.parse import unquote
 _URI = re.compile(
     r"""
     (?P<scheme>.*?://)
-    (?P<credentials>.*?@)??
-    (?P<address>
-        /[^?#]*                                                    # A path alone, as of SQLite.
-        | (?:[\w.%-]*|\[[\w:.]+\]) (?::\d+)? (?:/[^?#;@]*)?        # A host, a port and a path.
+    (?:
+        (?P<file>/[^?#]*) .*                          # A path alone, as of SQLite.
+    |
+        (?:(?:(?![?;][\w.-]+=).)*?@)??                # Credentials, with nothing in them like a query.
+        (?P<host>(?:[\w.%-]+|\[[\w:.]+\]) (?::\d+)?)
+        (?P<path>/[^?#;@]*)?
+        (?:[?#;] (?(path)(?:[\w.-]+=.*|[^@]*)|[^@]*))?  # A query may hold an @ only after a path.
+        ['"]?
     )
-    (?P<query>[?#;](?:[^@]*|[\w.-]+=.*))?
-    ['"]?
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -23,9 +24,12 @@ _SHORTEST_SECRET = 3  # Shorter parts of a URI would match all over a message.
 
 
 def public_uri(text: str) -> str:
-    """The scheme, host and path of a URI, or of an override that ends with one. Other text stays as it is."""
+    """The scheme, host and path of a URI, or of an override that ends with one.
+
+    Of a URI that could be read in two ways, only the scheme is left. Other text stays as it is.
+    """
     if parts := _URI.fullmatch(text):
-        return parts["scheme"] + parts["address"]
+        return "".join(filter(None, parts.group("scheme", "file", "host", "path")))
     return re.sub("(?s)(?<=://).*", "***", text)
 
 

@@ -54,7 +54,7 @@ def add_dialect(command: argparse.ArgumentParser, *, for_new_rows: bool = False)
         type=text,
         action="append",
         metavar="[COLUMN=]NUMBER",
-        help="a number that looks like such a code, and is none",
+        help="a real number that only looks like such a code",
     )
     if for_new_rows:
         group.add_argument(

@@ -88,6 +88,9 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     new = command.add_argument_group("what counts as a new row").add_mutually_exclusive_group()
     for flag, (metavar, meaning) in _NEW.items():
         new.add_argument(flag, type=text, metavar=metavar, help=meaning)
+    new.add_argument(
+        "--split-rows", action="store_true", help="hold out single rows, even if they come in clusters"
+    )
     command.add_argument(
         "--time-format", type=text, metavar="FORMAT", help="of --split-time, such as %%d.%%m.%%y, or number"
     )
@@ -132,7 +135,7 @@ def _settings(arguments: argparse.Namespace) -> tuple["RunSettings", "FileTable"
 
     overrides, columns = _apart(arguments)
     target = arguments.target if arguments.target[1:] else arguments.target[0]
-    flags = "split_by", "split_time", "time_format", "test", "curve", "link", "weight"
+    flags = "split_by", "split_time", "time_format", "split_rows", "test", "curve", "link", "weight"
     given = {name: vars(arguments)[name] for name in flags} | dialect_of(arguments)
     table = FileTable.model_validate({"path": arguments.table, "target": target, **given, **columns})
     if overrides:

@@ -38,9 +38,8 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         "--missing",
         choices=MISSING_RULES,
         default=DEFAULT_RULE,
-        help="conditional: the mean given the known inputs. drop: leave out the missing ones' terms. "
-        "blank: as conditional, but a blank means what it did in training. auto: as blank, but it stops at "
-        "far more blanks than training had",
+        help="what an empty cell gets. conditional: the mean given the known inputs. drop: no terms. blank: "
+        "what it meant in training, if anything. By default that last, unless such cells are far too many",
     )
     add_dialect(command, for_new_rows=True)
     return command

@@ -1,6 +1,6 @@
 """The map between a dataset's units and the networks' unit box, with the inputs' distributions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.base.errors import InputError
+from nanova.data.aliases import is_design
 from nanova.data.dataset import Column, Dataset, DiscreteDistribution, Distribution
-from nanova.data.grain import floor_of
+from nanova.data.grain import least_pile
 from nanova.data.links import IDENTITY, Link
 from nanova.data.marginals import (
     Categories,
@@ -26,6 +27,8 @@ from nanova.data.rows import Rows
 from nanova.data.transform import UNSCALED, TargetTransform
 
 Measure = Literal["auto", "data", "box"]
+
+_STEEP = 3  # A pile has this many times the rows of the next value.
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Encoding:
             Observed(scales[k].cdf(rows.known(k))) if k in narrow else one for k, one in enumerate(marginals)
         )
         transform = TargetTransform.onto_unit_range(rows.y) if link == IDENTITY else UNSCALED
-        floor = floor_of(rows.y) if link == IDENTITY and not dataset.samples else None
+        floor = _floor_of(rows, dataset.inputs) if link == IDENTITY and not dataset.samples else None
         return cls(
             dataset.inputs,
             dataset.target,
@@ -100,9 +103,7 @@ class Encoding:
 
     def floored(self, scaled: np.ndarray) -> np.ndarray:
         """Scaled predictions, as the fitted model will give them."""
-        return (
-            scaled if self.floor is None else np.maximum(scaled, self.transform.scaled(np.array(self.floor)))
-        )
+        return self.transform.floored(scaled, self.floor)
 
     def to_unit_box(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
         return np.column_stack(
@@ -113,6 +114,19 @@ class Encoding:
         return np.column_stack(
             [scale.icdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
         )
+
+
+def _floor_of(rows: Rows, columns: Sequence[Column]) -> float | None:
+    """The least target, if the rows pile up there, as at a detection limit.
+
+    A pile at zero need not stand out, since counts have one that does not. But a design repeats every value,
+    and nothing then says that its target cannot go lower.
+    """
+    values, counts = np.unique(rows.y, return_counts=True)
+    if counts[0] < least_pile(len(rows)):
+        return None
+    stands_out = counts[0] >= _STEEP * counts[1:2].sum()
+    return float(values[0]) if stands_out or (values[0] == 0 and not is_design(rows, columns)) else None
 
 
 def _require_continuous(dataset: Dataset) -> None:

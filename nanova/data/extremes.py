@@ -14,6 +14,7 @@ from nanova.data.regions import Region, region_of
 _GAP = 3  # Outliers lie this many times as far out as any other value. A long tail has no such gap.
 _LEAST_OTHERS = 8  # Distinct values. Fewer are levels that were set.
 _CODE = re.compile(r"-1|-?(9+(\.9+)?|9+[78]|88+8|77+7|3276[78]|65535|214748364[78])")
+UNMISTAKABLE = -99  # A usual code from here down need not be repeated.
 _MOST_CODES = 2  # At each end.
 
 
@@ -60,7 +61,7 @@ def _is_code(value: float, count: int, others: np.ndarray, counts: np.ndarray) -
     as in a sweep by factors of ten, it takes a usual code and a wider gap."""
     gap, spread = max(others[0] - value, value - others[-1]), np.ptp(others)
     measured = len(others) >= _LEAST_OTHERS
-    if not (is_usual_code(value) and (count >= 2 or value <= -99)):
+    if not (is_usual_code(value) and (count >= 2 or value <= UNMISTAKABLE)):
         return bool(measured and gap > spread and count >= 3 * np.median(counts))
     if not measured:
         return bool(gap > 5 * spread)

@@ -50,6 +50,7 @@ class FileTable(Dialect, Source):
     # What is new: another group, a later time, or the rows of a second table.
     split_by: Text | None = None
     split_time: Text | None = None
+    split_rows: bool = False  # Another row, even of a known cluster.
     time_format: Text | None = None  # Of that column, such as %d.%m.%y.
     test: Text | None = None
 
@@ -72,8 +73,8 @@ class FileTable(Dialect, Source):
     @cached_property
     def datasets(self) -> list[Dataset]:
         """One for each target, or one for a curve."""
-        if sum(map(bool, (self.split_by, self.split_time, self.test))) > 1:
-            raise InputError("Choose one way to say what is new: split_by, split_time or test.")
+        if sum(map(bool, (self.split_by, self.split_time, self.split_rows, self.test))) > 1:
+            raise InputError("Choose one way to say what is new: split_by, split_time, split_rows or test.")
         if self.time_format and not self.split_time:
             raise InputError("--time-format is the format of the column that --split-time names. Add that.")
         with open_table(self.path, self._targets, self, self._labels) as file:
@@ -200,6 +201,8 @@ class FileTable(Dialect, Source):
                 dataset = separating.by_group(dataset, table[splitting])
             elif self.split_time:
                 dataset = separating.by_time(dataset, table[splitting], self.time_format)
+            elif self.split_rows:
+                dataset = separating.by_row(dataset)
             return replace(
                 dataset,
                 inputs=coded(dataset.inputs),

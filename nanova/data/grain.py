@@ -7,7 +7,6 @@ import numpy as np
 from nanova.base.protocols import PerRow
 
 _PILE, _FEWEST = 0.05, 5  # Of the rows.
-_STEEP = 3  # A pile has this many times the rows of the next value.
 
 
 class Grain(NamedTuple):
@@ -18,7 +17,7 @@ class Grain(NamedTuple):
     @classmethod
     def of(cls, y: PerRow) -> Self:
         """A least value of zero is taken as a bound, however rare it is."""
-        enough = _least_pile(len(y))
+        enough = least_pile(len(y))
         least, most = (float(end) if np.sum(y == end) >= enough else None for end in (y.min(), y.max()))
         return cls(not (y % 1).any(), 0.0 if y.min() == 0 else least, most)
 
@@ -27,15 +26,5 @@ class Grain(NamedTuple):
         return y.round() + 0.0 if self.whole else y  # The sum has no negative zero.
 
 
-def floor_of(y: PerRow) -> float | None:
-    """The least target, if the rows pile up there, as at zero or at a detection limit.
-
-    A design that repeats every value has no such pile, and nothing says that its target cannot go lower.
-    """
-    values, counts = np.unique(y, return_counts=True)
-    is_pile = counts[0] >= _least_pile(len(y)) and (values[0] == 0 or counts[0] >= _STEEP * counts[1:2].sum())
-    return float(values[0]) if is_pile else None
-
-
-def _least_pile(n_rows: int) -> float:
+def least_pile(n_rows: int) -> float:
     return max(_PILE * n_rows, _FEWEST)

@@ -157,7 +157,7 @@ def _is_evenly_laid_out(values: np.ndarray) -> bool:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) < 2:
         return False
-    if counts.min() > 1 or counts.max() > 2:
+    if np.median(counts) > 1:
         return bool(np.mean(counts == np.median(counts)) >= _EVEN)
     steps = (distinct - distinct[0]) / np.ptp(distinct) * (len(distinct) - 1)
     return len(distinct) >= _FEWEST_COPIED and bool(np.abs(steps - np.arange(len(distinct))).max() <= 1)

@@ -14,10 +14,15 @@ from nanova.data import cells
 from nanova.data.dataset import Dataset
 from nanova.data.novelty import Novelty
 from nanova.data.rows import Places, Rows
-from nanova.data.times import moments
+from nanova.data.times import sort_keys
 
 _OVERLAP = 0.02  # A share of the test rows.
 _PERIODS = 20  # Each is a group, so that a drift is taken for noise.
+
+
+def by_row(dataset: Dataset) -> Dataset:
+    """As by default, but the fit does not look for clusters."""
+    return replace(dataset, novelty=replace(dataset.novelty, despite_clusters=True))
 
 
 def by_group(dataset: Dataset, groups: pd.Series) -> Dataset:
@@ -30,7 +35,7 @@ def by_group(dataset: Dataset, groups: pd.Series) -> Dataset:
 def by_time(dataset: Dataset, times: pd.Series, time_format: str | None = None) -> Dataset:
     """Rows of one time stay together."""
     times = _known(dataset, times, "time")
-    earlier = moments(times, time_format).rank(method="min").to_numpy() - 1
+    earlier = sort_keys(times, time_format).rank(method="min").to_numpy() - 1
     period = np.unique(earlier * _PERIODS // len(times), return_inverse=True)[1]
     labels = cells.labels(times).reset_index(drop=True).iloc[earlier.argsort(kind="stable")]
     return _with(dataset, period, Novelty("time", _name(times), labels))

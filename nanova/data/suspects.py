@@ -1,6 +1,5 @@
 """Numbers that probably do not mean what they say. Nobody can tell from the table, so these stop and ask."""
 
-import re
 from collections.abc import Collection
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from nanova.base.errors import DataError
 from nanova.base.protocols import PerRow
 from nanova.data.dataset import Column
-from nanova.data.extremes import codes_among, is_usual_code
+from nanova.data.extremes import UNMISTAKABLE, codes_among, is_usual_code
 
 _CHANCE = 1e-3  # That so many real percentages are all at most 1.
 _FEWEST = 3  # Rows, for that to count.
@@ -36,7 +35,7 @@ def refuse_new_codes(name: str, values: PerRow, low: float, high: float, real: C
         if value in real or not is_usual_code(value):
             continue
         is_far = max(low - value, value - high) > high - low or value < 0 <= low
-        if (is_far and re.match("-99", f"{value:.15g}")) or value in codes_among(known):
+        if (is_far and value <= UNMISTAKABLE) or value in codes_among(known):
             raise _question_about(name, value, known, low, high)
 
 
@@ -61,12 +60,16 @@ def check_percentages(
     sizes, fitted = np.abs(values[np.isfinite(values)]), np.abs(training)
     if column.stated_unit != "%" or not sizes.any():
         return []
-    if fitted.max() <= 1 and np.median(sizes) > 2:
+
+    def would_fit(factor: float) -> bool:
+        return bool(fitted.min() / 2 <= factor * np.median(sizes[sizes > 0]) <= 2 * fitted.max())
+
+    if fitted.max() <= 1 and np.median(sizes) > 2 and would_fit(0.01):
         raise DataError(
             f"{column.name!r} was at most {fitted.max():g} in the fitted rows, and here it reaches "
             f"{sizes.max():g}. Were those fractions, as in a workbook? If so, {_advice(column, '0.01')}"
         )
-    if not sizes.max() <= 1 < fitted.max() / 2:
+    if not (sizes.max() <= 1 < fitted.max() / 2 and would_fit(100)):
         return []
     finding = (
         f"{column.name!r} was fitted in %, up to {fitted.max():g}, and here none of its values is over 1."

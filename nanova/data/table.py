@@ -107,10 +107,9 @@ class OpenTable:
         return {name: unit for name, unit in units.items() if unit.strip("-–=:") not in (name, "", "1")}
 
     def layout(self, inputs: Sequence[Column]) -> Layout:
-        """A workbook's runs are written as plain CSV. So are those of a file with spaces between its cells,
-        which can have no empty one."""
+        """A workbook's runs are written as plain CSV."""
         carried = {column.name: column.unit for column in inputs if column.name not in self.units}
-        separator, numerals = (self._reader.separator or "").strip(" "), self._numerals
+        separator, numerals = self._reader.separator, self._numerals
         marks = {numerals.decimal} if numerals.decimal else set().union(*numerals.marks.values())
         units = tuple(carried.get(name) or "" for name in self._header)
         decimal = "," if separator and marks == {","} else "."

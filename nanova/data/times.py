@@ -1,5 +1,4 @@
-"""The order of a column of times. It is read by one format, and never by a guess that could change the
-order."""
+"""The order of a column of times. It never rests on a guess at their format."""
 
 import re
 import warnings
@@ -21,19 +20,21 @@ _SHORT_DATES = (
     *("%d %m", "%m %d", "%b %d", "%d %b", ""),
 )
 _CLOCKS = ("", "%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
-# Dates that pass for numbers: how such a number is spelt in full, and the formats that it may have.
-_NUMERIC_DATES = {
-    "{:07.4f}": ("%m.%Y",),
-    "{:08.0f}": ("%d%m%Y", "%m%d%Y", "%Y%m%d"),
-    "{:06.0f}": ("%m%Y", "%Y%m", "%d%m%y", "%m%d%y", "%y%m%d"),
-}
+# Dates that pass for numbers: how such a number is written in full, what that looks like, and its formats.
+_NUMERIC_DATES = (
+    ("{:07.4f}", r"\d\d\.(19|20)\d\d", ["%m.%Y"]),
+    ("{:05.2f}", r"\d\d\.[12]\d", ["%m.%y"]),
+    ("{:.6g}", r"(19|20)\d\d\.([1-9]|1[12])", ["%Y.%m"]),
+    ("{:08.0f}", r"(?!00)\d{8}", ["%d%m%Y", "%m%d%Y", "%Y%m%d"]),
+    ("{:06.0f}", r"(?!00)\d{6}", ["%m%Y", "%Y%m", "%d%m%y", "%m%d%y", "%y%m%d"]),
+)
 _YEARS = (1900, 2100)
 _LONGER = (
     10  # A reading that starts with a year of two digits is dropped if it spans this many times as long.
 )
 
 
-def moments(times: pd.Series, time_format: str | None = None) -> pd.Series:
+def sort_keys(times: pd.Series, time_format: str | None = None) -> pd.Series:
     """Values that sort as the times do. Without a format, all those that fit must give the same order."""
     if times.dtype.kind in "mM":
         return times
@@ -66,6 +67,12 @@ def moments(times: pd.Series, time_format: str | None = None) -> pd.Series:
             f"different orders. Say which is meant: --time-format '{first}' or --time-format '{rival}'. "
             "There, %d is the day, %m or %b the month, and %y or %Y the year."
         )
+    lacks_a_year = first != NUMBER and not re.search("%[yYGcx]|ISO", first)
+    if lacks_a_year and not (reading.is_monotonic_increasing or reading.is_monotonic_decreasing):
+        raise DataError(
+            f"In column {times.name!r}, {text.iloc[0]!r} has no year, and the rows are not in the order of these "
+            "times. They may run past the end of a year or a day. Write them in full, as in 2026-03-31 14:00."
+        )
     return reading
 
 
@@ -90,20 +97,14 @@ def _formats_of(cell: str) -> list[str]:
 
 def _dates_in(numbers: pd.Series) -> Iterator[tuple[str, pd.Series]]:
     """The readings of numbers such as 12.2025 or 5122025 as dates."""
-    for spelling, formats in _NUMERIC_DATES.items():
-        if _is_spelt(numbers, spelling):
-            text = numbers.map(spelling.format)
+    for spelling, pattern, formats in _NUMERIC_DATES:
+        if not re.fullmatch(pattern, spelling.format(numbers.iloc[0])):
+            continue
+        text = numbers.map(spelling.format)
+        if text.str.fullmatch(pattern).all() and np.array_equal(text.astype(float), numbers):
             for one in formats:
                 if (dates := _read(text, one)).dt.year.between(*_YEARS).all():
                     yield one, dates
-
-
-def _is_spelt(numbers: pd.Series, spelling: str) -> bool:
-    """Whether the spelling loses no digit, and adds at most one zero in front."""
-    texts = [spelling.format(value) for value in (numbers.min(), numbers.max())]
-    decimals = len(texts[0].partition(".")[2])
-    is_as_long = all(len(text) == len(spelling.format(0)) and not text.startswith("00") for text in texts)
-    return is_as_long and np.array_equal(numbers, numbers.round(decimals))
 
 
 def _plausible(readings: dict[str, pd.Series]) -> dict[str, pd.Series]:

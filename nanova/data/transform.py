@@ -37,6 +37,10 @@ class TargetTransform:
     def in_units(self, f: np.ndarray) -> np.ndarray:
         return self.shift + self.scale * f
 
+    def floored(self, f: np.ndarray, floor: float | None) -> np.ndarray:
+        """Scaled values, held above a floor that is in the target's units."""
+        return f if floor is None else np.maximum(f, (floor - self.shift) / self.scale)
+
     def change_in_units(self, change: Amount) -> Amount:
         """A difference of scaled values, such as an effect or an error, in the target's units."""
         return self.scale * change

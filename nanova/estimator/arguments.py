@@ -71,12 +71,14 @@ def targets_in(y: Any, estimator: BaseEstimator) -> list[pd.Series]:
 
 
 def targets_by_name(y: Any, estimator: Any, columns: Sequence[Column], n_rows: int) -> dict[str, pd.Series]:
-    """New rows' targets, under a model's names. They count in order, unless they have such names."""
+    """New rows' targets, under a model's names. Several count in order only if they or the model's have
+    none."""
     given, names = targets_in(y, estimator), [column.name for column in columns]
     if len(given[0]) != n_rows:
         raise InputError(f"X has {n_rows} rows, and y has {len(given[0])}.")
-    has_names = isinstance(as_pandas(y), pd.DataFrame | pd.Series)
-    if len(given) == len(names) and not (has_names and any(find(str(one.name), names) for one in given)):
+    has_names = is_named(as_pandas(y)) or isinstance(as_pandas(y), pd.Series)
+    needs_names = has_names and names[1:] and names != [f"y{n + 1}" for n in range(len(names))]
+    if len(given) == len(names) and not needs_names:
         return dict(zip(names, given, strict=True))
     if not has_names:
         raise InputError(f"y has {len(given)} column(s), and the model has {len(names)} target(s).")

@@ -14,7 +14,7 @@ from nanova.estimator.explaining import Explaining
 from nanova.io.paths import expanded
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Model, Outputs, first_of, targets_of
-from nanova.model.screening import Answers
+from nanova.model.screening import Screening
 from nanova.studies import distribution
 from nanova.studies.conditions import under
 from nanova.studies.removal import without
@@ -27,7 +27,7 @@ class Asking(Explaining):
 
     @property
     @abstractmethod
-    def _answers(self) -> Answers: ...
+    def _screening(self) -> Screening: ...
 
     @property
     @abstractmethod
@@ -73,7 +73,7 @@ class Asking(Explaining):
             table = self._with_names(X)
             may_have_targets |= table.shape[1] > len(self._whole.names)
             targets = {} if y is None else targets_by_name(y, self, targets_of(self._whole), len(table))
-            warn(checking.add_whole(table, targets, self._answers, self._other_columns))
+            warn(checking.add_whole(table, targets, self._screening, self._other_columns))
         checks = checking.result()
         warn(checking.warnings(expects_targets=may_have_targets))
         result = checks.as_table()

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nanova.base.defaults import DEFAULT_RULE, EXPLAINED_ORDER
 from nanova.base.errors import InputError
+from nanova.base.protocols import Points
 from nanova.data.dataset import Dataset
 from nanova.estimator.arguments import (
     Seed,
@@ -33,8 +34,8 @@ from nanova.io.paths import expanded
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import BETWEEN, OUTSIDE, UNSEEN, Matched, about_absent
-from nanova.model.outputs import Model, Outputs, Read, first_of, fits_of, targets_of
-from nanova.model.screening import Answers, refuse_many_blanks
+from nanova.model.outputs import Model, Outputs, Read, first_of, targets_of
+from nanova.model.screening import Screening
 from nanova.training.uncertainty import LEVEL
 
 
@@ -182,9 +183,9 @@ class Estimator(Asking, BaseEstimator):
         return {*self._columns, *(target.name for target in targets_of(self._whole))}
 
     @property
-    def _answers(self) -> Answers:
+    def _screening(self) -> Screening:
         names = [*self._columns, *(target.name for target in targets_of(self._whole))]
-        return Answers(real_values_in(self.real_values, names))
+        return Screening(real_values_in(self.real_values, names))
 
     def _fit(
         self,
@@ -232,30 +233,39 @@ class Estimator(Asking, BaseEstimator):
         return self._on_its_scale(pd.concat(tables, names=["target"]).fillna(0))
 
     def _reader(self, X: TableLike, model: Model, missing: str | None = None) -> Read:
-        """It warns once of what the model has not seen. `missing` is the rule, if the caller could choose
-        one."""
+        """New rows, as each target's model takes them."""
+        first, (table, matched) = first_of(model), self._matched(X, model, missing)
+
+        def read(one: FittedModel) -> Points:
+            return matched.x if one.inputs is first.inputs else self._match(X, table, one).x
+
+        return read
+
+    def _matched(
+        self, X: TableLike, model: Model, missing: str | None
+    ) -> tuple[pd.DataFrame | None, Matched]:
+        """New rows under their names, and as the first target takes them. A plain array is spared pandas'
+        delay.
+
+        It stops at what would be misread, and warns of what the model has not seen. `missing` is the rule for
+        missing inputs, if the caller could have chosen another.
+        """
         first = first_of(model)
-        plain, shape = (
-            not any(column.levels or column.codes for column in first.columns),
-            (len(first.inputs),),
-        )
-        quick = type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == shape and len(X) and plain
-        table = None if quick else self._with_names(X)
-        if quick:
+        is_plain = not any(column.levels or column.codes for column in first.columns)
+        is_numeric = type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == (len(first.inputs),)
+        table = None if is_plain and is_numeric and len(X) else self._with_names(X)
+        if table is None:
             self._warn_of_unnamed_columns()
-
-        def match(one: FittedModel) -> Matched:
-            if table is None:  # Spares pandas' delay.
-                return Matched.of_numbers(X.astype(float), one, one.names)
-            return Matched.of(table, one, self._other_columns)
-
-        matched = match(first)
-        doubtful = self._answers.screen_inputs(first, matched, table)
-        if missing == DEFAULT_RULE:
-            refuse_many_blanks(fits_of(model), matched)
+        matched = self._match(X, table, first)
+        weak_signs = self._screening.screen_inputs(model, matched, table, missing)
         absent = about_absent(first.names, matched.columns)
-        warn(absent + doubtful + matched.about(UNSEEN, OUTSIDE, BETWEEN), depth=4)
-        return lambda one: matched.x if one.inputs is first.inputs else match(one).x
+        warn(absent + weak_signs + matched.about(UNSEEN, OUTSIDE, BETWEEN), depth=5)
+        return table, matched
+
+    def _match(self, X: TableLike, table: pd.DataFrame | None, model: FittedModel) -> Matched:
+        if table is None:
+            return Matched.of_numbers(X.astype(float), model, model.names)
+        return Matched.of(table, model, self._other_columns)
 
     def _with_names(self, X: TableLike) -> pd.DataFrame:
         """New rows under their names. Columns without any count in order, as do all if `fit` had none."""
@@ -271,7 +281,7 @@ class Estimator(Asking, BaseEstimator):
             )
         if is_named(X):
             warn(
-                [f"X has feature names, but {type(self).__name__} was fitted without feature names"], depth=5
+                [f"X has feature names, but {type(self).__name__} was fitted without feature names"], depth=6
             )
         self._warn_of_unnamed_columns()
         return table.set_axis(self._columns, axis=1)
@@ -280,4 +290,4 @@ class Estimator(Asking, BaseEstimator):
         """In scikit-learn's words, by which people filter this warning."""
         if hasattr(self, "feature_names_in_"):
             name = type(self).__name__
-            warn([f"X does not have valid feature names, but {name} was fitted with feature names"], depth=5)
+            warn([f"X does not have valid feature names, but {name} was fitted with feature names"], depth=6)

@@ -22,15 +22,15 @@ def decompose(
     ----------
     f : a function of an (n, K) array, or a fitted model, which gets a table of the same type as `X`. Of a
         classifier, the second class's probability is cloned.
-    X : rows of inputs. Each input has the distribution of its column, empty cells included if `f` takes them.
+    X : rows of inputs. Each input has the distribution of its column, with its empty cells if `f` takes
+        those.
     distributions : by input name, frozen `scipy.stats` distributions, in place of those columns or of `X`.
     max_evaluations : the most rows that `f` is given. By default 500 for each input, from 2,000 to 10,000.
 
     Attributes of the result
     ------------------------
-    fidelity_, rmse_ : R² and RMSE between the clone and `f`: on fresh points, or on held-out rows of `X` if
-    R²
-        is lower there. `r2_` is the same R².
+    fidelity_, rmse_ : R² and RMSE between the clone and `f`. They are measured on fresh points and on
+        held-out rows of `X`, and the worse counts. `r2_` is the same R².
     n_evaluations_, n_failed_ : the rows that `f` was given, and the points where it gave no finite number.
     """
     from nanova.studies.blackbox import function_of, output_of

@@ -102,13 +102,15 @@ class Given:
         if hasattr(validation, "get_n_splits") and not isinstance(validation, type):
             splits = list(validation.split(self.table, self.targets[0], groups))
             return [separating.by_splits(dataset, splits) for dataset in datasets]
-        if not (isinstance(validation, str) and validation in ("auto", "time")):
+        if not (isinstance(validation, str) and validation in ("auto", "rows", "time")):
             raise InputError(
-                f"validation={validation!r} must be 'auto', 'time', or a scikit-learn splitter such as "
+                f"validation={validation!r} must be 'auto', 'rows', 'time', or a scikit-learn splitter such as "
                 "KFold(5)."
             )
         if validation == "auto":
             return datasets
+        if validation == "rows":
+            return list(map(separating.by_row, datasets))
         order = pd.Series(np.arange(len(self.table)) + 1)
         if groups is not None:  # A group counts from its first row.
             order = order.groupby(pd.factorize(groups)[0]).transform("min")

@@ -31,12 +31,13 @@ class NeuralANOVA(RegressorMixin, Estimator):
     distributions : by input name, frozen `scipy.stats` distributions for the indices to refer to.
     categorical : the names of inputs whose numbers stand for categories. Text and booleans always do.
     options : settings as on the command line, such as ``{"optimizer.max_steps": 50}``.
-    validation : "auto", "time" to predict later rows from earlier ones, or a scikit-learn splitter.
+    validation : "auto", "rows" to hold out single rows even if they come in clusters, "time" to predict
+        later rows from earlier ones, or a scikit-learn splitter.
     link : "identity", "log" for effects that multiply, or "logit" for two classes. Predictions stay means or
         probabilities. Terms, indices and SHAP values are on the link's scale.
     curve : whether the columns of `y` are ordered samples of one quantity, such as a time series.
     monotone : by input name, "increasing" or "decreasing". Predictions are guaranteed to follow it.
-    real_values : by column name, numbers such as -999 that look like codes for a missing value, and are none.
+    real_values : by column name, real numbers that look like a code for a missing value, such as -999.
     random_state : the seed.
 
     Attributes

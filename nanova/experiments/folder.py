@@ -1,7 +1,9 @@
 """The run folder: the files that a run writes there, and reading them back."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import yaml
@@ -73,11 +75,23 @@ def protect_a_fit(settings: RunSettings, *, force: bool) -> None:
     if force or not run_folder(settings).ours():
         return
     earlier = (settings.folder / "config.yaml").read_bytes()
-    if b" source: file" in earlier and b"\nrefit: true" in earlier and TRAIN_MARK.strip() not in earlier:
+    saved = _settings_in(earlier)
+    if (
+        saved.get("refit")
+        and saved.get("dataset", {}).get("source") == "file"
+        and TRAIN_MARK.strip() not in earlier
+    ):
         raise InputError(
             f"{settings.folder} holds a run of nanova fit. Choose another output_dir, or add --force to "
             "replace that run."
         )
+
+
+def _settings_in(config: bytes) -> dict[str, Any]:
+    with suppress(yaml.YAMLError):
+        if isinstance(settings := yaml.safe_load(config), dict):
+            return settings
+    return {}
 
 
 def _files(table: str) -> list[str]:

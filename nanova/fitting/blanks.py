@@ -33,8 +33,7 @@ def with_blanks_read(dataset: Dataset) -> Dataset:
 
 
 def with_every_blank_read(dataset: Dataset) -> Dataset:
-    """Each input's empty cells get a value of their own. A function's rule for them need not show in a
-    test."""
+    """Give every input's empty cells a value of their own, without testing whether they say something."""
     n_empty = np.isnan(dataset.rows.x).sum(axis=0)
     gappy = np.flatnonzero((n_empty > 0) & (n_empty < len(dataset.rows))).tolist()
     y = dataset.rows.y

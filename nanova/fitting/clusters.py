@@ -61,8 +61,8 @@ class Clusters(NamedTuple):
         """The dataset as if the user had named these clusters as its groups."""
         notice = (
             f'{self.finding} {_HELD_OUT} The fit was made anew, as with --split-by "{self.name}" (in Python, '
-            f"groups=). One that knows each cluster has an RMSE of {self.rmse_within:.3g} on more rows of "
-            "them. To get that one, split by a column that differs in every row."
+            f"groups=). If you only need more rows of these same clusters, --split-rows (validation='rows') "
+            f"gives a fit whose RMSE on those is {self.rmse_within:.3g}."
         )
         return replace(
             dataset,
@@ -83,7 +83,8 @@ class Clusters(NamedTuple):
 
 def find_clusters(dataset: Dataset, judging: Judging) -> Clusters:
     """A user who has said what is new is not told again. Nor is one whose rows are not a table of theirs."""
-    if dataset.origin is None or dataset.novelty.kind not in ("rows", "repeats"):
+    novelty = dataset.novelty
+    if dataset.origin is None or novelty.despite_clusters or novelty.kind not in ("rows", "repeats"):
         return Clusters()
     search = _Search(dataset, judging)
     drift = search.along_the_order()

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from nanova.data.dataset import Dataset
-from nanova.data.novelty import Novelty
 from nanova.data.rows import Rows
 from nanova.data.ties import ties
 from nanova.io import limits
@@ -38,7 +37,7 @@ def with_copies_merged(dataset: Dataset) -> Dataset:
     return replace(
         dataset,
         rows=replace(distinct, group=group),
-        novelty=Novelty(kind),
+        novelty=replace(dataset.novelty, kind=kind),
         origin=dataset.origin[firsts],
         unused=dataset.unused.iloc[firsts],
         notices=(*dataset.notices, notice),

@@ -20,7 +20,7 @@ from nanova.model.fitted import FittedModel
 from nanova.model.record import Request
 
 _LISTED_ROWS = 2000
-_BY_HEART = 2  # A fit has learnt clusters by heart if it errs this many times as much on new ones.
+_MEMORISED = 2  # A fit has memorised the clusters if it errs this many times as much on new ones.
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _allowing_for_clusters(
     """If the rows turn out to come in clusters, random folds flatter the fit, so it is tested on whole
     clusters.
 
-    If it fails there, it has learnt them by heart. It is then made anew, as if the user had named them.
+    If it fails there, it has memorised them. It is then made anew, as if the user had named them.
     """
     dataset, found = delivery.dataset, delivery.clusters
     if (numbers := found.numbers(dataset.rows)) is None:
@@ -104,7 +104,7 @@ def _allowing_for_clusters(
     retested = replace(
         delivery, stages=delivery.stages.held_out_by(numbers, found.name, rng), held_out_by=found
     )
-    if retested.judging.rmse <= _BY_HEART * delivery.judging.rmse:
+    if retested.judging.rmse <= _MEMORISED * delivery.judging.rmse:
         return retested
     return train(found.declared_in(dataset, numbers))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from nanova.io.spelling import COMMENT, FORMULA
+from nanova.io.spelling import ALIGNED, COMMENT, FORMULA
 
 
 @contextmanager
@@ -64,15 +64,27 @@ def to_csv(table: pd.DataFrame, *, header: bool = True, separator: str = ",") ->
     """Text that a spreadsheet would run as a formula gets an apostrophe in front.
 
     If the header or a row would start like a comment, the text in the header or in all the rows is quoted.
+    Between spaces, an empty cell is written as NaN.
     """
     safe = {"\r\n?": "\n", FORMULA: "'"}  # A carriage return would be written unquoted.
 
     def written(cells: pd.DataFrame) -> str:
         cells = cells.replace(safe, regex=True)
-        firsts = set(cells.iloc[:, :1].select_dtypes(exclude="number").to_numpy().flat)
-        is_like_a_comment = any(isinstance(cell, str) and COMMENT.match(cell) for cell in firsts)
-        quoting = csv.QUOTE_NONNUMERIC if is_like_a_comment else csv.QUOTE_MINIMAL
-        return cells.to_csv(sep=separator, index=False, header=False, lineterminator="\n", quoting=quoting)
+        firsts = {
+            cell
+            for cell in cells.iloc[:, :1].select_dtypes(exclude="number").to_numpy().flat
+            if isinstance(cell, str)
+        }
+        needs_quotes = any(map(COMMENT.match, firsts)) or (separator == " " and "" in firsts)
+        text = cells.to_csv(
+            sep="\t" if separator == ALIGNED else separator,
+            na_rep="NaN" if separator[0] == " " else "",
+            index=False,
+            header=False,
+            lineterminator="\n",
+            quoting=csv.QUOTE_NONNUMERIC if needs_quotes and separator != ALIGNED else csv.QUOTE_MINIMAL,
+        )
+        return text.replace("\t", ALIGNED) if separator == ALIGNED else text
 
     names = written(pd.DataFrame([list(table.columns)])) if header else ""
     return (names + written(table)).encode()

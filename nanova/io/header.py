@@ -66,18 +66,29 @@ def is_data(header: Row, above: list[Row], below: list[Row]) -> bool:
     if not header.has_numbers:
         return False
     below = [row for row in below if row.names != header.names]  # Joined files repeat their header.
-    columns = [{cell for row in below for cell in row.cells[k : k + 1]} for k in range(header.width)]
-    if any(
-        cell in header.words and cell not in column
-        for cell, column in zip(header.cells, columns, strict=False)
+    columns = [
+        {_pattern(cell) for row in below for cell in row.cells[k : k + 1]} for k in range(header.width)
+    ]
+    numbers = _numbers(header)
+    are_like_measurements = any(number % 1 for number in numbers) and numbers not in (
+        sorted(numbers),
+        sorted(numbers)[::-1],
+    )
+    both = zip(header.cells, columns, strict=False)
+    if not are_like_measurements and any(
+        cell in header.words and _pattern(cell) not in own for cell, own in both
     ):
         return False
-    numbers = _numbers(header)
     if header.words or any(len(_numbers(row)) >= len(numbers) > 1 for row in above):
         return True
     if numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
         return False
     return not _rises(header) or sum(map(_rises, below)) > len(below) / 2
+
+
+def _pattern(cell: object) -> str:
+    """The same for ids such as run7 and run12."""
+    return re.sub("[0-9]+", "0", str(cell))
 
 
 def _numbers(row: Row) -> list[float]:

@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from nanova.base.errors import InputError
 from nanova.io.files import atomically, checksum_of
+from nanova.io.folder import OutputFolder
 
 _START = 2**26  # The bytes that a signature is looked for in. That of a report is at its end.
 
@@ -40,7 +41,11 @@ class OutputFile:
             if path.exists() and self.path.samefile(path):
                 raise InputError(f"Writing {self.path} would overwrite {what}. Name another file.")
         if not (self.force or self._is_ours()):
-            why = f"is no {self.kind}, or was changed" if self.signature else "may hold results"
+            why = (
+                f"is no {self.kind}, was changed, or is part of a run"
+                if self.signature
+                else "may hold results"
+            )
             raise InputError(
                 f"{self.path} exists, and {why}. Name another file, or add {self.force_option} to replace it."
             )
@@ -70,8 +75,11 @@ class OutputFile:
         return f"{checksum_of(self.path)}  {self.kind}\n".encode()
 
     def _is_ours(self) -> bool:
-        if not self.signature:
-            return False
+        if (
+            not self.signature
+            or self.path.name in OutputFolder(self.path.parent, "run", "config.yaml").ours()
+        ):
+            return False  # A run's model belongs with that run's report.
         if self.keeps_checksum and self._ledger.is_file():
             return self._ledger.read_bytes() == self._entry()
         with self.path.open("rb") as file:

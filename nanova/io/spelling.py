@@ -2,6 +2,8 @@
 
 import re
 
+# The separator of aligned columns. Names may hold single spaces, and a minus sign may leave only one.
+ALIGNED = "  "
 CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹])"
 UNIT = r"[^-+.,:/()*?\s0-9²³¹¼-¾⁰-₉][^,\s0-9()]{0,9}[23]?"
 ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")  # A spreadsheet's.

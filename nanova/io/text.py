@@ -16,10 +16,9 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 from nanova.base.errors import DataError
 from nanova.io.files import to_csv
 from nanova.io.header import FIRST_ROWS, Row, find_header
-from nanova.io.spelling import COMMENT, is_numeral
+from nanova.io.spelling import ALIGNED, COMMENT, is_numeral
 from nanova.io.widths import Widths, has_row_names
 
-_ALIGNED = "  "  # Names may hold single spaces. A minus sign may leave only one between two numbers.
 # The sign is part of a name such as "# of runs" or "% fat". One that has another unit is no percentage.
 _SIGN_BEFORE_A_NAME = r"^(# +(?!of\b)|// *|% +(?=[^,;\t|]*[(\[][^%,;\t|]+[)\]][,;\t|]))"
 _DIGIT = re.compile(r'[-+." ]*[0-9]')
@@ -38,13 +37,13 @@ class Delimited:
         self.notices = [guess] if not encoding and found and not found.startswith("utf") else []
         self.encoding = found or "utf-8"
         first = dict(islice(records := _records(io.TextIOWrapper(buffered, self.encoding)), FIRST_ROWS))
-        self.separator = max([*",;\t|", _ALIGNED, " "], key=partial(_plausibility, first, names))
+        self.separator = max([*",;\t|", ALIGNED, " "], key=partial(_plausibility, first, names))
         self.header, self.below = _heading(first, names, self.separator)
         self.above = [Row(n, _split(first[n], self.separator)) for n in first if n < self.header.number]
         self._widths = Widths.of(self.header, self.below)
         self._records = chain(first.items(), records)
         # Files are joined with their headers, and so are the runs that nanova writes for this one.
-        own_header = to_csv(pd.DataFrame(columns=self.header.names), separator=self.separator[0]).decode()
+        own_header = to_csv(pd.DataFrame(columns=self.header.names), separator=self.separator).decode()
         self._repeats = {first.get(self.header.number), own_header.removesuffix("\n")}
         self._unsigned = list[str]()  # The first lines of the body that do not start like a comment.
         self._footer = list[Row]()
@@ -104,7 +103,9 @@ class Delimited:
                 continue
             row = Row(number, _split(line, self.separator))
             is_short = len(row.cells) < self._widths.fewest
-            if (row.width and is_short and not row.has_numbers) or (self._footer and not row.width):
+            if (row.width and is_short and not row.has_numbers and _is_prose(line)) or (
+                self._footer and not row.width
+            ):
                 self._footer.append(row)
             elif self._footer or (row.width and not self._widths.allow(row)):
                 raise self._misfit([*self._footer, row][0])
@@ -134,9 +135,14 @@ def _records(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
             yield number, line.removesuffix("\n")
 
 
+def _is_prose(line: str) -> bool:
+    """Whether it is no row of numbers, not even with another separator than the table's."""
+    return sum(is_numeral(cell.strip(' "')) for cell in re.split(r"[,;\t|]", line)) < 2
+
+
 def _split(line: str, separator: str) -> list[str]:
     line = line.strip().replace("\t", separator) if separator[0] == " " else line
-    if separator == _ALIGNED:
+    if separator == ALIGNED:
         return re.split(r"\s{2,}|(?<=\d) (?=[-+.\d])", line)
     return list(map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
 

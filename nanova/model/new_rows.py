@@ -19,7 +19,7 @@ from nanova.io.names import place_of, without_unit
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import about_absent, columns_for, columns_for_targets
 from nanova.model.outputs import Model, first_of, targets_of
-from nanova.model.screening import Answers
+from nanova.model.screening import Screening
 
 _CELLS = 2**17  # In one part.
 _PER_TARGET = 4  # The cells that each further target adds to a row's result.
@@ -48,7 +48,7 @@ class NewRows:
     dialect: NewDialect
     targets: Sequence[Column]
     n_cells: int
-    answers: Answers = field(default_factory=Answers)  # They are known once there is a part.
+    screening: Screening = field(default_factory=Screening)  # It is known once there is a part.
     _used: list[str | None] = field(default_factory=list)
     _codes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     _notices: list[str] = field(default_factory=list)
@@ -86,7 +86,7 @@ class NewRows:
         self.file.check_units(self._used, columns)
         self._codes, real = self.dialect.codes(headings), self.dialect.real_numbers(headings)
         by_name = {column.name: real[one] for column, one in zip(columns, self._used, strict=True) if one}
-        self.answers = Answers(by_name, list(factors), self.file.is_workbook)
+        self.screening = Screening(by_name, list(factors), self.file.is_workbook)
         self._notices += about_absent(self.model.names, inputs) + self.file.notices_on_targets(
             list(targets.values())
         )

@@ -66,4 +66,4 @@ class Cloning:
 
     n_evaluations: int
     n_failed: int
-    n_fresh: int  # The points that measured the clone.
+    n_fresh: int  # The points that measured the clone, held-out rows of X among them.

@@ -56,7 +56,8 @@ class Removing:
             parts.append(added)
             amplitudes.append(-own)
         constant, varying = _side_by_side(parts, axis=1)
-        units = Weights(np.zeros(sum(map(len, amplitudes))), old.units.weights.additive, constant, varying)
+        no_curves = tuple(np.zeros((axis.basis.size, 1)) for axis in old.units.axes)
+        units = Weights(np.zeros(sum(map(len, amplitudes))), no_curves, constant, varying)
         additive = old.additive.weights._replace(additive=self._curves(old.additive, old.main_effects))
         return SharedUnits(
             replace(old.additive, weights=additive), replace(old.units, weights=units), np.vstack(amplitudes)

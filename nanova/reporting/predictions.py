@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nanova.anova.naming import quoted
-from nanova.base.defaults import DEFAULT_RULE, EXPLAINED_ORDER
+from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import PerRow, Points
 from nanova.data import cells
 from nanova.io.files import to_csv
@@ -16,8 +16,7 @@ from nanova.io.names import resolve, resolve_lists
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import Matched, about_flags
 from nanova.model.new_rows import NewDialect, new_rows
-from nanova.model.outputs import Model, Outputs, Several, first_of, fits_of
-from nanova.model.screening import refuse_many_blanks
+from nanova.model.outputs import Model, Outputs, Several, first_of
 from nanova.training.uncertainty import LEVEL
 
 
@@ -38,9 +37,7 @@ def write_predictions(
     with new_rows(whole, table, dialect) as rows:
         for part, _, written in rows:
             matched = Matched.of(part, model)
-            warnings += rows.answers.screen_inputs(model, matched, part)
-            if missing == DEFAULT_RULE:
-                refuse_many_blanks(fits_of(whole), matched)
+            warnings += rows.screening.screen_inputs(whole, matched, part, missing)
             result = predictions_for(whole, part, matched, n_rows, max_order, explain)
             if keep and isinstance(whole, Outputs):
                 written = written.iloc[np.repeat(range(len(written)), len(whole.targets))]

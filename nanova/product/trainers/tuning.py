@@ -111,9 +111,7 @@ class Mixing(NamedTuple):
     components: int = 64  # In each fit. More follow the rows more closely, and slow a prediction.
     rows_per_component: int = 4
     least_rows: float = 2.5  # A smaller component would give a row away.
-    blur: float = (
-        0.5  # How far a row's weight in each fit strays from 1. More hides it better, and adds noise.
-    )
+    blur: float = 0.3  # How far a row's weight in a fit strays from 1. More hides it better, and adds noise.
     widths: tuple[float, ...] = (0.01, 0.02, 0.04, 0.07)  # The least of each fit's Gaussians.
     by_rank: float = 0.6  # How far a position follows the rank, and not the value.
     iterations: int = 16

@@ -34,7 +34,7 @@ def check_error(model: FittedModel, expectation: Error, tally: Tally, place: int
     elif errors := tally.with_losses.get((place, lost)):
         errors = replace(errors, alike=at_fitting(tally.model).alike)
         found = [_held_out(check, model, limit, lost)] if tally.mirrors_training else []
-        found.append(tally.qualified(_on_table(check, model, limit, errors, tally.n_rows)))
+        found.append(tally.unless_infinite(_on_table(check, model, limit, errors, tally.n_rows)))
     else:
         why = f"The table has no finite value of {model.target.name!r}, so its error cannot be measured."
         return Finding(check, "undecided", np.nan, why)

@@ -25,7 +25,7 @@ from nanova.model.fitted import FittedModel
 from nanova.model.matching import Matched, about_absent, columns_for, columns_for_targets
 from nanova.model.new_rows import NewDialect, new_rows, rows_in_a_part
 from nanova.model.outputs import Model, Outputs, chosen, first_of, fits_of, targets_of
-from nanova.model.screening import Answers
+from nanova.model.screening import Screening
 from nanova.studies.checks import drift
 from nanova.studies.checks.accuracy import check_error
 from nanova.studies.checks.bounds import check_bound, check_case
@@ -103,7 +103,11 @@ class Checking:
             raise InputError(f"{expectations}: {error}") from error
 
     def add_whole(
-        self, table: pd.DataFrame, targets: Mapping[str, pd.Series], answers: Answers, others: Collection[str]
+        self,
+        table: pd.DataFrame,
+        targets: Mapping[str, pd.Series],
+        screening: Screening,
+        others: Collection[str],
     ) -> list[str]:
         """Without `targets`, the table may hold them, as a file does. The `others` are columns that are known
         to be no inputs. Returns the notices about the table."""
@@ -118,7 +122,7 @@ class Checking:
         step = rows_in_a_part(self.model)
         for part in (slice(first, first + step) for first in range(0, len(table), step)):
             own = {name: values.iloc[part] for name, values in targets.items()}
-            notices += self._add(inputs.iloc[part], own, answers)
+            notices += self._add(inputs.iloc[part], own, screening)
         return list(dict.fromkeys(notices))
 
     def add_file(self, table: str, dialect: NewDialect) -> tuple[list[str], str]:
@@ -128,7 +132,7 @@ class Checking:
         is_file = table != STANDARD_INPUT and expanded(table).is_file()
         with new_rows(self.model, table, dialect, targets_of(self.model)) as rows:
             for part in rows:
-                warnings += self._add(part.inputs, part.targets, rows.answers)
+                warnings += self._add(part.inputs, part.targets, rows.screening)
                 digest.update(b"" if is_file else to_csv(part.written, header=False))
             if not any(tally.n_rows for tally in self._tallies.values()):
                 raise InputError("Every row is empty.")
@@ -136,20 +140,20 @@ class Checking:
         return notices, checksum_of(expanded(table)) if is_file else digest.hexdigest()
 
     @threadpool_limits.wrap(1)
-    def _add(self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series], answers: Answers) -> list[str]:
+    def _add(self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series], screening: Screening) -> list[str]:
         """The targets are by the model's names, as far as there are any. Returns warnings about the cells."""
 
         def values(column: Column, model: FittedModel) -> np.ndarray:
             if column.name not in targets:
                 return np.full(len(inputs), np.nan)
             y = values_of(cells.without(cells.plain(targets[column.name]), column.codes), column)
-            answers.screen_target(model, column.name, y)
+            screening.screen_target(model, column.name, y)
             return y
 
         warnings = list[str]()
         for tally in self._tallies.values():
             matched = Matched.of(inputs, tally.model)
-            warnings += answers.screen_inputs(tally.model, matched, inputs)
+            warnings += screening.screen_inputs(tally.model, matched, inputs)
             tally.add(matched, np.column_stack([values(one, tally.model) for one in targets_of(tally.whole)]))
         return warnings
 
@@ -228,7 +232,7 @@ def _about_unjudged(tally: Tally) -> str:
     return (
         f"The errors are those of {tally.n_judged:,} of the {tally.n_rows:,} rows: "
         f"{tally.model.target.name!r} is {causes}."
-        + " If that marks a run without a result, add --missing-value inf, or in Python make it NaN."
+        + " If that marks a run without a result, name it with --missing-value, or in Python make it NaN."
         * bool(n_infinite)
     )
 
@@ -239,5 +243,5 @@ def _watched(tally: Tally, risk: float) -> Iterator[Finding]:
     drifts, ranges = drift.check_drift(tally, 2 * risk), dict(drift.check_ranges(tally, risk))
     if tally.errors:
         suspects = {k for k, one in [*enumerate(drifts), *ranges.items()] if one.verdict == "fail"}
-        yield from map(tally.qualified, Comparison(tally, risk, suspects).findings())
+        yield from map(tally.unless_infinite, Comparison(tally, risk, suspects).findings())
     yield from (*drift.check_level(tally, drifts, risk), *drifts, *ranges.values())

@@ -24,7 +24,7 @@ class Finding(NamedTuple):
     counterexample: pd.DataFrame | None = None  # Rows of inputs, as `predict` takes them.
     line: pd.DataFrame | None = None  # The prediction along a trend's input, through that counterexample.
 
-    def withheld(self, reason: str) -> "Finding":
+    def undecided_because(self, reason: str) -> "Finding":
         """A pass becomes undecided, and the detail ends with this reason."""
         if self.verdict != "pass":
             return self
@@ -34,7 +34,7 @@ class Finding(NamedTuple):
         """The finding rests on this subject, so a severe warning about that keeps it from passing."""
         warnings = severe_warnings(model) if self.verdict == "pass" else ()
         warning = next((one for one in warnings if subject in one.bears_on), None)
-        return self.withheld(f"a warning bears on it. {warning}") if warning else self
+        return self.undecided_because(f"a warning bears on it. {warning}") if warning else self
 
 
 class Limit(NamedTuple):

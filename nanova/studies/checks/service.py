@@ -59,7 +59,7 @@ class Comparison:
         along = patterns.finding(self.risk) if error.verdict == "pass" else patterns.after_an_alarm()
         findings = [error, self._bias(), *coverage, along]
         if model.request.weighted_by and self._lacks_weighted_sums:
-            return [finding.withheld(_UNWEIGHTED) for finding in findings]
+            return [finding.undecided_because(_UNWEIGHTED) for finding in findings]
         return findings
 
     @property

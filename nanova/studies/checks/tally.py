@@ -82,12 +82,14 @@ class Tally:
         distance = training.distance(self.counts)
         return not distance or bool(chdtr(n_filled - len(self.counts), distance) < _TOO_ALIKE)
 
-    def qualified(self, finding: Finding) -> Finding:
+    def unless_infinite(self, finding: Finding) -> Finding:
         """A finding about the errors. It cannot pass on the other rows alone, if some targets are
         infinite."""
         if not self.n_infinite:
             return finding
-        return finding.withheld(f"the target is infinite in {self.n_infinite:,} rows, which are not judged.")
+        return finding.undecided_because(
+            f"the target is infinite in {self.n_infinite:,} rows, which are not judged."
+        )
 
     def strayed(self, k: int) -> float:
         """The share of the rows in which an input says nothing: it is outside its range, or stuck."""
@@ -120,8 +122,8 @@ class Tally:
         errors, inside = predicted - y, (low <= y) & (y <= high)
         self.errors = errors_of(whole, x, errors, inside, self.bins) + self.errors
         self.within = Errors.of(errors[within]) + self.within
-        blanks = [entry.blank for entry in self.model.inputs]
         for lost in {lost for _, lost in self.losses}:
+            blanks = [entry.blank if k in lost else None for k, entry in enumerate(self.model.inputs)]
             guesses = self._predicted(filled(hidden(x, lost), blanks)) if lost else predicted
             for key in (key for key in self.losses if key[1] == lost and not np.isnan(y[:, key[0]]).all()):
                 own = Errors.of((guesses - y)[:, [key[0]]])

@@ -123,8 +123,7 @@ class _Hunt:
 
     def _floored(self, f: np.ndarray) -> np.ndarray:
         """A fall of the network below the floor is no fall of the prediction."""
-        floor = self.model.floor
-        return f if floor is None else np.maximum(f, self.model.transform.scaled(np.array(floor)))
+        return self.model.transform.floored(f, self.model.floor)
 
     @property
     def _wrong(self) -> str:
