@@ -199,7 +199,7 @@ def test_few_periods_of_many_rows_can_show_a_weak_effect():
 @pytest.mark.parametrize(
     ("validation", "groups", "cause"),
     [
-        ("times", None, "must be 'auto', 'time'"),
+        ("times", None, "must be 'auto', 'rows'"),
         (KFold, None, "such as KFold"),
         ("auto", [0, 1] + [2] * 18, "so uneven"),
         ("auto", "batch", "one label for each of the 20 rows"),

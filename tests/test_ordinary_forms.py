@@ -56,6 +56,7 @@ FORMS = {
     "ragged.csv": with_notes("", "redo"),
     "ragged without a note.csv": with_notes(),
     "footer.csv": TEXT + "\nExported on 2026-03-01\nPage one, of one\n",
+    "padded footer.csv": TEXT + "Source: our own runs,,,\n",
     "runs.zip": zipped(**{"runs.csv": TEXT, "__MACOSX/._runs.csv": "x"}),
     "parquet.zip": zipped(**{"runs.parquet": CLEAN.to_parquet()}),
     "brackets.csv": CLEAN.assign(gap=[f"({-gap})" if gap < 0 else gap for gap in CLEAN.gap]).to_csv(
@@ -150,7 +151,7 @@ def test_dates_with_two_readings_need_their_format(spelling):
         read(content, split_time="when", time_format="%H:%M")
 
 
-@pytest.mark.parametrize("spelling", ["%d/%m", "%H:%M"])
+@pytest.mark.parametrize("spelling", ["%H:%M", "%H:%M:%S"])
 def test_times_that_start_anew_are_refused(spelling):
     with pytest.raises(InputError, match="has no year"):
         read(CLEAN.assign(when=DAYS.strftime(spelling)).to_csv(index=False), split_time="when")
@@ -163,8 +164,10 @@ def test_a_copy_among_rounded_measurements_is_still_named():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.usefixtures("blank_figures")
-@pytest.mark.parametrize("content", [FORMS["r.txt"], CLEAN.to_string(index=False, col_space=9) + "\n"])
-def test_suggested_runs_can_be_appended_to_a_table_with_spaces(content, nanova):
+@pytest.mark.parametrize(
+    "content", [FORMS["r.txt"], as_r_writes(CLEAN, "\t"), CLEAN.to_string(index=False, col_space=9) + "\n"]
+)
+def test_suggested_runs_can_be_appended_to_a_table_with_spaces_or_row_names(content, nanova):
     Path("runs.txt").write_text(content)
     nanova("fit", "runs.txt", "--target", "y", "optimizer=kernel", "--no-tracking", "--out", "run")
     Path("next.txt").write_text(runs := nanova("suggest", "run", "-n", "3")[1])

@@ -63,12 +63,12 @@ def test_a_commands_own_output_is_replaced_until_it_is_edited(command, change, o
     assert Path("out").read_bytes() == edited
 
 
-@pytest.mark.parametrize("flags", [(), ("--explain",), ("--keep", "y")])
-def test_predictions_without_a_checksum_are_known_by_their_header(flags, nanova):
-    Path("earlier.csv").write_text(nanova(*PREDICT, *flags)[1])
-    pd.read_csv("earlier.csv").assign(measured=1.0).to_csv("extended.csv", index=False)
-    assert nanova(*PREDICT, *flags, "--out", "earlier.csv")[0] == 0
-    assert nanova(*PREDICT, *flags, "--out", "extended.csv")[0] == 2
+@pytest.mark.parametrize("command", [PREDICT, EXPORT])
+def test_an_edited_copy_of_an_output_is_the_users(command, nanova):
+    nanova(*command, "--out", "out")
+    Path("copy").write_text(edited := Path("out").read_text() + "/* mine */\n")
+    assert nanova(*command, "--out", "copy")[0] == 2
+    assert Path("copy").read_text() == edited
 
 
 @pytest.mark.parametrize("table", ["t.csv", "-"])
@@ -95,6 +95,8 @@ def test_python_leaves_the_model_of_a_run_alone(fit, nanova):
     nanova(*FIT)
     with pytest.raises(ValueError, match="part of a run"):
         fit.save("run/model.nanova")
+    with pytest.raises(ValueError, match="is a folder"):
+        fit.save("run")
 
 
 def test_a_replaced_file_keeps_its_permissions(nanova):

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from nanova import NeuralANOVA, design, load
 from nanova.data import cells
 from nanova.data.file import FileTable
+from nanova.data.table import Dialect
 from nanova.model.matching import Matched
-from nanova.model.new_rows import NewDialect, new_rows
+from nanova.model.new_rows import new_rows
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 
@@ -38,7 +39,7 @@ seldom = settings(max_examples=12, suppress_health_check=[HealthCheck.function_s
 
 
 def read_back(model, path, **dialect):
-    with new_rows(model, str(path), NewDialect(**dialect)) as rows:
+    with new_rows(model, str(path), Dialect(**dialect)) as rows:
         return np.vstack([Matched.of(part.inputs, model).x for part in rows])
 
 

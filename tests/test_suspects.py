@@ -88,6 +88,25 @@ def test_a_code_in_new_rows_stops_until_a_flag_settles_it(command, column, ask):
     assert ask(command, rows, "--real-value", "-999")[0] == (command == "check")
 
 
+@pytest.mark.parametrize("code", [-999.25, -200])
+def test_a_code_that_would_stop_a_fit_stops_a_prediction_and_a_score(code, fit):
+    rows = table(50, 1)
+    coded = rows.copy()
+    coded.loc[::10, [HEAT, "y"]] = code
+    with pytest.raises(ValueError, match="Does that stand for"):
+        fit.predict(coded)
+    with pytest.raises(ValueError, match="Does that stand for"):
+        fit.score(rows, coded.y)
+
+
+@pytest.mark.parametrize(("others", "is_named"), [(1000, True), (200, False)])
+def test_zeros_far_from_all_other_values_are_named(others, is_named):
+    rows = table(80)
+    x = rows[[WET]].assign(pressure=(others + rows[HEAT]).mask(rows.index >= 60, 0))
+    warnings = NeuralANOVA(options=OPTIONS).fit(x, rows.y).warnings_
+    assert ("'pressure' is exactly 0" in " ".join(warnings)) == is_named
+
+
 def test_a_value_that_is_merely_outside_the_range_is_no_code(fit):
     rows = table(3, 1).assign(T1=[-1, 99, 999])
     with pytest.warns(UserWarning, match="Outside the training range"):
@@ -96,6 +115,7 @@ def test_a_value_that_is_merely_outside_the_range_is_no_code(fit):
 
 def test_fractions_in_place_of_percentages_stop_until_a_flag_settles_it(ask, fit):
     rows = table(30, 1)
+    rows.loc[5, WET] = 100.2
     fractions = rows.assign(**{WET: rows[WET] / 100})
     for given, name in ((fractions, "new.csv"), (fractions[:1], "new.xlsx")):
         status, _, err = ask("predict", given, name=name)
@@ -113,8 +133,22 @@ def test_fractions_in_place_of_percentages_stop_until_a_flag_settles_it(ask, fit
     assert ask("predict", fractions.assign(**{WET: fractions[WET].astype(str) + "%"}))[0] == 0
 
 
+def test_a_factor_does_not_disguise_a_code(ask):
+    rows = table(30, 1).assign(**{WET: [-999, *[0.5] * 29]})
+    assert f"{WET!r} is exactly -999" in ask("predict", rows, "--scale", "Humidity=100")[2]
+
+
+def test_a_workbook_as_the_test_table_is_asked_about_even_without_a_unit(nanova):
+    table(80).rename(columns={HEAT: "load"}).to_csv("t.csv", index=False)
+    table(30, 1).rename(columns={HEAT: "load"}).eval("load = load / 100").to_excel("test.xlsx", index=False)
+    assert '--scale "load=100"' in nanova("fit", "t.csv", *FIT, "--test", "test.xlsx")[2]
+    assert nanova("fit", "t.csv", *FIT, "--test", "test.xlsx", "--scale", "load=100")[0] == 0
+    assert load("run").rmse_ < 0.3
+
+
 def test_percentages_for_a_model_of_fractions_stop_too():
     rows = table(60)
+    rows.loc[5, WET] = 100.2
     fit = NeuralANOVA(options=OPTIONS).fit(rows[[HEAT, WET]] / [1, 100], rows.y)
     with pytest.raises(ValueError, match=r"Were those fractions.*0\.01"):
         fit.predict({HEAT: [50], WET: ["50%"]})

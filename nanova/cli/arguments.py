@@ -33,7 +33,7 @@ def add_config_dir(command: argparse.ArgumentParser) -> None:
     )
 
 
-def add_dialect(command: argparse.ArgumentParser, *, for_new_rows: bool = False) -> None:
+def add_dialect(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("what a table cannot say itself")
     group.add_argument(
         "--decimal", choices=[".", ","], metavar="MARK", help="in a number such as 1.200: . or ,"
@@ -56,16 +56,14 @@ def add_dialect(command: argparse.ArgumentParser, *, for_new_rows: bool = False)
         metavar="[COLUMN=]NUMBER",
         help="a real number that only looks like such a code",
     )
-    if for_new_rows:
-        group.add_argument(
-            "--scale",
-            dest="scales",
-            type=text,
-            action="append",
-            default=[],
-            metavar="COLUMN=FACTOR",
-            help="multiply an input by this, such as 100 for a workbook's percentages",
-        )
+    group.add_argument(
+        "--scale",
+        dest="scales",
+        type=text,
+        action="append",
+        metavar="COLUMN=FACTOR",
+        help="multiply an input of new or test rows by this, such as 100 for a workbook's percentages",
+    )
 
 
 def dialect_of(arguments: argparse.Namespace) -> dict[str, Any]:

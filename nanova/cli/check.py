@@ -46,15 +46,14 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     command.add_argument("--expect", type=expanded, metavar="FILE", help="the expectations")
     command.add_argument("--out", type=expanded, metavar="DIR", help="write a page and a CSV file there")
     add_target(command)
-    add_dialect(command, for_new_rows=True)
+    add_dialect(command)
     return command
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from nanova.data.table import STANDARD_INPUT
+    from nanova.data.table import STANDARD_INPUT, Dialect
     from nanova.io.folder import OutputFolder
     from nanova.model import storage
-    from nanova.model.new_rows import NewDialect
     from nanova.model.outputs import chosen
     from nanova.reporting.checks import PAGE, TABLE, Source, as_files, as_text
     from nanova.reporting.console import warn
@@ -73,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     sources, notices = {"model": Source(path.name, sha256(content).hexdigest())}, list[str]()
     if arguments.table:
-        notices, checksum = checking.add_file(arguments.table, NewDialect(**dialect_of(arguments)))
+        notices, checksum = checking.add_file(arguments.table, Dialect(**dialect_of(arguments)))
         sources["table"] = Source(table.name if table else "standard input", checksum)
     if checking.checksum:
         sources["expectations"] = Source(arguments.expect.name, checking.checksum)

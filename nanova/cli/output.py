@@ -33,21 +33,20 @@ def csv_file(
     arguments: argparse.Namespace,
     command: str,
     reads: Mapping[str, Path] | None = None,
-    signature: bytes | None = None,
+    *,
+    replaces_own: bool = False,
 ) -> "OutputFile | None":
     """The file that --out names, checked before any work is done.
 
-    Without a `signature`, no earlier file counts as the command's own: people write their results into a file
-    of runs, or are about to.
+    By default even the command's own earlier file needs --force: people write their results into a file of
+    runs, or are about to.
     """
     from nanova.io.output import OutputFile
     from nanova.io.reading import PARQUET, WORKBOOKS
 
     if not (path := arguments.out):
         return None
-    output = OutputFile(
-        path, f"output of {command}", signature, keeps_checksum=bool(signature), force=arguments.force
-    )
+    output = OutputFile(path, f"output of {command}", keeps_checksum=replaces_own, force=arguments.force)
     output.check(reads)
     if path.suffix.lower() in WORKBOOKS + PARQUET + _OTHER_FORMATS:
         raise InputError(f"--out {path} must name a CSV file, such as table.csv or table.csv.gz.")

@@ -41,26 +41,25 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         help="what an empty cell gets. conditional: the mean given the known inputs. drop: no terms. blank: "
         "what it meant in training, if anything. By default that last, unless such cells are far too many",
     )
-    add_dialect(command, for_new_rows=True)
+    add_dialect(command)
     return command
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.data.table import STANDARD_INPUT
+    from nanova.data.table import STANDARD_INPUT, Dialect
     from nanova.model import storage
-    from nanova.model.new_rows import NewDialect
-    from nanova.reporting.predictions import signature_of, write_predictions
+    from nanova.reporting.predictions import write_predictions
 
     source = storage.located(arguments.model)
     table = expanded("/dev/stdin" if arguments.table == STANDARD_INPUT else arguments.table)
     reads = {"the model": source, "the table": table}
-    output = csv_file(arguments, "nanova predict", reads, signature_of(arguments.keep))
+    output = csv_file(arguments, "nanova predict", reads, replaces_own=True)
     model = storage.read(source)
     with csv_output(output) as file:
         warnings = write_predictions(
             model,
             arguments.table,
-            NewDialect(**dialect_of(arguments)),
+            Dialect(**dialect_of(arguments)),
             file,
             missing=arguments.missing,
             max_order=arguments.max_order,

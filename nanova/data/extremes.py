@@ -13,7 +13,7 @@ from nanova.data.regions import Region, region_of
 
 _GAP = 3  # Outliers lie this many times as far out as any other value. A long tail has no such gap.
 _LEAST_OTHERS = 8  # Distinct values. Fewer are levels that were set.
-_CODE = re.compile(r"-1|-?(9+(\.9+)?|9+[78]|88+8|77+7|3276[78]|65535|214748364[78])")
+_CODE = re.compile(r"-1|-999\.25|-?(9+(\.9+)?|9+[78]|88+8|77+7|3276[78]|65535|214748364[78])")
 UNMISTAKABLE = -99  # A usual code from here down need not be repeated.
 _MOST_CODES = 2  # At each end.
 

@@ -23,7 +23,7 @@ from nanova.data.links import IDENTITY
 from nanova.data.notices import about_errors
 from nanova.data.source import Source
 from nanova.data.summaries import without_summaries
-from nanova.data.suspects import check_percentages, refuse_new_codes
+from nanova.data.suspects import check_percentages, refuse_new_codes, rescaled
 from nanova.data.table import STANDARD_INPUT, Dialect, OpenTable, open_table
 from nanova.data.targets import values_of, weights_of
 from nanova.data.times import NUMBER
@@ -77,6 +77,8 @@ class FileTable(Dialect, Source):
             raise InputError("Choose one way to say what is new: split_by, split_time, split_rows or test.")
         if self.time_format and not self.split_time:
             raise InputError("--time-format is the format of the column that --split-time names. Add that.")
+        if self.scales and not self.test:
+            raise InputError("--scale converts new rows to the fitted ones' unit, so it needs --test.")
         with open_table(self.path, self._targets, self, self._labels) as file:
             datasets = self._chosen(file)
         if self.test:
@@ -129,8 +131,16 @@ class FileTable(Dialect, Source):
             dataset = replace(dataset, samples=samples._replace(values=joined))
         else:
             y = values_of(given[0], dataset.target, dataset.link.name)
+        real, factors = self.real_numbers(list(fitted)), self.factors([one.name for one in dataset.inputs])
+        for k, (column, heading) in enumerate(zip(dataset.inputs, inputs, strict=True)):
+            if heading and (name := column.name) in factors:
+                old = dataset.rows.known(k)
+                new = rescaled(
+                    table[heading], column, factors[name], old.min(), old.max(), real.get(name, ())
+                )
+                table = table.assign(**{heading: new})
         dataset = separating.by_table(dataset, table, inputs, y, weights, Path(self.test).name)
-        notices += _screened(dataset, self.real_numbers(list(fitted)))
+        notices += _screened(dataset, real, factors, in_workbook=file.is_workbook)
         return replace(dataset, notices=(*dataset.notices, *(f"{self.test}: {text}" for text in notices)))
 
     def _chosen(self, file: OpenTable) -> list[Dataset]:
@@ -232,15 +242,25 @@ class FileTable(Dialect, Source):
         return groups
 
 
-def _screened(dataset: Dataset, real_values: Mapping[str, Collection[float]]) -> list[str]:
+def _screened(
+    dataset: Dataset,
+    real_values: Mapping[str, Collection[float]],
+    scaled: Collection[str],
+    *,
+    in_workbook: bool,
+) -> list[str]:
     """Stop at a code or a fraction in the test table, as at one in new rows. Returns the lesser warnings."""
     assert dataset.novelty.test is not None
     fitted, tested = (np.c_[rows.x, rows.y].T for rows in (dataset.rows, dataset.novelty.test))
     warnings = list[str]()
     for column, old, new in zip([*dataset.inputs, dataset.target], fitted, tested, strict=True):
-        if not column.levels and (old := old[~np.isnan(old)]).size:
+        if not column.levels and column.name not in scaled and (old := old[~np.isnan(old)]).size:
             refuse_new_codes(column.name, new, old.min(), old.max(), real_values.get(column.name, ()))
-            warnings += check_percentages(column, new, old)
+            warnings += (
+                check_percentages(column, new, old, in_workbook=in_workbook)
+                if column in dataset.inputs
+                else []
+            )
     return warnings
 
 

@@ -15,6 +15,7 @@ from nanova.io.spelling import ERRORS
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
 _FEW_OF_A_CLASS, _FEW_WEIGHTS = 25, 10
+_DEAD = 10  # How far a dead sensor's 0 lies from the other values, in their spread.
 _WILD_INPUT = 20  # Inputs that span decades are common, so one must be further out than a target.
 _UNSEEN_MASS = 0.05
 _COPY, _FEWEST_COPIED = 0.999, 10  # A correlation, and the rows behind it.
@@ -54,7 +55,8 @@ def about_input(column: Column, values: pd.Series, real: Collection[float] = ())
                 "rows. They are fitted like the others, and the shares refer to that distribution alone."
             )
     else:
-        yield from _about_codes(column.name, known, 0, *real) or _about_outliers(
+        natural = [0] * _may_be_off(known.to_numpy())
+        yield from _about_codes(column.name, known, *natural, *real) or _about_outliers(
             column.name, known, extremes.isolated(known.to_numpy(), _WILD_INPUT)
         )
 
@@ -163,9 +165,14 @@ def _is_evenly_laid_out(values: np.ndarray) -> bool:
     return len(distinct) >= _FEWEST_COPIED and bool(np.abs(steps - np.arange(len(distinct))).max() <= 1)
 
 
+def _may_be_off(values: np.ndarray) -> bool:
+    """An input that is 0 is most often switched off. Far from all the other values, it is a dead sensor."""
+    others = values[values != 0]
+    return not others.size or bool(np.abs(others).min() <= _DEAD * np.ptp(others))
+
+
 def _about_codes(name: str, values: pd.Series, *natural: float) -> list[str]:
-    """Of those that look too little like a code to stop the fit. An input that is 0 is most often switched
-    off."""
+    """Of those that look too little like a code to stop the fit."""
     codes = [code for code in extremes.codes_among(values.to_numpy()) if code not in natural]
     others = values[~values.isin(codes)] if codes else values
     return [

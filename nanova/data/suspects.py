@@ -3,13 +3,16 @@
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
-from nanova.base.errors import DataError
+from nanova.base.errors import DataError, InputError
 from nanova.base.protocols import PerRow
+from nanova.data import cells
 from nanova.data.dataset import Column
 from nanova.data.extremes import UNMISTAKABLE, codes_among, is_usual_code
 
-_CHANCE = 1e-3  # That so many real percentages are all at most 1.
+MOST_FRACTION = 2  # A humidity, a yield or a load may pass 100%.
+_CHANCE = 1e-3  # That so many real percentages are all as small as fractions.
 _FEWEST = 3  # Rows, for that to count.
 
 
@@ -32,11 +35,22 @@ def refuse_new_codes(name: str, values: PerRow, low: float, high: float, real: C
     known = values[np.isfinite(values)]
     outside = np.unique(known[(known < low) | (known > high)])
     for value in dict.fromkeys([*outside[:1], *outside[-1:]]):
-        if value in real or not is_usual_code(value):
-            continue
         is_far = max(low - value, value - high) > high - low or value < 0 <= low
-        if (is_far and value <= UNMISTAKABLE) or value in codes_among(known):
+        is_unmistakable = is_far and is_usual_code(value) and value <= UNMISTAKABLE
+        is_suspect = is_usual_code(value) or value < 0 <= low
+        if value not in real and (is_unmistakable or (is_suspect and value in codes_among(known))):
             raise _question_about(name, value, known, low, high)
+
+
+def rescaled(
+    given: pd.Series, column: Column, factor: float, low: float, high: float, real: Collection[float]
+) -> pd.Series:
+    """New cells times a factor. That would disguise a code, so codes are refused first."""
+    if column.levels:
+        raise InputError(f"{column.name!r} is categorical, so --scale does not apply to it.")
+    numbers = cells.numbers(cells.without(given, column.codes), column.stated_unit)
+    refuse_new_codes(column.name, numbers, low / factor, high / factor, real)
+    return pd.Series(factor * numbers, given.index, name=given.name)
 
 
 def _question_about(name: str, code: float, values: PerRow, low: float, high: float) -> DataError:
@@ -58,23 +72,26 @@ def check_percentages(
     percentages, the result is a warning.
     """
     sizes, fitted = np.abs(values[np.isfinite(values)]), np.abs(training)
-    if column.stated_unit != "%" or not sizes.any():
+    hides_its_sign = in_workbook and not column.stated_unit and fitted.min() > MOST_FRACTION
+    if not (column.stated_unit == "%" or hides_its_sign) or not sizes.any():
         return []
 
     def would_fit(factor: float) -> bool:
         return bool(fitted.min() / 2 <= factor * np.median(sizes[sizes > 0]) <= 2 * fitted.max())
 
-    if fitted.max() <= 1 and np.median(sizes) > 2 and would_fit(0.01):
+    if fitted.max() <= MOST_FRACTION and np.median(sizes) > 2 * max(fitted.max(), 1) and would_fit(0.01):
         raise DataError(
             f"{column.name!r} was at most {fitted.max():g} in the fitted rows, and here it reaches "
             f"{sizes.max():g}. Were those fractions, as in a workbook? If so, {_advice(column, '0.01')}"
         )
-    if not (sizes.max() <= 1 < fitted.max() / 2 and would_fit(100)):
+    top = max(sizes.max(), 1)
+    if not (top <= MOST_FRACTION and top < fitted.max() / 2 and would_fit(100)):
         return []
     finding = (
-        f"{column.name!r} was fitted in %, up to {fitted.max():g}, and here none of its values is over 1."
+        f"{column.name!r} was fitted{' in %,' * (not hides_its_sign)} up to {fitted.max():g}, and here "
+        f"none of its values is over {top:g}."
     )
-    chance = np.mean(fitted <= 1)
+    chance = np.mean(fitted <= top)
     if (
         not chance
         or (in_workbook and chance < 1 / 2)
@@ -89,6 +106,6 @@ def check_percentages(
 
 def _advice(column: Column, factor: str) -> str:
     return (
-        f'multiply these by {factor}: predict and check take --scale "{column.name}={factor}". If not, they '
-        f'take --scale "{column.name}=1".'
+        f'multiply these by {factor}: add --scale "{column.name}={factor}". If not, add '
+        f'--scale "{column.name}=1".'
     )

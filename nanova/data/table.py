@@ -19,7 +19,7 @@ from nanova.data.dataset import Column
 from nanova.data.layout import Layout
 from nanova.data.numerals import Numerals
 from nanova.io import limits
-from nanova.io.names import bare, resolve_loosely
+from nanova.io.names import bare, place_of, resolve_loosely
 from nanova.io.paths import expanded
 from nanova.io.reading import Reader
 from nanova.io.spelling import unguarded
@@ -34,6 +34,7 @@ class Dialect(Settings):
     sheet: Text | None = None
     missing_values: list[Text] = Field(default_factory=list)  # Each is TEXT, or COLUMN=TEXT.
     real_values: list[Text] = Field(default_factory=list)  # Likewise: numbers that only look like such codes.
+    scales: list[Text] = Field(default_factory=list)  # For new rows. Each is INPUT=FACTOR.
 
     def codes(self, names: list[str]) -> dict[str, tuple[str, ...]]:
         """By column, the cells that stand for a missing value."""
@@ -42,10 +43,17 @@ class Dialect(Settings):
     def real_numbers(self, names: list[str]) -> dict[str, list[float]]:
         """By column, the numbers that are no codes."""
         texts = _by_column(self.real_values, names)
-        return {name: [number_in(text, "--real-value") for text in texts[name]] for name in texts}
+        return {name: [_number_in(text, "--real-value") for text in texts[name]] for name in texts}
+
+    def factors(self, names: list[str]) -> dict[str, float]:
+        """By input, what its new values are multiplied by."""
+        pairs = [item.rpartition("=")[::2] for item in self.scales]
+        if not all(name and _number_in(factor, "--scale") > 0 for name, factor in pairs):
+            raise InputError("Write --scale COLUMN=FACTOR with a factor above 0, as in --scale Humidity=100.")
+        return {names[place_of(name, names)]: _number_in(factor, "--scale") for name, factor in pairs}
 
 
-def number_in(text: str, flag: str) -> float:
+def _number_in(text: str, flag: str) -> float:
     try:
         if math.isfinite(number := float(text.replace("−", "-"))):
             return number

@@ -62,16 +62,18 @@ def sort_keys(times: pd.Series, time_format: str | None = None) -> pd.Series:
         )
     (first, reading), *others = whole.items()
     if rival := next((one for one, other in others if not other.rank().equals(reading.rank())), None):
+        cell = whole[rival].iloc[0].strftime(rival) if first == NUMBER else text.iloc[0]
         raise DataError(
-            f"In column {times.name!r}, {text.iloc[0]!r} could be read in two ways, which put the rows in "
+            f"In column {times.name!r}, {cell!r} could be read in two ways, which put the rows in "
             f"different orders. Say which is meant: --time-format '{first}' or --time-format '{rival}'. "
             "There, %d is the day, %m or %b the month, and %y or %Y the year."
         )
     lacks_a_year = first != NUMBER and not re.search("%[yYGcx]|ISO", first)
     if lacks_a_year and not (reading.is_monotonic_increasing or reading.is_monotonic_decreasing):
         raise DataError(
-            f"In column {times.name!r}, {text.iloc[0]!r} has no year, and the rows are not in the order of these "
-            "times. They may run past the end of a year or a day. Write them in full, as in 2026-03-31 14:00."
+            f"In column {times.name!r}, {text.iloc[0]!r} has no year, and the rows are not in the order of "
+            "these times. They may run past the end of a year or a day. Write them in full, as in "
+            "2026-03-31 14:00."
         )
     return reading
 

@@ -104,8 +104,8 @@ class Given:
             return [separating.by_splits(dataset, splits) for dataset in datasets]
         if not (isinstance(validation, str) and validation in ("auto", "rows", "time")):
             raise InputError(
-                f"validation={validation!r} must be 'auto', 'rows', 'time', or a scikit-learn splitter such as "
-                "KFold(5)."
+                f"validation={validation!r} must be 'auto', 'rows', 'time', or a scikit-learn splitter "
+                "such as KFold(5)."
             )
         if validation == "auto":
             return datasets

@@ -14,7 +14,7 @@ from nanova.data.targets import values_of
 from nanova.estimator import old_pickles
 from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_by_name, targets_in
 from nanova.estimator.base import Estimator
-from nanova.model.outputs import Outputs, chosen, targets_of
+from nanova.model.outputs import Outputs, chosen, fits_of, targets_of
 
 
 class NeuralANOVA(RegressorMixin, Estimator):
@@ -114,6 +114,10 @@ class NeuralANOVA(RegressorMixin, Estimator):
         given = targets_by_name(y, self, columns, len(every))
         places = [n for n, column in enumerate(columns) if column.name in given]
         observed = np.transpose([values_of(given[columns[n].name], columns[n]) for n in places])
+        by_name = {columns[n].name: values for n, values in zip(places, observed.T, strict=True)}
+        for one in fits_of(self._whole):
+            if (name := one.target.name) in by_name:
+                self._screening.screen_target(one, name, by_name[name])
         predicted = every[:, places]
         check_consistent_length(observed, predicted, sample_weight)
         weights = np.isfinite(observed.T) * (1.0 if sample_weight is None else np.asarray(sample_weight))

@@ -19,8 +19,6 @@ from nanova.model.inputs import Input
 from nanova.model.outputs import Model, chosen, first_of
 from nanova.product.network import ProductNetwork
 
-_SIGNATURE = rb"/\* A model of .*, written by nanova "  # The first line of model.c.
-
 
 def export(path: Path, out: Path, prefix: str, target: str | None = None, *, force: bool = False) -> None:
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", prefix):
@@ -32,7 +30,7 @@ def export(path: Path, out: Path, prefix: str, target: str | None = None, *, for
             f"{path} holds model={first.settings['model']['name']}, and only model=product can be "
             "exported. Clone it into one, in Python: nanova.decompose(nanova.load(MODEL), X).save(FILE)."
         )
-    output = OutputFile(out, "output of nanova export", _SIGNATURE, keeps_checksum=True, force=force)
+    output = OutputFile(out, "output of nanova export", keeps_checksum=True, force=force)
     output.check(reads={"the model": path})
     output.write(_source(chosen(model, target) if target else model, prefix).encode())
 

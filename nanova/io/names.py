@@ -52,7 +52,7 @@ def resolve_lists(lists: Sequence[str], names: Sequence[str], kind: str = "colum
     """Resolve items that are each one name, or several with commas between them."""
     known = set(map(folded, names))
     items = ([item] if folded(item) in known else item.split(",") for item in lists)
-    return [resolve(name, list(dict.fromkeys(names)), kind) for item in items for name in item]
+    return [resolve_loosely(name, list(dict.fromkeys(names)), kind) for item in items for name in item]
 
 
 def matching(pattern: str, names: Sequence[str], kind: str, spared: Collection[str] = ()) -> list[str]:

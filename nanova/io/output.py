@@ -1,7 +1,7 @@
 """A single file that a command writes. It replaces only that command's own output, unless it is forced to.
 
 People add to a table of predictions, and edit C. So the checksum of such a file is kept in a hidden one
-beside it, and a file that has changed since is theirs.
+beside it, and a file that lacks it or has changed since is theirs.
 """
 
 import re
@@ -22,8 +22,8 @@ _START = 2**26  # The bytes that a signature is looked for in. That of a report 
 class OutputFile:
     path: Path
     kind: str  # As a message calls it, such as "output of nanova predict".
-    # A pattern for the start of the command's files. It tells one that has no checksum beside it.
-    signature: bytes | None = None
+    # What tells the command's own file. Without either, none counts as its own.
+    signature: bytes | None = None  # A pattern for the start of a file that people do not edit.
     keeps_checksum: bool = False
     force: bool = False
     force_option: str = "--force"
@@ -41,11 +41,9 @@ class OutputFile:
             if path.exists() and self.path.samefile(path):
                 raise InputError(f"Writing {self.path} would overwrite {what}. Name another file.")
         if not (self.force or self._is_ours()):
-            why = (
-                f"is no {self.kind}, was changed, or is part of a run"
-                if self.signature
-                else "may hold results"
-            )
+            why = "may hold results"
+            if self.signature or self.keeps_checksum:
+                why = f"is no {self.kind}, or was changed or copied, or is part of a run"
             raise InputError(
                 f"{self.path} exists, and {why}. Name another file, or add {self.force_option} to replace it."
             )
@@ -58,11 +56,12 @@ class OutputFile:
                 yield file
             self.check()  # Another file may have appeared during the work.
         if self.keeps_checksum and self.path.is_file():
-            with suppress(OSError):  # The result is there, and without a checksum its signature tells it.
+            with suppress(OSError):  # The result is there. At worst, replacing it will need force.
                 self._ledger.unlink(missing_ok=True)
                 self._ledger.write_bytes(self._entry())
 
     def write(self, content: bytes) -> None:
+        self.check()
         with self.open() as file:
             file.write(content)
 
@@ -75,12 +74,9 @@ class OutputFile:
         return f"{checksum_of(self.path)}  {self.kind}\n".encode()
 
     def _is_ours(self) -> bool:
-        if (
-            not self.signature
-            or self.path.name in OutputFolder(self.path.parent, "run", "config.yaml").ours()
-        ):
+        if self.path.name in OutputFolder(self.path.parent, "run", "config.yaml").ours():
             return False  # A run's model belongs with that run's report.
-        if self.keeps_checksum and self._ledger.is_file():
-            return self._ledger.read_bytes() == self._entry()
+        if self.keeps_checksum:
+            return self._ledger.is_file() and self._ledger.read_bytes() == self._entry()
         with self.path.open("rb") as file:
-            return bool(re.match(self.signature, file.read(_START)))
+            return bool(self.signature and re.match(self.signature, file.read(_START)))

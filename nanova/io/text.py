@@ -41,6 +41,7 @@ class Delimited:
         self.header, self.below = _heading(first, names, self.separator)
         self.above = [Row(n, _split(first[n], self.separator)) for n in first if n < self.header.number]
         self._widths = Widths.of(self.header, self.below)
+        self._starts_with_numbers = all(is_numeral(row.cells[0]) for row in self.below[:3])
         self._records = chain(first.items(), records)
         # Files are joined with their headers, and so are the runs that nanova writes for this one.
         own_header = to_csv(pd.DataFrame(columns=self.header.names), separator=self.separator).decode()
@@ -95,23 +96,30 @@ class Delimited:
         A short line without a number is held back. It belongs to a footer, unless a row follows it.
         """
         mark, width = self.separator[0], self.header.width
+        padding = mark * (width - 1) or "\n"
         for number, line in lines.items():
             plain = " ".join(line.split()) if mark == " " else line
             is_regular = plain.count(mark) == width - 1 and ('"' not in plain or ' "' not in plain)
-            if is_regular and not self._footer:
+            if is_regular and not self._footer and not plain.endswith(padding):
                 yield number, plain
                 continue
             row = Row(number, _split(line, self.separator))
-            is_short = len(row.cells) < self._widths.fewest
-            if (row.width and is_short and not row.has_numbers and _is_prose(line)) or (
-                self._footer and not row.width
-            ):
+            if self._may_be_footer(row, line):
                 self._footer.append(row)
-            elif self._footer or (row.width and not self._widths.allow(row)):
-                raise self._misfit([*self._footer, row][0])
-            else:
+                continue
+            rows, self._footer = [*self._footer, row], []
+            for row in rows:
+                if row.width and not self._widths.allow(row):
+                    raise self._misfit(row)
                 cells = [*row.cells, *[""] * width][:width]
-                yield number, '"' + f'"{mark}"'.join(cell.replace('"', '""') for cell in cells) + '"'
+                yield row.number, '"' + f'"{mark}"'.join(cell.replace('"', '""') for cell in cells) + '"'
+
+    def _may_be_footer(self, row: Row, line: str) -> bool:
+        """A spreadsheet pads such a line with separators. It then shows only by its words among numbers."""
+        if not row.width:
+            return bool(self._footer)
+        is_padded = row.width == 1 < self.header.width and " " in row.cells[0] and self._starts_with_numbers
+        return (len(row.cells) < self._widths.fewest or is_padded) and not row.has_numbers and _is_prose(line)
 
     def _misfit(self, row: Row) -> DataError:
         return DataError(

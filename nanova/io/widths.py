@@ -49,6 +49,8 @@ def has_row_names(header: Row, below: list[Row], lines: dict[int, str]) -> bool:
     """
     if not below or any(len(row.cells) != len(header.cells) + 1 for row in below):
         return False
+    if not (below := [row for row in below if row.cells[0]]):  # Runs that were appended have no name.
+        return False
     names = [row.cells[0] for row in below]
     is_last_filled = any(row.cells[-1] for row in below)
     are_quoted = all(lines[row.number].startswith('"') for row in [header, *below])

@@ -6,16 +6,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pandas as pd
-from pydantic import Field
 
-from nanova.base.errors import InputError
-from nanova.base.settings import Text
 from nanova.data import cells
 from nanova.data.dataset import Column
 from nanova.data.notices import about_errors
 from nanova.data.summaries import without_summaries
-from nanova.data.table import Dialect, OpenTable, number_in, open_table
-from nanova.io.names import place_of, without_unit
+from nanova.data.suspects import rescaled
+from nanova.data.table import Dialect, OpenTable, open_table
+from nanova.io.names import without_unit
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import about_absent, columns_for, columns_for_targets
 from nanova.model.outputs import Model, first_of, targets_of
@@ -23,16 +21,6 @@ from nanova.model.screening import Screening
 
 _CELLS = 2**17  # In one part.
 _PER_TARGET = 4  # The cells that each further target adds to a row's result.
-
-
-class NewDialect(Dialect):
-    scales: list[Text] = Field(default_factory=list)  # Each is INPUT=FACTOR.
-
-    def factors(self, names: list[str]) -> dict[str, float]:
-        pairs = [item.rpartition("=")[::2] for item in self.scales]
-        if not all(name for name, _ in pairs):
-            raise InputError("Write --scale COLUMN=FACTOR, as in --scale Humidity=100.")
-        return {names[place_of(name, names)]: number_in(factor, "--scale") for name, factor in pairs}
 
 
 class Part(NamedTuple):
@@ -45,7 +33,7 @@ class Part(NamedTuple):
 class NewRows:
     model: FittedModel
     file: OpenTable
-    dialect: NewDialect
+    dialect: Dialect
     targets: Sequence[Column]
     n_cells: int
     screening: Screening = field(default_factory=Screening)  # It is known once there is a part.
@@ -70,8 +58,12 @@ class NewRows:
             for column, heading in zip(columns, self._used, strict=True):
                 if heading:
                     read[column.name] = cells.without(part[heading], self._codes[heading])
-                if heading and column.name in factors:
-                    read[column.name] = _scaled(read[column.name], column, factors[column.name])
+            for entry in self.model.inputs:
+                if (name := entry.column.name) in factors and name in read:
+                    real = self.screening.real_values[name]
+                    read[name] = rescaled(
+                        read[name], entry.column, factors[name], entry.low, entry.high, real
+                    )
             table = pd.DataFrame({name: read.pop(name) for name in self.model.names if name in read})
             if not has_errors and (errors := about_errors(table)):
                 has_errors, self._notices = True, self._notices + errors
@@ -98,9 +90,7 @@ class NewRows:
 
 
 @contextmanager
-def new_rows(
-    whole: Model, table: str, dialect: NewDialect, targets: Sequence[Column] = ()
-) -> Iterator[NewRows]:
+def new_rows(whole: Model, table: str, dialect: Dialect, targets: Sequence[Column] = ()) -> Iterator[NewRows]:
     """An error about the rows names their file."""
     model = first_of(whole)
     columns = [*model.columns, *targets]
@@ -110,13 +100,6 @@ def new_rows(
     names, as_text = ([*listed, *map(without_unit, listed)] for listed in (model.names, categories))
     with open_table(table, names, reading, as_text) as file:
         yield NewRows(model, file, dialect, targets, rows_in_a_part(whole) * len(model.inputs))
-
-
-def _scaled(given: pd.Series, column: Column, factor: float) -> pd.Series:
-    if column.levels:
-        raise InputError(f"{column.name!r} is categorical, so --scale does not apply to it.")
-    numbers = cells.numbers(cells.without(given, column.codes), column.stated_unit)
-    return pd.Series(factor * numbers, given.index, name=given.name)
 
 
 def rows_in_a_part(model: Model) -> int:

@@ -9,7 +9,7 @@ import pandas as pd
 from nanova.base.defaults import DEFAULT_RULE
 from nanova.base.errors import DataError
 from nanova.base.protocols import PerRow
-from nanova.data.suspects import check_percentages, refuse_new_codes
+from nanova.data.suspects import MOST_FRACTION, check_percentages, refuse_new_codes
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.model.matching import OUTSIDE, Matched
@@ -26,7 +26,7 @@ class Screening:
     """It knows what the user has already settled. Columns go by the model's names."""
 
     real_values: Mapping[str, Collection[float]] = field(default_factory=dict)  # These are no codes.
-    scaled: Collection[str] = ()  # The inputs whose factor was given.
+    scaled: Collection[str] = ()  # The inputs whose factor was given. They were screened before that.
     in_workbook: bool = False
 
     def screen_inputs(
@@ -43,8 +43,13 @@ class Screening:
         warnings, n_outside = list[str](), matched.flags[OUTSIDE].sum(axis=0)
         for k, (entry, heading) in enumerate(zip(first_of(whole).inputs, matched.columns, strict=True)):
             column = entry.column
-            may_be_fractions = column.stated_unit == "%" and column.name not in self.scaled
-            if not (n_outside[k] or may_be_fractions) or column.levels or not heading:
+            may_be_fractions = column.stated_unit == "%" or self.in_workbook
+            if (
+                column.levels
+                or not heading
+                or column.name in self.scaled
+                or not (n_outside[k] or may_be_fractions)
+            ):
                 continue
             values = matched.x[~matched.is_empty[:, k], k]
             refuse_new_codes(
@@ -69,13 +74,19 @@ class Screening:
 def _are_surely_alike(entry: Input, cells: pd.Series) -> bool:
     """Whether the new cells have a percent sign, and the training rows were percentages too."""
     has_signs = cells.dtype.kind not in "fiu" and cells.astype("str").str.contains("%").any()
-    return bool(has_signs and (entry.column.unit or entry.high > 1))
+    return bool(has_signs and (entry.column.unit or entry.high > MOST_FRACTION))
 
 
 def _refuse_many_blanks(model: FittedModel, matched: Matched) -> None:
-    """A failed sensor leaves far more blanks than training had, and they do not mean what those did."""
+    """A failed sensor leaves far more blanks than training had, and they do not mean what those did.
+
+    A clone is exempt: it is to do with a blank what its original does.
+    """
     for k, entry in enumerate(model.inputs):
-        if not (entry.blank and entry.blank.telling and matched.columns[k] and model.baseline):
+        if (
+            not (entry.blank and entry.blank.telling and matched.columns[k] and model.baseline)
+            or model.cloning
+        ):
             continue
         n_blank, n_rows = matched.is_empty[:, k].sum(), len(matched.x)
         if n_blank < _MANY_BLANKS:

@@ -110,7 +110,9 @@ def _titled(checks: Checks, name: str, finding: Finding) -> str:
 def _headline(checks: Checks) -> str:
     counts = Counter(finding.verdict for _, finding in (*checks.expected, *checks.watched))
     if checks.verdict == "pass":
-        return f"All {counts.total()} checks pass." if counts.total() > 1 else "The check passes."
+        passed = f"All {counts.total()} checks pass." if counts.total() > 1 else "The check passes."
+        is_unjudged = checks.n_rows and not checks.n_judged
+        return passed + " Without values of a target, its error is not measured." * bool(is_unjudged)
     listed = [
         f"{n} {_VERBS[verdict][n > 1]}"
         for verdict, n in sorted(counts.items(), key=lambda one: list(_VERBS).index(one[0]))

@@ -11,11 +11,12 @@ from nanova.anova.naming import quoted
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import PerRow, Points
 from nanova.data import cells
+from nanova.data.table import Dialect
 from nanova.io.files import to_csv
 from nanova.io.names import resolve, resolve_lists
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import Matched, about_flags
-from nanova.model.new_rows import NewDialect, new_rows
+from nanova.model.new_rows import new_rows
 from nanova.model.outputs import Model, Outputs, Several, first_of
 from nanova.training.uncertainty import LEVEL
 
@@ -23,7 +24,7 @@ from nanova.training.uncertainty import LEVEL
 def write_predictions(
     whole: Model,
     table: str,
-    dialect: NewDialect,
+    dialect: Dialect,
     out: BinaryIO,
     *,
     missing: str,
@@ -59,13 +60,6 @@ def predictions_for(
     if isinstance(whole, Outputs):
         return _by_target(whole, inputs, matched, n_before, max_order, explain)
     return _result(whole, matched, max_order, explain)
-
-
-def signature_of(keep: Sequence[str]) -> bytes:
-    """A pattern for the header that `write_predictions` writes. One with a column of the user's does not
-    match."""
-    kept = rb"(.*,)?" if keep else rb"(row,target,)?"
-    return kept + rb'prediction,prediction_low,prediction_high,flags(,mean,.*,("?shap_[^,]*|scale))?\n'
 
 
 def _with_kept(result: pd.DataFrame, written: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:

@@ -144,6 +144,6 @@ def advice(model: FittedModel) -> str | None:
     if is_good or model.cloning or model.removed or not model.uncertainty:
         return None
     return (
-        "The fit is weak. If you can make more runs, `nanova suggest` (in Python, `suggest`) proposes those "
-        "that would teach it most. They cannot remove noise."
+        "The fit could be closer. If you can make more runs, `nanova suggest` (in Python, `suggest`) "
+        "proposes those that would teach it most. They cannot remove noise."
     )

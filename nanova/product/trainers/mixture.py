@@ -119,9 +119,8 @@ def fit_components(
         densities, counts = maximise((some.T @ shares).astype(float), widths), shares.sum(axis=0)
     shares = expect(every, densities, counts).astype(float)
     kept = shares.sum(axis=0) > MIXING.least_rows  # A smaller component would give a row away.
-    # So would two components of different fits that differ by one row, unless each fit weighs the rows its
-    # own way.
-    blur = rng.uniform(1 - MIXING.blur, 1 + MIXING.blur, (len(every), len(MIXING.widths)))
+    # So would two that differ by one row, unless each fit weighs the rows its own way.
+    blur = rng.spawn(1)[0].uniform(1 - MIXING.blur, 1 + MIXING.blur, (len(every), len(MIXING.widths)))
     shares *= np.repeat(blur / blur.mean(axis=0), size, axis=1)
     return Components(
         maximise(every.T @ shares[:, kept], widths[kept]), shares[:, kept], int(kept[:-size].sum())

@@ -16,14 +16,14 @@ from nanova.base.errors import InputError
 from nanova.base.progress import in_progress
 from nanova.data import cells
 from nanova.data.dataset import Column
-from nanova.data.table import STANDARD_INPUT
+from nanova.data.table import STANDARD_INPUT, Dialect
 from nanova.data.targets import values_of
 from nanova.io.files import checksum_of, to_csv
 from nanova.io.paths import expanded
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.matching import Matched, about_absent, columns_for, columns_for_targets
-from nanova.model.new_rows import NewDialect, new_rows, rows_in_a_part
+from nanova.model.new_rows import new_rows, rows_in_a_part
 from nanova.model.outputs import Model, Outputs, chosen, first_of, fits_of, targets_of
 from nanova.model.screening import Screening
 from nanova.studies.checks import drift
@@ -125,7 +125,7 @@ class Checking:
             notices += self._add(inputs.iloc[part], own, screening)
         return list(dict.fromkeys(notices))
 
-    def add_file(self, table: str, dialect: NewDialect) -> tuple[list[str], str]:
+    def add_file(self, table: str, dialect: Dialect) -> tuple[list[str], str]:
         """Returns the notices about the table, and its SHA-256. A pipe cannot be read again, so its cells
         stand in."""
         digest, warnings = sha256(), list[str]()
