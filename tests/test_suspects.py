@@ -1,5 +1,4 @@
-"""What looks like a misreading stops with a question: codes, fractions, a flood of blanks, a misspelt
-name."""
+"""What looks like a misreading stops with a question: a code, a fraction, many blanks, a misspelt name."""
 
 import io
 from pathlib import Path

@@ -148,8 +148,7 @@ def _about_copies(y: pd.Series, inputs: Sequence[Column], x: Points) -> Iterator
 
 
 def _is_planned(column: Column, inputs: Sequence[Column], x: Points) -> bool:
-    """A measurement has no declared distribution, and does not share a sweep or a hypercube with another
-    input."""
+    """A measurement has no declared distribution, and shares no sweep or hypercube with another input."""
     even = [one for one, values in zip(inputs, x.T, strict=True) if _is_evenly_laid_out(values)]
     return bool(column.distribution) or (column in even and len(even) > 1)
 

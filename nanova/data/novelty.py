@@ -21,6 +21,4 @@ class Novelty:
     labels: pd.Series | None = None
     splits: Sequence[tuple[Places, Places]] = ()  # For "splitter": the rows to fit, and those to test.
     test: Rows | None = None  # For "table".
-    despite_clusters: bool = (
-        False  # Whether the user wants single rows held out, even if they come in clusters.
-    )
+    despite_clusters: bool = False  # Whether to hold out single rows, even if they come in clusters.

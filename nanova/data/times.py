@@ -29,9 +29,7 @@ _NUMERIC_DATES = (
     ("{:06.0f}", r"(?!00)\d{6}", ["%m%Y", "%Y%m", "%d%m%y", "%m%d%y", "%y%m%d"]),
 )
 _YEARS = (1900, 2100)
-_LONGER = (
-    10  # A reading that starts with a year of two digits is dropped if it spans this many times as long.
-)
+_LONGER = 10  # A reading that starts with a year of two digits is dropped if its span is so much longer.
 
 
 def sort_keys(times: pd.Series, time_format: str | None = None) -> pd.Series:

@@ -71,8 +71,7 @@ def targets_in(y: Any, estimator: BaseEstimator) -> list[pd.Series]:
 
 
 def targets_by_name(y: Any, estimator: Any, columns: Sequence[Column], n_rows: int) -> dict[str, pd.Series]:
-    """New rows' targets, under a model's names. Several count in order only if they or the model's have
-    none."""
+    """New rows' targets, under a model's names. Several count in order only if either side has no names."""
     given, names = targets_in(y, estimator), [column.name for column in columns]
     if len(given[0]) != n_rows:
         raise InputError(f"X has {n_rows} rows, and y has {len(given[0])}.")

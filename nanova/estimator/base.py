@@ -244,8 +244,7 @@ class Estimator(Asking, BaseEstimator):
     def _matched(
         self, X: TableLike, model: Model, missing: str | None
     ) -> tuple[pd.DataFrame | None, Matched]:
-        """New rows under their names, and as the first target takes them. A plain array is spared pandas'
-        delay.
+        """New rows under their names, and as the first target takes them. A plain array bypasses pandas.
 
         It stops at what would be misread, and warns of what the model has not seen. `missing` is the rule for
         missing inputs, if the caller could have chosen another.

@@ -137,8 +137,7 @@ class TrackedRun:
         )
 
     def _upload(self, client: MlflowClient, files: Mapping[str, bytes]) -> None:
-        """All the files but the one that has a line for each row. A model file also becomes an MLflow
-        model."""
+        """All the files but the one that lists single rows. A model file also becomes an MLflow model."""
         with tempfile.TemporaryDirectory() as scratch:
             write_files(
                 Path(scratch), {name: files[name] for name in files if Path(name).name != HELD_OUT_ROWS}

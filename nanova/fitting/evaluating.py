@@ -126,8 +126,7 @@ def _errors_by(judging: Judging, labels: np.ndarray) -> pd.DataFrame:
 
 @threadpool_limits.wrap(1)  # As in a fit, so that the errors do not depend on the cores.
 def _with_inputs_missing(judging: Judging, blanks: Mapping[int, Blank]) -> pd.DataFrame:
-    """The error once each set of inputs is empty: by the default rule, and by the others where they
-    differ."""
+    """The error with each set of inputs empty: by the default rule, and by the others where they differ."""
     encoding, model = judging.stages.splits.encoding, judging.judges[0].plain
     lost = subsets(len(encoding.inputs), model.most_lost if len(encoding.inputs) <= _FEW_INPUTS else 1)[1:]
     sizes = [len(judge.trial.test) for judge in judging.judges]

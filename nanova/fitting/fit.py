@@ -45,15 +45,13 @@ class Fit:
         return self.delivery.model
 
     def with_times(self) -> FittedModel:
-        """The model with the seconds in its learning curve. A saved one has none, so that it can be
-        repeated."""
+        """The model with the seconds in its learning curve. A saved one has none, to be repeatable."""
         model = self.model
         assert model.evaluation
         return model.annotated(evaluation=replace(model.evaluation, curve=self.stages.first.curve))
 
     def held_out_rows(self) -> pd.DataFrame | None:
-        """The observed and predicted targets of single rows, which no model holds. Classes have no such
-        table."""
+        """The observed and predicted targets of single rows, which no model holds. None for classes."""
         if self.model.link == LOGIT:
             return None
         rows, predicted, _ = self.delivery.judging.outcome
@@ -90,8 +88,7 @@ def fit(
 def _allowing_for_clusters(
     delivery: Delivery, train: Callable[[Dataset], Delivery], rng: np.random.Generator
 ) -> Delivery:
-    """If the rows turn out to come in clusters, random folds flatter the fit, so it is tested on whole
-    clusters.
+    """If the rows come in clusters, random folds flatter the fit, so it is tested on whole clusters.
 
     If it fails there, it has memorised them. It is then made anew, as if the user had named them.
     """

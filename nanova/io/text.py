@@ -166,8 +166,7 @@ def _heading(first: dict[int, str], names: Collection[str], separator: str) -> t
 def _header_or_comment(
     first: dict[int, str], names: Collection[str], separator: str
 ) -> tuple[Row, list[Row]]:
-    """Programs write the header as a comment, and perhaps the units too. A name may also start with # or
-    %."""
+    """Programs write the header as a comment, and perhaps the units. A name may also start with # or %."""
     sign = r"^\s*(#+|//|%)\s*" if separator[0] == " " else _SIGN_BEFORE_A_NAME
     plain = [Row(n, _split(line, separator)) for n, line in first.items() if not COMMENT.match(line)]
     comments = [

@@ -85,8 +85,7 @@ class Domain:
         return self._at(rng.random((n_points, len(self.names))))
 
     def design(self, n_points: int, real: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-        """A Latin hypercube, and the first `real` rows: dependent inputs would hardly be drawn as they
-        occur."""
+        """A Latin hypercube, and the first `real` rows, which show how the inputs depend on each other."""
         real = real.iloc[: int(_REAL * n_points)]
         u = qmc.LatinHypercube(len(self.names), rng=rng).random(n_points - len(real))
         for name, shares in zip(self.names, u.T, strict=True):

@@ -31,9 +31,8 @@ class Calibration:
     # Normal scores, and the errors with their signs at those quantiles, before the lean.
     shape: Float[np.ndarray, "2 knots"] = field(default_factory=lambda: np.tile([-_FAR, _FAR], (2, 1)))
     unmodelled: float = 0.0  # The variance of terms that were taken out of f. It widens every interval.
-    lowest: float | None = (
-        None  # In the target's units. An interval ends there, unless its prediction is lower.
-    )
+    # In the target's units. An interval ends there, unless its prediction is lower.
+    lowest: float | None = None
 
     @classmethod
     def of(cls, predicted: PerRow, observed: PerRow, spread: PerRow) -> Self:

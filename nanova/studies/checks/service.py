@@ -32,8 +32,7 @@ def knows_its_error(model: FittedModel) -> bool:
 
 
 def at_fitting(model: FittedModel) -> Errors:
-    """The held-out errors, unweighted. Of a curve's sample, or from a file of version 1, only their RMSE is
-    known."""
+    """The held-out errors, unweighted. A curve's sample, or a file of version 1, has only their RMSE."""
     if model.baseline and (errors := model.baseline.value.errors):
         return errors
     n_rows = model.evaluation.n_independent if model.evaluation else len(model.calibration.scores)

@@ -83,8 +83,7 @@ class Tally:
         return not distance or bool(chdtr(n_filled - len(self.counts), distance) < _TOO_ALIKE)
 
     def unless_infinite(self, finding: Finding) -> Finding:
-        """A finding about the errors. It cannot pass on the other rows alone, if some targets are
-        infinite."""
+        """A finding about the errors. If some targets are infinite, it cannot pass on the others."""
         if not self.n_infinite:
             return finding
         return finding.undecided_because(
