@@ -29,7 +29,8 @@ class Layout(NamedTuple):
 
         units = dict(zip(self.header, self.units, strict=False))
         table = pd.DataFrame({name: cells(name, units.get(name, "")) for name in runs})
-        table = table.reindex(columns=list(self.header)).fillna({"Unnamed: 1": ""})  # R's row names.
+        unnamed = {name: "" for name in self.header if name.startswith("Unnamed: ") and name not in runs}
+        table = table.assign(**unnamed).reindex(columns=list(self.header))
         table.columns = [re.sub(r"^Unnamed: [0-9]+$", "", name) for name in self.header]
         text = to_csv(table, separator=self.separator).decode()
         byte_order_mark = "\ufeff" if re.fullmatch("utf-?(16|32)-?[lb]e", self.encoding) else ""
