@@ -106,6 +106,13 @@ def test_zeros_far_from_all_other_values_are_named(others, is_named):
     assert ("'pressure' is exactly 0" in " ".join(warnings)) == is_named
 
 
+def test_a_thin_tail_that_ends_below_zero_is_no_code(fit):
+    rows = table(80, 1).assign(**{HEAT: [-1, -1, *range(3, 81)]})
+    assert np.isfinite(fit.predict(rows)).all()
+    with pytest.raises(ValueError, match="exactly -1"):
+        fit.predict(rows[~rows[HEAT].between(0, 19)])
+
+
 def test_a_value_that_is_merely_outside_the_range_is_no_code(fit):
     rows = table(3, 1).assign(T1=[-1, 99, 999])
     with pytest.warns(UserWarning, match="Outside the training range"):

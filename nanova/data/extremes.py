@@ -65,7 +65,11 @@ def _is_code(value: float, count: int, others: np.ndarray, counts: np.ndarray) -
         return bool(measured and gap > spread and count >= 3 * np.median(counts))
     if not measured:
         return bool(gap > 5 * spread)
-    return bool(gap > (min(spread, _GAP * np.median(np.diff(others))) if value < 0 <= others[0] else spread))
+    if not value < 0 <= others[0]:
+        return bool(gap > spread)
+    # A thin tail of whole numbers may skip a few of them, and end with the same one twice.
+    by_chance = _GAP * np.median(np.diff(others)) if count > 2 else np.ptp(others[:_LEAST_OTHERS])
+    return bool(gap > min(spread, by_chance))
 
 
 def bulk(values: Float[np.ndarray, " rows"], share: float) -> tuple[float, float]:
