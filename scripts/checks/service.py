@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nanova import NeuralANOVA
+from nanova.base.errors import DataError
 from scripts.verdicts.clean import clean_table
 
 SIZES, _TABLES = (20, 200, 3000), (20, 20, 5)
@@ -26,7 +27,10 @@ def watched(kind: str, n_rows: int, seed: int) -> dict[str, object]:
         )
 
         def alarms(table: pd.DataFrame, rows: np.ndarray) -> set[str]:
-            return set(fit.check(X=table.iloc[rows], y=y.iloc[rows]).query("verdict != 'pass'").check)
+            try:
+                return set(fit.check(X=table.iloc[rows], y=y.iloc[rows]).query("verdict != 'pass'").check)
+            except DataError:  # A question about a value is an alarm too.
+                return {"stopped"}
 
         clean = [(len(rows), alarms(x, rows)) for rows in others[:-_FAULTY]]
         name = fit.sensitivity().total.loc[lambda total: total.index.isin(x.select_dtypes(float))].idxmax()
