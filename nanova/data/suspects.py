@@ -11,6 +11,7 @@ from nanova.data import cells
 from nanova.data.dataset import Column
 from nanova.data.extremes import UNMISTAKABLE, codes_among, is_usual_code
 
+_LOWEST_CODE = -99999  # Of those that people make up, such as -200.
 MOST_FRACTION = 2  # A humidity, a yield or a load may pass 100%.
 _CHANCE = 1e-3  # That so many real percentages are all as small as fractions.
 _FEWEST = 3  # Rows, for that to count.
@@ -37,7 +38,7 @@ def refuse_new_codes(name: str, values: PerRow, low: float, high: float, real: C
     for value in dict.fromkeys([*outside[:1], *outside[-1:]]):
         is_far = max(low - value, value - high) > high - low or value < 0 <= low
         is_unmistakable = is_far and is_usual_code(value) and value <= UNMISTAKABLE
-        is_suspect = is_usual_code(value) or value < 0 <= low
+        is_suspect = is_usual_code(value) or (_LOWEST_CODE <= value <= UNMISTAKABLE and low >= 0)
         if value not in real and (is_unmistakable or (is_suspect and value in codes_among(known))):
             raise _question_about(name, value, known, low, high)
 
