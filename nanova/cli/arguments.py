@@ -69,7 +69,7 @@ def add_dialect(command: argparse.ArgumentParser) -> None:
 def dialect_of(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those of the flags that were given."""
     names = "decimal", "encoding", "sheet", "missing_values", "real_values", "scales"
-    given = {name: getattr(arguments, name, None) for name in names}
+    given = {name: getattr(arguments, name) for name in names}
     return {name: value for name, value in given.items() if value}
 
 

@@ -1,7 +1,7 @@
 """What the regressor and the classifier share: the fit, the tables, and the file."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -178,14 +178,13 @@ class Estimator(Asking, BaseEstimator):
         return getattr(self, "feature_names_in_", numbered(self.n_features_in_))
 
     @property
-    def _other_columns(self) -> Collection[str]:
+    def _other_columns(self) -> Sequence[str]:
         """The names that a new table may have, and that are known to be no misspelt input."""
-        return {*self._columns, *(target.name for target in targets_of(self._whole))}
+        return [*self._columns, *(target.name for target in targets_of(self._whole))]
 
     @property
     def _screening(self) -> Screening:
-        names = [*self._columns, *(target.name for target in targets_of(self._whole))]
-        return Screening(real_values_in(self.real_values, names))
+        return Screening(real_values_in(self.real_values, self._other_columns))
 
     def _fit(
         self,

@@ -112,13 +112,12 @@ class NeuralANOVA(RegressorMixin, Estimator):
         columns = targets_of(self._whole)
         every = self.predict(X).reshape(-1, len(columns))
         given = targets_by_name(y, self, columns, len(every))
-        places = [n for n, column in enumerate(columns) if column.name in given]
-        observed = np.transpose([values_of(given[columns[n].name], columns[n]) for n in places])
-        by_name = {columns[n].name: values for n, values in zip(places, observed.T, strict=True)}
-        for one in fits_of(self._whole):
-            if (name := one.target.name) in by_name:
-                self._screening.screen_target(one, name, by_name[name])
-        predicted = every[:, places]
+        values = {one.name: values_of(given[one.name], one) for one in columns if one.name in given}
+        for fit in fits_of(self._whole):
+            if (name := fit.target.name) in values:
+                self._screening.screen_target(fit, name, values[name])
+        observed = np.transpose(list(values.values()))
+        predicted = every[:, [one.name in given for one in columns]]
         check_consistent_length(observed, predicted, sample_weight)
         weights = np.isfinite(observed.T) * (1.0 if sample_weight is None else np.asarray(sample_weight))
         known = np.where(np.isfinite(observed), observed, 0).T

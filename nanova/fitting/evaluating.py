@@ -157,8 +157,7 @@ def scaled_blanks(encoding: Encoding, blanks: Mapping[int, Blank]) -> Float[np.n
 
 def with_blanks(lost: Subset, fills: Float[np.ndarray, " inputs"], judge: Judge) -> PerRow:
     """The predictions for the test rows, with these inputs' cells empty."""
-    rows = judge.trial.test
-    x = np.where(np.isin(range(len(fills)), lost), fills, rows.x)
+    x = np.where(np.isin(range(len(fills)), lost), fills, judge.trial.test.x)
     return judge.stages.splits.encoding.floored(judge.predicted(x))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nanova.base.errors import InputError
-from nanova.io.files import atomically, checksum_of
+from nanova.io.files import atomically, checksum_of, write_bytes
 from nanova.io.folder import OutputFolder
 
 _START = 2**26  # The bytes that a signature is looked for in. That of a report is at its end.
@@ -55,15 +55,18 @@ class OutputFile:
             with scratch.open("wb") as file:
                 yield file
             self.check()  # Another file may have appeared during the work.
+        self._keep_checksum()
+
+    def write(self, content: bytes) -> None:
+        self.check()
+        write_bytes(self.path, content)
+        self._keep_checksum()
+
+    def _keep_checksum(self) -> None:
         if self.keeps_checksum and self.path.is_file():
             with suppress(OSError):  # The result is there. At worst, replacing it will need force.
                 self._ledger.unlink(missing_ok=True)
                 self._ledger.write_bytes(self._entry())
-
-    def write(self, content: bytes) -> None:
-        self.check()
-        with self.open() as file:
-            file.write(content)
 
     @property
     def _ledger(self) -> Path:

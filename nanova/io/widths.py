@@ -47,7 +47,7 @@ def has_row_names(header: Row, below: list[Row], lines: dict[int, str]) -> bool:
 
     R quotes those names and no number, or else they count the rows. `lines` are the rows' text, by number.
     """
-    if not below or any(len(row.cells) != len(header.cells) + 1 for row in below):
+    if any(len(row.cells) != len(header.cells) + 1 for row in below):
         return False
     if not (below := [row for row in below if row.cells[0]]):  # Runs that were appended have no name.
         return False

@@ -82,11 +82,10 @@ def _refuse_many_blanks(model: FittedModel, matched: Matched) -> None:
 
     A clone is exempt: it is to do with a blank what its original does.
     """
+    if model.cloning or not model.baseline:
+        return
     for k, entry in enumerate(model.inputs):
-        if (
-            not (entry.blank and entry.blank.telling and matched.columns[k] and model.baseline)
-            or model.cloning
-        ):
+        if not (entry.blank and entry.blank.telling and matched.columns[k]):
             continue
         n_blank, n_rows = matched.is_empty[:, k].sum(), len(matched.x)
         if n_blank < _MANY_BLANKS:
