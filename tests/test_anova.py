@@ -145,6 +145,6 @@ def test_cancellation_is_reported(size, verdict):
     model = Delivery(settings.dataset.load(rng), stages, Request()).model
 
     assert integral_error(training.network, rng) < 1e-10
-    warnings = [warning for warning in model.warnings if "Cancellation" in warning]
+    warnings = [one.message for one in model.diagnostics if one.code == "cancellation"]
     assert [verdict in warning for warning in warnings] == ([True] if verdict else [])
     assert ("terms" in tables_of(model)) == (size < 1e16)

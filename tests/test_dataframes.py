@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from nanova import NeuralANOVA, decompose
+from nanova.base.diagnostics import messages
 from nanova.data.distributions import Scipy
 from nanova.data.file import FileTable
 
@@ -82,7 +83,7 @@ def test_bytes_and_lists_are_set_aside_and_decimals_are_numbers(table):
     table.to_parquet("runs.parquet")
     dataset = FileTable(path="runs.parquet", target="y").load(np.random.default_rng(0))
     assert [(column.name, column.levels) for column in dataset.inputs] == [("n", ()), ("price", ())]
-    assert sum("holds bytes or lists" in notice for notice in dataset.notices) == 3
+    assert sum("holds bytes or lists" in notice for notice in messages(dataset.diagnostics)) == 3
     typed = pd.read_parquet("runs.parquet", dtype_backend="pyarrow")
     assert list(fitted(typed.drop(columns="y"), typed.y).sensitivity().index) == ["n", "price"]
 

@@ -18,7 +18,7 @@ from nanova import load
 from nanova.experiments.composing import Composer
 from nanova.experiments.paper.plan import plan
 from nanova.experiments.serving import pyfunc  # With telemetry off.
-from nanova.model import schema
+from nanova.model import schema, storage
 from nanova.model.codec import OneOf, Record
 
 FROZEN = Path(__file__).parent / "frozen" / "version1"
@@ -128,8 +128,10 @@ def test_a_version_2_file_loses_nothing_by_being_saved_again(name):
             if "floor" in old:
                 assert new["calibration"]["lowest"] == old["floor"]
             if "reserved" in old:
-                assert bool(new["severe"] or new["removed"]) == old["reserved"]
-            for key in old.keys() - {"version", "written_by", "floor", "reserved"}:
+                severities = [one["severity"] for one in new["diagnostics"]]
+                assert bool("severe" in severities or new["removed"]) == old["reserved"]
+                assert [one["message"] for one in new["diagnostics"]] == old["warnings"]
+            for key in old.keys() - {"version", "written_by", "floor", "reserved", "warnings"}:
                 assert_within(old[key], new[key])
         elif isinstance(old, list):
             for both in zip(old, new, strict=True):
@@ -139,6 +141,14 @@ def test_a_version_2_file_loses_nothing_by_being_saved_again(name):
 
     load(VERSION_2 / f"{name}.nanova").save("again.nanova")
     assert_within(document(VERSION_2 / f"{name}.nanova"), document("again.nanova"))
+
+
+def test_a_version_2_files_warnings_get_codes_and_severities():
+    rare, other = storage.read(VERSION_2 / "classes.nanova").diagnostics
+    assert (rare.code, rare.severity) == ("rare_class", "severe")
+    assert rare.bears_on == ("error", "shares", "effects")
+    assert (other.code, other.severity, other.bears_on) == ("legacy", "warning", ())
+    assert [one.code for one in storage.read(VERSION_2 / "changed.nanova").diagnostics] == ["terms_removed"]
 
 
 def test_every_kind_in_the_schema_has_a_frozen_file():

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from nanova import load
+from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
 from nanova.data.file import FileTable
 
@@ -43,7 +44,7 @@ def book_of(column):
 
 
 def said(dataset):
-    return " ".join(dataset.notices)
+    return " ".join(messages(dataset.diagnostics))
 
 
 @pytest.mark.parametrize("row", ["#25,3,40", "# 25,3,40", " #25,3,40", "//25,3,40", "%25,3,40"])

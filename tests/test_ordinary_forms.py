@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from nanova import NeuralANOVA
+from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
 from nanova.data.file import FileTable
 
@@ -159,7 +160,9 @@ def test_times_that_start_anew_are_refused(spelling):
 
 def test_a_copy_among_rounded_measurements_is_still_named():
     rows = pd.DataFrame(np.random.default_rng(1).normal(size=(300, 3)).round(2), columns=["a", "b", "y"])
-    assert "'c' looks like a copy" in " ".join(read(rows.assign(c=rows.y).to_csv(index=False)).notices)
+    assert "'c' looks like a copy" in " ".join(
+        messages(read(rows.assign(c=rows.y).to_csv(index=False)).diagnostics)
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -183,7 +186,7 @@ def test_a_swept_input_is_no_copy_of_the_target_and_loses_the_sign_of_a_comment(
     content = sweep.assign(y=sweep[0] / 4 + sweep[1] / 10).to_csv(index=False, header=False)
     dataset = read("% f (Hz),gap,y\n" + content)
     assert dataset.inputs[0].name == "f (Hz)"
-    assert "copy" not in " ".join(dataset.notices)
+    assert "copy" not in " ".join(messages(dataset.diagnostics))
     assert read("% Model,coil\n% f,gap,y\n" + content).inputs[0].name == "f"
     assert read("% fat,gap,y\n" + content).inputs[0].name == "% fat"
 
@@ -204,7 +207,7 @@ def test_hidden_rows_and_a_merged_target_get_a_notice():
     sheet.row_dimensions[5].hidden = sheet.row_dimensions[9].hidden = True
     sheet.merge_cells("D2:D4")
     book.save(buffer := io.BytesIO())
-    notices = " ".join(read(buffer.getvalue(), "runs.xlsx").notices)
+    notices = " ".join(messages(read(buffer.getvalue(), "runs.xlsx").diagnostics))
     assert "2 row(s) are hidden or filtered out, the first being row 5" in notices
     assert "'y' has merged cells" in notices
 

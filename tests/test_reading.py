@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
 from nanova.data.file import FileTable
 from nanova.io import limits
@@ -145,9 +146,9 @@ def test_failed_runs_are_left_out_and_empty_cells_keep_their_rows(table):
     table.loc[[3, 8], TARGET], table.loc[10:19, ["Tilt, °", "Mix"]] = (np.nan, np.inf), np.nan
     dataset = load(table)
     assert (len(dataset.rows), np.isnan(dataset.rows.x).sum()) == (58, 20)
-    assert "2 of 60 rows are left out" in dataset.notices[0]
-    assert "rows 5, 10" in dataset.notices[0]
-    assert "20 input cells are empty" in dataset.notices[1]
+    assert "2 of 60 rows are left out" in dataset.diagnostics[0].message
+    assert "rows 5, 10" in dataset.diagnostics[0].message
+    assert "20 input cells are empty" in dataset.diagnostics[1].message
 
 
 def test_ids_and_dates_are_set_aside_unless_they_are_asked_for(table):
@@ -167,14 +168,14 @@ def test_ids_and_dates_are_set_aside_unless_they_are_asked_for(table):
     for content, name in ((csv(table), "runs.csv"), (workbook(table), "runs.xlsx")):
         dataset = load(content, name)
         assert [column.name for column in dataset.inputs] == [*table.columns[:4], "Cycles"]
-        assert [notice.split("'")[1] for notice in dataset.notices] == list(labels)
+        assert [notice.split("'")[1] for notice in messages(dataset.diagnostics)] == list(labels)
     assert [column.name for column in load(table, inputs=["Versuch,sample_id"]).inputs] == list(labels)[:2]
 
 
 def test_notices_name_an_outlier_a_constant_a_sum_and_few_rows(table):
     table = with_cell(table[:40].assign(Wet=1), [4, 9], TARGET, 5000)
     table.loc[40], table.loc[41] = ["Total", 1, "", "", 2], ["Max", 1, "", "", 2]
-    notices = " ".join(load(table).notices)
+    notices = " ".join(messages(load(table).diagnostics))
     for expected in (
         "rows 6, 11",
         "'Wet' is constant",
@@ -192,11 +193,11 @@ def test_a_windows_letter_may_come_late():
 
 def test_a_guess_gets_a_notice(table):
     dataset = load(table.assign(Load=[f"{n % 9 + 1},250" for n in range(60)]))
-    assert (dataset.rows.x[0, -1], "'Load'" in dataset.notices[0]) == (1250, True)
+    assert (dataset.rows.x[0, -1], "'Load'" in dataset.diagnostics[0].message) == (1250, True)
     with pd.ExcelWriter(buffer := io.BytesIO(), engine="openpyxl") as writer:
         for sheet in ("May", "June"):
             table.to_excel(writer, sheet_name=sheet, index=False)
-    assert "'May' is read, and not 'June'" in load(buffer.getvalue(), "runs.xlsx").notices[0]
+    assert "'May' is read, and not 'June'" in load(buffer.getvalue(), "runs.xlsx").diagnostics[0].message
 
 
 @pytest.mark.parametrize("levels", [("# 1", "# 2"), ("6082-T3", "7075-T6")])

@@ -12,6 +12,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_score
 
 from nanova import NeuralANOVA, load
+from nanova.base.diagnostics import messages
 from nanova.data.constraints import constraints
 from nanova.data.dataset import Column
 from nanova.data.extremes import codes_among
@@ -63,7 +64,9 @@ def test_a_known_trap_gets_the_right_result(fault, request):
 
 def test_clean_tables_draw_no_alarm_before_the_fit():
     tables = (clean_table(np.random.default_rng(seed), 150, 0.8) for seed in range(30))
-    alarms = [alarms_in(with_blanks_read(dataset_of(x, y.rename("y"))).notices) for x, y in tables]
+    alarms = [
+        alarms_in(messages(with_blanks_read(dataset_of(x, y.rename("y"))).diagnostics)) for x, y in tables
+    ]
     assert sum(map(bool, alarms)) <= 1
 
 
@@ -77,7 +80,9 @@ def test_a_region_is_a_box_or_some_categories_and_never_chance():
 
 def test_a_category_that_always_failed_is_named():
     x = table(rng().random((90, 1))).assign(solver=list("pqr") * 30)
-    assert "30 of the 30 where 'solver' is 'q'" in " ".join(dataset_of(x, x.a.mask(x.solver == "q")).notices)
+    assert "30 of the 30 where 'solver' is 'q'" in " ".join(
+        messages(dataset_of(x, x.a.mask(x.solver == "q")).diagnostics)
+    )
 
 
 @pytest.mark.parametrize(

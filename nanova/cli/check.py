@@ -3,6 +3,7 @@
 import argparse
 from hashlib import sha256
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text
 from nanova.cli.questions import add_target
@@ -70,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     if output := arguments.out and OutputFolder(arguments.out, "check", option="--out "):
         output.check([PAGE, TABLE], filter(None, [path, table, arguments.expect]))
 
-    sources, notices = {"model": Source(path.name, sha256(content).hexdigest())}, list[str]()
+    sources, notices = {"model": Source(path.name, sha256(content).hexdigest())}, list[Diagnostic]()
     if arguments.table:
         notices, checksum = checking.add_file(arguments.table, Dialect(**dialect_of(arguments)))
         sources["table"] = Source(table.name if table else "standard input", checksum)

@@ -114,7 +114,7 @@ def run(arguments: argparse.Namespace) -> None:
                 "replace that run."
             )
         # Now, while the fit is still cheap to stop.
-        for notice in gathered([(dataset.target.name, dataset.notices) for dataset in datasets]):
+        for notice in gathered([(dataset.target.name, dataset.diagnostics) for dataset in datasets]):
             warn(notice)
         log = stack.enter_context(tracking_in_background(settings.tracking)) if arguments.tracked else None
 

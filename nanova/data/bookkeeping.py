@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.data import cells
 from nanova.io.names import NOTES, folded
 
@@ -15,6 +16,7 @@ _DAY = (
 )
 _DATE = rf"(?:{_DAY}|{_MONTH}\.? \d\d?,? \d{{4}})(?:[T ,].*)?"
 _TIME = r"\d+:[0-5]\d(?::[\d.]+)?(?: ?[aApP][mM])?"
+_EMPTY = "is empty"
 _DATE_NAME = re.compile(r"(.*[\W_])?(date|datetime|timestamp)([\W_].*)?")
 _COUNTED = "run|row|case|sample|specimen|trial|test|exp|experiment|index|serial|sim|simulation|obs|record|std"
 _ID_NAME = re.compile(rf"(.*[\W_])?id|[\W_]*({_COUNTED})?[\W_]*(no|nr|num|number|id|idx|index|order)?[\W_]*")
@@ -38,7 +40,7 @@ def why_no_input(column: pd.Series) -> str | None:
     if is_opaque(known):
         return "holds bytes or lists"
     if known.empty or not (types.is_numeric_dtype(column) or cells.labels(known).count()):
-        return "is empty"
+        return _EMPTY
     dated = _DATE_NAME.fullmatch(name) or (name == "day" and types.is_numeric_dtype(column))
     if types.is_any_real_numeric_dtype(column) and not (dated or _ID_NAME.fullmatch(name)):
         return None
@@ -76,11 +78,11 @@ def counts_rows(column: pd.Series, unit: str | None = None) -> bool:
     return bool((steps >= 1).all() and np.mean(steps == 1) >= 0.9)
 
 
-def set_aside(name: str, why: str) -> str:
+def set_aside(name: str, why: str) -> Diagnostic:
     remedy = "name it with --inputs, or as categorical (--categorical)"
-    if why == "is empty":
+    if why == _EMPTY:
         remedy = f"fill it in, or {remedy}"
-    return f"Column {name!r} is set aside: it {why}. To use it, {remedy}."
+    return Diagnostic("column_set_aside", f"Column {name!r} is set aside: it {why}. To use it, {remedy}.")
 
 
 def _spelt_out(name: object) -> str:

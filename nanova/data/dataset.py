@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Subset
 from nanova.data.layout import Layout
 from nanova.data.links import IDENTITY, Link
@@ -75,7 +76,7 @@ class Dataset:
     inputs: tuple[Column, ...]
     target: Column
     rows: Rows
-    notices: tuple[str, ...] = ()  # What was left out, or looks wrong.
+    diagnostics: tuple[Diagnostic, ...] = ()  # What was left out, or looks wrong.
     input_groups: Mapping[str, Subset] = field(default_factory=dict)  # Each is to be reported as one.
     novelty: Novelty = field(default_factory=Novelty)
     blanks: Mapping[int, "Blank"] = field(default_factory=dict)  # The inputs whose empty cells are filled in.

@@ -98,6 +98,12 @@ class Encoding:
         """The distribution under which terms and indices are exact, in words."""
         return "independent inputs" + " or".join(dict.fromkeys(marginal.words for marginal in self.referred))
 
+    @property
+    def measure_is_observed(self) -> bool:
+        """Whether that distribution is the rows' own for some input, and a declared one for none."""
+        others = [one for one in self.referred if not isinstance(one, UniformBox)]
+        return bool(others) and all(isinstance(one, Observed) for one in others)
+
     def scaled(self, rows: Rows) -> Rows:
         return replace(rows, x=self.to_unit_box(rows.x), y=self.transform.scaled(rows.y))
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from nanova.base.errors import SevereWarning
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Marks, Points
 from nanova.data import cells
 from nanova.data.dataset import Column
@@ -24,7 +24,7 @@ class Failures:
     table: pd.DataFrame  # The inputs' cells, also in the rows whose target is not known.
     inputs: Sequence[Column]
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[Diagnostic]:
         if not self._clear:
             return
         outside, places = np.ones(len(self.table), bool), list[str]()
@@ -34,7 +34,8 @@ class Failures:
                 f"{self.failed[inside].sum()} of the {inside.sum()} where {region.in_words(self._columns)}"
             )
             outside &= ~inside
-        yield SevereWarning(
+        yield Diagnostic.severe(
+            "failed_region",
             f"The runs failed in a region: {'; '.join(places)}. Of the other {outside.sum()}, "
             f"{self.failed[outside].sum()} failed. The shares cover only the runs that gave a result, and "
             "may be quite different over the whole range. Mend those runs, or report the shares for the "

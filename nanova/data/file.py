@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from nanova.base.defaults import LinkName
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.settings import Text
 from nanova.data import cells, curves, separating
@@ -103,7 +104,9 @@ class FileTable(Dialect, Source):
         dates = [self.split_time] if self.split_time and self.time_format not in (None, NUMBER) else []
         return [*_spread(self.categorical), *groups, *dates]
 
-    def _tested(self, dataset: Dataset, table: pd.DataFrame, file: OpenTable, notices: list[str]) -> Dataset:
+    def _tested(
+        self, dataset: Dataset, table: pd.DataFrame, file: OpenTable, notices: list[Diagnostic]
+    ) -> Dataset:
         """A test table without the column of weights has equal ones."""
         assert self.test
         names, samples = list(table), dataset.samples
@@ -141,7 +144,8 @@ class FileTable(Dialect, Source):
                 table = table.assign(**{heading: new})
         dataset = separating.by_table(dataset, table, inputs, y, weights, Path(self.test).name)
         notices += _screened(dataset, real, factors, in_workbook=file.is_workbook)
-        return replace(dataset, notices=(*dataset.notices, *(f"{self.test}: {text}" for text in notices)))
+        named = (notice.prefixed(self.test) for notice in notices)
+        return replace(dataset, diagnostics=(*dataset.diagnostics, *named))
 
     def _chosen(self, file: OpenTable) -> list[Dataset]:
         names = list(table := file.whole())
@@ -218,7 +222,7 @@ class FileTable(Dialect, Source):
                 inputs=coded(dataset.inputs),
                 target=coded([dataset.target])[0],
                 samples=dataset.samples and dataset.samples._replace(columns=coded(dataset.samples.columns)),
-                notices=(*notices, *dataset.notices),
+                diagnostics=(*notices, *dataset.diagnostics),
                 input_groups=self._groups(used),
                 unused=unused.iloc[dataset.origin],
                 layout=file.layout(dataset.inputs),
@@ -248,11 +252,11 @@ def _screened(
     scaled: Collection[str],
     *,
     in_workbook: bool,
-) -> list[str]:
+) -> list[Diagnostic]:
     """Stop at a code or a fraction in the test table, as at one in new rows. Returns the lesser warnings."""
     assert dataset.novelty.test is not None
     fitted, tested = (np.c_[rows.x, rows.y].T for rows in (dataset.rows, dataset.novelty.test))
-    warnings = list[str]()
+    warnings = list[Diagnostic]()
     for column, old, new in zip([*dataset.inputs, dataset.target], fitted, tested, strict=True):
         if not column.levels and column.name not in scaled and (old := old[~np.isnan(old)]).size:
             refuse_new_codes(column.name, new, old.min(), old.max(), real_values.get(column.name, ()))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.defaults import DIRECTIONS
+from nanova.base.diagnostics import messages
 from nanova.base.errors import DataError, InputError, unknown
 from nanova.data import cells
 from nanova.data.bookkeeping import set_aside, why_no_input
@@ -93,7 +94,12 @@ def datasets_of(
     ]
     if not any(np.fmin.reduce(values) < np.fmax.reduce(values) for _, values in columns):
         raise DataError(
-            " ".join([f"No input varies, so there is nothing to explain {targets[0].name!r} by.", *notices])
+            " ".join(
+                [
+                    f"No input varies, so there is nothing to explain {targets[0].name!r} by.",
+                    *messages(notices),
+                ]
+            )
         )
     inputs, every = tuple(column for column, _ in columns), np.column_stack([values for _, values in columns])
     notices += about_errors(table[names])

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.io.spelling import NUMERAL
 
 _OTHER = {".": ",", ",": "."}
@@ -27,7 +28,7 @@ class Numerals:
     def __init__(self, decimal: str | None, missing: Sequence[str]) -> None:
         self.decimal, self.blanks = decimal, pa.array([*_BLANKS, *missing], pa.large_string())
         self.marks = defaultdict[str, set[str]](set)  # The decimal marks that each column has shown.
-        self.guesses, self.doubts = dict[str, str](), dict[str, str]()
+        self.guesses, self.doubts = dict[str, Diagnostic](), dict[str, str]()
 
     def read(self, texts: list[pd.Series], separator: str | None) -> list[pd.Series]:
         """A column of nothing but numbers and blanks becomes floats."""
@@ -63,8 +64,11 @@ class Numerals:
             elif mark and not own and (mark not in cell or beside_whole):
                 self.guesses.setdefault(
                     text.name,
-                    f"{where} is read as {written[row]}, because the other columns have the decimal mark "
-                    f"{mark!r}. If that is wrong, add --decimal {_OTHER[mark]}",
+                    Diagnostic(
+                        "guessed_decimal_mark",
+                        f"{where} is read as {written[row]}, because the other columns have the decimal mark "
+                        f"{mark!r}. If that is wrong, add --decimal {_OTHER[mark]}",
+                    ),
                 )
         return written if (values := self._floats(written, ".")) is None else values
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nanova.base.errors import DataError, SevereWarning
+from nanova.base.diagnostics import Diagnostic
+from nanova.base.errors import DataError
 from nanova.data import cells
 from nanova.data.dataset import Dataset
 from nanova.data.novelty import Novelty
@@ -70,19 +71,25 @@ def by_table(
     test, first = Rows.of(np.where(np.isinf(x), np.nan, x), y[usable], weight[usable]), len(dataset.rows)
     test = replace(test, weight=test.relative_weight)
     test = replace(test, group=first + test.group, lot=first + test.lot, place=first + test.place)
-    notices = [*dataset.notices, *_about_overlap(dataset.rows, test)]
+    notices = [*dataset.diagnostics, *_about_overlap(dataset.rows, test)]
     if n_failed := np.sum(~usable & (weight > 0)):
-        notices.append(f"{n_failed} rows of the test table have no finite target. To use them, fill it in.")
-    return replace(dataset, novelty=Novelty("table", name, test=test), notices=tuple(notices))
+        notices.append(
+            Diagnostic(
+                "missing_targets",
+                f"{n_failed} rows of the test table have no finite target. To use them, fill it in.",
+            )
+        )
+    return replace(dataset, novelty=Novelty("table", name, test=test), diagnostics=tuple(notices))
 
 
-def _about_overlap(rows: Rows, test: Rows) -> Iterator[str]:
+def _about_overlap(rows: Rows, test: Rows) -> Iterator[Diagnostic]:
     """With few different values, rows repeat by chance: as often as the fitted ones do among themselves."""
     own, tested = (
         pd.util.hash_pandas_object(pd.DataFrame(np.c_[part.x, part.y]), index=False) for part in (rows, test)
     )
     if (shared := tested.isin(own)).mean() > own.duplicated(keep=False).mean() + _OVERLAP:
-        yield SevereWarning(
+        yield Diagnostic.severe(
+            "test_overlap",
             f"{shared.sum()} of the test table's {len(test)} rows are also in the fitted table, so its "
             "errors are too small, and the prediction intervals too narrow. Take those rows out of one of "
             "the two.",

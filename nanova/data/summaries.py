@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.data import cells
 from nanova.io.names import folded
 
@@ -21,12 +22,12 @@ _ROUNDING = 0.05  # At most, in a column's standard deviations.
 _COMPUTED = 6  # Decimals. A centre point may lie at the means too, but has fewer.
 
 
-def without_summaries(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def without_summaries(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Diagnostic]]:
     """The other rows, and a notice for each of these."""
     start = _start_of_summaries(table)
     summary = (np.arange(len(table)) >= start) | _subtotals(table, start)
     advice = "it sums up the others. If it does not, change its label, or move it up"
-    notices = [f"Row {row} is left out: {advice}." for row in table.index[summary]]
+    notices = [Diagnostic("summary_row", f"Row {row} is left out: {advice}.") for row in table.index[summary]]
     return table[~summary] if notices else table, notices
 
 

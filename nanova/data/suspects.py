@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError, InputError
 from nanova.base.protocols import PerRow
 from nanova.data import cells
@@ -66,7 +67,7 @@ def _question_about(name: str, code: float, values: PerRow, low: float, high: fl
 
 def check_percentages(
     column: Column, values: PerRow, training: PerRow, *, in_workbook: bool = False
-) -> list[str]:
+) -> list[Diagnostic]:
     """Refuse fractions in place of percentages, and the reverse. A workbook shows 50% and holds 0.5.
 
     `training` are typical values of the fitted rows, with their extremes. If a few small values could well be
@@ -102,7 +103,11 @@ def check_percentages(
             f"{finding} Are they fractions, as in a workbook? If so, {_advice(column, '100')} In Python, "
             "percentages can be written as text, such as '0.5%'."
         )
-    return [f"{finding} If they are fractions, as in a workbook, multiply them by 100."]
+    return [
+        Diagnostic(
+            "possible_fractions", f"{finding} If they are fractions, as in a workbook, multiply them by 100."
+        )
+    ]
 
 
 def _advice(column: Column, factor: str) -> str:

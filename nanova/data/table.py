@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import Field
 
+from nanova.base.diagnostics import Diagnostic, messages
 from nanova.base.errors import DataError, InputError
 from nanova.base.settings import Settings, Text
 from nanova.data.cells import same_unit
@@ -131,17 +132,20 @@ class OpenTable:
                     f"Column {name!r} is in {unit}, and the fitted one in {column.unit}. Convert it."
                 )
 
-    def notices_on(self, columns: Collection[str | None]) -> list[str]:
+    def notices_on(self, columns: Collection[str | None]) -> list[Diagnostic]:
         """What had to be guessed, in the file or in these columns. A doubt that is left is an error."""
         guesses, doubts = self._numerals.guesses, self._numerals.doubts
         if doubted := [name for name in columns if name and name in doubts]:
             raise DataError(doubts[doubted[0]])
         return self._reader.notices + [guesses[name] for name in columns if name and name in guesses]
 
-    def notices_on_targets(self, targets: Collection[str]) -> list[str]:
+    def notices_on_targets(self, targets: Collection[str]) -> list[Diagnostic]:
         return [
-            f"{name!r} has merged cells, so each row that one spans gets its value. If that is a single "
-            "measurement, keep one row for it."
+            Diagnostic(
+                "merged_targets",
+                f"{name!r} has merged cells, so each row that one spans gets its value. If that is a single "
+                "measurement, keep one row for it.",
+            )
             for name in targets
             if name in self._reader.merged
         ]
@@ -176,7 +180,7 @@ def open_table(
     try:
         yield OpenTable(reader, Numerals(dialect.decimal, dialect.missing_values), as_text)
     except InputError as error:
-        guesses = " ".join(["", *reader.notices])  # One of them may be the cause.
+        guesses = " ".join(["", *messages(reader.notices)])  # One of them may be the cause.
         raise type(error)(f"{path if file else 'Standard input'}: {error}{guesses}") from error
 
 

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.data.dataset import Column
 from nanova.data.native import as_pandas
@@ -122,6 +123,6 @@ def like(X: TableLike, result: pd.DataFrame) -> pd.DataFrame:
     return result.set_axis(as_rows(X).index) if isinstance(X, pd.DataFrame | pd.Series) else result
 
 
-def warn(messages: Iterable[str], depth: int = 3) -> None:
-    for message in messages:
-        warnings.warn(message, UserWarning, stacklevel=depth)
+def warn(diagnostics: Iterable[Diagnostic], depth: int = 3) -> None:
+    for diagnostic in diagnostics:
+        warnings.warn(diagnostic.message, UserWarning, stacklevel=depth)

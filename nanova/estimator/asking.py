@@ -8,6 +8,7 @@ from typing import Any, Self
 import pandas as pd
 
 from nanova.base.defaults import SEED
+from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
 from nanova.estimator.arguments import Seed, TableLike, generator, listed, targets_by_name, warn
 from nanova.estimator.explaining import Explaining
@@ -136,7 +137,8 @@ class Asking(Explaining):
 
     def _with(self, model: Model) -> Self:
         new = object.__new__(type(self))
-        warn((text for text in model.warnings if text not in self._whole.warnings), depth=4)
+        told = messages(self._whole.diagnostics)
+        warn((one for one in model.diagnostics if one.message not in told), depth=4)
         vars(new).update(vars(self) | self._attributes(model))
         return new
 

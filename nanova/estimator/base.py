@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nanova.base.defaults import DEFAULT_RULE, EXPLAINED_ORDER
+from nanova.base.diagnostics import Diagnostic, messages
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points
 from nanova.data.dataset import Dataset
@@ -197,7 +198,7 @@ class Estimator(Asking, BaseEstimator):
         from nanova.estimator.fitting import Given  # A loaded model does without the trainers.
 
         given = Given.of(self, X, targets, sample_weight, groups)
-        warn((model := given.fitted(adapted)).warnings, depth=4)
+        warn((model := given.fitted(adapted)).diagnostics, depth=4)
         self._adopt(model, given.names, named=given.named)
         return self
 
@@ -210,7 +211,12 @@ class Estimator(Asking, BaseEstimator):
 
     def _attributes(self, model: Model) -> dict[str, Any]:
         errors = model.errors if isinstance(model, Outputs) else model
-        found = {"_model": model, "warnings_": list(model.warnings), "rmse_": errors.rmse, "r2_": errors.r2}
+        found = {
+            "_model": model,
+            "warnings_": messages(model.diagnostics),
+            "rmse_": errors.rmse,
+            "r2_": errors.r2,
+        }
         if isinstance(model, FittedModel) and (cloning := model.cloning):
             found |= {
                 "fidelity_": model.r2,
@@ -279,7 +285,13 @@ class Estimator(Asking, BaseEstimator):
             )
         if is_named(X):
             warn(
-                [f"X has feature names, but {type(self).__name__} was fitted without feature names"], depth=6
+                [
+                    Diagnostic(
+                        "feature_names",
+                        f"X has feature names, but {type(self).__name__} was fitted without feature names",
+                    )
+                ],
+                depth=6,
             )
         self._warn_of_unnamed_columns()
         return table.set_axis(self._columns, axis=1)
@@ -288,4 +300,12 @@ class Estimator(Asking, BaseEstimator):
         """In scikit-learn's words, by which people filter this warning."""
         if hasattr(self, "feature_names_in_"):
             name = type(self).__name__
-            warn([f"X does not have valid feature names, but {name} was fitted with feature names"], depth=6)
+            warn(
+                [
+                    Diagnostic(
+                        "feature_names",
+                        f"X does not have valid feature names, but {name} was fitted with feature names",
+                    )
+                ],
+                depth=6,
+            )

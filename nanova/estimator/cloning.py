@@ -39,5 +39,5 @@ def decompose(
 
     domain = Domain.of(X, distributions, getattr(f, "feature_names_in_", None))
     model = clone(function_of(f, X), output_of(f), domain, max_evaluations, generator(random_state))
-    warn(model.warnings)
+    warn(model.diagnostics)
     return regressor_of(model)

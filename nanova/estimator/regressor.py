@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length
 
 from nanova.base.defaults import DEFAULT_RULE, MODEL_FOR_TABLES, SEED
+from nanova.base.diagnostics import messages
 from nanova.data.targets import values_of
 from nanova.estimator import old_pickles
 from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_by_name, targets_in
@@ -141,4 +142,4 @@ class NeuralANOVA(RegressorMixin, Estimator):
         super().__setstate__(added | state)
         if "_surrogate" in state:
             self._model = old_pickles.model_of(self.__dict__.pop("_surrogate"))
-            self.warnings_ = list(self._model.warnings)
+            self.warnings_ = messages(self._model.diagnostics)

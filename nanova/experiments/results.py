@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.defaults import HELD_OUT_ROWS
+from nanova.base.diagnostics import messages
 from nanova.experiments.config import RunSettings
 from nanova.fitting.fit import Fit
 from nanova.io.files import to_csv
@@ -37,7 +38,10 @@ class SeedResult:
         if fit.diverged:
             (analysis := Analysis()).add_learning_curve(first.curve, None)
             encoding, n_rows = splits.encoding, {name: len(rows) for name, rows in splits.by_name.items()}
-            source, warnings = fit.delivery.request.source, [*fit.delivery.dataset.notices, *first.warnings]
+            source, warnings = (
+                fit.delivery.request.source,
+                [*fit.delivery.dataset.diagnostics, *first.warnings],
+            )
             page = Page(source, encoding.target, encoding.inputs, n_rows, warnings, {}, encoding.measure)
             errors = pd.DataFrame({"split": list(n_rows), "max_order": "all", "rmse": np.nan})
             return cls(seed, first, seconds, None, b"", analysis, page, errors, {})
@@ -123,7 +127,7 @@ def _run_row(result: SeedResult) -> dict[str, object]:
         "n_inputs": len(page.columns),
         **{f"n_{name}": count for name, count in (page.n_rows or {}).items()},
         "measure": page.measure,
-        "warnings": " ".join(page.warnings),
+        "warnings": " ".join(messages(page.warnings)),
         **result.scalars,
         **{f"chose_{name}": choice for name, choice in training.choices.items()},
     }

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, stdtr
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Marks, PerRow
 from nanova.data.blanks import BLANK_LEVEL, Blank, filled
 from nanova.data.dataset import Dataset
@@ -61,7 +62,10 @@ def _with_blanks(dataset: Dataset, blanks: dict[int, Blank]) -> Dataset:
         rows=read(dataset.rows),
         novelty=replace(novelty, test=novelty.test and read(novelty.test)),
         blanks=blanks,
-        notices=(*dataset.notices, *(_about(blank, k, dataset) for k, blank in sorted(blanks.items()))),
+        diagnostics=(
+            *dataset.diagnostics,
+            *(_about(blank, k, dataset) for k, blank in sorted(blanks.items())),
+        ),
     )
 
 
@@ -131,19 +135,21 @@ def _own_value(dataset: Dataset, k: int, shift: float) -> float:
     return float(np.nextafter(value, np.inf))  # So that nobody types it.
 
 
-def _about(blank: Blank, k: int, dataset: Dataset) -> str:
+def _about(blank: Blank, k: int, dataset: Dataset) -> Diagnostic:
     column, empty = dataset.inputs[k], np.isnan(dataset.rows.x[:, k])
     if not blank.telling:
         typical = repr(column.levels[int(blank.value)]) if column.levels else f"{blank.value:g}"
-        return (
+        return Diagnostic(
+            "inapplicable_blank",
             f"{column.name!r} is blank where {blank.where.in_words(dataset.inputs)}, so it is taken not to "
             f"apply there, and is held at {typical}. Read its share together with that of the condition. "
-            "Elsewhere, a blank is a missing input."
+            "Elsewhere, a blank is a missing input.",
         )
     y, name = dataset.rows.y, dataset.target.name
-    return (
+    return Diagnostic(
+        "informative_blank",
         f"A blank in {column.name!r} is informative, alone or through other inputs: {name!r} averages "
         f"{y[empty].mean():.3g} in those {empty.sum()} rows, and {y[~empty].mean():.3g} in the others. So "
         f"the blank is modelled as a value of {column.name!r}, and counts toward its share. To predict for a "
-        "failed sensor instead, leave the column out, or choose the rule `conditional` for missing inputs."
+        "failed sensor instead, leave the column out, or choose the rule `conditional` for missing inputs.",
     )

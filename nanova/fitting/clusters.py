@@ -10,7 +10,7 @@ import pandas as pd
 from jaxtyping import Int
 from scipy.special import ndtr, ndtri
 
-from nanova.base.errors import SevereWarning
+from nanova.base.diagnostics import Diagnostic
 from nanova.data import cells
 from nanova.data.bookkeeping import is_named_as_id
 from nanova.data.dataset import Dataset
@@ -44,31 +44,37 @@ class Clusters(NamedTuple):
         return str(self.labels.name)
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Diagnostic]:
         if not self.finding:
             return []
         if self.labels is None:
-            return [SevereWarning(self.finding, bears_on=["error", "shares"])]
+            return [Diagnostic.severe("errors_follow_order", self.finding, bears_on=["error", "shares"])]
         advice = f'For a fit that allows for them, add --split-by "{self.name}" (in Python, groups=).'
         if self.rmse_within is None:
-            return [SevereWarning(f"{self.finding} The error may be far larger on new clusters. {advice}")]
+            return [
+                Diagnostic.severe(
+                    "clustered_errors",
+                    f"{self.finding} The error may be far larger on new clusters. {advice}",
+                )
+            ]
         text = (
             f"{self.finding} {_HELD_OUT} On more rows of these clusters, the RMSE is {self.rmse_within:.3g}."
         )
-        return [SevereWarning(f"{text} {advice}", bears_on=["shares", "effects"])]
+        return [Diagnostic.severe("clusters_held_out", f"{text} {advice}", bears_on=["shares", "effects"])]
 
     def declared_in(self, dataset: Dataset, numbers: Int[np.ndarray, " rows"]) -> Dataset:
         """The dataset as if the user had named these clusters as its groups."""
-        notice = (
+        notice = Diagnostic(
+            "refitted_by_cluster",
             f'{self.finding} {_HELD_OUT} The fit was made anew, as with --split-by "{self.name}" (in Python, '
             f"groups=). If you only need more rows of these same clusters, --split-rows (validation='rows') "
-            f"gives a fit whose RMSE on those is {self.rmse_within:.3g}."
+            f"gives a fit whose RMSE on those is {self.rmse_within:.3g}.",
         )
         return replace(
             dataset,
             rows=replace(dataset.rows, group=numbers),
             novelty=Novelty("groups", self.name, cells.labels(self.labels)),
-            notices=(*dataset.notices, notice),
+            diagnostics=(*dataset.diagnostics, notice),
         )
 
     def numbers(self, rows: Rows) -> Int[np.ndarray, " rows"] | None:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from nanova.base.defaults import DIRECTION_OF
-from nanova.base.errors import SevereWarning
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import PerRow
 from nanova.data.links import LOGIT
 from nanova.data.marginals import middles
@@ -39,11 +39,12 @@ class Constraining:
         transform = self.held.stages.splits.encoding.transform
         return {"unconstrained_rmse": transform.change_in_units(self.free.rmse), **loss}
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[Diagnostic]:
         encoding = self.held.stages.splits.encoding
         contradicted = [k for k in encoding.monotone if self._contradict(k)]
         for k in contradicted:
-            yield SevereWarning(
+            yield Diagnostic.severe(
+                "monotone_contradicted",
                 f"The rows contradict the constraint that {encoding.target.name!r} is "
                 f"{DIRECTION_OF[encoding.monotone[k]]} in {encoding.names[k]!r}: held-out rows are "
                 "predicted clearly better where the effect may go the other way. The model obeys the "
@@ -52,7 +53,8 @@ class Constraining:
                 bears_on=["shares", "effects", "guarantees"],
             )
         if not contradicted and (lost := self.free.explained - self.held.explained) > _COSTLY:
-            yield SevereWarning(
+            yield Diagnostic.severe(
+                "monotone_costly",
                 f"Holding inputs monotone costs {lost:.0%} of the variation, though the rows do not "
                 "contradict it. A monotone input keeps only its pairs, so the shares lack its interactions "
                 "with two or more others. If the effects multiply, the log link avoids that.",

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.data.dataset import Dataset
 from nanova.data.rows import Rows
 from nanova.data.ties import ties
@@ -29,10 +30,11 @@ def with_copies_merged(dataset: Dataset) -> Dataset:
     weight = np.bincount(original, rows.weight)
     distinct = Rows.of(rows.x[firsts], rows.y[firsts], weight / weight.max())
     kind, group = ties(distinct, dataset.inputs)
-    notice = (
+    notice = Diagnostic(
+        "duplicate_rows",
         f"{len(rows) - len(firsts)} of the {len(rows)} rows are duplicates of others, in the inputs and the "
         "target. Each counts as more weight on the first, and not as a further row, so the shares are for "
-        "the distribution of the different rows. If they were copied by mistake, delete them."
+        "the distribution of the different rows. If they were copied by mistake, delete them.",
     )
     return replace(
         dataset,
@@ -40,5 +42,5 @@ def with_copies_merged(dataset: Dataset) -> Dataset:
         novelty=replace(dataset.novelty, kind=kind),
         origin=dataset.origin[firsts],
         unused=dataset.unused.iloc[firsts],
-        notices=(*dataset.notices, notice),
+        diagnostics=(*dataset.diagnostics, notice),
     )

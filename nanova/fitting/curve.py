@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 from nanova.anova.decomposition import ScaledModel
 from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
-from nanova.base.errors import InputError, SevereWarning, severe_among
+from nanova.base.diagnostics import Diagnostic
+from nanova.base.errors import InputError
 from nanova.base.protocols import subsets
 from nanova.data.curves import FAINT, Table, smoothed
 from nanova.data.dataset import Dataset, Samples
@@ -219,7 +220,6 @@ class _Assembly:
             over_time=None,
             scatter=scatter(whole.scaled(observed[known]), whole.scaled(predicted[known]), whole),
         )
-        own = list(self._warnings(samples))
         return replace(
             model,
             hooker=None,
@@ -230,8 +230,7 @@ class _Assembly:
             choices={"components": str(len(self.trained.stages))},
             weighing=None,
             holds_rows=any(one.stages.final.holds_rows for one in self._deliveries),
-            warnings=(*model.warnings, *map(str, own)),
-            severe=(*model.severe, *severe_among(own)),
+            diagnostics=(*model.diagnostics, *self._warnings(samples)),
             evaluation=evaluation,
             baseline=Deferred(self._baseline),
         )
@@ -244,13 +243,14 @@ class _Assembly:
             self.curve, self.splits.encoding, reference, rows, errors, np.full(errors.shape, LEVEL)
         )
 
-    def _warnings(self, samples: Sequence[Sample]) -> Iterator[str]:
+    def _warnings(self, samples: Sequence[Sample]) -> Iterator[Diagnostic]:
         variances = self._variances
         real = [
             sample for sample, size in zip(samples, variances, strict=True) if size >= FAINT * variances.max()
         ]
         if (worst := max(real, key=lambda sample: sample.omitted)).omitted > CURVES.too_much:
-            yield SevereWarning(
+            yield Diagnostic.severe(
+                "too_few_components",
                 f"The curve needs more than the {CURVES.most} components that are fitted: they miss "
                 f"{worst.omitted:.1%} of the variance of {worst.column.name!r}. The bands allow for that. A "
                 "jump or a wave that moves with the inputs does this. Fit a shorter stretch of the curve, or "
@@ -259,7 +259,8 @@ class _Assembly:
             )
         if (poor := [one for one in real if one.r2 < FAIR]) and len(poor) < len(real):
             worst = min(poor, key=lambda sample: sample.r2)
-            yield SevereWarning(
+            yield Diagnostic.severe(
+                "poor_samples",
                 f"{len(poor)} of the samples are fitted poorly, down to R² {worst.r2:z.2f} at "
                 f"{worst.column.name!r}. Do not rely on their shares. targets.csv has each sample's R² (in "
                 "Python, r2_).",
@@ -267,8 +268,11 @@ class _Assembly:
             )
         if blanks := np.isnan(self.samples.values).sum():
             yield (
-                f"{blanks} samples are blank. Their rows are kept, and the components are estimated from the "
-                "rest of each curve."
+                Diagnostic(
+                    "blank_samples",
+                    f"{blanks} samples are blank. Their rows are kept, and the components are estimated from "
+                    "the rest of each curve.",
+                )
             )
 
     @threadpool_limits.wrap(1)

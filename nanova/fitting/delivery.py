@@ -14,7 +14,7 @@ from nanova.anova.decomposition import Decomposition, ScaledModel
 from nanova.anova.hooker import Hooker, hooker
 from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
-from nanova.base.errors import severe_among
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.progress import progress_bar
 from nanova.data.aliases import Aliases, aliases
 from nanova.data.dataset import Dataset
@@ -69,7 +69,7 @@ class Delivery:
             doubts = self._doubts()
             progress.update()
             evaluation = evaluate(judging, clustered, self.dataset.blanks, self.request, ranked=doubts.ranked)
-            constraining, objections = Constraining(judging), list[str]()
+            constraining, objections = Constraining(judging), list[Diagnostic]()
             if encoding.monotone:
                 evaluation = replace(evaluation, scores={**evaluation.scores, **constraining.scores})
                 objections += constraining.warnings()
@@ -78,8 +78,8 @@ class Delivery:
             progress.update()
             pair_counts = self._pair_counts(inputs)
             calibration = judging.calibration(self.final)
-        warnings = (
-            *self.dataset.notices,
+        diagnostics = (
+            *self.dataset.diagnostics,
             *final.warnings,
             *clustered.warnings,
             *objections,
@@ -102,14 +102,14 @@ class Delivery:
             r2=judging.r2,
             n_rows=len(self.stages.fitted),
             measure=encoding.measure,
+            measure_is_observed=encoding.measure_is_observed,
             settings=self.stages.recipe.model_dump(include=set(Recipe.model_fields)),
             choices={name: str(choice) for name, choice in final.choices.items()},
             weighing=final.weighing,
             holds_rows=final.holds_rows,
             request=self.request,
             ranked=doubts.ranked,
-            warnings=tuple(map(str, warnings)),
-            severe=severe_among(warnings),
+            diagnostics=diagnostics,
             evaluation=evaluation,
             pair_counts=pair_counts,
             dependence=self._clear_pairs(),
@@ -158,9 +158,9 @@ class Delivery:
     def _doubts(self) -> Doubts:
         if self.request.decompose and isinstance(self.final, Decomposition):
             return doubts_about(self.final, self.judging, self._aliases, self.explained)
-        return Doubts([self.final.obstacle] if self.final.obstacle else [])
+        return Doubts([Diagnostic("no_terms", self.final.obstacle)] if self.final.obstacle else [])
 
-    def _about_a_link(self) -> Iterator[str]:
+    def _about_a_link(self) -> Iterator[Diagnostic]:
         dataset, judging = self.dataset, self.judging
         if judging.explains:
             yield from about_zeros(dataset.target.name, dataset.link, *judging.outcome[:2])

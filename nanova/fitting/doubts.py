@@ -10,7 +10,7 @@ from nanova.anova.decomposition import Decomposition
 from nanova.anova.naming import term_name
 from nanova.anova.tables import groups_table
 from nanova.base.deferred import Deferred
-from nanova.base.errors import SevereWarning
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Subset
 from nanova.data.aliases import Aliases
 from nanova.data.constraints import constraints
@@ -29,7 +29,7 @@ _FEW = 0.01  # The share of the rows whose errors are named if they are most of 
 
 
 class Doubts(NamedTuple):
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Diagnostic] = ()
     ranked: bool = False  # Whether the indices are worth reporting in spite of them.
     duplicates: Deferred[pd.DataFrame] | None = None  # The indices of near-duplicate inputs, taken as one.
 
@@ -53,8 +53,11 @@ def doubts_about(
         warnings.append(_about_cancellation(error))
     if constant:
         warnings.append(
-            "The network predicts a constant, so there is no variance to share out. Check the choice of the "
-            "target and the inputs."
+            Diagnostic(
+                "constant_prediction",
+                "The network predicts a constant, so there is no variance to share out. Check the choice of "
+                "the target and the inputs.",
+            )
         )
 
     def tied() -> pd.DataFrame:
@@ -65,17 +68,23 @@ def doubts_about(
     return Doubts(warnings, bool(error <= _RUINED and not constant), Deferred(tied) if groups else None)
 
 
-def _about_the_fit(judging: Judging, explained: float) -> Iterator[str]:
+def _about_the_fit(judging: Judging, explained: float) -> Iterator[Diagnostic]:
     if judging.is_blind:
         yield (
-            "The held-out rows all have the same target, so they cannot show whether the fit tells one "
-            "outcome from another. Test it on rows with different outcomes."
+            Diagnostic(
+                "uniform_held_out_targets",
+                "The held-out rows all have the same target, so they cannot show whether the fit tells one "
+                "outcome from another. Test it on rows with different outcomes.",
+            )
         )
     elif not judging.explains:
         yield (
-            "The network found nothing to explain: on held-out rows it predicts no better than a constant. "
-            "Its indices share out noise, so do not trust them. More rows may help, or an input that is not "
-            "yet in the table."
+            Diagnostic(
+                "nothing_explained",
+                "The network found nothing to explain: on held-out rows it predicts no better than a "
+                "constant. Its indices share out noise, so do not trust them. More rows may help, or an "
+                "input that is not yet in the table.",
+            )
         )
     elif explained < GOOD and judging.link != LOGIT:  # Classes are always left partly to chance.
         outcome = judging.outcome.evened(judging.link)
@@ -87,13 +96,16 @@ def _about_the_fit(judging: Judging, explained: float) -> Iterator[str]:
                 "targets or inputs."
             )
         yield (
-            f"The network leaves {min(1 - explained, 1):.0%} of the target's variance unexplained on "
-            "held-out rows. The indices describe the network, and may be far from those of the true "
-            f"function. {advice}"
+            Diagnostic(
+                "poor_fit",
+                f"The network leaves {min(1 - explained, 1):.0%} of the target's variance unexplained on "
+                "held-out rows. The indices describe the network, and may be far from those of the true "
+                f"function. {advice}",
+            )
         )
 
 
-def _about_ties(splits: Splits) -> Iterator[str]:
+def _about_ties(splits: Splits) -> Iterator[Diagnostic]:
     rows, columns = splits.all, splits.encoding.inputs
     if splits.novelty.kind == "blocks":
         few = [
@@ -102,27 +114,32 @@ def _about_ties(splits: Splits) -> Iterator[str]:
             if not column.levels and steps_of(rows.known(k)).size
         ]
         if few:
-            yield SevereWarning(
+            yield Diagnostic.severe(
+                "screening_design",
                 "The rows form a screening design, such as Morris's, with only a few levels of "
                 f"{_listed(few)}. The errors and shares hold at those levels, and between them the model "
-                "only guesses. Runs at other values, as in a Latin hypercube, would show the curves."
+                "only guesses. Runs at other values, as in a Latin hypercube, would show the curves.",
             )
     elif splits.novelty.kind == "repeats":
         n_copies = pd.DataFrame(np.c_[rows.x, rows.y]).duplicated().sum()
         if n_copies >= COPIES * len(rows) and splits.encoding.link != LOGIT:  # Two classes agree by chance.
             yield (
-                f"{n_copies} of the {len(rows)} rows are duplicates of others, in the inputs and the target. "
-                "They are held out together, so the errors are fair. If they were copied by mistake, delete "
-                "them."
+                Diagnostic(
+                    "duplicate_rows",
+                    f"{n_copies} of the {len(rows)} rows are duplicates of others, in the inputs and the "
+                    "target. They are held out together, so the errors are fair. If they were copied by "
+                    "mistake, delete them.",
+                )
             )
 
 
-def _about_constraints(splits: Splits, duplicates: Sequence[Subset]) -> Iterator[str]:
+def _about_constraints(splits: Splits, duplicates: Sequence[Subset]) -> Iterator[Diagnostic]:
     encoding = splits.encoding
     rows = Rows.of(encoding.from_unit_box(splits.all.sample(_ROWS).x))
     found = constraints(rows, encoding.inputs, [k for group in duplicates for k in group])
     if equations := [one.in_words(encoding.inputs) for one in found]:
-        yield SevereWarning(
+        yield Diagnostic.severe(
+            "constrained_inputs",
             f"The inputs are tied by a constraint: {_listed(equations, '; ')}. None of them can change "
             "alone, so the rows cannot tell their shares apart. Drop one input of each equation, or read "
             "them as a group.",
@@ -134,36 +151,46 @@ def _listed(texts: Sequence[str], separator: str = ", ") -> str:
     return separator.join([*texts[:_LISTED], *[f"{len(texts) - _LISTED} more"] * (len(texts) > _LISTED)])
 
 
-def _about_duplicates(group: Subset, names: Sequence[str]) -> str:
-    return (
+def _about_duplicates(group: Subset, names: Sequence[str]) -> Diagnostic:
+    return Diagnostic(
+        "near_duplicate_inputs",
         f"{' and '.join(repr(names[k]) for k in group)} are near-duplicates, so the rows cannot tell their "
         "effects apart. Their own indices and intervals may be far off. Read them as a group, or drop "
-        "all but one."
+        "all but one.",
     )
 
 
-def _about_aliases(found: Aliases, names: Sequence[str]) -> list[str]:
+def _about_aliases(found: Aliases, names: Sequence[str]) -> list[Diagnostic]:
     def name(term: Subset) -> str:
         return f"{term_name(term[:1], names)}²" if term[1:] == term[:1] else term_name(term, names)
 
     chains, warnings = [_listed(list(map(name, chain)), " = ") for chain in found.chains], []
     if chains:
         warnings.append(
-            f"These terms are aliased, so the design cannot tell them apart: {_listed(chains, '; ')}. An "
-            "effect may belong to any term of its set, and only runs at other settings can decide. The "
-            "intervals allow for that among main effects and pairs, and take terms of three inputs as small."
+            Diagnostic(
+                "aliased_terms",
+                f"These terms are aliased, so the design cannot tell them apart: {_listed(chains, '; ')}. An "
+                "effect may belong to any term of its set, and only runs at other settings can decide. The "
+                "intervals allow for that among main effects and pairs, and take terms of three inputs as "
+                "small.",
+            )
         )
     if pairs := _listed(list(map(name, found.partly)), ", "):
         warnings.append(
-            f"These pairs are partly aliased with main effects: {pairs}. The runs are too few to tell them "
-            "all apart, so a main effect may hide an interaction. Add the same runs with every sign reversed."
+            Diagnostic(
+                "partly_aliased_terms",
+                f"These pairs are partly aliased with main effects: {pairs}. The runs are too few to tell "
+                "them all apart, so a main effect may hide an interaction. Add the same runs with every sign "
+                "reversed.",
+            )
         )
     return warnings
 
 
-def _about_cancellation(error: float) -> str:
+def _about_cancellation(error: float) -> Diagnostic:
     verdict = "Smaller terms are unreliable." if error <= _RUINED else "No terms or indices can be trusted."
-    return (
+    return Diagnostic(
+        "cancellation",
         f"Cancellation in the corner sums: the closed-form integrals differ from quadrature by {error:.1e} "
-        f"standard deviations of the target. {verdict} Try a larger optimizer.l2 or another activation."
+        f"standard deviations of the target. {verdict} Try a larger optimizer.l2 or another activation.",
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from nanova.base.diagnostics import messages
 from nanova.base.errors import RunError
 from nanova.data.dataset import Dataset
 from nanova.data.distributions import family_of
@@ -41,7 +42,7 @@ class Fit:
     def model(self) -> FittedModel:
         """The model. It is an error to ask for it after training has diverged."""
         if self.diverged:
-            raise RunError(" ".join(self.stages.first.warnings))
+            raise RunError(" ".join(messages(self.stages.first.warnings)))
         return self.delivery.model
 
     def with_times(self) -> FittedModel:

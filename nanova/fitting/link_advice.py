@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nanova.base.errors import SevereWarning
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import PerRow
 from nanova.data.links import Link, Log
 from nanova.data.rows import Rows
@@ -16,13 +16,14 @@ _NIL, _STRETCH = 0.003, 0.05  # A prediction as a share of the mean, and a share
 _NOISY = 0.99  # R². Closer fits are of simulators, whose errors are the fit's own.
 
 
-def about_zeros(name: str, link: Link, rows: Rows, predicted: PerRow) -> Iterator[str]:
+def about_zeros(name: str, link: Link, rows: Rows, predicted: PerRow) -> Iterator[Diagnostic]:
     if (
         isinstance(link, Log)
         and link.offset
         and (share := np.mean(predicted < _NIL * rows.y.mean())) > _STRETCH
     ):
-        yield SevereWarning(
+        yield Diagnostic.severe(
+            "zero_region",
             f"{name!r} is zero throughout a region, with {share:.0%} of the rows. Zero has no logarithm, so "
             "how far the fit falls there is arbitrary, and that rules the shares. Fit whether it is zero as "
             "two classes, and its size on the other rows; or fit it without the link.",
@@ -30,21 +31,27 @@ def about_zeros(name: str, link: Link, rows: Rows, predicted: PerRow) -> Iterato
         )
 
 
-def about_a_link(name: str, y: PerRow, errors: PerRow, predicted: PerRow, r2: float) -> Iterator[str]:
+def about_a_link(name: str, y: PerRow, errors: PerRow, predicted: PerRow, r2: float) -> Iterator[Diagnostic]:
     """`y` has all the targets, in their own units. The others are of the held-out rows."""
     if len(values := np.unique(y)) == 2:
         yield (
-            f"{name!r} is only ever {values[0]:g} or {values[1]:g}, and is fitted as a number, so a "
-            "prediction may leave that range. If those are two classes, --link logit gives probabilities (in "
-            "Python, NeuralANOVAClassifier)."
+            Diagnostic(
+                "two_valued_target",
+                f"{name!r} is only ever {values[0]:g} or {values[1]:g}, and is fitted as a number, so a "
+                "prediction may leave that range. If those are two classes, --link logit gives probabilities "
+                "(in Python, NeuralANOVAClassifier).",
+            )
         )
     elif y.min() >= 0 and len(errors) >= _FEWEST and r2 < _NOISY and _skew(y / y.max()) > _SKEWED:
         low, _, high = (np.abs(part).mean() for part in np.array_split(errors[predicted.argsort()], 3))
         if high > (_GROWTH if (y % 1).any() else _GROWTH_OF_COUNTS) * low:
             yield (
-                f"{name!r} is skewed and never negative, and its errors grow with the prediction, as for a "
-                "count or a price. Effects that multiply may suit it better: try --link log (in Python, "
-                "link='log')."
+                Diagnostic(
+                    "skewed_target",
+                    f"{name!r} is skewed and never negative, and its errors grow with the prediction, as for "
+                    "a count or a price. Effects that multiply may suit it better: try --link log (in "
+                    "Python, link='log').",
+                )
             )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Int
 from threadpoolctl import threadpool_limits
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import RunError
 from nanova.base.progress import quietly
 from nanova.data import folds
@@ -160,8 +161,9 @@ def _second(
 def _instead(first: Training[Any], splits: Splits) -> Training[Any]:
     """The first fit, with a warning that it stands in for the second."""
     share = len(splits.train) / len(splits.all)
-    warning = (
+    warning = Diagnostic(
+        "second_fit_worse",
         f"The fit to all rows came out worse, so the model is the one fitted to {share:.0%} of them. Another "
-        "seed may do better."
+        "seed may do better.",
     )
     return replace(first, warnings=[*first.warnings, warning])

@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError, InputError
 from nanova.io import limits
 from nanova.io.arrow import from_arrow
@@ -49,7 +50,7 @@ class Reader:
     is_workbook: bool = False
     merged: Collection[str] = ()  # The columns of a workbook in which merged cells were filled down.
     units: dict[str, str] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
+    notices: list[Diagnostic] = field(default_factory=list)
 
     def parts(self, n_cells: int) -> Iterator[pd.DataFrame]:
         """Blank lines are passed over, but a line of separators is a row of empty cells."""
@@ -91,7 +92,11 @@ class Reader:
         self.merged = [name for k, name in enumerate(names) if k in source.merged]
         if units := units_row(source.below, header.width, self.missing_values):
             self.units = dict(zip(names, map(str, units.cells), strict=False))
-            self.notices.append(f"Row {units.number} has no number, and is read as the columns' units.")
+            self.notices.append(
+                Diagnostic(
+                    "units_row", f"Row {units.number} has no number, and is read as the columns' units."
+                )
+            )
         for part in source.parts((units or header).number, max(FIRST_ROWS, n_cells // header.width)):
             yield part.set_axis(names, axis=1)
 

@@ -13,6 +13,7 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError
 from nanova.io.files import to_csv
 from nanova.io.header import FIRST_ROWS, Row, find_header
@@ -33,7 +34,10 @@ class Delimited:
         head = (buffered := io.BufferedReader(stream, _SAMPLE + _LONGEST_ROW)).peek()
         head = head[:_SAMPLE] + head[_SAMPLE:].partition(b"\n")[0]  # It must not end within a character.
         found = encoding or UnicodeDammit(head, user_encodings=["utf-8", "windows-1252"]).original_encoding
-        guess = f"The file is not Unicode, and is read as {found}. If its text looks wrong, add --encoding."
+        guess = Diagnostic(
+            "guessed_encoding",
+            f"The file is not Unicode, and is read as {found}. If its text looks wrong, add --encoding.",
+        )
         self.notices = [guess] if not encoding and found and not found.startswith("utf") else []
         self.encoding = found or "utf-8"
         first = dict(islice(records := _records(io.TextIOWrapper(buffered, self.encoding)), FIRST_ROWS))
@@ -69,11 +73,18 @@ class Delimited:
             yield table.to_pandas().set_axis(list(lines))
         if passed:
             self.notices.append(
-                f"{len(passed)} row(s) are passed over as comments, the first being row {passed[0]}. To use "
-                "one, take away its leading sign, or put its first cell in quotes."
+                Diagnostic(
+                    "comment_rows",
+                    f"{len(passed)} row(s) are passed over as comments, the first being row {passed[0]}. To "
+                    "use one, take away its leading sign, or put its first cell in quotes.",
+                )
             )
         if self._footer:
-            self.notices.append(f"The text from row {self._footer[0].number} on is passed over as a footer.")
+            self.notices.append(
+                Diagnostic(
+                    "footer", f"The text from row {self._footer[0].number} on is passed over as a footer."
+                )
+            )
 
     def _comments(self, lines: dict[int, str]) -> list[Row]:
         """A sign starts data if all rows have it. So does #4, if no other row starts with a number."""

@@ -15,6 +15,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, is_zipfile
 import pandas as pd
 from python_calamine import CellError, SheetVisibleEnum, load_workbook
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.io import limits
 from nanova.io.header import FIRST_ROWS, Row, find_header
 from nanova.io.names import resolve
@@ -40,9 +41,13 @@ class Sheet:
         if len(sheets) > 1:
             merits = {sheet: merit(sheet) for sheet in sheets}
             sheets = [sheet for sheet in sheets if merits[sheet] == max(merits.values())]
-        self.notices = list[str]()
+        self.notices = list[Diagnostic]()
         if rivals := ", ".join(map(repr, sheets[1:])):
-            self.notices.append(f"Sheet {sheets[0]!r} is read, and not {rivals}. Choose with --sheet.")
+            self.notices.append(
+                Diagnostic(
+                    "other_sheets", f"Sheet {sheets[0]!r} is read, and not {rivals}. Choose with --sheet."
+                )
+            )
         self._body, merges = self._rows(sheets[0]) if sheets else ([], [])
         self.header, self.below = find_header(self._body[:FIRST_ROWS], names)
         self.above = [row for row in self._body[:FIRST_ROWS] if row.number < self.header.number]
@@ -50,8 +55,11 @@ class Sheet:
         hidden = _hidden_rows(content, sheets[0]) if sheets and suffix in (".xlsx", ".xlsm") else set()
         if hidden := hidden & {row.number for row in self._body if row.number > self.header.number}:
             self.notices.append(
-                f"{len(hidden)} row(s) are hidden or filtered out, the first being row {min(hidden)}. They "
-                "are read like the others. To leave them out, copy the visible rows to a new sheet."
+                Diagnostic(
+                    "hidden_rows",
+                    f"{len(hidden)} row(s) are hidden or filtered out, the first being row {min(hidden)}. "
+                    "They are read like the others. To leave them out, copy the visible rows to a new sheet.",
+                )
             )
 
     def parts(self, start: int, size: int) -> Iterator[pd.DataFrame]:

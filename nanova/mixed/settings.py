@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 from pydantic import Field, NonNegativeFloat
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
 from nanova.data.rows import Rows
@@ -82,9 +83,16 @@ class Layered(Settings):
         best = min(trainings, key=lambda training: (training.diverged, training.validation_rmse))
         if best.diverged:
             advice = "Try a smaller optimizer.learning_rate for adam, or optimizer=lm."
-            return replace(best, warnings=[f"Training diverged, so there is no result. {advice}"])
+            return replace(
+                best, warnings=[Diagnostic("diverged", f"Training diverged, so there is no result. {advice}")]
+            )
         if n_diverged := sum(training.diverged for training in trainings):
-            return replace(best, warnings=[f"{n_diverged} of {n_starts} random starts diverged."])
+            return replace(
+                best,
+                warnings=[
+                    Diagnostic("diverged_starts", f"{n_diverged} of {n_starts} random starts diverged.")
+                ],
+            )
         return best
 
     def retrain(

@@ -14,6 +14,7 @@ from nanova.anova import tables
 from nanova.anova.along import Along
 from nanova.anova.indices import Indices
 from nanova.base.defaults import WHOLE_CURVE
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Subset
 from nanova.data.dataset import Column
 from nanova.data.transform import TargetTransform
@@ -68,8 +69,8 @@ class Curve(Outputs):
         return self.outline
 
     @property
-    def warnings(self) -> Sequence[str]:
-        return self.outline.warnings
+    def diagnostics(self) -> Sequence[Diagnostic]:
+        return self.outline.diagnostics
 
     @property
     def errors(self) -> pd.DataFrame:

@@ -20,7 +20,8 @@ from nanova.anova.indices import Indices
 from nanova.anova.naming import term_name
 from nanova.base.defaults import MISSING_RULES
 from nanova.base.deferred import Deferred
-from nanova.base.errors import InputError, SevereWarning, unknown
+from nanova.base.diagnostics import Diagnostic
+from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points, Predictor, Subset
 from nanova.data.dataset import Column
 from nanova.data.grain import Grain
@@ -55,14 +56,14 @@ class FittedModel:
     r2: float
     n_rows: int  # That it learned from.
     measure: str  # The distribution that terms and indices refer to, in words.
+    measure_is_observed: bool  # Whether it was fitted for the rows' own distribution, with none declared.
     settings: Mapping[str, Any]  # The model, activation and optimizer.
     choices: Mapping[str, str]  # What was decided from the rows.
     weighing: Weighing | None  # Of a product network's members.
     holds_rows: bool  # Whether the inputs of training rows can be read from it.
     request: Request
     ranked: bool  # Whether its indices were asked for, exist, and are sound enough to be reported.
-    warnings: tuple[str, ...]
-    severe: tuple[SevereWarning, ...]  # Among the fit's own warnings.
+    diagnostics: tuple[Diagnostic, ...]  # Of the fit, and of any later change to the model.
     evaluation: Evaluation | None  # A file of version 1 has none, and nor has a model with terms taken out.
     pair_counts: tuple[PairCounts, ...]
     dependence: pd.DataFrame | None  # pair, strength. Only the pairs that clearly depend on each other.

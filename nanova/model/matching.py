@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
+from nanova.base.diagnostics import Code, Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points
 from nanova.data import cells
@@ -21,6 +22,13 @@ from nanova.model.inputs import Input
 _ROUNDING = 1e-9  # Of an input's range.
 MISSING, UNSEEN, OUTSIDE = "missing", "unseen category", "outside the training range"
 BLANK, BETWEEN = "blank", "between the training levels"
+_CODES: dict[str, Code] = {
+    MISSING: "missing_inputs",
+    BLANK: "blank_inputs",
+    BETWEEN: "between_levels",
+    UNSEEN: "unseen_category",
+    OUTSIDE: "beyond_training_range",
+}
 _TREATMENTS = {
     MISSING: "is integrated out",
     BLANK: "means what an empty cell meant in the training rows",
@@ -78,7 +86,7 @@ class Matched:
                 notes[row].append(f"{kind}: {', '.join(names[flagged[row]])}")
         return list(map("; ".join, notes))
 
-    def about(self, *kinds: str) -> list[str]:
+    def about(self, *kinds: str) -> list[Diagnostic]:
         return about_flags({kind: self.flags[kind].sum(axis=0) for kind in kinds}, self.names, len(self.x))
 
 
@@ -104,20 +112,29 @@ def _fitted_headings(model: FittedModel) -> Sequence[str]:
     return model.request.layout.header if model.request.layout else ()
 
 
-def about_absent(names: Sequence[str], headings: Sequence[str | None]) -> list[str]:
+def about_absent(names: Sequence[str], headings: Sequence[str | None]) -> list[Diagnostic]:
     absent = [repr(name) for name, heading in zip(names, headings, strict=True) if not heading]
     inputs = "those inputs are" if len(absent) > 1 else "that input is"
-    return [f"There is no column {' or '.join(absent)}, so {inputs} missing in every row."] if absent else []
+    return (
+        [
+            Diagnostic(
+                "absent_columns",
+                f"There is no column {' or '.join(absent)}, so {inputs} missing in every row.",
+            )
+        ]
+        if absent
+        else []
+    )
 
 
-def about_flags(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[str]:
+def about_flags(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[Diagnostic]:
     """A sentence for each kind of flag, from each input's number of flagged rows."""
     listed = {
         kind: ", ".join(f"{name!r} in {n}" for name, n in zip(names, by_input, strict=True) if n)
         for kind, by_input in counts.items()
     }
     return [
-        f"{kind.capitalize()}: {text} of {n_rows} rows. Each {_TREATMENTS[kind]}."
+        Diagnostic(_CODES[kind], f"{kind.capitalize()}: {text} of {n_rows} rows. Each {_TREATMENTS[kind]}.")
         for kind, text in listed.items()
         if text
     ]

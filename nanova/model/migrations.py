@@ -1,5 +1,6 @@
 """From each released version of the model file to the next. They work on documents, and know no class."""
 
+import re
 from collections.abc import Callable
 from itertools import zip_longest
 
@@ -13,23 +14,33 @@ _LACKS = (
     "depend on each other, and where its rows lie. Fit it again to get those."
 )
 _EVEN = {"predictions": np.zeros(1), "sizes": np.ones(1)}  # Noise that does not follow the prediction.
-# Version 2 says only whether some warning is severe. These phrases tell which, and what it bears on.
-_SEVERE_IN_VERSION_2 = {
-    "The weights are so uneven": "error shares effects",
-    "The rarer class of": "error shares effects",
-    "looks like a copy of the target": "error shares effects",
-    "That is fitted as a real value": "error shares effects",
-    "The rows form a screening design": "error shares effects",
-    "To measure the error on new clusters": "error shares effects",
-    "The errors cluster along the rows' order": "error shares",
-    "are also in the fitted table": "error",
-    "The runs failed in a region": "shares effects",
-    "The inputs are tied by a constraint": "shares effects",
-    "The curve needs more than the": "shares effects",
-    "The rows contradict the constraint": "shares effects guarantees",
-    "Holding inputs monotone costs": "shares",
-    "is zero throughout a region": "shares",
-    "of the samples are fitted poorly": "shares",
+# Version 2 has bare sentences, and says only whether some are severe. These patterns of that release give a
+# sentence's code, and what it bears on if it is severe. They cover those that anything depends on.
+_WARNINGS_OF_VERSION_2 = {
+    "The weights are so uneven": ("uneven_weights", "error shares effects"),
+    "The rarer class of": ("rare_class", "error shares effects"),
+    "looks like a copy of the target": ("copy_of_target", "error shares effects"),
+    "That is fitted as a real value": ("suspected_code", "error shares effects"),
+    "The rows form a screening design": ("screening_design", "error shares effects"),
+    "To measure the error on new clusters": ("clustered_errors", "error shares effects"),
+    "The errors cluster along the rows' order": ("errors_follow_order", "error shares"),
+    "are also in the fitted table": ("test_overlap", "error"),
+    "The runs failed in a region": ("failed_region", "shares effects"),
+    "The inputs are tied by a constraint": ("constrained_inputs", "shares effects"),
+    "The curve needs more than the": ("too_few_components", "shares effects"),
+    "The rows contradict the constraint": ("monotone_contradicted", "shares effects guarantees"),
+    "Holding inputs monotone costs": ("monotone_costly", "shares"),
+    "is zero throughout a region": ("zero_region", "shares"),
+    "of the samples are fitted poorly": ("poor_samples", "shares"),
+    "The conditions take in combinations": ("unseen_combinations", "error shares effects"),
+    "of these conditions lies where runs failed": ("conditions_where_runs_failed", "error shares effects"),
+    "vary less than the model's typical error": ("little_variation", "shares"),
+    "Nothing varies under these conditions": ("nothing_varies", ""),
+    "beyond the training rows": ("beyond_training_range", ""),
+    "lies between the few values that it has": ("between_levels", ""),
+    r" in only \d+ of the rows\.$": ("rare_category", ""),
+    "Taken out after the fit": ("terms_removed", ""),
+    "comes from a file of format version 1": ("old_format", ""),
 }
 
 
@@ -155,17 +166,20 @@ def _from_version_2(old: Document) -> Document:
 
 def _model_of_version_2(old: Document) -> Document:
     layout, baseline = old["request"]["layout"], old["baseline"]
-    severe = [
-        {"text": text, "bears_on": bears_on.split()}
-        for text in old["warnings"]
-        for phrase, bears_on in _SEVERE_IN_VERSION_2.items()
-        if old["reserved"] and phrase in text
-    ]
     return _with_floor_on_intervals(old) | {
         "request": old["request"] | {"layout": layout and layout | {"encoding": "utf-8"}, "families": []},
         "baseline": baseline and baseline | {"weighted": None, "thinned": False},
-        "severe": severe,
+        "diagnostics": [_diagnostic(text, old["reserved"]) for text in old["warnings"]],
+        "measure_is_observed": "training values" in old["measure"] and "declared" not in old["measure"],
     }
+
+
+def _diagnostic(text: str, some_are_severe: bool) -> Document:
+    known = (kind for pattern, kind in _WARNINGS_OF_VERSION_2.items() if re.search(pattern, text))
+    code, subjects = next(known, ("legacy", ""))
+    bears_on = subjects.split() if some_are_severe else []
+    severity = "severe" if bears_on else "warning"
+    return {"code": code, "severity": severity, "message": text, "bears_on": bears_on}
 
 
 def _with_floor_on_intervals(old: Document) -> Document:

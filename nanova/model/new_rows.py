@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.data import cells
 from nanova.data.dataset import Column
 from nanova.data.notices import about_errors
@@ -39,7 +40,7 @@ class NewRows:
     screening: Screening = field(default_factory=Screening)  # It is known once there is a part.
     _used: list[str | None] = field(default_factory=list)
     _codes: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    _notices: list[str] = field(default_factory=list)
+    _notices: list[Diagnostic] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Part]:
         """Rows that are to be judged against their targets leave out a spreadsheet's totals."""
@@ -84,7 +85,7 @@ class NewRows:
         )
 
     @property
-    def notices(self) -> list[str]:
+    def notices(self) -> list[Diagnostic]:
         """About the rows so far."""
         return self.file.notices_on(self._used) + self._notices
 

@@ -3,18 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Points, Subset
 from nanova.data.dataset import Column
 from nanova.io.names import resolve
 from nanova.model.fitted import FittedModel
 
 Read = Callable[[FittedModel], Points]  # New rows, as a model takes them. What a blank means is its own.
+
+Remark = TypeVar("Remark", Diagnostic, str)
 
 
 class Outputs(ABC):
@@ -35,7 +38,7 @@ class Outputs(ABC):
 
     @property
     @abstractmethod
-    def warnings(self) -> Sequence[str]: ...
+    def diagnostics(self) -> Sequence[Diagnostic]: ...
 
     @property
     @abstractmethod
@@ -90,8 +93,8 @@ class Several(Outputs):
         return replace(self, models=tuple(model.with_rule(missing) for model in self.models))
 
     @property
-    def warnings(self) -> list[str]:
-        return gathered([(model.target.name, model.warnings) for model in self.models])
+    def diagnostics(self) -> list[Diagnostic]:
+        return gathered([(model.target.name, model.diagnostics) for model in self.models])
 
     @property
     def errors(self) -> pd.DataFrame:
@@ -130,13 +133,19 @@ def by_target(tables: Iterable[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
     return pd.concat(named, names=["target"]).reset_index(level=0).reset_index(drop=True)
 
 
-def gathered(warnings: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
-    """Each of the targets' warnings once. One that does not concern them all says whom it does."""
-    concerned: dict[str, list[str]] = {}
-    for name, texts in warnings:
-        for text in texts:
-            concerned.setdefault(text, []).append(name)
+def gathered(by_target: Sequence[tuple[str, Sequence[Remark]]]) -> list[Remark]:
+    """Each of the targets' warnings or remarks once. One that does not concern them all says whom it does."""
+    concerned: dict[Remark, list[str]] = {}
+    for name, remarks in by_target:
+        for remark in remarks:
+            concerned.setdefault(remark, []).append(name)
     return [
-        text if len(names) == len(warnings) else f"For {', '.join(map(repr, names))}: {text}"
-        for text, names in concerned.items()
+        remark if len(names) == len(by_target) else _for(names, remark) for remark, names in concerned.items()
     ]
+
+
+def _for(names: Sequence[str], remark: Remark) -> Remark:
+    whom = f"For {', '.join(map(repr, names))}"
+    if isinstance(remark, Diagnostic):
+        return remark.prefixed(whom)
+    return f"{whom}: {remark}"

@@ -6,10 +6,10 @@ The keys, on the left, are fixed. The attributes that they are taken from, on th
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, get_args
 
 from nanova.anova.hooker import Hooker, SlowFeatures, TermBases
-from nanova.base.errors import SevereWarning
+from nanova.base.diagnostics import Diagnostic, Severity
 from nanova.data.blanks import Blank
 from nanova.data.dataset import Column, Family
 from nanova.data.grain import Grain
@@ -31,6 +31,7 @@ from nanova.model.codec import (
     NUMBER,
     POSITIVE,
     TEXT,
+    Checked,
     Codec,
     Frame,
     Later,
@@ -340,7 +341,13 @@ _BASELINE = Record(
 )
 
 _GRAIN = Record(Grain, whole=("whole", FLAG), least=("least", Maybe(NUMBER)), most=("most", Maybe(NUMBER)))
-_SEVERE = Record(SevereWarning, text=("text", TEXT), bears_on=("bears_on", Many(TEXT)))
+_DIAGNOSTIC = Record(
+    Diagnostic,
+    code=("code", TEXT),
+    severity=("severity", Checked(TEXT, lambda text: text in get_args(Severity), "it is no known severity")),
+    message=("message", TEXT),
+    bears_on=("bears_on", Many(TEXT)),
+)
 _ONE = Record(
     FittedModel,
     network=("network", _NETWORK),
@@ -358,14 +365,14 @@ _ONE = Record(
     r2=("r2", MEASURE),
     n_rows=("n_rows", COUNT),
     measure=("measure", TEXT),
+    measure_is_observed=("measure_is_observed", FLAG),
     settings=("settings", JSON),
     choices=("choices", Named(TEXT)),
     weighing=("weighing", Maybe(_WEIGHING)),
     holds_rows=("holds_rows", FLAG),
     request=("request", _REQUEST),
     ranked=("ranked", FLAG),
-    warnings=("warnings", Many(TEXT)),
-    severe=("severe", Many(_SEVERE)),
+    diagnostics=("diagnostics", Many(_DIAGNOSTIC)),
     evaluation=("evaluation", Maybe(_EVALUATION)),
     pair_counts=("pair_counts", Many(_PAIR_COUNTS)),
     dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),

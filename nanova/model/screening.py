@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.defaults import DEFAULT_RULE
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError
 from nanova.base.protocols import PerRow
 from nanova.data.suspects import MOST_FRACTION, check_percentages, refuse_new_codes
@@ -31,7 +32,7 @@ class Screening:
 
     def screen_inputs(
         self, whole: Model, matched: Matched, table: pd.DataFrame | None, missing: str | None = None
-    ) -> list[str]:
+    ) -> list[Diagnostic]:
         """Raise at a sign of misreading, and return warnings about those that are too weak for that.
 
         `table` has the cells behind `matched`, unless they came as an array. `missing` is the rule for
@@ -40,7 +41,7 @@ class Screening:
         if missing == DEFAULT_RULE:
             for model in fits_of(whole):
                 _refuse_many_blanks(model, matched)
-        warnings, n_outside = list[str](), matched.flags[OUTSIDE].sum(axis=0)
+        warnings, n_outside = list[Diagnostic](), matched.flags[OUTSIDE].sum(axis=0)
         for k, (entry, heading) in enumerate(zip(first_of(whole).inputs, matched.columns, strict=True)):
             column = entry.column
             may_be_fractions = column.stated_unit == "%" or self.in_workbook

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from nanova.base.diagnostics import Diagnostic, messages
 from nanova.io.files import to_csv
 from nanova.model.outputs import Outputs, chosen, fits_of
 from nanova.reporting import scales
@@ -13,10 +14,10 @@ from nanova.reporting.console import WIDTH
 from nanova.reporting.templates import made_by, rendered
 from nanova.reporting.verdict import Verdict
 from nanova.studies.checks.checking import Checks
-from nanova.studies.checks.finding import Finding
+from nanova.studies.checks.finding import Finding, Kind
 
 PAGE, TABLE = "check.html", "checks.csv"
-_OF_AN_INPUT = ("drift of ", "range of ")
+_OF_AN_INPUT: tuple[Kind, ...] = ("input_drift", "input_range")
 _MOST_DRAWN = 12
 _VERBS = {
     "fail": ("fails", "fail"),
@@ -46,11 +47,7 @@ def as_text(checks: Checks) -> str:
     if checks.expected:
         parts.append([f"Expectations of {_subject(checks)}", *(entry(*one) for one in checks.expected)])
     if checks.watched:
-        shown = [
-            one
-            for one in checks.watched
-            if one[1].verdict != "pass" or not one[1].check.startswith(_OF_AN_INPUT)
-        ]
+        shown = [one for one in checks.watched if one[1].verdict != "pass" or one[1].kind not in _OF_AN_INPUT]
         hidden = len(checks.watched) - len(shown)
         counted = [f"{'pass':<11}{hidden} checks of the inputs' drift and range"] * bool(hidden)
         parts.append(
@@ -63,7 +60,9 @@ def as_text(checks: Checks) -> str:
     return "\n\n".join(map("\n".join, [*parts, [_headline(checks), *_caveats(checks)]]))
 
 
-def as_files(checks: Checks, sources: Mapping[str, Source], notices: Sequence[str]) -> dict[str, bytes]:
+def as_files(
+    checks: Checks, sources: Mapping[str, Source], notices: Sequence[Diagnostic]
+) -> dict[str, bytes]:
     """A counterexample's file is named for its line of the table, counted from 1."""
     model, kinds = checks.model, ("model", "table", "expectations")
     checksums = {f"{kind}_sha256": sources[kind].checksum if kind in sources else None for kind in kinds}
@@ -82,7 +81,7 @@ def as_files(checks: Checks, sources: Mapping[str, Source], notices: Sequence[st
         "watched": [row(*one) for one in checks.watched],
         "rows": _rows(checks),
         "fits": [(one.target.label, Verdict.of(one), scales.about_the_fit(one)) for one in (fits_of(model))],
-        "warnings": [*notices, *model.warnings],
+        "warnings": messages([*notices, *model.diagnostics]),
         "sources": sources,
         "made": made_by(),
     }

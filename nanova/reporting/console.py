@@ -7,6 +7,7 @@ import pandas as pd
 from tabulate import tabulate
 from tqdm import tqdm
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.reporting.numbers import percent
 
 WIDTH = 110
@@ -17,7 +18,7 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)  # Above any progress bar.
 
 
-def warn(message: str) -> None:
+def warn(message: Diagnostic | str) -> None:
     say(f"warning: {message}")
 
 

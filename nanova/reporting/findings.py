@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Outputs, gathered
@@ -43,7 +44,7 @@ def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
     if "dependent_terms" in tables:
         parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
     parts += [textwrap.fill(text, WIDTH) for text in about_choice(model)]
-    return _ended(parts, model.warnings, folder)
+    return _ended(parts, model.diagnostics, folder)
 
 
 def of_outputs(model: Outputs, tables: Tables, folder: Path) -> str:
@@ -66,7 +67,7 @@ def of_outputs(model: Outputs, tables: Tables, folder: Path) -> str:
     if "inputs" in tables:
         parts.append(_strongest(tables["inputs"], models, verdicts))
     remarks = gathered([(one.target.name, scales.about_the_fit(one) + about_rows(one)) for one in models])
-    return _ended(parts + [textwrap.fill(text, WIDTH) for text in remarks], model.warnings, folder)
+    return _ended(parts + [textwrap.fill(text, WIDTH) for text in remarks], model.diagnostics, folder)
 
 
 def _strongest(inputs: pd.DataFrame, models: Sequence[FittedModel], verdicts: Sequence[Verdict]) -> str:
@@ -88,7 +89,7 @@ def _strongest(inputs: pd.DataFrame, models: Sequence[FittedModel], verdicts: Se
     )
 
 
-def _ended(parts: list[str], warnings: Sequence[str], folder: Path) -> str:
+def _ended(parts: list[str], warnings: Sequence[Diagnostic], folder: Path) -> str:
     listed = [
         textwrap.fill(f"- {text}", WIDTH, subsequent_indent="  ", break_on_hyphens=False) for text in warnings
     ]

@@ -1,5 +1,6 @@
 """How a notebook shows a fitted model: its accuracy, its inputs by rank, and its warnings."""
 
+from nanova.base.diagnostics import messages
 from nanova.model.outputs import Model, Several, first_of
 from nanova.reporting.templates import template
 from nanova.reporting.verdict import Verdict
@@ -21,5 +22,5 @@ def as_html(model: Model) -> str:
         if inputs is None
         else inputs.sort_values("total", ascending=False, kind="stable").to_dict("records"),
         most=_MAX_INPUTS,
-        warnings=model.warnings,
+        warnings=messages(model.diagnostics),
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.model.fitted import FittedModel
 from nanova.model.law import hypercube
 from nanova.reporting.numbers import resolved
@@ -24,7 +25,7 @@ _TAIL = 0.001  # That the histogram leaves out at either end.
 class Distribution:
     y: np.ndarray
     noise: bool
-    warnings: list[str]
+    warnings: list[Diagnostic]
     limits: Limits | None = None
     probability: Probability | None = None
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from nanova.anova.tables import orders_table
 from nanova.base.defaults import WHOLE_CURVE
+from nanova.base.diagnostics import messages
 from nanova.data.blanks import BLANK_LEVEL
 from nanova.model.curve import Curve
 from nanova.model.outputs import Outputs, Several, by_target
@@ -58,7 +59,7 @@ class Overview(NamedTuple):
         own = {
             "pages": [page.values() for page in pages],
             "parts": [_as_part(page, number) for number, page in enumerate(pages, 1)],
-            "warnings": model.warnings,
+            "warnings": messages(model.diagnostics),
         }
         first = replace(pages[0], settings=settings or pages[0].settings, drawings=analysis.drawings)
         return cls(analysis, rendered("several.html", first.values() | own))

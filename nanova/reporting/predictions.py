@@ -9,6 +9,7 @@ import pandas as pd
 
 from nanova.anova.naming import quoted
 from nanova.base.defaults import EXPLAINED_ORDER
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import PerRow, Points
 from nanova.data import cells
 from nanova.data.table import Dialect
@@ -31,10 +32,10 @@ def write_predictions(
     max_order: int | None,
     explain: bool,
     keep: Sequence[str],
-) -> list[str]:
+) -> list[Diagnostic]:
     """Returns the warnings about the table. With several targets, each row of it gives a line for each."""
     whole = whole.with_rule(missing)
-    model, counts, n_rows, warnings = first_of(whole), dict[str, np.ndarray](), 0, list[str]()
+    model, counts, n_rows, warnings = first_of(whole), dict[str, np.ndarray](), 0, list[Diagnostic]()
     with new_rows(whole, table, dialect) as rows:
         for part, _, written in rows:
             matched = Matched.of(part, model)

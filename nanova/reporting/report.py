@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import yaml
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.data.dataset import Column
 from nanova.model import storage
 from nanova.model.fitted import FittedModel
@@ -38,7 +39,7 @@ class Page:
     target: Column
     columns: Sequence[Column]
     n_rows: Mapping[str, int] | None  # By split. A file of version 1 does not say.
-    warnings: Sequence[str]
+    warnings: Sequence[Diagnostic]
     settings: Mapping[str, Any]
     measure: str
     verdict: Verdict | None = None
@@ -71,7 +72,7 @@ class Page:
             model.target,
             model.columns,
             evaluation.n_rows if evaluation else None,
-            model.warnings,
+            model.diagnostics,
             model.settings,
             scales.of_shares(model),
             Verdict.of(model),

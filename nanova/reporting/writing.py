@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.io.folder import OutputFolder
 from nanova.model import storage
 from nanova.model.outputs import Model, Outputs
@@ -19,21 +20,21 @@ SIGNATURE = rb"(?s)<!doctype html>.*\n<p>Made by nanova "  # As head.html and fo
 
 class Report(NamedTuple):
     files: dict[str, bytes]  # report.html, with the tables and figures of a run folder.
-    warnings: Sequence[str]
+    warnings: Sequence[Diagnostic]
     answers: Sequence[str] = ()  # To a question about a limit.
 
     @classmethod
     def of(cls, model: Model, file: bytes | None = None, limits: Limits | None = None) -> Self:
         """`file` is the model's, if it has one. Only a model of one target takes limits."""
         if isinstance(model, Outputs):
-            return cls(Overview.of(model, file or storage.to_bytes(model)).files, model.warnings)
+            return cls(Overview.of(model, file or storage.to_bytes(model)).files, model.diagnostics)
         analysis = Analysis.of(model, limits)
         tables = as_files(combined([analysis.tables]))
         files = analysis.figure_files | tables | {"report.html": Page.of(model, analysis, file).render()}
         if not (analysis.outcomes and (answer := analysis.outcomes.answer)):
-            return cls(files, model.warnings)
+            return cls(files, model.diagnostics)
         return cls(
-            files, [*model.warnings, *analysis.outcomes.warnings], [f"{of_predictions(model)} {answer}"]
+            files, [*model.diagnostics, *analysis.outcomes.warnings], [f"{of_predictions(model)} {answer}"]
         )
 
     def write(self, folder: Path) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow
 from nanova.data.frames import dataset_of
@@ -48,7 +49,8 @@ def clone(
     delivery = _trained(points[fitted], pd.Series(y, name=name)[fitted], domain, rng)
     model = delivery.model
     # Fidelity takes the place of the fit's warnings, unless those explain why nothing is ranked.
-    kept_warnings = delivery.stages.final.warnings if model.ranked else model.warnings
+    kept = delivery.stages.final.warnings if model.ranked else model.diagnostics
+    mild = (Diagnostic(one.code, one.message) for one in kept)  # Fidelity alone decides the verdict.
     tests = [_Test.of(model, points[fresh], y[fresh], y[fitted], "fresh points")]
     if held_out.sum() >= _FEWEST_HELD_OUT:
         tests.append(_Test.of(model, points[held_out], y[held_out], y[fitted], "rows of X"))
@@ -71,8 +73,7 @@ def clone(
         rmse=worst.rmse,
         r2=worst.r2,
         evaluation=evaluation,
-        severe=(),
-        warnings=(*kept_warnings, *_warnings(domain, box, worst)),
+        diagnostics=(*mild, *_warnings(domain, box, worst)),
         cloning=Cloning(box.n_spent, box.n_failed, sum(len(test.truth) for test in tests)),
     )
 
@@ -114,18 +115,24 @@ def _trained(points: pd.DataFrame, target: pd.Series, domain: Domain, rng: np.ra
         Splitter(refit=True, once=True).split(dataset, rng, "auto"), dataset.blanks
     )
     stages = Stages.trained(Recipe.with_options("product", {}), splits, rng, "clone")
-    return Delivery(replace(dataset, notices=(), origin=None), stages, Request(), stand_in=rows)
+    return Delivery(replace(dataset, diagnostics=(), origin=None), stages, Request(), stand_in=rows)
 
 
-def _warnings(domain: Domain, box: BlackBox, worst: _Test) -> Iterator[str]:
+def _warnings(domain: Domain, box: BlackBox, worst: _Test) -> Iterator[Diagnostic]:
     if not domain.with_blanks:
-        yield "X has empty cells, and f fails on them. The clone takes them as missing inputs."
+        yield Diagnostic(
+            "function_fails_on_blanks",
+            "X has empty cells, and f fails on them. The clone takes them as missing inputs.",
+        )
     if box.n_failed:
-        yield f"{box.failures()} The clone guesses there."
+        yield Diagnostic("function_failed", f"{box.failures()} The clone guesses there.")
     if worst.r2 < GOOD:
         yield (
-            f"The clone's fidelity is poor: R² is {worst.r2:.2f} on {worst.where}. Its terms and indices may "
-            "be far from those of f. A larger max_evaluations helps, unless f is random."
+            Diagnostic(
+                "poor_fidelity",
+                f"The clone's fidelity is poor: R² is {worst.r2:.2f} on {worst.where}. Its terms and indices "
+                "may be far from those of f. A larger max_evaluations helps, unless f is random.",
+            )
         )
 
 

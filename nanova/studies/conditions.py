@@ -19,7 +19,7 @@ from nanova.model.outputs import Model, Several, first_of
 from nanova.product.bases import Polyline, Rule
 from nanova.product.network import ProductNetwork
 from nanova.product.recentring import Recentring
-from nanova.studies.support import about_conditions
+from nanova.studies.support import about_conditions, apart_from_conditions
 
 Part = TypeVar("Part", FittedModel, Component)
 
@@ -62,14 +62,11 @@ class _Conditions:
         new = replace(
             self.recentred(old).without_findings(),
             inputs=inputs,
-            measure=old.measure.removesuffix(_APART) + _APART,
+            measure=old.measure if old.conditions else old.measure + _APART,
             ranked=old.ranked and not all(entry.law.is_fixed for entry in inputs),
             evaluation=old.evaluation and replace(old.evaluation, missing=None),
         )
-        outdated, found = set(about_conditions(old)), list(about_conditions(new))
-        return new.annotated(
-            warnings=(*(text for text in old.warnings if text not in outdated), *map(str, found))
-        )
+        return new.annotated(diagnostics=(*apart_from_conditions(old), *about_conditions(new)))
 
     def recentred(self, part: Part) -> Part:
         assert isinstance(part.network, ProductNetwork)

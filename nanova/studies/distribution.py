@@ -16,6 +16,7 @@ import scipy  # It loads `stats` on first use, which takes half a second.
 from jaxtyping import Bool, Float
 from threadpoolctl import threadpool_limits
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow
 from nanova.model.fitted import FittedModel
@@ -156,22 +157,28 @@ def probability(model: FittedModel, limits: Limits, *, noise: bool) -> Estimate:
     )
 
 
-def about_limits(found: Estimate, limits: Limits) -> Iterator[str]:
+def about_limits(found: Estimate, limits: Limits) -> Iterator[Diagnostic]:
     model, n_points, (value,), (low,), (high,) = found.outcomes.model, len(found.outcomes.y), *found[:3]
     if value in (0, 1):
         which, bound = ("Each", f"above {low:.7g}") if value else ("None", f"below {high:.2g}")
         yield (
-            f"{which} of {n_points:,} samples is past the limit. That gives only a bound: the probability is "
-            f"{bound}."
+            Diagnostic(
+                "probability_only_bounded",
+                f"{which} of {n_points:,} samples is past the limit. That gives only a bound: the "
+                f"probability is {bound}.",
+            )
         )
     whole, *piles = model.grain
     error = model.transform.change_in_units(model.error) if model.removed else model.rmse
     for pile in piles:
         if not whole and pile is not None and min(abs(limit - pile) for limit in limits.values) < 2 * error:
             yield (
-                f"{model.target.name!r} stops at {pile:g}, and the model rounds that corner off. A limit so "
-                "near it gets a probability that may lie outside its interval. Fit the event itself, with "
-                "the logit link."
+                Diagnostic(
+                    "limit_near_pile",
+                    f"{model.target.name!r} stops at {pile:g}, and the model rounds that corner off. A limit "
+                    "so near it gets a probability that may lie outside its interval. Fit the event itself, "
+                    "with the logit link.",
+                )
             )
 
 

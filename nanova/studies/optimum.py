@@ -11,6 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from nanova.anova.naming import quoted
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.model.fitted import FittedModel
 from nanova.studies.search import Search, settable
@@ -59,17 +60,28 @@ class Optimum:
         return self.model.interval(self.point[None], LEVEL)[:, 0].tolist()
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Diagnostic]:
         fixed = [entry.law.is_fixed for entry in self.model.inputs]
         found = list(about_point(self.model, self.point, np.flatnonzero(self._matters | fixed).tolist()))
         if (
             not isinstance(self.goal, str)
             and abs((reached := self.results[0]) - self.goal) > _HIT * self.span
         ):
-            found.insert(0, f"No setting reaches {self.goal:.10g}. The nearest prediction is {reached:.6g}.")
+            found.insert(
+                0,
+                Diagnostic(
+                    "goal_unreached",
+                    f"No setting reaches {self.goal:.10g}. The nearest prediction is {reached:.6g}.",
+                ),
+            )
         evaluation = self.model.evaluation
         if evaluation and evaluation.scatter.observed.min() >= 0 and self.results[0] < -_NEAR * self.span:
-            found.append(f"The prediction is negative, and no row's {self.model.target.name!r} is.")
+            found.append(
+                Diagnostic(
+                    "negative_prediction",
+                    f"The prediction is negative, and no row's {self.model.target.name!r} is.",
+                )
+            )
         return found
 
     def as_series(self) -> pd.Series:

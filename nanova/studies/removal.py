@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nanova.anova.naming import subset_of, term_name
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, Subset
 from nanova.model.curve import Component, Curve
@@ -19,7 +20,6 @@ from nanova.training.calibration import Calibration
 
 _POINTS = 2000  # That measure what is taken out.
 _NOTABLE, _NOTHING = 0.005, 1e-18  # Shares of the variance.
-_UNMEASURED = "The model's errors are no longer measured"
 
 
 def without(model: Model, terms: Iterable[Any]) -> Model:
@@ -43,7 +43,7 @@ class _Removal:
     @cached_property
     def model(self) -> FittedModel:
         old, touched = self.old, {k for subset in self.subsets for k in subset}
-        earlier = (text for text in old.warnings if _UNMEASURED not in text)
+        earlier = (one for one in old.diagnostics if one.code != "terms_removed")
         return replace(
             old.without_findings(),
             **vars(self.part),
@@ -55,7 +55,7 @@ class _Removal:
             removed=self._all,
             monotone={k: sign for k, sign in old.monotone.items() if k not in touched},
             ranked=old.ranked and self._network.predict(self.x).var() > _NOTHING * self._variance,
-            warnings=(self._notice, *self._warnings(), *earlier),
+            diagnostics=(self._notice, *self._warnings(), *earlier),
             # All this was worked out from the rows, for the network as it was.
             rmse=np.nan,
             r2=np.nan,
@@ -111,23 +111,30 @@ class _Removal:
         return tuple(dict.fromkeys([*self.old.removed, *self.subsets]))
 
     @property
-    def _notice(self) -> str:
+    def _notice(self) -> Diagnostic:
         listed = ", ".join(repr(term_name(subset, self.old.names)) for subset in self._all)
-        return (
-            f"Taken out after the fit: {listed}. {_UNMEASURED}, and its prediction intervals are widened by "
-            "what was taken out. Measure them on new rows, with `nanova check MODEL TABLE` (in Python, "
-            "`check`)."
+        return Diagnostic(
+            "terms_removed",
+            f"Taken out after the fit: {listed}. The model's errors are no longer measured, and its "
+            "prediction intervals are widened by what was taken out. Measure them on new rows, with "
+            "`nanova check MODEL TABLE` (in Python, `check`).",
         )
 
-    def _warnings(self) -> Iterator[str]:
+    def _warnings(self) -> Iterator[Diagnostic]:
         for k, name in enumerate(self.old.names):
             if (k,) in self.subsets and (share := self._totals[1, k] / (self._variance or 1)) >= _NOTABLE:
                 yield (
-                    f"Only the main effect of {name!r} is taken out. Its interactions stay, with about "
-                    f"{share:.1%} of the former variance. To do without the input, fit again without it."
+                    Diagnostic(
+                        "interactions_remain",
+                        f"Only the main effect of {name!r} is taken out. Its interactions stay, with about "
+                        f"{share:.1%} of the former variance. To do without the input, fit again without it.",
+                    )
                 )
             if k in self.old.monotone and any(k in subset for subset in self.subsets):
-                yield f"The model is no longer guaranteed to be monotone in {name!r}, which has lost a term."
+                yield Diagnostic(
+                    "monotone_lost",
+                    f"The model is no longer guaranteed to be monotone in {name!r}, which has lost a term.",
+                )
 
 
 def _widened(calibration: Calibration, taken: PerRow) -> Calibration:

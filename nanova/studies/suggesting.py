@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float
 from threadpoolctl import threadpool_limits
 
 from nanova.base.defaults import GOALS
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points
 from nanova.data.layout import Layout
@@ -33,7 +34,7 @@ _ELSEWHERE = 1e-6  # The weight of the rest of the function, which decides if al
 _WELL_KNOWN = 0.05  # The share of points that have less doubt than one which has been run.
 
 
-def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[str]]:
+def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[Diagnostic]]:
     """The runs' inputs, and warnings. An optimum is that of a model of one target."""
     if goal not in GOALS:
         raise unknown("goal", str(goal), GOALS)
@@ -43,7 +44,11 @@ def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[st
     with threadpool_limits(1):
         planner = _Planner(model, n_runs, np.random.default_rng(first.n_rows))
         x = planner.informative() if goal == "indices" else planner.promising(1 if goal == "min" else -1)
-    few = [f"Only {len(x)} distinct runs were found, and not {n_runs}."] if len(x) < n_runs else []
+    few = (
+        [Diagnostic("fewer_runs", f"Only {len(x)} distinct runs were found, and not {n_runs}.")]
+        if len(x) < n_runs
+        else []
+    )
     return first.as_table(x), [*few, *about_planning(first)]
 
 

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import pandas as pd
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Predictor
 from nanova.data.encoding import Encoding
 from nanova.data.rows import Rows
@@ -46,7 +47,7 @@ class Training(Generic[Trained]):
     stopped: Stop
     uncertainty: Uncertainty[Any] | None = None
     choices: Mapping[str, Any] = field(default_factory=dict)  # What was decided from the rows.
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Diagnostic] = ()
     weighing: Weighing | None = None  # If it is made of members.
     holds_rows: bool = False  # Whether the inputs of training rows can be read from it.
     unconstrained: Any = None  # The network before any input was held monotone.

@@ -12,6 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from nanova.base.defaults import WHOLE_CURVE
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.progress import in_progress
 from nanova.data import cells
@@ -108,7 +109,7 @@ class Checking:
         targets: Mapping[str, pd.Series],
         screening: Screening,
         others: Collection[str],
-    ) -> list[str]:
+    ) -> list[Diagnostic]:
         """Without `targets`, the table may hold them, as a file does. The `others` are columns that are known
         to be no inputs. Returns the notices about the table."""
         if not len(table):
@@ -125,10 +126,10 @@ class Checking:
             notices += self._add(inputs.iloc[part], own, screening)
         return list(dict.fromkeys(notices))
 
-    def add_file(self, table: str, dialect: Dialect) -> tuple[list[str], str]:
+    def add_file(self, table: str, dialect: Dialect) -> tuple[list[Diagnostic], str]:
         """Returns the notices about the table, and its SHA-256. A pipe cannot be read again, so its cells
         stand in."""
-        digest, warnings = sha256(), list[str]()
+        digest, warnings = sha256(), list[Diagnostic]()
         is_file = table != STANDARD_INPUT and expanded(table).is_file()
         with new_rows(self.model, table, dialect, targets_of(self.model)) as rows:
             for part in rows:
@@ -140,7 +141,9 @@ class Checking:
         return notices, checksum_of(expanded(table)) if is_file else digest.hexdigest()
 
     @threadpool_limits.wrap(1)
-    def _add(self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series], screening: Screening) -> list[str]:
+    def _add(
+        self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series], screening: Screening
+    ) -> list[Diagnostic]:
         """The targets are by the model's names, as far as there are any. Returns warnings about the cells."""
 
         def values(column: Column, model: FittedModel) -> np.ndarray:
@@ -150,7 +153,7 @@ class Checking:
             screening.screen_target(model, column.name, y)
             return y
 
-        warnings = list[str]()
+        warnings = list[Diagnostic]()
         for tally in self._tallies.values():
             matched = Matched.of(inputs, tally.model)
             warnings += screening.screen_inputs(tally.model, matched, inputs)
@@ -173,22 +176,31 @@ class Checking:
         n_judged = min((tally.n_judged for tally in tallies.values()), default=0)
         return Checks(self.model, expected, watched, n_rows, n_judged)
 
-    def warnings(self, *, expects_targets: bool = True) -> Iterator[str]:
+    def warnings(self, *, expects_targets: bool = True) -> Iterator[Diagnostic]:
         judged = [tally for tally in self._tallies.values() if tally.errors]
         unjudged = [
             repr(one.model.target.name) for one in self._tallies.values() if one.n_rows and not one.errors
         ]
         if unjudged and (expects_targets or any(isinstance(one, Error) for _, one in self.expectations)):
-            yield f"The new rows have no values of {' or '.join(unjudged)}, so only their inputs are checked."
+            yield Diagnostic(
+                "no_new_targets",
+                f"The new rows have no values of {' or '.join(unjudged)}, so only their inputs are checked.",
+            )
         yield from (_about_unjudged(tally) for tally in judged if tally.n_judged < tally.n_rows)
         if any(tally.mirrors_training for tally in judged):
             yield (
-                "The new rows' inputs mirror those that the model was fitted to. If they are the same rows, "
-                "their errors flatter it. So an expectation about the error must also hold on the fit's "
-                "held-out rows."
+                Diagnostic(
+                    "mirrors_training",
+                    "The new rows' inputs mirror those that the model was fitted to. If they are the same "
+                    "rows, their errors flatter it. So an expectation about the error must also hold on the "
+                    "fit's held-out rows.",
+                )
             )
         if any(not knows_its_error(tally.model) for tally in judged):
-            yield "This model knows no earlier error to compare with. To hold it to a limit, expect an rmse."
+            yield Diagnostic(
+                "no_earlier_error",
+                "This model knows no earlier error to compare with. To hold it to a limit, expect an rmse.",
+            )
 
     @cached_property
     def _tallies(self) -> dict[str, Tally]:
@@ -225,15 +237,16 @@ class Checking:
         return check_error(model, expectation, tally, self._place(name))
 
 
-def _about_unjudged(tally: Tally) -> str:
+def _about_unjudged(tally: Tally) -> Diagnostic:
     n_infinite = min(tally.n_infinite, tally.n_rows - tally.n_judged)
     counts = {"empty": tally.n_rows - tally.n_judged - n_infinite, "infinite": n_infinite}
     causes = " and ".join(f"{cause} in {count:,}" for cause, count in counts.items() if count)
-    return (
+    return Diagnostic(
+        "unjudged_rows",
         f"The errors are those of {tally.n_judged:,} of the {tally.n_rows:,} rows: "
         f"{tally.model.target.name!r} is {causes}."
         + " If that marks a run without a result, name it with --missing-value, or in Python make it NaN."
-        * bool(n_infinite)
+        * bool(n_infinite),
     )
 
 

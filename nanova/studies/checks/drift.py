@@ -42,7 +42,13 @@ def check_drift(tally: Tally, risk: float) -> list[Finding]:
             if tally.absent[k]
             else _drift(entry, baseline.bins[k], baseline.counts[k], tally.counts[k])
         )
-        return Finding(f"drift of {entry.column.name}", unless(chance < risk / len(inputs)), part, detail)
+        return Finding(
+            f"drift of {entry.column.name}",
+            unless(chance < risk / len(inputs)),
+            part,
+            detail,
+            kind="input_drift",
+        )
 
     return list(map(finding, range(len(inputs)), _parts(tally)))
 
@@ -70,7 +76,16 @@ def check_ranges(tally: Tally, risk: float) -> Iterator[tuple[int, Finding]]:
         )
         alarm = count and 2 * min(by_count, by_distance) < risk / len(tally.bins)
         detail = detail + " Chance can account for that." * (not alarm) if count else "No row lies outside."
-        yield k, Finding(f"range of {entry.column.name}", unless(alarm), count / tally.n_rows, detail)
+        yield (
+            k,
+            Finding(
+                f"range of {entry.column.name}",
+                unless(alarm),
+                count / tally.n_rows,
+                detail,
+                kind="input_range",
+            ),
+        )
 
 
 def check_level(tally: Tally, drifts: Sequence[Finding], risk: float) -> Iterator[Finding]:

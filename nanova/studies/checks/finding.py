@@ -7,12 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nanova.base.errors import Subject
+from nanova.base.diagnostics import Subject
 from nanova.data.blanks import BLANK_LEVEL
 from nanova.model.fitted import FittedModel
 from nanova.studies.support import severe_warnings
 
 Verdict = Literal["pass", "undecided", "fail"]
+Kind = Literal["input_drift", "input_range", "other"]  # Each input has its own check of the first two.
 _ORDER: tuple[Verdict, ...] = ("pass", "undecided", "fail")
 
 
@@ -23,6 +24,7 @@ class Finding(NamedTuple):
     detail: str
     counterexample: pd.DataFrame | None = None  # Rows of inputs, as `predict` takes them.
     line: pd.DataFrame | None = None  # The prediction along a trend's input, through that counterexample.
+    kind: Kind = "other"
 
     def undecided_because(self, reason: str) -> "Finding":
         """A pass becomes undecided, and the detail ends with this reason."""
