@@ -7,10 +7,10 @@ import pandas as pd
 
 from nanova.base.defaults import DEFAULT_RULE
 from nanova.estimator.loading import regressor_of
-from nanova.io.paths import expanded
-from nanova.model import storage
+from nanova.io.files import expanded
 from nanova.model.outputs import Model, Outputs
 from nanova.reporting.predictions import predictions_for
+from nanova.storage import archive
 
 
 class _Served:
@@ -34,4 +34,4 @@ class _Served:
 
 
 def _load_pyfunc(path: str) -> _Served:
-    return _Served(storage.read(expanded(path)))
+    return _Served(archive.read(expanded(path)))

@@ -20,7 +20,7 @@ from interpret.glassbox import ExplainableBoostingRegressor
 from tabulate import tabulate
 
 from nanova import NeuralANOVA
-from nanova.experiments.uci import UciTable
+from nanova.data.ingest.uci import UciTable
 from nanova.export.c import export
 
 _LOOP = """

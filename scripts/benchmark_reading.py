@@ -19,7 +19,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from nanova.base.errors import DataError
-from nanova.data.file import FileTable
+from nanova.data.ingest.from_file import FileTable
 
 # By file: its rows, columns and decimals.
 TABLES = {

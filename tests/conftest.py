@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from nanova.cli import main
-from nanova.data.folds import is_large
-from nanova.experiments.uci import CATALOGUE
+from nanova.data.ingest.uci import CATALOGUE
+from nanova.fitting.folds import is_large
 from nanova.reporting.figures.canvas import render
 
 hypothesis.settings.register_profile(
@@ -50,13 +50,13 @@ def one_hold_out():
     """Folds would make every fit in these tests two or three times as long. So a table is judged as a large
     one is, unless a test asks for `folds`."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nanova.data.folds.is_large", lambda rows: True)
+        patch.setattr("nanova.fitting.folds.is_large", lambda rows: True)
         yield
 
 
 @pytest.fixture
 def folds(monkeypatch):
-    monkeypatch.setattr("nanova.data.folds.is_large", is_large)
+    monkeypatch.setattr("nanova.fitting.folds.is_large", is_large)
 
 
 @pytest.fixture

@@ -14,20 +14,19 @@ import jax
 import numpy as np
 from scipy.special import roots_sh_legendre
 
-from nanova.data.dataset import Column
+from nanova.data.column import Column
 from nanova.data.encoding import Encoding
 from nanova.data.marginals import Observed
-from nanova.data.transform import UNSCALED
-from nanova.experiments.composing import Composer, experiment_of
+from nanova.data.target_scale import UNSCALED
+from nanova.experiments.compose import Composer, experiment_of
+from nanova.inference.trainer import Assignment
 from nanova.mixed.activations import named_activation
 from nanova.mixed.layers import Dense
 from nanova.mixed.network import MixedNetwork
 from nanova.product.bases import Axis, Rule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.product.settings import Structure
-from nanova.product.trainers.scaling import Scaling
-from nanova.product.trainers.task import Task
-from nanova.training.assignment import Assignment
+from nanova.trainers.problem import Scaling, Task
+from nanova.trainers.settings import Structure
 
 TINY = ("model.width=6", "dataset.n_samples=300", "optimizer.max_steps=4")
 _STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O2")

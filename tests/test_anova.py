@@ -14,11 +14,11 @@ from nanova.anova.indices import Indices
 from nanova.anova.quadrature import Quadrature, integral_error, sobol_indices
 from nanova.anova.terms import integrals, term_on_grid, terms
 from nanova.base.protocols import subsets
-from nanova.fitting.delivery import Delivery
-from nanova.fitting.stages import Stages, Trial
+from nanova.fitting.build_model import Delivery
+from nanova.fitting.cross_validate import Stages, Trial
 from nanova.mixed.layers import Dense
 from nanova.mixed.loop import train
-from nanova.model.record import Request
+from nanova.model.evaluation import Request
 from nanova.reporting.tables import tables_of
 
 networks = st.builds(

@@ -14,7 +14,7 @@ from scipy.special import roots_sh_legendre
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
 from nanova.data.marginals import Declared, Range
 from nanova.product.bases import Legendre
-from nanova.product.recentring import Recentring
+from nanova.product.change_measure import Recentring
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

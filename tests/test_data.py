@@ -9,11 +9,11 @@ import pytest
 from scipy.stats import kstest
 
 from nanova.base.errors import InputError
+from nanova.data.ingest import uci
+from nanova.data.ingest.simulators import Simulator
+from nanova.data.ingest.uci import UciTable
 from nanova.data.rows import Rows
-from nanova.data.splits import Splitter
-from nanova.experiments import uci
-from nanova.experiments.simulators import Simulator
-from nanova.experiments.uci import UciTable
+from nanova.fitting.splits import Splitter
 
 
 def rng(seed=0):

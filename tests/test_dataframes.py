@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 from nanova import NeuralANOVA, decompose
 from nanova.base.diagnostics import messages
 from nanova.data.distributions import Scipy
-from nanova.data.file import FileTable
+from nanova.data.ingest.from_file import FileTable
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

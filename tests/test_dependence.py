@@ -13,12 +13,12 @@ from scipy import stats
 from nanova import NeuralANOVA, load
 from nanova.anova.hooker import hooker
 from nanova.anova.quadrature import Quadrature
-from nanova.data.dataset import Column
-from nanova.data.dependence import Dependence
+from nanova.data.column import Column
 from nanova.data.marginals import Observed
 from nanova.data.rows import Rows
+from nanova.data.screening.dependence import Dependence
 from nanova.product.bases import Legendre
-from nanova.product.joint import LEAST_WEIGHT, Coordinate, Joint, Mixture
+from nanova.product.input_mixture import LEAST_WEIGHT, Coordinate, Joint, Mixture
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 

@@ -8,9 +8,9 @@ import pytest
 
 import nanova
 from nanova import NeuralANOVA
-from nanova.data.aliases import Aliases, aliases
-from nanova.data.dataset import Column
+from nanova.data.column import Column
 from nanova.data.rows import Rows
+from nanova.data.screening.aliases import Aliases, aliases
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from nanova import NeuralANOVA
-from nanova.model import storage
-from nanova.studies.conditions import under
-from nanova.studies.removal import without
-from nanova.studies.support import about_planning, severe_warnings
+from nanova.questions.conditions import under
+from nanova.questions.extrapolation import about_planning, severe_warnings
+from nanova.questions.removal import without
+from nanova.storage import archive
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -25,7 +25,7 @@ def model():
 
 
 def saved(model):
-    return storage.from_bytes(storage.to_bytes(model), "model")
+    return archive.from_bytes(archive.to_bytes(model), "model")
 
 
 def codes(diagnostics):

@@ -13,8 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nanova.base.errors import InputError
-from nanova.data import table as tables
-from nanova.data.file import FileTable
+from nanova.data.ingest.from_file import FileTable
 
 NAMES = ["Speed", "Tilt, °", "Mix", "Strength (MPa)"]
 LEVELS = ["NA", "a;b,c", "crème fraîche", 'say "5"', "two\nlines"]

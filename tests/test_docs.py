@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from helpers import TINY
 
-from nanova.experiments.uci import UciTable
-from nanova.fitting.recipe import Recipe
+from nanova.data.ingest.uci import UciTable
+from nanova.fitting.config import Recipe
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 

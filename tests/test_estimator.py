@@ -26,7 +26,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
 from nanova.anova.hooker import hooker
-from nanova.fitting.recipe import DEFAULTS, Recipe
+from nanova.fitting.config import DEFAULTS, Recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -119,7 +119,7 @@ def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
         estimator.fit(np.eye(60, 2), 0 * y)
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning):
         estimator.fit(table[["u", "fixed"]], y)
-    monkeypatch.setattr("nanova.fitting.delivery.evaluate", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("nanova.fitting.build_model.evaluate", Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         estimator.fit(table[["u", "v"]], y)
     assert vars(estimator).keys() == before.keys()
@@ -127,7 +127,7 @@ def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
 
 
 def test_hookers_terms_are_worked_out_once_when_they_are_needed(monkeypatch):
-    monkeypatch.setattr("nanova.fitting.delivery.hooker", counted := Mock(wraps=hooker))
+    monkeypatch.setattr("nanova.fitting.build_model.hooker", counted := Mock(wraps=hooker))
     table, y = rows(100)
     estimator = clone(QUICK["product"]).fit(table, y)
     estimator.predict(table), estimator.sobol()
@@ -289,7 +289,7 @@ QUICK = {
 
 @pytest.mark.parametrize("model", QUICK)
 def test_scikit_learns_checks_pass(model, monkeypatch):
-    monkeypatch.setattr("nanova.fitting.evaluating._FEW_INPUTS", 1)  # Or 10 inputs have 1,024 integrals.
+    monkeypatch.setattr("nanova.fitting.error_tables._FEW_INPUTS", 1)  # Or 10 inputs have 1,024 integrals.
     too_wide = {"check_sample_weight_equivalence_on_dense_data": "It has 30 inputs, and mixed takes 10."}
     checks = check_estimator(
         QUICK[model], on_skip=None, expected_failed_checks=too_wide if model == "mixed" else None

@@ -16,8 +16,8 @@ from made_up import SHORT
 
 from nanova import NeuralANOVA, load
 from nanova.cli import main
-from nanova.experiments.serving import pyfunc, save_pyfunc  # With telemetry off.
-from nanova.experiments.tracking import MlflowClient
+from nanova.runs.serving import pyfunc, save_pyfunc  # With telemetry off.
+from nanova.runs.tracking import MlflowClient
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -272,7 +272,7 @@ def test_predict_gives_the_same_in_parts(name, nanova, run, table, monkeypatch):
     rows.to_csv("rows.csv", index=False, sep=";", decimal=",")
     rows.to_parquet("rows.parquet")
     _, whole, warnings = nanova("predict", str(run), name)
-    monkeypatch.setattr("nanova.model.new_rows._CELLS", 1)
+    monkeypatch.setattr("nanova.model.new_rows.read._CELLS", 1)
     status, parts, err = nanova("predict", str(run), name)
     assert (status, err, "in 1 of 900 rows" in err) == (0, warnings, True)
     pd.testing.assert_frame_equal(*(pd.read_csv(io.StringIO(out)) for out in (parts, whole)), rtol=1e-12)
@@ -286,7 +286,7 @@ def test_out_follows_a_link_and_rows_may_all_be_empty(nanova, run):
 
 
 def test_a_late_fault_leaves_the_output_as_it_was(nanova, run, monkeypatch):
-    monkeypatch.setattr("nanova.model.new_rows._CELLS", 1)
+    monkeypatch.setattr("nanova.model.new_rows.read._CELLS", 1)
     Path("new.csv").write_text("Gap (mm)\n" + "0.5\n" * 500 + "wide\n")
     Path("out.csv").write_text("earlier")
     status, _, err = nanova("predict", str(run), "new.csv", "--out", "out.csv", "--force")

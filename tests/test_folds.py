@@ -9,16 +9,15 @@ import pytest
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
 from nanova import NeuralANOVA
-from nanova.data import separating
-from nanova.data.dataset import Column
-from nanova.data.frames import dataset_of
+from nanova.data.column import Column
+from nanova.data.ingest import split_rules
+from nanova.data.ingest.from_frame import dataset_of
 from nanova.data.rows import Rows
-from nanova.data.splits import Splitter
-from nanova.data.ties import ties
-from nanova.fitting.intraclass import n_independent
-from nanova.fitting.judging import Judging
-from nanova.fitting.recipe import Recipe
-from nanova.fitting.stages import Stages
+from nanova.data.screening.row_groups import n_independent, ties
+from nanova.fitting.config import Recipe
+from nanova.fitting.cross_validate import Stages
+from nanova.fitting.out_of_fold import Judging
+from nanova.fitting.splits import Splitter
 from scripts.verdicts.faults import morris, saltelli, table
 
 pytestmark = [pytest.mark.usefixtures("folds"), pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -113,7 +112,7 @@ def test_a_large_table_has_one_hold_out_with_its_share_of_the_extremes():
 
 def test_uneven_groups_stay_whole_and_fill_the_folds_evenly():
     groups = rng().geometric(0.06, 400)
-    folds = folds_of(separating.by_group(dataset(400), pd.Series(groups)))
+    folds = folds_of(split_rules.by_group(dataset(400), pd.Series(groups)))
     for fold in folds:
         assert sum(len(set(groups[part.place])) for part in fold) == len(set(groups))
     assert np.ptp([len(fold.test) for fold in folds]) < 15
@@ -123,7 +122,7 @@ def test_uneven_groups_stay_whole_and_fill_the_folds_evenly():
 def test_time_runs_forward_however_it_is_written(form):
     days = rng().integers(90, size=200)
     times = pd.Series((pd.Timestamp("2025-12-01") + pd.to_timedelta(days, "D")).strftime(form), name="day")
-    folds = folds_of(separating.by_time(dataset(200), times))
+    folds = folds_of(split_rules.by_time(dataset(200), times))
     assert (len(folds), days[folds[0].test.place].max()) == (5, days.max())
     for train, validation, test in ((days[part.place] for part in fold) for fold in folds):
         assert train.max() < validation.min() <= validation.max() < test.min()
@@ -139,7 +138,7 @@ def test_time_runs_forward_however_it_is_written(form):
 )
 def test_times_that_cannot_be_ordered_are_refused(times, cause):
     with pytest.raises(ValueError, match=cause):
-        separating.by_time(dataset(20), pd.Series(times * 10, name="day"))
+        split_rules.by_time(dataset(20), pd.Series(times * 10, name="day"))
 
 
 def test_a_test_rows_target_has_no_part_in_its_prediction():

@@ -15,11 +15,12 @@ from helpers import SMALL, TINY, contents
 from sklearn.base import clone
 
 from nanova import load
-from nanova.experiments.composing import Composer
+from nanova.experiments.compose import Composer
 from nanova.experiments.paper.plan import plan
-from nanova.experiments.serving import pyfunc  # With telemetry off.
-from nanova.model import schema, storage
-from nanova.model.codec import OneOf, Record
+from nanova.runs.serving import pyfunc  # With telemetry off.
+from nanova.storage import archive as storage
+from nanova.storage import schema
+from nanova.storage.codec import OneOf, Record
 
 FROZEN = Path(__file__).parent / "frozen" / "version1"
 VERSION_2 = FROZEN.with_name("version2")

@@ -13,8 +13,8 @@ from helpers import in_new_process, wait_for
 from made_up import SHORT, rows
 
 from nanova import NeuralANOVA
-from nanova.product.trainers.gibbs import chains
-from nanova.training.helper import Helper, shared_out
+from nanova.base.workers import Helper, shared_out
+from nanova.trainers.gibbs import chains
 
 
 def started(module="os"):

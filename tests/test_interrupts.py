@@ -8,7 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from nanova.training.threads import map_threads
+from nanova.base.threads import map_threads
 
 INTERRUPTED = (130, "Interrupted.")
 
@@ -83,7 +83,7 @@ def test_a_background_job_goes_on_ignoring_ctrl_c():
 def test_ctrl_c_while_a_thread_starts_lets_the_process_end():
     body = """
         import threading
-        from nanova.training.threads import map_threads
+        from nanova.base.threads import map_threads
 
         start = threading.Thread.start
         threading.Thread.start = lambda thread: (start(thread), time.sleep(0.1), press(), time.sleep(30))

@@ -15,12 +15,12 @@ from nanova import NeuralANOVA
 from nanova.anova.variances import Variances
 from nanova.base.errors import InputError
 from nanova.data.rows import Rows
-from nanova.data.transform import TargetTransform
-from nanova.product.trainers.kernel.dictionary import Dictionary
-from nanova.product.trainers.kernel.posterior import Posterior
-from nanova.product.trainers.kernel.prior import Prior
-from nanova.product.trainers.kernel.process import Process
-from nanova.product.trainers.tuning import KERNELS, ROUGH, SMOOTH
+from nanova.data.target_scale import TargetTransform
+from nanova.trainers.gp.features import Dictionary
+from nanova.trainers.gp.posterior import Posterior
+from nanova.trainers.gp.prior import Prior
+from nanova.trainers.gp.trainer import Process
+from nanova.trainers.hyperparameters import KERNELS, ROUGH, SMOOTH
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -67,7 +67,7 @@ def test_the_surprise_is_a_normal_density_and_its_gradient_is_right(case):
 
 
 def test_the_network_and_its_draws_are_those_of_a_dense_gaussian_process(case, monkeypatch):
-    monkeypatch.setattr("nanova.product.trainers.kernel.posterior.KERNELS", KERNELS._replace(misfit=np.inf))
+    monkeypatch.setattr("nanova.trainers.gp.posterior.KERNELS", KERNELS._replace(misfit=np.inf))
     (prior, parameters, seen), rng = case, np.random.default_rng(1)
     kernel, new = prior.kernel(parameters), prior.dictionary.at(x := rng.random((10, 4)))
     posterior = Posterior(prior.dictionary, kernel, np.vstack([seen.design, new]), seen)

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from helpers import TINY, contents, mlflow_serving, wait_for
 
-from nanova.experiments.tracking import MlflowClient
+from nanova.runs.tracking import MlflowClient
 
 pytestmark = pytest.mark.slow
 

@@ -18,10 +18,10 @@ from nanova import NeuralANOVA, NeuralANOVAClassifier, decompose, load
 from nanova.base.errors import InputError
 from nanova.data.links import LOGIT, Log, Scatter
 from nanova.data.rows import Rows
-from nanova.data.transform import TargetTransform
-from nanova.experiments.serving import save_pyfunc
-from nanova.fitting.scoring import scores
-from nanova.training.linked import Bernoulli, Multiplicative
+from nanova.data.target_scale import TargetTransform
+from nanova.fitting.metrics import scores
+from nanova.inference.glm_likelihoods import Bernoulli, Multiplicative
+from nanova.runs.serving import save_pyfunc
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -9,11 +9,10 @@ from helpers import assert_close, axis, random_product, task_of
 
 from nanova.data.rows import Rows
 from nanova.product.bases import Legendre, Polyline
-from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs, Kernel
-from nanova.product.trainers.blending import blended
-from nanova.product.trainers.members import tried
-from nanova.product.trainers.stacking import stacked
-from nanova.product.trainers.trends import continued
+from nanova.trainers.candidates import tried
+from nanova.trainers.postprocess.average import blended, continued
+from nanova.trainers.settings import LEAST_SQUARES, Auto, Gibbs, Kernel
+from nanova.trainers.stacking import stacked
 
 
 def test_weights_follow_the_errors():

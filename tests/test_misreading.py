@@ -14,7 +14,7 @@ import pytest
 from nanova import load
 from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
-from nanova.data.file import FileTable
+from nanova.data.ingest.from_file import FileTable
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 

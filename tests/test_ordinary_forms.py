@@ -13,7 +13,7 @@ import pytest
 from nanova import NeuralANOVA
 from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
-from nanova.data.file import FileTable
+from nanova.data.ingest.from_file import FileTable
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(

@@ -15,16 +15,16 @@ from scipy import stats
 
 from nanova import NeuralANOVA, load
 from nanova.base.errors import InputError
+from nanova.base.threads import n_cores
+from nanova.base.workers import side_by_side
 from nanova.data.curves import Components, smoothed
 from nanova.data.marginals import Observed
 from nanova.data.rows import Rows
-from nanova.experiments.tracking import MlflowClient
 from nanova.io.names import matching
 from nanova.product.bases import Polyline
-from nanova.product.trainers.compression import within
-from nanova.product.trainers.tuning import CURVES
-from nanova.training.helper import side_by_side
-from nanova.training.threads import n_cores
+from nanova.runs.tracking import MlflowClient
+from nanova.trainers.hyperparameters import CURVES
+from nanova.trainers.postprocess.compression import within
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -10,9 +10,9 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 from nanova import NeuralANOVA, design, load
-from nanova.data.dataset import Column
-from nanova.data.failures import Failures
-from nanova.studies.suggesting import _Doubt
+from nanova.data.column import Column
+from nanova.data.screening.failures import Failures
+from nanova.questions.suggest import _Doubt
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -11,8 +11,8 @@ from scipy.spatial import KDTree
 from sklearn.base import clone
 
 from nanova import NeuralANOVA, load
-from nanova.base.uris import public_uri, without_secrets
-from nanova.experiments.tracking import MlflowClient  # With telemetry off.
+from nanova.runs.tracking import MlflowClient  # With telemetry off.
+from nanova.runs.tracking_config import public_uri, without_secrets
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 
@@ -86,7 +86,7 @@ def test_no_row_is_the_difference_of_two_components_of_a_mixture(monkeypatch):
 
     x, y = rows(200, n_inputs=10)
     assert n_found() == 0
-    from nanova.product.trainers import mixture
+    from nanova.trainers.missing import em as mixture
 
     monkeypatch.setattr(mixture, "MIXING", mixture.MIXING._replace(blur=0))
     assert n_found() > 0  # So the search works.

@@ -13,17 +13,17 @@ from numpy.polynomial import Legendre as LegendreSeries
 from numpy.polynomial import Polynomial
 from scipy import stats
 
-from nanova.anova.exact import exact_indices, group_indices
+from nanova.anova.exact_indices import exact_indices, group_indices
 from nanova.anova.indices import Indices
 from nanova.anova.quadrature import sobol_indices
 from nanova.anova.terms import terms
 from nanova.anova.variances import Variances
 from nanova.base.protocols import subsets
 from nanova.data.marginals import Declared, Observed, Range
+from nanova.inference.posterior import Draws, Uncertainty
 from nanova.mixed.nested import differentiate
 from nanova.product.bases import Axis, Legendre, Polyline, Rule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.training.uncertainty import Draws, Uncertainty
 
 UNIFORM = Declared(Range(0, 1), Range(0, 1))
 

@@ -8,20 +8,20 @@ import pandas as pd
 import pytest
 from helpers import ByQuadrature, assert_close, assignment_of, in_new_process, task_of
 
-from nanova.anova.exact import exact_indices
+from nanova.anova.exact_indices import exact_indices
 from nanova.anova.quadrature import sobol_indices
-from nanova.data.dataset import Column
+from nanova.data.column import Column
 from nanova.data.marginals import Observed
 from nanova.data.rows import Rows
-from nanova.product.settings import LEAST_SQUARES, Auto, Gibbs
-from nanova.product.trainers import axes
-from nanova.product.trainers.choosing import Product
-from nanova.product.trainers.gibbs.judging import settled, suited
-from nanova.product.trainers.least_squares.evidence import Batch, Estimate
-from nanova.product.trainers.least_squares.residuals import Problem
-from nanova.product.trainers.least_squares.space import Space
-from nanova.product.trainers.survey import survey
-from nanova.training.likelihood import NORMAL
+from nanova.inference.likelihood import NORMAL
+from nanova.trainers import features
+from nanova.trainers.effect_screening import survey
+from nanova.trainers.ensemble import Product
+from nanova.trainers.gibbs.tails import settled, suited
+from nanova.trainers.least_squares.evidence import Batch, Estimate
+from nanova.trainers.least_squares.features import Space
+from nanova.trainers.least_squares.residuals import Problem
+from nanova.trainers.settings import LEAST_SQUARES, Auto, Gibbs
 
 SHORT = Gibbs(max_steps=60)
 
@@ -211,12 +211,12 @@ def test_the_survey_finds_a_step_and_a_pair_among_many_inputs():
 
 def test_a_logarithm_is_straightened():
     x = np.linspace(0, 1, 200)
-    axis = axes.polynomials(x, Observed(x)).axis
+    axis = features.polynomials(x, Observed(x)).axis
     low, high = axis.basis.breaks
     design = axis.basis.curves(grid := np.linspace(low, high, 200), np.eye(axis.basis.size))
 
     def warp(function):
-        return axes.straightening_warp(
+        return features.straightening_warp(
             axis, np.linalg.lstsq(design, function((grid - low) / (high - low)))[0][:, None]
         )
 

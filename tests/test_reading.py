@@ -9,7 +9,7 @@ import pytest
 
 from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
-from nanova.data.file import FileTable
+from nanova.data.ingest.from_file import FileTable
 from nanova.io import limits
 
 TARGET = "Strength (MPa)"

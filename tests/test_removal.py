@@ -11,8 +11,8 @@ from nanova import NeuralANOVA, NeuralANOVAClassifier, load
 from nanova.base.protocols import subsets
 from nanova.data.marginals import Observed
 from nanova.product.bases import Legendre
-from nanova.product.removing import Removing
-from nanova.product.shared import SharedUnits
+from nanova.product.gp_draws import SharedUnits
+from nanova.product.remove_terms import Removing
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

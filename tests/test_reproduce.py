@@ -9,13 +9,13 @@ from helpers import SMALL, ByQuadrature
 
 from nanova.anova.terms import integrals
 from nanova.experiments import run
-from nanova.experiments.composing import Composer
+from nanova.experiments.compose import Composer
 from nanova.experiments.launch import Outcome
 from nanova.experiments.paper import figures, tables
 from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.plan import plan
 from nanova.experiments.paper.reproduce import PARTS
-from nanova.experiments.tracking import MlflowClient
+from nanova.runs.tracking import MlflowClient
 
 pytestmark = pytest.mark.slow
 

@@ -11,11 +11,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nanova import NeuralANOVA, design, load
-from nanova.data import cells
-from nanova.data.file import FileTable
-from nanova.data.table import Dialect
-from nanova.model.matching import Matched
-from nanova.model.new_rows import new_rows
+from nanova.data.ingest.from_file import FileTable
+from nanova.data.parsing import cells
+from nanova.data.parsing.open_table import Dialect
+from nanova.model.new_rows.match_columns import Matched
+from nanova.model.new_rows.read import new_rows
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 

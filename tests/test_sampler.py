@@ -14,17 +14,17 @@ from scipy import stats
 
 from nanova.data.marginals import Categories, Observed
 from nanova.data.rows import Rows
+from nanova.inference.likelihood import NORMAL, STUDENT
+from nanova.inference.posterior import Draws, Uncertainty
 from nanova.product.bases import Legendre
-from nanova.product.trainers import axes
-from nanova.product.trainers.compression import compressed
-from nanova.product.trainers.gibbs import additive, products
-from nanova.product.trainers.gibbs.binned import LENGTHS, Bins, Knots
-from nanova.product.trainers.gibbs.carrying import carried
-from nanova.product.trainers.gibbs.factors import Factors
-from nanova.product.trainers.gibbs.gaussian import Regression, RoughCurve
-from nanova.product.trainers.gibbs.sampler import Sampler
-from nanova.training.likelihood import NORMAL, STUDENT
-from nanova.training.uncertainty import Draws, Uncertainty
+from nanova.trainers import features as axes
+from nanova.trainers.gibbs import additive, products
+from nanova.trainers.gibbs.binned import LENGTHS, Bins, Knots
+from nanova.trainers.gibbs.factors import Factors
+from nanova.trainers.gibbs.gaussian import Regression, RoughCurve
+from nanova.trainers.gibbs.sampler import Sampler
+from nanova.trainers.gibbs.warm_start import carried
+from nanova.trainers.postprocess.compression import compressed
 
 N_CHAINS, N_SWEEPS, N_ROWS, RANK = 600, 3, 12, 2
 CHANCE = 1e-4  # That one statistic of a right sampler is refused.

@@ -10,8 +10,8 @@ from sklearn.base import clone
 
 from nanova import NeuralANOVA
 from nanova.base.errors import RunError
-from nanova.data.transform import TargetTransform
-from nanova.product.trainers.choosing import Product
+from nanova.data.target_scale import TargetTransform
+from nanova.trainers.ensemble import Product
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -109,7 +109,7 @@ def test_a_file_is_read_in_parts_with_the_same_result(fit, nanova, monkeypatch):
     whole = fit.check(None, x, y)
     fit.save("model.nanova")
     text = x.assign(Y=y).to_csv(index=False, sep=";", decimal=",")
-    monkeypatch.setattr("nanova.model.new_rows._CELLS", 800)
+    monkeypatch.setattr("nanova.model.new_rows.read._CELLS", 800)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
     assert nanova("check", "model.nanova", "-", "--out", "out")[0] == 1
     pd.testing.assert_frame_equal(pd.read_csv("out/checks.csv")[list(whole)], whole)

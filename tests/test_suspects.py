@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from nanova import NeuralANOVA, load
-from nanova.experiments.serving import pyfunc, save_pyfunc  # With telemetry off.
+from nanova.runs.serving import pyfunc, save_pyfunc  # With telemetry off.
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 

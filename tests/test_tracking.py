@@ -11,9 +11,9 @@ import psutil
 import pytest
 from helpers import TINY, wait_for
 
-from nanova.experiments.destination import Tracking
-from nanova.experiments.tracking import MlflowClient, Tracker  # With telemetry off.
 from nanova.io.files import atomically
+from nanova.runs.tracking import MlflowClient, Tracker  # With telemetry off.
+from nanova.runs.tracking_config import Tracking
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -87,9 +87,7 @@ def test_a_store_that_cannot_be_opened_is_not_waited_for(monkeypatch, capsys):
 
 
 def test_telemetry_is_off():
-    program = (
-        "import nanova.experiments.tracking, mlflow.telemetry as t; assert t.get_telemetry_client() is None"
-    )
+    program = "import nanova.runs.tracking, mlflow.telemetry as t; assert t.get_telemetry_client() is None"
     environment = {
         "MLFLOW_DISABLE_TELEMETRY": "false"
     }  # And none of the variables by which MLflow spots a test.
@@ -130,8 +128,8 @@ INTERRUPTED_IN_A_STATEMENT = """
 import signal, time
 from sqlalchemy import Engine, event
 from nanova.cli.interrupts import handle_interrupts
-from nanova.experiments.destination import Tracking
-from nanova.experiments.tracking import Tracker
+from nanova.runs.tracking_config import Tracking
+from nanova.runs.tracking import Tracker
 
 @event.listens_for(Engine, "after_cursor_execute")
 def interrupt(connection, cursor, statement, *_):

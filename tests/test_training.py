@@ -6,12 +6,12 @@ import pytest
 from helpers import assert_close, experiment, in_new_process, random_network
 
 from nanova.data.rows import Rows
+from nanova.inference.trainer import Assignment
 from nanova.mixed.bfgs import _update
 from nanova.mixed.loop import _ITERATES, train
 from nanova.mixed.objective import Iterate, Objective, flatten
 from nanova.mixed.optimizers import LevenbergMarquardt, Optimizer
 from nanova.mixed.settings import Mixed
-from nanova.training.assignment import Assignment
 
 BUDGETS = {"lm": 25, "bfgs": 200, "adam": 6000}
 

@@ -13,14 +13,14 @@ from sklearn.model_selection import cross_val_score
 
 from nanova import NeuralANOVA, load
 from nanova.base.diagnostics import messages
-from nanova.data.constraints import constraints
-from nanova.data.dataset import Column
-from nanova.data.extremes import codes_among
-from nanova.data.frames import dataset_of
+from nanova.data.column import Column
+from nanova.data.ingest.from_frame import dataset_of
 from nanova.data.regions import region_of
 from nanova.data.rows import Rows
-from nanova.fitting.blanks import with_blanks_read
-from nanova.training.calibration import Calibration
+from nanova.data.screening.constraints import constraints
+from nanova.data.screening.informative_missing import with_blanks_read
+from nanova.data.screening.outliers import codes_among
+from nanova.inference.conformal import Calibration
 from scripts.verdicts.clean import alarms_in, clean_table
 from scripts.verdicts.faults import FAULTS, animals, says, table
 

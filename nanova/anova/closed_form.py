@@ -11,13 +11,13 @@ from jaxtyping import Bool, Float
 from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition, PerInput, Terms, grid_points, hidden
-from nanova.anova.exact import exact_indices, group_indices, strongest_interactions
+from nanova.anova.exact_indices import exact_indices, group_indices, strongest_interactions
 from nanova.anova.indices import GroupIndices, Indices
 from nanova.base.protocols import PerRow, Points, Subset, subsets
-from nanova.data.dataset import Column
+from nanova.data.column import Column
 from nanova.data.links import IDENTITY, Link, Scatter
 from nanova.data.rows import Rows
-from nanova.data.transform import TargetTransform
+from nanova.data.target_scale import TargetTransform
 from nanova.product.network import ProductNetwork
 
 _ALL_TERMS_UP_TO = 256
@@ -107,7 +107,7 @@ class ClosedForm(Decomposition):
         return group_indices(self.network, self.uncertainty, groups)
 
     def near_duplicates(self, rows: Rows, columns: Sequence[Column]) -> list[Subset]:
-        from nanova.data.dependence import near_duplicates  # SciPy would slow a prediction's start.
+        from nanova.data.screening.dependence import near_duplicates  # SciPy would slow a prediction's start.
 
         return near_duplicates(rows, columns)
 

@@ -12,12 +12,12 @@ from threadpoolctl import threadpool_limits
 from nanova.anova.indices import GroupIndices, Indices
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, Predictor, Subset, subsets
-from nanova.data.dataset import Column
+from nanova.data.column import Column
 from nanova.data.links import Link
 from nanova.data.rows import Rows
-from nanova.data.transform import TargetTransform
-from nanova.product.joint import Joint
-from nanova.training.uncertainty import Uncertainty
+from nanova.data.target_scale import TargetTransform
+from nanova.inference.posterior import Uncertainty
+from nanova.product.input_mixture import Joint
 
 Terms = Float[np.ndarray, "rows terms"]
 PerInput = Float[np.ndarray, " inputs"]

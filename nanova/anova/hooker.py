@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition
 from nanova.base.protocols import Points, Subset
-from nanova.data.dataset import Column
+from nanova.data.column import Column
 from nanova.data.features import indicators, knots_of
 from nanova.data.rows import Rows
 from nanova.product.bases import Polyline

@@ -16,7 +16,7 @@ from nanova.anova.terms import integrals, term_on_grid, terms, truncated
 from nanova.base.progress import in_progress
 from nanova.base.protocols import Integrable, PerRow, Points, Subset, subsets
 from nanova.data.links import Link
-from nanova.data.transform import TargetTransform
+from nanova.data.target_scale import TargetTransform
 
 _GRID_ORDER = 2
 _GRID_NODES = 48

@@ -12,8 +12,8 @@ from jaxtyping import Bool, Float
 from nanova.base.protocols import Subset
 from nanova.product.bases import Axis
 from nanova.product.expansion import Expansion
+from nanova.product.gp_draws import Ensemble, SharedUnits
 from nanova.product.network import ProductNetwork
-from nanova.product.shared import Ensemble, SharedUnits
 
 _BLOCK_UNITS = 64
 

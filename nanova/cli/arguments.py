@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any
 
-from nanova.io.paths import expanded
+from nanova.io.files import expanded
 
 Commands = argparse._SubParsersAction
 

@@ -7,7 +7,7 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text
 from nanova.cli.questions import add_target
-from nanova.io.paths import expanded
+from nanova.io.files import expanded
 
 EXAMPLES = """\
   nanova check strength/model.nanova --expect expectations.yaml --out approval
@@ -52,20 +52,20 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from nanova.data.table import STANDARD_INPUT, Dialect
+    from nanova.checks.run import Checking
+    from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
     from nanova.io.folder import OutputFolder
-    from nanova.model import storage
     from nanova.model.outputs import chosen
     from nanova.reporting.checks import PAGE, TABLE, Source, as_files, as_text
-    from nanova.reporting.console import warn
-    from nanova.studies.checks.checking import Checking
+    from nanova.reporting.text.console import warn
+    from nanova.storage import archive
 
     if not (arguments.table or arguments.expect):
         raise InputError("There is nothing to check. Give --expect FILE, a TABLE of new rows, or both.")
     if (arguments.table or "").endswith((".yaml", ".yml")):
         raise InputError(f"{arguments.table} is not a table. Give expectations with --expect.")
-    content = storage.content_of(path := storage.located(arguments.model))
-    model = storage.from_bytes(content, str(path))
+    content = archive.content_of(path := archive.located(arguments.model))
+    model = archive.from_bytes(content, str(path))
     checking = Checking.of(chosen(model, arguments.target) if arguments.target else model, arguments.expect)
     table = expanded(arguments.table) if arguments.table not in (None, STANDARD_INPUT) else None
     if output := arguments.out and OutputFolder(arguments.out, "check", option="--out "):

@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
     from nanova.io.files import to_csv
-    from nanova.studies.design import design
+    from nanova.questions.design import design
 
     if not arguments.conditions:
         raise InputError("A design needs inputs. Name each, as in --distribution 'load=normal(20, 3)'.")
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _read(name: str, given: Any) -> Any:
     """Two plain numbers are a range. Anything else that is listed is written as it was typed."""
-    from nanova.reporting.console import warn
+    from nanova.reporting.text.console import warn
 
     if not isinstance(given, tuple):
         return given

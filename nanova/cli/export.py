@@ -4,7 +4,7 @@ import argparse
 
 from nanova.cli.arguments import Commands, add_command, add_model, text
 from nanova.cli.output import add_force
-from nanova.io.paths import expanded
+from nanova.io.files import expanded
 
 EXAMPLES = """\
   nanova export strength/model.nanova --format c --out strength.c

@@ -12,8 +12,8 @@ from nanova.cli.arguments import Commands, add_command, add_dialect, dialect_of,
 from nanova.cli.questions import FAMILIES
 
 if TYPE_CHECKING:
-    from nanova.data.file import FileTable
-    from nanova.experiments.config import RunSettings
+    from nanova.data.ingest.from_file import FileTable
+    from nanova.runs.config import RunSettings
 
 EXAMPLES = """\
   nanova fit runs.xlsx --target "Strength (MPa)" --out strength
@@ -98,10 +98,10 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.experiments import folder
-    from nanova.experiments.background import tracking_in_background
     from nanova.model.outputs import gathered
-    from nanova.reporting.console import warn
+    from nanova.reporting.text.console import warn
+    from nanova.runs import folder
+    from nanova.runs.background import tracking_in_background
 
     settings, table = _settings(arguments)
     settings.check(datasets := table.datasets)
@@ -118,9 +118,9 @@ def run(arguments: argparse.Namespace) -> None:
             warn(notice)
         log = stack.enter_context(tracking_in_background(settings.tracking)) if arguments.tracked else None
 
-        from nanova.experiments import fits
+        from nanova.runs import fit_table
 
-        finished, findings = (fits.of_outputs if several else fits.of_one)(datasets, settings)
+        finished, findings = (fit_table.of_outputs if several else fit_table.of_one)(datasets, settings)
         output.replace(finished.files)
         if log:  # Last of all, and also if training has diverged.
             stack.callback(log, finished)
@@ -129,9 +129,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _settings(arguments: argparse.Namespace) -> tuple["RunSettings", "FileTable"]:
     """Paths and column names join last, so that their punctuation is not read as an override's."""
-    from nanova.data.file import FileTable
-    from nanova.experiments.config import RunSettings, run_defaults
-    from nanova.fitting.recipe import filled_in
+    from nanova.data.ingest.from_file import FileTable
+    from nanova.fitting.config import filled_in
+    from nanova.runs.config import RunSettings, run_defaults
 
     overrides, columns = _apart(arguments)
     target = arguments.target if arguments.target[1:] else arguments.target[0]

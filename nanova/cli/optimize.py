@@ -26,13 +26,13 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.model import storage
     from nanova.model.fitted import FittedModel
-    from nanova.reporting.console import warn
-    from nanova.reporting.optimum import of_optimum
-    from nanova.studies.optimum import Optimum
+    from nanova.questions.optimum import Optimum
+    from nanova.reporting.text.console import warn
+    from nanova.reporting.text.optimum import of_optimum
+    from nanova.storage import archive
 
-    model = asked(storage.read(storage.located(arguments.model)), arguments, one_for="an optimum")
+    model = asked(archive.read(archive.located(arguments.model)), arguments, one_for="an optimum")
     assert isinstance(model, FittedModel)
     print(of_optimum(found := Optimum.of(model, arguments.goal)), flush=True)
     for warning in found.warnings:

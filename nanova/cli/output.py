@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from nanova.base.errors import InputError
 from nanova.cli.arguments import whole_number
-from nanova.io.paths import expanded
+from nanova.io.files import expanded
 
 if TYPE_CHECKING:
     from nanova.io.output import OutputFile

@@ -6,7 +6,7 @@ import sys
 from nanova.base.defaults import DEFAULT_RULE, MISSING_RULES
 from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text, whole_number
 from nanova.cli.output import add_force, csv_file, csv_output
-from nanova.io.paths import expanded
+from nanova.io.files import expanded
 
 EXAMPLES = """\
   nanova predict strength/model.nanova new.csv --keep Run --explain --out predictions.csv
@@ -46,15 +46,15 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.data.table import STANDARD_INPUT, Dialect
-    from nanova.model import storage
+    from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
     from nanova.reporting.predictions import write_predictions
+    from nanova.storage import archive
 
-    source = storage.located(arguments.model)
+    source = archive.located(arguments.model)
     table = expanded("/dev/stdin" if arguments.table == STANDARD_INPUT else arguments.table)
     reads = {"the model": source, "the table": table}
     output = csv_file(arguments, "nanova predict", reads, replaces_own=True)
-    model = storage.read(source)
+    model = archive.read(source)
     with csv_output(output) as file:
         warnings = write_predictions(
             model,

@@ -67,7 +67,7 @@ def conditions_of(arguments: argparse.Namespace, model: "Model | None" = None) -
 def asked(model: "Model", arguments: argparse.Namespace, *, one_for: str | None = None) -> "Model":
     """The model of --target, under the conditions. `one_for` names a question that needs a single target."""
     from nanova.model.outputs import Outputs, chosen
-    from nanova.studies.conditions import under
+    from nanova.questions.conditions import under
 
     if arguments.target:
         model = chosen(model, arguments.target)

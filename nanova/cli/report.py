@@ -4,7 +4,7 @@ import argparse
 
 from nanova.cli.arguments import Commands, add_command, add_model
 from nanova.cli.questions import FAMILIES, add_conditions, add_target, asked, number
-from nanova.io.paths import expanded
+from nanova.io.files import expanded
 
 EXAMPLES = """\
   nanova report strength/model.nanova --out strength-report
@@ -34,15 +34,15 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.model import storage
-    from nanova.reporting.console import warn
-    from nanova.reporting.writing import Report
-    from nanova.studies.distribution import Limits
+    from nanova.questions.distribution import Limits
+    from nanova.reporting.report import Report
+    from nanova.reporting.text.console import warn
+    from nanova.storage import archive
 
     given = arguments.above, arguments.below
     limits = None if given == (None, None) else Limits(*given)
-    file = storage.content_of(path := storage.located(arguments.model))
-    model = asked(storage.from_bytes(file, str(path)), arguments, one_for="a limit" if limits else None)
+    file = archive.content_of(path := archive.located(arguments.model))
+    model = asked(archive.from_bytes(file, str(path)), arguments, one_for="a limit" if limits else None)
     report = Report.of(model, file, limits)
     report.write(arguments.out)
     for warning in report.warnings:

@@ -35,15 +35,15 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.model import storage
-    from nanova.reporting.console import warn
-    from nanova.studies.suggesting import as_csv, suggest
+    from nanova.questions.suggest import as_csv, suggest
+    from nanova.reporting.text.console import warn
+    from nanova.storage import archive
 
-    source = storage.located(arguments.model)
+    source = archive.located(arguments.model)
     output = csv_file(arguments, "nanova suggest", {"the model": source})
     one_for = None if arguments.goal == "indices" else f"--goal {arguments.goal}"
     runs, warnings = suggest(
-        asked(model := storage.read(source), arguments, one_for=one_for), arguments.n, arguments.goal
+        asked(model := archive.read(source), arguments, one_for=one_for), arguments.n, arguments.goal
     )
     with csv_output(output) as file:
         file.write(as_csv(runs, model))

@@ -10,9 +10,10 @@ from jaxtyping import Bool, Float
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.base.errors import DataError
 from nanova.base.protocols import PerRow
-from nanova.data import cells
-from nanova.data.dataset import Column, Samples
-from nanova.data.targets import is_round_off
+from nanova.data.column import Column
+from nanova.data.dataset import Samples
+from nanova.data.parsing import cells
+from nanova.data.parsing.targets import is_round_off
 from nanova.io import limits
 
 FAINT = 0.01  # A sample with less than this share of the largest variance holds no real variance.

@@ -1,67 +1,66 @@
-"""A table of inputs and one target, in its own names and units."""
+"""Empty cells that say something. Such a cell is given a value, and so is no missing input."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.base.protocols import Subset
-from nanova.data.layout import Layout
+from nanova.base.protocols import Points, Subset
+from nanova.data.column import Column
 from nanova.data.links import IDENTITY, Link
-from nanova.data.novelty import Novelty
+from nanova.data.regions import Region
 from nanova.data.rows import Places, Rows
-from nanova.io.names import UNIT_IN_NAME
+from nanova.io.csv_layout import Layout
 
-if TYPE_CHECKING:
-    from nanova.data.blanks import Blank
-    from nanova.data.regions import Region
-
-
-class Distribution(Protocol):
-    def cdf(self, values: np.ndarray, /) -> np.ndarray: ...
-
-    def icdf(self, probabilities: np.ndarray, /) -> np.ndarray: ...
-
-
-@runtime_checkable
-class DiscreteDistribution(Distribution, Protocol):
-    def atoms(self) -> tuple[np.ndarray, np.ndarray]:
-        """The values that it can take, and their masses."""
-
-
-class Family(NamedTuple):
-    """One of SciPy's classic distributions, by its name and its parameters, so that it can be saved."""
-
-    name: str
-    positional: Sequence[float]
-    named: Mapping[str, float]
+BLANK_LEVEL = "(blank)"
 
 
 @dataclass(frozen=True)
-class Column:
-    name: str
-    unit: str | None = None
-    distribution: Distribution | None = None  # As declared by a simulator, or by the user.
-    levels: tuple[str, ...] = ()  # Of a category, or two classes. The values are places among them.
-    codes: tuple[str, ...] = ()  # Cells that stand for a missing value, such as -999.
+class Blank:
+    """If the input does not apply in a region, a blank there stands for a typical value: the effect then
+    goes to the inputs that mark the region out. If the blank itself predicts the target, it has a value of
+    its own, beyond the input's range or as one more category."""
+
+    value: float
+    where: Region = field(default_factory=Region)
 
     @property
-    def label(self) -> str:
-        return f"{self.name} [{self.unit}]" if self.unit and self.unit != self._unit_in_name else self.name
+    def telling(self) -> bool:
+        return not self.where.cuts
 
-    @property
-    def stated_unit(self) -> str | None:
-        """The one that new values may carry."""
-        return self.unit or self._unit_in_name
 
-    @property
-    def _unit_in_name(self) -> str | None:
-        return found[1] if (found := re.search(UNIT_IN_NAME, self.name)) else None
+def filled(x: Points, blanks: list[Blank | None]) -> Points:
+    """The rows, with a value in each empty cell that means something."""
+    result = x.copy()
+    for k, blank in enumerate(blanks):
+        if blank:
+            result[np.isnan(x[:, k]) & blank.where.holds(x), k] = blank.value
+    return result
+
+
+# What makes a row new to a fit. The folds follow it, and so the errors are those on such rows.
+
+Kind = Literal["rows", "repeats", "blocks", "groups", "time", "table", "splitter"]
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty:
+    """Rows of one `Rows.group` are never new to each other. For "time", those groups count up in time."""
+
+    kind: Kind = "rows"
+    name: str | None = None  # Of the column with the groups or times, or of the test table.
+    # Each row's group or time as the user wrote it. The index is `Rows.place`, and times are in order.
+    labels: pd.Series | None = None
+    splits: Sequence[tuple[Places, Places]] = ()  # For "splitter": the rows to fit, and those to test.
+    test: Rows | None = None  # For "table".
+    despite_clusters: bool = False  # Whether to hold out single rows, even if they come in clusters.
+
+
+# A table of inputs and one target, in its own names and units.
 
 
 class Samples(NamedTuple):
@@ -79,7 +78,7 @@ class Dataset:
     diagnostics: tuple[Diagnostic, ...] = ()  # What was left out, or looks wrong.
     input_groups: Mapping[str, Subset] = field(default_factory=dict)  # Each is to be reported as one.
     novelty: Novelty = field(default_factory=Novelty)
-    blanks: Mapping[int, "Blank"] = field(default_factory=dict)  # The inputs whose empty cells are filled in.
+    blanks: Mapping[int, Blank] = field(default_factory=dict)  # The inputs whose empty cells are filled in.
     # Of a user's table: where each row is in it, the columns that are not used, and its SHA-256.
     origin: Places | None = None
     unused: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -89,5 +88,5 @@ class Dataset:
     samples: Samples | None = None  # Of a curve. The target is then its strongest component.
     classes: Sequence[Any] = ()  # The labels that a classifier of this target gives out.
     weighted_by: str | None = None  # What the user calls the rows' weights.
-    failures: tuple["Region", ...] = ()  # Where the table's runs gave no result.
+    failures: tuple[Region, ...] = ()  # Where the table's runs gave no result.
     layout: Layout | None = None  # Of its file.

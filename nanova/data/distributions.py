@@ -9,7 +9,7 @@ import numpy as np
 import scipy  # It loads `stats` on first use, which takes half a second.
 
 from nanova.base.errors import InputError, unknown
-from nanova.data.dataset import Family
+from nanova.data.column import Family
 
 _ROUNDING = 2**10  # In steps between neighbouring floating-point numbers.
 # By family: the names of its parameters, and the distribution with them.

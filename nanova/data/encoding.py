@@ -8,9 +8,8 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.base.errors import InputError
-from nanova.data.aliases import is_design
-from nanova.data.dataset import Column, Dataset, DiscreteDistribution, Distribution
-from nanova.data.grain import least_pile
+from nanova.data.column import Column, DiscreteDistribution, Distribution
+from nanova.data.dataset import Dataset
 from nanova.data.links import IDENTITY, Link
 from nanova.data.marginals import (
     Categories,
@@ -24,7 +23,8 @@ from nanova.data.marginals import (
     outside,
 )
 from nanova.data.rows import Rows
-from nanova.data.transform import UNSCALED, TargetTransform
+from nanova.data.screening.aliases import is_design
+from nanova.data.target_scale import UNSCALED, TargetTransform, least_pile
 
 Measure = Literal["auto", "data", "box"]
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool
 from numpy.polynomial.legendre import leggauss
 
-from nanova.data.dataset import DiscreteDistribution, Distribution
+from nanova.data.column import DiscreteDistribution, Distribution
 
 _TAIL = 2.0 ** -np.arange(7, 46)
 _PANELS = np.r_[np.linspace(0, 1, 65), _TAIL, 1 - _TAIL]  # In probability: even, and halving toward the ends.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nanova.base.protocols import Marks, Points
-from nanova.data.dataset import Column
+from nanova.data.column import Column
 
 _MOST_CUTS = 3
 _MARGIN = 8  # Of a χ². With it, rows that are marked at random give a region less than once in 100.

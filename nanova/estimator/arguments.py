@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_array
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
-from nanova.data.dataset import Column
-from nanova.data.native import as_pandas
+from nanova.data.column import Column
+from nanova.data.parsing.dataframes import as_pandas
 from nanova.io.names import find, place_of, resolve
 
 TableLike = Any  # A DataFrame of any library, or anything that makes an array of rows.

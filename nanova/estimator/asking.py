@@ -12,14 +12,14 @@ from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
 from nanova.estimator.arguments import Seed, TableLike, generator, listed, targets_by_name, warn
 from nanova.estimator.explaining import Explaining
-from nanova.io.paths import expanded
+from nanova.io.files import expanded
 from nanova.model.fitted import FittedModel
+from nanova.model.new_rows.screen import Screening
 from nanova.model.outputs import Model, Outputs, first_of, targets_of
-from nanova.model.screening import Screening
-from nanova.studies import distribution
-from nanova.studies.conditions import under
-from nanova.studies.removal import without
-from nanova.studies.support import about_sampling
+from nanova.questions import distribution
+from nanova.questions.conditions import under
+from nanova.questions.extrapolation import about_sampling
+from nanova.questions.removal import without
 
 
 class Asking(Explaining):
@@ -61,7 +61,7 @@ class Asking(Explaining):
         number of a row of the result, the inputs that speak against it, as a list of dicts that `predict`
         takes.
         """
-        from nanova.studies.checks.checking import Checking
+        from nanova.checks.run import Checking
 
         if hasattr(expectations, "shape"):
             raise InputError("The first argument holds expectations. Give new rows as check(X=X, y=y).")
@@ -119,7 +119,7 @@ class Asking(Explaining):
         The search keeps to the rows' ranges, or to those of `under`. The inputs that hardly matter at the
         optimum are in the Series' name, and in its `attrs["hardly_matter"]`.
         """
-        from nanova.studies.optimum import Optimum
+        from nanova.questions.optimum import Optimum
 
         warn((found := Optimum.of(self._fitted, goal)).warnings)
         return found.as_series()
@@ -129,7 +129,7 @@ class Asking(Explaining):
 
         They stay out of regions where runs failed. To tell of a failed run, give `fit` its target as NaN.
         """
-        from nanova.studies.suggesting import suggest
+        from nanova.questions.suggest import suggest
 
         runs, warnings = suggest(self._fitted if goal in ("min", "max") else self._whole, n, goal)
         warn(warnings)
@@ -148,6 +148,6 @@ def design(distributions: Mapping[str, Any], n: int, random_state: Seed = SEED) 
 
     By input: a frozen `scipy.stats` distribution, a range (low, high), one value, or a list of levels.
     """
-    from nanova.studies.design import design
+    from nanova.questions.design import design
 
     return design(distributions, n, generator(random_state))

@@ -29,15 +29,15 @@ from nanova.estimator.arguments import (
     warn,
 )
 from nanova.estimator.asking import Asking
+from nanova.inference.posterior import LEVEL
+from nanova.io.files import expanded
 from nanova.io.names import numbered
 from nanova.io.output import OutputFile
-from nanova.io.paths import expanded
-from nanova.model import storage
 from nanova.model.fitted import FittedModel
-from nanova.model.matching import BETWEEN, OUTSIDE, UNSEEN, Matched, about_absent
+from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, UNSEEN, Matched, about_absent
+from nanova.model.new_rows.screen import Screening
 from nanova.model.outputs import Model, Outputs, Read, first_of, targets_of
-from nanova.model.screening import Screening
-from nanova.training.uncertainty import LEVEL
+from nanova.storage import archive
 
 
 class Estimator(Asking, BaseEstimator):
@@ -135,9 +135,9 @@ class Estimator(Asking, BaseEstimator):
         It replaces an earlier model file. Any other file at `path` is an error, unless `force` is true.
         """
         output = OutputFile(
-            expanded(path), "nanova model", storage.SIGNATURE, force=force, force_option="force=True"
+            expanded(path), "nanova model", archive.SIGNATURE, force=force, force_option="force=True"
         )
-        output.write(storage.to_bytes(self._whole))
+        output.write(archive.to_bytes(self._whole))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -149,19 +149,19 @@ class Estimator(Asking, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the model file's bytes, so that it depends on no internal name."""
         state = dict(super().__getstate__())
-        return state | {"_model": storage.to_bytes(self._model)} if "_model" in state else state
+        return state | {"_model": archive.to_bytes(self._model)} if "_model" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"real_values": None} | state)  # Earlier pickles lack that parameter.
         if "_model" in state:
-            self._model = storage.from_bytes(state["_model"], "The pickled model")
+            self._model = archive.from_bytes(state["_model"], "The pickled model")
 
     def _repr_html_(self) -> str | None:
         return self._repr_mimebundle_().get("text/html")
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """What a notebook shows: the ranked inputs once there are any, and before that the settings."""
-        from nanova.reporting.notebook import as_html
+        from nanova.reporting.html.notebook import as_html
 
         if not hasattr(self, "_model"):
             return super()._repr_mimebundle_(**options)

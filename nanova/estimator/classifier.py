@@ -15,7 +15,7 @@ from nanova.base.defaults import DEFAULT_RULE, MODEL_FOR_TABLES, SEED
 from nanova.base.errors import InputError
 from nanova.data.dataset import Dataset
 from nanova.data.links import LOGIT
-from nanova.data.targets import check_classes
+from nanova.data.parsing.targets import check_classes
 from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_in
 from nanova.estimator.base import Estimator
 from nanova.model.fitted import FittedModel

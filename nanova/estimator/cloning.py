@@ -33,9 +33,9 @@ def decompose(
         held-out rows of `X`, and the worse counts. `r2_` is the same R².
     n_evaluations_, n_failed_ : the rows that `f` was given, and the points where it gave no finite number.
     """
-    from nanova.studies.blackbox import function_of, output_of
-    from nanova.studies.cloning import clone  # A loaded model does without the trainers.
-    from nanova.studies.domain import Domain
+    from nanova.fitting.blackbox.domain import Domain
+    from nanova.fitting.blackbox.evaluate import function_of, output_of
+    from nanova.fitting.blackbox.surrogate import clone  # A loaded model does without the trainers.
 
     domain = Domain.of(X, distributions, getattr(f, "feature_names_in_", None))
     model = clone(function_of(f, X), output_of(f), domain, max_evaluations, generator(random_state))

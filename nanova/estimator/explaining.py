@@ -11,9 +11,9 @@ from nanova.anova.naming import names_in
 from nanova.anova.tables import inputs_table
 from nanova.base.errors import InputError
 from nanova.estimator.arguments import TableLike, one_row, places_of
+from nanova.io.files import expanded
 from nanova.io.names import find
 from nanova.io.output import OutputFile
-from nanova.io.paths import expanded
 from nanova.model import effects
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
@@ -72,28 +72,30 @@ class Explaining(ABC):
 
         For several targets, a map of the total indices. For a curve, the indices along it.
         """
-        from nanova.reporting import outputs, scales
         from nanova.reporting.figures.indices import indices, indices_data
         from nanova.reporting.figures.outputs import indices_along
+        from nanova.reporting.html import multi_target
+        from nanova.reporting.text import labels as scales
 
         if isinstance(model := self._whole, Curve):
-            return indices_along(outputs.shares_along(model), model.first.measure)
+            return indices_along(multi_target.shares_along(model), model.first.measure)
         if isinstance(model, Outputs):
-            return outputs.map_of(model, model.sensitivity())
+            return multi_target.map_of(model, model.sensitivity())
         by_input = inputs_table(model.indices, model.names)
         return indices(indices_data(by_input, model.sobol(model.request.max_order)), scales.of_shares(model))
 
     def plot_effects(self, inputs: Iterable[str] | None = None) -> "Figure":
         """The main effects on one scale: of these inputs or of all, up to the 12 strongest."""
-        from nanova.reporting import outputs, scales
         from nanova.reporting.figures.effects import main_effects
         from nanova.reporting.figures.outputs import effects_along
+        from nanova.reporting.html import multi_target
+        from nanova.reporting.text import labels as scales
 
         places = None if inputs is None else sorted(set(places_of(inputs, self._whole.names)))
         if places == []:
             raise InputError("plot_effects was given no input to draw. Name some, or leave the argument out.")
         if isinstance(curve := self._whole, Curve):
-            return effects_along(outputs.mean_curves(curve, places), curve.first.target.label)
+            return effects_along(multi_target.mean_curves(curve, places), curve.first.target.label)
         return main_effects(
             effects.main_effects(self._fitted, places), scales.of_terms(self._fitted), max_sheets=1
         )[0]
@@ -101,14 +103,14 @@ class Explaining(ABC):
     def plot_pairs(self) -> "Figure":
         """Maps of the strongest pairs, on one colour scale."""
         from nanova.reporting.figures.effects import pairs
-        from nanova.reporting.scales import of_terms
+        from nanova.reporting.text.labels import of_terms
 
         return pairs(effects.pair_maps(self._fitted), of_terms(self._fitted))
 
     def plot_fit(self) -> "Figure":
         """Predicted against observed, for the rows that were held out. For classes, a calibration plot."""
         from nanova.reporting.figures.accuracy import held_out
-        from nanova.reporting.scales import of_predictions
+        from nanova.reporting.text.labels import of_predictions
 
         if self._fitted.removed:
             raise InputError("Terms were taken out of this model, so its errors are no longer measured.")
@@ -133,7 +135,7 @@ class Explaining(ABC):
 
         The page replaces an earlier report. Any other file at `path` is an error, unless `force` is true.
         """
-        from nanova.reporting.writing import SIGNATURE, Report
+        from nanova.reporting.report import SIGNATURE, Report
 
         if expanded(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
             Report.of(self._whole).write(expanded(path))

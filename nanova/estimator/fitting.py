@@ -9,19 +9,19 @@ import pandas as pd
 from sklearn.utils.validation import check_consistent_length
 
 from nanova.base.errors import InputError, unknown
-from nanova.data import separating
 from nanova.data.dataset import Dataset
-from nanova.data.frames import datasets_of
-from nanova.data.native import as_pandas
-from nanova.data.splits import Splitter
+from nanova.data.ingest import split_rules
+from nanova.data.ingest.from_frame import datasets_of
+from nanova.data.parsing.dataframes import as_pandas
 from nanova.estimator.arguments import TableLike, generator, in_order, is_named, listed, real_values_in
+from nanova.fitting.config import Recipe
 from nanova.fitting.curve import fit_curve
 from nanova.fitting.fit import fit
-from nanova.fitting.recipe import Recipe
-from nanova.fitting.several import fit_several
+from nanova.fitting.multi_target import fit_several
+from nanova.fitting.splits import Splitter
 from nanova.io.names import numbered, resolve
+from nanova.model.evaluation import Request
 from nanova.model.outputs import Model
-from nanova.model.record import Request
 
 if TYPE_CHECKING:
     from nanova.estimator.base import Estimator
@@ -98,10 +98,10 @@ class Given:
         """`validation` and `groups`, as the datasets' notion of a new row."""
         validation, groups = self.estimator.validation, self.groups
         if groups is not None:
-            datasets = [separating.by_group(dataset, groups) for dataset in datasets]
+            datasets = [split_rules.by_group(dataset, groups) for dataset in datasets]
         if hasattr(validation, "get_n_splits") and not isinstance(validation, type):
             splits = list(validation.split(self.table, self.targets[0], groups))
-            return [separating.by_splits(dataset, splits) for dataset in datasets]
+            return [split_rules.by_splits(dataset, splits) for dataset in datasets]
         if not (isinstance(validation, str) and validation in ("auto", "rows", "time")):
             raise InputError(
                 f"validation={validation!r} must be 'auto', 'rows', 'time', or a scikit-learn splitter "
@@ -110,11 +110,11 @@ class Given:
         if validation == "auto":
             return datasets
         if validation == "rows":
-            return list(map(separating.by_row, datasets))
+            return list(map(split_rules.by_row, datasets))
         order = pd.Series(np.arange(len(self.table)) + 1)
         if groups is not None:  # A group counts from its first row.
             order = order.groupby(pd.factorize(groups)[0]).transform("min")
-        return [separating.by_time(dataset, order) for dataset in datasets]
+        return [split_rules.by_time(dataset, order) for dataset in datasets]
 
 
 def _for_each_row(given: Any, table: pd.DataFrame, name: str, kind: str) -> pd.Series | None:

@@ -11,14 +11,14 @@ from nanova.data.distributions import frozen_of
 from nanova.data.marginals import Atoms
 from nanova.estimator.classifier import NeuralANOVAClassifier
 from nanova.estimator.regressor import NeuralANOVA
+from nanova.io.files import expanded
 from nanova.io.names import numbered
-from nanova.io.paths import expanded
-from nanova.model import storage
 from nanova.model.curve import Curve
+from nanova.model.evaluation import Request
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.model.outputs import Model, first_of
-from nanova.model.record import Request
+from nanova.storage import archive
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -26,7 +26,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     It is a `NeuralANOVAClassifier` if that or `nanova fit` has fitted two classes, and else a `NeuralANOVA`.
     """
-    model = storage.read(storage.located(expanded(path)))
+    model = archive.read(archive.located(expanded(path)))
     if not (isinstance(model, FittedModel) and model.request.classes):
         return regressor_of(model)
     classifier = NeuralANOVAClassifier(**_parameters(model))

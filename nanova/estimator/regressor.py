@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_consistent_length
 
 from nanova.base.defaults import DEFAULT_RULE, MODEL_FOR_TABLES, SEED
 from nanova.base.diagnostics import messages
-from nanova.data.targets import values_of
-from nanova.estimator import old_pickles
+from nanova.data.parsing.targets import values_of
 from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_by_name, targets_in
 from nanova.estimator.base import Estimator
 from nanova.model.outputs import Outputs, chosen, fits_of, targets_of
+from nanova.storage import old_pickles
 
 
 class NeuralANOVA(RegressorMixin, Estimator):

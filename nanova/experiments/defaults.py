@@ -6,11 +6,11 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING
 
 from nanova.base.settings import Settings
-from nanova.data.file import FileTable
-from nanova.experiments.config import run_defaults
-from nanova.experiments.simulators import Simulator
-from nanova.experiments.uci import CATALOGUE, UciTable
-from nanova.fitting.recipe import DEFAULTS, ModelDefaults
+from nanova.data.ingest.from_file import FileTable
+from nanova.data.ingest.simulators import Simulator
+from nanova.data.ingest.uci import CATALOGUE, UciTable
+from nanova.fitting.config import DEFAULTS, ModelDefaults
+from nanova.runs.config import run_defaults
 
 Node = dict[str, Any]
 

@@ -25,14 +25,14 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from nanova.base.uris import public_uri
-from nanova.experiments import folder
-from nanova.experiments.composing import Composer
-from nanova.experiments.config import RunSettings
+from nanova.experiments.compose import Composer
 from nanova.experiments.run import run
 from nanova.experiments.summary import status_of
-from nanova.experiments.tracking import Tracker
-from nanova.reporting.console import say, warn
+from nanova.reporting.text.console import say, warn
+from nanova.runs import folder
+from nanova.runs.config import RunSettings
+from nanova.runs.tracking import Tracker
+from nanova.runs.tracking_config import public_uri
 
 _POLL_SECONDS = 2
 _URIS = "NANOVA_TRACKING_URIS"
@@ -97,7 +97,7 @@ def _errors_of(launcher: Launcher, n_jobs: int) -> list[str | None]:
     launch_all = partial(launcher.launch, [[] for _ in range(n_jobs)], initial_job_idx=0)
     if "submitit" not in type(launcher).__module__:
         return [result.return_value for result in launch_all()]
-    from nanova.experiments.arrays import outlasting  # Importing submitit resets Python's logging.
+    from nanova.experiments.submitit_jobs import outlasting  # Importing submitit resets Python's logging.
 
     return outlasting(launch_all)
 

@@ -4,12 +4,12 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from nanova.experiments import folder, metrics
-from nanova.experiments.config import RunSettings
-from nanova.experiments.results import SeedResult, files_of
-from nanova.experiments.tracking import Tracker
 from nanova.fitting.fit import fit
-from nanova.reporting.console import warn
+from nanova.reporting.text.console import warn
+from nanova.runs import folder, metrics
+from nanova.runs.config import RunSettings
+from nanova.runs.results import SeedResult, files_of
+from nanova.runs.tracking import Tracker
 
 
 def run_seed(experiment: RunSettings, seed: int) -> SeedResult:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nanova.anova.indices import COVERAGE, KINDS
-from nanova.reporting.console import WIDTH, about_dependence, text_table
-from nanova.reporting.numbers import plus_minus
+from nanova.inference.posterior import LEVEL
 from nanova.reporting.tables import mean_over_seeds
-from nanova.training.uncertainty import LEVEL
+from nanova.reporting.text.console import WIDTH, about_dependence, text_table
+from nanova.reporting.text.numbers import plus_minus
 
 _MAX_TERMS, _MAX_INPUTS = 10, 20
 

@@ -9,19 +9,19 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from nanova.base.errors import InputError, RunError
-from nanova.base.uris import public_uri
-from nanova.experiments import folder
-from nanova.experiments.composing import Composer, experiment_of
-from nanova.experiments.config import RunSettings
+from nanova.experiments.compose import Composer, experiment_of
 from nanova.experiments.launch import Job, Outcome, launch
-from nanova.experiments.results import combined_tables
 from nanova.experiments.run import run
 from nanova.experiments.summary import status_of, summary
-from nanova.experiments.tracking import Tracker
 from nanova.io.files import to_csv
 from nanova.io.folder import OutputFolder
-from nanova.reporting.console import say, text_table
-from nanova.reporting.numbers import plus_minus
+from nanova.reporting.text.console import say, text_table
+from nanova.reporting.text.numbers import plus_minus
+from nanova.runs import folder
+from nanova.runs.config import RunSettings
+from nanova.runs.results import combined_tables
+from nanova.runs.tracking import Tracker
+from nanova.runs.tracking_config import public_uri
 
 
 def show_config(overrides: Sequence[str], config_dir: Path | None) -> None:

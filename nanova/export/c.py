@@ -12,18 +12,18 @@ from nanova.base.errors import InputError
 from nanova.data.links import LOGIT
 from nanova.export.network import Program, listing, template
 from nanova.io.output import OutputFile
-from nanova.model import storage
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.model.outputs import Model, chosen, first_of
 from nanova.product.network import ProductNetwork
+from nanova.storage import archive
 
 
 def export(path: Path, out: Path, prefix: str, target: str | None = None, *, force: bool = False) -> None:
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", prefix):
         raise InputError(f"--prefix {prefix!r} must be a C name: a letter, then letters, digits or _.")
-    model = storage.read(path := storage.located(path))
+    model = archive.read(path := archive.located(path))
     first = first_of(model)
     if not isinstance(first.network, ProductNetwork):
         raise InputError(

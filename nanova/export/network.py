@@ -9,14 +9,14 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from nanova.data.blanks import Blank
+from nanova.data.dataset import Blank
 from nanova.data.links import IDENTITY, MOST_LOG, MOST_LOG_ODDS
 from nanova.data.marginals import Range
 from nanova.data.regions import Cut
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.product.bases import Polyline
-from nanova.product.joint import LEAST_WEIGHT, Coordinate, Mixture
+from nanova.product.input_mixture import LEAST_WEIGHT, Coordinate, Mixture
 from nanova.product.network import ProductNetwork
 
 _BLOCK = 8  # network.c multiplies this many units at a time.

@@ -18,26 +18,26 @@ from nanova.base.errors import InputError
 from nanova.base.protocols import subsets
 from nanova.data.curves import FAINT, Table, smoothed
 from nanova.data.dataset import Dataset, Samples
-from nanova.data.folds import Fold
 from nanova.data.rows import Rows
-from nanova.data.splits import Splits, Splitter
-from nanova.data.transform import TargetTransform
-from nanova.fitting.blanks import with_blanks_read
-from nanova.fitting.components import Trained
-from nanova.fitting.delivery import Delivery
-from nanova.fitting.evaluating import scaled_blanks, scatter, with_blanks
+from nanova.data.screening.informative_missing import with_blanks_read
+from nanova.data.target_scale import TargetTransform
+from nanova.fitting.build_model import Delivery
+from nanova.fitting.config import Recipe
+from nanova.fitting.curve_components import Trained
+from nanova.fitting.drift_reference import baseline_of
+from nanova.fitting.error_tables import scaled_blanks, scatter, with_blanks
 from nanova.fitting.fit import request_for
-from nanova.fitting.judging import Judge, Outcome
-from nanova.fitting.recipe import Recipe
-from nanova.fitting.summing_up import baseline_of
-from nanova.model.baseline import Baseline
+from nanova.fitting.folds import Fold
+from nanova.fitting.out_of_fold import Judge, Outcome
+from nanova.fitting.splits import Splits, Splitter
+from nanova.inference.posterior import LEVEL
 from nanova.model.curve import Component, Curve, Sample
+from nanova.model.drift.reference import Baseline
+from nanova.model.evaluation import FAIR, Request
 from nanova.model.fitted import FittedModel
-from nanova.model.record import FAIR, Request
 from nanova.product.bases import Polyline, Rule
-from nanova.product.joint import Joint
-from nanova.product.trainers.tuning import CURVES
-from nanova.training.uncertainty import LEVEL
+from nanova.product.input_mixture import Joint
+from nanova.trainers.hyperparameters import CURVES
 
 _ROWS = 500  # That show how a network varies.
 _TRACING_KNOTS = 256

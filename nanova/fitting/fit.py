@@ -11,14 +11,14 @@ from nanova.base.errors import RunError
 from nanova.data.dataset import Dataset
 from nanova.data.distributions import family_of
 from nanova.data.links import LOGIT
-from nanova.data.splits import Splitter
-from nanova.fitting.blanks import with_blanks_read
-from nanova.fitting.copies import with_copies_merged
-from nanova.fitting.delivery import Delivery
-from nanova.fitting.recipe import Recipe
-from nanova.fitting.stages import Stages
+from nanova.data.screening.duplicate_rows import with_copies_merged
+from nanova.data.screening.informative_missing import with_blanks_read
+from nanova.fitting.build_model import Delivery
+from nanova.fitting.config import Recipe
+from nanova.fitting.cross_validate import Stages
+from nanova.fitting.splits import Splitter
+from nanova.model.evaluation import Request
 from nanova.model.fitted import FittedModel
-from nanova.model.record import Request
 
 _LISTED_ROWS = 2000
 _MEMORISED = 2  # A fit has memorised the clusters if it errs this many times as much on new ones.

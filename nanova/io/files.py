@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -100,3 +101,14 @@ def starts_with(path: Path, start: bytes) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(start)) == start
+
+
+# Paths as people type them.
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """The path with ~ as the home folder, even if quotes have hidden it from the shell.
+
+    `Path.expanduser` would fail on a file whose name only starts with that sign, such as ~runs.csv.
+    """
+    return Path(os.path.expanduser(path))  # noqa: PTH111

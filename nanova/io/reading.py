@@ -18,7 +18,6 @@ from python_calamine import CalamineError
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError, InputError
 from nanova.io import limits
-from nanova.io.arrow import from_arrow
 from nanova.io.header import FIRST_ROWS, is_data, units_row
 from nanova.io.text import Delimited
 from nanova.io.workbook import Sheet
@@ -121,3 +120,12 @@ def _parquet(file: Any, n_cells: int) -> Iterator[pd.DataFrame]:
     first = 1
     for batch in parquet.iter_batches(max(FIRST_ROWS, n_cells // max(width, 1))):
         yield from_arrow(batch).set_axis(range(first, first := first + len(batch))).rename(columns=str.strip)
+
+
+# Arrow's tables, from a Parquet file or from a caller.
+
+
+def from_arrow(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
+    """A named index of pandas stays the column that it is in Arrow. One without a name is dropped."""
+    frame = table.to_pandas(ignore_metadata=True)
+    return frame.loc[:, [not name.startswith("__index_level_") for name in frame]]

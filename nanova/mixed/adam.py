@@ -8,11 +8,11 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
+from nanova.inference.levenberg_marquardt import Parameters
 from nanova.mixed.blocks import jit
-from nanova.mixed.layered import LayeredNetwork
+from nanova.mixed.layers import LayeredNetwork
 from nanova.mixed.objective import Iterate, Objective, unflatten, weighted_error_and_gradient
 from nanova.mixed.optimizers import Adam
-from nanova.training.marquardt import Parameters
 
 _STEPS_PER_VALIDATION = 100
 

@@ -17,9 +17,9 @@ import numpy as np
 from scipy.linalg.blas import dsymv, dsyr2
 from scipy.optimize import line_search
 
+from nanova.inference.levenberg_marquardt import Parameters
 from nanova.mixed.objective import Iterate, Objective
 from nanova.mixed.optimizers import Bfgs
-from nanova.training.marquardt import Parameters
 
 _STEPS_PER_VALIDATION = 10
 

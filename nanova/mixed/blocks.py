@@ -13,7 +13,7 @@ import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, PyTree
 
-from nanova.training.threads import map_threads
+from nanova.base.threads import map_threads
 
 BLOCK_ROWS = 500  # Not a power of two, whose chunks would collide in the cache.
 _MAX_CHUNK_ROWS = 125

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nanova.inference.levenberg_marquardt import Linearisation, Parameters, descend
 from nanova.mixed.blocks import BLOCK_ROWS
 from nanova.mixed.objective import Iterate, Objective
 from nanova.mixed.optimizers import LevenbergMarquardt
-from nanova.training.marquardt import Linearisation, Parameters, descend
 
 _FIRST_DAMPING = 1e-2
 _OVERFIT = 1.3  # The ratio of errors, unused rows to used ones, that calls for more rows.

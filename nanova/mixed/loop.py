@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.progress import progress_bar
+from nanova.inference.trainer import SeenRows, Stop, Training
 from nanova.mixed import adam, bfgs, lm
 from nanova.mixed.blocks import our_settings
-from nanova.mixed.layered import LayeredNetwork
+from nanova.mixed.layers import LayeredNetwork
 from nanova.mixed.objective import Iterate, Objective, flatten, unflatten
 from nanova.mixed.optimizers import Optimizer
-from nanova.training.assignment import SeenRows, Stop, Training
 
 _BLOW_UP = 10  # A run has diverged if it ends with this many times the error that it started with.
 

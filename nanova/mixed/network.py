@@ -22,8 +22,7 @@ from nanova.mixed import jets
 from nanova.mixed.activations import Activation
 from nanova.mixed.blocks import in_chunks, jit, map_rows
 from nanova.mixed.jets import Jet
-from nanova.mixed.layered import LayeredNetwork
-from nanova.mixed.layers import Dense, centred
+from nanova.mixed.layers import Dense, LayeredNetwork, centred
 
 
 @jax.tree_util.register_dataclass

@@ -11,10 +11,10 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from nanova.data.rows import Rows
+from nanova.inference.levenberg_marquardt import Parameters
+from nanova.inference.likelihood import NORMAL, Working
 from nanova.mixed.blocks import in_chunks, jit, map_blocks, map_rows
-from nanova.mixed.layered import LayeredNetwork
-from nanova.training.likelihood import NORMAL, Working
-from nanova.training.marquardt import Parameters
+from nanova.mixed.layers import LayeredNetwork
 
 
 def flatten(network: LayeredNetwork) -> Parameters:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from nanova.training.settings import Descent, Marquardt
+from nanova.inference.optimizer_settings import Descent, Marquardt
 
 
 class Optimizer(Descent):

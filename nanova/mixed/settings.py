@@ -14,12 +14,12 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
 from nanova.data.rows import Rows
+from nanova.inference.trainer import Assignment, SeenRows, Training
 from nanova.mixed.anchoring import anchored
 from nanova.mixed.optimizers import Optimizer
-from nanova.training.assignment import Assignment, SeenRows, Training
 
 if TYPE_CHECKING:
-    from nanova.mixed.layered import LayeredNetwork
+    from nanova.mixed.layers import LayeredNetwork
 
 ActivationName = Literal["sigmoid", "relu", "swish", "rep"]
 

@@ -11,11 +11,9 @@ import numpy as np
 from nanova.base.protocols import Points
 from nanova.data.rows import Rows
 from nanova.mixed.activations import Activation, RectifiedPower, named_activation
+from nanova.mixed.baselines import AdditiveNetwork, Perceptron
 from nanova.mixed.blocks import BLOCK_ROWS
-from nanova.mixed.layered import LayeredNetwork
-from nanova.mixed.layers import Dense, centred
-from nanova.mixed.mlp import Perceptron
-from nanova.mixed.nam import AdditiveNetwork
+from nanova.mixed.layers import Dense, LayeredNetwork, centred
 from nanova.mixed.network import MixedNetwork
 from nanova.mixed.settings import ActivationName
 

@@ -11,21 +11,21 @@ from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
 from nanova.anova import tables
-from nanova.anova.along import Along
+from nanova.anova.functional_indices import Along
 from nanova.anova.indices import Indices
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Subset
-from nanova.data.dataset import Column
-from nanova.data.transform import TargetTransform
+from nanova.data.column import Column
+from nanova.data.target_scale import TargetTransform
+from nanova.inference.conformal import Calibration
+from nanova.inference.posterior import Combined, Uncertainty
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Outputs, Read, by_target
 from nanova.product.bases import Rule
-from nanova.product.joint import Joint
+from nanova.product.input_mixture import Joint
 from nanova.product.network import ProductNetwork
-from nanova.product.summing import summed, summed_joint
-from nanova.training.calibration import Calibration
-from nanova.training.uncertainty import Combined, Uncertainty
+from nanova.product.weighted_sum import summed, summed_joint
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from jaxtyping import Float
 from nanova.anova.decomposition import grid_points
 from nanova.anova.naming import quoted, term_name
 from nanova.base.protocols import Subset
-from nanova.data.blanks import BLANK_LEVEL
+from nanova.data.dataset import BLANK_LEVEL
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
-from nanova.model.spread import Grid
+from nanova.model.marginal_grid import Grid
 
 _MAX_PAIRS = 4
 _NEGLIGIBLE = 1e-4  # A pair with a smaller share shows only the error of the fit.

@@ -13,8 +13,8 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from nanova.anova import tables
-from nanova.anova.choosing import scaled_model
 from nanova.anova.decomposition import Decomposition, PerInput, ScaledModel, Terms
+from nanova.anova.dispatch import scaled_model
 from nanova.anova.hooker import Hooker
 from nanova.anova.indices import Indices
 from nanova.anova.naming import term_name
@@ -23,20 +23,19 @@ from nanova.base.deferred import Deferred
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError, unknown
 from nanova.base.protocols import PerRow, Points, Predictor, Subset
-from nanova.data.dataset import Column
-from nanova.data.grain import Grain
+from nanova.data.column import Column
 from nanova.data.links import IDENTITY, Link
 from nanova.data.regions import Region
-from nanova.data.transform import TargetTransform
-from nanova.model.baseline import Baseline
+from nanova.data.target_scale import Grain, TargetTransform
+from nanova.inference.conformal import Calibration
+from nanova.inference.posterior import Uncertainty, normal_score
+from nanova.inference.trainer import Weighing
+from nanova.model.drift.reference import Baseline
+from nanova.model.evaluation import Cloning, Evaluation, Request
+from nanova.model.input_distribution import hypercube
 from nanova.model.inputs import Input
-from nanova.model.law import hypercube
-from nanova.model.record import Cloning, Evaluation, Request
-from nanova.model.spread import PairCounts
-from nanova.product.joint import Joint
-from nanova.training.calibration import Calibration
-from nanova.training.uncertainty import Uncertainty, normal_score
-from nanova.training.weighing import Weighing
+from nanova.model.marginal_grid import PairCounts
+from nanova.product.input_mixture import Joint
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from nanova.base.protocols import PerRow, Points
-from nanova.data.blanks import Blank
-from nanova.data.dataset import Column, Distribution
+from nanova.data.column import Column, Distribution
+from nanova.data.dataset import Blank
 from nanova.data.marginals import Quantiles, Range, declared
-from nanova.model.law import Law
-from nanova.model.spread import Grid, Side, Spread
+from nanova.model.input_distribution import Law
+from nanova.model.marginal_grid import Grid, Side, Spread
 
 _FURTHEST = 1e6  # In ranges.
 _ROUNDING = 0.01  # Of the gap between two steps.

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Points, Subset
-from nanova.data.dataset import Column
+from nanova.data.column import Column
 from nanova.io.names import resolve
 from nanova.model.fitted import FittedModel
 

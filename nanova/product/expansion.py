@@ -16,8 +16,8 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float
 
-from nanova.product import graded
-from nanova.product.graded import Graded
+from nanova.product import truncated_polynomial
+from nanova.product.truncated_polynomial import Graded
 
 
 @dataclass(frozen=True)
@@ -65,19 +65,26 @@ class Expansion:
     def involving(self, own: Float[np.ndarray, "inputs *batch units"]) -> Float[np.ndarray, "inputs *batch"]:
         """The sum of the terms that each input is in, with its `own` varying part. Unlike `by_input`, it need
         not tell orders apart."""
-        n_orders = graded.n_coefficients(self.max_order, n_inputs := len(self.varying))
-        one, sums = graded.one(n_orders, self.varying.shape[1:]), np.zeros(self.varying.shape[:-1])
+        n_orders = truncated_polynomial.n_coefficients(self.max_order, n_inputs := len(self.varying))
+        one, sums = (
+            truncated_polynomial.one(n_orders, self.varying.shape[1:]),
+            np.zeros(self.varying.shape[:-1]),
+        )
         before, afters = one, list(accumulate(range(n_inputs - 1, 0, -1), self._times, initial=one))
         for k in range(n_inputs):
-            _, cofactor = graded.cofactors(before, afters.pop())
+            _, cofactor = truncated_polynomial.cofactors(before, afters.pop())
             sums[k] = np.einsum("...r,...r->...", cofactor, own[k])
             before = self._times(before, k)
         return sums
 
     def cofactor(self, k: int) -> Float[np.ndarray, "*batch units"]:
         """What multiplies the varying part of input k."""
-        one = graded.one(graded.n_coefficients(self.max_order, len(self.varying)), self.varying.shape[1:])
-        return graded.cofactors(reduce(self._times, np.delete(range(len(self.varying)), k), one), one)[1]
+        one = truncated_polynomial.one(
+            truncated_polynomial.n_coefficients(self.max_order, len(self.varying)), self.varying.shape[1:]
+        )
+        return truncated_polynomial.cofactors(
+            reduce(self._times, np.delete(range(len(self.varying)), k), one), one
+        )[1]
 
     def largest(self, width: int) -> Bool[np.ndarray, "terms inputs"]:
         """The largest terms, by a beam search. If none is negative, it finds each above 1/width of the sum.
@@ -98,7 +105,9 @@ class Expansion:
         return subsets
 
     def _one(self) -> Graded:
-        return graded.one(self.max_order + 1, self.varying.shape[1:])
+        return truncated_polynomial.one(self.max_order + 1, self.varying.shape[1:])
 
     def _times(self, polynomial: Graded, k: int) -> Graded:
-        return graded.times(polynomial, graded.factor(self.constant[k], self.varying[k], len(polynomial)))
+        return truncated_polynomial.times(
+            polynomial, truncated_polynomial.factor(self.constant[k], self.varying[k], len(polynomial))
+        )

@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from nanova.base.protocols import Points, Subset
-from nanova.data.transform import TargetTransform
-from nanova.product import graded
+from nanova.data.target_scale import TargetTransform
+from nanova.product import truncated_polynomial
 from nanova.product.bases import Axis, Polyline, Rule
 from nanova.product.expansion import Expansion
 
@@ -253,7 +253,7 @@ class ProductNetwork:
             values[:, self.interacting] += products.involving(others.varying).mean(axis=-1).T
             return values
 
-        depth = 1 + graded.n_coefficients(self.fit_order, len(self.interacting))
+        depth = 1 + truncated_polynomial.n_coefficients(self.fit_order, len(self.interacting))
         return self.in_chunks(of_chunk, x if moved is None else np.c_[x, moved], depth)
 
     def along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:

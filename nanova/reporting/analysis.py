@@ -11,15 +11,15 @@ from nanova.io.files import to_csv
 from nanova.model import effects
 from nanova.model.fitted import FittedModel
 from nanova.product.network import ProductNetwork
-from nanova.reporting import scales
+from nanova.questions.distribution import Limits
 from nanova.reporting.figures import accuracy, indices
 from nanova.reporting.figures.canvas import laid_out, render
 from nanova.reporting.figures.effects import main_effects, pairs
-from nanova.reporting.outcomes import Distribution
-from nanova.reporting.profiler import Profiler
-from nanova.reporting.scales import marked
+from nanova.reporting.html.distribution import Distribution
+from nanova.reporting.html.profiler import Profiler
 from nanova.reporting.tables import Tables, tables_of
-from nanova.studies.distribution import Limits
+from nanova.reporting.text import labels
+from nanova.reporting.text.labels import marked
 
 
 @dataclass
@@ -33,18 +33,18 @@ class Analysis:
     @classmethod
     @threadpool_limits.wrap(1)  # As in a fit, so that a run's files do not depend on the cores.
     def of(cls, model: FittedModel, limits: Limits | None = None) -> Self:
-        analysis, target = cls(tables_of(model)), scales.of_terms(model)
+        analysis, target = cls(tables_of(model)), labels.of_terms(model)
         if evaluation := model.evaluation:
             analysis.add_learning_curve(evaluation.curve, evaluation.best_step, model.link.scale)
             analysis.add_drawing(
                 "predictions",
                 evaluation.scatter,
-                accuracy.held_out(evaluation.scatter, scales.of_predictions(model), model.link),
+                accuracy.held_out(evaluation.scatter, labels.of_predictions(model), model.link),
             )
         if model.ranked:
             shares = indices.indices_data(analysis.tables["inputs"], analysis.tables["terms"])
             analysis._add_figure(
-                "indices", marked(shares, model), indices.indices(shares, scales.of_shares(model))
+                "indices", marked(shares, model), indices.indices(shares, labels.of_shares(model))
             )
             curves = effects.main_effects(model)
             analysis.add_drawing("main_effects", marked(curves, model), *main_effects(curves, target))

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nanova.base.diagnostics import Diagnostic, messages
+from nanova.checks.result import Finding, Kind
+from nanova.checks.run import Checks
 from nanova.io.files import to_csv
 from nanova.model.outputs import Outputs, chosen, fits_of
-from nanova.reporting import scales
-from nanova.reporting.console import WIDTH
-from nanova.reporting.templates import made_by, rendered
-from nanova.reporting.verdict import Verdict
-from nanova.studies.checks.checking import Checks
-from nanova.studies.checks.finding import Finding, Kind
+from nanova.reporting.html.rendering import made_by, rendered
+from nanova.reporting.text import labels
+from nanova.reporting.text.console import WIDTH
+from nanova.reporting.text.verdict import Verdict
 
 PAGE, TABLE = "check.html", "checks.csv"
 _OF_AN_INPUT: tuple[Kind, ...] = ("input_drift", "input_range")
@@ -80,7 +80,7 @@ def as_files(
         "drawings": {n + 1: _drawing(checks, *checks.expected[n]) for n in drawn},
         "watched": [row(*one) for one in checks.watched],
         "rows": _rows(checks),
-        "fits": [(one.target.label, Verdict.of(one), scales.about_the_fit(one)) for one in (fits_of(model))],
+        "fits": [(one.target.label, Verdict.of(one), labels.about_the_fit(one)) for one in (fits_of(model))],
         "warnings": messages([*notices, *model.diagnostics]),
         "sources": sources,
         "made": made_by(),
@@ -94,7 +94,7 @@ def as_files(
 
 def _subject(checks: Checks) -> str:
     model = checks.model
-    return f"{len(model.targets)} targets" if isinstance(model, Outputs) else scales.of_predictions(model)
+    return f"{len(model.targets)} targets" if isinstance(model, Outputs) else labels.of_predictions(model)
 
 
 def _rows(checks: Checks) -> str:
@@ -132,5 +132,5 @@ def _drawing(checks: Checks, name: str, finding: Finding) -> str:
     from nanova.reporting.figures.canvas import render  # Matplotlib is slow to import.
     from nanova.reporting.figures.effects import counterexample
 
-    figure = counterexample(finding.line, scales.of_predictions(chosen(checks.model, name)))
+    figure = counterexample(finding.line, labels.of_predictions(chosen(checks.model, name)))
     return b64encode(render(figure, "svg")).decode()

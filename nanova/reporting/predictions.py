@@ -11,15 +11,15 @@ from nanova.anova.naming import quoted
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import PerRow, Points
-from nanova.data import cells
-from nanova.data.table import Dialect
+from nanova.data.parsing import cells
+from nanova.data.parsing.open_table import Dialect
+from nanova.inference.posterior import LEVEL
 from nanova.io.files import to_csv
 from nanova.io.names import resolve, resolve_lists
 from nanova.model.fitted import FittedModel
-from nanova.model.matching import Matched, about_flags
-from nanova.model.new_rows import new_rows
+from nanova.model.new_rows.match_columns import Matched, about_flags
+from nanova.model.new_rows.read import new_rows
 from nanova.model.outputs import Model, Outputs, Several, first_of
-from nanova.training.uncertainty import LEVEL
 
 
 def write_predictions(

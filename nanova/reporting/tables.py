@@ -9,7 +9,7 @@ from nanova.anova.tables import inputs_table, orders_table, ranked
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.io.files import to_csv
 from nanova.model.fitted import FittedModel
-from nanova.reporting.scales import marked
+from nanova.reporting.text.labels import marked
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -19,7 +19,7 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from nanova.base.errors import InputError
-from nanova.reporting.numbers import plus_minus, significant
+from nanova.reporting.text.numbers import plus_minus, significant
 from scripts.benchmark.suites import SUITES, Run, measure, measure_and_leave
 
 _BATCH = 40

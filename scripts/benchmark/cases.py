@@ -7,13 +7,14 @@ import numpy as np
 import uqtestfuns
 from scipy.special import roots_sh_legendre
 
-from nanova.data.dataset import Column, Dataset
+from nanova.data.column import Column
+from nanova.data.dataset import Dataset
 from nanova.data.encoding import Measure
 from nanova.data.marginals import Range
 from nanova.data.rows import Rows
-from nanova.data.splits import Splits, Splitter
-from nanova.experiments.composing import Composer, experiment_of
-from nanova.experiments.config import RunSettings
+from nanova.experiments.compose import Composer, experiment_of
+from nanova.fitting.splits import Splits, Splitter
+from nanova.runs.config import RunSettings
 
 Function = Callable[[np.ndarray], np.ndarray]
 Noise = Callable[[np.random.Generator, int], np.ndarray]

@@ -14,11 +14,11 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteK
 from sklearn.linear_model import RidgeCV
 from xgboost import XGBRegressor
 
-from nanova.anova.choosing import scaled_model
+from nanova.anova.dispatch import scaled_model
 from nanova.data.rows import Rows
-from nanova.data.splits import Splits
-from nanova.experiments.config import RunSettings
-from nanova.fitting.stages import Stages
+from nanova.fitting.cross_validate import Stages
+from nanova.fitting.splits import Splits
+from nanova.runs.config import RunSettings
 
 _SOBOL_POINTS = 2**12
 _CHAOS_TERMS, _LARS_TERMS = 3500, 300

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.impute import KNNImputer, SimpleImputer
 
-from nanova.data.dependence import Dependence
-from nanova.data.splits import Splits
+from nanova.data.screening.dependence import Dependence
+from nanova.fitting.splits import Splits
 from nanova.product.network import ProductNetwork
-from nanova.product.trainers.joint import learn_joint
+from nanova.trainers.missing.conditional_means import learn_joint
 
 Rule = Callable[[np.ndarray], np.ndarray]
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from joblib.externals.loky import get_reusable_executor
 
-from nanova.anova.exact import exact_indices
-from nanova.fitting.judging import Judging
-from nanova.fitting.stages import Stages
+from nanova.anova.exact_indices import exact_indices
+from nanova.fitting.cross_validate import Stages
+from nanova.fitting.out_of_fold import Judging
 from scripts.benchmark import cases, methods, sensors
 
 

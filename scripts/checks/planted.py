@@ -12,7 +12,7 @@ from nanova import NeuralANOVA, decompose
 from nanova.estimator.loading import regressor_of
 from nanova.product.bases import Axis, Polyline, Rule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.product.summing import summed
+from nanova.product.weighted_sum import summed
 
 VOLUME = 1e-3
 _TREND = {"input": "x1", "trend": "increasing"}

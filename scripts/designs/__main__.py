@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from nanova.reporting.numbers import significant
+from nanova.reporting.text.numbers import significant
 from scripts.designs.factorials import EXPERIMENTS
 from scripts.designs.functions import HALVES, RUNS_PER_INPUT
 from scripts.designs.logs import measured

@@ -7,13 +7,14 @@ from functools import cache
 import numpy as np
 
 from nanova import NeuralANOVA
-from nanova.data.dataset import Column, Dataset
+from nanova.data.column import Column
+from nanova.data.dataset import Dataset
 from nanova.data.rows import Rows
-from nanova.data.splits import Splitter
+from nanova.fitting.config import Recipe
 from nanova.fitting.fit import fit
-from nanova.fitting.recipe import Recipe
+from nanova.fitting.splits import Splitter
+from nanova.inference.posterior import LEVEL
 from nanova.model.fitted import FittedModel
-from nanova.training.uncertainty import LEVEL
 from scripts.designs.factorials import EXPERIMENTS
 from scripts.designs.functions import Function
 from scripts.designs.peers import PEERS

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.stats import uniform
 
 from nanova import NeuralANOVA, design
-from nanova.studies.distribution import Limits, probability
-from nanova.studies.suggesting import suggest
+from nanova.questions.distribution import Limits, probability
+from nanova.questions.suggest import suggest
 from scripts.designs.functions import HALVES, Function
 from scripts.designs.logs import measured
 from scripts.designs.measures import EXACT, fitted, relative_error

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from nanova.reporting.numbers import significant
+from nanova.reporting.text.numbers import significant
 from scripts.public.runs import COSTS, METHODS, PEERS, THIRDS
 from scripts.public.tables import SUITES
 from scripts.verdicts.clean import alarms_in

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import pandas as pd
 
-from nanova.experiments import folder
 from nanova.experiments.launch import Outcome
 from nanova.experiments.paper.plan import PaperJob
+from nanova.runs import folder
 
 
 @dataclass(frozen=True)

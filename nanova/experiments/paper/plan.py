@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from omegaconf import DictConfig
 
 from nanova.base.errors import InputError
-from nanova.experiments.composing import Composer, experiment_of
+from nanova.experiments.compose import Composer, experiment_of
 from nanova.experiments.launch import Job
 from nanova.experiments.overrides import key_of
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanova.base.errors import DataError, RunError
-from nanova.base.uris import public_uri
-from nanova.experiments.composing import Composer, experiment_of
+from nanova.experiments.compose import Composer, experiment_of
 from nanova.experiments.launch import Outcome, launch
 from nanova.experiments.paper.figures import ablation_figures, figure_files, paper_figures
 from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.plan import PaperJob, plan
 from nanova.experiments.paper.tables import table_files
-from nanova.experiments.tracking import Tracker
 from nanova.io.files import starts_with, to_csv
 from nanova.io.folder import OutputFolder
-from nanova.reporting.console import say, warn
+from nanova.reporting.text.console import say, warn
+from nanova.runs.tracking import Tracker
+from nanova.runs.tracking_config import public_uri
 
 _QUICK_LABEL = "QUICK RUN at a small budget, not the paper's protocol. "
 

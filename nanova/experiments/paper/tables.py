@@ -11,7 +11,7 @@ from nanova.anova.naming import term_name
 from nanova.base.protocols import subsets
 from nanova.experiments.paper.measured import Measured
 from nanova.io.files import to_csv
-from nanova.reporting.numbers import plus_minus
+from nanova.reporting.text.numbers import plus_minus
 
 DATASETS = {
     "Ishigami": "ishigami_b005",

@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from nanova.data.links import LOGIT, Link
+from nanova.inference.posterior import LEVEL, normal_score
 from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels
-from nanova.training.uncertainty import LEVEL, normal_score
 
 _DOT_AREA = 12  # In square points, for one row.
 

@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from nanova.anova.naming import in_words, names_in
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import Points
-from nanova.data.blanks import BLANK_LEVEL
+from nanova.data.dataset import BLANK_LEVEL
 from nanova.data.links import Link
+from nanova.inference.posterior import LEVEL
 from nanova.model.fitted import FittedModel
-from nanova.reporting import scales
 from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, panels, plain
-from nanova.reporting.numbers import resolved, significant
-from nanova.training.uncertainty import LEVEL
+from nanova.reporting.text import labels
+from nanova.reporting.text.numbers import resolved, significant
 
 _MAX_BARS = 12
 _VISIBLE = 0.002  # Of the largest term.
@@ -71,7 +71,7 @@ def waterfall(model: FittedModel, x: Points) -> Figure:
     prediction, low, high = (
         resolved(value, np.ptp(interval) if model.link.scale else span) for value in interval
     )
-    title = f"Predicted {scales.of_predictions(model)}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
+    title = f"Predicted {labels.of_predictions(model)}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
     missing = [name for name, value in zip(model.names, x[0], strict=True) if np.isnan(value)]
     lacks = f"\nMissing: {textwrap.shorten(', '.join(missing), 80, placeholder=' …')}" if missing else ""
     figure, (ax,) = panels(1, title=title + lacks)
@@ -93,6 +93,6 @@ def waterfall(model: FittedModel, x: Points) -> Figure:
         fontsize="small",
     )
     ax.set_yticks(steps.index, [plain(textwrap.fill(name, _NAME_WIDTH)) for name in steps.name])
-    ax.set(xlabel=plain(scales.of_terms(model)), ylim=(last + 0.6, -0.6))
+    ax.set(xlabel=plain(labels.of_terms(model)), ylim=(last + 0.6, -0.6))
     ax.margins(x=0.14)
     return figure

@@ -1,0 +1,1 @@
+"""Checks of a model against an expert's expectations, and against new rows."""

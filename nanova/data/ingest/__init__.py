@@ -1,0 +1,1 @@
+"""Datasets from their sources: a DataFrame, a file, a test function or a UCI table."""

@@ -1,0 +1,1 @@
+"""Surrogates of a function or of another library's model."""

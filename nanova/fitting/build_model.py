@@ -1,0 +1,230 @@
+"""From trained networks to the fitted model: everything that needs the rows is worked out here, once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from nanova.anova.decomposition import Decomposition, ScaledModel
+from nanova.anova.dispatch import scaled_model
+from nanova.anova.hooker import Hooker, hooker
+from nanova.anova.naming import term_name
+from nanova.base.deferred import Deferred
+from nanova.base.diagnostics import Diagnostic
+from nanova.base.progress import progress_bar
+from nanova.base.threads import together
+from nanova.data.dataset import Dataset
+from nanova.data.links import IDENTITY
+from nanova.data.marginals import Marginal, Observed, Quantiles, Range
+from nanova.data.rows import Rows
+from nanova.data.screening.aliases import Aliases, aliases
+from nanova.data.screening.dependence import Dependence
+from nanova.data.target_scale import Grain
+from nanova.fitting.config import Recipe
+from nanova.fitting.cross_validate import Stages
+from nanova.fitting.diagnostics.fit_warnings import Doubts, about_a_link, about_zeros, doubts_about
+from nanova.fitting.diagnostics.monotone_cost import Constraining
+from nanova.fitting.diagnostics.residual_clusters import Clusters, find_clusters
+from nanova.fitting.drift_reference import baseline_of
+from nanova.fitting.error_tables import evaluate
+from nanova.fitting.out_of_fold import Judging
+from nanova.model.drift.reference import Baseline
+from nanova.model.evaluation import Request
+from nanova.model.fitted import FittedModel
+from nanova.model.input_distribution import Law
+from nanova.model.inputs import Input
+from nanova.model.marginal_grid import PairCounts, Spread, steps_of
+
+_ROWS_FOR_LOSSES = 200
+_PAIRED_INPUTS = 20  # The rows are counted over the pairs of this many inputs, the strongest ones.
+_MAX_CELLS = 10_000  # In the map of such a pair. Only inputs with very many categories have more.
+
+
+@dataclass(frozen=True)
+class Delivery:
+    dataset: Dataset
+    stages: Stages
+    request: Request
+    # The rows that stand for the inputs' distribution, if they are not those that the network was fitted to.
+    stand_in: Rows | None = None
+    explained: float | None = None  # The R² of a whole curve, if this is one of its components.
+    held_out_by: Clusters | None = None  # If the trials were tested on clusters that earlier ones have shown.
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        with threadpool_limits(1):
+            together(lambda: self.judging.outcome, lambda: self.final)  # Both take long, and both are needed.
+            return self.held_out_by or find_clusters(self.dataset, self.judging)
+
+    @cached_property
+    def model(self) -> FittedModel:
+        encoding, final, judging = self.stages.splits.encoding, self.stages.final, self.judging
+        with threadpool_limits(1), progress_bar(4, "analysis") as progress:
+            clustered = self.clusters
+            doubts = self._doubts()
+            progress.update()
+            evaluation = evaluate(judging, clustered, self.dataset.blanks, self.request, ranked=doubts.ranked)
+            constraining, objections = Constraining(judging), list[Diagnostic]()
+            if encoding.monotone:
+                evaluation = replace(evaluation, scores={**evaluation.scores, **constraining.scores})
+                objections += constraining.warnings()
+            progress.update()
+            inputs = self._inputs()
+            progress.update()
+            pair_counts = self._pair_counts(inputs)
+            calibration = judging.calibration(self.final)
+        diagnostics = (
+            *self.dataset.diagnostics,
+            *final.warnings,
+            *clustered.warnings,
+            *objections,
+            *doubts.warnings,
+            *self._about_a_link(),
+        )
+        return FittedModel(
+            inputs,
+            encoding.target,
+            encoding.transform,
+            final.network,
+            self.final.uncertainty,
+            self.final.joint,
+            self._hooker(),
+            link=encoding.link,
+            monotone=encoding.monotone,
+            calibration=calibration,
+            floor=encoding.floor,
+            rmse=encoding.transform.change_in_units(judging.rmse),
+            r2=judging.r2,
+            n_rows=len(self.stages.fitted),
+            measure=encoding.measure,
+            measure_is_observed=encoding.measure_is_observed,
+            settings=self.stages.recipe.model_dump(include=set(Recipe.model_fields)),
+            choices={name: str(choice) for name, choice in final.choices.items()},
+            weighing=final.weighing,
+            holds_rows=final.holds_rows,
+            request=self.request,
+            ranked=doubts.ranked,
+            diagnostics=diagnostics,
+            evaluation=evaluation,
+            pair_counts=pair_counts,
+            dependence=self._clear_pairs(),
+            duplicates=doubts.duplicates,
+            failures=self.dataset.failures,
+            grain=Grain() if self.explained is not None else Grain.of(self.dataset.rows.y),
+            baseline=Deferred(self._baseline),
+        )
+
+    @cached_property
+    def reference(self) -> Rows:
+        """The rows that stand for the inputs' distribution. New lots take away the favour of wild rows."""
+        return (self.stand_in or self.stages.fitted).impartial()
+
+    @cached_property
+    def judging(self) -> Judging:
+        return Judging(self.stages)
+
+    @cached_property
+    def final(self) -> ScaledModel:
+        """The fit that is delivered."""
+        training, rows = self.stages.final, self.stages.fitted
+        means = np.array([values.mean() for values in self._known])
+        encoding, groups = self.stages.splits.encoding, self._dependence.groups
+        joint = self.stages.recipe.model.joint(training.network, self.reference, encoding, groups)
+        if uncertainty := training.uncertainty:
+            # If it claims less noise than the trials, no unseen row bears that out.
+            noise = max(uncertainty.noise, self.judging.noise)
+            uncertainty = replace(uncertainty, noise=noise, aliased=self._aliases.rivals)
+        return scaled_model(training.network, means, len(rows), uncertainty, joint)
+
+    @cached_property
+    def _aliases(self) -> Aliases:
+        return aliases(self.stages.fitted, self.stages.splits.encoding.inputs)
+
+    @cached_property
+    def _known(self) -> list[np.ndarray]:
+        """Each input's values in the fitted rows. One that is always empty counts as 0."""
+        rows = self.stages.fitted
+        return [values if len(values) else np.zeros(1) for values in map(rows.known, range(rows.x.shape[1]))]
+
+    @cached_property
+    def _dependence(self) -> Dependence:
+        return Dependence.of(self.reference, self.stages.splits.encoding.inputs)
+
+    def _doubts(self) -> Doubts:
+        if self.request.decompose and isinstance(self.final, Decomposition):
+            return doubts_about(self.final, self.judging, self._aliases, self.explained)
+        return Doubts([Diagnostic("no_terms", self.final.obstacle)] if self.final.obstacle else [])
+
+    def _about_a_link(self) -> Iterator[Diagnostic]:
+        dataset, judging = self.dataset, self.judging
+        if judging.explains:
+            yield from about_zeros(dataset.target.name, dataset.link, *judging.outcome[:2])
+        if dataset.origin is not None and dataset.link == IDENTITY and not dataset.samples:
+            outcome = judging.outcome
+            yield from about_a_link(
+                dataset.target.name, dataset.rows.y, outcome.errors, outcome.predicted, judging.r2
+            )
+
+    def _hooker(self) -> Deferred[Hooker] | None:
+        if not isinstance(self.final, Decomposition):
+            return None
+        columns = self.stages.splits.encoding.inputs
+        return Deferred(partial(hooker, self.final, self.reference, columns))
+
+    def _baseline(self) -> Baseline:
+        model, (rows, predicted, _) = self.model, self.judging.outcome
+        errors = model.transform.change_in_units(predicted - rows.y)
+        inside = self.judging.unfloored.is_inside(model.calibration, model.link)
+        return baseline_of(
+            model, self.stages.splits.encoding, self.reference, rows, errors[:, None], inside[:, None]
+        )
+
+    def _inputs(self) -> tuple[Input, ...]:
+        encoding, x = self.stages.splits.encoding, self.reference.sample(_ROWS_FOR_LOSSES).x
+        losses = np.sqrt(self.final.squared_losses(x).sum(axis=0) / np.maximum((~np.isnan(x)).sum(axis=0), 1))
+
+        def entry(k: int) -> Input:
+            column, scale, known = encoding.inputs[k], encoding.input_scales[k], self._known[k]
+            blank, values = self.dataset.blanks.get(k), scale.icdf(known)
+            if blank and blank.telling and not column.levels:
+                values = values[~np.isclose(known, scale.cdf(np.array(blank.value)))]
+            return Input(
+                replace(column, distribution=None),
+                scale if isinstance(scale, Range) else Quantiles.of(scale),
+                low := float(values.min()),
+                high := float(values.max()),
+                self.final.means[k],
+                losses[k],
+                Spread.of(column, scale, encoding.marginals[k], self.reference.known(k)),
+                steps_of(values[:0] if column.levels else values),
+                blank,
+                Law.of(column, scale, self._where_it_applies(k), low, high),
+                "follows its declared distribution" if k in encoding.narrow else None,
+            ).snapped()
+
+        return tuple(map(entry, range(len(encoding.inputs))))
+
+    def _where_it_applies(self, k: int) -> Marginal:
+        """An input's marginal, without the value at which it is held elsewhere."""
+        encoding, blank = self.stages.splits.encoding, self.dataset.blanks.get(k)
+        if not (blank and blank.where.cuts and isinstance(encoding.referred[k], Observed)):
+            return encoding.referred[k]
+        x = self.dataset.rows.sample().x
+        return Observed(encoding.input_scales[k].cdf(x[~blank.where.holds(x) & ~np.isnan(x[:, k]), k]))
+
+    def _pair_counts(self, inputs: Sequence[Input]) -> tuple[PairCounts, ...]:
+        strongest = sorted(sorted(range(len(inputs)), key=lambda k: -inputs[k].loss)[:_PAIRED_INPUTS])
+        return tuple(
+            PairCounts.of(self.reference, (j, k), (inputs[j].side, inputs[k].side))
+            for j, k in combinations(strongest, 2)
+            if len(inputs[j].side.grid.scaled) * len(inputs[k].side.grid.scaled) <= _MAX_CELLS
+        )
+
+    def _clear_pairs(self) -> pd.DataFrame | None:
+        names, dependence = self.stages.splits.encoding.names, self._dependence
+        rows = [(term_name(pair, names), dependence.strength[pair]) for pair in dependence.clear_pairs]
+        return pd.DataFrame(rows, columns=["pair", "strength"]) if rows else None

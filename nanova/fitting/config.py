@@ -1,0 +1,105 @@
+"""A model with the way that it is trained: all that a fit needs besides the rows.
+
+A default stands in its settings' class, or in `DEFAULTS` if it depends on the model. The library,
+`nanova fit` and Hydra's config groups all take it from there.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from nanova.base.errors import InputError, unknown
+from nanova.base.settings import Settings
+from nanova.mixed.optimizers import Adam, Bfgs, LevenbergMarquardt
+from nanova.mixed.settings import ActivationName, Mixed, Mlp, Nam
+from nanova.trainers.ensemble import Product
+from nanova.trainers.settings import LEAST_SQUARES, Auto, Gibbs, Kernel
+
+
+class ModelDefaults(NamedTuple):
+    model: Settings
+    optimizers: tuple[Settings, ...]  # Those that can train it, the default one first.
+    activation: ActivationName = "sigmoid"
+
+    def optimizer(self, name: str | None = None) -> dict[str, Any]:
+        by_name = {settings["name"]: settings for settings in map(Settings.model_dump, self.optimizers)}
+        if name is not None and name not in by_name:
+            raise unknown(f"optimizer of model={self.model.model_dump()['name']}", name, by_name)
+        return by_name[name or next(iter(by_name))]
+
+
+_NAM_L2 = 1e-6
+DEFAULTS = {
+    "product": ModelDefaults(Product(), (Auto(), LEAST_SQUARES, Gibbs(), Kernel())),
+    "mixed": ModelDefaults(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
+    "mlp": ModelDefaults(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
+    # A network per input makes too many parameters for the other optimizers' full matrices.
+    "nam": ModelDefaults(Nam(), (Adam(l2=_NAM_L2), LevenbergMarquardt(l2=_NAM_L2), Bfgs(l2=_NAM_L2)), "relu"),
+}
+
+
+class Recipe(Settings):
+    model: Annotated[Mixed | Product | Mlp | Nam, Field(discriminator="name")]
+    activation: ActivationName
+    optimizer: Annotated[
+        LevenbergMarquardt | Bfgs | Adam | Gibbs | Kernel | Auto, Field(discriminator="name")
+    ]
+
+    @classmethod
+    def parse(cls, config: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(config)
+        except ValidationError as error:
+            raise InputError(" ".join(map(_explain, error.errors()))) from error
+
+    @classmethod
+    def with_options(cls, model: str, options: Mapping[str, Any]) -> Self:
+        return cls.parse(filled_in(model, options))
+
+
+def filled_in(model: str, options: Mapping[str, Any], **others: Any) -> dict[str, Any]:
+    """The settings for a user's table, nested and unchecked: the model's defaults, changed by the options.
+
+    An option is named as on the command line, such as optimizer.max_steps, or is nested. `others` are the
+    defaults of further settings.
+    """
+    if model not in DEFAULTS:
+        raise unknown("model", str(model), DEFAULTS)
+    defaults, flat = DEFAULTS[model], _flattened(options)
+    name = flat.pop("optimizer", None) or flat.pop("optimizer.name", None)
+    optimizer, activation = defaults.optimizer(name and str(name)), flat.pop("activation", None)
+    settings = {"model": defaults.model.model_dump(), "optimizer": optimizer, **others}
+    known = [key for key in _flattened(settings) if not key.endswith(".name")]
+    for key, value in flat.items():
+        if key not in known:
+            raise unknown("setting", key, ["activation", "optimizer", *known])
+        group, _, setting = key.rpartition(".")
+        (settings[group] if group else settings)[setting] = value
+    # rep is the paper's choice for one hidden layer. With sigmoids, that fits a noisy table far worse.
+    shallow = model == "mixed" and settings["model"]["hidden_layers"] == 1
+    return settings | {"activation": activation or ("rep" if shallow else defaults.activation)}
+
+
+def _flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        flat |= (
+            _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        )
+    return flat
+
+
+def _explain(error: ErrorDetails) -> str:
+    path = list(map(str, error["loc"])) or ["the config"]
+    if path[0] in ("dataset", "model", "optimizer"):
+        del path[1:2]  # The tag of the union's member.
+    key = ".".join(path)
+    if error["type"] == "extra_forbidden":
+        return f"There is no setting {key!r}. `nanova train --cfg job` lists the settings."
+    if error["type"] == "missing":
+        return f"{key} needs a value."
+    if error["type"].startswith("union_tag"):
+        return f"Choose the {key} as a whole, as in {key}=NAME, without changing its name."
+    return f"{key}={error['input']!r} is not valid: {error['msg'].replace('Input should', 'it should')}."

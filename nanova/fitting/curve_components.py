@@ -1,0 +1,89 @@
+"""The networks of a curve's components: how many there are, and their training on the same folds."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float
+from threadpoolctl import threadpool_limits
+
+from nanova.base.workers import side_by_side
+from nanova.data.curves import Components, Table
+from nanova.data.rows import Rows
+from nanova.data.target_scale import UNSCALED, TargetTransform
+from nanova.fitting.config import Recipe
+from nanova.fitting.cross_validate import Stages
+from nanova.fitting.folds import Fold
+from nanova.fitting.out_of_fold import Judging
+from nanova.fitting.splits import Splits
+from nanova.trainers.hyperparameters import CURVES
+from nanova.trainers.postprocess.compression import within
+
+
+class Trained(NamedTuple):
+    found: Components
+    scores: Float[np.ndarray, "rows components"]  # By `Rows.place`.
+    stages: list[Stages]  # Of each component.
+    left: Float[np.ndarray, " samples"]  # The variance of the further ones, as far as it is no noise.
+
+    @classmethod
+    def of(cls, values: Table, splits: Splits, recipe: Recipe, rng: np.random.Generator) -> Self:
+        rows = splits.all
+        with threadpool_limits(1):
+            found = Components.of(values[rows.place], rows.weight)
+            left = _left(found, len(rows))
+            count = int(np.clip(np.argmax(left.max(axis=1) <= CURVES.omitted), 1, CURVES.most))
+            scores, precisions = found.scores(values, count)
+        enough = CURVES.enough * float(np.linalg.norm(found.sizes))
+        tasks = map(partial(_with_target, splits), scores.T, precisions.T)
+        jobs = [
+            partial(_trained, recipe, task, own, hasty=c >= CURVES.careful, enough=enough)
+            for c, (task, own) in enumerate(zip(tasks, rng.spawn(count), strict=True))
+        ]
+        return cls(found, scores, side_by_side(__name__, jobs, "component"), left[count] * found.scales**2)
+
+
+def _left(components: Components, n_rows: int) -> Float[np.ndarray, "counts samples"]:
+    """The scaled variance of the components beyond each count, as far as they stand out from noise.
+
+    Each sample's noise is read from the components that are too weak to be fitted. It gives sizes up to
+    1 + √aspect times its own (Marchenko & Pastur 1967). With few samples or rows, there is nothing to read.
+    """
+    squares, directions = components.sizes**2, components.directions**2
+    variances = squares[:, None] * directions
+    if len(squares) > 2 * CURVES.most:
+        weak, aspect = slice(CURVES.most, None), len(squares) / max(n_rows, len(components.means))
+        noise = directions @ (variances[weak].sum(axis=0) / directions[weak].sum(axis=0).clip(1e-300))
+        variances[squares < CURVES.above_noise * (1 + aspect**0.5) ** 2 * noise] = 0
+    return np.vstack([variances[::-1].cumsum(axis=0)[::-1], np.zeros(len(components.means))])
+
+
+def _with_target(splits: Splits, y: np.ndarray, precision: np.ndarray) -> Splits:
+    """Both are by the rows' places. The target is not scaled."""
+    precision = precision / np.average(precision[splits.all.place], weights=splits.all.weight)
+
+    def changed(rows: Rows) -> Rows:
+        return replace(rows, y=y[rows.place], weight=rows.weight * precision[rows.place])
+
+    return replace(
+        splits,
+        folds=tuple(Fold(*map(changed, fold)) for fold in splits.folds),
+        all=changed(splits.all),
+        encoding=replace(splits.encoding, transform=UNSCALED),
+    )
+
+
+def _trained(
+    recipe: Recipe, splits: Splits, rng: np.random.Generator, *, hasty: bool, enough: float
+) -> Stages:
+    """Every variance of the curve needs all pairs of units, so each network is given few.
+
+    A weaker component that cannot be predicted is taken for noise, and for zero. Its doubt remains.
+    """
+    stages = Stages.trained(recipe, splits, rng, hasty=hasty, enough=enough)
+    with threadpool_limits(1):
+        judging = Judging(stages)
+        tolerance = CURVES.gap * max(enough, judging.rmse)
+        kept = TargetTransform(0.0, float(judging.explains or not hasty))
+        return stages.changed(lambda network: within(network, splits.all, tolerance, rng).in_units(kept))

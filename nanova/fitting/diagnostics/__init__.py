@@ -1,0 +1,1 @@
+"""The warnings that follow from a fit's results."""

@@ -1,0 +1,1 @@
+"""The statistics that every network shares: likelihoods, posteriors and conformal intervals."""

@@ -1,0 +1,1 @@
+"""The summaries of the training rows that new rows are compared with."""

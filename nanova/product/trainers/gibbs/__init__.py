@@ -1,1 +1,0 @@
-"""Block Gibbs sampling, in several chains whose mean is compressed."""

@@ -1,1 +1,0 @@
-"""Gaussian processes whose kernels are products over the inputs, so that their fits are product networks."""

@@ -1,0 +1,49 @@
+"""What a product model was made of, and why, in words."""
+
+from nanova.model.fitted import FittedModel
+from nanova.reporting.text.numbers import significant
+
+_MEMBERS = {
+    "lm": "least squares",
+    "gibbs": "the sampler",
+    "smooth": "the smooth kernel",
+    "rough": "the rough kernel",
+}
+_ROWS = (
+    "The model file holds inputs of training rows, as the centres of kernels. "
+    "A fit without model.keep_rows=true leaves them out."
+)
+
+
+def about_choice(model: FittedModel) -> list[str]:
+    """The members' weights and errors if there was a choice, and a notice if the file holds rows."""
+    count = model.choices.get("components")
+    curve = (
+        [f"The curve is a weighted sum of {count} components, each with a network of its own."]
+        if count
+        else []
+    )
+    return curve + _about_members(model) + about_rows(model)
+
+
+def about_rows(model: FittedModel) -> list[str]:
+    return [_ROWS] * model.holds_rows
+
+
+def _about_members(model: FittedModel) -> list[str]:
+    if not (weighing := model.weighing) or len(weighing.standings) < 2:
+        return []
+    chosen, dropped = list[str](), list[str]()
+    least = min(standing.rmse for standing in weighing.standings.values()) or 1
+    for name, standing in weighing.standings.items():
+        if model.link.scale:  # A deviance has no unit that a reader knows.
+            error = f"(relative error {standing.rmse / least:.2f})"
+        else:
+            error = f"(RMSE {significant(model.transform.change_in_units(standing.rmse))})"
+        if standing.weight:
+            chosen.append(f"{standing.weight:.0%} {_MEMBERS[name]} {error}")
+        else:
+            dropped.append(f"{_MEMBERS[name]} {error}")
+    judges = f"in {weighing.n_folds} folds" if weighing.n_folds > 1 else "that were held out"
+    text = f"By their errors on {weighing.n_rows:,} rows {judges}, the model is {', '.join(chosen)}."
+    return [text + (f" Left out, as adding too little: {', '.join(dropped)}." if dropped else "")]

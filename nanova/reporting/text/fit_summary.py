@@ -1,0 +1,132 @@
+"""What `nanova fit` prints: a short answer, in the user's names and units."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from nanova.base.diagnostics import Diagnostic
+from nanova.inference.posterior import LEVEL
+from nanova.model.curve import Curve
+from nanova.model.fitted import FittedModel
+from nanova.model.outputs import Outputs, gathered
+from nanova.reporting.tables import Tables, of_whole_curve
+from nanova.reporting.text import labels
+from nanova.reporting.text.console import WIDTH, about_dependence, text_table
+from nanova.reporting.text.ensemble import about_choice, about_rows
+from nanova.reporting.text.numbers import NOTABLE, percent
+from nanova.reporting.text.verdict import Verdict, advice, how_judged
+from nanova.storage.archive import FILE_NAME
+
+_MAX_INPUTS, _MAX_INTERACTIONS, _MAX_LISTED = 15, 5, 4
+
+
+def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
+    verdict = Verdict.of(model)
+    lines = (
+        f"{labels.of_predictions(model)}, from {len(model.inputs)} inputs and {model.n_rows:,} rows",
+        f"On held-out rows: {verdict.accuracy}"
+        + ("." if verdict.auc is not None else f", RMSE {model.rmse:.3g}, in the target's units."),
+        textwrap.fill(how_judged(model), WIDTH),
+        verdict.headline,
+        *(textwrap.fill(text, WIDTH) for text in (advice(model), *labels.about_the_fit(model)) if text),
+    )
+    parts = ["\n".join(lines)]
+    if "inputs" in tables:
+        parts += [
+            _inputs(tables["inputs"], labels.of_shares(model), verdict),
+            _interactions(tables["terms"], tables["orders"], verdict),
+        ]
+    if "groups" in tables:
+        parts.append(_shares(tables["groups"], "group"))
+    if "dependent_terms" in tables:
+        parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
+    parts += [textwrap.fill(text, WIDTH) for text in about_choice(model)]
+    return _ended(parts, model.diagnostics, folder)
+
+
+def of_outputs(model: Outputs, tables: Tables, folder: Path) -> str:
+    """For a curve, the findings about the whole. For several targets, a line each."""
+    if isinstance(model, Curve):
+        whole = of_whole_curve(tables)
+        heading = (
+            f"The whole curve, in which each of the {len(model.targets)} samples counts by its variance."
+        )
+        return f"{heading} inputs.csv has each one.\n{findings(model.outline, whole, folder)}"
+    models = list(model.each())
+    verdicts = list(map(Verdict.of, models))
+    rows = {
+        "target": list(map(labels.of_predictions, models)),
+        "rows": [f"{one.n_rows:,}" for one in models],
+        "fit": [verdict.grade for verdict in verdicts],
+        "on held-out rows": [verdict.accuracy for verdict in verdicts],
+    }
+    parts = [f"{len(models)} targets, from {len(model.names)} inputs\n{text_table(pd.DataFrame(rows))}"]
+    if "inputs" in tables:
+        parts.append(_strongest(tables["inputs"], models, verdicts))
+    remarks = gathered([(one.target.name, labels.about_the_fit(one) + about_rows(one)) for one in models])
+    return _ended(parts + [textwrap.fill(text, WIDTH) for text in remarks], model.diagnostics, folder)
+
+
+def _strongest(inputs: pd.DataFrame, models: Sequence[FittedModel], verdicts: Sequence[Verdict]) -> str:
+    def line(model: FittedModel, verdict: Verdict) -> dict[str, str]:
+        own = inputs[(inputs.target == model.target.name) & (inputs.total >= NOTABLE)].nlargest(
+            _MAX_LISTED, "total"
+        )
+        shares = ", ".join(
+            f"{name} {percent(share)}" for name, share in zip(own.input, own.total, strict=True)
+        )
+        return {
+            "target": labels.of_terms(model),
+            "strongest inputs": "doubtful: " * (verdict.grade == "poor") + shares,
+        }
+
+    table = text_table(pd.DataFrame(map(line, models, verdicts)))
+    return (
+        f"Shares of each model's variance, interactions included\n{table}\nThey are for {models[0].measure}."
+    )
+
+
+def _ended(parts: list[str], warnings: Sequence[Diagnostic], folder: Path) -> str:
+    listed = [
+        textwrap.fill(f"- {text}", WIDTH, subsequent_indent="  ", break_on_hyphens=False) for text in warnings
+    ]
+    places = f"Files: {folder}\nReport: {folder / 'report.html'}\nModel: {folder / FILE_NAME}"
+    return "\n\n".join([*parts, *["\n".join(["Warnings", *listed])] * bool(listed), places])
+
+
+def _inputs(inputs: pd.DataFrame, measure: str, verdict: Verdict) -> str:
+    bounds = f", with {LEVEL:.0%} intervals" if inputs.total_low.notna().any() else ""
+    more = (
+        f"\n… and {len(inputs) - _MAX_INPUTS} weaker ones in inputs.csv." if len(inputs) > _MAX_INPUTS else ""
+    )
+    table = _shares(inputs.nlargest(_MAX_INPUTS, "total"), "input")
+    left = f"\nThe model leaves {percent(verdict.unexplained)} of the target's variance unexplained."
+    return (
+        f"{'Doubtful shares' if verdict.grade == 'poor' else 'Shares'} of the model's variance{bounds}\n"
+        f"{table}{more}\nThey are for {measure}.{left if verdict.auc is None else ''}"
+    )
+
+
+def _shares(table: pd.DataFrame, key: str) -> str:
+    cells = {
+        heading: list(map(_with_bounds, table[kind], table[f"{kind}_low"], table[f"{kind}_high"]))
+        for kind, heading in (("first", "alone"), ("total", "with its interactions"))
+    }
+    return text_table(table[[key]].assign(**cells))
+
+
+def _interactions(terms: pd.DataFrame, orders: pd.DataFrame, verdict: Verdict) -> str:
+    hold = "may hold" if verdict.grade == "poor" else "hold"
+    total = f"Interactions {hold} {orders.share[orders.order > 1].sum():.1%} of the variance"
+    notable = terms[(terms.order.fillna(0) > 1) & (terms.share >= NOTABLE)].head(_MAX_INTERACTIONS)
+    if notable.empty:
+        return f"{total}."
+    shares = list(map(_with_bounds, notable.share, notable.low, notable.high))
+    return f"{total}\n" + text_table(pd.DataFrame({"interaction": notable.term, "share": shares}))
+
+
+def _with_bounds(share: float, low: float, high: float) -> str:
+    return percent(share) + ("" if np.isnan(low) else f" ({100 * low:.1f} to {100 * high:.1f})")

@@ -1,0 +1,78 @@
+"""What a model's predictions and terms are measured in, and what it was held to, in words."""
+
+import pandas as pd
+
+from nanova.base.defaults import DIRECTION_OF
+from nanova.data.links import IDENTITY, LOGIT
+from nanova.model.fitted import FittedModel
+from nanova.reporting.text.numbers import significant
+
+
+def of_predictions(model: FittedModel) -> str:
+    return f"P({_event(model)})" if model.link == LOGIT else model.target.label
+
+
+def of_terms(model: FittedModel) -> str:
+    if model.link == IDENTITY:
+        return model.target.label
+    return f"the {model.link.scale} of {_event(model) if model.link == LOGIT else model.target.label}"
+
+
+def of_shares(model: FittedModel) -> str:
+    """To follow "for"."""
+    return model.measure + (f", on the {model.link.scale} scale" if model.link.scale else "")
+
+
+def marked(table: pd.DataFrame, model: FittedModel) -> pd.DataFrame:
+    """A table of terms or shares, for a file. Under a link it has one more column, which names the scale."""
+    return table.assign(scale=model.link.scale) if model.link.scale else table
+
+
+def about_the_fit(model: FittedModel) -> list[str]:
+    """A sentence or two for each of the link, the weights, the monotone inputs and the conditions."""
+    return list(
+        filter(
+            None,
+            (about(model) for about in (_about_link, _about_weights, _about_monotone, _about_conditions)),
+        )
+    )
+
+
+def _about_conditions(model: FittedModel) -> str | None:
+    stated = model.conditions
+    return f"Conditions: {stated}. The errors are those of all the rows." if stated else None
+
+
+def _event(model: FittedModel) -> str:
+    return f"{model.target.name} = {model.target.levels[1]}"
+
+
+def _about_link(model: FittedModel) -> str | None:
+    if model.link == IDENTITY:
+        return None
+    predictions, factor = ("probabilities", "odds") if model.link == LOGIT else ("means", "mean")
+    return (
+        f"Predictions are {predictions}. Effects and shares are of {of_terms(model)}, where an effect of 0.7 "
+        f"doubles the {factor}."
+    )
+
+
+def _about_weights(model: FittedModel) -> str | None:
+    if not (name := model.request.weighted_by):
+        return None
+    return f"The weights in {name!r} count in the fit and its errors, and not in the inputs' distribution."
+
+
+def _about_monotone(model: FittedModel) -> str | None:
+    if not model.monotone:
+        return None
+    scores = model.evaluation.scores if model.evaluation else {}
+    held = " and ".join(f"{DIRECTION_OF[sign]} in {model.names[k]!r}" for k, sign in model.monotone.items())
+    text = f"The model is guaranteed to be monotone: {held}."
+    name, key = ("log loss", "log_loss") if model.link == LOGIT else ("RMSE", "rmse")
+    if (free := scores.get(f"unconstrained_{key}")) is None:  # It is not measured anew for a part of a model.
+        return text
+    return (
+        f"{text} The cost of that constraint: the held-out {name} is "
+        f"{significant(scores.get(key, model.rmse))} with it, and {significant(free)} without."
+    )

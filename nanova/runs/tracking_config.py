@@ -1,0 +1,58 @@
+"""A tracking URI may hold a password or a token, so only its address is ever written."""
+
+import os
+import re
+from urllib.parse import unquote
+
+from pydantic import Field
+
+from nanova.base.settings import Settings, Text
+
+# People leave @, / and ? unescaped in credentials, which `urllib.parse` would then take for the address. So
+# the credentials are the shortest start that leaves a well-formed address, and perhaps a query.
+_URI = re.compile(
+    r"""
+    (?P<scheme>.*?://)
+    (?:
+        (?P<file>/[^?#]*) .*                          # A path alone, as of SQLite.
+    |
+        (?:(?:(?![?;][\w.-]+=).)*?@)??                # Credentials, with nothing in them like a query.
+        (?P<host>(?:[\w.%-]+|\[[\w:.]+\]) (?::\d+)?)
+        (?P<path>/[^?#;@]*)?
+        (?:[?#;] (?(path)(?:[\w.-]+=.*|[^@]*)|[^@]*))?  # A query may hold an @ only after a path.
+        ['"]?
+    )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_SHORTEST_SECRET = 3  # Shorter parts of a URI would match all over a message.
+
+
+def public_uri(text: str) -> str:
+    """The scheme, host and path of a URI, or of an override that ends with one.
+
+    Of a URI that could be read in two ways, only the scheme is left. Other text stays as it is.
+    """
+    if parts := _URI.fullmatch(text):
+        return "".join(filter(None, parts.group("scheme", "file", "host", "path")))
+    return re.sub("(?s)(?<=://).*", "***", text)
+
+
+def without_secrets(message: str, uri: str) -> str:
+    """A library's message, with every word of the URI masked that `public_uri` leaves out."""
+    public = public_uri(uri)
+    words = set(re.split(r"""[:/@?#&;=\s'"]""", f"{uri} {unquote(uri)}"))
+    secrets = [word for word in words if len(word) >= _SHORTEST_SECRET and word not in public]
+    message = message.replace(uri, public)
+    for secret in sorted(secrets, key=len, reverse=True):
+        message = message.replace(secret, "***")
+    return message
+
+
+# Where runs are logged. The process that logs them reads this, and so it imports nothing heavy.
+
+
+class Tracking(Settings):
+    # None is a SQLite file under outputs.
+    uri: str | None = Field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI"))
+    experiment: Text = "nanova"

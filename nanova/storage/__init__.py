@@ -1,0 +1,1 @@
+"""The model file, and everything that opens what earlier releases stored."""

@@ -1,0 +1,418 @@
+"""Version 3 of the model file, key by key. docs/formats.md says what the keys mean.
+
+The keys, on the left, are fixed. The attributes that they are taken from, on the right, are free to change.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any, get_args
+
+from nanova.anova.hooker import Hooker, SlowFeatures, TermBases
+from nanova.base.diagnostics import Diagnostic, Severity
+from nanova.data.column import Column, Family
+from nanova.data.dataset import Blank
+from nanova.data.links import Link, Log, Logit
+from nanova.data.marginals import Atoms, Quantiles, Range
+from nanova.data.regions import Cut, Region
+from nanova.data.target_scale import Grain, TargetTransform
+from nanova.inference.conformal import Calibration, NoiseLaw
+from nanova.inference.posterior import Combined, Draws, Uncertainty
+from nanova.inference.trainer import Standing, Weighing
+from nanova.io.csv_layout import Layout
+from nanova.model.curve import Component, Curve, Sample
+from nanova.model.drift.reference import Baseline, Bins, Errors, Level
+from nanova.model.evaluation import Cloning, Evaluation, Request
+from nanova.model.fitted import FittedModel
+from nanova.model.input_distribution import Law
+from nanova.model.inputs import Input
+from nanova.model.marginal_grid import Grid, PairCounts, Spread
+from nanova.model.outputs import Several
+from nanova.product.bases import Axis, Legendre, Polyline, Rule
+from nanova.product.gp_draws import SharedUnits
+from nanova.product.input_mixture import Coordinate, Joint, Mixture
+from nanova.product.network import ProductNetwork, Weights
+from nanova.storage.codec import (
+    ARRAY,
+    COUNT,
+    FLAG,
+    INTEGER,
+    JSON,
+    MEASURE,
+    MEASURES,
+    NONNEGATIVE,
+    NUMBER,
+    POSITIVE,
+    TEXT,
+    Checked,
+    Codec,
+    Frame,
+    Later,
+    Many,
+    Maybe,
+    Named,
+    OneOf,
+    Plain,
+    Record,
+)
+
+VERSION = 3
+
+
+def _in_jax(module: str, name: str) -> Callable[..., Any]:
+    """A class of the paper's side, imported on first use: a product model does without JAX."""
+    return lambda **values: getattr(import_module(f"nanova.mixed.{module}"), name)(**values)
+
+
+_SUBSET = Many(COUNT)
+
+# The inputs and the target.
+_COLUMN = Record(
+    Column,
+    name=("name", TEXT),
+    unit=("unit", Maybe(TEXT)),
+    levels=("levels", Many(TEXT)),
+    codes=("codes", Many(TEXT)),
+)
+_TRANSFORM = Record(TargetTransform, shift=("shift", NUMBER), scale=("scale", POSITIVE))
+_LINK = OneOf(
+    identity=("Link", Record(Link)),
+    log=("Log", Record(Log, offset=("offset", NONNEGATIVE), largest=("largest", NUMBER))),
+    logit=("Logit", Record(Logit)),
+)
+_QUANTILES = Record(Quantiles, probabilities=("probabilities", ARRAY), values=("values", ARRAY))
+_SCALE = OneOf(
+    range=("Range", Record(Range, low=("low", NUMBER), width=("width", POSITIVE))),
+    quantiles=("Quantiles", _QUANTILES),
+)
+_GRID = Record(Grid, scaled=("scaled", ARRAY), values=("values", ARRAY))
+_CUT = Record(
+    Cut, place=("place", COUNT), value=("value", NUMBER), above=("above", FLAG), levels=("levels", _SUBSET)
+)
+_REGION = Record(Region, cuts=("cuts", Many(_CUT)))
+_BLANK = Record(Blank, value=("value", NUMBER), where=("where", _REGION))
+_ATOMS = Record(Atoms, values=("values", ARRAY), masses=("masses", ARRAY))
+_LAW = Record(
+    Law,
+    distribution=("distribution", OneOf(atoms=("Atoms", _ATOMS), quantiles=("Quantiles", _QUANTILES))),
+    low=("low", NUMBER),
+    high=("high", NUMBER),
+    choices=("choices", ARRAY),
+    count=("is_count", FLAG),
+    n_rows=("n_rows", COUNT),
+)
+_INPUT = Record(
+    Input,
+    column=("column", _COLUMN),
+    scale=("scale", _SCALE),
+    low=("low", NUMBER),
+    high=("high", NUMBER),
+    mean=("mean", NUMBER),
+    loss=("loss", NUMBER),
+    marginal=(
+        "spread",
+        Record(Spread, fine=("fine", _GRID), coarse=("coarse", _GRID), rows=("rows", Maybe(ARRAY))),
+    ),
+    steps=("steps", ARRAY),
+    blank=("blank", Maybe(_BLANK)),
+    law=("law", _LAW),
+    condition=("condition", Maybe(TEXT)),
+)
+
+# The product network.
+_LEGENDRE = Record(
+    Legendre, low=("low", NUMBER), high=("high", NUMBER), size=("size", COUNT), warp=("warp", NUMBER)
+)
+_RULE = Record(Rule, nodes=("nodes", ARRAY), masses=("masses", ARRAY))
+_AXIS = Record(
+    Axis,
+    basis=(
+        "basis",
+        OneOf(
+            polyline=("Polyline", Record(Polyline, knots=("knots", ARRAY))), legendre=("Legendre", _LEGENDRE)
+        ),
+    ),
+    rule=("rule", _RULE),
+    shapes=("shapes", ARRAY),
+)
+_WEIGHTS = Record(
+    Weights,
+    offset=("offset", ARRAY),
+    additive=("additive", Many(ARRAY)),
+    constant=("constant", ARRAY),
+    varying=("varying", Many(ARRAY)),
+)
+_PRODUCT = Record(
+    ProductNetwork,
+    axes=("axes", Many(_AXIS)),
+    interacting=("interacting", _SUBSET),
+    fit_order=("fit_order", COUNT),
+    weights=("weights", _WEIGHTS),
+)
+
+# The paper's network, and its baselines.
+_LAYERS = Many(Record(_in_jax("layers", "Dense"), weight=("weight", ARRAY), bias=("bias", ARRAY)))
+_ACTIVATION = OneOf(
+    sigmoid=("Sigmoid", Record(_in_jax("activations", "Sigmoid"))),
+    swish=("Swish", Record(_in_jax("activations", "Swish"))),
+    rectified_power=(
+        "RectifiedPower",
+        Record(_in_jax("activations", "RectifiedPower"), degree=("degree", COUNT)),
+    ),
+)
+_MIXED = Record(
+    _in_jax("network", "MixedNetwork"),
+    layers=("layers", _LAYERS),
+    activation=("activation", _ACTIVATION),
+    idle=("idle", _SUBSET),
+)
+_MLP = Record(
+    _in_jax("baselines", "Perceptron"), layers=("layers", _LAYERS), activation=("activation", _ACTIVATION)
+)
+_NETWORK = OneOf(
+    product=("ProductNetwork", _PRODUCT),
+    mixed=("MixedNetwork", _MIXED),
+    mlp=("Perceptron", _MLP),
+    nam=("AdditiveNetwork", Record(_in_jax("baselines", "AdditiveNetwork"), parts=("parts", _MLP))),
+)
+
+_SHARED = Record(
+    SharedUnits, additive=("additive", _PRODUCT), units=("units", _PRODUCT), amplitudes=("amplitudes", ARRAY)
+)
+_DRAWS = Record(
+    Draws,
+    networks=("networks", OneOf(product=("ProductNetwork", _PRODUCT), shared=("SharedUnits", _SHARED))),
+    magnification=("magnification", NUMBER),
+)
+_UNCERTAINTY = Record(
+    Uncertainty,
+    draws=("draws", Many(_DRAWS)),
+    noise=("noise", NONNEGATIVE),
+    aliased=("aliased", Many(Many(_SUBSET))),
+)
+_DOUBT = OneOf(
+    draws=("Uncertainty", _UNCERTAINTY),
+    sum=(
+        "Combined",
+        Record(
+            partial(Combined, ()),
+            noise=("noise", NONNEGATIVE),
+            parts=("parts", Many(_UNCERTAINTY)),
+            shares=("shares", ARRAY),
+        ),
+    ),
+)
+_CALIBRATION = Record(
+    Calibration,
+    scores=("scores", ARRAY),
+    law=("law", Record(NoiseLaw, predictions=("predictions", ARRAY), sizes=("sizes", ARRAY))),
+    lean=("lean", NUMBER),
+    shape=("shape", ARRAY),
+    unmodelled=("unmodelled", NONNEGATIVE),
+    lowest=("lowest", Maybe(NUMBER)),
+)
+
+# Dependent inputs.
+_COORDINATE = Record(
+    Coordinate,
+    place=("place", COUNT),
+    knots=("knots", ARRAY),
+    positions=("positions", ARRAY),
+    density=("density", ARRAY),
+    features=("features", ARRAY),
+    curve=("curve", ARRAY),
+    variance=("variance", ARRAY),
+)
+_MIXTURE = Record(
+    Mixture,
+    log_weights=("log_weights", ARRAY),
+    coordinates=("coordinates", Many(_COORDINATE)),
+    n_fine=("n_fine", COUNT),
+)
+_JOINT = Maybe(Record(Joint, mixtures=("mixtures", Many(_MIXTURE))))
+_FEATURES = Record(SlowFeatures, knots=("knots", ARRAY), shapes=("shapes", ARRAY), degrees=("degrees", ARRAY))
+_BASES = Record(
+    TermBases,
+    features=("features", Many(_FEATURES)),
+    pair_degree=("pair_degree", COUNT),
+    pairs=("pairs", Many(_SUBSET)),
+)
+_HOOKER = Record(
+    Hooker,
+    bases=("bases", _BASES),
+    mean=("mean", NUMBER),
+    coefficients=("coefficients", Many(ARRAY)),
+    shares=("shares", MEASURES),
+    structural=("structural", MEASURES),
+    left=("left", MEASURES),
+)
+
+# What the fit found.
+_LAYOUT = Record(
+    Layout,
+    header=("header", Many(TEXT)),
+    units=("units", Many(TEXT)),
+    separator=("separator", TEXT),
+    decimal=("decimal", TEXT),
+    encoding=("encoding", TEXT),
+)
+_FAMILY = Record(
+    Family, name=("name", TEXT), positional=("positional", Many(MEASURE)), named=("named", Named(MEASURE))
+)
+_REQUEST = Record(
+    Request,
+    source=("source", Maybe(TEXT)),
+    checksum=("checksum", Maybe(TEXT)),
+    groups=("input_groups", Named(_SUBSET)),
+    max_order=("max_order", Maybe(COUNT)),
+    decompose=("decompose", FLAG),
+    weighted_by=("weighted_by", Maybe(TEXT)),
+    classes=("classes", Plain(list, list)),
+    layout=("layout", Maybe(_LAYOUT)),
+    families=("families", Named(_FAMILY)),
+)
+_MISSING = Frame(("missing",), ("n_missing", "rmse", "rmse_in_units"), ("rmse_dropped", "rmse_conditional"))
+_ERRORS = ("rows", "rmse_in_units", "bias_in_units")
+_SCATTER = Frame(numbers=("observed", "predicted", "rows"))
+_EVALUATION = Record(
+    Evaluation,
+    n_rows=("n_rows", Named(COUNT)),
+    refit=("refit", FLAG),
+    fell_back=("fell_back", FLAG),
+    novelty=("novelty", TEXT),
+    split_by=("split_by", Maybe(TEXT)),
+    n_all=("n_all", COUNT),
+    n_folds=("n_folds", COUNT),
+    n_judged=("n_judged", COUNT),
+    n_independent=("n_independent", COUNT),
+    linear_r2=("linear_r2", Maybe(MEASURE)),
+    scores=("scores", Named(MEASURE)),
+    explains=("explains", FLAG),
+    interval_coverage=("interval_coverage", Maybe(MEASURE)),
+    interval_width=("interval_width", Maybe(MEASURE)),
+    errors=("errors", Frame(("split", "max_order"), ("rmse",))),
+    missing=("missing", Maybe(Later(_MISSING))),
+    by_group=("by_group", Maybe(Frame(("group",), _ERRORS))),
+    over_time=("over_time", Maybe(Frame(("start", "end"), _ERRORS))),
+    scatter=("scatter", _SCATTER),
+    curve=("curve", Frame(numbers=("step", "train_rmse", "validation_rmse"), optional=("test_rmse",))),
+    best_step=("best_step", COUNT),
+)
+_PAIR_COUNTS = Record(PairCounts, pair=("pair", _SUBSET), width=("width", POSITIVE), counts=("counts", ARRAY))
+_INDICES = tuple(kind + side for kind in ("first", "total", "shapley") for side in ("", "_low", "_high"))
+_CLONING = Record(
+    Cloning, n_evaluations=("n_evaluations", COUNT), n_failed=("n_failed", COUNT), n_fresh=("n_fresh", COUNT)
+)
+_WEIGHING = Record(
+    Weighing,
+    members=("standings", Named(Record(Standing, rmse=("rmse", MEASURE), weight=("weight", NUMBER)))),
+    n_rows=("n_rows", COUNT),
+    n_folds=("n_folds", COUNT),
+)
+_BINS = Record(Bins, edges=("edges", ARRAY), tails=("tails", ARRAY), alike=("alike", POSITIVE))
+_SUMS = Record(
+    Errors,
+    powers=("powers", MEASURES),
+    covered=("covered", NUMBER),
+    by_bin=("by_bin", Many(MEASURES)),
+    by_fault=("by_fault", Many(MEASURES)),
+    alike=("alike", POSITIVE),
+)
+_LEVEL = Record(
+    Level,
+    n_rows=("n_rows", COUNT),
+    mean=("mean", NUMBER),
+    variance=("variance", NONNEGATIVE),
+    parts=("parts", Maybe(MEASURES)),
+)
+_BASELINE_KEYS: dict[str, tuple[str, Codec]] = {
+    "bins": ("bins", Many(_BINS)),
+    "counts": ("counts", Many(ARRAY)),
+    "errors": ("errors", Maybe(_SUMS)),
+    "level": ("level", Maybe(_LEVEL)),
+}
+_BASELINE = Record(
+    Baseline,
+    **_BASELINE_KEYS,
+    weighted=("weighted", Maybe(Record(Baseline, **_BASELINE_KEYS))),
+    thinned=("is_thinned", FLAG),
+)
+
+_GRAIN = Record(Grain, whole=("whole", FLAG), least=("least", Maybe(NUMBER)), most=("most", Maybe(NUMBER)))
+_DIAGNOSTIC = Record(
+    Diagnostic,
+    code=("code", TEXT),
+    severity=("severity", Checked(TEXT, lambda text: text in get_args(Severity), "it is no known severity")),
+    message=("message", TEXT),
+    bears_on=("bears_on", Many(TEXT)),
+)
+_ONE = Record(
+    FittedModel,
+    network=("network", _NETWORK),
+    inputs=("inputs", Many(_INPUT)),
+    target=("target", _COLUMN),
+    transform=("transform", _TRANSFORM),
+    link=("link", _LINK),
+    monotone=("monotone", Named(INTEGER, keys=COUNT)),
+    uncertainty=("uncertainty", Maybe(_DOUBT)),
+    joint=("joint", _JOINT),
+    hooker=("hooker", Maybe(Later(_HOOKER))),
+    calibration=("calibration", _CALIBRATION),
+    floor=("floor", Maybe(NUMBER)),
+    rmse=("rmse", MEASURE),
+    r2=("r2", MEASURE),
+    n_rows=("n_rows", COUNT),
+    measure=("measure", TEXT),
+    measure_is_observed=("measure_is_observed", FLAG),
+    settings=("settings", JSON),
+    choices=("choices", Named(TEXT)),
+    weighing=("weighing", Maybe(_WEIGHING)),
+    holds_rows=("holds_rows", FLAG),
+    request=("request", _REQUEST),
+    ranked=("ranked", FLAG),
+    diagnostics=("diagnostics", Many(_DIAGNOSTIC)),
+    evaluation=("evaluation", Maybe(_EVALUATION)),
+    pair_counts=("pair_counts", Many(_PAIR_COUNTS)),
+    dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),
+    duplicates=("duplicates", Maybe(Later(Frame(("group",), _INDICES)))),
+    failures=("failures", Many(_REGION)),
+    grain=("grain", _GRAIN),
+    baseline=("baseline", Maybe(Later(_BASELINE))),
+    cloning=("cloning", Maybe(_CLONING)),
+    removed=("removed", Many(_SUBSET)),
+)
+
+# Several targets.
+_COMPONENT = Record(
+    Component,
+    network=("network", _PRODUCT),
+    uncertainty=("uncertainty", _UNCERTAINTY),
+    joint=("joint", _JOINT),
+)
+_SAMPLE = Record(
+    Sample,
+    column=("column", _COLUMN),
+    transform=("transform", _TRANSFORM),
+    loadings=("loadings", ARRAY),
+    losses=("losses", ARRAY),
+    noise=("noise", NONNEGATIVE),
+    n_rows=("n_rows", COUNT),
+    omitted=("omitted", NUMBER),
+    calibration=("calibration", _CALIBRATION),
+    rmse=("rmse", MEASURE),
+    r2=("r2", MEASURE),
+    scatter=("scatter", _SCATTER),
+)
+_CURVE = Record(
+    Curve,
+    outline=("outline", _ONE),
+    components=("components", Many(_COMPONENT)),
+    rules=("rules", Many(_RULE)),
+    samples=("samples", Many(_SAMPLE)),
+)
+
+MODEL = OneOf(
+    one=("FittedModel", _ONE),
+    several=("Several", Record(Several, models=("models", Many(_ONE)))),
+    curve=("Curve", _CURVE),
+)

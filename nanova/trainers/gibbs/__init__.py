@@ -1,0 +1,1 @@
+"""Block Gibbs sampling of a product network, for noisy targets."""

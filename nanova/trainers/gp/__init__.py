@@ -1,0 +1,1 @@
+"""Gaussian processes with an ANOVA kernel, whose posterior mean is a product network."""

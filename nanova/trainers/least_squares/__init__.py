@@ -1,0 +1,1 @@
+"""Penalised least squares of growing rank, for targets without noise."""

@@ -1,0 +1,1 @@
+"""Mixture models of dependent inputs, from which missing inputs are integrated out."""

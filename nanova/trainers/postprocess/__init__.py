@@ -1,0 +1,1 @@
+"""What is done to trained networks: averaging, compression and monotone constraints."""
