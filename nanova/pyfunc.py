@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from nanova.base.defaults import DEFAULT_RULE
+from nanova.base.defaults import DEFAULT_MISSING_RULE
 from nanova.estimator.loading import regressor_of
-from nanova.io.files import expanded
+from nanova.io.paths import expand_home
 from nanova.model.outputs import Model, Outputs
 from nanova.reporting.predictions import predictions_for
 from nanova.storage import archive
@@ -22,7 +22,7 @@ class _Served:
     def predict(self, X: Any, params: Mapping[str, Any] | None = None) -> Any:
         """`params` may name the rule for `missing` inputs. With `interval`, the result is the table that
         `nanova predict` writes, with the bounds and the flags."""
-        missing = (params or {}).get("missing", DEFAULT_RULE)
+        missing = (params or {}).get("missing", DEFAULT_MISSING_RULE)
         if (params or {}).get("interval"):
             model, table = self.model.with_rule(missing), self.regressor._with_names(X)
             _, matched = self.regressor._matched(table, model, missing)
@@ -34,4 +34,4 @@ class _Served:
 
 
 def _load_pyfunc(path: str) -> _Served:
-    return _Served(archive.read(expanded(path)))
+    return _Served(archive.read(expand_home(path)))

@@ -15,7 +15,7 @@ from scipy import stats
 from tabulate import tabulate
 
 from nanova import NeuralANOVA
-from nanova.data.curves import FAINT
+from nanova.data.curves import NEGLIGIBLE_VARIANCE
 
 T = np.linspace(0, 1, 200)
 INPUTS = ["a", "b", "c", "d", "idle"]
@@ -69,7 +69,7 @@ def measure(function: Callable[..., np.ndarray], n_rows: int, noise: float, seed
         started = time.perf_counter()
         table = (fit := NeuralANOVA(curve=curve, distributions=laws).fit(x, target)).sensitivity()
         seconds.append(time.perf_counter() - started)
-    real = np.r_[True, variance >= FAINT * variance.max()]
+    real = np.r_[True, variance >= NEGLIGIBLE_VARIANCE * variance.max()]
     truth = np.concatenate(
         [parts.sum(axis=2, keepdims=True) / variance.sum(), parts / variance.clip(1e-300)], axis=2
     )

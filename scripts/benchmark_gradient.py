@@ -45,7 +45,7 @@ def seconds(function: LossAndGradient) -> float:
 
 def compare(n_inputs: int, n_rows: int, n_turns: int) -> dict[str, float]:
     rng = np.random.default_rng(0)
-    rows = Rows.of(rng.random((n_rows, n_inputs)), rng.random(n_rows))
+    rows = Rows.from_arrays(rng.random((n_rows, n_inputs)), rng.random(n_rows))
     network = Mixed().start(rows, "sigmoid", rng)
     ours = partial(Objective(network, rows).value_and_gradient, flatten(network))
     theirs = nested(network, rows)

@@ -16,16 +16,16 @@ from scipy.special import roots_sh_legendre
 
 from nanova.data.column import Column
 from nanova.data.encoding import Encoding
-from nanova.data.marginals import Observed
+from nanova.data.marginals import EmpiricalMarginal
 from nanova.data.target_scale import UNSCALED
 from nanova.experiments.compose import Composer, experiment_of
 from nanova.inference.trainer import Assignment
-from nanova.mixed.activations import named_activation
+from nanova.mixed.activations import make_activation
 from nanova.mixed.layers import Dense
 from nanova.mixed.network import MixedNetwork
-from nanova.product.bases import Axis, Rule
+from nanova.product.bases import Axis, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.trainers.problem import Scaling, Task
+from nanova.trainers.problem import Problem, Scaling
 from nanova.trainers.settings import Structure
 
 TINY = ("model.width=6", "dataset.n_samples=300", "optimizer.max_steps=4")
@@ -70,16 +70,20 @@ def contents(folder):
 def random_network(n_inputs, depth=2, activation="sigmoid", seed=0, width=4, gain=2.0):
     rng, sizes = np.random.default_rng(seed), [n_inputs, *[width] * depth, 1]
     layers = tuple(Dense.random(rng, sizes[n], sizes[n + 1], gain) for n in range(depth + 1))
-    return MixedNetwork(layers, named_activation(activation, n_inputs))
+    return MixedNetwork(layers, make_activation(activation, n_inputs))
 
 
 def axis(basis, marginal, rng, n_features=3):
-    return Axis.under(Rule(*marginal.points(basis.breaks)), basis, rng.normal(size=(basis.size, n_features)))
+    return Axis.from_distribution(
+        QuadratureRule(*marginal.quadrature(basis.breaks)), basis, rng.normal(size=(basis.size, n_features))
+    )
 
 
 def random_product(axes, interacting, fit_order, rng, n_members=3, rank=30):
     additive = tuple(axis.centred(rng.normal(size=(axis.basis.size, n_members))) for axis in axes)
-    varying = tuple(0.4 * rng.normal(size=(axes[k].shapes.shape[1], n_members, rank)) for k in interacting)
+    varying = tuple(
+        0.4 * rng.normal(size=(axes[k].feature_coefficients.shape[1], n_members, rank)) for k in interacting
+    )
     constant = rng.normal(size=(len(interacting), n_members, rank))
     weights = Weights(rng.normal(size=n_members), additive, constant, varying)
     return ProductNetwork(tuple(axes), interacting, fit_order, weights)
@@ -87,13 +91,13 @@ def random_product(axes, interacting, fit_order, rng, n_members=3, rank=30):
 
 def assignment_of(train, validation, optimizer=None):
     """Rows of numeric inputs, which are taken as scaled."""
-    marginals = list(map(Observed, map(train.sample().known, range(train.x.shape[1]))))
+    marginals = list(map(EmpiricalMarginal, map(train.sample().observed_values, range(train.x.shape[1]))))
     encoding = Encoding([Column("x")] * len(marginals), Column("y"), None, None, marginals)
     return Assignment({"train": train, "validation": validation}, encoding, optimizer, "")
 
 
 def task_of(train, validation=None, **structure):
-    return Task.of(Structure(**structure), assignment_of(train, validation or train), Scaling(UNSCALED))
+    return Problem.of(Structure(**structure), assignment_of(train, validation or train), Scaling(UNSCALED))
 
 
 def assert_close(actual, expected, tolerance=1e-9):

@@ -11,14 +11,20 @@ from hypothesis import strategies as st
 from scipy.special import roots_sh_legendre
 
 from nanova.anova.indices import Indices
-from nanova.anova.quadrature import Quadrature, integral_error, sobol_indices
-from nanova.anova.terms import integrals, term_on_grid, terms
+from nanova.anova.quadrature import (
+    Quadrature,
+    compute_integrals,
+    integral_error,
+    quadrature_indices,
+    term_on_grid,
+    terms_from_integrals,
+)
 from nanova.base.protocols import subsets
 from nanova.fitting.build_model import Delivery
 from nanova.fitting.cross_validate import Stages, Trial
 from nanova.mixed.layers import Dense
 from nanova.mixed.loop import train
-from nanova.model.evaluation import Request
+from nanova.model.evaluation import ReportOptions
 from nanova.reporting.tables import tables_of
 
 networks = st.builds(
@@ -35,7 +41,12 @@ GRID_WEIGHTS = np.einsum("i,j,k->ijk", WEIGHTS, WEIGHTS, WEIGHTS).ravel()
 def test_the_terms_of_a_polynomial_are_those_worked_out_by_hand():
     """With u = x − ½, f = x1·x2·x3 + x1² is (u1 + ½)(u2 + ½)(u3 + ½) + x1², and E[x1²] = ⅓."""
     x = np.random.default_rng(0).random((20, 3))
-    found, u = terms(integrals(ByQuadrature(lambda x: x.prod(axis=1) + x[:, 0] ** 2, 3, 2), x)), x - 0.5
+    found, u = (
+        terms_from_integrals(
+            compute_integrals(ByQuadrature(lambda x: x.prod(axis=1) + x[:, 0] ** 2, 3, 2), x)
+        ),
+        x - 0.5,
+    )
     expected = {subset: u[:, subset].prod(axis=1) / 2 ** (3 - len(subset)) for subset in subsets(3)}
     expected[()] += 1 / 3
     expected[0,] += x[:, 0] ** 2 - 1 / 3
@@ -52,9 +63,9 @@ def test_a_term_averages_to_zero_along_each_of_its_inputs(network, subset):
 
 @given(networks)
 def test_terms_are_orthogonal_and_their_variances_are_the_indices(network):
-    every = np.array(list(terms(integrals(network, GRID)).values()))[1:]
+    every = np.array(list(terms_from_integrals(compute_integrals(network, GRID)).values()))[1:]
     covariance = every * GRID_WEIGHTS @ every.T
-    indices = sobol_indices(network, np.random.default_rng(0))
+    indices = quadrature_indices(network, np.random.default_rng(0))
     assert_close(covariance, np.diag(np.diag(covariance)), 1e-7)
     gaps = np.abs(indices.shares - np.diag(covariance) / np.trace(covariance))
     assert np.all(gaps < np.minimum(5e-4, 6 * indices.integration_errors + 1e-7))
@@ -90,18 +101,18 @@ class Ishigami:
 
 
 def test_ishigami_has_its_exact_indices():
-    indices = sobol_indices(Ishigami(), np.random.default_rng(0))
+    indices = quadrature_indices(Ishigami(), np.random.default_rng(0))
     np.testing.assert_allclose(indices.first, [0.313905, 0.442411, 0], atol=1e-6)
     np.testing.assert_allclose(indices.total, [0.557589, 0.442411, 0.243684], atol=1e-6)
     np.testing.assert_allclose(indices.shapley, [0.435747, 0.442411, 0.121842], atol=1e-6)
-    assert indices.strongest(2)[0] == (0, 2)
+    assert indices.strongest_terms(2)[0] == (0, 2)
     assert (indices.superposition_dimension, indices.truncation_dimension) == (2, 3)
 
 
 def test_high_orders_lie_within_their_integration_error():
     slopes = np.array([4.0, 3.0, 2.0, 1.0])
     function = ByQuadrature(lambda x: np.prod(1 + slopes * (x - 0.5), axis=1), 4, n_nodes=1)
-    indices = sobol_indices(function, np.random.default_rng(0))
+    indices = quadrature_indices(function, np.random.default_rng(0))
     variances = np.array([np.prod(slopes[list(subset)] ** 2 / 12) for subset in indices.subsets])
     assert np.all(np.abs(indices.shares - variances / variances.sum()) < 5 * indices.integration_errors)
     assert indices.integration_errors.max() < 1e-4
@@ -142,7 +153,7 @@ def test_cancellation_is_reported(size, verdict):
     huge = replace(training, network=with_huge_antiderivative(training.network, size))
 
     stages = Stages(settings, splits, huge, huge, [Trial(huge, splits.train, splits.test)])
-    model = Delivery(settings.dataset.load(rng), stages, Request()).model
+    model = Delivery(settings.dataset.load(rng), stages, ReportOptions()).model
 
     assert integral_error(training.network, rng) < 1e-10
     warnings = [one.message for one in model.diagnostics if one.code == "cancellation"]

@@ -53,7 +53,7 @@ def test_an_mlp_imputes_the_training_mean_and_writes_no_indices(nanova):
     status, _, _ = nanova("train", *overrides, "output_dir=run")
     splits = splits_of(experiment(*overrides))
     x1, x2, _ = (np.pi * (2 * splits.test.x - 1)).T
-    at_mean_x3 = splits.encoding.transform.scaled(np.sin(x1) + 7 * np.sin(x2) ** 2)
+    at_mean_x3 = splits.encoding.transform.to_scaled(np.sin(x1) + 7 * np.sin(x2) ** 2)
 
     assert status == 0
     errors = pd.read_csv("run/missing.csv", index_col="missing").rmse
@@ -80,4 +80,4 @@ def test_the_test_curve_follows_the_kept_weights_and_changes_nothing():
         run_seed(experiment(*TINY, "decompose=false", f"test_curve={on}"), 0) for on in ("false", "true")
     )
     assert watched.errors.equals(plain.errors)
-    assert watched.training.curve.test_rmse.iloc[-1] == pytest.approx(error_on_test_rows(plain))
+    assert watched.training.history.test_rmse.iloc[-1] == pytest.approx(error_on_test_rows(plain))

@@ -12,9 +12,9 @@ from scipy import stats
 from scipy.special import roots_sh_legendre
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
-from nanova.data.marginals import Declared, Range
+from nanova.data.marginals import DeclaredMarginal, Range
 from nanova.product.bases import Legendre
-from nanova.product.change_measure import Recentring
+from nanova.product.change_measure import MeasureChange
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -86,10 +86,10 @@ def test_terms_and_indices_are_those_of_quadrature(fit):
 @pytest.mark.parametrize("fit_order", [1, 2, 3, 4, 5])
 def test_a_network_that_is_cut_off_at_an_order_stays_the_same_function(fit_order):
     rng = np.random.default_rng(0)
-    axes = [axis(Legendre(0, 1, 4), Declared(UNIT, UNIT), rng) for _ in range(5)]
+    axes = [axis(Legendre(0, 1, 4), DeclaredMarginal(UNIT, UNIT), rng) for _ in range(5)]
     old = random_product(axes, (0, 1, 2, 3, 4), fit_order, rng, rank=4)
-    new = Recentring({k: Declared(Range(0.1 * k, 0.3), UNIT) for k in (0, 2, 3)})(old)
-    assert_close(new.predict_members(x := rng.random((20, 5))), old.predict_members(x))
+    new = MeasureChange({k: DeclaredMarginal(Range(0.1 * k, 0.3), UNIT) for k in (0, 2, 3)})(old)
+    assert_close(new.predict_draws(x := rng.random((20, 5))), old.predict_draws(x))
     nodes, masses = roots_sh_legendre(4)
     line = np.where(np.arange(5) == 2, 0.2 + 0.3 * nodes[:, None], x[0])
     assert_close(new.predict(np.where(np.arange(5) == 2, np.nan, x[:1])), masses @ old.predict(line))

@@ -43,7 +43,7 @@ def test_the_split_is_60_20_20_with_no_row_twice(ishigami):
     splits = Splitter().split(ishigami, rng())
     assert list(map(len, splits.by_name.values())) == [600, 200, 200]
     np.testing.assert_allclose(
-        np.sort(splits.encoding.transform.in_units(splits.all.y)), np.sort(ishigami.rows.y)
+        np.sort(splits.encoding.transform.to_units(splits.all.y)), np.sort(ishigami.rows.y)
     )
     assert (splits.train.y.min(), splits.train.y.max()) == (0, 1)
 
@@ -51,7 +51,7 @@ def test_the_split_is_60_20_20_with_no_row_twice(ishigami):
 def test_nothing_is_learned_from_held_out_rows(ishigami):
     table = replace(ishigami, inputs=tuple(replace(column, distribution=None) for column in ishigami.inputs))
     held_out, rows = np.isin(np.arange(1000), rng().permutation(1000)[600:]), table.rows
-    spoilt = replace(table, rows=Rows.of(rows.x + 99 * held_out[:, None], rows.y - 99 * held_out))
+    spoilt = replace(table, rows=Rows.from_arrays(rows.x + 99 * held_out[:, None], rows.y - 99 * held_out))
     before, after = Splitter().split(table, rng()), Splitter().split(spoilt, rng())
     assert before.encoding == after.encoding
     np.testing.assert_equal(vars(before.train), vars(after.train))
@@ -67,25 +67,27 @@ def test_noise_reaches_training_rows_only(ishigami):
 
 def test_a_group_stays_in_one_part_and_each_row_keeps_its_weight(ishigami):
     x, y = ishigami.rows.x, ishigami.rows.y
-    grouped = replace(ishigami, rows=Rows.of(x, y, weight=y + 20, group=rng().integers(70, size=1000)))
+    grouped = replace(
+        ishigami, rows=Rows.from_arrays(x, y, weight=y + 20, group=rng().integers(70, size=1000))
+    )
     splits = Splitter().split(grouped, rng())
     groups = [set(part.group) for part in splits.by_name.values()]
     assert sum(map(len, groups)) == len(set.union(*groups)) == 70
     np.testing.assert_allclose(list(map(len, splits.by_name.values())), [600, 200, 200], atol=25)
-    weights = splits.encoding.transform.in_units(splits.all.y) + 20
+    weights = splits.encoding.transform.to_units(splits.all.y) + 20
     np.testing.assert_allclose(splits.all.weight, weights / weights.mean(), rtol=1e-6)
     with pytest.raises(InputError, match="2 groups"):
-        Splitter().split(replace(ishigami, rows=Rows.of(x, y, group=np.arange(1000) % 2)), rng())
+        Splitter().split(replace(ishigami, rows=Rows.from_arrays(x, y, group=np.arange(1000) % 2)), rng())
 
 
 def test_a_sample_of_sorted_rows_is_random_and_does_not_depend_on_their_order():
-    rows = Rows.of(np.linspace(0, 1, 5000)[:, None], np.arange(5000.0))
+    rows = Rows.from_arrays(np.linspace(0, 1, 5000)[:, None], np.arange(5000.0))
     sample, shuffled = rows.sample(300), rows.take(rng().permutation(5000))
     assert kstest(sample.x[:, 0], "uniform").pvalue > 0.01
     np.testing.assert_equal(vars(shuffled.sample(300)), vars(sample))
-    np.testing.assert_array_equal(shuffled.y[shuffled.places_of(sample)], sample.y)
-    assert set(rows.besides_sample(300).y) == set(range(5000)) - set(sample.y)
-    assert {0, 4999} < set(shuffled.favouring(shuffled.y % 4999 == 0).sample(10).y)
+    np.testing.assert_array_equal(shuffled.y[shuffled.positions_of(sample)], sample.y)
+    assert set(rows.sample_complement(300).y) == set(range(5000)) - set(sample.y)
+    assert {0, 4999} < set(shuffled.prioritised(shuffled.y % 4999 == 0).sample(10).y)
 
 
 @pytest.fixture

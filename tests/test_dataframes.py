@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 from nanova import NeuralANOVA, decompose
 from nanova.base.diagnostics import messages
-from nanova.data.distributions import Scipy
+from nanova.data.distributions import ScipyDistribution
 from nanova.data.ingest.from_file import FileTable
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -125,10 +125,12 @@ def test_every_kind_of_scipys_distributions_is_taken():
     ]
     variances = np.array([1 / 4, 1 / 3, 35 / 12])
     np.testing.assert_allclose(shares[list(laws)], variances / variances.sum(), atol=0.005)
-    np.testing.assert_allclose(Scipy.of("c", laws["c"]).atoms(), [np.arange(6) + 0.3, np.full(6, 1 / 6)])
+    np.testing.assert_allclose(
+        ScipyDistribution.from_frozen("c", laws["c"]).atoms(), [np.arange(6) + 0.3, np.full(6, 1 / 6)]
+    )
 
 
 @pytest.mark.parametrize("law", [stats.norm, stats.Normal, stats.poisson, stats.norm([0, 1]), "normal"])
 def test_a_family_is_no_distribution(law):
     with pytest.raises(ValueError, match="The distribution of 'a'"):
-        Scipy.of("a", law)
+        ScipyDistribution.from_frozen("a", law)

@@ -11,14 +11,14 @@ from made_up import SHORT
 from scipy import stats
 
 from nanova import NeuralANOVA, load
-from nanova.anova.hooker import hooker
+from nanova.anova.hooker import fit_hooker
 from nanova.anova.quadrature import Quadrature
 from nanova.data.column import Column
-from nanova.data.marginals import Observed
+from nanova.data.marginals import EmpiricalMarginal
 from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence
 from nanova.product.bases import Legendre
-from nanova.product.input_mixture import LEAST_WEIGHT, Coordinate, Joint, Mixture
+from nanova.product.input_mixture import WEIGHT_CUTOFF, Coordinate, GroupMixture, InputMixture
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 
@@ -41,7 +41,7 @@ def gaussian_terms(x):
 
 def hooker_of(function, x):
     network = Quadrature(SimpleNamespace(predict=function), x.mean(axis=0), max_points=128)
-    result = hooker(network, Rows.of(x), columns(x.shape[1]))
+    result = fit_hooker(network, Rows.from_arrays(x), columns(x.shape[1]))
     return result, result.terms(network, x)
 
 
@@ -58,9 +58,9 @@ def test_dependence_is_found_whatever_its_form():
     ]
     x[::7, 1], inputs = np.nan, columns(46)
     inputs[2] = Column("kind", levels=("a", "b", "c"))
-    dependence = Dependence.of(Rows.of(x), inputs)
+    dependence = Dependence.estimate(Rows.from_arrays(x), inputs)
     assert dependence.groups == [(0, 1), (2, 3), tuple(range(4, 16))]
-    assert {(0, 1), (2, 3)} < set(dependence.clear_pairs)
+    assert {(0, 1), (2, 3)} < set(dependence.strong_pairs)
 
 
 def test_the_gaussian_case_has_its_closed_form(fitted):
@@ -101,28 +101,30 @@ def test_near_duplicates_share_an_effect_and_pairs_are_found_among_50_inputs():
     assert list(shares[50:].nlargest(2).index) == [(7, 31), (4, 40)]
     np.testing.assert_allclose(result.shares[:2], 2.5 / 6.8, atol=0.04)
     assert result.structural.sum() < 1
-    assert result.left[1] < 1e-3
+    assert result.residual_shares[1] < 1e-3
 
 
 @pytest.mark.parametrize(("fit_order", "interacting"), [(5, (0, 1, 2, 3, 5)), (2, (0, 1, 2, 3, 5)), (1, ())])
 def test_the_closed_form_equals_a_sum_over_components(fit_order, interacting):
     """Each component is a point, so that the missing inputs can be filled in."""
     rng, groups = np.random.default_rng(0), [(0, 2, 4), (1, 5)]
-    axes = [axis(Legendre(0, 1, 4), Observed(rng.random(9)), rng) for _ in range(6)]
+    axes = [axis(Legendre(0, 1, 4), EmpiricalMarginal(rng.random(9)), rng) for _ in range(6)]
     network = random_product(axes, interacting, fit_order, rng, rank=4 * bool(interacting))
     points, line = rng.random((3, 6)), np.arange(2.0)
 
     def coordinate(k):
-        curves = axes[k].curves(points[:, k], network.tables[k])
+        curves = axes[k].evaluate(points[:, k], network.basis_coefficients[k])
         return Coordinate(k, line, line, rng.normal(size=(3, 3)), curves[:, 1:], curves[:, 0], np.zeros(3))
 
     def posterior(mixture, row):
-        logs = [np.polyval(each.density[::-1], row[each.place]) for each in mixture.coordinates]
+        logs = [np.polyval(each.density[::-1], row[each.index]) for each in mixture.coordinates]
         weights = np.exp(mixture.log_weights + np.nansum(logs, axis=0))
-        weights = np.maximum(weights - LEAST_WEIGHT * weights.max(), 0)
+        weights = np.maximum(weights - WEIGHT_CUTOFF * weights.max(), 0)
         return weights / weights.sum()
 
-    joint = Joint(tuple(Mixture(rng.normal(size=3), tuple(map(coordinate, group))) for group in groups))
+    joint = InputMixture(
+        tuple(GroupMixture(rng.normal(size=3), tuple(map(coordinate, group))) for group in groups)
+    )
     x = np.where(list(product([0, 1], repeat=6)), np.nan, rng.random((64, 6)))
     means, variances = joint.moments(network, x)
     lost = [(0,), (3,), (1, 3, 4)]

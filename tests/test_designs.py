@@ -10,7 +10,7 @@ import nanova
 from nanova import NeuralANOVA
 from nanova.data.column import Column
 from nanova.data.rows import Rows
-from nanova.data.screening.aliases import Aliases, aliases
+from nanova.data.screening.aliases import Aliases, find_aliases
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -19,15 +19,15 @@ HALF = np.c_[CUBE, CUBE.prod(axis=1)]  # 2⁴⁻¹, with d = abc.
 
 
 def aliases_of(x, levels=()):
-    return aliases(Rows.of(x, x[:, 0] * x[:, 1]), [Column("x", levels=levels)] * x.shape[1])
+    return find_aliases(Rows.from_arrays(x, x[:, 0] * x[:, 1]), [Column("x", levels=levels)] * x.shape[1])
 
 
 def test_a_half_fraction_has_its_textbook_aliases_at_any_scale():
     found = aliases_of(np.tile(20 + HALF * [1, 5, 0.01, 3], (2, 1)))
-    assert sorted(found.rivals) == [((0, 1), (2, 3)), ((0, 2), (1, 3)), ((0, 3), (1, 2))]
+    assert sorted(found.low_order_chains) == [((0, 1), (2, 3)), ((0, 2), (1, 3)), ((0, 3), (1, 2))]
     assert [(0,), (1, 2, 3)] in found.chains
     assert aliases_of(HALF).chains[0] == [(0, 1), (2, 3)]  # The largest effect.
-    assert not found.partly
+    assert not found.partly_aliased
 
 
 def test_centre_points_cannot_say_which_input_bends():
@@ -37,7 +37,7 @@ def test_centre_points_cannot_say_which_input_bends():
 def test_plackett_and_burmans_pairs_are_partly_aliased():
     first = np.array([1, 1, -1, 1, 1, 1, -1, -1, -1, 1, -1.0])
     found = aliases_of(np.vstack([[np.roll(first, n) for n in range(11)], -np.ones(11)]))
-    assert (found.chains, len(found.partly), found.partly[0]) == ([], 55, (0, 1))
+    assert (found.chains, len(found.partly_aliased), found.partly_aliased[0]) == ([], 55, (0, 1))
 
 
 def test_a_latin_square_of_categories_hides_each_in_the_others_pair():

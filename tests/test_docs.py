@@ -11,7 +11,7 @@ import pytest
 from helpers import TINY
 
 from nanova.data.ingest.uci import UciTable
-from nanova.fitting.config import Recipe
+from nanova.fitting.config import FitConfig
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -51,9 +51,9 @@ def test_the_examples_run(page, nanova, made_up_table, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     (table := UciTable(name="concrete").file).parent.mkdir()
     made_up_table("concrete", 300).to_csv(table, index=False)
-    recipe, variables = Recipe.with_options, {}
+    recipe, variables = FitConfig.with_options, {}
     monkeypatch.setattr(
-        Recipe, "with_options", lambda name, options: recipe(name, {"optimizer.max_steps": 40} | options)
+        FitConfig, "with_options", lambda name, options: recipe(name, {"optimizer.max_steps": 40} | options)
     )
     for language, code in BLOCK.findall(PAGES[page].read_text("utf-8")):
         if language == "python":

@@ -25,8 +25,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import check_is_fitted
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
-from nanova.anova.hooker import hooker
-from nanova.fitting.config import DEFAULTS, Recipe
+from nanova.anova.hooker import fit_hooker
+from nanova.fitting.config import DEFAULTS, FitConfig
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -127,7 +127,7 @@ def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
 
 
 def test_hookers_terms_are_worked_out_once_when_they_are_needed(monkeypatch):
-    monkeypatch.setattr("nanova.fitting.build_model.hooker", counted := Mock(wraps=hooker))
+    monkeypatch.setattr("nanova.fitting.build_model.fit_hooker", counted := Mock(wraps=fit_hooker))
     table, y = rows(100)
     estimator = clone(QUICK["product"]).fit(table, y)
     estimator.predict(table), estimator.sobol()
@@ -172,8 +172,8 @@ def test_a_load_is_the_same_to_the_bit(fitted, new):
         np.testing.assert_array_equal(getattr(loaded, method)(new), getattr(fitted, method)(new))
     pd.testing.assert_frame_equal(loaded.sobol(), fitted.sobol())
     assert (loaded.model, loaded.rmse_) == (fitted.model, fitted.rmse_)
-    settings = Recipe.with_options(loaded.model, loaded.options)
-    assert settings == Recipe.with_options(fitted.model, fitted.options)
+    settings = FitConfig.with_options(loaded.model, loaded.options)
+    assert settings == FitConfig.with_options(fitted.model, fitted.options)
 
 
 def test_the_file_holds_no_pickle_and_no_rows(product):
@@ -276,7 +276,7 @@ def test_a_faulty_argument_is_named(arguments, cause):
     [(model, settings.name) for model, defaults in DEFAULTS.items() for settings in defaults.optimizers],
 )
 def test_the_defaults_are_those_of_the_command_line(model, optimizer):
-    recipe = Recipe.with_options(model, {"optimizer": optimizer}).model_dump()
+    recipe = FitConfig.with_options(model, {"optimizer": optimizer}).model_dump()
     assert recipe == experiment(f"model={model}", f"optimizer={optimizer}").model_dump(include=set(recipe))
 
 

@@ -15,7 +15,7 @@ from helpers import TINY, contents
 
 from nanova.base.errors import InputError, RunError
 from nanova.experiments import run
-from nanova.io.folder import OutputFolder
+from nanova.io.output_folder import OutputFolder
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -38,7 +38,7 @@ def put(folder, files):
 
 
 def written(path, files):
-    with (output := OutputFolder(Path(path), "run", "config.yaml")).claimed():
+    with (output := OutputFolder(Path(path), "run", "config.yaml")).locked():
         output.replace(files)
     return contents(path)
 
@@ -162,7 +162,7 @@ def test_after_a_kill_the_next_command_finds_the_earlier_run(step):
     before = written("run", OLD)
     program = f"""if True:
         import itertools, os, pathlib
-        from nanova.io.folder import OutputFolder
+        from nanova.io.output_folder import OutputFolder
         calls, move = itertools.count(), os.replace
         os.replace = lambda *paths: os._exit(9) if next(calls) == {step} else move(*paths)
         with (output := OutputFolder(pathlib.Path("run"), "run", "config.yaml")).claimed():
@@ -172,13 +172,13 @@ def test_after_a_kill_the_next_command_finds_the_earlier_run(step):
     assert Path("run/runs.csv").exists() == (
         step <= 1
     )  # So a half-replaced run never passes for a whole one.
-    with OutputFolder(Path("run"), "run", "config.yaml").claimed():
+    with OutputFolder(Path("run"), "run", "config.yaml").locked():
         pass
     assert contents("run") == before
 
 
 def test_a_second_run_in_one_folder_is_refused(table, nanova):
-    with OutputFolder(Path("run"), "run").claimed():
+    with OutputFolder(Path("run"), "run").locked():
         for command in (
             ("fit", table, *QUICK, "--out", "run", "--force"),
             ("train", *TINY, "output_dir=run"),

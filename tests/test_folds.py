@@ -11,10 +11,10 @@ from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeri
 from nanova import NeuralANOVA
 from nanova.data.column import Column
 from nanova.data.ingest import split_rules
-from nanova.data.ingest.from_frame import dataset_of
+from nanova.data.ingest.from_frame import build_dataset
 from nanova.data.rows import Rows
-from nanova.data.screening.row_groups import n_independent, ties
-from nanova.fitting.config import Recipe
+from nanova.data.screening.row_groups import effective_sample_size, find_row_groups
+from nanova.fitting.config import FitConfig
 from nanova.fitting.cross_validate import Stages
 from nanova.fitting.out_of_fold import Judging
 from nanova.fitting.splits import Splitter
@@ -30,7 +30,9 @@ def rng():
 
 
 def ties_of(x, y=None):
-    return ties(Rows.of(x, rng().random(len(x)) if y is None else y), [Column("x")] * x.shape[1])
+    return find_row_groups(
+        Rows.from_arrays(x, rng().random(len(x)) if y is None else y), [Column("x")] * x.shape[1]
+    )
 
 
 def same_partition(these, those):
@@ -39,7 +41,7 @@ def same_partition(these, those):
 
 def dataset(n_rows):
     x = table(rng().random((n_rows, 3)))
-    return dataset_of(x, (np.exp(3 * x.a) + x.b * x.c + rng().normal(0, 0.1, n_rows)).rename("y"))
+    return build_dataset(x, (np.exp(3 * x.a) + x.b * x.c + rng().normal(0, 0.1, n_rows)).rename("y"))
 
 
 def folds_of(data):
@@ -99,13 +101,13 @@ def test_copies_of_a_factorial_are_tied():
 def test_every_row_is_tested_once(n_rows, n_folds):
     folds = folds_of(dataset(n_rows))
     assert len(folds) == n_folds
-    assert sorted(np.concatenate([fold.test.place for fold in folds])) == list(range(n_rows))
-    assert all(sorted(Rows.joined(*fold).place) == list(range(n_rows)) for fold in folds)
+    assert sorted(np.concatenate([fold.test.index for fold in folds])) == list(range(n_rows))
+    assert all(sorted(Rows.concatenate(*fold).index) == list(range(n_rows)) for fold in folds)
 
 
 def test_a_large_table_has_one_hold_out_with_its_share_of_the_extremes():
     (fold,) = folds_of(dataset(3000))
-    top = np.sort(Rows.joined(*fold).y)[-20:]
+    top = np.sort(Rows.concatenate(*fold).y)[-20:]
     assert [np.isin(top, part.y).sum() for part in fold] == [12, 4, 4]
     assert top[-1] in fold.train.y
 
@@ -114,7 +116,7 @@ def test_uneven_groups_stay_whole_and_fill_the_folds_evenly():
     groups = rng().geometric(0.06, 400)
     folds = folds_of(split_rules.by_group(dataset(400), pd.Series(groups)))
     for fold in folds:
-        assert sum(len(set(groups[part.place])) for part in fold) == len(set(groups))
+        assert sum(len(set(groups[part.index])) for part in fold) == len(set(groups))
     assert np.ptp([len(fold.test) for fold in folds]) < 15
 
 
@@ -123,8 +125,8 @@ def test_time_runs_forward_however_it_is_written(form):
     days = rng().integers(90, size=200)
     times = pd.Series((pd.Timestamp("2025-12-01") + pd.to_timedelta(days, "D")).strftime(form), name="day")
     folds = folds_of(split_rules.by_time(dataset(200), times))
-    assert (len(folds), days[folds[0].test.place].max()) == (5, days.max())
-    for train, validation, test in ((days[part.place] for part in fold) for fold in folds):
+    assert (len(folds), days[folds[0].test.index].max()) == (5, days.max())
+    for train, validation, test in ((days[part.index] for part in fold) for fold in folds):
         assert train.max() < validation.min() <= validation.max() < test.min()
 
 
@@ -145,17 +147,17 @@ def test_a_test_rows_target_has_no_part_in_its_prediction():
     splits = Splitter(refit=True).split(dataset(130), rng(), "auto")
     splits, recipe = (
         replace(splits, folds=splits.folds[:2]),
-        Recipe.with_options("product", {"optimizer.max_steps": 6}),
+        FitConfig.with_options("product", {"optimizer.max_steps": 6}),
     )
 
     def predictions(splits):
         return Judging(Stages.trained(recipe, splits, rng())).outcome.predicted
 
     def spoilt(rows):
-        return replace(rows, y=rows.y + np.isin(rows.place, tested) * np.sin(rows.place))
+        return replace(rows, y=rows.y + np.isin(rows.index, tested) * np.sin(rows.index))
 
     # Each fold's test rows are changed in that fold and in the fit to all rows.
-    tested, folds = np.concatenate([fold.test.place for fold in splits.folds]), []
+    tested, folds = np.concatenate([fold.test.index for fold in splits.folds]), []
     for fold in splits.folds:
         folds.append(fold._replace(test=spoilt(fold.test)))
     changed = replace(splits, folds=tuple(folds), all=spoilt(splits.all))
@@ -177,14 +179,14 @@ def test_the_users_splits_are_followed_though_rows_are_left_out(validation, n_fo
     y = np.r_[[np.nan] * 3, x[3:, 0] + x[3:, 1] ** 2]
     fit = NeuralANOVA(options=QUICK, validation=validation).fit(x, y, groups=np.arange(60) // 6)
     evaluation = fit._model.evaluation
-    assert (evaluation.n_folds, evaluation.n_judged, fit.r2_ > 0.95) == (n_folds, n_judged, True)
+    assert (evaluation.n_folds, evaluation.n_held_out, fit.r2_ > 0.95) == (n_folds, n_judged, True)
 
 
 def test_a_group_counts_as_one_row_only_for_what_its_rows_share():
     group, (own, levels) = np.repeat(range(20), 10), rng().normal(size=(2, 200))
     shared = levels[group]
-    assert n_independent(group, shared) == n_independent(group, shared, shared) == 20
-    assert min(n_independent(group, own), n_independent(group, shared, own)) > 140
+    assert effective_sample_size(group, shared) == effective_sample_size(group, shared, shared) == 20
+    assert min(effective_sample_size(group, own), effective_sample_size(group, shared, own)) > 140
 
 
 def test_few_periods_of_many_rows_can_show_a_weak_effect():
@@ -192,7 +194,7 @@ def test_few_periods_of_many_rows_can_show_a_weak_effect():
     fit = NeuralANOVA(options=QUICK, validation="time").fit(
         x, x[:, 0] + np.random.default_rng(1).normal(0, 0.6, 600)
     )
-    assert (fit.r2_ < 0.3, fit._model.evaluation.explains) == (True, True)
+    assert (fit.r2_ < 0.3, fit._model.evaluation.beats_constant) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -12,15 +12,15 @@ from scipy import stats
 
 import nanova
 from nanova import NeuralANOVA
-from nanova.anova.variances import Variances
+from nanova.anova.variances import TermVariances
 from nanova.base.errors import InputError
 from nanova.data.rows import Rows
 from nanova.data.target_scale import TargetTransform
-from nanova.trainers.gp.features import Dictionary
-from nanova.trainers.gp.posterior import Posterior
-from nanova.trainers.gp.prior import Prior
-from nanova.trainers.gp.trainer import Process
-from nanova.trainers.hyperparameters import KERNELS, ROUGH, SMOOTH
+from nanova.trainers.gp.features import GPFeatures
+from nanova.trainers.gp.posterior import GPPosterior
+from nanova.trainers.gp.prior import KernelPrior
+from nanova.trainers.gp.trainer import GPTrainer
+from nanova.trainers.hyperparameters import GP, ROUGH_KERNEL, SMOOTH_KERNEL
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -31,14 +31,19 @@ def wavy(x):
     return np.exp(x[:, 0] * x[:, 1]) + np.sin(2 * x[:, 2]) * x[:, 0] + x[:, 1] * x[:, 2] * x[:, 3]
 
 
-@pytest.fixture(params=[(SMOOTH, None), (ROUGH, 2), (SMOOTH, 1)], ids=["smooth", "rough pairs", "additive"])
+@pytest.fixture(
+    params=[(SMOOTH_KERNEL, None), (ROUGH_KERNEL, 2), (SMOOTH_KERNEL, 1)],
+    ids=["smooth", "rough pairs", "additive"],
+)
 def case(request):
     """A prior, some parameters, and rows with weights, groups and an empty cell."""
     (texture, order), rng = request.param, np.random.default_rng(0)
     x = rng.random((25, 4))
-    seen = Rows.of(np.where(x > 0.97, np.nan, x), wavy(x), rng.uniform(0.5, 2, 25), rng.integers(12, size=25))
-    prior = Prior(Dictionary.of(task_of(seen, fit_order=order), texture))
-    return prior, 0.3 * rng.normal(size=prior.n_parameters), prior.dictionary.observations(seen)
+    seen = Rows.from_arrays(
+        np.where(x > 0.97, np.nan, x), wavy(x), rng.uniform(0.5, 2, 25), rng.integers(12, size=25)
+    )
+    prior = KernelPrior(GPFeatures.from_problem(task_of(seen, fit_order=order), texture))
+    return prior, 0.3 * rng.normal(size=prior.n_parameters), prior.features.observations(seen)
 
 
 def dense(kernel, left, right):
@@ -51,8 +56,8 @@ def dense(kernel, left, right):
 
 def noise_of(kernel, seen):
     offsets = np.eye(len(seen.group))[seen.group] / np.sqrt(seen.precision)[:, None]
-    assert kernel.variances.shared > 0
-    return np.diag(kernel.variances.of_rows(seen)) + kernel.variances.shared * offsets @ offsets.T
+    assert kernel.variances.group_noise > 0
+    return np.diag(kernel.variances.row_noise(seen)) + kernel.variances.group_noise * offsets @ offsets.T
 
 
 def test_the_surprise_is_a_normal_density_and_its_gradient_is_right(case):
@@ -60,22 +65,24 @@ def test_the_surprise_is_a_normal_density_and_its_gradient_is_right(case):
     kernel, direction = prior.kernel(parameters), np.random.default_rng(1).normal(size=len(parameters))
     covariance = dense(kernel, seen.design, seen.design) + noise_of(kernel, seen)
     density = stats.multivariate_normal.logpdf(seen.target, cov=covariance)
-    assert seen.n_empty.any()
-    assert_close(kernel.surprise(seen)[0], -density - 25 / 2 * np.log(2 * np.pi), 1e-7)
-    ahead, behind = (prior.surprise(parameters + step * direction, seen)[0] for step in (1e-5, -1e-5))
-    assert_close(prior.surprise(parameters, seen)[1] @ direction, (ahead - behind) / 2e-5, 1e-5)
+    assert seen.n_missing.any()
+    assert_close(kernel.neg_log_evidence(seen)[0], -density - 25 / 2 * np.log(2 * np.pi), 1e-7)
+    ahead, behind = (
+        prior.neg_log_posterior(parameters + step * direction, seen)[0] for step in (1e-5, -1e-5)
+    )
+    assert_close(prior.neg_log_posterior(parameters, seen)[1] @ direction, (ahead - behind) / 2e-5, 1e-5)
 
 
 def test_the_network_and_its_draws_are_those_of_a_dense_gaussian_process(case, monkeypatch):
-    monkeypatch.setattr("nanova.trainers.gp.posterior.KERNELS", KERNELS._replace(misfit=np.inf))
+    monkeypatch.setattr("nanova.trainers.gp.posterior.GP", GP._replace(max_misfit=np.inf))
     (prior, parameters, seen), rng = case, np.random.default_rng(1)
-    kernel, new = prior.kernel(parameters), prior.dictionary.at(x := rng.random((10, 4)))
-    posterior = Posterior(prior.dictionary, kernel, np.vstack([seen.design, new]), seen)
+    kernel, new = prior.kernel(parameters), prior.features.design(x := rng.random((10, 4)))
+    posterior = GPPosterior(prior.features, kernel, np.vstack([seen.design, new]), seen)
     covariance = dense(kernel, seen.design, seen.design) + noise_of(kernel, seen)
     gain = np.linalg.solve(covariance, between := dense(kernel, seen.design, new))
     assert_close(posterior.mean.predict(x), seen.target @ gain, 1e-6)
     variance = np.diag(dense(kernel, new, new) - between.T @ gain)
-    np.testing.assert_allclose(posterior.draws(4000, rng).predict_members(x).var(axis=1), variance, rtol=0.1)
+    np.testing.assert_allclose(posterior.sample(4000, rng).predict_draws(x).var(axis=1), variance, rtol=0.1)
 
 
 def test_a_noise_that_the_rows_belie_is_raised(case):
@@ -83,8 +90,8 @@ def test_a_noise_that_the_rows_belie_is_raised(case):
     kernel = prior.kernel(parameters)
     twice = type(seen)(*(np.concatenate([column] * 8) for column in seen))
     noisy = twice._replace(target=twice.target + rng.normal(size=200), group=np.arange(200))
-    assert kernel.variances.scatter < 0.1
-    assert Posterior(prior.dictionary, kernel, seen.design, noisy).noise == pytest.approx(1, rel=0.4)
+    assert kernel.variances.total_noise < 0.1
+    assert GPPosterior(prior.features, kernel, seen.design, noisy).noise == pytest.approx(1, rel=0.4)
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +100,7 @@ def exact():
     rng = np.random.default_rng(0)
     levels = np.linspace(0, 1, 8)
     x = np.column_stack([rng.permutation(np.tile(levels, 25)) for _ in range(4)])
-    training = Process.of(task_of(Rows.of(x, wavy(x))), SMOOTH, 100, rng).finish(0.15)
+    training = GPTrainer.of(task_of(Rows.from_arrays(x, wavy(x))), SMOOTH_KERNEL, 100, rng).finish(0.15)
     return training, np.array(list(product(levels, repeat=4)))
 
 
@@ -112,12 +119,12 @@ def test_the_variances_of_an_almost_exact_fit_and_its_draws_equal_quadrature(exa
     shared = training.uncertainty.draws[0].networks
     assert np.std(training.network.predict(grid) - wavy(grid)) < 1e-3
     assert_close(
-        shares_in_closed_form(Variances.of_mean(training.network))[0],
+        shares_in_closed_form(TermVariances.from_mean(training.network))[0],
         shares_on_grid(training.network.predict(grid)),
         1e-5,
     )
-    expected = list(map(shares_on_grid, shared.predict_members(grid).T))
-    assert_close(shares_in_closed_form(Variances.of_members(shared)), expected, 1e-5)
+    expected = list(map(shares_on_grid, shared.predict_draws(grid).T))
+    assert_close(shares_in_closed_form(TermVariances.from_draws(shared)), expected, 1e-5)
 
 
 def test_shared_units_answer_as_their_members_do(exact):
@@ -125,12 +132,12 @@ def test_shared_units_answer_as_their_members_do(exact):
     shared, x = training.uncertainty.draws[0].networks, grid[::101]
     changes = (
         lambda networks: networks.in_units(TargetTransform(3, -2)),
-        lambda networks: networks.among((0, 1, 2, 3), 4),
-        lambda networks: networks.tied((1, 2), x),
+        lambda networks: networks.embed((0, 1, 2, 3), 4),
+        lambda networks: networks.tie_inputs((1, 2), x),
     )
     for change, subset in product(changes, [(), (1,), (0, 1)]):
-        together, alone = change(shared), change(shared.member(2))
-        assert_close(together.predict_members(x)[:, 2], alone.predict(x), 1e-7)
+        together, alone = change(shared), change(shared.draw(2))
+        assert_close(together.predict_draws(x)[:, 2], alone.predict(x), 1e-7)
         assert_close(together.term(x, subset)[:, 2], alone.term(x, subset)[:, 0], 1e-7)
 
 
@@ -160,7 +167,7 @@ def test_a_line_carries_on_beyond_the_rows_and_then_levels_off():
 
 def rows_found(fit, x):
     """How many rows can be read from the draws: a smooth unit's weights on degree 1 follow its centre."""
-    units = fit._model.uncertainty.draws[0].networks.units
+    units = fit._model.posterior.draws[0].networks.units
     weights = np.array([block[1, :, 0] for block in units.weights.varying])
     at_rows = np.array(
         [

@@ -16,10 +16,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, decompose, load
 from nanova.base.errors import InputError
-from nanova.data.links import LOGIT, Log, Scatter
+from nanova.data.links import LOGIT, LogLink, MissingOutcomes
 from nanova.data.rows import Rows
 from nanova.data.target_scale import TargetTransform
-from nanova.fitting.metrics import scores
+from nanova.fitting.metrics import link_scores
 from nanova.inference.glm_likelihoods import Bernoulli, Multiplicative
 from nanova.runs.serving import save_pyfunc
 
@@ -68,34 +68,34 @@ def classes():
 def test_the_working_problem_and_the_errors_have_the_likelihoods_gradient(kind, log_density):
     rng, likelihood = np.random.default_rng(0), kind(transform := TargetTransform(0.5, 2.0), 0.25)
     y = rng.integers(2 if kind is Bernoulli else 9, size=50) + (kind is Multiplicative)
-    rows, f = Rows.of(np.zeros((50, 1)), y, rng.uniform(0.5, 2, 50)), rng.uniform(-2.4, 3, 50)
+    rows, f = Rows.from_arrays(np.zeros((50, 1)), y, rng.uniform(0.5, 2, 50)), rng.uniform(-2.4, 3, 50)
 
     def slope(function):
         return (function(f + 1e-6) - function(f - 1e-6)) / 2e-6
 
-    wanted = rows.weight * slope(lambda f: log_density(y, transform.in_units(f))) / (0.25 * 2**2)
-    target, precision = likelihood.working(replace(rows, guess=f))
+    wanted = rows.weight * slope(lambda f: log_density(y, transform.to_units(f))) / (0.25 * 2**2)
+    target, precision = likelihood.working_response(replace(rows, initial_prediction=f))
     assert_close(precision * (target - f), wanted, 1e-6)
-    assert_close(-slope(lambda f: likelihood.errors(rows, f) ** 2) / 2, wanted, 1e-6)
+    assert_close(-slope(lambda f: likelihood.deviance_residuals(rows, f) ** 2) / 2, wanted, 1e-6)
 
 
-@pytest.mark.parametrize(("link", "tolerance"), [(Log(), 1e-12), (LOGIT, 0.01)])
+@pytest.mark.parametrize(("link", "tolerance"), [(LogLink(), 1e-12), (LOGIT, 0.01)])
 def test_averaging_over_two_inputs_agrees_with_all_their_combinations(link, tolerance):
     f, (one, other), even = (
         np.linspace(-4, 4, 9),
         np.random.default_rng(0).normal(size=(2, 30)),
         np.full(30, 1 / 30),
     )
-    scatters = [Scatter(np.arange(9), even, np.tile(changes, (9, 1))) for changes in (one, other)]
+    scatters = [MissingOutcomes(np.arange(9), even, np.tile(changes, (9, 1))) for changes in (one, other)]
     wanted = link.mean(f[:, None, None] + one[:, None] + other).mean(axis=(1, 2))
-    assert_close(link.mean(link.averaged(f, scatters)), wanted, tolerance)
+    assert_close(link.mean(link.average_over_missing(f, scatters)), wanted, tolerance)
 
 
 def test_the_scores_are_scikit_learns():
     rng = np.random.default_rng(0)
     p, weight = rng.uniform(0.1, 0.9, 200).round(1), rng.random(200)
-    rows = Rows.of(p[:, None], y := 1.0 * (rng.random(200) < p), weight)
-    found = scores(LOGIT, rows, p, rows)
+    rows = Rows.from_arrays(p[:, None], y := 1.0 * (rng.random(200) < p), weight)
+    found = link_scores(LOGIT, rows, p, rows)
     assert found["auc"] == pytest.approx(roc_auc_score(y, p, sample_weight=weight))
     assert found["log_loss"] == pytest.approx(log_loss(y, p, sample_weight=weight))
 
@@ -180,7 +180,7 @@ def test_a_saved_classifier_keeps_its_labels(labels):
 @pytest.mark.parametrize("name", ["counts", "classes"])
 def test_c_and_mlflow_agree_with_python(name, request, nanova):
     (fit := request.getfixturevalue(name)).save("model.nanova")
-    assert fit._model.joint
+    assert fit._model.input_mixture
     x, rng = inputs(200, seed=1)
     x = x.mask(rng.random(x.shape) < 0.3)
     wanted = fit.predict(x) if name == "counts" else fit.predict_proba(x)[:, 1]

@@ -272,7 +272,7 @@ def test_a_spreadsheets_error_is_named(others):
 
 
 def test_a_workbook_past_the_limit_is_refused_unread(monkeypatch):
-    monkeypatch.setattr("nanova.io.limits._MAX_WORKBOOK", 1000)
+    monkeypatch.setattr("nanova.io.limits._MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(InputError, match=r"unpacks to.*as CSV"):
         read(book_of(B))
 

@@ -10,7 +10,7 @@ from helpers import ByQuadrature, assert_close, compiled_quickly, random_network
 
 from nanova.base.protocols import subsets
 from nanova.data.rows import Rows
-from nanova.mixed.activations import named_activation
+from nanova.mixed.activations import make_activation
 from nanova.mixed.nested import nested_derivative
 from nanova.mixed.objective import Objective, flatten
 
@@ -37,7 +37,7 @@ def test_values_gradients_and_jacobians_equal_nested_grad(activation, depth, n_i
     values, by_row = compiled_quickly(jax.vmap(jax.value_and_grad(nested_derivative), (None, 0)))(network, x)
     jacobian = np.hstack([leaf.reshape(len(x), -1) for leaf in jax.tree.leaves(by_row)])
     y = np.asarray(values) * rng.normal(size=len(x))
-    objective, residuals = Objective(network, Rows.of(x, y)), np.asarray(values) - y
+    objective, residuals = Objective(network, Rows.from_arrays(x, y)), np.asarray(values) - y
 
     loss, gradient = objective.value_and_gradient(flatten(network))
 
@@ -50,7 +50,7 @@ def test_values_gradients_and_jacobians_equal_nested_grad(activation, depth, n_i
 
 @pytest.mark.parametrize("name", SMOOTH)
 def test_activation_derivatives_equal_autodiff(name):
-    activation, z = named_activation(name, 4), np.linspace(-6, 6, 14)
+    activation, z = make_activation(name, 4), np.linspace(-6, 6, 14)
     derivative = activation
     for actual in activation.derivatives(z, range(6)):
         assert_close(actual, jax.jit(jax.vmap(derivative))(z), 1e-12)
@@ -58,7 +58,7 @@ def test_activation_derivatives_equal_autodiff(name):
 
 
 def test_rep_has_degree_one_above_the_number_of_inputs():
-    assert_close(named_activation("rep", 3)(np.array([-1.0, 2.0])), [0, 2**4 / math.factorial(4)])
+    assert_close(make_activation("rep", 3)(np.array([-1.0, 2.0])), [0, 2**4 / math.factorial(4)])
 
 
 @pytest.mark.parametrize(

@@ -215,4 +215,4 @@ def test_hidden_rows_and_a_merged_target_get_a_notice():
 def test_a_file_can_hold_a_curve_of_the_most_samples():
     curve = pd.DataFrame(np.outer(CLEAN.y, np.linspace(1, 2, 2000)).round(3)).add_prefix("s")
     dataset = read(CLEAN.drop(columns="y").join(curve).to_csv(index=False), target="s*", curve=True)
-    assert dataset.samples.values.shape == (30, 2000)
+    assert dataset.curve.values.shape == (30, 2000)

@@ -17,14 +17,14 @@ from nanova import NeuralANOVA, load
 from nanova.base.errors import InputError
 from nanova.base.threads import n_cores
 from nanova.base.workers import side_by_side
-from nanova.data.curves import Components, smoothed
-from nanova.data.marginals import Observed
+from nanova.data.curves import CurvePCA, whittaker_smooth
+from nanova.data.marginals import EmpiricalMarginal
 from nanova.data.rows import Rows
-from nanova.io.names import matching
+from nanova.io.names import resolve_pattern
 from nanova.product.bases import Polyline
 from nanova.runs.tracking import MlflowClient
 from nanova.trainers.hyperparameters import CURVES
-from nanova.trainers.postprocess.compression import within
+from nanova.trainers.postprocess.compression import compress_to_tolerance
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -178,8 +178,8 @@ def test_rows_that_say_little_do_not_bend_a_curves_indices(fault):
 
 
 def test_a_curve_that_few_components_cannot_hold_says_so(monkeypatch):
-    for module in ("curve", "components"):
-        monkeypatch.setattr(f"nanova.fitting.{module}.CURVES", CURVES._replace(most=2))
+    for module in ("curve", "curve_components"):
+        monkeypatch.setattr(f"nanova.fitting.{module}.CURVES", CURVES._replace(max_components=2))
     x = inputs(100)
     fit = NeuralANOVA(curve=True, options=QUICK).fit(
         x, np.tanh(20 * (T - x[["a"]].to_numpy())) + x[["b"]].to_numpy()
@@ -190,19 +190,24 @@ def test_a_curve_that_few_components_cannot_hold_says_so(monkeypatch):
 
 def test_a_component_that_cannot_be_compressed_is_kept():
     rng = np.random.default_rng(0)
-    axes = [axis(Polyline(np.linspace(0, 1, 12)), Observed(rng.random(50)), rng, 8) for _ in range(4)]
-    network, rows = random_product(axes, (0, 1, 2, 3), 4, rng, rank=60), Rows.of(rng.random((100, 4)))
-    assert within(network, rows, 1e-9, rng) is network
-    assert within(network, rows, np.inf, rng).rank == 16
+    axes = [
+        axis(Polyline(np.linspace(0, 1, 12)), EmpiricalMarginal(rng.random(50)), rng, 8) for _ in range(4)
+    ]
+    network, rows = (
+        random_product(axes, (0, 1, 2, 3), 4, rng, rank=60),
+        Rows.from_arrays(rng.random((100, 4))),
+    )
+    assert compress_to_tolerance(network, rows, 1e-9, rng) is network
+    assert compress_to_tolerance(network, rows, np.inf, rng).rank == 16
 
 
 def test_blanks_are_filled_from_the_components_and_only_noise_is_smoothed():
     rng, whole = np.random.default_rng(0), curves(inputs()).to_numpy()
-    found = Components.of(holes := np.where(rng.random(whole.shape) < 0.1, np.nan, whole), np.ones(150))
+    found = CurvePCA.fit(holes := np.where(rng.random(whole.shape) < 0.1, np.nan, whole), np.ones(150))
     assert_close(found.means + found.scores(holes, 3).values @ found.loadings(3), whole, 2e-3)
     wave, errors = np.sin(np.linspace(0, 6, 200))[None], np.full((1, 200), 0.1)
-    assert np.std(smoothed(rng.normal(wave, errors), errors) - wave) < 0.03
-    assert_close(smoothed(np.sign(wave), 1e-9 * errors), np.sign(wave))
+    assert np.std(whittaker_smooth(rng.normal(wave, errors), errors) - wave) < 0.03
+    assert_close(whittaker_smooth(np.sign(wave), 1e-9 * errors), np.sign(wave))
 
 
 @pytest.mark.usefixtures("blank_figures")
@@ -238,11 +243,11 @@ def test_one_command_writes_one_model_one_report_and_one_run(kind, nanova, share
 
 def test_a_pattern_yields_to_a_name_and_reads_brackets_as_they_are():
     names = ["T1 [K]", "T2 [K]", "T3 [s]", "a*b", "aab"]
-    assert matching("t* [K]", names, "column") == ["T1 [K]", "T2 [K]"]
-    assert matching("T?*", names, "column", spared=["T2 [K]"]) == ["T1 [K]", "T3 [s]"]
-    assert matching("a*b", names, "column") == ["a*b"]
+    assert resolve_pattern("t* [K]", names, "column") == ["T1 [K]", "T2 [K]"]
+    assert resolve_pattern("T?*", names, "column", spared=["T2 [K]"]) == ["T1 [K]", "T3 [s]"]
+    assert resolve_pattern("a*b", names, "column") == ["a*b"]
     with pytest.raises(InputError, match="No column fits the pattern 'x"):
-        matching("x*", names, "column")
+        resolve_pattern("x*", names, "column")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist
 
 from nanova import NeuralANOVA, design, load
 from nanova.data.column import Column
-from nanova.data.screening.failures import Failures
+from nanova.data.screening.failures import FailedRuns
 from nanova.questions.suggest import _Doubt
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -114,8 +114,10 @@ def test_a_box_holds_each_failed_run_and_no_other():
     x = np.c_[rng.random((80, 2)), rng.integers(2, size=80)]
     x[::9, 1], failed = np.nan, np.isin(range(80), [3, 9, 40])
     table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "c": np.array(["p", "q"])[x[:, 2].astype(int)]})
-    boxes = Failures(failed, table, [Column("a"), Column("b"), Column("c", levels=("p", "q"))]).regions()
-    assert (np.any([box.holds(x) for box in boxes], axis=0) == failed).all()
+    boxes = FailedRuns(
+        failed, table, [Column("a"), Column("b"), Column("c", levels=("p", "q"))]
+    ).find_regions()
+    assert (np.any([box.contains(x) for box in boxes], axis=0) == failed).all()
 
 
 def test_few_settings_give_few_runs():

@@ -30,7 +30,7 @@ def centres_in(fit):
     """Each unit's factor is a fixed multiple of the features of its centre. The multiples are not in the
     file, but all the units share them, so they can be fitted, by turns with the centres."""
     model = fit._model
-    units = model.uncertainty.draws[0].networks.units
+    units = model.posterior.draws[0].networks.units
     found = []
     for k, weights in zip(units.interacting, units.weights.varying, strict=True):
         entry, weights = model.inputs[k], weights[1:4, :, 0].T
@@ -70,10 +70,10 @@ def test_replicates_do_not_spell_out_their_setting():
 
 def components_in(fit, x):
     """The means and the sizes of the largest mixture's components, and the rows on the same scale."""
-    mixture = max(fit._model.joint.mixtures, key=lambda one: len(one.coordinates))
+    mixture = max(fit._model.input_mixture.mixtures, key=lambda one: len(one.coordinates))
     scaled, inputs = fit._model.to_scaled(x), mixture.coordinates
     means = np.transpose([-one.density[1] / one.density[2] / 2 for one in inputs])
-    positions = np.transpose([np.interp(scaled[:, one.place], one.knots, one.positions) for one in inputs])
+    positions = np.transpose([np.interp(scaled[:, one.index], one.knots, one.positions) for one in inputs])
     return means, np.exp(mixture.log_weights) * len(x), positions
 
 
@@ -88,7 +88,7 @@ def test_no_row_is_the_difference_of_two_components_of_a_mixture(monkeypatch):
     assert n_found() == 0
     from nanova.trainers.missing import em as mixture
 
-    monkeypatch.setattr(mixture, "MIXING", mixture.MIXING._replace(blur=0))
+    monkeypatch.setattr(mixture, "MIXTURE", mixture.MIXTURE._replace(weight_jitter=0))
     assert n_found() > 0  # So the search works.
 
 

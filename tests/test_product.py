@@ -13,19 +13,18 @@ from numpy.polynomial import Legendre as LegendreSeries
 from numpy.polynomial import Polynomial
 from scipy import stats
 
-from nanova.anova.exact_indices import exact_indices, group_indices
+from nanova.anova.exact_indices import exact_group_indices, exact_indices
 from nanova.anova.indices import Indices
-from nanova.anova.quadrature import sobol_indices
-from nanova.anova.terms import terms
-from nanova.anova.variances import Variances
+from nanova.anova.quadrature import quadrature_indices, terms_from_integrals
+from nanova.anova.variances import TermVariances
 from nanova.base.protocols import subsets
-from nanova.data.marginals import Declared, Observed, Range
+from nanova.data.marginals import DeclaredMarginal, EmpiricalMarginal, Range
 from nanova.inference.posterior import Draws, Uncertainty
 from nanova.mixed.nested import differentiate
-from nanova.product.bases import Axis, Legendre, Polyline, Rule
+from nanova.product.bases import Axis, Legendre, Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
 
-UNIFORM = Declared(Range(0, 1), Range(0, 1))
+UNIFORM = DeclaredMarginal(Range(0, 1), Range(0, 1))
 
 
 class FullGrid:
@@ -35,7 +34,7 @@ class FullGrid:
         rng = np.random.default_rng(fit_order)
         values = rng.beta(1, 3, (5, 6))
         bases = [Polyline(np.array([0.1, 0.2, 0.45, 0.9])), Legendre(0.02, 0.8, 4, warp=1.5)]
-        axes = [axis(bases[k % 2], Observed(values[k]), rng) for k in range(5)]
+        axes = [axis(bases[k % 2], EmpiricalMarginal(values[k]), rng) for k in range(5)]
         self.network = random_product(axes, interacting, fit_order, rng, rank=30 * bool(interacting))
         self.x = np.array(list(product(*values)))
         f = self.network.predict(self.x).reshape([6] * 5)
@@ -43,7 +42,7 @@ class FullGrid:
             subset: np.broadcast_to(f.mean(tuple({*range(5)} - {*subset}), keepdims=True), f.shape).ravel()
             for subset in subsets(5)
         }
-        self.terms = terms(self.integrals)
+        self.terms = terms_from_integrals(self.integrals)
         variances = [np.mean(self.terms[subset] ** 2) for subset in subsets(5)[1:]]
         self.indices = Indices.from_variances(subsets(5)[1:], np.array([variances] * 2))
         self.shares = dict(zip(self.indices.subsets, self.indices.shares, strict=True))
@@ -92,7 +91,7 @@ def test_indices_equal_sums_over_all_subsets(table):
     for kind in ("first", "total", "shapley"):
         assert_close(getattr(indices, kind), getattr(expected, kind))
     assert_close(indices.shares, [table.shares[subset] for subset in indices.subsets])
-    assert_close(Variances.of_mean(table.network).shares(expected.subsets)[:, 0], expected.shares)
+    assert_close(TermVariances.from_mean(table.network).shares(expected.subsets)[:, 0], expected.shares)
     assert_close(indices.by_order, expected.by_order[: table.network.fit_order])
     assert indices.rest < 1e-12
     assert indices.superposition_dimension == expected.superposition_dimension
@@ -101,7 +100,7 @@ def test_indices_equal_sums_over_all_subsets(table):
 
 def test_group_indices_equal_sums_over_all_subsets(table):
     groups = [(0, 1), (2, 3, 4)]
-    values, _ = group_indices(table.network, None, groups)
+    values, _ = exact_group_indices(table.network, None, groups)
     for n, group in enumerate(map(set, groups)):
         assert_close(values["first"][n], sum(v for subset, v in table.shares.items() if group >= set(subset)))
         assert_close(values["total"][n], sum(v for subset, v in table.shares.items() if group & set(subset)))
@@ -115,7 +114,7 @@ def test_a_tied_group_has_the_indices_of_one_input(fit_order, group):
     rows = table.x[:: (len(table.x) - 1) // 5]  # The grid's diagonal, which has each value once.
     f = np.moveaxis(table.integrals[0, 1, 2, 3, 4].reshape([6] * 5), group, range(len(group)))
     f = f[(np.arange(6),) * len(group)].reshape(6, -1)
-    values, _ = group_indices(table.network.tied(group, rows), None, [group])
+    values, _ = exact_group_indices(table.network.tie_inputs(group, rows), None, [group])
     assert_close(values["first"][0], f.mean(axis=1).var() / f.var())
     assert_close(values["total"][0], f.var(axis=0).mean() / f.var())
 
@@ -130,7 +129,9 @@ def test_the_rest_is_the_share_of_the_terms_that_are_not_listed(table):
 def test_bounds_are_the_quantiles_of_the_draws_indices():
     """Each draw is slope · z1 + z2, so its first index is slope² / (slope² + 1)."""
     line, slopes = (
-        Axis.under(Rule(*UNIFORM.points(np.zeros(1))), Legendre(0, 1, 2), np.eye(2)[:, 1:]),
+        Axis.from_distribution(
+            QuadratureRule(*UNIFORM.quadrature(np.zeros(1))), Legendre(0, 1, 2), np.eye(2)[:, 1:]
+        ),
         np.linspace(0.9, 1.1, 99),
     )
     curves = np.outer([0, 1], slopes), np.outer([0, 1], np.ones(99))
@@ -154,14 +155,16 @@ def test_indices_agree_with_salibs_estimates():
     np.testing.assert_allclose(ours.first, theirs["S1"], atol=0.01)
     np.testing.assert_allclose(ours.total, theirs["ST"], atol=0.01)
     np.testing.assert_allclose(
-        Variances.of_mean(network).shares(pairs)[:, 0], [theirs["S2"][pair] for pair in pairs], atol=0.01
+        TermVariances.from_mean(network).shares(pairs)[:, 0],
+        [theirs["S2"][pair] for pair in pairs],
+        atol=0.01,
     )
 
 
 @pytest.mark.parametrize("value", [-3.0, 0.0, 3.0])
 def test_bounds_leave_the_draws_doubt_on_both_sides_of_the_value(table, value):
     draws = np.linspace(-1, 1, 99)
-    low, high = Uncertainty((Draws(table.network),), noise=1.0).bounds(np.array(value), draws)
+    low, high = Uncertainty((Draws(table.network),), noise=1.0).credible_interval(np.array(value), draws)
     assert (min(value, 0) - low, high - max(value, 0)) == pytest.approx((0.95, 0.95), abs=0.04)
 
 
@@ -180,7 +183,8 @@ def test_it_is_the_mixed_derivative_of_an_antiderivative(float64):
 
     units = [unit({0: (offset[0], np.zeros(4))}), *(unit({k: (0, additive[k][:, 0])}) for k in range(3))]
     units += [
-        unit({k: (constant[k, 0, r], axes[k].shapes @ varying[k][:, 0, r]) for k in range(3)}) for r in (0, 1)
+        unit({k: (constant[k, 0, r], axes[k].feature_coefficients @ varying[k][:, 0, r]) for k in range(3)})
+        for r in (0, 1)
     ]
 
     def antiderivative(x):
@@ -195,7 +199,7 @@ def test_it_is_the_mixed_derivative_of_an_antiderivative(float64):
             for corner in product((0, 1), repeat=len(others))
         )
         assert_close(network.integral(x[None], subset)[0], corner_sum)
-    assert_close(exact_indices(network, None, None).total, sobol_indices(network, rng).total, 1e-3)
+    assert_close(exact_indices(network, None, None).total, quadrature_indices(network, rng).total, 1e-3)
 
 
 @pytest.mark.parametrize("basis", [Polyline(np.array([0.2, 0.5, 2, 9])), Legendre(0.1, 12, 6, warp=3)])
@@ -203,7 +207,7 @@ def test_moments_are_those_of_the_declared_distribution(basis):
     class LogNormal:
         cdf, icdf = staticmethod(stats.lognorm(1).cdf), staticmethod(stats.lognorm(1).ppf)
 
-    lognormal = axis(basis, Declared(LogNormal, Range(0, 1)), np.random.default_rng(0), n_features=1)
+    lognormal = axis(basis, DeclaredMarginal(LogNormal, Range(0, 1)), np.random.default_rng(0), n_features=1)
 
     def moment(power):
         ends = [0, *basis.breaks, np.inf]
@@ -220,7 +224,9 @@ def test_moments_are_those_of_the_declared_distribution(basis):
 
 def of_lines(constant, slope):
     """Σ_r Π_k (constant[k, r] + slope[k, r] · z_k), for z of variance one."""
-    line = Axis.under(Rule(*UNIFORM.points(np.zeros(1))), Legendre(0, 1, 2), np.array([[0], [1.0]]))
+    line = Axis.from_distribution(
+        QuadratureRule(*UNIFORM.quadrature(np.zeros(1))), Legendre(0, 1, 2), np.array([[0], [1.0]])
+    )
     n_inputs = len(slope)
     weights = Weights(
         np.zeros(1), (np.zeros((2, 1)),) * n_inputs, constant[:, None], tuple(slope[:, None, None])
@@ -240,8 +246,8 @@ def test_a_hundred_inputs_have_the_indices_of_sobols_g_function():
         for k, part in enumerate(parts[:4])
     ]
     np.testing.assert_allclose(indices.shapley[:4], np.array(shapley) / variance, rtol=3e-3)
-    assert indices.strongest(2)[:3] == [(0, 1), (0, 2), (0, 3)]
-    assert indices.strongest(3)[0] == (0, 1, 2)
+    assert indices.strongest_terms(2)[:3] == [(0, 1), (0, 2), (0, 3)]
+    assert indices.strongest_terms(3)[0] == (0, 1, 2)
 
 
 def test_a_high_order_interaction_is_found_without_any_of_its_parts():
@@ -258,6 +264,6 @@ def test_the_truncation_dimension_is_not_just_greedy():
     network = of_lines(1 - inside, inside * [np.sqrt(0.986), np.sqrt(0.006), 0.008**0.25])
     assert exact_indices(network, None, None).truncation_dimension == 2
     assert not any(
-        Variances.of_mean(network).within(np.isin(range(4), kept)) >= 0.99
+        TermVariances.from_mean(network).closed_index(np.isin(range(4), kept)) >= 0.99
         for kept in combinations(range(4), 1)
     )

@@ -9,21 +9,21 @@ import pytest
 from helpers import ByQuadrature, assert_close, assignment_of, in_new_process, task_of
 
 from nanova.anova.exact_indices import exact_indices
-from nanova.anova.quadrature import sobol_indices
+from nanova.anova.quadrature import quadrature_indices
 from nanova.data.column import Column
-from nanova.data.marginals import Observed
+from nanova.data.marginals import EmpiricalMarginal
 from nanova.data.rows import Rows
 from nanova.inference.likelihood import NORMAL
 from nanova.trainers import features
-from nanova.trainers.effect_screening import survey
+from nanova.trainers.effect_screening import screen_effects
 from nanova.trainers.ensemble import Product
 from nanova.trainers.gibbs.tails import settled, suited
-from nanova.trainers.least_squares.evidence import Batch, Estimate
-from nanova.trainers.least_squares.features import Space
-from nanova.trainers.least_squares.residuals import Problem
-from nanova.trainers.settings import LEAST_SQUARES, Auto, Gibbs
+from nanova.trainers.least_squares.evidence import EvidenceFit, FeatureBatch
+from nanova.trainers.least_squares.features import PolynomialFeatures
+from nanova.trainers.least_squares.objective import ProductObjective
+from nanova.trainers.settings import LEAST_SQUARES, AutoSettings, GibbsSettings
 
-SHORT = Gibbs(max_steps=60)
+SHORT = GibbsSettings(max_steps=60)
 
 
 def smooth(x):
@@ -35,7 +35,10 @@ def problem(function, n_inputs=4, noise=0.0, seed=0):
     rng = np.random.default_rng(seed)
     x = np.split(rng.random((1500, n_inputs)), [300, 500])
     noisy = [(part, function(part) + noise * rng.normal(size=len(part))) for part in x[:2]]
-    return [replace(Rows.of(*part), lot=np.arange(len(part[0]))) for part in (*noisy, (x[2], function(x[2])))]
+    return [
+        replace(Rows.from_arrays(*part), sample_key=np.arange(len(part[0])))
+        for part in (*noisy, (x[2], function(x[2])))
+    ]
 
 
 def fit(train, validation, optimizer=SHORT, seed=0, **settings):
@@ -48,7 +51,7 @@ def error(training, rows):
 
 def test_a_noise_free_target_gets_least_squares():
     *seen, fresh = problem(smooth)
-    training = fit(*seen, Auto())
+    training = fit(*seen, AutoSettings())
     assert training.choices["trainer"] == "lm"
     assert error(training, fresh) < 1e-5
     assert training.validation_rmse == pytest.approx(error(training, seen[1]), rel=1e-3)
@@ -56,12 +59,12 @@ def test_a_noise_free_target_gets_least_squares():
 
 def test_a_noisy_target_gets_the_sampler_and_honest_intervals():
     *seen, fresh = problem(smooth, noise=0.2)
-    training = fit(*seen, Auto(max_steps=100))
-    assert (training.weighing.standings["gibbs"].weight > 0, training.choices["tails"]) == (True, "normal")
+    training = fit(*seen, AutoSettings(max_steps=100))
+    assert (training.stacking.scores["gibbs"].weight > 0, training.choices["tails"]) == (True, "normal")
     assert error(training, fresh) < 0.1
     assert training.uncertainty.noise == pytest.approx(0.2**2, rel=0.25)
     indices = exact_indices(training.network, training.uncertainty, None)
-    truth = sobol_indices(ByQuadrature(smooth, 3, n_nodes=12), np.random.default_rng(0), 128).total
+    truth = quadrature_indices(ByQuadrature(smooth, 3, n_nodes=12), np.random.default_rng(0), 128).total
     low, high = indices.bounds["total"][:, :3]
     assert indices.total[3] < 0.01
     assert np.all((high - low > 0.01) & (high - low < 0.2))
@@ -108,7 +111,7 @@ def test_weights_count_and_the_order_of_the_rows_does_not(optimizer):
 def test_one_thread_and_two_write_the_same_model_file():
     program = """if True:
         import hashlib, warnings, numpy, nanova
-        from nanova.product.trainers.gibbs import sampler
+        from nanova.trainers.gibbs import sampler
         sampler._THREADED = 0
         warnings.simplefilter("ignore")
         x = numpy.random.default_rng(0).random((1200, 4)) @ (numpy.eye(4) + numpy.eye(4, k=1))
@@ -126,7 +129,7 @@ def test_one_thread_and_two_write_the_same_model_file():
 def test_a_wild_outlier_calls_for_heavy_tails():
     train, validation, fresh = problem(smooth, noise=0.2)
     train.y[0] += 100
-    training = fit(train, validation, Auto(max_steps=60))
+    training = fit(train, validation, AutoSettings(max_steps=60))
     assert (training.choices["weights"], training.choices["tails"]) == ("1.00 gibbs", "student")
     assert error(training, fresh) < 0.12
 
@@ -149,7 +152,9 @@ def test_both_likelihoods_stay_unless_the_errors_tell_them_apart(degrees, worsen
 
 def suited_names(normal, student, x=None):
     rng, n_rows = np.random.default_rng(0), len(student["train"])
-    rows = Rows.of(rng.random((n_rows, 1)) if x is None else x, rng.normal(size=n_rows) - student["train"])
+    rows = Rows.from_arrays(
+        rng.random((n_rows, 1)) if x is None else x, rng.normal(size=n_rows) - student["train"]
+    )
     return [one.name for one in suited(normal, student, rows, [Column("x")])]
 
 
@@ -182,13 +187,13 @@ def test_few_rows_of_a_line_are_not_given_interactions():
 
 def test_pure_noise_is_not_fitted():
     *seen, fresh = problem(lambda x: 0 * x[:, 0], noise=1)
-    training = fit(*seen, Gibbs(), rank=4)
+    training = fit(*seen, GibbsSettings(), rank=4)
     assert error(training, fresh) < 0.25
 
 
 def test_the_chains_stop_once_the_noise_has_settled():
     *seen, _ = problem(lambda x: x[:, 0], noise=0.3)
-    training = fit(*seen, Gibbs(max_steps=100), fit_order=1)
+    training = fit(*seen, GibbsSettings(max_steps=100), fit_order=1)
     assert (training.stopped, training.best_step < 100) == ("converged", True)
     assert settled([1] * 8)
     assert not settled(0.7 ** np.arange(8))
@@ -196,14 +201,14 @@ def test_the_chains_stop_once_the_noise_has_settled():
 
 @pytest.mark.parametrize("max_steps", [1, 2, 7])
 def test_the_sampler_takes_no_more_sweeps_than_it_may(max_steps):
-    training = fit(*problem(smooth, noise=0.2)[:2], Gibbs(max_steps=max_steps), rank=2)
+    training = fit(*problem(smooth, noise=0.2)[:2], GibbsSettings(max_steps=max_steps), rank=2)
     assert training.best_step <= max_steps
     assert np.isfinite(training.validation_rmse)
 
 
 def test_the_survey_finds_a_step_and_a_pair_among_many_inputs():
     rows, *_ = problem(lambda x: 3 * (x[:, 7] > 0.3) + 8 * (x[:, 2] - 0.5) * (x[:, 11] - 0.5), 40, noise=0.1)
-    evidence, steps = survey(rows, list(map(Observed, rows.x.T)))
+    evidence, steps = screen_effects(rows, list(map(EmpiricalMarginal, rows.x.T)))
     assert set(np.flatnonzero(evidence > 0)) == {2, 7, 11}
     assert sum(map(len, steps)) == 1
     np.testing.assert_allclose(steps[7][0], 0.3, atol=0.02)
@@ -211,12 +216,12 @@ def test_the_survey_finds_a_step_and_a_pair_among_many_inputs():
 
 def test_a_logarithm_is_straightened():
     x = np.linspace(0, 1, 200)
-    axis = features.polynomials(x, Observed(x)).axis
+    axis = features.legendre_features(x, EmpiricalMarginal(x)).axis
     low, high = axis.basis.breaks
-    design = axis.basis.curves(grid := np.linspace(low, high, 200), np.eye(axis.basis.size))
+    design = axis.basis.evaluate(grid := np.linspace(low, high, 200), np.eye(axis.basis.size))
 
     def warp(function):
-        return features.straightening_warp(
+        return features.best_warp(
             axis, np.linalg.lstsq(design, function((grid - low) / (high - low)))[0][:, None]
         )
 
@@ -228,12 +233,12 @@ def test_a_logarithm_is_straightened():
 def test_least_squares_sees_the_network_that_it_delivers(fit_order):
     rows = replace(problem(smooth)[0], weight=np.linspace(0.2, 3, 300))
     task = task_of(rows, fit_order=fit_order)
-    space, rng = Space.of(task, np.zeros(4)), np.random.default_rng(0)
+    space, rng = PolynomialFeatures.of(task, np.zeros(4)), np.random.default_rng(0)
     variance = np.zeros((4, 33, 4))
     variance[:, :4] = 1
     variance[1:, 0, 0] = 0
-    least_squares = Problem(
-        space.batch.features, NORMAL.working(space.rows), fit_order, 0 * variance, variance, 1.0
+    least_squares = ProductObjective(
+        space.batch.features, NORMAL.working_response(space.rows), fit_order, 0 * variance, variance, 1.0
     )
     parameters, direction = rng.normal(size=(2, np.count_nonzero(variance)))
     network = space.network([least_squares.weights(parameters)])
@@ -281,10 +286,11 @@ def test_near_duplicates_are_reported_as_a_group(nanova, made_up_table):
 
 
 def test_a_revived_fit_lets_a_weak_input_into_new_units():
-    sample = Batch(np.zeros((2, 4, 1)), np.zeros(1), np.ones((2, 3), bool), 2)
-    fit = Estimate.start(sample, 1, 1.0)
+    sample = FeatureBatch(np.zeros((2, 4, 1)), np.zeros(1), np.ones((2, 3), bool), 2)
+    fit = EvidenceFit.initial(sample, 1, 1.0)
     fit.degree_variance[1] = 1e-20
     dead, revived = (
-        start.widened(3, np.random.default_rng(0)).weights[1, 1:, 2:] for start in (fit, fit.revived())
+        start.add_units(3, np.random.default_rng(0)).weights[1, 1:, 2:]
+        for start in (fit, fit.revive_inputs())
     )
     assert np.abs(dead).max() < 1e-4 < 1e-1 < np.abs(revived).max()

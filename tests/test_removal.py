@@ -9,10 +9,10 @@ from helpers import assert_close, axis, compiled, random_product
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
 from nanova.base.protocols import subsets
-from nanova.data.marginals import Observed
+from nanova.data.marginals import EmpiricalMarginal
 from nanova.product.bases import Legendre
-from nanova.product.gp_draws import SharedUnits
-from nanova.product.remove_terms import Removing
+from nanova.product.gp_draws import GPDraws
+from nanova.product.remove_terms import TermRemover
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -38,17 +38,17 @@ def fit(rows):
 @pytest.mark.parametrize("shared", [False, True])
 def test_those_terms_vanish_in_every_member_and_the_others_stay(rank, fit_order, shared):
     rng = np.random.default_rng(0)
-    axes = [axis(Legendre(0, 1, 5), Observed(rng.random(50)), rng) for _ in range(4)]
+    axes = [axis(Legendre(0, 1, 5), EmpiricalMarginal(rng.random(50)), rng) for _ in range(4)]
     old = random_product(axes, (0, 1, 2), fit_order, rng, rank=rank)
     if shared:
         units = random_product(axes, (0, 1, 2), fit_order, rng, n_members=rank, rank=1)
         bare = units.weights._replace(offset=np.zeros(rank), additive=(np.zeros((5, 1)),) * 4)
         units = type(units)(units.axes, units.interacting, fit_order, bare)
-        old = SharedUnits(
+        old = GPDraws(
             random_product(axes, (0, 1, 2), fit_order, rng, rank=0), units, rng.normal(size=(rank, 3))
         )
-    new, x = Removing(GONE)(old), rng.random((20, 4))
-    assert_close(new.predict_members(x), old.predict_members(x) - sum(old.term(x, subset) for subset in GONE))
+    new, x = TermRemover(GONE)(old), rng.random((20, 4))
+    assert_close(new.predict_draws(x), old.predict_draws(x) - sum(old.term(x, subset) for subset in GONE))
     for subset in subsets(4)[1:]:
         np.testing.assert_allclose(new.term(x, subset), old.term(x, subset) * (subset not in GONE), atol=1e-9)
 

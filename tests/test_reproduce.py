@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from helpers import SMALL, ByQuadrature
 
-from nanova.anova.terms import integrals
+from nanova.anova.quadrature import compute_integrals
 from nanova.experiments import run
 from nanova.experiments.compose import Composer
 from nanova.experiments.launch import Outcome
@@ -135,7 +135,7 @@ def test_the_exact_values_of_table_4_follow_from_the_function():
         return np.sin(x1) * (1 + 0.05 * x3**4) + 7 * np.sin(x2) ** 2
 
     x, spread = np.random.default_rng(0).random((6000, 3)), 7 + 2 * (1 + 0.05 * np.pi**4)
-    means = integrals(ByQuadrature(ishigami, 3, n_nodes=10), x)
+    means = compute_integrals(ByQuadrature(ishigami, 3, n_nodes=10), x)
     for cell in tables.published().query("table == 4 and exact != ''").itertuples():
         observed = tuple(k for k in range(3) if f"X{k + 1}" not in cell.row)
         assert np.std(means[observed] - ishigami(x)) / spread == pytest.approx(float(cell.exact), rel=0.06)

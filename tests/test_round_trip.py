@@ -14,8 +14,8 @@ from nanova import NeuralANOVA, design, load
 from nanova.data.ingest.from_file import FileTable
 from nanova.data.parsing import cells
 from nanova.data.parsing.open_table import Dialect
-from nanova.model.new_rows.match_columns import Matched
-from nanova.model.new_rows.read import new_rows
+from nanova.model.new_rows.match_columns import MatchedRows
+from nanova.model.new_rows.read import open_new_rows
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 
@@ -39,8 +39,8 @@ seldom = settings(max_examples=12, suppress_health_check=[HealthCheck.function_s
 
 
 def read_back(model, path, **dialect):
-    with new_rows(model, str(path), Dialect(**dialect)) as rows:
-        return np.vstack([Matched.of(part.inputs, model).x for part in rows])
+    with open_new_rows(model, str(path), Dialect(**dialect)) as rows:
+        return np.vstack([MatchedRows.from_table(part.inputs, model).x for part in rows])
 
 
 def table(names, levels, seed):
@@ -73,7 +73,7 @@ def test_a_design_is_read_back(names, levels, n_runs, seed, nanova):
     meant = design(dict(zip(names, [levels, (-5, 5), (1e3, 2e3)], strict=True)), n_runs, seed)
     assert [column.name for column in dataset.inputs] == names
     np.testing.assert_array_equal(
-        dataset.rows.x, cells.matrix([meant[name] for name in names], dataset.inputs)
+        dataset.rows.x, cells.to_matrix([meant[name] for name in names], dataset.inputs)
     )
 
 
@@ -102,7 +102,7 @@ def test_suggested_runs_are_read_back_alone_and_appended(names, levels, dialect,
     assert nanova("fit", "runs.csv", *fit)[0] == 0
     assert nanova("suggest", "run", "-n", str(n_runs), "--out", "next.csv", "--force")[0] == 0
     model = load("run")._model
-    meant = Matched.of(load("run").suggest(n_runs), model).x
+    meant = MatchedRows.from_table(load("run").suggest(n_runs), model).x
     assert model.names == names
     np.testing.assert_array_equal(read_back(model, "next.csv"), meant)
     Path("both.csv").write_bytes(Path("runs.csv").read_bytes() + Path("next.csv").read_bytes())

@@ -12,31 +12,33 @@ import pytest
 from helpers import assert_close, axis, random_product
 from scipy import stats
 
-from nanova.data.marginals import Categories, Observed
+from nanova.data.marginals import CategoricalMarginal, EmpiricalMarginal
 from nanova.data.rows import Rows
 from nanova.inference.likelihood import NORMAL, STUDENT
 from nanova.inference.posterior import Draws, Uncertainty
 from nanova.product.bases import Legendre
 from nanova.trainers import features as axes
 from nanova.trainers.gibbs import additive, products
-from nanova.trainers.gibbs.binned import LENGTHS, Bins, Knots
-from nanova.trainers.gibbs.factors import Factors
-from nanova.trainers.gibbs.gaussian import Regression, RoughCurve
-from nanova.trainers.gibbs.sampler import Sampler
-from nanova.trainers.gibbs.warm_start import carried
-from nanova.trainers.postprocess.compression import compressed
+from nanova.trainers.gibbs.bins import CORRELATION_LENGTHS, KnotTable, RowBins
+from nanova.trainers.gibbs.gaussian import BayesianRegression, OURegression
+from nanova.trainers.gibbs.products import Factors
+from nanova.trainers.gibbs.sampler import GibbsSampler
+from nanova.trainers.gibbs.warm_start import transfer_draws
+from nanova.trainers.postprocess.compression import compress_network
 
 N_CHAINS, N_SWEEPS, N_ROWS, RANK = 600, 3, 12, 2
 CHANCE = 1e-4  # That one statistic of a right sampler is refused.
 
 
 def feature_set(values, steps=()):
-    return axes.tabulated(values, Observed(values), "cosine", max(64, len(values) // 3), steps)
+    return axes.polyline_features(
+        values, EmpiricalMarginal(values), "cosine", max(64, len(values) // 3), steps
+    )
 
 
 def binned(n_inputs):
     x = np.random.default_rng(0).integers(4, size=(n_inputs, N_ROWS)) / 3
-    return [Bins.of(Knots.of(values, feature_set(values)), 0.25) for values in x]
+    return [RowBins.from_knots(KnotTable.from_values(values, feature_set(values)), 0.25) for values in x]
 
 
 class AdditivePart:
@@ -44,24 +46,26 @@ class AdditivePart:
         self.inputs, self.precision = binned(2), np.linspace(2, 40, N_ROWS)
 
     def prior(self, rng):
-        urns, drawn = additive._URNS.copy(), []
+        urns, drawn = additive._URN_PRIORS.copy(), []
         for knots in (bins.knots for bins in self.inputs):
             line, curve, decay, rough = sizes = np.array([rng.choice(8, p=urn / urn.sum()) for urn in urns])
             urns[range(4), sizes] += 1
-            smooth = additive._CURVE[curve] * knots.degree[1:] ** -additive._DECAY[decay]
-            weights = rng.normal(scale=np.sqrt(np.r_[additive._LINE[line], smooth]))
-            length, detail = rng.integers(len(LENGTHS)), [0]
+            smooth = additive._SMOOTH_VARIANCES[curve] * knots.degree[1:] ** -additive._DECAYS[decay]
+            weights = rng.normal(scale=np.sqrt(np.r_[additive._LINE_VARIANCES[line], smooth]))
+            length, detail = rng.integers(len(CORRELATION_LENGTHS)), [0]
             for correlation in np.roll(knots.correlation[length], 1):
-                renewal = additive._DETAIL[rough] * (1 - correlation**2)
+                renewal = additive._DETAIL_VARIANCES[rough] * (1 - correlation**2)
                 detail.append(correlation * detail[-1] + np.sqrt(renewal) * rng.normal())
-            drawn.append(additive.Additive(weights, np.array(detail[1:]), sizes, length))
+            drawn.append(additive.ShapeFunction(weights, np.array(detail[1:]), sizes, length))
         return drawn
 
     def predict(self, curves):
-        return sum(map(additive.Additive.at_rows, curves, self.inputs))
+        return sum(map(additive.ShapeFunction.predict, curves, self.inputs))
 
     def sweep(self, curves, y, precision, rng):
-        return additive.resample(self.inputs, curves, y - self.predict(curves), precision, rng, 0.7)[0]
+        return additive.sample_shape_functions(
+            self.inputs, curves, y - self.predict(curves), precision, rng, 0.7
+        )[0]
 
     def statistics(self, curves):
         return np.ravel(
@@ -76,8 +80,8 @@ class Products:
     """Three inputs, whose additive curves and offset are drawn in the same blocks."""
 
     def __init__(self, fit_order):
-        self.products = products.Products(binned(3), RANK, fit_order)
-        self.features = [bins.features[bins.of_row] for bins in self.products.inputs]
+        self.products = products.ProductSampler(binned(3), RANK, fit_order)
+        self.features = [bins.features[bins.bin_of_row] for bins in self.products.inputs]
         self.precision = np.linspace(20, 400, N_ROWS)
 
     def prior(self, rng):
@@ -90,7 +94,7 @@ class Products:
             varying = rng.normal(scale=np.sqrt(np.outer(*variances[1:])))
             factors.append(Factors(constant, varying, k == 0, centre, *variances))
             variance = additive.prior_variance(sizes, self.products.inputs[k].knots.degree)
-            curves.append(additive.Additive(rng.normal(scale=np.sqrt(variance)), None, sizes))
+            curves.append(additive.ShapeFunction(rng.normal(scale=np.sqrt(variance)), None, sizes))
         return factors, curves, rng.normal(scale=10)
 
     def smooth(self, curves):
@@ -105,7 +109,7 @@ class Products:
 
     def sweep(self, state, y, precision, rng):
         factors, curves, _ = state
-        *state, _, residual = self.products.resample(factors, curves, y - self.smooth(curves), precision, rng)
+        *state, _, residual = self.products.sample(factors, curves, y - self.smooth(curves), precision, rng)
         assert np.allclose(residual, y - self.predict(state))
         return state
 
@@ -146,12 +150,13 @@ def test_sweeps_keep_the_prior_and_those_with_the_wrong_noise_do_not(part):
 def test_the_offset_and_the_noise_follow_their_conditionals():
     """Given the rest, the weighted mean of the residuals is normal, and their sum of squares is χ²."""
     rng = np.random.default_rng(0)
-    rows = Rows.of(rng.random((N_ROWS, 1)), rng.normal(size=N_ROWS), weight=rng.uniform(0.5, 2, N_ROWS))
-    sampler = Sampler(rows, rows.x, [feature_set(rows.x[:, 0])], (), 0, 1)
-    start = sampler.at(sampler.start(rng), NORMAL, seen := np.ones(N_ROWS, bool))
+    rows = Rows.from_arrays(
+        rng.random((N_ROWS, 1)), rng.normal(size=N_ROWS), weight=rng.uniform(0.5, 2, N_ROWS)
+    )
+    sampler = GibbsSampler(rows, rows.x, [feature_set(rows.x[:, 0])], (), 0, 1)
+    start = sampler.initial_state(sampler.initial_draw(rng), NORMAL, seen := np.ones(N_ROWS, bool))
     ends = [
-        sampler.with_new_noise(sampler.with_new_curves(start, rng), NORMAL, seen, rng)
-        for _ in range(N_CHAINS)
+        sampler.sample_noise(sampler.sample_additive(start, rng), NORMAL, seen, rng) for _ in range(N_CHAINS)
     ]
     means = [start.precision @ end.residual / np.sqrt(start.precision.sum()) for end in ends]
     squares = [rows.weight @ end.residual**2 / end.draw.noise for end in ends]
@@ -163,10 +168,10 @@ def test_students_trust_keeps_its_prior_and_normal_noise_has_none():
     rng = np.random.default_rng(0)
     prior = stats.chi2(3, scale=1 / 3)
     misfit = rng.normal(size=20_000) ** 2 / prior.rvs(20_000, random_state=rng)
-    again = STUDENT.trust(misfit, rng)
+    again = STUDENT.robust_weights(misfit, rng)
     assert stats.kstest(again, prior.cdf).pvalue > CHANCE
     assert stats.kstest(again * misfit, stats.chi2(1).cdf).pvalue > CHANCE
-    assert set(NORMAL.trust(misfit, rng)) == {1}
+    assert set(NORMAL.robust_weights(misfit, rng)) == {1}
 
 
 @pytest.mark.parametrize("rough", [False, True])
@@ -176,13 +181,17 @@ def test_gaussian_posteriors_equal_the_dense_formulas(rough):
     if rough:
         prior, posterior = (
             0.7 * np.exp(-np.abs(places[:, None] - places)),
-            RoughCurve(precision, precision * y),
+            OURegression(precision, precision * y),
         )
         settings = np.array(0.7), np.r_[np.exp(-np.diff(places)), 0]
     else:
-        prior, posterior, settings = np.diag(places), Regression(np.diag(precision), precision * y), [places]
+        prior, posterior, settings = (
+            np.diag(places),
+            BayesianRegression(np.diag(precision), precision * y),
+            [places],
+        )
     mean, *draws = (
-        posterior.draw(*settings, Mock(standard_normal=Mock(return_value=normal)))
+        posterior.sample(*settings, Mock(standard_normal=Mock(return_value=normal)))
         for normal in np.eye(7, 6, -1)
     )
     covariance, noise = np.linalg.inv(np.linalg.inv(prior) + np.diag(precision)), np.diag(1 / precision)
@@ -197,12 +206,16 @@ def test_gaussian_posteriors_equal_the_dense_formulas(rough):
 def test_sums_over_bins_equal_sums_over_rows(alike):
     rng, n = np.random.default_rng(0), 500
     values = rng.exponential(size=n).round(1)
-    bins = Bins.of(Knots.of(np.where(rng.random(n) < 0.1, np.nan, values), feature_set(values)), 0.25)
+    bins = RowBins.from_knots(
+        KnotTable.from_values(np.where(rng.random(n) < 0.1, np.nan, values), feature_set(values)), 0.25
+    )
     of_constant, target, precision = rng.normal(size=(n, 3)), rng.normal(size=n), rng.random(n)
     of_varying = of_constant if alike else rng.normal(size=(n, 3))
-    design = np.c_[of_constant, (bins.features[bins.of_row, :, None] * of_varying[:, None]).reshape(n, -1)]
-    gram, moment = products._regression(bins, of_constant, of_varying, target, precision)
-    assert not bins.taken.all()
+    design = np.c_[
+        of_constant, (bins.features[bins.bin_of_row, :, None] * of_varying[:, None]).reshape(n, -1)
+    ]
+    gram, moment = products._normal_equations(bins, of_constant, of_varying, target, precision)
+    assert not bins.occupied.all()
     assert_close(gram, design.T * precision @ design)
     assert_close(moment, design.T * precision @ target)
 
@@ -211,38 +224,39 @@ def test_a_bin_holds_no_jump_and_no_two_levels_and_keeps_empty_cells_apart():
     rng = np.random.default_rng(0)
     x, levels = rng.random(3000), 1.0 * rng.integers(40, size=3000)
     jump = x[x < 0.5].max(), x[x > 0.5].min()
-    numeric, categories = feature_set(x, [jump]), axes.tabulated(levels, Categories(levels, 40), "cosine", 64)
+    numeric, categories = (
+        feature_set(x, [jump]),
+        axes.polyline_features(levels, CategoricalMarginal(levels, 40), "cosine", 64),
+    )
     for values, features, exact in ((x, numeric, [1]), (levels, categories, slice(None))):
         values[::7] = np.nan
-        bins = Bins.of(Knots.of(values, features), 0.25)
+        bins = RowBins.from_knots(KnotTable.from_values(values, features), 0.25)
         assert len(bins.rows) < 100
-        assert_close(bins.features[bins.of_row][:, exact], features.axis.features(values)[:, exact])
+        assert_close(bins.features[bins.bin_of_row][:, exact], features.axis.features(values)[:, exact])
 
 
 def test_bins_become_finer_as_the_noise_falls():
     x = np.random.default_rng(0).random((3000, 1))
-    coarse = Sampler(Rows.of(x), x, [features := feature_set(x[:, 0])], (), 0, 1)
-    assert coarse.for_noise(1.0) is coarse
+    coarse = GibbsSampler(Rows.from_arrays(x), x, [features := feature_set(x[:, 0])], (), 0, 1)
+    assert coarse.refine_bins(1.0) is coarse
     for deviation in (0.3, 0.03):
-        (bins,) = coarse.for_noise(deviation**2).inputs
-        hidden = bins.features[bins.of_row, 0] - features.axis.features(x[:, 0])[:, 0]
+        (bins,) = coarse.refine_bins(deviation**2).inputs
+        hidden = bins.features[bins.bin_of_row, 0] - features.axis.features(x[:, 0])[:, 0]
         assert deviation / 100 < hidden.std() < deviation / 10
 
 
 def test_a_draw_that_is_carried_to_more_rows_and_a_new_step_is_nearly_the_same_function():
     rng = np.random.default_rng(0)
     x = rng.random((500, 3))
-    rows = Rows.of(x, np.sin(4 * x[:, 1]) * x[:, 2] * 3 + x[:, 0] + rng.normal(0, 0.1, 500))
+    rows = Rows.from_arrays(x, np.sin(4 * x[:, 1]) * x[:, 2] * 3 + x[:, 0] + rng.normal(0, 0.1, 500))
     steps = [(), [(0.5, 0.501)], ()]
-    old = Sampler(few := rows.take(np.arange(300)), few.x, list(map(feature_set, few.x.T)), (1, 2), 4, 2)
-    new = Sampler(rows, x, list(map(feature_set, x.T, steps)), (0, 1, 2), 4, 3)
-    state = old.at(old.start(rng), NORMAL, seen := np.ones(300, bool))
+    old = GibbsSampler(few := rows.take(np.arange(300)), few.x, list(map(feature_set, few.x.T)), (1, 2), 4, 2)
+    new = GibbsSampler(rows, x, list(map(feature_set, x.T, steps)), (0, 1, 2), 4, 3)
+    state = old.initial_state(old.initial_draw(rng), NORMAL, seen := np.ones(300, bool))
     for _ in range(15):
-        state = old.with_new_products(
-            old.with_new_noise(old.with_new_curves(state, rng), NORMAL, seen, rng), rng
-        )
-    (draw,) = carried([state.draw], old, new, [0, 1, 2], rng)
-    before, after = old.network([state.draw]).predict(x), new.network([draw]).predict(x)
+        state = old.sample_products(old.sample_noise(old.sample_additive(state, rng), NORMAL, seen, rng), rng)
+    (draw,) = transfer_draws([state.draw], old, new, [0, 1, 2], rng)
+    before, after = old.to_network([state.draw]).predict(x), new.to_network([draw]).predict(x)
     assert np.std(after - before) < 0.1 * before.std()
     assert [factors.signed for factors in draw.factors] == [False, True, False]
 
@@ -252,19 +266,21 @@ def draws():
     """Members that scatter about one network of rank 16, with rows from its inputs' distribution."""
     rng = np.random.default_rng(0)
     x = rng.random((400, 4))
-    inputs = [axis(Legendre(0, 1, 9), Observed(values), rng, n_features=8) for values in x.T]
+    inputs = [axis(Legendre(0, 1, 9), EmpiricalMarginal(values), rng, n_features=8) for values in x.T]
     network = random_product(inputs, (0, 1, 2, 3), 4, rng, n_members=40, rank=16)
     *_, constant, varying = network.weights
     varying = tuple(0.3 * block[:, :1] + 0.01 * block for block in varying)
     weights = network.weights._replace(constant=constant[:, :1] + 0.03 * constant, varying=varying)
-    return replace(network, weights=weights), Rows.of(x)
+    return replace(network, weights=weights), Rows.from_arrays(x)
 
 
 def test_compression_keeps_the_main_effects_and_stays_well_within_the_doubt(draws):
     (network, rows), fresh = draws, np.random.default_rng(1).random((2000, 4))
-    smaller = compressed(network, Uncertainty((Draws(network),), noise=0.0), rows, np.random.default_rng(0))
+    smaller = compress_network(
+        network, Uncertainty((Draws(network),), noise=0.0), rows, np.random.default_rng(0)
+    )
     main = [(), (0,), (1,), (2,), (3,)]
-    assert smaller.n_members * smaller.rank <= 256 < network.n_members * network.rank
+    assert smaller.n_draws * smaller.rank <= 256 < network.n_draws * network.rank
     assert_close(smaller.terms(fresh, main), network.terms(fresh, main))
     interactions = network.predict(fresh) - network.terms(fresh, main).sum(axis=1)
     assert np.std(smaller.predict(fresh) - network.predict(fresh)) < 0.01 * interactions.std()
@@ -274,14 +290,14 @@ def test_compression_keeps_the_main_effects_and_stays_well_within_the_doubt(draw
 def test_compression_copes_with_more_features_than_an_input_has_values(seed):
     rng = np.random.default_rng(seed)
     x = rng.integers(0, [12, 4], (400, 2)) / 12
-    inputs = [axis(Legendre(0, 1, 15), Observed(values), rng, n_features=13) for values in x.T]
+    inputs = [axis(Legendre(0, 1, 15), EmpiricalMarginal(values), rng, n_features=13) for values in x.T]
     network = random_product(inputs, (0, 1), 2, rng, n_members=80, rank=16)
-    smaller = compressed(network, Uncertainty((Draws(network),), noise=0.0), Rows.of(x), rng)
-    assert smaller.n_members * smaller.rank == 128
+    smaller = compress_network(network, Uncertainty((Draws(network),), noise=0.0), Rows.from_arrays(x), rng)
+    assert smaller.n_draws * smaller.rank == 128
     assert np.std(smaller.predict(x) - network.predict(x)) < 1e-3 * network.predict(x).std()
 
 
 def test_a_network_that_no_smaller_one_matches_stays_as_it_is(draws):
     network, rows = draws
     certain = Uncertainty((Draws(network, 1e-6),), noise=0.0)
-    assert compressed(network, certain, rows, np.random.default_rng(0)) is network
+    assert compress_network(network, certain, rows, np.random.default_rng(0)) is network

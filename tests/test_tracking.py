@@ -11,7 +11,7 @@ import psutil
 import pytest
 from helpers import TINY, wait_for
 
-from nanova.io.files import atomically
+from nanova.io.files import atomic_write
 from nanova.runs.tracking import MlflowClient, Tracker  # With telemetry off.
 from nanova.runs.tracking_config import Tracking
 
@@ -152,7 +152,7 @@ def test_an_interruption_waits_for_the_stores_statement():
 
 def test_an_interrupted_write_keeps_the_old_file():
     def write_half():
-        with atomically(Path("table.csv")) as scratch:
+        with atomic_write(Path("table.csv")) as scratch:
             scratch.write_text("ne")
             raise KeyboardInterrupt
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from helpers import TINY
 
-from nanova.anova.naming import names_in, term_name
+from nanova.anova.naming import split_term_name, term_name
 from nanova.reporting.figures.canvas import render
 from nanova.reporting.figures.effects import main_effects
 
@@ -135,7 +135,7 @@ def test_a_sweep_keeps_a_diverged_job_and_goes_on(nanova):
 def test_awkward_names_stay_unambiguous_and_drawable():
     names = ["a:b", "rest", r"$\cost_1$"]
     assert term_name((0, 1, 2), names) == r"`a:b`:`rest`:$\cost_1$"
-    assert names_in(term_name(range(5), odd := [*names, "`a", "b`:`"])) == odd
+    assert split_term_name(term_name(range(5), odd := [*names, "`a", "b`:`"])) == odd
     effects = pd.DataFrame({"input": names, "label": names, "share": 0.3, "value": 0, "effect": 1})
     effects = effects.assign(low=0.5, high=1.5, level=None, rows=1)
     assert render(main_effects(effects, r"$\price$")[0]).startswith(b"\x89PNG")

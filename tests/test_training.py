@@ -7,18 +7,18 @@ from helpers import assert_close, experiment, in_new_process, random_network
 
 from nanova.data.rows import Rows
 from nanova.inference.trainer import Assignment
-from nanova.mixed.bfgs import _update
 from nanova.mixed.loop import _ITERATES, train
 from nanova.mixed.objective import Iterate, Objective, flatten
-from nanova.mixed.optimizers import LevenbergMarquardt, Optimizer
+from nanova.mixed.options import LevenbergMarquardt, Optimizer
 from nanova.mixed.settings import Mixed
+from nanova.mixed.solvers import bfgs_update
 
 BUDGETS = {"lm": 25, "bfgs": 200, "adam": 6000}
 
 
 def rows(seed, n_rows=300):
     x = np.random.default_rng(seed).random((n_rows, 3))
-    return Rows.of(x, (np.sin(3 * x[:, 0]) + x[:, 1] * x[:, 2]) / 2)
+    return Rows.from_arrays(x, (np.sin(3 * x[:, 0]) + x[:, 1] * x[:, 2]) / 2)
 
 
 def fit(name, *overrides, seed=0, seen=None):
@@ -66,7 +66,7 @@ def test_the_penalty_spares_biases_and_has_the_right_gradient():
 def test_the_bfgs_update_meets_the_secant_condition():
     s, noise = np.random.default_rng(0).normal(size=(2, 5))
     upper, y = np.eye(5, order="F"), 0.2 * s + 0.05 * noise
-    _update(upper, s, y, curvature=s @ s)
+    bfgs_update(upper, s, y, curvature=s @ s)
     inverse_hessian = np.triu(upper) + np.triu(upper, 1).T
     assert_close(inverse_hessian @ y, s)
     assert np.linalg.eigvalsh(inverse_hessian).min() > 1  # The whole matrix grew, not only along s.
@@ -97,20 +97,20 @@ def scripted(offsets, patience=99, tolerance=0):
     return network, train(
         network,
         optimizer,
-        {"train": Rows.of(x, y + 2), "validation": Rows.of(x, y + 1)},
+        {"train": Rows.from_arrays(x, y + 2), "validation": Rows.from_arrays(x, y + 1)},
         np.random.default_rng(0),
     )
 
 
 def test_early_stopping_keeps_the_weights_that_are_best_on_validation_rows():
     start, training = scripted([0.5, 0.9, 1.5, 2.0, 1.0], patience=2)
-    assert (training.stopped, training.best_step, training.curve.step.max()) == ("patience", 2, 4)
+    assert (training.stopped, training.best_step, training.history.step.max()) == ("patience", 2, 4)
     assert_close(training.network.layers[-1].bias, start.layers[-1].bias + 0.9)
 
 
 def test_training_stops_once_the_validation_error_is_within_the_tolerance():
     _, training = scripted([0.5, 0.9, 1.0], tolerance=0.2)
-    assert (training.stopped, training.curve.step.max()) == ("tolerance", 2)
+    assert (training.stopped, training.history.step.max()) == ("tolerance", 2)
 
 
 @pytest.mark.parametrize("last", [np.nan, np.inf, 1e3])
@@ -137,7 +137,7 @@ def test_the_number_of_threads_does_not_change_a_digit():
         "e = experiment('model.width=6', 'dataset.n_samples=3000', 'optimizer.max_steps=6');"
         "rng = numpy.random.default_rng(0);"
         "first = fit(e.dataset.load(rng), e, e.splitter, rng).stages.first;"
-        "print(first.curve.drop(columns='seconds').to_csv())"
+        "print(first.history.drop(columns='seconds').to_csv())"
     )
     one, three = (in_new_process(program, OMP_NUM_THREADS=count) for count in "13")
     assert "validation" in one
@@ -168,7 +168,7 @@ def test_the_anchor_pins_the_network_down_where_no_row_lies():
     def near_the_diagonal(seed):
         rng = np.random.default_rng(seed)
         x = (rng.random((200, 1)) + rng.normal(0, 0.05, (200, 2))).clip(0, 1)
-        return Rows.of(x, (x[:, 0] ** 2 + x[:, 1]) / 2 + rng.normal(0, 0.01, 200))
+        return Rows.from_arrays(x, (x[:, 0] ** 2 + x[:, 1]) / 2 + rng.normal(0, 0.01, 200))
 
     def error_in_the_box(anchor):
         seen = {"train": near_the_diagonal(0), "validation": near_the_diagonal(1)}

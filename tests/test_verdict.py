@@ -14,12 +14,12 @@ from sklearn.model_selection import cross_val_score
 from nanova import NeuralANOVA, load
 from nanova.base.diagnostics import messages
 from nanova.data.column import Column
-from nanova.data.ingest.from_frame import dataset_of
-from nanova.data.regions import region_of
+from nanova.data.ingest.from_frame import build_dataset
+from nanova.data.regions import find_region
 from nanova.data.rows import Rows
-from nanova.data.screening.constraints import constraints
-from nanova.data.screening.informative_missing import with_blanks_read
-from nanova.data.screening.outliers import codes_among
+from nanova.data.screening.dependence import find_constraints
+from nanova.data.screening.informative_missing import fill_meaningful_blanks
+from nanova.data.screening.outliers import find_missing_codes
 from nanova.inference.conformal import Calibration
 from scripts.verdicts.clean import alarms_in, clean_table
 from scripts.verdicts.faults import FAULTS, animals, says, table
@@ -65,7 +65,8 @@ def test_a_known_trap_gets_the_right_result(fault, request):
 def test_clean_tables_draw_no_alarm_before_the_fit():
     tables = (clean_table(np.random.default_rng(seed), 150, 0.8) for seed in range(30))
     alarms = [
-        alarms_in(messages(with_blanks_read(dataset_of(x, y.rename("y"))).diagnostics)) for x, y in tables
+        alarms_in(messages(fill_meaningful_blanks(build_dataset(x, y.rename("y"))).diagnostics))
+        for x, y in tables
     ]
     assert sum(map(bool, alarms)) <= 1
 
@@ -73,15 +74,17 @@ def test_clean_tables_draw_no_alarm_before_the_fit():
 def test_a_region_is_a_box_or_some_categories_and_never_chance():
     x = np.c_[rng().random((400, 2)), rng().integers(3, size=400)]
     columns = [Column("a"), Column("b"), Column("kind", levels=("p", "q", "r"))]
-    corner = region_of((x[:, 0] > 0.7) & (x[:, 2] == 1), x, columns)
-    assert sorted(corner.in_words(columns).split(" and ")) == ["'a' is above 0.7", "'kind' is 'q'"]
-    assert not any(region_of(marks, x, columns) for marks in np.random.default_rng(1).random((40, 400)) < 0.2)
+    corner = find_region((x[:, 0] > 0.7) & (x[:, 2] == 1), x, columns)
+    assert sorted(corner.describe(columns).split(" and ")) == ["'a' is above 0.7", "'kind' is 'q'"]
+    assert not any(
+        find_region(marks, x, columns) for marks in np.random.default_rng(1).random((40, 400)) < 0.2
+    )
 
 
 def test_a_category_that_always_failed_is_named():
     x = table(rng().random((90, 1))).assign(solver=list("pqr") * 30)
     assert "30 of the 30 where 'solver' is 'q'" in " ".join(
-        messages(dataset_of(x, x.a.mask(x.solver == "q")).diagnostics)
+        messages(build_dataset(x, x.a.mask(x.solver == "q")).diagnostics)
     )
 
 
@@ -97,19 +100,19 @@ def test_a_category_that_always_failed_is_named():
     ],
 )
 def test_a_code_is_isolated_and_unless_it_is_unmistakable_repeated(extra, expected):
-    assert codes_among(np.r_[rng().uniform(0.1, 50, 300), extra]) == expected
+    assert find_missing_codes(np.r_[rng().uniform(0.1, 50, 300), extra]) == expected
 
 
 def test_among_set_levels_only_a_usual_code_is_named():
-    assert codes_among(np.tile([-999, -998, 1, 2, 3, 4, 5], 9)) == [-999, -998]
+    assert find_missing_codes(np.tile([-999, -998, 1, 2, 3, 4, 5], 9)) == [-999, -998]
     for levels in (2.0 ** np.arange(11), 10.0 ** np.arange(-9, 0), [1, 3, 9], [-1, 0, 1]):
-        assert codes_among(np.tile(levels, 9)) == []
+        assert find_missing_codes(np.tile(levels, 9)) == []
 
 
 def test_a_blank_that_only_changes_a_slope_is_informative():
     x, blank = table(rng().random((200, 3))), np.arange(200) % 5 < 2
-    dataset = dataset_of(x.assign(a=x.a.mask(blank)), np.where(blank, 5, -5) * (x.b - 0.5))
-    assert list(with_blanks_read(dataset).blanks) == [0]
+    dataset = build_dataset(x.assign(a=x.a.mask(blank)), np.where(blank, 5, -5) * (x.b - 0.5))
+    assert list(fill_meaningful_blanks(dataset).blanks) == [0]
 
 
 def test_an_error_that_one_row_dominates_is_traced_to_it(fit_file):
@@ -128,7 +131,7 @@ def test_a_test_table_that_repeats_the_fitted_rows_limits_the_verdict(fit_file):
 def test_sums_and_products_are_named_and_dependence_is_not():
     a, b, c, d, e = rng().uniform(1, 2, (5, 80))
     x, columns = np.c_[a, b, c, d, a - 2 * b, c * d, a + c + 0.3 * e], list(map(Column, "abcdefg"))
-    found = [one.in_words(columns) for one in constraints(Rows.of(x), columns)]
+    found = [one.describe(columns) for one in find_constraints(Rows.from_arrays(x), columns)]
     assert found == ["'a' − 2 · 'b' − 'e' = 0", "'c' × 'd' / 'f' = 1"]
 
 
@@ -141,7 +144,7 @@ def test_a_target_that_varies_by_round_off_is_refused():
 def test_intervals_follow_the_noise_and_lean_with_it():
     mean = np.exp(rng().uniform(0, 4, 6000))
     y, ones = mean * rng().gamma(3, 1 / 3, 6000), np.ones(3000)
-    below, above = Calibration.of(mean[:3000], y[:3000], ones).reach(mean := mean[3000:], ones)
+    below, above = Calibration.fit(mean[:3000], y[:3000], ones).half_widths(mean := mean[3000:], ones)
     third = pd.qcut(mean, 3, labels=False)
     for missed in (y[3000:] < mean - below, y[3000:] > mean + above):
         assert pd.Series(missed).groupby(third).mean().between(0.025, 0.075).all()

@@ -17,7 +17,7 @@ from nanova.data.links import Link
 from nanova.data.rows import Rows
 from nanova.data.target_scale import TargetTransform
 from nanova.inference.posterior import Uncertainty
-from nanova.product.input_mixture import Joint
+from nanova.product.input_mixture import InputMixture
 
 Terms = Float[np.ndarray, "rows terms"]
 PerInput = Float[np.ndarray, " inputs"]
@@ -29,15 +29,15 @@ class ScaledModel:
 
     network: Predictor
     means: PerInput
-    uncertainty: Uncertainty[Any] | None = None
-    joint: Joint | None = None
+    posterior: Uncertainty[Any] | None = None
+    input_mixture: InputMixture | None = None
     obstacle: str | None = None  # Why a network that should have terms has none.
 
     # What a table of errors with missing inputs covers: how many are lost at once, and on how many rows.
-    most_lost: ClassVar[int | None] = None
-    rows_for_losses: ClassVar[int | None] = None
+    max_missing: ClassVar[int | None] = None
+    max_rows_for_missing: ClassVar[int | None] = None
 
-    def bounded(self, x: Points) -> Points:
+    def clip_inputs(self, x: Points) -> Points:
         """The inputs, held within the range where the network can be asked."""
         return x.clip(0, 1)
 
@@ -52,7 +52,7 @@ class ScaledModel:
         """The predictions, with missing inputs taken as independent of the others."""
         return self.network.predict(np.where(np.isnan(x), self.means, x))
 
-    def along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:
+    def predict_along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:
         """`predict` for each row, with input k at each of these values."""
         every = x.repeat(len(values), axis=0)
         every[:, k] = np.tile(values, len(x))
@@ -62,35 +62,37 @@ class ScaledModel:
         """The mean of f given each row, and the variance that its missing `informed` inputs leave."""
         return np.array([self.predict(x), np.zeros(len(x))])
 
-    def expected(self, x: Points) -> PerRow:
+    def conditional_mean(self, x: Points) -> PerRow:
         """The mean of f given each row, for rows of a dataset, of which many lack the same inputs."""
         return self.predict(x)
 
-    def linked(self, x: Points, f: PerRow, link: Link) -> PerRow:
+    def link_of_mean(self, x: Points, f: PerRow, link: Link) -> PerRow:
         """The link of the target's mean, given f's. They differ if the link bends and an input is missing."""
         return f
 
-    def spread(self, x: Points, weight: PerRow | float = 1.0) -> PerRow:
+    def predictive_std(self, x: Points, weight: PerRow | float = 1.0) -> PerRow:
         """The posterior's standard deviation of a new target. Without one, it is 1 at the average weight."""
-        return self.uncertainty.spread(x, weight) if self.uncertainty else np.ones(len(x)) / np.sqrt(weight)
+        return (
+            self.posterior.predictive_std(x, weight) if self.posterior else np.ones(len(x)) / np.sqrt(weight)
+        )
 
     @property
-    def informed(self) -> Bool[np.ndarray, " inputs"]:
+    def is_dependent(self) -> Bool[np.ndarray, " inputs"]:
         """The inputs that the others say something about."""
         return np.zeros(len(self.means), bool)
 
-    def without(self, x: Points, lost: Sequence[Subset]) -> Iterator[PerRow]:
+    def predict_without(self, x: Points, lost: Sequence[Subset]) -> Iterator[PerRow]:
         """`predict`, with each of these sets of inputs missing in turn."""
-        return (self.predict(hidden(x, subset)) for subset in lost)
+        return (self.predict(with_missing(x, subset)) for subset in lost)
 
-    def expected_without(self, x: Points, lost: Sequence[Subset]) -> Iterable[PerRow]:
+    def conditional_mean_without(self, x: Points, lost: Sequence[Subset]) -> Iterable[PerRow]:
         """The same for `expected`."""
-        return self.without(x, lost)
+        return self.predict_without(x, lost)
 
-    def squared_losses(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
+    def squared_total_effects(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
         """The squared change of each prediction when each input is missing."""
         singles = subsets(x.shape[1], 1)[1:]
-        return (np.transpose(list(self.without(x, singles))) - self.network.predict(x)[:, None]) ** 2
+        return (np.transpose(list(self.predict_without(x, singles))) - self.network.predict(x)[:, None]) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +111,7 @@ class Decomposition(ScaledModel, ABC):
     @abstractmethod
     def _compute_indices(self, max_order: int | None) -> Indices: ...
 
-    def share(self, subset: Subset) -> Float[np.ndarray, "3"]:
+    def term_share(self, subset: Subset) -> Float[np.ndarray, "3"]:
         """One term's, with its bounds. Those are NaN without draws."""
         indices = self._listing(subset)
         n, unknown = indices.subsets.index(subset), np.full((2, len(indices.shares)), np.nan)
@@ -130,7 +132,7 @@ class Decomposition(ScaledModel, ABC):
         """The indices of what `near_duplicates` has found, each group drawn together."""
         raise NotImplementedError
 
-    def listed(self, max_order: int) -> list[Subset]:
+    def listed_terms(self, max_order: int) -> list[Subset]:
         """The terms that a table of them should have, from the empty set up."""
         return subsets(len(self.means), max_order)
 
@@ -151,7 +153,7 @@ class Decomposition(ScaledModel, ABC):
         return self.terms(x, subsets(len(self.means), max_order))
 
     @abstractmethod
-    def truncations(self, x: Points, max_order: int) -> list[PerRow]:
+    def truncated_predictions(self, x: Points, max_order: int) -> list[PerRow]:
         """The predictions from the terms of at most 1, 2, …, `max_order` inputs."""
 
     @abstractmethod
@@ -165,7 +167,7 @@ class Decomposition(ScaledModel, ABC):
         return 0.0
 
 
-def hidden(x: Points, subset: Subset) -> Points:
+def with_missing(x: Points, subset: Subset) -> Points:
     """The rows with these inputs missing."""
     return np.where(np.isin(range(x.shape[1]), subset), np.nan, x)
 

@@ -6,16 +6,16 @@ from nanova.anova.closed_form import ClosedForm
 from nanova.anova.decomposition import PerInput, ScaledModel
 from nanova.base.protocols import Integrable, Predictor
 from nanova.inference.posterior import Uncertainty
-from nanova.product.input_mixture import Joint
+from nanova.product.input_mixture import InputMixture
 from nanova.product.network import ProductNetwork
 
 
-def scaled_model(
+def build_scaled_model(
     network: Predictor,
     means: PerInput,
     n_rows: int,
     uncertainty: Uncertainty[Any] | None = None,
-    joint: Joint | None = None,
+    joint: InputMixture | None = None,
 ) -> ScaledModel:
     """A `Decomposition` if the network has terms. `means` and `n_rows` describe the rows it was fitted to."""
     match network:

@@ -8,14 +8,14 @@ from itertools import combinations
 import numpy as np
 from jaxtyping import Bool, Float
 
-from nanova.anova.indices import COVERAGE, GroupIndices, Indices
+from nanova.anova.indices import EFFECTIVE_SHARE, GroupIndices, Indices
 from nanova.anova.sampled_intervals import sampled_bounds
-from nanova.anova.variances import Variances
-from nanova.base.progress import in_progress
+from nanova.anova.variances import TermVariances
+from nanova.base.progress import with_progress
 from nanova.base.protocols import Subset
-from nanova.inference.posterior import Combined, Uncertainty
+from nanova.inference.posterior import SummedUncertainty, Uncertainty
 from nanova.product.expansion import Expansion
-from nanova.product.gp_draws import Ensemble
+from nanova.product.gp_draws import NetworkDraws
 from nanova.product.network import ProductNetwork
 
 _KINDS = ("first", "shapley", "total")
@@ -26,7 +26,7 @@ _EXACT_TRUNCATION_UP_TO = 15
 
 def exact_indices(
     network: ProductNetwork,
-    uncertainty: Uncertainty[Ensemble] | None,
+    uncertainty: Uncertainty[NetworkDraws] | None,
     max_order: int | None,
     wanted: Sequence[Subset] = (),
 ) -> Indices:
@@ -43,34 +43,34 @@ def exact_indices(
         return {"shares": shares, "rest": ~shares.any(), "by_order": by_order, **_parts(term, singles)}
 
     measure = partial(measured, listed=listed, highest=highest)
-    values = _only(measure(variances := Variances.of_mean(network)))
+    values = _only(measure(variances := TermVariances.from_mean(network)))
     return Indices(
         listed,
         **values,  # type: ignore[arg-type]
         truncation_dimension=_truncation_dimension(variances, values["first"], values["total"]),
         integration_errors=np.zeros(len(listed)),
         bounds=_of_a_sum(network, uncertainty, singles, values)
-        if isinstance(uncertainty, Combined)
+        if isinstance(uncertainty, SummedUncertainty)
         else _bounds(measure, parts, variances, values, uncertainty),
     )
 
 
-def group_indices(
-    network: ProductNetwork, uncertainty: Uncertainty[Ensemble] | None, groups: Sequence[Subset]
+def exact_group_indices(
+    network: ProductNetwork, uncertainty: Uncertainty[NetworkDraws] | None, groups: Sequence[Subset]
 ) -> GroupIndices:
     """The indices of each group as if it were one input."""
     inside = np.array([np.isin(range(network.n_inputs), group) for group in groups])
 
     measure = partial(of_groups, inside=inside)
-    values = _only(measure(variances := Variances.of_mean(network)))
-    if isinstance(uncertainty, Combined):
+    values = _only(measure(variances := TermVariances.from_mean(network)))
+    if isinstance(uncertainty, SummedUncertainty):
         return GroupIndices(values, _of_a_sum(network, uncertainty, inside, values))
     return GroupIndices(
         values, _bounds(measure, partial(_parts, groups=inside), variances, values, uncertainty)
     )
 
 
-def measured(variances: Variances, listed: Sequence[Subset], highest: int) -> dict[str, np.ndarray]:
+def measured(variances: TermVariances, listed: Sequence[Subset], highest: int) -> dict[str, np.ndarray]:
     """The fields of `Indices`, for each function. The main effects are listed first."""
     shares = variances.shares(listed)
     return {
@@ -85,10 +85,10 @@ def measured(variances: Variances, listed: Sequence[Subset], highest: int) -> di
     }
 
 
-def of_groups(variances: Variances, inside: Bool[np.ndarray, "groups inputs"]) -> dict[str, np.ndarray]:
+def of_groups(variances: TermVariances, inside: Bool[np.ndarray, "groups inputs"]) -> dict[str, np.ndarray]:
     return {
-        "first": np.array([variances.within(group) for group in inside]),
-        "total": np.array([1 - variances.within(~group) for group in inside]),
+        "first": np.array([variances.closed_index(group) for group in inside]),
+        "total": np.array([1 - variances.closed_index(~group) for group in inside]),
         "shapley": inside @ variances.by_input(lambda order: 1 / order),
     }
 
@@ -97,7 +97,7 @@ def strongest_interactions(network: ProductNetwork, max_order: int | None) -> li
     """The search goes over the members one by one, which is far cheaper than over all their pairs."""
     if not network.interacting:
         return []
-    chosen = np.unique(np.linspace(0, network.n_members - 1, 16, dtype=int))
+    chosen = np.unique(np.linspace(0, network.n_draws - 1, 16, dtype=int))
     by_member = [network.covariances(slice(m, m + 1), slice(m, m + 1)) for m in chosen]
     pooled = Expansion(
         np.hstack([pairs.constant for pairs in by_member]),
@@ -115,27 +115,27 @@ def _parts(term: Subset, groups: Bool[np.ndarray, "groups inputs"]) -> dict[str,
 
 
 def _bounds(
-    measure: Callable[[Variances], dict[str, np.ndarray]],
+    measure: Callable[[TermVariances], dict[str, np.ndarray]],
     parts: Callable[[Subset], dict[str, np.ndarray]],
-    variances: Variances,
+    variances: TermVariances,
     values: dict[str, np.ndarray],
-    uncertainty: Uncertainty[Ensemble] | None,
+    uncertainty: Uncertainty[NetworkDraws] | None,
 ) -> dict[str, np.ndarray]:
     if uncertainty is None:
         return {}
     by_source = [
         {
-            name: draws.magnified(found)
-            for name, found in measure(Variances.of_members(draws.networks)).items()
+            name: draws.magnify(found)
+            for name, found in measure(TermVariances.from_draws(draws.networks)).items()
         }
-        for draws in in_progress(uncertainty.draws, "intervals", unit="set")
+        for draws in with_progress(uncertainty.draws, "intervals", unit="set")
     ]
     shares = [variances.shares(chain)[:, 0] for chain in uncertainty.aliased]
 
     def bounds(name: str) -> np.ndarray:
         of_draws = np.concatenate([found[name] for found in by_source], axis=-1)
         wider = leeway(uncertainty.aliased, shares, lambda term: parts(term)[name])
-        return (uncertainty.bounds(values[name], of_draws) + wider).clip(0, 1)
+        return (uncertainty.credible_interval(values[name], of_draws) + wider).clip(0, 1)
 
     found = {name: bounds(name) for name in values}
     # In every draw, first ≤ shapley ≤ total. An end that breaks this order is further out than it need be.
@@ -146,7 +146,7 @@ def _bounds(
 
 def _of_a_sum(
     network: ProductNetwork,
-    uncertainty: Combined[Ensemble],
+    uncertainty: SummedUncertainty[NetworkDraws],
     groups: np.ndarray,
     values: dict[str, np.ndarray],
 ) -> dict[str, np.ndarray]:
@@ -158,17 +158,17 @@ def _only(measured: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: values[..., 0] for name, values in measured.items()}
 
 
-def _truncation_dimension(variances: Variances, first: np.ndarray, total: np.ndarray) -> int:
+def _truncation_dimension(variances: TermVariances, first: np.ndarray, total: np.ndarray) -> int:
     """Drop the weakest inputs while the others suffice. With few inputs, then look for a larger set to drop.
 
     A dropped set takes away no less than any of its total indices, or than the sum of its first-order ones.
     """
-    n_inputs, spare = len(total), 1 - COVERAGE
+    n_inputs, spare = len(total), 1 - EFFECTIVE_SHARE
     weak = [k for k in np.argsort(total) if total[k] <= spare]
 
     def can_drop(inputs: Sequence[int]) -> bool:
         kept = ~np.isin(range(n_inputs), inputs)
-        return first[~kept].sum() <= spare and variances.within(kept)[0] >= COVERAGE
+        return first[~kept].sum() <= spare and variances.closed_index(kept)[0] >= EFFECTIVE_SHARE
 
     count = bisect_left(range(len(weak)), True, key=lambda n: not can_drop(weak[: n + 1]))
     while n_inputs <= _EXACT_TRUNCATION_UP_TO and any(map(can_drop, combinations(weak, count + 1))):

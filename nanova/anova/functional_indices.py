@@ -15,12 +15,12 @@ from jaxtyping import Float
 from nanova.anova.exact_indices import measured, of_groups, strongest_interactions
 from nanova.anova.indices import GroupIndices, Indices
 from nanova.anova.sampled_intervals import Forms, sampled_bounds
-from nanova.anova.variances import OfPairs, Variances
+from nanova.anova.variances import OfPairs, TermVariances
 from nanova.base.protocols import Subset
 from nanova.inference.posterior import PAIRED_DRAWS, Uncertainty
-from nanova.product.bases import Rule
+from nanova.product.bases import QuadratureRule
 from nanova.product.expansion import Expansion
-from nanova.product.gp_draws import Ensemble
+from nanova.product.gp_draws import NetworkDraws
 from nanova.product.network import ProductNetwork
 from nanova.product.weighted_sum import factors_of
 
@@ -29,10 +29,10 @@ _OVERLAP = 0.5  # How far what the components omit is taken to go with any one t
 
 
 @dataclass(frozen=True)
-class Along:
+class FunctionalIndices:
     networks: Sequence[ProductNetwork]  # The strongest first.
-    doubts: Sequence[Uncertainty[Ensemble]]
-    rules: Sequence[Rule]  # Each is exact for the products of any two networks' curves.
+    posteriors: Sequence[Uncertainty[NetworkDraws]]
+    rules: Sequence[QuadratureRule]  # Each is exact for the products of any two networks' curves.
     whole: ProductNetwork  # Their sum. It says which inputs interact.
     loadings: Float[np.ndarray, "networks samples"]
     omitted: Float[np.ndarray, " samples"]  # The variance of the components that have no network.
@@ -44,15 +44,17 @@ class Along:
         return _forms(self.loadings)
 
     @cached_property
-    def variances(self) -> Variances:
+    def variances(self) -> TermVariances:
         def main(k: int) -> np.ndarray:
             nodes, masses = self.rules[k]
             effects = np.array(
-                [one.axes[k].curves(nodes, one.main_effects[k]).mean(axis=1) for one in self.networks]
+                [one.axes[k].evaluate(nodes, one.main_effects[k]).mean(axis=1) for one in self.networks]
             )
             return np.tensordot(self.forms, effects * masses @ effects.T)
 
-        return Variances(self.whole, np.maximum(list(map(main, range(len(self.rules)))), 0), self._over_pairs)
+        return TermVariances(
+            self.whole, np.maximum(list(map(main, range(len(self.rules)))), 0), self._over_pairs
+        )
 
     @cached_property
     def indices(self) -> list[Indices]:
@@ -102,11 +104,11 @@ class Along:
             return (bounds + np.array([-leeway, leeway])).clip(0, 1)
 
         # A loading is a regression coefficient, with the variance noise / Var(component).
-        sizes = np.array([Variances.of_mean(network).by_order.sum() for network in self.networks])
-        sizes += [doubt.noise for doubt in self.doubts]
+        sizes = np.array([TermVariances.from_mean(network).by_order.sum() for network in self.networks])
+        sizes += [doubt.noise for doubt in self.posteriors]
         errors = np.sqrt(self.noise / sizes.clip(1e-300)[:, None])
         drawn = np.random.default_rng(0).normal(self.loadings, errors, (PAIRED_DRAWS, *errors.shape))
-        found = sampled_bounds(self.networks, self.doubts, self.forms, groups, values, _forms(drawn))
+        found = sampled_bounds(self.networks, self.posteriors, self.forms, groups, values, _forms(drawn))
         return {kind: widened(bounds, values[kind]) for kind, bounds in found.items()}
 
     def _over_pairs(self, function: OfPairs) -> np.ndarray:
@@ -121,7 +123,11 @@ class Along:
 
         def factors(network: ProductNetwork, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             constant, varying = factors_of(network, k)
-            return constant, varying, network.axes[k].curves(self.rules[k].nodes, network.tables[k][:, 1:])
+            return (
+                constant,
+                varying,
+                network.axes[k].evaluate(self.rules[k].nodes, network.basis_coefficients[k][:, 1:]),
+            )
 
         def pairs(c: int, d: int) -> Expansion:
             constant, varying = np.zeros((2, len(inputs), sizes[c] * sizes[d]))
@@ -131,10 +137,10 @@ class Along:
                     np.outer(left[0], right[0]).ravel(),
                     (left[1].T @ covariance @ right[1]).ravel(),
                 )
-            scale = np.r_[1 / (self.networks[c].n_members * self.networks[d].n_members), np.ones(len(inputs))]
+            scale = np.r_[1 / (self.networks[c].n_draws * self.networks[d].n_draws), np.ones(len(inputs))]
             return Expansion((constant.T * scale[:-1]).T, (varying.T * scale[:-1]).T, self.whole.fit_order)
 
-        inputs, sizes = self.whole.interacting, [one.n_members * one.rank for one in self.networks]
+        inputs, sizes = self.whole.interacting, [one.n_draws * one.rank for one in self.networks]
         by_network = [[factors(one, k) for k in inputs] for one in self.networks]
         return [
             (c, d, 1 + (c != d), pairs(c, d)) for c, d in combinations_with_replacement(range(len(sizes)), 2)

@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition
 from nanova.base.protocols import Points, Subset
+from nanova.data.basis_functions import choose_knots, indicator_basis
 from nanova.data.column import Column
-from nanova.data.features import indicators, knots_of
 from nanova.data.rows import Rows
 from nanova.product.bases import Polyline
 
@@ -32,11 +32,11 @@ _NEGLIGIBLE = 1e-6  # A share of the variance.
 
 
 @dataclass(frozen=True)
-class SlowFeatures:
+class SmoothFeatures:
     """Polylines of one input that are standardised on the rows, the slowest first. 0 in an empty cell."""
 
     knots: Float[np.ndarray, " knots"]
-    shapes: Float[np.ndarray, "knots features"]
+    coefficients: Float[np.ndarray, "knots features"]
     degrees: Float[np.ndarray, " features"]
 
     @classmethod
@@ -45,30 +45,30 @@ class SlowFeatures:
         if np.ptp(values) == 0:
             return cls(np.arange(2.0), np.zeros((2, 0)), np.zeros(0))
         if column.levels:
-            knots, shapes = np.arange(float(len(column.levels))), indicators(values, len(column.levels))
+            knots, shapes = np.arange(float(len(column.levels))), indicator_basis(values, len(column.levels))
             shapes = shapes[:, : 3 * degree]
             degrees = np.ones(shapes.shape[1])
         else:
-            knots, u = knots_of(values, _KNOTS)
+            knots, u = choose_knots(values, _KNOTS)
             z, polynomials = knots - values.mean(), legvander(2 * u - 1, _DEGREE)
             shapes = np.c_[z, polynomials[:, [2, 3, 4, 1, 5]], z**2, polynomials[:, 6:]]
             degrees = np.r_[1.0, 2, 3, 4, 2, 5, 2, 6 : _DEGREE + 1]
             shapes, degrees = shapes[:, : degree + 1], degrees[: degree + 1]
-        on_rows = Polyline(knots).curves(values, shapes)
+        on_rows = Polyline(knots).evaluate(values, shapes)
         varied = np.ptp(on_rows, axis=0) > 1e-9 * np.abs(on_rows).max(axis=0)
         return cls(
             knots, (shapes - on_rows.mean(axis=0))[:, varied] / on_rows.std(axis=0)[varied], degrees[varied]
         )
 
     def at(self, values: np.ndarray) -> Float[np.ndarray, "rows features"]:
-        return np.nan_to_num(Polyline(self.knots).curves(values, self.shapes))
+        return np.nan_to_num(Polyline(self.knots).evaluate(values, self.coefficients))
 
 
 @dataclass(frozen=True)
 class TermBases:
     """The functions that each term is made of, before they are made orthogonal."""
 
-    features: tuple[SlowFeatures, ...]
+    features: tuple[SmoothFeatures, ...]
     pair_degree: int
     pairs: tuple[Subset, ...] = ()
 
@@ -106,7 +106,7 @@ class Hooker:
     coefficients: tuple[np.ndarray, ...]  # For each term: of its sub-terms' functions, and then of its own.
     shares: Float[np.ndarray, " terms"]  # Cov(f_S, f) / Var f
     structural: Float[np.ndarray, " terms"]  # Var f_S / Var f
-    left: Float[np.ndarray, " 2"]  # The same, of what the terms up to order 1 and 2 leave of f.
+    residual_shares: Float[np.ndarray, " 2"]  # The same, of what the terms up to order 1 and 2 leave of f.
 
     def terms(self, model: Decomposition, x: Points) -> Float[np.ndarray, "rows terms"]:
         """A term of a missing input is zero."""
@@ -120,7 +120,7 @@ class Hooker:
 
 
 @threadpool_limits.wrap(1)  # As in a fit, so that the terms do not depend on the cores.
-def hooker(model: Decomposition, rows: Rows, columns: Sequence[Column]) -> Hooker:
+def fit_hooker(model: Decomposition, rows: Rows, columns: Sequence[Column]) -> Hooker:
     """The model's terms under these rows. With many inputs, the most promising pairs join in rounds."""
     n_inputs = len(columns)
     n_pairs = min(_MAX_PAIRS, n_inputs * (n_inputs - 1) // 2)
@@ -130,14 +130,14 @@ def hooker(model: Decomposition, rows: Rows, columns: Sequence[Column]) -> Hooke
     degree = int(np.clip(len(x) // _ROWS_PER_FEATURE, 1, degree))
     pair_degree = int(np.clip(np.sqrt(len(x) / (2 * n_pairs + 1)), 1, _PAIR_DEGREE))
     bases = TermBases(
-        tuple(SlowFeatures.of(x[:, k], column, degree) for k, column in enumerate(columns)), pair_degree
+        tuple(SmoothFeatures.of(x[:, k], column, degree) for k, column in enumerate(columns)), pair_degree
     )
     f = model.predict(x)
     if n_inputs * (n_inputs - 1) // 2 <= _MAX_PAIRS:
         return _projection(replace(bases, pairs=tuple(combinations(range(n_inputs), 2))), model, x, f)[0]
     result, rest = _projection(bases, model, x, f)
     for _ in range(_ROUNDS):
-        if result.left[-1] > _NEGLIGIBLE and (new := _promising_pairs(bases, x, rest)):
+        if result.residual_shares[-1] > _NEGLIGIBLE and (new := _promising_pairs(bases, x, rest)):
             bases = replace(bases, pairs=tuple(sorted([*bases.pairs, *new])))
             result, rest = _projection(bases, model, x, f)
     return result
@@ -145,9 +145,9 @@ def hooker(model: Decomposition, rows: Rows, columns: Sequence[Column]) -> Hooke
 
 def _without_gaps(rows: Rows, rng: np.random.Generator) -> Rows:
     """The complete rows. If those are few, an empty cell takes a random value of its column."""
-    if len(complete := rows.complete()) >= max(_LEAST_COMPLETE, len(rows) / 10):
+    if len(complete := rows.complete_cases()) >= max(_LEAST_COMPLETE, len(rows) / 10):
         return complete
-    known = map(rows.known, range(rows.x.shape[1]))
+    known = map(rows.observed_values, range(rows.x.shape[1]))
     drawn = np.column_stack([rng.choice(values if len(values) else [0.0], len(rows)) for values in known])
     return replace(rows, x=np.where(np.isnan(rows.x), drawn, rows.x))
 
@@ -203,7 +203,7 @@ def _promising_pairs(bases: TermBases, x: Points, rest: np.ndarray) -> list[Subs
     size, n_inputs = 3 if x.shape[1] <= 300 else 1, x.shape[1]
     padded = np.zeros((len(x), n_inputs, size))
     for k, features in enumerate(bases.features):
-        padded[:, k, : features.shapes.shape[1]] = features.at(x[:, k])[:, :size]
+        padded[:, k, : features.coefficients.shape[1]] = features.at(x[:, k])[:, :size]
     slow = padded.reshape(len(x), -1)
     squares = (slow.T * rest @ slow) ** 2 / ((slow**2).T @ slow**2 + 1e-300)
     scores = np.triu(squares.reshape(n_inputs, size, n_inputs, size).sum(axis=(1, 3)), 1)

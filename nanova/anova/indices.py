@@ -9,8 +9,8 @@ from jaxtyping import Float
 
 from nanova.base.protocols import Subset
 
-KINDS = ("first", "total", "shapley")  # Of an input's indices.
-COVERAGE = 0.99  # The share of the variance that an effective dimension must hold.
+INDEX_KINDS = ("first", "total", "shapley")  # Of an input's indices.
+EFFECTIVE_SHARE = 0.99  # The share of the variance that an effective dimension must hold.
 
 
 class GroupIndices(NamedTuple):
@@ -51,14 +51,14 @@ class Indices:
             total=shares @ members,
             shapley=(shares / orders) @ members,
             by_order=np.bincount(orders, shares)[1:],
-            truncation_dimension=int(orders[within @ shares >= COVERAGE].min()),
+            truncation_dimension=int(orders[within @ shares >= EFFECTIVE_SHARE].min()),
             integration_errors=errors,
         )
 
     @property
     def superposition_dimension(self) -> int:
         """The least order whose terms, with those below, hold `COVERAGE` of the variance."""
-        return 1 + int(np.argmax(self.by_order.cumsum() >= COVERAGE))
+        return 1 + int(np.argmax(self.by_order.cumsum() >= EFFECTIVE_SHARE))
 
     def of_groups(self, groups: Sequence[Subset]) -> GroupIndices:
         """The indices of each group as if it were one input. Every term must be listed."""
@@ -70,6 +70,6 @@ class Indices:
         }
         return GroupIndices(values, {})
 
-    def strongest(self, order: int) -> list[Subset]:
+    def strongest_terms(self, order: int) -> list[Subset]:
         ranked = (self.subsets[n] for n in np.argsort(-self.shares, kind="stable"))
         return [subset for subset in ranked if len(subset) == order]

@@ -24,15 +24,15 @@ def terms_table(indices: Indices, names: Sequence[str], max_order: int | None) -
     )
     listed = orders <= (max_order or len(names))
     rest = {"term": ["rest"], "share": indices.rest + indices.shares[~listed].sum()}
-    return ranked(pd.concat([table[listed], pd.DataFrame(rest | _bounds(indices.bounds, "rest"))]))
+    return sort_by_share(pd.concat([table[listed], pd.DataFrame(rest | _bounds(indices.bounds, "rest"))]))
 
 
-def dependent_table(hooker: Hooker, names: Sequence[str], max_order: int | None) -> pd.DataFrame:
+def hooker_table(hooker: Hooker, names: Sequence[str], max_order: int | None) -> pd.DataFrame:
     """Hooker's shares, with their two parts."""
     order = min(max_order or 2, 2)
     listed = [subset for subset in hooker.bases.subsets if len(subset) <= order]
     shares, structural = hooker.shares[: len(listed)], hooker.structural[: len(listed)]
-    shares, structural = np.r_[shares, 1 - shares.sum()], np.r_[structural, hooker.left[order - 1]]
+    shares, structural = np.r_[shares, 1 - shares.sum()], np.r_[structural, hooker.residual_shares[order - 1]]
     table = {
         "term": [*(term_name(subset, names) for subset in listed), "rest"],
         "order": pd.array([*map(len, listed), None], dtype="Int64"),
@@ -40,7 +40,7 @@ def dependent_table(hooker: Hooker, names: Sequence[str], max_order: int | None)
         "structural": structural,
         "correlative": shares - structural,
     }
-    return ranked(pd.DataFrame(table))
+    return sort_by_share(pd.DataFrame(table))
 
 
 def orders_table(indices: Indices) -> pd.DataFrame:
@@ -48,7 +48,7 @@ def orders_table(indices: Indices) -> pd.DataFrame:
     return pd.DataFrame({"order": orders, "share": indices.by_order, **_bounds(indices.bounds, "by_order")})
 
 
-def ranked(terms: pd.DataFrame) -> pd.DataFrame:
+def sort_by_share(terms: pd.DataFrame) -> pd.DataFrame:
     """The terms by falling share, with `rest` last."""
     order = np.lexsort([-terms.share, terms.term == "rest"])
     return terms.iloc[order].reset_index(drop=True)

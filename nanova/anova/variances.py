@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float
 from nanova.base.protocols import Subset
 from nanova.product.bases import Axis
 from nanova.product.expansion import Expansion
-from nanova.product.gp_draws import Ensemble, SharedUnits
+from nanova.product.gp_draws import GPDraws, NetworkDraws
 from nanova.product.network import ProductNetwork
 
 _BLOCK_UNITS = 64
@@ -21,7 +21,7 @@ OfPairs = Callable[[Expansion], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Variances:
+class TermVariances:
     """Sums of Var f_S, for each of some functions. Main effects are taken whole, and the interactions come
     from the products."""
 
@@ -31,12 +31,12 @@ class Variances:
     over_pairs: Callable[[OfPairs], Float[np.ndarray, "... functions"]]
 
     @classmethod
-    def of_mean(cls, network: ProductNetwork) -> Self:
+    def from_mean(cls, network: ProductNetwork) -> Self:
         return cls(network, network.main_variances[:, None], partial(_over_members, network))
 
     @classmethod
-    def of_members(cls, networks: Ensemble) -> Self:
-        if isinstance(networks, SharedUnits):
+    def from_draws(cls, networks: NetworkDraws) -> Self:
+        if isinstance(networks, GPDraws):
             network, over_pairs = networks.units, partial(_over_shared_units, networks)
         else:
             network, over_pairs = networks, partial(_within_members, networks)
@@ -62,7 +62,7 @@ class Variances:
         variances[list(self.network.interacting)] += self._sum(lambda pairs: pairs.by_input(weights))
         return self.share(variances)
 
-    def within(self, kept: Bool[np.ndarray, " inputs"]) -> Float[np.ndarray, " functions"]:
+    def closed_index(self, kept: Bool[np.ndarray, " inputs"]) -> Float[np.ndarray, " functions"]:
         """The share of the terms that need no other inputs."""
         interacting = kept[list(self.network.interacting)]
         interactions = self._sum(lambda pairs: pairs.only(interacting).by_order()[2:])
@@ -78,21 +78,21 @@ class Variances:
 def _blocks(network: ProductNetwork) -> Iterator[tuple[slice, slice, int]]:
     """Pairs of blocks of members that fit the cache, and how often each pair counts."""
     size = max(1, _BLOCK_UNITS // (network.rank or 1))
-    blocks = [slice(first, first + size) for first in range(0, network.n_members, size)]
+    blocks = [slice(first, first + size) for first in range(0, network.n_draws, size)]
     return ((left, right, 1 + (left != right)) for left, right in combinations_with_replacement(blocks, 2))
 
 
 def _over_members(network: ProductNetwork, function: OfPairs) -> np.ndarray:
     parts = [count * function(network.covariances(left, right)) for left, right, count in _blocks(network)]
-    return np.sum(parts, axis=0)[..., None] / network.n_members**2
+    return np.sum(parts, axis=0)[..., None] / network.n_draws**2
 
 
 def _within_members(network: ProductNetwork, function: OfPairs) -> np.ndarray:
-    members = (slice(m, m + 1) for m in range(network.n_members))
+    members = (slice(m, m + 1) for m in range(network.n_draws))
     return np.stack([function(network.covariances(member, member)) for member in members], axis=-1)
 
 
-def _over_shared_units(shared: SharedUnits, function: OfPairs) -> np.ndarray:
+def _over_shared_units(shared: GPDraws, function: OfPairs) -> np.ndarray:
     """αᵀ Q α for each member's amplitudes α, where Q has the function's value for each pair of units."""
 
     def part(left: slice, right: slice, count: int) -> np.ndarray:

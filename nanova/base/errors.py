@@ -16,7 +16,7 @@ class RunError(RuntimeError):
     """The input was valid, but the run did not deliver every result."""
 
 
-def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+def unknown_choice_error(kind: str, name: str, choices: Iterable[str]) -> InputError:
     by_spelling = {choice.lower(): choice for choice in sorted(choices)}
     close = get_close_matches(name.lower(), by_spelling, n=1, cutoff=0.7)
     guess = f" Did you mean {by_spelling[close[0]]!r}?" if close else ""

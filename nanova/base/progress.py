@@ -36,7 +36,7 @@ def progress_bar(total: int, *labels: str, unit: str = "step", delay: float = 0)
     )
 
 
-def in_progress(items: Iterable[Item], *labels: str, unit: str, total: int | None = None) -> Iterator[Item]:
+def with_progress(items: Iterable[Item], *labels: str, unit: str, total: int | None = None) -> Iterator[Item]:
     """The items, with a bar that counts those that are done. It appears only if they take a while."""
     with progress_bar(total or length_hint(items), *labels, unit=unit, delay=_DELAY_SECONDS) as progress:
         for item in items:
@@ -45,7 +45,7 @@ def in_progress(items: Iterable[Item], *labels: str, unit: str, total: int | Non
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def hide_progress() -> Iterator[None]:
     """No bar is shown meanwhile."""
     token = _QUIET.set(True)
     try:

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 Subset = tuple[int, ...]  # Places of inputs, ascending.
 Points = Float[np.ndarray, "rows inputs"]  # NaN is a missing input.
 PerRow = Float[np.ndarray, " rows"]
-Marks = Bool[np.ndarray, " rows"]
+RowMask = Bool[np.ndarray, " rows"]
 
 
 def subsets(n_inputs: int, max_order: int | None = None) -> list[Subset]:

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 # Hydra reads 7 as a number.
-Text = Annotated[str, Field(min_length=1, strict=False, coerce_numbers_to_str=True)]
+NonEmptyText = Annotated[str, Field(min_length=1, strict=False, coerce_numbers_to_str=True)]
 
 
 class Settings(BaseModel):

@@ -32,7 +32,7 @@ def n_cores() -> int:
 
 
 @contextmanager
-def on_cores(count: int) -> Iterator[None]:
+def limit_cores(count: int) -> Iterator[None]:
     token = _SHARE.set(count)
     try:
         yield
@@ -70,6 +70,6 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         raise
 
 
-def together(one: Callable[[], Item], other: Callable[[], Result]) -> tuple[Item, Result]:
+def run_concurrently(one: Callable[[], Item], other: Callable[[], Result]) -> tuple[Item, Result]:
     """The results of two jobs, each on a thread."""
     return cast(tuple[Item, Result], tuple(map_threads(operator.call, [one, other])))

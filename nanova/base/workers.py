@@ -19,8 +19,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from nanova.base.progress import in_progress, quietly
-from nanova.base.threads import n_cores, on_cores
+from nanova.base.progress import hide_progress, with_progress
+from nanova.base.threads import limit_cores, n_cores
 
 Own = TypeVar("Own")
 Result = TypeVar("Result")
@@ -90,7 +90,7 @@ def shared_out(
         thread.start()
     try:
         first = own()
-        for number, job in in_progress(_taken(waiting), f"{unit}s", unit=unit, total=len(jobs)):
+        for number, job in with_progress(_taken(waiting), f"{unit}s", unit=unit, total=len(jobs)):
             results[number] = job()
         for thread in threads if len(results) < len(jobs) else ():
             thread.join()
@@ -108,7 +108,7 @@ def side_by_side(module: str, jobs: Sequence[Callable[[], Result]], unit: str) -
 
 
 def _on_cores(count: int, job: Callable[[], Result]) -> Result:
-    with on_cores(count), quietly():
+    with limit_cores(count), hide_progress():
         return job()
 
 

@@ -8,16 +8,16 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import chdtr
 
-from nanova.anova.decomposition import hidden
-from nanova.base.protocols import Marks, Points, Subset
+from nanova.anova.decomposition import with_missing
+from nanova.base.protocols import Points, RowMask, Subset
 from nanova.checks.result import Finding
-from nanova.data.dataset import filled
+from nanova.data.dataset import fill_blanks
 from nanova.inference.posterior import LEVEL
 from nanova.model.curve import Curve
-from nanova.model.drift.reference import Baseline, Bins, Errors, Level
-from nanova.model.drift.summarise import errors_of, level_of, without_blanks
+from nanova.model.drift.reference import DriftReference, ErrorSums, InputBins, PredictionMoments
+from nanova.model.drift.summarise import blanks_to_nan, summarise_errors, summarise_predictions
 from nanova.model.fitted import FittedModel
-from nanova.model.new_rows.match_columns import OUTSIDE, UNSEEN, Matched
+from nanova.model.new_rows.match_columns import OUTSIDE, UNSEEN, MatchedRows
 from nanova.model.outputs import first_of
 
 _EVEN_BINS = 12
@@ -36,10 +36,10 @@ class Tally:
     n_outside: np.ndarray = field(init=False)  # Beyond the range, or of an unseen category.
     lowest: np.ndarray = field(init=False)
     highest: np.ndarray = field(init=False)
-    level: Level | None = None
-    errors: Errors | None = None  # If any target is known.
-    within: Errors | None = None  # Those of the rows in which every input is within its range.
-    with_losses: dict[tuple[int, Subset], Errors] = field(default_factory=dict)
+    level: PredictionMoments | None = None
+    errors: ErrorSums | None = None  # If any target is known.
+    within: ErrorSums | None = None  # Those of the rows in which every input is within its range.
+    with_losses: dict[tuple[int, Subset], ErrorSums] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.counts = [np.zeros(bins.size) for bins in self.bins]
@@ -51,18 +51,20 @@ class Tally:
         return first_of(self.whole)
 
     @property
-    def baseline(self) -> Baseline | None:
+    def baseline(self) -> DriftReference | None:
         """The training rows' sums, with or without their weights."""
-        return self.model.baseline.value.suited_to(self.counts) if self.model.baseline else None
+        return (
+            self.model.drift_reference.value.closest_to(self.counts) if self.model.drift_reference else None
+        )
 
     @cached_property
-    def bins(self) -> Sequence[Bins]:
+    def bins(self) -> Sequence[InputBins]:
         """A file of version 1 has none, and gets even ones."""
-        if self.model.baseline:
-            return self.model.baseline.value.bins
+        if self.model.drift_reference:
+            return self.model.drift_reference.value.bins
         sizes = [(entry, len(entry.column.levels) or _EVEN_BINS) for entry in self.model.inputs]
         return [
-            Bins(np.linspace(one.low, one.high, n + 1)[1:-1], np.full(2, (one.high - one.low) / n), 1.0)
+            InputBins(np.linspace(one.low, one.high, n + 1)[1:-1], np.full(2, (one.high - one.low) / n), 1.0)
             for one, n in sizes
         ]
 
@@ -75,9 +77,9 @@ class Tally:
     def mirrors_training(self) -> bool:
         """Whether the inputs are far more like the training rows' than another sample's would be. Then many
         rows are the same, or else a design has been run again."""
-        if self.model.cloning or not self.model.baseline:
+        if self.model.surrogate or not self.model.drift_reference:
             return False
-        training = self.model.baseline.value
+        training = self.model.drift_reference.value
         n_filled = np.count_nonzero(np.concatenate(training.counts) + np.concatenate(self.counts))
         distance = training.distance(self.counts)
         return not distance or bool(chdtr(n_filled - len(self.counts), distance) < _TOO_ALIKE)
@@ -95,11 +97,11 @@ class Tally:
         is_stuck = self.lowest[k] == self.highest[k] and self.n_rows > 1 and not self.model.columns[k].levels
         return 1.0 if is_stuck else float(self.n_outside[k] / self.n_rows)
 
-    def add(self, matched: Matched, y: Float[np.ndarray, "rows targets"]) -> None:
+    def add(self, matched: MatchedRows, y: Float[np.ndarray, "rows targets"]) -> None:
         """`y` is NaN where a target is unknown. An infinite one is counted, and not judged."""
         self.n_infinite += np.isinf(y).any(axis=1).sum()
         y = np.where(np.isinf(y), np.nan, y)
-        x, values = matched.x, without_blanks(self.model, matched.x)
+        x, values = matched.x, blanks_to_nan(self.model, matched.x)
         self.n_rows, self.absent = self.n_rows + len(x), [not name for name in matched.columns]
         self.counts = [
             old + bins.sums(own) for old, bins, own in zip(self.counts, self.bins, values.T, strict=True)
@@ -107,11 +109,11 @@ class Tally:
         self.n_outside += (outside := matched.flags[OUTSIDE] | matched.flags[UNSEEN]).sum(axis=0)
         self.lowest = np.fmin(self.lowest, np.fmin.reduce(values))
         self.highest = np.fmax(self.highest, np.fmax.reduce(values))
-        self.level = level_of(self.whole, x) + self.level
+        self.level = summarise_predictions(self.whole, x) + self.level
         if (known := ~np.isnan(y).all(axis=1)).any():
             self._add_errors(x[known], y[known], ~outside[known].any(axis=1))
 
-    def _add_errors(self, x: Points, y: Float[np.ndarray, "rows targets"], within: Marks) -> None:
+    def _add_errors(self, x: Points, y: Float[np.ndarray, "rows targets"], within: RowMask) -> None:
         whole = self.whole
         predicted, low, high = (
             whole.interval(lambda _: x, LEVEL)
@@ -119,13 +121,13 @@ class Tally:
             else whole.interval(x, LEVEL)[..., None]
         )
         errors, inside = predicted - y, (low <= y) & (y <= high)
-        self.errors = errors_of(whole, x, errors, inside, self.bins) + self.errors
-        self.within = Errors.of(errors[within]) + self.within
+        self.errors = summarise_errors(whole, x, errors, inside, self.bins) + self.errors
+        self.within = ErrorSums.from_errors(errors[within]) + self.within
         for lost in {lost for _, lost in self.losses}:
             blanks = [entry.blank if k in lost else None for k, entry in enumerate(self.model.inputs)]
-            guesses = self._predicted(filled(hidden(x, lost), blanks)) if lost else predicted
+            guesses = self._predicted(fill_blanks(with_missing(x, lost), blanks)) if lost else predicted
             for key in (key for key in self.losses if key[1] == lost and not np.isnan(y[:, key[0]]).all()):
-                own = Errors.of((guesses - y)[:, [key[0]]])
+                own = ErrorSums.from_errors((guesses - y)[:, [key[0]]])
                 self.with_losses[key] = own + self.with_losses.get(key)
 
     def _predicted(self, x: Points) -> Float[np.ndarray, "rows targets"]:

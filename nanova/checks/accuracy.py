@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from nanova.anova.decomposition import hidden
-from nanova.anova.naming import subset_of
+from nanova.anova.decomposition import with_missing
+from nanova.anova.naming import parse_term
 from nanova.base.protocols import Subset
 from nanova.checks.accumulate import Tally
 from nanova.checks.error_drift import at_fitting
 from nanova.checks.expectations import Error
 from nanova.checks.mean_interval import USUAL
 from nanova.checks.result import Finding, Limit, worst
-from nanova.model.drift.reference import Errors
+from nanova.model.drift.reference import ErrorSums
 from nanova.model.fitted import FittedModel
 
 _POINTS = 8192
@@ -32,7 +32,7 @@ def check_error(model: FittedModel, expectation: Error, tally: Tally, place: int
     if not tally.n_rows:
         found = [_held_out(check, model, limit, lost)]
     elif errors := tally.with_losses.get((place, lost)):
-        errors = replace(errors, alike=at_fitting(tally.model).alike)
+        errors = replace(errors, design_effect=at_fitting(tally.model).design_effect)
         found = [_held_out(check, model, limit, lost)] if tally.mirrors_training else []
         found.append(tally.unless_infinite(_on_table(check, model, limit, errors, tally.n_rows)))
     else:
@@ -49,16 +49,16 @@ def check_error(model: FittedModel, expectation: Error, tally: Tally, place: int
 
 
 def _informative_blanks(model: FittedModel, lost: Subset) -> list[str]:
-    return [model.names[k] for k in lost if (blank := model.inputs[k].blank) and blank.telling]
+    return [model.names[k] for k in lost if (blank := model.inputs[k].blank) and blank.informative]
 
 
-def _on_table(check: str, model: FittedModel, limit: Limit, errors: Errors, n_rows: int) -> Finding:
+def _on_table(check: str, model: FittedModel, limit: Limit, errors: ErrorSums, n_rows: int) -> Finding:
     low, high = errors.rmse * _reach(errors)
     rows = "the table" if errors.n_rows == n_rows else f"{errors.n_rows:,} of the table's {n_rows:,} rows"
-    detail = f"On {rows}{', without weights,' * bool(model.request.weighted_by)} it is {errors.rmse:.4g}"
+    detail = f"On {rows}{', without weights,' * bool(model.options.weighted_by)} it is {errors.rmse:.4g}"
     if errors.n_rows < _FEWEST:
         return Finding(check, "undecided", errors.rmse, f"{detail}, but it takes {_FEWEST} rows to judge by.")
-    if model.cloning and not model.removed:  # By the triangle inequality.
+    if model.surrogate and not model.removed:  # By the triangle inequality.
         low, high, detail = max(low - model.rmse, 0), high + model.rmse, f"{detail} for the clone"
     return Finding(check, limit.verdict(low, high), errors.rmse, detail + _between(low, high))
 
@@ -71,15 +71,15 @@ def _held_out(check: str, model: FittedModel, limit: Limit, lost: Subset) -> Fin
             np.nan,
             f"Terms were taken out, so the error is no longer measured. {_MEASURE}",
         )
-    if model.cloning:
+    if model.surrogate:
         return Finding(check, "undecided", np.nan, f"A clone does not know its original's error. {_MEASURE}")
     measured = _measured(model)
     if lost not in measured and _informative_blanks(model, lost):
         return Finding(check, "undecided", np.nan, f"The fit has not measured this loss. {_MEASURE}")
     (value, least, most), detail = _expected(model, lost, measured)
     low, high = [least, most] * _reach(at_fitting(model))
-    weighted = f" Rows count by their weights in {model.request.weighted_by!r}." * bool(
-        model.request.weighted_by
+    weighted = f" Rows count by their weights in {model.options.weighted_by!r}." * bool(
+        model.options.weighted_by
     )
     finding = Finding(check, limit.verdict(low, high), value, detail + _between(low, high) + weighted)
     return finding.unless_warned(model, "error")
@@ -89,7 +89,7 @@ def _between(low: float, high: float) -> str:
     return f", with an interval from {low:.4g} to {high:.4g}."
 
 
-def _reach(errors: Errors) -> np.ndarray:
+def _reach(errors: ErrorSums) -> np.ndarray:
     """The factors from an RMSE to its bounds. log RMSE has the variance (kurtosis − 1) / (4 · rows)."""
     return np.exp(np.array([-USUAL, USUAL]) * np.sqrt((errors.kurtosis - 1) / (4 * errors.n_independent)))
 
@@ -99,7 +99,7 @@ def _measured(model: FittedModel) -> dict[Subset, float]:
     if not (model.evaluation and model.evaluation.missing):
         return {(): model.rmse}
     table = model.evaluation.missing.value
-    losses = (subset_of(term, model.names) for term in table.missing)
+    losses = (parse_term(term, model.names) for term in table.missing)
     reads_blanks = "rmse_conditional" in table  # That of a file of version 2 does not.
     return {(): model.rmse} | {
         lost: error
@@ -114,11 +114,11 @@ def _expected(
     """The error on rows like the fitted ones, and the least and the most that it could be but for chance."""
     if lost in measured:
         return (measured[lost],) * 3, f"On held-out rows it is {measured[lost]:.4g}"
-    x, independent = model.sample(_POINTS), replace(model, joint=None)
+    x, independent = model.sample(_POINTS), replace(model, input_mixture=None)
     value = float(
-        np.sqrt(model.rmse**2 + np.mean((model.predict(x) - independent.predict(hidden(x, lost))) ** 2))
+        np.sqrt(model.rmse**2 + np.mean((model.predict(x) - independent.predict(with_missing(x, lost))) ** 2))
     )
-    if not model.scaled.informed[list(lost)].any():
+    if not model.scaled.is_dependent[list(lost)].any():
         detail = f"The held-out error, and what these inputs add to the predictions, make it {value:.4g}"
         return (value, value, value), detail
     least = max(error for subset, error in measured.items() if set(subset) <= set(lost))

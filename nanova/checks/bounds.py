@@ -9,7 +9,7 @@ from nanova.checks.mean_interval import AFTER_A_SEARCH, USUAL, Doubt
 from nanova.checks.result import Finding, Verdict, in_words, worst
 from nanova.data.links import IDENTITY, LOGIT
 from nanova.model.fitted import FittedModel
-from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, Matched
+from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, MatchedRows
 from nanova.questions.search import N_STARTS, Search
 
 _JUDGED = 512  # Of the most extreme random settings, and as many others. The doubt may be larger at those.
@@ -51,9 +51,9 @@ def check_bound(model: FittedModel, bound: Bound) -> Finding:
 
 def check_case(model: FittedModel, case: Case) -> Finding:
     given = [name if k in case.given else None for k, name in enumerate(model.names)]
-    matched, doubt = Matched.of_numbers(case.point[None], model, given), Doubt(model)
-    reach = USUAL * model.transform.change_in_units(doubt.of_values(matched.x))
-    prediction, low, high = model.floored(model.link.mean(model.linear(matched.x) + reach * [0, -1, 1]))
+    matched, doubt = MatchedRows.from_array(case.point[None], model, given), Doubt(model)
+    reach = USUAL * model.transform.difference_to_units(doubt.of_values(matched.x))
+    prediction, low, high = model.floored(model.link.inverse(model.linear(matched.x) + reach * [0, -1, 1]))
     detail = (
         f"The prediction is {prediction:.6g}, and the model's doubt about it goes from {low:.6g} to "
         f"{high:.6g}."

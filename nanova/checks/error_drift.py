@@ -16,7 +16,7 @@ from nanova.checks.error_patterns import Patterns
 from nanova.checks.result import Finding, unless
 from nanova.data.links import LOGIT
 from nanova.inference.posterior import LEVEL
-from nanova.model.drift.reference import Errors
+from nanova.model.drift.reference import ErrorSums
 from nanova.model.fitted import FittedModel
 
 _NEGLIGIBLE = (
@@ -28,19 +28,19 @@ _UNWEIGHTED = "the model file has the held-out errors only without their weights
 
 def knows_its_error(model: FittedModel) -> bool:
     """A clone knows only how far it is from its original."""
-    return not (model.cloning or np.isnan(at_fitting(model).rmse))
+    return not (model.surrogate or np.isnan(at_fitting(model).rmse))
 
 
-def at_fitting(model: FittedModel) -> Errors:
+def at_fitting(model: FittedModel) -> ErrorSums:
     """The held-out errors, unweighted. A curve's sample, or a file of version 1, has only their RMSE."""
-    if model.baseline and (errors := model.baseline.value.errors):
+    if model.drift_reference and (errors := model.drift_reference.value.errors):
         return errors
     n_rows = model.evaluation.n_independent if model.evaluation else len(model.calibration.scores)
     return _of_size(model.rmse, max(n_rows, 2))
 
 
-def _of_size(rmse: float, n_rows: int) -> Errors:
-    return Errors(n_rows * np.array([1, 0, rmse**2, _ASSUMED_KURTOSIS * rmse**4]), n_rows * LEVEL)
+def _of_size(rmse: float, n_rows: int) -> ErrorSums:
+    return ErrorSums(n_rows * np.array([1, 0, rmse**2, _ASSUMED_KURTOSIS * rmse**4]), n_rows * LEVEL)
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,14 @@ class Comparison:
         error, coverage = self._error(), [] if model.link == LOGIT else [self._coverage()]
         along = patterns.finding(self.risk) if error.verdict == "pass" else patterns.after_an_alarm()
         findings = [error, self._bias(), *coverage, along]
-        if model.request.weighted_by and self._lacks_weighted_sums:
+        if model.options.weighted_by and self._lacks_weighted_sums:
             return [finding.undecided_because(_UNWEIGHTED) for finding in findings]
         return findings
 
     @property
     def _lacks_weighted_sums(self) -> bool:
         """A file of version 2 has none. A clear bias without the weights shows that they would be needed."""
-        baseline, old = self.tally.model.baseline, self._old
+        baseline, old = self.tally.model.drift_reference, self._old
         is_biased = abs(old.bias) > self._score(self.risk) * old.rmse / np.sqrt(old.n_independent)
         return bool(baseline and not baseline.value.weighted and is_biased)
 
@@ -75,7 +75,11 @@ class Comparison:
         can outweigh all others. So the other rows decide, unless some input is suspect.
         """
         old, new, within = self._old, self._new, self.tally.within
-        judged = replace(within, alike=new.alike) if within and within.n_rows and not self.suspects else new
+        judged = (
+            replace(within, design_effect=new.design_effect)
+            if within and within.n_rows and not self.suspects
+            else new
+        )
         variance = (max(old.kurtosis, judged.kurtosis) - 1) * (
             1 / old.n_independent + 1 / judged.n_independent
         )
@@ -122,7 +126,7 @@ class Comparison:
         return stats.t.isf(risk, max(self._old.n_independent - 1, 1))
 
     @cached_property
-    def _old(self) -> Errors:
+    def _old(self) -> ErrorSums:
         """If they are unknown, they are taken to be as large as the new ones, without any bias or pattern."""
         model, baseline, new = self.tally.model, self.tally.baseline, self.tally.errors
         if knows_its_error(model):
@@ -132,19 +136,19 @@ class Comparison:
         return _of_size(np.sqrt(max(new.rmse**2 - new.bias**2, 0)), n_rows)
 
     @cached_property
-    def _new(self) -> Errors:
+    def _new(self) -> ErrorSums:
         assert self.tally.errors
-        return replace(self.tally.errors, alike=self._alike)
+        return replace(self.tally.errors, design_effect=self._alike)
 
     @property
     def _alike(self) -> float:
         """New rows come in groups as the training rows did, but they have no weights."""
-        return at_fitting(self.tally.model).alike if knows_its_error(self.tally.model) else 1.0
+        return at_fitting(self.tally.model).design_effect if knows_its_error(self.tally.model) else 1.0
 
     @property
     def _then(self) -> str:
         model = self.tally.model
-        is_weighted = model.baseline and self.tally.baseline is model.baseline.value.weighted
+        is_weighted = model.drift_reference and self.tally.baseline is model.drift_reference.value.weighted
         return (
             "at fitting"
             + ", by the rows' weights" * bool(is_weighted)

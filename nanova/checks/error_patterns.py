@@ -19,7 +19,7 @@ from scipy import stats
 
 from nanova.checks.accumulate import Tally
 from nanova.checks.result import Finding
-from nanova.model.drift.reference import Errors
+from nanova.model.drift.reference import ErrorSums
 from nanova.model.fitted import FittedModel
 
 _DEGREE = 3
@@ -59,8 +59,8 @@ class _Regression(NamedTuple):
 @dataclass(frozen=True)
 class Patterns:
     tally: Tally
-    old: Errors
-    new: Errors
+    old: ErrorSums
+    new: ErrorSums
     floor: float  # An error that is too small to count.
     suspects: Collection[int]  # The inputs that have drifted or left their range.
 
@@ -121,7 +121,11 @@ class Patterns:
             np.abs(now.slopes) <= np.r_[np.full(len(now.slopes) - len(most := self._most(k)), np.inf), most]
         )
         gaps = np.minimum(np.abs(now.slopes), np.abs(now.slopes - earlier)) * plausible
-        variances = new.alike * now.variances + old.alike * doubt + self.floor**2 * new.n_rows / now.spreads
+        variances = (
+            new.design_effect * now.variances
+            + old.design_effect * doubt
+            + self.floor**2 * new.n_rows / now.spreads
+        )
         chance = 2 * len(gaps) * stats.norm.sf(np.max(gaps / np.sqrt(variances + 1e-300)))
         return chance, max(np.max(now.shares * plausible), _between_bins(new.by_bin[k]))
 
@@ -132,7 +136,7 @@ class Patterns:
         has_faults = self.new.by_fault[k].size and not entry.column.levels
         return _MOST_FAULT * np.array([1, 1, entry.high - entry.low]) if has_faults else np.zeros(0)
 
-    def _moments(self, k: int, errors: Errors) -> Moments:
+    def _moments(self, k: int, errors: ErrorSums) -> Moments:
         rows = self.new.by_bin[k][0]
         if self.model.columns[k].levels:
             return np.eye(len(rows))[:, None] ** np.arange(3)[:, None] @ errors.by_bin[k].T

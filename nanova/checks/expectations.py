@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from nanova.anova.indices import KINDS
-from nanova.anova.naming import subset_of
+from nanova.anova.indices import INDEX_KINDS
+from nanova.anova.naming import parse_term
 from nanova.base.defaults import DIRECTIONS
-from nanova.base.errors import InputError, unknown
+from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.protocols import Subset
 from nanova.checks.result import Limit
-from nanova.io.names import matching, place_of
+from nanova.io.names import resolve_input_index, resolve_pattern
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Model, chosen, targets_of
 from nanova.questions.parse_conditions import values_in
@@ -152,7 +152,7 @@ def _of_entry(entry: Any, whole: Model) -> Iterator[tuple[str, Expectation]]:
 def _targets(entry: Mapping[str, Any], model: Model) -> list[str]:
     names = [column.name for column in targets_of(model)]
     if "target" in entry:
-        return matching(str(entry["target"]), names, "target")
+        return resolve_pattern(str(entry["target"]), names, "target")
     if names[1:]:
         raise InputError(
             f"The model has {len(names)} targets. Add one, as in `target: {names[0]}`, or a pattern."
@@ -161,11 +161,11 @@ def _targets(entry: Mapping[str, Any], model: Model) -> list[str]:
 
 
 def _trend(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
-    column = model.columns[k := place_of(_needed(entry, "input"), model.names)]
+    column = model.columns[k := resolve_input_index(_needed(entry, "input"), model.names)]
     if column.levels and column.levels != ("false", "true"):
         raise InputError(f"{column.name!r} is categorical, so it has no order in which to have a trend.")
     if (direction := str(entry["trend"]).lower()) not in DIRECTIONS:
-        raise unknown("trend", str(entry["trend"]), DIRECTIONS)
+        raise unknown_choice_error("trend", str(entry["trend"]), DIRECTIONS)
     if "between" not in entry:
         yield Trend(k, DIRECTIONS[direction], None)
         return
@@ -176,22 +176,28 @@ def _trend(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation
 
 
 def _indices(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
-    k, kinds = place_of(entry["input"], model.names), [kind for kind in KINDS if kind in entry]
+    k, kinds = (
+        resolve_input_index(entry["input"], model.names),
+        [kind for kind in INDEX_KINDS if kind in entry],
+    )
     if not kinds:
-        raise InputError(f"'input' needs one of {', '.join(KINDS)}, trend.")
+        raise InputError(f"'input' needs one of {', '.join(INDEX_KINDS)}, trend.")
     _ = model.decomposition  # It raises if the network has no terms.
     return (Index(k, kind, _limit(entry, kind, of_a_share=True)) for kind in kinds)
 
 
 def _share(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
     _ = model.decomposition  # It raises if the network has no terms.
-    yield Share(subset_of(entry["term"], model.names), _limit(entry, "share", of_a_share=True))
+    yield Share(parse_term(entry["term"], model.names), _limit(entry, "share", of_a_share=True))
 
 
 def _case(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
     if not (isinstance(given := entry["case"], Mapping) and given):
         raise InputError(f"'case' takes inputs and their values, as in {{{model.names[0]}: …}}.")
-    point, places = np.full(len(model.inputs), np.nan), [place_of(name, model.names) for name in given]
+    point, places = (
+        np.full(len(model.inputs), np.nan),
+        [resolve_input_index(name, model.names) for name in given],
+    )
     for k, value in zip(places, given.values(), strict=True):
         if places.count(k) > 1:
             raise InputError(f"{model.names[k]!r} is given twice.")
@@ -206,9 +212,9 @@ def _case(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]
             )
         point[k] = np.nan if is_empty else values_in(model.columns[k], [value])[0]
     for name, blank, value in zip(model.names, (one.blank for one in model.inputs), point, strict=True):
-        if blank and not blank.telling and blank.where.holds(point[None])[0] and not np.isnan(value):
+        if blank and not blank.informative and blank.region.contains(point[None])[0] and not np.isnan(value):
             raise InputError(
-                f"{name!r} does not apply where {blank.where.in_words(model.columns)}. Make it null."
+                f"{name!r} does not apply where {blank.region.describe(model.columns)}. Make it null."
             )
     yield Case(point, tuple(sorted(places)), _limit(entry, "prediction"))
 
@@ -218,7 +224,7 @@ def _bound(entry: Mapping[str, Any], _: FittedModel) -> Iterator[Expectation]:
 
 
 def _error(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
-    lost = {place_of(name, model.names) for name in _listed(entry.get("missing", []))}
+    lost = {resolve_input_index(name, model.names) for name in _listed(entry.get("missing", []))}
     if "missing" in entry and not lost:
         raise InputError(f"'missing' names no input. Choices: {', '.join(model.names)}.")
     yield Error(tuple(sorted(lost)), _limit(entry, "rmse"))
@@ -229,7 +235,7 @@ _READERS: dict[
     str, tuple[Sequence[str], Callable[[Mapping[str, Any], FittedModel], Iterator[Expectation]]]
 ] = {
     "trend": (("input", "trend", "between"), _trend),
-    "input": (("input", *KINDS), _indices),
+    "input": (("input", *INDEX_KINDS), _indices),
     "term": (("term", "share"), _share),
     "case": (("case", "prediction"), _case),
     "prediction": (("prediction",), _bound),
@@ -276,7 +282,7 @@ def _only(given: Mapping[Any, Any], keys: Collection[str]) -> None:
             " Put a space after a colon." * (":" in strays[0])
             + " Write 0.5, and not 0,5." * strays[0].isdigit()
         )
-        raise InputError(f"{unknown('key', strays[0], keys)}{hint}")
+        raise InputError(f"{unknown_choice_error('key', strays[0], keys)}{hint}")
 
 
 def _listed(given: Any) -> list[Any]:

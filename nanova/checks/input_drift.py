@@ -14,7 +14,7 @@ from scipy import stats
 from nanova.checks.accumulate import Tally
 from nanova.checks.result import Finding, unless
 from nanova.model.curve import Curve
-from nanova.model.drift.reference import Bins
+from nanova.model.drift.reference import InputBins
 from nanova.model.inputs import Input
 from nanova.questions.parse_conditions import shown
 
@@ -55,7 +55,9 @@ def check_drift(tally: Tally, risk: float) -> list[Finding]:
 
 def check_ranges(tally: Tally, risk: float) -> Iterator[tuple[int, Finding]]:
     """Each with its input's place. A finding's value is the share of the rows that lie outside."""
-    training = tally.model.baseline and tally.model.baseline.value  # A range is that of the rows, unweighted.
+    training = (
+        tally.model.drift_reference and tally.model.drift_reference.value
+    )  # A range is that of the rows, unweighted.
     for k, entry in enumerate(tally.model.inputs):
         if tally.absent[k]:  # Its drift fails, and it has no range to pass.
             continue
@@ -70,7 +72,7 @@ def check_ranges(tally: Tally, risk: float) -> Iterator[tuple[int, Finding]]:
                 f"{tally.lowest[k]:.6g} to {tally.highest[k]:.6g}. Outside: {rows}."
             )
         # n values cut a distribution into n + 1 gaps, each as likely as any other. Some lie outside them.
-        n_old, n_new = (max(1, round(n / tally.bins[k].alike)) for n in (old.sum(), tally.n_rows))
+        n_old, n_new = (max(1, round(n / tally.bins[k].design_effect)) for n in (old.sum(), tally.n_rows))
         by_count = n_gaps and stats.betabinom.sf(
             round(count / tally.n_rows * n_new) - 1, n_new, n_gaps, max(n_old + 1 - n_gaps, 1)
         )
@@ -92,7 +94,7 @@ def check_level(tally: Tally, drifts: Sequence[Finding], risk: float) -> Iterato
     model, baseline, new, parts = tally.model, tally.baseline, tally.level, _parts(tally)
     old = baseline and baseline.level
     assert new
-    if not old and (new.parts is None or not baseline):
+    if not old and (new.mean_shap is None or not baseline):
         return
     # Without the training rows' own mean, the model's stands in. It may differ from theirs with no drift at
     # all.
@@ -103,10 +105,10 @@ def check_level(tally: Tally, drifts: Sequence[Finding], risk: float) -> Iterato
     )
     n_old, variance = (old.n_rows, max(old.variance, new.variance)) if old else (model.n_rows, new.variance)
     # The rows of a group or a period are as much alike in their predictions as in any input, at most.
-    variance *= max(bins.alike for bins in (baseline or tally).bins) * (1 / n_old + 1 / new.n_rows)
+    variance *= max(bins.design_effect for bins in (baseline or tally).bins) * (1 / n_old + 1 / new.n_rows)
     is_clear = abs(change) > stats.t.isf(risk / 2, n_old + new.n_rows - 2) * np.sqrt(variance)
     alarm = is_clear and (old or any(drift.verdict == "fail" for drift in drifts))
-    what = f"On the {model.link.scale} scale, it" if model.link.scale else "It"
+    what = f"On the {model.link.scale_name} scale, it" if model.link.scale_name else "It"
     what = "The mean over the curve" if isinstance(tally.whole, Curve) else what
     detail = f"{what} is {new.mean - change:.5g} {start}, and {new.mean:.5g} here."
     drifted = [
@@ -125,23 +127,27 @@ def _parts(tally: Tally) -> np.ndarray:
     """SHAP values add up to the prediction, so the changes of their means add up to the change of its
     mean."""
     new, old = tally.level, tally.baseline and tally.baseline.level
-    if not new or new.parts is None:
+    if not new or new.mean_shap is None:
         return np.full(len(tally.bins), np.nan)
-    return new.parts - (old.parts if old and old.parts is not None else 0)
+    return new.mean_shap - (old.mean_shap if old and old.mean_shap is not None else 0)
 
 
-def _drift(entry: Input, bins: Bins, old: np.ndarray, new: np.ndarray) -> tuple[float, str]:
+def _drift(entry: Input, bins: InputBins, old: np.ndarray, new: np.ndarray) -> tuple[float, str]:
     """The chance of a difference so large, and the clearest one in words. Fisher's exact test compares the
     rows in each of some parts of the input's values. A rank test adds power against a shift."""
     parts = list(_parts_of(entry, bins))
     inside, totals = np.array([part.bins for part in parts]), np.array([old.sum(), new.sum()])
     shares = np.array([inside @ old, inside @ new]) / totals[:, None]
-    sizes = np.maximum(1, np.round(totals / bins.alike))
+    sizes = np.maximum(1, np.round(totals / bins.design_effect))
     before, now = np.round(shares * sizes[:, None])
     drawn = stats.hypergeom(sizes.sum(), before + now, sizes[1])
     chances = 2 * np.minimum(drawn.cdf(now), drawn.sf(now - 1))
     n = np.lexsort([-np.abs(shares[0] - shares[1]), chances.clip(1e-12)])[0]
-    by_ranks = 1.0 if entry.column.levels else _chance_by_ranks(old[:-1] / bins.alike, new[:-1] / bins.alike)
+    by_ranks = (
+        1.0
+        if entry.column.levels
+        else _chance_by_ranks(old[:-1] / bins.design_effect, new[:-1] / bins.design_effect)
+    )
     detail = (
         f"It is {parts[n].words} in {shares[0, n]:.0%} of the training rows, and in {shares[1, n]:.0%} of "
         "these."
@@ -149,7 +155,7 @@ def _drift(entry: Input, bins: Bins, old: np.ndarray, new: np.ndarray) -> tuple[
     return 2 * min(chances[n] * len(parts), by_ranks), detail
 
 
-def _parts_of(entry: Input, bins: Bins) -> Iterator[_Part]:
+def _parts_of(entry: Input, bins: InputBins) -> Iterator[_Part]:
     place, edges, last = np.arange(bins.size), bins.edges, bins.size - 2
     for n in range(len(entry.column.levels)):
         yield _Part(shown(entry.column, n), place == n)

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from nanova.base.protocols import PerRow, Points
-from nanova.inference.posterior import LEVEL, normal_score
+from nanova.inference.posterior import LEVEL, critical_value
 from nanova.model.fitted import FittedModel
 
 # In standard deviations. A search tries so many places that one of them is bound to be a little off. So it
 # takes more than the usual interval to fail.
-USUAL, AFTER_A_SEARCH = normal_score(LEVEL), 3
+USUAL, AFTER_A_SEARCH = critical_value(LEVEL), 3
 _MOST_MISFIT = 0.02  # Of the predictions' deviation. A larger error is mostly noise, which the draws know of.
 _POINTS = 512
 
@@ -25,14 +25,17 @@ class Doubt:
     def of_values(self, x: Points) -> PerRow:
         model = self.model
         guesses = sum(
-            entry.guesswork(values, model.error) for entry, values in zip(model.inputs, x.T, strict=True)
+            entry.extrapolation_variance(values, model.error)
+            for entry, values in zip(model.inputs, x.T, strict=True)
         )
-        taken_out = model.calibration.unmodelled
+        taken_out = model.calibration.unmodelled_variance
         return np.sqrt(self._deviations(x).var(axis=1) + guesses + self._misfit**2 + taken_out)
 
     def of_changes(self, before: Points, after: Points, k: int) -> PerRow:
         """Between rows that differ in input k. The draws' errors at the two are much alike, and cancel."""
-        guesses = sum(self.model.inputs[k].guesswork(x[:, k], self.model.error) for x in (before, after))
+        guesses = sum(
+            self.model.inputs[k].extrapolation_variance(x[:, k], self.model.error) for x in (before, after)
+        )
         changes = self._deviations(after) - self._deviations(before)
         return np.sqrt(changes.var(axis=1) + guesses + 2 * self._misfit**2)
 
@@ -46,7 +49,7 @@ class Doubt:
         """To end a finding that holds only for these conditions, or only for a clone."""
         model = self.model
         remark = f" That is under the conditions: {model.conditions}." * bool(model.conditions)
-        if model.cloning and not model.removed:
+        if model.surrogate and not model.removed:
             remark += (
                 " That is of the clone. It holds for the original to within the clone's fidelity: R² "
                 f"{model.r2:.4f}, RMSE {model.rmse:.3g}."
@@ -58,13 +61,15 @@ class Doubt:
         """The draws do not show what a fit cannot express, such as a sharp corner. All of a clone's error is
         of that kind. So may be all the error of a network that has no draws."""
         model = self.model
-        is_whole = model.cloning or not model.uncertainty
+        is_whole = model.surrogate or not model.posterior
         return max(model.error if is_whole else min(model.error, _MOST_MISFIT * self.spread), 1e-300**0.5)
 
     def _deviations(self, x: Points) -> np.ndarray:
         """The draws, spread as much wider as the held-out errors were larger than they expect."""
         model = self.model
-        if not model.uncertainty:
+        if not model.posterior:
             return np.zeros((len(x), 1))
-        excess = model.calibration.excess(model.link.evened(model.link.mean(model.network_values(x))))
-        return model.deviations(x) * np.maximum(excess, 1)[:, None]
+        excess = model.calibration.inflation(
+            model.link.to_interval_scale(model.link.inverse(model.network_values(x)))
+        )
+        return model.posterior_deviations(x) * np.maximum(excess, 1)[:, None]

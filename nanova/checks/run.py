@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
-from nanova.base.progress import in_progress
+from nanova.base.progress import with_progress
 from nanova.checks import input_drift
 from nanova.checks.accumulate import Tally
 from nanova.checks.accuracy import check_error
@@ -38,13 +38,19 @@ from nanova.checks.trends import check_trend
 from nanova.data.column import Column
 from nanova.data.parsing import cells
 from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
-from nanova.data.parsing.targets import values_of
-from nanova.io.files import checksum_of, expanded, to_csv
+from nanova.data.parsing.targets import parse_target_values
+from nanova.io.files import file_checksum, to_csv
+from nanova.io.paths import expand_home
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
-from nanova.model.new_rows.match_columns import Matched, about_absent, columns_for, columns_for_targets
-from nanova.model.new_rows.read import new_rows, rows_in_a_part
-from nanova.model.new_rows.screen import Screening
+from nanova.model.new_rows.match_columns import (
+    MatchedRows,
+    absent_column_warnings,
+    match_inputs,
+    match_targets,
+)
+from nanova.model.new_rows.read import open_new_rows, rows_per_chunk
+from nanova.model.new_rows.screen import NewRowScreen
 from nanova.model.outputs import Model, Outputs, chosen, first_of, fits_of, targets_of
 
 # The share of tables like the training rows that may raise an alarm, which the checks divide among them. That
@@ -106,7 +112,7 @@ class Checking:
         self,
         table: pd.DataFrame,
         targets: Mapping[str, pd.Series],
-        screening: Screening,
+        screening: NewRowScreen,
         others: Collection[str],
     ) -> list[Diagnostic]:
         """Without `targets`, the table may hold them, as a file does. The `others` are columns that are known
@@ -114,12 +120,12 @@ class Checking:
         if not len(table):
             raise InputError("X has no rows.")
         model, columns = first_of(self.model), targets_of(self.model)
-        headings = columns_for(model, list(table), others)
+        headings = match_inputs(model, list(table), others)
         if not targets:
-            beside = columns_for_targets(columns, model, list(table), headings)
+            beside = match_targets(columns, model, list(table), headings)
             targets = {name: table[heading] for name, heading in beside.items()}
-        inputs, notices = table[list(filter(None, headings))], about_absent(model.names, headings)
-        step = rows_in_a_part(self.model)
+        inputs, notices = table[list(filter(None, headings))], absent_column_warnings(model.names, headings)
+        step = rows_per_chunk(self.model)
         for part in (slice(first, first + step) for first in range(0, len(table), step)):
             own = {name: values.iloc[part] for name, values in targets.items()}
             notices += self._add(inputs.iloc[part], own, screening)
@@ -129,32 +135,34 @@ class Checking:
         """Returns the notices about the table, and its SHA-256. A pipe cannot be read again, so its cells
         stand in."""
         digest, warnings = sha256(), list[Diagnostic]()
-        is_file = table != STANDARD_INPUT and expanded(table).is_file()
-        with new_rows(self.model, table, dialect, targets_of(self.model)) as rows:
+        is_file = table != STANDARD_INPUT and expand_home(table).is_file()
+        with open_new_rows(self.model, table, dialect, targets_of(self.model)) as rows:
             for part in rows:
                 warnings += self._add(part.inputs, part.targets, rows.screening)
                 digest.update(b"" if is_file else to_csv(part.written, header=False))
             if not any(tally.n_rows for tally in self._tallies.values()):
                 raise InputError("Every row is empty.")
             notices = [*rows.notices, *dict.fromkeys(warnings)]
-        return notices, checksum_of(expanded(table)) if is_file else digest.hexdigest()
+        return notices, file_checksum(expand_home(table)) if is_file else digest.hexdigest()
 
     @threadpool_limits.wrap(1)
     def _add(
-        self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series], screening: Screening
+        self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series], screening: NewRowScreen
     ) -> list[Diagnostic]:
         """The targets are by the model's names, as far as there are any. Returns warnings about the cells."""
 
         def values(column: Column, model: FittedModel) -> np.ndarray:
             if column.name not in targets:
                 return np.full(len(inputs), np.nan)
-            y = values_of(cells.without(cells.plain(targets[column.name]), column.codes), column)
+            y = parse_target_values(
+                cells.mask_missing_codes(cells.with_default_dtype(targets[column.name]), column.codes), column
+            )
             screening.screen_target(model, column.name, y)
             return y
 
         warnings = list[Diagnostic]()
         for tally in self._tallies.values():
-            matched = Matched.of(inputs, tally.model)
+            matched = MatchedRows.from_table(inputs, tally.model)
             warnings += screening.screen_inputs(tally.model, matched, inputs)
             tally.add(matched, np.column_stack([values(one, tally.model) for one in targets_of(tally.whole)]))
         return warnings
@@ -163,7 +171,7 @@ class Checking:
     def result(self) -> Checks:
         expected = [
             (name, self._finding(name, one))
-            for name, one in in_progress(self.expectations, "expectations", unit="check")
+            for name, one in with_progress(self.expectations, "expectations", unit="check")
         ]
         tallies = {name: tally for name, tally in self._tallies.items() if tally.n_rows}
         watched = [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nanova.anova.naming import names_in, term_name
+from nanova.anova.naming import split_term_name, term_name
 from nanova.base.protocols import Subset
 from nanova.checks.expectations import Index, Share
 from nanova.checks.mean_interval import Doubt
@@ -20,7 +20,7 @@ def check_index(model: FittedModel, index: Index) -> Finding:
 
 
 def check_share(model: FittedModel, share: Share) -> Finding:
-    found = model.decomposition.share(share.subset)
+    found = model.decomposition.term_share(share.subset)
     return _finding(
         model, f"share of {term_name(share.subset, model.names)}", share.subset, found, share.limit
     )
@@ -28,22 +28,22 @@ def check_share(model: FittedModel, share: Share) -> Finding:
 
 def _finding(model: FittedModel, name: str, inputs: Subset, found: np.ndarray, limit: Limit) -> Finding:
     (value, low, high), doubt, remarks = np.where(found < _ROUNDING, 0, found), Doubt(model), ""
-    if not model.ranked and model.removed:
+    if not model.has_indices and model.removed:
         value = low = high = 0.0  # No term is left.
-    elif model.cloning or np.isnan(low):
+    elif model.surrogate or np.isnan(low):
         # What the model misses could all belong to this share. Standard deviations then add, at worst.
         missed = model.error / (doubt.spread or 1)
         low = min(np.fmin(low, value), max(value**0.5 - missed, 0) ** 2)
         high = max(np.fmax(high, value), min(value**0.5 + missed, 1) ** 2)
     for group in [] if model.duplicates is None else model.duplicates.value.itertuples():
-        if set(twins := names_in(group.group)) & {model.names[k] for k in inputs}:
+        if set(twins := split_term_name(group.group)) & {model.names[k] for k in inputs}:
             low, high = 0.0, np.fmax(high, np.fmax(group.total, group.total_high))
             remarks += (
                 f" The rows cannot tell {' and '.join(twins)} apart, so either may hold the share of both."
             )
-    if model.evaluation and not model.evaluation.explains:
+    if model.evaluation and not model.evaluation.beats_constant:
         low, high, remarks = 0.0, 1.0, " The fit has found nothing to explain, so its shares mean nothing."
-    scale = f" on the {model.link.scale} scale" * bool(model.link.scale)
+    scale = f" on the {model.link.scale_name} scale" * bool(model.link.scale_name)
     detail = (
         f"The share{scale} is {value:.3g}, with an interval from {low:.3g} to "
         f"{high:.3g}.{remarks}{doubt.remark}"

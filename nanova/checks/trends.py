@@ -14,14 +14,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from nanova.base.defaults import DIRECTION_OF
+from nanova.base.defaults import DIRECTION_NAMES
 from nanova.base.protocols import PerRow, Points
 from nanova.checks.expectations import Trend
 from nanova.checks.mean_interval import AFTER_A_SEARCH, USUAL, Doubt
 from nanova.checks.result import Finding, Verdict, in_words
 from nanova.data.marginals import Range
 from nanova.model.fitted import FittedModel
-from nanova.model.input_distribution import Law
+from nanova.model.input_distribution import InputDistribution
 from nanova.product.network import ProductNetwork
 from nanova.questions.parse_conditions import shown
 from nanova.questions.search import Search
@@ -43,12 +43,12 @@ class _Falls(NamedTuple):
 
 def check_trend(model: FittedModel, trend: Trend) -> Finding:
     entry, (k, sign, between) = model.inputs[trend.place], trend
-    check = f"{DIRECTION_OF[sign]} in {entry.column.name}"
+    check = f"{DIRECTION_NAMES[sign]} in {entry.column.name}"
     check += f" from {between[0]:.10g} to {between[1]:.10g}" if between else ""
     if model.monotone.get(k) == sign:
         detail = "Guaranteed: the model was fitted to be monotone in this input."
         return Finding(check, "pass", 0.0, detail).unless_warned(model, "guarantees")
-    low, high = between or (entry.law.low, entry.law.high)
+    low, high = between or (entry.distribution.low, entry.distribution.high)
     found = _Hunt(_within(model, k, low, high) if between else model, k, sign).finding(check)
     inner = max(low, entry.low), min(high, entry.high)
     if (
@@ -67,7 +67,7 @@ def _within(model: FittedModel, k: int, low: float, high: float) -> FittedModel:
     """The model with these settings of input k. Its terms stay as they are."""
     entry, inputs = model.inputs[k], list(model.inputs)
     if not entry.column.levels:
-        inputs[k] = replace(entry, law=Law.declared(Range(low, high - low)))
+        inputs[k] = replace(entry, distribution=InputDistribution.from_declared(Range(low, high - low)))
     return model.annotated(inputs=tuple(inputs))
 
 
@@ -104,14 +104,16 @@ class _Hunt:
 
     def _without_a_fall(self, check: str) -> Finding:
         entry = self.model.inputs[self.k]
-        if entry.law.is_fixed:
+        if entry.distribution.is_fixed:
             return Finding(check, "undecided", 0.0, "This input does not vary.")
         detail = (
             f"It never {self._wrong} in a search of {self._search.n_scattered:,} settings of the other "
             f"inputs, each at {len(self._line):,} values of this one, followed by a descent from {_STARTS} "
             "of them."
         )
-        if max(entry.low - entry.law.low, entry.law.high - entry.high) <= _BEYOND * (entry.high - entry.low):
+        if max(entry.low - entry.distribution.low, entry.distribution.high - entry.high) <= _BEYOND * (
+            entry.high - entry.low
+        ):
             return Finding(check, "pass", 0.0, detail + self._doubt.remark).unless_warned(
                 self.model, "effects"
             )
@@ -123,7 +125,7 @@ class _Hunt:
 
     def _floored(self, f: np.ndarray) -> np.ndarray:
         """A fall of the network below the floor is no fall of the prediction."""
-        return self.model.transform.floored(f, self.model.floor)
+        return self.model.transform.apply_floor(f, self.model.floor)
 
     @property
     def _wrong(self) -> str:
@@ -142,7 +144,7 @@ class _Hunt:
         """The input's settings, with the corners of the network's curves among them. A blank has no place."""
         entry, network, grid = self.model.inputs[self.k], self.model.network, self._search.grids[self.k]
         corners = network.axes[self.k].basis.breaks if isinstance(network, ProductNetwork) else np.zeros(0)
-        return np.unique(entry.law.nearest(np.r_[grid, entry.scale.icdf(corners)]))
+        return np.unique(entry.distribution.nearest_settings(np.r_[grid, entry.scale.icdf(corners)]))
 
     @cached_property
     def _candidates(self) -> tuple[Points, Points]:
@@ -168,13 +170,14 @@ class _Hunt:
         chunks = np.split(x, range(_CHUNK, len(x), _CHUNK))
         found = (
             _largest_falls(
-                self.sign * self._floored(model.scaled.along(model.to_scaled(rows), self.k, scaled)), scaled
+                self.sign * self._floored(model.scaled.predict_along(model.to_scaled(rows), self.k, scaled)),
+                scaled,
             )
             for rows in chunks
         )
         sizes, ends = map(np.concatenate, zip(*found, strict=True))
-        if (blank := model.inputs[self.k].blank) and not blank.telling:
-            sizes[blank.where.holds(x)] = -np.inf  # The input does not apply there.
+        if (blank := model.inputs[self.k].blank) and not blank.informative:
+            sizes[blank.region.contains(x)] = -np.inf  # The input does not apply there.
         return _Falls(sizes, ends)
 
     def _swept(self, x: Points, ends: np.ndarray) -> Points:
@@ -185,7 +188,7 @@ class _Hunt:
                 falls = self.sign * (before - after)
                 matters = np.ptp(falls, axis=1) > 1e-12
                 x[matters, j] = grid[falls.argmax(axis=1)[matters]]
-        return self.model.held(x)
+        return self.model.hold_inapplicable(x)
 
     def _at(self, x: Points, ends: np.ndarray) -> tuple[Points, Points]:
         before, after = (

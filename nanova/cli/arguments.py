@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any
 
-from nanova.io.files import expanded
+from nanova.io.paths import expand_home
 
 Commands = argparse._SubParsersAction
 
@@ -24,12 +24,12 @@ def add_command(
 
 
 def add_model(command: argparse.ArgumentParser) -> None:
-    command.add_argument("model", type=expanded, metavar="MODEL", help="a model.nanova, or its folder")
+    command.add_argument("model", type=expand_home, metavar="MODEL", help="a model.nanova, or its folder")
 
 
 def add_config_dir(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "--config-dir", type=expanded, metavar="DIR", help="a folder with configs of your own"
+        "--config-dir", type=expand_home, metavar="DIR", help="a folder with configs of your own"
     )
 
 

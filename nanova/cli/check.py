@@ -7,7 +7,7 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text
 from nanova.cli.questions import add_target
-from nanova.io.files import expanded
+from nanova.io.paths import expand_home
 
 EXAMPLES = """\
   nanova check strength/model.nanova --expect expectations.yaml --out approval
@@ -44,8 +44,8 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         metavar="TABLE",
         help="new rows, with or without the target; - for standard input",
     )
-    command.add_argument("--expect", type=expanded, metavar="FILE", help="the expectations")
-    command.add_argument("--out", type=expanded, metavar="DIR", help="write a page and a CSV file there")
+    command.add_argument("--expect", type=expand_home, metavar="FILE", help="the expectations")
+    command.add_argument("--out", type=expand_home, metavar="DIR", help="write a page and a CSV file there")
     add_target(command)
     add_dialect(command)
     return command
@@ -54,7 +54,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> int:
     from nanova.checks.run import Checking
     from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
-    from nanova.io.folder import OutputFolder
+    from nanova.io.output_folder import OutputFolder
     from nanova.model.outputs import chosen
     from nanova.reporting.checks import PAGE, TABLE, Source, as_files, as_text
     from nanova.reporting.text.console import warn
@@ -67,8 +67,8 @@ def run(arguments: argparse.Namespace) -> int:
     content = archive.content_of(path := archive.located(arguments.model))
     model = archive.from_bytes(content, str(path))
     checking = Checking.of(chosen(model, arguments.target) if arguments.target else model, arguments.expect)
-    table = expanded(arguments.table) if arguments.table not in (None, STANDARD_INPUT) else None
-    if output := arguments.out and OutputFolder(arguments.out, "check", option="--out "):
+    table = expand_home(arguments.table) if arguments.table not in (None, STANDARD_INPUT) else None
+    if output := arguments.out and OutputFolder(arguments.out, "check", path_option="--out "):
         output.check([PAGE, TABLE], filter(None, [path, table, arguments.expect]))
 
     sources, notices = {"model": Source(path.name, sha256(content).hexdigest())}, list[Diagnostic]()
@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
     for notice in notices:
         warn(notice)
     if output:
-        with output.claimed():
+        with output.locked():
             output.check(files := as_files(checks, sources, notices))
             output.replace(files)
         print(f"Page: {arguments.out / PAGE}")

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from nanova.base.defaults import SEED
+from nanova.base.defaults import DEFAULT_SEED
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, whole_number
 from nanova.cli.output import add_runs, csv_file, csv_output
@@ -26,7 +26,9 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         FAMILIES,
     )
     add_runs(command)
-    command.add_argument("--seed", type=whole_number, default=SEED, help="another one gives another design")
+    command.add_argument(
+        "--seed", type=whole_number, default=DEFAULT_SEED, help="another one gives another design"
+    )
     add_conditions(command, "the inputs")
     return command
 

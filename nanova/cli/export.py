@@ -4,7 +4,7 @@ import argparse
 
 from nanova.cli.arguments import Commands, add_command, add_model, text
 from nanova.cli.output import add_force
-from nanova.io.files import expanded
+from nanova.io.paths import expand_home
 
 EXAMPLES = """\
   nanova export strength/model.nanova --format c --out strength.c
@@ -22,7 +22,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     )
     add_model(command)
     command.add_argument("--format", choices=["c"], default="c")
-    command.add_argument("--out", type=expanded, required=True, metavar="FILE")
+    command.add_argument("--out", type=expand_home, required=True, metavar="FILE")
     add_force(command)
     command.add_argument("--prefix", default="nanova", metavar="NAME", help="of the function's name")
     command.add_argument("--target", type=text, metavar="NAME", help="export this one of several targets")

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nanova.base.defaults import LINKS, MODEL_FOR_TABLES
+from nanova.base.defaults import DEFAULT_TABLE_MODEL, LINKS
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, add_dialect, dialect_of, text
 from nanova.cli.questions import FAMILIES
@@ -106,9 +106,9 @@ def run(arguments: argparse.Namespace) -> None:
     settings, table = _settings(arguments)
     settings.check(datasets := table.datasets)
     several = table.curve or len(datasets) > 1
-    with ExitStack() as stack, (output := folder.run_folder(settings)).claimed():
+    with ExitStack() as stack, (output := folder.run_folder(settings)).locked():
         folder.check(settings, several=several)
-        if output.ours() and not arguments.force:
+        if output.owned_files() and not arguments.force:
             raise InputError(
                 f"{output.path} holds an earlier run. Choose another folder with --out, or add --force to "
                 "replace that run."
@@ -130,7 +130,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _settings(arguments: argparse.Namespace) -> tuple["RunSettings", "FileTable"]:
     """Paths and column names join last, so that their punctuation is not read as an override's."""
     from nanova.data.ingest.from_file import FileTable
-    from nanova.fitting.config import filled_in
+    from nanova.fitting.config import with_defaults
     from nanova.runs.config import RunSettings, run_defaults
 
     overrides, columns = _apart(arguments)
@@ -144,12 +144,12 @@ def _settings(arguments: argparse.Namespace) -> tuple["RunSettings", "FileTable"
         if fixed := [item for item in overrides if re.split("[./]", key_of(item))[0] in _FIXED]:
             raise InputError(f"{fixed[0]} cannot be set for nanova fit. Use nanova train dataset=file.")
         options = values_of(overrides)
-        model = options.pop("model") if isinstance(options.get("model"), str) else MODEL_FOR_TABLES
+        model = options.pop("model") if isinstance(options.get("model"), str) else DEFAULT_TABLE_MODEL
         free = {key: default for key, default in run_defaults().items() if key not in _FIXED}
         about_table = table.model_dump(include={"name", "source"})
-        values = interpolated(filled_in(model, options, **free) | {"dataset": about_table})
+        values = interpolated(with_defaults(model, options, **free) | {"dataset": about_table})
     else:
-        values = filled_in(MODEL_FOR_TABLES, {})
+        values = with_defaults(DEFAULT_TABLE_MODEL, {})
     place = {"output_dir": str(arguments.out)} if arguments.out else {}
     return RunSettings.parse(values | {"dataset": table, "refit": True} | place), table
 

@@ -3,10 +3,10 @@
 import argparse
 import sys
 
-from nanova.base.defaults import DEFAULT_RULE, MISSING_RULES
+from nanova.base.defaults import DEFAULT_MISSING_RULE, MISSING_RULES
 from nanova.cli.arguments import Commands, add_command, add_dialect, add_model, dialect_of, text, whole_number
 from nanova.cli.output import add_force, csv_file, csv_output
-from nanova.io.files import expanded
+from nanova.io.paths import expand_home
 
 EXAMPLES = """\
   nanova predict strength/model.nanova new.csv --keep Run --explain --out predictions.csv
@@ -25,7 +25,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     )
     add_model(command)
     command.add_argument("table", type=text, metavar="TABLE", help="a file, or - for standard input")
-    command.add_argument("--out", type=expanded, metavar="FILE", help="in place of standard output")
+    command.add_argument("--out", type=expand_home, metavar="FILE", help="in place of standard output")
     add_force(command)
     command.add_argument(
         "--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="copy these to the output"
@@ -37,7 +37,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     command.add_argument(
         "--missing",
         choices=MISSING_RULES,
-        default=DEFAULT_RULE,
+        default=DEFAULT_MISSING_RULE,
         help="what an empty cell gets. conditional: the mean given the known inputs. drop: no terms. blank: "
         "what it meant in training, if anything. By default that last, unless such cells are far too many",
     )
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     from nanova.storage import archive
 
     source = archive.located(arguments.model)
-    table = expanded("/dev/stdin" if arguments.table == STANDARD_INPUT else arguments.table)
+    table = expand_home("/dev/stdin" if arguments.table == STANDARD_INPUT else arguments.table)
     reads = {"the model": source, "the table": table}
     output = csv_file(arguments, "nanova predict", reads, replaces_own=True)
     model = archive.read(source)

@@ -41,8 +41,8 @@ def add_target(command: argparse.ArgumentParser) -> None:
 
 def conditions_of(arguments: argparse.Namespace, model: "Model | None" = None) -> dict[str, Any]:
     """In the order in which they were given. A name or a category may itself hold = or a comma."""
-    from nanova.data.distributions import parse
-    from nanova.io.names import find, place_of
+    from nanova.data.distributions import parse_distribution
+    from nanova.io.names import find_name, resolve_input_index
     from nanova.model.outputs import first_of
 
     levels = {column.name: column.levels for column in first_of(model).columns} if model else {}
@@ -53,14 +53,14 @@ def conditions_of(arguments: argparse.Namespace, model: "Model | None" = None) -
         ]
         if not (splits := [split for split in splits if all(split)]):
             raise InputError(f"Cannot read {item!r}. Write --{flag} {_FLAGS[flag][0]}.")
-        name, value = next((split for split in splits if find(split[0], list(levels))), splits[-1])
-        if (name := model.names[place_of(name, model.names)] if model else name) in found:
+        name, value = next((split for split in splits if find_name(split[0], list(levels))), splits[-1])
+        if (name := model.names[resolve_input_index(name, model.names)] if model else name) in found:
             raise InputError(f"{name!r} is given twice. Choose one distribution, range or value for it.")
         listed = tuple(part.strip() for part in value.split(","))
         if flag == "range" and (len(listed) < 2 or not all(listed)) and not levels.get(name):
             raise InputError(f"Cannot read {item!r}. Write --range {_FLAGS[flag][0]}.")
         is_one = flag == "fix" or value in levels.get(name, ())
-        found[name] = parse(value) if flag == "distribution" else value if is_one else listed
+        found[name] = parse_distribution(value) if flag == "distribution" else value if is_one else listed
     return found
 
 

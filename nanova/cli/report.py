@@ -4,7 +4,7 @@ import argparse
 
 from nanova.cli.arguments import Commands, add_command, add_model
 from nanova.cli.questions import FAMILIES, add_conditions, add_target, asked, number
-from nanova.io.files import expanded
+from nanova.io.paths import expand_home
 
 EXAMPLES = """\
   nanova report strength/model.nanova --out strength-report
@@ -23,7 +23,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
     )
     add_model(command)
     command.add_argument(
-        "--out", type=expanded, required=True, metavar="DIR", help="an earlier report there is replaced"
+        "--out", type=expand_home, required=True, metavar="DIR", help="an earlier report there is replaced"
     )
     add_target(command)
     add_conditions(command)

@@ -10,19 +10,19 @@ import numpy as np
 from nanova.io.names import UNIT_IN_NAME
 
 
-class Distribution(Protocol):
+class UnivariateDistribution(Protocol):
     def cdf(self, values: np.ndarray, /) -> np.ndarray: ...
 
     def icdf(self, probabilities: np.ndarray, /) -> np.ndarray: ...
 
 
 @runtime_checkable
-class DiscreteDistribution(Distribution, Protocol):
+class DiscreteDistribution(UnivariateDistribution, Protocol):
     def atoms(self) -> tuple[np.ndarray, np.ndarray]:
         """The values that it can take, and their masses."""
 
 
-class Family(NamedTuple):
+class ScipyFamily(NamedTuple):
     """One of SciPy's classic distributions, by its name and its parameters, so that it can be saved."""
 
     name: str
@@ -34,7 +34,7 @@ class Family(NamedTuple):
 class Column:
     name: str
     unit: str | None = None
-    distribution: Distribution | None = None  # As declared by a simulator, or by the user.
+    distribution: UnivariateDistribution | None = None  # As declared by a simulator, or by the user.
     levels: tuple[str, ...] = ()  # Of a category, or two classes. The values are places among them.
     codes: tuple[str, ...] = ()  # Cells that stand for a missing value, such as -999.
 

@@ -11,38 +11,40 @@ from nanova.base.defaults import WHOLE_CURVE
 from nanova.base.errors import DataError
 from nanova.base.protocols import PerRow
 from nanova.data.column import Column
-from nanova.data.dataset import Samples
+from nanova.data.dataset import CurveTargets
 from nanova.data.parsing import cells
-from nanova.data.parsing.targets import is_round_off
+from nanova.data.parsing.targets import is_numerically_constant
 from nanova.io import limits
 
-FAINT = 0.01  # A sample with less than this share of the largest variance holds no real variance.
+NEGLIGIBLE_VARIANCE = (
+    0.01  # A sample with less than this share of the largest variance holds no real variance.
+)
 _FILLING_STEPS, _FILLING_RANK, _FILLING_ROWS, _RIDGE = 60, 16, 1500, 1e-10
 _FEWEST_SMOOTHED, _ORDER, _PENALTIES = 20, 3, np.r_[0, np.geomspace(1e-2, 1e10, 37)]
 
-Table = Float[np.ndarray, "rows samples"]
+CurveValues = Float[np.ndarray, "rows samples"]
 
 
-def samples_of(given: Sequence[pd.Series], units: Mapping[str, str]) -> Samples:
+def read_curve_targets(given: Sequence[pd.Series], units: Mapping[str, str]) -> CurveTargets:
     if len(given) < 2:
         raise DataError("A curve needs several targets: a column for each of its samples, in their order.")
-    columns = [Column(str(one.name), cells.unit_of(one) or units.get(str(one.name))) for one in given]
+    columns = [Column(str(one.name), cells.detect_unit(one) or units.get(str(one.name))) for one in given]
     if any(column.name == WHOLE_CURVE for column in columns):
         raise DataError(f"A sample is called {WHOLE_CURVE!r}, which stands for the whole curve. Rename it.")
-    return Samples(columns, values_of(given, columns))
+    return CurveTargets(columns, read_curve_values(given, columns))
 
 
-def values_of(given: Sequence[pd.Series], columns: Sequence[Column]) -> Table:
-    values = cells.matrix(given, columns)
+def read_curve_values(given: Sequence[pd.Series], columns: Sequence[Column]) -> CurveValues:
+    values = cells.to_matrix(given, columns)
     return np.where(np.isfinite(values), values, np.nan)
 
 
-class Scores(NamedTuple):
+class PCAScores(NamedTuple):
     values: Float[np.ndarray, "rows components"]
     precisions: Float[np.ndarray, "rows components"]  # 1 for a row without blanks.
 
 
-class Components(NamedTuple):
+class CurvePCA(NamedTuple):
     """values ≈ means + scores @ loadings, by a principal component analysis.
 
     Each sample is scaled by its own deviation, so that the components serve the quiet ones as well as the
@@ -52,10 +54,10 @@ class Components(NamedTuple):
     means: Float[np.ndarray, " samples"]
     scales: Float[np.ndarray, " samples"]
     directions: Float[np.ndarray, "components samples"]  # Orthonormal, the strongest first.
-    sizes: Float[np.ndarray, " components"]  # The standard deviations of the scores.
+    score_stds: Float[np.ndarray, " components"]  # The standard deviations of the scores.
 
     @classmethod
-    def of(cls, values: Table, weight: PerRow) -> Self:
+    def fit(cls, values: CurveValues, weight: PerRow) -> Self:
         known = ~np.isnan(values)
         if (counts := known.sum(axis=0)).min() < limits.MIN_ROWS:
             raise DataError(
@@ -63,11 +65,11 @@ class Components(NamedTuple):
                 f"a fit needs at least {limits.MIN_ROWS}. Add rows, or leave that column out."
             )
         filled, root = _interpolated(values), np.sqrt(weight / weight.sum())[:, None]
-        if (constant := is_round_off(filled)).all():
+        if (constant := is_numerically_constant(filled)).all():
             raise DataError("The curve is the same in every row, so there is nothing to explain.")
         means = np.average(filled, 0, weight)
         variances = np.average((filled - means) ** 2, 0, weight) * ~constant
-        scales = np.sqrt(variances + FAINT * variances.max())
+        scales = np.sqrt(variances + NEGLIGIBLE_VARIANCE * variances.max())
         standard = (filled - means) / scales * ~constant
         if not known.all():
             standard = _refilled(standard, known, weight) * ~constant
@@ -77,25 +79,27 @@ class Components(NamedTuple):
         signs = np.where(directions.sum(axis=1) < 0, -1, 1)[:, None]
         return cls(means, scales, signs * directions * ~constant, sizes)
 
-    def scores(self, values: Table, count: int) -> Scores:
+    def scores(self, values: CurveValues, count: int) -> PCAScores:
         """A row with blanks gets the best unbiased estimates. Its likeliest scores would be shrunk toward
         zero, and so would the effects that are learned from them."""
         standard, directions = np.nan_to_num((values - self.means) / self.scales), self.directions[:count]
         scores, precisions = standard @ directions.T, np.ones((len(values), count))
-        variances = self.sizes[:count] ** 2
-        noise = np.sum(self.sizes[count:] ** 2) / max(len(self.means) - count, 1) + _RIDGE * variances[-1]
+        variances = self.score_stds[:count] ** 2
+        noise = (
+            np.sum(self.score_stds[count:] ** 2) / max(len(self.means) - count, 1) + _RIDGE * variances[-1]
+        )
         for row in np.flatnonzero(np.isnan(values).any(axis=1)):
             seen = directions[:, ~np.isnan(values[row])]
             inverse = np.linalg.inv((gram := seen @ seen.T) + np.diag(noise / variances))
             shrinking = np.einsum("cd,dc->c", inverse, gram).clip(_RIDGE)
             scores[row], precisions[row] = inverse @ scores[row] / shrinking, shrinking / inverse.diagonal()
-        return Scores(scores, precisions)
+        return PCAScores(scores, precisions)
 
     def loadings(self, count: int) -> Float[np.ndarray, "count samples"]:
         return self.directions[:count] * self.scales
 
 
-def smoothed(
+def whittaker_smooth(
     values: Float[np.ndarray, "curves samples"], errors: np.ndarray
 ) -> Float[np.ndarray, "curves samples"]:
     """Whittaker's smoother, with the penalty that Mallows's Cp chooses for each curve.
@@ -111,7 +115,7 @@ def smoothed(
     return kept[risks.argmin(axis=1)] * parts @ shapes.T * errors
 
 
-def _refilled(values: Table, known: Bool[np.ndarray, "rows samples"], weight: PerRow) -> Table:
+def _refilled(values: CurveValues, known: Bool[np.ndarray, "rows samples"], weight: PerRow) -> CurveValues:
     """The blanks' expected values under probabilistic PCA, which is fitted to the known cells by expectation–
     maximisation (Tipping & Bishop 1999). Rescaling the scores to unit variance speeds that up."""
     rank, weight = min(_FILLING_RANK, min(values.shape) // 2), weight / weight.mean()
@@ -142,7 +146,7 @@ def _refilled(values: Table, known: Bool[np.ndarray, "rows samples"], weight: Pe
     return np.where(known, values, means + np.vstack([expected(chunk)[0] for chunk in chunks]) @ loadings)
 
 
-def _interpolated(values: Table) -> Table:
+def _interpolated(values: CurveValues) -> CurveValues:
     """Each blank departs from its sample's mean as the row's nearest samples do."""
     means, deviations = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
     standard = pd.DataFrame((values - means) / np.where(deviations > 0, deviations, 1))

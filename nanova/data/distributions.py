@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy  # It loads `stats` on first use, which takes half a second.
 
-from nanova.base.errors import InputError, unknown
-from nanova.data.column import Family
+from nanova.base.errors import InputError, unknown_choice_error
+from nanova.data.column import ScipyFamily
 
 _ROUNDING = 2**10  # In steps between neighbouring floating-point numbers.
 # By family: the names of its parameters, and the distribution with them.
@@ -29,13 +29,13 @@ _FAMILIES: dict[str, tuple[str, Callable[..., Any]]] = {
 
 
 @dataclass(frozen=True)
-class Scipy:
+class ScipyDistribution:
     """Any of SciPy's kinds: norm(20, 3), Normal(mu=20, sigma=3), or an `rv_histogram`."""
 
     frozen: Any
 
     @classmethod
-    def of(cls, name: str, frozen: Any) -> "Scipy":
+    def from_frozen(cls, name: str, frozen: Any) -> "ScipyDistribution":
         is_family = isinstance(frozen, type) or any(frozen is family for family in vars(scipy.stats).values())
         if (
             is_family
@@ -61,13 +61,13 @@ class Scipy:
         quantile = self.frozen.ppf if hasattr(self.frozen, "ppf") else self.frozen.icdf
         return np.maximum(quantile(probabilities), self.frozen.support()[0])
 
-    def in_words(self) -> str:
+    def describe(self) -> str:
         """SciPy's families have parameters that few would recognise, so its quantiles describe it."""
         low, median, high = self.icdf(np.array([0.05, 0.5, 0.95]))
         return f"a distribution with the median {median:.4g}, and 90% of it from {low:.4g} to {high:.4g}"
 
 
-class ScipyDiscrete(Scipy):
+class ScipyDiscrete(ScipyDistribution):
     def cdf(self, values: np.ndarray, /) -> np.ndarray:
         """SciPy subtracts `loc` and rounds down, and 2.3 − 0.3 is just under 2."""
         return self.frozen.cdf(values + _ROUNDING * np.spacing(np.abs(values).clip(1, 1e300)))
@@ -79,27 +79,27 @@ class ScipyDiscrete(Scipy):
         return values, masses / masses.sum()
 
 
-def frozen_of(family: Family) -> Any:
+def freeze_family(family: ScipyFamily) -> Any:
     generic = getattr(scipy.stats, family.name, None)
     if not isinstance(generic, scipy.stats.rv_continuous | scipy.stats.rv_discrete):
         raise InputError(f"The model names the distribution {family.name!r}, which this SciPy lacks.")
     return generic(*family.positional, **family.named)
 
 
-def family_of(distribution: object) -> Family | None:
+def identify_family(distribution: object) -> ScipyFamily | None:
     """None for any other distribution, such as a histogram or a family of the user's own."""
-    if not (isinstance(distribution, Scipy) and hasattr(frozen := distribution.frozen, "dist")):
+    if not (isinstance(distribution, ScipyDistribution) and hasattr(frozen := distribution.frozen, "dist")):
         return None
     is_scipys = type(frozen.dist) is type(getattr(scipy.stats, str(frozen.dist.name), None))
     are_numbers = not any(map(np.ndim, [*frozen.args, *frozen.kwds.values()]))
-    return Family(frozen.dist.name, frozen.args, frozen.kwds) if is_scipys and are_numbers else None
+    return ScipyFamily(frozen.dist.name, frozen.args, frozen.kwds) if is_scipys and are_numbers else None
 
 
-def parse(text: str) -> Any:
+def parse_distribution(text: str) -> Any:
     """The frozen SciPy distribution that the text names."""
     name, listed = re.fullmatch(r"\s*([a-zA-Z_-]*)(.*)", text, re.DOTALL).groups()  # type: ignore[union-attr]
     if (family := re.sub("[-_]", "", name.lower())) not in _FAMILIES:
-        raise unknown("distribution", name, _FAMILIES)
+        raise unknown_choice_error("distribution", name, _FAMILIES)
     parameters, make = _FAMILIES[family]
     try:
         values = np.array(re.findall(r"[^\s(),:]+", listed), float)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool
 from numpy.polynomial.legendre import leggauss
 
-from nanova.data.column import DiscreteDistribution, Distribution
+from nanova.data.column import DiscreteDistribution, UnivariateDistribution
 
 _TAIL = 2.0 ** -np.arange(7, 46)
 _PANELS = np.r_[np.linspace(0, 1, 65), _TAIL, 1 - _TAIL]  # In probability: even, and halving toward the ends.
@@ -22,7 +22,7 @@ class Range:
     width: float
 
     @classmethod
-    def of(cls, values: np.ndarray) -> Self:
+    def from_values(cls, values: np.ndarray) -> Self:
         return cls(float(values.min()), float(np.ptp(values)) or 1.0)
 
     def cdf(self, values: np.ndarray, /) -> np.ndarray:
@@ -40,7 +40,7 @@ class Quantiles:
     values: np.ndarray
 
     @classmethod
-    def of(cls, distribution: Distribution) -> Self:
+    def from_distribution(cls, distribution: UnivariateDistribution) -> Self:
         probabilities = np.clip(np.sin(np.linspace(0, np.pi / 2, 4097)) ** 2, 1e-12, 1 - 1e-12)
         return cls(probabilities, np.asarray(distribution.icdf(probabilities), float))
 
@@ -59,7 +59,7 @@ class Atoms:
     masses: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray) -> Self:
+    def from_values(cls, values: np.ndarray, weights: np.ndarray) -> Self:
         distinct, places = np.unique(values[weights > 0], return_inverse=True)
         return cls(distinct, np.bincount(places, weights[weights > 0]) / weights.sum())
 
@@ -74,7 +74,7 @@ class Atoms:
 
 
 class Marginal(Protocol):
-    words: ClassVar[str]  # To follow "independent inputs".
+    description: ClassVar[str]  # To follow "independent inputs".
 
     @property
     def support(self) -> tuple[float, float]:
@@ -82,37 +82,37 @@ class Marginal(Protocol):
 
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray: ...
 
-    def points(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Points and their masses, which integrate any function that is smooth between `breaks`."""
 
 
 @dataclass(frozen=True)
-class Observed:
+class EmpiricalMarginal:
     values: np.ndarray
-    words: ClassVar[str] = " with the distributions of their training values"
+    description: ClassVar[str] = " with the distributions of their training values"
     support = (-np.inf, np.inf)
 
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         return np.quantile(self.values, probabilities)
 
-    def points(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.values, np.full(len(self.values), 1 / len(self.values))
 
 
 @dataclass(frozen=True)
-class Categories(Observed):
+class CategoricalMarginal(EmpiricalMarginal):
     """The values are places among the levels, and their order means nothing."""
 
     n_levels: int
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredMarginal:
     """A distribution in the data's units, seen through the `scale` that maps those to a network's."""
 
-    distribution: Distribution
-    scale: Distribution
-    words: ClassVar[str] = " with their declared distributions"
+    distribution: UnivariateDistribution
+    scale: UnivariateDistribution
+    description: ClassVar[str] = " with their declared distributions"
 
     @property
     def support(self) -> tuple[float, float]:
@@ -122,7 +122,7 @@ class Declared:
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         return self.scale.cdf(self.distribution.icdf(probabilities))
 
-    def points(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         edges = np.union1d(_PANELS, np.clip(self.distribution.cdf(self.scale.icdf(breaks)), 0, 1))
         nodes, weights = leggauss(16)
         half = np.diff(edges)[:, None] / 2
@@ -130,40 +130,42 @@ class Declared:
 
 
 @dataclass(frozen=True)
-class Discrete(Declared):
+class DiscreteMarginal(DeclaredMarginal):
     atoms: tuple[np.ndarray, np.ndarray]  # Values in the data's units, and their masses.
 
-    def points(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.scale.cdf(self.atoms[0]), self.atoms[1]
 
 
-class UniformBox(Declared):
+class UniformMarginal(DeclaredMarginal):
     """Uniform over the training range, which new values may well leave."""
 
-    words: ClassVar[str] = ", uniform over their training ranges"
+    description: ClassVar[str] = ", uniform over their training ranges"
     support = (-np.inf, np.inf)
 
 
-def declared(distribution: Distribution, scale: Distribution) -> Declared:
+def declared_marginal(
+    distribution: UnivariateDistribution, scale: UnivariateDistribution
+) -> DeclaredMarginal:
     if isinstance(distribution, DiscreteDistribution):
-        return Discrete(distribution, scale, distribution.atoms())
-    return Declared(distribution, scale)
+        return DiscreteMarginal(distribution, scale, distribution.atoms())
+    return DeclaredMarginal(distribution, scale)
 
 
-def outside(distribution: Distribution, values: np.ndarray) -> Bool[np.ndarray, " rows"]:
+def outside_support(distribution: UnivariateDistribution, values: np.ndarray) -> Bool[np.ndarray, " rows"]:
     """The values that the distribution rules out, by more than rounding would explain."""
     (low, high), bulk = distribution.icdf(np.array([[0, 1], [0.01, 0.99]]))
     return (values < low - 1e-3 * np.ptp(bulk)) | (values > high + 1e-3 * np.ptp(bulk))
 
 
-def is_narrow(distribution: Distribution, values: np.ndarray) -> bool:
+def is_narrow(distribution: UnivariateDistribution, values: np.ndarray) -> bool:
     """Whether these values reach well beyond the distribution."""
     low, high = distribution.icdf(np.array([0.001, 0.999]))
     slack = (high - low) / 20
     strays = (values < low - slack) | (values > high + slack)
-    return bool(outside(distribution, values).any() or strays.sum() > _STRAYS * len(values))
+    return bool(outside_support(distribution, values).any() or strays.sum() > _STRAYS * len(values))
 
 
-def middles(count: int) -> np.ndarray:
+def midpoint_probabilities(count: int) -> np.ndarray:
     """Of so many equally likely cells, as probabilities."""
     return (np.arange(count) + 0.5) / count

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nanova.base.protocols import Marks, Points
+from nanova.base.protocols import Points, RowMask
 from nanova.data.column import Column
 
 _MOST_CUTS = 3
@@ -16,19 +16,19 @@ _MARGIN = 8  # Of a χ². With it, rows that are marked at random give a region 
 class Cut:
     """An input lies above a value or below it, or is one of some categories. An empty cell is neither."""
 
-    place: int
+    input_index: int
     value: float = 0.0
     above: bool = True
     levels: tuple[int, ...] = ()
 
-    def holds(self, x: Points) -> Marks:
-        values = x[:, self.place]
+    def contains(self, x: Points) -> RowMask:
+        values = x[:, self.input_index]
         if self.levels:
             return np.isin(values, self.levels)
         return values > self.value if self.above else values < self.value
 
-    def in_words(self, columns: Sequence[Column]) -> str:
-        column = columns[self.place]
+    def describe(self, columns: Sequence[Column]) -> str:
+        column = columns[self.input_index]
         if self.levels:
             names = [repr(column.levels[n]) for n in self.levels]
             return f"{column.name!r} is {' or '.join(names[:6])}{' or others' * (len(names) > 6)}"
@@ -39,25 +39,25 @@ class Cut:
 class Region:
     cuts: tuple[Cut, ...] = ()  # Without any, it is everywhere.
 
-    def holds(self, x: Points) -> Marks:
-        return np.all([np.ones(len(x), bool), *(cut.holds(x) for cut in self.cuts)], axis=0)
+    def contains(self, x: Points) -> RowMask:
+        return np.all([np.ones(len(x), bool), *(cut.contains(x) for cut in self.cuts)], axis=0)
 
-    def in_words(self, columns: Sequence[Column]) -> str:
-        return " and ".join(cut.in_words(columns) for cut in self.cuts)
-
-
-def within_any(regions: Iterable[Region], x: Points) -> Marks:
-    return np.any([np.zeros(len(x), bool), *(region.holds(x) for region in regions)], axis=0)
+    def describe(self, columns: Sequence[Column]) -> str:
+        return " and ".join(cut.describe(columns) for cut in self.cuts)
 
 
-def region_of(marked: Marks, x: Points, columns: Sequence[Column]) -> Region | None:
+def in_any_region(regions: Iterable[Region], x: Points) -> RowMask:
+    return np.any([np.zeros(len(x), bool), *(region.contains(x) for region in regions)], axis=0)
+
+
+def find_region(marked: RowMask, x: Points, columns: Sequence[Column]) -> Region | None:
     """The box that holds the marked rows most clearly, unless chance could have done as well.
 
     Its score is the G statistic of inside against outside, less a price for the choice of each cut.
     """
     region, spent, best = Region(), 0.0, (float(_MARGIN), Region())
     for _ in range(_MOST_CUTS):
-        inside = region.holds(x)
+        inside = region.contains(x)
         candidates = (
             found for k, column in enumerate(columns) for found in _cuts(marked, inside, x, k, column)
         )
@@ -70,7 +70,7 @@ def region_of(marked: Marks, x: Points, columns: Sequence[Column]) -> Region | N
 
 
 def _cuts(
-    marked: Marks, inside: Marks, x: Points, k: int, column: Column
+    marked: RowMask, inside: RowMask, x: Points, k: int, column: Column
 ) -> Iterator[tuple[float, float, Cut]]:
     """The best cut of this input from either side, with its statistic and its price."""
     known = inside & np.isfinite(x[:, k])
@@ -85,7 +85,7 @@ def _cuts(
             levels = tuple(sorted(values[order[: last + 1]].astype(int).tolist()))
             yield statistics[last], 2 * np.log(2) * len(values), Cut(k, levels=levels)
         else:
-            value = between(*np.sort(values[order[[last, last + 1]]]))
+            value = round_number_between(*np.sort(values[order[[last, last + 1]]]))
             yield statistics[last], 2 * np.log(len(values)), Cut(k, value, above=bool(order[0]))
 
 
@@ -99,7 +99,7 @@ def _g(hits: np.ndarray, sizes: np.ndarray, all_hits: int, all_rows: int) -> np.
     return np.where(hits / sizes > all_hits / all_rows, 2 * gain, 0)
 
 
-def between(low: float, high: float) -> float:
+def round_number_between(low: float, high: float) -> float:
     """A number with few digits that lies between the two."""
     rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 17))
     return next((value for value in rounded if low < value < high), (low + high) / 2)

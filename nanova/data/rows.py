@@ -10,7 +10,7 @@ from jaxtyping import Bool, Int
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, Subset
 
-Places = Int[np.ndarray, " chosen"]
+RowPositions = Int[np.ndarray, " chosen"]
 
 _LEAST_WEIGHT = 1e-20
 
@@ -21,13 +21,13 @@ class Rows:
     y: PerRow
     weight: PerRow  # Each row's precision, relative to the others'.
     group: Int[np.ndarray, " rows"]  # Rows with the same number stay on one side of a split.
-    lot: Int[np.ndarray, " rows"]  # Distinct and random. A sample takes the rows with the lowest lots.
-    place: Int[np.ndarray, " rows"]  # In the dataset.
-    noise: PerRow  # Each row's variance relative to the others', as an earlier fit has found it.
-    guess: PerRow  # That fit's value. A likelihood with a link starts from it.
+    sample_key: Int[np.ndarray, " rows"]  # Distinct and random. A sample takes the rows with the lowest lots.
+    index: Int[np.ndarray, " rows"]  # In the dataset.
+    relative_variance: PerRow  # Each row's variance relative to the others', as an earlier fit has found it.
+    initial_prediction: PerRow  # That fit's value. A likelihood with a link starts from it.
 
     @classmethod
-    def of(
+    def from_arrays(
         cls, x: Points, y: PerRow | None = None, weight: PerRow | None = None, group: np.ndarray | None = None
     ) -> Self:
         """New rows. By default the targets are unknown, the weights equal, and each row is a group."""
@@ -43,64 +43,64 @@ class Rows:
         )
 
     @classmethod
-    def joined(cls, *parts: Self) -> Self:
+    def concatenate(cls, *parts: Self) -> Self:
         """Parts of one table, put together again."""
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, chosen: Places | slice | Bool[np.ndarray, " rows"]) -> Self:
+    def take(self, chosen: RowPositions | slice | Bool[np.ndarray, " rows"]) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
-    def draw(self, n_rows: int | None = None) -> Places:
+    def sample_positions(self, n_rows: int | None = None) -> RowPositions:
         """The places of a random sample, or of all the rows, by lot. A larger sample holds a smaller one."""
-        return np.argsort(self.lot, kind="stable")[:n_rows]
+        return np.argsort(self.sample_key, kind="stable")[:n_rows]
 
     def sample(self, n_rows: int | None = None) -> Self:
         """At most `n_rows` random rows. They are the same, in the same order, however these are stored."""
-        return self.take(self.draw(n_rows))
+        return self.take(self.sample_positions(n_rows))
 
-    def besides_sample(self, n_rows: int) -> Self:
+    def sample_complement(self, n_rows: int) -> Self:
         """The rows that `sample(n_rows)` leaves."""
-        return self.take(self.draw()[n_rows:])
+        return self.take(self.sample_positions()[n_rows:])
 
     def without(self, part: Self) -> Self:
         """The rows that are not in this other part of the same table."""
-        return self.take(~np.isin(self.lot, part.lot))
+        return self.take(~np.isin(self.sample_key, part.sample_key))
 
-    def dealt(self, n_parts: int) -> list[Self]:
+    def group_folds(self, n_parts: int) -> list[Self]:
         """Parts that the groups go to in turn, in the order in which a row of each is first drawn."""
         rows = self.sample()
         _, first, group = np.unique(rows.group, return_index=True, return_inverse=True)
         turn = first.argsort().argsort()[group]
         return [rows.take(turn % n_parts == number) for number in range(n_parts)]
 
-    def redrawn(self, rng: np.random.Generator) -> Self:
+    def shuffled(self, rng: np.random.Generator) -> Self:
         """The same rows with new lots, which are dealt out at random over their places."""
         return self._drawn_in(rng.permutation(len(self)))
 
-    def impartial(self) -> Self:
+    def reshuffled(self) -> Self:
         """The same rows, with lots that favour none and depend on no seed."""
-        return self.redrawn(np.random.default_rng(0))
+        return self.shuffled(np.random.default_rng(0))
 
-    def favouring(self, wanted: Bool[np.ndarray, " rows"]) -> Self:
+    def prioritised(self, wanted: Bool[np.ndarray, " rows"]) -> Self:
         """The same rows, with lots that put the wanted ones in every sample that has room for them."""
-        return self._drawn_in(np.lexsort([self.lot, ~wanted]))
+        return self._drawn_in(np.lexsort([self.sample_key, ~wanted]))
 
-    def places_of(self, part: Self) -> Places:
+    def positions_of(self, part: Self) -> RowPositions:
         """Where each row of `part` is among these rows."""
-        return self.draw()[np.sort(self.lot).searchsorted(part.lot)]
+        return self.sample_positions()[np.sort(self.sample_key).searchsorted(part.sample_key)]
 
-    def complete(self) -> Self:
+    def complete_cases(self) -> Self:
         """The rows without an empty cell."""
         return self.take(~np.isnan(self.x).any(axis=1))
 
-    def known(self, k: int) -> np.ndarray:
+    def observed_values(self, k: int) -> np.ndarray:
         """The values of input k, without its empty cells."""
         return self.x[~np.isnan(self.x[:, k]), k]
 
-    def varying(self) -> Subset:
+    def varying_inputs(self) -> Subset:
         """The inputs that take more than one value. The rows say nothing about the others."""
         varying = np.flatnonzero(np.fmax.reduce(self.x) > np.fmin.reduce(self.x))
         if not varying.size:
@@ -108,12 +108,12 @@ class Rows:
         return tuple(varying.tolist())
 
     @cached_property
-    def grouped(self) -> bool:
+    def is_grouped(self) -> bool:
         """Whether groups are the rule, and not a few chance repeats: a third of the rows are not alone."""
         return bool(np.sum(np.bincount(self.group) == 1) <= 2 / 3 * len(self))
 
     @property
-    def weighted(self) -> bool:
+    def is_weighted(self) -> bool:
         return bool(np.ptp(self.weight))
 
     @property
@@ -132,5 +132,5 @@ class Rows:
         """The weighted variance of the targets."""
         return self.mse(np.full(len(self), np.average(self.y, weights=self.weight)))
 
-    def _drawn_in(self, order: Places) -> Self:
-        return replace(self.take(order), lot=np.arange(len(self)))
+    def _drawn_in(self, order: RowPositions) -> Self:
+        return replace(self.take(order), sample_key=np.arange(len(self)))

@@ -15,7 +15,7 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.data.column import Column
 from nanova.data.parsing.dataframes import as_pandas
-from nanova.io.names import find, place_of, resolve
+from nanova.io.names import find_name, resolve_input_index, resolve_name
 
 TableLike = Any  # A DataFrame of any library, or anything that makes an array of rows.
 Seed = int | np.random.RandomState | None
@@ -68,7 +68,7 @@ def targets_in(y: Any, estimator: BaseEstimator) -> list[pd.Series]:
     if y.columns.empty:
         raise InputError("y has no column. Give it one for each target.")
     y = y.rename(columns=str)
-    return [y[resolve(name, list(y))] for name in y]
+    return [y[resolve_name(name, list(y))] for name in y]
 
 
 def targets_by_name(y: Any, estimator: Any, columns: Sequence[Column], n_rows: int) -> dict[str, pd.Series]:
@@ -82,7 +82,7 @@ def targets_by_name(y: Any, estimator: Any, columns: Sequence[Column], n_rows: i
         return dict(zip(names, given, strict=True))
     if not has_names:
         raise InputError(f"y has {len(given)} column(s), and the model has {len(names)} target(s).")
-    return {resolve(one.name, names, "target"): one for one in given}
+    return {resolve_name(one.name, names, "target"): one for one in given}
 
 
 def real_values_in(given: Any, names: Sequence[str]) -> dict[str, list[float]]:
@@ -91,7 +91,7 @@ def real_values_in(given: Any, names: Sequence[str]) -> dict[str, list[float]]:
         numbers = {str(name): np.ravel(np.array(given[name], float)).tolist() for name in given or {}}
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"real_values={given!r} must be a dict, such as {{'depth': -999}}.") from error
-    return {find(name, names) or name: values for name, values in numbers.items()}
+    return {find_name(name, names) or name: values for name, values in numbers.items()}
 
 
 def one_row(row: Any) -> TableLike:
@@ -109,7 +109,7 @@ def listed(names: Iterable[Hashable] | None) -> list[Hashable]:
 
 
 def places_of(inputs: Iterable[Hashable], names: Sequence[str]) -> list[int]:
-    return [place_of(name, names) for name in listed(inputs)]
+    return [resolve_input_index(name, names) for name in listed(inputs)]
 
 
 def checked_order(max_order: int | None, least: int) -> int | None:

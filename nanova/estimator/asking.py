@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import pandas as pd
 
-from nanova.base.defaults import SEED
+from nanova.base.defaults import DEFAULT_SEED
 from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
 from nanova.estimator.arguments import Seed, TableLike, generator, listed, targets_by_name, warn
 from nanova.estimator.explaining import Explaining
-from nanova.io.files import expanded
+from nanova.io.paths import expand_home
 from nanova.model.fitted import FittedModel
-from nanova.model.new_rows.screen import Screening
+from nanova.model.new_rows.screen import NewRowScreen
 from nanova.model.outputs import Model, Outputs, first_of, targets_of
 from nanova.questions import distribution
 from nanova.questions.conditions import under
@@ -28,7 +28,7 @@ class Asking(Explaining):
 
     @property
     @abstractmethod
-    def _screening(self) -> Screening: ...
+    def _screening(self) -> NewRowScreen: ...
 
     @property
     @abstractmethod
@@ -68,7 +68,7 @@ class Asking(Explaining):
         if X is None and (expectations is None or y is not None):
             raise InputError("check needs expectations, or new rows X. With X, y may hold their targets.")
         is_path = isinstance(expectations, str | os.PathLike)
-        checking = Checking.of(self._whole, expanded(expectations) if is_path else expectations)
+        checking = Checking.of(self._whole, expand_home(expectations) if is_path else expectations)
         may_have_targets = y is not None
         if X is not None:
             table = self._with_names(X)
@@ -143,7 +143,7 @@ class Asking(Explaining):
         return new
 
 
-def design(distributions: Mapping[str, Any], n: int, random_state: Seed = SEED) -> pd.DataFrame:
+def design(distributions: Mapping[str, Any], n: int, random_state: Seed = DEFAULT_SEED) -> pd.DataFrame:
     """The inputs of `n` first runs, which fill the space evenly and follow the distributions.
 
     By input: a frozen `scipy.stats` distribution, a range (low, high), one value, or a list of levels.

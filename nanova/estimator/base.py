@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nanova.base.defaults import DEFAULT_RULE, EXPLAINED_ORDER
+from nanova.base.defaults import DEFAULT_MISSING_RULE, EXPLAINED_ORDER
 from nanova.base.diagnostics import Diagnostic, messages
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points
@@ -30,12 +30,12 @@ from nanova.estimator.arguments import (
 )
 from nanova.estimator.asking import Asking
 from nanova.inference.posterior import LEVEL
-from nanova.io.files import expanded
-from nanova.io.names import numbered
-from nanova.io.output import OutputFile
+from nanova.io.names import default_input_names
+from nanova.io.output_file import OutputFile
+from nanova.io.paths import expand_home
 from nanova.model.fitted import FittedModel
-from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, UNSEEN, Matched, about_absent
-from nanova.model.new_rows.screen import Screening
+from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, UNSEEN, MatchedRows, absent_column_warnings
+from nanova.model.new_rows.screen import NewRowScreen
 from nanova.model.outputs import Model, Outputs, Read, first_of, targets_of
 from nanova.storage import archive
 
@@ -75,7 +75,7 @@ class Estimator(Asking, BaseEstimator):
         return shapley.reindex(self._columns, fill_value=0.0).to_numpy(copy=True)
 
     def predict_interval(
-        self, X: TableLike, *, level: float = LEVEL, missing: str = DEFAULT_RULE
+        self, X: TableLike, *, level: float = LEVEL, missing: str = DEFAULT_MISSING_RULE
     ) -> tuple[np.ndarray, np.ndarray]:
         """Bounds that hold this share of new targets, by the errors on the held-out rows.
 
@@ -135,7 +135,7 @@ class Estimator(Asking, BaseEstimator):
         It replaces an earlier model file. Any other file at `path` is an error, unless `force` is true.
         """
         output = OutputFile(
-            expanded(path), "nanova model", archive.SIGNATURE, force=force, force_option="force=True"
+            expand_home(path), "nanova model", archive.SIGNATURE, force=force, force_option="force=True"
         )
         output.write(archive.to_bytes(self._whole))
 
@@ -176,7 +176,7 @@ class Estimator(Asking, BaseEstimator):
     @property
     def _columns(self) -> Sequence[str]:
         """The names of the columns that `fit` was given."""
-        return getattr(self, "feature_names_in_", numbered(self.n_features_in_))
+        return getattr(self, "feature_names_in_", default_input_names(self.n_features_in_))
 
     @property
     def _other_columns(self) -> Sequence[str]:
@@ -184,8 +184,8 @@ class Estimator(Asking, BaseEstimator):
         return [*self._columns, *(target.name for target in targets_of(self._whole))]
 
     @property
-    def _screening(self) -> Screening:
-        return Screening(real_values_in(self.real_values, self._other_columns))
+    def _screening(self) -> NewRowScreen:
+        return NewRowScreen(real_values_in(self.real_values, self._other_columns))
 
     def _fit(
         self,
@@ -217,7 +217,7 @@ class Estimator(Asking, BaseEstimator):
             "rmse_": errors.rmse,
             "r2_": errors.r2,
         }
-        if isinstance(model, FittedModel) and (cloning := model.cloning):
+        if isinstance(model, FittedModel) and (cloning := model.surrogate):
             found |= {
                 "fidelity_": model.r2,
                 "n_evaluations_": cloning.n_evaluations,
@@ -248,7 +248,7 @@ class Estimator(Asking, BaseEstimator):
 
     def _matched(
         self, X: TableLike, model: Model, missing: str | None
-    ) -> tuple[pd.DataFrame | None, Matched]:
+    ) -> tuple[pd.DataFrame | None, MatchedRows]:
         """New rows under their names, and as the first target takes them. A plain array bypasses pandas.
 
         It stops at what would be misread, and warns of what the model has not seen. `missing` is the rule for
@@ -262,14 +262,14 @@ class Estimator(Asking, BaseEstimator):
             self._warn_of_unnamed_columns()
         matched = self._match(X, table, first)
         weak_signs = self._screening.screen_inputs(model, matched, table, missing)
-        absent = about_absent(first.names, matched.columns)
-        warn(absent + weak_signs + matched.about(UNSEEN, OUTSIDE, BETWEEN), depth=5)
+        absent = absent_column_warnings(first.names, matched.columns)
+        warn(absent + weak_signs + matched.warnings(UNSEEN, OUTSIDE, BETWEEN), depth=5)
         return table, matched
 
-    def _match(self, X: TableLike, table: pd.DataFrame | None, model: FittedModel) -> Matched:
+    def _match(self, X: TableLike, table: pd.DataFrame | None, model: FittedModel) -> MatchedRows:
         if table is None:
-            return Matched.of_numbers(X.astype(float), model, model.names)
-        return Matched.of(table, model, self._other_columns)
+            return MatchedRows.from_array(X.astype(float), model, model.names)
+        return MatchedRows.from_table(table, model, self._other_columns)
 
     def _with_names(self, X: TableLike) -> pd.DataFrame:
         """New rows under their names. Columns without any count in order, as do all if `fit` had none."""

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from nanova.base.defaults import DEFAULT_RULE, MODEL_FOR_TABLES, SEED
+from nanova.base.defaults import DEFAULT_MISSING_RULE, DEFAULT_SEED, DEFAULT_TABLE_MODEL
 from nanova.base.errors import InputError
 from nanova.data.dataset import Dataset
 from nanova.data.links import LOGIT
@@ -36,7 +36,7 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
 
     __module__ = "nanova.estimator"  # A pickle names this, so it must not follow the file.
 
-    model, link, curve = MODEL_FOR_TABLES, LOGIT.name, False
+    model, link, curve = DEFAULT_TABLE_MODEL, LOGIT.name, False
     classes_: np.ndarray
     log_loss_: float
     auc_: float
@@ -51,7 +51,7 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
         validation: Any = "auto",
         monotone: Mapping[str, Any] | None = None,
         real_values: Mapping[str, Any] | None = None,
-        random_state: Seed = SEED,
+        random_state: Seed = DEFAULT_SEED,
     ) -> None:
         self.fit_order = fit_order
         self.distributions = distributions
@@ -80,20 +80,22 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
         return self._fit(X, [is_second], sample_weight, groups, named)
 
     def decision_function(
-        self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_RULE
+        self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_MISSING_RULE
     ) -> np.ndarray:
         """The log-odds of `classes_[1]`. The arguments are those of `NeuralANOVA.predict`."""
         model = self._fitted.with_rule(missing)
         return model.linear(self._reader(X, model, missing)(model), checked_order(max_order, least=0))
 
     def predict_proba(
-        self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_RULE
+        self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_MISSING_RULE
     ) -> np.ndarray:
         """A column for each of `classes_`."""
-        return LOGIT.mean(np.outer(self.decision_function(X, max_order=max_order, missing=missing), [-1, 1]))
+        return LOGIT.inverse(
+            np.outer(self.decision_function(X, max_order=max_order, missing=missing), [-1, 1])
+        )
 
     def predict(
-        self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_RULE
+        self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_MISSING_RULE
     ) -> np.ndarray:
         """The likelier class."""
         is_second = self.decision_function(X, max_order=max_order, missing=missing) > 0
@@ -110,4 +112,4 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
             f"{name}_": model.evaluation.scores[name] if model.evaluation else np.nan
             for name in ("log_loss", "auc")
         }
-        return super()._attributes(model) | scores | {"classes_": np.array(model.request.classes)}
+        return super()._attributes(model) | scores | {"classes_": np.array(model.options.classes)}

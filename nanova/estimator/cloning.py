@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nanova.base.defaults import SEED
+from nanova.base.defaults import DEFAULT_SEED
 from nanova.estimator.arguments import Seed, TableLike, generator, warn
 from nanova.estimator.loading import regressor_of
 from nanova.estimator.regressor import NeuralANOVA
@@ -14,7 +14,7 @@ def decompose(
     X: TableLike = None,
     distributions: Mapping[str, Any] | None = None,
     max_evaluations: int | None = None,
-    random_state: Seed = SEED,
+    random_state: Seed = DEFAULT_SEED,
 ) -> NeuralANOVA:
     """A fitted `NeuralANOVA` that imitates `f`, with its inputs drawn independently.
 

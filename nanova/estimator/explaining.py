@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from nanova.anova.naming import names_in
+from nanova.anova.naming import split_term_name
 from nanova.anova.tables import inputs_table
 from nanova.base.errors import InputError
 from nanova.estimator.arguments import TableLike, one_row, places_of
-from nanova.io.files import expanded
-from nanova.io.names import find
-from nanova.io.output import OutputFile
+from nanova.io.names import find_name
+from nanova.io.output_file import OutputFile
+from nanova.io.paths import expand_home
 from nanova.model import effects
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
@@ -50,7 +50,7 @@ class Explaining(ABC):
         """Under a link, the name of the columns' axis says so. The table itself stays all numbers."""
         whole = self._whole
         models = fits_of(whole)
-        if not any(scales := dict.fromkeys(model.link.scale for model in models)):
+        if not any(scales := dict.fromkeys(model.link.scale_name for model in models)):
             return table
         return table.rename_axis(columns=" or ".join(scale or "own" for scale in scales) + " scale")
 
@@ -61,8 +61,8 @@ class Explaining(ABC):
         how many rows lie near the point. A pair may also be named as in `sobol()`: "a:b".
         """
         names = self._whole.names
-        is_term = len(inputs) == 1 and isinstance(inputs[0], str) and not find(inputs[0], names)
-        places = places_of(names_in(inputs[0]) if is_term else inputs, names)
+        is_term = len(inputs) == 1 and isinstance(inputs[0], str) and not find_name(inputs[0], names)
+        places = places_of(split_term_name(inputs[0]) if is_term else inputs, names)
         if not 1 <= len(places) == len(set(places)) <= 2:
             raise InputError(f"effect takes one input, or two different ones. It was given {list(inputs)}.")
         return self._on_its_scale(self._table(lambda model: effects.effect(model, places)))
@@ -82,7 +82,7 @@ class Explaining(ABC):
         if isinstance(model, Outputs):
             return multi_target.map_of(model, model.sensitivity())
         by_input = inputs_table(model.indices, model.names)
-        return indices(indices_data(by_input, model.sobol(model.request.max_order)), scales.of_shares(model))
+        return indices(indices_data(by_input, model.sobol(model.options.max_order)), scales.of_shares(model))
 
     def plot_effects(self, inputs: Iterable[str] | None = None) -> "Figure":
         """The main effects on one scale: of these inputs or of all, up to the 12 strongest."""
@@ -137,10 +137,10 @@ class Explaining(ABC):
         """
         from nanova.reporting.report import SIGNATURE, Report
 
-        if expanded(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
-            Report.of(self._whole).write(expanded(path))
+        if expand_home(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
+            Report.of(self._whole).write(expand_home(path))
         else:
             output = OutputFile(
-                expanded(path), "nanova report", SIGNATURE, force=force, force_option="force=True"
+                expand_home(path), "nanova report", SIGNATURE, force=force, force_option="force=True"
             )
             output.write(Report.of(self._whole).files["report.html"])

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_consistent_length
 
-from nanova.base.errors import InputError, unknown
+from nanova.base.errors import InputError, unknown_choice_error
 from nanova.data.dataset import Dataset
 from nanova.data.ingest import split_rules
-from nanova.data.ingest.from_frame import datasets_of
+from nanova.data.ingest.from_frame import build_datasets
 from nanova.data.parsing.dataframes import as_pandas
 from nanova.estimator.arguments import TableLike, generator, in_order, is_named, listed, real_values_in
-from nanova.fitting.config import Recipe
+from nanova.fitting.config import FitConfig
 from nanova.fitting.curve import fit_curve
 from nanova.fitting.fit import fit
 from nanova.fitting.multi_target import fit_several
 from nanova.fitting.splits import Splitter
-from nanova.io.names import numbered, resolve
-from nanova.model.evaluation import Request
+from nanova.io.names import default_input_names, resolve_name
+from nanova.model.evaluation import ReportOptions
 from nanova.model.outputs import Model
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _MODELS = ("product", "mixed")
 @dataclass(frozen=True)
 class Given:
     estimator: "Estimator"
-    recipe: Recipe
+    recipe: FitConfig
     table: pd.DataFrame
     named: bool  # Whether the columns' names are the user's.
     targets: Sequence[pd.Series]
@@ -44,18 +44,18 @@ class Given:
         cls, estimator: "Estimator", X: TableLike, targets: Sequence[pd.Series], weight: Any, groups: Any
     ) -> Self:
         if estimator.model not in _MODELS:
-            raise unknown("model", str(estimator.model), _MODELS)
+            raise unknown_choice_error("model", str(estimator.model), _MODELS)
         examples = {"options": {"optimizer.max_steps": 50}, "monotone": {"load": "increasing"}}
         for name, example in examples.items():
             if not isinstance(value := getattr(estimator, name), Mapping | None):
                 raise InputError(f"{name}={value!r} must be a dict, such as {example}.")
         order = {} if estimator.fit_order is None else {"model.fit_order": estimator.fit_order}
-        recipe = Recipe.with_options(estimator.model, {**(estimator.options or {}), **order})
+        recipe = FitConfig.with_options(estimator.model, {**(estimator.options or {}), **order})
         if named := is_named(X := as_pandas(X)):
             table = X.rename(columns=str)
         else:
             table = in_order(X, estimator, text=estimator.categorical is not None)
-            table = table.set_axis(numbered(table.shape[1]), axis=1)
+            table = table.set_axis(default_input_names(table.shape[1]), axis=1)
         check_consistent_length(table, *targets)
         weight = _for_each_row(weight, table, "sample_weight", "number")
         return cls(
@@ -78,18 +78,18 @@ class Given:
             "link": estimator.link,
             "curve": estimator.curve,
             "weight": self.weight,
-            "monotone": {resolve(name, names): way for name, way in (estimator.monotone or {}).items()},
-            "categorical": [resolve(name, names) for name in listed(estimator.categorical)],
+            "monotone": {resolve_name(name, names): way for name, way in (estimator.monotone or {}).items()},
+            "categorical": [resolve_name(name, names) for name in listed(estimator.categorical)],
             "distributions": {
-                resolve(name, names): law for name, law in (estimator.distributions or {}).items()
+                resolve_name(name, names): law for name, law in (estimator.distributions or {}).items()
             },
             "real_values": real_values_in(
                 estimator.real_values, [*names, *(str(y.name) for y in self.targets)]
             ),
             "required": () if self.named else names,
         }
-        how = self.recipe, Splitter(refit=True), generator(estimator.random_state), Request()
-        datasets = self._separated(list(map(adapted, datasets_of(self.table, self.targets, **options))))
+        how = self.recipe, Splitter(refit=True), generator(estimator.random_state), ReportOptions()
+        datasets = self._separated(list(map(adapted, build_datasets(self.table, self.targets, **options))))
         if estimator.curve:
             return fit_curve(datasets[0], *how)
         return fit_several(datasets, *how) if datasets[1:] else fit(datasets[0], *how).model

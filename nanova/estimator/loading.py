@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from nanova.base.defaults import DIRECTION_OF
-from nanova.data.distributions import frozen_of
+from nanova.base.defaults import DIRECTION_NAMES
+from nanova.data.distributions import freeze_family
 from nanova.data.marginals import Atoms
 from nanova.estimator.classifier import NeuralANOVAClassifier
 from nanova.estimator.regressor import NeuralANOVA
-from nanova.io.files import expanded
-from nanova.io.names import numbered
+from nanova.io.names import default_input_names
+from nanova.io.paths import expand_home
 from nanova.model.curve import Curve
-from nanova.model.evaluation import Request
+from nanova.model.evaluation import ReportOptions
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.model.outputs import Model, first_of
@@ -26,11 +26,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     It is a `NeuralANOVAClassifier` if that or `nanova fit` has fitted two classes, and else a `NeuralANOVA`.
     """
-    model = archive.read(archive.located(expanded(path)))
-    if not (isinstance(model, FittedModel) and model.request.classes):
+    model = archive.read(archive.located(expand_home(path)))
+    if not (isinstance(model, FittedModel) and model.options.classes):
         return regressor_of(model)
     classifier = NeuralANOVAClassifier(**_parameters(model))
-    classifier._adopt(model, model.names, named=model.names != numbered(len(model.names)))
+    classifier._adopt(model, model.names, named=model.names != default_input_names(len(model.names)))
     return classifier
 
 
@@ -38,7 +38,7 @@ def regressor_of(model: Model) -> NeuralANOVA:
     first = first_of(model)
     name, curve = first.settings["model"]["name"], isinstance(model, Curve)
     regressor = NeuralANOVA(name, link=first.link.name, curve=curve, **_parameters(first))
-    regressor._adopt(model, model.names, named=model.names != numbered(len(model.names)))
+    regressor._adopt(model, model.names, named=model.names != default_input_names(len(model.names)))
     return regressor
 
 
@@ -46,8 +46,8 @@ def _parameters(model: FittedModel) -> dict[str, Any]:
     """Those that would fit the model again. `keep_rows` is never among them: it must be asked for anew."""
     settings, evaluation = model.settings, model.evaluation
     left_out = ("name", "fit_order", "keep_rows")
-    is_timed = evaluation and evaluation.novelty == "time" and not evaluation.split_by
-    declared = {entry.column.name: _declared(entry, model.request) for entry in model.inputs}
+    is_timed = evaluation and evaluation.split_kind == "time" and not evaluation.split_by
+    declared = {entry.column.name: _declared(entry, model.options) for entry in model.inputs}
     return {
         "fit_order": settings["model"].get("fit_order"),
         "distributions": {name: one for name, one in declared.items() if one is not None} or None,
@@ -58,19 +58,19 @@ def _parameters(model: FittedModel) -> dict[str, Any]:
             "optimizer": dict(settings["optimizer"]),
         },
         "validation": "time" if is_timed else "auto",
-        "monotone": {model.names[k]: DIRECTION_OF[sign] for k, sign in model.monotone.items()} or None,
+        "monotone": {model.names[k]: DIRECTION_NAMES[sign] for k, sign in model.monotone.items()} or None,
     }
 
 
-def _declared(entry: Input, request: Request) -> Any:
+def _declared(entry: Input, request: ReportOptions) -> Any:
     """The distribution that was declared for an input, if any was.
 
     Without a family's name, as in a file of an earlier version, it is rebuilt from the saved quantiles.
     """
     if family := request.families.get(entry.column.name):
-        return frozen_of(family)
-    law = entry.law.distribution
-    if entry.law.n_rows or entry.column.levels or entry.law.is_fixed:
+        return freeze_family(family)
+    law = entry.distribution.table
+    if entry.distribution.n_rows or entry.column.levels or entry.distribution.is_fixed:
         return None
     if isinstance(law, Atoms):
         return stats.rv_discrete(values=(law.values, law.masses))()

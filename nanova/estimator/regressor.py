@@ -9,9 +9,9 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length
 
-from nanova.base.defaults import DEFAULT_RULE, MODEL_FOR_TABLES, SEED
+from nanova.base.defaults import DEFAULT_MISSING_RULE, DEFAULT_SEED, DEFAULT_TABLE_MODEL
 from nanova.base.diagnostics import messages
-from nanova.data.parsing.targets import values_of
+from nanova.data.parsing.targets import parse_target_values
 from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_by_name, targets_in
 from nanova.estimator.base import Estimator
 from nanova.model.outputs import Outputs, chosen, fits_of, targets_of
@@ -57,7 +57,7 @@ class NeuralANOVA(RegressorMixin, Estimator):
 
     def __init__(
         self,
-        model: str = MODEL_FOR_TABLES,
+        model: str = DEFAULT_TABLE_MODEL,
         *,
         fit_order: int | None = None,
         distributions: Mapping[str, Any] | None = None,
@@ -68,7 +68,7 @@ class NeuralANOVA(RegressorMixin, Estimator):
         curve: bool = False,
         monotone: Mapping[str, Any] | None = None,
         real_values: Mapping[str, Any] | None = None,
-        random_state: Seed = SEED,
+        random_state: Seed = DEFAULT_SEED,
     ) -> None:
         self.model = model
         self.fit_order = fit_order
@@ -92,7 +92,7 @@ class NeuralANOVA(RegressorMixin, Estimator):
         return self._fit(X, targets_in(y, self), sample_weight, groups)
 
     def predict(
-        self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_RULE
+        self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_MISSING_RULE
     ) -> np.ndarray:
         """The predictions, from the terms of at most `max_order` inputs. Several targets have a column each.
 
@@ -113,7 +113,7 @@ class NeuralANOVA(RegressorMixin, Estimator):
         columns = targets_of(self._whole)
         every = self.predict(X).reshape(-1, len(columns))
         given = targets_by_name(y, self, columns, len(every))
-        values = {one.name: values_of(given[one.name], one) for one in columns if one.name in given}
+        values = {one.name: parse_target_values(given[one.name], one) for one in columns if one.name in given}
         for fit in fits_of(self._whole):
             if (name := fit.target.name) in values:
                 self._screening.screen_target(fit, name, values[name])

@@ -123,7 +123,7 @@ def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> str | None:
     uris = json.loads(os.environ.get(_URIS, "{}"))
     job = jobs[HydraConfig.get().job.num].tracked_through(uris)
     try:
-        with folder.run_folder(job.experiment).claimed():
+        with folder.run_folder(job.experiment).locked():
             folder.check(job.experiment)
             run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
     except Exception as error:

@@ -20,7 +20,7 @@ from omegaconf.errors import (
 )
 from yaml import YAMLError
 
-from nanova.base.errors import InputError, unknown
+from nanova.base.errors import InputError, unknown_choice_error
 
 
 def parse(
@@ -75,7 +75,7 @@ def plain_errors() -> Iterator[None]:
         ) from error
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        raise unknown(group or "config", name, error.options or []) from error
+        raise unknown_choice_error(group or "config", name, error.options or []) from error
     except MissingMandatoryValue as error:
         raise InputError(
             f"{error.full_key} needs a value. Add {error.full_key}=... to the command."
@@ -91,4 +91,4 @@ def _unknown_key(cause: ConfigAttributeError | ConfigKeyError) -> InputError:
     prefix = str(cause.full_key).removesuffix(str(cause.key))
     choices = [prefix + key for key in cause.parent_node if key != "hydra"]
     hint = f" To add one, write +{cause.full_key}=..." if prefix == "dataset.parameters." else ""
-    return InputError(f"{unknown('setting', str(cause.full_key), choices)}{hint}")
+    return InputError(f"{unknown_choice_error('setting', str(cause.full_key), choices)}{hint}")

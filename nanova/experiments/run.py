@@ -26,7 +26,7 @@ def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult
     keeps that until the last seed has ended.
     """
     results, by_seed, several = list[SeedResult](), dict[str, bytes](), experiment.n_seeds > 1
-    replacing = bool((output := folder.run_folder(experiment)).ours())
+    replacing = bool((output := folder.run_folder(experiment)).owned_files())
     with tracker.run(name, experiment.recorded()) as parent:
         for seed in experiment.seeds:
             alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1})
@@ -44,7 +44,7 @@ def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult
                 if not replacing or seed == experiment.seeds[-1]:
                     marked = {"config.yaml": all_files["config.yaml"] + folder.TRAIN_MARK}
                     output.replace(by_seed | all_files | marked)
-                child.log(metrics.of_seed(result), seed_files, curve=result.training.curve)
+                child.log(metrics.of_seed(result), seed_files, curve=result.training.history)
                 child.finish(result.status)
         if several:
             parent.log(metrics.over_seeds(results), all_files)

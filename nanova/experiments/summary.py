@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from nanova.anova.indices import COVERAGE, KINDS
+from nanova.anova.indices import EFFECTIVE_SHARE, INDEX_KINDS
 from nanova.inference.posterior import LEVEL
 from nanova.reporting.tables import mean_over_seeds
 from nanova.reporting.text.console import WIDTH, about_dependence, text_table
@@ -51,7 +51,7 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame], choice: Sequence[str
     if "terms" in tables:
         parts += _indices(tables["inputs"], tables["terms"], runs)
     if "groups" in tables:
-        parts.append("Groups of inputs\n" + _means(tables["groups"], ["group"], KINDS, ".6f"))
+        parts.append("Groups of inputs\n" + _means(tables["groups"], ["group"], INDEX_KINDS, ".6f"))
     if "dependence" in tables:
         parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
     return "\n\n".join(parts)
@@ -68,9 +68,9 @@ def _indices(inputs: pd.DataFrame, terms: pd.DataFrame, runs: pd.DataFrame) -> l
         + (f", from {counted} of {len(runs)} seeds" if counted < len(runs) else "")
         + (f": the {len(shown)} strongest of {len(inputs)}" if len(shown) < len(inputs) else "")
         + (f", with {LEVEL:.0%} intervals\n" if len(runs) == 1 and inputs.first_low.notna().any() else "\n")
-        + _means(shown, ["input"], KINDS, ".6f"),
+        + _means(shown, ["input"], INDEX_KINDS, ".6f"),
         _means(pd.concat([largest, rest]), ["term"], ["share"], ".6f"),
-        f"For {COVERAGE:.0%} of the variance: superposition dimension {superposition}, truncation dimension "
+        f"For {EFFECTIVE_SHARE:.0%} of the variance: superposition dimension {superposition}, truncation dimension "
         f"{truncation}",
     ]
 

@@ -14,7 +14,7 @@ from nanova.experiments.launch import Job, Outcome, launch
 from nanova.experiments.run import run
 from nanova.experiments.summary import status_of, summary
 from nanova.io.files import to_csv
-from nanova.io.folder import OutputFolder
+from nanova.io.output_folder import OutputFolder
 from nanova.reporting.text.console import say, text_table
 from nanova.reporting.text.numbers import plus_minus
 from nanova.runs import folder
@@ -33,7 +33,7 @@ def train(overrides: Sequence[str], config_dir: Path | None, *, force: bool = Fa
     with Composer.open(config_dir) as composer:
         experiment = experiment_of(composer.compose(overrides))
     experiment.check()
-    with folder.run_folder(experiment).claimed():
+    with folder.run_folder(experiment).locked():
         folder.check(experiment)
         folder.protect_a_fit(experiment, force=force)
         tracker = Tracker(experiment.tracking)
@@ -60,7 +60,7 @@ def sweep(overrides: Sequence[str], config_dir: Path | None, *, force: bool = Fa
         swept = _swept(choices)
         jobs = _jobs(experiments, swept)
         root = Path(os.path.commonpath([experiment.folder.absolute() for experiment in experiments]))
-        with (output := OutputFolder(root, "sweep", recognise=_without_ledger)).claimed():
+        with (output := OutputFolder(root, "sweep", find_legacy_files=_without_ledger)).locked():
             output.check(["sweep.csv"])
             for job in jobs:
                 folder.check(job.experiment)

@@ -11,7 +11,7 @@ from nanova.anova.naming import term_name
 from nanova.base.errors import InputError
 from nanova.data.links import LOGIT
 from nanova.export.network import Program, listing, template
-from nanova.io.output import OutputFile
+from nanova.io.output_file import OutputFile
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
@@ -76,7 +76,9 @@ def _described(entries: Sequence[Input]) -> dict[str, object]:
     codes = [f"{code} = {_quoted(level)}" for code, level in enumerate(levels)]
     meaning = ["a category", *codes] if levels else [f"{low:g} to {high:g}"]
     if blank := next(filter(None, (entry.blank for entry in entries)), None):
-        meaning.append("NaN is a blank, as in training" + " where it does not apply" * (not blank.telling))
+        meaning.append(
+            "NaN is a blank, as in training" + " where it does not apply" * (not blank.informative)
+        )
     return {"label": _quoted(entries[0].column.label), "meaning": meaning}
 
 

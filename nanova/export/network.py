@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from nanova.data.dataset import Blank
-from nanova.data.links import IDENTITY, MOST_LOG, MOST_LOG_ODDS
+from nanova.data.links import IDENTITY, MAX_LOG, MAX_LOG_ODDS
 from nanova.data.marginals import Range
 from nanova.data.regions import Cut
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.product.bases import Polyline
-from nanova.product.input_mixture import LEAST_WEIGHT, Coordinate, Mixture
+from nanova.product.input_mixture import WEIGHT_CUTOFF, Coordinate, GroupMixture
 from nanova.product.network import ProductNetwork
 
 _BLOCK = 8  # network.c multiplies this many units at a time.
@@ -28,9 +28,9 @@ class Program:
         network = model.network
         assert isinstance(network, ProductNetwork)
         self.model, self.network, self.suffix, self.arrays = model, network, suffix, dict[str, str]()
-        self.n_units, self.linked = network.n_members * network.rank, model.link != IDENTITY
+        self.n_units, self.linked = network.n_draws * network.rank, model.link != IDENTITY
         self.padded = max(_BLOCK, -(-self.n_units // _BLOCK) * _BLOCK)
-        self.mixtures = model.joint.mixtures if model.joint else ()
+        self.mixtures = model.input_mixture.mixtures if model.input_mixture else ()
         self.orders = network.fit_order + 1 if network.fit_order < len(network.interacting) else 1
         self.components = max((len(mixture.log_weights) for mixture in self.mixtures), default=0)
         self.cleaning = [line for k, entry in enumerate(model.inputs) for line in _cleaning(k, entry)]
@@ -55,8 +55,11 @@ class Program:
         mixtures, orders, components = self.mixtures, self.orders, self.components
         sizes = {
             "INPUTS": (network.n_inputs, "The length of x."),
-            "CURVES": (max(table.shape[1] for table in network.tables), "The most that one input has."),
-            "MEMBERS": (network.n_members, "The fits whose mean is the model."),
+            "CURVES": (
+                max(table.shape[1] for table in network.basis_coefficients),
+                "The most that one input has.",
+            ),
+            "MEMBERS": (network.n_draws, "The fits whose mean is the model."),
             "UNITS": (self.padded, "Their products, padded to whole blocks."),
             "BLOCK": (_BLOCK, "The units whose sums stay in registers."),
             "ORDERS": (orders, "See Products."),
@@ -70,11 +73,11 @@ class Program:
             offset=float(network.weights.offset.mean()),
             floor=model.floor,
             link=self.linked and model.link.name,
-            most_log=MOST_LOG,
-            most_log_odds=MOST_LOG_ODDS,
+            most_log=MAX_LOG,
+            most_log_odds=MAX_LOG_ODDS,
             sizes=sizes,
             n_units=self.n_units,
-            least_weight=LEAST_WEIGHT,
+            least_weight=WEIGHT_CUTOFF,
             inputs=list(map(self._input, range(network.n_inputs))),
             mixtures=[self._mixture(n, mixture) for n, mixture in enumerate(mixtures)],
             cleaning=self.cleaning,
@@ -84,7 +87,7 @@ class Program:
         return _renamed(code, sizes, self.suffix) if self.suffix else code
 
     def _input(self, k: int) -> str:
-        entry, network, joint = self.model.inputs[k], self.network, self.model.joint
+        entry, network, joint = self.model.inputs[k], self.network, self.model.input_mixture
         basis, levels = network.axes[k].basis, entry.column.levels
         assert isinstance(entry.scale, Range)
         fields: dict[str, object] = {
@@ -98,24 +101,24 @@ class Program:
             fields["knots"] = self._array(f"knots_{k}", basis.knots)
         else:
             fields |= {"from": basis.low, "to": basis.high, "warp": basis.warp}
-        fields["features"] = network.tables[k].shape[1] - 1
-        fields["curves"] = self._array(f"curves_{k}", network.tables[k])
+        fields["features"] = network.basis_coefficients[k].shape[1] - 1
+        fields["curves"] = self._array(f"curves_{k}", network.basis_coefficients[k])
         if k in network.interacting:
             n = network.interacting.index(k)
             factors = np.concatenate([network.weights.constant[n, None], network.weights.varying[n]])
             fields["factors"] = self._units(f"factors_{k}", factors.reshape(len(factors), -1))
         if self.linked:
-            nodes, masses = network.axes[k].distribution
+            nodes, masses = network.axes[k].positive_rule
             fields["points"] = len(nodes)
             fields |= {
                 "nodes": self._array(f"nodes_{k}", nodes),
                 "masses": self._array(f"masses_{k}", masses),
             }
         if joint:
-            fields["dependent"] = int(k in joint.places)
+            fields["dependent"] = int(k in joint.inputs)
         return _initialiser(fields)
 
-    def _mixture(self, n: int, mixture: Mixture) -> dict[str, object]:
+    def _mixture(self, n: int, mixture: GroupMixture) -> dict[str, object]:
         nothing, everything = np.full((1, self.network.n_inputs), np.nan), set(range(self.network.n_inputs))
         weights, factors, curves, _ = mixture.expectation(
             self.network, nothing, mixture.logits(nothing), everything
@@ -126,7 +129,7 @@ class Program:
             "size": len(mixture.coordinates),
             "coordinates": f"coordinates_{n}",
             "fine": mixture.n_fine,
-            "few": mixture.few_missing,
+            "few": mixture.max_missing_for_fine,
             "sum": weights[0] @ curves,
             "products": self._units(f"products_{n}", weights[0] @ factors),
         }
@@ -136,13 +139,15 @@ class Program:
         }
 
     def _coordinate(self, coordinate: Coordinate) -> str:
-        k = coordinate.place
+        k = coordinate.index
         fields: dict[str, object] = {"input": k, "size": len(coordinate.knots), "knots": 0, "positions": 0}
         if len(coordinate.knots):
             fields["knots"] = self._array(f"quantiles_{k}", coordinate.knots)
             fields["positions"] = self._array(f"positions_{k}", coordinate.positions)
         fields["density"] = self._array(f"density_{k}", coordinate.density)
-        fields["curves"] = self._array(f"means_{k}", np.c_[coordinate.curve, coordinate.features])
+        fields["curves"] = self._array(
+            f"means_{k}", np.c_[coordinate.additive_mean, coordinate.feature_means]
+        )
         if self.linked:
             fields["variances"] = self._array(f"variances_{k}", coordinate.variance)
         return _initialiser(fields)
@@ -188,10 +193,10 @@ def _blank(k: int, blank: Blank) -> str:
 
     def condition(cut: Cut) -> str:
         if cut.levels:
-            return f"({' || '.join(f'x[{cut.place}] == {level}' for level in cut.levels)})"
-        return f"x[{cut.place}] {'>' if cut.above else '<'} {float(cut.value)!r}"
+            return f"({' || '.join(f'x[{cut.input_index}] == {level}' for level in cut.levels)})"
+        return f"x[{cut.input_index}] {'>' if cut.above else '<'} {float(cut.value)!r}"
 
-    conditions = " && ".join([f"isnan(x[{k}])", *map(condition, blank.where.cuts)])
+    conditions = " && ".join([f"isnan(x[{k}])", *map(condition, blank.region.cuts)])
     return f"if ({conditions}) read[{k}] = {blank.value!r};"
 
 

@@ -10,34 +10,34 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition, ScaledModel
-from nanova.anova.dispatch import scaled_model
-from nanova.anova.hooker import Hooker, hooker
+from nanova.anova.dispatch import build_scaled_model
+from nanova.anova.hooker import Hooker, fit_hooker
 from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.progress import progress_bar
-from nanova.base.threads import together
+from nanova.base.threads import run_concurrently
 from nanova.data.dataset import Dataset
 from nanova.data.links import IDENTITY
-from nanova.data.marginals import Marginal, Observed, Quantiles, Range
+from nanova.data.marginals import EmpiricalMarginal, Marginal, Quantiles, Range
 from nanova.data.rows import Rows
-from nanova.data.screening.aliases import Aliases, aliases
+from nanova.data.screening.aliases import Aliases, find_aliases
 from nanova.data.screening.dependence import Dependence
-from nanova.data.target_scale import Grain
-from nanova.fitting.config import Recipe
+from nanova.data.target_scale import TargetSupport
+from nanova.fitting.config import FitConfig
 from nanova.fitting.cross_validate import Stages
 from nanova.fitting.diagnostics.fit_warnings import Doubts, about_a_link, about_zeros, doubts_about
 from nanova.fitting.diagnostics.monotone_cost import Constraining
 from nanova.fitting.diagnostics.residual_clusters import Clusters, find_clusters
-from nanova.fitting.drift_reference import baseline_of
+from nanova.fitting.drift_reference import build_drift_reference
 from nanova.fitting.error_tables import evaluate
 from nanova.fitting.out_of_fold import Judging
-from nanova.model.drift.reference import Baseline
-from nanova.model.evaluation import Request
+from nanova.model.drift.reference import DriftReference
+from nanova.model.evaluation import ReportOptions
 from nanova.model.fitted import FittedModel
-from nanova.model.input_distribution import Law
+from nanova.model.input_distribution import InputDistribution
 from nanova.model.inputs import Input
-from nanova.model.marginal_grid import PairCounts, Spread, steps_of
+from nanova.model.marginal_grid import MarginalGrid, PairCounts, few_distinct_values
 
 _ROWS_FOR_LOSSES = 200
 _PAIRED_INPUTS = 20  # The rows are counted over the pairs of this many inputs, the strongest ones.
@@ -48,7 +48,7 @@ _MAX_CELLS = 10_000  # In the map of such a pair. Only inputs with very many cat
 class Delivery:
     dataset: Dataset
     stages: Stages
-    request: Request
+    request: ReportOptions
     # The rows that stand for the inputs' distribution, if they are not those that the network was fitted to.
     stand_in: Rows | None = None
     explained: float | None = None  # The R² of a whole curve, if this is one of its components.
@@ -57,7 +57,9 @@ class Delivery:
     @cached_property
     def clusters(self) -> Clusters:
         with threadpool_limits(1):
-            together(lambda: self.judging.outcome, lambda: self.final)  # Both take long, and both are needed.
+            run_concurrently(
+                lambda: self.judging.outcome, lambda: self.final
+            )  # Both take long, and both are needed.
             return self.held_out_by or find_clusters(self.dataset, self.judging)
 
     @cached_property
@@ -90,38 +92,40 @@ class Delivery:
             encoding.target,
             encoding.transform,
             final.network,
-            self.final.uncertainty,
-            self.final.joint,
+            self.final.posterior,
+            self.final.input_mixture,
             self._hooker(),
             link=encoding.link,
             monotone=encoding.monotone,
             calibration=calibration,
             floor=encoding.floor,
-            rmse=encoding.transform.change_in_units(judging.rmse),
+            rmse=encoding.transform.difference_to_units(judging.rmse),
             r2=judging.r2,
             n_rows=len(self.stages.fitted),
-            measure=encoding.measure,
-            measure_is_observed=encoding.measure_is_observed,
-            settings=self.stages.recipe.model_dump(include=set(Recipe.model_fields)),
+            measure=encoding.measure_description,
+            measure_is_observed=encoding.measure_is_empirical,
+            settings=self.stages.recipe.model_dump(include=set(FitConfig.model_fields)),
             choices={name: str(choice) for name, choice in final.choices.items()},
-            weighing=final.weighing,
+            stacking=final.stacking,
             holds_rows=final.holds_rows,
-            request=self.request,
-            ranked=doubts.ranked,
+            options=self.request,
+            has_indices=doubts.ranked,
             diagnostics=diagnostics,
             evaluation=evaluation,
             pair_counts=pair_counts,
             dependence=self._clear_pairs(),
             duplicates=doubts.duplicates,
-            failures=self.dataset.failures,
-            grain=Grain() if self.explained is not None else Grain.of(self.dataset.rows.y),
-            baseline=Deferred(self._baseline),
+            failures=self.dataset.failure_regions,
+            support=TargetSupport()
+            if self.explained is not None
+            else TargetSupport.from_values(self.dataset.rows.y),
+            drift_reference=Deferred(self._baseline),
         )
 
     @cached_property
     def reference(self) -> Rows:
         """The rows that stand for the inputs' distribution. New lots take away the favour of wild rows."""
-        return (self.stand_in or self.stages.fitted).impartial()
+        return (self.stand_in or self.stages.fitted).reshuffled()
 
     @cached_property
     def judging(self) -> Judging:
@@ -137,22 +141,25 @@ class Delivery:
         if uncertainty := training.uncertainty:
             # If it claims less noise than the trials, no unseen row bears that out.
             noise = max(uncertainty.noise, self.judging.noise)
-            uncertainty = replace(uncertainty, noise=noise, aliased=self._aliases.rivals)
-        return scaled_model(training.network, means, len(rows), uncertainty, joint)
+            uncertainty = replace(uncertainty, noise=noise, aliased=self._aliases.low_order_chains)
+        return build_scaled_model(training.network, means, len(rows), uncertainty, joint)
 
     @cached_property
     def _aliases(self) -> Aliases:
-        return aliases(self.stages.fitted, self.stages.splits.encoding.inputs)
+        return find_aliases(self.stages.fitted, self.stages.splits.encoding.inputs)
 
     @cached_property
     def _known(self) -> list[np.ndarray]:
         """Each input's values in the fitted rows. One that is always empty counts as 0."""
         rows = self.stages.fitted
-        return [values if len(values) else np.zeros(1) for values in map(rows.known, range(rows.x.shape[1]))]
+        return [
+            values if len(values) else np.zeros(1)
+            for values in map(rows.observed_values, range(rows.x.shape[1]))
+        ]
 
     @cached_property
     def _dependence(self) -> Dependence:
-        return Dependence.of(self.reference, self.stages.splits.encoding.inputs)
+        return Dependence.estimate(self.reference, self.stages.splits.encoding.inputs)
 
     def _doubts(self) -> Doubts:
         if self.request.decompose and isinstance(self.final, Decomposition):
@@ -163,7 +170,7 @@ class Delivery:
         dataset, judging = self.dataset, self.judging
         if judging.explains:
             yield from about_zeros(dataset.target.name, dataset.link, *judging.outcome[:2])
-        if dataset.origin is not None and dataset.link == IDENTITY and not dataset.samples:
+        if dataset.table_positions is not None and dataset.link == IDENTITY and not dataset.curve:
             outcome = judging.outcome
             yield from about_a_link(
                 dataset.target.name, dataset.rows.y, outcome.errors, outcome.predicted, judging.r2
@@ -173,58 +180,66 @@ class Delivery:
         if not isinstance(self.final, Decomposition):
             return None
         columns = self.stages.splits.encoding.inputs
-        return Deferred(partial(hooker, self.final, self.reference, columns))
+        return Deferred(partial(fit_hooker, self.final, self.reference, columns))
 
-    def _baseline(self) -> Baseline:
+    def _baseline(self) -> DriftReference:
         model, (rows, predicted, _) = self.model, self.judging.outcome
-        errors = model.transform.change_in_units(predicted - rows.y)
+        errors = model.transform.difference_to_units(predicted - rows.y)
         inside = self.judging.unfloored.is_inside(model.calibration, model.link)
-        return baseline_of(
+        return build_drift_reference(
             model, self.stages.splits.encoding, self.reference, rows, errors[:, None], inside[:, None]
         )
 
     def _inputs(self) -> tuple[Input, ...]:
         encoding, x = self.stages.splits.encoding, self.reference.sample(_ROWS_FOR_LOSSES).x
-        losses = np.sqrt(self.final.squared_losses(x).sum(axis=0) / np.maximum((~np.isnan(x)).sum(axis=0), 1))
+        losses = np.sqrt(
+            self.final.squared_total_effects(x).sum(axis=0) / np.maximum((~np.isnan(x)).sum(axis=0), 1)
+        )
 
         def entry(k: int) -> Input:
             column, scale, known = encoding.inputs[k], encoding.input_scales[k], self._known[k]
             blank, values = self.dataset.blanks.get(k), scale.icdf(known)
-            if blank and blank.telling and not column.levels:
+            if blank and blank.informative and not column.levels:
                 values = values[~np.isclose(known, scale.cdf(np.array(blank.value)))]
             return Input(
                 replace(column, distribution=None),
-                scale if isinstance(scale, Range) else Quantiles.of(scale),
+                scale if isinstance(scale, Range) else Quantiles.from_distribution(scale),
                 low := float(values.min()),
                 high := float(values.max()),
                 self.final.means[k],
                 losses[k],
-                Spread.of(column, scale, encoding.marginals[k], self.reference.known(k)),
-                steps_of(values[:0] if column.levels else values),
+                MarginalGrid.from_marginal(
+                    column, scale, encoding.marginals[k], self.reference.observed_values(k)
+                ),
+                few_distinct_values(values[:0] if column.levels else values),
                 blank,
-                Law.of(column, scale, self._where_it_applies(k), low, high),
-                "follows its declared distribution" if k in encoding.narrow else None,
-            ).snapped()
+                InputDistribution.from_marginal(column, scale, self._where_it_applies(k), low, high),
+                "follows its declared distribution" if k in encoding.narrow_marginals else None,
+            ).with_grid_snapped_to_blank()
 
         return tuple(map(entry, range(len(encoding.inputs))))
 
     def _where_it_applies(self, k: int) -> Marginal:
         """An input's marginal, without the value at which it is held elsewhere."""
         encoding, blank = self.stages.splits.encoding, self.dataset.blanks.get(k)
-        if not (blank and blank.where.cuts and isinstance(encoding.referred[k], Observed)):
-            return encoding.referred[k]
+        if not (
+            blank and blank.region.cuts and isinstance(encoding.reference_marginals[k], EmpiricalMarginal)
+        ):
+            return encoding.reference_marginals[k]
         x = self.dataset.rows.sample().x
-        return Observed(encoding.input_scales[k].cdf(x[~blank.where.holds(x) & ~np.isnan(x[:, k]), k]))
+        return EmpiricalMarginal(
+            encoding.input_scales[k].cdf(x[~blank.region.contains(x) & ~np.isnan(x[:, k]), k])
+        )
 
     def _pair_counts(self, inputs: Sequence[Input]) -> tuple[PairCounts, ...]:
         strongest = sorted(sorted(range(len(inputs)), key=lambda k: -inputs[k].loss)[:_PAIRED_INPUTS])
         return tuple(
-            PairCounts.of(self.reference, (j, k), (inputs[j].side, inputs[k].side))
+            PairCounts.from_rows(self.reference, (j, k), (inputs[j].map_axis, inputs[k].map_axis))
             for j, k in combinations(strongest, 2)
-            if len(inputs[j].side.grid.scaled) * len(inputs[k].side.grid.scaled) <= _MAX_CELLS
+            if len(inputs[j].map_axis.grid.scaled) * len(inputs[k].map_axis.grid.scaled) <= _MAX_CELLS
         )
 
     def _clear_pairs(self) -> pd.DataFrame | None:
         names, dependence = self.stages.splits.encoding.names, self._dependence
-        rows = [(term_name(pair, names), dependence.strength[pair]) for pair in dependence.clear_pairs]
+        rows = [(term_name(pair, names), dependence.strength[pair]) for pair in dependence.strong_pairs]
         return pd.DataFrame(rows, columns=["pair", "strength"]) if rows else None

@@ -10,12 +10,12 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from nanova.base.errors import InputError, unknown
+from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.settings import Settings
-from nanova.mixed.optimizers import Adam, Bfgs, LevenbergMarquardt
+from nanova.mixed.options import Adam, Bfgs, LevenbergMarquardt
 from nanova.mixed.settings import ActivationName, Mixed, Mlp, Nam
 from nanova.trainers.ensemble import Product
-from nanova.trainers.settings import LEAST_SQUARES, Auto, Gibbs, Kernel
+from nanova.trainers.settings import LEAST_SQUARES, AutoSettings, GibbsSettings, KernelSettings
 
 
 class ModelDefaults(NamedTuple):
@@ -26,13 +26,13 @@ class ModelDefaults(NamedTuple):
     def optimizer(self, name: str | None = None) -> dict[str, Any]:
         by_name = {settings["name"]: settings for settings in map(Settings.model_dump, self.optimizers)}
         if name is not None and name not in by_name:
-            raise unknown(f"optimizer of model={self.model.model_dump()['name']}", name, by_name)
+            raise unknown_choice_error(f"optimizer of model={self.model.model_dump()['name']}", name, by_name)
         return by_name[name or next(iter(by_name))]
 
 
 _NAM_L2 = 1e-6
 DEFAULTS = {
-    "product": ModelDefaults(Product(), (Auto(), LEAST_SQUARES, Gibbs(), Kernel())),
+    "product": ModelDefaults(Product(), (AutoSettings(), LEAST_SQUARES, GibbsSettings(), KernelSettings())),
     "mixed": ModelDefaults(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
     "mlp": ModelDefaults(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
     # A network per input makes too many parameters for the other optimizers' full matrices.
@@ -40,11 +40,12 @@ DEFAULTS = {
 }
 
 
-class Recipe(Settings):
+class FitConfig(Settings):
     model: Annotated[Mixed | Product | Mlp | Nam, Field(discriminator="name")]
     activation: ActivationName
     optimizer: Annotated[
-        LevenbergMarquardt | Bfgs | Adam | Gibbs | Kernel | Auto, Field(discriminator="name")
+        LevenbergMarquardt | Bfgs | Adam | GibbsSettings | KernelSettings | AutoSettings,
+        Field(discriminator="name"),
     ]
 
     @classmethod
@@ -56,17 +57,17 @@ class Recipe(Settings):
 
     @classmethod
     def with_options(cls, model: str, options: Mapping[str, Any]) -> Self:
-        return cls.parse(filled_in(model, options))
+        return cls.parse(with_defaults(model, options))
 
 
-def filled_in(model: str, options: Mapping[str, Any], **others: Any) -> dict[str, Any]:
+def with_defaults(model: str, options: Mapping[str, Any], **others: Any) -> dict[str, Any]:
     """The settings for a user's table, nested and unchecked: the model's defaults, changed by the options.
 
     An option is named as on the command line, such as optimizer.max_steps, or is nested. `others` are the
     defaults of further settings.
     """
     if model not in DEFAULTS:
-        raise unknown("model", str(model), DEFAULTS)
+        raise unknown_choice_error("model", str(model), DEFAULTS)
     defaults, flat = DEFAULTS[model], _flattened(options)
     name = flat.pop("optimizer", None) or flat.pop("optimizer.name", None)
     optimizer, activation = defaults.optimizer(name and str(name)), flat.pop("activation", None)
@@ -74,7 +75,7 @@ def filled_in(model: str, options: Mapping[str, Any], **others: Any) -> dict[str
     known = [key for key in _flattened(settings) if not key.endswith(".name")]
     for key, value in flat.items():
         if key not in known:
-            raise unknown("setting", key, ["activation", "optimizer", *known])
+            raise unknown_choice_error("setting", key, ["activation", "optimizer", *known])
         group, _, setting = key.rpartition(".")
         (settings[group] if group else settings)[setting] = value
     # rep is the paper's choice for one hidden layer. With sigmoids, that fits a noisy table far worse.

@@ -12,15 +12,15 @@ from threadpoolctl import threadpool_limits
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import RunError
-from nanova.base.progress import quietly
+from nanova.base.progress import hide_progress
 from nanova.base.workers import shared_out
-from nanova.data.dataset import Novelty
+from nanova.data.dataset import SplitRule
 from nanova.data.rows import Rows
 from nanova.fitting import folds
-from nanova.fitting.config import Recipe
+from nanova.fitting.config import FitConfig
 from nanova.fitting.folds import Fold
 from nanova.fitting.splits import Splits
-from nanova.inference.trainer import Assignment, Training
+from nanova.inference.trainer import Assignment, TrainResult
 
 # The second fit is dropped if its error is above _WORSE times the first one's, plus a negligible amount.
 _WORSE, _NEGLIGIBLE = 2, 1e-5
@@ -29,24 +29,24 @@ _WORSE, _NEGLIGIBLE = 2, 1e-5
 class Trial(NamedTuple):
     """A network, and rows that had no part in it or in any choice about it."""
 
-    training: Training[Any]
+    training: TrainResult[Any]
     fitted: Rows
     test: Rows
 
 
 @dataclass(frozen=True)
 class Stages:
-    recipe: Recipe
+    recipe: FitConfig
     splits: Splits
-    first: Training[Any]  # Fitted to the first fold's training rows.
-    final: Training[Any]  # The one to deliver.
+    first: TrainResult[Any]  # Fitted to the first fold's training rows.
+    final: TrainResult[Any]  # The one to deliver.
     trials: Sequence[Trial]  # Their errors are the ones that are reported.
     seconds: float = 0.0  # Of them all, compilation included.
 
     @classmethod
     def trained(
         cls,
-        recipe: Recipe,
+        recipe: FitConfig,
         splits: Splits,
         rng: np.random.Generator,
         label: str = "",
@@ -63,7 +63,7 @@ class Stages:
         )
         (first_rng, second_rng, *fold_rngs), started = rng.spawn(2 + len(splits.folds)), time.perf_counter()
 
-        def main() -> tuple[Training[Any], Training[Any]]:
+        def main() -> tuple[TrainResult[Any], TrainResult[Any]]:
             first = final = recipe.model.train(assignment, first_rng)
             if splits.refit and not first.diverged:
                 final = _second(recipe, first, assignment, splits, second_rng)
@@ -86,7 +86,7 @@ class Stages:
         told of them, as the delivered network was not. So they err on a new cluster as it will.
         """
         recipe, rows = self.recipe, self.splits.all
-        clustered = replace(rows, group=clusters[rows.place])
+        clustered = replace(rows, group=clusters[rows.index])
         once = folds.is_large(clustered) or not recipe.model.measure
         tests = [fold.test for fold in folds.rotated(clustered, once=once)]
         assignment = Assignment({}, self.splits.encoding, recipe.optimizer, recipe.activation, to_go_on=True)
@@ -96,7 +96,7 @@ class Stages:
         )
         with threadpool_limits(1):
             trial, trials = shared_out(__name__, first, others)
-        splits = replace(self.splits, all=clustered, novelty=Novelty("groups", name))
+        splits = replace(self.splits, all=clustered, novelty=SplitRule("groups", name))
         return replace(self, splits=splits, trials=[trial, *trials])
 
     def changed(self, change: Callable[[Any], Any]) -> Self:
@@ -107,7 +107,7 @@ class Stages:
         }
         networks = {key: change(network) for key, network in networks.items()}
 
-        def new(training: Training[Any]) -> Training[Any]:
+        def new(training: TrainResult[Any]) -> TrainResult[Any]:
             return replace(training, network=networks[id(training.network)])
 
         trials = [trial._replace(training=new(trial.training)) for trial in self.trials]
@@ -124,10 +124,10 @@ class Stages:
         return self.splits.train if self.final.network is self.first.network else self.splits.all
 
 
-def _rehearsed(recipe: Recipe, assignment: Assignment, fold: Fold, rng: np.random.Generator) -> Trial:
+def _rehearsed(recipe: FitConfig, assignment: Assignment, fold: Fold, rng: np.random.Generator) -> Trial:
     """Both fits once more, in haste and without the fold's test rows."""
     first = replace(assignment, rows={"train": fold.train, "validation": fold.validation}, hasty=True)
-    with quietly():
+    with hide_progress():
         training = recipe.model.rehearse(first, _on(fold.seen, first), rng)
     return Trial(_ended(training), fold.seen, fold.test)
 
@@ -137,13 +137,17 @@ def _on(rows: Rows, first: Assignment) -> Assignment:
     return replace(first, rows={"train": rows, "validation": rows}, to_go_on=False)
 
 
-def _ended(training: Training[Any]) -> Training[Any]:
+def _ended(training: TrainResult[Any]) -> TrainResult[Any]:
     return replace(training, progress=None)
 
 
 def _second(
-    recipe: Recipe, first: Training[Any], assignment: Assignment, splits: Splits, rng: np.random.Generator
-) -> Training[Any]:
+    recipe: FitConfig,
+    first: TrainResult[Any],
+    assignment: Assignment,
+    splits: Splits,
+    rng: np.random.Generator,
+) -> TrainResult[Any]:
     """The fit to all the rows, unless it is worse than the first one on rows that only it has seen."""
     again = replace(_on(splits.all, assignment), label=f"{assignment.label}, all rows".lstrip(", "))
     try:
@@ -151,14 +155,16 @@ def _second(
     except RunError:  # Its weights overflowed.
         return _instead(first, splits)
     rows = splits.all.without(splits.train)
-    errors = (splits.encoding.link.errors(rows.y, one.network.predict(rows.x)) for one in (first, second))
+    errors = (
+        splits.encoding.link.comparison_errors(rows.y, one.network.predict(rows.x)) for one in (first, second)
+    )
     before, after = (np.sqrt(np.cov(one, aweights=rows.weight, ddof=0)) for one in errors)
     if second.diverged or not after <= _WORSE * before + _NEGLIGIBLE:
         return _instead(first, splits)
     return replace(second, warnings=first.warnings)
 
 
-def _instead(first: Training[Any], splits: Splits) -> Training[Any]:
+def _instead(first: TrainResult[Any], splits: Splits) -> TrainResult[Any]:
     """The first fit, with a warning that it stands in for the second."""
     share = len(splits.train) / len(splits.all)
     warning = Diagnostic(

@@ -16,27 +16,27 @@ from nanova.base.deferred import Deferred
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import subsets
-from nanova.data.curves import FAINT, Table, smoothed
-from nanova.data.dataset import Dataset, Samples
+from nanova.data.curves import NEGLIGIBLE_VARIANCE, CurveValues, whittaker_smooth
+from nanova.data.dataset import CurveTargets, Dataset
 from nanova.data.rows import Rows
-from nanova.data.screening.informative_missing import with_blanks_read
+from nanova.data.screening.informative_missing import fill_meaningful_blanks
 from nanova.data.target_scale import TargetTransform
 from nanova.fitting.build_model import Delivery
-from nanova.fitting.config import Recipe
+from nanova.fitting.config import FitConfig
 from nanova.fitting.curve_components import Trained
-from nanova.fitting.drift_reference import baseline_of
-from nanova.fitting.error_tables import scaled_blanks, scatter, with_blanks
+from nanova.fitting.drift_reference import build_drift_reference
+from nanova.fitting.error_tables import scaled_blanks, scatter_table, with_blanks
 from nanova.fitting.fit import request_for
 from nanova.fitting.folds import Fold
 from nanova.fitting.out_of_fold import Judge, Outcome
 from nanova.fitting.splits import Splits, Splitter
 from nanova.inference.posterior import LEVEL
 from nanova.model.curve import Component, Curve, Sample
-from nanova.model.drift.reference import Baseline
-from nanova.model.evaluation import FAIR, Request
+from nanova.model.drift.reference import DriftReference
+from nanova.model.evaluation import FAIR_R2, ReportOptions
 from nanova.model.fitted import FittedModel
-from nanova.product.bases import Polyline, Rule
-from nanova.product.input_mixture import Joint
+from nanova.product.bases import Polyline, QuadratureRule
+from nanova.product.input_mixture import InputMixture
 from nanova.trainers.hyperparameters import CURVES
 
 _ROWS = 500  # That show how a network varies.
@@ -44,12 +44,12 @@ _TRACING_KNOTS = 256
 
 
 def fit_curve(
-    dataset: Dataset, recipe: Recipe, splitter: Splitter, rng: np.random.Generator, request: Request
+    dataset: Dataset, recipe: FitConfig, splitter: Splitter, rng: np.random.Generator, request: ReportOptions
 ) -> Curve:
     if not recipe.model.measure:
         raise InputError("A curve needs model=product. Other models can take its samples as several targets.")
-    assert dataset.samples
-    samples, dataset = dataset.samples, with_blanks_read(dataset)
+    assert dataset.curve
+    samples, dataset = dataset.curve, fill_meaningful_blanks(dataset)
     splits = replace(splitter, once=True).split(dataset, rng, recipe.model.measure)
     trained = Trained.of(samples.values, splits, recipe, rng)
     with threadpool_limits(1):
@@ -58,17 +58,17 @@ def fit_curve(
 
 class _Predicted(NamedTuple):
     rows: Rows
-    values: Table
-    variances: Table  # The components' part of them.
+    values: CurveValues
+    variances: CurveValues  # The components' part of them.
 
 
 @dataclass(frozen=True)
 class _Assembly:
     dataset: Dataset
-    samples: Samples
+    samples: CurveTargets
     splits: Splits
     trained: Trained
-    request: Request
+    request: ReportOptions
 
     @cached_property
     def curve(self) -> Curve:
@@ -76,8 +76,8 @@ class _Assembly:
         parts = tuple(
             Component(
                 model.network,
-                model.uncertainty,
-                model.joint and _weighed_as(self._finals[0].joint, model.joint),
+                model.posterior,
+                model.input_mixture and _weighed_as(self._finals[0].input_mixture, model.input_mixture),
             )
             for model in self._finals
         )
@@ -98,18 +98,18 @@ class _Assembly:
         """Each sample has noise of its own, which its neighbours can even out."""
         found, count = self.trained.found, len(self._deliveries)
         noise = np.sqrt(self._noise_under(loadings := found.loadings(count)) / self._n_known)
-        errors = np.outer(1 / found.sizes[:count], np.maximum(noise, 1e-9 * found.scales))
+        errors = np.outer(1 / found.score_stds[:count], np.maximum(noise, 1e-9 * found.scales))
         varies = loadings.any(axis=0)
-        loadings[:, varies] = smoothed(loadings[:, varies], errors[:, varies])
+        loadings[:, varies] = whittaker_smooth(loadings[:, varies], errors[:, varies])
         return loadings
 
     @cached_property
     def _n_known(self) -> np.ndarray:
-        return np.sum(~np.isnan(self.samples.values[self.splits.all.place]), axis=0)
+        return np.sum(~np.isnan(self.samples.values[self.splits.all.index]), axis=0)
 
-    def _mean(self, table: Table, rows: Rows) -> Float[np.ndarray, " samples"]:
+    def _mean(self, table: CurveValues, rows: Rows) -> Float[np.ndarray, " samples"]:
         """Over these rows, by their weights and without the blanks. The table is by `Rows.place`."""
-        values = table[rows.place]
+        values = table[rows.index]
         return rows.weight @ np.nan_to_num(values) / (rows.weight @ ~np.isnan(values))
 
     def _noise_under(self, loadings: np.ndarray) -> Float[np.ndarray, " samples"]:
@@ -131,7 +131,9 @@ class _Assembly:
         return self.trained.found.means
 
     def _predicted(self, rows: Rows, models: Sequence[ScaledModel]) -> _Predicted:
-        parts = [(model.expected(rows.x), model.spread(rows.x, rows.weight)) for model in models]
+        parts = [
+            (model.conditional_mean(rows.x), model.predictive_std(rows.x, rows.weight)) for model in models
+        ]
         scores, spreads = np.transpose(parts, (1, 2, 0))
         return _Predicted(rows, self._means + scores @ self._loadings, spreads**2 @ self._loadings**2)
 
@@ -142,12 +144,12 @@ class _Assembly:
 
         folds = map(of_fold, self.splits.folds, *(one.judging.judges for one in self._deliveries))
         rows, predicted, variances = zip(*folds, strict=True)
-        return _Predicted(Rows.joined(*rows), np.vstack(predicted), np.vstack(variances))
+        return _Predicted(Rows.concatenate(*rows), np.vstack(predicted), np.vstack(variances))
 
     @cached_property
     def _own(self) -> _Predicted:
         """Some of the rows that the delivered networks were fitted to."""
-        return self._predicted(self.splits.all.impartial().sample(_ROWS), self._finals)
+        return self._predicted(self.splits.all.reshuffled().sample(_ROWS), self._finals)
 
     @cached_property
     def _losses(self) -> Float[np.ndarray, "inputs samples"]:
@@ -169,10 +171,10 @@ class _Assembly:
         )
         noise = self._noise[t] / transform.scale**2 + 1e-30
 
-        def outcome_of(rows: Rows, predicted: Table, variances: Table) -> Outcome:
+        def outcome_of(rows: Rows, predicted: CurveValues, variances: CurveValues) -> Outcome:
             spread = np.sqrt(noise / rows.weight + variances[:, t] / transform.scale**2)
-            scaled = replace(rows, y=transform.scaled(values[rows.place]))
-            return Outcome(scaled, transform.scaled(predicted[:, t]), spread).take(~np.isnan(scaled.y))
+            scaled = replace(rows, y=transform.to_scaled(values[rows.index]))
+            return Outcome(scaled, transform.to_scaled(predicted[:, t]), spread).take(~np.isnan(scaled.y))
 
         rows, guesses, _ = outcome = outcome_of(*self._held_out)
         if len(rows) < 2:
@@ -188,27 +190,27 @@ class _Assembly:
             float(noise),
             int(self._n_known[t]),
             float(self._omitted[t] / transform.scale**2),
-            outcome.calibration().at_least(outcome_of(*self._own).calibration()),
-            transform.change_in_units(rows.rmse(guesses)),
+            outcome.calibration().widened_to(outcome_of(*self._own).calibration()),
+            transform.difference_to_units(rows.rmse(guesses)),
             1 - rows.mse(guesses) / (rows.variance or 1) if varies else 1.0,
-            scatter(rows.y, guesses, transform),
+            scatter_table(rows.y, guesses, transform),
         )
 
-    def _mse(self, predicted: Table) -> float:
+    def _mse(self, predicted: CurveValues) -> float:
         """Over all the samples of the judged rows."""
         rows = self._held_out[0]
-        squares = (predicted - self.samples.values[rows.place]) ** 2
+        squares = (predicted - self.samples.values[rows.index]) ** 2
         return float(np.average(np.nanmean(squares, axis=1), weights=rows.weight))
 
     def _outline(self, samples: Sequence[Sample]) -> FittedModel:
         """The strongest component's model, with the errors of the whole curve."""
         delivery, (rows, predicted, _) = self._deliveries[0], self._held_out
-        observed = self.samples.values[rows.place]
+        observed = self.samples.values[rows.index]
         mse, known = self._mse(predicted), ~np.isnan(observed)
         r2 = 1 - mse / (self._mse(self._means) or 1)
         model = replace(delivery, explained=r2).model
         assert model.evaluation
-        whole = TargetTransform.onto_unit_range(observed[known])
+        whole = TargetTransform.min_max(observed[known])
         evaluation = replace(
             model.evaluation,
             linear_r2=None,
@@ -218,7 +220,7 @@ class _Assembly:
             missing=Deferred(partial(self._with_inputs_missing, whole)),
             by_group=None,
             over_time=None,
-            scatter=scatter(whole.scaled(observed[known]), whole.scaled(predicted[known]), whole),
+            scatter=scatter_table(whole.to_scaled(observed[known]), whole.to_scaled(predicted[known]), whole),
         )
         return replace(
             model,
@@ -228,36 +230,38 @@ class _Assembly:
             rmse=mse**0.5,
             r2=r2,
             choices={"components": str(len(self.trained.stages))},
-            weighing=None,
+            stacking=None,
             holds_rows=any(one.stages.final.holds_rows for one in self._deliveries),
             diagnostics=(*model.diagnostics, *self._warnings(samples)),
             evaluation=evaluation,
-            baseline=Deferred(self._baseline),
+            drift_reference=Deferred(self._baseline),
         )
 
-    def _baseline(self) -> Baseline:
+    def _baseline(self) -> DriftReference:
         """Each sample's intervals are set on these rows, so they hold the share that they should."""
         rows, predicted, _ = self._held_out
-        errors, reference = predicted - self.samples.values[rows.place], self._deliveries[0].reference
-        return baseline_of(
+        errors, reference = predicted - self.samples.values[rows.index], self._deliveries[0].reference
+        return build_drift_reference(
             self.curve, self.splits.encoding, reference, rows, errors, np.full(errors.shape, LEVEL)
         )
 
     def _warnings(self, samples: Sequence[Sample]) -> Iterator[Diagnostic]:
         variances = self._variances
         real = [
-            sample for sample, size in zip(samples, variances, strict=True) if size >= FAINT * variances.max()
+            sample
+            for sample, size in zip(samples, variances, strict=True)
+            if size >= NEGLIGIBLE_VARIANCE * variances.max()
         ]
-        if (worst := max(real, key=lambda sample: sample.omitted)).omitted > CURVES.too_much:
+        if (worst := max(real, key=lambda sample: sample.omitted)).omitted > CURVES.warn_omitted_variance:
             yield Diagnostic.severe(
                 "too_few_components",
-                f"The curve needs more than the {CURVES.most} components that are fitted: they miss "
+                f"The curve needs more than the {CURVES.max_components} components that are fitted: they miss "
                 f"{worst.omitted:.1%} of the variance of {worst.column.name!r}. The bands allow for that. A "
                 "jump or a wave that moves with the inputs does this. Fit a shorter stretch of the curve, or "
                 "the samples that matter as several targets.",
                 bears_on=["shares", "effects"],
             )
-        if (poor := [one for one in real if one.r2 < FAIR]) and len(poor) < len(real):
+        if (poor := [one for one in real if one.r2 < FAIR_R2]) and len(poor) < len(real):
             worst = min(poor, key=lambda sample: sample.r2)
             yield Diagnostic.severe(
                 "poor_samples",
@@ -283,7 +287,7 @@ class _Assembly:
         fills = scaled_blanks(self.splits.encoding, self.dataset.blanks)
 
         def without(judge: Judge) -> np.ndarray:
-            return np.array(list(judge.informed.expected_without(judge.trial.test.x, lost)))
+            return np.array(list(judge.informed.conditional_mean_without(judge.trial.test.x, lost)))
 
         def rmse(scores: Sequence[np.ndarray]) -> float:
             return self._mse(self._means + np.transpose(scores) @ self._loadings) ** 0.5
@@ -303,14 +307,18 @@ class _Assembly:
             table if np.isnan(fills).all() else table | {"rmse_conditional": conditional / whole.scale}
         )
 
-    def _rule(self, k: int) -> Rule:
+    def _rule(self, k: int) -> QuadratureRule:
         bases = (model.network.axes[k].basis for model in self._finals)
-        knots = [one.knots if isinstance(one, Polyline) else one.spaced(_TRACING_KNOTS) for one in bases]
+        knots = [
+            one.knots if isinstance(one, Polyline) else one.chebyshev_knots(_TRACING_KNOTS) for one in bases
+        ]
         basis = Polyline(np.unique(np.concatenate(knots)))
-        return basis.compress(Rule(*self.splits.encoding.referred[k].points(basis.knots)))
+        return basis.compress(
+            QuadratureRule(*self.splits.encoding.reference_marginals[k].quadrature(basis.knots))
+        )
 
 
-def _weighed_as(first: Joint, other: Joint) -> Joint:
+def _weighed_as(first: InputMixture, other: InputMixture) -> InputMixture:
     """Both have the same mixtures, but may have tempered their densities differently."""
     mixtures = (
         replace(
@@ -321,4 +329,4 @@ def _weighed_as(first: Joint, other: Joint) -> Joint:
         )
         for lead, own in zip(first.mixtures, other.mixtures, strict=True)
     )
-    return Joint(tuple(mixtures))
+    return InputMixture(tuple(mixtures))

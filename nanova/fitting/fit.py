@@ -9,15 +9,15 @@ import pandas as pd
 from nanova.base.diagnostics import messages
 from nanova.base.errors import RunError
 from nanova.data.dataset import Dataset
-from nanova.data.distributions import family_of
+from nanova.data.distributions import identify_family
 from nanova.data.links import LOGIT
-from nanova.data.screening.duplicate_rows import with_copies_merged
-from nanova.data.screening.informative_missing import with_blanks_read
+from nanova.data.screening.duplicate_rows import merge_duplicate_rows
+from nanova.data.screening.informative_missing import fill_meaningful_blanks
 from nanova.fitting.build_model import Delivery
-from nanova.fitting.config import Recipe
+from nanova.fitting.config import FitConfig
 from nanova.fitting.cross_validate import Stages
 from nanova.fitting.splits import Splitter
-from nanova.model.evaluation import Request
+from nanova.model.evaluation import ReportOptions
 from nanova.model.fitted import FittedModel
 
 _LISTED_ROWS = 2000
@@ -49,7 +49,7 @@ class Fit:
         """The model with the seconds in its learning curve. A saved one has none, to be repeatable."""
         model = self.model
         assert model.evaluation
-        return model.annotated(evaluation=replace(model.evaluation, curve=self.stages.first.curve))
+        return model.annotated(evaluation=replace(model.evaluation, history=self.stages.first.history))
 
     def held_out_rows(self) -> pd.DataFrame | None:
         """The observed and predicted targets of single rows, which no model holds. None for classes."""
@@ -57,28 +57,28 @@ class Fit:
             return None
         rows, predicted, _ = self.delivery.judging.outcome
         scaled = np.c_[rows.y, predicted][np.random.default_rng(0).permutation(len(rows))[:_LISTED_ROWS]]
-        return pd.DataFrame(self.model.transform.in_units(scaled), columns=["observed", "predicted"])
+        return pd.DataFrame(self.model.transform.to_units(scaled), columns=["observed", "predicted"])
 
 
 def fit(
     dataset: Dataset,
-    recipe: Recipe,
+    recipe: FitConfig,
     splitter: Splitter,
     rng: np.random.Generator,
-    request: Request | None = None,
+    request: ReportOptions | None = None,
     *,
     label: str = "",
     watch_test: bool = False,
 ) -> Fit:
     """The splits depend on the dataset and on `rng` alone, so that different models meet the same rows."""
-    dataset = with_copies_merged(dataset)
+    dataset = merge_duplicate_rows(dataset)
     if recipe.model.measure:  # The paper's networks take no empty cell.
-        dataset = with_blanks_read(dataset)
+        dataset = fill_meaningful_blanks(dataset)
 
     def train(dataset: Dataset) -> Delivery:
         splits = splitter.split(dataset, rng, recipe.model.measure)
         stages = Stages.trained(recipe, splits, rng, label, watch_test=watch_test)
-        return Delivery(dataset, stages, request_for(dataset, request or Request()))
+        return Delivery(dataset, stages, request_for(dataset, request or ReportOptions()))
 
     delivery = train(dataset)
     if splitter.refit and not delivery.stages.first.diverged:
@@ -97,7 +97,7 @@ def _allowing_for_clusters(
     if (numbers := found.numbers(dataset.rows)) is None:
         return delivery
     found = found._replace(
-        rmse_within=delivery.stages.splits.encoding.transform.change_in_units(delivery.judging.rmse)
+        rmse_within=delivery.stages.splits.encoding.transform.difference_to_units(delivery.judging.rmse)
     )
     retested = replace(
         delivery, stages=delivery.stages.held_out_by(numbers, found.name, rng), held_out_by=found
@@ -107,10 +107,15 @@ def _allowing_for_clusters(
     return train(found.declared_in(dataset, numbers))
 
 
-def request_for(dataset: Dataset, request: Request) -> Request:
+def request_for(dataset: Dataset, request: ReportOptions) -> ReportOptions:
     """The request, with what the dataset says of itself."""
-    names = "input_groups", "checksum", "weighted_by", "classes", "layout"
+    names = "input_groups", "checksum", "classes", "layout"
     families = {
-        column.name: family for column in dataset.inputs if (family := family_of(column.distribution))
+        column.name: family for column in dataset.inputs if (family := identify_family(column.distribution))
     }
-    return replace(request, families=families, **{name: getattr(dataset, name) for name in names})
+    return replace(
+        request,
+        families=families,
+        weighted_by=dataset.weight_name,
+        **{name: getattr(dataset, name) for name in names},
+    )

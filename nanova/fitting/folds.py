@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from nanova.base.errors import InputError
-from nanova.data.rows import Places, Rows
+from nanova.data.rows import RowPositions, Rows
 
 FEW_ROWS = 120  # Up to here there are ten folds: the error still falls fast with each row that is added.
 # With more rows and more groups than this, one hold-out judges well enough, and more would take long.
@@ -24,7 +24,7 @@ class Fold(NamedTuple):
 
     @property
     def seen(self) -> Rows:
-        return Rows.joined(self.train, self.validation)
+        return Rows.concatenate(self.train, self.validation)
 
 
 def is_large(rows: Rows) -> bool:
@@ -68,12 +68,12 @@ def forward(rows: Rows, *, once: bool) -> list[Fold]:
     return folds[::-1]
 
 
-def given(rows: Rows, splits: Sequence[tuple[Places, Places]]) -> list[Fold]:
+def given(rows: Rows, splits: Sequence[tuple[RowPositions, RowPositions]]) -> list[Fold]:
     """Folds with the user's own test rows, the last one first. Those of the folds before it validate, if they
     can, so that the fit is chosen for what the user calls new."""
     folds = []
     for number, (seen, tested) in enumerate(splits):
-        inside, test = (rows.take(np.isin(rows.place, places)) for places in (seen, tested))
+        inside, test = (rows.take(np.isin(rows.index, places)) for places in (seen, tested))
         if len(inside) < 4 or not len(test) or np.isin(tested, seen).any():
             raise InputError(
                 f"Split {number + 1} of the validation has {len(inside)} usable rows to fit and {len(test)} "
@@ -92,15 +92,19 @@ def with_test(rows: Rows, test: Rows) -> Fold:
     """A fold whose test rows are given. A single group has to be divided."""
     n_groups = len(np.unique(rows.group))
     n_parts = min(round(1 / _CHOOSING), n_groups)
-    choosing = _dealt(rows, n_parts) == 0 if n_groups > 1 else rows.lot <= np.quantile(rows.lot, _CHOOSING)
+    choosing = (
+        _dealt(rows, n_parts) == 0
+        if n_groups > 1
+        else rows.sample_key <= np.quantile(rows.sample_key, _CHOOSING)
+    )
     return Fold(rows.take(~choosing), rows.take(choosing), test)
 
 
-def _fair_parts(rows: Rows, candidates: Iterator[Places]) -> Iterator[np.ndarray]:
+def _fair_parts(rows: Rows, candidates: Iterator[RowPositions]) -> Iterator[np.ndarray]:
     """The unions of the first few candidates that hold neither too few of the rows nor too many."""
     chosen = np.zeros(len(rows), bool)
     for places in candidates:
-        chosen = chosen | np.isin(rows.place, places)
+        chosen = chosen | np.isin(rows.index, places)
         if _CHOOSING / 2 <= chosen.mean() <= 2 * _CHOOSING:
             yield chosen
 
@@ -110,7 +114,7 @@ def _dealt(rows: Rows, n_parts: int) -> Int[np.ndarray, " rows"]:
 
     The most extreme row is in the last part, so that the first fold's fit meets it and can guard against it.
     """
-    table = pd.DataFrame({"y": rows.y, "lot": rows.lot}).groupby(rows.group)
+    table = pd.DataFrame({"y": rows.y, "lot": rows.sample_key}).groupby(rows.group)
     groups = table.agg(size=("y", "size"), y=("y", "mean"), lot=("lot", "min"))
     sizes, lots = groups["size"].to_numpy(), groups.lot.to_numpy()
     order = np.lexsort([lots, -groups.y, -np.round(np.log2(sizes))])
@@ -120,5 +124,5 @@ def _dealt(rows: Rows, n_parts: int) -> Int[np.ndarray, " rows"]:
         part[hand] = emptiest = filled.argsort(kind="stable")[: len(hand)]
         filled[emptiest] += sizes[hand]
     part = part[groups.index.searchsorted(rows.group)]
-    extreme = np.lexsort([rows.lot, -np.abs(rows.y - np.median(rows.y))])[0]
+    extreme = np.lexsort([rows.sample_key, -np.abs(rows.y - np.median(rows.y))])[0]
     return (part - part[extreme] - 1) % n_parts

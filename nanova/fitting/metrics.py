@@ -11,7 +11,7 @@ from nanova.data.rows import Rows
 _ROWS_IN_A_BIN, _MOST_BINS = 40, 10
 
 
-def scores(link: Link, rows: Rows, predicted: PerRow, fitted: Rows) -> dict[str, float]:
+def link_scores(link: Link, rows: Rows, predicted: PerRow, fitted: Rows) -> dict[str, float]:
     """`explained` is the share of the deviance that the fit saves, beside the mean of the `fitted` rows."""
     constant = np.full(len(rows), np.average(fitted.y, weights=fitted.weight))
     if link == LOGIT:
@@ -44,7 +44,7 @@ def _auc(rows: Rows, probability: PerRow) -> float:
     return float(second @ (first.cumsum() - first / 2) / pairs) if pairs else np.nan
 
 
-def reliability(rows: Rows, probability: PerRow) -> pd.DataFrame:
+def reliability_table(rows: Rows, probability: PerRow) -> pd.DataFrame:
     """How often the second class occurs, among rows with about the same predicted probability."""
     n_bins = int(np.clip(len(rows) // _ROWS_IN_A_BIN, 2, _MOST_BINS))
     # Half by rank and half by value, so that a rare class's high probabilities have bins of their own.

@@ -10,20 +10,20 @@ import numpy as np
 from nanova.base.errors import InputError, RunError
 from nanova.base.workers import side_by_side
 from nanova.data.dataset import Dataset
-from nanova.fitting.config import Recipe
+from nanova.fitting.config import FitConfig
 from nanova.fitting.fit import fit
 from nanova.fitting.splits import Splitter
-from nanova.model.evaluation import Request
+from nanova.model.evaluation import ReportOptions
 from nanova.model.outputs import Several
 from nanova.storage import archive
 
 
 def fit_several(
     datasets: Sequence[Dataset],
-    recipe: Recipe,
+    recipe: FitConfig,
     splitter: Splitter,
     rng: np.random.Generator,
-    request: Request,
+    request: ReportOptions,
 ) -> Several:
     """Each target starts from the same random numbers, so its model is the one that it would get alone."""
     jobs = [partial(_file_of, dataset, recipe, splitter, deepcopy(rng), request) for dataset in datasets]
@@ -31,7 +31,7 @@ def fit_several(
 
 
 def _file_of(
-    dataset: Dataset, recipe: Recipe, splitter: Splitter, rng: np.random.Generator, request: Request
+    dataset: Dataset, recipe: FitConfig, splitter: Splitter, rng: np.random.Generator, request: ReportOptions
 ) -> bytes:
     with named_in_errors(dataset):
         return archive.to_bytes(fit(dataset, recipe, splitter, rng, request).model)

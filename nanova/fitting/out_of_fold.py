@@ -10,15 +10,15 @@ import pandas as pd
 from jaxtyping import Bool
 
 from nanova.anova.decomposition import ScaledModel
-from nanova.anova.dispatch import scaled_model
+from nanova.anova.dispatch import build_scaled_model
 from nanova.base.protocols import PerRow, Points
 from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence
-from nanova.data.screening.ridge import Ridge, most_rows
-from nanova.data.screening.row_groups import n_independent
+from nanova.data.screening.ridge import AdditiveRidge, max_ridge_rows
+from nanova.data.screening.row_groups import effective_sample_size
 from nanova.fitting.cross_validate import Stages, Trial
-from nanova.fitting.metrics import scores
+from nanova.fitting.metrics import link_scores
 from nanova.inference.conformal import Calibration
 
 _FEWEST_SCORES, _OWN_ROWS = 20, 1000
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     @classmethod
     def joined(cls, *parts: Self) -> Self:
         rows, predicted, spread = zip(*parts, strict=True)
-        return cls(Rows.joined(*rows), np.concatenate(predicted), np.concatenate(spread))
+        return cls(Rows.concatenate(*rows), np.concatenate(predicted), np.concatenate(spread))
 
     @property
     def errors(self) -> PerRow:
@@ -47,22 +47,22 @@ class Outcome(NamedTuple):
 
     def evened(self, link: Link) -> Self:
         """The same on the scale of the intervals."""
-        rows = replace(self.rows, y=link.evened(self.rows.y))
-        return type(self)(rows, link.evened(self.predicted), self.spread)
+        rows = replace(self.rows, y=link.to_interval_scale(self.rows.y))
+        return type(self)(rows, link.to_interval_scale(self.predicted), self.spread)
 
     def is_inside(self, calibration: Calibration, link: Link) -> Bool[np.ndarray, " rows"]:
         """Whether each target is in its interval. As for a new row, that is the one of an average weight."""
         if link == LOGIT:
             return np.ones(len(self.rows), bool)
         rows, predicted, spread = self.evened(link)
-        down, up = calibration.reach(predicted, spread * np.sqrt(rows.weight))
+        down, up = calibration.half_widths(predicted, spread * np.sqrt(rows.weight))
         return (predicted - down <= rows.y) & (rows.y <= predicted + up)
 
     def calibration(self) -> Calibration:
         """From the rows without an empty cell, if those are enough. An interval widens for one anyway."""
         whole = ~np.isnan(self.rows.x).any(axis=1)
         rows, predicted, spread = self.take(whole) if whole.sum() >= _FEWEST_SCORES else self
-        return Calibration.of(predicted, rows.y, spread)
+        return Calibration.fit(predicted, rows.y, spread)
 
 
 @dataclass(frozen=True)
@@ -76,16 +76,16 @@ class Judge:
     def plain(self) -> ScaledModel:
         """The model that takes its inputs as independent."""
         training, rows, _ = self.trial
-        return scaled_model(training.network, rows.x.mean(axis=0), len(rows), training.uncertainty)
+        return build_scaled_model(training.network, rows.x.mean(axis=0), len(rows), training.uncertainty)
 
     @cached_property
     def informed(self) -> ScaledModel:
         """The model with what its own rows say of missing inputs."""
-        rows, encoding = self.trial.fitted.impartial(), self.stages.splits.encoding
-        groups = Dependence.of(rows, encoding.inputs).groups
+        rows, encoding = self.trial.fitted.reshuffled(), self.stages.splits.encoding
+        groups = Dependence.estimate(rows, encoding.inputs).groups
         return replace(
             self.plain,
-            joint=self.stages.recipe.model.joint(self.trial.training.network, rows, encoding, groups),
+            input_mixture=self.stages.recipe.model.joint(self.trial.training.network, rows, encoding, groups),
         )
 
     def asked(self, x: Points) -> ScaledModel:
@@ -94,10 +94,10 @@ class Judge:
 
     def predicted(self, x: Points) -> PerRow:
         model, link = self.asked(x), self.stages.splits.encoding.link
-        return link.mean(model.linked(x, model.expected(x), link))
+        return link.inverse(model.link_of_mean(x, model.conditional_mean(x), link))
 
     def outcome(self, rows: Rows) -> Outcome:
-        return Outcome(rows, self.predicted(rows.x), self.asked(rows.x).spread(rows.x, rows.weight))
+        return Outcome(rows, self.predicted(rows.x), self.asked(rows.x).predictive_std(rows.x, rows.weight))
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Judging:
     @cached_property
     def outcome(self) -> Outcome:
         return self.unfloored._replace(
-            predicted=self.stages.splits.encoding.floored(self.unfloored.predicted)
+            predicted=self.stages.splits.encoding.apply_floor(self.unfloored.predicted)
         )
 
     @cached_property
@@ -128,7 +128,7 @@ class Judging:
         return (
             {}
             if self.link == IDENTITY
-            else scores(self.link, self.outcome.rows, self.outcome.predicted, self.stages.splits.all)
+            else link_scores(self.link, self.outcome.rows, self.outcome.predicted, self.stages.splits.all)
         )
 
     @property
@@ -155,8 +155,8 @@ class Judging:
         columns = self.stages.splits.encoding.inputs
 
         def predictions(judge: Judge) -> PerRow:
-            rows = judge.trial.fitted.impartial().sample(most_rows(columns))
-            return Ridge.of(rows.x, rows.y, columns, weight=rows.weight).predict(judge.trial.test.x)
+            rows = judge.trial.fitted.reshuffled().sample(max_ridge_rows(columns))
+            return AdditiveRidge.fit(rows.x, rows.y, columns, weight=rows.weight).predict(judge.trial.test.x)
 
         return self._r2(self.pooled(predictions))
 
@@ -165,7 +165,7 @@ class Judging:
         """What the judged rows are worth, given that those of a group may err alike, and that some weigh
         little. Of two classes, the rarer one counts."""
         rows = self.outcome.rows
-        return round(self._worth * n_independent(rows.group, self.outcome.errors))
+        return round(self._worth * effective_sample_size(rows.group, self.outcome.errors))
 
     @property
     def _worth(self) -> float:
@@ -182,7 +182,7 @@ class Judging:
         if self.is_blind:
             return True
         rows, predicted, _ = self.outcome
-        n_rows = n_independent(rows.group, self.outcome.errors, predicted)
+        n_rows = effective_sample_size(rows.group, self.outcome.errors, predicted)
         if self.link == LOGIT:  # By chance, AUC has the variance 1 / (12 · rows · p · (1 − p)).
             clearness = (self.scores["auc"] - 1 / 2) * np.sqrt(
                 12 * n_rows * self._worth * max(rows.y.mean(), 1 - rows.y.mean())
@@ -203,12 +203,14 @@ class Judging:
             return Calibration.normal()
         parts = [self.unfloored] * self.stages.splits.refit + ([self._validated] if self._validated else [])
         calibration = Outcome.joined(*parts).evened(self.link).calibration()
-        calibration = replace(calibration, lowest=None if self.link == IDENTITY else 0.0)
-        if len(rows := self.stages.fitted.complete()) < _FEWEST_SCORES:
+        calibration = replace(calibration, lower_limit=None if self.link == IDENTITY else 0.0)
+        if len(rows := self.stages.fitted.complete_cases()) < _FEWEST_SCORES:
             return calibration
-        rows = rows.impartial().sample(_OWN_ROWS)
-        own = Outcome(rows, self.link.mean(delivered.predict(rows.x)), delivered.spread(rows.x, rows.weight))
-        return calibration.at_least(own.evened(self.link).calibration())
+        rows = rows.reshuffled().sample(_OWN_ROWS)
+        own = Outcome(
+            rows, self.link.inverse(delivered.predict(rows.x)), delivered.predictive_std(rows.x, rows.weight)
+        )
+        return calibration.widened_to(own.evened(self.link).calibration())
 
     @property
     def noise(self) -> float:
@@ -227,8 +229,10 @@ class Judging:
             pairs = [(self.unfloored.take(side), self.unfloored.take(~side)) for side in (half, ~half)]
         link, judged = self.link, Outcome.joined(*(other for _, other in pairs))
         evened = [(one.evened(link), other.evened(link)) for one, other in pairs]
-        reach = np.hstack([one.calibration().reach(other.predicted, other.spread) for one, other in evened])
-        low, high = link.restored(link.evened(judged.predicted) + reach * [[-1], [1]])
+        reach = np.hstack(
+            [one.calibration().half_widths(other.predicted, other.spread) for one, other in evened]
+        )
+        low, high = link.from_interval_scale(link.to_interval_scale(judged.predicted) + reach * [[-1], [1]])
         return float(np.mean((low <= judged.rows.y) & (judged.rows.y <= high))), float(np.mean(high - low))
 
     @cached_property

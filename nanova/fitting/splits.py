@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.errors import InputError
-from nanova.data.dataset import Dataset, Novelty
+from nanova.data.dataset import Dataset, SplitRule
 from nanova.data.encoding import Encoding, Measure
 from nanova.data.links import IDENTITY
 from nanova.data.rows import Rows
-from nanova.data.screening.outliers import wild
+from nanova.data.screening.outliers import find_extremes
 from nanova.fitting import folds
 from nanova.fitting.folds import Fold
 
@@ -25,7 +25,7 @@ class Splits:
     folds: tuple[Fold, ...]  # The first fit is that of the first one.
     all: Rows  # Without a test table.
     encoding: Encoding
-    novelty: Novelty
+    novelty: SplitRule
     refit: bool = False  # Whether a second fit, to all the rows, follows the first.
 
     @property
@@ -61,31 +61,31 @@ class Splitter:
         """
         rows = replace(dataset.rows, weight=dataset.rows.relative_weight)
         if (
-            rows.weighted
+            rows.is_weighted
         ):  # By their contents, so that copies give the same fit as weights, wherever they are.
             rows = rows.take(np.lexsort([rows.y, *rows.x.T]))
-        rows = rows.redrawn(rng).sample(self.n_rows)
+        rows = rows.shuffled(rng).sample(self.n_rows)
         if self.refit:
-            rows = rows.favouring(wild(rows.y) & (dataset.link == IDENTITY))
+            rows = rows.prioritised(find_extremes(rows.y) & (dataset.link == IDENTITY))
         # The paper's networks, which have no measure, take too long to be fitted once for every fold.
         once = self.once or not self.refit or measure is None or folds.is_large(rows)
-        divided = self._divided(rows, dataset.novelty, once=once)
+        divided = self._divided(rows, dataset.split_rule, once=once)
         if (fewest := min(len(fold.train) for fold in divided)) < _FEWEST:
             raise InputError(
                 f"The groups or times are so uneven that a fold has only {fewest} of the {len(rows)} rows to "
                 "fit. Use more groups, of more even sizes."
             )
-        encoding = Encoding.learn(dataset, rows if self.refit else divided[0].train, measure)
+        encoding = Encoding.fit(dataset, rows if self.refit else divided[0].train, measure)
         noise = np.zeros(len(dataset.rows))
-        noise[divided[0].train.place] = rng.normal(scale=self.noise, size=len(divided[0].train))
+        noise[divided[0].train.index] = rng.normal(scale=self.noise, size=len(divided[0].train))
 
         def noisy(part: Rows) -> Rows:
-            return replace(scaled := encoding.scaled(part), y=scaled.y + noise[part.place])
+            return replace(scaled := encoding.scale_rows(part), y=scaled.y + noise[part.index])
 
-        scaled = (Fold(noisy(train), *map(encoding.scaled, others)) for train, *others in divided)
-        return Splits(tuple(scaled), noisy(rows), encoding, dataset.novelty, self.refit)
+        scaled = (Fold(noisy(train), *map(encoding.scale_rows, others)) for train, *others in divided)
+        return Splits(tuple(scaled), noisy(rows), encoding, dataset.split_rule, self.refit)
 
-    def _divided(self, rows: Rows, novelty: Novelty, *, once: bool) -> list[Fold]:
+    def _divided(self, rows: Rows, novelty: SplitRule, *, once: bool) -> list[Fold]:
         if novelty.test is not None:
             return [folds.with_test(rows, novelty.test)]
         if novelty.splits:

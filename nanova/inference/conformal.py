@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.base.protocols import PerRow
-from nanova.inference.posterior import LEVEL, normal_score
+from nanova.inference.posterior import LEVEL, critical_value
 
 _SCALE_KNOTS = 21
 _PRIOR = np.array([10, 0.5, 0.25, 0.1])  # The standard deviations of the four coefficients.
@@ -19,14 +19,14 @@ _STEPS = 30
 
 
 @dataclass(frozen=True)
-class NoiseLaw:
+class NoiseScale:
     """A polyline, which is constant beyond its ends."""
 
     predictions: Float[np.ndarray, " knots"] = field(default_factory=lambda: np.zeros(1))
     sizes: Float[np.ndarray, " knots"] = field(default_factory=lambda: np.ones(1))  # 1 for a typical row.
 
     @classmethod
-    def of(cls, predicted: PerRow, errors: PerRow) -> Self:
+    def fit(cls, predicted: PerRow, errors: PerRow) -> Self:
         """A gamma regression of the errors' sizes, by Fisher scoring. For a prediction with the rank u, from
         −1 to 1, and the standard score z:
 
@@ -70,18 +70,22 @@ class Calibration:
     """
 
     scores: Float[np.ndarray, " quantiles"]  # The held-out errors by that measure, in ascending order.
-    law: NoiseLaw = field(default_factory=NoiseLaw)
-    lean: float = 0.0
+    noise_scale: NoiseScale = field(default_factory=NoiseScale)
+    skew: float = 0.0
     # Normal scores, and the errors with their signs at those quantiles, before the lean.
-    shape: Float[np.ndarray, "2 knots"] = field(default_factory=lambda: np.tile([-_FAR, _FAR], (2, 1)))
-    unmodelled: float = 0.0  # The variance of terms that were taken out of f. It widens every interval.
+    quantile_table: Float[np.ndarray, "2 knots"] = field(
+        default_factory=lambda: np.tile([-_FAR, _FAR], (2, 1))
+    )
+    unmodelled_variance: float = (
+        0.0  # The variance of terms that were taken out of f. It widens every interval.
+    )
     # In the target's units. An interval ends there, unless its prediction is lower.
-    lowest: float | None = None
+    lower_limit: float | None = None
 
     @classmethod
-    def of(cls, predicted: PerRow, observed: PerRow, spread: PerRow) -> Self:
+    def fit(cls, predicted: PerRow, observed: PerRow, spread: PerRow) -> Self:
         errors, n_rows = (observed - predicted) / spread, len(observed)
-        errors = errors / (law := NoiseLaw.of(predicted, errors))(predicted)
+        errors = errors / (law := NoiseScale.fit(predicted, errors))(predicted)
         below, above = (np.quantile(errors, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]) * [-1, 1]).clip(1e-300)
         lean = np.clip(
             (above - below) / (above + below) * n_rows / (n_rows + _EVEN_ROWS), -_MOST_LEAN, _MOST_LEAN
@@ -99,40 +103,49 @@ class Calibration:
     def normal(cls) -> Self:
         """The posterior's own intervals, for a quantity that is never observed, such as a probability."""
         levels = np.arange(1, _MOST_SCORES + 1) / (_MOST_SCORES + 1)
-        return cls(np.array(list(map(normal_score, levels))))
+        return cls(np.array(list(map(critical_value, levels))))
 
-    def at_least(self, other: Self) -> Self:
+    def widened_to(self, other: Self) -> Self:
         """The same, widened at each prediction at which the other's intervals are wider."""
         if not (score := self._score(LEVEL)):
-            return replace(other, lowest=self.lowest)
-        knots, ratio = self.law.predictions, other._score(LEVEL) / score
-        return replace(self, law=NoiseLaw(knots, np.maximum(self.law.sizes, ratio * other.law(knots))))
+            return replace(other, lower_limit=self.lower_limit)
+        knots, ratio = self.noise_scale.predictions, other._score(LEVEL) / score
+        return replace(
+            self,
+            noise_scale=NoiseScale(
+                knots, np.maximum(self.noise_scale.sizes, ratio * other.noise_scale(knots))
+            ),
+        )
 
-    def reach(self, predicted: PerRow, spread: PerRow, level: float = LEVEL) -> Float[np.ndarray, "2 rows"]:
+    def half_widths(
+        self, predicted: PerRow, spread: PerRow, level: float = LEVEL
+    ) -> Float[np.ndarray, "2 rows"]:
         """How far the interval goes down, and up."""
-        return np.outer([1 - self.lean, 1 + self.lean], self._score(level) * spread * self.law(predicted))
+        return np.outer(
+            [1 - self.skew, 1 + self.skew], self._score(level) * spread * self.noise_scale(predicted)
+        )
 
-    def excess(self, predicted: PerRow) -> PerRow:
+    def inflation(self, predicted: PerRow) -> PerRow:
         """How many times as large as the posterior expects the held-out errors are."""
-        return self._score(LEVEL) / normal_score(LEVEL) * self.law(predicted)
+        return self._score(LEVEL) / critical_value(LEVEL) * self.noise_scale(predicted)
 
-    def errors(self, predicted: PerRow, probabilities: PerRow) -> PerRow:
+    def error_quantiles(self, predicted: PerRow, probabilities: PerRow) -> PerRow:
         """These quantiles of the error, for a spread of 1."""
         from scipy.special import ndtri  # SciPy would slow a prediction's start.
 
-        return np.interp(ndtri(probabilities), *self.shape) * self.law(predicted)
+        return np.interp(ndtri(probabilities), *self.quantile_table) * self.noise_scale(predicted)
 
     def _score(self, level: float) -> float:
         """The one that this share of errors stays below. Beyond what the scores show, tails are normal."""
         shown = min(level, len(self.scores) / (len(self.scores) + 1))
         return float(
-            np.quantile(self.scores, shown, method="weibull") * normal_score(level) / normal_score(shown)
+            np.quantile(self.scores, shown, method="weibull") * critical_value(level) / critical_value(shown)
         )
 
 
 def _shape(errors: PerRow) -> Float[np.ndarray, "2 knots"]:
     """Beyond the errors, each tail goes on as steeply as it ends. The variance stays theirs."""
-    z = np.linspace(-1, 1, _KNOTS) * normal_score(1 - 2 / (max(len(errors), 2) + 1))
+    z = np.linspace(-1, 1, _KNOTS) * critical_value(1 - 2 / (max(len(errors), 2) + 1))
     quantiles = np.quantile(errors, list(map(NormalDist().cdf, z)), method="weibull")
     slopes = (quantiles[[0, -1]] - quantiles[[_KNOTS // 4, -1 - _KNOTS // 4]]) / (z[-1] / 2)
     lowest, highest = quantiles[[0, -1]] + slopes * (_FAR - z[-1])

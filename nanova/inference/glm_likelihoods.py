@@ -14,11 +14,11 @@ from scipy.special import exprel, kl_div
 
 from nanova.base.protocols import PerRow, Points, Predictor
 from nanova.data.column import Column
-from nanova.data.links import LOGIT, Link, Log
+from nanova.data.links import LOGIT, Link, LogLink
 from nanova.data.rows import Rows
-from nanova.data.screening.ridge import features_of, most_rows
+from nanova.data.screening.ridge import additive_features, max_ridge_rows
 from nanova.data.target_scale import UNSCALED, TargetTransform
-from nanova.inference.likelihood import Likelihood, Working
+from nanova.inference.likelihood import Likelihood, WorkingResponse
 
 _LONGEST_STEP = 6  # In log-odds.
 _PILOT_DEGREE, _PILOT_STEPS, _PILOT_PENALTY = 3, 12, 4.0
@@ -32,7 +32,7 @@ _CLEAR = 5  # The gain in log likelihood that a knee needs, if no target is zero
 
 
 @dataclass(frozen=True)
-class Linked(Likelihood, ABC):
+class GLMLikelihood(Likelihood, ABC):
     iterative: ClassVar[bool] = True
     link: ClassVar[Link]
 
@@ -55,33 +55,35 @@ class Linked(Likelihood, ABC):
         """What the noise adds to the variance of η, for the scale on which a trainer's priors are set."""
 
     @property
-    def guarded(self) -> Self:
+    def robust_version(self) -> Self:
         return self
 
-    def working(self, rows: Rows, f: PerRow | None = None) -> Working:
-        eta = self.transform.in_units(rows.guess if f is None else f)
-        step, slope = self.step(rows.y, mean := self.link.mean(eta))
-        target = self.transform.scaled(self.link.of(mean) + step)
-        return Working(target, slope / self.typical * rows.weight / rows.noise)
+    def working_response(self, rows: Rows, f: PerRow | None = None) -> WorkingResponse:
+        eta = self.transform.to_units(rows.initial_prediction if f is None else f)
+        step, slope = self.step(rows.y, mean := self.link.inverse(eta))
+        target = self.transform.to_scaled(self.link.link(mean) + step)
+        return WorkingResponse(target, slope / self.typical * rows.weight / rows.relative_variance)
 
-    def errors(self, rows: Rows, f: PerRow) -> PerRow:
-        mean = self.link.mean(self.transform.in_units(f))
+    def deviance_residuals(self, rows: Rows, f: PerRow) -> PerRow:
+        mean = self.link.inverse(self.transform.to_units(f))
         squares = rows.weight * self.deviance(rows.y, mean).clip(0) / self.typical
         return np.sign(mean - rows.y) * np.sqrt(squares) / self.transform.scale
 
-    def information(self, rows: Rows) -> PerRow:
+    def fisher_information(self, rows: Rows) -> PerRow:
         return (
-            rows.weight * self.curvature(self.link.mean(self.transform.in_units(rows.guess))) / self.typical
+            rows.weight
+            * self.curvature(self.link.inverse(self.transform.to_units(rows.initial_prediction)))
+            / self.typical
         )
 
-    def shortfall(self, rows: Rows, network: Predictor) -> float:
+    def intercept_correction(self, rows: Rows, network: Predictor) -> float:
         """Shrunken effects, and a mean of several fits, fall short once they are bent by the link."""
-        complete = rows.complete()
+        complete = rows.complete_cases()
         rows = complete if len(complete) > len(rows) / 2 else rows
-        eta, shift = self.transform.in_units(network.predict(rows.x)), 0.0
-        wanted = self.link.of(np.array(self.mean_of(rows)))
+        eta, shift = self.transform.to_units(network.predict(rows.x)), 0.0
+        wanted = self.link.link(np.array(self.mean_of(rows)))
         for _ in range(_BALANCING_STEPS):
-            shift += wanted - self.link.of(np.average(self.link.mean(eta + shift), weights=rows.weight))
+            shift += wanted - self.link.link(np.average(self.link.inverse(eta + shift), weights=rows.weight))
         return float(shift / self.transform.scale)
 
     @abstractmethod
@@ -90,19 +92,19 @@ class Linked(Likelihood, ABC):
 
     def suited_to(self, rows: Rows, eta: PerRow) -> Self:
         """The likelihood with its scales set by a rough fit to these rows."""
-        centre, typical = eta.mean(), float(np.mean(rows.weight * self.curvature(self.link.mean(eta))))
+        centre, typical = eta.mean(), float(np.mean(rows.weight * self.curvature(self.link.inverse(eta))))
         # A fold may miss the few rows whose targets differ, and then has nothing to set a scale by.
         scale = np.sqrt(eta.var() + self.variance(rows, eta)) if np.ptp(rows.y) else 1.0
         return replace(self, transform=TargetTransform(float(centre), float(scale)), typical=typical)
 
 
 @dataclass(frozen=True)
-class Bernoulli(Linked):
+class Bernoulli(GLMLikelihood):
     name = "bernoulli"
     link = LOGIT
 
     @property
-    def noise(self) -> float:
+    def known_noise(self) -> float:
         return 1 / (self.typical * self.transform.scale**2)
 
     def step(self, y: PerRow, mean: PerRow) -> tuple[PerRow, PerRow]:
@@ -124,7 +126,7 @@ class Bernoulli(Linked):
 
 
 @dataclass(frozen=True)
-class Multiplicative(Linked):
+class Multiplicative(GLMLikelihood):
     """A quasi-likelihood with a variance in proportion to mean · (mean + knee).
 
     Below the knee it is like Poisson's, and above it like a gamma distribution's. Without a knee, the working
@@ -132,7 +134,7 @@ class Multiplicative(Linked):
     """
 
     name = "multiplicative"
-    link = Log()
+    link = LogLink()
 
     knee: float = 0.0
     # If some targets are zero: what each counts as, and the least variance over the mean.
@@ -140,17 +142,17 @@ class Multiplicative(Linked):
     lumpiness: float = 0.0
 
     @classmethod
-    def of(cls, link: Log, rows: Rows) -> Self:
+    def of(cls, link: LogLink, rows: Rows) -> Self:
         """Where most targets are zero, the others come in lumps. A fit that has met each of those by a spike
         must not conclude that there is no noise."""
-        lump = link.typical if link.offset else 0.0
+        lump = link.median_positive if link.offset else 0.0
         return cls(
             knee=link.offset, zero=_FAINT * lump / len(rows), lumpiness=lump * np.mean(rows.y == 0) ** 2
         )
 
     @property
-    def least_noise(self) -> float:
-        usual = self.link.mean(np.array(self.transform.shift))
+    def min_noise(self) -> float:
+        usual = self.link.inverse(np.array(self.transform.shift))
         return float(self.lumpiness / (usual + self.knee) / (self.typical * self.transform.scale**2))
 
     def mean_of(self, rows: Rows) -> float:
@@ -175,46 +177,47 @@ class Multiplicative(Linked):
         return 2 * (np.expm1(ratio) - ratio)
 
     def variance(self, rows: Rows, eta: PerRow) -> float:
-        step, slope = self.step(rows.y, self.link.mean(eta))
+        step, slope = self.step(rows.y, self.link.inverse(eta))
         return float(np.log1p(np.average(step**2, weights=rows.weight * slope)))
 
     def suited_to(self, rows: Rows, eta: PerRow) -> Self:
         """The knee is the one under which the sizes of the errors are likeliest."""
         unit = self.mean_of(rows)
-        mean, y, knees = self.link.mean(eta) / unit, rows.y / unit, np.r_[0, _KNEES]
+        mean, y, knees = self.link.inverse(eta) / unit, rows.y / unit, np.r_[0, _KNEES]
         variances = mean * (mean + knees[:, None])
         misfit = np.mean(rows.weight * (y - mean) ** 2 / variances, axis=1) + 1e-300
         surprise = len(y) / 2 * np.log(misfit) + np.log(variances).sum(axis=1) / 2
         surprise[0] += np.inf if self.zero else -_CLEAR
-        return Linked.suited_to(replace(self, knee=float(unit * knees[surprise.argmin()])), rows, eta)
+        return GLMLikelihood.suited_to(replace(self, knee=float(unit * knees[surprise.argmin()])), rows, eta)
 
 
-class Pilot(NamedTuple):
+class PilotFit(NamedTuple):
     """A smooth additive fit on the link's scale, which the trainers start from."""
 
-    likelihood: Linked
+    likelihood: GLMLikelihood
     columns: list[Column]
     seen: Points
     weights: np.ndarray  # The intercept, and then those of the features.
 
     @classmethod
-    def of(cls, link: Link, rows: Rows, columns: list[Column]) -> Self:
-        rows = rows.sample(most_rows(columns, _PILOT_DEGREE))
-        likelihood = Multiplicative.of(link, rows) if isinstance(link, Log) else Bernoulli()
-        design = np.insert(features_of(rows.x, rows.x, columns, _PILOT_DEGREE), 0, 1, axis=1)
+    def fit(cls, link: Link, rows: Rows, columns: list[Column]) -> Self:
+        rows = rows.sample(max_ridge_rows(columns, _PILOT_DEGREE))
+        likelihood = Multiplicative.of(link, rows) if isinstance(link, LogLink) else Bernoulli()
+        design = np.insert(additive_features(rows.x, rows.x, columns, _PILOT_DEGREE), 0, 1, axis=1)
         start = np.zeros(design.shape[1])
-        start[0] = link.of(np.array(likelihood.mean_of(rows)))
+        start[0] = link.link(np.array(likelihood.mean_of(rows)))
         weights, penalty = start, np.r_[0.1, np.full(len(start) - 1, _PILOT_PENALTY)]
         for _ in range(_PILOT_STEPS):
-            target, precision = likelihood.working(rows, design @ weights)
+            target, precision = likelihood.working_response(rows, design @ weights)
             gram = design.T * precision @ design + np.diag(penalty)
             weights = (weights + np.linalg.solve(gram, precision * target @ design + penalty * start)) / 2
         return cls(likelihood.suited_to(rows, design @ weights), columns, rows.x, weights)
 
     def predict(self, x: Points) -> PerRow:
         """On the trainers' scale."""
-        chunks = np.array_split(x, 1 + len(x) // most_rows(self.columns, _PILOT_DEGREE))
+        chunks = np.array_split(x, 1 + len(x) // max_ridge_rows(self.columns, _PILOT_DEGREE))
         parts = [
-            features_of(part, self.seen, self.columns, _PILOT_DEGREE) @ self.weights[1:] for part in chunks
+            additive_features(part, self.seen, self.columns, _PILOT_DEGREE) @ self.weights[1:]
+            for part in chunks
         ]
-        return self.likelihood.transform.scaled(self.weights[0] + np.concatenate(parts))
+        return self.likelihood.transform.to_scaled(self.weights[0] + np.concatenate(parts))

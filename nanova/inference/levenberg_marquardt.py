@@ -51,7 +51,7 @@ class Linearisation(NamedTuple):
         return cls(jacobian, _upper_gram(jacobian))
 
 
-def descend(
+def take_step(
     objective: LeastSquares,
     parameters: Parameters,
     residuals: Float[np.ndarray, " rows"],

@@ -11,7 +11,7 @@ from nanova.data.rows import Rows
 _DEGREES = 3  # ν, of Student's t.
 
 
-class Working(NamedTuple):
+class WorkingResponse(NamedTuple):
     """A weighted least-squares problem: target ~ N(f, noise / precision)."""
 
     target: PerRow
@@ -27,37 +27,37 @@ class Likelihood:
     iterative: ClassVar[bool] = False  # Whether the working problem changes with the fit.
 
     @property
-    def noise(self) -> float | None:
+    def known_noise(self) -> float | None:
         """The working problem's, if it is known and must not be estimated."""
         return None
 
     @property
-    def least_noise(self) -> float:
+    def min_noise(self) -> float:
         """What it cannot be below, however closely a fit meets its rows."""
         return 0.0
 
     @property
-    def guarded(self) -> "Likelihood":
+    def robust_version(self) -> "Likelihood":
         """Its counterpart for rows with wrong entries, or itself if there is none."""
         return STUDENT
 
-    def working(self, rows: Rows, f: PerRow | None = None) -> Working:
+    def working_response(self, rows: Rows, f: PerRow | None = None) -> WorkingResponse:
         """The problem whose gradient is the likelihood's at the fit f, or else at the rows' `guess`."""
-        return Working(rows.y, rows.weight / rows.noise)
+        return WorkingResponse(rows.y, rows.weight / rows.relative_variance)
 
-    def errors(self, rows: Rows, f: PerRow) -> PerRow:
+    def deviance_residuals(self, rows: Rows, f: PerRow) -> PerRow:
         """Errors on the scale of f, whose sum of squares is the weighted deviance."""
         return np.sqrt(rows.weight) * (f - rows.y)
 
-    def information(self, rows: Rows) -> PerRow:
+    def fisher_information(self, rows: Rows) -> PerRow:
         """The precision that each row is expected to have, before its target is seen."""
         return rows.weight
 
-    def shortfall(self, rows: Rows, network: Predictor) -> float:
+    def intercept_correction(self, rows: Rows, network: Predictor) -> float:
         """What must be added to a fit, for its means to add up to the targets. Least squares sees to that."""
         return 0.0
 
-    def trust(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
+    def robust_weights(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
         """A draw of the factor on each row's precision, given misfit = precision · (target − f)² / noise."""
         return np.ones_like(misfit)
 
@@ -66,7 +66,7 @@ class Student(Likelihood):
     name = "student"
     heavy_tails = True
 
-    def trust(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
+    def robust_weights(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
         """Student's t is a normal distribution whose precision has a factor, and
 
         trust | f  ~  χ²(ν + 1) / (ν + misfit)

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from nanova.base.settings import Settings
 
 
-class Descent(Settings):
+class DescentSettings(Settings):
     """The settings of any optimizer that lowers a loss step by step."""
 
     name: str
@@ -17,7 +17,7 @@ class Descent(Settings):
     l2: NonNegativeFloat = 0.0
 
 
-class Marquardt(Descent):
+class MarquardtSettings(DescentSettings):
     name: Literal["lm"] = "lm"
     max_steps: PositiveInt = 100
     patience: PositiveInt = 50

@@ -15,11 +15,11 @@ _STRETCH = 1.05  # Of an interval over draws, for the prior's bias. Set on funct
 PAIRED_DRAWS = 30
 
 
-class HasMembers(Protocol):
-    def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]: ...
+class HasDraws(Protocol):
+    def predict_draws(self, x: Points) -> Float[np.ndarray, "rows members"]: ...
 
 
-Networks = TypeVar("Networks", bound=HasMembers)
+Networks = TypeVar("Networks", bound=HasDraws)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Draws(Generic[Networks]):
     networks: Networks  # Each member is one draw from a posterior.
     magnification: float = 1.0  # Of their deviations. Tiny ones stand for a linearised posterior.
 
-    def magnified(self, values: Float[np.ndarray, "*shape draws"]) -> Float[np.ndarray, "*shape draws"]:
+    def magnify(self, values: Float[np.ndarray, "*shape draws"]) -> Float[np.ndarray, "*shape draws"]:
         return (centre := values.mean(axis=-1, keepdims=True)) + self.magnification * (values - centre)
 
 
@@ -37,14 +37,14 @@ class Uncertainty(Generic[Networks]):
     noise: float  # A variance.
     aliased: Sequence[Sequence[Subset]] = ()  # Sets of terms that the rows cannot tell apart.
 
-    def changed(self, change: Callable[[Networks], Networks]) -> Self:
+    def map_networks(self, change: Callable[[Networks], Networks]) -> Self:
         return replace(self, draws=tuple(replace(old, networks=change(old.networks)) for old in self.draws))
 
-    def of_draws(self, measure: Callable[[Networks], np.ndarray]) -> Float[np.ndarray, "*shape draws"]:
+    def evaluate_draws(self, measure: Callable[[Networks], np.ndarray]) -> Float[np.ndarray, "*shape draws"]:
         """A quantity in every draw. `measure` gives it for each member, along the last axis."""
-        return np.concatenate([draws.magnified(measure(draws.networks)) for draws in self.draws], axis=-1)
+        return np.concatenate([draws.magnify(measure(draws.networks)) for draws in self.draws], axis=-1)
 
-    def bounds(
+    def credible_interval(
         self, value: Float[np.ndarray, "*shape"], of_draws: Float[np.ndarray, "*shape draws"]
     ) -> Float[np.ndarray, "2 *shape"]:
         """The interval for a quantity that is `value` in the delivered network.
@@ -60,31 +60,31 @@ class Uncertainty(Generic[Networks]):
             [np.minimum(centre, value) + below.clip(max=0), np.maximum(centre, value) + above.clip(min=0)]
         )
 
-    def spread(self, x: Points, weight: PerRow | float = 1.0) -> PerRow:
+    def predictive_std(self, x: Points, weight: PerRow | float = 1.0) -> PerRow:
         """The posterior's standard deviation of a new target with this weight."""
-        doubt = self.of_draws(lambda networks: networks.predict_members(x)).var(axis=1)
+        doubt = self.evaluate_draws(lambda networks: networks.predict_draws(x)).var(axis=1)
         return np.sqrt(self.noise / weight + doubt)
 
 
 @dataclass(frozen=True)
-class Combined(Uncertainty[Networks]):
+class SummedUncertainty(Uncertainty[Networks]):
     """The doubt about a weighted sum of independent fits. It has no draws of its own, and can only measure
     what is linear in a network."""
 
     parts: tuple[Uncertainty[Networks], ...] = ()
     shares: Float[np.ndarray, " parts"] = field(default_factory=lambda: np.zeros(0))
 
-    def changed(self, change: Callable[[Networks], Networks]) -> Self:
-        return replace(self, parts=tuple(part.changed(change) for part in self.parts))
+    def map_networks(self, change: Callable[[Networks], Networks]) -> Self:
+        return replace(self, parts=tuple(part.map_networks(change) for part in self.parts))
 
-    def of_draws(self, measure: Callable[[Networks], np.ndarray]) -> Float[np.ndarray, "*shape draws"]:
-        return np.tensordot(self.shares, [thinned(part.of_draws(measure)) for part in self.parts], 1)
+    def evaluate_draws(self, measure: Callable[[Networks], np.ndarray]) -> Float[np.ndarray, "*shape draws"]:
+        return np.tensordot(self.shares, [thin_draws(part.evaluate_draws(measure)) for part in self.parts], 1)
 
 
-def thinned(of_draws: Float[np.ndarray, "*shape draws"]) -> Float[np.ndarray, "*shape few"]:
+def thin_draws(of_draws: Float[np.ndarray, "*shape draws"]) -> Float[np.ndarray, "*shape few"]:
     """As many draws from any fit, so that those of several can be paired."""
     return of_draws[..., np.linspace(0, of_draws.shape[-1] - 1, PAIRED_DRAWS).round().astype(int)]
 
 
-def normal_score(level: float) -> float:
+def critical_value(level: float) -> float:
     return NormalDist().inv_cdf((1 + level) / 2)

@@ -15,14 +15,14 @@ from nanova.inference.posterior import Uncertainty
 
 
 @dataclass(frozen=True)
-class Standing:
+class TrainerScore:
     rmse: float  # In scaled units.
     weight: float
 
 
 @dataclass(frozen=True)
-class Weighing:
-    standings: Mapping[str, Standing]  # By the name of each member that was tried.
+class StackingResult:
+    scores: Mapping[str, TrainerScore]  # By the name of each member that was tried.
     n_rows: int  # That judged them.
     n_folds: int  # One stands for a single hold-out.
 
@@ -55,15 +55,15 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Training(Generic[Trained]):
+class TrainResult(Generic[Trained]):
     network: Trained  # With the weights of `best_step`.
-    curve: pd.DataFrame  # step, seconds, train_rmse, validation_rmse
+    history: pd.DataFrame  # step, seconds, train_rmse, validation_rmse
     best_step: int
     stopped: Stop
     uncertainty: Uncertainty[Any] | None = None
     choices: Mapping[str, Any] = field(default_factory=dict)  # What was decided from the rows.
     warnings: Sequence[Diagnostic] = ()
-    weighing: Weighing | None = None  # If it is made of members.
+    stacking: StackingResult | None = None  # If it is made of members.
     holds_rows: bool = False  # Whether the inputs of training rows can be read from it.
     unconstrained: Any = None  # The network before any input was held monotone.
     progress: Any = None  # What the model's `retrain` can go on from, if the network is not enough.
@@ -74,4 +74,4 @@ class Training(Generic[Trained]):
 
     @property
     def validation_rmse(self) -> float:
-        return float(self.curve.set_index("step").validation_rmse[self.best_step])
+        return float(self.history.set_index("step").validation_rmse[self.best_step])

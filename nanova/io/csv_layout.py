@@ -12,14 +12,14 @@ from nanova.io.files import to_csv
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     header: Sequence[str]  # All its columns.
     units: Sequence[str] = ()  # The one that each column's cells carry, as in 5%, or "".
     separator: str = ","
     decimal: str = "."
     encoding: str = "utf-8"
 
-    def written(self, runs: pd.DataFrame) -> bytes:
+    def format_runs(self, runs: pd.DataFrame) -> bytes:
         """The columns that the runs lack are empty."""
 
         def cells(name: str, unit: str) -> pd.Series:

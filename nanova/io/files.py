@@ -2,7 +2,6 @@
 
 import csv
 import hashlib
-import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -11,16 +10,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from nanova.io.spelling import ALIGNED, COMMENT, FORMULA
+from nanova.io.cell_syntax import ALIGNED, COMMENT, FORMULA
 
 
 @contextmanager
-def atomically(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """A scratch path that replaces `path` if the block ends well, and disappears if it does not.
 
     The new file gets the permissions of the one that it replaces.
     """
-    with named_in_errors(path):
+    with name_path_in_errors(path):
         if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
             yield path
             return
@@ -39,7 +38,7 @@ def atomically(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def named_in_errors(place: Path | str) -> Iterator[None]:
+def name_path_in_errors(place: Path | str) -> Iterator[None]:
     """An `OSError` names this place. That of a full disk names none, and others would name a scratch file."""
     try:
         yield
@@ -50,7 +49,7 @@ def named_in_errors(place: Path | str) -> Iterator[None]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with atomically(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_bytes(content)
 
 
@@ -91,24 +90,13 @@ def to_csv(table: pd.DataFrame, *, header: bool = True, separator: str = ",") ->
     return (names + written(table)).encode()
 
 
-def checksum_of(path: Path) -> str:
+def file_checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def starts_with(path: Path, start: bytes) -> bool:
+def file_starts_with(path: Path, start: bytes) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
         return file.read(len(start)) == start
-
-
-# Paths as people type them.
-
-
-def expanded(path: str | os.PathLike[str]) -> Path:
-    """The path with ~ as the home folder, even if quotes have hidden it from the shell.
-
-    `Path.expanduser` would fail on a file whose name only starts with that sign, such as ~runs.csv.
-    """
-    return Path(os.path.expanduser(path))  # noqa: PTH111

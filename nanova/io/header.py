@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 
 from nanova.base.errors import DataError
+from nanova.io.cell_syntax import EMPTY, NO_NUMBER, is_numeral, unguarded
 from nanova.io.names import NOTES, bare, folded
-from nanova.io.spelling import EMPTY, NO_NUMBER, is_numeral, unguarded
 
 FIRST_ROWS = 200
 _NO_UNIT = ("1", "(1)")

@@ -11,7 +11,7 @@ MAX_CATEGORIES = 1000
 _MAX_TARGETS = 256  # Each takes some megabytes of the model file.
 # The columns leave room for the most inputs beside a curve of the most samples.
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CELLS = 2_000_000, 3100, 50_000_000
-_MAX_WORKBOOK = 1e9  # In bytes. A sheet is held whole, in several times as many.
+_MAX_WORKBOOK_BYTES = 1e9  # In bytes. A sheet is held whole, in several times as many.
 
 
 def check_targets(n_rows: int, n_targets: int, *, curve: bool) -> None:
@@ -23,7 +23,7 @@ def check_targets(n_rows: int, n_targets: int, *, curve: bool) -> None:
     check_size(n_rows, n_targets)
 
 
-def check_inputs(n_inputs: int) -> None:
+def check_input_count(n_inputs: int) -> None:
     if n_inputs > MAX_INPUTS:
         raise DataError(f"The table has {n_inputs:,} inputs, and the limit is {MAX_INPUTS:,}. Use fewer.")
 
@@ -39,13 +39,13 @@ def check_size(n_rows: int, n_columns: int) -> None:
 
 
 def check_workbook(n_bytes: int) -> None:
-    if n_bytes > _MAX_WORKBOOK:
+    if n_bytes > _MAX_WORKBOOK_BYTES:
         raise DataError(
-            f"The workbook unpacks to {n_bytes / 1e9:.1f} GB, and the limit is {_MAX_WORKBOOK / 1e9:g} GB. "
+            f"The workbook unpacks to {n_bytes / 1e9:.1f} GB, and the limit is {_MAX_WORKBOOK_BYTES / 1e9:g} GB. "
             "Save the sheet as CSV."
         )
 
 
-def check_runs(n_runs: int, most: int) -> None:
+def check_run_count(n_runs: int, most: int) -> None:
     if not (isinstance(n_runs, Integral) and 1 <= n_runs <= most):
         raise InputError(f"The number of runs is {n_runs!r}. It must be a whole number from 1 to {most:,}.")

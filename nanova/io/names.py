@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
-from nanova.base.errors import InputError, unknown
+from nanova.base.errors import InputError, unknown_choice_error
 
 NOTES = re.compile(r"(?i)(.*[\W_])?(note|comment|remark)s?")
 UNIT_IN_NAME = r"[(\[]([^()]+)[)\]]$"
 
 
-def numbered(n_inputs: int) -> list[str]:
+def default_input_names(n_inputs: int) -> list[str]:
     """The names of an array's columns."""
     return [f"x{k + 1}" for k in range(n_inputs)]
 
@@ -26,12 +26,12 @@ def bare(name: object) -> str:
     return re.sub(r"^[#%] ?(?=.)|(?<=[0-9])\.0$", "", folded(name))
 
 
-def without_unit(name: str) -> str:
+def name_without_unit(name: str) -> str:
     """The folded name, up to its unit in brackets."""
     return folded(re.sub(UNIT_IN_NAME, "", name))
 
 
-def find(name: str, names: Sequence[str]) -> str | None:
+def find_name(name: str, names: Sequence[str]) -> str | None:
     """The one of `names` that `name` stands for, or None. The exact spelling wins over others."""
     alike = ([other for other in names if form(other) == form(name)] for form in (str, folded, bare))
     found = next(filter(None, alike), [])
@@ -42,41 +42,41 @@ def find(name: str, names: Sequence[str]) -> str | None:
     return found[0] if found else None
 
 
-def resolve(name: object, names: Sequence[str], kind: str = "column") -> str:
-    if (found := find(str(name), names)) is None:
-        raise unknown(kind, str(name), names)
+def resolve_name(name: object, names: Sequence[str], kind: str = "column") -> str:
+    if (found := find_name(str(name), names)) is None:
+        raise unknown_choice_error(kind, str(name), names)
     return found
 
 
-def resolve_lists(lists: Sequence[str], names: Sequence[str], kind: str = "column") -> list[str]:
+def resolve_name_lists(lists: Sequence[str], names: Sequence[str], kind: str = "column") -> list[str]:
     """Resolve items that are each one name, or several with commas between them."""
     known = set(map(folded, names))
     items = ([item] if folded(item) in known else item.split(",") for item in lists)
     return [resolve_loosely(name, list(dict.fromkeys(names)), kind) for item in items for name in item]
 
 
-def matching(pattern: str, names: Sequence[str], kind: str, spared: Collection[str] = ()) -> list[str]:
+def resolve_pattern(pattern: str, names: Sequence[str], kind: str, spared: Collection[str] = ()) -> list[str]:
     """The names that an item stands for, in their order: one, several with commas between them, or all that
     fit a pattern with * and ?. A pattern passes over the `spared` ones."""
-    if found := find(pattern, names):
+    if found := find_name(pattern, names):
         return [found]
     if not {"*", "?"} & set(pattern):
-        return resolve_lists([pattern], names, kind)
+        return resolve_name_lists([pattern], names, kind)
     literal = folded(pattern).replace("[", "[[]")  # Brackets hold a unit.
     if fitting := [name for name in names if name not in spared and fnmatchcase(folded(name), literal)]:
-        return [resolve(name, names) for name in fitting]
+        return [resolve_name(name, names) for name in fitting]
     raise InputError(f"No {kind} fits the pattern {pattern!r}. Choices: {', '.join(names)}.")
 
 
 def resolve_loosely(name: object, names: Sequence[str], kind: str = "column") -> str:
     """As `resolve`, where the name may lack the unit in brackets."""
-    if find(str(name), names) is None:
-        alike = [other for other in names if folded(name) == without_unit(other)]
+    if find_name(str(name), names) is None:
+        alike = [other for other in names if folded(name) == name_without_unit(other)]
         if len(alike) == 1:
             return alike[0]
-    return resolve(name, names, kind)
+    return resolve_name(name, names, kind)
 
 
-def place_of(name: object, names: Sequence[str]) -> int:
+def resolve_input_index(name: object, names: Sequence[str]) -> int:
     """That of an input, whose name may lack the unit in brackets."""
     return names.index(resolve_loosely(name, names, "input"))

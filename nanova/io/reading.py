@@ -18,12 +18,12 @@ from python_calamine import CalamineError
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError, InputError
 from nanova.io import limits
+from nanova.io.delimited import Delimited
 from nanova.io.header import FIRST_ROWS, is_data, units_row
-from nanova.io.text import Delimited
 from nanova.io.workbook import Sheet
 
-WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+WORKBOOK_SUFFIXES, PARQUET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
+COMPRESSION_BY_SUFFIX = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _DAMAGE = (
     pa.ArrowException,
     csv.Error,
@@ -57,7 +57,7 @@ class Reader:
         try:
             with self.path.open("rb") if self.path else nullcontext(sys.stdin.buffer) as file:
                 table, suffix = _only_member(file) if suffix == ".zip" else (file, suffix)
-                if suffix in PARQUET:
+                if suffix in PARQUET_SUFFIXES:
                     yield from _parquet(table, n_cells)
                 else:
                     yield from self._named(table, suffix, n_cells)
@@ -77,11 +77,13 @@ class Reader:
     def _named(self, file: Any, suffix: str, n_cells: int) -> Iterator[pd.DataFrame]:
         source = (
             Sheet(file.read(), self.names, self.sheet, suffix)
-            if suffix in WORKBOOKS
-            else Delimited(pa.input_stream(file, COMPRESSIONS.get(suffix)), self.names, self.encoding)
+            if suffix in WORKBOOK_SUFFIXES
+            else Delimited(
+                pa.input_stream(file, COMPRESSION_BY_SUFFIX.get(suffix)), self.names, self.encoding
+            )
         )
         header, self.notices, self.separator = source.header, source.notices, source.separator
-        self.found_encoding, self.is_workbook = source.encoding, suffix in WORKBOOKS
+        self.found_encoding, self.is_workbook = source.encoding, suffix in WORKBOOK_SUFFIXES
         if not (header.count(self.names) or header.words) or is_data(header, source.above, source.below):
             raise DataError(
                 "It has no header. Add a row that names the columns." if header.width else "It is empty."
@@ -107,7 +109,7 @@ def _only_member(file: Any) -> tuple[Any, str]:
     if len(members) != 1:
         raise DataError(f"It holds {len(members)} files. Unpack it, and name the one with the table.")
     suffix = Path(members[0].filename).suffix.lower()
-    if suffix in WORKBOOKS + PARQUET:  # These are read whole, or in no order.
+    if suffix in WORKBOOK_SUFFIXES + PARQUET_SUFFIXES:  # These are read whole, or in no order.
         limits.check_workbook(members[0].file_size)
         return io.BytesIO(archive.read(members[0])), suffix
     return archive.open(members[0]), suffix

@@ -18,7 +18,7 @@ from python_calamine import CellError, SheetVisibleEnum, load_workbook
 from nanova.base.diagnostics import Diagnostic
 from nanova.io import limits
 from nanova.io.header import FIRST_ROWS, Row, find_header
-from nanova.io.names import resolve
+from nanova.io.names import resolve_name
 
 _CELL = re.compile(rb'<c r="([A-Z]{1,3})[0-9]+"(?:[^>]*/>|.*?</c>)', re.DOTALL)
 _HIDDEN_ROW = re.compile(rb'<row r="([0-9]+)"[^>]* hidden="(?:1|true)"')
@@ -37,7 +37,7 @@ class Sheet:
         shown = {
             sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in self._book.sheets_metadata
         }
-        sheets = [resolve(name, list(shown), "sheet")] if name else list(filter(shown.get, shown))
+        sheets = [resolve_name(name, list(shown), "sheet")] if name else list(filter(shown.get, shown))
         if len(sheets) > 1:
             merits = {sheet: merit(sheet) for sheet in sheets}
             sheets = [sheet for sheet in sheets if merits[sheet] == max(merits.values())]

@@ -83,7 +83,7 @@ class RectifiedPower:
         return jnp.stack([RectifiedPower(self.degree - n)(z) for n in orders])
 
 
-def named_activation(name: ActivationName, n_inputs: int) -> Activation:
+def make_activation(name: ActivationName, n_inputs: int) -> Activation:
     """`rep` has degree K + 1, so that K derivatives leave a relu."""
     activations: dict[ActivationName, Activation] = {
         "sigmoid": Sigmoid(),

@@ -19,13 +19,15 @@ from nanova.data.rows import Rows
 _POINTS, _DEGREE = 500, 3
 
 
-def anchored(rows: Rows, anchor: float, rng: np.random.Generator) -> Rows:
+def add_anchor_rows(rows: Rows, anchor: float, rng: np.random.Generator) -> Rows:
     if not anchor:
         return rows
     root, points = np.sqrt(rows.weight), rng.random((_POINTS, rows.x.shape[1]))
     additive = np.linalg.lstsq(root[:, None] * _cubics(rows.x), root * rows.y)[0]
     weights = np.r_[rows.weight, np.full(_POINTS, anchor * rows.weight.sum() / _POINTS)]
-    return Rows.of(np.r_[rows.x, points], np.r_[rows.y, _cubics(points) @ additive], weights).sample()
+    return Rows.from_arrays(
+        np.r_[rows.x, points], np.r_[rows.y, _cubics(points) @ additive], weights
+    ).sample()
 
 
 def _cubics(x: Points) -> Float[np.ndarray, "rows features"]:

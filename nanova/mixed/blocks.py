@@ -30,7 +30,7 @@ jit = partial(
 
 
 @contextmanager
-def our_settings() -> Iterator[None]:
+def jax_settings() -> Iterator[None]:
     """float64, and JAX's defaults where a host program may have changed them. They hold for one thread."""
     with (
         jax.enable_x64(True),
@@ -58,7 +58,7 @@ def map_blocks(function: Callable[..., PyTree], *columns: np.ndarray) -> list[Py
         blocks = [column[first : first + BLOCK_ROWS] for column in columns]
         if missing := BLOCK_ROWS - len(blocks[0]):
             blocks = [np.concatenate([b, np.zeros((missing, *b.shape[1:]), b.dtype)]) for b in blocks]
-        with our_settings():
+        with jax_settings():
             return jax.device_get(function(*blocks))
 
     return map_threads(run, range(0, max(1, len(columns[0])), BLOCK_ROWS))

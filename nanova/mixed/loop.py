@@ -7,27 +7,27 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.progress import progress_bar
-from nanova.inference.trainer import SeenRows, Stop, Training
-from nanova.mixed import adam, bfgs, lm
-from nanova.mixed.blocks import our_settings
+from nanova.inference.trainer import SeenRows, Stop, TrainResult
+from nanova.mixed import solvers
+from nanova.mixed.blocks import jax_settings
 from nanova.mixed.layers import LayeredNetwork
 from nanova.mixed.objective import Iterate, Objective, flatten, unflatten
-from nanova.mixed.optimizers import Optimizer
+from nanova.mixed.options import Optimizer
 
 _BLOW_UP = 10  # A run has diverged if it ends with this many times the error that it started with.
 
 
 # Each yields the iterates that are worth validating, up to `max_steps` or until no step helps.
 _ITERATES: dict[str, Callable[..., Iterator[Iterate]]] = {
-    "lm": lm.iterates,
-    "bfgs": bfgs.iterates,
-    "adam": adam.iterates,
+    "lm": solvers.marquardt_iterates,
+    "bfgs": solvers.bfgs_iterates,
+    "adam": solvers.adam_iterates,
 }
 
 
 def train(
     network: LayeredNetwork, optimizer: Optimizer, seen: SeenRows, rng: np.random.Generator, *labels: str
-) -> Training[LayeredNetwork]:
+) -> TrainResult[LayeredNetwork]:
     """Minimise the error on the training rows, and keep the weights that are best on the validation rows.
 
     If test rows are watched, the curve afterwards gains their error under the weights kept at each step.
@@ -40,7 +40,7 @@ def train(
     kept = {0: best}
     stopped: Stop = "converged"
     with (
-        our_settings(),
+        jax_settings(),
         np.errstate(all="ignore"),  # An overflow shows as a rejected step or a diverged run.
         progress_bar(optimizer.max_steps, *labels) as progress,
     ):
@@ -68,4 +68,4 @@ def train(
         history["test_rmse"] = history.step.map(errors).ffill()
     if history.train_rmse.iloc[-1] > _BLOW_UP * first_rmse:
         stopped = "diverged"
-    return Training(unflatten(network, best), history, best_step, stopped)
+    return TrainResult(unflatten(network, best), history, best_step, stopped)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from nanova.data.rows import Rows
 from nanova.inference.levenberg_marquardt import Parameters
-from nanova.inference.likelihood import NORMAL, Working
+from nanova.inference.likelihood import NORMAL, WorkingResponse
 from nanova.mixed.blocks import in_chunks, jit, map_blocks, map_rows
 from nanova.mixed.layers import LayeredNetwork
 
@@ -48,8 +48,8 @@ class Objective:
         return replace(self, rows=rows)
 
     @cached_property
-    def working(self) -> Working:
-        return NORMAL.working(self.rows)
+    def working(self) -> WorkingResponse:
+        return NORMAL.working_response(self.rows)
 
     @cached_property
     def decay(self) -> Parameters:

@@ -14,9 +14,9 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
 from nanova.data.rows import Rows
-from nanova.inference.trainer import Assignment, SeenRows, Training
-from nanova.mixed.anchoring import anchored
-from nanova.mixed.optimizers import Optimizer
+from nanova.inference.trainer import Assignment, SeenRows, TrainResult
+from nanova.mixed.anchoring import add_anchor_rows
+from nanova.mixed.options import Optimizer
 
 if TYPE_CHECKING:
     from nanova.mixed.layers import LayeredNetwork
@@ -35,9 +35,9 @@ class Layered(Settings):
     measure: ClassVar[None] = None  # These networks know only uniform inputs.
 
     def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> "LayeredNetwork":
-        from nanova.mixed.starts import STARTS, Architecture
+        from nanova.mixed.initialisation import INITIALISERS, Architecture
 
-        return STARTS[self.name](Architecture(self.width, self.hidden_layers, activation), rows, rng)
+        return INITIALISERS[self.name](Architecture(self.width, self.hidden_layers, activation), rows, rng)
 
     def n_parameters(self, n_inputs: int) -> int:
         return (n_inputs + 2) * self.width + (self.hidden_layers - 1) * (self.width + 1) * self.width + 1
@@ -50,7 +50,7 @@ class Layered(Settings):
                 f"model={self.name}, use lm, bfgs or adam."
             )
         n_parameters = self.n_parameters(n_inputs)
-        needed, available = optimizer.memory(n_rows, n_parameters), psutil.virtual_memory().total
+        needed, available = optimizer.memory_needed(n_rows, n_parameters), psutil.virtual_memory().total
         if needed > available:
             raise InputError(
                 f"optimizer={optimizer.name} needs {needed / 1e9:,.0f} GB for {n_parameters:,} parameters "
@@ -58,7 +58,7 @@ class Layered(Settings):
                 "smaller model.width, fewer rows, or optimizer=adam."
             )
 
-    def train(self, assignment: Assignment, rng: np.random.Generator) -> Training["LayeredNetwork"]:
+    def train(self, assignment: Assignment, rng: np.random.Generator) -> TrainResult["LayeredNetwork"]:
         """Train from each random start, and keep the one that is best on the validation rows.
 
         A network with one small hidden layer has poor local minima, and is cheap to try several times.
@@ -96,8 +96,8 @@ class Layered(Settings):
         return best
 
     def retrain(
-        self, first: Training[Any], assignment: Assignment, rng: np.random.Generator
-    ) -> Training["LayeredNetwork"]:
+        self, first: TrainResult[Any], assignment: Assignment, rng: np.random.Generator
+    ) -> TrainResult["LayeredNetwork"]:
         """Go on from the first fit's weights, for few steps: early stopping is all that smooths them."""
         from nanova.mixed.loop import train
 
@@ -109,7 +109,7 @@ class Layered(Settings):
 
     def rehearse(
         self, first: Assignment, second: Assignment, rng: np.random.Generator
-    ) -> Training["LayeredNetwork"]:
+    ) -> TrainResult["LayeredNetwork"]:
         training = self.train(first, rng)
         return training if training.diverged else self.retrain(training, second, rng)
 
@@ -133,7 +133,7 @@ class Mixed(Layered):
         super().check(optimizer, n_rows, n_inputs)
 
     def _with_penalty(self, seen: SeenRows, rng: np.random.Generator) -> SeenRows:
-        return {**seen, "train": anchored(seen["train"], self.anchor, rng)}
+        return {**seen, "train": add_anchor_rows(seen["train"], self.anchor, rng)}
 
 
 class Mlp(Layered):

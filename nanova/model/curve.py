@@ -11,7 +11,7 @@ from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
 from nanova.anova import tables
-from nanova.anova.functional_indices import Along
+from nanova.anova.functional_indices import FunctionalIndices
 from nanova.anova.indices import Indices
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.base.diagnostics import Diagnostic
@@ -19,20 +19,20 @@ from nanova.base.protocols import Subset
 from nanova.data.column import Column
 from nanova.data.target_scale import TargetTransform
 from nanova.inference.conformal import Calibration
-from nanova.inference.posterior import Combined, Uncertainty
+from nanova.inference.posterior import SummedUncertainty, Uncertainty
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Outputs, Read, by_target
-from nanova.product.bases import Rule
-from nanova.product.input_mixture import Joint
+from nanova.product.bases import QuadratureRule
+from nanova.product.input_mixture import InputMixture
 from nanova.product.network import ProductNetwork
-from nanova.product.weighted_sum import summed, summed_joint
+from nanova.product.weighted_sum import sum_mixtures, sum_networks
 
 
 @dataclass(frozen=True, eq=False)
 class Component:
     network: ProductNetwork
-    uncertainty: Uncertainty[Any]
-    joint: Joint | None  # Those of all the components weigh their mixtures alike.
+    posterior: Uncertainty[Any]
+    input_mixture: InputMixture | None  # Those of all the components weigh their mixtures alike.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Curve(Outputs):
     # Its inputs, settings, errors and warnings are the curve's. Its network is the strongest component's.
     outline: FittedModel
     components: tuple[Component, ...]
-    rules: tuple[Rule, ...]  # Each input's, on the knots of all the components.
+    rules: tuple[QuadratureRule, ...]  # Each input's, on the knots of all the components.
     samples: tuple[Sample, ...]
 
     @property
@@ -86,21 +86,23 @@ class Curve(Outputs):
     @cached_property
     def loadings(self) -> Float[np.ndarray, "components samples"]:
         """In the samples' units."""
-        return np.transpose([sample.transform.change_in_units(sample.loadings) for sample in self.samples])
+        return np.transpose(
+            [sample.transform.difference_to_units(sample.loadings) for sample in self.samples]
+        )
 
     def with_rule(self, missing: str) -> Self:
         if (outline := self.outline.with_rule(missing)) is self.outline:
             return self
-        kept = (part if missing != "drop" else replace(part, joint=None) for part in self.components)
+        kept = (part if missing != "drop" else replace(part, input_mixture=None) for part in self.components)
         return replace(self, outline=outline, components=tuple(kept))
 
     def target(self, place: int) -> FittedModel:
         sample, parts, shares = self.samples[place], self.components, self.samples[place].loadings.tolist()
-        joints = [part.joint for part in parts if part.joint]
+        joints = [part.input_mixture for part in parts if part.input_mixture]
         return replace(
             self._bare(sample),
             network=self._summed(shares),
-            joint=summed_joint(joints, shares) if joints else None,
+            input_mixture=sum_mixtures(joints, shares) if joints else None,
         )
 
     def predict(self, read: Read, max_order: int | None = None) -> Float[np.ndarray, "rows samples"]:
@@ -111,13 +113,13 @@ class Curve(Outputs):
     def interval(self, read: Read, level: float) -> Float[np.ndarray, "3 rows samples"]:
         x, parts = read(self.outline), self.parts
         f, lost = np.transpose([part.scaled.moments(part.to_scaled(x)) for part in parts], (1, 2, 0))
-        variances = np.transpose([part.scaled.spread(part.to_scaled(x)) for part in parts]) ** 2
+        variances = np.transpose([part.scaled.predictive_std(part.to_scaled(x)) for part in parts]) ** 2
 
         def of_sample(sample: Sample, model: FittedModel) -> np.ndarray:
             spread = np.sqrt(sample.noise + variances @ sample.loadings**2)
             own = f @ sample.loadings
             return model.bounded(
-                x, own, lost @ sample.loadings**2, spread, level, sample.transform.in_units(own)
+                x, own, lost @ sample.loadings**2, spread, level, sample.transform.to_units(own)
             )
 
         return np.stack(list(map(of_sample, self.samples, self._bare_samples)), axis=-1)
@@ -157,10 +159,10 @@ class Curve(Outputs):
             return self._along.indices
 
     @cached_property
-    def _along(self) -> Along:
-        return Along(
+    def _along(self) -> FunctionalIndices:
+        return FunctionalIndices(
             [part.network for part in self.components],
-            [part.uncertainty for part in self.components],
+            [part.posterior for part in self.components],
             self.rules,
             self._summed([1.0] * len(self.components)),
             self.loadings,
@@ -182,10 +184,10 @@ class Curve(Outputs):
     def _bare(self, sample: Sample) -> FittedModel:
         """The sample's model, but for its network."""
         outline, evaluation = self.outline, self.outline.evaluation
-        doubts = tuple(part.uncertainty for part in self.components)
+        doubts = tuple(part.posterior for part in self.components)
         noise = sample.noise + np.dot(np.square(sample.loadings.tolist()), [doubt.noise for doubt in doubts])
-        is_constant = all(entry.law.is_fixed for entry in outline.inputs) or (
-            outline.removed and not outline.ranked
+        is_constant = all(entry.distribution.is_fixed for entry in outline.inputs) or (
+            outline.removed and not outline.has_indices
         )
         errors = pd.DataFrame(
             {"split": ["test"], "max_order": ["all"], "rmse": [sample.rmse / sample.transform.scale]}
@@ -195,16 +197,16 @@ class Curve(Outputs):
             inputs=tuple(
                 replace(entry, loss=loss) for entry, loss in zip(outline.inputs, sample.losses, strict=True)
             ),
-            uncertainty=Combined((), float(noise), (), doubts, sample.loadings),
+            posterior=SummedUncertainty((), float(noise), (), doubts, sample.loadings),
             target=sample.column,
             transform=sample.transform,
             calibration=sample.calibration,
             rmse=sample.rmse,
             r2=sample.r2,
             n_rows=sample.n_rows,
-            ranked=bool(sample.loadings.any()) and not is_constant,
-            baseline=outline.baseline
-            and outline.baseline.map(lambda known: known.without("errors", "level")),
+            has_indices=bool(sample.loadings.any()) and not is_constant,
+            drift_reference=outline.drift_reference
+            and outline.drift_reference.map(lambda known: known.without("errors", "level")),
             evaluation=evaluation
             and replace(
                 evaluation,
@@ -213,10 +215,10 @@ class Curve(Outputs):
                 by_group=None,
                 over_time=None,
                 scatter=sample.scatter,
-                explains=evaluation.explains and sample.r2 > 0,
+                beats_constant=evaluation.beats_constant and sample.r2 > 0,
             ),
         )
 
     def _summed(self, shares: Sequence[float]) -> ProductNetwork:
         networks = [part.network for part in self.components]
-        return summed(networks, shares, [rule.nodes[::2] for rule in self.rules], self.rules)
+        return sum_networks(networks, shares, [rule.nodes[::2] for rule in self.rules], self.rules)

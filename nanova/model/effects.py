@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from nanova.anova.decomposition import grid_points
-from nanova.anova.naming import quoted, term_name
+from nanova.anova.naming import quote_name, term_name
 from nanova.base.protocols import Subset
 from nanova.data.dataset import BLANK_LEVEL
 from nanova.model.fitted import FittedModel
@@ -37,7 +37,7 @@ def effect(model: FittedModel, places: Sequence[int]) -> pd.DataFrame:
     """One term, with a column for each of its one or two inputs and then effect, low, high and rows."""
     subset = tuple(sorted(places))
     found = _effect(model, subset, with_bounds=True)
-    names = {k: quoted(model.names[k]) if model.names[k] in _COLUMNS else model.names[k] for k in places}
+    names = {k: quote_name(model.names[k]) if model.names[k] in _COLUMNS else model.names[k] for k in places}
     inputs = {
         names[k]: levels
         if model.columns[k].levels
@@ -69,7 +69,7 @@ def strongest_pairs(model: FittedModel) -> dict[Subset, float]:
     """The pairs that are worth a map, with their shares. An additive model has none."""
     indices = model.indices
     shares = dict(zip(indices.subsets, indices.shares, strict=True))
-    pairs = indices.strongest(2)[:_MAX_PAIRS]
+    pairs = indices.strongest_terms(2)[:_MAX_PAIRS]
     return {pair: shares[pair] for pair in pairs if pair == pairs[0] or shares[pair] >= _NEGLIGIBLE}
 
 
@@ -94,14 +94,14 @@ def _pair_map(model: FittedModel, pair: Subset, share: float) -> pd.DataFrame:
 
 
 def _effect(model: FittedModel, subset: Subset, *, with_bounds: bool) -> _Effect:
-    spreads = [model.inputs[k].shown for k in subset]
+    spreads = [model.inputs[k].effect_grid for k in subset]
     grids: list[Grid] = [spread.coarse for spread in spreads] if subset[1:] else [spreads[0].fine]
-    axes, in_units = [grid.scaled for grid in grids], model.transform.change_in_units
+    axes, in_units = [grid.scaled for grid in grids], model.transform.difference_to_units
     term, low, high = in_units(model.decomposition.term_on_grid(subset, axes)), np.nan, np.nan
-    if with_bounds and model.uncertainty:
+    if with_bounds and model.posterior:
         x = grid_points(len(model.inputs), subset, axes)
-        draws = model.uncertainty.of_draws(lambda networks: networks.term(x, subset))
-        low, high = model.uncertainty.bounds(term, in_units(draws))
+        draws = model.posterior.evaluate_draws(lambda networks: networks.term(x, subset))
+        low, high = model.posterior.credible_interval(term, in_units(draws))
     values = [axis.ravel() for axis in np.meshgrid(*(grid.values for grid in grids), indexing="ij")]
     levels = [_levels(model.inputs[k], axis) for k, axis in zip(subset, values, strict=True)]
     return _Effect(values, levels, term, low, high, _rows(model, subset))
@@ -118,7 +118,7 @@ def _levels(entry: Input, values: Flat) -> list[str | None] | None:
 
 
 def _rows(model: FittedModel, subset: Subset) -> np.ndarray | float:
-    first, *others = (model.inputs[k].shown for k in subset)
+    first, *others = (model.inputs[k].effect_grid for k in subset)
     if not others:
         return np.nan if first.rows is None else first.rows
     nearby = model.rows_near(subset, first.coarse.values, others[0].coarse.values)

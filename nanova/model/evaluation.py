@@ -8,14 +8,14 @@ import pandas as pd
 
 from nanova.base.deferred import Deferred
 from nanova.base.protocols import Subset
-from nanova.data.column import Family
-from nanova.io.csv_layout import Layout
+from nanova.data.column import ScipyFamily
+from nanova.io.csv_layout import CsvLayout
 
-GOOD, FAIR = 0.95, 0.6  # The least R² of each grade.
+GOOD_R2, FAIR_R2 = 0.95, 0.6  # The least R² of each grade.
 
 
 @dataclass(frozen=True)
-class Request:
+class ReportOptions:
     """What the fit was asked to report."""
 
     source: str | None = None  # The table's name, or the dataset's.
@@ -25,8 +25,8 @@ class Request:
     decompose: bool = True  # If not, only errors are reported.
     weighted_by: str | None = None  # The name of the rows' weights.
     classes: Sequence[Any] = ()  # A classifier's two labels, as it was given them.
-    layout: Layout | None = None  # Of the table's file.
-    families: Mapping[str, Family] = field(default_factory=dict)  # Of declared distributions, by input.
+    layout: CsvLayout | None = None  # Of the table's file.
+    families: Mapping[str, ScipyFamily] = field(default_factory=dict)  # Of declared distributions, by input.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +36,17 @@ class Evaluation:
     n_rows: Mapping[str, int]  # By split, in the first fold.
     refit: bool  # Whether a second fit was made.
     fell_back: bool  # Whether that came out worse, so that the first fit is delivered.
-    novelty: str  # What made a row new: a `novelty.Kind`.
+    split_kind: str  # What made a row new: a `novelty.Kind`.
     split_by: str | None  # The column or table that said so.
     n_all: int  # The rows, without those of a test table.
     n_folds: int
-    n_judged: int  # Rows,
+    n_held_out: int  # Rows,
     n_independent: int  # and as how many independent ones they count.
     linear_r2: float | None  # Of a linear model, in the same folds.
     # Under a link: explained, and for classes log_loss, constant_log_loss and auc. If an input is monotone:
     # unconstrained_rmse, and for classes unconstrained_log_loss.
     scores: Mapping[str, float]
-    explains: bool  # Whether the fit clearly beats a constant.
+    beats_constant: bool  # Whether the fit clearly beats a constant.
     interval_coverage: float | None  # Of the 90% prediction intervals, on the test rows.
     interval_width: float | None
     errors: pd.DataFrame  # split, max_order, rmse
@@ -56,14 +56,14 @@ class Evaluation:
     scatter: (
         pd.DataFrame
     )  # The judged rows, counted on a grid or for classes in bins: observed, predicted, rows
-    curve: pd.DataFrame  # step, train_rmse, validation_rmse, and perhaps test_rmse
+    history: pd.DataFrame  # step, train_rmse, validation_rmse, and perhaps test_rmse
     best_step: int
 
 
 @dataclass(frozen=True)
-class Cloning:
+class SurrogateInfo:
     """What it took to imitate somebody else's model."""
 
     n_evaluations: int
     n_failed: int
-    n_fresh: int  # The points that measured the clone, held-out rows of X among them.
+    n_test_points: int  # The points that measured the clone, held-out rows of X among them.

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from nanova.base.protocols import PerRow, Points
-from nanova.data.column import Column, Distribution
+from nanova.data.column import Column, UnivariateDistribution
 from nanova.data.dataset import Blank
-from nanova.data.marginals import Quantiles, Range, declared
-from nanova.model.input_distribution import Law
-from nanova.model.marginal_grid import Grid, Side, Spread
+from nanova.data.marginals import Quantiles, Range, declared_marginal
+from nanova.model.input_distribution import InputDistribution
+from nanova.model.marginal_grid import Grid, MapAxis, MarginalGrid
 
 _FURTHEST = 1e6  # In ranges.
 _ROUNDING = 0.01  # Of the gap between two steps.
@@ -22,7 +22,7 @@ _WIDEST_GAP = 1 / 3  # Of the range. Fewer steps than this leaves hide no more.
 
 
 class _Clipped(NamedTuple):
-    scale: Distribution
+    scale: UnivariateDistribution
     low: float
     high: float
 
@@ -41,36 +41,38 @@ class Input:
     high: float
     mean: float  # Of the scaled training values. A baseline gets it in place of a missing input.
     loss: float  # The RMS change of a scaled prediction when this input is missing.
-    spread: Spread
+    marginal: MarginalGrid
     steps: Float[np.ndarray, " steps"]  # The training values of a number that has only a few.
     blank: Blank | None  # If an empty cell means something.
-    law: Law  # What terms and indices refer to.
+    distribution: InputDistribution  # What terms and indices refer to.
     condition: str | None = None  # The law in words, if it is not the one that `spread` shows.
 
     @cached_property
-    def shown(self) -> Spread:
+    def effect_grid(self) -> MarginalGrid:
         """The points at which effects are shown, and the rows near them."""
         if not self.condition:
-            return self.spread
+            return self.marginal
         if self.column.levels:
-            places = self.law.choices.astype(int)
-            grid, rows = Grid(self.law.choices, self.law.choices), self.spread.rows
-            return Spread(grid, grid, None if rows is None else rows[places])
-        return self.spread.seen_at(declared(self.law.distribution, self.clipped_scale), self.scale)
+            places = self.distribution.choices.astype(int)
+            grid, rows = Grid(self.distribution.choices, self.distribution.choices), self.marginal.rows
+            return MarginalGrid(grid, grid, None if rows is None else rows[places])
+        return self.marginal.seen_at(
+            declared_marginal(self.distribution.table, self.clipped_scale), self.scale
+        )
 
     @property
-    def clipped_scale(self) -> Distribution:
+    def clipped_scale(self) -> UnivariateDistribution:
         """The scale of real values, which holds them within `limits`."""
         return _Clipped(self.scale, *self.limits)
 
     @property
-    def side(self) -> Side:
-        return Side(self.spread.coarse, ordered=not self.column.levels)
+    def map_axis(self) -> MapAxis:
+        return MapAxis(self.marginal.coarse, ordered=not self.column.levels)
 
     @property
     def blank_value(self) -> float | None:
         """The value beyond a number's range that stands for its blank, if there is one."""
-        return self.blank.value if self.blank and self.blank.telling and not self.column.levels else None
+        return self.blank.value if self.blank and self.blank.informative and not self.column.levels else None
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -86,11 +88,11 @@ class Input:
 
     def among_coarse(self, values: PerRow) -> tuple[Int[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
         """The nearest of the coarse points to each value, and whether it is within their reach."""
-        grid, slack = self.spread.coarse, _NEAR * (self.high - self.low)
+        grid, slack = self.marginal.coarse, _NEAR * (self.high - self.low)
         ends = min(self.low - slack, grid.values[0]), max(self.high + slack, grid.values[-1])
         return grid.nearest(self.scaled(values)), values == values.clip(*ends)
 
-    def written(self, x: Points, k: int) -> np.ndarray:
+    def to_cells(self, x: Points, k: int) -> np.ndarray:
         """This input, the k-th, as cells of a table: categories by name, counts whole, and blanks empty."""
         values, levels = x[:, k], self.column.levels
         if levels:
@@ -98,12 +100,14 @@ class Input:
                 values.astype(int)
             ]
         else:
-            cells = values.astype(int) if self.law.choices.size and not (values % 1).any() else values
-        if self.blank and (empty := self.blank.where.holds(x) & (values == self.blank.value)).any():
+            cells = (
+                values.astype(int) if self.distribution.choices.size and not (values % 1).any() else values
+            )
+        if self.blank and (empty := self.blank.region.contains(x) & (values == self.blank.value)).any():
             return np.where(empty, np.nan, cells)
         return cells
 
-    def snapped(self) -> Self:
+    def with_grid_snapped_to_blank(self) -> Self:
         """A quantile may fall between a number's values and its blank. It is moved to the blank."""
 
         if (blank := self.blank_value) is None:
@@ -114,17 +118,20 @@ class Input:
             return Grid(self.scale.cdf(values), values)
 
         return replace(
-            self, spread=replace(self.spread, fine=moved(self.spread.fine), coarse=moved(self.spread.coarse))
+            self,
+            marginal=replace(
+                self.marginal, fine=moved(self.marginal.fine), coarse=moved(self.marginal.coarse)
+            ),
         )
 
     def is_blank(self, values: PerRow) -> Bool[np.ndarray, " rows"]:
         """Which of these points of a grid stand for the blank, as far as rounding lets one tell."""
         return np.abs(values - values.clip(*self.limits)) > 1e-9 * (self.high - self.low)
 
-    def is_between(self, values: PerRow) -> Bool[np.ndarray, " rows"]:
+    def is_between_steps(self, values: PerRow) -> Bool[np.ndarray, " rows"]:
         return self._bridge(values) > 0 if self.steps.size else np.zeros(len(values), bool)
 
-    def guesswork(self, values: PerRow, error: float) -> PerRow:
+    def extrapolation_variance(self, values: PerRow, error: float) -> PerRow:
         """The variance that a value adds by lying beyond the training values, or between their few steps.
 
         Beyond them, the effect may go on as steeply as it has on average, or bend. Even an input that has
@@ -140,7 +147,7 @@ class Input:
 
     @cached_property
     def _deviation(self) -> float:
-        return max(float(self.spread.fine.values.std()), (self.high - self.low) / 20)
+        return max(float(self.marginal.fine.values.std()), (self.high - self.low) / 20)
 
     def _bridge(self, values: PerRow) -> PerRow:
         """A Brownian bridge's variance between the steps. Like any interpolation's error, its size goes with

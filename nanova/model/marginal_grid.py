@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nanova.base.protocols import Subset
-from nanova.data.column import Column, Distribution
-from nanova.data.marginals import Marginal, middles
+from nanova.data.column import Column, UnivariateDistribution
+from nanova.data.marginals import Marginal, midpoint_probabilities
 from nanova.data.rows import Rows
 
 CURVE_POINTS, MAP_POINTS = 200, 48
@@ -25,10 +25,14 @@ class Grid(NamedTuple):
     values: Float[np.ndarray, " points"]  # In the input's units.
 
     @classmethod
-    def of(cls, column: Column, scale: Distribution, marginal: Marginal, n_points: int) -> Self:
+    def from_marginal(
+        cls, column: Column, scale: UnivariateDistribution, marginal: Marginal, n_points: int
+    ) -> Self:
         """The middles, in probability, of equally likely cells. They are finite for any distribution."""
         scaled = (
-            np.arange(float(len(column.levels))) if column.levels else marginal.quantiles(middles(n_points))
+            np.arange(float(len(column.levels)))
+            if column.levels
+            else marginal.quantiles(midpoint_probabilities(n_points))
         )
         return cls(scaled, scale.icdf(scaled))
 
@@ -44,7 +48,7 @@ class Grid(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class MarginalGrid:
     """An input's marginal distribution, as the quantiles at which its effects are shown."""
 
     fine: Grid  # For its main effect.
@@ -52,23 +56,28 @@ class Spread:
     rows: Int[np.ndarray, " points"] | None  # How many rows are nearest to each point of `fine`, if known.
 
     @classmethod
-    def of(cls, column: Column, scale: Distribution, marginal: Marginal, values: np.ndarray) -> Self:
-        fine, coarse = (Grid.of(column, scale, marginal, n_points) for n_points in (CURVE_POINTS, MAP_POINTS))
+    def from_marginal(
+        cls, column: Column, scale: UnivariateDistribution, marginal: Marginal, values: np.ndarray
+    ) -> Self:
+        fine, coarse = (
+            Grid.from_marginal(column, scale, marginal, n_points) for n_points in (CURVE_POINTS, MAP_POINTS)
+        )
         return cls(fine, coarse, np.bincount(fine.nearest(values), minlength=len(fine.scaled)))
 
-    def seen_at(self, marginal: Marginal, scale: Distribution) -> "Spread":
+    def seen_at(self, marginal: Marginal, scale: UnivariateDistribution) -> "MarginalGrid":
         """A number's rows, at the quantiles of another marginal. Those beyond them are left out."""
         fine, coarse = (
-            Grid.of(Column(""), scale, marginal, n_points) for n_points in (CURVE_POINTS, MAP_POINTS)
+            Grid.from_marginal(Column(""), scale, marginal, n_points)
+            for n_points in (CURVE_POINTS, MAP_POINTS)
         )
         if self.rows is None:
-            return Spread(fine, coarse, None)
+            return MarginalGrid(fine, coarse, None)
         inside = (fine.scaled[0] <= self.fine.scaled) & (self.fine.scaled <= fine.scaled[-1])
         rows = np.bincount(fine.nearest(self.fine.scaled), self.rows * inside, CURVE_POINTS)
-        return Spread(fine, coarse, rows.astype(int))
+        return MarginalGrid(fine, coarse, rows.astype(int))
 
 
-class Side(NamedTuple):
+class MapAxis(NamedTuple):
     """One of the two inputs of a map."""
 
     grid: Grid
@@ -96,9 +105,9 @@ class PairCounts:
     counts: Int[np.ndarray, "blocks blocks"]
 
     @classmethod
-    def of(cls, rows: Rows, pair: Subset, sides: tuple[Side, Side]) -> Self:
+    def from_rows(cls, rows: Rows, pair: Subset, sides: tuple[MapAxis, MapAxis]) -> Self:
         """Count in blocks so wide that they blur the rows' values."""
-        x = replace(rows, x=rows.x[:, pair]).complete().sample(_COUNTED_ROWS).x
+        x = replace(rows, x=rows.x[:, pair]).complete_cases().sample(_COUNTED_ROWS).x
         width = max(1.0, _span(len(x), _ROWS_IN_A_BLOCK))
         blocks = [side.blocks(width) for side in sides]
         cells = [
@@ -109,14 +118,16 @@ class PairCounts:
         counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape)).reshape(shape)
         return cls(pair, width, counts.astype(np.uint16))
 
-    def nearby(self, sides: tuple[Side, Side], *, whole: bool = False) -> Int[np.ndarray, "points points"]:
+    def nearby(
+        self, sides: tuple[MapAxis, MapAxis], *, whole: bool = False
+    ) -> Int[np.ndarray, "points points"]:
         """The rows in a window about each point of the map, taking them as even within each block."""
         reach = max(1, _span(int(self.counts.sum()), _ROWS_IN_A_WINDOW) / 2)
         first, second = (side.window(self.width, reach, whole=whole) for side in sides)
         return np.ceil(first.T @ self.counts @ second).astype(int)
 
 
-def steps_of(values: np.ndarray) -> Float[np.ndarray, " steps"]:
+def few_distinct_values(values: np.ndarray) -> Float[np.ndarray, " steps"]:
     """The values that a number takes, if they are so few that much can happen between them. Else none."""
     distinct = np.unique(values)
     return distinct if 2 <= len(distinct) <= min(_FEW_STEPS, len(values) / 2) else distinct[:0]

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Points, Subset
 from nanova.data.column import Column
-from nanova.io.names import resolve
+from nanova.io.names import resolve_name
 from nanova.model.fitted import FittedModel
 
 Read = Callable[[FittedModel], Points]  # New rows, as a model takes them. What a blank means is its own.
@@ -123,7 +123,7 @@ def targets_of(model: Model) -> Sequence[Column]:
 def chosen(model: Model, name: str) -> FittedModel:
     """The model of the target with this name."""
     names = [column.name for column in targets_of(model)]
-    place = names.index(resolve(name, names, "target"))
+    place = names.index(resolve_name(name, names, "target"))
     return model.target(place) if isinstance(model, Outputs) else model
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from numpy.polynomial import legendre
 
 
-class Rule(NamedTuple):
+class QuadratureRule(NamedTuple):
     """A quadrature rule: E[h] = Σ masses · h(nodes)."""
 
     nodes: Float[np.ndarray, " nodes"]
@@ -30,7 +30,7 @@ class Polyline:
     def breaks(self) -> np.ndarray:
         return self.knots
 
-    def curves(self, x: np.ndarray, values: Float[np.ndarray, "size curves"]) -> np.ndarray:
+    def evaluate(self, x: np.ndarray, values: Float[np.ndarray, "size curves"]) -> np.ndarray:
         left, t = self._locate(x)
         return (start := values[left]) + t[:, None] * (values[left + 1] - start)
 
@@ -38,14 +38,16 @@ class Polyline:
         left, t = self._locate(x)
         return left + (t > 0.5)
 
-    def compress(self, rule: Rule) -> Rule:
+    def compress(self, rule: QuadratureRule) -> QuadratureRule:
         """A product of two curves is a parabola between knots, so the knots and their midpoints fix it."""
         left, t = self._locate(rule.nodes)
         # Each node's mass goes to its three neighbours, by Lagrange's parabolas through t = 0, ½ and 1.
         lagrange = [(1 - t) * (1 - 2 * t), 4 * t * (1 - t), t * (2 * t - 1)]
         size = 2 * self.size - 1
         masses = [np.bincount(2 * left + n, rule.masses * part, size) for n, part in enumerate(lagrange)]
-        return Rule(np.interp(np.arange(size) / 2, range(self.size), self.knots), np.sum(masses, axis=0))
+        return QuadratureRule(
+            np.interp(np.arange(size) / 2, range(self.size), self.knots), np.sum(masses, axis=0)
+        )
 
     def _locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         start = self.knots[left := self.knots[1:-1].searchsorted(x, side="right")]
@@ -69,17 +71,17 @@ class Legendre:
     def breaks(self) -> np.ndarray:
         return np.array([self.low, self.high])
 
-    def curves(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
+    def evaluate(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
         return _orthonormal(self._argument(x), self.size) @ coefficients
 
-    def compress(self, rule: Rule) -> Rule:
+    def compress(self, rule: QuadratureRule) -> QuadratureRule:
         """A product of two curves is a polynomial, so its values at Gauss's nodes fix it."""
         u, weights = legendre.leggauss(2 * self.size)
         # The new masses have the same moments: mass_i = w_i / 2 · Σ_n P_n(u_i) · E[P_n], for orthonormal P_n.
         moments = rule.masses @ _orthonormal(self._argument(rule.nodes), len(u))
-        return Rule(self._value(u), weights / 2 * (_orthonormal(u, len(u)) @ moments))
+        return QuadratureRule(self._value(u), weights / 2 * (_orthonormal(u, len(u)) @ moments))
 
-    def spaced(self, count: int) -> Float[np.ndarray, " count"]:
+    def chebyshev_knots(self, count: int) -> Float[np.ndarray, " count"]:
         """Knots for a polyline that follows the curves. They crowd at the ends, where those bend most."""
         return self._value(-np.cos(np.linspace(0, np.pi, count)))
 
@@ -104,39 +106,43 @@ class Axis:
     """One input: its basis, its distribution, and the features φ_b that enter products."""
 
     basis: Basis
-    rule: Rule  # Exact for the product of any two curves of the basis.
-    shapes: Float[np.ndarray, "size features"]  # The features, in the basis. Each has mean zero.
+    rule: QuadratureRule  # Exact for the product of any two curves of the basis.
+    feature_coefficients: Float[
+        np.ndarray, "size features"
+    ]  # The features, in the basis. Each has mean zero.
 
     @classmethod
-    def under(cls, distribution: Rule, basis: Basis, shapes: Float[np.ndarray, "size features"]) -> Self:
+    def from_distribution(
+        cls, distribution: QuadratureRule, basis: Basis, shapes: Float[np.ndarray, "size features"]
+    ) -> Self:
         axis = cls(basis, basis.compress(distribution), shapes)
         return cls(basis, axis.rule, axis.centred(shapes))
 
-    def curves(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
+    def evaluate(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
         """The values of curves whose mean is zero. A missing x, NaN, is integrated out."""
-        values = self.basis.curves(x, coefficients)
+        values = self.basis.evaluate(x, coefficients)
         values[np.isnan(x)] = 0
         return values
 
     def features(self, x: np.ndarray) -> Float[np.ndarray, "rows features"]:
-        return self.curves(x, self.shapes)
+        return self.evaluate(x, self.feature_coefficients)
 
     def mean(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, " curves"]:
-        return self.rule.masses @ self.basis.curves(self.rule.nodes, coefficients)
+        return self.rule.masses @ self.basis.evaluate(self.rule.nodes, coefficients)
 
     def variance(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, " curves"]:
         """The variances of curves whose mean is zero."""
-        return self._varying @ self.basis.curves(self.rule.nodes, coefficients) ** 2
+        return self._varying @ self.basis.evaluate(self.rule.nodes, coefficients) ** 2
 
     def centred(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, "size curves"]:
         one = np.ones(self.basis.size) if isinstance(self.basis, Polyline) else np.eye(self.basis.size)[0]
         return coefficients - np.outer(one, self.mean(coefficients))
 
     @cached_property
-    def distribution(self) -> Rule:
+    def positive_rule(self) -> QuadratureRule:
         """The rule without its negative masses, for functions that it is not exact for."""
         masses = np.diff(np.maximum.accumulate(self.rule.masses.cumsum()).clip(0, 1), prepend=0)
-        return Rule(self.rule.nodes[kept := masses > 1e-9], masses[kept] / masses[kept].sum())
+        return QuadratureRule(self.rule.nodes[kept := masses > 1e-9], masses[kept] / masses[kept].sum())
 
     @cached_property
     def covariance(self) -> Float[np.ndarray, "features features"]:

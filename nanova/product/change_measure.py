@@ -12,46 +12,54 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.data.marginals import Marginal
-from nanova.product.bases import Axis, Rule
+from nanova.product.bases import Axis, QuadratureRule
 from nanova.product.expansion import Expansion
-from nanova.product.gp_draws import SharedUnits
-from nanova.product.input_mixture import Coordinate, Joint
+from nanova.product.gp_draws import GPDraws
+from nanova.product.input_mixture import Coordinate, InputMixture
 from nanova.product.network import ProductNetwork, Weights
 
-Networks = TypeVar("Networks", ProductNetwork, SharedUnits)
+Networks = TypeVar("Networks", ProductNetwork, GPDraws)
 PerUnit = Float[np.ndarray, "interacting members rank"]
 
 
 @dataclass(frozen=True)
-class Recentring:
+class MeasureChange:
     marginals: Mapping[int, Marginal]  # By input.
-    _rules: dict[tuple[int, bytes], Rule] = field(default_factory=dict, init=False)
+    _rules: dict[tuple[int, bytes], QuadratureRule] = field(default_factory=dict, init=False)
 
     def __call__(self, networks: Networks) -> Networks:
         if not self.marginals:
             return networks
-        return self._shared(networks) if isinstance(networks, SharedUnits) else self._network(networks)
+        return self._shared(networks) if isinstance(networks, GPDraws) else self._network(networks)
 
-    def rule(self, k: int, breaks: np.ndarray) -> Rule:
+    def rule(self, k: int, breaks: np.ndarray) -> QuadratureRule:
         """The draws mostly have the same bases, and a distribution's quantiles take a while."""
         if (key := (k, breaks.tobytes())) not in self._rules:
-            self._rules[key] = Rule(*self.marginals[k].points(breaks))
+            self._rules[key] = QuadratureRule(*self.marginals[k].quadrature(breaks))
         return self._rules[key]
 
-    def joint(self, joint: Joint, old: ProductNetwork, new: ProductNetwork) -> Joint:
+    def apply_to_mixture(self, joint: InputMixture, old: ProductNetwork, new: ProductNetwork) -> InputMixture:
         """An input with a new distribution still tells of the others, but they no longer tell of it."""
 
         def coordinate(one: Coordinate) -> Coordinate:
-            axis, (before, after) = new.axes[k := one.place], (n.tables[k][:, 0] for n in (old, new))
+            axis, (before, after) = (
+                new.axes[k := one.index],
+                (n.basis_coefficients[k][:, 0] for n in (old, new)),
+            )
             if k in self.marginals:
                 spread = np.full_like(one.variance, new.main_variances[k])
-                return replace(one, features=0 * one.features, curve=0 * one.curve, variance=spread)
-            if not one.features.size:
+                return replace(
+                    one,
+                    feature_means=0 * one.feature_means,
+                    additive_mean=0 * one.additive_mean,
+                    variance=spread,
+                )
+            if not one.feature_means.size:
                 return one
-            gained = np.linalg.lstsq(axis.shapes, after - before)[0]
-            return replace(one, curve=one.curve + one.features @ gained)
+            gained = np.linalg.lstsq(axis.feature_coefficients, after - before)[0]
+            return replace(one, additive_mean=one.additive_mean + one.feature_means @ gained)
 
-        return joint.changed(coordinate)
+        return joint.map_coordinates(coordinate)
 
     def _network(self, old: ProductNetwork) -> ProductNetwork:
         offset, curves, constant, varying = old.weights
@@ -61,7 +69,7 @@ class Recentring:
             offset, additive[k] = offset + axis.mean(curves[k]), axis.centred(curves[k])
             if k in old.interacting:
                 n = old.interacting.index(k)
-                shifts[n] = np.tensordot(axis.mean(old.axes[k].shapes), varying[n], 1)
+                shifts[n] = np.tensordot(axis.mean(old.axes[k].feature_coefficients), varying[n], 1)
         moved = replace(old, axes=tuple(axes), weights=Weights(offset, tuple(additive), constant, varying))
         if old.fit_order < len(constant) and shifts.any():
             return _capped(moved, shifts)
@@ -71,9 +79,9 @@ class Recentring:
         """A distribution with few values is its own rule, which has no negative masses."""
         rule = self.rule(k, old.basis.breaks)
         rule = min(rule, old.basis.compress(rule), key=lambda one: len(one.nodes))
-        return Axis(old.basis, rule, replace(old, rule=rule).centred(old.shapes))
+        return Axis(old.basis, rule, replace(old, rule=rule).centred(old.feature_coefficients))
 
-    def _shared(self, old: SharedUnits) -> SharedUnits:
+    def _shared(self, old: GPDraws) -> GPDraws:
         """What the units gain besides their products goes to the additive part."""
         own, units = self._network(old.additive), self._network(old.units)
         (offset, curves, constant, varying), amplitudes = units.weights, old.amplitudes
@@ -81,14 +89,14 @@ class Recentring:
             offset=own.weights.offset + offset @ amplitudes,
             additive=tuple(map(old.combined, own.weights.additive, curves)),
         )
-        n_units = units.n_members * units.rank
+        n_units = units.n_draws * units.rank
         singly = Weights(
             np.zeros(n_units),
             old.units.weights.additive,
             constant.reshape(len(constant), n_units, 1),
             tuple(block.reshape(len(block), n_units, 1) for block in varying),
         )
-        return SharedUnits(
+        return GPDraws(
             replace(own, weights=additive),
             replace(units, weights=singly),
             amplitudes.repeat(units.rank, axis=0),
@@ -106,7 +114,9 @@ def _capped(network: ProductNetwork, shifts: PerUnit) -> ProductNetwork:
     (offset, additive, constant, varying), order = network.weights, network.fit_order
     products, effects = Expansion(constant, shifts, order), list(additive)
     for n, k in enumerate(network.interacting):
-        effects[k] = effects[k] + network.axes[k].shapes @ (varying[n] * products.cofactor(n)).sum(axis=-1)
+        effects[k] = effects[k] + network.axes[k].feature_coefficients @ (
+            varying[n] * products.cofactor(n)
+        ).sum(axis=-1)
     if order > 2:
         powers = np.arange(2, 1 + min(len(constant), order + shifts.any(axis=(1, 2)).sum()))
         s = np.cos(np.pi * (np.arange(len(powers)) + 1 / 4) / len(powers))

@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from nanova.product import truncated_polynomial
-from nanova.product.truncated_polynomial import Graded
+from nanova.product.truncated_polynomial import Polynomial
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Expansion:
         not tell orders apart."""
         n_orders = truncated_polynomial.n_coefficients(self.max_order, n_inputs := len(self.varying))
         one, sums = (
-            truncated_polynomial.one(n_orders, self.varying.shape[1:]),
+            truncated_polynomial.constant_one(n_orders, self.varying.shape[1:]),
             np.zeros(self.varying.shape[:-1]),
         )
         before, afters = one, list(accumulate(range(n_inputs - 1, 0, -1), self._times, initial=one))
@@ -79,7 +79,7 @@ class Expansion:
 
     def cofactor(self, k: int) -> Float[np.ndarray, "*batch units"]:
         """What multiplies the varying part of input k."""
-        one = truncated_polynomial.one(
+        one = truncated_polynomial.constant_one(
             truncated_polynomial.n_coefficients(self.max_order, len(self.varying)), self.varying.shape[1:]
         )
         return truncated_polynomial.cofactors(
@@ -104,10 +104,10 @@ class Expansion:
             subsets, products = subsets[kept], products[kept]
         return subsets
 
-    def _one(self) -> Graded:
-        return truncated_polynomial.one(self.max_order + 1, self.varying.shape[1:])
+    def _one(self) -> Polynomial:
+        return truncated_polynomial.constant_one(self.max_order + 1, self.varying.shape[1:])
 
-    def _times(self, polynomial: Graded, k: int) -> Graded:
-        return truncated_polynomial.times(
-            polynomial, truncated_polynomial.factor(self.constant[k], self.varying[k], len(polynomial))
+    def _times(self, polynomial: Polynomial, k: int) -> Polynomial:
+        return truncated_polynomial.multiply(
+            polynomial, truncated_polynomial.linear_factor(self.constant[k], self.varying[k], len(polynomial))
         )

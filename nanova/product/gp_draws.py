@@ -17,7 +17,7 @@ from nanova.product.network import ProductNetwork, Weights
 
 
 @dataclass(frozen=True)
-class SharedUnits:
+class GPDraws:
     """Member m is additive_m + Σ_r amplitudes[r, m] · unit_r."""
 
     additive: ProductNetwork  # It has every member, and rank 0.
@@ -25,25 +25,25 @@ class SharedUnits:
     amplitudes: Float[np.ndarray, "units members"]
 
     @property
-    def n_members(self) -> int:
-        return self.additive.n_members
+    def n_draws(self) -> int:
+        return self.additive.n_draws
 
     @cached_property
     def main_effects(self) -> list[Float[np.ndarray, "size members"]]:
         return list(map(self.combined, self.additive.main_effects, self.units.main_effects))
 
-    def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]:
+    def predict_draws(self, x: Points) -> Float[np.ndarray, "rows members"]:
         def of_chunk(rows: Points) -> np.ndarray:
-            return self.combined(self.additive.predict_members(rows), self.units.predict_members(rows))
+            return self.combined(self.additive.predict_draws(rows), self.units.predict_draws(rows))
 
         return self.units.in_chunks(of_chunk, x)
 
     def term(self, x: Points, subset: Subset) -> Float[np.ndarray, "rows members"]:
         return self.combined(self.additive.term(x, subset), self.units.term(x, subset))
 
-    def member(self, number: int) -> ProductNetwork:
+    def draw(self, number: int) -> ProductNetwork:
         (offset, additive, _, _), amplitudes = (
-            self.additive.member(number).weights,
+            self.additive.draw(number).weights,
             self.amplitudes[:, number],
         )
         _, _, constant, varying = self.units.weights
@@ -60,13 +60,15 @@ class SharedUnits:
         amplitudes = np.multiply(transform.scale, self.amplitudes, order="C")
         return replace(self, additive=self.additive.in_units(transform), amplitudes=amplitudes)
 
-    def among(self, used: Subset, n_inputs: int) -> Self:
+    def embed(self, used: Subset, n_inputs: int) -> Self:
         return replace(
-            self, additive=self.additive.among(used, n_inputs), units=self.units.among(used, n_inputs)
+            self, additive=self.additive.embed(used, n_inputs), units=self.units.embed(used, n_inputs)
         )
 
-    def tied(self, group: Subset, x: Points) -> Self:
-        return replace(self, additive=self.additive.tied(group, x), units=self.units.tied(group, x))
+    def tie_inputs(self, group: Subset, x: Points) -> Self:
+        return replace(
+            self, additive=self.additive.tie_inputs(group, x), units=self.units.tie_inputs(group, x)
+        )
 
     def combined(
         self, own: Float[np.ndarray, "n members"], of_units: Float[np.ndarray, "n #units"]
@@ -74,4 +76,4 @@ class SharedUnits:
         return own + np.broadcast_to(of_units, (len(own), len(self.amplitudes))) @ self.amplitudes
 
 
-Ensemble = ProductNetwork | SharedUnits
+NetworkDraws = ProductNetwork | GPDraws

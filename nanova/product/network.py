@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float
 from nanova.base.protocols import Points, Subset
 from nanova.data.target_scale import TargetTransform
 from nanova.product import truncated_polynomial
-from nanova.product.bases import Axis, Polyline, Rule
+from nanova.product.bases import Axis, Polyline, QuadratureRule
 from nanova.product.expansion import Expansion
 
 CHUNK_NUMBERS = 2**21
@@ -30,7 +30,7 @@ class Weights(NamedTuple):
     constant: Float[np.ndarray, "interacting members rank"]
     varying: tuple[Float[np.ndarray, "features members rank"], ...]
 
-    def others(self, places: int | Subset) -> Float[np.ndarray, "members rank"]:
+    def other_constants(self, places: int | Subset) -> Float[np.ndarray, "members rank"]:
         """The product of the constants, but for those at these places among the interacting inputs."""
         return np.delete(self.constant, places, axis=0).prod(axis=0)
 
@@ -51,7 +51,7 @@ class ProductNetwork:
         return len(self.axes)
 
     @property
-    def n_members(self) -> int:
+    def n_draws(self) -> int:
         return len(self.weights.offset)
 
     @property
@@ -64,7 +64,7 @@ class ProductNetwork:
         offset, additive, constant, varying = self.weights
         return sum(array.size for array in (offset, *additive, constant, *varying))
 
-    def member(self, number: int) -> Self:
+    def draw(self, number: int) -> Self:
         (offset, additive, constant, varying), chosen = self.weights, slice(number, number + 1)
         additive, varying = (tuple(array[:, chosen] for array in arrays) for arrays in (additive, varying))
         return replace(self, weights=Weights(offset[chosen], additive, constant[:, chosen], varying))
@@ -93,17 +93,17 @@ class ProductNetwork:
         curves = tuple(map(np.subtract, effects, bare.main_effects))
         return replace(self, weights=Weights(means - bare.means, curves, constant, varying))
 
-    def among(self, used: Subset, n_inputs: int) -> Self:
+    def embed(self, used: Subset, n_inputs: int) -> Self:
         """The same network, with its inputs at these places among more, which do nothing."""
-        idle = Axis(Polyline(np.arange(2.0)), Rule(np.zeros(1), np.ones(1)), np.zeros((2, 1)))
-        axes, additive = [idle] * n_inputs, [np.zeros((2, self.n_members))] * n_inputs
+        idle = Axis(Polyline(np.arange(2.0)), QuadratureRule(np.zeros(1), np.ones(1)), np.zeros((2, 1)))
+        axes, additive = [idle] * n_inputs, [np.zeros((2, self.n_draws))] * n_inputs
         for k, axis, curve in zip(used, self.axes, self.weights.additive, strict=True):
             axes[k], additive[k] = axis, curve
         interacting = tuple(used[k] for k in self.interacting)
         weights = self.weights._replace(additive=tuple(additive))
         return replace(self, axes=tuple(axes), interacting=interacting, weights=weights)
 
-    def tied(self, group: Subset, x: Points) -> Self:
+    def tie_inputs(self, group: Subset, x: Points) -> Self:
         """The network in which the group's values are drawn together, as one of these rows. One of its
         inputs becomes the row's number, and the others fall idle.
 
@@ -112,8 +112,10 @@ class ProductNetwork:
         offset, additive, constant, varying = self.weights
         inside = [n for n, k in enumerate(self.interacting) if k in group]
         lead, number = self.interacting[inside[0]] if inside else group[0], np.arange(len(x), dtype=float)
-        axis = Axis.under(Rule(number, np.full(len(x), 1 / len(x))), Polyline(number), np.eye(len(x)))
-        curve = np.sum([self.axes[k].curves(x[:, k], additive[k]) for k in group], axis=0)
+        axis = Axis.from_distribution(
+            QuadratureRule(number, np.full(len(x), 1 / len(x))), Polyline(number), np.eye(len(x))
+        )
+        curve = np.sum([self.axes[k].evaluate(x[:, k], additive[k]) for k in group], axis=0)
         constants, factors = constant.copy(), [block * (n not in inside) for n, block in enumerate(varying)]
         if inside:
             # Over the group: mean = Π m_k, whole = Π g_k, and single = Σ_k (g_k − m_k) · Π_{j≠k} m_j.
@@ -142,7 +144,9 @@ class ProductNetwork:
         """Each f_k in its basis: a_k, and what the products hold of x_k alone."""
         effects = list(self.weights.additive)
         for n, (k, varying) in enumerate(zip(self.interacting, self.weights.varying, strict=True)):
-            effects[k] = effects[k] + self.axes[k].shapes @ (varying * self.weights.others(n)).sum(axis=-1)
+            effects[k] = effects[k] + self.axes[k].feature_coefficients @ (
+                varying * self.weights.other_constants(n)
+            ).sum(axis=-1)
         return tuple(effects)
 
     @cached_property
@@ -151,10 +155,10 @@ class ProductNetwork:
         return np.maximum(np.concatenate(list(map(Axis.variance, self.axes, effects))), 0)
 
     @cached_property
-    def tables(self) -> list[Float[np.ndarray, "size curves"]]:
+    def basis_coefficients(self) -> list[Float[np.ndarray, "size curves"]]:
         """The mean member's additive curve, and any features that products use, in each input's basis."""
         return [
-            np.c_[additive.mean(axis=1), axis.shapes[:, : None if k in self.interacting else 0]]
+            np.c_[additive.mean(axis=1), axis.feature_coefficients[:, : None if k in self.interacting else 0]]
             for k, (axis, additive) in enumerate(zip(self.axes, self.weights.additive, strict=True))
         ]
 
@@ -186,12 +190,12 @@ class ProductNetwork:
 
     def parts(self, x: Points) -> tuple[list[Float[np.ndarray, " rows"]], Expansion]:
         """The mean member's additive curves, and every member's products."""
-        values = list(map(Axis.curves, self.axes, x.T, self.tables))
+        values = list(map(Axis.evaluate, self.axes, x.T, self.basis_coefficients))
         additive = [curves[:, 0] for curves in values]
         return additive, self._products([values[k][:, 1:] for k in self.interacting], len(x))
 
-    def predict_members(self, x: Points) -> Float[np.ndarray, "rows members"]:
-        additive = sum(map(Axis.curves, self.axes, x.T, self.weights.additive))
+    def predict_draws(self, x: Points) -> Float[np.ndarray, "rows members"]:
+        additive = sum(map(Axis.evaluate, self.axes, x.T, self.weights.additive))
         return self.weights.offset + additive + self._over_rows(Expansion.total, x)
 
     def integral(self, x: Points, subset: Subset) -> Float[np.ndarray, " rows"]:
@@ -203,9 +207,9 @@ class ProductNetwork:
             case ():
                 return np.tile(self.means, (len(x), 1))
             case (k,):
-                return self.axes[k].curves(x[:, k], self.main_effects[k])
+                return self.axes[k].evaluate(x[:, k], self.main_effects[k])
         if not set(subset) <= set(self.interacting):
-            return np.zeros((len(x), self.n_members))
+            return np.zeros((len(x), self.n_draws))
         inside = self.membership([subset])
         return self._over_rows(lambda products: products.terms(inside)[0], x)
 
@@ -256,11 +260,11 @@ class ProductNetwork:
         depth = 1 + truncated_polynomial.n_coefficients(self.fit_order, len(self.interacting))
         return self.in_chunks(of_chunk, x if moved is None else np.c_[x, moved], depth)
 
-    def along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:
+    def effect_along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:
         """What input k would add to each row at each of these values, beyond what it does when missing."""
-        curves, slopes = self.axes[k].curves(values, self.tables[k]), np.zeros((len(x), 0))
+        curves, slopes = self.axes[k].evaluate(values, self.basis_coefficients[k]), np.zeros((len(x), 0))
         if k in self.interacting:
-            weights = self.weights.varying[n := self.interacting.index(k)] / self.n_members
+            weights = self.weights.varying[n := self.interacting.index(k)] / self.n_draws
             slopes = self._over_rows(
                 lambda units: np.tensordot(units.cofactor(n), weights, ((1, 2), (1, 2))), x
             )
@@ -268,12 +272,12 @@ class ProductNetwork:
 
     def _pair(self, j: int, k: int) -> Float[np.ndarray, "features features"]:
         """The mean member's term of two interacting inputs, as a matrix between their features."""
-        varying, others = self.weights.varying, self.weights.others((j, k))
-        return np.tensordot(varying[j] * others, varying[k], ((1, 2), (1, 2))) / self.n_members
+        varying, others = self.weights.varying, self.weights.other_constants((j, k))
+        return np.tensordot(varying[j] * others, varying[k], ((1, 2), (1, 2))) / self.n_draws
 
     def _main_effects_at(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
         effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
-        return np.hstack(list(map(Axis.curves, self.axes, x.T, effects)))
+        return np.hstack(list(map(Axis.evaluate, self.axes, x.T, effects)))
 
     def _over_rows(
         self, function: Callable[[Expansion], np.ndarray], x: np.ndarray, depth: int = 1

@@ -14,8 +14,8 @@ from jaxtyping import Float
 
 from nanova.base.protocols import Subset
 from nanova.product.change_measure import Networks
-from nanova.product.gp_draws import SharedUnits
-from nanova.product.input_mixture import Coordinate, Joint
+from nanova.product.gp_draws import GPDraws
+from nanova.product.input_mixture import Coordinate, InputMixture
 from nanova.product.network import ProductNetwork, Weights
 
 Factor = Float[np.ndarray, "features members rank"]
@@ -23,25 +23,27 @@ Units = tuple[Float[np.ndarray, "interacting members rank"], Sequence[Factor]]  
 
 
 @dataclass(frozen=True)
-class Removing:
+class TermRemover:
     subsets: Sequence[Subset]  # Each only once.
 
     def __call__(self, networks: Networks) -> Networks:
-        return self._shared(networks) if isinstance(networks, SharedUnits) else self._network(networks)
+        return self._shared(networks) if isinstance(networks, GPDraws) else self._network(networks)
 
-    def joint(self, joint: Joint, old: ProductNetwork, kept: Float[np.ndarray, " inputs"]) -> Joint:
+    def apply_to_mixture(
+        self, joint: InputMixture, old: ProductNetwork, kept: Float[np.ndarray, " inputs"]
+    ) -> InputMixture:
         """`kept` is the share of each input's total variance that is left."""
 
         def coordinate(one: Coordinate) -> Coordinate:
-            k, curve = one.place, one.curve
+            k, curve = one.index, one.additive_mean
             if (k,) in self.subsets and k in old.interacting:
                 (varying,), others = _factors(old, (old.interacting.index(k),))
-                curve = -one.features @ (varying * others).sum(axis=-1).mean(axis=-1)
+                curve = -one.feature_means @ (varying * others).sum(axis=-1).mean(axis=-1)
             elif (k,) in self.subsets:
                 curve = 0 * curve
-            return replace(one, curve=curve, variance=kept[k] * one.variance)
+            return replace(one, additive_mean=curve, variance=kept[k] * one.variance)
 
-        return joint.changed(coordinate)
+        return joint.map_coordinates(coordinate)
 
     def _network(self, old: ProductNetwork) -> ProductNetwork:
         offset, _, constant, varying = old.weights
@@ -49,7 +51,7 @@ class Removing:
         constant, varying = _side_by_side([(constant, varying), *added], axis=-1)
         return replace(old, weights=Weights(offset, self._curves(old, old.main_effects), constant, varying))
 
-    def _shared(self, old: SharedUnits) -> SharedUnits:
+    def _shared(self, old: GPDraws) -> GPDraws:
         parts, amplitudes = list[Units]([old.units.weights[2:]]), [old.amplitudes]
         for subset in self._interactions(old.units):
             added, own = _shared_term(old, subset)
@@ -59,7 +61,7 @@ class Removing:
         no_curves = tuple(np.zeros((axis.basis.size, 1)) for axis in old.units.axes)
         units = Weights(np.zeros(sum(map(len, amplitudes))), no_curves, constant, varying)
         additive = old.additive.weights._replace(additive=self._curves(old.additive, old.main_effects))
-        return SharedUnits(
+        return GPDraws(
             replace(old.additive, weights=additive), replace(old.units, weights=units), np.vstack(amplitudes)
         )
 
@@ -81,11 +83,11 @@ def _cancelling(network: ProductNetwork, subset: Subset) -> Units:
     (first, *others), scale = _factors(network, subset)
     if len(others) == 1 and len(first) < network.rank:
         matrix = np.einsum("amr,bmr->bma", first * scale, others[0])
-        return _units(network, subset, [np.eye(len(first))[:, None].repeat(network.n_members, 1), -matrix])
+        return _units(network, subset, [np.eye(len(first))[:, None].repeat(network.n_draws, 1), -matrix])
     return _units(network, subset, [-scale * first, *others])
 
 
-def _shared_term(shared: SharedUnits, subset: Subset) -> tuple[Units, Float[np.ndarray, "units members"]]:
+def _shared_term(shared: GPDraws, subset: Subset) -> tuple[Units, Float[np.ndarray, "units members"]]:
     """Each member has a matrix of its own for a pair, so that takes one unit for each entry."""
     (first, *others), scale = _factors(shared.units, subset)
     if len(others) == 1 and len(first) * len(others[0]) < len(shared.amplitudes):
@@ -100,7 +102,7 @@ def _factors(
     network: ProductNetwork, subset: Subset
 ) -> tuple[list[Factor], Float[np.ndarray, "members rank"]]:
     """The varying parts of a term's inputs, and the product of the others' constants."""
-    return [network.weights.varying[n] for n in subset], network.weights.others(subset)
+    return [network.weights.varying[n] for n in subset], network.weights.other_constants(subset)
 
 
 def _units(network: ProductNetwork, subset: Subset, factors: Sequence[Factor]) -> Units:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-Graded = Float[np.ndarray, "orders *shape"]  # A polynomial in t, as its coefficients.
+Polynomial = Float[np.ndarray, "orders *shape"]  # A polynomial in t, as its coefficients.
 Values = Float[np.ndarray, "*#shape"]
 
 
@@ -19,18 +19,18 @@ def n_coefficients(max_order: int, n_inputs: int) -> int:
     return 1 + max_order if max_order < n_inputs else 1
 
 
-def one(n_orders: int, shape: Sequence[int]) -> Graded:
+def constant_one(n_orders: int, shape: Sequence[int]) -> Polynomial:
     polynomial = np.zeros((n_orders, *shape))
     polynomial[0] = 1
     return polynomial
 
 
-def factor(constant: Values, varying: Values, n_orders: int) -> Sequence[Values]:
+def linear_factor(constant: Values, varying: Values, n_orders: int) -> Sequence[Values]:
     """A factor's coefficients, for a product that has this many."""
     return (constant, varying) if n_orders > 1 else (constant + varying,)
 
 
-def times(left: Graded, right: Graded | Sequence[Values]) -> Graded:
+def multiply(left: Polynomial, right: Polynomial | Sequence[Values]) -> Polynomial:
     """The product, cut off where `left` is."""
     product = left * right[0]
     for power in range(1, len(right)):
@@ -38,7 +38,7 @@ def times(left: Graded, right: Graded | Sequence[Values]) -> Graded:
     return product
 
 
-def cofactors(before: Graded, after: Graded) -> tuple[Values, Values]:
+def cofactors(before: Polynomial, after: Polynomial) -> tuple[Values, Values]:
     """What multiplies the constant, and what the varying part, of the factor between these two products."""
     if len(before) == 1:
         return (both := before[0] * after[0]), both

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nanova.base.errors import InputError
-from nanova.data.marginals import Atoms, declared, middles
-from nanova.io.names import place_of
+from nanova.data.marginals import Atoms, declared_marginal, midpoint_probabilities
+from nanova.io.names import resolve_input_index
 from nanova.model.curve import Component, Curve
 from nanova.model.fitted import FittedModel
-from nanova.model.input_distribution import Law
+from nanova.model.input_distribution import InputDistribution
 from nanova.model.outputs import Model, Several, first_of
-from nanova.product.bases import Polyline, Rule
-from nanova.product.change_measure import Recentring
+from nanova.product.bases import Polyline, QuadratureRule
+from nanova.product.change_measure import MeasureChange
 from nanova.product.network import ProductNetwork
 from nanova.questions.extrapolation import about_conditions, apart_from_conditions
 from nanova.questions.parse_conditions import Condition
@@ -63,7 +63,7 @@ class _Conditions:
             self.recentred(old).without_findings(),
             inputs=inputs,
             measure=old.measure if old.conditions else old.measure + _APART,
-            ranked=old.ranked and not all(entry.law.is_fixed for entry in inputs),
+            has_indices=old.has_indices and not all(entry.distribution.is_fixed for entry in inputs),
             evaluation=old.evaluation and replace(old.evaluation, missing=None),
         )
         return new.annotated(diagnostics=(*apart_from_conditions(old), *about_conditions(new)))
@@ -75,11 +75,12 @@ class _Conditions:
         return replace(
             part,
             network=network,
-            uncertainty=part.uncertainty and part.uncertainty.changed(recentring),
-            joint=part.joint and recentring.joint(part.joint, part.network, network),
+            posterior=part.posterior and part.posterior.map_networks(recentring),
+            input_mixture=part.input_mixture
+            and recentring.apply_to_mixture(part.input_mixture, part.network, network),
         )
 
-    def rule(self, k: int, old: Rule) -> Rule:
+    def rule(self, k: int, old: QuadratureRule) -> QuadratureRule:
         """A curve's rule for this input."""
         knots = old.nodes[::2]
         return (
@@ -92,9 +93,11 @@ class _Conditions:
     def _by_place(self) -> dict[int, Condition]:
         names, found = self.old.names, dict[int, Condition]()
         for name, given in self.given.items():
-            if (k := place_of(name, names)) in found:
+            if (k := resolve_input_index(name, names)) in found:
                 raise InputError(f"{names[k]!r} is given two conditions. Choose one.")
-            found[k] = Condition.of(self.old.columns[k], given, is_count=self.old.inputs[k].law.is_count)
+            found[k] = Condition.of(
+                self.old.columns[k], given, is_count=self.old.inputs[k].distribution.is_count
+            )
         return found
 
     @cached_property
@@ -102,25 +105,27 @@ class _Conditions:
         """The old network, with the new laws."""
         inputs = list(self.old.inputs)
         for k, (distribution, words) in self._by_place.items():
-            law = replace(Law.declared(distribution), is_count=inputs[k].law.is_count)
-            inputs[k] = replace(inputs[k], law=law, condition=words)
+            law = replace(
+                InputDistribution.from_declared(distribution), is_count=inputs[k].distribution.is_count
+            )
+            inputs[k] = replace(inputs[k], distribution=law, condition=words)
         return replace(self.old, inputs=tuple(inputs))
 
     @cached_property
-    def _recentring(self) -> Recentring:
+    def _recentring(self) -> MeasureChange:
         """Conditions may also change how often an input applies, and so how often it has its usual value."""
         distributions, model = {k: one.distribution for k, one in self._by_place.items()}, self._stated
         for k, blank in enumerate(entry.blank for entry in model.inputs):
             if (
                 not blank
-                or blank.telling
-                or self._by_place.keys().isdisjoint([k, *(cut.place for cut in blank.where.cuts)])
+                or blank.informative
+                or self._by_place.keys().isdisjoint([k, *(cut.input_index for cut in blank.region.cuts)])
             ):
                 continue
-            if (elsewhere := blank.where.holds(model.sample(_POINTS)).mean()) or k not in distributions:
-                values = model.inputs[k].law.distribution.icdf(middles(_POINTS))
+            if (elsewhere := blank.region.contains(model.sample(_POINTS)).mean()) or k not in distributions:
+                values = model.inputs[k].distribution.table.icdf(midpoint_probabilities(_POINTS))
                 masses = np.r_[np.full(_POINTS, (1 - elsewhere) / _POINTS), elsewhere]
-                distributions[k] = Atoms.of(np.r_[values, blank.value], masses)
-        return Recentring(
-            {k: declared(one, model.inputs[k].clipped_scale) for k, one in distributions.items()}
+                distributions[k] = Atoms.from_values(np.r_[values, blank.value], masses)
+        return MeasureChange(
+            {k: declared_marginal(one, model.inputs[k].clipped_scale) for k, one in distributions.items()}
         )

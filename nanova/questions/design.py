@@ -10,7 +10,7 @@ from scipy.stats import qmc
 from nanova.base.errors import InputError
 from nanova.data.column import Column, DiscreteDistribution
 from nanova.io import limits
-from nanova.model.input_distribution import rounded
+from nanova.model.input_distribution import round_settings
 from nanova.questions.parse_conditions import Condition, listed_values
 
 _MOST_CELLS = 10_000_000
@@ -22,8 +22,8 @@ def design(distributions: Mapping[str, Any], n_runs: int, rng: np.random.Generat
         raise InputError(
             f"The distributions are {distributions!r}. They must be a dict, such as {{'load': norm(20, 3)}}."
         )
-    limits.check_inputs(len(names := list(map(str, distributions))))
-    limits.check_runs(n_runs, _MOST_CELLS // len(names))
+    limits.check_input_count(len(names := list(map(str, distributions))))
+    limits.check_run_count(n_runs, _MOST_CELLS // len(names))
     spread = "random-cd" if n_runs * len(names) <= _MOST_TO_SPREAD else None
     probabilities = qmc.LatinHypercube(len(names), optimization=spread, rng=rng).random(n_runs)
     columns = map(_column, names, distributions.values(), probabilities.T)
@@ -44,4 +44,4 @@ def _column(name: str, given: Any, probabilities: np.ndarray) -> np.ndarray:
     if isinstance(distribution, DiscreteDistribution):
         return values if (values % 1).any() else values.astype(int)
     (low, high), bulk = distribution.icdf(np.array([[0, 1], [0.25, 0.75]]))
-    return rounded(values, np.ptp(bulk) / max(1, len(values) / 100), low).clip(low, high)
+    return round_settings(values, np.ptp(bulk) / max(1, len(values) / 100), low).clip(low, high)

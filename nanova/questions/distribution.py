@@ -126,7 +126,7 @@ def summary(model: FittedModel, *, noise: bool) -> Estimate:
     shares = list(QUANTILES.values())
     found = _estimate(model, _Statistic(statistics, lambda _: shares), noise=noise)
     found.low[1] = found.low[1].clip(0)
-    if found.noise and model.grain.whole:  # Such quantiles move in steps.
+    if found.noise and model.support.is_integer:  # Such quantiles move in steps.
         found.value[2:], found.low[2:], found.high[2:] = (
             found.value[2:].round(),
             np.floor(found.low[2:]),
@@ -168,8 +168,8 @@ def about_limits(found: Estimate, limits: Limits) -> Iterator[Diagnostic]:
                 f"probability is {bound}.",
             )
         )
-    whole, *piles = model.grain
-    error = model.transform.change_in_units(model.error) if model.removed else model.rmse
+    whole, *piles = model.support
+    error = model.transform.difference_to_units(model.error) if model.removed else model.rmse
     for pile in piles:
         if not whole and pile is not None and min(abs(limit - pile) for limit in limits.values) < 2 * error:
             yield (
@@ -211,16 +211,16 @@ def _estimate(model: FittedModel, statistic: _Statistic, *, noise: bool) -> Esti
 
 def _bounds(outcomes: Outcomes, statistic: _Statistic, value: np.ndarray) -> np.ndarray:
     """Each draw is compared with the model at the same points, so that the choice of those cancels."""
-    if not (uncertainty := outcomes.model.uncertainty):
+    if not (uncertainty := outcomes.model.posterior):
         return np.full((2, len(value)), np.nan)
     rows, weights = _weighted_few(outcomes.y, statistic.ranks(outcomes.y))
     of_draws = np.transpose([statistic.of(y, weights) for y in outcomes.alternatives(rows)])
     of_draws += (value - statistic.of(outcomes.y[rows], weights))[:, None]
     if not statistic.is_share:
-        return uncertainty.bounds(value, of_draws)
+        return uncertainty.credible_interval(value, of_draws)
     # The doubt about a share shrinks toward 0 and 1. That about its angle does not.
     angles = (np.arcsin(np.sqrt(shares.clip(0, 1))) for shares in (value, of_draws))
-    return np.sin(uncertainty.bounds(*angles).clip(0, np.pi / 2)) ** 2
+    return np.sin(uncertainty.credible_interval(*angles).clip(0, np.pi / 2)) ** 2
 
 
 def _weighted_few(y: PerRow, ranks: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:

@@ -5,17 +5,17 @@ from itertools import combinations
 
 import numpy as np
 
-from nanova.anova.naming import names_in
-from nanova.anova.variances import Variances
+from nanova.anova.naming import split_term_name
+from nanova.anova.variances import TermVariances
 from nanova.base.diagnostics import Code, Diagnostic
-from nanova.data.marginals import middles
-from nanova.data.regions import within_any
+from nanova.data.marginals import midpoint_probabilities
+from nanova.data.regions import in_any_region
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.product.network import ProductNetwork
 from nanova.questions.parse_conditions import shown
 
-_PROBABILITIES = middles(2000)
+_PROBABILITIES = midpoint_probabilities(2000)
 _STRAY, _MUCH = 0.005, 0.1  # Shares of a condition's probability.
 _FAR = 0.1  # Of an input's range.
 _FEW_ROWS, _PAIRED_POINTS = 5, 200
@@ -49,7 +49,7 @@ def apart_from_conditions(model: FittedModel) -> tuple[Diagnostic, ...]:
 def about_conditions(model: FittedModel) -> Iterator[Diagnostic]:
     stated = [entry for entry in model.inputs if entry.condition]
     for entry in stated:
-        yield from _about_reach(entry, entry.law.distribution.icdf(_PROBABILITIES), model.n_rows)
+        yield from _about_reach(entry, entry.distribution.table.icdf(_PROBABILITIES), model.n_rows)
     names = {entry.column.name for entry in stated}
     if pairs := [pair for pair in _dependent_pairs(model) if names & set(pair) and _is_parted(model, pair)]:
         yield Diagnostic.severe(
@@ -62,10 +62,10 @@ def about_conditions(model: FittedModel) -> Iterator[Diagnostic]:
             "conditions_where_runs_failed",
             f"{share:.0%} of these conditions lies where runs failed, and no row stands behind it. {_GUESS}.",
         )
-    if all(entry.law.is_fixed for entry in model.inputs):
+    if all(entry.distribution.is_fixed for entry in model.inputs):
         yield Diagnostic("nothing_varies", "Nothing varies under these conditions, so there are no shares.")
     elif stated and isinstance(model.network, ProductNetwork):
-        ratio = Variances.of_mean(model.network).by_order.sum() / max(model.error**2, 1e-300)
+        ratio = TermVariances.from_mean(model.network).by_order.sum() / max(model.error**2, 1e-300)
         if ratio < min(1, model.r2 / max(1 - model.r2, 1e-300) / 4):
             yield Diagnostic.severe(
                 "little_variation",
@@ -103,7 +103,7 @@ def about_planning(model: FittedModel) -> Iterator[Diagnostic]:
                 "by itself, so check that they can be made.",
             )
         )
-    numbers = [entry for entry in model.inputs if not (entry.column.levels or entry.law.is_fixed)]
+    numbers = [entry for entry in model.inputs if not (entry.column.levels or entry.distribution.is_fixed)]
     if model.measure_is_observed and numbers:
         yield (
             Diagnostic(
@@ -139,12 +139,12 @@ def about_point(model: FittedModel, point: np.ndarray, mattering: Collection[int
                 "interval may be too narrow. Confirm it with a run, or narrow the ranges.",
             )
         )
-    if region := next((region for region in model.failures if region.holds(point[None])), None):
+    if region := next((region for region in model.failures if region.contains(point[None])), None):
         yield (
             Diagnostic(
                 "point_where_runs_failed",
                 "This point lies where runs failed, and no row stands behind it: "
-                f"{region.in_words(model.columns)}. Narrow the ranges to leave that out.",
+                f"{region.describe(model.columns)}. Narrow the ranges to leave that out.",
             )
         )
 
@@ -152,7 +152,7 @@ def about_point(model: FittedModel, point: np.ndarray, mattering: Collection[int
 def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[Diagnostic]:
     """`values` are equally likely ones, in ascending order. Rows that are drawn at random stop a little short
     of their range's ends."""
-    name, width, rows = entry.column.name, entry.high - entry.low, entry.spread.rows
+    name, width, rows = entry.column.name, entry.high - entry.low, entry.marginal.rows
     if entry.column.levels:
         if rows is not None and (rare := rows[values.astype(int)] < _FEW_ROWS).mean() > _MUCH:
             level = int(values[rare][0])
@@ -163,7 +163,7 @@ def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[Diag
         return
     beyond = np.maximum(entry.low - values, values - entry.high) * (values != entry.blank_value)
     if (share := np.mean(beyond > width * min(4 / n_rows, _FAR / 2))) >= _STRAY:
-        ends = np.array([entry.law.low, entry.law.high]) if np.ptp(values) else values[:1]
+        ends = np.array([entry.distribution.low, entry.distribution.high]) if np.ptp(values) else values[:1]
         excess = np.maximum(entry.low - ends, ends - entry.high)
         end, distance = (
             (ends[excess.argmax()], excess.max())
@@ -179,7 +179,7 @@ def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[Diag
         )
         is_far = np.mean(beyond > _FAR * width) >= _MUCH
         yield (Diagnostic.severe if is_far else Diagnostic)("beyond_training_range", text)
-    elif entry.is_between(values).mean() > _MUCH and entry.guesswork(values, 1).any():
+    elif entry.is_between_steps(values).mean() > _MUCH and entry.extrapolation_variance(values, 1).any():
         steps = ", ".join(f"{step:.6g}" for step in entry.steps)
         yield Diagnostic(
             "between_levels",
@@ -189,9 +189,9 @@ def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[Diag
 
 def _is_in_a_gap(entry: Input, value: float, n_rows: int) -> bool:
     is_inside = entry.low < value < entry.high
-    if entry.column.levels or entry.steps.size or entry.spread.rows is None or not is_inside:
+    if entry.column.levels or entry.steps.size or entry.marginal.rows is None or not is_inside:
         return False
-    known = np.r_[entry.low, entry.spread.fine.values[entry.spread.rows > 0], entry.high]
+    known = np.r_[entry.low, entry.marginal.fine.values[entry.marginal.rows > 0], entry.high]
     return bool(np.abs(known - value).min() > max(_FAR, 3 / n_rows) * (entry.high - entry.low))
 
 
@@ -204,19 +204,19 @@ def _is_parted(model: FittedModel, names: Sequence[str]) -> bool:
 def _share_of_failures(model: FittedModel) -> float:
     if not model.failures:
         return 0.0
-    return float(within_any(model.failures, model.sample(len(_PROBABILITIES))).mean())
+    return float(in_any_region(model.failures, model.sample(len(_PROBABILITIES))).mean())
 
 
 def _dependent_pairs(model: FittedModel) -> list[list[str]]:
     """Not an input and one that says where it applies: samples keep to that."""
     kept_to = [
-        {one.column.name, model.names[cut.place]}
+        {one.column.name, model.names[cut.input_index]}
         for one in model.inputs
         if one.blank
-        for cut in one.blank.where.cuts
+        for cut in one.blank.region.cuts
     ]
     return [
         pair
-        for pair in map(names_in, [] if model.dependence is None else model.dependence.pair)
+        for pair in map(split_term_name, [] if model.dependence is None else model.dependence.pair)
         if set(pair) not in kept_to
     ]

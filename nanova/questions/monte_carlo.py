@@ -27,7 +27,7 @@ class Outcomes:
         cls, model: FittedModel, probabilities: Float[np.ndarray, "rows inputs+1"], *, noise: bool
     ) -> Self:
         """A class has no noise to add: its outcome is its probability."""
-        f = model.network_values(model.drawn(probabilities[:, :-1]))
+        f = model.network_values(model.at_quantiles(probabilities[:, :-1]))
         return cls(model, probabilities, f, noise and model.link != LOGIT)
 
     def __add__(self, other: Self) -> Self:
@@ -37,7 +37,7 @@ class Outcomes:
 
     @property
     def x(self) -> Points:
-        return self.model.drawn(self.probabilities[:, :-1])
+        return self.model.at_quantiles(self.probabilities[:, :-1])
 
     @cached_property
     def y(self) -> PerRow:
@@ -47,15 +47,19 @@ class Outcomes:
         """These outcomes under each draw from the posterior. It also has its own size of the noise, its own
         version of any distribution that was only observed, and its own guess at what lies beyond the rows."""
         model, shares, rng = self.model, self.probabilities[rows, :-1], np.random.default_rng(0)
-        excess = model.calibration.excess(model.link.evened(model.link.mean(self.f[rows])))
-        f = model.deviations(model.drawn(shares)).T * np.maximum(excess, 1)
-        n_versions = _VERSIONS if any(entry.law.n_rows for entry in model.inputs) else 1
+        excess = model.calibration.inflation(model.link.to_interval_scale(model.link.inverse(self.f[rows])))
+        f = model.posterior_deviations(model.at_quantiles(shares)).T * np.maximum(excess, 1)
+        n_versions = _VERSIONS if any(entry.distribution.n_rows for entry in model.inputs) else 1
         for draws in (f[version::n_versions] for version in range(n_versions)):
-            columns = [one.law.plausible(own, rng) for one, own in zip(model.inputs, shares.T, strict=True)]
-            guesses = [
-                one.guesswork(own, model.error) for one, own in zip(model.inputs, columns, strict=True)
+            columns = [
+                one.distribution.bootstrap_quantiles(own, rng)
+                for one, own in zip(model.inputs, shares.T, strict=True)
             ]
-            draws += model.network_values(model.held(np.transpose(columns)))
+            guesses = [
+                one.extrapolation_variance(own, model.error)
+                for one, own in zip(model.inputs, columns, strict=True)
+            ]
+            draws += model.network_values(model.hold_inapplicable(np.transpose(columns)))
             draws += rng.normal(size=(len(draws), len(guesses))) @ np.sqrt(guesses)
         n_rows = model.evaluation.n_independent if model.evaluation else model.n_rows
         sizes = rng.lognormal(0, _NOISE_DOUBT / np.sqrt(max(n_rows, 4)), (len(f), 1))
@@ -65,8 +69,10 @@ class Outcomes:
         model, link = self.model, self.model.link
         if not self.noise:
             return model.as_predictions(f)
-        return model.grain.imposed(
-            model.transform.in_units(link.restored(link.evened(link.mean(f)) + errors))
+        return model.support.project(
+            model.transform.to_units(
+                link.from_interval_scale(link.to_interval_scale(link.inverse(f)) + errors)
+            )
         )
 
     @cached_property
@@ -74,7 +80,14 @@ class Outcomes:
         """The noise has the shape of the held-out errors, and leaves the mean as it is."""
         if not self.noise:
             return np.zeros(len(self.f))
-        link, uncertainty = self.model.link, self.model.uncertainty
-        centre, size = link.evened(means := link.mean(self.f)), uncertainty.noise**0.5 if uncertainty else 1
-        errors = size * self.model.calibration.errors(centre, self.probabilities[:, -1])
-        return errors + link.evened(means.mean()) - link.evened(link.restored(centre + errors).mean())
+        link, uncertainty = self.model.link, self.model.posterior
+        centre, size = (
+            link.to_interval_scale(means := link.inverse(self.f)),
+            uncertainty.noise**0.5 if uncertainty else 1,
+        )
+        errors = size * self.model.calibration.error_quantiles(centre, self.probabilities[:, -1])
+        return (
+            errors
+            + link.to_interval_scale(means.mean())
+            - link.to_interval_scale(link.from_interval_scale(centre + errors).mean())
+        )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from nanova.anova.naming import quoted
+from nanova.anova.naming import quote_name
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.inference.posterior import LEVEL
@@ -53,7 +53,7 @@ class Optimum:
     def idle(self) -> list[str]:
         """The inputs that are free, and hardly matter there."""
         both = zip(self.model.inputs, self._matters, strict=True)
-        return [entry.column.name for entry, matters in both if not (matters or entry.law.is_fixed)]
+        return [entry.column.name for entry, matters in both if not (matters or entry.distribution.is_fixed)]
 
     @cached_property
     def results(self) -> list[float]:
@@ -61,7 +61,7 @@ class Optimum:
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        fixed = [entry.law.is_fixed for entry in self.model.inputs]
+        fixed = [entry.distribution.is_fixed for entry in self.model.inputs]
         found = list(about_point(self.model, self.point, np.flatnonzero(self._matters | fixed).tolist()))
         if (
             not isinstance(self.goal, str)
@@ -87,7 +87,7 @@ class Optimum:
     def as_series(self) -> pd.Series:
         """An input that has the name of a result is quoted."""
         settings = {
-            quoted(name) if name in _RESULTS else name: column.tolist()[0]
+            quote_name(name) if name in _RESULTS else name: column.tolist()[0]
             for name, column in self.model.as_table(self.point[None]).items()
         }
         name = (

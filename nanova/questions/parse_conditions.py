@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from nanova.base.errors import InputError, unknown
-from nanova.data.column import Column, Distribution
-from nanova.data.distributions import Scipy
+from nanova.base.errors import InputError, unknown_choice_error
+from nanova.data.column import Column, UnivariateDistribution
+from nanova.data.distributions import ScipyDistribution
 from nanova.data.marginals import Atoms, Range
 from nanova.data.parsing import cells
 
@@ -16,7 +16,7 @@ _MOST_COUNTS, _MOST_NAMED = 1000, 8
 
 
 class Condition(NamedTuple):
-    distribution: Distribution
+    distribution: UnivariateDistribution
     words: str  # To follow the input's name.
 
     @classmethod
@@ -26,7 +26,10 @@ class Condition(NamedTuple):
                 raise InputError(
                     f"{column.name!r} is categorical, so it takes no distribution. Name its levels."
                 )
-            return cls(distribution := Scipy.of(column.name, given), f"follows {distribution.in_words()}")
+            return cls(
+                distribution := ScipyDistribution.from_frozen(column.name, given),
+                f"follows {distribution.describe()}",
+            )
         if isinstance(given, Mapping):
             return cls.among(column, _atoms(column, list(given), list(given.values())))
         listed = listed_values(given)
@@ -71,20 +74,22 @@ def _atoms(column: Column, listed: list[Any], weights: Any) -> Atoms:
     weights = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy(float)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise InputError(f"{column.name!r} needs at least one value, and weights that are not negative.")
-    return Atoms.of(values_in(column, listed), weights)
+    return Atoms.from_values(values_in(column, listed), weights)
 
 
 def values_in(column: Column, listed: list[Any]) -> np.ndarray:
     """Each is read as a table's cell would be."""
     given = pd.Series([item if pd.api.types.is_scalar(item) else repr(item) for item in listed], dtype=object)
-    given = cells.plain(given.infer_objects())
+    given = cells.with_default_dtype(given.infer_objects())
     values = (
-        cells.codes(given, column.levels) if column.levels else cells.leniently(given, column.stated_unit)
+        cells.to_level_indices(given, column.levels)
+        if column.levels
+        else cells.coerce_numbers(given, column.stated_unit)
     )
     if not (known := np.isfinite(values)).all():
         stray = listed[known.argmin()]
         if column.levels:
-            raise unknown(f"level of {column.name!r}:", str(stray), column.levels)
+            raise unknown_choice_error(f"level of {column.name!r}:", str(stray), column.levels)
         unit = f", in {column.stated_unit}" if column.stated_unit else ""
         raise InputError(f"{column.name!r} cannot be {stray!r}. It takes finite numbers{unit}.")
     return values

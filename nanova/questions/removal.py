@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nanova.anova.naming import subset_of, term_name
+from nanova.anova.naming import parse_term, term_name
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, Subset
@@ -16,7 +16,7 @@ from nanova.model.curve import Component, Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Model, Several, first_of
 from nanova.product.network import ProductNetwork
-from nanova.product.remove_terms import Removing
+from nanova.product.remove_terms import TermRemover
 
 _POINTS = 2000  # That measure what is taken out.
 _NOTABLE, _NOTHING = 0.005, 1e-18  # Shares of the variance.
@@ -28,7 +28,7 @@ def without(model: Model, terms: Iterable[Any]) -> Model:
         raise InputError(
             "Only model=product can have terms taken out. nanova.decompose clones any model into one."
         )
-    if not (subsets := list(dict.fromkeys(subset_of(term, model.names) for term in terms))):
+    if not (subsets := list(dict.fromkeys(parse_term(term, model.names) for term in terms))):
         return model
     if isinstance(model, Several):
         return Several(tuple(_Removal(one, subsets).model for one in model.models))
@@ -54,26 +54,28 @@ class _Removal:
             calibration=_widened(old.calibration, self.taken),
             removed=self._all,
             monotone={k: sign for k, sign in old.monotone.items() if k not in touched},
-            ranked=old.ranked and self._network.predict(self.x).var() > _NOTHING * self._variance,
+            has_indices=old.has_indices and self._network.predict(self.x).var() > _NOTHING * self._variance,
             diagnostics=(self._notice, *self._warnings(), *earlier),
             # All this was worked out from the rows, for the network as it was.
             rmse=np.nan,
             r2=np.nan,
             evaluation=None,
-            weighing=None,
+            stacking=None,
         )
 
     @cached_property
     def part(self) -> Component:
-        old, removing = self.old, Removing(self.subsets)
-        assert old.uncertainty
-        aliased = ([term for term in chain if term not in self.subsets] for chain in old.uncertainty.aliased)
+        old, removing = self.old, TermRemover(self.subsets)
+        assert old.posterior
+        aliased = ([term for term in chain if term not in self.subsets] for chain in old.posterior.aliased)
         uncertainty = replace(
-            old.uncertainty.changed(removing),
+            old.posterior.map_networks(removing),
             aliased=[chain for chain in aliased if chain[1:]],
         )
         return Component(
-            self._network, uncertainty, old.joint and removing.joint(old.joint, self.before, self._kept)
+            self._network,
+            uncertainty,
+            old.input_mixture and removing.apply_to_mixture(old.input_mixture, self.before, self._kept),
         )
 
     @property
@@ -91,7 +93,7 @@ class _Removal:
 
     @cached_property
     def _network(self) -> ProductNetwork:
-        return Removing(self.subsets)(self.before)
+        return TermRemover(self.subsets)(self.before)
 
     @cached_property
     def _variance(self) -> float:
@@ -139,7 +141,9 @@ class _Removal:
 
 def _widened(calibration: Calibration, taken: PerRow) -> Calibration:
     """So that intervals still hold if the terms were real."""
-    return replace(calibration, unmodelled=calibration.unmodelled + float(np.mean(taken**2)))
+    return replace(
+        calibration, unmodelled_variance=calibration.unmodelled_variance + float(np.mean(taken**2))
+    )
 
 
 def _of_curve(curve: Curve, subsets: Sequence[Subset]) -> Curve:
@@ -158,5 +162,5 @@ def _of_curve(curve: Curve, subsets: Sequence[Subset]) -> Curve:
         )
         for sample in curve.samples
     )
-    outline = replace(removals[0].model, ranked=any(removal.model.ranked for removal in removals))
+    outline = replace(removals[0].model, has_indices=any(removal.model.has_indices for removal in removals))
     return replace(curve, outline=outline, components=tuple(parts), samples=tuple(samples))

@@ -54,7 +54,7 @@ class Search:
 
     def along(self, x: Points, k: int) -> Float[np.ndarray, "rows settings"]:
         """The network's values as input k goes through its settings."""
-        return self.model.scaled.along(self.model.to_scaled(x), k, self._scaled_grids[k])
+        return self.model.scaled.predict_along(self.model.to_scaled(x), k, self._scaled_grids[k])
 
     @cached_property
     def scattered(self) -> Points:
@@ -66,7 +66,7 @@ class Search:
         return self.model.network_values(self.scattered)
 
     def polished(self, point: np.ndarray, loss: Loss) -> np.ndarray:
-        laws = [entry.law for entry in self.model.inputs]
+        laws = [entry.distribution for entry in self.model.inputs]
         free = np.flatnonzero(
             (point != self._blanks) & [not (law.choices.size or law.is_fixed) for law in laws]
         )
@@ -108,11 +108,11 @@ class Search:
     @cached_property
     def grids(self) -> list[np.ndarray]:
         """Evenly spread over the range, and over the distribution, which may crowd at one end."""
-        shares, laws = np.linspace(0, 1, self.n_settings), (entry.law for entry in self.model.inputs)
+        shares, laws = np.linspace(0, 1, self.n_settings), (entry.distribution for entry in self.model.inputs)
         grids = (
             law.choices
             if law.choices.size
-            else np.unique(law.nearest(np.r_[law.settings(shares), law.distribution.icdf(shares)]))
+            else np.unique(law.nearest_settings(np.r_[law.settings_at(shares), law.table.icdf(shares)]))
             for law in laws
         )
         return [
@@ -136,13 +136,15 @@ class Search:
 
 def scattered(model: FittedModel, n_points: int, rng: np.random.Generator) -> Points:
     """Settings at random: by turns spread evenly, and as the inputs' distributions have them."""
-    laws, shares = [entry.law for entry in model.inputs], rng.random((len(model.inputs), n_points))
-    x = np.transpose([law.settings(own) for law, own in zip(laws, shares, strict=True)])
-    x[1::2] = model.drawn(shares.T[1::2])
+    laws, shares = [entry.distribution for entry in model.inputs], rng.random((len(model.inputs), n_points))
+    x = np.transpose([law.settings_at(own) for law, own in zip(laws, shares, strict=True)])
+    x[1::2] = model.at_quantiles(shares.T[1::2])
     return settable(model, x)
 
 
 def settable(model: FittedModel, x: Points) -> Points:
     """The nearest settings."""
     both = zip(model.inputs, x.T, strict=True)
-    return model.held(np.transpose([entry.law.nearest(values) for entry, values in both]))
+    return model.hold_inapplicable(
+        np.transpose([entry.distribution.nearest_settings(values) for entry, values in both])
+    )

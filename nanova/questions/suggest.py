@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from nanova.base.defaults import GOALS
 from nanova.base.diagnostics import Diagnostic
-from nanova.base.errors import InputError, unknown
+from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.protocols import PerRow, Points
-from nanova.data.regions import Region, within_any
+from nanova.data.regions import Region, in_any_region
 from nanova.io import limits
-from nanova.io.csv_layout import Layout
+from nanova.io.csv_layout import CsvLayout
 from nanova.model.curve import Curve
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import Model, Outputs, first_of, fits_of, targets_of
@@ -37,9 +37,9 @@ _WELL_KNOWN = 0.05  # The share of points that have less doubt than one which ha
 def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[Diagnostic]]:
     """The runs' inputs, and warnings. An optimum is that of a model of one target."""
     if goal not in GOALS:
-        raise unknown("goal", str(goal), GOALS)
-    limits.check_runs(n_runs, _MOST_RUNS)
-    if not (first := first_of(model)).uncertainty:
+        raise unknown_choice_error("goal", str(goal), GOALS)
+    limits.check_run_count(n_runs, _MOST_RUNS)
+    if not (first := first_of(model)).posterior:
         raise InputError("Only model=product knows where it is in doubt, and so can suggest runs.")
     with threadpool_limits(1):
         planner = _Planner(model, n_runs, np.random.default_rng(first.n_rows))
@@ -55,7 +55,9 @@ def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[Di
 def as_csv(runs: pd.DataFrame, model: Model) -> bytes:
     """The runs as the fitted table has its own, with the results empty."""
     targets = targets_of(model)
-    return (first_of(model).request.layout or Layout([*runs, *(one.name for one in targets)])).written(runs)
+    return (first_of(model).options.layout or CsvLayout([*runs, *(one.name for one in targets)])).format_runs(
+        runs
+    )
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,11 @@ class _Planner:
     def informative(self) -> Points:
         """The runs that say most of the function, over the inputs' distribution."""
         first = first_of(self.model)
-        drawn = first.drawn(self.rng.random((self._n_candidates, len(first.inputs))))
+        drawn = first.at_quantiles(self.rng.random((self._n_candidates, len(first.inputs))))
         x = self._allowed(np.unique(settable(first, drawn), axis=0))
         reference = self._allowed(first.sample(_REFERENCE))
         doubts = [
-            _Doubt(one.deviations(x), size * one.deviations(reference))
+            _Doubt(one.posterior_deviations(x), size * one.posterior_deviations(reference))
             for one, size in self._parts(reference)
         ]
         return x[self._chosen(x, doubts, _ROOM * (first.n_rows + self.n_runs) ** (-1 / x.shape[1]), [])]
@@ -108,13 +110,17 @@ class _Planner:
         search, anywhere = Search(model), scattered(model, self._n_candidates, self.rng)
         near = self._around(search.minima(np.positive if sign > 0 else np.negative))
         x = self._allowed(np.unique(settable(model, np.vstack([near, anywhere])), axis=0))
-        f, d, usual = sign * model.network_values(x), model.deviations(x), model.deviations(anywhere)
+        f, d, usual = (
+            sign * model.network_values(x),
+            model.posterior_deviations(x),
+            model.posterior_deviations(anywhere),
+        )
         best, rivals = int(f.argmin()), (f[:, None] + np.resize(_BOLDNESS, d.shape[1]) * d).argmin(axis=0)
         doubt = _Doubt(d, np.vstack([d[rivals] - d[best], _ELSEWHERE * usual]))
         # An optimum in a corner stays where it is, and so does any other if runs come singly. With little
         # doubt left there, it has been run.
         is_corner = all(
-            value in (one.law.low, one.law.high, *one.law.choices)
+            value in (one.distribution.low, one.distribution.high, *one.distribution.choices)
             for one, value in zip(model.inputs, x[best], strict=True)
         )
         share = 0.5 if is_corner else _WELL_KNOWN * (self.n_runs == 1)
@@ -164,7 +170,7 @@ class _Planner:
         )
 
     def _allowed(self, x: Points) -> Points:
-        if (failed := within_any(self._failures, x)).all():
+        if (failed := in_any_region(self._failures, x)).all():
             raise InputError(
                 "Under these conditions, every run would lie where runs have failed. Widen them."
             )
@@ -178,7 +184,10 @@ class _Planner:
     @cached_property
     def _widths(self) -> np.ndarray:
         return np.array(
-            [0 if one.column.levels else one.law.high - one.law.low for one in first_of(self.model).inputs]
+            [
+                0 if one.column.levels else one.distribution.high - one.distribution.low
+                for one in first_of(self.model).inputs
+            ]
         )
 
     @property

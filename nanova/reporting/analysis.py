@@ -35,13 +35,13 @@ class Analysis:
     def of(cls, model: FittedModel, limits: Limits | None = None) -> Self:
         analysis, target = cls(tables_of(model)), labels.of_terms(model)
         if evaluation := model.evaluation:
-            analysis.add_learning_curve(evaluation.curve, evaluation.best_step, model.link.scale)
+            analysis.add_learning_curve(evaluation.history, evaluation.best_step, model.link.scale_name)
             analysis.add_drawing(
                 "predictions",
                 evaluation.scatter,
                 accuracy.held_out(evaluation.scatter, labels.of_predictions(model), model.link),
             )
-        if model.ranked:
+        if model.has_indices:
             shares = indices.indices_data(analysis.tables["inputs"], analysis.tables["terms"])
             analysis._add_figure(
                 "indices", marked(shares, model), indices.indices(shares, labels.of_shares(model))
@@ -50,7 +50,7 @@ class Analysis:
             analysis.add_drawing("main_effects", marked(curves, model), *main_effects(curves, target))
             if (surfaces := effects.pair_maps(model)) is not None:
                 analysis.add_drawing("pairs", marked(surfaces, model), pairs(surfaces, target))
-        if is_quick := model.ranked and isinstance(model.network, ProductNetwork):
+        if is_quick := model.has_indices and isinstance(model.network, ProductNetwork):
             analysis.profiler = Profiler(model).values()
         if is_quick or limits:
             analysis.outcomes = Distribution.of(model, limits)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.io.folder import OutputFolder
+from nanova.io.output_folder import OutputFolder
 from nanova.model.outputs import Model, Outputs
 from nanova.questions.distribution import Limits
 from nanova.reporting.analysis import Analysis
@@ -38,6 +38,6 @@ class Report(NamedTuple):
         )
 
     def write(self, folder: Path) -> None:
-        with (output := OutputFolder(folder, "report", option="")).claimed():
+        with (output := OutputFolder(folder, "report", path_option="")).locked():
             output.check(["report.html", *self.files])
             output.replace(self.files)

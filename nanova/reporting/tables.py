@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from nanova.anova.indices import KINDS
-from nanova.anova.tables import inputs_table, orders_table, ranked
+from nanova.anova.indices import INDEX_KINDS
+from nanova.anova.tables import inputs_table, orders_table, sort_by_share
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.io.files import to_csv
 from nanova.model.fitted import FittedModel
@@ -16,9 +16,9 @@ Tables = Mapping[str, pd.DataFrame]
 # The columns that name a row, and those that get a standard error.
 _AVERAGED = {
     "terms": (["term", "order"], ["share"]),
-    "inputs": (["input"], list(KINDS)),
+    "inputs": (["input"], list(INDEX_KINDS)),
     "orders": (["order"], ["share"]),
-    "groups": (["group"], list(KINDS)),
+    "groups": (["group"], list(INDEX_KINDS)),
     "dependent_terms": (["term", "order"], ["share"]),
     "dependence": (["pair"], ["strength"]),
     "missing": (["missing", "n_missing"], ["rmse"]),
@@ -30,19 +30,21 @@ _OF_TERMS = ("terms", "inputs", "orders", "groups", "dependent_terms")
 
 def tables_of(model: FittedModel) -> Tables:
     """The tables that this model has the facts for."""
-    request, tables = model.request, dict[str, pd.DataFrame | None]()
+    request, tables = model.options, dict[str, pd.DataFrame | None]()
     if evaluation := model.evaluation:
         tables |= {
             "missing": None if evaluation.missing is None else evaluation.missing.value,
             "errors_by_group": evaluation.by_group,
             "errors_over_time": evaluation.over_time,
         }
-    if model.ranked:
+    if model.has_indices:
         indices = model.indices
         asked = [model.sensitivity(request.input_groups)] if request.input_groups else []
         groups = asked + ([] if model.duplicates is None else [model.duplicates.value])
         # A file of version 1 does not say which inputs are dependent, but its joint shows that some are.
-        dependent = model.hooker and (model.dependence is not None or (model.joint and not model.evaluation))
+        dependent = model.hooker and (
+            model.dependence is not None or (model.input_mixture and not model.evaluation)
+        )
         tables |= {
             "terms": model.sobol(request.max_order),
             "inputs": inputs_table(indices, model.names),
@@ -79,7 +81,9 @@ def combined(by_seed: Sequence[Tables]) -> dict[str, pd.DataFrame]:
                 tables[name]["scale"] = found[0].scale.iloc[0]
             if "rows" in tables[name]:
                 tables[name]["rows"] = tables[name].rows.round().astype(int)
-    return tables | {name: ranked(tables[name]) for name in ("terms", "dependent_terms") if name in tables}
+    return tables | {
+        name: sort_by_share(tables[name]) for name in ("terms", "dependent_terms") if name in tables
+    }
 
 
 def _with_the_same_rows(tables: Sequence[pd.DataFrame], keys: list[str]) -> list[pd.DataFrame]:

@@ -9,28 +9,28 @@ import numpy as np
 import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nanova.base.defaults import SEED
-from nanova.base.settings import Text
+from nanova.base.defaults import DEFAULT_SEED
+from nanova.base.settings import NonEmptyText
 from nanova.data.dataset import Dataset
 from nanova.data.ingest.from_file import FileTable
 from nanova.data.ingest.simulators import Simulator
 from nanova.data.ingest.uci import UciTable
-from nanova.fitting.config import Recipe
+from nanova.fitting.config import FitConfig
 from nanova.fitting.splits import Splitter
-from nanova.io.files import expanded
-from nanova.model.evaluation import Request
+from nanova.io.paths import expand_home
+from nanova.model.evaluation import ReportOptions
 from nanova.runs.tracking_config import Tracking, public_uri
 
 
-class RunSettings(Recipe):
+class RunSettings(FitConfig):
     dataset: Annotated[Simulator | UciTable | FileTable, Field(discriminator="source")]
-    seed: NonNegativeInt = SEED
+    seed: NonNegativeInt = DEFAULT_SEED
     n_seeds: PositiveInt = 1
-    max_order: PositiveInt | None = Request.max_order  # Of the terms that are reported, not of the fit.
-    decompose: bool = Request.decompose
+    max_order: PositiveInt | None = ReportOptions.max_order  # Of the terms that are reported, not of the fit.
+    decompose: bool = ReportOptions.decompose
     test_curve: bool = False  # Add the test error to the learning curve. Training never reads it.
     refit: bool = Splitter.refit
-    output_dir: Text = Field(default_factory=lambda: f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}")
+    output_dir: NonEmptyText = Field(default_factory=lambda: f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}")
     tracking: Tracking = Field(default_factory=Tracking)
 
     @property
@@ -39,7 +39,7 @@ class RunSettings(Recipe):
 
     @property
     def folder(self) -> Path:
-        return expanded(self.output_dir)
+        return expand_home(self.output_dir)
 
     @property
     def title(self) -> str:
@@ -50,8 +50,8 @@ class RunSettings(Recipe):
         return Splitter(self.dataset.n_samples, self.dataset.noise, self.refit)
 
     @property
-    def request(self) -> Request:
-        return Request(self.dataset.title, max_order=self.max_order, decompose=self.decompose)
+    def request(self) -> ReportOptions:
+        return ReportOptions(self.dataset.title, max_order=self.max_order, decompose=self.decompose)
 
     def recorded(self) -> dict[str, Any]:
         """The settings as files and MLflow record them: without the credentials of the tracking URI."""

@@ -32,13 +32,13 @@ class Ended(NamedTuple):
 
 def of_one(datasets: Sequence[Dataset], settings: RunSettings) -> Ended:
     result = SeedResult.of(fitted := _fit(datasets[0], settings), settings.seed)
-    numbers, files, curve = metrics.of_seed(result), files_of(settings, [result]), result.training.curve
+    numbers, files, curve = metrics.of_seed(result), files_of(settings, [result]), result.training.history
     run = Finished(settings.title, settings.recorded(), numbers, files, curve, result.status)
     return Ended(run, lambda folder: findings.findings(fitted.model, result.analysis.tables, folder))
 
 
 def of_outputs(datasets: Sequence[Dataset], settings: RunSettings) -> Ended:
-    model, overview, own, numbers = (_curve if datasets[0].samples else _several)(datasets, settings)
+    model, overview, own, numbers = (_curve if datasets[0].curve else _several)(datasets, settings)
     files = {"config.yaml": settings.to_yaml().encode(), **overview.files, **own}
     run = Finished(settings.title, settings.recorded(), numbers, files, None, "ok")
     return Ended(run, partial(findings.of_outputs, model, overview.analysis.tables))

@@ -9,8 +9,8 @@ import pandas as pd
 import yaml
 
 from nanova.base.errors import InputError
-from nanova.io.files import starts_with
-from nanova.io.folder import OutputFolder
+from nanova.io.files import file_starts_with
+from nanova.io.output_folder import OutputFolder
 from nanova.runs.config import RunSettings
 from nanova.storage.archive import FILE_NAME
 
@@ -72,7 +72,7 @@ def check(settings: RunSettings, *, several: bool = False) -> None:
 
 def protect_a_fit(settings: RunSettings, *, force: bool) -> None:
     """Refuse to let an experiment replace a run of `nanova fit`, which is always a refit to a user's file."""
-    if force or not run_folder(settings).ours():
+    if force or not run_folder(settings).owned_files():
         return
     earlier = (settings.folder / "config.yaml").read_bytes()
     saved = _settings_in(earlier)
@@ -103,14 +103,14 @@ def _without_ledger(folder: Path) -> Iterator[str]:
     yield from (names := _known_by_contents(folder))
     seeds = read_table(folder / "rmse.csv")["seed"].unique() if names else []
     for inside in (f"seeds/{seed}" for seed in seeds if len(seeds) > 1):
-        if not _run_folder(folder / inside).has_ledger:
+        if not _run_folder(folder / inside).has_manifest:
             yield from (f"{inside}/{name}" for name in _known_by_contents(folder / inside))
 
 
 def _known_by_contents(run: Path) -> list[str]:
     """The files that look like a run's. They count only beside a run's settings and errors."""
-    tables = [name for name, header in _HEADERS.items() if starts_with(run / f"{name}.csv", header)]
-    if "rmse" not in tables or not starts_with(run / "config.yaml", b"model:\n  name: "):
+    tables = [name for name, header in _HEADERS.items() if file_starts_with(run / f"{name}.csv", header)]
+    if "rmse" not in tables or not file_starts_with(run / "config.yaml", b"model:\n  name: "):
         return []
     marks = {"config.yaml": b"\ntracking:\n", "report.html": b"Made by nanova", FILE_NAME: b"nanova.json"}
     marks |= {
@@ -132,7 +132,7 @@ def read_table(path: Path) -> pd.DataFrame:
 def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
     """The run's tables, without those behind its figures."""
     paths = {name: folder / f"{name}.csv" for name in _HEADERS if "/" not in name}
-    return {name: read_table(path) for name, path in paths.items() if starts_with(path, _HEADERS[name])}
+    return {name: read_table(path) for name, path in paths.items() if file_starts_with(path, _HEADERS[name])}
 
 
 def written_at(folder: Path) -> int | None:

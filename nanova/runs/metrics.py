@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from nanova.anova.indices import KINDS
+from nanova.anova.indices import INDEX_KINDS
 from nanova.runs.results import SeedResult
 
 
@@ -26,7 +26,7 @@ def of_inputs(inputs: pd.DataFrame) -> dict[str, float]:
     return {
         f"{kind}/{_key(position, row['input'], 200)}": row[kind]
         for position, row in enumerate(inputs.to_dict("records"), 1)
-        for kind in KINDS
+        for kind in INDEX_KINDS
     }
 
 

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from nanova.base.defaults import HELD_OUT_ROWS
+from nanova.base.defaults import HELD_OUT_FILE
 from nanova.base.diagnostics import messages
 from nanova.fitting.fit import Fit
-from nanova.inference.trainer import Training
+from nanova.inference.trainer import TrainResult
 from nanova.io.files import to_csv
 from nanova.model.fitted import FittedModel
 from nanova.reporting.analysis import Analysis
@@ -22,7 +22,7 @@ from nanova.storage import archive
 @dataclass(frozen=True)
 class SeedResult:
     seed: int
-    training: Training  # The first fit.
+    training: TrainResult  # The first fit.
     seconds: float  # Of training, over all starts, compilation included.
     model: FittedModel | None  # Unless training diverged.
     file: bytes  # The model's.
@@ -36,18 +36,20 @@ class SeedResult:
         """A training that diverged has its learning curve, and no result."""
         first, splits, seconds = fit.stages.first, fit.stages.splits, fit.stages.seconds
         if fit.diverged:
-            (analysis := Analysis()).add_learning_curve(first.curve, None)
+            (analysis := Analysis()).add_learning_curve(first.history, None)
             encoding, n_rows = splits.encoding, {name: len(rows) for name, rows in splits.by_name.items()}
             source, warnings = (
                 fit.delivery.request.source,
                 [*fit.delivery.dataset.diagnostics, *first.warnings],
             )
-            page = Page(source, encoding.target, encoding.inputs, n_rows, warnings, {}, encoding.measure)
+            page = Page(
+                source, encoding.target, encoding.inputs, n_rows, warnings, {}, encoding.measure_description
+            )
             errors = pd.DataFrame({"split": list(n_rows), "max_order": "all", "rmse": np.nan})
             return cls(seed, first, seconds, None, b"", analysis, page, errors, {})
         model, analysis = fit.model, Analysis.of(fit.with_times())
         if (rows := fit.held_out_rows()) is not None:
-            analysis.figure_files[f"figures/{HELD_OUT_ROWS}"] = to_csv(rows)
+            analysis.figure_files[f"figures/{HELD_OUT_FILE}"] = to_csv(rows)
         assert model.evaluation
         page = Page.of(model, analysis, file := archive.to_bytes(model))
         return cls(
@@ -70,7 +72,7 @@ def _scalars(model: FittedModel) -> dict[str, float]:
         "interval_width": evaluation.interval_width,
         **evaluation.scores,
     }
-    if model.ranked:
+    if model.has_indices:
         indices = model.indices
         scalars["superposition_dimension"] = indices.superposition_dimension
         scalars["truncation_dimension"] = indices.truncation_dimension
@@ -120,7 +122,7 @@ def _run_row(result: SeedResult) -> dict[str, object]:
         "seed": result.seed,
         "status": result.status,
         "stopped": training.stopped,
-        "steps": training.curve.step.iloc[-1],
+        "steps": training.history.step.iloc[-1],
         "best_step": training.best_step,
         "seconds": result.seconds,
         "n_parameters": training.network.n_parameters,

@@ -12,7 +12,7 @@ from mlflow import pyfunc
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-from nanova.base.defaults import DEFAULT_RULE
+from nanova.base.defaults import DEFAULT_MISSING_RULE
 from nanova.io.files import write_files
 
 _PACKAGE = Path(__file__).parents[1]
@@ -33,7 +33,10 @@ def save_pyfunc(model_file: Path, folder: Path) -> None:
             signature=ModelSignature(
                 outputs=Schema([ColSpec("double", name) for name in _outputs(model_file)]),
                 params=ParamSchema(
-                    [ParamSpec("missing", "string", DEFAULT_RULE), ParamSpec("interval", "boolean", False)]
+                    [
+                        ParamSpec("missing", "string", DEFAULT_MISSING_RULE),
+                        ParamSpec("interval", "boolean", False),
+                    ]
                 ),
             ),
             pip_requirements=[f"wheels/{name}"],

@@ -21,8 +21,8 @@ from mlflow.store.db.db_types import DATABASE_ENGINES
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.utils.uri import get_uri_scheme
 
-from nanova.base.defaults import HELD_OUT_ROWS
-from nanova.io.files import atomically, write_files
+from nanova.base.defaults import HELD_OUT_FILE
+from nanova.io.files import atomic_write, write_files
 from nanova.reporting.text.console import warn
 from nanova.runs.serving import save_pyfunc
 from nanova.runs.tracking_config import Tracking, public_uri, without_secrets
@@ -42,7 +42,7 @@ def connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
     artifacts = (path.parent / "mlartifacts").as_uri()
     with FileLock(f"{path}.lock"):  # Processes that create one store at once corrupt it.
         if not path.exists():
-            with atomically(path) as scratch:  # So does an interruption. Windows renames no open file.
+            with atomic_write(path) as scratch:  # So does an interruption. Windows renames no open file.
                 SqlAlchemyStore(_at(url, scratch), artifacts).engine.dispose()
         _probe(uri := _at(url, path), {})
         client = MlflowClient(uri)
@@ -187,7 +187,7 @@ class TrackedRun:
         """All the files but the one that lists single rows. A model file also becomes an MLflow model."""
         with tempfile.TemporaryDirectory() as scratch:
             write_files(
-                Path(scratch), {name: files[name] for name in files if Path(name).name != HELD_OUT_ROWS}
+                Path(scratch), {name: files[name] for name in files if Path(name).name != HELD_OUT_FILE}
             )
             if "model.nanova" in files:
                 save_pyfunc(Path(scratch, "model.nanova"), Path(scratch, "model"))

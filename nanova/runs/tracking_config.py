@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from pydantic import Field
 
-from nanova.base.settings import Settings, Text
+from nanova.base.settings import NonEmptyText, Settings
 
 # People leave @, / and ? unescaped in credentials, which `urllib.parse` would then take for the address. So
 # the credentials are the shortest start that leaves a well-formed address, and perhaps a query.
@@ -55,4 +55,4 @@ def without_secrets(message: str, uri: str) -> str:
 class Tracking(Settings):
     # None is a SQLite file under outputs.
     uri: str | None = Field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI"))
-    experiment: Text = "nanova"
+    experiment: NonEmptyText = "nanova"

@@ -8,29 +8,29 @@ from functools import partial
 from importlib import import_module
 from typing import Any, get_args
 
-from nanova.anova.hooker import Hooker, SlowFeatures, TermBases
+from nanova.anova.hooker import Hooker, SmoothFeatures, TermBases
 from nanova.base.diagnostics import Diagnostic, Severity
-from nanova.data.column import Column, Family
+from nanova.data.column import Column, ScipyFamily
 from nanova.data.dataset import Blank
-from nanova.data.links import Link, Log, Logit
+from nanova.data.links import Link, LogitLink, LogLink
 from nanova.data.marginals import Atoms, Quantiles, Range
 from nanova.data.regions import Cut, Region
-from nanova.data.target_scale import Grain, TargetTransform
-from nanova.inference.conformal import Calibration, NoiseLaw
-from nanova.inference.posterior import Combined, Draws, Uncertainty
-from nanova.inference.trainer import Standing, Weighing
-from nanova.io.csv_layout import Layout
+from nanova.data.target_scale import TargetSupport, TargetTransform
+from nanova.inference.conformal import Calibration, NoiseScale
+from nanova.inference.posterior import Draws, SummedUncertainty, Uncertainty
+from nanova.inference.trainer import StackingResult, TrainerScore
+from nanova.io.csv_layout import CsvLayout
 from nanova.model.curve import Component, Curve, Sample
-from nanova.model.drift.reference import Baseline, Bins, Errors, Level
-from nanova.model.evaluation import Cloning, Evaluation, Request
+from nanova.model.drift.reference import DriftReference, ErrorSums, InputBins, PredictionMoments
+from nanova.model.evaluation import Evaluation, ReportOptions, SurrogateInfo
 from nanova.model.fitted import FittedModel
-from nanova.model.input_distribution import Law
+from nanova.model.input_distribution import InputDistribution
 from nanova.model.inputs import Input
-from nanova.model.marginal_grid import Grid, PairCounts, Spread
+from nanova.model.marginal_grid import Grid, MarginalGrid, PairCounts
 from nanova.model.outputs import Several
-from nanova.product.bases import Axis, Legendre, Polyline, Rule
-from nanova.product.gp_draws import SharedUnits
-from nanova.product.input_mixture import Coordinate, Joint, Mixture
+from nanova.product.bases import Axis, Legendre, Polyline, QuadratureRule
+from nanova.product.gp_draws import GPDraws
+from nanova.product.input_mixture import Coordinate, GroupMixture, InputMixture
 from nanova.product.network import ProductNetwork, Weights
 from nanova.storage.codec import (
     ARRAY,
@@ -77,8 +77,8 @@ _COLUMN = Record(
 _TRANSFORM = Record(TargetTransform, shift=("shift", NUMBER), scale=("scale", POSITIVE))
 _LINK = OneOf(
     identity=("Link", Record(Link)),
-    log=("Log", Record(Log, offset=("offset", NONNEGATIVE), largest=("largest", NUMBER))),
-    logit=("Logit", Record(Logit)),
+    log=("LogLink", Record(LogLink, offset=("offset", NONNEGATIVE), largest=("max_target", NUMBER))),
+    logit=("LogitLink", Record(LogitLink)),
 )
 _QUANTILES = Record(Quantiles, probabilities=("probabilities", ARRAY), values=("values", ARRAY))
 _SCALE = OneOf(
@@ -87,14 +87,18 @@ _SCALE = OneOf(
 )
 _GRID = Record(Grid, scaled=("scaled", ARRAY), values=("values", ARRAY))
 _CUT = Record(
-    Cut, place=("place", COUNT), value=("value", NUMBER), above=("above", FLAG), levels=("levels", _SUBSET)
+    Cut,
+    place=("input_index", COUNT),
+    value=("value", NUMBER),
+    above=("above", FLAG),
+    levels=("levels", _SUBSET),
 )
 _REGION = Record(Region, cuts=("cuts", Many(_CUT)))
-_BLANK = Record(Blank, value=("value", NUMBER), where=("where", _REGION))
+_BLANK = Record(Blank, value=("value", NUMBER), where=("region", _REGION))
 _ATOMS = Record(Atoms, values=("values", ARRAY), masses=("masses", ARRAY))
 _LAW = Record(
-    Law,
-    distribution=("distribution", OneOf(atoms=("Atoms", _ATOMS), quantiles=("Quantiles", _QUANTILES))),
+    InputDistribution,
+    distribution=("table", OneOf(atoms=("Atoms", _ATOMS), quantiles=("Quantiles", _QUANTILES))),
     low=("low", NUMBER),
     high=("high", NUMBER),
     choices=("choices", ARRAY),
@@ -110,12 +114,12 @@ _INPUT = Record(
     mean=("mean", NUMBER),
     loss=("loss", NUMBER),
     marginal=(
-        "spread",
-        Record(Spread, fine=("fine", _GRID), coarse=("coarse", _GRID), rows=("rows", Maybe(ARRAY))),
+        "marginal",
+        Record(MarginalGrid, fine=("fine", _GRID), coarse=("coarse", _GRID), rows=("rows", Maybe(ARRAY))),
     ),
     steps=("steps", ARRAY),
     blank=("blank", Maybe(_BLANK)),
-    law=("law", _LAW),
+    law=("distribution", _LAW),
     condition=("condition", Maybe(TEXT)),
 )
 
@@ -123,7 +127,7 @@ _INPUT = Record(
 _LEGENDRE = Record(
     Legendre, low=("low", NUMBER), high=("high", NUMBER), size=("size", COUNT), warp=("warp", NUMBER)
 )
-_RULE = Record(Rule, nodes=("nodes", ARRAY), masses=("masses", ARRAY))
+_RULE = Record(QuadratureRule, nodes=("nodes", ARRAY), masses=("masses", ARRAY))
 _AXIS = Record(
     Axis,
     basis=(
@@ -133,7 +137,7 @@ _AXIS = Record(
         ),
     ),
     rule=("rule", _RULE),
-    shapes=("shapes", ARRAY),
+    shapes=("feature_coefficients", ARRAY),
 )
 _WEIGHTS = Record(
     Weights,
@@ -177,11 +181,11 @@ _NETWORK = OneOf(
 )
 
 _SHARED = Record(
-    SharedUnits, additive=("additive", _PRODUCT), units=("units", _PRODUCT), amplitudes=("amplitudes", ARRAY)
+    GPDraws, additive=("additive", _PRODUCT), units=("units", _PRODUCT), amplitudes=("amplitudes", ARRAY)
 )
 _DRAWS = Record(
     Draws,
-    networks=("networks", OneOf(product=("ProductNetwork", _PRODUCT), shared=("SharedUnits", _SHARED))),
+    networks=("networks", OneOf(product=("ProductNetwork", _PRODUCT), shared=("GPDraws", _SHARED))),
     magnification=("magnification", NUMBER),
 )
 _UNCERTAINTY = Record(
@@ -193,9 +197,9 @@ _UNCERTAINTY = Record(
 _DOUBT = OneOf(
     draws=("Uncertainty", _UNCERTAINTY),
     sum=(
-        "Combined",
+        "SummedUncertainty",
         Record(
-            partial(Combined, ()),
+            partial(SummedUncertainty, ()),
             noise=("noise", NONNEGATIVE),
             parts=("parts", Many(_UNCERTAINTY)),
             shares=("shares", ARRAY),
@@ -205,32 +209,34 @@ _DOUBT = OneOf(
 _CALIBRATION = Record(
     Calibration,
     scores=("scores", ARRAY),
-    law=("law", Record(NoiseLaw, predictions=("predictions", ARRAY), sizes=("sizes", ARRAY))),
-    lean=("lean", NUMBER),
-    shape=("shape", ARRAY),
-    unmodelled=("unmodelled", NONNEGATIVE),
-    lowest=("lowest", Maybe(NUMBER)),
+    law=("noise_scale", Record(NoiseScale, predictions=("predictions", ARRAY), sizes=("sizes", ARRAY))),
+    lean=("skew", NUMBER),
+    shape=("quantile_table", ARRAY),
+    unmodelled=("unmodelled_variance", NONNEGATIVE),
+    lowest=("lower_limit", Maybe(NUMBER)),
 )
 
 # Dependent inputs.
 _COORDINATE = Record(
     Coordinate,
-    place=("place", COUNT),
+    place=("index", COUNT),
     knots=("knots", ARRAY),
     positions=("positions", ARRAY),
     density=("density", ARRAY),
-    features=("features", ARRAY),
-    curve=("curve", ARRAY),
+    features=("feature_means", ARRAY),
+    curve=("additive_mean", ARRAY),
     variance=("variance", ARRAY),
 )
 _MIXTURE = Record(
-    Mixture,
+    GroupMixture,
     log_weights=("log_weights", ARRAY),
     coordinates=("coordinates", Many(_COORDINATE)),
     n_fine=("n_fine", COUNT),
 )
-_JOINT = Maybe(Record(Joint, mixtures=("mixtures", Many(_MIXTURE))))
-_FEATURES = Record(SlowFeatures, knots=("knots", ARRAY), shapes=("shapes", ARRAY), degrees=("degrees", ARRAY))
+_JOINT = Maybe(Record(InputMixture, mixtures=("mixtures", Many(_MIXTURE))))
+_FEATURES = Record(
+    SmoothFeatures, knots=("knots", ARRAY), shapes=("coefficients", ARRAY), degrees=("degrees", ARRAY)
+)
 _BASES = Record(
     TermBases,
     features=("features", Many(_FEATURES)),
@@ -244,12 +250,12 @@ _HOOKER = Record(
     coefficients=("coefficients", Many(ARRAY)),
     shares=("shares", MEASURES),
     structural=("structural", MEASURES),
-    left=("left", MEASURES),
+    left=("residual_shares", MEASURES),
 )
 
 # What the fit found.
 _LAYOUT = Record(
-    Layout,
+    CsvLayout,
     header=("header", Many(TEXT)),
     units=("units", Many(TEXT)),
     separator=("separator", TEXT),
@@ -257,10 +263,13 @@ _LAYOUT = Record(
     encoding=("encoding", TEXT),
 )
 _FAMILY = Record(
-    Family, name=("name", TEXT), positional=("positional", Many(MEASURE)), named=("named", Named(MEASURE))
+    ScipyFamily,
+    name=("name", TEXT),
+    positional=("positional", Many(MEASURE)),
+    named=("named", Named(MEASURE)),
 )
 _REQUEST = Record(
-    Request,
+    ReportOptions,
     source=("source", Maybe(TEXT)),
     checksum=("checksum", Maybe(TEXT)),
     groups=("input_groups", Named(_SUBSET)),
@@ -279,15 +288,15 @@ _EVALUATION = Record(
     n_rows=("n_rows", Named(COUNT)),
     refit=("refit", FLAG),
     fell_back=("fell_back", FLAG),
-    novelty=("novelty", TEXT),
+    novelty=("split_kind", TEXT),
     split_by=("split_by", Maybe(TEXT)),
     n_all=("n_all", COUNT),
     n_folds=("n_folds", COUNT),
-    n_judged=("n_judged", COUNT),
+    n_judged=("n_held_out", COUNT),
     n_independent=("n_independent", COUNT),
     linear_r2=("linear_r2", Maybe(MEASURE)),
     scores=("scores", Named(MEASURE)),
-    explains=("explains", FLAG),
+    explains=("beats_constant", FLAG),
     interval_coverage=("interval_coverage", Maybe(MEASURE)),
     interval_width=("interval_width", Maybe(MEASURE)),
     errors=("errors", Frame(("split", "max_order"), ("rmse",))),
@@ -295,35 +304,38 @@ _EVALUATION = Record(
     by_group=("by_group", Maybe(Frame(("group",), _ERRORS))),
     over_time=("over_time", Maybe(Frame(("start", "end"), _ERRORS))),
     scatter=("scatter", _SCATTER),
-    curve=("curve", Frame(numbers=("step", "train_rmse", "validation_rmse"), optional=("test_rmse",))),
+    curve=("history", Frame(numbers=("step", "train_rmse", "validation_rmse"), optional=("test_rmse",))),
     best_step=("best_step", COUNT),
 )
 _PAIR_COUNTS = Record(PairCounts, pair=("pair", _SUBSET), width=("width", POSITIVE), counts=("counts", ARRAY))
 _INDICES = tuple(kind + side for kind in ("first", "total", "shapley") for side in ("", "_low", "_high"))
 _CLONING = Record(
-    Cloning, n_evaluations=("n_evaluations", COUNT), n_failed=("n_failed", COUNT), n_fresh=("n_fresh", COUNT)
+    SurrogateInfo,
+    n_evaluations=("n_evaluations", COUNT),
+    n_failed=("n_failed", COUNT),
+    n_fresh=("n_test_points", COUNT),
 )
 _WEIGHING = Record(
-    Weighing,
-    members=("standings", Named(Record(Standing, rmse=("rmse", MEASURE), weight=("weight", NUMBER)))),
+    StackingResult,
+    members=("scores", Named(Record(TrainerScore, rmse=("rmse", MEASURE), weight=("weight", NUMBER)))),
     n_rows=("n_rows", COUNT),
     n_folds=("n_folds", COUNT),
 )
-_BINS = Record(Bins, edges=("edges", ARRAY), tails=("tails", ARRAY), alike=("alike", POSITIVE))
+_BINS = Record(InputBins, edges=("edges", ARRAY), tails=("tails", ARRAY), alike=("design_effect", POSITIVE))
 _SUMS = Record(
-    Errors,
+    ErrorSums,
     powers=("powers", MEASURES),
     covered=("covered", NUMBER),
     by_bin=("by_bin", Many(MEASURES)),
     by_fault=("by_fault", Many(MEASURES)),
-    alike=("alike", POSITIVE),
+    alike=("design_effect", POSITIVE),
 )
 _LEVEL = Record(
-    Level,
+    PredictionMoments,
     n_rows=("n_rows", COUNT),
     mean=("mean", NUMBER),
     variance=("variance", NONNEGATIVE),
-    parts=("parts", Maybe(MEASURES)),
+    parts=("mean_shap", Maybe(MEASURES)),
 )
 _BASELINE_KEYS: dict[str, tuple[str, Codec]] = {
     "bins": ("bins", Many(_BINS)),
@@ -332,13 +344,15 @@ _BASELINE_KEYS: dict[str, tuple[str, Codec]] = {
     "level": ("level", Maybe(_LEVEL)),
 }
 _BASELINE = Record(
-    Baseline,
+    DriftReference,
     **_BASELINE_KEYS,
-    weighted=("weighted", Maybe(Record(Baseline, **_BASELINE_KEYS))),
+    weighted=("weighted", Maybe(Record(DriftReference, **_BASELINE_KEYS))),
     thinned=("is_thinned", FLAG),
 )
 
-_GRAIN = Record(Grain, whole=("whole", FLAG), least=("least", Maybe(NUMBER)), most=("most", Maybe(NUMBER)))
+_GRAIN = Record(
+    TargetSupport, whole=("is_integer", FLAG), least=("lower", Maybe(NUMBER)), most=("upper", Maybe(NUMBER))
+)
 _DIAGNOSTIC = Record(
     Diagnostic,
     code=("code", TEXT),
@@ -354,8 +368,8 @@ _ONE = Record(
     transform=("transform", _TRANSFORM),
     link=("link", _LINK),
     monotone=("monotone", Named(INTEGER, keys=COUNT)),
-    uncertainty=("uncertainty", Maybe(_DOUBT)),
-    joint=("joint", _JOINT),
+    uncertainty=("posterior", Maybe(_DOUBT)),
+    joint=("input_mixture", _JOINT),
     hooker=("hooker", Maybe(Later(_HOOKER))),
     calibration=("calibration", _CALIBRATION),
     floor=("floor", Maybe(NUMBER)),
@@ -366,19 +380,19 @@ _ONE = Record(
     measure_is_observed=("measure_is_observed", FLAG),
     settings=("settings", JSON),
     choices=("choices", Named(TEXT)),
-    weighing=("weighing", Maybe(_WEIGHING)),
+    weighing=("stacking", Maybe(_WEIGHING)),
     holds_rows=("holds_rows", FLAG),
-    request=("request", _REQUEST),
-    ranked=("ranked", FLAG),
+    request=("options", _REQUEST),
+    ranked=("has_indices", FLAG),
     diagnostics=("diagnostics", Many(_DIAGNOSTIC)),
     evaluation=("evaluation", Maybe(_EVALUATION)),
     pair_counts=("pair_counts", Many(_PAIR_COUNTS)),
     dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),
     duplicates=("duplicates", Maybe(Later(Frame(("group",), _INDICES)))),
     failures=("failures", Many(_REGION)),
-    grain=("grain", _GRAIN),
-    baseline=("baseline", Maybe(Later(_BASELINE))),
-    cloning=("cloning", Maybe(_CLONING)),
+    grain=("support", _GRAIN),
+    baseline=("drift_reference", Maybe(Later(_BASELINE))),
+    cloning=("surrogate", Maybe(_CLONING)),
     removed=("removed", Many(_SUBSET)),
 )
 
@@ -386,8 +400,8 @@ _ONE = Record(
 _COMPONENT = Record(
     Component,
     network=("network", _PRODUCT),
-    uncertainty=("uncertainty", _UNCERTAINTY),
-    joint=("joint", _JOINT),
+    uncertainty=("posterior", _UNCERTAINTY),
+    joint=("input_mixture", _JOINT),
 )
 _SAMPLE = Record(
     Sample,

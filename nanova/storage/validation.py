@@ -11,21 +11,21 @@ import numpy as np
 import pandas as pd
 
 from nanova.anova.hooker import Hooker
-from nanova.anova.naming import names_in
+from nanova.anova.naming import split_term_name
 from nanova.base.protocols import Points
-from nanova.data.dataset import Kind
+from nanova.data.dataset import SplitKind
 from nanova.data.marginals import Atoms, Quantiles
 from nanova.data.regions import Region
 from nanova.inference.conformal import Calibration
-from nanova.inference.posterior import LEVEL, Combined, Uncertainty
+from nanova.inference.posterior import LEVEL, SummedUncertainty, Uncertainty
 from nanova.model.curve import Component, Curve
-from nanova.model.drift.reference import Baseline
+from nanova.model.drift.reference import DriftReference
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.model.outputs import Model, Outputs, fits_of
-from nanova.product.bases import Polyline, Rule
-from nanova.product.gp_draws import SharedUnits
-from nanova.product.input_mixture import Joint
+from nanova.product.bases import Polyline, QuadratureRule
+from nanova.product.gp_draws import GPDraws
+from nanova.product.input_mixture import InputMixture
 from nanova.product.network import ProductNetwork
 
 
@@ -67,7 +67,7 @@ def _check_model(model: FittedModel) -> None:
         _check_input(entry, model)
     _check_fit(model, model)
     _check_calibration(model.calibration)
-    for places in (model.monotone, *model.removed, *model.request.input_groups.values()):
+    for places in (model.monotone, *model.removed, *model.options.input_groups.values()):
         _check_places(places, model.inputs)
     for region in model.failures:
         _check_region(region, model)
@@ -90,11 +90,11 @@ def _check_curve(curve: Curve) -> None:
 
 
 def _check_input(entry: Input, model: FittedModel) -> None:
-    law, spread, n_levels = entry.law, entry.spread, len(entry.column.levels)
+    law, spread, n_levels = entry.distribution, entry.marginal, len(entry.column.levels)
     _require(
         entry.low <= entry.high and law.low <= law.high, f"the range of {entry.column.name!r} is reversed"
     )
-    for distribution in (entry.scale, law.distribution):
+    for distribution in (entry.scale, law.table):
         if isinstance(distribution, Atoms | Quantiles):
             _check_alike("a distribution's arrays", *vars(distribution).values())
     for grid in (spread.fine, spread.coarse):
@@ -104,24 +104,24 @@ def _check_input(entry: Input, model: FittedModel) -> None:
     _check_shape("steps", entry.steps, None)
     _check_shape("choices", law.choices, None)
     if n_levels:
-        places = np.r_[entry.low, entry.high, law.choices, law.distribution.values, spread.fine.values]
+        places = np.r_[entry.low, entry.high, law.choices, law.table.values, spread.fine.values]
         _require(np.isin(places, range(n_levels)).all(), f"{entry.column.name!r} lacks a category")
     if entry.blank:
-        _check_region(entry.blank.where, model)
+        _check_region(entry.blank.region, model)
         _require(not n_levels or entry.blank.value in range(n_levels), "a blank is no category")
 
 
 def _check_fit(fit: FittedModel | Component, model: FittedModel) -> None:
     """A network with its draws and its mixtures."""
     if not isinstance(fit.network, ProductNetwork):
-        _require(not (fit.uncertainty or fit.joint), "only a product network has draws or mixtures")
+        _require(not (fit.posterior or fit.input_mixture), "only a product network has draws or mixtures")
         return
     _check_network(fit.network, model)
-    _require(fit.uncertainty, "its product network has no draws")
-    assert fit.uncertainty
-    _check_uncertainty(fit.uncertainty, model)
-    if fit.joint:
-        _check_joint(fit.joint, fit.network, model)
+    _require(fit.posterior, "its product network has no draws")
+    assert fit.posterior
+    _check_uncertainty(fit.posterior, model)
+    if fit.input_mixture:
+        _check_joint(fit.input_mixture, fit.network, model)
 
 
 def _check_network(network: ProductNetwork, model: FittedModel) -> None:
@@ -139,50 +139,55 @@ def _check_network(network: ProductNetwork, model: FittedModel) -> None:
             len(axis.basis.breaks) > 1 and (np.diff(axis.basis.breaks) > 0).all(), "knots are out of order"
         )
         _check_rule(axis.rule)
-        _check_shape("shapes", axis.shapes, axis.basis.size, None)
+        _check_shape("shapes", axis.feature_coefficients, axis.basis.size, None)
         _check_shape("additive", curve, axis.basis.size, len(offset) if curve.any() else None)
     for k, factors in zip(network.interacting, varying, strict=True):
-        _check_shape("varying", factors, network.axes[k].shapes.shape[1], *constant.shape[1:])
+        _check_shape("varying", factors, network.axes[k].feature_coefficients.shape[1], *constant.shape[1:])
 
 
 def _check_uncertainty(uncertainty: Uncertainty[Any], model: FittedModel) -> None:
-    if isinstance(uncertainty, Combined):
+    if isinstance(uncertainty, SummedUncertainty):
         _check_shape("shares", uncertainty.shares, len(uncertainty.parts))
         for part in uncertainty.parts:
             _check_uncertainty(part, model)
         return
     _require(uncertainty.draws, "it has no draws")
     for networks in (draws.networks for draws in uncertainty.draws):
-        if isinstance(networks, SharedUnits):
+        if isinstance(networks, GPDraws):
             _check_network(networks.additive, model)
             _check_network(networks.units, model)
-            _check_shape("amplitudes", networks.amplitudes, networks.units.n_members, networks.n_members)
+            _check_shape("amplitudes", networks.amplitudes, networks.units.n_draws, networks.n_draws)
         else:
             _check_network(networks, model)
     for term in (term for chain in uncertainty.aliased for term in chain):
         _check_places(term, model.inputs)
 
 
-def _check_joint(joint: Joint, network: ProductNetwork, model: FittedModel) -> None:
-    _check_places(joint.places, model.inputs)
+def _check_joint(joint: InputMixture, network: ProductNetwork, model: FittedModel) -> None:
+    _check_places(joint.inputs, model.inputs)
     for mixture in joint.mixtures:
         _check_shape("log_weights", mixture.log_weights, None)
         n_components = len(mixture.log_weights)
         _require(mixture.coordinates and mixture.n_fine < n_components, "a mixture is empty")
         for one in mixture.coordinates:
-            n_statistics = 3 if one.knots.size else len(model.columns[one.place].levels)
+            n_statistics = 3 if one.knots.size else len(model.columns[one.index].levels)
             _check_shape("positions", one.positions, one.knots.size)
             _check_shape("knots", one.knots, None)
             _check_shape("density", one.density, n_statistics, n_components)
-            _check_shape("features", one.features, n_components, network.tables[one.place].shape[1] - 1)
-            _check_alike("a mixture's arrays", mixture.log_weights, one.curve, one.variance)
+            _check_shape(
+                "features",
+                one.feature_means,
+                n_components,
+                network.basis_coefficients[one.index].shape[1] - 1,
+            )
+            _check_alike("a mixture's arrays", mixture.log_weights, one.additive_mean, one.variance)
 
 
 def _check_calibration(calibration: Calibration) -> None:
     _check_alike("scores", calibration.scores)
-    _check_alike("the noise's arrays", calibration.law.predictions, calibration.law.sizes)
-    _check_shape("shape", calibration.shape, 2, None)
-    _require(abs(calibration.lean) < 1, "lean is out of range")
+    _check_alike("the noise's arrays", calibration.noise_scale.predictions, calibration.noise_scale.sizes)
+    _check_shape("shape", calibration.quantile_table, 2, None)
+    _require(abs(calibration.skew) < 1, "lean is out of range")
 
 
 def _check_findings(model: FittedModel) -> None:
@@ -190,26 +195,31 @@ def _check_findings(model: FittedModel) -> None:
     for counts in model.pair_counts:
         _check_places(counts.pair, model.inputs)
         _require(len(counts.pair) == 2, "a pair has not two inputs")
-        shape = (model.inputs[k].side.blocks(counts.width).max() + 1 for k in counts.pair)
+        shape = (model.inputs[k].map_axis.blocks(counts.width).max() + 1 for k in counts.pair)
         _check_shape("counts", counts.counts, *shape)
     missing = model.evaluation and model.evaluation.missing
     tables = (model.dependence, model.duplicates and model.duplicates.value, missing and missing.value)
     for table in (table for table in tables if isinstance(table, pd.DataFrame)):
         named = {
-            name for term in table.filter(["pair", "group", "missing"]).iloc[:, 0] for name in names_in(term)
+            name
+            for term in table.filter(["pair", "group", "missing"]).iloc[:, 0]
+            for name in split_term_name(term)
         }
         _require(named <= set(model.names), "a table names an input that the model lacks")
     if model.dependence is not None:
-        _require(all(len(names_in(pair)) == 2 for pair in model.dependence.pair), "a pair has not two inputs")
+        _require(
+            all(len(split_term_name(pair)) == 2 for pair in model.dependence.pair),
+            "a pair has not two inputs",
+        )
     if model.evaluation:
         scores = {"log_loss", "constant_log_loss", "auc"} if model.target.levels else set()
         _require(scores <= {*model.evaluation.scores}, "a score is absent")
         _require({"train", "validation", "test"} <= {*model.evaluation.n_rows}, "n_rows lacks a split")
-        _require(model.evaluation.novelty in get_args(Kind), "novelty is of no known kind")
+        _require(model.evaluation.split_kind in get_args(SplitKind), "novelty is of no known kind")
     if model.hooker:
         _check_hooker(model.hooker.value, model)
-    if model.baseline:
-        for baseline in filter(None, [model.baseline.value, model.baseline.value.weighted]):
+    if model.drift_reference:
+        for baseline in filter(None, [model.drift_reference.value, model.drift_reference.value.weighted]):
             _check_baseline(baseline, len(model.inputs))
 
 
@@ -219,17 +229,17 @@ def _check_hooker(hooker: Hooker, model: FittedModel) -> None:
     for features in bases.features:
         _check_alike("knots", features.knots)
         _check_shape("degrees", features.degrees, None)
-        _check_shape("shapes", features.shapes, len(features.knots), len(features.degrees))
+        _check_shape("shapes", features.coefficients, len(features.knots), len(features.degrees))
     for pair in bases.pairs:
         _check_places(pair, model.inputs)
         _require(len(pair) == 2, "a pair has not two inputs")
     _require(len(hooker.coefficients) == len(bases.subsets), "Hooker's terms lack coefficients")
     _check_shape("shares", hooker.shares, len(bases.subsets))
     _check_shape("structural", hooker.structural, len(bases.subsets))
-    _check_shape("left", hooker.left, 2)
+    _check_shape("left", hooker.residual_shares, 2)
 
 
-def _check_baseline(baseline: Baseline, n_inputs: int) -> None:
+def _check_baseline(baseline: DriftReference, n_inputs: int) -> None:
     _require(len(baseline.bins) == len(baseline.counts) == n_inputs, "the baseline lacks an input")
     for bins, counts in zip(baseline.bins, baseline.counts, strict=True):
         _check_shape("edges", bins.edges, None)
@@ -246,17 +256,17 @@ def _check_baseline(baseline: Baseline, n_inputs: int) -> None:
             _check_shape("by_fault", by_fault, None, 3, 3)
     if level := baseline.level:
         _require(level.n_rows, "the level has no rows")
-        if level.parts is not None:
-            _check_shape("parts", level.parts, n_inputs)
+        if level.mean_shap is not None:
+            _check_shape("parts", level.mean_shap, n_inputs)
 
 
 def _check_region(region: Region, model: FittedModel) -> None:
     for cut in region.cuts:
-        _check_places([cut.place], model.inputs)
-        _check_places(cut.levels, model.columns[cut.place].levels)
+        _check_places([cut.input_index], model.inputs)
+        _check_places(cut.levels, model.columns[cut.input_index].levels)
 
 
-def _check_rule(rule: Rule) -> None:
+def _check_rule(rule: QuadratureRule) -> None:
     _check_alike("a rule's arrays", *rule)
     _require(abs(rule.masses.sum() - 1) < 1e-6, "a rule's masses do not sum to 1")
 

@@ -9,22 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from nanova.data.features import cosines, indicators, position
-from nanova.data.marginals import Categories, Marginal
+from nanova.data.basis_functions import cosine_basis, indicator_basis, rank_positions
+from nanova.data.marginals import CategoricalMarginal, Marginal
 from nanova.data.rows import Rows
 from nanova.trainers.features import Jump
-from nanova.trainers.hyperparameters import AXES, LIMITS
+from nanova.trainers.hyperparameters import FEATURES, LIMITS
 
 _PASSES = 4
 _MAX_STEPS = 4
 
 
-class Survey(NamedTuple):
+class EffectScreening(NamedTuple):
     evidence: Float[np.ndarray, " inputs"]  # Positive for an input whose effect is more than chance.
-    steps: list[list[Jump]]
+    jumps: list[list[Jump]]
 
 
-def survey(rows: Rows, marginals: Sequence[Marginal]) -> Survey:
+def screen_effects(rows: Rows, marginals: Sequence[Marginal]) -> EffectScreening:
     """Every target and feature is multiplied by the root of its row's weight."""
     sample = rows.sample(LIMITS.rows)
     x, root = sample.x, np.sqrt(sample.weight)
@@ -47,19 +47,19 @@ def survey(rows: Rows, marginals: Sequence[Marginal]) -> Survey:
                 x[present, k], smooth[k][present], partial[present], root[present], noise, n_inputs
             )
             residual = partial - effects[k]
-    return Survey(np.maximum(evidence, _in_pairs(smooth, residual / root)), steps)
+    return EffectScreening(np.maximum(evidence, _in_pairs(smooth, residual / root)), steps)
 
 
 def _features(values: np.ndarray, marginal: Marginal) -> Float[np.ndarray, "rows features"]:
     """A constant, and then a line and cosines, or the indicators of categories."""
     if np.ptp(values) == 0:
         return np.ones((len(values), 1))
-    if isinstance(marginal, Categories):
-        levels = indicators(values, marginal.n_levels)[values.astype(int), :-1]
+    if isinstance(marginal, CategoricalMarginal):
+        levels = indicator_basis(values, marginal.n_levels)[values.astype(int), :-1]
         return np.column_stack([np.ones(len(values)), levels])
-    distinct, u = position(values)
-    count = min(AXES.cosines, len(distinct) - 2, len(values) // 4)
-    waves = cosines(np.interp(values, distinct, u), count + 1)[:, 1:]
+    distinct, u = rank_positions(values)
+    count = min(FEATURES.n_cosines, len(distinct) - 2, len(values) // 4)
+    waves = cosine_basis(np.interp(values, distinct, u), count + 1)[:, 1:]
     return np.column_stack([np.ones(len(values)), values, waves])
 
 

@@ -6,9 +6,9 @@ from pydantic import Field, PositiveInt
 
 from nanova.base.settings import Settings
 from nanova.data.encoding import Measure
-from nanova.inference.optimizer_settings import Marquardt
+from nanova.inference.optimizer_settings import MarquardtSettings
 
-Trainer = TypeVar("Trainer", "Gibbs", "Kernel", Marquardt)
+Trainer = TypeVar("Trainer", "GibbsSettings", "KernelSettings", MarquardtSettings)
 
 
 class Structure(Settings):
@@ -21,17 +21,17 @@ class Structure(Settings):
     keep_rows: bool = False  # Whether a kernel takes training rows as its centres, which a file then holds.
 
 
-class Gibbs(Settings):
+class GibbsSettings(Settings):
     name: Literal["gibbs"] = "gibbs"
     max_steps: PositiveInt = 200  # The sweeps of each chain.
 
 
-class Kernel(Settings):
+class KernelSettings(Settings):
     name: Literal["kernel"] = "kernel"
     max_steps: PositiveInt = 100  # Of each search for a kernel's variances.
 
 
-class Auto(Settings):
+class AutoSettings(Settings):
     """Least squares, the sampler and the kernels, weighed by their held-out errors."""
 
     name: Literal["auto"] = "auto"
@@ -41,7 +41,7 @@ class Auto(Settings):
         return trainer.model_copy(update={"max_steps": self.max_steps or trainer.max_steps})
 
 
-ProductTrainer = Auto | Gibbs | Kernel | Marquardt
+ProductTrainer = AutoSettings | GibbsSettings | KernelSettings | MarquardtSettings
 
 # The steps count over all ranks, and no more units are added once the tolerance is met.
-LEAST_SQUARES = Marquardt(max_steps=400, tolerance=1e-7)
+LEAST_SQUARES = MarquardtSettings(max_steps=400, tolerance=1e-7)

@@ -5,12 +5,12 @@ from jaxtyping import Float
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
-from nanova.base.protocols import Marks
-from nanova.trainers.hyperparameters import CHOOSING
+from nanova.base.protocols import RowMask
+from nanova.trainers.hyperparameters import ENSEMBLE
 
 
-def stacked(
-    errors: Float[np.ndarray, "members rows"], real: Marks | bool = False
+def stacking_weights(
+    errors: Float[np.ndarray, "members rows"], real: RowMask | bool = False
 ) -> Float[np.ndarray, " members"]:
     """The weights w ≥ 0 with Σ w = 1 that make wᵀ (C + caution / rows · diag C) w least, for the errors'
     mean products C. Members with little weight are then dropped, one by one. `real` marks the
@@ -18,14 +18,14 @@ def stacked(
     errors = np.where(real, errors, _tamed(errors))
     sizes = np.sqrt(np.mean(errors**2, axis=1)).clip(1e-100)
     alike = errors / sizes[:, None]
-    matrix = (alike @ alike.T + CHOOSING.caution * np.eye(len(errors))) / errors.shape[1]
+    matrix = (alike @ alike.T + ENSEMBLE.stacking_shrinkage * np.eye(len(errors))) / errors.shape[1]
     kept, weights = np.ones(len(errors), bool), np.zeros(len(errors))
     while True:
         root, worth = cholesky(matrix[kept][:, kept]), sizes[kept].min() / sizes[kept]
         weights[kept] = worth * nnls(root, solve_triangular(root, worth, trans="T"))[0]
         weights /= weights.sum()
         least = np.where(kept, weights, np.inf).argmin()
-        if weights[least] >= CHOOSING.least_weight:
+        if weights[least] >= ENSEMBLE.min_weight:
             return weights
         kept[least], weights[least] = False, 0
 

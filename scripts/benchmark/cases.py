@@ -76,11 +76,14 @@ class Generated:
         x, fresh = (self.mixing(rng.random((n, self.n_inputs))) for n in (self.n_rows, _FRESH_ROWS))
         declared = _Uniform(0.0, 1.0) if self.exact else None
         inputs = tuple(Column(f"x{k + 1}", None, declared) for k in range(self.n_inputs))
-        dataset = Dataset(inputs, Column("y"), Rows.of(x, self.function(x) + self.noise(rng, len(x))))
+        dataset = Dataset(
+            inputs, Column("y"), Rows.from_arrays(x, self.function(x) + self.noise(rng, len(x)))
+        )
         splits = Splitter().split(dataset, rng, measure)
         y = self.function(fresh) + (self.noise(rng, len(fresh)) if self.noisy_test else 0)
         return replace(
-            splits, folds=(splits.folds[0]._replace(test=splits.encoding.scaled(Rows.of(fresh, y))),)
+            splits,
+            folds=(splits.folds[0]._replace(test=splits.encoding.scale_rows(Rows.from_arrays(fresh, y))),),
         )
 
     def indices(self) -> np.ndarray | None:

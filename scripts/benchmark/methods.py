@@ -14,7 +14,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, WhiteK
 from sklearn.linear_model import RidgeCV
 from xgboost import XGBRegressor
 
-from nanova.anova.dispatch import scaled_model
+from nanova.anova.dispatch import build_scaled_model
 from nanova.data.rows import Rows
 from nanova.fitting.cross_validate import Stages
 from nanova.fitting.splits import Splits
@@ -34,7 +34,7 @@ class Fitted:
 
 def network(experiment: RunSettings, splits: Splits, rng: np.random.Generator) -> Fitted:
     training = (stages := Stages.trained(experiment, splits, rng)).first
-    model = scaled_model(training.network, splits.train.x.mean(axis=0), _SOBOL_POINTS)
+    model = build_scaled_model(training.network, splits.train.x.mean(axis=0), _SOBOL_POINTS)
     return Fitted(training.network.predict, lambda: model.indices(None).first, stages)
 
 
@@ -114,7 +114,7 @@ def gaussian_process(splits: Splits) -> Fitted:
 
 def given_data(analyze: Callable, splits: Splits) -> Fitted:
     """SALib fits no model, so it gets the validation rows too."""
-    x, y = _arrays(Rows.joined(splits.train, splits.validation))
+    x, y = _arrays(Rows.concatenate(splits.train, splits.validation))
     problem = {"num_vars": x.shape[1], "names": splits.encoding.names, "bounds": [[0, 1]] * x.shape[1]}
     first = np.array(analyze(problem, x, y, num_resamples=10, seed=1)["S1"])
     return Fitted(None, lambda: first)

@@ -9,7 +9,7 @@ from sklearn.impute import KNNImputer, SimpleImputer
 from nanova.data.screening.dependence import Dependence
 from nanova.fitting.splits import Splits
 from nanova.product.network import ProductNetwork
-from nanova.trainers.missing.conditional_means import learn_joint
+from nanova.trainers.missing.conditional_means import fit_input_mixture
 
 Rule = Callable[[np.ndarray], np.ndarray]
 
@@ -20,8 +20,12 @@ MEASURES = (*(f"rmse_{rule}" for rule in RULES), "microseconds_one_missing", "mi
 def of_product(network: ProductNetwork, splits: Splits) -> dict[str, Rule]:
     """The rules for missing inputs, ours first. The imputers see the inputs scaled to their ranges."""
     x, columns = splits.train.x, splits.encoding.inputs
-    joint = learn_joint(
-        network, splits.train, columns, Dependence.of(splits.train, columns).groups, np.random.default_rng(0)
+    joint = fit_input_mixture(
+        network,
+        splits.train,
+        columns,
+        Dependence.estimate(splits.train, columns).groups,
+        np.random.default_rng(0),
     )
     means, neighbours = SimpleImputer().fit(x), KNNImputer().fit(x)
     rules = (

@@ -74,7 +74,7 @@ def measure(suite: str, run: Run) -> dict[str, float | str]:
     result = run._asdict() | (cost if SUITES[suite].is_timed(run) else {})
     if fitted.predict:
         result["rmse"] = splits.test.rmse(fitted.predict(splits.test.x))
-        result["rmse_in_units"] = splits.encoding.transform.change_in_units(result["rmse"])
+        result["rmse_in_units"] = splits.encoding.transform.difference_to_units(result["rmse"])
     if suite == "tables" and method in ("product", "EBM", "XGBoost"):
         rules = {"one_missing": fitted.predict}
         if fitted.stages:

@@ -10,9 +10,9 @@ from scipy import stats
 
 from nanova import NeuralANOVA, decompose
 from nanova.estimator.loading import regressor_of
-from nanova.product.bases import Axis, Polyline, Rule
+from nanova.product.bases import Axis, Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.product.weighted_sum import summed
+from nanova.product.weighted_sum import sum_networks
 
 VOLUME = 1e-3
 _TREND = {"input": "x1", "trend": "increasing"}
@@ -131,7 +131,7 @@ def with_a_box(
         corners = [start, start + _EDGE, end - _EDGE, end]
         knots = np.union1d(np.r_[np.linspace(0, 1, 129), old.basis.breaks], corners)
         shape = np.interp(knots, corners, [0, 0, 1, 1] if ramp and not k else [0, 1, 1, 0])[:, None]
-        axes.append(Axis.under(Rule(*old.distribution), Polyline(knots), shape))
+        axes.append(Axis.from_distribution(QuadratureRule(*old.positive_rule), Polyline(knots), shape))
         constant += [axes[-1].mean(shape)] * (k in boxes)
     sizes = np.r_[height / model.transform.scale, np.ones(len(boxes) - 1)]
     weights = Weights(
@@ -141,7 +141,7 @@ def with_a_box(
         tuple(np.full((1, 1, 1), size) for size in sizes),
     )
     box = ProductNetwork(tuple(axes), tuple(sorted(boxes)), len(boxes), weights)
-    network = summed(
+    network = sum_networks(
         [model.network, box], [1, 1], [axis.basis.knots for axis in axes], [axis.rule for axis in axes]
     )
-    return regressor_of(replace(model, network=network, joint=None))
+    return regressor_of(replace(model, network=network, input_mixture=None))

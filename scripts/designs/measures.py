@@ -10,7 +10,7 @@ from nanova import NeuralANOVA
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
 from nanova.data.rows import Rows
-from nanova.fitting.config import Recipe
+from nanova.fitting.config import FitConfig
 from nanova.fitting.fit import fit
 from nanova.fitting.splits import Splitter
 from nanova.inference.posterior import LEVEL
@@ -27,7 +27,10 @@ _LARGE = 0.05  # A share.
 def fitted(simulator: Function, x: np.ndarray, y: np.ndarray, *, once: bool = False) -> FittedModel:
     """With `once`, one hold-out judges it, which is quicker if its own errors are not needed."""
     inputs = tuple(Column(f"x{k}", None, marginal) for k, marginal in enumerate(simulator.marginals))
-    dataset, recipe = Dataset(inputs, Column("y"), Rows.of(x, y)), Recipe.with_options("product", {})
+    dataset, recipe = (
+        Dataset(inputs, Column("y"), Rows.from_arrays(x, y)),
+        FitConfig.with_options("product", {}),
+    )
     return fit(dataset, recipe, Splitter(refit=True, once=once), np.random.default_rng(0)).model
 
 
@@ -46,7 +49,7 @@ def of_function(function: str, runs_per_input: int, seed: int, method: str) -> d
     }
     result |= {
         "reported": model.rmse / truth.std(),
-        "nothing": float(not model.evaluation.explains),
+        "nothing": float(not model.evaluation.beats_constant),
         "n_rows": len(y),
     }
     result["targets_covered"] = np.mean(np.ptp(np.sign(model.interval(fresh, LEVEL)[1:] - truth), axis=0) > 0)

@@ -13,49 +13,52 @@ from pydantic import Field
 from nanova.base.defaults import LinkName
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
-from nanova.base.settings import Text
+from nanova.base.settings import NonEmptyText
 from nanova.data import curves
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
-from nanova.data.distributions import parse
+from nanova.data.distributions import parse_distribution
 from nanova.data.ingest import split_rules
-from nanova.data.ingest.from_frame import datasets_of
-from nanova.data.ingest.source import Source
+from nanova.data.ingest.from_frame import build_datasets
+from nanova.data.ingest.source import DataSource
 from nanova.data.links import IDENTITY
 from nanova.data.parsing import cells
-from nanova.data.parsing.headings import headings_for
+from nanova.data.parsing.headings import match_headings
 from nanova.data.parsing.id_columns import counts_rows, set_aside
 from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect, OpenTable, open_table
-from nanova.data.parsing.suspect_values import check_percentages, refuse_new_codes, rescaled
-from nanova.data.parsing.targets import values_of, weights_of
+from nanova.data.parsing.suspect_values import check_new_missing_codes, check_percentages, rescale_cells
+from nanova.data.parsing.targets import parse_target_values, weights_of
 from nanova.data.parsing.times import NUMBER
-from nanova.data.parsing.total_rows import without_summaries
-from nanova.data.screening.table_warnings import about_errors
+from nanova.data.parsing.total_rows import drop_summary_rows
+from nanova.data.screening.table_warnings import check_spreadsheet_errors
 from nanova.io import limits
-from nanova.io.files import checksum_of, expanded
-from nanova.io.names import bare, find, folded, matching, resolve, resolve_lists
+from nanova.io.files import file_checksum
+from nanova.io.names import bare, find_name, folded, resolve_name, resolve_name_lists, resolve_pattern
+from nanova.io.paths import expand_home
 
 
-class FileTable(Dialect, Source):
+class FileTable(Dialect, DataSource):
     source: Literal["file"] = "file"
     name: str = "file"
-    path: Text
-    target: Text | list[Text]  # Each is a column, or a pattern such as CB_*.
+    path: NonEmptyText
+    target: NonEmptyText | list[NonEmptyText]  # Each is a column, or a pattern such as CB_*.
     curve: bool = False
     link: LinkName | None = None  # By default the identity, and the logit for text.
-    weight: Text | None = None
-    monotone: list[Text] = Field(default_factory=list)  # Each is COLUMN=increasing or COLUMN=decreasing.
-    inputs: list[Text] = Field(default_factory=list)  # If empty, every other column.
-    drop: list[Text] = Field(default_factory=list)
-    categorical: list[Text] = Field(default_factory=list)
-    distributions: list[Text] = Field(default_factory=list)  # Each is COLUMN=family(parameters).
-    groups: list[Text] = Field(default_factory=list)  # Each is NAME=COLUMN,COLUMN.
+    weight: NonEmptyText | None = None
+    monotone: list[NonEmptyText] = Field(
+        default_factory=list
+    )  # Each is COLUMN=increasing or COLUMN=decreasing.
+    inputs: list[NonEmptyText] = Field(default_factory=list)  # If empty, every other column.
+    drop: list[NonEmptyText] = Field(default_factory=list)
+    categorical: list[NonEmptyText] = Field(default_factory=list)
+    distributions: list[NonEmptyText] = Field(default_factory=list)  # Each is COLUMN=family(parameters).
+    groups: list[NonEmptyText] = Field(default_factory=list)  # Each is NAME=COLUMN,COLUMN.
     # What is new: another group, a later time, or the rows of a second table.
-    split_by: Text | None = None
-    split_time: Text | None = None
+    split_by: NonEmptyText | None = None
+    split_time: NonEmptyText | None = None
     split_rows: bool = False  # Another row, even of a known cluster.
-    time_format: Text | None = None  # Of that column, such as %d.%m.%y.
-    test: Text | None = None
+    time_format: NonEmptyText | None = None  # Of that column, such as %d.%m.%y.
+    test: NonEmptyText | None = None
 
     @property
     def title(self) -> str:
@@ -63,7 +66,7 @@ class FileTable(Dialect, Source):
 
     @property
     def files(self) -> list[Path]:
-        return [expanded(path) for path in (self.path, self.test) if path and path != STANDARD_INPUT]
+        return [expand_home(path) for path in (self.path, self.test) if path and path != STANDARD_INPUT]
 
     def load(self, rng: np.random.Generator) -> Dataset:
         dataset, *others = self.datasets
@@ -87,11 +90,11 @@ class FileTable(Dialect, Source):
         if self.test:
             categorical = [column.name for column in datasets[0].inputs if column.levels]
             with open_table(self.test, self._targets, self, categorical) as file:
-                table, notices = without_summaries(file.whole())
+                table, notices = drop_summary_rows(file.read_all())
                 datasets = [self._tested(dataset, table, file, notices) for dataset in datasets]
         if self.path == STANDARD_INPUT or not self.files[0].is_file():  # A pipe cannot be read again.
             return datasets
-        checksum = checksum_of(self.files[0])
+        checksum = file_checksum(self.files[0])
         return [replace(dataset, checksum=checksum) for dataset in datasets]
 
     @property
@@ -111,36 +114,41 @@ class FileTable(Dialect, Source):
     ) -> Dataset:
         """A test table without the column of weights has equal ones."""
         assert self.test
-        names, samples = list(table), dataset.samples
+        names, samples = list(table), dataset.curve
         columns = samples.columns if samples else [dataset.target]
         fitted = dataset.layout.header if dataset.layout else ()
-        found = headings_for([*columns, *dataset.inputs], names, fitted)
+        found = match_headings([*columns, *dataset.inputs], names, fitted)
         targets = [
-            heading or resolve(column.name, names, "target column")
+            heading or resolve_name(column.name, names, "target column")
             for column, heading in zip(columns, found, strict=False)
         ]
         inputs = found[len(columns) :]
-        weight = dataset.weighted_by and find(dataset.weighted_by, names)
-        notices = notices + file.notices_on([*targets, weight, *inputs])
-        notices += file.notices_on_targets(targets) + about_errors(table[list(filter(None, inputs))])
+        weight = dataset.weight_name and find_name(dataset.weight_name, names)
+        notices = notices + file.diagnose_columns([*targets, weight, *inputs])
+        notices += file.diagnose_merged_targets(targets) + check_spreadsheet_errors(
+            table[list(filter(None, inputs))]
+        )
         file.check_units([*targets, *inputs], [*columns, *dataset.inputs])
         given = [
-            _as_target(cells.without(table[name], one.codes))
+            _as_target(cells.mask_missing_codes(table[name], one.codes))
             for name, one in zip(targets, columns, strict=True)
         ]
         weights = weights_of(table[weight]) if weight else np.ones(len(table))
         if samples:
-            values = curves.values_of(given, columns)
+            values = curves.read_curve_values(given, columns)
             y = np.where(usable := ~np.isnan(values).all(axis=1), 0.0, np.nan)  # The components come later.
             joined = np.vstack([samples.values, values[usable & (weights > 0)]])
-            dataset = replace(dataset, samples=samples._replace(values=joined))
+            dataset = replace(dataset, curve=samples._replace(values=joined))
         else:
-            y = values_of(given[0], dataset.target, dataset.link.name)
-        real, factors = self.real_numbers(list(fitted)), self.factors([one.name for one in dataset.inputs])
+            y = parse_target_values(given[0], dataset.target, dataset.link.name)
+        real, factors = (
+            self.real_values_by_column(list(fitted)),
+            self.scale_factors([one.name for one in dataset.inputs]),
+        )
         for k, (column, heading) in enumerate(zip(dataset.inputs, inputs, strict=True)):
             if heading and (name := column.name) in factors:
-                old = dataset.rows.known(k)
-                new = rescaled(
+                old = dataset.rows.observed_values(k)
+                new = rescale_cells(
                     table[heading], column, factors[name], old.min(), old.max(), real.get(name, ())
                 )
                 table = table.assign(**{heading: new})
@@ -150,14 +158,16 @@ class FileTable(Dialect, Source):
         return replace(dataset, diagnostics=(*dataset.diagnostics, *named))
 
     def _chosen(self, file: OpenTable) -> list[Dataset]:
-        names = list(table := file.whole())
-        splitting = (given := self.split_by or self.split_time) and resolve(given, names)
-        weight = self.weight and resolve(self.weight, names, "weight column")
+        names = list(table := file.read_all())
+        splitting = (given := self.split_by or self.split_time) and resolve_name(given, names)
+        weight = self.weight and resolve_name(self.weight, names, "weight column")
         inputs, dropped, categorical = (
-            resolve_lists(listed, names) for listed in (self.inputs, self.drop, self.categorical)
+            resolve_name_lists(listed, names) for listed in (self.inputs, self.drop, self.categorical)
         )
         spared = [*inputs, *dropped, *filter(None, [splitting, weight])]
-        found = (name for item in self._targets for name in matching(item, names, "target column", spared))
+        found = (
+            name for item in self._targets for name in resolve_pattern(item, names, "target column", spared)
+        )
         targets = list(dict.fromkeys(found))
         if splitting in targets:
             raise InputError(f"{splitting!r} is the target, so the rows cannot be split by it.")
@@ -165,7 +175,7 @@ class FileTable(Dialect, Source):
             raise InputError(f"{weight!r} is the target, so it cannot be the weight too.")
         monotone = self._monotone(names)
         distributions: dict[str, Any] = {
-            resolve(name, names): parse(text)
+            resolve_name(name, names): parse_distribution(text)
             for name, text in (
                 _assignment(item, "COLUMN=uniform(0, 1)", last=True) for item in self.distributions
             )
@@ -176,12 +186,12 @@ class FileTable(Dialect, Source):
         if absent := [name for name in named if name not in table.columns[kept]]:
             why = "the target" if absent[0] in targets else "left out"
             raise InputError(f"{absent[0]!r} is named as an input, but it is {why}.")
-        limits.check_inputs(sum(kept))
-        table, notices = without_summaries(table)
-        codes = self.codes(names)
+        limits.check_input_count(sum(kept))
+        table, notices = drop_summary_rows(table)
+        codes = self.missing_codes_by_column(names)
         for n, name in enumerate(names):
             if codes[name]:
-                table.isetitem(n, cells.without(table.iloc[:, n], codes[name]))
+                table.isetitem(n, cells.mask_missing_codes(table.iloc[:, n], codes[name]))
         for n, name in enumerate(names):
             if (
                 kept[n]
@@ -191,9 +201,9 @@ class FileTable(Dialect, Source):
             ):
                 notices.append(set_aside(name, "numbers the rows, like an id"))
                 kept[n] = False
-        notices = file.notices_on([*targets, splitting, weight, *table.columns[kept]]) + notices
-        notices += file.notices_on_targets(targets)
-        datasets = datasets_of(
+        notices = file.diagnose_columns([*targets, splitting, weight, *table.columns[kept]]) + notices
+        notices += file.diagnose_merged_targets(targets)
+        datasets = build_datasets(
             table.loc[:, kept],
             [_as_target(table[name]) for name in targets],
             link=self.link or IDENTITY.name,
@@ -204,7 +214,7 @@ class FileTable(Dialect, Source):
             distributions=distributions,
             required=inputs,
             units=file.units,
-            real_values=self.real_numbers(names),
+            real_values=self.real_values_by_column(names),
         )
         used = [column.name for column in datasets[0].inputs]
         unused = table.loc[:, ~table.columns.isin([*targets, splitting, weight, *used])]
@@ -223,10 +233,10 @@ class FileTable(Dialect, Source):
                 dataset,
                 inputs=coded(dataset.inputs),
                 target=coded([dataset.target])[0],
-                samples=dataset.samples and dataset.samples._replace(columns=coded(dataset.samples.columns)),
+                curve=dataset.curve and dataset.curve._replace(columns=coded(dataset.curve.columns)),
                 diagnostics=(*notices, *dataset.diagnostics),
                 input_groups=self._groups(used),
-                unused=unused.iloc[dataset.origin],
+                unused_columns=unused.iloc[dataset.table_positions],
                 layout=file.layout(dataset.inputs),
             )
 
@@ -235,7 +245,7 @@ class FileTable(Dialect, Source):
     def _monotone(self, names: list[str]) -> dict[str, str]:
         ways: dict[str, str] = {}
         for name, way in (_assignment(item, "COLUMN=increasing", last=True) for item in self.monotone):
-            if ways.setdefault(column := resolve(name, names), folded(way)) != folded(way):
+            if ways.setdefault(column := resolve_name(name, names), folded(way)) != folded(way):
                 raise InputError(f"{column!r} is to be both {ways[column]} and {way}. Choose one.")
         return ways
 
@@ -244,7 +254,7 @@ class FileTable(Dialect, Source):
         for name, listed in (_assignment(item, "NAME=COLUMN,COLUMN", last=False) for item in self.groups):
             if name in groups:
                 raise InputError(f"Two groups are called {name!r}.")
-            groups[name] = tuple(sorted(set(map(names.index, resolve_lists([listed], names, "input")))))
+            groups[name] = tuple(sorted(set(map(names.index, resolve_name_lists([listed], names, "input")))))
         return groups
 
 
@@ -256,12 +266,12 @@ def _screened(
     in_workbook: bool,
 ) -> list[Diagnostic]:
     """Stop at a code or a fraction in the test table, as at one in new rows. Returns the lesser warnings."""
-    assert dataset.novelty.test is not None
-    fitted, tested = (np.c_[rows.x, rows.y].T for rows in (dataset.rows, dataset.novelty.test))
+    assert dataset.split_rule.test is not None
+    fitted, tested = (np.c_[rows.x, rows.y].T for rows in (dataset.rows, dataset.split_rule.test))
     warnings = list[Diagnostic]()
     for column, old, new in zip([*dataset.inputs, dataset.target], fitted, tested, strict=True):
         if not column.levels and column.name not in scaled and (old := old[~np.isnan(old)]).size:
-            refuse_new_codes(column.name, new, old.min(), old.max(), real_values.get(column.name, ()))
+            check_new_missing_codes(column.name, new, old.min(), old.max(), real_values.get(column.name, ()))
             warnings += (
                 check_percentages(column, new, old, in_workbook=in_workbook)
                 if column in dataset.inputs
@@ -272,7 +282,7 @@ def _screened(
 
 def _as_target(column: pd.Series) -> pd.Series:
     """A workbook's TRUE and FALSE are two classes, as they are in its CSV."""
-    return cells.labels(column) if column.dtype.kind == "b" else column
+    return cells.to_labels(column) if column.dtype.kind == "b" else column
 
 
 def _spread(items: list[str]) -> list[str]:

@@ -9,36 +9,36 @@ import pandas as pd
 
 from nanova.base.defaults import DIRECTIONS
 from nanova.base.diagnostics import messages
-from nanova.base.errors import DataError, InputError, unknown
+from nanova.base.errors import DataError, InputError, unknown_choice_error
 from nanova.data.column import Column
-from nanova.data.curves import Components, samples_of
-from nanova.data.dataset import Dataset, Novelty, Samples
-from nanova.data.distributions import Scipy
+from nanova.data.curves import CurvePCA, read_curve_targets
+from nanova.data.dataset import CurveTargets, Dataset, SplitRule
+from nanova.data.distributions import ScipyDistribution
 from nanova.data.links import IDENTITY
 from nanova.data.parsing import cells
 from nanova.data.parsing.id_columns import set_aside, why_no_input
 from nanova.data.parsing.suspect_values import refuse_codes
 from nanova.data.parsing.targets import Target, target_of, weights_of
 from nanova.data.rows import Rows
-from nanova.data.screening.failures import Failures
-from nanova.data.screening.row_groups import ties
+from nanova.data.screening.failures import FailedRuns
+from nanova.data.screening.row_groups import find_row_groups
 from nanova.data.screening.table_warnings import (
-    about_errors,
-    about_failures,
-    about_input,
-    about_rows,
-    about_target,
-    about_weights,
+    check_input_column,
+    check_missing_targets,
+    check_row_coverage,
+    check_spreadsheet_errors,
+    check_target_column,
+    check_weight_balance,
 )
 from nanova.io import limits
-from nanova.io.names import find
+from nanova.io.names import find_name
 
 
-def dataset_of(table: pd.DataFrame, target: pd.Series, **options: Any) -> Dataset:
-    return datasets_of(table, [target], **options)[0]
+def build_dataset(table: pd.DataFrame, target: pd.Series, **options: Any) -> Dataset:
+    return build_datasets(table, [target], **options)[0]
 
 
-def datasets_of(
+def build_datasets(
     table: pd.DataFrame,
     targets: Sequence[pd.Series],
     *,
@@ -60,22 +60,22 @@ def datasets_of(
     None, no number is a code.
     """
     distributions, units, monotone = distributions or {}, units or {}, monotone or {}
-    limits.check_inputs(table.shape[1])
+    limits.check_input_count(table.shape[1])
     limits.check_size(*table.shape)
     limits.check_targets(len(table), len(targets), curve=curve)
     for name in table.columns[table.columns.duplicated()]:
-        find(name, list(table))
-    table = pd.concat([cells.plain(column) for _, column in table.items()] or [table], axis=1)
-    weights = np.ones(len(table)) if weight is None else weights_of(cells.plain(weight))
+        find_name(name, list(table))
+    table = pd.concat([cells.with_default_dtype(column) for _, column in table.items()] or [table], axis=1)
+    weights = np.ones(len(table)) if weight is None else weights_of(cells.with_default_dtype(weight))
     whole, places = table if weights.all() else table[weights > 0], np.flatnonzero(weights)
-    targets = [cells.plain(given).iloc[places] for given in targets]
+    targets = [cells.with_default_dtype(given).iloc[places] for given in targets]
     if curve and (link != IDENTITY.name or monotone):
         raise InputError(
             "A curve is fitted through its components, which can take neither a link nor a monotone effect. "
             "Fit the samples as several targets, or give their logarithms."
         )
     fewest = limits.MIN_ROWS if len(whole) == len(table) else limits.MIN_DISTINCT_ROWS
-    samples = samples_of(targets, units) if curve else None
+    samples = read_curve_targets(targets, units) if curve else None
     read = (
         [_leading(samples, weights[places])]
         if samples
@@ -102,7 +102,7 @@ def datasets_of(
             )
         )
     inputs, every = tuple(column for column, _ in columns), np.column_stack([values for _, values in columns])
-    notices += about_errors(table[names])
+    notices += check_spreadsheet_errors(table[names])
     if real_values is not None:
         outputs = (
             zip(samples.columns, samples.values.T, strict=True)
@@ -119,31 +119,31 @@ def datasets_of(
         name, usable = target.column.name, np.isfinite(target.y)
         own = slice(None) if usable[wanted].all() else usable[wanted]
         x, y, index, origin = every[own], target.y[usable], table.index[own], places[usable]
-        failures = Failures(~usable, whole, inputs)
-        found = [*notices, *about_failures(~usable, whole.index, name), *failures.warnings()]
+        failures = FailedRuns(~usable, whole, inputs)
+        found = [*notices, *check_missing_targets(~usable, whole.index, name), *failures.warnings()]
         for column, values in zip(inputs, x.T, strict=True):
-            found += about_input(column, pd.Series(values, index), real.get(column.name, ()))
+            found += check_input_column(column, pd.Series(values, index), real.get(column.name, ()))
         found += [
-            *about_rows(inputs, x),
-            *about_target(pd.Series(y, index, name=name), inputs, x, target.link, real.get(name, ())),
+            *check_row_coverage(inputs, x),
+            *check_target_column(pd.Series(y, index, name=name), inputs, x, target.link, real.get(name, ())),
         ]
-        found += about_weights(pd.Series(weights[origin], index))
-        kind, group = ties(Rows.of(x, y), inputs)
+        found += check_weight_balance(pd.Series(weights[origin], index))
+        kind, group = find_row_groups(Rows.from_arrays(x, y), inputs)
         return Dataset(
             inputs,
             target.column,
-            Rows.of(x, y, weights[origin], group),
+            Rows.from_arrays(x, y, weights[origin], group),
             tuple(found),
-            novelty=Novelty(kind),
-            origin=origin,
-            unused=table[list(aside)][own],
+            split_rule=SplitRule(kind),
+            table_positions=origin,
+            unused_columns=table[list(aside)][own],
             checksum=_checksum(x, y),
             link=target.link,
             monotone=directions,
-            samples=samples and samples._replace(values=samples.values[usable]),
+            curve=samples and samples._replace(values=samples.values[usable]),
             classes=target.classes,
-            weighted_by=None if weight is None else str(weight.name),
-            failures=failures.regions(),
+            weight_name=None if weight is None else str(weight.name),
+            failure_regions=failures.find_regions(),
         )
 
     return list(map(dataset, read))
@@ -163,11 +163,11 @@ def _refuse_codes(
                 refuse_codes(column.name, values, real_values.get(column.name, ()), is_target=is_target)
 
 
-def _leading(samples: Samples, weight: np.ndarray) -> Target:
+def _leading(samples: CurveTargets, weight: np.ndarray) -> Target:
     """The strongest component stands for the curve, wherever one number is wanted."""
     values, y = samples.values, np.full(len(weight), np.nan)
     usable = ~np.isnan(values).all(axis=1)
-    y[usable] = Components.of(values[usable], weight[usable]).scores(values[usable], 1).values[:, 0]
+    y[usable] = CurvePCA.fit(values[usable], weight[usable]).scores(values[usable], 1).values[:, 0]
     return Target(Column(f"{samples.columns[0].name} … {samples.columns[-1].name}"), IDENTITY, y)
 
 
@@ -175,7 +175,7 @@ def _direction(column: Column, way: Any) -> int:
     if column.levels:
         raise DataError(f"{column.name!r} is categorical, so it has no order in which to be monotone.")
     if way not in [*DIRECTIONS, *DIRECTIONS.values()]:
-        raise unknown(f"direction for {column.name!r}:", str(way), DIRECTIONS)
+        raise unknown_choice_error(f"direction for {column.name!r}:", str(way), DIRECTIONS)
     return int(DIRECTIONS.get(way, way))
 
 
@@ -191,18 +191,18 @@ def _input(column: pd.Series, categorical: bool, frozen: Any, unit: str | None) 
     if categorical or cells.holds_words(column):
         if frozen is not None:
             raise DataError(f"{name!r} is categorical, so it takes no distribution.")
-        levels = tuple(sorted(cells.labels(column).dropna().unique()))
+        levels = tuple(sorted(cells.to_labels(column).dropna().unique()))
         if len(levels) > limits.MAX_CATEGORIES:
             raise DataError(
                 f"{name!r} has {len(levels):,} categories, and the limit is {limits.MAX_CATEGORIES:,}. "
                 "Merge the rare ones, or drop the column."
             )
-        return Column(name, levels=levels), cells.codes(column, levels)
-    unit = cells.unit_of(column) or unit
+        return Column(name, levels=levels), cells.to_level_indices(column, levels)
+    unit = cells.detect_unit(column) or unit
     values = cells.numbers(column, unit, " If the column holds categories, mark it as categorical.")
     if np.isinf(values).any():
         row = column.index[np.isinf(values)][0]
         raise DataError(
             f"Row {row}, column {name!r}: an input cannot be infinite. Correct the cell, or leave it empty."
         )
-    return Column(name, unit, None if frozen is None else Scipy.of(name, frozen)), values
+    return Column(name, unit, None if frozen is None else ScipyDistribution.from_frozen(name, frozen)), values

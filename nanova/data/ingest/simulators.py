@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from nanova.base.errors import InputError, unknown
+from nanova.base.errors import InputError, unknown_choice_error
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
-from nanova.data.ingest.source import RowCount, Source
+from nanova.data.ingest.source import DataSource, RowCount
 from nanova.data.rows import Rows
 
 if TYPE_CHECKING:
     from uqtestfuns import UQTestFun
 
 
-class Simulator(Source):
+class Simulator(DataSource):
     source: Literal["simulator"] = "simulator"
     n_samples: RowCount = 10_000
     dimension: PositiveInt | None = None  # For the functions that take any number of inputs.
@@ -33,14 +33,14 @@ class Simulator(Source):
             Column(str(marginal.name), _unit(marginal.description or ""), marginal)
             for marginal in function.prob_input.marginals
         )
-        return Dataset(tuple(inputs), Column(f"{function.name} output"), Rows.of(x, y))
+        return Dataset(tuple(inputs), Column(f"{function.name} output"), Rows.from_arrays(x, y))
 
     def _function(self) -> "UQTestFun":
         import uqtestfuns  # Takes a second, which a run on a table need not pay.
 
         names = uqtestfuns.list_functions(output_dimension=1, tabulate=False)
         if self.name not in names:
-            raise unknown("single-output uqtestfuns function", self.name, names)
+            raise unknown_choice_error("single-output uqtestfuns function", self.name, names)
         if self.dimension is None and self.name in uqtestfuns.list_functions(
             input_dimension="M", tabulate=False
         ):
@@ -58,7 +58,7 @@ class Simulator(Source):
         defaults = dict(function.parameters or {})
         scalars = [key for key, value in defaults.items() if np.isscalar(value)]
         if strangers := [key for key in self.parameters if key not in scalars]:
-            raise unknown(f"numeric parameter of {self.name}", strangers[0], scalars)
+            raise unknown_choice_error(f"numeric parameter of {self.name}", strangers[0], scalars)
         parameters = uqtestfuns.Parameters(defaults | self.parameters)
         return uqtestfuns.create(self.name, self.dimension, parameters=parameters)
 

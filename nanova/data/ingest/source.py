@@ -13,7 +13,7 @@ from nanova.data.dataset import Dataset
 RowCount = Annotated[int, Field(ge=10, le=10_000_000)]
 
 
-class Source(Settings, ABC):
+class DataSource(Settings, ABC):
     name: str
     n_samples: RowCount | None = None
     noise: NonNegativeFloat = 0.0

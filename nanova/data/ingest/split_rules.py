@@ -11,10 +11,10 @@ import pandas as pd
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError
-from nanova.data.dataset import Dataset, Novelty
+from nanova.data.dataset import Dataset, SplitRule
 from nanova.data.parsing import cells
 from nanova.data.parsing.times import sort_keys
-from nanova.data.rows import Places, Rows
+from nanova.data.rows import RowPositions, Rows
 
 _OVERLAP = 0.02  # A share of the test rows.
 _PERIODS = 20  # Each is a group, so that a drift is taken for noise.
@@ -22,13 +22,13 @@ _PERIODS = 20  # Each is a group, so that a drift is taken for noise.
 
 def by_row(dataset: Dataset) -> Dataset:
     """As by default, but the fit does not look for clusters."""
-    return replace(dataset, novelty=replace(dataset.novelty, despite_clusters=True))
+    return replace(dataset, split_rule=replace(dataset.split_rule, ignore_clusters=True))
 
 
 def by_group(dataset: Dataset, groups: pd.Series) -> Dataset:
-    labels = cells.labels(_known(dataset, groups, "group"))
+    labels = cells.to_labels(_known(dataset, groups, "group"))
     return _with(
-        dataset, pd.factorize(labels)[0], Novelty("groups", _name(groups), labels.reset_index(drop=True))
+        dataset, pd.factorize(labels)[0], SplitRule("groups", _name(groups), labels.reset_index(drop=True))
     )
 
 
@@ -37,19 +37,22 @@ def by_time(dataset: Dataset, times: pd.Series, time_format: str | None = None) 
     times = _known(dataset, times, "time")
     earlier = sort_keys(times, time_format).rank(method="min").to_numpy() - 1
     period = np.unique(earlier * _PERIODS // len(times), return_inverse=True)[1]
-    labels = cells.labels(times).reset_index(drop=True).iloc[earlier.argsort(kind="stable")]
-    return _with(dataset, period, Novelty("time", _name(times), labels))
+    labels = cells.to_labels(times).reset_index(drop=True).iloc[earlier.argsort(kind="stable")]
+    return _with(dataset, period, SplitRule("time", _name(times), labels))
 
 
-def by_splits(dataset: Dataset, splits: Iterable[tuple[Places, Places]]) -> Dataset:
-    assert dataset.origin is not None
+def by_splits(dataset: Dataset, splits: Iterable[tuple[RowPositions, RowPositions]]) -> Dataset:
+    assert dataset.table_positions is not None
     usable = [
-        (np.flatnonzero(np.isin(dataset.origin, seen)), np.flatnonzero(np.isin(dataset.origin, tested)))
+        (
+            np.flatnonzero(np.isin(dataset.table_positions, seen)),
+            np.flatnonzero(np.isin(dataset.table_positions, tested)),
+        )
         for seen, tested in splits
     ]
     if not usable:
         raise DataError("The validation gives no split. Use a splitter such as KFold(5), or 'auto'.")
-    return replace(dataset, novelty=replace(dataset.novelty, kind="splitter", splits=usable))
+    return replace(dataset, split_rule=replace(dataset.split_rule, kind="splitter", splits=usable))
 
 
 def by_table(
@@ -66,10 +69,15 @@ def by_table(
         raise DataError(f"The test table has no column {absent[0]!r}. Add it, or drop it from the inputs.")
     if (usable := np.isfinite(y) & (weight > 0)).sum() < 2:
         raise DataError(f"The test table needs at least two rows with a finite {dataset.target.name!r}.")
-    x = cells.matrix([table[column][usable] for column in found.values()], dataset.inputs)
-    test, first = Rows.of(np.where(np.isinf(x), np.nan, x), y[usable], weight[usable]), len(dataset.rows)
+    x = cells.to_matrix([table[column][usable] for column in found.values()], dataset.inputs)
+    test, first = (
+        Rows.from_arrays(np.where(np.isinf(x), np.nan, x), y[usable], weight[usable]),
+        len(dataset.rows),
+    )
     test = replace(test, weight=test.relative_weight)
-    test = replace(test, group=first + test.group, lot=first + test.lot, place=first + test.place)
+    test = replace(
+        test, group=first + test.group, sample_key=first + test.sample_key, index=first + test.index
+    )
     notices = [*dataset.diagnostics, *_about_overlap(dataset.rows, test)]
     if n_failed := np.sum(~usable & (weight > 0)):
         notices.append(
@@ -78,7 +86,7 @@ def by_table(
                 f"{n_failed} rows of the test table have no finite target. To use them, fill it in.",
             )
         )
-    return replace(dataset, novelty=Novelty("table", name, test=test), diagnostics=tuple(notices))
+    return replace(dataset, split_rule=SplitRule("table", name, test=test), diagnostics=tuple(notices))
 
 
 def _about_overlap(rows: Rows, test: Rows) -> Iterator[Diagnostic]:
@@ -96,8 +104,8 @@ def _about_overlap(rows: Rows, test: Rows) -> Iterator[Diagnostic]:
         )
 
 
-def _with(dataset: Dataset, group: np.ndarray, novelty: Novelty) -> Dataset:
-    return replace(dataset, rows=replace(dataset.rows, group=group), novelty=novelty)
+def _with(dataset: Dataset, group: np.ndarray, novelty: SplitRule) -> Dataset:
+    return replace(dataset, rows=replace(dataset.rows, group=group), split_rule=novelty)
 
 
 def _name(column: pd.Series) -> str | None:
@@ -105,8 +113,8 @@ def _name(column: pd.Series) -> str | None:
 
 
 def _known(dataset: Dataset, column: pd.Series, meaning: str) -> pd.Series:
-    column = cells.plain(column).iloc[dataset.origin]
-    if (empty := cells.labels(column).isna().to_numpy()).any():
+    column = cells.with_default_dtype(column).iloc[dataset.table_positions]
+    if (empty := cells.to_labels(column).isna().to_numpy()).any():
         where = "" if column.name is None else f", column {column.name!r}"
         raise DataError(f"Row {column.index[empty][0]}{where}: the {meaning} is empty. Fill it in.")
     return column

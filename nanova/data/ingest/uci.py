@@ -13,13 +13,14 @@ import ucimlrepo
 from nanova.base.errors import DataError, InputError
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
-from nanova.data.ingest.source import Source
+from nanova.data.ingest.source import DataSource
 from nanova.data.parsing.cells import numbers
 from nanova.data.parsing.open_table import Dialect, open_table
 from nanova.data.rows import Rows
-from nanova.io.files import expanded, write_bytes
+from nanova.io.files import write_bytes
 from nanova.io.limits import MIN_ROWS
-from nanova.io.names import resolve
+from nanova.io.names import resolve_name
+from nanova.io.paths import expand_home
 
 TIMEOUT_SECONDS = 20
 
@@ -59,14 +60,14 @@ CATALOGUE = {
 }
 
 
-class UciTable(Source):
+class UciTable(DataSource):
     source: Literal["uci"] = "uci"
     name: Literal["airfoil", "ccpp", "concrete"]
 
     @property
     def file(self) -> Path:
         folder = os.environ.get("NANOVA_DATA") or platformdirs.user_cache_dir("nanova")
-        return expanded(folder) / f"{self.name}.csv"
+        return expand_home(folder) / f"{self.name}.csv"
 
     @property
     def files(self) -> list[Path]:
@@ -79,7 +80,7 @@ class UciTable(Source):
         if self.n_samples and self.n_samples > len(values):
             raise InputError(f"dataset.n_samples={self.n_samples}, but {self.file} has {len(values)} rows.")
         *inputs, target = (Column(*column) for column in CATALOGUE[self.name].units.items())
-        return Dataset(tuple(inputs), target, Rows.of(values[:, :-1], values[:, -1]))
+        return Dataset(tuple(inputs), target, Rows.from_arrays(values[:, :-1], values[:, -1]))
 
     def _download(self) -> None:
         entry, previous = CATALOGUE[self.name], socket.getdefaulttimeout()
@@ -100,8 +101,8 @@ class UciTable(Source):
         names = list(CATALOGUE[self.name].units)
         try:
             with open_table(self.file, names, Dialect()) as file:
-                table = file.whole()
-                file.notices_on(found := [resolve(name, list(table)) for name in names])
+                table = file.read_all()
+                file.diagnose_columns(found := [resolve_name(name, list(table)) for name in names])
                 values = np.column_stack([numbers(table[name]) for name in found])
         except InputError as error:
             raise DataError(f"{error} {self._format}") from error

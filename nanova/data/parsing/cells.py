@@ -12,8 +12,8 @@ from pandas.api import types
 
 from nanova.base.errors import DataError
 from nanova.data.column import Column
+from nanova.io.cell_syntax import CURRENCY, EMPTY, NO_NUMBER, UNIT
 from nanova.io.names import folded
-from nanova.io.spelling import CURRENCY, EMPTY, NO_NUMBER, UNIT
 
 FEW_LEVELS = 12
 _DIGITS = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -29,7 +29,7 @@ class _Quantity(NamedTuple):
     unit: str
 
 
-def plain(column: pd.Series) -> pd.Series:
+def with_default_dtype(column: pd.Series) -> pd.Series:
     """The column in the type that pandas would give it by default."""
     if isinstance(column.dtype, pd.ArrowDtype):
         return pa.array(column).to_pandas().set_axis(column.index).rename(column.name)
@@ -43,7 +43,7 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.astype("str")
 
 
-def labels(column: pd.Series) -> pd.Series:
+def to_labels(column: pd.Series) -> pd.Series:
     """The cells as text, NaN where empty. TRUE is true, so that a workbook and its CSV agree.
 
     3.0 becomes 3, unless a column of text has both spellings.
@@ -56,27 +56,27 @@ def labels(column: pd.Series) -> pd.Series:
     return short.iloc[places].set_axis(column.index)
 
 
-def loosely(label: str) -> str:
+def normalize_label(label: str) -> str:
     """A form that is the same for labels that may well mean the same, such as 0,50 and 0.5, or Ti and ti."""
     text = re.sub("(?<=[0-9]),(?=[0-9])", ".", folded(label))
     return (text.rstrip("0") if re.fullmatch(r"-?[0-9]+\.[0-9]*", text) else text).rstrip(".")
 
 
-def codes(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
+def to_level_indices(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
     """Each cell's place among the levels: NaN where empty, and infinity where it is none of them.
 
     A cell may be spelt otherwise than its level if no second level could be meant.
     """
-    alike = pd.Series(range(len(levels)), list(map(loosely, levels)))
+    alike = pd.Series(range(len(levels)), list(map(normalize_label, levels)))
     places = alike[~alike.index.duplicated(keep=False)].to_dict()
     if tuple(levels) == ("false", "true"):
         places |= {"0": 0, "1": 1}
     exact, (rows, text) = {level: n for n, level in enumerate(levels)}, _spellings(column)
-    found = {label: exact.get(label, places.get(loosely(label), np.inf)) for label in text.dropna()}
+    found = {label: exact.get(label, places.get(normalize_label(label), np.inf)) for label in text.dropna()}
     return text.map(found).to_numpy(float, na_value=np.nan)[rows]
 
 
-def unit_of(column: pd.Series) -> str | None:
+def detect_unit(column: pd.Series) -> str | None:
     """The one unit that the numbers carry, as in 5% or -$4.00. A column of 470 and 2.2k has none.
 
     A few different cells are categories instead if there is a word among them, or if they look like grades.
@@ -98,9 +98,9 @@ def unit_of(column: pd.Series) -> str | None:
 
 def numbers(column: pd.Series, unit: str | None = None, advice: str = "") -> np.ndarray:
     """The cells as numbers, NaN where empty. A stray word is an error, and so is another unit."""
-    if types.is_numeric_dtype(column := plain(column)):
+    if types.is_numeric_dtype(column := with_default_dtype(column)):
         return column.to_numpy(float, na_value=np.nan)
-    values, (numerals, words) = leniently(column, unit), _numerals_and_words(column)
+    values, (numerals, words) = coerce_numbers(column, unit), _numerals_and_words(column)
     if len(strays := words[np.isnan(values)].dropna()):
         where = f"Row {strays.index[0]}, column {column.name!r}: {strays.iloc[0]!r}"
         if re.fullmatch(_AMBIGUOUS, strays.iloc[0]):
@@ -119,7 +119,7 @@ def numbers(column: pd.Series, unit: str | None = None, advice: str = "") -> np.
     return values
 
 
-def leniently(column: pd.Series, unit: str | None) -> np.ndarray:
+def coerce_numbers(column: pd.Series, unit: str | None) -> np.ndarray:
     """The cells that are numbers, with this unit or with none, and NaN for all others."""
     if types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
@@ -134,27 +134,28 @@ def same_unit(one: object, other: object) -> bool:
     return len({"".join(unicodedata.normalize("NFKC", str(unit)).split()) for unit in (one, other)}) == 1
 
 
-def without(column: pd.Series, missing: Sequence[str]) -> pd.Series:
+def mask_missing_codes(column: pd.Series, missing: Sequence[str]) -> pd.Series:
     """The cells, with those emptied that are one of these texts, or the same number as one."""
     if not missing:
         return column
     texts = pd.Series(missing)
-    values = pd.to_numeric(texts.map(loosely), errors="coerce").dropna()
+    values = pd.to_numeric(texts.map(normalize_label), errors="coerce").dropna()
     if column.dtype.kind not in "fiu":
         column = column.mask(
-            labels(column).map(folded, na_action="ignore").isin(labels(texts).dropna().map(folded))
+            to_labels(column).map(folded, na_action="ignore").isin(to_labels(texts).dropna().map(folded))
         )
-    return column.mask(np.isin(leniently(column, unit_of(column)), values))
+    return column.mask(np.isin(coerce_numbers(column, detect_unit(column)), values))
 
 
-def matrix(table: Sequence[pd.Series], columns: Sequence[Column]) -> np.ndarray:
+def to_matrix(table: Sequence[pd.Series], columns: Sequence[Column]) -> np.ndarray:
     """The table as an array: of numbers, or of codes in a column that has levels."""
     pairs = (
-        (without(plain(cells), column.codes), column) for cells, column in zip(table, columns, strict=True)
+        (mask_missing_codes(with_default_dtype(cells), column.codes), column)
+        for cells, column in zip(table, columns, strict=True)
     )
     return np.column_stack(
         [
-            codes(cells, column.levels) if column.levels else numbers(cells, column.stated_unit)
+            to_level_indices(cells, column.levels) if column.levels else numbers(cells, column.stated_unit)
             for cells, column in pairs
         ]
     )
@@ -164,7 +165,7 @@ def holds_words(column: pd.Series) -> bool:
     """Whether the column is text, and not numbers with some words among them."""
     if types.is_bool_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
         return True
-    if types.is_numeric_dtype(column) or unit_of(column):
+    if types.is_numeric_dtype(column) or detect_unit(column):
         return False
     numerals, words = _numerals_and_words(column)
     distinct = words.dropna().unique()
@@ -178,7 +179,7 @@ def holds_words(column: pd.Series) -> bool:
 
 def _spellings(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each cell's place among the different ones, and those as tidy text."""
-    places, distinct = pd.factorize(as_text(plain(column)), use_na_sentinel=False)
+    places, distinct = pd.factorize(as_text(with_default_dtype(column)), use_na_sentinel=False)
     text = pd.Series(distinct, name=column.name).str.strip()
     text = text.map(lambda label: unicodedata.normalize("NFC", label), na_action="ignore").astype("str")
     lower = text.str.lower()

@@ -25,7 +25,7 @@ def as_pandas(given: Any) -> Any:
     return found.to_pandas() if isinstance(found, nw.DataFrame) else given
 
 
-def in_library_of(original: Any, table: pd.DataFrame) -> Any:
+def convert_like(original: Any, table: pd.DataFrame) -> Any:
     """The table as the same kind of object as `original`. A column that is an Enum there is one here."""
     if isinstance(original, pd.DataFrame):
         return table.set_axis(original.columns, axis=1)

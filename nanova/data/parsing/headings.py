@@ -7,13 +7,13 @@ from difflib import SequenceMatcher
 from nanova.base.errors import InputError
 from nanova.data.column import Column
 from nanova.data.parsing.cells import same_unit
-from nanova.io.names import UNIT_IN_NAME, find, without_unit
+from nanova.io.names import UNIT_IN_NAME, find_name, name_without_unit
 
 _SIMILAR = 0.75  # Two swapped letters among four leave this much alike.
 _SHORTEST_START = 4  # As of Temp, for Temperature.
 
 
-def headings_for(
+def match_headings(
     columns: Sequence[Column], headings: Sequence[str], others: Collection[str] = ()
 ) -> list[str | None]:
     """Each column's heading, or None if the table lacks the column. A heading may leave out the unit.
@@ -23,7 +23,7 @@ def headings_for(
     """
     names = {column.name for column in columns}
     inexact = [heading for heading in headings if heading not in names]  # One must not serve as x and X.
-    found = [find(column.name, headings if column.name in headings else inexact) for column in columns]
+    found = [find_name(column.name, headings if column.name in headings else inexact) for column in columns]
     absent = [column for column, heading in zip(columns, found, strict=True) if not heading]
     unused = (
         [heading for heading in inexact if heading not in found and heading not in others] if absent else []
@@ -47,12 +47,14 @@ def headings_for(
 def _differs_only_in_form(heading: str, column: Column) -> bool:
     unit = re.search(UNIT_IN_NAME, heading)
     is_in_its_unit = not unit or same_unit(unit[1], column.stated_unit)
-    return without_unit(heading) == without_unit(column.name) and is_in_its_unit
+    return name_without_unit(heading) == name_without_unit(column.name) and is_in_its_unit
 
 
 def _are_similar(one: str, other: str) -> bool:
     """Names with different numbers, such as T1 and T2, are of different things."""
-    shorter, longer = sorted((re.sub(r"[\W_]", "", without_unit(name)) for name in (one, other)), key=len)
+    shorter, longer = sorted(
+        (re.sub(r"[\W_]", "", name_without_unit(name)) for name in (one, other)), key=len
+    )
     numbers = {tuple(re.findall("[0-9]+", name)) for name in (shorter, longer)} - {()}
     if len(numbers) > 1 or not shorter:
         return False

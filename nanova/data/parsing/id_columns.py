@@ -28,7 +28,7 @@ _QUANTITY_NAME = re.compile(rf"(.*[\W_])?({_STEPPED})s?([\W_].*)?|.+[(\[][^-#]+[
 _LEAST_DATE = 20_000  # As a spreadsheet counts days. Other numeric forms are larger.
 
 
-def is_named_as_id(name: str) -> bool:
+def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(_spelt_out(name)))
 
 
@@ -37,16 +37,16 @@ def why_no_input(column: pd.Series) -> str | None:
     name, known = _spelt_out(column.name), column.dropna()
     if name.startswith("unnamed: "):
         return "has no name"
-    if is_opaque(known):
+    if holds_bytes_or_lists(known):
         return "holds bytes or lists"
-    if known.empty or not (types.is_numeric_dtype(column) or cells.labels(known).count()):
+    if known.empty or not (types.is_numeric_dtype(column) or cells.to_labels(known).count()):
         return _EMPTY
     dated = _DATE_NAME.fullmatch(name) or (name == "day" and types.is_numeric_dtype(column))
     if types.is_any_real_numeric_dtype(column) and not (dated or _ID_NAME.fullmatch(name)):
         return None
-    text = cells.labels(known).dropna()
+    text = cells.to_labels(known).dropna()
     counts_days = (
-        dated and np.fmin.reduce(np.nan_to_num(cells.leniently(known, None), nan=np.inf)) > _LEAST_DATE
+        dated and np.fmin.reduce(np.nan_to_num(cells.coerce_numbers(known, None), nan=np.inf)) > _LEAST_DATE
     )
     if column.dtype.kind in "mM" or counts_days or text.str.fullmatch(_DATE).mean() > 0.5 or _are_times(text):
         return "holds dates or times"
@@ -58,7 +58,7 @@ def why_no_input(column: pd.Series) -> str | None:
     return "looks like an id or a note" if is_varied and cells.holds_words(column) else None
 
 
-def is_opaque(column: pd.Series) -> bool:
+def holds_bytes_or_lists(column: pd.Series) -> bool:
     return column.dtype == object and any(
         isinstance(cell, bytes | list | dict | np.ndarray) for cell in column
     )
@@ -72,9 +72,9 @@ def counts_rows(column: pd.Series, unit: str | None = None) -> bool:
     name = _spelt_out(column.name)
     if not _ID_NAME.fullmatch(name) and (unit or _QUANTITY_NAME.fullmatch(name)):
         return False
-    if list(cells.leniently(column.iloc[:1], None)) not in ([0], [1]):
+    if list(cells.coerce_numbers(column.iloc[:1], None)) not in ([0], [1]):
         return False
-    steps = np.diff(cells.leniently(column, None))
+    steps = np.diff(cells.coerce_numbers(column, None))
     return bool((steps >= 1).all() and np.mean(steps == 1) >= 0.9)
 
 

@@ -14,16 +14,16 @@ from pydantic import Field
 
 from nanova.base.diagnostics import Diagnostic, messages
 from nanova.base.errors import DataError, InputError
-from nanova.base.settings import Settings, Text
+from nanova.base.settings import NonEmptyText, Settings
 from nanova.data.column import Column
 from nanova.data.parsing.cells import same_unit
-from nanova.data.parsing.numerals import Numerals
+from nanova.data.parsing.decimal_marks import Numerals
 from nanova.io import limits
-from nanova.io.csv_layout import Layout
-from nanova.io.files import expanded
-from nanova.io.names import bare, place_of, resolve_loosely
+from nanova.io.cell_syntax import unguarded
+from nanova.io.csv_layout import CsvLayout
+from nanova.io.names import bare, resolve_input_index, resolve_loosely
+from nanova.io.paths import expand_home
 from nanova.io.reading import Reader
-from nanova.io.spelling import unguarded
 
 STANDARD_INPUT = "-"
 _PART = 2**22  # Cells. A table's text is several times as large as its numbers, so it is never held whole.
@@ -31,27 +31,31 @@ _PART = 2**22  # Cells. A table's text is several times as large as its numbers,
 
 class Dialect(Settings):
     decimal: Literal[".", ","] | None = None
-    encoding: Text | None = None
-    sheet: Text | None = None
-    missing_values: list[Text] = Field(default_factory=list)  # Each is TEXT, or COLUMN=TEXT.
-    real_values: list[Text] = Field(default_factory=list)  # Likewise: numbers that only look like such codes.
-    scales: list[Text] = Field(default_factory=list)  # For new rows. Each is INPUT=FACTOR.
+    encoding: NonEmptyText | None = None
+    sheet: NonEmptyText | None = None
+    missing_values: list[NonEmptyText] = Field(default_factory=list)  # Each is TEXT, or COLUMN=TEXT.
+    real_values: list[NonEmptyText] = Field(
+        default_factory=list
+    )  # Likewise: numbers that only look like such codes.
+    scales: list[NonEmptyText] = Field(default_factory=list)  # For new rows. Each is INPUT=FACTOR.
 
-    def codes(self, names: list[str]) -> dict[str, tuple[str, ...]]:
+    def missing_codes_by_column(self, names: list[str]) -> dict[str, tuple[str, ...]]:
         """By column, the cells that stand for a missing value."""
         return _by_column(self.missing_values, names)
 
-    def real_numbers(self, names: list[str]) -> dict[str, list[float]]:
+    def real_values_by_column(self, names: list[str]) -> dict[str, list[float]]:
         """By column, the numbers that are no codes."""
         texts = _by_column(self.real_values, names)
         return {name: [_number_in(text, "--real-value") for text in texts[name]] for name in texts}
 
-    def factors(self, names: list[str]) -> dict[str, float]:
+    def scale_factors(self, names: list[str]) -> dict[str, float]:
         """By input, what its new values are multiplied by."""
         pairs = [item.rpartition("=")[::2] for item in self.scales]
         if not all(name and _number_in(factor, "--scale") > 0 for name, factor in pairs):
             raise InputError("Write --scale COLUMN=FACTOR with a factor above 0, as in --scale Humidity=100.")
-        return {names[place_of(name, names)]: _number_in(factor, "--scale") for name, factor in pairs}
+        return {
+            names[resolve_input_index(name, names)]: _number_in(factor, "--scale") for name, factor in pairs
+        }
 
 
 def _number_in(text: str, flag: str) -> float:
@@ -73,7 +77,7 @@ def _by_column(items: Sequence[str], names: list[str]) -> dict[str, tuple[str, .
     return texts
 
 
-class Part(NamedTuple):
+class TableChunk(NamedTuple):
     cells: pd.DataFrame  # NaN where empty.
     written: pd.DataFrame  # As the file has them.
 
@@ -84,10 +88,10 @@ class OpenTable:
         self._reader, self._numerals, self._as_text = reader, numerals, set(map(bare, as_text))
         self._header: Sequence[str] = ()
 
-    def whole(self) -> pd.DataFrame:
+    def read_all(self) -> pd.DataFrame:
         """The rows that are not empty, within the limits."""
         parts = list[pd.DataFrame]()
-        for part, _ in self.parts(_PART):
+        for part, _ in self.read_chunks(_PART):
             parts.append(part.dropna(how="all"))
             limits.check_size(sum(map(len, parts)), part.shape[1])
         table = pd.concat(parts)
@@ -95,11 +99,11 @@ class OpenTable:
         pa.default_memory_pool().release_unused()
         return table.loc[:, table.notna().any() | ~table.columns.str.startswith("Unnamed: ")]
 
-    def parts(self, n_cells: int) -> Iterator[Part]:
+    def read_chunks(self, n_cells: int) -> Iterator[TableChunk]:
         n_rows = 0
         for written in filter(len, self._reader.parts(n_cells)):
             n_rows, self._header = n_rows + len(written), tuple(written.columns)
-            yield Part(self._cells(written), written)
+            yield TableChunk(self._cells(written), written)
         if not n_rows:
             raise DataError("There are no rows under the header.")
 
@@ -115,14 +119,16 @@ class OpenTable:
         }
         return {name: unit for name, unit in units.items() if unit.strip("-–=:") not in (name, "", "1")}
 
-    def layout(self, inputs: Sequence[Column]) -> Layout:
+    def layout(self, inputs: Sequence[Column]) -> CsvLayout:
         """A workbook's runs are written as plain CSV."""
         carried = {column.name: column.unit for column in inputs if column.name not in self.units}
         separator, numerals = self._reader.separator, self._numerals
         marks = {numerals.decimal} if numerals.decimal else set().union(*numerals.marks.values())
         units = tuple(carried.get(name) or "" for name in self._header)
         decimal = "," if separator and marks == {","} else "."
-        return Layout(self._header, units, separator or ",", decimal, self._reader.found_encoding or "utf-8")
+        return CsvLayout(
+            self._header, units, separator or ",", decimal, self._reader.found_encoding or "utf-8"
+        )
 
     def check_units(self, names: Sequence[str | None], columns: Sequence[Column]) -> None:
         """`names` are the table's own for these columns of a model."""
@@ -132,14 +138,14 @@ class OpenTable:
                     f"Column {name!r} is in {unit}, and the fitted one in {column.unit}. Convert it."
                 )
 
-    def notices_on(self, columns: Collection[str | None]) -> list[Diagnostic]:
+    def diagnose_columns(self, columns: Collection[str | None]) -> list[Diagnostic]:
         """What had to be guessed, in the file or in these columns. A doubt that is left is an error."""
         guesses, doubts = self._numerals.guesses, self._numerals.doubts
         if doubted := [name for name in columns if name and name in doubts]:
             raise DataError(doubts[doubted[0]])
         return self._reader.notices + [guesses[name] for name in columns if name and name in guesses]
 
-    def notices_on_targets(self, targets: Collection[str]) -> list[Diagnostic]:
+    def diagnose_merged_targets(self, targets: Collection[str]) -> list[Diagnostic]:
         return [
             Diagnostic(
                 "merged_targets",
@@ -175,7 +181,7 @@ def open_table(
         raise InputError(
             f"Unknown encoding {dialect.encoding!r}. Name one such as utf-8, windows-1250 or shift_jis."
         ) from error
-    file = None if path == STANDARD_INPUT else expanded(path)
+    file = None if path == STANDARD_INPUT else expand_home(path)
     reader = Reader(file, names, dialect.encoding, dialect.sheet, dialect.missing_values)
     try:
         yield OpenTable(reader, Numerals(dialect.decimal, dialect.missing_values), as_text)

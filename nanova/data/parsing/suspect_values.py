@@ -10,10 +10,10 @@ from nanova.base.errors import DataError, InputError
 from nanova.base.protocols import PerRow
 from nanova.data.column import Column
 from nanova.data.parsing import cells
-from nanova.data.screening.outliers import UNMISTAKABLE, codes_among, is_usual_code
+from nanova.data.screening.outliers import UNMISTAKABLE_CODE, find_missing_codes, is_common_missing_code
 
 _LOWEST_CODE = -99999  # Of those that people make up, such as -200.
-MOST_FRACTION = 2  # A humidity, a yield or a load may pass 100%.
+MAX_FRACTION = 2  # A humidity, a yield or a load may pass 100%.
 _CHANCE = 1e-3  # That so many real percentages are all as small as fractions.
 _FEWEST = 3  # Rows, for that to count.
 
@@ -25,33 +25,39 @@ def refuse_codes(name: str, values: PerRow, real: Collection[float], *, is_targe
     is common as it is, and gets only a warning.
     """
     known = values[np.isfinite(values)]
-    codes = codes_among(known)
+    codes = find_missing_codes(known)
     for code in codes:
         others = known[~np.isin(known, codes)]
-        if code not in real and (is_usual_code(code) or code < 0 <= others.min() or (is_target and code)):
+        if code not in real and (
+            is_common_missing_code(code) or code < 0 <= others.min() or (is_target and code)
+        ):
             raise _question_about(name, code, known, others.min(), others.max())
 
 
-def refuse_new_codes(name: str, values: PerRow, low: float, high: float, real: Collection[float]) -> None:
+def check_new_missing_codes(
+    name: str, values: PerRow, low: float, high: float, real: Collection[float]
+) -> None:
     """For new rows, where the training rows went from `low` to `high`. A single −999 is then enough."""
     known = values[np.isfinite(values)]
     outside = np.unique(known[(known < low) | (known > high)])
     for value in dict.fromkeys([*outside[:1], *outside[-1:]]):
         is_far = max(low - value, value - high) > high - low or value < 0 <= low
-        is_unmistakable = is_far and is_usual_code(value) and value <= UNMISTAKABLE
-        is_suspect = is_usual_code(value) or (_LOWEST_CODE <= value <= UNMISTAKABLE and low >= 0)
-        if value not in real and (is_unmistakable or (is_suspect and value in codes_among(known))):
+        is_unmistakable = is_far and is_common_missing_code(value) and value <= UNMISTAKABLE_CODE
+        is_suspect = is_common_missing_code(value) or (
+            _LOWEST_CODE <= value <= UNMISTAKABLE_CODE and low >= 0
+        )
+        if value not in real and (is_unmistakable or (is_suspect and value in find_missing_codes(known))):
             raise _question_about(name, value, known, low, high)
 
 
-def rescaled(
+def rescale_cells(
     given: pd.Series, column: Column, factor: float, low: float, high: float, real: Collection[float]
 ) -> pd.Series:
     """New cells times a factor. That would disguise a code, so codes are refused first."""
     if column.levels:
         raise InputError(f"{column.name!r} is categorical, so --scale does not apply to it.")
-    numbers = cells.numbers(cells.without(given, column.codes), column.stated_unit)
-    refuse_new_codes(column.name, numbers, low / factor, high / factor, real)
+    numbers = cells.numbers(cells.mask_missing_codes(given, column.codes), column.stated_unit)
+    check_new_missing_codes(column.name, numbers, low / factor, high / factor, real)
     return pd.Series(factor * numbers, given.index, name=given.name)
 
 
@@ -74,20 +80,20 @@ def check_percentages(
     percentages, the result is a warning.
     """
     sizes, fitted = np.abs(values[np.isfinite(values)]), np.abs(training)
-    hides_its_sign = in_workbook and not column.stated_unit and fitted.min() > MOST_FRACTION
+    hides_its_sign = in_workbook and not column.stated_unit and fitted.min() > MAX_FRACTION
     if not (column.stated_unit == "%" or hides_its_sign) or not sizes.any():
         return []
 
     def would_fit(factor: float) -> bool:
         return bool(fitted.min() / 2 <= factor * np.median(sizes[sizes > 0]) <= 2 * fitted.max())
 
-    if fitted.max() <= MOST_FRACTION and np.median(sizes) > 2 * max(fitted.max(), 1) and would_fit(0.01):
+    if fitted.max() <= MAX_FRACTION and np.median(sizes) > 2 * max(fitted.max(), 1) and would_fit(0.01):
         raise DataError(
             f"{column.name!r} was at most {fitted.max():g} in the fitted rows, and here it reaches "
             f"{sizes.max():g}. Were those fractions, as in a workbook? If so, {_advice(column, '0.01')}"
         )
     top = max(sizes.max(), 1)
-    if not (top <= MOST_FRACTION and top < fitted.max() / 2 and would_fit(100)):
+    if not (top <= MAX_FRACTION and top < fitted.max() / 2 and would_fit(100)):
         return []
     finding = (
         f"{column.name!r} was fitted{' in %,' * (not hides_its_sign)} up to {fitted.max():g}, and here "

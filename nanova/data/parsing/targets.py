@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.defaults import LINKS
-from nanova.base.errors import DataError, unknown
+from nanova.base.errors import DataError, unknown_choice_error
 from nanova.base.protocols import PerRow
 from nanova.data.column import Column
-from nanova.data.links import IDENTITY, LOGIT, Link, Log
+from nanova.data.links import IDENTITY, LOGIT, Link, LogLink
 from nanova.data.parsing import cells
 from nanova.io import limits
 
@@ -35,33 +35,33 @@ class Target(NamedTuple):
 def target_of(given: pd.Series, link: str, unit: str | None = None, fewest: int = limits.MIN_ROWS) -> Target:
     """Text takes the logit, whatever the link that was asked for."""
     if link not in LINKS:
-        raise unknown("link", str(link), LINKS)
+        raise unknown_choice_error("link", str(link), LINKS)
     name = str(given.name)
     if given.dtype.kind in "mM":
         raise DataError(f"The target {name!r} holds dates or times. Turn them into numbers, such as days.")
     if link == LOGIT.name or (given.dtype.kind not in "biuf" and cells.holds_words(given.astype(object))):
         column = Column(name, levels=_classes(given))
-        return Target(column, LOGIT, _checked(values_of(given, column), name, fewest))
-    column = Column(name, cells.unit_of(given) or unit)
-    y = _checked(values_of(given, column, link), name, fewest)
-    return Target(column, Log.for_targets(y[np.isfinite(y)]) if link == Log.name else IDENTITY, y)
+        return Target(column, LOGIT, _checked(parse_target_values(given, column), name, fewest))
+    column = Column(name, cells.detect_unit(given) or unit)
+    y = _checked(parse_target_values(given, column, link), name, fewest)
+    return Target(column, LogLink.for_targets(y[np.isfinite(y)]) if link == LogLink.name else IDENTITY, y)
 
 
-def values_of(given: pd.Series, column: Column, link: str = IDENTITY.name) -> PerRow:
+def parse_target_values(given: pd.Series, column: Column, link: str = IDENTITY.name) -> PerRow:
     """The cells of a target that is known to be this column."""
     if column.levels:
-        y = cells.codes(given, column.levels)
+        y = cells.to_level_indices(given, column.levels)
         _refuse(given, np.isinf(y), f"is neither {' nor '.join(map(repr, column.levels))}. Correct the cell.")
         return y
     y = cells.numbers(given, column.stated_unit)
-    if link == Log.name:
+    if link == LogLink.name:
         _refuse(given, np.isfinite(y) & (y < 0), "is negative, which the log link does not allow.")
     return y
 
 
 def weights_of(given: pd.Series) -> PerRow:
     """The largest is 1."""
-    weights = cells.numbers(given, cells.unit_of(given))
+    weights = cells.numbers(given, cells.detect_unit(given))
     advice = "Give the row a positive weight, or 0 to leave it out."
     _refuse(given, np.isnan(weights), f"is no weight. {advice}")
     _refuse(given, (weights < 0) | np.isinf(weights), f"cannot be a weight. {advice}")
@@ -72,14 +72,14 @@ def weights_of(given: pd.Series) -> PerRow:
 
 def _refuse(given: pd.Series, wrong: np.ndarray, fault: str) -> None:
     if wrong.any():
-        cell = cells.labels(given[wrong]).iloc[0]
+        cell = cells.to_labels(given[wrong]).iloc[0]
         shown = "an empty cell" if pd.isna(cell) else repr(cell)
         raise DataError(f"Row {given.index[wrong][0]}, column {given.name!r}: {shown} {fault}")
 
 
 def _classes(given: pd.Series) -> tuple[str, ...]:
     """In the order of their numbers, or else of the alphabet."""
-    labels = cells.labels(given).dropna().drop_duplicates().sort_values()
+    labels = cells.to_labels(given).dropna().drop_duplicates().sort_values()
     labels = labels.sort_values(key=lambda text: pd.to_numeric(text, errors="coerce"), kind="stable")
     check_classes(str(given.name), tuple(labels))
     return tuple(labels)
@@ -108,7 +108,7 @@ def _checked(y: PerRow, name: str, fewest: int) -> PerRow:
         raise DataError(
             f"The target {name!r} is constant ({usable[0]:g} in every row), so there is nothing to explain."
         )
-    if is_round_off(usable):
+    if is_numerically_constant(usable):
         raise DataError(
             f"The target {name!r} varies only by round-off: it is {usable[0]:g} ± {np.ptp(usable) / 2:.1g}, "
             "so there is nothing to explain. Check that it is the right column, and that the inputs reach it."
@@ -116,6 +116,6 @@ def _checked(y: PerRow, name: str, fewest: int) -> PerRow:
     return y
 
 
-def is_round_off(values: np.ndarray) -> np.ndarray:
+def is_numerically_constant(values: np.ndarray) -> np.ndarray:
     """Whether each column is constant, as far as floating-point numbers can tell."""
     return np.ptp(values, axis=0) <= _ROUND_OFF * np.spacing(np.abs(values).max(axis=0))

@@ -22,7 +22,7 @@ _ROUNDING = 0.05  # At most, in a column's standard deviations.
 _COMPUTED = 6  # Decimals. A centre point may lie at the means too, but has fewer.
 
 
-def without_summaries(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Diagnostic]]:
+def drop_summary_rows(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Diagnostic]]:
     """The other rows, and a notice for each of these."""
     start = _start_of_summaries(table)
     summary = (np.arange(len(table)) >= start) | _subtotals(table, start)
@@ -35,12 +35,12 @@ def _subtotals(table: pd.DataFrame, end: int) -> np.ndarray:
     """Rows such as "Steel Total" below those of Steel, or "Mean" in a first column of numbers."""
     found = np.zeros(len(table), bool)
     for k in np.flatnonzero([dtype.kind not in "fiub" for dtype in table.dtypes]):
-        text = cells.labels(table.iloc[:, k])
+        text = cells.to_labels(table.iloc[:, k])
         once = text.drop_duplicates(keep=False).dropna()
         named = once[once.str.fullmatch(_SUBTOTAL)]
         found |= text.isin(named[named.str.replace(_SUBTOTAL, r"\1", regex=True).isin(text)])
         if k == 0 and not cells.holds_words(text.iloc[:end]):
-            words = text[np.isnan(cells.leniently(text, None))].unique()
+            words = text[np.isnan(cells.coerce_numbers(text, None))].unique()
             found |= text.isin(list(filter(_is_statistic, words)))
     return np.asarray(found)
 

@@ -28,29 +28,31 @@ Contrasts = Float[np.ndarray, "settings contrasts"]
 class Aliases(NamedTuple):
     # Sets of aliased terms, the largest effect first. An input twice in a term stands for its curvature.
     chains: Sequence[Sequence[Subset]] = ()
-    partly: Sequence[Subset] = ()  # Pairs that overlap main effects, where the runs are too few to undo that.
+    partly_aliased: Sequence[
+        Subset
+    ] = ()  # Pairs that overlap main effects, where the runs are too few to undo that.
 
     @property
-    def rivals(self) -> tuple[tuple[Subset, ...], ...]:
+    def low_order_chains(self) -> tuple[tuple[Subset, ...], ...]:
         """The sets of main effects and pairs among the chains. Terms of three inputs are taken as nil."""
         simple = (tuple(term for term in chain if len(set(term)) == len(term) < 3) for chain in self.chains)
         return tuple(chain for chain in simple if chain[1:])
 
 
-def is_design(rows: Rows, columns: Sequence[Column]) -> bool:
+def is_designed_experiment(rows: Rows, columns: Sequence[Column]) -> bool:
     """Whether the rows look like a planned experiment: few settings, and few levels of every number."""
-    numbers = (rows.known(k) for k, column in enumerate(columns) if not column.levels)
+    numbers = (rows.observed_values(k) for k, column in enumerate(columns) if not column.levels)
     return (
         len(columns) <= _MOST_INPUTS
         and all(len(np.unique(values)) <= _MOST_LEVELS for values in numbers)
-        and 1 < len(np.unique(rows.complete().x, axis=0)) <= _MOST_SETTINGS
+        and 1 < len(np.unique(rows.complete_cases().x, axis=0)) <= _MOST_SETTINGS
     )
 
 
-def aliases(rows: Rows, columns: Sequence[Column]) -> Aliases:
-    if not is_design(rows, columns):
+def find_aliases(rows: Rows, columns: Sequence[Column]) -> Aliases:
+    if not is_designed_experiment(rows, columns):
         return Aliases()
-    rows = rows.complete()
+    rows = rows.complete_cases()
     settings, of_row = np.unique(rows.x, axis=0, return_inverse=True)
     n_levels = {k: count for k, values in enumerate(settings.T) if (count := len(np.unique(values))) > 1}
     orders = range(1, 4 if len(n_levels) <= _TRIPLES_UP_TO else 3)

@@ -1,19 +1,20 @@
 """Which inputs depend on each other, in a table's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from numpy.polynomial.legendre import legvander
+from scipy.linalg import solve_triangular
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
 from nanova.base.protocols import Subset
+from nanova.data.basis_functions import indicator_basis
 from nanova.data.column import Column
-from nanova.data.features import indicators
 from nanova.data.rows import Rows
 
 _ROWS, _FEATURES = 5000, 4
@@ -29,7 +30,7 @@ class Dependence:
     strength: Float[np.ndarray, "inputs inputs"]
 
     @classmethod
-    def of(cls, rows: Rows, columns: Sequence[Column]) -> Self:
+    def estimate(cls, rows: Rows, columns: Sequence[Column]) -> Self:
         """Make three tests for each pair: of any smooth relation, of a monotone one, and of a monotone one
         with the other inputs held fixed. The last one finds parts that sum to a whole."""
         x, n_inputs = rows.sample(_ROWS).x, len(columns)
@@ -67,13 +68,13 @@ class Dependence:
         return _connected(self.strength >= _USEFUL)
 
     @property
-    def clear_pairs(self) -> list[tuple[int, int]]:
+    def strong_pairs(self) -> list[tuple[int, int]]:
         """The pairs that are worth reporting, the strongest first."""
         pairs = ((j, k) for j, k in np.argwhere(np.triu(self.strength >= _CLEAR)).tolist())
         return sorted(pairs, key=lambda pair: -self.strength[pair])
 
 
-def near_duplicates(rows: Rows, columns: Sequence[Column]) -> list[Subset]:
+def find_near_duplicates(rows: Rows, columns: Sequence[Column]) -> list[Subset]:
     """Groups of inputs that rise and fall together, or whose categories differ only in their names. The rows
     cannot say which of them has the effect."""
     table = pd.DataFrame(rows.sample(_ROWS).x)
@@ -113,9 +114,84 @@ def _orthonormal(values: np.ndarray, column: Column) -> Float[np.ndarray, "rows 
     if size:
         if column.levels:
             raw = np.c_[
-                np.ones(len(values)), indicators(values, len(column.levels))[values.astype(int), :size]
+                np.ones(len(values)), indicator_basis(values, len(column.levels))[values.astype(int), :size]
             ]
         else:
             raw = legvander(2 * pd.Series(values).rank(pct=True).to_numpy() - 1, size)
         features[known, :size] = np.linalg.qr(raw)[0][:, 1:] * np.sqrt(len(values))
     return features
+
+
+# Inputs that are tied by an equation, such as fractions that sum to 1. None of them can vary alone.
+
+_CONSTRAINT_ROWS, _SPARE_ROWS = 2000, 4
+_SLACK = 0.07  # What rounding may leave of an equation, in standard deviations of an input.
+_MOST_TERMS = 12
+
+
+class InputConstraint(NamedTuple):
+    """Σ factor · x = total, or for a product Π x^factor = total."""
+
+    inputs: Subset
+    factors: Float[np.ndarray, " terms"]  # The first is 1.
+    total: float
+    is_product: bool
+
+    def describe(self, columns: Sequence[Column]) -> str:
+        text = ""
+        for k, factor in zip(self.inputs, self.factors, strict=True):
+            name, size = repr(columns[k].name), f"{abs(factor):g}"
+            term = name if size == "1" else f"{name}^{size}" if self.is_product else f"{size} · {name}"
+            sign = ("×/" if self.is_product else "+−")[int(factor < 0)]
+            text += f" {sign} {term}" if text else term
+        return f"{text} = {self.total:g}"
+
+
+def find_constraints(
+    rows: Rows, columns: Sequence[Column], spared: Collection[int] = ()
+) -> list[InputConstraint]:
+    """The sums and products of three numbers or more that are the same in every row."""
+    x = rows.sample(_CONSTRAINT_ROWS).x
+    places = [k for k, column in enumerate(columns) if not column.levels and k not in spared]
+    places = [k for k in places if np.isnan(x[:, k]).mean() < 0.2]
+    x = np.unique(x[~np.isnan(x[:, places]).any(axis=1)], axis=0)
+    if len(x) <= _SPARE_ROWS:
+        return []
+    sums = list(_equations(x[:, places], places, product=False))
+    taken = {k for found in sums for k in found.inputs}
+    positive = [k for k in places if k not in taken and x[:, k].min() > 0]
+    return sums + list(_equations(np.log(x[:, positive]), positive, product=True))
+
+
+def _equations(x: np.ndarray, places: Sequence[int], *, product: bool) -> Iterator[InputConstraint]:
+    """Each column is regressed on the free ones before it, by a Cholesky factor that grows as it goes."""
+    n_rows, means, spreads = len(x), x.mean(axis=0), x.std(axis=0)
+    z = (x - means) / np.where(spreads > 0, spreads, 1)
+    correlations, root, free = z.T @ z / n_rows, np.zeros((len(places), len(places))), list[int]()
+    for n in np.flatnonzero(np.ptp(x, axis=0) > 0).tolist():
+        if (n_spare := n_rows - 1 - (size := len(free))) < _SPARE_ROWS:
+            return
+        along = (
+            solve_triangular(root[:size, :size], correlations[free, n], lower=True) if free else np.zeros(0)
+        )
+        if (left := max(1 - along @ along, 0)) * n_rows / n_spare > _SLACK**2:
+            root[size, : size + 1] = np.r_[along, left**0.5]
+            free.append(n)
+            continue
+        slopes = solve_triangular(root[:size, :size], along, lower=True, trans="T")
+        needed = np.abs(slopes) > max(5 * left**0.5, 1e-4)
+        terms = [*np.compress(needed, free), n]
+        factors = np.r_[slopes[needed], -1] / spreads[terms]
+        if 2 < len(terms) <= _MOST_TERMS and np.std(x[:, terms] @ factors) <= 2 * _SLACK:
+            factors = np.array([_plain(factor, 0.03 * abs(factor)) for factor in factors / factors[0]])
+            totals = np.exp(x[:, terms] @ factors) if product else x[:, terms] @ factors
+            total = _plain(
+                totals.mean(), totals.std() + 1e-9 * (not product) * (abs(means[terms]) @ abs(factors))
+            )
+            yield InputConstraint(tuple(places[j] for j in terms), factors, total, product)
+
+
+def _plain(value: float, doubt: float) -> float:
+    """The number with the fewest digits that is as near as the doubt."""
+    rounded = [0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 7))]
+    return next((near for near in rounded if abs(near - value) <= doubt), rounded[-1])

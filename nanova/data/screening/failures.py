@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.base.protocols import Marks, Points
+from nanova.base.protocols import Points, RowMask
 from nanova.data.column import Column
 from nanova.data.parsing import cells
-from nanova.data.regions import Cut, Region, between, region_of
+from nanova.data.regions import Cut, Region, find_region, round_number_between
 
 _ROWS, _MOST_REGIONS = 20_000, 3
 _ROWS_FOR_BOXES, _MOST_BOXES = 2000, 64
@@ -19,8 +19,8 @@ _REACH = 0.8  # How far a box goes from the failed run toward the first that did
 
 
 @dataclass(frozen=True)
-class Failures:
-    failed: Marks
+class FailedRuns:
+    failed: RowMask
     table: pd.DataFrame  # The inputs' cells, also in the rows whose target is not known.
     inputs: Sequence[Column]
 
@@ -29,9 +29,9 @@ class Failures:
             return
         outside, places = np.ones(len(self.table), bool), list[str]()
         for region in self._clear:
-            inside = outside & region.holds(self._x)
+            inside = outside & region.contains(self._x)
             places.append(
-                f"{self.failed[inside].sum()} of the {inside.sum()} where {region.in_words(self._columns)}"
+                f"{self.failed[inside].sum()} of the {inside.sum()} where {region.describe(self._columns)}"
             )
             outside &= ~inside
         yield Diagnostic.severe(
@@ -43,7 +43,7 @@ class Failures:
             bears_on=["shares", "effects"],
         )
 
-    def regions(self) -> tuple[Region, ...]:
+    def find_regions(self) -> tuple[Region, ...]:
         """Those in which failures clearly gather, and about each failed run a box with no other kind."""
         if not self.failed.any():
             return ()
@@ -52,7 +52,7 @@ class Failures:
         for row in np.flatnonzero(failed):
             if covered[row] < 2 and len(boxes) < _MOST_BOXES and (box := self._box(x[row], x, failed)):
                 boxes[box] = None
-                covered += box.holds(x)
+                covered += box.contains(x)
         return tuple(region for found in (*self._clear, *boxes) if (region := self._as_fitted(found)))
 
     @cached_property
@@ -60,13 +60,13 @@ class Failures:
         regions, outside = list[Region](), np.ones(len(self.table), bool)
         while self.failed.any() and len(regions) < _MOST_REGIONS:
             left = self._drawn[outside[self._drawn]][:_ROWS]
-            if not (region := region_of(self.failed[left], self._x[left], self._columns)):
+            if not (region := find_region(self.failed[left], self._x[left], self._columns)):
                 break
             regions.append(region)
-            outside &= ~region.holds(self._x)
+            outside &= ~region.contains(self._x)
         return regions
 
-    def _box(self, run: np.ndarray, x: Points, failed: Marks) -> Region | None:
+    def _box(self, run: np.ndarray, x: Points, failed: RowMask) -> Region | None:
         """Cuts through the run shut out the rows that gave a result. Then each is moved out toward those."""
         kept = np.hstack([x >= run, x <= run])
         for k in (k for k, column in enumerate(self._columns) if column.levels):
@@ -81,12 +81,12 @@ class Failures:
             inside &= kept[:, chosen[-1]]
         cuts = list[Cut]()
         for n, (below, k) in enumerate(divmod(side, len(run)) for side in chosen):
-            inside = Region(tuple(cuts)).holds(x) & kept[:, chosen[n + 1 :]].all(axis=1)
+            inside = Region(tuple(cuts)).contains(x) & kept[:, chosen[n + 1 :]].all(axis=1)
             if self._columns[k].levels:
                 cuts.append(Cut(k, levels=(int(run[k]),)))
             elif (shut_out := x[inside & ~failed & ~np.isnan(x[:, k]), k]).size:
                 first = shut_out[np.abs(shut_out - run[k]).argmin()]
-                limit = between(*sorted([run[k] + _REACH * (first - run[k]), first]))
+                limit = round_number_between(*sorted([run[k] + _REACH * (first - run[k]), first]))
                 cuts.append(Cut(k, limit, above=not below))
         return Region(tuple(cuts)) if cuts else None
 
@@ -95,8 +95,8 @@ class Failures:
 
         def translated(cut: Cut) -> Cut | None:
             names, levels = (
-                (self._columns[cut.place].levels[n] for n in cut.levels),
-                self.inputs[cut.place].levels,
+                (self._columns[cut.input_index].levels[n] for n in cut.levels),
+                self.inputs[cut.input_index].levels,
             )
             places = tuple(levels.index(name) for name in names if name in levels)
             return replace(cut, levels=places) if places or not cut.levels else None
@@ -125,6 +125,6 @@ class Failures:
 def _leniently(given: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
     """A failed run may have a category of its own, or a word in place of a number."""
     if not column.levels:
-        return column, cells.leniently(given, column.unit)
-    codes, levels = pd.factorize(cells.labels(given), sort=True)
+        return column, cells.coerce_numbers(given, column.unit)
+    codes, levels = pd.factorize(cells.to_labels(given), sort=True)
     return Column(column.name, levels=tuple(levels)), np.where(codes < 0, np.nan, codes)

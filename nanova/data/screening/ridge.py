@@ -9,15 +9,15 @@ from jaxtyping import Float
 from numpy.polynomial.legendre import legvander
 
 from nanova.base.protocols import PerRow, Points
+from nanova.data.basis_functions import MAX_INDICATORS, indicator_basis
 from nanova.data.column import Column
-from nanova.data.features import MAX_INDICATORS, indicators
 
 MOST_CELLS = 4_000_000  # Of the features. A sample of the rows keeps to this.
 _PENALTIES = np.geomspace(1e-10, 1e2, 49)  # For each row.
 
 
 @dataclass(frozen=True)
-class Ridge:
+class AdditiveRidge:
     columns: Sequence[Column]
     seen: Points
     degree: int  # Beside its line, a number has the polynomials of its rank up to this.
@@ -28,11 +28,11 @@ class Ridge:
     offset: float
 
     @classmethod
-    def of(
+    def fit(
         cls, x: Points, y: PerRow, columns: Sequence[Column], degree: int = 1, weight: PerRow | None = None
     ) -> Self:
         """The penalty is chosen by generalised cross-validation (Golub, Heath & Wahba 1979)."""
-        features, n_rows = features_of(x, x, columns, degree), len(y)
+        features, n_rows = additive_features(x, x, columns, degree), len(y)
         means, offset = np.average(features, 0, weight), float(np.average(y, weights=weight))
         root = np.ones(n_rows) if weight is None else np.sqrt(weight)
         features = (features - means) * root[:, None]
@@ -49,22 +49,22 @@ class Ridge:
         chunks = np.array_split(x, 1 + len(x) * len(self.means) // MOST_CELLS)
         return self.offset + np.concatenate([self._centred(chunk) @ self.weights for chunk in chunks])
 
-    def left_of(self, targets: Float[np.ndarray, "rows targets"]) -> Float[np.ndarray, "rows targets"]:
+    def residuals(self, targets: Float[np.ndarray, "rows targets"]) -> Float[np.ndarray, "rows targets"]:
         """The residuals of other targets, at the rows that it has seen and with the same penalty."""
         features = self._centred(self.seen)
         return targets - targets.mean(axis=0) - features @ (self.inverse @ (features.T @ targets))
 
     def _centred(self, x: Points) -> Float[np.ndarray, "rows features"]:
-        return features_of(x, self.seen, self.columns, self.degree) - self.means
+        return additive_features(x, self.seen, self.columns, self.degree) - self.means
 
 
-def most_rows(columns: Sequence[Column], degree: int = 1) -> int:
+def max_ridge_rows(columns: Sequence[Column], degree: int = 1) -> int:
     return min(
         20_000, MOST_CELLS // sum(min(len(column.levels), MAX_INDICATORS) or degree for column in columns)
     )
 
 
-def features_of(x: Points, seen: Points, columns: Sequence[Column], degree: int) -> np.ndarray:
+def additive_features(x: Points, seen: Points, columns: Sequence[Column], degree: int) -> np.ndarray:
     """Those of an input are 0 in an empty cell, and on average in the others."""
 
     def of_input(values: np.ndarray, known: np.ndarray, column: Column) -> np.ndarray:
@@ -74,7 +74,7 @@ def features_of(x: Points, seen: Points, columns: Sequence[Column], degree: int)
 
         def at(points: np.ndarray) -> np.ndarray:
             if column.levels:
-                return 2 * indicators(known, len(column.levels))[points.astype(int)]
+                return 2 * indicator_basis(known, len(column.levels))[points.astype(int)]
             ranks = (known.searchsorted(points, "left") + known.searchsorted(points, "right")) / len(known)
             return np.c_[points / known.std(), legvander(ranks - 1, degree)[:, 2:]]
 

@@ -25,12 +25,12 @@ _LEAST_GROUPS = 4
 _GLANCE = 10  # Inputs.
 
 
-class Ties(NamedTuple):
+class RowGroups(NamedTuple):
     kind: Literal["rows", "repeats", "blocks"]
     group: Labels
 
 
-def ties(rows: Rows, columns: Sequence[Column]) -> Ties:
+def find_row_groups(rows: Rows, columns: Sequence[Column]) -> RowGroups:
     """The rows are in the table's order."""
     x, half = rows.x, rows.x.shape[1] // 2
     halves = _hashes(x, range(half)), _hashes(x, range(half, x.shape[1]))
@@ -39,7 +39,9 @@ def ties(rows: Rows, columns: Sequence[Column]) -> Ties:
     if x.shape[1] * sum(same.max() + 1 - len(pd.unique(part)) for part in halves) >= same.max() / 3:
         for blocks in (_trajectories(x), _stars(x, hashes, same)):
             if blocks is not None and _can_be_dealt(blocks):
-                return Ties("blocks", joined if _can_be_dealt(joined := _joined(blocks, same)) else blocks)
+                return RowGroups(
+                    "blocks", joined if _can_be_dealt(joined := _joined(blocks, same)) else blocks
+                )
     if _bound_to_repeat(x, same, columns):
         tied = _copies(same, rows.y)
     elif _LEAST_GROUPS <= same.max() < _MOST_NEAR_ROWS:
@@ -49,8 +51,8 @@ def ties(rows: Rows, columns: Sequence[Column]) -> Ties:
     else:
         tied = same
     if _LEAST_GROUPS <= tied.max() + 1 < len(rows):
-        return Ties("repeats", tied)
-    return Ties("rows", np.arange(len(rows)))
+        return RowGroups("repeats", tied)
+    return RowGroups("rows", np.arange(len(rows)))
 
 
 def _bound_to_repeat(x: Points, same: Labels, columns: Sequence[Column]) -> bool:
@@ -192,7 +194,7 @@ def _linked(these: np.ndarray, those: np.ndarray, size: int) -> Labels:
 # How alike the values within a cluster are: a one-way analysis of variance.
 
 
-def intraclass(values: PerRow, cluster: Int[np.ndarray, " rows"]) -> tuple[float, float]:
+def intraclass_correlation(values: PerRow, cluster: Int[np.ndarray, " rows"]) -> tuple[float, float]:
     """The share of the variance that lies between the clusters, and the chance of so much by accident."""
     _, cluster, sizes = np.unique(cluster, return_inverse=True, return_counts=True)
     if not 2 <= len(sizes) <= len(values) / 1.5:
@@ -204,11 +206,11 @@ def intraclass(values: PerRow, cluster: Int[np.ndarray, " rows"]) -> tuple[float
     return (between - within) / (between + (size - 1) * within), fdtrc(*degrees, between / within)
 
 
-def n_independent(cluster: Int[np.ndarray, " rows"], *values: PerRow) -> int:
+def effective_sample_size(cluster: Int[np.ndarray, " rows"], *values: PerRow) -> int:
     """The number of independent rows that would say as much about the mean of one variable (Kish's effective
     size), or about the relation of two (Moulton's)."""
     sizes, n_rows = np.unique(cluster, return_counts=True)[1], len(cluster)
     if len(sizes) > n_rows / 1.5:
         return len(sizes)
-    alike = np.prod([max(intraclass(one, cluster)[0], 0) for one in values])
+    alike = np.prod([max(intraclass_correlation(one, cluster)[0], 0) for one in values])
     return max(len(sizes), round(n_rows / (1 + (sizes @ sizes / n_rows - 1) * alike)))

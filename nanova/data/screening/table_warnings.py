@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.base.protocols import Marks, Points
+from nanova.base.protocols import Points, RowMask
 from nanova.data.column import Column
 from nanova.data.links import IDENTITY, LOGIT, Link
-from nanova.data.marginals import outside
+from nanova.data.marginals import outside_support
 from nanova.data.parsing import cells
 from nanova.data.screening import outliers as extremes
-from nanova.io.spelling import ERRORS
+from nanova.io.cell_syntax import SPREADSHEET_ERRORS
 
 _FEW_ROWS, _FEW_ROWS_PER_INPUT = 50, 5
 _FEW_OF_A_CLASS, _FEW_WEIGHTS = 25, 10
@@ -24,7 +24,9 @@ _EVEN = 0.75  # The share of a sweep's levels that have all their runs.
 _ROWS, _CELLS = 20_000, 2_000_000
 
 
-def about_input(column: Column, values: pd.Series, real: Collection[float] = ()) -> Iterator[Diagnostic]:
+def check_input_column(
+    column: Column, values: pd.Series, real: Collection[float] = ()
+) -> Iterator[Diagnostic]:
     known = values.dropna()
     varies = known.min() < known.max()
     if not varies and 0 < len(known) < len(values):
@@ -41,7 +43,9 @@ def about_input(column: Column, values: pd.Series, real: Collection[float] = ())
             f"{column.name!r} is constant, so its indices are 0. To learn its effect, vary it.",
         )
     elif column.levels:
-        alike = pd.Series(column.levels)[pd.Series(map(cells.loosely, column.levels)).duplicated(keep=False)]
+        alike = pd.Series(column.levels)[
+            pd.Series(map(cells.normalize_label, column.levels)).duplicated(keep=False)
+        ]
         if alike.size:
             yield (
                 Diagnostic(
@@ -62,7 +66,7 @@ def about_input(column: Column, values: pd.Series, real: Collection[float] = ())
                     "model only guesses. Add rows there, or declare a narrower distribution.",
                 )
             )
-        if (strays := outside(column.distribution, known.to_numpy())).any():
+        if (strays := outside_support(column.distribution, known.to_numpy())).any():
             yield (
                 Diagnostic(
                     "outside_distribution",
@@ -73,11 +77,11 @@ def about_input(column: Column, values: pd.Series, real: Collection[float] = ())
     else:
         natural = [0] * _may_be_off(known.to_numpy())
         yield from _about_codes(column.name, known, *natural, *real) or _about_outliers(
-            column.name, known, extremes.isolated(known.to_numpy(), _WILD_INPUT)
+            column.name, known, extremes.find_isolated(known.to_numpy(), _WILD_INPUT)
         )
 
 
-def about_errors(table: pd.DataFrame) -> list[Diagnostic]:
+def check_spreadsheet_errors(table: pd.DataFrame) -> list[Diagnostic]:
     texts = table.select_dtypes(["str", "string", "category", object])
     return [
         Diagnostic(
@@ -86,11 +90,11 @@ def about_errors(table: pd.DataFrame) -> list[Diagnostic]:
             "counts as empty. To use its value, mend the formula.",
         )
         for name, column in texts.items()
-        if len(errors := column[cells.as_text(column).isin(ERRORS)])
+        if len(errors := column[cells.as_text(column).isin(SPREADSHEET_ERRORS)])
     ]
 
 
-def about_rows(inputs: Sequence[Column], x: Points) -> Iterator[Diagnostic]:
+def check_row_coverage(inputs: Sequence[Column], x: Points) -> Iterator[Diagnostic]:
     if (empty := np.isnan(x)).any():
         worst = empty.sum(axis=0).argmax()
         yield (
@@ -110,7 +114,7 @@ def about_rows(inputs: Sequence[Column], x: Points) -> Iterator[Diagnostic]:
         )
 
 
-def about_weights(weight: pd.Series) -> Iterator[Diagnostic]:
+def check_weight_balance(weight: pd.Series) -> Iterator[Diagnostic]:
     if (worth := weight.sum() ** 2 / np.sum(weight**2)) < min(_FEW_WEIGHTS, len(weight) / 2):
         yield Diagnostic.severe(
             "uneven_weights",
@@ -120,7 +124,7 @@ def about_weights(weight: pd.Series) -> Iterator[Diagnostic]:
         )
 
 
-def about_target(
+def check_target_column(
     y: pd.Series, inputs: Sequence[Column], x: Points, link: Link, real: Collection[float] = ()
 ) -> Iterator[Diagnostic]:
     name, values = str(y.name), y.to_numpy()
@@ -131,18 +135,18 @@ def about_target(
     if codes := _about_codes(name, y, *[0] * (link != IDENTITY), *real):
         yield from codes
         return
-    values = link.evened(values)
-    if region := extremes.regime(values, x, inputs):
-        far = y[extremes.isolated(values) & region.holds(x)]
+    values = link.to_interval_scale(values)
+    if region := extremes.find_extreme_regime(values, x, inputs):
+        far = y[extremes.find_isolated(values) & region.contains(x)]
         yield (
             Diagnostic(
                 "extreme_regime",
                 f"{name!r} is extreme, from {far.min():g} to {far.max():g}, in {len(far)} rows where "
-                f"{region.in_words(inputs)}. They lie together, so they are fitted as a regime of their own, "
+                f"{region.describe(inputs)}. They lie together, so they are fitted as a regime of their own, "
                 "and weigh heavily in the shares. More rows there would pin it down.",
             )
         )
-    yield from _about_outliers(name, y, extremes.outliers(values, x, inputs))
+    yield from _about_outliers(name, y, extremes.find_outliers(values, x, inputs))
 
 
 def _about_classes(name: str, y: np.ndarray) -> Iterator[Diagnostic]:
@@ -154,7 +158,7 @@ def _about_classes(name: str, y: np.ndarray) -> Iterator[Diagnostic]:
         )
 
 
-def about_failures(failed: Marks, rows: pd.Index, target: str) -> Iterator[Diagnostic]:
+def check_missing_targets(failed: RowMask, rows: pd.Index, target: str) -> Iterator[Diagnostic]:
     if failed.any():
         yield (
             Diagnostic(
@@ -206,7 +210,7 @@ def _may_be_off(values: np.ndarray) -> bool:
 
 def _about_codes(name: str, values: pd.Series, *natural: float) -> list[Diagnostic]:
     """Of those that look too little like a code to stop the fit."""
-    codes = [code for code in extremes.codes_among(values.to_numpy()) if code not in natural]
+    codes = [code for code in extremes.find_missing_codes(values.to_numpy()) if code not in natural]
     others = values[~values.isin(codes)] if codes else values
     return [
         Diagnostic.severe(
@@ -220,7 +224,7 @@ def _about_codes(name: str, values: pd.Series, *natural: float) -> list[Diagnost
     ]
 
 
-def _about_outliers(name: str, values: pd.Series, outliers: Marks) -> Iterator[Diagnostic]:
+def _about_outliers(name: str, values: pd.Series, outliers: RowMask) -> Iterator[Diagnostic]:
     if outliers.any():
         others, shown = values[~outliers], ", ".join(f"{value:g}" for value in values[outliers][:5])
         yield (

@@ -12,8 +12,8 @@ from nanova.experiments.paper.figures import ablation_figures, figure_files, pap
 from nanova.experiments.paper.measured import Measured
 from nanova.experiments.paper.plan import PaperJob, plan
 from nanova.experiments.paper.tables import table_files
-from nanova.io.files import starts_with, to_csv
-from nanova.io.folder import OutputFolder
+from nanova.io.files import file_starts_with, to_csv
+from nanova.io.output_folder import OutputFolder
 from nanova.reporting.text.console import say, warn
 from nanova.runs.tracking import Tracker
 from nanova.runs.tracking_config import public_uri
@@ -42,11 +42,11 @@ class Part:
         return self.draw(measured, label) | {f"{self.name}_runs.csv": to_csv(runs)}
 
     def output(self, path: Path) -> OutputFolder:
-        return OutputFolder(path, f"reproduce-{self.name}", recognise=self._without_ledger)
+        return OutputFolder(path, f"reproduce-{self.name}", find_legacy_files=self._without_ledger)
 
     def _without_ledger(self, path: Path) -> list[str]:
         """An earlier reproduction's files, known by the list of its runs beside them."""
-        ours = starts_with(path / f"{self.name}_runs.csv", b"study,dataset,model,activation,")
+        ours = file_starts_with(path / f"{self.name}_runs.csv", b"study,dataset,model,activation,")
         return [name for name in self.file_names if ours and (path / name).is_file()]
 
 
@@ -81,7 +81,7 @@ def reproduce(
         left = [job for job in jobs if not job.finished]
         outcomes = _unavailable(left)
         for part in parts:
-            claims.enter_context(part.output(base.folder).claimed())
+            claims.enter_context(part.output(base.folder).locked())
             part.output(base.folder).check(part.file_names)
         say(f"{len(jobs) - len(left)} of {len(jobs)} runs are already in {base.folder}.")
         if runnable := [job for job in left if job.name not in outcomes]:

@@ -12,15 +12,15 @@ from scipy import sparse
 from scipy.stats import qmc
 
 from nanova.base.errors import InputError
-from nanova.data.dataset import Blank, filled
-from nanova.data.distributions import Scipy
-from nanova.data.marginals import Observed
+from nanova.data.dataset import Blank, fill_blanks
+from nanova.data.distributions import ScipyDistribution
+from nanova.data.marginals import EmpiricalMarginal
 from nanova.data.parsing import cells
 from nanova.data.parsing.dataframes import as_pandas
-from nanova.data.parsing.id_columns import is_opaque
+from nanova.data.parsing.id_columns import holds_bytes_or_lists
 from nanova.data.rows import Rows
 from nanova.fitting.splits import Splits
-from nanova.io.names import numbered, resolve
+from nanova.io.names import default_input_names, resolve_name
 
 _REAL = 0.25  # At most this share of the points are rows of X.
 _PER_LEVEL = 10
@@ -43,12 +43,14 @@ class Domain:
         declared = {str(name): frozen for name, frozen in (distributions or {}).items()}
         if X is not None:
             names = list(rows := _table(as_pandas(X)))
-            return cls(names, rows, {resolve(name, names): frozen for name, frozen in declared.items()})
-        by_place = numbered(len(declared))
+            return cls(names, rows, {resolve_name(name, names): frozen for name, frozen in declared.items()})
+        by_place = default_input_names(len(declared))
         names = list(taken if taken is not None else by_place if set(by_place) == set(declared) else declared)
         if undeclared := [name for name in names if name not in declared]:
             raise InputError(f"The model takes {undeclared[0]!r}, which has no distribution.")
-        return cls(names, None, {resolve(name, names, "input"): frozen for name, frozen in declared.items()})
+        return cls(
+            names, None, {resolve_name(name, names, "input"): frozen for name, frozen in declared.items()}
+        )
 
     @cached_property
     def categorical(self) -> list[str]:
@@ -111,32 +113,32 @@ class Domain:
             return splits, None
         rows, encoding = self.rows.copy(), splits.encoding
         for name, frozen in self.declared.items():
-            rows[name] = Scipy.of(name, frozen).icdf(
+            rows[name] = ScipyDistribution.from_frozen(name, frozen).icdf(
                 (rows[name].rank().to_numpy(float) - 0.5) / rows[name].count()
             )
-        x = cells.matrix([rows[name] for name in self.names], encoding.inputs)
-        x = encoding.to_unit_box(filled(x, [blanks.get(k) for k in range(len(self.names))]))
+        x = cells.to_matrix([rows[name] for name in self.names], encoding.inputs)
+        x = encoding.to_unit_box(fill_blanks(x, [blanks.get(k) for k in range(len(self.names))]))
         x[np.isinf(x)] = np.nan  # A level at which every evaluation failed.
         marginals = tuple(
             replace(marginal, values=values[~np.isnan(values)])
-            if isinstance(marginal, Observed)
+            if isinstance(marginal, EmpiricalMarginal)
             else marginal
             for marginal, values in zip(encoding.marginals, x.T, strict=True)
         )
-        return replace(splits, encoding=replace(encoding, marginals=marginals)), Rows.of(x)
+        return replace(splits, encoding=replace(encoding, marginals=marginals)), Rows.from_arrays(x)
 
     def _sorted(self, name: str) -> pd.Series:
         """Any empty cells come last."""
         assert self.rows is not None
         values = self.rows[name] if name in self.gappy else self.rows[name].dropna()
-        return values.sort_values(key=cells.labels if name in self.categorical else None)
+        return values.sort_values(key=cells.to_labels if name in self.categorical else None)
 
     def _at(self, u: np.ndarray) -> pd.DataFrame:
         """The inputs' quantiles at these probabilities. A column keeps its type."""
 
         def column(name: str, u: np.ndarray) -> Any:
             if name in self.declared:
-                return Scipy.of(name, self.declared[name]).icdf(u)
+                return ScipyDistribution.from_frozen(name, self.declared[name]).icdf(u)
             values = self._sorted(name).array
             return values[np.minimum(u * len(values), len(values) - 1).astype(int)]
 
@@ -153,13 +155,13 @@ def _table(X: Any) -> pd.DataFrame:
     rows = pd.DataFrame(X)
     rows = rows.rename(columns=(lambda k: f"x{k + 1}") if list(rows) == list(range(rows.shape[1])) else str)
     for name in rows:
-        values = cells.plain(rows[resolve(name, list(rows))])
+        values = cells.with_default_dtype(rows[resolve_name(name, list(rows))])
         if types.infer_dtype(values) == "decimal":
             rows[name] = values.astype(float)
         faults = {
             "is empty": values.isna().all(),
             "holds dates or times": values.dtype.kind in "mM",
-            "holds bytes or lists": is_opaque(values),
+            "holds bytes or lists": holds_bytes_or_lists(values),
             "holds an infinite value": values.dtype.kind == "f" and np.isinf(values).any(),
         }
         if fault := next(filter(faults.get, faults), None):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from nanova.base.errors import InputError
 from nanova.base.progress import progress_bar
-from nanova.data.parsing.dataframes import as_pandas, in_library_of
+from nanova.data.parsing.dataframes import as_pandas, convert_like
 
 Function = Callable[[pd.DataFrame], Any]
 
@@ -20,7 +20,7 @@ def function_of(f: Any, X: Any) -> Function:
     if hasattr(f, "predict"):
         predict = _probability(f) if _is_classifier(f) else f.predict
         if isinstance(as_pandas(X), pd.DataFrame):
-            return lambda points: predict(in_library_of(X, points))
+            return lambda points: predict(convert_like(X, points))
         named = X is None and hasattr(f, "feature_names_in_")
         return predict if named else lambda points: predict(_array(points))
     if callable(f):

@@ -11,19 +11,19 @@ import pandas as pd
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow
-from nanova.data.ingest.from_frame import dataset_of
-from nanova.data.screening.informative_missing import with_every_blank_read
+from nanova.data.ingest.from_frame import build_dataset
+from nanova.data.screening.informative_missing import fill_all_blanks
 from nanova.fitting.blackbox.domain import Domain
 from nanova.fitting.blackbox.evaluate import BlackBox, Function
 from nanova.fitting.build_model import Delivery
-from nanova.fitting.config import Recipe
+from nanova.fitting.config import FitConfig
 from nanova.fitting.cross_validate import Stages
-from nanova.fitting.error_tables import scatter
+from nanova.fitting.error_tables import scatter_table
 from nanova.fitting.splits import Splitter
 from nanova.io import limits
-from nanova.model.evaluation import GOOD, Cloning, Request
+from nanova.model.evaluation import GOOD_R2, ReportOptions, SurrogateInfo
 from nanova.model.fitted import FittedModel
-from nanova.model.new_rows.match_columns import Matched
+from nanova.model.new_rows.match_columns import MatchedRows
 
 _PER_INPUT, _DEFAULT_RANGE = 500, (2000, 10_000)  # Evaluations.
 _FEWEST, _MOST = 20, 200_000
@@ -49,24 +49,24 @@ def clone(
     delivery = _trained(points[fitted], pd.Series(y, name=name)[fitted], domain, rng)
     model = delivery.model
     # Fidelity takes the place of the fit's warnings, unless those explain why nothing is ranked.
-    kept = delivery.stages.final.warnings if model.ranked else model.diagnostics
+    kept = delivery.stages.final.warnings if model.has_indices else model.diagnostics
     mild = (Diagnostic(one.code, one.message) for one in kept)  # Fidelity alone decides the verdict.
     tests = [_Test.of(model, points[fresh], y[fresh], y[fitted], "fresh points")]
     if held_out.sum() >= _FEWEST_HELD_OUT:
         tests.append(_Test.of(model, points[held_out], y[held_out], y[fitted], "rows of X"))
     worst = min(tests, key=lambda test: test.r2)
-    cells = scatter(
-        model.transform.scaled(worst.truth), model.transform.scaled(worst.predicted), model.transform
+    cells = scatter_table(
+        model.transform.to_scaled(worst.truth), model.transform.to_scaled(worst.predicted), model.transform
     )
     n_tested = len(worst.truth)
     assert model.evaluation
     evaluation = replace(
         model.evaluation,
         scatter=cells,
-        n_judged=n_tested,
+        n_held_out=n_tested,
         n_independent=n_tested,
         linear_r2=None,
-        explains=worst.r2 > 0,
+        beats_constant=worst.r2 > 0,
     )
     return replace(
         model,
@@ -74,7 +74,7 @@ def clone(
         r2=worst.r2,
         evaluation=evaluation,
         diagnostics=(*mild, *_warnings(domain, box, worst)),
-        cloning=Cloning(box.n_spent, box.n_failed, sum(len(test.truth) for test in tests)),
+        surrogate=SurrogateInfo(box.n_spent, box.n_failed, sum(len(test.truth) for test in tests)),
     )
 
 
@@ -87,7 +87,7 @@ class _Test(NamedTuple):
 
     @classmethod
     def of(cls, model: FittedModel, points: pd.DataFrame, truth: PerRow, fitted: PerRow, where: str) -> Self:
-        predicted = model.predict(Matched.of(points, model).x)
+        predicted = model.predict(MatchedRows.from_table(points, model).x)
         mse = float(np.mean((predicted - truth) ** 2))
         variance = truth.var() if np.ptp(truth) else fitted.var()
         return cls(where, truth, predicted, mse**0.5, 1 - mse / float(variance))
@@ -107,15 +107,17 @@ def _planned(domain: Domain, n_points: int, rng: np.random.Generator) -> tuple[p
 
 
 def _trained(points: pd.DataFrame, target: pd.Series, domain: Domain, rng: np.random.Generator) -> Delivery:
-    dataset = dataset_of(
+    dataset = build_dataset(
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )
-    dataset = with_every_blank_read(dataset)
+    dataset = fill_all_blanks(dataset)
     splits, rows = domain.referred(
         Splitter(refit=True, once=True).split(dataset, rng, "auto"), dataset.blanks
     )
-    stages = Stages.trained(Recipe.with_options("product", {}), splits, rng, "clone")
-    return Delivery(replace(dataset, diagnostics=(), origin=None), stages, Request(), stand_in=rows)
+    stages = Stages.trained(FitConfig.with_options("product", {}), splits, rng, "clone")
+    return Delivery(
+        replace(dataset, diagnostics=(), table_positions=None), stages, ReportOptions(), stand_in=rows
+    )
 
 
 def _warnings(domain: Domain, box: BlackBox, worst: _Test) -> Iterator[Diagnostic]:
@@ -126,7 +128,7 @@ def _warnings(domain: Domain, box: BlackBox, worst: _Test) -> Iterator[Diagnosti
         )
     if box.n_failed:
         yield Diagnostic("function_failed", f"{box.failures()} The clone guesses there.")
-    if worst.r2 < GOOD:
+    if worst.r2 < GOOD_R2:
         yield (
             Diagnostic(
                 "poor_fidelity",

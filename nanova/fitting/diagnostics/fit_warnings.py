@@ -12,15 +12,15 @@ from nanova.anova.tables import groups_table
 from nanova.base.deferred import Deferred
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import PerRow, Subset
-from nanova.data.links import LOGIT, Link, Log
+from nanova.data.links import LOGIT, Link, LogLink
 from nanova.data.rows import Rows
 from nanova.data.screening.aliases import Aliases
-from nanova.data.screening.constraints import constraints
-from nanova.data.screening.duplicate_rows import COPIES
+from nanova.data.screening.dependence import find_constraints
+from nanova.data.screening.duplicate_rows import MIN_DUPLICATE_SHARE
 from nanova.fitting.out_of_fold import Judging
 from nanova.fitting.splits import Splits
-from nanova.model.evaluation import GOOD
-from nanova.model.marginal_grid import steps_of
+from nanova.model.evaluation import GOOD_R2
+from nanova.model.marginal_grid import few_distinct_values
 
 _DOUBTFUL, _RUINED = 1e-3, 5e-2  # Errors of the integrals, in standard deviations of the target.
 _LISTED = 15  # Terms, or sets of them, in a warning.
@@ -86,7 +86,7 @@ def _about_the_fit(judging: Judging, explained: float) -> Iterator[Diagnostic]:
                 "input that is not yet in the table.",
             )
         )
-    elif explained < GOOD and judging.link != LOGIT:  # Classes are always left partly to chance.
+    elif explained < GOOD_R2 and judging.link != LOGIT:  # Classes are always left partly to chance.
         outcome = judging.outcome.evened(judging.link)
         squares, n_rows = np.sort(outcome.rows.weight * outcome.errors**2)[::-1], len(outcome.rows)
         advice = "If the rest is not noise, more rows or further inputs would help."
@@ -111,7 +111,7 @@ def _about_ties(splits: Splits) -> Iterator[Diagnostic]:
         few = [
             repr(column.name)
             for k, column in enumerate(columns)
-            if not column.levels and steps_of(rows.known(k)).size
+            if not column.levels and few_distinct_values(rows.observed_values(k)).size
         ]
         if few:
             yield Diagnostic.severe(
@@ -122,7 +122,9 @@ def _about_ties(splits: Splits) -> Iterator[Diagnostic]:
             )
     elif splits.novelty.kind == "repeats":
         n_copies = pd.DataFrame(np.c_[rows.x, rows.y]).duplicated().sum()
-        if n_copies >= COPIES * len(rows) and splits.encoding.link != LOGIT:  # Two classes agree by chance.
+        if (
+            n_copies >= MIN_DUPLICATE_SHARE * len(rows) and splits.encoding.link != LOGIT
+        ):  # Two classes agree by chance.
             yield (
                 Diagnostic(
                     "duplicate_rows",
@@ -135,9 +137,9 @@ def _about_ties(splits: Splits) -> Iterator[Diagnostic]:
 
 def _about_constraints(splits: Splits, duplicates: Sequence[Subset]) -> Iterator[Diagnostic]:
     encoding = splits.encoding
-    rows = Rows.of(encoding.from_unit_box(splits.all.sample(_ROWS).x))
-    found = constraints(rows, encoding.inputs, [k for group in duplicates for k in group])
-    if equations := [one.in_words(encoding.inputs) for one in found]:
+    rows = Rows.from_arrays(encoding.from_unit_box(splits.all.sample(_ROWS).x))
+    found = find_constraints(rows, encoding.inputs, [k for group in duplicates for k in group])
+    if equations := [one.describe(encoding.inputs) for one in found]:
         yield Diagnostic.severe(
             "constrained_inputs",
             f"The inputs are tied by a constraint: {_listed(equations, '; ')}. None of them can change "
@@ -175,7 +177,7 @@ def _about_aliases(found: Aliases, names: Sequence[str]) -> list[Diagnostic]:
                 "small.",
             )
         )
-    if pairs := _listed(list(map(name, found.partly)), ", "):
+    if pairs := _listed(list(map(name, found.partly_aliased)), ", "):
         warnings.append(
             Diagnostic(
                 "partly_aliased_terms",
@@ -207,7 +209,7 @@ _NOISY = 0.99  # R². Closer fits are of simulators, whose errors are the fit's 
 
 def about_zeros(name: str, link: Link, rows: Rows, predicted: PerRow) -> Iterator[Diagnostic]:
     if (
-        isinstance(link, Log)
+        isinstance(link, LogLink)
         and link.offset
         and (share := np.mean(predicted < _NIL * rows.y.mean())) > _STRETCH
     ):

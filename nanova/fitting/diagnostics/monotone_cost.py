@@ -7,11 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from nanova.base.defaults import DIRECTION_OF
+from nanova.base.defaults import DIRECTION_NAMES
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import PerRow
 from nanova.data.links import LOGIT
-from nanova.data.marginals import middles
+from nanova.data.marginals import midpoint_probabilities
 from nanova.fitting.cross_validate import Trial
 from nanova.fitting.out_of_fold import Judge, Judging
 
@@ -37,7 +37,7 @@ class Constraining:
     def scores(self) -> dict[str, float]:
         loss = {"unconstrained_log_loss": self.free.scores["log_loss"]} if self.held.link == LOGIT else {}
         transform = self.held.stages.splits.encoding.transform
-        return {"unconstrained_rmse": transform.change_in_units(self.free.rmse), **loss}
+        return {"unconstrained_rmse": transform.difference_to_units(self.free.rmse), **loss}
 
     def warnings(self) -> Iterator[Diagnostic]:
         encoding = self.held.stages.splits.encoding
@@ -46,7 +46,7 @@ class Constraining:
             yield Diagnostic.severe(
                 "monotone_contradicted",
                 f"The rows contradict the constraint that {encoding.target.name!r} is "
-                f"{DIRECTION_OF[encoding.monotone[k]]} in {encoding.names[k]!r}: held-out rows are "
+                f"{DIRECTION_NAMES[encoding.monotone[k]]} in {encoding.names[k]!r}: held-out rows are "
                 "predicted clearly better where the effect may go the other way. The model obeys the "
                 "constraint all the same, and its shares are distorted. Check the direction, or fit "
                 "without it.",
@@ -70,14 +70,14 @@ class Constraining:
     def _losses(self, k: int, judge: Judge) -> np.ndarray:
         """Each row's, as predicted and once the prediction's curve along input k is made monotone."""
         encoding, network, test = judge.stages.splits.encoding, judge.trial.training.network, judge.trial.test
-        rows = test.impartial().sample(_ROWS)
-        grid = encoding.marginals[k].quantiles(middles(_POINTS))
+        rows = test.reshuffled().sample(_ROWS)
+        grid = encoding.marginals[k].quantiles(midpoint_probabilities(_POINTS))
 
         def mending(value: float, curve: np.ndarray) -> float:
             nearest = isotonic_regression(curve, increasing=encoding.monotone[k] > 0).x
             return np.interp(value, grid, nearest - curve)
 
-        changes = np.nan_to_num(list(map(mending, rows.x[:, k], network.along(rows.x, k, grid))))
+        changes = np.nan_to_num(list(map(mending, rows.x[:, k], network.effect_along(rows.x, k, grid))))
         f: PerRow = network.predict(rows.x)
-        errors = np.array([encoding.link.errors(rows.y, f + change) for change in (0, changes)])
+        errors = np.array([encoding.link.comparison_errors(rows.y, f + change) for change in (0, changes)])
         return rows.weight * (errors - errors[0].mean()) ** 2

@@ -11,13 +11,13 @@ from jaxtyping import Int
 from scipy.special import ndtr, ndtri
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.data.dataset import Dataset, Novelty
+from nanova.data.dataset import Dataset, SplitRule
 from nanova.data.links import IDENTITY
 from nanova.data.parsing import cells
-from nanova.data.parsing.id_columns import is_named_as_id
+from nanova.data.parsing.id_columns import is_id_name
 from nanova.data.rows import Rows
-from nanova.data.screening.ridge import Ridge, most_rows
-from nanova.data.screening.row_groups import intraclass
+from nanova.data.screening.ridge import AdditiveRidge, max_ridge_rows
+from nanova.data.screening.row_groups import intraclass_correlation
 from nanova.fitting.out_of_fold import Judging, Outcome
 
 _CHANCE = 1e-3  # Of each test, over all the columns.
@@ -72,7 +72,7 @@ class Clusters(NamedTuple):
         return replace(
             dataset,
             rows=replace(dataset.rows, group=numbers),
-            novelty=Novelty("groups", self.name, cells.labels(self.labels)),
+            split_rule=SplitRule("groups", self.name, cells.to_labels(self.labels)),
             diagnostics=(*dataset.diagnostics, notice),
         )
 
@@ -88,8 +88,8 @@ class Clusters(NamedTuple):
 
 def find_clusters(dataset: Dataset, judging: Judging) -> Clusters:
     """A user who has said what is new is not told again. Nor is one whose rows are not a table of theirs."""
-    novelty = dataset.novelty
-    if dataset.origin is None or novelty.despite_clusters or novelty.kind not in ("rows", "repeats"):
+    novelty = dataset.split_rule
+    if dataset.table_positions is None or novelty.ignore_clusters or novelty.kind not in ("rows", "repeats"):
         return Clusters()
     search = _Search(dataset, judging)
     drift = search.along_the_order()
@@ -105,8 +105,8 @@ class _Search:
     def memorised(self) -> Iterator[tuple[str, pd.Series]]:
         """Clusters that the inputs give away, and whose levels no smooth function accounts for. The fit can
         learn those by heart, and its held-out errors then show nothing."""
-        rows = _one_of_each_group(self.dataset.rows.sample(most_rows(self.dataset.inputs, _DEGREE)))
-        error = self.judging.stages.splits.encoding.transform.change_in_units(self.judging.rmse)
+        rows = _one_of_each_group(self.dataset.rows.sample(max_ridge_rows(self.dataset.inputs, _DEGREE)))
+        error = self.judging.stages.splits.encoding.transform.difference_to_units(self.judging.rmse)
         for name, labels, codes, marks in self._recognisable(rows):
             others = [
                 k for k, column in enumerate(self.dataset.inputs) if column.name != name or not column.levels
@@ -115,8 +115,8 @@ class _Search:
                 continue
             x, columns = rows.x[:, others], [self.dataset.inputs[k] for k in others]
             degree = int(np.clip((codes.max() + 1) // (4 * max(len(marks), 1)), 1, _DEGREE))
-            left = rows.y - Ridge.of(x, rows.y, columns, degree).predict(x)
-            share, chance = intraclass(left, codes)
+            left = rows.y - AdditiveRidge.fit(x, rows.y, columns, degree).predict(x)
+            share, chance = intraclass_correlation(left, codes)
             if chance < _CHANCE / len(columns) and share * left.var() > max(
                 error**2 / 2, _NEGLIGIBLE * rows.variance
             ):
@@ -132,7 +132,7 @@ class _Search:
             return
         for name, labels in self._unused.items():
             codes = pd.factorize(labels.iloc[errors.index])[0]
-            share, chance = intraclass(errors.to_numpy()[codes >= 0], codes[codes >= 0])
+            share, chance = intraclass_correlation(errors.to_numpy()[codes >= 0], codes[codes >= 0])
             if share >= _NOTABLE and chance < _CHANCE / len(self._unused):
                 yield (
                     f"The errors cluster by {name!r}, which is no input: it accounts for {share:.0%} of "
@@ -152,7 +152,7 @@ class _Search:
         neighbours = values[1:] @ values[:-1] / (values @ values)
         tests = [
             (neighbours, ndtr(-neighbours * n_rows**0.5)),
-            intraclass(values, np.arange(n_rows) * _PERIODS // n_rows),
+            intraclass_correlation(values, np.arange(n_rows) * _PERIODS // n_rows),
         ]
         if not (sizes := [size for size, chance in tests if size >= _NOTABLE and chance < _CHANCE]):
             return None
@@ -174,14 +174,14 @@ class _Search:
         if (link := self.judging.link) == IDENTITY:
             scores = ndtri(pd.Series(errors).rank().to_numpy() / (len(first) + 1))
         else:  # The errors' median follows the prediction, so their ranks would cluster as the inputs do.
-            scores = errors / np.sqrt(link.slope(outcome.predicted[first]))
-        return pd.Series(scores, outcome.rows.place[first]).sort_index() if scores.any() else None
+            scores = errors / np.sqrt(link.inverse_derivative(outcome.predicted[first]))
+        return pd.Series(scores, outcome.rows.index[first]).sort_index() if scores.any() else None
 
     @cached_property
     def _unused(self) -> dict[str, pd.Series]:
         return {
-            str(name): cells.labels(column).reset_index(drop=True)
-            for name, column in self.dataset.unused.items()
+            str(name): cells.to_labels(column).reset_index(drop=True)
+            for name, column in self.dataset.unused_columns.items()
         }
 
     def _recognisable(self, rows: Rows) -> Iterator[tuple[str, pd.Series, np.ndarray, list[str]]]:
@@ -190,12 +190,12 @@ class _Search:
         inputs, x = self.dataset.inputs, self.dataset.rows.x
         candidates = [(name, labels, False) for name, labels in self._unused.items()]
         for column, values in sorted(
-            zip(inputs, x.T, strict=True), key=lambda both: not is_named_as_id(both[0].name)
+            zip(inputs, x.T, strict=True), key=lambda both: not is_id_name(both[0].name)
         ):
             labels = (
                 pd.Series(values).map(dict(enumerate(column.levels))) if column.levels else pd.Series(values)
             )
-            telltale = is_named_as_id(column.name) or (not column.levels and _look_measured(values))
+            telltale = is_id_name(column.name) or (not column.levels and _look_measured(values))
             candidates.append((column.name, labels, telltale))
         numbers = pd.DataFrame(
             {
@@ -206,7 +206,7 @@ class _Search:
         )
         n_values = numbers.nunique()
         for name, labels, telltale in candidates:
-            codes, levels = pd.factorize(labels.iloc[rows.place], use_na_sentinel=False)
+            codes, levels = pd.factorize(labels.iloc[rows.index], use_na_sentinel=False)
             if (
                 _LEAST_CLUSTERS <= len(levels) <= len(rows) / _LEAST_SIZE
                 and np.bincount(codes).max() <= len(rows) / 4

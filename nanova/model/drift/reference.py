@@ -19,27 +19,29 @@ _CLEARLY_NEARER = 10  # In χ².
 _LARGEST = 1e70  # Of an error. Its fourth power must not overflow.
 
 
-class Bins(NamedTuple):
+class InputBins(NamedTuple):
     """Of one input: a number's hold about as many training rows each, and a category has one for each level.
     A last bin takes the empty cells."""
 
     edges: Float[np.ndarray, " edges"]
     tails: Float[np.ndarray, "2"]  # How far the lowest and the highest values typically lie from the next.
-    alike: float  # The rows that count as one, since those of a group or a period resemble each other.
+    design_effect: (
+        float  # The rows that count as one, since those of a group or a period resemble each other.
+    )
 
     @property
     def size(self) -> int:
         return len(self.edges) + 2
 
-    def of(self, values: PerRow) -> Int[np.ndarray, " rows"]:
+    def bin_of(self, values: PerRow) -> Int[np.ndarray, " rows"]:
         return np.where(np.isnan(values), self.size - 1, self.edges.searchsorted(values))
 
     def sums(self, values: PerRow, weights: PerRow | None = None) -> Float[np.ndarray, " bins"]:
-        return np.bincount(self.of(values), weights, self.size).astype(float)
+        return np.bincount(self.bin_of(values), weights, self.size).astype(float)
 
 
 @dataclass(frozen=True)
-class Errors:
+class ErrorSums:
     """Sums over rows of the prediction less the target. For a curve, a row has the mean of its samples."""
 
     powers: Float[np.ndarray, "4"]  # Of 1, the error, its square, and the square of that.
@@ -47,10 +49,10 @@ class Errors:
     by_bin: ByInput = ()  # For each input, the first three of those sums in each of its bins.
     # For each input and each fault of its sensor, Σ change^i · error^j for i and j up to 2.
     by_fault: ByInput = ()
-    alike: float = 1.0
+    design_effect: float = 1.0
 
     @classmethod
-    def of(
+    def from_errors(
         cls, errors: Float[np.ndarray, "rows samples"], inside: np.ndarray | float = 0.0, weight: Weight = 1.0
     ) -> Self:
         """An error is NaN where the target is unknown."""
@@ -62,7 +64,7 @@ class Errors:
         self,
         errors: Float[np.ndarray, "rows samples"],
         x: Points,
-        bins: Sequence[Bins],
+        bins: Sequence[InputBins],
         changes: Float[np.ndarray, "inputs faults rows"],
         weight: Weight = 1.0,
     ) -> Self:
@@ -89,7 +91,7 @@ class Errors:
 
     @property
     def n_independent(self) -> float:
-        return max(self.n_rows / self.alike, 1)
+        return max(self.n_rows / self.design_effect, 1)
 
     @property
     def bias(self) -> float:
@@ -106,16 +108,16 @@ class Errors:
 
 
 @dataclass(frozen=True)
-class Level:
+class PredictionMoments:
     """Sums of the predictions, on the link's scale."""
 
     n_rows: int
     mean: float
     variance: float
-    parts: Float[np.ndarray, " inputs"] | None  # The mean SHAP values, if they are quick to get.
+    mean_shap: Float[np.ndarray, " inputs"] | None  # The mean SHAP values, if they are quick to get.
 
     @classmethod
-    def of(
+    def from_predictions(
         cls, linear: PerRow, shap: Float[np.ndarray, "rows inputs"] | None, weight: PerRow | None = None
     ) -> Self:
         mean = float(np.average(linear, weights=weight))
@@ -133,25 +135,25 @@ class Level:
         variance = self.variance + share * (other.variance - self.variance) + share * (1 - share) * gap**2
         parts = (
             None
-            if self.parts is None or other.parts is None
-            else self.parts + share * (other.parts - self.parts)
+            if self.mean_shap is None or other.mean_shap is None
+            else self.mean_shap + share * (other.mean_shap - self.mean_shap)
         )
         return type(self)(self.n_rows + other.n_rows, self.mean + share * gap, variance, parts)
 
 
 @dataclass(frozen=True)
-class Baseline:
+class DriftReference:
     """The training rows.
 
     Weights may be precisions, and new rows then resemble the training rows as they are. Or they may undo a
     thinning, and new rows then resemble the weighted ones. So a weighted fit keeps both kinds of sums.
     """
 
-    bins: tuple[Bins, ...]
+    bins: tuple[InputBins, ...]
     counts: ByInput
-    errors: Errors | None  # On held-out rows. One sample of a curve has none of its own.
-    level: Level | None  # None once the terms have changed, by conditions or by taking some out.
-    weighted: "Baseline | None" = None
+    errors: ErrorSums | None  # On held-out rows. One sample of a curve has none of its own.
+    level: PredictionMoments | None  # None once the terms have changed, by conditions or by taking some out.
+    weighted: "DriftReference | None" = None
     # Whether the weights move the mean error, which precisions cannot do. Only the weighted sums then count.
     is_thinned: bool = False
 
@@ -160,7 +162,7 @@ class Baseline:
         unknown: dict[str, Any] = dict.fromkeys(sums)
         return replace(self, weighted=self.weighted and self.weighted.without(*sums), **unknown)
 
-    def suited_to(self, counts: Sequence[np.ndarray]) -> "Baseline":
+    def closest_to(self, counts: Sequence[np.ndarray]) -> "DriftReference":
         """The sums to compare new rows with, which have these counts in the bins."""
         if not self.weighted:
             return self

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from nanova.base.protocols import PerRow, Points
 from nanova.data.links import IDENTITY
 from nanova.model.curve import Curve
-from nanova.model.drift.reference import Bins, Errors, Level, Weight
+from nanova.model.drift.reference import ErrorSums, InputBins, PredictionMoments, Weight
 from nanova.model.fitted import FittedModel
 from nanova.model.outputs import first_of
 from nanova.product.network import ProductNetwork
@@ -16,26 +16,30 @@ from nanova.product.network import ProductNetwork
 _STEP = 0.05  # Of a range.
 
 
-def level_of(model: FittedModel | Curve, x: Points, weight: PerRow | None = None) -> Level:
+def summarise_predictions(
+    model: FittedModel | Curve, x: Points, weight: PerRow | None = None
+) -> PredictionMoments:
     """A curve's is that of the mean over its samples."""
     if isinstance(model, FittedModel):
         shap = model.shap(x) if isinstance(model.network, ProductNetwork) else None
-        return Level.of(model.linear(x), shap, weight)
+        return PredictionMoments.from_predictions(model.linear(x), shap, weight)
     shares = model.loadings.mean(axis=1)
     linear = model.means.mean() + shares @ [part.linear(x) for part in model.parts]
-    return Level.of(linear, np.tensordot(shares, [part.shap(x) for part in model.parts], 1), weight)
+    return PredictionMoments.from_predictions(
+        linear, np.tensordot(shares, [part.shap(x) for part in model.parts], 1), weight
+    )
 
 
-def errors_of(
+def summarise_errors(
     model: FittedModel | Curve,
     x: Points,
     errors: Float[np.ndarray, "rows samples"],
     inside: np.ndarray,
-    bins: Sequence[Bins],
+    bins: Sequence[InputBins],
     weight: Weight = 1.0,
-) -> Errors:
-    values = without_blanks(first := first_of(model), x)
-    sums = Errors.of(errors, inside, weight)
+) -> ErrorSums:
+    values = blanks_to_nan(first := first_of(model), x)
+    sums = ErrorSums.from_errors(errors, inside, weight)
     if not isinstance(first.network, ProductNetwork):
         return sums.by_input(errors, values, bins, np.zeros((len(bins), 0, len(x))), weight)
     if isinstance(model, Curve):
@@ -51,7 +55,7 @@ def errors_of(
     return sums.by_input(errors, values, bins, changes, weight)
 
 
-def without_blanks(model: FittedModel, x: Points) -> Points:
+def blanks_to_nan(model: FittedModel, x: Points) -> Points:
     """The rows, with NaN again where a value beyond a number's range stands for its blank."""
     return np.where(x == np.array([entry.blank_value for entry in model.inputs], float), np.nan, x)
 
@@ -62,9 +66,13 @@ def _slopes(model: FittedModel, x: Points) -> Float[np.ndarray, "rows inputs"]:
     steps = np.array(
         [0 if entry.column.levels else _STEP * (entry.high - entry.low) for entry in model.inputs]
     )
-    scaled, moving = model.to_scaled(x), steps * ~np.isnan(without_blanks(model, x))
+    scaled, moving = model.to_scaled(x), steps * ~np.isnan(blanks_to_nan(model, x))
     below, above = (
         model.network.total_effects(scaled, model.to_scaled(x + side * moving)) for side in (-1, 1)
     )
-    slopes = model.transform.change_in_units(above - below) / np.where(steps, 2 * steps, 1)
-    return slopes if model.link == IDENTITY else slopes * model.link.slope(model.predict(x))[:, None]
+    slopes = model.transform.difference_to_units(above - below) / np.where(steps, 2 * steps, 1)
+    return (
+        slopes
+        if model.link == IDENTITY
+        else slopes * model.link.inverse_derivative(model.predict(x))[:, None]
+    )

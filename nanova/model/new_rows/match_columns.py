@@ -13,9 +13,9 @@ from nanova.base.diagnostics import Code, Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points
 from nanova.data.column import Column
-from nanova.data.dataset import filled
+from nanova.data.dataset import fill_blanks
 from nanova.data.parsing import cells
-from nanova.data.parsing.headings import headings_for
+from nanova.data.parsing.headings import match_headings
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 
@@ -39,21 +39,21 @@ _TREATMENTS = {
 
 
 @dataclass(frozen=True)
-class Matched:
+class MatchedRows:
     x: Points
     flags: dict[str, Bool[np.ndarray, "rows inputs"]]  # By kind.
     names: list[str]
     columns: Sequence[str | None]  # The table's own name for each input, if it has that input.
 
     @classmethod
-    def of(cls, table: pd.DataFrame, model: FittedModel, others: Collection[str] = ()) -> Self:
-        found = columns_for(model, list(table), others)
+    def from_table(cls, table: pd.DataFrame, model: FittedModel, others: Collection[str] = ()) -> Self:
+        found = match_inputs(model, list(table), others)
         given = [table[name] if name else pd.Series(np.nan, table.index) for name in found]
-        x = cells.matrix(given, model.columns)
-        return cls.of_numbers(x, model, found)
+        x = cells.to_matrix(given, model.columns)
+        return cls.from_array(x, model, found)
 
     @classmethod
-    def of_numbers(cls, x: Points, model: FittedModel, columns: Sequence[str | None]) -> Self:
+    def from_array(cls, x: Points, model: FittedModel, columns: Sequence[str | None]) -> Self:
         """A category is its place among the levels, or infinity if it is none of them."""
         categorical = np.array([bool(column.levels) for column in model.columns])
         low, high = np.array([(entry.low, entry.high) for entry in model.inputs]).T
@@ -62,7 +62,7 @@ class Matched:
         if model.reads_blanks and any(
             entry.blank for entry in model.inputs
         ):  # An absent column has no cells.
-            read = filled(
+            read = fill_blanks(
                 x, [entry.blank if name else None for entry, name in zip(model.inputs, columns, strict=True)]
             )
         flags = {
@@ -70,7 +70,7 @@ class Matched:
             BLANK: np.isnan(x) & ~np.isnan(read),
             UNSEEN: categorical & np.isinf(x),
             OUTSIDE: ~categorical & ((x < low - slack) | (x > high + slack)),
-            BETWEEN: np.transpose(list(map(Input.is_between, model.inputs, x.T))),
+            BETWEEN: np.transpose(list(map(Input.is_between_steps, model.inputs, x.T))),
         }
         return cls(np.where(flags[UNSEEN], np.nan, read), flags, model.names, columns)
 
@@ -78,7 +78,7 @@ class Matched:
     def is_empty(self) -> Bool[np.ndarray, "rows inputs"]:
         return self.flags[MISSING] | self.flags[BLANK]
 
-    def by_row(self) -> list[str]:
+    def describe_rows(self) -> list[str]:
         """Each row's flags in words, such as "missing: Age, Water; unseen category: Mix"."""
         names, notes = np.array(self.names, object), [list[str]() for _ in self.x]
         for kind, flagged in self.flags.items():
@@ -86,33 +86,33 @@ class Matched:
                 notes[row].append(f"{kind}: {', '.join(names[flagged[row]])}")
         return list(map("; ".join, notes))
 
-    def about(self, *kinds: str) -> list[Diagnostic]:
-        return about_flags({kind: self.flags[kind].sum(axis=0) for kind in kinds}, self.names, len(self.x))
+    def warnings(self, *kinds: str) -> list[Diagnostic]:
+        return flag_warnings({kind: self.flags[kind].sum(axis=0) for kind in kinds}, self.names, len(self.x))
 
 
-def columns_for(
+def match_inputs(
     model: FittedModel, headings: Sequence[str], others: Collection[str] = ()
 ) -> list[str | None]:
     """Each input's heading, if it is there. The `others` are known to be no inputs, as the target is."""
-    found = headings_for(model.columns, headings, {*others, *_fitted_headings(model), model.target.name})
+    found = match_headings(model.columns, headings, {*others, *_fitted_headings(model), model.target.name})
     if not any(found):
         raise InputError(f"No column is an input of the model, which takes {', '.join(model.names)}.")
     return found
 
 
-def columns_for_targets(
+def match_targets(
     targets: Sequence[Column], model: FittedModel, headings: Sequence[str], inputs: Sequence[str | None]
 ) -> dict[str, str]:
     """By name, the heading of each target that is there. `inputs` are the headings that are taken."""
-    found = headings_for(targets, [one for one in headings if one not in inputs], _fitted_headings(model))
+    found = match_headings(targets, [one for one in headings if one not in inputs], _fitted_headings(model))
     return {target.name: heading for target, heading in zip(targets, found, strict=True) if heading}
 
 
 def _fitted_headings(model: FittedModel) -> Sequence[str]:
-    return model.request.layout.header if model.request.layout else ()
+    return model.options.layout.header if model.options.layout else ()
 
 
-def about_absent(names: Sequence[str], headings: Sequence[str | None]) -> list[Diagnostic]:
+def absent_column_warnings(names: Sequence[str], headings: Sequence[str | None]) -> list[Diagnostic]:
     absent = [repr(name) for name, heading in zip(names, headings, strict=True) if not heading]
     inputs = "those inputs are" if len(absent) > 1 else "that input is"
     return (
@@ -127,7 +127,7 @@ def about_absent(names: Sequence[str], headings: Sequence[str | None]) -> list[D
     )
 
 
-def about_flags(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[Diagnostic]:
+def flag_warnings(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[Diagnostic]:
     """A sentence for each kind of flag, from each input's number of flagged rows."""
     listed = {
         kind: ", ".join(f"{name!r} in {n}" for name, n in zip(names, by_input, strict=True) if n)

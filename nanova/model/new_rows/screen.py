@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from nanova.base.defaults import DEFAULT_RULE
+from nanova.base.defaults import DEFAULT_MISSING_RULE
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError
 from nanova.base.protocols import PerRow
-from nanova.data.parsing.suspect_values import MOST_FRACTION, check_percentages, refuse_new_codes
+from nanova.data.parsing.suspect_values import MAX_FRACTION, check_new_missing_codes, check_percentages
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
-from nanova.model.new_rows.match_columns import OUTSIDE, Matched
+from nanova.model.new_rows.match_columns import OUTSIDE, MatchedRows
 from nanova.model.outputs import Model, first_of, fits_of
 
 # It takes all three for a table to have far more blanks than training had.
@@ -23,7 +23,7 @@ _CHANCE = 1e-4  # Of so many blanks, if nothing has changed.
 
 
 @dataclass(frozen=True)
-class Screening:
+class NewRowScreen:
     """It knows what the user has already settled. Columns go by the model's names."""
 
     real_values: Mapping[str, Collection[float]] = field(default_factory=dict)  # These are no codes.
@@ -31,14 +31,14 @@ class Screening:
     in_workbook: bool = False
 
     def screen_inputs(
-        self, whole: Model, matched: Matched, table: pd.DataFrame | None, missing: str | None = None
+        self, whole: Model, matched: MatchedRows, table: pd.DataFrame | None, missing: str | None = None
     ) -> list[Diagnostic]:
         """Raise at a sign of misreading, and return warnings about those that are too weak for that.
 
         `table` has the cells behind `matched`, unless they came as an array. `missing` is the rule for
         missing inputs, if the user could have chosen another.
         """
-        if missing == DEFAULT_RULE:
+        if missing == DEFAULT_MISSING_RULE:
             for model in fits_of(whole):
                 _refuse_many_blanks(model, matched)
         warnings, n_outside = list[Diagnostic](), matched.flags[OUTSIDE].sum(axis=0)
@@ -53,7 +53,7 @@ class Screening:
             ):
                 continue
             values = matched.x[~matched.is_empty[:, k], k]
-            refuse_new_codes(
+            check_new_missing_codes(
                 column.name, values, entry.low, entry.high, self.real_values.get(column.name, ())
             )
             if may_be_fractions and not (table is not None and _are_surely_alike(entry, table[heading])):
@@ -69,29 +69,29 @@ class Screening:
             unseen = np.where(
                 (low - margin <= values) & (values <= high + margin), values.clip(low, high), values
             )
-            refuse_new_codes(name, unseen, low, high, self.real_values.get(name, ()))
+            check_new_missing_codes(name, unseen, low, high, self.real_values.get(name, ()))
 
 
 def _are_surely_alike(entry: Input, cells: pd.Series) -> bool:
     """Whether the new cells have a percent sign, and the training rows were percentages too."""
     has_signs = cells.dtype.kind not in "fiu" and cells.astype("str").str.contains("%").any()
-    return bool(has_signs and (entry.column.unit or entry.high > MOST_FRACTION))
+    return bool(has_signs and (entry.column.unit or entry.high > MAX_FRACTION))
 
 
-def _refuse_many_blanks(model: FittedModel, matched: Matched) -> None:
+def _refuse_many_blanks(model: FittedModel, matched: MatchedRows) -> None:
     """A failed sensor leaves far more blanks than training had, and they do not mean what those did.
 
     A clone is exempt: it is to do with a blank what its original does.
     """
-    if model.cloning or not model.baseline:
+    if model.surrogate or not model.drift_reference:
         return
     for k, entry in enumerate(model.inputs):
-        if not (entry.blank and entry.blank.telling and matched.columns[k]):
+        if not (entry.blank and entry.blank.informative and matched.columns[k]):
             continue
         n_blank, n_rows = matched.is_empty[:, k].sum(), len(matched.x)
         if n_blank < _MANY_BLANKS:
             continue
-        counts = model.baseline.value.counts[k]
+        counts = model.drift_reference.value.counts[k]
         before = (counts[int(entry.blank.value) if entry.column.levels else -1] + 0.5) / (counts.sum() + 1)
         if _is_far_more((n_blank + 0.5) / (n_rows + 1), before, n_rows):
             raise DataError(
@@ -111,5 +111,5 @@ def _is_far_more(now: float, before: float, n_rows: int) -> bool:
 
 
 def _typical(entry: Input) -> PerRow:
-    values = entry.spread.fine.values
+    values = entry.marginal.fine.values
     return np.r_[entry.low, values[(entry.low <= values) & (values <= entry.high)], entry.high]

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from nanova.data.links import LOGIT, Link
-from nanova.inference.posterior import LEVEL, normal_score
+from nanova.inference.posterior import LEVEL, critical_value
 from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels
 
 _DOT_AREA = 12  # In square points, for one row.
@@ -27,7 +27,7 @@ def calibration(bins: pd.DataFrame, target: str) -> Figure:
     """Each bar is Wilson's interval for its bin's share."""
     figure, (ax,) = panels(1, title="Calibration, on held-out rows")
     figure.set_size_inches(4.6, 4.6)
-    extra = normal_score(LEVEL) ** 2 / bins.rows
+    extra = critical_value(LEVEL) ** 2 / bins.rows
     centre = (bins.observed + extra / 2) / (1 + extra)
     half = np.sqrt(extra * bins.observed * (1 - bins.observed) + extra**2 / 4) / (1 + extra)
     ax.vlines(bins.predicted, centre - half, centre + half, color=BLUE, alpha=0.4, linewidth=3)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nanova.anova.naming import in_words, names_in
+from nanova.anova.naming import split_term_name, term_in_words
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import Points
 from nanova.data.dataset import BLANK_LEVEL
@@ -50,13 +50,13 @@ def steps_of(model: FittedModel, x: Points) -> pd.DataFrame:
 def _finite(link: Link, interval: np.ndarray) -> np.ndarray:
     """The interval of a count may reach down to 0, which has no logarithm. It then ends at the prediction."""
     with np.errstate(divide="ignore"):
-        return np.where(np.isfinite(linear := link.of(interval)), linear, linear[0])
+        return np.where(np.isfinite(linear := link.link(interval)), linear, linear[0])
 
 
 def _describe(term: str, model: FittedModel, row: np.ndarray) -> str:
-    name, *others = names_in(term)
+    name, *others = split_term_name(term)
     if others:
-        return in_words(term)
+        return term_in_words(term)
     column, value = model.columns[k := model.names.index(name)], row[k]
     if value == model.inputs[k].blank_value:
         return f"{column.label} = {BLANK_LEVEL}"
@@ -69,7 +69,7 @@ def waterfall(model: FittedModel, x: Points) -> Figure:
     (mean, *_, result), bars, last = steps.itertuples(), steps[1:-1], len(steps) - 1
     span = np.ptp(steps[["start", "end"]].to_numpy())
     prediction, low, high = (
-        resolved(value, np.ptp(interval) if model.link.scale else span) for value in interval
+        resolved(value, np.ptp(interval) if model.link.scale_name else span) for value in interval
     )
     title = f"Predicted {labels.of_predictions(model)}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
     missing = [name for name, value in zip(model.names, x[0], strict=True) if np.isnan(value)]

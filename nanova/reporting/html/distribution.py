@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.model.fitted import FittedModel
-from nanova.model.input_distribution import hypercube
+from nanova.model.input_distribution import latin_hypercube
 from nanova.questions import distribution
 from nanova.questions.distribution import Limits, Probability, statement
 from nanova.questions.drivers import drivers
@@ -35,7 +35,7 @@ class Distribution:
         """Intervals take seconds, which every fit would have to wait. So only a question gets them."""
         warnings = list(about_sampling(model))
         if not (limits or model.conditions):
-            outcomes = Outcomes.at(model, hypercube(_POINTS, len(model.inputs) + 1), noise=True)
+            outcomes = Outcomes.at(model, latin_hypercube(_POINTS, len(model.inputs) + 1), noise=True)
             return cls(outcomes.y, outcomes.noise, warnings)
         summary = distribution.summary(model, noise=True)
         tables = {

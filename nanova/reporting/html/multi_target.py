@@ -73,7 +73,7 @@ class Overview(NamedTuple):
 def map_of(model: Outputs, shares: pd.DataFrame) -> Figure:
     if isinstance(model, Curve):
         return shares_map(shares[shares.target != WHOLE_CURVE], model.first.measure, ordered=True)
-    links = {one.target.name: one.link.scale for one in model.each()}
+    links = {one.target.name: one.link.scale_name for one in model.each()}
     named = shares.target.map(lambda name: f"{name} ({links[name]} scale)" if links[name] else name)
     return shares_map(shares.assign(target=named), model.first.measure)
 
@@ -93,7 +93,7 @@ def mean_curves(model: Curve, places: Sequence[int] | None = None) -> pd.DataFra
             (model.first.inputs[k], [one.name for one in model.targets]),
             model.first.columns[k].levels,
         )
-        grid, counts = entry.shown.fine.values, entry.shown.rows
+        grid, counts = entry.effect_grid.fine.values, entry.effect_grid.rows
         assert counts is not None
         values = (
             grid[np.sort(np.argsort(-counts)[:3])].astype(int)
@@ -118,12 +118,12 @@ def _of_curve(model: Curve) -> Analysis:
     analysis = Analysis(tables | _errors(model))
     if evaluation:
         analysis.add_drawing("predictions", evaluation.scatter, predictions(evaluation.scatter, "samples"))
-    if outline.ranked:
-        groups = outline.request.input_groups
+    if outline.has_indices:
+        groups = outline.options.input_groups
         analysis.tables = {
             **analysis.tables,
             "inputs": model.sensitivity(),
-            "terms": model.sobol(outline.request.max_order),
+            "terms": model.sobol(outline.options.max_order),
             "orders": model.of_indices(orders_table),
             **({"groups": model.sensitivity(groups)} if groups else {}),
         }

@@ -13,10 +13,10 @@ def as_html(model: Model) -> str:
     if isinstance(model, Several):
         return "\n".join(map(as_html, model.models))
     one = first_of(model)
-    inputs = model.sensitivity().head(len(one.inputs)) if one.ranked else None
+    inputs = model.sensitivity().head(len(one.inputs)) if one.has_indices else None
     return template("notebook.html").render(
         target=one.target,
-        scale=one.link.scale,
+        scale=one.link.scale_name,
         verdict=Verdict.of(one),
         ranked=[]
         if inputs is None

@@ -13,7 +13,7 @@ import yaml
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.data.column import Column
-from nanova.model.evaluation import Cloning, Evaluation
+from nanova.model.evaluation import Evaluation, SurrogateInfo
 from nanova.model.fitted import FittedModel
 from nanova.reporting.analysis import Analysis
 from nanova.reporting.html.distribution import Distribution
@@ -46,7 +46,7 @@ class Page:
     evaluation: Evaluation | None = None
     judged: str = ""  # How the rows were held out.
     additive: bool = False
-    cloning: Cloning | None = None
+    cloning: SurrogateInfo | None = None
     choice: Sequence[str] = ()  # What the model was made of.
     choices: Mapping[str, str] = field(default_factory=dict)
     checksums: Mapping[str, str | None] = field(default_factory=dict)  # SHA-256, of the table and the model.
@@ -68,7 +68,7 @@ class Page:
         """`file` is the model's, if it has one already."""
         evaluation = model.evaluation
         return cls(
-            model.request.source,
+            model.options.source,
             model.target,
             model.columns,
             evaluation.n_rows if evaluation else None,
@@ -79,17 +79,17 @@ class Page:
             evaluation,
             how_judged(model),
             additive=model.settings["model"].get("fit_order") == 1,
-            cloning=model.cloning,
+            cloning=model.surrogate,
             choice=about_choice(model),
             choices=model.choices,
             checksums={
-                "table": model.request.checksum,
+                "table": model.options.checksum,
                 "model": sha256(file or archive.to_bytes(model)).hexdigest(),
             },
             tables=analysis.tables,
             drawings=analysis.drawings,
-            scale=model.link.scale,
-            effects_on=labels.of_terms(model) if model.link.scale else model.target.name,
+            scale=model.link.scale_name,
+            effects_on=labels.of_terms(model) if model.link.scale_name else model.target.name,
             remarks=labels.about_the_fit(model),
             predicts=labels.of_predictions(model),
             sampled_for=model.measure,

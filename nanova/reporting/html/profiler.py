@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from nanova.base.protocols import Points
-from nanova.data.links import IDENTITY, Log
+from nanova.data.links import IDENTITY, LogLink
 from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
 from nanova.product.network import ProductNetwork
@@ -36,7 +36,7 @@ class Control(NamedTuple):
     def of(cls, entry: Input) -> Self:
         values, levels = _settings(entry), entry.column.levels
         texts = [levels[int(value)] if levels else f"{value:z.12g}" for value in values]
-        typical = entry.law.distribution.icdf(np.linspace(0, 1, 201)[1::2])
+        typical = entry.distribution.table.icdf(np.linspace(0, 1, 201)[1::2])
         start = np.abs(
             values - (np.bincount(typical.astype(int)).argmax() if levels else typical[50])
         ).argmin()
@@ -73,17 +73,17 @@ class Profiler:
 
     def _candidates(self) -> Iterator[tuple[ProductNetwork, str, bool]]:
         """With the type of their numbers. Units that cancel each other need more digits."""
-        from nanova.trainers.postprocess.compression import at_rank
+        from nanova.trainers.postprocess.compression import compress_to_rank
 
         whole = self.model.network
         assert isinstance(whole, ProductNetwork)
         yield from ((whole, kind, True) for kind in ("<f4", "<f8") if self._fits(whole, kind))
-        most = min(_BYTES // 4 // _unit_size(whole), whole.n_members * whole.rank - 1)
+        most = min(_BYTES // 4 // _unit_size(whole), whole.n_draws * whole.rank - 1)
         for rank in sorted({min(rank, most) for rank in _RANKS if most > 0}):
-            yield at_rank(whole, rank, np.random.default_rng(0)), "<f4", False
+            yield compress_to_rank(whole, rank, np.random.default_rng(0)), "<f4", False
 
     def _fits(self, network: ProductNetwork, kind: str) -> bool:
-        return network.n_members * network.rank * _unit_size(network) * np.dtype(kind).itemsize <= _BYTES
+        return network.n_draws * network.rank * _unit_size(network) * np.dtype(kind).itemsize <= _BYTES
 
     def _data(self, network: ProductNetwork, kind: str) -> dict[str, Any]:
         model, (offset, _, constant, varying) = self.model, network.weights
@@ -92,7 +92,9 @@ class Profiler:
             return b64encode(array.astype(kind).tobytes()).decode()
 
         def of_input(k: int, control: Control) -> dict[str, Any]:
-            curves = network.axes[k].curves(model.scaled_grid(k, control.values), network.tables[k])
+            curves = network.axes[k].evaluate(
+                model.scaled_grid(k, control.values), network.basis_coefficients[k]
+            )
             own = {"texts": control.texts, "curves": packed(curves)}
             if k not in network.interacting:
                 return own
@@ -103,7 +105,7 @@ class Profiler:
             "bytes": np.dtype(kind).itemsize,
             "inputs": [of_input(k, control) for k, control in enumerate(self._controls)],
             "offset": offset.mean(),
-            "members": network.n_members,
+            "members": network.n_draws,
             "order": network.fit_order,
             "link": model.link.name,
             "floor": model.floor,
@@ -134,16 +136,20 @@ class Profiler:
     def _range(self) -> float:
         link = self.model.link
         return (
-            self.model.transform.scale if link == IDENTITY else link.largest if isinstance(link, Log) else 1.0
+            self.model.transform.scale
+            if link == IDENTITY
+            else link.max_target
+            if isinstance(link, LogLink)
+            else 1.0
         )
 
 
 def _settings(entry: Input) -> np.ndarray:
     """Round numbers within the input's range."""
-    law = entry.law
+    law = entry.distribution
     if entry.column.levels or 0 < len(law.choices) <= _STEPS:
         return law.choices
-    if law.low > 0 and law.high > _SKEWED * law.distribution.icdf(np.array(0.5)):
+    if law.low > 0 and law.high > _SKEWED * law.table.icdf(np.array(0.5)):
         values = np.array([float(f"{value:.2g}") for value in np.geomspace(law.low, law.high, _STEPS)])
     else:
         values = np.array(MaxNLocator(_STEPS, steps=[1, 2, 5, 10]).tick_values(law.low, law.high))

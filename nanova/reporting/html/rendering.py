@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from nanova.anova.naming import in_words, names_in
+from nanova.anova.naming import split_term_name, term_in_words
 from nanova.reporting.text.numbers import percent, significant
 
 
@@ -28,8 +28,8 @@ def template(name: str) -> jinja2.Template:
     environment.filters |= {
         "percent": percent,
         "figure": significant,
-        "names": names_in,
-        "together": in_words,
+        "names": split_term_name,
+        "together": term_in_words,
     }
     environment.tests["known"] = pd.notna
     return environment.get_template(name)

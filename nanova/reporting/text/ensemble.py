@@ -31,15 +31,15 @@ def about_rows(model: FittedModel) -> list[str]:
 
 
 def _about_members(model: FittedModel) -> list[str]:
-    if not (weighing := model.weighing) or len(weighing.standings) < 2:
+    if not (weighing := model.stacking) or len(weighing.scores) < 2:
         return []
     chosen, dropped = list[str](), list[str]()
-    least = min(standing.rmse for standing in weighing.standings.values()) or 1
-    for name, standing in weighing.standings.items():
-        if model.link.scale:  # A deviance has no unit that a reader knows.
+    least = min(standing.rmse for standing in weighing.scores.values()) or 1
+    for name, standing in weighing.scores.items():
+        if model.link.scale_name:  # A deviance has no unit that a reader knows.
             error = f"(relative error {standing.rmse / least:.2f})"
         else:
-            error = f"(RMSE {significant(model.transform.change_in_units(standing.rmse))})"
+            error = f"(RMSE {significant(model.transform.difference_to_units(standing.rmse))})"
         if standing.weight:
             chosen.append(f"{standing.weight:.0%} {_MEMBERS[name]} {error}")
         else:

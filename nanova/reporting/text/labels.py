@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from nanova.base.defaults import DIRECTION_OF
+from nanova.base.defaults import DIRECTION_NAMES
 from nanova.data.links import IDENTITY, LOGIT
 from nanova.model.fitted import FittedModel
 from nanova.reporting.text.numbers import significant
@@ -15,17 +15,17 @@ def of_predictions(model: FittedModel) -> str:
 def of_terms(model: FittedModel) -> str:
     if model.link == IDENTITY:
         return model.target.label
-    return f"the {model.link.scale} of {_event(model) if model.link == LOGIT else model.target.label}"
+    return f"the {model.link.scale_name} of {_event(model) if model.link == LOGIT else model.target.label}"
 
 
 def of_shares(model: FittedModel) -> str:
     """To follow "for"."""
-    return model.measure + (f", on the {model.link.scale} scale" if model.link.scale else "")
+    return model.measure + (f", on the {model.link.scale_name} scale" if model.link.scale_name else "")
 
 
 def marked(table: pd.DataFrame, model: FittedModel) -> pd.DataFrame:
     """A table of terms or shares, for a file. Under a link it has one more column, which names the scale."""
-    return table.assign(scale=model.link.scale) if model.link.scale else table
+    return table.assign(scale=model.link.scale_name) if model.link.scale_name else table
 
 
 def about_the_fit(model: FittedModel) -> list[str]:
@@ -58,7 +58,7 @@ def _about_link(model: FittedModel) -> str | None:
 
 
 def _about_weights(model: FittedModel) -> str | None:
-    if not (name := model.request.weighted_by):
+    if not (name := model.options.weighted_by):
         return None
     return f"The weights in {name!r} count in the fit and its errors, and not in the inputs' distribution."
 
@@ -67,7 +67,9 @@ def _about_monotone(model: FittedModel) -> str | None:
     if not model.monotone:
         return None
     scores = model.evaluation.scores if model.evaluation else {}
-    held = " and ".join(f"{DIRECTION_OF[sign]} in {model.names[k]!r}" for k, sign in model.monotone.items())
+    held = " and ".join(
+        f"{DIRECTION_NAMES[sign]} in {model.names[k]!r}" for k, sign in model.monotone.items()
+    )
     text = f"The model is guaranteed to be monotone: {held}."
     name, key = ("log loss", "log_loss") if model.link == LOGIT else ("RMSE", "rmse")
     if (free := scores.get(f"unconstrained_{key}")) is None:  # It is not measured anew for a part of a model.

@@ -17,7 +17,7 @@ def of_optimum(found: Optimum) -> str:
     settings = model.as_table(found.point[None]).astype(object).fillna("(blank)").iloc[0]
 
     def note(entry: Input, value: float) -> str:
-        law = entry.law
+        law = entry.distribution
         if law.is_fixed or entry.column.name in found.idle:
             return "fixed" if law.is_fixed else "hardly matters here"
         return "at the end of its range" * (not entry.column.levels and value in (law.low, law.high))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import isnan
 from typing import Literal, Self
 
-from nanova.model.evaluation import FAIR, GOOD
+from nanova.model.evaluation import FAIR_R2, GOOD_R2
 from nanova.model.fitted import FittedModel
 from nanova.questions.extrapolation import severe_warnings
 from nanova.reporting.text.numbers import significant
@@ -46,9 +46,9 @@ class Verdict:
             model.rmse,
             evaluation.linear_r2 if evaluation else None,
             evaluation.n_independent if evaluation else len(model.calibration.scores),
-            not evaluation or evaluation.explains,
+            not evaluation or evaluation.beats_constant,
             bool(model.removed or severe_warnings(model)),
-            model.ranked,
+            model.has_indices,
             evaluation.scores if evaluation else {},
         )
 
@@ -64,7 +64,9 @@ class Verdict:
     @property
     def closeness(self) -> Grade:
         """Two classes are graded by how well they are told apart: chance alone keeps their R² low."""
-        value, fair, good = (1 - self.unexplained, FAIR, GOOD) if self.auc is None else (self.auc, *_AUCS)
+        value, fair, good = (
+            (1 - self.unexplained, FAIR_R2, GOOD_R2) if self.auc is None else (self.auc, *_AUCS)
+        )
         return "good" if value >= good else "fair" if value >= fair else "poor"
 
     @property
@@ -121,7 +123,7 @@ class Verdict:
 def how_judged(model: FittedModel) -> str:
     if not (evaluation := model.evaluation):
         return ""
-    name, n_rows, n_folds = evaluation.split_by, f"{evaluation.n_judged:,}", evaluation.n_folds
+    name, n_rows, n_folds = evaluation.split_by, f"{evaluation.n_held_out:,}", evaluation.n_folds
     rows = (
         f"The errors are from {n_rows} rows in {n_folds} folds, each predicted by a fit that was made and "
         "chosen without it."
@@ -129,7 +131,7 @@ def how_judged(model: FittedModel) -> str:
         else f"The errors are from {n_rows} rows that had no part in the fit which predicted them."
     )
     names = {"name": name, "of": f" of {name!r}" if name else "", "by": f", by {name!r}" if name else ""}
-    text = f"{rows} {_HELD_OUT[evaluation.novelty].format(**names)}"
+    text = f"{rows} {_HELD_OUT[evaluation.split_kind].format(**names)}"
     # Whole numbers may well be all that there is.
     if few := [repr(entry.column.name) for entry in model.inputs if (entry.steps % 1).any()]:
         listed = ", ".join(few[:_LISTED]) + " and others" * (len(few) > _LISTED)
@@ -141,7 +143,7 @@ def advice(model: FittedModel) -> str | None:
     """What to do about a weak fit."""
     verdict = Verdict.of(model)
     is_good = verdict.closeness == "good" and verdict.grade != "poor"
-    if is_good or model.cloning or model.removed or not model.uncertainty:
+    if is_good or model.surrogate or model.removed or not model.posterior:
         return None
     return (
         "The fit could be closer. If you can make more runs, `nanova suggest` (in Python, `suggest`) "

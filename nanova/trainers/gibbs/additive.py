@@ -11,17 +11,17 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nanova.base.protocols import PerRow
-from nanova.trainers.gibbs.binned import LENGTHS, Bins, Knots
-from nanova.trainers.gibbs.gaussian import Regression, RoughCurve
+from nanova.trainers.gibbs.bins import CORRELATION_LENGTHS, KnotTable, RowBins
+from nanova.trainers.gibbs.gaussian import BayesianRegression, OURegression
 
 _GRID = 8
 # Variances are in those of the target. A feature of degree b gets the curve's, divided by b to the decay.
-_LINE = np.r_[0, np.geomspace(2e-4, 1, _GRID - 1)]
-_CURVE = np.r_[0, np.geomspace(1e-4, 2, _GRID - 1)]
-_DECAY = np.linspace(1, 8, _GRID)
-_DETAIL = np.r_[0, np.geomspace(3e-5, 0.1, _GRID - 1)]
+_LINE_VARIANCES = np.r_[0, np.geomspace(2e-4, 1, _GRID - 1)]
+_SMOOTH_VARIANCES = np.r_[0, np.geomspace(1e-4, 2, _GRID - 1)]
+_DECAYS = np.linspace(1, 8, _GRID)
+_DETAIL_VARIANCES = np.r_[0, np.geomspace(3e-5, 0.1, _GRID - 1)]
 # Before any input is counted. With few rows these decide: a line is likely, and a curve or detail is not.
-_URNS = np.array(
+_URN_PRIORS = np.array(
     [
         [0.3, 0.07, 0.07, 0.07, 0.12, 0.3, 0.55, 0.55],
         np.r_[2.5, np.full(_GRID - 1, 1 / (_GRID - 1))],
@@ -30,64 +30,68 @@ _URNS = np.array(
     ]
 )
 
-Sizes = Int[np.ndarray, "*priors 4"]  # Places in the grids of the line, the curve, its decay, and the detail.
+GridIndices = Int[
+    np.ndarray, "*priors 4"
+]  # Places in the grids of the line, the curve, its decay, and the detail.
 
 
-class Additive(NamedTuple):
+class ShapeFunction(NamedTuple):
     """One input's curve."""
 
     weights: Float[np.ndarray, " features"]
     detail: Float[np.ndarray, " knots"]
-    sizes: Sizes
-    length: int = 0  # Of the detail, as a place in LENGTHS.
+    grid_indices: GridIndices
+    length_index: int = 0  # Of the detail, as a place in LENGTHS.
 
     @classmethod
-    def start(cls, knots: Knots) -> Self:
+    def zero(cls, knots: KnotTable) -> Self:
         return cls(np.zeros(len(knots.degree)), np.zeros(len(knots.features)), np.array([0, 0, 3, 0]))
 
-    def at_rows(self, bins: Bins) -> PerRow:
-        return (bins.features @ self.weights)[bins.of_row] + self.detail[bins.knots.of_row]
+    def predict(self, bins: RowBins) -> PerRow:
+        return (bins.features @ self.weights)[bins.bin_of_row] + self.detail[bins.knots.knot_of_row]
 
 
-def prior_variance(sizes: Sizes, degree: np.ndarray) -> Float[np.ndarray, "*priors features"]:
-    variance = _CURVE[sizes[..., 1, None]] * degree ** -_DECAY[sizes[..., 2, None]]
-    variance[..., 0] = _LINE[sizes[..., 0]]
+def prior_variance(sizes: GridIndices, degree: np.ndarray) -> Float[np.ndarray, "*priors features"]:
+    variance = _SMOOTH_VARIANCES[sizes[..., 1, None]] * degree ** -_DECAYS[sizes[..., 2, None]]
+    variance[..., 0] = _LINE_VARIANCES[sizes[..., 0]]
     return variance
 
 
-def resample(
-    inputs: Sequence[Bins],
-    curves: Sequence[Additive],
+def sample_shape_functions(
+    inputs: Sequence[RowBins],
+    curves: Sequence[ShapeFunction],
     residual: PerRow,
     precision: PerRow,
     rng: np.random.Generator,
     chance: float = 1.0,
-) -> tuple[list[Additive], PerRow]:
+) -> tuple[list[ShapeFunction], PerRow]:
     """Draw each input's weights in turn, and by this chance its sizes and detail, which take longer.
 
     `precision` is one over each row's noise variance.
     """
     balls, drawn = np.eye(_GRID), []
-    urns = _URNS + sum(balls[curve.sizes] for curve in curves)
+    urns = _URN_PRIORS + sum(balls[curve.grid_indices] for curve in curves)
     for bins, old, wholly in zip(inputs, curves, rng.random(len(inputs)) < chance, strict=True):
         if not (wholly or old.weights.any()):
             drawn.append(old)
             continue
-        urns -= balls[old.sizes]
-        weight, information = _likelihood(bins.of_row, bins.features @ old.weights, residual, precision)
-        regression = Regression(bins.features.T * weight @ bins.features, information @ bins.features)
+        urns -= balls[old.grid_indices]
+        weight, information = _likelihood(bins.bin_of_row, bins.features @ old.weights, residual, precision)
+        regression = BayesianRegression(bins.features.T * weight @ bins.features, information @ bins.features)
         sizes = (
-            _smooth_sizes(regression, bins.knots, old.sizes, np.log(urns[:3]), rng) if wholly else old.sizes
+            _smooth_sizes(regression, bins.knots, old.grid_indices, np.log(urns[:3]), rng)
+            if wholly
+            else old.grid_indices
         )
         new = old._replace(
-            weights=regression.draw(prior_variance(sizes, bins.knots.degree), rng), sizes=sizes
+            weights=regression.sample(prior_variance(sizes, bins.knots.degree), rng), grid_indices=sizes
         )
-        residual = residual - (bins.features @ (new.weights - old.weights))[bins.of_row]
+        residual = residual - (bins.features @ (new.weights - old.weights))[bins.bin_of_row]
         if wholly:
-            curve = RoughCurve(*_likelihood(bins.knots.of_row, old.detail, residual, precision))
+            curve = OURegression(*_likelihood(bins.knots.knot_of_row, old.detail, residual, precision))
             new = _with_new_detail(new, curve, bins.knots, np.log(urns[3]), rng)
-            residual -= (new.detail - old.detail)[bins.knots.of_row]
-        urns += balls[new.sizes]
+            residual -= (new.detail - old.detail)[bins.knots.knot_of_row]
+        urns += balls[new.grid_indices]
         drawn.append(new)
     return drawn, residual
 
@@ -101,8 +105,12 @@ def _likelihood(
 
 
 def _smooth_sizes(
-    regression: Regression, knots: Knots, sizes: Sizes, log_priors: np.ndarray, rng: np.random.Generator
-) -> Sizes:
+    regression: BayesianRegression,
+    knots: KnotTable,
+    sizes: GridIndices,
+    log_priors: np.ndarray,
+    rng: np.random.Generator,
+) -> GridIndices:
     """Draw the sizes of the line and the curve, and its decay, each given the others."""
     for n, log_prior in enumerate(log_priors):
         tried = np.where(np.arange(len(sizes)) == n, np.arange(_GRID)[:, None], sizes)
@@ -113,17 +121,17 @@ def _smooth_sizes(
 
 
 def _with_new_detail(
-    old: Additive, curve: RoughCurve, knots: Knots, log_prior: np.ndarray, rng: np.random.Generator
-) -> Additive:
+    old: ShapeFunction, curve: OURegression, knots: KnotTable, log_prior: np.ndarray, rng: np.random.Generator
+) -> ShapeFunction:
     """Draw the rough detail's size, its length, and then its values."""
-    variances = knots.roughness * _DETAIL
-    size = _choice(curve.log_evidence(variances, knots.correlation[[old.length]]) + log_prior, rng)
+    variances = knots.detail_scale * _DETAIL_VARIANCES
+    size = _choice(curve.log_evidence(variances, knots.correlation[[old.length_index]]) + log_prior, rng)
     if size:
         length = _choice(curve.log_evidence(variances[[size]], knots.correlation), rng)
-        detail = curve.draw(variances[size], knots.correlation[length], rng)
+        detail = curve.sample(variances[size], knots.correlation[length], rng)
     else:
-        length, detail = int(rng.integers(len(LENGTHS))), np.zeros_like(old.detail)
-    return Additive(old.weights, detail, np.append(old.sizes[:3], size), length)
+        length, detail = int(rng.integers(len(CORRELATION_LENGTHS))), np.zeros_like(old.detail)
+    return ShapeFunction(old.weights, detail, np.append(old.grid_indices[:3], size), length)
 
 
 def _choice(log_weights: np.ndarray, rng: np.random.Generator) -> int:

@@ -12,7 +12,7 @@ from nanova.base.errors import RunError
 from nanova.base.threads import map_threads, n_cores
 from nanova.base.workers import Helper
 from nanova.inference.likelihood import Likelihood
-from nanova.trainers.gibbs.sampler import Draw, Sampler, Seen, State
+from nanova.trainers.gibbs.sampler import ChainState, GibbsDraw, GibbsSampler, TrainingMask
 
 _DRAWS_PER_ROUND = 5  # Of each chain.
 _CURVES_EVERY = 2  # Sweeps. In the others, the products' blocks still draw their inputs' smooth curves.
@@ -22,60 +22,60 @@ _WORTH_A_PROCESS = 60  # `Sampler.work` times the chains. Starting a process cos
 
 @dataclass
 class Chain:
-    state: State
+    state: ChainState
     likelihood: Likelihood
-    seen: Seen
+    seen: TrainingMask
     rng: np.random.Generator
 
-    def advance(self, sampler: Sampler, sweeps: range) -> list[Draw]:
+    def advance(self, sampler: GibbsSampler, sweeps: range) -> list[GibbsDraw]:
         """Returns a few of the draws, evenly spaced up to the last."""
         draws, chance = [], max(_LEAST_CHANCE, _WHOLLY_DRAWN / len(sampler.inputs))
         for sweep in sweeps:
             if not sampler.interacting or sweep % _CURVES_EVERY == 0:
-                self.state = sampler.with_new_curves(self.state, self.rng, chance)
-            self.state = sampler.with_new_noise(self.state, self.likelihood, self.seen, self.rng)
+                self.state = sampler.sample_additive(self.state, self.rng, chance)
+            self.state = sampler.sample_noise(self.state, self.likelihood, self.seen, self.rng)
             if sampler.interacting:
-                self.state = sampler.with_new_products(self.state, self.rng)
+                self.state = sampler.sample_products(self.state, self.rng)
             draws.append(self.state.draw)
         return draws[:: -math.ceil(len(draws) / _DRAWS_PER_ROUND)][::-1]
 
 
 @dataclass
 class Chains:
-    sampler: Sampler
+    sampler: GibbsSampler
     members: list[Chain]
     helper: Helper | None
 
     @classmethod
     def at(
         cls,
-        sampler: Sampler,
-        draws: Sequence[Draw],
+        sampler: GibbsSampler,
+        draws: Sequence[GibbsDraw],
         likelihoods: Sequence[Likelihood],
-        seen: Sequence[Seen],
+        seen: Sequence[TrainingMask],
         rng: np.random.Generator,
         helper: Helper | None = None,
     ) -> Self:
-        heavy = len(draws) * sampler.work >= _WORTH_A_PROCESS and not sampler.gains_by_threads
+        heavy = len(draws) * sampler.sweep_cost >= _WORTH_A_PROCESS and not sampler.benefits_from_threads
         if heavy and not helper and n_cores() > 1:
             helper = Helper(__name__)
-        states = map(sampler.at, draws, likelihoods, seen)
+        states = map(sampler.initial_state, draws, likelihoods, seen)
         return cls(sampler, list(map(Chain, states, likelihoods, seen, rng.spawn(len(draws)))), helper)
 
     @property
-    def draws(self) -> list[Draw]:
+    def draws(self) -> list[GibbsDraw]:
         return [chain.state.draw for chain in self.members]
 
-    def advance(self, sweeps: range) -> list[list[Draw]]:
+    def advance(self, sweeps: range) -> list[list[GibbsDraw]]:
         """One round. Returns a few draws of each chain. The less noise is left, the finer the bins become."""
-        finer = self.sampler.for_noise(max(draw.noise for draw in self.draws))
+        finer = self.sampler.refine_bins(max(draw.noise for draw in self.draws))
         if finer is not self.sampler:
             self.sampler = finer
             for chain in self.members:
-                chain.state = finer.at(chain.state.draw, chain.likelihood, chain.seen)
+                chain.state = finer.initial_state(chain.state.draw, chain.likelihood, chain.seen)
         advance, half = partial(_advanced, finer, sweeps), len(self.members) // 2
         try:
-            if self.helper and not finer.gains_by_threads:
+            if self.helper and not finer.benefits_from_threads:
                 here, there = self.helper.together(
                     partial(advance, self.members[:half]), partial(advance, self.members[half:])
                 )
@@ -97,6 +97,8 @@ class Chains:
         self.members = self.members[:: 1 if both else 2]
 
 
-def _advanced(sampler: Sampler, sweeps: range, chains: Sequence[Chain]) -> list[tuple[Chain, list[Draw]]]:
-    each = map_threads if sampler.gains_by_threads else map
+def _advanced(
+    sampler: GibbsSampler, sweeps: range, chains: Sequence[Chain]
+) -> list[tuple[Chain, list[GibbsDraw]]]:
+    each = map_threads if sampler.benefits_from_threads else map
     return list(each(lambda chain: (chain, chain.advance(sampler, sweeps)), chains))

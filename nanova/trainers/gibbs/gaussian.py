@@ -17,7 +17,7 @@ _LEAST_VARIANCE = 1e-30
 _JITTER = 1e-11  # A share of Λ's diagonal, above its rounding errors.
 
 
-class Regression(NamedTuple):
+class BayesianRegression(NamedTuple):
     """Weights with independent priors N(0, variance), and so a posterior precision L Lᵀ = Λ + 1 / variance.
 
     A variance may be zero. Cholesky's factor is NumPy's, which unlike SciPy's lets other threads run.
@@ -36,7 +36,7 @@ class Regression(NamedTuple):
         whitened, diagonal = root[:, size, :size], root.diagonal(axis1=1, axis2=2)[:, :size]
         return (whitened**2 + np.log(prior / diagonal**2)).sum(axis=1) / 2
 
-    def draw(self, variance: Vector, rng: np.random.Generator) -> Vector:
+    def sample(self, variance: Vector, rng: np.random.Generator) -> Vector:
         """L⁻ᵀ (L⁻¹h + a standard normal)"""
         matrix = self.precision.copy()
         matrix.flat[:: len(matrix) + 1] += self._prior(variance)
@@ -48,7 +48,7 @@ class Regression(NamedTuple):
         return 1 / (variance + _LEAST_VARIANCE) + _JITTER * self.precision.diagonal()
 
 
-class RoughCurve(NamedTuple):
+class OURegression(NamedTuple):
     """Values at knots under an Ornstein–Uhlenbeck prior N(0, variance · Q⁻¹). Λ is diagonal.
 
     Q is tridiagonal, and so is A = Q + variance · Λ = L D Lᵀ. A `correlation` is that of each knot with the
@@ -66,7 +66,7 @@ class RoughCurve(NamedTuple):
         fit, log_det = by_knot.reshape(2, -1, len(self.information)).sum(axis=2)
         return (variances * fit - log_det - np.log1p(-(correlations**2)).sum(axis=1)) / 2
 
-    def draw(self, variance: float, correlation: Vector, rng: np.random.Generator) -> Vector:
+    def sample(self, variance: float, correlation: Vector, rng: np.random.Generator) -> Vector:
         """A⁻¹ (variance · h + √variance · L √D · a standard normal)"""
         diagonal, below = self._factors(variance, correlation)
         scatter = np.sqrt(variance * diagonal) * rng.standard_normal(len(diagonal))

@@ -9,11 +9,11 @@ from scipy.special import huber
 from nanova.base.protocols import PerRow, Predictor
 from nanova.data.column import Column
 from nanova.data.rows import Rows
-from nanova.data.screening.outliers import outliers, regime
+from nanova.data.screening.outliers import find_extreme_regime, find_outliers
 from nanova.data.target_scale import TargetTransform
-from nanova.inference.conformal import NoiseLaw
+from nanova.inference.conformal import NoiseScale
 from nanova.inference.likelihood import NORMAL, STUDENT, Likelihood
-from nanova.trainers.hyperparameters import SAMPLING
+from nanova.trainers.hyperparameters import GIBBS
 from nanova.trainers.problem import Errors
 
 OfRound = TypeVar("OfRound")
@@ -38,7 +38,7 @@ def settled(noises: Sequence[float]) -> bool:
 
 
 def has_heavy_tails(errors: PerRow) -> bool:
-    return bool(np.sqrt(np.mean(errors**2)) > SAMPLING.heavy * np.median(np.abs(errors)))
+    return bool(np.sqrt(np.mean(errors**2)) > GIBBS.heavy_tail_ratio * np.median(np.abs(errors)))
 
 
 def suited(normal: Errors, student: Errors, rows: Rows, columns: Sequence[Column]) -> Pair:
@@ -56,23 +56,25 @@ def suited(normal: Errors, student: Errors, rows: Rows, columns: Sequence[Column
         return NORMAL, NORMAL
     if _misses_the_mean(student["train"], rows, columns):
         return NORMAL, NORMAL
-    return (STUDENT, STUDENT) if gain > doubt or left.max() > SAMPLING.wild else (NORMAL, STUDENT)
+    return (STUDENT, STUDENT) if gain > doubt or left.max() > GIBBS.outlier_error else (NORMAL, STUDENT)
 
 
 def _misses_the_mean(errors: PerRow, rows: Rows, columns: Sequence[Column]) -> bool:
     """Student's t fits something like the median. That is not the mean if the errors are skewed, at low,
     middle or high predictions, or if the rows that it gives up on lie together. But a wrong entry that is far
     out would do more harm."""
-    bad = outliers(errors, rows.x, columns)
-    if np.abs(errors[bad]).max(initial=0) > SAMPLING.wild:
+    bad = find_outliers(errors, rows.x, columns)
+    if np.abs(errors[bad]).max(initial=0) > GIBBS.outlier_error:
         return False
     ordered = errors[~bad][np.argsort((errors + rows.y)[~bad])]
 
     def skewed(part: PerRow) -> bool:
         chance = 3 * _GAP_ERROR / np.sqrt(len(part))
-        return bool(abs(part.mean() - np.median(part)) > max(chance, SAMPLING.skewed) * part.std())
+        return bool(abs(part.mean() - np.median(part)) > max(chance, GIBBS.max_skew) * part.std())
 
-    return any(map(skewed, [ordered, *np.array_split(ordered, 3)])) or bool(regime(errors, rows.x, columns))
+    return any(map(skewed, [ordered, *np.array_split(ordered, 3)])) or bool(
+        find_extreme_regime(errors, rows.x, columns)
+    )
 
 
 def toward_the_mean(network: Predictor, rows: Rows, columns: Sequence[Column]) -> TargetTransform:
@@ -81,9 +83,9 @@ def toward_the_mean(network: Predictor, rows: Rows, columns: Sequence[Column]) -
     The gap is in proportion to the size of the noise, which may follow the prediction.
     """
     errors = rows.y - (predicted := network.predict(rows.x))
-    kept = ~outliers(errors, rows.x, columns)
+    kept = ~find_outliers(errors, rows.x, columns)
     errors, predicted = errors[kept], predicted[kept]
-    sizes = NoiseLaw.of(predicted, errors)(predicted)
+    sizes = NoiseScale.fit(predicted, errors)(predicted)
     gap = np.average(errors / sizes, weights=rows.weight[kept])
     shift, slope = np.linalg.lstsq(np.c_[1 / sizes, predicted / sizes], np.full(len(sizes), gap), rcond=1e-3)[
         0

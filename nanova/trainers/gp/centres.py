@@ -13,13 +13,13 @@ from jaxtyping import Float
 from scipy.special import ndtr
 
 from nanova.base.protocols import Points
-from nanova.data.rows import Places
-from nanova.trainers.hyperparameters import KERNELS
+from nanova.data.rows import RowPositions
+from nanova.trainers.hyperparameters import GP
 
 _POWER_ITERATIONS = 3
 
 
-def centres_among(
+def sample_centres(
     x: Points,
     features: Float[np.ndarray, "rows features"],
     is_category: Sequence[bool],
@@ -38,9 +38,9 @@ def centres_among(
     )
 
 
-def _halved(rows: Places, features: Float[np.ndarray, "rows features"]) -> Iterator[Places]:
+def _halved(rows: RowPositions, features: Float[np.ndarray, "rows features"]) -> Iterator[RowPositions]:
     """The rows, cut in two across their longest direction for as long as the halves are large enough."""
-    if len(rows) < 2 * KERNELS.neighbourhood:
+    if len(rows) < 2 * GP.min_neighbourhood:
         yield rows
         return
     centred = features[rows] - features[rows].mean(axis=0)

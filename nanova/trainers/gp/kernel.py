@@ -22,7 +22,7 @@ from scipy.linalg import cho_solve, lapack
 
 from nanova.base.protocols import PerRow
 from nanova.product import truncated_polynomial
-from nanova.product.truncated_polynomial import Graded
+from nanova.product.truncated_polynomial import Polynomial
 
 Design = Float[np.ndarray, "rows features"]  # The features of all the inputs, side by side.
 PerFeature = Float[np.ndarray, " features"]
@@ -30,44 +30,44 @@ PerFeature = Float[np.ndarray, " features"]
 JITTER = 1e-13  # Of a diagonal, against rounding.
 
 
-class Observations(NamedTuple):
+class GPObservations(NamedTuple):
     design: Design
     target: PerRow
     precision: PerRow
-    n_empty: PerRow  # Cells in each row.
+    n_missing: PerRow  # Cells in each row.
     group: Int[np.ndarray, " rows"]  # From 0 up.
 
 
-class Variances(NamedTuple):
+class KernelVariances(NamedTuple):
     """A kernel's parameters, or a gradient with respect to their logarithms."""
 
     additive: PerFeature  # a
-    relative: PerFeature  # v
+    factor: PerFeature  # v
     scale: float  # s
     noise: float
-    excess: float  # What an empty cell adds to the noise.
-    shared: float  # Of a group's offset.
+    missing_noise: float  # What an empty cell adds to the noise.
+    group_noise: float  # Of a group's offset.
 
     @property
-    def scatter(self) -> float:
+    def total_noise(self) -> float:
         """The variance of a new group's row about the function."""
-        return self.noise + self.shared
+        return self.noise + self.group_noise
 
-    def of_rows(self, seen: Observations) -> PerRow:
-        return self.noise / seen.precision + self.excess * seen.n_empty
+    def row_noise(self, seen: GPObservations) -> PerRow:
+        return self.noise / seen.precision + self.missing_noise * seen.n_missing
 
 
 @dataclass(frozen=True)
-class Kernel:
+class ANOVAKernel:
     blocks: Sequence[slice]  # The features of each interacting input.
     fit_order: int
-    variances: Variances
+    variances: KernelVariances
 
-    def interactions(self, left: Design, right: Design) -> Float[np.ndarray, "left right"]:
-        product = reduce(truncated_polynomial.times, self._factors(left, right), self._one(left, right))
-        return self.variances.scale * (product.sum(axis=0) - 1 - left * self.variances.relative @ right.T)
+    def interaction_covariance(self, left: Design, right: Design) -> Float[np.ndarray, "left right"]:
+        product = reduce(truncated_polynomial.multiply, self._factors(left, right), self._one(left, right))
+        return self.variances.scale * (product.sum(axis=0) - 1 - left * self.variances.factor @ right.T)
 
-    def surprise(self, seen: Observations) -> tuple[float, Variances]:
+    def neg_log_evidence(self, seen: GPObservations) -> tuple[float, KernelVariances]:
         """Minus the log evidence, and its gradient. With K the covariance of the targets y, and α = K⁻¹y:
 
         surprise = (yᵀα + log det K) / 2,   ∂ surprise = Σ_ij W_ij · ∂K_ij,   W = (K⁻¹ − ααᵀ) / 2
@@ -76,11 +76,11 @@ class Kernel:
         design, target, precision, n_empty, group = seen
         together = (group[:, None] == group) / np.sqrt(np.outer(precision, precision)) if shared else 0
         factors = list(self._factors(design, design))
-        befores = list(accumulate(factors, truncated_polynomial.times, initial=self._one(design, design)))
+        befores = list(accumulate(factors, truncated_polynomial.multiply, initial=self._one(design, design)))
         product = befores.pop().sum(axis=0) - 1
         covariance = 1 + scale * product + design * (additive - scale * relative) @ design.T
         covariance += shared * together
-        covariance[np.diag_indices(len(design))] += self.variances.of_rows(seen)
+        covariance[np.diag_indices(len(design))] += self.variances.row_noise(seen)
         root, failed = lapack.dpotrf(covariance + np.diag(JITTER * covariance.diagonal()), lower=True)
         if failed:
             raise np.linalg.LinAlgError("The covariance is not positive definite.")
@@ -91,8 +91,8 @@ class Kernel:
         after = self._one(design, design) * weights
         for block, factor in zip(self.blocks[::-1], factors[::-1], strict=True):
             within[block] = _along(design[:, block], truncated_polynomial.cofactors(befores.pop(), after)[1])
-            after = truncated_polynomial.times(after, factor)
-        gradient = Variances(
+            after = truncated_polynomial.multiply(after, factor)
+        gradient = KernelVariances(
             additive * alone,
             scale * relative * (within - alone),
             scale * (np.vdot(weights, product) - relative @ alone),
@@ -106,13 +106,13 @@ class Kernel:
     def _n_orders(self) -> int:
         return truncated_polynomial.n_coefficients(self.fit_order, len(self.blocks))
 
-    def _one(self, left: Design, right: Design) -> Graded:
-        return truncated_polynomial.one(self._n_orders, (len(left), len(right)))
+    def _one(self, left: Design, right: Design) -> Polynomial:
+        return truncated_polynomial.constant_one(self._n_orders, (len(left), len(right)))
 
     def _factors(self, left: Design, right: Design) -> Iterator[Sequence[truncated_polynomial.Values]]:
         for block in self.blocks:
-            varying = left[:, block] * self.variances.relative[block] @ right[:, block].T
-            yield truncated_polynomial.factor(np.ones(()), varying, self._n_orders)
+            varying = left[:, block] * self.variances.factor[block] @ right[:, block].T
+            yield truncated_polynomial.linear_factor(np.ones(()), varying, self._n_orders)
 
 
 def _along(design: Design, matrix: Float[np.ndarray, "rows rows"]) -> PerFeature:

@@ -15,37 +15,39 @@ from scipy import sparse
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
 from nanova.base.protocols import PerRow
-from nanova.inference.likelihood import Working
-from nanova.product.gp_draws import SharedUnits
+from nanova.inference.likelihood import WorkingResponse
+from nanova.product.gp_draws import GPDraws
 from nanova.product.network import ProductNetwork, Weights
-from nanova.trainers.gp.features import Dictionary
-from nanova.trainers.gp.kernel import JITTER, Design, Kernel, Observations
-from nanova.trainers.hyperparameters import KERNELS
+from nanova.trainers.gp.features import GPFeatures
+from nanova.trainers.gp.kernel import JITTER, ANOVAKernel, Design, GPObservations
+from nanova.trainers.hyperparameters import GP
 
 _RESOLUTION = 1e-8  # Of a unit beside the largest. Any less, and the amplitudes would cancel in a variance.
 _CHUNK_NUMBERS = 2**16
 
 
 @dataclass(frozen=True)
-class Posterior:
-    dictionary: Dictionary
-    kernel: Kernel
+class GPPosterior:
+    features: GPFeatures
+    kernel: ANOVAKernel
     candidates: Design  # For centres.
-    seen: Observations
-    renewed: Callable[[PerRow], Working] | None = None  # The working problem at a fit, if it depends on that.
+    seen: GPObservations
+    renewed: Callable[[PerRow], WorkingResponse] | None = (
+        None  # The working problem at a fit, if it depends on that.
+    )
 
     @cached_property
     def mean(self) -> ProductNetwork:
-        return self._networks(self._solved[0][:, None]).member(0)
+        return self._networks(self._solved[0][:, None]).draw(0)
 
     @property
     def noise(self) -> float:
-        return self._solved[2] * self.kernel.variances.scatter
+        return self._solved[2] * self.kernel.variances.total_noise
 
-    def draws(self, count: int, rng: np.random.Generator) -> SharedUnits:
+    def sample(self, count: int, rng: np.random.Generator) -> GPDraws:
         """They leave out the last centres, which add little: every index needs all pairs of their units."""
         (mean, root, _), adds = self._solved, self._centres[1].diagonal() ** 2
-        n_centres = max(KERNELS.further_centres, int(np.sum(adds > self.kernel.variances.scatter / 5)))
+        n_centres = max(GP.extra_centres, int(np.sum(adds > self.kernel.variances.total_noise / 5)))
         kept = slice(len(mean) - max(len(adds) - n_centres, 0))
         noisy = (mean @ root)[kept, None] + rng.normal(size=(kept.stop, count))
         return self._networks(solve_triangular(root[kept, kept], noisy, lower=True, trans="T"))
@@ -55,9 +57,9 @@ class Posterior:
         """The candidates that add something beside the noise, and the root of their covariance."""
         if not self.kernel.blocks:
             return self.candidates[:0], np.eye(0)
-        covariance = self.kernel.interactions(self.candidates, self.candidates)
+        covariance = self.kernel.interaction_covariance(self.candidates, self.candidates)
         largest = covariance.diagonal().max() + JITTER / _RESOLUTION * self.kernel.variances.scale
-        least = max(KERNELS.negligible * self.kernel.variances.scatter, _RESOLUTION * largest)
+        least = max(GP.min_centre_variance * self.kernel.variances.total_noise, _RESOLUTION * largest)
         root, order, rank, _ = lapack.dpstrf(covariance, least, lower=True)
         if not rank:  # A network with interacting inputs needs a unit, however small.
             return self.candidates[:1], np.sqrt([[least]])
@@ -69,19 +71,19 @@ class Posterior:
         factor on the noise. With a link, it takes a few rounds to find the mode."""
         (centres, root), design = self._centres, self.seen.design
         chunks = np.array_split(design, 1 + len(design) * len(centres) // _CHUNK_NUMBERS)
-        units = np.vstack([self.kernel.interactions(chunk, centres) for chunk in chunks])
+        units = np.vstack([self.kernel.interaction_covariance(chunk, centres) for chunk in chunks])
         whitened = solve_triangular(root, units.T, lower=True, check_finite=False).T
         regressors = np.c_[np.ones(len(design)), design * np.sqrt(self.kernel.variances.additive), whitened]
         solved = self._ridge(regressors, self.seen)
-        for renewed in [self.renewed] * KERNELS.rounds if self.renewed else ():
+        for renewed in [self.renewed] * GP.irls_steps if self.renewed else ():
             target, precision = renewed(f := regressors @ solved[0])
             solved = self._ridge(regressors, self.seen._replace(target=target, precision=precision))
             change = np.mean(precision * (regressors @ solved[0] - f) ** 2)
-            if change < KERNELS.settled * self.kernel.variances.scatter:
+            if change < GP.irls_tolerance * self.kernel.variances.total_noise:
                 break
         return solved
 
-    def _ridge(self, regressors: np.ndarray, seen: Observations) -> tuple[np.ndarray, np.ndarray, float]:
+    def _ridge(self, regressors: np.ndarray, seen: GPObservations) -> tuple[np.ndarray, np.ndarray, float]:
         """The noise was tuned on a sample. If the other rows belie it, a fit that believed it would swing
         wildly to meet them. So it is raised until the misfit yᵀK⁻¹y is about the number of rows."""
         regressors, (target,) = (
@@ -95,33 +97,34 @@ class Posterior:
             root = cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
             mean = cho_solve((root, True), moments / factor)
             misfit = (np.sum((target - regressors @ mean) ** 2) / factor + mean @ mean) / len(target)
-            if not misfit > KERNELS.misfit:
+            if not misfit > GP.max_misfit:
                 return mean, root, factor
             factor *= misfit
 
-    def _decorrelated(self, columns: Float[np.ndarray, "rows columns"], seen: Observations) -> np.ndarray:
+    def _decorrelated(self, columns: Float[np.ndarray, "rows columns"], seen: GPObservations) -> np.ndarray:
         """The columns, transformed so that the noise is standard normal. Once each row is scaled, a group's
         noise has the covariance I + vvᵀ, whose inverse root is I − vvᵀ / (r² + r) for r² = 1 + vᵀv."""
         variances = self.kernel.variances
-        columns = columns * (scale := variances.of_rows(seen) ** -0.5)[:, None]
-        if variances.shared:
-            v = scale * np.sqrt(variances.shared / seen.precision)
+        columns = columns * (scale := variances.row_noise(seen) ** -0.5)[:, None]
+        if variances.group_noise:
+            v = scale * np.sqrt(variances.group_noise / seen.precision)
             r = np.sqrt(1 + np.bincount(seen.group, v**2))[seen.group]
             sums = sparse.csr_array((v, (seen.group, np.arange(len(v))))) @ columns
             columns -= (v / (r**2 + r))[:, None] * sums[seen.group]
         return columns
 
-    def _networks(self, weights: Float[np.ndarray, "regressors members"]) -> SharedUnits:
+    def _networks(self, weights: Float[np.ndarray, "regressors members"]) -> GPDraws:
         """A unit has a mean and main effects, which the additive part takes back."""
         (centres, root), (additive, relative, scale, *_) = self._centres, self.kernel.variances
-        axes, interacting = self.dictionary.axes, self.dictionary.interacting
+        axes, interacting = self.features.axes, self.features.interacting
         (offset,), of_features, of_units = np.split(weights, [1, 1 + len(additive)])
         centres, first = centres[: len(of_units)], slice(len(of_units))
         amplitudes = scale * solve_triangular(root[first, first], of_units, lower=True, trans="T")
         factors = (centres * relative).T
         of_features = np.sqrt(additive)[:, None] * of_features - factors @ amplitudes
         curves = (
-            axis.shapes @ of_features[block] for axis, block in zip(axes, self.dictionary.blocks, strict=True)
+            axis.feature_coefficients @ of_features[block]
+            for axis, block in zip(axes, self.features.blocks, strict=True)
         )
         varying, n_members = [factors[block, :, None].copy() for block in self.kernel.blocks], len(offset)
         own = Weights(
@@ -138,4 +141,4 @@ class Posterior:
         )
         order = min(self.kernel.fit_order, len(interacting) or 1)
         network = ProductNetwork(axes, interacting, order, own)
-        return SharedUnits(network, replace(network, weights=shared), amplitudes)
+        return GPDraws(network, replace(network, weights=shared), amplitudes)

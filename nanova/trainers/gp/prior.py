@@ -14,11 +14,11 @@ from jaxtyping import Float
 from scipy import sparse
 from scipy.optimize import OptimizeResult, minimize
 
-from nanova.trainers.gp.features import Dictionary
-from nanova.trainers.gp.kernel import Kernel, Observations, Variances
-from nanova.trainers.hyperparameters import KERNELS
+from nanova.trainers.gp.features import GPFeatures
+from nanova.trainers.gp.kernel import ANOVAKernel, GPObservations, KernelVariances
+from nanova.trainers.hyperparameters import GP
 
-Parameters = Float[np.ndarray, " parameters"]
+Hyperparameters = Float[np.ndarray, " parameters"]
 
 _LOG_RANGE = (-60, 12)  # Of a variance.
 _LEAST_NOISE = 1e-10
@@ -26,31 +26,31 @@ _N_COMMON = 9  # Parameters.
 
 
 @dataclass(frozen=True)
-class Prior:
+class KernelPrior:
     """The logarithms are those of each feature's variance in a factor, in a curve and as a line, and then
     of the products' whole variance, the noise, an empty cell's excess, and a group's offset."""
 
-    dictionary: Dictionary
+    features: GPFeatures
 
     @property
     def n_parameters(self) -> int:
         return self._spreads.shape[1]
 
-    def carried(self, parameters: Parameters, places: Sequence[int]) -> Parameters:
+    def warm_start(self, parameters: Hyperparameters, places: Sequence[int]) -> Hyperparameters:
         """Parameters from a prior that had only the inputs at these places. The others' are zero."""
         common, of_inputs = np.split(parameters, [_N_COMMON])
-        blocks = of_inputs.reshape(-1, len(places)) @ np.eye(len(self.dictionary.axes))[list(places)]
+        blocks = of_inputs.reshape(-1, len(places)) @ np.eye(len(self.features.axes))[list(places)]
         return np.r_[common, blocks.ravel()]
 
-    def kernel(self, parameters: Parameters) -> Kernel:
+    def kernel(self, parameters: Hyperparameters) -> ANOVAKernel:
         return self._kernel(*self._variances(parameters))
 
-    def most_probable(
-        self, seen: Observations, max_steps: int, start: Parameters | None = None
-    ) -> tuple[Parameters, int]:
+    def map_estimate(
+        self, seen: GPObservations, max_steps: int, start: Hyperparameters | None = None
+    ) -> tuple[Hyperparameters, int]:
         """By L-BFGS, until the evidence stops rising. Also returns the number of steps."""
         history: list[float] = []
-        least = KERNELS.progress if len(seen.target) < self.dictionary.tuning_rows else KERNELS.hasty_progress
+        least = GP.tolerance if len(seen.target) < self.features.tuning_rows else GP.hasty_progress
 
         def stop_once_settled(intermediate_result: OptimizeResult) -> None:
             history.append(intermediate_result.fun / len(seen.target))
@@ -58,7 +58,7 @@ class Prior:
                 raise StopIteration
 
         found = minimize(
-            self.surprise,
+            self.neg_log_posterior,
             np.zeros(self.n_parameters) if start is None else start,
             args=(seen,),
             jac=True,
@@ -68,81 +68,87 @@ class Prior:
         )
         return found.x, found.nit
 
-    def surprise(self, parameters: Parameters, seen: Observations) -> tuple[float, Parameters]:
+    def neg_log_posterior(
+        self, parameters: Hyperparameters, seen: GPObservations
+    ) -> tuple[float, Hyperparameters]:
         """Minus the log posterior, and its gradient."""
         factor, curve, line, rest = parts = self._variances(parameters)
         kernel = self._kernel(*parts)
         try:
-            value, (additive, relative, scale, noise, excess, shared) = kernel.surprise(seen)
+            value, (additive, relative, scale, noise, excess, shared) = kernel.neg_log_evidence(seen)
         except np.linalg.LinAlgError:
             return 1e10, np.zeros_like(parameters)
         per_additive = additive / kernel.variances.additive
         through_scale = kernel.variances.scale * factor * per_additive
         scale += through_scale.sum()
-        share = factor * self.dictionary.size / self._norms(factor)[self.dictionary.owner]
+        share = factor * self.features.variance / self._norms(factor)[self.features.input_index]
         gradient = np.r_[
             relative + through_scale - scale * share,
             curve * per_additive,
             line * per_additive,
             scale,
-            0 if self.dictionary.task.likelihood.noise else noise * rest[1] / kernel.variances.noise,
+            0 if self.features.problem.likelihood.known_noise else noise * rest[1] / kernel.variances.noise,
             excess,
             shared,
         ]
         return value + parameters @ parameters / 2, gradient @ self._spreads + parameters
 
-    def _kernel(self, factor: np.ndarray, curve: np.ndarray, line: np.ndarray, rest: np.ndarray) -> Kernel:
+    def _kernel(
+        self, factor: np.ndarray, curve: np.ndarray, line: np.ndarray, rest: np.ndarray
+    ) -> ANOVAKernel:
         """The products hold main effects too, which count with the additive part."""
-        dictionary, (whole, noise, excess, shared) = self.dictionary, rest
+        dictionary, (whole, noise, excess, shared) = self.features, rest
         scale = whole / self._norms(factor).prod()
-        additive, shared = curve + line + scale * factor, shared * dictionary.task.rows.grouped
-        likelihood = dictionary.task.likelihood
-        noise = likelihood.noise or noise + likelihood.least_noise + _LEAST_NOISE
-        variances = Variances(additive, factor, scale, noise, excess, shared)
+        additive, shared = curve + line + scale * factor, shared * dictionary.problem.rows.is_grouped
+        likelihood = dictionary.problem.likelihood
+        noise = likelihood.known_noise or noise + likelihood.min_noise + _LEAST_NOISE
+        variances = KernelVariances(additive, factor, scale, noise, excess, shared)
         blocks = [dictionary.blocks[k] for k in dictionary.interacting]
-        return Kernel(blocks, dictionary.task.fit_order, variances)
+        return ANOVAKernel(blocks, dictionary.problem.fit_order, variances)
 
     def _norms(self, factor: np.ndarray) -> Float[np.ndarray, " inputs"]:
         """The mean square of each input's factor."""
-        return 1 + np.bincount(self.dictionary.owner, factor * self.dictionary.size)
+        return 1 + np.bincount(self.features.input_index, factor * self.features.variance)
 
-    def _variances(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _variances(
+        self, parameters: Hyperparameters
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         dictionary, values = (
-            self.dictionary,
+            self.features,
             np.exp((self._means + self._spreads @ parameters).clip(*_LOG_RANGE)),
         )
         factor, curve, line = values[:-4].reshape(3, -1)
-        factor = factor * dictionary.curved * np.isin(dictionary.owner, dictionary.interacting)
-        return factor, curve * dictionary.curved, line * dictionary.linear, values[-4:]
+        factor = factor * dictionary.is_curved * np.isin(dictionary.input_index, dictionary.interacting)
+        return factor, curve * dictionary.is_curved, line * dictionary.is_linear, values[-4:]
 
     @cached_property
     def _speed(self) -> np.ndarray:
         """A feature's variance is in proportion to exp(−decay · speed): geometric, or a power law."""
-        degree = self.dictionary.degree
-        return np.log(degree) if self.dictionary.texture.basis == "cosine" else degree - 1
+        degree = self.features.degree
+        return np.log(degree) if self.features.spec.basis == "cosine" else degree - 1
 
     @cached_property
     def _means(self) -> np.ndarray:
         """The products, the curves and the lines are each expected to hold about the whole variance."""
-        each = np.full_like(self._speed, -np.log(len(self.dictionary.axes)))
-        falling = each - self.dictionary.texture.decay * self._speed
-        return np.r_[falling, falling, each, 0, [KERNELS.log_noise] * 3]
+        each = np.full_like(self._speed, -np.log(len(self.features.axes)))
+        falling = each - self.features.spec.decay * self._speed
+        return np.r_[falling, falling, each, 0, [GP.log_noise_mean] * 3]
 
     @cached_property
     def _spreads(self) -> sparse.csr_array:
         """How far each parameter moves each logarithm: first the common ones, and then blocks with one for
         each input."""
-        dictionary, speed = self.dictionary, self._speed[:, None]
+        dictionary, speed = self.features, self._speed[:, None]
         common, of_input, of_decay, log_noise = (
-            KERNELS.common,
-            KERNELS.of_input,
-            KERNELS.of_decay,
-            KERNELS.log_noise,
+            GP.common_sd,
+            GP.input_sd,
+            GP.decay_sd,
+            GP.log_noise_mean,
         )
-        every, texture = sparse.csr_array(np.ones_like(speed)), dictionary.texture
-        own = sparse.csr_array((np.ones(len(speed)), (range(len(speed)), dictionary.owner)))
-        uneven = range(2, texture.degree + 1) if texture.unevenness else ()
-        of_degrees = (texture.unevenness * own * (dictionary.degree == degree)[:, None] for degree in uneven)
+        every, texture = sparse.csr_array(np.ones_like(speed)), dictionary.spec
+        own = sparse.csr_array((np.ones(len(speed)), (range(len(speed)), dictionary.input_index)))
+        uneven = range(2, texture.degree + 1) if texture.degree_sd else ()
+        of_degrees = (texture.degree_sd * own * (dictionary.degree == degree)[:, None] for degree in uneven)
         parameters = [
             # In a factor, in a curve, as a line.
             (common / 2 * every, None, None),

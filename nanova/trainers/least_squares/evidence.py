@@ -14,18 +14,23 @@ from jaxtyping import Bool, Float
 from scipy.linalg import cholesky, lapack, solve_triangular
 
 from nanova.data.rows import Rows
-from nanova.inference.levenberg_marquardt import Linearisation, descend
+from nanova.inference.levenberg_marquardt import Linearisation, take_step
 from nanova.inference.likelihood import NORMAL, Likelihood
-from nanova.trainers.hyperparameters import GROWING
-from nanova.trainers.least_squares.residuals import FeatureArray, Problem, WeightArray, predictions
+from nanova.trainers.hyperparameters import LSQ
+from nanova.trainers.least_squares.objective import (
+    FeatureArray,
+    ProductObjective,
+    WeightArray,
+    predict_from_features,
+)
 
-ByDegree = Float[np.ndarray, "inputs features 2"]  # In the additive unit, and in the products.
+PerDegree = Float[np.ndarray, "inputs features 2"]  # In the additive unit, and in the products.
 
-_LEAST_NOISE = 1e-28
+_MIN_NOISE = 1e-28
 _JITTER = 1e-13
 
 
-class Batch(NamedTuple):
+class FeatureBatch(NamedTuple):
     """A sample of rows with their features, in the order in which they were drawn."""
 
     features: FeatureArray
@@ -39,17 +44,17 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class EvidenceFit:
     """Weights, with the variances of their prior and of the noise."""
 
     weights: WeightArray
-    degree_variance: ByDegree
+    degree_variance: PerDegree
     unit_variance: Float[np.ndarray, "inputs rank"]
     noise: float
     log_evidence: float = -np.inf  # Per row. It has none until the weights have been fitted.
 
     @classmethod
-    def start(cls, batch: Batch, rank: int, sign: float) -> Self:
+    def initial(cls, batch: FeatureBatch, rank: int, sign: float) -> Self:
         """The zero function, with constant units. With many inputs, a random product is all spikes."""
         n_inputs, n_features = batch.available.shape
         weights = np.zeros((n_inputs, 1 + n_features, 1 + rank))
@@ -77,7 +82,7 @@ class Estimate:
     def n_parameters(self) -> int:
         return int(np.count_nonzero(self.variance))
 
-    def widened(self, rank: int, rng: np.random.Generator) -> Self:
+    def add_units(self, rank: int, rng: np.random.Generator) -> Self:
         """New units vary where the old ones do, and are a few times as large as the error."""
         n_inputs, size, _ = self.weights.shape
         count = rank - self.rank
@@ -93,116 +98,118 @@ class Estimate:
         weights = np.concatenate([self.weights, new], axis=2)
         return replace(self, weights=weights, unit_variance=unit_variance, log_evidence=-np.inf)
 
-    def revived(self) -> Self:
+    def revive_inputs(self) -> Self:
         """Once a weak input's variance has died out in the products, no new unit can take it up again."""
         variance = self.degree_variance.copy()
-        variance[:, :2, 1] = np.maximum(variance[:, :2, 1], GROWING.revived / len(variance)) * (
+        variance[:, :2, 1] = np.maximum(variance[:, :2, 1], LSQ.revival_variance / len(variance)) * (
             variance[:, :2, 1] > 0
         )
         return replace(self, degree_variance=variance)
 
-    def refinements(self, batch: Batch) -> Iterator[Self]:
+    def iterate(self, batch: FeatureBatch) -> Iterator[Self]:
         """The estimate after each step, until the evidence stops rising."""
         estimate, damping, history = self, 0.01 * np.sqrt(self.noise), list[float]()
-        while len(history) < 6 or max(history[-4:]) > max(history[:-4]) + GROWING.progress:
-            problem, parameters = estimate._problem(batch)
+        while len(history) < 6 or max(history[-4:]) > max(history[:-4]) + LSQ.tolerance:
+            problem, parameters = estimate._objective(batch)
             residuals, linear = problem.residuals(parameters), Linearisation.at(problem, parameters)
-            step = descend(problem, parameters, residuals, linear, damping)
+            step = take_step(problem, parameters, residuals, linear, damping)
             parameters, residuals, damping = step or (parameters, residuals, damping)
-            yield (estimate := estimate._updated(problem, parameters, residuals, linear.gram, batch))
+            yield (estimate := estimate._update_variances(problem, parameters, residuals, linear.gram, batch))
             history.append(estimate.log_evidence)
 
-    def predictions(self, batch: Batch) -> Float[np.ndarray, " rows"]:
-        return predictions(self.weights, batch.features, batch.fit_order)
+    def predict(self, batch: FeatureBatch) -> Float[np.ndarray, " rows"]:
+        return predict_from_features(self.weights, batch.features, batch.fit_order)
 
-    def deviations(self, batch: Batch, count: int, rng: np.random.Generator) -> list[WeightArray]:
+    def sample_deviations(
+        self, batch: FeatureBatch, count: int, rng: np.random.Generator
+    ) -> list[WeightArray]:
         """Deviations of the weights, drawn from Laplace's approximation: N(0, noise / n · (L Lᵀ)⁻¹)."""
-        problem, parameters = self._problem(batch)
-        root, _ = _posterior(problem, Linearisation.at(problem, parameters).gram)
+        problem, parameters = self._objective(batch)
+        root, _ = _posterior_cholesky(problem, Linearisation.at(problem, parameters).gram)
         normals = rng.normal(scale=np.sqrt(self.noise / problem.n_rows), size=(len(root), count))
         draws = solve_triangular(root, normals, lower=True, trans="T")
         return [problem.weights(draw) - problem.mean for draw in draws.T]
 
-    def _problem(self, batch: Batch) -> tuple[Problem, np.ndarray]:
+    def _objective(self, batch: FeatureBatch) -> tuple[ProductObjective, np.ndarray]:
         mean = np.zeros_like(self.weights)
         mean[:, 0, 1:] = 1
         followed = batch.likelihood.iterative and self.log_evidence > -np.inf
-        working = batch.likelihood.working(batch.rows, self.predictions(batch) if followed else None)
-        problem = Problem(batch.features, working, batch.fit_order, mean, self.variance, self.noise)
+        working = batch.likelihood.working_response(batch.rows, self.predict(batch) if followed else None)
+        problem = ProductObjective(batch.features, working, batch.fit_order, mean, self.variance, self.noise)
         return problem, (self.weights - mean)[problem.free]
 
-    def _updated(
+    def _update_variances(
         self,
-        problem: Problem,
+        problem: ProductObjective,
         parameters: np.ndarray,
         residuals: np.ndarray,
         gram: np.ndarray,
-        batch: Batch,
+        batch: FeatureBatch,
     ) -> Self:
         n_rows, mse = len(residuals), np.mean(residuals**2)
-        root, prior = _posterior(problem, gram)
+        root, prior = _posterior_cholesky(problem, gram)
         log_evidence = _log_evidence(problem, root, mse + problem.penalty(parameters))
-        weights, gamma = problem.weights(parameters), _determined(problem, root, prior)
+        weights, gamma = problem.weights(parameters), _well_determined_share(problem, root, prior)
         # noise = Σ residual² / (rows − Σ γ). It may fall only slowly, or a fit to few rows would leave its
         # prior before it has found its way.
-        noise = max(mse * n_rows / max(n_rows - gamma.sum(), 1), self.noise / 10, _LEAST_NOISE)
-        noise = batch.likelihood.noise or max(noise, batch.likelihood.least_noise)
+        noise = max(mse * n_rows / max(n_rows - gamma.sum(), 1), self.noise / 10, _MIN_NOISE)
+        noise = batch.likelihood.known_noise or max(noise, batch.likelihood.min_noise)
 
         squares, gamma = weights[:, 1:] ** 2, gamma[:, 1:]
-        used = _by_part(gamma, np.sum)
+        used = _reduce_product_units(gamma, np.sum)
         variance = self._next_degree_variance(squares, used)
         unit_variance = _next_unit_variance(squares, gamma, variance)
 
         # A degree that the residuals call for gets room for the weight that they suggest.
-        score, information = _scores(problem, parameters, residuals, unit_variance)
-        floor = np.minimum(noise / information * np.where(score > GROWING.significant, score, 0.1), 1)
+        score, information = _score_tests(problem, parameters, residuals, unit_variance)
+        floor = np.minimum(noise / information * np.where(score > LSQ.score_threshold, score, 0.1), 1)
         free = batch.available[..., None] & _free_degrees(used, score, self.rank)
         return type(self)(weights, free * np.clip(variance, floor, 10), unit_variance, noise, log_evidence)
 
-    def _next_degree_variance(self, squares: np.ndarray, used: ByDegree) -> ByDegree:
+    def _next_degree_variance(self, squares: np.ndarray, used: PerDegree) -> PerDegree:
         """v_b ← (Σ_r weight_br² / u_r + max(decay · v_{b−1}, v_{b+1})) / (Σ_r γ_br + 1)"""
-        energy = _by_part(squares / np.insert(self.unit_variance, 0, 1, axis=1)[:, None], np.sum)
+        energy = _reduce_product_units(squares / np.insert(self.unit_variance, 0, 1, axis=1)[:, None], np.sum)
         below = np.pad(self.degree_variance, ((0, 0), (1, 0), (0, 0)), "edge")[:, :-1]
         above = np.pad(self.degree_variance, ((0, 0), (0, 1), (0, 0)))[:, 1:]
-        return (energy + np.maximum(GROWING.decay * below, above)) / (used + 1)
+        return (energy + np.maximum(LSQ.degree_decay * below, above)) / (used + 1)
 
 
 def _next_unit_variance(
-    squares: np.ndarray, gamma: np.ndarray, degree_variance: ByDegree
+    squares: np.ndarray, gamma: np.ndarray, degree_variance: PerDegree
 ) -> Float[np.ndarray, "inputs rank"]:
     """u_r ← (Σ_b weight_br² / v_b + 1) / (Σ_b γ_br + 1)"""
     energy = (squares[..., 1:] / np.maximum(degree_variance[..., 1:], 1e-300)).sum(axis=1)
     return (1 + energy) / (1 + gamma[..., 1:].sum(axis=1))
 
 
-def _log_evidence(problem: Problem, root: np.ndarray, loss: float) -> float:
+def _log_evidence(problem: ProductObjective, root: np.ndarray, loss: float) -> float:
     """log evidence / rows = (½ Σ log decay − log det L) / rows − ½ log loss, up to a constant"""
     occam = np.log(problem.decay).sum() / 2 - np.log(root.diagonal()).sum()
-    return occam / problem.n_rows - np.log(loss + _LEAST_NOISE) / 2
+    return occam / problem.n_rows - np.log(loss + _MIN_NOISE) / 2
 
 
-def _determined(problem: Problem, root: np.ndarray, prior: np.ndarray) -> WeightArray:
+def _well_determined_share(problem: ProductObjective, root: np.ndarray, prior: np.ndarray) -> WeightArray:
     """γ_i = 1 − prior_i · (L Lᵀ)⁻¹_ii. This overwrites L, the root."""
     gamma, inverse = np.zeros_like(problem.mean), lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
     gamma[problem.free] = np.clip(1 - prior * np.einsum("ij,ij->j", inverse, inverse), 1e-12, 1)
     return gamma
 
 
-def _posterior(problem: Problem, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _posterior_cholesky(problem: ProductObjective, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cholesky's factor L of the posterior's precision, and the prior's part of its diagonal."""
     prior = problem.decay + _JITTER * gram.diagonal()
     return cholesky(gram.T + np.diag(prior), lower=True, overwrite_a=True, check_finite=False), prior
 
 
-def _by_part(
+def _reduce_product_units(
     by_unit: Float[np.ndarray, "inputs features 1+rank"], reduce: Callable[..., np.ndarray]
-) -> ByDegree:
+) -> PerDegree:
     return np.stack([by_unit[..., 0], reduce(by_unit[..., 1:], axis=2, initial=1e-300)], axis=-1)
 
 
-def _scores(
-    problem: Problem, parameters: np.ndarray, residuals: np.ndarray, unit_variance: np.ndarray
-) -> tuple[ByDegree, ByDegree]:
+def _score_tests(
+    problem: ProductObjective, parameters: np.ndarray, residuals: np.ndarray, unit_variance: np.ndarray
+) -> tuple[PerDegree, PerDegree]:
     """Rao's test of each degree in its best unit, robust to uneven errors; and the information on it.
 
     score = (Σ c · residual)² / Σ (c · residual)² and information = Σ c², for c a column of the Jacobian.
@@ -212,15 +219,15 @@ def _scores(
     squares = features**2
     scores = (features @ weighted) ** 2 / (squares @ weighted**2 + 1e-300)
     information = squares @ cofactors**2 * np.insert(unit_variance, 0, 1, axis=1)[:, None] + 1e-300
-    return _by_part(scores, np.max), _by_part(information, np.max)
+    return _reduce_product_units(scores, np.max), _reduce_product_units(information, np.max)
 
 
-def _free_degrees(used: ByDegree, score: ByDegree, rank: int) -> Bool[np.ndarray, "inputs features 2"]:
+def _free_degrees(used: PerDegree, score: PerDegree, rank: int) -> Bool[np.ndarray, "inputs features 2"]:
     """The degrees in use or called for, and two past the last in wide use: every other one may be zero."""
     degree = np.arange(1, used.shape[1] + 1)[:, None]
     last = np.max(
-        degree * (used > GROWING.in_use * np.array([1, max(rank, 1) ** 0.8])), axis=1, keepdims=True
+        degree * (used > LSQ.in_use_share * np.array([1, max(rank, 1) ** 0.8])), axis=1, keepdims=True
     )
-    return ((degree <= last + 2) | (used > GROWING.in_use) | (score > GROWING.significant)) & np.array(
+    return ((degree <= last + 2) | (used > LSQ.in_use_share) | (score > LSQ.score_threshold)) & np.array(
         [True, rank > 0]
     )

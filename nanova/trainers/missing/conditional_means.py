@@ -11,7 +11,7 @@ from jaxtyping import Float
 from nanova.base.protocols import Points, Subset
 from nanova.data.column import Column
 from nanova.data.rows import Rows
-from nanova.product.input_mixture import Coordinate, Joint, Mixture
+from nanova.product.input_mixture import Coordinate, GroupMixture, InputMixture
 from nanova.product.network import ProductNetwork
 from nanova.trainers.hyperparameters import LIMITS
 from nanova.trainers.missing.em import Statistics, fit_components
@@ -24,24 +24,24 @@ _RATIOS = (0.05, 4)
 _SHARPNESS = (0.3, 0.5, 0.75, 1.0)
 
 
-def learn_joint(
+def fit_input_mixture(
     network: ProductNetwork,
     rows: Rows,
     columns: Sequence[Column],
     groups: Sequence[Subset],
     rng: np.random.Generator,
     silent: Collection[int] = (),
-) -> Joint:
+) -> InputMixture:
     """A first fit has the most important inputs hidden in held-out rows, one by one. That shows how sharp
     the weights should be, and how large the variances. The `silent` inputs do not move the weights."""
     places = [k for group in groups for k in group]
-    rows = _without_replicates(rows.sample(min(LIMITS.rows, _CELLS // len(places)))).redrawn(rng)
+    rows = _without_replicates(rows.sample(min(LIMITS.rows, _CELLS // len(places)))).shuffled(rng)
     n_fitted = len(rows) - min(_PROBE_ROWS, int(_HELD_OUT * len(rows)))
-    learner, held_out = _Learner(network, rows, columns, groups, silent), rows.besides_sample(n_fitted).x
+    learner, held_out = _Learner(network, rows, columns, groups, silent), rows.sample_complement(n_fitted).x
     importance, whole = learner.effects.var(axis=0), network.predict(held_out)
     hidden = sorted(places, key=lambda k: -importance[k])[:_PROBED_INPUTS]
 
-    def trial(joint: Joint) -> Float[np.ndarray, "2 hidden"]:
+    def trial(joint: InputMixture) -> Float[np.ndarray, "2 hidden"]:
         """The mean squared errors, as found and as expected."""
         mean, variance = joint.moments_without(network, held_out, [(k,) for k in hidden])
         return np.mean([(mean - whole) ** 2, variance], axis=-1)
@@ -70,19 +70,19 @@ class _Learner:
     def effects(self) -> Float[np.ndarray, "rows inputs"]:
         return self.network.total_effects(self.rows.x)
 
-    def joint(self, n_rows: int, rng: np.random.Generator) -> Joint:
+    def joint(self, n_rows: int, rng: np.random.Generator) -> InputMixture:
         """The mixtures that a sample of this size gives."""
-        return Joint(tuple(self._mixture(group, n_rows, rng) for group in self.groups))
+        return InputMixture(tuple(self._mixture(group, n_rows, rng) for group in self.groups))
 
-    def _mixture(self, group: Subset, n_rows: int, rng: np.random.Generator) -> Mixture:
+    def _mixture(self, group: Subset, n_rows: int, rng: np.random.Generator) -> GroupMixture:
         """A component's means are those of the rows that belong to it, whatever its Gaussians say."""
         inputs = [Statistics.of(self.rows.x[:, k], self.columns[k]) for k in group]
         densities, shares, n_fine = fit_components(inputs, self.rows, n_rows, rng)
-        drawn = self.rows.draw(n_rows)
+        drawn = self.rows.sample_positions(n_rows)
 
         def coordinate(k: int, statistics: Statistics, density: np.ndarray) -> Coordinate:
             values, effect = self.rows.x[drawn, k], self.effects[drawn, k]
-            curves = self.network.axes[k].curves(values, self.network.tables[k])
+            curves = self.network.axes[k].evaluate(values, self.network.basis_coefficients[k])
             # E[h | c] = Σ share_c · h / Σ share_c, over the rows that know this input
             sums = shares.T @ np.c_[~np.isnan(values), effect, effect**2, curves]
             _, first, second, curve, *features = sums.T / (sums[:, 0] + 1e-9)
@@ -90,7 +90,9 @@ class _Learner:
             variance, density = np.abs(second - first**2), density * (k not in self.silent)
             return Coordinate(k, statistics.knots, statistics.positions, density, means, curve, variance)
 
-        return Mixture(np.log(shares.mean(axis=0)), tuple(map(coordinate, group, inputs, densities)), n_fine)
+        return GroupMixture(
+            np.log(shares.mean(axis=0)), tuple(map(coordinate, group, inputs, densities)), n_fine
+        )
 
 
 def _without_replicates(rows: Rows) -> Rows:
@@ -105,24 +107,28 @@ def _without_replicates(rows: Rows) -> Rows:
     return rows.take(is_first) if is_replicated and table.nunique().max() >= is_first.sum() / 2 else rows
 
 
-def _tempered(joint: Joint, sharpness: float) -> Joint:
+def _tempered(joint: InputMixture, sharpness: float) -> InputMixture:
     """Inputs still depend on each other within a component, so their densities overstate the evidence."""
-    return joint.changed(lambda coordinate: replace(coordinate, density=sharpness * coordinate.density))
+    return joint.map_coordinates(
+        lambda coordinate: replace(coordinate, density=sharpness * coordinate.density)
+    )
 
 
-def _with_variances(joint: Joint, factor: Callable[[int], float]) -> Joint:
+def _with_variances(joint: InputMixture, factor: Callable[[int], float]) -> InputMixture:
     """The joint with each input's variances multiplied by the factor for its place."""
-    return joint.changed(lambda old: replace(old, variance=factor(old.place) * old.variance))
+    return joint.map_coordinates(lambda old: replace(old, variance=factor(old.index) * old.variance))
 
 
-def _with_the_rows_mean(joint: Joint, network: ProductNetwork, x: Points) -> Joint:
+def _with_the_rows_mean(joint: InputMixture, network: ProductNetwork, x: Points) -> InputMixture:
     """Shift the curves so that a row with nothing known gets the rows' mean. Each takes a part of the gap."""
-    inside = np.where(np.isin(range(x.shape[1]), joint.places), x, np.nan)
+    inside = np.where(np.isin(range(x.shape[1]), joint.inputs), x, np.nan)
     gap = network.predict(inside).mean() - joint.moments(network, np.full((1, x.shape[1]), np.nan))[0, 0]
     sizes = {
-        coordinate.place: coordinate.curve.std() + coordinate.variance.mean() ** 0.5
+        coordinate.index: coordinate.additive_mean.std() + coordinate.variance.mean() ** 0.5
         for mixture in joint.mixtures
         for coordinate in mixture.coordinates
     }
     total = sum(sizes.values()) or 1
-    return joint.changed(lambda old: replace(old, curve=old.curve + gap * sizes[old.place] / total))
+    return joint.map_coordinates(
+        lambda old: replace(old, additive_mean=old.additive_mean + gap * sizes[old.index] / total)
+    )

@@ -12,11 +12,11 @@ from jaxtyping import Float
 from scipy.special import softmax
 
 from nanova.base.protocols import Points
+from nanova.data.basis_functions import choose_knots
 from nanova.data.column import Column
-from nanova.data.features import knots_of
 from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence
-from nanova.trainers.hyperparameters import MIXING
+from nanova.trainers.hyperparameters import MIXTURE
 
 _KNOTS, _ROWS = 33, 4000
 _PRIOR_ROWS = 0.002
@@ -31,8 +31,10 @@ class Statistics(NamedTuple):
     def of(cls, values: np.ndarray, column: Column) -> Self:
         if column.levels:
             return cls(np.zeros(0), np.zeros(0), 1.0 * (values[:, None] == np.arange(len(column.levels))))
-        knots, positions = knots_of(values[known := ~np.isnan(values)], _KNOTS)
-        positions = MIXING.by_rank * positions + (1 - MIXING.by_rank) * (knots - knots[0]) / np.ptp(knots)
+        knots, positions = choose_knots(values[known := ~np.isnan(values)], _KNOTS)
+        positions = MIXTURE.rank_share * positions + (1 - MIXTURE.rank_share) * (knots - knots[0]) / np.ptp(
+            knots
+        )
         powers = np.interp(values, knots, positions)[:, None] ** np.arange(3)
         return cls(knots, positions, np.where(known[:, None], powers, 0))
 
@@ -57,13 +59,13 @@ class Components(NamedTuple):
     n_fine: int  # Those before the widest fit's.
 
 
-def guesses(rows: Rows, columns: Sequence[Column]) -> Points:
+def impute_predictable(rows: Rows, columns: Sequence[Column]) -> Points:
     """The inputs, with an expected value or likeliest level in an empty cell that others clearly predict."""
     x = rows.x
     if not np.isnan(x).any():
         return x
-    dependence, guessed, drawn = Dependence.of(rows, columns), x.copy(), rows.draw(_ROWS)
-    wanted = {k for pair in dependence.clear_pairs for k in pair if np.isnan(x[:, k]).any()}
+    dependence, guessed, drawn = Dependence.estimate(rows, columns), x.copy(), rows.sample_positions(_ROWS)
+    wanted = {k for pair in dependence.strong_pairs for k in pair if np.isnan(x[:, k]).any()}
     for group in filter(wanted.intersection, dependence.groups):
         inputs = {k: Statistics.of(x[:, k], columns[k]) for k in group}
         densities, shares, _ = fit_components(
@@ -92,9 +94,12 @@ def fit_components(
     wide ones the others. All but the last step use a smaller sample, in single precision.
     """
     statistics = np.hstack([of_input.values for of_input in inputs])
-    every, some = statistics[rows.draw(n_rows)], statistics[rows.draw(min(n_rows, _ROWS))].astype(np.float32)
+    every, some = (
+        statistics[rows.sample_positions(n_rows)],
+        statistics[rows.sample_positions(min(n_rows, _ROWS))].astype(np.float32),
+    )
     ends = np.cumsum([of_input.values.shape[1] for of_input in inputs])[:-1]
-    size = int(np.clip(n_rows // MIXING.rows_per_component, 2, MIXING.components))
+    size = int(np.clip(n_rows // MIXTURE.rows_per_component, 2, MIXTURE.max_components))
 
     def maximise(sums: np.ndarray, widths: np.ndarray | float) -> list[np.ndarray]:
         return [
@@ -105,22 +110,24 @@ def fit_components(
     def expect(sample: np.ndarray, densities: list[np.ndarray], counts: np.ndarray) -> np.ndarray:
         """P(c | row) ∝ count_c · exp(statistics · density_c), within each width's fit"""
         logits = np.log(counts + 1e-9) + sample @ np.vstack(densities, dtype=sample.dtype)
-        by_fit = logits.reshape(len(sample), len(MIXING.widths), size).astype(np.float32)
+        by_fit = logits.reshape(len(sample), len(MIXTURE.min_widths), size).astype(np.float32)
         return softmax(by_fit, axis=-1).reshape(logits.shape)
 
-    seeds = np.concatenate([rng.choice(len(some), size, replace=False) for _ in MIXING.widths])
+    seeds = np.concatenate([rng.choice(len(some), size, replace=False) for _ in MIXTURE.min_widths])
     densities, counts, widths = (
         maximise(some[seeds].T.astype(float), 0.1),
         np.ones(len(seeds)),
-        np.repeat(MIXING.widths, size),
+        np.repeat(MIXTURE.min_widths, size),
     )
-    for _ in range(MIXING.iterations):
+    for _ in range(MIXTURE.iterations):
         shares = expect(some, densities, counts)
         densities, counts = maximise((some.T @ shares).astype(float), widths), shares.sum(axis=0)
     shares = expect(every, densities, counts).astype(float)
-    kept = shares.sum(axis=0) > MIXING.least_rows  # A smaller component would give a row away.
+    kept = shares.sum(axis=0) > MIXTURE.min_rows  # A smaller component would give a row away.
     # So would two that differ by one row, unless each fit weighs the rows its own way.
-    blur = rng.spawn(1)[0].uniform(1 - MIXING.blur, 1 + MIXING.blur, (len(every), len(MIXING.widths)))
+    blur = rng.spawn(1)[0].uniform(
+        1 - MIXTURE.weight_jitter, 1 + MIXTURE.weight_jitter, (len(every), len(MIXTURE.min_widths))
+    )
     shares *= np.repeat(blur / blur.mean(axis=0), size, axis=1)
     return Components(
         maximise(every.T @ shares[:, kept], widths[kept]), shares[:, kept], int(kept[:-size].sum())

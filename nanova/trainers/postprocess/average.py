@@ -6,24 +6,26 @@ from itertools import accumulate
 
 import numpy as np
 
-from nanova.data.marginals import Categories
-from nanova.product.bases import Axis, Basis, Polyline, Rule
+from nanova.data.marginals import CategoricalMarginal
+from nanova.product.bases import Axis, Basis, Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork
-from nanova.product.weighted_sum import summed
-from nanova.trainers.features import domain, n_knots
-from nanova.trainers.hyperparameters import AXES
-from nanova.trainers.problem import Task
+from nanova.product.weighted_sum import sum_networks
+from nanova.trainers.features import basis_domain, count_knots
+from nanova.trainers.hyperparameters import FEATURES
+from nanova.trainers.problem import Problem
 
 _NEGLIGIBLE = 0.01  # Of the held-out error.
 
 
-def blended(
-    networks: Sequence[ProductNetwork], shares: Sequence[float], task: Task, error: float
+def average_networks(
+    networks: Sequence[ProductNetwork], shares: Sequence[float], task: Problem, error: float
 ) -> ProductNetwork:
     """The features that matter little beside `error` are left out."""
     knots = [_knots([one.axes[k].basis for one in networks], task, k) for k in range(len(task.marginals))]
-    rules = [Rule(*marginal.points(own)) for marginal, own in zip(task.marginals, knots, strict=True)]
-    network = summed(networks, shares, knots, rules)
+    rules = [
+        QuadratureRule(*marginal.quadrature(own)) for marginal, own in zip(task.marginals, knots, strict=True)
+    ]
+    network = sum_networks(networks, shares, knots, rules)
     network = replace(network, fit_order=min(task.fit_order, len(network.interacting) or 1))
     if not (network.interacting and error):
         return network
@@ -40,11 +42,14 @@ def blended(
     return replace(network, axes=tuple(axes), weights=weights)
 
 
-def _knots(bases: Sequence[Basis], task: Task, k: int) -> np.ndarray:
+def _knots(bases: Sequence[Basis], task: Problem, k: int) -> np.ndarray:
     """Those of all the bases. A number also gets those that its trend will need."""
-    knots = [one.knots if isinstance(one, Polyline) else one.spaced(n_knots(task.columns)) for one in bases]
-    margins = () if task.columns[k].levels else (None, AXES.reach)
-    ends = [domain(task.values[k], task.marginals[k], margin) for margin in margins]
+    knots = [
+        one.knots if isinstance(one, Polyline) else one.chebyshev_knots(count_knots(task.columns))
+        for one in bases
+    ]
+    margins = () if task.columns[k].levels else (None, FEATURES.trend_margin)
+    ends = [basis_domain(task.known_values[k], task.marginals[k], margin) for margin in margins]
     return np.unique(np.concatenate([*knots, np.ravel(ends)]))
 
 
@@ -61,11 +66,13 @@ def _principal(
     ]
     afters, before, result = list(accumulate([np.ones(1), *grams[:0:-1]], np.multiply)), np.ones(1), []
     for axis, weights, gram in zip(axes, varying, grams, strict=True):
-        shapes, root = np.linalg.qr(axis.shapes / np.sqrt(axis.basis.size))
+        shapes, root = np.linalg.qr(axis.feature_coefficients / np.sqrt(axis.basis.size))
         weights = root @ weights
         energies, directions = np.linalg.eigh(weights @ (before * afters.pop()) @ weights.T)
         kept = directions[:, min(energies.cumsum().searchsorted(tolerance**2), len(energies) - 1) :]
-        result.append((replace(axis, shapes=np.sqrt(axis.basis.size) * shapes @ kept), kept.T @ weights))
+        result.append(
+            (replace(axis, feature_coefficients=np.sqrt(axis.basis.size) * shapes @ kept), kept.T @ weights)
+        )
         before = before * gram
     return result
 
@@ -73,20 +80,22 @@ def _principal(
 # Beyond the rows, a main effect carries on along its trend, as far as it is a line.
 
 
-def continued(network: ProductNetwork, task: Task) -> ProductNetwork:
+def extrapolate_trends(network: ProductNetwork, task: Problem) -> ProductNetwork:
     """Outside the domain, each slope moves toward that of the effect's line by that line's R².
 
     The network must be of one member, with polylines that reach further than the domain.
     """
     additive = list(network.weights.additive)
-    for k, (axis, values, marginal) in enumerate(zip(network.axes, task.values, task.marginals, strict=True)):
-        if isinstance(marginal, Categories):
+    for k, (axis, values, marginal) in enumerate(
+        zip(network.axes, task.known_values, task.marginals, strict=True)
+    ):
+        if isinstance(marginal, CategoricalMarginal):
             continue
         assert isinstance(axis.basis, Polyline)
         knots, effect = axis.basis.knots, network.main_effects[k]
-        edges = knots.clip(*domain(values, marginal))
-        (spread, shared), (_, size) = np.cov(values, axis.curves(values, effect)[:, 0])
-        line = axis.curves(edges, effect) + shared / spread * (knots - edges)[:, None]
+        edges = knots.clip(*basis_domain(values, marginal))
+        (spread, shared), (_, size) = np.cov(values, axis.evaluate(values, effect)[:, 0])
+        line = axis.evaluate(edges, effect) + shared / spread * (knots - edges)[:, None]
         straightness = shared**2 / (spread * size) if size else 0
         additive[k] = axis.centred(additive[k] + straightness * (line - effect))
     return replace(network, weights=network.weights._replace(additive=tuple(additive)))

@@ -14,7 +14,7 @@ from nanova.base.protocols import Points
 from nanova.data.rows import Rows
 from nanova.inference.posterior import Uncertainty
 from nanova.product.network import ProductNetwork
-from nanova.trainers.hyperparameters import CHOOSING, LIMITS
+from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
 
 _RANKS, _FEW_UNITS = (128, 256), {16: 1, 48: 1, 128: 2}
 _SWEEPS, _RIDGE = 8, 1e-8
@@ -23,7 +23,7 @@ _ROWS = 500
 Block = Float[np.ndarray, "1+features units"]
 
 
-def compressed(
+def compress_network(
     network: ProductNetwork,
     uncertainty: Uncertainty[ProductNetwork],
     rows: Rows,
@@ -33,25 +33,31 @@ def compressed(
     """The network with the fewest units that hardly change the predictions: at these rows, or at independent
     inputs. If nothing smaller will do, it stays as it is, or as large as the limit allows."""
     x = _probes(rows, rng)
-    n_units, wanted, spread = network.n_members * network.rank, network.predict(x), uncertainty.spread(x)
+    n_units, wanted, spread = (
+        network.n_draws * network.rank,
+        network.predict(x),
+        uncertainty.predictive_std(x),
+    )
     most = max_weights // sum((1 + len(weights) for weights in network.weights.varying), 1)
     for rank in (rank for rank in _RANKS if rank <= min(most, n_units / 2)):
-        smaller = at_rank(network, rank, rng)
+        smaller = compress_to_rank(network, rank, rng)
         gaps = np.reshape((smaller.predict(x) - wanted) / spread, (2, -1))
-        if np.sqrt(np.mean(gaps**2, axis=1)).max() <= CHOOSING.gap * rank / _RANKS[-1]:
+        if np.sqrt(np.mean(gaps**2, axis=1)).max() <= ENSEMBLE.compression_tolerance * rank / _RANKS[-1]:
             return smaller
-    return network if n_units <= most else at_rank(network, most, rng)
+    return network if n_units <= most else compress_to_rank(network, most, rng)
 
 
-def within(network: ProductNetwork, rows: Rows, tolerance: float, rng: np.random.Generator) -> ProductNetwork:
+def compress_to_tolerance(
+    network: ProductNetwork, rows: Rows, tolerance: float, rng: np.random.Generator
+) -> ProductNetwork:
     """The network with the fewest units that keep to this RMS error. The most of them may leave more.
 
     Units that cancel each other may defeat the compression, and the network then stays as it is.
     """
     wanted = network.predict(x := _probes(rows, rng))
     for rank, slack in _FEW_UNITS.items():
-        if rank < network.n_members * network.rank:
-            smaller = at_rank(network, rank, rng)
+        if rank < network.n_draws * network.rank:
+            smaller = compress_to_rank(network, rank, rng)
             if np.std(smaller.predict(x) - wanted) <= slack * tolerance:
                 return smaller
     return network
@@ -63,7 +69,7 @@ def _probes(rows: Rows, rng: np.random.Generator) -> Points:
     return np.vstack([x, rng.permuted(x, axis=0)])
 
 
-def at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:
+def compress_to_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:
     """The additive part takes up what the products lose of the mean and the main effects."""
     _, _, constant, varying = network.weights
     covariances = (network.axes[k].covariance for k in network.interacting)
@@ -72,7 +78,7 @@ def at_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> Pro
         root @ np.concatenate([c[None], v]).reshape(len(root), -1)
         for root, c, v in zip(roots, constant, varying, strict=True)
     ]
-    blocks[0] /= network.n_members
+    blocks[0] /= network.n_draws
     fewer = list(map(solve_triangular, roots, _alternate(blocks, rank, rng)))
     products = np.array([block[:1] for block in fewer]), tuple(block[1:, None].copy() for block in fewer)
     effects = [effect.mean(axis=1, keepdims=True) for effect in network.main_effects]

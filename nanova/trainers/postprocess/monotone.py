@@ -21,12 +21,12 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
 
 from nanova.base.protocols import Points, Subset
-from nanova.data.features import position
-from nanova.product.bases import Axis, Polyline, Rule
+from nanova.data.basis_functions import rank_positions
+from nanova.product.bases import Axis, Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.trainers.hyperparameters import HOLDING
-from nanova.trainers.postprocess.average import blended
-from nanova.trainers.problem import Task
+from nanova.trainers.hyperparameters import MONOTONE
+from nanova.trainers.postprocess.average import average_networks
+from nanova.trainers.problem import Problem
 
 Curves = Float[np.ndarray, "knots curves"]
 # The products of each curve of one input with each of another. A main effect has only the one input.
@@ -36,18 +36,22 @@ _RIDGE = 1e-10
 _TILT = 1e-9  # The least rise over an input's range, so that rounding cannot make a flat stretch fall.
 
 
-def held_monotone(
-    network: ProductNetwork, task: Task, error: float, rng: np.random.Generator
+def make_monotone(
+    network: ProductNetwork, task: Problem, error: float, rng: np.random.Generator
 ) -> ProductNetwork:
     """`error` is the network's on held-out rows. Pairs that are far smaller are left out."""
-    rows = task.rows.sample(HOLDING.rows)
-    shuffled = rng.permuted(np.resize(rows.x, (HOLDING.rows, rows.x.shape[1])), axis=0)
+    rows = task.rows.sample(MONOTONE.n_rows)
+    shuffled = rng.permuted(np.resize(rows.x, (MONOTONE.n_rows, rows.x.shape[1])), axis=0)
     # Shuffled rows keep the terms in shape where no row lies.
-    information = task.likelihood.information(rows)
-    weight = np.r_[information / information.sum(), np.full(len(shuffled), HOLDING.shuffled / len(shuffled))]
+    information = task.likelihood.fisher_information(rows)
+    weight = np.r_[
+        information / information.sum(), np.full(len(shuffled), MONOTONE.shuffled_weight / len(shuffled))
+    ]
     rest, x = _without(network, task.monotone), np.vstack([rows.x, shuffled])
     terms = _Terms(network, task, _strongest_pairs(network, task, shuffled, error))
-    return blended([rest, terms.fitted(x, network.predict(x) - rest.predict(x), weight)], [1, 1], task, 0)
+    return average_networks(
+        [rest, terms.fitted(x, network.predict(x) - rest.predict(x), weight)], [1, 1], task, 0
+    )
 
 
 def _without(network: ProductNetwork, inputs: Mapping[int, int]) -> ProductNetwork:
@@ -60,17 +64,21 @@ def _without(network: ProductNetwork, inputs: Mapping[int, int]) -> ProductNetwo
     return replace(network, weights=weights._replace(additive=additive, varying=varying))
 
 
-def _strongest_pairs(network: ProductNetwork, task: Task, x: Points, error: float) -> list[Subset]:
-    few = [k for k in network.interacting if len(task.columns[k].levels) <= HOLDING.levels]
+def _strongest_pairs(network: ProductNetwork, task: Problem, x: Points, error: float) -> list[Subset]:
+    few = [k for k in network.interacting if len(task.columns[k].levels) <= MONOTONE.max_levels]
     pairs = [pair for pair in combinations(few, 2) if task.monotone.keys() & pair]
     sizes = network.terms(x, pairs).std(axis=0) if pairs else np.zeros(0)
-    return [pairs[n] for n in np.argsort(-sizes)[: HOLDING.pairs] if sizes[n] > HOLDING.negligible * error]
+    return [
+        pairs[n]
+        for n in np.argsort(-sizes)[: MONOTONE.max_pairs]
+        if sizes[n] > MONOTONE.min_pair_size * error
+    ]
 
 
 @dataclass(frozen=True)
 class _Terms:
     free: ProductNetwork
-    task: Task
+    task: Problem
     pairs: Sequence[Subset]
 
     def fitted(self, x: Points, target: np.ndarray, weight: np.ndarray) -> ProductNetwork:
@@ -98,12 +106,14 @@ class _Terms:
         if levels := self.task.columns[k].levels:
             return np.arange(float(len(levels)))
         return self._knots(
-            k, min(HOLDING.knots_in_a_pair, int(np.sqrt(HOLDING.weights / (len(self.pairs) or 1))))
+            k, min(MONOTONE.pair_knots, int(np.sqrt(MONOTONE.max_weights / (len(self.pairs) or 1))))
         )
 
     def _fine(self, k: int) -> np.ndarray:
         """Those of a main effect."""
-        count = np.clip(HOLDING.weights // len(self.task.monotone), HOLDING.knots_in_a_pair, HOLDING.knots)
+        count = np.clip(
+            MONOTONE.max_weights // len(self.task.monotone), MONOTONE.pair_knots, MONOTONE.main_knots
+        )
         return np.union1d(self._coarse(k), self._knots(k, count))
 
     def _knots(self, k: int, count: int) -> np.ndarray:
@@ -116,14 +126,14 @@ class _Terms:
     @cached_property
     def _places(self) -> list[tuple[np.ndarray, np.ndarray]]:
         def along(k: int) -> tuple[np.ndarray, np.ndarray]:
-            values, rank = position(self.task.values[k])
+            values, rank = rank_positions(self.task.known_values[k])
             rise = np.r_[0, np.abs(np.diff(self._main_effect(k, values))).cumsum()]
             return values, rank + rise / (rise[-1] or 1)
 
         return list(map(along, range(self.free.n_inputs)))
 
     def _main_effect(self, k: int, values: np.ndarray) -> np.ndarray:
-        return self.free.axes[k].curves(values, self.free.main_effects[k]).mean(axis=1)
+        return self.free.axes[k].evaluate(values, self.free.main_effects[k]).mean(axis=1)
 
     @cached_property
     def _axes(self) -> list[Axis]:
@@ -132,8 +142,8 @@ class _Terms:
             if k in self.task.monotone:
                 knots, breaks = self._fine(k), self.free.axes[k].basis.breaks
                 knots = np.union1d(knots, breaks[(breaks < knots[0]) | (breaks > knots[-1])])
-            rule = Rule(*self.task.marginals[k].points(knots))
-            return Axis.under(rule, Polyline(knots), np.zeros((len(knots), 0)))
+            rule = QuadratureRule(*self.task.marginals[k].quadrature(knots))
+            return Axis.from_distribution(rule, Polyline(knots), np.zeros((len(knots), 0)))
 
         return list(map(axis, range(self.free.n_inputs)))
 
@@ -147,13 +157,13 @@ class _Terms:
         design = np.ones((len(x), 1))
         for k, curves in block.items():
             axis = self._axes[k]
-            values = axis.mean(curves) + axis.curves(x[:, k], axis.centred(curves))
+            values = axis.mean(curves) + axis.evaluate(x[:, k], axis.centred(curves))
             design = (design[:, :, None] * values[:, None]).reshape(len(x), -1)
         return design
 
     def _beyond(self, k: int) -> np.ndarray:
         """Outside the rows, the free main effect is followed wherever it goes the right way."""
-        knots, sign, values = self._axes[k].basis.breaks, self.task.monotone[k], self.task.values[k]
+        knots, sign, values = self._axes[k].basis.breaks, self.task.monotone[k], self.task.known_values[k]
         outside = (knots[1:] <= values.min()) | (knots[:-1] >= values.max())
         rises = (sign * np.diff(self._main_effect(k, knots))).clip(0) * outside
         return sign * np.r_[0, rises.cumsum()] + sign * _TILT * knots
@@ -173,7 +183,7 @@ class _Terms:
             curves[j] += 0 if others else first @ own
         for k in self.task.monotone:
             curves[k] += self._beyond(k)
-            offset -= self._beyond(k)[axes[k].basis.breaks.searchsorted(self.task.values[k].min())]
+            offset -= self._beyond(k)[axes[k].basis.breaks.searchsorted(self.task.known_values[k].min())]
         offset += sum(axis.mean(curve[:, None])[0] for axis, curve in zip(axes, curves, strict=True))
         constant, varying = [], []
         for k in interacting:
@@ -190,7 +200,7 @@ class _Terms:
                     for one in np.eye(len(self._coarse(k)))
                 ]
             )
-            axes[k] = replace(axes[k], shapes=axes[k].centred(hats))
+            axes[k] = replace(axes[k], feature_coefficients=axes[k].centred(hats))
             varying.append(table[axes[k].basis.breaks.searchsorted(self._coarse(k))][:, None])
         additive = tuple(axis.centred(curve[:, None]) for axis, curve in zip(axes, curves, strict=True))
         constants = np.reshape(constant, (len(interacting), 1, len(constant[0]) if constant else 0))

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nanova.base.errors import InputError
-from nanova.io.files import atomically, checksum_of, write_bytes
-from nanova.io.folder import OutputFolder
+from nanova.io.files import atomic_write, file_checksum, write_bytes
+from nanova.io.output_folder import OutputFolder
 
 _START = 2**26  # The bytes that a signature is looked for in. That of a report is at its end.
 
@@ -51,7 +51,7 @@ class OutputFile:
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """The file is replaced when the block ends well, and not before."""
-        with atomically(self.path) as scratch:
+        with atomic_write(self.path) as scratch:
             with scratch.open("wb") as file:
                 yield file
             self.check()  # Another file may have appeared during the work.
@@ -74,10 +74,10 @@ class OutputFile:
         return real.with_name(f".{real.name}.nanova-checksum")
 
     def _entry(self) -> bytes:
-        return f"{checksum_of(self.path)}  {self.kind}\n".encode()
+        return f"{file_checksum(self.path)}  {self.kind}\n".encode()
 
     def _is_ours(self) -> bool:
-        if self.path.name in OutputFolder(self.path.parent, "run", "config.yaml").ours():
+        if self.path.name in OutputFolder(self.path.parent, "run", "config.yaml").owned_files():
             return False  # A run's model belongs with that run's report.
         if self.keeps_checksum:
             return self._ledger.is_file() and self._ledger.read_bytes() == self._entry()

@@ -4,17 +4,17 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from nanova.inference.optimizer_settings import Descent, Marquardt
+from nanova.inference.optimizer_settings import DescentSettings, MarquardtSettings
 
 
-class Optimizer(Descent):
-    def memory(self, n_rows: int, n_parameters: int) -> int:
+class Optimizer(DescentSettings):
+    def memory_needed(self, n_rows: int, n_parameters: int) -> int:
         """The bytes in the optimizer's matrices."""
         return 0
 
 
-class LevenbergMarquardt(Marquardt, Optimizer):
-    def memory(self, n_rows: int, n_parameters: int) -> int:
+class LevenbergMarquardt(MarquardtSettings, Optimizer):
+    def memory_needed(self, n_rows: int, n_parameters: int) -> int:
         return 8 * n_parameters * (2 * n_rows + 3 * n_parameters)
 
 
@@ -23,7 +23,7 @@ class Bfgs(Optimizer):
     max_steps: PositiveInt = 4000
     patience: PositiveInt = 1000
 
-    def memory(self, n_rows: int, n_parameters: int) -> int:
+    def memory_needed(self, n_rows: int, n_parameters: int) -> int:
         return 8 * n_parameters**2
 
 

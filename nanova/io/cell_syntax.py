@@ -6,8 +6,17 @@ import re
 ALIGNED = "  "
 CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹])"
 UNIT = r"[^-+.,:/()*?\s0-9²³¹¼-¾⁰-₉][^,\s0-9()]{0,9}[23]?"
-ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")  # A spreadsheet's.
-EMPTY = ("", "nan", "-nan", "-nan(ind)", "n/a", "#n/a", "null", "<na>", *map(str.lower, ERRORS))
+SPREADSHEET_ERRORS = (
+    "#DIV/0!",
+    "#NAME?",
+    "#NULL!",
+    "#NUM!",
+    "#REF!",
+    "#VALUE!",
+    "#SPILL!",
+    "#CALC!",
+)  # A spreadsheet's.
+EMPTY = ("", "nan", "-nan", "-nan(ind)", "n/a", "#n/a", "null", "<na>", *map(str.lower, SPREADSHEET_ERRORS))
 NO_NUMBER = ("na", "none", "-", "–", "—", "?")  # Empty among numbers. Among words, each is a category.
 COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|%[ %0-9])")  # But not #N/A, #DIV/0! or the unit %
 # What a spreadsheet would run, perhaps behind apostrophes. A signed number is no formula.

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.io.spelling import NUMERAL
+from nanova.io.cell_syntax import NUMERAL
 
 _OTHER = {".": ",", ",": "."}
 _BLANKS = ("", "NA", "N/A", "#N/A", "null", "NULL", "None", "-", "?")  # Those that large tables are full of.

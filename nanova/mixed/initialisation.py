@@ -10,7 +10,7 @@ import numpy as np
 
 from nanova.base.protocols import Points
 from nanova.data.rows import Rows
-from nanova.mixed.activations import Activation, RectifiedPower, named_activation
+from nanova.mixed.activations import Activation, RectifiedPower, make_activation
 from nanova.mixed.baselines import AdditiveNetwork, Perceptron
 from nanova.mixed.blocks import BLOCK_ROWS
 from nanova.mixed.layers import Dense, LayeredNetwork, centred
@@ -32,9 +32,9 @@ class Architecture(NamedTuple):
 
 
 def mixed_start(shape: Architecture, rows: Rows, rng: np.random.Generator) -> MixedNetwork:
-    active = rows.varying()
+    active = rows.varying_inputs()
     layers = _layers(shape, rows.x[:, active], _MIXED_GAIN / len(active), rng)
-    sigma = named_activation(shape.activation, len(active))
+    sigma = make_activation(shape.activation, len(active))
     if shape.hidden_layers > 1:  # With one, rep leaves a relu network, whose kinks belong among the rows.
         layers = _tamed(layers, sigma)
     idle = tuple(k for k in range(rows.x.shape[1]) if k not in active)
@@ -42,7 +42,7 @@ def mixed_start(shape: Architecture, rows: Rows, rng: np.random.Generator) -> Mi
 
 
 def perceptron_start(shape: Architecture, rows: Rows, rng: np.random.Generator) -> Perceptron:
-    sigma = named_activation(shape.activation, rows.x.shape[1])
+    sigma = make_activation(shape.activation, rows.x.shape[1])
     return _near_the_mean(Perceptron(_tamed(_layers(shape, rows.x, _PLAIN_GAIN, rng), sigma), sigma), rows)
 
 
@@ -52,7 +52,7 @@ def additive_start(shape: Architecture, rows: Rows, rng: np.random.Generator) ->
     return AdditiveNetwork(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
 
 
-STARTS: dict[str, Callable[[Architecture, Rows, np.random.Generator], LayeredNetwork]] = {
+INITIALISERS: dict[str, Callable[[Architecture, Rows, np.random.Generator], LayeredNetwork]] = {
     "mixed": mixed_start,
     "mlp": perceptron_start,
     "nam": additive_start,

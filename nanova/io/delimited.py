@@ -15,9 +15,9 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError
+from nanova.io.cell_syntax import ALIGNED, COMMENT, is_numeral
 from nanova.io.files import to_csv
 from nanova.io.header import FIRST_ROWS, Row, Widths, find_header, has_row_names
-from nanova.io.spelling import ALIGNED, COMMENT, is_numeral
 
 # The sign is part of a name such as "# of runs" or "% fat". One that has another unit is no percentage.
 _SIGN_BEFORE_A_NAME = r"^(# +(?!of\b)|// *|% +(?=[^,;\t|]*[(\[][^%,;\t|]+[)\]][,;\t|]))"
