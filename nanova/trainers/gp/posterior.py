@@ -1,13 +1,18 @@
-"""A Gaussian process given its kernel, as a product network with one unit for each centre.
+"""The posterior of a Gaussian process with a given kernel, as a product network with a unit for each centre.
 
-The interactions are held to the span of the centres' units: the subset of regressors (Rasmussen & Williams
-2006, section 8.3.1). That is nearly exact where there are as many centres as rows, and makes the fit a ridge
-regression.
+The interactions are restricted to the span of the centres' units: the subset of regressors (Rasmussen &
+Williams 2006, section 8.3.1). That is nearly exact if there are as many centres as rows, and it makes the fit
+a ridge regression. The regressors are scaled so that their weights are standard normal in the prior:
+
+    [1,   φ_b(x) · √a_b,   L⁻¹ k(centres, x)]
+
+Here k is the kernel's interaction term, and L Lᵀ = k(centres, centres).
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -19,126 +24,197 @@ from nanova.inference.likelihood import WorkingResponse
 from nanova.product.gp_draws import GPDraws
 from nanova.product.network import ProductNetwork, Weights
 from nanova.trainers.gp.features import GPFeatures
-from nanova.trainers.gp.kernel import JITTER, ANOVAKernel, Design, GPObservations
+from nanova.trainers.gp.kernel import JITTER, ANOVAKernel, Design, GPObservations, KernelVariances
 from nanova.trainers.hyperparameters import GP
 
-_RESOLUTION = 1e-8  # Of a unit beside the largest. Any less, and the amplitudes would cancel in a variance.
-_CHUNK_NUMBERS = 2**16
+_Regressors = Float[np.ndarray, "rows regressors"]
+_Root = Float[np.ndarray, "size size"]  # A lower Cholesky factor.
+_WorkingResponseAt = Callable[[PerRow], WorkingResponse]
+
+# The least variance that a centre must add, as a share of the largest. With less, the units' amplitudes would
+# be so large that their cancellation would spoil the Sobol variances.
+_RESOLUTION = 1e-8
+_CHUNK_SIZE = 2**16  # Entries of the kernel matrix that are computed at once.
 
 
-@dataclass(frozen=True)
+class _WeightPosterior(NamedTuple):
+    """The weights are N(mean, (root · rootᵀ)⁻¹), with the kernel's noise multiplied by `noise_factor`."""
+
+    mean: Float[np.ndarray, " regressors"]
+    root: _Root
+    noise_factor: float
+
+
 class GPPosterior:
-    features: GPFeatures
-    kernel: ANOVAKernel
-    candidates: Design  # For centres.
-    seen: GPObservations
-    renewed: Callable[[PerRow], WorkingResponse] | None = (
-        None  # The working problem at a fit, if it depends on that.
-    )
+    """A Gaussian process conditioned on observations. Constructing it solves for the weights.
+
+    Parameters
+    ----------
+    features
+        The features that the kernel is built from.
+    kernel
+        The kernel, with its tuned variances.
+    candidates
+        The features of the points among which the centres are chosen.
+    observations
+        The rows to condition on.
+    working_response_at
+        For a likelihood with a link, the function that gives its working response at a fit f. The posterior
+        is then Laplace's approximation.
+
+    Attributes
+    ----------
+    noise
+        The variance about the function of a row from a new group. It is the kernel's, unless the
+        observations show far more.
+    """
+
+    def __init__(
+        self,
+        features: GPFeatures,
+        kernel: ANOVAKernel,
+        candidates: Design,
+        observations: GPObservations,
+        working_response_at: _WorkingResponseAt | None = None,
+    ) -> None:
+        self.features = features
+        self.kernel = kernel
+        self._centres, self._centre_root = _select_centres(kernel, candidates)
+        regressors = _build_regressors(kernel, observations.design, self._centres, self._centre_root)
+        self._weights = _solve_weights(regressors, observations, kernel.variances, working_response_at)
+        self.noise = self._weights.noise_factor * kernel.variances.total_noise
 
     @cached_property
     def mean(self) -> ProductNetwork:
-        return self._networks(self._solved[0][:, None]).draw(0)
-
-    @property
-    def noise(self) -> float:
-        return self._solved[2] * self.kernel.variances.total_noise
+        """The posterior mean."""
+        return self._to_networks(self._weights.mean[:, None]).draw(0)
 
     def sample(self, count: int, rng: np.random.Generator) -> GPDraws:
-        """They leave out the last centres, which add little: every index needs all pairs of their units."""
-        (mean, root, _), adds = self._solved, self._centres[1].diagonal() ** 2
-        n_centres = max(GP.extra_centres, int(np.sum(adds > self.kernel.variances.total_noise / 5)))
-        kept = slice(len(mean) - max(len(adds) - n_centres, 0))
-        noisy = (mean @ root)[kept, None] + rng.normal(size=(kept.stop, count))
-        return self._networks(solve_triangular(root[kept, kept], noisy, lower=True, trans="T"))
+        """Draw `count` functions from the posterior.
 
-    @cached_property
-    def _centres(self) -> tuple[Design, Float[np.ndarray, "centres centres"]]:
-        """The candidates that add something beside the noise, and the root of their covariance."""
-        if not self.kernel.blocks:
-            return self.candidates[:0], np.eye(0)
-        covariance = self.kernel.interaction_covariance(self.candidates, self.candidates)
-        largest = covariance.diagonal().max() + JITTER / _RESOLUTION * self.kernel.variances.scale
-        least = max(GP.min_centre_variance * self.kernel.variances.total_noise, _RESOLUTION * largest)
-        root, order, rank, _ = lapack.dpstrf(covariance, least, lower=True)
-        if not rank:  # A network with interacting inputs needs a unit, however small.
-            return self.candidates[:1], np.sqrt([[least]])
-        return self.candidates[order[:rank] - 1], np.tril(root[:rank, :rank])
+        The draws leave out the last centres, which add little. That saves time, because a Sobol index needs
+        every pair of units.
+        """
+        added_variance = self._centre_root.diagonal() ** 2
+        n_needed = int(np.sum(added_variance > self.kernel.variances.total_noise / 5))
+        n_dropped = max(len(self._centres) - max(n_needed, GP.extra_centres), 0)
+        mean, root, _ = self._weights
+        n_kept = len(mean) - n_dropped
+        # w = L⁻ᵀ (Lᵀ · mean + a standard normal). Its leading block is the posterior without the last units.
+        whitened = (mean @ root)[:n_kept, None] + rng.normal(size=(n_kept, count))
+        return self._to_networks(solve_triangular(root[:n_kept, :n_kept], whitened, lower=True, trans="T"))
 
-    @cached_property
-    def _solved(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """The mean of weights that are standard normal in the prior, the root of their precision, and the
-        factor on the noise. With a link, it takes a few rounds to find the mode."""
-        (centres, root), design = self._centres, self.seen.design
-        chunks = np.array_split(design, 1 + len(design) * len(centres) // _CHUNK_NUMBERS)
-        units = np.vstack([self.kernel.interaction_covariance(chunk, centres) for chunk in chunks])
-        whitened = solve_triangular(root, units.T, lower=True, check_finite=False).T
-        regressors = np.c_[np.ones(len(design)), design * np.sqrt(self.kernel.variances.additive), whitened]
-        solved = self._ridge(regressors, self.seen)
-        for renewed in [self.renewed] * GP.irls_steps if self.renewed else ():
-            target, precision = renewed(f := regressors @ solved[0])
-            solved = self._ridge(regressors, self.seen._replace(target=target, precision=precision))
-            change = np.mean(precision * (regressors @ solved[0] - f) ** 2)
-            if change < GP.irls_tolerance * self.kernel.variances.total_noise:
-                break
-        return solved
-
-    def _ridge(self, regressors: np.ndarray, seen: GPObservations) -> tuple[np.ndarray, np.ndarray, float]:
-        """The noise was tuned on a sample. If the other rows belie it, a fit that believed it would swing
-        wildly to meet them. So it is raised until the misfit yᵀK⁻¹y is about the number of rows."""
-        regressors, (target,) = (
-            self._decorrelated(regressors, seen),
-            self._decorrelated(seen.target[:, None], seen).T,
-        )
-        gram, moments, factor = regressors.T @ regressors, target @ regressors, 1.0
-        while True:
-            precision = gram / factor
-            precision[np.diag_indices_from(precision)] += 1 + JITTER * precision.diagonal()
-            root = cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
-            mean = cho_solve((root, True), moments / factor)
-            misfit = (np.sum((target - regressors @ mean) ** 2) / factor + mean @ mean) / len(target)
-            if not misfit > GP.max_misfit:
-                return mean, root, factor
-            factor *= misfit
-
-    def _decorrelated(self, columns: Float[np.ndarray, "rows columns"], seen: GPObservations) -> np.ndarray:
-        """The columns, transformed so that the noise is standard normal. Once each row is scaled, a group's
-        noise has the covariance I + vvᵀ, whose inverse root is I − vvᵀ / (r² + r) for r² = 1 + vᵀv."""
+    def _to_networks(self, weights: Float[np.ndarray, "regressors draws"]) -> GPDraws:
+        """Turn each column of weights, on the leading regressors, into a product network."""
         variances = self.kernel.variances
-        columns = columns * (scale := variances.row_noise(seen) ** -0.5)[:, None]
-        if variances.group_noise:
-            v = scale * np.sqrt(variances.group_noise / seen.precision)
-            r = np.sqrt(1 + np.bincount(seen.group, v**2))[seen.group]
-            sums = sparse.csr_array((v, (seen.group, np.arange(len(v))))) @ columns
-            columns -= (v / (r**2 + r))[:, None] * sums[seen.group]
-        return columns
+        axes = self.features.axes
+        (offset,), feature_weights, unit_weights = np.split(weights, [1, 1 + len(variances.additive)])
+        n_units, n_draws = unit_weights.shape
+        root = self._centre_root[:n_units, :n_units]
+        amplitudes = variances.scale * solve_triangular(root, unit_weights, lower=True, trans="T")
 
-    def _networks(self, weights: Float[np.ndarray, "regressors members"]) -> GPDraws:
-        """A unit has a mean and main effects, which the additive part takes back."""
-        (centres, root), (additive, relative, scale, *_) = self._centres, self.kernel.variances
-        axes, interacting = self.features.axes, self.features.interacting
-        (offset,), of_features, of_units = np.split(weights, [1, 1 + len(additive)])
-        centres, first = centres[: len(of_units)], slice(len(of_units))
-        amplitudes = scale * solve_triangular(root[first, first], of_units, lower=True, trans="T")
-        factors = (centres * relative).T
-        of_features = np.sqrt(additive)[:, None] * of_features - factors @ amplitudes
-        curves = (
-            axis.feature_coefficients @ of_features[block]
+        # A unit is the whole product Π_k (1 + G_k(x, centre)), which has the mean 1 and the main effects G_k.
+        # The kernel's interaction term has neither, so the additive part subtracts them.
+        factors = (self._centres[:n_units] * variances.factor).T
+        offset = offset - amplitudes.sum(axis=0)
+        main = np.sqrt(variances.additive)[:, None] * feature_weights - factors @ amplitudes
+        main_effects = tuple(
+            axis.feature_coefficients @ main[block]
             for axis, block in zip(axes, self.features.blocks, strict=True)
         )
-        varying, n_members = [factors[block, :, None].copy() for block in self.kernel.blocks], len(offset)
-        own = Weights(
-            offset - amplitudes.sum(axis=0),
-            tuple(curves),
-            np.zeros((len(varying), n_members, 0)),
-            tuple(np.zeros((len(block), n_members, 0)) for block in varying),
-        )
-        shared = Weights(
-            np.zeros(len(centres)),
-            tuple(np.zeros((axis.basis.size, 1)) for axis in axes),
-            np.ones((len(varying), len(centres), 1)),
-            tuple(varying),
-        )
-        order = min(self.kernel.fit_order, len(interacting) or 1)
-        network = ProductNetwork(axes, interacting, order, own)
-        return GPDraws(network, replace(network, weights=shared), amplitudes)
+        varying = tuple(factors[block, :, None].copy() for block in self.kernel.blocks)
+
+        no_varying = tuple(np.zeros((len(block), n_draws, 0)) for block in varying)
+        additive = Weights(offset, main_effects, np.zeros((len(varying), n_draws, 0)), no_varying)
+        no_main_effects = tuple(np.zeros((axis.basis.size, 1)) for axis in axes)
+        units = Weights(np.zeros(n_units), no_main_effects, np.ones((len(varying), n_units, 1)), varying)
+        fit_order = min(self.kernel.fit_order, len(varying) or 1)
+        network = ProductNetwork(axes, self.features.interacting, fit_order, additive)
+        return GPDraws(network, replace(network, weights=units), amplitudes)
+
+
+def _select_centres(kernel: ANOVAKernel, candidates: Design) -> tuple[Design, _Root]:
+    """Choose centres by a pivoted Cholesky factorisation, while they add variance beside the noise.
+
+    Returns them in the order of the variance that they add, and the Cholesky factor of their covariance.
+    """
+    if not kernel.blocks:
+        return candidates[:0], np.eye(0)
+    covariance = kernel.interaction_covariance(candidates, candidates)
+    largest = covariance.diagonal().max() + JITTER / _RESOLUTION * kernel.variances.scale
+    tolerance = max(GP.min_centre_variance * kernel.variances.total_noise, _RESOLUTION * largest)
+    root, pivots, rank, _ = lapack.dpstrf(covariance, tolerance, lower=True)
+    if not rank:  # A network with interacting inputs needs a unit, however small.
+        return candidates[:1], np.sqrt([[tolerance]])
+    return candidates[pivots[:rank] - 1], np.tril(root[:rank, :rank])
+
+
+def _build_regressors(kernel: ANOVAKernel, design: Design, centres: Design, root: _Root) -> _Regressors:
+    """Evaluate the constant, the scaled features and the whitened units at each row."""
+    chunks = np.array_split(design, 1 + len(design) * len(centres) // _CHUNK_SIZE)
+    units = np.vstack([kernel.interaction_covariance(chunk, centres) for chunk in chunks])
+    whitened = solve_triangular(root, units.T, lower=True, check_finite=False).T
+    return np.c_[np.ones(len(design)), design * np.sqrt(kernel.variances.additive), whitened]
+
+
+def _solve_weights(
+    regressors: _Regressors,
+    observations: GPObservations,
+    variances: KernelVariances,
+    working_response_at: _WorkingResponseAt | None,
+) -> _WeightPosterior:
+    """Find the weights' posterior. With a link, iteratively reweighted least squares finds its mode."""
+    weights = _solve_ridge(regressors, observations, variances)
+    if working_response_at is None:
+        return weights
+    for _ in range(GP.irls_steps):
+        f = regressors @ weights.mean
+        target, precision = working_response_at(f)
+        observations = observations._replace(target=target, precision=precision)
+        weights = _solve_ridge(regressors, observations, variances)
+        change = np.mean(precision * (regressors @ weights.mean - f) ** 2)
+        if change < GP.irls_tolerance * variances.total_noise:
+            break
+    return weights
+
+
+def _solve_ridge(
+    regressors: _Regressors, observations: GPObservations, variances: KernelVariances
+) -> _WeightPosterior:
+    """Solve the ridge regression, raising the noise if the observations contradict it.
+
+    The noise was tuned on a sample. If the other rows are far noisier, a fit that believed it would swing
+    wildly to meet them. So it is raised until the misfit yᵀK⁻¹y is of the order of the number of rows.
+    """
+    x = _whiten(regressors, observations, variances)
+    y = _whiten(observations.target[:, None], observations, variances)[:, 0]
+    gram = x.T @ x
+    moments = y @ x
+    noise_factor = 1.0
+    while True:
+        # With c the factor:   (I + XᵀX / c) · mean = Xᵀy / c,   yᵀK⁻¹y = ‖y − X · mean‖² / c + ‖mean‖²
+        precision = gram / noise_factor
+        precision[np.diag_indices_from(precision)] += 1 + JITTER * precision.diagonal()
+        root = cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
+        mean = cho_solve((root, True), moments / noise_factor)
+        misfit = (np.sum((y - x @ mean) ** 2) / noise_factor + mean @ mean) / len(y)
+        if not misfit > GP.max_misfit:  # Written so that NaN ends the loop too.
+            return _WeightPosterior(mean, root, noise_factor)
+        noise_factor *= misfit
+
+
+def _whiten(columns: _Regressors, observations: GPObservations, variances: KernelVariances) -> _Regressors:
+    """Transform the columns so that the noise becomes independent and standard normal.
+
+    Once each row is scaled, a group's noise has the covariance I + vvᵀ. Its inverse root is
+    I − vvᵀ / (r² + r), with r² = 1 + vᵀv.
+    """
+    scale = variances.row_noise(observations) ** -0.5
+    columns = columns * scale[:, None]
+    if variances.group_noise:
+        group = observations.group
+        v = scale * np.sqrt(variances.group_noise / observations.precision)
+        r = np.sqrt(1 + np.bincount(group, v**2))[group]
+        group_sums = sparse.csr_array((v, (group, np.arange(len(v))))) @ columns
+        columns -= (v / (r**2 + r))[:, None] * group_sums[group]
+    return columns

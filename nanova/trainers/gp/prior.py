@@ -1,13 +1,17 @@
-"""A prior on a kernel's variances, and their most probable values.
+"""A hierarchical prior on the kernel's variances, and the search for their most probable values.
 
-Their logarithms are linear in standard normal parameters. Some of those are common to all inputs, so that
-the inputs learn from each other how large and how smooth an effect tends to be. Others belong to one input,
-or to one feature.
+The log variances are linear in parameters θ that are standard normal in the prior:
+
+    log variances = means + loadings · θ
+
+Some parameters are common to all inputs, so that the inputs learn from each other how large and how smooth an
+effect tends to be. The others belong to one input, or to one degree of one input.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -15,154 +19,194 @@ from scipy import sparse
 from scipy.optimize import OptimizeResult, minimize
 
 from nanova.trainers.gp.features import GPFeatures
-from nanova.trainers.gp.kernel import ANOVAKernel, GPObservations, KernelVariances
+from nanova.trainers.gp.kernel import ANOVAKernel, GPObservations, KernelVariances, PerFeature
 from nanova.trainers.hyperparameters import GP
 
-Hyperparameters = Float[np.ndarray, " parameters"]
+Hyperparameters = Float[np.ndarray, " parameters"]  # θ: the common ones, then blocks with one for each input.
 
-_LOG_RANGE = (-60, 12)  # Of a variance.
-_LEAST_NOISE = 1e-10
-_N_COMMON = 9  # Parameters.
+_LOG_VARIANCE_RANGE = (-60, 12)
+_MIN_NOISE = 1e-10
+_N_COMMON = 9  # Parameters: one for each scalar variance, and five that the features share.
+_PATIENCE = 4  # The steps over which the search's progress is measured.
+_INFEASIBLE = 1e10  # The objective where the covariance cannot be factorised. The line search then retreats.
+
+
+class _Components(NamedTuple):
+    """The variances that the prior is stated for, in the order of the loadings' rows.
+
+    Each feature has one in its factor of the product, in the smooth part of its main effect, and as a line.
+    `product` is the mean square of the whole product. The rest are as in `KernelVariances`.
+    """
+
+    factor: PerFeature
+    smooth: PerFeature
+    line: PerFeature
+    product: float
+    noise: float
+    missing_noise: float
+    group_noise: float
 
 
 @dataclass(frozen=True)
 class KernelPrior:
-    """The logarithms are those of each feature's variance in a factor, in a curve and as a line, and then
-    of the products' whole variance, the noise, an empty cell's excess, and a group's offset."""
+    """The prior on the variances of an ANOVA kernel.
+
+    Attributes
+    ----------
+    features
+        The features that the kernel is built from.
+    """
 
     features: GPFeatures
 
     @property
     def n_parameters(self) -> int:
-        return self._spreads.shape[1]
-
-    def warm_start(self, parameters: Hyperparameters, places: Sequence[int]) -> Hyperparameters:
-        """Parameters from a prior that had only the inputs at these places. The others' are zero."""
-        common, of_inputs = np.split(parameters, [_N_COMMON])
-        blocks = of_inputs.reshape(-1, len(places)) @ np.eye(len(self.features.axes))[list(places)]
-        return np.r_[common, blocks.ravel()]
+        """The length of θ."""
+        return self._loadings.shape[1]
 
     def kernel(self, parameters: Hyperparameters) -> ANOVAKernel:
-        return self._kernel(*self._variances(parameters))
+        """Build the kernel that these parameters stand for."""
+        return self._build_kernel(self._components(parameters))
+
+    def warm_start(self, parameters: Hyperparameters, old_inputs: Sequence[int]) -> Hyperparameters:
+        """Extend the parameters of a prior with fewer inputs. Those of the new inputs are zero.
+
+        Parameters
+        ----------
+        parameters
+            The other prior's θ.
+        old_inputs
+            The index that each of its inputs has here.
+        """
+        common, by_input = np.split(parameters, [_N_COMMON])
+        embedding = np.eye(len(self.features.axes))[list(old_inputs)]
+        return np.r_[common, (by_input.reshape(-1, len(old_inputs)) @ embedding).ravel()]
 
     def map_estimate(
-        self, seen: GPObservations, max_steps: int, start: Hyperparameters | None = None
+        self, observations: GPObservations, max_steps: int, start: Hyperparameters | None = None
     ) -> tuple[Hyperparameters, int]:
-        """By L-BFGS, until the evidence stops rising. Also returns the number of steps."""
-        history: list[float] = []
-        least = GP.tolerance if len(seen.target) < self.features.tuning_rows else GP.hasty_progress
+        """Find the maximum a posteriori parameters by L-BFGS, stopping once the posterior hardly rises.
 
-        def stop_once_settled(intermediate_result: OptimizeResult) -> None:
-            history.append(intermediate_result.fun / len(seen.target))
-            if len(history) > 4 and history[-5] - history[-1] < least:
+        Parameters
+        ----------
+        observations
+            The rows to tune on. A full sample gets a looser tolerance, because its steps are slow.
+        max_steps
+            The limit on L-BFGS iterations.
+        start
+            The first guess. By default, the prior's mean.
+
+        Returns
+        -------
+        The parameters, and the number of steps taken.
+        """
+        n_rows = len(observations.target)
+        tolerance = GP.tolerance if n_rows < self.features.tuning_rows else GP.hasty_progress
+        history: list[float] = []
+
+        def stop_if_converged(intermediate_result: OptimizeResult) -> None:
+            history.append(intermediate_result.fun / n_rows)
+            if len(history) > _PATIENCE and history[-1 - _PATIENCE] - history[-1] < tolerance:
                 raise StopIteration
 
-        found = minimize(
+        result = minimize(
             self.neg_log_posterior,
             np.zeros(self.n_parameters) if start is None else start,
-            args=(seen,),
+            args=(observations,),
             jac=True,
             method="L-BFGS-B",
-            callback=stop_once_settled,
+            callback=stop_if_converged,
             options={"maxiter": max_steps},
         )
-        return found.x, found.nit
+        return result.x, result.nit
 
     def neg_log_posterior(
-        self, parameters: Hyperparameters, seen: GPObservations
+        self, parameters: Hyperparameters, observations: GPObservations
     ) -> tuple[float, Hyperparameters]:
-        """Minus the log posterior, and its gradient."""
-        factor, curve, line, rest = parts = self._variances(parameters)
-        kernel = self._kernel(*parts)
+        """Compute the negative log evidence plus ‖θ‖² / 2, and its gradient with respect to θ."""
+        features = self.features
+        parts = self._components(parameters)
+        kernel = self._build_kernel(parts)
         try:
-            value, (additive, relative, scale, noise, excess, shared) = kernel.neg_log_evidence(seen)
+            value, gradient = kernel.neg_log_evidence(observations)
         except np.linalg.LinAlgError:
-            return 1e10, np.zeros_like(parameters)
-        per_additive = additive / kernel.variances.additive
-        through_scale = kernel.variances.scale * factor * per_additive
-        scale += through_scale.sum()
-        share = factor * self.features.variance / self._norms(factor)[self.features.input_index]
-        gradient = np.r_[
-            relative + through_scale - scale * share,
-            curve * per_additive,
-            line * per_additive,
-            scale,
-            0 if self.features.problem.likelihood.known_noise else noise * rest[1] / kernel.variances.noise,
-            excess,
-            shared,
-        ]
-        return value + parameters @ parameters / 2, gradient @ self._spreads + parameters
+            return _INFEASIBLE, np.zeros_like(parameters)
 
-    def _kernel(
-        self, factor: np.ndarray, curve: np.ndarray, line: np.ndarray, rest: np.ndarray
-    ) -> ANOVAKernel:
-        """The products hold main effects too, which count with the additive part."""
-        dictionary, (whole, noise, excess, shared) = self.features, rest
-        scale = whole / self._norms(factor).prod()
-        additive, shared = curve + line + scale * factor, shared * dictionary.problem.rows.is_grouped
-        likelihood = dictionary.problem.likelihood
-        noise = likelihood.known_noise or noise + likelihood.min_noise + _LEAST_NOISE
-        variances = KernelVariances(additive, factor, scale, noise, excess, shared)
-        blocks = [dictionary.blocks[k] for k in dictionary.interacting]
-        return ANOVAKernel(blocks, dictionary.problem.fit_order, variances)
+        # The chain rule, from the logarithms of the kernel's variances to those of the components, through
+        #     a = smooth + line + s · v,   s = product / Π_k mean_square_k,   v = factor
+        d_additive = gradient.additive / kernel.variances.additive  # With respect to a, and not log a.
+        via_additive = kernel.variances.scale * parts.factor * d_additive
+        d_product = gradient.scale + via_additive.sum()
+        share = parts.factor * features.variance / self._mean_squares(parts.factor)[features.input_index]
+        d_factor = gradient.factor + via_additive - d_product * share
+        is_noise_known = features.problem.likelihood.known_noise
+        d_noise = 0 if is_noise_known else gradient.noise * parts.noise / kernel.variances.noise
+        d_scalars = [d_product, d_noise, gradient.missing_noise, gradient.group_noise]
+        d_components = np.r_[d_factor, parts.smooth * d_additive, parts.line * d_additive, d_scalars]
+        return value + parameters @ parameters / 2, d_components @ self._loadings + parameters
 
-    def _norms(self, factor: np.ndarray) -> Float[np.ndarray, " inputs"]:
-        """The mean square of each input's factor."""
+    def _components(self, parameters: Hyperparameters) -> _Components:
+        """Compute the variances. A feature's is zero in a part of the kernel that it does not enter."""
+        features = self.features
+        variances = np.exp((self._means + self._loadings @ parameters).clip(*_LOG_VARIANCE_RANGE))
+        factor, smooth, line = variances[:-4].reshape(3, -1)
+        factor = factor * features.is_curved * np.isin(features.input_index, features.interacting)
+        return _Components(factor, smooth * features.is_curved, line * features.is_linear, *variances[-4:])
+
+    def _build_kernel(self, parts: _Components) -> ANOVAKernel:
+        problem = self.features.problem
+        scale = parts.product / self._mean_squares(parts.factor).prod()
+        # The product holds main effects too. The kernel counts them with the additive part.
+        additive = parts.smooth + parts.line + scale * parts.factor
+        noise = problem.likelihood.known_noise or parts.noise + problem.likelihood.min_noise + _MIN_NOISE
+        group_noise = parts.group_noise if problem.rows.is_grouped else 0.0
+        variances = KernelVariances(additive, parts.factor, scale, noise, parts.missing_noise, group_noise)
+        blocks = [self.features.blocks[k] for k in self.features.interacting]
+        return ANOVAKernel(blocks, problem.fit_order, variances)
+
+    def _mean_squares(self, factor: PerFeature) -> Float[np.ndarray, " inputs"]:
+        """Compute the prior mean square of each input's factor: 1 + Σ_b v_b · var(φ_b)."""
         return 1 + np.bincount(self.features.input_index, factor * self.features.variance)
 
-    def _variances(
-        self, parameters: Hyperparameters
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        dictionary, values = (
-            self.features,
-            np.exp((self._means + self._spreads @ parameters).clip(*_LOG_RANGE)),
-        )
-        factor, curve, line = values[:-4].reshape(3, -1)
-        factor = factor * dictionary.is_curved * np.isin(dictionary.input_index, dictionary.interacting)
-        return factor, curve * dictionary.is_curved, line * dictionary.is_linear, values[-4:]
-
     @cached_property
-    def _speed(self) -> np.ndarray:
-        """A feature's variance is in proportion to exp(−decay · speed): geometric, or a power law."""
+    def _roughness(self) -> PerFeature:
+        """Variances fall as exp(−decay · roughness): a power law for cosines, geometric for polynomials."""
         degree = self.features.degree
         return np.log(degree) if self.features.spec.basis == "cosine" else degree - 1
 
     @cached_property
-    def _means(self) -> np.ndarray:
-        """The products, the curves and the lines are each expected to hold about the whole variance."""
-        each = np.full_like(self._speed, -np.log(len(self.features.axes)))
-        falling = each - self.features.spec.decay * self._speed
-        return np.r_[falling, falling, each, 0, [GP.log_noise_mean] * 3]
+    def _means(self) -> Float[np.ndarray, " components"]:
+        """The product, the smooth parts and the lines are each expected to hold about the whole variance."""
+        per_input = np.full_like(self._roughness, -np.log(len(self.features.axes)))
+        decaying = per_input - self.features.spec.decay * self._roughness
+        return np.r_[decaying, decaying, per_input, 0, [GP.log_noise_mean] * 3]
 
     @cached_property
-    def _spreads(self) -> sparse.csr_array:
-        """How far each parameter moves each logarithm: first the common ones, and then blocks with one for
-        each input."""
-        dictionary, speed = self.features, self._speed[:, None]
-        common, of_input, of_decay, log_noise = (
-            GP.common_sd,
-            GP.input_sd,
-            GP.decay_sd,
-            GP.log_noise_mean,
-        )
-        every, texture = sparse.csr_array(np.ones_like(speed)), dictionary.spec
-        own = sparse.csr_array((np.ones(len(speed)), (range(len(speed)), dictionary.input_index)))
-        uneven = range(2, texture.degree + 1) if texture.degree_sd else ()
-        of_degrees = (texture.degree_sd * own * (dictionary.degree == degree)[:, None] for degree in uneven)
-        parameters = [
-            # In a factor, in a curve, as a line.
-            (common / 2 * every, None, None),
-            (None, common * every, None),
-            (None, None, 2 * common * every),
-            (2 * of_decay * every * speed, None, None),
-            (None, 2 * of_decay * every * speed, None),
-            (of_input * own, of_input * own, None),
-            (None, of_input * own, None),
-            (None, None, of_input / 2 * own),
-            (of_decay * own * speed, of_decay * own * speed, None),
-            (None, of_decay * own * speed, None),
-            *((of_degree, of_degree, None) for of_degree in of_degrees),
+    def _loadings(self) -> sparse.csr_array:
+        """How far each parameter moves each log variance."""
+        features = self.features
+        roughness = self._roughness[:, None]
+        common = sparse.csr_array(np.ones_like(roughness))
+        by_input = sparse.csr_array((np.ones(len(roughness)), (range(len(roughness)), features.input_index)))
+        input_size = GP.input_sd * by_input
+        input_decay = GP.decay_sd * by_input * roughness
+        # Each entry is a block of parameters, with its loadings on (factor, smooth, line).
+        blocks = [
+            (GP.common_sd / 2 * common, None, None),
+            (None, GP.common_sd * common, None),
+            (None, None, 2 * GP.common_sd * common),
+            (2 * GP.decay_sd * common * roughness, None, None),
+            (None, 2 * GP.decay_sd * common * roughness, None),
+            (input_size, input_size, None),
+            (None, input_size, None),
+            (None, None, input_size / 2),
+            (input_decay, input_decay, None),
+            (None, input_decay, None),
         ]
-        by_feature = sparse.block_array(list(zip(*parameters, strict=True)))
-        rest = sparse.diags_array([common, *[-log_noise] * 3])
-        return sparse.block_array([[None, by_feature], [rest, None]], format="csr")
+        if features.spec.degree_sd:
+            for degree in range(2, features.spec.degree + 1):
+                degree_size = features.spec.degree_sd * by_input * (features.degree == degree)[:, None]
+                blocks.append((degree_size, degree_size, None))
+        on_features = sparse.block_array(list(zip(*blocks, strict=True)))
+        on_scalars = sparse.diags_array([GP.common_sd, *[-GP.log_noise_mean] * 3])
+        return sparse.block_array([[None, on_features], [on_scalars, None]], format="csr")
