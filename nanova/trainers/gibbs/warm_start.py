@@ -1,7 +1,7 @@
-"""Draws that were made for some of the rows, as starts for chains on all of them.
+"""Turns the draws of chains that ran on some of the rows into starts for chains on all of them.
 
-More rows give an input other knots, and perhaps more steps or levels. The new features take over each curve
-as well as least squares can, and each has the prior variance of the old feature that is most like it.
+More rows give an input other knots, and perhaps more steps or levels. So each function is projected onto the
+new features by least squares. A new feature takes the prior variance of the old one that is most like it.
 """
 
 from collections.abc import Sequence
@@ -20,51 +20,70 @@ def transfer_draws(
     draws: Sequence[GibbsDraw],
     old: GibbsSampler,
     new: GibbsSampler,
-    places: list[int],
+    old_inputs: list[int],
     rng: np.random.Generator,
 ) -> list[GibbsDraw]:
-    """`places` are those of the old inputs among the new ones. Every one that interacted must still do so.
+    """Express the draws of one sampler in the features of another.
 
     An input that is new, or new to the products, starts as it would in a first fit.
-    """
-    of_curves = [
-        _Translation(feature_set.axis, new.feature_sets[k].axis)
-        for feature_set, k in zip(old.feature_sets, places, strict=True)
-    ]
-    of_factors = {places[j]: _Translation(old.axes[j], new.axes[places[j]]) for j in old.interacting}
 
-    def translated(draw: GibbsDraw) -> GibbsDraw:
-        _, curves, _, _, excess = fresh = new.initial_draw(rng)
-        curves, excess[places] = list(curves), draw.missing_noise
-        for k, translation, curve in zip(places, of_curves, draw.shape_functions, strict=True):
-            curves[k] = translation.curve(curve)
-        before = dict(zip(of_factors, draw.factors, strict=True))
-        factors = [
-            of_factors[k].factors(before[k], prior)
-            if k in before
+    Parameters
+    ----------
+    draws
+        Draws of the old sampler.
+    old, new
+        The two samplers. Every input that interacts in the old one must interact in the new one.
+    old_inputs
+        The index that each of the old sampler's inputs has in the new one.
+    rng
+        The source of randomness for the new inputs' factors.
+    """
+    # The projections for the shape functions and for the factors, by the input's new index.
+    additive = {
+        k: _Projection(old.feature_sets[j].axis, new.feature_sets[k].axis) for j, k in enumerate(old_inputs)
+    }
+    product = {old_inputs[j]: _Projection(old.axes[j], new.axes[old_inputs[j]]) for j in old.interacting}
+
+    def transfer(draw: GibbsDraw) -> GibbsDraw:
+        initial = new.initial_draw(rng)
+        initial.missing_noise[old_inputs] = draw.missing_noise
+        shape_functions = list(initial.shape_functions)
+        for k, shape_function in zip(old_inputs, draw.shape_functions, strict=True):
+            shape_functions[k] = additive[k].shape_function(shape_function)
+        old_factors = dict(zip(product, draw.factors, strict=True))
+        factors: Sequence[Factors] = [
+            product[k].factors(old_factors[k], prior)
+            if k in old_factors
             else Factors.initial(prior, new.rank, rng, signed=False)
             for k, prior in zip(new.interacting, new.products.priors, strict=True)
         ]
-        return GibbsDraw(draw.offset, curves, factors if before else fresh.factors, draw.noise, excess)
+        if not old_factors:  # No input carries the units' signs yet.
+            factors = initial.factors
+        return GibbsDraw(draw.offset, shape_functions, factors, draw.noise, initial.missing_noise)
 
-    return list(map(translated, draws))
+    return [transfer(draw) for draw in draws]
 
 
-class _Translation:
-    """From one input's old features to its new ones."""
+class _Projection:
+    """The least-squares map from one input's old features to its new ones, under the new distribution."""
 
     def __init__(self, old: Axis, new: Axis) -> None:
-        self.knots = new.basis.breaks, old.basis.breaks
+        self.old_knots = old.basis.breaks
+        self.new_knots = new.basis.breaks
         nodes, masses = new.rule
         covariance = new.features(nodes).T * masses @ old.features(nodes)
-        self.weights = np.linalg.solve(new.covariance + _RIDGE * np.eye(len(covariance)), covariance)
-        self.alike = np.argmax(covariance**2 / (old.covariance.diagonal() + _RIDGE), axis=1)
+        self.matrix = np.linalg.solve(new.covariance + _RIDGE * np.eye(len(covariance)), covariance)
+        self.most_correlated = np.argmax(covariance**2 / (old.covariance.diagonal() + _RIDGE), axis=1)
 
-    def curve(self, old: ShapeFunction) -> ShapeFunction:
-        detail = np.append(np.interp(*self.knots, old.detail[:-1]), old.detail[-1])
-        return old._replace(weights=self.weights @ old.weights, detail=detail)
+    def shape_function(self, old: ShapeFunction) -> ShapeFunction:
+        """Project the weights, and interpolate the detail. Its last knot is that of the missing values."""
+        detail = np.append(np.interp(self.new_knots, self.old_knots, old.detail[:-1]), old.detail[-1])
+        return old._replace(weights=self.matrix @ old.weights, detail=detail)
 
     def factors(self, old: Factors, prior: FactorPrior) -> Factors:
-        """A variance that has died out would be slow to return, though more rows may call for it."""
-        variance = np.maximum(old.feature_variance[self.alike], prior.feature_scale)
-        return old._replace(varying=self.weights @ old.varying, feature_variance=variance)
+        """Project the weights, and raise each feature's variance to at least its prior scale.
+
+        A variance that has died out would be slow to return, though more rows may call for it.
+        """
+        variance = np.maximum(old.feature_variance[self.most_correlated], prior.feature_scale)
+        return old._replace(varying=self.matrix @ old.varying, feature_variance=variance)
