@@ -1,1 +1,1 @@
-"""What every other package speaks of: errors, settings, progress, and subsets of inputs."""
+"""Foundations that every other package uses: errors, warnings, settings, progress bars and threads."""

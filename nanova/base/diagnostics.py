@@ -41,7 +41,7 @@ Code = Literal[
     "possible_fractions",
     "guessed_decimal_mark",
     "merged_targets",
-    # Training, and doubts about a fit.
+    # Training, and the quality of a fit.
     "diverged",
     "diverged_starts",
     "constant_prediction",
@@ -114,17 +114,17 @@ Code = Literal[
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """Something that was left out or guessed, or a reason to doubt a result.
+    """Something that was left out or guessed, or a reason to distrust a result.
 
     Parameters
     ----------
-    code : str
+    code
         The kind of warning, such as "near_duplicate_inputs".
-    message : str
+    message
         The cause and the next step, in words for the user.
-    severity : {"warning", "severe"}, default="warning"
-        A severe one limits what some findings are worth, however small the errors are.
-    bears_on : tuple of str, default=()
+    severity
+        A "severe" warning makes some findings unreliable, however small the errors are.
+    bears_on
         The subjects whose checks cannot pass, if it is severe.
     """
 
@@ -135,7 +135,7 @@ class Diagnostic:
 
     @classmethod
     def severe(cls, code: Code, message: str, bears_on: Iterable[Subject] = ESTIMATES) -> Self:
-        """Make a severe one. By default it bears on all that is estimated from the rows."""
+        """Make a severe warning. By default it bears on everything that is estimated from the rows."""
         return cls(code, message, "severe", tuple(bears_on))
 
     @property

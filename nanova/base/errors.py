@@ -1,25 +1,40 @@
-"""The failures that the command line reports as a message, without a traceback."""
+"""The exceptions that the command line reports as a message, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Something the user gave cannot work. The message says what arrived and what to do."""
+    """The user's input is invalid. The message says what arrived and what to do."""
 
 
 class DataError(InputError):
-    """A dataset's file cannot be had, or cannot be read."""
+    """A dataset cannot be fetched, read or used."""
 
 
 class RunError(RuntimeError):
-    """The input was valid, but the run did not deliver every result."""
+    """The input was valid, but the run did not produce every result."""
 
 
 def unknown_choice_error(kind: str, name: str, choices: Iterable[str]) -> InputError:
-    by_spelling = {choice.lower(): choice for choice in sorted(choices)}
-    close = get_close_matches(name.lower(), by_spelling, n=1, cutoff=0.7)
-    guess = f" Did you mean {by_spelling[close[0]]!r}?" if close else ""
-    return InputError(
-        f"Unknown {kind} {name!r}.{guess} Choices: {', '.join(by_spelling.values()) or 'none'}."
-    )
+    """Build the error for a name that is not among the choices, suggesting the closest one.
+
+    Parameters
+    ----------
+    kind
+        What the name should refer to, such as "column".
+    name
+        The name that the user gave.
+    choices
+        The valid names.
+
+    Examples
+    --------
+    >>> print(unknown_choice_error("link", "logt", ["identity", "logit"]))
+    Unknown link 'logt'. Did you mean 'logit'? Choices: identity, logit.
+    """
+    by_lower_case = {choice.lower(): choice for choice in sorted(choices)}
+    closest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
+    suggestion = f" Did you mean {by_lower_case[closest[0]]!r}?" if closest else ""
+    listed = ", ".join(by_lower_case.values()) or "none"
+    return InputError(f"Unknown {kind} {name!r}.{suggestion} Choices: {listed}.")

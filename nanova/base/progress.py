@@ -13,7 +13,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 
 _DELAY_SECONDS = 0.5
-_QUIET = ContextVar("quiet", default=False)
+_HIDDEN = ContextVar("hidden", default=False)
 
 
 class _Bar(tqdm):
@@ -22,8 +22,20 @@ class _Bar(tqdm):
 
 
 def progress_bar(total: int, *labels: str, unit: str = "step", delay: float = 0) -> tqdm:
-    """A bar on standard error that disappears at its end. Empty labels are left out."""
-    watched = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
+    """Create a progress bar on standard error, which disappears when it is closed.
+
+    Parameters
+    ----------
+    total
+        The number of steps.
+    *labels
+        The parts of its caption. Empty ones are left out.
+    unit
+        What a step is called.
+    delay
+        Seconds before the bar first appears.
+    """
+    interactive = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
     in_worker = multiprocessing.parent_process() is not None  # Workers would draw over one another.
     return _Bar(
         total=total,
@@ -32,12 +44,22 @@ def progress_bar(total: int, *labels: str, unit: str = "step", delay: float = 0)
         leave=False,
         delay=delay,
         miniters=1,
-        disable=in_worker or not watched or _QUIET.get(),
+        disable=in_worker or not interactive or _HIDDEN.get(),
     )
 
 
 def with_progress(items: Iterable[Item], *labels: str, unit: str, total: int | None = None) -> Iterator[Item]:
-    """The items, with a bar that counts those that are done. It appears only if they take a while."""
+    """Iterate over items with a progress bar, which appears only if they take a while.
+
+    Parameters
+    ----------
+    items
+        What to iterate over. An item counts as done when the next one is requested.
+    *labels, unit
+        See `progress_bar`.
+    total
+        The number of items, if they have no length.
+    """
     with progress_bar(total or length_hint(items), *labels, unit=unit, delay=_DELAY_SECONDS) as progress:
         for item in items:
             yield item
@@ -46,12 +68,12 @@ def with_progress(items: Iterable[Item], *labels: str, unit: str, total: int | N
 
 @contextmanager
 def hide_progress() -> Iterator[None]:
-    """No bar is shown meanwhile."""
-    token = _QUIET.set(True)
+    """Suppress all progress bars inside a `with` block."""
+    token = _HIDDEN.set(True)
     try:
         yield
     finally:
-        _QUIET.reset(token)
+        _HIDDEN.reset(token)
 
 
 def _in_notebook() -> bool:

@@ -1,7 +1,8 @@
-"""Work on every core, with the same rounding on any number of them.
+"""Multithreading that gives bit-identical results on any number of cores.
 
-The work is cut into pieces that do not depend on the machine, and each piece runs on one thread. BLAS is
-held to one thread meanwhile: a difference in the last digit would grow, over training, into another network.
+Callers cut their work into pieces that do not depend on the machine, and each piece runs on one thread. They
+also limit BLAS to one thread, because training would amplify a difference in the last digit into a different
+network.
 """
 
 import operator
@@ -19,48 +20,59 @@ import numpy as np
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_POOLED = ContextVar("pooled", default=False)
-_SHARE = ContextVar("share", default=0)
+_IN_POOL = ContextVar("in_pool", default=False)
+_CORE_LIMIT = ContextVar("core_limit", default=0)  # 0 is no limit.
 
-# Once glibc has freed a block this large, it keeps smaller ones for reuse. Mapping each anew slows a sweep.
-np.empty(30 * 2**20, np.uint8)
+
+def _raise_mmap_threshold() -> None:
+    """Make glibc reuse the memory of large temporary arrays, by allocating and freeing one of 30 MB.
+
+    glibc maps each block above a threshold afresh, and the page faults slow down a Gibbs sweep. Freeing a
+    mapped block of up to 32 MB raises the threshold to that block's size (see M_MMAP_THRESHOLD in mallopt).
+    """
+    np.empty(30 * 2**20, np.uint8)
+
+
+_raise_mmap_threshold()
 
 
 def n_cores() -> int:
-    """This job's share of them."""
-    return _SHARE.get() or _all_cores()
+    """Return the number of cores that the current job may use."""
+    return _CORE_LIMIT.get() or _available_cores()
 
 
 @contextmanager
 def limit_cores(count: int) -> Iterator[None]:
-    token = _SHARE.set(count)
+    """Make `n_cores` return `count` inside a `with` block."""
+    token = _CORE_LIMIT.set(count)
     try:
         yield
     finally:
-        _SHARE.reset(token)
-
-
-def _all_cores() -> int:
-    """The machine's, or OMP_NUM_THREADS, which is how joblib tells each worker its share."""
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # It may list nested levels.
-    return (outermost.isdecimal() and int(outermost)) or joblib.cpu_count()
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """A forked process has none of its parent's threads, so each process has a pool of its own."""
-    return ThreadPoolExecutor(_all_cores())
+        _CORE_LIMIT.reset(token)
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`function` sees the caller's context, such as NumPy's `errstate`.
+    """Apply a function to each item on a pool of threads.
 
-    If it calls this in turn, that work stays on its thread: the pool may have no other to spare.
+    A nested call runs serially on its caller's thread, since the pool may have no other thread free.
+
+    Parameters
+    ----------
+    function
+        It runs in a copy of the caller's context, and so sees settings such as NumPy's `errstate`.
+    items
+        One argument for each call.
+
+    Returns
+    -------
+    list
+        The results, in the order of the items.
     """
-    if _POOLED.get() or n_cores() == 1:
+    if _IN_POOL.get() or n_cores() == 1:
         return list(map(function, items))
-    context, pool = copy_context(), _pool(os.getpid())
-    context.run(_POOLED.set, True)
+    pool = _pool(os.getpid())
+    context = copy_context()
+    context.run(_IN_POOL.set, True)
     try:
         return list(pool.map(lambda item: context.copy().run(function, item), items))
     except KeyboardInterrupt:
@@ -70,6 +82,19 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         raise
 
 
-def run_concurrently(one: Callable[[], Item], other: Callable[[], Result]) -> tuple[Item, Result]:
-    """The results of two jobs, each on a thread."""
-    return cast(tuple[Item, Result], tuple(map_threads(operator.call, [one, other])))
+def run_concurrently(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """Call two functions, each on its own thread, and return both results."""
+    return cast(tuple[Item, Result], tuple(map_threads(operator.call, [first, second])))
+
+
+def _available_cores() -> int:
+    """Return OMP_NUM_THREADS, by which joblib tells a worker its share, or else the machine's count."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # It may list nested levels.
+    requested = int(outermost) if outermost.isdecimal() else 0
+    return requested or joblib.cpu_count()
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """Return this process's pool. A forked process has none of its parent's threads, and needs a new one."""
+    return ThreadPoolExecutor(_available_cores())
