@@ -1,1 +1,1 @@
-"""Columns, rows and their splits, and the encodings that take them to a network's units."""
+"""Datasets: their rows and columns, how they are read and screened, and how they are scaled for a network."""

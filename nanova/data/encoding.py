@@ -1,13 +1,13 @@
-"""The map between a dataset's units and the networks' unit box, with the inputs' distributions."""
+"""The map from a dataset's units to a network's, and the input distribution used in fitting."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
-from jaxtyping import Float
 
 from nanova.base.errors import InputError
+from nanova.base.protocols import Points
 from nanova.data.column import Column, DiscreteDistribution, UnivariateDistribution
 from nanova.data.dataset import Dataset
 from nanova.data.links import IDENTITY, Link
@@ -28,29 +28,66 @@ from nanova.data.target_scale import UNSCALED, TargetTransform, min_point_mass_r
 
 Measure = Literal["auto", "data", "box"]
 
-_STEEP = 3  # A pile has this many times the rows of the next value.
+_UNIT_RANGE = Range(0.0, 1.0)
+_POINT_MASS_RATIO = 3  # A point mass stands out if it has this many times the rows of the next value.
 
 
 @dataclass(frozen=True)
 class Encoding:
+    """How a dataset's inputs and target are scaled for a network.
+
+    Attributes
+    ----------
+    inputs, target
+        The descriptions of the columns.
+    input_scales
+        For each input, the distribution whose CDF maps its training values into [0, 1]. Categories keep their
+        indices.
+    transform
+        The scaling of the target. With a link other than the identity, the target is not scaled.
+    marginals
+        The distributions of the scaled inputs, under which the network is fitted.
+    link
+        The network's output is this function of the target's mean.
+    monotone
+        By input, 1 if its effect must be increasing, or −1 if decreasing.
+    narrow_marginals
+        By input, a declared distribution that is narrower than the data. It would give the basis functions
+        the wrong scale on those data. So the network is fitted under the empirical distribution, and its
+        terms are re-centred on this one afterwards.
+    floor
+        A lower bound on predictions, in the target's units.
+    """
+
     inputs: tuple[Column, ...]
     target: Column
     input_scales: tuple[UnivariateDistribution, ...]
     transform: TargetTransform
-    marginals: tuple[Marginal, ...]  # Of the scaled inputs.
-    # With a link the targets are not scaled, and the network gives the link of their mean.
+    marginals: tuple[Marginal, ...]
     link: Link = IDENTITY
     monotone: Mapping[int, int] = field(default_factory=dict)
-    # By input, a declared distribution that is narrower than the rows. It would misjudge the features' sizes
-    # among those, so a network is fitted under the rows' own, and then referred to this one.
     narrow_marginals: Mapping[int, Marginal] = field(default_factory=dict)
-    floor: float | None = None  # Of the predictions, in the target's units.
+    floor: float | None = None
 
     @classmethod
     def fit(cls, dataset: Dataset, rows: Rows, measure: Measure | None = None) -> Self:
-        """Scale the inputs by their ranges in `rows`, and give them the marginals that `measure` names.
+        """Learn the scaling from training rows.
 
-        Without one, the network knows only uniform inputs, so a declared distribution's CDF is the scale.
+        Parameters
+        ----------
+        dataset
+            The dataset that the rows belong to.
+        rows
+            The training rows. Inputs are scaled by their ranges in these.
+        measure
+            The marginals of the numeric inputs: "data" for the empirical ones, "box" for uniform ones, and
+            "auto" for the declared ones, or else the empirical ones. None is for the paper's networks, which
+            assume uniform inputs. An input with a declared distribution is then scaled by its CDF.
+
+        Raises
+        ------
+        InputError
+            If the target is constant, or `measure` is None and the dataset needs a product network.
         """
         if np.ptp(rows.y) == 0:
             raise InputError(
@@ -58,95 +95,104 @@ class Encoding:
                 "scaled. Use more rows (dataset.n_samples)."
             )
         if measure is None:
-            _require_continuous(dataset)
-        encoded = (
-            _encode(column, rows.observed_values(k), measure) for k, column in enumerate(dataset.inputs)
-        )
-        scales, marginals = zip(*encoded, strict=True)
-        link = dataset.link
-        narrow = {
-            k: marginal
-            for k, marginal in enumerate(marginals)
-            if measure == "auto"
-            and (own := dataset.inputs[k].distribution)
-            and is_narrow(own, rows.observed_values(k))
-        }
-        fitted = (
-            EmpiricalMarginal(scales[k].cdf(rows.observed_values(k))) if k in narrow else one
-            for k, one in enumerate(marginals)
-        )
-        transform = TargetTransform.min_max(rows.y) if link == IDENTITY else UNSCALED
-        floor = _floor_of(rows, dataset.inputs) if link == IDENTITY and not dataset.curve else None
+            _check_suits_paper_networks(dataset)
+        scales, marginals, narrow_marginals = [], [], {}
+        for k, column in enumerate(dataset.inputs):
+            values = rows.observed_values(k)
+            scale, marginal = _encode_input(column, values, measure)
+            if measure == "auto" and column.distribution and is_narrow(column.distribution, values):
+                narrow_marginals[k] = marginal
+                marginal = EmpiricalMarginal(scale.cdf(values))
+            scales.append(scale)
+            marginals.append(marginal)
+        is_identity = dataset.link == IDENTITY
         return cls(
-            dataset.inputs,
-            dataset.target,
-            scales,
-            transform,
-            tuple(fitted),
-            link,
-            dataset.monotone,
-            narrow,
-            floor,
+            inputs=dataset.inputs,
+            target=dataset.target,
+            input_scales=tuple(scales),
+            transform=TargetTransform.min_max(rows.y) if is_identity else UNSCALED,
+            marginals=tuple(marginals),
+            link=dataset.link,
+            monotone=dataset.monotone,
+            narrow_marginals=narrow_marginals,
+            floor=_detect_floor(rows, dataset.inputs) if is_identity and not dataset.curve else None,
         )
 
     @property
     def names(self) -> list[str]:
+        """The names of the inputs."""
         return [column.name for column in self.inputs]
 
     @property
     def reference_marginals(self) -> list[Marginal]:
-        """The marginals that terms and indices refer to."""
+        """The marginals that the reported terms and indices refer to, including the narrow ones."""
         return [self.narrow_marginals.get(k, marginal) for k, marginal in enumerate(self.marginals)]
 
     @property
     def measure_description(self) -> str:
-        """The distribution under which terms and indices are exact, in words."""
-        return "independent inputs" + " or".join(
-            dict.fromkeys(marginal.description for marginal in self.reference_marginals)
-        )
+        """The input distribution under which terms and indices are exact, in words."""
+        distinct = dict.fromkeys(marginal.description for marginal in self.reference_marginals)
+        return "independent inputs" + " or".join(distinct)
 
     @property
     def measure_is_empirical(self) -> bool:
-        """Whether that distribution is the rows' own for some input, and a declared one for none."""
-        others = [one for one in self.reference_marginals if not isinstance(one, UniformMarginal)]
-        return bool(others) and all(isinstance(one, EmpiricalMarginal) for one in others)
+        """Whether that distribution is empirical for some input, and declared for none."""
+        kinds = {type(marginal) for marginal in self.reference_marginals} - {UniformMarginal}
+        return bool(kinds) and all(issubclass(kind, EmpiricalMarginal) for kind in kinds)
 
     def scale_rows(self, rows: Rows) -> Rows:
+        """Return the rows with their inputs and target in the network's units."""
         return replace(rows, x=self.to_unit_box(rows.x), y=self.transform.to_scaled(rows.y))
 
     def apply_floor(self, scaled: np.ndarray) -> np.ndarray:
-        """Scaled predictions, as the fitted model will give them."""
+        """Raise scaled predictions to the floor, as the fitted model will."""
         return self.transform.apply_floor(scaled, self.floor)
 
-    def to_unit_box(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
-        return np.column_stack(
-            [scale.cdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
-        )
+    def to_unit_box(self, x: Points) -> Points:
+        """Convert inputs from their original units to the network's."""
+        columns = [scale.cdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
+        return np.column_stack(columns)
 
-    def from_unit_box(self, x: Float[np.ndarray, "rows inputs"]) -> Float[np.ndarray, "rows inputs"]:
-        return np.column_stack(
-            [scale.icdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
-        )
+    def from_unit_box(self, x: Points) -> Points:
+        """Convert inputs from the network's units to their original ones."""
+        columns = [scale.icdf(values) for scale, values in zip(self.input_scales, x.T, strict=True)]
+        return np.column_stack(columns)
 
 
-def _floor_of(rows: Rows, columns: Sequence[Column]) -> float | None:
-    """The least target, if the rows pile up there, as at a detection limit.
+def _encode_input(
+    column: Column, values: np.ndarray, measure: Measure | None
+) -> tuple[UnivariateDistribution, Marginal]:
+    """Return an input's scale and its marginal, given its observed values."""
+    if not len(values):
+        values = np.zeros(1)
+    if column.levels:
+        return _UNIT_RANGE, CategoricalMarginal(values, len(column.levels))
+    if column.distribution and measure is None:
+        return column.distribution, DeclaredMarginal(_UNIT_RANGE, _UNIT_RANGE)
+    scale = Range.from_values(values)
+    if column.distribution and measure == "auto":
+        return scale, declared_marginal(column.distribution, scale)
+    if measure in ("auto", "data"):
+        return scale, EmpiricalMarginal(scale.cdf(values))
+    return scale, UniformMarginal(_UNIT_RANGE, _UNIT_RANGE)
 
-    A pile at zero need not stand out, since counts have one that does not. But a design repeats every value,
-    and nothing then says that its target cannot go lower.
+
+def _detect_floor(rows: Rows, columns: Sequence[Column]) -> float | None:
+    """Return the lowest target if it is a point mass, as at a detection limit.
+
+    A point mass at zero need not stand out from the next value, since in counts it does not. The exception is
+    a designed experiment: it repeats every value, so repeats are no evidence of a bound.
     """
     values, counts = np.unique(rows.y, return_counts=True)
     if counts[0] < min_point_mass_rows(len(rows)):
         return None
-    stands_out = counts[0] >= _STEEP * counts[1:2].sum()
-    return (
-        float(values[0])
-        if stands_out or (values[0] == 0 and not is_designed_experiment(rows, columns))
-        else None
-    )
+    stands_out = counts[0] >= _POINT_MASS_RATIO * counts[1]
+    is_floor = stands_out or (values[0] == 0 and not is_designed_experiment(rows, columns))
+    return float(values[0]) if is_floor else None
 
 
-def _require_continuous(dataset: Dataset) -> None:
+def _check_suits_paper_networks(dataset: Dataset) -> None:
+    """Raise an InputError if the dataset has something that only the product network supports."""
     if dataset.link != IDENTITY:
         raise InputError(
             f"{dataset.target.name!r} takes the {dataset.link.name} link, which needs model=product."
@@ -154,28 +200,17 @@ def _require_continuous(dataset: Dataset) -> None:
     if dataset.monotone:
         raise InputError("Only model=product can be held monotone.")
     for column, values in zip(dataset.inputs, dataset.rows.x.T, strict=True):
-        faults = {
-            "is categorical": column.levels,
-            "has a discrete distribution": isinstance(column.distribution, DiscreteDistribution),
-            "has empty cells (NaN)": np.isnan(values).any(),
-            "has values outside its declared distribution": column.distribution
-            and outside_support(column.distribution, values).any(),
-        }
-        if fault := next(filter(faults.get, faults), None):
+        if fault := _unsupported_trait(column, values):
             raise InputError(f"{column.name!r} {fault}, which only model=product can be fitted to.")
 
 
-def _encode(
-    column: Column, values: np.ndarray, measure: Measure | None
-) -> tuple[UnivariateDistribution, Marginal]:
-    values = values if len(values) else np.zeros(1)
-    scale, unit = Range.from_values(values), Range(0.0, 1.0)
+def _unsupported_trait(column: Column, values: np.ndarray) -> str | None:
     if column.levels:
-        return unit, CategoricalMarginal(values, len(column.levels))
-    if column.distribution and measure is None:
-        return column.distribution, DeclaredMarginal(unit, unit)
-    if column.distribution and measure == "auto":
-        return scale, declared_marginal(column.distribution, scale)
-    return scale, EmpiricalMarginal(scale.cdf(values)) if measure in ("auto", "data") else UniformMarginal(
-        unit, unit
-    )
+        return "is categorical"
+    if isinstance(column.distribution, DiscreteDistribution):
+        return "has a discrete distribution"
+    if np.isnan(values).any():
+        return "has empty cells (NaN)"
+    if column.distribution and outside_support(column.distribution, values).any():
+        return "has values outside its declared distribution"
+    return None

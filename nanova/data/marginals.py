@@ -1,114 +1,169 @@
-"""The distribution of one input, which terms and indices refer to."""
+"""Distributions of a single input.
+
+`Range`, `Quantiles` and `Atoms` are simple distributions that a model file can store. A `Marginal` is an
+input's distribution on the network's scale: terms and Sobol indices are integrals with respect to these.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
-from jaxtyping import Bool
 from numpy.polynomial.legendre import leggauss
 
+from nanova.base.protocols import PerRow, RowMask
 from nanova.data.column import DiscreteDistribution, UnivariateDistribution
 
-_TAIL = 2.0 ** -np.arange(7, 46)
-_PANELS = np.r_[np.linspace(0, 1, 65), _TAIL, 1 - _TAIL]  # In probability: even, and halving toward the ends.
-_STRAYS = 0.1  # The share of the rows beyond the central 99.8% of a distribution that makes it narrow.
+# The edges of the quadrature panels, as probabilities: evenly spaced, and halving toward both tails.
+_TAIL_EDGES = 2.0 ** -np.arange(7, 46)
+_PANEL_EDGES = np.r_[np.linspace(0, 1, 65), _TAIL_EDGES, 1 - _TAIL_EDGES]
 
 
 @dataclass(frozen=True)
 class Range:
-    """Min-max scaling: the uniform distribution's CDF, continued as a line beyond its ends."""
+    """Min-max scaling: the CDF of a uniform distribution, extended linearly beyond its ends.
+
+    Attributes
+    ----------
+    low, width
+        The interval [low, low + width] is mapped to [0, 1].
+    """
 
     low: float
     width: float
 
     @classmethod
     def from_values(cls, values: np.ndarray) -> Self:
+        """Span the values. If they are all equal, the width is 1."""
         return cls(float(values.min()), float(np.ptp(values)) or 1.0)
 
     def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        """Scale the values."""
         return (values - self.low) / self.width
 
     def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
+        """Undo the scaling."""
         return self.low + self.width * probabilities
 
 
 @dataclass(frozen=True)
 class Quantiles:
-    """Any continuous distribution, as a polyline that can be saved."""
+    """A continuous distribution, approximated by a table of its quantiles.
+
+    Attributes
+    ----------
+    probabilities, values
+        Points on its CDF, in ascending order.
+    """
 
     probabilities: np.ndarray
     values: np.ndarray
 
     @classmethod
     def from_distribution(cls, distribution: UnivariateDistribution) -> Self:
+        """Tabulate a distribution, most densely in its tails."""
         probabilities = np.clip(np.sin(np.linspace(0, np.pi / 2, 4097)) ** 2, 1e-12, 1 - 1e-12)
         return cls(probabilities, np.asarray(distribution.icdf(probabilities), float))
 
     def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        """Interpolate the CDF linearly."""
         return np.interp(values, self.values, self.probabilities)
 
     def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
+        """Interpolate the quantiles linearly."""
         return np.interp(probabilities, self.probabilities, self.values)
 
 
 @dataclass(frozen=True, eq=False)
 class Atoms:
-    """A distribution on a few values, in ascending order."""
+    """A discrete distribution on finitely many values.
+
+    Attributes
+    ----------
+    values
+        The values, in ascending order.
+    masses
+        Their probabilities.
+    """
 
     values: np.ndarray
     masses: np.ndarray
 
     @classmethod
     def from_values(cls, values: np.ndarray, weights: np.ndarray) -> Self:
-        distinct, places = np.unique(values[weights > 0], return_inverse=True)
-        return cls(distinct, np.bincount(places, weights[weights > 0]) / weights.sum())
+        """Create the distribution of weighted values, which may repeat. Those without weight are dropped."""
+        distinct, inverse = np.unique(values[weights > 0], return_inverse=True)
+        return cls(distinct, np.bincount(inverse, weights[weights > 0]) / weights.sum())
 
     def cdf(self, values: np.ndarray, /) -> np.ndarray:
+        """Return the total mass at or below each value."""
         return np.r_[0, self.masses.cumsum()][self.values.searchsorted(values, "right")]
 
     def icdf(self, probabilities: np.ndarray, /) -> np.ndarray:
+        """Return the lowest value at which the CDF reaches each probability."""
         return self.values[self.masses.cumsum()[:-1].searchsorted(probabilities)]
 
     def atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values and their masses."""
         return self.values, self.masses
 
 
 class Marginal(Protocol):
-    description: ClassVar[str]  # To follow "independent inputs".
+    """The distribution of one scaled input.
+
+    Attributes
+    ----------
+    description
+        The words that follow "independent inputs" when the user is told what the indices refer to.
+    """
+
+    description: ClassVar[str]
 
     @property
     def support(self) -> tuple[float, float]:
-        """Bounds that no value is expected to cross."""
+        """The bounds that no new value is expected to cross. They may be infinite."""
 
-    def quantiles(self, probabilities: np.ndarray) -> np.ndarray: ...
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the scaled value at each probability."""
 
     def quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Points and their masses, which integrate any function that is smooth between `breaks`."""
+        """Return nodes and weights that give the expectation of any function smooth between `breaks`."""
 
 
 @dataclass(frozen=True)
 class EmpiricalMarginal:
+    """The empirical distribution of an input's scaled training `values`."""
+
     values: np.ndarray
     description: ClassVar[str] = " with the distributions of their training values"
     support = (-np.inf, np.inf)
 
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the sample quantiles."""
         return np.quantile(self.values, probabilities)
 
     def quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values themselves, with equal weights."""
         return self.values, np.full(len(self.values), 1 / len(self.values))
 
 
 @dataclass(frozen=True)
 class CategoricalMarginal(EmpiricalMarginal):
-    """The values are places among the levels, and their order means nothing."""
+    """The empirical distribution of an input whose values are indices of `n_levels` unordered categories."""
 
     n_levels: int
 
 
 @dataclass(frozen=True)
 class DeclaredMarginal:
-    """A distribution in the data's units, seen through the `scale` that maps those to a network's."""
+    """A continuous distribution that a simulator or the user declared.
+
+    Attributes
+    ----------
+    distribution
+        The distribution, in the input's original units.
+    scale
+        Its `cdf` maps those units to the network's.
+    """
 
     distribution: UnivariateDistribution
     scale: UnivariateDistribution
@@ -116,29 +171,38 @@ class DeclaredMarginal:
 
     @property
     def support(self) -> tuple[float, float]:
+        """The scaled ends of the distribution."""
         low, high = self.quantiles(np.array([0.0, 1.0]))
         return low, high
 
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the distribution's quantiles, scaled."""
         return self.scale.cdf(self.distribution.icdf(probabilities))
 
     def quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        edges = np.union1d(_PANELS, np.clip(self.distribution.cdf(self.scale.icdf(breaks)), 0, 1))
+        """Return a composite Gauss–Legendre rule over the probabilities, with a panel edge at each break."""
+        break_probabilities = np.clip(self.distribution.cdf(self.scale.icdf(breaks)), 0, 1)
+        edges = np.union1d(_PANEL_EDGES, break_probabilities)
+        half_widths = np.diff(edges)[:, None] / 2
         nodes, weights = leggauss(16)
-        half = np.diff(edges)[:, None] / 2
-        return self.quantiles((edges[:-1, None] + half * (nodes + 1)).ravel()), (half * weights).ravel()
+        probabilities = edges[:-1, None] + half_widths * (nodes + 1)
+        return self.quantiles(probabilities.ravel()), (half_widths * weights).ravel()
 
 
 @dataclass(frozen=True)
 class DiscreteMarginal(DeclaredMarginal):
-    atoms: tuple[np.ndarray, np.ndarray]  # Values in the data's units, and their masses.
+    """A declared discrete distribution. `atoms` holds its values, in the original units, and their masses."""
+
+    atoms: tuple[np.ndarray, np.ndarray]
 
     def quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.scale.cdf(self.atoms[0]), self.atoms[1]
+        """Return the scaled atoms and their masses."""
+        values, masses = self.atoms
+        return self.scale.cdf(values), masses
 
 
 class UniformMarginal(DeclaredMarginal):
-    """Uniform over the training range, which new values may well leave."""
+    """The uniform distribution over the training range. New values may well lie outside that range."""
 
     description: ClassVar[str] = ", uniform over their training ranges"
     support = (-np.inf, np.inf)
@@ -147,25 +211,30 @@ class UniformMarginal(DeclaredMarginal):
 def declared_marginal(
     distribution: UnivariateDistribution, scale: UnivariateDistribution
 ) -> DeclaredMarginal:
+    """Create the marginal for a continuous or discrete distribution. See `DeclaredMarginal`."""
     if isinstance(distribution, DiscreteDistribution):
         return DiscreteMarginal(distribution, scale, distribution.atoms())
     return DeclaredMarginal(distribution, scale)
 
 
-def outside_support(distribution: UnivariateDistribution, values: np.ndarray) -> Bool[np.ndarray, " rows"]:
-    """The values that the distribution rules out, by more than rounding would explain."""
-    (low, high), bulk = distribution.icdf(np.array([[0, 1], [0.01, 0.99]]))
-    return (values < low - 1e-3 * np.ptp(bulk)) | (values > high + 1e-3 * np.ptp(bulk))
+def outside_support(distribution: UnivariateDistribution, values: PerRow) -> RowMask:
+    """Mark the values that the distribution rules out, by more than rounding would explain."""
+    low, p1, p99, high = distribution.icdf(np.array([0, 0.01, 0.99, 1]))
+    tolerance = 1e-3 * (p99 - p1)
+    return (values < low - tolerance) | (values > high + tolerance)
 
 
-def is_narrow(distribution: UnivariateDistribution, values: np.ndarray) -> bool:
-    """Whether these values reach well beyond the distribution."""
+def is_narrow(distribution: UnivariateDistribution, values: PerRow) -> bool:
+    """Return whether the values reach well beyond the distribution.
+
+    They do if any is outside its support, or if more than a tenth are clearly outside its central 99.8%.
+    """
     low, high = distribution.icdf(np.array([0.001, 0.999]))
-    slack = (high - low) / 20
-    strays = (values < low - slack) | (values > high + slack)
-    return bool(outside_support(distribution, values).any() or strays.sum() > _STRAYS * len(values))
+    margin = (high - low) / 20
+    in_tails = (values < low - margin) | (values > high + margin)
+    return bool(outside_support(distribution, values).any() or in_tails.sum() > 0.1 * len(values))
 
 
 def midpoint_probabilities(count: int) -> np.ndarray:
-    """Of so many equally likely cells, as probabilities."""
+    """Return the midpoints of `count` equal parts of [0, 1]."""
     return (np.arange(count) + 0.5) / count

@@ -1,4 +1,4 @@
-"""Which inputs depend on each other, in a table's rows."""
+"""Dependence among a table's inputs: correlations, near duplicates, and exact constraints."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,192 +6,251 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from numpy.polynomial.legendre import legvander
 from scipy.linalg import solve_triangular
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
-from nanova.base.protocols import Subset
+from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.basis_functions import indicator_basis
 from nanova.data.column import Column
 from nanova.data.rows import Rows
 
-_ROWS, _FEATURES = 5000, 4
-_CHANCE = 1e-3  # That any two of a table's independent inputs are taken for dependent.
-_USEFUL, _CLEAR = 0.1, 0.3
-_DUPLICATE = 0.98  # A rank correlation.
-_LEAST_ROWS = 5  # Behind a feature, or for each input of a regression.
+_MAX_ROWS = 5000
+_N_FEATURES = 4  # Of each input.
+_MIN_ROWS = 5  # Behind a feature, or for each input of a regression.
+_FALSE_ALARM_RATE = 1e-3  # The chance that any two of a table's independent inputs are called dependent.
+
+# Correlations from which two inputs are modelled jointly, are reported, and are near duplicates.
+_USEFUL = 0.1
+_STRONG = 0.3
+_DUPLICATE = 0.98
+
+# Constraints.
+_MAX_CONSTRAINT_ROWS = 2000
+_MAX_CONSTRAINT_TERMS = 12
+_MIN_DEGREES_OF_FREEDOM = 4
+_TOLERANCE = 0.07  # The residual that rounding may leave in an equation, in standard deviations of an input.
 
 
 @dataclass(frozen=True)
 class Dependence:
-    # The largest correlation between smooth functions of two inputs, or 0 where that may be chance.
+    """The pairwise dependence of inputs.
+
+    Attributes
+    ----------
+    strength
+        The largest correlation between smooth functions of two inputs (their first canonical correlation), or
+        their partial correlation if only that is strong. It is 0 where neither is significant.
+    """
+
     strength: Float[np.ndarray, "inputs inputs"]
 
     @classmethod
     def estimate(cls, rows: Rows, columns: Sequence[Column]) -> Self:
-        """Make three tests for each pair: of any smooth relation, of a monotone one, and of a monotone one
-        with the other inputs held fixed. The last one finds parts that sum to a whole."""
-        x, n_inputs = rows.sample(_ROWS).x, len(columns)
-        features = np.hstack(list(map(_orthonormal, x.T, columns)))
-        known = (~np.isnan(x)).astype(float)
-        together = np.maximum(known.T @ known, 1)
-        sums = (features.T @ features).reshape(n_inputs, _FEATURES, n_inputs, _FEATURES).swapaxes(1, 2)
-        correlations, sizes = (
-            sums / together[..., None, None],
-            features.any(axis=0).reshape(n_inputs, -1).sum(1),
-        )
+        """Estimate the dependence from a sample of the rows.
 
-        def beyond_chance(squares: np.ndarray, n_rows: np.ndarray, degrees: np.ndarray | int) -> np.ndarray:
-            """For independent inputs, n_rows · Σ correlation² is χ² with one degree for each correlation."""
-            return chdtrc(np.maximum(degrees, 1), n_rows * squares) < _CHANCE / (1.5 * n_inputs**2)
+        Each pair is tested for any smooth relation, for a monotone one, and for a monotone one with the other
+        inputs held fixed. The last test finds parts that sum to a whole.
+        """
+        x = rows.sample(_MAX_ROWS).x
+        n_inputs = len(columns)
+        features = np.hstack([_orthonormal_features(x[:, k], column) for k, column in enumerate(columns)])
+        n_features = features.any(axis=0).reshape(n_inputs, -1).sum(axis=1)
+        observed = (~np.isnan(x)).astype(float)
+        n_shared = np.maximum(observed.T @ observed, 1)
+        # The axes are: input, input, feature, feature. An input's first feature is linear in its rank.
+        gram = (features.T @ features).reshape(n_inputs, _N_FEATURES, n_inputs, _N_FEATURES).swapaxes(1, 2)
+        correlations = gram / n_shared[..., None, None]
 
-        found = beyond_chance((correlations**2).sum(axis=(2, 3)), together, np.outer(sizes, sizes))
-        found |= beyond_chance(correlations[..., 0, 0] ** 2, together, 1)
+        def is_significant(squares: np.ndarray, n_rows: np.ndarray, degrees: np.ndarray | int) -> np.ndarray:
+            """Test n_rows · Σ correlation² against χ², with Bonferroni's correction for all the tests."""
+            return chdtrc(np.maximum(degrees, 1), n_rows * squares) < _FALSE_ALARM_RATE / (1.5 * n_inputs**2)
+
+        n_correlations = np.outer(n_features, n_features)
+        related = is_significant((correlations**2).sum(axis=(2, 3)), n_shared, n_correlations)
+        related |= is_significant(correlations[..., 0, 0] ** 2, n_shared, 1)
         strength = np.zeros((n_inputs, n_inputs))
-        strength[found] = np.linalg.norm(correlations[found], 2, axis=(1, 2))
-        if len(x) >= _LEAST_ROWS * n_inputs:
-            # partial_jk = P_jk² / (P_jj · P_kk), for P the inverse of the correlation matrix
-            precision = np.linalg.inv(sums[..., 0, 0] / len(x) + 1e-6 * np.eye(n_inputs))
+        strength[related] = np.linalg.norm(correlations[related], 2, axis=(1, 2))
+        if len(x) >= _MIN_ROWS * n_inputs:
+            # The squared partial correlation is P_jk² / (P_jj · P_kk), for P the inverse correlation matrix.
+            precision = np.linalg.inv(gram[..., 0, 0] / len(x) + 1e-6 * np.eye(n_inputs))
             partial = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
-            hidden = beyond_chance(partial, together - np.minimum(together, n_inputs), 1) & (
-                strength < _CLEAR
-            )
+            hidden = is_significant(partial, np.maximum(n_shared - n_inputs, 0), 1) & (strength < _STRONG)
             strength[hidden] = np.maximum(strength, np.sqrt(partial))[hidden]
         np.fill_diagonal(strength, 0)
         return cls(strength.clip(max=1))
 
     @property
     def groups(self) -> list[Subset]:
-        """The sets of inputs that say something about each other, and nothing about those outside."""
-        return _connected(self.strength >= _USEFUL)
+        """The sets of two or more inputs that depend on each other, and on no input outside the set."""
+        return _connected_sets(self.strength >= _USEFUL)
 
     @property
     def strong_pairs(self) -> list[tuple[int, int]]:
         """The pairs that are worth reporting, the strongest first."""
-        pairs = ((j, k) for j, k in np.argwhere(np.triu(self.strength >= _CLEAR)).tolist())
+        pairs = ((j, k) for j, k in np.argwhere(np.triu(self.strength >= _STRONG)).tolist())
         return sorted(pairs, key=lambda pair: -self.strength[pair])
 
 
-def find_near_duplicates(rows: Rows, columns: Sequence[Column]) -> list[Subset]:
-    """Groups of inputs that rise and fall together, or whose categories differ only in their names. The rows
-    cannot say which of them has the effect."""
-    table = pd.DataFrame(rows.sample(_ROWS).x)
-    ordered = np.array([len(column.levels) <= 2 for column in columns])
-    correlation = table.rank().corr(min_periods=max(_LEAST_ROWS, len(table) // 4)).abs().to_numpy()
-    linked = (correlation >= _DUPLICATE) & np.outer(ordered, ordered)
-    n_values = table.nunique().to_numpy()
-    for j in np.flatnonzero(~ordered & (n_values > 1) & (n_values <= len(table) / 2)):
-        for k in np.flatnonzero((n_values == n_values[j]) & (np.arange(len(columns)) != j)):
-            linked[j, k] = _are_renamed(table[j].to_numpy(), table[k].to_numpy())
-    return _connected(linked)
-
-
-def _are_renamed(these: np.ndarray, those: np.ndarray) -> bool:
-    """Whether either column tells the other, in nearly all the rows that its commonest value does not."""
-    known = ~np.isnan(these) & ~np.isnan(those)
-    (first, a), (second, b) = (np.unique(values[known], return_inverse=True) for values in (these, those))
-    counts = np.bincount(a * len(second) + b, minlength=len(first) * len(second)).reshape(
-        len(first), len(second)
-    )
-    missed = known.sum() - min(counts.max(axis=axis, initial=0).sum() for axis in (0, 1))
-    return bool(known.mean() > 1 / 4 and missed < (1 - _DUPLICATE) * (known.sum() - counts.max(initial=0)))
-
-
-def _connected(linked: np.ndarray) -> list[Subset]:
-    n_groups, group = connected_components(linked)
-    groups = (tuple(np.flatnonzero(group == n).tolist()) for n in range(n_groups))
-    return [inputs for inputs in groups if len(inputs) > 1]
-
-
-def _orthonormal(values: np.ndarray, column: Column) -> Float[np.ndarray, "rows features"]:
-    """Polynomials of the rank, or indicators of the most frequent categories. They are 0 in an empty cell."""
-    features, known = np.zeros((len(values), _FEATURES)), ~np.isnan(values)
-    values = values[known]
+def _orthonormal_features(values: PerRow, column: Column) -> Float[np.ndarray, "rows features"]:
+    """Return standardised polynomials of the rank, or indicators of frequent levels. Missing rows get 0."""
+    features = np.zeros((len(values), _N_FEATURES))
+    observed = ~np.isnan(values)
+    values = values[observed]
+    # A j-th feature needs enough rows outside the j most frequent values.
     counts = np.sort(np.unique(values, return_counts=True)[1])[::-1]
-    size = min(_FEATURES, (len(values) - counts.cumsum() >= _LEAST_ROWS).sum())
-    if size:
-        if column.levels:
-            raw = np.c_[
-                np.ones(len(values)), indicator_basis(values, len(column.levels))[values.astype(int), :size]
-            ]
-        else:
-            raw = legvander(2 * pd.Series(values).rank(pct=True).to_numpy() - 1, size)
-        features[known, :size] = np.linalg.qr(raw)[0][:, 1:] * np.sqrt(len(values))
+    size = min(_N_FEATURES, (len(values) - counts.cumsum() >= _MIN_ROWS).sum())
+    if not size:
+        return features
+    if column.levels:
+        indicators = indicator_basis(values, len(column.levels))[values.astype(int), :size]
+        basis = np.c_[np.ones(len(values)), indicators]
+    else:
+        basis = legvander(2 * pd.Series(values).rank(pct=True).to_numpy() - 1, size)
+    features[observed, :size] = np.linalg.qr(basis)[0][:, 1:] * np.sqrt(len(values))
     return features
 
 
-# Inputs that are tied by an equation, such as fractions that sum to 1. None of them can vary alone.
+def _connected_sets(linked: Bool[np.ndarray, "inputs inputs"]) -> list[Subset]:
+    """Return the connected components that have more than one input."""
+    n_components, label = connected_components(linked)
+    components = (tuple(np.flatnonzero(label == n).tolist()) for n in range(n_components))
+    return [inputs for inputs in components if len(inputs) > 1]
 
-_CONSTRAINT_ROWS, _SPARE_ROWS = 2000, 4
-_SLACK = 0.07  # What rounding may leave of an equation, in standard deviations of an input.
-_MOST_TERMS = 12
+
+def find_near_duplicates(rows: Rows, columns: Sequence[Column]) -> list[Subset]:
+    """Find the groups of inputs that are so alike that the data cannot say which of them has the effect.
+
+    They have a rank correlation near ±1, or categories that differ only in their names.
+    """
+    table = pd.DataFrame(rows.sample(_MAX_ROWS).x)
+    is_ordered = np.array([len(column.levels) <= 2 for column in columns])
+    correlation = table.rank().corr(min_periods=max(_MIN_ROWS, len(table) // 4)).abs().to_numpy()
+    linked = (correlation >= _DUPLICATE) & np.outer(is_ordered, is_ordered)
+    n_values = table.nunique().to_numpy()
+    for j in np.flatnonzero(~is_ordered & (n_values > 1) & (n_values <= len(table) / 2)):
+        for k in np.flatnonzero(n_values == n_values[j]):
+            linked[j, k] = j != k and _is_relabelling(table[j].to_numpy(), table[k].to_numpy())
+    return _connected_sets(linked)
+
+
+def _is_relabelling(first: PerRow, second: PerRow) -> bool:
+    """Return whether each column determines the other, in nearly all rows outside their commonest pair."""
+    observed = ~np.isnan(first) & ~np.isnan(second)
+    first_levels, first_codes = np.unique(first[observed], return_inverse=True)
+    second_levels, second_codes = np.unique(second[observed], return_inverse=True)
+    counts = np.zeros((len(first_levels), len(second_levels)), int)
+    np.add.at(counts, (first_codes, second_codes), 1)
+    n_errors = observed.sum() - min(counts.max(axis=axis, initial=0).sum() for axis in (0, 1))
+    n_informative = observed.sum() - counts.max(initial=0)
+    return bool(observed.mean() > 1 / 4 and n_errors < (1 - _DUPLICATE) * n_informative)
 
 
 class InputConstraint(NamedTuple):
-    """Σ factor · x = total, or for a product Π x^factor = total."""
+    """An equation that holds in every row, such as fractions that sum to 1.
+
+    It is Σ factor · x = total, or Π x^factor = total. None of its inputs can vary alone.
+
+    Attributes
+    ----------
+    inputs
+        The inputs in it.
+    factors
+        Their coefficients or exponents. The first is 1.
+    total
+        The right-hand side.
+    is_product
+        Whether it has the second form.
+    """
 
     inputs: Subset
-    factors: Float[np.ndarray, " terms"]  # The first is 1.
+    factors: Float[np.ndarray, " terms"]
     total: float
     is_product: bool
 
     def describe(self, columns: Sequence[Column]) -> str:
-        text = ""
+        """Write out the equation, such as "'a' + 2 · 'b' − 'c' = 0"."""
+        plus, minus = ("×", "/") if self.is_product else ("+", "−")
+        template = "{name}^{size}" if self.is_product else "{size} · {name}"
+        parts = []
         for k, factor in zip(self.inputs, self.factors, strict=True):
-            name, size = repr(columns[k].name), f"{abs(factor):g}"
-            term = name if size == "1" else f"{name}^{size}" if self.is_product else f"{size} · {name}"
-            sign = ("×/" if self.is_product else "+−")[int(factor < 0)]
-            text += f" {sign} {term}" if text else term
-        return f"{text} = {self.total:g}"
+            name = repr(columns[k].name)
+            size = f"{abs(factor):g}"
+            parts.append(minus if factor < 0 else plus)
+            parts.append(name if size == "1" else template.format(name=name, size=size))
+        return f"{' '.join(parts[1:])} = {self.total:g}"
 
 
 def find_constraints(
-    rows: Rows, columns: Sequence[Column], spared: Collection[int] = ()
+    rows: Rows, columns: Sequence[Column], excluded: Collection[int] = ()
 ) -> list[InputConstraint]:
-    """The sums and products of three numbers or more that are the same in every row."""
-    x = rows.sample(_CONSTRAINT_ROWS).x
-    places = [k for k, column in enumerate(columns) if not column.levels and k not in spared]
-    places = [k for k in places if np.isnan(x[:, k]).mean() < 0.2]
-    x = np.unique(x[~np.isnan(x[:, places]).any(axis=1)], axis=0)
-    if len(x) <= _SPARE_ROWS:
+    """Find the sums and products of three or more numeric inputs that are the same in every row.
+
+    Parameters
+    ----------
+    rows, columns
+        The data, and the descriptions of its inputs.
+    excluded
+        Inputs to ignore. So are those that are missing in a fifth of the rows.
+    """
+    x = rows.sample(_MAX_CONSTRAINT_ROWS).x
+    inputs = [k for k, column in enumerate(columns) if not column.levels and k not in excluded]
+    inputs = [k for k in inputs if np.isnan(x[:, k]).mean() < 0.2]
+    x = np.unique(x[~np.isnan(x[:, inputs]).any(axis=1)], axis=0)
+    if len(x) <= _MIN_DEGREES_OF_FREEDOM:
         return []
-    sums = list(_equations(x[:, places], places, product=False))
-    taken = {k for found in sums for k in found.inputs}
-    positive = [k for k in places if k not in taken and x[:, k].min() > 0]
-    return sums + list(_equations(np.log(x[:, positive]), positive, product=True))
+    sums = list(_constraints_among(x[:, inputs], inputs, is_product=False))
+    in_sums = {k for constraint in sums for k in constraint.inputs}
+    positive = [k for k in inputs if k not in in_sums and x[:, k].min() > 0]
+    return sums + list(_constraints_among(np.log(x[:, positive]), positive, is_product=True))
 
 
-def _equations(x: np.ndarray, places: Sequence[int], *, product: bool) -> Iterator[InputConstraint]:
-    """Each column is regressed on the free ones before it, by a Cholesky factor that grows as it goes."""
-    n_rows, means, spreads = len(x), x.mean(axis=0), x.std(axis=0)
-    z = (x - means) / np.where(spreads > 0, spreads, 1)
-    correlations, root, free = z.T @ z / n_rows, np.zeros((len(places), len(places))), list[int]()
-    for n in np.flatnonzero(np.ptp(x, axis=0) > 0).tolist():
-        if (n_spare := n_rows - 1 - (size := len(free))) < _SPARE_ROWS:
-            return
-        along = (
-            solve_triangular(root[:size, :size], correlations[free, n], lower=True) if free else np.zeros(0)
-        )
-        if (left := max(1 - along @ along, 0)) * n_rows / n_spare > _SLACK**2:
-            root[size, : size + 1] = np.r_[along, left**0.5]
-            free.append(n)
+def _constraints_among(x: Points, inputs: Sequence[int], *, is_product: bool) -> Iterator[InputConstraint]:
+    """Yield the linear relations among these columns (logarithms, for products), in round numbers."""
+    for terms, factors in _linear_relations(x):
+        if not (2 < len(terms) <= _MAX_CONSTRAINT_TERMS and np.std(x[:, terms] @ factors) <= 2 * _TOLERANCE):
             continue
-        slopes = solve_triangular(root[:size, :size], along, lower=True, trans="T")
-        needed = np.abs(slopes) > max(5 * left**0.5, 1e-4)
-        terms = [*np.compress(needed, free), n]
-        factors = np.r_[slopes[needed], -1] / spreads[terms]
-        if 2 < len(terms) <= _MOST_TERMS and np.std(x[:, terms] @ factors) <= 2 * _SLACK:
-            factors = np.array([_plain(factor, 0.03 * abs(factor)) for factor in factors / factors[0]])
-            totals = np.exp(x[:, terms] @ factors) if product else x[:, terms] @ factors
-            total = _plain(
-                totals.mean(), totals.std() + 1e-9 * (not product) * (abs(means[terms]) @ abs(factors))
-            )
-            yield InputConstraint(tuple(places[j] for j in terms), factors, total, product)
+        factors = np.array([_round_within(factor, 0.03 * abs(factor)) for factor in factors / factors[0]])
+        totals = np.exp(x[:, terms] @ factors) if is_product else x[:, terms] @ factors
+        round_off = 0 if is_product else 1e-9 * (abs(x.mean(axis=0)[terms]) @ abs(factors))
+        total = _round_within(totals.mean(), totals.std() + round_off)
+        yield InputConstraint(tuple(inputs[j] for j in terms), factors, total, is_product)
 
 
-def _plain(value: float, doubt: float) -> float:
-    """The number with the fewest digits that is as near as the doubt."""
-    rounded = [0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 7))]
-    return next((near for near in rounded if abs(near - value) <= doubt), rounded[-1])
+def _linear_relations(x: Points) -> Iterator[tuple[list[int], np.ndarray]]:
+    """Yield columns and coefficients for which x[:, columns] @ coefficients is nearly constant.
+
+    Each column is regressed on the linearly independent ones before it. The Cholesky factor of their
+    correlation matrix grows by a row whenever another column turns out to be independent.
+    """
+    n_rows, n_columns = x.shape
+    stds = x.std(axis=0)
+    z_scores = (x - x.mean(axis=0)) / np.where(stds > 0, stds, 1)
+    correlations = z_scores.T @ z_scores / n_rows
+    cholesky = np.zeros((n_columns, n_columns))
+    independent: list[int] = []
+    for j in np.flatnonzero(np.ptp(x, axis=0) > 0).tolist():
+        rank = len(independent)
+        degrees_of_freedom = n_rows - 1 - rank
+        if degrees_of_freedom < _MIN_DEGREES_OF_FREEDOM:
+            return
+        lower = cholesky[:rank, :rank]
+        with_earlier = correlations[independent, j]
+        projection = solve_triangular(lower, with_earlier, lower=True) if rank else np.zeros(0)
+        unexplained = max(1 - projection @ projection, 0)  # 1 − R²
+        if unexplained * n_rows / degrees_of_freedom > _TOLERANCE**2:
+            cholesky[rank, : rank + 1] = np.r_[projection, unexplained**0.5]
+            independent.append(j)
+        else:
+            slopes = solve_triangular(lower, projection, lower=True, trans="T")
+            needed = np.abs(slopes) > max(5 * unexplained**0.5, 1e-4)
+            terms = [*np.compress(needed, independent), j]
+            yield terms, np.r_[slopes[needed], -1] / stds[terms]
+
+
+def _round_within(value: float, tolerance: float) -> float:
+    """Round to the fewest digits, from none to six, that keep the value within a tolerance."""
+    candidates = [0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 7))]
+    return next((rounded for rounded in candidates if abs(rounded - value) <= tolerance), candidates[-1])

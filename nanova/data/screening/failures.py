@@ -1,8 +1,9 @@
-"""Where runs gave no result: what the user is told of it, and the boxes that later runs stay out of."""
+"""Locate the runs that gave no result, to warn the user and to keep suggested runs away from them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,118 +14,161 @@ from nanova.data.column import Column
 from nanova.data.parsing import cells
 from nanova.data.regions import Cut, Region, find_region, round_number_between
 
-_ROWS, _MOST_REGIONS = 20_000, 3
-_ROWS_FOR_BOXES, _MOST_BOXES = 2000, 64
-_REACH = 0.8  # How far a box goes from the failed run toward the first that did not fail.
+_MAX_CLUSTERS = 3
+_MAX_ROWS_FOR_CLUSTERS = 20_000
+_MAX_BOXES = 64
+_MAX_ROWS_FOR_BOXES = 2000
+_BOX_REACH = 0.8  # A box extends at least this share of the way from a failed run to the nearest success.
+
+
+class _Runs(NamedTuple):
+    """Failed and successful runs in a random order. The columns include the categories of failed runs."""
+
+    x: Points
+    failed: RowMask
+    columns: list[Column]
 
 
 @dataclass(frozen=True)
 class FailedRuns:
+    """The rows of a table whose target is missing.
+
+    Attributes
+    ----------
+    failed
+        Marks those rows.
+    table
+        The cells of the inputs, in all rows.
+    inputs
+        The descriptions of the inputs, as inferred from the successful rows.
+    """
+
     failed: RowMask
-    table: pd.DataFrame  # The inputs' cells, also in the rows whose target is not known.
+    table: pd.DataFrame
     inputs: Sequence[Column]
 
     def warnings(self) -> Iterator[Diagnostic]:
-        if not self._clear:
+        """Yield a severe warning if the failures are concentrated in some regions."""
+        if not self.failed.any() or not self._clusters:
             return
-        outside, places = np.ones(len(self.table), bool), list[str]()
-        for region in self._clear:
-            inside = outside & region.contains(self._x)
-            places.append(
-                f"{self.failed[inside].sum()} of the {inside.sum()} where {region.describe(self._columns)}"
-            )
+        x, failed, columns = self._runs
+        outside = np.ones(len(x), bool)
+        counts = []
+        for region in self._clusters:
+            inside = outside & region.contains(x)
+            counts.append(f"{failed[inside].sum()} of the {inside.sum()} where {region.describe(columns)}")
             outside &= ~inside
         yield Diagnostic.severe(
             "failed_region",
-            f"The runs failed in a region: {'; '.join(places)}. Of the other {outside.sum()}, "
-            f"{self.failed[outside].sum()} failed. The shares cover only the runs that gave a result, and "
+            f"The runs failed in a region: {'; '.join(counts)}. Of the other {outside.sum()}, "
+            f"{failed[outside].sum()} failed. The shares cover only the runs that gave a result, and "
             "may be quite different over the whole range. Mend those runs, or report the shares for the "
             "rest alone.",
             bears_on=["shares", "effects"],
         )
 
     def find_regions(self) -> tuple[Region, ...]:
-        """Those in which failures clearly gather, and about each failed run a box with no other kind."""
+        """Find the regions to avoid: where failures concentrate, and boxes around single failed runs."""
         if not self.failed.any():
             return ()
-        x, failed = (values[self._drawn[:_ROWS_FOR_BOXES]] for values in (self._x, self.failed))
-        boxes, covered = dict[Region, None](), np.zeros(len(x), int)
-        for row in np.flatnonzero(failed):
-            if covered[row] < 2 and len(boxes) < _MOST_BOXES and (box := self._box(x[row], x, failed)):
-                boxes[box] = None
-                covered += box.contains(x)
-        return tuple(region for found in (*self._clear, *boxes) if (region := self._as_fitted(found)))
+        regions = [*self._clusters, *_find_boxes(self._runs)]
+        translated = (_translate_levels(region, self._runs.columns, self.inputs) for region in regions)
+        return tuple(region for region in translated if region)
 
     @cached_property
-    def _clear(self) -> list[Region]:
-        regions, outside = list[Region](), np.ones(len(self.table), bool)
-        while self.failed.any() and len(regions) < _MOST_REGIONS:
-            left = self._drawn[outside[self._drawn]][:_ROWS]
-            if not (region := find_region(self.failed[left], self._x[left], self._columns)):
-                break
-            regions.append(region)
-            outside &= ~region.contains(self._x)
-        return regions
-
-    def _box(self, run: np.ndarray, x: Points, failed: RowMask) -> Region | None:
-        """Cuts through the run shut out the rows that gave a result. Then each is moved out toward those."""
-        kept = np.hstack([x >= run, x <= run])
-        for k in (k for k, column in enumerate(self._columns) if column.levels):
-            kept[:, k] = kept[:, k + len(run)] = x[:, k] == run[k]
-        inside, chosen = np.ones(len(x), bool), list[int]()
-        while (others := inside & ~failed).any():
-            gain = 1 - kept[others].mean(axis=0)
-            score = np.where((gain > 0) & ~np.isnan(np.tile(run, 2)), gain + kept[failed].mean(axis=0), 0)
-            if not score.any():  # The same run has also succeeded.
-                return None
-            chosen.append(int(score.argmax()))
-            inside &= kept[:, chosen[-1]]
-        cuts = list[Cut]()
-        for n, (below, k) in enumerate(divmod(side, len(run)) for side in chosen):
-            inside = Region(tuple(cuts)).contains(x) & kept[:, chosen[n + 1 :]].all(axis=1)
-            if self._columns[k].levels:
-                cuts.append(Cut(k, levels=(int(run[k]),)))
-            elif (shut_out := x[inside & ~failed & ~np.isnan(x[:, k]), k]).size:
-                first = shut_out[np.abs(shut_out - run[k]).argmin()]
-                limit = round_number_between(*sorted([run[k] + _REACH * (first - run[k]), first]))
-                cuts.append(Cut(k, limit, above=not below))
-        return Region(tuple(cuts)) if cuts else None
-
-    def _as_fitted(self, region: Region) -> Region | None:
-        """The model lacks a category in which every run failed."""
-
-        def translated(cut: Cut) -> Cut | None:
-            names, levels = (
-                (self._columns[cut.input_index].levels[n] for n in cut.levels),
-                self.inputs[cut.input_index].levels,
-            )
-            places = tuple(levels.index(name) for name in names if name in levels)
-            return replace(cut, levels=places) if places or not cut.levels else None
-
-        cuts = tuple(filter(None, map(translated, region.cuts)))
-        return Region(cuts) if len(cuts) == len(region.cuts) else None
+    def _runs(self) -> _Runs:
+        parsed = [_read(self.table[column.name], column) for column in self.inputs]
+        columns, values = zip(*parsed, strict=True)
+        order = np.random.default_rng(0).permutation(len(self.table))
+        x = np.transpose(values)[order]
+        return _Runs(np.where(np.isfinite(x), x, np.nan), self.failed[order], list(columns))
 
     @cached_property
-    def _drawn(self) -> np.ndarray:
-        return np.random.default_rng(0).permutation(len(self.table))
-
-    @cached_property
-    def _read(self) -> list[tuple[Column, np.ndarray]]:
-        return [_leniently(self.table[column.name], column) for column in self.inputs]
-
-    @cached_property
-    def _columns(self) -> list[Column]:
-        return [column for column, _ in self._read]
-
-    @cached_property
-    def _x(self) -> Points:
-        x = np.transpose([values for _, values in self._read])
-        return np.where(np.isfinite(x), x, np.nan)
+    def _clusters(self) -> list[Region]:
+        return list(_find_clusters(self._runs))
 
 
-def _leniently(given: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
-    """A failed run may have a category of its own, or a word in place of a number."""
+def _read(series: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
+    """Read a column leniently: a failed run may have a category of its own, or a word for a number."""
     if not column.levels:
-        return column, cells.coerce_numbers(given, column.unit)
-    codes, levels = pd.factorize(cells.to_labels(given), sort=True)
+        return column, cells.coerce_numbers(series, column.unit)
+    codes, levels = pd.factorize(cells.to_labels(series), sort=True)
     return Column(column.name, levels=tuple(levels)), np.where(codes < 0, np.nan, codes)
+
+
+def _find_clusters(runs: _Runs) -> Iterator[Region]:
+    """Yield regions with significantly many failures, each found among the rows outside the earlier ones."""
+    outside = np.ones(len(runs.x), bool)
+    for _ in range(_MAX_CLUSTERS):
+        sample = np.flatnonzero(outside)[:_MAX_ROWS_FOR_CLUSTERS]
+        region = find_region(runs.failed[sample], runs.x[sample], runs.columns)
+        if region is None:
+            return
+        yield region
+        outside &= ~region.contains(runs.x)
+
+
+def _find_boxes(runs: _Runs) -> list[Region]:
+    """Return a box without successes around each failed run, unless two earlier boxes already cover it."""
+    x = runs.x[:_MAX_ROWS_FOR_BOXES]
+    failed = runs.failed[:_MAX_ROWS_FOR_BOXES]
+    boxes: dict[Region, None] = {}  # An ordered set.
+    coverage = np.zeros(len(x), int)
+    for row in np.flatnonzero(failed):
+        if coverage[row] >= 2 or len(boxes) == _MAX_BOXES:
+            continue
+        if box := _box_around(x[row], x, failed, runs.columns):
+            boxes[box] = None
+            coverage += box.contains(x)
+    return list(boxes)
+
+
+def _box_around(run: np.ndarray, x: Points, failed: RowMask, columns: Sequence[Column]) -> Region | None:
+    """Find a box that contains this failed run and no successful one, if there is such a box."""
+    # A number gives two half-spaces, above and below the run. For a category, both are the run's own level.
+    is_categorical = np.array([bool(column.levels) for column in columns])
+    in_half = np.hstack([np.where(is_categorical, x == run, side) for side in (x >= run, x <= run)])
+    is_usable = ~np.isnan(np.tile(run, 2))
+
+    # Choose half-spaces greedily, to exclude many successes and keep many failures, until no success is left.
+    failures_kept = in_half[failed].mean(axis=0)
+    successes = ~failed
+    chosen = []
+    while successes.any():
+        excluded = 1 - in_half[successes].mean(axis=0)
+        score = np.where((excluded > 0) & is_usable, excluded + failures_kept, 0)
+        if not score.any():  # The same run has also succeeded.
+            return None
+        chosen.append(int(score.argmax()))
+        successes &= in_half[:, chosen[-1]]
+
+    # Move each boundary outward, toward the nearest success that no other boundary excludes.
+    cuts: list[Cut] = []
+    for n, half in enumerate(chosen):
+        is_below, k = divmod(half, len(run))
+        if is_categorical[k]:
+            cuts.append(Cut(k, levels=(int(run[k]),)))
+            continue
+        inside_others = Region(tuple(cuts)).contains(x) & in_half[:, chosen[n + 1 :]].all(axis=1)
+        values = x[inside_others & ~failed & ~np.isnan(x[:, k]), k]
+        if values.size:
+            nearest = values[np.abs(values - run[k]).argmin()]
+            threshold = round_number_between(*sorted([run[k] + _BOX_REACH * (nearest - run[k]), nearest]))
+            cuts.append(Cut(k, threshold, above=not is_below))
+    return Region(tuple(cuts)) if cuts else None
+
+
+def _translate_levels(region: Region, source: Sequence[Column], target: Sequence[Column]) -> Region | None:
+    """Renumber a region's categories for the model, which lacks any category in which every run failed.
+
+    The result is None if that leaves the region empty.
+    """
+    cuts = []
+    for cut in region.cuts:
+        names = [source[cut.input_index].levels[level] for level in cut.levels]
+        model_names = target[cut.input_index].levels
+        levels = tuple(model_names.index(name) for name in names if name in model_names)
+        if names and not levels:
+            return None
+        cuts.append(replace(cut, levels=levels))
+    return Region(tuple(cuts))

@@ -1,11 +1,15 @@
-"""Rows that give each other away, and so must stay in one fold: repeats, and the blocks of a design."""
+"""Groups of rows that are not independent: how to detect them, and how much information they carry.
+
+Repeated settings, and the blocks of a sensitivity design, must stay in one fold. Otherwise a held-out row has
+a near copy among the training rows, and the validation error is too small.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Int, UInt64
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -15,202 +19,266 @@ from nanova.base.protocols import PerRow, Points
 from nanova.data.column import Column
 from nanova.data.rows import Rows
 
-Labels = Int[np.ndarray, " rows"]  # From 0 up. Rows with the same one belong together.
+Labels = Int[np.ndarray, " rows"]  # Consecutive from 0. Rows with the same label belong together.
+Hashes = UInt64[np.ndarray, " rows"]
 
+_MIN_GROUPS = 4  # Fewer cannot be split into folds.
 _FEW_LEVELS = 5
-_RADII = (0.03, 0.01, 3e-3, 1e-3, 1e-4, 1e-6)  # As shares of each input's range.
-_WIDE_RADII, _FEW_ROWS = (0.1, 0.055), 3000  # With more rows, a search that wide takes long.
-_NEIGHBOURS, _MOST_NEAR_ROWS = 6, 50_000
-_LEAST_GROUPS = 4
-_GLANCE = 10  # Inputs.
+_MIN_CLUSTER_SIZE = 1.5  # The mean size below which clusters are too small for an analysis of variance.
+
+# The search for near repeats. Radii are shares of each input's range.
+_RADII = (0.1, 0.055, 0.03, 0.01, 3e-3, 1e-3, 1e-4, 1e-6)
+_MAX_ROWS_FOR_WIDE_RADII = 3000  # With more rows, the first two radii take too long.
+_MAX_ROWS_FOR_SEARCH = 50_000
+_N_NEIGHBOURS = 6
+_N_PRECHECK_INPUTS = 10
 
 
 class RowGroups(NamedTuple):
+    """The groups of a table's rows.
+
+    Attributes
+    ----------
+    kind
+        "blocks" of a design, "repeats" of a setting, or "rows" if each row is its own group.
+    group
+        Each row's group.
+    """
+
     kind: Literal["rows", "repeats", "blocks"]
     group: Labels
 
 
 def find_row_groups(rows: Rows, columns: Sequence[Column]) -> RowGroups:
-    """The rows are in the table's order."""
-    x, half = rows.x, rows.x.shape[1] // 2
-    halves = _hashes(x, range(half)), _hashes(x, range(half, x.shape[1]))
-    same = _codes(hashes := halves[0] + halves[1])
-    # Two rows that differ in one input agree in one half of them. Few such rows make no design.
-    if x.shape[1] * sum(same.max() + 1 - len(pd.unique(part)) for part in halves) >= same.max() / 3:
-        for blocks in (_trajectories(x), _stars(x, hashes, same)):
-            if blocks is not None and _can_be_dealt(blocks):
-                return RowGroups(
-                    "blocks", joined if _can_be_dealt(joined := _joined(blocks, same)) else blocks
-                )
-    if _bound_to_repeat(x, same, columns):
-        tied = _copies(same, rows.y)
-    elif _LEAST_GROUPS <= same.max() < _MOST_NEAR_ROWS:
-        firsts = np.unique(same, return_index=True)[1]
-        worth_a_search = x.shape[1] <= _GLANCE or _may_be_near(x[firsts, :_GLANCE])
-        tied = _near(x[firsts], columns)[same] if worth_a_search else same
-    else:
-        tied = same
-    if _LEAST_GROUPS <= tied.max() + 1 < len(rows):
-        return RowGroups("repeats", tied)
+    """Find the rows that must stay in one fold.
+
+    Parameters
+    ----------
+    rows
+        The rows in the table's own order, by which Morris's design is recognised.
+    columns
+        The descriptions of the inputs.
+    """
+    n_inputs = len(columns)
+    halves = _hash_rows(rows.x, range(n_inputs // 2)), _hash_rows(rows.x, range(n_inputs // 2, n_inputs))
+    hashes = halves[0] + halves[1]
+    setting = _factorize(hashes)
+    # Two settings that differ in one input agree in one half of the inputs. A design has many such pairs.
+    n_close_pairs = sum(setting.max() + 1 - len(pd.unique(half)) for half in halves)
+    if n_inputs * n_close_pairs >= setting.max() / 3:
+        for blocks in (_morris_trajectories(rows.x), _saltelli_stars(rows.x, hashes, setting)):
+            if blocks is not None and _can_be_split(blocks):
+                merged = _merge_labels(blocks, setting)
+                return RowGroups("blocks", merged if _can_be_split(merged) else blocks)
+    repeats = _find_repeats(rows, columns, setting)
+    if _MIN_GROUPS <= repeats.max() + 1 < len(rows):
+        return RowGroups("repeats", repeats)
     return RowGroups("rows", np.arange(len(rows)))
 
 
-def _bound_to_repeat(x: Points, same: Labels, columns: Sequence[Column]) -> bool:
-    """Whether a new row will most likely have a setting of the table, as when all inputs are categories.
+def intraclass_correlation(values: PerRow, cluster: Int[np.ndarray, " rows"]) -> tuple[float, float]:
+    """Measure how alike the values within a cluster are, by a one-way analysis of variance.
 
-    Replicates are then a fair test, and only copies are not.
+    Returns
+    -------
+    correlation
+        The estimated share of the variance that lies between clusters. It may be negative, and is 0 if there
+        is only one cluster or they are too small.
+    p_value
+        That of the F test of no difference between clusters.
     """
-    if any(
-        not column.levels and len(pd.unique(values)) > _FEW_LEVELS
-        for column, values in zip(columns, x.T, strict=True)
-    ):
+    _, cluster, sizes = np.unique(cluster, return_inverse=True, return_counts=True)
+    if not 2 <= len(sizes) <= len(values) / _MIN_CLUSTER_SIZE:
+        return 0.0, 1.0
+    means = np.bincount(cluster, values) / sizes
+    df_between = len(sizes) - 1
+    df_within = len(values) - len(sizes)
+    between = sizes @ (means - values.mean()) ** 2 / df_between
+    within = np.sum((values - means[cluster]) ** 2) / df_within + 1e-12 * between + 1e-300
+    # ICC = (MSB − MSW) / (MSB + (m − 1) MSW), where m is the cluster size, adjusted for imbalance.
+    size = (len(values) - sizes @ sizes / len(values)) / df_between
+    correlation = (between - within) / (between + (size - 1) * within)
+    return correlation, fdtrc(df_between, df_within, between / within)
+
+
+def effective_sample_size(cluster: Int[np.ndarray, " rows"], *values: PerRow) -> int:
+    """Return the number of independent rows that would be as informative as these clustered ones.
+
+    It is n / (1 + (m − 1) ρ) for a size-weighted mean cluster size m, but at least the number of clusters.
+
+    Parameters
+    ----------
+    cluster
+        Each row's cluster.
+    *values
+        One variable, to estimate its mean: ρ is its intraclass correlation (Kish). Or two, to estimate their
+        relation: ρ is the product of theirs (Moulton).
+    """
+    sizes = np.unique(cluster, return_counts=True)[1]
+    n_rows = len(cluster)
+    if len(sizes) > n_rows / _MIN_CLUSTER_SIZE:
+        return len(sizes)
+    correlation = np.prod([max(intraclass_correlation(variable, cluster)[0], 0) for variable in values])
+    return max(len(sizes), round(n_rows / (1 + (sizes @ sizes / n_rows - 1) * correlation)))
+
+
+# Repeats.
+
+
+def _find_repeats(rows: Rows, columns: Sequence[Column], setting: Labels) -> Labels:
+    """Label the rows that repeat each other, exactly or nearly. `setting` labels those with equal inputs."""
+    firsts = np.unique(setting, return_index=True)[1]
+    if _new_rows_will_repeat(rows.x, firsts, columns):
+        return _find_copies(setting, rows.y)
+    if not _MIN_GROUPS <= setting.max() < _MAX_ROWS_FOR_SEARCH:
+        return setting
+    distinct = rows.x[firsts]
+    if len(columns) > _N_PRECHECK_INPUTS and not _has_close_rows(distinct[:, :_N_PRECHECK_INPUTS]):
+        return setting
+    return _find_tight_clusters(distinct, columns)[setting]
+
+
+def _new_rows_will_repeat(x: Points, firsts: np.ndarray, columns: Sequence[Column]) -> bool:
+    """Return whether a new row probably has one of the table's settings, as when all inputs are categorical.
+
+    Holding out a replicate is then a fair test, and only copies need to be grouped. `firsts` are the
+    positions of one row of each setting.
+    """
+    if any(not column.levels and len(pd.unique(x[:, k])) > _FEW_LEVELS for k, column in enumerate(columns)):
         return False
-    firsts, chances = np.unique(same, return_index=True)[1], 1.0
-    for codes in map(_codes, x.T):
-        chances = chances * np.bincount(codes)[codes[firsts]] / len(codes)
-    return bool(np.sum(chances) >= 1 / 2)
+    probabilities = np.ones(len(firsts))  # Of each setting, if the inputs are independent.
+    for codes in map(_factorize, x.T):
+        probabilities = probabilities * np.bincount(codes)[codes[firsts]] / len(codes)
+    return bool(probabilities.sum() >= 1 / 2)
 
 
-def _copies(same: Labels, y: PerRow) -> Labels:
-    """The rows that agree in their targets too, if far more do so than would with the targets shuffled."""
-    targets = pd.factorize(y)[0]
-    real, shuffled = (
-        pd.factorize(same * len(y) + codes)[0]
-        for codes in (targets, np.random.default_rng(0).permutation(targets))
-    )
-    return real if shuffled.max() - real.max() >= len(y) / 5 else np.arange(len(y))
+def _find_copies(setting: Labels, y: PerRow) -> Labels:
+    """Label the rows that agree in setting and target, if far more do so than with the targets shuffled."""
+    target = pd.factorize(y)[0]
+    actual = pd.factorize(setting * len(y) + target)[0]
+    by_chance = pd.factorize(setting * len(y) + np.random.default_rng(0).permutation(target))[0]
+    return actual if by_chance.max() - actual.max() >= len(y) / 5 else np.arange(len(y))
 
 
-def _may_be_near(x: Points) -> bool:
-    """Rows that are close in all inputs are so in a few, where they are far quicker to find."""
-    points, radius = _scaled(x).fillna(-1).drop_duplicates(), _radii(x)[0]
+def _has_close_rows(x: Points) -> bool:
+    """Check a few inputs for close rows. That is far quicker than all inputs, and misses no close pair."""
+    points = _min_max_scaled(x).fillna(-1).drop_duplicates()
+    radius = _radii(x)[0]
     distances = KDTree(points).query(points, 2, p=np.inf, distance_upper_bound=2 * radius)[0][:, 1]
     return bool(np.sum(distances > radius) <= 0.9 * len(x))
 
 
-def _scaled(x: Points) -> pd.DataFrame:
-    return pd.DataFrame(x).pipe(lambda table: (table - table.min()) / (table.max() - table.min()))
+def _find_tight_clusters(x: Points, columns: Sequence[Column]) -> Labels:
+    """Label clusters of distinct rows that are far tighter than they are apart, trying ever smaller radii."""
+    scaled = _min_max_scaled(x)
+    points = np.nan_to_num(np.where([bool(column.levels) for column in columns], x, scaled), nan=-1)
+    radii = _radii(x)
+    tree = KDTree(points)
+    distances, neighbours = tree.query(points, 1 + _N_NEIGHBOURS, p=np.inf, distance_upper_bound=3 * radii[0])
 
-
-def _radii(x: Points) -> tuple[float, ...]:
-    return _RADII if len(x) > _FEW_ROWS else _WIDE_RADII + _RADII
-
-
-def _near(x: Points, columns: Sequence[Column]) -> Labels:
-    """Clusters of distinct rows that are far tighter than they are apart.
-
-    Among rows that are merely dense, tripling the radius joins more of them than were joined before.
-    """
-    scaled = _scaled(x)
-    points = np.where([bool(column.levels) for column in columns], x, scaled)
-    points, radii = np.nan_to_num(points, nan=-1), _radii(x)
-    distances, others = KDTree(points).query(
-        points, 1 + _NEIGHBOURS, p=np.inf, distance_upper_bound=3 * radii[0]
-    )
-
-    def clusters(radius: float) -> Labels:
+    def single_linkage(radius: float) -> Labels:
         close = distances <= radius
-        return _linked(np.nonzero(close)[0], others[close], len(x))
+        return _components(np.nonzero(close)[0], neighbours[close], len(x))
 
     for radius in radii:
-        tight, loose = clusters(radius), clusters(3 * radius)
-        by_cluster = scaled.groupby(tight)
-        if (n_joined := len(x) - 1 - tight.max()) < len(x) / 10:
+        labels = single_linkage(radius)
+        n_merged = len(x) - 1 - labels.max()
+        if n_merged < len(x) / 10:
             break
-        widths, centres = (by_cluster.max() - by_cluster.min()).max(axis=1), by_cluster.mean().fillna(-1)
+        clusters = scaled.groupby(labels)
+        widths = (clusters.max() - clusters.min()).max(axis=1)
+        centres = clusters.mean().fillna(-1)
         gaps = KDTree(centres).query(centres, 2, p=np.inf)[0][:, 1]
-        compact = widths.max() <= 3 * radius and np.median(gaps) > 3 * widths.median()
-        if compact and tight.max() - loose.max() <= n_joined / 2:
-            return tight
+        is_compact = widths.max() <= 3 * radius and np.median(gaps) > 3 * widths.median()
+        # Among rows that are merely dense, tripling the radius merges more of them than were merged before.
+        if is_compact and labels.max() - single_linkage(3 * radius).max() <= n_merged / 2:
+            return labels
     return np.arange(len(x))
 
 
-def _trajectories(x: Points) -> Labels | None:
-    """Morris's design: from each row to the next, one input moves, and each time another."""
-    moves = ((x[1:] != x[:-1]) & ~(np.isnan(x[1:]) & np.isnan(x[:-1]))).T
-    single = moves.sum(axis=0) == 1
-    moved = moves[:, single].argmax(axis=0)
-    if single.mean() < 0.6 or not _evenly_spread(moved, len(moves)):
+def _min_max_scaled(x: Points) -> pd.DataFrame:
+    table = pd.DataFrame(x)
+    return (table - table.min()) / (table.max() - table.min())
+
+
+def _radii(x: Points) -> tuple[float, ...]:
+    return _RADII if len(x) <= _MAX_ROWS_FOR_WIDE_RADII else _RADII[2:]
+
+
+# The blocks of a design.
+
+
+def _morris_trajectories(x: Points) -> Labels | None:
+    """Label the trajectories of Morris's design, in which successive rows change the inputs one by one."""
+    changed = (x[1:] != x[:-1]) & ~(np.isnan(x[1:]) & np.isnan(x[:-1]))
+    is_step = changed.sum(axis=1) == 1
+    if is_step.mean() < 0.6 or not _inputs_take_turns(changed[is_step].sum(axis=0)):
         return None
-    return np.r_[0, np.cumsum(~single)]
+    return np.r_[0, np.cumsum(~is_step)]
 
 
-def _stars(x: Points, hashes: np.ndarray, same: Labels) -> Labels | None:
-    """Saltelli's design, in any order: rows that differ from a centre A in one input, whose value they take
-    from a row B. So B belongs to the star that has all of its values."""
-    (n_rows, n_inputs), n_values = x.shape, np.array([len(np.unique(values)) for values in x.T])
-    sampled = (n_values >= 2 * _LEAST_GROUPS) & (n_values <= 0.7 * n_rows)
-    if sampled.sum() < max(2, n_inputs / 2):
+def _saltelli_stars(x: Points, hashes: Hashes, setting: Labels) -> Labels | None:
+    """Label the blocks of Saltelli's design, in any order of the rows.
+
+    A star is a centre A, and the rows that differ from A in one input, whose value they take from a row B.
+    """
+    n_rows, n_inputs = x.shape
+    n_values = np.array([len(np.unique(values)) for values in x.T])
+    sampled = np.flatnonzero((n_values >= 2 * _MIN_GROUPS) & (n_values <= 0.7 * n_rows))
+    if len(sampled) < max(2, n_inputs / 2):
         return None
-    but_one = [_codes(hashes - _hashes(x, [k])) for k in range(n_inputs)]
-    moved = np.repeat(range(n_inputs), [same.max() - labels.max() for labels in but_one])
-    if len(moved) < same.max() / 3 or not _evenly_spread(moved, n_inputs):
+    equal_but_for = [_factorize(hashes - _hash_rows(x, [k])) for k in range(n_inputs)]
+    n_steps = np.array([setting.max() - labels.max() for labels in equal_but_for])
+    if n_steps.sum() < setting.max() / 3 or not _inputs_take_turns(n_steps):
         return None
-    if not _can_be_dealt(stars := _joined(*but_one)):
+    stars = _merge_labels(*equal_but_for)
+    if not _can_be_split(stars):
         return None
-    values = sparse.hstack([_indicators(_codes(x[:, k])) for k in np.flatnonzero(sampled)], "csr")
-    shared = (values @ (_indicators(stars).T @ values).sign().T).tocoo()
-    whole = shared.data == sampled.sum()
-    return _linked(stars[shared.row[whole]], shared.col[whole], stars.max() + 1)[stars]
+    # B may differ from each row of its star in many inputs. Attach it to the star that has all its values.
+    row_values = sparse.hstack([_one_hot(_factorize(x[:, k])) for k in sampled], "csr")
+    star_values = (_one_hot(stars).T @ row_values).sign()
+    n_shared = (row_values @ star_values.T).tocoo()
+    has_all = n_shared.data == len(sampled)
+    return _components(stars[n_shared.row[has_all]], n_shared.col[has_all], stars.max() + 1)[stars]
 
 
-def _evenly_spread(moved: Int[np.ndarray, " steps"], n_inputs: int) -> bool:
-    """Whether the inputs take turns to move. In a sweep or a grid, one input makes most of the steps."""
-    counts = np.bincount(moved, minlength=n_inputs)
-    return n_inputs > 1 and counts.max() <= 1.5 * np.sort(counts)[n_inputs // 2 - 1 + n_inputs % 2]
+def _inputs_take_turns(n_steps: Int[np.ndarray, " inputs"]) -> bool:
+    """Return whether no input makes far more steps than the median one, as one does in a sweep or a grid."""
+    return len(n_steps) > 1 and n_steps.max() <= 1.5 * np.quantile(n_steps, 0.5, method="lower")
 
 
-def _can_be_dealt(labels: Labels) -> bool:
-    return bool(np.bincount(labels).max() <= len(labels) / _LEAST_GROUPS)
+# Operations on labels.
 
 
-def _codes(values: np.ndarray) -> Labels:
+def _can_be_split(labels: Labels) -> bool:
+    return bool(np.bincount(labels).max() <= len(labels) / _MIN_GROUPS)
+
+
+def _factorize(values: np.ndarray) -> Labels:
     return pd.factorize(values, use_na_sentinel=False)[0]
 
 
-def _hashes(x: Points, inputs: Iterable[int]) -> np.ndarray:
-    """A sum of random numbers, one for each input's value. Rows with the same sum agree in these inputs."""
+def _hash_rows(x: Points, inputs: Iterable[int]) -> Hashes:
+    """Hash each row's values of these inputs. The hash is a sum over inputs, so one can be subtracted out."""
     total = np.zeros(len(x), np.uint64)
     for k in inputs:
-        values = np.where(np.isnan(x[:, k]), np.nan, x[:, k] + 0.0)  # One NaN, and one 0.
+        values = np.where(np.isnan(x[:, k]), np.nan, x[:, k] + 0.0)  # One bit pattern for NaN, and one for 0.
         total += pd.util.hash_array(pd.util.hash_array(values) + np.uint64(k))
     return total
 
 
-def _indicators(labels: Labels) -> sparse.csr_array:
+def _one_hot(labels: Labels) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
 
 
-def _joined(*labellings: Labels) -> Labels:
-    """Rows belong together if any of the labellings says so."""
-    firsts = [np.unique(labels, return_index=True)[1][labels] for labels in labellings]
-    return _linked(np.tile(np.arange(n_rows := len(firsts[0])), len(firsts)), np.concatenate(firsts), n_rows)
+def _merge_labels(*labellings: Labels) -> Labels:
+    """Put rows together if any of the labellings does."""
+    n_rows = len(labellings[0])
+    first_with_label = [np.unique(labels, return_index=True)[1][labels] for labels in labellings]
+    return _components(np.tile(np.arange(n_rows), len(labellings)), np.concatenate(first_with_label), n_rows)
 
 
-def _linked(these: np.ndarray, those: np.ndarray, size: int) -> Labels:
-    return connected_components(sparse.coo_array((np.ones(len(these)), (these, those)), (size, size)))[1]
-
-
-# How alike the values within a cluster are: a one-way analysis of variance.
-
-
-def intraclass_correlation(values: PerRow, cluster: Int[np.ndarray, " rows"]) -> tuple[float, float]:
-    """The share of the variance that lies between the clusters, and the chance of so much by accident."""
-    _, cluster, sizes = np.unique(cluster, return_inverse=True, return_counts=True)
-    if not 2 <= len(sizes) <= len(values) / 1.5:
-        return 0.0, 1.0
-    means, degrees = np.bincount(cluster, values) / sizes, (len(sizes) - 1, len(values) - len(sizes))
-    between = sizes @ (means - values.mean()) ** 2 / degrees[0]
-    within = np.sum((values - means[cluster]) ** 2) / degrees[1] + 1e-12 * between + 1e-300
-    size = (len(values) - sizes @ sizes / len(values)) / degrees[0]
-    return (between - within) / (between + (size - 1) * within), fdtrc(*degrees, between / within)
-
-
-def effective_sample_size(cluster: Int[np.ndarray, " rows"], *values: PerRow) -> int:
-    """The number of independent rows that would say as much about the mean of one variable (Kish's effective
-    size), or about the relation of two (Moulton's)."""
-    sizes, n_rows = np.unique(cluster, return_counts=True)[1], len(cluster)
-    if len(sizes) > n_rows / 1.5:
-        return len(sizes)
-    alike = np.prod([max(intraclass_correlation(one, cluster)[0], 0) for one in values])
-    return max(len(sizes), round(n_rows / (1 + (sizes @ sizes / n_rows - 1) * alike)))
+def _components(starts: np.ndarray, ends: np.ndarray, n_nodes: int) -> Labels:
+    """Label the connected components of the graph with these edges."""
+    graph = sparse.coo_array((np.ones(len(starts)), (starts, ends)), (n_nodes, n_nodes))
+    return connected_components(graph)[1]
