@@ -65,6 +65,7 @@ def casting() -> pd.DataFrame:
 
 
 def main() -> None:
+    """Write each table under its function's name."""
     for make in (bonding, bonding_later, casting):
         path = Path(__file__).parents[1] / "examples" / f"{make.__name__}.csv"
         make().to_csv(path, index=False, lineterminator="\n")

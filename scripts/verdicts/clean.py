@@ -1,7 +1,8 @@
-"""Tables with nothing wrong, of many shapes, and the warnings that they should not draw."""
+"""The benchmarks' clean tables, as the tests import them, and the warnings that they should not draw."""
 
-import numpy as np
-import pandas as pd
+from scripts.benchmarks.problems.clean_tables import clean_table
+
+__all__ = ["alarms_in", "clean_table"]
 
 # Words from each warning that says that a table is not what it seems.
 ALARMS = (
@@ -11,38 +12,5 @@ ALARMS = (
 
 
 def alarms_in(warnings: list[str]) -> list[str]:
+    """Return the `ALARMS` that occur in these messages."""
     return [alarm for alarm in ALARMS if any(alarm in warning for warning in warnings)]
-
-
-def clean_table(rng: np.random.Generator, n_rows: int, signal: float) -> tuple[pd.DataFrame, pd.Series]:
-    """The function explains the share `signal` of the variance. Some tables have an id, dates, cells or
-    targets that are empty at random, or noise that is skewed, heavy-tailed or uneven."""
-    n_inputs = rng.integers(2, 9)
-    z = rng.normal(size=(n_rows, n_inputs)) + rng.choice([0, 0.7]) * rng.normal(size=(n_rows, 1))
-    table = pd.DataFrame({f"x{k}": _column(rng, values) for k, values in enumerate(z.T)})
-    f = np.tanh(z[:, 0]) + rng.normal(0, 0.5, n_inputs) @ z.T + rng.choice([0, 0.5]) * z[:, 0] * z[:, 1]
-    f = (f - f.mean()) / f.std()
-    noises = rng.normal(size=n_rows), rng.standard_t(4, n_rows), rng.gamma(2, size=n_rows) - 2
-    noise = noises[rng.integers(3)] * (np.exp(0.3 * f) if rng.random() < 0.3 else 1)
-    y = pd.Series(signal**0.5 * f + (1 - signal) ** 0.5 * noise / noise.std())
-    if rng.random() < 0.3:
-        table = table.mask(rng.random(table.shape) < 0.05)
-    if rng.random() < 0.3:
-        table["id"] = np.arange(n_rows)
-        table["date"] = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(n_rows) // 6, "D")
-    return table, y.mask(rng.random(n_rows) < rng.choice([0, 0, 0.1]) * (n_rows > 40))
-
-
-def _column(rng: np.random.Generator, z: np.ndarray) -> np.ndarray:
-    """A standard normal input, as people might have recorded it."""
-    level = np.digitize(z, [-0.8, 0, 0.8])
-    forms = (
-        z,
-        z,
-        (20 + 3 * z).round(1),
-        np.exp(z),
-        (40 + 10 * z).round(),
-        level,
-        np.array(list("pqrs"))[level],
-    )
-    return forms[rng.integers(len(forms))]

@@ -1,0 +1,220 @@
+"""All that the benchmarks need of nanova beyond its public interface.
+
+Each function imports what it uses. So a timed case imports nothing early, and a change to an internal breaks
+only the suites that need it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+_QUADRATURE_POINTS = 2**12
+_BOX_EDGE = 1e-4  # The width over which a planted box rises.
+
+
+def warning_codes(fit: Any) -> set[str]:
+    """Return the codes of a fitted estimator's warnings."""
+    return {diagnostic.code for diagnostic in fit._model.diagnostics}
+
+
+def largest_held_out_target(fit: Any) -> float:
+    """Return the largest target among the rows behind the reported error."""
+    return fit._model.evaluation.scatter.observed.max()
+
+
+def n_components(fit: Any) -> int:
+    """Return the number of components of a fitted curve."""
+    return len(fit._model.components)
+
+
+def read_uci_table(name: str) -> pd.DataFrame:
+    """Read one of the paper's tables from the cache, or download it. The target is the last column."""
+    from nanova.data.ingest.uci import UciTable
+
+    dataset = UciTable(name=name).load(np.random.default_rng(0))
+    names = [column.name for column in (*dataset.inputs, dataset.target)]
+    return pd.DataFrame(np.column_stack([dataset.rows.x, dataset.rows.y]), columns=names)
+
+
+def table_reader(target: str) -> Callable[[Path], object]:
+    """Return a function that reads and checks a file as `nanova fit` does, without fitting it."""
+    from nanova.data.ingest.from_file import FileTable
+
+    return lambda path: FileTable(path=str(path), target=target).load(np.random.default_rng(0))
+
+
+def with_a_box(fit: Any, box: dict[int, tuple[float, float]], height: float, *, ramp: bool) -> Any:
+    """Return a fitted estimator whose predictions are higher by `height` within a box.
+
+    `box` has an interval of the scaled input for some inputs' indices. With `ramp`, the first input's factor
+    climbs across its interval, and stays up.
+    """
+    from nanova.estimator.loading import regressor_of
+    from nanova.product.bases import Axis, Polyline, QuadratureRule
+    from nanova.product.network import ProductNetwork, Weights
+    from nanova.product.weighted_sum import sum_networks
+
+    model = fit._model
+    axes = []
+    means = []
+    for k, old in enumerate(model.network.axes):
+        start, end = box.get(k, (0, 1))
+        corners = [start, start + _BOX_EDGE, end - _BOX_EDGE, end]
+        knots = np.union1d(np.r_[np.linspace(0, 1, 129), old.basis.breaks], corners)
+        factor = np.interp(knots, corners, [0, 0, 1, 1] if ramp and k == 0 else [0, 1, 1, 0])[:, None]
+        axes.append(Axis.from_distribution(QuadratureRule(*old.positive_rule), Polyline(knots), factor))
+        if k in box:
+            means.append(axes[-1].mean(factor))
+    sizes = np.r_[height / model.transform.scale, np.ones(len(box) - 1)]
+    weights = Weights(
+        np.zeros(1),
+        tuple(np.zeros((axis.basis.size, 1)) for axis in axes),
+        (sizes[:, None] * means)[..., None],
+        tuple(np.full((1, 1, 1), size) for size in sizes),
+    )
+    networks = [model.network, ProductNetwork(tuple(axes), tuple(sorted(box)), len(box), weights)]
+    total = sum_networks(networks, [1, 1], [axis.basis.knots for axis in axes], [axis.rule for axis in axes])
+    return regressor_of(replace(model, network=total, input_mixture=None))
+
+
+def loss_and_gradient(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> tuple[Callable, Callable]:
+    """Return two functions that give a new mixed network's loss and gradient: by jets, and by `jax.grad`."""
+    import jax
+
+    from nanova.data.rows import Rows
+    from nanova.mixed.nested import nested_derivative
+    from nanova.mixed.objective import Objective, flatten
+    from nanova.mixed.settings import Mixed
+
+    rows = Rows.from_arrays(x, y)
+    network = Mixed().start(rows, "sigmoid", rng)
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(network: Any, x: jax.Array, y: jax.Array) -> jax.Array:
+        return ((jax.vmap(partial(nested_derivative, network))(x) - y) ** 2).mean()
+
+    def nested() -> tuple[float, np.ndarray]:
+        value, gradient = loss(network, x, y)
+        return float(value), flatten(gradient)
+
+    return partial(Objective(network, rows).value_and_gradient, flatten(network)), nested
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """The scaled 60/20/20 split of `nanova train`, with the settings of the network to be trained on it."""
+
+    settings: Any
+    splits: Any
+
+    @classmethod
+    def from_config(cls, overrides: Sequence[str], rng: np.random.Generator) -> Self:
+        """Split the dataset that these overrides of `nanova train` name."""
+        settings = _compose(overrides)
+        return cls(settings, settings.splitter.split(settings.dataset.load(rng), rng, settings.model.measure))
+
+    @classmethod
+    def from_rows(
+        cls,
+        overrides: Sequence[str],
+        x: np.ndarray,
+        y: np.ndarray,
+        rng: np.random.Generator,
+        *,
+        uniform: bool,
+    ) -> Self:
+        """Split these rows. With `uniform`, the inputs are declared to be uniform from 0 to 1."""
+        from nanova.data.column import Column
+        from nanova.data.dataset import Dataset
+        from nanova.data.rows import Rows
+
+        settings = _compose(overrides)
+        inputs = tuple(Column(f"x{k + 1}", None, _Uniform() if uniform else None) for k in range(x.shape[1]))
+        dataset = Dataset(inputs, Column("y"), Rows.from_arrays(x, y))
+        return cls(settings, settings.splitter.split(dataset, rng, settings.model.measure))
+
+    def with_test_rows(self, x: np.ndarray, y: np.ndarray) -> Self:
+        """Return a copy with other test rows, which are given in the data's units."""
+        from nanova.data.rows import Rows
+
+        fold = self.splits.folds[0]._replace(test=self.splits.encoding.scale_rows(Rows.from_arrays(x, y)))
+        return replace(self, splits=replace(self.splits, folds=(fold,)))
+
+    def rows(self, part: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scaled inputs and targets of "train", "validation" or "test", in a random order."""
+        rows = getattr(self.splits, part)
+        return rows.x, rows.y
+
+    def bounds(self) -> np.ndarray:
+        """Return a row with the least and the greatest value of each scaled input."""
+        return np.array(
+            [marginal.quantiles(np.array([0.0, 1.0])) for marginal in self.splits.encoding.marginals]
+        )
+
+    @property
+    def target_range(self) -> float:
+        """The unit of the scaled targets, in the data's units."""
+        return self.splits.encoding.transform.difference_to_units(1.0)
+
+
+class Network:
+    """A network that is trained once on a `Holdout`, without folds. It works in the scaled units."""
+
+    def __init__(self, holdout: Holdout, rng: np.random.Generator) -> None:
+        from nanova.fitting.cross_validate import Stages
+
+        self._splits = holdout.splits
+        self._stages = Stages.trained(holdout.settings, holdout.splits, rng)
+        self._network = self._stages.first.network
+        self.predict = self._network.predict
+
+    def first_order_indices(self) -> np.ndarray:
+        """Return each input's first-order index."""
+        from nanova.anova.dispatch import build_scaled_model
+
+        means = self._splits.train.x.mean(axis=0)
+        return build_scaled_model(self._network, means, _QUADRATURE_POINTS).indices(None).first
+
+    def index_bounds(self) -> dict[str, np.ndarray]:
+        """Return the (low, high) 90% bounds of the "first" and the "total" indices."""
+        from nanova.anova.exact_indices import exact_indices
+
+        return exact_indices(self._network, self._stages.first.uncertainty, None).bounds
+
+    def interval_coverage(self) -> float:
+        """Return the share of the test targets in their 90% prediction intervals."""
+        from nanova.fitting.out_of_fold import Judging
+
+        return Judging(self._stages).coverage()[0]
+
+    def fit_conditional_means(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Return a function that predicts the mean given the inputs that are not NaN."""
+        from nanova.data.screening.dependence import Dependence
+        from nanova.trainers.missing.conditional_means import fit_input_mixture
+
+        rows = self._splits.train
+        columns = self._splits.encoding.inputs
+        groups = Dependence.estimate(rows, columns).groups
+        mixture = fit_input_mixture(self._network, rows, columns, groups, np.random.default_rng(0))
+        return lambda x: mixture.moments(self._network, x)[0]
+
+
+class _Uniform:
+    def cdf(self, values: np.ndarray) -> np.ndarray:
+        return np.clip(values, 0, 1)
+
+    def icdf(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities
+
+
+def _compose(overrides: Sequence[str]) -> Any:
+    from nanova.experiments.compose import Composer, experiment_of
+
+    with Composer.open() as composer:
+        return experiment_of(composer.compose(overrides))
