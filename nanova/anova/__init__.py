@@ -1,1 +1,1 @@
-"""Terms and indices from the integrals of a network."""
+"""The functional ANOVA of a network: its terms and their Sobol indices. Start with `decomposition`."""

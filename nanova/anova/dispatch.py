@@ -14,13 +14,27 @@ def build_scaled_model(
     network: Predictor,
     means: PerInput,
     n_rows: int,
-    uncertainty: Uncertainty[Any] | None = None,
-    joint: InputMixture | None = None,
+    posterior: Uncertainty[Any] | None = None,
+    input_mixture: InputMixture | None = None,
 ) -> ScaledModel:
-    """A `Decomposition` if the network has terms. `means` and `n_rows` describe the rows it was fitted to."""
+    """Wrap a trained network in the richest `ScaledModel` that it supports.
+
+    Parameters
+    ----------
+    network
+        Any trained network.
+    means, n_rows
+        The mean of each input in the training rows, and the number of those rows.
+    posterior, input_mixture
+        As in `ScaledModel`. Only a product network uses them.
+
+    Returns
+    -------
+    A `Decomposition` if the network has ANOVA terms, and otherwise a model that only predicts.
+    """
     match network:
         case ProductNetwork():
-            return ClosedForm(network, means, uncertainty, joint)
+            return ClosedForm(network, means, posterior, input_mixture)
         case Integrable(obstacle=None):
             from nanova.anova.quadrature import Quadrature  # SciPy would slow a product model's start.
 

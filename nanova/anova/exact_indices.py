@@ -1,14 +1,21 @@
-"""The indices of a product network, and their intervals: exact, and without a sum over subsets."""
+"""The Sobol indices of a product network, exactly and without a sum over subsets, and their intervals."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
-from nanova.anova.indices import EFFECTIVE_SHARE, GroupIndices, Indices
+from nanova.anova.indices import (
+    EFFECTIVE_SHARE,
+    GroupIndices,
+    GroupMasks,
+    Indices,
+    index_weights,
+    subset_masks,
+)
 from nanova.anova.sampled_intervals import sampled_bounds
 from nanova.anova.variances import TermVariances
 from nanova.base.progress import with_progress
@@ -18,179 +25,201 @@ from nanova.product.expansion import Expansion
 from nanova.product.gp_draws import NetworkDraws
 from nanova.product.network import ProductNetwork
 
-_KINDS = ("first", "shapley", "total")
-_BEAM = 256
+_ASCENDING_KINDS = ("first", "shapley", "total")
+_BEAM_WIDTH = 256
+_SEARCHED_DRAWS = 16
 _MAX_INTERACTIONS = 60
-_EXACT_TRUNCATION_UP_TO = 15
+_MAX_INPUTS_FOR_EXACT_TRUNCATION = 15
+
+Fields = dict[str, np.ndarray]  # Arrays, keyed by the names of fields of `Indices`.
+_Posterior = Uncertainty[NetworkDraws] | None
 
 
 def exact_indices(
-    network: ProductNetwork,
-    uncertainty: Uncertainty[NetworkDraws] | None,
-    max_order: int | None,
-    wanted: Sequence[Subset] = (),
+    network: ProductNetwork, posterior: _Posterior, max_order: int | None, wanted: Sequence[Subset] = ()
 ) -> Indices:
-    """The indices, with the shares of all main effects, of the strongest interactions up to `max_order`, and
-    of any that are `wanted` besides."""
+    """Compute the indices of every input, and the shares of the main effects and the strongest interactions.
+
+    Parameters
+    ----------
+    network
+        The network, which stands for the mean of its draws.
+    posterior
+        Its posterior, for credible intervals. Terms that it knows to be aliased are listed too.
+    max_order
+        The highest order of the interactions that are listed, or None for any. The inputs' indices include
+        every order regardless.
+    wanted
+        Further terms to list.
+    """
     listed = [*((k,) for k in range(network.n_inputs)), *strongest_interactions(network, max_order), *wanted]
-    aliased = (term for chain in (uncertainty.aliased if uncertainty else ()) for term in chain)
+    aliased = chain.from_iterable(posterior.aliased if posterior else ())
     listed += [term for term in aliased if term not in listed and len(term) <= (max_order or len(term))]
-    highest, singles = network.fit_order, np.eye(network.n_inputs, dtype=bool)
+    singles = np.eye(network.n_inputs, dtype=bool)
 
-    def parts(term: Subset) -> dict[str, np.ndarray]:
+    def term_weights(term: Subset) -> Fields:
         shares = np.array([term == other for other in listed])
-        by_order = np.arange(1, highest + 1) == len(term)
-        return {"shares": shares, "rest": ~shares.any(), "by_order": by_order, **_parts(term, singles)}
+        by_order = np.arange(1, network.fit_order + 1) == len(term)
+        return {"shares": shares, "rest": ~shares.any(), "by_order": by_order} | _group_weights(term, singles)
 
-    measure = partial(measured, listed=listed, highest=highest)
-    values = _only(measure(variances := TermVariances.from_mean(network)))
+    variances = TermVariances.from_mean(network)
+    compute = partial(index_fields, listed=listed, max_order=network.fit_order)
+    values = select_function(compute(variances), 0)
     return Indices(
         listed,
         **values,  # type: ignore[arg-type]
         truncation_dimension=_truncation_dimension(variances, values["first"], values["total"]),
         integration_errors=np.zeros(len(listed)),
-        bounds=_of_a_sum(network, uncertainty, singles, values)
-        if isinstance(uncertainty, SummedUncertainty)
-        else _bounds(measure, parts, variances, values, uncertainty),
+        bounds=_credible_bounds(variances, posterior, singles, values, compute, term_weights),
     )
 
 
 def exact_group_indices(
-    network: ProductNetwork, uncertainty: Uncertainty[NetworkDraws] | None, groups: Sequence[Subset]
+    network: ProductNetwork, posterior: _Posterior, groups: Sequence[Subset]
 ) -> GroupIndices:
-    """The indices of each group as if it were one input."""
-    inside = np.array([np.isin(range(network.n_inputs), group) for group in groups])
-
-    measure = partial(of_groups, inside=inside)
-    values = _only(measure(variances := TermVariances.from_mean(network)))
-    if isinstance(uncertainty, SummedUncertainty):
-        return GroupIndices(values, _of_a_sum(network, uncertainty, inside, values))
-    return GroupIndices(
-        values, _bounds(measure, partial(_parts, groups=inside), variances, values, uncertainty)
-    )
+    """Compute the indices of each group as if it were one input, with intervals if there is a posterior."""
+    masks = subset_masks(groups, network.n_inputs)
+    variances = TermVariances.from_mean(network)
+    compute = partial(group_fields, groups=masks)
+    values = select_function(compute(variances), 0)
+    term_weights = partial(_group_weights, groups=masks)
+    return GroupIndices(values, _credible_bounds(variances, posterior, masks, values, compute, term_weights))
 
 
-def measured(variances: TermVariances, listed: Sequence[Subset], highest: int) -> dict[str, np.ndarray]:
-    """The fields of `Indices`, for each function. The main effects are listed first."""
+def index_fields(variances: TermVariances, listed: Sequence[Subset], max_order: int) -> Fields:
+    """Compute the fields of `Indices` that are shares of the variance, with a last axis of functions.
+
+    Parameters
+    ----------
+    variances
+        The variances of the functions' terms.
+    listed
+        The terms to list, starting with every main effect in order.
+    max_order
+        The length to which `by_order` is padded with zeros.
+    """
     shares = variances.shares(listed)
+    by_order = np.pad(variances.by_order, ((0, max_order - len(variances.by_order)), (0, 0)))
     return {
         "shares": shares,
         "rest": np.maximum(1 - shares.sum(axis=0), 0),
         "first": shares[: len(variances.main)],
         "total": variances.by_input(np.ones_like),
         "shapley": variances.by_input(lambda order: 1 / order),
-        "by_order": variances.share(
-            np.pad(variances.by_order, ((0, highest - len(variances.by_order)), (0, 0)))
-        ),
+        "by_order": variances.to_shares(by_order),
     }
 
 
-def of_groups(variances: TermVariances, inside: Bool[np.ndarray, "groups inputs"]) -> dict[str, np.ndarray]:
+def group_fields(variances: TermVariances, groups: GroupMasks) -> Fields:
+    """Compute the three indices of each group, with a last axis of functions."""
     return {
-        "first": np.array([variances.closed_index(group) for group in inside]),
-        "total": np.array([1 - variances.closed_index(~group) for group in inside]),
-        "shapley": inside @ variances.by_input(lambda order: 1 / order),
+        "first": np.array([variances.closed_index(group) for group in groups]),
+        "total": np.array([1 - variances.closed_index(~group) for group in groups]),
+        "shapley": groups @ variances.by_input(lambda order: 1 / order),
     }
+
+
+def select_function(fields: Fields, index: int) -> Fields:
+    """Take one function's entry from the last axis of each field."""
+    return {name: values[..., index] for name, values in fields.items()}
 
 
 def strongest_interactions(network: ProductNetwork, max_order: int | None) -> list[Subset]:
-    """The search goes over the members one by one, which is far cheaper than over all their pairs."""
+    """Find the interactions up to `max_order` that have the most variance, strongest first.
+
+    They are ranked by their variance within some of the draws. That is far cheaper than their variance in the
+    mean, which needs every pair of draws.
+    """
     if not network.interacting:
         return []
-    chosen = np.unique(np.linspace(0, network.n_draws - 1, 16, dtype=int))
-    by_member = [network.covariances(slice(m, m + 1), slice(m, m + 1)) for m in chosen]
-    pooled = Expansion(
-        np.hstack([pairs.constant for pairs in by_member]),
-        np.hstack([pairs.varying for pairs in by_member]),
-        min(by_member[0].max_order, max_order or network.n_inputs),
-    )
-    found = [inside for inside in pooled.largest(_BEAM) if inside.sum() > 1][:_MAX_INTERACTIONS]
-    return [tuple(np.compress(inside, network.interacting).tolist()) for inside in found]
-
-
-def _parts(term: Subset, groups: Bool[np.ndarray, "groups inputs"]) -> dict[str, np.ndarray]:
-    """The part of this term's share that each group's indices count."""
-    inside = groups[:, term].mean(axis=1)
-    return {"first": inside == 1, "total": inside > 0, "shapley": inside}
-
-
-def _bounds(
-    measure: Callable[[TermVariances], dict[str, np.ndarray]],
-    parts: Callable[[Subset], dict[str, np.ndarray]],
-    variances: TermVariances,
-    values: dict[str, np.ndarray],
-    uncertainty: Uncertainty[NetworkDraws] | None,
-) -> dict[str, np.ndarray]:
-    if uncertainty is None:
-        return {}
-    by_source = [
-        {
-            name: draws.magnify(found)
-            for name, found in measure(TermVariances.from_draws(draws.networks)).items()
-        }
-        for draws in with_progress(uncertainty.draws, "intervals", unit="set")
-    ]
-    shares = [variances.shares(chain)[:, 0] for chain in uncertainty.aliased]
-
-    def bounds(name: str) -> np.ndarray:
-        of_draws = np.concatenate([found[name] for found in by_source], axis=-1)
-        wider = leeway(uncertainty.aliased, shares, lambda term: parts(term)[name])
-        return (uncertainty.credible_interval(values[name], of_draws) + wider).clip(0, 1)
-
-    found = {name: bounds(name) for name in values}
-    # In every draw, first ≤ shapley ≤ total. An end that breaks this order is further out than it need be.
-    lows, highs = np.stack([found[kind] for kind in _KINDS], axis=1)
-    ordered = np.stack([np.maximum.accumulate(lows), np.minimum.accumulate(highs[::-1])[::-1]], axis=1)
-    return found | dict(zip(_KINDS, ordered, strict=True))
-
-
-def _of_a_sum(
-    network: ProductNetwork,
-    uncertainty: SummedUncertainty[NetworkDraws],
-    groups: np.ndarray,
-    values: dict[str, np.ndarray],
-) -> dict[str, np.ndarray]:
-    by_kind = {kind: values[kind][:, None] for kind in _KINDS}
-    return _only(sampled_bounds([network], [uncertainty], np.ones((1, 1, 1)), groups, by_kind))
-
-
-def _only(measured: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name: values[..., 0] for name, values in measured.items()}
+    searched = np.unique(np.linspace(0, network.n_draws - 1, _SEARCHED_DRAWS, dtype=int))
+    by_draw = [network.covariances(slice(d, d + 1), slice(d, d + 1)) for d in searched]
+    constant = np.hstack([pairs.constant for pairs in by_draw])
+    varying = np.hstack([pairs.varying for pairs in by_draw])
+    order = min(network.fit_order, max_order or network.n_inputs)
+    masks = Expansion(constant, varying, order).largest_terms(_BEAM_WIDTH)
+    strongest = masks[masks.sum(axis=1) > 1][:_MAX_INTERACTIONS]
+    return [tuple(np.compress(mask, network.interacting).tolist()) for mask in strongest]
 
 
 def _truncation_dimension(variances: TermVariances, first: np.ndarray, total: np.ndarray) -> int:
-    """Drop the weakest inputs while the others suffice. With few inputs, then look for a larger set to drop.
+    """Return the smallest number of inputs whose terms hold `EFFECTIVE_SHARE` of the variance.
 
-    A dropped set takes away no less than any of its total indices, or than the sum of its first-order ones.
+    The weakest inputs are dropped while the others suffice. If there are few inputs, an exhaustive search
+    then looks for a larger set to drop. Two bounds prune it: dropping a set loses at least each of its total
+    indices, and at least the sum of its first-order ones.
     """
-    n_inputs, spare = len(total), 1 - EFFECTIVE_SHARE
+    n_inputs = len(total)
+    spare = 1 - EFFECTIVE_SHARE
     weak = [k for k in np.argsort(total) if total[k] <= spare]
 
     def can_drop(inputs: Sequence[int]) -> bool:
         kept = ~np.isin(range(n_inputs), inputs)
         return first[~kept].sum() <= spare and variances.closed_index(kept)[0] >= EFFECTIVE_SHARE
 
-    count = bisect_left(range(len(weak)), True, key=lambda n: not can_drop(weak[: n + 1]))
-    while n_inputs <= _EXACT_TRUNCATION_UP_TO and any(map(can_drop, combinations(weak, count + 1))):
-        count += 1
-    return n_inputs - count
+    n_dropped = bisect_left(range(len(weak)), True, key=lambda n: not can_drop(weak[: n + 1]))
+    if n_inputs <= _MAX_INPUTS_FOR_EXACT_TRUNCATION:
+        while any(map(can_drop, combinations(weak, n_dropped + 1))):
+            n_dropped += 1
+    return n_inputs - n_dropped
 
 
-# Intervals on indices where a design leaves terms aliased: any term of a set may hold the whole effect.
+def _group_weights(term: Subset, groups: GroupMasks) -> Fields:
+    """Return the weight of this term's share in the indices of each group."""
+    return index_weights(groups[:, term].mean(axis=1))
 
 
-def leeway(
-    chains: Sequence[Sequence[Subset]],
-    shares: Sequence[Float[np.ndarray, " terms"]],
-    part_of: Callable[[Subset], Float[np.ndarray, "*indices"]],
-) -> Float[np.ndarray, "2 *indices"]:
-    """How far some indices could fall and rise, if each set's effect were moved to one of its terms.
+def _credible_bounds(
+    variances: TermVariances,
+    posterior: _Posterior,
+    groups: GroupMasks,
+    values: Fields,
+    compute: Callable[[TermVariances], Fields],
+    term_weights: Callable[[Subset], Fields],
+) -> Fields:
+    """Return the ends of the credible intervals for some indices.
 
-    An index is Σ_S part_of(S) · share_S. Aliased terms' coefficients add up, and so do their shares' roots.
+    Parameters
+    ----------
+    variances, posterior
+        The variances of the fitted network, and its posterior.
+    groups
+        The inputs, or groups of them, whose indices these are.
+    values, compute
+        The fitted network's indices, and the function that computes them for any network.
+    term_weights
+        Gives the weight of one term's share in each of those indices.
     """
-    ends = np.zeros((2, *np.shape(part_of((0,)))))
-    for chain, of_chain in zip(chains, shares, strict=True):
-        parts = np.array(list(map(part_of, chain)), float)
-        changes = np.sqrt(of_chain).sum() ** 2 * parts - of_chain @ parts
-        ends += [changes.min(axis=0).clip(max=0), changes.max(axis=0).clip(min=0)]
-    return ends
+    if posterior is None:
+        return {}
+    if isinstance(posterior, SummedUncertainty):
+        by_kind = {kind: values[kind][:, None] for kind in _ASCENDING_KINDS}
+        sampled = sampled_bounds([variances.network], [posterior], np.ones((1, 1, 1)), groups, by_kind)
+        return select_function(sampled, 0)
+
+    by_source = [
+        (draws, compute(TermVariances.from_draws(draws.networks)))
+        for draws in with_progress(posterior.draws, "intervals", unit="set")
+    ]
+    aliases = [(variances.shares(terms)[:, 0], list(map(term_weights, terms))) for terms in posterior.aliased]
+    bounds = {}
+    for name, value in values.items():
+        in_draws = np.concatenate([draws.magnify(fields[name]) for draws, fields in by_source], axis=-1)
+        margin = sum(_alias_margin(shares, [term[name] for term in weights]) for shares, weights in aliases)
+        bounds[name] = (posterior.credible_interval(value, in_draws) + margin).clip(0, 1)
+
+    # In every draw, first ≤ shapley ≤ total. An end that breaks this order is further out than it need be.
+    lows, highs = np.stack([bounds[kind] for kind in _ASCENDING_KINDS], axis=1)
+    ordered = np.stack([np.maximum.accumulate(lows), np.minimum.accumulate(highs[::-1])[::-1]], axis=1)
+    return bounds | dict(zip(_ASCENDING_KINDS, ordered, strict=True))
+
+
+def _alias_margin(shares: Float[np.ndarray, " terms"], weights: Sequence[np.ndarray]) -> np.ndarray:
+    """Return how far some indices could fall and rise, if one of a set of aliased terms had all its effect.
+
+    The design cannot tell such terms apart. An index is Σ_S weight_S · share_S. The coefficients of aliased
+    terms add up, and so do the square roots of their shares.
+    """
+    by_term = np.array(weights, float)
+    changes = np.sqrt(shares).sum() ** 2 * by_term - shares @ by_term
+    return np.array([changes.min(axis=0).clip(max=0), changes.max(axis=0).clip(min=0)])

@@ -1,152 +1,173 @@
-"""The indices of many weighted sums of a few networks, as the samples of a curve are of its components.
+"""The Sobol indices of a curve, whose samples are weighted sums of a few networks, its components.
 
-Every variance is a quadratic form in the weights, whose matrix is worked out once. Adding up the samples'
+Every variance is a quadratic form in the weights, whose matrix is computed once. Adding up the samples'
 variances gives the generalised indices of the whole curve (Gamboa et al. 2014, arXiv:1311.1797).
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
+from itertools import chain, combinations_with_replacement, zip_longest
 
 import numpy as np
 from jaxtyping import Float
 
-from nanova.anova.exact_indices import measured, of_groups, strongest_interactions
-from nanova.anova.indices import GroupIndices, Indices
+from nanova.anova import exact_indices
+from nanova.anova.exact_indices import Fields, select_function, strongest_interactions
+from nanova.anova.indices import TINY, GroupIndices, GroupMasks, Indices, subset_masks
 from nanova.anova.sampled_intervals import Forms, sampled_bounds
-from nanova.anova.variances import OfPairs, TermVariances
+from nanova.anova.variances import TermSum, TermVariances
 from nanova.base.protocols import Subset
 from nanova.inference.posterior import PAIRED_DRAWS, Uncertainty
 from nanova.product.bases import QuadratureRule
 from nanova.product.expansion import Expansion
 from nanova.product.gp_draws import NetworkDraws
 from nanova.product.network import ProductNetwork
-from nanova.product.weighted_sum import factors_of
+from nanova.product.weighted_sum import flat_factors
 
-_INTERACTIONS = 20  # That are listed.
-_OVERLAP = 0.5  # How far what the components omit is taken to go with any one term of theirs.
+_MAX_INTERACTIONS = 20
+_SEARCHED_NETWORKS = 3  # The listed interactions are the strongest of this many leading components.
+_OMITTED_CORRELATION = 0.5  # Assumed between what the components omit and any one of their terms.
 
 
 @dataclass(frozen=True)
 class FunctionalIndices:
-    networks: Sequence[ProductNetwork]  # The strongest first.
-    posteriors: Sequence[Uncertainty[NetworkDraws]]
-    rules: Sequence[QuadratureRule]  # Each is exact for the products of any two networks' curves.
-    whole: ProductNetwork  # Their sum. It says which inputs interact.
-    loadings: Float[np.ndarray, "networks samples"]
-    omitted: Float[np.ndarray, " samples"]  # The variance of the components that have no network.
-    noise: Float[np.ndarray, " samples"]  # The variance of a sample's noise, over the number of rows.
+    """The indices of a whole curve and of each of its samples. Every result lists them in that order.
 
-    @cached_property
-    def forms(self) -> Forms:
-        """That of the whole curve, and then each sample's."""
-        return _forms(self.loadings)
+    Attributes
+    ----------
+    networks
+        The network of each component, strongest first.
+    posteriors
+        The posterior of each network.
+    rules
+        For each input, a rule that is exact for the product of any two networks' shape functions.
+    whole
+        The sum of the networks. It says which inputs interact, and up to which order.
+    loadings
+        The weight of each network in each sample.
+    omitted
+        Each sample's variance in the components that have no network.
+    noise
+        Each sample's noise variance, divided by its number of rows.
+    """
+
+    networks: Sequence[ProductNetwork]
+    posteriors: Sequence[Uncertainty[NetworkDraws]]
+    rules: Sequence[QuadratureRule]
+    whole: ProductNetwork
+    loadings: Float[np.ndarray, "networks samples"]
+    omitted: Float[np.ndarray, " samples"]
+    noise: Float[np.ndarray, " samples"]
 
     @cached_property
     def variances(self) -> TermVariances:
-        def main(k: int) -> np.ndarray:
-            nodes, masses = self.rules[k]
-            effects = np.array(
-                [one.axes[k].evaluate(nodes, one.main_effects[k]).mean(axis=1) for one in self.networks]
-            )
-            return np.tensordot(self.forms, effects * masses @ effects.T)
-
-        return TermVariances(
-            self.whole, np.maximum(list(map(main, range(len(self.rules)))), 0), self._over_pairs
-        )
+        """The variances of the terms."""
+        main = []
+        for k, (nodes, masses) in enumerate(self.rules):
+            by_draw = (network.axes[k].evaluate(nodes, network.main_effects[k]) for network in self.networks)
+            effects = np.array([values.mean(axis=1) for values in by_draw])
+            main.append(np.tensordot(self._forms, effects * masses @ effects.T))
+        return TermVariances(self.whole, np.maximum(main, 0), self._over_pairs)
 
     @cached_property
     def indices(self) -> list[Indices]:
-        """Only the inputs' own indices have bounds."""
+        """The indices of the inputs, with intervals, and the shares of some interactions, without."""
         n_inputs = len(self.rules)
-        ranked = zip(
-            *(strongest_interactions(one, None) + [()] * _INTERACTIONS for one in self.networks[:3]),
-            strict=False,
-        )
-        interactions = list(filter(None, dict.fromkeys(term for alike in ranked for term in alike)))
-        listed = [(k,) for k in range(n_inputs)] + interactions[:_INTERACTIONS]
-        values = measured(self.variances, listed, self.whole.fit_order)
+        interactions = self._strongest_interactions()
+        listed = [(k,) for k in range(n_inputs)] + interactions
+        values = exact_indices.index_fields(self.variances, listed, self.whole.fit_order)
         bounds = self._bounds(np.eye(n_inputs, dtype=bool), values)
-        bounds["shares"] = np.pad(
-            bounds["first"], ((0, 0), (0, len(listed) - n_inputs), (0, 0)), constant_values=np.nan
-        )
+        padding = ((0, 0), (0, len(interactions)), (0, 0))
+        bounds["shares"] = np.pad(bounds["first"], padding, constant_values=np.nan)
         return [
             Indices(
                 listed,
-                **{name: found[..., n] for name, found in values.items()},  # type: ignore[arg-type]
+                **select_function(values, n),  # type: ignore[arg-type]
                 truncation_dimension=None,
                 integration_errors=np.zeros(len(listed)),
-                bounds={name: found[..., n] for name, found in bounds.items()},
+                bounds=select_function(bounds, n),
             )
-            for n in range(len(self.forms))
+            for n in range(len(self._forms))
         ]
 
     def group_indices(self, groups: Sequence[Subset]) -> list[GroupIndices]:
-        inside = np.array([np.isin(range(len(self.rules)), group) for group in groups])
-        values = of_groups(self.variances, inside)
-        bounds = self._bounds(inside, values)
-        return [
-            GroupIndices(
-                *({kind: found[..., n] for kind, found in part.items()} for part in (values, bounds))
-            )
-            for n in range(len(self.forms))
-        ]
+        """Return the indices of each group of inputs, as if it were one input."""
+        masks = subset_masks(groups, len(self.rules))
+        values = exact_indices.group_fields(self.variances, masks)
+        bounds = self._bounds(masks, values)
+        functions = range(len(self._forms))
+        return [GroupIndices(select_function(values, n), select_function(bounds, n)) for n in functions]
 
-    def _bounds(self, groups: np.ndarray, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """An omitted share ε is uncorrelated with the rest, but not term by term. So it can move a share s by
-        up to ε + 2·√(ε·s·(1 − s))."""
-        omitted = np.r_[self.omitted.sum(), self.omitted]
-        share = omitted / (omitted + self.variances.by_order.sum(axis=0)).clip(1e-300)
+    def _strongest_interactions(self) -> list[Subset]:
+        """Merge the rankings of the leading components, taking a term from each in turn."""
+        rankings = [strongest_interactions(network, None) for network in self.networks[:_SEARCHED_NETWORKS]]
+        merged = dict.fromkeys(chain.from_iterable(zip_longest(*rankings)))
+        return [term for term in merged if term][:_MAX_INTERACTIONS]
 
-        def widened(bounds: np.ndarray, value: np.ndarray) -> np.ndarray:
-            leeway = share + 2 * _OVERLAP * np.sqrt(share * (value * (1 - value)).clip(0))
-            return (bounds + np.array([-leeway, leeway])).clip(0, 1)
-
+    def _bounds(self, groups: GroupMasks, values: Fields) -> Fields:
+        """Return intervals that allow for the posteriors, the loadings' errors and the omitted components."""
         # A loading is a regression coefficient, with the variance noise / Var(component).
-        sizes = np.array([TermVariances.from_mean(network).by_order.sum() for network in self.networks])
-        sizes += [doubt.noise for doubt in self.posteriors]
-        errors = np.sqrt(self.noise / sizes.clip(1e-300)[:, None])
-        drawn = np.random.default_rng(0).normal(self.loadings, errors, (PAIRED_DRAWS, *errors.shape))
-        found = sampled_bounds(self.networks, self.posteriors, self.forms, groups, values, _forms(drawn))
-        return {kind: widened(bounds, values[kind]) for kind, bounds in found.items()}
+        variances = np.array([TermVariances.from_mean(network).by_order.sum() for network in self.networks])
+        variances += [posterior.noise for posterior in self.posteriors]
+        stderr = np.sqrt(self.noise / variances.clip(TINY)[:, None])
+        loadings = np.random.default_rng(0).normal(self.loadings, stderr, (PAIRED_DRAWS, *stderr.shape))
+        drawn_forms = _quadratic_forms(loadings)
+        bounds = sampled_bounds(self.networks, self.posteriors, self._forms, groups, values, drawn_forms)
 
-    def _over_pairs(self, function: OfPairs) -> np.ndarray:
-        parts = (
-            function(pairs)[..., None] * count * self.forms[:, c, d] for c, d, count, pairs in self._pairs
-        )
-        return sum(parts, np.zeros(()))
+        # An omitted share ε is uncorrelated with the rest, but not term by term. With a correlation ρ, it
+        # can move an index s by up to ε + 2·ρ·√(ε·s·(1 − s)).
+        omitted = np.r_[self.omitted.sum(), self.omitted]
+        epsilon = omitted / (omitted + self.variances.by_order.sum(axis=0)).clip(TINY)
+        for kind in bounds:
+            s = values[kind]
+            margin = epsilon + 2 * _OMITTED_CORRELATION * np.sqrt(epsilon * (s * (1 - s)).clip(0))
+            bounds[kind] = (bounds[kind] + np.array([-margin, margin])).clip(0, 1)
+        return bounds
 
     @cached_property
-    def _pairs(self) -> list[tuple[int, int, int, Expansion]]:
-        """For each two networks: how often they count, and the expansion of their terms' covariances."""
+    def _forms(self) -> Forms:
+        return _quadratic_forms(self.loadings)
 
-        def factors(network: ProductNetwork, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            constant, varying = factors_of(network, k)
-            return (
-                constant,
-                varying,
-                network.axes[k].evaluate(self.rules[k].nodes, network.basis_coefficients[k][:, 1:]),
-            )
+    def _over_pairs(self, term_sum: TermSum) -> np.ndarray:
+        """Return Σ_{c,d} form[c, d] · term_sum(covariances of c and d). The forms are symmetric."""
+        total = np.zeros(())
+        for (c, d), pairs in self._covariances.items():
+            total = total + term_sum(pairs)[..., None] * (1 if c == d else 2) * self._forms[:, c, d]
+        return total
 
-        def pairs(c: int, d: int) -> Expansion:
-            constant, varying = np.zeros((2, len(inputs), sizes[c] * sizes[d]))
-            for n, (k, left, right) in enumerate(zip(inputs, by_network[c], by_network[d], strict=True)):
-                covariance = left[2].T * self.rules[k].masses @ right[2]
-                constant[n], varying[n] = (
-                    np.outer(left[0], right[0]).ravel(),
-                    (left[1].T @ covariance @ right[1]).ravel(),
-                )
-            scale = np.r_[1 / (self.networks[c].n_draws * self.networks[d].n_draws), np.ones(len(inputs))]
-            return Expansion((constant.T * scale[:-1]).T, (varying.T * scale[:-1]).T, self.whole.fit_order)
+    @cached_property
+    def _covariances(self) -> dict[tuple[int, int], Expansion]:
+        """For each two networks c ≤ d, the expansion whose terms are the covariances of their terms."""
+        pairs = combinations_with_replacement(range(len(self.networks)), 2)
+        return {(c, d): self._cross_covariances(self.networks[c], self.networks[d]) for c, d in pairs}
 
-        inputs, sizes = self.whole.interacting, [one.n_draws * one.rank for one in self.networks]
-        by_network = [[factors(one, k) for k in inputs] for one in self.networks]
-        return [
-            (c, d, 1 + (c != d), pairs(c, d)) for c, d in combinations_with_replacement(range(len(sizes)), 2)
-        ]
+    def _cross_covariances(self, first: ProductNetwork, second: ProductNetwork) -> Expansion:
+        """Do as `ProductNetwork.covariances` does, for the means of two networks with different features."""
+        n_draw_pairs = first.n_draws * second.n_draws
+        n_units = n_draw_pairs * first.rank * second.rank
+        constant, varying = np.zeros((2, len(self.whole.interacting), n_units))
+        for n, k in enumerate(self.whole.interacting):
+            nodes, masses = self.rules[k]
+            first_constant, first_varying = flat_factors(first, k)
+            second_constant, second_varying = flat_factors(second, k)
+            covariance = _features(first, k, nodes).T * masses @ _features(second, k, nodes)
+            constant[n] = np.outer(first_constant, second_constant).ravel()
+            varying[n] = (first_varying.T @ covariance @ second_varying).ravel()
+        # The first factor turns the sum over pairs of draws into their mean.
+        constant[:1] *= 1 / n_draw_pairs
+        varying[:1] *= 1 / n_draw_pairs
+        return Expansion(constant, varying, self.whole.fit_order)
 
 
-def _forms(loadings: Float[np.ndarray, "*draws networks samples"]) -> np.ndarray:
-    each = np.einsum("...ct,...dt->t...cd", loadings, loadings)
-    return np.concatenate([each.sum(axis=0, keepdims=True), each])
+def _features(network: ProductNetwork, k: int, x: np.ndarray) -> Float[np.ndarray, "rows features"]:
+    """Evaluate the features of input k that the network's units use: none, if it does not interact."""
+    return network.axes[k].evaluate(x, network.basis_coefficients[k][:, 1:])
+
+
+def _quadratic_forms(
+    loadings: Float[np.ndarray, "*draws networks samples"],
+) -> Float[np.ndarray, "functions *draws networks networks"]:
+    """Return the outer product of each sample's loadings, preceded by their sum for the whole curve."""
+    by_sample = np.einsum("...ct,...dt->t...cd", loadings, loadings)
+    return np.concatenate([by_sample.sum(axis=0, keepdims=True), by_sample])

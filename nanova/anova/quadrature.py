@@ -1,4 +1,8 @@
-"""The ANOVA terms of a network, from its integrals: f_S = Σ_{U⊆S} (−1)^(|S|−|U|) · I_U."""
+"""The decomposition of any network that gives its integrals I_S(x) = E[f | x_S], on the unit cube.
+
+The terms follow by inclusion and exclusion, f_S = Σ_{U⊆S} (−1)^(|S|−|U|) · I_U, and their variances by
+numerical integration. The work grows exponentially with the number of inputs.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,125 +14,149 @@ from jaxtyping import Float
 from scipy.special import roots_sh_legendre
 from scipy.stats import qmc
 
-from nanova.anova.decomposition import Decomposition, PerInput, Terms
-from nanova.anova.indices import GroupIndices, Indices
+from nanova.anova.decomposition import Decomposition, PerInput, RowsByInput, Terms
+from nanova.anova.indices import GroupIndices, Indices, subset_masks
 from nanova.base.progress import with_progress
 from nanova.base.protocols import Integrable, PerRow, Points, Subset, subsets
 from nanova.data.links import Link
 from nanova.data.target_scale import TargetTransform
 
-BySubset = Mapping[Subset, PerRow]
-
-
-def compute_integrals(network: Integrable, x: Points, max_order: int | None = None) -> BySubset:
-    """I_S(x) for each S. It is also the prediction when every input outside S is missing."""
-    every = subsets(network.n_inputs, max_order)
-    return {subset: network.integral(x, subset) for subset in with_progress(every, "integrals", unit="term")}
-
-
-def terms_from_integrals(integrals: BySubset) -> BySubset:
-    """f_S(x) for each S. The empty set's term is the mean."""
-    return {subset: _moebius(integrals.__getitem__, subset) for subset in integrals}
-
-
-def truncated(terms: BySubset, max_order: int) -> PerRow:
-    """The prediction from the terms of at most `max_order` inputs."""
-    return np.sum([term for subset, term in terms.items() if len(subset) <= max_order], axis=0)
-
-
-def term_on_grid(network: Integrable, subset: Subset, axes: Sequence[np.ndarray]) -> np.ndarray:
-    """f_S on a grid, with one of `axes` for each input in S. An I_U is evaluated on its own axes only."""
-
-    def integral(part: Subset) -> np.ndarray:
-        grid = np.zeros(
-            [*(len(axis) if k in part else 1 for k, axis in zip(subset, axes, strict=True)), network.n_inputs]
-        )
-        for k, axis in zip(subset, np.ix_(*axes), strict=True):
-            if k in part:
-                grid[..., k] = axis
-        return network.integral(grid.reshape(-1, network.n_inputs), part).reshape(grid.shape[:-1])
-
-    return _moebius(integral, subset)
-
-
-def _moebius(integral: Callable[[Subset], np.ndarray], subset: Subset) -> np.ndarray:
-    parts = (part for order in range(len(subset) + 1) for part in combinations(subset, order))
-    return np.asarray(sum((-1) ** (len(subset) - len(part)) * integral(part) for part in parts))
-
-
-# The decomposition of any network that gives its integrals: terms by sums over subsets, and their
-# variances by numerical integration.
-
-_GRID_ORDER = 2
+_GRID_ORDER = 2  # Terms up to this order are integrated on a grid, and higher ones at Sobol' points.
 _GRID_NODES = 48
 _SCRAMBLES = 8
-_FEWEST_BITS, _MOST_BITS = 7, 12  # A scrambling has 2 to this power of points.
-_CHECK_ROWS, _CHECK_NODES = 4, 250
+_MIN_LOG2_POINTS = 7  # These two limit the points of one scrambling.
+_MAX_LOG2_POINTS = 12
+_LOG2_WORK = 24  # Between those limits, a scrambling gets as many points as this much work allows.
+_CHECK_ROWS = 4
+_CHECK_NODES = 250
+
+BySubset = Mapping[Subset, PerRow]
 
 
 @dataclass(frozen=True, eq=False)
 class Quadrature(Decomposition):
+    """The decomposition of an `Integrable` network. The base classes document the methods in full.
+
+    Attributes
+    ----------
+    max_points
+        A limit on the points of each Sobol' sequence. A fit to few rows is too rough to need a fine integral.
+    """
+
     network: Integrable
-    max_points: int = field(kw_only=True)  # A fit to few rows is too rough to need a fine integral.
+    max_points: int = field(kw_only=True)
 
     def predict(self, x: Points) -> PerRow:
-        missing, predictions = np.isnan(x), np.empty(len(x))
+        """Return f, with the missing inputs integrated out, for one pattern of them at a time."""
+        missing = np.isnan(x)
         if not missing.any():
             return self.network.predict(x)
+        predictions = np.empty(len(x))
         for pattern in np.unique(missing, axis=0):
             rows = (missing == pattern).all(axis=1)
             predictions[rows] = self.network.integral(x[rows], tuple(np.flatnonzero(~pattern).tolist()))
         return predictions
 
+    @cached_property
+    def _all_indices(self) -> Indices:
+        return quadrature_indices(self.network, np.random.default_rng(0), self.max_points)
+
     def _compute_indices(self, max_order: int | None) -> Indices:
-        return self._every_index
+        return self._all_indices
 
     def group_indices(self, groups: Sequence[Subset]) -> GroupIndices:
-        return self._every_index.of_groups(groups)
+        """Add up the shares of all the terms, for each group."""
+        return self._all_indices.for_groups(groups)
 
     def terms(self, x: Points, listed: Sequence[Subset]) -> Terms:
-        every = terms_from_integrals(compute_integrals(self.network, np.nan_to_num(x), max(map(len, listed))))
-        return np.column_stack([every[subset] * ~np.isnan(x[:, subset]).any(axis=1) for subset in listed])
+        """Return f_S for each listed subset, from all the integrals up to the highest order among them."""
+        terms = terms_from_integrals(compute_integrals(self.network, np.nan_to_num(x), max(map(len, listed))))
+        return np.column_stack([terms[subset] * ~np.isnan(x[:, subset]).any(axis=1) for subset in listed])
 
     def term_on_grid(self, subset: Subset, axes: Sequence[np.ndarray]) -> Float[np.ndarray, " points"]:
+        """Return f_S on a grid."""
         return term_on_grid(self.network, subset, axes).ravel()
 
     def truncated_predictions(self, x: Points, max_order: int) -> list[PerRow]:
-        every = terms_from_integrals(compute_integrals(self.network, x, max_order))
-        return [truncated(every, order) for order in range(1, max_order + 1)]
+        """Add up the terms, up to each order."""
+        terms = terms_from_integrals(compute_integrals(self.network, x, max_order))
+        return [
+            np.sum([term for subset, term in terms.items() if len(subset) <= order], axis=0)
+            for order in range(1, max_order + 1)
+        ]
 
-    def shap(
-        self, x: Points, losses: PerInput, transform: TargetTransform, link: Link
-    ) -> Float[np.ndarray, "rows inputs"]:
-        every, places = subsets(self.network.n_inputs), range(self.network.n_inputs)
-        shares = [[(k in subset) / (len(subset) or 1) for k in places] for subset in every]
-        return transform.difference_to_units(self.terms(x, every)) @ shares
+    def shap(self, x: Points, losses: PerInput, transform: TargetTransform, link: Link) -> RowsByInput:
+        """Return the SHAP values, from all the terms. That of a missing input is zero."""
+        listed = subsets(self.network.n_inputs)
+        masks = subset_masks(listed, self.network.n_inputs)
+        weights = masks / masks.sum(axis=1, keepdims=True).clip(1)
+        return transform.difference_to_units(self.terms(x, listed)) @ weights
 
     def integral_error(self) -> float:
+        """Check the network's integrals against quadrature."""
         return integral_error(self.network, np.random.default_rng(0))
 
-    @cached_property
-    def _every_index(self) -> Indices:
-        return quadrature_indices(self.network, np.random.default_rng(0), self.max_points)
+
+def compute_integrals(network: Integrable, x: Points, max_order: int | None = None) -> BySubset:
+    """Return I_S(x) for each subset S up to `max_order`: the prediction if all other inputs are missing."""
+    listed = with_progress(subsets(network.n_inputs, max_order), "integrals", unit="term")
+    return {subset: network.integral(x, subset) for subset in listed}
+
+
+def terms_from_integrals(integrals: BySubset) -> BySubset:
+    """Return f_S(x) for each subset S that has an integral. The term of the empty set is the mean."""
+    return {subset: _inclusion_exclusion(integrals.__getitem__, subset) for subset in integrals}
+
+
+def term_on_grid(network: Integrable, subset: Subset, axes: Sequence[np.ndarray]) -> np.ndarray:
+    """Return f_S on a grid, which has one of `axes` for each input in S.
+
+    Each integral I_U is evaluated on the axes of U alone, and broadcast along the others.
+    """
+    coordinates = dict(zip(subset, np.ix_(*axes), strict=True))
+
+    def integral(part: Subset) -> np.ndarray:
+        shape = [coordinates[k].size if k in part else 1 for k in subset]
+        grid = np.zeros([*shape, network.n_inputs])
+        for k in part:
+            grid[..., k] = coordinates[k]
+        return network.integral(grid.reshape(-1, network.n_inputs), part).reshape(shape)
+
+    return _inclusion_exclusion(integral, subset)
+
+
+def _inclusion_exclusion(integral: Callable[[Subset], np.ndarray], subset: Subset) -> np.ndarray:
+    """f_S = Σ_{U⊆S} (−1)^(|S|−|U|) · I_U"""
+    parts = (part for order in range(len(subset) + 1) for part in combinations(subset, order))
+    return np.asarray(sum((-1) ** (len(subset) - len(part)) * integral(part) for part in parts))
 
 
 def quadrature_indices(
-    network: Integrable, rng: np.random.Generator, max_points: int = 2**_MOST_BITS
+    network: Integrable, rng: np.random.Generator, max_points: int = 2**_MAX_LOG2_POINTS
 ) -> Indices:
-    """Var f_S = E[f_S²]: by Gauss–Legendre grids up to pairs, and by scrambled Sobol' points beyond.
+    """Compute the indices from Var f_S = E[f_S²], for every term.
 
-    Each scrambling is one independent estimate, so their spread is the integration error. It has at most
-    `max_points` points, or 128 if that is more.
+    Terms up to pairs are integrated on Gauss–Legendre grids, and the others at scrambled Sobol' points. Each
+    scrambling is an independent estimate, so their spread gives the integration error.
+
+    Parameters
+    ----------
+    network
+        The network.
+    rng
+        The source of the scramblings.
+    max_points
+        A scrambling has at most this many points, or 128 if that is more.
     """
-    every = subsets(network.n_inputs)[1:]
-    variances = _on_sobol_points(network, rng, max_points) if network.n_inputs > _GRID_ORDER else {}
+    variances = _variances_at_sobol_points(network, rng, max_points) if network.n_inputs > _GRID_ORDER else {}
     for subset in with_progress(subsets(network.n_inputs, _GRID_ORDER)[1:], "variances", unit="term"):
-        variances[subset] = _on_grid(network, subset)
-    estimates = [np.broadcast_to(variances[subset], _SCRAMBLES) for subset in every]
-    return Indices.from_variances(every, np.column_stack(estimates))
+        variances[subset] = _variance_on_grid(network, subset)
+    listed = subsets(network.n_inputs)[1:]
+    estimates = [np.broadcast_to(variances[subset], _SCRAMBLES) for subset in listed]
+    return Indices.from_variances(listed, np.column_stack(estimates))
 
 
-def _on_grid(network: Integrable, subset: Subset) -> np.ndarray:
+def _variance_on_grid(network: Integrable, subset: Subset) -> np.ndarray:
     nodes, weights = roots_sh_legendre(_GRID_NODES)
     squares = term_on_grid(network, subset, [nodes] * len(subset)) ** 2
     for _ in subset:
@@ -136,20 +164,18 @@ def _on_grid(network: Integrable, subset: Subset) -> np.ndarray:
     return squares
 
 
-def _on_sobol_points(
+def _variances_at_sobol_points(
     network: Integrable, rng: np.random.Generator, max_points: int
 ) -> dict[Subset, Float[np.ndarray, " scrambles"]]:
-    affordable = 24 - 2 * network.n_inputs  # All terms at one point cost 4^K.
-    log2_points = int(np.clip(min(affordable, np.log2(max_points)), _FEWEST_BITS, _MOST_BITS))
+    affordable = _LOG2_WORK - 2 * network.n_inputs  # All the terms at one point cost 4^K.
+    log2_points = int(np.clip(min(affordable, np.log2(max_points)), _MIN_LOG2_POINTS, _MAX_LOG2_POINTS))
     x = np.vstack([qmc.Sobol(network.n_inputs, rng=rng).random_base2(log2_points) for _ in range(_SCRAMBLES)])
-    return {
-        subset: np.mean(term.reshape(_SCRAMBLES, -1) ** 2, axis=1)
-        for subset, term in terms_from_integrals(compute_integrals(network, x)).items()
-    }
+    terms = terms_from_integrals(compute_integrals(network, x))
+    return {subset: np.mean(term.reshape(_SCRAMBLES, -1) ** 2, axis=1) for subset, term in terms.items()}
 
 
 def integral_error(network: Integrable, rng: np.random.Generator) -> float:
-    """How far the integrals are from I_S = ∫ I_{S∪k} dx_k, along a chain of subsets from the mean up to f.
+    """Return the largest violation of I_S = ∫ I_{S∪k} dx_k, along a chain of subsets from the mean up to f.
 
     A corner sum is a difference of nearly equal numbers when the antiderivative is far larger than f. The
     two sides round differently, and the top of the chain has no corner sum, so the gap measures the damage.

@@ -1,1 +1,1 @@
-"""The product network, whose terms and their variances have closed forms."""
+"""The product network, whose ANOVA terms and their variances have closed forms. Start with `network`."""

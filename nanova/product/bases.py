@@ -1,4 +1,8 @@
-"""The functions of one input that a product network is built from, and exact quadrature for them."""
+"""Functions of one input (shape functions), from which a product network is built, and their quadrature.
+
+A shape function is stored as its coefficients in a basis. Arrays of coefficients have one column per
+function. An `Axis` pairs a basis with the distribution of its input, so that means and covariances are exact.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +12,15 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.polynomial import legendre
 
+Coefficients = Float[np.ndarray, "size functions"]
+_Inputs = Float[np.ndarray, " rows"]
+_Values = Float[np.ndarray, "rows functions"]
+
+_NEGLIGIBLE_MASS = 1e-9
+
 
 class QuadratureRule(NamedTuple):
-    """A quadrature rule: E[h] = Σ masses · h(nodes)."""
+    """A rule for expectations over one input: E[h] = Σ masses · h(nodes). Some masses may be negative."""
 
     nodes: Float[np.ndarray, " nodes"]
     masses: Float[np.ndarray, " nodes"]
@@ -18,48 +28,64 @@ class QuadratureRule(NamedTuple):
 
 @dataclass(frozen=True)
 class Polyline:
-    """Straight lines between values at the knots, and constant beyond them."""
+    """Piecewise linear functions, constant beyond the outer knots. A coefficient is the value at a knot."""
 
     knots: Float[np.ndarray, " size"]
 
     @property
     def size(self) -> int:
+        """The number of coefficients of one function."""
         return len(self.knots)
 
     @property
-    def breaks(self) -> np.ndarray:
+    def breaks(self) -> Float[np.ndarray, " breaks"]:
+        """The points at which the functions have kinks."""
         return self.knots
 
-    def evaluate(self, x: np.ndarray, values: Float[np.ndarray, "size curves"]) -> np.ndarray:
-        left, t = self._locate(x)
-        return (start := values[left]) + t[:, None] * (values[left + 1] - start)
+    def evaluate(self, x: _Inputs, coefficients: Coefficients) -> _Values:
+        """Evaluate the functions with these coefficients at `x`."""
+        segment, t = self._locate(x)
+        start = coefficients[segment]
+        return start + t[:, None] * (coefficients[segment + 1] - start)
 
-    def nearest_knot(self, x: np.ndarray) -> Int[np.ndarray, " rows"]:
-        left, t = self._locate(x)
-        return left + (t > 0.5)
+    def nearest_knot(self, x: _Inputs) -> Int[np.ndarray, " rows"]:
+        """Return the index of the knot that is nearest to each value."""
+        segment, t = self._locate(x)
+        return segment + (t > 0.5)
 
     def compress(self, rule: QuadratureRule) -> QuadratureRule:
-        """A product of two curves is a parabola between knots, so the knots and their midpoints fix it."""
-        left, t = self._locate(rule.nodes)
-        # Each node's mass goes to its three neighbours, by Lagrange's parabolas through t = 0, ½ and 1.
-        lagrange = [(1 - t) * (1 - 2 * t), 4 * t * (1 - t), t * (2 * t - 1)]
-        size = 2 * self.size - 1
-        masses = [np.bincount(2 * left + n, rule.masses * part, size) for n, part in enumerate(lagrange)]
-        return QuadratureRule(
-            np.interp(np.arange(size) / 2, range(self.size), self.knots), np.sum(masses, axis=0)
-        )
+        """Return a rule on fixed nodes that agrees with `rule` on every product of two polylines.
 
-    def _locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        start = self.knots[left := self.knots[1:-1].searchsorted(x, side="right")]
-        return left, ((x - start) / (self.knots[left + 1] - start)).clip(0.0, 1.0)
+        Such a product is a parabola between two knots, so its values at the knots and midpoints determine it.
+        """
+        segment, t = self._locate(rule.nodes)
+        n_nodes = 2 * self.size - 1
+        nodes = np.interp(np.arange(n_nodes) / 2, range(self.size), self.knots)
+        # Each old node's mass goes to its three neighbours, by Lagrange's parabolas through t = 0, ½ and 1.
+        lagrange = [(1 - t) * (1 - 2 * t), 4 * t * (1 - t), t * (2 * t - 1)]
+        masses = [np.bincount(2 * segment + n, rule.masses * lagrange[n], n_nodes) for n in range(3)]
+        return QuadratureRule(nodes, np.sum(masses, axis=0))
+
+    def _locate(self, x: _Inputs) -> tuple[Int[np.ndarray, " rows"], Float[np.ndarray, " rows"]]:
+        """Return the segment of each value, and its position there from 0 to 1."""
+        segment = self.knots[1:-1].searchsorted(x, side="right")
+        start = self.knots[segment]
+        return segment, ((x - start) / (self.knots[segment + 1] - start)).clip(0.0, 1.0)
 
 
 @dataclass(frozen=True)
 class Legendre:
-    """Polynomials between `low` and `high`, and constant beyond them.
+    """Orthonormal Legendre polynomials on an interval, constant beyond its ends.
 
-    Their argument is log(1 + (e^warp − 1)·z) / warp, for z the position between the ends. A positive warp
-    gives the low end more room, as a logarithmic axis does.
+    Attributes
+    ----------
+    low, high
+        The ends of the interval.
+    size
+        The number of polynomials, from degree 0 up.
+    warp
+        The position z between the ends becomes log(1 + (e^warp − 1)·z) / warp. A positive warp gives the low
+        end more room, as a logarithmic axis does. Zero is no warp.
     """
 
     low: float
@@ -68,33 +94,39 @@ class Legendre:
     warp: float = 0.0
 
     @property
-    def breaks(self) -> np.ndarray:
+    def breaks(self) -> Float[np.ndarray, " breaks"]:
+        """The points at which the functions have kinks."""
         return np.array([self.low, self.high])
 
-    def evaluate(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
-        return _orthonormal(self._argument(x), self.size) @ coefficients
+    def evaluate(self, x: _Inputs, coefficients: Coefficients) -> _Values:
+        """Evaluate the functions with these coefficients at `x`."""
+        return _orthonormal(self._to_argument(x), self.size) @ coefficients
 
     def compress(self, rule: QuadratureRule) -> QuadratureRule:
-        """A product of two curves is a polynomial, so its values at Gauss's nodes fix it."""
+        """Return a rule on fixed nodes that agrees with `rule` on every product of two functions.
+
+        Such a product is a polynomial, so its values at the Gauss–Legendre nodes determine it.
+        """
         u, weights = legendre.leggauss(2 * self.size)
         # The new masses have the same moments: mass_i = w_i / 2 · Σ_n P_n(u_i) · E[P_n], for orthonormal P_n.
-        moments = rule.masses @ _orthonormal(self._argument(rule.nodes), len(u))
-        return QuadratureRule(self._value(u), weights / 2 * (_orthonormal(u, len(u)) @ moments))
+        moments = rule.masses @ _orthonormal(self._to_argument(rule.nodes), len(u))
+        return QuadratureRule(self._from_argument(u), weights / 2 * (_orthonormal(u, len(u)) @ moments))
 
     def chebyshev_knots(self, count: int) -> Float[np.ndarray, " count"]:
-        """Knots for a polyline that follows the curves. They crowd at the ends, where those bend most."""
-        return self._value(-np.cos(np.linspace(0, np.pi, count)))
+        """Return knots for a polyline approximation. They crowd at the ends, where polynomials bend most."""
+        return self._from_argument(-np.cos(np.linspace(0, np.pi, count)))
 
-    def _value(self, u: np.ndarray) -> np.ndarray:
-        z = np.expm1(self.warp * (u + 1) / 2) / np.expm1(self.warp) if self.warp else (u + 1) / 2
-        return self.low + z * (self.high - self.low)
-
-    def _argument(self, x: np.ndarray) -> np.ndarray:
+    def _to_argument(self, x: np.ndarray) -> np.ndarray:
+        """Map values of the input to the polynomials' argument, in [−1, 1]."""
         z = np.clip((x - self.low) / (self.high - self.low), 0, 1)
         return 2 * (np.log1p(np.expm1(self.warp) * z) / self.warp if self.warp else z) - 1
 
+    def _from_argument(self, u: np.ndarray) -> np.ndarray:
+        z = np.expm1(self.warp * (u + 1) / 2) / np.expm1(self.warp) if self.warp else (u + 1) / 2
+        return self.low + z * (self.high - self.low)
 
-def _orthonormal(u: np.ndarray, size: int) -> Float[np.ndarray, "rows size"]:
+
+def _orthonormal(u: Float[np.ndarray, " rows"], size: int) -> Float[np.ndarray, "rows size"]:
     return legendre.legvander(u, size - 1) * np.sqrt(2 * np.arange(size) + 1)
 
 
@@ -103,53 +135,67 @@ Basis = Polyline | Legendre
 
 @dataclass(frozen=True)
 class Axis:
-    """One input: its basis, its distribution, and the features φ_b that enter products."""
+    """One input of a product network.
+
+    Attributes
+    ----------
+    basis
+        The basis of the input's shape functions.
+    rule
+        The input's distribution, as a rule that is exact for the product of any two shape functions.
+    feature_coefficients
+        The features φ_b through which the input enters the products. Each has mean zero.
+    """
 
     basis: Basis
-    rule: QuadratureRule  # Exact for the product of any two curves of the basis.
-    feature_coefficients: Float[
-        np.ndarray, "size features"
-    ]  # The features, in the basis. Each has mean zero.
+    rule: QuadratureRule
+    feature_coefficients: Float[np.ndarray, "size features"]
 
     @classmethod
-    def from_distribution(
-        cls, distribution: QuadratureRule, basis: Basis, shapes: Float[np.ndarray, "size features"]
-    ) -> Self:
-        axis = cls(basis, basis.compress(distribution), shapes)
-        return cls(basis, axis.rule, axis.centred(shapes))
+    def from_distribution(cls, distribution: QuadratureRule, basis: Basis, features: Coefficients) -> Self:
+        """Build an axis, compressing the distribution for the basis and centring the features under it."""
+        uncentred = cls(basis, basis.compress(distribution), features)
+        return cls(basis, uncentred.rule, uncentred.centred(features))
 
-    def evaluate(self, x: np.ndarray, coefficients: Float[np.ndarray, "size curves"]) -> np.ndarray:
-        """The values of curves whose mean is zero. A missing x, NaN, is integrated out."""
+    def evaluate(self, x: _Inputs, coefficients: Coefficients) -> _Values:
+        """Evaluate centred shape functions. Where `x` is NaN they are integrated out, which gives zero."""
         values = self.basis.evaluate(x, coefficients)
         values[np.isnan(x)] = 0
         return values
 
-    def features(self, x: np.ndarray) -> Float[np.ndarray, "rows features"]:
+    def features(self, x: _Inputs) -> Float[np.ndarray, "rows features"]:
+        """Evaluate the features φ_b at `x`."""
         return self.evaluate(x, self.feature_coefficients)
 
-    def mean(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, " curves"]:
+    def mean(self, coefficients: Coefficients) -> Float[np.ndarray, " functions"]:
+        """Return the mean of each shape function."""
         return self.rule.masses @ self.basis.evaluate(self.rule.nodes, coefficients)
 
-    def variance(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, " curves"]:
-        """The variances of curves whose mean is zero."""
-        return self._varying @ self.basis.evaluate(self.rule.nodes, coefficients) ** 2
+    def variance(self, coefficients: Coefficients) -> Float[np.ndarray, " functions"]:
+        """Return the variance of each shape function. They must be centred."""
+        return self._variance_masses @ self.basis.evaluate(self.rule.nodes, coefficients) ** 2
 
-    def centred(self, coefficients: Float[np.ndarray, "size curves"]) -> Float[np.ndarray, "size curves"]:
-        one = np.ones(self.basis.size) if isinstance(self.basis, Polyline) else np.eye(self.basis.size)[0]
-        return coefficients - np.outer(one, self.mean(coefficients))
+    def centred(self, coefficients: Coefficients) -> Coefficients:
+        """Return the coefficients of the same functions less their means."""
+        size = self.basis.size
+        constant_one = np.ones(size) if isinstance(self.basis, Polyline) else np.eye(size)[0]
+        return coefficients - np.outer(constant_one, self.mean(coefficients))
 
     @cached_property
     def positive_rule(self) -> QuadratureRule:
-        """The rule without its negative masses, for functions that it is not exact for."""
-        masses = np.diff(np.maximum.accumulate(self.rule.masses.cumsum()).clip(0, 1), prepend=0)
-        return QuadratureRule(self.rule.nodes[kept := masses > 1e-9], masses[kept] / masses[kept].sum())
+        """An approximation of `rule` without negative masses, for functions that it is not exact for."""
+        cdf = np.maximum.accumulate(self.rule.masses.cumsum()).clip(0, 1)
+        masses = np.diff(cdf, prepend=0)
+        kept = masses > _NEGLIGIBLE_MASS
+        return QuadratureRule(self.rule.nodes[kept], masses[kept] / masses[kept].sum())
 
     @cached_property
     def covariance(self) -> Float[np.ndarray, "features features"]:
+        """The covariance matrix of the features."""
         features = self.features(self.rule.nodes)
-        return features.T * self._varying @ features
+        return features.T * self._variance_masses @ features
 
     @property
-    def _varying(self) -> Float[np.ndarray, " nodes"]:
-        """The masses for a variance. A fixed input has none, where rounding would leave some."""
-        return self.rule.masses * (len(self.rule.nodes) > 1)
+    def _variance_masses(self) -> Float[np.ndarray, " nodes"]:
+        """The rule's masses, or zero for a fixed input, to which rounding would give some variance."""
+        return self.rule.masses if len(self.rule.nodes) > 1 else np.zeros(1)

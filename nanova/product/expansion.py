@@ -17,25 +17,45 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from nanova.product import truncated_polynomial
-from nanova.product.truncated_polynomial import Polynomial
+from nanova.product.truncated_polynomial import Polynomial, cofactors, constant_one, linear_factor, multiply
+
+_Factors = Float[np.ndarray, "inputs *batch units"]
+_PerInput = Float[np.ndarray, "inputs *batch"]
 
 
 @dataclass(frozen=True)
 class Expansion:
-    constant: Float[np.ndarray, "inputs *#batch units"]
-    varying: Float[np.ndarray, "inputs *batch units"]
-    max_order: int  # Terms of more inputs are no part of the sum.
+    """A sum of products, Σ_r Π_k (constant_kr + varying_kr), seen as a sum of terms.
 
-    def only(self, kept: Bool[np.ndarray, " inputs"]) -> Self:
-        """The terms that need no other inputs."""
+    Attributes
+    ----------
+    constant, varying
+        The two parts of each factor. The last axis runs over the products r, which are called units.
+    max_order
+        Terms of more inputs than this are no part of the sum.
+    """
+
+    constant: Float[np.ndarray, "inputs *#batch units"]
+    varying: _Factors
+    max_order: int
+
+    @property
+    def n_inputs(self) -> int:
+        """The number of factors in each unit."""
+        return len(self.varying)
+
+    def restrict(self, kept: Bool[np.ndarray, " inputs"]) -> Self:
+        """Return the expansion of the terms that involve only the `kept` inputs."""
         return replace(self, varying=(self.varying.T * kept).T)
 
     def total(self) -> Float[np.ndarray, "*batch"]:
-        if self.max_order < len(self.varying):
+        """Return the sum of all the terms."""
+        if self.max_order < self.n_inputs:
             return self.by_order().sum(axis=0)
         return (self.constant + self.varying).prod(axis=0).sum(axis=-1)
 
     def terms(self, subsets: Bool[np.ndarray, "terms inputs"]) -> Float[np.ndarray, "terms *batch"]:
+        """Return term_S for each subset S, which is given as a mask of the inputs."""
         products = np.ones((len(subsets), *self.varying.shape[1:]))
         for product, subset in zip(products, subsets, strict=True):
             for constant, varying, inside in zip(self.constant, self.varying, subset, strict=True):
@@ -44,70 +64,72 @@ class Expansion:
         return products.sum(axis=-1)
 
     def by_order(self) -> Float[np.ndarray, "orders *batch"]:
-        """The terms, summed by order from 0 to `max_order`."""
-        return reduce(self._times, range(len(self.varying)), self._one()).sum(axis=-1)
+        """Return the sum of the terms of each order, from 0 to `max_order`."""
+        return reduce(self._times_factor, range(self.n_inputs), self._one(by_order=True)).sum(axis=-1)
 
-    def by_input(self, weights: Float[np.ndarray, " orders"]) -> Float[np.ndarray, "inputs *batch"]:
-        """The sum Σ_{S∋k} weights[|S|] · term_S for each input k, by backpropagation through `by_order`."""
+    def by_input(self, weights: Float[np.ndarray, " orders"]) -> _PerInput:
+        """Return Σ_{S∋k} weights[|S|] · term_S for each input k, by backpropagation through `by_order`."""
         # sum_k = Σ_j prefix_k[j] · varying_k · adjoint_k[j + 1]. Here prefix_k is the product before
         # input k, and adjoint_k[j] = Σ_i weights[j + i] · (the product after input k)[i].
-        n_inputs = len(self.varying)
-        prefixes = list(accumulate(range(n_inputs - 1), self._times, initial=self._one()))
-        adjoint = (np.ones_like(prefixes[0]).T * weights).T
+        empty = self._one(by_order=True)
+        prefixes = list(accumulate(range(self.n_inputs - 1), self._times_factor, initial=empty))
+        adjoint = (np.ones_like(empty).T * weights).T
         sums = np.zeros(self.varying.shape[:-1])
-        for k in reversed(range(n_inputs)):
+        for k in reversed(range(self.n_inputs)):
             raised = adjoint[1:] * self.varying[k]
             sums[k] = np.einsum("j...r,j...r->...", prefixes[k][:-1], raised)
             adjoint *= self.constant[k]
             adjoint[:-1] += raised
         return sums
 
-    def involving(self, own: Float[np.ndarray, "inputs *batch units"]) -> Float[np.ndarray, "inputs *batch"]:
-        """The sum of the terms that each input is in, with its `own` varying part. Unlike `by_input`, it need
-        not tell orders apart."""
-        n_orders = truncated_polynomial.n_coefficients(self.max_order, n_inputs := len(self.varying))
-        one, sums = (
-            truncated_polynomial.constant_one(n_orders, self.varying.shape[1:]),
-            np.zeros(self.varying.shape[:-1]),
-        )
-        before, afters = one, list(accumulate(range(n_inputs - 1, 0, -1), self._times, initial=one))
-        for k in range(n_inputs):
-            _, cofactor = truncated_polynomial.cofactors(before, afters.pop())
-            sums[k] = np.einsum("...r,...r->...", cofactor, own[k])
-            before = self._times(before, k)
+    def total_effects(self, varying: _Factors) -> _PerInput:
+        """Return Σ_{S∋k} term_S for each input k, with `varying[k]` in place of that input's varying part.
+
+        This is cheaper than `by_input`, because it need not tell the orders apart.
+        """
+        prefix = self._one(by_order=False)
+        suffixes = self._suffixes(prefix)
+        sums = np.zeros(self.varying.shape[:-1])
+        for k in range(self.n_inputs):
+            _, cofactor = cofactors(prefix, suffixes.pop())
+            sums[k] = np.einsum("...r,...r->...", cofactor, varying[k])
+            prefix = self._times_factor(prefix, k)
         return sums
 
     def cofactor(self, k: int) -> Float[np.ndarray, "*batch units"]:
-        """What multiplies the varying part of input k."""
-        one = truncated_polynomial.constant_one(
-            truncated_polynomial.n_coefficients(self.max_order, len(self.varying)), self.varying.shape[1:]
-        )
-        return truncated_polynomial.cofactors(
-            reduce(self._times, np.delete(range(len(self.varying)), k), one), one
-        )[1]
+        """Return what multiplies the varying part of input k in the total."""
+        empty = self._one(by_order=False)
+        others = reduce(self._times_factor, np.delete(range(self.n_inputs), k), empty)
+        return cofactors(others, empty)[1]
 
-    def largest(self, width: int) -> Bool[np.ndarray, "terms inputs"]:
-        """The largest terms, by a beam search. If none is negative, it finds each above 1/width of the sum.
+    def largest_terms(self, width: int) -> Bool[np.ndarray, "terms inputs"]:
+        """Find up to `width` large terms by a beam search, and return their subsets, largest first.
 
-        Inputs are decided one by one. A choice is ranked by the sum of all the terms that it leaves possible.
+        The inputs are decided one by one. A partial choice is ranked by the sum of all the terms that it
+        leaves possible. So if no term is negative, every term above 1/width of the total is found.
         """
-        n_inputs = len(self.varying)
-        suffixes = list(accumulate(range(n_inputs - 1, 0, -1), self._times, initial=self._one()))[::-1]
-        subsets, products = np.zeros((1, 0), bool), np.ones((1, self.varying[0].size))
+        suffixes = self._suffixes(self._one(by_order=True))[::-1]
+        subsets = np.zeros((1, 0), bool)
+        products = np.ones((1, self.varying[0].size))
         for constant, varying, suffix in zip(self.constant, self.varying, suffixes, strict=True):
             subsets = np.vstack([np.c_[subsets, np.full(len(subsets), inside)] for inside in (False, True)])
             products = np.vstack([products * constant.ravel(), products * varying.ravel()])
             room = self.max_order - subsets.sum(axis=1)
+            # sums[i, j]: the terms that complete choice i with at most j further inputs.
             sums = (products @ suffix.reshape(len(suffix), -1).T).cumsum(axis=1)
             possible = np.flatnonzero(room >= 0)
-            kept = possible[np.argsort(-sums[possible, room[possible]], kind="stable")[:width]]
-            subsets, products = subsets[kept], products[kept]
+            beam = possible[np.argsort(-sums[possible, room[possible]], kind="stable")[:width]]
+            subsets, products = subsets[beam], products[beam]
         return subsets
 
-    def _one(self) -> Polynomial:
-        return truncated_polynomial.constant_one(self.max_order + 1, self.varying.shape[1:])
+    def _one(self, *, by_order: bool) -> Polynomial:
+        """Return the empty product, with a coefficient for each order or with just enough for the total."""
+        for_total = truncated_polynomial.n_coefficients(self.max_order, self.n_inputs)
+        return constant_one(self.max_order + 1 if by_order else for_total, self.varying.shape[1:])
 
-    def _times(self, polynomial: Polynomial, k: int) -> Polynomial:
-        return truncated_polynomial.multiply(
-            polynomial, truncated_polynomial.linear_factor(self.constant[k], self.varying[k], len(polynomial))
-        )
+    def _suffixes(self, empty: Polynomial) -> list[Polynomial]:
+        """Return the product of the factors after each input, from the last input to the first."""
+        return list(accumulate(range(self.n_inputs - 1, 0, -1), self._times_factor, initial=empty))
+
+    def _times_factor(self, product: Polynomial, k: int) -> Polynomial:
+        return multiply(product, linear_factor(self.constant[k], self.varying[k], len(product)))

@@ -1,7 +1,7 @@
-"""Many networks that differ only in their additive parts and in the amplitudes of their units.
+"""Posterior draws of a Gaussian process, stored as product networks that share their units.
 
-The draws of a Gaussian process are such networks. They share one set of factors, so they take little more
-room than one of them, and a variance is a quadratic form in the amplitudes that is built once.
+The draws differ only in their additive parts and in the amplitudes of their units. So they take little more
+memory than one network, and a variance is a quadratic form in the amplitudes whose matrix is built once.
 """
 
 from dataclasses import dataclass, replace
@@ -13,67 +13,81 @@ from jaxtyping import Float
 
 from nanova.base.protocols import Points, Subset
 from nanova.data.target_scale import TargetTransform
-from nanova.product.network import ProductNetwork, Weights
+from nanova.product.network import ProductNetwork
+
+_PerDraw = Float[np.ndarray, "n draws"]
 
 
 @dataclass(frozen=True)
 class GPDraws:
-    """Member m is additive_m + Σ_r amplitudes[r, m] · unit_r."""
+    """Draws of the form f_d = additive_d + Σ_r amplitudes[r, d] · unit_r.
 
-    additive: ProductNetwork  # It has every member, and rank 0.
-    units: ProductNetwork  # On the same axes. Each unit is a member of rank 1, and they have one curve: zero.
-    amplitudes: Float[np.ndarray, "units members"]
+    The methods mean the same as those of `ProductNetwork`.
+
+    Attributes
+    ----------
+    additive
+        The offset and additive part of every draw, as a network of rank 0.
+    units
+        The shared units, on the same axes. Each unit is stored as a "draw" of rank 1. Their additive part is
+        a single column of zeros.
+    amplitudes
+        The weight of each unit in each draw.
+    """
+
+    additive: ProductNetwork
+    units: ProductNetwork
+    amplitudes: Float[np.ndarray, "units draws"]
 
     @property
     def n_draws(self) -> int:
+        """The number of draws."""
         return self.additive.n_draws
 
     @cached_property
-    def main_effects(self) -> list[Float[np.ndarray, "size members"]]:
-        return list(map(self.combined, self.additive.main_effects, self.units.main_effects))
+    def main_effects(self) -> list[Float[np.ndarray, "size draws"]]:
+        """The coefficients of each main effect f_k."""
+        pairs = zip(self.additive.main_effects, self.units.main_effects, strict=True)
+        return [self.combine(of_additive, of_units) for of_additive, of_units in pairs]
 
-    def predict_draws(self, x: Points) -> Float[np.ndarray, "rows members"]:
-        def of_chunk(rows: Points) -> np.ndarray:
-            return self.combined(self.additive.predict_draws(rows), self.units.predict_draws(rows))
+    def combine(self, of_additive: _PerDraw, of_units: Float[np.ndarray, "n #units"]) -> _PerDraw:
+        """Return a linear quantity in each draw, from its values for the additive parts and the units."""
+        shape = (len(of_additive), len(self.amplitudes))
+        return of_additive + np.broadcast_to(of_units, shape) @ self.amplitudes
 
-        return self.units.in_chunks(of_chunk, x)
+    def predict_draws(self, x: Points) -> Float[np.ndarray, "rows draws"]:
+        """Return each draw's f at each row."""
 
-    def term(self, x: Points, subset: Subset) -> Float[np.ndarray, "rows members"]:
-        return self.combined(self.additive.term(x, subset), self.units.term(x, subset))
+        def predict_chunk(rows: Points) -> _PerDraw:
+            return self.combine(self.additive.predict_draws(rows), self.units.predict_draws(rows))
 
-    def draw(self, number: int) -> ProductNetwork:
-        (offset, additive, _, _), amplitudes = (
-            self.additive.draw(number).weights,
-            self.amplitudes[:, number],
-        )
+        return self.units.in_chunks(predict_chunk, x)
+
+    def term(self, x: Points, subset: Subset) -> Float[np.ndarray, "rows draws"]:
+        """Return one ANOVA term f_S, in each draw."""
+        return self.combine(self.additive.term(x, subset), self.units.term(x, subset))
+
+    def draw(self, index: int) -> ProductNetwork:
+        """Return one draw, as an ordinary network."""
         _, _, constant, varying = self.units.weights
-        scales = [amplitudes, *np.ones(len(constant))][: len(constant)]
-        weights = Weights(
-            offset,
-            additive,
-            np.reshape(list(map(np.multiply, constant.mT, scales)), constant.mT.shape),
-            tuple(block.mT * scale for block, scale in zip(varying, scales, strict=True)),
-        )
-        return replace(self.additive, weights=weights)
+        weights = self.additive.draw(index).weights
+        weights = weights._replace(constant=constant.mT, varying=tuple(block.mT for block in varying))
+        return replace(self.additive, weights=weights.scale_units(self.amplitudes[:, index]))
 
     def in_units(self, transform: TargetTransform) -> Self:
+        """Return the draws that predict `transform.to_units(f)`."""
         amplitudes = np.multiply(transform.scale, self.amplitudes, order="C")
         return replace(self, additive=self.additive.in_units(transform), amplitudes=amplitudes)
 
     def embed(self, used: Subset, n_inputs: int) -> Self:
-        return replace(
-            self, additive=self.additive.embed(used, n_inputs), units=self.units.embed(used, n_inputs)
-        )
+        """Return the same functions of `n_inputs` inputs, of which only those at `used` have an effect."""
+        additive = self.additive.embed(used, n_inputs)
+        return replace(self, additive=additive, units=self.units.embed(used, n_inputs))
 
     def tie_inputs(self, group: Subset, x: Points) -> Self:
-        return replace(
-            self, additive=self.additive.tie_inputs(group, x), units=self.units.tie_inputs(group, x)
-        )
-
-    def combined(
-        self, own: Float[np.ndarray, "n members"], of_units: Float[np.ndarray, "n #units"]
-    ) -> Float[np.ndarray, "n members"]:
-        return own + np.broadcast_to(of_units, (len(own), len(self.amplitudes))) @ self.amplitudes
+        """Return the draws in which a group of inputs is drawn jointly, as one of the rows of `x`."""
+        additive = self.additive.tie_inputs(group, x)
+        return replace(self, additive=additive, units=self.units.tie_inputs(group, x))
 
 
 NetworkDraws = ProductNetwork | GPDraws

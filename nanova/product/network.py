@@ -1,208 +1,300 @@
 """The product network: f(x) = offset + Σ_k a_k(x_k) + Σ_r Π_k g_kr(x_k).
 
-It is the mixed derivative of NN = Σ_r Π_k G_kr(x_k) with G′ = g, so it is still Neural-ANOVA. But its corner
-sum factorises: integrating input k out replaces g_kr by its mean, under any distribution. Each a_k is a unit
-whose other factors are one. Everything here is NumPy, so that a trained network predicts without JAX.
+The a_k are the additive part. Each product is called a unit, and its g_kr are its factors.
+
+The network is the mixed derivative of NN = Σ_r Π_k G_kr(x_k) with G′ = g, so it is still Neural-ANOVA (each
+a_k is a unit whose other factors are one). But its corner sum factorises: integrating input k out replaces
+g_kr by its mean, under any distribution. Everything here is NumPy, so that a prediction needs no JAX.
+
+Throughout, `k` indexes all the inputs, and `n` only the interacting ones.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
 
-from nanova.base.protocols import Points, Subset
+from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.target_scale import TargetTransform
 from nanova.product import truncated_polynomial
-from nanova.product.bases import Axis, Polyline, QuadratureRule
+from nanova.product.bases import Axis, Coefficients, Polyline, QuadratureRule
 from nanova.product.expansion import Expansion
 
-CHUNK_NUMBERS = 2**21
+CHUNK_NUMBERS = 2**21  # Rows are processed in chunks whose factors hold about this many numbers.
+_TERMS_PER_COPY = 8  # So many terms are reckoned to need as much memory as one copy of the factors.
+_UNIT_AXES = ((1, 2), (1, 2))  # For `tensordot`: sum over the draws and their units.
+
+Constants = Float[np.ndarray, "interacting draws rank"]
+Varying = Float[np.ndarray, "features draws rank"]
+_OfProducts = Callable[[Expansion], np.ndarray]
 
 
 class Weights(NamedTuple):
-    """The weights of several fits, the members. g_kr = constant[k, r] + Σ_b φ_b(x_k) · varying[k][b, r]."""
+    """The weights of several networks on the same axes, usually draws from a posterior.
 
-    offset: Float[np.ndarray, " members"]
-    additive: tuple[Float[np.ndarray, "size members"], ...]  # a_k in its basis, with mean zero.
-    constant: Float[np.ndarray, "interacting members rank"]
-    varying: tuple[Float[np.ndarray, "features members rank"], ...]
+    The factors of a draw are g_kr = constant[n][r] + Σ_b φ_b(x_k) · varying[n][b, r].
 
-    def other_constants(self, places: int | Subset) -> Float[np.ndarray, "members rank"]:
-        """The product of the constants, but for those at these places among the interacting inputs."""
-        return np.delete(self.constant, places, axis=0).prod(axis=0)
+    Attributes
+    ----------
+    offset
+        The intercept.
+    additive
+        For each input, the coefficients of a_k, which has mean zero.
+    constant
+        For each interacting input, the means of its factors.
+    varying
+        For each interacting input, the weights of its features in its factors.
+    """
+
+    offset: Float[np.ndarray, " draws"]
+    additive: tuple[Float[np.ndarray, "size draws"], ...]
+    constant: Constants
+    varying: tuple[Varying, ...]
+
+    def other_constants(self, excluded: int | Subset) -> Float[np.ndarray, "draws rank"]:
+        """Multiply each unit's constants, but for those at these indices among the interacting inputs."""
+        return np.delete(self.constant, excluded, axis=0).prod(axis=0)
+
+    def scale_units(self, scale: float | Float[np.ndarray, " rank"]) -> Self:
+        """Multiply the units by `scale`, through their first factors. The arrays come out in C order."""
+        constant = self.constant.astype(float, order="C")
+        constant[:1] *= scale
+        varying = (np.multiply(block, 1 if n else scale, order="C") for n, block in enumerate(self.varying))
+        return self._replace(constant=constant, varying=tuple(varying))
 
 
 @dataclass(frozen=True)
 class ProductNetwork:
-    """The mean of its members, which is again a product network."""
+    """A stack of product networks, the draws. It stands for their mean, which is again a product network.
+
+    A method describes that mean, unless it returns an axis of draws. An input that is NaN in `x` is
+    integrated out.
+
+    Attributes
+    ----------
+    axes
+        Each input's basis, distribution and features.
+    interacting
+        The inputs that enter the products.
+    fit_order
+        The highest order of interaction. The products' terms of more inputs are left out.
+    weights
+        The weights of all the draws.
+    """
 
     axes: tuple[Axis, ...]
-    interacting: Subset  # The inputs that enter the products.
-    fit_order: int  # The products' terms of more inputs are left out.
+    interacting: Subset
+    fit_order: int
     weights: Weights
 
-    obstacle = None  # With `integral`, this lets a test decompose it by quadrature too.
+    obstacle = None  # With `integral`, this makes it `Integrable`, so that quadrature can check it.
 
     @property
     def n_inputs(self) -> int:
+        """The number of inputs, interacting or not."""
         return len(self.axes)
 
     @property
     def n_draws(self) -> int:
+        """The number of networks in the stack."""
         return len(self.weights.offset)
 
     @property
     def rank(self) -> int:
-        """The number of products in each member."""
+        """The number of units in each draw."""
         return self.weights.constant.shape[-1]
 
     @property
     def n_parameters(self) -> int:
+        """The number of weights, in all the draws together."""
         offset, additive, constant, varying = self.weights
         return sum(array.size for array in (offset, *additive, constant, *varying))
 
-    def draw(self, number: int) -> Self:
-        (offset, additive, constant, varying), chosen = self.weights, slice(number, number + 1)
-        additive, varying = (tuple(array[:, chosen] for array in arrays) for arrays in (additive, varying))
-        return replace(self, weights=Weights(offset[chosen], additive, constant[:, chosen], varying))
+    @property
+    def n_coefficients(self) -> int:
+        """The length of the truncated polynomials that are needed to total the units."""
+        return truncated_polynomial.n_coefficients(self.fit_order, len(self.interacting))
+
+    # Derived networks.
+
+    def with_weights(self, **changes: Any) -> Self:
+        """Return a copy with these fields of `weights` replaced."""
+        return replace(self, weights=self.weights._replace(**changes))
+
+    def draw(self, index: int) -> Self:
+        """Return one draw, as a network of its own."""
+        offset, additive, constant, varying = self.weights
+        kept = slice(index, index + 1)
+        additive = tuple(coefficients[:, kept] for coefficients in additive)
+        varying = tuple(block[:, kept] for block in varying)
+        return replace(self, weights=Weights(offset[kept], additive, constant[:, kept], varying))
 
     def in_units(self, transform: TargetTransform) -> Self:
-        """The network that predicts `transform.in_units(f)`."""
-        shift, scale = transform.shift, transform.scale
-        offset, additive, constant, varying = self.weights
-        factors = np.r_[scale, np.ones(len(constant))][: len(constant)]
-        times = partial(np.multiply, order="C")  # As in a file, so that sums round alike after a load.
-        additive, varying = tuple(times(scale, a) for a in additive), tuple(map(times, factors, varying))
-        weights = Weights(shift + scale * offset, additive, times(factors[:, None, None], constant), varying)
-        return replace(self, weights=weights)
+        """Return the network that predicts `transform.to_units(f)`."""
+        weights = self.weights.scale_units(transform.scale)
+        offset = transform.shift + transform.scale * weights.offset
+        # A model file stores arrays in C order. Using it here makes sums round alike before and after a load.
+        additive = tuple(np.multiply(transform.scale, a, order="C") for a in weights.additive)
+        return replace(self, weights=weights._replace(offset=offset, additive=additive))
 
     def with_products(
         self,
-        constant: np.ndarray,
-        varying: tuple[np.ndarray, ...],
-        means: np.ndarray,
-        effects: Sequence[np.ndarray],
+        constant: Constants,
+        varying: tuple[Varying, ...],
+        means: Float[np.ndarray, " draws"],
+        effects: Sequence[Float[np.ndarray, "size draws"]],
     ) -> Self:
-        """The network with other products, and an additive part that makes up these means and main
-        effects."""
-        nothing = tuple(0 * effect for effect in effects)
-        bare = replace(self, weights=Weights(0 * means, nothing, constant, varying))
-        curves = tuple(map(np.subtract, effects, bare.main_effects))
-        return replace(self, weights=Weights(means - bare.means, curves, constant, varying))
+        """Replace the units, and choose the rest so that the network has a given mean and main effects.
+
+        Parameters
+        ----------
+        constant, varying
+            The new units, as in `Weights`.
+        means, effects
+            What `means` and `main_effects` of the result should be.
+        """
+        zeros = tuple(0 * effect for effect in effects)
+        units = replace(self, weights=Weights(0 * means, zeros, constant, varying))
+        additive = tuple(effect - units.main_effects[k] for k, effect in enumerate(effects))
+        return units.with_weights(offset=means - units.means, additive=additive)
 
     def embed(self, used: Subset, n_inputs: int) -> Self:
-        """The same network, with its inputs at these places among more, which do nothing."""
+        """Return the same function of `n_inputs` inputs, of which only those at `used` have an effect."""
         idle = Axis(Polyline(np.arange(2.0)), QuadratureRule(np.zeros(1), np.ones(1)), np.zeros((2, 1)))
-        axes, additive = [idle] * n_inputs, [np.zeros((2, self.n_draws))] * n_inputs
-        for k, axis, curve in zip(used, self.axes, self.weights.additive, strict=True):
-            axes[k], additive[k] = axis, curve
+        axes = [idle] * n_inputs
+        additive = [np.zeros((2, self.n_draws))] * n_inputs
+        for old, new in enumerate(used):
+            axes[new] = self.axes[old]
+            additive[new] = self.weights.additive[old]
         interacting = tuple(used[k] for k in self.interacting)
-        weights = self.weights._replace(additive=tuple(additive))
-        return replace(self, axes=tuple(axes), interacting=interacting, weights=weights)
+        return replace(self, axes=tuple(axes), interacting=interacting).with_weights(additive=tuple(additive))
 
     def tie_inputs(self, group: Subset, x: Points) -> Self:
-        """The network in which the group's values are drawn together, as one of these rows. One of its
-        inputs becomes the row's number, and the others fall idle.
+        """Return the network in which a group of inputs is drawn jointly, as one of the rows of `x`.
 
-        If the order is capped, what two of them do together no longer interacts with any other input.
+        One input of the group is replaced by the row's number, and the others have no effect. If the order is
+        capped, what two inputs of the group do together stops interacting with any input outside it.
         """
         offset, additive, constant, varying = self.weights
         inside = [n for n, k in enumerate(self.interacting) if k in group]
-        lead, number = self.interacting[inside[0]] if inside else group[0], np.arange(len(x), dtype=float)
-        axis = Axis.from_distribution(
-            QuadratureRule(number, np.full(len(x), 1 / len(x))), Polyline(number), np.eye(len(x))
-        )
-        curve = np.sum([self.axes[k].evaluate(x[:, k], additive[k]) for k in group], axis=0)
-        constants, factors = constant.copy(), [block * (n not in inside) for n, block in enumerate(varying)]
+        lead = self.interacting[inside[0]] if inside else group[0]
+        row_numbers = np.arange(len(x), dtype=float)
+        uniform = QuadratureRule(row_numbers, np.full(len(x), 1 / len(x)))
+        axis = Axis.from_distribution(uniform, Polyline(row_numbers), np.eye(len(x)))
+
+        effect = np.sum([self.axes[k].evaluate(x[:, k], additive[k]) for k in group], axis=0)
+        constant = constant.copy()
+        blocks = [block * (n not in inside) for n, block in enumerate(varying)]
         if inside:
-            # Over the group: mean = Π m_k, whole = Π g_k, and single = Σ_k (g_k − m_k) · Π_{j≠k} m_j.
-            mean, whole, single = np.ones(constant.shape[1:]), np.ones(1), np.zeros(1)
-            for n, k in ((n, self.interacting[n]) for n in inside):
-                deviation = np.tensordot(self.axes[k].features(x[:, k]), varying[n], 1)
-                single = single * constant[n] + mean * deviation
-                mean, whole = mean * constant[n], whole * (constant[n] + deviation)
-            factor = whole if self.fit_order >= len(constant) else mean + single
-            constants[inside] = 1
-            curve = curve + ((whole - factor) * constants.prod(axis=0)).sum(axis=-1)
-            constants[inside[0]], factors[inside[0]] = factor.mean(axis=0), factor
-        curves = [axis.centred(curve) if k == lead else a * (k not in group) for k, a in enumerate(additive)]
-        return replace(
-            self,
-            axes=tuple(axis if k == lead else old for k, old in enumerate(self.axes)),
-            weights=Weights(offset + axis.mean(curve), tuple(curves), constants, tuple(factors)),
-        )
+            product, first_order = self._group_product(inside, x)
+            factor = product if self.fit_order >= len(constant) else first_order
+            constant[inside] = 1
+            effect = effect + ((product - factor) * constant.prod(axis=0)).sum(axis=-1)
+            constant[inside[0]] = factor.mean(axis=0)
+            blocks[inside[0]] = factor
+
+        shapes = [a * (k not in group) for k, a in enumerate(additive)]
+        shapes[lead] = axis.centred(effect)
+        axes = tuple(axis if k == lead else old for k, old in enumerate(self.axes))
+        weights = Weights(offset + axis.mean(effect), tuple(shapes), constant, tuple(blocks))
+        return replace(self, axes=axes, weights=weights)
+
+    def _group_product(self, inside: Sequence[int], x: Points) -> tuple[np.ndarray, np.ndarray]:
+        """Return the product of some interacting inputs' factors at each row, and its terms up to order 1."""
+        _, _, constant, varying = self.weights
+        # With m = E[g]: mean = Π m_k, product = Π g_k, and linear = Σ_k (g_k − m_k) · Π_{j≠k} m_j.
+        mean = np.ones(constant.shape[1:])
+        product = np.ones(1)
+        linear = np.zeros(1)
+        for n in inside:
+            k = self.interacting[n]
+            deviation = np.tensordot(self.axes[k].features(x[:, k]), varying[n], 1)
+            linear = linear * constant[n] + mean * deviation
+            mean = mean * constant[n]
+            product = product * (constant[n] + deviation)
+        return product, mean + linear
+
+    # Moments.
 
     @cached_property
-    def means(self) -> Float[np.ndarray, " members"]:
+    def means(self) -> Float[np.ndarray, " draws"]:
+        """E[f] in each draw."""
         return self.weights.offset + self.weights.constant.prod(axis=0).sum(axis=-1)
 
     @cached_property
-    def main_effects(self) -> tuple[Float[np.ndarray, "size members"], ...]:
-        """Each f_k in its basis: a_k, and what the products hold of x_k alone."""
+    def main_effects(self) -> tuple[Float[np.ndarray, "size draws"], ...]:
+        """The coefficients of each main effect f_k: a_k plus the units' terms in x_k alone."""
         effects = list(self.weights.additive)
-        for n, (k, varying) in enumerate(zip(self.interacting, self.weights.varying, strict=True)):
-            effects[k] = effects[k] + self.axes[k].feature_coefficients @ (
-                varying * self.weights.other_constants(n)
-            ).sum(axis=-1)
+        for n, k in enumerate(self.interacting):
+            slopes = (self.weights.varying[n] * self.weights.other_constants(n)).sum(axis=-1)
+            effects[k] = effects[k] + self.axes[k].feature_coefficients @ slopes
         return tuple(effects)
 
     @cached_property
     def main_variances(self) -> Float[np.ndarray, " inputs"]:
-        effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
-        return np.maximum(np.concatenate(list(map(Axis.variance, self.axes, effects))), 0)
+        """Var f_k for each input."""
+        variances = [axis.variance(self._mean_effect(k)) for k, axis in enumerate(self.axes)]
+        return np.maximum(np.concatenate(variances), 0)
 
     @cached_property
-    def basis_coefficients(self) -> list[Float[np.ndarray, "size curves"]]:
-        """The mean member's additive curve, and any features that products use, in each input's basis."""
+    def basis_coefficients(self) -> list[Coefficients]:
+        """All that a prediction needs of each input: a_k in column 0, then its features if it interacts."""
         return [
             np.c_[additive.mean(axis=1), axis.feature_coefficients[:, : None if k in self.interacting else 0]]
             for k, (axis, additive) in enumerate(zip(self.axes, self.weights.additive, strict=True))
         ]
 
     def membership(self, subsets: Sequence[Subset]) -> Bool[np.ndarray, "subsets interacting"]:
+        """Mark the interacting inputs that each subset contains."""
         return np.array([[k in subset for k in self.interacting] for subset in subsets], bool)
 
     def covariances(self, left: slice, right: slice) -> Expansion:
-        """The expansion whose terms are Cov(f_S, f′_S), for |S| > 1 and the sums f and f′ of these members.
+        """Return the expansion whose terms are Cov(f_S, f′_S) for |S| > 1.
 
-        Its units are the pairs r, s. Their factors are E[g_kr] · E[g_ks] + t · Cov(g_kr, g_ks).
+        Here f is the sum of the draws in `left`, and f′ of those in `right`. The expansion has a unit for
+        each pair r, s of their units, with the factors E[g_kr] · E[g_ks] + t · Cov(g_kr, g_ks).
         """
         _, _, constant, varying = self.weights
-        shape = len(constant), constant[:, left].shape[1] * constant[:, right].shape[1] * self.rank**2
         means = np.einsum("kmr,kns->kmrns", constant[:, left], constant[:, right])
         covariances = [
             np.tensordot(block[:, left], np.tensordot(self.axes[k].covariance, block[:, right], 1), (0, 0))
             for k, block in zip(self.interacting, varying, strict=True)
         ]
+        shape = (len(means), math.prod(means.shape[1:]))
         return Expansion(means.reshape(shape), np.reshape(covariances, shape), self.fit_order)
 
-    def predict(self, x: Points) -> Float[np.ndarray, " rows"]:
-        """An input that is NaN is integrated out, here and below."""
+    # Values at rows.
 
-        def total(rows: np.ndarray) -> np.ndarray:
-            curves, products = self.parts(rows)
-            return sum(curves, self.weights.offset.mean()) + products.total().mean(axis=1)
+    def predict(self, x: Points) -> PerRow:
+        """Return f at each row."""
 
-        return self.in_chunks(total, x)
+        def predict_chunk(rows: Points) -> PerRow:
+            additive, products = self.evaluate_parts(rows)
+            return sum(additive, self.weights.offset.mean()) + products.total().mean(axis=1)
 
-    def parts(self, x: Points) -> tuple[list[Float[np.ndarray, " rows"]], Expansion]:
-        """The mean member's additive curves, and every member's products."""
-        values = list(map(Axis.evaluate, self.axes, x.T, self.basis_coefficients))
-        additive = [curves[:, 0] for curves in values]
-        return additive, self._products([values[k][:, 1:] for k in self.interacting], len(x))
+        return self.in_chunks(predict_chunk, x)
 
-    def predict_draws(self, x: Points) -> Float[np.ndarray, "rows members"]:
-        additive = sum(map(Axis.evaluate, self.axes, x.T, self.weights.additive))
-        return self.weights.offset + additive + self._over_rows(Expansion.total, x)
+    def evaluate_parts(self, x: Points) -> tuple[list[PerRow], Expansion]:
+        """Return each input's a_k at the rows, and the units of every draw there, all in one chunk."""
+        values = [axis.evaluate(x[:, k], self.basis_coefficients[k]) for k, axis in enumerate(self.axes)]
+        features = [values[k][:, 1:] for k in self.interacting]
+        return [columns[:, 0] for columns in values], self._products(features, len(x))
 
-    def integral(self, x: Points, subset: Subset) -> Float[np.ndarray, " rows"]:
+    def predict_draws(self, x: Points) -> Float[np.ndarray, "rows draws"]:
+        """Return each draw's f at each row."""
+        additive = sum(axis.evaluate(x[:, k], self.weights.additive[k]) for k, axis in enumerate(self.axes))
+        return self.weights.offset + additive + self._map_products(Expansion.total, x)
+
+    def integral(self, x: Points, subset: Subset) -> PerRow:
+        """Return I_S(x) = E[f | x_S], with the inputs outside `subset` integrated out."""
         return self.predict(np.where(np.isin(range(self.n_inputs), subset), x, np.nan))
 
-    def term(self, x: Points, subset: Subset) -> Float[np.ndarray, "rows members"]:
-        """Each member's f_S."""
+    def term(self, x: Points, subset: Subset) -> Float[np.ndarray, "rows draws"]:
+        """Return one ANOVA term f_S, in each draw."""
         match subset:
             case ():
                 return np.tile(self.means, (len(x), 1))
@@ -211,93 +303,110 @@ class ProductNetwork:
         if not set(subset) <= set(self.interacting):
             return np.zeros((len(x), self.n_draws))
         inside = self.membership([subset])
-        return self._over_rows(lambda products: products.terms(inside)[0], x)
+        return self._map_products(lambda products: products.terms(inside)[0], x)
 
     def terms(self, x: Points, subsets: Sequence[Subset]) -> Float[np.ndarray, "rows terms"]:
-        """The mean member's f_S, for each S."""
+        """Return the ANOVA term f_S of each subset. Pairs take a shortcut that avoids the units."""
         inside = self.membership(subsets)
-        orders = np.array(list(map(len, subsets)))
-        inner = (orders > 2) & (inside.sum(axis=1) == orders)
-        values, main_effects = np.zeros((len(x), len(subsets))), self._main_effects_at(x)
-        if inner.any():
-            values[:, inner] = self._over_rows(
-                lambda products: products.terms(inside[inner]).mean(axis=-1).T, x, 1 + inner.sum() // 8
-            )
+        orders = np.array([len(subset) for subset in subsets])
+        interacts = inside.sum(axis=1) == orders
+        values = np.zeros((len(x), len(subsets)))
+        higher = interacts & (orders > 2)
+        if higher.any():
+            copies = 1 + higher.sum() // _TERMS_PER_COPY
+            values[:, higher] = self._mean_over_draws(lambda units: units.terms(inside[higher]), x, copies)
+        main_effects = self._main_effects_at(x)
         features = [self.axes[k].features(x[:, k]) for k in self.interacting]
-        for n, subset in enumerate(subsets):
+        for column, subset in enumerate(subsets):
             if len(subset) < 2:
-                values[:, n] = main_effects[:, subset[0]] if subset else self.means.mean()
-            elif len(subset) == inside[n].sum() == 2 <= self.fit_order:
-                j, k = map(self.interacting.index, subset)
-                values[:, n] = (features[j] @ self._pair(j, k) * features[k]).sum(axis=1)
+                values[:, column] = main_effects[:, subset[0]] if subset else self.means.mean()
+            elif len(subset) == 2 <= self.fit_order and interacts[column]:
+                m, n = map(self.interacting.index, subset)
+                values[:, column] = (features[m] @ self._pair_matrix(m, n) * features[n]).sum(axis=1)
         return values
 
     def by_order(self, x: Points) -> Float[np.ndarray, "rows orders"]:
-        """The sum of the terms of each order, from the mean up to the highest that was fitted."""
-        sums = self._over_rows(lambda products: products.by_order().mean(axis=-1).T, x, self.fit_order)
-        sums[:, 0], sums[:, 1] = self.means.mean(), self._main_effects_at(x).sum(axis=1)
+        """Return the sum of the terms of each order, from the mean up to `fit_order`."""
+        sums = self._mean_over_draws(Expansion.by_order, x, self.fit_order)
+        sums[:, 0] = self.means.mean()
+        sums[:, 1] = self._main_effects_at(x).sum(axis=1)
         return sums
 
     def shap(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
-        """Each term, shared equally among its inputs."""
-        shares, values = np.r_[0, 0, 1 / np.arange(2, self.fit_order + 1)], self._main_effects_at(x)
-        values[:, self.interacting] += self._over_rows(
-            lambda products: products.by_input(shares).mean(axis=-1).T, x, self.fit_order
-        )
+        """Return the SHAP values: each term is shared equally among its inputs."""
+        weights = np.r_[0, 0, 1 / np.arange(2, self.fit_order + 1)]
+        interactions = self._mean_over_draws(lambda products: products.by_input(weights), x, self.fit_order)
+        values = self._main_effects_at(x)
+        values[:, self.interacting] += interactions
         return values
 
     def total_effects(self, x: Points, moved: Points | None = None) -> Float[np.ndarray, "rows inputs"]:
-        """The sum of the terms that each input is in: what f loses when it is integrated out. With `moved`,
-        each input in turn has its value from there."""
+        """Return the sum of the terms that involve each input, which f loses when it is integrated out.
 
-        def of_chunk(rows: np.ndarray) -> np.ndarray:
-            curves, products = self.parts(rows[:, : self.n_inputs])
-            curves, others = (curves, products) if moved is None else self.parts(rows[:, self.n_inputs :])
-            values = np.column_stack(curves)
-            values[:, self.interacting] += products.involving(others.varying).mean(axis=-1).T
+        Parameters
+        ----------
+        x
+            The rows.
+        moved
+            If given, the effect of input k is taken at `moved[:, k]`, while the other inputs stay at `x`.
+        """
+
+        def chunk_effects(rows: np.ndarray) -> np.ndarray:
+            additive, products = self.evaluate_parts(rows[:, : self.n_inputs])
+            moved_products = products
+            if moved is not None:
+                additive, moved_products = self.evaluate_parts(rows[:, self.n_inputs :])
+            values = np.column_stack(additive)
+            values[:, self.interacting] += products.total_effects(moved_products.varying).mean(axis=-1).T
             return values
 
-        depth = 1 + truncated_polynomial.n_coefficients(self.fit_order, len(self.interacting))
-        return self.in_chunks(of_chunk, x if moved is None else np.c_[x, moved], depth)
+        return self.in_chunks(chunk_effects, x if moved is None else np.c_[x, moved], 1 + self.n_coefficients)
 
-    def effect_along(self, x: Points, k: int, values: np.ndarray) -> Float[np.ndarray, "rows values"]:
-        """What input k would add to each row at each of these values, beyond what it does when missing."""
-        curves, slopes = self.axes[k].evaluate(values, self.basis_coefficients[k]), np.zeros((len(x), 0))
+    def effect_along(
+        self, x: Points, k: int, values: Float[np.ndarray, " values"]
+    ) -> Float[np.ndarray, "rows values"]:
+        """Return the total effect of input k in each row, with that input set to each of `values`."""
+        shapes = self.axes[k].evaluate(values, self.basis_coefficients[k])
+        slopes = np.zeros((len(x), 0))
         if k in self.interacting:
-            weights = self.weights.varying[n := self.interacting.index(k)] / self.n_draws
-            slopes = self._over_rows(
-                lambda units: np.tensordot(units.cofactor(n), weights, ((1, 2), (1, 2))), x
-            )
-        return curves[:, 0] + slopes @ curves[:, 1:].T
+            n = self.interacting.index(k)
+            weights = self.weights.varying[n] / self.n_draws
+            slopes = self._map_products(lambda units: np.tensordot(units.cofactor(n), weights, _UNIT_AXES), x)
+        return shapes[:, 0] + slopes @ shapes[:, 1:].T
 
-    def _pair(self, j: int, k: int) -> Float[np.ndarray, "features features"]:
-        """The mean member's term of two interacting inputs, as a matrix between their features."""
-        varying, others = self.weights.varying, self.weights.other_constants((j, k))
-        return np.tensordot(varying[j] * others, varying[k], ((1, 2), (1, 2))) / self.n_draws
+    def in_chunks(self, function: Callable[[Points], np.ndarray], x: Points, copies: int = 1) -> np.ndarray:
+        """Apply `function` to chunks of rows, so small that `copies` of their factors need little memory."""
+        step = max(1, CHUNK_NUMBERS // (copies * self.weights.constant.size + 1))
+        return np.concatenate([function(x[start : start + step]) for start in range(0, len(x) or 1, step)])
+
+    def _mean_effect(self, k: int) -> Float[np.ndarray, "size 1"]:
+        return self.main_effects[k].mean(axis=1, keepdims=True)
 
     def _main_effects_at(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
-        effects = (effect.mean(axis=1, keepdims=True) for effect in self.main_effects)
-        return np.hstack(list(map(Axis.evaluate, self.axes, x.T, effects)))
+        return np.hstack([axis.evaluate(x[:, k], self._mean_effect(k)) for k, axis in enumerate(self.axes)])
 
-    def _over_rows(
-        self, function: Callable[[Expansion], np.ndarray], x: np.ndarray, depth: int = 1
-    ) -> Float[np.ndarray, "rows ..."]:
-        """Apply `function` to the products, chunk by chunk. It may hold `depth` copies of their factors."""
+    def _pair_matrix(self, m: int, n: int) -> Float[np.ndarray, "features features"]:
+        """Return the matrix M for which the term of two interacting inputs is φ_mᵀ M φ_n."""
+        first = self.weights.varying[m] * self.weights.other_constants((m, n))
+        return np.tensordot(first, self.weights.varying[n], _UNIT_AXES) / self.n_draws
 
-        def of_chunk(rows: np.ndarray) -> np.ndarray:
+    def _mean_over_draws(self, function: _OfProducts, x: Points, copies: int) -> np.ndarray:
+        """Average a function of the units over the draws. Its axes (n, rows, draws) become (rows, n)."""
+        return self._map_products(lambda products: function(products).mean(axis=-1).T, x, copies)
+
+    def _map_products(self, function: _OfProducts, x: Points, copies: int = 1) -> np.ndarray:
+        """Apply `function` to the units at the rows, chunk by chunk. Its result's first axis is the rows."""
+
+        def apply_to_chunk(rows: Points) -> np.ndarray:
             features = [self.axes[k].features(rows[:, k]) for k in self.interacting]
             return function(self._products(features, len(rows)))
 
-        return self.in_chunks(of_chunk, x, depth)
+        return self.in_chunks(apply_to_chunk, x, copies)
 
     def _products(self, features: Sequence[Float[np.ndarray, "rows features"]], n_rows: int) -> Expansion:
+        """Return the units at some rows, as an expansion whose batch axes are (rows, draws)."""
         constant = self.weights.constant
         varying = np.empty((len(constant), n_rows, *constant.shape[1:]))
         for out, design, weights in zip(varying, features, self.weights.varying, strict=True):
             np.matmul(design, weights.reshape(len(weights), -1), out=out.reshape(n_rows, weights[0].size))
         return Expansion(constant[:, None], varying, self.fit_order)
-
-    def in_chunks(self, function: Callable[[Points], np.ndarray], x: Points, depth: int = 1) -> np.ndarray:
-        """Apply `function` to so few rows at a time that `depth` copies of their factors take little room."""
-        step = max(1, CHUNK_NUMBERS // (depth * self.weights.constant.size + 1))
-        return np.concatenate([function(x[n : n + step]) for n in range(0, len(x) or 1, step)])

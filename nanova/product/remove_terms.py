@@ -1,7 +1,7 @@
-"""The same product network without some of its terms.
+"""Remove some ANOVA terms from a product network, exactly.
 
-A main effect comes off its input's additive curve. An interaction is cancelled by further units, which are
-the old ones with only the varying parts of its inputs and only the constants of the others:
+A main effect is subtracted from its input's additive part. An interaction is cancelled by further units. They
+are the old units with only the varying parts of its inputs, and only the constants of the others:
 
     f_S = Σ_r Π_{k∈S} varying_kr · Π_{k∉S} constant_kr
 """
@@ -14,63 +14,76 @@ from jaxtyping import Float
 
 from nanova.base.protocols import Subset
 from nanova.product.change_measure import Networks
-from nanova.product.gp_draws import GPDraws
+from nanova.product.gp_draws import GPDraws, NetworkDraws
 from nanova.product.input_mixture import Coordinate, InputMixture
-from nanova.product.network import ProductNetwork, Weights
+from nanova.product.network import Constants, ProductNetwork, Varying, Weights
 
-Factor = Float[np.ndarray, "features members rank"]
-Units = tuple[Float[np.ndarray, "interacting members rank"], Sequence[Factor]]  # Constant, and varying.
+_Units = tuple[Constants, Sequence[Varying]]
 
 
 @dataclass(frozen=True)
 class TermRemover:
-    subsets: Sequence[Subset]  # Each only once.
+    """The removal of some terms. Call it on a network, or on draws, to apply it.
+
+    Attributes
+    ----------
+    subsets
+        The inputs of each term. No term may be listed twice.
+    """
+
+    subsets: Sequence[Subset]
 
     def __call__(self, networks: Networks) -> Networks:
-        return self._shared(networks) if isinstance(networks, GPDraws) else self._network(networks)
+        """Return the function less these terms."""
+        return self._from_gp(networks) if isinstance(networks, GPDraws) else self._from_network(networks)
 
     def apply_to_mixture(
-        self, joint: InputMixture, old: ProductNetwork, kept: Float[np.ndarray, " inputs"]
+        self, mixture: InputMixture, old: ProductNetwork, kept: Float[np.ndarray, " inputs"]
     ) -> InputMixture:
-        """`kept` is the share of each input's total variance that is left."""
+        """Adapt an input mixture to the network without these terms.
 
-        def coordinate(one: Coordinate) -> Coordinate:
-            k, curve = one.index, one.additive_mean
+        Parameters
+        ----------
+        mixture, old
+            The mixture and its network, before the removal.
+        kept
+            The fraction of the variance of each input's total effect that remains.
+        """
+
+        def adapt(coordinate: Coordinate) -> Coordinate:
+            k = coordinate.index
+            additive = coordinate.additive_mean
             if (k,) in self.subsets and k in old.interacting:
-                (varying,), others = _factors(old, (old.interacting.index(k),))
-                curve = -one.feature_means @ (varying * others).sum(axis=-1).mean(axis=-1)
+                # Without a main effect, a_k is minus the units' terms in x_k alone.
+                (varying,) = _term_factors(old, (old.interacting.index(k),))
+                additive = -coordinate.feature_means @ varying.sum(axis=-1).mean(axis=-1)
             elif (k,) in self.subsets:
-                curve = 0 * curve
-            return replace(one, additive_mean=curve, variance=kept[k] * one.variance)
+                additive = 0 * additive
+            return replace(coordinate, additive_mean=additive, variance=kept[k] * coordinate.variance)
 
-        return joint.map_coordinates(coordinate)
+        return mixture.map_coordinates(adapt)
 
-    def _network(self, old: ProductNetwork) -> ProductNetwork:
-        offset, _, constant, varying = old.weights
-        added = [_cancelling(old, subset) for subset in self._interactions(old)]
-        constant, varying = _side_by_side([(constant, varying), *added], axis=-1)
-        return replace(old, weights=Weights(offset, self._curves(old, old.main_effects), constant, varying))
+    def _from_network(self, old: ProductNetwork) -> ProductNetwork:
+        cancelling = [_cancelling_units(old, subset) for subset in self._interactions(old)]
+        constant, varying = _append_units(old, cancelling, axis=-1)
+        return old.with_weights(additive=self._additive(old, old), constant=constant, varying=varying)
 
-    def _shared(self, old: GPDraws) -> GPDraws:
-        parts, amplitudes = list[Units]([old.units.weights[2:]]), [old.amplitudes]
-        for subset in self._interactions(old.units):
-            added, own = _shared_term(old, subset)
-            parts.append(added)
-            amplitudes.append(-own)
-        constant, varying = _side_by_side(parts, axis=1)
-        no_curves = tuple(np.zeros((axis.basis.size, 1)) for axis in old.units.axes)
-        units = Weights(np.zeros(sum(map(len, amplitudes))), no_curves, constant, varying)
-        additive = old.additive.weights._replace(additive=self._curves(old.additive, old.main_effects))
-        return GPDraws(
-            replace(old.additive, weights=additive), replace(old.units, weights=units), np.vstack(amplitudes)
-        )
+    def _from_gp(self, old: GPDraws) -> GPDraws:
+        terms = [_gp_term(old, subset) for subset in self._interactions(old.units)]
+        constant, varying = _append_units(old.units, [units for units, _ in terms], axis=1)
+        amplitudes = np.vstack([old.amplitudes, *(-weights for _, weights in terms)])
+        zeros = tuple(np.zeros((axis.basis.size, 1)) for axis in old.units.axes)
+        units = replace(old.units, weights=Weights(np.zeros(len(amplitudes)), zeros, constant, varying))
+        additive = old.additive.with_weights(additive=self._additive(old.additive, old))
+        return GPDraws(additive, units, amplitudes)
 
-    def _curves(self, network: ProductNetwork, main_effects: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
-        both = enumerate(zip(network.weights.additive, main_effects, strict=True))
-        return tuple(curve - effect if (k,) in self.subsets else curve for k, (curve, effect) in both)
+    def _additive(self, network: ProductNetwork, whole: NetworkDraws) -> tuple[np.ndarray, ...]:
+        """Return the additive part of `network`, less the removed main effects of `whole`."""
+        additive = enumerate(network.weights.additive)
+        return tuple(a - whole.main_effects[k] if (k,) in self.subsets else a for k, a in additive)
 
     def _interactions(self, network: ProductNetwork) -> list[Subset]:
-        """Those that the network has, by their places among its interacting inputs."""
+        """List the removed interactions that the network has, as indices among its interacting inputs."""
         return [
             tuple(map(network.interacting.index, subset))
             for subset in self.subsets
@@ -78,42 +91,51 @@ class TermRemover:
         ]
 
 
-def _cancelling(network: ProductNetwork, subset: Subset) -> Units:
-    """A pair is a matrix between two inputs' features, so one unit for each feature will do."""
-    (first, *others), scale = _factors(network, subset)
-    if len(others) == 1 and len(first) < network.rank:
-        matrix = np.einsum("amr,bmr->bma", first * scale, others[0])
-        return _units(network, subset, [np.eye(len(first))[:, None].repeat(network.n_draws, 1), -matrix])
-    return _units(network, subset, [-scale * first, *others])
+def _term_factors(network: ProductNetwork, subset: Subset) -> list[Varying]:
+    """Return the factors of a term: its inputs' varying parts, with the other constants in the first."""
+    first, *others = (network.weights.varying[n] for n in subset)
+    return [first * network.weights.other_constants(subset), *others]
 
 
-def _shared_term(shared: GPDraws, subset: Subset) -> tuple[Units, Float[np.ndarray, "units members"]]:
-    """Each member has a matrix of its own for a pair, so that takes one unit for each entry."""
-    (first, *others), scale = _factors(shared.units, subset)
-    if len(others) == 1 and len(first) * len(others[0]) < len(shared.amplitudes):
-        entries = np.indices((len(first), len(others[0]))).reshape(2, -1)
-        picks = [np.eye(max(entry) + 1)[:, entry, None] for entry in entries]
-        of_units = ((first * scale)[entries[0]] * others[0][entries[1]])[..., 0]
-        return _units(shared.units, subset, picks), of_units @ shared.amplitudes
-    return _units(shared.units, subset, [scale * first, *others]), shared.amplitudes
+def _cancelling_units(network: ProductNetwork, subset: Subset) -> _Units:
+    """Return units whose sum is −f_S."""
+    first, *others = _term_factors(network, subset)
+    if len(subset) == 2 and len(first) < network.rank:
+        # A pair's term is a matrix between two inputs' features, so one unit per feature is enough.
+        matrix = np.einsum("amr,bmr->bma", first, others[0])
+        identity = np.eye(len(first))[:, None].repeat(network.n_draws, 1)
+        return _pure_units(network, subset, [identity, -matrix])
+    return _pure_units(network, subset, [-first, *others])
 
 
-def _factors(
-    network: ProductNetwork, subset: Subset
-) -> tuple[list[Factor], Float[np.ndarray, "members rank"]]:
-    """The varying parts of a term's inputs, and the product of the others' constants."""
-    return [network.weights.varying[n] for n in subset], network.weights.other_constants(subset)
+def _gp_term(draws: GPDraws, subset: Subset) -> tuple[_Units, Float[np.ndarray, "units draws"]]:
+    """Return shared units, and their amplitudes, whose sum is f_S in every draw."""
+    factors = _term_factors(draws.units, subset)
+    sizes = [len(factor) for factor in factors]
+    if len(subset) == 2 and sizes[0] * sizes[1] < len(draws.amplitudes):
+        # Each draw has a matrix of its own for a pair, so it takes one unit per entry of that matrix.
+        rows, columns = np.indices(sizes).reshape(2, -1)
+        indicators = [np.eye(sizes[0])[:, rows, None], np.eye(sizes[1])[:, columns, None]]
+        entries = (factors[0][rows] * factors[1][columns])[..., 0]
+        return _pure_units(draws.units, subset, indicators), entries @ draws.amplitudes
+    return _pure_units(draws.units, subset, factors), draws.amplitudes
 
 
-def _units(network: ProductNetwork, subset: Subset, factors: Sequence[Factor]) -> Units:
-    """Units that are the product of these varying parts, and so have no other term."""
-    shape, inside = factors[0].shape[1:], dict(zip(subset, factors, strict=True))
-    constant = np.array([np.full(shape, float(n not in inside)) for n in range(len(network.interacting))])
-    blocks = enumerate(network.weights.varying)
-    return constant, [inside.get(n, np.zeros((len(block), *shape))) for n, block in blocks]
+def _pure_units(network: ProductNetwork, subset: Subset, factors: Sequence[Varying]) -> _Units:
+    """Return units that are the product of these varying parts alone, and so have no term but f_S."""
+    shape = factors[0].shape[1:]
+    constant = np.ones((len(network.interacting), *shape))
+    varying = [np.zeros((len(block), *shape)) for block in network.weights.varying]
+    for n, factor in zip(subset, factors, strict=True):
+        constant[n] = 0
+        varying[n] = factor
+    return constant, varying
 
 
-def _side_by_side(parts: Sequence[Units], axis: int) -> tuple[np.ndarray, tuple[Factor, ...]]:
-    constants, varying = zip(*parts, strict=True)
-    blocks = (np.concatenate(of_input, axis) for of_input in zip(*varying, strict=True))
-    return np.concatenate(constants, axis), tuple(blocks)
+def _append_units(
+    network: ProductNetwork, added: Sequence[_Units], axis: int
+) -> tuple[Constants, tuple[Varying, ...]]:
+    """Join the network's units and the added ones, along the axis of draws (1) or of the rank (−1)."""
+    constants, varying = zip((network.weights.constant, network.weights.varying), *added, strict=True)
+    by_input = zip(*varying, strict=True)
+    return np.concatenate(constants, axis), tuple(np.concatenate(blocks, axis) for blocks in by_input)

@@ -1,8 +1,8 @@
-"""Products of factors in which the terms of too many inputs are left out.
+"""Products of factors that leave out the terms of too many inputs.
 
-A factor is constant + t · varying, so the power of t counts the inputs in a term, and a product is a
-polynomial in t that is cut off at the highest order. If no term is left out, its value at t = 1 will do, and
-stands as a single coefficient.
+Write a factor as constant + t · varying. The power of t then counts the inputs in a term, and a product is a
+polynomial in t that is truncated at the highest order. If no term is left out and only the total is wanted,
+the value at t = 1 suffices. It is stored as a polynomial with a single coefficient.
 """
 
 from collections.abc import Sequence
@@ -10,28 +10,29 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-Polynomial = Float[np.ndarray, "orders *shape"]  # A polynomial in t, as its coefficients.
+Polynomial = Float[np.ndarray, "orders *shape"]  # The coefficients of t⁰, t¹, …
 Values = Float[np.ndarray, "*#shape"]
 
 
 def n_coefficients(max_order: int, n_inputs: int) -> int:
-    """How many coefficients a product needs, if only the sum of its terms is wanted."""
+    """Return how many coefficients a product needs, if only the sum of its terms is wanted."""
     return 1 + max_order if max_order < n_inputs else 1
 
 
 def constant_one(n_orders: int, shape: Sequence[int]) -> Polynomial:
+    """Return the empty product, with `n_orders` coefficients of this shape."""
     polynomial = np.zeros((n_orders, *shape))
     polynomial[0] = 1
     return polynomial
 
 
 def linear_factor(constant: Values, varying: Values, n_orders: int) -> Sequence[Values]:
-    """A factor's coefficients, for a product that has this many."""
+    """Return the coefficients of constant + t · varying, for a product with `n_orders` coefficients."""
     return (constant, varying) if n_orders > 1 else (constant + varying,)
 
 
 def multiply(left: Polynomial, right: Polynomial | Sequence[Values]) -> Polynomial:
-    """The product, cut off where `left` is."""
+    """Multiply two polynomials, and truncate the result to the length of `left`."""
     product = left * right[0]
     for power in range(1, len(right)):
         product[power:] += left[:-power] * right[power]
@@ -39,8 +40,20 @@ def multiply(left: Polynomial, right: Polynomial | Sequence[Values]) -> Polynomi
 
 
 def cofactors(before: Polynomial, after: Polynomial) -> tuple[Values, Values]:
-    """What multiplies the constant, and what the varying part, of the factor between these two products."""
+    """Differentiate the total of a truncated product with respect to one of its factors.
+
+    Parameters
+    ----------
+    before, after
+        The products of the factors on either side of it.
+
+    Returns
+    -------
+    What multiplies the factor's constant, and what multiplies its varying part.
+    """
     if len(before) == 1:
-        return (both := before[0] * after[0]), both
-    up_to = after.cumsum(axis=0)[::-1]
-    return (before * up_to).sum(axis=0), (before[:-1] * up_to[1:]).sum(axis=0)
+        cofactor = before[0] * after[0]
+        return cofactor, cofactor
+    # allowed[j] = Σ_{i ≤ max_order − j} after[i]: the terms of `after` that may join a term of order j.
+    allowed = after.cumsum(axis=0)[::-1]
+    return (before * allowed).sum(axis=0), (before[:-1] * allowed[1:]).sum(axis=0)

@@ -1,4 +1,4 @@
-"""A weighted sum of product networks as one network, though each has its own bases and features."""
+"""Write a weighted sum of product networks as one network, though each has its own bases and features."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,67 +14,72 @@ from nanova.product.network import ProductNetwork, Weights
 def sum_networks(
     networks: Sequence[ProductNetwork],
     shares: Sequence[float],
-    knots: Sequence[np.ndarray],
+    knots: Sequence[Float[np.ndarray, " knots"]],
     distributions: Sequence[QuadratureRule],
 ) -> ProductNetwork:
-    """Every curve becomes a polyline on its input's knots. Features and units stand side by side."""
+    """Return Σ share · network, as a network with one draw that has the features and units of them all.
+
+    Parameters
+    ----------
+    networks
+        Networks of the same inputs. Each stands for the mean of its draws.
+    shares
+        The weight of each network.
+    knots
+        For each input, the knots of the polylines that replace its shape functions.
+    distributions
+        The distribution of each input.
+    """
     interacting = tuple(sorted({k for network in networks for k in network.interacting}))
     axes, additive, constant, varying = [], [], [], []
-    for k, (own, distribution) in enumerate(zip(knots, distributions, strict=True)):
-        tables = [network.axes[k].evaluate(own, network.basis_coefficients[k]) for network in networks]
-        shapes = np.hstack([table[:, 1:] for table in tables])
-        axes.append(axis := Axis.from_distribution(distribution, Polyline(own), shapes))
-        additive.append(axis.centred(np.transpose([table[:, :1] for table in tables], (1, 2, 0)) @ shares))
+    for k, distribution in enumerate(distributions):
+        at_knots = [network.axes[k].evaluate(knots[k], network.basis_coefficients[k]) for network in networks]
+        features = np.hstack([values[:, 1:] for values in at_knots])
+        axes.append(Axis.from_distribution(distribution, Polyline(knots[k]), features))
+        additive_parts = np.transpose([values[:, :1] for values in at_knots], (1, 2, 0))
+        additive.append(axes[k].centred(additive_parts @ shares))
         if k in interacting:
-            constants, weights = zip(*(factors_of(network, k) for network in networks), strict=True)
+            from scipy.linalg import block_diag  # SciPy would slow a prediction's start.
+
+            constants, blocks = zip(*(flat_factors(network, k) for network in networks), strict=True)
             constant.append(np.concatenate(constants))
-            varying.append(_block_diagonal(weights))
-    sizes = np.concatenate(
-        [np.full(n.n_draws * n.rank, s / n.n_draws) for n, s in zip(networks, shares, strict=True)]
-    )
-    if interacting:
-        constant[0], varying[0] = constant[0] * sizes, varying[0] * sizes
-    weights = Weights(
-        np.array([np.dot(shares, [network.weights.offset.mean() for network in networks])]),
-        tuple(additive),
-        np.reshape(constant, (len(interacting), 1, len(sizes))),
-        tuple(block[:, None] for block in varying),
-    )
+            varying.append(block_diag(*blocks)[:, None])
+
+    draw_shares = np.divide(shares, [network.n_draws for network in networks])
+    unit_shares = draw_shares.repeat([network.n_draws * network.rank for network in networks])
+    offset = np.dot(shares, [network.weights.offset.mean() for network in networks])
+    shape = (len(interacting), 1, len(unit_shares))
+    weights = Weights(np.array([offset]), tuple(additive), np.reshape(constant, shape), tuple(varying))
     order = max((network.fit_order for network in networks if network.interacting), default=1)
-    return ProductNetwork(tuple(axes), interacting, min(order, len(interacting) or 1), weights)
+    order = min(order, len(interacting) or 1)
+    return ProductNetwork(tuple(axes), interacting, order, weights.scale_units(unit_shares))
 
 
-def sum_mixtures(joints: Sequence[InputMixture], shares: Sequence[float]) -> InputMixture:
-    """That of `summed`, from joints that have the same components."""
+def sum_mixtures(input_mixtures: Sequence[InputMixture], shares: Sequence[float]) -> InputMixture:
+    """Return the input mixture of `sum_networks`, from those of its networks, which share all components."""
+    by_input = [input_mixture.coordinates for input_mixture in input_mixtures]
 
-    def coordinate(*parts: Coordinate) -> Coordinate:
+    def add_up(first: Coordinate) -> Coordinate:
+        parts = [coordinates[first.index] for coordinates in by_input]
         return replace(
-            parts[0],
+            first,
             feature_means=np.hstack([part.feature_means for part in parts]),
             additive_mean=np.dot(shares, [part.additive_mean for part in parts]),
             variance=np.dot(np.square(shares), [part.variance for part in parts]),
         )
 
-    return InputMixture(
-        tuple(
-            replace(alike[0], coordinates=tuple(map(coordinate, *(one.coordinates for one in alike))))
-            for alike in zip(*(joint.mixtures for joint in joints), strict=True)
-        )
-    )
+    return input_mixtures[0].map_coordinates(add_up)
 
 
-def factors_of(
+def flat_factors(
     network: ProductNetwork, k: int
 ) -> tuple[Float[np.ndarray, " units"], Float[np.ndarray, "features units"]]:
-    """The constants and weights of one input, in the units of all members."""
+    """Return the constant and varying weights of input k, with the units of all draws along one axis.
+
+    An input that does not interact has the factor 1 in every unit.
+    """
     n_units = network.n_draws * network.rank
     if k not in network.interacting:
         return np.ones(n_units), np.zeros((0, n_units))
     n = network.interacting.index(k)
     return network.weights.constant[n].ravel(), network.weights.varying[n].reshape(-1, n_units)
-
-
-def _block_diagonal(blocks: Sequence[np.ndarray]) -> np.ndarray:
-    from scipy.linalg import block_diag  # SciPy would slow a prediction's start.
-
-    return block_diag(*blocks)
