@@ -1,4 +1,8 @@
-"""How the size of an error follows the prediction, as it does for a price or a count."""
+"""Prediction intervals that hold on unseen rows, by conformal prediction (Lei et al. 2018, arXiv:1604.04173).
+
+Held-out errors are divided by the size that is expected of them. A quantile of the results, the conformity
+scores, then says how many such sizes an interval must reach.
+"""
 
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
@@ -10,146 +14,204 @@ from jaxtyping import Float
 from nanova.base.protocols import PerRow
 from nanova.inference.posterior import LEVEL, critical_value
 
+# The noise scale.
 _SCALE_KNOTS = 21
-_PRIOR = np.array([10, 0.5, 0.25, 0.1])  # The standard deviations of the four coefficients.
-_CLIP_QUANTILE = (
-    0.98  # An error beyond this quantile counts as if it lay there, so that one bad row decides nothing.
-)
-_STEPS = 30
+_PRIOR_STD = np.array([10, 0.5, 0.25, 0.1])  # Of its four coefficients.
+_WINSOR_QUANTILE = 0.98  # Larger errors are clipped to this quantile, so that one bad row decides nothing.
+_SCORING_STEPS = 30
+
+# The scores.
+_MAX_SCORES = 999
+_SKEW_PRIOR_ROWS = 100  # The skew is shrunk as if this many more rows had shown none.
+_MAX_SKEW = 0.8
+# The degrees of freedom that the noise scale and the skew use up, which makes the scores look too small.
+_FITTED_PARAMETERS = 3
+
+# The table of the errors' quantiles.
+_TABLE_KNOTS = 25
+_MAX_Z = 8.0
 
 
 @dataclass(frozen=True)
 class NoiseScale:
-    """A polyline, which is constant beyond its ends."""
+    """The size of the errors as a function of the prediction. For a price or a count, it grows.
+
+    The function is piecewise linear, and constant beyond its ends. By default it is 1 everywhere.
+
+    Attributes
+    ----------
+    predictions
+        The knots.
+    sizes
+        The errors' size at each knot, relative to a typical row.
+    """
 
     predictions: Float[np.ndarray, " knots"] = field(default_factory=lambda: np.zeros(1))
-    sizes: Float[np.ndarray, " knots"] = field(default_factory=lambda: np.ones(1))  # 1 for a typical row.
+    sizes: Float[np.ndarray, " knots"] = field(default_factory=lambda: np.ones(1))
 
     @classmethod
     def fit(cls, predicted: PerRow, errors: PerRow) -> Self:
-        """A gamma regression of the errors' sizes, by Fisher scoring. For a prediction with the rank u, from
-        −1 to 1, and the standard score z:
+        """Fit a penalised gamma regression of the absolute errors on the predictions, by Fisher scoring.
+
+        For a prediction with the rank u, from −1 to 1, and the standard score z, the model is
 
             log E|error| = c₀ + c₁·u + c₂·u² + c₃·z
+
+        If the predictions are constant, or most errors are zero, the scale is constant.
         """
         quantiles = np.quantile(predicted, np.linspace(0.005, 0.995, _SCALE_KNOTS))
-        knots, places = np.unique(quantiles, return_inverse=True)
+        knots, knot_index = np.unique(quantiles, return_inverse=True)
         sizes = np.abs(errors)
         if len(knots) < 2 or not np.median(sizes) > 0:
             return cls()
-        u = np.bincount(places, np.linspace(-1, 1, _SCALE_KNOTS)) / np.bincount(places)
+        sizes = sizes / np.median(sizes)
+
+        u = np.bincount(knot_index, np.linspace(-1, 1, _SCALE_KNOTS)) / np.bincount(knot_index)
         at_knots = np.c_[np.ones_like(u), u, u**2 - 1 / 3, (knots - quantiles.mean()) / quantiles.std()]
         design = np.transpose([np.interp(predicted, knots, feature) for feature in at_knots.T])
-        information, coefficients = design.T @ design + np.diag(_PRIOR**-2.0), np.zeros(len(_PRIOR))
-        sizes = sizes / np.median(sizes)
-        for _ in range(_STEPS):
+
+        information = design.T @ design + np.diag(_PRIOR_STD**-2.0)
+        coefficients = np.zeros(len(_PRIOR_STD))
+        for _ in range(_SCORING_STEPS):
             ratios = sizes / np.exp(design @ coefficients)
-            ratios = ratios.clip(max=np.quantile(ratios, _CLIP_QUANTILE, method="lower"))
-            step = np.linalg.solve(information, design.T @ (ratios - 1) - coefficients / _PRIOR**2)
-            coefficients += step / max(1, np.abs(at_knots @ step).max())
+            ratios = ratios.clip(max=np.quantile(ratios, _WINSOR_QUANTILE, method="lower"))
+            step = np.linalg.solve(information, design.T @ (ratios - 1) - coefficients / _PRIOR_STD**2)
+            coefficients += step / max(1, np.abs(at_knots @ step).max())  # No log size moves by more than 1.
         return cls(knots, np.exp(at_knots[:, 1:] @ coefficients[1:]))
 
     def __call__(self, predicted: PerRow) -> PerRow:
+        """Return the relative size of the errors at these predictions."""
         return np.interp(predicted, self.predictions, self.sizes)
-
-
-# Prediction intervals that hold on unseen rows: conformal prediction (Lei et al. 2018, arXiv:1604.04173).
-
-_MOST_SCORES = 999
-_EVEN_ROWS = 100  # An interval leans as if this many more rows had shown no skew.
-_MOST_LEAN = 0.8
-_KNOTS, _FAR = 25, 8.0
-_SPENT = 3  # The rows that the law and the lean use up. They make the scores look smaller than they are.
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """An interval reaches score · spread · law(prediction) · (1 ∓ lean) below and above the prediction.
+    """What held-out errors say about the width and the shape of a prediction interval.
 
-    The spread is the posterior's standard deviation of a new target, or 1 for a network without one.
+    An interval reaches
+
+        score · std · noise_scale(prediction) · (1 ∓ skew)
+
+    below and above the prediction. Here `score` is a quantile of the conformity scores, and `std` is the
+    posterior predictive standard deviation, or 1 for a network without a posterior.
+
+    Attributes
+    ----------
+    scores
+        Quantiles of the conformity scores, in ascending order: the absolute held-out errors, divided by the
+        other three factors above.
+    noise_scale
+        How the size of the errors depends on the prediction.
+    skew
+        How much further an interval reaches upward than downward, between −1 and 1.
+    quantile_table
+        The distribution of the signed errors, after division by `std` and the noise scale. The first row has
+        quantiles of the standard normal distribution, and the second has the errors' matching quantiles.
+    unmodelled_variance
+        The variance of terms that were removed from f. It widens every interval.
+    lower_limit
+        In the target's units. An interval ends there, unless its prediction is lower.
     """
 
-    scores: Float[np.ndarray, " quantiles"]  # The held-out errors by that measure, in ascending order.
+    scores: Float[np.ndarray, " quantiles"]
     noise_scale: NoiseScale = field(default_factory=NoiseScale)
     skew: float = 0.0
-    # Normal scores, and the errors with their signs at those quantiles, before the lean.
     quantile_table: Float[np.ndarray, "2 knots"] = field(
-        default_factory=lambda: np.tile([-_FAR, _FAR], (2, 1))
+        default_factory=lambda: np.tile([-_MAX_Z, _MAX_Z], (2, 1))
     )
-    unmodelled_variance: float = (
-        0.0  # The variance of terms that were taken out of f. It widens every interval.
-    )
-    # In the target's units. An interval ends there, unless its prediction is lower.
+    unmodelled_variance: float = 0.0
     lower_limit: float | None = None
 
     @classmethod
-    def fit(cls, predicted: PerRow, observed: PerRow, spread: PerRow) -> Self:
-        errors, n_rows = (observed - predicted) / spread, len(observed)
-        errors = errors / (law := NoiseScale.fit(predicted, errors))(predicted)
+    def fit(cls, predicted: PerRow, observed: PerRow, std: PerRow) -> Self:
+        """Calibrate intervals on held-out rows.
+
+        Parameters
+        ----------
+        predicted
+            The predictions of a fit that has not seen these rows.
+        observed
+            Their targets.
+        std
+            That fit's posterior predictive standard deviation at each row.
+        """
+        n_rows = len(observed)
+        errors = (observed - predicted) / std
+        noise_scale = NoiseScale.fit(predicted, errors)
+        errors = errors / noise_scale(predicted)
+
         below, above = (np.quantile(errors, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]) * [-1, 1]).clip(1e-300)
-        lean = np.clip(
-            (above - below) / (above + below) * n_rows / (n_rows + _EVEN_ROWS), -_MOST_LEAN, _MOST_LEAN
-        )
-        sizes = np.abs(errors) / (1 + lean * np.sign(errors)) * (1 + _SPENT / n_rows)
-        count = min(n_rows, _MOST_SCORES)
-        return cls(
-            np.quantile(sizes, np.arange(1, count + 1) / (count + 1), method="weibull"),
-            law,
-            float(lean),
-            _shape(errors),
-        )
+        skew = (above - below) / (above + below) * n_rows / (n_rows + _SKEW_PRIOR_ROWS)
+        skew = np.clip(skew, -_MAX_SKEW, _MAX_SKEW)
+
+        scores = np.abs(errors) / (1 + skew * np.sign(errors)) * (1 + _FITTED_PARAMETERS / n_rows)
+        scores = np.quantile(scores, _plotting_positions(min(n_rows, _MAX_SCORES)), method="weibull")
+        return cls(scores, noise_scale, float(skew), _tabulate_quantiles(errors))
 
     @classmethod
     def normal(cls) -> Self:
-        """The posterior's own intervals, for a quantity that is never observed, such as a probability."""
-        levels = np.arange(1, _MOST_SCORES + 1) / (_MOST_SCORES + 1)
-        return cls(np.array(list(map(critical_value, levels))))
+        """Return plain normal intervals, for a quantity that is never observed, such as a probability."""
+        return cls(np.array([critical_value(level) for level in _plotting_positions(_MAX_SCORES)]))
 
     def widened_to(self, other: Self) -> Self:
-        """The same, widened at each prediction at which the other's intervals are wider."""
-        if not (score := self._score(LEVEL)):
+        """Return a copy that is widened at each prediction at which the other's intervals are wider."""
+        score = self._score(LEVEL)
+        if not score:
             return replace(other, lower_limit=self.lower_limit)
-        knots, ratio = self.noise_scale.predictions, other._score(LEVEL) / score
-        return replace(
-            self,
-            noise_scale=NoiseScale(
-                knots, np.maximum(self.noise_scale.sizes, ratio * other.noise_scale(knots))
-            ),
-        )
+        knots = self.noise_scale.predictions
+        sizes = np.maximum(self.noise_scale.sizes, other._score(LEVEL) / score * other.noise_scale(knots))
+        return replace(self, noise_scale=NoiseScale(knots, sizes))
 
     def half_widths(
-        self, predicted: PerRow, spread: PerRow, level: float = LEVEL
+        self, predicted: PerRow, std: PerRow, level: float = LEVEL
     ) -> Float[np.ndarray, "2 rows"]:
-        """How far the interval goes down, and up."""
-        return np.outer(
-            [1 - self.skew, 1 + self.skew], self._score(level) * spread * self.noise_scale(predicted)
-        )
+        """Return how far each interval reaches below its prediction, and how far above.
+
+        Parameters
+        ----------
+        predicted
+            The predictions.
+        std
+            Their posterior predictive standard deviations.
+        level
+            The share of new targets that the intervals should cover.
+        """
+        symmetric = self._score(level) * std * self.noise_scale(predicted)
+        return np.outer([1 - self.skew, 1 + self.skew], symmetric)
 
     def inflation(self, predicted: PerRow) -> PerRow:
-        """How many times as large as the posterior expects the held-out errors are."""
+        """Return the ratio of the held-out errors' size to the size that the posterior expects."""
         return self._score(LEVEL) / critical_value(LEVEL) * self.noise_scale(predicted)
 
     def error_quantiles(self, predicted: PerRow, probabilities: PerRow) -> PerRow:
-        """These quantiles of the error, for a spread of 1."""
-        from scipy.special import ndtri  # SciPy would slow a prediction's start.
+        """Return each row's quantile of the signed error, for a predictive standard deviation of 1."""
+        from scipy.special import ndtri  # Importing SciPy would slow the start of every prediction.
 
         return np.interp(ndtri(probabilities), *self.quantile_table) * self.noise_scale(predicted)
 
     def _score(self, level: float) -> float:
-        """The one that this share of errors stays below. Beyond what the scores show, tails are normal."""
-        shown = min(level, len(self.scores) / (len(self.scores) + 1))
-        return float(
-            np.quantile(self.scores, shown, method="weibull") * critical_value(level) / critical_value(shown)
-        )
+        """Return this quantile of the scores. Beyond the largest score, the tail is taken to be normal."""
+        observed_level = min(level, len(self.scores) / (len(self.scores) + 1))
+        score = np.quantile(self.scores, observed_level, method="weibull")
+        return float(score * critical_value(level) / critical_value(observed_level))
 
 
-def _shape(errors: PerRow) -> Float[np.ndarray, "2 knots"]:
-    """Beyond the errors, each tail goes on as steeply as it ends. The variance stays theirs."""
-    z = np.linspace(-1, 1, _KNOTS) * critical_value(1 - 2 / (max(len(errors), 2) + 1))
+def _plotting_positions(count: int) -> Float[np.ndarray, " count"]:
+    return np.arange(1, count + 1) / (count + 1)
+
+
+def _tabulate_quantiles(errors: PerRow) -> Float[np.ndarray, "2 knots"]:
+    """Return the errors' normal Q–Q plot, extended to ±`_MAX_Z` and rescaled to keep the errors' variance."""
+    z = np.linspace(-1, 1, _TABLE_KNOTS) * critical_value(1 - 2 / (max(len(errors), 2) + 1))
     quantiles = np.quantile(errors, list(map(NormalDist().cdf, z)), method="weibull")
-    slopes = (quantiles[[0, -1]] - quantiles[[_KNOTS // 4, -1 - _KNOTS // 4]]) / (z[-1] / 2)
-    lowest, highest = quantiles[[0, -1]] + slopes * (_FAR - z[-1])
-    z, quantiles = np.r_[-_FAR, z, _FAR], np.r_[lowest, quantiles, highest]
-    dense = np.linspace(-_FAR, _FAR, 401)
-    variance = np.cov(np.interp(dense, z, quantiles), aweights=np.exp(-(dense**2) / 2), ddof=0)
+
+    # Each tail continues with the slope that the plot has over the outer half of that side.
+    ends = quantiles[[0, -1]]
+    slopes = (ends - quantiles[[_TABLE_KNOTS // 4, -1 - _TABLE_KNOTS // 4]]) / (z[-1] / 2)
+    lowest, highest = ends + slopes * (_MAX_Z - z[-1])
+    z = np.r_[-_MAX_Z, z, _MAX_Z]
+    quantiles = np.r_[lowest, quantiles, highest]
+
+    grid = np.linspace(-_MAX_Z, _MAX_Z, 401)
+    variance = np.cov(np.interp(grid, z, quantiles), aweights=np.exp(-(grid**2) / 2), ddof=0)
     return np.array([z, quantiles * np.sqrt(errors.var() / (variance or 1))])

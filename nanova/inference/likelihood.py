@@ -1,4 +1,9 @@
-"""How targets scatter about a fit. A trainer knows nothing else of them than what a likelihood says."""
+"""The likelihood interface, with its normal and Student's t versions.
+
+Every trainer solves weighted least-squares problems. A likelihood turns the targets into such a problem (the
+working response), and answers whatever else a trainer needs to know about how targets scatter around a fit.
+Likelihoods with a link function are in `glm_likelihoods`.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -8,11 +13,11 @@ import numpy as np
 from nanova.base.protocols import PerRow, Predictor
 from nanova.data.rows import Rows
 
-_DEGREES = 3  # ν, of Student's t.
+_STUDENT_DEGREES_OF_FREEDOM = 3
 
 
 class WorkingResponse(NamedTuple):
-    """A weighted least-squares problem: target ~ N(f, noise / precision)."""
+    """A weighted least-squares problem: target ~ N(f, noise / precision), with one noise variance for all."""
 
     target: PerRow
     precision: PerRow
@@ -20,58 +25,93 @@ class WorkingResponse(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Normal noise."""
+    """The normal likelihood, and the base class of all the others.
+
+    Attributes
+    ----------
+    name
+        Identifies the likelihood in reports.
+    heavy_tails
+        Whether `robust_weights` discounts outliers.
+    iterative
+        Whether the working response depends on the fit, and so must be recomputed as the fit changes.
+    """
 
     name: ClassVar[str] = "normal"
     heavy_tails: ClassVar[bool] = False
-    iterative: ClassVar[bool] = False  # Whether the working problem changes with the fit.
+    iterative: ClassVar[bool] = False
 
     @property
     def known_noise(self) -> float | None:
-        """The working problem's, if it is known and must not be estimated."""
+        """Noise variance of the working response if the likelihood fixes it, or None if it is estimated."""
         return None
 
     @property
     def min_noise(self) -> float:
-        """What it cannot be below, however closely a fit meets its rows."""
+        """Lower bound on the estimated noise variance, however closely a fit matches its rows."""
         return 0.0
 
     @property
     def robust_version(self) -> "Likelihood":
-        """Its counterpart for rows with wrong entries, or itself if there is none."""
+        """The likelihood to use if the targets hold outliers. It is this one if there is no such version."""
         return STUDENT
 
     def working_response(self, rows: Rows, f: PerRow | None = None) -> WorkingResponse:
-        """The problem whose gradient is the likelihood's at the fit f, or else at the rows' `guess`."""
+        """Return the least-squares problem that has the same gradient as this likelihood at a given fit.
+
+        Parameters
+        ----------
+        rows
+            The targets and their weights.
+        f
+            The fit's value at each row. By default, `rows.initial_prediction`.
+        """
         return WorkingResponse(rows.y, rows.weight / rows.relative_variance)
 
     def deviance_residuals(self, rows: Rows, f: PerRow) -> PerRow:
-        """Errors on the scale of f, whose sum of squares is the weighted deviance."""
+        """Return fit-minus-target residuals on the scale of f. Their squares sum to the weighted deviance."""
         return np.sqrt(rows.weight) * (f - rows.y)
 
     def fisher_information(self, rows: Rows) -> PerRow:
-        """The precision that each row is expected to have, before its target is seen."""
+        """Return the precision that each row is expected to have, before its target is seen."""
         return rows.weight
 
     def intercept_correction(self, rows: Rows, network: Predictor) -> float:
-        """What must be added to a fit, for its means to add up to the targets. Least squares sees to that."""
+        """Return the constant to add to a network so that its predicted means average to the targets' mean.
+
+        It is zero here, because least squares already has that property.
+        """
         return 0.0
 
     def robust_weights(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
-        """A draw of the factor on each row's precision, given misfit = precision · (target − f)² / noise."""
+        """Draw a factor for each row's precision, as one step of a Gibbs sampler.
+
+        Parameters
+        ----------
+        misfit
+            The squared standardised residuals, precision · (target − f)² / noise.
+        rng
+            Source of the draws.
+
+        Returns
+        -------
+        ndarray
+            The factors. They are all 1 unless the likelihood has heavy tails.
+        """
         return np.ones_like(misfit)
 
 
 class Student(Likelihood):
+    """Student's t likelihood: a normal one in which each row's precision has a random factor."""
+
     name = "student"
     heavy_tails = True
 
     def robust_weights(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
-        """Student's t is a normal distribution whose precision has a factor, and
-
-        trust | f  ~  χ²(ν + 1) / (ν + misfit)
-        """
-        return rng.chisquare(_DEGREES + 1, len(misfit)) / (_DEGREES + misfit)
+        """Draw each factor from its conditional distribution, χ²(ν + 1) / (ν + misfit)."""
+        nu = _STUDENT_DEGREES_OF_FREEDOM
+        return rng.chisquare(nu + 1, len(misfit)) / (nu + misfit)
 
 
-NORMAL, STUDENT = Likelihood(), Student()
+NORMAL = Likelihood()
+STUDENT = Student()
