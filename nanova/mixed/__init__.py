@@ -1,1 +1,1 @@
-"""The paper's network with its jets and optimizers, and the paper's two baselines. All are in JAX."""
+"""The paper's mixed-derivative network and its two baselines, with their optimizers. They run in JAX."""

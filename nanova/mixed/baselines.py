@@ -1,4 +1,7 @@
-"""The paper's first baseline: a plain multilayer perceptron. It predicts, and has no decomposition."""
+"""The paper's two baselines: a multilayer perceptron and a neural additive model.
+
+They only predict, and have no decomposition.
+"""
 
 from dataclasses import dataclass, field
 
@@ -12,14 +15,26 @@ from nanova.mixed.layers import Dense, LayeredNetwork, centred
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Perceptron(LayeredNetwork):
+    """A plain multilayer perceptron.
+
+    Attributes
+    ----------
+    layers
+        The hidden layers, followed by the output layer.
+    activation
+        Applied after each hidden layer.
+    """
+
     layers: tuple[Dense, ...]
     activation: Activation = field(metadata={"static": True})
 
     @property
     def numbers_per_row(self) -> int:
+        """The number of units in the first layer."""
         return self.layers[0].bias.size
 
     def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+        """Run the forward pass."""
         *hidden, last = self.layers
         h = centred(x)
         for layer in hidden:
@@ -27,17 +42,24 @@ class Perceptron(LayeredNetwork):
         return last(h)[:, 0]
 
 
-# The paper's second baseline: a neural additive model (Agarwal et al., arXiv:2004.13912), Σ_k g_k(x_k).
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class AdditiveNetwork(LayeredNetwork):
-    parts: Perceptron  # Every g_k, stacked: each array has a leading axis of inputs.
+    """A neural additive model Σ_k g_k(x_k), with each g_k a perceptron (Agarwal et al., arXiv:2004.13912).
+
+    Attributes
+    ----------
+    parts
+        All the g_k, stacked: each array has a leading axis of inputs.
+    """
+
+    parts: Perceptron
 
     @property
     def numbers_per_row(self) -> int:
+        """The number of units in all the first layers together."""
         return self.parts.numbers_per_row
 
     def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+        """Apply each perceptron to its input, and add up the results."""
         return jax.vmap(Perceptron.__call__)(self.parts, x.T[..., None]).sum(axis=0)

@@ -1,4 +1,4 @@
-"""The random networks that training starts from."""
+"""Random initialisation of the layered networks."""
 
 import math
 from collections.abc import Callable
@@ -15,76 +15,107 @@ from nanova.mixed.baselines import AdditiveNetwork, Perceptron
 from nanova.mixed.blocks import BLOCK_ROWS
 from nanova.mixed.layers import Dense, LayeredNetwork, centred
 from nanova.mixed.network import MixedNetwork
-from nanova.mixed.settings import ActivationName
+from nanova.mixed.options import ActivationName
 
-Stack = TypeVar("Stack", MixedNetwork, Perceptron)
+_Network = TypeVar("_Network", MixedNetwork, Perceptron)
 
-# The first layer's gain. The mixed derivative multiplies K of that layer's weights, so there K divides it.
-_MIXED_GAIN, _PLAIN_GAIN = 30, 10
+# Gains, as multiples of Glorot's range.
+_PERCEPTRON_FIRST_GAIN = 10
+_MIXED_FIRST_GAIN = 30  # It is divided by K, since the mixed derivative multiplies K weights of that layer.
 _HIDDEN_GAIN = 2.8
-_START_SPREAD = 0.03  # Of the first predictions, in standard deviations of the target.
+
+# The factors by which a high rectified power shrinks the first layer, and the weights of the later ones.
+_POWER_FIRST_SCALE = 0.3
+_POWER_HIDDEN_SCALE = 0.1
+
+_INITIAL_STD = 0.03  # Of the first predictions, in standard deviations of the target.
 
 
 class Architecture(NamedTuple):
+    """The shape of a layered network.
+
+    Attributes
+    ----------
+    width
+        The number of units in each hidden layer.
+    hidden_layers
+        The number of hidden layers.
+    activation
+        The name of their activation function.
+    """
+
     width: int
     hidden_layers: int
     activation: ActivationName
 
 
-def mixed_start(shape: Architecture, rows: Rows, rng: np.random.Generator) -> MixedNetwork:
+def initialise_mixed(shape: Architecture, rows: Rows, rng: np.random.Generator) -> MixedNetwork:
+    """Draw a mixed-derivative network of the inputs that vary in the training rows."""
     active = rows.varying_inputs()
-    layers = _layers(shape, rows.x[:, active], _MIXED_GAIN / len(active), rng)
-    sigma = make_activation(shape.activation, len(active))
+    activation = make_activation(shape.activation, len(active))
+    layers = _draw_layers(shape, rows.x[:, active], _MIXED_FIRST_GAIN / len(active), rng)
     if shape.hidden_layers > 1:  # With one, rep leaves a relu network, whose kinks belong among the rows.
-        layers = _tamed(layers, sigma)
+        layers = _adapt_to_power(layers, activation)
     idle = tuple(k for k in range(rows.x.shape[1]) if k not in active)
-    return _near_the_mean(MixedNetwork(layers, sigma, idle), rows)
+    return _scale_output(MixedNetwork(layers, activation, idle), rows)
 
 
-def perceptron_start(shape: Architecture, rows: Rows, rng: np.random.Generator) -> Perceptron:
-    sigma = make_activation(shape.activation, rows.x.shape[1])
-    return _near_the_mean(Perceptron(_tamed(_layers(shape, rows.x, _PLAIN_GAIN, rng), sigma), sigma), rows)
+def initialise_perceptron(shape: Architecture, rows: Rows, rng: np.random.Generator) -> Perceptron:
+    """Draw a multilayer perceptron for the training rows."""
+    activation = make_activation(shape.activation, rows.x.shape[1])
+    layers = _draw_layers(shape, rows.x, _PERCEPTRON_FIRST_GAIN, rng)
+    return _scale_output(Perceptron(_adapt_to_power(layers, activation), activation), rows)
 
 
-def additive_start(shape: Architecture, rows: Rows, rng: np.random.Generator) -> AdditiveNetwork:
+def initialise_additive(shape: Architecture, rows: Rows, rng: np.random.Generator) -> AdditiveNetwork:
+    """Draw a neural additive model, in which each input's perceptron gets an equal share of the target."""
     share = rows.y / rows.x.shape[1]
-    parts = [perceptron_start(shape, replace(rows, x=column[:, None], y=share), rng) for column in rows.x.T]
+    parts = [initialise_perceptron(shape, replace(rows, x=x[:, None], y=share), rng) for x in rows.x.T]
     return AdditiveNetwork(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
 
 
+# By the model's name in a configuration.
 INITIALISERS: dict[str, Callable[[Architecture, Rows, np.random.Generator], LayeredNetwork]] = {
-    "mixed": mixed_start,
-    "mlp": perceptron_start,
-    "nam": additive_start,
+    "mixed": initialise_mixed,
+    "mlp": initialise_perceptron,
+    "nam": initialise_additive,
 }
 
 
-def _layers(shape: Architecture, x: Points, first_gain: float, rng: np.random.Generator) -> tuple[Dense, ...]:
+def _draw_layers(shape: Architecture, x: Points, gain: float, rng: np.random.Generator) -> tuple[Dense, ...]:
+    """Draw all the layers. `gain` is that of the first."""
     width = shape.width
-    first = Dense.through_rows(rng, centred(x), width, first_gain)
+    weight = Dense.random(rng, x.shape[1], width, gain).weight
+    # Each unit of the first layer crosses zero at a random row, and so bends where there is data.
+    first = Dense(weight, -np.einsum("ji,ij->j", rng.choice(centred(x), width), weight))
     hidden = [Dense.random(rng, width, width, _HIDDEN_GAIN) for _ in range(1, shape.hidden_layers)]
     last = Dense.random(rng, width, 1, _HIDDEN_GAIN)._replace(bias=np.zeros(1))
     return first, *hidden, last
 
 
-def _tamed(layers: tuple[Dense, ...], activation: Activation) -> tuple[Dense, ...]:
-    """Powers of powers are flat on most rows and huge on a few, and cannot be trained from there.
+def _adapt_to_power(layers: tuple[Dense, ...], activation: Activation) -> tuple[Dense, ...]:
+    """If the activation is a high power, start with small weights, around the point where its slope is one.
 
-    So a high power starts with small weights, around the point where its slope is one.
+    Otherwise powers of powers would be flat on most rows and huge on a few, and could not be trained.
     """
-    if not isinstance(activation, RectifiedPower) or (power := activation.degree - 1) == 0:
+    if not isinstance(activation, RectifiedPower) or activation.degree == 1:
         return layers
-    centre, (first, *hidden, last) = math.factorial(power) ** (1 / power), layers
-    first = Dense(0.3 * first.weight, 0.3 * first.bias + centre)
-    return first, *(Dense(0.1 * layer.weight, layer.bias + centre) for layer in hidden), last
+    power = activation.degree - 1
+    centre = math.factorial(power) ** (1 / power)  # Solves zᵖ / p! = 1.
+    first, *hidden, last = layers
+    first = Dense(_POWER_FIRST_SCALE * first.weight, _POWER_FIRST_SCALE * first.bias + centre)
+    return first, *(Dense(_POWER_HIDDEN_SCALE * layer.weight, layer.bias + centre) for layer in hidden), last
 
 
-def _near_the_mean(network: Stack, rows: Rows) -> Stack:
-    """Rescale the output layer: a random network, and even more its mixed derivative, may be of any size."""
+def _scale_output(network: _Network, rows: Rows) -> _Network:
+    """Rescale the output layer so that the first predictions stay close to the targets' mean.
+
+    A random network, and even more its mixed derivative, may be of any size.
+    """
     *hidden, last = network.layers
     raw = network.predict(rows.sample(BLOCK_ROWS).x)
-    # The start is constant for a constant input, and as the derivative of relus.
-    constant = np.ptp(raw) <= 1e-12 * np.abs(raw).max()
-    scale = _START_SPREAD * rows.y.std() / (1 if constant else raw.std())
+    # This happens if the input is constant, and for the mixed derivative of a relu network.
+    is_constant = np.ptp(raw) <= 1e-12 * np.abs(raw).max()
+    scale = _INITIAL_STD * rows.y.std() / (1 if is_constant else raw.std())
     last = Dense(scale * last.weight, np.array([rows.y.mean() - scale * raw.mean()]))
     return replace(network, layers=(*hidden, last))

@@ -1,8 +1,10 @@
-"""Arithmetic on jets: every mixed derivative of a quantity at once.
+"""Arithmetic on jets, which hold every mixed derivative of a quantity at once.
 
-The jet of u over K inputs holds ∂_S u for each subset S, at the index whose bits are the members of S.
-So `jet[0]` is u itself, `jet[-1]` is ∂^K u / ∂x_1…∂x_K, and `jet[::-1]` pairs each subset with its
-complement. A linear map acts on each entry alone. Products and compositions mix entries, by the rules here.
+The jet of u over K inputs holds ∂_S u for each subset S of the inputs. It is indexed by the integer whose bit
+k says whether input k is in S. So `jet[0]` is u itself, `jet[-1]` is ∂^K u / ∂x_1…∂x_K, and `jet[::-1]`
+pairs each subset with its complement.
+
+A linear map acts on each entry alone. Products and compositions mix entries, by the rules in this module.
 """
 
 from collections.abc import Sequence
@@ -24,22 +26,38 @@ _PRODUCTS_PER_STEP = 4
 
 
 def compose_affine(derivatives: Derivatives, weight: Float[Tensor, "inputs width"]) -> Jet:
-    """The jet of σ(z), where z = x·weight + bias: ∂_S σ(z) = σ^(|S|)(z) · Π_{k∈S} weight[k]."""
+    """Return the jet of σ(z) for z = x·weight + bias, by ∂_S σ(z) = σ^(|S|)(z) · Π_{k∈S} weight[k].
+
+    Parameters
+    ----------
+    derivatives
+        σ(z), σ′(z), …, σ^(K)(z).
+    weight
+        The weights of the K inputs that the jet is taken over.
+    """
     products = jnp.ones((1, weight.shape[1]), weight.dtype)
     for row in weight:
         products = jnp.concatenate([products, products * row])
     orders = np.array([subset.bit_count() for subset in range(len(products))])
 
-    def spread(derivatives: Derivatives, products: Float[Array, "subsets width"]) -> Jet:
+    def multiply(derivatives: Derivatives, products: Float[Array, "subsets width"]) -> Jet:
         return derivatives.at[orders].get(mode="promise_in_bounds") * products[:, None]
 
-    return as_one_kernel(spread, derivatives, products)  # Fused, each subset would compute its own σ^(|S|).
+    # If XLA fused this with its inputs, it would compute σ^(|S|) again for each subset.
+    return as_one_kernel(multiply, derivatives, products)
 
 
 def compose(derivatives: Derivatives, z: Jet) -> Jet:
-    """The jet of σ(z) over the first K inputs, from σ(z), σ′(z), …, σ^(K)(z).
+    """Return the jet of σ(z) over the first K inputs, for any z.
 
-    The chain rule gets σ^(m)(z) over k inputs from σ^(m+1)(z) over k − 1, so start at the last derivative.
+    The chain rule gets σ^(m)(z) over k inputs from σ^(m+1)(z) over k − 1, so it starts from σ^(K).
+
+    Parameters
+    ----------
+    derivatives
+        σ(z), σ′(z), …, σ^(K)(z).
+    z
+        The jet of z, over at least K inputs.
     """
     jet = derivatives[-1:]
     for value in derivatives[-2::-1]:
@@ -48,9 +66,22 @@ def compose(derivatives: Derivatives, z: Jet) -> Jet:
 
 
 def chain(value: Float[Array, "rows width"], z: Jet, slope: Jet, subsets: Sequence[int]) -> Jet:
-    """The entries `subsets` of the jet of σ(z), from `value` = σ(z) and `slope`, the jet of σ′(z).
+    """Apply the chain rule once, to get entries of the jet of σ(z) from the jet of σ′(z).
 
-    With a the last input in S, ∂_S σ(z) = ∂_{S∖a} (∂_a z · σ′(z)) = Σ_{T⊆S∖a} z[T∪a] · slope[S∖a∖T].
+    With a the last input in S,
+
+        ∂_S σ(z) = ∂_{S∖a} (∂_a z · σ′(z)) = Σ_{T⊆S∖a} z[T∪a] · slope[S∖a∖T]
+
+    Parameters
+    ----------
+    value
+        σ(z), which is the entry of the empty subset.
+    z
+        The jet of z.
+    slope
+        The jet of σ′(z). It need not cover the last input.
+    subsets
+        The entries to compute.
     """
 
     def pairs(subset: int) -> list[tuple[int, int]]:
@@ -62,26 +93,37 @@ def chain(value: Float[Array, "rows width"], z: Jet, slope: Jet, subsets: Sequen
 
 
 def pull_back(adjoint: Jet, slope: Jet, subsets: Sequence[int]) -> Jet:
-    """The entries `subsets` of ∂f/∂z, from `adjoint` = ∂f/∂σ(z) and `slope`, the jet of σ′(z).
+    """Backpropagate through an activation, to get entries of ∂f/∂z.
 
-    ∂σ(z)[S] / ∂z[B] = slope[S∖B] for B ⊆ S, so ∂f/∂z[B] = Σ_{T∩B=∅} adjoint[B∪T] · slope[T].
+    Since ∂σ(z)[S] / ∂z[B] = slope[S∖B] for B ⊆ S,
+
+        ∂f/∂z[B] = Σ_{T∩B=∅} adjoint[B∪T] · slope[T]
+
+    Parameters
+    ----------
+    adjoint
+        The derivative of f in each entry of the jet of σ(z).
+    slope
+        The jet of σ′(z).
+    subsets
+        The entries B to compute.
     """
-    full = len(slope) - 1
-    pairs = [[(subset | part, part) for part, _ in _splits(full ^ subset)] for subset in subsets]
+    all_inputs = len(slope) - 1
+    pairs = [[(subset | part, part) for part, _ in _splits(all_inputs ^ subset)] for subset in subsets]
     return _add_products(jnp.zeros((len(subsets), *slope.shape[1:]), slope.dtype), adjoint, slope, pairs)
 
 
-def _entry(stack: Jet | Derivatives, index: Array) -> Float[Array, "rows width"]:
-    return lax.dynamic_index_in_dim(stack, index, keepdims=False, allow_negative_indices=False)
+def _entry(jet: Jet, index: Array) -> Float[Array, "rows width"]:
+    return lax.dynamic_index_in_dim(jet, index, keepdims=False, allow_negative_indices=False)
 
 
 def _splits(subset: int) -> list[tuple[int, int]]:
-    """Every (T, S∖T) with T ⊆ S."""
+    """Return every (T, S∖T) with T ⊆ S."""
     return [(part, subset ^ part) for part in range(subset + 1) if part & subset == part]
 
 
 def _add_products(start: Jet, u: Jet, v: Jet, pairs: list[list[tuple[int, int]]]) -> Jet:
-    """start[n] + Σ u[i] · v[j] over the (i, j) in pairs[n], whose length is zero or a power of two.
+    """Return start[n] + Σ u[i] · v[j] over the (i, j) in pairs[n], whose length is zero or a power of two.
 
     There are up to 3^K products. Unrolled, they take minutes to compile, and as one gather they do not
     vectorise. A scan over a table of indices compiles in constant time to one vectorised kernel, and

@@ -1,8 +1,8 @@
-"""The paper's network: f = ∂^K NN / ∂x_1…∂x_K, for a multilayer perceptron NN.
+"""The paper's network: f = ∂^K NN / ∂x_1…∂x_K, the mixed derivative of a multilayer perceptron NN.
 
-Limmer, Udluft & Otte, Neural-ANOVA (arXiv:2408.12319). NN is an antiderivative of f, so integrating an
+See Limmer, Udluft & Otte, Neural-ANOVA (arXiv:2408.12319). NN is an antiderivative of f, so integrating an
 input out is a difference of NN between that input's bounds. The derivatives travel through the layers as
-jets, and the gradient is ordinary backpropagation on those jets.
+jets (see `jets`), and the gradient is ordinary backpropagation on those jets.
 
 Differentiation would erase the output bias. It is added to f instead, as if NN held bias · x_1⋯x_K.
 """
@@ -10,14 +10,14 @@ Differentiation would erase the output bias. It is added to f instead, as if NN 
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from nanova.base.protocols import Subset
+from nanova.base.protocols import PerRow, Points, Subset
 from nanova.mixed import jets
 from nanova.mixed.activations import Activation
 from nanova.mixed.blocks import in_chunks, jit, map_rows
@@ -28,9 +28,21 @@ from nanova.mixed.layers import Dense, LayeredNetwork, centred
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class MixedNetwork(LayeredNetwork):
+    """A function on the unit box, represented by a perceptron NN that is its antiderivative in every input.
+
+    Attributes
+    ----------
+    layers
+        The hidden layers of NN, followed by its output layer.
+    activation
+        Applied after each hidden layer.
+    idle
+        The inputs that were constant in training. NN does not take them, because it would invent effects
+        for them, which would then get shares of the variance.
+    """
+
     layers: tuple[Dense, ...]
     activation: Activation = field(metadata={"static": True})
-    # Inputs that never varied. NN does not take them: it would invent their effects, and those get shares.
     idle: Subset = field(default=(), metadata={"static": True})
 
     @property
@@ -40,18 +52,22 @@ class MixedNetwork(LayeredNetwork):
 
     @property
     def n_inputs(self) -> int:
+        """The number of inputs, including the idle ones."""
         return self.n_active + len(self.idle)
 
     @property
     def active(self) -> list[int]:
+        """The indices of the inputs that NN takes."""
         return [k for k in range(self.n_inputs) if k not in self.idle]
 
     @property
     def numbers_per_row(self) -> int:
-        return len(self.layers[0].bias) << self.n_active
+        """The size of the first layer's jet, which has an entry for each subset of the inputs."""
+        return len(self.layers[0].bias) * 2**self.n_active
 
     @property
     def obstacle(self) -> str | None:
+        """The reason why the network cannot be decomposed, or None if it can."""
         if self.activation.smoothness >= self.n_active:
             return None
         return (
@@ -62,32 +78,44 @@ class MixedNetwork(LayeredNetwork):
         )
 
     def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
-        return _mixed_derivative(self, self._without_idle(x))
+        """Return f(x). It can be differentiated in the parameters, but not in x."""
+        return _mixed_derivative(self, self._drop_idle(x))
 
-    def jacobian(self, x: Float[Array, "rows inputs"]) -> Self:
-        _, tape = _forward(self, self._without_idle(x))
-        return replace(self, layers=_backward(tape, jnp.ones(len(x)), per_row=True))
+    def jacobian(self, x: Float[Array, "rows inputs"]) -> "MixedNetwork":
+        """Backpropagate once, keeping the rows' gradients apart."""
+        _, tape = _forward(self, self._drop_idle(x))
+        return _backward(tape, jnp.ones(len(x)), per_row=True)
 
-    def integral(self, x: Float[np.ndarray, "rows inputs"], subset: Subset) -> Float[np.ndarray, " rows"]:
-        """I_S(x). With the inputs of S moved to the front, all subsets of one size share a compilation."""
+    def integral(self, x: Points, subset: Subset) -> PerRow:
+        """Integrate f over [0, 1] in every input outside a subset.
+
+        Parameters
+        ----------
+        x
+            The rows. Only the subset's columns are read.
+        subset
+            The inputs that keep their values.
+        """
         kept = [k for k in subset if k not in self.idle]
         if len(kept) == self.n_active:
             return self.predict(x)
-        first, *rest = self.layers
+        # With the kept inputs moved to the front, all subsets of one size share a compilation.
         order = np.argsort([k not in kept for k in self.active], kind="stable")
+        first, *rest = self.layers
         reordered = replace(self, layers=(first._replace(weight=np.asarray(first.weight)[order]), *rest))
         return map_rows(partial(_corner_sum, reordered), x[:, kept])
 
-    def _without_idle(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows active"]:
+    def _drop_idle(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows active"]:
         return x[:, self.active] if self.idle else x
 
 
 def _partial_derivative(
-    network: MixedNetwork, x: Float[Array, "rows inputs"], order: int
+    network: MixedNetwork, x: Float[Array, "rows K"], order: int
 ) -> Float[Array, " rows"]:
-    """NN differentiated once in each of its first `order` inputs, without the output bias."""
+    """Differentiate NN, without its output bias, once in each of its first `order` inputs."""
     first, *hidden, last = network.layers
-    derivatives, orders = network.activation.derivatives, range(order + 1)
+    derivatives = network.activation.derivatives
+    orders = range(order + 1)
     z = first(centred(x))
     if not hidden:
         return derivatives(z, orders[-1:])[0] * first.weight[:order].prod(axis=0) @ last.weight[:, 0]
@@ -95,19 +123,23 @@ def _partial_derivative(
     for depth, layer in enumerate(hidden, 1):
         z = h @ layer.weight
         sigma = derivatives(z[0] + layer.bias, orders)
-        subsets = range(len(z))[-1 if depth == len(hidden) else 0 :]
+        # The output layer reads only the highest derivative.
+        subsets = [len(z) - 1] if depth == len(hidden) else range(len(z))
         h = jets.chain(sigma[0], z, jets.compose(sigma[1:], z), subsets) if order else sigma
     return h[-1] @ last.weight[:, 0]
 
 
 @jit
-def _corner_sum(network: MixedNetwork, x: Float[Array, "rows order"]) -> Float[Array, " rows"]:
-    """I_S = Σ_c (−1)^(zeros in c) · ∂_S NN(x_S, c) over the corners c of the other inputs. S comes first."""
+def _corner_sum(network: MixedNetwork, x: Float[Array, "rows kept"]) -> Float[Array, " rows"]:
+    """Integrate f over all but its first inputs S, whose values x holds.
+
+    The integral is Σ_c (−1)^(zeros in c) · ∂_S NN(x_S, c), over the corners c of the other inputs' box.
+    """
     order = x.shape[1]
     corners = np.array(list(product((0.0, 1.0), repeat=network.n_active - order)))
     signs = (2 * corners - 1).prod(axis=1)
 
-    def chunk_sum(chunk: Float[Array, "chunk order"]) -> Float[Array, " chunk"]:
+    def chunk_sum(chunk: Float[Array, "chunk kept"]) -> Float[Array, " chunk"]:
         points = jnp.hstack([chunk.repeat(len(corners), axis=0), np.tile(corners, (len(chunk), 1))])
         return _partial_derivative(network, points, order).reshape(len(chunk), -1) @ signs
 
@@ -115,65 +147,61 @@ def _corner_sum(network: MixedNetwork, x: Float[Array, "rows order"]) -> Float[A
 
 
 @jax.custom_vjp
-def _mixed_derivative(network: MixedNetwork, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
-    """f(x). Its gradient is defined for the parameters only."""
+def _mixed_derivative(network: MixedNetwork, x: Float[Array, "rows K"]) -> Float[Array, " rows"]:
+    """Return f(x). JAX differentiates it by `_forward` and `_backward`."""
     return _partial_derivative(network, x, network.n_active) + network.layers[-1].bias
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class _Tape:
-    """What the way back needs. For each hidden layer: the jets of σ(z) and σ′(z)."""
+class _Tape(NamedTuple):
+    """What the backward pass needs from the forward pass."""
 
     network: MixedNetwork
-    x: Float[Array, "rows inputs"]
-    outputs: list[Jet]
-    slopes: list[Jet]
+    x: Float[Array, "rows K"]
+    outputs: list[Jet]  # Of σ(z), for each hidden layer.
+    slopes: list[Jet]  # Of σ′(z).
 
 
-def _forward(network: MixedNetwork, x: Float[Array, "rows inputs"]) -> tuple[Float[Array, " rows"], _Tape]:
-    """f(x) again, carrying one more derivative than the value alone needs."""
+def _forward(network: MixedNetwork, x: Float[Array, "rows K"]) -> tuple[Float[Array, " rows"], _Tape]:
+    """Return f(x) and the tape, which takes one more derivative of σ than the value alone."""
     first, *hidden, last = network.layers
-    derivatives, orders = network.activation.derivatives, range(network.n_active + 2)
-    sigma = derivatives(first(centred(x)), orders)
+    orders = range(network.n_active + 2)
+    sigma = network.activation.derivatives(first(centred(x)), orders)
     outputs = [jets.compose_affine(sigma[:-1], first.weight)]
     slopes = [jets.compose_affine(sigma[1:], first.weight)]
     for depth, layer in enumerate(hidden, 1):
         z = outputs[-1] @ layer.weight
-        sigma = derivatives(z[0] + layer.bias, orders)
-        subsets = range(len(z))[-1 if depth == len(hidden) else 0 :]
+        sigma = network.activation.derivatives(z[0] + layer.bias, orders)
+        subsets = [len(z) - 1] if depth == len(hidden) else range(len(z))
         slopes.append(jets.compose(sigma[1:], z))
         outputs.append(jets.chain(sigma[0], z, slopes[-1], subsets))
     return last(outputs[-1][-1])[:, 0], _Tape(network, x, outputs, slopes)
 
 
-def _backward(tape: _Tape, cotangent: Float[Array, " rows"], per_row: bool = False) -> tuple[Dense, ...]:
-    """The gradient of cotangent · f in each layer's parameters, summed over the rows or for each."""
+def _backward(tape: _Tape, cotangent: Float[Array, " rows"], per_row: bool = False) -> MixedNetwork:
+    """Return the gradient of cotangent · f in the parameters: summed over the rows, or for each row."""
 
     def layer_gradient(inputs: Jet, adjoint: Jet) -> Dense:
         if per_row:
             return Dense(jnp.einsum("sni,snj->nij", inputs, adjoint), adjoint[0])
-        # XLA's fast matrix product takes no transposed left side, so the transpose is made to stand alone.
+        # XLA's fast matrix product takes no transposed left side, so a barrier forces the transpose first.
         transposed = jax.lax.optimization_barrier(jax.lax.collapse(inputs, 0, 2).T)
         return Dense(transposed @ jax.lax.collapse(adjoint, 0, 2), adjoint[0].sum(axis=0))
 
     _, *hidden, last = tape.network.layers
     n_rows, n_inputs = tape.x.shape
     # An input's jet is zero but for its value and one first derivative, so the first layer needs only these.
-    affine = [0, *(1 << k for k in range(n_inputs))]
+    first_order = [0, *(1 << k for k in range(n_inputs))]
     x = jnp.concatenate([centred(tape.x)[None], np.eye(n_inputs)[:, None].repeat(n_rows, axis=1)])
 
     gradients = [layer_gradient(tape.outputs[-1][-1:], cotangent[None, :, None])]
-    # ∂σ(z)[full] / ∂z[B] = σ′(z)[full∖B]
+    # ∂σ(z)[all] / ∂z[B] = σ′(z)[all∖B]
     adjoint = tape.slopes[-1][::-1] * (cotangent[:, None] * last.weight.T)
-    for depth, layer in reversed(list(enumerate(hidden))):
+    for depth in reversed(range(len(hidden))):
         gradients.append(layer_gradient(tape.outputs[depth], adjoint))
-        subsets = range(len(adjoint)) if depth else affine
-        adjoint = jets.pull_back(adjoint @ layer.weight.T, tape.slopes[depth], subsets)
-    gradients.append(layer_gradient(x, adjoint if hidden else adjoint[np.array(affine)]))
-    return tuple(reversed(gradients))
+        subsets = range(len(adjoint)) if depth else first_order
+        adjoint = jets.pull_back(adjoint @ hidden[depth].weight.T, tape.slopes[depth], subsets)
+    gradients.append(layer_gradient(x, adjoint if hidden else adjoint[np.array(first_order)]))
+    return replace(tape.network, layers=tuple(reversed(gradients)))
 
 
-_mixed_derivative.defvjp(
-    _forward, lambda tape, cotangent: (replace(tape.network, layers=_backward(tape, cotangent)), None)
-)
+_mixed_derivative.defvjp(_forward, lambda tape, cotangent: (_backward(tape, cotangent), None))

@@ -1,84 +1,108 @@
-"""The loss that every optimizer minimises, as a function of one flat vector of parameters."""
+"""The loss that the optimizers minimise, as a function of one flat vector of a network's parameters."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
+from nanova.base.protocols import PerRow
 from nanova.data.rows import Rows
 from nanova.inference.levenberg_marquardt import Parameters
-from nanova.inference.likelihood import NORMAL, WorkingResponse
+from nanova.inference.likelihood import NORMAL
 from nanova.mixed.blocks import in_chunks, jit, map_blocks, map_rows
 from nanova.mixed.layers import LayeredNetwork
 
 
 def flatten(network: LayeredNetwork) -> Parameters:
+    """Return all of a network's weights and biases as one NumPy vector."""
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(network)])
 
 
 def unflatten(template: LayeredNetwork, parameters: Parameters | Array) -> LayeredNetwork:
+    """Return a network of the template's shape with these parameters. It is the inverse of `flatten`."""
     leaves, structure = jax.tree.flatten(template)
-    ends = np.cumsum([leaf.size for leaf in leaves])
-    pieces = [
-        parameters[end - leaf.size : end].reshape(leaf.shape) for leaf, end in zip(leaves, ends, strict=True)
-    ]
+    bounds = np.cumsum([0, *(leaf.size for leaf in leaves)])
+    pieces = [parameters[bounds[n] : bounds[n + 1]].reshape(leaf.shape) for n, leaf in enumerate(leaves)]
     return jax.tree.unflatten(structure, pieces)
 
 
 class Iterate(NamedTuple):
+    """An optimizer's state after some steps.
+
+    Attributes
+    ----------
+    step
+        The number of steps taken.
+    parameters
+        The parameters that they led to.
+    train_mse
+        The mean squared error on the rows that the optimizer used, which may be a sample.
+    """
+
     step: int
     parameters: Parameters
-    train_mse: float  # On the rows that the optimizer looked at.
+    train_mse: float
 
 
 @dataclass(frozen=True)
 class Objective:
-    """The loss mean(precision · (f(x) − target)²) + l2 · ‖weights‖². Biases are free."""
+    """The loss mean(precision · (f(x) − y)²) + l2 · ‖weights‖².
+
+    Attributes
+    ----------
+    template
+        A network of the shape that the parameters belong to. Its own values are not used.
+    rows
+        The rows to fit.
+    l2
+        The coefficient of the penalty. Biases are not penalised.
+    """
 
     template: LayeredNetwork
     rows: Rows
     l2: float = 0.0
 
-    def on(self, rows: Rows) -> Self:
-        return replace(self, rows=rows)
-
     @cached_property
-    def working(self) -> WorkingResponse:
-        return NORMAL.working_response(self.rows)
+    def precision(self) -> PerRow:
+        """Each row's weight in the loss."""
+        return NORMAL.working_response(self.rows).precision
 
     @cached_property
     def decay(self) -> Parameters:
-        """Each parameter's L2 coefficient."""
-        return flatten(
-            jax.tree.map_with_path(
-                lambda path, leaf: np.full(leaf.shape, self.l2 * (path[-1].name == "weight")), self.template
-            )
-        )
+        """Each parameter's coefficient in the penalty."""
+        leaves = jax.tree.leaves_with_path(self.template)
+        is_weight = np.concatenate([np.full(leaf.size, path[-1].name == "weight") for path, leaf in leaves])
+        return self.l2 * is_weight
 
     def penalty(self, parameters: Parameters) -> float:
+        """Return l2 · ‖weights‖²."""
         return float(self.decay @ parameters**2)
 
-    def residuals(self, parameters: Parameters) -> Float[np.ndarray, " rows"]:
-        target, precision = self.working
-        return np.sqrt(precision) * (unflatten(self.template, parameters).predict(self.rows.x) - target)
+    def residuals(self, parameters: Parameters) -> PerRow:
+        """Return √precision · (f(x) − y)."""
+        predicted = unflatten(self.template, parameters).predict(self.rows.x)
+        return np.sqrt(self.precision) * (predicted - self.rows.y)
 
     def rmse(self, parameters: Parameters) -> float:
+        """Return the root mean square of the residuals."""
         return float(np.sqrt(np.mean(self.residuals(parameters) ** 2)))
 
     def value_and_gradient(self, parameters: Parameters) -> tuple[float, Parameters]:
-        target, precision = self.working  # Padding gets precision zero.
-        block = partial(_error_block, unflatten(self.template, parameters))
-        errors, gradients = zip(*map_blocks(block, self.rows.x, target, precision / len(target)), strict=True)
+        """Return the loss, including the penalty, and its gradient."""
+        of_block = partial(_error_block, unflatten(self.template, parameters))
+        weights = self.precision / len(self.rows)  # The rows that pad the last block get a weight of zero.
+        errors, gradients = zip(*map_blocks(of_block, self.rows.x, self.rows.y, weights), strict=True)
         return float(sum(errors)) + self.penalty(parameters), sum(gradients) + 2 * self.decay * parameters
 
     def jacobian(self, parameters: Parameters) -> Float[np.ndarray, "rows parameters"]:
+        """Return the derivatives of the residuals."""
         jacobian = map_rows(partial(_jacobian_block, unflatten(self.template, parameters)), self.rows.x)
-        jacobian *= np.sqrt(self.working.precision)[:, None]
+        jacobian *= np.sqrt(self.precision)[:, None]
         return jacobian
 
 
@@ -88,18 +112,19 @@ def weighted_error_and_gradient(
     y: Float[Array, " rows"],
     weights: Float[Array, " rows"],
 ) -> tuple[Float[Array, ""], Float[Array, " parameters"]]:
-    """Σ weights · (f(x) − y)². Each chunk goes forward and back while it is still in the cache."""
+    """Return Σ weights · (f(x) − y)² and its gradient in the parameters, inside a JAX computation.
+
+    Each chunk of rows goes forward and backward while it is still in the cache.
+    """
 
     @jax.value_and_grad
     def error(network: LayeredNetwork, x: Array, y: Array, weights: Array) -> Float[Array, ""]:
         return weights @ (network(x) - y) ** 2
 
-    def add_chunk(
-        total: tuple[Array, LayeredNetwork], chunk: list[Array]
-    ) -> tuple[tuple[Array, LayeredNetwork], None]:
+    def add_chunk(total: PyTree, chunk: list[Array]) -> tuple[PyTree, None]:
         return jax.tree.map(jnp.add, total, error(network, *chunk)), None
 
-    chunks = [in_chunks(column, network.numbers_per_row) for column in (x, y, weights)]
+    chunks = [in_chunks(array, network.numbers_per_row) for array in (x, y, weights)]
     (value, gradient), _ = jax.lax.scan(add_chunk, jax.tree.map(jnp.zeros_like, (0.0, network)), chunks)
     return value, ravel_pytree(gradient)[0]
 

@@ -1,7 +1,13 @@
-"""Adam (Kingma & Ba, arXiv:1412.6980) on random batches. The learning rate falls to zero along a cosine."""
+"""The optimizers that train a layered network: Levenberg–Marquardt, BFGS and Adam.
+
+Each is a generator with the same four arguments: its settings, the objective, the starting parameters and a
+random generator, which only Adam uses. It yields the iterates that are worth validating, until it has taken
+`max_steps` steps or no step lowers the loss. Validation and early stopping are left to the caller.
+"""
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import jax
@@ -17,63 +23,52 @@ from nanova.mixed.layers import LayeredNetwork
 from nanova.mixed.objective import Iterate, Objective, unflatten, weighted_error_and_gradient
 from nanova.mixed.options import Adam, Bfgs, LevenbergMarquardt
 
-_STEPS_PER_VALIDATION = 100
+_INITIAL_DAMPING = 1e-2
+_OVERFIT_RATIO = 1.3  # The RMSE on unused rows, over that on the sample, at which the sample grows.
+_SAMPLE_GROWTH = 2 * BLOCK_ROWS
+
+_BFGS_STEPS_PER_VALIDATION = 10
+_ADAM_STEPS_PER_VALIDATION = 100
 
 _AdamState = tuple[Float[Array, " parameters"], optax.OptState]
 
 
-def adam_iterates(
-    adam: Adam, objective: Objective, start: Parameters, rng: np.random.Generator
+def marquardt_iterates(
+    settings: LevenbergMarquardt, objective: Objective, start: Parameters, rng: np.random.Generator
 ) -> Iterator[Iterate]:
-    state = (start, _transformation(adam).init(start))
-    columns, n_rows = (objective.rows.x, *objective.working), len(objective.rows)
-    for done in range(0, adam.max_steps, _STEPS_PER_VALIDATION):
-        n_steps = min(_STEPS_PER_VALIDATION, adam.max_steps - done)
-        rows = rng.integers(n_rows, size=(n_steps, min(adam.batch_size, n_rows)))
-        x, target, precision = (column[rows] for column in columns)
-        batches = x, target, precision / rows.shape[1]
-        state, errors = _steps(adam, objective.template, objective.decay, state, batches)
-        yield Iterate(done + n_steps, np.asarray(state[0]), float(np.mean(errors)))
+    """Run Levenberg–Marquardt on a growing sample of the rows.
+
+    Early steps need few rows. More are added whenever the next unused rows are fitted clearly worse.
+    """
+    parameters = start
+    damping = _INITIAL_DAMPING
+    sample, unused = _split_sample(objective, settings.first_rows)
+    residuals = sample.residuals(parameters)
+    for step in range(1, settings.max_steps + 1):
+        result = take_step(sample, parameters, residuals, Linearisation.at(sample, parameters), damping)
+        if result is None:
+            return
+        parameters, residuals, damping = result
+        mse = np.mean(residuals**2)
+        yield Iterate(step, parameters, mse)
+        if len(unused.rows) and unused.rmse(parameters) > _OVERFIT_RATIO * np.sqrt(mse):
+            sample, unused = _split_sample(objective, len(sample.rows) + _SAMPLE_GROWTH)
+            residuals = sample.residuals(parameters)
 
 
-def _transformation(adam: Adam) -> optax.GradientTransformation:
-    return optax.adam(optax.cosine_decay_schedule(adam.learning_rate, adam.max_steps))
-
-
-@partial(jit, static_argnums=0)
-def _steps(
-    adam: Adam,
-    template: LayeredNetwork,
-    decay: Float[Array, " parameters"],
-    state: _AdamState,
-    batches: tuple[Float[Array, "steps batch ..."], ...],  # The inputs, the targets, and their weights.
-) -> tuple[_AdamState, Float[Array, " steps"]]:
-    def step(state: _AdamState, batch: tuple[Array, ...]) -> tuple[_AdamState, Float[Array, ""]]:
-        parameters, moments = state
-        error, gradient = weighted_error_and_gradient(unflatten(template, parameters), *batch)
-        update, moments = _transformation(adam).update(gradient + 2 * decay * parameters, moments)
-        return (parameters + update, moments), error
-
-    return jax.lax.scan(step, state, batches)
-
-
-# Full-matrix BFGS with a strong Wolfe line search, on all rows (Nocedal & Wright, algorithm 6.1).
-#
-# After a step s that changed the gradient by y, the inverse Hessian H is first enlarged if it has overrated
-# the curvature along s (self-scaling; Al-Baali 1998), and then updated:
-#
-#     H ← H · max(1, sᵀH⁻¹s / sᵀy)
-#     H ← H + s·uᵀ + u·sᵀ,   u = ((1 + yᵀHy / sᵀy) · s/2 − Hy) / sᵀy
-#
-# Plain BFGS is slow to learn how flat a network's loss is, and is about ten times less accurate at equal cost.
-
-_BFGS_STEPS_PER_VALIDATION = 10
+def _split_sample(objective: Objective, n_rows: int) -> tuple[Objective, Objective]:
+    """Return the objective on a sample of this size, and on the rows that would join it next."""
+    rows = objective.rows.sample(n_rows + _SAMPLE_GROWTH)
+    sample = replace(objective, rows=rows.sample(n_rows))
+    return sample, replace(objective, rows=rows.sample_complement(n_rows))
 
 
 def bfgs_iterates(
-    bfgs: Bfgs, objective: Objective, start: Parameters, rng: np.random.Generator
+    settings: Bfgs, objective: Objective, start: Parameters, rng: np.random.Generator
 ) -> Iterator[Iterate]:
-    @lru_cache(maxsize=2)  # The line search asks for the value and the gradient apart.
+    """Run full-matrix BFGS with a strong Wolfe line search, on all rows (Nocedal & Wright, algorithm 6.1)."""
+
+    @lru_cache(maxsize=2)  # The line search asks for the value and the gradient in separate calls.
     def evaluate(parameters: bytes) -> tuple[float, Parameters]:
         return objective.value_and_gradient(np.frombuffer(parameters))
 
@@ -83,24 +78,49 @@ def bfgs_iterates(
     def gradient(parameters: Parameters) -> Parameters:
         return evaluate(parameters.tobytes())[1]
 
-    parameters, inverse_hessian = start, np.eye(len(start), order="F")  # BLAS keeps its upper triangle.
-    for step in range(1, bfgs.max_steps + 1):
+    parameters = start
+    inverse_hessian = np.eye(len(start), order="F")
+    for step in range(1, settings.max_steps + 1):
         slope = gradient(parameters)
         direction = -dsymv(1, inverse_hessian, slope)
-        with warnings.catch_warnings(action="ignore"):  # A failed search returns None as well.
+        with warnings.catch_warnings(action="ignore"):  # A failed search warns, but also returns None.
             length = line_search(loss, gradient, parameters, direction, maxiter=50)[0]
         if length:
-            parameters = parameters + (s := length * direction)
+            s = length * direction
+            parameters = parameters + s
             bfgs_update(inverse_hessian, s, gradient(parameters) - slope, curvature=-length * s @ slope)
-        if not length or step % _BFGS_STEPS_PER_VALIDATION == 0 or step == bfgs.max_steps:
+        if not length or step % _BFGS_STEPS_PER_VALIDATION == 0 or step == settings.max_steps:
             yield Iterate(step, parameters, loss(parameters) - objective.penalty(parameters))
         if not length:
             return
 
 
-def bfgs_update(inverse_hessian: np.ndarray, s: Parameters, y: Parameters, curvature: float) -> None:
-    """Update the inverse Hessian in place. `curvature` is sᵀH⁻¹s."""
-    if (sy := s @ y) <= 0:  # Only rounding gets past the Wolfe conditions.
+def bfgs_update(
+    inverse_hessian: Float[np.ndarray, "n n"], s: Parameters, y: Parameters, curvature: float
+) -> None:
+    """Apply the self-scaling BFGS update (Al-Baali 1998) to the inverse Hessian H, in place.
+
+    H is first enlarged if it has overrated the curvature along s, and then updated:
+
+        H ← H · max(1, sᵀH⁻¹s / sᵀy)
+        H ← H + s·uᵀ + u·sᵀ,   u = ((1 + yᵀHy / sᵀy) · s/2 − Hy) / sᵀy
+
+    Plain BFGS is slow to learn how flat a network's loss is. At equal cost its error is about ten times this
+    version's.
+
+    Parameters
+    ----------
+    inverse_hessian
+        H, in Fortran order. BLAS reads and updates only its upper triangle.
+    s
+        The step in the parameters.
+    y
+        The change in the gradient over that step.
+    curvature
+        sᵀH⁻¹s.
+    """
+    sy = s @ y
+    if sy <= 0:  # The Wolfe conditions rule this out, except for rounding.
         return
     if curvature > sy:
         inverse_hessian *= curvature / sy
@@ -108,33 +128,35 @@ def bfgs_update(inverse_hessian: np.ndarray, s: Parameters, y: Parameters, curva
     dsyr2(1, s, ((1 + y @ hy / sy) * s / 2 - hy) / sy, a=inverse_hessian, overwrite_a=True)
 
 
-# Levenberg–Marquardt on a sample of the rows, which grows as the fit gets closer.
-
-_FIRST_DAMPING = 1e-2
-_OVERFIT = 1.3  # The ratio of errors, unused rows to used ones, that calls for more rows.
-_MORE_ROWS = 2 * BLOCK_ROWS
-
-
-def marquardt_iterates(
-    lm: LevenbergMarquardt, objective: Objective, start: Parameters, rng: np.random.Generator
+def adam_iterates(
+    settings: Adam, objective: Objective, start: Parameters, rng: np.random.Generator
 ) -> Iterator[Iterate]:
-    """Early steps need few rows. Take more whenever the rows not yet used are fitted clearly worse."""
-    parameters, damping = start, _FIRST_DAMPING
-    active, unused = _sample_and_next(objective, lm.first_rows)
-    residuals = active.residuals(parameters)
-    for step in range(1, lm.max_steps + 1):
-        descent = take_step(active, parameters, residuals, Linearisation.at(active, parameters), damping)
-        if descent is None:
-            return
-        parameters, residuals, damping = descent
-        mse = np.mean(residuals**2)
-        yield Iterate(step, parameters, mse)
-        if len(unused.rows) and unused.rmse(parameters) > _OVERFIT * np.sqrt(mse):
-            active, unused = _sample_and_next(objective, len(active.rows) + _MORE_ROWS)
-            residuals = active.residuals(parameters)
+    """Run Adam (Kingma & Ba, arXiv:1412.6980) on random batches, with a cosine decay of the learning rate."""
+    rows = objective.rows
+    batch_size = min(settings.batch_size, len(rows))
+    state = (start, _optax_adam(settings).init(start))
+    for n_taken in range(0, settings.max_steps, _ADAM_STEPS_PER_VALIDATION):
+        n_steps = min(_ADAM_STEPS_PER_VALIDATION, settings.max_steps - n_taken)
+        chosen = rng.integers(len(rows), size=(n_steps, batch_size))
+        batches = rows.x[chosen], rows.y[chosen], objective.precision[chosen] / batch_size
+        state, errors = _adam_steps(settings, objective.template, objective.decay, state, batches)
+        yield Iterate(n_taken + n_steps, np.asarray(state[0]), float(np.mean(errors)))
 
 
-def _sample_and_next(objective: Objective, n_rows: int) -> tuple[Objective, Objective]:
-    """The objective on a sample of this size, and on the rows that would join it next."""
-    more = objective.rows.sample(n_rows + _MORE_ROWS)
-    return objective.on(more.sample(n_rows)), objective.on(more.sample_complement(n_rows))
+def _optax_adam(settings: Adam) -> optax.GradientTransformation:
+    return optax.adam(optax.cosine_decay_schedule(settings.learning_rate, settings.max_steps))
+
+
+@partial(jit, static_argnums=0)
+def _adam_steps(
+    settings: Adam, template: LayeredNetwork, decay: Array, state: _AdamState, batches: tuple[Array, ...]
+) -> tuple[_AdamState, Float[Array, " steps"]]:
+    """Take a step for each batch of inputs, targets and weights. Return the new state and the errors."""
+
+    def step(state: _AdamState, batch: tuple[Array, ...]) -> tuple[_AdamState, Float[Array, ""]]:
+        parameters, moments = state
+        error, gradient = weighted_error_and_gradient(unflatten(template, parameters), *batch)
+        update, moments = _optax_adam(settings).update(gradient + 2 * decay * parameters, moments)
+        return (parameters + update, moments), error
+
+    return jax.lax.scan(step, state, batches)
