@@ -1,8 +1,11 @@
-"""What a product network should expect of missing inputs, learned from rows of inputs. No target is read."""
+"""Fit the mixture model with which a product network predicts rows that have missing inputs.
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+For each component of the mixture, the result holds the mean and the variance of what each input contributes
+to the network. They are learned from the rows' inputs alone. No target is read.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,14 +17,17 @@ from nanova.data.rows import Rows
 from nanova.product.input_mixture import Coordinate, GroupMixture, InputMixture
 from nanova.product.network import ProductNetwork
 from nanova.trainers.hyperparameters import LIMITS
-from nanova.trainers.missing.em import Statistics, fit_components
+from nanova.trainers.missing.em import SufficientStatistics, fit_components
 
-_CELLS = 500_000
-_HELD_OUT, _PROBE_ROWS = 0.25, 250
-_PROBED_INPUTS = 12
-_FEWEST_SETTINGS = 12
-_RATIOS = (0.05, 4)
-_SHARPNESS = (0.3, 0.5, 0.75, 1.0)
+_MAX_CELLS = 500_000  # Rows times dependent inputs.
+_MIN_SETTINGS = 12  # Replicates are dropped only if this many distinct rows remain.
+
+# Tuning on held-out rows.
+_HELD_OUT_SHARE = 0.25
+_MAX_HELD_OUT_ROWS = 250
+_MAX_HIDDEN_INPUTS = 12
+_EXPONENTS = (0.3, 0.5, 0.75, 1.0)  # The candidates for tempering the densities.
+_VARIANCE_FACTOR_RANGE = (0.05, 4)
 
 
 def fit_input_mixture(
@@ -30,105 +36,130 @@ def fit_input_mixture(
     columns: Sequence[Column],
     groups: Sequence[Subset],
     rng: np.random.Generator,
-    silent: Collection[int] = (),
+    uninformative: Collection[int] = (),
 ) -> InputMixture:
-    """A first fit has the most important inputs hidden in held-out rows, one by one. That shows how sharp
-    the weights should be, and how large the variances. The `silent` inputs do not move the weights."""
-    places = [k for group in groups for k in group]
-    rows = _without_replicates(rows.sample(min(LIMITS.rows, _CELLS // len(places)))).shuffled(rng)
-    n_fitted = len(rows) - min(_PROBE_ROWS, int(_HELD_OUT * len(rows)))
-    learner, held_out = _Learner(network, rows, columns, groups, silent), rows.sample_complement(n_fitted).x
-    importance, whole = learner.effects.var(axis=0), network.predict(held_out)
-    hidden = sorted(places, key=lambda k: -importance[k])[:_PROBED_INPUTS]
+    """Fit a mixture to each group of dependent inputs.
 
-    def trial(joint: InputMixture) -> Float[np.ndarray, "2 hidden"]:
-        """The mean squared errors, as found and as expected."""
-        mean, variance = joint.moments_without(network, held_out, [(k,) for k in hidden])
-        return np.mean([(mean - whole) ** 2, variance], axis=-1)
+    A first fit leaves some rows out, on which it is tuned. The final fit uses all the rows.
 
-    first = learner.joint(n_fitted, rng)
-    trials = {tried: trial(_tempered(first, tried)) for tried in _SHARPNESS}
-    sharpness = min(trials, key=lambda tried: np.sqrt(trials[tried][0]).sum())
-    # found = between + ratio · (expected − between), where `between` is the variance among components.
-    found, expected = trials[sharpness]
-    _, between = trial(_with_variances(_tempered(first, sharpness), lambda place: 0))
-    ratios = ((found - between) / (expected - between + 1e-300)).clip(*_RATIOS)
-    factors, usual = dict(zip(hidden, ratios, strict=True)), np.median(ratios)
-    joint = _with_the_rows_mean(_tempered(learner.joint(len(rows), rng), sharpness), network, rows.x)
-    return _with_variances(joint, lambda place: factors.get(place, usual))
+    Parameters
+    ----------
+    network
+        The trained network.
+    rows
+        The rows from which the inputs' distribution is learned.
+    columns
+        The inputs.
+    groups
+        The sets of inputs that depend on each other.
+    rng
+        Source of the hold-out and of the random draws in EM.
+    uninformative
+        Inputs whose values must not change the components' probabilities at prediction time.
+    """
+    dependent = [k for group in groups for k in group]
+    rows = _drop_replicates(rows.sample(min(LIMITS.rows, _MAX_CELLS // len(dependent)))).shuffled(rng)
+    effects = network.total_effects(rows.x)
 
+    def fit_group(group: Subset, n_rows: int) -> GroupMixture:
+        inputs = [SufficientStatistics.from_values(rows.x[:, k], columns[k]) for k in group]
+        densities, responsibilities, n_fine = fit_components(inputs, rows, n_rows, rng)
+        sample = rows.sample_positions(n_rows)
+        coordinates = []
+        for k, statistics, density in zip(group, inputs, densities, strict=True):
+            moments = _component_moments(network, k, rows.x[sample, k], effects[sample, k], responsibilities)
+            density = density * (k not in uninformative)
+            coordinates.append(Coordinate(k, statistics.knots, statistics.positions, density, *moments))
+        return GroupMixture(np.log(responsibilities.mean(axis=0)), tuple(coordinates), n_fine)
 
-@dataclass(frozen=True)
-class _Learner:
-    network: ProductNetwork
-    rows: Rows
-    columns: Sequence[Column]
-    groups: Sequence[Subset]
-    silent: Collection[int]
+    n_train = len(rows) - min(_MAX_HELD_OUT_ROWS, int(_HELD_OUT_SHARE * len(rows)))
+    first_fit = InputMixture(tuple(fit_group(group, n_train) for group in groups))
+    importance = effects.var(axis=0)
+    hidden = sorted(dependent, key=lambda k: -importance[k])[:_MAX_HIDDEN_INPUTS]
+    exponent, variance_factors = _tune(first_fit, network, rows.sample_complement(n_train).x, hidden)
 
-    @cached_property
-    def effects(self) -> Float[np.ndarray, "rows inputs"]:
-        return self.network.total_effects(self.rows.x)
-
-    def joint(self, n_rows: int, rng: np.random.Generator) -> InputMixture:
-        """The mixtures that a sample of this size gives."""
-        return InputMixture(tuple(self._mixture(group, n_rows, rng) for group in self.groups))
-
-    def _mixture(self, group: Subset, n_rows: int, rng: np.random.Generator) -> GroupMixture:
-        """A component's means are those of the rows that belong to it, whatever its Gaussians say."""
-        inputs = [Statistics.of(self.rows.x[:, k], self.columns[k]) for k in group]
-        densities, shares, n_fine = fit_components(inputs, self.rows, n_rows, rng)
-        drawn = self.rows.sample_positions(n_rows)
-
-        def coordinate(k: int, statistics: Statistics, density: np.ndarray) -> Coordinate:
-            values, effect = self.rows.x[drawn, k], self.effects[drawn, k]
-            curves = self.network.axes[k].evaluate(values, self.network.basis_coefficients[k])
-            # E[h | c] = Σ share_c · h / Σ share_c, over the rows that know this input
-            sums = shares.T @ np.c_[~np.isnan(values), effect, effect**2, curves]
-            _, first, second, curve, *features = sums.T / (sums[:, 0] + 1e-9)
-            means = np.reshape(features, (len(features), len(curve))).T.copy()
-            variance, density = np.abs(second - first**2), density * (k not in self.silent)
-            return Coordinate(k, statistics.knots, statistics.positions, density, means, curve, variance)
-
-        return GroupMixture(
-            np.log(shares.mean(axis=0)), tuple(map(coordinate, group, inputs, densities)), n_fine
-        )
+    mixture = InputMixture(tuple(fit_group(group, len(rows)) for group in groups))
+    mixture = _match_mean(_temper(mixture, exponent), network, rows.x)
+    return _scale_variances(mixture, variance_factors)
 
 
-def _without_replicates(rows: Rows) -> Rows:
-    """One row of each setting, if the settings are repeated and an input tells most of them apart.
+def _drop_replicates(rows: Rows) -> Rows:
+    """Keep one row of each setting, if the settings are repeated and one input tells most of them apart.
 
-    A component would otherwise be the replicates of one setting, and spell it out. Inputs with few values
-    repeat by chance, and their combinations are what the mixture is to learn.
+    A component would otherwise be the replicates of one setting, and disclose it. Inputs with few values
+    repeat by chance, and the frequencies of their combinations are what the mixture is to learn.
     """
     table = pd.DataFrame(rows.x)
     is_first = ~table.duplicated().to_numpy()
-    is_replicated = _FEWEST_SETTINGS <= is_first.sum() <= len(rows) / 2
-    return rows.take(is_first) if is_replicated and table.nunique().max() >= is_first.sum() / 2 else rows
+    n_settings = is_first.sum()
+    is_replicated = _MIN_SETTINGS <= n_settings <= len(rows) / 2 and table.nunique().max() >= n_settings / 2
+    return rows.take(is_first) if is_replicated else rows
 
 
-def _tempered(joint: InputMixture, sharpness: float) -> InputMixture:
-    """Inputs still depend on each other within a component, so their densities overstate the evidence."""
-    return joint.map_coordinates(
-        lambda coordinate: replace(coordinate, density=sharpness * coordinate.density)
-    )
+def _component_moments(
+    network: ProductNetwork, k: int, values: np.ndarray, effect: np.ndarray, responsibilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the means of input k's features and additive part, and the variance of its total effect.
+
+    For each component, they are averages over its rows that have this input, whatever its Gaussians say:
+
+        E[h | c] = Σ_rows responsibility_c · h / Σ_rows responsibility_c
+    """
+    functions = network.axes[k].evaluate(values, network.basis_coefficients[k])
+    sums = responsibilities.T @ np.c_[~np.isnan(values), effect, effect**2, functions]
+    means = sums / (sums[:, :1] + 1e-9)
+    _, effect_mean, effect_square, additive_mean = means[:, :4].T
+    return means[:, 4:].copy(), additive_mean, np.abs(effect_square - effect_mean**2)
 
 
-def _with_variances(joint: InputMixture, factor: Callable[[int], float]) -> InputMixture:
-    """The joint with each input's variances multiplied by the factor for its place."""
-    return joint.map_coordinates(lambda old: replace(old, variance=factor(old.index) * old.variance))
+def _tune(
+    mixture: InputMixture, network: ProductNetwork, x: Points, hidden: list[int]
+) -> tuple[float, Float[np.ndarray, " inputs"]]:
+    """Hide some inputs in held-out rows, one at a time, and compare with the prediction from the whole row.
+
+    Returns the tempering exponent with the smallest errors, and for each input the factor that makes the
+    mixture's variances match those errors. An input that was not hidden gets the median factor.
+    """
+    complete = network.predict(x)
+
+    def squared_errors(candidate: InputMixture) -> Float[np.ndarray, "2 hidden"]:
+        """Return the mean squared errors: as observed, and as the candidate expects them."""
+        mean, variance = candidate.moments_without(network, x, [(k,) for k in hidden])
+        return np.mean([(mean - complete) ** 2, variance], axis=-1)
+
+    errors = {exponent: squared_errors(_temper(mixture, exponent)) for exponent in _EXPONENTS}
+    best = min(errors, key=lambda exponent: np.sqrt(errors[exponent][0]).sum())
+    observed, expected = errors[best]
+
+    # The factor scales only the variance within components, so
+    # observed = between + factor · (expected − between)
+    _, between = squared_errors(_scale_variances(_temper(mixture, best), np.zeros(x.shape[1])))
+    ratios = ((observed - between) / (expected - between + 1e-300)).clip(*_VARIANCE_FACTOR_RANGE)
+    factors = np.full(x.shape[1], np.median(ratios))
+    factors[hidden] = ratios
+    return best, factors
 
 
-def _with_the_rows_mean(joint: InputMixture, network: ProductNetwork, x: Points) -> InputMixture:
-    """Shift the curves so that a row with nothing known gets the rows' mean. Each takes a part of the gap."""
-    inside = np.where(np.isin(range(x.shape[1]), joint.inputs), x, np.nan)
-    gap = network.predict(inside).mean() - joint.moments(network, np.full((1, x.shape[1]), np.nan))[0, 0]
-    sizes = {
-        coordinate.index: coordinate.additive_mean.std() + coordinate.variance.mean() ** 0.5
-        for mixture in joint.mixtures
-        for coordinate in mixture.coordinates
-    }
+def _temper(mixture: InputMixture, exponent: float) -> InputMixture:
+    """Raise the densities to a power. They overstate the evidence, as they ignore remaining dependence."""
+    return mixture.map_coordinates(lambda old: replace(old, density=exponent * old.density))
+
+
+def _scale_variances(mixture: InputMixture, factors: Float[np.ndarray, " inputs"]) -> InputMixture:
+    return mixture.map_coordinates(lambda old: replace(old, variance=factors[old.index] * old.variance))
+
+
+def _match_mean(mixture: InputMixture, network: ProductNetwork, x: Points) -> InputMixture:
+    """Shift the additive means so that a row with every input missing gets the mean prediction of the rows x.
+
+    Each input takes a part of the gap, in proportion to the size of its effect.
+    """
+    only_dependent = np.where(np.isin(range(x.shape[1]), mixture.inputs), x, np.nan)
+    empty_row = np.full((1, x.shape[1]), np.nan)
+    gap = network.predict(only_dependent).mean() - mixture.moments(network, empty_row)[0, 0]
+    coordinates = [coordinate for group in mixture.mixtures for coordinate in group.coordinates]
+    sizes = {c.index: c.additive_mean.std() + c.variance.mean() ** 0.5 for c in coordinates}
     total = sum(sizes.values()) or 1
-    return joint.map_coordinates(
+    return mixture.map_coordinates(
         lambda old: replace(old, additive_mean=old.additive_mean + gap * sizes[old.index] / total)
     )

@@ -1,1 +1,1 @@
-"""What is done to trained networks: averaging, compression and monotone constraints."""
+"""Steps that follow the training of a product network: averaging, compression and monotone constraints."""

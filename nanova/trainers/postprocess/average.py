@@ -1,101 +1,122 @@
-"""The weighted mean of a task's members, as one network with no more features than it needs."""
+"""Average the trainers' networks into one, and let its main effects follow their trends beyond the data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
+from jaxtyping import Float
 
 from nanova.data.marginals import CategoricalMarginal
-from nanova.product.bases import Axis, Basis, Polyline, QuadratureRule
+from nanova.product.bases import Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork
 from nanova.product.weighted_sum import sum_networks
 from nanova.trainers.features import basis_domain, count_knots
 from nanova.trainers.hyperparameters import FEATURES
 from nanova.trainers.problem import Problem
 
-_NEGLIGIBLE = 0.01  # Of the held-out error.
+_TRUNCATION_TOLERANCE = 0.01  # The RMS change that dropping an input's features may cause, over the error.
 
 
 def average_networks(
-    networks: Sequence[ProductNetwork], shares: Sequence[float], task: Problem, error: float
+    networks: Sequence[ProductNetwork], weights: Sequence[float], problem: Problem, error: float
 ) -> ProductNetwork:
-    """The features that matter little beside `error` are left out."""
-    knots = [_knots([one.axes[k].basis for one in networks], task, k) for k in range(len(task.marginals))]
-    rules = [
-        QuadratureRule(*marginal.quadrature(own)) for marginal, own in zip(task.marginals, knots, strict=True)
-    ]
-    network = sum_networks(networks, shares, knots, rules)
-    network = replace(network, fit_order=min(task.fit_order, len(network.interacting) or 1))
+    """Return the weighted sum of several networks as one network, with no more features than it needs.
+
+    Parameters
+    ----------
+    networks
+        The networks. Each may have its own bases, and any number of draws.
+    weights
+        Their weights, which are not normalised.
+    problem
+        The problem that they were trained on.
+    error
+        The held-out RMSE. Features that matter little beside it are dropped. At 0, all are kept.
+
+    Returns
+    -------
+    ProductNetwork
+        A network with a single draw, and a piecewise linear basis for every input.
+    """
+    knots = [_pool_knots(networks, problem, k) for k in range(len(problem.marginals))]
+    rules = [QuadratureRule(*marginal.quadrature(knots[k])) for k, marginal in enumerate(problem.marginals)]
+    network = sum_networks(networks, weights, knots, rules)
+    network = replace(network, fit_order=min(problem.fit_order, len(network.interacting) or 1))
     if not (network.interacting and error):
         return network
-    axes, (_, _, constant, varying) = list(network.axes), network.weights
-    fewer = _principal(
-        [axes[k] for k in network.interacting],
-        constant[:, 0],
-        [block[:, 0] for block in varying],
-        _NEGLIGIBLE * error,
-    )
-    for k, (axis, _) in zip(network.interacting, fewer, strict=True):
-        axes[k] = axis
-    weights = network.weights._replace(varying=tuple(block[:, None] for _, block in fewer))
-    return replace(network, axes=tuple(axes), weights=weights)
+    return _truncate_features(network, _TRUNCATION_TOLERANCE * error)
 
 
-def _knots(bases: Sequence[Basis], task: Problem, k: int) -> np.ndarray:
-    """Those of all the bases. A number also gets those that its trend will need."""
-    knots = [
-        one.knots if isinstance(one, Polyline) else one.chebyshev_knots(count_knots(task.columns))
-        for one in bases
-    ]
-    margins = () if task.columns[k].levels else (None, FEATURES.trend_margin)
-    ends = [basis_domain(task.known_values[k], task.marginals[k], margin) for margin in margins]
+def _pool_knots(networks: Sequence[ProductNetwork], problem: Problem, k: int) -> Float[np.ndarray, " knots"]:
+    """Return the knots of input k in all the networks, and those that `extrapolate_trends` will need."""
+    count = count_knots(problem.columns)
+    bases = [network.axes[k].basis for network in networks]
+    knots = [basis.knots if isinstance(basis, Polyline) else basis.chebyshev_knots(count) for basis in bases]
+    margins = () if problem.columns[k].levels else (None, FEATURES.trend_margin)
+    ends = [basis_domain(problem.known_values[k], problem.marginals[k], margin) for margin in margins]
     return np.unique(np.concatenate([*knots, np.ravel(ends)]))
 
 
-def _principal(
-    axes: Sequence[Axis], constant: np.ndarray, varying: Sequence[np.ndarray], tolerance: float
-) -> list[tuple[Axis, np.ndarray]]:
-    """Each input's principal features, and their weights: a higher-order SVD (De Lathauwer et al. 2000).
+def _truncate_features(network: ProductNetwork, tolerance: float) -> ProductNetwork:
+    """Keep only each input's principal features, by a higher-order SVD (De Lathauwer et al. 2000).
 
-    They are orthonormal over the knots, so that they hold between the rows' values too.
+    With W_k the weights of input k's features in the units, and G_j the Gram matrix of input j's factors, the
+    principal features are the leading eigenvectors of
+
+        W_k · Π_{j≠k} G_j · W_kᵀ,   Π taken entry by entry
+
+    The features are first made orthonormal over the knots, not over the rows, so that the approximation also
+    holds between the rows' values.
     """
+    axes = list(network.axes)
+    constant = network.weights.constant[:, 0]
+    varying = [block[:, 0] for block in network.weights.varying]
     grams = [
-        (np.outer(means, means) + weights.T @ axis.covariance @ weights)
-        for axis, means, weights in zip(axes, constant, varying, strict=True)
+        np.outer(means, means) + weights.T @ axes[k].covariance @ weights
+        for k, means, weights in zip(network.interacting, constant, varying, strict=True)
     ]
-    afters, before, result = list(accumulate([np.ones(1), *grams[:0:-1]], np.multiply)), np.ones(1), []
-    for axis, weights, gram in zip(axes, varying, grams, strict=True):
-        shapes, root = np.linalg.qr(axis.feature_coefficients / np.sqrt(axis.basis.size))
-        weights = root @ weights
-        energies, directions = np.linalg.eigh(weights @ (before * afters.pop()) @ weights.T)
-        kept = directions[:, min(energies.cumsum().searchsorted(tolerance**2), len(energies) - 1) :]
-        result.append(
-            (replace(axis, feature_coefficients=np.sqrt(axis.basis.size) * shapes @ kept), kept.T @ weights)
-        )
-        before = before * gram
-    return result
+    # The products of the Gram matrices before each input, and after it.
+    before = np.ones(1)
+    after = list(accumulate([np.ones(1), *grams[:0:-1]], np.multiply))
+    for n, k in enumerate(network.interacting):
+        root_size = np.sqrt(axes[k].basis.size)
+        orthonormal, triangle = np.linalg.qr(axes[k].feature_coefficients / root_size)
+        weights = triangle @ varying[n]
+        eigenvalues, eigenvectors = np.linalg.eigh(weights @ (before * after.pop()) @ weights.T)
+        n_dropped = min(eigenvalues.cumsum().searchsorted(tolerance**2), len(eigenvalues) - 1)
+        kept = eigenvectors[:, n_dropped:]
+        axes[k] = replace(axes[k], feature_coefficients=root_size * orthonormal @ kept)
+        varying[n] = (kept.T @ weights)[:, None]
+        before = before * grams[n]
+    return replace(network, axes=tuple(axes), weights=network.weights._replace(varying=tuple(varying)))
 
 
-# Beyond the rows, a main effect carries on along its trend, as far as it is a line.
+def extrapolate_trends(network: ProductNetwork, problem: Problem) -> ProductNetwork:
+    """Let each numeric input's main effect continue along its trend beyond the data, as far as it is linear.
 
+    The main effect is regressed on the input over the training rows. Outside the input's domain, the effect's
+    slope then moves toward the slope of that line, by the share R² of the way.
 
-def extrapolate_trends(network: ProductNetwork, task: Problem) -> ProductNetwork:
-    """Outside the domain, each slope moves toward that of the effect's line by that line's R².
-
-    The network must be of one member, with polylines that reach further than the domain.
+    Parameters
+    ----------
+    network
+        A result of `average_networks`: it has one draw, and polylines that reach beyond the domain.
+    problem
+        The problem that it was trained on.
     """
     additive = list(network.weights.additive)
-    for k, (axis, values, marginal) in enumerate(
-        zip(network.axes, task.known_values, task.marginals, strict=True)
-    ):
+    for k, marginal in enumerate(problem.marginals):
         if isinstance(marginal, CategoricalMarginal):
             continue
-        assert isinstance(axis.basis, Polyline)
-        knots, effect = axis.basis.knots, network.main_effects[k]
-        edges = knots.clip(*basis_domain(values, marginal))
-        (spread, shared), (_, size) = np.cov(values, axis.evaluate(values, effect)[:, 0])
-        line = axis.evaluate(edges, effect) + shared / spread * (knots - edges)[:, None]
-        straightness = shared**2 / (spread * size) if size else 0
-        additive[k] = axis.centred(additive[k] + straightness * (line - effect))
+        axis = network.axes[k]
+        values = problem.known_values[k]
+        effect = network.main_effects[k]
+        (variance, covariance), (_, effect_variance) = np.cov(values, axis.evaluate(values, effect)[:, 0])
+        r_squared = covariance**2 / (variance * effect_variance) if effect_variance else 0
+        # Inside the domain, `continued` equals the effect.
+        knots = axis.basis.breaks
+        inside = knots.clip(*basis_domain(values, marginal))
+        continued = axis.evaluate(inside, effect) + covariance / variance * (knots - inside)[:, None]
+        additive[k] = axis.centred(additive[k] + r_squared * (continued - effect))
     return replace(network, weights=network.weights._replace(additive=tuple(additive)))

@@ -1,9 +1,11 @@
-"""The mean of many draws or members as one network of few units, so that it predicts quickly.
+"""Approximate a product network of many draws or units by one of few units, which predicts faster.
 
-The products are a tensor in the inputs' features, and under independent inputs the squared distance between
-two such tensors is a product of Gram matrices. So alternating least squares needs no rows.
+The network's products are a tensor in the inputs' features, written as a sum of rank-one units (a CP
+decomposition). Under independent inputs, the squared distance between two such tensors follows from products
+of Gram matrices. So alternating least squares can lower the rank without any rows.
 """
 
+import math
 from itertools import accumulate
 
 import numpy as np
@@ -16,11 +18,18 @@ from nanova.inference.posterior import Uncertainty
 from nanova.product.network import ProductNetwork
 from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
 
-_RANKS, _FEW_UNITS = (128, 256), {16: 1, 48: 1, 128: 2}
-_SWEEPS, _RIDGE = 8, 1e-8
-_ROWS = 500
+# One input's factor in every unit: its constant, followed by its features' weights.
+Factor = Float[np.ndarray, "1+features units"]
 
-Block = Float[np.ndarray, "1+features units"]
+_RANKS = (128, 256)  # That `compress_network` tries.
+_SLACK_BY_RANK = {
+    16: 1,
+    48: 1,
+    128: 2,
+}  # That `compress_to_tolerance` tries, with its factor on the tolerance.
+_MAX_TEST_ROWS = 500
+_SWEEPS = 8
+_RIDGE = 1e-8
 
 
 def compress_network(
@@ -30,90 +39,137 @@ def compress_network(
     rng: np.random.Generator,
     max_weights: int = LIMITS.weights,
 ) -> ProductNetwork:
-    """The network with the fewest units that hardly change the predictions: at these rows, or at independent
-    inputs. If nothing smaller will do, it stays as it is, or as large as the limit allows."""
-    x = _probes(rows, rng)
-    n_units, wanted, spread = (
-        network.n_draws * network.rank,
-        network.predict(x),
-        uncertainty.predictive_std(x),
-    )
-    most = max_weights // sum((1 + len(weights) for weights in network.weights.varying), 1)
-    for rank in (rank for rank in _RANKS if rank <= min(most, n_units / 2)):
-        smaller = compress_to_rank(network, rank, rng)
-        gaps = np.reshape((smaller.predict(x) - wanted) / spread, (2, -1))
-        if np.sqrt(np.mean(gaps**2, axis=1)).max() <= ENSEMBLE.compression_tolerance * rank / _RANKS[-1]:
-            return smaller
-    return network if n_units <= most else compress_to_rank(network, most, rng)
+    """Compress a network as far as its predictions change little beside their uncertainty.
+
+    Parameters
+    ----------
+    network
+        The network to compress.
+    uncertainty
+        Changes are measured in its predictive standard deviations.
+    rows
+        Changes must be small at these rows, and at points whose inputs are drawn from them independently.
+    rng
+        Source of those points, and of the units that the compression starts from.
+    max_weights
+        A hard limit on the number of weights in the result's products.
+
+    Returns
+    -------
+    ProductNetwork
+        The smallest candidate that is close enough. If none is, the network itself, or if that exceeds the
+        limit, the largest approximation within it.
+    """
+    x = _test_points(rows, rng)
+    original = network.predict(x)
+    std = uncertainty.predictive_std(x)
+    n_units = network.n_draws * network.rank
+    max_rank = max_weights // (1 + sum(1 + len(weights) for weights in network.weights.varying))
+    for rank in _RANKS:
+        if rank <= min(max_rank, n_units / 2):
+            smaller = compress_to_rank(network, rank, rng)
+            changes = np.reshape((smaller.predict(x) - original) / std, (2, -1))  # By kind of point.
+            tolerance = ENSEMBLE.compression_tolerance * rank / _RANKS[-1]
+            if np.sqrt(np.mean(changes**2, axis=1)).max() <= tolerance:
+                return smaller
+    return network if n_units <= max_rank else compress_to_rank(network, max_rank, rng)
 
 
 def compress_to_tolerance(
     network: ProductNetwork, rows: Rows, tolerance: float, rng: np.random.Generator
 ) -> ProductNetwork:
-    """The network with the fewest units that keep to this RMS error. The most of them may leave more.
+    """Compress a network to very few units, as far as its predictions stay within a tolerance.
 
-    Units that cancel each other may defeat the compression, and the network then stays as it is.
+    Parameters
+    ----------
+    network
+        The network to compress.
+    rows
+        The change is measured at these rows, and at points whose inputs are drawn from them independently.
+    tolerance
+        The largest standard deviation of the change. The largest candidate is allowed twice as much.
+    rng
+        Source of those points, and of the units that the compression starts from.
+
+    Returns
+    -------
+    ProductNetwork
+        The smallest candidate that is close enough, or else the network itself. That can happen if some of
+        its units cancel each other.
     """
-    wanted = network.predict(x := _probes(rows, rng))
-    for rank, slack in _FEW_UNITS.items():
+    x = _test_points(rows, rng)
+    original = network.predict(x)
+    for rank, slack in _SLACK_BY_RANK.items():
         if rank < network.n_draws * network.rank:
             smaller = compress_to_rank(network, rank, rng)
-            if np.std(smaller.predict(x) - wanted) <= slack * tolerance:
+            if np.std(smaller.predict(x) - original) <= slack * tolerance:
                 return smaller
     return network
 
 
-def _probes(rows: Rows, rng: np.random.Generator) -> Points:
-    """Some of the rows, and as many points at which the inputs are independent."""
-    x = rows.sample().x[:: -(-len(rows) // _ROWS)]
+def compress_to_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:
+    """Approximate the mean of a network's draws by a single draw with this many units.
+
+    The overall mean and the main effects stay exact, since the additive part makes up what the products lose.
+    """
+    _, _, constant, varying = network.weights
+    # These roots whiten the features, so that inner products of functions become those of their weights.
+    covariances = [network.axes[k].covariance for k in network.interacting]
+    roots = [block_diag(1, cholesky(matrix + _RIDGE * np.eye(len(matrix)))) for matrix in covariances]
+    factors = [
+        root @ np.concatenate([means[None], weights]).reshape(len(root), -1)
+        for root, means, weights in zip(roots, constant, varying, strict=True)
+    ]
+    factors[0] /= network.n_draws
+    factors = _alternating_least_squares(factors, rank, rng)
+    factors = [solve_triangular(root, factor) for root, factor in zip(roots, factors, strict=True)]
+    constant = np.array([factor[:1] for factor in factors])
+    varying = tuple(factor[1:, None].copy() for factor in factors)
+    effects = [effect.mean(axis=1, keepdims=True) for effect in network.main_effects]
+    return network.with_products(constant, varying, network.means.mean(keepdims=True), effects)
+
+
+def _test_points(rows: Rows, rng: np.random.Generator) -> Points:
+    """Return some of the rows, followed by the same number with each column shuffled independently."""
+    x = rows.sample().x[:: math.ceil(len(rows) / _MAX_TEST_ROWS)]
     return np.vstack([x, rng.permuted(x, axis=0)])
 
 
-def compress_to_rank(network: ProductNetwork, rank: int, rng: np.random.Generator) -> ProductNetwork:
-    """The additive part takes up what the products lose of the mean and the main effects."""
-    _, _, constant, varying = network.weights
-    covariances = (network.axes[k].covariance for k in network.interacting)
-    roots = [block_diag(1, cholesky(matrix + _RIDGE * np.eye(len(matrix)))) for matrix in covariances]
-    blocks = [
-        root @ np.concatenate([c[None], v]).reshape(len(root), -1)
-        for root, c, v in zip(roots, constant, varying, strict=True)
-    ]
-    blocks[0] /= network.n_draws
-    fewer = list(map(solve_triangular, roots, _alternate(blocks, rank, rng)))
-    products = np.array([block[:1] for block in fewer]), tuple(block[1:, None].copy() for block in fewer)
-    effects = [effect.mean(axis=1, keepdims=True) for effect in network.main_effects]
-    return network.with_products(*products, network.means.mean(keepdims=True), effects)
+def _alternating_least_squares(factors: list[Factor], rank: int, rng: np.random.Generator) -> list[Factor]:
+    """Approximate a sum of rank-one units by `rank` units, improving one input's factor at a time.
 
-
-def _alternate(blocks: list[Block], rank: int, rng: np.random.Generator) -> list[Block]:
-    """Alternating least squares, starting from units that are drawn by their sizes.
-
-    With A the old factors and B the new ones, both in orthonormal features, input k's best B_k solves
+    With A the old factors, scaled to unit length, and B the new ones, the best B_k for input k solves
 
         B_k · Π_{j≠k} (B_jᵀ B_j) = A_k · sizes · Π_{j≠k} (A_jᵀ B_j),   Π taken entry by entry
     """
-
-    def norms(block: Block) -> np.ndarray:
-        return np.linalg.norm(block, axis=0).clip(1e-100)
-
-    lengths = list(map(norms, blocks))
-    sizes, units = np.prod(lengths, axis=0), list(map(np.divide, blocks, lengths))
+    inputs = range(len(factors))
+    sizes = np.prod([_column_norms(factor) for factor in factors], axis=0)
+    old = [factor / _column_norms(factor) for factor in factors]
+    # Start from old units, drawn without replacement with probabilities in proportion to their sizes.
     chosen = np.argsort(rng.exponential(size=len(sizes)) / sizes)[:rank]
-    fewer = [unit[:, chosen] for unit in units]
+    new = [factor[:, chosen] for factor in old]
 
-    def overlaps(k: int) -> np.ndarray:
-        """The inner products of input k's new factors with the old ones, and below those with each other."""
-        return np.hstack([units[k], fewer[k]]).T @ fewer[k]
+    def inner_products(k: int) -> np.ndarray:
+        """Return A_kᵀ B_k, stacked above B_kᵀ B_k."""
+        return np.hstack([old[k], new[k]]).T @ new[k]
 
-    inputs, scale = range(len(blocks)), np.ones(rank)
-    known = [overlaps(k) for k in inputs]
-    for _ in range(_SWEEPS if 2 * rank <= len(sizes) else _SWEEPS // 2):  # Most units then start in place.
-        before, after = np.ones_like(known[0]), list(accumulate([np.ones(1), *known[:0:-1]], np.multiply))
+    grams = [inner_products(k) for k in inputs]
+    # If most units are kept, the start is already good.
+    n_sweeps = _SWEEPS if 2 * rank <= len(sizes) else _SWEEPS // 2
+    for _ in range(n_sweeps):
+        # The products of the Gram matrices before each input, and after it.
+        before = np.ones_like(grams[0])
+        after = list(accumulate([np.ones(1), *grams[:0:-1]], np.multiply))
         for k in inputs:
-            old, new = np.split(before * after.pop(), [len(sizes)])
-            root = cho_factor(new + _RIDGE * np.eye(rank), check_finite=False)
-            block = cho_solve(root, old.T @ (units[k] * sizes).T, check_finite=False).T
-            fewer[k] = block / (scale := norms(block))
-            known[k] = overlaps(k)
-            before *= known[k]
-    return [*fewer[:-1], fewer[-1] * scale]
+            old_by_new, new_by_new = np.split(before * after.pop(), [len(sizes)])
+            root = cho_factor(new_by_new + _RIDGE * np.eye(rank), check_finite=False)
+            solution = cho_solve(root, old_by_new.T @ (old[k] * sizes).T, check_finite=False).T
+            new_sizes = _column_norms(solution)
+            new[k] = solution / new_sizes
+            grams[k] = inner_products(k)
+            before *= grams[k]
+    return [*new[:-1], new[-1] * new_sizes]
+
+
+def _column_norms(factor: Factor) -> Float[np.ndarray, " units"]:
+    return np.linalg.norm(factor, axis=0).clip(1e-100)
