@@ -1,1 +1,1 @@
-"""Files to tables of cells, and files written so that nothing is lost."""
+"""File input and output: reading a table's cells from any format, and writing results without losing data."""

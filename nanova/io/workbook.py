@@ -1,4 +1,4 @@
-"""One sheet of a workbook: the named one, or else the first visible one with the most of the names."""
+"""Read one sheet of an Excel or OpenDocument workbook."""
 
 import io
 import posixpath
@@ -17,111 +17,157 @@ from python_calamine import CellError, SheetVisibleEnum, load_workbook
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.io import limits
-from nanova.io.header import FIRST_ROWS, Row, find_header
+from nanova.io.header import FIRST_ROWS, FileRow, find_header
 from nanova.io.names import resolve_name
 
-_CELL = re.compile(rb'<c r="([A-Z]{1,3})[0-9]+"(?:[^>]*/>|.*?</c>)', re.DOTALL)
-_HIDDEN_ROW = re.compile(rb'<row r="([0-9]+)"[^>]* hidden="(?:1|true)"')
-_GAP = 50  # Columns without a cell. What lies beyond them is no part of the table.
+_CELL_XML = re.compile(rb'<c r="([A-Z]{1,3})[0-9]+"(?:[^>]*/>|.*?</c>)', re.DOTALL)
+_HIDDEN_ROW_XML = re.compile(rb'<row r="([0-9]+)"[^>]* hidden="(?:1|true)"')
+_MAX_COLUMN_GAP = 50  # Cells beyond a wider run of empty columns are not part of the table.
 
 
-class Sheet:
-    separator = encoding = None
+class Worksheet:
+    """The sheet of a workbook that holds the table.
 
-    def __init__(self, content: bytes, names: Collection[str], name: str | None, suffix: str) -> None:
-        def merit(sheet: str) -> tuple[int, bool]:
-            header, below = find_header(self._rows(sheet, FIRST_ROWS)[0], names)
-            return header.count(names), any(row.has_numbers for row in below)
+    Parameters
+    ----------
+    content
+        The workbook's bytes.
+    names
+        Column names that the header is expected to contain.
+    sheet
+        The sheet's name. If None, it is the first visible sheet with the most of the `names`.
+    suffix
+        The file's suffix, such as ".xlsx".
 
-        self._book, self._merges = load_workbook(_without_strays(content)), suffix != ".ods"
-        shown = {
-            sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in self._book.sheets_metadata
-        }
-        sheets = [resolve_name(name, list(shown), "sheet")] if name else list(filter(shown.get, shown))
-        if len(sheets) > 1:
-            merits = {sheet: merit(sheet) for sheet in sheets}
-            sheets = [sheet for sheet in sheets if merits[sheet] == max(merits.values())]
-        self.notices = list[Diagnostic]()
-        if rivals := ", ".join(map(repr, sheets[1:])):
-            self.notices.append(
-                Diagnostic(
-                    "other_sheets", f"Sheet {sheets[0]!r} is read, and not {rivals}. Choose with --sheet."
-                )
+    Attributes
+    ----------
+    header, above, below
+        The header, the rows before it, and the first rows after it.
+    merged_columns
+        The indices of the columns in which a merged cell was copied to several rows of data.
+    notices
+        Warnings about other sheets that fit as well, and about hidden rows.
+    """
+
+    def __init__(self, content: bytes, names: Collection[str], sheet: str | None, suffix: str) -> None:
+        self._book = load_workbook(io.BytesIO(_drop_stray_cells(content)))
+        self._reads_merges = suffix != ".ods"
+        self.notices: list[Diagnostic] = []
+        sheet = self._choose_sheet(names, sheet)
+        self._rows, merges = self._read_rows(sheet) if sheet is not None else ([], [])
+        self.header, self.below = find_header(self._rows[:FIRST_ROWS], names)
+        start = self.header.number
+        self.above = [row for row in self._rows[:FIRST_ROWS] if row.number < start]
+        self.merged_columns = {column for (top, column), (bottom, _) in merges if start <= top < bottom}
+
+        hidden = _find_hidden_rows(content, sheet) if sheet and suffix in (".xlsx", ".xlsm") else set()
+        hidden &= {row.number for row in self._rows if row.number > start}
+        if hidden:
+            message = (
+                f"{len(hidden)} row(s) are hidden or filtered out, the first being row {min(hidden)}. "
+                "They are read like the others. To leave them out, copy the visible rows to a new sheet."
             )
-        self._body, merges = self._rows(sheets[0]) if sheets else ([], [])
-        self.header, self.below = find_header(self._body[:FIRST_ROWS], names)
-        self.above = [row for row in self._body[:FIRST_ROWS] if row.number < self.header.number]
-        self.merged = {left for (top, left), (bottom, _) in merges if self.header.number <= top < bottom}
-        hidden = _hidden_rows(content, sheets[0]) if sheets and suffix in (".xlsx", ".xlsm") else set()
-        if hidden := hidden & {row.number for row in self._body if row.number > self.header.number}:
-            self.notices.append(
-                Diagnostic(
-                    "hidden_rows",
-                    f"{len(hidden)} row(s) are hidden or filtered out, the first being row {min(hidden)}. "
-                    "They are read like the others. To leave them out, copy the visible rows to a new sheet.",
-                )
-            )
+            self.notices.append(Diagnostic("hidden_rows", message))
 
-    def parts(self, start: int, size: int) -> Iterator[pd.DataFrame]:
-        """Cells to the right of the header are notes."""
-        body, width = [row for row in self._body if row.number > start], self.header.width
-        for rows in (dict(body[first : first + size]) for first in range(0, len(body), size)):
-            yield pd.DataFrame([cells[:width] for cells in rows.values()], list(rows), dtype=object)
+    def read_chunks(self, after_row: int, n_rows: int) -> Iterator[pd.DataFrame]:
+        """Yield the rows after number `after_row`, indexed by row number, in chunks of up to `n_rows`.
 
-    def _rows(self, name: str, count: int | None = None) -> tuple[list[Row], list[Any]]:
-        """The rows that are not empty, and the corners of the merged cells. Those are filled down."""
-        sheet = self._book.get_sheet_by_name(name, load_merged_cells=self._merges)
-        every: list[Any] = sheet.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)
-        rows = {n: list(map(_plain, cells)) for n, cells in enumerate(every) if cells.count("") < len(cells)}
-        merges = sheet.merged_cell_ranges if self._merges else []
-        for (top, left), (bottom, _) in merges:
-            for n in filter(rows.get, range(top, bottom + 1) if top in rows else ()):
-                rows[n][left : left + 1] = rows[top][left : left + 1]
-        return [row for n, cells in rows.items() if (row := Row(n + 1, cells)).width], merges
+        Cells to the right of the header are notes, and are dropped.
+        """
+        width = self.header.width
+        body = [row for row in self._rows if row.number > after_row]
+        for start in range(0, len(body), n_rows):
+            rows = body[start : start + n_rows]
+            cells = [row.cells[:width] for row in rows]
+            yield pd.DataFrame(cells, index=[row.number for row in rows], dtype=object)
 
+    def _choose_sheet(self, names: Collection[str], requested: str | None) -> str | None:
+        """Return the name of the sheet to read, or None if none is visible. Warn of any that fit as well."""
+        if requested:
+            return resolve_name(requested, self._book.sheet_names, "sheet")
+        metadata = self._book.sheets_metadata
+        sheets = [sheet.name for sheet in metadata if sheet.visible == SheetVisibleEnum.Visible]
+        if len(sheets) <= 1:
+            return sheets[0] if sheets else None
+        scores = {}
+        for sheet in sheets:
+            header, below = find_header(self._read_rows(sheet, FIRST_ROWS)[0], names)
+            scores[sheet] = header.count_names(names), any(row.has_numbers for row in below)
+        best, *ties = [sheet for sheet in sheets if scores[sheet] == max(scores.values())]
+        if ties:
+            message = f"Sheet {best!r} is read, and not {', '.join(map(repr, ties))}. Choose with --sheet."
+            self.notices.append(Diagnostic("other_sheets", message))
+        return best
 
-def _hidden_rows(content: bytes, name: str) -> set[int]:
-    """The numbers of a sheet's hidden rows, which calamine does not tell."""
-    with suppress(BadZipFile, KeyError, StopIteration), ZipFile(io.BytesIO(content)) as book:
-        sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        sheet = next(sheet for sheet in sheets if sheet.get("name") == name)
-        key = next(value for attribute, value in sheet.items() if attribute.endswith("}id"))
-        parts = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
-        part = next(part.attrib["Target"] for part in parts if part.get("Id") == key)
-        return set(map(int, _HIDDEN_ROW.findall(book.read(posixpath.join("/xl", part)[1:]))))
-    return set()
+    def _read_rows(self, name: str, n_rows: int | None = None) -> tuple[list[FileRow], list[Any]]:
+        """Return a sheet's rows that are not empty, and the zero-based corners of its merged cells.
 
-
-def _without_strays(content: bytes) -> io.BytesIO:
-    """calamine holds a sheet as one rectangle, which a single cell far to the right can make vast."""
-    if not is_zipfile(io.BytesIO(content)):
-        return io.BytesIO(content)
-    with ZipFile(io.BytesIO(content)) as book:
-        limits.check_workbook(sum(member.file_size for member in book.infolist()))
-        trimmed = {name: xml for name in book.namelist() if (xml := _trimmed(book.read(name)))}
-        if not trimmed:
-            return io.BytesIO(content)
-        with ZipFile(file := io.BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as copy:
-            for name in book.namelist():
-                copy.writestr(name, trimmed.get(name) or book.read(name))
-    return io.BytesIO(file.getvalue())
+        A merged cell's value is copied to each row that it spans.
+        """
+        sheet = self._book.get_sheet_by_name(name, load_merged_cells=self._reads_merges)
+        grid: list[Any] = sheet.to_python(skip_empty_area=False, nrows=n_rows, preserve_errors=True)
+        filled = {n: list(map(_clean_cell, row)) for n, row in enumerate(grid) if row.count("") < len(row)}
+        merges = sheet.merged_cell_ranges if self._reads_merges else []
+        for (top, column), (bottom, _) in merges:
+            if top in filled:
+                for n in filter(filled.get, range(top, bottom + 1)):
+                    filled[n][column : column + 1] = filled[top][column : column + 1]
+        rows = [FileRow(n + 1, cells) for n, cells in filled.items()]
+        return [row for row in rows if row.width], merges
 
 
-def _trimmed(xml: bytes) -> bytes | None:
-    """A sheet without what lies beyond a gap to the right of its fullest column. None if nothing does."""
-    used = {_column(letters): n for letters, n in Counter(cell[1] for cell in _CELL.finditer(xml)).items()}
-    fullest = max(used, key=used.__getitem__, default=0)
-    last = next((k for k, after in pairwise(sorted(used)) if k >= fullest and after - k > _GAP), 0)
-    return _CELL.sub(lambda cell: cell[0] if _column(cell[1]) <= last else b"", xml) if last else None
-
-
-def _column(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
-def _plain(cell: Any) -> Any:
+def _clean_cell(cell: Any) -> Any:
+    """Strip text, and turn an error into its text, a duration into hours and a whole number into an int."""
     if isinstance(cell, timedelta):
         return f"{cell / timedelta(hours=1):.9f} h"
     if isinstance(cell, float) and cell.is_integer():
         return int(cell)
     return str(cell).strip() if isinstance(cell, str | CellError) else cell
+
+
+def _find_hidden_rows(content: bytes, name: str) -> set[int]:
+    """Read the numbers of a sheet's hidden rows from its XML, since calamine does not report them."""
+    with suppress(BadZipFile, KeyError, StopIteration), ZipFile(io.BytesIO(content)) as book:
+        sheets = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        sheet = next(sheet for sheet in sheets if sheet.get("name") == name)
+        sheet_id = next(value for attribute, value in sheet.items() if attribute.endswith("}id"))
+        relations = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+        path = next(relation.attrib["Target"] for relation in relations if relation.get("Id") == sheet_id)
+        xml = book.read(posixpath.join("/xl", path)[1:])  # The path is absolute, or relative to xl/.
+        return set(map(int, _HIDDEN_ROW_XML.findall(xml)))
+    return set()
+
+
+def _drop_stray_cells(content: bytes) -> bytes:
+    """Remove the cells that lie far to the right of each sheet's table.
+
+    calamine holds a sheet as one rectangle, which a single such cell can make vast.
+    """
+    if not is_zipfile(io.BytesIO(content)):
+        return content
+    with ZipFile(io.BytesIO(content)) as book:
+        limits.check_workbook_size(sum(entry.file_size for entry in book.infolist()))
+        trimmed = {name: xml for name in book.namelist() if (xml := _trim_sheet(book.read(name)))}
+        if not trimmed:
+            return content
+        output = io.BytesIO()
+        with ZipFile(output, "w", ZIP_DEFLATED, compresslevel=1) as copy:
+            for name in book.namelist():
+                copy.writestr(name, trimmed.get(name) or book.read(name))
+    return output.getvalue()
+
+
+def _trim_sheet(xml: bytes) -> bytes | None:
+    """Cut a sheet at the first wide gap to the right of its fullest column. Return None if there is none."""
+    counts = Counter(cell[1] for cell in _CELL_XML.finditer(xml))
+    fullest = _column_number(counts.most_common(1)[0][0]) if counts else 0
+    columns = sorted(map(_column_number, counts))
+    last = next((k for k, after in pairwise(columns) if k >= fullest and after - k > _MAX_COLUMN_GAP), None)
+    if last is None:
+        return None
+    return _CELL_XML.sub(lambda cell: cell[0] if _column_number(cell[1]) <= last else b"", xml)
+
+
+def _column_number(letters: bytes) -> int:
+    """Convert A to 1, Z to 26, AA to 27, and so on."""
+    return sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))

@@ -1,1 +1,1 @@
-"""Datasets from their sources: a DataFrame, a file, a test function or a UCI table."""
+"""Build a `Dataset` from a DataFrame, a user's file, a test function or a UCI table."""

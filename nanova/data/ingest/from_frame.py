@@ -1,4 +1,4 @@
-"""A user's table as datasets, with a notice for everything that is left out or looks wrong."""
+"""Build datasets from a DataFrame, with a warning about everything that is left out or looks wrong."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import sha256
@@ -8,33 +8,33 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.defaults import DIRECTIONS
-from nanova.base.diagnostics import messages
+from nanova.base.diagnostics import Diagnostic, messages
 from nanova.base.errors import DataError, InputError, unknown_choice_error
+from nanova.base.protocols import PerRow, Points, RowMask
 from nanova.data.column import Column
 from nanova.data.curves import CurvePCA, read_curve_targets
 from nanova.data.dataset import CurveTargets, Dataset, SplitRule
 from nanova.data.distributions import ScipyDistribution
 from nanova.data.links import IDENTITY
 from nanova.data.parsing import cells
-from nanova.data.parsing.id_columns import set_aside, why_no_input
-from nanova.data.parsing.suspect_values import refuse_codes
-from nanova.data.parsing.targets import Target, target_of, weights_of
+from nanova.data.parsing.id_columns import reason_to_set_aside, set_aside_notice
+from nanova.data.parsing.suspect_values import check_missing_codes
+from nanova.data.parsing.targets import ParsedTarget, parse_target, parse_weights
 from nanova.data.rows import Rows
+from nanova.data.screening import table_warnings
 from nanova.data.screening.failures import FailedRuns
 from nanova.data.screening.row_groups import find_row_groups
-from nanova.data.screening.table_warnings import (
-    check_input_column,
-    check_missing_targets,
-    check_row_coverage,
-    check_spreadsheet_errors,
-    check_target_column,
-    check_weight_balance,
-)
 from nanova.io import limits
 from nanova.io.names import find_name
 
+# By column, the numbers that only look like codes for a missing value.
+RealValues = Mapping[str, Collection[float]]
+
+_CHECKSUM_BLOCK_CELLS = 2**20
+
 
 def build_dataset(table: pd.DataFrame, target: pd.Series, **options: Any) -> Dataset:
+    """Build the dataset for a single target. The options are those of `build_datasets`."""
     return build_datasets(table, [target], **options)[0]
 
 
@@ -50,146 +50,155 @@ def build_datasets(
     distributions: Mapping[str, Any] | None = None,
     required: Collection[str] = (),
     units: Mapping[str, str] | None = None,
-    real_values: Mapping[str, Collection[float]] | None = None,
+    real_values: RealValues | None = None,
 ) -> list[Dataset]:
-    """A dataset for each target. They have the same inputs, and each has the rows where its target is known.
-    A curve is one dataset.
+    """Parse and screen a table of inputs and its targets.
 
-    The arguments name columns exactly, and a column that one of them names is never set aside. A number that
-    looks like a code for a missing value is an error, unless it is among the `real_values`. If those are
-    None, no number is a code.
+    Columns such as ids, notes and dates are set aside, unless `monotone`, `categorical`, `distributions` or
+    `required` names them. All arguments must spell the columns' names exactly.
+
+    Parameters
+    ----------
+    table
+        The candidate inputs. Messages identify a row by its index.
+    targets
+        The target columns, each with a cell for every row of the table.
+    link
+        The name of the link function.
+    curve
+        Whether the targets are ordered samples of one quantity.
+    weight
+        The rows' weights. A row of weight 0 is left out.
+    monotone
+        For each monotone input, "increasing" or "decreasing", or 1 or −1.
+    categorical
+        Inputs that are categories, even if they look like numbers.
+    distributions
+        Frozen SciPy distributions, for the inputs that have a declared one.
+    required
+        Further columns to use as inputs, whatever they look like.
+    units
+        The units of the columns whose cells carry none.
+    real_values
+        A number that looks like a code for a missing value, such as −999, is an error unless it is listed
+        here for its column. None turns that check off.
+
+    Returns
+    -------
+    One dataset for each target, or one for a curve. They have the same inputs, and each has the rows in which
+    its target is known.
     """
-    distributions, units, monotone = distributions or {}, units or {}, monotone or {}
-    limits.check_input_count(table.shape[1])
-    limits.check_size(*table.shape)
-    limits.check_targets(len(table), len(targets), curve=curve)
-    for name in table.columns[table.columns.duplicated()]:
-        find_name(name, list(table))
+    distributions = distributions or {}
+    monotone = monotone or {}
+    units = units or {}
+    _check_shape(table, len(targets), curve=curve)
     table = pd.concat([cells.with_default_dtype(column) for _, column in table.items()] or [table], axis=1)
-    weights = np.ones(len(table)) if weight is None else weights_of(cells.with_default_dtype(weight))
-    whole, places = table if weights.all() else table[weights > 0], np.flatnonzero(weights)
-    targets = [cells.with_default_dtype(given).iloc[places] for given in targets]
+
+    # Leave out the rows of zero weight.
+    weights = np.ones(len(table)) if weight is None else parse_weights(cells.with_default_dtype(weight))
+    min_rows = limits.MIN_ROWS if weights.all() else limits.MIN_DISTINCT_ROWS
+    positions = np.flatnonzero(weights)
+    table = _select(table, weights > 0)
+    targets = [cells.with_default_dtype(target).iloc[positions] for target in targets]
+
+    # Parse the targets.
     if curve and (link != IDENTITY.name or monotone):
         raise InputError(
             "A curve is fitted through its components, which can take neither a link nor a monotone effect. "
             "Fit the samples as several targets, or give their logarithms."
         )
-    fewest = limits.MIN_ROWS if len(whole) == len(table) else limits.MIN_DISTINCT_ROWS
     samples = read_curve_targets(targets, units) if curve else None
-    read = (
-        [_leading(samples, weights[places])]
-        if samples
-        else [target_of(given, link, units.get(str(given.name)), fewest) for given in targets]
-    )
-    wanted = np.any([np.isfinite(target.y) for target in read], axis=0)
-    table, named = (
-        whole if wanted.all() else whole[wanted],
-        {*categorical, *distributions, *required, *monotone},
-    )
-    aside = {name: why for name in table if name not in named and (why := why_no_input(table[name]))}
-    notices = [set_aside(name, why) for name, why in aside.items()]
-    names = [name for name in table if name not in aside]
-    columns = [
-        _input(table[name], name in categorical, distributions.get(name), units.get(name)) for name in names
-    ]
-    if not any(np.fmin.reduce(values) < np.fmax.reduce(values) for _, values in columns):
-        raise DataError(
-            " ".join(
-                [
-                    f"No input varies, so there is nothing to explain {targets[0].name!r} by.",
-                    *messages(notices),
-                ]
-            )
-        )
-    inputs, every = tuple(column for column, _ in columns), np.column_stack([values for _, values in columns])
-    notices += check_spreadsheet_errors(table[names])
-    if real_values is not None:
-        outputs = (
-            zip(samples.columns, samples.values.T, strict=True)
-            if samples
-            else [(one.column, one.y) for one in read]
-        )
-        _refuse_codes(columns, outputs, real_values, is_curve=curve)
-    real = real_values or {}
-    directions = {
-        names.index(name): _direction(inputs[names.index(name)], way) for name, way in monotone.items()
-    }
+    if samples:
+        parsed = [_first_component(samples, weights[positions])]
+    else:
+        parsed = [parse_target(target, link, units.get(str(target.name)), min_rows) for target in targets]
 
-    def dataset(target: Target) -> Dataset:
-        name, usable = target.column.name, np.isfinite(target.y)
-        own = slice(None) if usable[wanted].all() else usable[wanted]
-        x, y, index, origin = every[own], target.y[usable], table.index[own], places[usable]
-        failures = FailedRuns(~usable, whole, inputs)
-        found = [*notices, *check_missing_targets(~usable, whole.index, name), *failures.warnings()]
-        for column, values in zip(inputs, x.T, strict=True):
-            found += check_input_column(column, pd.Series(values, index), real.get(column.name, ()))
-        found += [
-            *check_row_coverage(inputs, x),
-            *check_target_column(pd.Series(y, index, name=name), inputs, x, target.link, real.get(name, ())),
-        ]
-        found += check_weight_balance(pd.Series(weights[origin], index))
+    # Parse the inputs, in the rows that have some target.
+    has_any_target = np.any([np.isfinite(target.y) for target in parsed], axis=0)
+    labelled = _select(table, has_any_target)
+    named = {*categorical, *distributions, *required, *monotone}
+    reasons = {name: reason_to_set_aside(labelled[name]) for name in labelled if name not in named}
+    set_aside = [name for name, reason in reasons.items() if reason]
+    notices = [set_aside_notice(name, reason) for name, reason in reasons.items() if reason]
+    names = [name for name in labelled if name not in set_aside]
+    columns = [_parse_input(labelled[n], n in categorical, distributions.get(n), units.get(n)) for n in names]
+    if not any(np.fmin.reduce(values) < np.fmax.reduce(values) for _, values in columns):
+        problem = f"No input varies, so there is nothing to explain {targets[0].name!r} by."
+        raise DataError(" ".join([problem, *messages(notices)]))
+    inputs = tuple(column for column, _ in columns)
+    all_x = np.column_stack([values for _, values in columns])
+    notices += table_warnings.check_spreadsheet_errors(labelled[names])
+    if real_values is not None:
+        if samples:  # One of them may well sit at a plateau in many rows, so they are checked as inputs are.
+            _check_codes(zip(samples.columns, samples.values.T, strict=True), real_values)
+        else:
+            _check_codes([(target.column, target.y) for target in parsed], real_values, is_target=True)
+        _check_codes(columns, real_values)
+    signs = {k: _parse_direction(inputs[k], monotone[names[k]]) for k in map(names.index, monotone)}
+
+    def assemble(target: ParsedTarget) -> Dataset:
+        usable = np.isfinite(target.y)
+        x = _select(all_x, usable[has_any_target])
+        y = target.y[usable]
         kind, group = find_row_groups(Rows.from_arrays(x, y), inputs)
+        rows = Rows.from_arrays(x, y, weights[positions[usable]], group)
+        failures = FailedRuns(~usable, table, inputs)
+        diagnostics = [
+            *notices,
+            *table_warnings.check_missing_targets(~usable, table.index, target.column.name),
+            *failures.warnings(),
+            *_diagnose_rows(rows, table.index[usable], inputs, target, real_values or {}),
+        ]
         return Dataset(
             inputs,
             target.column,
-            Rows.from_arrays(x, y, weights[origin], group),
-            tuple(found),
+            rows,
+            tuple(diagnostics),
             split_rule=SplitRule(kind),
-            table_positions=origin,
-            unused_columns=table[list(aside)][own],
+            table_positions=positions[usable],
+            unused_columns=_select(table[set_aside], usable),
             checksum=_checksum(x, y),
             link=target.link,
-            monotone=directions,
+            monotone=signs,
             curve=samples and samples._replace(values=samples.values[usable]),
             classes=target.classes,
             weight_name=None if weight is None else str(weight.name),
             failure_regions=failures.find_regions(),
         )
 
-    return list(map(dataset, read))
+    return [assemble(target) for target in parsed]
 
 
-def _refuse_codes(
-    inputs: Iterable[tuple[Column, np.ndarray]],
-    targets: Iterable[tuple[Column, np.ndarray]],
-    real_values: Mapping[str, Collection[float]],
-    *,
-    is_curve: bool,
-) -> None:
-    """One sample of a curve may well sit at a plateau in many rows, so it is treated as an input is."""
-    for columns, is_target in ((targets, not is_curve), (inputs, False)):
-        for column, values in columns:
-            if not column.levels:
-                refuse_codes(column.name, values, real_values.get(column.name, ()), is_target=is_target)
+def _check_shape(table: pd.DataFrame, n_targets: int, *, curve: bool) -> None:
+    """Check that the table is within the size limits, and that its columns have distinct names."""
+    limits.check_input_count(table.shape[1])
+    limits.check_table_size(*table.shape)
+    limits.check_target_count(len(table), n_targets, curve=curve)
+    for name in table.columns[table.columns.duplicated()]:
+        find_name(name, list(table))  # Raises the error about a duplicated name.
 
 
-def _leading(samples: CurveTargets, weight: np.ndarray) -> Target:
-    """The strongest component stands for the curve, wherever one number is wanted."""
-    values, y = samples.values, np.full(len(weight), np.nan)
-    usable = ~np.isnan(values).all(axis=1)
-    y[usable] = CurvePCA.fit(values[usable], weight[usable]).scores(values[usable], 1).values[:, 0]
-    return Target(Column(f"{samples.columns[0].name} … {samples.columns[-1].name}"), IDENTITY, y)
+def _select(table: Any, mask: RowMask) -> Any:
+    """Select rows of a DataFrame or an array. If that is all of them, a large copy is saved."""
+    return table if mask.all() else table[mask]
 
 
-def _direction(column: Column, way: Any) -> int:
-    if column.levels:
-        raise DataError(f"{column.name!r} is categorical, so it has no order in which to be monotone.")
-    if way not in [*DIRECTIONS, *DIRECTIONS.values()]:
-        raise unknown_choice_error(f"direction for {column.name!r}:", str(way), DIRECTIONS)
-    return int(DIRECTIONS.get(way, way))
+def _first_component(samples: CurveTargets, weights: PerRow) -> ParsedTarget:
+    """Return the scores of a curve's first principal component, which stand in wherever one y is needed."""
+    usable = ~np.isnan(samples.values).all(axis=1)
+    values = samples.values[usable]
+    y = np.full(len(weights), np.nan)
+    y[usable] = CurvePCA.fit(values, weights[usable]).scores(values, 1).values[:, 0]
+    return ParsedTarget(Column(f"{samples.columns[0].name} … {samples.columns[-1].name}"), IDENTITY, y)
 
 
-def _checksum(x: np.ndarray, y: np.ndarray) -> str:
-    digest, step = sha256(), 2**20 // x.shape[1]
-    for start in range(0, len(y), step):
-        digest.update(np.c_[x[start : start + step], y[start : start + step]].astype("<f8", order="C"))
-    return digest.hexdigest()
-
-
-def _input(column: pd.Series, categorical: bool, frozen: Any, unit: str | None) -> tuple[Column, np.ndarray]:
+def _parse_input(
+    column: pd.Series, categorical: bool, distribution: Any, unit: str | None
+) -> tuple[Column, PerRow]:
+    """Describe an input, and convert its cells to numbers or to level indices."""
     name = str(column.name)
-    if categorical or cells.holds_words(column):
-        if frozen is not None:
+    if categorical or cells.is_categorical(column):
+        if distribution is not None:
             raise DataError(f"{name!r} is categorical, so it takes no distribution.")
         levels = tuple(sorted(cells.to_labels(column).dropna().unique()))
         if len(levels) > limits.MAX_CATEGORIES:
@@ -199,10 +208,53 @@ def _input(column: pd.Series, categorical: bool, frozen: Any, unit: str | None) 
             )
         return Column(name, levels=levels), cells.to_level_indices(column, levels)
     unit = cells.detect_unit(column) or unit
-    values = cells.numbers(column, unit, " If the column holds categories, mark it as categorical.")
+    values = cells.parse_numbers(column, unit, " If the column holds categories, mark it as categorical.")
     if np.isinf(values).any():
         row = column.index[np.isinf(values)][0]
         raise DataError(
             f"Row {row}, column {name!r}: an input cannot be infinite. Correct the cell, or leave it empty."
         )
-    return Column(name, unit, None if frozen is None else ScipyDistribution.from_frozen(name, frozen)), values
+    declared = None if distribution is None else ScipyDistribution.from_frozen(name, distribution)
+    return Column(name, unit, declared), values
+
+
+def _parse_direction(column: Column, direction: Any) -> int:
+    """Return 1 for an increasing effect, and −1 for a decreasing one."""
+    if column.levels:
+        raise DataError(f"{column.name!r} is categorical, so it has no order in which to be monotone.")
+    if direction not in [*DIRECTIONS, *DIRECTIONS.values()]:
+        raise unknown_choice_error(f"direction for {column.name!r}:", str(direction), DIRECTIONS)
+    return int(DIRECTIONS.get(direction, direction))
+
+
+def _check_codes(
+    columns: Iterable[tuple[Column, PerRow]], real_values: RealValues, *, is_target: bool = False
+) -> None:
+    """Raise at a likely code for a missing value in any of these columns that is numeric."""
+    for column, values in columns:
+        if not column.levels:
+            check_missing_codes(column.name, values, real_values.get(column.name, ()), is_target=is_target)
+
+
+def _diagnose_rows(
+    rows: Rows, index: pd.Index, inputs: Sequence[Column], target: ParsedTarget, real_values: RealValues
+) -> list[Diagnostic]:
+    """Collect the warnings about each input, the rows as a whole, the target and the weights."""
+    notices: list[Diagnostic] = []
+    for column, values in zip(inputs, rows.x.T, strict=True):
+        real = real_values.get(column.name, ())
+        notices += table_warnings.check_input_column(column, pd.Series(values, index), real)
+    notices += table_warnings.check_row_coverage(inputs, rows.x)
+    y = pd.Series(rows.y, index, name=target.column.name)
+    notices += table_warnings.check_target_column(y, inputs, rows.x, target.link, real_values.get(y.name, ()))
+    notices += table_warnings.check_weight_balance(pd.Series(rows.weight, index))
+    return notices
+
+
+def _checksum(x: Points, y: PerRow) -> str:
+    """Compute the SHA-256 of the rows, block by block so that they are never copied whole."""
+    digest = sha256()
+    step = _CHECKSUM_BLOCK_CELLS // x.shape[1]
+    for start in range(0, len(y), step):
+        digest.update(np.c_[x[start : start + step], y[start : start + step]].astype("<f8", order="C"))
+    return digest.hexdigest()

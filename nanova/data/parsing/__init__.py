@@ -1,1 +1,1 @@
-"""What the cells of a table mean: numbers, units, times, categories, and what is no data."""
+"""Interpret a table's cells as numbers, units, times and categories, and recognise what is not data."""

@@ -1,4 +1,8 @@
-"""What a column's cells mean: numbers, perhaps with a unit, or categories."""
+"""Convert a column of cells to numbers, perhaps with a unit, or to categories.
+
+A column of text is split into numerals (plain numbers), words (all other text, including "5 kg") and empty
+cells. Decimal commas and thousands separators are not handled here, but earlier, by `decimal_marks`.
+"""
 
 import re
 import unicodedata
@@ -8,20 +12,22 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from jaxtyping import Float, Int
 from pandas.api import types
 
 from nanova.base.errors import DataError
+from nanova.base.protocols import PerRow
 from nanova.data.column import Column
-from nanova.io.cell_syntax import CURRENCY, EMPTY, NO_NUMBER, UNIT
-from nanova.io.names import folded
+from nanova.io.cell_syntax import CURRENCY, EMPTY, EMPTY_AMONG_NUMBERS, UNIT
+from nanova.io.names import fold_name
 
-FEW_LEVELS = 12
-_DIGITS = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_NUMBER = rf"[-+]?(?:{_DIGITS}|inf|infinity)"
-_QUANTITY = re.compile(rf"([-+]?{_DIGITS})\s?({UNIT})")
-_AMOUNT = re.compile(rf"([-+(]?)({CURRENCY})\s*(?:(\(?)(-?{_DIGITS})\)?|-)")
+FEW_LEVELS = 12  # Up to so many distinct values may well be categories, even if they look like quantities.
+_UNSIGNED = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_NUMBER = rf"[-+]?(?:{_UNSIGNED}|inf|infinity)"
+_QUANTITY = re.compile(rf"([-+]?{_UNSIGNED})\s?({UNIT})")
+_MONEY = re.compile(rf"([-+(]?)({CURRENCY})\s*(?:(\(?)(-?{_UNSIGNED})\)?|-)")
 _GRADE = re.compile(r"[0-9]+[A-Z]+")  # Such as 316L or 4WD.
-_AMBIGUOUS = r"[-+]?[1-9][0-9]{0,2},[0-9]{3}"
+_AMBIGUOUS_COMMA = r"[-+]?[1-9][0-9]{0,2},[0-9]{3}"  # Such as 1,234.
 
 
 class _Quantity(NamedTuple):
@@ -30,179 +36,221 @@ class _Quantity(NamedTuple):
 
 
 def with_default_dtype(column: pd.Series) -> pd.Series:
-    """The column in the type that pandas would give it by default."""
+    """Convert an Arrow-backed column to the dtype that pandas would give it by default."""
     if isinstance(column.dtype, pd.ArrowDtype):
         return pa.array(column).to_pandas().set_axis(column.index).rename(column.name)
     return column
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    """pandas would fail on bytes that are not UTF-8."""
+    """Convert the cells to strings. Bytes that are not UTF-8, on which pandas would fail, are replaced."""
     if column.dtype == object and types.infer_dtype(column) in ("bytes", "mixed"):
         column = column.map(lambda cell: cell.decode(errors="replace") if isinstance(cell, bytes) else cell)
     return column.astype("str")
 
 
 def to_labels(column: pd.Series) -> pd.Series:
-    """The cells as text, NaN where empty. TRUE is true, so that a workbook and its CSV agree.
+    """Convert the cells to category labels, with NaN where they are empty.
 
-    3.0 becomes 3, unless a column of text has both spellings.
+    A workbook and its CSV get the same labels: TRUE becomes "true", and 3.0 becomes "3". But a column of text
+    that has both "3" and "3.0" keeps them apart.
     """
-    places, text = _spellings(column)
-    short = text.str.replace(r"^(-?[0-9]+)\.0*$", r"\1", regex=True)
+    indices, labels = _factorize(column)
+    short = labels.str.replace(r"^(-?[0-9]+)\.0*$", r"\1", regex=True)
     if column.dtype != object:
-        merged = short[~text.duplicated()].dropna().loc[lambda short: short.duplicated()]
-        short = short.mask(short.isin(merged), text)
-    return short.iloc[places].set_axis(column.index)
+        distinct = short[~labels.duplicated()].dropna()
+        short = short.mask(short.isin(distinct[distinct.duplicated()]), labels)
+    return short.iloc[indices].set_axis(column.index)
 
 
 def normalize_label(label: str) -> str:
-    """A form that is the same for labels that may well mean the same, such as 0,50 and 0.5, or Ti and ti."""
-    text = re.sub("(?<=[0-9]),(?=[0-9])", ".", folded(label))
-    return (text.rstrip("0") if re.fullmatch(r"-?[0-9]+\.[0-9]*", text) else text).rstrip(".")
+    """Reduce a label to a form shared with its likely synonyms, such as 0,50 and 0.5, or Ti and ti."""
+    text = re.sub("(?<=[0-9]),(?=[0-9])", ".", fold_name(label))
+    if re.fullmatch(r"-?[0-9]+\.[0-9]*", text):
+        text = text.rstrip("0")
+    return text.rstrip(".")
 
 
-def to_level_indices(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
-    """Each cell's place among the levels: NaN where empty, and infinity where it is none of them.
+def to_level_indices(column: pd.Series, levels: Sequence[str]) -> PerRow:
+    """Return each cell's index among the levels: NaN if it is empty, and infinity if it is none of them.
 
-    A cell may be spelt otherwise than its level if no second level could be meant.
+    A cell may be spelt differently from its level (see `normalize_label`), if no other level could be meant.
     """
-    alike = pd.Series(range(len(levels)), list(map(normalize_label, levels)))
-    places = alike[~alike.index.duplicated(keep=False)].to_dict()
+    exact = {level: index for index, level in enumerate(levels)}
+    normalized = pd.Series(range(len(levels)), list(map(normalize_label, levels)))
+    loose = normalized[~normalized.index.duplicated(keep=False)].to_dict()
     if tuple(levels) == ("false", "true"):
-        places |= {"0": 0, "1": 1}
-    exact, (rows, text) = {level: n for n, level in enumerate(levels)}, _spellings(column)
-    found = {label: exact.get(label, places.get(normalize_label(label), np.inf)) for label in text.dropna()}
-    return text.map(found).to_numpy(float, na_value=np.nan)[rows]
+        loose |= {"0": 0, "1": 1}
+    indices, labels = _factorize(column)
+    lookup = {label: exact.get(label, loose.get(normalize_label(label), np.inf)) for label in labels.dropna()}
+    return labels.map(lookup).to_numpy(float, na_value=np.nan)[indices]
 
 
 def detect_unit(column: pd.Series) -> str | None:
-    """The one unit that the numbers carry, as in 5% or -$4.00. A column of 470 and 2.2k has none.
+    """Return the single unit that a column's numbers carry, as in 5% or -$4.00, or None.
 
-    A few different cells are categories instead if there is a word among them, or if they look like grades.
+    A column of 470 and 2.2k has none: beside bare numbers other than 0, only % and currencies count as units.
+    A few distinct cells are categories instead, if there is a word among them, or if they look like grades.
     """
     if types.is_numeric_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
         return None
-    numerals, words = _numerals_and_words(column)
+    numerals, words = _split_numerals_and_words(column)
     distinct = words.dropna().unique()
-    quantities = list(filter(None, map(_quantity, distinct)))
-    if len(units := {unit for _, unit in quantities}) != 1 or len(quantities) <= len(distinct) / 2:
+    quantities = list(filter(None, map(_parse_quantity, distinct)))
+    units = {quantity.unit for quantity in quantities}
+    if len(units) != 1 or len(quantities) <= len(distinct) / 2:
         return None
-    if len(quantities) <= FEW_LEVELS and (
-        len(quantities) < len(distinct) or all(map(_GRADE.fullmatch, distinct))
-    ):
+    like_categories = len(quantities) < len(distinct) or all(map(_GRADE.fullmatch, distinct))
+    if like_categories and len(quantities) <= FEW_LEVELS:
         return None
-    n_bare, (unit,) = np.count_nonzero(np.nan_to_num(_floats(numerals))), units
+    (unit,) = units
+    n_bare = np.count_nonzero(np.nan_to_num(_to_floats(numerals)))
     return unit if not n_bare or (re.fullmatch(f"%|{CURRENCY}", unit) and n_bare < words.count()) else None
 
 
-def numbers(column: pd.Series, unit: str | None = None, advice: str = "") -> np.ndarray:
-    """The cells as numbers, NaN where empty. A stray word is an error, and so is another unit."""
-    if types.is_numeric_dtype(column := with_default_dtype(column)):
-        return column.to_numpy(float, na_value=np.nan)
-    values, (numerals, words) = coerce_numbers(column, unit), _numerals_and_words(column)
-    if len(strays := words[np.isnan(values)].dropna()):
-        where = f"Row {strays.index[0]}, column {column.name!r}: {strays.iloc[0]!r}"
-        if re.fullmatch(_AMBIGUOUS, strays.iloc[0]):
-            raise DataError(f"{where} could have a decimal comma or a thousands separator. Make it a number.")
-        advice = " All the numbers of a column must have one unit." * bool(_quantity(strays.iloc[0])) + advice
-        others = f" ({len(strays)} of its cells are not)" if len(strays) > 1 else ""
+def parse_numbers(column: pd.Series, unit: str | None = None, advice: str = "") -> PerRow:
+    """Convert the cells to numbers, with NaN where they are empty.
+
+    Parameters
+    ----------
+    column
+        The cells. Its name and index identify a cell in an error.
+    unit
+        The unit that the numbers may carry.
+    advice
+        A sentence to append to the error about a word, with a leading space.
+
+    Raises
+    ------
+    DataError
+        If a cell is a word, has another unit, or is a bare number among percentages.
+    """
+    column = with_default_dtype(column)
+    values = coerce_numbers(column, unit)
+    if types.is_numeric_dtype(column):
+        return values
+    numerals, words = _split_numerals_and_words(column)
+    invalid = words[np.isnan(values)].dropna()
+    if len(invalid):
+        cell = describe_first_cell(invalid)
+        if re.fullmatch(_AMBIGUOUS_COMMA, invalid.iloc[0]):
+            raise DataError(f"{cell} could have a decimal comma or a thousands separator. Make it a number.")
+        if _parse_quantity(invalid.iloc[0]):
+            advice = f" All the numbers of a column must have one unit.{advice}"
+        count = f" ({len(invalid)} of its cells are not)" if len(invalid) > 1 else ""
         raise DataError(
-            f"{where} is not a number{f' in {unit}' if unit else ''}{others}. Correct the cell, leave it "
+            f"{cell} is not a number{f' in {unit}' if unit else ''}{count}. Correct the cell, leave it "
             f"empty, or name it with --missing-value.{advice}"
         )
     if unit == "%" and words.count() and len(bare := numerals[values != 0].dropna()):
         raise DataError(
-            f"Row {bare.index[0]}, column {column.name!r}: {bare.iloc[0]!r} stands among percentages, and "
-            "could be one or a fraction. Write them all alike."
+            f"{describe_first_cell(bare)} stands among percentages, and could be one or a fraction. Write "
+            "them all alike."
         )
     return values
 
 
-def coerce_numbers(column: pd.Series, unit: str | None) -> np.ndarray:
-    """The cells that are numbers, with this unit or with none, and NaN for all others."""
+def coerce_numbers(column: pd.Series, unit: str | None) -> PerRow:
+    """Convert the cells that are numbers, with this unit or with none. All other cells become NaN."""
     if types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan)
-    numerals, words = _numerals_and_words(column)
-    found = {word: _quantity(word) for word in words.dropna().unique()} if unit else {}
-    values = {word: one.value for word, one in found.items() if one and same_unit(one.unit, unit)}
-    return np.fmax(_floats(numerals), words.map(values).to_numpy(float, na_value=np.nan))
+    numerals, words = _split_numerals_and_words(column)
+    quantities = {word: _parse_quantity(word) for word in words.dropna().unique()} if unit else {}
+    values = {word: q.value for word, q in quantities.items() if q and same_unit(q.unit, unit)}
+    return np.fmax(_to_floats(numerals), words.map(values).to_numpy(float, na_value=np.nan))
 
 
-def same_unit(one: object, other: object) -> bool:
-    """Letter case counts: mPa is not MPa."""
-    return len({"".join(unicodedata.normalize("NFKC", str(unit)).split()) for unit in (one, other)}) == 1
+def same_unit(first: object, second: object) -> bool:
+    """Whether two units are the same, apart from spacing and Unicode form. Case counts: mPa is not MPa."""
+    return len({"".join(unicodedata.normalize("NFKC", str(unit)).split()) for unit in (first, second)}) == 1
 
 
-def mask_missing_codes(column: pd.Series, missing: Sequence[str]) -> pd.Series:
-    """The cells, with those emptied that are one of these texts, or the same number as one."""
-    if not missing:
+def mask_missing_codes(column: pd.Series, codes: Sequence[str]) -> pd.Series:
+    """Empty the cells that equal one of these codes for a missing value, as text or as a number."""
+    if not codes:
         return column
-    texts = pd.Series(missing)
-    values = pd.to_numeric(texts.map(normalize_label), errors="coerce").dropna()
+    texts = pd.Series(codes)
     if column.dtype.kind not in "fiu":
-        column = column.mask(
-            to_labels(column).map(folded, na_action="ignore").isin(to_labels(texts).dropna().map(folded))
-        )
-    return column.mask(np.isin(coerce_numbers(column, detect_unit(column)), values))
+        labels = to_labels(column).map(fold_name, na_action="ignore")
+        column = column.mask(labels.isin(to_labels(texts).dropna().map(fold_name)))
+    numbers = pd.to_numeric(texts.map(normalize_label), errors="coerce").dropna()
+    return column.mask(np.isin(coerce_numbers(column, detect_unit(column)), numbers))
 
 
-def to_matrix(table: Sequence[pd.Series], columns: Sequence[Column]) -> np.ndarray:
-    """The table as an array: of numbers, or of codes in a column that has levels."""
-    pairs = (
-        (mask_missing_codes(with_default_dtype(cells), column.codes), column)
-        for cells, column in zip(table, columns, strict=True)
-    )
-    return np.column_stack(
-        [
-            to_level_indices(cells, column.levels) if column.levels else numbers(cells, column.stated_unit)
-            for cells, column in pairs
-        ]
-    )
+def to_matrix(table: Sequence[pd.Series], columns: Sequence[Column]) -> Float[np.ndarray, "rows columns"]:
+    """Convert a table whose columns are already described, such as new rows for a fitted model.
+
+    Parameters
+    ----------
+    table
+        The cells of each column.
+    columns
+        Their levels, units and codes for a missing value.
+
+    Returns
+    -------
+    Numbers, or `to_level_indices` for a categorical column. Missing values are NaN.
+    """
+    arrays = []
+    for cells, column in zip(table, columns, strict=True):
+        cells = mask_missing_codes(with_default_dtype(cells), column.codes)
+        if column.levels:
+            arrays.append(to_level_indices(cells, column.levels))
+        else:
+            arrays.append(parse_numbers(cells, column.stated_unit))
+    return np.column_stack(arrays)
 
 
-def holds_words(column: pd.Series) -> bool:
-    """Whether the column is text, and not numbers with some words among them."""
+def is_categorical(column: pd.Series) -> bool:
+    """Whether a column holds categories, as opposed to numbers, perhaps with some stray words among them."""
     if types.is_bool_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
         return True
     if types.is_numeric_dtype(column) or detect_unit(column):
         return False
-    numerals, words = _numerals_and_words(column)
+    numerals, words = _split_numerals_and_words(column)
     distinct = words.dropna().unique()
-    units = {quantity and quantity.unit for quantity in map(_quantity, distinct)}
+    units = {quantity and quantity.unit for quantity in map(_parse_quantity, distinct)}
     in_mixed_units = len(distinct) > FEW_LEVELS and len(units) <= 2 and None not in units
-    if in_mixed_units or words.dropna().str.fullmatch(_AMBIGUOUS).any():
-        return False
-    varied = numerals.nunique() <= 1 or len(distinct) >= max(3, numerals.nunique())
-    return words.count() > numerals.count() and varied
+    if in_mixed_units or words.dropna().str.fullmatch(_AMBIGUOUS_COMMA).any():
+        return False  # These are numbers that `parse_numbers` will reject, with the right advice.
+    words_are_varied = numerals.nunique() <= 1 or len(distinct) >= max(3, numerals.nunique())
+    return words.count() > numerals.count() and words_are_varied
 
 
-def _spellings(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
-    """Each cell's place among the different ones, and those as tidy text."""
-    places, distinct = pd.factorize(as_text(with_default_dtype(column)), use_na_sentinel=False)
+def describe_first_cell(column: pd.Series) -> str:
+    """Point out a column's first cell in a message, as in "Row 4, column 'Age': 'ten'"."""
+    return f"Row {column.index[0]}, column {column.name!r}: {column.iloc[0]!r}"
+
+
+def _factorize(column: pd.Series) -> tuple[Int[np.ndarray, " rows"], pd.Series]:
+    """Return each cell's index among the distinct cells, and those cells as tidy text, or NaN if empty."""
+    indices, distinct = pd.factorize(as_text(with_default_dtype(column)), use_na_sentinel=False)
     text = pd.Series(distinct, name=column.name).str.strip()
     text = text.map(lambda label: unicodedata.normalize("NFC", label), na_action="ignore").astype("str")
     lower = text.str.lower()
-    return places, text.mask(lower.isin(["true", "false"]), lower).mask(lower.isin(EMPTY))
+    return indices, text.mask(lower.isin(["true", "false"]), lower).mask(lower.isin(EMPTY))
 
 
-def _numerals_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+def _split_numerals_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Return two copies of the column as text: one with only its numerals, and one with only its words."""
     text = as_text(column).str.strip()
     if text.str.startswith("(", na=False).any():  # An accountant writes −5 as (5).
-        text = text.str.replace(rf"^\(({_DIGITS}(?: ?{UNIT})?)\)$", r"-\1", regex=True)
+        text = text.str.replace(rf"^\(({_UNSIGNED}(?: ?{UNIT})?)\)$", r"-\1", regex=True)
     lower = text.str.lower()
-    numeral = lower.str.fullmatch(_NUMBER)
-    return text.where(numeral), text.mask(numeral | lower.isin(EMPTY + NO_NUMBER))
+    is_numeral = lower.str.fullmatch(_NUMBER)
+    return text.where(is_numeral), text.mask(is_numeral | lower.isin(EMPTY + EMPTY_AMONG_NUMBERS))
 
 
-def _floats(numerals: pd.Series) -> np.ndarray:
+def _to_floats(numerals: pd.Series) -> PerRow:
     return np.asarray(pa.array(numerals).cast("float64"))
 
 
-def _quantity(word: str) -> _Quantity | None:
-    """An accountant writes a negative amount in brackets, and 0 as a dash."""
-    if found := _QUANTITY.fullmatch(word):
-        return _Quantity(float(found[1]), unicodedata.normalize("NFC", found[2]))
-    if found := _AMOUNT.fullmatch(word):
-        return _Quantity(float(found[4] or 0) * (-1 if found[1] in ("-", "(") or found[3] else 1), found[2])
+def _parse_quantity(word: str) -> _Quantity | None:
+    """Parse a number with a unit or currency. An accountant writes a debit in brackets, and 0 as a dash."""
+    if match := _QUANTITY.fullmatch(word):
+        return _Quantity(float(match[1]), unicodedata.normalize("NFC", match[2]))
+    if match := _MONEY.fullmatch(word):
+        prefix, currency, bracket, amount = match.groups()
+        sign = -1 if prefix in ("-", "(") or bracket else 1
+        return _Quantity(sign * float(amount or 0), currency)
     return None

@@ -1,4 +1,4 @@
-"""Numbers with decimal commas or thousands separators, rewritten as a program would write them."""
+"""Parse numbers that may have a decimal comma or thousands separators, such as 1.234,5 or 1,234.5."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,109 +10,160 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.io.cell_syntax import NUMERAL
+from nanova.data.parsing.cells import describe_first_cell
+from nanova.io.cell_syntax import ALIGNED, NUMERAL_BY_MARK
 
-_OTHER = {".": ",", ",": "."}
-_BLANKS = ("", "NA", "N/A", "#N/A", "null", "NULL", "None", "-", "?")  # Those that large tables are full of.
-_GLANCE = 200  # Cells.
-_THREADS = 2  # With more, they would wait for each other in pandas.
+_OTHER_MARK = {".": ",", ",": "."}
+# The blanks that large tables are full of. The rarer ones leave a column as text, for `cells` to convert.
+_COMMON_BLANKS = ("", "NA", "N/A", "#N/A", "null", "NULL", "None", "-", "?")
+_PREVIEW_CELLS = 200  # These often settle a question, and so save a pass over the whole column.
+_N_THREADS = 2  # With more, they would wait for each other in pandas.
 
 
-class Numerals:
-    """Reads the columns of one table, part by part.
+class NumberParser:
+    """Parses the text columns of one table, chunk by chunk, and infers their decimal marks.
 
-    Most numbers can be read in only one way. One such as 1,234 follows the rest of its column, or else the
-    other columns if those agree.
+    Most numbers, such as 0,5, can be read in only one way, and so reveal their column's decimal mark. An
+    ambiguous one, such as 1,234, follows the rest of its column, or else the other columns if those agree.
+
+    Parameters
+    ----------
+    decimal
+        The decimal mark, if the user has stated it.
+    missing_values
+        The user's texts for a missing value.
+
+    Attributes
+    ----------
+    guesses
+        A warning for each column whose decimal mark was taken from the other columns.
+    ambiguities
+        An error message for each column whose decimal mark could not be inferred. It is raised only if that
+        column is used.
     """
 
-    def __init__(self, decimal: str | None, missing: Sequence[str]) -> None:
-        self.decimal, self.blanks = decimal, pa.array([*_BLANKS, *missing], pa.large_string())
-        self.marks = defaultdict[str, set[str]](set)  # The decimal marks that each column has shown.
-        self.guesses, self.doubts = dict[str, Diagnostic](), dict[str, str]()
+    def __init__(self, decimal: str | None, missing_values: Sequence[str]) -> None:
+        self.guesses: dict[str, Diagnostic] = {}
+        self.ambiguities: dict[str, str] = {}
+        self._stated_marks = {decimal} if decimal else set()
+        self._marks_by_column: dict[str, set[str]] = defaultdict(set)
+        self._blanks = pa.array([*_COMMON_BLANKS, *missing_values], pa.large_string())
 
-    def read(self, texts: list[pd.Series], separator: str | None) -> list[pd.Series]:
-        """A column of nothing but numbers and blanks becomes floats."""
-        for text in texts:
-            known = {self.decimal} if self.decimal else self.marks[text.name]
-            self.marks[text.name] = known or _marks_shown(text[:_GLANCE]) or _marks_shown(text)
-        shown = set[str]().union(*self.marks.values())
-        with ThreadPoolExecutor(_THREADS) as pool:
-            return list(
-                pool.map(lambda text: self._read(text, self.marks[text.name], shown, separator), texts)
-            )
+    @property
+    def marks(self) -> set[str]:
+        """The decimal mark that was stated, or else all those that the table has revealed so far."""
+        return self._stated_marks or set().union(*self._marks_by_column.values())
 
-    def _read(self, text: pd.Series, own: set[str], shown: set[str], separator: str | None) -> pd.Series:
-        mark = min(own or shown) if len(own or shown) == 1 else None
+    def parse(self, columns: list[pd.Series], separator: str | None) -> list[pd.Series]:
+        """Parse one chunk's text columns.
+
+        Parameters
+        ----------
+        columns
+            The cells, as text.
+        separator
+            The file's separator, which makes one decimal mark more likely. None unless the file is text.
+
+        Returns
+        -------
+        Floats for a column of only numbers and blanks. Any other column stays text, but with its numbers
+        rewritten with a decimal point and without thousands separators.
+        """
+        for text in columns:
+            if not (self._stated_marks or self._marks_by_column[text.name]):
+                self._marks_by_column[text.name] = _find_marks(text[:_PREVIEW_CELLS]) or _find_marks(text)
+        table_marks = self.marks
+        with ThreadPoolExecutor(_N_THREADS) as pool:
+            return list(pool.map(lambda text: self._parse_column(text, table_marks, separator), columns))
+
+    def _parse_column(self, text: pd.Series, table_marks: set[str], separator: str | None) -> pd.Series:
+        column_marks = self._stated_marks or self._marks_by_column[text.name]
+        marks = column_marks or table_marks
+        mark = min(marks) if len(marks) == 1 else None
         # Between commas or spaces, a point is a decimal one unless something speaks against it.
-        presumed = "." if separator in (",", " ", "  ") and not own and shown != {","} else None
-        for padded in (False, True):
-            text = text.str.strip() if padded else text
-            if (values := self._floats(text, presumed or (mark if own else None))) is not None:
-                return values
-        written, twofold = _with_points(text, mark or ".")
-        for row, cell in twofold[:1].items():
-            where, grouped = f"Row {row}, column {text.name!r}: {cell!r}", twofold.str.contains(",").any()
-            beside_whole = text.str.fullmatch("-?[0-9]+").any() and not presumed
-            if not mark and (
-                grouped or beside_whole or ((own or shown or separator == ";") and not presumed)
-            ):
-                self.doubts.setdefault(
-                    text.name,
-                    f"{where} could have a decimal {'comma' if ',' in cell else 'point'} or a thousands "
-                    "separator. Name the file's decimal mark: --decimal . or --decimal ,",
-                )
-            elif mark and not own and (mark not in cell or beside_whole):
-                self.guesses.setdefault(
-                    text.name,
-                    Diagnostic(
-                        "guessed_decimal_mark",
-                        f"{where} is read as {written[row]}, because the other columns have the decimal mark "
-                        f"{mark!r}. If that is wrong, add --decimal {_OTHER[mark]}",
-                    ),
-                )
-        return written if (values := self._floats(written, ".")) is None else values
+        presume_point = separator in (",", " ", ALIGNED) and not column_marks and table_marks != {","}
 
-    def _floats(self, text: pd.Series, mark: str | None) -> pd.Series | None:
-        """None unless the numbers are plain, and have this decimal mark or none."""
+        # The fast path, for plain numbers. A mark that only other columns show needs the checks below.
+        trusted_mark = "." if presume_point else (mark if column_marks else None)
+        values = self._to_floats(text, trusted_mark)
+        if values is None:
+            text = text.str.strip()
+            values = self._to_floats(text, trusted_mark)
+        if values is not None:
+            return values
+
+        rewritten, ambiguous = _rewrite_with_points(text, mark or ".")
+        if len(ambiguous):
+            cell = ambiguous.iloc[0]
+            beside_integers = text.str.fullmatch("-?[0-9]+").any() and not presume_point
+            point_is_suspect = beside_integers or ((marks or separator == ";") and not presume_point)
+            if not mark and (point_is_suspect or ambiguous.str.contains(",").any()):
+                message = (
+                    f"{describe_first_cell(ambiguous)} could have a decimal "
+                    f"{'comma' if ',' in cell else 'point'} or a thousands separator. Name the file's "
+                    "decimal mark: --decimal . or --decimal ,"
+                )
+                self.ambiguities.setdefault(text.name, message)
+            elif mark and not column_marks and (mark not in cell or beside_integers):
+                message = (
+                    f"{describe_first_cell(ambiguous)} is read as {rewritten[ambiguous.index[0]]}, because "
+                    f"the other columns have the decimal mark {mark!r}. If that is wrong, add --decimal "
+                    f"{_OTHER_MARK[mark]}"
+                )
+                self.guesses.setdefault(text.name, Diagnostic("guessed_decimal_mark", message))
+        values = self._to_floats(rewritten, ".")
+        return rewritten if values is None else values
+
+    def _to_floats(self, text: pd.Series, mark: str | None) -> pd.Series | None:
+        """Convert a column of plain numbers, with this decimal mark or none. Return None for any other."""
         cells = pa.array(text, pa.large_string())
-        if mark != "." and pc.any(pc.match_substring(cells, ".")).as_py():
+        if mark != "." and _any_contains(cells, "."):
             return None
-        cells = pc.if_else(pc.is_in(cells, self.blanks), None, cells)
-        cells = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+        cells = pc.if_else(pc.is_in(cells, self._blanks), None, cells)
+        if mark == ",":
+            cells = pc.replace_substring(cells, ",", ".")
         with suppress(pa.ArrowInvalid):
             # A cast takes long over each word, so a column of words should fail on its first cells.
-            cells[:_GLANCE].cast("float64")
+            cells[:_PREVIEW_CELLS].cast("float64")
             if cells.null_count < len(cells):
                 values = cells.cast("float64").to_numpy(zero_copy_only=False)
                 return pd.Series(values, text.index, name=text.name, copy=False)
         return None
 
 
-def _marks_shown(text: pd.Series) -> set[str]:
-    """The decimal marks of the cells that can be read in only one way."""
+def _any_contains(cells: pa.Array, character: str) -> bool:
+    return bool(pc.any(pc.match_substring(cells, character)).as_py())
+
+
+def _find_marks(text: pd.Series) -> set[str]:
+    """Find the decimal marks of the cells that can be read in only one way."""
     cells = pa.array(text)
-    if not any(pc.any(pc.match_substring(cells, mark)).as_py() for mark in _OTHER):
+    if not any(_any_contains(cells, mark) for mark in ".,"):
         return set()
-    readable = _readable(_standard(text.drop_duplicates().str.strip()))
-    return {mark for mark, other in _OTHER.items() if (readable[mark] & ~readable[other]).any()}
+    valid = _valid_by_mark(_normalize_characters(text.drop_duplicates().str.strip()))
+    return {mark for mark, other in _OTHER_MARK.items() if (valid[mark] & ~valid[other]).any()}
 
 
-def _with_points(text: pd.Series, mark: str) -> tuple[pd.Series, pd.Series]:
-    """The cells, and those among them whose value depends on the `mark`."""
-    readable = _readable(standard := _standard(text))
-    either, written = readable["."] & readable[","], text.copy()
-    for point, thousands in _OTHER.items():
-        chosen = readable[point] & (~either | (point == mark))
-        plain = standard[chosen].str.replace(f"[{thousands} ']([0-9]{{3}})", r"\1", regex=True)
-        written[chosen] = plain.str.replace(",", ".").str.replace("[dD]([-+][0-9])", r"e\1", regex=True)
-    return written, text[either & standard.str.contains("[0-9][.,][0-9]")]
+def _rewrite_with_points(text: pd.Series, mark: str) -> tuple[pd.Series, pd.Series]:
+    """Rewrite the numbers with a decimal point. Also return the cells whose value depends on the `mark`."""
+    normalized = _normalize_characters(text)
+    valid = _valid_by_mark(normalized)
+    valid_both_ways = valid["."] & valid[","]
+    rewritten = text.copy()
+    for decimal, thousands in _OTHER_MARK.items():
+        chosen = valid[decimal] & (~valid_both_ways | (decimal == mark))
+        numbers = normalized[chosen].str.replace(f"[{thousands} ']([0-9]{{3}})", r"\1", regex=True)
+        numbers = numbers.str.replace(",", ".")
+        rewritten[chosen] = numbers.str.replace("[dD]([-+][0-9])", r"e\1", regex=True)  # Fortran's 1D+3.
+    return rewritten, text[valid_both_ways & normalized.str.contains("[0-9][.,][0-9]")]
 
 
-def _standard(text: pd.Series) -> pd.Series:
-    """Normalising would turn 10³ into 103."""
-    normal = text.str.normalize("NFKD").mask(text.str.contains("[²³¹¼-¾⁰-₉]"), text)
-    return normal.str.replace("[−–]", "-", regex=True).str.replace("’", "'")
+def _normalize_characters(text: pd.Series) -> pd.Series:
+    """Replace typographic spaces, minus signs and apostrophes. 10³ is spared, since it would become 103."""
+    normalized = text.str.normalize("NFKD").mask(text.str.contains("[²³¹¼-¾⁰-₉]"), text)
+    return normalized.str.replace("[−–]", "-", regex=True).str.replace("’", "'")
 
 
-def _readable(text: pd.Series) -> dict[str, pd.Series]:
-    return {mark: text.str.fullmatch(pattern) for mark, pattern in NUMERAL.items()}
+def _valid_by_mark(text: pd.Series) -> dict[str, pd.Series]:
+    """For each decimal mark, flag the cells that are valid numbers with it."""
+    return {mark: text.str.fullmatch(pattern) for mark, pattern in NUMERAL_BY_MARK.items()}

@@ -1,10 +1,10 @@
-"""A table in a file, with its numbers read, and with the options that settle what is ambiguous in it."""
+"""Open a table's file, and read it with its numbers parsed. `Dialect` holds the options for doing so."""
 
 import io
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,164 +17,209 @@ from nanova.base.errors import DataError, InputError
 from nanova.base.settings import NonEmptyText, Settings
 from nanova.data.column import Column
 from nanova.data.parsing.cells import same_unit
-from nanova.data.parsing.decimal_marks import Numerals
+from nanova.data.parsing.decimal_marks import NumberParser
 from nanova.io import limits
-from nanova.io.cell_syntax import unguarded
+from nanova.io.cell_syntax import unescape_formula
 from nanova.io.csv_layout import CsvLayout
-from nanova.io.names import bare, resolve_input_index, resolve_loosely
+from nanova.io.names import bare_name, resolve_ignoring_unit, resolve_input_index
 from nanova.io.paths import expand_home
-from nanova.io.reading import Reader
+from nanova.io.reading import TableReader
 
 STANDARD_INPUT = "-"
-_PART = 2**22  # Cells. A table's text is several times as large as its numbers, so it is never held whole.
+# Cells per chunk. A table's text is several times as large as its numbers, so it is never held whole.
+_PART = 2**22
 
 
 class Dialect(Settings):
+    """The user's options that settle what is ambiguous in a table's file.
+
+    Attributes
+    ----------
+    decimal, encoding, sheet
+        The decimal mark, the text encoding and the workbook's sheet. Each is detected if it is None.
+    missing_values
+        Codes for a missing value, such as -999. Each is TEXT for all columns, or COLUMN=TEXT for one.
+    real_values
+        Numbers that only look like such codes, in the same two forms.
+    scales
+        Factors that convert new rows to the units of the fitted ones. Each is INPUT=FACTOR.
+    """
+
     decimal: Literal[".", ","] | None = None
     encoding: NonEmptyText | None = None
     sheet: NonEmptyText | None = None
-    missing_values: list[NonEmptyText] = Field(default_factory=list)  # Each is TEXT, or COLUMN=TEXT.
-    real_values: list[NonEmptyText] = Field(
-        default_factory=list
-    )  # Likewise: numbers that only look like such codes.
-    scales: list[NonEmptyText] = Field(default_factory=list)  # For new rows. Each is INPUT=FACTOR.
+    missing_values: list[NonEmptyText] = Field(default_factory=list)
+    real_values: list[NonEmptyText] = Field(default_factory=list)
+    scales: list[NonEmptyText] = Field(default_factory=list)
 
     def missing_codes_by_column(self, names: list[str]) -> dict[str, tuple[str, ...]]:
-        """By column, the cells that stand for a missing value."""
-        return _by_column(self.missing_values, names)
+        """Return the cells that stand for a missing value, for each of these columns."""
+        return _group_by_column(self.missing_values, names)
 
     def real_values_by_column(self, names: list[str]) -> dict[str, list[float]]:
-        """By column, the numbers that are no codes."""
-        texts = _by_column(self.real_values, names)
-        return {name: [_number_in(text, "--real-value") for text in texts[name]] for name in texts}
+        """Return the numbers that are not codes for a missing value, for each of these columns."""
+        texts = _group_by_column(self.real_values, names)
+        return {name: [_parse_number(text, "--real-value") for text in texts[name]] for name in texts}
 
     def scale_factors(self, names: list[str]) -> dict[str, float]:
-        """By input, what its new values are multiplied by."""
-        pairs = [item.rpartition("=")[::2] for item in self.scales]
-        if not all(name and _number_in(factor, "--scale") > 0 for name, factor in pairs):
-            raise InputError("Write --scale COLUMN=FACTOR with a factor above 0, as in --scale Humidity=100.")
-        return {
-            names[resolve_input_index(name, names)]: _number_in(factor, "--scale") for name, factor in pairs
-        }
-
-
-def _number_in(text: str, flag: str) -> float:
-    try:
-        if math.isfinite(number := float(text.replace("−", "-"))):
-            return number
-    except ValueError:
-        pass
-    raise InputError(f"{flag} takes a number, and {text!r} is none.")
-
-
-def _by_column(items: Sequence[str], names: list[str]) -> dict[str, tuple[str, ...]]:
-    """An item is TEXT for every column, or COLUMN=TEXT for one."""
-    texts: dict[str, tuple[str, ...]] = dict.fromkeys(names, ())
-    for item in items:
-        name, _, text = item.rpartition("=")
-        for column in [resolve_loosely(name, names)] if name else texts:
-            texts[column] += (text if name else item,)
-    return texts
+        """Return the factor for new values, for those of these inputs that have one."""
+        factors = {}
+        for item in self.scales:
+            name, _, text = item.rpartition("=")
+            if not name or (factor := _parse_number(text, "--scale")) <= 0:
+                raise InputError(
+                    "Write --scale COLUMN=FACTOR with a factor above 0, as in --scale Humidity=100."
+                )
+            factors[names[resolve_input_index(name, names)]] = factor
+        return factors
 
 
 class TableChunk(NamedTuple):
-    cells: pd.DataFrame  # NaN where empty.
-    written: pd.DataFrame  # As the file has them.
+    """Consecutive rows of a table, indexed by their row numbers in the file.
+
+    Attributes
+    ----------
+    parsed
+        The cells with their numbers parsed, and NaN where they are empty.
+    raw
+        The cells as the file has them.
+    """
+
+    parsed: pd.DataFrame
+    raw: pd.DataFrame
 
 
 class OpenTable:
-    def __init__(self, reader: Reader, numerals: Numerals, as_text: Collection[str]) -> None:
-        """The columns in `as_text` keep their spelling."""
-        self._reader, self._numerals, self._as_text = reader, numerals, set(map(bare, as_text))
+    """A table that is being read, as `open_table` yields it. Its rows can be read only once.
+
+    What it reports about the file, such as `units`, is known once the first chunk has been read.
+    """
+
+    def __init__(self, reader: TableReader, parser: NumberParser, as_text: Collection[str]) -> None:
+        self._reader = reader
+        self._parser = parser
+        self._as_text = set(map(bare_name, as_text))
         self._header: Sequence[str] = ()
 
     def read_all(self) -> pd.DataFrame:
-        """The rows that are not empty, within the limits."""
-        parts = list[pd.DataFrame]()
-        for part, _ in self.read_chunks(_PART):
-            parts.append(part.dropna(how="all"))
-            limits.check_size(sum(map(len, parts)), part.shape[1])
-        table = pd.concat(parts)
-        parts.clear()
+        """Read the whole table, except for empty rows, and columns that have neither a name nor a value."""
+        chunks = []
+        for chunk, _ in self.read_chunks(_PART):
+            chunks.append(chunk.dropna(how="all"))
+            limits.check_table_size(sum(map(len, chunks)), chunk.shape[1])
+        table = pd.concat(chunks)
+        chunks.clear()
         pa.default_memory_pool().release_unused()
         return table.loc[:, table.notna().any() | ~table.columns.str.startswith("Unnamed: ")]
 
     def read_chunks(self, n_cells: int) -> Iterator[TableChunk]:
-        n_rows = 0
-        for written in filter(len, self._reader.parts(n_cells)):
-            n_rows, self._header = n_rows + len(written), tuple(written.columns)
-            yield TableChunk(self._cells(written), written)
-        if not n_rows:
+        """Yield the rows in chunks of about `n_cells` cells. A table without rows is a `DataError`."""
+        for raw in filter(len, self._reader.read_chunks(n_cells)):
+            self._header = tuple(raw.columns)
+            yield TableChunk(self._parse(raw), raw)
+        if not self._header:
             raise DataError("There are no rows under the header.")
 
     @property
     def is_workbook(self) -> bool:
+        """Whether the file is a workbook."""
         return self._reader.is_workbook
 
     @property
     def units(self) -> dict[str, str]:
-        """From the row of units. A merged cell puts the column's name there."""
-        units = {
-            name: re.sub(r"^[(\[]([^()]*)[)\]]$", r"\1", unit) for name, unit in self._reader.units.items()
-        }
-        return {name: unit for name, unit in units.items() if unit.strip("-–=:") not in (name, "", "1")}
+        """The units that a row of units gives, by column name, and without their brackets."""
+        units = {}
+        for name, cell in self._reader.units.items():
+            unit = re.sub(r"^[(\[]([^()]*)[)\]]$", r"\1", cell)
+            if unit.strip("-–=:") not in (name, "", "1"):  # A merged cell puts the column's name there.
+                units[name] = unit
+        return units
 
-    def layout(self, inputs: Sequence[Column]) -> CsvLayout:
-        """A workbook's runs are written as plain CSV."""
-        carried = {column.name: column.unit for column in inputs if column.name not in self.units}
-        separator, numerals = self._reader.separator, self._numerals
-        marks = {numerals.decimal} if numerals.decimal else set().union(*numerals.marks.values())
-        units = tuple(carried.get(name) or "" for name in self._header)
-        decimal = "," if separator and marks == {","} else "."
-        return CsvLayout(
-            self._header, units, separator or ",", decimal, self._reader.found_encoding or "utf-8"
-        )
+    def csv_layout(self, inputs: Sequence[Column]) -> CsvLayout:
+        """Describe how to write further rows of these inputs. For a workbook, that is plain CSV."""
+        stated_in_row = self.units
+        in_cells = {column.name: column.unit for column in inputs if column.name not in stated_in_row}
+        units = tuple(in_cells.get(name) or "" for name in self._header)
+        separator = self._reader.separator
+        decimal = "," if separator and self._parser.marks == {","} else "."
+        return CsvLayout(self._header, units, separator or ",", decimal, self._reader.encoding or "utf-8")
 
-    def check_units(self, names: Sequence[str | None], columns: Sequence[Column]) -> None:
-        """`names` are the table's own for these columns of a model."""
-        for name, column in zip(names, columns, strict=True):
-            if column.unit and not same_unit(unit := self.units.get(name or "", column.unit), column.unit):
+    def check_units(self, headings: Sequence[str | None], columns: Sequence[Column]) -> None:
+        """Raise a `DataError` if the row of units contradicts the unit of a fitted column.
+
+        `headings` are this table's names for the `columns`, with None for one that it lacks.
+        """
+        units = self.units
+        for heading, column in zip(headings, columns, strict=True):
+            if column.unit and heading in units and not same_unit(units[heading], column.unit):
                 raise DataError(
-                    f"Column {name!r} is in {unit}, and the fitted one in {column.unit}. Convert it."
+                    f"Column {heading!r} is in {units[heading]}, and the fitted one in {column.unit}. "
+                    "Convert it."
                 )
 
-    def diagnose_columns(self, columns: Collection[str | None]) -> list[Diagnostic]:
-        """What had to be guessed, in the file or in these columns. A doubt that is left is an error."""
-        guesses, doubts = self._numerals.guesses, self._numerals.doubts
-        if doubted := [name for name in columns if name and name in doubts]:
-            raise DataError(doubts[doubted[0]])
-        return self._reader.notices + [guesses[name] for name in columns if name and name in guesses]
+    def diagnose_columns(self, names: Collection[str | None]) -> list[Diagnostic]:
+        """Return warnings about what was guessed, in the file as a whole or in these columns.
+
+        Raises
+        ------
+        DataError
+            If one of these columns has a number whose decimal mark could not be inferred.
+        """
+        for name in names:
+            if name in self._parser.ambiguities:
+                raise DataError(self._parser.ambiguities[name])
+        guesses = self._parser.guesses
+        return self._reader.notices + [guesses[name] for name in names if name in guesses]
 
     def diagnose_merged_targets(self, targets: Collection[str]) -> list[Diagnostic]:
-        return [
-            Diagnostic(
-                "merged_targets",
-                f"{name!r} has merged cells, so each row that one spans gets its value. If that is a single "
-                "measurement, keep one row for it.",
-            )
-            for name in targets
-            if name in self._reader.merged
-        ]
+        """Return a warning for each target in which a merged cell was copied to several rows."""
+        advice = (
+            "has merged cells, so each row that one spans gets its value. If that is a single measurement, "
+            "keep one row for it."
+        )
+        merged = [name for name in targets if name in self._reader.merged_columns]
+        return [Diagnostic("merged_targets", f"{name!r} {advice}") for name in merged]
 
-    def _cells(self, written: pd.DataFrame) -> pd.DataFrame:
-        """A workbook's own numbers and dates are taken as they are."""
-        columns = [cells for _, cells in written.items()]
-        texts = {k: _text_in(cells) for k, cells in enumerate(columns) if cells.dtype in ("str", object)}
-        free = {k: text for k, text in texts.items() if bare(text.name) not in self._as_text}
-        read = dict(zip(free, self._numerals.read(list(free.values()), self._reader.separator), strict=True))
+    def _parse(self, raw: pd.DataFrame) -> pd.DataFrame:
+        """Parse the cells that are text. A workbook's own numbers and dates are taken as they are."""
+        columns = [cells for _, cells in raw.items()]  # By position, since names may repeat.
+        texts = {k: _text_cells(cells) for k, cells in enumerate(columns) if cells.dtype in ("str", object)}
+        to_parse = [k for k, text in texts.items() if bare_name(text.name) not in self._as_text]
+        numbers = self._parser.parse([texts[k] for k in to_parse], self._reader.separator)
+        parsed = dict(zip(to_parse, numbers, strict=True))
         for k, text in texts.items():
-            cells = read[k] if k in read else text.str.strip()
-            cells = cells.mask(cells == "") if cells.dtype == "str" else cells
-            mixed = columns[k].dtype == object
-            columns[k] = columns[k].mask(text.notna(), cells).infer_objects() if mixed else cells
-        return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(written.columns, axis=1)
+            cells = parsed[k] if k in parsed else text.str.strip()
+            if cells.dtype == "str":
+                cells = cells.mask(cells == "")
+            if columns[k].dtype == object:
+                cells = columns[k].mask(text.notna(), cells).infer_objects()
+            columns[k] = cells
+        return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(raw.columns, axis=1)
 
 
 @contextmanager
 def open_table(
     path: str | Path, names: Collection[str], dialect: Dialect, as_text: Sequence[str] = ()
 ) -> Iterator[OpenTable]:
-    """`names` are columns to find the header by. An error about the table names its file."""
+    """Open a table for reading. Any `InputError` within the block gets the file's name in front.
+
+    Parameters
+    ----------
+    path
+        The file, or "-" for standard input.
+    names
+        Column names that the header is expected to contain.
+    dialect
+        The user's options.
+    as_text
+        The columns that keep their spelling, such as categories, in which 01 is not 1.
+
+    Examples
+    --------
+    >>> with open_table("runs.csv", ["Strength"], Dialect()) as file:
+    ...     table = file.read_all()
+    ...     warnings = file.diagnose_columns(list(table))
+    """
     try:
         io.TextIOWrapper(io.BytesIO(), dialect.encoding or "utf-8")
     except LookupError as error:
@@ -182,17 +227,41 @@ def open_table(
             f"Unknown encoding {dialect.encoding!r}. Name one such as utf-8, windows-1250 or shift_jis."
         ) from error
     file = None if path == STANDARD_INPUT else expand_home(path)
-    reader = Reader(file, names, dialect.encoding, dialect.sheet, dialect.missing_values)
+    reader = TableReader(file, names, dialect.encoding, dialect.sheet, dialect.missing_values)
     try:
-        yield OpenTable(reader, Numerals(dialect.decimal, dialect.missing_values), as_text)
+        yield OpenTable(reader, NumberParser(dialect.decimal, dialect.missing_values), as_text)
     except InputError as error:
-        guesses = " ".join(["", *messages(reader.notices)])  # One of them may be the cause.
-        raise type(error)(f"{path if file else 'Standard input'}: {error}{guesses}") from error
+        message = " ".join([str(error), *messages(reader.notices)])  # One of the guesses may be the cause.
+        raise type(error)(f"{path if file else 'Standard input'}: {message}") from error
 
 
-def _text_in(cells: pd.Series) -> pd.Series:
-    """A whole number reads the same with either decimal mark, and may cast doubt on a 1.200 beside it."""
+def _parse_number(text: str, flag: str) -> float:
+    with suppress(ValueError):
+        number = float(text.replace("−", "-"))
+        if math.isfinite(number):
+            return number
+    raise InputError(f"{flag} takes a number, and {text!r} is none.")
+
+
+def _group_by_column(items: Sequence[str], names: list[str]) -> dict[str, tuple[str, ...]]:
+    """Assign each item to its columns: TEXT to all of them, and COLUMN=TEXT to one."""
+    texts: dict[str, tuple[str, ...]] = dict.fromkeys(names, ())
+    for item in items:
+        name, _, text = item.rpartition("=")
+        if name:
+            texts[resolve_ignoring_unit(name, names)] += (text,)
+        else:
+            texts = {column: (*earlier, item) for column, earlier in texts.items()}
+    return texts
+
+
+def _text_cells(cells: pd.Series) -> pd.Series:
+    """Return the cells that are text, and NaN for the others.
+
+    A workbook's integers count as text too. They read the same with either decimal mark, and they suggest
+    that a 1.200 beside them may be 1200.
+    """
     if cells.dtype == object:
         cells = cells.where([type(cell) in (str, int) for cell in cells]).astype("str")
-    marked = cells.str.startswith("'", na=False)
-    return cells.mask(marked, cells[marked].map(unguarded)) if marked.any() else cells
+    escaped = cells.str.startswith("'", na=False)
+    return cells.mask(escaped, cells[escaped].map(unescape_formula)) if escaped.any() else cells

@@ -1,4 +1,8 @@
-"""Numbers that probably do not mean what they say. Nobody can tell from the table, so these stop and ask."""
+"""Detect numbers that probably do not mean what they say.
+
+There are two kinds: codes for a missing value, such as −999, and fractions in place of percentages. The table
+alone cannot settle either, so these checks stop with an error that asks the user.
+"""
 
 from collections.abc import Collection
 
@@ -12,112 +16,173 @@ from nanova.data.column import Column
 from nanova.data.parsing import cells
 from nanova.data.screening.outliers import UNMISTAKABLE_CODE, find_missing_codes, is_common_missing_code
 
-_LOWEST_CODE = -99999  # Of those that people make up, such as -200.
-MAX_FRACTION = 2  # A humidity, a yield or a load may pass 100%.
-_CHANCE = 1e-3  # That so many real percentages are all as small as fractions.
-_FEWEST = 3  # Rows, for that to count.
+MAX_FRACTION = 2  # Not 1, since a humidity, a yield or a load may exceed 100%.
+_LOWEST_CUSTOM_CODE = -99999  # People also make up their own codes, such as -200.
+# Small values are taken for fractions if there are enough of them, and their p-value as percentages is low.
+_MIN_FRACTIONS = 3
+_FRACTIONS_P_VALUE = 1e-3
 
 
-def refuse_codes(name: str, values: PerRow, real: Collection[float], *, is_target: bool = False) -> None:
-    """For a table to fit. A value such as −999 may stand for "missing", unless it is among the `real` ones.
+def check_missing_codes(
+    name: str, values: PerRow, real_values: Collection[float], *, is_target: bool = False
+) -> None:
+    """Raise a `DataError` if a column of a table to fit has a value that may stand for "missing".
 
-    Any repeated value far from a target's others would rule the fit, so it need not look like a code. Zero
-    is common as it is, and gets only a warning.
+    A repeated value far from all others is suspect if it is a common code, or negative in a column that
+    otherwise is not.
+
+    Parameters
+    ----------
+    name, values
+        The column.
+    real_values
+        Values that the user has declared to be real.
+    is_target
+        Whether every such value is suspect, since in a target it would dominate the fit. Zero is exempt: it
+        is a common result, and gets only a warning elsewhere.
     """
-    known = values[np.isfinite(values)]
-    codes = find_missing_codes(known)
+    observed = values[np.isfinite(values)]
+    codes = find_missing_codes(observed)
     for code in codes:
-        others = known[~np.isin(known, codes)]
-        if code not in real and (
-            is_common_missing_code(code) or code < 0 <= others.min() or (is_target and code)
-        ):
-            raise _question_about(name, code, known, others.min(), others.max())
+        others = observed[~np.isin(observed, codes)]
+        is_suspect = is_common_missing_code(code) or code < 0 <= others.min() or (is_target and code != 0)
+        if is_suspect and code not in real_values:
+            raise _suspected_code_error(name, code, observed, others.min(), others.max())
 
 
 def check_new_missing_codes(
-    name: str, values: PerRow, low: float, high: float, real: Collection[float]
+    name: str, values: PerRow, low: float, high: float, real_values: Collection[float]
 ) -> None:
-    """For new rows, where the training rows went from `low` to `high`. A single −999 is then enough."""
-    known = values[np.isfinite(values)]
-    outside = np.unique(known[(known < low) | (known > high)])
-    for value in dict.fromkeys([*outside[:1], *outside[-1:]]):
+    """Raise a `DataError` if a column of new rows has a value that may stand for "missing".
+
+    The training range is known, so a single −999 far outside it is evidence enough.
+
+    Parameters
+    ----------
+    name, values
+        The column.
+    low, high
+        Its range in the training rows.
+    real_values
+        Values that the user has declared to be real.
+    """
+    observed = values[np.isfinite(values)]
+    outside = np.unique(observed[(observed < low) | (observed > high)])
+    for value in dict.fromkeys([*outside[:1], *outside[-1:]]):  # Only an extreme can be a code.
+        is_common = is_common_missing_code(value)
         is_far = max(low - value, value - high) > high - low or value < 0 <= low
-        is_unmistakable = is_far and is_common_missing_code(value) and value <= UNMISTAKABLE_CODE
-        is_suspect = is_common_missing_code(value) or (
-            _LOWEST_CODE <= value <= UNMISTAKABLE_CODE and low >= 0
-        )
-        if value not in real and (is_unmistakable or (is_suspect and value in find_missing_codes(known))):
-            raise _question_about(name, value, known, low, high)
-
-
-def rescale_cells(
-    given: pd.Series, column: Column, factor: float, low: float, high: float, real: Collection[float]
-) -> pd.Series:
-    """New cells times a factor. That would disguise a code, so codes are refused first."""
-    if column.levels:
-        raise InputError(f"{column.name!r} is categorical, so --scale does not apply to it.")
-    numbers = cells.numbers(cells.mask_missing_codes(given, column.codes), column.stated_unit)
-    check_new_missing_codes(column.name, numbers, low / factor, high / factor, real)
-    return pd.Series(factor * numbers, given.index, name=given.name)
-
-
-def _question_about(name: str, code: float, values: PerRow, low: float, high: float) -> DataError:
-    answer = f'"{name}={code:.15g}"'
-    return DataError(
-        f"{name!r} is exactly {code:.15g} in {np.sum(values == code)} row(s), while it otherwise goes from "
-        f"{low:g} to {high:g}. Does that stand for a missing value or a failed run? If so, add "
-        f"--missing-value {answer}, or in Python make it NaN. If it is a real value, add --real-value "
-        f"{answer}, or in Python set real_values={{{name!r}: {code:.15g}}}."
-    )
+        is_certain = is_common and is_far and value <= UNMISTAKABLE_CODE
+        is_possible = is_common or (_LOWEST_CUSTOM_CODE <= value <= UNMISTAKABLE_CODE and low >= 0)
+        is_suspect = is_certain or (is_possible and value in find_missing_codes(observed))
+        if is_suspect and value not in real_values:
+            raise _suspected_code_error(name, value, observed, low, high)
 
 
 def check_percentages(
     column: Column, values: PerRow, training: PerRow, *, in_workbook: bool = False
 ) -> list[Diagnostic]:
-    """Refuse fractions in place of percentages, and the reverse. A workbook shows 50% and holds 0.5.
+    """Check whether new values are fractions where the training rows had percentages, or the reverse.
 
-    `training` are typical values of the fitted rows, with their extremes. If a few small values could well be
-    percentages, the result is a warning.
+    The usual cause is a workbook, which shows 50% but holds 0.5.
+
+    Parameters
+    ----------
+    column
+        The fitted input.
+    values
+        Its new values.
+    training
+        Typical training values, including the extremes.
+    in_workbook
+        Whether the new values come from a workbook. A column without a unit may then be in % too.
+
+    Returns
+    -------
+    A warning if the values look like fractions, but could also be a few small percentages.
+
+    Raises
+    ------
+    DataError
+        If the evidence is stronger than that.
     """
-    sizes, fitted = np.abs(values[np.isfinite(values)]), np.abs(training)
-    hides_its_sign = in_workbook and not column.stated_unit and fitted.min() > MAX_FRACTION
-    if not (column.stated_unit == "%" or hides_its_sign) or not sizes.any():
+    new = np.abs(values[np.isfinite(values)])
+    old = np.abs(training)
+    may_hide_percent = in_workbook and not column.stated_unit and old.min() > MAX_FRACTION
+    if not (column.stated_unit == "%" or may_hide_percent) or not new.any():
         return []
 
-    def would_fit(factor: float) -> bool:
-        return bool(fitted.min() / 2 <= factor * np.median(sizes[sizes > 0]) <= 2 * fitted.max())
+    def fits_if_scaled(factor: float) -> bool:
+        return bool(old.min() / 2 <= factor * np.median(new[new > 0]) <= 2 * old.max())
 
-    if fitted.max() <= MAX_FRACTION and np.median(sizes) > 2 * max(fitted.max(), 1) and would_fit(0.01):
+    if old.max() <= MAX_FRACTION and np.median(new) > 2 * max(old.max(), 1) and fits_if_scaled(0.01):
         raise DataError(
-            f"{column.name!r} was at most {fitted.max():g} in the fitted rows, and here it reaches "
-            f"{sizes.max():g}. Were those fractions, as in a workbook? If so, {_advice(column, '0.01')}"
+            f"{column.name!r} was at most {old.max():g} in the fitted rows, and here it reaches "
+            f"{new.max():g}. Were those fractions, as in a workbook? If so, {_scale_advice(column, '0.01')}"
         )
-    top = max(sizes.max(), 1)
-    if not (top <= MAX_FRACTION and top < fitted.max() / 2 and would_fit(100)):
+    ceiling = max(new.max(), 1)
+    if not (ceiling <= MAX_FRACTION and ceiling < old.max() / 2 and fits_if_scaled(100)):
         return []
     finding = (
-        f"{column.name!r} was fitted{' in %,' * (not hides_its_sign)} up to {fitted.max():g}, and here "
-        f"none of its values is over {top:g}."
+        f"{column.name!r} was fitted{'' if may_hide_percent else ' in %,'} up to {old.max():g}, and here "
+        f"none of its values is over {ceiling:g}."
     )
-    chance = np.mean(fitted <= top)
-    if (
-        not chance
-        or (in_workbook and chance < 1 / 2)
-        or (len(sizes) >= _FEWEST and chance ** len(sizes) < _CHANCE)
-    ):
+    share_as_small = np.mean(old <= ceiling)  # The chance that one real percentage is so small.
+    is_significant = len(new) >= _MIN_FRACTIONS and share_as_small ** len(new) < _FRACTIONS_P_VALUE
+    if is_significant or share_as_small == 0 or (in_workbook and share_as_small < 1 / 2):
         raise DataError(
-            f"{finding} Are they fractions, as in a workbook? If so, {_advice(column, '100')} In Python, "
-            "percentages can be written as text, such as '0.5%'."
+            f"{finding} Are they fractions, as in a workbook? If so, {_scale_advice(column, '100')} In "
+            "Python, percentages can be written as text, such as '0.5%'."
         )
-    return [
-        Diagnostic(
-            "possible_fractions", f"{finding} If they are fractions, as in a workbook, multiply them by 100."
-        )
-    ]
+    message = f"{finding} If they are fractions, as in a workbook, multiply them by 100."
+    return [Diagnostic("possible_fractions", message)]
 
 
-def _advice(column: Column, factor: str) -> str:
-    return (
-        f'multiply these by {factor}: add --scale "{column.name}={factor}". If not, add '
-        f'--scale "{column.name}=1".'
+def screen_new_values(
+    column: Column, values: PerRow, training: PerRow, real_values: Collection[float], *, in_workbook: bool
+) -> list[Diagnostic]:
+    """Screen a numeric input's new values: by `check_new_missing_codes`, and then by `check_percentages`.
+
+    The arguments and the result are those of these two functions.
+    """
+    check_new_missing_codes(column.name, values, training.min(), training.max(), real_values)
+    return check_percentages(column, values, training, in_workbook=in_workbook)
+
+
+def rescale_cells(
+    new: pd.Series, column: Column, factor: float, low: float, high: float, real_values: Collection[float]
+) -> pd.Series:
+    """Multiply new cells by the user's factor. That would disguise a code such as −999, so it checks first.
+
+    Parameters
+    ----------
+    new
+        The cells.
+    column
+        The fitted input that they belong to.
+    factor
+        Converts them to that input's unit.
+    low, high
+        The input's range in the training rows.
+    real_values
+        Values that the user has declared to be real, before scaling.
+    """
+    if column.levels:
+        raise InputError(f"{column.name!r} is categorical, so --scale does not apply to it.")
+    values = cells.parse_numbers(cells.mask_missing_codes(new, column.codes), column.stated_unit)
+    check_new_missing_codes(column.name, values, low / factor, high / factor, real_values)
+    return pd.Series(factor * values, new.index, name=new.name)
+
+
+def _suspected_code_error(name: str, code: float, values: PerRow, low: float, high: float) -> DataError:
+    argument = f'"{name}={code:.15g}"'
+    return DataError(
+        f"{name!r} is exactly {code:.15g} in {np.sum(values == code)} row(s), while it otherwise goes from "
+        f"{low:g} to {high:g}. Does that stand for a missing value or a failed run? If so, add "
+        f"--missing-value {argument}, or in Python make it NaN. If it is a real value, add --real-value "
+        f"{argument}, or in Python set real_values={{{name!r}: {code:.15g}}}."
     )
+
+
+def _scale_advice(column: Column, factor: str) -> str:
+    name = column.name
+    return f'multiply these by {factor}: add --scale "{name}={factor}". If not, add --scale "{name}=1".'
