@@ -8,7 +8,7 @@ import pandas as pd
 from nanova.base.defaults import DEFAULT_MISSING_RULE
 from nanova.estimator.loading import regressor_of
 from nanova.io.paths import expand_home
-from nanova.model.outputs import Model, Outputs
+from nanova.model.model import Model
 from nanova.reporting.predictions import predictions_for
 from nanova.storage import archive
 
@@ -24,12 +24,13 @@ class _Served:
         `nanova predict` writes, with the bounds and the flags."""
         missing = (params or {}).get("missing", DEFAULT_MISSING_RULE)
         if (params or {}).get("interval"):
-            model, table = self.model.with_rule(missing), self.regressor._with_names(X)
-            _, matched = self.regressor._matched(table, model, missing)
-            return predictions_for(model, table[list(filter(None, matched.columns))], matched)
+            model = self.model.with_missing_rule(missing)
+            return predictions_for(
+                model, self.regressor._match(self.regressor._with_names(X), model, missing)
+            )
         predictions = self.regressor.predict(X, missing=missing)
-        if isinstance(self.model, Outputs):
-            return pd.DataFrame(predictions, columns=[target.name for target in self.model.targets])
+        if len(self.model.targets) > 1:
+            return pd.DataFrame(predictions, columns=self.model.target_names)
         return predictions
 
 

@@ -68,10 +68,8 @@ def float64():
 @pytest.fixture
 def blank_figures(monkeypatch):
     """Figures are put together but not drawn, which is most of a short run's time."""
-    monkeypatch.setattr("nanova.reporting.analysis.laid_out", lambda figure: figure)
-    monkeypatch.setattr(
-        "nanova.reporting.analysis.render", lambda _, *kind: render(Figure((0.1, 0.1)), *kind)
-    )
+    monkeypatch.setattr("nanova.reporting.report.laid_out", lambda figure: figure)
+    monkeypatch.setattr("nanova.reporting.report.render", lambda _, *kind: render(Figure((0.1, 0.1)), *kind))
 
 
 @pytest.fixture(scope="session")

@@ -65,7 +65,7 @@ def test_a_baseline_takes_more_than_ten_inputs():
     wide = ("dataset=uqtestfun", "dataset.name=SobolG", "dataset.dimension=25")
     settings = experiment(*wide, *TINY, "model=mlp")
     settings.check()
-    assert len(run_seed(settings, 0).analysis.tables["missing"]) == 25
+    assert len(run_seed(settings, 0).report.tables["missing"]) == 25
 
 
 @pytest.mark.parametrize("model", ["mixed", "mlp"])

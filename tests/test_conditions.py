@@ -59,7 +59,7 @@ def panels(breaks, density):
 
 def knots(fit, k, low, high):
     model = fit._model
-    inner = model.inputs[k].scale.icdf(model.network.axes[k].basis.breaks)
+    inner = model.inputs[k].scale.icdf(model.component.network.axes[k].basis.breaks)
     return np.union1d(inner.clip(low, high), [low, high])
 
 

@@ -44,7 +44,8 @@ def test_codes_and_severities_survive_saving(model):
 
 def test_outdated_warnings_are_replaced_whatever_their_wording(model):
     old = without(under(model, {"a": (2, 3)}), ["a:b"])
-    old = replace(old, measure="", diagnostics=tuple(replace(one, message="") for one in old.diagnostics))
+    old = old.with_assessment(diagnostics=tuple(replace(one, message="") for one in old.diagnostics))
+    old = replace(old, components=(replace(old.component, space=replace(old.space, measure="")),))
     new = without(under(saved(old), {"a": (0.1, 0.9)}), ["b"])
     assert codes(new.diagnostics).count("terms_removed") == 1
     assert "beyond_training_range" not in codes(new.diagnostics)
@@ -53,6 +54,6 @@ def test_outdated_warnings_are_replaced_whatever_their_wording(model):
 
 
 def test_a_file_with_an_unknown_severity_is_refused(model):
-    odd = replace(model, diagnostics=(replace(model.diagnostics[0], severity="grave"),))
+    odd = model.with_assessment(diagnostics=(replace(model.diagnostics[0], severity="grave"),))
     with pytest.raises(ValueError, match="no known severity"):
         saved(odd)

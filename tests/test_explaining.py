@@ -157,7 +157,7 @@ def test_a_saved_map_knows_where_rows_lie_from_cells_of_several_rows():
     pair = fit.effect("a", "b")
     gap = pair.b - pair.a
     assert (pair.rows[gap.between(0.1, 0.2)].min() > 0, pair.rows[gap.abs() > 0.7].max()) == (True, 0)
-    assert fit._model.pair_counts[0].counts.mean() > 2.5
+    assert fit._model.space.pair_counts[0].counts.mean() > 2.5
 
 
 def test_the_papers_network_and_an_additive_model_draw_too(table):

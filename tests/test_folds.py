@@ -178,7 +178,7 @@ def test_the_users_splits_are_followed_though_rows_are_left_out(validation, n_fo
     x = rng().random((60, 2))
     y = np.r_[[np.nan] * 3, x[3:, 0] + x[3:, 1] ** 2]
     fit = NeuralANOVA(options=QUICK, validation=validation).fit(x, y, groups=np.arange(60) // 6)
-    evaluation = fit._model.evaluation
+    evaluation = fit._model.assessment.evaluation
     assert (evaluation.n_folds, evaluation.n_held_out, fit.r2_ > 0.95) == (n_folds, n_judged, True)
 
 
@@ -194,7 +194,7 @@ def test_few_periods_of_many_rows_can_show_a_weak_effect():
     fit = NeuralANOVA(options=QUICK, validation="time").fit(
         x, x[:, 0] + np.random.default_rng(1).normal(0, 0.6, 600)
     )
-    assert (fit.r2_ < 0.3, fit._model.evaluation.beats_constant) == (True, True)
+    assert (fit.r2_ < 0.3, fit._model.assessment.evaluation.beats_constant) == (True, True)
 
 
 @pytest.mark.parametrize(

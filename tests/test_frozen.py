@@ -27,6 +27,16 @@ VERSION_2 = FROZEN.with_name("version2")
 KINDS = sorted(path.stem for path in VERSION_2.glob("*.nanova"))
 RELEASE = FROZEN.with_name("release1")  # Besides model files: a run folder, an MLflow model, and pickles.
 RELEASE_2 = FROZEN.with_name("release2")
+RENAMED = {  # From the keys of version 2 to those of today.
+    "target": "column",
+    "uncertainty": "posterior",
+    "joint": "input_mixture",
+    "weighing": "stacking",
+    "ranked": "has_indices",
+    "grain": "support",
+    "baseline": "drift_reference",
+    "cloning": "surrogate",
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -114,13 +124,48 @@ def test_a_version_2_file_can_be_reported_and_checked(name, nanova):
     assert (status < 2, "8 new rows" in out) == (True, True)
 
 
+def as_version_2(new):
+    """A document of today, with each entry under the key that it had in version 2."""
+
+    def flat(space, component, target):
+        fit = space | component | target | target["assessment"]
+        losses = zip(space["inputs"], fit["losses"], strict=True)
+        return fit | {
+            "inputs": [entry | {"loss": loss} for entry, loss in losses],
+            "request": new["options"] | {"checksum": space["checksum"], "classes": target["classes"]},
+            **{old: (new | fit)[key] for old, key in RENAMED.items()},
+            **{key: new[key] for key in ("settings", "removed")},
+        }
+
+    if not (curve := new["curve"]):
+        fits = list(map(flat, new["spaces"], new["components"], new["targets"]))
+        return new | ({"kind": "several", "models": fits} if fits[1:] else {"kind": "one"} | fits[0])
+    samples = [
+        target
+        | target["assessment"]
+        | sample
+        | {"loadings": loadings, "noise": target["residual_variance"], "omitted": sample["omitted_variance"]}
+        for target, sample, loadings in zip(new["targets"], curve["samples"], new["loadings"], strict=True)
+    ]
+    return new | {
+        "kind": "curve",
+        "outline": flat(new["spaces"][0], new["components"][0], new["targets"][0] | curve),
+        "components": [
+            part | {"uncertainty": part["posterior"], "joint": part["input_mixture"]}
+            for part in new["components"]
+        ],
+        "rules": curve["rules"],
+        "samples": samples,
+    }
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_a_version_2_file_loses_nothing_by_being_saved_again(name):
     def document(path):
         with ZipFile(path) as archive:
 
             def resolved(entry):
-                return archive.read(entry["array"]) if "array" in entry else entry
+                return np.load(io.BytesIO(archive.read(entry["array"]))) if "array" in entry else entry
 
             return json.loads(archive.read("nanova.json"), parse_constant=str, object_hook=resolved)
 
@@ -137,11 +182,18 @@ def test_a_version_2_file_loses_nothing_by_being_saved_again(name):
         elif isinstance(old, list):
             for both in zip(old, new, strict=True):
                 assert_within(*both)
+        elif isinstance(old, np.ndarray):
+            np.testing.assert_array_equal(new, old, strict=True)
         else:
             assert old == new
 
     load(VERSION_2 / f"{name}.nanova").save("again.nanova")
-    assert_within(document(VERSION_2 / f"{name}.nanova"), document("again.nanova"))
+    old, new = document(VERSION_2 / f"{name}.nanova"), document("again.nanova")
+    if "outline" in old:  # It held a calibration for the strongest component's score, which is no target.
+        assert old["outline"].pop("transform") == {"shift": 0, "scale": 1}
+        assert old["outline"].pop("calibration")["unmodelled"] == new["curve"]["unmodelled_variance"]
+        assert old["outline"].pop("floor") is None
+    assert_within(old, as_version_2(new))
 
 
 def test_a_version_2_files_warnings_get_codes_and_severities():
@@ -164,7 +216,11 @@ def test_every_kind_in_the_schema_has_a_frozen_file():
         return set().union(*map(kinds_in, filter(None, parts)))
 
     documents = "".join(ZipFile(VERSION_2 / f"{name}.nanova").read("nanova.json").decode() for name in KINDS)
-    assert set(re.findall(r'"kind": "(\w+)"', documents)) == kinds_in(schema.MODEL)
+    assert set(re.findall(r'"kind": "(\w+)"', documents)) == kinds_in(schema.MODEL) | {
+        "one",
+        "several",
+        "curve",
+    }
 
 
 @pytest.mark.parametrize("name", ["product", "mixed", "mlflow_model"])

@@ -167,12 +167,12 @@ def test_a_line_carries_on_beyond_the_rows_and_then_levels_off():
 
 def rows_found(fit, x):
     """How many rows can be read from the draws: a smooth unit's weights on degree 1 follow its centre."""
-    units = fit._model.posterior.draws[0].networks.units
+    units = fit._model.component.posterior.draws[0].networks.units
     weights = np.array([block[1, :, 0] for block in units.weights.varying])
     at_rows = np.array(
         [
             axis.features(values)[:, 1]
-            for axis, values in zip(units.axes, fit._model.to_scaled(x).T, strict=True)
+            for axis, values in zip(units.axes, fit._model.component.to_scaled(x).T, strict=True)
         ]
     )
     ratios = (weights[:, :, None] / at_rows[:, None]).reshape(len(weights), -1)

@@ -180,7 +180,7 @@ def test_a_saved_classifier_keeps_its_labels(labels):
 @pytest.mark.parametrize("name", ["counts", "classes"])
 def test_c_and_mlflow_agree_with_python(name, request, nanova):
     (fit := request.getfixturevalue(name)).save("model.nanova")
-    assert fit._model.input_mixture
+    assert fit._model.component.input_mixture
     x, rng = inputs(200, seed=1)
     x = x.mask(rng.random(x.shape) < 0.3)
     wanted = fit.predict(x) if name == "counts" else fit.predict_proba(x)[:, 1]

@@ -77,7 +77,7 @@ def test_each_target_gets_the_model_that_it_would_get_alone(several):
             np.array(several.predict_interval(x))[..., place], own.predict_interval(x)
         )
         pd.testing.assert_frame_equal(several.sensitivity().loc[name], alone.sensitivity())
-        assert (several.rmse_[name], own._model.n_rows) == (alone.rmse_, y.count())
+        assert (several.rmse_[name], own._model.space.n_rows) == (alone.rmse_, y.count())
     assert [text[:26] for text in several.warnings_] == ["For 'CB_2': 30 of 150 rows"]
 
 

@@ -30,12 +30,12 @@ def centres_in(fit):
     """Each unit's factor is a fixed multiple of the features of its centre. The multiples are not in the
     file, but all the units share them, so they can be fitted, by turns with the centres."""
     model = fit._model
-    units = model.posterior.draws[0].networks.units
+    units = model.component.posterior.draws[0].networks.units
     found = []
     for k, weights in zip(units.interacting, units.weights.varying, strict=True):
         entry, weights = model.inputs[k], weights[1:4, :, 0].T
         grid = np.linspace(entry.low, entry.high, 20_001)
-        features = units.axes[k].features(model.scaled_grid(k, grid))[:, 1:4]
+        features = units.axes[k].features(model.component.scaled_grid(k, grid))[:, 1:4]
         # The first two features are a line and a parabola, and the first rises with the input.
         lines = np.polynomial.Polynomial.fit(weights[:, 0], weights[:, 1], 2).convert().coef
         known = np.polynomial.Polynomial.fit(features[:, 0], features[:, 1], 2).convert().coef
@@ -70,8 +70,8 @@ def test_replicates_do_not_spell_out_their_setting():
 
 def components_in(fit, x):
     """The means and the sizes of the largest mixture's components, and the rows on the same scale."""
-    mixture = max(fit._model.input_mixture.mixtures, key=lambda one: len(one.coordinates))
-    scaled, inputs = fit._model.to_scaled(x), mixture.coordinates
+    mixture = max(fit._model.component.input_mixture.mixtures, key=lambda one: len(one.coordinates))
+    scaled, inputs = fit._model.component.to_scaled(x), mixture.coordinates
     means = np.transpose([-one.density[1] / one.density[2] / 2 for one in inputs])
     positions = np.transpose([np.interp(scaled[:, one.index], one.knots, one.positions) for one in inputs])
     return means, np.exp(mixture.log_weights) * len(x), positions

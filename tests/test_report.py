@@ -190,7 +190,7 @@ def test_a_large_model_is_compressed_or_left_out_and_the_page_says_so(
     browser, rows, monkeypatch, blank_figures
 ):
     fit = NeuralANOVA(options={"optimizer": "kernel"}).fit(*rows)
-    whole = sum(weights.size for weights in fit._model.network.weights.varying)
+    whole = sum(weights.size for weights in fit._model.component.network.weights.varying)
     monkeypatch.setattr("nanova.reporting.html.profiler._BYTES", 3 * whole)
     fit.report("report.html")
     browser.get(Path("report.html").resolve().as_uri())

@@ -32,7 +32,7 @@ def test_a_second_fit_that_comes_out_worse_is_dropped(overflows, monkeypatch):
     monkeypatch.setattr(Product, "retrain", spoilt)
     fallen = clone(ADDITIVE).fit(table, y)
     fallen.report("report.html")
-    assert fallen._model.network is firsts[0]
+    assert fallen._model.component.network is firsts[0]
     assert [any("came out worse" in text for text in fit.warnings_) for fit in (kept, fallen)] == [
         False,
         True,

@@ -180,9 +180,9 @@ def test_a_drift_and_a_set_aside_column_are_noticed():
     assert says(quick_fit(x.assign(date=pd.to_datetime(day, unit="D")), y + 0.2 * np.sin(day)), "by 'date'")
     drifting = quick_fit(x, y + np.linspace(0, 0.5, 300))
     assert says(drifting, "along the rows' order", "--split-time")
-    assert drifting._model.evaluation.over_time.bias_in_units.iloc[[0, -1]].tolist() == pytest.approx(
-        [0.22, -0.22], abs=0.12
-    )
+    assert drifting._model.assessment.evaluation.over_time.bias_in_units.iloc[
+        [0, -1]
+    ].tolist() == pytest.approx([0.22, -0.22], abs=0.12)
 
 
 @pytest.mark.usefixtures("folds")
@@ -250,7 +250,7 @@ def test_a_test_table_judges_the_delivered_model_and_codes_are_empty_cells(fit_f
     assert list(predicted["flags"][[100, 125]]) == ["missing: a"] * 2
     errors = (predicted.prediction - rows.y).dropna().drop(121)
     assert (fit := load("run/model.nanova")).rmse_ == pytest.approx(np.sqrt(np.mean(errors**2)))
-    assert (fit.rmse_ > 0.9, fit._model.n_rows) == (True, 96)
+    assert (fit.rmse_ > 0.9, fit._model.space.n_rows) == (True, 96)
 
 
 @pytest.mark.parametrize(

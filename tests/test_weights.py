@@ -55,7 +55,7 @@ def test_copies_are_weights_unless_they_may_be_chance():
     np.testing.assert_allclose(copied.predict(x), NeuralANOVA(options=QUICK).fit(x, y, weight).predict(x))
     doses = np.repeat(np.arange(20.0), 10)[:, None]
     passed = np.random.default_rng(0).random(200) < doses[:, 0] / 20
-    assert NeuralANOVA(link="logit", options=QUICK).fit(doses, passed)._model.n_rows == 200
+    assert NeuralANOVA(link="logit", options=QUICK).fit(doses, passed)._model.space.n_rows == 200
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,10 @@ from nanova.base.protocols import Points, RowMask, Subset
 from nanova.checks.result import Finding
 from nanova.data.dataset import fill_blanks
 from nanova.inference.posterior import LEVEL
-from nanova.model.curve import Curve
 from nanova.model.drift.reference import DriftReference, ErrorSums, InputBins, PredictionMoments
-from nanova.model.drift.summarise import blanks_to_nan, summarise_errors, summarise_predictions
-from nanova.model.fitted import FittedModel
+from nanova.model.drift.summarise import summarise_errors, summarise_predictions
+from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import OUTSIDE, UNSEEN, MatchedRows
-from nanova.model.outputs import first_of
 
 _EVEN_BINS = 12
 _TOO_ALIKE = 1e-3  # The chance of so small a χ².
@@ -26,7 +24,7 @@ _TOO_ALIKE = 1e-3  # The chance of so small a χ².
 
 @dataclass
 class Tally:
-    whole: FittedModel | Curve
+    model: Model  # Of one target, or of a curve.
     losses: Collection[tuple[int, Subset]] = ()  # The places of a target and of inputs, for the errors below.
 
     n_rows: int = 0
@@ -47,21 +45,21 @@ class Tally:
         self.lowest, self.highest = np.full((2, len(self.bins)), np.nan)
 
     @property
-    def model(self) -> FittedModel:
-        return first_of(self.whole)
+    def training(self) -> DriftReference | None:
+        """The training rows' sums. A file of version 1 has none."""
+        reference = self.model.assessment.drift_reference
+        return reference.value if reference else None
 
     @property
     def baseline(self) -> DriftReference | None:
         """The training rows' sums, with or without their weights."""
-        return (
-            self.model.drift_reference.value.closest_to(self.counts) if self.model.drift_reference else None
-        )
+        return self.training and self.training.closest_to(self.counts)
 
     @cached_property
     def bins(self) -> Sequence[InputBins]:
         """A file of version 1 has none, and gets even ones."""
-        if self.model.drift_reference:
-            return self.model.drift_reference.value.bins
+        if self.training:
+            return self.training.bins
         sizes = [(entry, len(entry.column.levels) or _EVEN_BINS) for entry in self.model.inputs]
         return [
             InputBins(np.linspace(one.low, one.high, n + 1)[1:-1], np.full(2, (one.high - one.low) / n), 1.0)
@@ -77,9 +75,9 @@ class Tally:
     def mirrors_training(self) -> bool:
         """Whether the inputs are far more like the training rows' than another sample's would be. Then many
         rows are the same, or else a design has been run again."""
-        if self.model.surrogate or not self.model.drift_reference:
+        training = self.training
+        if self.model.surrogate or not training:
             return False
-        training = self.model.drift_reference.value
         n_filled = np.count_nonzero(np.concatenate(training.counts) + np.concatenate(self.counts))
         distance = training.distance(self.counts)
         return not distance or bool(chdtr(n_filled - len(self.counts), distance) < _TOO_ALIKE)
@@ -101,38 +99,26 @@ class Tally:
         """`y` is NaN where a target is unknown. An infinite one is counted, and not judged."""
         self.n_infinite += np.isinf(y).any(axis=1).sum()
         y = np.where(np.isinf(y), np.nan, y)
-        x, values = matched.x, blanks_to_nan(self.model, matched.x)
-        self.n_rows, self.absent = self.n_rows + len(x), [not name for name in matched.columns]
+        x, values = matched.x, self.model.space.blanks_to_nan(matched.x)
+        self.n_rows, self.absent = self.n_rows + len(x), [not name for name in matched.headings]
         self.counts = [
             old + bins.sums(own) for old, bins, own in zip(self.counts, self.bins, values.T, strict=True)
         ]
         self.n_outside += (outside := matched.flags[OUTSIDE] | matched.flags[UNSEEN]).sum(axis=0)
         self.lowest = np.fmin(self.lowest, np.fmin.reduce(values))
         self.highest = np.fmax(self.highest, np.fmax.reduce(values))
-        self.level = summarise_predictions(self.whole, x) + self.level
+        self.level = summarise_predictions(self.model, x) + self.level
         if (known := ~np.isnan(y).all(axis=1)).any():
             self._add_errors(x[known], y[known], ~outside[known].any(axis=1))
 
     def _add_errors(self, x: Points, y: Float[np.ndarray, "rows targets"], within: RowMask) -> None:
-        whole = self.whole
-        predicted, low, high = (
-            whole.interval(lambda _: x, LEVEL)
-            if isinstance(whole, Curve)
-            else whole.interval(x, LEVEL)[..., None]
-        )
+        predicted, low, high = self.model.interval(x, LEVEL)
         errors, inside = predicted - y, (low <= y) & (y <= high)
-        self.errors = summarise_errors(whole, x, errors, inside, self.bins) + self.errors
+        self.errors = summarise_errors(self.model, x, errors, inside, self.bins) + self.errors
         self.within = ErrorSums.from_errors(errors[within]) + self.within
         for lost in {lost for _, lost in self.losses}:
             blanks = [entry.blank if k in lost else None for k, entry in enumerate(self.model.inputs)]
-            guesses = self._predicted(fill_blanks(with_missing(x, lost), blanks)) if lost else predicted
+            guesses = self.model.predict(fill_blanks(with_missing(x, lost), blanks)) if lost else predicted
             for key in (key for key in self.losses if key[1] == lost and not np.isnan(y[:, key[0]]).all()):
                 own = ErrorSums.from_errors((guesses - y)[:, [key[0]]])
                 self.with_losses[key] = own + self.with_losses.get(key)
-
-    def _predicted(self, x: Points) -> Float[np.ndarray, "rows targets"]:
-        return (
-            self.whole.predict(lambda _: x)
-            if isinstance(self.whole, Curve)
-            else self.whole.predict(x)[:, None]
-        )

@@ -8,7 +8,7 @@ from nanova.checks.expectations import Bound, Case
 from nanova.checks.mean_interval import AFTER_A_SEARCH, USUAL, Doubt
 from nanova.checks.result import Finding, Verdict, in_words, worst
 from nanova.data.links import IDENTITY, LOGIT
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, MatchedRows
 from nanova.questions.search import N_STARTS, Search
 
@@ -22,7 +22,7 @@ class _Side(NamedTuple):
     point: np.ndarray | None = None  # Unless it passes.
 
 
-def check_bound(model: FittedModel, bound: Bound) -> Finding:
+def check_bound(model: Model, bound: Bound) -> Finding:
     search, doubt, limit = Search.thorough(model), Doubt(model), bound.limit
     ends = {sign: end for sign, end in ((1, limit.most), (-1, limit.least)) if np.isfinite(end)}
     sides = [_side(search, doubt, sign, end) for sign, end in ends.items()]
@@ -31,7 +31,8 @@ def check_bound(model: FittedModel, bound: Bound) -> Finding:
     detail = " ".join(side.detail for side in told)
     is_guaranteed = all(_is_implied(model, *end) for end in ends.items())
     if verdict == "pass" and is_guaranteed:
-        cause = f"{model.link.name} link" if model.floor is None else f"floor at {model.floor:g}"
+        floor = model.target.floor
+        cause = f"{model.link.name} link" if floor is None else f"floor at {floor:g}"
         detail += f" Guaranteed: the {cause} allows nothing else."
     elif verdict == "pass":
         detail += (
@@ -44,16 +45,17 @@ def check_bound(model: FittedModel, bound: Bound) -> Finding:
         verdict,
         next(side.prediction for side in sides if side.verdict == verdict),
         detail + doubt.remark,
-        model.as_table(np.array(points)) if points else None,
+        model.space.as_table(np.array(points)) if points else None,
     )
     return finding if is_guaranteed else finding.unless_warned(model, "effects")
 
 
-def check_case(model: FittedModel, case: Case) -> Finding:
+def check_case(model: Model, case: Case) -> Finding:
     given = [name if k in case.given else None for k, name in enumerate(model.names)]
     matched, doubt = MatchedRows.from_array(case.point[None], model, given), Doubt(model)
-    reach = USUAL * model.transform.difference_to_units(doubt.of_values(matched.x))
-    prediction, low, high = model.floored(model.link.inverse(model.linear(matched.x) + reach * [0, -1, 1]))
+    reach = USUAL * model.target.transform.difference_to_units(doubt.of_values(matched.x))
+    linear = model.linear_predictor(matched.x)[0] + reach * [0, -1, 1]
+    prediction, low, high = model.target.apply_floor(model.link.inverse(linear))
     detail = (
         f"The prediction is {prediction:.6g}, and the model's doubt about it goes from {low:.6g} to "
         f"{high:.6g}."
@@ -63,7 +65,7 @@ def check_case(model: FittedModel, case: Case) -> Finding:
     for kind in (OUTSIDE, BETWEEN):
         detail += "".join(f" {name} is {kind}." for name in np.compress(matched.flags[kind][0], model.names))
     verdict = case.limit.verdict(low, high)
-    row = model.as_table(np.nan_to_num(matched.x)).drop(columns=missing)
+    row = model.space.as_table(np.nan_to_num(matched.x)).drop(columns=missing)
     check = f"prediction {case.limit} at {in_words(model, matched.x[0], case.given)}"
     finding = Finding(check, verdict, prediction, detail + doubt.remark, None if verdict == "pass" else row)
     return finding.unless_warned(model, "effects")
@@ -74,9 +76,9 @@ def _side(search: Search, doubt: Doubt, sign: int, limit: float) -> _Side:
     model, extreme = search.model, np.argsort(-sign * search.scattered_values, kind="stable")[:_JUDGED]
     found = search.nearest(search.minima(lambda f: -sign * f))
     x = np.vstack([found, search.scattered[extreme], search.scattered[:_JUDGED]])
-    f, deviation = model.network_values(x), doubt.of_values(x)
+    f, deviation = model.component.evaluate(x), doubt.of_values(x)
     sure, predicted, possible = (
-        model.as_predictions(f + sign * z * deviation) for z in (-AFTER_A_SEARCH, 0, USUAL)
+        model.target.to_predictions(f + sign * z * deviation) for z in (-AFTER_A_SEARCH, 0, USUAL)
     )
     word = "highest" if sign > 0 else "lowest"
     if (is_clear := sign * (sure - limit) > 0).any():
@@ -99,8 +101,8 @@ def _side(search: Search, doubt: Doubt, sign: int, limit: float) -> _Side:
     return _Side("undecided", predicted[n], detail, x[n])
 
 
-def _is_implied(model: FittedModel, sign: int, limit: float) -> bool:
+def _is_implied(model: Model, sign: int, limit: float) -> bool:
     if sign > 0:
         return model.link == LOGIT and limit >= 1
-    least = model.floor if model.link == IDENTITY else 0
+    least = model.target.floor if model.link == IDENTITY else 0
     return least is not None and limit <= least

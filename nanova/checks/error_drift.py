@@ -17,7 +17,7 @@ from nanova.checks.result import Finding, unless
 from nanova.data.links import LOGIT
 from nanova.inference.posterior import LEVEL
 from nanova.model.drift.reference import ErrorSums
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 
 _NEGLIGIBLE = (
     1e-3  # Of the predictions' deviation. A fit that is closer may err several times more by chance.
@@ -26,17 +26,16 @@ _ASSUMED_KURTOSIS = 6
 _UNWEIGHTED = "the model file has the held-out errors only without their weights. Fit the table again."
 
 
-def knows_its_error(model: FittedModel) -> bool:
+def knows_its_error(model: Model) -> bool:
     """A clone knows only how far it is from its original."""
     return not (model.surrogate or np.isnan(at_fitting(model).rmse))
 
 
-def at_fitting(model: FittedModel) -> ErrorSums:
+def at_fitting(model: Model) -> ErrorSums:
     """The held-out errors, unweighted. A curve's sample, or a file of version 1, has only their RMSE."""
-    if model.drift_reference and (errors := model.drift_reference.value.errors):
+    if model.assessment.drift_reference and (errors := model.assessment.drift_reference.value.errors):
         return errors
-    n_rows = model.evaluation.n_independent if model.evaluation else len(model.calibration.scores)
-    return _of_size(model.rmse, max(n_rows, 2))
+    return _of_size(model.assessment.rmse, max(model.n_independent, 2))
 
 
 def _of_size(rmse: float, n_rows: int) -> ErrorSums:
@@ -64,9 +63,9 @@ class Comparison:
     @property
     def _lacks_weighted_sums(self) -> bool:
         """A file of version 2 has none. A clear bias without the weights shows that they would be needed."""
-        baseline, old = self.tally.model.drift_reference, self._old
+        baseline, old = self.tally.training, self._old
         is_biased = abs(old.bias) > self._score(self.risk) * old.rmse / np.sqrt(old.n_independent)
-        return bool(baseline and not baseline.value.weighted and is_biased)
+        return bool(baseline and not baseline.weighted and is_biased)
 
     def _error(self) -> Finding:
         """log MSE has the variance (kurtosis − 1) / rows.
@@ -132,7 +131,7 @@ class Comparison:
         if knows_its_error(model):
             return (baseline and baseline.errors) or at_fitting(model)
         assert new
-        n_rows = baseline.counts[0].sum() if baseline else model.n_rows
+        n_rows = baseline.counts[0].sum() if baseline else model.space.n_rows
         return _of_size(np.sqrt(max(new.rmse**2 - new.bias**2, 0)), n_rows)
 
     @cached_property
@@ -148,7 +147,7 @@ class Comparison:
     @property
     def _then(self) -> str:
         model = self.tally.model
-        is_weighted = model.drift_reference and self.tally.baseline is model.drift_reference.value.weighted
+        is_weighted = self.tally.training and self.tally.baseline is self.tally.training.weighted
         return (
             "at fitting"
             + ", by the rows' weights" * bool(is_weighted)
@@ -158,4 +157,7 @@ class Comparison:
     @cached_property
     def _floor(self) -> float:
         model = self.tally.model
-        return _NEGLIGIBLE * float(model.predict(model.sample(256)).std()) + 1e-150
+        x = model.space.sample(256)
+        # A curve's predictions are about as variable as its strongest component.
+        values = model.components[0].evaluate(x) if model.curve else model.predict(x)
+        return _NEGLIGIBLE * float(values.std()) + 1e-150

@@ -20,7 +20,7 @@ from scipy import stats
 from nanova.checks.accumulate import Tally
 from nanova.checks.result import Finding
 from nanova.model.drift.reference import ErrorSums
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 
 _DEGREE = 3
 _NOTABLE = 0.05  # Of the errors' variance. Many rows show a smaller pattern in any model.
@@ -65,17 +65,17 @@ class Patterns:
     suspects: Collection[int]  # The inputs that have drifted or left their range.
 
     @property
-    def model(self) -> FittedModel:
+    def model(self) -> Model:
         return self.tally.model
 
     def after_an_alarm(self) -> Finding:
         """The errors have grown, so naming a cause adds no false alarm. An input that matters and has strayed
         comes first: the model is flat out there, so the errors would follow its partners and not itself."""
         model = self.model
-        matters = [k for k in self.suspects if model.losses[k] > model.error / 2]
+        matters = [k for k in self.suspects if model.assessment.losses[k] > model.typical_error / 2]
         if not (strayed := [k for k in matters if self.tally.strayed(k) >= _STRAYED]):
             return self.finding(_AFTER_AN_ALARM)
-        k = max(strayed, key=lambda k: self.tally.strayed(k) * model.losses[k] ** 2)
+        k = max(strayed, key=lambda k: self.tally.strayed(k) * model.assessment.losses[k] ** 2)
         is_stuck = self.tally.lowest[k] == self.tally.highest[k]
         how = (
             "has the same value in every row"

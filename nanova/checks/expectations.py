@@ -18,8 +18,7 @@ from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.protocols import Subset
 from nanova.checks.result import Limit
 from nanova.io.names import resolve_input_index, resolve_pattern
-from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model, chosen, targets_of
+from nanova.model.model import Model
 from nanova.questions.parse_conditions import values_in
 
 _EXAMPLE = "- {rmse: {max: 1.2}}"
@@ -146,11 +145,11 @@ def _of_entry(entry: Any, whole: Model) -> Iterator[tuple[str, Expectation]]:
     if strays := [key for key in entry if key not in (*keys, "target")]:
         raise InputError(f"{strays[0]!r} does not go with {kind!r}. Choices: {', '.join(keys)}, target.")
     for name in _targets(entry, whole):
-        yield from ((name, expectation) for expectation in read(entry, chosen(whole, name)))
+        yield from ((name, expectation) for expectation in read(entry, whole.select(name)))
 
 
 def _targets(entry: Mapping[str, Any], model: Model) -> list[str]:
-    names = [column.name for column in targets_of(model)]
+    names = model.target_names
     if "target" in entry:
         return resolve_pattern(str(entry["target"]), names, "target")
     if names[1:]:
@@ -160,7 +159,7 @@ def _targets(entry: Mapping[str, Any], model: Model) -> list[str]:
     return names
 
 
-def _trend(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
+def _trend(entry: Mapping[str, Any], model: Model) -> Iterator[Expectation]:
     column = model.columns[k := resolve_input_index(_needed(entry, "input"), model.names)]
     if column.levels and column.levels != ("false", "true"):
         raise InputError(f"{column.name!r} is categorical, so it has no order in which to have a trend.")
@@ -175,7 +174,7 @@ def _trend(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation
     yield Trend(k, DIRECTIONS[direction], (float(ends[0]), float(ends[1])))
 
 
-def _indices(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
+def _indices(entry: Mapping[str, Any], model: Model) -> Iterator[Expectation]:
     k, kinds = (
         resolve_input_index(entry["input"], model.names),
         [kind for kind in INDEX_KINDS if kind in entry],
@@ -186,12 +185,12 @@ def _indices(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectati
     return (Index(k, kind, _limit(entry, kind, of_a_share=True)) for kind in kinds)
 
 
-def _share(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
+def _share(entry: Mapping[str, Any], model: Model) -> Iterator[Expectation]:
     _ = model.decomposition  # It raises if the network has no terms.
     yield Share(parse_term(entry["term"], model.names), _limit(entry, "share", of_a_share=True))
 
 
-def _case(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
+def _case(entry: Mapping[str, Any], model: Model) -> Iterator[Expectation]:
     if not (isinstance(given := entry["case"], Mapping) and given):
         raise InputError(f"'case' takes inputs and their values, as in {{{model.names[0]}: …}}.")
     point, places = (
@@ -219,11 +218,11 @@ def _case(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]
     yield Case(point, tuple(sorted(places)), _limit(entry, "prediction"))
 
 
-def _bound(entry: Mapping[str, Any], _: FittedModel) -> Iterator[Expectation]:
+def _bound(entry: Mapping[str, Any], _: Model) -> Iterator[Expectation]:
     yield Bound(_limit(entry, "prediction"))
 
 
-def _error(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation]:
+def _error(entry: Mapping[str, Any], model: Model) -> Iterator[Expectation]:
     lost = {resolve_input_index(name, model.names) for name in _listed(entry.get("missing", []))}
     if "missing" in entry and not lost:
         raise InputError(f"'missing' names no input. Choices: {', '.join(model.names)}.")
@@ -231,9 +230,7 @@ def _error(entry: Mapping[str, Any], model: FittedModel) -> Iterator[Expectation
 
 
 # By the key that tells the kind, in the order of trying: the keys that it takes, and its reader.
-_READERS: dict[
-    str, tuple[Sequence[str], Callable[[Mapping[str, Any], FittedModel], Iterator[Expectation]]]
-] = {
+_READERS: dict[str, tuple[Sequence[str], Callable[[Mapping[str, Any], Model], Iterator[Expectation]]]] = {
     "trend": (("input", "trend", "between"), _trend),
     "input": (("input", *INDEX_KINDS), _indices),
     "term": (("term", "share"), _share),

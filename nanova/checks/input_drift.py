@@ -13,7 +13,6 @@ from scipy import stats
 
 from nanova.checks.accumulate import Tally
 from nanova.checks.result import Finding, unless
-from nanova.model.curve import Curve
 from nanova.model.drift.reference import InputBins
 from nanova.model.inputs import Input
 from nanova.questions.parse_conditions import shown
@@ -55,13 +54,11 @@ def check_drift(tally: Tally, risk: float) -> list[Finding]:
 
 def check_ranges(tally: Tally, risk: float) -> Iterator[tuple[int, Finding]]:
     """Each with its input's place. A finding's value is the share of the rows that lie outside."""
-    training = (
-        tally.model.drift_reference and tally.model.drift_reference.value
-    )  # A range is that of the rows, unweighted.
+    training = tally.training  # A range is that of the rows, unweighted.
     for k, entry in enumerate(tally.model.inputs):
         if tally.absent[k]:  # Its drift fails, and it has no range to pass.
             continue
-        old = training.counts[k][:-1] if training else np.array([tally.model.n_rows])
+        old = training.counts[k][:-1] if training else np.array([tally.model.space.n_rows])
         count, rows = tally.n_outside[k], f"{tally.n_outside[k]:,} of {tally.n_rows:,} rows"
         if entry.column.levels:
             n_gaps, by_distance, detail = int(np.sum(old < _RARE)), 1.0, f"An unseen category is in {rows}."
@@ -92,7 +89,7 @@ def check_ranges(tally: Tally, risk: float) -> Iterator[tuple[int, Finding]]:
 
 def check_level(tally: Tally, drifts: Sequence[Finding], risk: float) -> Iterator[Finding]:
     model, baseline, new, parts = tally.model, tally.baseline, tally.level, _parts(tally)
-    old = baseline and baseline.level
+    old = baseline and baseline.moments
     assert new
     if not old and (new.mean_shap is None or not baseline):
         return
@@ -103,13 +100,14 @@ def check_level(tally: Tally, drifts: Sequence[Finding], risk: float) -> Iterato
         if old
         else (parts.sum(), "over the inputs' distributions")
     )
-    n_old, variance = (old.n_rows, max(old.variance, new.variance)) if old else (model.n_rows, new.variance)
+    n_old = old.n_rows if old else model.space.n_rows
+    variance = max(old.variance, new.variance) if old else new.variance
     # The rows of a group or a period are as much alike in their predictions as in any input, at most.
     variance *= max(bins.design_effect for bins in (baseline or tally).bins) * (1 / n_old + 1 / new.n_rows)
     is_clear = abs(change) > stats.t.isf(risk / 2, n_old + new.n_rows - 2) * np.sqrt(variance)
     alarm = is_clear and (old or any(drift.verdict == "fail" for drift in drifts))
     what = f"On the {model.link.scale_name} scale, it" if model.link.scale_name else "It"
-    what = "The mean over the curve" if isinstance(tally.whole, Curve) else what
+    what = "The mean over the curve" if model.curve else what
     detail = f"{what} is {new.mean - change:.5g} {start}, and {new.mean:.5g} here."
     drifted = [
         k for k in np.argsort(-np.abs(parts)) if drifts[k].verdict == "fail" and not np.isnan(parts[k])
@@ -126,7 +124,7 @@ def check_level(tally: Tally, drifts: Sequence[Finding], risk: float) -> Iterato
 def _parts(tally: Tally) -> np.ndarray:
     """SHAP values add up to the prediction, so the changes of their means add up to the change of its
     mean."""
-    new, old = tally.level, tally.baseline and tally.baseline.level
+    new, old = tally.level, tally.baseline and tally.baseline.moments
     if not new or new.mean_shap is None:
         return np.full(len(tally.bins), np.nan)
     return new.mean_shap - (old.mean_shap if old and old.mean_shap is not None else 0)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from nanova.base.diagnostics import Subject
 from nanova.data.dataset import BLANK_LEVEL
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.questions.extrapolation import severe_warnings
 
 Verdict = Literal["pass", "undecided", "fail"]
@@ -32,7 +32,7 @@ class Finding(NamedTuple):
             return self
         return self._replace(verdict="undecided", detail=f"{self.detail} But it cannot pass: {reason}")
 
-    def unless_warned(self, model: FittedModel, subject: Subject) -> "Finding":
+    def unless_warned(self, model: Model, subject: Subject) -> "Finding":
         """The finding rests on this subject, so a severe warning about that keeps it from passing."""
         warnings = severe_warnings(model) if self.verdict == "pass" else ()
         warning = next((one for one in warnings if subject in one.bears_on), None)
@@ -64,9 +64,10 @@ def unless(alarm: object) -> Verdict:
     return "fail" if alarm else "pass"
 
 
-def in_words(model: FittedModel, point: np.ndarray, places: Sequence[int] | None = None) -> str:
+def in_words(model: Model, point: np.ndarray, places: Sequence[int] | None = None) -> str:
     """A row, or these inputs of it."""
-    cells = model.as_table(np.nan_to_num(point)[None]).astype(object).iloc[0].fillna(BLANK_LEVEL).tolist()
+    row = model.space.as_table(np.nan_to_num(point)[None])
+    cells = row.astype(object).iloc[0].fillna(BLANK_LEVEL).tolist()
     texts = [f"{value:.10g}" if isinstance(value, float) else value for value in cells]
     return ", ".join(
         f"{model.names[k]} = {texts[k]}" for k in (range(len(texts)) if places is None else places)

@@ -41,8 +41,7 @@ from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
 from nanova.data.parsing.targets import parse_target_values
 from nanova.io.files import file_checksum, to_csv
 from nanova.io.paths import expand_home
-from nanova.model.curve import Curve
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import (
     MatchedRows,
     absent_column_warnings,
@@ -51,7 +50,6 @@ from nanova.model.new_rows.match_columns import (
 )
 from nanova.model.new_rows.read import open_new_rows, rows_per_chunk
 from nanova.model.new_rows.screen import NewRowScreen
-from nanova.model.outputs import Model, Outputs, chosen, first_of, fits_of, targets_of
 
 # The share of tables like the training rows that may raise an alarm, which the checks divide among them. That
 # is on average over training sets, and one that is odd by chance raises more. So it is half of what is
@@ -77,7 +75,7 @@ class Checks:
     def as_table(self) -> pd.DataFrame:
         rows = [(name, *finding[:4]) for name, finding in (*self.expected, *self.watched)]
         table = pd.DataFrame(rows, columns=["target", *_COLUMNS]).astype({"value": float})
-        return table if isinstance(self.model, Outputs) else table[_COLUMNS]
+        return table if len(self.model.targets) > 1 else table[_COLUMNS]
 
     @property
     def counterexamples(self) -> dict[int, pd.DataFrame]:
@@ -119,7 +117,7 @@ class Checking:
         to be no inputs. Returns the notices about the table."""
         if not len(table):
             raise InputError("X has no rows.")
-        model, columns = first_of(self.model), targets_of(self.model)
+        model, columns = self.model, self.model.target_columns
         headings = match_inputs(model, list(table), others)
         if not targets:
             beside = match_targets(columns, model, list(table), headings)
@@ -136,7 +134,7 @@ class Checking:
         stand in."""
         digest, warnings = sha256(), list[Diagnostic]()
         is_file = table != STANDARD_INPUT and expand_home(table).is_file()
-        with open_new_rows(self.model, table, dialect, targets_of(self.model)) as rows:
+        with open_new_rows(self.model, table, dialect, self.model.target_columns) as rows:
             for part in rows:
                 warnings += self._add(part.inputs, part.targets, rows.screening)
                 digest.update(b"" if is_file else to_csv(part.written, header=False))
@@ -151,7 +149,7 @@ class Checking:
     ) -> list[Diagnostic]:
         """The targets are by the model's names, as far as there are any. Returns warnings about the cells."""
 
-        def values(column: Column, model: FittedModel) -> np.ndarray:
+        def values(column: Column, model: Model) -> np.ndarray:
             if column.name not in targets:
                 return np.full(len(inputs), np.nan)
             y = parse_target_values(
@@ -164,7 +162,8 @@ class Checking:
         for tally in self._tallies.values():
             matched = MatchedRows.from_table(inputs, tally.model)
             warnings += screening.screen_inputs(tally.model, matched, inputs)
-            tally.add(matched, np.column_stack([values(one, tally.model) for one in targets_of(tally.whole)]))
+            y = [values(column, tally.model) for column in tally.model.target_columns]
+            tally.add(matched, np.column_stack(y))
         return warnings
 
     @threadpool_limits.wrap(1)
@@ -186,7 +185,7 @@ class Checking:
     def warnings(self, *, expects_targets: bool = True) -> Iterator[Diagnostic]:
         judged = [tally for tally in self._tallies.values() if tally.errors]
         unjudged = [
-            repr(one.model.target.name) for one in self._tallies.values() if one.n_rows and not one.errors
+            repr(one.model.response.name) for one in self._tallies.values() if one.n_rows and not one.errors
         ]
         if unjudged and (expects_targets or any(isinstance(one, Error) for _, one in self.expectations)):
             yield Diagnostic(
@@ -212,23 +211,16 @@ class Checking:
     @cached_property
     def _tallies(self) -> dict[str, Tally]:
         """A curve is watched as a whole, and each of several targets by itself."""
-        model = self.model
         errors = [(name, one.lost) for name, one in self.expectations if isinstance(one, Error)]
-        if isinstance(model, Curve):
-            return {WHOLE_CURVE: Tally(model, {(self._place(name), lost) for name, lost in errors})}
-        return {
-            one.target.name: Tally(one, {(0, lost) for name, lost in errors if name == one.target.name})
-            for one in fits_of(model)
-        }
-
-    def _place(self, name: str) -> int:
-        """Of a target within its tally."""
-        return (
-            [column.name for column in self.model.targets].index(name) if isinstance(self.model, Curve) else 0
-        )
+        tallies = {}
+        for part in self.model.parts:
+            names = part.target_names
+            losses = {(names.index(name), lost) for name, lost in errors if name in names}
+            tallies[WHOLE_CURVE if part.curve else names[0]] = Tally(part, losses)
+        return tallies
 
     def _finding(self, name: str, expectation: Expectation) -> Finding:
-        model = chosen(self.model, name)
+        model = self.model.select(name)
         match expectation:
             case Trend():
                 return check_trend(model, expectation)
@@ -240,8 +232,8 @@ class Checking:
                 return check_bound(model, expectation)
             case Case():
                 return check_case(model, expectation)
-        tally = self._tallies[WHOLE_CURVE if isinstance(self.model, Curve) else name]
-        return check_error(model, expectation, tally, self._place(name))
+        tally = self._tallies[WHOLE_CURVE if self.model.curve else name]
+        return check_error(model, expectation, tally, tally.model.target_names.index(name))
 
 
 def _about_unjudged(tally: Tally) -> Diagnostic:
@@ -251,7 +243,7 @@ def _about_unjudged(tally: Tally) -> Diagnostic:
     return Diagnostic(
         "unjudged_rows",
         f"The errors are those of {tally.n_judged:,} of the {tally.n_rows:,} rows: "
-        f"{tally.model.target.name!r} is {causes}."
+        f"{tally.model.response.name!r} is {causes}."
         + " If that marks a run without a result, name it with --missing-value, or in Python make it NaN."
         * bool(n_infinite),
     )

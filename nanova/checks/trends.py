@@ -20,8 +20,8 @@ from nanova.checks.expectations import Trend
 from nanova.checks.mean_interval import AFTER_A_SEARCH, USUAL, Doubt
 from nanova.checks.result import Finding, Verdict, in_words
 from nanova.data.marginals import Range
-from nanova.model.fitted import FittedModel
 from nanova.model.input_distribution import InputDistribution
+from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 from nanova.questions.parse_conditions import shown
 from nanova.questions.search import Search
@@ -41,11 +41,11 @@ class _Falls(NamedTuple):
     ends: Int[np.ndarray, "rows 2"]  # Places on the line.
 
 
-def check_trend(model: FittedModel, trend: Trend) -> Finding:
+def check_trend(model: Model, trend: Trend) -> Finding:
     entry, (k, sign, between) = model.inputs[trend.place], trend
     check = f"{DIRECTION_NAMES[sign]} in {entry.column.name}"
     check += f" from {between[0]:.10g} to {between[1]:.10g}" if between else ""
-    if model.monotone.get(k) == sign:
+    if model.component.monotone.get(k) == sign:
         detail = "Guaranteed: the model was fitted to be monotone in this input."
         return Finding(check, "pass", 0.0, detail).unless_warned(model, "guarantees")
     low, high = between or (entry.distribution.low, entry.distribution.high)
@@ -63,24 +63,24 @@ def check_trend(model: FittedModel, trend: Trend) -> Finding:
     return among_rows if among_rows.verdict == "fail" else found
 
 
-def _within(model: FittedModel, k: int, low: float, high: float) -> FittedModel:
+def _within(model: Model, k: int, low: float, high: float) -> Model:
     """The model with these settings of input k. Its terms stay as they are."""
-    entry, inputs = model.inputs[k], list(model.inputs)
-    if not entry.column.levels:
-        inputs[k] = replace(entry, distribution=InputDistribution.from_declared(Range(low, high - low)))
-    return model.annotated(inputs=tuple(inputs))
+    if model.columns[k].levels:
+        return model
+    space = model.space.with_input(k, distribution=InputDistribution.from_declared(Range(low, high - low)))
+    return replace(model, components=(replace(model.component, space=space),))
 
 
 @dataclass(frozen=True)
 class _Hunt:
-    model: FittedModel
+    model: Model
     k: int
     sign: int
 
     def finding(self, check: str) -> Finding:
         model, doubt, (before, after) = self.model, self._doubt, self._candidates
         sizes = self.sign * (
-            self._floored(model.network_values(before)) - self._floored(model.network_values(after))
+            self._floored(model.component.evaluate(before)) - self._floored(model.component.evaluate(after))
         )
         if not (is_real := sizes > _ROUNDING * doubt.spread + 1e-13).any():
             return self._without_a_fall(check)
@@ -88,7 +88,7 @@ class _Hunt:
         clearness = sizes / doubt.of_changes(before, after, self.k)
         is_clear = clearness > AFTER_A_SEARCH
         n = np.argmax(sizes * is_clear if is_clear.any() else clearness)
-        first, second = model.predict(pair := np.array([before[n], after[n]]))
+        first, second = model.predict(pair := np.array([before[n], after[n]]))[:, 0]
         digits = int(np.clip(3 + np.log10(abs(first) / (abs(first - second) or 1) + 1), 4, 15))
         column, others = model.columns[self.k], [j for j in range(len(model.inputs)) if j != self.k]
         detail = (
@@ -100,7 +100,8 @@ class _Hunt:
             + doubt.remark
         )
         verdict: Verdict = "fail" if is_clear.any() else "undecided"
-        return Finding(check, verdict, abs(first - second), detail, model.as_table(pair), self._drawn(pair))
+        rows = model.space.as_table(pair)
+        return Finding(check, verdict, abs(first - second), detail, rows, self._drawn(pair))
 
     def _without_a_fall(self, check: str) -> Finding:
         entry = self.model.inputs[self.k]
@@ -125,7 +126,7 @@ class _Hunt:
 
     def _floored(self, f: np.ndarray) -> np.ndarray:
         """A fall of the network below the floor is no fall of the prediction."""
-        return self.model.transform.apply_floor(f, self.model.floor)
+        return self.model.target.transform.apply_floor(f, self.model.target.floor)
 
     @property
     def _wrong(self) -> str:
@@ -142,7 +143,8 @@ class _Hunt:
     @cached_property
     def _line(self) -> np.ndarray:
         """The input's settings, with the corners of the network's curves among them. A blank has no place."""
-        entry, network, grid = self.model.inputs[self.k], self.model.network, self._search.grids[self.k]
+        entry, grid = self.model.inputs[self.k], self._search.grids[self.k]
+        network = self.model.component.network
         corners = network.axes[self.k].basis.breaks if isinstance(network, ProductNetwork) else np.zeros(0)
         return np.unique(entry.distribution.nearest_settings(np.r_[grid, entry.scale.icdf(corners)]))
 
@@ -166,17 +168,18 @@ class _Hunt:
         return self._search.nearest(before), self._search.nearest(after)
 
     def _falls(self, x: Points) -> _Falls:
-        model, scaled = self.model, self.model.scaled_grid(self.k, self._line)
+        component = self.model.component
+        scaled = component.scaled_grid(self.k, self._line)
         chunks = np.split(x, range(_CHUNK, len(x), _CHUNK))
         found = (
             _largest_falls(
-                self.sign * self._floored(model.scaled.predict_along(model.to_scaled(rows), self.k, scaled)),
+                self.sign * self._floored(component.predict_along(rows, self.k, scaled)),
                 scaled,
             )
             for rows in chunks
         )
         sizes, ends = map(np.concatenate, zip(*found, strict=True))
-        if (blank := model.inputs[self.k].blank) and not blank.informative:
+        if (blank := self.model.inputs[self.k].blank) and not blank.informative:
             sizes[blank.region.contains(x)] = -np.inf  # The input does not apply there.
         return _Falls(sizes, ends)
 
@@ -188,7 +191,7 @@ class _Hunt:
                 falls = self.sign * (before - after)
                 matters = np.ptp(falls, axis=1) > 1e-12
                 x[matters, j] = grid[falls.argmax(axis=1)[matters]]
-        return self.model.hold_inapplicable(x)
+        return self.model.space.hold_inapplicable(x)
 
     def _at(self, x: Points, ends: np.ndarray) -> tuple[Points, Points]:
         before, after = (
@@ -200,8 +203,8 @@ class _Hunt:
         """The band is the doubt about the change from the first row."""
         model, start = self.model, pair[:1].repeat(len(self._line), axis=0)
         x = np.where(np.arange(pair.shape[1]) == self.k, self._line[:, None], start)
-        f, reach = model.network_values(x), USUAL * self._doubt.of_changes(start, x, self.k)
-        prediction, low, high = model.as_predictions(f + reach * [[0], [-1], [1]])
+        f, reach = model.component.evaluate(x), USUAL * self._doubt.of_changes(start, x, self.k)
+        prediction, low, high = model.target.to_predictions(f + reach * [[0], [-1], [1]])
         line = pd.DataFrame({"prediction": prediction, "low": low, "high": high})
         line["marked"] = np.isin(self._line, pair[:, self.k])
         return line.set_axis(pd.Index(self._line, name=model.columns[self.k].label))

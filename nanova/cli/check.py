@@ -55,7 +55,6 @@ def run(arguments: argparse.Namespace) -> int:
     from nanova.checks.run import Checking
     from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
     from nanova.io.output_folder import OutputFolder
-    from nanova.model.outputs import chosen
     from nanova.reporting.checks import PAGE, TABLE, Source, as_files, as_text
     from nanova.reporting.text.console import warn
     from nanova.storage import archive
@@ -66,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{arguments.table} is not a table. Give expectations with --expect.")
     content = archive.content_of(path := archive.located(arguments.model))
     model = archive.from_bytes(content, str(path))
-    checking = Checking.of(chosen(model, arguments.target) if arguments.target else model, arguments.expect)
+    checking = Checking.of(model.select(arguments.target) if arguments.target else model, arguments.expect)
     table = expand_home(arguments.table) if arguments.table not in (None, STANDARD_INPUT) else None
     if output := arguments.out and OutputFolder(arguments.out, "check", path_option="--out "):
         output.check([PAGE, TABLE], filter(None, [path, table, arguments.expect]))

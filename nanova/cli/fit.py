@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nanova.base.defaults import DEFAULT_TABLE_MODEL, LINKS
-from nanova.base.errors import InputError
+from nanova.base.errors import InputError, RunError
 from nanova.cli.arguments import Commands, add_command, add_dialect, dialect_of, text
 from nanova.cli.questions import FAMILIES
 
@@ -98,7 +98,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.model.outputs import gathered
+    from nanova.model.per_target import merge_remarks
     from nanova.reporting.text.console import warn
     from nanova.runs import folder
     from nanova.runs.background import tracking_in_background
@@ -114,17 +114,20 @@ def run(arguments: argparse.Namespace) -> None:
                 "replace that run."
             )
         # Now, while the fit is still cheap to stop.
-        for notice in gathered([(dataset.target.name, dataset.diagnostics) for dataset in datasets]):
+        for notice in merge_remarks({dataset.target.name: dataset.diagnostics for dataset in datasets}):
             warn(notice)
         log = stack.enter_context(tracking_in_background(settings.tracking)) if arguments.tracked else None
 
-        from nanova.runs import fit_table
+        from nanova.reporting.text.fit_summary import file_locations
+        from nanova.runs.fit_table import fit_table
 
-        finished, findings = (fit_table.of_outputs if several else fit_table.of_one)(datasets, settings)
-        output.replace(finished.files)
+        result = fit_table(datasets, settings)
+        output.replace(result.files)
         if log:  # Last of all, and also if training has diverged.
-            stack.callback(log, finished)
-        print(findings(output.path), flush=True)
+            stack.callback(log, result)
+        if result.status != "ok":
+            raise RunError(result.summary)
+        print(result.summary, file_locations(output.path), sep="\n\n", flush=True)
 
 
 def _settings(arguments: argparse.Namespace) -> tuple["RunSettings", "FileTable"]:

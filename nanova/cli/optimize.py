@@ -26,14 +26,12 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.model.fitted import FittedModel
     from nanova.questions.optimum import Optimum
     from nanova.reporting.text.console import warn
     from nanova.reporting.text.optimum import of_optimum
     from nanova.storage import archive
 
     model = asked(archive.read(archive.located(arguments.model)), arguments, one_for="an optimum")
-    assert isinstance(model, FittedModel)
     print(of_optimum(found := Optimum.of(model, arguments.goal)), flush=True)
     for warning in found.warnings:
         warn(warning)

@@ -8,7 +8,7 @@ from nanova.base.errors import InputError
 from nanova.cli.arguments import text
 
 if TYPE_CHECKING:
-    from nanova.model.outputs import Model
+    from nanova.model.model import Model
 
 FAMILIES = """\
 A distribution is uniform(low, high), loguniform(low, high), normal(mean, sd), lognormal(mean of the log,
@@ -43,9 +43,8 @@ def conditions_of(arguments: argparse.Namespace, model: "Model | None" = None) -
     """In the order in which they were given. A name or a category may itself hold = or a comma."""
     from nanova.data.distributions import parse_distribution
     from nanova.io.names import find_name, resolve_input_index
-    from nanova.model.outputs import first_of
 
-    levels = {column.name: column.levels for column in first_of(model).columns} if model else {}
+    levels = {column.name: column.levels for column in model.columns} if model else {}
     found: dict[str, Any] = {}
     for flag, item in arguments.conditions:
         splits = [
@@ -66,15 +65,14 @@ def conditions_of(arguments: argparse.Namespace, model: "Model | None" = None) -
 
 def asked(model: "Model", arguments: argparse.Namespace, *, one_for: str | None = None) -> "Model":
     """The model of --target, under the conditions. `one_for` names a question that needs a single target."""
-    from nanova.model.outputs import Outputs, chosen
     from nanova.questions.conditions import under
 
     if arguments.target:
-        model = chosen(model, arguments.target)
-    if one_for and isinstance(model, Outputs):
+        model = model.select(arguments.target)
+    if one_for and len(model.targets) > 1:
         raise InputError(
             f"This model has {len(model.targets)} targets, and {one_for} needs one. Choose it with --target, "
-            f"such as --target {model.targets[0].name!r}."
+            f"such as --target {model.target_names[0]!r}."
         )
     return under(model, conditions_of(arguments, model))
 

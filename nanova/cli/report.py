@@ -43,8 +43,12 @@ def run(arguments: argparse.Namespace) -> None:
     limits = None if given == (None, None) else Limits(*given)
     file = archive.content_of(path := archive.located(arguments.model))
     model = asked(archive.from_bytes(file, str(path)), arguments, one_for="a limit" if limits else None)
-    report = Report.of(model, file, limits)
-    report.write(arguments.out)
-    for warning in report.warnings:
+    report = Report.from_model(model, limits)
+    report.write(arguments.out, file)
+    for warning in model.diagnostics:
         warn(warning)
-    print(*report.answers, f"Report: {arguments.out / 'report.html'}", sep="\n")
+    if report.outcomes and report.outcomes.answer:
+        for warning in report.outcomes.warnings:
+            warn(warning)
+        print(report.facts["predicts"], report.outcomes.answer)
+    print(f"Report: {arguments.out / 'report.html'}")

@@ -13,9 +13,8 @@ from nanova.base.errors import InputError
 from nanova.estimator.arguments import Seed, TableLike, generator, listed, targets_by_name, warn
 from nanova.estimator.explaining import Explaining
 from nanova.io.paths import expand_home
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.model.new_rows.screen import NewRowScreen
-from nanova.model.outputs import Model, Outputs, first_of, targets_of
 from nanova.questions import distribution
 from nanova.questions.conditions import under
 from nanova.questions.extrapolation import about_sampling
@@ -73,7 +72,7 @@ class Asking(Explaining):
         if X is not None:
             table = self._with_names(X)
             may_have_targets |= table.shape[1] > len(self._whole.names)
-            targets = {} if y is None else targets_by_name(y, self, targets_of(self._whole), len(table))
+            targets = {} if y is None else targets_by_name(y, self, self._whole.target_columns, len(table))
             warn(checking.add_whole(table, targets, self._screening, self._other_columns))
         checks = checking.result()
         warn(checking.warnings(expects_targets=may_have_targets))
@@ -90,13 +89,13 @@ class Asking(Explaining):
         columns' axis says which. `attrs["sampling_error"]` has the standard errors of the sampling.
         """
 
-        def table(one: FittedModel) -> pd.DataFrame:
-            return distribution.as_table(distribution.summary(one, noise=noise))
-
-        warn(about_sampling(first_of(model := self._whole)))
-        if isinstance(model, Outputs):
-            return pd.concat({one.target.name: table(one) for one in model.each()}, names=["target"])
-        return table(model)
+        warn(about_sampling(self._whole))
+        tables = {
+            model.response.name: distribution.as_table(distribution.summary(model, noise=noise))
+            for model in self._whole.each_target()
+        }
+        first, *others = tables.values()
+        return pd.concat(tables, names=["target"]) if others else first
 
     def probability(
         self, above: float | None = None, below: float | None = None, *, noise: bool = True

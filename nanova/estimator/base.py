@@ -33,10 +33,11 @@ from nanova.inference.posterior import LEVEL
 from nanova.io.names import default_input_names
 from nanova.io.output_file import OutputFile
 from nanova.io.paths import expand_home
-from nanova.model.fitted import FittedModel
+from nanova.model.explain import dependent_shares, shap_values, term_values
+from nanova.model.model import Model, RowsByPart
 from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, UNSEEN, MatchedRows, absent_column_warnings
 from nanova.model.new_rows.screen import NewRowScreen
-from nanova.model.outputs import Model, Outputs, Read, first_of, targets_of
+from nanova.model.per_target import stack_tables
 from nanova.storage import archive
 
 
@@ -69,7 +70,7 @@ class Estimator(Asking, BaseEstimator):
         """
         model = self._whole
         try:
-            shapley = model.importances() if isinstance(model, Outputs) else self.sensitivity().shapley
+            shapley = pd.Series(model.importances(), model.names)
         except InputError as error:  # Whoever asks with `hasattr` expects this kind.
             raise AttributeError(str(error)) from error
         return shapley.reindex(self._columns, fill_value=0.0).to_numpy(copy=True)
@@ -83,10 +84,8 @@ class Estimator(Asking, BaseEstimator):
         """
         if not 0 < level < 1:
             raise InputError(f"level={level} must lie between 0 and 1, as 0.9 does.")
-        read = self._reader(X, model := self._whole.with_rule(missing), missing)
-        _, low, high = (
-            model.interval(read, level) if isinstance(model, Outputs) else model.interval(read(model), level)
-        )
+        model = self._whole.with_missing_rule(missing)
+        _, low, high = self._squeezed(model.interval(self._read(X, model, missing), level))
         return low, high
 
     def terms(
@@ -96,15 +95,19 @@ class Estimator(Asking, BaseEstimator):
 
         The terms are those of independent inputs, or if `dependent` Hooker's, under the training rows.
         """
-        read, order = self._reader(X, self._whole), checked_order(max_order, least=0)
-        return self._by_row(
-            X, lambda one: one.terms(x := read(one), order, one.linear(x), dependent=dependent)
-        )
+        x, order = self._read(X, self._whole), checked_order(max_order, least=0)
+
+        def table(model: Model, rows: Points) -> pd.DataFrame:
+            return term_values(model, rows, order, model.linear_predictor(rows)[:, 0], dependent=dependent)
+
+        return self._by_row(X, x, table)
 
     def shap(self, X: TableLike) -> pd.DataFrame:
         """Exact SHAP values, a column for each input. Each row sums to that of `terms`, less the mean."""
-        read = self._reader(X, self._whole)
-        return self._by_row(X, lambda one: pd.DataFrame(one.shap(read(one)), columns=one.names))
+        x = self._read(X, self._whole)
+        return self._by_row(
+            X, x, lambda model, rows: pd.DataFrame(shap_values(model, rows), columns=model.names)
+        )
 
     def sobol(self, *, max_order: int | None = EXPLAINED_ORDER, dependent: bool = False) -> pd.DataFrame:
         """Each term's share of the variance, largest first, with 90% bounds. The shares sum to one.
@@ -112,12 +115,10 @@ class Estimator(Asking, BaseEstimator):
         If `dependent`, they are of Hooker's terms, with their structural and correlative parts and no bounds.
         """
         order = checked_order(max_order, least=1)
-        table = (
-            self._table(lambda one: one.sobol(order, dependent=True))
-            if dependent
-            else self._whole.sobol(order)
-        )
-        return self._indexed(table, "term")
+        if not dependent:
+            return self._indexed(self._whole.sobol(order), "term")
+        tables = {model.response.name: dependent_shares(model, order) for model in self._whole.each_target()}
+        return self._indexed(stack_tables(tables), "term")
 
     def sensitivity(self, groups: Mapping[str, Iterable[str]] | None = None) -> pd.DataFrame:
         """First-order, total and Shapley indices with 90% bounds: of each input, or of each named group."""
@@ -181,7 +182,7 @@ class Estimator(Asking, BaseEstimator):
     @property
     def _other_columns(self) -> Sequence[str]:
         """The names that a new table may have, and that are known to be no misspelt input."""
-        return [*self._columns, *(target.name for target in targets_of(self._whole))]
+        return [*self._columns, *self._whole.target_names]
 
     @property
     def _screening(self) -> NewRowScreen:
@@ -210,66 +211,62 @@ class Estimator(Asking, BaseEstimator):
         self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | fitted
 
     def _attributes(self, model: Model) -> dict[str, Any]:
-        errors = model.errors if isinstance(model, Outputs) else model
+        errors = model.errors() if len(model.targets) > 1 else model.assessment
         found = {
             "_model": model,
             "warnings_": messages(model.diagnostics),
             "rmse_": errors.rmse,
             "r2_": errors.r2,
         }
-        if isinstance(model, FittedModel) and (cloning := model.surrogate):
+        if cloning := model.surrogate:
             found |= {
-                "fidelity_": model.r2,
+                "fidelity_": model.assessment.r2,
                 "n_evaluations_": cloning.n_evaluations,
                 "n_failed_": cloning.n_failed,
             }
         return found
 
+    def _squeezed(self, values: np.ndarray) -> np.ndarray:
+        """As scikit-learn has it, a single target has no axis."""
+        return values[..., 0] if len(self._whole.targets) == 1 else values
+
     def _indexed(self, table: pd.DataFrame, key: str) -> pd.DataFrame:
-        return self._on_its_scale(
-            table.set_index(["target", key] if isinstance(self._whole, Outputs) else key)
-        )
+        table = table.set_index(["target", key])
+        return self._on_its_scale(table.droplevel("target") if len(self._whole.targets) == 1 else table)
 
-    def _by_row(self, X: TableLike, of: Callable[[FittedModel], pd.DataFrame]) -> pd.DataFrame:
+    def _by_row(
+        self, X: TableLike, x: RowsByPart, table: Callable[[Model, Points], pd.DataFrame]
+    ) -> pd.DataFrame:
         """A term that is not listed for one target is part of its rest."""
-        if isinstance(model := self._whole, FittedModel):
-            return self._on_its_scale(like(X, of(model)))
-        tables = {one.target.name: like(X, of(one)) for one in model.each()}
-        return self._on_its_scale(pd.concat(tables, names=["target"]).fillna(0))
+        tables = {
+            model.response.name: like(X, table(model, rows))
+            for part, rows in zip(self._whole.parts, x, strict=True)
+            for model in part.each_target()
+        }
+        first, *others = tables.values()
+        return self._on_its_scale(pd.concat(tables, names=["target"]).fillna(0) if others else first)
 
-    def _reader(self, X: TableLike, model: Model, missing: str | None = None) -> Read:
-        """New rows, as each target's model takes them."""
-        first, (table, matched) = first_of(model), self._matched(X, model, missing)
+    def _read(self, X: TableLike, model: Model, missing: str | None = None) -> RowsByPart:
+        return np.stack([rows.x for rows in self._match(X, model, missing)])
 
-        def read(one: FittedModel) -> Points:
-            return matched.x if one.inputs is first.inputs else self._match(X, table, one).x
-
-        return read
-
-    def _matched(
-        self, X: TableLike, model: Model, missing: str | None
-    ) -> tuple[pd.DataFrame | None, MatchedRows]:
-        """New rows under their names, and as the first target takes them. A plain array bypasses pandas.
+    def _match(self, X: TableLike, model: Model, missing: str | None) -> list[MatchedRows]:
+        """New rows as each part of the model reads them. A plain array bypasses pandas.
 
         It stops at what would be misread, and warns of what the model has not seen. `missing` is the rule for
         missing inputs, if the caller could have chosen another.
         """
-        first = first_of(model)
-        is_plain = not any(column.levels or column.codes for column in first.columns)
-        is_numeric = type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == (len(first.inputs),)
+        is_plain = not any(column.levels or column.codes for column in model.columns)
+        is_numeric = type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == (len(model.inputs),)
         table = None if is_plain and is_numeric and len(X) else self._with_names(X)
         if table is None:
             self._warn_of_unnamed_columns()
-        matched = self._match(X, table, first)
-        weak_signs = self._screening.screen_inputs(model, matched, table, missing)
-        absent = absent_column_warnings(first.names, matched.columns)
-        warn(absent + weak_signs + matched.warnings(UNSEEN, OUTSIDE, BETWEEN), depth=5)
-        return table, matched
-
-    def _match(self, X: TableLike, table: pd.DataFrame | None, model: FittedModel) -> MatchedRows:
-        if table is None:
-            return MatchedRows.from_array(X.astype(float), model, model.names)
-        return MatchedRows.from_table(table, model, self._other_columns)
+            matched = [MatchedRows.from_array(X.astype(float), part, part.names) for part in model.parts]
+        else:
+            matched = [MatchedRows.from_table(table, part, self._other_columns) for part in model.parts]
+        weak_signs = self._screening.screen_inputs(model, matched[0], table, missing)
+        absent = absent_column_warnings(model.names, matched[0].headings)
+        warn(absent + weak_signs + matched[0].warnings(UNSEEN, OUTSIDE, BETWEEN), depth=5)
+        return matched
 
     def _with_names(self, X: TableLike) -> pd.DataFrame:
         """New rows under their names. Columns without any count in order, as do all if `fit` had none."""
@@ -277,7 +274,7 @@ class Estimator(Asking, BaseEstimator):
             return X.rename(columns=str)
         if is_named(X) and (hasattr(self, "feature_names_in_") or ("x1" in X and "x0" not in X)):
             return X.rename(columns=str)
-        table = in_order(X, self, text=any(column.levels for column in first_of(self._whole).columns))
+        table = in_order(X, self, text=any(column.levels for column in self._whole.columns))
         if table.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "

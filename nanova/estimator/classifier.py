@@ -18,8 +18,7 @@ from nanova.data.links import LOGIT
 from nanova.data.parsing.targets import check_classes
 from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_in
 from nanova.estimator.base import Estimator
-from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model
+from nanova.model.model import Model
 
 
 class NeuralANOVAClassifier(ClassifierMixin, Estimator):
@@ -83,8 +82,8 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
         self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_MISSING_RULE
     ) -> np.ndarray:
         """The log-odds of `classes_[1]`. The arguments are those of `NeuralANOVA.predict`."""
-        model = self._fitted.with_rule(missing)
-        return model.linear(self._reader(X, model, missing)(model), checked_order(max_order, least=0))
+        model = self._fitted.with_missing_rule(missing)
+        return model.linear_predictor(self._read(X, model, missing), checked_order(max_order, least=0))[:, 0]
 
     def predict_proba(
         self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_MISSING_RULE
@@ -107,9 +106,8 @@ class NeuralANOVAClassifier(ClassifierMixin, Estimator):
         return tags
 
     def _attributes(self, model: Model) -> dict[str, Any]:
-        assert isinstance(model, FittedModel)
         scores = {
-            f"{name}_": model.evaluation.scores[name] if model.evaluation else np.nan
+            f"{name}_": model.assessment.evaluation.scores[name] if model.assessment.evaluation else np.nan
             for name in ("log_loss", "auc")
         }
-        return super()._attributes(model) | scores | {"classes_": np.array(model.options.classes)}
+        return super()._attributes(model) | scores | {"classes_": np.array(model.target.classes)}

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -15,9 +15,9 @@ from nanova.io.names import find_name
 from nanova.io.output_file import OutputFile
 from nanova.io.paths import expand_home
 from nanova.model import effects
-from nanova.model.curve import Curve
-from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model, Outputs, Read, fits_of
+from nanova.model.model import Model, RowsByPart
+from nanova.model.per_target import stack_tables
+from nanova.storage import archive
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,26 +31,17 @@ class Explaining(ABC):
     def _whole(self) -> Model: ...
 
     @abstractmethod
-    def _reader(self, X: TableLike, model: Model, missing: str | None = None) -> Read: ...
+    def _read(self, X: TableLike, model: Model, missing: str | None = None) -> RowsByPart: ...
 
     @property
-    def _fitted(self) -> FittedModel:
+    def _fitted(self) -> Model:
         """The model, for what can only be shown of one target."""
-        if isinstance(model := self._whole, Outputs):
-            raise InputError(
-                f"This model has {len(model.targets)} targets. Choose one first, as in "
-                f"fit.target({model.targets[0].name!r})."
-            )
-        return model
-
-    def _table(self, of: Callable[[FittedModel], pd.DataFrame]) -> pd.DataFrame:
-        return model.table(of) if isinstance(model := self._whole, Outputs) else of(model)
+        self._whole.require_one_target()
+        return self._whole
 
     def _on_its_scale(self, table: pd.DataFrame) -> pd.DataFrame:
         """Under a link, the name of the columns' axis says so. The table itself stays all numbers."""
-        whole = self._whole
-        models = fits_of(whole)
-        if not any(scales := dict.fromkeys(model.link.scale_name for model in models)):
+        if not any(scales := dict.fromkeys(part.link.scale_name for part in self._whole.parts)):
             return table
         return table.rename_axis(columns=" or ".join(scale or "own" for scale in scales) + " scale")
 
@@ -65,37 +56,40 @@ class Explaining(ABC):
         places = places_of(split_term_name(inputs[0]) if is_term else inputs, names)
         if not 1 <= len(places) == len(set(places)) <= 2:
             raise InputError(f"effect takes one input, or two different ones. It was given {list(inputs)}.")
-        return self._on_its_scale(self._table(lambda model: effects.effect(model, places)))
+        tables = {model.response.name: effects.effect(model, places) for model in self._whole.each_target()}
+        first, *others = tables.values()
+        return self._on_its_scale(stack_tables(tables) if others else first)
 
     def plot_indices(self) -> "Figure":
         """The first-order and total indices of the strongest inputs, and the largest terms.
 
         For several targets, a map of the total indices. For a curve, the indices along it.
         """
+        from nanova.reporting import multi_target
         from nanova.reporting.figures.indices import indices, indices_data
         from nanova.reporting.figures.outputs import indices_along
-        from nanova.reporting.html import multi_target
         from nanova.reporting.text import labels as scales
 
-        if isinstance(model := self._whole, Curve):
-            return indices_along(multi_target.shares_along(model), model.first.measure)
-        if isinstance(model, Outputs):
+        model = self._whole
+        if model.curve:
+            return indices_along(multi_target.shares_along(model), model.space.measure)
+        if len(model.targets) > 1:
             return multi_target.map_of(model, model.sensitivity())
-        by_input = inputs_table(model.indices, model.names)
+        by_input = inputs_table(model.overall_indices(model.options.max_order), model.names)
         return indices(indices_data(by_input, model.sobol(model.options.max_order)), scales.of_shares(model))
 
     def plot_effects(self, inputs: Iterable[str] | None = None) -> "Figure":
         """The main effects on one scale: of these inputs or of all, up to the 12 strongest."""
+        from nanova.reporting import multi_target
         from nanova.reporting.figures.effects import main_effects
         from nanova.reporting.figures.outputs import effects_along
-        from nanova.reporting.html import multi_target
         from nanova.reporting.text import labels as scales
 
         places = None if inputs is None else sorted(set(places_of(inputs, self._whole.names)))
         if places == []:
             raise InputError("plot_effects was given no input to draw. Name some, or leave the argument out.")
-        if isinstance(curve := self._whole, Curve):
-            return effects_along(multi_target.mean_curves(curve, places), curve.first.target.label)
+        if self._whole.curve:
+            return effects_along(multi_target.mean_curves(self._whole, places), self._whole.response.label)
         return main_effects(
             effects.main_effects(self._fitted, places), scales.of_terms(self._fitted), max_sheets=1
         )[0]
@@ -114,7 +108,7 @@ class Explaining(ABC):
 
         if self._fitted.removed:
             raise InputError("Terms were taken out of this model, so its errors are no longer measured.")
-        if not (evaluation := self._fitted.evaluation):
+        if not (evaluation := self._fitted.assessment.evaluation):
             raise InputError(
                 "This model comes from a file of format version 1, which lacks the held-out predictions that "
                 "plot_fit draws. Fit it again to get them."
@@ -128,7 +122,7 @@ class Explaining(ABC):
         """
         from nanova.reporting.figures.waterfall import waterfall
 
-        return waterfall(self._fitted, self._reader(one_row(row), self._fitted)(self._fitted))
+        return waterfall(self._fitted, self._read(one_row(row), self._fitted)[0])
 
     def report(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the findings as one HTML page. A folder gets all that `nanova report` writes.
@@ -137,10 +131,11 @@ class Explaining(ABC):
         """
         from nanova.reporting.report import SIGNATURE, Report
 
+        model_file = archive.to_bytes(self._whole)
         if expand_home(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
-            Report.of(self._whole).write(expand_home(path))
+            Report.from_model(self._whole).write(expand_home(path), model_file)
         else:
             output = OutputFile(
                 expand_home(path), "nanova report", SIGNATURE, force=force, force_option="force=True"
             )
-            output.write(Report.of(self._whole).files["report.html"])
+            output.write(Report.from_model(self._whole).render(model_file))

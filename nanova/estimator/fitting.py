@@ -15,13 +15,11 @@ from nanova.data.ingest.from_frame import build_datasets
 from nanova.data.parsing.dataframes import as_pandas
 from nanova.estimator.arguments import TableLike, generator, in_order, is_named, listed, real_values_in
 from nanova.fitting.config import FitConfig
-from nanova.fitting.curve import fit_curve
-from nanova.fitting.fit import fit
-from nanova.fitting.multi_target import fit_several
+from nanova.fitting.multi_target import fit_model
 from nanova.fitting.splits import Splitter
 from nanova.io.names import default_input_names, resolve_name
 from nanova.model.evaluation import ReportOptions
-from nanova.model.outputs import Model
+from nanova.model.model import Model
 
 if TYPE_CHECKING:
     from nanova.estimator.base import Estimator
@@ -90,9 +88,7 @@ class Given:
         }
         how = self.recipe, Splitter(refit=True), generator(estimator.random_state), ReportOptions()
         datasets = self._separated(list(map(adapted, build_datasets(self.table, self.targets, **options))))
-        if estimator.curve:
-            return fit_curve(datasets[0], *how)
-        return fit_several(datasets, *how) if datasets[1:] else fit(datasets[0], *how).model
+        return fit_model(datasets, *how)
 
     def _separated(self, datasets: list[Dataset]) -> list[Dataset]:
         """`validation` and `groups`, as the datasets' notion of a new row."""

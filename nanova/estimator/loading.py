@@ -13,11 +13,9 @@ from nanova.estimator.classifier import NeuralANOVAClassifier
 from nanova.estimator.regressor import NeuralANOVA
 from nanova.io.names import default_input_names
 from nanova.io.paths import expand_home
-from nanova.model.curve import Curve
 from nanova.model.evaluation import ReportOptions
-from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
-from nanova.model.outputs import Model, first_of
+from nanova.model.model import Model
 from nanova.storage import archive
 
 
@@ -27,7 +25,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     It is a `NeuralANOVAClassifier` if that or `nanova fit` has fitted two classes, and else a `NeuralANOVA`.
     """
     model = archive.read(archive.located(expand_home(path)))
-    if not (isinstance(model, FittedModel) and model.options.classes):
+    if len(model.targets) > 1 or not model.target.classes:
         return regressor_of(model)
     classifier = NeuralANOVAClassifier(**_parameters(model))
     classifier._adopt(model, model.names, named=model.names != default_input_names(len(model.names)))
@@ -35,16 +33,17 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def regressor_of(model: Model) -> NeuralANOVA:
-    first = first_of(model)
-    name, curve = first.settings["model"]["name"], isinstance(model, Curve)
-    regressor = NeuralANOVA(name, link=first.link.name, curve=curve, **_parameters(first))
+    name = model.settings["model"]["name"]
+    regressor = NeuralANOVA(
+        name, link=model.link.name, curve=bool(model.curve), **_parameters(model.parts[0])
+    )
     regressor._adopt(model, model.names, named=model.names != default_input_names(len(model.names)))
     return regressor
 
 
-def _parameters(model: FittedModel) -> dict[str, Any]:
+def _parameters(model: Model) -> dict[str, Any]:
     """Those that would fit the model again. `keep_rows` is never among them: it must be asked for anew."""
-    settings, evaluation = model.settings, model.evaluation
+    settings, evaluation = model.settings, model.assessment.evaluation
     left_out = ("name", "fit_order", "keep_rows")
     is_timed = evaluation and evaluation.split_kind == "time" and not evaluation.split_by
     declared = {entry.column.name: _declared(entry, model.options) for entry in model.inputs}
@@ -58,7 +57,10 @@ def _parameters(model: FittedModel) -> dict[str, Any]:
             "optimizer": dict(settings["optimizer"]),
         },
         "validation": "time" if is_timed else "auto",
-        "monotone": {model.names[k]: DIRECTION_NAMES[sign] for k, sign in model.monotone.items()} or None,
+        "monotone": {
+            model.names[k]: DIRECTION_NAMES[sign] for k, sign in model.components[0].monotone.items()
+        }
+        or None,
     }
 
 

@@ -14,7 +14,6 @@ from nanova.base.diagnostics import messages
 from nanova.data.parsing.targets import parse_target_values
 from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_by_name, targets_in
 from nanova.estimator.base import Estimator
-from nanova.model.outputs import Outputs, chosen, fits_of, targets_of
 from nanova.storage import old_pickles
 
 
@@ -101,22 +100,21 @@ class NeuralANOVA(RegressorMixin, Estimator):
         except that a NaN which was informative in training is read as it was there. So is "auto", which
         raises an error if X has far more such NaN than training had.
         """
-        model, order = self._whole.with_rule(missing), checked_order(max_order, least=0)
-        read = self._reader(X, model, missing)
-        return model.predict(read, order) if isinstance(model, Outputs) else model.predict(read(model), order)
+        model, order = self._whole.with_missing_rule(missing), checked_order(max_order, least=0)
+        return self._squeezed(model.predict(self._read(X, model, missing), order))
 
     def score(self, X: TableLike, y: Any, sample_weight: Any = None) -> float:
         """The mean of the targets' R², where they are known. Of two classes, the second counts as 1.
 
         The columns of `y` are matched by name, if they have the targets' names.
         """
-        columns = targets_of(self._whole)
+        columns = self._whole.target_columns
         every = self.predict(X).reshape(-1, len(columns))
         given = targets_by_name(y, self, columns, len(every))
         values = {one.name: parse_target_values(given[one.name], one) for one in columns if one.name in given}
-        for fit in fits_of(self._whole):
-            if (name := fit.target.name) in values:
-                self._screening.screen_target(fit, name, values[name])
+        for part in self._whole.parts:
+            if (name := part.response.name) in values:
+                self._screening.screen_target(part, name, values[name])
         observed = np.transpose(list(values.values()))
         predicted = every[:, [one.name in given for one in columns]]
         check_consistent_length(observed, predicted, sample_weight)
@@ -128,7 +126,7 @@ class NeuralANOVA(RegressorMixin, Estimator):
     def target(self, name: str) -> "NeuralANOVA":
         """One target's own model."""
         own = NeuralANOVA(**self.get_params(deep=False) | {"curve": False})
-        own._adopt(chosen(self._whole, name), self._columns, named=hasattr(self, "feature_names_in_"))
+        own._adopt(self._whole.select(name), self._columns, named=hasattr(self, "feature_names_in_"))
         return own
 
     def __sklearn_tags__(self) -> Tags:

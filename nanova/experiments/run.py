@@ -35,7 +35,7 @@ def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult
             )
             with tracked as child:
                 results.append(result := run_seed(alone, seed))
-                for warning in result.page.warnings:
+                for warning in result.report.facts["warnings"]:
                     warn(f"{name}, seed {seed}: {warning}" if several else f"{name}: {warning}")
                 all_files = seed_files = files_of(alone, [result])
                 if several:

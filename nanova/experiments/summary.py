@@ -70,7 +70,8 @@ def _indices(inputs: pd.DataFrame, terms: pd.DataFrame, runs: pd.DataFrame) -> l
         + (f", with {LEVEL:.0%} intervals\n" if len(runs) == 1 and inputs.first_low.notna().any() else "\n")
         + _means(shown, ["input"], INDEX_KINDS, ".6f"),
         _means(pd.concat([largest, rest]), ["term"], ["share"], ".6f"),
-        f"For {EFFECTIVE_SHARE:.0%} of the variance: superposition dimension {superposition}, truncation dimension "
+        f"For {EFFECTIVE_SHARE:.0%} of the variance: superposition dimension {superposition}, "
+        "truncation dimension "
         f"{truncation}",
     ]
 

@@ -38,7 +38,9 @@ def train(overrides: Sequence[str], config_dir: Path | None, *, force: bool = Fa
         folder.protect_a_fit(experiment, force=force)
         tracker = Tracker(experiment.tracking)
         tables = combined_tables(results := run(experiment, tracker, experiment.title))
-    choice = next((result.page.choice for result in results if result.model), ())  # Of the saved model.
+    choice = next(
+        (result.report.facts["choice"] for result in results if result.model), ()
+    )  # Of the saved model.
     print(summary(experiment.title, tables, choice), flush=True)
     say(f"\nFiles: {experiment.folder}" + ("" if tracker.failed else f"\nMLflow: {tracker.public_uri}"))
     if (status := status_of(tables["runs"])) != "ok":

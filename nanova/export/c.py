@@ -12,10 +12,9 @@ from nanova.base.errors import InputError
 from nanova.data.links import LOGIT
 from nanova.export.network import Program, listing, template
 from nanova.io.output_file import OutputFile
-from nanova.model.curve import Curve
-from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
-from nanova.model.outputs import Model, chosen, first_of
+from nanova.model.model import Model
+from nanova.model.target import Target
 from nanova.product.network import ProductNetwork
 from nanova.storage import archive
 
@@ -24,49 +23,43 @@ def export(path: Path, out: Path, prefix: str, target: str | None = None, *, for
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", prefix):
         raise InputError(f"--prefix {prefix!r} must be a C name: a letter, then letters, digits or _.")
     model = archive.read(path := archive.located(path))
-    first = first_of(model)
-    if not isinstance(first.network, ProductNetwork):
+    if not isinstance(model.components[0].network, ProductNetwork):
         raise InputError(
-            f"{path} holds model={first.settings['model']['name']}, and only model=product can be "
+            f"{path} holds model={model.settings['model']['name']}, and only model=product can be "
             "exported. Clone it into one, in Python: nanova.decompose(nanova.load(MODEL), X).save(FILE)."
         )
     output = OutputFile(out, "output of nanova export", keeps_checksum=True, force=force)
     output.check(reads={"the model": path})
-    output.write(_source(chosen(model, target) if target else model, prefix).encode())
+    output.write(_source(model.select(target) if target else model, prefix).encode())
 
 
 def _source(model: Model, prefix: str) -> str:
-    if isinstance(model, FittedModel):
-        models, parts, outputs = [model], [Program(model, "")], []
-    else:
-        models = model.parts if isinstance(model, Curve) else list(model.each())
-        parts = [Program(one, f"_of_{number}") for number, one in enumerate(models)]
-        outputs = (
-            [_quoted(one.label) for one in model.targets]
-            if isinstance(model, Curve)
-            else list(map(_output, models))
-        )
+    outputs = list(map(_output, model.targets))
+    parts = [
+        Program(component, None if model.curve else model.targets[c], f"_of_{c}" if outputs[1:] else "")
+        for c, component in enumerate(model.components)
+    ]
     return template("model.c").render(
         prefix=prefix,
         version=version("nanova"),
-        target=f"{len(outputs)} targets" if outputs else _output(models[0]),
-        outputs=outputs,
-        inputs=list(map(_described, zip(*(one.inputs for one in models), strict=True))),
+        target=f"{len(outputs)} targets" if outputs[1:] else outputs[0],
+        outputs=outputs if outputs[1:] else [],
+        inputs=list(map(_described, zip(*(space.inputs for space in model.spaces), strict=True))),
         parts=parts,
-        loadings=listing(np.c_[model.means, model.loadings.T]) if isinstance(model, Curve) else None,
+        loadings=listing(np.c_[model.intercepts, model.weights.T]) if model.curve else None,
         blanks=any(part.blanks for part in parts),
         linked=any(part.linked for part in parts),
-        removed=[_quoted(term_name(subset, model.names)) for subset in models[0].removed],
-        holds_rows=any(one.holds_rows for one in models),
+        removed=[_quoted(term_name(subset, model.names)) for subset in model.removed],
+        holds_rows=any(component.holds_rows for component in model.components),
         stack_kb=max(part.stack_kb for part in parts),
     )
 
 
-def _output(model: FittedModel) -> str:
-    name = _quoted(model.target.label)
-    return (
-        f"the probability that {name} is {_quoted(model.target.levels[1])}" if model.link == LOGIT else name
-    )
+def _output(target: Target) -> str:
+    name = _quoted(target.column.label)
+    if target.link == LOGIT:
+        return f"the probability that {name} is {_quoted(target.column.levels[1])}"
+    return name
 
 
 def _described(entries: Sequence[Input]) -> dict[str, object]:

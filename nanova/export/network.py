@@ -13,8 +13,10 @@ from nanova.data.dataset import Blank
 from nanova.data.links import IDENTITY, MAX_LOG, MAX_LOG_ODDS
 from nanova.data.marginals import Range
 from nanova.data.regions import Cut
-from nanova.model.fitted import FittedModel
+from nanova.data.target_scale import UNSCALED
+from nanova.model.component import Component
 from nanova.model.inputs import Input
+from nanova.model.target import Target
 from nanova.product.bases import Polyline
 from nanova.product.input_mixture import WEIGHT_CUTOFF, Coordinate, GroupMixture
 from nanova.product.network import ProductNetwork
@@ -23,18 +25,23 @@ _BLOCK = 8  # network.c multiplies this many units at a time.
 
 
 class Program:
-    def __init__(self, model: FittedModel, suffix: str) -> None:
-        """The suffix keeps its names apart from those of other networks in the file."""
-        network = model.network
+    def __init__(self, component: Component, target: Target | None, suffix: str) -> None:
+        """Without a target, it gives the network's own value. The suffix keeps its names apart from those of
+        other networks in the file."""
+        network = component.network
         assert isinstance(network, ProductNetwork)
-        self.model, self.network, self.suffix, self.arrays = model, network, suffix, dict[str, str]()
-        self.n_units, self.linked = network.n_draws * network.rank, model.link != IDENTITY
+        self.component, self.inputs = component, component.space.inputs
+        self.transform = target.transform if target else UNSCALED
+        self.link = target.link if target else IDENTITY
+        self.floor = target.floor if target else None
+        self.network, self.suffix, self.arrays = network, suffix, dict[str, str]()
+        self.n_units, self.linked = network.n_draws * network.rank, self.link != IDENTITY
         self.padded = max(_BLOCK, -(-self.n_units // _BLOCK) * _BLOCK)
-        self.mixtures = model.input_mixture.mixtures if model.input_mixture else ()
+        self.mixtures = component.input_mixture.mixtures if component.input_mixture else ()
         self.orders = network.fit_order + 1 if network.fit_order < len(network.interacting) else 1
         self.components = max((len(mixture.log_weights) for mixture in self.mixtures), default=0)
-        self.cleaning = [line for k, entry in enumerate(model.inputs) for line in _cleaning(k, entry)]
-        self.blanks = [_blank(k, entry.blank) for k, entry in enumerate(model.inputs) if entry.blank]
+        self.cleaning = [line for k, entry in enumerate(self.inputs) for line in _cleaning(k, entry)]
+        self.blanks = [_blank(k, entry.blank) for k, entry in enumerate(self.inputs) if entry.blank]
 
     @property
     def functions(self) -> dict[str, str]:
@@ -51,7 +58,7 @@ class Program:
 
     @cached_property
     def code(self) -> str:
-        model, network = self.model, self.network
+        network = self.network
         mixtures, orders, components = self.mixtures, self.orders, self.components
         sizes = {
             "INPUTS": (network.n_inputs, "The length of x."),
@@ -68,11 +75,11 @@ class Program:
             sizes["MIXTURES"] = len(mixtures), "One for each group of dependent inputs."
             sizes["COMPONENTS"] = components, "The most that one mixture has."
         code = template("network.c").render(
-            low=float(model.transform.shift),
-            width=float(model.transform.scale),
+            low=float(self.transform.shift),
+            width=float(self.transform.scale),
             offset=float(network.weights.offset.mean()),
-            floor=model.floor,
-            link=self.linked and model.link.name,
+            floor=self.floor,
+            link=self.linked and self.link.name,
             most_log=MAX_LOG,
             most_log_odds=MAX_LOG_ODDS,
             sizes=sizes,
@@ -87,7 +94,7 @@ class Program:
         return _renamed(code, sizes, self.suffix) if self.suffix else code
 
     def _input(self, k: int) -> str:
-        entry, network, joint = self.model.inputs[k], self.network, self.model.input_mixture
+        entry, network, joint = self.inputs[k], self.network, self.component.input_mixture
         basis, levels = network.axes[k].basis, entry.column.levels
         assert isinstance(entry.scale, Range)
         fields: dict[str, object] = {

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from nanova.anova.decomposition import Decomposition, ScaledModel
+from nanova.anova.decomposition import Decomposition, PerInput, ScaledModel
 from nanova.anova.dispatch import build_scaled_model
 from nanova.anova.hooker import Hooker, fit_hooker
 from nanova.anova.naming import term_name
@@ -32,12 +32,15 @@ from nanova.fitting.diagnostics.residual_clusters import Clusters, find_clusters
 from nanova.fitting.drift_reference import build_drift_reference
 from nanova.fitting.error_tables import evaluate
 from nanova.fitting.out_of_fold import Judging
+from nanova.model.component import Component
 from nanova.model.drift.reference import DriftReference
 from nanova.model.evaluation import ReportOptions
-from nanova.model.fitted import FittedModel
 from nanova.model.input_distribution import InputDistribution
+from nanova.model.input_space import InputSpace
 from nanova.model.inputs import Input
 from nanova.model.marginal_grid import MarginalGrid, PairCounts, few_distinct_values
+from nanova.model.model import Model
+from nanova.model.target import Assessment, Target
 
 _ROWS_FOR_LOSSES = 200
 _PAIRED_INPUTS = 20  # The rows are counted over the pairs of this many inputs, the strongest ones.
@@ -63,7 +66,7 @@ class Delivery:
             return self.held_out_by or find_clusters(self.dataset, self.judging)
 
     @cached_property
-    def model(self) -> FittedModel:
+    def model(self) -> Model:
         encoding, final, judging = self.stages.splits.encoding, self.stages.final, self.judging
         with threadpool_limits(1), progress_bar(4, "analysis") as progress:
             clustered = self.clusters
@@ -75,9 +78,9 @@ class Delivery:
                 evaluation = replace(evaluation, scores={**evaluation.scores, **constraining.scores})
                 objections += constraining.warnings()
             progress.update()
-            inputs = self._inputs()
+            losses = self._losses()
             progress.update()
-            pair_counts = self._pair_counts(inputs)
+            space = self._space(losses)
             calibration = judging.calibration(self.final)
         diagnostics = (
             *self.dataset.diagnostics,
@@ -87,40 +90,33 @@ class Delivery:
             *doubts.warnings,
             *self._about_a_link(),
         )
-        return FittedModel(
-            inputs,
-            encoding.target,
-            encoding.transform,
+        component = Component(
+            space,
             final.network,
             self.final.posterior,
             self.final.input_mixture,
+            {name: str(choice) for name, choice in final.choices.items()},
+            final.holds_rows,
+            encoding.monotone,
+            final.stacking,
             self._hooker(),
-            link=encoding.link,
-            monotone=encoding.monotone,
-            calibration=calibration,
-            floor=encoding.floor,
-            rmse=encoding.transform.difference_to_units(judging.rmse),
-            r2=judging.r2,
-            n_rows=len(self.stages.fitted),
-            measure=encoding.measure_description,
-            measure_is_observed=encoding.measure_is_empirical,
-            settings=self.stages.recipe.model_dump(include=set(FitConfig.model_fields)),
-            choices={name: str(choice) for name, choice in final.choices.items()},
-            stacking=final.stacking,
-            holds_rows=final.holds_rows,
-            options=self.request,
-            has_indices=doubts.ranked,
-            diagnostics=diagnostics,
-            evaluation=evaluation,
-            pair_counts=pair_counts,
-            dependence=self._clear_pairs(),
-            duplicates=doubts.duplicates,
-            failures=self.dataset.failure_regions,
-            support=TargetSupport()
-            if self.explained is not None
-            else TargetSupport.from_values(self.dataset.rows.y),
-            drift_reference=Deferred(self._baseline),
+            doubts.duplicates,
         )
+        rmse = encoding.transform.difference_to_units(judging.rmse)
+        target = Target(
+            encoding.target,
+            encoding.transform,
+            calibration,
+            Assessment(
+                rmse, judging.r2, losses, doubts.ranked, diagnostics, evaluation, Deferred(self._baseline)
+            ),
+            encoding.link,
+            encoding.floor,
+            TargetSupport.from_values(self.dataset.rows.y),
+            self.dataset.classes,
+        )
+        settings = self.stages.recipe.model_dump(include=set(FitConfig.model_fields))
+        return Model((component,), (target,), np.eye(1), settings, self.request)
 
     @cached_property
     def reference(self) -> Rows:
@@ -184,17 +180,32 @@ class Delivery:
 
     def _baseline(self) -> DriftReference:
         model, (rows, predicted, _) = self.model, self.judging.outcome
-        errors = model.transform.difference_to_units(predicted - rows.y)
-        inside = self.judging.unfloored.is_inside(model.calibration, model.link)
+        errors = model.target.transform.difference_to_units(predicted - rows.y)
+        inside = self.judging.unfloored.is_inside(model.target.calibration, model.link)
         return build_drift_reference(
             model, self.stages.splits.encoding, self.reference, rows, errors[:, None], inside[:, None]
         )
 
-    def _inputs(self) -> tuple[Input, ...]:
-        encoding, x = self.stages.splits.encoding, self.reference.sample(_ROWS_FOR_LOSSES).x
-        losses = np.sqrt(
-            self.final.squared_total_effects(x).sum(axis=0) / np.maximum((~np.isnan(x)).sum(axis=0), 1)
+    def _losses(self) -> PerInput:
+        x = self.reference.sample(_ROWS_FOR_LOSSES).x
+        n_known = np.maximum((~np.isnan(x)).sum(axis=0), 1)
+        return np.sqrt(self.final.squared_total_effects(x).sum(axis=0) / n_known)
+
+    def _space(self, losses: PerInput) -> InputSpace:
+        encoding, inputs = self.stages.splits.encoding, self._inputs()
+        return InputSpace(
+            inputs,
+            len(self.stages.fitted),
+            self.dataset.checksum,
+            encoding.measure_description,
+            encoding.measure_is_empirical,
+            self._pair_counts(inputs, losses),
+            self._clear_pairs(),
+            self.dataset.failure_regions,
         )
+
+    def _inputs(self) -> tuple[Input, ...]:
+        encoding = self.stages.splits.encoding
 
         def entry(k: int) -> Input:
             column, scale, known = encoding.inputs[k], encoding.input_scales[k], self._known[k]
@@ -207,7 +218,6 @@ class Delivery:
                 low := float(values.min()),
                 high := float(values.max()),
                 self.final.means[k],
-                losses[k],
                 MarginalGrid.from_marginal(
                     column, scale, encoding.marginals[k], self.reference.observed_values(k)
                 ),
@@ -231,8 +241,8 @@ class Delivery:
             encoding.input_scales[k].cdf(x[~blank.region.contains(x) & ~np.isnan(x[:, k]), k])
         )
 
-    def _pair_counts(self, inputs: Sequence[Input]) -> tuple[PairCounts, ...]:
-        strongest = sorted(sorted(range(len(inputs)), key=lambda k: -inputs[k].loss)[:_PAIRED_INPUTS])
+    def _pair_counts(self, inputs: Sequence[Input], losses: PerInput) -> tuple[PairCounts, ...]:
+        strongest = sorted(sorted(range(len(inputs)), key=lambda k: -losses[k])[:_PAIRED_INPUTS])
         return tuple(
             PairCounts.from_rows(self.reference, (j, k), (inputs[j].map_axis, inputs[k].map_axis))
             for j, k in combinations(strongest, 2)

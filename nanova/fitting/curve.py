@@ -31,10 +31,12 @@ from nanova.fitting.folds import Fold
 from nanova.fitting.out_of_fold import Judge, Outcome
 from nanova.fitting.splits import Splits, Splitter
 from nanova.inference.posterior import LEVEL
-from nanova.model.curve import Component, Curve, Sample
+from nanova.model.component import Component
+from nanova.model.curve import CurveInfo, SampleInfo
 from nanova.model.drift.reference import DriftReference
-from nanova.model.evaluation import FAIR_R2, ReportOptions
-from nanova.model.fitted import FittedModel
+from nanova.model.evaluation import FAIR_R2, Evaluation, ReportOptions
+from nanova.model.model import Model
+from nanova.model.target import Assessment, Target
 from nanova.product.bases import Polyline, QuadratureRule
 from nanova.product.input_mixture import InputMixture
 from nanova.trainers.hyperparameters import CURVES
@@ -45,7 +47,7 @@ _TRACING_KNOTS = 256
 
 def fit_curve(
     dataset: Dataset, recipe: FitConfig, splitter: Splitter, rng: np.random.Generator, request: ReportOptions
-) -> Curve:
+) -> Model:
     if not recipe.model.measure:
         raise InputError("A curve needs model=product. Other models can take its samples as several targets.")
     assert dataset.curve
@@ -53,7 +55,7 @@ def fit_curve(
     splits = replace(splitter, once=True).split(dataset, rng, recipe.model.measure)
     trained = Trained.of(samples.values, splits, recipe, rng)
     with threadpool_limits(1):
-        return _Assembly(dataset, samples, splits, trained, request_for(dataset, request)).curve
+        return _Assembly(dataset, samples, splits, trained, request_for(dataset, request)).model
 
 
 class _Predicted(NamedTuple):
@@ -71,19 +73,37 @@ class _Assembly:
     request: ReportOptions
 
     @cached_property
-    def curve(self) -> Curve:
-        samples = tuple(map(self._sample, range(len(self._means))))
-        parts = tuple(
+    def model(self) -> Model:
+        """The strongest component is analysed as a target would be, for the inputs and the warnings."""
+        targets, samples = zip(*map(self._sample, range(len(self._means))), strict=True)
+        mse = self._mse(self._held_out.values)
+        r2 = 1 - mse / (self._mse(self._means) or 1)
+        strongest = replace(self._deliveries[0], explained=r2).model
+        assessment = replace(
+            strongest.assessment,
+            rmse=mse**0.5,
+            r2=r2,
+            diagnostics=(*strongest.assessment.diagnostics, *self._warnings(targets, samples)),
+            evaluation=self._evaluation(strongest.assessment, mse**0.5),
+            drift_reference=Deferred(self._baseline),
+        )
+        components = tuple(
             Component(
-                model.network,
-                model.posterior,
-                model.input_mixture and _weighed_as(self._finals[0].input_mixture, model.input_mixture),
+                strongest.space,
+                final.network,
+                final.posterior,
+                final.input_mixture and _weighed_as(self._finals[0].input_mixture, final.input_mixture),
+                {"components": str(len(self._finals))},
+                stages.final.holds_rows,
             )
-            for model in self._finals
+            for final, stages in zip(self._finals, self.trained.stages, strict=True)
         )
-        return Curve(
-            self._outline(samples), parts, tuple(map(self._rule, range(len(self.dataset.inputs)))), samples
+        rules = tuple(map(self._rule, range(len(self.dataset.inputs))))
+        loadings = np.array(
+            [self._loadings[:, t] / target.transform.scale for t, target in enumerate(targets)]
         )
+        curve = CurveInfo(strongest.response, assessment, samples, rules)
+        return Model(components, targets, loadings, strongest.settings, self.request, curve)
 
     @cached_property
     def _deliveries(self) -> list[Delivery]:
@@ -163,7 +183,7 @@ class _Assembly:
         """The variance beyond the last component. If that one was noise, so is this."""
         return self.trained.left * self._deliveries[-1].judging.explains
 
-    def _sample(self, t: int) -> Sample:
+    def _sample(self, t: int) -> tuple[Target, SampleInfo]:
         values = self.samples.values[:, t]
         varies = self._loadings[:, t].any()
         transform = TargetTransform(
@@ -182,19 +202,18 @@ class _Assembly:
                 f"Sample {self.samples.columns[t].name!r} is blank in nearly all the held-out rows, "
                 "so the fit cannot be judged there. Leave that column out, or add rows."
             )
-        return Sample(
+        r2 = 1 - rows.mse(guesses) / (rows.variance or 1) if varies else 1.0
+        target = Target(
             self.samples.columns[t],
             transform,
-            self._loadings[:, t] / transform.scale,
-            self._losses[:, t] / transform.scale,
-            float(noise),
-            int(self._n_known[t]),
-            float(self._omitted[t] / transform.scale**2),
             outcome.calibration().widened_to(outcome_of(*self._own).calibration()),
-            transform.difference_to_units(rows.rmse(guesses)),
-            1 - rows.mse(guesses) / (rows.variance or 1) if varies else 1.0,
-            scatter_table(rows.y, guesses, transform),
+            Assessment(
+                transform.difference_to_units(rows.rmse(guesses)), r2, self._losses[:, t] / transform.scale
+            ),
+            residual_variance=float(noise),
         )
+        omitted = float(self._omitted[t] / transform.scale**2)
+        return target, SampleInfo(int(self._n_known[t]), omitted, scatter_table(rows.y, guesses, transform))
 
     def _mse(self, predicted: CurveValues) -> float:
         """Over all the samples of the judged rows."""
@@ -202,39 +221,23 @@ class _Assembly:
         squares = (predicted - self.samples.values[rows.index]) ** 2
         return float(np.average(np.nanmean(squares, axis=1), weights=rows.weight))
 
-    def _outline(self, samples: Sequence[Sample]) -> FittedModel:
-        """The strongest component's model, with the errors of the whole curve."""
-        delivery, (rows, predicted, _) = self._deliveries[0], self._held_out
+    def _evaluation(self, strongest: Assessment, rmse: float) -> Evaluation:
+        """The strongest component's folds and learning curve, with the errors of the whole curve."""
+        rows, predicted, _ = self._held_out
         observed = self.samples.values[rows.index]
-        mse, known = self._mse(predicted), ~np.isnan(observed)
-        r2 = 1 - mse / (self._mse(self._means) or 1)
-        model = replace(delivery, explained=r2).model
-        assert model.evaluation
+        known = ~np.isnan(observed)
         whole = TargetTransform.min_max(observed[known])
-        evaluation = replace(
-            model.evaluation,
+        assert strongest.evaluation
+        return replace(
+            strongest.evaluation,
             linear_r2=None,
             interval_coverage=None,
             interval_width=None,
-            errors=pd.DataFrame({"split": ["test"], "max_order": ["all"], "rmse": [mse**0.5 / whole.scale]}),
+            errors=pd.DataFrame({"split": ["test"], "max_order": ["all"], "rmse": [rmse / whole.scale]}),
             missing=Deferred(partial(self._with_inputs_missing, whole)),
             by_group=None,
             over_time=None,
             scatter=scatter_table(whole.to_scaled(observed[known]), whole.to_scaled(predicted[known]), whole),
-        )
-        return replace(
-            model,
-            hooker=None,
-            floor=None,
-            duplicates=None,
-            rmse=mse**0.5,
-            r2=r2,
-            choices={"components": str(len(self.trained.stages))},
-            stacking=None,
-            holds_rows=any(one.stages.final.holds_rows for one in self._deliveries),
-            diagnostics=(*model.diagnostics, *self._warnings(samples)),
-            evaluation=evaluation,
-            drift_reference=Deferred(self._baseline),
         )
 
     def _baseline(self) -> DriftReference:
@@ -242,30 +245,27 @@ class _Assembly:
         rows, predicted, _ = self._held_out
         errors, reference = predicted - self.samples.values[rows.index], self._deliveries[0].reference
         return build_drift_reference(
-            self.curve, self.splits.encoding, reference, rows, errors, np.full(errors.shape, LEVEL)
+            self.model, self.splits.encoding, reference, rows, errors, np.full(errors.shape, LEVEL)
         )
 
-    def _warnings(self, samples: Sequence[Sample]) -> Iterator[Diagnostic]:
-        variances = self._variances
-        real = [
-            sample
-            for sample, size in zip(samples, variances, strict=True)
-            if size >= NEGLIGIBLE_VARIANCE * variances.max()
-        ]
-        if (worst := max(real, key=lambda sample: sample.omitted)).omitted > CURVES.warn_omitted_variance:
+    def _warnings(self, targets: Sequence[Target], samples: Sequence[SampleInfo]) -> Iterator[Diagnostic]:
+        real = np.flatnonzero(self._variances >= NEGLIGIBLE_VARIANCE * self._variances.max()).tolist()
+        t = max(real, key=lambda t: samples[t].omitted_variance)
+        if (omitted := samples[t].omitted_variance) > CURVES.warn_omitted_variance:
             yield Diagnostic.severe(
                 "too_few_components",
-                f"The curve needs more than the {CURVES.max_components} components that are fitted: they miss "
-                f"{worst.omitted:.1%} of the variance of {worst.column.name!r}. The bands allow for that. A "
-                "jump or a wave that moves with the inputs does this. Fit a shorter stretch of the curve, or "
-                "the samples that matter as several targets.",
+                f"The curve needs more than the {CURVES.max_components} components that are fitted: they "
+                f"miss {omitted:.1%} of the variance of {targets[t].column.name!r}. The bands allow for "
+                "that. A jump or a wave that moves with the inputs does this. Fit a shorter stretch of the "
+                "curve, or the samples that matter as several targets.",
                 bears_on=["shares", "effects"],
             )
-        if (poor := [one for one in real if one.r2 < FAIR_R2]) and len(poor) < len(real):
-            worst = min(poor, key=lambda sample: sample.r2)
+        poor = [targets[t] for t in real if targets[t].assessment.r2 < FAIR_R2]
+        if 0 < len(poor) < len(real):
+            worst = min(poor, key=lambda target: target.assessment.r2)
             yield Diagnostic.severe(
                 "poor_samples",
-                f"{len(poor)} of the samples are fitted poorly, down to R² {worst.r2:z.2f} at "
+                f"{len(poor)} of the samples are fitted poorly, down to R² {worst.assessment.r2:z.2f} at "
                 f"{worst.column.name!r}. Do not rely on their shares. targets.csv has each sample's R² (in "
                 "Python, r2_).",
                 bears_on=["shares"],

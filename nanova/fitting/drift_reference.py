@@ -1,66 +1,81 @@
-"""The training rows and their held-out errors in sums, with which new rows can later be compared."""
+"""The summary of the training rows and their held-out errors, with which new rows are later compared."""
 
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
-from nanova.base.protocols import PerRow, Points
+from nanova.base.protocols import PerRow, Points, Predictor
 from nanova.data.encoding import Encoding
 from nanova.data.rows import Rows
 from nanova.data.screening.row_groups import effective_sample_size
-from nanova.model.curve import Curve
-from nanova.model.drift.reference import DriftReference, InputBins
-from nanova.model.drift.summarise import blanks_to_nan, summarise_errors, summarise_predictions
-from nanova.model.fitted import FittedModel
+from nanova.model.drift.reference import DriftReference, Errors, InputBins
+from nanova.model.drift.summarise import summarise_errors, summarise_predictions
 from nanova.model.inputs import Input
-from nanova.model.outputs import first_of
+from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 
-_MOST_BINS, _ROWS_IN_A_BIN = 16, 5
-_LAST_VALUES = 8  # That show the length of a tail.
-_CLEAR = 3  # Standard errors.
-_WORK, _ROWS = 2e8, (1000, 20_000)  # The rows whose predictions are summed: as many as take a second or so.
+_MAX_BINS = 16
+_MIN_ROWS_PER_BIN = 5
+_TAIL_VALUES = 8  # The most extreme values, which show how long a tail is.
+_THINNING_Z = 3  # Standard errors.
+# Predictions are summarised over as many rows as take about a second, within these limits.
+_MULTIPLICATIONS = 2e8
+_MIN_ROWS = 1000
+_MAX_ROWS = 20_000
 
 
 @threadpool_limits.wrap(1)  # As in a fit, so that no digit depends on the number of cores.
 def build_drift_reference(
-    whole: FittedModel | Curve,
-    encoding: Encoding,
-    rows: Rows,
-    judged: Rows,
-    errors: Float[np.ndarray, "rows samples"],
-    inside: np.ndarray,
+    model: Model, encoding: Encoding, rows: Rows, held_out: Rows, errors: Errors, inside: np.ndarray
 ) -> DriftReference:
-    """The rows are scaled, and the errors of the `judged` ones are in the target's units."""
-    model = first_of(whole)
-    chosen = np.sort(np.random.default_rng(0).permutation(len(judged))[: _ROWS[1]])
-    judged, errors, inside = judged.take(chosen), errors[chosen], inside[chosen]
-    x, x_judged = (_in_units(model, encoding, part.x) for part in (rows, judged))
-    values = blanks_to_nan(model, x)
-    bins = tuple(_bins(entry, own, rows.group) for entry, own in zip(model.inputs, values.T, strict=True))
-    means, squares = np.nanmean(errors, axis=1), np.nanmean(errors**2, axis=1)
-    alike = len(judged) / min(effective_sample_size(judged.group, one) for one in (means, squares))
-    work = sum(map(_work, whole.parts if isinstance(whole, Curve) else [whole]))
-    drawn = rows.sample_positions(int(np.clip(_WORK / work, *_ROWS)))
+    """Summarise the rows of a fit.
 
-    def summed(weight: PerRow, of_judged: PerRow) -> DriftReference:
-        sums = summarise_errors(whole, x_judged, errors, inside, bins, of_judged)
+    Parameters
+    ----------
+    model
+        Of one target, or of a curve.
+    encoding
+        The scaling that the rows are in.
+    rows
+        The rows that stand for the inputs' distribution.
+    held_out
+        The rows whose errors are known.
+    errors
+        Those errors, in the target's units.
+    inside
+        Whether each of their targets lies within its interval, or the probability of that.
+    """
+    kept = np.sort(np.random.default_rng(0).permutation(len(held_out))[:_MAX_ROWS])
+    held_out = held_out.take(kept)
+    errors = errors[kept]
+    x = _to_units(model, encoding, rows.x)
+    held_out_x = _to_units(model, encoding, held_out.x)
+    values = model.space.blanks_to_nan(x)
+    bins = [_choose_bins(entry, values[:, k], rows.group) for k, entry in enumerate(model.inputs)]
+    row_errors = np.nanmean(errors, axis=1)
+    row_squares = np.nanmean(errors**2, axis=1)
+    n_independent = min(effective_sample_size(held_out.group, power) for power in (row_errors, row_squares))
+    cost = sum(_shap_cost(component.network) for component in model.components)
+    predicted = rows.sample_positions(int(np.clip(_MULTIPLICATIONS / cost, _MIN_ROWS, _MAX_ROWS)))
+
+    def summarise(weight: PerRow, held_out_weight: PerRow) -> DriftReference:
+        sums = summarise_errors(model, held_out_x, errors, inside[kept], bins, held_out_weight)
         return DriftReference(
-            tuple(own._replace(design_effect=own.design_effect * _design_effect(weight)) for own in bins),
-            tuple(own.sums(column, weight) for own, column in zip(bins, values.T, strict=True)),
-            replace(sums, design_effect=alike * _design_effect(of_judged)),
-            summarise_predictions(whole, x[drawn], weight[drawn]),
+            tuple(b._replace(design_effect=b.design_effect * _design_effect(weight)) for b in bins),
+            tuple(b.sums(values[:, k], weight) for k, b in enumerate(bins)),
+            replace(sums, design_effect=len(held_out) / n_independent * _design_effect(held_out_weight)),
+            summarise_predictions(model, x[predicted], weight[predicted]),
         )
 
-    baseline = summed(np.ones(len(rows)), np.ones(len(judged)))
+    reference = summarise(np.ones(len(rows)), np.ones(len(held_out)))
     if not rows.is_weighted:
-        return baseline
-    weight, of_judged = (part.weight / part.weight.mean() for part in (rows, judged))
-    shifts = (of_judged - 1) * means  # Their mean is what the weights add to the mean error.
-    is_thinned = abs(shifts.mean()) > _CLEAR * shifts.std() / np.sqrt(len(shifts))
-    return replace(baseline, weighted=summed(weight, of_judged), is_thinned=bool(is_thinned))
+        return reference
+    held_out_weight = held_out.weight / held_out.weight.mean()
+    weighted = summarise(rows.weight / rows.weight.mean(), held_out_weight)
+    shifts = (held_out_weight - 1) * row_errors  # Their mean is what the weights add to the mean error.
+    is_thinned = abs(shifts.mean()) > _THINNING_Z * shifts.std() / np.sqrt(len(shifts))
+    return replace(reference, weighted=weighted, is_thinned=bool(is_thinned))
 
 
 def _design_effect(weight: PerRow) -> float:
@@ -68,48 +83,45 @@ def _design_effect(weight: PerRow) -> float:
     return float(np.mean(weight**2))
 
 
-def _work(model: FittedModel) -> float:
-    """The products that one row's SHAP values take. Other networks get the fewest rows."""
-    network = model.network
-    return (
-        1 + network.weights.constant.size * (network.fit_order + 1)
-        if isinstance(network, ProductNetwork)
-        else _WORK
-    )
+def _shap_cost(network: Predictor) -> float:
+    """The multiplications that one row's SHAP values take. Other networks get the fewest rows."""
+    if isinstance(network, ProductNetwork):
+        return 1 + network.weights.constant.size * (network.fit_order + 1)
+    return _MULTIPLICATIONS
 
 
-def _in_units(model: FittedModel, encoding: Encoding, scaled: Points) -> Points:
-    def column(entry: Input, values: PerRow) -> PerRow:
-        return (
-            values
-            if entry.blank_value is None
-            else np.where(entry.is_blank(values), entry.blank_value, values)
-        )
-
-    return np.transpose(list(map(column, model.inputs, encoding.from_unit_box(scaled).T)))
+def _to_units(model: Model, encoding: Encoding, scaled: Points) -> Points:
+    """Scaling there and back must not move a blank off its value."""
+    columns = list(encoding.from_unit_box(scaled).T)
+    for k, entry in enumerate(model.inputs):
+        if entry.blank_value is not None:
+            columns[k] = np.where(entry.is_blank(columns[k]), entry.blank_value, columns[k])
+    return np.transpose(columns)
 
 
-def _bins(entry: Input, values: PerRow, group: np.ndarray) -> InputBins:
+def _choose_bins(entry: Input, values: PerRow, group: np.ndarray) -> InputBins:
     """An edge lies midway between two values, so that rounding moves no row across it."""
-    known = ~np.isnan(values)
-    distinct, places, counts = np.unique(values[known], return_inverse=True, return_counts=True)
-    # The rows of a group may share an input's value, or its being empty.
-    traits = [(counts.cumsum() - counts / 2)[places], counts[places] == counts.max(initial=0)]
-    sizes = [
-        known.sum() / effective_sample_size(group[known], 1.0 * trait) for trait in traits if known.any()
-    ]
-    alike = float(max([*sizes, len(group) / effective_sample_size(group, 1.0 * known)]))
+    is_known = ~np.isnan(values)
+    n_known = is_known.sum()
+    distinct, inverse, counts = np.unique(values[is_known], return_inverse=True, return_counts=True)
+
+    # The rows of a group may share the input's being empty, its rank, or its commonest value.
+    design_effect = float(len(group) / effective_sample_size(group, 1.0 * is_known))
+    if n_known:
+        ranks = (counts.cumsum() - counts / 2)[inverse]
+        is_commonest = 1.0 * (counts[inverse] == counts.max())
+        n_independent = min(effective_sample_size(group[is_known], trait) for trait in (ranks, is_commonest))
+        design_effect = max(design_effect, float(n_known / n_independent))
+
     if entry.column.levels:
-        return InputBins(np.arange(len(entry.column.levels) - 1) + 0.5, np.zeros(2), alike)
+        return InputBins(np.arange(len(entry.column.levels) - 1) + 0.5, np.zeros(2), design_effect)
     if len(distinct) < 2:
-        return InputBins(np.zeros(0), np.zeros(2), alike)
-    n_bins = int(np.clip(known.sum() // _ROWS_IN_A_BIN, 2, _MOST_BINS))
-    reached = counts.cumsum().searchsorted(np.arange(1, n_bins) / n_bins * known.sum())
-    below = (
-        np.arange(len(distinct) - 1)
-        if len(distinct) <= n_bins
-        else np.unique(reached.clip(max=len(distinct) - 2))
-    )
-    n = min(_LAST_VALUES, len(distinct) - 1)
+        return InputBins(np.zeros(0), np.zeros(2), design_effect)
+    n_bins = int(np.clip(n_known // _MIN_ROWS_PER_BIN, 2, _MAX_BINS))
+    below = np.arange(len(distinct) - 1)  # The index of the value below each edge.
+    if len(distinct) > n_bins:
+        quantiles = counts.cumsum().searchsorted(np.arange(1, n_bins) / n_bins * n_known)
+        below = np.unique(quantiles.clip(max=len(distinct) - 2))
+    n = min(_TAIL_VALUES, len(distinct) - 1)
     tails = np.array([distinct[n] - distinct[:n].mean(), distinct[-n:].mean() - distinct[-1 - n]])
-    return InputBins((distinct[below] + distinct[below + 1]) / 2, tails, alike)
+    return InputBins((distinct[below] + distinct[below + 1]) / 2, tails, design_effect)

@@ -18,7 +18,7 @@ from nanova.fitting.config import FitConfig
 from nanova.fitting.cross_validate import Stages
 from nanova.fitting.splits import Splitter
 from nanova.model.evaluation import ReportOptions
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 
 _LISTED_ROWS = 2000
 _MEMORISED = 2  # A fit has memorised the clusters if it errs this many times as much on new ones.
@@ -38,18 +38,21 @@ class Fit:
     def diverged(self) -> bool:
         return self.stages.first.diverged
 
-    @property
-    def model(self) -> FittedModel:
-        """The model. It is an error to ask for it after training has diverged."""
+    def raise_if_diverged(self) -> None:
         if self.diverged:
             raise RunError(" ".join(messages(self.stages.first.warnings)))
+
+    @property
+    def model(self) -> Model:
+        """The model. It is an error to ask for it after training has diverged."""
+        self.raise_if_diverged()
         return self.delivery.model
 
-    def with_times(self) -> FittedModel:
+    def with_times(self) -> Model:
         """The model with the seconds in its learning curve. A saved one has none, to be repeatable."""
-        model = self.model
-        assert model.evaluation
-        return model.annotated(evaluation=replace(model.evaluation, history=self.stages.first.history))
+        evaluation = self.model.assessment.evaluation
+        assert evaluation
+        return self.model.with_assessment(evaluation=replace(evaluation, history=self.stages.first.history))
 
     def held_out_rows(self) -> pd.DataFrame | None:
         """The observed and predicted targets of single rows, which no model holds. None for classes."""
@@ -57,7 +60,7 @@ class Fit:
             return None
         rows, predicted, _ = self.delivery.judging.outcome
         scaled = np.c_[rows.y, predicted][np.random.default_rng(0).permutation(len(rows))[:_LISTED_ROWS]]
-        return pd.DataFrame(self.model.transform.to_units(scaled), columns=["observed", "predicted"])
+        return pd.DataFrame(self.model.target.transform.to_units(scaled), columns=["observed", "predicted"])
 
 
 def fit(
@@ -109,7 +112,6 @@ def _allowing_for_clusters(
 
 def request_for(dataset: Dataset, request: ReportOptions) -> ReportOptions:
     """The request, with what the dataset says of itself."""
-    names = "input_groups", "checksum", "classes", "layout"
     families = {
         column.name: family for column in dataset.inputs if (family := identify_family(column.distribution))
     }
@@ -117,5 +119,6 @@ def request_for(dataset: Dataset, request: ReportOptions) -> ReportOptions:
         request,
         families=families,
         weighted_by=dataset.weight_name,
-        **{name: getattr(dataset, name) for name in names},
+        input_groups=dataset.input_groups,
+        layout=dataset.layout,
     )

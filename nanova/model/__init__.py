@@ -1,1 +1,1 @@
-"""The fitted model, which every table, figure and page is drawn from, and its file."""
+"""The fitted model, from which every prediction, table, figure and page is computed. Start at `model.py`."""

@@ -1,4 +1,4 @@
-"""Main effects and pairs on grids, in the data's own units: the numbers behind their figures."""
+"""The main effects and pairs of one target on grids, in the data's units: the numbers behind the figures."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,115 +11,114 @@ from nanova.anova.decomposition import grid_points
 from nanova.anova.naming import quote_name, term_name
 from nanova.base.protocols import Subset
 from nanova.data.dataset import BLANK_LEVEL
-from nanova.model.fitted import FittedModel
+from nanova.model.input_space import InputSpace
 from nanova.model.inputs import Input
-from nanova.model.marginal_grid import Grid
+from nanova.model.model import Model
 
 _MAX_PAIRS = 4
-_NEGLIGIBLE = 1e-4  # A pair with a smaller share shows only the error of the fit.
-_COLUMNS = ("effect", "low", "high", "rows")
+_NEGLIGIBLE_SHARE = 1e-4  # A weaker pair shows only the error of the fit.
+_RESULT_COLUMNS = ("effect", "low", "high", "rows")
 
-Flat = Float[np.ndarray, " points"]
+PerPoint = Float[np.ndarray, " points"]
 
 
-class _Effect(NamedTuple):
-    """A term at each point of a grid."""
+class _GridEffect(NamedTuple):
+    """A term at each point of a grid. Whatever the model does not know is NaN."""
 
-    values: list[Flat]  # Of each input.
+    values: list[PerPoint]  # Of each input.
     levels: list[list[str | None] | None]  # Their names, for a category or a number's blank.
-    effect: Flat
-    low: Flat | float
-    high: Flat | float
-    rows: np.ndarray | float  # NaN if the model does not know.
+    effect: PerPoint
+    low: PerPoint | float
+    high: PerPoint | float
+    rows: PerPoint | float
 
 
-def effect(model: FittedModel, places: Sequence[int]) -> pd.DataFrame:
-    """One term, with a column for each of its one or two inputs and then effect, low, high and rows."""
-    subset = tuple(sorted(places))
-    found = _effect(model, subset, with_bounds=True)
-    names = {k: quote_name(model.names[k]) if model.names[k] in _COLUMNS else model.names[k] for k in places}
-    inputs = {
-        names[k]: levels
-        if model.columns[k].levels
-        else np.where(model.inputs[k].is_blank(values), np.nan, values)
-        for k, values, levels in zip(subset, found.values, found.levels, strict=True)
-    }
-    table = pd.DataFrame(inputs | {name: getattr(found, name) for name in _COLUMNS})
+def effect(model: Model, inputs: Sequence[int]) -> pd.DataFrame:
+    """Tabulate the term of one or two inputs, given by their indices.
+
+    Returns
+    -------
+    A column for each input, then the `effect`, its bounds `low` and `high`, and the number of `rows` nearby.
+    """
+    subset = tuple(sorted(inputs))
+    grid = _evaluate(model, subset, with_bounds=True)
+    names = [quote_name(name) if name in _RESULT_COLUMNS else name for name in model.names]
+    table = pd.DataFrame()
+    for k, values, levels in zip(subset, grid.values, grid.levels, strict=True):
+        entry = model.inputs[k]
+        table[names[k]] = levels if entry.column.levels else np.where(entry.is_blank(values), np.nan, values)
+    table = table.assign(effect=grid.effect, low=grid.low, high=grid.high, rows=grid.rows)
     # An input with few values has each several times among its quantiles.
-    points = table.groupby(list(names.values()), as_index=False, dropna=False)
-    return points.first().assign(
-        rows=points.rows.max().rows if subset[1:] else points.rows.sum(min_count=1).rows
-    )
+    points = table.groupby([names[k] for k in inputs], as_index=False, dropna=False)
+    rows = points.rows.max() if len(subset) > 1 else points.rows.sum(min_count=1)
+    return points.first().assign(rows=rows.rows)
 
 
-def main_effects(model: FittedModel, places: Sequence[int] | None = None) -> pd.DataFrame:
-    """Columns: input, label, share, value, effect, low, high, a category's level, and the nearest rows."""
-    shares = model.indices.first
+def main_effects(model: Model, inputs: Sequence[int] | None = None) -> pd.DataFrame:
+    """Tabulate the main effects of the inputs with these indices, or of all.
 
-    def curve(k: int) -> pd.DataFrame:
-        found, column = _effect(model, (k,), with_bounds=True), model.columns[k]
-        heading = {"input": column.name, "label": column.label, "share": shares[k], "value": found.values[0]}
-        bounded = {"effect": found.effect, "low": found.low, "high": found.high}
-        return pd.DataFrame(heading | bounded | {"level": found.levels[0], "rows": found.rows})
+    Returns
+    -------
+    The columns input, label, share, value, effect, low, high, a category's level, and the nearest rows.
+    """
+    shares = model.overall_indices(model.options.max_order).first
+    tables = []
+    for k in inputs or range(len(model.inputs)):
+        grid = _evaluate(model, (k,), with_bounds=True)
+        heading = {"input": model.names[k], "label": model.columns[k].label, "share": shares[k]}
+        points = {"value": grid.values[0], "effect": grid.effect, "low": grid.low, "high": grid.high}
+        tables.append(pd.DataFrame(heading | points | {"level": grid.levels[0], "rows": grid.rows}))
+    return pd.concat(tables, ignore_index=True)
 
-    return pd.concat(map(curve, places or range(len(model.inputs))), ignore_index=True)
 
+def pair_maps(model: Model) -> pd.DataFrame | None:
+    """Tabulate the effects of the strongest pairs.
 
-def strongest_pairs(model: FittedModel) -> dict[Subset, float]:
-    """The pairs that are worth a map, with their shares. An additive model has none."""
-    indices = model.indices
+    Returns
+    -------
+    The columns term, share, x_label, y_label, x, y, effect, x_level, y_level, and the rows nearby. None for
+    an additive model.
+    """
+    indices = model.overall_indices(model.options.max_order)
     shares = dict(zip(indices.subsets, indices.shares, strict=True))
-    pairs = indices.strongest_terms(2)[:_MAX_PAIRS]
-    return {pair: shares[pair] for pair in pairs if pair == pairs[0] or shares[pair] >= _NEGLIGIBLE}
+    tables: list[pd.DataFrame] = []
+    for pair in indices.strongest_terms(2)[:_MAX_PAIRS]:
+        if tables and shares[pair] < _NEGLIGIBLE_SHARE:
+            continue
+        grid = _evaluate(model, pair, with_bounds=False)
+        heading = {"term": term_name(pair, model.names), "share": shares[pair]}
+        labels = {"x_label": model.columns[pair[0]].label, "y_label": model.columns[pair[1]].label}
+        points = {"x": grid.values[0], "y": grid.values[1], "effect": grid.effect}
+        levels = {"x_level": grid.levels[0], "y_level": grid.levels[1]}
+        tables.append(pd.DataFrame(heading | labels | points | levels | {"rows": grid.rows}))
+    return pd.concat(tables, ignore_index=True) if tables else None
 
 
-def pair_maps(model: FittedModel) -> pd.DataFrame | None:
-    """Columns: term, share, x_label, y_label, x, y, effect, x_level, y_level, and the rows nearby."""
-    maps = [_pair_map(model, pair, share) for pair, share in strongest_pairs(model).items()]
-    return pd.concat(maps, ignore_index=True) if maps else None
-
-
-def _pair_map(model: FittedModel, pair: Subset, share: float) -> pd.DataFrame:
-    found, (first, second) = _effect(model, pair, with_bounds=False), (model.columns[k] for k in pair)
-    heading = {
-        "term": term_name(pair, model.names),
-        "share": share,
-        "x_label": first.label,
-        "y_label": second.label,
-    }
-    points = {"x": found.values[0], "y": found.values[1], "effect": found.effect}
-    return pd.DataFrame(
-        heading | points | {"x_level": found.levels[0], "y_level": found.levels[1], "rows": found.rows}
-    )
-
-
-def _effect(model: FittedModel, subset: Subset, *, with_bounds: bool) -> _Effect:
-    spreads = [model.inputs[k].effect_grid for k in subset]
-    grids: list[Grid] = [spread.coarse for spread in spreads] if subset[1:] else [spreads[0].fine]
-    axes, in_units = [grid.scaled for grid in grids], model.transform.difference_to_units
-    term, low, high = in_units(model.decomposition.term_on_grid(subset, axes)), np.nan, np.nan
-    if with_bounds and model.posterior:
+def _evaluate(model: Model, subset: Subset, *, with_bounds: bool) -> _GridEffect:
+    marginals = [model.inputs[k].effect_grid for k in subset]
+    grids = [marginal.coarse if len(subset) > 1 else marginal.fine for marginal in marginals]
+    axes = [grid.scaled for grid in grids]
+    to_units = model.target.transform.difference_to_units
+    term = to_units(model.decomposition.term_on_grid(subset, axes))
+    low = high = np.nan
+    posterior = model.component.posterior
+    if with_bounds and posterior:
         x = grid_points(len(model.inputs), subset, axes)
-        draws = model.posterior.evaluate_draws(lambda networks: networks.term(x, subset))
-        low, high = model.posterior.credible_interval(term, in_units(draws))
+        draws = posterior.evaluate_draws(lambda networks: networks.term(x, subset))
+        low, high = posterior.credible_interval(term, to_units(draws))
     values = [axis.ravel() for axis in np.meshgrid(*(grid.values for grid in grids), indexing="ij")]
-    levels = [_levels(model.inputs[k], axis) for k, axis in zip(subset, values, strict=True)]
-    return _Effect(values, levels, term, low, high, _rows(model, subset))
+    levels = [_level_names(model.inputs[k], axis) for k, axis in zip(subset, values, strict=True)]
+    return _GridEffect(values, levels, term, low, high, _row_counts(model.space, subset))
 
 
-def _levels(entry: Input, values: Flat) -> list[str | None] | None:
+def _level_names(entry: Input, values: PerPoint) -> list[str | None] | None:
     if entry.column.levels:
-        return [entry.column.levels[int(n)] for n in values]
-    return (
-        [BLANK_LEVEL if blank else None for blank in blanks]
-        if (blanks := entry.is_blank(values)).any()
-        else None
-    )
+        return [entry.column.levels[int(value)] for value in values]
+    is_blank = entry.is_blank(values)
+    return [BLANK_LEVEL if blank else None for blank in is_blank] if is_blank.any() else None
 
 
-def _rows(model: FittedModel, subset: Subset) -> np.ndarray | float:
-    first, *others = (model.inputs[k].effect_grid for k in subset)
-    if not others:
-        return np.nan if first.rows is None else first.rows
-    nearby = model.rows_near(subset, first.coarse.values, others[0].coarse.values)
-    return np.nan if nearby is None else nearby.ravel()
+def _row_counts(space: InputSpace, subset: Subset) -> PerPoint | float:
+    first, *others = (space.inputs[k].effect_grid for k in subset)
+    counts = space.rows_near(subset, first.coarse.values, others[0].coarse.values) if others else first.rows
+    return np.nan if counts is None else counts.ravel()

@@ -19,110 +19,152 @@ from nanova.data.marginals import (
 
 _PROBABILITIES = np.r_[0, 1 / (1 + np.exp(np.linspace(14, -14, 255))), 1]  # They crowd in the tails.
 _TAIL = 0.001  # Settings leave out this much of either tail of an unbounded distribution.
-_MOST_ATOMS = 256
-_LARGEST_COUNT = 30  # Larger whole numbers are more often rounded measurements.
-_DIGITS, _LAST_ROWS = 5, 6
+_MAX_ATOMS = 256
+_MAX_COUNT = 30  # Larger whole numbers are more often rounded measurements.
+_SETTING_DIGITS = 5
+_TAIL_ROWS = 6  # The most extreme rows, which show how long a tail is.
 
 
 @dataclass(frozen=True, eq=False)
 class InputDistribution:
+    """The distribution of one input, and the settings that a search or a design may give it.
+
+    Attributes
+    ----------
+    table
+        The distribution itself, as point masses or as quantiles.
+    low, high
+        The range of the settings.
+    choices
+        The only settings, if there are few. Otherwise it is empty.
+    is_count
+        Whether a range that is asked for means the whole numbers in it.
+    n_rows
+        The number of rows that it was observed in. A declared distribution has none, and is known exactly.
+    """
+
     table: Atoms | Quantiles
-    low: float  # The range of the settings.
+    low: float
     high: float
-    # The only settings, if it has few.
     choices: Float[np.ndarray, " choices"] = field(default_factory=lambda: np.zeros(0))
-    is_count: bool = False  # If so, a range that is asked for means the whole numbers in it.
-    n_rows: int = 0  # That it was observed in. A declared one has none, and is in no doubt.
+    is_count: bool = False
+    n_rows: int = 0
 
     @classmethod
     def from_marginal(
         cls, column: Column, scale: UnivariateDistribution, marginal: Marginal, low: float, high: float
     ) -> Self:
-        """`low` and `high` are those of the training values. A blank's value may lie beyond them."""
+        """Tabulate the marginal that a fit refers to.
+
+        Parameters
+        ----------
+        column
+            The input, with its declared distribution if it has one.
+        scale
+            The map from its units to the network's.
+        marginal
+            Its distribution in the network's units.
+        low, high
+            The range of the training values. A blank's value may lie beyond it.
+        """
         if isinstance(marginal, EmpiricalMarginal):
-            return cls._observed(
-                column, _tidy(scale.icdf(marginal.values)), *_tidy(np.array([low, high])).tolist()
-            )
+            low, high = _undo_round_off(np.array([low, high])).tolist()
+            return cls._from_values(column, _undo_round_off(scale.icdf(marginal.values)), low, high)
         if column.distribution and not isinstance(marginal, UniformMarginal):
             return cls.from_declared(column.distribution)
         return cls.from_declared(Range(low, high - low))
 
     @classmethod
     def from_declared(cls, distribution: UnivariateDistribution) -> Self:
+        """Tabulate a distribution that is known exactly."""
         ends, bulk = distribution.icdf(np.array([[0, 1], [_TAIL, 1 - _TAIL]]))
         is_bounded = np.ptp(ends) <= 2 * np.ptp(bulk)  # A simulator's normal one may end at ±8σ.
-        low, high = _tidy(ends if is_bounded else bulk).tolist()
-        if isinstance(distribution, DiscreteDistribution):
-            atoms = Atoms(*distribution.atoms())
-            if len(atoms.values) > _MOST_ATOMS:
-                return cls(atoms, low, high, atoms.values[(low <= atoms.values) & (atoms.values <= high)])
-            choices = atoms.values[(atoms.masses > _TAIL / _MOST_ATOMS)]
-            return cls(atoms, float(choices[0]), float(choices[-1]), choices)
-        inner = _PROBABILITIES if is_bounded else _PROBABILITIES.clip(*_PROBABILITIES[[1, -2]])
-        return cls(Quantiles(_PROBABILITIES, np.asarray(distribution.icdf(inner), float)), low, high)
+        low, high = _undo_round_off(ends if is_bounded else bulk).tolist()
+        if not isinstance(distribution, DiscreteDistribution):
+            finite = _PROBABILITIES if is_bounded else _PROBABILITIES.clip(*_PROBABILITIES[[1, -2]])
+            return cls(Quantiles(_PROBABILITIES, np.asarray(distribution.icdf(finite), float)), low, high)
+        atoms = Atoms(*distribution.atoms())
+        if len(atoms.values) > _MAX_ATOMS:
+            return cls(atoms, low, high, atoms.values[(low <= atoms.values) & (atoms.values <= high)])
+        choices = atoms.values[atoms.masses > _TAIL / _MAX_ATOMS]
+        return cls(atoms, float(choices[0]), float(choices[-1]), choices)
 
     @classmethod
-    def _observed(cls, column: Column, values: np.ndarray, low: float, high: float) -> Self:
-        distinct = (atoms := Atoms.from_values(values, np.ones(len(values)))).values
+    def _from_values(cls, column: Column, values: np.ndarray, low: float, high: float) -> Self:
+        n_rows = len(values)
+        atoms = Atoms.from_values(values, np.ones(n_rows))
         if column.levels:
-            return cls(atoms, low, high, distinct, n_rows=len(values))
-        if 0 <= low < high <= _LARGEST_COUNT and not (distinct.clip(low, high) % 1).any():
-            return cls(atoms, low, high, np.arange(low, high + 1), is_count=True, n_rows=len(values))
-        if len(distinct) <= min(_MOST_ATOMS, len(values) / 2):
-            return cls(atoms, low, high, n_rows=len(values))
-        smooth = Quantiles(_PROBABILITIES, np.quantile(values, _PROBABILITIES, method="hazen"))
-        return cls(smooth, low, high, n_rows=len(values))
-
-    def bootstrap_quantiles(self, probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """These quantiles of another distribution that could have given the same rows (Rubin's Bayesian
-        bootstrap). Beyond the rows its tails are exponential, as long as the last few rows suggest."""
-        if not (n := self.n_rows):
-            return self.table.icdf(probabilities)
-        ranks = np.unique(np.r_[1, np.ceil(n * _PROBABILITIES[1:]), n])
-        gaps = rng.gamma(np.diff(ranks, prepend=0, append=n + 1))
-        reached = gaps.cumsum()[:-1] / gaps.sum()
-        values = self.table.icdf(np.interp(probabilities, reached, (ranks - 0.5) / n))
-        if isinstance(self.table, Atoms):
-            return values
-        last = (np.arange(min(_LAST_ROWS, n - 1) + 1) + 0.5) / n
-        down, up = (np.mean(ends[:-1] - ends[-1]) for ends in map(self.table.icdf, (last, 1 - last)))
-        beyond = np.log([reached[0] / probabilities, (1 - reached[-1]) / (1 - probabilities)]).clip(0)
-        return values + [down, up] @ beyond
+            return cls(atoms, low, high, atoms.values, n_rows=n_rows)
+        if 0 <= low < high <= _MAX_COUNT and not (atoms.values.clip(low, high) % 1).any():
+            return cls(atoms, low, high, np.arange(low, high + 1), is_count=True, n_rows=n_rows)
+        if len(atoms.values) <= min(_MAX_ATOMS, n_rows / 2):
+            return cls(atoms, low, high, n_rows=n_rows)
+        quantiles = Quantiles(_PROBABILITIES, np.quantile(values, _PROBABILITIES, method="hazen"))
+        return cls(quantiles, low, high, n_rows=n_rows)
 
     @property
     def is_fixed(self) -> bool:
+        """Whether there is only one setting."""
         return self.low == self.high
 
-    def settings_at(self, shares: np.ndarray) -> np.ndarray:
-        """Shares from 0 to 1, spread evenly over the settings."""
-        if self.choices.size:
-            return self.choices[np.minimum(shares * len(self.choices), len(self.choices) - 1).astype(int)]
-        return self.low + shares * (self.high - self.low)
+    def bootstrap_quantiles(self, probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw these quantiles of another distribution that could have given the same rows.
+
+        This is Rubin's Bayesian bootstrap. Beyond the rows, the tails are exponential, and as long as the
+        most extreme rows suggest.
+        """
+        n = self.n_rows
+        if not n:
+            return self.table.icdf(probabilities)
+        # The probabilities between order statistics are Dirichlet, which is normalised gamma.
+        ranks = np.unique(np.r_[1, np.ceil(n * _PROBABILITIES[1:]), n])
+        gaps = rng.gamma(np.diff(ranks, prepend=0, append=n + 1))
+        cdf = gaps.cumsum()[:-1] / gaps.sum()
+        values = self.table.icdf(np.interp(probabilities, cdf, (ranks - 0.5) / n))
+        if isinstance(self.table, Atoms):
+            return values
+        # Each tail adds (mean excess of its last rows) · log(P(beyond the last row) / P(beyond here)).
+        extreme = (np.arange(min(_TAIL_ROWS, n - 1) + 1) + 0.5) / n
+        tails = [self.table.icdf(extreme), self.table.icdf(1 - extreme)]
+        mean_excess = [np.mean(tail[:-1] - tail[-1]) for tail in tails]
+        depth = np.log([cdf[0] / probabilities, (1 - cdf[-1]) / (1 - probabilities)]).clip(0)
+        return values + mean_excess @ depth
+
+    def settings_at(self, fractions: np.ndarray) -> np.ndarray:
+        """Spread fractions from 0 to 1 evenly over the settings."""
+        n_choices = len(self.choices)
+        if n_choices:
+            return self.choices[np.minimum(fractions * n_choices, n_choices - 1).astype(int)]
+        return self.low + fractions * (self.high - self.low)
 
     def nearest_settings(self, values: np.ndarray) -> np.ndarray:
-        """The nearest settings, with no more digits than anyone could set."""
+        """Find the nearest settings, with no more digits than anyone could set."""
         if self.choices.size:
             return self.choices[np.searchsorted((self.choices[1:] + self.choices[:-1]) / 2, values)]
-        low, high = self.low, self.high
-        return round_settings(values.clip(low, high), high - low, low).clip(low, high)
+        inside = values.clip(self.low, self.high)
+        return round_settings(inside, self.high - self.low, self.low).clip(self.low, self.high)
 
 
 def latin_hypercube(n_rows: int, n_columns: int) -> Float[np.ndarray, "rows columns"]:
-    """A Latin hypercube of probabilities. It is always the same, and spares a fit the import of SciPy's."""
-    return (
-        np.random.default_rng(0).permuted(np.tile(midpoint_probabilities(n_rows), (n_columns, 1)), axis=1).T
-    )
+    """Return a Latin hypercube of probabilities. It is always the same, and spares a fit SciPy's import."""
+    midpoints = np.tile(midpoint_probabilities(n_rows), (n_columns, 1))
+    return np.random.default_rng(0).permuted(midpoints, axis=1).T
 
 
 def round_settings(values: np.ndarray, width: float, low: float) -> np.ndarray:
-    """To a few digits of `width`. A positive input may span decades, so it keeps as many of its own."""
+    """Round to a few digits of `width`, the size of a range that starts at `low`.
+
+    A positive input may span decades, so each of its values keeps as many digits of its own.
+    """
     size = np.minimum(width, np.where((low >= 0) & (values > 0), values, np.inf))
-    decimals = _DIGITS - np.ceil(np.log10(size.clip(1e-300))).astype(int)
-    return np.array(list(map(round, values.tolist(), decimals.tolist())), float)
+    decimals = _SETTING_DIGITS - np.ceil(np.log10(size.clip(1e-300))).astype(int)
+    return np.array(
+        [round(value, n) for value, n in zip(values.tolist(), decimals.tolist(), strict=True)], float
+    )
 
 
-def _tidy(values: np.ndarray) -> np.ndarray:
+def _undo_round_off(values: np.ndarray) -> np.ndarray:
     """Scaling there and back turns 0.3 into 0.30000000000000004."""
     largest = np.abs(values).max().clip(1e-250)
-    short = values.round(12 - int(np.ceil(np.log10(largest))))
-    return np.where(np.abs(short - values) <= 4 * np.spacing(largest), short, values)
+    rounded = values.round(12 - int(np.ceil(np.log10(largest))))
+    return np.where(np.abs(rounded - values) <= 4 * np.spacing(largest), rounded, values)

@@ -1,4 +1,4 @@
-"""What a fitted model knows of one input, and how far it has to guess at a value that it has not seen."""
+"""One input of a fitted model: its scaling, its distribution, and the cost of an unseen value."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,14 +14,16 @@ from nanova.data.marginals import Quantiles, Range, declared_marginal
 from nanova.model.input_distribution import InputDistribution
 from nanova.model.marginal_grid import Grid, MapAxis, MarginalGrid
 
-_FURTHEST = 1e6  # In ranges.
-_ROUNDING = 0.01  # Of the gap between two steps.
-_NEAR = 0.1  # Of the range.
-_BEND = 10  # An effect's curvature, in its own size. A parabola with its vertex in the range has about that.
-_WIDEST_GAP = 1 / 3  # Of the range. Fewer steps than this leaves hide no more.
+# All of these are in units of the training range, unless they say otherwise.
+_MAX_DISTANCE = 1e6
+_GRID_REACH = 0.1  # How far beyond the range a value still counts as near the grid.
+_MIN_STD = 20  # The input's standard deviation counts as at least the range over this.
+_WIDEST_GAP = 1 / 3  # A wider gap between two steps hides no more.
+_STEP_TOLERANCE = 0.01  # Of the gap. A value that near a step is at the step.
+_CURVATURE = 10  # Of an effect, in its own size. A parabola with its vertex in the range has about that.
 
 
-class _Clipped(NamedTuple):
+class _ClippedScale(NamedTuple):
     scale: UnivariateDistribution
     low: float
     high: float
@@ -35,38 +37,57 @@ class _Clipped(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Input:
+    """What a fitted model knows of one input.
+
+    Attributes
+    ----------
+    column
+        Its name, its unit, and a category's levels.
+    scale
+        Its `cdf` maps the input's units to the network's.
+    low, high
+        The range of the training values.
+    mean
+        The mean of the scaled training values. A network without terms gets it in place of a missing value.
+    marginal
+        The quantiles at which effects are shown, and the training rows near each.
+    steps
+        The training values of a number that has only a few. Otherwise it is empty.
+    blank
+        What an empty cell is read as, if it means something.
+    distribution
+        The distribution that terms and indices refer to.
+    condition
+        That distribution in words, if it is not the one in `marginal`.
+    """
+
     column: Column
     scale: Range | Quantiles
-    low: float  # The training values' range.
+    low: float
     high: float
-    mean: float  # Of the scaled training values. A baseline gets it in place of a missing input.
-    loss: float  # The RMS change of a scaled prediction when this input is missing.
+    mean: float
     marginal: MarginalGrid
-    steps: Float[np.ndarray, " steps"]  # The training values of a number that has only a few.
-    blank: Blank | None  # If an empty cell means something.
-    distribution: InputDistribution  # What terms and indices refer to.
-    condition: str | None = None  # The law in words, if it is not the one that `spread` shows.
+    steps: Float[np.ndarray, " steps"]
+    blank: Blank | None
+    distribution: InputDistribution
+    condition: str | None = None
 
     @cached_property
     def effect_grid(self) -> MarginalGrid:
-        """The points at which effects are shown, and the rows near them."""
+        """The points at which effects are shown under the condition, if any, and the rows near them."""
         if not self.condition:
             return self.marginal
-        if self.column.levels:
-            places = self.distribution.choices.astype(int)
-            grid, rows = Grid(self.distribution.choices, self.distribution.choices), self.marginal.rows
-            return MarginalGrid(grid, grid, None if rows is None else rows[places])
-        return self.marginal.seen_at(
-            declared_marginal(self.distribution.table, self.clipped_scale), self.scale
-        )
-
-    @property
-    def clipped_scale(self) -> UnivariateDistribution:
-        """The scale of real values, which holds them within `limits`."""
-        return _Clipped(self.scale, *self.limits)
+        if not self.column.levels:
+            stated = declared_marginal(self.distribution.table, self.clipped_scale)
+            return self.marginal.regrid(stated, self.scale)
+        choices = self.distribution.choices
+        grid = Grid(choices, choices)
+        rows = self.marginal.rows
+        return MarginalGrid(grid, grid, None if rows is None else rows[choices.astype(int)])
 
     @property
     def map_axis(self) -> MapAxis:
+        """The input as one axis of a pair's map."""
         return MapAxis(self.marginal.coarse, ordered=not self.column.levels)
 
     @property
@@ -76,85 +97,93 @@ class Input:
 
     @property
     def limits(self) -> tuple[float, float]:
-        """Real values are held within these, so that none comes near the blank's."""
-        if (blank := self.blank_value) is None:
+        """The bounds within which real values are held, so that none comes near the blank's."""
+        if self.blank_value is None:
             return -np.inf, np.inf
-        return (self.low, np.inf) if blank < self.low else (-np.inf, self.high)
+        return (self.low, np.inf) if self.blank_value < self.low else (-np.inf, self.high)
 
-    def scaled(self, values: PerRow) -> PerRow:
-        if (blank := self.blank_value) is not None:
-            values = np.where(values == blank, values, values.clip(*self.limits))
+    @property
+    def clipped_scale(self) -> UnivariateDistribution:
+        """The scale of real values, which holds them within `limits`."""
+        return _ClippedScale(self.scale, *self.limits)
+
+    def to_scaled(self, values: PerRow) -> PerRow:
+        """Map values from the input's units to the network's."""
+        if self.blank_value is not None:
+            values = np.where(values == self.blank_value, values, values.clip(*self.limits))
         return self.scale.cdf(values)
 
-    def among_coarse(self, values: PerRow) -> tuple[Int[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
-        """The nearest of the coarse points to each value, and whether it is within their reach."""
-        grid, slack = self.marginal.coarse, _NEAR * (self.high - self.low)
-        ends = min(self.low - slack, grid.values[0]), max(self.high + slack, grid.values[-1])
-        return grid.nearest(self.scaled(values)), values == values.clip(*ends)
-
     def to_cells(self, x: Points, k: int) -> np.ndarray:
-        """This input, the k-th, as cells of a table: categories by name, counts whole, and blanks empty."""
-        values, levels = x[:, k], self.column.levels
-        if levels:
-            cells = np.array([False, True] if levels == ("false", "true") else levels, object)[
-                values.astype(int)
-            ]
-        else:
-            cells = (
-                values.astype(int) if self.distribution.choices.size and not (values % 1).any() else values
-            )
-        if self.blank and (empty := self.blank.region.contains(x) & (values == self.blank.value)).any():
-            return np.where(empty, np.nan, cells)
-        return cells
+        """Write this input, column k of `x`, as cells: categories by name, counts whole, blanks empty."""
+        values = cells = x[:, k]
+        if self.column.levels:
+            labels = [False, True] if self.column.levels == ("false", "true") else self.column.levels
+            cells = np.array(labels, object)[values.astype(int)]
+        elif self.distribution.choices.size and not (values % 1).any():
+            cells = values.astype(int)
+        if not self.blank:
+            return cells
+        is_empty = self.blank.region.contains(x) & (values == self.blank.value)
+        return np.where(is_empty, np.nan, cells) if is_empty.any() else cells
+
+    def nearest_coarse_points(
+        self, values: PerRow
+    ) -> tuple[Int[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
+        """Find the point of the coarse grid that is nearest to each value, and whether it is within reach."""
+        grid = self.marginal.coarse
+        slack = _GRID_REACH * (self.high - self.low)
+        lowest = min(self.low - slack, grid.values[0])
+        highest = max(self.high + slack, grid.values[-1])
+        return grid.nearest(self.to_scaled(values)), (lowest <= values) & (values <= highest)
+
+    def is_blank(self, values: PerRow) -> Bool[np.ndarray, " rows"]:
+        """Tell which points of a grid stand for the blank, as far as rounding allows."""
+        return np.abs(values - values.clip(*self.limits)) > 1e-9 * (self.high - self.low)
 
     def with_grid_snapped_to_blank(self) -> Self:
-        """A quantile may fall between a number's values and its blank. It is moved to the blank."""
-
-        if (blank := self.blank_value) is None:
+        """Return a copy in which any quantile between a number's values and its blank is at the blank."""
+        blank = self.blank_value
+        if blank is None:
             return self
 
-        def moved(grid: Grid) -> Grid:
+        def snap(grid: Grid) -> Grid:
             values = np.where(self.is_blank(grid.values), blank, grid.values)
             return Grid(self.scale.cdf(values), values)
 
-        return replace(
-            self,
-            marginal=replace(
-                self.marginal, fine=moved(self.marginal.fine), coarse=moved(self.marginal.coarse)
-            ),
-        )
-
-    def is_blank(self, values: PerRow) -> Bool[np.ndarray, " rows"]:
-        """Which of these points of a grid stand for the blank, as far as rounding lets one tell."""
-        return np.abs(values - values.clip(*self.limits)) > 1e-9 * (self.high - self.low)
+        marginal = MarginalGrid(snap(self.marginal.fine), snap(self.marginal.coarse), self.marginal.rows)
+        return replace(self, marginal=marginal)
 
     def is_between_steps(self, values: PerRow) -> Bool[np.ndarray, " rows"]:
-        return self._bridge(values) > 0 if self.steps.size else np.zeros(len(values), bool)
+        """Tell which values lie between the few that the training rows have."""
+        return self._bridge_variance(values) > 0 if self.steps.size else np.zeros(len(values), bool)
 
-    def extrapolation_variance(self, values: PerRow, error: float) -> PerRow:
-        """The variance that a value adds by lying beyond the training values, or between their few steps.
+    def extrapolation_factor(self, values: PerRow) -> PerRow:
+        """Compute the variance that values add by lying beyond the training values, or between their steps.
 
-        Beyond them, the effect may go on as steeply as it has on average, or bend. Even an input that has
-        shown no effect may have had one as large as the fit's `error`.
+        It is in units of the variance of the input's effect. At d ranges beyond the training values, the
+        effect may go on as steeply as it has on average, or bend, which gives (d · (1 + d) · range / std)².
         """
-        if self.column.levels or self.high == self.low:
+        width = self.high - self.low
+        if self.column.levels or not width:
             return np.zeros(len(values))
         outside = np.nan_to_num(np.fmax(self.low - values, values - self.high), posinf=np.inf).clip(0)
-        beyond = np.minimum(outside, _FURTHEST * (width := self.high - self.low)) / width
-        beyond[values == self.blank_value] = 0
-        distance = beyond * (1 + beyond) * width / self._deviation
-        return (self.loss**2 + error**2) * (distance**2 + (self._bridge(values) if self.steps.size else 0))
+        distance = np.minimum(outside, _MAX_DISTANCE * width) / width
+        distance[values == self.blank_value] = 0
+        beyond = (distance * (1 + distance) * width / self._std) ** 2
+        return beyond + self._bridge_variance(values) if self.steps.size else beyond
 
     @cached_property
-    def _deviation(self) -> float:
-        return max(float(self.marginal.fine.values.std()), (self.high - self.low) / 20)
+    def _std(self) -> float:
+        return max(float(self.marginal.fine.values.std()), (self.high - self.low) / _MIN_STD)
 
-    def _bridge(self, values: PerRow) -> PerRow:
-        """A Brownian bridge's variance between the steps. Like any interpolation's error, its size goes with
-        the square of the gap."""
-        place = np.nan_to_num(np.interp(values, self.steps, range(len(self.steps))))
-        left = np.minimum(place.astype(int), len(self.steps) - 2)
-        gap, t = np.diff(self.steps)[left] / np.ptp(self.steps), place - left
-        return (
-            (_BEND * np.minimum(gap, _WIDEST_GAP) ** 2) ** 2 * t * (1 - t) * (abs(t - 0.5) < 0.5 - _ROUNDING)
-        )
+    def _bridge_variance(self, values: PerRow) -> PerRow:
+        """A Brownian bridge between the steps, with the variance (curvature · gap²)² · t · (1 − t).
+
+        Like the error of any interpolation, its size goes with the square of the gap.
+        """
+        position = np.nan_to_num(np.interp(values, self.steps, range(len(self.steps))))
+        step = np.minimum(position.astype(int), len(self.steps) - 2)
+        t = position - step
+        gap = np.minimum(np.diff(self.steps)[step] / np.ptp(self.steps), _WIDEST_GAP)
+        is_between = abs(t - 0.5) < 0.5 - _STEP_TOLERANCE
+        return (_CURVATURE * gap**2) ** 2 * t * (1 - t) * is_between

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 from nanova.questions.monte_carlo import Outcomes
 
@@ -115,7 +115,7 @@ def statement(noise: bool) -> str:
     return "noise included" if noise else "noise not included"
 
 
-def summary(model: FittedModel, *, noise: bool) -> Estimate:
+def summary(model: Model, *, noise: bool) -> Estimate:
     """The mean, the standard deviation and the quantiles."""
 
     def statistics(y: PerRow, weights: PerRow) -> np.ndarray:
@@ -126,7 +126,7 @@ def summary(model: FittedModel, *, noise: bool) -> Estimate:
     shares = list(QUANTILES.values())
     found = _estimate(model, _Statistic(statistics, lambda _: shares), noise=noise)
     found.low[1] = found.low[1].clip(0)
-    if found.noise and model.support.is_integer:  # Such quantiles move in steps.
+    if found.noise and model.target.support.is_integer:  # Such quantiles move in steps.
         found.value[2:], found.low[2:], found.high[2:] = (
             found.value[2:].round(),
             np.floor(found.low[2:]),
@@ -142,7 +142,7 @@ def as_table(found: Estimate) -> pd.DataFrame:
     return table.rename_axis(index="statistic", columns=statement(found.noise))
 
 
-def probability(model: FittedModel, limits: Limits, *, noise: bool) -> Estimate:
+def probability(model: Model, limits: Limits, *, noise: bool) -> Estimate:
     share = _Statistic(
         lambda y, weights: np.array([weights @ limits.hold(y)]),
         lambda y: [float(np.mean(y < limit)) for limit in limits.values],
@@ -168,25 +168,30 @@ def about_limits(found: Estimate, limits: Limits) -> Iterator[Diagnostic]:
                 f"probability is {bound}.",
             )
         )
-    whole, *piles = model.support
-    error = model.transform.difference_to_units(model.error) if model.removed else model.rmse
+    whole, *piles = model.target.support
+    error = (
+        model.target.transform.difference_to_units(model.typical_error)
+        if model.removed
+        else model.assessment.rmse
+    )
     for pile in piles:
         if not whole and pile is not None and min(abs(limit - pile) for limit in limits.values) < 2 * error:
             yield (
                 Diagnostic(
                     "limit_near_pile",
-                    f"{model.target.name!r} stops at {pile:g}, and the model rounds that corner off. A limit "
-                    "so near it gets a probability that may lie outside its interval. Fit the event itself, "
-                    "with the logit link.",
+                    f"{model.response.name!r} stops at {pile:g}, and the model rounds that corner off. A "
+                    "limit so near it gets a probability that may lie outside its interval. Fit the event "
+                    "itself, with the logit link.",
                 )
             )
 
 
 @threadpool_limits.wrap(1)
-def _estimate(model: FittedModel, statistic: _Statistic, *, noise: bool) -> Estimate:
+def _estimate(model: Model, statistic: _Statistic, *, noise: bool) -> Estimate:
     """Each block of the points is itself evenly spread, so the blocks' scatter overstates the error."""
     sobol = scipy.stats.qmc.Sobol(len(model.inputs) + 1, rng=0)
-    size = model.network.n_parameters if isinstance(model.network, ProductNetwork) else _WORK / _FIRST / 4
+    network = model.component.network
+    size = network.n_parameters if isinstance(network, ProductNetwork) else _WORK / _FIRST / 4
     most = min(_MOST, _CELLS / len(model.inputs), _WORK / size)
 
     def more(n_points: int) -> Outcomes:
@@ -211,7 +216,7 @@ def _estimate(model: FittedModel, statistic: _Statistic, *, noise: bool) -> Esti
 
 def _bounds(outcomes: Outcomes, statistic: _Statistic, value: np.ndarray) -> np.ndarray:
     """Each draw is compared with the model at the same points, so that the choice of those cancels."""
-    if not (uncertainty := outcomes.model.posterior):
+    if not (uncertainty := outcomes.model.component.posterior):
         return np.full((2, len(value)), np.nan)
     rows, weights = _weighted_few(outcomes.y, statistic.ranks(outcomes.y))
     of_draws = np.transpose([statistic.of(y, weights) for y in outcomes.alternatives(rows)])

@@ -7,8 +7,8 @@ import pandas as pd
 from jaxtyping import Bool
 
 from nanova.base.protocols import Points
-from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
+from nanova.model.model import Model
 from nanova.questions.parse_conditions import shown
 
 _BINS = 10
@@ -16,7 +16,7 @@ _CHANCE = 6  # In standard deviations of a χ².
 _LEAST_RATIO = 1.2
 
 
-def drivers(model: FittedModel, x: Points, passed: Bool[np.ndarray, " rows"]) -> pd.DataFrame:
+def drivers(model: Model, x: Points, passed: Bool[np.ndarray, " rows"]) -> pd.DataFrame:
     """By input, strongest first: the first-order `index` of the event, over tenths of the input or over its
     levels. Then the part `where` the event is likeliest, how often the input is there (`mass`), the event's
     `probability` there, and the `share` of the events that lie there."""

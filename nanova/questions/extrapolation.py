@@ -10,8 +10,8 @@ from nanova.anova.variances import TermVariances
 from nanova.base.diagnostics import Code, Diagnostic
 from nanova.data.marginals import midpoint_probabilities
 from nanova.data.regions import in_any_region
-from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
+from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 from nanova.questions.parse_conditions import shown
 
@@ -32,24 +32,24 @@ _OF_CONDITIONS: tuple[Code, ...] = (
 )
 
 
-def severe_warnings(model: FittedModel) -> tuple[Diagnostic, ...]:
+def severe_warnings(model: Model) -> tuple[Diagnostic, ...]:
     """Those of the fit, and those about the conditions that the model was put under.
 
     The latter are worked out anew, since terms may have been taken out after they were stated.
     """
-    found = (*apart_from_conditions(model), *(about_conditions(model) if model.conditions else ()))
+    found = (*apart_from_conditions(model), *(about_conditions(model) if model.space.conditions else ()))
     return tuple(one for one in found if one.is_severe)
 
 
-def apart_from_conditions(model: FittedModel) -> tuple[Diagnostic, ...]:
+def apart_from_conditions(model: Model) -> tuple[Diagnostic, ...]:
     """The model's diagnostics that hold under any conditions."""
     return tuple(one for one in model.diagnostics if one.code not in _OF_CONDITIONS)
 
 
-def about_conditions(model: FittedModel) -> Iterator[Diagnostic]:
+def about_conditions(model: Model) -> Iterator[Diagnostic]:
     stated = [entry for entry in model.inputs if entry.condition]
     for entry in stated:
-        yield from _about_reach(entry, entry.distribution.table.icdf(_PROBABILITIES), model.n_rows)
+        yield from _about_reach(entry, entry.distribution.table.icdf(_PROBABILITIES), model.space.n_rows)
     names = {entry.column.name for entry in stated}
     if pairs := [pair for pair in _dependent_pairs(model) if names & set(pair) and _is_parted(model, pair)]:
         yield Diagnostic.severe(
@@ -62,21 +62,22 @@ def about_conditions(model: FittedModel) -> Iterator[Diagnostic]:
             "conditions_where_runs_failed",
             f"{share:.0%} of these conditions lies where runs failed, and no row stands behind it. {_GUESS}.",
         )
-    if all(entry.distribution.is_fixed for entry in model.inputs):
+    if model.space.is_fixed:
         yield Diagnostic("nothing_varies", "Nothing varies under these conditions, so there are no shares.")
-    elif stated and isinstance(model.network, ProductNetwork):
-        ratio = TermVariances.from_mean(model.network).by_order.sum() / max(model.error**2, 1e-300)
-        if ratio < min(1, model.r2 / max(1 - model.r2, 1e-300) / 4):
+    elif stated and isinstance(model.components[0].network, ProductNetwork):
+        variance = TermVariances.from_mean(model.components[0].network).by_order.sum()
+        ratio = variance / max(model.typical_error**2, 1e-300)
+        if ratio < min(1, model.assessment.r2 / max(1 - model.assessment.r2, 1e-300) / 4):
             yield Diagnostic.severe(
                 "little_variation",
-                f"Under these conditions, the predictions of {model.target.name!r} vary less than the "
+                f"Under these conditions, the predictions of {model.response.name!r} vary less than the "
                 "model's typical error. The shares of so little variation may be far off. More rows there "
                 "would help.",
                 bears_on=["shares"],
             )
 
 
-def about_sampling(model: FittedModel) -> Iterator[Diagnostic]:
+def about_sampling(model: Model) -> Iterator[Diagnostic]:
     """Of an answer for which each input is drawn by itself."""
     free = {entry.column.name for entry in model.inputs if not entry.condition}
     if pairs := [pair for pair in _dependent_pairs(model) if free & set(pair)]:
@@ -94,7 +95,7 @@ def about_sampling(model: FittedModel) -> Iterator[Diagnostic]:
         )
 
 
-def about_planning(model: FittedModel) -> Iterator[Diagnostic]:
+def about_planning(model: Model) -> Iterator[Diagnostic]:
     if pairs := _dependent_pairs(model):
         yield (
             Diagnostic(
@@ -104,7 +105,7 @@ def about_planning(model: FittedModel) -> Iterator[Diagnostic]:
             )
         )
     numbers = [entry for entry in model.inputs if not (entry.column.levels or entry.distribution.is_fixed)]
-    if model.measure_is_observed and numbers:
+    if model.space.measure_is_observed and numbers:
         yield (
             Diagnostic(
                 "distorted_distribution",
@@ -114,13 +115,13 @@ def about_planning(model: FittedModel) -> Iterator[Diagnostic]:
         )
 
 
-def about_point(model: FittedModel, point: np.ndarray, mattering: Collection[int]) -> Iterator[Diagnostic]:
+def about_point(model: Model, point: np.ndarray, mattering: Collection[int]) -> Iterator[Diagnostic]:
     """Where the rows lie is told from their counts along each input, and over pairs of them."""
     names, unremarked = model.names, list[int]()
     for k, entry in enumerate(model.inputs):
-        if remarks := list(_about_reach(entry, point[k : k + 1], model.n_rows)):
+        if remarks := list(_about_reach(entry, point[k : k + 1], model.space.n_rows)):
             yield from remarks
-        elif k in mattering and _is_in_a_gap(entry, point[k], model.n_rows):
+        elif k in mattering and _is_in_a_gap(entry, point[k], model.space.n_rows):
             yield Diagnostic("gap_in_rows", f"No row has {names[k]!r} near {point[k]:g}. {_GUESS}.")
         elif k in mattering:
             unremarked.append(k)
@@ -129,7 +130,8 @@ def about_point(model: FittedModel, point: np.ndarray, mattering: Collection[int
         " and ".join(f"{names[k]!r} at {shown(model.columns[k], point[k])}" for k in (i, j))
         for i, j in combinations(unremarked, 2)
         # By chance alone, the small window in a corner is often empty.
-        if model.rows_near((i, j), point[[i]], point[[j]], whole={names[i], names[j]} not in dependent) == 0
+        if model.space.rows_near((i, j), point[[i]], point[[j]], whole={names[i], names[j]} not in dependent)
+        == 0
     ]
     if voids:
         yield (
@@ -139,7 +141,7 @@ def about_point(model: FittedModel, point: np.ndarray, mattering: Collection[int
                 "interval may be too narrow. Confirm it with a run, or narrow the ranges.",
             )
         )
-    if region := next((region for region in model.failures if region.contains(point[None])), None):
+    if region := next((region for region in model.space.failures if region.contains(point[None])), None):
         yield (
             Diagnostic(
                 "point_where_runs_failed",
@@ -179,7 +181,7 @@ def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[Diag
         )
         is_far = np.mean(beyond > _FAR * width) >= _MUCH
         yield (Diagnostic.severe if is_far else Diagnostic)("beyond_training_range", text)
-    elif entry.is_between_steps(values).mean() > _MUCH and entry.extrapolation_variance(values, 1).any():
+    elif entry.is_between_steps(values).mean() > _MUCH and entry.extrapolation_factor(values).any():
         steps = ", ".join(f"{step:.6g}" for step in entry.steps)
         yield Diagnostic(
             "between_levels",
@@ -195,19 +197,19 @@ def _is_in_a_gap(entry: Input, value: float, n_rows: int) -> bool:
     return bool(np.abs(known - value).min() > max(_FAR, 3 / n_rows) * (entry.high - entry.low))
 
 
-def _is_parted(model: FittedModel, names: Sequence[str]) -> bool:
-    x, (i, j) = model.sample(_PAIRED_POINTS), sorted(map(model.names.index, names))
-    rows = model.rows_near((i, j), x[:, i], x[:, j])
+def _is_parted(model: Model, names: Sequence[str]) -> bool:
+    x, (i, j) = model.space.sample(_PAIRED_POINTS), sorted(map(model.names.index, names))
+    rows = model.space.rows_near((i, j), x[:, i], x[:, j])
     return rows is None or bool(np.mean(rows == 0) >= _MUCH)
 
 
-def _share_of_failures(model: FittedModel) -> float:
-    if not model.failures:
+def _share_of_failures(model: Model) -> float:
+    if not model.space.failures:
         return 0.0
-    return float(in_any_region(model.failures, model.sample(len(_PROBABILITIES))).mean())
+    return float(in_any_region(model.space.failures, model.space.sample(len(_PROBABILITIES))).mean())
 
 
-def _dependent_pairs(model: FittedModel) -> list[list[str]]:
+def _dependent_pairs(model: Model) -> list[list[str]]:
     """Not an input and one that says where it applies: samples keep to that."""
     kept_to = [
         {one.column.name, model.names[cut.input_index]}
@@ -215,8 +217,5 @@ def _dependent_pairs(model: FittedModel) -> list[list[str]]:
         if one.blank
         for cut in one.blank.region.cuts
     ]
-    return [
-        pair
-        for pair in map(split_term_name, [] if model.dependence is None else model.dependence.pair)
-        if set(pair) not in kept_to
-    ]
+    pairs = [] if model.space.dependence is None else model.space.dependence.pair
+    return [pair for pair in map(split_term_name, pairs) if set(pair) not in kept_to]

@@ -14,7 +14,7 @@ from nanova.anova.naming import quote_name
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.inference.posterior import LEVEL
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.questions.extrapolation import about_point
 from nanova.questions.search import Search, settable
 
@@ -26,7 +26,7 @@ _NEAR, _HIT = 0.003, 0.0002  # Of the same. A point so near a goal is polished, 
 
 @dataclass(frozen=True)
 class Optimum:
-    model: FittedModel
+    model: Model
     point: np.ndarray
     swings: np.ndarray  # How far each input alone can move the prediction from there, in the target's units.
     span: float  # Of the predictions, over all the settings.
@@ -34,19 +34,19 @@ class Optimum:
 
     @classmethod
     @threadpool_limits.wrap(1)
-    def of(cls, model: FittedModel, goal: str | float) -> Self:
+    def of(cls, model: Model, goal: str | float) -> Self:
         search = Search(model)
         if goal in ("min", "max"):
             x = settable(model, search.minima(np.positive if goal == "min" else np.negative))
-            values = model.network_values(x)
+            values = model.component.evaluate(x)
             point = x[values.argmin() if goal == "min" else values.argmax()]
         elif isinstance(goal, Real) and isfinite(goal):
             point = _surest_hit(search, float(goal))
         else:
             raise InputError(f"The goal is {goal!r}. It must be 'min', 'max', or a number to hit.")
 
-        lines = [model.as_predictions(search.along(point[None], k)[0]) for k in range(len(point))]
-        span = np.ptp(np.concatenate([model.as_predictions(search.scattered_values), *lines]))
+        lines = [model.target.to_predictions(search.along(point[None], k)[0]) for k in range(len(point))]
+        span = np.ptp(np.concatenate([model.target.to_predictions(search.scattered_values), *lines]))
         return cls(model, point, np.array(list(map(np.ptp, lines))), float(span), goal)
 
     @cached_property
@@ -57,7 +57,7 @@ class Optimum:
 
     @cached_property
     def results(self) -> list[float]:
-        return self.model.interval(self.point[None], LEVEL)[:, 0].tolist()
+        return self.model.interval(self.point[None], LEVEL).ravel().tolist()
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -74,12 +74,12 @@ class Optimum:
                     f"No setting reaches {self.goal:.10g}. The nearest prediction is {reached:.6g}.",
                 ),
             )
-        evaluation = self.model.evaluation
+        evaluation = self.model.assessment.evaluation
         if evaluation and evaluation.scatter.observed.min() >= 0 and self.results[0] < -_NEAR * self.span:
             found.append(
                 Diagnostic(
                     "negative_prediction",
-                    f"The prediction is negative, and no row's {self.model.target.name!r} is.",
+                    f"The prediction is negative, and no row's {self.model.response.name!r} is.",
                 )
             )
         return found
@@ -88,12 +88,12 @@ class Optimum:
         """An input that has the name of a result is quoted."""
         settings = {
             quote_name(name) if name in _RESULTS else name: column.tolist()[0]
-            for name, column in self.model.as_table(self.point[None]).items()
+            for name, column in self.model.space.as_table(self.point[None]).items()
         }
         name = (
-            f"{self.goal} of {self.model.target.name}"
+            f"{self.goal} of {self.model.response.name}"
             if isinstance(self.goal, str)
-            else f"{self.model.target.name} = {self.goal:.10g}"
+            else f"{self.model.response.name} = {self.goal:.10g}"
         )
         series = pd.Series(settings | dict(zip(_RESULTS, self.results, strict=True)))
         series.attrs["hardly_matter"] = self.idle
@@ -107,17 +107,17 @@ class Optimum:
 def _surest_hit(search: Search, goal: float) -> np.ndarray:
     """Many settings meet a goal. This is the one with the narrowest interval, among those that were found."""
     model = search.model
-    reach = np.ptp(seen := model.as_predictions(search.scattered_values))
+    reach = np.ptp(seen := model.target.to_predictions(search.scattered_values))
     wanted = np.clip(goal, seen.min() - _FAR * reach, seen.max() + _FAR * reach)
 
     def miss(f: np.ndarray) -> np.ndarray:
-        return (model.as_predictions(f) - wanted) ** 2
+        return (model.target.to_predictions(f) - wanted) ** 2
 
     x = settable(model, search.minima(miss))
-    _, low, high = model.interval(x, LEVEL)
-    near = np.flatnonzero(miss(model.network_values(x)) <= (_NEAR * reach) ** 2)
+    _, low, high = model.interval(x, LEVEL)[..., 0]
+    near = np.flatnonzero(miss(model.component.evaluate(x)) <= (_NEAR * reach) ** 2)
     for point in x[near[np.argsort((high - low)[near])]]:
         polished = settable(model, search.polished(point, miss)[None])
-        if miss(model.network_values(polished)) <= (_HIT * reach) ** 2:
+        if miss(model.component.evaluate(polished)) <= (_HIT * reach) ** 2:
             return polished[0]
-    return x[miss(model.network_values(x)).argmin()]
+    return x[miss(model.component.evaluate(x)).argmin()]

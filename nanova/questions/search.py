@@ -10,7 +10,7 @@ from jaxtyping import Float
 from scipy.optimize import minimize
 
 from nanova.base.protocols import PerRow, Points
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 
 N_STARTS = 64
@@ -27,16 +27,16 @@ class Search:
     """From many starts, each input in turn goes to its best setting. That crosses ridges and takes categories
     in its stride, but crawls along a slanting valley, so the best points are then polished by L-BFGS."""
 
-    model: FittedModel
+    model: Model
     n_scattered: int = 2048
     n_settings: int = 257  # Of each input.
     with_blanks: bool = False  # Whether a number's informative blank is one of them.
 
     @classmethod
-    def thorough(cls, model: FittedModel) -> Self:
+    def thorough(cls, model: Model) -> Self:
         """It misses a thousandth of the volume once in 3,000 times, even if no slope leads there. Other
         networks than a product pay for each point of a line, and get a smaller search."""
-        is_quick = isinstance(model.network, ProductNetwork)
+        is_quick = isinstance(model.component.network, ProductNetwork)
         return cls(model, 2**14, with_blanks=True) if is_quick else cls(model, 2**12, 17)
 
     def minima(self, loss: Loss) -> Points:
@@ -54,7 +54,7 @@ class Search:
 
     def along(self, x: Points, k: int) -> Float[np.ndarray, "rows settings"]:
         """The network's values as input k goes through its settings."""
-        return self.model.scaled.predict_along(self.model.to_scaled(x), k, self._scaled_grids[k])
+        return self.model.component.predict_along(x, k, self._scaled_grids[k])
 
     @cached_property
     def scattered(self) -> Points:
@@ -63,7 +63,7 @@ class Search:
 
     @cached_property
     def scattered_values(self) -> PerRow:
-        return self.model.network_values(self.scattered)
+        return self.model.component.evaluate(self.scattered)
 
     def polished(self, point: np.ndarray, loss: Loss) -> np.ndarray:
         laws = [entry.distribution for entry in self.model.inputs]
@@ -82,7 +82,8 @@ class Search:
 
         def with_slopes(shares: np.ndarray) -> tuple[float, np.ndarray]:
             nudges = np.where(shares > 0.5, -_NUDGE, _NUDGE)
-            losses = loss(self.model.network_values(at(np.vstack([shares, shares + np.diag(nudges)])))) / size
+            nudged = at(np.vstack([shares, shares + np.diag(nudges)]))
+            losses = loss(self.model.component.evaluate(nudged)) / size
             return losses[0], (losses[1:] - losses[0]) / nudges
 
         start, options = (point[free] - low) / (high - low), {"maxfun": _STEPS, "ftol": 1e-13, "gtol": 1e-9}
@@ -90,7 +91,7 @@ class Search:
         return at(found.x[None])[0] if found.fun < with_slopes(start)[0] else point
 
     def _swept(self, x: Points, loss: Loss) -> Points:
-        x, least = x.copy(), loss(self.model.network_values(x))
+        x, least = x.copy(), loss(self.model.component.evaluate(x))
         for _ in range(_SWEEPS):
             before = least.copy()
             for k, grid in enumerate(self.grids):
@@ -103,7 +104,7 @@ class Search:
 
     def _ranked(self, x: Points, loss: Loss) -> Points:
         x = np.unique(x, axis=0)
-        return x[np.argsort(loss(self.model.network_values(x)), kind="stable")]
+        return x[np.argsort(loss(self.model.component.evaluate(x)), kind="stable")]
 
     @cached_property
     def grids(self) -> list[np.ndarray]:
@@ -131,20 +132,20 @@ class Search:
 
     @cached_property
     def _scaled_grids(self) -> list[np.ndarray]:
-        return [self.model.scaled_grid(k, grid) for k, grid in enumerate(self.grids)]
+        return [self.model.component.scaled_grid(k, grid) for k, grid in enumerate(self.grids)]
 
 
-def scattered(model: FittedModel, n_points: int, rng: np.random.Generator) -> Points:
+def scattered(model: Model, n_points: int, rng: np.random.Generator) -> Points:
     """Settings at random: by turns spread evenly, and as the inputs' distributions have them."""
     laws, shares = [entry.distribution for entry in model.inputs], rng.random((len(model.inputs), n_points))
     x = np.transpose([law.settings_at(own) for law, own in zip(laws, shares, strict=True)])
-    x[1::2] = model.at_quantiles(shares.T[1::2])
+    x[1::2] = model.space.at_quantiles(shares.T[1::2])
     return settable(model, x)
 
 
-def settable(model: FittedModel, x: Points) -> Points:
+def settable(model: Model, x: Points) -> Points:
     """The nearest settings."""
     both = zip(model.inputs, x.T, strict=True)
-    return model.hold_inapplicable(
+    return model.space.hold_inapplicable(
         np.transpose([entry.distribution.nearest_settings(values) for entry, values in both])
     )

@@ -1,6 +1,6 @@
 """The next runs: those that would teach a model most, or lead it to the optimum."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,9 +16,7 @@ from nanova.base.protocols import PerRow, Points
 from nanova.data.regions import Region, in_any_region
 from nanova.io import limits
 from nanova.io.csv_layout import CsvLayout
-from nanova.model.curve import Curve
-from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model, Outputs, first_of, fits_of, targets_of
+from nanova.model.model import Model
 from nanova.questions.extrapolation import about_planning
 from nanova.questions.search import Search, scattered, settable
 
@@ -39,25 +37,22 @@ def suggest(model: Model, n_runs: int, goal: str) -> tuple[pd.DataFrame, list[Di
     if goal not in GOALS:
         raise unknown_choice_error("goal", str(goal), GOALS)
     limits.check_run_count(n_runs, _MOST_RUNS)
-    if not (first := first_of(model)).posterior:
+    if not model.components[0].posterior:
         raise InputError("Only model=product knows where it is in doubt, and so can suggest runs.")
     with threadpool_limits(1):
-        planner = _Planner(model, n_runs, np.random.default_rng(first.n_rows))
+        planner = _Planner(model, n_runs, np.random.default_rng(model.space.n_rows))
         x = planner.informative() if goal == "indices" else planner.promising(1 if goal == "min" else -1)
     few = (
         [Diagnostic("fewer_runs", f"Only {len(x)} distinct runs were found, and not {n_runs}.")]
         if len(x) < n_runs
         else []
     )
-    return first.as_table(x), [*few, *about_planning(first)]
+    return model.space.as_table(x), [*few, *about_planning(model)]
 
 
 def as_csv(runs: pd.DataFrame, model: Model) -> bytes:
     """The runs as the fitted table has its own, with the results empty."""
-    targets = targets_of(model)
-    return (first_of(model).options.layout or CsvLayout([*runs, *(one.name for one in targets)])).format_runs(
-        runs
-    )
+    return (model.options.layout or CsvLayout([*runs, *model.target_names])).format_runs(runs)
 
 
 @dataclass(frozen=True)
@@ -93,28 +88,26 @@ class _Planner:
 
     def informative(self) -> Points:
         """The runs that say most of the function, over the inputs' distribution."""
-        first = first_of(self.model)
-        drawn = first.at_quantiles(self.rng.random((self._n_candidates, len(first.inputs))))
-        x = self._allowed(np.unique(settable(first, drawn), axis=0))
-        reference = self._allowed(first.sample(_REFERENCE))
+        space = self.model.space
+        drawn = space.at_quantiles(self.rng.random((self._n_candidates, len(space.inputs))))
+        x = self._allowed(np.unique(settable(self.model, drawn), axis=0))
+        reference = self._allowed(space.sample(_REFERENCE))
         doubts = [
             _Doubt(one.posterior_deviations(x), size * one.posterior_deviations(reference))
-            for one, size in self._parts(reference)
+            for one, size in zip(self.model.components, self._sizes(reference), strict=True)
         ]
-        return x[self._chosen(x, doubts, _ROOM * (first.n_rows + self.n_runs) ** (-1 / x.shape[1]), [])]
+        return x[self._chosen(x, doubts, _ROOM * (space.n_rows + self.n_runs) ** (-1 / x.shape[1]), [])]
 
     def promising(self, sign: int) -> Points:
         """The model's optimum, and the runs that say most of how it compares with the draws' own optima
         (after Nguyen et al. 2017, predictive variance reduction search)."""
-        model = first_of(self.model)
+        model = self.model
         search, anywhere = Search(model), scattered(model, self._n_candidates, self.rng)
         near = self._around(search.minima(np.positive if sign > 0 else np.negative))
         x = self._allowed(np.unique(settable(model, np.vstack([near, anywhere])), axis=0))
-        f, d, usual = (
-            sign * model.network_values(x),
-            model.posterior_deviations(x),
-            model.posterior_deviations(anywhere),
-        )
+        f = sign * model.component.evaluate(x)
+        d = model.component.posterior_deviations(x)
+        usual = model.component.posterior_deviations(anywhere)
         best, rivals = int(f.argmin()), (f[:, None] + np.resize(_BOLDNESS, d.shape[1]) * d).argmin(axis=0)
         doubt = _Doubt(d, np.vstack([d[rivals] - d[best], _ELSEWHERE * usual]))
         # An optimum in a corner stays where it is, and so does any other if runs come singly. With little
@@ -160,14 +153,14 @@ class _Planner:
         """In a category, or by more than this share of a number's range."""
         return (np.abs(x - point) > share * self._widths).any(axis=1)
 
-    def _parts(self, x: Points) -> Iterator[tuple[FittedModel, float]]:
-        """With a factor on each. Several targets count alike, and a curve's components by their sizes."""
-        if isinstance(model := self.model, Curve):
-            return zip(model.parts, np.linalg.norm(model.loadings, axis=1), strict=True)
-        return (
-            (one, (one.network_values(x).var() + one.error**2 + 1e-200) ** -0.5)
-            for one in (model.each() if isinstance(model, Outputs) else [model])
-        )
+    def _sizes(self, x: Points) -> Iterable[float]:
+        """A factor on each component. Several targets count alike, and a curve's components by size."""
+        if self.model.curve:
+            return np.linalg.norm(self.model.weights, axis=1)
+        return [
+            (part.component.evaluate(x).var() + part.typical_error**2 + 1e-200) ** -0.5
+            for part in self.model.parts
+        ]
 
     def _allowed(self, x: Points) -> Points:
         if (failed := in_any_region(self._failures, x)).all():
@@ -178,15 +171,14 @@ class _Planner:
 
     @cached_property
     def _failures(self) -> set[Region]:
-        models = fits_of(self.model)
-        return {region for one in models for region in one.failures}
+        return {region for space in self.model.spaces for region in space.failures}
 
     @cached_property
     def _widths(self) -> np.ndarray:
         return np.array(
             [
                 0 if one.column.levels else one.distribution.high - one.distribution.low
-                for one in first_of(self.model).inputs
+                for one in self.model.inputs
             ]
         )
 

@@ -10,7 +10,6 @@ from nanova.base.diagnostics import Diagnostic, messages
 from nanova.checks.result import Finding, Kind
 from nanova.checks.run import Checks
 from nanova.io.files import to_csv
-from nanova.model.outputs import Outputs, chosen, fits_of
 from nanova.reporting.html.rendering import made_by, rendered
 from nanova.reporting.text import labels
 from nanova.reporting.text.console import WIDTH
@@ -80,7 +79,7 @@ def as_files(
         "drawings": {n + 1: _drawing(checks, *checks.expected[n]) for n in drawn},
         "watched": [row(*one) for one in checks.watched],
         "rows": _rows(checks),
-        "fits": [(one.target.label, Verdict.of(one), labels.about_the_fit(one)) for one in (fits_of(model))],
+        "fits": [(part.response.label, Verdict.of(part), labels.about_the_fit(part)) for part in model.parts],
         "warnings": messages([*notices, *model.diagnostics]),
         "sources": sources,
         "made": made_by(),
@@ -94,7 +93,7 @@ def as_files(
 
 def _subject(checks: Checks) -> str:
     model = checks.model
-    return f"{len(model.targets)} targets" if isinstance(model, Outputs) else labels.of_predictions(model)
+    return f"{len(model.targets)} targets" if len(model.targets) > 1 else labels.of_predictions(model)
 
 
 def _rows(checks: Checks) -> str:
@@ -103,7 +102,7 @@ def _rows(checks: Checks) -> str:
 
 
 def _titled(checks: Checks, name: str, finding: Finding) -> str:
-    return f"{name}: {finding.check}" if isinstance(checks.model, Outputs) else finding.check
+    return f"{name}: {finding.check}" if len(checks.model.targets) > 1 else finding.check
 
 
 def _headline(checks: Checks) -> str:
@@ -121,8 +120,7 @@ def _headline(checks: Checks) -> str:
 
 def _caveats(checks: Checks) -> list[str]:
     """A model may do all that is expected of it, and still be a poor model."""
-    model = checks.model
-    verdicts = map(Verdict.of, fits_of(model))
+    verdicts = map(Verdict.of, checks.model.parts)
     return list(
         dict.fromkeys(verdict.headline for verdict in verdicts if verdict.grade == "poor" or verdict.reserved)
     )
@@ -132,5 +130,5 @@ def _drawing(checks: Checks, name: str, finding: Finding) -> str:
     from nanova.reporting.figures.canvas import render  # Matplotlib is slow to import.
     from nanova.reporting.figures.effects import counterexample
 
-    figure = counterexample(finding.line, labels.of_predictions(chosen(checks.model, name)))
+    figure = counterexample(finding.line, labels.of_predictions(checks.model.select(name)))
     return b64encode(render(figure, "svg")).decode()

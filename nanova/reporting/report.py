@@ -1,43 +1,168 @@
-"""A saved model's report, as one page or as a folder."""
+"""A model's report: its tables and figures, as the files of a folder and on one page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, Self
 
-from nanova.base.diagnostics import Diagnostic
+import pandas as pd
+from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
+
+from nanova.io.files import to_csv
 from nanova.io.output_folder import OutputFolder
-from nanova.model.outputs import Model, Outputs
+from nanova.model import effects
+from nanova.model.model import Model
+from nanova.product.network import ProductNetwork
 from nanova.questions.distribution import Limits
-from nanova.reporting.analysis import Analysis
-from nanova.reporting.html.multi_target import Overview
-from nanova.reporting.html.page import Page
-from nanova.reporting.tables import as_files, combined
-from nanova.reporting.text.labels import of_predictions
-from nanova.storage import archive
+from nanova.reporting import multi_target
+from nanova.reporting.figures import accuracy, indices
+from nanova.reporting.figures.canvas import laid_out, render
+from nanova.reporting.figures.effects import main_effects, pairs
+from nanova.reporting.figures.outputs import effects_along, indices_along
+from nanova.reporting.html import page
+from nanova.reporting.html.distribution import Distribution
+from nanova.reporting.html.profiler import Profiler
+from nanova.reporting.tables import (
+    Tables,
+    as_files,
+    combined,
+    curve_tables,
+    of_whole_curve,
+    stacked,
+    tables_of,
+)
+from nanova.reporting.text import labels
 
 SIGNATURE = rb"(?s)<!doctype html>.*\n<p>Made by nanova "  # As head.html and foot.html have it.
 
 
-class Report(NamedTuple):
-    files: dict[str, bytes]  # report.html, with the tables and figures of a run folder.
-    warnings: Sequence[Diagnostic]
-    answers: Sequence[str] = ()  # To a question about a limit.
+@dataclass
+class Report:
+    """All that is reported of a model. `from_model` makes one.
+
+    Attributes
+    ----------
+    facts
+        What the page's template is told, apart from the tables and drawings.
+    tables
+        Those that the page and the console show. For a curve, they are those of the whole.
+    files
+        The tables as CSV, and the figures with their data, by path.
+    drawings
+        The page's figures, as sheets of SVG.
+    outcomes
+        The target's distribution, if it was sampled.
+    sections
+        The reports of several targets, each of which has a section of the page.
+    """
+
+    facts: dict[str, Any]
+    tables: Tables = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
+    drawings: dict[str, list[bytes]] = field(default_factory=dict)
+    outcomes: Distribution | None = None
+    sections: Sequence["Report"] = ()
 
     @classmethod
-    def of(cls, model: Model, file: bytes | None = None, limits: Limits | None = None) -> Self:
-        """`file` is the model's, if it has one. Only a model of one target takes limits."""
-        if isinstance(model, Outputs):
-            return cls(Overview.of(model, file or archive.to_bytes(model)).files, model.diagnostics)
-        analysis = Analysis.of(model, limits)
-        tables = as_files(combined([analysis.tables]))
-        files = analysis.figure_files | tables | {"report.html": Page.of(model, analysis, file).render()}
-        if not (analysis.outcomes and (answer := analysis.outcomes.answer)):
-            return cls(files, model.diagnostics)
-        return cls(
-            files, [*model.diagnostics, *analysis.outcomes.warnings], [f"{of_predictions(model)} {answer}"]
-        )
+    @threadpool_limits.wrap(1)  # As in a fit, so that a run's files do not depend on the cores.
+    def from_model(cls, model: Model, limits: Limits | None = None) -> Self:
+        """Compute the tables and draw the figures. Only a model of one target takes `limits`."""
+        if len(model.parts) > 1:
+            return cls.from_sections(model, [cls.from_model(part) for part in model.parts])
+        report = cls(page.describe(model))
+        if model.curve:
+            report._add_curve(model)
+        else:
+            report._add_target(model, limits)
+        return report
 
-    def write(self, folder: Path) -> None:
-        with (output := OutputFolder(folder, "report", path_option="")).locked():
-            output.check(["report.html", *self.files])
-            output.replace(self.files)
+    @classmethod
+    def from_sections(cls, model: Model, sections: Sequence["Report"]) -> Self:
+        """Join the reports of a model's parts. Each one's figures go to a folder with its number."""
+        tables = stacked(model.target_names, [combined([section.tables]) for section in sections])
+        tables["targets"] = model.errors().reset_index()
+        report = cls(sections[0].facts | {"warnings": model.diagnostics}, tables, sections=sections)
+        if "inputs" in tables:
+            shares = tables["inputs"].filter(["target", "input", "total", "scale"])
+            report._add_drawing("map", shares, multi_target.map_of(model, shares))
+        for number, section in enumerate(sections, 1):
+            for path, content in section.files.items():
+                if "/" in path:
+                    report.files[path.replace("/", f"/{number}/")] = content
+        report.files |= as_files(tables)
+        return report
+
+    def render(self, model_file: bytes, **changes: Any) -> bytes:
+        """Render the page, with the checksum of the model's file, and with any changes to the facts."""
+        checksums = (
+            {"table": self.facts["checksum"], "model": sha256(model_file).hexdigest()} if model_file else {}
+        )
+        sections = [section._values() for section in self.sections]
+        return page.render(self._values(checksums=checksums, **changes), sections)
+
+    def write(self, folder: Path, model_file: bytes) -> None:
+        """Write the files and the page to a folder, in place of an earlier report."""
+        files = self.files | {"report.html": self.render(model_file)}
+        output = OutputFolder(folder, "report", path_option="")
+        with output.locked():
+            output.check(["report.html", *files])
+            output.replace(files)
+
+    def add_learning_curve(self, history: pd.DataFrame, best_step: int | None, scale: str = "") -> None:
+        """Draw the errors during training. `scale` is that of the link."""
+        self._add_figure("learning_curve", history, accuracy.learning_curve(history, best_step, scale))
+
+    def _values(self, **changes: Any) -> Mapping[str, Any]:
+        return page.template_values(self.facts | changes, self.tables, self.drawings, self.outcomes)
+
+    def _add_target(self, model: Model, limits: Limits | None) -> None:
+        self.tables = tables_of(model)
+        if evaluation := model.assessment.evaluation:
+            self.add_learning_curve(evaluation.history, evaluation.best_step, model.link.scale_name)
+            figure = accuracy.held_out(evaluation.scatter, labels.of_predictions(model), model.link)
+            self._add_drawing("predictions", evaluation.scatter, figure)
+        if model.assessment.has_indices:
+            shares = indices.indices_data(self.tables["inputs"], self.tables["terms"])
+            self._add_figure(
+                "indices", labels.marked(shares, model), indices.indices(shares, labels.of_shares(model))
+            )
+            target = labels.of_terms(model)
+            curves = effects.main_effects(model)
+            self._add_drawing("main_effects", labels.marked(curves, model), *main_effects(curves, target))
+            if (surfaces := effects.pair_maps(model)) is not None:
+                self._add_drawing("pairs", labels.marked(surfaces, model), pairs(surfaces, target))
+        is_quick = model.assessment.has_indices and isinstance(model.component.network, ProductNetwork)
+        if is_quick:
+            self.facts["profiler"] = Profiler(model).values()
+        if is_quick or limits:
+            self.outcomes = Distribution.of(model, limits)
+            self.files |= as_files(
+                {f"outcomes/{name}": table for name, table in self.outcomes.tables.items()}
+            )
+        self.files |= as_files(combined([self.tables]))
+
+    def _add_curve(self, model: Model) -> None:
+        tables = curve_tables(model)
+        self.tables = of_whole_curve(tables)
+        if evaluation := model.assessment.evaluation:
+            self._add_drawing(
+                "predictions", evaluation.scatter, accuracy.predictions(evaluation.scatter, "samples")
+            )
+        if model.assessment.has_indices:
+            shares = multi_target.shares_along(model)
+            self._add_drawing("map", shares[["target", "input", "total"]], multi_target.map_of(model, shares))
+            self._add_drawing("indices", shares, indices_along(shares, model.space.measure))
+            curves = multi_target.mean_curves(model)
+            self._add_drawing("main_effects", curves, effects_along(curves, model.response.label))
+        self.files |= as_files(tables)
+
+    def _add_figure(self, name: str, data: pd.DataFrame, figure: Figure) -> None:
+        png = render(laid_out(figure))
+        self.files |= {f"figures/{name}.csv": to_csv(data), f"figures/{name}.png": png}
+
+    def _add_drawing(self, name: str, data: pd.DataFrame, *sheets: Figure) -> None:
+        """Add a figure that is on the page too, where it may go on over more sheets."""
+        self._add_figure(name, data, sheets[0])
+        self.drawings[name] = [render(sheet, "svg") for sheet in sheets]

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from nanova.anova.indices import INDEX_KINDS
-from nanova.anova.tables import inputs_table, orders_table, sort_by_share
+from nanova.anova.tables import inputs_table, orders_table, sort_by_share, terms_table
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.io.files import to_csv
-from nanova.model.fitted import FittedModel
+from nanova.model.explain import dependent_shares
+from nanova.model.model import Model
+from nanova.model.per_target import stack_tables
 from nanova.reporting.text.labels import marked
 
 Tables = Mapping[str, pd.DataFrame]
@@ -28,38 +30,65 @@ _AVERAGED = {
 _OF_TERMS = ("terms", "inputs", "orders", "groups", "dependent_terms")
 
 
-def tables_of(model: FittedModel) -> Tables:
-    """The tables that this model has the facts for."""
-    request, tables = model.options, dict[str, pd.DataFrame | None]()
-    if evaluation := model.evaluation:
+def tables_of(model: Model) -> Tables:
+    """The tables that a model of one target has the facts for."""
+    options, component, dependence = model.options, model.component, model.space.dependence
+    tables = dict[str, pd.DataFrame | None]()
+    if evaluation := model.assessment.evaluation:
         tables |= {
             "missing": None if evaluation.missing is None else evaluation.missing.value,
             "errors_by_group": evaluation.by_group,
             "errors_over_time": evaluation.over_time,
         }
-    if model.has_indices:
-        indices = model.indices
-        asked = [model.sensitivity(request.input_groups)] if request.input_groups else []
-        groups = asked + ([] if model.duplicates is None else [model.duplicates.value])
-        # A file of version 1 does not say which inputs are dependent, but its joint shows that some are.
-        dependent = model.hooker and (
-            model.dependence is not None or (model.input_mixture and not model.evaluation)
+    if model.assessment.has_indices:
+        indices = model.overall_indices(options.max_order)
+        groups = (
+            [model.sensitivity(options.input_groups).drop(columns="target")] if options.input_groups else []
         )
+        groups += [component.duplicates.value] if component.duplicates else []
         tables |= {
-            "terms": model.sobol(request.max_order),
+            "terms": terms_table(indices, model.names, options.max_order),
             "inputs": inputs_table(indices, model.names),
             "orders": orders_table(indices),
             "groups": pd.concat(groups, ignore_index=True) if groups else None,
-            "dependence": model.dependence,
-            "dependent_terms": model.sobol(min(request.max_order or 2, 2), dependent=True)
-            if dependent
-            else None,
+            "dependence": dependence,
         }
+        # A file of version 1 does not say which inputs are dependent, but its mixture shows that some are.
+        if component.hooker and (dependence is not None or (component.input_mixture and not evaluation)):
+            tables["dependent_terms"] = dependent_shares(model, min(options.max_order or 2, 2))
     return {
         name: marked(table, model) if name in _OF_TERMS else table
         for name, table in tables.items()
         if table is not None
     }
+
+
+def curve_tables(model: Model) -> Tables:
+    """The tables of a curve. Each begins with the column `target`."""
+    tables = {"targets": model.errors().reset_index()}
+    evaluation = model.assessment.evaluation
+    if evaluation and evaluation.missing:
+        tables["missing"] = stack_tables({WHOLE_CURVE: evaluation.missing.value})
+    if model.space.dependence is not None:
+        tables["dependence"] = stack_tables({WHOLE_CURVE: model.space.dependence})
+    if model.assessment.has_indices:
+        tables["inputs"] = model.sensitivity()
+        tables["terms"] = model.sobol(model.options.max_order)
+        tables["orders"] = stack_tables(
+            {name: orders_table(indices) for name, indices in model.indices(1).items()}
+        )
+        if model.options.input_groups:
+            tables["groups"] = model.sensitivity(model.options.input_groups)
+    return tables
+
+
+def stacked(names: Sequence[str], by_target: Sequence[Tables]) -> dict[str, pd.DataFrame]:
+    """Stack each kind of table, over the targets that have it."""
+    by_kind: dict[str, dict[str, pd.DataFrame]] = {}
+    for name, tables in zip(names, by_target, strict=True):
+        for kind, table in tables.items():
+            by_kind.setdefault(kind, {})[name] = table
+    return {kind: stack_tables(tables) for kind, tables in by_kind.items()}
 
 
 def as_files(tables: Tables) -> dict[str, bytes]:

@@ -20,17 +20,20 @@ if TYPE_CHECKING:
 _PROGRAM = "import gc; gc.disable(); from nanova.runs.background import _serve; _serve(); gc.freeze()"
 
 
-class Finished(NamedTuple):
+class RunOutput(NamedTuple):
+    """All that `nanova fit` writes, logs and prints."""
+
     name: str
     settings: Mapping[str, Any]
     metrics: Mapping[str, float]
     files: Mapping[str, bytes]
-    curve: pd.DataFrame | None
-    outcome: str
+    summary: str  # The findings, or why training diverged.
+    status: str = "ok"
+    history: pd.DataFrame | None = None  # The learning curve of a single target.
 
 
 @contextmanager
-def tracking_in_background(settings: "Tracking") -> Iterator[Callable[[Finished], None]]:
+def tracking_in_background(settings: "Tracking") -> Iterator[Callable[[RunOutput], None]]:
     """Yields a function that logs one run and waits for that.
 
     After an error or Ctrl-C, nothing waits for the process. It ends by itself when no run is coming.
@@ -39,7 +42,7 @@ def tracking_in_background(settings: "Tracking") -> Iterator[Callable[[Finished]
         _PROGRAM, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
 
-    def log(run: Finished) -> None:
+    def log(run: RunOutput) -> None:
         sys.stderr.write(process.communicate(pickle.dumps(run))[0].decode(errors="replace"))
         if process.returncode:
             warn("MLflow tracking was cut short. The results are in the run folder.")
@@ -56,9 +59,9 @@ def _serve() -> None:
 
     tracker = Tracker(pickle.load(sys.stdin.buffer))
     if sent := sys.stdin.buffer.read():
-        run: Finished = pickle.loads(sent)
+        run: RunOutput = pickle.loads(sent)
         with tracker.run(run.name, run.settings, started=started) as tracked:
-            tracked.log(run.metrics, run.files, curve=run.curve)
-            tracked.finish(run.outcome)
+            tracked.log(run.metrics, run.files, curve=run.history)
+            tracked.finish(run.status)
         if not tracker.failed:
             say(f"MLflow: the model and its report are logged at {tracker.public_uri}")

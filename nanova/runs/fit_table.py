@@ -1,90 +1,69 @@
 """What `nanova fit` makes of its datasets: a run's files and metrics, and the findings to print."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nanova.base.defaults import WHOLE_CURVE
-from nanova.base.workers import side_by_side
+from nanova.base.diagnostics import messages
 from nanova.data.dataset import Dataset
 from nanova.fitting.curve import fit_curve
-from nanova.fitting.fit import Fit, fit
-from nanova.fitting.multi_target import named_in_errors
-from nanova.io.files import to_csv
-from nanova.model.outputs import Outputs, Several, by_target
-from nanova.reporting.html.multi_target import Overview
-from nanova.reporting.text import fit_summary as findings
+from nanova.fitting.multi_target import fit_targets
+from nanova.model.model import Model
+from nanova.reporting.report import Report
+from nanova.reporting.tables import as_files, stacked
+from nanova.reporting.text.fit_summary import summarise
 from nanova.runs import metrics
-from nanova.runs.background import Finished
+from nanova.runs.background import RunOutput
 from nanova.runs.config import RunSettings
-from nanova.runs.results import SeedResult, combined_tables, files_of
+from nanova.runs.results import SeedResult, combined_tables, files_of, run_files
 from nanova.storage import archive
 
 
-class Ended(NamedTuple):
-    run: Finished
-    findings: Callable[[Path], str]  # Given the run's folder. It raises if training has diverged.
+def fit_table(datasets: Sequence[Dataset], settings: RunSettings) -> RunOutput:
+    """Fit a curve, or else each dataset's target, and report the model."""
+    how = settings, settings.splitter, np.random.default_rng(settings.seed), settings.request
+    if datasets[0].curve:
+        model = fit_curve(datasets[0], *how)
+        report = Report.from_model(model)
+        numbers = {
+            "r2": model.assessment.r2,
+            "rmse_in_units": model.assessment.rmse,
+            "components": len(model.components),
+        }
+        return _output(
+            settings, model, report, numbers | metrics.of_inputs(report.tables.get("inputs", pd.DataFrame()))
+        )
+
+    finish = partial(SeedResult.of, seed=settings.seed)
+    results = fit_targets(
+        datasets, *how, finish, __name__, label=settings.title, watch_test=settings.test_curve
+    )
+    if len(results) == 1:
+        return _output_of_one(settings, results[0])
+    model = Model.join([result.model for result in results if result.model])
+    report = Report.from_sections(model, [result.report for result in results])
+    tables = stacked(model.target_names, [combined_tables([result]) for result in results])
+    report.files |= as_files({name: tables[name] for name in ("rmse", "runs")})
+    return _output(settings, model, report, metrics.of_targets(model.target_names, results))
 
 
-def of_one(datasets: Sequence[Dataset], settings: RunSettings) -> Ended:
-    result = SeedResult.of(fitted := _fit(datasets[0], settings), settings.seed)
-    numbers, files, curve = metrics.of_seed(result), files_of(settings, [result]), result.training.history
-    run = Finished(settings.title, settings.recorded(), numbers, files, curve, result.status)
-    return Ended(run, lambda folder: findings.findings(fitted.model, result.analysis.tables, folder))
+def _output(settings: RunSettings, model: Model, report: Report, numbers: dict[str, float]) -> RunOutput:
+    files = run_files(settings, report, archive.to_bytes(model))
+    return RunOutput(settings.title, settings.recorded(), numbers, files, summarise(model, report.tables))
 
 
-def of_outputs(datasets: Sequence[Dataset], settings: RunSettings) -> Ended:
-    model, overview, own, numbers = (_curve if datasets[0].curve else _several)(datasets, settings)
-    files = {"config.yaml": settings.to_yaml().encode(), **overview.files, **own}
-    run = Finished(settings.title, settings.recorded(), numbers, files, None, "ok")
-    return Ended(run, partial(findings.of_outputs, model, overview.analysis.tables))
-
-
-class _Parts(NamedTuple):
-    model: Outputs
-    overview: Overview
-    files: dict[str, bytes]  # Besides the overview's.
-    metrics: dict[str, float]
-
-
-def _curve(datasets: Sequence[Dataset], settings: RunSettings) -> _Parts:
-    rng = np.random.default_rng(settings.seed)
-    curve = fit_curve(datasets[0], settings, settings.splitter, rng, settings.request)
-    overview = Overview.of(curve, file := archive.to_bytes(curve), settings.recorded())
-    inputs = overview.analysis.tables.get("inputs", pd.DataFrame(columns=["target"]))
-    numbers = {
-        "r2": curve.outline.r2,
-        "rmse_in_units": curve.outline.rmse,
-        "components": len(curve.components),
-    }
-    numbers |= metrics.of_inputs(inputs[inputs.target == WHOLE_CURVE])
-    return _Parts(curve, overview, {archive.FILE_NAME: file}, numbers)
-
-
-def _several(datasets: Sequence[Dataset], settings: RunSettings) -> _Parts:
-    found = side_by_side(__name__, [partial(_result, dataset, settings) for dataset in datasets], "target")
-    results = {dataset.target.name: result for dataset, result in zip(datasets, found, strict=True)}
-    model = Several(tuple(result.model for result in found if result.model))
-    files = {archive.FILE_NAME: (file := archive.to_bytes(model))}
-    overview = Overview.of_several(model, [result.analysis for result in found], file, settings.recorded())
-    tables = {name: combined_tables([result]) for name, result in results.items()}
-    for kind in ("rmse", "runs"):
-        files[f"{kind}.csv"] = to_csv(by_target((name, own[kind]) for name, own in tables.items()))
-    return _Parts(model, overview, files, metrics.of_targets(results))
-
-
-def _result(dataset: Dataset, settings: RunSettings) -> SeedResult:
-    with named_in_errors(dataset):
-        _ = (fitted := _fit(dataset, settings)).model  # It raises if training has diverged.
-    return SeedResult.of(fitted, settings.seed)
-
-
-def _fit(dataset: Dataset, settings: RunSettings) -> Fit:
-    rng, splitter, request = np.random.default_rng(settings.seed), settings.splitter, settings.request
-    return fit(
-        dataset, settings, splitter, rng, request, label=settings.title, watch_test=settings.test_curve
+def _output_of_one(settings: RunSettings, result: SeedResult) -> RunOutput:
+    """It has a learning curve to log, and has its files even if training has diverged."""
+    training = result.training
+    summary = (
+        summarise(result.model, result.report.tables)
+        if result.model
+        else " ".join(messages(training.warnings))
+    )
+    files = files_of(settings, [result])
+    numbers = metrics.of_seed(result)
+    return RunOutput(
+        settings.title, settings.recorded(), numbers, files, summary, result.status, training.history
     )

@@ -1,7 +1,7 @@
 """A run's results as MLflow metrics."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -19,7 +19,7 @@ def of_seed(result: SeedResult) -> dict[str, float]:
     }
     for split, order, error in result.errors.itertuples(index=False):
         metrics[f"{split}_rmse" if order == "all" else f"{split}_rmse_order_{order}"] = error
-    return metrics | of_inputs(result.analysis.tables.get("inputs", pd.DataFrame()))
+    return metrics | of_inputs(result.report.tables.get("inputs", pd.DataFrame()))
 
 
 def of_inputs(inputs: pd.DataFrame) -> dict[str, float]:
@@ -30,10 +30,10 @@ def of_inputs(inputs: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def of_targets(results: Mapping[str, SeedResult]) -> dict[str, float]:
+def of_targets(names: Sequence[str], results: Sequence[SeedResult]) -> dict[str, float]:
     return {
         f"{_key(position, name, 25)}/{key}": value
-        for position, (name, result) in enumerate(results.items(), 1)
+        for position, (name, result) in enumerate(zip(names, results, strict=True), 1)
         for key, value in of_seed(result).items()
     }
 

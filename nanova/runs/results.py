@@ -11,9 +11,8 @@ from nanova.base.diagnostics import messages
 from nanova.fitting.fit import Fit
 from nanova.inference.trainer import TrainResult
 from nanova.io.files import to_csv
-from nanova.model.fitted import FittedModel
-from nanova.reporting.analysis import Analysis
-from nanova.reporting.html.page import Page
+from nanova.model.model import Model
+from nanova.reporting.report import Report
 from nanova.reporting.tables import as_files, combined
 from nanova.runs.config import RunSettings
 from nanova.storage import archive
@@ -24,56 +23,60 @@ class SeedResult:
     seed: int
     training: TrainResult  # The first fit.
     seconds: float  # Of training, over all starts, compilation included.
-    model: FittedModel | None  # Unless training diverged.
+    model: Model | None  # Unless training diverged.
     file: bytes  # The model's.
-    analysis: Analysis
-    page: Page
+    report: Report
     errors: pd.DataFrame  # split, max_order, rmse
     scalars: dict[str, float]
 
     @classmethod
     def of(cls, fit: Fit, seed: int) -> Self:
         """A training that diverged has its learning curve, and no result."""
-        first, splits, seconds = fit.stages.first, fit.stages.splits, fit.stages.seconds
+        first, seconds = fit.stages.first, fit.stages.seconds
         if fit.diverged:
-            (analysis := Analysis()).add_learning_curve(first.history, None)
-            encoding, n_rows = splits.encoding, {name: len(rows) for name, rows in splits.by_name.items()}
-            source, warnings = (
-                fit.delivery.request.source,
-                [*fit.delivery.dataset.diagnostics, *first.warnings],
-            )
-            page = Page(
-                source, encoding.target, encoding.inputs, n_rows, warnings, {}, encoding.measure_description
-            )
-            errors = pd.DataFrame({"split": list(n_rows), "max_order": "all", "rmse": np.nan})
-            return cls(seed, first, seconds, None, b"", analysis, page, errors, {})
-        model, analysis = fit.model, Analysis.of(fit.with_times())
+            report = _report_of_diverged(fit)
+            errors = pd.DataFrame({"split": list(report.facts["n_rows"]), "max_order": "all", "rmse": np.nan})
+            return cls(seed, first, seconds, None, b"", report, errors, {})
+        model, report = fit.model, Report.from_model(fit.with_times())
         if (rows := fit.held_out_rows()) is not None:
-            analysis.figure_files[f"figures/{HELD_OUT_FILE}"] = to_csv(rows)
-        assert model.evaluation
-        page = Page.of(model, analysis, file := archive.to_bytes(model))
-        return cls(
-            seed, first, seconds, model, file, analysis, page, model.evaluation.errors, _scalars(model)
-        )
+            report.files[f"figures/{HELD_OUT_FILE}"] = to_csv(rows)
+        assert model.assessment.evaluation
+        errors = model.assessment.evaluation.errors
+        return cls(seed, first, seconds, model, archive.to_bytes(model), report, errors, _scalars(model))
 
     @property
     def status(self) -> str:
         return "ok" if self.model else "diverged"
 
 
-def _scalars(model: FittedModel) -> dict[str, float]:
-    evaluation = model.evaluation
+def _report_of_diverged(fit: Fit) -> Report:
+    splits, training = fit.stages.splits, fit.stages.first
+    facts = {
+        "source": fit.delivery.request.source,
+        "target": splits.encoding.target,
+        "columns": splits.encoding.inputs,
+        "n_rows": {name: len(rows) for name, rows in splits.by_name.items()},
+        "warnings": [*fit.delivery.dataset.diagnostics, *training.warnings],
+        "measure": splits.encoding.measure_description,
+    }
+    report = Report(facts)
+    report.add_learning_curve(training.history, None)
+    return report
+
+
+def _scalars(model: Model) -> dict[str, float]:
+    evaluation = model.assessment.evaluation
     assert evaluation
     scalars = {
-        "r2": model.r2,
-        "rmse_in_units": model.rmse,
+        "r2": model.assessment.r2,
+        "rmse_in_units": model.assessment.rmse,
         "linear_r2": evaluation.linear_r2,
         "interval_coverage": evaluation.interval_coverage,
         "interval_width": evaluation.interval_width,
         **evaluation.scores,
     }
-    if model.has_indices:
-        indices = model.indices
+    if model.assessment.has_indices:
+        indices = model.overall_indices(model.options.max_order)
         scalars["superposition_dimension"] = indices.superposition_dimension
         scalars["truncation_dimension"] = indices.truncation_dimension
     return {name: value for name, value in scalars.items() if value is not None}
@@ -84,7 +87,7 @@ def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
     errors = pd.concat(result.errors.assign(seed=result.seed, status=result.status) for result in results)
     return {
         "rmse": errors[["seed", "split", "max_order", "rmse", "status"]],
-        **combined([result.analysis.tables for result in results]),
+        **combined([result.report.tables for result in results]),
         "runs": pd.DataFrame(map(_run_row, results)).convert_dtypes(),
     }
 
@@ -96,28 +99,32 @@ def files_of(settings: RunSettings, results: list[SeedResult]) -> dict[str, byte
     """
     fitted, tables = [result for result in results if result.model], combined_tables(results)
     shown = (fitted or results)[0]
-    page = replace(shown.page, tables=tables, settings=settings.recorded())
-    if page.verdict and len(results) > 1:
+    report = replace(shown.report, tables=tables, files=shown.report.files | as_files(tables))
+    if fitted and len(results) > 1:
         means = pd.DataFrame(result.scalars for result in fitted).mean()
         verdict = replace(
-            page.verdict,
+            report.facts["verdict"],
             r2=means.r2,
             rmse=means.rmse_in_units,
             linear_r2=means.get("linear_r2"),
-            scores={name: means[name] for name in page.verdict.scores},
+            scores={name: means[name] for name in report.facts["verdict"].scores},
         )
-        page = replace(page, verdict=verdict, n_seeds=len(fitted))
+        report.facts = report.facts | {"verdict": verdict, "n_seeds": len(fitted)}
+    return run_files(settings, report, shown.file)
+
+
+def run_files(settings: RunSettings, report: Report, model_file: bytes) -> dict[str, bytes]:
+    """The files of a run folder. `model_file` is empty if training has diverged."""
     return {
         "config.yaml": settings.to_yaml().encode(),
-        "report.html": page.render(),
-        **shown.analysis.figure_files,
-        **({archive.FILE_NAME: shown.file} if shown.model else {}),
-        **as_files(tables),
+        "report.html": report.render(model_file, settings=settings.recorded()),
+        **({archive.FILE_NAME: model_file} if model_file else {}),
+        **report.files,
     }
 
 
 def _run_row(result: SeedResult) -> dict[str, object]:
-    training, page = result.training, result.page
+    training, facts = result.training, result.report.facts
     return {
         "seed": result.seed,
         "status": result.status,
@@ -126,10 +133,10 @@ def _run_row(result: SeedResult) -> dict[str, object]:
         "best_step": training.best_step,
         "seconds": result.seconds,
         "n_parameters": training.network.n_parameters,
-        "n_inputs": len(page.columns),
-        **{f"n_{name}": count for name, count in (page.n_rows or {}).items()},
-        "measure": page.measure,
-        "warnings": " ".join(messages(page.warnings)),
+        "n_inputs": len(facts["columns"]),
+        **{f"n_{name}": count for name, count in facts["n_rows"].items()},
+        "measure": facts["measure"],
+        "warnings": " ".join(messages(facts["warnings"])),
         **result.scalars,
         **{f"chose_{name}": choice for name, choice in training.choices.items()},
     }

@@ -48,9 +48,8 @@ def _outputs(model_file: Path) -> list[str | None]:
     """Several targets have names."""
     with ZipFile(model_file) as archive:
         document = json.loads(archive.read("nanova.json"))
-    columns = [model["target"] for model in document.get("models", ())]
-    columns += [sample["column"] for sample in document.get("samples", ())]
-    return [column["name"] for column in columns] or [None]
+    names = [target["column"]["name"] for target in document["targets"]]
+    return names if len(names) > 1 else [None]
 
 
 @cache

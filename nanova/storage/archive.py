@@ -5,17 +5,16 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from nanova.base.errors import InputError
-from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Model, Several
+from nanova.model.model import Model
 from nanova.storage import schema
 from nanova.storage.codec import Document
 from nanova.storage.migrations import MIGRATIONS
@@ -85,11 +84,6 @@ def from_bytes(content: bytes, name: str) -> Model:
         f"{name} is newer than this nanova: it has format version {found}, and nanova {version('nanova')} "
         f"reads up to {schema.VERSION}. Upgrade nanova."
     )
-
-
-def joined(files: Sequence[bytes]) -> Several:
-    """From the files of single targets. A model can only go from one process to another as its file."""
-    return Several(tuple(cast(FittedModel, from_bytes(file, "A target's model")) for file in files))
 
 
 def from_document(document: Document) -> Model:

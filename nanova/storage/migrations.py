@@ -13,6 +13,7 @@ _LACKS = (
     "lacks the warnings of its fit, its held-out predictions, its errors with inputs missing, which inputs "
     "depend on each other, and where its rows lie. Fit it again to get those."
 )
+_ANY_VALUE = {"whole": False, "least": None, "most": None}
 _EVEN = {"predictions": np.zeros(1), "sizes": np.ones(1)}  # Noise that does not follow the prediction.
 # Version 2 has bare sentences, and says only whether some are severe. These patterns of that release give a
 # sentence's code, and what it bears on if it is severe. They cover those that anything depends on.
@@ -83,7 +84,7 @@ def _from_version_1(old: Document) -> Document:
         "pair_counts": [],
         "failures": [],
         "removed": [],
-        "grain": {"whole": False, "least": None, "most": None},
+        "grain": _ANY_VALUE,
         "holds_rows": False,
         **dict.fromkeys(
             ("floor", "weighing", "evaluation", "dependence", "duplicates", "baseline", "cloning")
@@ -156,21 +157,90 @@ def _axis(old: Document) -> Document:
 
 
 def _from_version_2(old: Document) -> Document:
-    if old["kind"] == "several":
-        return old | {"models": list(map(_model_of_version_2, old["models"]))}
-    if old["kind"] == "curve":
-        samples = list(map(_with_floor_on_intervals, old["samples"]))
-        return old | {"outline": _model_of_version_2(old["outline"]), "samples": samples}
-    return _model_of_version_2(old)
+    """Version 2 has a flat record for each target. A curve has one as its `outline`."""
+    fits = old["models"] if old["kind"] == "several" else [old["outline"] if old["kind"] == "curve" else old]
+    first = fits[0]
+    layout = first["request"]["layout"]
+    model = {
+        "spaces": list(map(_space, fits)),
+        "components": list(map(_component, fits)),
+        "targets": list(map(_target, fits)),
+        "loadings": np.eye(len(fits)),
+        "settings": first["settings"],
+        "options": first["request"] | {"layout": layout and layout | {"encoding": "utf-8"}, "families": []},
+        "curve": None,
+        "surrogate": first["cloning"],
+        "removed": first["removed"],
+    }
+    return model | _curve(old) if old["kind"] == "curve" else model
 
 
-def _model_of_version_2(old: Document) -> Document:
-    layout, baseline = old["request"]["layout"], old["baseline"]
-    return _with_floor_on_intervals(old) | {
-        "request": old["request"] | {"layout": layout and layout | {"encoding": "utf-8"}, "families": []},
-        "baseline": baseline and baseline | {"weighted": None, "thinned": False},
-        "diagnostics": [_diagnostic(text, old["reserved"]) for text in old["warnings"]],
-        "measure_is_observed": "training values" in old["measure"] and "declared" not in old["measure"],
+def _space(fit: Document) -> Document:
+    is_observed = "training values" in fit["measure"] and "declared" not in fit["measure"]
+    return fit | {"checksum": fit["request"]["checksum"], "measure_is_observed": is_observed}
+
+
+def _component(fit: Document) -> Document:
+    return fit | {"posterior": fit["uncertainty"], "input_mixture": fit["joint"], "stacking": fit["weighing"]}
+
+
+def _target(fit: Document) -> Document:
+    """The floor of version 2 never held for a prediction, and predictions must stay as they were."""
+    return fit | {
+        "column": fit["target"],
+        "calibration": fit["calibration"] | {"lowest": fit["floor"]},
+        "assessment": _assessment(fit),
+        "floor": None,
+        "support": fit["grain"],
+        "classes": fit["request"]["classes"],
+        "residual_variance": 0.0,
+    }
+
+
+def _assessment(fit: Document) -> Document:
+    return fit | {
+        "losses": np.array([entry["loss"] for entry in fit["inputs"]]),
+        "has_indices": fit["ranked"],
+        "diagnostics": [_diagnostic(text, fit["reserved"]) for text in fit["warnings"]],
+        "drift_reference": fit["baseline"] and fit["baseline"] | {"weighted": None, "thinned": False},
+    }
+
+
+def _curve(old: Document) -> Document:
+    outline, samples = old["outline"], old["samples"]
+    components = [
+        outline
+        | part
+        | {
+            "network": part["network"] | {"kind": "product"},
+            "uncertainty": part["uncertainty"] | {"kind": "draws"},
+        }
+        for part in old["components"]
+    ]
+    return {
+        "components": list(map(_component, components)),
+        "targets": list(map(_sample_as_target, samples)),
+        "loadings": np.array([sample["loadings"] for sample in samples]),
+        "curve": {
+            "column": outline["target"],
+            "assessment": _assessment(outline),
+            "samples": [sample | {"omitted_variance": sample["omitted"]} for sample in samples],
+            "rules": old["rules"],
+            "unmodelled_variance": outline["calibration"]["unmodelled"],
+        },
+    }
+
+
+def _sample_as_target(sample: Document) -> Document:
+    unassessed = {"has_indices": False, "diagnostics": [], "evaluation": None, "drift_reference": None}
+    return sample | {
+        "calibration": sample["calibration"] | {"lowest": sample["floor"]},
+        "assessment": sample | unassessed,
+        "link": {"kind": "identity"},
+        "floor": None,
+        "support": _ANY_VALUE,
+        "classes": [],
+        "residual_variance": sample["noise"],
     }
 
 
@@ -180,11 +250,6 @@ def _diagnostic(text: str, some_are_severe: bool) -> Document:
     bears_on = subjects.split() if some_are_severe else []
     severity = "severe" if bears_on else "warning"
     return {"code": code, "severity": severity, "message": text, "bears_on": bears_on}
-
-
-def _with_floor_on_intervals(old: Document) -> Document:
-    """The floor of version 2 never held for a prediction, and predictions must stay as they were."""
-    return old | {"floor": None, "calibration": old["calibration"] | {"lowest": old["floor"]}}
 
 
 # By the version that each one reads.

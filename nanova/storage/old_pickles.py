@@ -10,7 +10,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from nanova.anova import hooker
-from nanova.model.outputs import Model
+from nanova.model.model import Model
 from nanova.storage import archive
 from nanova.storage.codec import Document
 

@@ -20,14 +20,16 @@ from nanova.inference.conformal import Calibration, NoiseScale
 from nanova.inference.posterior import Draws, SummedUncertainty, Uncertainty
 from nanova.inference.trainer import StackingResult, TrainerScore
 from nanova.io.csv_layout import CsvLayout
-from nanova.model.curve import Component, Curve, Sample
+from nanova.model.component import Component
+from nanova.model.curve import CurveInfo, SampleInfo
 from nanova.model.drift.reference import DriftReference, ErrorSums, InputBins, PredictionMoments
 from nanova.model.evaluation import Evaluation, ReportOptions, SurrogateInfo
-from nanova.model.fitted import FittedModel
 from nanova.model.input_distribution import InputDistribution
+from nanova.model.input_space import InputSpace
 from nanova.model.inputs import Input
 from nanova.model.marginal_grid import Grid, MarginalGrid, PairCounts
-from nanova.model.outputs import Several
+from nanova.model.model import Model
+from nanova.model.target import Assessment, Target
 from nanova.product.bases import Axis, Legendre, Polyline, QuadratureRule
 from nanova.product.gp_draws import GPDraws
 from nanova.product.input_mixture import Coordinate, GroupMixture, InputMixture
@@ -112,7 +114,6 @@ _INPUT = Record(
     low=("low", NUMBER),
     high=("high", NUMBER),
     mean=("mean", NUMBER),
-    loss=("loss", NUMBER),
     marginal=(
         "marginal",
         Record(MarginalGrid, fine=("fine", _GRID), coarse=("coarse", _GRID), rows=("rows", Maybe(ARRAY))),
@@ -271,12 +272,10 @@ _FAMILY = Record(
 _REQUEST = Record(
     ReportOptions,
     source=("source", Maybe(TEXT)),
-    checksum=("checksum", Maybe(TEXT)),
     groups=("input_groups", Named(_SUBSET)),
     max_order=("max_order", Maybe(COUNT)),
     decompose=("decompose", FLAG),
     weighted_by=("weighted_by", Maybe(TEXT)),
-    classes=("classes", Plain(list, list)),
     layout=("layout", Maybe(_LAYOUT)),
     families=("families", Named(_FAMILY)),
 )
@@ -341,7 +340,7 @@ _BASELINE_KEYS: dict[str, tuple[str, Codec]] = {
     "bins": ("bins", Many(_BINS)),
     "counts": ("counts", Many(ARRAY)),
     "errors": ("errors", Maybe(_SUMS)),
-    "level": ("level", Maybe(_LEVEL)),
+    "level": ("moments", Maybe(_LEVEL)),
 }
 _BASELINE = Record(
     DriftReference,
@@ -360,73 +359,87 @@ _DIAGNOSTIC = Record(
     message=("message", TEXT),
     bears_on=("bears_on", Many(TEXT)),
 )
-_ONE = Record(
-    FittedModel,
-    network=("network", _NETWORK),
+
+# The model.
+_SPACE = Record(
+    InputSpace,
     inputs=("inputs", Many(_INPUT)),
-    target=("target", _COLUMN),
-    transform=("transform", _TRANSFORM),
-    link=("link", _LINK),
-    monotone=("monotone", Named(INTEGER, keys=COUNT)),
-    uncertainty=("posterior", Maybe(_DOUBT)),
-    joint=("input_mixture", _JOINT),
-    hooker=("hooker", Maybe(Later(_HOOKER))),
-    calibration=("calibration", _CALIBRATION),
-    floor=("floor", Maybe(NUMBER)),
-    rmse=("rmse", MEASURE),
-    r2=("r2", MEASURE),
     n_rows=("n_rows", COUNT),
+    checksum=("checksum", Maybe(TEXT)),
     measure=("measure", TEXT),
     measure_is_observed=("measure_is_observed", FLAG),
-    settings=("settings", JSON),
-    choices=("choices", Named(TEXT)),
-    weighing=("stacking", Maybe(_WEIGHING)),
-    holds_rows=("holds_rows", FLAG),
-    request=("options", _REQUEST),
-    ranked=("has_indices", FLAG),
-    diagnostics=("diagnostics", Many(_DIAGNOSTIC)),
-    evaluation=("evaluation", Maybe(_EVALUATION)),
     pair_counts=("pair_counts", Many(_PAIR_COUNTS)),
     dependence=("dependence", Maybe(Frame(("pair",), ("strength",)))),
-    duplicates=("duplicates", Maybe(Later(Frame(("group",), _INDICES)))),
     failures=("failures", Many(_REGION)),
-    grain=("support", _GRAIN),
-    baseline=("drift_reference", Maybe(Later(_BASELINE))),
-    cloning=("surrogate", Maybe(_CLONING)),
-    removed=("removed", Many(_SUBSET)),
 )
-
-# Several targets.
 _COMPONENT = Record(
-    Component,
-    network=("network", _PRODUCT),
-    uncertainty=("posterior", _UNCERTAINTY),
-    joint=("input_mixture", _JOINT),
+    dict,  # It becomes a component once it has its space.
+    network=("network", _NETWORK),
+    posterior=("posterior", Maybe(_DOUBT)),
+    input_mixture=("input_mixture", _JOINT),
+    choices=("choices", Named(TEXT)),
+    holds_rows=("holds_rows", FLAG),
+    monotone=("monotone", Named(INTEGER, keys=COUNT)),
+    stacking=("stacking", Maybe(_WEIGHING)),
+    hooker=("hooker", Maybe(Later(_HOOKER))),
+    duplicates=("duplicates", Maybe(Later(Frame(("group",), _INDICES)))),
 )
-_SAMPLE = Record(
-    Sample,
-    column=("column", _COLUMN),
-    transform=("transform", _TRANSFORM),
-    loadings=("loadings", ARRAY),
-    losses=("losses", ARRAY),
-    noise=("noise", NONNEGATIVE),
-    n_rows=("n_rows", COUNT),
-    omitted=("omitted", NUMBER),
-    calibration=("calibration", _CALIBRATION),
+_ASSESSMENT = Record(
+    Assessment,
     rmse=("rmse", MEASURE),
     r2=("r2", MEASURE),
+    losses=("losses", ARRAY),
+    has_indices=("has_indices", FLAG),
+    diagnostics=("diagnostics", Many(_DIAGNOSTIC)),
+    evaluation=("evaluation", Maybe(_EVALUATION)),
+    drift_reference=("drift_reference", Maybe(Later(_BASELINE))),
+)
+_TARGET = Record(
+    Target,
+    column=("column", _COLUMN),
+    transform=("transform", _TRANSFORM),
+    calibration=("calibration", _CALIBRATION),
+    assessment=("assessment", _ASSESSMENT),
+    link=("link", _LINK),
+    floor=("floor", Maybe(NUMBER)),
+    support=("support", _GRAIN),
+    classes=("classes", Plain(list, list)),
+    residual_variance=("residual_variance", NONNEGATIVE),
+)
+_SAMPLE = Record(
+    SampleInfo,
+    n_rows=("n_rows", COUNT),
+    omitted_variance=("omitted_variance", NUMBER),
     scatter=("scatter", _SCATTER),
 )
 _CURVE = Record(
-    Curve,
-    outline=("outline", _ONE),
-    components=("components", Many(_COMPONENT)),
-    rules=("rules", Many(_RULE)),
+    CurveInfo,
+    column=("column", _COLUMN),
+    assessment=("assessment", _ASSESSMENT),
     samples=("samples", Many(_SAMPLE)),
+    rules=("rules", Many(_RULE)),
+    unmodelled_variance=("unmodelled_variance", NONNEGATIVE),
 )
 
-MODEL = OneOf(
-    one=("FittedModel", _ONE),
-    several=("Several", Record(Several, models=("models", Many(_ONE)))),
-    curve=("Curve", _CURVE),
+
+def _assemble(spaces: tuple[InputSpace, ...], components: tuple[dict[str, Any], ...], **others: Any) -> Model:
+    """The components share one space, or else each has its own."""
+    if len(spaces) == 1:
+        spaces *= len(components)
+    return Model(
+        tuple(Component(space, **fields) for space, fields in zip(spaces, components, strict=True)), **others
+    )
+
+
+MODEL = Record(
+    _assemble,
+    spaces=("spaces", Many(_SPACE)),
+    components=("components", Many(_COMPONENT)),
+    targets=("targets", Many(_TARGET)),
+    loadings=("loadings", ARRAY),
+    settings=("settings", JSON),
+    options=("options", _REQUEST),
+    curve=("curve", Maybe(_CURVE)),
+    surrogate=("surrogate", Maybe(_CLONING)),
+    removed=("removed", Many(_SUBSET)),
 )

@@ -18,11 +18,11 @@ from nanova.data.marginals import Atoms, Quantiles
 from nanova.data.regions import Region
 from nanova.inference.conformal import Calibration
 from nanova.inference.posterior import LEVEL, SummedUncertainty, Uncertainty
-from nanova.model.curve import Component, Curve
+from nanova.model.component import Component
+from nanova.model.curve import CurveInfo
 from nanova.model.drift.reference import DriftReference
-from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
-from nanova.model.outputs import Model, Outputs, fits_of
+from nanova.model.model import Model
 from nanova.product.bases import Polyline, QuadratureRule
 from nanova.product.gp_draws import GPDraws
 from nanova.product.input_mixture import InputMixture
@@ -30,66 +30,62 @@ from nanova.product.network import ProductNetwork
 
 
 def validate(model: Model) -> None:
-    _require(fits_of(model), "it has no target")
-    for one in fits_of(model):
-        _require(one.names == model.names, "its targets have different inputs")
-        _check_model(one)
-    if isinstance(model, Curve):
-        _check_curve(model)
-    with np.errstate(all="ignore"):
-        trial = (
-            model.interval(_trial_rows, LEVEL)
-            if isinstance(model, Outputs)
-            else model.interval(_trial_rows(model), LEVEL)
-        )
-    _require(np.isfinite(trial).all(), "its predictions are not finite")
-
-
-def _trial_rows(model: FittedModel) -> Points:
-    lows, highs = np.array([(entry.low, entry.high) for entry in model.inputs]).T
-    return np.array([lows, highs, np.where(np.arange(lows.size) % 2, lows, np.nan)])
-
-
-def _check_model(model: FittedModel) -> None:
-    n_inputs = getattr(model.network, "n_inputs", len(model.inputs))
-    _require(
-        len(set(model.names)) == len(model.inputs) == n_inputs,
-        f"it names {len(set(model.names))} inputs, and its network has {n_inputs}",
-    )
+    _require(model.components and model.targets, "it has no target")
+    _check_shape("loadings", model.loadings, len(model.targets), len(model.components))
     _require(
         {"activation", "optimizer"} <= {*model.settings} and "name" in model.settings["model"],
         "its settings lack a key",
     )
-    _require(len(model.target.levels) == 2 * (model.link.name == "logit"), "its classes do not suit its link")
-    _require(model.n_rows and (model.removed or model.rmse >= 0), "it has no rows or no error")
-    _require(set(model.monotone.values()) <= {-1, 1}, "a monotone input has no direction")
+    for places in (*model.removed, *model.options.input_groups.values()):
+        _check_places(places, model.inputs)
+    if model.curve:
+        _check_curve(model.curve, model)
+    else:
+        is_identity = np.array_equal(model.loadings, np.eye(len(model.spaces)))
+        _require(is_identity, "its targets have not one network each")
+    for part in model.parts:
+        _require(part.names == model.names, "its targets have different inputs")
+        _check_part(part)
+    with np.errstate(all="ignore"):
+        trial = model.interval(np.array([_trial_rows(part) for part in model.parts]), LEVEL)
+    _require(np.isfinite(trial).all(), "its predictions are not finite")
+
+
+def _trial_rows(model: Model) -> Points:
+    lows, highs = model.space.ranges
+    return np.array([lows, highs, np.where(np.arange(lows.size) % 2, lows, np.nan)])
+
+
+def _check_part(model: Model) -> None:
+    _require(
+        model.space.n_rows and (model.removed or model.assessment.rmse >= 0), "it has no rows or no error"
+    )
     for entry in model.inputs:
         _check_input(entry, model)
-    _check_fit(model, model)
-    _check_calibration(model.calibration)
-    for places in (model.monotone, *model.removed, *model.options.input_groups.values()):
-        _check_places(places, model.inputs)
-    for region in model.failures:
+    for region in model.space.failures:
         _check_region(region, model)
+    for component in model.components:
+        _check_component(component, model)
+    for target in model.targets:
+        _require(target.link == model.link, "targets that were fitted together have different links")
+        _require(
+            len(target.column.levels) == 2 * (target.link.name == "logit"), "its classes do not suit its link"
+        )
+        _check_shape("losses", target.assessment.losses, len(model.inputs))
+        _check_calibration(target.calibration)
     _check_findings(model)
 
 
-def _check_curve(curve: Curve) -> None:
-    _require(
-        curve.components and curve.samples and len(curve.rules) == len(curve.names), "its curve lacks a part"
-    )
-    for component in curve.components:
-        _check_fit(component, curve.outline)
+def _check_curve(curve: CurveInfo, model: Model) -> None:
+    sizes = len(model.spaces), len(curve.samples), len(curve.rules), len(curve.assessment.losses)
+    _require(sizes == (1, len(model.targets), len(model.inputs), len(model.inputs)), "its curve lacks a part")
+    _require(all(component.posterior for component in model.components), "its curve has no draws")
+    _require(all(sample.n_rows for sample in curve.samples), "a sample has no rows")
     for rule in curve.rules:
         _check_rule(rule)
-    for sample in curve.samples:
-        _check_shape("loadings", sample.loadings, len(curve.components))
-        _check_shape("losses", sample.losses, len(curve.names))
-        _check_calibration(sample.calibration)
-        _require(sample.n_rows, "a sample has no rows")
 
 
-def _check_input(entry: Input, model: FittedModel) -> None:
+def _check_input(entry: Input, model: Model) -> None:
     law, spread, n_levels = entry.distribution, entry.marginal, len(entry.column.levels)
     _require(
         entry.low <= entry.high and law.low <= law.high, f"the range of {entry.column.name!r} is reversed"
@@ -111,8 +107,16 @@ def _check_input(entry: Input, model: FittedModel) -> None:
         _require(not n_levels or entry.blank.value in range(n_levels), "a blank is no category")
 
 
-def _check_fit(fit: FittedModel | Component, model: FittedModel) -> None:
-    """A network with its draws and its mixtures."""
+def _check_component(fit: Component, model: Model) -> None:
+    n_inputs = getattr(fit.network, "n_inputs", len(model.inputs))
+    _require(
+        len(set(model.names)) == len(model.inputs) == n_inputs,
+        f"it names {len(set(model.names))} inputs, and its network has {n_inputs}",
+    )
+    _require(set(fit.monotone.values()) <= {-1, 1}, "a monotone input has no direction")
+    _check_places(fit.monotone, model.inputs)
+    if fit.hooker:
+        _check_hooker(fit.hooker.value, model)
     if not isinstance(fit.network, ProductNetwork):
         _require(not (fit.posterior or fit.input_mixture), "only a product network has draws or mixtures")
         return
@@ -124,7 +128,7 @@ def _check_fit(fit: FittedModel | Component, model: FittedModel) -> None:
         _check_joint(fit.input_mixture, fit.network, model)
 
 
-def _check_network(network: ProductNetwork, model: FittedModel) -> None:
+def _check_network(network: ProductNetwork, model: Model) -> None:
     offset, additive, constant, varying = network.weights
     _check_shape("offset", offset, None)
     _check_places(network.interacting, model.inputs)
@@ -145,7 +149,7 @@ def _check_network(network: ProductNetwork, model: FittedModel) -> None:
         _check_shape("varying", factors, network.axes[k].feature_coefficients.shape[1], *constant.shape[1:])
 
 
-def _check_uncertainty(uncertainty: Uncertainty[Any], model: FittedModel) -> None:
+def _check_uncertainty(uncertainty: Uncertainty[Any], model: Model) -> None:
     if isinstance(uncertainty, SummedUncertainty):
         _check_shape("shares", uncertainty.shares, len(uncertainty.parts))
         for part in uncertainty.parts:
@@ -163,7 +167,7 @@ def _check_uncertainty(uncertainty: Uncertainty[Any], model: FittedModel) -> Non
         _check_places(term, model.inputs)
 
 
-def _check_joint(joint: InputMixture, network: ProductNetwork, model: FittedModel) -> None:
+def _check_joint(joint: InputMixture, network: ProductNetwork, model: Model) -> None:
     _check_places(joint.inputs, model.inputs)
     for mixture in joint.mixtures:
         _check_shape("log_weights", mixture.log_weights, None)
@@ -190,15 +194,16 @@ def _check_calibration(calibration: Calibration) -> None:
     _require(abs(calibration.skew) < 1, "lean is out of range")
 
 
-def _check_findings(model: FittedModel) -> None:
+def _check_findings(model: Model) -> None:
     """What the report and the checks are made from."""
-    for counts in model.pair_counts:
+    for counts in model.space.pair_counts:
         _check_places(counts.pair, model.inputs)
         _require(len(counts.pair) == 2, "a pair has not two inputs")
         shape = (model.inputs[k].map_axis.blocks(counts.width).max() + 1 for k in counts.pair)
         _check_shape("counts", counts.counts, *shape)
-    missing = model.evaluation and model.evaluation.missing
-    tables = (model.dependence, model.duplicates and model.duplicates.value, missing and missing.value)
+    evaluation, duplicates = model.assessment.evaluation, model.components[0].duplicates
+    missing = evaluation and evaluation.missing
+    tables = (model.space.dependence, duplicates and duplicates.value, missing and missing.value)
     for table in (table for table in tables if isinstance(table, pd.DataFrame)):
         named = {
             name
@@ -206,24 +211,22 @@ def _check_findings(model: FittedModel) -> None:
             for name in split_term_name(term)
         }
         _require(named <= set(model.names), "a table names an input that the model lacks")
-    if model.dependence is not None:
+    if model.space.dependence is not None:
         _require(
-            all(len(split_term_name(pair)) == 2 for pair in model.dependence.pair),
+            all(len(split_term_name(pair)) == 2 for pair in model.space.dependence.pair),
             "a pair has not two inputs",
         )
-    if model.evaluation:
-        scores = {"log_loss", "constant_log_loss", "auc"} if model.target.levels else set()
-        _require(scores <= {*model.evaluation.scores}, "a score is absent")
-        _require({"train", "validation", "test"} <= {*model.evaluation.n_rows}, "n_rows lacks a split")
-        _require(model.evaluation.split_kind in get_args(SplitKind), "novelty is of no known kind")
-    if model.hooker:
-        _check_hooker(model.hooker.value, model)
-    if model.drift_reference:
-        for baseline in filter(None, [model.drift_reference.value, model.drift_reference.value.weighted]):
+    if evaluation:
+        scores = {"log_loss", "constant_log_loss", "auc"} if model.response.levels else set()
+        _require(scores <= {*evaluation.scores}, "a score is absent")
+        _require({"train", "validation", "test"} <= {*evaluation.n_rows}, "n_rows lacks a split")
+        _require(evaluation.split_kind in get_args(SplitKind), "novelty is of no known kind")
+    if reference := model.assessment.drift_reference:
+        for baseline in filter(None, [reference.value, reference.value.weighted]):
             _check_baseline(baseline, len(model.inputs))
 
 
-def _check_hooker(hooker: Hooker, model: FittedModel) -> None:
+def _check_hooker(hooker: Hooker, model: Model) -> None:
     bases = hooker.bases
     _require(len(bases.features) == len(model.inputs), "Hooker's terms lack an input")
     for features in bases.features:
@@ -254,13 +257,13 @@ def _check_baseline(baseline: DriftReference, n_inputs: int) -> None:
         for bins, by_bin, by_fault in zip(baseline.bins, errors.by_bin, errors.by_fault, strict=True):
             _check_shape("by_bin", by_bin, 3, bins.size)
             _check_shape("by_fault", by_fault, None, 3, 3)
-    if level := baseline.level:
+    if level := baseline.moments:
         _require(level.n_rows, "the level has no rows")
         if level.mean_shap is not None:
             _check_shape("parts", level.mean_shap, n_inputs)
 
 
-def _check_region(region: Region, model: FittedModel) -> None:
+def _check_region(region: Region, model: Model) -> None:
     for cut in region.cuts:
         _check_places([cut.input_index], model.inputs)
         _check_places(cut.levels, model.columns[cut.input_index].levels)

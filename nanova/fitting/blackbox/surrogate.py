@@ -22,7 +22,7 @@ from nanova.fitting.error_tables import scatter_table
 from nanova.fitting.splits import Splitter
 from nanova.io import limits
 from nanova.model.evaluation import GOOD_R2, ReportOptions, SurrogateInfo
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import MatchedRows
 
 _PER_INPUT, _DEFAULT_RANGE = 500, (2000, 10_000)  # Evaluations.
@@ -34,7 +34,7 @@ _FEWEST_HELD_OUT = 10
 
 def clone(
     function: Function, name: str, domain: Domain, max_evaluations: int | None, rng: np.random.Generator
-) -> FittedModel:
+) -> Model:
     """The clone's errors are its distance from the function, at points that it was not fitted to: fresh ones
     with independent inputs, or rows of X, wherever it is further off."""
     box = BlackBox(function, _budget(max_evaluations, len(domain.names)))
@@ -49,32 +49,30 @@ def clone(
     delivery = _trained(points[fitted], pd.Series(y, name=name)[fitted], domain, rng)
     model = delivery.model
     # Fidelity takes the place of the fit's warnings, unless those explain why nothing is ranked.
-    kept = delivery.stages.final.warnings if model.has_indices else model.diagnostics
+    kept = delivery.stages.final.warnings if model.assessment.has_indices else model.diagnostics
     mild = (Diagnostic(one.code, one.message) for one in kept)  # Fidelity alone decides the verdict.
     tests = [_Test.of(model, points[fresh], y[fresh], y[fitted], "fresh points")]
     if held_out.sum() >= _FEWEST_HELD_OUT:
         tests.append(_Test.of(model, points[held_out], y[held_out], y[fitted], "rows of X"))
     worst = min(tests, key=lambda test: test.r2)
-    cells = scatter_table(
-        model.transform.to_scaled(worst.truth), model.transform.to_scaled(worst.predicted), model.transform
-    )
+    transform = model.target.transform
+    cells = scatter_table(transform.to_scaled(worst.truth), transform.to_scaled(worst.predicted), transform)
     n_tested = len(worst.truth)
-    assert model.evaluation
+    assert model.assessment.evaluation
     evaluation = replace(
-        model.evaluation,
+        model.assessment.evaluation,
         scatter=cells,
         n_held_out=n_tested,
         n_independent=n_tested,
         linear_r2=None,
         beats_constant=worst.r2 > 0,
     )
+    diagnostics = (*mild, *_warnings(domain, box, worst))
+    model = model.with_assessment(
+        rmse=worst.rmse, r2=worst.r2, evaluation=evaluation, diagnostics=diagnostics
+    )
     return replace(
-        model,
-        rmse=worst.rmse,
-        r2=worst.r2,
-        evaluation=evaluation,
-        diagnostics=(*mild, *_warnings(domain, box, worst)),
-        surrogate=SurrogateInfo(box.n_spent, box.n_failed, sum(len(test.truth) for test in tests)),
+        model, surrogate=SurrogateInfo(box.n_spent, box.n_failed, sum(len(test.truth) for test in tests))
     )
 
 
@@ -86,8 +84,8 @@ class _Test(NamedTuple):
     r2: float
 
     @classmethod
-    def of(cls, model: FittedModel, points: pd.DataFrame, truth: PerRow, fitted: PerRow, where: str) -> Self:
-        predicted = model.predict(MatchedRows.from_table(points, model).x)
+    def of(cls, model: Model, points: pd.DataFrame, truth: PerRow, fitted: PerRow, where: str) -> Self:
+        predicted = model.predict(MatchedRows.from_table(points, model).x)[:, 0]
         mse = float(np.mean((predicted - truth) ** 2))
         variance = truth.var() if np.ptp(truth) else fitted.var()
         return cls(where, truth, predicted, mse**0.5, 1 - mse / float(variance))

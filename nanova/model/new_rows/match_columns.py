@@ -1,4 +1,4 @@
-"""New rows, matched to a model's inputs by name, with a flag on whatever the model has not seen."""
+"""New rows matched to a model's inputs by name, with a flag on every cell that needs care."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,125 +16,142 @@ from nanova.data.column import Column
 from nanova.data.dataset import fill_blanks
 from nanova.data.parsing import cells
 from nanova.data.parsing.headings import match_headings
-from nanova.model.fitted import FittedModel
-from nanova.model.inputs import Input
+from nanova.model.model import Model
 
-_ROUNDING = 1e-9  # Of an input's range.
-MISSING, UNSEEN, OUTSIDE = "missing", "unseen category", "outside the training range"
-BLANK, BETWEEN = "blank", "between the training levels"
-_CODES: dict[str, Code] = {
-    MISSING: "missing_inputs",
-    BLANK: "blank_inputs",
-    BETWEEN: "between_levels",
-    UNSEEN: "unseen_category",
-    OUTSIDE: "beyond_training_range",
-}
-_TREATMENTS = {
-    MISSING: "is integrated out",
-    BLANK: "means what an empty cell meant in the training rows",
-    BETWEEN: "gets a guess, since the training rows have only a few values of it",
-    UNSEEN: "is treated as missing",
-    OUTSIDE: "gets a guess: its effect levels off, or may carry on for a while if it is straight",
+_RANGE_TOLERANCE = 1e-9  # Of an input's range.
+
+# The kinds of flag, as `nanova predict` writes them.
+MISSING = "missing"
+BLANK = "blank"
+BETWEEN = "between the training levels"
+UNSEEN = "unseen category"
+OUTSIDE = "outside the training range"
+# For each kind, the code of its warning and what is done with such a cell.
+_WARNINGS: dict[str, tuple[Code, str]] = {
+    MISSING: ("missing_inputs", "is integrated out"),
+    BLANK: ("blank_inputs", "means what an empty cell meant in the training rows"),
+    BETWEEN: ("between_levels", "gets a guess, since the training rows have only a few values of it"),
+    UNSEEN: ("unseen_category", "is treated as missing"),
+    OUTSIDE: (
+        "beyond_training_range",
+        "gets a guess: its effect levels off, or may carry on for a while if it is straight",
+    ),
 }
 
 
 @dataclass(frozen=True)
 class MatchedRows:
+    """New rows as one part of a model reads them. Of a model with several parts, that is the first.
+
+    Attributes
+    ----------
+    x
+        The rows for `Model.predict`. Blanks that mean something are filled in, and unseen categories are NaN.
+    flags
+        For each kind of flag, the cells that have it.
+    names
+        The inputs' names.
+    headings
+        The table's own name for each input, or None if it lacks that input.
+    """
+
     x: Points
-    flags: dict[str, Bool[np.ndarray, "rows inputs"]]  # By kind.
+    flags: dict[str, Bool[np.ndarray, "rows inputs"]]
     names: list[str]
-    columns: Sequence[str | None]  # The table's own name for each input, if it has that input.
+    headings: Sequence[str | None]
 
     @classmethod
-    def from_table(cls, table: pd.DataFrame, model: FittedModel, others: Collection[str] = ()) -> Self:
-        found = match_inputs(model, list(table), others)
-        given = [table[name] if name else pd.Series(np.nan, table.index) for name in found]
-        x = cells.to_matrix(given, model.columns)
-        return cls.from_array(x, model, found)
+    def from_table(cls, table: pd.DataFrame, model: Model, others: Collection[str] = ()) -> Self:
+        """Find the inputs among a table's columns and parse them. The `others` are known to be no inputs."""
+        headings = match_inputs(model, list(table), others)
+        columns = [table[heading] if heading else pd.Series(np.nan, table.index) for heading in headings]
+        return cls.from_array(cells.to_matrix(columns, model.columns), model, headings)
 
     @classmethod
-    def from_array(cls, x: Points, model: FittedModel, columns: Sequence[str | None]) -> Self:
-        """A category is its place among the levels, or infinity if it is none of them."""
-        categorical = np.array([bool(column.levels) for column in model.columns])
-        low, high = np.array([(entry.low, entry.high) for entry in model.inputs]).T
-        slack = _ROUNDING * (high - low) + 4 * np.spacing(np.maximum(abs(low), abs(high)))
-        read = x
-        if model.reads_blanks and any(
-            entry.blank for entry in model.inputs
-        ):  # An absent column has no cells.
-            read = fill_blanks(
-                x, [entry.blank if name else None for entry, name in zip(model.inputs, columns, strict=True)]
-            )
+    def from_array(cls, x: Points, model: Model, headings: Sequence[str | None]) -> Self:
+        """Flag parsed rows, in which a category is the index of its level, or infinity if it has none."""
+        inputs = model.inputs
+        filled = x
+        if model.reads_blanks and any(entry.blank for entry in inputs):
+            # An absent column has no cells, so none of them is a blank.
+            filled = fill_blanks(x, [entry.blank if headings[k] else None for k, entry in enumerate(inputs)])
+        is_category = np.array([bool(entry.column.levels) for entry in inputs])
+        low, high = model.space.ranges
+        slack = _RANGE_TOLERANCE * (high - low) + 4 * np.spacing(np.maximum(abs(low), abs(high)))
+        is_missing = np.isnan(filled)
         flags = {
-            MISSING: np.isnan(read),
-            BLANK: np.isnan(x) & ~np.isnan(read),
-            UNSEEN: categorical & np.isinf(x),
-            OUTSIDE: ~categorical & ((x < low - slack) | (x > high + slack)),
-            BETWEEN: np.transpose(list(map(Input.is_between_steps, model.inputs, x.T))),
+            MISSING: is_missing,
+            BLANK: np.isnan(x) & ~is_missing,
+            UNSEEN: is_category & np.isinf(x),
+            OUTSIDE: ~is_category & ((x < low - slack) | (x > high + slack)),
+            BETWEEN: np.array([entry.is_between_steps(x[:, k]) for k, entry in enumerate(inputs)]).T,
         }
-        return cls(np.where(flags[UNSEEN], np.nan, read), flags, model.names, columns)
+        return cls(np.where(flags[UNSEEN], np.nan, filled), flags, model.names, headings)
 
     @cached_property
     def is_empty(self) -> Bool[np.ndarray, "rows inputs"]:
+        """The cells that were empty, whether or not that means something."""
         return self.flags[MISSING] | self.flags[BLANK]
 
     def describe_rows(self) -> list[str]:
-        """Each row's flags in words, such as "missing: Age, Water; unseen category: Mix"."""
-        names, notes = np.array(self.names, object), [list[str]() for _ in self.x]
+        """Put each row's flags in words, such as "missing: Age, Water; unseen category: Mix"."""
+        names = np.array(self.names, object)
+        notes: list[list[str]] = [[] for _ in self.x]
         for kind, flagged in self.flags.items():
             for row in np.flatnonzero(flagged.any(axis=1)):
                 notes[row].append(f"{kind}: {', '.join(names[flagged[row]])}")
-        return list(map("; ".join, notes))
+        return ["; ".join(parts) for parts in notes]
 
     def warnings(self, *kinds: str) -> list[Diagnostic]:
+        """Warn of each of these kinds of flag that any cell has."""
         return flag_warnings({kind: self.flags[kind].sum(axis=0) for kind in kinds}, self.names, len(self.x))
 
 
-def match_inputs(
-    model: FittedModel, headings: Sequence[str], others: Collection[str] = ()
-) -> list[str | None]:
-    """Each input's heading, if it is there. The `others` are known to be no inputs, as the target is."""
-    found = match_headings(model.columns, headings, {*others, *_fitted_headings(model), model.target.name})
-    if not any(found):
+def match_inputs(model: Model, headings: Sequence[str], others: Collection[str] = ()) -> list[str | None]:
+    """Find each input's heading, or None. The `others` are known to be no inputs, as the target is.
+
+    Raises
+    ------
+    InputError
+        If no heading is that of an input.
+    """
+    no_inputs = {*others, *_training_headings(model), model.parts[0].response.name}
+    matched = match_headings(model.columns, headings, no_inputs)
+    if not any(matched):
         raise InputError(f"No column is an input of the model, which takes {', '.join(model.names)}.")
-    return found
+    return matched
 
 
 def match_targets(
-    targets: Sequence[Column], model: FittedModel, headings: Sequence[str], inputs: Sequence[str | None]
+    targets: Sequence[Column], model: Model, headings: Sequence[str], taken: Sequence[str | None]
 ) -> dict[str, str]:
-    """By name, the heading of each target that is there. `inputs` are the headings that are taken."""
-    found = match_headings(targets, [one for one in headings if one not in inputs], _fitted_headings(model))
-    return {target.name: heading for target, heading in zip(targets, found, strict=True) if heading}
-
-
-def _fitted_headings(model: FittedModel) -> Sequence[str]:
-    return model.options.layout.header if model.options.layout else ()
+    """Find the heading of each target that is there, by name. The inputs have `taken` some headings."""
+    free = [heading for heading in headings if heading not in taken]
+    matched = match_headings(targets, free, _training_headings(model))
+    return {target.name: heading for target, heading in zip(targets, matched, strict=True) if heading}
 
 
 def absent_column_warnings(names: Sequence[str], headings: Sequence[str | None]) -> list[Diagnostic]:
+    """Warn of the inputs with these names that have no heading."""
     absent = [repr(name) for name, heading in zip(names, headings, strict=True) if not heading]
+    if not absent:
+        return []
     inputs = "those inputs are" if len(absent) > 1 else "that input is"
-    return (
-        [
-            Diagnostic(
-                "absent_columns",
-                f"There is no column {' or '.join(absent)}, so {inputs} missing in every row.",
-            )
-        ]
-        if absent
-        else []
-    )
+    message = f"There is no column {' or '.join(absent)}, so {inputs} missing in every row."
+    return [Diagnostic("absent_columns", message)]
 
 
 def flag_warnings(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows: int) -> list[Diagnostic]:
-    """A sentence for each kind of flag, from each input's number of flagged rows."""
-    listed = {
-        kind: ", ".join(f"{name!r} in {n}" for name, n in zip(names, by_input, strict=True) if n)
-        for kind, by_input in counts.items()
-    }
-    return [
-        Diagnostic(_CODES[kind], f"{kind.capitalize()}: {text} of {n_rows} rows. Each {_TREATMENTS[kind]}.")
-        for kind, text in listed.items()
-        if text
-    ]
+    """Warn of each kind of flag that occurs. `counts` has each input's number of flagged rows, by kind."""
+    warnings = []
+    for kind, by_input in counts.items():
+        listed = ", ".join(f"{name!r} in {n}" for name, n in zip(names, by_input, strict=True) if n)
+        if listed:
+            code, treatment = _WARNINGS[kind]
+            message = f"{kind.capitalize()}: {listed} of {n_rows} rows. Each {treatment}."
+            warnings.append(Diagnostic(code, message))
+    return warnings
+
+
+def _training_headings(model: Model) -> Sequence[str]:
+    return model.options.layout.header if model.options.layout else ()

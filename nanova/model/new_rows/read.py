@@ -1,4 +1,4 @@
-"""A file of new rows for a model, read part by part, so that memory does not grow with it."""
+"""A file of new rows for a model, read chunk by chunk so that memory does not grow with it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,98 +15,143 @@ from nanova.data.parsing.suspect_values import rescale_cells
 from nanova.data.parsing.total_rows import drop_summary_rows
 from nanova.data.screening.table_warnings import check_spreadsheet_errors
 from nanova.io.names import name_without_unit
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import absent_column_warnings, match_inputs, match_targets
 from nanova.model.new_rows.screen import NewRowScreen
-from nanova.model.outputs import Model, first_of, targets_of
 
-_CELLS = 2**17  # In one part.
-_PER_TARGET = 4  # The cells that each further target adds to a row's result.
+_CELLS = 2**17  # In one chunk.
+_CELLS_PER_TARGET = 4  # What each further target adds to a row's result.
 
 
 class RowChunk(NamedTuple):
-    inputs: pd.DataFrame  # Those that are there, by the model's names.
-    targets: dict[str, pd.Series]  # Likewise, of those that were asked for.
-    written: pd.DataFrame  # Every column, as the file has it.
+    """Some consecutive rows of the file.
+
+    Attributes
+    ----------
+    inputs
+        The inputs that the file has, under the model's names.
+    targets
+        The same for the targets that were asked for.
+    written
+        Every column, as the file has it.
+    """
+
+    inputs: pd.DataFrame
+    targets: dict[str, pd.Series]
+    written: pd.DataFrame
 
 
 @dataclass
 class NewRows:
-    model: FittedModel
+    """An open file, which yields a `RowChunk` at a time. `open_new_rows` makes one.
+
+    Attributes
+    ----------
+    model, file, dialect
+        What the rows are for, where they are, and how they are written.
+    targets
+        The targets to read too. If there are any, empty rows and a spreadsheet's totals are left out.
+    screening
+        What the user has settled about the columns. It is known from the first chunk on.
+    """
+
+    model: Model
     file: OpenTable
     dialect: Dialect
     targets: Sequence[Column]
-    n_cells: int
-    screening: NewRowScreen = field(default_factory=NewRowScreen)  # It is known once there is a part.
-    _used: list[str | None] = field(default_factory=list)
+    screening: NewRowScreen = field(default_factory=NewRowScreen)
+    _headings: list[str | None] = field(default_factory=list)  # Of the inputs, and then of the targets.
     _codes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     _notices: list[Diagnostic] = field(default_factory=list)
 
+    @property
+    def notices(self) -> list[Diagnostic]:
+        """The warnings about the rows so far."""
+        return self.file.diagnose_columns(self._headings) + self._notices
+
     def __iter__(self) -> Iterator[RowChunk]:
-        """Rows that are to be judged against their targets leave out a spreadsheet's totals."""
-        has_errors, columns = False, [*self.model.columns, *self.targets]
         factors = self.dialect.scale_factors(self.model.names)
-        for number, (part, written) in enumerate(self.file.read_chunks(self.n_cells)):
-            if not number:
-                self._match(list(part), factors)
-            self.file.diagnose_columns(self._used)
+        n_cells = rows_per_chunk(self.model) * len(self.model.inputs)
+        spreadsheet_errors: list[Diagnostic] = []
+        for number, (table, written) in enumerate(self.file.read_chunks(n_cells)):
+            if number == 0:
+                self._match(list(table), factors)
+            self.file.diagnose_columns(self._headings)  # It raises if a column cannot be read.
             if self.targets:
-                part, notices = drop_summary_rows(part.dropna(how="all"))
+                table, notices = drop_summary_rows(table.dropna(how="all"))
                 self._notices += notices
-            if not len(part):
+            if len(table) == 0:
                 continue
-            read = dict[str, pd.Series]()
-            for column, heading in zip(columns, self._used, strict=True):
-                if heading:
-                    read[column.name] = cells.mask_missing_codes(part[heading], self._codes[heading])
-            for entry in self.model.inputs:
-                if (name := entry.column.name) in factors and name in read:
-                    real = self.screening.real_values[name]
-                    read[name] = rescale_cells(
-                        read[name], entry.column, factors[name], entry.low, entry.high, real
-                    )
-            table = pd.DataFrame({name: read.pop(name) for name in self.model.names if name in read})
-            if not has_errors and (errors := check_spreadsheet_errors(table)):
-                has_errors, self._notices = True, self._notices + errors
-            yield RowChunk(table, read, written)
+            inputs, targets = self._extract(table, factors)
+            if not spreadsheet_errors:  # One warning is enough.
+                spreadsheet_errors = check_spreadsheet_errors(inputs)
+                self._notices += spreadsheet_errors
+            yield RowChunk(inputs, targets, written)
 
     def _match(self, headings: list[str], factors: Mapping[str, float]) -> None:
-        """Find each input's and target's column, and what the flags say of it."""
+        """Find the column of each input and target, and what the dialect says of it."""
         columns = [*self.model.columns, *self.targets]
         inputs = match_inputs(self.model, headings, [target.name for target in self.targets])
         targets = match_targets(self.targets, self.model, headings, inputs)
-        self._used = [*inputs, *(targets.get(column.name) for column in self.targets)]
-        self.file.check_units(self._used, columns)
-        self._codes, real = (
-            self.dialect.missing_codes_by_column(headings),
-            self.dialect.real_values_by_column(headings),
-        )
-        by_name = {column.name: real[one] for column, one in zip(columns, self._used, strict=True) if one}
+        self._headings = [*inputs, *(targets.get(target.name) for target in self.targets)]
+        self.file.check_units(self._headings, columns)
+        self._codes = self.dialect.missing_codes_by_column(headings)
+        real_values = self.dialect.real_values_by_column(headings)
+        by_name = {name: real_values[heading] for name, heading in self._present()}
         self.screening = NewRowScreen(by_name, list(factors), self.file.is_workbook)
-        self._notices += absent_column_warnings(self.model.names, inputs) + self.file.diagnose_merged_targets(
-            list(targets.values())
-        )
+        self._notices += absent_column_warnings(self.model.names, inputs)
+        self._notices += self.file.diagnose_merged_targets(list(targets.values()))
 
-    @property
-    def notices(self) -> list[Diagnostic]:
-        """About the rows so far."""
-        return self.file.diagnose_columns(self._used) + self._notices
+    def _present(self) -> list[tuple[str, str]]:
+        """The name and heading of each input and target that the file has."""
+        names = [*self.model.names, *(target.name for target in self.targets)]
+        return [(name, heading) for name, heading in zip(names, self._headings, strict=True) if heading]
+
+    def _extract(
+        self, table: pd.DataFrame, factors: Mapping[str, float]
+    ) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+        """The inputs and the targets, with codes for missing values emptied and scale factors applied."""
+        columns = {
+            name: cells.mask_missing_codes(table[heading], self._codes[heading])
+            for name, heading in self._present()
+        }
+        for name, entry in zip(self.model.names, self.model.inputs, strict=True):
+            if name in factors and name in columns:
+                real = self.screening.real_values[name]
+                columns[name] = rescale_cells(
+                    columns[name], entry.column, factors[name], entry.low, entry.high, real
+                )
+        inputs = {name: columns.pop(name) for name in self.model.names if name in columns}
+        return pd.DataFrame(inputs), columns
 
 
 @contextmanager
 def open_new_rows(
-    whole: Model, table: str, dialect: Dialect, targets: Sequence[Column] = ()
+    model: Model, table: str, dialect: Dialect, targets: Sequence[Column] = ()
 ) -> Iterator[NewRows]:
-    """An error about the rows names their file."""
-    model = first_of(whole)
+    """Open a file of new rows. An error about them that is raised in the context names the file.
+
+    Parameters
+    ----------
+    model
+        Its columns say what is read as text, and which codes stood for a missing value in training.
+    table
+        The file's path, or "-" for standard input.
+    dialect
+        How the file is written.
+    targets
+        The targets to read beside the inputs.
+    """
     columns = [*model.columns, *targets]
-    remembered = [f"{column.name}={code}" for column in columns for code in column.codes]
-    reading = dialect.model_copy(update={"missing_values": dialect.missing_values + remembered})
+    codes = [f"{column.name}={code}" for column in columns for code in column.codes]
+    with_codes = dialect.model_copy(update={"missing_values": dialect.missing_values + codes})
     categories = [column.name for column in columns if column.levels]
-    names, as_text = ([*listed, *map(name_without_unit, listed)] for listed in (model.names, categories))
-    with open_table(table, names, reading, as_text) as file:
-        yield NewRows(model, file, dialect, targets, rows_per_chunk(whole) * len(model.inputs))
+    names = [*model.names, *map(name_without_unit, model.names)]
+    as_text = [*categories, *map(name_without_unit, categories)]
+    with open_table(table, names, with_codes, as_text) as file:
+        yield NewRows(model, file, dialect, targets)
 
 
 def rows_per_chunk(model: Model) -> int:
-    return max(1, _CELLS // (len(model.names) + _PER_TARGET * (len(targets_of(model)) - 1)))
+    """Choose how many rows to predict at a time."""
+    return max(1, _CELLS // (len(model.inputs) + _CELLS_PER_TARGET * (len(model.targets) - 1)))

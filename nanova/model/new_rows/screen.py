@@ -1,4 +1,4 @@
-"""Signs that new rows would be misread. Each stops a prediction or a check with a question."""
+"""Signs that new rows would be misread. A clear one stops a prediction or a check, with a question."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -11,88 +11,118 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError
 from nanova.base.protocols import PerRow
 from nanova.data.parsing.suspect_values import MAX_FRACTION, check_new_missing_codes, check_percentages
-from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
+from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import OUTSIDE, MatchedRows
-from nanova.model.outputs import Model, first_of, fits_of
 
 # It takes all three for a table to have far more blanks than training had.
-_MANY_BLANKS = 20
-_ODDS_RATIO = 4
-_CHANCE = 1e-4  # Of so many blanks, if nothing has changed.
+_MIN_BLANKS = 20
+_MIN_ODDS_RATIO = 4
+_MAX_P_VALUE = 1e-4
+_SCATTER_CELLS = 50  # The held-out targets are known to one part in this many of their range.
 
 
 @dataclass(frozen=True)
 class NewRowScreen:
-    """It knows what the user has already settled. Columns go by the model's names."""
+    """The screening of new rows, given what the user has already settled. Columns go by the model's names.
 
-    real_values: Mapping[str, Collection[float]] = field(default_factory=dict)  # These are no codes.
-    scaled: Collection[str] = ()  # The inputs whose factor was given. They were screened before that.
+    Attributes
+    ----------
+    real_values
+        By column, numbers that look like a code for a missing value and are none.
+    scaled
+        The inputs that were given a scale factor. They were screened before it was applied.
+    in_workbook
+        Whether the rows come from a spreadsheet, which stores a percentage as a fraction.
+    """
+
+    real_values: Mapping[str, Collection[float]] = field(default_factory=dict)
+    scaled: Collection[str] = ()
     in_workbook: bool = False
 
     def screen_inputs(
-        self, whole: Model, matched: MatchedRows, table: pd.DataFrame | None, missing: str | None = None
+        self, model: Model, matched: MatchedRows, table: pd.DataFrame | None, missing: str | None = None
     ) -> list[Diagnostic]:
-        """Raise at a sign of misreading, and return warnings about those that are too weak for that.
+        """Look for a failed sensor, codes for missing values, and fractions in place of percentages.
 
-        `table` has the cells behind `matched`, unless they came as an array. `missing` is the rule for
-        missing inputs, if the user could have chosen another.
+        Parameters
+        ----------
+        model, matched
+            The model, and the new rows as it reads them.
+        table
+            The cells behind `matched`, unless they came as an array.
+        missing
+            The rule for missing inputs, if the user could have chosen another.
+
+        Returns
+        -------
+        Warnings about the signs that are too weak for an error.
+
+        Raises
+        ------
+        DataError
+            At a clear sign.
         """
         if missing == DEFAULT_MISSING_RULE:
-            for model in fits_of(whole):
-                _refuse_many_blanks(model, matched)
-        warnings, n_outside = list[Diagnostic](), matched.flags[OUTSIDE].sum(axis=0)
-        for k, (entry, heading) in enumerate(zip(first_of(whole).inputs, matched.columns, strict=True)):
+            for part in model.parts:
+                _refuse_many_blanks(part, matched)
+        warnings = []
+        n_outside = matched.flags[OUTSIDE].sum(axis=0)
+        for k, (entry, heading) in enumerate(zip(model.inputs, matched.headings, strict=True)):
             column = entry.column
             may_be_fractions = column.stated_unit == "%" or self.in_workbook
-            if (
-                column.levels
-                or not heading
-                or column.name in self.scaled
-                or not (n_outside[k] or may_be_fractions)
-            ):
+            is_suspect = n_outside[k] or may_be_fractions
+            if not is_suspect or not heading or column.levels or column.name in self.scaled:
                 continue
             values = matched.x[~matched.is_empty[:, k], k]
-            check_new_missing_codes(
-                column.name, values, entry.low, entry.high, self.real_values.get(column.name, ())
-            )
-            if may_be_fractions and not (table is not None and _are_surely_alike(entry, table[heading])):
-                warnings += check_percentages(column, values, _typical(entry), in_workbook=self.in_workbook)
+            real_values = self.real_values.get(column.name, ())
+            check_new_missing_codes(column.name, values, entry.low, entry.high, real_values)
+            if may_be_fractions and (table is None or not _both_are_percentages(entry, table[heading])):
+                warnings += check_percentages(
+                    column, values, _typical_values(entry), in_workbook=self.in_workbook
+                )
         return warnings
 
-    def screen_target(self, model: FittedModel, name: str, values: PerRow) -> None:
-        """`model` is the one whose held-out rows show the target's range."""
-        if model.evaluation and not model.target.levels:
-            observed = model.evaluation.scatter.observed
-            margin = np.ptp(observed) / 50  # They lie on a grid.
-            low, high = observed.min(), observed.max()
-            unseen = np.where(
-                (low - margin <= values) & (values <= high + margin), values.clip(low, high), values
-            )
-            check_new_missing_codes(name, unseen, low, high, self.real_values.get(name, ()))
+    def screen_target(self, model: Model, name: str, values: PerRow) -> None:
+        """Raise a `DataError` if new values of a target hold a code for a missing value.
+
+        `model` is the part that has this target. Its held-out rows show the target's range.
+        """
+        evaluation = model.assessment.evaluation
+        if not evaluation or model.response.levels:
+            return
+        low = evaluation.scatter.observed.min()
+        high = evaluation.scatter.observed.max()
+        margin = (high - low) / _SCATTER_CELLS
+        is_near = (low - margin <= values) & (values <= high + margin)
+        values = np.where(is_near, values.clip(low, high), values)
+        check_new_missing_codes(name, values, low, high, self.real_values.get(name, ()))
 
 
-def _are_surely_alike(entry: Input, cells: pd.Series) -> bool:
+def _both_are_percentages(entry: Input, cells: pd.Series) -> bool:
     """Whether the new cells have a percent sign, and the training rows were percentages too."""
     has_signs = cells.dtype.kind not in "fiu" and cells.astype("str").str.contains("%").any()
     return bool(has_signs and (entry.column.unit or entry.high > MAX_FRACTION))
 
 
-def _refuse_many_blanks(model: FittedModel, matched: MatchedRows) -> None:
+def _refuse_many_blanks(model: Model, matched: MatchedRows) -> None:
     """A failed sensor leaves far more blanks than training had, and they do not mean what those did.
 
-    A clone is exempt: it is to do with a blank what its original does.
+    A surrogate is exempt: it is to do with a blank what its original does.
     """
-    if model.surrogate or not model.drift_reference:
+    reference = model.assessment.drift_reference
+    if model.surrogate or not reference:
         return
+    n_rows = len(matched.x)
     for k, entry in enumerate(model.inputs):
-        if not (entry.blank and entry.blank.informative and matched.columns[k]):
+        if not (entry.blank and entry.blank.informative and matched.headings[k]):
             continue
-        n_blank, n_rows = matched.is_empty[:, k].sum(), len(matched.x)
-        if n_blank < _MANY_BLANKS:
+        n_blank = matched.is_empty[:, k].sum()
+        if n_blank < _MIN_BLANKS:
             continue
-        counts = model.drift_reference.value.counts[k]
-        before = (counts[int(entry.blank.value) if entry.column.levels else -1] + 0.5) / (counts.sum() + 1)
+        counts = reference.value.counts[k]
+        blank_bin = int(entry.blank.value) if entry.column.levels else -1
+        before = (counts[blank_bin] + 0.5) / (counts.sum() + 1)
         if _is_far_more((n_blank + 0.5) / (n_rows + 1), before, n_rows):
             raise DataError(
                 f"{entry.column.name!r} is empty in {n_blank:,} of {n_rows:,} rows, and was in {before:.0%} "
@@ -102,14 +132,13 @@ def _refuse_many_blanks(model: FittedModel, matched: MatchedRows) -> None:
             )
 
 
-def _is_far_more(now: float, before: float, n_rows: int) -> bool:
-    """The chance of so large a share is at most exp(−rows · divergence), by Chernoff's bound."""
-    divergence = now * np.log(now / before) + (1 - now) * np.log((1 - now) / (1 - before))
-    return bool(
-        now / (1 - now) > _ODDS_RATIO * before / (1 - before) and np.exp(-n_rows * divergence) < _CHANCE
-    )
+def _is_far_more(share: float, before: float, n_rows: int) -> bool:
+    """By Chernoff's bound, so large a share has a chance of at most exp(−rows · KL(share ‖ before))."""
+    divergence = share * np.log(share / before) + (1 - share) * np.log((1 - share) / (1 - before))
+    is_large = share / (1 - share) > _MIN_ODDS_RATIO * before / (1 - before)
+    return bool(is_large and np.exp(-n_rows * divergence) < _MAX_P_VALUE)
 
 
-def _typical(entry: Input) -> PerRow:
+def _typical_values(entry: Input) -> PerRow:
     values = entry.marginal.fine.values
     return np.r_[entry.low, values[(entry.low <= values) & (values <= entry.high)], entry.high]

@@ -12,7 +12,8 @@ from nanova.base.protocols import Points
 from nanova.data.dataset import BLANK_LEVEL
 from nanova.data.links import Link
 from nanova.inference.posterior import LEVEL
-from nanova.model.fitted import FittedModel
+from nanova.model.explain import term_values
+from nanova.model.model import Model
 from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, panels, plain
 from nanova.reporting.text import labels
 from nanova.reporting.text.numbers import resolved, significant
@@ -22,19 +23,19 @@ _VISIBLE = 0.002  # Of the largest term.
 _NAME_WIDTH = 44
 
 
-def steps_of(model: FittedModel, x: Points) -> pd.DataFrame:
+def steps_of(model: Model, x: Points) -> pd.DataFrame:
     """Columns name, start and end for one row: the mean, its largest terms, the rest, and the prediction.
 
     The last step has the prediction's interval as its start and end, and every step has its `value`.
     All are on the link's scale.
     """
-    (prediction,), (low,), (high,) = _finite(model.link, model.interval(x, LEVEL))
-    terms = model.terms(x, EXPLAINED_ORDER, np.array([prediction])).iloc[0]
+    (prediction,), (low,), (high,) = _finite(model.link, model.interval(x, LEVEL)[..., 0])
+    terms = term_values(model, x, EXPLAINED_ORDER, np.array([prediction])).iloc[0]
     mean = terms["mean"]
     sizes = terms.drop(["mean", "rest"]).abs().sort_values(ascending=False, kind="stable")
     changes = terms[sizes[sizes > _VISIBLE * sizes.max()].index[:_MAX_BARS]]
     names, values = [_describe(term, model, x[0]) for term in changes.index], list(changes)
-    if abs(rest := prediction - mean - changes.sum()) > 1e-9 * model.transform.scale:
+    if abs(rest := prediction - mean - changes.sum()) > 1e-9 * model.target.transform.scale:
         names, values = [*names, "all other terms"], [*values, rest]
     ends = mean + np.cumsum([0, *values])
     return pd.DataFrame(
@@ -53,7 +54,7 @@ def _finite(link: Link, interval: np.ndarray) -> np.ndarray:
         return np.where(np.isfinite(linear := link.link(interval)), linear, linear[0])
 
 
-def _describe(term: str, model: FittedModel, row: np.ndarray) -> str:
+def _describe(term: str, model: Model, row: np.ndarray) -> str:
     name, *others = split_term_name(term)
     if others:
         return term_in_words(term)
@@ -63,9 +64,9 @@ def _describe(term: str, model: FittedModel, row: np.ndarray) -> str:
     return f"{column.label} = {column.levels[int(value)] if column.levels else format(value, '.6g')}"
 
 
-def waterfall(model: FittedModel, x: Points) -> Figure:
+def waterfall(model: Model, x: Points) -> Figure:
     """The title is in the target's units, whatever the link."""
-    steps, interval = steps_of(model, x), model.interval(x, LEVEL)[:, 0]
+    steps, interval = steps_of(model, x), model.interval(x, LEVEL).ravel()
     (mean, *_, result), bars, last = steps.itertuples(), steps[1:-1], len(steps) - 1
     span = np.ptp(steps[["start", "end"]].to_numpy())
     prediction, low, high = (

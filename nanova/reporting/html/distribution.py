@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.model.fitted import FittedModel
 from nanova.model.input_distribution import latin_hypercube
+from nanova.model.model import Model
 from nanova.questions import distribution
 from nanova.questions.distribution import Limits, Probability, statement
 from nanova.questions.drivers import drivers
@@ -31,10 +31,10 @@ class Distribution:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, model: FittedModel, limits: Limits | None) -> Self:
+    def of(cls, model: Model, limits: Limits | None) -> Self:
         """Intervals take seconds, which every fit would have to wait. So only a question gets them."""
         warnings = list(about_sampling(model))
-        if not (limits or model.conditions):
+        if not (limits or model.space.conditions):
             outcomes = Outcomes.at(model, latin_hypercube(_POINTS, len(model.inputs) + 1), noise=True)
             return cls(outcomes.y, outcomes.noise, warnings)
         summary = distribution.summary(model, noise=True)

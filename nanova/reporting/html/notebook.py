@@ -1,7 +1,7 @@
 """How a notebook shows a fitted model: its accuracy, its inputs by rank, and its warnings."""
 
 from nanova.base.diagnostics import messages
-from nanova.model.outputs import Model, Several, first_of
+from nanova.model.model import Model
 from nanova.reporting.html.rendering import template
 from nanova.reporting.text.verdict import Verdict
 
@@ -10,14 +10,15 @@ _MAX_INPUTS = 15
 
 def as_html(model: Model) -> str:
     """Of a curve, the whole is shown."""
-    if isinstance(model, Several):
-        return "\n".join(map(as_html, model.models))
-    one = first_of(model)
-    inputs = model.sensitivity().head(len(one.inputs)) if one.has_indices else None
+    return "\n".join(map(_part_as_html, model.parts))
+
+
+def _part_as_html(model: Model) -> str:
+    inputs = model.sensitivity().head(len(model.inputs)) if model.assessment.has_indices else None
     return template("notebook.html").render(
-        target=one.target,
-        scale=one.link.scale_name,
-        verdict=Verdict.of(one),
+        target=model.response,
+        scale=model.link.scale_name,
+        verdict=Verdict.of(model),
         ranked=[]
         if inputs is None
         else inputs.sort_values("total", ascending=False, kind="stable").to_dict("records"),

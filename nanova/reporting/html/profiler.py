@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from nanova.base.protocols import Points
 from nanova.data.links import IDENTITY, LogLink
-from nanova.model.fitted import FittedModel
 from nanova.model.inputs import Input
+from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 from nanova.reporting.text.numbers import resolved
 
@@ -48,7 +48,7 @@ class Control(NamedTuple):
 
 @dataclass(frozen=True)
 class Profiler:
-    model: FittedModel
+    model: Model
 
     def values(self) -> dict[str, Any]:
         """For the template. `data` is None if no network that fits the page is close enough."""
@@ -59,9 +59,9 @@ class Profiler:
                 break
         else:
             return {"data": None}
-        start = model.predict(np.array([[control.values[control.start] for control in self._controls]]))[0]
+        start = model.predict(np.array([[control.values[control.start] for control in self._controls]]))[0, 0]
         span = float(np.ptp(self._truth)) or abs(start) or 1.0
-        order = np.argsort(-model.indices.total, kind="stable")
+        order = np.argsort(-model.overall_indices(model.options.max_order).total, kind="stable")
         return {
             "controls": [(k, self._controls[k]) for k in order.tolist()],
             "prediction": resolved(start, span / 10),
@@ -75,7 +75,7 @@ class Profiler:
         """With the type of their numbers. Units that cancel each other need more digits."""
         from nanova.trainers.postprocess.compression import compress_to_rank
 
-        whole = self.model.network
+        whole = self.model.component.network
         assert isinstance(whole, ProductNetwork)
         yield from ((whole, kind, True) for kind in ("<f4", "<f8") if self._fits(whole, kind))
         most = min(_BYTES // 4 // _unit_size(whole), whole.n_draws * whole.rank - 1)
@@ -93,7 +93,7 @@ class Profiler:
 
         def of_input(k: int, control: Control) -> dict[str, Any]:
             curves = network.axes[k].evaluate(
-                model.scaled_grid(k, control.values), network.basis_coefficients[k]
+                model.component.scaled_grid(k, control.values), network.basis_coefficients[k]
             )
             own = {"texts": control.texts, "curves": packed(curves)}
             if k not in network.interacting:
@@ -108,12 +108,12 @@ class Profiler:
             "members": network.n_draws,
             "order": network.fit_order,
             "link": model.link.name,
-            "floor": model.floor,
-            **vars(model.transform),
+            "floor": model.target.floor,
+            **vars(model.target.transform),
         }
 
     def _predicted(self, network: ProductNetwork) -> np.ndarray:
-        return self.model.as_predictions(network.predict(self.model.to_scaled(self._trials)))
+        return self.model.target.to_predictions(network.predict(self.model.component.to_scaled(self._trials)))
 
     @cached_property
     def _controls(self) -> list[Control]:
@@ -130,13 +130,13 @@ class Profiler:
 
     @cached_property
     def _truth(self) -> np.ndarray:
-        return self.model.predict(self._trials)
+        return self.model.predict(self._trials)[:, 0]
 
     @property
     def _range(self) -> float:
         link = self.model.link
         return (
-            self.model.transform.scale
+            self.model.target.transform.scale
             if link == IDENTITY
             else link.max_target
             if isinstance(link, LogLink)

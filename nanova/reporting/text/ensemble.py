@@ -1,6 +1,6 @@
 """What a product model was made of, and why, in words."""
 
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.reporting.text.numbers import significant
 
 _MEMBERS = {
@@ -15,9 +15,9 @@ _ROWS = (
 )
 
 
-def about_choice(model: FittedModel) -> list[str]:
+def about_choice(model: Model) -> list[str]:
     """The members' weights and errors if there was a choice, and a notice if the file holds rows."""
-    count = model.choices.get("components")
+    count = model.components[0].choices.get("components")
     curve = (
         [f"The curve is a weighted sum of {count} components, each with a network of its own."]
         if count
@@ -26,12 +26,12 @@ def about_choice(model: FittedModel) -> list[str]:
     return curve + _about_members(model) + about_rows(model)
 
 
-def about_rows(model: FittedModel) -> list[str]:
-    return [_ROWS] * model.holds_rows
+def about_rows(model: Model) -> list[str]:
+    return [_ROWS] if any(component.holds_rows for component in model.components) else []
 
 
-def _about_members(model: FittedModel) -> list[str]:
-    if not (weighing := model.stacking) or len(weighing.scores) < 2:
+def _about_members(model: Model) -> list[str]:
+    if not (weighing := model.components[0].stacking) or len(weighing.scores) < 2:
         return []
     chosen, dropped = list[str](), list[str]()
     least = min(standing.rmse for standing in weighing.scores.values()) or 1
@@ -39,7 +39,7 @@ def _about_members(model: FittedModel) -> list[str]:
         if model.link.scale_name:  # A deviance has no unit that a reader knows.
             error = f"(relative error {standing.rmse / least:.2f})"
         else:
-            error = f"(RMSE {significant(model.transform.difference_to_units(standing.rmse))})"
+            error = f"(RMSE {significant(model.target.transform.difference_to_units(standing.rmse))})"
         if standing.weight:
             chosen.append(f"{standing.weight:.0%} {_MEMBERS[name]} {error}")
         else:

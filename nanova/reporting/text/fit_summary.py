@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nanova.base.diagnostics import Diagnostic
 from nanova.inference.posterior import LEVEL
-from nanova.model.curve import Curve
-from nanova.model.fitted import FittedModel
-from nanova.model.outputs import Outputs, gathered
-from nanova.reporting.tables import Tables, of_whole_curve
+from nanova.model.model import Model
+from nanova.model.per_target import merge_remarks
+from nanova.reporting.tables import Tables
 from nanova.reporting.text import labels
 from nanova.reporting.text.console import WIDTH, about_dependence, text_table
 from nanova.reporting.text.ensemble import about_choice, about_rows
@@ -23,17 +21,39 @@ from nanova.storage.archive import FILE_NAME
 _MAX_INPUTS, _MAX_INTERACTIONS, _MAX_LISTED = 15, 5, 4
 
 
-def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
+def summarise(model: Model, tables: Tables) -> str:
+    """The findings about one target or a whole curve, or a line for each of several targets."""
+    paragraphs = _overview(model, tables) if len(model.parts) > 1 else _findings(model, tables)
+    warnings = [
+        textwrap.fill(f"- {warning}", WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for warning in model.diagnostics
+    ]
+    if warnings:
+        paragraphs.append("\n".join(["Warnings", *warnings]))
+    return "\n\n".join(paragraphs)
+
+
+def file_locations(folder: Path) -> str:
+    """Where a run's results are."""
+    return f"Files: {folder}\nReport: {folder / 'report.html'}\nModel: {folder / FILE_NAME}"
+
+
+def _findings(model: Model, tables: Tables) -> list[str]:
     verdict = Verdict.of(model)
     lines = (
-        f"{labels.of_predictions(model)}, from {len(model.inputs)} inputs and {model.n_rows:,} rows",
+        f"{labels.of_predictions(model)}, from {len(model.inputs)} inputs and {model.space.n_rows:,} rows",
         f"On held-out rows: {verdict.accuracy}"
-        + ("." if verdict.auc is not None else f", RMSE {model.rmse:.3g}, in the target's units."),
+        + ("." if verdict.auc is not None else f", RMSE {model.assessment.rmse:.3g}, in the target's units."),
         textwrap.fill(how_judged(model), WIDTH),
         verdict.headline,
         *(textwrap.fill(text, WIDTH) for text in (advice(model), *labels.about_the_fit(model)) if text),
     )
     parts = ["\n".join(lines)]
+    if model.curve:
+        heading = (
+            f"The whole curve, in which each of the {len(model.targets)} samples counts by its variance."
+        )
+        parts[0] = f"{heading} inputs.csv has each one.\n{parts[0]}"
     if "inputs" in tables:
         parts += [
             _inputs(tables["inputs"], labels.of_shares(model), verdict),
@@ -43,36 +63,30 @@ def findings(model: FittedModel, tables: Tables, folder: Path) -> str:
         parts.append(_shares(tables["groups"], "group"))
     if "dependent_terms" in tables:
         parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
-    parts += [textwrap.fill(text, WIDTH) for text in about_choice(model)]
-    return _ended(parts, model.diagnostics, folder)
+    return parts + [textwrap.fill(text, WIDTH) for text in about_choice(model)]
 
 
-def of_outputs(model: Outputs, tables: Tables, folder: Path) -> str:
-    """For a curve, the findings about the whole. For several targets, a line each."""
-    if isinstance(model, Curve):
-        whole = of_whole_curve(tables)
-        heading = (
-            f"The whole curve, in which each of the {len(model.targets)} samples counts by its variance."
-        )
-        return f"{heading} inputs.csv has each one.\n{findings(model.outline, whole, folder)}"
-    models = list(model.each())
+def _overview(model: Model, tables: Tables) -> list[str]:
+    models = model.parts
     verdicts = list(map(Verdict.of, models))
     rows = {
         "target": list(map(labels.of_predictions, models)),
-        "rows": [f"{one.n_rows:,}" for one in models],
+        "rows": [f"{one.space.n_rows:,}" for one in models],
         "fit": [verdict.grade for verdict in verdicts],
         "on held-out rows": [verdict.accuracy for verdict in verdicts],
     }
     parts = [f"{len(models)} targets, from {len(model.names)} inputs\n{text_table(pd.DataFrame(rows))}"]
     if "inputs" in tables:
         parts.append(_strongest(tables["inputs"], models, verdicts))
-    remarks = gathered([(one.target.name, labels.about_the_fit(one) + about_rows(one)) for one in models])
-    return _ended(parts + [textwrap.fill(text, WIDTH) for text in remarks], model.diagnostics, folder)
+    remarks = merge_remarks(
+        {one.response.name: labels.about_the_fit(one) + about_rows(one) for one in models}
+    )
+    return parts + [textwrap.fill(text, WIDTH) for text in remarks]
 
 
-def _strongest(inputs: pd.DataFrame, models: Sequence[FittedModel], verdicts: Sequence[Verdict]) -> str:
-    def line(model: FittedModel, verdict: Verdict) -> dict[str, str]:
-        own = inputs[(inputs.target == model.target.name) & (inputs.total >= NOTABLE)].nlargest(
+def _strongest(inputs: pd.DataFrame, models: Sequence[Model], verdicts: Sequence[Verdict]) -> str:
+    def line(model: Model, verdict: Verdict) -> dict[str, str]:
+        own = inputs[(inputs.target == model.response.name) & (inputs.total >= NOTABLE)].nlargest(
             _MAX_LISTED, "total"
         )
         shares = ", ".join(
@@ -84,17 +98,8 @@ def _strongest(inputs: pd.DataFrame, models: Sequence[FittedModel], verdicts: Se
         }
 
     table = text_table(pd.DataFrame(map(line, models, verdicts)))
-    return (
-        f"Shares of each model's variance, interactions included\n{table}\nThey are for {models[0].measure}."
-    )
-
-
-def _ended(parts: list[str], warnings: Sequence[Diagnostic], folder: Path) -> str:
-    listed = [
-        textwrap.fill(f"- {text}", WIDTH, subsequent_indent="  ", break_on_hyphens=False) for text in warnings
-    ]
-    places = f"Files: {folder}\nReport: {folder / 'report.html'}\nModel: {folder / FILE_NAME}"
-    return "\n\n".join([*parts, *["\n".join(["Warnings", *listed])] * bool(listed), places])
+    measure = models[0].space.measure
+    return f"Shares of each model's variance, interactions included\n{table}\nThey are for {measure}."
 
 
 def _inputs(inputs: pd.DataFrame, measure: str, verdict: Verdict) -> str:

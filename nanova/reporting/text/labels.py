@@ -4,31 +4,31 @@ import pandas as pd
 
 from nanova.base.defaults import DIRECTION_NAMES
 from nanova.data.links import IDENTITY, LOGIT
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.reporting.text.numbers import significant
 
 
-def of_predictions(model: FittedModel) -> str:
-    return f"P({_event(model)})" if model.link == LOGIT else model.target.label
+def of_predictions(model: Model) -> str:
+    return f"P({_event(model)})" if model.link == LOGIT else model.response.label
 
 
-def of_terms(model: FittedModel) -> str:
+def of_terms(model: Model) -> str:
     if model.link == IDENTITY:
-        return model.target.label
-    return f"the {model.link.scale_name} of {_event(model) if model.link == LOGIT else model.target.label}"
+        return model.response.label
+    return f"the {model.link.scale_name} of {_event(model) if model.link == LOGIT else model.response.label}"
 
 
-def of_shares(model: FittedModel) -> str:
+def of_shares(model: Model) -> str:
     """To follow "for"."""
-    return model.measure + (f", on the {model.link.scale_name} scale" if model.link.scale_name else "")
+    return model.space.measure + (f", on the {model.link.scale_name} scale" if model.link.scale_name else "")
 
 
-def marked(table: pd.DataFrame, model: FittedModel) -> pd.DataFrame:
+def marked(table: pd.DataFrame, model: Model) -> pd.DataFrame:
     """A table of terms or shares, for a file. Under a link it has one more column, which names the scale."""
     return table.assign(scale=model.link.scale_name) if model.link.scale_name else table
 
 
-def about_the_fit(model: FittedModel) -> list[str]:
+def about_the_fit(model: Model) -> list[str]:
     """A sentence or two for each of the link, the weights, the monotone inputs and the conditions."""
     return list(
         filter(
@@ -38,16 +38,16 @@ def about_the_fit(model: FittedModel) -> list[str]:
     )
 
 
-def _about_conditions(model: FittedModel) -> str | None:
-    stated = model.conditions
+def _about_conditions(model: Model) -> str | None:
+    stated = model.space.conditions
     return f"Conditions: {stated}. The errors are those of all the rows." if stated else None
 
 
-def _event(model: FittedModel) -> str:
-    return f"{model.target.name} = {model.target.levels[1]}"
+def _event(model: Model) -> str:
+    return f"{model.response.name} = {model.response.levels[1]}"
 
 
-def _about_link(model: FittedModel) -> str | None:
+def _about_link(model: Model) -> str | None:
     if model.link == IDENTITY:
         return None
     predictions, factor = ("probabilities", "odds") if model.link == LOGIT else ("means", "mean")
@@ -57,18 +57,18 @@ def _about_link(model: FittedModel) -> str | None:
     )
 
 
-def _about_weights(model: FittedModel) -> str | None:
+def _about_weights(model: Model) -> str | None:
     if not (name := model.options.weighted_by):
         return None
     return f"The weights in {name!r} count in the fit and its errors, and not in the inputs' distribution."
 
 
-def _about_monotone(model: FittedModel) -> str | None:
-    if not model.monotone:
+def _about_monotone(model: Model) -> str | None:
+    if not model.components[0].monotone:
         return None
-    scores = model.evaluation.scores if model.evaluation else {}
+    scores = model.assessment.evaluation.scores if model.assessment.evaluation else {}
     held = " and ".join(
-        f"{DIRECTION_NAMES[sign]} in {model.names[k]!r}" for k, sign in model.monotone.items()
+        f"{DIRECTION_NAMES[sign]} in {model.names[k]!r}" for k, sign in model.components[0].monotone.items()
     )
     text = f"The model is guaranteed to be monotone: {held}."
     name, key = ("log loss", "log_loss") if model.link == LOGIT else ("RMSE", "rmse")
@@ -76,5 +76,5 @@ def _about_monotone(model: FittedModel) -> str | None:
         return text
     return (
         f"{text} The cost of that constraint: the held-out {name} is "
-        f"{significant(scores.get(key, model.rmse))} with it, and {significant(free)} without."
+        f"{significant(scores.get(key, model.assessment.rmse))} with it, and {significant(free)} without."
     )

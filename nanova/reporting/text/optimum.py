@@ -14,7 +14,7 @@ from nanova.reporting.text.verdict import Verdict
 def of_optimum(found: Optimum) -> str:
     model, (prediction, low, high) = found.model, found.results
     wanted = {"min": "lowest", "max": "highest"}.get(str(found.goal)) or f"nearest to {found.goal:.10g}"
-    settings = model.as_table(found.point[None]).astype(object).fillna("(blank)").iloc[0]
+    settings = model.space.as_table(found.point[None]).astype(object).fillna("(blank)").iloc[0]
 
     def note(entry: Input, value: float) -> str:
         law = entry.distribution

@@ -6,7 +6,7 @@ from math import isnan
 from typing import Literal, Self
 
 from nanova.model.evaluation import FAIR_R2, GOOD_R2
-from nanova.model.fitted import FittedModel
+from nanova.model.model import Model
 from nanova.questions.extrapolation import severe_warnings
 from nanova.reporting.text.numbers import significant
 
@@ -39,16 +39,16 @@ class Verdict:
     scores: Mapping[str, float]  # As in `Evaluation`.
 
     @classmethod
-    def of(cls, model: FittedModel) -> Self:
-        evaluation = model.evaluation
+    def of(cls, model: Model) -> Self:
+        evaluation = model.assessment.evaluation
         return cls(
-            model.r2,
-            model.rmse,
+            model.assessment.r2,
+            model.assessment.rmse,
             evaluation.linear_r2 if evaluation else None,
-            evaluation.n_independent if evaluation else len(model.calibration.scores),
+            model.n_independent,
             not evaluation or evaluation.beats_constant,
             bool(model.removed or severe_warnings(model)),
-            model.has_indices,
+            model.assessment.has_indices,
             evaluation.scores if evaluation else {},
         )
 
@@ -120,8 +120,8 @@ class Verdict:
         )
 
 
-def how_judged(model: FittedModel) -> str:
-    if not (evaluation := model.evaluation):
+def how_judged(model: Model) -> str:
+    if not (evaluation := model.assessment.evaluation):
         return ""
     name, n_rows, n_folds = evaluation.split_by, f"{evaluation.n_held_out:,}", evaluation.n_folds
     rows = (
@@ -139,11 +139,11 @@ def how_judged(model: FittedModel) -> str:
     return text
 
 
-def advice(model: FittedModel) -> str | None:
+def advice(model: Model) -> str | None:
     """What to do about a weak fit."""
     verdict = Verdict.of(model)
     is_good = verdict.closeness == "good" and verdict.grade != "poor"
-    if is_good or model.surrogate or model.removed or not model.posterior:
+    if is_good or model.surrogate or model.removed or not model.components[0].posterior:
         return None
     return (
         "The fit could be closer. If you can make more runs, `nanova suggest` (in Python, `suggest`) "
