@@ -209,13 +209,22 @@ def test_a_truncated_foreign_or_newer_file_is_refused_by_name(product):
     ("damage", "cause"),
     [
         (
-            lambda document: document["network"]["weights"].pop("offset"),
-            "network: weights: offset: it is absent",
+            lambda document: document["components"][0]["network"]["weights"].pop("offset"),
+            "components: network: weights: offset: it is absent",
         ),
-        (lambda document: document["inputs"][0].update(low="1"), "inputs: low: str in place of float"),
-        (lambda document: document["inputs"].pop(), "it names [0-9]+ inputs, and its network has"),
-        (lambda document: document["network"]["weights"]["additive"].pop(), ""),
-        (lambda document: document["network"].update(kind="forest"), "network: 'forest' is no known kind"),
+        (
+            lambda document: document["spaces"][0]["inputs"][0].update(low="1"),
+            "spaces: inputs: low: str in place of float",
+        ),
+        (
+            lambda document: document["spaces"][0]["inputs"].pop(),
+            "it names [0-9]+ inputs, and its network has",
+        ),
+        (lambda document: document["components"][0]["network"]["weights"]["additive"].pop(), ""),
+        (
+            lambda document: document["components"][0]["network"].update(kind="forest"),
+            "components: network: 'forest' is no known kind",
+        ),
     ],
 )
 def test_a_document_that_breaks_the_schema_is_refused_with_the_key(damage, cause, product):

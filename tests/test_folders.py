@@ -165,7 +165,7 @@ def test_after_a_kill_the_next_command_finds_the_earlier_run(step):
         from nanova.io.output_folder import OutputFolder
         calls, move = itertools.count(), os.replace
         os.replace = lambda *paths: os._exit(9) if next(calls) == {step} else move(*paths)
-        with (output := OutputFolder(pathlib.Path("run"), "run", "config.yaml")).claimed():
+        with (output := OutputFolder(pathlib.Path("run"), "run", "config.yaml")).locked():
             output.replace({NEW})
     """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 9

@@ -86,6 +86,6 @@ def test_a_fit_is_the_same_with_a_helper_and_ends_it(fit_order, monkeypatch):
 
 def test_a_progress_bar_leaves_no_thread_to_wake_while_python_exits():
     program = (
-        "import threading; from nanova.base.progress import in_progress; list(in_progress([1], unit='x'))"
+        "import threading; from nanova.base.progress import with_progress; list(with_progress([1], unit='x'))"
     )
     assert in_new_process(f"{program}; print(threading.active_count())") == "1\n"

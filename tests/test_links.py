@@ -87,8 +87,8 @@ def test_averaging_over_two_inputs_agrees_with_all_their_combinations(link, tole
         np.full(30, 1 / 30),
     )
     scatters = [MissingOutcomes(np.arange(9), even, np.tile(changes, (9, 1))) for changes in (one, other)]
-    wanted = link.mean(f[:, None, None] + one[:, None] + other).mean(axis=(1, 2))
-    assert_close(link.mean(link.average_over_missing(f, scatters)), wanted, tolerance)
+    wanted = link.inverse(f[:, None, None] + one[:, None] + other).mean(axis=(1, 2))
+    assert_close(link.inverse(link.average_over_missing(f, scatters)), wanted, tolerance)
 
 
 def test_the_scores_are_scikit_learns():
