@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from nanova.cli import main
 from nanova.data.ingest.uci import CATALOGUE
-from nanova.fitting.folds import is_large
 from nanova.reporting.figures.canvas import render
 
 hypothesis.settings.register_profile(
@@ -50,13 +49,15 @@ def one_hold_out():
     """Folds would make every fit in these tests two or three times as long. So a table is judged as a large
     one is, unless a test asks for `folds`."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nanova.fitting.folds.is_large", lambda rows: True)
+        patch.setattr("nanova.fitting.splits.MANY_ROWS", 0)
+        patch.setattr("nanova.fitting.splits.MANY_GROUPS", 0)
         yield
 
 
 @pytest.fixture
 def folds(monkeypatch):
-    monkeypatch.setattr("nanova.fitting.folds.is_large", is_large)
+    monkeypatch.setattr("nanova.fitting.splits.MANY_ROWS", 1500)
+    monkeypatch.setattr("nanova.fitting.splits.MANY_GROUPS", 200)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 from helpers import ByQuadrature, assert_close, experiment, random_network, splits_of
 from hypothesis import given
 from hypothesis import strategies as st
+from nanova.fitting.cross_validate import Stages, Trial
 from scipy.special import roots_sh_legendre
 
 from nanova.anova.indices import Indices
@@ -21,7 +22,6 @@ from nanova.anova.quadrature import (
 )
 from nanova.base.protocols import subsets
 from nanova.fitting.build_model import Delivery
-from nanova.fitting.cross_validate import Stages, Trial
 from nanova.mixed.layers import Dense
 from nanova.mixed.loop import train
 from nanova.model.evaluation import ReportOptions

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from nanova.fitting.cross_validate import Stages
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
 from nanova import NeuralANOVA
@@ -15,7 +16,6 @@ from nanova.data.ingest.from_frame import build_dataset
 from nanova.data.rows import Rows
 from nanova.data.screening.row_groups import effective_sample_size, find_row_groups
 from nanova.fitting.config import FitConfig
-from nanova.fitting.cross_validate import Stages
 from nanova.fitting.out_of_fold import Judging
 from nanova.fitting.splits import Splitter
 from scripts.verdicts.faults import morris, saltelli, table

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ByQuadrature, assert_close, assignment_of, in_new_process, task_of
+from nanova.trainers.gibbs.tails import settled, suited
 
 from nanova.anova.exact_indices import exact_indices
 from nanova.anova.quadrature import quadrature_indices
@@ -17,7 +18,6 @@ from nanova.inference.likelihood import NORMAL
 from nanova.trainers import features
 from nanova.trainers.effect_screening import screen_effects
 from nanova.trainers.ensemble import Product
-from nanova.trainers.gibbs.tails import settled, suited
 from nanova.trainers.least_squares.evidence import EvidenceFit, FeatureBatch
 from nanova.trainers.least_squares.features import PolynomialFeatures
 from nanova.trainers.least_squares.objective import ProductObjective

@@ -69,7 +69,7 @@ Code = Literal[
     "too_few_components",
     "poor_samples",
     "blank_samples",
-    "second_fit_worse",
+    "final_fit_worse",
     "no_terms",
     # New rows.
     "absent_columns",

@@ -1,144 +1,150 @@
-"""A second process, for work in steps so short that threads would only wait for their turn at Python.
+"""Worker processes, for jobs in steps so short that threads would only wait for their turn at Python.
 
-It saves time and changes no result: while it starts, or if it fails, its work is done here.
+A worker takes about a second to start. Jobs do not wait for it: this process takes them from the front of a
+queue, and each worker that is ready takes them from the back. Workers save time, and change no result.
 """
 
-import gc
 import os
+import signal
 import subprocess
 import sys
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
-from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
+from joblib.externals.loky import ProcessPoolExecutor
 
-from nanova.base.progress import hide_progress, with_progress
+from nanova.base.progress import hide_progress, progress_bar
 from nanova.base.threads import limit_cores, n_cores
 
-Own = TypeVar("Own")
 Result = TypeVar("Result")
 
-_PATIENCE = 0.3  # Seconds. Jobs that end sooner are not worth a process.
+_START_DELAY = 0.3  # Seconds. Work that ends sooner is not worth a process.
+_IDLE_SECONDS = 60  # After which a worker ends by itself, in case this process was killed.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-class Helper:
-    def __init__(self, module: str) -> None:
-        """The process imports the module of its jobs at once, and ends when this object is dropped."""
-        (self._line, theirs), self._started, nowhere = Pipe(), False, subprocess.DEVNULL
-        program = f"import gc; gc.disable(); from {__name__} import _serve; _serve({module!r})"
-        self.end: Callable[[], object] = self._line.close
-        with theirs, suppress(OSError):
-            if sys.executable and not getattr(sys, "frozen", False):  # A bundled app would start itself.
-                self.process = start_python(program, stdin=theirs.fileno(), stdout=nowhere, stderr=nowhere)
-                self.end = partial(_end, self.process)  # Two threads may call it, and both must wait.
-                weakref.finalize(self, self.end)
+class _Pool:
+    """Workers that start in the background."""
 
-    def together(self, here: Callable[[], Result], there: Callable[[], Result]) -> tuple[Result, Result]:
-        """The results of two jobs. The second is pickled, so it may work on a copy of its arguments."""
-        sent, first = self._send(there), here()
-        with suppress(EOFError, OSError):
-            if sent:
-                return first, self._line.recv()
-        return first, there()
+    def __init__(self, n_workers: int, module: str) -> None:
+        self.n_workers = n_workers
+        self.executor: ProcessPoolExecutor | None = None
+        self.ready = threading.Event()
+        self.timer = threading.Timer(_START_DELAY, self._start, [module])
+        self.timer.daemon = True
+        self.timer.start()
 
-    def work_off(self, jobs: deque[tuple[int, Callable[[], Result]]], results: dict[int, Result]) -> None:
-        """Do jobs from the end of the queue, until it is empty or the process fails."""
-        with suppress(EOFError, OSError, IndexError):
-            self._line.recv()
-            while True:
-                number, job = jobs.pop()
-                self._line.send(job)
-                results[number] = self._line.recv()
+    def _start(self, module: str) -> None:
+        with suppress(Exception):  # Where no process can be started, all the work is done here.
+            self.executor = ProcessPoolExecutor(
+                self.n_workers,
+                timeout=_IDLE_SECONDS,
+                initializer=import_module,
+                initargs=[module],
+                env=_ONE_THREAD,
+            )
+            if sys.platform != "win32":  # The workers inherit this thread's mask, and so leave Ctrl-C to us.
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            self.executor.submit(int).add_done_callback(lambda _: self.ready.set())
 
-    def _send(self, job: Callable[[], object]) -> bool:
-        with suppress(EOFError, OSError):
-            self._started = self._started or (self._line.poll() and self._line.recv())
-            if self._started:
-                self._line.send(job)
-                return True
-        return False
+    def close(self) -> None:
+        self.timer.cancel()
+        self.timer.join()
+        if self.executor:
+            self.executor.shutdown(kill_workers=True)
 
 
-def shared_out(
-    module: str,
-    own: Callable[[], Own],
-    jobs: Sequence[Callable[[], Result]],
-    unit: str = "fold",
-    most_helpers: int = 1,
-) -> tuple[Own, list[Result]]:
-    """The results of a job that stays here, and of others, which helpers work off meanwhile."""
-    waiting, results, finished = deque(enumerate(jobs)), dict[int, Result](), threading.Event()
-    helpers = list[Helper]()
+_POOL: ContextVar[_Pool | None] = ContextVar("pool", default=None)
 
-    def hand_over() -> None:
-        if not finished.wait(_PATIENCE):
-            helpers.append(helper := Helper(module))
-            if not finished.is_set():
-                helper.work_off(waiting, results)
-            helper.end()
 
-    n_helpers = min(most_helpers, len(jobs), n_cores() - 1)
-    threads = [threading.Thread(target=hand_over, daemon=True) for _ in range(n_helpers)]
-    for thread in threads:
-        thread.start()
+@contextmanager
+def worker_processes(module: str, count: int = 1) -> Iterator[None]:
+    """Let `run_jobs` use worker processes, which end with the block.
+
+    Parameters
+    ----------
+    module
+        What each worker imports before it takes a job.
+    count
+        The most workers. One core is left to this process.
+    """
+    count = min(count, n_cores() - 1)
+    pool = _Pool(count, module) if count > 0 else None
+    token = _POOL.set(pool)
     try:
-        first = own()
-        for number, job in with_progress(_taken(waiting), f"{unit}s", unit=unit, total=len(jobs)):
-            results[number] = job()
-        for thread in threads if len(results) < len(jobs) else ():
-            thread.join()
+        yield
     finally:
-        finished.set()
-        for helper in helpers:
-            helper.end()
-    return first, [results[number] if number in results else job() for number, job in enumerate(jobs)]
+        _POOL.reset(token)
+        if pool:
+            pool.close()
+
+
+def run_jobs(jobs: Sequence[Callable[[], Result]], unit: str = "job") -> list[Result]:
+    """Run jobs here and in the block's `worker_processes`, and return their results in order.
+
+    A job that fails in a worker is run again here, where its error can be seen.
+
+    Parameters
+    ----------
+    jobs
+        Functions without side effects, since a worker gets a pickled copy.
+    unit
+        What the progress bar calls a job.
+    """
+    queue = deque(range(len(jobs)))
+    results: dict[int, Result] = {}
+    pool = _POOL.get()
+
+    def feed_worker(pool: _Pool) -> None:
+        while queue and not pool.ready.wait(0.02):
+            pass
+        with suppress(Exception):
+            while pool.executor:
+                index = queue.pop()
+                results[index] = pool.executor.submit(jobs[index]).result()
+
+    n_feeders = min(pool.n_workers, len(jobs) - 1) if pool else 0
+    feeders = [threading.Thread(target=feed_worker, args=[pool], daemon=True) for _ in range(n_feeders)]
+    with progress_bar(len(jobs), f"{unit}s", unit=unit, delay=0.5) as progress:
+        try:
+            for feeder in feeders:
+                feeder.start()
+            for index in _drain(queue):
+                results[index] = jobs[index]()
+                progress.update(len(results) - progress.n)
+        finally:
+            queue.clear()
+    for feeder in feeders:
+        feeder.join()
+    return [results[index] if index in results else job() for index, job in enumerate(jobs)]
 
 
 def side_by_side(module: str, jobs: Sequence[Callable[[], Result]], unit: str) -> list[Result]:
-    """The results of long jobs, which share the cores among them."""
-    confined = [partial(_on_cores, max(1, n_cores() // len(jobs)), job) for job in jobs]
-    return shared_out(module, lambda: None, confined, unit, len(jobs) - 1)[1]
+    """Run long jobs, such as whole fits, which share the cores among them."""
+    share = max(1, n_cores() // len(jobs))
+    with worker_processes(module, len(jobs) - 1):
+        return run_jobs([partial(_run_on_cores, share, job) for job in jobs], unit)
 
 
-def _on_cores(count: int, job: Callable[[], Result]) -> Result:
+def _run_on_cores(count: int, job: Callable[[], Result]) -> Result:
     with limit_cores(count), hide_progress():
         return job()
 
 
-def _taken(queue: deque[Result]) -> Iterator[Result]:
+def _drain(queue: deque[int]) -> Iterator[int]:
     with suppress(IndexError):
         while True:
             yield queue.popleft()
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    process.kill()
-    process.wait()
-
-
-def _serve(module: str) -> None:
-    """An error ends the process. The job is then done again by its sender, where the error can be seen."""
-    import_module(module)
-    gc.freeze()  # Collecting garbage among the modules would only slow the start, and every job.
-    gc.enable()
-    with Connection(sys.stdin.fileno()) as line, threadpool_limits(1):
-        line.send(True)
-        while True:
-            line.send(line.recv()())
-
-
-# Start another Python beside this one.
-
-
 def start_python(program: str, **streams: Any) -> "subprocess.Popen[bytes]":
-    """It finds the same modules as this process, and does not get the terminal's Ctrl-C."""
+    """Start another Python, which finds the same modules and does not get the terminal's Ctrl-C."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     command = [sys.executable, "-P", "-c", program]
     return subprocess.Popen(command, env=environment, start_new_session=True, **streams)

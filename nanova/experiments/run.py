@@ -4,19 +4,11 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from nanova.fitting.fit import fit
 from nanova.reporting.text.console import warn
 from nanova.runs import folder, metrics
 from nanova.runs.config import RunSettings
-from nanova.runs.results import SeedResult, files_of
+from nanova.runs.results import SeedResult, files_of, run_seed
 from nanova.runs.tracking import Tracker
-
-
-def run_seed(experiment: RunSettings, seed: int) -> SeedResult:
-    rng, label = np.random.default_rng(seed), f"{experiment.title}, seed {seed}"
-    dataset, splitter, request = experiment.dataset.load(rng), experiment.splitter, experiment.request
-    fitted = fit(dataset, experiment, splitter, rng, request, label=label, watch_test=experiment.test_curve)
-    return SeedResult.of(fitted, seed)
 
 
 def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult]:
@@ -34,7 +26,9 @@ def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult
                 tracker.run(f"seed {seed}", alone.recorded(), parent) if several else nullcontext(parent)
             )
             with tracked as child:
-                results.append(result := run_seed(alone, seed))
+                rng = np.random.default_rng(seed)
+                result = run_seed(alone.dataset.load(rng), alone, rng, f"{alone.title}, seed {seed}")
+                results.append(result)
                 for warning in result.report.facts["warnings"]:
                     warn(f"{name}, seed {seed}: {warning}" if several else f"{name}: {warning}")
                 all_files = seed_files = files_of(alone, [result])

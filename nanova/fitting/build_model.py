@@ -1,8 +1,8 @@
-"""From trained networks to the fitted model: everything that needs the rows is worked out here, once."""
+"""From a trained network to the fitted model. Everything that needs the rows is worked out here, once."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -11,27 +11,28 @@ from threadpoolctl import threadpool_limits
 
 from nanova.anova.decomposition import Decomposition, PerInput, ScaledModel
 from nanova.anova.dispatch import build_scaled_model
-from nanova.anova.hooker import Hooker, fit_hooker
+from nanova.anova.hooker import fit_hooker
 from nanova.anova.naming import term_name
+from nanova.anova.tables import groups_table
 from nanova.base.deferred import Deferred
 from nanova.base.diagnostics import Diagnostic
-from nanova.base.progress import progress_bar
-from nanova.base.threads import run_concurrently
+from nanova.base.protocols import Subset
 from nanova.data.dataset import Dataset
-from nanova.data.links import IDENTITY
-from nanova.data.marginals import EmpiricalMarginal, Marginal, Quantiles, Range
+from nanova.data.distributions import identify_family
+from nanova.data.marginals import EmpiricalMarginal, Quantiles, Range
 from nanova.data.rows import Rows
 from nanova.data.screening.aliases import Aliases, find_aliases
 from nanova.data.screening.dependence import Dependence
 from nanova.data.target_scale import TargetSupport
+from nanova.fitting.calibration import calibrate, expected_rmse
 from nanova.fitting.config import FitConfig
-from nanova.fitting.cross_validate import Stages
-from nanova.fitting.diagnostics.fit_warnings import Doubts, about_a_link, about_zeros, doubts_about
-from nanova.fitting.diagnostics.monotone_cost import Constraining
-from nanova.fitting.diagnostics.residual_clusters import Clusters, find_clusters
+from nanova.fitting.diagnostics import fit_warnings
+from nanova.fitting.diagnostics.monotone_cost import check_monotone
+from nanova.fitting.diagnostics.residual_clusters import Clusters
 from nanova.fitting.drift_reference import build_drift_reference
 from nanova.fitting.error_tables import evaluate
-from nanova.fitting.out_of_fold import Judging
+from nanova.fitting.out_of_fold import fit_mixture
+from nanova.fitting.training import Trained
 from nanova.model.component import Component
 from nanova.model.drift.reference import DriftReference
 from nanova.model.evaluation import ReportOptions
@@ -43,213 +44,201 @@ from nanova.model.model import Model
 from nanova.model.target import Assessment, Target
 
 _ROWS_FOR_LOSSES = 200
+_ROWS_FOR_VARIATION = 1000  # That show whether the predictions vary.
 _PAIRED_INPUTS = 20  # The rows are counted over the pairs of this many inputs, the strongest ones.
 _MAX_CELLS = 10_000  # In the map of such a pair. Only inputs with very many categories have more.
 
 
-@dataclass(frozen=True)
-class Delivery:
-    dataset: Dataset
-    stages: Stages
-    request: ReportOptions
-    # The rows that stand for the inputs' distribution, if they are not those that the network was fitted to.
-    stand_in: Rows | None = None
-    explained: float | None = None  # The R² of a whole curve, if this is one of its components.
-    held_out_by: Clusters | None = None  # If the trials were tested on clusters that earlier ones have shown.
+@threadpool_limits.wrap(1)
+def build_model(
+    dataset: Dataset,
+    trained: Trained,
+    options: ReportOptions,
+    clusters: Clusters | None = None,
+    *,
+    reference: Rows | None = None,
+    explained: float | None = None,
+) -> Model:
+    """Measure a trained network, look for reasons to distrust it, and keep the results in summary.
 
-    @cached_property
-    def clusters(self) -> Clusters:
-        with threadpool_limits(1):
-            run_concurrently(
-                lambda: self.judging.outcome, lambda: self.final
-            )  # Both take long, and both are needed.
-            return self.held_out_by or find_clusters(self.dataset, self.judging)
+    Parameters
+    ----------
+    dataset, trained, options
+        The rows, the fit to them, and what is to be reported.
+    clusters
+        What was found of dependence between the rows.
+    reference
+        Rows that stand for the inputs' distribution, in place of the fitted ones.
+    explained
+        The R² of a whole curve, if this is its strongest component.
+    """
+    encoding, result, oof = trained.splits.encoding, trained.result, trained.out_of_fold
+    clusters = clusters or Clusters()
+    # The splitter put extreme targets first, so a sample would overrepresent them.
+    reference = (reference or trained.rows).reshuffled()
+    dependence = Dependence.estimate(reference, encoding.inputs)
+    aliases = find_aliases(trained.rows, encoding.inputs)
+    final = final_model(trained, reference, dependence, aliases)
+    x = reference.sample(_ROWS_FOR_LOSSES).x
+    losses = np.sqrt(final.squared_total_effects(x).sum(axis=0) / (~np.isnan(x)).sum(axis=0).clip(1))
 
-    @cached_property
-    def model(self) -> Model:
-        encoding, final, judging = self.stages.splits.encoding, self.stages.final, self.judging
-        with threadpool_limits(1), progress_bar(4, "analysis") as progress:
-            clustered = self.clusters
-            doubts = self._doubts()
-            progress.update()
-            evaluation = evaluate(judging, clustered, self.dataset.blanks, self.request, ranked=doubts.ranked)
-            constraining, objections = Constraining(judging), list[Diagnostic]()
-            if encoding.monotone:
-                evaluation = replace(evaluation, scores={**evaluation.scores, **constraining.scores})
-                objections += constraining.warnings()
-            progress.update()
-            losses = self._losses()
-            progress.update()
-            space = self._space(losses)
-            calibration = judging.calibration(self.final)
-        diagnostics = (
-            *self.dataset.diagnostics,
-            *final.warnings,
-            *clustered.warnings,
-            *objections,
-            *doubts.warnings,
-            *self._about_a_link(),
-        )
-        component = Component(
-            space,
-            final.network,
-            self.final.posterior,
-            self.final.input_mixture,
-            {name: str(choice) for name, choice in final.choices.items()},
-            final.holds_rows,
-            encoding.monotone,
-            final.stacking,
-            self._hooker(),
-            doubts.duplicates,
-        )
-        rmse = encoding.transform.difference_to_units(judging.rmse)
-        target = Target(
-            encoding.target,
-            encoding.transform,
-            calibration,
-            Assessment(
-                rmse, judging.r2, losses, doubts.ranked, diagnostics, evaluation, Deferred(self._baseline)
-            ),
-            encoding.link,
-            encoding.floor,
-            TargetSupport.from_values(self.dataset.rows.y),
-            self.dataset.classes,
-        )
-        settings = self.stages.recipe.model_dump(include=set(FitConfig.model_fields))
-        return Model((component,), (target,), np.eye(1), settings, self.request)
+    monotone_scores, monotone_warnings = check_monotone(oof)
+    diagnostics = [*dataset.diagnostics, *result.warnings, *clusters.diagnostics(), *monotone_warnings]
+    has_indices, duplicates = False, None
+    if options.decompose and isinstance(final, Decomposition):
+        groups = final.near_duplicates(trained.splits.all, encoding.inputs)
+        diagnostics += fit_warnings.check_accuracy(oof, oof.explained() if explained is None else explained)
+        diagnostics += fit_warnings.check_row_groups(trained.splits)
+        diagnostics += fit_warnings.check_tied_inputs(trained.splits, groups)
+        diagnostics += fit_warnings.check_aliases(aliases, encoding.names)
+        has_indices, objections = _check_terms(final, trained.first.train)
+        diagnostics += objections
+        if groups:
+            duplicates = Deferred(partial(_tied_indices, final, groups, trained.first.train, encoding.names))
+    elif final.obstacle:
+        diagnostics.append(Diagnostic("no_terms", final.obstacle))
+    diagnostics += fit_warnings.check_link(dataset, oof)
 
-    @cached_property
-    def reference(self) -> Rows:
-        """The rows that stand for the inputs' distribution. New lots take away the favour of wild rows."""
-        return (self.stand_in or self.stages.fitted).reshuffled()
+    evaluation = evaluate(trained, clusters, dataset.blanks, options, has_indices=has_indices)
+    evaluation = replace(evaluation, scores={**evaluation.scores, **monotone_scores})
+    calibration = calibrate(trained, final)
+    rmse = expected_rmse(trained, final, losses)
 
-    @cached_property
-    def judging(self) -> Judging:
-        return Judging(self.stages)
+    def drift_reference() -> DriftReference:
+        errors = encoding.transform.difference_to_units(oof.predictions.errors)[:, None]
+        covered = oof.unfloored.is_covered(calibration, encoding.link)[:, None]
+        return build_drift_reference(model, encoding, reference, oof.rows, errors, covered)
 
-    @cached_property
-    def final(self) -> ScaledModel:
-        """The fit that is delivered."""
-        training, rows = self.stages.final, self.stages.fitted
-        means = np.array([values.mean() for values in self._known])
-        encoding, groups = self.stages.splits.encoding, self._dependence.groups
-        joint = self.stages.recipe.model.joint(training.network, self.reference, encoding, groups)
-        if uncertainty := training.uncertainty:
-            # If it claims less noise than the trials, no unseen row bears that out.
-            noise = max(uncertainty.noise, self.judging.noise)
-            uncertainty = replace(uncertainty, noise=noise, aliased=self._aliases.low_order_chains)
-        return build_scaled_model(training.network, means, len(rows), uncertainty, joint)
+    hooker = (
+        Deferred(partial(fit_hooker, final, reference, encoding.inputs))
+        if isinstance(final, Decomposition)
+        else None
+    )
+    space = _input_space(dataset, trained, reference, dependence, losses)
+    choices = {name: str(choice) for name, choice in result.choices.items()}
+    component = Component(
+        space,
+        result.network,
+        final.posterior,
+        final.input_mixture,
+        choices,
+        result.holds_rows,
+        encoding.monotone,
+        trained.stacking,
+        hooker,
+        duplicates,
+    )
+    r2 = 1 - rmse**2 / oof.variance
+    rmse = encoding.transform.difference_to_units(rmse)
+    assessment = Assessment(
+        rmse, r2, losses, has_indices, tuple(diagnostics), evaluation, Deferred(drift_reference)
+    )
+    support = TargetSupport.from_values(dataset.rows.y)
+    target = Target(
+        encoding.target,
+        encoding.transform,
+        calibration,
+        assessment,
+        encoding.link,
+        encoding.floor,
+        support,
+        dataset.classes,
+    )
+    settings = trained.config.model_dump(include=set(FitConfig.model_fields))
+    model = Model((component,), (target,), np.eye(1), settings, options)
+    return model
 
-    @cached_property
-    def _aliases(self) -> Aliases:
-        return find_aliases(self.stages.fitted, self.stages.splits.encoding.inputs)
 
-    @cached_property
-    def _known(self) -> list[np.ndarray]:
-        """Each input's values in the fitted rows. One that is always empty counts as 0."""
-        rows = self.stages.fitted
-        return [
-            values if len(values) else np.zeros(1)
-            for values in map(rows.observed_values, range(rows.x.shape[1]))
-        ]
+def final_model(trained: Trained, reference: Rows, dependence: Dependence, aliases: Aliases) -> ScaledModel:
+    """Return the final network with its posterior, and with the mixture of the `reference` rows' inputs."""
+    network, posterior = trained.result.network, trained.result.uncertainty
+    if posterior:
+        # If it claims less noise than the folds' fits, no held-out row bears that out.
+        folds = [fit.result.uncertainty for fit in trained.out_of_fold.fits]
+        noise = max(posterior.noise, float(np.median([each.noise for each in folds if each])))
+        posterior = replace(posterior, noise=noise, aliased=aliases.low_order_chains)
+    means = np.array([_observed(trained.rows, k).mean() for k in range(trained.rows.x.shape[1])])
+    mixture = fit_mixture(network, reference, trained.splits.encoding, dependence)
+    return build_scaled_model(network, means, len(trained.rows), posterior, mixture)
 
-    @cached_property
-    def _dependence(self) -> Dependence:
-        return Dependence.estimate(self.reference, self.stages.splits.encoding.inputs)
 
-    def _doubts(self) -> Doubts:
-        if self.request.decompose and isinstance(self.final, Decomposition):
-            return doubts_about(self.final, self.judging, self._aliases, self.explained)
-        return Doubts([Diagnostic("no_terms", self.final.obstacle)] if self.final.obstacle else [])
+def options_for(dataset: Dataset, options: ReportOptions) -> ReportOptions:
+    """Add to the options what the dataset says of itself."""
+    families = {column.name: identify_family(column.distribution) for column in dataset.inputs}
+    known = {name: family for name, family in families.items() if family}
+    return replace(
+        options,
+        families=known,
+        weighted_by=dataset.weight_name,
+        input_groups=dataset.input_groups,
+        layout=dataset.layout,
+    )
 
-    def _about_a_link(self) -> Iterator[Diagnostic]:
-        dataset, judging = self.dataset, self.judging
-        if judging.explains:
-            yield from about_zeros(dataset.target.name, dataset.link, *judging.outcome[:2])
-        if dataset.table_positions is not None and dataset.link == IDENTITY and not dataset.curve:
-            outcome = judging.outcome
-            yield from about_a_link(
-                dataset.target.name, dataset.rows.y, outcome.errors, outcome.predicted, judging.r2
-            )
 
-    def _hooker(self) -> Deferred[Hooker] | None:
-        if not isinstance(self.final, Decomposition):
-            return None
-        columns = self.stages.splits.encoding.inputs
-        return Deferred(partial(fit_hooker, self.final, self.reference, columns))
+def _check_terms(final: Decomposition, rows: Rows) -> tuple[bool, list[Diagnostic]]:
+    """Whether the terms are sound enough to be reported, and the warnings about them."""
+    error = final.integral_error() / (rows.y.std() or 1)
+    diagnostics = list(fit_warnings.check_cancellation(error))
+    if np.ptp(final.predict(rows.sample(_ROWS_FOR_VARIATION).x)) == 0:
+        return False, [*diagnostics, fit_warnings.CONSTANT_PREDICTION]
+    return bool(error <= fit_warnings.MAX_CANCELLATION), diagnostics
 
-    def _baseline(self) -> DriftReference:
-        model, (rows, predicted, _) = self.model, self.judging.outcome
-        errors = model.target.transform.difference_to_units(predicted - rows.y)
-        inside = self.judging.unfloored.is_inside(model.target.calibration, model.link)
-        return build_drift_reference(
-            model, self.stages.splits.encoding, self.reference, rows, errors[:, None], inside[:, None]
-        )
 
-    def _losses(self) -> PerInput:
-        x = self.reference.sample(_ROWS_FOR_LOSSES).x
-        n_known = np.maximum((~np.isnan(x)).sum(axis=0), 1)
-        return np.sqrt(self.final.squared_total_effects(x).sum(axis=0) / n_known)
+def _tied_indices(
+    final: Decomposition, groups: Sequence[Subset], rows: Rows, names: list[str]
+) -> pd.DataFrame:
+    return groups_table(final.tied_indices(groups, rows), [term_name(group, names) for group in groups])
 
-    def _space(self, losses: PerInput) -> InputSpace:
-        encoding, inputs = self.stages.splits.encoding, self._inputs()
-        return InputSpace(
-            inputs,
-            len(self.stages.fitted),
-            self.dataset.checksum,
-            encoding.measure_description,
-            encoding.measure_is_empirical,
-            self._pair_counts(inputs, losses),
-            self._clear_pairs(),
-            self.dataset.failure_regions,
-        )
 
-    def _inputs(self) -> tuple[Input, ...]:
-        encoding = self.stages.splits.encoding
+def _observed(rows: Rows, k: int) -> np.ndarray:
+    """An input's values. One that is always empty counts as 0."""
+    values = rows.observed_values(k)
+    return values if len(values) else np.zeros(1)
 
-        def entry(k: int) -> Input:
-            column, scale, known = encoding.inputs[k], encoding.input_scales[k], self._known[k]
-            blank, values = self.dataset.blanks.get(k), scale.icdf(known)
-            if blank and blank.informative and not column.levels:
-                values = values[~np.isclose(known, scale.cdf(np.array(blank.value)))]
-            return Input(
-                replace(column, distribution=None),
-                scale if isinstance(scale, Range) else Quantiles.from_distribution(scale),
-                low := float(values.min()),
-                high := float(values.max()),
-                self.final.means[k],
-                MarginalGrid.from_marginal(
-                    column, scale, encoding.marginals[k], self.reference.observed_values(k)
-                ),
-                few_distinct_values(values[:0] if column.levels else values),
-                blank,
-                InputDistribution.from_marginal(column, scale, self._where_it_applies(k), low, high),
-                "follows its declared distribution" if k in encoding.narrow_marginals else None,
-            ).with_grid_snapped_to_blank()
 
-        return tuple(map(entry, range(len(encoding.inputs))))
+def _input_space(
+    dataset: Dataset, trained: Trained, reference: Rows, dependence: Dependence, losses: PerInput
+) -> InputSpace:
+    encoding = trained.splits.encoding
+    inputs = tuple(_describe_input(k, dataset, trained, reference) for k in range(len(encoding.inputs)))
+    axes = [entry.map_axis for entry in inputs]
+    strongest = sorted(np.argsort(-losses, kind="stable")[:_PAIRED_INPUTS].tolist())
+    pair_counts = tuple(
+        PairCounts.from_rows(reference, (j, k), (axes[j], axes[k]))
+        for j, k in combinations(strongest, 2)
+        if len(axes[j].grid.scaled) * len(axes[k].grid.scaled) <= _MAX_CELLS
+    )
+    strengths = [
+        (term_name(pair, encoding.names), dependence.strength[pair]) for pair in dependence.strong_pairs
+    ]
+    pairs = pd.DataFrame(strengths, columns=["pair", "strength"]) if strengths else None
+    measure = encoding.measure_description, encoding.measure_is_empirical
+    return InputSpace(
+        inputs, len(trained.rows), dataset.checksum, *measure, pair_counts, pairs, dataset.failure_regions
+    )
 
-    def _where_it_applies(self, k: int) -> Marginal:
-        """An input's marginal, without the value at which it is held elsewhere."""
-        encoding, blank = self.stages.splits.encoding, self.dataset.blanks.get(k)
-        if not (
-            blank and blank.region.cuts and isinstance(encoding.reference_marginals[k], EmpiricalMarginal)
-        ):
-            return encoding.reference_marginals[k]
-        x = self.dataset.rows.sample().x
-        return EmpiricalMarginal(
-            encoding.input_scales[k].cdf(x[~blank.region.contains(x) & ~np.isnan(x[:, k]), k])
-        )
 
-    def _pair_counts(self, inputs: Sequence[Input], losses: PerInput) -> tuple[PairCounts, ...]:
-        strongest = sorted(sorted(range(len(inputs)), key=lambda k: -losses[k])[:_PAIRED_INPUTS])
-        return tuple(
-            PairCounts.from_rows(self.reference, (j, k), (inputs[j].map_axis, inputs[k].map_axis))
-            for j, k in combinations(strongest, 2)
-            if len(inputs[j].map_axis.grid.scaled) * len(inputs[k].map_axis.grid.scaled) <= _MAX_CELLS
-        )
-
-    def _clear_pairs(self) -> pd.DataFrame | None:
-        names, dependence = self.stages.splits.encoding.names, self._dependence
-        rows = [(term_name(pair, names), dependence.strength[pair]) for pair in dependence.strong_pairs]
-        return pd.DataFrame(rows, columns=["pair", "strength"]) if rows else None
+def _describe_input(k: int, dataset: Dataset, trained: Trained, reference: Rows) -> Input:
+    encoding = trained.splits.encoding
+    column, scale, blank = encoding.inputs[k], encoding.input_scales[k], dataset.blanks.get(k)
+    scaled = _observed(trained.rows, k)
+    values = scale.icdf(scaled)
+    if blank and blank.informative and not column.levels:
+        values = values[~np.isclose(scaled, scale.cdf(np.array(blank.value)))]
+    low, high = float(values.min()), float(values.max())
+    marginal = encoding.reference_marginals[k]
+    if blank and blank.region.cuts and isinstance(marginal, EmpiricalMarginal):
+        x = dataset.rows.sample().x  # Leave out the value at which it is held where it does not apply.
+        marginal = EmpiricalMarginal(scale.cdf(x[~blank.region.contains(x) & ~np.isnan(x[:, k]), k]))
+    return Input(
+        replace(column, distribution=None),
+        scale if isinstance(scale, Range) else Quantiles.from_distribution(scale),
+        low,
+        high,
+        scaled.mean(),
+        MarginalGrid.from_marginal(column, scale, encoding.marginals[k], reference.observed_values(k)),
+        few_distinct_values(values[:0] if column.levels else values),
+        blank,
+        InputDistribution.from_marginal(column, scale, marginal, low, high),
+        "follows its declared distribution" if k in encoding.narrow_marginals else None,
+    ).with_grid_snapped_to_blank()

@@ -12,18 +12,26 @@ from pydantic_core import ErrorDetails
 
 from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.settings import Settings
-from nanova.mixed.options import Adam, Bfgs, LevenbergMarquardt
-from nanova.mixed.settings import ActivationName, Mixed, Mlp, Nam
-from nanova.trainers.ensemble import Product
-from nanova.trainers.settings import LEAST_SQUARES, AutoSettings, GibbsSettings, KernelSettings
+from nanova.mixed.options import ActivationName, Adam, Bfgs, LevenbergMarquardt
+from nanova.mixed.settings import Mixed, Mlp, Nam
+from nanova.trainers.settings import (
+    LEAST_SQUARES,
+    AutoSettings,
+    GibbsSettings,
+    KernelSettings,
+    ProductSettings,
+)
 
 
 class ModelDefaults(NamedTuple):
+    """The default settings of a `model`, of the `optimizers` that can train it, and its `activation`."""
+
     model: Settings
-    optimizers: tuple[Settings, ...]  # Those that can train it, the default one first.
+    optimizers: tuple[Settings, ...]
     activation: ActivationName = "sigmoid"
 
     def optimizer(self, name: str | None = None) -> dict[str, Any]:
+        """Return the settings of the optimizer with this name, or else of the first one."""
         by_name = {settings["name"]: settings for settings in map(Settings.model_dump, self.optimizers)}
         if name is not None and name not in by_name:
             raise unknown_choice_error(f"optimizer of model={self.model.model_dump()['name']}", name, by_name)
@@ -32,7 +40,9 @@ class ModelDefaults(NamedTuple):
 
 _NAM_L2 = 1e-6
 DEFAULTS = {
-    "product": ModelDefaults(Product(), (AutoSettings(), LEAST_SQUARES, GibbsSettings(), KernelSettings())),
+    "product": ModelDefaults(
+        ProductSettings(), (AutoSettings(), LEAST_SQUARES, GibbsSettings(), KernelSettings())
+    ),
     "mixed": ModelDefaults(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
     "mlp": ModelDefaults(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
     # A network per input makes too many parameters for the other optimizers' full matrices.
@@ -41,7 +51,9 @@ DEFAULTS = {
 
 
 class FitConfig(Settings):
-    model: Annotated[Mixed | Product | Mlp | Nam, Field(discriminator="name")]
+    """All that a fit needs besides the rows: a `model`, its `activation` and its `optimizer`."""
+
+    model: Annotated[Mixed | ProductSettings | Mlp | Nam, Field(discriminator="name")]
     activation: ActivationName
     optimizer: Annotated[
         LevenbergMarquardt | Bfgs | Adam | GibbsSettings | KernelSettings | AutoSettings,
@@ -50,6 +62,7 @@ class FitConfig(Settings):
 
     @classmethod
     def parse(cls, config: Mapping[str, Any]) -> Self:
+        """Check nested settings, and put any fault into plain words."""
         try:
             return cls.model_validate(config)
         except ValidationError as error:
@@ -57,22 +70,31 @@ class FitConfig(Settings):
 
     @classmethod
     def with_options(cls, model: str, options: Mapping[str, Any]) -> Self:
+        """Make the config of a model from its defaults, changed by `options` as in `with_defaults`."""
         return cls.parse(with_defaults(model, options))
 
 
 def with_defaults(model: str, options: Mapping[str, Any], **others: Any) -> dict[str, Any]:
-    """The settings for a user's table, nested and unchecked: the model's defaults, changed by the options.
+    """Return the settings for a user's table, nested and unchecked.
 
-    An option is named as on the command line, such as optimizer.max_steps, or is nested. `others` are the
-    defaults of further settings.
+    Parameters
+    ----------
+    model
+        The model's name, whose defaults are taken.
+    options
+        Changes to those. They are named as on the command line, such as optimizer.max_steps, or are nested.
+    others
+        The defaults of further settings.
     """
     if model not in DEFAULTS:
         raise unknown_choice_error("model", str(model), DEFAULTS)
-    defaults, flat = DEFAULTS[model], _flattened(options)
+    defaults = DEFAULTS[model]
+    flat = _flatten(options)
     name = flat.pop("optimizer", None) or flat.pop("optimizer.name", None)
-    optimizer, activation = defaults.optimizer(name and str(name)), flat.pop("activation", None)
+    optimizer = defaults.optimizer(name and str(name))
+    activation = flat.pop("activation", None)
     settings = {"model": defaults.model.model_dump(), "optimizer": optimizer, **others}
-    known = [key for key in _flattened(settings) if not key.endswith(".name")]
+    known = [key for key in _flatten(settings) if not key.endswith(".name")]
     for key, value in flat.items():
         if key not in known:
             raise unknown_choice_error("setting", key, ["activation", "optimizer", *known])
@@ -83,11 +105,11 @@ def with_defaults(model: str, options: Mapping[str, Any], **others: Any) -> dict
     return settings | {"activation": activation or ("rep" if shallow else defaults.activation)}
 
 
-def _flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         flat |= (
-            _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
         )
     return flat
 

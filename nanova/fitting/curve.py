@@ -1,8 +1,8 @@
-"""The fit of a curve: a network for each of its few components, all on the same rows and folds."""
+"""The fit of a curve: each sample is its mean plus a weighted sum of a few components' networks."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,26 +10,28 @@ import pandas as pd
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
-from nanova.anova.decomposition import ScaledModel
-from nanova.anova.naming import term_name
 from nanova.base.deferred import Deferred
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import subsets
+from nanova.data.column import Column
 from nanova.data.curves import NEGLIGIBLE_VARIANCE, CurveValues, whittaker_smooth
-from nanova.data.dataset import CurveTargets, Dataset
+from nanova.data.dataset import Dataset
+from nanova.data.marginals import Marginal
 from nanova.data.rows import Rows
+from nanova.data.screening.aliases import find_aliases
+from nanova.data.screening.dependence import Dependence
 from nanova.data.screening.informative_missing import fill_meaningful_blanks
 from nanova.data.target_scale import TargetTransform
-from nanova.fitting.build_model import Delivery
+from nanova.fitting.build_model import build_model, final_model, options_for
 from nanova.fitting.config import FitConfig
-from nanova.fitting.curve_components import Trained
+from nanova.fitting.curve_components import TrainedComponents, train_components
+from nanova.fitting.diagnostics.residual_clusters import find_clusters
 from nanova.fitting.drift_reference import build_drift_reference
-from nanova.fitting.error_tables import scaled_blanks, scatter_table, with_blanks
-from nanova.fitting.fit import request_for
-from nanova.fitting.folds import Fold
-from nanova.fitting.out_of_fold import Judge, Outcome
-from nanova.fitting.splits import Splits, Splitter
+from nanova.fitting.error_tables import blank_values, missing_table, predict_with_blanks
+from nanova.fitting.metrics import scatter_table
+from nanova.fitting.out_of_fold import FoldFit, OutOfFold, Predictions
+from nanova.fitting.splits import Splitter
 from nanova.inference.posterior import LEVEL
 from nanova.model.component import Component
 from nanova.model.curve import CurveInfo, SampleInfo
@@ -37,296 +39,272 @@ from nanova.model.drift.reference import DriftReference
 from nanova.model.evaluation import FAIR_R2, Evaluation, ReportOptions
 from nanova.model.model import Model
 from nanova.model.target import Assessment, Target
-from nanova.product.bases import Polyline, QuadratureRule
+from nanova.product.bases import Basis, Polyline, QuadratureRule
 from nanova.product.input_mixture import InputMixture
 from nanova.trainers.hyperparameters import CURVES
 
-_ROWS = 500  # That show how a network varies.
+PerSample = Float[np.ndarray, " samples"]
+Loadings = Float[np.ndarray, "components samples"]
+
+_SAMPLE_ROWS = 500  # That show how a network varies.
 _TRACING_KNOTS = 256
 
 
+class _CurvePredictions(NamedTuple):
+    """Some rows' curves: as observed, as predicted, and the predictive variance that the components give."""
+
+    rows: Rows
+    observed: CurveValues
+    predicted: CurveValues
+    variances: CurveValues
+
+    def mse(self, predicted: CurveValues) -> float:
+        return float(
+            np.average(np.nanmean((predicted - self.observed) ** 2, axis=1), weights=self.rows.weight)
+        )
+
+    def of_sample(self, t: int, transform: TargetTransform, noise: float) -> Predictions:
+        std = np.sqrt(noise / self.rows.weight + self.variances[:, t] / transform.scale**2)
+        rows = replace(self.rows, y=transform.to_scaled(self.observed[:, t]))
+        return Predictions(rows, transform.to_scaled(self.predicted[:, t]), std).take(~np.isnan(rows.y))
+
+
+@threadpool_limits.wrap(1)
 def fit_curve(
-    dataset: Dataset, recipe: FitConfig, splitter: Splitter, rng: np.random.Generator, request: ReportOptions
+    dataset: Dataset, config: FitConfig, splitter: Splitter, rng: np.random.Generator, options: ReportOptions
 ) -> Model:
-    if not recipe.model.measure:
+    """Fit the samples of a curve, with one hold-out. The parameters are those of `fit`."""
+    if not config.model.measure:
         raise InputError("A curve needs model=product. Other models can take its samples as several targets.")
     assert dataset.curve
-    samples, dataset = dataset.curve, fill_meaningful_blanks(dataset)
-    splits = replace(splitter, once=True).split(dataset, rng, recipe.model.measure)
-    trained = Trained.of(samples.values, splits, recipe, rng)
-    with threadpool_limits(1):
-        return _Assembly(dataset, samples, splits, trained, request_for(dataset, request)).model
+    columns, values = dataset.curve
+    dataset = fill_meaningful_blanks(dataset)
+    splits = replace(splitter, once=True).split(dataset, rng, config.model.measure)
+    encoding, rows = splits.encoding, splits.all
+    components = train_components(values, splits, config, rng)
+    means, oofs = components.pca.means, [trained.out_of_fold for trained in components.networks]
+    loadings, noise = _smooth_loadings(components, values, rows)
 
+    def to_curves(rows: Rows, scores: Sequence[np.ndarray], stds: Sequence[np.ndarray]) -> _CurvePredictions:
+        predicted = means + np.transpose(scores) @ loadings
+        return _CurvePredictions(rows, values[rows.index], predicted, np.transpose(stds) ** 2 @ loadings**2)
 
-class _Predicted(NamedTuple):
-    rows: Rows
-    values: CurveValues
-    variances: CurveValues  # The components' part of them.
-
-
-@dataclass(frozen=True)
-class _Assembly:
-    dataset: Dataset
-    samples: CurveTargets
-    splits: Splits
-    trained: Trained
-    request: ReportOptions
-
-    @cached_property
-    def model(self) -> Model:
-        """The strongest component is analysed as a target would be, for the inputs and the warnings."""
-        targets, samples = zip(*map(self._sample, range(len(self._means))), strict=True)
-        mse = self._mse(self._held_out.values)
-        r2 = 1 - mse / (self._mse(self._means) or 1)
-        strongest = replace(self._deliveries[0], explained=r2).model
-        assessment = replace(
-            strongest.assessment,
-            rmse=mse**0.5,
-            r2=r2,
-            diagnostics=(*strongest.assessment.diagnostics, *self._warnings(targets, samples)),
-            evaluation=self._evaluation(strongest.assessment, mse**0.5),
-            drift_reference=Deferred(self._baseline),
-        )
-        components = tuple(
-            Component(
-                strongest.space,
-                final.network,
-                final.posterior,
-                final.input_mixture and _weighed_as(self._finals[0].input_mixture, final.input_mixture),
-                {"components": str(len(self._finals))},
-                stages.final.holds_rows,
-            )
-            for final, stages in zip(self._finals, self.trained.stages, strict=True)
-        )
-        rules = tuple(map(self._rule, range(len(self.dataset.inputs))))
-        loadings = np.array(
-            [self._loadings[:, t] / target.transform.scale for t, target in enumerate(targets)]
-        )
-        curve = CurveInfo(strongest.response, assessment, samples, rules)
-        return Model(components, targets, loadings, strongest.settings, self.request, curve)
-
-    @cached_property
-    def _deliveries(self) -> list[Delivery]:
-        return [Delivery(self.dataset, stages, self.request) for stages in self.trained.stages]
-
-    @cached_property
-    def _finals(self) -> list[Any]:
-        return [delivery.final for delivery in self._deliveries]
-
-    @cached_property
-    def _loadings(self) -> Float[np.ndarray, "components samples"]:
-        """Each sample has noise of its own, which its neighbours can even out."""
-        found, count = self.trained.found, len(self._deliveries)
-        noise = np.sqrt(self._noise_under(loadings := found.loadings(count)) / self._n_known)
-        errors = np.outer(1 / found.score_stds[:count], np.maximum(noise, 1e-9 * found.scales))
-        varies = loadings.any(axis=0)
-        loadings[:, varies] = whittaker_smooth(loadings[:, varies], errors[:, varies])
-        return loadings
-
-    @cached_property
-    def _n_known(self) -> np.ndarray:
-        return np.sum(~np.isnan(self.samples.values[self.splits.all.index]), axis=0)
-
-    def _mean(self, table: CurveValues, rows: Rows) -> Float[np.ndarray, " samples"]:
-        """Over these rows, by their weights and without the blanks. The table is by `Rows.place`."""
-        values = table[rows.index]
-        return rows.weight @ np.nan_to_num(values) / (rows.weight @ ~np.isnan(values))
-
-    def _noise_under(self, loadings: np.ndarray) -> Float[np.ndarray, " samples"]:
-        """A variance. A component that cannot be predicted is part of it."""
-        predictable = [not c or one.judging.explains for c, one in enumerate(self._deliveries)]
-        left = self.samples.values - self._means - self.trained.scores * predictable @ loadings
-        return self._mean(left**2, self.splits.all)
-
-    @cached_property
-    def _noise(self) -> Float[np.ndarray, " samples"]:
-        return self._noise_under(self._loadings)
-
-    @cached_property
-    def _variances(self) -> Float[np.ndarray, " samples"]:
-        return self._mean((self.samples.values - self._means) ** 2, self.splits.all)
-
-    @property
-    def _means(self) -> Float[np.ndarray, " samples"]:
-        return self.trained.found.means
-
-    def _predicted(self, rows: Rows, models: Sequence[ScaledModel]) -> _Predicted:
-        parts = [
-            (model.conditional_mean(rows.x), model.predictive_std(rows.x, rows.weight)) for model in models
-        ]
-        scores, spreads = np.transpose(parts, (1, 2, 0))
-        return _Predicted(rows, self._means + scores @ self._loadings, spreads**2 @ self._loadings**2)
-
-    @cached_property
-    def _held_out(self) -> _Predicted:
-        def of_fold(fold: Fold, *judges: Judge) -> _Predicted:
-            return self._predicted(fold.test, [judge.asked(fold.test.x) for judge in judges])
-
-        folds = map(of_fold, self.splits.folds, *(one.judging.judges for one in self._deliveries))
-        rows, predicted, variances = zip(*folds, strict=True)
-        return _Predicted(Rows.concatenate(*rows), np.vstack(predicted), np.vstack(variances))
-
-    @cached_property
-    def _own(self) -> _Predicted:
-        """Some of the rows that the delivered networks were fitted to."""
-        return self._predicted(self.splits.all.reshuffled().sample(_ROWS), self._finals)
-
-    @cached_property
-    def _losses(self) -> Float[np.ndarray, "inputs samples"]:
-        effects = np.transpose(
-            [model.network.total_effects(self._own[0].x) for model in self._finals], (2, 1, 0)
-        )
-        return np.sqrt(np.mean((effects @ self._loadings) ** 2, axis=1))
-
-    @cached_property
-    def _omitted(self) -> Float[np.ndarray, " samples"]:
-        """The variance beyond the last component. If that one was noise, so is this."""
-        return self.trained.left * self._deliveries[-1].judging.explains
-
-    def _sample(self, t: int) -> tuple[Target, SampleInfo]:
-        values = self.samples.values[:, t]
-        varies = self._loadings[:, t].any()
-        transform = TargetTransform(
-            float(self._means[t]), float(self._variances[t] ** 0.5) if varies else 1.0
-        )
-        noise = self._noise[t] / transform.scale**2 + 1e-30
-
-        def outcome_of(rows: Rows, predicted: CurveValues, variances: CurveValues) -> Outcome:
-            spread = np.sqrt(noise / rows.weight + variances[:, t] / transform.scale**2)
-            scaled = replace(rows, y=transform.to_scaled(values[rows.index]))
-            return Outcome(scaled, transform.to_scaled(predicted[:, t]), spread).take(~np.isnan(scaled.y))
-
-        rows, guesses, _ = outcome = outcome_of(*self._held_out)
-        if len(rows) < 2:
-            raise InputError(
-                f"Sample {self.samples.columns[t].name!r} is blank in nearly all the held-out rows, "
-                "so the fit cannot be judged there. Leave that column out, or add rows."
-            )
-        r2 = 1 - rows.mse(guesses) / (rows.variance or 1) if varies else 1.0
-        target = Target(
-            self.samples.columns[t],
-            transform,
-            outcome.calibration().widened_to(outcome_of(*self._own).calibration()),
-            Assessment(
-                transform.difference_to_units(rows.rmse(guesses)), r2, self._losses[:, t] / transform.scale
-            ),
-            residual_variance=float(noise),
-        )
-        omitted = float(self._omitted[t] / transform.scale**2)
-        return target, SampleInfo(int(self._n_known[t]), omitted, scatter_table(rows.y, guesses, transform))
-
-    def _mse(self, predicted: CurveValues) -> float:
-        """Over all the samples of the judged rows."""
-        rows = self._held_out[0]
-        squares = (predicted - self.samples.values[rows.index]) ** 2
-        return float(np.average(np.nanmean(squares, axis=1), weights=rows.weight))
-
-    def _evaluation(self, strongest: Assessment, rmse: float) -> Evaluation:
-        """The strongest component's folds and learning curve, with the errors of the whole curve."""
-        rows, predicted, _ = self._held_out
-        observed = self.samples.values[rows.index]
-        known = ~np.isnan(observed)
-        whole = TargetTransform.min_max(observed[known])
-        assert strongest.evaluation
-        return replace(
-            strongest.evaluation,
-            linear_r2=None,
-            interval_coverage=None,
-            interval_width=None,
-            errors=pd.DataFrame({"split": ["test"], "max_order": ["all"], "rmse": [rmse / whole.scale]}),
-            missing=Deferred(partial(self._with_inputs_missing, whole)),
-            by_group=None,
-            over_time=None,
-            scatter=scatter_table(whole.to_scaled(observed[known]), whole.to_scaled(predicted[known]), whole),
-        )
-
-    def _baseline(self) -> DriftReference:
-        """Each sample's intervals are set on these rows, so they hold the share that they should."""
-        rows, predicted, _ = self._held_out
-        errors, reference = predicted - self.samples.values[rows.index], self._deliveries[0].reference
-        return build_drift_reference(
-            self.model, self.splits.encoding, reference, rows, errors, np.full(errors.shape, LEVEL)
-        )
-
-    def _warnings(self, targets: Sequence[Target], samples: Sequence[SampleInfo]) -> Iterator[Diagnostic]:
-        real = np.flatnonzero(self._variances >= NEGLIGIBLE_VARIANCE * self._variances.max()).tolist()
-        t = max(real, key=lambda t: samples[t].omitted_variance)
-        if (omitted := samples[t].omitted_variance) > CURVES.warn_omitted_variance:
-            yield Diagnostic.severe(
-                "too_few_components",
-                f"The curve needs more than the {CURVES.max_components} components that are fitted: they "
-                f"miss {omitted:.1%} of the variance of {targets[t].column.name!r}. The bands allow for "
-                "that. A jump or a wave that moves with the inputs does this. Fit a shorter stretch of the "
-                "curve, or the samples that matter as several targets.",
-                bears_on=["shares", "effects"],
-            )
-        poor = [targets[t] for t in real if targets[t].assessment.r2 < FAIR_R2]
-        if 0 < len(poor) < len(real):
-            worst = min(poor, key=lambda target: target.assessment.r2)
-            yield Diagnostic.severe(
-                "poor_samples",
-                f"{len(poor)} of the samples are fitted poorly, down to R² {worst.assessment.r2:z.2f} at "
-                f"{worst.column.name!r}. Do not rely on their shares. targets.csv has each sample's R² (in "
-                "Python, r2_).",
-                bears_on=["shares"],
-            )
-        if blanks := np.isnan(self.samples.values).sum():
-            yield (
-                Diagnostic(
-                    "blank_samples",
-                    f"{blanks} samples are blank. Their rows are kept, and the components are estimated from "
-                    "the rest of each curve.",
-                )
-            )
-
-    @threadpool_limits.wrap(1)
-    def _with_inputs_missing(self, whole: TargetTransform) -> pd.DataFrame:
-        names = self.splits.encoding.names
-        lost = subsets(len(names), 1)[1:]
-
-        fills = scaled_blanks(self.splits.encoding, self.dataset.blanks)
-
-        def without(judge: Judge) -> np.ndarray:
-            return np.array(list(judge.informed.conditional_mean_without(judge.trial.test.x, lost)))
-
-        def rmse(scores: Sequence[np.ndarray]) -> float:
-            return self._mse(self._means + np.transpose(scores) @ self._loadings) ** 0.5
-
-        judgings = [one.judging for one in self._deliveries]
-        conditional = np.array(list(map(rmse, np.stack([one.pooled(without) for one in judgings], axis=1))))
-        errors = conditional.copy()
-        for k in np.flatnonzero(~np.isnan(fills)).tolist():
-            errors[k] = rmse([one.pooled(partial(with_blanks, (k,), fills)) for one in judgings])
-        table = {
-            "missing": [term_name(one, names) for one in lost],
-            "n_missing": 1,
-            "rmse": errors / whole.scale,
-            "rmse_in_units": errors,
-        }
-        return pd.DataFrame(
-            table if np.isnan(fills).all() else table | {"rmse_conditional": conditional / whole.scale}
-        )
-
-    def _rule(self, k: int) -> QuadratureRule:
-        bases = (model.network.axes[k].basis for model in self._finals)
-        knots = [
-            one.knots if isinstance(one, Polyline) else one.chebyshev_knots(_TRACING_KNOTS) for one in bases
-        ]
-        basis = Polyline(np.unique(np.concatenate(knots)))
-        return basis.compress(
-            QuadratureRule(*self.splits.encoding.reference_marginals[k].quadrature(basis.knots))
-        )
-
-
-def _weighed_as(first: InputMixture, other: InputMixture) -> InputMixture:
-    """Both have the same mixtures, but may have tempered their densities differently."""
-    mixtures = (
-        replace(
-            own,
-            coordinates=tuple(
-                replace(b, density=a.density) for a, b in zip(lead.coordinates, own.coordinates, strict=True)
-            ),
-        )
-        for lead, own in zip(first.mixtures, other.mixtures, strict=True)
+    test = splits.holdout.test if splits.holdout else Rows.concatenate(*(fold.test for fold in splits.folds))
+    held_out = to_curves(
+        test, [oof.predictions.predicted for oof in oofs], [oof.predictions.std for oof in oofs]
     )
-    return InputMixture(tuple(mixtures))
+    mse = held_out.mse(held_out.predicted)
+    r2 = 1 - mse / (held_out.mse(means) or 1)
+
+    # The strongest component is analysed as a target would be, for the inputs and the warnings.
+    options, clusters = options_for(dataset, options), find_clusters(dataset, oofs[0])
+    strongest = build_model(dataset, components.networks[0], options, clusters, explained=r2)
+    reference = rows.reshuffled()
+    shared = reference, Dependence.estimate(reference, encoding.inputs), find_aliases(rows, encoding.inputs)
+    finals = [
+        strongest.component.scaled,
+        *(final_model(trained, *shared) for trained in components.networks[1:]),
+    ]
+    networks: list[Any] = [final.network for final in finals]
+    sample = reference.sample(_SAMPLE_ROWS)
+    in_sample = to_curves(
+        sample,
+        [final.conditional_mean(sample.x) for final in finals],
+        [final.predictive_std(sample.x, sample.weight) for final in finals],
+    )
+    effects = np.transpose([network.total_effects(sample.x) for network in networks], (2, 1, 0))
+    losses = np.sqrt(np.mean((effects @ loadings) ** 2, axis=1))
+
+    variances = _weighted_mean((values - means) ** 2, rows)
+    scales = np.where(loadings.any(axis=0), np.sqrt(variances), 1.0)
+    omitted = components.omitted * oofs[-1].beats_constant() / scales**2  # Beyond noise there is only noise.
+    targets, samples = [], []
+    for t, column in enumerate(columns):
+        transform = TargetTransform(float(means[t]), float(scales[t]))
+        sample_noise = float(noise[t] / scales[t] ** 2 + 1e-30)
+        tested, fitted = (curves.of_sample(t, transform, sample_noise) for curves in (held_out, in_sample))
+        assessment = _assess_sample(column, tested, transform, losses[:, t] / scales[t], loadings[:, t].any())
+        calibration = tested.calibrate().widened_to(fitted.calibrate())
+        targets.append(Target(column, transform, calibration, assessment, residual_variance=sample_noise))
+        n_known = int(np.sum(~np.isnan(values[rows.index, t])))
+        samples.append(
+            SampleInfo(n_known, float(omitted[t]), scatter_table(tested.rows.y, tested.predicted, transform))
+        )
+
+    def drift_reference() -> DriftReference:
+        """Each sample's intervals are set on the held-out rows, so they hold the share that they should."""
+        errors = held_out.predicted - held_out.observed
+        return build_drift_reference(model, encoding, reference, test, errors, np.full(errors.shape, LEVEL))
+
+    missing = partial(_errors_with_inputs_missing, dataset, oofs, held_out, means, loadings)
+    assessment = replace(
+        strongest.assessment,
+        rmse=mse**0.5,
+        r2=r2,
+        diagnostics=(*strongest.assessment.diagnostics, *_check_samples(targets, omitted, variances, values)),
+        evaluation=_evaluate(strongest.assessment, held_out, missing),
+        drift_reference=Deferred(drift_reference),
+    )
+    choices = {"components": str(len(finals))}
+    parts = tuple(
+        Component(
+            strongest.space,
+            final.network,
+            final.posterior,
+            _share_densities(finals[0].input_mixture, final.input_mixture),
+            choices,
+            trained.result.holds_rows,
+        )
+        for final, trained in zip(finals, components.networks, strict=True)
+    )
+    rules = tuple(
+        _common_rule([network.axes[k].basis for network in networks], marginal)
+        for k, marginal in enumerate(encoding.reference_marginals)
+    )
+    curve = CurveInfo(strongest.response, assessment, tuple(samples), rules)
+    model = Model(parts, tuple(targets), (loadings / scales).T.copy(), strongest.settings, options, curve)
+    return model
+
+
+def _weighted_mean(table: CurveValues, rows: Rows) -> PerSample:
+    """Over these rows, without the blanks. The table is by `Rows.index`."""
+    values = table[rows.index]
+    return rows.weight @ np.nan_to_num(values) / (rows.weight @ ~np.isnan(values))
+
+
+def _smooth_loadings(
+    components: TrainedComponents, values: CurveValues, rows: Rows
+) -> tuple[Loadings, PerSample]:
+    """The loadings, with each sample's own noise evened out by its neighbours; and that noise's variance.
+
+    A component that cannot be predicted is part of the noise.
+    """
+    pca, scores, networks, _ = components
+    is_predictable = [True, *(trained.out_of_fold.beats_constant() for trained in networks[1:])]
+
+    def noise_under(loadings: Loadings) -> PerSample:
+        return _weighted_mean((values - pca.means - scores * is_predictable @ loadings) ** 2, rows)
+
+    loadings = pca.loadings(len(networks))
+    stderr = np.sqrt(noise_under(loadings) / np.sum(~np.isnan(values[rows.index]), axis=0))
+    stderrs = np.outer(1 / pca.score_stds[: len(networks)], np.maximum(stderr, 1e-9 * pca.scales))
+    varies = loadings.any(axis=0)
+    loadings[:, varies] = whittaker_smooth(loadings[:, varies], stderrs[:, varies])
+    return loadings, noise_under(loadings)
+
+
+def _assess_sample(
+    column: Column, tested: Predictions, transform: TargetTransform, losses: np.ndarray, varies: np.bool
+) -> Assessment:
+    rows, predicted, _ = tested
+    if len(rows) < 2:
+        raise InputError(
+            f"Sample {column.name!r} is blank in nearly all the held-out rows, so the fit cannot be judged "
+            "there. Leave that column out, or add rows."
+        )
+    r2 = 1 - rows.mse(predicted) / (rows.variance or 1) if varies else 1.0
+    return Assessment(transform.difference_to_units(rows.rmse(predicted)), r2, losses)
+
+
+def _evaluate(
+    strongest: Assessment, held_out: _CurvePredictions, missing: Callable[[float], pd.DataFrame]
+) -> Evaluation:
+    """The strongest component's folds and learning curve, with the errors of the whole curve."""
+    known = ~np.isnan(held_out.observed)
+    observed, predicted = held_out.observed[known], held_out.predicted[known]
+    transform = TargetTransform.min_max(observed)
+    rmse = held_out.mse(held_out.predicted) ** 0.5 / transform.scale
+    assert strongest.evaluation
+    return replace(
+        strongest.evaluation,
+        linear_r2=None,
+        interval_coverage=None,
+        interval_width=None,
+        by_group=None,
+        over_time=None,
+        errors=pd.DataFrame({"split": ["test"], "max_order": ["all"], "rmse": [rmse]}),
+        missing=Deferred(partial(missing, transform.scale)),
+        scatter=scatter_table(transform.to_scaled(observed), transform.to_scaled(predicted), transform),
+    )
+
+
+@threadpool_limits.wrap(1)
+def _errors_with_inputs_missing(
+    dataset: Dataset,
+    oofs: Sequence[OutOfFold],
+    held_out: _CurvePredictions,
+    means: PerSample,
+    loadings: Loadings,
+    scale: float,
+) -> pd.DataFrame:
+    encoding = oofs[0].encoding
+    missing = subsets(len(encoding.inputs), 1)[1:]
+
+    def predict_without(fit: FoldFit) -> np.ndarray:
+        return np.array(list(fit.dependent_model.conditional_mean_without(fit.test.x, missing)))
+
+    def rmse(scores: Sequence[np.ndarray]) -> float:
+        return held_out.mse(means + np.transpose(scores) @ loadings) ** 0.5 / scale
+
+    conditional = np.array(
+        [rmse(scores) for scores in np.stack([oof.pool(predict_without) for oof in oofs], axis=1)]
+    )
+    errors = conditional.copy()
+    values = blank_values(encoding, dataset.blanks)
+    for k in np.flatnonzero(~np.isnan(values)).tolist():
+        errors[k] = rmse([oof.pool(partial(predict_with_blanks, (k,), values)) for oof in oofs])
+    table = missing_table(missing, encoding.names, errors, scale)
+    return table if np.isnan(values).all() else table.assign(rmse_conditional=conditional)
+
+
+def _check_samples(
+    targets: Sequence[Target], omitted: PerSample, variances: PerSample, values: CurveValues
+) -> Iterator[Diagnostic]:
+    notable = np.flatnonzero(variances >= NEGLIGIBLE_VARIANCE * variances.max())
+    t = int(notable[omitted[notable].argmax()])
+    if omitted[t] > CURVES.warn_omitted_variance:
+        yield Diagnostic.severe(
+            "too_few_components",
+            f"The curve needs more than the {CURVES.max_components} components that are fitted: they miss "
+            f"{omitted[t]:.1%} of the variance of {targets[t].column.name!r}. The bands allow for that. A "
+            "jump or a wave that moves with the inputs does this. Fit a shorter stretch of the curve, or the "
+            "samples that matter as several targets.",
+            bears_on=["shares", "effects"],
+        )
+    poor = [targets[t] for t in notable.tolist() if targets[t].assessment.r2 < FAIR_R2]
+    if 0 < len(poor) < len(notable):
+        worst = min(poor, key=lambda target: target.assessment.r2)
+        yield Diagnostic.severe(
+            "poor_samples",
+            f"{len(poor)} of the samples are fitted poorly, down to R² {worst.assessment.r2:z.2f} at "
+            f"{worst.column.name!r}. Do not rely on their shares. targets.csv has each sample's R² (in "
+            "Python, r2_).",
+            bears_on=["shares"],
+        )
+    if np.isnan(values).any():
+        yield Diagnostic(
+            "blank_samples",
+            f"{np.isnan(values).sum()} samples are blank. Their rows are kept, and the components are "
+            "estimated from the rest of each curve.",
+        )
+
+
+def _common_rule(bases: Sequence[Basis], marginal: Marginal) -> QuadratureRule:
+    """An input's quadrature rule, on the knots of all the components."""
+    knots = [
+        basis.knots if isinstance(basis, Polyline) else basis.chebyshev_knots(_TRACING_KNOTS)
+        for basis in bases
+    ]
+    basis = Polyline(np.unique(np.concatenate(knots)))
+    return basis.compress(QuadratureRule(*marginal.quadrature(basis.knots)))
+
+
+def _share_densities(first: InputMixture | None, other: InputMixture | None) -> InputMixture | None:
+    """Both have the same mixture components, but may have tempered their densities differently."""
+    return (
+        first
+        and other
+        and other.map_coordinates(
+            lambda coordinate: replace(coordinate, density=first.coordinates[coordinate.index].density)
+        )
+    )

@@ -68,19 +68,15 @@ def fit_targets(
     fits = [
         partial(fit, dataset, config, splitter, deepcopy(rng), options, **keywords) for dataset in datasets
     ]
-    if len(fits) == 1:
-        return [finish(fits[0]())]
     jobs = [partial(_fit_one, datasets[t].target.name, fits[t], finish) for t in range(len(fits))]
     return side_by_side(module, jobs, "target")
 
 
 def _fit_one(name: str, run_fit: Callable[[], Fit], finish: Callable[[Fit], Result]) -> Result:
     try:
-        fitted = run_fit()
-        fitted.raise_if_diverged()
-        return finish(fitted)
+        return finish(run_fit())
     except (InputError, RunError) as error:
-        raise type(error)(f"For {name!r}: {error}") from error
+        raise (InputError if isinstance(error, InputError) else RunError)(f"For {name!r}: {error}") from error
 
 
 def _to_file(fitted: Fit) -> bytes:

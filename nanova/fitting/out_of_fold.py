@@ -1,250 +1,265 @@
-"""The trials' predictions for rows that they have not seen. Every reported error comes from these."""
+"""Predictions for rows that a fit has not seen. Every reported error and interval width comes from these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool
 
 from nanova.anova.decomposition import ScaledModel
 from nanova.anova.dispatch import build_scaled_model
-from nanova.base.protocols import PerRow, Points
+from nanova.base.protocols import PerRow, Points, Predictor, RowMask
+from nanova.data.encoding import Encoding
 from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence
 from nanova.data.screening.ridge import AdditiveRidge, max_ridge_rows
 from nanova.data.screening.row_groups import effective_sample_size
-from nanova.fitting.cross_validate import Stages, Trial
 from nanova.fitting.metrics import link_scores
 from nanova.inference.conformal import Calibration
+from nanova.inference.trainer import TrainResult
+from nanova.product.input_mixture import InputMixture
+from nanova.product.network import ProductNetwork
+from nanova.trainers.missing.conditional_means import fit_input_mixture
 
-_FEWEST_SCORES, _OWN_ROWS = 20, 1000
-# A fit explains something if R² is above both a share and a gain over chance, or the ranks clearly agree.
-_LEAST_R2, _CHANCE_R2, _CLEAR = 0.02, 6, 3.0
+MIN_CALIBRATION_ROWS = 20
+# A fit beats a constant if its R² is above this least one and above chance, which is some R² times the rows.
+# Ranks must agree by this many standard errors.
+_MIN_R2 = 0.02
+_CHANCE_R2 = 6
+_MIN_Z_SCORE = 3.0
 
 
-class Outcome(NamedTuple):
-    """What was predicted for unseen rows."""
+class Predictions(NamedTuple):
+    """Predictions beside their rows' targets.
+
+    Attributes
+    ----------
+    rows
+        With the observed targets.
+    predicted
+        The target's mean.
+    std
+        The posterior's standard deviation of a new target, as `Calibration` takes it.
+    """
 
     rows: Rows
-    predicted: PerRow  # The target's mean.
-    spread: PerRow  # As `Calibration` takes it.
+    predicted: PerRow
+    std: PerRow
 
     @classmethod
-    def joined(cls, *parts: Self) -> Self:
-        rows, predicted, spread = zip(*parts, strict=True)
-        return cls(Rows.concatenate(*rows), np.concatenate(predicted), np.concatenate(spread))
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Put several folds' predictions together."""
+        rows, predicted, std = zip(*parts, strict=True)
+        return cls(Rows.concatenate(*rows), np.concatenate(predicted), np.concatenate(std))
 
     @property
     def errors(self) -> PerRow:
+        """Predicted less observed."""
         return self.predicted - self.rows.y
 
-    def take(self, chosen: Bool[np.ndarray, " rows"]) -> Self:
-        return type(self)(self.rows.take(chosen), self.predicted[chosen], self.spread[chosen])
+    def take(self, chosen: RowMask) -> Self:
+        """Return those of some rows."""
+        return type(self)(self.rows.take(chosen), self.predicted[chosen], self.std[chosen])
 
-    def evened(self, link: Link) -> Self:
-        """The same on the scale of the intervals."""
+    def to_interval_scale(self, link: Link) -> Self:
+        """Return the same, on the scale on which intervals are calibrated."""
         rows = replace(self.rows, y=link.to_interval_scale(self.rows.y))
-        return type(self)(rows, link.to_interval_scale(self.predicted), self.spread)
+        return type(self)(rows, link.to_interval_scale(self.predicted), self.std)
 
-    def is_inside(self, calibration: Calibration, link: Link) -> Bool[np.ndarray, " rows"]:
-        """Whether each target is in its interval. As for a new row, that is the one of an average weight."""
+    def calibrate(self, link: Link = IDENTITY) -> Calibration:
+        """Calibrate intervals on the complete rows, if those are enough. An empty cell widens one anyway."""
+        is_complete = ~np.isnan(self.rows.x).any(axis=1)
+        used = self.take(is_complete) if is_complete.sum() >= MIN_CALIBRATION_ROWS else self
+        rows, predicted, std = used.to_interval_scale(link)
+        return Calibration.fit(predicted, rows.y, std)
+
+    def is_covered(self, calibration: Calibration, link: Link) -> RowMask:
+        """Tell whether each target is in its interval. As for a new row, that is the one of a mean weight."""
         if link == LOGIT:
             return np.ones(len(self.rows), bool)
-        rows, predicted, spread = self.evened(link)
-        down, up = calibration.half_widths(predicted, spread * np.sqrt(rows.weight))
+        rows, predicted, std = self.to_interval_scale(link)
+        down, up = calibration.half_widths(predicted, std * np.sqrt(rows.weight))
         return (predicted - down <= rows.y) & (rows.y <= predicted + up)
 
-    def calibration(self) -> Calibration:
-        """From the rows without an empty cell, if those are enough. An interval widens for one anyway."""
-        whole = ~np.isnan(self.rows.x).any(axis=1)
-        rows, predicted, spread = self.take(whole) if whole.sum() >= _FEWEST_SCORES else self
-        return Calibration.fit(predicted, rows.y, spread)
-
 
 @dataclass(frozen=True)
-class Judge:
-    """A trial, as a model that can be asked."""
+class FoldFit:
+    """A network, with rows that it was not fitted to.
 
-    trial: Trial
-    stages: Stages
+    Attributes
+    ----------
+    result, encoding
+        The network, and the units that it works in.
+    train, test
+        The rows that it has seen, and those that it has not.
+    std
+        Its predictive standard deviation at each test row.
+    """
+
+    result: TrainResult[Any]
+    encoding: Encoding
+    train: Rows
+    test: Rows
+    std: PerRow
 
     @cached_property
-    def plain(self) -> ScaledModel:
-        """The model that takes its inputs as independent."""
-        training, rows, _ = self.trial
-        return build_scaled_model(training.network, rows.x.mean(axis=0), len(rows), training.uncertainty)
+    def model(self) -> ScaledModel:
+        """The network as a model that takes its inputs as independent."""
+        return build_scaled_model(self.result.network, self.train.x.mean(axis=0), len(self.train))
 
     @cached_property
-    def informed(self) -> ScaledModel:
-        """The model with what its own rows say of missing inputs."""
-        rows, encoding = self.trial.fitted.reshuffled(), self.stages.splits.encoding
-        groups = Dependence.estimate(rows, encoding.inputs).groups
+    def dependent_model(self) -> ScaledModel:
+        """The same with a mixture of the inputs. That is fitted on first use, as only empty cells need it."""
+        rows = self.train.reshuffled()
+        dependence = Dependence.estimate(rows, self.encoding.inputs)
         return replace(
-            self.plain,
-            input_mixture=self.stages.recipe.model.joint(self.trial.training.network, rows, encoding, groups),
+            self.model, input_mixture=fit_mixture(self.result.network, rows, self.encoding, dependence)
         )
 
-    def asked(self, x: Points) -> ScaledModel:
-        """The simplest model that will do for these rows."""
-        return self.informed if np.isnan(x).any() else self.plain
+    def model_for(self, x: Points) -> ScaledModel:
+        """Return the simplest model that will do for these points."""
+        return self.dependent_model if np.isnan(x).any() else self.model
 
-    def predicted(self, x: Points) -> PerRow:
-        model, link = self.asked(x), self.stages.splits.encoding.link
+    def predict(self, x: Points) -> PerRow:
+        """Predict the target's mean, without a floor."""
+        model, link = self.model_for(x), self.encoding.link
         return link.inverse(model.link_of_mean(x, model.conditional_mean(x), link))
 
-    def outcome(self, rows: Rows) -> Outcome:
-        return Outcome(rows, self.predicted(rows.x), self.asked(rows.x).predictive_std(rows.x, rows.weight))
+
+def fit_mixture(
+    network: Predictor, rows: Rows, encoding: Encoding, dependence: Dependence
+) -> InputMixture | None:
+    """Fit what a product network should expect of missing inputs, if some inputs depend on each other.
+
+    A monotone input says nothing of the others: what it said could turn its effect round.
+    """
+    if not (isinstance(network, ProductNetwork) and dependence.groups):
+        return None
+    rng = np.random.default_rng(0)
+    return fit_input_mixture(network, rows, encoding.inputs, dependence.groups, rng, encoding.monotone)
+
+
+def predict_test_rows(fits: Sequence[FoldFit]) -> Predictions:
+    """Return each fit's predictions for its test rows, without a floor."""
+    return Predictions.concatenate([Predictions(fit.test, fit.predict(fit.test.x), fit.std) for fit in fits])
 
 
 @dataclass(frozen=True)
-class Judging:
-    stages: Stages
+class OutOfFold:
+    """The folds' predictions for their test rows, and the errors of those in the encoding's units.
 
-    @cached_property
-    def judges(self) -> list[Judge]:
-        return [Judge(trial, self.stages) for trial in self.stages.trials]
+    Attributes
+    ----------
+    fits
+        Of each fold.
+    population
+        All the rows. A constant prediction is their mean.
+    unfloored
+        The networks' own predictions. These set the intervals: at a floor, most errors would be zero.
+    predictions
+        As the fitted model would give them.
+    """
 
-    @cached_property
-    def outcome(self) -> Outcome:
-        return self.unfloored._replace(
-            predicted=self.stages.splits.encoding.apply_floor(self.unfloored.predicted)
-        )
+    fits: Sequence[FoldFit]
+    population: Rows
+    unfloored: Predictions
+    predictions: Predictions
 
-    @cached_property
-    def unfloored(self) -> Outcome:
-        """The networks' own predictions. These set the intervals: at a floor, most errors would be zero."""
-        return Outcome.joined(*(judge.outcome(judge.trial.test) for judge in self.judges))
-
-    @property
-    def link(self) -> Link:
-        return self.stages.splits.encoding.link
-
-    @cached_property
-    def scores(self) -> dict[str, float]:
-        return (
-            {}
-            if self.link == IDENTITY
-            else link_scores(self.link, self.outcome.rows, self.outcome.predicted, self.stages.splits.all)
-        )
+    @classmethod
+    def collect(cls, fits: Sequence[FoldFit], population: Rows) -> Self:
+        """Let each fit predict its test rows."""
+        unfloored = predict_test_rows(fits)
+        floored = fits[0].encoding.apply_floor(unfloored.predicted)
+        return cls(fits, population, unfloored, unfloored._replace(predicted=floored))
 
     @property
-    def is_blind(self) -> bool:
-        """Whether the judged rows are all of one class, or all zero, and so cannot tell fits apart."""
-        return self.link != IDENTITY and not np.ptp(self.outcome.rows.y)
+    def encoding(self) -> Encoding:
+        """That of all the fits."""
+        return self.fits[0].encoding
 
     @property
-    def explained(self) -> float:
-        """R², or its counterpart under a link."""
-        return self.scores.get("explained", self.r2)
+    def rows(self) -> Rows:
+        """The test rows, fold after fold."""
+        return self.predictions.rows
 
     @property
     def rmse(self) -> float:
-        return self.outcome.rows.rmse(self.outcome.predicted)
+        """The root mean squared error."""
+        return self.rows.rmse(self.predictions.predicted)
+
+    @property
+    def variance(self) -> float:
+        """That of the test targets, or of all the targets if those are alike."""
+        return (self.rows if np.ptp(self.rows.y) else self.population).variance
 
     @property
     def r2(self) -> float:
-        return self._r2(self.outcome.predicted)
+        """The share of the target's variance that is explained."""
+        return self._r2(self.predictions.predicted)
 
     @property
-    def linear_r2(self) -> float:
-        """R² of a linear model in the same folds."""
-        columns = self.stages.splits.encoding.inputs
+    def is_uninformative(self) -> bool:
+        """Whether the test rows are all of one class, or all zero, and so cannot tell fits apart."""
+        return self.encoding.link != IDENTITY and not np.ptp(self.rows.y)
 
-        def predictions(judge: Judge) -> PerRow:
-            rows = judge.trial.fitted.reshuffled().sample(max_ridge_rows(columns))
-            return AdditiveRidge.fit(rows.x, rows.y, columns, weight=rows.weight).predict(judge.trial.test.x)
-
-        return self._r2(self.pooled(predictions))
-
-    @property
-    def n_independent(self) -> int:
-        """What the judged rows are worth, given that those of a group may err alike, and that some weigh
-        little. Of two classes, the rarer one counts."""
-        rows = self.outcome.rows
-        return round(self._worth * effective_sample_size(rows.group, self.outcome.errors))
-
-    @property
-    def _worth(self) -> float:
-        rows = self.outcome.rows
-        kish = rows.weight.mean() ** 2 / np.mean(rows.weight**2)
+    def scores(self) -> dict[str, float]:
+        """Compute the scores that suit a link better than R² does, if there is one."""
+        link = self.encoding.link
         return (
-            kish * (not self.is_blind) * (min(rows.y.mean(), 1 - rows.y.mean()) if self.link == LOGIT else 1)
+            {}
+            if link == IDENTITY
+            else link_scores(link, self.rows, self.predictions.predicted, self.population)
         )
 
-    @cached_property
-    def explains(self) -> bool:
-        """Whether the fit clearly beats a constant, as far as can be told. Ranks decide if a few rows hold
-        all the variance."""
-        if self.is_blind:
+    def explained(self) -> float:
+        """Compute R², or under a link the share of the deviance that is explained."""
+        return self.scores().get("explained", self.r2)
+
+    def linear_r2(self) -> float:
+        """Compute the R² of a linear model in the same folds."""
+        columns = self.encoding.inputs
+
+        def predict(fit: FoldFit) -> PerRow:
+            rows = fit.train.reshuffled().sample(max_ridge_rows(columns))
+            return AdditiveRidge.fit(rows.x, rows.y, columns, weight=rows.weight).predict(fit.test.x)
+
+        return self._r2(self.pool(predict))
+
+    def effective_size(self, *values: PerRow) -> float:
+        """Compute the effective sample size of the test rows.
+
+        It allows for unequal weights (Kish), and for the correlation within groups of the errors and of any
+        further `values`. Of two classes, the rarer one counts.
+        """
+        rows = self.rows
+        if self.is_uninformative:
+            return 0.0
+        share = rows.weight.mean() ** 2 / np.mean(rows.weight**2)
+        if self.encoding.link == LOGIT:
+            share *= min(rows.y.mean(), 1 - rows.y.mean())
+        return share * effective_sample_size(rows.group, self.predictions.errors, *values)
+
+    def beats_constant(self) -> bool:
+        """Tell whether the fit clearly beats a constant. Ranks decide if a few rows hold all the variance."""
+        if self.is_uninformative:
             return True
-        rows, predicted, _ = self.outcome
-        n_rows = effective_sample_size(rows.group, self.outcome.errors, predicted)
-        if self.link == LOGIT:  # By chance, AUC has the variance 1 / (12 · rows · p · (1 − p)).
-            clearness = (self.scores["auc"] - 1 / 2) * np.sqrt(
-                12 * n_rows * self._worth * max(rows.y.mean(), 1 - rows.y.mean())
-            )
-            return bool(clearness > _CLEAR and self.explained > 0)
-        n_rows = max(1, round(n_rows * self._worth))
-        agreement = pd.DataFrame(np.c_[predicted, rows.y]).corr("spearman").iloc[0, 1]
-        by_ranks = agreement > max(_CLEAR / np.sqrt(n_rows), (3 * _LEAST_R2) ** 0.5)
-        return bool(self.explained > np.clip(_CHANCE_R2 / n_rows, _LEAST_R2, 1 / 3) or by_ranks)
+        rows, predicted, _ = self.predictions
+        size = self.effective_size(predicted)
+        if self.encoding.link == LOGIT:  # By chance, AUC has the variance 1 / (12 · rows · p · (1 − p)).
+            scores = self.scores()
+            z_score = (scores["auc"] - 1 / 2) * np.sqrt(12 * size * max(rows.y.mean(), 1 - rows.y.mean()))
+            return bool(z_score > _MIN_Z_SCORE and scores["explained"] > 0)
+        size = max(1, round(size))
+        spearman = pd.DataFrame(np.c_[predicted, rows.y]).corr("spearman").iloc[0, 1]
+        ranks_agree = spearman > max(_MIN_Z_SCORE / np.sqrt(size), (3 * _MIN_R2) ** 0.5)
+        return bool(ranks_agree or self.explained() > np.clip(_CHANCE_R2 / size, _MIN_R2, 1 / 3))
 
-    def pooled(self, measure: Callable[[Judge], np.ndarray]) -> np.ndarray:
-        """Each judge's results for its test rows, joined along the last axis."""
-        return np.concatenate(list(map(measure, self.judges)), axis=-1)
-
-    def calibration(self, delivered: ScaledModel) -> Calibration:
-        """That of the delivered network. It cannot err less on new rows than it does on its own."""
-        if self.link == LOGIT:
-            return Calibration.normal()
-        parts = [self.unfloored] * self.stages.splits.refit + ([self._validated] if self._validated else [])
-        calibration = Outcome.joined(*parts).evened(self.link).calibration()
-        calibration = replace(calibration, lower_limit=None if self.link == IDENTITY else 0.0)
-        if len(rows := self.stages.fitted.complete_cases()) < _FEWEST_SCORES:
-            return calibration
-        rows = rows.reshuffled().sample(_OWN_ROWS)
-        own = Outcome(
-            rows, self.link.inverse(delivered.predict(rows.x)), delivered.predictive_std(rows.x, rows.weight)
-        )
-        return calibration.widened_to(own.evened(self.link).calibration())
-
-    @property
-    def noise(self) -> float:
-        """The variance of the noise that the trials have found."""
-        doubts = (trial.training.uncertainty for trial in self.stages.trials)
-        return float(np.median([doubt.noise if doubt else 0 for doubt in doubts]))
-
-    def coverage(self) -> tuple[float, float]:
-        """The share of the test rows in their intervals, and those intervals' mean width. Other rows set the
-        widths: the validation rows, or else the other half of the groups."""
-        if self._validated:
-            pairs = [(self._validated, self.unfloored)]
-        else:
-            half = np.unique(self.outcome.rows.group, return_inverse=True)[1] % 2 == 0
-            half = half if not half.all() else np.arange(len(half)) % 2 == 0
-            pairs = [(self.unfloored.take(side), self.unfloored.take(~side)) for side in (half, ~half)]
-        link, judged = self.link, Outcome.joined(*(other for _, other in pairs))
-        evened = [(one.evened(link), other.evened(link)) for one, other in pairs]
-        reach = np.hstack(
-            [one.calibration().half_widths(other.predicted, other.spread) for one, other in evened]
-        )
-        low, high = link.from_interval_scale(link.to_interval_scale(judged.predicted) + reach * [[-1], [1]])
-        return float(np.mean((low <= judged.rows.y) & (judged.rows.y <= high))), float(np.mean(high - low))
-
-    @cached_property
-    def _validated(self) -> Outcome | None:
-        """If a single hold-out judges the first fit, its validation rows help to set the widths."""
-        splits, (judge, *others) = self.stages.splits, self.judges
-        if judge.trial.training.network is not self.stages.first.network:
-            if others or len(splits.test) >= _FEWEST_SCORES:
-                return None
-            judge = Judge(Trial(self.stages.first, splits.train, splits.test), self.stages)
-        return judge.outcome(splits.validation)
+    def pool(self, measure: Callable[[FoldFit], np.ndarray]) -> np.ndarray:
+        """Join each fit's results for its test rows, along the last axis."""
+        return np.concatenate([measure(fit) for fit in self.fits], axis=-1)
 
     def _r2(self, predicted: PerRow) -> float:
-        rows = self.outcome.rows
-        return 1 - rows.mse(predicted) / (rows if np.ptp(rows.y) else self.stages.splits.all).variance
+        return 1 - self.rows.mse(predicted) / self.variance

@@ -1,77 +1,92 @@
-"""How far each of several fits counts in their mean, by their errors on rows that they have not seen."""
+"""What a trainer returns, for any kind of network."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
 import pandas as pd
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Predictor
-from nanova.data.encoding import Encoding
-from nanova.data.rows import Rows
 from nanova.inference.posterior import Uncertainty
+
+Network = TypeVar("Network", bound=Predictor, covariant=True)
+Stop = Literal["max_steps", "patience", "tolerance", "converged", "diverged"]
 
 
 @dataclass(frozen=True)
 class TrainerScore:
-    rmse: float  # In scaled units.
+    """One trainer's out-of-fold RMSE, in scaled units, and its weight in the ensemble."""
+
+    rmse: float
     weight: float
 
 
 @dataclass(frozen=True)
 class StackingResult:
-    scores: Mapping[str, TrainerScore]  # By the name of each member that was tried.
-    n_rows: int  # That judged them.
-    n_folds: int  # One stands for a single hold-out.
+    """How the trainers of an ensemble were weighted.
 
+    Attributes
+    ----------
+    scores
+        By the name of each trainer that was cross-validated, the heaviest first.
+    n_rows
+        The held-out rows that the weights come from.
+    n_folds
+        The folds of those rows. One stands for a single hold-out.
+    """
 
-# What a trainer is given, and what it returns.
-
-Trained = TypeVar("Trained", bound=Predictor, covariant=True)
-
-Stop = Literal["max_steps", "patience", "tolerance", "converged", "diverged"]
-# The rows to fit are under "train", and those that choose under "validation". Any others are only watched:
-# their error joins the learning curve.
-SeenRows = Mapping[str, Rows]
-
-
-@dataclass(frozen=True)
-class Assignment:
-    rows: SeenRows
-    encoding: Encoding
-    optimizer: Any  # Settings that passed the model's `check`.
-    activation: str
-    label: str = ""  # For the progress bar.
-    to_go_on: bool = False  # Whether a second fit will go on from this one.
-    hasty: bool = False  # Whether the fit only serves to be judged, and may give up a little for speed.
-    enough: float = 0.0  # An error that need not be bettered.
-
-    @cached_property
-    def seen(self) -> SeenRows:
-        """The rows in the order of their lots, so that not even rounding depends on how they were stored."""
-        return {name: rows.sample() for name, rows in self.rows.items()}
+    scores: Mapping[str, TrainerScore]
+    n_rows: int
+    n_folds: int
 
 
 @dataclass(frozen=True)
-class TrainResult(Generic[Trained]):
-    network: Trained  # With the weights of `best_step`.
-    history: pd.DataFrame  # step, seconds, train_rmse, validation_rmse
+class TrainResult(Generic[Network]):
+    """A trained network, and how its training went.
+
+    Attributes
+    ----------
+    network
+        With the weights of `best_step`.
+    history
+        The learning curve: step, seconds, train_rmse, validation_rmse and perhaps test_rmse. It is empty if
+        the problem had no rows to monitor.
+    best_step
+        The step whose weights were kept.
+    stopped
+        Why training ended.
+    uncertainty
+        Draws from the posterior and the noise variance, if the trainer gives them.
+    choices
+        What was decided from the rows, such as the rank.
+    warnings
+        What went wrong on the way.
+    holds_rows
+        Whether the inputs of training rows can be read from the network.
+    unconstrained
+        The network before any input was made monotone, if one was.
+    state
+        What the same trainer needs for a warm start from this result.
+    """
+
+    network: Network
+    history: pd.DataFrame
     best_step: int
     stopped: Stop
     uncertainty: Uncertainty[Any] | None = None
-    choices: Mapping[str, Any] = field(default_factory=dict)  # What was decided from the rows.
+    choices: Mapping[str, Any] = field(default_factory=dict)
     warnings: Sequence[Diagnostic] = ()
-    stacking: StackingResult | None = None  # If it is made of members.
-    holds_rows: bool = False  # Whether the inputs of training rows can be read from it.
-    unconstrained: Any = None  # The network before any input was held monotone.
-    progress: Any = None  # What the model's `retrain` can go on from, if the network is not enough.
+    holds_rows: bool = False
+    unconstrained: Any = None
+    state: Any = None
 
     @property
     def diverged(self) -> bool:
+        """Whether the loss blew up, so that the network is of no use."""
         return self.stopped == "diverged"
 
     @property
     def validation_rmse(self) -> float:
+        """The validation error at `best_step`."""
         return float(self.history.set_index("step").validation_rmse[self.best_step])

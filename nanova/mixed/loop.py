@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.progress import progress_bar
-from nanova.inference.trainer import SeenRows, Stop, TrainResult
+from nanova.data.rows import Rows
+from nanova.inference.trainer import Stop, TrainResult
 from nanova.mixed import solvers
 from nanova.mixed.blocks import jax_settings
 from nanova.mixed.layers import LayeredNetwork
@@ -26,16 +27,33 @@ _ITERATES: dict[str, Callable[..., Iterator[Iterate]]] = {
 
 
 def train(
-    network: LayeredNetwork, optimizer: Optimizer, seen: SeenRows, rng: np.random.Generator, *labels: str
+    network: LayeredNetwork,
+    optimizer: Optimizer,
+    rows: Rows,
+    validation: Rows,
+    test: Rows | None,
+    rng: np.random.Generator,
+    *labels: str,
 ) -> TrainResult[LayeredNetwork]:
-    """Minimise the error on the training rows, and keep the weights that are best on the validation rows.
+    """Minimise the error on some rows, and keep the weights that are best on the validation rows.
 
-    If test rows are watched, the curve afterwards gains their error under the weights kept at each step.
+    Parameters
+    ----------
+    network, optimizer
+        The start, and how to go on from it.
+    rows, validation
+        The rows to fit, and those to stop early by.
+    test
+        If given, the history afterwards gains their error under the weights that were kept at each step.
+    rng, labels
+        For batches, and for the progress bar.
     """
-    objective = Objective(network, seen["train"], optimizer.l2)
-    held_out, watched = Objective(network, seen["validation"]), seen.get("test")
-    started, best = time.perf_counter(), flatten(network)
-    best_step, best_rmse, first_rmse = 0, held_out.rmse(best), objective.rmse(best)
+    objective = Objective(network, rows, optimizer.l2)
+    held_out = Objective(network, validation)
+    started = time.perf_counter()
+    best = flatten(network)
+    best_step, best_rmse = 0, held_out.rmse(best)
+    first_rmse = objective.rmse(best)
     curve = [(0, 0.0, first_rmse, best_rmse)]
     kept = {0: best}
     stopped: Stop = "converged"
@@ -52,7 +70,7 @@ def train(
                 break
             if rmse < best_rmse:
                 best, best_step, best_rmse = parameters, step, rmse
-                if watched:
+                if test:
                     kept[step] = best
             progress.set_postfix_str(f"validation RMSE {best_rmse:.2e}", refresh=False)
             progress.update(step - progress.n)
@@ -63,8 +81,8 @@ def train(
                 stopped = "max_steps" if step == optimizer.max_steps else "patience"
                 break
     history = pd.DataFrame(curve, columns=["step", "seconds", "train_rmse", "validation_rmse"])
-    if watched:
-        errors = {step: Objective(network, watched).rmse(weights) for step, weights in kept.items()}
+    if test:
+        errors = {step: Objective(network, test).rmse(weights) for step, weights in kept.items()}
         history["test_rmse"] = history.step.map(errors).ffill()
     if history.train_rmse.iloc[-1] > _BLOW_UP * first_rmse:
         stopped = "diverged"

@@ -1,45 +1,38 @@
-"""The layered networks that can be asked for: each one's settings, and how it is trained.
+"""The layered networks that can be asked for. Every config reads these settings, so they import no JAX."""
 
-Every recipe reads these settings, so JAX is imported only once such a network is made.
-"""
+from typing import Annotated, ClassVar, Literal
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, cast
-
-import numpy as np
 import psutil
 from pydantic import Field, NonNegativeFloat
 
-from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
-from nanova.data.rows import Rows
-from nanova.inference.trainer import Assignment, SeenRows, TrainResult
-from nanova.mixed.anchoring import add_anchor_rows
 from nanova.mixed.options import Optimizer
 
-if TYPE_CHECKING:
-    from nanova.mixed.layers import LayeredNetwork
-
-ActivationName = Literal["sigmoid", "relu", "swish", "rep"]
-
 _MAX_INPUTS = 10
-_SHARE_OF_STEPS = 0.25  # That a second fit takes, of those that the first one needed.
 
 
 class Layered(Settings):
+    """A network of dense layers.
+
+    Attributes
+    ----------
+    width, hidden_layers
+        Its size.
+    n_starts
+        The random starts, of which the best is kept. By default 8 for one small layer, and else 1.
+    measure
+        None, since these networks know only uniform inputs.
+    """
+
     name: str
     width: Annotated[int, Field(ge=1, le=4096)] = 32
     hidden_layers: Annotated[int, Field(ge=1, le=64)] = 2
     n_starts: Annotated[int, Field(ge=1, le=1000)] | None = None
-    measure: ClassVar[None] = None  # These networks know only uniform inputs.
-
-    def start(self, rows: Rows, activation: ActivationName, rng: np.random.Generator) -> "LayeredNetwork":
-        from nanova.mixed.initialisation import INITIALISERS, Architecture
-
-        return INITIALISERS[self.name](Architecture(self.width, self.hidden_layers, activation), rows, rng)
+    measure: ClassVar[None] = None
 
     def n_parameters(self, n_inputs: int) -> int:
+        """Count the weights and biases."""
         return (n_inputs + 2) * self.width + (self.hidden_layers - 1) * (self.width + 1) * self.width + 1
 
     def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
@@ -58,73 +51,15 @@ class Layered(Settings):
                 "smaller model.width, fewer rows, or optimizer=adam."
             )
 
-    def train(self, assignment: Assignment, rng: np.random.Generator) -> TrainResult["LayeredNetwork"]:
-        """Train from each random start, and keep the one that is best on the validation rows.
-
-        A network with one small hidden layer has poor local minima, and is cheap to try several times.
-        """
-        from nanova.mixed.loop import train
-
-        n_starts = self.n_starts or (8 if self.hidden_layers == 1 and self.width <= 32 else 1)
-        activation = cast(ActivationName, assignment.activation)
-        networks = [self.start(assignment.seen["train"], activation, rng) for _ in range(n_starts)]
-        seen = self._with_penalty(assignment.seen, rng)
-        trainings = [
-            train(
-                network,
-                assignment.optimizer,
-                seen,
-                rng,
-                assignment.label,
-                f"start {n}/{n_starts}" * (n_starts > 1),
-            )
-            for n, network in enumerate(networks, 1)
-        ]
-        best = min(trainings, key=lambda training: (training.diverged, training.validation_rmse))
-        if best.diverged:
-            advice = "Try a smaller optimizer.learning_rate for adam, or optimizer=lm."
-            return replace(
-                best, warnings=[Diagnostic("diverged", f"Training diverged, so there is no result. {advice}")]
-            )
-        if n_diverged := sum(training.diverged for training in trainings):
-            return replace(
-                best,
-                warnings=[
-                    Diagnostic("diverged_starts", f"{n_diverged} of {n_starts} random starts diverged.")
-                ],
-            )
-        return best
-
-    def retrain(
-        self, first: TrainResult[Any], assignment: Assignment, rng: np.random.Generator
-    ) -> TrainResult["LayeredNetwork"]:
-        """Go on from the first fit's weights, for few steps: early stopping is all that smooths them."""
-        from nanova.mixed.loop import train
-
-        steps = max(1, int(_SHARE_OF_STEPS * first.best_step))
-        optimizer = assignment.optimizer.model_copy(update={"max_steps": steps, "tolerance": 0.0})
-        return train(
-            first.network, optimizer, self._with_penalty(assignment.seen, rng), rng, assignment.label
-        )
-
-    def rehearse(
-        self, first: Assignment, second: Assignment, rng: np.random.Generator
-    ) -> TrainResult["LayeredNetwork"]:
-        training = self.train(first, rng)
-        return training if training.diverged else self.retrain(training, second, rng)
-
-    def joint(self, *_: object) -> None:
-        """These networks have no conditional means, so they learn nothing of how inputs go together."""
-
-    def _with_penalty(self, seen: SeenRows, rng: np.random.Generator) -> SeenRows:
-        return seen
-
 
 class Mixed(Layered):
+    """`model=mixed`: the paper's network. `anchor` is the weight of the penalty in `mixed.anchoring`."""
+
     name: Literal["mixed"] = "mixed"
-    anchor: NonNegativeFloat = 0.0  # The weight of the penalty in `anchoring`.
+    anchor: NonNegativeFloat = 0.0
 
     def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
+        """Also refuse more inputs than its derivatives can be taken for."""
         if n_inputs > _MAX_INPUTS:
             raise InputError(
                 f"The dataset has {n_inputs} inputs, and the mixed-derivative network takes at most "
@@ -132,16 +67,18 @@ class Mixed(Layered):
             )
         super().check(optimizer, n_rows, n_inputs)
 
-    def _with_penalty(self, seen: SeenRows, rng: np.random.Generator) -> SeenRows:
-        return {**seen, "train": add_anchor_rows(seen["train"], self.anchor, rng)}
-
 
 class Mlp(Layered):
+    """`model=mlp`: a multilayer perceptron, the paper's first baseline."""
+
     name: Literal["mlp"] = "mlp"
 
 
 class Nam(Layered):
+    """`model=nam`: a neural additive model, the paper's second baseline."""
+
     name: Literal["nam"] = "nam"
 
     def n_parameters(self, n_inputs: int) -> int:
+        """Count those of a network for each input."""
         return n_inputs * super().n_parameters(1)

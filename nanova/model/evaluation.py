@@ -52,11 +52,11 @@ class Evaluation:
     Attributes
     ----------
     n_rows
-        The sizes of the first fold's `train`, `validation` and `test` splits.
+        The first fold's `train` and `validation` rows, and the `test` rows of all the folds.
     refit
-        Whether a second fit was made, to all the rows.
+        Whether the final fit has all the rows, and not the paper's training rows alone.
     fell_back
-        Whether that came out worse, so that the model is the first fit.
+        Whether that came out worse, so that the model is the first fold's.
     split_kind
         How rows were held out: a `SplitKind`.
     split_by

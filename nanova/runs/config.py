@@ -68,7 +68,7 @@ class RunSettings(FitConfig):
         rng = np.random.default_rng(self.seed)
         for dataset in datasets or [self.dataset.load(rng)]:
             splits = self.splitter.split(dataset, rng, self.model.measure)
-            self.model.check(self.optimizer, *splits.train.x.shape)
+            self.model.check(self.optimizer, *splits.folds[0].train.x.shape)
 
 
 def run_defaults() -> dict[str, Any]:

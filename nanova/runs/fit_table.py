@@ -17,7 +17,7 @@ from nanova.reporting.text.fit_summary import summarise
 from nanova.runs import metrics
 from nanova.runs.background import RunOutput
 from nanova.runs.config import RunSettings
-from nanova.runs.results import SeedResult, combined_tables, files_of, run_files
+from nanova.runs.results import SeedResult, combined_tables, files_of, run_files, run_seed
 from nanova.storage import archive
 
 
@@ -36,12 +36,12 @@ def fit_table(datasets: Sequence[Dataset], settings: RunSettings) -> RunOutput:
             settings, model, report, numbers | metrics.of_inputs(report.tables.get("inputs", pd.DataFrame()))
         )
 
+    if len(datasets) == 1:
+        return _output_of_one(settings, run_seed(datasets[0], settings, how[2], settings.title))
     finish = partial(SeedResult.of, seed=settings.seed)
     results = fit_targets(
-        datasets, *how, finish, __name__, label=settings.title, watch_test=settings.test_curve
+        datasets, *how, finish, __name__, label=settings.title, monitor_test=settings.test_curve
     )
-    if len(results) == 1:
-        return _output_of_one(settings, results[0])
     model = Model.join([result.model for result in results if result.model])
     report = Report.from_sections(model, [result.report for result in results])
     tables = stacked(model.target_names, [combined_tables([result]) for result in results])

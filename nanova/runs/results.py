@@ -1,5 +1,6 @@
 """What a run keeps of each seed's fit, and the run folder's files from one seed or several."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +9,9 @@ import pandas as pd
 
 from nanova.base.defaults import HELD_OUT_FILE
 from nanova.base.diagnostics import messages
-from nanova.fitting.fit import Fit
+from nanova.data.dataset import Dataset
+from nanova.fitting.fit import Fit, fit
+from nanova.fitting.training import DivergedError
 from nanova.inference.trainer import TrainResult
 from nanova.io.files import to_csv
 from nanova.model.model import Model
@@ -21,7 +24,7 @@ from nanova.storage import archive
 @dataclass(frozen=True)
 class SeedResult:
     seed: int
-    training: TrainResult  # The first fit.
+    training: TrainResult
     seconds: float  # Of training, over all starts, compilation included.
     model: Model | None  # Unless training diverged.
     file: bytes  # The model's.
@@ -31,37 +34,48 @@ class SeedResult:
 
     @classmethod
     def of(cls, fit: Fit, seed: int) -> Self:
-        """A training that diverged has its learning curve, and no result."""
-        first, seconds = fit.stages.first, fit.stages.seconds
-        if fit.diverged:
-            report = _report_of_diverged(fit)
-            errors = pd.DataFrame({"split": list(report.facts["n_rows"]), "max_order": "all", "rmse": np.nan})
-            return cls(seed, first, seconds, None, b"", report, errors, {})
         model, report = fit.model, Report.from_model(fit.with_times())
         if (rows := fit.held_out_rows()) is not None:
             report.files[f"figures/{HELD_OUT_FILE}"] = to_csv(rows)
         assert model.assessment.evaluation
         errors = model.assessment.evaluation.errors
-        return cls(seed, first, seconds, model, archive.to_bytes(model), report, errors, _scalars(model))
+        return cls(
+            seed,
+            fit.trained.result,
+            fit.trained.seconds,
+            model,
+            archive.to_bytes(model),
+            report,
+            errors,
+            _scalars(model),
+        )
 
     @property
     def status(self) -> str:
         return "ok" if self.model else "diverged"
 
 
-def _report_of_diverged(fit: Fit) -> Report:
-    splits, training = fit.stages.splits, fit.stages.first
+def run_seed(dataset: Dataset, settings: RunSettings, rng: np.random.Generator, label: str) -> SeedResult:
+    """Fit a dataset. A training that diverges has its learning curve, and no result."""
+    started = time.perf_counter()
+    try:
+        how = settings, settings.splitter, rng, settings.request
+        return SeedResult.of(fit(dataset, *how, label=label, monitor_test=settings.test_curve), settings.seed)
+    except DivergedError as error:
+        result, splits = error.result, error.splits
+    n_rows = {name: len(rows) for name, rows in (splits.holdout or splits.folds[0])._asdict().items()}
     facts = {
-        "source": fit.delivery.request.source,
+        "source": settings.request.source,
         "target": splits.encoding.target,
         "columns": splits.encoding.inputs,
-        "n_rows": {name: len(rows) for name, rows in splits.by_name.items()},
-        "warnings": [*fit.delivery.dataset.diagnostics, *training.warnings],
+        "n_rows": n_rows,
+        "warnings": [*dataset.diagnostics, *result.warnings],
         "measure": splits.encoding.measure_description,
     }
     report = Report(facts)
-    report.add_learning_curve(training.history, None)
-    return report
+    report.add_learning_curve(result.history, None)
+    errors = pd.DataFrame({"split": list(n_rows), "max_order": "all", "rmse": np.nan})
+    return SeedResult(settings.seed, result, time.perf_counter() - started, None, b"", report, errors, {})
 
 
 def _scalars(model: Model) -> dict[str, float]:

@@ -1,118 +1,118 @@
-"""The members of a product model, and the order in which they are tried."""
+"""Which trainers are cross-validated. The quick ones go first, and those that cannot win are skipped."""
 
-import operator
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Protocol, Self
+from dataclasses import replace
 
 import numpy as np
 
 from nanova.base.errors import InputError
-from nanova.base.threads import map_threads
 from nanova.data.basis_functions import MAX_INDICATORS
+from nanova.data.rows import Rows
 from nanova.data.screening.aliases import is_designed_experiment
-from nanova.data.screening.outliers import find_extremes, find_outliers
+from nanova.data.screening.outliers import find_outliers
 from nanova.inference.optimizer_settings import MarquardtSettings
-from nanova.inference.trainer import TrainResult
-from nanova.product.network import ProductNetwork
-from nanova.trainers.gibbs.tails import has_heavy_tails
+from nanova.trainers.cross_validation import CrossValidation
 from nanova.trainers.gibbs.trainer import GibbsTrainer
 from nanova.trainers.gp.trainer import GPTrainer
-from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS, ROUGH_KERNEL, SMOOTH_KERNEL
-from nanova.trainers.least_squares.trainer import LeastSquaresTrainer
+from nanova.trainers.heavy_tails import is_clearly_worse, suits_student
+from nanova.trainers.hyperparameters import ENSEMBLE, GP, LIMITS, ROUGH_KERNEL, SMOOTH_KERNEL
+from nanova.trainers.least_squares.trainer import RANKS, LeastSquaresTrainer, has_enough_complete_rows
 from nanova.trainers.problem import Problem
 from nanova.trainers.settings import (
     LEAST_SQUARES,
-    AutoSettings,
     GibbsSettings,
     KernelSettings,
-    ProductTrainer,
+    ProductOptimizer,
+    ProductSettings,
 )
 
 
-class Member(Protocol):
-    """A fit that has got far enough to be judged."""
+def run_candidates(
+    cv: CrossValidation, model: ProductSettings, optimizer: ProductOptimizer, rows: Rows
+) -> None:
+    """Cross-validate the trainers of a product network.
 
-    @property
-    def trials(self) -> Sequence[ProductNetwork]:
-        """A network for each of the task's folds, which has not seen it."""
-
-    def finish(self, weight: float) -> TrainResult[ProductNetwork]:
-        """The fit to all the training rows, with this share of the draws."""
-
-    def resume(self, task: Problem, rng: np.random.Generator) -> Self:
-        """The same kind of fit to more rows, from as much of this one as serves. It need only `finish`."""
-
-
-def tried(optimizer: ProductTrainer, task: Problem, rng: np.random.Generator) -> Mapping[str, Member]:
-    if task.structure.tails == "student" and not task.likelihood.robust_version.heavy_tails:
+    Parameters
+    ----------
+    cv
+        Where the fits are kept.
+    model, optimizer
+        What was asked for. An optimizer other than `auto` names one kind of trainer.
+    rows
+        Those of the final fit, as the encoding scales them.
+    """
+    if model.tails == "student" and not cv.problems[0].likelihood.robust_version.heavy_tails:
         raise InputError("model.tails=student does not go with a link, which has a likelihood of its own.")
-    match optimizer:
-        case MarquardtSettings():
-            return {"lm": LeastSquaresTrainer.probe(task, optimizer, rng).grown()}
-        case GibbsSettings():
-            return {"gibbs": GibbsTrainer.of(task, optimizer.max_steps, rng)}
-        case KernelSettings():
-            return _kernels(optimizer, task, rng)
-    if task.structure.tails == "student":
-        return tried(optimizer.limited(GibbsSettings()), task, rng)
-    if len(task.rows) <= ENSEMBLE.few_rows and is_designed_experiment(task.rows, task.columns):
-        # Every run of a design is needed, so folds misjudge the members that cannot do without one.
-        return _kernels(optimizer.limited(KernelSettings()), task, rng)
-    return _all_that_pay(optimizer, task, rng)
+    if isinstance(optimizer, MarquardtSettings):
+        cv.run(lm=LeastSquaresTrainer(model, optimizer))
+    elif isinstance(optimizer, GibbsSettings) or model.tails == "student":
+        _run_samplers(cv, model, optimizer.max_steps, rows)
+    elif isinstance(optimizer, KernelSettings):
+        _run_kernels(cv, model, optimizer.max_steps)
+    else:
+        _run_all_that_pay(cv, model, optimizer.max_steps, rows)
 
 
-def _kernels(optimizer: KernelSettings, task: Problem, rng: np.random.Generator) -> dict[str, GPTrainer]:
-    textures = {"smooth": SMOOTH_KERNEL, "rough": ROUGH_KERNEL}
-    chosen = {name: one for name, one in textures.items() if task.structure.basis in ("auto", one.basis)}
-    jobs = [
-        partial(GPTrainer.of, task, texture, optimizer.max_steps, own)
-        for texture, own in zip(chosen.values(), rng.spawn(len(chosen)), strict=True)
-    ]
-    _ = task.first_look
-    return dict(zip(chosen, map_threads(operator.call, jobs), strict=True))
+def _run_all_that_pay(cv: CrossValidation, model: ProductSettings, max_steps: int | None, rows: Rows) -> None:
+    problem = cv.problems[0]
+    target_rmse = cv.budget.target_rmse / problem.transform.scale
+    _run_kernels(cv, model, max_steps)
+    if cv.rmse() < target_rmse:
+        return
+    if len(problem.rows) <= ENSEMBLE.few_rows and is_designed_experiment(rows, problem.encoding.inputs):
+        return  # Every run of a design is needed, so folds misjudge the trainers that cannot do without one.
+    group_share = max(np.median([fit.state.group_share for fit in fits]) for fits in cv.fits.values())
+    if cv.rmse() > ENSEMBLE.promising_rmse and group_share > GP.clustered_noise_share:
+        return  # The others would take each row of a group for fresh evidence, and learn it by heart.
+
+    if all(map(_suits_least_squares, cv.problems)):
+        optimizer = LEAST_SQUARES.model_copy(update={"max_steps": max_steps or LEAST_SQUARES.max_steps})
+        is_promising = cv.rmse() < ENSEMBLE.promising_rmse
+        if not is_promising:
+            cv.race("lm", LeastSquaresTrainer(model, optimizer, max_rank=RANKS[0]))
+        if is_promising or ("lm" in cv.errors and cv.rmse("lm") == cv.rmse()):
+            cv.race("lm", LeastSquaresTrainer(model, optimizer))
+    if cv.rmse() > max(ENSEMBLE.noise_free_rmse, target_rmse):
+        _run_samplers(cv, model, max_steps, rows)
 
 
-def _all_that_pay(optimizer: AutoSettings, task: Problem, rng: np.random.Generator) -> dict[str, Member]:
-    """The kernels are quick, and set the mark. Least squares starts with a probe, and the sampler runs if
-    there is noise."""
-    growth_rng, sampler_rng, kernel_rng = rng.spawn(3)
-    members: dict[str, Member] = dict(
-        kernels := _kernels(optimizer.limited(KernelSettings()), task, kernel_rng)
+def _run_kernels(cv: CrossValidation, model: ProductSettings, max_steps: int | None) -> None:
+    max_steps = max_steps or KernelSettings().max_steps
+    specs = {"smooth": SMOOTH_KERNEL, "rough": ROUGH_KERNEL}
+    wanted = {name: spec for name, spec in specs.items() if model.basis in ("auto", spec.basis)}
+    cv.run(**{name: GPTrainer(model, spec, max_steps) for name, spec in wanted.items()})
+
+
+def _run_samplers(cv: CrossValidation, model: ProductSettings, max_steps: int | None, rows: Rows) -> None:
+    """The sampler with the problem's own likelihood, and with Student's t if the errors call for it."""
+    problem = cv.problems[0]
+    sampler = GibbsTrainer(model, max_steps or GibbsSettings().max_steps)
+    if model.tails == "student":
+        cv.run(student=replace(sampler, robust=True))
+        return
+    cv.race("gibbs", sampler)
+    if model.tails == "normal" or not problem.likelihood.robust_version.heavy_tails:
+        return
+
+    weights = cv.stack()
+    rows = rows.sample(LIMITS.scoring_rows)
+    predicted = cv.predict(weights, rows)
+    rows = problem.rescale(rows)
+    errors = problem.likelihood.deviance_residuals(rows, predicted)
+    has_wrong_entry = find_outliers(rows.y, rows.x, problem.columns).any()
+    if has_wrong_entry or ("gibbs" in weights and suits_student(errors, predicted, rows.x, problem.columns)):
+        rival = "gibbs" if "gibbs" in cv.errors else next(iter(weights))
+        cv.run(student=replace(sampler, robust=True))
+        if is_clearly_worse(cv.errors["student"], cv.errors[rival]):
+            cv.drop("student")
+        elif has_wrong_entry:  # The others have fitted it, by a spike too narrow for held-out rows to see.
+            cv.drop(*(cv.trainers.keys() - {"student"}))
+
+
+def _suits_least_squares(problem: Problem) -> bool:
+    n_levels = [len(column.levels) for column in problem.columns]
+    return (
+        len(problem.inputs) <= min(LIMITS.lsq_inputs, len(problem.rows) / 3)
+        and max(n_levels) <= MAX_INDICATORS
+        and sum(n_levels) <= LIMITS.lsq_levels
+        and has_enough_complete_rows(problem.rows)
     )
-    best = min(task.error(member.trials) for member in members.values())
-    if best < task.enough:
-        return members
-    if best > ENSEMBLE.promising_rmse and any(kernel.is_clustered for kernel in kernels.values()):
-        return members  # The others would take each row of a group for fresh proof, and learn it by heart.
-    if _suits_least_squares(task):
-        members["lm"] = growth = LeastSquaresTrainer.probe(task, optimizer.limited(LEAST_SQUARES), growth_rng)
-        if growth.error < best or min(best, growth.error) < ENSEMBLE.promising_rmse:
-            growth.grown()
-        best = min(best, growth.error)
-    if best > max(ENSEMBLE.noise_free_rmse, task.enough) and not _can_spare_the_sampler(task, members):
-        members["gibbs"] = run = GibbsTrainer.of(
-            task,
-            optimizer.limited(GibbsSettings()).max_steps,
-            sampler_rng,
-            ENSEMBLE.abandon_rmse_ratio * best,
-        )
-        if run.tails == "student" and find_outliers(task.rows.y, task.rows.x, task.columns).any():
-            # The others have fitted a wrong entry, by a spike too narrow for the held-out rows to see.
-            return {"gibbs": run}
-    return members
-
-
-def _can_spare_the_sampler(task: Problem, members: Mapping[str, Member]) -> bool:
-    """On few rows it adds little, unless some errors are far larger than most. A hasty fit does without."""
-    if not task.hasty or len(task.rows) > ENSEMBLE.few_rows or find_extremes(task.rows.y).any():
-        return False
-    return not has_heavy_tails(min((task.judged_errors(one.trials) for one in members.values()), key=np.std))
-
-
-def _suits_least_squares(task: Problem) -> bool:
-    n_inputs, levels = len(task.columns), [len(column.levels) for column in task.columns]
-    small = (
-        n_inputs <= LIMITS.lsq_inputs and max(levels) <= MAX_INDICATORS and sum(levels) <= LIMITS.lsq_levels
-    )
-    return small and len(task.rows) >= 3 * n_inputs and task.complete() is not None

@@ -1,6 +1,7 @@
 """The numbers that were tuned, on the benchmarks' tuning halves, and the limits on time and memory.
 
-Errors are in standard deviations of the target, and variances in its variance.
+Errors are in standard deviations of the target, and variances in its variance. `interface.Budget` has the
+limits that differ between a fold and the final fit.
 """
 
 from typing import Literal, NamedTuple
@@ -9,191 +10,351 @@ BasisName = Literal["polynomial", "cosine"]
 
 
 class EnsembleTuning(NamedTuple):
-    """How the members are tried, weighed and put together."""
+    """Which trainers are run, and how their fits are weighted and averaged.
 
-    few_rows: int = 250  # Up to here folds judge, which takes longer than one hold-out but uses every row.
-    n_folds: int = 5
-    stacking_shrinkage: float = 30  # In rows. It evens out the weights of members whose errors are alike.
-    min_weight: float = 0.08  # A member with less would cost more time and room than it gains.
-    promising_rmse: float = 0.12  # With such an error in sight, least squares goes on even if it is behind.
-    noise_free_rmse: float = 0.02  # The sampler could not keep up with this error, and is not run.
-    abandon_rmse_ratio: float = 2  # A sampler with this many times the best error is stopped.
-    compression_tolerance: float = (
-        0.15  # That 256 units may leave, beside the predictions' doubt. Half as many may leave half.
-    )
-    # A second fit lets this share of the noise follow the prediction. With all, the quiet rows would rule it.
+    Attributes
+    ----------
+    few_rows
+        Up to here a fit's uncertainty includes that of its kernels, and a design is fitted by kernels alone.
+    stacking_shrinkage
+        In rows. It evens out the weights of trainers whose errors are alike.
+    min_weight
+        A trainer with less would cost more time and room than it gains.
+    promising_rmse
+        With such an error in sight, least squares goes on even if it is behind.
+    noise_free_rmse
+        The sampler could not keep up with this error, and is not run.
+    abandon_rmse_ratio
+        A trainer that has this many times the best error in the first folds is not run on the others.
+    compression_tolerance
+        The change that 256 units may make, in predictive standard deviations. Half as many may make half.
+    heteroscedastic_share
+        The share of the noise that follows the prediction. With all of it, the quiet rows would rule the fit.
+    heteroscedastic_min_train_rmse, heteroscedastic_max_rmse
+        It does so if a fold's fit leaves this error in its own rows, and no more than this in others.
+    """
+
+    few_rows: int = 250
+    stacking_shrinkage: float = 30
+    min_weight: float = 0.08
+    promising_rmse: float = 0.12
+    noise_free_rmse: float = 0.02
+    abandon_rmse_ratio: float = 2
+    compression_tolerance: float = 0.15
     heteroscedastic_share: float = 0.7
-    heteroscedastic_min_train_rmse: float = (
-        0.18  # It does so if the first fit leaves this error in its own rows,
-    )
-    heteroscedastic_max_rmse: float = 0.55  # and no more than this in others.
-    hasty_draws: int = 30  # Of a fit that only serves to be judged,
-    hasty_rows: int = 160  # and the rows that its kernels are tuned on. More would flatter it less, slowly.
+    heteroscedastic_min_train_rmse: float = 0.18
+    heteroscedastic_max_rmse: float = 0.55
 
 
 class FeatureTuning(NamedTuple):
-    """The features of a numeric input."""
+    """The features of a numeric input.
 
-    n_cosines: int = 11  # Of the cosine basis. The sampler's rough detail takes what they miss.
-    max_degree: int = 32  # Of least squares, which uses only as many as the rows call for.
+    Attributes
+    ----------
+    n_cosines
+        Of the cosine basis. The sampler's rough detail takes what they miss.
+    max_degree
+        Of least squares, which uses only as many degrees as the rows call for.
+    rows_per_knot
+        Of a polyline.
+    margin_rows, max_margin
+        Shape functions carry on beyond the rows, by the room that this many rows take, but by no more than
+        this share of the range.
+    trend_margin
+        Lines and trends carry on by this share. Collinear inputs and sizes need that.
+    tail_probability
+        Shape functions reach all but this much of a declared distribution.
+    warp_penalty
+        What a warp of 1 must gain in evenness, so that chance gives none.
+    """
+
+    n_cosines: int = 11
+    max_degree: int = 32
     rows_per_knot: int = 3
-    margin_rows: int = 10  # Curves carry on beyond the rows, by the room that this many of them take,
-    max_margin: float = 0.25  # but by no more than this share of the range.
-    trend_margin: float = (
-        1.0  # Lines and trends carry on by this share. Collinear inputs and sizes need that.
-    )
-    tail_probability: float = 1e-4  # Curves reach all but this much of a declared distribution.
-    warp_penalty: float = 0.005  # What a warp of 1 must gain in evenness, so that chance gives none.
+    margin_rows: int = 10
+    max_margin: float = 0.25
+    trend_margin: float = 1.0
+    tail_probability: float = 1e-6
+    warp_penalty: float = 0.005
 
 
 class KernelSpec(NamedTuple):
-    """What tells a smooth kernel from a rough one."""
+    """What tells a smooth kernel from a rough one.
+
+    Attributes
+    ----------
+    basis, degree
+        The kind and the number of a numeric input's features.
+    decay
+        How fast their variances are expected to fall.
+    degree_sd
+        How far one feature's log variance may stray from that, as it does for an even function.
+    """
 
     basis: BasisName
-    degree: int  # The features of a number.
-    decay: float  # How fast their variances are expected to fall.
-    degree_sd: float  # How far one feature's log variance may stray from that, as for an even function.
+    degree: int
+    decay: float
+    degree_sd: float
 
 
 class GPTuning(NamedTuple):
-    """The first three are the prior's standard deviations of log variances."""
+    """The Gaussian processes. The first three are the prior's standard deviations of log variances.
 
-    common_sd: float = 2.5  # Of what all inputs share.
-    input_sd: float = 1.5  # More would find the few inputs that matter sooner, and chance effects too.
-    decay_sd: float = 0.45  # More suits simulators, and less suits noisy tables.
-    log_noise_mean: float = (
-        -5
-    )  # Its mean, and minus its standard deviation: there may be none, or nothing else.
-    tolerance: float = 0.002  # The search stops at this gain in four steps, as a share of the error,
-    hasty_progress: float = 0.005  # or at this one with a full sample of rows, whose steps are slow.
-    min_centre_variance: float = 0.01  # Of the noise. A centre that adds less variance is left out.
-    min_neighbourhood: int = (
-        16  # The fewest rows that centres are drawn from. Fewer would say more of each row.
-    )
-    extra_centres: int = 128  # Beside the rows. Without them, draws would agree too well between rows.
-    max_misfit: float = 3  # The noise is raised if all the rows show this many times as much as was tuned.
-    irls_steps: int = 8  # With a link, the working problem is renewed this often,
-    irls_tolerance: float = 1e-4  # or until the fit moves by this share of the noise.
-    clustered_noise_share: float = (
-        0.4  # If groups share this much of the noise, the other members are not run.
-    )
+    Attributes
+    ----------
+    common_sd
+        Of what all inputs share.
+    input_sd
+        More would find the few inputs that matter sooner, and chance effects too.
+    decay_sd
+        More suits simulators, and less suits noisy tables.
+    log_noise_mean
+        Also minus its standard deviation: there may be no noise, or nothing else.
+    tolerance, full_sample_tolerance
+        The search stops at this gain in four steps, as a share of the error. A full sample's steps are slow.
+    min_centre_variance
+        A centre that adds less than this share of the noise is left out.
+    min_neighbourhood
+        The fewest rows that centres are drawn from. Fewer would say more of each row.
+    extra_centres
+        Beside those near the rows. Without them, draws would agree too well between rows.
+    draws_per_kernel
+        Where the draws are spread over the folds' kernels.
+    max_misfit
+        The noise is raised if all the rows show this many times as much as was tuned.
+    irls_steps, irls_tolerance
+        Under a link, the working response is renewed this often, or until the fit moves by this share of the
+        noise.
+    clustered_noise_share
+        If groups share this much of the noise, the other trainers are not run.
+    """
+
+    common_sd: float = 2.5
+    input_sd: float = 1.5
+    decay_sd: float = 0.45
+    log_noise_mean: float = -5
+    tolerance: float = 0.002
+    full_sample_tolerance: float = 0.005
+    min_centre_variance: float = 0.01
+    min_neighbourhood: int = 16
+    extra_centres: int = 128
+    draws_per_kernel: int = 20
+    max_misfit: float = 3
+    irls_steps: int = 8
+    irls_tolerance: float = 1e-4
+    clustered_noise_share: float = 0.4
 
 
 class GibbsTuning(NamedTuple):
-    """The Gibbs sampler. Its run has 20 rounds at most."""
+    """The Gibbs sampler.
+
+    Attributes
+    ----------
+    rank
+        The units of each draw.
+    all_interact_up_to
+        Among more inputs than this, only those that show an effect interact.
+    burn_in_rounds
+        Of a chain without a warm start. A round is a twentieth of `max_steps`.
+    heavy_tail_ratio
+        Errors have heavy tails if their RMS is this many median absolute errors. Normal ones have 1.48.
+    max_skew
+        Errors whose mean is this many standard deviations off their median rule out Student's t.
+    outlier_error
+        An error that calls for Student's t, unless that clearly loses.
+    running_mean_rate
+        How far a link's working response moves toward each draw. More would add the draws' own scatter.
+    ample_rows_per_input
+        With fewer, the prior holds the products close to zero.
+    constant_scale, feature_scale
+        The prior's scale for a factor's constant, with up to 5 inputs, and its first feature's share of that.
+    total_degree, rows_per_degree, min_degree
+        The products' inputs share this many features, or one for this many rows, and each has at least these.
+    category_detail_scale
+        A factor on a category's rough detail, which is the whole effect of a rare level.
+    """
 
     rank: int = 16
-    all_interact_up_to: int = 10  # Inputs. Among more, only those that show an effect do.
-    burn_in_rounds: int = 2  # Rounds.
-    short: int = 4  # The rounds after it, if a run on more rows follows.
-    second: int = 7  # Those of that run, at most. Longer chains overfit some tables.
-    hasty: int = 2  # Those of either run, in a fit that only serves to be judged.
-    alone: int = 12  # Those of a run that stands alone.
-    heavy_tail_ratio: float = (
-        1.8  # Errors have heavy tails if their RMS is this many medians. Normal ones have 1.48.
-    )
-    max_skew: float = 0.12  # Errors whose mean is this many deviations off their median rule that out.
-    outlier_error: float = 4  # An error that calls for Student's t unless that clearly loses.
-    running_mean_rate: float = (
-        0.2  # How far a link's working problem moves toward each draw. More adds its scatter.
-    )
-    ample_rows_per_input: int = 60  # With fewer, the prior holds the products close to zero.
-    constant_scale: float = 0.2  # The prior's scale for a factor's constant, with up to 5 inputs.
-    feature_scale: float = 0.1  # That for its first feature, as a share of it.
-    total_degree: int = 36  # The products' inputs share this many features,
-    rows_per_degree: int = 8  # or one for this many rows,
-    min_degree: int = 5  # and each has at least these.
-    category_detail_scale: float = (
-        20  # On a category's rough detail, which is the whole effect of a rare level.
-    )
+    all_interact_up_to: int = 10
+    burn_in_rounds: int = 2
+    heavy_tail_ratio: float = 1.8
+    max_skew: float = 0.12
+    outlier_error: float = 4
+    running_mean_rate: float = 0.2
+    ample_rows_per_input: int = 60
+    constant_scale: float = 0.2
+    feature_scale: float = 0.1
+    total_degree: int = 36
+    rows_per_degree: int = 8
+    min_degree: int = 5
+    category_detail_scale: float = 20
 
 
 class LeastSquaresTuning(NamedTuple):
-    """Least squares."""
+    """Least squares.
+
+    Attributes
+    ----------
+    steps_per_rank, tolerance
+        A rank's steps stop at this many, or at this gain in four of them, as a share of the error.
+    rank_rmse_ratio
+        A rank pays if it leaves less than this share of the error.
+    max_evidence_gap
+        A fit is left out of a mean if its error is about this share above the best.
+    ensemble_rows
+        Fewer rows leave much open, and several fits are averaged.
+    rows_per_parameter
+        More would add time, and little accuracy.
+    degree_decay
+        A degree's variance is drawn toward this share of the one below it.
+    revival_variance
+        The variance that lets the inputs back into new units, shared among them.
+    in_use_share
+        A weight is in use if the rows determine this share of it.
+    score_threshold
+        A χ² with one degree of freedom, at which the residuals call for a degree.
+    """
 
     steps_per_rank: int = 30
-    rank_rmse_ratio: float = 0.9  # A rank pays if it leaves less than this share of the error.
-    tolerance: float = 0.02  # Steps stop at this gain in four of them, as a share of the error.
-    max_evidence_gap: float = (
-        0.3  # A fit is left out of a mean if its error is about this share above the best.
-    )
-    ensemble_rows: int = 1200  # Fewer rows leave much open, and several fits are averaged.
-    rows_per_parameter: int = 8  # More would add time, and little accuracy.
-    degree_decay: float = 0.03  # A degree's variance is drawn toward this share of the one below it.
-    revival_variance: float = 0.1  # The variance that lets the inputs back into new units, shared among them.
-    in_use_share: float = 0.7  # Of a weight, determined by the rows.
-    score_threshold: float = 30  # A χ² with one degree of freedom, at which the residuals call for a degree.
+    tolerance: float = 0.02
+    rank_rmse_ratio: float = 0.9
+    max_evidence_gap: float = 0.3
+    ensemble_rows: int = 1200
+    rows_per_parameter: int = 8
+    degree_decay: float = 0.03
+    revival_variance: float = 0.1
+    in_use_share: float = 0.7
+    score_threshold: float = 30
 
 
 class MixtureTuning(NamedTuple):
-    """The mixtures for missing inputs."""
+    """The mixture models for missing inputs.
 
-    max_components: int = 64  # In each fit. More follow the rows more closely, and slow a prediction.
+    Attributes
+    ----------
+    max_components, rows_per_component
+        Of each fit. More components follow the rows more closely, and slow a prediction.
+    min_rows
+        A smaller component would give a row away.
+    weight_jitter
+        How far a row's weight in a fit strays from 1. More hides it better, and adds noise.
+    min_widths
+        The least width of each fit's Gaussians.
+    rank_share
+        How far a position follows the rank, and not the value.
+    iterations
+        Of expectation–maximisation.
+    """
+
+    max_components: int = 64
     rows_per_component: int = 4
-    min_rows: float = 2.5  # A smaller component would give a row away.
-    weight_jitter: float = (
-        0.3  # How far a row's weight in a fit strays from 1. More hides it better, and adds noise.
-    )
-    min_widths: tuple[float, ...] = (0.01, 0.02, 0.04, 0.07)  # The least of each fit's Gaussians.
-    rank_share: float = 0.6  # How far a position follows the rank, and not the value.
+    min_rows: float = 2.5
+    weight_jitter: float = 0.3
+    min_widths: tuple[float, ...] = (0.01, 0.02, 0.04, 0.07)
+    rank_share: float = 0.6
     iterations: int = 16
 
 
 class MonotoneTuning(NamedTuple):
-    """The terms of a monotone input."""
+    """The terms of a monotone input.
 
-    n_rows: int = 2500  # That they are fitted at, and as many shuffled ones,
-    shuffled_weight: float = 0.1  # which together have this weight beside the others'.
-    main_knots: int = 96  # Of a main effect.
+    Attributes
+    ----------
+    n_rows, shuffled_weight
+        They are fitted at this many rows, and as many shuffled ones, which have this relative weight.
+    main_knots, pair_knots
+        Of a main effect, and of each input in a pair.
+    max_weights, max_pairs
+        Of all the pairs. The time grows with the cube of the weights.
+    max_levels, min_pair_size
+        There is no pair with a category of more levels, or if it is this small beside the held-out error.
+    """
+
+    n_rows: int = 2500
+    shuffled_weight: float = 0.1
+    main_knots: int = 96
     pair_knots: int = 16
-    max_weights: int = 600  # Of all the pairs. The time grows with their cube.
+    max_weights: int = 600
     max_pairs: int = 16
-    max_levels: int = 40  # A category with more has no pair with a monotone input.
-    min_pair_size: float = 0.02  # Nor has an input whose pair is this small beside the held-out error.
+    max_levels: int = 40
+    min_pair_size: float = 0.02
 
 
 class CurveTuning(NamedTuple):
-    """The components of a curve. Sizes are relative to a typical sample's."""
+    """The principal components of a curve. Sizes are relative to a typical sample's.
 
-    omitted_variance: float = (
-        2e-4  # The variance that they may leave of any sample. An index moves by up to its root.
-    )
-    warn_omitted_variance: float = 0.005  # If they leave this, a warning says so.
+    Attributes
+    ----------
+    omitted_variance, warn_omitted_variance
+        What the components may leave of any sample, and what draws a warning. An index moves by up to its
+        root.
+    max_components
+        Each has a network of its own.
+    min_signal_to_noise
+        A component's variance, beside the largest that noise would give.
+    target_rmse
+        A component's error at which no further trainer is tried.
+    max_centres
+        Of the kernels of all but the strongest component.
+    compression_tolerance
+        What compressing a component may add, as a share of its error.
+    """
+
+    omitted_variance: float = 2e-4
+    warn_omitted_variance: float = 0.005
     max_components: int = 16
-    min_signal_to_noise: float = 2.5  # A component's variance, beside the largest that noise would give.
-    full_budget_components: int = 1  # The others are fitted in haste.
-    target_rmse: float = 0.003  # A component's error at which no further member is tried.
-    max_centres: int = 400  # Of a hasty component's kernels.
-    compression_tolerance: float = 0.25  # What compressing one may add, as a share of its error.
+    min_signal_to_noise: float = 2.5
+    target_rmse: float = 0.003
+    max_centres: int = 400
+    compression_tolerance: float = 0.25
 
 
 class ResourceLimits(NamedTuple):
-    """These bound time and memory. Raising one would do no harm to a fit."""
+    """These bound time and memory. Raising one would do no harm to a fit.
 
-    interacting_inputs: int = 20  # Inputs in the products of the sampler and the kernels.
-    lsq_inputs: int = 200  # Of least squares.
-    lsq_levels: int = 150  # Of least squares, over all its categorical inputs.
-    lsq_parameters: int = 2500  # Of least squares.
-    lsq_fits: int = 6  # Of least squares.
-    draws: int = 100
-    rows: int = 20_000  # For a survey, a mixture, least squares, or a kernel's solution.
+    Attributes
+    ----------
+    interacting_inputs
+        In the products of the sampler and the kernels.
+    lsq_inputs, lsq_levels, lsq_parameters
+        Of least squares. The levels count over all its categorical inputs.
+    rows
+        For the screening, a mixture, least squares, or a kernel's solution.
+    scoring_rows
+        Of each split, for an error.
+    gp_factors
+        Centres times interacting inputs. With many inputs, a kernel has fewer centres and tuning rows.
+    gp_features
+        Shared among a kernel's inputs that do not interact.
+    knots, total_knots
+        Of one input, and of all. They take most of the model file.
+    weights, dependent_weights
+        In the final products, which take most of a prediction's time. With dependent inputs, a missing input
+        needs the products once for each component of a mixture.
+    """
+
+    interacting_inputs: int = 20
+    lsq_inputs: int = 200
+    lsq_levels: int = 150
+    lsq_parameters: int = 2500
+    rows: int = 20_000
     scoring_rows: int = 5000
-    tuning_rows: int = 400  # Of a kernel. A step's time grows with their square, at least.
-    centres: int = 1024  # A variance takes time in their square.
-    gp_factors: int = 6400  # Of a kernel. With many interacting inputs, it has fewer centres and tuning rows.
-    gp_features: int = 1000  # Of a kernel, shared among the inputs that do not interact.
-    knots: int = 1024  # Of one input.
-    total_knots: int = 6000  # They take most of the model file.
-    weights: int = 150_000  # In the delivered products. They take most of a prediction's time.
-    dependent_weights: int = 40_000  # The same, where missing inputs need the products once per component.
+    gp_factors: int = 6400
+    gp_features: int = 1000
+    knots: int = 1024
+    total_knots: int = 6000
+    weights: int = 150_000
+    dependent_weights: int = 40_000
 
 
-ENSEMBLE, FEATURES, GP, GIBBS = EnsembleTuning(), FeatureTuning(), GPTuning(), GibbsTuning()
-LSQ, MIXTURE, MONOTONE, CURVES, LIMITS = (
-    LeastSquaresTuning(),
-    MixtureTuning(),
-    MonotoneTuning(),
-    CurveTuning(),
-    ResourceLimits(),
-)
-SMOOTH_KERNEL, ROUGH_KERNEL = KernelSpec("polynomial", 10, 1.5, 1.8), KernelSpec("cosine", 16, 2.0, 0.0)
+ENSEMBLE = EnsembleTuning()
+FEATURES = FeatureTuning()
+GP = GPTuning()
+GIBBS = GibbsTuning()
+LSQ = LeastSquaresTuning()
+MIXTURE = MixtureTuning()
+MONOTONE = MonotoneTuning()
+CURVES = CurveTuning()
+LIMITS = ResourceLimits()
+SMOOTH_KERNEL = KernelSpec("polynomial", 10, 1.5, 1.8)
+ROUGH_KERNEL = KernelSpec("cosine", 16, 2.0, 0.0)

@@ -1,47 +1,75 @@
-"""What can be asked of a product network. Whatever is left open is chosen from the rows."""
+"""What can be asked of a product network and its trainers. Whatever is left open is chosen from the rows."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
+from nanova.base.errors import InputError
 from nanova.base.settings import Settings
 from nanova.data.encoding import Measure
 from nanova.inference.optimizer_settings import MarquardtSettings
 
-Trainer = TypeVar("Trainer", "GibbsSettings", "KernelSettings", MarquardtSettings)
+
+class GibbsSettings(Settings):
+    """`optimizer=gibbs`: the sampler alone, with at most `max_steps` sweeps of each chain."""
+
+    name: Literal["gibbs"] = "gibbs"
+    max_steps: PositiveInt = 200
 
 
-class Structure(Settings):
+class KernelSettings(Settings):
+    """`optimizer=kernel`: the Gaussian processes alone, with `max_steps` steps to tune each."""
+
+    name: Literal["kernel"] = "kernel"
+    max_steps: PositiveInt = 100
+
+
+class AutoSettings(Settings):
+    """`optimizer=auto`: every trainer that may pay. A `max_steps` of None leaves each its default."""
+
+    name: Literal["auto"] = "auto"
+    max_steps: PositiveInt | None = None
+
+
+ProductOptimizer = AutoSettings | GibbsSettings | KernelSettings | MarquardtSettings
+# The steps count over all ranks, and no more units are added once the tolerance is met.
+LEAST_SQUARES = MarquardtSettings(max_steps=400, tolerance=1e-7)
+
+
+class ProductSettings(Settings):
+    """`model=product`.
+
+    Attributes
+    ----------
+    fit_order
+        The most inputs in an interaction. 1 is an additive model.
+    measure
+        The distribution of the inputs that terms refer to.
+    rank
+        The number of units.
+    basis
+        The features of a numeric input.
+    tails
+        The distribution of the noise.
+    keep_rows
+        Whether a Gaussian process takes training rows as its centres, which a model file then holds.
+    """
+
     name: Literal["product"] = "product"
-    fit_order: PositiveInt | None = None  # The most inputs in an interaction. 1 is an additive model.
+    fit_order: PositiveInt | None = None
     measure: Measure = "auto"
     rank: Annotated[int, Field(ge=1, le=64)] | None = None
     basis: Literal["auto", "polynomial", "cosine"] = "auto"
     tails: Literal["auto", "normal", "student"] = "auto"
-    keep_rows: bool = False  # Whether a kernel takes training rows as its centres, which a file then holds.
+    keep_rows: bool = False
 
-
-class GibbsSettings(Settings):
-    name: Literal["gibbs"] = "gibbs"
-    max_steps: PositiveInt = 200  # The sweeps of each chain.
-
-
-class KernelSettings(Settings):
-    name: Literal["kernel"] = "kernel"
-    max_steps: PositiveInt = 100  # Of each search for a kernel's variances.
-
-
-class AutoSettings(Settings):
-    """Least squares, the sampler and the kernels, weighed by their held-out errors."""
-
-    name: Literal["auto"] = "auto"
-    max_steps: PositiveInt | None = None  # None leaves each trainer its default.
-
-    def limited(self, trainer: Trainer) -> Trainer:
-        return trainer.model_copy(update={"max_steps": self.max_steps or trainer.max_steps})
-
-
-ProductTrainer = AutoSettings | GibbsSettings | KernelSettings | MarquardtSettings
-
-# The steps count over all ranks, and no more units are added once the tolerance is met.
-LEAST_SQUARES = MarquardtSettings(max_steps=400, tolerance=1e-7)
+    def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
+        """Refuse an optimizer that this model cannot work with. It takes any number of rows and inputs."""
+        if not isinstance(optimizer, ProductOptimizer):
+            raise InputError("model=product is trained by optimizer=auto, lm, gibbs or kernel, and no other.")
+        if isinstance(optimizer, MarquardtSettings) and optimizer.l2:
+            raise InputError("model=product learns its own penalty from the rows. Leave optimizer.l2 at 0.")
+        if isinstance(optimizer, MarquardtSettings | KernelSettings) and self.tails == "student":
+            raise InputError(
+                f"model.tails=student needs optimizer=gibbs: {optimizer.name} minimises squared errors."
+            )

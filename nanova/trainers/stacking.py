@@ -1,4 +1,4 @@
-"""The weights of the members, from their held-out errors (Breiman 1996, "Stacked regressions")."""
+"""Stacking: the weights of several fits, from their held-out errors (Breiman 1996, "Stacked regressions")."""
 
 import numpy as np
 from jaxtyping import Float
@@ -8,30 +8,45 @@ from scipy.optimize import nnls
 from nanova.base.protocols import RowMask
 from nanova.trainers.hyperparameters import ENSEMBLE
 
+Errors = Float[np.ndarray, "fits rows"]
 
-def stacking_weights(
-    errors: Float[np.ndarray, "members rows"], real: RowMask | bool = False
-) -> Float[np.ndarray, " members"]:
-    """The weights w ≥ 0 with Σ w = 1 that make wᵀ (C + caution / rows · diag C) w least, for the errors'
-    mean products C. Members with little weight are then dropped, one by one. `real` marks the
-    rows that are extreme, and no wrong entries."""
-    errors = np.where(real, errors, _tamed(errors))
-    sizes = np.sqrt(np.mean(errors**2, axis=1)).clip(1e-100)
-    alike = errors / sizes[:, None]
-    matrix = (alike @ alike.T + ENSEMBLE.stacking_shrinkage * np.eye(len(errors))) / errors.shape[1]
-    kept, weights = np.ones(len(errors), bool), np.zeros(len(errors))
+
+def stacking_weights(errors: Errors, is_real_extreme: RowMask | bool = False) -> Float[np.ndarray, " fits"]:
+    """Return the weights under which the fits' mean has the least squared error.
+
+    With C the errors' mean products, they are the w ≥ 0 with Σ w = 1 that minimise
+
+        wᵀ (C + shrinkage / rows · diag C) w
+
+    Fits with little weight are then dropped, one by one.
+
+    Parameters
+    ----------
+    errors
+        Of each fit, on held-out rows.
+    is_real_extreme
+        Marks the rows that count in full although every fit misses them by far.
+    """
+    errors = np.where(is_real_extreme, errors, _winsorise(errors))
+    rmses = np.sqrt(np.mean(errors**2, axis=1)).clip(1e-100)
+    unit_errors = errors / rmses[:, None]
+    products = unit_errors @ unit_errors.T + ENSEMBLE.stacking_shrinkage * np.eye(len(errors))
+    kept = np.ones(len(errors), bool)
+    weights = np.zeros(len(errors))
     while True:
-        root, worth = cholesky(matrix[kept][:, kept]), sizes[kept].min() / sizes[kept]
-        weights[kept] = worth * nnls(root, solve_triangular(root, worth, trans="T"))[0]
+        root = cholesky(products[kept][:, kept] / errors.shape[1])
+        accuracy = rmses[kept].min() / rmses[kept]
+        weights[kept] = accuracy * nnls(root, solve_triangular(root, accuracy, trans="T"))[0]
         weights /= weights.sum()
-        least = np.where(kept, weights, np.inf).argmin()
-        if weights[least] >= ENSEMBLE.min_weight:
+        lightest = np.where(kept, weights, np.inf).argmin()
+        if weights[lightest] >= ENSEMBLE.min_weight:
             return weights
-        kept[least], weights[least] = False, 0
+        kept[lightest] = False
+        weights[lightest] = 0
 
 
-def _tamed(errors: Float[np.ndarray, "members rows"]) -> Float[np.ndarray, "members rows"]:
-    """A row that every member misses by far, as a wrong entry is, would make them all look alike."""
+def _winsorise(errors: Errors) -> Errors:
+    """A row that every fit misses by far, as a wrong entry is, would make them all look alike."""
     least = np.abs(errors).min(axis=0)
-    far = np.quantile(least, 0.9) + 1e-100
-    return errors * (far / np.maximum(least, far))
+    limit = np.quantile(least, 0.9) + 1e-100
+    return errors * (limit / np.maximum(least, limit))

@@ -24,7 +24,7 @@ def warning_codes(fit: Any) -> set[str]:
 
 def largest_held_out_target(fit: Any) -> float:
     """Return the largest target among the rows behind the reported error."""
-    return fit._model.evaluation.scatter.observed.max()
+    return fit._model.assessment.evaluation.scatter.observed.max()
 
 
 def n_components(fit: Any) -> int:
@@ -62,7 +62,7 @@ def with_a_box(fit: Any, box: dict[int, tuple[float, float]], height: float, *, 
     model = fit._model
     axes = []
     means = []
-    for k, old in enumerate(model.network.axes):
+    for k, old in enumerate(model.component.network.axes):
         start, end = box.get(k, (0, 1))
         corners = [start, start + _BOX_EDGE, end - _BOX_EDGE, end]
         knots = np.union1d(np.r_[np.linspace(0, 1, 129), old.basis.breaks], corners)
@@ -70,16 +70,17 @@ def with_a_box(fit: Any, box: dict[int, tuple[float, float]], height: float, *, 
         axes.append(Axis.from_distribution(QuadratureRule(*old.positive_rule), Polyline(knots), factor))
         if k in box:
             means.append(axes[-1].mean(factor))
-    sizes = np.r_[height / model.transform.scale, np.ones(len(box) - 1)]
+    sizes = np.r_[height / model.target.transform.scale, np.ones(len(box) - 1)]
     weights = Weights(
         np.zeros(1),
         tuple(np.zeros((axis.basis.size, 1)) for axis in axes),
         (sizes[:, None] * means)[..., None],
         tuple(np.full((1, 1, 1), size) for size in sizes),
     )
-    networks = [model.network, ProductNetwork(tuple(axes), tuple(sorted(box)), len(box), weights)]
+    networks = [model.component.network, ProductNetwork(tuple(axes), tuple(sorted(box)), len(box), weights)]
     total = sum_networks(networks, [1, 1], [axis.basis.knots for axis in axes], [axis.rule for axis in axes])
-    return regressor_of(replace(model, network=total, input_mixture=None))
+    component = replace(model.component, network=total, input_mixture=None)
+    return regressor_of(replace(model, components=(component,)))
 
 
 def loss_and_gradient(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> tuple[Callable, Callable]:
@@ -87,12 +88,12 @@ def loss_and_gradient(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) ->
     import jax
 
     from nanova.data.rows import Rows
+    from nanova.mixed.initialisation import Architecture, initialise_mixed
     from nanova.mixed.nested import nested_derivative
     from nanova.mixed.objective import Objective, flatten
-    from nanova.mixed.settings import Mixed
 
     rows = Rows.from_arrays(x, y)
-    network = Mixed().start(rows, "sigmoid", rng)
+    network = initialise_mixed(Architecture(32, 2, "sigmoid"), rows, rng)
 
     @jax.jit
     @jax.value_and_grad
@@ -143,12 +144,12 @@ class Holdout:
         """Return a copy with other test rows, which are given in the data's units."""
         from nanova.data.rows import Rows
 
-        fold = self.splits.folds[0]._replace(test=self.splits.encoding.scale_rows(Rows.from_arrays(x, y)))
-        return replace(self, splits=replace(self.splits, folds=(fold,)))
+        fold = self.splits.holdout._replace(test=self.splits.encoding.scale_rows(Rows.from_arrays(x, y)))
+        return replace(self, splits=replace(self.splits, holdout=fold))
 
     def rows(self, part: str) -> tuple[np.ndarray, np.ndarray]:
         """Return the scaled inputs and targets of "train", "validation" or "test", in a random order."""
-        rows = getattr(self.splits, part)
+        rows = getattr(self.splits.holdout, part)
         return rows.x, rows.y
 
     def bounds(self) -> np.ndarray:
@@ -164,41 +165,41 @@ class Holdout:
 
 
 class Network:
-    """A network that is trained once on a `Holdout`, without folds. It works in the scaled units."""
+    """A network that is trained on a `Holdout`'s training rows. It works in the scaled units."""
 
     def __init__(self, holdout: Holdout, rng: np.random.Generator) -> None:
-        from nanova.fitting.cross_validate import Stages
+        from nanova.fitting.training import train
 
         self._splits = holdout.splits
-        self._stages = Stages.trained(holdout.settings, holdout.splits, rng)
-        self._network = self._stages.first.network
+        self._trained = train(holdout.splits, holdout.settings, rng)
+        self._network = self._trained.result.network
         self.predict = self._network.predict
 
     def first_order_indices(self) -> np.ndarray:
         """Return each input's first-order index."""
         from nanova.anova.dispatch import build_scaled_model
 
-        means = self._splits.train.x.mean(axis=0)
+        means = self._splits.final.x.mean(axis=0)
         return build_scaled_model(self._network, means, _QUADRATURE_POINTS).indices(None).first
 
     def index_bounds(self) -> dict[str, np.ndarray]:
         """Return the (low, high) 90% bounds of the "first" and the "total" indices."""
         from nanova.anova.exact_indices import exact_indices
 
-        return exact_indices(self._network, self._stages.first.uncertainty, None).bounds
+        return exact_indices(self._network, self._trained.result.uncertainty, None).bounds
 
     def interval_coverage(self) -> float:
         """Return the share of the test targets in their 90% prediction intervals."""
-        from nanova.fitting.out_of_fold import Judging
+        from nanova.fitting.calibration import interval_coverage
 
-        return Judging(self._stages).coverage()[0]
+        return interval_coverage(self._trained)[0]
 
     def fit_conditional_means(self) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function that predicts the mean given the inputs that are not NaN."""
         from nanova.data.screening.dependence import Dependence
         from nanova.trainers.missing.conditional_means import fit_input_mixture
 
-        rows = self._splits.train
+        rows = self._splits.final
         columns = self._splits.encoding.inputs
         groups = Dependence.estimate(rows, columns).groups
         mixture = fit_input_mixture(self._network, rows, columns, groups, np.random.default_rng(0))

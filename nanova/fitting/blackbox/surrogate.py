@@ -15,11 +15,11 @@ from nanova.data.ingest.from_frame import build_dataset
 from nanova.data.screening.informative_missing import fill_all_blanks
 from nanova.fitting.blackbox.domain import Domain
 from nanova.fitting.blackbox.evaluate import BlackBox, Function
-from nanova.fitting.build_model import Delivery
+from nanova.fitting.build_model import build_model
 from nanova.fitting.config import FitConfig
-from nanova.fitting.cross_validate import Stages
-from nanova.fitting.error_tables import scatter_table
+from nanova.fitting.metrics import scatter_table
 from nanova.fitting.splits import Splitter
+from nanova.fitting.training import train
 from nanova.io import limits
 from nanova.model.evaluation import GOOD_R2, ReportOptions, SurrogateInfo
 from nanova.model.model import Model
@@ -46,10 +46,9 @@ def clone(
     if fitted.sum() < limits.MIN_ROWS or fresh.sum() < 2:
         raise InputError(f"Too few points are left to fit. {box.failures()}") from box.error
 
-    delivery = _trained(points[fitted], pd.Series(y, name=name)[fitted], domain, rng)
-    model = delivery.model
+    model = _fit(points[fitted], pd.Series(y, name=name)[fitted], domain, rng)
     # Fidelity takes the place of the fit's warnings, unless those explain why nothing is ranked.
-    kept = delivery.stages.final.warnings if model.assessment.has_indices else model.diagnostics
+    kept = [d for d in model.diagnostics if d.code == "final_fit_worse" or not model.assessment.has_indices]
     mild = (Diagnostic(one.code, one.message) for one in kept)  # Fidelity alone decides the verdict.
     tests = [_Test.of(model, points[fresh], y[fresh], y[fitted], "fresh points")]
     if held_out.sum() >= _FEWEST_HELD_OUT:
@@ -104,7 +103,7 @@ def _planned(domain: Domain, n_points: int, rng: np.random.Generator) -> tuple[p
     return points, np.repeat(list(parts), list(map(len, parts.values())))
 
 
-def _trained(points: pd.DataFrame, target: pd.Series, domain: Domain, rng: np.random.Generator) -> Delivery:
+def _fit(points: pd.DataFrame, target: pd.Series, domain: Domain, rng: np.random.Generator) -> Model:
     dataset = build_dataset(
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )
@@ -112,10 +111,9 @@ def _trained(points: pd.DataFrame, target: pd.Series, domain: Domain, rng: np.ra
     splits, rows = domain.referred(
         Splitter(refit=True, once=True).split(dataset, rng, "auto"), dataset.blanks
     )
-    stages = Stages.trained(FitConfig.with_options("product", {}), splits, rng, "clone")
-    return Delivery(
-        replace(dataset, diagnostics=(), table_positions=None), stages, ReportOptions(), stand_in=rows
-    )
+    trained = train(splits, FitConfig.with_options("product", {}), rng, label="clone")
+    dataset = replace(dataset, diagnostics=(), table_positions=None)
+    return build_model(dataset, trained, ReportOptions(), reference=rows)
 
 
 def _warnings(domain: Domain, box: BlackBox, worst: _Test) -> Iterator[Diagnostic]:

@@ -6,6 +6,7 @@ from nanova.reporting.text.numbers import significant
 _MEMBERS = {
     "lm": "least squares",
     "gibbs": "the sampler",
+    "student": "the heavy-tailed sampler",
     "smooth": "the smooth kernel",
     "rough": "the rough kernel",
 }

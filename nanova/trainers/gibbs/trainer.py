@@ -1,198 +1,233 @@
-"""The fit to a noisy target: the mean of the draws of several chains, which run while that mean improves."""
+"""The Gibbs trainer: the posterior mean of a product network, from the draws of a few chains."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain, pairwise
-from typing import Self
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from nanova.base.errors import RunError
 from nanova.base.progress import progress_bar
+from nanova.base.protocols import Subset
+from nanova.base.threads import map_threads
+from nanova.base.workers import run_jobs
+from nanova.inference.likelihood import Likelihood
 from nanova.inference.posterior import Draws, Uncertainty
 from nanova.inference.trainer import Stop, TrainResult
 from nanova.product.network import ProductNetwork
-from nanova.trainers import features
-from nanova.trainers.gibbs.chains import Chains
+from nanova.trainers.features import polyline_features
 from nanova.trainers.gibbs.sampler import GibbsDraw, GibbsSampler
-from nanova.trainers.gibbs.tails import kept_rounds, mean_errors, settled, suited, toward_the_mean
 from nanova.trainers.gibbs.warm_start import transfer_draws
-from nanova.trainers.hyperparameters import ENSEMBLE, GIBBS, LIMITS, BasisName
+from nanova.trainers.heavy_tails import mean_correction
+from nanova.trainers.hyperparameters import GIBBS, LIMITS, BasisName
+from nanova.trainers.interface import Budget
 from nanova.trainers.postprocess.compression import compress_network
-from nanova.trainers.problem import Errors, LearningCurve, Problem
+from nanova.trainers.problem import History, Problem
+from nanova.trainers.settings import ProductSettings
 
-_ROUNDS = 20
-_WORK = 25  # Of a sweep. Below it there are four chains, and not two.
+Chain = list[list[GibbsDraw]]  # The draws that are kept of each round of sweeps.
+
+_ROUNDS = 20  # That `max_steps` is divided into.
+_DRAWS_PER_ROUND = 5
+_CHEAP_SWEEP = 25  # Below this cost there are four chains, and not two.
+_ADDITIVE_EVERY = 2  # Sweeps. In the others, the products' blocks still draw their inputs' smooth parts.
+# A pass over the additive part draws new prior variances for this many inputs, or else for this share.
+_RESAMPLED_INPUTS = 12
+_RESAMPLED_SHARE = 1 / 4
+
+
+class GibbsState(NamedTuple):
+    """Where some chains stopped: their sampler, its inputs in the dataset, and each one's last draw."""
+
+    sampler: GibbsSampler
+    inputs: Subset
+    draws: list[GibbsDraw]
 
 
 @dataclass(frozen=True)
 class GibbsTrainer:
-    """Chains that have stopped, and their draws."""
+    """Block Gibbs sampling, which suits many noisy rows, steps and outliers.
 
-    task: Problem
-    chains: Chains
-    by_chain: list[list[GibbsDraw]]
-    curve: LearningCurve
-    n_sweeps: int
-    max_sweeps: int
-    rng: np.random.Generator
-    later: Problem | None = None  # With more rows, which the chains have yet to see.
+    Attributes
+    ----------
+    model
+        What was asked of the network.
+    max_steps
+        The most sweeps of a chain.
+    robust
+        Whether the noise follows Student's t, and not the problem's own likelihood.
+    """
 
-    @classmethod
-    def of(cls, task: Problem, max_sweeps: int, rng: np.random.Generator, hopeless: float = np.inf) -> Self:
-        """During the burn-in half the chains have normal noise and half Student's t. Held-out rows choose.
+    model: ProductSettings
+    max_steps: int
+    robust: bool = False
 
-        The run is cut short if its error is `hopeless` soon after that.
-        """
-        sampler, curve, plain, guarded = (
-            _sampler(task),
-            LearningCurve(task),
-            task.likelihood,
-            task.likelihood.robust_version,
-        )
-        pair = {"auto": (plain, guarded), "normal": (plain, plain), "student": (guarded, guarded)}[
-            task.structure.tails
+    def fit(
+        self,
+        problem: Problem,
+        budget: Budget,
+        rng: np.random.Generator,
+        warm_starts: Sequence[TrainResult[ProductNetwork]] = (),
+    ) -> TrainResult[ProductNetwork]:
+        """Run the chains, and average their draws. Warm starts' chains go on from where they stopped."""
+        history = History(problem)
+        likelihood = problem.likelihood.robust_version if self.robust else problem.likelihood
+        sampler, starts = self._start_chains(problem, budget, [start.state for start in warm_starts], rng)
+        length = math.ceil(self.max_steps / _ROUNDS)
+        rounds = [
+            range(first, min(first + length, self.max_steps)) for first in range(0, self.max_steps, length)
         ]
-        folds = task.dealt or [*task.folds] * (1 if task.hasty else _n_pairs(sampler))
-        seen = [~np.isin(task.rows.sample_key, fold.sample_key) for fold in folds for _ in pair]
-        chains = Chains.at(sampler, [sampler.initial_draw(rng) for _ in seen], pair * len(folds), seen, rng)
-        ends = np.unique(np.linspace(0, max_sweeps, _ROUNDS + 1, dtype=int)).tolist()
-        rounds = [range(*both) for both in pairwise(ends)]
-        n_burnt, by_round, errors = (
-            min(GIBBS.burn_in_rounds, len(rounds) - 1),
-            list[list[list[GibbsDraw]]](),
-            list[Errors](),
-        )
-        fewest = GIBBS.short if task.to_go_on or task.cross_validated else GIBBS.alone
-        fewest = GIBBS.hasty if task.hasty else fewest
+        burn_in = min(1 if warm_starts else GIBBS.burn_in_rounds, len(rounds) - 1)
+        if warm_starts:
+            rounds = rounds[: burn_in + budget.n_rounds]
+        run = partial(run_chain, sampler, likelihood, rounds, burn_in, budget.n_rounds, problem.label)
+        jobs = [partial(run, *arguments) for arguments in zip(starts, rng.spawn(len(starts)), strict=True)]
+        chains = map_threads(operator.call, jobs) if sampler.benefits_from_threads else run_jobs(jobs)
 
-        def errors_of(by_chain: Sequence[list[GibbsDraw]]) -> Errors:
-            return task.errors(_trials(task, sampler, by_chain))
+        if problem.monitored:
+            _record(history, sampler, chains, [sweeps.stop for sweeps in rounds[burn_in:]])
+        # The longer a chain needed, the more of its start is dropped.
+        draws = [draw for chain in chains for of_round in chain[len(chain) // 6 :] for draw in of_round]
+        noise = _mean_noise([draws])
+        network = sampler.to_network(_thin(draws, Budget.n_draws))
+        posterior = sampler.to_network(_thin(draws, budget.n_draws))
+        if self.robust:
+            correction = mean_correction(sampler.to_network(_thin(draws, 30)), problem)
+            network, posterior = network.in_units(correction), posterior.in_units(correction)
+        uncertainty = Uncertainty((Draws(posterior),), 0.0 if likelihood.known_noise else noise)
+        choices = {"trainer": "gibbs", "basis": self._basis, "rank": network.rank}
+        choices |= {"members": network.n_draws, "tails": likelihood.name}
+        if budget.compress:
+            network = compress_network(network, uncertainty, problem.rows, rng)
 
-        with progress_bar(max_sweeps, task.label, "gibbs") as progress:
-            for n, sweeps in enumerate(rounds, 1):
-                by_chain = chains.advance(sweeps)
-                progress.update(len(sweeps))
-                if n == max(n_burnt, 1):
-                    if pair[0] != pair[1]:
-                        normal, student = errors_of(by_chain[::2]), errors_of(by_chain[1::2])
-                        pair = suited(normal, student, task.watched["train"][0], task.columns)
-                    chains.follow(pair, both=(both := not (task.cross_validated or task.hasty)))
-                    by_chain = by_chain[:: 1 if both else 2]
-                if n > n_burnt:
-                    by_round.append(by_chain)
-                    errors.append(errors_of(by_chain))
-                    error = curve.add(sweeps.stop, mean_errors(kept_rounds(errors)))
-                    noises = [_noise(list(chain(*of_round))) for of_round in by_round]
-                    if len(errors) >= (2 if error > hopeless else fewest) and settled(noises):
-                        break
-        return cls(task, chains, _joined(kept_rounds(by_round)), curve, sweeps.stop, max_sweeps, rng)
-
-    @cached_property
-    def trials(self) -> list[ProductNetwork]:
-        return _trials(self.task, self.chains.sampler, self.by_chain)
+        n_sweeps = rounds[burn_in + max(map(len, chains)) - 1].stop
+        state = GibbsState(sampler.refine_bins(noise), problem.inputs, [chain[-1][-1] for chain in chains])
+        stopped: Stop = "max_steps" if n_sweeps == self.max_steps else "converged"
+        return TrainResult(network, history.to_frame(), n_sweeps, stopped, uncertainty, choices, state=state)
 
     @property
-    def tails(self) -> str:
-        """The name of the chains' likelihood, or of both."""
-        return " + ".join(sorted({member.likelihood.name for member in self.chains.members}))
+    def _basis(self) -> BasisName:
+        return "polynomial" if self.model.basis == "polynomial" else "cosine"
 
-    def resume(self, task: Problem, rng: np.random.Generator) -> Self:
-        return replace(self, later=task, rng=rng)
-
-    def finish(self, weight: float) -> TrainResult[ProductNetwork]:
-        """Chains that have not seen all the rows go on with them. The less they count, the less their own
-        scatter does, and the shorter they run."""
-        if self.later or self.task.cross_validated:
-            task = self.later or replace(self.task, dealt=())
-            n_rounds = math.ceil((GIBBS.hasty if task.hasty else GIBBS.second) * math.sqrt(weight))
-            return self._gone_on(task, n_rounds).finish(weight)
-        draws, sampler = list(chain(*self.by_chain)), self.chains.sampler
-        counts = (round(part * self.task.n_draws) for part in (1, weight))
-        network, share = (sampler.to_network(_spaced(draws, count)) for count in counts)
-        if any(member.likelihood.heavy_tails for member in self.chains.members):
-            # Heavy tails guard against wrong entries, and must not move the mean.
-            rows = self.task.watched["train"][0]
-            line = toward_the_mean(
-                sampler.to_network(_spaced(draws, ENSEMBLE.hasty_draws)), rows, self.task.columns
+    def _start_chains(
+        self, problem: Problem, budget: Budget, states: Sequence[GibbsState], rng: np.random.Generator
+    ) -> tuple[GibbsSampler, list[GibbsDraw]]:
+        """The sampler, and each chain's first draw."""
+        states = states[:4]
+        interacted = [state.inputs[k] for state in states for k in state.sampler.interacting]
+        sampler = self._make_sampler(problem, problem.indices_of(interacted))
+        # Chains with products settle in different modes, so more of them gain where longer ones do not.
+        n_chains = min(budget.n_fits, 4 if sampler.interacting and sampler.sweep_cost < _CHEAP_SWEEP else 2)
+        if not states:
+            return sampler, [sampler.initial_draw(rng) for _ in range(n_chains)]
+        sampler = replace(sampler, bin_width=states[0].sampler.bin_width)
+        starts = []
+        for state in states[:n_chains]:
+            starts += transfer_draws(
+                state.draws, state.sampler, sampler, problem.indices_of(state.inputs), rng
             )
-            network, share = network.in_units(line), share.in_units(line)
-        uncertainty = Uncertainty((Draws(share),), self.task.scatter(_noise(draws)))
-        choices = {
-            "trainer": "gibbs",
-            "basis": _basis(self.task),
-            "rank": network.rank,
-            "members": network.n_draws,
-            "tails": self.tails,
-        }
-        stopped: Stop = "max_steps" if self.n_sweeps == self.max_sweeps else "converged"
-        mean = network if self.task.hasty else compress_network(network, uncertainty, sampler.rows, self.rng)
-        return TrainResult(mean, self.curve.frame(), self.n_sweeps, stopped, uncertainty, choices)
+        return sampler, starts
 
-    def _gone_on(self, task: Problem, n_rounds: int) -> Self:
-        """The run after one round of burn-in on the task's rows, and this many more."""
-        old, likelihoods, rng = (
-            self.chains.sampler,
-            [member.likelihood for member in self.chains.members],
-            self.rng,
+    def _make_sampler(self, problem: Problem, interacted: Sequence[int]) -> GibbsSampler:
+        """Among many inputs, only those that show an effect enter the products, and those that did before."""
+        evidence, jumps = problem.screening
+        feature_sets = [
+            polyline_features(values, marginal, self._basis, problem.n_knots, its_jumps)
+            for values, marginal, its_jumps in zip(
+                problem.known_values, problem.marginals, jumps, strict=True
+            )
+        ]
+        evidence = np.where(np.isin(range(len(evidence)), interacted), np.inf, evidence)
+        chosen = np.argsort(-evidence)[: max(LIMITS.interacting_inputs, len(set(interacted)))]
+        if len(evidence) > GIBBS.all_interact_up_to:
+            chosen = chosen[evidence[chosen] > 0]
+        interacting = tuple(sorted(chosen.tolist())) if min(len(chosen), problem.fit_order) > 1 else ()
+        fit_order = min(problem.fit_order, len(interacting) or 1)
+        rank = self.model.rank or GIBBS.rank
+        return GibbsSampler(problem.rows, problem.imputed_x, feature_sets, interacting, rank, fit_order)
+
+
+def run_chain(
+    sampler: GibbsSampler,
+    likelihood: Likelihood,
+    rounds: Sequence[range],
+    burn_in: int,
+    min_rounds: int,
+    label: str,
+    draw: GibbsDraw,
+    rng: np.random.Generator,
+) -> Chain:
+    """Run one chain, until its noise has stopped falling.
+
+    Parameters
+    ----------
+    sampler, likelihood
+        The model that is sampled.
+    rounds
+        The sweeps of each round that it may take.
+    burn_in, min_rounds
+        The rounds that are dropped, and the fewest that are kept after those.
+    label
+        For the progress bar.
+    draw, rng
+        The start, and the chain's random numbers.
+
+    Returns
+    -------
+    Chain
+        A few evenly spaced draws of each round after the burn-in.
+    """
+    every_row = np.ones(len(sampler.rows), bool)
+    state = sampler.initial_state(draw, likelihood, every_row)
+    resampled_share = max(_RESAMPLED_SHARE, _RESAMPLED_INPUTS / len(sampler.inputs))
+    chain: Chain = []
+    with progress_bar(rounds[-1].stop, label, "gibbs") as progress:
+        for sweeps in rounds:
+            finer = sampler.refine_bins(state.draw.noise)
+            if finer is not sampler:
+                sampler, state = finer, finer.initial_state(state.draw, likelihood, every_row)
+            draws = []
+            try:
+                for sweep in sweeps:
+                    if not sampler.interacting or sweep % _ADDITIVE_EVERY == 0:
+                        state = sampler.sample_additive(state, rng, resampled_share)
+                    state = sampler.sample_noise(state, likelihood, every_row, rng)
+                    if sampler.interacting:
+                        state = sampler.sample_products(state, rng)
+                    draws.append(state.draw)
+            except np.linalg.LinAlgError as error:
+                raise RunError(
+                    "The sampler's weights overflowed. Try another seed, or optimizer=lm."
+                ) from error
+            progress.update(len(sweeps))
+            chain.append(draws[:: -math.ceil(len(draws) / _DRAWS_PER_ROUND)][::-1])
+            if len(chain) >= burn_in + max(min_rounds, 2) and has_converged(chain[burn_in:]):
+                break
+    return chain[burn_in:]
+
+
+def has_converged(chain: Chain) -> bool:
+    """Tell whether the later half of a chain's rounds has failed to halve the noise variance."""
+    half = len(chain) // 2
+    return _mean_noise(chain[half:]) > _mean_noise(chain[:half]) / 2
+
+
+def _mean_noise(chain: Chain) -> float:
+    return float(np.mean([draw.noise for of_round in chain for draw in of_round]))
+
+
+def _thin(draws: Sequence[GibbsDraw], count: int) -> list[GibbsDraw]:
+    return [draws[n] for n in np.unique(np.linspace(0, len(draws) - 1, count, dtype=int))]
+
+
+def _record(history: History, sampler: GibbsSampler, chains: Sequence[Chain], steps: Sequence[int]) -> None:
+    """Record the errors of the first chain's running mean."""
+    by_round = []
+    for step, draws in zip(steps, chains[0], strict=False):
+        by_round.append(history.predict(sampler.to_network(draws)))
+        history.record(
+            step, {name: np.mean([each[name] for each in by_round], axis=0) for name in history.splits}
         )
-        places = list(map(task.used.index, self.task.used))
-        sampler = replace(_sampler(task, [places[k] for k in old.interacting]), bin_width=old.bin_width)
-        starts, seen = (
-            transfer_draws(self.chains.draws, old, sampler, places, rng),
-            np.ones(len(task.rows), bool),
-        )
-        chains = Chains.at(sampler, starts, likelihoods, [seen] * len(starts), rng, self.chains.helper)
-        length, by_round = math.ceil(self.max_sweeps / _ROUNDS), []
-        with progress_bar(n_sweeps := (1 + n_rounds) * length, task.label, "gibbs") as progress:
-            for first in range(0, n_sweeps, length):
-                by_round.append(chains.advance(range(first, first + length)))
-                progress.update(length)
-        return replace(self, task=task, later=None, chains=chains, by_chain=_joined(by_round[1:]))
-
-
-def _trials(
-    task: Problem, sampler: GibbsSampler, by_chain: Sequence[list[GibbsDraw]]
-) -> list[ProductNetwork]:
-    by_trial = by_chain if task.cross_validated else [list(chain(*by_chain))]
-    return [sampler.to_network(_spaced(draws, LIMITS.draws)) for draws in by_trial]
-
-
-def _joined(by_round: Sequence[list[list[GibbsDraw]]]) -> list[list[GibbsDraw]]:
-    """Each chain's draws, over all these rounds."""
-    return [list(chain(*of_chain)) for of_chain in zip(*by_round, strict=True)]
-
-
-def _spaced(draws: Sequence[GibbsDraw], most: int) -> list[GibbsDraw]:
-    return [draws[n] for n in np.unique(np.linspace(0, len(draws) - 1, most, dtype=int))]
-
-
-def _noise(draws: Sequence[GibbsDraw]) -> float:
-    return float(np.mean([draw.noise for draw in draws]))
-
-
-def _basis(task: Problem) -> BasisName:
-    return "polynomial" if task.structure.basis == "polynomial" else "cosine"
-
-
-def _sampler(task: Problem, interacted: Sequence[int] = ()) -> GibbsSampler:
-    """Among many inputs, only those that show an effect enter the products, and those that did before."""
-    evidence, steps = task.screening
-    evidence = np.where(np.isin(range(len(steps)), interacted), np.inf, evidence)
-    feature_sets = [
-        features.polyline_features(values, marginal, _basis(task), task.n_knots, jumps)
-        for values, marginal, jumps in zip(task.known_values, task.marginals, steps, strict=True)
-    ]
-    ranked = np.argsort(-evidence)[: LIMITS.interacting_inputs]
-    chosen = ranked if len(steps) <= GIBBS.all_interact_up_to else ranked[evidence[ranked] > 0]
-    interacting = tuple(sorted(chosen.tolist())) if min(len(chosen), task.fit_order) > 1 else ()
-    fit_order = min(task.fit_order, len(interacting) or 1)
-    return GibbsSampler(
-        task.rows, task.imputed_x, feature_sets, interacting, task.structure.rank or GIBBS.rank, fit_order
-    )
-
-
-def _n_pairs(sampler: GibbsSampler) -> int:
-    """Chains with products settle in different modes, so more of them gain where longer ones do not."""
-    return 2 if sampler.interacting and sampler.sweep_cost < _WORK else 1

@@ -11,119 +11,112 @@ from jaxtyping import Bool, Int
 from nanova.base.protocols import Points, Subset
 from nanova.data.rows import Rows
 from nanova.product.bases import Axis
-from nanova.trainers import features as axes
-from nanova.trainers.features import FeatureSet
+from nanova.trainers.features import FeatureSet, count_knots, polyline_features, traced_polynomial_features
 from nanova.trainers.gp.kernel import Design, GPObservations, PerFeature
-from nanova.trainers.hyperparameters import CURVES, ENSEMBLE, FEATURES, LIMITS, KernelSpec
+from nanova.trainers.hyperparameters import FEATURES, LIMITS, KernelSpec
+from nanova.trainers.interface import Budget
 from nanova.trainers.problem import Problem
 
 
 @dataclass(frozen=True)
 class GPFeatures:
+    """The features of all the inputs, side by side.
+
+    Attributes
+    ----------
+    problem, spec
+        What they were made for.
+    axes
+        Each input's basis and features.
+    interacting
+        The inputs that enter the products.
+    input_index, variance, degree
+        Of each feature: its input, its variance, and its degree or frequency.
+    is_linear
+        Marks the features of a linear model: a number's line, and a category's indicators.
+    is_curved
+        Marks those of shape functions and factors. A line is none, so that they level off beyond the rows.
+    max_centres, tuning_rows
+        The budget's, or fewer if many inputs interact.
+    """
+
     problem: Problem
     spec: KernelSpec
-    feature_sets: tuple[FeatureSet, ...]
+    axes: tuple[Axis, ...]
     interacting: Subset
+    input_index: Int[np.ndarray, " features"]
+    variance: PerFeature
+    degree: PerFeature
+    is_linear: Bool[np.ndarray, " features"]
+    is_curved: Bool[np.ndarray, " features"]
+    max_centres: int
+    tuning_rows: int
 
     @classmethod
-    def from_problem(cls, task: Problem, texture: KernelSpec, interacting: Subset | None = None) -> Self:
+    def from_problem(
+        cls, problem: Problem, spec: KernelSpec, budget: Budget, interacting: Subset | None = None
+    ) -> Self:
+        """Make the features. By default, the inputs with the clearest effects interact."""
         if interacting is None:
-            interacting = task.strongest if task.fit_order > 1 else ()
-
-        def features(k: int) -> FeatureSet:
-            values, marginal = task.known_values[k], task.marginals[k]
-            if texture.basis == "cosine":
-                found = axes.polyline_features(
-                    values,
-                    marginal,
-                    "cosine",
-                    task.n_knots,
-                    task.screening.jumps[k],
-                    texture.degree,
-                    FEATURES.trend_margin,
-                )
-            else:
-                found = axes.traced_polynomial_features(
-                    values, marginal, axes.count_knots(task.columns), texture.degree
-                )
-            return _truncate_and_scale(
-                found, None if k in interacting else LIMITS.gp_features // len(task.known_values)
-            )
-
-        return cls(task, texture, tuple(map(features, range(len(task.known_values)))), interacting)
-
-    @property
-    def tuning_rows(self) -> int:
-        return min(ENSEMBLE.hasty_rows if self.problem.hasty else LIMITS.tuning_rows, self.max_centres)
-
-    @property
-    def max_centres(self) -> int:
-        most = CURVES.max_centres if self.problem.hasty and self.problem.enough else LIMITS.centres
-        return min(most, LIMITS.gp_factors // (len(self.interacting) or 1))
-
-    @cached_property
-    def axes(self) -> tuple[Axis, ...]:
-        return tuple(feature_set.axis for feature_set in self.feature_sets)
-
-    @cached_property
-    def input_index(self) -> Int[np.ndarray, " features"]:
-        """The input of each feature."""
-        return np.repeat(range(len(self.axes)), [axis.feature_coefficients.shape[1] for axis in self.axes])
+            strongest = np.argsort(-problem.screening.evidence)[: LIMITS.interacting_inputs]
+            interacting = tuple(sorted(strongest.tolist())) if problem.fit_order > 1 else ()
+        sets = [_input_features(problem, spec, k, k in interacting) for k in range(len(problem.inputs))]
+        input_index = np.repeat(range(len(sets)), [len(features.degree) for features in sets])
+        is_ordered = np.array([features.ordered for features in sets])[input_index]
+        is_first = np.diff(input_index, prepend=-1) > 0
+        max_centres = min(budget.max_centres, LIMITS.gp_factors // (len(interacting) or 1))
+        return cls(
+            problem,
+            spec,
+            tuple(features.axis for features in sets),
+            interacting,
+            input_index,
+            np.concatenate([features.axis.covariance.diagonal() for features in sets]),
+            np.concatenate([features.degree for features in sets]),
+            is_first | ~is_ordered,
+            ~(is_first & is_ordered),
+            max_centres,
+            min(budget.tuning_rows, max_centres),
+        )
 
     @cached_property
     def blocks(self) -> list[slice]:
         """The features of each input."""
         return [slice(*ends) for ends in pairwise(self.input_index.searchsorted(range(len(self.axes) + 1)))]
 
-    @cached_property
-    def variance(self) -> PerFeature:
-        """Each feature's variance."""
-        return np.concatenate([axis.covariance.diagonal() for axis in self.axes])
-
-    @cached_property
-    def degree(self) -> PerFeature:
-        return np.concatenate([feature_set.degree for feature_set in self.feature_sets])
-
-    @cached_property
-    def is_linear(self) -> Bool[np.ndarray, " features"]:
-        """The features of a linear model: a number's line, and a category's indicators."""
-        return ~self._ordered | (np.diff(self.input_index, prepend=-1) > 0)
-
-    @cached_property
-    def is_curved(self) -> Bool[np.ndarray, " features"]:
-        """The features of curves and factors. A line is not one, so that those level off beyond the rows."""
-        return ~(self.is_linear & self._ordered)
-
-    @cached_property
-    def _ordered(self) -> Bool[np.ndarray, " features"]:
-        return np.array([feature_set.ordered for feature_set in self.feature_sets])[self.input_index]
-
     def design(self, x: Points) -> Design:
-        return np.hstack(list(map(Axis.features, self.axes, x.T)))
-
-    def tuning_sample(self, rows: Rows) -> GPObservations:
-        """A sample to tune on, in which a row's chance goes with its information."""
-        if (
-            np.ptp(information := self.problem.likelihood.fisher_information(rows))
-            and len(rows) > self.tuning_rows
-        ):
-            ranks = (rows.sample_positions().argsort() + 1 / 2) / len(rows)
-            return self.observations(rows.take(np.argsort(ranks / information)[: self.tuning_rows]))
-        return self.observations(rows.sample(self.tuning_rows))
+        """Return the design matrix at these points."""
+        return np.hstack([axis.features(values) for axis, values in zip(self.axes, x.T, strict=True)])
 
     def observations(self, rows: Rows) -> GPObservations:
-        """These must be training rows."""
-        guessed = self.problem.imputed_x[self.problem.rows.positions_of(rows)]
-        n_empty, group = np.isnan(rows.x).sum(axis=1), np.unique(rows.group, return_inverse=True)[1]
-        return GPObservations(
-            self.design(guessed), *self.problem.likelihood.working_response(rows), n_empty, group
+        """Return some of the training rows, in the form that a kernel takes."""
+        design = self.design(self.problem.imputed_x[self.problem.rows.positions_of(rows)])
+        target, precision = self.problem.likelihood.working_response(rows)
+        group = np.unique(rows.group, return_inverse=True)[1]
+        return GPObservations(design, target, precision, np.isnan(rows.x).sum(axis=1), group)
+
+    def tuning_sample(self) -> GPObservations:
+        """Return the rows to tune on. A row's chance of being among them goes with its Fisher information."""
+        rows = self.problem.rows
+        information = self.problem.likelihood.fisher_information(rows)
+        if len(rows) <= self.tuning_rows or not np.ptp(information):
+            return self.observations(rows.sample(self.tuning_rows))
+        uniform = (np.arange(len(rows)) + 1 / 2) / len(rows)  # The rows are in random order.
+        return self.observations(rows.take(np.argsort(uniform / information)[: self.tuning_rows]))
+
+
+def _input_features(problem: Problem, spec: KernelSpec, k: int, interacts: bool) -> FeatureSet:
+    """Input k's features. A category's are scaled so that their variances sum to 1, as a line's is."""
+    values, marginal = problem.known_values[k], problem.marginals[k]
+    if spec.basis == "cosine":
+        jumps = problem.screening.jumps[k]
+        axis, degree, ordered, _ = polyline_features(
+            values, marginal, "cosine", problem.n_knots, jumps, spec.degree, FEATURES.trend_margin
         )
-
-
-def _truncate_and_scale(feature_set: FeatureSet, most: int | None) -> FeatureSet:
-    """The first features. A category's are scaled so that their variances sum to 1, as a line's is."""
-    axis, degree, ordered, _ = feature_set
-    scale, kept = 1 if ordered else np.sqrt(axis.covariance.trace()) or 1, slice(most and max(most, 2))
-    return FeatureSet(
-        replace(axis, feature_coefficients=axis.feature_coefficients[:, kept] / scale), degree[kept], ordered
-    )
+    else:
+        n_knots = count_knots(problem.columns)
+        axis, degree, ordered, _ = traced_polynomial_features(values, marginal, n_knots, spec.degree)
+    scale = 1 if ordered else np.sqrt(axis.covariance.trace()) or 1
+    kept = slice(None if interacts else max(LIMITS.gp_features // len(problem.inputs), 2))
+    axis = replace(axis, feature_coefficients=axis.feature_coefficients[:, kept] / scale)
+    return FeatureSet(axis, degree[kept], ordered)

@@ -101,7 +101,7 @@ class KernelPrior:
         The parameters, and the number of steps taken.
         """
         n_rows = len(observations.target)
-        tolerance = GP.tolerance if n_rows < self.features.tuning_rows else GP.hasty_progress
+        tolerance = GP.tolerance if n_rows < self.features.tuning_rows else GP.full_sample_tolerance
         history: list[float] = []
 
         def stop_if_converged(intermediate_result: OptimizeResult) -> None:

@@ -1,13 +1,14 @@
-"""A Gaussian process as a member: tuned on a sample of the rows, and then solved with all of them."""
+"""The Gaussian process trainer: tune the kernel on a sample of the rows, then solve with all of them."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from nanova.base.protocols import Points
+from nanova.base.protocols import Points, Subset
 from nanova.data.rows import Rows
 from nanova.inference.posterior import Draws, Uncertainty
 from nanova.inference.trainer import TrainResult
@@ -17,116 +18,135 @@ from nanova.trainers.gp.features import GPFeatures
 from nanova.trainers.gp.kernel import ANOVAKernel, Design
 from nanova.trainers.gp.posterior import GPPosterior
 from nanova.trainers.gp.prior import Hyperparameters, KernelPrior
-from nanova.trainers.hyperparameters import GP, LIMITS, KernelSpec
-from nanova.trainers.problem import LearningCurve, Problem
+from nanova.trainers.hyperparameters import ENSEMBLE, GP, LIMITS, KernelSpec
+from nanova.trainers.interface import Budget
+from nanova.trainers.problem import History, Problem
+from nanova.trainers.settings import ProductSettings
+
+
+class GPState(NamedTuple):
+    """A tuned kernel.
+
+    Attributes
+    ----------
+    hyperparameters
+        Their most probable values.
+    inputs, interacting
+        The dataset's indices of the kernel's inputs, and of those in its products.
+    n_rows
+        The rows that it was tuned on.
+    group_share
+        The share of the noise that the rows of a group have in common.
+    """
+
+    hyperparameters: Hyperparameters
+    inputs: Subset
+    interacting: Subset
+    n_rows: int
+    group_share: float
 
 
 @dataclass(frozen=True)
 class GPTrainer:
-    prior: KernelPrior
-    tuned: list[Hyperparameters]  # Without each fold in turn.
-    n_steps: int
+    """A Gaussian process with an ANOVA kernel, whose hyperparameters take their most probable values.
+
+    Attributes
+    ----------
+    model
+        What was asked of the network.
+    spec
+        The kernel: smooth or rough.
+    max_steps
+        Of the search for the hyperparameters.
+    """
+
+    model: ProductSettings
+    spec: KernelSpec
     max_steps: int
-    rng: np.random.Generator
 
-    @classmethod
-    def of(cls, task: Problem, texture: KernelSpec, max_steps: int, rng: np.random.Generator) -> Self:
-        prior = KernelPrior(dictionary := GPFeatures.from_problem(task, texture))
-        samples = (dictionary.tuning_sample(task.rows.without(fold)) for fold in task.folds)
-        searches = (prior.map_estimate(seen, max_steps) for seen in samples)
-        tuned, steps = zip(*searches, strict=True)
-        process = cls(prior, list(tuned), max(steps), max_steps, rng)
-        _ = process.trials  # Now, while this may have a thread of its own.
-        return process
+    def fit(
+        self,
+        problem: Problem,
+        budget: Budget,
+        rng: np.random.Generator,
+        warm_starts: Sequence[TrainResult[ProductNetwork]] = (),
+    ) -> TrainResult[ProductNetwork]:
+        """Tune and solve. A warm start that was tuned on a full sample keeps its kernel."""
+        history = History(problem)
+        states: list[GPState] = [start.state for start in warm_starts]
+        features = GPFeatures.from_problem(problem, self.spec, budget)
+        is_tuned = len(states) == 1 and states[0].n_rows >= features.tuning_rows
+        interacting = tuple(problem.indices_of(states[0].interacting)) if is_tuned else features.interacting
+        if interacting != features.interacting:
+            features = GPFeatures.from_problem(problem, self.spec, budget, interacting)
 
-    @property
-    def task(self) -> Problem:
-        return self.prior.features.problem
-
-    @property
-    def is_clustered(self) -> bool:
-        """Whether the rows' groups share so much of their noise that they count for far fewer rows."""
-        variances = self.prior.kernel(np.mean(self.tuned, axis=0)).variances
-        return variances.group_noise > GP.clustered_noise_share * variances.total_noise
-
-    @cached_property
-    def trials(self) -> list[ProductNetwork]:
-        if not self.task.cross_validated:
-            return [self._posterior.mean]
-        return [
-            self._solved(parameters, self.task.rows.without(fold)).mean
-            for parameters, fold in zip(self.tuned, self.task.folds, strict=True)
+        prior = KernelPrior(features)
+        earlier = [
+            prior.warm_start(state.hyperparameters, problem.indices_of(state.inputs)) for state in states
         ]
+        if is_tuned:
+            hyperparameters, n_steps = earlier[0], warm_starts[0].best_step
+        else:
+            start = np.mean(earlier, axis=0) if earlier else None
+            hyperparameters, n_steps = prior.map_estimate(features.tuning_sample(), self.max_steps, start)
+        kernel = prior.kernel(hyperparameters)
+        posterior = self._solve(features, kernel, rng)
+        history.record(n_steps, history.predict(posterior.mean))
 
-    def finish(self, weight: float) -> TrainResult[ProductNetwork]:
-        """Few rows leave the kernel itself in doubt, so the draws are spread over those of the folds."""
-        posterior, curve = self._posterior, LearningCurve(self.task)
-        curve.add(self.n_steps, self.task.errors(self.trials))
-        doubted = [posterior]
-        if self.task.cross_validated:
-            n_kernels = math.ceil(weight * len(self.tuned))
-            doubted = [self._solved(parameters, self.task.rows) for parameters in self.tuned[:n_kernels]]
-        shared = (
-            one.sample(math.ceil(weight * self.task.n_draws / len(doubted)), self.rng) for one in doubted
+        # Few rows leave the kernel itself uncertain, so the draws are spread over the folds' kernels.
+        posteriors = [posterior]
+        if len(earlier) > 1 and len(problem.rows) <= ENSEMBLE.few_rows:
+            n_kernels = math.ceil(budget.n_draws / GP.draws_per_kernel)
+            posteriors = [self._solve(features, prior.kernel(values), rng) for values in earlier[:n_kernels]]
+        samples = [each.sample(math.ceil(budget.n_draws / len(posteriors)), rng) for each in posteriors]
+        rank = posterior.mean.rank
+        draws = tuple(Draws(sample if rank else sample.additive) for sample in samples)
+
+        state = GPState(
+            hyperparameters,
+            problem.inputs,
+            tuple(problem.inputs[k] for k in interacting),
+            min(len(problem.rows), features.tuning_rows),
+            kernel.variances.group_noise / kernel.variances.total_noise,
         )
-        draws = tuple(Draws(networks if posterior.mean.rank else networks.additive) for networks in shared)
         return TrainResult(
             posterior.mean,
-            curve.frame(),
-            self.n_steps,
-            "max_steps" if self.n_steps >= self.max_steps else "converged",
+            history.to_frame(),
+            n_steps,
+            "max_steps" if n_steps >= self.max_steps else "converged",
             Uncertainty(draws, posterior.noise),
-            {"trainer": "kernel", "basis": self.prior.features.spec.basis, "rank": posterior.mean.rank},
-            holds_rows=self.task.structure.keep_rows and posterior.mean.rank > 0,
+            {"trainer": "kernel", "basis": self.spec.basis, "rank": rank},
+            holds_rows=self.model.keep_rows and rank > 0,
+            state=state,
         )
 
-    def resume(self, task: Problem, rng: np.random.Generator) -> Self:
-        """The kernel is kept if it was tuned on a full sample. In haste, its tuning goes on from there."""
-        old, places = self.prior.features, list(map(task.used.index, self.task.used))
-        if (retuned := len(self.task.rows) < old.tuning_rows) and not task.hasty:
-            return self.of(task, old.spec, self.max_steps, rng)
-        prior = KernelPrior(
-            new := GPFeatures.from_problem(task, old.spec, tuple(places[k] for k in old.interacting))
-        )
-        tuned = [prior.warm_start(one, places) for one in self.tuned]
-        if retuned and len(self.task.rows) < new.tuning_rows:
-            tuned = [prior.map_estimate(new.tuning_sample(task.rows), self.max_steps, tuned[0])[0]]
-        return replace(self, prior=prior, tuned=tuned, rng=rng)
+    def _solve(self, features: GPFeatures, kernel: ANOVAKernel, rng: np.random.Generator) -> GPPosterior:
+        likelihood = features.problem.likelihood
+        rows = features.problem.rows.sample(LIMITS.rows)
+        observations = features.observations(rows)
+        candidates = self._candidate_centres(features, kernel, rows, observations.design, rng)
+        reweight = partial(likelihood.working_response, rows) if likelihood.iterative else None
+        return GPPosterior(features, kernel, candidates, observations, reweight)
 
-    @cached_property
-    def _posterior(self) -> GPPosterior:
-        parameters = np.mean(self.tuned, axis=0)
-        if self.task.cross_validated:
-            seen = self.prior.features.observations(self.task.rows)
-            parameters, _ = self.prior.map_estimate(seen, self.max_steps, parameters)
-        return self._solved(parameters, self.task.rows)
+    def _candidate_centres(
+        self, features: GPFeatures, kernel: ANOVAKernel, rows: Rows, design: Design, rng: np.random.Generator
+    ) -> Design:
+        """Points among the rows, and then some independent ones, by which draws differ between the rows."""
+        problem = features.problem
 
-    def _solved(self, parameters: Hyperparameters, rows: Rows) -> GPPosterior:
-        dictionary = self.prior.features
-        seen = dictionary.observations(rows := rows.sample(LIMITS.rows))
-        renewed = (
-            partial(self.task.likelihood.working_response, rows) if self.task.likelihood.iterative else None
-        )
-        kernel = self.prior.kernel(parameters)
-        return GPPosterior(dictionary, kernel, self._candidates(rows, seen.design, kernel), seen, renewed)
+        def sample_independent(count: int) -> Points:
+            return np.transpose([marginal.quantiles(rng.random(count)) for marginal in problem.marginals])
 
-    def _candidates(self, rows: Rows, design: Design, kernel: ANOVAKernel) -> Design:
-        """Points among the rows, and then some from the inputs' own distributions, by which draws differ
-        between the rows."""
-        task, dictionary = self.task, self.prior.features
-        most = task.structure.rank or dictionary.max_centres
-        n_among = min(most, len(rows))
-        n_further = min(most - n_among, GP.extra_centres)
-        if task.structure.keep_rows:
-            among = design[:n_among]
+        n_centres = self.model.rank or features.max_centres
+        n_near_rows = min(n_centres, len(rows))
+        if self.model.keep_rows:
+            near_rows = design[:n_near_rows]
         else:
-            x = task.imputed_x[task.rows.positions_of(rows.sample(LIMITS.centres))]
+            x = problem.imputed_x[: Budget.max_centres]
             if np.isnan(x).any():
-                x = np.where(np.isnan(x), self._independent(len(x)), x)
-            features = design[: len(x)] * np.sqrt(kernel.variances.factor)
-            is_category = [bool(column.levels) for column in task.columns]
-            among = dictionary.design(sample_centres(x, features, is_category, n_among, self.rng))
-        return np.vstack([among, dictionary.design(self._independent(n_further))])
-
-    def _independent(self, count: int) -> Points:
-        return np.transpose([marginal.quantiles(self.rng.random(count)) for marginal in self.task.marginals])
+                x = np.where(np.isnan(x), sample_independent(len(x)), x)
+            coordinates = design[: len(x)] * np.sqrt(kernel.variances.factor)
+            is_category = [bool(column.levels) for column in problem.columns]
+            near_rows = features.design(sample_centres(x, coordinates, is_category, n_near_rows, rng))
+        n_extra = min(n_centres - n_near_rows, GP.extra_centres)
+        return np.vstack([near_rows, features.design(sample_independent(n_extra))])

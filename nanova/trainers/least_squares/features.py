@@ -1,8 +1,7 @@
-"""The features that least squares works in, at the rows that it fits and those that judge it."""
+"""The features that least squares works in, and the network that its weights stand for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,92 +9,53 @@ import numpy as np
 from nanova.data.rows import Rows
 from nanova.product.bases import Axis
 from nanova.product.network import ProductNetwork, Weights
-from nanova.trainers import features as axes
-from nanova.trainers.hyperparameters import LIMITS, LSQ
-from nanova.trainers.least_squares.evidence import EvidenceFit, FeatureBatch
+from nanova.trainers.features import legendre_features, polyline_features
+from nanova.trainers.hyperparameters import BasisName
+from nanova.trainers.least_squares.evidence import FeatureBatch
 from nanova.trainers.least_squares.objective import WeightArray
-from nanova.trainers.problem import Errors, Problem
-
-_OUTERMOST_ROWS = 100
+from nanova.trainers.problem import Problem
 
 
 @dataclass(frozen=True)
 class PolynomialFeatures:
-    """The features of every input."""
+    """The `axes` of a problem's inputs: Legendre polynomials, unless cosines were asked for."""
 
-    task: Problem
+    problem: Problem
     axes: tuple[Axis, ...]
 
     @classmethod
-    def of(cls, task: Problem, warps: Sequence[float]) -> Self:
-        feature_sets = (
-            axes.polyline_features(values, marginal, "cosine", task.n_knots)
-            if task.structure.basis == "cosine"
-            else axes.legendre_features(values, marginal, warp)
-            for values, marginal, warp in zip(task.known_values, task.marginals, warps, strict=True)
+    def from_problem(cls, problem: Problem, basis: BasisName, warps: Sequence[float] = ()) -> Self:
+        """Make the features. `warps` bend each polynomial's axis toward a logarithm."""
+        inputs = zip(
+            problem.known_values, problem.marginals, warps or [0.0] * len(problem.inputs), strict=True
         )
-        return cls(task, tuple(feature_set.axis for feature_set in feature_sets))
+        feature_sets = [
+            polyline_features(values, marginal, "cosine", problem.n_knots)
+            if basis == "cosine"
+            else legendre_features(values, marginal, warp)
+            for values, marginal, warp in inputs
+        ]
+        return cls(problem, tuple(features.axis for features in feature_sets))
 
-    @cached_property
-    def rows(self) -> Rows:
-        return _with_the_outermost(self.task.rows).sample(LIMITS.rows)
-
-    @cached_property
-    def batches(self) -> list[FeatureBatch]:
-        """The rows of each trial."""
-        return [
-            self.batch.take(~np.isin(self.rows.sample_key, fold.sample_key)) for fold in self.task.dealt
-        ] or [self.batch]
-
-    @cached_property
-    def batch(self) -> FeatureBatch:
-        return self._batch(self.rows)
-
-    def errors(self, trials: Sequence[Sequence[EvidenceFit]]) -> Errors:
-        """As the task would find them for the mean of each trial's fits, from features that are kept."""
-
-        def of_mean(fits: Sequence[EvidenceFit], batch: FeatureBatch) -> np.ndarray:
-            return batch.likelihood.deviance_residuals(
-                batch.rows, np.mean([fit.predict(batch) for fit in fits], axis=0)
-            )
-
-        return {
-            name: np.concatenate(list(map(of_mean, trials, parts))) for name, parts in self._watched.items()
-        }
-
-    @cached_property
-    def _watched(self) -> dict[str, list[FeatureBatch]]:
-        return {name: list(map(self._batch, parts)) for name, parts in self.task.watched.items()}
-
-    def _batch(self, rows: Rows) -> FeatureBatch:
+    def evaluate(self, rows: Rows) -> FeatureBatch:
+        """Return the rows with their features, after a constant and padded to one size."""
         sizes = np.array([axis.feature_coefficients.shape[1] for axis in self.axes])
         features = np.zeros((len(sizes), 1 + sizes.max(), len(rows)))
         features[:, 0] = 1
         for k, axis in enumerate(self.axes):
             features[k, 1 : 1 + sizes[k]] = axis.features(rows.x[:, k]).T
         available = np.arange(sizes.max()) < sizes[:, None]
-        return FeatureBatch(features, rows, available, self.task.fit_order, self.task.likelihood)
+        return FeatureBatch(features, rows, available, self.problem.fit_order, self.problem.likelihood)
 
-    def network(self, members: Sequence[WeightArray]) -> ProductNetwork:
-        weights = np.stack(members, axis=2)
-        blocks = [
-            block[1 : 1 + axis.feature_coefficients.shape[1]]
-            for axis, block in zip(self.axes, weights, strict=True)
-        ]
-        additive = tuple(
-            axis.feature_coefficients @ block[..., 0] for axis, block in zip(self.axes, blocks, strict=True)
-        )
-        interacting = tuple(range(len(blocks))) if weights.shape[-1] > 1 else ()
-        varying = tuple(blocks[k][..., 1:] for k in interacting)
-        offset, constant = weights[0, 0, :, 0], weights[: len(interacting), 0, :, 1:]
-        return ProductNetwork(
-            self.axes, interacting, self.task.fit_order, Weights(offset, additive, constant, varying)
-        )
-
-
-def _with_the_outermost(rows: Rows) -> Rows:
-    """A fit may take only a sample, and polynomials run wild in a tail that it has not seen."""
-    if len(rows) <= LSQ.ensemble_rows:
-        return rows
-    ordered, count = np.argsort(rows.x, axis=0), _OUTERMOST_ROWS // (2 * rows.x.shape[1])
-    return rows.prioritised(np.isin(range(len(rows)), [ordered[:count], ordered[::-1][:count]]))
+    def to_network(self, solutions: Sequence[WeightArray]) -> ProductNetwork:
+        """Return the network that has each solution as a draw. Unit 0 of a solution is its additive part."""
+        stacked = np.stack(solutions, axis=2)
+        additive, varying = [], []
+        for axis, weights in zip(self.axes, stacked, strict=True):
+            used = weights[1 : 1 + axis.feature_coefficients.shape[1]]
+            additive.append(axis.feature_coefficients @ used[..., 0])
+            varying.append(used[..., 1:])
+        n_interacting = len(self.axes) if stacked.shape[-1] > 1 else 0
+        constant = stacked[:n_interacting, 0, :, 1:]
+        weights = Weights(stacked[0, 0, :, 0], tuple(additive), constant, tuple(varying[:n_interacting]))
+        return ProductNetwork(self.axes, tuple(range(n_interacting)), self.problem.fit_order, weights)

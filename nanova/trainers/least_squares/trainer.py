@@ -1,214 +1,254 @@
-"""Least squares for a noise-free target: start with one product, and add more while validation rows gain."""
+"""The least-squares trainer, for a target without noise: start with one unit, and add more while they pay."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from itertools import cycle, islice, zip_longest
-from typing import Self
+from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from nanova.base.progress import progress_bar
+from nanova.base.protocols import PerRow, Subset
+from nanova.data.rows import Rows
 from nanova.inference.optimizer_settings import MarquardtSettings
 from nanova.inference.posterior import Draws, Uncertainty
 from nanova.inference.trainer import Stop, TrainResult
 from nanova.product.bases import Axis
 from nanova.product.network import ProductNetwork
-from nanova.trainers import features
-from nanova.trainers.hyperparameters import LIMITS, LSQ
+from nanova.trainers.features import best_warp
+from nanova.trainers.hyperparameters import LIMITS, LSQ, BasisName
+from nanova.trainers.interface import Budget
 from nanova.trainers.least_squares.evidence import EvidenceFit, FeatureBatch
 from nanova.trainers.least_squares.features import PolynomialFeatures
-from nanova.trainers.problem import LearningCurve, Problem
+from nanova.trainers.problem import History, Problem, rms
+from nanova.trainers.settings import ProductSettings
 
-_RANKS = (2, 4, 6, 9, 13, 18, 24, 32)
+RANKS = (2, 4, 6, 9, 13, 18, 24, 32)  # That follow the first fit's.
+MIN_COMPLETE_ROWS = 20
 _MAGNIFICATION = 1e6  # With less, the draws are not yet linear in the weights that the rows leave free.
+_OUTERMOST_ROWS = 100
 
 
-def _serves(old: Axis, new: Axis, values: np.ndarray) -> bool:
-    """Whether an axis covers these values, with as many features as one that is made for them."""
-    low, *_, high = old.basis.breaks
-    return (
-        old.feature_coefficients.shape[1] == new.feature_coefficients.shape[1]
-        and low <= values.min()
-        and values.max() <= high
-    )
+class LeastSquaresState(NamedTuple):
+    """The best `fits`, in their `axes`, with the dataset's `inputs` and the number of rows behind them."""
+
+    fits: list[EvidenceFit]
+    axes: tuple[Axis, ...]
+    inputs: Subset
+    n_rows: int
 
 
-def _ranks(task: Problem) -> list[int]:
-    """Those that follow the first fit's."""
-    last = 0 if task.fit_order == 1 else task.structure.rank or _RANKS[-1]
-    return [rank for rank in sorted({*_RANKS, last}) if 1 < rank <= last]
-
-
-def _enough(batch: FeatureBatch, fit: EvidenceFit, optimizer: MarquardtSettings) -> FeatureBatch:
-    return batch.take(slice(max(optimizer.first_rows, LSQ.rows_per_parameter * fit.n_parameters)))
-
-
-def _steps(
-    fit: EvidenceFit, batch: FeatureBatch, optimizer: MarquardtSettings, taken: int = 0
-) -> Iterator[EvidenceFit]:
-    count = np.clip(optimizer.max_steps - taken, 1, LSQ.steps_per_rank)
-    return islice(fit.iterate(_enough(batch, fit, optimizer)), count)
-
-
-def _refined(fit: EvidenceFit, batch: FeatureBatch, optimizer: MarquardtSettings) -> EvidenceFit:
-    return list(_steps(fit, batch, optimizer))[-1]
-
-
-def _leading(fits: Sequence[EvidenceFit]) -> list[EvidenceFit]:
-    """A fit far behind the others on the same rows is in a poor minimum, and would spoil their mean."""
-    most = max(fit.log_evidence for fit in fits)
-    return [fit for fit in fits if not fit.log_evidence < most - LSQ.max_evidence_gap]
-
-
-def _first(space: PolynomialFeatures, batch: FeatureBatch, optimizer: MarquardtSettings) -> EvidenceFit:
-    """A fit with one product, if any. That cannot change its sign on the way, so try both."""
-    rank = int(space.task.fit_order > 1)
-    starts = (EvidenceFit.initial(batch, rank, sign) for sign in (1, -1)[: 1 + rank])
-    return max((_refined(start, batch, optimizer) for start in starts), key=lambda fit: fit.log_evidence)
-
-
+@dataclass(frozen=True)
 class LeastSquaresTrainer:
-    """Fits that start as a quick probe of rank two, and may then be grown: one for each fold, or a few."""
+    """Levenberg–Marquardt with priors that are tuned by the evidence, at a growing rank.
+
+    Attributes
+    ----------
+    model
+        What was asked of the network. A rank that it names is reached, whatever that gains.
+    optimizer
+        The limits on the steps, which count over all ranks.
+    max_rank
+        The most units that are tried.
+    """
+
+    model: ProductSettings
+    optimizer: MarquardtSettings
+    max_rank: int = RANKS[-1]
+
+    def fit(
+        self,
+        problem: Problem,
+        budget: Budget,
+        rng: np.random.Generator,
+        warm_starts: Sequence[TrainResult[ProductNetwork]] = (),
+    ) -> TrainResult[ProductNetwork]:
+        """Grow a few fits side by side, and average them. Fits to fewer rows set the largest rank."""
+        problem = _complete_cases(problem)
+        states: list[LeastSquaresState] = [start.state for start in warm_starts]
+        max_rank = 0 if problem.fit_order == 1 else self.model.rank or self.max_rank
+        if states and states[0].n_rows < len(problem.rows):
+            max_rank = max(state.fits[0].rank for state in states)
+
+        features = PolynomialFeatures.from_problem(problem, self._basis)
+        rows = _favour_outermost(problem.rows).sample(LIMITS.rows)
+        if states and _can_resume(states[0], features):
+            features = replace(features, axes=states[0].axes)
+            batch = features.evaluate(rows)
+            fits = [self._refine(fit, batch) for fit in states[0].fits]
+        else:
+            features, batch, first = self._fit_first_unit(features, rows)
+            fits = [first] * np.clip(LSQ.ensemble_rows // len(problem.rows), 1, budget.n_fits)
+
+        tolerance = max(self.optimizer.tolerance, budget.target_rmse) / problem.transform.scale
+        search = _RankSearch(self, features, batch, tolerance, fits)
+        search.grow([rank for rank in sorted({*RANKS, max_rank}) if fits[0].rank < rank <= max_rank], rng)
+
+        fits = _leading(search.best)
+        best = max(fits, key=lambda fit: fit.log_evidence)
+        draws = []
+        for fit in fits:
+            deviations = fit.sample_deviations(
+                self._subsample(batch, fit), max(2, budget.n_draws // len(fits)), rng
+            )
+            networks = features.to_network([fit.weights + step / _MAGNIFICATION for step in deviations])
+            draws.append(Draws(networks, _MAGNIFICATION))
+        return TrainResult(
+            features.to_network([fit.weights for fit in fits]),
+            search.history.to_frame(),
+            search.best_step,
+            search.stop_reason() or "converged",
+            Uncertainty(tuple(draws), best.noise),
+            {"trainer": "lm", "basis": self._basis, "rank": best.rank, "members": len(fits)},
+            state=LeastSquaresState(search.best, features.axes, problem.inputs, len(problem.rows)),
+        )
+
+    def iterate(self, fit: EvidenceFit, batch: FeatureBatch, n_taken: int = 0) -> Iterator[EvidenceFit]:
+        """Yield the fit after each step at its rank, when `n_taken` steps have been spent on others."""
+        n_steps = np.clip(self.optimizer.max_steps - n_taken, 1, LSQ.steps_per_rank)
+        return islice(fit.iterate(self._subsample(batch, fit)), n_steps)
+
+    @property
+    def _basis(self) -> BasisName:
+        return "cosine" if self.model.basis == "cosine" else "polynomial"
+
+    def _subsample(self, batch: FeatureBatch, fit: EvidenceFit) -> FeatureBatch:
+        return batch.take(slice(max(self.optimizer.first_rows, LSQ.rows_per_parameter * fit.n_parameters)))
+
+    def _refine(self, fit: EvidenceFit, batch: FeatureBatch) -> EvidenceFit:
+        *_, last = self.iterate(fit, batch)
+        return last
+
+    def _fit_first_unit(
+        self, features: PolynomialFeatures, rows: Rows
+    ) -> tuple[PolynomialFeatures, FeatureBatch, EvidenceFit]:
+        """Fit one product, if any. Axes are then warped if that straightens the main effects."""
+        rank = int(features.problem.fit_order > 1)
+
+        def fit_in(features: PolynomialFeatures) -> tuple[PolynomialFeatures, FeatureBatch, EvidenceFit]:
+            batch = features.evaluate(rows)
+            signs = (1, -1) if rank else (1,)  # A product cannot change its sign on the way.
+            fits = [self._refine(EvidenceFit.initial(batch, rank, sign), batch) for sign in signs]
+            return features, batch, max(fits, key=lambda fit: fit.log_evidence)
+
+        plain = fit_in(features)
+        if self._basis == "cosine":
+            return plain
+        network = features.to_network([plain[-1].weights])
+        warps = list(map(best_warp, network.axes, network.main_effects))
+        if not any(warps):
+            return plain
+        warped = fit_in(PolynomialFeatures.from_problem(features.problem, self._basis, warps))
+        return max(plain, warped, key=lambda result: result[-1].log_evidence)
+
+
+class _RankSearch:
+    """Fits that gain units together, and the best that they have been.
+
+    They are scored by their error on the validation rows. Without those, exp(−log evidence per row) stands in
+    for it: that is the geometric mean of the errors in predicting each row from the rows before it.
+    """
 
     def __init__(
         self,
-        space: PolynomialFeatures,
-        optimizer: MarquardtSettings,
+        trainer: LeastSquaresTrainer,
+        features: PolynomialFeatures,
+        batch: FeatureBatch,
+        tolerance: float,
         fits: list[EvidenceFit],
-        rng: np.random.Generator,
     ) -> None:
-        self.space, self.task, self.optimizer, self.rng = space, space.task, optimizer, rng
-        self.curve, self.step, self.best_step, self.error = LearningCurve(self.task), 0, 0, np.inf
+        self.trainer, self.batch, self.tolerance = trainer, batch, tolerance
+        self.label = features.problem.label
+        self.history = History(features.problem)
+        self.monitored = {name: features.evaluate(rows) for name, rows in self.history.splits.items()}
+        self.validation = features.evaluate(features.problem.validation)
         self.fits = self.best = fits
-        self.ranks = _ranks(self.task)
+        self.step = self.best_step = 0
+        self.error = np.inf
+        self._record()
 
-    @classmethod
-    def probe(cls, task: Problem, optimizer: MarquardtSettings, rng: np.random.Generator) -> Self:
-        """An empty cell is noise, so least squares takes the complete rows if those are enough."""
-        task = task.complete() or task
-        space = PolynomialFeatures.of(task, [0.0] * len(task.marginals))
-        first = _first(space, space.batch, optimizer)
-        network = space.network([first.weights])
-        if task.structure.basis != "cosine" and any(
-            warps := list(map(features.best_warp, network.axes, network.main_effects))
-        ):
-            warped = PolynomialFeatures.of(task, warps)
-            if (other := _first(warped, warped.batch, optimizer)).log_evidence > first.log_evidence:
-                space, first = warped, other
-        n_members = np.clip(LSQ.ensemble_rows // len(task.rows), 1, 1 if task.hasty else LIMITS.lsq_fits)
-        fits = (
-            [_first(space, batch, optimizer) for batch in space.batches]
-            if task.dealt
-            else [first] * n_members
-        )
-        growth = cls(space, optimizer, fits, rng)
-        growth._record()
-        growth._grow(growth.ranks[:1])
-        return growth
-
-    def grown(self) -> Self:
-        self._grow(self.ranks[1:])
-        return self
-
-    @property
-    def trials(self) -> list[ProductNetwork]:
-        return [self.space.network([fit.weights for fit in fits]) for fits in self._by_trial(self.best)]
-
-    def resume(self, task: Problem, rng: np.random.Generator) -> Self:
-        """The best fits go on with more rows, unless those need features that the first rows did not.
-
-        A fit to few rows starts anew, with the same rank: it may be in a poor minimum.
-        """
-        space = PolynomialFeatures(task.complete() or task, self.space.axes)
-        if (
-            (len(self.task.rows) < LSQ.ensemble_rows and not task.hasty)
-            or task.used != self.task.used
-            or not all(
-                map(
-                    _serves,
-                    space.axes,
-                    PolynomialFeatures.of(task, [0.0] * len(space.axes)).axes,
-                    task.known_values,
-                )
-            )
-        ):
-            fixed = task.structure.model_copy(update={"rank": self.best[0].rank or None})
-            anew = self.probe(replace(task, structure=fixed), self.optimizer, rng).grown()
-            if anew.error > self.error and not task.structure.rank:  # Stuck, even on rows that it has seen.
-                anew._grow([rank for rank in self.ranks if rank > self.best[0].rank][:1])
-            return anew
-        return type(self)(
-            space, self.optimizer, [_refined(fit, space.batch, self.optimizer) for fit in self.best], rng
-        )
-
-    def finish(self, weight: float) -> TrainResult[ProductNetwork]:
-        """The folds' fits go on with all the rows."""
-        space, fits = self.space, self.best
-        if self.task.cross_validated:
-            fits = [_refined(fit, space.batch, self.optimizer) for fit in fits]
-        fits = _leading(fits)
-        best = max(fits, key=lambda fit: fit.log_evidence)
-
-        def draws(fit: EvidenceFit, count: int) -> Draws[ProductNetwork]:
-            deviations = fit.sample_deviations(_enough(space.batch, fit, self.optimizer), count, self.rng)
-            return Draws(
-                space.network([fit.weights + d / _MAGNIFICATION for d in deviations]), _MAGNIFICATION
-            )
-
-        choices = {
-            "trainer": "lm",
-            "basis": "cosine" if self.task.structure.basis == "cosine" else "polynomial",
-            "rank": best.rank,
-            "members": len(fits),
-        }
-        return TrainResult(
-            space.network([fit.weights for fit in fits]),
-            self.curve.frame(),
-            self.best_step,
-            self._stop() or "converged",
-            Uncertainty(
-                tuple(draws(fit, max(2, round(weight * self.task.n_draws / len(fits)))) for fit in fits),
-                best.noise,
-            ),
-            choices,
-        )
-
-    def _by_trial(self, fits: Sequence[EvidenceFit]) -> Sequence[Sequence[EvidenceFit]]:
-        return [[fit] for fit in fits] if self.task.cross_validated else [_leading(fits)]
-
-    def _grow(self, ranks: Sequence[int]) -> None:
-        """A rank that was asked for is reached whatever it gains."""
-        misses = 0
-        with progress_bar(self.optimizer.max_steps, self.task.label, "lm") as progress:
+    def grow(self, ranks: Sequence[int], rng: np.random.Generator) -> None:
+        """Take these ranks in turn, until two in a row have not paid."""
+        n_misses = 0
+        with progress_bar(self.trainer.optimizer.max_steps, self.label, "lm") as progress:
             for rank in ranks:
-                before, fits = self.error, map(EvidenceFit.revive_inputs, self.fits) if misses else self.fits
-                wider = [fit.add_units(rank, self.rng) for fit in fits]
-                if self.task.structure.rank:
+                error_before = self.error
+                wider = [(fit.revive_inputs() if n_misses else fit).add_units(rank, rng) for fit in self.fits]
+                if self.trainer.model.rank:
                     self.error = np.inf
-                elif self._stop() or misses == 2 or wider[0].n_parameters > LIMITS.lsq_parameters:
+                elif self.stop_reason() or n_misses == 2 or wider[0].n_parameters > LIMITS.lsq_parameters:
                     return
-                runs = map(
-                    partial(_steps, optimizer=self.optimizer, taken=self.step),
-                    wider,
-                    cycle(self.space.batches),
-                )
-                for stepped in zip_longest(*runs):
+                for stepped in zip_longest(
+                    *(self.trainer.iterate(fit, self.batch, self.step) for fit in wider)
+                ):
                     self.fits = [new or old for new, old in zip(stepped, self.fits, strict=True)]
                     self._record()
                     progress.set_postfix_str(f"rank {rank}", refresh=False)
                     progress.update(self.step - progress.n)
-                misses = 0 if self.error < LSQ.rank_rmse_ratio * before else misses + 1
+                n_misses = 0 if self.error < LSQ.rank_rmse_ratio * error_before else n_misses + 1
+
+    def stop_reason(self) -> Stop | None:
+        if self.error < self.tolerance:
+            return "tolerance"
+        if self.step >= self.trainer.optimizer.max_steps:
+            return "max_steps"
+        return "patience" if self.step - self.best_step >= self.trainer.optimizer.patience else None
 
     def _record(self) -> None:
         self.step += 1
-        error = self.curve.add(self.step, self.space.errors(self._by_trial(self.fits)))
+        fits = _leading(self.fits)
+
+        def predict(batch: FeatureBatch) -> PerRow:
+            return np.mean([fit.predict(batch) for fit in fits], axis=0)
+
+        self.history.record(self.step, {name: predict(batch) for name, batch in self.monitored.items()})
+        if len(self.validation.rows):
+            error = rms(
+                self.batch.likelihood.deviance_residuals(self.validation.rows, predict(self.validation))
+            )
+        else:
+            error = float(np.exp(-np.mean([fit.log_evidence for fit in fits])))
         if error < self.error:
             self.best, self.best_step, self.error = self.fits, self.step, error
 
-    def _stop(self) -> Stop | None:
-        if self.error < max(self.optimizer.tolerance / self.task.transform.scale, self.task.enough):
-            return "tolerance"
-        if self.step >= self.optimizer.max_steps:
-            return "max_steps"
-        return "patience" if self.step - self.best_step >= self.optimizer.patience else None
+
+def _leading(fits: Sequence[EvidenceFit]) -> list[EvidenceFit]:
+    """A fit far behind the others is in a poor minimum, and would spoil their mean."""
+    highest = max(fit.log_evidence for fit in fits)
+    return [fit for fit in fits if not fit.log_evidence < highest - LSQ.max_evidence_gap]
+
+
+def has_enough_complete_rows(rows: Rows) -> bool:
+    """Tell whether least squares can leave out the rows with an empty cell, whose noise it cannot bear."""
+    return len(rows.complete_cases()) >= min(MIN_COMPLETE_ROWS, len(rows))
+
+
+def _complete_cases(problem: Problem) -> Problem:
+    if not has_enough_complete_rows(problem.rows):
+        return problem
+    return replace(
+        problem, rows=problem.rows.complete_cases(), validation=problem.validation.complete_cases()
+    )
+
+
+def _favour_outermost(rows: Rows) -> Rows:
+    """A fit may take only a sample, and polynomials run wild in a tail that it has not seen."""
+    if len(rows) <= LSQ.ensemble_rows:
+        return rows
+    order = np.argsort(rows.x, axis=0)
+    count = _OUTERMOST_ROWS // (2 * rows.x.shape[1])
+    return rows.prioritised(np.isin(range(len(rows)), [order[:count], order[::-1][:count]]))
+
+
+def _can_resume(state: LeastSquaresState, features: PolynomialFeatures) -> bool:
+    """Whether earlier fits can go on. With fewer rows they may be in a poor minimum, or lack features."""
+    problem = features.problem
+    if state.n_rows < min(len(problem.rows), LSQ.ensemble_rows) or state.inputs != problem.inputs:
+        return False
+    for old, new, values in zip(state.axes, features.axes, problem.known_values, strict=True):
+        low, *_, high = old.basis.breaks
+        if old.feature_coefficients.shape[1] != new.feature_coefficients.shape[1]:
+            return False
+        if values.min() < low or high < values.max():
+            return False
+    return True

@@ -1,0 +1,84 @@
+"""The interface of every trainer: it fits a problem within a budget, and may start from earlier fits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from nanova.inference.trainer import TrainResult
+from nanova.trainers.problem import Problem
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How much work a trainer may do. The defaults are those of a final fit.
+
+    Attributes
+    ----------
+    n_draws
+        Draws from the posterior.
+    n_fits
+        The most fits from different starts that are averaged: least-squares solutions, or Gibbs chains.
+    n_rounds
+        The rounds that a Gibbs chain keeps after its burn-in. Longer chains overfit some tables.
+    tuning_rows
+        The rows that a Gaussian process is tuned on. A step's time grows with their square, at least.
+    max_centres
+        The units of a Gaussian process. A variance takes time in their square.
+    target_rmse
+        An error, in the encoding's units, that need not be bettered.
+    compress
+        Whether to spend time on a network with few units, which predicts quickly.
+    """
+
+    n_draws: int = 100
+    n_fits: int = 6
+    n_rounds: int = 7
+    tuning_rows: int = 400
+    max_centres: int = 1024
+    target_rmse: float = 0.0
+    compress: bool = True
+
+    def for_folds(self, n_folds: int) -> Self:
+        """Return the budget of each fold. A single hold-out does most of the final fit's work for it."""
+        budget = replace(self, n_draws=30, n_rounds=min(self.n_rounds, 4), compress=False)
+        if n_folds == 1:
+            return budget
+        return replace(budget, n_fits=1, n_rounds=2, tuning_rows=160)
+
+    def for_weight(self, weight: float) -> Self:
+        """Return a trainer's share. The less it counts, the less its Monte Carlo error does."""
+        n_rounds = math.ceil(self.n_rounds * math.sqrt(weight))
+        return replace(self, n_draws=math.ceil(self.n_draws * weight), n_rounds=n_rounds)
+
+
+class Trainer(Protocol):
+    """A way to fit a network."""
+
+    def fit(
+        self,
+        problem: Problem,
+        budget: Budget,
+        rng: np.random.Generator,
+        warm_starts: Sequence[TrainResult[Any]] = (),
+    ) -> TrainResult[Any]:
+        """Fit a network to `problem.rows`.
+
+        Parameters
+        ----------
+        problem
+            The rows, with their likelihood and the inputs' distributions.
+        budget
+            Limits on the work.
+        rng
+            The only source of randomness.
+        warm_starts
+            This trainer's fits to subsets of the rows, which it may take over as much of as serves.
+
+        Returns
+        -------
+        TrainResult
+            On the problem's scale, and in its inputs.
+        """
