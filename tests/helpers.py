@@ -17,16 +17,13 @@ from scipy.special import roots_sh_legendre
 from nanova.data.column import Column
 from nanova.data.encoding import Encoding
 from nanova.data.marginals import EmpiricalMarginal
-from nanova.data.target_scale import UNSCALED
 from nanova.experiments.compose import Composer, experiment_of
-from nanova.inference.trainer import Assignment
 from nanova.mixed.activations import make_activation
 from nanova.mixed.layers import Dense
 from nanova.mixed.network import MixedNetwork
 from nanova.product.bases import Axis, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.trainers.problem import Problem, Scaling
-from nanova.trainers.settings import Structure
+from nanova.trainers.problem import Problem
 
 TINY = ("model.width=6", "dataset.n_samples=300", "optimizer.max_steps=4")
 _STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O2")
@@ -89,15 +86,14 @@ def random_product(axes, interacting, fit_order, rng, n_members=3, rank=30):
     return ProductNetwork(tuple(axes), interacting, fit_order, weights)
 
 
-def assignment_of(train, validation, optimizer=None):
-    """Rows of numeric inputs, which are taken as scaled."""
+def encoding_of(train):
+    """For rows of numeric inputs, which are taken as scaled."""
     marginals = list(map(EmpiricalMarginal, map(train.sample().observed_values, range(train.x.shape[1]))))
-    encoding = Encoding([Column("x")] * len(marginals), Column("y"), None, None, marginals)
-    return Assignment({"train": train, "validation": validation}, encoding, optimizer, "")
+    return Encoding([Column("x")] * len(marginals), Column("y"), None, None, marginals)
 
 
-def task_of(train, validation=None, **structure):
-    return Problem.of(Structure(**structure), assignment_of(train, validation or train), Scaling(UNSCALED))
+def task_of(train, fit_order=None):
+    return Problem.standardised(encoding_of(train), train, train.sample(0), fit_order)
 
 
 def assert_close(actual, expected, tolerance=1e-9):
