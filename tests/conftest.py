@@ -44,22 +44,6 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setattr("ucimlrepo.fetch.API_BASE_URL", (tmp_path / "no-server").as_uri())
 
 
-@pytest.fixture(scope="session", autouse=True)
-def one_hold_out():
-    """Folds would make every fit in these tests two or three times as long. So a table is judged as a large
-    one is, unless a test asks for `folds`."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nanova.fitting.splits.MANY_ROWS", 0)
-        patch.setattr("nanova.fitting.splits.MANY_GROUPS", 0)
-        yield
-
-
-@pytest.fixture
-def folds(monkeypatch):
-    monkeypatch.setattr("nanova.fitting.splits.MANY_ROWS", 1500)
-    monkeypatch.setattr("nanova.fitting.splits.MANY_GROUPS", 200)
-
-
 @pytest.fixture
 def float64():
     with jax.enable_x64(True):

@@ -17,7 +17,7 @@ from scipy.special import roots_sh_legendre
 from nanova.data.column import Column
 from nanova.data.encoding import Encoding
 from nanova.data.marginals import EmpiricalMarginal
-from nanova.experiments.compose import Composer, experiment_of
+from nanova.experiments.compose import Composer, parse_settings
 from nanova.mixed.activations import make_activation
 from nanova.mixed.layers import Dense
 from nanova.mixed.network import MixedNetwork
@@ -35,7 +35,7 @@ SMALL = (
 
 def experiment(*overrides):
     with Composer.open() as composer:
-        return experiment_of(composer.compose(overrides))
+        return parse_settings(composer.compose(overrides))
 
 
 def splits_of(settings, seed=0):

@@ -23,9 +23,9 @@ from nanova.anova.quadrature import (
 from nanova.base.protocols import subsets
 from nanova.fitting.build_model import Delivery
 from nanova.mixed.layers import Dense
-from nanova.mixed.loop import train
+from nanova.mixed.training import train
 from nanova.model.evaluation import ReportOptions
-from nanova.reporting.tables import tables_of
+from nanova.reporting.tables import target_tables
 
 networks = st.builds(
     random_network,
@@ -158,4 +158,4 @@ def test_cancellation_is_reported(size, verdict):
     assert integral_error(training.network, rng) < 1e-10
     warnings = [one.message for one in model.diagnostics if one.code == "cancellation"]
     assert [verdict in warning for warning in warnings] == ([True] if verdict else [])
-    assert ("terms" in tables_of(model)) == (size < 1e16)
+    assert ("terms" in target_tables(model)) == (size < 1e16)

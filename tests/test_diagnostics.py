@@ -8,7 +8,7 @@ import pytest
 
 from nanova import NeuralANOVA
 from nanova.questions.conditions import under
-from nanova.questions.extrapolation import about_planning, severe_warnings
+from nanova.questions.extrapolation import check_planning, severe_warnings
 from nanova.questions.removal import without
 from nanova.storage import archive
 
@@ -50,7 +50,7 @@ def test_outdated_warnings_are_replaced_whatever_their_wording(model):
     assert codes(new.diagnostics).count("terms_removed") == 1
     assert "beyond_training_range" not in codes(new.diagnostics)
     assert codes(severe_warnings(new)) == ["copy_of_target"]
-    assert codes(about_planning(new)) == ["distorted_distribution"]
+    assert codes(check_planning(new)) == ["distorted_distribution"]
 
 
 def test_a_file_with_an_unknown_severity_is_refused(model):

@@ -86,7 +86,7 @@ def test_text_in_any_dialect_is_read_back(seed, separator, marks, quoting, endin
     Path(name).write_bytes(gzip.compress(content) if "gz" in extras else content)
     with pytest.MonkeyPatch.context() as patch:
         if "parts" in extras:
-            patch.setattr("nanova.data.parsing.open_table._PART", 1)
+            patch.setattr("nanova.data.parsing.open_table._CHUNK_CELLS", 1)
             patch.setattr("nanova.io.reading.FIRST_ROWS", 6)
         assert_read_back(name, rows, "units" in extras)
 

@@ -151,7 +151,7 @@ def test_a_test_rows_target_has_no_part_in_its_prediction():
     )
 
     def predictions(splits):
-        return Judging(Stages.trained(recipe, splits, rng())).outcome.predicted
+        return Judging(Stages.trained(recipe, splits, rng())).read_result.predicted
 
     def spoilt(rows):
         return replace(rows, y=rows.y + np.isin(rows.index, tested) * np.sin(rows.index))

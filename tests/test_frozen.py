@@ -16,7 +16,7 @@ from sklearn.base import clone
 
 from nanova import load
 from nanova.experiments.compose import Composer
-from nanova.experiments.paper.plan import plan
+from nanova.experiments.paper.jobs import plan_jobs
 from nanova.runs.serving import pyfunc  # With telemetry off.
 from nanova.storage import archive as storage
 from nanova.storage import schema
@@ -237,9 +237,9 @@ def test_a_released_pickle_or_mlflow_model_predicts_as_it_did(name):
 
 def test_a_reproduction_resumes_from_a_released_run():
     with Composer.open() as composer:
-        (job,) = (job for job in plan(composer, ["accuracy"], SMALL) if "ishigami_b005 mlp" in job.name)
+        (job,) = (job for job in plan_jobs(composer, ["accuracy"], SMALL) if "ishigami_b005 mlp" in job.name)
     shutil.copytree(RELEASE / "run", job.experiment.folder)
-    outcome = job.outcome()
+    outcome = job.read_result()
     assert (outcome.status, set(outcome.tables)) == ("ok", {"rmse", "missing", "runs"})
 
 

@@ -131,7 +131,7 @@ def test_shared_units_answer_as_their_members_do(exact):
     training, grid = exact
     shared, x = training.uncertainty.draws[0].networks, grid[::101]
     changes = (
-        lambda networks: networks.in_units(TargetTransform(3, -2)),
+        lambda networks: networks.to_units(TargetTransform(3, -2)),
         lambda networks: networks.embed((0, 1, 2, 3), 4),
         lambda networks: networks.tie_inputs((1, 2), x),
     )

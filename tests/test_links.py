@@ -20,7 +20,7 @@ from nanova.data.links import LOGIT, LogLink, MissingOutcomes
 from nanova.data.rows import Rows
 from nanova.data.target_scale import TargetTransform
 from nanova.fitting.metrics import link_scores
-from nanova.inference.glm_likelihoods import Bernoulli, Multiplicative
+from nanova.inference.likelihood import Bernoulli, Multiplicative
 from nanova.runs.serving import save_pyfunc
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

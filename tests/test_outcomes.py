@@ -123,7 +123,7 @@ def test_the_optimum_is_global_and_names_what_hardly_matters(peaks):
 
 def test_it_keeps_to_ranges_and_fixed_inputs(peaks):
     best = peaks.under({"metal": "brass", "b": (0.6, 0.9), "idle": 0.123456789}).optimum("max")
-    assert (best.metal, best.a, best.b, best.idle) == (
+    assert (best.metal, best.a, best.b, best.negligible_inputs) == (
         "brass",
         pytest.approx(0.25, abs=0.02),
         0.6,

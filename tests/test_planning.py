@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 from nanova import NeuralANOVA, design, load
 from nanova.data.column import Column
 from nanova.data.screening.failures import FailedRuns
-from nanova.questions.suggest import _Doubt
+from nanova.questions.planning import _PosteriorCovariance
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -70,15 +70,15 @@ def test_the_command_writes_that_design_and_keeps_a_file_of_results(nanova):
 
 
 def test_a_runs_gain_is_the_variance_that_conditioning_on_it_removes():
-    doubt = _Doubt(d := np.random.default_rng(0).normal(size=(6, 9)), d)
+    doubt = _PosteriorCovariance(d := np.random.default_rng(0).normal(size=(6, 9)), d)
 
     def variance(runs):
         seen = d[runs] @ d.T
-        return np.trace(
-            d @ d.T - seen.T @ np.linalg.solve(seen[:, runs] + np.diag(doubt.unresolved[runs]), seen)
-        )
+        return np.trace(d @ d.T - seen.T @ np.linalg.solve(seen[:, runs] + np.diag(doubt.nugget[runs]), seen))
 
-    assert doubt.gains([0, 4])[2] * d.size == pytest.approx(variance([0, 4]) - variance([0, 4, 2]))
+    assert doubt.variance_reductions([0, 4])[2] * d.size == pytest.approx(
+        variance([0, 4]) - variance([0, 4, 2])
+    )
 
 
 def test_suggested_runs_go_where_no_row_lies():

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from nanova import NeuralANOVA, load
 from nanova.runs.tracking import MlflowClient  # With telemetry off.
-from nanova.runs.tracking_config import public_uri, without_secrets
+from nanova.runs.tracking_config import mask_secrets, public_uri
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 
@@ -151,7 +151,7 @@ def test_single_targets_stay_in_the_run_folder_and_the_run_says_where_it_is_logg
 def test_a_uri_is_recorded_as_its_scheme_host_and_path(uri, recorded):
     assert public_uri(uri) == recorded
     if "hunter2" in uri:
-        assert "hunter2" not in without_secrets(f"Cannot open {uri}: there is no host 'hunter2@db'.", uri)
+        assert "hunter2" not in mask_secrets(f"Cannot open {uri}: there is no host 'hunter2@db'.", uri)
 
 
 def test_no_file_of_an_untracked_fit_holds_the_credentials(nanova, monkeypatch):

@@ -191,14 +191,14 @@ def test_a_large_model_is_compressed_or_left_out_and_the_page_says_so(
 ):
     fit = NeuralANOVA(options={"optimizer": "kernel"}).fit(*rows)
     whole = sum(weights.size for weights in fit._model.component.network.weights.varying)
-    monkeypatch.setattr("nanova.reporting.html.profiler._BYTES", 3 * whole)
+    monkeypatch.setattr("nanova.reporting.html.profiler._MAX_BYTES", 3 * whole)
     fit.report("report.html")
     browser.get(Path("report.html").resolve().as_uri())
     browser.find_element("css selector", "#profiler input").send_keys(Keys.END)
     settings, value = shown(browser)
     assert "compressed copy" in text(browser, "body")
     assert abs(value - predicted(fit, [settings])[0]) < np.ptp(rows[1]) / 100
-    monkeypatch.setattr("nanova.reporting.html.profiler._BYTES", 300)
+    monkeypatch.setattr("nanova.reporting.html.profiler._MAX_BYTES", 300)
     fit.report("report.html")
     browser.refresh()
     assert "has no profiler" in text(browser, "#profiler")

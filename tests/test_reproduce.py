@@ -10,10 +10,9 @@ from helpers import SMALL, ByQuadrature
 from nanova.anova.quadrature import compute_integrals
 from nanova.experiments import run
 from nanova.experiments.compose import Composer
-from nanova.experiments.launch import Outcome
+from nanova.experiments.launch import JobResult
 from nanova.experiments.paper import figures, tables
-from nanova.experiments.paper.measured import Measured
-from nanova.experiments.paper.plan import plan
+from nanova.experiments.paper.jobs import PaperResults, plan_jobs
 from nanova.experiments.paper.reproduce import PARTS
 from nanova.runs.tracking import MlflowClient
 
@@ -22,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 def planned(studies, *overrides):
     with Composer.open() as composer:
-        return plan(composer, studies, overrides)
+        return plan_jobs(composer, studies, overrides)
 
 
 def test_the_plan_follows_the_papers_protocol():
@@ -104,14 +103,14 @@ def invented(jobs, rmse):
     def outcome(job):
         error = rmse(job.experiment)
         errors = pd.DataFrame({"split": ["train", "test"], "max_order": "all", "rmse": error})
-        return Outcome("diverged" if error is None else "ok", {"rmse": errors})
+        return JobResult("diverged" if error is None else "ok", {"rmse": errors})
 
-    return Measured(jobs, list(map(outcome, jobs)))
+    return PaperResults(jobs, list(map(outcome, jobs)))
 
 
 def test_a_cell_is_the_mean_of_its_seeds_and_says_when_some_are_lost():
     jobs = planned(PARTS["paper"].studies, "n_seeds=3")
-    files = tables.table_files(
+    files = tables.render_tables(
         invented(jobs, lambda experiment: [0.1, 0.3, None][experiment.seed]), "QUICK. "
     )
     assert "0.2000 ± 0.1000, 2 of 3 seeds [5.2e-5 ± 8e-6]" in files["table5.md"].decode()
@@ -123,7 +122,7 @@ def test_a_cell_is_the_mean_of_its_seeds_and_says_when_some_are_lost():
 def test_figure_4_has_a_point_for_every_setting():
     jobs = planned(PARTS["ablations"].studies, "budget=quick", "optimizer.max_steps=77")
     measured = invented(jobs, lambda experiment: experiment.dataset.noise + 1 / experiment.model.width)
-    ((_, points, figure),) = figures.ablation_figures(measured, "")
+    ((_, points, figure),) = figures.draw_ablation_figures(measured, "")
     assert Counter(points.study) == {"widths": 2 * 4 * 4 * 2, "noise": 2 * 4 * 9}
     np.testing.assert_allclose(points.rmse, points.noise + 1 / points.width)
     assert "77 steps, one seed" in figure.get_suptitle()
@@ -136,6 +135,6 @@ def test_the_exact_values_of_table_4_follow_from_the_function():
 
     x, spread = np.random.default_rng(0).random((6000, 3)), 7 + 2 * (1 + 0.05 * np.pi**4)
     means = compute_integrals(ByQuadrature(ishigami, 3, n_nodes=10), x)
-    for cell in tables.published().query("table == 4 and exact != ''").itertuples():
+    for cell in tables.read_published().query("table == 4 and exact != ''").itertuples():
         observed = tuple(k for k in range(3) if f"X{k + 1}" not in cell.row)
         assert np.std(means[observed] - ishigami(x)) / spread == pytest.approx(float(cell.exact), rel=0.06)

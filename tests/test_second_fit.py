@@ -26,7 +26,7 @@ def test_a_second_fit_that_comes_out_worse_is_dropped(overflows, monkeypatch):
         firsts.append(first.network)
         if overflows:
             raise RunError("The weights overflowed.")
-        return replace(first, network=first.network.in_units(TargetTransform(0, -1)))
+        return replace(first, network=first.network.to_units(TargetTransform(0, -1)))
 
     kept = clone(ADDITIVE).fit(table, y)
     monkeypatch.setattr(Product, "retrain", spoilt)

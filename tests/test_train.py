@@ -10,7 +10,7 @@ from helpers import TINY
 
 from nanova.anova.naming import split_term_name, term_name
 from nanova.reporting.figures.canvas import render
-from nanova.reporting.figures.effects import main_effects
+from nanova.reporting.figures.effects import plot_main_effects
 
 
 def test_a_run_finds_ishigamis_indices_and_effects(nanova):
@@ -138,4 +138,4 @@ def test_awkward_names_stay_unambiguous_and_drawable():
     assert split_term_name(term_name(range(5), odd := [*names, "`a", "b`:`"])) == odd
     effects = pd.DataFrame({"input": names, "label": names, "share": 0.3, "value": 0, "effect": 1})
     effects = effects.assign(low=0.5, high=1.5, level=None, rows=1)
-    assert render(main_effects(effects, r"$\price$")[0]).startswith(b"\x89PNG")
+    assert render(plot_main_effects(effects, r"$\price$")[0]).startswith(b"\x89PNG")

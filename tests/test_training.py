@@ -6,12 +6,10 @@ import pytest
 from helpers import assert_close, experiment, in_new_process, random_network
 
 from nanova.data.rows import Rows
-from nanova.inference.trainer import Assignment
-from nanova.mixed.loop import _ITERATES, train
+from nanova.inference.results import Assignment
 from nanova.mixed.objective import Iterate, Objective, flatten
-from nanova.mixed.options import LevenbergMarquardt, Optimizer
-from nanova.mixed.settings import Mixed
-from nanova.mixed.solvers import bfgs_update
+from nanova.mixed.settings import LevenbergMarquardt, Mixed, Optimizer
+from nanova.mixed.training import _ITERATES, bfgs_update, train
 
 BUDGETS = {"lm": 25, "bfgs": 200, "adam": 6000}
 

@@ -10,7 +10,7 @@ from nanova.checks.result import Finding, Verdict, in_words, worst
 from nanova.data.links import IDENTITY, LOGIT
 from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, MatchedRows
-from nanova.questions.search import N_STARTS, Search
+from nanova.questions.search import N_STARTS, CoordinateSearch
 
 _JUDGED = 512  # Of the most extreme random settings, and as many others. The doubt may be larger at those.
 
@@ -23,7 +23,7 @@ class _Side(NamedTuple):
 
 
 def check_bound(model: Model, bound: Bound) -> Finding:
-    search, doubt, limit = Search.thorough(model), Doubt(model), bound.limit
+    search, doubt, limit = CoordinateSearch.thorough(model), Doubt(model), bound.limit
     ends = {sign: end for sign, end in ((1, limit.most), (-1, limit.least)) if np.isfinite(end)}
     sides = [_side(search, doubt, sign, end) for sign, end in ends.items()]
     verdict = worst(side.verdict for side in sides)
@@ -36,7 +36,7 @@ def check_bound(model: Model, bound: Bound) -> Finding:
         detail += f" Guaranteed: the {cause} allows nothing else."
     elif verdict == "pass":
         detail += (
-            f" That is from a search of {search.n_scattered:,} settings, followed by a descent from "
+            f" That is from a search of {search.n_random:,} settings, followed by a descent from "
             f"{N_STARTS} of them."
         )
     points = [side.point for side in told if side.point is not None]
@@ -71,11 +71,11 @@ def check_case(model: Model, case: Case) -> Finding:
     return finding.unless_warned(model, "effects")
 
 
-def _side(search: Search, doubt: Doubt, sign: int, limit: float) -> _Side:
+def _side(search: CoordinateSearch, doubt: Doubt, sign: int, limit: float) -> _Side:
     """`sign` is 1 for an upper limit."""
-    model, extreme = search.model, np.argsort(-sign * search.scattered_values, kind="stable")[:_JUDGED]
-    found = search.nearest(search.minima(lambda f: -sign * f))
-    x = np.vstack([found, search.scattered[extreme], search.scattered[:_JUDGED]])
+    model, extreme = search.model, np.argsort(-sign * search.random_values, kind="stable")[:_JUDGED]
+    found = search.nearest_settings(search.find_minima(lambda f: -sign * f))
+    x = np.vstack([found, search.random_points[extreme], search.random_points[:_JUDGED]])
     f, deviation = model.component.evaluate(x), doubt.of_values(x)
     sure, predicted, possible = (
         model.target.to_predictions(f + sign * z * deviation) for z in (-AFTER_A_SEARCH, 0, USUAL)

@@ -19,7 +19,7 @@ from nanova.base.protocols import Subset
 from nanova.checks.result import Limit
 from nanova.io.names import resolve_input_index, resolve_pattern
 from nanova.model.model import Model
-from nanova.questions.parse_conditions import values_in
+from nanova.questions.parse_conditions import parse_values
 
 _EXAMPLE = "- {rmse: {max: 1.2}}"
 MOST_BYTES, _MOST_VALUES = 1_000_000, 100_000  # In a file of expectations.
@@ -168,7 +168,7 @@ def _trend(entry: Mapping[str, Any], model: Model) -> Iterator[Expectation]:
     if "between" not in entry:
         yield Trend(k, DIRECTIONS[direction], None)
         return
-    ends = values_in(column, _listed(entry["between"]))
+    ends = parse_values(column, _listed(entry["between"]))
     if len(ends) != 2 or not ends[0] < ends[1]:
         raise InputError("'between' takes a lower and a higher value, as in [20, 100].")
     yield Trend(k, DIRECTIONS[direction], (float(ends[0]), float(ends[1])))
@@ -209,7 +209,7 @@ def _case(entry: Mapping[str, Any], model: Model) -> Iterator[Expectation]:
             raise InputError(
                 f"{model.names[k]!r} has no value. Give it one, or leave it out to have it missing."
             )
-        point[k] = np.nan if is_empty else values_in(model.columns[k], [value])[0]
+        point[k] = np.nan if is_empty else parse_values(model.columns[k], [value])[0]
     for name, blank, value in zip(model.names, (one.blank for one in model.inputs), point, strict=True):
         if blank and not blank.informative and blank.region.contains(point[None])[0] and not np.isnan(value):
             raise InputError(

@@ -15,7 +15,7 @@ from nanova.checks.accumulate import Tally
 from nanova.checks.result import Finding, unless
 from nanova.model.drift.reference import InputBins
 from nanova.model.inputs import Input
-from nanova.questions.parse_conditions import shown
+from nanova.questions.parse_conditions import format_value
 
 _RARE = 5  # Rows. If no category has fewer, the training rows have shown them all.
 _TAIL = 3  # The power at which a tail may fall off, beyond the training values.
@@ -156,7 +156,7 @@ def _drift(entry: Input, bins: InputBins, old: np.ndarray, new: np.ndarray) -> t
 def _parts_of(entry: Input, bins: InputBins) -> Iterator[_Part]:
     place, edges, last = np.arange(bins.size), bins.edges, bins.size - 2
     for n in range(len(entry.column.levels)):
-        yield _Part(shown(entry.column, n), place == n)
+        yield _Part(format_value(entry.column, n), place == n)
     for n in () if entry.column.levels else range(len(edges)):
         yield _Part(f"below {edges[n]:.5g}", place <= n)
         if 2 * n + 1 < len(edges):

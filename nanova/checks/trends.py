@@ -23,8 +23,8 @@ from nanova.data.marginals import Range
 from nanova.model.input_distribution import InputDistribution
 from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
-from nanova.questions.parse_conditions import shown
-from nanova.questions.search import Search
+from nanova.questions.parse_conditions import format_value
+from nanova.questions.search import CoordinateSearch
 
 _STARTS, _SWEEPS = 48, 6  # Half of the starts are the best lines, and half are any.
 _JUDGED = 256  # The largest falls. The very largest may lie where the model is least sure.
@@ -93,7 +93,7 @@ class _Hunt:
         column, others = model.columns[self.k], [j for j in range(len(model.inputs)) if j != self.k]
         detail = (
             f"The prediction {self._wrong} from {first:.{digits}g} to {second:.{digits}g} as {column.name} "
-            f"goes from {shown(column, pair[0, self.k])} to {shown(column, pair[1, self.k])}"
+            f"goes from {format_value(column, pair[0, self.k])} to {format_value(column, pair[1, self.k])}"
             + f", at {in_words(model, pair[0], others)}" * bool(others)
             + f". That is {clearness[n]:,.1f} times the model's doubt"
             + ("." if is_clear.any() else f", and it takes {AFTER_A_SEARCH} times to fail.")
@@ -108,7 +108,7 @@ class _Hunt:
         if entry.distribution.is_fixed:
             return Finding(check, "undecided", 0.0, "This input does not vary.")
         detail = (
-            f"It never {self._wrong} in a search of {self._search.n_scattered:,} settings of the other "
+            f"It never {self._wrong} in a search of {self._search.n_random:,} settings of the other "
             f"inputs, each at {len(self._line):,} values of this one, followed by a descent from {_STARTS} "
             "of them."
         )
@@ -137,8 +137,8 @@ class _Hunt:
         return Doubt(self.model)
 
     @cached_property
-    def _search(self) -> Search:
-        return Search.thorough(self.model)
+    def _search(self) -> CoordinateSearch:
+        return CoordinateSearch.thorough(self.model)
 
     @cached_property
     def _line(self) -> np.ndarray:
@@ -151,7 +151,7 @@ class _Hunt:
     @cached_property
     def _candidates(self) -> tuple[Points, Points]:
         """Pairs of rows, the one with the lower value of the input first."""
-        x = self._search.scattered
+        x = self._search.random_points
         sizes, ends = self._falls(x)
         order, rng = np.argsort(-sizes, kind="stable"), np.random.default_rng(0)
         anywhere = np.sort(rng.integers(len(self._line), size=(_STARTS // 2, 2)), axis=1)
@@ -165,7 +165,7 @@ class _Hunt:
         x, ends = np.r_[swept, x[order[:_JUDGED]]], np.r_[turned, ends[order[:_JUDGED]]]
         margin = int(_MARGIN * len(self._line))
         before, after = self._at(np.r_[x, x], np.r_[ends, ends.clip(margin, len(self._line) - 1 - margin)])
-        return self._search.nearest(before), self._search.nearest(after)
+        return self._search.nearest_settings(before), self._search.nearest_settings(after)
 
     def _falls(self, x: Points) -> _Falls:
         component = self.model.component
@@ -187,7 +187,7 @@ class _Hunt:
         x = x.copy()
         for j, grid in enumerate(self._search.grids):
             if j != self.k and len(grid) > 1:
-                before, after = np.split(self._search.along(np.vstack(self._at(x, ends)), j), 2)
+                before, after = np.split(self._search.predict_along(np.vstack(self._at(x, ends)), j), 2)
                 falls = self.sign * (before - after)
                 matters = np.ptp(falls, axis=1) > 1e-12
                 x[matters, j] = grid[falls.argmax(axis=1)[matters]]

@@ -41,7 +41,7 @@ def add(commands: Commands) -> argparse.ArgumentParser:
         "table",
         type=text,
         nargs="?",
-        metavar="TABLE",
+        metavar="TABLE_FILE",
         help="new rows, with or without the target; - for standard input",
     )
     command.add_argument("--expect", type=expand_home, metavar="FILE", help="the expectations")
@@ -52,10 +52,16 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from nanova.checks.run import Checking
+    from nanova.checks.checker import Checker
     from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
     from nanova.io.output_folder import OutputFolder
-    from nanova.reporting.checks import PAGE, TABLE, Source, as_files, as_text
+    from nanova.reporting.checks import (
+        PAGE_FILE,
+        TABLE_FILE,
+        CheckedFile,
+        format_check_results,
+        render_check_files,
+    )
     from nanova.reporting.text.console import warn
     from nanova.storage import archive
 
@@ -63,27 +69,29 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("There is nothing to check. Give --expect FILE, a TABLE of new rows, or both.")
     if (arguments.table or "").endswith((".yaml", ".yml")):
         raise InputError(f"{arguments.table} is not a table. Give expectations with --expect.")
-    content = archive.content_of(path := archive.located(arguments.model))
+    content = archive.read_bytes(path := archive.locate(arguments.model))
     model = archive.from_bytes(content, str(path))
-    checking = Checking.of(model.select(arguments.target) if arguments.target else model, arguments.expect)
+    checking = Checker.from_expectations(
+        model.select(arguments.target) if arguments.target else model, arguments.expect
+    )
     table = expand_home(arguments.table) if arguments.table not in (None, STANDARD_INPUT) else None
     if output := arguments.out and OutputFolder(arguments.out, "check", path_option="--out "):
-        output.check([PAGE, TABLE], filter(None, [path, table, arguments.expect]))
+        output.check([PAGE_FILE, TABLE_FILE], filter(None, [path, table, arguments.expect]))
 
-    sources, notices = {"model": Source(path.name, sha256(content).hexdigest())}, list[Diagnostic]()
+    sources, notices = {"model": CheckedFile(path.name, sha256(content).hexdigest())}, list[Diagnostic]()
     if arguments.table:
         notices, checksum = checking.add_file(arguments.table, Dialect(**dialect_of(arguments)))
-        sources["table"] = Source(table.name if table else "standard input", checksum)
+        sources["table"] = CheckedFile(table.name if table else "standard input", checksum)
     if checking.checksum:
-        sources["expectations"] = Source(arguments.expect.name, checking.checksum)
+        sources["expectations"] = CheckedFile(arguments.expect.name, checking.checksum)
 
-    checks, notices = checking.result(), [*notices, *checking.warnings()]
-    print(as_text(checks), flush=True)
+    checks, notices = checking.run(), [*notices, *checking.warnings()]
+    print(format_check_results(checks), flush=True)
     for notice in notices:
         warn(notice)
     if output:
         with output.locked():
-            output.check(files := as_files(checks, sources, notices))
+            output.check(files := render_check_files(checks, sources, notices))
             output.replace(files)
-        print(f"Page: {arguments.out / PAGE}")
+        print(f"Page: {arguments.out / PAGE_FILE}")
     return int(checks.verdict != "pass")

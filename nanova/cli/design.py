@@ -37,13 +37,13 @@ def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
     from nanova.io.files import to_csv
-    from nanova.questions.design import design
+    from nanova.questions.planning import design_runs
 
     if not arguments.conditions:
         raise InputError("A design needs inputs. Name each, as in --distribution 'load=normal(20, 3)'.")
     output = csv_file(arguments, "nanova design")
     given = {name: _read(name, value) for name, value in conditions_of(arguments).items()}
-    runs = design(given, arguments.n, np.random.default_rng(arguments.seed))
+    runs = design_runs(given, arguments.n, np.random.default_rng(arguments.seed))
     with csv_output(output) as file:
         file.write(to_csv(runs))
 

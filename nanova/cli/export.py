@@ -30,6 +30,6 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.export.c import export
+    from nanova.export.c import export_c
 
-    export(arguments.model, arguments.out, arguments.prefix, arguments.target, force=arguments.force)
+    export_c(arguments.model, arguments.out, arguments.prefix, arguments.target, force=arguments.force)

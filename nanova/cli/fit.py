@@ -118,7 +118,7 @@ def run(arguments: argparse.Namespace) -> None:
             warn(notice)
         log = stack.enter_context(tracking_in_background(settings.tracking)) if arguments.tracked else None
 
-        from nanova.reporting.text.fit_summary import file_locations
+        from nanova.reporting.text.summaries import file_locations
         from nanova.runs.fit_table import fit_table
 
         result = fit_table(datasets, settings)

@@ -28,11 +28,11 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 def run(arguments: argparse.Namespace) -> None:
     from nanova.questions.optimum import Optimum
     from nanova.reporting.text.console import warn
-    from nanova.reporting.text.optimum import of_optimum
+    from nanova.reporting.text.summaries import summarise_optimum
     from nanova.storage import archive
 
-    model = asked(archive.read(archive.located(arguments.model)), arguments, one_for="an optimum")
-    print(of_optimum(found := Optimum.of(model, arguments.goal)), flush=True)
+    model = asked(archive.read(archive.locate(arguments.model)), arguments, one_for="an optimum")
+    print(summarise_optimum(found := Optimum.find(model, arguments.goal)), flush=True)
     for warning in found.warnings:
         warn(warning)
 

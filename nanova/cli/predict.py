@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     from nanova.reporting.predictions import write_predictions
     from nanova.storage import archive
 
-    source = archive.located(arguments.model)
+    source = archive.locate(arguments.model)
     table = expand_home("/dev/stdin" if arguments.table == STANDARD_INPUT else arguments.table)
     reads = {"the model": source, "the table": table}
     output = csv_file(arguments, "nanova predict", reads, replaces_own=True)

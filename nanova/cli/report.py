@@ -34,21 +34,21 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.questions.distribution import Limits
+    from nanova.questions.distribution import LimitEvent
     from nanova.reporting.report import Report
     from nanova.reporting.text.console import warn
     from nanova.storage import archive
 
     given = arguments.above, arguments.below
-    limits = None if given == (None, None) else Limits(*given)
-    file = archive.content_of(path := archive.located(arguments.model))
+    limits = None if given == (None, None) else LimitEvent(*given)
+    file = archive.read_bytes(path := archive.locate(arguments.model))
     model = asked(archive.from_bytes(file, str(path)), arguments, one_for="a limit" if limits else None)
     report = Report.from_model(model, limits)
     report.write(arguments.out, file)
     for warning in model.diagnostics:
         warn(warning)
-    if report.outcomes and report.outcomes.answer:
-        for warning in report.outcomes.warnings:
+    if report.distribution and report.distribution.answer:
+        for warning in report.distribution.warnings:
             warn(warning)
-        print(report.facts["predicts"], report.outcomes.answer)
+        print(report.context["predicts"], report.distribution.answer)
     print(f"Report: {arguments.out / 'report.html'}")

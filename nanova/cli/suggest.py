@@ -35,17 +35,17 @@ def add(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from nanova.questions.suggest import as_csv, suggest
+    from nanova.questions.planning import runs_to_csv, suggest_runs
     from nanova.reporting.text.console import warn
     from nanova.storage import archive
 
-    source = archive.located(arguments.model)
+    source = archive.locate(arguments.model)
     output = csv_file(arguments, "nanova suggest", {"the model": source})
     one_for = None if arguments.goal == "indices" else f"--goal {arguments.goal}"
-    runs, warnings = suggest(
+    runs, warnings = suggest_runs(
         asked(model := archive.read(source), arguments, one_for=one_for), arguments.n, arguments.goal
     )
     with csv_output(output) as file:
-        file.write(as_csv(runs, model))
+        file.write(runs_to_csv(runs, model))
     for warning in warnings:
         warn(warning)

@@ -17,7 +17,7 @@ from nanova.model.model import Model
 from nanova.model.new_rows.screen import NewRowScreen
 from nanova.questions import distribution
 from nanova.questions.conditions import under
-from nanova.questions.extrapolation import about_sampling
+from nanova.questions.extrapolation import check_sampling
 from nanova.questions.removal import without
 
 
@@ -60,21 +60,23 @@ class Asking(Explaining):
         number of a row of the result, the inputs that speak against it, as a list of dicts that `predict`
         takes.
         """
-        from nanova.checks.run import Checking
+        from nanova.checks.checker import Checker
 
         if hasattr(expectations, "shape"):
             raise InputError("The first argument holds expectations. Give new rows as check(X=X, y=y).")
         if X is None and (expectations is None or y is not None):
             raise InputError("check needs expectations, or new rows X. With X, y may hold their targets.")
         is_path = isinstance(expectations, str | os.PathLike)
-        checking = Checking.of(self._whole, expand_home(expectations) if is_path else expectations)
+        checking = Checker.from_expectations(
+            self._whole, expand_home(expectations) if is_path else expectations
+        )
         may_have_targets = y is not None
         if X is not None:
             table = self._with_names(X)
             may_have_targets |= table.shape[1] > len(self._whole.names)
             targets = {} if y is None else targets_by_name(y, self, self._whole.target_columns, len(table))
-            warn(checking.add_whole(table, targets, self._screening, self._other_columns))
-        checks = checking.result()
+            warn(checking.add_table(table, targets, self._screening, self._other_columns))
+        checks = checking.run()
         warn(checking.warnings(expects_targets=may_have_targets))
         result = checks.as_table()
         result.attrs["counterexamples"] = {
@@ -89,9 +91,9 @@ class Asking(Explaining):
         columns' axis says which. `attrs["sampling_error"]` has the standard errors of the sampling.
         """
 
-        warn(about_sampling(self._whole))
+        warn(check_sampling(self._whole))
         tables = {
-            model.response.name: distribution.as_table(distribution.summary(model, noise=noise))
+            model.response.name: distribution.summary_table(distribution.estimate_summary(model, noise=noise))
             for model in self._whole.each_target()
         }
         first, *others = tables.values()
@@ -105,11 +107,11 @@ class Asking(Explaining):
         With both limits it is either side of a band, or the band itself if `above` is the lower one. `noise`
         is as for `output_distribution`. For an event that no sample reached, read `high` as a bound.
         """
-        found = distribution.probability(
-            self._fitted, limits := distribution.Limits(above, below), noise=noise
+        found = distribution.estimate_probability(
+            self._fitted, limits := distribution.LimitEvent(above, below), noise=noise
         )
-        warn([*about_sampling(self._fitted), *distribution.about_limits(found, limits)])
-        return distribution.Probability.of(found)
+        warn([*check_sampling(self._fitted), *distribution.check_limits(found, limits)])
+        return distribution.Probability.from_estimate(found)
 
     def optimum(self, goal: str | float) -> pd.Series:
         """The inputs at which the prediction is lowest ("min"), highest ("max") or nearest to a number,
@@ -120,17 +122,17 @@ class Asking(Explaining):
         """
         from nanova.questions.optimum import Optimum
 
-        warn((found := Optimum.of(self._fitted, goal)).warnings)
-        return found.as_series()
+        warn((found := Optimum.find(self._fitted, goal)).warnings)
+        return found.to_series()
 
     def suggest(self, n: int, goal: str = "indices") -> pd.DataFrame:
         """The inputs of `n` further runs: to sharpen the "indices", or to approach the "min" or the "max".
 
         They stay out of regions where runs failed. To tell of a failed run, give `fit` its target as NaN.
         """
-        from nanova.questions.suggest import suggest
+        from nanova.questions.planning import suggest_runs
 
-        runs, warnings = suggest(self._fitted if goal in ("min", "max") else self._whole, n, goal)
+        runs, warnings = suggest_runs(self._fitted if goal in ("min", "max") else self._whole, n, goal)
         warn(warnings)
         return runs
 
@@ -147,6 +149,6 @@ def design(distributions: Mapping[str, Any], n: int, random_state: Seed = DEFAUL
 
     By input: a frozen `scipy.stats` distribution, a range (low, high), one value, or a list of levels.
     """
-    from nanova.questions.design import design
+    from nanova.questions.planning import design_runs
 
-    return design(distributions, n, generator(random_state))
+    return design_runs(distributions, n, generator(random_state))

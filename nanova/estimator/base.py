@@ -162,11 +162,11 @@ class Estimator(Asking, BaseEstimator):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """What a notebook shows: the ranked inputs once there are any, and before that the settings."""
-        from nanova.reporting.html.notebook import as_html
+        from nanova.reporting.html.rendering import render_for_notebook
 
         if not hasattr(self, "_model"):
             return super()._repr_mimebundle_(**options)
-        return {"text/plain": repr(self), "text/html": as_html(self._model)}
+        return {"text/plain": repr(self), "text/html": render_for_notebook(self._model)}
 
     @property
     def _whole(self) -> Model:
@@ -247,9 +247,9 @@ class Estimator(Asking, BaseEstimator):
         return self._on_its_scale(pd.concat(tables, names=["target"]).fillna(0) if others else first)
 
     def _read(self, X: TableLike, model: Model, missing: str | None = None) -> RowsByPart:
-        return np.stack([rows.x for rows in self._match(X, model, missing)])
+        return np.stack([rows.x for rows in self._match_rows(X, model, missing)])
 
-    def _match(self, X: TableLike, model: Model, missing: str | None) -> list[MatchedRows]:
+    def _match_rows(self, X: TableLike, model: Model, missing: str | None) -> list[MatchedRows]:
         """New rows as each part of the model reads them. A plain array bypasses pandas.
 
         It stops at what would be misread, and warns of what the model has not seen. `missing` is the rule for
@@ -257,7 +257,7 @@ class Estimator(Asking, BaseEstimator):
         """
         is_plain = not any(column.levels or column.codes for column in model.columns)
         is_numeric = type(X) is np.ndarray and X.dtype.kind in "fi" and X.shape[1:] == (len(model.inputs),)
-        table = None if is_plain and is_numeric and len(X) else self._with_names(X)
+        table = None if is_plain and is_numeric and len(X) else self._name_columns(X)
         if table is None:
             self._warn_of_unnamed_columns()
             matched = [MatchedRows.from_array(X.astype(float), part, part.names) for part in model.parts]
@@ -268,7 +268,7 @@ class Estimator(Asking, BaseEstimator):
         warn(absent + weak_signs + matched[0].warnings(UNSEEN, OUTSIDE, BETWEEN), depth=5)
         return matched
 
-    def _with_names(self, X: TableLike) -> pd.DataFrame:
+    def _name_columns(self, X: TableLike) -> pd.DataFrame:
         """New rows under their names. Columns without any count in order, as do all if `fit` had none."""
         if isinstance(X := as_rows(X), pd.DataFrame) and set(map(str, X)) == set(self._whole.names):
             return X.rename(columns=str)

@@ -5,7 +5,7 @@ from typing import Any
 
 from nanova.base.defaults import DEFAULT_SEED
 from nanova.estimator.arguments import Seed, TableLike, generator, warn
-from nanova.estimator.loading import regressor_of
+from nanova.estimator.loading import as_regressor
 from nanova.estimator.regressor import NeuralANOVA
 
 
@@ -33,11 +33,11 @@ def decompose(
         held-out rows of `X`, and the worse counts. `r2_` is the same R².
     n_evaluations_, n_failed_ : the rows that `f` was given, and the points where it gave no finite number.
     """
-    from nanova.fitting.blackbox.domain import Domain
-    from nanova.fitting.blackbox.evaluate import function_of, output_of
-    from nanova.fitting.blackbox.surrogate import clone  # A loaded model does without the trainers.
+    from nanova.fitting.blackbox.domain import SamplingDomain
+    from nanova.fitting.blackbox.evaluate import as_function, output_name
+    from nanova.fitting.blackbox.surrogate import fit_surrogate  # A loaded model does without the trainers.
 
-    domain = Domain.of(X, distributions, getattr(f, "feature_names_in_", None))
-    model = clone(function_of(f, X), output_of(f), domain, max_evaluations, generator(random_state))
+    domain = SamplingDomain.from_arguments(X, distributions, getattr(f, "feature_names_in_", None))
+    model = fit_surrogate(as_function(f, X), output_name(f), domain, max_evaluations, generator(random_state))
     warn(model.diagnostics)
-    return regressor_of(model)
+    return as_regressor(model)

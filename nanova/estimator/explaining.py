@@ -65,46 +65,50 @@ class Explaining(ABC):
 
         For several targets, a map of the total indices. For a curve, the indices along it.
         """
-        from nanova.reporting import multi_target
-        from nanova.reporting.figures.indices import indices, indices_data
-        from nanova.reporting.figures.outputs import indices_along
+        from nanova.reporting.figures import multi_target
+        from nanova.reporting.figures.indices import plot_indices, tabulate_indices
+        from nanova.reporting.figures.multi_target import plot_curve_indices
         from nanova.reporting.text import labels as scales
 
         model = self._whole
         if model.curve:
-            return indices_along(multi_target.shares_along(model), model.space.measure)
+            return plot_curve_indices(multi_target.tabulate_curve_indices(model), model.space.measure)
         if len(model.targets) > 1:
-            return multi_target.map_of(model, model.sensitivity())
+            return multi_target.plot_index_map(model, model.sensitivity())
         by_input = inputs_table(model.overall_indices(model.options.max_order), model.names)
-        return indices(indices_data(by_input, model.sobol(model.options.max_order)), scales.of_shares(model))
+        return plot_indices(
+            tabulate_indices(by_input, model.sobol(model.options.max_order)), scales.measure_label(model)
+        )
 
     def plot_effects(self, inputs: Iterable[str] | None = None) -> "Figure":
         """The main effects on one scale: of these inputs or of all, up to the 12 strongest."""
-        from nanova.reporting import multi_target
-        from nanova.reporting.figures.effects import main_effects
-        from nanova.reporting.figures.outputs import effects_along
+        from nanova.reporting.figures import multi_target
+        from nanova.reporting.figures.effects import plot_main_effects
+        from nanova.reporting.figures.multi_target import plot_curve_effects
         from nanova.reporting.text import labels as scales
 
         places = None if inputs is None else sorted(set(places_of(inputs, self._whole.names)))
         if places == []:
             raise InputError("plot_effects was given no input to draw. Name some, or leave the argument out.")
         if self._whole.curve:
-            return effects_along(multi_target.mean_curves(self._whole, places), self._whole.response.label)
-        return main_effects(
-            effects.main_effects(self._fitted, places), scales.of_terms(self._fitted), max_sheets=1
+            return plot_curve_effects(
+                multi_target.tabulate_curve_effects(self._whole, places), self._whole.response.label
+            )
+        return plot_main_effects(
+            effects.main_effects(self._fitted, places), scales.term_label(self._fitted), max_sheets=1
         )[0]
 
     def plot_pairs(self) -> "Figure":
         """Maps of the strongest pairs, on one colour scale."""
-        from nanova.reporting.figures.effects import pairs
-        from nanova.reporting.text.labels import of_terms
+        from nanova.reporting.figures.effects import plot_pairs
+        from nanova.reporting.text.labels import term_label
 
-        return pairs(effects.pair_maps(self._fitted), of_terms(self._fitted))
+        return plot_pairs(effects.pair_maps(self._fitted), term_label(self._fitted))
 
     def plot_fit(self) -> "Figure":
         """Predicted against observed, for the rows that were held out. For classes, a calibration plot."""
-        from nanova.reporting.figures.accuracy import held_out
-        from nanova.reporting.text.labels import of_predictions
+        from nanova.reporting.figures.accuracy import plot_held_out
+        from nanova.reporting.text.labels import prediction_label
 
         if self._fitted.removed:
             raise InputError("Terms were taken out of this model, so its errors are no longer measured.")
@@ -113,29 +117,29 @@ class Explaining(ABC):
                 "This model comes from a file of format version 1, which lacks the held-out predictions that "
                 "plot_fit draws. Fit it again to get them."
             )
-        return held_out(evaluation.scatter, of_predictions(self._fitted), self._fitted.link)
+        return plot_held_out(evaluation.scatter, prediction_label(self._fitted), self._fitted.link)
 
     def plot_row(self, row: Any) -> "Figure":
         """A waterfall from the mean to one row's prediction, by its largest main effects and pairs.
 
         `row` is a Series, a dict, a list of values, or a table with one row.
         """
-        from nanova.reporting.figures.waterfall import waterfall
+        from nanova.reporting.figures.waterfall import plot_waterfall
 
-        return waterfall(self._fitted, self._read(one_row(row), self._fitted)[0])
+        return plot_waterfall(self._fitted, self._read(one_row(row), self._fitted)[0])
 
     def report(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the findings as one HTML page. A folder gets all that `nanova report` writes.
 
         The page replaces an earlier report. Any other file at `path` is an error, unless `force` is true.
         """
-        from nanova.reporting.report import SIGNATURE, Report
+        from nanova.reporting.report import PAGE_SIGNATURE, Report
 
         model_file = archive.to_bytes(self._whole)
         if expand_home(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
             Report.from_model(self._whole).write(expand_home(path), model_file)
         else:
             output = OutputFile(
-                expand_home(path), "nanova report", SIGNATURE, force=force, force_option="force=True"
+                expand_home(path), "nanova report", PAGE_SIGNATURE, force=force, force_option="force=True"
             )
             output.write(Report.from_model(self._whole).render(model_file))

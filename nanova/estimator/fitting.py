@@ -15,7 +15,7 @@ from nanova.data.ingest.from_frame import build_datasets
 from nanova.data.parsing.dataframes import as_pandas
 from nanova.estimator.arguments import TableLike, generator, in_order, is_named, listed, real_values_in
 from nanova.fitting.config import FitConfig
-from nanova.fitting.multi_target import fit_model
+from nanova.fitting.fit import fit_model
 from nanova.fitting.splits import Splitter
 from nanova.io.names import default_input_names, resolve_name
 from nanova.model.evaluation import ReportOptions

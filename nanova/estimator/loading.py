@@ -24,15 +24,15 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     It is a `NeuralANOVAClassifier` if that or `nanova fit` has fitted two classes, and else a `NeuralANOVA`.
     """
-    model = archive.read(archive.located(expand_home(path)))
+    model = archive.read(archive.locate(expand_home(path)))
     if len(model.targets) > 1 or not model.target.classes:
-        return regressor_of(model)
+        return as_regressor(model)
     classifier = NeuralANOVAClassifier(**_parameters(model))
     classifier._adopt(model, model.names, named=model.names != default_input_names(len(model.names)))
     return classifier
 
 
-def regressor_of(model: Model) -> NeuralANOVA:
+def as_regressor(model: Model) -> NeuralANOVA:
     name = model.settings["model"]["name"]
     regressor = NeuralANOVA(
         name, link=model.link.name, curve=bool(model.curve), **_parameters(model.parts[0])

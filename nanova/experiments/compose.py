@@ -80,5 +80,5 @@ def resolved(config: DictConfig) -> dict[str, Any]:
     return cast(dict[str, Any], values)
 
 
-def experiment_of(config: DictConfig) -> RunSettings:
+def parse_settings(config: DictConfig) -> RunSettings:
     return RunSettings.parse(resolved(config))

@@ -53,20 +53,20 @@ class Job:
         tracking = tracking.model_copy(update={"uri": replacements.get(tracking.uri or "", tracking.uri)})
         return Job(self.name, self.experiment.model_copy(update={"tracking": tracking}))
 
-    def outcome(self, error: str | None = None) -> "Outcome":
+    def read_result(self, error: str | None = None) -> "JobResult":
         if error or not self.finished:
-            return Outcome(f"failed: {error}" if error else "not finished", {})
+            return JobResult(f"failed: {error}" if error else "not finished", {})
         tables = folder.read_tables(self.experiment.folder)
-        return Outcome(status_of(tables["runs"]), tables)
+        return JobResult(status_of(tables["runs"]), tables)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     status: str  # "ok", or what went wrong.
     tables: dict[str, pd.DataFrame]
 
 
-def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspace: Path) -> list[Outcome]:
+def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspace: Path) -> list[JobResult]:
     """One job's failure is its outcome, and does not stop the others. Launchers log under `workspace`."""
     tag = uuid.uuid4().hex
     config.hydra.sweep.dir = str(workspace)
@@ -90,7 +90,7 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
             _kill_unfinished(jobs, tag)
     if any(errors):  # A job that died has left its run open.
         _kill_unfinished(jobs, tag)
-    return [job.outcome(error) for job, error in zip(jobs, errors, strict=True)]
+    return [job.read_result(error) for job, error in zip(jobs, errors, strict=True)]
 
 
 def _errors_of(launcher: Launcher, n_jobs: int) -> list[str | None]:

@@ -29,7 +29,7 @@ def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult
                 rng = np.random.default_rng(seed)
                 result = run_seed(alone.dataset.load(rng), alone, rng, f"{alone.title}, seed {seed}")
                 results.append(result)
-                for warning in result.report.facts["warnings"]:
+                for warning in result.report.context["warnings"]:
                     warn(f"{name}, seed {seed}: {warning}" if several else f"{name}: {warning}")
                 all_files = seed_files = files_of(alone, [result])
                 if several:

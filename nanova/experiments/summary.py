@@ -9,7 +9,7 @@ import pandas as pd
 from nanova.anova.indices import EFFECTIVE_SHARE, INDEX_KINDS
 from nanova.inference.posterior import LEVEL
 from nanova.reporting.tables import mean_over_seeds
-from nanova.reporting.text.console import WIDTH, about_dependence, text_table
+from nanova.reporting.text.console import WIDTH, describe_dependence, format_table
 from nanova.reporting.text.numbers import plus_minus
 
 _MAX_TERMS, _MAX_INPUTS = 10, 20
@@ -53,7 +53,7 @@ def summary(title: str, tables: Mapping[str, pd.DataFrame], choice: Sequence[str
     if "groups" in tables:
         parts.append("Groups of inputs\n" + _means(tables["groups"], ["group"], INDEX_KINDS, ".6f"))
     if "dependence" in tables:
-        parts.append(about_dependence(tables["dependence"], tables["dependent_terms"]))
+        parts.append(describe_dependence(tables["dependence"], tables["dependent_terms"]))
     return "\n\n".join(parts)
 
 
@@ -91,4 +91,4 @@ def _means(table: pd.DataFrame, keys: list[str], values: Sequence[str], style: s
         )
 
     rows = table.to_dict("records")
-    return text_table(table[keys].assign(**{name: [cell(row, name) for row in rows] for name in values}))
+    return format_table(table[keys].assign(**{name: [cell(row, name) for row in rows] for name in values}))

@@ -9,13 +9,13 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from nanova.base.errors import InputError, RunError
-from nanova.experiments.compose import Composer, experiment_of
-from nanova.experiments.launch import Job, Outcome, launch
+from nanova.experiments.compose import Composer, parse_settings
+from nanova.experiments.launch import Job, JobResult, launch
 from nanova.experiments.run import run
 from nanova.experiments.summary import status_of, summary
 from nanova.io.files import to_csv
 from nanova.io.output_folder import OutputFolder
-from nanova.reporting.text.console import say, text_table
+from nanova.reporting.text.console import format_table, say
 from nanova.reporting.text.numbers import plus_minus
 from nanova.runs import folder
 from nanova.runs.config import RunSettings
@@ -26,12 +26,12 @@ from nanova.runs.tracking_config import public_uri
 
 def show_config(overrides: Sequence[str], config_dir: Path | None) -> None:
     with Composer.open(config_dir) as composer:
-        print(experiment_of(composer.compose(overrides)).to_yaml(), end="")
+        print(parse_settings(composer.compose(overrides)).to_yaml(), end="")
 
 
 def train(overrides: Sequence[str], config_dir: Path | None, *, force: bool = False) -> None:
     with Composer.open(config_dir) as composer:
-        experiment = experiment_of(composer.compose(overrides))
+        experiment = parse_settings(composer.compose(overrides))
     experiment.check()
     with folder.run_folder(experiment).locked():
         folder.check(experiment)
@@ -39,7 +39,7 @@ def train(overrides: Sequence[str], config_dir: Path | None, *, force: bool = Fa
         tracker = Tracker(experiment.tracking)
         tables = combined_tables(results := run(experiment, tracker, experiment.title))
     choice = next(
-        (result.report.facts["choice"] for result in results if result.model), ()
+        (result.report.context["choice"] for result in results if result.model), ()
     )  # Of the saved model.
     print(summary(experiment.title, tables, choice), flush=True)
     say(f"\nFiles: {experiment.folder}" + ("" if tracker.failed else f"\nMLflow: {tracker.public_uri}"))
@@ -57,7 +57,7 @@ def sweep(overrides: Sequence[str], config_dir: Path | None, *, force: bool = Fa
             job_config = composer.compose(choice)
             job_config.hydra.job.num = number
             OmegaConf.copy_cache(config, job_config)  # One ${now:…} for all.
-            experiments.append(experiment_of(job_config))
+            experiments.append(parse_settings(job_config))
             OmegaConf.copy_cache(job_config, config)
         swept = _swept(choices)
         jobs = _jobs(experiments, swept)
@@ -107,7 +107,7 @@ def _jobs(experiments: list[RunSettings], swept: pd.DataFrame) -> list[Job]:
     return jobs
 
 
-def _comparison_row(job: Job, outcome: Outcome) -> dict[str, object]:
+def _comparison_row(job: Job, outcome: JobResult) -> dict[str, object]:
     errors = outcome.tables.get("rmse", pd.DataFrame(columns=["split", "max_order", "rmse"]))
     row: dict[str, object] = {}
     for split in ("train", "validation", "test"):
@@ -124,4 +124,4 @@ def _comparison(table: pd.DataFrame, swept: list[str]) -> str:
     }
     seconds = [plus_minus(value, np.nan, ".0f") for value in table.seconds]
     shown = table[swept].assign(**errors, seconds=seconds, status=table.status)
-    return text_table(shown.reset_index(names="job"))
+    return format_table(shown.reset_index(names="job"))

@@ -19,10 +19,10 @@ from nanova.product.network import ProductNetwork
 from nanova.storage import archive
 
 
-def export(path: Path, out: Path, prefix: str, target: str | None = None, *, force: bool = False) -> None:
+def export_c(path: Path, out: Path, prefix: str, target: str | None = None, *, force: bool = False) -> None:
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", prefix):
         raise InputError(f"--prefix {prefix!r} must be a C name: a letter, then letters, digits or _.")
-    model = archive.read(path := archive.located(path))
+    model = archive.read(path := archive.locate(path))
     if not isinstance(model.components[0].network, ProductNetwork):
         raise InputError(
             f"{path} holds model={model.settings['model']['name']}, and only model=product can be "

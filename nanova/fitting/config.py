@@ -12,8 +12,7 @@ from pydantic_core import ErrorDetails
 
 from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.settings import Settings
-from nanova.mixed.options import ActivationName, Adam, Bfgs, LevenbergMarquardt
-from nanova.mixed.settings import Mixed, Mlp, Nam
+from nanova.mixed.settings import ActivationName, Adam, Bfgs, LevenbergMarquardt, Mixed, Mlp, Nam
 from nanova.trainers.settings import (
     LEAST_SQUARES,
     AutoSettings,

@@ -108,5 +108,5 @@ def _train(
     tolerance = CURVES.compression_tolerance * max(budget.target_rmse, trained.out_of_fold.rmse)
     kept = TargetTransform(0.0, float(is_strongest or trained.out_of_fold.beats_constant()))
     return trained.map_networks(
-        lambda network: compress_to_tolerance(network, splits.all, tolerance, rng).in_units(kept)
+        lambda network: compress_to_tolerance(network, splits.all, tolerance, rng).to_units(kept)
     )

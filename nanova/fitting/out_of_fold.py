@@ -19,7 +19,7 @@ from nanova.data.screening.ridge import AdditiveRidge, max_ridge_rows
 from nanova.data.screening.row_groups import effective_sample_size
 from nanova.fitting.metrics import link_scores
 from nanova.inference.conformal import Calibration
-from nanova.inference.trainer import TrainResult
+from nanova.inference.results import TrainResult
 from nanova.product.input_mixture import InputMixture
 from nanova.product.network import ProductNetwork
 from nanova.trainers.missing.conditional_means import fit_input_mixture

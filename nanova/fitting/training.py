@@ -24,8 +24,8 @@ from nanova.data.rows import Rows
 from nanova.fitting.config import FitConfig
 from nanova.fitting.out_of_fold import MIN_CALIBRATION_ROWS, FoldFit, OutOfFold
 from nanova.fitting.splits import Fold, Splits, make_folds
-from nanova.inference.trainer import StackingResult, TrainResult
-from nanova.mixed.options import Optimizer
+from nanova.inference.results import StackingResult, TrainResult
+from nanova.mixed.settings import Optimizer
 from nanova.trainers.candidates import run_candidates
 from nanova.trainers.cross_validation import CrossValidation, Weights
 from nanova.trainers.ensemble import Fits, average, final_problem, predictive_std

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.polynomial import Polynomial
 
-from nanova.mixed.options import ActivationName
+from nanova.mixed.settings import ActivationName
 
 
 class Activation(Protocol):

@@ -15,7 +15,7 @@ from nanova.mixed.baselines import AdditiveNetwork, Perceptron
 from nanova.mixed.blocks import BLOCK_ROWS
 from nanova.mixed.layers import Dense, LayeredNetwork, centred
 from nanova.mixed.network import MixedNetwork
-from nanova.mixed.options import ActivationName
+from nanova.mixed.settings import ActivationName
 
 _Network = TypeVar("_Network", MixedNetwork, Perceptron)
 

@@ -16,7 +16,7 @@ from nanova.base.deferred import Deferred
 from nanova.base.protocols import PerRow, Points, Predictor
 from nanova.data.links import Link
 from nanova.inference.posterior import Uncertainty
-from nanova.inference.trainer import StackingResult
+from nanova.inference.results import StackingResult
 from nanova.model.input_space import InputSpace
 from nanova.product.input_mixture import InputMixture
 

@@ -74,10 +74,10 @@ class GPDraws:
         weights = weights._replace(constant=constant.mT, varying=tuple(block.mT for block in varying))
         return replace(self.additive, weights=weights.scale_units(self.amplitudes[:, index]))
 
-    def in_units(self, transform: TargetTransform) -> Self:
+    def to_units(self, transform: TargetTransform) -> Self:
         """Return the draws that predict `transform.to_units(f)`."""
         amplitudes = np.multiply(transform.scale, self.amplitudes, order="C")
-        return replace(self, additive=self.additive.in_units(transform), amplitudes=amplitudes)
+        return replace(self, additive=self.additive.to_units(transform), amplitudes=amplitudes)
 
     def embed(self, used: Subset, n_inputs: int) -> Self:
         """Return the same functions of `n_inputs` inputs, of which only those at `used` have an effect."""

@@ -133,7 +133,7 @@ class ProductNetwork:
         varying = tuple(block[:, kept] for block in varying)
         return replace(self, weights=Weights(offset[kept], additive, constant[:, kept], varying))
 
-    def in_units(self, transform: TargetTransform) -> Self:
+    def to_units(self, transform: TargetTransform) -> Self:
         """Return the network that predicts `transform.to_units(f)`."""
         weights = self.weights.scale_units(transform.scale)
         offset = transform.shift + transform.scale * weights.offset

@@ -18,10 +18,12 @@ from threadpoolctl import threadpool_limits
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
-from nanova.base.protocols import PerRow
+from nanova.base.protocols import PerRow, Points
+from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
-from nanova.questions.monte_carlo import Outcomes
+from nanova.questions.monte_carlo import MonteCarloSample
+from nanova.questions.parse_conditions import format_value
 
 QUANTILES = {"1%": 0.01, "5%": 0.05, "50%": 0.5, "95%": 0.95, "99%": 0.99}
 _FIRST, _MOST = 2**14, 2**20  # Points.
@@ -42,7 +44,7 @@ class _Statistic(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Limits:
+class LimitEvent:
     above: float | None
     below: float | None
 
@@ -55,10 +57,10 @@ class Limits:
                 raise InputError(f"The limit {name}={limit!r} must be a finite number.")
 
     @property
-    def values(self) -> list[float]:
+    def thresholds(self) -> list[float]:
         return sorted(float(limit) for limit in (self.above, self.below) if limit is not None)
 
-    def hold(self, y: np.ndarray) -> Bool[np.ndarray, "*shape"]:
+    def occurs(self, y: np.ndarray) -> Bool[np.ndarray, "*shape"]:
         """Two limits mean the band between them if `above` is the lower one, and else either side of it."""
         sides = [
             side(y, limit)
@@ -76,16 +78,16 @@ class Limits:
         return self.above is not None and self.below is not None and self.above < self.below
 
 
-class Estimate(NamedTuple):
+class MonteCarloEstimate(NamedTuple):
     value: np.ndarray
     low: np.ndarray
     high: np.ndarray
     sampling_error: np.ndarray  # A standard error.
-    outcomes: Outcomes
+    sample: MonteCarloSample
 
     @property
     def noise(self) -> bool:
-        return self.outcomes.noise
+        return self.sample.noise
 
 
 class _Bounded(NamedTuple):
@@ -101,7 +103,7 @@ class Probability(_Bounded):
     sampling_error: float
 
     @classmethod
-    def of(cls, found: Estimate) -> Self:
+    def from_estimate(cls, found: MonteCarloEstimate) -> Self:
         self = cls(found.value.item(), found.low.item(), found.high.item())
         self.noise, self.sampling_error = found.noise, found.sampling_error.item()
         return self
@@ -111,11 +113,11 @@ class Probability(_Bounded):
         return f"Probability({numbers}, noise={self.noise}, sampling_error={self.sampling_error:.1g})"
 
 
-def statement(noise: bool) -> str:
+def describe_noise(noise: bool) -> str:
     return "noise included" if noise else "noise not included"
 
 
-def summary(model: Model, *, noise: bool) -> Estimate:
+def estimate_summary(model: Model, *, noise: bool) -> MonteCarloEstimate:
     """The mean, the standard deviation and the quantiles."""
 
     def statistics(y: PerRow, weights: PerRow) -> np.ndarray:
@@ -135,17 +137,17 @@ def summary(model: Model, *, noise: bool) -> Estimate:
     return found
 
 
-def as_table(found: Estimate) -> pd.DataFrame:
+def summary_table(found: MonteCarloEstimate) -> pd.DataFrame:
     table = pd.DataFrame(np.transpose(found[:3]), ["mean", "sd", *QUANTILES], ["value", "low", "high"])
     errors = dict(zip(table.index, found.sampling_error.tolist(), strict=True))
     table.attrs = {"noise": found.noise, "sampling_error": errors}
-    return table.rename_axis(index="statistic", columns=statement(found.noise))
+    return table.rename_axis(index="statistic", columns=describe_noise(found.noise))
 
 
-def probability(model: Model, limits: Limits, *, noise: bool) -> Estimate:
+def estimate_probability(model: Model, limits: LimitEvent, *, noise: bool) -> MonteCarloEstimate:
     share = _Statistic(
-        lambda y, weights: np.array([weights @ limits.hold(y)]),
-        lambda y: [float(np.mean(y < limit)) for limit in limits.values],
+        lambda y, weights: np.array([weights @ limits.occurs(y)]),
+        lambda y: [float(np.mean(y < limit)) for limit in limits.thresholds],
         is_share=True,
     )
     found = _estimate(model, share, noise=noise)
@@ -157,8 +159,8 @@ def probability(model: Model, limits: Limits, *, noise: bool) -> Estimate:
     )
 
 
-def about_limits(found: Estimate, limits: Limits) -> Iterator[Diagnostic]:
-    model, n_points, (value,), (low,), (high,) = found.outcomes.model, len(found.outcomes.y), *found[:3]
+def check_limits(found: MonteCarloEstimate, limits: LimitEvent) -> Iterator[Diagnostic]:
+    model, n_points, (value,), (low,), (high,) = found.sample.model, len(found.sample.y), *found[:3]
     if value in (0, 1):
         which, bound = ("Each", f"above {low:.7g}") if value else ("None", f"below {high:.2g}")
         yield (
@@ -175,7 +177,11 @@ def about_limits(found: Estimate, limits: Limits) -> Iterator[Diagnostic]:
         else model.assessment.rmse
     )
     for pile in piles:
-        if not whole and pile is not None and min(abs(limit - pile) for limit in limits.values) < 2 * error:
+        if (
+            not whole
+            and pile is not None
+            and min(abs(limit - pile) for limit in limits.thresholds) < 2 * error
+        ):
             yield (
                 Diagnostic(
                     "limit_near_pile",
@@ -187,15 +193,17 @@ def about_limits(found: Estimate, limits: Limits) -> Iterator[Diagnostic]:
 
 
 @threadpool_limits.wrap(1)
-def _estimate(model: Model, statistic: _Statistic, *, noise: bool) -> Estimate:
+def _estimate(model: Model, statistic: _Statistic, *, noise: bool) -> MonteCarloEstimate:
     """Each block of the points is itself evenly spread, so the blocks' scatter overstates the error."""
     sobol = scipy.stats.qmc.Sobol(len(model.inputs) + 1, rng=0)
     network = model.component.network
     size = network.n_parameters if isinstance(network, ProductNetwork) else _WORK / _FIRST / 4
     most = min(_MOST, _CELLS / len(model.inputs), _WORK / size)
 
-    def more(n_points: int) -> Outcomes:
-        return Outcomes.at(model, sobol.random(n_points) + 2.0 ** -(sobol.bits + 1), noise=noise)
+    def more(n_points: int) -> MonteCarloSample:
+        return MonteCarloSample.at_quantiles(
+            model, sobol.random(n_points) + 2.0 ** -(sobol.bits + 1), noise=noise
+        )
 
     outcomes = more(_FIRST)
     while True:
@@ -207,14 +215,14 @@ def _estimate(model: Model, statistic: _Statistic, *, noise: bool) -> Estimate:
         is_unreached = statistic.is_share and not error.any()
         if ((_ERRORS_WIDE * error <= high - low).all() and not is_unreached) or 2 * len(y) > most:
             reach = _ERRORS_WIDE / 2 * error
-            return Estimate(
+            return MonteCarloEstimate(
                 value, np.minimum(low, value - reach), np.maximum(high, value + reach), error, outcomes
             )
         while len(outcomes.f) <= min(4 * len(y), most / 2):
             outcomes += more(len(outcomes.f))
 
 
-def _bounds(outcomes: Outcomes, statistic: _Statistic, value: np.ndarray) -> np.ndarray:
+def _bounds(outcomes: MonteCarloSample, statistic: _Statistic, value: np.ndarray) -> np.ndarray:
     """Each draw is compared with the model at the same points, so that the choice of those cancels."""
     if not (uncertainty := outcomes.model.component.posterior):
         return np.full((2, len(value)), np.nan)
@@ -235,3 +243,62 @@ def _weighted_few(y: PerRow, ranks: Sequence[float]) -> tuple[np.ndarray, np.nda
     chances = (_FOR_DRAWS * density / density.sum()).clip(max=1)
     taken = np.diff(np.floor(chances.cumsum() + 0.5), prepend=0) > 0
     return np.argsort(y)[taken], 1 / chances[taken] / np.sum(1 / chances[taken])
+
+
+# Which inputs decide whether the target passes a limit.
+
+_BINS = 10
+_CHANCE = 6  # In standard deviations of a χ².
+_LEAST_RATIO = 1.2
+
+
+def find_drivers(model: Model, x: Points, passed: Bool[np.ndarray, " rows"]) -> pd.DataFrame:
+    """By input, strongest first: the first-order `index` of the event, over tenths of the input or over its
+    levels. Then the part `where` the event is likeliest, how often the input is there (`mass`), the event's
+    `probability` there, and the `share` of the events that lie there."""
+    rate = passed.mean()
+
+    def rows() -> Iterator[tuple[str, float, str, float, float, float]]:
+        for entry, values in zip(model.inputs, x.T, strict=True):
+            bins = _bins(entry, values)
+            sizes, events = np.bincount(bins), np.bincount(bins, passed)
+            statistic = np.sum((events - rate * sizes) ** 2 / sizes) / (rate * (1 - rate))
+            worst = ((events + 1) / (sizes + 1 / rate)).argmax()
+            there, degrees = events[worst] / sizes[worst], len(sizes) - 1
+            differs = max(there / rate, (1 - rate) / max(1 - there, 1e-300)) >= _LEAST_RATIO
+            if differs and statistic > degrees + _CHANCE * np.sqrt(2 * degrees):
+                where = _in_words(entry, values[bins == worst], worst == 0, worst == degrees)
+                yield (
+                    entry.column.name,
+                    statistic / len(x),
+                    where,
+                    sizes[worst] / len(x),
+                    there,
+                    events[worst] / passed.sum(),
+                )
+
+    table = pd.DataFrame(
+        rows() if 0 < rate < 1 else [], columns=["input", "index", "where", "mass", "probability", "share"]
+    )
+    return table.sort_values("index", ascending=False, ignore_index=True)
+
+
+def _bins(entry: Input, values: np.ndarray) -> np.ndarray:
+    """A blank's value has a bin of its own."""
+    edges = (
+        np.unique(values)
+        if entry.column.levels
+        else np.quantile(values, np.arange(1, _BINS) / _BINS, method="lower")
+    )
+    bins = np.where(entry.is_blank(values), -1, edges.searchsorted(values))
+    return np.unique(bins, return_inverse=True)[1]
+
+
+def _in_words(entry: Input, values: np.ndarray, is_first: bool, is_last: bool) -> str:
+    if entry.is_blank(values[:1]).item():
+        return "blank"
+    if (low := values.min()) == (high := values.max()):
+        return format_value(entry.column, low)
+    digits = 2 + max(0, int(np.ceil(np.log10(max(abs(low), abs(high)) / (high - low)))))
+    low, high = (f"{float(f'{end:.{digits}g}'):.12g}" for end in (low, high))
+    return f"up to {high}" if is_first else f"from {low} up" if is_last else f"{low} to {high}"

@@ -13,7 +13,7 @@ from nanova.data.regions import in_any_region
 from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
-from nanova.questions.parse_conditions import shown
+from nanova.questions.parse_conditions import format_value
 
 _PROBABILITIES = midpoint_probabilities(2000)
 _STRAY, _MUCH = 0.005, 0.1  # Shares of a condition's probability.
@@ -77,7 +77,7 @@ def about_conditions(model: Model) -> Iterator[Diagnostic]:
             )
 
 
-def about_sampling(model: Model) -> Iterator[Diagnostic]:
+def check_sampling(model: Model) -> Iterator[Diagnostic]:
     """Of an answer for which each input is drawn by itself."""
     free = {entry.column.name for entry in model.inputs if not entry.condition}
     if pairs := [pair for pair in _dependent_pairs(model) if free & set(pair)]:
@@ -95,7 +95,7 @@ def about_sampling(model: Model) -> Iterator[Diagnostic]:
         )
 
 
-def about_planning(model: Model) -> Iterator[Diagnostic]:
+def check_planning(model: Model) -> Iterator[Diagnostic]:
     if pairs := _dependent_pairs(model):
         yield (
             Diagnostic(
@@ -127,7 +127,7 @@ def about_point(model: Model, point: np.ndarray, mattering: Collection[int]) -> 
             unremarked.append(k)
     dependent = list(map(set, _dependent_pairs(model)))
     voids = [
-        " and ".join(f"{names[k]!r} at {shown(model.columns[k], point[k])}" for k in (i, j))
+        " and ".join(f"{names[k]!r} at {format_value(model.columns[k], point[k])}" for k in (i, j))
         for i, j in combinations(unremarked, 2)
         # By chance alone, the small window in a corner is often empty.
         if model.space.rows_near((i, j), point[[i]], point[[j]], whole={names[i], names[j]} not in dependent)
@@ -160,7 +160,7 @@ def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[Diag
             level = int(values[rare][0])
             yield Diagnostic(
                 "rare_category",
-                f"{name!r} is {shown(entry.column, level)} in only {rows[level]} of the rows.",
+                f"{name!r} is {format_value(entry.column, level)} in only {rows[level]} of the rows.",
             )
         return
     beyond = np.maximum(entry.low - values, values - entry.high) * (values != entry.blank_value)

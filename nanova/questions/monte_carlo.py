@@ -16,14 +16,16 @@ _NOISE_DOUBT = 1.5  # Over √rows, the relative error of the noise's 99% quanti
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class MonteCarloSample:
     model: Model
     probabilities: Float[np.ndarray, "rows inputs+1"]  # Of the inputs, and last of the noise.
     f: PerRow  # The network's values.
     noise: bool  # Whether that is included.
 
     @classmethod
-    def at(cls, model: Model, probabilities: Float[np.ndarray, "rows inputs+1"], *, noise: bool) -> Self:
+    def at_quantiles(
+        cls, model: Model, probabilities: Float[np.ndarray, "rows inputs+1"], *, noise: bool
+    ) -> Self:
         """A class has no noise to add: its outcome is its probability."""
         f = model.component.evaluate(model.space.at_quantiles(probabilities[:, :-1]))
         return cls(model, probabilities, f, noise and model.link != LOGIT)

@@ -16,7 +16,7 @@ from nanova.base.errors import InputError
 from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
 from nanova.questions.extrapolation import about_point
-from nanova.questions.search import Search, settable
+from nanova.questions.search import CoordinateSearch, settable
 
 _RESULTS = ("prediction", "low", "high")
 _HARDLY = 0.02  # Of the span of the predictions.
@@ -34,10 +34,10 @@ class Optimum:
 
     @classmethod
     @threadpool_limits.wrap(1)
-    def of(cls, model: Model, goal: str | float) -> Self:
-        search = Search(model)
+    def find(cls, model: Model, goal: str | float) -> Self:
+        search = CoordinateSearch(model)
         if goal in ("min", "max"):
-            x = settable(model, search.minima(np.positive if goal == "min" else np.negative))
+            x = settable(model, search.find_minima(np.positive if goal == "min" else np.negative))
             values = model.component.evaluate(x)
             point = x[values.argmin() if goal == "min" else values.argmax()]
         elif isinstance(goal, Real) and isfinite(goal):
@@ -45,18 +45,20 @@ class Optimum:
         else:
             raise InputError(f"The goal is {goal!r}. It must be 'min', 'max', or a number to hit.")
 
-        lines = [model.target.to_predictions(search.along(point[None], k)[0]) for k in range(len(point))]
-        span = np.ptp(np.concatenate([model.target.to_predictions(search.scattered_values), *lines]))
+        lines = [
+            model.target.to_predictions(search.predict_along(point[None], k)[0]) for k in range(len(point))
+        ]
+        span = np.ptp(np.concatenate([model.target.to_predictions(search.random_values), *lines]))
         return cls(model, point, np.array(list(map(np.ptp, lines))), float(span), goal)
 
     @cached_property
-    def idle(self) -> list[str]:
+    def negligible_inputs(self) -> list[str]:
         """The inputs that are free, and hardly matter there."""
         both = zip(self.model.inputs, self._matters, strict=True)
         return [entry.column.name for entry, matters in both if not (matters or entry.distribution.is_fixed)]
 
     @cached_property
-    def results(self) -> list[float]:
+    def interval(self) -> list[float]:
         return self.model.interval(self.point[None], LEVEL).ravel().tolist()
 
     @property
@@ -65,7 +67,7 @@ class Optimum:
         found = list(about_point(self.model, self.point, np.flatnonzero(self._matters | fixed).tolist()))
         if (
             not isinstance(self.goal, str)
-            and abs((reached := self.results[0]) - self.goal) > _HIT * self.span
+            and abs((reached := self.interval[0]) - self.goal) > _HIT * self.span
         ):
             found.insert(
                 0,
@@ -75,7 +77,7 @@ class Optimum:
                 ),
             )
         evaluation = self.model.assessment.evaluation
-        if evaluation and evaluation.scatter.observed.min() >= 0 and self.results[0] < -_NEAR * self.span:
+        if evaluation and evaluation.scatter.observed.min() >= 0 and self.interval[0] < -_NEAR * self.span:
             found.append(
                 Diagnostic(
                     "negative_prediction",
@@ -84,7 +86,7 @@ class Optimum:
             )
         return found
 
-    def as_series(self) -> pd.Series:
+    def to_series(self) -> pd.Series:
         """An input that has the name of a result is quoted."""
         settings = {
             quote_name(name) if name in _RESULTS else name: column.tolist()[0]
@@ -95,25 +97,27 @@ class Optimum:
             if isinstance(self.goal, str)
             else f"{self.model.response.name} = {self.goal:.10g}"
         )
-        series = pd.Series(settings | dict(zip(_RESULTS, self.results, strict=True)))
-        series.attrs["hardly_matter"] = self.idle
-        return series.rename(name + f"; hardly matter here: {', '.join(self.idle)}" * bool(self.idle))
+        series = pd.Series(settings | dict(zip(_RESULTS, self.interval, strict=True)))
+        series.attrs["hardly_matter"] = self.negligible_inputs
+        return series.rename(
+            name + f"; hardly matter here: {', '.join(self.negligible_inputs)}" * bool(self.negligible_inputs)
+        )
 
     @property
     def _matters(self) -> np.ndarray:
         return self.swings > _HARDLY * self.span
 
 
-def _surest_hit(search: Search, goal: float) -> np.ndarray:
+def _surest_hit(search: CoordinateSearch, goal: float) -> np.ndarray:
     """Many settings meet a goal. This is the one with the narrowest interval, among those that were found."""
     model = search.model
-    reach = np.ptp(seen := model.target.to_predictions(search.scattered_values))
+    reach = np.ptp(seen := model.target.to_predictions(search.random_values))
     wanted = np.clip(goal, seen.min() - _FAR * reach, seen.max() + _FAR * reach)
 
     def miss(f: np.ndarray) -> np.ndarray:
         return (model.target.to_predictions(f) - wanted) ** 2
 
-    x = settable(model, search.minima(miss))
+    x = settable(model, search.find_minima(miss))
     _, low, high = model.interval(x, LEVEL)[..., 0]
     near = np.flatnonzero(miss(model.component.evaluate(x)) <= (_NEAR * reach) ** 2)
     for point in x[near[np.argsort((high - low)[near])]]:

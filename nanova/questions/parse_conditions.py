@@ -39,7 +39,7 @@ class Condition(NamedTuple):
             raise InputError(
                 f"{column.name!r} is a number, so its range has two ends. It was given {len(listed)} values."
             )
-        low, high = values_in(column, listed)
+        low, high = parse_values(column, listed)
         if low > high:
             raise InputError(
                 f"The range of {column.name!r} goes from {low:g} down to {high:g}. Swap its ends."
@@ -49,11 +49,14 @@ class Condition(NamedTuple):
         if is_count and not (low % 1 or high % 1) and high - low <= _MOST_COUNTS:
             counts = _atoms(column, list(np.arange(low, high + 1)), np.ones(int(high - low) + 1))
             return cls(counts, f"is any whole number from {low:g} to {high:g}, equally often")
-        return cls(Range(low, high - low), f"is uniform from {shown(column, low)} to {shown(column, high)}")
+        return cls(
+            Range(low, high - low),
+            f"is uniform from {format_value(column, low)} to {format_value(column, high)}",
+        )
 
     @classmethod
     def among(cls, column: Column, atoms: Atoms) -> Self:
-        names = [shown(column, value) for value in atoms.values]
+        names = [format_value(column, value) for value in atoms.values]
         if len(names) == 1:
             return cls(atoms, f"is fixed at {names[0]}")
         if len(names) > _MOST_NAMED:
@@ -66,7 +69,7 @@ def listed_values(given: Any) -> list[Any]:
     return list(given) if pd.api.types.is_list_like(given) else [given]
 
 
-def shown(column: Column, value: float) -> str:
+def format_value(column: Column, value: float) -> str:
     return repr(column.levels[int(value)]) if column.levels else f"{value:.10g}"
 
 
@@ -74,10 +77,10 @@ def _atoms(column: Column, listed: list[Any], weights: Any) -> Atoms:
     weights = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy(float)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise InputError(f"{column.name!r} needs at least one value, and weights that are not negative.")
-    return Atoms.from_values(values_in(column, listed), weights)
+    return Atoms.from_values(parse_values(column, listed), weights)
 
 
-def values_in(column: Column, listed: list[Any]) -> np.ndarray:
+def parse_values(column: Column, listed: list[Any]) -> np.ndarray:
     """Each is read as a table's cell would be."""
     given = pd.Series([item if pd.api.types.is_scalar(item) else repr(item) for item in listed], dtype=object)
     given = cells.with_default_dtype(given.infer_objects())

@@ -23,12 +23,12 @@ Loss = Callable[[np.ndarray], np.ndarray]  # Of the network's values.
 
 
 @dataclass(frozen=True)
-class Search:
+class CoordinateSearch:
     """From many starts, each input in turn goes to its best setting. That crosses ridges and takes categories
     in its stride, but crawls along a slanting valley, so the best points are then polished by L-BFGS."""
 
     model: Model
-    n_scattered: int = 2048
+    n_random: int = 2048
     n_settings: int = 257  # Of each input.
     with_blanks: bool = False  # Whether a number's informative blank is one of them.
 
@@ -39,31 +39,33 @@ class Search:
         is_quick = isinstance(model.component.network, ProductNetwork)
         return cls(model, 2**14, with_blanks=True) if is_quick else cls(model, 2**12, 17)
 
-    def minima(self, loss: Loss) -> Points:
+    def find_minima(self, loss: Loss) -> Points:
         """Local minima, the lowest first."""
-        order = np.argsort(loss(self.scattered_values), kind="stable")
-        x = self._swept(np.vstack([self.scattered[order[:_BEST]], self.scattered[: N_STARTS - _BEST]]), loss)
+        order = np.argsort(loss(self.random_values), kind="stable")
+        x = self._swept(
+            np.vstack([self.random_points[order[:_BEST]], self.random_points[: N_STARTS - _BEST]]), loss
+        )
         x = self._ranked(x, loss)
         polished = np.array([self.polished(point, loss) for point in x[:_POLISHED]])
         again = np.array([self.polished(point, loss) for point in self._swept(polished, loss)])
         return self._ranked(np.vstack([again, x[_POLISHED:]]), loss)
 
-    def nearest(self, x: Points) -> Points:
+    def nearest_settings(self, x: Points) -> Points:
         """The nearest settings."""
         return np.where(x == self._blanks, x, settable(self.model, x))
 
-    def along(self, x: Points, k: int) -> Float[np.ndarray, "rows settings"]:
+    def predict_along(self, x: Points, k: int) -> Float[np.ndarray, "rows settings"]:
         """The network's values as input k goes through its settings."""
         return self.model.component.predict_along(x, k, self._scaled_grids[k])
 
     @cached_property
-    def scattered(self) -> Points:
-        x = scattered(self.model, self.n_scattered, rng := np.random.default_rng(0))
+    def random_points(self) -> Points:
+        x = scattered(self.model, self.n_random, rng := np.random.default_rng(0))
         return np.where(~np.isnan(self._blanks) & (rng.random(x.shape) < _BLANK), self._blanks, x)
 
     @cached_property
-    def scattered_values(self) -> PerRow:
-        return self.model.component.evaluate(self.scattered)
+    def random_values(self) -> PerRow:
+        return self.model.component.evaluate(self.random_points)
 
     def polished(self, point: np.ndarray, loss: Loss) -> np.ndarray:
         laws = [entry.distribution for entry in self.model.inputs]
@@ -71,7 +73,7 @@ class Search:
             (point != self._blanks) & [not (law.choices.size or law.is_fixed) for law in laws]
         )
         low, high = np.array([(law.low, law.high) for law in laws]).T[:, free]
-        size = np.ptp(loss(self.scattered_values))
+        size = np.ptp(loss(self.random_values))
         if not (free.size and size):
             return point
 
@@ -95,7 +97,7 @@ class Search:
         for _ in range(_SWEEPS):
             before = least.copy()
             for k, grid in enumerate(self.grids):
-                losses = loss(self.along(x, k))
+                losses = loss(self.predict_along(x, k))
                 better = losses.min(axis=1) < least - 1e-12 * np.abs(least)
                 x[better, k], least[better] = grid[losses.argmin(axis=1)[better]], losses.min(axis=1)[better]
             if (least == before).all():

@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nanova.base.diagnostics import Diagnostic, messages
+from nanova.checks.checker import CheckResults
 from nanova.checks.result import Finding, Kind
-from nanova.checks.run import Checks
 from nanova.io.files import to_csv
-from nanova.reporting.html.rendering import made_by, rendered
+from nanova.reporting.html.rendering import render_page, version_and_date
 from nanova.reporting.text import labels
 from nanova.reporting.text.console import WIDTH
 from nanova.reporting.text.verdict import Verdict
 
-PAGE, TABLE = "check.html", "checks.csv"
+PAGE_FILE, TABLE_FILE = "check.html", "checks.csv"
 _OF_AN_INPUT: tuple[Kind, ...] = ("input_drift", "input_range")
 _MOST_DRAWN = 12
 _VERBS = {
@@ -25,12 +25,12 @@ _VERBS = {
 }
 
 
-class Source(NamedTuple):
+class CheckedFile(NamedTuple):
     name: str
     checksum: str
 
 
-def as_text(checks: Checks) -> str:
+def format_check_results(checks: CheckResults) -> str:
     """The checks of single inputs are many, so those that pass are only counted."""
 
     def entry(name: str, finding: Finding) -> str:
@@ -59,8 +59,8 @@ def as_text(checks: Checks) -> str:
     return "\n\n".join(map("\n".join, [*parts, [_headline(checks), *_caveats(checks)]]))
 
 
-def as_files(
-    checks: Checks, sources: Mapping[str, Source], notices: Sequence[Diagnostic]
+def render_check_files(
+    checks: CheckResults, sources: Mapping[str, CheckedFile], notices: Sequence[Diagnostic]
 ) -> dict[str, bytes]:
     """A counterexample's file is named for its line of the table, counted from 1."""
     model, kinds = checks.model, ("model", "table", "expectations")
@@ -79,33 +79,36 @@ def as_files(
         "drawings": {n + 1: _drawing(checks, *checks.expected[n]) for n in drawn},
         "watched": [row(*one) for one in checks.watched],
         "rows": _rows(checks),
-        "fits": [(part.response.label, Verdict.of(part), labels.about_the_fit(part)) for part in model.parts],
+        "fits": [
+            (part.response.label, Verdict.from_model(part), labels.describe_assumptions(part))
+            for part in model.parts
+        ],
         "warnings": messages([*notices, *model.diagnostics]),
         "sources": sources,
-        "made": made_by(),
+        "made": version_and_date(),
     }
     examples = {f"counterexamples/{n + 1}.csv": to_csv(rows) for n, rows in checks.counterexamples.items()}
     return examples | {
-        TABLE: to_csv(checks.as_table().assign(**checksums)),
-        PAGE: rendered("checks.html", values),
+        TABLE_FILE: to_csv(checks.as_table().assign(**checksums)),
+        PAGE_FILE: render_page("checks.html", values),
     }
 
 
-def _subject(checks: Checks) -> str:
+def _subject(checks: CheckResults) -> str:
     model = checks.model
-    return f"{len(model.targets)} targets" if len(model.targets) > 1 else labels.of_predictions(model)
+    return f"{len(model.targets)} targets" if len(model.targets) > 1 else labels.prediction_label(model)
 
 
-def _rows(checks: Checks) -> str:
+def _rows(checks: CheckResults) -> str:
     is_partial = 0 < checks.n_judged < checks.n_rows
     return f"{checks.n_rows:,} new rows" + f" ({checks.n_judged:,} with a target to judge by)" * is_partial
 
 
-def _titled(checks: Checks, name: str, finding: Finding) -> str:
+def _titled(checks: CheckResults, name: str, finding: Finding) -> str:
     return f"{name}: {finding.check}" if len(checks.model.targets) > 1 else finding.check
 
 
-def _headline(checks: Checks) -> str:
+def _headline(checks: CheckResults) -> str:
     counts = Counter(finding.verdict for _, finding in (*checks.expected, *checks.watched))
     if checks.verdict == "pass":
         passed = f"All {counts.total()} checks pass." if counts.total() > 1 else "The check passes."
@@ -118,17 +121,19 @@ def _headline(checks: Checks) -> str:
     return f"Of {counts.total()} check{'s' * (counts.total() > 1)}, {', '.join(listed)}."
 
 
-def _caveats(checks: Checks) -> list[str]:
+def _caveats(checks: CheckResults) -> list[str]:
     """A model may do all that is expected of it, and still be a poor model."""
-    verdicts = map(Verdict.of, checks.model.parts)
+    verdicts = map(Verdict.from_model, checks.model.parts)
     return list(
-        dict.fromkeys(verdict.headline for verdict in verdicts if verdict.grade == "poor" or verdict.reserved)
+        dict.fromkeys(
+            verdict.headline for verdict in verdicts if verdict.grade == "poor" or verdict.has_severe_warning
+        )
     )
 
 
-def _drawing(checks: Checks, name: str, finding: Finding) -> str:
+def _drawing(checks: CheckResults, name: str, finding: Finding) -> str:
     from nanova.reporting.figures.canvas import render  # Matplotlib is slow to import.
-    from nanova.reporting.figures.effects import counterexample
+    from nanova.reporting.figures.effects import plot_counterexample
 
-    figure = counterexample(finding.line, labels.of_predictions(checks.model.select(name)))
+    figure = plot_counterexample(finding.line, labels.prediction_label(checks.model.select(name)))
     return b64encode(render(figure, "svg")).decode()

@@ -39,7 +39,7 @@ def write_predictions(
         for inputs, _, written in rows:
             matched = [MatchedRows.from_table(inputs, part) for part in model.parts]
             warnings += rows.screening.screen_inputs(model, matched[0], inputs, missing)
-            result = predictions_for(model, matched, n_rows, max_order, explain)
+            result = tabulate_predictions(model, matched, n_rows, max_order, explain)
             if keep:
                 result = _with_kept(
                     result, written.iloc[np.repeat(range(len(written)), len(model.targets))], keep
@@ -52,7 +52,7 @@ def write_predictions(
         return [*rows.notices, *dict.fromkeys(warnings), *flag_warnings(counts, model.names, n_rows)]
 
 
-def predictions_for(
+def tabulate_predictions(
     model: Model,
     matched: Sequence[MatchedRows],
     n_before: int = 0,

@@ -15,27 +15,26 @@ from nanova.io.output_folder import OutputFolder
 from nanova.model import effects
 from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
-from nanova.questions.distribution import Limits
-from nanova.reporting import multi_target
-from nanova.reporting.figures import accuracy, indices
+from nanova.questions.distribution import LimitEvent
+from nanova.reporting.figures import accuracy, indices, multi_target
 from nanova.reporting.figures.canvas import laid_out, render
-from nanova.reporting.figures.effects import main_effects, pairs
-from nanova.reporting.figures.outputs import effects_along, indices_along
+from nanova.reporting.figures.effects import plot_main_effects, plot_pairs
+from nanova.reporting.figures.multi_target import plot_curve_effects, plot_curve_indices
 from nanova.reporting.html import page
 from nanova.reporting.html.distribution import Distribution
 from nanova.reporting.html.profiler import Profiler
 from nanova.reporting.tables import (
     Tables,
-    as_files,
-    combined,
+    combine_seeds,
     curve_tables,
     of_whole_curve,
-    stacked,
-    tables_of,
+    stack_targets,
+    target_tables,
+    to_csv_files,
 )
 from nanova.reporting.text import labels
 
-SIGNATURE = rb"(?s)<!doctype html>.*\n<p>Made by nanova "  # As head.html and foot.html have it.
+PAGE_SIGNATURE = rb"(?s)<!doctype html>.*\n<p>Made by nanova "  # As head.html and foot.html have it.
 
 
 @dataclass
@@ -58,16 +57,16 @@ class Report:
         The reports of several targets, each of which has a section of the page.
     """
 
-    facts: dict[str, Any]
+    context: dict[str, Any]
     tables: Tables = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
     drawings: dict[str, list[bytes]] = field(default_factory=dict)
-    outcomes: Distribution | None = None
+    distribution: Distribution | None = None
     sections: Sequence["Report"] = ()
 
     @classmethod
     @threadpool_limits.wrap(1)  # As in a fit, so that a run's files do not depend on the cores.
-    def from_model(cls, model: Model, limits: Limits | None = None) -> Self:
+    def from_model(cls, model: Model, limits: LimitEvent | None = None) -> Self:
         """Compute the tables and draw the figures. Only a model of one target takes `limits`."""
         if len(model.parts) > 1:
             return cls.from_sections(model, [cls.from_model(part) for part in model.parts])
@@ -81,23 +80,23 @@ class Report:
     @classmethod
     def from_sections(cls, model: Model, sections: Sequence["Report"]) -> Self:
         """Join the reports of a model's parts. Each one's figures go to a folder with its number."""
-        tables = stacked(model.target_names, [combined([section.tables]) for section in sections])
+        tables = stack_targets(model.target_names, [combine_seeds([section.tables]) for section in sections])
         tables["targets"] = model.errors().reset_index()
-        report = cls(sections[0].facts | {"warnings": model.diagnostics}, tables, sections=sections)
+        report = cls(sections[0].context | {"warnings": model.diagnostics}, tables, sections=sections)
         if "inputs" in tables:
             shares = tables["inputs"].filter(["target", "input", "total", "scale"])
-            report._add_drawing("map", shares, multi_target.map_of(model, shares))
+            report._add_drawing("map", shares, multi_target.plot_index_map(model, shares))
         for number, section in enumerate(sections, 1):
             for path, content in section.files.items():
                 if "/" in path:
                     report.files[path.replace("/", f"/{number}/")] = content
-        report.files |= as_files(tables)
+        report.files |= to_csv_files(tables)
         return report
 
     def render(self, model_file: bytes, **changes: Any) -> bytes:
         """Render the page, with the checksum of the model's file, and with any changes to the facts."""
         checksums = (
-            {"table": self.facts["checksum"], "model": sha256(model_file).hexdigest()} if model_file else {}
+            {"table": self.context["checksum"], "model": sha256(model_file).hexdigest()} if model_file else {}
         )
         sections = [section._values() for section in self.sections]
         return page.render(self._values(checksums=checksums, **changes), sections)
@@ -115,33 +114,37 @@ class Report:
         self._add_figure("learning_curve", history, accuracy.learning_curve(history, best_step, scale))
 
     def _values(self, **changes: Any) -> Mapping[str, Any]:
-        return page.template_values(self.facts | changes, self.tables, self.drawings, self.outcomes)
+        return page.template_values(self.context | changes, self.tables, self.drawings, self.distribution)
 
-    def _add_target(self, model: Model, limits: Limits | None) -> None:
-        self.tables = tables_of(model)
+    def _add_target(self, model: Model, limits: LimitEvent | None) -> None:
+        self.tables = target_tables(model)
         if evaluation := model.assessment.evaluation:
             self.add_learning_curve(evaluation.history, evaluation.best_step, model.link.scale_name)
-            figure = accuracy.held_out(evaluation.scatter, labels.of_predictions(model), model.link)
+            figure = accuracy.plot_held_out(evaluation.scatter, labels.prediction_label(model), model.link)
             self._add_drawing("predictions", evaluation.scatter, figure)
         if model.assessment.has_indices:
-            shares = indices.indices_data(self.tables["inputs"], self.tables["terms"])
+            shares = indices.tabulate_indices(self.tables["inputs"], self.tables["terms"])
             self._add_figure(
-                "indices", labels.marked(shares, model), indices.indices(shares, labels.of_shares(model))
+                "indices",
+                labels.marked(shares, model),
+                indices.plot_indices(shares, labels.measure_label(model)),
             )
-            target = labels.of_terms(model)
+            target = labels.term_label(model)
             curves = effects.main_effects(model)
-            self._add_drawing("main_effects", labels.marked(curves, model), *main_effects(curves, target))
+            self._add_drawing(
+                "main_effects", labels.marked(curves, model), *plot_main_effects(curves, target)
+            )
             if (surfaces := effects.pair_maps(model)) is not None:
-                self._add_drawing("pairs", labels.marked(surfaces, model), pairs(surfaces, target))
+                self._add_drawing("pairs", labels.marked(surfaces, model), plot_pairs(surfaces, target))
         is_quick = model.assessment.has_indices and isinstance(model.component.network, ProductNetwork)
         if is_quick:
-            self.facts["profiler"] = Profiler(model).values()
+            self.context["profiler"] = Profiler(model).values()
         if is_quick or limits:
-            self.outcomes = Distribution.of(model, limits)
-            self.files |= as_files(
-                {f"outcomes/{name}": table for name, table in self.outcomes.tables.items()}
+            self.distribution = Distribution.of(model, limits)
+            self.files |= to_csv_files(
+                {f"outcomes/{name}": table for name, table in self.distribution.tables.items()}
             )
-        self.files |= as_files(combined([self.tables]))
+        self.files |= to_csv_files(combine_seeds([self.tables]))
 
     def _add_curve(self, model: Model) -> None:
         tables = curve_tables(model)
@@ -151,12 +154,14 @@ class Report:
                 "predictions", evaluation.scatter, accuracy.predictions(evaluation.scatter, "samples")
             )
         if model.assessment.has_indices:
-            shares = multi_target.shares_along(model)
-            self._add_drawing("map", shares[["target", "input", "total"]], multi_target.map_of(model, shares))
-            self._add_drawing("indices", shares, indices_along(shares, model.space.measure))
-            curves = multi_target.mean_curves(model)
-            self._add_drawing("main_effects", curves, effects_along(curves, model.response.label))
-        self.files |= as_files(tables)
+            shares = multi_target.tabulate_curve_indices(model)
+            self._add_drawing(
+                "map", shares[["target", "input", "total"]], multi_target.plot_index_map(model, shares)
+            )
+            self._add_drawing("indices", shares, plot_curve_indices(shares, model.space.measure))
+            curves = multi_target.tabulate_curve_effects(model)
+            self._add_drawing("main_effects", curves, plot_curve_effects(curves, model.response.label))
+        self.files |= to_csv_files(tables)
 
     def _add_figure(self, name: str, data: pd.DataFrame, figure: Figure) -> None:
         png = render(laid_out(figure))

@@ -30,7 +30,7 @@ _AVERAGED = {
 _OF_TERMS = ("terms", "inputs", "orders", "groups", "dependent_terms")
 
 
-def tables_of(model: Model) -> Tables:
+def target_tables(model: Model) -> Tables:
     """The tables that a model of one target has the facts for."""
     options, component, dependence = model.options, model.component, model.space.dependence
     tables = dict[str, pd.DataFrame | None]()
@@ -82,7 +82,7 @@ def curve_tables(model: Model) -> Tables:
     return tables
 
 
-def stacked(names: Sequence[str], by_target: Sequence[Tables]) -> dict[str, pd.DataFrame]:
+def stack_targets(names: Sequence[str], by_target: Sequence[Tables]) -> dict[str, pd.DataFrame]:
     """Stack each kind of table, over the targets that have it."""
     by_kind: dict[str, dict[str, pd.DataFrame]] = {}
     for name, tables in zip(names, by_target, strict=True):
@@ -91,7 +91,7 @@ def stacked(names: Sequence[str], by_target: Sequence[Tables]) -> dict[str, pd.D
     return {kind: stack_tables(tables) for kind, tables in by_kind.items()}
 
 
-def as_files(tables: Tables) -> dict[str, bytes]:
+def to_csv_files(tables: Tables) -> dict[str, bytes]:
     return {f"{name}.csv": to_csv(table) for name, table in tables.items()}
 
 
@@ -99,7 +99,7 @@ def of_whole_curve(tables: Tables) -> Tables:
     return {name: table[table.target == WHOLE_CURVE] for name, table in tables.items()}
 
 
-def combined(by_seed: Sequence[Tables]) -> dict[str, pd.DataFrame]:
+def combine_seeds(by_seed: Sequence[Tables]) -> dict[str, pd.DataFrame]:
     """The mean of each table over the seeds that have it, with standard errors."""
     tables = {}
     for name, (keys, values) in _AVERAGED.items():

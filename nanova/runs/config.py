@@ -50,7 +50,7 @@ class RunSettings(FitConfig):
         return Splitter(self.dataset.n_samples, self.dataset.noise, self.refit)
 
     @property
-    def request(self) -> ReportOptions:
+    def report_options(self) -> ReportOptions:
         return ReportOptions(self.dataset.title, max_order=self.max_order, decompose=self.decompose)
 
     def recorded(self) -> dict[str, Any]:

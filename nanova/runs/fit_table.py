@@ -9,11 +9,11 @@ import pandas as pd
 from nanova.base.diagnostics import messages
 from nanova.data.dataset import Dataset
 from nanova.fitting.curve import fit_curve
-from nanova.fitting.multi_target import fit_targets
+from nanova.fitting.fit import fit_targets
 from nanova.model.model import Model
 from nanova.reporting.report import Report
-from nanova.reporting.tables import as_files, stacked
-from nanova.reporting.text.fit_summary import summarise
+from nanova.reporting.tables import stack_targets, to_csv_files
+from nanova.reporting.text.summaries import summarise_fit
 from nanova.runs import metrics
 from nanova.runs.background import RunOutput
 from nanova.runs.config import RunSettings
@@ -23,7 +23,7 @@ from nanova.storage import archive
 
 def fit_table(datasets: Sequence[Dataset], settings: RunSettings) -> RunOutput:
     """Fit a curve, or else each dataset's target, and report the model."""
-    how = settings, settings.splitter, np.random.default_rng(settings.seed), settings.request
+    how = settings, settings.splitter, np.random.default_rng(settings.seed), settings.report_options
     if datasets[0].curve:
         model = fit_curve(datasets[0], *how)
         report = Report.from_model(model)
@@ -44,21 +44,21 @@ def fit_table(datasets: Sequence[Dataset], settings: RunSettings) -> RunOutput:
     )
     model = Model.join([result.model for result in results if result.model])
     report = Report.from_sections(model, [result.report for result in results])
-    tables = stacked(model.target_names, [combined_tables([result]) for result in results])
-    report.files |= as_files({name: tables[name] for name in ("rmse", "runs")})
+    tables = stack_targets(model.target_names, [combined_tables([result]) for result in results])
+    report.files |= to_csv_files({name: tables[name] for name in ("rmse", "runs")})
     return _output(settings, model, report, metrics.of_targets(model.target_names, results))
 
 
 def _output(settings: RunSettings, model: Model, report: Report, numbers: dict[str, float]) -> RunOutput:
     files = run_files(settings, report, archive.to_bytes(model))
-    return RunOutput(settings.title, settings.recorded(), numbers, files, summarise(model, report.tables))
+    return RunOutput(settings.title, settings.recorded(), numbers, files, summarise_fit(model, report.tables))
 
 
 def _output_of_one(settings: RunSettings, result: SeedResult) -> RunOutput:
     """It has a learning curve to log, and has its files even if training has diverged."""
     training = result.training
     summary = (
-        summarise(result.model, result.report.tables)
+        summarise_fit(result.model, result.report.tables)
         if result.model
         else " ".join(messages(training.warnings))
     )

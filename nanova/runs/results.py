@@ -12,11 +12,11 @@ from nanova.base.diagnostics import messages
 from nanova.data.dataset import Dataset
 from nanova.fitting.fit import Fit, fit
 from nanova.fitting.training import DivergedError
-from nanova.inference.trainer import TrainResult
+from nanova.inference.results import TrainResult
 from nanova.io.files import to_csv
 from nanova.model.model import Model
 from nanova.reporting.report import Report
-from nanova.reporting.tables import as_files, combined
+from nanova.reporting.tables import combine_seeds, to_csv_files
 from nanova.runs.config import RunSettings
 from nanova.storage import archive
 
@@ -59,13 +59,13 @@ def run_seed(dataset: Dataset, settings: RunSettings, rng: np.random.Generator, 
     """Fit a dataset. A training that diverges has its learning curve, and no result."""
     started = time.perf_counter()
     try:
-        how = settings, settings.splitter, rng, settings.request
+        how = settings, settings.splitter, rng, settings.report_options
         return SeedResult.of(fit(dataset, *how, label=label, monitor_test=settings.test_curve), settings.seed)
     except DivergedError as error:
         result, splits = error.result, error.splits
     n_rows = {name: len(rows) for name, rows in (splits.holdout or splits.folds[0])._asdict().items()}
     facts = {
-        "source": settings.request.source,
+        "source": settings.report_options.source,
         "target": splits.encoding.target,
         "columns": splits.encoding.inputs,
         "n_rows": n_rows,
@@ -101,7 +101,7 @@ def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
     errors = pd.concat(result.errors.assign(seed=result.seed, status=result.status) for result in results)
     return {
         "rmse": errors[["seed", "split", "max_order", "rmse", "status"]],
-        **combined([result.report.tables for result in results]),
+        **combine_seeds([result.report.tables for result in results]),
         "runs": pd.DataFrame(map(_run_row, results)).convert_dtypes(),
     }
 
@@ -113,17 +113,17 @@ def files_of(settings: RunSettings, results: list[SeedResult]) -> dict[str, byte
     """
     fitted, tables = [result for result in results if result.model], combined_tables(results)
     shown = (fitted or results)[0]
-    report = replace(shown.report, tables=tables, files=shown.report.files | as_files(tables))
+    report = replace(shown.report, tables=tables, files=shown.report.files | to_csv_files(tables))
     if fitted and len(results) > 1:
         means = pd.DataFrame(result.scalars for result in fitted).mean()
         verdict = replace(
-            report.facts["verdict"],
+            report.context["verdict"],
             r2=means.r2,
             rmse=means.rmse_in_units,
             linear_r2=means.get("linear_r2"),
-            scores={name: means[name] for name in report.facts["verdict"].scores},
+            scores={name: means[name] for name in report.context["verdict"].scores},
         )
-        report.facts = report.facts | {"verdict": verdict, "n_seeds": len(fitted)}
+        report.context = report.context | {"verdict": verdict, "n_seeds": len(fitted)}
     return run_files(settings, report, shown.file)
 
 
@@ -138,7 +138,7 @@ def run_files(settings: RunSettings, report: Report, model_file: bytes) -> dict[
 
 
 def _run_row(result: SeedResult) -> dict[str, object]:
-    training, facts = result.training, result.report.facts
+    training, facts = result.training, result.report.context
     return {
         "seed": result.seed,
         "status": result.status,

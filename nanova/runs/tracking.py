@@ -25,7 +25,7 @@ from nanova.base.defaults import HELD_OUT_FILE
 from nanova.io.files import atomic_write, write_files
 from nanova.reporting.text.console import warn
 from nanova.runs.serving import save_pyfunc
-from nanova.runs.tracking_config import Tracking, public_uri, without_secrets
+from nanova.runs.tracking_config import Tracking, mask_secrets, public_uri
 
 _PATIENCE = 5  # Seconds, for a database server.
 
@@ -155,7 +155,7 @@ class Tracker:
             yield
         except Exception as error:  # Stores fail in as many ways as they have drivers.
             self.failed = True
-            reason = without_secrets(str(error), self.uri).strip().partition("\n")[0][:300]
+            reason = mask_secrets(str(error), self.uri).strip().partition("\n")[0][:300]
             warn(
                 f"MLflow tracking at {self.public_uri} failed: {reason}\nResults still reach the run folder."
             )

@@ -38,7 +38,7 @@ def public_uri(text: str) -> str:
     return re.sub("(?s)(?<=://).*", "***", text)
 
 
-def without_secrets(message: str, uri: str) -> str:
+def mask_secrets(message: str, uri: str) -> str:
     """A library's message, with every word of the URI masked that `public_uri` leaves out."""
     public = public_uri(uri)
     words = set(re.split(r"""[:/@?#&;=\s'"]""", f"{uri} {unquote(uri)}"))

@@ -46,16 +46,16 @@ def to_bytes(model: Model) -> bytes:
     return buffer.getvalue()
 
 
-def located(path: Path) -> Path:
+def locate(path: Path) -> Path:
     """The model file that `path` stands for: itself, or the one in a run folder."""
     return path / FILE_NAME if path.is_dir() else path
 
 
 def read(path: Path) -> Model:
-    return from_bytes(content_of(path), str(path))
+    return from_bytes(read_bytes(path), str(path))
 
 
-def content_of(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             _check_start(start := file.read(_START), str(path))

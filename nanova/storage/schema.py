@@ -18,7 +18,7 @@ from nanova.data.regions import Cut, Region
 from nanova.data.target_scale import TargetSupport, TargetTransform
 from nanova.inference.conformal import Calibration, NoiseScale
 from nanova.inference.posterior import Draws, SummedUncertainty, Uncertainty
-from nanova.inference.trainer import StackingResult, TrainerScore
+from nanova.inference.results import StackingResult, TrainerScore
 from nanova.io.csv_layout import CsvLayout
 from nanova.model.component import Component
 from nanova.model.curve import CurveInfo, SampleInfo

@@ -15,7 +15,7 @@ from nanova.base.threads import map_threads
 from nanova.base.workers import run_jobs
 from nanova.data.rows import Rows
 from nanova.data.screening.outliers import find_extremes, find_outliers
-from nanova.inference.trainer import StackingResult, TrainerScore, TrainResult
+from nanova.inference.results import StackingResult, TrainerScore, TrainResult
 from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
 from nanova.trainers.interface import Budget, Trainer
 from nanova.trainers.problem import Problem, rms

@@ -12,7 +12,7 @@ from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence
 from nanova.inference.conformal import NoiseScale
 from nanova.inference.posterior import Uncertainty
-from nanova.inference.trainer import TrainResult
+from nanova.inference.results import TrainResult
 from nanova.product.change_measure import MeasureChange
 from nanova.product.network import ProductNetwork
 from nanova.trainers.cross_validation import CrossValidation, Weights
@@ -75,7 +75,7 @@ def average(
 
     def to_encoding(networks: Any) -> Any:
         return change_measure(
-            networks.in_units(problem.transform).embed(problem.inputs, len(problem.encoding.inputs))
+            networks.to_units(problem.transform).embed(problem.inputs, len(problem.encoding.inputs))
         )
 
     scale = problem.transform.scale

@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from nanova.inference.trainer import TrainResult
+from nanova.inference.results import TrainResult
 from nanova.trainers.problem import Problem
 
 

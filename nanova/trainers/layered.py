@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.inference.trainer import TrainResult
-from nanova.mixed.options import ActivationName, Optimizer
-from nanova.mixed.settings import Layered, Mixed
+from nanova.inference.results import TrainResult
+from nanova.mixed.settings import ActivationName, Layered, Mixed, Optimizer
 from nanova.trainers.interface import Budget
 from nanova.trainers.problem import Problem
 
@@ -36,9 +35,9 @@ class LayeredTrainer:
 
         From a warm start it takes only a few steps, since early stopping is all that smooths the weights.
         """
-        from nanova.mixed.anchoring import add_anchor_rows
         from nanova.mixed.initialisation import INITIALISERS, Architecture
-        from nanova.mixed.loop import train
+        from nanova.mixed.objective import add_anchor_rows
+        from nanova.mixed.training import train
 
         model, optimizer = self.model, self.optimizer
         if warm_starts:

@@ -17,8 +17,7 @@ from nanova.data.links import IDENTITY
 from nanova.data.marginals import Marginal
 from nanova.data.rows import Rows
 from nanova.data.target_scale import UNSCALED, TargetTransform
-from nanova.inference.glm_likelihoods import PilotFit
-from nanova.inference.likelihood import NORMAL, Likelihood
+from nanova.inference.likelihood import NORMAL, Likelihood, PilotFit
 from nanova.trainers.effect_screening import EffectScreening, screen_effects
 from nanova.trainers.features import count_knots
 from nanova.trainers.hyperparameters import LIMITS

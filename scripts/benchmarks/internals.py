@@ -54,7 +54,7 @@ def with_a_box(fit: Any, box: dict[int, tuple[float, float]], height: float, *, 
     `box` has an interval of the scaled input for some inputs' indices. With `ramp`, the first input's factor
     climbs across its interval, and stays up.
     """
-    from nanova.estimator.loading import regressor_of
+    from nanova.estimator.loading import as_regressor
     from nanova.product.bases import Axis, Polyline, QuadratureRule
     from nanova.product.network import ProductNetwork, Weights
     from nanova.product.weighted_sum import sum_networks
@@ -80,7 +80,7 @@ def with_a_box(fit: Any, box: dict[int, tuple[float, float]], height: float, *, 
     networks = [model.component.network, ProductNetwork(tuple(axes), tuple(sorted(box)), len(box), weights)]
     total = sum_networks(networks, [1, 1], [axis.basis.knots for axis in axes], [axis.rule for axis in axes])
     component = replace(model.component, network=total, input_mixture=None)
-    return regressor_of(replace(model, components=(component,)))
+    return as_regressor(replace(model, components=(component,)))
 
 
 def loss_and_gradient(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> tuple[Callable, Callable]:
@@ -215,7 +215,7 @@ class _Uniform:
 
 
 def _compose(overrides: Sequence[str]) -> Any:
-    from nanova.experiments.compose import Composer, experiment_of
+    from nanova.experiments.compose import Composer, parse_settings
 
     with Composer.open() as composer:
-        return experiment_of(composer.compose(overrides))
+        return parse_settings(composer.compose(overrides))

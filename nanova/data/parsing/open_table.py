@@ -27,7 +27,7 @@ from nanova.io.reading import TableReader
 
 STANDARD_INPUT = "-"
 # Cells per chunk. A table's text is several times as large as its numbers, so it is never held whole.
-_PART = 2**22
+_CHUNK_CELLS = 2**22
 
 
 class Dialect(Settings):
@@ -104,7 +104,7 @@ class OpenTable:
     def read_all(self) -> pd.DataFrame:
         """Read the whole table, except for empty rows, and columns that have neither a name nor a value."""
         chunks = []
-        for chunk, _ in self.read_chunks(_PART):
+        for chunk, _ in self.read_chunks(_CHUNK_CELLS):
             chunks.append(chunk.dropna(how="all"))
             limits.check_table_size(sum(map(len, chunks)), chunk.shape[1])
         table = pd.concat(chunks)

@@ -6,10 +6,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nanova.experiments.paper.measured import Measured
+from nanova.experiments.paper.jobs import PaperResults
 from nanova.experiments.paper.tables import MODELS
 from nanova.io.files import to_csv
-from nanova.reporting.figures.canvas import PALETTE, panels, render
+from nanova.reporting.figures.canvas import PALETTE, create_panels, render
 from nanova.reporting.figures.effects import draw_main_effects, draw_pairs
 from nanova.reporting.figures.indices import draw_input_indices, draw_term_indices
 
@@ -24,7 +24,7 @@ def figure_files(drawn: Iterator[Drawn]) -> dict[str, bytes]:
     return files
 
 
-def paper_figures(measured: Measured, label: str) -> Iterator[Drawn]:
+def paper_figures(measured: PaperResults, label: str) -> Iterator[Drawn]:
     """A figure whose runs all failed is left out."""
     if (jobs := measured.of(study="indices")).figure_data("pairs"):
         curves, surfaces, shares = _first_seed(jobs)
@@ -36,11 +36,11 @@ def paper_figures(measured: Measured, label: str) -> Iterator[Drawn]:
         yield "optimizers", *_optimizers(jobs, f"{label}Ishigami, one line per seed")
 
 
-def ablation_figures(measured: Measured, label: str) -> Iterator[Drawn]:
+def draw_ablation_figures(measured: PaperResults, label: str) -> Iterator[Drawn]:
     jobs = measured.of(study="widths")
     seeds = jobs.planned.seed.nunique()
     spread = "one seed" if seeds == 1 else f"mean ± standard error over {seeds} seeds"
-    figure, axes = panels(6, columns=3, title=f"{label}Figure 4. Piston, {_budget(jobs)}, {spread}")
+    figure, axes = create_panels(6, columns=3, title=f"{label}Figure 4. Piston, {_budget(jobs)}, {spread}")
     figure.set_size_inches(11.5, 7)
     columns = [("widths", "width", "train"), ("widths", "width", "test"), ("noise", "noise", "test")]
     cases = [(model, *column) for model in ("mixed", "mlp") for column in columns]
@@ -55,12 +55,12 @@ def ablation_figures(measured: Measured, label: str) -> Iterator[Drawn]:
     yield "figure4", pd.concat(data), figure
 
 
-def _budget(jobs: Measured) -> str:
+def _budget(jobs: PaperResults) -> str:
     first = jobs.planned.iloc[0]
     return f"trained by {first.optimizer} for up to {first.max_steps:,} steps"
 
 
-def _first_seed(jobs: Measured) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+def _first_seed(jobs: PaperResults) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     curves, surfaces, shares = (jobs.figure_data(name)[0] for name in ("main_effects", "pairs", "indices"))
     return curves, surfaces, shares
 
@@ -69,7 +69,7 @@ def _effects(
     curves: pd.DataFrame, surfaces: pd.DataFrame, shares: pd.DataFrame, columns: int, title: str
 ) -> tuple[pd.DataFrame, Figure]:
     n_curves = curves.input.nunique()
-    figure, (*axes, last) = panels(n_curves + surfaces.term.nunique() + 1, columns, title)
+    figure, (*axes, last) = create_panels(n_curves + surfaces.term.nunique() + 1, columns, title)
     draw_main_effects(axes[:n_curves], curves)
     draw_pairs(axes[n_curves:], surfaces)
     (draw_term_indices if n_curves < 3 else draw_input_indices)(last, shares)
@@ -77,8 +77,8 @@ def _effects(
     return pd.concat(parts, names=["panel"]).reset_index("panel"), figure
 
 
-def _optimizers(jobs: Measured, title: str) -> tuple[pd.DataFrame, Figure]:
-    figure, (ax,) = panels(1, title=title)
+def _optimizers(jobs: PaperResults, title: str) -> tuple[pd.DataFrame, Figure]:
+    figure, (ax,) = create_panels(1, title=title)
     figure.set_size_inches(7, 4)
     data = []
     for name, colour in zip(jobs.planned.optimizer.unique(), PALETTE, strict=False):
@@ -93,7 +93,7 @@ def _optimizers(jobs: Measured, title: str) -> tuple[pd.DataFrame, Figure]:
     return pd.concat(data)[["optimizer", "seed", "step", "seconds", "test_rmse"]], figure
 
 
-def _ablation_points(jobs: Measured, setting: str, split: str) -> pd.DataFrame:
+def _ablation_points(jobs: PaperResults, setting: str, split: str) -> pd.DataFrame:
     keys = ["study", "model", "activation", "width", "noise"]
     points = []
     for point in jobs.planned.drop_duplicates(["activation", setting])[keys].to_dict("records"):

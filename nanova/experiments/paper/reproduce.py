@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nanova.base.errors import DataError, RunError
-from nanova.experiments.compose import Composer, experiment_of
-from nanova.experiments.launch import Outcome, launch
-from nanova.experiments.paper.figures import ablation_figures, figure_files, paper_figures
-from nanova.experiments.paper.measured import Measured
-from nanova.experiments.paper.plan import PaperJob, plan
-from nanova.experiments.paper.tables import table_files
+from nanova.experiments.compose import Composer, parse_settings
+from nanova.experiments.launch import JobResult, launch
+from nanova.experiments.paper.figures import draw_ablation_figures, figure_files, paper_figures
+from nanova.experiments.paper.jobs import PaperJob, PaperResults, plan_jobs
+from nanova.experiments.paper.tables import render_tables
 from nanova.io.files import file_starts_with, to_csv
 from nanova.io.output_folder import OutputFolder
 from nanova.reporting.text.console import say, warn
@@ -29,7 +28,7 @@ class Part:
     studies: tuple[str, ...]
     tables: tuple[int, ...]
     figures: tuple[str, ...]
-    draw: Callable[[Measured, str], dict[str, bytes]]
+    draw: Callable[[PaperResults, str], dict[str, bytes]]
 
     @property
     def file_names(self) -> list[str]:
@@ -37,7 +36,7 @@ class Part:
         figures = [f"{name}.{suffix}" for name in self.figures for suffix in ("csv", "png", "pdf")]
         return [*tables, *figures, f"{self.name}_runs.csv"]
 
-    def files(self, measured: Measured, label: str) -> dict[str, bytes]:
+    def files(self, measured: PaperResults, label: str) -> dict[str, bytes]:
         runs = measured.planned[measured.planned.study.isin(self.studies)]
         return self.draw(measured, label) | {f"{self.name}_runs.csv": to_csv(runs)}
 
@@ -56,14 +55,14 @@ PARTS = {
         ("indices", "accuracy", "additive", "optimizers", "product"),
         (1, 2, 3, 4, 5),
         ("figure2", "figure3", "optimizers"),
-        lambda measured, label: table_files(measured, label) | figure_files(paper_figures(measured, label)),
+        lambda measured, label: render_tables(measured, label) | figure_files(paper_figures(measured, label)),
     ),
     "ablations": Part(
         "ablations",
         ("widths", "noise"),
         (),
         ("figure4",),
-        lambda measured, label: figure_files(ablation_figures(measured, label)),
+        lambda measured, label: figure_files(draw_ablation_figures(measured, label)),
     ),
 }
 
@@ -75,9 +74,9 @@ def reproduce(
     defaults = [f"output_dir=outputs/{name}", f"tracking.experiment=nanova-{name}"]
     overrides = [*defaults, *(["budget=quick"] if quick else []), *overrides]
     with Composer.open(config_dir) as composer, ExitStack() as claims:
-        jobs = plan(composer, [study for part in parts for study in part.studies], overrides)
+        jobs = plan_jobs(composer, [study for part in parts for study in part.studies], overrides)
         config = composer.compose(["experiment=indices", *overrides])
-        base = experiment_of(config)
+        base = parse_settings(config)
         left = [job for job in jobs if not job.finished]
         outcomes = _unavailable(left)
         for part in parts:
@@ -87,7 +86,7 @@ def reproduce(
         if runnable := [job for job in left if job.name not in outcomes]:
             launched = launch(composer, config, runnable, base.folder)
             outcomes |= zip((job.name for job in runnable), launched, strict=True)
-        measured = Measured(jobs, [outcomes.get(job.name) or job.outcome() for job in jobs])
+        measured = PaperResults(jobs, [outcomes.get(job.name) or job.read_result() for job in jobs])
         label, files = (
             _QUICK_LABEL if config.hydra.runtime.choices.budget == "quick" else "",
             dict[str, bytes](),
@@ -108,7 +107,7 @@ def reproduce(
         raise RunError(f"{n_lost} of {len(jobs)} runs have no result. The same command tries them again.")
 
 
-def _unavailable(jobs: Sequence[PaperJob]) -> dict[str, Outcome]:
+def _unavailable(jobs: Sequence[PaperJob]) -> dict[str, JobResult]:
     """The outcomes, by name, of jobs whose data cannot be had. Any other fault stops everything."""
     reasons: dict[str, str] = {}
     for job in {job.setup: job for job in jobs}.values():
@@ -118,10 +117,10 @@ def _unavailable(jobs: Sequence[PaperJob]) -> dict[str, Outcome]:
             except DataError as error:
                 warn(str(error))
                 reasons[job.dataset] = f"no {job.dataset} data"
-    return {job.name: Outcome(reasons[job.dataset], {}) for job in jobs if job.dataset in reasons}
+    return {job.name: JobResult(reasons[job.dataset], {}) for job in jobs if job.dataset in reasons}
 
 
-def _name_the_rest(measured: Measured) -> None:
+def _name_the_rest(measured: PaperResults) -> None:
     """Every run that is in no mean, and why."""
     runs = measured.planned.assign(name=[job.setup for job in measured.jobs])
     for (name, status), seeds in runs[runs.status != "ok"].groupby(["name", "status"], sort=False).seed:

@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from nanova.anova.naming import term_name
 from nanova.base.protocols import subsets
-from nanova.experiments.paper.measured import Measured
+from nanova.experiments.paper.jobs import PaperResults
 from nanova.io.files import to_csv
 from nanova.reporting.text.numbers import plus_minus
 
@@ -30,22 +30,22 @@ _COUNTS = ("inputs", "rows", "parameters")
 class _Cell(NamedTuple):
     row: str
     column: str
-    jobs: Measured
+    jobs: PaperResults
     values: pd.Series  # One per seed that delivered.
 
 
-def _runs(measured: Measured, dataset: str, model: str) -> Measured:
+def _runs(measured: PaperResults, dataset: str, model: str) -> PaperResults:
     return measured.of(study=_STUDIES.get(model, "accuracy"), dataset=dataset, model=model)
 
 
-def _indices(measured: Measured) -> Iterator[_Cell]:
+def _indices(measured: PaperResults) -> Iterator[_Cell]:
     mixed, product = measured.of(study="indices"), _runs(measured, "ishigami", "product")
     for column, jobs in (("Sobol index", mixed), (MODELS["product"], product)):
         for term in _ISHIGAMI_TERMS:
             yield _Cell(term, column, jobs, jobs.values("terms", "share", term=term))
 
 
-def _sizes(measured: Measured) -> Iterator[_Cell]:
+def _sizes(measured: PaperResults) -> Iterator[_Cell]:
     for name, dataset in DATASETS.items():
         jobs = _runs(measured, dataset, "mixed")
         n_rows = sum(jobs.values("runs", f"n_{split}") for split in ("train", "validation", "test"))
@@ -53,14 +53,14 @@ def _sizes(measured: Measured) -> Iterator[_Cell]:
         yield _Cell(name, "rows", jobs, n_rows)
 
 
-def _costs(measured: Measured) -> Iterator[_Cell]:
+def _costs(measured: PaperResults) -> Iterator[_Cell]:
     for model, name in MODELS.items():
         jobs = _runs(measured, "piston", model)
         yield _Cell(name, "seconds", jobs, jobs.values("runs", "seconds"))
         yield _Cell(name, "parameters", jobs, jobs.values("runs", "n_parameters"))
 
 
-def _missing(measured: Measured) -> Iterator[_Cell]:
+def _missing(measured: PaperResults) -> Iterator[_Cell]:
     for model, rule in (("mixed", "terms dropped"), ("mlp", "mean imputed"), ("product", "terms dropped")):
         jobs = _runs(measured, DATASETS["Ishigami"], model)
         for inputs in _ISHIGAMI_TERMS[:-1]:
@@ -69,8 +69,8 @@ def _missing(measured: Measured) -> Iterator[_Cell]:
             )
 
 
-def _errors(measured: Measured) -> Iterator[_Cell]:
-    def error(jobs: Measured, order: int | None = None) -> pd.Series:
+def _errors(measured: PaperResults) -> Iterator[_Cell]:
+    def error(jobs: PaperResults, order: int | None = None) -> pd.Series:
         whole = order is None or (jobs.values("runs", "n_inputs") < order).any()  # Ishigami has no order 4.
         return jobs.values("rmse", "rmse", split="test", max_order="all" if whole else str(order))
 
@@ -99,18 +99,18 @@ _TABLES = {
 }
 
 
-def published() -> pd.DataFrame:
+def read_published() -> pd.DataFrame:
     """The paper's figures as printed, hence as text. `exact` is ours, from the true functions."""
     with files(__package__).joinpath("published.csv").open("rb") as file:
         return pd.read_csv(file, dtype=str, keep_default_na=False).astype({"table": int})
 
 
-def table_files(measured: Measured, label: str) -> dict[str, bytes]:
+def render_tables(measured: PaperResults, label: str) -> dict[str, bytes]:
     """Each table as CSV, Markdown and LaTeX. `label` opens every caption."""
     result = {}
     for number, (title, heading, cells_of) in _TABLES.items():
         cells = list(cells_of(measured))
-        beside = published().query(f"table == {number}").drop(columns="table")
+        beside = read_published().query(f"table == {number}").drop(columns="table")
         table = pd.DataFrame(map(_summarise, cells)).merge(beside, "left", on=["row", "column"])
         table = table.fillna(dict.fromkeys(beside, "")).assign(note=label.strip())
         caption = f"{label}{title} {_method(cells)}"

@@ -27,14 +27,14 @@ _PER_LEVEL = 10
 
 
 @dataclass(frozen=True)
-class Domain:
+class SamplingDomain:
     names: list[str]
     rows: pd.DataFrame | None
     declared: dict[str, Any]
     with_blanks: bool = True  # Whether points have empty cells as often as the rows do.
 
     @classmethod
-    def of(cls, X: Any, distributions: Mapping[str, Any] | None, taken: Any) -> Self:
+    def from_arguments(cls, X: Any, distributions: Mapping[str, Any] | None, taken: Any) -> Self:
         """`taken` are the names of the black box's inputs, if it knows them."""
         if not isinstance(distributions, Mapping | None):
             raise InputError("distributions must be a dict, such as {'x1': scipy.stats.norm(20, 3)}.")

@@ -16,7 +16,7 @@ Function = Callable[[pd.DataFrame], Any]
 _BATCHES = 16
 
 
-def function_of(f: Any, X: Any) -> Function:
+def as_function(f: Any, X: Any) -> Function:
     if hasattr(f, "predict"):
         predict = _probability(f) if _is_classifier(f) else f.predict
         if isinstance(as_pandas(X), pd.DataFrame):
@@ -30,7 +30,7 @@ def function_of(f: Any, X: Any) -> Function:
     )
 
 
-def output_of(f: Any) -> str:
+def output_name(f: Any) -> str:
     """The name of what is cloned."""
     if not _is_classifier(f):
         return "f"

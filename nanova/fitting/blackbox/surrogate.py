@@ -13,7 +13,7 @@ from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow
 from nanova.data.ingest.from_frame import build_dataset
 from nanova.data.screening.informative_missing import fill_all_blanks
-from nanova.fitting.blackbox.domain import Domain
+from nanova.fitting.blackbox.domain import SamplingDomain
 from nanova.fitting.blackbox.evaluate import BlackBox, Function
 from nanova.fitting.build_model import build_model
 from nanova.fitting.config import FitConfig
@@ -32,8 +32,12 @@ _HELD_OUT = 0.05  # The part of that which may be rows of X.
 _FEWEST_HELD_OUT = 10
 
 
-def clone(
-    function: Function, name: str, domain: Domain, max_evaluations: int | None, rng: np.random.Generator
+def fit_surrogate(
+    function: Function,
+    name: str,
+    domain: SamplingDomain,
+    max_evaluations: int | None,
+    rng: np.random.Generator,
 ) -> Model:
     """The clone's errors are its distance from the function, at points that it was not fitted to: fresh ones
     with independent inputs, or rows of X, wherever it is further off."""
@@ -90,7 +94,9 @@ class _Test(NamedTuple):
         return cls(where, truth, predicted, mse**0.5, 1 - mse / float(variance))
 
 
-def _planned(domain: Domain, n_points: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
+def _planned(
+    domain: SamplingDomain, n_points: int, rng: np.random.Generator
+) -> tuple[pd.DataFrame, np.ndarray]:
     """The points to evaluate, and the role of each. Those that test the clone come first, in case failures
     use up the budget."""
     real = domain.real.sample(frac=1, random_state=rng)
@@ -103,7 +109,7 @@ def _planned(domain: Domain, n_points: int, rng: np.random.Generator) -> tuple[p
     return points, np.repeat(list(parts), list(map(len, parts.values())))
 
 
-def _fit(points: pd.DataFrame, target: pd.Series, domain: Domain, rng: np.random.Generator) -> Model:
+def _fit(points: pd.DataFrame, target: pd.Series, domain: SamplingDomain, rng: np.random.Generator) -> Model:
     dataset = build_dataset(
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )
@@ -116,7 +122,7 @@ def _fit(points: pd.DataFrame, target: pd.Series, domain: Domain, rng: np.random
     return build_model(dataset, trained, ReportOptions(), reference=rows)
 
 
-def _warnings(domain: Domain, box: BlackBox, worst: _Test) -> Iterator[Diagnostic]:
+def _warnings(domain: SamplingDomain, box: BlackBox, worst: _Test) -> Iterator[Diagnostic]:
     if not domain.with_blanks:
         yield Diagnostic(
             "function_fails_on_blanks",

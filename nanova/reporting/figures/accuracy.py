@@ -7,7 +7,7 @@ from matplotlib.ticker import LogFormatter
 
 from nanova.data.links import LOGIT, Link
 from nanova.inference.posterior import LEVEL, critical_value
-from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, label, panels
+from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, create_panels, label
 
 _DOT_AREA = 12  # In square points, for one row.
 
@@ -19,13 +19,13 @@ class _PlainLogFormatter(LogFormatter):
         return super().__call__(x, pos) and f"{x:g}"
 
 
-def held_out(points: pd.DataFrame, target: str, link: Link) -> Figure:
+def plot_held_out(points: pd.DataFrame, target: str, link: Link) -> Figure:
     return calibration(points, target) if link == LOGIT else predictions(points, target)
 
 
 def calibration(bins: pd.DataFrame, target: str) -> Figure:
     """Each bar is Wilson's interval for its bin's share."""
-    figure, (ax,) = panels(1, title="Calibration, on held-out rows")
+    figure, (ax,) = create_panels(1, title="Calibration, on held-out rows")
     figure.set_size_inches(4.6, 4.6)
     extra = critical_value(LEVEL) ** 2 / bins.rows
     centre = (bins.observed + extra / 2) / (1 + extra)
@@ -40,7 +40,7 @@ def calibration(bins: pd.DataFrame, target: str) -> Figure:
 
 def predictions(points: pd.DataFrame, target: str) -> Figure:
     """A dot for each point. If a column `rows` says how many rows it stands for, a busier one is larger."""
-    figure, (ax,) = panels(1, title="Held-out rows")
+    figure, (ax,) = create_panels(1, title="Held-out rows")
     figure.set_size_inches(4.6, 4.6)
     rows = points.get("rows", pd.Series([1]))
     area = _DOT_AREA * np.sqrt(rows / max(1, rows.max() / 9))
@@ -55,7 +55,7 @@ def predictions(points: pd.DataFrame, target: str) -> Figure:
 
 def learning_curve(curve: pd.DataFrame, best_step: int | None, scale: str = "") -> Figure:
     """`best_step` is None for a run that diverged. `scale` is that of a link."""
-    figure, (ax,) = panels(1, title="Learning curve" + (" (diverged)" if best_step is None else ""))
+    figure, (ax,) = create_panels(1, title="Learning curve" + (" (diverged)" if best_step is None else ""))
     shown = curve.where(curve < 1e100)  # A logarithmic axis overflows near the largest float.
     style = "o" if len(curve) == 1 else "-"
     ax.semilogy(shown.step, shown.train_rmse, style, color=BLUE, label="training")

@@ -25,7 +25,7 @@ class Sheet(Figure):
         return render(self)
 
 
-def panels(count: int, columns: int = 4, title: str = "") -> tuple[Figure, list[Axes]]:
+def create_panels(count: int, columns: int = 4, title: str = "") -> tuple[Figure, list[Axes]]:
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
     size = (max(5, _PANEL_INCHES[0] * columns), _PANEL_INCHES[1] * rows + 0.4)

@@ -18,9 +18,9 @@ from nanova.reporting.figures.canvas import (
     LABEL_WIDTH,
     MAX_INPUTS,
     ORANGE,
+    create_panels,
     label,
     of_how_many,
-    panels,
     plain,
 )
 
@@ -30,14 +30,14 @@ _VISIBLE = 0.001  # A share.
 _LEVEL_WIDTH, _MAX_LEVELS = 16, 12
 
 
-def main_effects(effects: pd.DataFrame, target: str, max_sheets: int = _MAX_SHEETS) -> list[Figure]:
+def plot_main_effects(effects: pd.DataFrame, target: str, max_sheets: int = _MAX_SHEETS) -> list[Figure]:
     """Sheets with one scale, the strongest inputs first. Of many, only those with a visible effect."""
     shares = effects.groupby("input", sort=False).share.first().sort_values(ascending=False, kind="stable")
     count = len(shares) if len(shares) <= 2 * MAX_INPUTS else max(MAX_INPUTS, (shares >= _VISIBLE).sum())
     shown, sheets = shares.index[: min(count, max_sheets * MAX_INPUTS)], list[Figure]()
     for names in (shown[first : first + MAX_INPUTS] for first in range(0, len(shown), MAX_INPUTS)):
         remark = ", continued" if sheets else of_how_many(shares)
-        figure, axes = panels(len(names), 3, title=f"Main effects on {target}{remark}")
+        figure, axes = create_panels(len(names), 3, title=f"Main effects on {target}{remark}")
         draw_main_effects(axes, effects.set_index("input").loc[names])
         if sheets:
             axes[0].set_ylim(sheets[0].axes[0].get_ylim())
@@ -70,9 +70,9 @@ def draw_main_effects(axes: Sequence[Axes], effects: pd.DataFrame) -> None:
     axes[0].set_ylim(low - _STRIP * (high - low), high)
 
 
-def counterexample(line: pd.DataFrame, target: str) -> Figure:
+def plot_counterexample(line: pd.DataFrame, target: str) -> Figure:
     """The prediction along one input, with the two rows that break a trend."""
-    figure, (ax,) = panels(1)
+    figure, (ax,) = create_panels(1)
     ax.fill_between(line.index, line.low, line.high, color=BLUE, alpha=0.25, linewidth=0)
     ax.plot(line.prediction, color=BLUE)
     ax.plot(line.prediction[line.marked], "o", color=ORANGE)
@@ -93,10 +93,10 @@ def _draw_rows(ax: Axes, curve: pd.DataFrame) -> None:
     )
 
 
-def pairs(surfaces: pd.DataFrame | None, target: str) -> Figure:
+def plot_pairs(surfaces: pd.DataFrame | None, target: str) -> Figure:
     """The maps, or if there are none a sheet that says so."""
     count = 1 if surfaces is None else surfaces.term.nunique()
-    figure, axes = panels(count, 3, title=f"Strongest pairs: effect on {target}")
+    figure, axes = create_panels(count, 3, title=f"Strongest pairs: effect on {target}")
     if surfaces is None:
         axes[0].set_axis_off()
         axes[0].text(0.5, 0.5, "No two inputs interact in this model.", ha="center", va="center")

@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nanova.reporting.figures.canvas import BLUE, MAX_INPUTS, ORANGE, label, of_how_many, panels, plain
+from nanova.reporting.figures.canvas import BLUE, MAX_INPUTS, ORANGE, create_panels, label, of_how_many, plain
 
 _MAX_TERMS = 10
 
 
-def indices_data(inputs: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:
+def tabulate_indices(inputs: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:
     """Columns: kind (first, total or term), name, share, low, high."""
     by_input = [
         inputs.rename(
@@ -26,8 +26,8 @@ def indices_data(inputs: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([*by_input, by_term], ignore_index=True)[["kind", "name", "share", "low", "high"]]
 
 
-def indices(shares: pd.DataFrame, measure: str) -> Figure:
-    figure, (left, right) = panels(
+def plot_indices(shares: pd.DataFrame, measure: str) -> Figure:
+    figure, (left, right) = create_panels(
         2, title=f"Sobol indices, for {measure}{of_how_many(shares[shares.kind == 'total'])}"
     )
     figure.set_size_inches(8 + 0.07 * shares.name.str.len().max(), 4)

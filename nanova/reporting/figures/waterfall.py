@@ -14,7 +14,7 @@ from nanova.data.links import Link
 from nanova.inference.posterior import LEVEL
 from nanova.model.explain import term_values
 from nanova.model.model import Model
-from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, panels, plain
+from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, create_panels, plain
 from nanova.reporting.text import labels
 from nanova.reporting.text.numbers import resolved, significant
 
@@ -64,7 +64,7 @@ def _describe(term: str, model: Model, row: np.ndarray) -> str:
     return f"{column.label} = {column.levels[int(value)] if column.levels else format(value, '.6g')}"
 
 
-def waterfall(model: Model, x: Points) -> Figure:
+def plot_waterfall(model: Model, x: Points) -> Figure:
     """The title is in the target's units, whatever the link."""
     steps, interval = steps_of(model, x), model.interval(x, LEVEL).ravel()
     (mean, *_, result), bars, last = steps.itertuples(), steps[1:-1], len(steps) - 1
@@ -72,10 +72,10 @@ def waterfall(model: Model, x: Points) -> Figure:
     prediction, low, high = (
         resolved(value, np.ptp(interval) if model.link.scale_name else span) for value in interval
     )
-    title = f"Predicted {labels.of_predictions(model)}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
+    title = f"Predicted {labels.prediction_label(model)}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
     missing = [name for name, value in zip(model.names, x[0], strict=True) if np.isnan(value)]
     lacks = f"\nMissing: {textwrap.shorten(', '.join(missing), 80, placeholder=' …')}" if missing else ""
-    figure, (ax,) = panels(1, title=title + lacks)
+    figure, (ax,) = create_panels(1, title=title + lacks)
     figure.set_size_inches(8, 1.6 + 0.36 * len(steps))
     drawn = ax.barh(bars.index, bars.value, 0.65, bars.start, color=np.where(bars.value > 0, ORANGE, BLUE))
     for patch in drawn:
@@ -94,6 +94,6 @@ def waterfall(model: Model, x: Points) -> Figure:
         fontsize="small",
     )
     ax.set_yticks(steps.index, [plain(textwrap.fill(name, _NAME_WIDTH)) for name in steps.name])
-    ax.set(xlabel=plain(labels.of_terms(model)), ylim=(last + 0.6, -0.6))
+    ax.set(xlabel=plain(labels.term_label(model)), ylim=(last + 0.6, -0.6))
     ax.margins(x=0.14)
     return figure

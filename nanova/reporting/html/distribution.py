@@ -11,10 +11,9 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.model.input_distribution import latin_hypercube
 from nanova.model.model import Model
 from nanova.questions import distribution
-from nanova.questions.distribution import Limits, Probability, statement
-from nanova.questions.drivers import drivers
-from nanova.questions.extrapolation import about_sampling
-from nanova.questions.monte_carlo import Outcomes
+from nanova.questions.distribution import LimitEvent, Probability, describe_noise, find_drivers
+from nanova.questions.extrapolation import check_sampling
+from nanova.questions.monte_carlo import MonteCarloSample
 from nanova.reporting.text.numbers import resolved
 
 _POINTS, _BARS, _TICKS = 6000, 48, 6
@@ -26,33 +25,35 @@ class Distribution:
     y: np.ndarray
     noise: bool
     warnings: list[Diagnostic]
-    limits: Limits | None = None
+    limits: LimitEvent | None = None
     probability: Probability | None = None
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, model: Model, limits: Limits | None) -> Self:
+    def of(cls, model: Model, limits: LimitEvent | None) -> Self:
         """Intervals take seconds, which every fit would have to wait. So only a question gets them."""
-        warnings = list(about_sampling(model))
+        warnings = list(check_sampling(model))
         if not (limits or model.space.conditions):
-            outcomes = Outcomes.at(model, latin_hypercube(_POINTS, len(model.inputs) + 1), noise=True)
+            outcomes = MonteCarloSample.at_quantiles(
+                model, latin_hypercube(_POINTS, len(model.inputs) + 1), noise=True
+            )
             return cls(outcomes.y, outcomes.noise, warnings)
-        summary = distribution.summary(model, noise=True)
+        summary = distribution.estimate_summary(model, noise=True)
         tables = {
-            "distribution": distribution.as_table(summary)
+            "distribution": distribution.summary_table(summary)
             .reset_index()
             .assign(noise=summary.noise, sampling_error=summary.sampling_error)
         }
         if not limits:
-            return cls(summary.outcomes.y, summary.noise, warnings, tables=tables)
-        found = distribution.probability(model, limits, noise=True)
-        result, outcomes = Probability.of(found), found.outcomes
+            return cls(summary.sample.y, summary.noise, warnings, tables=tables)
+        found = distribution.estimate_probability(model, limits, noise=True)
+        result, outcomes = Probability.from_estimate(found), found.sample
         tables["probability"] = pd.DataFrame([vars(limits) | result._asdict() | vars(result)])
-        tables["drivers"] = drivers(model, outcomes.x, limits.hold(outcomes.y))
+        tables["drivers"] = find_drivers(model, outcomes.x, limits.occurs(outcomes.y))
         return cls(
             outcomes.y,
             found.noise,
-            [*warnings, *distribution.about_limits(found, limits)],
+            [*warnings, *distribution.check_limits(found, limits)],
             limits,
             result,
             tables,
@@ -70,12 +71,12 @@ class Distribution:
             size = f"of {_rare(value, high - low)}"
             if high > low:
                 size += f" (90% interval: {_rare(low, high - low)} to {_rare(high, high - low)})"
-        return f"is {self.limits.in_words()} with a probability {size}, {statement(self.noise)}."
+        return f"is {self.limits.in_words()} with a probability {size}, {describe_noise(self.noise)}."
 
     def values(self) -> dict[str, Any]:
         """For the template. Places are percentages of the histogram's width."""
         first, low, median, high, last = np.quantile(self.y, [_TAIL, 0.05, 0.5, 0.95, 1 - _TAIL])
-        limits, width = self.limits.values if self.limits else [], (last - first) or abs(median) or 1.0
+        limits, width = self.limits.thresholds if self.limits else [], (last - first) or abs(median) or 1.0
         near = [limit for limit in limits if first - width <= limit <= last + width]
         start, end = min([first, *near]) - width / 40, max([last, *near]) + width / 40
         edges = np.linspace(start, end, _BARS + 1)
@@ -86,7 +87,7 @@ class Distribution:
             edges += near[0] - edges[np.abs(edges - near[0]).argmin()]
         start, end = edges[[0, -1]]
         counts = np.histogram(self.y, edges)[0]
-        passed = np.histogram(self.y[self.limits.hold(self.y)] if self.limits else [], edges)[0]
+        passed = np.histogram(self.y[self.limits.occurs(self.y)] if self.limits else [], edges)[0]
 
         def placed(values: Any) -> list[tuple[float, str]]:
             return [

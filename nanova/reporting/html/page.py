@@ -12,7 +12,7 @@ import yaml
 
 from nanova.model.model import Model
 from nanova.reporting.html.distribution import Distribution
-from nanova.reporting.html.rendering import made_by, rendered, template
+from nanova.reporting.html.rendering import render_page, template, version_and_date
 from nanova.reporting.tables import Tables
 from nanova.reporting.text import labels
 from nanova.reporting.text.ensemble import about_choice
@@ -36,9 +36,9 @@ def describe(model: Model) -> dict[str, Any]:
         "n_samples": len(model.targets) if model.curve else None,
         "warnings": model.diagnostics,
         "settings": model.settings,
-        "measure": labels.of_shares(model),
+        "measure": labels.measure_label(model),
         "sampled_for": model.space.measure,
-        "verdict": Verdict.of(model),
+        "verdict": Verdict.from_model(model),
         "advice": advice(model),
         "evaluation": evaluation,
         "judged": how_judged(model),
@@ -47,9 +47,9 @@ def describe(model: Model) -> dict[str, Any]:
         "choice": about_choice(model),
         "choices": model.components[0].choices,
         "scale": model.link.scale_name,
-        "effects_on": labels.of_terms(model) if model.link.scale_name else model.response.name,
-        "predicts": labels.of_predictions(model),
-        "remarks": labels.about_the_fit(model),
+        "effects_on": labels.term_label(model) if model.link.scale_name else model.response.name,
+        "predicts": labels.prediction_label(model),
+        "remarks": labels.describe_assumptions(model),
     }
 
 
@@ -75,16 +75,16 @@ def template_values(
         costliest=_costliest(tables, facts.get("verdict")),
         outcomes=outcomes and outcomes.values(),
         notable=NOTABLE,
-        made=made_by(),
+        made=version_and_date(),
     )
 
 
 def render(values: Mapping[str, Any], sections: Sequence[Mapping[str, Any]]) -> bytes:
     """Render the page. `sections` has the template's values for each of several targets."""
     if not sections:
-        return rendered("report.html", values)
+        return render_page("report.html", values)
     parts = [_as_section(section, number) for number, section in enumerate(sections, 1)]
-    return rendered("several.html", {**values, "pages": sections, "parts": parts})
+    return render_page("several.html", {**values, "pages": sections, "parts": parts})
 
 
 def _as_section(values: Mapping[str, Any], number: int) -> str:

@@ -16,7 +16,7 @@ from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 from nanova.reporting.text.numbers import resolved
 
-_BYTES = 1_500_000  # Of the weights. In the page they take a third more.
+_MAX_BYTES = 1_500_000  # Of the weights. In the page they take a third more.
 _STEPS = 160  # The most of a slider.
 _SKEWED = 20  # A positive input gets a logarithmic slider if its range is this many medians.
 _TRIALS = 1000
@@ -78,12 +78,12 @@ class Profiler:
         whole = self.model.component.network
         assert isinstance(whole, ProductNetwork)
         yield from ((whole, kind, True) for kind in ("<f4", "<f8") if self._fits(whole, kind))
-        most = min(_BYTES // 4 // _unit_size(whole), whole.n_draws * whole.rank - 1)
+        most = min(_MAX_BYTES // 4 // _unit_size(whole), whole.n_draws * whole.rank - 1)
         for rank in sorted({min(rank, most) for rank in _RANKS if most > 0}):
             yield compress_to_rank(whole, rank, np.random.default_rng(0)), "<f4", False
 
     def _fits(self, network: ProductNetwork, kind: str) -> bool:
-        return network.n_draws * network.rank * _unit_size(network) * np.dtype(kind).itemsize <= _BYTES
+        return network.n_draws * network.rank * _unit_size(network) * np.dtype(kind).itemsize <= _MAX_BYTES
 
     def _data(self, network: ProductNetwork, kind: str) -> dict[str, Any]:
         model, (offset, _, constant, varying) = self.model, network.weights

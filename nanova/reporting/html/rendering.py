@@ -11,14 +11,17 @@ import jinja2
 import pandas as pd
 
 from nanova.anova.naming import split_term_name, term_in_words
+from nanova.base.diagnostics import messages
+from nanova.model.model import Model
 from nanova.reporting.text.numbers import percent, significant
+from nanova.reporting.text.verdict import Verdict
 
 
-def made_by() -> str:
+def version_and_date() -> str:
     return f"nanova {version('nanova')} on {date.today()}"
 
 
-def rendered(name: str, values: Mapping[str, Any]) -> bytes:
+def render_page(name: str, values: Mapping[str, Any]) -> bytes:
     return re.sub(r"(?m)^\s*\n", "", template(name).render(values)).encode()
 
 
@@ -33,3 +36,27 @@ def template(name: str) -> jinja2.Template:
     }
     environment.tests["known"] = pd.notna
     return environment.get_template(name)
+
+
+# How a notebook shows a fitted model: its accuracy, its inputs by rank, and its warnings.
+
+_MAX_INPUTS = 15
+
+
+def render_for_notebook(model: Model) -> str:
+    """Of a curve, the whole is shown."""
+    return "\n".join(map(_part_as_html, model.parts))
+
+
+def _part_as_html(model: Model) -> str:
+    inputs = model.sensitivity().head(len(model.inputs)) if model.assessment.has_indices else None
+    return template("notebook.html").render(
+        target=model.response,
+        scale=model.link.scale_name,
+        verdict=Verdict.from_model(model),
+        ranked=[]
+        if inputs is None
+        else inputs.sort_values("total", ascending=False, kind="stable").to_dict("records"),
+        most=_MAX_INPUTS,
+        warnings=messages(model.diagnostics),
+    )

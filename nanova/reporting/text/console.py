@@ -22,11 +22,11 @@ def warn(message: Diagnostic | str) -> None:
     say(f"warning: {message}")
 
 
-def text_table(table: pd.DataFrame) -> str:
+def format_table(table: pd.DataFrame) -> str:
     return tabulate(table.to_numpy(object), list(table), disable_numparse=True)
 
 
-def about_dependence(pairs: pd.DataFrame, terms: pd.DataFrame) -> str:
+def describe_dependence(pairs: pd.DataFrame, terms: pd.DataFrame) -> str:
     listed = [f"{pair} ({strength:.2f})" for pair, strength in zip(pairs.pair, pairs.strength, strict=True)]
     more = f", and {len(listed) - _MAX_PAIRS} more pairs" if len(listed) > _MAX_PAIRS else ""
     text = (
@@ -36,4 +36,4 @@ def about_dependence(pairs: pd.DataFrame, terms: pd.DataFrame) -> str:
     )
     largest = terms.loc[terms.share.abs().nlargest(_MAX_TERMS).index.sort_values()].set_index("term")
     shares = largest[["share", "structural", "correlative"]].map(percent).reset_index()
-    return f"{textwrap.fill(text, WIDTH, break_on_hyphens=False)}\n{text_table(shares)}"
+    return f"{textwrap.fill(text, WIDTH, break_on_hyphens=False)}\n{format_table(shares)}"

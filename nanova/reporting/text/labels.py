@@ -8,17 +8,17 @@ from nanova.model.model import Model
 from nanova.reporting.text.numbers import significant
 
 
-def of_predictions(model: Model) -> str:
+def prediction_label(model: Model) -> str:
     return f"P({_event(model)})" if model.link == LOGIT else model.response.label
 
 
-def of_terms(model: Model) -> str:
+def term_label(model: Model) -> str:
     if model.link == IDENTITY:
         return model.response.label
     return f"the {model.link.scale_name} of {_event(model) if model.link == LOGIT else model.response.label}"
 
 
-def of_shares(model: Model) -> str:
+def measure_label(model: Model) -> str:
     """To follow "for"."""
     return model.space.measure + (f", on the {model.link.scale_name} scale" if model.link.scale_name else "")
 
@@ -28,7 +28,7 @@ def marked(table: pd.DataFrame, model: Model) -> pd.DataFrame:
     return table.assign(scale=model.link.scale_name) if model.link.scale_name else table
 
 
-def about_the_fit(model: Model) -> list[str]:
+def describe_assumptions(model: Model) -> list[str]:
     """A sentence or two for each of the link, the weights, the monotone inputs and the conditions."""
     return list(
         filter(
@@ -52,7 +52,7 @@ def _about_link(model: Model) -> str | None:
         return None
     predictions, factor = ("probabilities", "odds") if model.link == LOGIT else ("means", "mean")
     return (
-        f"Predictions are {predictions}. Effects and shares are of {of_terms(model)}, where an effect of 0.7 "
+        f"Predictions are {predictions}. Effects and shares are of {term_label(model)}, where an effect of 0.7 "
         f"doubles the {factor}."
     )
 

@@ -34,12 +34,12 @@ class Verdict:
     linear_r2: float | None
     n_independent: int  # The rows behind those.
     explains: bool
-    reserved: bool
+    has_severe_warning: bool
     ranked: bool
     scores: Mapping[str, float]  # As in `Evaluation`.
 
     @classmethod
-    def of(cls, model: Model) -> Self:
+    def from_model(cls, model: Model) -> Self:
         evaluation = model.assessment.evaluation
         return cls(
             model.assessment.r2,
@@ -75,7 +75,7 @@ class Verdict:
             return "fair"
         if self.n_independent < _FEWEST or not self.explains:
             return "poor"
-        return "fair" if self.closeness == "good" and self.reserved else self.closeness
+        return "fair" if self.closeness == "good" and self.has_severe_warning else self.closeness
 
     @property
     def headline(self) -> str:
@@ -88,7 +88,7 @@ class Verdict:
             return f"Only {self.n_independent} {rows} tested the fit, which is too few to judge it."
         if self.grade == "poor":
             return "The fit is poor: do not rely on these findings."
-        if self.reserved:
+        if self.has_severe_warning:
             closeness = "close" if self.closeness == "good" else "fair"
             return f"The fit is {closeness}, but a warning limits what these findings mean."
         if self.grade == "fair":
@@ -141,7 +141,7 @@ def how_judged(model: Model) -> str:
 
 def advice(model: Model) -> str | None:
     """What to do about a weak fit."""
-    verdict = Verdict.of(model)
+    verdict = Verdict.from_model(model)
     is_good = verdict.closeness == "good" and verdict.grade != "poor"
     if is_good or model.surrogate or model.removed or not model.components[0].posterior:
         return None

@@ -16,7 +16,7 @@ from nanova.base.threads import map_threads
 from nanova.base.workers import run_jobs
 from nanova.inference.likelihood import Likelihood
 from nanova.inference.posterior import Draws, Uncertainty
-from nanova.inference.trainer import Stop, TrainResult
+from nanova.inference.results import Stop, TrainResult
 from nanova.product.network import ProductNetwork
 from nanova.trainers.features import polyline_features
 from nanova.trainers.gibbs.sampler import GibbsDraw, GibbsSampler
@@ -96,7 +96,7 @@ class GibbsTrainer:
         posterior = sampler.to_network(_thin(draws, budget.n_draws))
         if self.robust:
             correction = mean_correction(sampler.to_network(_thin(draws, 30)), problem)
-            network, posterior = network.in_units(correction), posterior.in_units(correction)
+            network, posterior = network.to_units(correction), posterior.to_units(correction)
         uncertainty = Uncertainty((Draws(posterior),), 0.0 if likelihood.known_noise else noise)
         choices = {"trainer": "gibbs", "basis": self._basis, "rank": network.rank}
         choices |= {"members": network.n_draws, "tails": likelihood.name}

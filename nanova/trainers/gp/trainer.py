@@ -11,7 +11,7 @@ import numpy as np
 from nanova.base.protocols import Points, Subset
 from nanova.data.rows import Rows
 from nanova.inference.posterior import Draws, Uncertainty
-from nanova.inference.trainer import TrainResult
+from nanova.inference.results import TrainResult
 from nanova.product.network import ProductNetwork
 from nanova.trainers.gp.centres import sample_centres
 from nanova.trainers.gp.features import GPFeatures

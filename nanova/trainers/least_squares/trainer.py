@@ -12,7 +12,7 @@ from nanova.base.protocols import PerRow, Subset
 from nanova.data.rows import Rows
 from nanova.inference.optimizer_settings import MarquardtSettings
 from nanova.inference.posterior import Draws, Uncertainty
-from nanova.inference.trainer import Stop, TrainResult
+from nanova.inference.results import Stop, TrainResult
 from nanova.product.bases import Axis
 from nanova.product.network import ProductNetwork
 from nanova.trainers.features import best_warp

@@ -1,27 +1,32 @@
-"""The optimizers that train a layered network: Levenberg–Marquardt, BFGS and Adam.
+"""Training a layered network: Levenberg–Marquardt, BFGS and Adam, and the early stopping around them.
 
 Each is a generator with the same four arguments: its settings, the objective, the starting parameters and a
 random generator, which only Adam uses. It yields the iterates that are worth validating, until it has taken
 `max_steps` steps or no step lowers the loss. Validation and early stopping are left to the caller.
 """
 
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 
 import jax
 import numpy as np
 import optax
+import pandas as pd
 from jaxtyping import Array, Float
 from scipy.linalg.blas import dsymv, dsyr2
 from scipy.optimize import line_search
 
+from nanova.base.progress import progress_bar
+from nanova.data.rows import Rows
 from nanova.inference.levenberg_marquardt import Linearisation, Parameters, take_step
-from nanova.mixed.blocks import BLOCK_ROWS, jit
+from nanova.inference.results import Stop, TrainResult
+from nanova.mixed.blocks import BLOCK_ROWS, jax_settings, jit
 from nanova.mixed.layers import LayeredNetwork
-from nanova.mixed.objective import Iterate, Objective, unflatten, weighted_error_and_gradient
-from nanova.mixed.options import Adam, Bfgs, LevenbergMarquardt
+from nanova.mixed.objective import Iterate, Objective, flatten, unflatten, weighted_error_and_gradient
+from nanova.mixed.settings import Adam, Bfgs, LevenbergMarquardt, Optimizer
 
 _INITIAL_DAMPING = 1e-2
 _OVERFIT_RATIO = 1.3  # The RMSE on unused rows, over that on the sample, at which the sample grows.
@@ -160,3 +165,77 @@ def _adam_steps(
         return (parameters + update, moments), error
 
     return jax.lax.scan(step, state, batches)
+
+
+_BLOW_UP = 10  # A run has diverged if it ends with this many times the error that it started with.
+
+
+# Each yields the iterates that are worth validating, up to `max_steps` or until no step helps.
+_ITERATES: dict[str, Callable[..., Iterator[Iterate]]] = {
+    "lm": marquardt_iterates,
+    "bfgs": bfgs_iterates,
+    "adam": adam_iterates,
+}
+
+
+def train(
+    network: LayeredNetwork,
+    optimizer: Optimizer,
+    rows: Rows,
+    validation: Rows,
+    test: Rows | None,
+    rng: np.random.Generator,
+    *labels: str,
+) -> TrainResult[LayeredNetwork]:
+    """Minimise the error on some rows, and keep the weights that are best on the validation rows.
+
+    Parameters
+    ----------
+    network, optimizer
+        The start, and how to go on from it.
+    rows, validation
+        The rows to fit, and those to stop early by.
+    test
+        If given, the history afterwards gains their error under the weights that were kept at each step.
+    rng, labels
+        For batches, and for the progress bar.
+    """
+    objective = Objective(network, rows, optimizer.l2)
+    held_out = Objective(network, validation)
+    started = time.perf_counter()
+    best = flatten(network)
+    best_step, best_rmse = 0, held_out.rmse(best)
+    first_rmse = objective.rmse(best)
+    curve = [(0, 0.0, first_rmse, best_rmse)]
+    kept = {0: best}
+    stopped: Stop = "converged"
+    with (
+        jax_settings(),
+        np.errstate(all="ignore"),  # An overflow shows as a rejected step or a diverged run.
+        progress_bar(optimizer.max_steps, *labels) as progress,
+    ):
+        for step, parameters, train_mse in _ITERATES[optimizer.name](optimizer, objective, best, rng):
+            rmse = held_out.rmse(parameters)
+            curve.append((step, time.perf_counter() - started, np.sqrt(train_mse), rmse))
+            if not np.isfinite(train_mse + rmse):
+                stopped = "diverged"
+                break
+            if rmse < best_rmse:
+                best, best_step, best_rmse = parameters, step, rmse
+                if test:
+                    kept[step] = best
+            progress.set_postfix_str(f"validation RMSE {best_rmse:.2e}", refresh=False)
+            progress.update(step - progress.n)
+            if best_rmse < optimizer.tolerance:
+                stopped = "tolerance"
+                break
+            if step == optimizer.max_steps or step - best_step >= optimizer.patience:
+                stopped = "max_steps" if step == optimizer.max_steps else "patience"
+                break
+    history = pd.DataFrame(curve, columns=["step", "seconds", "train_rmse", "validation_rmse"])
+    if test:
+        errors = {step: Objective(network, test).rmse(weights) for step, weights in kept.items()}
+        history["test_rmse"] = history.step.map(errors).ffill()
+    if history.train_rmse.iloc[-1] > _BLOW_UP * first_rmse:
+        stopped = "diverged"
+    return TrainResult(unflatten(network, best), history, best_step, stopped)

@@ -59,7 +59,7 @@ _COLUMNS = ["check", "verdict", "value", "detail"]
 
 
 @dataclass(frozen=True)
-class Checks:
+class CheckResults:
     """Each finding stands with the name of its target."""
 
     model: Model
@@ -85,7 +85,7 @@ class Checks:
 
 
 @dataclass(frozen=True)
-class Checking:
+class Checker:
     """It is given the new rows part by part, and then asked for its `result`."""
 
     model: Model
@@ -93,7 +93,7 @@ class Checking:
     checksum: str | None = None  # Of their file.
 
     @classmethod
-    def of(cls, model: Model, expectations: Any) -> Self:
+    def from_expectations(cls, model: Model, expectations: Any) -> Self:
         """From a file's path, from a list of dicts, or without any."""
         if not isinstance(expectations, Path):
             return cls(model, () if expectations is None else expectations_in(expectations, model))
@@ -106,7 +106,7 @@ class Checking:
         except InputError as error:
             raise InputError(f"{expectations}: {error}") from error
 
-    def add_whole(
+    def add_table(
         self,
         table: pd.DataFrame,
         targets: Mapping[str, pd.Series],
@@ -167,7 +167,7 @@ class Checking:
         return warnings
 
     @threadpool_limits.wrap(1)
-    def result(self) -> Checks:
+    def run(self) -> CheckResults:
         expected = [
             (name, self._finding(name, one))
             for name, one in with_progress(self.expectations, "expectations", unit="check")
@@ -180,7 +180,7 @@ class Checking:
         ]
         n_rows = max((tally.n_rows for tally in tallies.values()), default=0)
         n_judged = min((tally.n_judged for tally in tallies.values()), default=0)
-        return Checks(self.model, expected, watched, n_rows, n_judged)
+        return CheckResults(self.model, expected, watched, n_rows, n_judged)
 
     def warnings(self, *, expects_targets: bool = True) -> Iterator[Diagnostic]:
         judged = [tally for tally in self._tallies.values() if tally.errors]
