@@ -34,7 +34,7 @@ class Asking(Explaining):
     def _other_columns(self) -> Collection[str]: ...
 
     @abstractmethod
-    def _with_names(self, X: TableLike) -> pd.DataFrame: ...
+    def _name_columns(self, X: TableLike) -> pd.DataFrame: ...
 
     def under(self, conditions: Mapping[str, Any]) -> Self:
         """A new model, whose terms, indices, output distribution and optimum refer to these conditions.
@@ -72,7 +72,7 @@ class Asking(Explaining):
         )
         may_have_targets = y is not None
         if X is not None:
-            table = self._with_names(X)
+            table = self._name_columns(X)
             may_have_targets |= table.shape[1] > len(self._whole.names)
             targets = {} if y is None else targets_by_name(y, self, self._whole.target_columns, len(table))
             warn(checking.add_table(table, targets, self._screening, self._other_columns))
