@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from made_up import morris, saltelli, table
 from nanova.fitting.cross_validate import Stages
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
@@ -18,7 +19,6 @@ from nanova.data.screening.row_groups import effective_sample_size, find_row_gro
 from nanova.fitting.config import FitConfig
 from nanova.fitting.out_of_fold import Judging
 from nanova.fitting.splits import Splitter
-from scripts.verdicts.faults import morris, saltelli, table
 
 pytestmark = [pytest.mark.usefixtures("folds"), pytest.mark.filterwarnings("ignore::UserWarning")]
 
