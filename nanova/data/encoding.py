@@ -23,7 +23,6 @@ from nanova.data.marginals import (
     outside_support,
 )
 from nanova.data.rows import Rows
-from nanova.data.screening.aliases import is_designed_experiment
 from nanova.data.target_scale import UNSCALED, TargetTransform, min_point_mass_rows
 
 Measure = Literal["auto", "data", "box"]
@@ -214,3 +213,22 @@ def _unsupported_trait(column: Column, values: np.ndarray) -> str | None:
     if column.distribution and outside_support(column.distribution, values).any():
         return "has values outside its declared distribution"
     return None
+
+
+_MAX_LEVELS = 5
+
+
+_MAX_SETTINGS = 256
+
+
+_MAX_INPUTS = 32
+
+
+def is_designed_experiment(rows: Rows, columns: Sequence[Column]) -> bool:
+    """Return whether the rows look planned: few distinct settings, and few levels of every numeric input."""
+    numeric = (rows.observed_values(k) for k, column in enumerate(columns) if not column.levels)
+    return (
+        len(columns) <= _MAX_INPUTS
+        and all(len(np.unique(values)) <= _MAX_LEVELS for values in numeric)
+        and 1 < len(np.unique(rows.complete_cases().x, axis=0)) <= _MAX_SETTINGS
+    )

@@ -151,7 +151,7 @@ def estimate_probability(model: Model, limits: LimitEvent, *, noise: bool) -> Mo
         is_share=True,
     )
     found = _estimate(model, share, noise=noise)
-    least = _UNREACHED / len(found.outcomes.y)
+    least = _UNREACHED / len(found.sample.y)
     low = np.where(found.value > 1 - least, np.fmin(found.low, found.value - least), found.low)
     high = np.where(found.value < least, np.fmax(found.high, found.value + least), found.high)
     return found._replace(

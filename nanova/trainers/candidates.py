@@ -6,8 +6,8 @@ import numpy as np
 
 from nanova.base.errors import InputError
 from nanova.data.basis_functions import MAX_INDICATORS
+from nanova.data.encoding import is_designed_experiment
 from nanova.data.rows import Rows
-from nanova.data.screening.aliases import is_designed_experiment
 from nanova.data.screening.outliers import find_outliers
 from nanova.inference.optimizer_settings import MarquardtSettings
 from nanova.trainers.cross_validation import CrossValidation

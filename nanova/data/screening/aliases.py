@@ -16,12 +16,10 @@ from scipy.sparse.csgraph import connected_components
 
 from nanova.base.protocols import Points, Subset
 from nanova.data.column import Column
+from nanova.data.encoding import is_designed_experiment
 from nanova.data.rows import Rows
 
 # The largest table that counts as a designed experiment.
-_MAX_LEVELS = 5
-_MAX_SETTINGS = 256
-_MAX_INPUTS = 32
 
 _MAX_INPUTS_FOR_TRIPLES = 10
 _FULL_OVERLAP = 0.98  # A correlation. It is below 1 to allow for a run that was lost, or is off its level.
@@ -49,16 +47,6 @@ class Aliases(NamedTuple):
         """The chains among main effects and pairs alone, taking curvature and higher orders to be zero."""
         reduced = (tuple(term for term in chain if len(set(term)) == len(term) < 3) for chain in self.chains)
         return tuple(chain for chain in reduced if len(chain) > 1)
-
-
-def is_designed_experiment(rows: Rows, columns: Sequence[Column]) -> bool:
-    """Return whether the rows look planned: few distinct settings, and few levels of every numeric input."""
-    numeric = (rows.observed_values(k) for k, column in enumerate(columns) if not column.levels)
-    return (
-        len(columns) <= _MAX_INPUTS
-        and all(len(np.unique(values)) <= _MAX_LEVELS for values in numeric)
-        and 1 < len(np.unique(rows.complete_cases().x, axis=0)) <= _MAX_SETTINGS
-    )
 
 
 def find_aliases(rows: Rows, columns: Sequence[Column]) -> Aliases:
