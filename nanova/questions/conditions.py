@@ -1,4 +1,7 @@
-"""A model under other conditions: the same function, with terms and indices that refer to those."""
+"""Put a model under other conditions, by changing the distributions of some of its inputs.
+
+The function stays the same. Its terms and indices change, because they are integrals over the inputs.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nanova.base.errors import InputError
+from nanova.data.column import UnivariateDistribution
 from nanova.data.marginals import Atoms, declared_marginal, midpoint_probabilities
 from nanova.io.names import resolve_input_index
 from nanova.model.component import Component
@@ -16,30 +20,43 @@ from nanova.model.model import Model
 from nanova.product.bases import Polyline
 from nanova.product.change_measure import MeasureChange
 from nanova.product.network import ProductNetwork
-from nanova.questions.extrapolation import about_conditions, apart_from_conditions
-from nanova.questions.parse_conditions import Condition
+from nanova.questions.extrapolation import current_diagnostics
+from nanova.questions.parse_conditions import parse_condition
 
-_POINTS = 512
-_APART = ", apart from the stated conditions"
+_N_POINTS = 512  # For the distribution of an input that does not always apply.
 
 
-def under(model: Model, given: Mapping[Any, Any]) -> Model:
-    """Return the model whose terms and indices refer to these conditions, which are by input name."""
-    if not isinstance(given, Mapping):
-        raise InputError(f"The conditions are {given!r}. They must be a dict, such as {{'load': (10, 20)}}.")
-    if not given:
+def under(model: Model, conditions: Mapping[Any, Any]) -> Model:
+    """Return the model whose terms and indices refer to these conditions.
+
+    Parameters
+    ----------
+    model
+        A product model. It may be under other conditions already.
+    conditions
+        By input name, anything that `parse_condition` reads.
+
+    Examples
+    --------
+    >>> under(model, {"load": (10, 20), "adhesive": "epoxy"}).sensitivity()
+    """
+    if not isinstance(conditions, Mapping):
+        raise InputError(
+            f"The conditions are {conditions!r}. They must be a dict, such as {{'load': (10, 20)}}."
+        )
+    if not conditions:
         return model
     if not isinstance(model.components[0].network, ProductNetwork):
         raise InputError(
             "Only model=product can be put under other conditions. nanova.decompose clones any model "
             "into one."
         )
-    return Model.join([_under(part, _parse(part.space, given)) for part in model.parts])
+    return Model.join([_part_under(part, conditions) for part in model.parts])
 
 
-def _under(old: Model, conditions: Mapping[int, Condition]) -> Model:
-    space = _with_conditions(old.space, conditions)
-    change = _measure_change(space, conditions)
+def _part_under(old: Model, conditions: Mapping[Any, Any]) -> Model:
+    space, distributions = _apply_conditions(old.space, conditions)
+    change = _measure_change(space, distributions)
     new = replace(old, components=tuple(_recentre(component, space, change) for component in old.components))
     if old.curve:
         rules = list(old.curve.rules)
@@ -47,55 +64,58 @@ def _under(old: Model, conditions: Mapping[int, Condition]) -> Model:
             knots = rules[k].nodes[::2]
             rules[k] = Polyline(knots).compress(change.rule(k, knots))
         new = replace(new, curve=replace(old.curve, rules=tuple(rules)))
-    # What was worked out from the rows holds for their distribution alone.
+    # The errors with missing inputs and the moments hold only for the distribution of the training rows.
     assessment = old.assessment
     return new.with_assessment(
         has_indices=assessment.has_indices and not space.is_fixed,
-        diagnostics=(*apart_from_conditions(old), *about_conditions(new)),
+        diagnostics=current_diagnostics(new),
         evaluation=assessment.evaluation and replace(assessment.evaluation, missing=None),
         drift_reference=assessment.drift_reference_without("moments"),
     )
 
 
-def _parse(space: InputSpace, given: Mapping[Any, Any]) -> dict[int, Condition]:
-    conditions = {}
-    for name, value in given.items():
-        k = resolve_input_index(name, space.names)
-        if k in conditions:
-            raise InputError(f"{space.names[k]!r} is given two conditions. Choose one.")
-        conditions[k] = Condition.of(space.columns[k], value, is_count=space.inputs[k].distribution.is_count)
-    return conditions
-
-
-def _with_conditions(space: InputSpace, conditions: Mapping[int, Condition]) -> InputSpace:
+def _apply_conditions(
+    space: InputSpace, conditions: Mapping[Any, Any]
+) -> tuple[InputSpace, dict[int, UnivariateDistribution]]:
+    """Return the space with the stated distributions tabulated, and the exact ones by input index."""
     if not space.conditions:
-        space = replace(space, measure=space.measure + _APART)
-    for k, (distribution, words) in conditions.items():
+        space = replace(space, measure=f"{space.measure}, apart from the stated conditions")
+    distributions = {}
+    for name, stated in conditions.items():
+        k = resolve_input_index(name, space.names)
+        if k in distributions:
+            raise InputError(f"{space.names[k]!r} is given two conditions. Choose one.")
         is_count = space.inputs[k].distribution.is_count
-        stated = replace(InputDistribution.from_declared(distribution), is_count=is_count)
-        space = space.with_input(k, distribution=stated, condition=words)
-    return space
+        distributions[k], description = parse_condition(space.columns[k], stated, is_count=is_count)
+        tabulated = replace(InputDistribution.from_declared(distributions[k]), is_count=is_count)
+        space = space.with_input(k, distribution=tabulated, condition=description)
+    return space, distributions
 
 
-def _measure_change(space: InputSpace, conditions: Mapping[int, Condition]) -> MeasureChange:
-    """Conditions may also change how often an input applies, and so how often it has its usual value."""
-    distributions = {k: condition.distribution for k, condition in conditions.items()}
+def _measure_change(space: InputSpace, stated: Mapping[int, UnivariateDistribution]) -> MeasureChange:
+    """Collect the new distributions, on the network's scale.
+
+    An input that does not apply in some region is held at its usual value there. Its distribution is a
+    mixture with a point mass at that value, and conditions on other inputs can change the size of that mass.
+    """
+    distributions = dict(stated)
     for k, entry in enumerate(space.inputs):
         blank = entry.blank
         if not blank or blank.informative:
             continue
-        if conditions.keys().isdisjoint([k, *(cut.input_index for cut in blank.region.cuts)]):
+        if k not in stated and not any(cut.input_index in stated for cut in blank.region.cuts):
             continue
-        inapplicable = blank.region.contains(space.sample(_POINTS)).mean()
-        if inapplicable or k not in distributions:
-            values = entry.distribution.table.icdf(midpoint_probabilities(_POINTS))
-            masses = np.r_[np.full(_POINTS, (1 - inapplicable) / _POINTS), inapplicable]
+        inapplicable = blank.region.contains(space.sample(_N_POINTS)).mean()
+        if inapplicable or k not in stated:
+            values = entry.distribution.table.icdf(midpoint_probabilities(_N_POINTS))
+            masses = np.r_[np.full(_N_POINTS, (1 - inapplicable) / _N_POINTS), inapplicable]
             distributions[k] = Atoms.from_values(np.r_[values, blank.value], masses)
     scales = [entry.clipped_scale for entry in space.inputs]
     return MeasureChange({k: declared_marginal(distributions[k], scales[k]) for k in distributions})
 
 
 def _recentre(old: Component, space: InputSpace, change: MeasureChange) -> Component:
+    """Centre a component's terms anew, and drop the results that were computed from the training rows."""
     assert isinstance(old.network, ProductNetwork)
     network = change(old.network)
     return replace(

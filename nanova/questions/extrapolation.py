@@ -1,10 +1,15 @@
-"""Whether the training rows bear out an answer about other conditions, or about one point."""
+"""Warn when an answer rests on settings of the inputs that the training rows do not cover.
+
+A model keeps no rows. Where they lay is told from their counts along each input and over pairs of inputs,
+from the pairs that depend on each other, and from the regions in which runs failed.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
 
+from nanova.anova.indices import TINY
 from nanova.anova.naming import split_term_name
 from nanova.anova.variances import TermVariances
 from nanova.base.diagnostics import Code, Diagnostic
@@ -15,13 +20,15 @@ from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 from nanova.questions.parse_conditions import format_value
 
-_PROBABILITIES = midpoint_probabilities(2000)
-_STRAY, _MUCH = 0.005, 0.1  # Shares of a condition's probability.
-_FAR = 0.1  # Of an input's range.
-_FEW_ROWS, _PAIRED_POINTS = 5, 200
+_N_POINTS = 2000  # For estimating a share of a distribution.
+_N_PAIR_POINTS = 200  # For each of two inputs, whose values are then taken in all combinations.
+_NOTABLE_SHARE = 0.005  # Of a condition's probability, like the next.
+_LARGE_SHARE = 0.1
+_FAR = 0.1  # A distance from the training rows, as a fraction of the input's range.
+_FEW_ROWS = 5
 _GUESS = "The model only guesses there"
-# All that `about_conditions` can give.
-_OF_CONDITIONS: tuple[Code, ...] = (
+# Every code that `_check_conditions` can give.
+_CONDITION_CODES: tuple[Code, ...] = (
     "beyond_training_range",
     "between_levels",
     "rare_category",
@@ -32,42 +39,47 @@ _OF_CONDITIONS: tuple[Code, ...] = (
 )
 
 
-def severe_warnings(model: Model) -> tuple[Diagnostic, ...]:
-    """Those of the fit, and those about the conditions that the model was put under.
+def current_diagnostics(model: Model) -> tuple[Diagnostic, ...]:
+    """Return the model's warnings, with those about its conditions computed afresh.
 
-    The latter are worked out anew, since terms may have been taken out after they were stated.
+    The stored ones may be out of date, if conditions were added or terms taken out since.
     """
-    found = (*apart_from_conditions(model), *(about_conditions(model) if model.space.conditions else ()))
-    return tuple(one for one in found if one.is_severe)
+    kept = tuple(warning for warning in model.diagnostics if warning.code not in _CONDITION_CODES)
+    return (*kept, *_check_conditions(model)) if model.space.conditions else kept
 
 
-def apart_from_conditions(model: Model) -> tuple[Diagnostic, ...]:
-    """The model's diagnostics that hold under any conditions."""
-    return tuple(one for one in model.diagnostics if one.code not in _OF_CONDITIONS)
+def severe_warnings(model: Model) -> tuple[Diagnostic, ...]:
+    """Return the severe warnings about the fit, and about the conditions that the model is under."""
+    return tuple(warning for warning in current_diagnostics(model) if warning.is_severe)
 
 
-def about_conditions(model: Model) -> Iterator[Diagnostic]:
-    stated = [entry for entry in model.inputs if entry.condition]
-    for entry in stated:
-        yield from _about_reach(entry, entry.distribution.table.icdf(_PROBABILITIES), model.space.n_rows)
-    names = {entry.column.name for entry in stated}
-    if pairs := [pair for pair in _dependent_pairs(model) if names & set(pair) and _is_parted(model, pair)]:
+def _check_conditions(model: Model) -> Iterator[Diagnostic]:
+    stated = {entry.column.name: entry for entry in model.inputs if entry.condition}
+    for entry in stated.values():
+        quantiles = entry.distribution.table.icdf(midpoint_probabilities(_N_POINTS))
+        yield from _check_values(entry, quantiles, model.space.n_rows)
+    pairs = [pair for pair in _dependent_pairs(model) if stated.keys() & pair and _is_unseen(model, pair)]
+    if pairs:
         yield Diagnostic.severe(
             "unseen_combinations",
-            f"In the rows, {pairs[0][0]!r} and {pairs[0][1]!r} move together. The conditions take in "
-            f"combinations of them that no row has. {_GUESS}. State conditions for both that go together.",
+            f"{_describe_dependence(pairs[0])}. The conditions take in combinations of them that no row has. "
+            f"{_GUESS}. State conditions for both that go together.",
         )
-    if stated and (share := _share_of_failures(model)) >= _MUCH:
+    failed = _share_of_failures(model)
+    if failed >= _LARGE_SHARE:
         yield Diagnostic.severe(
             "conditions_where_runs_failed",
-            f"{share:.0%} of these conditions lies where runs failed, and no row stands behind it. {_GUESS}.",
+            f"{failed:.0%} of these conditions lies where runs failed, and no row stands behind it. "
+            f"{_GUESS}.",
         )
+    network = model.components[0].network
     if model.space.is_fixed:
         yield Diagnostic("nothing_varies", "Nothing varies under these conditions, so there are no shares.")
-    elif stated and isinstance(model.components[0].network, ProductNetwork):
-        variance = TermVariances.from_mean(model.components[0].network).by_order.sum()
-        ratio = variance / max(model.typical_error**2, 1e-300)
-        if ratio < min(1, model.assessment.r2 / max(1 - model.assessment.r2, 1e-300) / 4):
+    elif isinstance(network, ProductNetwork):
+        # The conditions are to blame only if the signal-to-noise ratio is far below that of the fit.
+        signal_to_noise = TermVariances.from_mean(network).by_order.sum() / max(model.typical_error**2, TINY)
+        r2 = model.assessment.r2
+        if signal_to_noise < min(1, r2 / max(1 - r2, TINY) / 4):
             yield Diagnostic.severe(
                 "little_variation",
                 f"Under these conditions, the predictions of {model.response.name!r} vary less than the "
@@ -78,144 +90,169 @@ def about_conditions(model: Model) -> Iterator[Diagnostic]:
 
 
 def check_sampling(model: Model) -> Iterator[Diagnostic]:
-    """Of an answer for which each input is drawn by itself."""
+    """Warn of what may mislead in an answer for which the inputs are drawn independently."""
     free = {entry.column.name for entry in model.inputs if not entry.condition}
-    if pairs := [pair for pair in _dependent_pairs(model) if free & set(pair)]:
-        yield (
-            Diagnostic(
-                "dependent_inputs",
-                f"This is for inputs that vary independently. In the rows, {pairs[0][0]!r} and "
-                f"{pairs[0][1]!r} move together, so rows like those may spread the target quite differently.",
-            )
+    pairs = [pair for pair in _dependent_pairs(model) if free.intersection(pair)]
+    if pairs:
+        yield Diagnostic(
+            "dependent_inputs",
+            f"This is for inputs that vary independently. {_describe_dependence(pairs[0])}, so rows like "
+            "those may spread the target quite differently.",
         )
-    if len(free) == len(model.inputs) and (share := _share_of_failures(model)) >= _MUCH / 2:
+    failed = 0 if model.space.conditions else _share_of_failures(model)  # Conditions have their own warning.
+    if failed >= _LARGE_SHARE / 2:
         yield Diagnostic(
             "samples_where_runs_failed",
-            f"{share:.0%} of the samples lie where runs failed. {_GUESS}, as if they gave a result.",
+            f"{failed:.0%} of the samples lie where runs failed. {_GUESS}, as if they gave a result.",
         )
 
 
 def check_planning(model: Model) -> Iterator[Diagnostic]:
+    """Warn if suggested runs may be impossible to make, or would change what the indices refer to."""
     if pairs := _dependent_pairs(model):
-        yield (
-            Diagnostic(
-                "dependent_inputs",
-                f"In the rows, {pairs[0][0]!r} and {pairs[0][1]!r} move together. These runs set each input "
-                "by itself, so check that they can be made.",
-            )
+        yield Diagnostic(
+            "dependent_inputs",
+            f"{_describe_dependence(pairs[0])}. These runs set each input by itself, so check that they can "
+            "be made.",
         )
     numbers = [entry for entry in model.inputs if not (entry.column.levels or entry.distribution.is_fixed)]
     if model.space.measure_is_observed and numbers:
-        yield (
-            Diagnostic(
-                "distorted_distribution",
-                "The shares refer to the rows' own distribution, which these runs will distort. For the next "
-                "fit, declare each input's distribution (--distribution, or `distributions` in Python).",
-            )
-        )
-
-
-def about_point(model: Model, point: np.ndarray, mattering: Collection[int]) -> Iterator[Diagnostic]:
-    """Where the rows lie is told from their counts along each input, and over pairs of them."""
-    names, unremarked = model.names, list[int]()
-    for k, entry in enumerate(model.inputs):
-        if remarks := list(_about_reach(entry, point[k : k + 1], model.space.n_rows)):
-            yield from remarks
-        elif k in mattering and _is_in_a_gap(entry, point[k], model.space.n_rows):
-            yield Diagnostic("gap_in_rows", f"No row has {names[k]!r} near {point[k]:g}. {_GUESS}.")
-        elif k in mattering:
-            unremarked.append(k)
-    dependent = list(map(set, _dependent_pairs(model)))
-    voids = [
-        " and ".join(f"{names[k]!r} at {format_value(model.columns[k], point[k])}" for k in (i, j))
-        for i, j in combinations(unremarked, 2)
-        # By chance alone, the small window in a corner is often empty.
-        if model.space.rows_near((i, j), point[[i]], point[[j]], whole={names[i], names[j]} not in dependent)
-        == 0
-    ]
-    if voids:
-        yield (
-            Diagnostic(
-                "no_rows_near",
-                f"No row lies near this point: none has {', or '.join(voids[:3])}. {_GUESS}, and the "
-                "interval may be too narrow. Confirm it with a run, or narrow the ranges.",
-            )
-        )
-    if region := next((region for region in model.space.failures if region.contains(point[None])), None):
-        yield (
-            Diagnostic(
-                "point_where_runs_failed",
-                "This point lies where runs failed, and no row stands behind it: "
-                f"{region.describe(model.columns)}. Narrow the ranges to leave that out.",
-            )
-        )
-
-
-def _about_reach(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[Diagnostic]:
-    """`values` are equally likely ones, in ascending order. Rows that are drawn at random stop a little short
-    of their range's ends."""
-    name, width, rows = entry.column.name, entry.high - entry.low, entry.marginal.rows
-    if entry.column.levels:
-        if rows is not None and (rare := rows[values.astype(int)] < _FEW_ROWS).mean() > _MUCH:
-            level = int(values[rare][0])
-            yield Diagnostic(
-                "rare_category",
-                f"{name!r} is {format_value(entry.column, level)} in only {rows[level]} of the rows.",
-            )
-        return
-    beyond = np.maximum(entry.low - values, values - entry.high) * (values != entry.blank_value)
-    if (share := np.mean(beyond > width * min(4 / n_rows, _FAR / 2))) >= _STRAY:
-        ends = np.array([entry.distribution.low, entry.distribution.high]) if np.ptp(values) else values[:1]
-        excess = np.maximum(entry.low - ends, ends - entry.high)
-        end, distance = (
-            (ends[excess.argmax()], excess.max())
-            if excess.max() > 0
-            else (values[beyond.argmax()], beyond.max())
-        )
-        text = (
-            f"{name!r} {'reaches' if np.ptp(values) else 'is'} {end:.6g}, which is {distance:.3g} beyond the "
-            f"training rows. They go from {entry.low:.6g} to {entry.high:.6g}"
-            + (f", so that is {distance / width:.0%} of their range" if width else "")
-            + (f", and {share:.1%} of its probability lies outside" if np.ptp(values) else "")
-            + f". {_GUESS}."
-        )
-        is_far = np.mean(beyond > _FAR * width) >= _MUCH
-        yield (Diagnostic.severe if is_far else Diagnostic)("beyond_training_range", text)
-    elif entry.is_between_steps(values).mean() > _MUCH and entry.extrapolation_factor(values).any():
-        steps = ", ".join(f"{step:.6g}" for step in entry.steps)
         yield Diagnostic(
-            "between_levels",
-            f"{name!r} lies between the few values that it has in the rows: {steps}. {_GUESS}.",
+            "distorted_distribution",
+            "The shares refer to the rows' own distribution, which these runs will distort. For the next "
+            "fit, declare each input's distribution (--distribution, or `distributions` in Python).",
         )
 
 
-def _is_in_a_gap(entry: Input, value: float, n_rows: int) -> bool:
+def check_point(model: Model, point: np.ndarray, negligible: Collection[str]) -> Iterator[Diagnostic]:
+    """Warn if a point lies away from the training rows, or where runs failed.
+
+    Parameters
+    ----------
+    model
+        The model that predicts there.
+    point
+        A value of each input.
+    negligible
+        The names of the inputs that hardly matter at the point. Only the others are checked for gaps between
+        the rows, alone and in pairs.
+    """
+    names = model.names
+    covered = []
+    for k, entry in enumerate(model.inputs):
+        if warnings := list(_check_values(entry, point[[k]], model.space.n_rows)):
+            yield from warnings
+        elif names[k] in negligible:
+            continue
+        elif _is_in_gap(entry, point[k], model.space.n_rows):
+            yield Diagnostic("gap_in_rows", f"No row has {names[k]!r} near {point[k]:g}. {_GUESS}.")
+        else:
+            covered.append(k)
+
+    dependent = [set(pair) for pair in _dependent_pairs(model)]
+    settings = {k: f"{names[k]!r} at {format_value(model.columns[k], point[k])}" for k in covered}
+    unseen = []
+    for i, j in combinations(covered, 2):
+        # A window that is cut off in a corner is often empty by chance, so only dependent inputs get one.
+        is_independent = {names[i], names[j]} not in dependent
+        if model.space.rows_near((i, j), point[[i]], point[[j]], whole=is_independent) == 0:
+            unseen.append(f"{settings[i]} and {settings[j]}")
+    if unseen:
+        yield Diagnostic(
+            "no_rows_near",
+            f"No row lies near this point: none has {', or '.join(unseen[:3])}. {_GUESS}, and the "
+            "interval may be too narrow. Confirm it with a run, or narrow the ranges.",
+        )
+
+    if regions := [region for region in model.space.failures if region.contains(point[None])]:
+        yield Diagnostic(
+            "point_where_runs_failed",
+            "This point lies where runs failed, and no row stands behind it: "
+            f"{regions[0].describe(model.columns)}. Narrow the ranges to leave that out.",
+        )
+
+
+def _check_values(entry: Input, values: np.ndarray, n_rows: int) -> Iterator[Diagnostic]:
+    """Warn if many of these equally likely values are rare, out of range, or between an input's few steps."""
+    name = entry.column.name
+    if entry.column.levels:
+        counts = entry.marginal.rows
+        levels = values.astype(int)
+        if counts is not None and np.mean(counts[levels] < _FEW_ROWS) > _LARGE_SHARE:
+            rare = levels[counts[levels] < _FEW_ROWS][0]
+            message = f"{name!r} is {format_value(entry.column, rare)} in only {counts[rare]} of the rows."
+            yield Diagnostic("rare_category", message)
+        return
+    width = entry.high - entry.low
+    distances = _distance_outside(entry, values) * (values != entry.blank_value)
+    tolerance = width * min(4 / n_rows, _FAR / 2)  # Random rows stop a little short of their range's ends.
+    share = float(np.mean(distances > tolerance))
+    if share >= _NOTABLE_SHARE:
+        message = _describe_excess(entry, values[distances.argmax()], share if np.ptp(values) else None)
+        is_far = np.mean(distances > _FAR * width) >= _LARGE_SHARE
+        yield (Diagnostic.severe if is_far else Diagnostic)("beyond_training_range", message)
+    elif entry.is_between_steps(values).mean() > _LARGE_SHARE and entry.extrapolation_factor(values).any():
+        steps = ", ".join(f"{step:.6g}" for step in entry.steps)
+        message = f"{name!r} lies between the few values that it has in the rows: {steps}. {_GUESS}."
+        yield Diagnostic("between_levels", message)
+
+
+def _describe_excess(entry: Input, farthest: float, share: float | None) -> str:
+    """Say how far an input lies outside the rows. If it varies, it has this `share` of probability there."""
+    ends = np.array([entry.distribution.low, entry.distribution.high])
+    if share and _distance_outside(entry, ends).max() > 0:  # The user knows a range by its ends.
+        farthest = ends[_distance_outside(entry, ends).argmax()]
+    distance = _distance_outside(entry, farthest)
+    text = (
+        f"{entry.column.name!r} {'reaches' if share else 'is'} {farthest:.6g}, which is {distance:.3g} "
+        f"beyond the training rows. They go from {entry.low:.6g} to {entry.high:.6g}"
+    )
+    if entry.high > entry.low:
+        text += f", so that is {distance / (entry.high - entry.low):.0%} of their range"
+    if share:
+        text += f", and {share:.1%} of its probability lies outside"
+    return f"{text}. {_GUESS}."
+
+
+def _distance_outside(entry: Input, values: np.ndarray | float) -> np.ndarray:
+    """Measure the distance from the range of the training rows. It is negative inside."""
+    return np.maximum(entry.low - values, values - entry.high)
+
+
+def _is_in_gap(entry: Input, value: float, n_rows: int) -> bool:
+    """Tell whether a continuous input's value is within the rows' range, but far from every row."""
     is_inside = entry.low < value < entry.high
     if entry.column.levels or entry.steps.size or entry.marginal.rows is None or not is_inside:
         return False
-    known = np.r_[entry.low, entry.marginal.fine.values[entry.marginal.rows > 0], entry.high]
-    return bool(np.abs(known - value).min() > max(_FAR, 3 / n_rows) * (entry.high - entry.low))
+    observed = np.r_[entry.low, entry.marginal.fine.values[entry.marginal.rows > 0], entry.high]
+    return bool(np.abs(observed - value).min() > max(_FAR, 3 / n_rows) * (entry.high - entry.low))
 
 
-def _is_parted(model: Model, names: Sequence[str]) -> bool:
-    x, (i, j) = model.space.sample(_PAIRED_POINTS), sorted(map(model.names.index, names))
-    rows = model.space.rows_near((i, j), x[:, i], x[:, j])
-    return rows is None or bool(np.mean(rows == 0) >= _MUCH)
+def _is_unseen(model: Model, pair: Sequence[str]) -> bool:
+    """Tell whether two inputs, drawn independently, often combine as in no row. Without counts, yes."""
+    i, j = sorted(model.names.index(name) for name in pair)
+    x = model.space.sample(_N_PAIR_POINTS)
+    counts = model.space.rows_near((i, j), x[:, i], x[:, j])
+    return counts is None or bool(np.mean(counts == 0) >= _LARGE_SHARE)
 
 
 def _share_of_failures(model: Model) -> float:
-    if not model.space.failures:
-        return 0.0
-    return float(in_any_region(model.space.failures, model.space.sample(len(_PROBABILITIES))).mean())
+    """Estimate the probability that the inputs fall in a region where runs failed."""
+    failures = model.space.failures
+    return float(in_any_region(failures, model.space.sample(_N_POINTS)).mean()) if failures else 0.0
 
 
 def _dependent_pairs(model: Model) -> list[list[str]]:
-    """Not an input and one that says where it applies: samples keep to that."""
-    kept_to = [
-        {one.column.name, model.names[cut.input_index]}
-        for one in model.inputs
-        if one.blank
-        for cut in one.blank.region.cuts
+    """Name the pairs whose dependence a sample ignores. It does respect where an input applies."""
+    respected = [
+        {entry.column.name, model.names[cut.input_index]}
+        for entry in model.inputs
+        if entry.blank
+        for cut in entry.blank.region.cuts
     ]
     pairs = [] if model.space.dependence is None else model.space.dependence.pair
-    return [pair for pair in map(split_term_name, pairs) if set(pair) not in kept_to]
+    return [pair for pair in map(split_term_name, pairs) if set(pair) not in respected]
+
+
+def _describe_dependence(pair: Sequence[str]) -> str:
+    return f"In the rows, {pair[0]!r} and {pair[1]!r} move together"

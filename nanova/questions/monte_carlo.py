@@ -1,92 +1,236 @@
-"""The target at many draws of the inputs, and how else it might be, for all that the rows say."""
+"""Estimate a statistic of the target's distribution by quasi-Monte Carlo, with a credible interval.
 
+The statistic is computed at scrambled Sobol' points. Their number grows until the sampling error is small
+beside the model's uncertainty. Evaluating every posterior draw costs far more than evaluating the model, so
+the interval comes from a weighted subsample of the points.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+import scipy  # It loads `stats` on first use, which takes half a second.
 from jaxtyping import Float, Int
+from threadpoolctl import threadpool_limits
 
 from nanova.base.protocols import PerRow, Points
 from nanova.data.links import LOGIT
 from nanova.model.model import Model
+from nanova.product.network import ProductNetwork
 
-_VERSIONS = 50  # Of the observed distributions. Each takes a prediction of its own.
-_NOISE_DOUBT = 1.5  # Over √rows, the relative error of the noise's 99% quantile.
+_MIN_POINTS = 2**14
+_MAX_POINTS = 2**20
+_MAX_SLOW_POINTS = 2**16  # For any network but a product.
+_MAX_CELLS = 2**23  # Points times inputs.
+_MAX_WORK = 2**32  # Points times the weights of a product network.
+_N_BLOCKS = 8  # For the sampling error.
+_MIN_WIDTH = 10  # Of an interval, in sampling errors.
+_N_SUBSAMPLED = 3000  # Points at which the posterior draws are evaluated.
+_N_BOOTSTRAPS = 50  # Of the observed input distributions. Each costs an evaluation of the model.
+_NOISE_STDERR = 1.5  # Divided by √rows, it is the relative standard error of the noise's 99% quantile.
+
+Probabilities = Float[np.ndarray, "rows inputs+1"]
+Values = Float[np.ndarray, " values"]
 
 
 @dataclass(frozen=True)
 class MonteCarloSample:
+    """Values of the target, at points that follow the inputs' distributions.
+
+    Attributes
+    ----------
+    model
+        A model of one target.
+    probabilities
+        The quantile at which each point has each input. The last column is that of the noise.
+    f
+        The network's values at the points.
+    noise
+        Whether the target's values include noise, as new measurements would. If not, they are predictions.
+    """
+
     model: Model
-    probabilities: Float[np.ndarray, "rows inputs+1"]  # Of the inputs, and last of the noise.
-    f: PerRow  # The network's values.
-    noise: bool  # Whether that is included.
+    probabilities: Probabilities
+    f: PerRow
+    noise: bool
 
     @classmethod
-    def at_quantiles(
-        cls, model: Model, probabilities: Float[np.ndarray, "rows inputs+1"], *, noise: bool
-    ) -> Self:
-        """A class has no noise to add: its outcome is its probability."""
+    def at_quantiles(cls, model: Model, probabilities: Probabilities, *, noise: bool) -> Self:
+        """Evaluate the model at these quantiles. A classifier's probability never gets noise."""
         f = model.component.evaluate(model.space.at_quantiles(probabilities[:, :-1]))
         return cls(model, probabilities, f, noise and model.link != LOGIT)
 
     def __add__(self, other: Self) -> Self:
-        return replace(
-            self, probabilities=np.vstack([self.probabilities, other.probabilities]), f=np.r_[self.f, other.f]
-        )
+        probabilities = np.vstack([self.probabilities, other.probabilities])
+        return replace(self, probabilities=probabilities, f=np.r_[self.f, other.f])
 
     @property
     def x(self) -> Points:
+        """The points, in the inputs' units."""
         return self.model.space.at_quantiles(self.probabilities[:, :-1])
 
     @cached_property
     def y(self) -> PerRow:
-        return self._targets(self.f, self._errors)
+        """The target's values, in its units."""
+        return self._to_target(self.f, self._errors)
 
-    def alternatives(self, rows: Int[np.ndarray, " chosen"]) -> Float[np.ndarray, "draws chosen"]:
-        """These outcomes under each draw from the posterior. It also has its own size of the noise, its own
-        version of any distribution that was only observed, and its own guess at what lies beyond the rows."""
-        model, shares, rng = self.model, self.probabilities[rows, :-1], np.random.default_rng(0)
-        deviations = model.component.posterior_deviations(model.space.at_quantiles(shares))
+    def posterior_draws(self, rows: Int[np.ndarray, " chosen"]) -> Float[np.ndarray, "draws chosen"]:
+        """Compute `y[rows]` under each draw from the posterior.
+
+        A draw varies all that the training rows leave uncertain: the network, each input distribution that
+        was only observed, the function beyond the rows' range, and the size of the noise.
+        """
+        model = self.model
+        rng = np.random.default_rng(0)
+        probabilities = self.probabilities[rows, :-1]
+        deviations = model.component.posterior_deviations(model.space.at_quantiles(probabilities))
         f = deviations.T * model.target.inflation(self.f[rows])
-        n_versions = _VERSIONS if any(entry.distribution.n_rows for entry in model.inputs) else 1
-        for draws in (f[version::n_versions] for version in range(n_versions)):
-            columns = [
-                one.distribution.bootstrap_quantiles(own, rng)
-                for one, own in zip(model.inputs, shares.T, strict=True)
-            ]
+
+        distributions = [entry.distribution for entry in model.inputs]
+        n_bootstraps = _N_BOOTSTRAPS if any(distribution.n_rows for distribution in distributions) else 1
+        for first in range(n_bootstraps):
+            draws = f[first::n_bootstraps]  # A view of the draws that share this bootstrap.
+            columns = [d.bootstrap_quantiles(probabilities[:, k], rng) for k, d in enumerate(distributions)]
             x = np.transpose(columns)
-            guesses = model.extrapolation_variances(x)
             draws += model.component.evaluate(model.space.hold_inapplicable(x))
-            draws += rng.normal(size=(len(draws), len(guesses))) @ np.sqrt(guesses)
+            draws += rng.normal(size=(len(draws), len(columns))) @ np.sqrt(model.extrapolation_variances(x))
+
         evaluation = model.assessment.evaluation
         n_rows = evaluation.n_independent if evaluation else model.space.n_rows
-        sizes = rng.lognormal(0, _NOISE_DOUBT / np.sqrt(max(n_rows, 4)), (len(f), 1))
-        return self._targets(f, sizes * self._errors[rows])
+        noise_scales = rng.lognormal(0, _NOISE_STDERR / np.sqrt(max(n_rows, 4)), (len(f), 1))
+        return self._to_target(f, noise_scales * self._errors[rows])
 
-    def _targets(self, f: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        model, link = self.model, self.model.link
+    def _to_target(self, f: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        target = self.model.target
         if not self.noise:
-            return model.target.to_predictions(f)
-        return model.target.support.project(
-            model.target.transform.to_units(
-                link.from_interval_scale(link.to_interval_scale(link.inverse(f)) + errors)
-            )
-        )
+            return target.to_predictions(f)
+        link = target.link
+        noisy = link.from_interval_scale(link.to_interval_scale(link.inverse(f)) + errors)
+        return target.support.project(target.transform.to_units(noisy))
 
     @cached_property
     def _errors(self) -> PerRow:
-        """The noise has the shape of the held-out errors, and leaves the mean as it is."""
+        """Noise in the shape of the held-out errors, shifted so that it leaves the target's mean as it is."""
         if not self.noise:
             return np.zeros(len(self.f))
-        link, uncertainty = self.model.link, self.model.component.posterior
-        centre, size = (
-            link.to_interval_scale(means := link.inverse(self.f)),
-            uncertainty.noise**0.5 if uncertainty else 1,
-        )
-        errors = size * self.model.target.calibration.error_quantiles(centre, self.probabilities[:, -1])
-        return (
-            errors
-            + link.to_interval_scale(means.mean())
-            - link.to_interval_scale(link.from_interval_scale(centre + errors).mean())
-        )
+        link = self.model.link
+        posterior = self.model.component.posterior
+        means = link.inverse(self.f)
+        centres = link.to_interval_scale(means)
+        std = posterior.noise**0.5 if posterior else 1
+        errors = std * self.model.target.calibration.error_quantiles(centres, self.probabilities[:, -1])
+        noisy_mean = link.from_interval_scale(centres + errors).mean()
+        return errors + link.to_interval_scale(means.mean()) - link.to_interval_scale(noisy_mean)
+
+
+class Statistic(NamedTuple):
+    """One or more numbers that describe the target's distribution.
+
+    Attributes
+    ----------
+    compute
+        Takes values of the target, and weights that sum to 1.
+    critical_levels
+        Takes values of the target, and gives the levels of the quantiles near which they matter most.
+    is_probability
+        Whether it is the probability of an event.
+    """
+
+    compute: Callable[[PerRow, PerRow], Values]
+    critical_levels: Callable[[PerRow], Sequence[float]]
+    is_probability: bool = False
+
+    def unweighted(self, y: PerRow) -> Values:
+        """Compute the statistic with equal weights."""
+        return self.compute(y, np.full(len(y), 1 / len(y)))
+
+
+class MonteCarloEstimate(NamedTuple):
+    """The estimate of a `Statistic`.
+
+    Attributes
+    ----------
+    value
+        Under the fitted model.
+    low, high
+        Its credible interval, widened if the sampling error is large. NaN for a model without a posterior.
+    sampling_error
+        The standard error that comes from the finite number of points.
+    sample
+        Those points.
+    """
+
+    value: Values
+    low: Values
+    high: Values
+    sampling_error: Values
+    sample: MonteCarloSample
+
+    @property
+    def noise(self) -> bool:
+        """Whether the target's values include noise."""
+        return self.sample.noise
+
+
+@threadpool_limits.wrap(1)
+def estimate_statistic(model: Model, statistic: Statistic, *, noise: bool) -> MonteCarloEstimate:
+    """Estimate a statistic of the only target, with or without `noise`, as the inputs vary independently."""
+    network = model.component.network
+    affordable = _MAX_WORK / network.n_parameters if isinstance(network, ProductNetwork) else _MAX_SLOW_POINTS
+    max_points = min(_MAX_POINTS, _MAX_CELLS / len(model.inputs), affordable)
+    sobol = scipy.stats.qmc.Sobol(len(model.inputs) + 1, rng=0)
+    half_cell = 2.0 ** -(sobol.bits + 1)  # So that no probability is 0.
+
+    def next_points(n_points: int) -> MonteCarloSample:
+        return MonteCarloSample.at_quantiles(model, sobol.random(n_points) + half_cell, noise=noise)
+
+    sample = next_points(_MIN_POINTS)
+    while True:
+        n_points = len(sample.f)
+        value = statistic.unweighted(sample.y)
+        low, high = _credible_interval(sample, statistic, value)
+        # Each block is itself evenly spread, and the whole more so. The blocks' scatter overstates the error.
+        blocks = [statistic.unweighted(block) for block in np.split(sample.y, _N_BLOCKS)]
+        error = np.std(blocks, axis=0, ddof=1) / _N_BLOCKS**0.5
+        is_unreached = statistic.is_probability and not error.any()
+        is_precise = (_MIN_WIDTH * error <= high - low).all() and not is_unreached
+        if is_precise or 2 * n_points > max_points:
+            break
+        # Grow up to eightfold. Sobol' points stay balanced if their number is doubled.
+        while len(sample.f) <= min(4 * n_points, max_points / 2):
+            sample += next_points(len(sample.f))
+    margin = _MIN_WIDTH / 2 * error
+    low = np.minimum(low, value - margin)
+    high = np.maximum(high, value + margin)
+    return MonteCarloEstimate(value, low, high, error, sample)
+
+
+def _credible_interval(sample: MonteCarloSample, statistic: Statistic, value: Values) -> np.ndarray:
+    """Compute the lower and upper bounds around `value`, which is the statistic of the whole sample."""
+    posterior = sample.model.component.posterior
+    if not posterior:
+        return np.full((2, len(value)), np.nan)
+    rows, weights = _subsample(sample.y, statistic.critical_levels(sample.y))
+    draws = np.transpose([statistic.compute(y, weights) for y in sample.posterior_draws(rows)])
+    # The model at the same rows is a control variate, which cancels the error of subsampling.
+    draws += (value - statistic.compute(sample.y[rows], weights))[:, None]
+    if not statistic.is_probability:
+        return posterior.credible_interval(value, draws)
+    # The uncertainty of a probability p shrinks toward 0 and 1. That of arcsin √p does not.
+    angles = [np.arcsin(np.sqrt(p.clip(0, 1))) for p in (value, draws)]
+    return np.sin(posterior.credible_interval(*angles).clip(0, np.pi / 2)) ** 2
+
+
+def _subsample(y: PerRow, levels: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """Take a systematic sample of the rows, which thins out with the distance in rank from these quantiles.
+
+    Returns the rows' indices and their inverse-probability weights, which sum to 1.
+    """
+    distances = np.abs(np.arange(len(y)) - len(y) * np.array(levels)[:, None]).min(axis=0)
+    density = 1 / (distances + _N_SUBSAMPLED / 20)
+    inclusion = (_N_SUBSAMPLED * density / density.sum()).clip(max=1)
+    is_taken = np.diff(np.floor(inclusion.cumsum() + 0.5), prepend=0) > 0
+    weights = 1 / inclusion[is_taken]
+    return np.argsort(y)[is_taken], weights / weights.sum()

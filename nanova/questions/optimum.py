@@ -1,13 +1,13 @@
-"""The setting at which the prediction is lowest, highest, or nearest to a goal."""
+"""Find the setting of the inputs at which the prediction is lowest, highest, or nearest to a given value."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import isfinite
 from numbers import Real
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
 from nanova.anova.naming import quote_name
@@ -15,113 +15,121 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
-from nanova.questions.extrapolation import about_point
-from nanova.questions.search import CoordinateSearch, settable
+from nanova.questions.extrapolation import check_point
+from nanova.questions.search import CoordinateSearch
 
-_RESULTS = ("prediction", "low", "high")
-_HARDLY = 0.02  # Of the span of the predictions.
-_FAR = 1000  # Spans. A goal is moved in to there, so that its distance does not drown the differences.
-_NEAR, _HIT = 0.003, 0.0002  # Of the same. A point so near a goal is polished, and then has met it.
+_RESULT_NAMES = ("prediction", "low", "high")
+# These are multiples of the span of the predictions.
+_NEGLIGIBLE = 0.02  # An input that can move the prediction no further hardly matters.
+_NEAR = 0.003  # A point whose prediction is this near a goal is worth polishing.
+_HIT = 0.0002  # One that is this near has met it.
+_FAR = 1000  # A goal is moved in to this distance, so that round-off does not drown the differences.
 
 
 @dataclass(frozen=True)
 class Optimum:
+    """The best setting of the inputs, and how much each of them matters there.
+
+    Attributes
+    ----------
+    model
+        A model of one target.
+    goal
+        "min", "max", or the value that the prediction is to have.
+    point
+        The setting of each input.
+    interval
+        The prediction there, and the lower and upper bounds of its prediction interval.
+    swings
+        How far each input alone can move the prediction from there, in the target's units.
+    span
+        The highest less the lowest prediction, over all the settings that were tried.
+    """
+
     model: Model
-    point: np.ndarray
-    swings: np.ndarray  # How far each input alone can move the prediction from there, in the target's units.
-    span: float  # Of the predictions, over all the settings.
     goal: str | float
+    point: Float[np.ndarray, " inputs"]
+    interval: list[float]
+    swings: Float[np.ndarray, " inputs"]
+    span: float
 
     @classmethod
     @threadpool_limits.wrap(1)
     def find(cls, model: Model, goal: str | float) -> Self:
+        """Search the ranges of the training rows, or those of the conditions that the model is under."""
         search = CoordinateSearch(model)
         if goal in ("min", "max"):
-            x = settable(model, search.find_minima(np.positive if goal == "min" else np.negative))
-            values = model.component.evaluate(x)
-            point = x[values.argmin() if goal == "min" else values.argmax()]
+            loss = np.positive if goal == "min" else np.negative
+            minima = search.nearest_settings(search.find_minima(loss))
+            point = minima[loss(model.component.evaluate(minima)).argmin()]
         elif isinstance(goal, Real) and isfinite(goal):
-            point = _surest_hit(search, float(goal))
+            point = _hit_goal(search, float(goal))
         else:
             raise InputError(f"The goal is {goal!r}. It must be 'min', 'max', or a number to hit.")
 
-        lines = [
-            model.target.to_predictions(search.predict_along(point[None], k)[0]) for k in range(len(point))
-        ]
-        span = np.ptp(np.concatenate([model.target.to_predictions(search.random_values), *lines]))
-        return cls(model, point, np.array(list(map(np.ptp, lines))), float(span), goal)
+        to_predictions = model.target.to_predictions
+        profiles = [to_predictions(search.predict_along(point[None], k)[0]) for k in range(len(point))]
+        swings = np.array([np.ptp(profile) for profile in profiles])
+        span = np.ptp(np.concatenate([to_predictions(search.random_values), *profiles]))
+        interval = model.interval(point[None], LEVEL).ravel().tolist()
+        return cls(model, goal, point, interval, swings, float(span))
 
-    @cached_property
+    @property
     def negligible_inputs(self) -> list[str]:
-        """The inputs that are free, and hardly matter there."""
-        both = zip(self.model.inputs, self._matters, strict=True)
-        return [entry.column.name for entry, matters in both if not (matters or entry.distribution.is_fixed)]
-
-    @cached_property
-    def interval(self) -> list[float]:
-        return self.model.interval(self.point[None], LEVEL).ravel().tolist()
+        """The names of the inputs that are free to vary, and hardly matter at the optimum."""
+        return [
+            entry.column.name
+            for entry, swing in zip(self.model.inputs, self.swings, strict=True)
+            if swing <= _NEGLIGIBLE * self.span and not entry.distribution.is_fixed
+        ]
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        fixed = [entry.distribution.is_fixed for entry in self.model.inputs]
-        found = list(about_point(self.model, self.point, np.flatnonzero(self._matters | fixed).tolist()))
-        if (
-            not isinstance(self.goal, str)
-            and abs((reached := self.interval[0]) - self.goal) > _HIT * self.span
-        ):
-            found.insert(
-                0,
-                Diagnostic(
-                    "goal_unreached",
-                    f"No setting reaches {self.goal:.10g}. The nearest prediction is {reached:.6g}.",
-                ),
-            )
-        evaluation = self.model.assessment.evaluation
-        if evaluation and evaluation.scatter.observed.min() >= 0 and self.interval[0] < -_NEAR * self.span:
-            found.append(
-                Diagnostic(
-                    "negative_prediction",
-                    f"The prediction is negative, and no row's {self.model.response.name!r} is.",
-                )
-            )
-        return found
+        """The reasons to distrust the optimum."""
+        model = self.model
+        prediction = self.interval[0]
+        warnings = []
+        if not isinstance(self.goal, str) and abs(prediction - self.goal) > _HIT * self.span:
+            message = f"No setting reaches {self.goal:.10g}. The nearest prediction is {prediction:.6g}."
+            warnings.append(Diagnostic("goal_unreached", message))
+        warnings += check_point(model, self.point, self.negligible_inputs)
+        evaluation = model.assessment.evaluation
+        if evaluation and evaluation.scatter.observed.min() >= 0 and prediction < -_NEAR * self.span:
+            message = f"The prediction is negative, and no row's {model.response.name!r} is."
+            warnings.append(Diagnostic("negative_prediction", message))
+        return warnings
 
     def to_series(self) -> pd.Series:
-        """An input that has the name of a result is quoted."""
+        """List the settings, and then `prediction`, `low` and `high`. An input so named is quoted."""
         settings = {
-            quote_name(name) if name in _RESULTS else name: column.tolist()[0]
+            quote_name(name) if name in _RESULT_NAMES else name: column.tolist()[0]
             for name, column in self.model.space.as_table(self.point[None]).items()
         }
-        name = (
-            f"{self.goal} of {self.model.response.name}"
-            if isinstance(self.goal, str)
-            else f"{self.model.response.name} = {self.goal:.10g}"
-        )
-        series = pd.Series(settings | dict(zip(_RESULTS, self.interval, strict=True)))
+        target = self.model.response.name
+        title = f"{self.goal} of {target}" if isinstance(self.goal, str) else f"{target} = {self.goal:.10g}"
+        if self.negligible_inputs:
+            title += f"; hardly matter here: {', '.join(self.negligible_inputs)}"
+        series = pd.Series(settings | dict(zip(_RESULT_NAMES, self.interval, strict=True)), name=title)
         series.attrs["hardly_matter"] = self.negligible_inputs
-        return series.rename(
-            name + f"; hardly matter here: {', '.join(self.negligible_inputs)}" * bool(self.negligible_inputs)
-        )
-
-    @property
-    def _matters(self) -> np.ndarray:
-        return self.swings > _HARDLY * self.span
+        return series
 
 
-def _surest_hit(search: CoordinateSearch, goal: float) -> np.ndarray:
-    """Many settings meet a goal. This is the one with the narrowest interval, among those that were found."""
+def _hit_goal(search: CoordinateSearch, goal: float) -> np.ndarray:
+    """Find the point with the narrowest interval among those that meet the goal, or else the nearest miss."""
     model = search.model
-    reach = np.ptp(seen := model.target.to_predictions(search.random_values))
-    wanted = np.clip(goal, seen.min() - _FAR * reach, seen.max() + _FAR * reach)
+    predictions = model.target.to_predictions(search.random_values)
+    span = np.ptp(predictions)
+    goal = np.clip(goal, predictions.min() - _FAR * span, predictions.max() + _FAR * span)
 
-    def miss(f: np.ndarray) -> np.ndarray:
-        return (model.target.to_predictions(f) - wanted) ** 2
+    def squared_error(f: np.ndarray) -> np.ndarray:
+        return (model.target.to_predictions(f) - goal) ** 2
 
-    x = settable(model, search.find_minima(miss))
-    _, low, high = model.interval(x, LEVEL)[..., 0]
-    near = np.flatnonzero(miss(model.component.evaluate(x)) <= (_NEAR * reach) ** 2)
-    for point in x[near[np.argsort((high - low)[near])]]:
-        polished = settable(model, search.polished(point, miss)[None])
-        if miss(model.component.evaluate(polished)) <= (_HIT * reach) ** 2:
+    minima = search.nearest_settings(search.find_minima(squared_error))
+    errors = squared_error(model.component.evaluate(minima))
+    _, low, high = model.interval(minima, LEVEL)[..., 0]
+    is_near = errors <= (_NEAR * span) ** 2
+    for point in minima[is_near][np.argsort((high - low)[is_near])]:
+        polished = search.nearest_settings(search.polish(point, squared_error)[None])
+        if squared_error(model.component.evaluate(polished)) <= (_HIT * span) ** 2:
             return polished[0]
-    return x[miss(model.component.evaluate(x)).argmin()]
+    return minima[errors.argmin()]

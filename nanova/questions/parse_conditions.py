@@ -1,7 +1,7 @@
-"""What a user may ask an input to be: a distribution, a range, one value, or some of its categories."""
+"""Read the condition that a user states for one input: a distribution, a range, or certain values."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,87 +12,117 @@ from nanova.data.distributions import ScipyDistribution
 from nanova.data.marginals import Atoms, Range
 from nanova.data.parsing import cells
 
-_MOST_COUNTS, _MOST_NAMED = 1000, 8
+_MAX_COUNTS = 1000  # A wider range of whole numbers is taken as continuous.
+_MAX_LISTED = 8  # Values that a description names one by one.
 
 
 class Condition(NamedTuple):
+    """The distribution that an input is to follow.
+
+    Attributes
+    ----------
+    distribution
+        In the input's units. A category is its index among the levels.
+    description
+        The words that follow the input's name, such as "is fixed at 20".
+    """
+
     distribution: UnivariateDistribution
-    words: str  # To follow the input's name.
+    description: str
 
-    @classmethod
-    def of(cls, column: Column, given: Any, *, is_count: bool = False) -> Self:
-        if hasattr(given, "cdf"):
-            if column.levels:
-                raise InputError(
-                    f"{column.name!r} is categorical, so it takes no distribution. Name its levels."
-                )
-            return cls(
-                distribution := ScipyDistribution.from_frozen(column.name, given),
-                f"follows {distribution.describe()}",
-            )
-        if isinstance(given, Mapping):
-            return cls.among(column, _atoms(column, list(given), list(given.values())))
-        listed = listed_values(given)
-        if len(listed) == 1 or column.levels or (len(listed) > 2 and not isinstance(given, tuple)):
-            return cls.among(column, _atoms(column, listed, np.ones(len(listed))))
-        if len(listed) != 2:
-            raise InputError(
-                f"{column.name!r} is a number, so its range has two ends. It was given {len(listed)} values."
-            )
-        low, high = parse_values(column, listed)
-        if low > high:
-            raise InputError(
-                f"The range of {column.name!r} goes from {low:g} down to {high:g}. Swap its ends."
-            )
-        if low == high:
-            return cls.of(column, low)
-        if is_count and not (low % 1 or high % 1) and high - low <= _MOST_COUNTS:
-            counts = _atoms(column, list(np.arange(low, high + 1)), np.ones(int(high - low) + 1))
-            return cls(counts, f"is any whole number from {low:g} to {high:g}, equally often")
-        return cls(
-            Range(low, high - low),
-            f"is uniform from {format_value(column, low)} to {format_value(column, high)}",
+
+def parse_condition(column: Column, stated: Any, *, is_count: bool = False) -> Condition:
+    """Read the condition on one input.
+
+    Parameters
+    ----------
+    column
+        The input.
+    stated
+        A frozen SciPy distribution, a range (low, high), one value, a list of categories or of three or more
+        numbers, or a dict from such values to their weights.
+    is_count
+        Whether a range between two whole numbers means only the whole numbers in it.
+
+    Examples
+    --------
+    >>> parse_condition(Column("load"), (10, 20)).description
+    'is uniform from 10 to 20'
+    """
+    name = column.name
+    if hasattr(stated, "cdf"):
+        if column.levels:
+            raise InputError(f"{name!r} is categorical, so it takes no distribution. Name its levels.")
+        distribution = ScipyDistribution.from_frozen(name, stated)
+        return Condition(distribution, f"follows {distribution.describe()}")
+    if isinstance(stated, Mapping):
+        return _discrete(column, list(stated), list(stated.values()))
+    items = as_list(stated)
+    if len(items) == 1 or column.levels or (len(items) > 2 and not isinstance(stated, tuple)):
+        return _discrete(column, items, np.ones(len(items)))
+
+    if len(items) != 2:
+        raise InputError(
+            f"{name!r} is a number, so its range has two ends. It was given {len(items)} values."
         )
-
-    @classmethod
-    def among(cls, column: Column, atoms: Atoms) -> Self:
-        names = [format_value(column, value) for value in atoms.values]
-        if len(names) == 1:
-            return cls(atoms, f"is fixed at {names[0]}")
-        if len(names) > _MOST_NAMED:
-            return cls(atoms, f"takes {len(names)} values, from {names[0]} to {names[-1]}")
-        each = (f"{name} ({mass:.0%})" for name, mass in zip(names, atoms.masses, strict=True))
-        return cls(atoms, f"is {' or '.join(each)}")
-
-
-def listed_values(given: Any) -> list[Any]:
-    return list(given) if pd.api.types.is_list_like(given) else [given]
+    low, high = parse_values(column, items)
+    if low > high:
+        raise InputError(f"The range of {name!r} goes from {low:g} down to {high:g}. Swap its ends.")
+    if low == high:
+        return _discrete(column, [low], [1])
+    if is_count and low.is_integer() and high.is_integer() and high - low <= _MAX_COUNTS:
+        counts = np.arange(low, high + 1)
+        atoms = Atoms.from_values(counts, np.ones(len(counts)))
+        return Condition(atoms, f"is any whole number from {low:g} to {high:g}, equally often")
+    return Condition(Range(low, high - low), f"is uniform from {low:.10g} to {high:.10g}")
 
 
-def format_value(column: Column, value: float) -> str:
-    return repr(column.levels[int(value)]) if column.levels else f"{value:.10g}"
-
-
-def _atoms(column: Column, listed: list[Any], weights: Any) -> Atoms:
+def _discrete(column: Column, items: list[Any], weights: Any) -> Condition:
     weights = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy(float)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise InputError(f"{column.name!r} needs at least one value, and weights that are not negative.")
-    return Atoms.from_values(parse_values(column, listed), weights)
+    atoms = Atoms.from_values(parse_values(column, items), weights)
+    labels = [format_value(column, value) for value in atoms.values]
+    if len(labels) == 1:
+        return Condition(atoms, f"is fixed at {labels[0]}")
+    if len(labels) > _MAX_LISTED:
+        return Condition(atoms, f"takes {len(labels)} values, from {labels[0]} to {labels[-1]}")
+    shares = [f"{label} ({mass:.0%})" for label, mass in zip(labels, atoms.masses, strict=True)]
+    return Condition(atoms, f"is {' or '.join(shares)}")
 
 
-def parse_values(column: Column, listed: list[Any]) -> np.ndarray:
-    """Each is read as a table's cell would be."""
-    given = pd.Series([item if pd.api.types.is_scalar(item) else repr(item) for item in listed], dtype=object)
-    given = cells.with_default_dtype(given.infer_objects())
-    values = (
-        cells.to_level_indices(given, column.levels)
-        if column.levels
-        else cells.coerce_numbers(given, column.stated_unit)
-    )
-    if not (known := np.isfinite(values)).all():
-        stray = listed[known.argmin()]
-        if column.levels:
-            raise unknown_choice_error(f"level of {column.name!r}:", str(stray), column.levels)
-        unit = f", in {column.stated_unit}" if column.stated_unit else ""
-        raise InputError(f"{column.name!r} cannot be {stray!r}. It takes finite numbers{unit}.")
-    return values
+def parse_values(column: Column, items: list[Any]) -> np.ndarray:
+    """Read values of an input as a table's cells are read: a number may have its unit, and so on.
+
+    Returns
+    -------
+    The numbers, or the categories' indices among the levels.
+
+    Raises
+    ------
+    InputError
+        If an item is not a finite number, or not one of the levels.
+    """
+    scalars = [item if pd.api.types.is_scalar(item) else repr(item) for item in items]
+    series = cells.with_default_dtype(pd.Series(scalars, dtype=object).infer_objects())
+    if column.levels:
+        values = cells.to_level_indices(series, column.levels)
+    else:
+        values = cells.coerce_numbers(series, column.stated_unit)
+    if np.isfinite(values).all():
+        return values
+    invalid = items[np.isfinite(values).argmin()]
+    if column.levels:
+        raise unknown_choice_error(f"level of {column.name!r}:", str(invalid), column.levels)
+    unit = f", in {column.stated_unit}" if column.stated_unit else ""
+    raise InputError(f"{column.name!r} cannot be {invalid!r}. It takes finite numbers{unit}.")
+
+
+def format_value(column: Column, value: float) -> str:
+    """Write a value of an input for a message: a category by its quoted name, or else the number."""
+    return repr(column.levels[int(value)]) if column.levels else f"{value:.10g}"
+
+
+def as_list(stated: Any) -> list[Any]:
+    """Return the items of a collection, or a list of just this value."""
+    return list(stated) if pd.api.types.is_list_like(stated) else [stated]

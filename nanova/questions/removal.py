@@ -1,4 +1,4 @@
-"""A model without the terms that an expert rejects. Every other term stays exactly as it was."""
+"""Take terms that an expert rejects out of a model. Every other term stays exactly as it was."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from nanova.anova.indices import TINY
 from nanova.anova.naming import parse_term, term_name
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
@@ -17,64 +18,83 @@ from nanova.model.target import Assessment
 from nanova.product.network import ProductNetwork
 from nanova.product.remove_terms import TermRemover
 
-_POINTS = 2000  # That measure what is taken out.
-_NOTABLE, _NOTHING = 0.005, 1e-18  # Shares of the variance.
+_N_POINTS = 2000  # For measuring what is taken out.
+_NOTABLE_SHARE = 0.005  # Of the variance, like the next.
+_ROUND_OFF_SHARE = 1e-18
 
 
 class _Removal(NamedTuple):
-    """One component without the terms, and what that changes on a sample of the inputs."""
+    """One component without the terms, and what that changes on a sample of the inputs.
+
+    Attributes
+    ----------
+    component
+        What remains.
+    before, after
+        The network's values with and without the terms.
+    total_effects
+        For each input, the sum of the remaining terms that involve it.
+    retained
+        For each input, the share of the variance of its total effect that remains.
+    """
 
     component: Component
-    taken: PerRow  # The sum of the terms.
-    total_effects: Float[np.ndarray, "rows inputs"]  # Of what is left.
-    kept: Float[
-        np.ndarray, " inputs"
-    ]  # The share that is left of the variance that each input is involved in.
-    former_variance: float
-    variance: float
+    before: PerRow
+    after: PerRow
+    total_effects: Float[np.ndarray, "rows inputs"]
+    retained: Float[np.ndarray, " inputs"]
 
 
 def without(model: Model, terms: Iterable[Any]) -> Model:
-    """Return the model less these terms, each of which is a term's name or a list of inputs."""
+    """Return the model less these terms.
+
+    Its errors are not measured, because they were those of another function. Its prediction intervals are
+    widened by what was taken out, so that they still hold if the terms were real.
+
+    Parameters
+    ----------
+    model
+        A product model.
+    terms
+        Each is a term's name, such as "a:b", or a list of inputs.
+    """
     if not isinstance(model.components[0].network, ProductNetwork):
         raise InputError(
             "Only model=product can have terms taken out. nanova.decompose clones any model into one."
         )
     subsets = list(dict.fromkeys(parse_term(term, model.names) for term in terms))
-    return Model.join([_without(part, subsets) for part in model.parts]) if subsets else model
+    return Model.join([_part_without(part, subsets) for part in model.parts]) if subsets else model
 
 
-def _without(old: Model, subsets: Sequence[Subset]) -> Model:
-    x = old.space.sample(_POINTS)
+def _part_without(old: Model, subsets: Sequence[Subset]) -> Model:
+    x = old.space.sample(_N_POINTS)
     removals = [_remove(component, subsets, x) for component in old.components]
-    strongest = removals[0]
-    taken = np.array([removal.taken for removal in removals])
-    effects = np.transpose([removal.total_effects for removal in removals], (2, 1, 0))
+    differences = np.array([removal.before - removal.after for removal in removals])
+    effects = np.transpose([removal.total_effects for removal in removals])  # (inputs, rows, components)
     targets = []
     for target, loadings in zip(old.targets, old.loadings, strict=True):
-        # The intervals are widened, so that they still hold if the terms were real.
-        unmodelled = target.calibration.unmodelled_variance + float(np.mean((loadings @ taken) ** 2))
+        unmodelled = target.calibration.unmodelled_variance + float(np.mean((loadings @ differences) ** 2))
         calibration = replace(target.calibration, unmodelled_variance=unmodelled)
         losses = np.minimum(target.assessment.losses, (effects @ loadings).std(axis=1))
-        targets.append(
-            replace(target, calibration=calibration, assessment=Assessment(np.nan, np.nan, losses))
-        )
+        assessment = Assessment(rmse=np.nan, r2=np.nan, losses=losses)
+        targets.append(replace(target, calibration=calibration, assessment=assessment))
     removed = tuple(dict.fromkeys([*old.removed, *subsets]))
     components = tuple(removal.component for removal in removals)
     new = replace(old, components=components, targets=tuple(targets), removed=removed)
+
+    # A whole curve is described by its strongest component, which is the first.
     if old.curve:
-        unmodelled = old.curve.unmodelled_variance + float(np.mean(strongest.taken**2))
+        unmodelled = old.curve.unmodelled_variance + float(np.mean(differences[0] ** 2))
         new = replace(new, curve=replace(old.curve, unmodelled_variance=unmodelled))
-    varies = any(removal.variance > _NOTHING * removal.former_variance for removal in removals)
+    varies = any(removal.after.var() > _ROUND_OFF_SHARE * removal.before.var() for removal in removals)
     earlier = [warning for warning in old.assessment.diagnostics if warning.code != "terms_removed"]
-    # The errors were measured for the network as it was.
     return new.with_assessment(
         rmse=np.nan,
         r2=np.nan,
         evaluation=None,
-        losses=old.assessment.losses * strongest.kept**0.5,
+        losses=old.assessment.losses * removals[0].retained ** 0.5,
         has_indices=old.assessment.has_indices and varies,
-        diagnostics=(_notice(new), *_warnings(old, subsets, strongest), *earlier),
+        diagnostics=(_removal_notice(new), *_check_inputs(old, subsets, removals[0]), *earlier),
         drift_reference=old.assessment.drift_reference_without("moments"),
     )
 
@@ -86,43 +106,40 @@ def _remove(old: Component, subsets: Sequence[Subset], x: Points) -> _Removal:
     network = remover(old.network)
     scaled = old.to_scaled(x)
     effects = network.total_effects(scaled)
-    kept = (effects.var(axis=0) / old.network.total_effects(scaled).var(axis=0).clip(1e-300)).clip(max=1)
-    chains = [[term for term in chain if term not in subsets] for chain in old.posterior.aliased]
+    retained = (effects.var(axis=0) / old.network.total_effects(scaled).var(axis=0).clip(TINY)).clip(max=1)
+    aliases = [[term for term in chain if term not in subsets] for chain in old.posterior.aliased]
     component = Component(
         old.space,
         network,
-        replace(old.posterior.map_networks(remover), aliased=[chain for chain in chains if len(chain) > 1]),
-        old.input_mixture and remover.apply_to_mixture(old.input_mixture, old.network, kept),
+        replace(old.posterior.map_networks(remover), aliased=[chain for chain in aliases if len(chain) > 1]),
+        old.input_mixture and remover.apply_to_mixture(old.input_mixture, old.network, retained),
         old.choices,
         old.holds_rows,
-        {k: sign for k, sign in old.monotone.items() if not any(k in subset for subset in subsets)},
+        monotone={k: sign for k, sign in old.monotone.items() if not any(k in subset for subset in subsets)},
     )
-    before = old.network.predict(scaled)
-    after = network.predict(scaled)
-    return _Removal(component, before - after, effects, kept, before.var(), after.var())
+    return _Removal(component, old.network.predict(scaled), network.predict(scaled), effects, retained)
 
 
-def _notice(model: Model) -> Diagnostic:
-    listed = ", ".join(repr(term_name(subset, model.names)) for subset in model.removed)
+def _removal_notice(model: Model) -> Diagnostic:
+    names = ", ".join(repr(term_name(subset, model.names)) for subset in model.removed)
     return Diagnostic(
         "terms_removed",
-        f"Taken out after the fit: {listed}. The model's errors are no longer measured, and its "
+        f"Taken out after the fit: {names}. The model's errors are no longer measured, and its "
         "prediction intervals are widened by what was taken out. Measure them on new rows, with "
         "`nanova check MODEL TABLE` (in Python, `check`).",
     )
 
 
-def _warnings(old: Model, subsets: Sequence[Subset], removal: _Removal) -> Iterator[Diagnostic]:
-    shares = removal.total_effects.var(axis=0) / (removal.former_variance or 1)
+def _check_inputs(old: Model, subsets: Sequence[Subset], removal: _Removal) -> Iterator[Diagnostic]:
+    """Warn of inputs that still act without their main effect, or have lost their guarantee of a trend."""
+    shares = removal.total_effects.var(axis=0) / (removal.before.var() or 1)
     for k, name in enumerate(old.names):
-        if (k,) in subsets and shares[k] >= _NOTABLE:
+        if (k,) in subsets and shares[k] >= _NOTABLE_SHARE:
             yield Diagnostic(
                 "interactions_remain",
                 f"Only the main effect of {name!r} is taken out. Its interactions stay, with about "
                 f"{shares[k]:.1%} of the former variance. To do without the input, fit again without it.",
             )
         if k in old.components[0].monotone and k not in removal.component.monotone:
-            yield Diagnostic(
-                "monotone_lost",
-                f"The model is no longer guaranteed to be monotone in {name!r}, which has lost a term.",
-            )
+            message = f"The model is no longer guaranteed to be monotone in {name!r}, which has lost a term."
+            yield Diagnostic("monotone_lost", message)
