@@ -1,9 +1,12 @@
-"""Somebody else's model, explained through a product network that imitates it."""
+"""Explain a black box through a surrogate: a product network that is fitted to its values.
+
+Messages and the user's guide call the surrogate a clone.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,11 +28,25 @@ from nanova.model.evaluation import GOOD_R2, ReportOptions, SurrogateInfo
 from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import MatchedRows
 
-_PER_INPUT, _DEFAULT_RANGE = 500, (2000, 10_000)  # Evaluations.
-_FEWEST, _MOST = 20, 200_000
-_TESTING = 0.15  # The share of them that measures the clone.
-_HELD_OUT = 0.05  # The part of that which may be rows of X.
-_FEWEST_HELD_OUT = 10
+_BUDGET_PER_INPUT = 500  # Evaluations, by default.
+_DEFAULT_BUDGET_RANGE = (2000, 10_000)
+_MIN_BUDGET = 20
+_MAX_BUDGET = 200_000
+_TEST_SHARE = 0.15  # Of the evaluations, for measuring the fidelity.
+_HELD_OUT_SHARE = 0.05  # Of the evaluations: the part of the test points that may be rows of X.
+_MIN_HELD_OUT = 10
+_MAX_ROW_SHARE = 0.25  # Of the training points, for rows of X.
+_ROLES = ("fresh", "held out", "training")
+
+
+class _Fidelity(NamedTuple):
+    """How well the surrogate matches the function on one set of test points, which `where` names."""
+
+    where: str
+    observed: PerRow
+    predicted: PerRow
+    rmse: float
+    r2: float
 
 
 def fit_surrogate(
@@ -39,74 +56,83 @@ def fit_surrogate(
     max_evaluations: int | None,
     rng: np.random.Generator,
 ) -> Model:
-    """The clone's errors are its distance from the function, at points that it was not fitted to: fresh ones
-    with independent inputs, or rows of X, wherever it is further off."""
+    """Evaluate a function over a domain, and fit a model that imitates it.
+
+    Parameters
+    ----------
+    function, name
+        The black box, and the name of its output.
+    domain
+        The inputs and their distributions.
+    max_evaluations
+        The most points that the function is given. None chooses by the number of inputs.
+    rng
+        The source of the points and of the fit's randomness.
+
+    Returns
+    -------
+    The surrogate. Its errors are its distance from the function at points that it was not fitted to: fresh
+    ones with independent inputs, or held-out rows of X, whichever it matches worse.
+    """
     box = BlackBox(function, _budget(max_evaluations, len(domain.names)))
-    if domain.gappy and not box.takes(domain.with_each_blank()):
+    if domain.incomplete and not box.accepts(domain.blank_examples()):
         domain = replace(domain, with_blanks=False)
-    points, role = _planned(domain, box.budget - box.n_spent, rng)
+    points, roles = _plan_points(domain, box.budget - box.n_spent, rng)
     y = box.evaluate(points)
-    fitted, fresh, held_out = (np.isfinite(y) & (role == one) for one in ("fitted", "fresh", "held out"))
-    if fitted.sum() < limits.MIN_ROWS or fresh.sum() < 2:
-        raise InputError(f"Too few points are left to fit. {box.failures()}") from box.error
+    fresh, held_out, training = (np.isfinite(y) & (roles == role) for role in _ROLES)
+    if training.sum() < limits.MIN_ROWS or fresh.sum() < 2:
+        raise InputError(f"Too few points are left to fit. {box.describe_failures()}") from box.error
+    model = _fit(points[training], pd.Series(y, name=name)[training], domain, rng)
 
-    model = _fit(points[fitted], pd.Series(y, name=name)[fitted], domain, rng)
-    # Fidelity takes the place of the fit's warnings, unless those explain why nothing is ranked.
-    kept = [d for d in model.diagnostics if d.code == "final_fit_worse" or not model.assessment.has_indices]
-    mild = (Diagnostic(one.code, one.message) for one in kept)  # Fidelity alone decides the verdict.
-    tests = [_Test.of(model, points[fresh], y[fresh], y[fitted], "fresh points")]
-    if held_out.sum() >= _FEWEST_HELD_OUT:
-        tests.append(_Test.of(model, points[held_out], y[held_out], y[fitted], "rows of X"))
+    def measure(where: str, rows: np.ndarray) -> _Fidelity:
+        predicted = model.predict(MatchedRows.from_table(points[rows], model).x)[:, 0]
+        mse = float(np.mean((predicted - y[rows]) ** 2))
+        variance = y[rows].var() if np.ptp(y[rows]) else y[training].var()
+        return _Fidelity(where, y[rows], predicted, mse**0.5, 1 - mse / float(variance))
+
+    tests = [measure("fresh points", fresh)]
+    if held_out.sum() >= _MIN_HELD_OUT:
+        tests.append(measure("rows of X", held_out))
     worst = min(tests, key=lambda test: test.r2)
-    transform = model.target.transform
-    cells = scatter_table(transform.to_scaled(worst.truth), transform.to_scaled(worst.predicted), transform)
-    n_tested = len(worst.truth)
-    assert model.assessment.evaluation
-    evaluation = replace(
-        model.assessment.evaluation,
-        scatter=cells,
-        n_held_out=n_tested,
-        n_independent=n_tested,
-        linear_r2=None,
-        beats_constant=worst.r2 > 0,
-    )
-    diagnostics = (*mild, *_warnings(domain, box, worst))
-    model = model.with_assessment(
-        rmse=worst.rmse, r2=worst.r2, evaluation=evaluation, diagnostics=diagnostics
-    )
-    return replace(
-        model, surrogate=SurrogateInfo(box.n_spent, box.n_failed, sum(len(test.truth) for test in tests))
-    )
+    info = SurrogateInfo(box.n_spent, box.n_failed, sum(len(test.observed) for test in tests))
+    diagnostics = tuple(_check_surrogate(model, domain, box, worst))
+    return replace(_with_fidelity(model, worst), surrogate=info).with_assessment(diagnostics=diagnostics)
 
 
-class _Test(NamedTuple):
-    where: str
-    truth: PerRow
-    predicted: PerRow
-    rmse: float
-    r2: float
-
-    @classmethod
-    def of(cls, model: Model, points: pd.DataFrame, truth: PerRow, fitted: PerRow, where: str) -> Self:
-        predicted = model.predict(MatchedRows.from_table(points, model).x)[:, 0]
-        mse = float(np.mean((predicted - truth) ** 2))
-        variance = truth.var() if np.ptp(truth) else fitted.var()
-        return cls(where, truth, predicted, mse**0.5, 1 - mse / float(variance))
+def _budget(max_evaluations: int | None, n_inputs: int) -> int:
+    if max_evaluations is None:
+        return int(np.clip(_BUDGET_PER_INPUT * n_inputs, *_DEFAULT_BUDGET_RANGE))
+    if not isinstance(max_evaluations, Integral) or max_evaluations < _MIN_BUDGET:
+        raise InputError(f"max_evaluations={max_evaluations!r} must be a whole number from {_MIN_BUDGET} up.")
+    return min(int(max_evaluations), _MAX_BUDGET)
 
 
-def _planned(
+def _plan_points(
     domain: SamplingDomain, n_points: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """The points to evaluate, and the role of each. Those that test the clone come first, in case failures
-    use up the budget."""
-    real = domain.real.sample(frac=1, random_state=rng)
-    n_held_out = min(int(_HELD_OUT * n_points), len(real) // 3)
-    n_held_out *= n_held_out >= _FEWEST_HELD_OUT
-    fresh = domain.draw(int(_TESTING * n_points) - n_held_out, rng)
-    fitted = domain.design(n_points - len(fresh) - n_held_out, real.iloc[n_held_out:], rng)
-    parts = {"fresh": fresh, "held out": real.iloc[:n_held_out], "fitted": fitted}
-    points = pd.concat(filter(len, parts.values()), ignore_index=True)
-    return points, np.repeat(list(parts), list(map(len, parts.values())))
+    """Return the points to evaluate, and which of the `_ROLES` each has.
+
+    The test points come first, in case failures use up the budget. The training points are a Latin
+    hypercube, and some rows of X, which show how the inputs depend on each other.
+    """
+    rows = domain.usable_rows.sample(frac=1, random_state=rng)
+    n_test = int(_TEST_SHARE * n_points)
+    n_held_out = min(int(_HELD_OUT_SHARE * n_points), len(rows) // 3)
+    if n_held_out < _MIN_HELD_OUT:
+        n_held_out = 0
+    fresh = domain.sample(n_test - n_held_out, rng)
+
+    n_training = n_points - n_test
+    training_rows = rows.iloc[n_held_out:].head(int(_MAX_ROW_SHARE * n_training))
+    cube = domain.latin_hypercube(n_training - len(training_rows), rng)
+    training = _concatenate(cube, training_rows).sample(frac=1, random_state=rng)
+    roles = np.repeat(_ROLES, [len(fresh), n_held_out, n_training])
+    return _concatenate(fresh, rows.head(n_held_out), training), roles
+
+
+def _concatenate(*tables: pd.DataFrame) -> pd.DataFrame:
+    """Stack tables, leaving out empty ones, which could change the columns' types."""
+    return pd.concat([table for table in tables if len(table)], ignore_index=True)
 
 
 def _fit(points: pd.DataFrame, target: pd.Series, domain: SamplingDomain, rng: np.random.Generator) -> Model:
@@ -114,35 +140,45 @@ def _fit(points: pd.DataFrame, target: pd.Series, domain: SamplingDomain, rng: n
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )
     dataset = fill_all_blanks(dataset)
-    splits, rows = domain.referred(
-        Splitter(refit=True, once=True).split(dataset, rng, "auto"), dataset.blanks
-    )
+    splits = Splitter(refit=True, once=True).split(dataset, rng, "auto")
+    splits, rows = domain.refer_to_rows(splits, dataset.blanks)
     trained = train(splits, FitConfig.with_options("product", {}), rng, label="clone")
     dataset = replace(dataset, diagnostics=(), table_positions=None)
     return build_model(dataset, trained, ReportOptions(), reference=rows)
 
 
-def _warnings(domain: SamplingDomain, box: BlackBox, worst: _Test) -> Iterator[Diagnostic]:
+def _with_fidelity(model: Model, test: _Fidelity) -> Model:
+    """Put the errors on the test points in place of the fit's held-out errors."""
+    transform = model.target.transform
+    table = scatter_table(transform.to_scaled(test.observed), transform.to_scaled(test.predicted), transform)
+    assert model.assessment.evaluation
+    evaluation = replace(
+        model.assessment.evaluation,
+        scatter=table,
+        n_held_out=len(test.observed),
+        n_independent=len(test.observed),
+        linear_r2=None,
+        beats_constant=test.r2 > 0,
+    )
+    return model.with_assessment(rmse=test.rmse, r2=test.r2, evaluation=evaluation)
+
+
+def _check_surrogate(
+    model: Model, domain: SamplingDomain, box: BlackBox, test: _Fidelity
+) -> Iterator[Diagnostic]:
+    """Yield the surrogate's warnings. None is severe, because its fidelity alone decides the verdict."""
+    # Fidelity replaces most of the fit's warnings, unless those explain why there are no indices.
+    for warning in model.diagnostics:
+        if warning.code == "final_fit_worse" or not model.assessment.has_indices:
+            yield Diagnostic(warning.code, warning.message)
     if not domain.with_blanks:
-        yield Diagnostic(
-            "function_fails_on_blanks",
-            "X has empty cells, and f fails on them. The clone takes them as missing inputs.",
-        )
+        message = "X has empty cells, and f fails on them. The clone takes them as missing inputs."
+        yield Diagnostic("function_fails_on_blanks", message)
     if box.n_failed:
-        yield Diagnostic("function_failed", f"{box.failures()} The clone guesses there.")
-    if worst.r2 < GOOD_R2:
-        yield (
-            Diagnostic(
-                "poor_fidelity",
-                f"The clone's fidelity is poor: R² is {worst.r2:.2f} on {worst.where}. Its terms and indices "
-                "may be far from those of f. A larger max_evaluations helps, unless f is random.",
-            )
+        yield Diagnostic("function_failed", f"{box.describe_failures()} The clone guesses there.")
+    if test.r2 < GOOD_R2:
+        yield Diagnostic(
+            "poor_fidelity",
+            f"The clone's fidelity is poor: R² is {test.r2:.2f} on {test.where}. Its terms and indices "
+            "may be far from those of f. A larger max_evaluations helps, unless f is random.",
         )
-
-
-def _budget(max_evaluations: int | None, n_inputs: int) -> int:
-    if max_evaluations is None:
-        return int(np.clip(_PER_INPUT * n_inputs, *_DEFAULT_RANGE))
-    if not isinstance(max_evaluations, Integral) or max_evaluations < _FEWEST:
-        raise InputError(f"max_evaluations={max_evaluations!r} must be a whole number from {_FEWEST} up.")
-    return min(int(max_evaluations), _MOST)
