@@ -1,8 +1,7 @@
-"""All the checks of a model: an expert's expectations, and a table of new rows."""
+"""Run all the checks of a model: an expert's expectations, and a comparison with new rows."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
@@ -15,92 +14,113 @@ from nanova.base.defaults import WHOLE_CURVE
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.progress import with_progress
-from nanova.checks import input_drift
-from nanova.checks.accumulate import Tally
-from nanova.checks.accuracy import check_error
-from nanova.checks.bounds import check_bound, check_case
-from nanova.checks.error_drift import Comparison, knows_its_error
-from nanova.checks.expectations import (
-    MOST_BYTES,
-    Bound,
-    Case,
-    Error,
-    Expectation,
-    Index,
-    Share,
-    Trend,
-    entries_in,
-    expectations_in,
-)
-from nanova.checks.result import Finding, Verdict, worst
-from nanova.checks.shares import check_index, check_share
-from nanova.checks.trends import check_trend
-from nanova.data.column import Column
+from nanova.checks.accuracy import RmseExpectation
+from nanova.checks.error_drift import check_errors, has_held_out_error
+from nanova.checks.expectations import MAX_BYTES, Expectation, load_yaml, parse_expectations
+from nanova.checks.finding import CheckVerdict, Finding, worst_finding
+from nanova.checks.input_drift import check_distributions, check_mean_prediction, check_range
+from nanova.checks.row_summary import RowSummary
 from nanova.data.parsing import cells
 from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
 from nanova.data.parsing.targets import parse_target_values
 from nanova.io.files import file_checksum, to_csv
 from nanova.io.paths import expand_home
 from nanova.model.model import Model
-from nanova.model.new_rows.match_columns import (
-    MatchedRows,
-    absent_column_warnings,
-    match_inputs,
-    match_targets,
-)
+from nanova.model.new_rows import match_columns
 from nanova.model.new_rows.read import open_new_rows, rows_per_chunk
 from nanova.model.new_rows.screen import NewRowScreen
 
-# The share of tables like the training rows that may raise an alarm, which the checks divide among them. That
-# is on average over training sets, and one that is odd by chance raises more. So it is half of what is
-# promised.
-_FALSE_ALARMS = 0.025
-_COLUMNS = ["check", "verdict", "value", "detail"]
+# The share of tables like the training rows that may fail any check. That is on average over training sets,
+# and one that is odd by chance raises more false alarms. So it is half of the 5% that the docs promise.
+_FAMILYWISE_ALPHA = 0.025
 
 
 @dataclass(frozen=True)
 class CheckResults:
-    """Each finding stands with the name of its target."""
+    """The findings of all the checks of a model.
+
+    Attributes
+    ----------
+    model
+        The model that was checked.
+    expectations
+        A finding for each expectation, in their order.
+    drift
+        The findings of the comparison of new rows with the training rows.
+    n_rows
+        The number of new rows.
+    n_with_target
+        The number of those that have a value of the target. With several targets, it is the smallest.
+    """
 
     model: Model
-    expected: Sequence[tuple[str, Finding]]
-    watched: Sequence[tuple[str, Finding]]
-    n_rows: int  # Of the table,
-    n_judged: int  # and the fewest of them by which a target's errors were judged.
+    expectations: Sequence[Finding]
+    drift: Sequence[Finding]
+    n_rows: int
+    n_with_target: int
 
     @property
-    def verdict(self) -> Verdict:
-        return worst(finding.verdict for _, finding in (*self.expected, *self.watched))
+    def findings(self) -> list[Finding]:
+        """All of them, the expectations' first."""
+        return [*self.expectations, *self.drift]
 
-    def as_table(self) -> pd.DataFrame:
-        rows = [(name, *finding[:4]) for name, finding in (*self.expected, *self.watched)]
-        table = pd.DataFrame(rows, columns=["target", *_COLUMNS]).astype({"value": float})
-        return table if len(self.model.targets) > 1 else table[_COLUMNS]
+    @property
+    def verdict(self) -> CheckVerdict:
+        """The worst of their verdicts."""
+        return worst_finding(self.findings).verdict
 
     @property
     def counterexamples(self) -> dict[int, pd.DataFrame]:
-        """By their findings' places in the table."""
-        found = {n: finding.counterexample for n, (_, finding) in enumerate(self.expected)}
-        return {n: rows for n, rows in found.items() if rows is not None}
+        """The rows that speak against an expectation, by the index of its finding."""
+        tables = [finding.counterexample for finding in self.expectations]
+        return {n: table for n, table in enumerate(tables) if table is not None}
+
+    def as_table(self) -> pd.DataFrame:
+        """Tabulate each finding's check, verdict, value and detail, after its target if there are several."""
+        columns = ["target", "check", "verdict", "value", "detail"]
+        table = pd.DataFrame({name: [getattr(row, name) for row in self.findings] for name in columns})
+        return table if len(self.model.targets) > 1 else table.drop(columns="target")
 
 
-@dataclass(frozen=True)
 class Checker:
-    """It is given the new rows part by part, and then asked for its `result`."""
+    """The checks of one model. Add any new rows, and then run it.
 
-    model: Model
-    expectations: Sequence[tuple[str, Expectation]] = ()
-    checksum: str | None = None  # Of their file.
+    Parameters
+    ----------
+    model
+        The model to check.
+    expectations
+        Each with the name of its target.
+    checksum
+        The SHA-256 of their file, if they come from one.
+
+    Examples
+    --------
+    >>> checker = Checker.from_expectations(model, [{"rmse": {"max": 1.2}}])
+    >>> checker.add_file("last-week.csv", Dialect())
+    >>> checker.run().verdict
+    """
+
+    def __init__(
+        self, model: Model, expectations: Sequence[tuple[str, Expectation]] = (), checksum: str | None = None
+    ) -> None:
+        self.model = model
+        self.expectations = expectations
+        self.checksum = checksum
+        scenarios = {(name, item.missing) for name, item in expectations if isinstance(item, RmseExpectation)}
+        # A curve is compared as a whole, and each of several targets by itself.
+        names = [WHOLE_CURVE] if model.curve else model.target_names
+        self._summaries = {name: RowSummary(model.parts[t], scenarios) for t, name in enumerate(names)}
 
     @classmethod
     def from_expectations(cls, model: Model, expectations: Any) -> Self:
-        """From a file's path, from a list of dicts, or without any."""
+        """Make a checker from the `Path` of a YAML file, from a list of dicts, or from None."""
         if not isinstance(expectations, Path):
-            return cls(model, () if expectations is None else expectations_in(expectations, model))
+            return cls(model, () if expectations is None else parse_expectations(expectations, model))
         try:
             with expectations.open("rb") as file:
-                content = file.read(MOST_BYTES + 1)
-            return cls(model, expectations_in(entries_in(content), model), sha256(content).hexdigest())
+                content = file.read(MAX_BYTES + 1)
+            return cls(model, parse_expectations(load_yaml(content), model), sha256(content).hexdigest())
         except OSError as error:
             raise InputError(f"Cannot read the expectations {expectations}: {error.strerror}.") from error
         except InputError as error:
@@ -110,150 +130,159 @@ class Checker:
         self,
         table: pd.DataFrame,
         targets: Mapping[str, pd.Series],
-        screening: NewRowScreen,
+        screen: NewRowScreen,
         others: Collection[str],
     ) -> list[Diagnostic]:
-        """Without `targets`, the table may hold them, as a file does. The `others` are columns that are known
-        to be no inputs. Returns the notices about the table."""
-        if not len(table):
-            raise InputError("X has no rows.")
-        model, columns = self.model, self.model.target_columns
-        headings = match_inputs(model, list(table), others)
-        if not targets:
-            beside = match_targets(columns, model, list(table), headings)
-            targets = {name: table[heading] for name, heading in beside.items()}
-        inputs, notices = table[list(filter(None, headings))], absent_column_warnings(model.names, headings)
-        step = rows_per_chunk(self.model)
-        for part in (slice(first, first + step) for first in range(0, len(table), step)):
-            own = {name: values.iloc[part] for name, values in targets.items()}
-            notices += self._add(inputs.iloc[part], own, screening)
-        return list(dict.fromkeys(notices))
+        """Add new rows from a table in memory, and return the warnings about it.
 
-    def add_file(self, table: str, dialect: Dialect) -> tuple[list[Diagnostic], str]:
-        """Returns the notices about the table, and its SHA-256. A pipe cannot be read again, so its cells
-        stand in."""
-        digest, warnings = sha256(), list[Diagnostic]()
-        is_file = table != STANDARD_INPUT and expand_home(table).is_file()
-        with open_new_rows(self.model, table, dialect, self.model.target_columns) as rows:
-            for part in rows:
-                warnings += self._add(part.inputs, part.targets, rows.screening)
-                digest.update(b"" if is_file else to_csv(part.written, header=False))
-            if not any(tally.n_rows for tally in self._tallies.values()):
+        Parameters
+        ----------
+        table
+            The inputs.
+        targets
+            Their values by name. If there are none, the table may hold them, as a file does.
+        screen
+            It looks for suspect values.
+        others
+            Columns that are known to be no inputs.
+        """
+        if len(table) == 0:
+            raise InputError("X has no rows.")
+        model = self.model
+        headings = match_columns.match_inputs(model, list(table), others)
+        if not targets:
+            matched = match_columns.match_targets(model.target_columns, model, list(table), headings)
+            targets = {name: table[heading] for name, heading in matched.items()}
+        inputs = table[[heading for heading in headings if heading]]
+        warnings = match_columns.absent_column_warnings(model.names, headings)
+        step = rows_per_chunk(model)
+        for first in range(0, len(table), step):
+            chunk_targets = {name: values.iloc[first : first + step] for name, values in targets.items()}
+            warnings += self._add_chunk(inputs.iloc[first : first + step], chunk_targets, screen)
+        return list(dict.fromkeys(warnings))
+
+    def add_file(self, path: str, dialect: Dialect) -> tuple[list[Diagnostic], str]:
+        """Add new rows from a file, or from standard input for "-".
+
+        Returns
+        -------
+        warnings
+            Those about the table.
+        checksum
+            The file's SHA-256. A pipe cannot be read again, so it gets that of its cells.
+        """
+        is_file = path != STANDARD_INPUT and expand_home(path).is_file()
+        digest = sha256()
+        warnings = []
+        with open_new_rows(self.model, path, dialect, self.model.target_columns) as rows:
+            for chunk in rows:
+                warnings += self._add_chunk(chunk.inputs, chunk.targets, rows.screening)
+                if not is_file:
+                    digest.update(to_csv(chunk.written, header=False))
+            if not any(summary.n_rows for summary in self._summaries.values()):
                 raise InputError("Every row is empty.")
-            notices = [*rows.notices, *dict.fromkeys(warnings)]
-        return notices, file_checksum(expand_home(table)) if is_file else digest.hexdigest()
+            warnings = [*rows.notices, *dict.fromkeys(warnings)]
+        return warnings, file_checksum(expand_home(path)) if is_file else digest.hexdigest()
 
     @threadpool_limits.wrap(1)
-    def _add(
-        self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series], screening: NewRowScreen
+    def _add_chunk(
+        self, inputs: pd.DataFrame, targets: Mapping[str, pd.Series], screen: NewRowScreen
     ) -> list[Diagnostic]:
-        """The targets are by the model's names, as far as there are any. Returns warnings about the cells."""
-
-        def values(column: Column, model: Model) -> np.ndarray:
-            if column.name not in targets:
-                return np.full(len(inputs), np.nan)
-            y = parse_target_values(
-                cells.mask_missing_codes(cells.with_default_dtype(targets[column.name]), column.codes), column
-            )
-            screening.screen_target(model, column.name, y)
-            return y
-
-        warnings = list[Diagnostic]()
-        for tally in self._tallies.values():
-            matched = MatchedRows.from_table(inputs, tally.model)
-            warnings += screening.screen_inputs(tally.model, matched, inputs)
-            y = [values(column, tally.model) for column in tally.model.target_columns]
-            tally.add(matched, np.column_stack(y))
+        """Add rows, with the values of any of the model's targets. Returns warnings about the cells."""
+        warnings = []
+        for summary in self._summaries.values():
+            part = summary.model
+            matched = match_columns.MatchedRows.from_table(inputs, part)
+            warnings += screen.screen_inputs(part, matched, inputs)
+            y = np.full((len(inputs), len(part.targets)), np.nan)
+            for t, column in enumerate(part.target_columns):
+                if column.name in targets:
+                    values = cells.with_default_dtype(targets[column.name])
+                    y[:, t] = parse_target_values(cells.mask_missing_codes(values, column.codes), column)
+                    screen.screen_target(part, column.name, y[:, t])
+            summary.add(matched, y)
         return warnings
 
     @threadpool_limits.wrap(1)
     def run(self) -> CheckResults:
-        expected = [
-            (name, self._finding(name, one))
-            for name, one in with_progress(self.expectations, "expectations", unit="check")
-        ]
-        tallies = {name: tally for name, tally in self._tallies.items() if tally.n_rows}
-        watched = [
-            (name, found)
-            for name, tally in tallies.items()
-            for found in _watched(tally, _FALSE_ALARMS / len(tallies))
-        ]
-        n_rows = max((tally.n_rows for tally in tallies.values()), default=0)
-        n_judged = min((tally.n_judged for tally in tallies.values()), default=0)
-        return CheckResults(self.model, expected, watched, n_rows, n_judged)
+        """Check the expectations, and compare the rows that were added with the training rows."""
+        expectations = []
+        for target, expectation in with_progress(self.expectations, "expectations", unit="check"):
+            model = self.model.select(target)
+            if isinstance(expectation, RmseExpectation):
+                finding = expectation.check(
+                    model, self._summaries[WHOLE_CURVE if self.model.curve else target]
+                )
+            else:
+                finding = expectation(model)
+            expectations.append(finding._replace(target=target))
+        drift = []
+        for target, summary in self._summaries.items():
+            if summary.n_rows:
+                findings = _check_drift(summary, _FAMILYWISE_ALPHA / len(self._summaries))
+                drift += [finding._replace(target=target) for finding in findings]
+        n_rows = max(summary.n_rows for summary in self._summaries.values())
+        n_with_target = min(summary.n_with_target for summary in self._summaries.values())
+        return CheckResults(self.model, expectations, drift, n_rows, n_with_target)
 
     def warnings(self, *, expects_targets: bool = True) -> Iterator[Diagnostic]:
-        judged = [tally for tally in self._tallies.values() if tally.errors]
-        unjudged = [
-            repr(one.model.response.name) for one in self._tallies.values() if one.n_rows and not one.errors
-        ]
-        if unjudged and (expects_targets or any(isinstance(one, Error) for _, one in self.expectations)):
+        """Warn of what limits the checks of the errors on new rows.
+
+        Rows without any target get a warning only if the caller `expects_targets`, or an RMSE is expected.
+        """
+        summaries = self._summaries.values()
+        unknown = [repr(rows.model.response.name) for rows in summaries if rows.n_rows and not rows.errors]
+        if unknown and (expects_targets or any(rows.scenarios for rows in summaries)):
+            message = (
+                f"The new rows have no values of {' or '.join(unknown)}, so only their inputs are checked."
+            )
+            yield Diagnostic("no_new_targets", message)
+        with_errors = [rows for rows in summaries if rows.errors]
+        yield from (_warn_of_lost_rows(rows) for rows in with_errors if rows.n_with_target < rows.n_rows)
+        if any(rows.mirrors_training() for rows in with_errors):
             yield Diagnostic(
-                "no_new_targets",
-                f"The new rows have no values of {' or '.join(unjudged)}, so only their inputs are checked.",
+                "mirrors_training",
+                "The new rows' inputs mirror those that the model was fitted to. If they are the same rows, "
+                "their errors flatter it. So an expectation about the error must also hold on the fit's "
+                "held-out rows.",
             )
-        yield from (_about_unjudged(tally) for tally in judged if tally.n_judged < tally.n_rows)
-        if any(tally.mirrors_training for tally in judged):
-            yield (
-                Diagnostic(
-                    "mirrors_training",
-                    "The new rows' inputs mirror those that the model was fitted to. If they are the same "
-                    "rows, their errors flatter it. So an expectation about the error must also hold on the "
-                    "fit's held-out rows.",
-                )
+        if not all(has_held_out_error(rows.model) for rows in with_errors):
+            message = (
+                "This model knows no earlier error to compare with. To hold it to a limit, expect an rmse."
             )
-        if any(not knows_its_error(tally.model) for tally in judged):
-            yield Diagnostic(
-                "no_earlier_error",
-                "This model knows no earlier error to compare with. To hold it to a limit, expect an rmse.",
-            )
-
-    @cached_property
-    def _tallies(self) -> dict[str, Tally]:
-        """A curve is watched as a whole, and each of several targets by itself."""
-        errors = [(name, one.lost) for name, one in self.expectations if isinstance(one, Error)]
-        tallies = {}
-        for part in self.model.parts:
-            names = part.target_names
-            losses = {(names.index(name), lost) for name, lost in errors if name in names}
-            tallies[WHOLE_CURVE if part.curve else names[0]] = Tally(part, losses)
-        return tallies
-
-    def _finding(self, name: str, expectation: Expectation) -> Finding:
-        model = self.model.select(name)
-        match expectation:
-            case Trend():
-                return check_trend(model, expectation)
-            case Index():
-                return check_index(model, expectation)
-            case Share():
-                return check_share(model, expectation)
-            case Bound():
-                return check_bound(model, expectation)
-            case Case():
-                return check_case(model, expectation)
-        tally = self._tallies[WHOLE_CURVE if self.model.curve else name]
-        return check_error(model, expectation, tally, tally.model.target_names.index(name))
+            yield Diagnostic("no_earlier_error", message)
 
 
-def _about_unjudged(tally: Tally) -> Diagnostic:
-    n_infinite = min(tally.n_infinite, tally.n_rows - tally.n_judged)
-    counts = {"empty": tally.n_rows - tally.n_judged - n_infinite, "infinite": n_infinite}
+def _check_drift(summary: RowSummary, alpha: float) -> list[Finding]:
+    """Compare new rows with the training rows, at this significance level for all the tests together.
+
+    The level is split evenly (Bonferroni). Four shares go to the errors if they are known, one to the mean
+    prediction, one to the ranges, and two to the distributions, since those are divided among the inputs.
+    """
+    alpha /= 8 if summary.errors else 4
+    drifts = check_distributions(summary, 2 * alpha)
+    # An absent input fails its drift, and has no range to pass.
+    ranges = {
+        k: check_range(summary, k, alpha) for k, is_absent in enumerate(summary.is_absent) if not is_absent
+    }
+    findings = []
+    if summary.errors:
+        suspects = {k for k, finding in [*enumerate(drifts), *ranges.items()] if finding.verdict == "fail"}
+        findings += [summary.unless_infinite(finding) for finding in check_errors(summary, suspects, alpha)]
+    if mean_prediction := check_mean_prediction(summary, drifts, alpha):
+        findings.append(mean_prediction)
+    return [*findings, *drifts, *ranges.values()]
+
+
+def _warn_of_lost_rows(summary: RowSummary) -> Diagnostic:
+    n_lost = summary.n_rows - summary.n_with_target
+    n_infinite = min(summary.n_infinite, n_lost)
+    counts = {"empty": n_lost - n_infinite, "infinite": n_infinite}
     causes = " and ".join(f"{cause} in {count:,}" for cause, count in counts.items() if count)
-    return Diagnostic(
-        "unjudged_rows",
-        f"The errors are those of {tally.n_judged:,} of the {tally.n_rows:,} rows: "
-        f"{tally.model.response.name!r} is {causes}."
-        + " If that marks a run without a result, name it with --missing-value, or in Python make it NaN."
-        * bool(n_infinite),
-    )
-
-
-def _watched(tally: Tally, risk: float) -> Iterator[Finding]:
-    """The drift has a double share of the risk, since it is divided among the inputs."""
-    risk /= 8 if tally.errors else 4
-    drifts, ranges = input_drift.check_drift(tally, 2 * risk), dict(input_drift.check_ranges(tally, risk))
-    if tally.errors:
-        suspects = {k for k, one in [*enumerate(drifts), *ranges.items()] if one.verdict == "fail"}
-        yield from map(tally.unless_infinite, Comparison(tally, risk, suspects).findings())
-    yield from (*input_drift.check_level(tally, drifts, risk), *drifts, *ranges.values())
+    message = f"The errors are those of {summary.n_with_target:,} of the {summary.n_rows:,} rows:"
+    message += f" {summary.model.response.name!r} is {causes}."
+    if n_infinite:
+        message += (
+            " If that marks a run without a result, name it with --missing-value, or in Python make it NaN."
+        )
+    return Diagnostic("unjudged_rows", message)

@@ -1,7 +1,8 @@
-"""The input along which the errors on new rows run, if there is one.
+"""Which input the errors on new rows follow, if any.
 
-The errors are regressed on one *contrast* at a time. For any input, contrasts are polynomials of its rank, or
-its categories. For a number, they are also what a faulty sensor would add to the prediction f:
+The errors are regressed on one contrast at a time. For any input, the contrasts are polynomials of its rank,
+or indicators of its categories. For a number, they are also what a faulty sensor would add to the
+prediction f:
 
     a reading that is too high by δ:  δ · ∂f/∂x        one that is too high by the share δ:  δ · x · ∂f/∂x
 
@@ -9,7 +10,6 @@ Those tell a sensor from its neighbours, and find it even if its effect levels o
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,166 +17,185 @@ from jaxtyping import Float
 from numpy.polynomial.legendre import legvander
 from scipy import stats
 
-from nanova.checks.accumulate import Tally
-from nanova.checks.result import Finding
+from nanova.checks.finding import Finding
+from nanova.checks.row_summary import RowSummary
 from nanova.model.drift.reference import ErrorSums
+from nanova.model.inputs import Input
 from nanova.model.model import Model
 
 _DEGREE = 3
-_NOTABLE = 0.05  # Of the errors' variance. Many rows show a smaller pattern in any model.
-_AS_GOOD, _AS_SUSPECT = 0.9, 0.5  # Of the best input's share of the errors' variance. A suspect needs less.
-_ALIKE = 0.98  # Two faults that account for as much as this of each other's share are both named.
-_MOST_FAULT = 2  # As a factor, or in ranges.
-_STRAYED = 0.4  # Of the rows.
-_AFTER_AN_ALARM = 0.02  # The risk of naming an input by chance.
+_MIN_SHARE = 0.05  # Of the errors' variance. Enough rows show a smaller pattern in any model.
+_AS_GOOD = 0.9  # An explanation with this much of the best one's share is as good.
+_AS_GOOD_IF_SUSPECT = 0.5  # An input that has drifted needs less.
+_INDISTINGUISHABLE = 0.98  # A gain and an offset whose shares are in this ratio are both named.
+_MAX_FAULT = 2  # As a gain, or as an offset in ranges.
+_MIN_BROKEN = 0.4  # Of the rows, for a sensor to count as broken.
 
 Moments = Float[np.ndarray, "contrasts 3 3"]  # [c, i, j] = Σ contrast^i · error^j
+PerContrast = Float[np.ndarray, " contrasts"]
 
 
-class _Regression(NamedTuple):
-    slopes: np.ndarray
-    variances: np.ndarray  # White's, which hold for uneven noise.
-    spreads: np.ndarray  # The contrasts' sums of squares about their means.
-    shares: np.ndarray  # Of the errors' variance.
+def find_broken_sensor(summary: RowSummary, suspects: Collection[int]) -> Finding | None:
+    """Name a suspect input that matters, and that is stuck or largely outside its range.
 
-    @classmethod
-    def of(cls, moments: Moments) -> "_Regression":
-        def centring(means: np.ndarray) -> np.ndarray:
-            """Takes the powers 0, 1 and 2 of a variable to those of its deviation."""
-            one, zero = np.ones_like(means), np.zeros_like(means)
-            return np.transpose(
-                [[one, zero, zero], [-means, one, zero], [means**2, -2 * means, one]], (2, 0, 1)
-            )
-
-        n_rows = moments[:, 0, 0]
-        central = centring(moments[:, 1, 0] / n_rows) @ moments @ centring(moments[:, 0, 1] / n_rows).mT
-        spreads = np.where(central[:, 2, 0] > 1e-9 * moments[:, 2, 0], central[:, 2, 0], np.inf)
-        slopes = central[:, 1, 1] / spreads
-        shares = slopes * central[:, 1, 1] / central[:, 0, 2].clip(1e-300)
-        return cls(slopes, central[:, 2, 2].clip(0) / spreads / spreads, spreads, shares)
+    A regression would miss it: the model is flat out there, so the errors follow the input's partners.
+    """
+    model = summary.model
+    importance = model.assessment.losses
+    is_stuck = summary.lowest == summary.highest
+    is_number = np.array([not column.levels for column in model.columns])
+    shares = np.where(is_stuck & is_number & (summary.n_rows > 1), 1.0, summary.n_outside / summary.n_rows)
+    broken = [k for k in suspects if importance[k] > model.typical_error / 2 and shares[k] >= _MIN_BROKEN]
+    if not broken:
+        return None
+    k = max(broken, key=lambda j: shares[j] * importance[j] ** 2)
+    outside = f"is outside its range in {shares[k]:.0%} of the rows"
+    fault = "has the same value in every row" if is_stuck[k] else outside
+    detail = f"This input {fault}, so the model cannot follow its effect. Check its sensor and its unit."
+    return Finding(f"errors along {model.names[k]}", "fail", np.nan, detail)
 
 
-@dataclass(frozen=True)
-class Patterns:
-    tally: Tally
-    old: ErrorSums
-    new: ErrorSums
-    floor: float  # An error that is too small to count.
-    suspects: Collection[int]  # The inputs that have drifted or left their range.
+def check_error_pattern(
+    model: Model, old: ErrorSums, new: ErrorSums, floor: float, suspects: Collection[int], alpha: float
+) -> Finding:
+    """Test whether the new errors follow any input, and name it.
 
-    @property
-    def model(self) -> Model:
-        return self.tally.model
+    Inputs that move together, or that multiply, share a pattern. The one that accounts for most of it is
+    named. Among equals, that is a suspect.
 
-    def after_an_alarm(self) -> Finding:
-        """The errors have grown, so naming a cause adds no false alarm. An input that matters and has strayed
-        comes first: the model is flat out there, so the errors would follow its partners and not itself."""
-        model = self.model
-        matters = [k for k in self.suspects if model.assessment.losses[k] > model.typical_error / 2]
-        if not (strayed := [k for k in matters if self.tally.strayed(k) >= _STRAYED]):
-            return self.finding(_AFTER_AN_ALARM)
-        k = max(strayed, key=lambda k: self.tally.strayed(k) * model.assessment.losses[k] ** 2)
-        is_stuck = self.tally.lowest[k] == self.tally.highest[k]
-        how = (
-            "has the same value in every row"
-            if is_stuck
-            else f"is outside its range in {self.tally.strayed(k):.0%} of the rows"
-        )
-        detail = f"This input {how}, so the model cannot follow its effect. Check its sensor and its unit."
-        return Finding(f"errors along {model.names[k]}", "fail", np.nan, detail)
+    Parameters
+    ----------
+    model
+        A model of one target, or of a curve.
+    old, new
+        Its errors on the held-out rows, and on the new ones.
+    floor
+        An error that is too small to count.
+    suspects
+        The inputs that have drifted or left their range.
+    alpha
+        The significance level for all inputs together (Bonferroni).
+    """
+    names = model.names
+    p_values, shares = np.transpose([_test_input(model, k, old, new, floor) for k in range(len(names))])
+    if np.all((p_values >= alpha / len(names)) | (shares < _MIN_SHARE)):
+        detail = "The errors follow no input, beyond chance."
+        return Finding("errors along an input", "pass", shares.max(), detail)
 
-    def finding(self, risk: float) -> Finding:
-        """Inputs that move together, or that multiply, share a pattern. The one that accounts for most of it
-        is named. Among equals, that is a suspect."""
-        names, suspects = self.model.names, self.suspects
-        chances, shares = np.transpose(list(map(self._pattern, range(len(names)))))
-        if np.all((chances >= risk / len(chances)) | (shares < _NOTABLE)):
-            return Finding(
-                "errors along an input", "pass", shares.max(), "The errors follow no input, beyond chance."
-            )
-        shares = np.where(chances < risk, shares, -1)
-        needed = np.where(np.isin(range(len(names)), list(suspects)), _AS_SUSPECT, _AS_GOOD)
-        equals = np.flatnonzero(shares >= needed * shares.max()).tolist()
-        k, *rivals = sorted(equals, key=lambda k: (k not in suspects, -shares[k]))
-        detail = (
-            f"This input accounts for {shares[k]:.0%} of the errors' variance. {self._in_words(k, shares[k])}"
-        )
-        if others := [j for j in rivals if j in suspects] if k in suspects else sorted({*rivals, *suspects}):
-            detail += f" The cause could also lie in {' or '.join(names[j] for j in others)}."
-        if any(k in subset for subset in self.model.removed):
-            detail += " It is in a term that was taken out, which may be the cause."
-        return Finding(f"errors along {names[k]}", "fail", shares[k], detail)
-
-    def _pattern(self, k: int) -> tuple[float, float]:
-        """The chance of so clear a pattern, and its share of the variance. It counts only if it differs both
-        from none, and from the one that the held-out errors had."""
-        old, new = self.old, self.new
-        now = _Regression.of(self._moments(k, new))
-        # The held-out rows' own scatter says little where they were few, so it is at least the usual one.
-        earlier, doubt = 0 * now.slopes, old.rmse**2 / now.spreads * new.n_rows / old.n_rows
-        if old.by_bin:
-            before = _Regression.of(self._moments(k, old))
-            earlier, doubt = before.slopes, np.maximum(doubt, before.variances)
-        plausible = (
-            np.abs(now.slopes) <= np.r_[np.full(len(now.slopes) - len(most := self._most(k)), np.inf), most]
-        )
-        gaps = np.minimum(np.abs(now.slopes), np.abs(now.slopes - earlier)) * plausible
-        variances = (
-            new.design_effect * now.variances
-            + old.design_effect * doubt
-            + self.floor**2 * new.n_rows / now.spreads
-        )
-        chance = 2 * len(gaps) * stats.norm.sf(np.max(gaps / np.sqrt(variances + 1e-300)))
-        return chance, max(np.max(now.shares * plausible), _between_bins(new.by_bin[k]))
-
-    def _most(self, k: int) -> np.ndarray:
-        """The largest δ of each fault. An input that hardly matters would need a vast one to explain
-        anything."""
-        entry = self.model.inputs[k]
-        has_faults = self.new.by_fault[k].size and not entry.column.levels
-        return _MOST_FAULT * np.array([1, 1, entry.high - entry.low]) if has_faults else np.zeros(0)
-
-    def _moments(self, k: int, errors: ErrorSums) -> Moments:
-        rows = self.new.by_bin[k][0]
-        if self.model.columns[k].levels:
-            return np.eye(len(rows))[:, None] ** np.arange(3)[:, None] @ errors.by_bin[k].T
-        ranks = 2 * (rows[:-1].cumsum() - rows[:-1] / 2) / max(rows[:-1].sum(), 1) - 1
-        contrasts = np.pad(legvander(ranks, _DEGREE).T[1:], ((0, 0), (0, 1)))
-        by_bins = contrasts[:, None] ** np.arange(3)[:, None] @ errors.by_bin[k].T
-        return np.concatenate([by_bins, errors.by_fault[k]])
-
-    def _in_words(self, k: int, share: float) -> str:
-        (rows, sums, _), levels = self.new.by_bin[k][:, :-1], self.model.columns[k].levels
-        if self._most(k).size:
-            (gain, _, offset), _, _, shares = _Regression.of(self.new.by_fault[k])
-            if shares[[0, 2]].max() >= _AS_GOOD * share and abs(gain) < 1 / 2:
-                faults = {f"{1 / (1 - gain) - 1:+.1%}": shares[0], f"{offset:+.3g}": shares[2]}
-                likely = [size for size, own in faults.items() if own >= _ALIKE * max(faults.values())]
-                return (
-                    f"They are as if its readings were off by about {' or by '.join(likely)}. Check its "
-                    "sensor."
-                )
-        if levels:
-            means = sums / np.maximum(rows, 1)
-            ends = [f"{means[n]:+.3g} for {levels[n]!r}" for n in (means.argmin(), means.argmax())]
-        else:
-            thirds = np.minimum(3 * (rows.cumsum() - rows / 2) // max(rows.sum(), 1), 2)
-            ends = [
-                f"{sums[thirds == third].sum() / rows[thirds == third].sum():+.3g} at its {word} values"
-                for third, word in enumerate(("low", "middle", "high"))
-                if rows[thirds == third].any()
-            ]
-        return (
-            f"The mean of prediction − target is {', and '.join(ends)}. Check its sensor and its unit, or "
-            "whether its effect has changed."
-        )
+    shares = np.where(p_values < alpha, shares, -1)
+    needed = [_AS_GOOD_IF_SUSPECT if j in suspects else _AS_GOOD for j in range(len(names))]
+    equals = np.flatnonzero(shares >= np.multiply(needed, shares.max())).tolist()
+    k, *rivals = sorted(equals, key=lambda j: (j not in suspects, -shares[j]))
+    others = [j for j in rivals if j in suspects] if k in suspects else sorted({*rivals, *suspects})
+    entry = model.inputs[k]
+    pattern = _describe_fault(entry, new.by_fault[k], shares[k]) or _describe_means(entry, new.by_bin[k])
+    detail = f"This input accounts for {shares[k]:.0%} of the errors' variance. {pattern}"
+    if others:
+        detail += f" The cause could also lie in {' or '.join(names[j] for j in others)}."
+    if any(k in term for term in model.removed):
+        detail += " It is in a term that was taken out, which may be the cause."
+    return Finding(f"errors along {names[k]}", "fail", shares[k], detail)
 
 
-def _between_bins(sums: Float[np.ndarray, "3 bins"]) -> float:
-    """The share of the errors' variance between the bins, less what chance puts there (ω²)."""
-    rows, first, second = sums[:, sums[0] > 0]
-    total = second.sum() - first.sum() ** 2 / rows.sum()
-    if total <= 0 or rows.sum() < 2 * len(rows):
+class _Slopes(NamedTuple):
+    """A simple regression of the errors on each contrast."""
+
+    slopes: PerContrast
+    variances: PerContrast  # Of the slopes. They are White's, which hold for uneven noise.
+    sums_of_squares: PerContrast  # Of the contrasts about their means, or infinity for a constant one.
+    r2: PerContrast
+
+
+def _regress(moments: Moments) -> _Slopes:
+    """With c and e centred: slope = Σce / Σc², and its variance is Σc²e² / (Σc²)²."""
+    n_rows = moments[:, 0, 0]
+    central = _centring(moments[:, 1, 0] / n_rows) @ moments @ _centring(moments[:, 0, 1] / n_rows).mT
+    squares = np.where(central[:, 2, 0] > 1e-9 * moments[:, 2, 0], central[:, 2, 0], np.inf)
+    slopes = central[:, 1, 1] / squares
+    r2 = slopes * central[:, 1, 1] / central[:, 0, 2].clip(1e-300)
+    return _Slopes(slopes, central[:, 2, 2].clip(0) / squares / squares, squares, r2)
+
+
+def _centring(means: PerContrast) -> Float[np.ndarray, "contrasts 3 3"]:
+    """The matrices that take (1, v, v²) to (1, v − mean, (v − mean)²)."""
+    return np.array([[[1, 0, 0], [-mean, 1, 0], [mean * mean, -2 * mean, 1]] for mean in means])
+
+
+def _test_input(model: Model, k: int, old: ErrorSums, new: ErrorSums, floor: float) -> tuple[float, float]:
+    """Find the p-value of the clearest pattern along input k, and its share of the errors' variance.
+
+    A slope counts only as far as it differs both from zero and from that of the held-out errors.
+    """
+    entry = model.inputs[k]
+    now = _regress(_contrast_moments(entry, k, new, new))
+    # The held-out rows' own scatter says little where they were few, so it is at least the usual one.
+    old_variances = old.rmse**2 / now.sums_of_squares * new.n_rows / old.n_rows
+    gaps = np.abs(now.slopes)
+    if old.by_bin:
+        before = _regress(_contrast_moments(entry, k, old, new))
+        old_variances = np.maximum(old_variances, before.variances)
+        gaps = np.minimum(gaps, np.abs(now.slopes - before.slopes))
+    variances = new.design_effect * now.variances + old.design_effect * old_variances
+    variances += floor**2 * new.n_rows / now.sums_of_squares
+
+    # An input that hardly matters would need a vast fault to explain anything. The faults come last.
+    max_slopes = np.full(len(gaps), np.inf)
+    if new.by_fault[k].size and not entry.column.levels:
+        max_slopes[-3:] = _MAX_FAULT * np.array([1, 1, entry.high - entry.low])
+    is_plausible = np.abs(now.slopes) <= max_slopes
+    z = np.max(gaps * is_plausible / np.sqrt(variances + 1e-300))
+    return 2 * len(gaps) * stats.norm.sf(z), max(np.max(now.r2 * is_plausible), _omega_squared(new.by_bin[k]))
+
+
+def _contrast_moments(entry: Input, k: int, errors: ErrorSums, new: ErrorSums) -> Moments:
+    """The moments of some errors with the contrasts of input k. Ranks are those among the new rows."""
+    counts = new.by_bin[k][0]
+    powers = np.arange(3)[:, None]
+    if entry.column.levels:
+        return np.eye(len(counts))[:, None] ** powers @ errors.by_bin[k].T
+    counts = counts[:-1]  # The last bin holds the empty cells, whose contrasts are zero.
+    ranks = 2 * (counts.cumsum() - counts / 2) / max(counts.sum(), 1) - 1
+    contrasts = np.pad(legvander(ranks, _DEGREE).T[1:], ((0, 0), (0, 1)))
+    return np.concatenate([contrasts[:, None] ** powers @ errors.by_bin[k].T, errors.by_fault[k]])
+
+
+def _omega_squared(by_bin: Float[np.ndarray, "3 bins"]) -> float:
+    """The share of the errors' variance between the bins, less what chance puts there."""
+    counts, sums, squares = by_bin[:, by_bin[0] > 0]
+    total = squares.sum() - sums.sum() ** 2 / counts.sum()
+    if total <= 0 or counts.sum() < 2 * len(counts):
         return 0.0
-    within = (second - first**2 / rows).sum() / (rows.sum() - len(rows))
-    return float(max(1 - within * (rows.sum() - 1) / total, 0))
+    within = (squares - sums**2 / counts).sum() / (counts.sum() - len(counts))
+    return float(max(1 - within * (counts.sum() - 1) / total, 0))
+
+
+def _describe_fault(entry: Input, by_fault: Moments, share: float) -> str | None:
+    """Estimate the sensor's gain or offset, if that explains about all of the input's share."""
+    if entry.column.levels or not by_fault.size:
+        return None
+    regression = _regress(by_fault)
+    gain, _, offset = regression.slopes
+    gain_r2, _, offset_r2 = regression.r2
+    best = max(gain_r2, offset_r2)
+    if not (best >= _AS_GOOD * share and abs(gain) < 1 / 2):
+        return None
+    faults = {f"{1 / (1 - gain) - 1:+.1%}": gain_r2, f"{offset:+.3g}": offset_r2}
+    sizes = " or by ".join(size for size, r2 in faults.items() if r2 >= _INDISTINGUISHABLE * best)
+    return f"They are as if its readings were off by about {sizes}. Check its sensor."
+
+
+def _describe_means(entry: Input, by_bin: Float[np.ndarray, "3 bins"]) -> str:
+    """Give the mean error in the two most extreme categories, or in each third of a number's values."""
+    counts, sums, _ = by_bin[:, :-1]
+    if entry.column.levels:
+        means = sums / np.maximum(counts, 1)
+        parts = [f"{means[n]:+.3g} for {entry.column.levels[n]!r}" for n in (means.argmin(), means.argmax())]
+    else:
+        thirds = np.minimum(3 * (counts.cumsum() - counts / 2) // max(counts.sum(), 1), 2)
+        parts = [
+            f"{sums[thirds == third].sum() / counts[thirds == third].sum():+.3g} at its {word} values"
+            for third, word in enumerate(("low", "middle", "high"))
+            if counts[thirds == third].any()
+        ]
+    advice = "Check its sensor and its unit, or whether its effect has changed."
+    return f"The mean of prediction − target is {', and '.join(parts)}. {advice}"

@@ -1,14 +1,14 @@
-"""Whether the prediction moves one way with an input, at every setting of the others.
+"""Whether the prediction is monotone in an input, at every setting of the others.
 
-A counterexample is two rows that differ only in that input, between which the prediction falls. In a product
-network, a whole line along one input costs little more than a point. So the search takes the largest fall on
-the lines through many random settings. From the best of them, each other input in turn then goes to the value
-that makes the fall largest.
+For an increasing trend, a counterexample is two rows that differ only in that input, between which the
+prediction falls. A decreasing trend is the same for the negated prediction, so "fall" stands for both here.
+
+In a product network, a whole line along one input costs little more than a point. So the search takes the
+largest fall on the lines through many random settings. From the best of them, coordinate descent moves each
+other input in turn to the value that makes the fall largest.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,8 @@ from jaxtyping import Float, Int
 
 from nanova.base.defaults import DIRECTION_NAMES
 from nanova.base.protocols import PerRow, Points
-from nanova.checks.expectations import Trend
-from nanova.checks.mean_interval import AFTER_A_SEARCH, USUAL, Doubt
-from nanova.checks.result import Finding, Verdict, in_words
+from nanova.checks.finding import Finding, describe_row, describe_scope
+from nanova.checks.standard_errors import Z_AFTER_SEARCH, Z_INTERVAL, change_stderr, signal_std
 from nanova.data.marginals import Range
 from nanova.model.input_distribution import InputDistribution
 from nanova.model.model import Model
@@ -26,197 +25,209 @@ from nanova.product.network import ProductNetwork
 from nanova.questions.parse_conditions import format_value
 from nanova.questions.search import CoordinateSearch
 
-_STARTS, _SWEEPS = 48, 6  # Half of the starts are the best lines, and half are any.
-_JUDGED = 256  # The largest falls. The very largest may lie where the model is least sure.
-_MARGIN = 0.1  # Each is also judged without this share of either end of the line, for the same reason.
-_CHUNK = 2048
-_ROUNDING = 1e-9  # Of the predictions' deviation.
-_BEYOND = 0.1  # Of the rows' range.
+_N_STARTS = 48  # Half of them are the best lines, and half are random.
+_MAX_SWEEPS = 6
+_N_CANDIDATES = 256  # So many falls are tested, since the very largest may lie where the model is least sure.
+_TRIM = 0.1  # Each is also tested without this share of either end of the line, for the same reason.
+_LINES_PER_CHUNK = 2048
+_ROUNDING = 1e-9  # Of the predictions' standard deviation. A smaller fall is none.
+_MAX_EXTRAPOLATION = 0.1  # Of the training range. A trend that is asked for further out cannot pass.
+_WRONG_WAY = {1: "falls", -1: "rises"}
+
+Ends = Int[np.ndarray, "rows 2"]  # Where a fall starts and ends, as indices into the input's values.
 
 
-class _Falls(NamedTuple):
-    """For each line, its largest fall. If it has none, its flattest step, whose size is then negative."""
+def check_trend(model: Model, k: int, sign: int, between: tuple[float, float] | None) -> Finding:
+    """Check that the prediction never moves against a trend.
 
-    sizes: PerRow
-    ends: Int[np.ndarray, "rows 2"]  # Places on the line.
-
-
-def check_trend(model: Model, trend: Trend) -> Finding:
-    entry, (k, sign, between) = model.inputs[trend.place], trend
+    Parameters
+    ----------
+    model
+        A model of one target.
+    k
+        The input's index.
+    sign
+        1 for an increasing trend, and −1 for a decreasing one.
+    between
+        The part of the input's range to check, or None for all of it.
+    """
+    entry = model.inputs[k]
+    low, high = between or (entry.distribution.low, entry.distribution.high)
     check = f"{DIRECTION_NAMES[sign]} in {entry.column.name}"
-    check += f" from {between[0]:.10g} to {between[1]:.10g}" if between else ""
+    if between:
+        check += f" from {low:.10g} to {high:.10g}"
     if model.component.monotone.get(k) == sign:
         detail = "Guaranteed: the model was fitted to be monotone in this input."
         return Finding(check, "pass", 0.0, detail).unless_warned(model, "guarantees")
-    low, high = between or (entry.distribution.low, entry.distribution.high)
-    found = _Hunt(_within(model, k, low, high) if between else model, k, sign).finding(check)
-    inner = max(low, entry.low), min(high, entry.high)
-    if (
-        found.counterexample is None
-        or found.verdict == "fail"
-        or inner == (low, high)
-        or inner[0] >= inner[1]
-    ):
-        return found
-    # The largest falls may all end beyond the rows, where the model is least sure.
-    among_rows = _Hunt(_within(model, k, *inner), k, sign).finding(check)
-    return among_rows if among_rows.verdict == "fail" else found
+
+    finding = _search_trend(_with_range(model, k, low, high) if between else model, k, sign, check)
+    observed = (max(low, entry.low), min(high, entry.high))
+    has_unclear_fall = finding.verdict == "undecided" and finding.counterexample is not None
+    if has_unclear_fall and observed != (low, high) and observed[0] < observed[1]:
+        # The largest falls may all end beyond the training rows, where the model is least sure.
+        among_rows = _search_trend(_with_range(model, k, *observed), k, sign, check)
+        if among_rows.verdict == "fail":
+            return among_rows
+    return finding
 
 
-def _within(model: Model, k: int, low: float, high: float) -> Model:
-    """The model with these settings of input k. Its terms stay as they are."""
+def _with_range(model: Model, k: int, low: float, high: float) -> Model:
+    """The model in which input k has this range. Its terms stay as they are."""
     if model.columns[k].levels:
         return model
     space = model.space.with_input(k, distribution=InputDistribution.from_declared(Range(low, high - low)))
     return replace(model, components=(replace(model.component, space=space),))
 
 
-@dataclass(frozen=True)
-class _Hunt:
-    model: Model
-    k: int
-    sign: int
+def _search_trend(model: Model, k: int, sign: int, check: str) -> Finding:
+    """Report the largest significant fall over the whole range of input k, or else the most nearly so."""
+    lines = _LineSearch(model, k, sign)
+    before, after = lines.find_falls()
+    sizes = lines.oriented(model.component.evaluate(before)) - lines.oriented(model.component.evaluate(after))
+    is_fall = sizes > _ROUNDING * signal_std(model) + 1e-13
+    if not is_fall.any():
+        return _report_no_fall(lines, check)
+    before, after, sizes = before[is_fall], after[is_fall], sizes[is_fall]
+    z = sizes / change_stderr(model, before, after, k)
+    is_clear = z > Z_AFTER_SEARCH
+    n = np.argmax(sizes * is_clear if is_clear.any() else z)
+    pair = np.array([before[n], after[n]])
 
-    def finding(self, check: str) -> Finding:
-        model, doubt, (before, after) = self.model, self._doubt, self._candidates
-        sizes = self.sign * (
-            self._floored(model.component.evaluate(before)) - self._floored(model.component.evaluate(after))
-        )
-        if not (is_real := sizes > _ROUNDING * doubt.spread + 1e-13).any():
-            return self._without_a_fall(check)
-        before, after, sizes = before[is_real], after[is_real], sizes[is_real]
-        clearness = sizes / doubt.of_changes(before, after, self.k)
-        is_clear = clearness > AFTER_A_SEARCH
-        n = np.argmax(sizes * is_clear if is_clear.any() else clearness)
-        first, second = model.predict(pair := np.array([before[n], after[n]]))[:, 0]
-        digits = int(np.clip(3 + np.log10(abs(first) / (abs(first - second) or 1) + 1), 4, 15))
-        column, others = model.columns[self.k], [j for j in range(len(model.inputs)) if j != self.k]
-        detail = (
-            f"The prediction {self._wrong} from {first:.{digits}g} to {second:.{digits}g} as {column.name} "
-            f"goes from {format_value(column, pair[0, self.k])} to {format_value(column, pair[1, self.k])}"
-            + f", at {in_words(model, pair[0], others)}" * bool(others)
-            + f". That is {clearness[n]:,.1f} times the model's doubt"
-            + ("." if is_clear.any() else f", and it takes {AFTER_A_SEARCH} times to fail.")
-            + doubt.remark
-        )
-        verdict: Verdict = "fail" if is_clear.any() else "undecided"
-        rows = model.space.as_table(pair)
-        return Finding(check, verdict, abs(first - second), detail, rows, self._drawn(pair))
+    first, second = model.predict(pair)[:, 0]
+    size = abs(first - second)
+    digits = int(np.clip(3 + np.log10(abs(first) / (size or 1) + 1), 4, 15))  # Enough to tell them apart.
+    start, end = (format_value(model.columns[k], value) for value in pair[:, k])
+    detail = f"The prediction {_WRONG_WAY[sign]} from {first:.{digits}g} to {second:.{digits}g}"
+    detail += f" as {model.names[k]} goes from {start} to {end}"
+    if others := [j for j in range(len(model.inputs)) if j != k]:
+        detail += f", at {describe_row(model, pair[0], others)}"
+    detail += f". That is {z[n]:,.1f} times the model's uncertainty"
+    detail += "." if is_clear.any() else f", and it takes {Z_AFTER_SEARCH} times to fail."
+    detail += describe_scope(model)
+    rows = model.space.as_table(pair)
+    return Finding(check, "fail" if is_clear.any() else "undecided", size, detail, rows, lines.profile(pair))
 
-    def _without_a_fall(self, check: str) -> Finding:
-        entry = self.model.inputs[self.k]
-        if entry.distribution.is_fixed:
-            return Finding(check, "undecided", 0.0, "This input does not vary.")
-        detail = (
-            f"It never {self._wrong} in a search of {self._search.n_random:,} settings of the other "
-            f"inputs, each at {len(self._line):,} values of this one, followed by a descent from {_STARTS} "
-            "of them."
-        )
-        if max(entry.low - entry.distribution.low, entry.distribution.high - entry.high) <= _BEYOND * (
-            entry.high - entry.low
-        ):
-            return Finding(check, "pass", 0.0, detail + self._doubt.remark).unless_warned(
-                self.model, "effects"
-            )
-        seen = (
-            f"But the rows go only from {entry.low:.6g} to {entry.high:.6g}, and beyond them the model "
-            "guesses."
-        )
-        return Finding(check, "undecided", 0.0, f"{detail} {seen}")
 
-    def _floored(self, f: np.ndarray) -> np.ndarray:
-        """A fall of the network below the floor is no fall of the prediction."""
-        return self.model.target.transform.apply_floor(f, self.model.target.floor)
+def _report_no_fall(lines: "_LineSearch", check: str) -> Finding:
+    model = lines.model
+    entry = model.inputs[lines.k]
+    if entry.distribution.is_fixed:
+        return Finding(check, "undecided", 0.0, "This input does not vary.")
+    detail = (
+        f"It never {_WRONG_WAY[lines.sign]} in a search of {lines.search.n_random:,} settings of the other "
+        f"inputs, each at {len(lines.values):,} values of this one, followed by a descent from {_N_STARTS} "
+        "of them."
+    )
+    extrapolation = max(entry.low - entry.distribution.low, entry.distribution.high - entry.high)
+    if extrapolation <= _MAX_EXTRAPOLATION * (entry.high - entry.low):
+        return Finding(check, "pass", 0.0, detail + describe_scope(model)).unless_warned(model, "effects")
+    observed = f"from {entry.low:.6g} to {entry.high:.6g}"
+    detail += f" But the rows go only {observed}, and beyond them the model guesses."
+    return Finding(check, "undecided", 0.0, detail)
 
-    @property
-    def _wrong(self) -> str:
-        return "falls" if self.sign > 0 else "rises"
 
-    @cached_property
-    def _doubt(self) -> Doubt:
-        return Doubt(self.model)
+class _LineSearch:
+    """A search for falls on lines along input k.
 
-    @cached_property
-    def _search(self) -> CoordinateSearch:
-        return CoordinateSearch.thorough(self.model)
+    `values` are that input's settings, with the breakpoints of the network's shape functions among them. A
+    blank has no place in their order, and is left out.
+    """
 
-    @cached_property
-    def _line(self) -> np.ndarray:
-        """The input's settings, with the corners of the network's curves among them. A blank has no place."""
-        entry, grid = self.model.inputs[self.k], self._search.grids[self.k]
-        network = self.model.component.network
-        corners = network.axes[self.k].basis.breaks if isinstance(network, ProductNetwork) else np.zeros(0)
-        return np.unique(entry.distribution.nearest_settings(np.r_[grid, entry.scale.icdf(corners)]))
+    def __init__(self, model: Model, k: int, sign: int) -> None:
+        self.model = model
+        self.k = k
+        self.sign = sign
+        self.search = CoordinateSearch.thorough(model)
+        entry = model.inputs[k]
+        network = model.component.network
+        breaks = network.axes[k].basis.breaks if isinstance(network, ProductNetwork) else np.zeros(0)
+        grid = np.r_[self.search.grids[k], entry.scale.icdf(breaks)]
+        self.values = np.unique(entry.distribution.nearest_settings(grid))
 
-    @cached_property
-    def _candidates(self) -> tuple[Points, Points]:
-        """Pairs of rows, the one with the lower value of the input first."""
-        x = self._search.random_points
-        sizes, ends = self._falls(x)
-        order, rng = np.argsort(-sizes, kind="stable"), np.random.default_rng(0)
-        anywhere = np.sort(rng.integers(len(self._line), size=(_STARTS // 2, 2)), axis=1)
-        starts = np.r_[order[: _STARTS // 2], : _STARTS // 2]
-        swept, turned = x[starts], np.r_[ends[order[: _STARTS // 2]], anywhere]
-        for _ in range(_SWEEPS):
-            moved = self._swept(swept, turned)
-            settled, swept, turned = np.array_equal(moved, swept), moved, self._falls(moved).ends
-            if settled:
+    def oriented(self, f: np.ndarray) -> np.ndarray:
+        """Sign the network's values so that they should rise, and floor them as the prediction is."""
+        return self.sign * self.model.target.transform.apply_floor(f, self.model.target.floor)
+
+    def find_falls(self) -> tuple[Points, Points]:
+        """Find the rows at the start and at the end of the most promising falls."""
+        points = self.search.random_points
+        sizes, point_ends = self._scan_lines(points)
+        best = np.argsort(-sizes, kind="stable")[:_N_CANDIDATES]
+
+        half = _N_STARTS // 2
+        random_ends = np.sort(np.random.default_rng(0).integers(len(self.values), size=(half, 2)), axis=1)
+        x = np.r_[points[best[:half]], points[:half]]
+        ends = np.r_[point_ends[best[:half]], random_ends]
+        for _ in range(_MAX_SWEEPS):
+            previous = x
+            x = self._sweep(previous, ends)
+            _, ends = self._scan_lines(x)
+            if np.array_equal(x, previous):
                 break
-        x, ends = np.r_[swept, x[order[:_JUDGED]]], np.r_[turned, ends[order[:_JUDGED]]]
-        margin = int(_MARGIN * len(self._line))
-        before, after = self._at(np.r_[x, x], np.r_[ends, ends.clip(margin, len(self._line) - 1 - margin)])
-        return self._search.nearest_settings(before), self._search.nearest_settings(after)
 
-    def _falls(self, x: Points) -> _Falls:
+        x = np.r_[x, points[best]]
+        ends = np.r_[ends, point_ends[best]]
+        trim = int(_TRIM * len(self.values))
+        trimmed_ends = ends.clip(trim, len(self.values) - 1 - trim)
+        before, after = self._at_ends(np.r_[x, x], np.r_[ends, trimmed_ends])
+        return self.search.nearest_settings(before), self.search.nearest_settings(after)
+
+    def profile(self, pair: Points) -> pd.DataFrame:
+        """Tabulate the prediction on the line through two rows. Its band is for the change from the first."""
+        start = pair[:1].repeat(len(self.values), axis=0)
+        x = start.copy()
+        x[:, self.k] = self.values
+        margin = Z_INTERVAL * change_stderr(self.model, start, x, self.k)
+        band = self.model.target.to_predictions(self.model.component.evaluate(x) + margin * [[0], [-1], [1]])
+        index = pd.Index(self.values, name=self.model.columns[self.k].label)
+        table = pd.DataFrame(band.T, index, ["prediction", "low", "high"])
+        return table.assign(marked=np.isin(self.values, pair[:, self.k]))
+
+    def _scan_lines(self, x: Points) -> tuple[PerRow, Ends]:
+        """The largest fall on the line through each row."""
         component = self.model.component
-        scaled = component.scaled_grid(self.k, self._line)
-        chunks = np.split(x, range(_CHUNK, len(x), _CHUNK))
-        found = (
-            _largest_falls(
-                self.sign * self._floored(component.predict_along(rows, self.k, scaled)),
-                scaled,
-            )
-            for rows in chunks
-        )
-        sizes, ends = map(np.concatenate, zip(*found, strict=True))
-        if (blank := self.model.inputs[self.k].blank) and not blank.informative:
+        scaled = component.scaled_grid(self.k, self.values)
+        sizes = np.empty(len(x))
+        ends = np.empty((len(x), 2), int)
+        for first in range(0, len(x), _LINES_PER_CHUNK):
+            chunk = slice(first, first + _LINES_PER_CHUNK)
+            lines = self.oriented(component.predict_along(x[chunk], self.k, scaled))
+            sizes[chunk], ends[chunk] = _largest_falls(lines, scaled)
+        blank = self.model.inputs[self.k].blank
+        if blank and not blank.informative:
             sizes[blank.region.contains(x)] = -np.inf  # The input does not apply there.
-        return _Falls(sizes, ends)
+        return sizes, ends
 
-    def _swept(self, x: Points, ends: np.ndarray) -> Points:
+    def _sweep(self, x: Points, ends: Ends) -> Points:
+        """Move each other input in turn to the setting with the largest fall between these ends."""
         x = x.copy()
-        for j, grid in enumerate(self._search.grids):
+        for j, grid in enumerate(self.search.grids):
             if j != self.k and len(grid) > 1:
-                before, after = np.split(self._search.predict_along(np.vstack(self._at(x, ends)), j), 2)
+                before, after = np.split(self.search.predict_along(np.vstack(self._at_ends(x, ends)), j), 2)
                 falls = self.sign * (before - after)
                 matters = np.ptp(falls, axis=1) > 1e-12
                 x[matters, j] = grid[falls.argmax(axis=1)[matters]]
         return self.model.space.hold_inapplicable(x)
 
-    def _at(self, x: Points, ends: np.ndarray) -> tuple[Points, Points]:
-        before, after = (
-            np.where(np.arange(x.shape[1]) == self.k, self._line[end, None], x) for end in ends.T
-        )
-        return before, after
-
-    def _drawn(self, pair: Points) -> pd.DataFrame:
-        """The band is the doubt about the change from the first row."""
-        model, start = self.model, pair[:1].repeat(len(self._line), axis=0)
-        x = np.where(np.arange(pair.shape[1]) == self.k, self._line[:, None], start)
-        f, reach = model.component.evaluate(x), USUAL * self._doubt.of_changes(start, x, self.k)
-        prediction, low, high = model.target.to_predictions(f + reach * [[0], [-1], [1]])
-        line = pd.DataFrame({"prediction": prediction, "low": low, "high": high})
-        line["marked"] = np.isin(self._line, pair[:, self.k])
-        return line.set_axis(pd.Index(self._line, name=model.columns[self.k].label))
+    def _at_ends(self, x: Points, ends: Ends) -> list[Points]:
+        """The rows with input k at the start of each fall, and those with it at the end."""
+        return [np.where(np.arange(x.shape[1]) == self.k, self.values[end, None], x) for end in ends.T]
 
 
-def _largest_falls(lines: Float[np.ndarray, "rows values"], values: np.ndarray) -> _Falls:
-    rows, drops = np.arange(len(lines)), np.maximum.accumulate(lines, axis=1) - lines
+def _largest_falls(lines: Float[np.ndarray, "rows values"], values: np.ndarray) -> tuple[PerRow, Ends]:
+    """Find each line's largest drop below its running maximum.
+
+    A line that never falls gets its flattest step instead, with minus the slope as the size. That ranks such
+    lines by how near they come to falling.
+    """
+    drops = np.maximum.accumulate(lines, axis=1) - lines
     last = drops.argmax(axis=1)
     first = np.where(np.arange(len(values)) <= last[:, None], lines, -np.inf).argmax(axis=1)
-    sizes, ends = drops[rows, last], np.c_[first, last]
+    sizes = drops.max(axis=1)
+    ends = np.c_[first, last]
     if len(values) > 1:
-        slopes, rising = np.diff(lines) / np.diff(values).clip(1e-300), sizes == 0
-        flattest = slopes.argmin(axis=1)
-        sizes[rising], ends[rising] = -slopes[rows, flattest][rising], flattest[rising, None] + [0, 1]
-    return _Falls(sizes, ends)
+        is_rising = sizes == 0
+        slopes = np.diff(lines[is_rising]) / np.diff(values).clip(1e-300)
+        sizes[is_rising] = -slopes.min(axis=1)
+        ends[is_rising] = slopes.argmin(axis=1)[:, None] + [0, 1]
+    return sizes, ends

@@ -4,136 +4,136 @@ import textwrap
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nanova.base.diagnostics import Diagnostic, messages
 from nanova.checks.checker import CheckResults
-from nanova.checks.result import Finding, Kind
+from nanova.checks.finding import WORST_FIRST, Finding
 from nanova.io.files import to_csv
+from nanova.model.model import Model
 from nanova.reporting.html.rendering import render_page, version_and_date
 from nanova.reporting.text import labels
 from nanova.reporting.text.console import WIDTH
 from nanova.reporting.text.verdict import Verdict
 
-PAGE_FILE, TABLE_FILE = "check.html", "checks.csv"
-_OF_AN_INPUT: tuple[Kind, ...] = ("input_drift", "input_range")
-_MOST_DRAWN = 12
-_VERBS = {
-    "fail": ("fails", "fail"),
-    "undecided": ("is undecided", "are undecided"),
-    "pass": ("passes", "pass"),
-}
+PAGE_FILE = "check.html"
+TABLE_FILE = "checks.csv"
+_MAX_FIGURES = 12
+_INDENT = " " * 11  # The width of the console's column of verdicts.
+_SINGULAR = {"fail": "fails", "undecided": "is undecided", "pass": "passes"}
+_PLURAL = {"fail": "fail", "undecided": "are undecided", "pass": "pass"}
 
 
 class CheckedFile(NamedTuple):
+    """The name and the SHA-256 of a file that a check has read."""
+
     name: str
     checksum: str
 
 
-def format_check_results(checks: CheckResults) -> str:
-    """The checks of single inputs are many, so those that pass are only counted."""
-
-    def entry(name: str, finding: Finding) -> str:
-        detail = textwrap.fill(
-            finding.detail, WIDTH, initial_indent=" " * 11, subsequent_indent=" " * 11, break_on_hyphens=False
-        )
-        title = textwrap.fill(
-            f"{finding.verdict:<11}{_titled(checks, name, finding)}", WIDTH, subsequent_indent=" " * 13
-        )
-        return f"{title}\n{detail}"
-
-    parts = []
-    if checks.expected:
-        parts.append([f"Expectations of {_subject(checks)}", *(entry(*one) for one in checks.expected)])
-    if checks.watched:
-        shown = [one for one in checks.watched if one[1].verdict != "pass" or one[1].kind not in _OF_AN_INPUT]
-        hidden = len(checks.watched) - len(shown)
-        counted = [f"{'pass':<11}{hidden} checks of the inputs' drift and range"] * bool(hidden)
-        parts.append(
-            [
-                f"{_rows(checks)}, beside the training rows",
-                *(entry(*one) for one in shown),
-                *counted,
-            ]
-        )
-    return "\n\n".join(map("\n".join, [*parts, [_headline(checks), *_caveats(checks)]]))
+def format_check_results(results: CheckResults) -> str:
+    """Write the findings for the console. The passes of single inputs are many, and are only counted."""
+    model = results.model
+    lines = []
+    if results.expectations:
+        lines.append(f"Expectations of {_subject(model)}")
+        lines += [_format_finding(model, finding) for finding in results.expectations]
+        lines.append("")
+    if results.drift:
+        shown = [
+            finding for finding in results.drift if finding.verdict != "pass" or not finding.is_per_input
+        ]
+        lines.append(f"{_describe_rows(results)}, beside the training rows")
+        lines += [_format_finding(model, finding) for finding in shown]
+        if n_hidden := len(results.drift) - len(shown):
+            lines.append(f"{'pass':<{len(_INDENT)}}{n_hidden} checks of the inputs' drift and range")
+        lines.append("")
+    return "\n".join([*lines, _headline(results), *_caveats(model)])
 
 
 def render_check_files(
-    checks: CheckResults, sources: Mapping[str, CheckedFile], notices: Sequence[Diagnostic]
+    results: CheckResults, sources: Mapping[str, CheckedFile], warnings: Sequence[Diagnostic]
 ) -> dict[str, bytes]:
-    """A counterexample's file is named for its line of the table, counted from 1."""
-    model, kinds = checks.model, ("model", "table", "expectations")
-    checksums = {f"{kind}_sha256": sources[kind].checksum if kind in sources else None for kind in kinds}
-    drawn = [n for n, (_, finding) in enumerate(checks.expected) if finding.line is not None][:_MOST_DRAWN]
+    """Render the page, the table of findings, and the counterexamples.
 
-    def row(name: str, finding: Finding) -> dict[str, Any]:
-        return finding._asdict() | {"check": _titled(checks, name, finding)}
+    Parameters
+    ----------
+    results
+        The findings.
+    sources
+        The files that were read, under the keys "model", "table" and "expectations" as far as they apply.
+    warnings
+        Those about the new rows. The page adds the model's own.
 
-    values = {
-        "subject": _subject(checks),
-        "verdict": checks.verdict,
-        "headline": _headline(checks),
-        "caveats": _caveats(checks),
-        "expected": [row(*one) for one in checks.expected],
-        "drawings": {n + 1: _drawing(checks, *checks.expected[n]) for n in drawn},
-        "watched": [row(*one) for one in checks.watched],
-        "rows": _rows(checks),
-        "fits": [
-            (part.response.label, Verdict.from_model(part), labels.describe_assumptions(part))
-            for part in model.parts
-        ],
-        "warnings": messages([*notices, *model.diagnostics]),
+    Returns
+    -------
+    dict
+        Each file's content by its path. A counterexample is named for its row of the table, counted from 1.
+    """
+    model = results.model
+    table = results.as_table()
+    for kind in ("model", "table", "expectations"):
+        table[f"{kind}_sha256"] = sources[kind].checksum if kind in sources else None
+    drawn = [(n, finding) for n, finding in enumerate(results.expectations) if finding.profile is not None]
+    fits = [(part, Verdict.from_model(part), labels.describe_assumptions(part)) for part in model.parts]
+    context = {
+        "results": results,
+        "subject": _subject(model),
+        "headline": _headline(results),
+        "caveats": _caveats(model),
+        "figures": {n: _draw_profile(model, finding) for n, finding in drawn[:_MAX_FIGURES]},
+        "rows": _describe_rows(results),
+        "fits": fits,
+        "warnings": messages([*warnings, *model.diagnostics]),
         "sources": sources,
         "made": version_and_date(),
     }
-    examples = {f"counterexamples/{n + 1}.csv": to_csv(rows) for n, rows in checks.counterexamples.items()}
-    return examples | {
-        TABLE_FILE: to_csv(checks.as_table().assign(**checksums)),
-        PAGE_FILE: render_page("checks.html", values),
-    }
+    files = {f"counterexamples/{n + 1}.csv": to_csv(rows) for n, rows in results.counterexamples.items()}
+    return files | {TABLE_FILE: to_csv(table), PAGE_FILE: render_page("checks.html", context)}
 
 
-def _subject(checks: CheckResults) -> str:
-    model = checks.model
+def _format_finding(model: Model, finding: Finding) -> str:
+    check = f"{finding.target}: {finding.check}" if len(model.targets) > 1 else finding.check
+    title = textwrap.fill(
+        finding.verdict.ljust(len(_INDENT)) + check, WIDTH, subsequent_indent=_INDENT + "  "
+    )
+    detail = textwrap.fill(finding.detail, WIDTH - len(_INDENT), break_on_hyphens=False)
+    return f"{title}\n{textwrap.indent(detail, _INDENT)}"
+
+
+def _subject(model: Model) -> str:
     return f"{len(model.targets)} targets" if len(model.targets) > 1 else labels.prediction_label(model)
 
 
-def _rows(checks: CheckResults) -> str:
-    is_partial = 0 < checks.n_judged < checks.n_rows
-    return f"{checks.n_rows:,} new rows" + f" ({checks.n_judged:,} with a target to judge by)" * is_partial
+def _describe_rows(results: CheckResults) -> str:
+    if 0 < results.n_with_target < results.n_rows:
+        return f"{results.n_rows:,} new rows ({results.n_with_target:,} with a target)"
+    return f"{results.n_rows:,} new rows"
 
 
-def _titled(checks: CheckResults, name: str, finding: Finding) -> str:
-    return f"{name}: {finding.check}" if len(checks.model.targets) > 1 else finding.check
+def _headline(results: CheckResults) -> str:
+    n_checks = len(results.findings)
+    if results.verdict == "pass":
+        headline = f"All {n_checks} checks pass." if n_checks > 1 else "The check passes."
+        if results.n_rows and not results.n_with_target:
+            headline += " Without values of a target, its error is not measured."
+        return headline
+    counts = Counter(finding.verdict for finding in results.findings)
+    parts = [f"{n} {(_PLURAL if n > 1 else _SINGULAR)[key]}" for key in WORST_FIRST if (n := counts[key])]
+    return f"Of {n_checks} check{'s' if n_checks > 1 else ''}, {', '.join(parts)}."
 
 
-def _headline(checks: CheckResults) -> str:
-    counts = Counter(finding.verdict for _, finding in (*checks.expected, *checks.watched))
-    if checks.verdict == "pass":
-        passed = f"All {counts.total()} checks pass." if counts.total() > 1 else "The check passes."
-        is_unjudged = checks.n_rows and not checks.n_judged
-        return passed + " Without values of a target, its error is not measured." * bool(is_unjudged)
-    listed = [
-        f"{n} {_VERBS[verdict][n > 1]}"
-        for verdict, n in sorted(counts.items(), key=lambda one: list(_VERBS).index(one[0]))
-    ]
-    return f"Of {counts.total()} check{'s' * (counts.total() > 1)}, {', '.join(listed)}."
+def _caveats(model: Model) -> list[str]:
+    """The headlines of poor fits. A model may do all that is expected of it, and still be a poor model."""
+    verdicts = [Verdict.from_model(part) for part in model.parts]
+    poor = [verdict.headline for verdict in verdicts if verdict.grade == "poor" or verdict.has_severe_warning]
+    return list(dict.fromkeys(poor))
 
 
-def _caveats(checks: CheckResults) -> list[str]:
-    """A model may do all that is expected of it, and still be a poor model."""
-    verdicts = map(Verdict.from_model, checks.model.parts)
-    return list(
-        dict.fromkeys(
-            verdict.headline for verdict in verdicts if verdict.grade == "poor" or verdict.has_severe_warning
-        )
-    )
-
-
-def _drawing(checks: CheckResults, name: str, finding: Finding) -> str:
+def _draw_profile(model: Model, finding: Finding) -> str:
+    """Draw the prediction through a trend's counterexample, as SVG in base 64."""
     from nanova.reporting.figures.canvas import render  # Matplotlib is slow to import.
     from nanova.reporting.figures.effects import plot_counterexample
 
-    figure = plot_counterexample(finding.line, labels.prediction_label(checks.model.select(name)))
+    figure = plot_counterexample(finding.profile, labels.prediction_label(model.select(finding.target)))
     return b64encode(render(figure, "svg")).decode()
