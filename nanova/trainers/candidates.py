@@ -106,6 +106,8 @@ def _run_samplers(cv: CrossValidation, model: ProductSettings, max_steps: int | 
             cv.drop("student")
         elif has_wrong_entry:  # The others have fitted it, by a spike too narrow for held-out rows to see.
             cv.drop(*(cv.trainers.keys() - {"student"}))
+        else:  # The two are so alike that a final fit of both would not pay.
+            cv.drop(min("student", "gibbs", key=lambda name: cv.stack().get(name, 0)))
 
 
 def _suits_least_squares(problem: Problem) -> bool:

@@ -59,7 +59,9 @@ def average(
     draws = tuple(draws for part in parts if part.uncertainty for draws in part.uncertainty.draws)
     uncertainty = Uncertainty(draws, _noise(fits, weights, problem))
     if parts[1:]:
-        network = average_networks([part.network for part in parts], list(weights.values()), problem, rmse)
+        network = average_networks(
+            [part.network for part in parts], list(weights.values()), problem, rmse if compress else 0.0
+        )
         network = extrapolate_trends(network, problem)
     if compress and list(weights) != ["lm"]:
         is_dependent = Dependence.estimate(problem.rows, problem.columns).groups

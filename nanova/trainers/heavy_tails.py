@@ -36,7 +36,8 @@ def suits_student(errors: PerRow, predicted: PerRow, x: Points, columns: Sequenc
     is_outlier = find_outliers(errors, x, columns)
     if np.abs(errors[is_outlier]).max(initial=0) > GIBBS.outlier_error:
         return True
-    if rms(errors) <= GIBBS.heavy_tail_ratio * np.median(np.abs(errors)):
+    standardised = errors / NoiseScale.fit(predicted, errors)(predicted)  # Uneven noise is no heavy tail.
+    if rms(standardised) <= GIBBS.heavy_tail_ratio * np.median(np.abs(standardised)):
         return False
     ordered = errors[~is_outlier][np.argsort(predicted[~is_outlier])]
     parts = [ordered, *np.array_split(ordered, 3)]

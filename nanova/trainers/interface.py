@@ -43,10 +43,10 @@ class Budget:
 
     def for_folds(self, n_folds: int) -> Self:
         """Return the budget of each fold. A single hold-out does most of the final fit's work for it."""
-        budget = replace(self, n_draws=30, n_rounds=min(self.n_rounds, 4), compress=False)
+        budget = replace(self, n_draws=30, n_rounds=min(self.n_rounds, 4))
         if n_folds == 1:
             return budget
-        return replace(budget, n_fits=1, n_rounds=2, tuning_rows=160)
+        return replace(budget, n_fits=1, n_rounds=2, tuning_rows=160, compress=False)
 
     def for_weight(self, weight: float) -> Self:
         """Return a trainer's share. The less it counts, the less its Monte Carlo error does."""
