@@ -64,15 +64,19 @@ def _run_all_that_pay(cv: CrossValidation, model: ProductSettings, max_steps: in
     if cv.rmse() > ENSEMBLE.promising_rmse and group_share > GP.clustered_noise_share:
         return  # The others would take each row of a group for fresh evidence, and learn it by heart.
 
+    # Least squares is slow to grow. It does so where the target may be free of noise, or if a probe wins.
+    optimizer = LEAST_SQUARES.model_copy(update={"max_steps": max_steps or LEAST_SQUARES.max_steps})
+    least_squares = LeastSquaresTrainer(model, optimizer)
+    probe = replace(least_squares, max_rank=RANKS[0])
     if all(map(_suits_least_squares, cv.problems)):
-        optimizer = LEAST_SQUARES.model_copy(update={"max_steps": max_steps or LEAST_SQUARES.max_steps})
-        is_promising = cv.rmse() < ENSEMBLE.promising_rmse
-        if not is_promising:
-            cv.race("lm", LeastSquaresTrainer(model, optimizer, max_rank=RANKS[0]))
-        if is_promising or ("lm" in cv.errors and cv.rmse("lm") == cv.rmse()):
-            cv.race("lm", LeastSquaresTrainer(model, optimizer))
+        if cv.rmse() >= ENSEMBLE.promising_rmse:
+            cv.race("lm", probe)
+        if cv.rmse() < ENSEMBLE.promising_rmse:
+            cv.race("lm", least_squares)
     if cv.rmse() > max(ENSEMBLE.noise_free_rmse, target_rmse):
         _run_samplers(cv, model, max_steps, rows)
+    if cv.trainers.get("lm") is probe and cv.rmse("lm") == cv.rmse():
+        cv.race("lm", least_squares)
 
 
 def _run_kernels(cv: CrossValidation, model: ProductSettings, max_steps: int | None) -> None:
