@@ -13,7 +13,7 @@ from nanova.inference.optimizer_settings import MarquardtSettings
 from nanova.trainers.cross_validation import CrossValidation
 from nanova.trainers.gibbs.trainer import GibbsTrainer
 from nanova.trainers.gp.trainer import GPTrainer
-from nanova.trainers.heavy_tails import is_clearly_worse, suits_student
+from nanova.trainers.heavy_tails import huber_gain, suits_student
 from nanova.trainers.hyperparameters import ENSEMBLE, GP, LIMITS, ROUGH_KERNEL, SMOOTH_KERNEL
 from nanova.trainers.least_squares.trainer import RANKS, LeastSquaresTrainer, has_enough_complete_rows
 from nanova.trainers.problem import Problem
@@ -104,14 +104,15 @@ def _run_samplers(cv: CrossValidation, model: ProductSettings, max_steps: int | 
     errors = problem.likelihood.deviance_residuals(rows, predicted)
     has_wrong_entry = find_outliers(rows.y, rows.x, problem.columns).any()
     if has_wrong_entry or ("gibbs" in weights and suits_student(errors, predicted, rows.x, problem.columns)):
-        rival = "gibbs" if "gibbs" in cv.errors else next(iter(weights))
+        rival = cv.errors.get("gibbs", cv.errors[next(iter(weights))])
         cv.run(student=replace(sampler, robust=True))
-        if is_clearly_worse(cv.errors["student"], cv.errors[rival]):
-            cv.drop("student")
-        elif has_wrong_entry:  # The others have fitted it, by a spike too narrow for held-out rows to see.
+        gain = huber_gain(cv.errors["student"], rival)
+        if (
+            has_wrong_entry and gain > -2
+        ):  # The others fit it by a spike, too narrow for held-out rows to see.
             cv.drop(*(cv.trainers.keys() - {"student"}))
-        else:  # The two are so alike that a final fit of both would not pay.
-            cv.drop(min("student", "gibbs", key=lambda name: cv.stack().get(name, 0)))
+        else:
+            cv.drop("gibbs" if gain > 1 else "student")
 
 
 def _suits_least_squares(problem: Problem) -> bool:

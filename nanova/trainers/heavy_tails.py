@@ -49,14 +49,14 @@ def _is_skewed(errors: PerRow) -> bool:
     return bool(abs(errors.mean() - np.median(errors)) > max(chance, GIBBS.max_skew) * errors.std())
 
 
-def is_clearly_worse(errors: PerRow, other: PerRow) -> bool:
-    """Tell whether one fit's held-out errors exceed another's by two standard errors.
+def huber_gain(errors: PerRow, rival: PerRow) -> float:
+    """Return by how many standard errors one fit's held-out loss is below a rival's.
 
-    They are compared by Huber's loss, so that the held-out rows' own outliers do not decide.
+    The loss is Huber's, so that the held-out rows' own outliers do not decide.
     """
     scale = 10 * np.median(np.abs(errors))
-    losses = huber(scale, errors) - huber(scale, other)
-    return bool(losses.mean() > 2 * losses.std() / np.sqrt(len(losses)))
+    gains = huber(scale, rival) - huber(scale, errors)
+    return float(gains.mean() / (gains.std() or 1) * np.sqrt(len(gains)))
 
 
 def mean_correction(network: Predictor, problem: Problem) -> TargetTransform:

@@ -43,7 +43,7 @@ class Budget:
 
     def for_folds(self, n_folds: int) -> Self:
         """Return the budget of each fold. A single hold-out does most of the final fit's work for it."""
-        budget = replace(self, n_draws=30, n_fits=min(self.n_fits, 2), n_rounds=min(self.n_rounds, 4))
+        budget = replace(self, n_draws=30, n_rounds=min(self.n_rounds, 3))
         if n_folds == 1:
             return budget
         return replace(budget, n_fits=1, n_rounds=2, tuning_rows=160, compress=False)

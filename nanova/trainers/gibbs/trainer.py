@@ -5,7 +5,6 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -130,7 +129,7 @@ class GibbsTrainer:
             starts += transfer_draws(
                 state.draws, state.sampler, sampler, problem.indices_of(state.inputs), rng
             )
-        return sampler, list(islice(cycle(starts), n_chains))
+        return sampler, starts
 
     def _make_sampler(self, problem: Problem, interacted: Sequence[int]) -> GibbsSampler:
         """Among many inputs, only those that show an effect enter the products, and those that did before."""
