@@ -1,4 +1,16 @@
-"""Neural-ANOVA: main effects, interactions and Sobol indices from a network whose integrals are exact."""
+"""Neural-ANOVA: main effects, interactions and Sobol indices from a network whose integrals are exact.
+
+The public interface has five names. The modules under `nanova` are internal.
+
+NeuralANOVA, NeuralANOVAClassifier
+    scikit-learn estimators that explain their own predictions.
+load
+    Open a saved model.
+decompose
+    Explain a function, or another library's model.
+design
+    Plan the first runs of a simulator or an experiment.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

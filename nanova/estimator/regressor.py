@@ -12,44 +12,74 @@ from sklearn.utils.validation import check_consistent_length
 from nanova.base.defaults import DEFAULT_MISSING_RULE, DEFAULT_SEED, DEFAULT_TABLE_MODEL
 from nanova.base.diagnostics import messages
 from nanova.data.parsing.targets import parse_target_values
-from nanova.estimator.arguments import Seed, TableLike, checked_order, targets_by_name, targets_in
-from nanova.estimator.base import Estimator
+from nanova.estimator.arguments import Seed, TableLike, check_order, split_targets
+from nanova.estimator.plots import PlotMixin
+from nanova.estimator.queries import QueryMixin
 from nanova.storage import old_pickles
 
 
-class NeuralANOVA(RegressorMixin, Estimator):
+class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
     """A regressor that splits its predictions into main effects and interactions, with their Sobol indices.
 
-    `fit` fits a network to all the rows, and measures the same steps in folds. Results are in the data's
-    units. A DataFrame's columns are matched by name, and an array's are called x1, x2, ….
+    `fit` fits a network to all the rows, and measures its error by cross-validation. Results are in the
+    data's units. A DataFrame's columns are matched by name, and an array's are called x1, x2, ….
     NaN is a missing input.
 
     Parameters
     ----------
-    model : "product", or the paper's network, "mixed".
-    fit_order : the most inputs in a fitted interaction, for "product". 1 is an additive model.
-    distributions : by input name, frozen `scipy.stats` distributions for the indices to refer to.
-    categorical : the names of inputs whose numbers stand for categories. Text and booleans always do.
-    options : settings as on the command line, such as ``{"optimizer.max_steps": 50}``.
-    validation : "auto", "rows" to hold out single rows even if they come in clusters, "time" to predict
-        later rows from earlier ones, or a scikit-learn splitter.
-    link : "identity", "log" for effects that multiply, or "logit" for two classes. Predictions stay means or
+    model : {"product", "mixed"}, default="product"
+        The kind of network. "mixed" is the one in the Neural-ANOVA paper.
+    fit_order : int, optional
+        The most inputs in a fitted interaction, for "product". 1 is an additive model. By default there is no
+        limit.
+    distributions : dict, optional
+        By input name, frozen `scipy.stats` distributions for the indices to refer to. By default they refer
+        to the training values, or for "mixed" to their ranges.
+    categorical : list of str, optional
+        The inputs whose numbers stand for categories. Text and booleans always do.
+    options : dict, optional
+        Settings as on the command line, such as ``{"optimizer.max_steps": 50}``.
+    validation : {"auto", "rows", "time"} or cross-validation splitter, default="auto"
+        How rows are held out to measure the error. "auto" keeps together rows that come in clusters, "rows"
+        holds out single rows all the same, and "time" predicts later rows from earlier ones.
+    link : {"identity", "log", "logit"}, default="identity"
+        "log" is for effects that multiply, and "logit" for two classes. Predictions stay means or
         probabilities. Terms, indices and SHAP values are on the link's scale.
-    curve : whether the columns of `y` are ordered samples of one quantity, such as a time series.
-    monotone : by input name, "increasing" or "decreasing". Predictions are guaranteed to follow it.
-    real_values : by column name, real numbers that look like a code for a missing value, such as -999.
-    random_state : the seed.
+    curve : bool, default=False
+        Whether the columns of `y` are ordered samples of one quantity, such as a time series.
+    monotone : dict, optional
+        By input name, "increasing" or "decreasing". Predictions are guaranteed to follow it.
+    real_values : dict, optional
+        By column name, real numbers that look like a code for a missing value, such as -999.
+    random_state : int, RandomState or None, default=0
+        The seed.
 
     Attributes
     ----------
-    rmse_, r2_ : on held-out rows. With several targets, each is a Series.
-    warnings_ : what `fit` warned of, as a list of sentences. It is saved with the model.
-    feature_importances_ : the Shapley effects.
+    rmse_, r2_ : float, or Series for several targets
+        The accuracy on held-out rows.
+    warnings_ : list of str
+        What `fit` warned of. It is saved with the model.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The Shapley effects.
+    n_features_in_ : int
+        The number of columns that `fit` was given.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they had any.
+    fidelity_, n_evaluations_, n_failed_ : float, int, int
+        Only for a result of `decompose`, which describes them.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame(rng.uniform(-1, 1, (200, 3)), columns=["a", "b", "c"])
+    >>> fit = NeuralANOVA().fit(X, X.a + X.b * X.c)
+    >>> list(fit.sobol().index[:2])
+    ['a', 'b:c']
     """
 
     __module__ = "nanova.estimator"  # A pickle names this, so it must not follow the file.
 
-    # Only a clone from `decompose` has these.
     fidelity_: float
     n_evaluations_: int
     n_failed_: int
@@ -82,52 +112,111 @@ class NeuralANOVA(RegressorMixin, Estimator):
         self.random_state = random_state
 
     def fit(self, X: TableLike, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Whatever is left out, and every reason to doubt the fit, is a `UserWarning`.
+        """Fit the network, and measure its error on held-out rows.
 
-        `y` may have a column for each of several targets. A weight is a row's relative precision. Rows with
-        the same label in `groups` are held out together, so the errors are those of a new group.
-        If this raises, the estimator stays as it was.
+        Whatever is left out, and every reason to distrust the fit, is a `UserWarning`. If this raises, the
+        estimator stays as it was.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The inputs. A table may be of pandas, polars or Arrow, and may hold categories and empty cells.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets. A row whose target is missing is left out of that target's fit.
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's relative precision.
+        groups : array-like of shape (n_samples,), optional
+            Rows with the same label are held out together, so the errors are those of a new group.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
-        return self._fit(X, targets_in(y, self), sample_weight, groups)
+        return self._fit(X, split_targets(y, type(self).__name__), sample_weight, groups)
 
     def predict(
         self, X: TableLike, *, max_order: int | None = None, missing: str = DEFAULT_MISSING_RULE
     ) -> np.ndarray:
-        """The predictions, from the terms of at most `max_order` inputs. Several targets have a column each.
+        """Predict the target's mean for each row.
 
-        With inputs missing, "conditional" gives the mean given the known ones, and "drop" leaves out the
-        others' terms. The two agree for independent inputs. "blank" is "conditional" for a product network,
-        except that a NaN which was informative in training is read as it was there. So is "auto", which
-        raises an error if X has far more such NaN than training had.
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The new rows. They may also be a dict of columns or a list of dicts, and one row may be a Series.
+            NaN or an absent column is a missing input.
+        max_order : int, optional
+            Count only the terms of at most so many inputs. By default all count.
+        missing : {"auto", "blank", "conditional", "drop"}, default="auto"
+            The rule for missing inputs. "conditional" gives the mean given the known ones, and "drop" leaves
+            out the others' terms. The two agree for independent inputs. "blank" is "conditional" for a
+            product network, except that a NaN which was informative in training is read as it was there. So
+            is "auto", which raises an error if `X` has far more such NaN than training had.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions, in the target's units.
         """
-        model, order = self._whole.with_missing_rule(missing), checked_order(max_order, least=0)
-        return self._squeezed(model.predict(self._read(X, model, missing), order))
+        model = self._fitted_model.with_missing_rule(missing)
+        check_order(max_order, minimum=0)
+        return self._squeeze(model.predict(self._read_rows(X, model, missing), max_order))
 
     def score(self, X: TableLike, y: Any, sample_weight: Any = None) -> float:
-        """The mean of the targets' R², where they are known. Of two classes, the second counts as 1.
+        """Compute R² on the rows whose target is known.
 
-        The columns of `y` are matched by name, if they have the targets' names.
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The new rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Their targets. Several are matched by name, if they have the targets' names. Of two classes, the
+            second counts as 1.
+        sample_weight : array-like of shape (n_samples,), optional
+            Each row's weight.
+
+        Returns
+        -------
+        float
+            R², or its mean over the targets in `y`.
         """
-        columns = self._whole.target_columns
-        every = self.predict(X).reshape(-1, len(columns))
-        given = targets_by_name(y, self, columns, len(every))
-        values = {one.name: parse_target_values(given[one.name], one) for one in columns if one.name in given}
-        for part in self._whole.parts:
-            if (name := part.response.name) in values:
-                self._screening.screen_target(part, name, values[name])
-        observed = np.transpose(list(values.values()))
-        predicted = every[:, [one.name in given for one in columns]]
-        check_consistent_length(observed, predicted, sample_weight)
-        weights = np.isfinite(observed.T) * (1.0 if sample_weight is None else np.asarray(sample_weight))
-        known = np.where(np.isfinite(observed), observed, 0).T
-        both = zip(known, predicted.T, weights, strict=True)
-        return float(np.mean([r2_score(true, own, sample_weight=weight) for true, own, weight in both]))
+        model = self._fitted_model
+        predictions = self.predict(X).reshape(-1, len(model.targets))
+        targets = self._match_targets(y, len(predictions))
+        check_consistent_length(predictions, sample_weight)
+        weights = 1.0 if sample_weight is None else np.asarray(sample_weight)
+        scores = []
+        for t, column in enumerate(model.target_columns):
+            if column.name not in targets:
+                continue
+            observed = parse_target_values(targets[column.name], column)
+            if not model.curve:
+                self._make_screen().screen_target(model.parts[t], column.name, observed)
+            is_known = np.isfinite(observed)
+            observed = np.where(is_known, observed, 0)
+            scores.append(r2_score(observed, predictions[:, t], sample_weight=is_known * weights))
+        return float(np.mean(scores))
 
     def target(self, name: str) -> "NeuralANOVA":
-        """One target's own model."""
-        own = NeuralANOVA(**self.get_params(deep=False) | {"curve": False})
-        own._adopt(self._whole.select(name), self._columns, named=hasattr(self, "feature_names_in_"))
-        return own
+        """Select one of several targets, or one sample of a curve.
+
+        Parameters
+        ----------
+        name : str
+            The target's name.
+
+        Returns
+        -------
+        NeuralANOVA
+            A fitted estimator of that target alone.
+
+        Examples
+        --------
+        >>> fit.target("Hardness").plot_effects()
+        """
+        model = self._fitted_model.select(name)
+        single = NeuralANOVA(**self.get_params(deep=False) | {"curve": False})
+        return single._set_model(model, self._training_columns, is_named=hasattr(self, "feature_names_in_"))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -138,6 +227,6 @@ class NeuralANOVA(RegressorMixin, Estimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         added = {"validation": "auto", "link": "identity", "curve": False, "monotone": None}  # Since 0.1.
         super().__setstate__(added | state)
-        if "_surrogate" in state:
-            self._model = old_pickles.model_of(self.__dict__.pop("_surrogate"))
+        if "_surrogate" in state:  # A pickle of 0.1.
+            self._model = old_pickles.convert_surrogate(self.__dict__.pop("_surrogate"))
             self.warnings_ = messages(self._model.diagnostics)

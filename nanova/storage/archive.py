@@ -1,11 +1,13 @@
-"""The model file: a zip of one JSON document and the NumPy arrays that it names. See docs/formats.md."""
+"""Read and write the model file: a zip of one JSON document and the NumPy arrays that it names.
+
+Nothing in it is pickled. docs/formats.md describes the format.
+"""
 
 import io
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,91 +17,109 @@ import numpy as np
 
 from nanova.base.errors import InputError
 from nanova.model.model import Model
-from nanova.storage import schema
-from nanova.storage.codec import Document
-from nanova.storage.migrations import MIGRATIONS
+from nanova.storage.codec import decode_model, encode_model
+from nanova.storage.migrations import migrate
+from nanova.storage.schema import VERSION, Document
 from nanova.storage.validation import validate
 
 FILE_NAME = "model.nanova"  # In a run folder.
-_DOCUMENT = "nanova.json"
-SIGNATURE = rb"(?s)PK.{28}nanova\.json"  # The header of the archive's first member.
-_START, _LARGEST = 64, 2e9  # In bytes.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, MemoryError),
-    *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
-)
+SIGNATURE = rb"(?s)PK.{28}nanova\.json"  # The zip header of the first entry, with which the file starts.
+_DOCUMENT_NAME = "nanova.json"
+_HEADER_BYTES = 64
+_MAX_BYTES = 2e9
+# What a damaged file can raise: while it is unpacked, and in the model's trial prediction.
+_UNPACKING_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError)
+_CONTENT_ERRORS = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 def to_bytes(model: Model) -> bytes:
-    arrays: dict[int, tuple[str, np.ndarray]] = {}
+    """Return the content of a model's file. It has no timestamps, so a model always gives the same bytes."""
+    arrays: dict[int, tuple[str, np.ndarray]] = {}  # By id, so that a shared array is stored once.
 
-    def reference(array: np.ndarray) -> Document:
-        return {"array": arrays.setdefault(id(array), (f"{len(arrays)}.npy", array))[0]}
+    def refer_to(array: np.ndarray) -> Document:
+        name, _ = arrays.setdefault(id(array), (f"{len(arrays)}.npy", array))
+        return {"array": name}
 
-    heading = {"format": "nanova", "version": schema.VERSION, "written_by": version("nanova")}
-    document = json.dumps(heading | schema.MODEL.write(model), default=reference, indent=1)
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_DOCUMENT), document)
+    heading = {"format": "nanova", "version": VERSION, "written_by": version("nanova")}
+    text = json.dumps(heading | encode_model(model), default=refer_to, indent=1)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT_NAME), text)
         for name, array in arrays.values():
-            np.save(content := io.BytesIO(), array, allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(name), content.getvalue())
+            with archive.open(zipfile.ZipInfo(name), "w") as file:
+                np.save(file, array, allow_pickle=False)
     return buffer.getvalue()
 
 
 def locate(path: Path) -> Path:
-    """The model file that `path` stands for: itself, or the one in a run folder."""
+    """Return the model file that `path` stands for: itself, or the one in a run folder."""
     return path / FILE_NAME if path.is_dir() else path
 
 
 def read(path: Path) -> Model:
+    """Load the model in a file of any released version, or raise an `InputError` that says why not."""
     return from_bytes(read_bytes(path), str(path))
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return the content of a model file. A foreign or huge file raises an `InputError` before it is read."""
     try:
         with path.open("rb") as file:
-            _check_start(start := file.read(_START), str(path))
-            if (size := path.stat().st_size) > _LARGEST:
+            header = file.read(_HEADER_BYTES)
+            _check_signature(header, str(path))
+            if (size := path.stat().st_size) > _MAX_BYTES:
                 raise InputError(f"{path} has {size / 1e9:.1f} GB, which is more than any nanova model file.")
-            return start + file.read()
+            return header + file.read()
     except OSError as error:
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
 
 
 def from_bytes(content: bytes, name: str) -> Model:
-    """The model in a file of any released version. `name` is what an error calls the file."""
-    _check_start(content[:_START], name)
+    """Load a model from the content of a file of any released version.
+
+    Parameters
+    ----------
+    content
+        The whole file.
+    name
+        What an error message calls the file.
+
+    Raises
+    ------
+    InputError
+        If it is no model file, is damaged, or comes from a later release.
+    """
+    _check_signature(content, name)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _LARGEST:
+            if sum(entry.file_size for entry in archive.infolist()) > _MAX_BYTES:
                 raise ValueError("it unpacks to more than any model holds")
-            text = archive.read(_DOCUMENT)
-            if (found := json.loads(text)["version"]) <= schema.VERSION:
-                model = from_document(json.loads(text, object_hook=_arrays_of(archive)))
+            file_version = json.loads(archive.read(_DOCUMENT_NAME))["version"]
+            if file_version <= VERSION:
+                model = decode_model(migrate(_read_document(archive)))
                 validate(model)
                 return model
-    except _DAMAGE as error:
+    except _UNPACKING_ERRORS + _CONTENT_ERRORS as error:
         raise InputError(f"{name} is truncated or damaged ({error}). Copy it again.") from error
     raise InputError(
-        f"{name} is newer than this nanova: it has format version {found}, and nanova {version('nanova')} "
-        f"reads up to {schema.VERSION}. Upgrade nanova."
+        f"{name} is newer than this nanova: it has format version {file_version}, and nanova "
+        f"{version('nanova')} reads up to {VERSION}. Upgrade nanova."
     )
 
 
-def from_document(document: Document) -> Model:
-    for older in range(document["version"], schema.VERSION):
-        document = MIGRATIONS[older](document)
-    return schema.MODEL.read(document)
-
-
-def _check_start(start: bytes, name: str) -> None:
-    if not re.match(SIGNATURE, start):
+def _check_signature(content: bytes, name: str) -> None:
+    if not re.match(SIGNATURE, content):
         raise InputError(f"{name} is not a nanova model file. `nanova fit` writes one, as {FILE_NAME}.")
 
 
-def _arrays_of(archive: zipfile.ZipFile) -> Callable[[Document], Any]:
+def _read_document(archive: zipfile.ZipFile) -> Document:
+    """Parse the JSON, with the arrays in place of the references to them."""
+
     @cache
-    def array(name: str) -> np.ndarray:
+    def load_array(name: str) -> np.ndarray:
         return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
 
-    return lambda entry: array(entry["array"]) if "array" in entry else entry
+    def resolve(entry: Document) -> Any:
+        return load_array(entry["array"]) if "array" in entry else entry
+
+    return json.loads(archive.read(_DOCUMENT_NAME), object_hook=resolve)

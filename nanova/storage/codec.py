@@ -1,180 +1,147 @@
-"""Building blocks for a file's schema. Each one says how a value is written, and how it is checked and read.
+"""Convert a model to a document and back, guided by the type hints of its classes.
 
-A document is made of dicts, lists, JSON's scalars, and NumPy arrays.
+A sequence becomes a list. A mapping becomes a list of pairs, so that a name that the user chose cannot be
+mistaken for one of the file's keys. A deferred value is computed and stored. `schema` has the exceptions.
 """
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass, replace
+from functools import cache
+from inspect import signature
+from pkgutil import resolve_name
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
+from jaxtyping import AbstractArray
 
 from nanova.base.deferred import Deferred
+from nanova.model.input_space import InputSpace
+from nanova.model.model import Model
+from nanova.storage import schema
+from nanova.storage.schema import Document, OneOf, Plain, Table
 
-Document = dict[str, Any]
-
-
-class Codec(Protocol):
-    def write(self, value: Any, /) -> Any: ...
-
-    def read(self, entry: Any, /) -> Any: ...
-
-
-@dataclass(frozen=True)
-class Plain:
-    """A value that a document holds as it is."""
-
-    kind: type
-    convert: Callable[[Any], Any]
-
-    def write(self, value: Any) -> Any:
-        return self.convert(value)
-
-    def read(self, entry: Any) -> Any:
-        if not isinstance(entry, self.kind):
-            raise TypeError(f"{type(entry).__name__} in place of {self.kind.__name__}")
-        return entry
+_Override = Plain | Table | OneOf | None
+_PLAIN: dict[Any, Plain] = {
+    str: schema.TEXT,
+    bool: Plain(bool),
+    int: schema.COUNT,
+    float: schema.NUMBER,
+    np.ndarray: schema.ARRAY,
+    Sequence[Any]: Plain(list),
+    Mapping[str, Any]: Plain(dict),
+}
 
 
-@dataclass(frozen=True)
-class Checked:
-    """A value that is refused on reading unless it `holds`."""
-
-    codec: Codec
-    holds: Callable[[Any], object]
-    fault: str
-
-    def write(self, value: Any) -> Any:
-        return self.codec.write(value)
-
-    def read(self, entry: Any) -> Any:
-        if not self.holds(value := self.codec.read(entry)):
-            raise ValueError(self.fault)
-        return value
+def encode_model(model: Model) -> Document:
+    """Convert a model to a document of the current version."""
+    return {"spaces": _encode(model.spaces, Sequence[InputSpace])} | _encode(model, Model)
 
 
-TEXT, FLAG, INTEGER, JSON = Plain(str, str), Plain(bool, bool), Plain(int, int), Plain(dict, dict)
-COUNT = Checked(INTEGER, lambda count: 0 <= count < 2**53, "it is no count")
-# What a fit has measured may be NaN or infinite. What a prediction is made from may not.
-MEASURE = Plain(float, float)
-MEASURES = Checked(
-    Plain(np.ndarray, np.asarray), lambda array: array.dtype.kind in "fiub", "it holds no numbers"
-)
-NUMBER = Checked(MEASURE, math.isfinite, "it is not finite")
-ARRAY = Checked(MEASURES, lambda array: np.isfinite(array).all(), "it is not finite")
-POSITIVE = Checked(NUMBER, lambda number: number > 0, "it is not positive")
-NONNEGATIVE = Checked(NUMBER, lambda number: number >= 0, "it is negative")
+def decode_model(document: Document) -> Model:
+    """Build the model from a document of the current version.
+
+    Raises
+    ------
+    ValueError
+        If an entry is absent or is not what its field allows. The message has the keys that lead to it.
+    """
+    spaces = _decode_key(document, "spaces", Sequence[InputSpace])
+    model = _decode(document, Model)
+    if len(spaces) == 1:
+        spaces *= len(model.components)
+    components = [replace(each, space=space) for each, space in zip(model.components, spaces, strict=True)]
+    return replace(model, components=tuple(components))
 
 
-@dataclass(frozen=True)
-class Maybe:
-    codec: Codec
+@cache
+def stored_fields(cls: type) -> dict[str, tuple[Any, _Override]]:
+    """Return the type hint and any override of each stored field of a dataclass or named tuple."""
+    if not (is_dataclass(cls) or hasattr(cls, "_fields")):
+        raise TypeError(f"{cls} cannot be stored without an entry in schema.OVERRIDES")
+    hints = get_type_hints(cls)
+    overrides = schema.OVERRIDES.get(cls.__name__, {})
+    omitted = schema.OMITTED.get(cls.__name__, {})
+    names = [name for name in signature(cls).parameters if name not in omitted]
+    return {name: (hints[name], overrides.get(name)) for name in names}
 
-    def write(self, value: Any) -> Any:
-        return None if value is None else self.codec.write(value)
 
-    def read(self, entry: Any) -> Any:
-        return None if entry is None else self.codec.read(entry)
+@cache
+def _parse_hint(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    """Return a hint's outer type and its arguments. The outer type of a plain value is its `Plain`."""
+    if hint in _PLAIN:
+        return _PLAIN[hint], ()
+    if get_origin(hint) is Literal:
+        return schema.TEXT.among(get_args(hint)), ()
+    if isinstance(hint, type) and issubclass(hint, AbstractArray):
+        return schema.ARRAY, ()
+    return get_origin(hint) or hint, get_args(hint)
 
 
-@dataclass(frozen=True)
-class Later:
-    """A deferred value. Writing it works it out."""
+def _encode(value: Any, hint: Any, override: _Override = None) -> Any:
+    outer, inner = _parse_hint(hint)
+    if NoneType in inner:
+        return None if value is None else _encode(value, inner[0], override)
+    if outer is Deferred:
+        return _encode(value.value, inner[0], override)
+    if outer in (tuple, Sequence):
+        return [_encode(item, inner[0], override) for item in value]
+    if outer is Mapping:
+        return [[_encode(key, inner[0]), _encode(item, inner[1], override)] for key, item in value.items()]
+    match override or outer:
+        case Plain(kind):
+            return np.asarray(value) if kind is np.ndarray else kind(value)
+        case Table() as table:
+            return {name: _encode(value[name], *_column_type(table, name)) for name in value}
+        case OneOf(classes=classes):
+            (tag,) = (tag for tag, path in classes.items() if path.endswith(f":{type(value).__name__}"))
+            return {"kind": tag} | _encode(value, type(value))
+    return {name: _encode(getattr(value, name), *field) for name, field in stored_fields(outer).items()}
 
-    codec: Codec
 
-    def write(self, deferred: Deferred[Any]) -> Any:
-        return self.codec.write(deferred.value)
-
-    def read(self, entry: Any) -> Deferred[Any]:
-        value = self.codec.read(entry)
+def _decode(entry: Any, hint: Any, override: _Override = None) -> Any:
+    outer, inner = _parse_hint(hint)
+    if NoneType in inner:
+        return None if entry is None else _decode(entry, inner[0], override)
+    if outer is Deferred:
+        value = _decode(entry, inner[0], override)
         return Deferred(lambda: value)
+    if outer in (tuple, Sequence):
+        return tuple(_decode(item, inner[0], override) for item in _checked(entry, Plain(list)))
+    if outer is Mapping:
+        return {_decode(key, inner[0]): _decode(item, inner[1], override) for key, item in entry}
+    match override or outer:
+        case Plain() as plain:
+            return _checked(entry, plain)
+        case Table() as table:
+            names = dict.fromkeys([*entry, *table.text, *table.numbers])
+            columns = {name: _decode_key(entry, name, *_column_type(table, name)) for name in names}
+            return pd.DataFrame(columns)
+        case OneOf(classes=classes):
+            if entry["kind"] not in classes:
+                raise ValueError(f"{entry['kind']!r} is no known kind")
+            return _decode(entry, resolve_name(f"nanova.{classes[entry['kind']]}"))
+    values = {name: _decode_key(entry, name, *field) for name, field in stored_fields(outer).items()}
+    return outer(**values, **schema.OMITTED.get(outer.__name__, {}))
 
 
-@dataclass(frozen=True)
-class Many:
-    """A tuple, written as a list."""
-
-    codec: Codec
-
-    def write(self, values: Any) -> list[Any]:
-        return [self.codec.write(value) for value in values]
-
-    def read(self, entries: Any) -> tuple[Any, ...]:
-        return tuple(self.codec.read(entry) for entry in Plain(list, list).read(entries))
+def _decode_key(entry: Document, key: str, hint: Any, override: _Override = None) -> Any:
+    """Decode `entry[key]`, and put the key in front of any error."""
+    try:
+        return _decode(entry[key], hint, override)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{key}: {error if key in entry else 'it is absent'}") from error
 
 
-@dataclass(frozen=True)
-class Named:
-    """A dict whose keys may be the user's words. It is a list of pairs, so that no key can be mistaken."""
-
-    codec: Codec
-    keys: Codec = TEXT
-
-    def write(self, values: Mapping[Any, Any]) -> list[Any]:
-        return [[self.keys.write(name), self.codec.write(value)] for name, value in values.items()]
-
-    def read(self, entries: Any) -> dict[Any, Any]:
-        return {self.keys.read(name): self.codec.read(entry) for name, entry in entries}
+def _column_type(table: Table, name: str) -> tuple[Any, _Override]:
+    return (Sequence[str], None) if name in table.text else (np.ndarray, schema.MEASUREMENTS)
 
 
-class Frame:
-    """A DataFrame, written column by column. The `optional` columns hold numbers."""
-
-    def __init__(
-        self, text: tuple[str, ...] = (), numbers: tuple[str, ...] = (), optional: tuple[str, ...] = ()
-    ) -> None:
-        self.needed = (*text, *numbers)
-        self.columns: dict[str, Codec] = dict.fromkeys(text, Many(TEXT))
-        self.columns |= dict.fromkeys((*numbers, *optional), MEASURES)
-
-    def write(self, table: pd.DataFrame) -> Document:
-        return {name: self.columns[name].write(table[name]) for name in table}
-
-    def read(self, entry: Document) -> pd.DataFrame:
-        if absent := [name for name in self.needed if name not in entry]:
-            raise ValueError(f"{absent[0]}: it is absent")
-        return pd.DataFrame({name: self.columns[name].read(column) for name, column in entry.items()})
-
-
-class Record:
-    """An object, written as a dict. Each key has the attribute that it is taken from, and its codec.
-
-    `make` builds the object from the values, by those attributes' names.
-    """
-
-    def __init__(self, make: Callable[..., Any], /, **keys: tuple[str, Codec]) -> None:
-        self.make, self.keys = make, keys
-
-    def write(self, value: Any) -> Document:
-        return {key: codec.write(getattr(value, name)) for key, (name, codec) in self.keys.items()}
-
-    def read(self, entry: Document) -> Any:
-        values = {}
-        for key, (name, codec) in self.keys.items():
-            try:
-                values[name] = codec.read(entry[key])
-            except (LookupError, TypeError, ValueError) as error:
-                raise ValueError(f"{key}: {error if key in entry else 'it is absent'}") from error
-        return self.make(**values)
-
-
-class OneOf:
-    """One of several records, told apart by the key `kind`.
-
-    Each kind names its class, so that no class need be imported before a file calls for it.
-    """
-
-    def __init__(self, **kinds: tuple[str, Record]) -> None:
-        self.kinds = kinds
-
-    def write(self, value: Any) -> Document:
-        (kind,) = (kind for kind, (name, _) in self.kinds.items() if name == type(value).__name__)
-        return {"kind": kind} | self.kinds[kind][1].write(value)
-
-    def read(self, entry: Document) -> Any:
-        if entry["kind"] not in self.kinds:
-            raise ValueError(f"{entry['kind']!r} is no known kind")
-        return self.kinds[entry["kind"]][1].read(entry)
+def _checked(entry: Any, plain: Plain) -> Any:
+    if not isinstance(entry, plain.kind):
+        raise TypeError(f"{type(entry).__name__} in place of {plain.kind.__name__}")
+    for holds, fault in plain.conditions:
+        if not holds(entry):
+            raise ValueError(fault)
+    return entry

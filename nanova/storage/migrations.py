@@ -1,20 +1,55 @@
-"""From each released version of the model file to the next. They work on documents, and know no class."""
+"""Upgrade the document of an earlier model file, one version at a time.
+
+The steps work on documents and know no class, so each one speaks in the keys of its two versions. A step need
+not delete what the next version does not use, since reading ignores unknown keys.
+"""
 
 import re
-from collections.abc import Callable
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
-from nanova.storage.codec import Document
+from nanova.storage.schema import VERSION, Document
 
-_LACKS = (
+_VERSION_1_WARNING = (
     "This model comes from a file of format version 1. It predicts as it did, but it "
     "lacks the warnings of its fit, its held-out predictions, its errors with inputs missing, which inputs "
     "depend on each other, and where its rows lie. Fit it again to get those."
 )
-_ANY_VALUE = {"whole": False, "least": None, "most": None}
-_EVEN = {"predictions": np.zeros(1), "sizes": np.ones(1)}  # Noise that does not follow the prediction.
+# The keys of version 2 that version 3 renames, by the key of the record or list that holds them.
+RENAMED_IN_VERSION_3 = {
+    "inputs": {"law": "distribution"},
+    "law": {"distribution": "table", "count": "is_count"},
+    "blank": {"where": "region"},
+    "cuts": {"place": "input_index"},
+    "axes": {"shapes": "feature_coefficients"},
+    "coordinates": {"place": "index", "features": "feature_means", "curve": "additive_mean"},
+    "hooker": {"left": "residual_shares"},
+    "features": {"shapes": "coefficients"},
+    "weighing": {"members": "scores"},
+    "link": {"largest": "max_target"},
+    "grain": {"whole": "is_integer", "least": "lower", "most": "upper"},
+    "calibration": {
+        "law": "noise_scale",
+        "lean": "skew",
+        "shape": "quantile_table",
+        "unmodelled": "unmodelled_variance",
+    },
+    "samples": {"noise": "residual_variance", "omitted": "omitted_variance"},
+    "evaluation": {
+        "novelty": "split_kind",
+        "n_judged": "n_held_out",
+        "explains": "beats_constant",
+        "curve": "history",
+    },
+    "baseline": {"level": "moments"},
+    "bins": {"alike": "design_effect"},
+    "errors": {"alike": "design_effect"},
+    "level": {"parts": "mean_shap"},
+    "request": {"groups": "input_groups"},
+    "cloning": {"n_fresh": "n_test_points"},
+}
 # Version 2 has bare sentences, and says only whether some are severe. These patterns of that release give a
 # sentence's code, and what it bears on if it is severe. They cover those that anything depends on.
 _WARNINGS_OF_VERSION_2 = {
@@ -45,93 +80,92 @@ _WARNINGS_OF_VERSION_2 = {
 }
 
 
+def migrate(document: Document) -> Document:
+    """Bring a document of any released version up to the current one."""
+    steps = {1: _from_version_1, 2: _from_version_2}
+    for version in range(document["version"], VERSION):
+        document = steps[version](document)
+    return document
+
+
+# From version 1 to version 2.
+
+
 def _from_version_1(old: Document) -> Document:
-    target, uncertainty = old["target"], old["uncertainty"]
-    n_observed = old["n_rows"] * ("training values" in old["measure"])
+    """Version 1 has one network and one target, and little of what the fit measured."""
+    n_observed = old["n_rows"] if "training values" in old["measure"] else 0
+    inputs = zip_longest(old["inputs"], old["network"].get("axes", ()))
+    target = old["target"]
+    posterior = old["uncertainty"]
+    if posterior:
+        draws = posterior | {"networks": _network(posterior["draws"])}
+        posterior = posterior | {"kind": "draws", "draws": [draws], "aliased": []}
+    absent = ("floor", "weighing", "evaluation", "dependence", "duplicates", "baseline", "cloning")
+    unknown_options = dict.fromkeys(("source", "checksum", "max_order", "weighted_by", "layout"))
     return old | {
-        "inputs": [
-            _input(entry, axis, n_observed)
-            for entry, axis in zip_longest(old["inputs"], old["network"].get("axes", ()))
-        ],
+        "kind": "one",
+        "inputs": [_input(entry, axis, n_observed) for entry, axis in inputs],
         "target": {"name": target["name"], "unit": target["unit"], "levels": [], "codes": []},
         "transform": {"shift": target["scale"]["low"], "scale": target["scale"]["width"]},
-        "network": _network(old["network"]),
-        "uncertainty": uncertainty
-        and uncertainty
-        | {
-            "draws": [uncertainty | {"networks": _network(uncertainty["draws"])}],
-            "aliased": [],
-            "kind": "draws",
-        },
-        "request": {
-            "source": None,
-            "checksum": None,
-            "groups": [],
-            "max_order": None,
-            "decompose": True,
-            "weighted_by": None,
-            "classes": [],
-            "layout": None,
-        },
-        "kind": "one",
         "link": {"kind": "identity"},
-        "monotone": [],
+        "grain": {"whole": False, "least": None, "most": None},
+        "network": _network(old["network"]),
+        "uncertainty": posterior,
+        "calibration": _calibration(posterior["scores"] if posterior else old["errors"]),
+        "request": unknown_options | {"groups": [], "decompose": True, "classes": []},
         "ranked": old["hooker"] is not None,
-        "warnings": [_LACKS],
+        "warnings": [_VERSION_1_WARNING],
         "reserved": False,
-        "calibration": _calibration(uncertainty["scores"] if uncertainty else old["errors"]),
-        "choices": [],
-        "pair_counts": [],
-        "failures": [],
-        "removed": [],
-        "grain": _ANY_VALUE,
         "holds_rows": False,
-        **dict.fromkeys(
-            ("floor", "weighing", "evaluation", "dependence", "duplicates", "baseline", "cloning")
-        ),
+        **{key: [] for key in ("monotone", "choices", "pair_counts", "failures", "removed")},
+        **dict.fromkeys(absent),
     }
 
 
 def _calibration(scores: np.ndarray) -> Document:
-    """The scores have no signs, so the noise is taken as normal."""
-    shape = np.outer([1, np.sqrt(np.mean(scores**2))], [-8.0, 8.0])
-    return {"scores": scores, "law": _EVEN, "lean": 0.0, "shape": shape, "unmodelled": 0.0}
+    """The scores have no signs, so the noise is taken as normal, and of one size for all predictions."""
+    quantile_table = np.outer([1, np.sqrt(np.mean(scores**2))], [-8.0, 8.0])
+    noise_scale = {"predictions": np.zeros(1), "sizes": np.ones(1)}
+    return {"scores": scores, "law": noise_scale, "lean": 0.0, "shape": quantile_table, "unmodelled": 0.0}
 
 
 def _input(old: Document, axis: Document | None, n_observed: int) -> Document:
-    scale = old["scale"] | {"kind": "range" if "width" in old["scale"] else "quantiles"}
-    marginal = {"fine": _even_grid(old, 200), "coarse": _even_grid(old, 48), "rows": None}
-    column: Document = {key: old[key] for key in ("name", "unit", "levels")} | {"codes": []}
-    added = {
+    return old | {
+        "column": old | {"codes": []},
+        "scale": old["scale"] | {"kind": "range" if "width" in old["scale"] else "quantiles"},
+        "marginal": {"fine": _even_grid(old, 200), "coarse": _even_grid(old, 48), "rows": None},
         "steps": np.zeros(0),
         "blank": None,
-        "law": _law(old, axis) | {"count": False, "n_rows": n_observed},
+        "law": _input_distribution(old, axis) | {"count": False, "n_rows": n_observed},
         "condition": None,
     }
-    return old | {"column": column, "scale": scale, "marginal": marginal} | added
 
 
-def _law(old: Document, axis: Document | None) -> Document:
-    """A product network's rule shows its input's distribution. For the others, the scaled one is uniform."""
-    scale, choices = old["scale"], np.arange(float(len(old["levels"])))
+def _input_distribution(old: Document, axis: Document | None) -> Document:
+    """A product network's quadrature rule shows it. For the other networks, the scaled input is uniform."""
+    scale = old["scale"]
+    choices = np.arange(float(len(old["levels"])))
     if "width" not in scale:
-        distribution = scale | {"kind": "quantiles"}
+        table = scale | {"kind": "quantiles"}
     elif not axis:
         ends = np.array([old["low"], old["high"]])
-        distribution = {"kind": "quantiles", "probabilities": np.arange(2.0), "values": ends}
+        table = {"kind": "quantiles", "probabilities": np.arange(2.0), "values": ends}
     else:
-        reached = np.maximum.accumulate(axis["masses"].cumsum()).clip(0, 1)
-        masses, values = np.diff(reached, prepend=0), scale["low"] + scale["width"] * axis["nodes"]
-        distribution = {"kind": "quantiles", "probabilities": reached - masses / 2, "values": values}
+        cdf = np.maximum.accumulate(axis["masses"].cumsum()).clip(0, 1)
+        masses = np.diff(cdf, prepend=0)
         if choices.size:
-            distribution = {"kind": "atoms", "values": choices, "masses": masses[::2]}
-    return {"distribution": distribution, "low": old["low"], "high": old["high"], "choices": choices}
+            table = {"kind": "atoms", "values": choices, "masses": masses[::2]}
+        else:
+            values = scale["low"] + scale["width"] * axis["nodes"]
+            table = {"kind": "quantiles", "probabilities": cdf - masses / 2, "values": values}
+    return {"distribution": table, "low": old["low"], "high": old["high"], "choices": choices}
 
 
 def _even_grid(old: Document, n_points: int) -> Document:
     """Version 1 has no quantiles of the rows, so effects are shown at even steps over the training range."""
-    scale, steps = old["scale"], np.linspace(old["low"], old["high"], n_points)
-    values = np.arange(float(len(old["levels"]))) if old["levels"] else steps
+    scale = old["scale"]
+    n_levels = len(old["levels"])
+    values = np.arange(float(n_levels)) if n_levels else np.linspace(old["low"], old["high"], n_points)
     if "width" in scale:
         return {"scaled": (values - scale["low"]) / scale["width"], "values": values}
     return {"scaled": np.interp(values, scale["values"], scale["probabilities"]), "values": values}
@@ -140,11 +174,10 @@ def _even_grid(old: Document, n_points: int) -> Document:
 def _network(old: Document) -> Document:
     if old["kind"] == "product":
         weights = {key: old[key] for key in ("offset", "additive", "constant", "varying")}
-        return old | {"axes": list(map(_axis, old["axes"])), "weights": weights}
+        return old | {"axes": [_axis(axis) for axis in old["axes"]], "weights": weights}
     if old["kind"] == "among idle":
-        return _network(old["network"]) | {
-            "idle": [k for k in range(old["n_inputs"]) if k not in old["used"]]
-        }
+        constant_inputs = [k for k in range(old["n_inputs"]) if k not in old["used"]]
+        return _network(old["network"]) | {"idle": constant_inputs}
     name = old["activation"]["name"]
     activation = old["activation"] | {"kind": "rectified_power" if name == "rectifiedpower" else name}
     layered: Document = old | {"activation": activation, "idle": []}
@@ -156,15 +189,19 @@ def _axis(old: Document) -> Document:
     return {"basis": basis, "rule": {"nodes": old["nodes"], "masses": old["masses"]}, "shapes": old["shapes"]}
 
 
-def _from_version_2(old: Document) -> Document:
-    """Version 2 has a flat record for each target. A curve has one as its `outline`."""
+# From version 2 to version 3.
+
+
+def _from_version_2(document: Document) -> Document:
+    """Version 2 has one flat record for each target's fit. A curve has a single one, as its `outline`."""
+    old = _rename_keys(document)
     fits = old["models"] if old["kind"] == "several" else [old["outline"] if old["kind"] == "curve" else old]
     first = fits[0]
     layout = first["request"]["layout"]
     model = {
-        "spaces": list(map(_space, fits)),
-        "components": list(map(_component, fits)),
-        "targets": list(map(_target, fits)),
+        "spaces": [_space(fit) for fit in fits],
+        "components": [_component(fit) for fit in fits],
+        "targets": [_target(fit) for fit in fits],
         "loadings": np.eye(len(fits)),
         "settings": first["settings"],
         "options": first["request"] | {"layout": layout and layout | {"encoding": "utf-8"}, "families": []},
@@ -175,20 +212,31 @@ def _from_version_2(old: Document) -> Document:
     return model | _curve(old) if old["kind"] == "curve" else model
 
 
+def _rename_keys(entry: Any, parent: str = "") -> Any:
+    if isinstance(entry, list):
+        return [_rename_keys(item, parent) for item in entry]
+    if isinstance(entry, dict):
+        renamed = RENAMED_IN_VERSION_3.get(parent, {})
+        return {renamed.get(key, key): _rename_keys(value, key) for key, value in entry.items()}
+    return entry
+
+
 def _space(fit: Document) -> Document:
     is_observed = "training values" in fit["measure"] and "declared" not in fit["measure"]
     return fit | {"checksum": fit["request"]["checksum"], "measure_is_observed": is_observed}
 
 
 def _component(fit: Document) -> Document:
-    return fit | {"posterior": fit["uncertainty"], "input_mixture": fit["joint"], "stacking": fit["weighing"]}
+    # A posterior of the kind "sum" has neither draws nor aliases of its own.
+    posterior = fit["uncertainty"] and {"draws": [], "aliased": []} | fit["uncertainty"]
+    return fit | {"posterior": posterior, "input_mixture": fit["joint"], "stacking": fit["weighing"]}
 
 
 def _target(fit: Document) -> Document:
-    """The floor of version 2 never held for a prediction, and predictions must stay as they were."""
+    """The floor of version 2 held only for intervals, and predictions must stay as they were."""
     return fit | {
         "column": fit["target"],
-        "calibration": fit["calibration"] | {"lowest": fit["floor"]},
+        "calibration": fit["calibration"] | {"lower_limit": fit["floor"]},
         "assessment": _assessment(fit),
         "floor": None,
         "support": fit["grain"],
@@ -202,55 +250,47 @@ def _assessment(fit: Document) -> Document:
         "losses": np.array([entry["loss"] for entry in fit["inputs"]]),
         "has_indices": fit["ranked"],
         "diagnostics": [_diagnostic(text, fit["reserved"]) for text in fit["warnings"]],
-        "drift_reference": fit["baseline"] and fit["baseline"] | {"weighted": None, "thinned": False},
+        "drift_reference": fit["baseline"] and fit["baseline"] | {"weighted": None, "is_thinned": False},
     }
 
 
 def _curve(old: Document) -> Document:
-    outline, samples = old["outline"], old["samples"]
-    components = [
-        outline
-        | part
-        | {
-            "network": part["network"] | {"kind": "product"},
-            "uncertainty": part["uncertainty"] | {"kind": "draws"},
-        }
-        for part in old["components"]
-    ]
+    outline = old["outline"]
     return {
-        "components": list(map(_component, components)),
-        "targets": list(map(_sample_as_target, samples)),
-        "loadings": np.array([sample["loadings"] for sample in samples]),
+        "components": [_curve_component(outline | component) for component in old["components"]],
+        "targets": [_sample_as_target(sample) for sample in old["samples"]],
+        "loadings": np.array([sample["loadings"] for sample in old["samples"]]),
         "curve": {
             "column": outline["target"],
             "assessment": _assessment(outline),
-            "samples": [sample | {"omitted_variance": sample["omitted"]} for sample in samples],
+            "samples": old["samples"],
             "rules": old["rules"],
-            "unmodelled_variance": outline["calibration"]["unmodelled"],
+            "unmodelled_variance": outline["calibration"]["unmodelled_variance"],
         },
     }
+
+
+def _curve_component(fit: Document) -> Document:
+    """Those of version 2 do not name their kinds, which are always the same."""
+    network = fit["network"] | {"kind": "product"}
+    return _component(fit | {"network": network, "uncertainty": fit["uncertainty"] | {"kind": "draws"}})
 
 
 def _sample_as_target(sample: Document) -> Document:
     unassessed = {"has_indices": False, "diagnostics": [], "evaluation": None, "drift_reference": None}
     return sample | {
-        "calibration": sample["calibration"] | {"lowest": sample["floor"]},
+        "calibration": sample["calibration"] | {"lower_limit": sample["floor"]},
         "assessment": sample | unassessed,
         "link": {"kind": "identity"},
         "floor": None,
-        "support": _ANY_VALUE,
+        "support": {"is_integer": False, "lower": None, "upper": None},
         "classes": [],
-        "residual_variance": sample["noise"],
     }
 
 
 def _diagnostic(text: str, some_are_severe: bool) -> Document:
-    known = (kind for pattern, kind in _WARNINGS_OF_VERSION_2.items() if re.search(pattern, text))
-    code, subjects = next(known, ("legacy", ""))
+    matches = (kind for pattern, kind in _WARNINGS_OF_VERSION_2.items() if re.search(pattern, text))
+    code, subjects = next(matches, ("legacy", ""))
     bears_on = subjects.split() if some_are_severe else []
     severity = "severe" if bears_on else "warning"
     return {"code": code, "severity": severity, "message": text, "bears_on": bears_on}
-
-
-# By the version that each one reads.
-MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: _from_version_1, 2: _from_version_2}
