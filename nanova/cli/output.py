@@ -1,73 +1,65 @@
-"""A command's CSV, which goes to --out or to standard output."""
+"""Write a command's CSV to the file that --out names, or else to standard output.
 
-import argparse
+This module imports pandas, so the commands import it only when they run.
+"""
+
 import sys
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
+
+import pyarrow as pa
 
 from nanova.base.errors import InputError
-from nanova.cli.arguments import whole_number
-from nanova.io.paths import expand_home
+from nanova.io.files import name_path_in_errors
+from nanova.io.output_file import OutputFile
+from nanova.io.reading import COMPRESSION_BY_SUFFIX, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 
-if TYPE_CHECKING:
-    from nanova.io.output_file import OutputFile
-
-_OTHER_FORMATS = (".zip", ".xz", ".7z", ".tar", ".tgz", ".nanova")
+_NOT_CSV = (*WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES, ".zip", ".xz", ".7z", ".tar", ".tgz", ".nanova")
 
 
-def add_runs(command: argparse.ArgumentParser) -> None:
-    command.add_argument("-n", type=whole_number, required=True, metavar="N", help="the number of runs")
-    command.add_argument("--out", type=expand_home, metavar="FILE", help="in place of standard output")
-    command.add_argument("--force", action="store_true", help="replace that file if it exists")
+def check_csv_file(
+    arguments: Namespace, command: str, reads: Mapping[str, Path], *, replaces_earlier: bool = False
+) -> OutputFile | None:
+    """Check, before any work is done, that the file which --out names can be written.
 
+    Parameters
+    ----------
+    arguments
+        They hold `out` and `force`.
+    command
+        The command's name.
+    reads
+        The files that the command reads, by description. They are never replaced.
+    replaces_earlier
+        Whether the command's own earlier file is replaced without --force. A file of planned runs is not,
+        because people write their results into it, or are about to.
 
-def add_force(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--force", action="store_true", help="replace --out even if this command did not write it"
-    )
-
-
-def csv_file(
-    arguments: argparse.Namespace,
-    command: str,
-    reads: Mapping[str, Path] | None = None,
-    *,
-    replaces_own: bool = False,
-) -> "OutputFile | None":
-    """The file that --out names, checked before any work is done.
-
-    By default even the command's own earlier file needs --force: people write their results into a file of
-    runs, or are about to.
+    Returns
+    -------
+    The file, or None for standard output.
     """
-    from nanova.io.output_file import OutputFile
-    from nanova.io.reading import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
-
-    if not (path := arguments.out):
+    path = arguments.out
+    if not path:
         return None
-    output = OutputFile(path, f"output of {command}", keeps_checksum=replaces_own, force=arguments.force)
+    kind = f"output of nanova {command}"
+    output = OutputFile(path, kind, keeps_checksum=replaces_earlier, force=arguments.force)
     output.check(reads)
-    if path.suffix.lower() in WORKBOOK_SUFFIXES + PARQUET_SUFFIXES + _OTHER_FORMATS:
+    if path.suffix.lower() in _NOT_CSV:
         raise InputError(f"--out {path} must name a CSV file, such as table.csv or table.csv.gz.")
     return output
 
 
 @contextmanager
-def csv_output(output: "OutputFile | None") -> Iterator[BinaryIO]:
-    """A file is compressed if its name says so."""
-    import pyarrow as pa
-
-    from nanova.io.files import name_path_in_errors
-    from nanova.io.reading import COMPRESSION_BY_SUFFIX
-
-    if not output:
+def open_csv(output: OutputFile | None) -> Iterator[BinaryIO]:
+    """Yield a stream to the file, compressed if its name says so, or else to standard output."""
+    if output:
+        compression = COMPRESSION_BY_SUFFIX.get(output.path.suffix.lower())
+        with output.open() as file, pa.output_stream(file, compression) as stream:
+            yield stream
+    else:
         with name_path_in_errors("standard output"):
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
-        return
-    with (
-        output.open() as file,
-        pa.output_stream(file, COMPRESSION_BY_SUFFIX.get(output.path.suffix.lower())) as stream,
-    ):
-        yield stream

@@ -15,19 +15,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple
 
 import pandas as pd
-from hydra._internal.callbacks import Callbacks
+from hydra._internal.callbacks import Callbacks  # A launcher needs one, and Hydra 1.3 exports it nowhere.
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from nanova.experiments.compose import Composer
-from nanova.experiments.run import run
-from nanova.experiments.summary import status_of
+from nanova.experiments.compose import Composer, user_overrides
+from nanova.experiments.run import run_experiment
+from nanova.experiments.summary import describe_status
 from nanova.reporting.text.console import say, warn
 from nanova.runs import folder
 from nanova.runs.config import RunSettings
@@ -35,97 +35,90 @@ from nanova.runs.tracking import Tracker
 from nanova.runs.tracking_config import public_uri
 
 _POLL_SECONDS = 2
-_URIS = "NANOVA_TRACKING_URIS"
+_URIS_VARIABLE = "NANOVA_TRACKING_URIS"
+
+
+class JobResult(NamedTuple):
+    """A job's `status`, which is "ok" or what went wrong, and the `tables` of its run folder, by name."""
+
+    status: str
+    tables: dict[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
 class Job:
+    """An `experiment` to launch, with a `name` for messages and for MLflow."""
+
     name: str
     experiment: RunSettings
 
-    @property
-    def finished(self) -> bool:
+    def is_finished(self) -> bool:
+        """Tell whether the job's folder holds all its results."""
         return folder.holds_run_of(self.experiment)
 
-    def tracked_through(self, replacements: Mapping[str, str]) -> "Job":
-        """The job with another tracking URI, if its own is among the keys."""
-        tracking = self.experiment.tracking
-        tracking = tracking.model_copy(update={"uri": replacements.get(tracking.uri or "", tracking.uri)})
-        return Job(self.name, self.experiment.model_copy(update={"tracking": tracking}))
-
-    def read_result(self, error: str | None = None) -> "JobResult":
-        if error or not self.finished:
-            return JobResult(f"failed: {error}" if error else "not finished", {})
+    def read_result(self) -> JobResult:
+        """Read the job's tables from its folder, if it has finished."""
+        if not self.is_finished():
+            return JobResult("not finished", {})
         tables = folder.read_tables(self.experiment.folder)
-        return JobResult(status_of(tables["runs"]), tables)
-
-
-@dataclass(frozen=True)
-class JobResult:
-    status: str  # "ok", or what went wrong.
-    tables: dict[str, pd.DataFrame]
+        return JobResult(describe_status(tables["runs"]), tables)
 
 
 def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspace: Path) -> list[JobResult]:
-    """One job's failure is its outcome, and does not stop the others. Launchers log under `workspace`."""
+    """Run the jobs, and return their results in order. One job's failure does not stop the others.
+
+    Parameters
+    ----------
+    composer
+        An open composer.
+    config
+        Its `hydra` section chooses and sets up the launcher. It is changed in place.
+    jobs
+        Each needs a folder of its own.
+    workspace
+        Where the launcher keeps its logs.
+    """
     tag = uuid.uuid4().hex
     config.hydra.sweep.dir = str(workspace)
     config.hydra.overrides.hydra.append("hydra.sweep.dir=.")  # Or Hydra makes an empty folder for each job.
-    errors: list[str | None] = [None] * len(jobs)
-    with _passwords_apart(config, jobs) as public:
+    errors = None
+    with _hide_credentials(config, jobs) as public_jobs:
+        context = HydraContext(composer.loader, Callbacks(config))
         launcher = Plugins.instance().instantiate_launcher(
-            hydra_context=HydraContext(composer.loader, Callbacks(config)),
-            task_function=partial(_run_job, public, tag),
-            config=config,
+            hydra_context=context, task_function=partial(_run_job, public_jobs, tag), config=config
         )
         try:
-            with _progress(jobs), warnings.catch_warnings():
+            with _report_progress(jobs), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "A worker stopped")  # joblib renews one that has grown.
-                errors = _errors_of(launcher, len(jobs))
-        except KeyboardInterrupt:
-            _kill_unfinished(jobs, tag)
-            raise
+                errors = _run_launcher(launcher, len(jobs))
         except Exception as error:  # A worker was killed, or the cluster refused the jobs.
             warn(f"The launcher stopped: {error}")
-            _kill_unfinished(jobs, tag)
-    if any(errors):  # A job that died has left its run open.
-        _kill_unfinished(jobs, tag)
-    return [job.read_result(error) for job, error in zip(jobs, errors, strict=True)]
+        finally:
+            if errors is None or any(errors):  # A job that died or was interrupted has left its run open.
+                for tracking in {job.experiment.tracking for job in jobs}:
+                    Tracker(tracking, tag).kill_unfinished()
+    pairs = zip(jobs, errors or [None] * len(jobs), strict=True)
+    return [JobResult(f"failed: {error}", {}) if error else job.read_result() for job, error in pairs]
 
 
-def _errors_of(launcher: Launcher, n_jobs: int) -> list[str | None]:
+def _run_launcher(launcher: Launcher, n_jobs: int) -> list[str | None]:
+    """Return each job's error message, or None. Jobs need no overrides: each finds itself by its number."""
     launch_all = partial(launcher.launch, [[] for _ in range(n_jobs)], initial_job_idx=0)
     if "submitit" not in type(launcher).__module__:
         return [result.return_value for result in launch_all()]
-    from nanova.experiments.submitit_jobs import outlasting  # Importing submitit resets Python's logging.
+    from nanova.experiments.submitit_jobs import wait_for_all  # Importing submitit resets Python's logging.
 
-    return outlasting(launch_all)
-
-
-@contextmanager
-def _passwords_apart(config: DictConfig, jobs: Sequence[Job]) -> Iterator[list[Job]]:
-    """A launcher may write the config and the jobs to files. So tracking URIs travel in the environment."""
-    config.tracking.uri, config.hydra.sweeper.params, config.hydra.job.override_dirname = None, None, ""
-    given = cast(list[str], OmegaConf.to_container(config.hydra.overrides.task))
-    config.hydra.overrides.task = [override for override in given if public_uri(override) == override]
-    HydraConfig.instance().set_config(config.copy())
-    uris = {job.experiment.tracking.uri or "" for job in jobs}
-    # Two URIs may differ in their credentials alone, so a fragment numbers those that have any.
-    stand_ins = {uri: f"{public_uri(uri)}#{n}" for n, uri in enumerate(uris) if public_uri(uri) != uri}
-    os.environ[_URIS] = json.dumps({stand_in: uri for uri, stand_in in stand_ins.items()})
-    try:
-        yield [job.tracked_through(stand_ins) for job in jobs]
-    finally:
-        del os.environ[_URIS]
+    return wait_for_all(launch_all)
 
 
 def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> str | None:
-    uris = json.loads(os.environ.get(_URIS, "{}"))
-    job = jobs[HydraConfig.get().job.num].tracked_through(uris)
+    """Run the job whose number Hydra has set, perhaps on another machine, and return its error message."""
+    secret_uris = json.loads(os.environ.get(_URIS_VARIABLE, "{}"))
+    job = _replace_uri(jobs[HydraConfig.get().job.num], secret_uris)
     try:
         with folder.run_folder(job.experiment).locked():
             folder.check(job.experiment)
-            run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
+            run_experiment(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
     except Exception as error:
         warn(f"{job.name} failed: {error}")
         return f"{type(error).__name__}: {error}"
@@ -133,33 +126,57 @@ def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> str | None:
 
 
 @contextmanager
-def _progress(jobs: Sequence[Job]) -> Iterator[None]:
-    """Report jobs as they finish. Watching their folders works wherever the launcher runs them."""
-    left = [(job, folder.written_at(job.experiment.folder)) for job in jobs]
-    started, over = time.monotonic(), threading.Event()
+def _hide_credentials(config: DictConfig, jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    """Take tracking credentials out of the config and the jobs, which a launcher may write to files.
 
-    def report() -> None:
-        for job, before in left.copy():
-            if folder.written_at(job.experiment.folder) != before and job.finished:
-                left.remove((job, before))
-                done = len(jobs) - len(left)
-                minutes = (time.monotonic() - started) / 60 * len(left) / done
-                say(f"[{done}/{len(jobs)}] {job.name}. {len(left)} left, about {minutes:.0f} min.")
+    The jobs that are yielded have placeholders for such URIs. The real ones travel in the environment.
+    """
+    config.tracking.uri = None
+    config.hydra.sweeper.params = None
+    config.hydra.job.override_dirname = ""
+    config.hydra.overrides.task = [item for item in user_overrides(config) if public_uri(item) == item]
+    HydraConfig.instance().set_config(config.copy())
+    uris = {job.experiment.tracking.uri or "" for job in jobs}
+    # Two URIs may differ in their credentials alone, so the placeholders are numbered.
+    placeholders = {uri: f"{public_uri(uri)}#{n}" for n, uri in enumerate(uris) if public_uri(uri) != uri}
+    os.environ[_URIS_VARIABLE] = json.dumps({placeholder: uri for uri, placeholder in placeholders.items()})
+    try:
+        yield [_replace_uri(job, placeholders) for job in jobs]
+    finally:
+        del os.environ[_URIS_VARIABLE]
+
+
+def _replace_uri(job: Job, replacements: Mapping[str, str]) -> Job:
+    tracking = job.experiment.tracking
+    tracking = tracking.model_copy(update={"uri": replacements.get(tracking.uri or "", tracking.uri)})
+    return Job(job.name, job.experiment.model_copy(update={"tracking": tracking}))
+
+
+@contextmanager
+def _report_progress(jobs: Sequence[Job]) -> Iterator[None]:
+    """Print a line as each job finishes. Watching their folders works wherever the launcher runs them."""
+    pending = [(job, folder.finished_at(job.experiment.folder)) for job in jobs]
+    started = time.monotonic()
+    stop = threading.Event()
+
+    def poll() -> None:
+        for job, earlier_time in pending.copy():
+            if folder.finished_at(job.experiment.folder) != earlier_time and job.is_finished():
+                pending.remove((job, earlier_time))
+                n_done = len(jobs) - len(pending)
+                minutes = (time.monotonic() - started) / 60 * len(pending) / n_done
+                say(f"[{n_done}/{len(jobs)}] {job.name}. {len(pending)} left, about {minutes:.0f} min.")
 
     def watch() -> None:
-        while not over.wait(_POLL_SECONDS):
-            report()
+        while not stop.wait(_POLL_SECONDS):
+            poll()
 
     say(f"Launching {len(jobs)} jobs.")
-    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
     try:
         yield
     finally:
-        over.set()
+        stop.set()
         watcher.join()
-    report()
-
-
-def _kill_unfinished(jobs: Sequence[Job], tag: str) -> None:
-    for tracking in {job.experiment.tracking for job in jobs}:
-        Tracker(tracking, tag).kill_unfinished()
+    poll()

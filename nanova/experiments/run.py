@@ -5,42 +5,58 @@ from contextlib import nullcontext
 import numpy as np
 
 from nanova.reporting.text.console import warn
-from nanova.runs import folder, metrics
 from nanova.runs.config import RunSettings
-from nanova.runs.results import SeedResult, files_of, run_seed
+from nanova.runs.folder import TRAIN_MARK, run_folder
+from nanova.runs.results import SeedResult, fit_seed, mean_metrics, render_seeds
 from nanova.runs.tracking import Tracker
 
 
-def run(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult]:
-    """One seed is one MLflow run. Several are the children of a run that holds their means.
+def run_seed(experiment: RunSettings, seed: int) -> SeedResult:
+    """Load or sample the experiment's data with one seed, and fit it."""
+    rng = np.random.default_rng(seed)
+    dataset = experiment.dataset.load(rng)
+    return fit_seed(dataset, experiment.for_seed(seed), rng, f"{experiment.title}, seed {seed}")
 
-    The experiment's folder must be claimed. An empty one gets each seed as it ends. One with an earlier run
-    keeps that until the last seed has ended.
+
+def run_experiment(experiment: RunSettings, tracker: Tracker, name: str) -> list[SeedResult]:
+    """Run every seed, write the run folder, and log the results.
+
+    One seed is one MLflow run. Several are the children of a run that holds their means, and each also has a
+    folder of its own, under seeds/.
+
+    Parameters
+    ----------
+    experiment
+        The settings. Their folder must be locked. An empty one gets each seed as it ends, while one with an
+        earlier run keeps that until the last seed has ended.
+    tracker
+        Where to log.
+    name
+        For MLflow, and for warnings.
     """
-    results, by_seed, several = list[SeedResult](), dict[str, bytes](), experiment.n_seeds > 1
-    replacing = bool((output := folder.run_folder(experiment)).owned_files())
+    output = run_folder(experiment)
+    has_earlier_run = bool(output.owned_files())
+    several = experiment.n_seeds > 1
+    results = []
+    seed_folders: dict[str, bytes] = {}
     with tracker.run(name, experiment.recorded()) as parent:
         for seed in experiment.seeds:
-            alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1})
-            tracked = (
-                tracker.run(f"seed {seed}", alone.recorded(), parent) if several else nullcontext(parent)
-            )
-            with tracked as child:
-                rng = np.random.default_rng(seed)
-                result = run_seed(alone.dataset.load(rng), alone, rng, f"{alone.title}, seed {seed}")
+            settings = experiment.for_seed(seed)
+            child = tracker.run(f"seed {seed}", settings.recorded(), parent.id)  # Opened only if entered.
+            with child if several else nullcontext(parent) as run:
+                result = run_seed(settings, seed)
                 results.append(result)
                 for warning in result.report.context["warnings"]:
                     warn(f"{name}, seed {seed}: {warning}" if several else f"{name}: {warning}")
-                all_files = seed_files = files_of(alone, [result])
+                files = seed_files = render_seeds(settings, [result])
                 if several:
-                    by_seed |= {f"seeds/{seed}/{path}": content for path, content in seed_files.items()}
-                    all_files = files_of(experiment, results)
-                if not replacing or seed == experiment.seeds[-1]:
-                    marked = {"config.yaml": all_files["config.yaml"] + folder.TRAIN_MARK}
-                    output.replace(by_seed | all_files | marked)
-                child.log(metrics.of_seed(result), seed_files, curve=result.training.history)
-                child.finish(result.status)
+                    seed_folders |= {f"seeds/{seed}/{path}": content for path, content in seed_files.items()}
+                    files = render_seeds(experiment, results)
+                if not has_earlier_run or seed == experiment.seeds[-1]:
+                    output.replace(seed_folders | files | {"config.yaml": files["config.yaml"] + TRAIN_MARK})
+                run.log(result.metrics(), seed_files, result.training.history)
+                run.finish(result.status)
         if several:
-            parent.log(metrics.over_seeds(results), all_files)
+            parent.log(mean_metrics(results), files)
             parent.finish("ok" if all(result.model for result in results) else "diverged")
     return results

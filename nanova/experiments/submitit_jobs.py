@@ -1,37 +1,38 @@
-"""The jobs that Hydra's submitit launcher has submitted.
+"""Wait for every job of Hydra's submitit launcher, and cancel them all after an interruption.
 
-The launcher keeps them to itself, and gives up on them all at the first one that dies.
+The launcher does neither: it keeps its jobs to itself, and gives up on them all at the first one that dies.
+It has no hook, so the jobs are recorded by wrapping the method of submitit that creates them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from unittest.mock import patch
 
-import submitit
-from hydra.core.utils import JobReturn
+from submitit import AutoExecutor, Job
 from submitit.core.utils import UncompletedJobError
 
 
-def outlasting(launch: Callable[[], Sequence[JobReturn]]) -> list[str | None]:
-    """What each job has returned, once all have ended. An interruption cancels them."""
-    jobs, map_array = list[submitit.Job[JobReturn]](), submitit.AutoExecutor.map_array
+def wait_for_all(launch: Callable[[], object]) -> list[str | None]:
+    """Call `launch`, and return each job's error message, or None if it succeeded, once all have ended."""
+    jobs: list[Job] = []
+    map_array = AutoExecutor.map_array
 
-    def recorded(*arguments: Any) -> list[submitit.Job[JobReturn]]:
+    def submit_and_record(*arguments: Any) -> list[Job]:
         jobs.extend(map_array(*arguments))
         return jobs
 
     try:
-        with patch.object(submitit.AutoExecutor, "map_array", recorded), suppress(UncompletedJobError):
+        with patch.object(AutoExecutor, "map_array", submit_and_record), suppress(UncompletedJobError):
             launch()
-        return list(map(_error_of, jobs))
+        return [_wait_for(job) for job in jobs]
     except KeyboardInterrupt:
         for job in jobs:
             job.cancel(check=False)
         raise
 
 
-def _error_of(job: submitit.Job[JobReturn]) -> str | None:
+def _wait_for(job: Job) -> str | None:
     try:
         return job.results()[0].return_value
     except UncompletedJobError:

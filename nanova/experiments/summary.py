@@ -12,10 +12,12 @@ from nanova.reporting.tables import mean_over_seeds
 from nanova.reporting.text.console import WIDTH, describe_dependence, format_table
 from nanova.reporting.text.numbers import plus_minus
 
-_MAX_TERMS, _MAX_INPUTS = 10, 20
+_MAX_TERMS = 10
+_MAX_INPUTS = 20
 
 
-def status_of(runs: pd.DataFrame) -> str:
+def describe_status(runs: pd.DataFrame) -> str:
+    """Return "ok", or say which seeds diverged, from the table of runs.csv."""
     diverged = runs.seed[runs.status == "diverged"].astype(str).tolist()
     if not diverged:
         return "ok"
@@ -24,71 +26,91 @@ def status_of(runs: pd.DataFrame) -> str:
     return f"{len(diverged)} of {len(runs)} seeds diverged ({', '.join(diverged)})"
 
 
-def summary(title: str, tables: Mapping[str, pd.DataFrame], choice: Sequence[str] = ()) -> str:
+def summarise_experiment(title: str, tables: Mapping[str, pd.DataFrame], notes: Sequence[str]) -> str:
+    """Write the text that ends an experiment.
+
+    Parameters
+    ----------
+    title
+        The experiment's name.
+    tables
+        Those of its run folder, by name.
+    notes
+        Sentences on how the saved model was chosen.
+    """
     runs = tables["runs"]
-    seeds = f"seed {runs.seed[0]}" if len(runs) == 1 else f"mean ± standard error over {len(runs)} seeds"
-    parts = [f"{title}: {runs.n_parameters[0]:,} parameters, {runs.seconds.sum():.0f} s of training, {seeds}"]
-    if (status := status_of(runs)) != "ok":
-        parts.append(
-            f"Status: {status}." + (" The means leave those out." if (runs.status == "ok").any() else "")
-        )
-    if len((choices := runs.filter(regex="^chose_")).columns):
-        listed = (f"{name.removeprefix('chose_')} {_any_of(values)}" for name, values in choices.items())
-        parts[0] += f"\nChosen from the rows: {', '.join(listed)}"
-    parts[0] += "".join(f"\n{textwrap.fill(text, WIDTH)}" for text in choice)
-    if (runs.stopped == "tolerance").any():
-        parts[0] += "\nTraining stopped at optimizer.tolerance. Set it to 0 for a closer fit."
-    if (runs.status == "ok").any():
-        errors = mean_over_seeds(tables["rmse"], ["split", "max_order"], ["rmse"])
-        parts.append(
-            "RMSE, in units of the training target's range\n"
-            + _means(errors, ["split", "max_order"], ["rmse"])
-        )
+    has_results = (runs.status == "ok").any()
+    status = describe_status(runs)
+    paragraphs = [_describe_training(title, runs, notes)]
+    if status != "ok":
+        paragraphs.append(f"Status: {status}." + (" The means leave those out." if has_results else ""))
+    if has_results:
+        keys = ["split", "max_order"]
+        errors = _format_means(mean_over_seeds(tables["rmse"], keys, ["rmse"]), keys, ["rmse"], style=None)
+        paragraphs.append(f"RMSE, in units of the training target's range\n{errors}")
     if "interval_coverage" in runs:
-        parts[-1] += (
-            f"\n{LEVEL:.0%} prediction intervals hold {runs.interval_coverage.mean():.0%} of the test rows."
-        )
+        coverage = runs.interval_coverage.mean()
+        paragraphs[-1] += f"\n{LEVEL:.0%} prediction intervals hold {coverage:.0%} of the test rows."
     if "terms" in tables:
-        parts += _indices(tables["inputs"], tables["terms"], runs)
+        paragraphs += [_describe_inputs(tables["inputs"], runs), _describe_terms(tables["terms"], runs)]
     if "groups" in tables:
-        parts.append("Groups of inputs\n" + _means(tables["groups"], ["group"], INDEX_KINDS, ".6f"))
+        paragraphs.append("Groups of inputs\n" + _format_means(tables["groups"], ["group"], INDEX_KINDS))
     if "dependence" in tables:
-        parts.append(describe_dependence(tables["dependence"], tables["dependent_terms"]))
-    return "\n\n".join(parts)
+        paragraphs.append(describe_dependence(tables["dependence"], tables["dependent_terms"]))
+    return "\n\n".join(paragraphs)
 
 
-def _indices(inputs: pd.DataFrame, terms: pd.DataFrame, runs: pd.DataFrame) -> list[str]:
+def _describe_training(title: str, runs: pd.DataFrame, notes: Sequence[str]) -> str:
+    seeds = f"seed {runs.seed[0]}" if len(runs) == 1 else f"mean ± standard error over {len(runs)} seeds"
+    lines = [f"{title}: {runs.n_parameters[0]:,} parameters, {runs.seconds.sum():.0f} s of training, {seeds}"]
+    columns = runs.filter(regex="^chose_").columns
+    choices = [f"{column.removeprefix('chose_')} {_any_of(runs[column])}" for column in columns]
+    if choices:
+        lines.append(f"Chosen from the rows: {', '.join(choices)}")
+    lines += [textwrap.fill(note, WIDTH) for note in notes]
+    if (runs.stopped == "tolerance").any():
+        lines.append("Training stopped at optimizer.tolerance. Set it to 0 for a closer fit.")
+    return "\n".join(lines)
+
+
+def _describe_inputs(inputs: pd.DataFrame, runs: pd.DataFrame) -> str:
+    heading = f"Sobol indices, for {runs.measure[0]}"
+    n_with_indices = runs.superposition_dimension.count()
+    if n_with_indices < len(runs):
+        heading += f", from {n_with_indices} of {len(runs)} seeds"
+    if len(inputs) > _MAX_INPUTS:
+        heading += f": the {_MAX_INPUTS} strongest of {len(inputs)}"
+        inputs = inputs.nlargest(_MAX_INPUTS, "total")
+    if len(runs) == 1 and inputs.first_low.notna().any():
+        heading += f", with {LEVEL:.0%} intervals"
+    return f"{heading}\n{_format_means(inputs, ['input'], INDEX_KINDS)}"
+
+
+def _describe_terms(terms: pd.DataFrame, runs: pd.DataFrame) -> str:
     largest = terms[terms.term != "rest"].head(_MAX_TERMS)
     rest = pd.DataFrame({"term": ["rest"], "share": [terms.share.drop(largest.index).sum()]})
-    superposition, truncation = _any_of(runs.superposition_dimension), _any_of(runs.truncation_dimension)
-    shown = inputs.nlargest(_MAX_INPUTS, "total") if len(inputs) > _MAX_INPUTS else inputs
-    counted = runs.superposition_dimension.count()
-    return [
-        f"Sobol indices, for {runs.measure[0]}"
-        + (f", from {counted} of {len(runs)} seeds" if counted < len(runs) else "")
-        + (f": the {len(shown)} strongest of {len(inputs)}" if len(shown) < len(inputs) else "")
-        + (f", with {LEVEL:.0%} intervals\n" if len(runs) == 1 and inputs.first_low.notna().any() else "\n")
-        + _means(shown, ["input"], INDEX_KINDS, ".6f"),
-        _means(pd.concat([largest, rest]), ["term"], ["share"], ".6f"),
-        f"For {EFFECTIVE_SHARE:.0%} of the variance: superposition dimension {superposition}, "
-        "truncation dimension "
-        f"{truncation}",
-    ]
+    table = _format_means(pd.concat([largest, rest]), ["term"], ["share"])
+    superposition = f"superposition dimension {_any_of(runs.superposition_dimension)}"
+    truncation = f"truncation dimension {_any_of(runs.truncation_dimension)}"
+    return f"{table}\n\nFor {EFFECTIVE_SHARE:.0%} of the variance: {superposition}, {truncation}"
 
 
 def _any_of(values: pd.Series) -> str:
+    """List the values that the seeds have, as in "2 or 3"."""
     return " or ".join(map(str, sorted(values.dropna().unique())))
 
 
-def _means(table: pd.DataFrame, keys: list[str], values: Sequence[str], style: str | None = None) -> str:
-    """Several seeds show a standard error. One shows its interval, if it has one."""
+def _format_means(
+    table: pd.DataFrame, keys: list[str], values: Sequence[str], style: str | None = ".6f"
+) -> str:
+    """Several seeds show each value's standard error. One seed shows its interval, if it has one."""
 
-    def cell(row: dict[str, float], name: str) -> str:
+    def format_cell(row: dict[str, float], name: str) -> str:
+        text = plus_minus(row[name], row[f"{name}_se"], style)
         low, high = (row.get(f"{name}_{side}", row.get(side, np.nan)) for side in ("low", "high"))
-        shown = np.isnan(row[f"{name}_se"]) and not np.isnan(low)
-        return plus_minus(row[name], row[f"{name}_se"], style) + (
-            f" [{low:.4f}, {high:.4f}]" if shown else ""
-        )
+        shows_interval = np.isnan(row[f"{name}_se"]) and not np.isnan(low)
+        return f"{text} [{low:.4f}, {high:.4f}]" if shows_interval else text
 
     rows = table.to_dict("records")
-    return format_table(table[keys].assign(**{name: [cell(row, name) for row in rows] for name in values}))
+    cells = {name: [format_cell(row, name) for row in rows] for name in values}
+    return format_table(table[keys].assign(**cells))

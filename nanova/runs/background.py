@@ -1,67 +1,84 @@
-"""Tracking in a process of its own. MLflow takes seconds to start, and does so there while a fit runs."""
+"""Log a run to MLflow from a second process. MLflow takes seconds to start, and does so there during the fit.
 
+That process reads two pickles from its standard input: the tracking settings at once, and the run at its end.
+"""
+
+import os
 import pickle
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from subprocess import PIPE, STDOUT, Popen
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from nanova.base.workers import start_python
 from nanova.reporting.text.console import say, warn
-
-if TYPE_CHECKING:
-    from nanova.runs.tracking_config import Tracking
+from nanova.runs.tracking_config import Tracking
 
 # It lives for seconds, and collecting its garbage would only keep the command waiting.
 _PROGRAM = "import gc; gc.disable(); from nanova.runs.background import _serve; _serve(); gc.freeze()"
 
 
 class RunOutput(NamedTuple):
-    """All that `nanova fit` writes, logs and prints."""
+    """All that `nanova fit` writes, logs and prints.
 
-    name: str
-    settings: Mapping[str, Any]
+    Attributes
+    ----------
+    metrics
+        For MLflow.
+    files
+        The contents of the run folder, by path.
+    summary
+        The findings, or why training diverged.
+    status
+        "ok" or "diverged".
+    history
+        The learning curve, if there is a single target.
+    """
+
     metrics: Mapping[str, float]
     files: Mapping[str, bytes]
-    summary: str  # The findings, or why training diverged.
+    summary: str
     status: str = "ok"
-    history: pd.DataFrame | None = None  # The learning curve of a single target.
+    history: pd.DataFrame | None = None
 
 
 @contextmanager
-def tracking_in_background(settings: "Tracking") -> Iterator[Callable[[RunOutput], None]]:
-    """Yields a function that logs one run and waits for that.
+def tracking_in_background(tracking: Tracking) -> Iterator[Callable[..., None]]:
+    """Start the process, and yield a function `log(name, settings, output)` that logs a run and waits for it.
 
-    After an error or Ctrl-C, nothing waits for the process. It ends by itself when no run is coming.
+    After an error or Ctrl-C, nothing waits for the process. It ends by itself when its input is closed.
     """
-    process = start_python(
-        _PROGRAM, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    # It finds the same modules as this one. In a session of its own, it does not get the terminal's Ctrl-C.
+    command = [sys.executable, "-P", "-c", _PROGRAM]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    process = Popen(
+        command, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=STDOUT, env=environment, start_new_session=True
     )
 
-    def log(run: RunOutput) -> None:
-        sys.stderr.write(process.communicate(pickle.dumps(run))[0].decode(errors="replace"))
+    def log(name: str, settings: Mapping[str, Any], output: RunOutput) -> None:
+        printed, _ = process.communicate(pickle.dumps((name, settings, output)))
+        sys.stderr.write(printed.decode(errors="replace"))
         if process.returncode:
             warn("MLflow tracking was cut short. The results are in the run folder.")
 
     assert process.stdin
     with process.stdin:
-        pickle.dump(settings, process.stdin)
+        pickle.dump(tracking, process.stdin)
         yield log
 
 
 def _serve() -> None:
     started = int(time.time() * 1000)
-    from nanova.runs.tracking import Tracker
+    from nanova.runs.tracking import Tracker  # Only this process imports MLflow.
 
     tracker = Tracker(pickle.load(sys.stdin.buffer))
-    if sent := sys.stdin.buffer.read():
-        run: RunOutput = pickle.loads(sent)
-        with tracker.run(run.name, run.settings, started=started) as tracked:
-            tracked.log(run.metrics, run.files, curve=run.history)
-            tracked.finish(run.status)
+    if message := sys.stdin.buffer.read():
+        name, settings, output = pickle.loads(message)
+        with tracker.run(name, settings, started=started) as run:
+            run.log(output.metrics, output.files, output.history)
+            run.finish(output.status)
         if not tracker.failed:
             say(f"MLflow: the model and its report are logged at {tracker.public_uri}")

@@ -1,21 +1,24 @@
 """A run's settings, as config.yaml and MLflow record them, and the checks that come before training."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from nanova.base.defaults import DEFAULT_SEED
+from nanova.base.defaults import DEFAULT_SEED, DEFAULT_TABLE_MODEL
+from nanova.base.errors import InputError
 from nanova.base.settings import NonEmptyText
 from nanova.data.dataset import Dataset
 from nanova.data.ingest.from_file import FileTable
 from nanova.data.ingest.simulators import Simulator
 from nanova.data.ingest.uci import UciTable
-from nanova.fitting.config import FitConfig
+from nanova.fitting.config import FitConfig, with_defaults
 from nanova.fitting.splits import Splitter
 from nanova.io.paths import expand_home
 from nanova.model.evaluation import ReportOptions
@@ -23,54 +26,118 @@ from nanova.runs.tracking_config import Tracking, public_uri
 
 
 class RunSettings(FitConfig):
+    """All the settings of a run: those of the fit, and the following.
+
+    Attributes
+    ----------
+    dataset
+        Where the rows come from.
+    seed, n_seeds
+        The first seed, and how many consecutive ones are run.
+    max_order
+        The highest order of the terms that are reported, or None for all. It does not change the fit.
+    decompose
+        Whether to report terms and indices, or only errors.
+    test_curve
+        Whether to add the test error to the learning curve. Training never reads it.
+    refit
+        Whether the model is fitted to all the rows, with its errors from cross-validation. Otherwise the rows
+        are split once into training, validation and test rows.
+    output_dir
+        The run folder.
+    tracking
+        Where MLflow logs the run.
+    """
+
     dataset: Annotated[Simulator | UciTable | FileTable, Field(discriminator="source")]
     seed: NonNegativeInt = DEFAULT_SEED
     n_seeds: PositiveInt = 1
-    max_order: PositiveInt | None = ReportOptions.max_order  # Of the terms that are reported, not of the fit.
+    max_order: PositiveInt | None = ReportOptions.max_order
     decompose: bool = ReportOptions.decompose
-    test_curve: bool = False  # Add the test error to the learning curve. Training never reads it.
+    test_curve: bool = False
     refit: bool = Splitter.refit
     output_dir: NonEmptyText = Field(default_factory=lambda: f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}")
     tracking: Tracking = Field(default_factory=Tracking)
 
+    @classmethod
+    def for_table(cls, table: FileTable, overrides: Sequence[str], folder: Path | None) -> Self:
+        """Make the settings of `nanova fit`, which always refits to all the rows, with one seed.
+
+        Parameters
+        ----------
+        table
+            The user's table.
+        overrides
+            Changes to the defaults. Each is KEY=VALUE, such as model.fit_order=2.
+        folder
+            The run folder, in place of `output_dir`.
+        """
+        options = dict(map(_parse_override, overrides))
+        if folder:
+            options["output_dir"] = str(folder)
+        model = options.pop("model", DEFAULT_TABLE_MODEL)
+        defaults = cls.model_construct().model_dump(exclude={"n_seeds", "decompose", "refit"})
+        return cls.parse(with_defaults(model, options, **defaults) | {"dataset": table, "refit": True})
+
     @property
     def seeds(self) -> range:
+        """The seeds that are run."""
         return range(self.seed, self.seed + self.n_seeds)
 
     @property
     def folder(self) -> Path:
+        """The run folder, with any ~ expanded."""
         return expand_home(self.output_dir)
 
     @property
     def title(self) -> str:
+        """The run's name, such as "mixed on Ishigami"."""
         return f"{self.model.name} on {self.dataset.title}"
 
     @property
     def splitter(self) -> Splitter:
+        """How the rows are divided."""
         return Splitter(self.dataset.n_samples, self.dataset.noise, self.refit)
 
     @property
     def report_options(self) -> ReportOptions:
+        """What is to be reported."""
         return ReportOptions(self.dataset.title, max_order=self.max_order, decompose=self.decompose)
 
+    def for_seed(self, seed: int, **changes: Any) -> Self:
+        """Return the settings of this one seed, with any further changes."""
+        return self.model_copy(update={"seed": seed, "n_seeds": 1, **changes})
+
     def recorded(self) -> dict[str, Any]:
-        """The settings as files and MLflow record them: without the credentials of the tracking URI."""
+        """Return the settings as files and MLflow record them: without the tracking URI's credentials."""
         settings = self.model_dump()
         if self.tracking.uri:
             settings["tracking"]["uri"] = public_uri(self.tracking.uri)
         return settings
 
     def to_yaml(self) -> str:
+        """Return the text of config.yaml."""
         return yaml.safe_dump(self.recorded(), sort_keys=False, allow_unicode=True)
 
     def check(self, datasets: Sequence[Dataset] = ()) -> None:
-        """Refuse settings that are valid one by one and cannot work together. This fetches the data."""
+        """Raise an `InputError` if settings that are valid one by one cannot work together, or on this data.
+
+        Without `datasets`, this fetches or samples the data.
+        """
         rng = np.random.default_rng(self.seed)
         for dataset in datasets or [self.dataset.load(rng)]:
             splits = self.splitter.split(dataset, rng, self.model.measure)
             self.model.check(self.optimizer, *splits.folds[0].train.x.shape)
 
 
-def run_defaults() -> dict[str, Any]:
-    """The defaults of the settings that belong to neither the recipe nor the dataset."""
-    return RunSettings.model_construct().model_dump()
+def _parse_override(override: str) -> tuple[str, Any]:
+    """Split KEY=VALUE. The value is a number, true, false or null, or else text, which may be in quotes."""
+    key, sign, value = override.partition("=")
+    if not sign or "${" in value:
+        raise InputError(f"Cannot read {public_uri(override)!r}. Write KEY=VALUE, with a plain value.")
+    if not re.match(r"0\d", value):  # 007 is a name.
+        for number in (int, float):
+            with suppress(ValueError):
+                return key, number(value)
+    constants = {"true": True, "false": False, "null": None}
+    return key, constants.get(value.lower(), re.sub(r"""^(['"])(.*)\1$""", r"\2", value))

@@ -1,12 +1,15 @@
-"""What a run keeps of each seed's fit, and the run folder's files from one seed or several."""
+"""Fit one seed, and turn the results of one seed or several into a run's files and MLflow metrics."""
 
+import re
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from nanova.anova.indices import INDEX_KINDS
 from nanova.base.defaults import HELD_OUT_FILE
 from nanova.base.diagnostics import messages
 from nanova.data.dataset import Dataset
@@ -20,137 +23,203 @@ from nanova.reporting.tables import combine_seeds, to_csv_files
 from nanova.runs.config import RunSettings
 from nanova.storage import archive
 
+# MLflow takes 250 characters for a metric's name, which may hold both a target's and an input's.
+_MAX_TARGET_LENGTH = 25
+_MAX_INPUT_LENGTH = 200
+
 
 @dataclass(frozen=True)
 class SeedResult:
+    """What a run keeps of the fit of one target with one seed.
+
+    Attributes
+    ----------
+    seed
+        The seed.
+    training
+        How the training went.
+    seconds
+        The time of training, over all starts, compilation included.
+    report
+        Its tables and figures. If training diverged, there is only the learning curve.
+    errors
+        The columns split, max_order and rmse. If training diverged, rmse is NaN.
+    model
+        None if training diverged.
+    model_file
+        The model's file, or empty if there is no model.
+    scores
+        The numbers that sum up the model: its accuracy, its intervals and its effective dimensions.
+    """
+
     seed: int
     training: TrainResult
-    seconds: float  # Of training, over all starts, compilation included.
-    model: Model | None  # Unless training diverged.
-    file: bytes  # The model's.
+    seconds: float
     report: Report
-    errors: pd.DataFrame  # split, max_order, rmse
-    scalars: dict[str, float]
+    errors: pd.DataFrame
+    model: Model | None = None
+    model_file: bytes = b""
+    scores: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, fit: Fit, seed: int) -> Self:
-        model, report = fit.model, Report.from_model(fit.with_times())
+    def from_fit(cls, fit: Fit, seed: int) -> Self:
+        """Report a fit, and serialise its model."""
+        report = Report.from_model(fit.with_times())
         if (rows := fit.held_out_rows()) is not None:
             report.files[f"figures/{HELD_OUT_FILE}"] = to_csv(rows)
-        assert model.assessment.evaluation
-        errors = model.assessment.evaluation.errors
-        return cls(
-            seed,
-            fit.trained.result,
-            fit.trained.seconds,
-            model,
-            archive.to_bytes(model),
-            report,
-            errors,
-            _scalars(model),
-        )
+        model = fit.model
+        model_file = archive.to_bytes(model)
+        evaluation = model.assessment.evaluation
+        assert evaluation
+        scores = {
+            "r2": model.assessment.r2,
+            "rmse_in_units": model.assessment.rmse,
+            "linear_r2": evaluation.linear_r2,
+            "interval_coverage": evaluation.interval_coverage,
+            "interval_width": evaluation.interval_width,
+            **evaluation.scores,
+        }
+        if model.assessment.has_indices:
+            indices = model.overall_indices(model.options.max_order)
+            scores["superposition_dimension"] = indices.superposition_dimension
+            scores["truncation_dimension"] = indices.truncation_dimension
+        measured = {name: value for name, value in scores.items() if value is not None}
+        training, seconds = fit.trained.result, fit.trained.seconds
+        return cls(seed, training, seconds, report, evaluation.errors, model, model_file, measured)
 
     @property
     def status(self) -> str:
+        """Either "ok" or "diverged"."""
         return "ok" if self.model else "diverged"
 
+    def metrics(self) -> dict[str, float]:
+        """Return the scores, errors and indices as MLflow metrics. A seed that diverged has none."""
+        if not self.model:
+            return {}
+        metrics = {"seconds": self.seconds, "best_step": self.training.best_step, **self.scores}
+        for split, order, error in self.errors.itertuples(index=False):
+            metrics[f"{split}_rmse" if order == "all" else f"{split}_rmse_order_{order}"] = error
+        return metrics | index_metrics(self.report.tables)
 
-def run_seed(dataset: Dataset, settings: RunSettings, rng: np.random.Generator, label: str) -> SeedResult:
-    """Fit a dataset. A training that diverges has its learning curve, and no result."""
+    def to_row(self) -> dict[str, object]:
+        """Return this seed's line of runs.csv."""
+        context = self.report.context
+        return {
+            "seed": self.seed,
+            "status": self.status,
+            "stopped": self.training.stopped,
+            "steps": self.training.history.step.iloc[-1],
+            "best_step": self.training.best_step,
+            "seconds": self.seconds,
+            "n_parameters": self.training.network.n_parameters,
+            "n_inputs": len(context["columns"]),
+            **{f"n_{split}": count for split, count in context["n_rows"].items()},
+            "measure": context["measure"],
+            "warnings": " ".join(messages(context["warnings"])),
+            **self.scores,
+            **{f"chose_{name}": choice for name, choice in self.training.choices.items()},
+        }
+
+
+def fit_seed(dataset: Dataset, settings: RunSettings, rng: np.random.Generator, label: str) -> SeedResult:
+    """Fit a dataset of one target. A training that diverges is a result too, and raises no error.
+
+    Parameters
+    ----------
+    dataset, settings
+        The rows, and the settings of a single seed.
+    rng
+        Made from that seed. It may have sampled the dataset already.
+    label
+        For the progress bar.
+    """
     started = time.perf_counter()
+    options = settings.report_options
     try:
-        how = settings, settings.splitter, rng, settings.report_options
-        return SeedResult.of(fit(dataset, *how, label=label, monitor_test=settings.test_curve), settings.seed)
+        fitted = fit(
+            dataset, settings, settings.splitter, rng, options, label=label, monitor_test=settings.test_curve
+        )
+        return SeedResult.from_fit(fitted, settings.seed)
     except DivergedError as error:
-        result, splits = error.result, error.splits
-    n_rows = {name: len(rows) for name, rows in (splits.holdout or splits.folds[0])._asdict().items()}
-    facts = {
-        "source": settings.report_options.source,
+        training, splits = error.result, error.splits
+    n_rows = {split: len(rows) for split, rows in (splits.holdout or splits.folds[0])._asdict().items()}
+    context = {
+        "source": options.source,
         "target": splits.encoding.target,
         "columns": splits.encoding.inputs,
         "n_rows": n_rows,
-        "warnings": [*dataset.diagnostics, *result.warnings],
+        "warnings": [*dataset.diagnostics, *training.warnings],
         "measure": splits.encoding.measure_description,
     }
-    report = Report(facts)
-    report.add_learning_curve(result.history, None)
+    report = Report(context)
+    report.add_learning_curve(training.history, None)
     errors = pd.DataFrame({"split": list(n_rows), "max_order": "all", "rmse": np.nan})
-    return SeedResult(settings.seed, result, time.perf_counter() - started, None, b"", report, errors, {})
+    return SeedResult(settings.seed, training, time.perf_counter() - started, report, errors)
 
 
-def _scalars(model: Model) -> dict[str, float]:
-    evaluation = model.assessment.evaluation
-    assert evaluation
-    scalars = {
-        "r2": model.assessment.r2,
-        "rmse_in_units": model.assessment.rmse,
-        "linear_r2": evaluation.linear_r2,
-        "interval_coverage": evaluation.interval_coverage,
-        "interval_width": evaluation.interval_width,
-        **evaluation.scores,
-    }
-    if model.assessment.has_indices:
-        indices = model.overall_indices(model.options.max_order)
-        scalars["superposition_dimension"] = indices.superposition_dimension
-        scalars["truncation_dimension"] = indices.truncation_dimension
-    return {name: value for name, value in scalars.items() if value is not None}
+def combine_tables(results: Sequence[SeedResult]) -> dict[str, pd.DataFrame]:
+    """Return a run's tables. `rmse` and `runs` list every seed, and the others are means over the seeds.
 
-
-def combined_tables(results: list[SeedResult]) -> dict[str, pd.DataFrame]:
-    """`rmse` and `runs` list every seed. The others are means over the seeds that have them."""
+    `runs` comes last, so that a folder which has runs.csv is complete.
+    """
     errors = pd.concat(result.errors.assign(seed=result.seed, status=result.status) for result in results)
     return {
         "rmse": errors[["seed", "split", "max_order", "rmse", "status"]],
         **combine_seeds([result.report.tables for result in results]),
-        "runs": pd.DataFrame(map(_run_row, results)).convert_dtypes(),
+        "runs": pd.DataFrame(result.to_row() for result in results).convert_dtypes(),
     }
 
 
-def files_of(settings: RunSettings, results: list[SeedResult]) -> dict[str, bytes]:
-    """The tables of all the seeds, and the model and figures of the first that did not diverge.
-
-    runs.csv comes last, so that a folder which has it is complete.
-    """
-    fitted, tables = [result for result in results if result.model], combined_tables(results)
-    shown = (fitted or results)[0]
+def render_seeds(settings: RunSettings, results: Sequence[SeedResult]) -> dict[str, bytes]:
+    """Return a run's files: the tables of all seeds, and the model and figures of the first that has one."""
+    successes = [result for result in results if result.model]
+    shown = (successes or results)[0]
+    tables = combine_tables(results)
     report = replace(shown.report, tables=tables, files=shown.report.files | to_csv_files(tables))
-    if fitted and len(results) > 1:
-        means = pd.DataFrame(result.scalars for result in fitted).mean()
-        verdict = replace(
-            report.context["verdict"],
-            r2=means.r2,
-            rmse=means.rmse_in_units,
-            linear_r2=means.get("linear_r2"),
-            scores={name: means[name] for name in report.context["verdict"].scores},
-        )
-        report.context = report.context | {"verdict": verdict, "n_seeds": len(fitted)}
-    return run_files(settings, report, shown.file)
+    if successes and len(results) > 1:
+        means = pd.DataFrame(result.scores for result in successes).mean()
+        verdict = report.context["verdict"]
+        verdict = replace(verdict, r2=means.r2, rmse=means.rmse_in_units, linear_r2=means.get("linear_r2"))
+        verdict = replace(verdict, scores={name: means[name] for name in verdict.scores})
+        report.context = report.context | {"verdict": verdict, "n_seeds": len(successes)}
+    return render_run(settings, report, shown.model_file)
 
 
-def run_files(settings: RunSettings, report: Report, model_file: bytes) -> dict[str, bytes]:
-    """The files of a run folder. `model_file` is empty if training has diverged."""
+def render_run(settings: RunSettings, report: Report, model_file: bytes) -> dict[str, bytes]:
+    """Return the files of a run folder, by path. `model_file` is empty if training has diverged."""
+    page = report.render(model_file, settings=settings.recorded())
+    files = {"config.yaml": settings.to_yaml().encode(), "report.html": page}
+    if model_file:
+        files[archive.FILE_NAME] = model_file
+    return files | report.files
+
+
+def mean_metrics(results: Sequence[SeedResult]) -> dict[str, float]:
+    """Return the mean and standard error of each metric, over the seeds that have it."""
+    table = pd.DataFrame(result.metrics() for result in results)
+    summary = pd.concat([table.mean().add_suffix("_mean"), table.sem().add_suffix("_se")]).dropna()
+    return summary.to_dict() | {"n_diverged": sum(result.training.diverged for result in results)}
+
+
+def target_metrics(names: Sequence[str], results: Sequence[SeedResult]) -> dict[str, float]:
+    """Return the metrics of several targets, under names such as 1_Strength/r2."""
     return {
-        "config.yaml": settings.to_yaml().encode(),
-        "report.html": report.render(model_file, settings=settings.recorded()),
-        **({archive.FILE_NAME: model_file} if model_file else {}),
-        **report.files,
+        f"{_metric_name(t + 1, names[t], _MAX_TARGET_LENGTH)}/{metric}": value
+        for t, result in enumerate(results)
+        for metric, value in result.metrics().items()
     }
 
 
-def _run_row(result: SeedResult) -> dict[str, object]:
-    training, facts = result.training, result.report.context
+def index_metrics(tables: Mapping[str, pd.DataFrame]) -> dict[str, float]:
+    """Return each input's indices from a report's tables, under names such as total/2_Temperature."""
+    rows = tables.get("inputs", pd.DataFrame()).to_dict("records")
     return {
-        "seed": result.seed,
-        "status": result.status,
-        "stopped": training.stopped,
-        "steps": training.history.step.iloc[-1],
-        "best_step": training.best_step,
-        "seconds": result.seconds,
-        "n_parameters": training.network.n_parameters,
-        "n_inputs": len(facts["columns"]),
-        **{f"n_{name}": count for name, count in facts["n_rows"].items()},
-        "measure": facts["measure"],
-        "warnings": " ".join(messages(facts["warnings"])),
-        **result.scalars,
-        **{f"chose_{name}": choice for name, choice in training.choices.items()},
+        f"{kind}/{_metric_name(position, row['input'], _MAX_INPUT_LENGTH)}": row[kind]
+        for position, row in enumerate(rows, 1)
+        for kind in INDEX_KINDS
     }
+
+
+def _metric_name(position: int, name: str, max_length: int) -> str:
+    """Replace the punctuation that MLflow refuses. The position keeps apart names that differ only in it."""
+    return f"{position}_" + re.sub(r"[^\w -]", "_", name)[:max_length]

@@ -1,4 +1,4 @@
-"""A model file as an MLflow model, with all that another machine needs to serve it."""
+"""Save a model file as an MLflow model, with all that another machine needs to serve it."""
 
 import io
 import json
@@ -19,53 +19,44 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def save_pyfunc(model_file: Path, folder: Path) -> None:
-    """Write the MLflow model to `folder`. It names a loader module, so MLflow pickles nothing.
+    """Write the MLflow model to a folder. It names `nanova.pyfunc` as its loader, so MLflow pickles nothing.
 
     The signature leaves the inputs open. MLflow would otherwise refuse whole numbers, arrays and absent
     columns, all of which the model takes.
     """
-    name, wheel = _wheel()
+    with ZipFile(model_file) as archive:  # Only the names are needed, and loading the model might import JAX.
+        targets = json.loads(archive.read("nanova.json"))["targets"]
+    names = [target["column"]["name"] for target in targets] if len(targets) > 1 else [None]
+    outputs = Schema([ColSpec("double", name) for name in names])
+    params = [ParamSpec("missing", "string", DEFAULT_MISSING_RULE), ParamSpec("interval", "boolean", False)]
+    wheel_path, wheel = _build_wheel()
     with warnings.catch_warnings(action="ignore"):  # MLflow asks for an example, which would be a user's row.
+        signature = ModelSignature(outputs=outputs, params=ParamSchema(params))
         pyfunc.save_model(
-            folder,
-            loader_module="nanova.pyfunc",
-            data_path=model_file,
-            signature=ModelSignature(
-                outputs=Schema([ColSpec("double", name) for name in _outputs(model_file)]),
-                params=ParamSchema(
-                    [
-                        ParamSpec("missing", "string", DEFAULT_MISSING_RULE),
-                        ParamSpec("interval", "boolean", False),
-                    ]
-                ),
-            ),
-            pip_requirements=[f"wheels/{name}"],
+            folder, "nanova.pyfunc", model_file, signature=signature, pip_requirements=[wheel_path]
         )
-    write_files(folder, {f"wheels/{name}": wheel})
-
-
-def _outputs(model_file: Path) -> list[str | None]:
-    """Several targets have names."""
-    with ZipFile(model_file) as archive:
-        document = json.loads(archive.read("nanova.json"))
-    names = [target["column"]["name"] for target in document["targets"]]
-    return names if len(names) > 1 else [None]
+    write_files(folder, {wheel_path: wheel})
 
 
 @cache
-def _wheel() -> tuple[str, bytes]:
-    """The name and content of a wheel of the code that is running, since no index has nanova."""
+def _build_wheel() -> tuple[str, bytes]:
+    """Pack the code that is running, since no package index has nanova. Returns a path and the content.
+
+    MLflow's `code_paths` would copy the sources without their metadata, which holds nanova's version and
+    dependencies. It would also put the copy ahead of an installed nanova, in whatever loads the model.
+    """
     installed = distribution("nanova")
     stem = f"nanova-{installed.version}"
-    sources = sorted(path for kind in ("py", "html", "js", "c") for path in _PACKAGE.rglob(f"*.{kind}"))
+    sources = sorted(path for suffix in ("py", "html", "js", "c") for path in _PACKAGE.rglob(f"*.{suffix}"))
     files = {path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes() for path in sources}
-    about = {
+    metadata = {
         "METADATA": installed.read_text("METADATA") or installed.read_text("PKG-INFO") or "",
         "WHEEL": "Wheel-Version: 1.0\nGenerator: nanova\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         "RECORD": "".join(f"{path},,\n" for path in files),
     }
-    files |= {f"{stem}.dist-info/{name}": text.encode() for name, text in about.items()}
-    with ZipFile(buffer := io.BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as archive:
+    files |= {f"{stem}.dist-info/{name}": text.encode() for name, text in metadata.items()}
+    buffer = io.BytesIO()
+    with ZipFile(buffer, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         for path, content in files.items():
             archive.writestr(path, content)
-    return f"{stem}-py3-none-any.whl", buffer.getvalue()
+    return f"wheels/{stem}-py3-none-any.whl", buffer.getvalue()

@@ -1,4 +1,7 @@
-"""A tracking URI may hold a password or a token, so only its address is ever written."""
+"""Where runs are logged. A tracking URI may hold a password or a token, so only its address is ever written.
+
+This module does not import MLflow, which takes seconds to load.
+"""
 
 import os
 import re
@@ -28,10 +31,30 @@ _URI = re.compile(
 _SHORTEST_SECRET = 3  # Shorter parts of a URI would match all over a message.
 
 
+class Tracking(Settings):
+    """The `tracking` section of a run's settings.
+
+    Attributes
+    ----------
+    uri
+        MLflow's store or server. None stands for a SQLite file under outputs.
+    experiment
+        The name of the MLflow experiment.
+    """
+
+    uri: str | None = Field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI"))
+    experiment: NonEmptyText = "nanova"
+
+
 def public_uri(text: str) -> str:
-    """The scheme, host and path of a URI, or of an override that ends with one.
+    """Return the scheme, host and path of a URI, or of an override that ends with one.
 
     Of a URI that could be read in two ways, only the scheme is left. Other text stays as it is.
+
+    Examples
+    --------
+    >>> public_uri("https://me:secret@example.org/mlflow?token=abc")
+    'https://example.org/mlflow'
     """
     if parts := _URI.fullmatch(text):
         return "".join(filter(None, parts.group("scheme", "file", "host", "path")))
@@ -39,7 +62,7 @@ def public_uri(text: str) -> str:
 
 
 def mask_secrets(message: str, uri: str) -> str:
-    """A library's message, with every word of the URI masked that `public_uri` leaves out."""
+    """Mask, in a library's message, every word of the URI that `public_uri` leaves out."""
     public = public_uri(uri)
     words = set(re.split(r"""[:/@?#&;=\s'"]""", f"{uri} {unquote(uri)}"))
     secrets = [word for word in words if len(word) >= _SHORTEST_SECRET and word not in public]
@@ -47,12 +70,3 @@ def mask_secrets(message: str, uri: str) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         message = message.replace(secret, "***")
     return message
-
-
-# Where runs are logged. The process that logs them reads this, and so it imports nothing heavy.
-
-
-class Tracking(Settings):
-    # None is a SQLite file under outputs.
-    uri: str | None = Field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI"))
-    experiment: NonEmptyText = "nanova"

@@ -1,75 +1,100 @@
-"""The jobs behind the paper's results: one per experiment, choice of settings, and seed."""
+"""The jobs behind the paper's results, and a way to look up what they measured.
 
-from collections.abc import Iterator, Sequence
+A study is a config in conf/experiment. It has one job for each combination of its settings and each seed.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
-from omegaconf import DictConfig
 
 from nanova.base.errors import InputError
 from nanova.experiments.compose import Composer, parse_settings
 from nanova.experiments.launch import Job, JobResult
-from nanova.experiments.overrides import key_of
-from nanova.runs import folder
-
-_FIXED = ("dataset", "model", "experiment")
+from nanova.runs.folder import read_table
 
 
 @dataclass(frozen=True)
 class PaperJob(Job):
-    setup: str  # Its name without the seed.
-    study: str  # Its config in conf/experiment.
-    dataset: str  # Its config in conf/dataset.
+    """A job of one seed in one of the paper's studies.
+
+    Attributes
+    ----------
+    setup
+        Its name without the seed.
+    study, dataset
+        The names of its configs in conf/experiment and conf/dataset.
+    """
+
+    setup: str
+    study: str
+    dataset: str
 
 
 def plan_jobs(composer: Composer, studies: Sequence[str], overrides: Sequence[str]) -> list[PaperJob]:
-    """The jobs go seed by seed, so that an unfinished reproduction already has something in every cell."""
-    if fixed := [override for override in overrides if key_of(override) in _FIXED]:
-        raise InputError(
-            f"{fixed[0]} cannot be set here: the paper's studies choose their own. Use nanova train."
-        )
-    jobs = [job for study in studies for job in _jobs(composer, study, overrides)]
+    """List the studies' jobs, seed by seed, so that an unfinished reproduction has something in every cell.
+
+    Parameters
+    ----------
+    composer
+        An open composer.
+    studies
+        Names of configs in conf/experiment.
+    overrides
+        For every job. What a study lists in its sweep wins over them, and a setting that a job's model or
+        optimizer lacks is passed over.
+    """
+    for override in overrides:
+        if _key(override) in ("dataset", "model", "experiment"):
+            reason = "the paper's studies choose their own"
+            raise InputError(f"{override} cannot be set here: {reason}. Use nanova train.")
+    jobs = [job for study in studies for job in _plan_study(composer, study, overrides)]
     return sorted(jobs, key=lambda job: job.experiment.seed)
 
 
-def _jobs(composer: Composer, study: str, overrides: Sequence[str]) -> Iterator[PaperJob]:
-    """What a study lists in its sweep wins. A setting that its model or optimizer lacks is passed over."""
+def _plan_study(composer: Composer, study: str, overrides: Sequence[str]) -> Iterator[PaperJob]:
     for choice in composer.expand(composer.compose([f"experiment={study}"], sweep=True)):
-        listed = dict(override.split("=") for override in choice)
-        others = [override for override in overrides if key_of(override) not in listed]
-        config = composer.compose([*choice, *(override for override in others if not _is_optional(override))])
-        if any(map(_is_optional, others)):
-            config = composer.compose([*choice, *(kept for kept in others if not _lacks(config, kept))])
+        swept = dict(override.split("=") for override in choice)
+        others = [override for override in overrides if _key(override) not in swept]
+        # Which settings the model and the optimizer have is known only once they are composed.
+        optional = [override for override in others if _key(override).startswith(("model.", "optimizer."))]
+        config = composer.compose([*choice, *(override for override in others if override not in optional)])
+        if optional:
+            known = [f"{group}.{setting}" for group in ("model", "optimizer") for setting in config[group]]
+            kept = [override for override in others if override not in optional or _key(override) in known]
+            config = composer.compose([*choice, *kept])
         experiment = parse_settings(config)
-        values = [value for key, value in listed.items() if key != "experiment"]
+        values = [value for key, value in swept.items() if key != "experiment"]
         setup = " ".join([study, *values])
         for seed in experiment.seeds:
             folder = experiment.folder / "runs" / study / "-".join(values) / f"seed-{seed}"
-            alone = experiment.model_copy(update={"seed": seed, "n_seeds": 1, "output_dir": str(folder)})
-            yield PaperJob(f"{setup}, seed {seed}", alone, setup, study, listed["dataset"])
+            settings = experiment.for_seed(seed, output_dir=str(folder))
+            yield PaperJob(f"{setup}, seed {seed}", settings, setup, study, swept["dataset"])
 
 
-def _is_optional(override: str) -> bool:
-    return key_of(override).startswith(("model.", "optimizer."))
-
-
-def _lacks(config: DictConfig, override: str) -> bool:
-    group, _, setting = key_of(override).partition(".")
-    return _is_optional(override) and setting not in config[group]
-
-
-# What the paper's jobs delivered, as long tables.
+def _key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
 
 
 @dataclass(frozen=True)
 class PaperResults:
+    """Some of the paper's `jobs`, with their `results` in the same order.
+
+    Examples
+    --------
+    The test error of the MLP on Piston, for each seed:
+
+    >>> jobs = everything.where(study="accuracy", dataset="piston", model="mlp")
+    >>> errors = jobs.values("rmse", "rmse", split="test", max_order="all")
+    """
+
     jobs: list[PaperJob]
-    outcomes: list[JobResult]
+    results: list[JobResult]
 
     @cached_property
-    def planned(self) -> pd.DataFrame:
-        """A row per job, whatever became of it."""
+    def overview(self) -> pd.DataFrame:
+        """A row for each job with its settings and status, whether or not it succeeded."""
         return pd.DataFrame(
             {
                 "study": job.study,
@@ -81,27 +106,38 @@ class PaperResults:
                 "optimizer": job.experiment.optimizer.name,
                 "max_steps": job.experiment.optimizer.max_steps,
                 "seed": job.experiment.seed,
-                "status": outcome.status,
+                "status": result.status,
                 "folder": job.experiment.output_dir,
             }
-            for job, outcome in zip(self.jobs, self.outcomes, strict=True)
+            for job, result in zip(self.jobs, self.results, strict=True)
         )
 
-    def of(self, **settings: object) -> "PaperResults":
-        """The jobs with these values in `planned`."""
-        kept = self.planned.index[(self.planned[list(settings)] == pd.Series(settings)).all(axis=1)]
-        return PaperResults([self.jobs[n] for n in kept], [self.outcomes[n] for n in kept])
+    def where(self, **settings: object) -> "PaperResults":
+        """Select the jobs that have these values in `overview`."""
+        kept = _select(self.overview, settings).index
+        return PaperResults([self.jobs[n] for n in kept], [self.results[n] for n in kept])
 
     def values(self, table: str, column: str, **row: object) -> pd.Series:
-        """One cell from each job that succeeded and has it."""
-        found = (outcome.tables.get(table) for outcome in self.outcomes if outcome.status == "ok")
-        cells = (t[column][(t[list(row)] == pd.Series(row)).all(axis=1)] for t in found if t is not None)
-        return pd.Series([value for cell in cells for value in cell], dtype=float)
+        """Collect one cell from each job that succeeded and has it.
 
-    def figure_data(self, name: str) -> list[pd.DataFrame]:
-        """The figure's data from each job that succeeded and drew it, by seed."""
-        pairs = zip(self.jobs, self.outcomes, strict=True)
-        paths = (
-            job.experiment.folder / "figures" / f"{name}.csv" for job, out in pairs if out.status == "ok"
-        )
-        return [folder.read_table(path) for path in paths if path.exists()]
+        Parameters
+        ----------
+        table, column
+            A table of the run folder, without .csv, and its column.
+        row
+            The values in other columns that identify the row.
+        """
+        values = []
+        for status, tables in self.results:
+            if status == "ok" and table in tables:
+                values += _select(tables[table], row)[column].tolist()
+        return pd.Series(values, dtype=float)
+
+    def read_figure_data(self, name: str) -> list[pd.DataFrame]:
+        """Read the numbers behind a figure, from each job that succeeded and drew it."""
+        paths = [job.experiment.folder / "figures" / f"{name}.csv" for job in self.where(status="ok").jobs]
+        return [read_table(path) for path in paths if path.exists()]
+
+
+def _select(table: pd.DataFrame, values: Mapping[str, object]) -> pd.DataFrame:
+    return table[(table[list(values)] == pd.Series(values)).all(axis=1)]
