@@ -4,9 +4,7 @@ A worker takes about a second to start. Jobs do not wait for it: this process ta
 queue, and each worker that is ready takes them from the back. Workers save time, and change no result.
 """
 
-import os
 import signal
-import subprocess
 import sys
 import threading
 from collections import deque
@@ -15,7 +13,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from joblib.externals.loky import ProcessPoolExecutor
 
@@ -141,10 +139,3 @@ def _drain(queue: deque[int]) -> Iterator[int]:
     with suppress(IndexError):
         while True:
             yield queue.popleft()
-
-
-def start_python(program: str, **streams: Any) -> "subprocess.Popen[bytes]":
-    """Start another Python, which finds the same modules and does not get the terminal's Ctrl-C."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    command = [sys.executable, "-P", "-c", program]
-    return subprocess.Popen(command, env=environment, start_new_session=True, **streams)

@@ -1,5 +1,6 @@
 """`nanova fit`: fit a user's table, and write the results to a run folder and to MLflow."""
 
+import re
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,6 +23,10 @@ examples:
   nanova fit runs.csv --target "T_*" --curve
   nanova fit claims.csv --target count --link log --monotone age=decreasing
 """
+# A setting may follow a list of columns, whose flag then takes it for one more.
+_SETTING = re.compile(
+    r"(model|optimizer|activation|seed|max_order|output_dir|tracking|test_curve)(\.\w+)*=[^,(]*"
+)
 # The fields of `FileTable` that list columns, each with its flag, the form of a value, and its help.
 _COLUMN_LISTS = {
     "inputs": ("--inputs", "COLUMN", "use only these columns as inputs"),
@@ -79,8 +84,13 @@ def run(arguments: Namespace) -> None:
     options = {name: value for name, value in vars(arguments).items() if name in fields and value}
     if len(arguments.target) == 1:
         options["target"] = arguments.target[0]
+    overrides = list(arguments.overrides)
+    for name in filter(options.get, _COLUMN_LISTS):
+        first, *others = options[name]
+        overrides += filter(_SETTING.fullmatch, others)
+        options[name] = [first, *(item for item in others if item not in overrides)]
     table = FileTable(**options)
-    settings = RunSettings.for_table(table, arguments.overrides, arguments.out)
+    settings = RunSettings.for_table(table, overrides, arguments.out)
     datasets = table.datasets
     settings.check(datasets)
 
