@@ -1,15 +1,20 @@
+"""Training a layered network: its optimizers, early stopping, random starts and repeatability."""
+
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pytest
-from helpers import assert_close, experiment, in_new_process, random_network
+from helpers import assert_close, encoding_of, experiment, in_new_process, random_network
 
 from nanova.data.rows import Rows
-from nanova.inference.results import Assignment
+from nanova.mixed.initialisation import INITIALISERS, Architecture
 from nanova.mixed.objective import Iterate, Objective, flatten
 from nanova.mixed.settings import LevenbergMarquardt, Mixed, Optimizer
 from nanova.mixed.training import _ITERATES, bfgs_update, train
+from nanova.trainers.interface import Budget
+from nanova.trainers.layered import LayeredTrainer
+from nanova.trainers.problem import Problem
 
 BUDGETS = {"lm": 25, "bfgs": 200, "adam": 6000}
 
@@ -20,12 +25,15 @@ def rows(seed, n_rows=300):
 
 
 def fit(name, *overrides, seed=0, seen=None):
-    settings = experiment(
-        f"optimizer={name}", f"optimizer.max_steps={BUDGETS[name]}", "model.width=6", *overrides
-    )
+    settings = experiment(f"optimizer={name}", f"optimizer.max_steps={BUDGETS[name]}", *overrides)
     rng = np.random.default_rng(seed)
-    start = settings.model.start(rows(0), "sigmoid", rng)
-    return train(start, settings.optimizer, {"train": seen or rows(0), "validation": rows(1)}, rng)
+    start = INITIALISERS["mixed"](Architecture(6, 2, "sigmoid"), rows(0), rng)
+    return train(start, settings.optimizer, seen or rows(0), rows(1), None, rng)
+
+
+def fit_layered(model, optimizer, activation, train_rows, validation):
+    problem = Problem.unscaled(encoding_of(train_rows), train_rows, validation)
+    return LayeredTrainer(model, optimizer, activation).fit(problem, Budget(), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(("name", "reached"), [("lm", 0.02), ("bfgs", 0.02), ("adam", 0.04)])
@@ -92,23 +100,22 @@ def scripted(offsets, patience=99, tolerance=0):
     network, x = random_network(3), rows(0).x
     optimizer = Scripted(max_steps=len(offsets), patience=patience, tolerance=tolerance, offsets=offsets)
     y = network.predict(x)
-    return network, train(
-        network,
-        optimizer,
-        {"train": Rows.from_arrays(x, y + 2), "validation": Rows.from_arrays(x, y + 1)},
-        np.random.default_rng(0),
-    )
+    train_rows, validation = Rows.from_arrays(x, y + 2), Rows.from_arrays(x, y + 1)
+    return network, train(network, optimizer, train_rows, validation, None, np.random.default_rng(0))
 
 
 def test_early_stopping_keeps_the_weights_that_are_best_on_validation_rows():
     start, training = scripted([0.5, 0.9, 1.5, 2.0, 1.0], patience=2)
-    assert (training.stopped, training.best_step, training.history.step.max()) == ("patience", 2, 4)
+    assert training.stopped == "patience"
+    assert training.best_step == 2
+    assert training.history.step.max() == 4
     assert_close(training.network.layers[-1].bias, start.layers[-1].bias + 0.9)
 
 
 def test_training_stops_once_the_validation_error_is_within_the_tolerance():
     _, training = scripted([0.5, 0.9, 1.0], tolerance=0.2)
-    assert (training.stopped, training.history.step.max()) == ("tolerance", 2)
+    assert training.stopped == "tolerance"
+    assert training.history.step.max() == 2
 
 
 @pytest.mark.parametrize("last", [np.nan, np.inf, 1e3])
@@ -118,13 +125,10 @@ def test_a_run_that_blows_up_has_diverged_however_well_it_began(last):
 
 def test_the_best_start_is_chosen_on_validation_rows(monkeypatch):
     starts, validation = [random_network(3, seed=seed) for seed in range(4)], rows(1)
-    left = iter(starts)
-    monkeypatch.setattr(Mixed, "start", lambda *_: next(left))
-    idle, seen = (
-        Scripted(max_steps=1, patience=1, offsets=[0.0]),
-        {"train": rows(0), "validation": validation},
-    )
-    best = Mixed(n_starts=4).train(Assignment(seen, None, idle, "sigmoid"), np.random.default_rng(0))
+    remaining = iter(starts)
+    monkeypatch.setitem(INITIALISERS, "mixed", lambda *_: next(remaining))
+    idle = Scripted(max_steps=1, patience=1, offsets=[0.0])
+    best = fit_layered(Mixed(n_starts=4), idle, "sigmoid", rows(0), validation)
     errors = [np.mean((start.predict(validation.x) - validation.y) ** 2) for start in starts]
     np.testing.assert_array_equal(flatten(best.network), flatten(starts[np.argmin(errors)]))
 
@@ -134,8 +138,8 @@ def test_the_number_of_threads_does_not_change_a_digit():
         "from helpers import experiment; from nanova.fitting.fit import fit; import numpy;"
         "e = experiment('model.width=6', 'dataset.n_samples=3000', 'optimizer.max_steps=6');"
         "rng = numpy.random.default_rng(0);"
-        "first = fit(e.dataset.load(rng), e, e.splitter, rng).stages.first;"
-        "print(first.history.drop(columns='seconds').to_csv())"
+        "result = fit(e.dataset.load(rng), e, e.splitter, rng).trained.result;"
+        "print(result.history.drop(columns='seconds').to_csv())"
     )
     one, three = (in_new_process(program, OMP_NUM_THREADS=count) for count in "13")
     assert "validation" in one
@@ -169,10 +173,9 @@ def test_the_anchor_pins_the_network_down_where_no_row_lies():
         return Rows.from_arrays(x, (x[:, 0] ** 2 + x[:, 1]) / 2 + rng.normal(0, 0.01, 200))
 
     def error_in_the_box(anchor):
-        seen = {"train": near_the_diagonal(0), "validation": near_the_diagonal(1)}
-        assignment = Assignment(seen, None, LevenbergMarquardt(max_steps=30), "rep")
-        training = Mixed(width=16, hidden_layers=1, n_starts=1, anchor=anchor).train(
-            assignment, np.random.default_rng(0)
+        model = Mixed(width=16, hidden_layers=1, n_starts=1, anchor=anchor)
+        training = fit_layered(
+            model, LevenbergMarquardt(max_steps=30), "rep", near_the_diagonal(0), near_the_diagonal(1)
         )
         assert training.validation_rmse < 0.015
         x = np.random.default_rng(2).random((500, 2))

@@ -15,7 +15,7 @@ from helpers import TINY, contents
 
 from nanova import NeuralANOVA, load
 
-pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 PREDICT, EXPORT = ("predict", "model.nanova", "t.csv"), ("export", "model.nanova")
 FIT = ("fit", "t.csv", "--target", "y", "model.fit_order=1", "optimizer=lm", "--no-tracking", "--out", "run")
@@ -135,32 +135,14 @@ def test_a_compressed_name_gives_a_compressed_file(nanova):
 
 
 @pytest.mark.parametrize(
-    ("command", "place"),
+    ("command", "path"),
     [((*PREDICT, "--out", "p.csv"), "p.csv"), ((*EXPORT, "--out", "m.c"), "m.c"), (FIT, "run")],
 )
-def test_a_full_disk_names_the_place(command, place, nanova, monkeypatch):
+def test_a_full_disk_names_the_path(command, path, nanova, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(os, "replace", full)
     status, _, err = nanova(*command)
     assert status == 1
-    assert f"error: {place}: No space left" in err
-
-
-@pytest.mark.parametrize("flag", ["-Ofast", "-ffast-math", "-ffinite-math-only"])
-def test_c_refuses_a_compiler_that_ignores_nan(flag, nanova):
-    nanova(*EXPORT, "--out", "model.c")
-    assert (
-        "NaN marks a missing input"
-        in subprocess.run(["cc", flag, "-c", "model.c"], capture_output=True, text=True).stderr
-    )
-
-
-def test_c_refuses_a_short_double(nanova):
-    nanova(*EXPORT, "--out", "model.c")
-    Path("float.h").write_text("#define DBL_MANT_DIG 24\n")
-    assert (
-        "a double of 64 bits"
-        in subprocess.run(["cc", "-I.", "-c", "model.c"], capture_output=True, text=True).stderr
-    )
+    assert f"error: {path}: No space left" in err

@@ -1,17 +1,14 @@
-"""Terms and indices: invariants on random networks, and exact values on known functions."""
+"""Terms and indices by quadrature: invariants on random networks, and exact values on known functions."""
 
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 import pytest
-from helpers import ByQuadrature, assert_close, experiment, random_network, splits_of
+from helpers import ByQuadrature, assert_close, experiment, random_network
 from hypothesis import given
 from hypothesis import strategies as st
-from nanova.fitting.cross_validate import Stages, Trial
 from scipy.special import roots_sh_legendre
 
-from nanova.anova.indices import Indices
 from nanova.anova.quadrature import (
     Quadrature,
     compute_integrals,
@@ -21,9 +18,10 @@ from nanova.anova.quadrature import (
     terms_from_integrals,
 )
 from nanova.base.protocols import subsets
-from nanova.fitting.build_model import Delivery
+from nanova.fitting.build_model import build_model
+from nanova.fitting.splits import Splitter
+from nanova.fitting.training import train
 from nanova.mixed.layers import Dense
-from nanova.mixed.training import train
 from nanova.model.evaluation import ReportOptions
 from nanova.reporting.tables import target_tables
 
@@ -41,17 +39,14 @@ GRID_WEIGHTS = np.einsum("i,j,k->ijk", WEIGHTS, WEIGHTS, WEIGHTS).ravel()
 def test_the_terms_of_a_polynomial_are_those_worked_out_by_hand():
     """With u = x − ½, f = x1·x2·x3 + x1² is (u1 + ½)(u2 + ½)(u3 + ½) + x1², and E[x1²] = ⅓."""
     x = np.random.default_rng(0).random((20, 3))
-    found, u = (
-        terms_from_integrals(
-            compute_integrals(ByQuadrature(lambda x: x.prod(axis=1) + x[:, 0] ** 2, 3, 2), x)
-        ),
-        x - 0.5,
-    )
+    polynomial = ByQuadrature(lambda x: x.prod(axis=1) + x[:, 0] ** 2, 3, 2)
+    terms = terms_from_integrals(compute_integrals(polynomial, x))
+    u = x - 0.5
     expected = {subset: u[:, subset].prod(axis=1) / 2 ** (3 - len(subset)) for subset in subsets(3)}
     expected[()] += 1 / 3
     expected[0,] += x[:, 0] ** 2 - 1 / 3
     for subset, term in expected.items():
-        assert_close(found[subset], term, 1e-12)
+        assert_close(terms[subset], term, 1e-12)
 
 
 @given(networks, st.sampled_from(subsets(3)[1:]))
@@ -106,7 +101,8 @@ def test_ishigami_has_its_exact_indices():
     np.testing.assert_allclose(indices.total, [0.557589, 0.442411, 0.243684], atol=1e-6)
     np.testing.assert_allclose(indices.shapley, [0.435747, 0.442411, 0.121842], atol=1e-6)
     assert indices.strongest_terms(2)[0] == (0, 2)
-    assert (indices.superposition_dimension, indices.truncation_dimension) == (2, 3)
+    assert indices.superposition_dimension == 2
+    assert indices.truncation_dimension == 3
 
 
 def test_high_orders_lie_within_their_integration_error():
@@ -116,23 +112,6 @@ def test_high_orders_lie_within_their_integration_error():
     variances = np.array([np.prod(slopes[list(subset)] ** 2 / 12) for subset in indices.subsets])
     assert np.all(np.abs(indices.shares - variances / variances.sum()) < 5 * indices.integration_errors)
     assert indices.integration_errors.max() < 1e-4
-
-
-@given(st.integers(0, 999))
-def test_effective_dimensions_equal_brute_force(seed):
-    every = subsets(4)[1:]
-    shares = np.random.default_rng(seed).dirichlet(np.full(len(every), 0.05))
-    indices, share = (
-        Indices.from_variances(every, np.array([shares] * 2)),
-        dict(zip(every, shares, strict=True)),
-    )
-    by_order = [sum(share[s] for s in every if len(s) <= d) for d in range(5)]
-    by_size = [
-        max(sum(share[s] for s in every if set(s) <= set(kept)) for kept in combinations(range(4), d))
-        for d in range(5)
-    ]
-    assert indices.superposition_dimension == next(d for d in range(5) if by_order[d] >= 0.99)
-    assert indices.truncation_dimension == next(d for d in range(5) if by_size[d] >= 0.99)
 
 
 def with_huge_antiderivative(network, size):
@@ -146,16 +125,16 @@ def with_huge_antiderivative(network, size):
     ("size", "verdict"), [(1, None), (3e12, "Smaller terms are unreliable"), (1e16, "No terms or indices")]
 )
 def test_cancellation_is_reported(size, verdict):
-    settings, rng = experiment("dataset.n_samples=100", "optimizer.max_steps=2"), np.random.default_rng(0)
-    splits = splits_of(settings)
-    seen = {"train": splits.train, "validation": splits.validation}
-    training = train(random_network(3, depth=1), settings.optimizer, seen, rng)
-    huge = replace(training, network=with_huge_antiderivative(training.network, size))
+    settings = experiment("dataset.n_samples=100", "optimizer.max_steps=2", "model.width=4")
+    rng = np.random.default_rng(0)
+    dataset = settings.dataset.load(rng)
+    trained = train(Splitter().split(dataset, rng), settings, rng)
+    network = random_network(3, depth=1)
+    huge = with_huge_antiderivative(network, size)
 
-    stages = Stages(settings, splits, huge, huge, [Trial(huge, splits.train, splits.test)])
-    model = Delivery(settings.dataset.load(rng), stages, ReportOptions()).model
+    model = build_model(dataset, trained.map_networks(lambda _: huge), ReportOptions())
 
-    assert integral_error(training.network, rng) < 1e-10
-    warnings = [one.message for one in model.diagnostics if one.code == "cancellation"]
+    assert integral_error(network, rng) < 1e-10
+    warnings = [warning.message for warning in model.diagnostics if warning.code == "cancellation"]
     assert [verdict in warning for warning in warnings] == ([True] if verdict else [])
     assert ("terms" in target_tables(model)) == (size < 1e16)

@@ -1,107 +1,24 @@
-"""Dependent inputs: finding them, Hooker's decomposition, and missing inputs given the known ones."""
+"""Predictions for rows with missing inputs, given the inputs that are known."""
 
 from itertools import product
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from correlated_inputs import RHO, gaussian, gaussian_fit
 from helpers import assert_close, axis, random_product
 from made_up import SHORT
 from scipy import stats
 
 from nanova import NeuralANOVA, load
-from nanova.anova.hooker import fit_hooker
-from nanova.anova.quadrature import Quadrature
-from nanova.data.column import Column
 from nanova.data.marginals import EmpiricalMarginal
-from nanova.data.rows import Rows
-from nanova.data.screening.dependence import Dependence
 from nanova.product.bases import Legendre
 from nanova.product.input_mixture import WEIGHT_CUTOFF, Coordinate, GroupMixture, InputMixture
 
-pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
 
-RHO = 0.5
-C = RHO / (1 + RHO**2)
-
-
-def columns(count):
-    return [Column(f"x{k + 1}") for k in range(count)]
-
-
-def gaussian(n_rows, seed):
-    x = np.random.default_rng(seed).multivariate_normal([0, 0], [[1, RHO], [RHO, 1]], n_rows)
-    return x, x.sum(axis=1) + x.prod(axis=1)
-
-
-def gaussian_terms(x):
-    return np.c_[x + C * (x**2 - 1), x.prod(axis=1) - C * (x**2).sum(axis=1) + C * (1 - RHO**2)]
-
-
-def hooker_of(function, x):
-    network = Quadrature(SimpleNamespace(predict=function), x.mean(axis=0), max_points=128)
-    result = fit_hooker(network, Rows.from_arrays(x), columns(x.shape[1]))
-    return result, result.terms(network, x)
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture
 def fitted():
-    return NeuralANOVA(options={"optimizer": "lm", "model.rank": 2}).fit(*gaussian(20_000, seed=0))
-
-
-def test_dependence_is_found_whatever_its_form():
-    rng, n = np.random.default_rng(0), 500
-    u, kind, parts = rng.normal(size=n), rng.integers(3, size=n), rng.dirichlet(np.ones(12), n)
-    x = np.c_[
-        u, u**2 + rng.normal(size=n), kind, (kind == 1) + rng.normal(size=n), parts, rng.random((n, 30))
-    ]
-    x[::7, 1], inputs = np.nan, columns(46)
-    inputs[2] = Column("kind", levels=("a", "b", "c"))
-    dependence = Dependence.estimate(Rows.from_arrays(x), inputs)
-    assert dependence.groups == [(0, 1), (2, 3), tuple(range(4, 16))]
-    assert {(0, 1), (2, 3)} < set(dependence.strong_pairs)
-
-
-def test_the_gaussian_case_has_its_closed_form(fitted):
-    x, _ = gaussian(2000, seed=1)
-    terms, exact = fitted.terms(x, dependent=True), gaussian_terms(x)
-    assert list(terms) == ["mean", "x1", "x2", "x1:x2", "rest"]
-    assert np.sqrt(((terms - np.c_[np.full(2000, RHO), exact, np.zeros(2000)]) ** 2).mean()).max() < 0.05
-
-    shares, variance = fitted.sobol(dependent=True), 2 + 2 * RHO + 1 + RHO**2
-    main, overlap = (1 + 2 * C**2) / variance, (RHO + 2 * (C * RHO) ** 2) / variance
-    expected = [[main, overlap], [main, overlap], [1 - 2 * (main + overlap), 0], [0, 0]]
-    np.testing.assert_allclose(shares[["structural", "correlative"]], expected, atol=0.015)
-    assert fitted.sobol(max_order=1, dependent=True).structural["rest"] == pytest.approx(
-        expected[2][0], abs=0.015
-    )
-
-
-def test_terms_are_hierarchically_orthogonal_for_any_predictor():
-    x, _ = gaussian(20_000, seed=2)
-    _, terms = hooker_of(lambda x: x.sum(axis=1) + x.prod(axis=1), x)
-    assert np.sqrt(((terms - gaussian_terms(x)) ** 2).mean(axis=0)).max() < 0.05
-    assert np.abs(terms.mean(axis=0)).max() < 1e-9
-    assert np.abs(np.corrcoef(terms[:, 2], np.c_[terms[:, :2], x, np.sin(x)].T)[0, 1:]).max() < 0.01
-
-
-def test_independent_inputs_give_the_ordinary_decomposition():
-    x = np.random.default_rng(0).uniform(-np.pi, np.pi, (10_000, 3))
-    result, _ = hooker_of(lambda x: np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2, x)
-    np.testing.assert_allclose(result.shares, [0.3139, 0.4424, 0, 0, 0.2437, 0], atol=0.015)
-
-
-def test_near_duplicates_share_an_effect_and_pairs_are_found_among_50_inputs():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(3000, 50)) + 0.5 * rng.normal(size=(3000, 1))
-    x[:, 1] = x[:, 0] + 1e-3 * rng.normal(size=3000)
-    result, _ = hooker_of(lambda x: 2 * x[:, 0] + x[:, 7] * x[:, 31] + 0.3 * x[:, 4] * x[:, 40], x)
-    shares = pd.Series(result.shares, result.bases.subsets)
-    assert list(shares[50:].nlargest(2).index) == [(7, 31), (4, 40)]
-    np.testing.assert_allclose(result.shares[:2], 2.5 / 6.8, atol=0.04)
-    assert result.structural.sum() < 1
-    assert result.residual_shares[1] < 1e-3
+    return gaussian_fit()
 
 
 @pytest.mark.parametrize(("fit_order", "interacting"), [(5, (0, 1, 2, 3, 5)), (2, (0, 1, 2, 3, 5)), (1, ())])
@@ -150,14 +67,14 @@ def test_a_missing_input_is_expected_from_the_known_one(fitted):
     )
 
     widths = []
-    for given in (x, np.nan * x):
-        low, high = fitted.predict_interval(given)
+    for rows in (x, np.nan * x):
+        low, high = fitted.predict_interval(rows)
         assert 0.85 < np.mean((low < y) & (y < high)) < 0.97
         widths.append(np.mean(high - low))
     assert widths[0] < widths[1]
 
 
-def test_such_rows_add_up_and_survive_a_load(fitted):
+def test_rows_with_missing_inputs_add_up_and_survive_a_load(fitted):
     x = np.where([[0, 0], [0, 1], [1, 0], [1, 1]], np.nan, [1.0, -2.0])
     prediction, terms, shap = fitted.predict(x), fitted.terms(x), fitted.shap(x)
     gap = prediction - fitted.predict(x, missing="drop")
@@ -180,6 +97,7 @@ def test_independent_inputs_have_their_terms_dropped():
     assert fit.predict([[0.2, np.nan]], missing="conditional").item() == pytest.approx(0.7, abs=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*input cells are empty", "ignore:.*variance unexplained")
 def test_empty_cells_in_a_correlated_input_do_not_move_its_effect():
     rng = np.random.default_rng(0)
     a, b, c, noise = rng.normal(size=(4, 800))
@@ -189,18 +107,7 @@ def test_empty_cells_in_a_correlated_input_do_not_move_its_effect():
     assert fit.rmse_ < 0.6  # Dropping the empty cells' terms would leave 0.9.
 
 
-def test_the_mixed_network_has_hookers_terms_but_no_conditional_means():
-    options = {"model.width": 8, "optimizer.max_steps": 30}
-    x, y = gaussian(2000, seed=4)
-    fit = NeuralANOVA("mixed", options=options).fit(x, y)
-    _, expected = hooker_of(lambda x: x.sum(axis=1) + x.prod(axis=1), x)
-    assert np.sqrt(((fit.terms(x, dependent=True).iloc[:, 1:4] - expected) ** 2).mean()).max() < 0.1
-    with pytest.raises(ValueError, match="Only model=product"):
-        fit.predict(x, missing="conditional")
-    with pytest.raises(ValueError, match="up to order 2"):
-        fit.sobol(max_order=3, dependent=True)
-
-
+@pytest.mark.usefixtures("blank_figures")
 def test_a_run_names_dependent_inputs_and_the_cost_of_losing_each(nanova):
     rng = np.random.default_rng(0)
     a, b, c = rng.normal(size=(3, 400))
@@ -209,7 +116,9 @@ def test_a_run_names_dependent_inputs_and_the_cost_of_losing_each(nanova):
         "fit", "t.csv", "--target", "y", "--out", "run", "model.fit_order=1", "--no-tracking"
     )
     shares, missing = (pd.read_csv(f"run/{name}.csv", index_col=0) for name in ("dependent_terms", "missing"))
-    assert (status, "depend on each other" in out, "a:b (0.9" in out) == (0, True, True)
+    assert status == 0
+    assert "depend on each other" in out
+    assert "a:b (0.9" in out
     assert shares.correlative["a"] == pytest.approx(1 / 5.16, abs=0.04)
     assert missing.rmse["b"] < 0.6 * missing.rmse_dropped["b"]
     assert missing.rmse_in_units["c"] == pytest.approx(1, abs=0.2)

@@ -14,7 +14,7 @@ import pytest
 from helpers import TINY, contents
 
 from nanova.base.errors import InputError, RunError
-from nanova.experiments import run
+from nanova.fitting.training import train
 from nanova.io.output_folder import OutputFolder
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -50,7 +50,9 @@ def test_the_table_is_safe_however_it_is_named(spelling, table, nanova, monkeypa
     Path("link.csv").symlink_to("study/runs.csv")
     Path("hard.csv").hardlink_to("study/runs.csv")
     status, _, err = nanova("fit", spelling, *QUICK, "--out", "~/study", "--force")
-    assert (status, "overwrite the table" in err, contents("study")) == (2, True, mine)
+    assert status == 2
+    assert "overwrite the table" in err
+    assert contents("study") == mine
 
 
 def test_a_runs_own_file_is_safe_while_it_is_the_table(table, nanova):
@@ -59,21 +61,25 @@ def test_a_runs_own_file_is_safe_while_it_is_the_table(table, nanova):
     status, _, err = nanova(
         "fit", "run/figures/predictions.csv", "--target", "observed", "--out", "run", "--force"
     )
-    assert (status, "overwrite the table" in err, contents("run")) == (2, True, before)
+    assert status == 2
+    assert "overwrite the table" in err
+    assert contents("run") == before
 
 
 @pytest.mark.parametrize(
     "name", ["config.yaml", "runs.csv", "model.nanova", "figures", "figures/indices.png"]
 )
 def test_a_users_file_in_the_way_is_refused_before_the_fit(name, table, nanova, monkeypatch):
-    monkeypatch.setattr("nanova.fitting.fit.Stages", None)
+    monkeypatch.setattr("nanova.fitting.fit.train", None)
     put("study", mine := {name: b"model:\n  name: mine\n"})
     for command in (
         ("fit", table, *QUICK, "--out", "study", "--force"),
         ("train", *TINY, "output_dir=study"),
     ):
         status, _, err = nanova(*command)
-        assert (status, f"{name} is in the way" in err, contents("study")) == (2, True, mine)
+        assert status == 2
+        assert f"{name} is in the way" in err
+        assert contents("study") == mine
 
 
 def test_force_replaces_the_earlier_run_and_nothing_else(table, nanova):
@@ -98,16 +104,18 @@ def test_a_copy_of_a_runs_settings_is_the_users():
 def test_an_interrupted_run_of_two_seeds_leaves_the_earlier_run_or_else_its_first_seed(
     earlier, nanova, monkeypatch
 ):
-    command, run_seed = ("train", *TINY, "decompose=false", "output_dir=run"), run.run_seed
+    command = ("train", *TINY, "decompose=false", "output_dir=run")
     if earlier:
         nanova(*command, "seed=7")
 
-    def interrupted(settings, seed):
-        if seed == 1:
-            raise KeyboardInterrupt
-        return run_seed(settings, seed)
+    calls = count()
 
-    monkeypatch.setattr(run, "run_seed", interrupted)
+    def interrupt_the_second(*arguments, **options):
+        if next(calls) == 1:
+            raise KeyboardInterrupt
+        return train(*arguments, **options)
+
+    monkeypatch.setattr("nanova.fitting.fit.train", interrupt_the_second)
     assert nanova(*command, "n_seeds=2")[0] == 130
     assert list(pd.read_csv("run/runs.csv").seed) == [7 if earlier else 0]
 
@@ -137,7 +145,9 @@ def test_a_fault_at_any_step_leaves_one_run_whole(fault, monkeypatch):
         )
         if next(calls) <= step:
             break
-    assert (outcomes[0], outcomes[-1], len(outcomes) > 8) == (0, 1, True)
+    assert outcomes[0] == 0
+    assert outcomes[-1] == 1
+    assert len(outcomes) > 8
 
 
 def fail_at(patch, step, fault):
@@ -169,9 +179,8 @@ def test_after_a_kill_the_next_command_finds_the_earlier_run(step):
             output.replace({NEW})
     """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 9
-    assert Path("run/runs.csv").exists() == (
-        step <= 1
-    )  # So a half-replaced run never passes for a whole one.
+    # So a half-replaced run never passes for a whole one.
+    assert Path("run/runs.csv").exists() == (step <= 1)
     with OutputFolder(Path("run"), "run", "config.yaml").locked():
         pass
     assert contents("run") == before
@@ -184,7 +193,8 @@ def test_a_second_run_in_one_folder_is_refused(table, nanova):
             ("train", *TINY, "output_dir=run"),
         ):
             status, _, err = nanova(*command)
-            assert (status, "Another nanova run is writing" in err) == (2, True)
+            assert status == 2
+            assert "Another nanova run is writing" in err
     assert contents("run") == {}
 
 
@@ -203,4 +213,6 @@ def test_a_second_run_in_one_folder_is_refused(table, nanova):
 def test_sweeps_and_reproductions_leave_the_users_files_too(command, name, nanova):
     put("out", mine := {name: b"mine"})
     status, _, err = nanova(*command, "output_dir=out")
-    assert (status, f"{name} is in the way" in err, contents("out")) == (2, True, mine)
+    assert status == 2
+    assert f"{name} is in the way" in err
+    assert contents("out") == mine

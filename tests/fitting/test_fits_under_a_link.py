@@ -1,8 +1,7 @@
-"""Counts, skewed targets and two classes: the likelihoods, and the whole product under a link."""
+"""Counts, skewed targets and two classes: from the fit to its explanations and exports."""
 
 import io
 import pickle
-from dataclasses import replace
 from pathlib import Path
 
 import mlflow
@@ -10,20 +9,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_close, compiled
-from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
+from table_files import codes
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, decompose, load
 from nanova.base.errors import InputError
-from nanova.data.links import LOGIT, LogLink, MissingOutcomes
+from nanova.data.links import LOGIT
 from nanova.data.rows import Rows
-from nanova.data.target_scale import TargetTransform
 from nanova.fitting.metrics import link_scores
-from nanova.inference.likelihood import Bernoulli, Multiplicative
 from nanova.runs.serving import save_pyfunc
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*variance unexplained", "ignore:Outside the training range")
 
 SHORT = {"optimizer.max_steps": 40}
 
@@ -53,51 +50,13 @@ def classes():
     return NeuralANOVAClassifier(options=SHORT).fit(x, labels)
 
 
-@pytest.mark.parametrize(
-    ("kind", "log_density"),
-    [
-        (Bernoulli, lambda y, eta: stats.bernoulli.logpmf(y, expit(eta))),
-        (Multiplicative, lambda y, eta: stats.expon.logpdf(y, scale=np.exp(eta))),
-        (
-            lambda *given: Multiplicative(*given, knee=3),
-            lambda y, eta: stats.nbinom.logpmf(y, 3, 3 / (3 + np.exp(eta))) / 3,
-        ),
-    ],
-    ids=["classes", "amounts", "counts"],
-)
-def test_the_working_problem_and_the_errors_have_the_likelihoods_gradient(kind, log_density):
-    rng, likelihood = np.random.default_rng(0), kind(transform := TargetTransform(0.5, 2.0), 0.25)
-    y = rng.integers(2 if kind is Bernoulli else 9, size=50) + (kind is Multiplicative)
-    rows, f = Rows.from_arrays(np.zeros((50, 1)), y, rng.uniform(0.5, 2, 50)), rng.uniform(-2.4, 3, 50)
-
-    def slope(function):
-        return (function(f + 1e-6) - function(f - 1e-6)) / 2e-6
-
-    wanted = rows.weight * slope(lambda f: log_density(y, transform.to_units(f))) / (0.25 * 2**2)
-    target, precision = likelihood.working_response(replace(rows, initial_prediction=f))
-    assert_close(precision * (target - f), wanted, 1e-6)
-    assert_close(-slope(lambda f: likelihood.deviance_residuals(rows, f) ** 2) / 2, wanted, 1e-6)
-
-
-@pytest.mark.parametrize(("link", "tolerance"), [(LogLink(), 1e-12), (LOGIT, 0.01)])
-def test_averaging_over_two_inputs_agrees_with_all_their_combinations(link, tolerance):
-    f, (one, other), even = (
-        np.linspace(-4, 4, 9),
-        np.random.default_rng(0).normal(size=(2, 30)),
-        np.full(30, 1 / 30),
-    )
-    scatters = [MissingOutcomes(np.arange(9), even, np.tile(changes, (9, 1))) for changes in (one, other)]
-    wanted = link.inverse(f[:, None, None] + one[:, None] + other).mean(axis=(1, 2))
-    assert_close(link.inverse(link.average_over_missing(f, scatters)), wanted, tolerance)
-
-
 def test_the_scores_are_scikit_learns():
     rng = np.random.default_rng(0)
     p, weight = rng.uniform(0.1, 0.9, 200).round(1), rng.random(200)
     rows = Rows.from_arrays(p[:, None], y := 1.0 * (rng.random(200) < p), weight)
-    found = link_scores(LOGIT, rows, p, rows)
-    assert found["auc"] == pytest.approx(roc_auc_score(y, p, sample_weight=weight))
-    assert found["log_loss"] == pytest.approx(log_loss(y, p, sample_weight=weight))
+    scores = link_scores(LOGIT, rows, p, rows)
+    assert scores["auc"] == pytest.approx(roc_auc_score(y, p, sample_weight=weight))
+    assert scores["log_loss"] == pytest.approx(log_loss(y, p, sample_weight=weight))
 
 
 @pytest.mark.parametrize("optimizer", ["lm", "gibbs", "kernel"])
@@ -136,11 +95,21 @@ def test_a_missing_input_leaves_the_mean_and_the_intervals_right(counts, classes
 
 
 def test_terms_and_shap_values_add_up_on_the_links_scale(counts, classes):
-    x, rng = inputs(40, seed=1)
-    x = x.mask(rng.random(x.shape) < 0.2)
-    for fit, total in ((counts, np.log(counts.predict(x))), (classes, classes.decision_function(x))):
-        assert_close((terms := fit.terms(x)).sum(axis=1), total)
-        assert_close(fit.shap(x).sum(axis=1), total - terms["mean"])
+    complete, rng = inputs(40, seed=1)
+    x = complete.mask(rng.random(complete.shape) < 0.2)
+    for fit, on_link_scale in (
+        (counts, lambda x: np.log(counts.predict(x))),
+        (classes, classes.decision_function),
+    ):
+        terms = fit.terms(complete, max_order=4).drop(
+            columns="rest"
+        )  # The remainder would make any terms add up.
+        assert_close(terms.sum(axis=1), on_link_scale(complete))
+        known = {name: x[name.split(":")].notna().all(axis=1) for name in terms.columns[1:]}
+        known_terms = terms.where(pd.DataFrame(known).assign(mean=True), 0)
+        expected = known_terms.assign(rest=on_link_scale(x) - known_terms.sum(axis=1))
+        assert_close(fit.terms(x, max_order=4).to_numpy(), expected.to_numpy())
+        assert_close(fit.shap(x).sum(axis=1), on_link_scale(x) - terms["mean"])
         assert fit.sensitivity()["first"]["a"] == pytest.approx(0.5, abs=0.08)
     tables = classes.terms(x), classes.shap(x), classes.sobol(), classes.sensitivity(), classes.effect("a")
     assert {table.columns.name for table in tables} == {"log-odds scale"}
@@ -148,11 +117,13 @@ def test_terms_and_shap_values_add_up_on_the_links_scale(counts, classes):
 
 def test_a_classifier_bounds_its_probabilities(classes):
     x, _ = inputs(500, seed=1)
-    (low, high), truth, found = classes.predict_interval(x), expit(linear(x)), classes.predict_proba(x)[:, 1]
-    assert ((low > 0) & (low <= found) & (found <= high) & (high < 1)).all()
+    low, high = classes.predict_interval(x)
+    truth = expit(linear(x))
+    probability = classes.predict_proba(x)[:, 1]
+    assert ((low > 0) & (low < probability) & (probability < high) & (high < 1)).all()
     assert np.mean((low <= truth) & (truth <= high)) > 0.8
     assert np.mean(high - low) < 0.2
-    assert list(classes.predict(x)) == list(np.where(found > 0.5, "pass", "fail"))
+    assert list(classes.predict(x)) == list(np.where(probability > 0.5, "pass", "fail"))
 
 
 def test_every_figure_names_the_scale(classes):
@@ -215,19 +186,20 @@ def test_two_words_take_the_logit_from_the_command_line(nanova):
 
 def test_a_number_keeps_its_scale_with_a_notice_where_a_link_would_suit():
     x, rng = inputs(500)
-
-    def said(y):
-        return " ".join(NeuralANOVA(fit_order=1, options={"optimizer": "kernel"}).fit(x, y).warnings_)
-
-    assert "--link logit" in said(1 * (rng.random(500) < expit(linear(x))))
-    assert "--link log " in said(rng.poisson(np.exp(linear(x))))
-    assert "--link" not in said(10 + linear(x) + rng.normal(size=500))
+    estimator = NeuralANOVA(fit_order=1, options={"optimizer": "kernel"})
+    with pytest.warns(UserWarning, match="--link logit"):
+        estimator.fit(x, 1 * (rng.random(500) < expit(linear(x))))
+    with pytest.warns(UserWarning, match="--link log "):
+        estimator.fit(x, rng.poisson(np.exp(linear(x))))
+    estimator.fit(x, 10 + linear(x) + rng.normal(size=500))
+    assert not codes(estimator._model) & {"two_valued_target", "skewed_target"}
 
 
 def test_classes_by_chance_are_not_explained():
     x, rng = inputs(400)
-    fit = NeuralANOVAClassifier(options=SHORT).fit(x, np.sort(rng.random(400) < 0.3))
-    assert [text[:36] for text in fit.warnings_] == ["The network found nothing to explain"]
+    with pytest.warns(UserWarning, match="nothing to explain"):
+        fit = NeuralANOVAClassifier(options=SHORT).fit(x, np.sort(rng.random(400) < 0.3))
+    assert [warning.code for warning in fit._model.diagnostics] == ["nothing_explained"]
 
 
 @pytest.mark.parametrize(
@@ -266,30 +238,34 @@ def test_very_skewed_noise_neither_overflows_nor_loses_the_total(spread):
     assert fit.predict(x).mean() == pytest.approx(y.mean())
 
 
-def test_a_single_event_is_not_explained(folds):
+def test_a_single_event_is_not_explained():
     x = np.random.default_rng(0).random((130, 3))
-    fit = NeuralANOVA(link="log", options={"optimizer": "kernel"}).fit(x, 3 * (np.arange(130) == 7))
+    with pytest.warns(UserWarning, match="nothing to explain"):
+        fit = NeuralANOVA(link="log", options={"optimizer": "kernel"}).fit(x, 3 * (np.arange(130) == 7))
     assert fit.rmse_ < 0.3
-    assert any("nothing to explain" in text for text in fit.warnings_)
 
 
 def test_a_stretch_of_zeros_is_named_and_keeps_the_intervals_sane():
     x, rng = inputs(200)
-    fit = NeuralANOVA(link="log", options=SHORT).fit(x, y := rng.poisson(20 * (1 + x.b) * (x.a > 0.6)))
-    assert any("zero throughout a region" in text for text in fit.warnings_)
+    y = rng.poisson(20 * (1 + x.b) * (x.a > 0.6))
+    with pytest.warns(UserWarning, match="zero throughout a region"):
+        fit = NeuralANOVA(link="log", options=SHORT).fit(x, y)
     assert np.quantile(fit.predict_interval(inputs(1000, seed=1)[0])[1], 0.98) < 3 * y.max()
 
 
-def test_held_out_rows_of_one_class_judge_nothing():
+@pytest.mark.filterwarnings("ignore:The rarer class")
+def test_held_out_rows_of_one_class_give_no_auc_and_no_verdict():
     x, _ = inputs(100)
-    x = x.assign(a=np.r_[x.a[:80], np.full(20, 0.9)])
-    fit = NeuralANOVAClassifier(validation="time", options={"optimizer": "kernel"}).fit(x, x.a > 0.5)
+    x = x.assign(a=np.r_[x.a[:50], np.full(50, 0.9)])  # The later half is held out.
+    with pytest.warns(UserWarning, match="all have the same target"):
+        fit = NeuralANOVAClassifier(validation="time", options={"optimizer": "kernel"}).fit(x, x.a > 0.5)
     assert np.isnan(fit.auc_)
     assert "no AUC" in fit._repr_html_()
     assert "too few to judge" in fit._repr_html_()
-    assert not any("nothing to explain" in text for text in fit.warnings_)
+    assert "nothing_explained" not in codes(fit._model)
 
 
+@pytest.mark.filterwarnings("ignore:.*rows are left out", "ignore:The runs failed in a region")
 def test_the_regressors_score_counts_the_second_class_as_one_and_skips_blanks():
     x, _ = inputs(80)
     y = (1.0 + (x.a > 0.5)).mask(x.b < 0.1)

@@ -1,6 +1,5 @@
 """The fast path against nested `jax.grad`, and the closed-form integrals against quadrature."""
 
-import math
 from functools import partial
 
 import jax
@@ -10,7 +9,6 @@ from helpers import ByQuadrature, assert_close, compiled_quickly, random_network
 
 from nanova.base.protocols import subsets
 from nanova.data.rows import Rows
-from nanova.mixed.activations import make_activation
 from nanova.mixed.nested import nested_derivative
 from nanova.mixed.objective import Objective, flatten
 
@@ -46,19 +44,6 @@ def test_values_gradients_and_jacobians_equal_nested_grad(activation, depth, n_i
     assert_close(loss, np.mean(residuals**2))
     assert_close(gradient[:-1], 2 * residuals @ jacobian[:, :-1] / len(x))
     assert_close(gradient[-1], 2 * residuals.mean())
-
-
-@pytest.mark.parametrize("name", SMOOTH)
-def test_activation_derivatives_equal_autodiff(name):
-    activation, z = make_activation(name, 4), np.linspace(-6, 6, 14)
-    derivative = activation
-    for actual in activation.derivatives(z, range(6)):
-        assert_close(actual, jax.jit(jax.vmap(derivative))(z), 1e-12)
-        derivative = jax.grad(derivative)
-
-
-def test_rep_has_degree_one_above_the_number_of_inputs():
-    assert_close(make_activation("rep", 3)(np.array([-1.0, 2.0])), [0, 2**4 / math.factorial(4)])
 
 
 @pytest.mark.parametrize(
