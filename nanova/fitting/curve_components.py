@@ -53,7 +53,7 @@ def train_components(
     count = int(np.clip(np.argmax(omitted.max(axis=1) <= CURVES.omitted_variance), 1, CURVES.max_components))
     scores, precisions = pca.scores(values, count)
     full = Budget(target_rmse=CURVES.target_rmse * float(np.linalg.norm(pca.score_stds)))
-    small = replace(full.for_folds(2), max_centres=CURVES.max_centres)
+    small = replace(full.reduced(), max_centres=CURVES.max_centres)
     jobs = [
         partial(
             _train,

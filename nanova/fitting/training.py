@@ -132,17 +132,12 @@ def train(
         tested, validated = average_folds(cv, splits.folds, rng)
         first = (validated or tested)[0]
         result, rows = fit_final(cv, weights, splits.final, first, budget, rng)
+    if splits.holdout:
+        tested, validated = _use_holdout(
+            splits.holdout, replace(first, result=result, train=rows), validated + tested
+        )
+        first = first if splits.refit else validated[0]
 
-    if splits.holdout:  # The final fit has test rows of its own.
-        _, validation, test = splits.holdout
-        if len(validation):
-            first = _tested_on(validation, result, rows, splits)
-            validated = [first]
-        else:
-            validated = (
-                [] if len(test) >= MIN_CALIBRATION_ROWS else [fit for fit in validated + tested if fit.test]
-            )
-        tested = [_tested_on(test, result, rows, splits)]
     stacking = cv.summarise(weights) if isinstance(config.model, ProductSettings) else None
     out_of_fold = OutOfFold.collect(tested, splits.all)
     seconds = time.perf_counter() - started
@@ -218,8 +213,6 @@ def fit_final(
     result, rows
         The network to use, and the rows that it was fitted to.
     """
-    if "layered" in weights and len(rows) == len(first.train):  # The paper's split leaves it no further rows.
-        return first.result, rows
     problem = final_problem(cv, weights, rows)
     with suppress(RunError):  # Its weights overflowed.
         fits = {
@@ -229,14 +222,13 @@ def fit_final(
         result = average(fits, weights, problem, cv.rmse(), rng, compress=budget.compress)
         unseen = rows.without(first.train).sample(LIMITS.rows)
         if not result.diverged and not (unseen and _is_much_worse(result, first, unseen)):
-            curve = first.result
-            return replace(
-                result,
-                history=curve.history,
-                best_step=curve.best_step,
-                stopped=curve.stopped,
-                warnings=curve.warnings,
-            ), rows
+            fold = first.result
+            progress: dict[str, Any] = {
+                "history": fold.history,
+                "best_step": fold.best_step,
+                "stopped": fold.stopped,
+            }
+            return replace(result, warnings=fold.warnings, **progress), rows
     share = len(first.train) / len(rows)
     warning = Diagnostic(
         "final_fit_worse",
@@ -263,12 +255,12 @@ def retest_by_clusters(
     splits, rows = trained.splits, trained.splits.all
     clustered = replace(rows, group=clusters[rows.index])
     rule = SplitRule("groups", name)
-    once = trained.stacking is None
+    once = not isinstance(trained.config.model, ProductSettings)
     folds = [
         fold._replace(train=rows.without(fold.held_out)) for fold in make_folds(clustered, rule, once=once)
     ]
     problems = [_pose(fold, splits, trained.config) for fold in folds]
-    cv = CrossValidation(problems, [fold.held_out for fold in folds], FULL_BUDGET.for_folds(5), rng)
+    cv = CrossValidation(problems, [fold.held_out for fold in folds], FULL_BUDGET.reduced(), rng)
     with worker_processes(__name__), np.errstate(all="ignore"):
         cv.run(**{name: trained.trainers[name] for name in trained.weights})
         tested, validated = average_folds(cv, folds, rng, trained.weights)
@@ -301,10 +293,20 @@ def _average_fold(
     ]
 
 
-def _tested_on(test: Rows, result: TrainResult[Any], train: Rows, splits: Splits) -> FoldFit:
-    posterior = result.uncertainty
-    std = posterior.predictive_std(test.x, test.weight) if posterior else test.weight**-0.5
-    return FoldFit(result, splits.encoding, train, test, std)
+def _use_holdout(
+    holdout: Fold, final: FoldFit, fold_fits: Sequence[FoldFit]
+) -> tuple[list[FoldFit], list[FoldFit]]:
+    """The final fit is tested on rows of its own. If those are few, the folds help to set the intervals."""
+
+    def tested_on(rows: Rows) -> list[FoldFit]:
+        posterior = final.result.uncertainty
+        std = posterior.predictive_std(rows.x, rows.weight) if posterior else rows.weight**-0.5
+        return [replace(final, test=rows, std=std)]
+
+    if holdout.validation:
+        return tested_on(holdout.test), tested_on(holdout.validation)
+    is_enough = len(holdout.test) >= MIN_CALIBRATION_ROWS
+    return tested_on(holdout.test), [] if is_enough else [fit for fit in fold_fits if fit.test]
 
 
 def _is_much_worse(result: TrainResult[Any], first: FoldFit, rows: Rows) -> bool:

@@ -39,6 +39,10 @@ class LayeredTrainer:
         from nanova.mixed.objective import add_anchor_rows
         from nanova.mixed.training import train
 
+        if warm_starts and warm_starts[0].state == len(
+            problem.rows
+        ):  # The paper's split has no further rows.
+            return warm_starts[0]
         model, optimizer = self.model, self.optimizer
         if warm_starts:
             n_steps = max(1, int(_REFIT_SHARE * warm_starts[0].best_step))
@@ -59,7 +63,7 @@ class LayeredTrainer:
                 train(network, optimizer, rows, validation, problem.monitored.get("test"), rng, *labels)
             )
         best = min(results, key=lambda result: (result.diverged, result.validation_rmse))
-        return replace(best, warnings=_divergence_warnings(results))
+        return replace(best, warnings=_divergence_warnings(results), state=len(problem.rows))
 
 
 def _divergence_warnings(results: Sequence[TrainResult[Any]]) -> list[Diagnostic]:
