@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.rows import Rows
@@ -27,8 +27,6 @@ from nanova.trainers.gibbs.additive import ShapeFunction, sample_shape_functions
 from nanova.trainers.gibbs.bins import KnotTable, RowBins
 from nanova.trainers.gibbs.products import Factors, ProductSampler
 from nanova.trainers.hyperparameters import GIBBS
-
-TrainingMask = Bool[np.ndarray, " rows"]  # The rows that a chain is fitted to. The others get precision zero.
 
 _MIN_NOISE = 1e-8  # A variance.
 _MIN_MISSING_NOISE = 1e-3
@@ -72,7 +70,7 @@ class ChainState(NamedTuple):
     residual
         The working target less the whole network.
     precision
-        One over each row's variance, and zero for a row that the chain is not fitted to.
+        One over each row's variance.
     running_mean
         An exponential moving average of the network over the sweeps.
     working
@@ -168,8 +166,8 @@ class GibbsSampler:
         shape_functions = [ShapeFunction.zero(bins.knots) for bins in self.inputs]
         return GibbsDraw(0.0, shape_functions, factors, noise=1.0, missing_noise=np.ones(len(self.inputs)))
 
-    def initial_state(self, draw: GibbsDraw, likelihood: Likelihood, mask: TrainingMask) -> ChainState:
-        """Evaluate a draw at the rows, to start a chain that is fitted to those in `mask`.
+    def initial_state(self, draw: GibbsDraw, likelihood: Likelihood) -> ChainState:
+        """Evaluate a draw at the rows, to start a chain.
 
         A row that is off by over 3 standard deviations starts with the variance that would make it 3.
         """
@@ -178,7 +176,7 @@ class GibbsSampler:
         products = self.products.predict(draw.factors) if self.interacting else np.zeros(len(self.rows))
         residual = working.target - draw.offset - additive - products
         variance = np.maximum(draw.noise * self._inflation(draw), residual**2 / _MAX_INITIAL_DEVIATIONS**2)
-        precision = mask * working.precision / variance
+        precision = working.precision / variance
         return ChainState(draw, products, residual, precision, self.rows.initial_prediction, working)
 
     def sample_additive(
@@ -207,20 +205,18 @@ class GibbsSampler:
         draw = draw._replace(offset=offset, shape_functions=shape_functions, factors=factors)
         return state._replace(draw=draw, products=products, residual=residual)
 
-    def sample_noise(
-        self, state: ChainState, likelihood: Likelihood, mask: TrainingMask, rng: np.random.Generator
-    ) -> ChainState:
-        """Update the working response, and draw the robust weights and the noise from the rows in `mask`."""
+    def sample_noise(self, state: ChainState, likelihood: Likelihood, rng: np.random.Generator) -> ChainState:
+        """Update the working response, and draw the robust weights and the noise."""
         state = self._update_working_response(state, likelihood)
-        precision = mask * state.working.precision
+        precision = state.working.precision
         inflation = self._inflation(state.draw)
         squares = precision * state.residual**2 / inflation
         robust = likelihood.robust_weights(squares / state.draw.noise, rng)
         noise = likelihood.known_noise
         if not noise:
             # noise ~ Σ robust weight · squares / χ²(rows)
-            noise = max(robust @ squares / rng.chisquare(mask.sum()), likelihood.min_noise) + _MIN_NOISE
-        missing_noise = self._update_missing_noise(state.draw, mask, robust * squares / noise, inflation)
+            noise = max(robust @ squares / rng.chisquare(len(squares)), likelihood.min_noise) + _MIN_NOISE
+        missing_noise = self._update_missing_noise(state.draw, robust * squares / noise, inflation)
         draw = state.draw._replace(noise=noise, missing_noise=missing_noise)
         return state._replace(draw=draw, precision=precision * robust / noise / inflation)
 
@@ -263,9 +259,7 @@ class GibbsSampler:
         residual = state.residual + (working.target - state.working.target)
         return state._replace(residual=residual, running_mean=running_mean, working=working)
 
-    def _update_missing_noise(
-        self, draw: GibbsDraw, mask: TrainingMask, misfit: PerRow, inflation: PerRow
-    ) -> Float[np.ndarray, " inputs"]:
+    def _update_missing_noise(self, draw: GibbsDraw, misfit: PerRow, inflation: PerRow) -> np.ndarray:
         """Take a fixed-point step toward the maximum likelihood of the missing values' variance components.
 
         With `misfit` the squared standardised residual, and sums over the rows that lack the input:
@@ -273,7 +267,6 @@ class GibbsSampler:
             missing_noise ← missing_noise · Σ (misfit / inflation) / Σ (1 / inflation)
         """
         incomplete, is_missing = self._missing
-        is_missing = mask * is_missing
         observed = is_missing @ (misfit / inflation)
         expected = is_missing @ (1 / inflation) + 1e-300
         updated = draw.missing_noise.copy()

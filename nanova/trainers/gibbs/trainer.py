@@ -180,21 +180,20 @@ def run_chain(
     Chain
         A few evenly spaced draws of each round after the burn-in.
     """
-    every_row = np.ones(len(sampler.rows), bool)
-    state = sampler.initial_state(draw, likelihood, every_row)
+    state = sampler.initial_state(draw, likelihood)
     resampled_share = max(_RESAMPLED_SHARE, _RESAMPLED_INPUTS / len(sampler.inputs))
     chain: Chain = []
     with progress_bar(rounds[-1].stop, label, "gibbs") as progress:
         for sweeps in rounds:
             finer = sampler.refine_bins(state.draw.noise)
             if finer is not sampler:
-                sampler, state = finer, finer.initial_state(state.draw, likelihood, every_row)
+                sampler, state = finer, finer.initial_state(state.draw, likelihood)
             draws = []
             try:
                 for sweep in sweeps:
                     if not sampler.interacting or sweep % _ADDITIVE_EVERY == 0:
                         state = sampler.sample_additive(state, rng, resampled_share)
-                    state = sampler.sample_noise(state, likelihood, every_row, rng)
+                    state = sampler.sample_noise(state, likelihood, rng)
                     if sampler.interacting:
                         state = sampler.sample_products(state, rng)
                     draws.append(state.draw)
