@@ -1,7 +1,7 @@
 """The Sobol indices of a product network, exactly and without a sum over subsets, and their intervals."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain, combinations
 
@@ -10,17 +10,19 @@ from jaxtyping import Float
 
 from nanova.anova.indices import (
     EFFECTIVE_SHARE,
+    TINY,
+    Fields,
     GroupIndices,
     GroupMasks,
     Indices,
     index_weights,
     subset_masks,
 )
-from nanova.anova.sampled_intervals import sampled_bounds
 from nanova.anova.variances import TermVariances
 from nanova.base.progress import with_progress
-from nanova.base.protocols import Subset
-from nanova.inference.posterior import SummedUncertainty, Uncertainty
+from nanova.base.protocols import Points, Subset
+from nanova.data.marginals import midpoint_probabilities
+from nanova.inference.posterior import SummedUncertainty, Uncertainty, thin_draws
 from nanova.product.expansion import Expansion
 from nanova.product.gp_draws import NetworkDraws
 from nanova.product.network import ProductNetwork
@@ -30,9 +32,13 @@ _BEAM_WIDTH = 256
 _SEARCHED_DRAWS = 16
 _MAX_INTERACTIONS = 60
 _MAX_INPUTS_FOR_EXACT_TRUNCATION = 15
+_N_POINTS = 500  # For `sampled_bounds`.
 
-Fields = dict[str, np.ndarray]  # Arrays, keyed by the names of fields of `Indices`.
 _Posterior = Uncertainty[NetworkDraws] | None
+# The variance of a function is Σ form[c, d] · Cov(f_c, f_d), over the networks f.
+Forms = Float[np.ndarray, "functions networks networks"]
+_DrawnForms = Float[np.ndarray, "functions draws networks networks"]
+_Effects = Float[np.ndarray, "effects points draws"]
 
 
 def exact_indices(
@@ -65,13 +71,9 @@ def exact_indices(
     variances = TermVariances.from_mean(network)
     compute = partial(index_fields, listed=listed, max_order=network.fit_order)
     values = select_function(compute(variances), 0)
-    return Indices(
-        listed,
-        **values,  # type: ignore[arg-type]
-        truncation_dimension=_truncation_dimension(variances, values["first"], values["total"]),
-        integration_errors=np.zeros(len(listed)),
-        bounds=_credible_bounds(variances, posterior, singles, values, compute, term_weights),
-    )
+    dimension = _truncation_dimension(variances, values["first"], values["total"])
+    bounds = _credible_bounds(variances, posterior, singles, values, compute, term_weights)
+    return Indices.from_fields(listed, values, bounds, dimension)
 
 
 def exact_group_indices(
@@ -223,3 +225,75 @@ def _alias_margin(shares: Float[np.ndarray, " terms"], weights: Sequence[np.ndar
     by_term = np.array(weights, float)
     changes = np.sqrt(shares).sum() ** 2 * by_term - shares @ by_term
     return np.array([changes.min(axis=0).clip(max=0), changes.max(axis=0).clip(min=0)])
+
+
+def sampled_bounds(
+    networks: Sequence[ProductNetwork],
+    posteriors: Sequence[Uncertainty[NetworkDraws]],
+    forms: Forms,
+    groups: GroupMasks,
+    values: Mapping[str, Float[np.ndarray, "groups functions"]],
+    drawn_forms: _DrawnForms | None = None,
+) -> dict[str, Float[np.ndarray, "2 groups functions"]]:
+    """Return Monte Carlo intervals for the indices of sums of networks, whose draws share no units.
+
+    The closed forms would take too long over every pair of networks in every draw. So a draw's indices are
+    estimated at random points, with the fitted networks as a control variate: only the difference from their
+    estimate at the same points is used.
+
+    A Shapley effect is taken to move as the mean of the other two indices does, which is exact up to pairs.
+
+    Parameters
+    ----------
+    networks, posteriors
+        The fitted networks, and the posterior of each.
+    forms
+        For each function, the quadratic form that gives its variance from the networks' covariances.
+    groups
+        The inputs of each group.
+    values
+        The exact indices of the fitted functions, by kind.
+    drawn_forms
+        The forms in each draw, if they are uncertain too.
+    """
+    effects = partial(_effects, x=_latin_hypercube(networks[0]), groups=groups)
+    of_fits = [effects(network).mean(axis=-1, keepdims=True) for network in networks]
+    of_draws = [thin_draws(posterior.evaluate_draws(effects)) for posterior in posteriors]
+    if drawn_forms is None:
+        drawn_forms = forms[:, None]
+    first, total = _estimate_indices(of_draws, drawn_forms) - _estimate_indices(of_fits, forms[:, None])
+    changes = {"first": first, "total": total, "shapley": (first + total) / 2}
+    return {
+        kind: posteriors[0].credible_interval(values[kind], values[kind][..., None] + change).clip(0, 1)
+        for kind, change in changes.items()
+    }
+
+
+def _effects(draws: NetworkDraws, x: Points, groups: GroupMasks) -> _Effects:
+    """Return f − E[f], then E[f | group] − E[f] for each group, and then f − E[f | the others] for each."""
+    f = draws.predict_draws(x)
+    mean = draws.term(x[:1], ())
+
+    def closed_effect(group: np.ndarray) -> np.ndarray:
+        if group.sum() == 1:
+            return draws.term(x, (int(group.argmax()),))
+        return draws.predict_draws(np.where(group, x, np.nan)) - mean
+
+    total_effects = (f - draws.predict_draws(np.where(group, np.nan, x)) for group in groups)
+    return np.array([f - mean, *map(closed_effect, groups), *total_effects])
+
+
+def _estimate_indices(
+    by_network: Sequence[_Effects], forms: _DrawnForms
+) -> Float[np.ndarray, "2 groups functions draws"]:
+    """Estimate the first-order and the total indices, as the effects' sums of squares over that of f."""
+    stacked = np.transpose(by_network, (1, 3, 0, 2))  # (effects, draws, networks, points)
+    variances = np.einsum("pmcd,fmcd->pfm", stacked @ stacked.mT, forms, optimize=True)
+    return np.array(np.split(variances[1:] / variances[0].clip(TINY), 2))
+
+
+def _latin_hypercube(network: ProductNetwork) -> Points:
+    rules = (axis.positive_rule for axis in network.axes)
+    probabilities = midpoint_probabilities(_N_POINTS)
+    quantiles = [nodes[masses.cumsum().searchsorted(probabilities)] for nodes, masses in rules]
+    return np.random.default_rng(0).permuted(np.transpose(quantiles), axis=0)

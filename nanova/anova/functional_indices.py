@@ -13,9 +13,8 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.anova import exact_indices
-from nanova.anova.exact_indices import Fields, select_function, strongest_interactions
-from nanova.anova.indices import TINY, GroupIndices, GroupMasks, Indices, subset_masks
-from nanova.anova.sampled_intervals import Forms, sampled_bounds
+from nanova.anova.exact_indices import Forms, sampled_bounds, select_function, strongest_interactions
+from nanova.anova.indices import TINY, Fields, GroupIndices, GroupMasks, Indices, subset_masks
 from nanova.anova.variances import TermSum, TermVariances
 from nanova.base.protocols import Subset
 from nanova.inference.posterior import PAIRED_DRAWS, Uncertainty
@@ -80,24 +79,17 @@ class FunctionalIndices:
         bounds = self._bounds(np.eye(n_inputs, dtype=bool), values)
         padding = ((0, 0), (0, len(interactions)), (0, 0))
         bounds["shares"] = np.pad(bounds["first"], padding, constant_values=np.nan)
-        return [
-            Indices(
-                listed,
-                **select_function(values, n),  # type: ignore[arg-type]
-                truncation_dimension=None,
-                integration_errors=np.zeros(len(listed)),
-                bounds=select_function(bounds, n),
-            )
-            for n in range(len(self._forms))
-        ]
+        return [Indices.from_fields(listed, *fields, None) for fields in self._by_function(values, bounds)]
 
     def group_indices(self, groups: Sequence[Subset]) -> list[GroupIndices]:
         """Return the indices of each group of inputs, as if it were one input."""
         masks = subset_masks(groups, len(self.rules))
         values = exact_indices.group_fields(self.variances, masks)
-        bounds = self._bounds(masks, values)
-        functions = range(len(self._forms))
-        return [GroupIndices(select_function(values, n), select_function(bounds, n)) for n in functions]
+        return [GroupIndices(*fields) for fields in self._by_function(values, self._bounds(masks, values))]
+
+    def _by_function(self, values: Fields, bounds: Fields) -> list[tuple[Fields, Fields]]:
+        """Split values and bounds into those of the whole curve and of each sample."""
+        return [(select_function(values, n), select_function(bounds, n)) for n in range(len(self._forms))]
 
     def _strongest_interactions(self) -> list[Subset]:
         """Merge the rankings of the leading components, taking a term from each in turn."""

@@ -7,7 +7,7 @@ A term's share is Var f_S / Var f. Every index of an input k is a weighted sum o
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -19,6 +19,7 @@ EFFECTIVE_SHARE = 0.99  # The share of the variance that an effective dimension 
 TINY = 1e-300  # Keeps a denominator, such as the variance of a constant, from being zero.
 
 GroupMasks = Bool[np.ndarray, "groups inputs"]
+Fields = dict[str, Any]  # Arrays, keyed by the names of fields of `Indices`.
 
 
 class GroupIndices(NamedTuple):
@@ -101,6 +102,14 @@ class Indices:
             truncation_dimension=int(orders[contains @ shares >= EFFECTIVE_SHARE].min()),
             integration_errors=errors,
         )
+
+    @classmethod
+    def from_fields(
+        cls, subsets: Sequence[Subset], values: Fields, bounds: Fields, dimension: int | None
+    ) -> Self:
+        """Assemble exact indices from their values and bounds by field, and the truncation dimension."""
+        exact = np.zeros(len(subsets))
+        return cls(subsets, **values, truncation_dimension=dimension, integration_errors=exact, bounds=bounds)
 
     @property
     def superposition_dimension(self) -> int:

@@ -6,7 +6,7 @@ numerical integration. The work grows exponentially with the number of inputs.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
 
 import numpy as np
@@ -80,10 +80,8 @@ class Quadrature(Decomposition):
     def truncated_predictions(self, x: Points, max_order: int) -> list[PerRow]:
         """Add up the terms, up to each order."""
         terms = terms_from_integrals(compute_integrals(self.network, x, max_order))
-        return [
-            np.sum([term for subset, term in terms.items() if len(subset) <= order], axis=0)
-            for order in range(1, max_order + 1)
-        ]
+        orders = range(1, max_order + 1)
+        return [np.sum([terms[subset] for subset in terms if len(subset) <= n], axis=0) for n in orders]
 
     def shap(self, x: Points, losses: PerInput, transform: TargetTransform, link: Link) -> RowsByInput:
         """Return the SHAP values, from all the terms. That of a missing input is zero."""
@@ -149,19 +147,13 @@ def quadrature_indices(
         A scrambling has at most this many points, or 128 if that is more.
     """
     variances = _variances_at_sobol_points(network, rng, max_points) if network.n_inputs > _GRID_ORDER else {}
+    nodes, weights = roots_sh_legendre(_GRID_NODES)
     for subset in with_progress(subsets(network.n_inputs, _GRID_ORDER)[1:], "variances", unit="term"):
-        variances[subset] = _variance_on_grid(network, subset)
+        squares = term_on_grid(network, subset, [nodes] * len(subset)) ** 2
+        variances[subset] = reduce(np.matmul, [weights] * len(subset), squares)
     listed = subsets(network.n_inputs)[1:]
     estimates = [np.broadcast_to(variances[subset], _SCRAMBLES) for subset in listed]
     return Indices.from_variances(listed, np.column_stack(estimates))
-
-
-def _variance_on_grid(network: Integrable, subset: Subset) -> np.ndarray:
-    nodes, weights = roots_sh_legendre(_GRID_NODES)
-    squares = term_on_grid(network, subset, [nodes] * len(subset)) ** 2
-    for _ in subset:
-        squares = squares @ weights
-    return squares
 
 
 def _variances_at_sobol_points(

@@ -2,7 +2,6 @@
 
 Every trainer solves weighted least-squares problems. A likelihood turns the targets into such a problem (the
 working response), and answers whatever else a trainer needs to know about how targets scatter around a fit.
-Likelihoods with a link function are in `glm_likelihoods`.
 
 Those with a link are fitted by iteratively reweighted least squares (Nelder & Wedderburn 1972).
 At the linear predictor η = link(mean), a row's working target is η + step, and its working precision is

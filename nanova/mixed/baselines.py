@@ -6,10 +6,9 @@ They only predict, and have no decomposition.
 from dataclasses import dataclass, field
 
 import jax
-from jaxtyping import Array, Float
 
 from nanova.mixed.activations import Activation
-from nanova.mixed.layers import Dense, LayeredNetwork, centred
+from nanova.mixed.layers import Dense, LayeredNetwork, RowInputs, RowValues, centred
 
 
 @jax.tree_util.register_dataclass
@@ -33,7 +32,7 @@ class Perceptron(LayeredNetwork):
         """The number of units in the first layer."""
         return self.layers[0].bias.size
 
-    def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+    def __call__(self, x: RowInputs) -> RowValues:
         """Run the forward pass."""
         *hidden, last = self.layers
         h = centred(x)
@@ -60,6 +59,6 @@ class AdditiveNetwork(LayeredNetwork):
         """The number of units in all the first layers together."""
         return self.parts.numbers_per_row
 
-    def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+    def __call__(self, x: RowInputs) -> RowValues:
         """Apply each perceptron to its input, and add up the results."""
         return jax.vmap(Perceptron.__call__)(self.parts, x.T[..., None]).sum(axis=0)

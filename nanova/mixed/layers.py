@@ -12,6 +12,8 @@ from jaxtyping import Array, Float
 from nanova.mixed.blocks import in_chunks, jit, map_rows
 
 Tensor = np.ndarray | Array  # Parameters are NumPy arrays between calls, and JAX arrays inside one.
+RowInputs = Float[Array, "rows inputs"]
+RowValues = Float[Array, " rows"]
 Values = TypeVar("Values", np.ndarray, Array)
 
 
@@ -56,10 +58,10 @@ class LayeredNetwork(ABC):
         """The size of one layer's activations for one row. It determines how many rows go in a chunk."""
 
     @abstractmethod
-    def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+    def __call__(self, x: RowInputs) -> RowValues:
         """Run the forward pass on one chunk of rows, inside a JAX computation."""
 
-    def jacobian(self, x: Float[Array, "rows inputs"]) -> Self:
+    def jacobian(self, x: RowInputs) -> Self:
         """Return each row's gradient in the parameters, as a network whose arrays have a leading row axis."""
         return jax.vmap(lambda row: jax.grad(lambda network: network(row[None])[0])(self))(x)
 
@@ -74,5 +76,5 @@ class LayeredNetwork(ABC):
 
 
 @jit
-def _predict_block(network: LayeredNetwork, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+def _predict_block(network: LayeredNetwork, x: RowInputs) -> RowValues:
     return jax.lax.map(network.__call__, in_chunks(x, network.numbers_per_row)).ravel()

@@ -22,7 +22,7 @@ from nanova.mixed import jets
 from nanova.mixed.activations import Activation
 from nanova.mixed.blocks import in_chunks, jit, map_rows
 from nanova.mixed.jets import Jet
-from nanova.mixed.layers import Dense, LayeredNetwork, centred
+from nanova.mixed.layers import Dense, LayeredNetwork, RowInputs, RowValues, centred
 
 
 @jax.tree_util.register_dataclass
@@ -77,11 +77,11 @@ class MixedNetwork(LayeredNetwork):
             "indices. Use sigmoid, swish or rep."
         )
 
-    def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, " rows"]:
+    def __call__(self, x: RowInputs) -> RowValues:
         """Return f(x). It can be differentiated in the parameters, but not in x."""
         return _mixed_derivative(self, self._drop_idle(x))
 
-    def jacobian(self, x: Float[Array, "rows inputs"]) -> "MixedNetwork":
+    def jacobian(self, x: RowInputs) -> "MixedNetwork":
         """Backpropagate once, keeping the rows' gradients apart."""
         _, tape = _forward(self, self._drop_idle(x))
         return _backward(tape, jnp.ones(len(x)), per_row=True)
@@ -105,13 +105,11 @@ class MixedNetwork(LayeredNetwork):
         reordered = replace(self, layers=(first._replace(weight=np.asarray(first.weight)[order]), *rest))
         return map_rows(partial(_corner_sum, reordered), x[:, kept])
 
-    def _drop_idle(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows active"]:
+    def _drop_idle(self, x: RowInputs) -> Float[Array, "rows active"]:
         return x[:, self.active] if self.idle else x
 
 
-def _partial_derivative(
-    network: MixedNetwork, x: Float[Array, "rows K"], order: int
-) -> Float[Array, " rows"]:
+def _partial_derivative(network: MixedNetwork, x: Float[Array, "rows K"], order: int) -> RowValues:
     """Differentiate NN, without its output bias, once in each of its first `order` inputs."""
     first, *hidden, last = network.layers
     derivatives = network.activation.derivatives
@@ -130,7 +128,7 @@ def _partial_derivative(
 
 
 @jit
-def _corner_sum(network: MixedNetwork, x: Float[Array, "rows kept"]) -> Float[Array, " rows"]:
+def _corner_sum(network: MixedNetwork, x: Float[Array, "rows kept"]) -> RowValues:
     """Integrate f over all but its first inputs S, whose values x holds.
 
     The integral is Σ_c (−1)^(zeros in c) · ∂_S NN(x_S, c), over the corners c of the other inputs' box.
@@ -147,7 +145,7 @@ def _corner_sum(network: MixedNetwork, x: Float[Array, "rows kept"]) -> Float[Ar
 
 
 @jax.custom_vjp
-def _mixed_derivative(network: MixedNetwork, x: Float[Array, "rows K"]) -> Float[Array, " rows"]:
+def _mixed_derivative(network: MixedNetwork, x: Float[Array, "rows K"]) -> RowValues:
     """Return f(x). JAX differentiates it by `_forward` and `_backward`."""
     return _partial_derivative(network, x, network.n_active) + network.layers[-1].bias
 
@@ -161,7 +159,7 @@ class _Tape(NamedTuple):
     slopes: list[Jet]  # Of σ′(z).
 
 
-def _forward(network: MixedNetwork, x: Float[Array, "rows K"]) -> tuple[Float[Array, " rows"], _Tape]:
+def _forward(network: MixedNetwork, x: Float[Array, "rows K"]) -> tuple[RowValues, _Tape]:
     """Return f(x) and the tape, which takes one more derivative of σ than the value alone."""
     first, *hidden, last = network.layers
     orders = range(network.n_active + 2)
@@ -177,7 +175,7 @@ def _forward(network: MixedNetwork, x: Float[Array, "rows K"]) -> tuple[Float[Ar
     return last(outputs[-1][-1])[:, 0], _Tape(network, x, outputs, slopes)
 
 
-def _backward(tape: _Tape, cotangent: Float[Array, " rows"], per_row: bool = False) -> MixedNetwork:
+def _backward(tape: _Tape, cotangent: RowValues, per_row: bool = False) -> MixedNetwork:
     """Return the gradient of cotangent · f in the parameters: summed over the rows, or for each row."""
 
     def layer_gradient(inputs: Jet, adjoint: Jet) -> Dense:

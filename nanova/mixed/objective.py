@@ -16,7 +16,10 @@ from nanova.data.rows import Rows
 from nanova.inference.levenberg_marquardt import Parameters
 from nanova.inference.likelihood import NORMAL
 from nanova.mixed.blocks import in_chunks, jit, map_blocks, map_rows
-from nanova.mixed.layers import LayeredNetwork
+from nanova.mixed.layers import LayeredNetwork, RowInputs, RowValues
+
+_N_POINTS = 500  # That `add_anchor_rows` adds.
+_DEGREE = 3  # Of its additive fit.
 
 
 def flatten(network: LayeredNetwork) -> Parameters:
@@ -108,10 +111,7 @@ class Objective:
 
 
 def weighted_error_and_gradient(
-    network: LayeredNetwork,
-    x: Float[Array, "rows inputs"],
-    y: Float[Array, " rows"],
-    weights: Float[Array, " rows"],
+    network: LayeredNetwork, x: RowInputs, y: RowValues, weights: RowValues
 ) -> tuple[Float[Array, ""], Float[Array, " parameters"]]:
     """Return Σ weights · (f(x) − y)² and its gradient in the parameters, inside a JAX computation.
 
@@ -134,17 +134,11 @@ _error_block = jit(weighted_error_and_gradient)
 
 
 @jit
-def _jacobian_block(
-    network: LayeredNetwork, x: Float[Array, "rows inputs"]
-) -> Float[Array, "rows parameters"]:
+def _jacobian_block(network: LayeredNetwork, x: RowInputs) -> Float[Array, "rows parameters"]:
     def chunk_jacobian(chunk: Float[Array, "chunk inputs"]) -> Float[Array, "chunk parameters"]:
         return jnp.hstack([leaf.reshape(len(chunk), -1) for leaf in jax.tree.leaves(network.jacobian(chunk))])
 
     return jax.lax.map(chunk_jacobian, in_chunks(x, network.numbers_per_row)).reshape(len(x), -1)
-
-
-_N_POINTS = 500
-_DEGREE = 3
 
 
 def add_anchor_rows(rows: Rows, anchor: float, rng: np.random.Generator) -> Rows:

@@ -13,7 +13,7 @@ ActivationName = Literal["sigmoid", "relu", "swish", "rep"]
 
 
 class Optimizer(DescentSettings):
-    """Settings of an optimizer that can train a layered network. The algorithms are in `solvers`."""
+    """Settings of an optimizer that can train a layered network. The algorithms are in `training`."""
 
     def memory_needed(self, n_rows: int, n_parameters: int) -> int:
         """Return the number of bytes that the optimizer's matrices take for a problem of this size."""

@@ -61,11 +61,7 @@ class CurveInfo:
     unmodelled_variance: float = 0.0
 
     def extract(
-        self,
-        t: int,
-        components: Sequence[Component],
-        target: Target,
-        loadings: Float[np.ndarray, " components"],
+        self, t: int, components: Sequence[Component], target: Target, loadings: Float[np.ndarray, " n"]
     ) -> tuple[Component, Target]:
         """Sum the components into a single network for sample t, and give its target a full assessment."""
         space = replace(components[0].space, n_rows=self.samples[t].n_rows)
@@ -86,10 +82,7 @@ class CurveInfo:
         return summed, replace(target, assessment=assessment, residual_variance=0.0)
 
     def functional_indices(
-        self,
-        components: Sequence[Component],
-        targets: Sequence[Target],
-        weights: Float[np.ndarray, "components targets"],
+        self, components: Sequence[Component], targets: Sequence[Target], weights: Float[np.ndarray, "n t"]
     ) -> FunctionalIndices:
         """Set up the indices of the whole curve and of each sample. `weights` are as in `Model`."""
         squared_scales = np.array([target.transform.scale**2 for target in targets])

@@ -1,7 +1,6 @@
 """The main effects and pairs of one target on grids, in the data's units: the numbers behind the figures."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,20 +16,11 @@ from nanova.model.model import Model
 
 _MAX_PAIRS = 4
 _NEGLIGIBLE_SHARE = 1e-4  # A weaker pair shows only the error of the fit.
-_RESULT_COLUMNS = ("effect", "low", "high", "rows")
+_RESULT_COLUMNS = ["effect", "low", "high", "rows"]
+_MAIN_COLUMNS = ["input", "label", "share", "value", "effect", "low", "high", "level", "rows"]
+_PAIR_COLUMNS = ["term", "share", "x_label", "y_label", "x", "y", "effect", "x_level", "y_level", "rows"]
 
 PerPoint = Float[np.ndarray, " points"]
-
-
-class _GridEffect(NamedTuple):
-    """A term at each point of a grid. Whatever the model does not know is NaN."""
-
-    values: list[PerPoint]  # Of each input.
-    levels: list[list[str | None] | None]  # Their names, for a category or a number's blank.
-    effect: PerPoint
-    low: PerPoint | float
-    high: PerPoint | float
-    rows: PerPoint | float
 
 
 def effect(model: Model, inputs: Sequence[int]) -> pd.DataFrame:
@@ -44,10 +34,11 @@ def effect(model: Model, inputs: Sequence[int]) -> pd.DataFrame:
     grid = _evaluate(model, subset, with_bounds=True)
     names = [quote_name(name) if name in _RESULT_COLUMNS else name for name in model.names]
     table = pd.DataFrame()
-    for k, values, levels in zip(subset, grid.values, grid.levels, strict=True):
+    for k, axis in zip(subset, "xy", strict=False):
         entry = model.inputs[k]
-        table[names[k]] = levels if entry.column.levels else np.where(entry.is_blank(values), np.nan, values)
-    table = table.assign(effect=grid.effect, low=grid.low, high=grid.high, rows=grid.rows)
+        numbers = grid[axis].mask(entry.is_blank(grid[axis].to_numpy()))
+        table[names[k]] = grid[f"{axis}_level"] if entry.column.levels else numbers
+    table = table.join(grid[_RESULT_COLUMNS])
     # An input with few values has each several times among its quantiles.
     points = table.groupby([names[k] for k in inputs], as_index=False, dropna=False)
     rows = points.rows.max() if len(subset) > 1 else points.rows.sum(min_count=1)
@@ -64,11 +55,9 @@ def main_effects(model: Model, inputs: Sequence[int] | None = None) -> pd.DataFr
     shares = model.overall_indices(model.options.max_order).first
     tables = []
     for k in inputs or range(len(model.inputs)):
-        grid = _evaluate(model, (k,), with_bounds=True)
-        heading = {"input": model.names[k], "label": model.columns[k].label, "share": shares[k]}
-        points = {"value": grid.values[0], "effect": grid.effect, "low": grid.low, "high": grid.high}
-        tables.append(pd.DataFrame(heading | points | {"level": grid.levels[0], "rows": grid.rows}))
-    return pd.concat(tables, ignore_index=True)
+        grid = _evaluate(model, (k,), with_bounds=True).rename(columns={"x": "value", "x_level": "level"})
+        tables.append(grid.assign(input=model.names[k], label=model.columns[k].label, share=shares[k]))
+    return pd.concat(tables, ignore_index=True)[_MAIN_COLUMNS]
 
 
 def pair_maps(model: Model) -> pd.DataFrame | None:
@@ -86,15 +75,17 @@ def pair_maps(model: Model) -> pd.DataFrame | None:
         if tables and shares[pair] < _NEGLIGIBLE_SHARE:
             continue
         grid = _evaluate(model, pair, with_bounds=False)
-        heading = {"term": term_name(pair, model.names), "share": shares[pair]}
-        labels = {"x_label": model.columns[pair[0]].label, "y_label": model.columns[pair[1]].label}
-        points = {"x": grid.values[0], "y": grid.values[1], "effect": grid.effect}
-        levels = {"x_level": grid.levels[0], "y_level": grid.levels[1]}
-        tables.append(pd.DataFrame(heading | labels | points | levels | {"rows": grid.rows}))
-    return pd.concat(tables, ignore_index=True) if tables else None
+        grid = grid.assign(term=term_name(pair, model.names), share=shares[pair])
+        tables.append(grid.assign(x_label=model.columns[pair[0]].label, y_label=model.columns[pair[1]].label))
+    return pd.concat(tables, ignore_index=True)[_PAIR_COLUMNS] if tables else None
 
 
-def _evaluate(model: Model, subset: Subset, *, with_bounds: bool) -> _GridEffect:
+def _evaluate(model: Model, subset: Subset, *, with_bounds: bool) -> pd.DataFrame:
+    """Tabulate a term at each point of its grid. Whatever the model does not know is NaN.
+
+    The first input has the columns x and x_level, and a second one y and y_level. A level is the name of a
+    category, or of a number's blank. The other columns are `_RESULT_COLUMNS`.
+    """
     marginals = [model.inputs[k].effect_grid for k in subset]
     grids = [marginal.coarse if len(subset) > 1 else marginal.fine for marginal in marginals]
     axes = [grid.scaled for grid in grids]
@@ -106,9 +97,12 @@ def _evaluate(model: Model, subset: Subset, *, with_bounds: bool) -> _GridEffect
         x = grid_points(len(model.inputs), subset, axes)
         draws = posterior.evaluate_draws(lambda networks: networks.term(x, subset))
         low, high = posterior.credible_interval(term, to_units(draws))
-    values = [axis.ravel() for axis in np.meshgrid(*(grid.values for grid in grids), indexing="ij")]
-    levels = [_level_names(model.inputs[k], axis) for k, axis in zip(subset, values, strict=True)]
-    return _GridEffect(values, levels, term, low, high, _row_counts(model.space, subset))
+    table = pd.DataFrame({"effect": term, "low": low, "high": high, "rows": _row_counts(model.space, subset)})
+    points = grid_points(len(model.inputs), subset, [grid.values for grid in grids])
+    for k, axis in zip(subset, "xy", strict=False):
+        table[axis] = points[:, k]
+        table[f"{axis}_level"] = _level_names(model.inputs[k], points[:, k])
+    return table
 
 
 def _level_names(entry: Input, values: PerPoint) -> list[str | None] | None:

@@ -158,9 +158,7 @@ def round_settings(values: np.ndarray, width: float, low: float) -> np.ndarray:
     """
     size = np.minimum(width, np.where((low >= 0) & (values > 0), values, np.inf))
     decimals = _SETTING_DIGITS - np.ceil(np.log10(size.clip(1e-300))).astype(int)
-    return np.array(
-        [round(value, n) for value, n in zip(values.tolist(), decimals.tolist(), strict=True)], float
-    )
+    return np.array(list(map(round, values.tolist(), decimals.tolist())), float)
 
 
 def _undo_round_off(values: np.ndarray) -> np.ndarray:

@@ -79,9 +79,8 @@ class InputSpace:
 
     def with_input(self, k: int, **changes: Any) -> Self:
         """Return a copy with these fields of input k replaced."""
-        return replace(
-            self, inputs=(*self.inputs[:k], replace(self.inputs[k], **changes), *self.inputs[k + 1 :])
-        )
+        changed = replace(self.inputs[k], **changes)
+        return replace(self, inputs=(*self.inputs[:k], changed, *self.inputs[k + 1 :]))
 
     def sample(self, n_rows: int) -> Points:
         """Draw a Latin hypercube sample of independent inputs. It is the same in every call."""

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from nanova.base.protocols import PerRow, Points
+from nanova.base.protocols import PerRow, Points, RowMask
 from nanova.data.column import Column, UnivariateDistribution
 from nanova.data.dataset import Blank
 from nanova.data.marginals import Quantiles, Range, declared_marginal
@@ -126,9 +126,7 @@ class Input:
         is_empty = self.blank.region.contains(x) & (values == self.blank.value)
         return np.where(is_empty, np.nan, cells) if is_empty.any() else cells
 
-    def nearest_coarse_points(
-        self, values: PerRow
-    ) -> tuple[Int[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
+    def nearest_coarse_points(self, values: PerRow) -> tuple[Int[np.ndarray, " rows"], RowMask]:
         """Find the point of the coarse grid that is nearest to each value, and whether it is within reach."""
         grid = self.marginal.coarse
         slack = _GRID_REACH * (self.high - self.low)
@@ -136,7 +134,7 @@ class Input:
         highest = max(self.high + slack, grid.values[-1])
         return grid.nearest(self.to_scaled(values)), (lowest <= values) & (values <= highest)
 
-    def is_blank(self, values: PerRow) -> Bool[np.ndarray, " rows"]:
+    def is_blank(self, values: PerRow) -> RowMask:
         """Tell which points of a grid stand for the blank, as far as rounding allows."""
         return np.abs(values - values.clip(*self.limits)) > 1e-9 * (self.high - self.low)
 
@@ -153,7 +151,7 @@ class Input:
         marginal = MarginalGrid(snap(self.marginal.fine), snap(self.marginal.coarse), self.marginal.rows)
         return replace(self, marginal=marginal)
 
-    def is_between_steps(self, values: PerRow) -> Bool[np.ndarray, " rows"]:
+    def is_between_steps(self, values: PerRow) -> RowMask:
         """Tell which values lie between the few that the training rows have."""
         return self._bridge_variance(values) > 0 if self.steps.size else np.zeros(len(values), bool)
 

@@ -150,9 +150,7 @@ class PairCounts:
         counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape))
         return cls(pair, width, counts.reshape(shape).astype(np.uint16))
 
-    def nearby(
-        self, axes: tuple[MapAxis, MapAxis], *, whole: bool = False
-    ) -> Int[np.ndarray, "first second"]:
+    def nearby(self, axes: tuple[MapAxis, MapAxis], *, whole: bool = False) -> Int[np.ndarray, "m n"]:
         """Estimate the rows in a window about each point of the map, taking them as even within a block."""
         reach = max(1, _square_side(int(self.counts.sum()), _ROWS_PER_WINDOW) / 2)
         first, second = (axis.window(self.width, reach, whole=whole) for axis in axes)

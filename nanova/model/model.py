@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -247,22 +247,24 @@ class Model:
         """Compute each input's Shapley effect, as a mean over the parts."""
         return np.mean([part.overall_indices(1).shapley for part in self.parts], axis=0)
 
+    def require_terms(self) -> None:
+        """Raise an `InputError` that gives the reason, if a network has no ANOVA terms."""
+        for component in self.components:
+            if not isinstance(component.scaled, Decomposition):
+                reason = f"model={self.settings['model']['name']} only predicts: it has no terms or indices."
+                raise InputError(component.scaled.obstacle or reason)
+
     @property
     def decompositions(self) -> list[Decomposition]:
         """Each component's terms. It raises an `InputError` if a network has none."""
-        return list(map(self._decomposition, self.components))
+        self.require_terms()
+        return [cast(Decomposition, component.scaled) for component in self.components]
 
     @cached_property
     def functional_indices(self) -> FunctionalIndices:
         """The variances and indices along a curve."""
         assert self.curve
         return self.curve.functional_indices(self.components, self.targets, self.weights)
-
-    def _decomposition(self, component: Component) -> Decomposition:
-        if isinstance(component.scaled, Decomposition):
-            return component.scaled
-        reason = f"model={self.settings['model']['name']} only predicts: it has no terms or indices."
-        raise InputError(component.scaled.obstacle or reason)
 
     def _by_name(self, values: Iterable[Any]) -> dict[str, Any]:
         names = [WHOLE_CURVE, *self.target_names] if self.curve else self.target_names
@@ -385,7 +387,8 @@ class Model:
     @property
     def decomposition(self) -> Decomposition:
         """The only target's terms. It raises an `InputError` if the network has none."""
-        return self._decomposition(self.component)
+        self.require_one_target()
+        return self.decompositions[0]
 
     def extrapolation_variances(self, x: Points) -> Float[np.ndarray, "inputs rows"]:
         """Compute the variance that each input adds where it is unlike the training rows'.

@@ -25,12 +25,11 @@ def merge_remarks(by_target: Mapping[str, Sequence[Remark]]) -> list[Remark]:
     for name, remarks in by_target.items():
         for remark in dict.fromkeys(remarks):
             concerned.setdefault(remark, []).append(name)
-    return [
-        remark if len(names) == len(by_target) else _prefixed(remark, names)
-        for remark, names in concerned.items()
-    ]
 
+    def attribute(remark: Remark, names: list[str]) -> Remark:
+        if len(names) == len(by_target):
+            return remark
+        prefix = f"For {', '.join(map(repr, names))}"
+        return remark.prefixed(prefix) if isinstance(remark, Diagnostic) else f"{prefix}: {remark}"
 
-def _prefixed(remark: Remark, names: Sequence[str]) -> Remark:
-    prefix = f"For {', '.join(map(repr, names))}"
-    return remark.prefixed(prefix) if isinstance(remark, Diagnostic) else f"{prefix}: {remark}"
+    return [attribute(remark, names) for remark, names in concerned.items()]

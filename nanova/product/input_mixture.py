@@ -31,6 +31,8 @@ _CACHED_PER_BLOCK = 3
 
 _PerComponent = Float[np.ndarray, " components"]
 _RowsByComponent = Float[np.ndarray, "rows components"]
+# How f varies with one group's missing inputs: P(c | known), E[f | c] − E[f], and Var(f | c).
+_GroupOutcomes = tuple[_RowsByComponent, _RowsByComponent, _PerComponent]
 
 
 @dataclass(frozen=True)
@@ -226,14 +228,6 @@ class InputMixture:
             yield from (rows[start : start + step] for start in range(0, len(rows), step))
 
 
-class _GroupOutcomes(NamedTuple):
-    """How f varies with one group's missing inputs: P(c | known), E[f | c] − E[f], and Var(f | c)."""
-
-    weights: _RowsByComponent
-    changes: _RowsByComponent
-    variances: _PerComponent
-
-
 class _Pattern:
     """Rows that all lack the same dependent inputs, with the work that is reused as more are hidden."""
 
@@ -273,7 +267,7 @@ class _Pattern:
             allowed = others.cumsum(axis=0)[::-1]
             values = group.additive + (allowed @ group.factors.swapaxes(1, 2)).sum(axis=0)
             changes = values - (group.weights * values).sum(axis=1, keepdims=True)
-            outcomes.append(_GroupOutcomes(group.weights, changes, group.variance))
+            outcomes.append((group.weights, changes, group.variance))
         return mean, outcomes
 
 

@@ -57,10 +57,9 @@ def sum_networks(
 
 def sum_mixtures(input_mixtures: Sequence[InputMixture], shares: Sequence[float]) -> InputMixture:
     """Return the input mixture of `sum_networks`, from those of its networks, which share all components."""
-    by_input = [input_mixture.coordinates for input_mixture in input_mixtures]
 
     def add_up(first: Coordinate) -> Coordinate:
-        parts = [coordinates[first.index] for coordinates in by_input]
+        parts = [input_mixture.coordinates[first.index] for input_mixture in input_mixtures]
         return replace(
             first,
             feature_means=np.hstack([part.feature_means for part in parts]),

@@ -80,8 +80,10 @@ class GPPosterior:
         self.features = features
         self.kernel = kernel
         self._centres, self._centre_root = _select_centres(kernel, candidates)
-        regressors = _build_regressors(kernel, observations.design, self._centres, self._centre_root)
-        self._weights = _solve_weights(regressors, observations, kernel.variances, working_response_at)
+        regressors = self._regressors(observations.design)
+        self._weights = _solve_ridge(regressors, observations, kernel.variances)
+        if working_response_at:
+            self._find_mode(regressors, observations, working_response_at)
         self.noise = self._weights.noise_factor * kernel.variances.total_noise
 
     @cached_property
@@ -104,6 +106,24 @@ class GPPosterior:
         whitened = (mean @ root)[:n_kept, None] + rng.normal(size=(n_kept, count))
         return self._to_networks(solve_triangular(root[:n_kept, :n_kept], whitened, lower=True, trans="T"))
 
+    def _regressors(self, design: Design) -> _Regressors:
+        """Evaluate the constant, the scaled features and the whitened units at each row."""
+        chunks = np.array_split(design, 1 + len(design) * len(self._centres) // _CHUNK_SIZE)
+        units = np.vstack([self.kernel.interaction_covariance(chunk, self._centres) for chunk in chunks])
+        whitened = solve_triangular(self._centre_root, units.T, lower=True, check_finite=False).T
+        return np.c_[np.ones(len(design)), design * np.sqrt(self.kernel.variances.additive), whitened]
+
+    def _find_mode(self, x: _Regressors, observations: GPObservations, response: _WorkingResponseAt) -> None:
+        """Move the weights to their posterior mode under a link, by iteratively reweighted least squares."""
+        for _ in range(GP.irls_steps):
+            f = x @ self._weights.mean
+            target, precision = response(f)
+            observations = observations._replace(target=target, precision=precision)
+            self._weights = _solve_ridge(x, observations, self.kernel.variances)
+            change = np.mean(precision * (x @ self._weights.mean - f) ** 2)
+            if change < GP.irls_tolerance * self.kernel.variances.total_noise:
+                break
+
     def _to_networks(self, weights: Float[np.ndarray, "regressors draws"]) -> GPDraws:
         """Turn each column of weights, on the leading regressors, into a product network."""
         variances = self.kernel.variances
@@ -118,10 +138,8 @@ class GPPosterior:
         factors = (self._centres[:n_units] * variances.factor).T
         offset = offset - amplitudes.sum(axis=0)
         main = np.sqrt(variances.additive)[:, None] * feature_weights - factors @ amplitudes
-        main_effects = tuple(
-            axis.feature_coefficients @ main[block]
-            for axis, block in zip(axes, self.features.blocks, strict=True)
-        )
+        blocks = self.features.blocks
+        main_effects = tuple(axes[k].feature_coefficients @ main[block] for k, block in enumerate(blocks))
         varying = tuple(factors[block, :, None].copy() for block in self.kernel.blocks)
 
         no_varying = tuple(np.zeros((len(block), n_draws, 0)) for block in varying)
@@ -149,44 +167,15 @@ def _select_centres(kernel: ANOVAKernel, candidates: Design) -> tuple[Design, _R
     return candidates[pivots[:rank] - 1], np.tril(root[:rank, :rank])
 
 
-def _build_regressors(kernel: ANOVAKernel, design: Design, centres: Design, root: _Root) -> _Regressors:
-    """Evaluate the constant, the scaled features and the whitened units at each row."""
-    chunks = np.array_split(design, 1 + len(design) * len(centres) // _CHUNK_SIZE)
-    units = np.vstack([kernel.interaction_covariance(chunk, centres) for chunk in chunks])
-    whitened = solve_triangular(root, units.T, lower=True, check_finite=False).T
-    return np.c_[np.ones(len(design)), design * np.sqrt(kernel.variances.additive), whitened]
-
-
-def _solve_weights(
-    regressors: _Regressors,
-    observations: GPObservations,
-    variances: KernelVariances,
-    working_response_at: _WorkingResponseAt | None,
-) -> _WeightPosterior:
-    """Find the weights' posterior. With a link, iteratively reweighted least squares finds its mode."""
-    weights = _solve_ridge(regressors, observations, variances)
-    if working_response_at is None:
-        return weights
-    for _ in range(GP.irls_steps):
-        f = regressors @ weights.mean
-        target, precision = working_response_at(f)
-        observations = observations._replace(target=target, precision=precision)
-        weights = _solve_ridge(regressors, observations, variances)
-        change = np.mean(precision * (regressors @ weights.mean - f) ** 2)
-        if change < GP.irls_tolerance * variances.total_noise:
-            break
-    return weights
-
-
 def _solve_ridge(
-    regressors: _Regressors, observations: GPObservations, variances: KernelVariances
+    x: _Regressors, observations: GPObservations, variances: KernelVariances
 ) -> _WeightPosterior:
     """Solve the ridge regression, raising the noise if the observations contradict it.
 
     The noise was tuned on a sample. If the other rows are far noisier, a fit that believed it would swing
     wildly to meet them. So it is raised until the misfit yᵀK⁻¹y is of the order of the number of rows.
     """
-    x = _whiten(regressors, observations, variances)
+    x = _whiten(x, observations, variances)
     y = _whiten(observations.target[:, None], observations, variances)[:, 0]
     gram = x.T @ x
     moments = y @ x

@@ -10,7 +10,7 @@ effect tends to be. The others belong to one input, or to one degree of one inpu
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -109,15 +109,10 @@ class KernelPrior:
             if len(history) > _PATIENCE and history[-1 - _PATIENCE] - history[-1] < tolerance:
                 raise StopIteration
 
-        result = minimize(
-            self.neg_log_posterior,
-            np.zeros(self.n_parameters) if start is None else start,
-            args=(observations,),
-            jac=True,
-            method="L-BFGS-B",
-            callback=stop_if_converged,
-            options={"maxiter": max_steps},
-        )
+        loss = partial(self.neg_log_posterior, observations=observations)
+        start = np.zeros(self.n_parameters) if start is None else start
+        limit = {"maxiter": max_steps}
+        result = minimize(loss, start, method="L-BFGS-B", jac=True, callback=stop_if_converged, options=limit)
         return result.x, result.nit
 
     def neg_log_posterior(

@@ -157,9 +157,7 @@ def _match_mean(mixture: InputMixture, network: ProductNetwork, x: Points) -> In
     only_dependent = np.where(np.isin(range(x.shape[1]), mixture.inputs), x, np.nan)
     empty_row = np.full((1, x.shape[1]), np.nan)
     gap = network.predict(only_dependent).mean() - mixture.moments(network, empty_row)[0, 0]
-    coordinates = [coordinate for group in mixture.mixtures for coordinate in group.coordinates]
-    sizes = {c.index: c.additive_mean.std() + c.variance.mean() ** 0.5 for c in coordinates}
+    sizes = {k: c.additive_mean.std() + c.variance.mean() ** 0.5 for k, c in mixture.coordinates.items()}
     total = sum(sizes.values()) or 1
-    return mixture.map_coordinates(
-        lambda old: replace(old, additive_mean=old.additive_mean + gap * sizes[old.index] / total)
-    )
+    shifts = {k: gap * size / total for k, size in sizes.items()}
+    return mixture.map_coordinates(lambda c: replace(c, additive_mean=c.additive_mean + shifts[c.index]))

@@ -89,7 +89,7 @@ def _truncate_features(network: ProductNetwork, tolerance: float) -> ProductNetw
         axes[k] = replace(axes[k], feature_coefficients=root_size * orthonormal @ kept)
         varying[n] = (kept.T @ weights)[:, None]
         before = before * grams[n]
-    return replace(network, axes=tuple(axes), weights=network.weights._replace(varying=tuple(varying)))
+    return replace(network, axes=tuple(axes)).with_weights(varying=tuple(varying))
 
 
 def extrapolate_trends(network: ProductNetwork, problem: Problem) -> ProductNetwork:
@@ -119,4 +119,4 @@ def extrapolate_trends(network: ProductNetwork, problem: Problem) -> ProductNetw
         inside = knots.clip(*basis_domain(values, marginal))
         continued = axis.evaluate(inside, effect) + covariance / variance * (knots - inside)[:, None]
         additive[k] = axis.centred(additive[k] + r_squared * (continued - effect))
-    return replace(network, weights=network.weights._replace(additive=tuple(additive)))
+    return network.with_weights(additive=tuple(additive))

@@ -22,11 +22,7 @@ from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
 Factor = Float[np.ndarray, "1+features units"]
 
 _RANKS = (128, 256)  # That `compress_network` tries.
-_SLACK_BY_RANK = {
-    16: 1,
-    48: 1,
-    128: 2,
-}  # That `compress_to_tolerance` tries, with its factor on the tolerance.
+_SLACK_BY_RANK = {16: 1, 48: 1, 128: 2}  # That `compress_to_tolerance` tries, with factors on the tolerance.
 _MAX_TEST_ROWS = 500
 _SWEEPS = 8
 _RIDGE = 1e-8

@@ -32,6 +32,7 @@ from nanova.trainers.problem import Problem
 _Functions = Float[np.ndarray, "knots functions"]
 # One block of regressors, as functions by input. A pair's are all products of one function of each input.
 _Block = Mapping[int, _Functions]
+_FittedBlock = tuple[_Block, np.ndarray]  # With its coefficients.
 
 _RIDGE = 1e-10
 _MIN_SLOPE = 1e-9  # So that rounding cannot make a flat stretch go the wrong way.
@@ -86,7 +87,7 @@ def _integrate_out(network: ProductNetwork, inputs: Collection[int]) -> ProductN
     weights = network.weights
     additive = tuple(block * (k not in inputs) for k, block in enumerate(weights.additive))
     varying = tuple(weights.varying[n] * (k not in inputs) for n, k in enumerate(network.interacting))
-    return replace(network, weights=weights._replace(additive=additive, varying=varying))
+    return network.with_weights(additive=additive, varying=varying)
 
 
 def _strongest_pairs(network: ProductNetwork, problem: Problem, x: Points, error: float) -> list[Subset]:
@@ -126,7 +127,8 @@ def _fit_terms(
         extension = _extend_main_effect(network, problem, k, knots)
         additive[k] += extension
         offset -= extension[knots.searchsorted(problem.known_values[k].min())]
-    return _build_network(grids, offset, additive, pair_blocks, coefficients[len(main_blocks) :])
+    fitted_pairs = list(zip(pair_blocks, coefficients[len(main_blocks) :], strict=True))
+    return _build_network(grids, offset, additive, fitted_pairs)
 
 
 def _make_grid(network: ProductNetwork, problem: Problem, k: int, n_pairs: int) -> _Grid:
@@ -212,11 +214,7 @@ def _extend_main_effect(network: ProductNetwork, problem: Problem, k: int, knots
 
 
 def _build_network(
-    grids: Sequence[_Grid],
-    offset: float,
-    additive: Sequence[np.ndarray],
-    pair_blocks: Sequence[_Block],
-    pair_coefficients: Sequence[np.ndarray],
+    grids: Sequence[_Grid], offset: float, additive: Sequence[np.ndarray], pairs: Sequence[_FittedBlock]
 ) -> ProductNetwork:
     """Write offset + Σ additive + Σ pairs as a product network.
 
@@ -226,9 +224,9 @@ def _build_network(
     offset += sum(axis.mean(values[:, None])[0] for axis, values in zip(axes, additive, strict=True))
     centred = tuple(axis.centred(values[:, None]) for axis, values in zip(axes, additive, strict=True))
 
-    interacting = tuple(sorted({k for block in pair_blocks for k in block}))
+    interacting = tuple(sorted({k for block, _ in pairs for k in block}))
     factors = {k: np.zeros((axes[k].basis.size, 0)) for k in interacting}  # At the knots, by unit.
-    for block, coefficients in zip(pair_blocks, pair_coefficients, strict=True):
+    for block, coefficients in pairs:
         (a, g), (b, h) = block.items()
         w = coefficients.reshape(g.shape[1], -1)
         # Interacting inputs need a unit, so the first stays even if all its weights are zero.
