@@ -35,15 +35,15 @@ def small(command, *arguments):
         for argument in arguments
         if "launcher" not in argument
     ]
-    given = {argument.partition("=")[0] for argument in arguments}
+    keys = {argument.partition("=")[0] for argument in arguments}
     return [
         command,
         *arguments,
-        *(argument for argument in BUDGETS.get(command, ()) if argument.partition("=")[0] not in given),
+        *(argument for argument in BUDGETS.get(command, ()) if argument.partition("=")[0] not in keys),
     ]
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore:Taken out after the fit")
 @pytest.mark.parametrize(
     "page", [name for name, path in PAGES.items() if BLOCK.search(path.read_text("utf-8"))]
 )
@@ -51,9 +51,12 @@ def test_the_examples_run(page, nanova, made_up_table, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     (table := UciTable(name="concrete").file).parent.mkdir()
     made_up_table("concrete", 300).to_csv(table, index=False)
-    recipe, variables = FitConfig.with_options, {}
+    with_options = FitConfig.with_options
+    variables = {}
     monkeypatch.setattr(
-        FitConfig, "with_options", lambda name, options: recipe(name, {"optimizer.max_steps": 40} | options)
+        FitConfig,
+        "with_options",
+        lambda name, options: with_options(name, {"optimizer.max_steps": 40} | options),
     )
     for language, code in BLOCK.findall(PAGES[page].read_text("utf-8")):
         if language == "python":

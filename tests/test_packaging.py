@@ -1,3 +1,5 @@
+"""The layers of the package, its wheel and its version."""
+
 import os
 import shutil
 import subprocess
@@ -17,7 +19,8 @@ def test_imports_point_one_way_and_no_module_is_loose():
     """The layers are listed in pyproject.toml."""
     program = "import sys, importlinter.cli as linter; sys.exit(linter.lint_imports(no_cache=True))"
     result = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
-    assert (result.returncode, "3 kept, 0 broken" in result.stdout) == (0, True), result.stdout
+    assert result.returncode == 0, result.stdout
+    assert "3 kept, 0 broken" in result.stdout, result.stdout
     assert {path.stem for path in ROOT.glob("nanova/*.py")} == {"__init__", "__main__", "pyfunc"}
 
 
