@@ -228,7 +228,7 @@ _KINDS = {
 
 
 def _parse_share_range(entry: Entry, key: str, model: Model) -> AllowedRange:
-    _ = model.decomposition  # It raises an `InputError` if the network has no terms, and so no shares.
+    model.require_terms()
     return _parse_range(entry, key, is_share=True)
 
 

@@ -221,7 +221,7 @@ def fit_final(
         }
         result = average(fits, weights, problem, cv.rmse(), rng, compress=budget.compress)
         unseen = rows.without(first.train).sample(LIMITS.rows)
-        if not result.diverged and not (unseen and _is_much_worse(result, first, unseen)):
+        if not result.diverged and not (unseen and _is_much_worse(result, first, unseen, budget)):
             fold = first.result
             progress: dict[str, Any] = {
                 "history": fold.history,
@@ -309,9 +309,10 @@ def _use_holdout(
     return tested_on(holdout.test), [] if is_enough else [fit for fit in fold_fits if fit.test]
 
 
-def _is_much_worse(result: TrainResult[Any], first: FoldFit, rows: Rows) -> bool:
+def _is_much_worse(result: TrainResult[Any], first: FoldFit, rows: Rows, budget: Budget) -> bool:
     def error(network: Predictor) -> float:
         errors = first.encoding.link.comparison_errors(rows.y, network.predict(rows.x))
         return float(np.sqrt(np.cov(errors, aweights=rows.weight, ddof=0)))
 
-    return not error(result.network) <= _MAX_ERROR_RATIO * error(first.result.network) + _NEGLIGIBLE_ERROR
+    acceptable = max(error(first.result.network), budget.target_rmse)
+    return not error(result.network) <= _MAX_ERROR_RATIO * acceptable + _NEGLIGIBLE_ERROR
