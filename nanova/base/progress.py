@@ -35,7 +35,9 @@ def progress_bar(total: int, *labels: str, unit: str = "step", delay: float = 0)
     delay
         Seconds before the bar first appears.
     """
-    interactive = _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
+    ipython = sys.modules.get("IPython")
+    in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    interactive = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
     in_worker = multiprocessing.parent_process() is not None  # Workers would draw over one another.
     return _Bar(
         total=total,
@@ -74,8 +76,3 @@ def hide_progress() -> Iterator[None]:
         yield
     finally:
         _HIDDEN.reset(token)
-
-
-def _in_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
