@@ -30,6 +30,11 @@ Measure = Literal["auto", "data", "box"]
 _UNIT_RANGE = Range(0.0, 1.0)
 _POINT_MASS_RATIO = 3  # A point mass stands out if it has this many times the rows of the next value.
 
+# The largest table that counts as a designed experiment.
+_MAX_LEVELS = 5
+_MAX_SETTINGS = 256
+_MAX_INPUTS = 32
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -193,35 +198,22 @@ def _detect_floor(rows: Rows, columns: Sequence[Column]) -> float | None:
 def _check_suits_paper_networks(dataset: Dataset) -> None:
     """Raise an InputError if the dataset has something that only the product network supports."""
     if dataset.link != IDENTITY:
-        raise InputError(
-            f"{dataset.target.name!r} takes the {dataset.link.name} link, which needs model=product."
-        )
+        name = dataset.target.name
+        raise InputError(f"{name!r} takes the {dataset.link.name} link, which needs model=product.")
     if dataset.monotone:
         raise InputError("Only model=product can be held monotone.")
     for column, values in zip(dataset.inputs, dataset.rows.x.T, strict=True):
-        if fault := _unsupported_trait(column, values):
-            raise InputError(f"{column.name!r} {fault}, which only model=product can be fitted to.")
-
-
-def _unsupported_trait(column: Column, values: np.ndarray) -> str | None:
-    if column.levels:
-        return "is categorical"
-    if isinstance(column.distribution, DiscreteDistribution):
-        return "has a discrete distribution"
-    if np.isnan(values).any():
-        return "has empty cells (NaN)"
-    if column.distribution and outside_support(column.distribution, values).any():
-        return "has values outside its declared distribution"
-    return None
-
-
-_MAX_LEVELS = 5
-
-
-_MAX_SETTINGS = 256
-
-
-_MAX_INPUTS = 32
+        if column.levels:
+            fault = "is categorical"
+        elif isinstance(column.distribution, DiscreteDistribution):
+            fault = "has a discrete distribution"
+        elif np.isnan(values).any():
+            fault = "has empty cells (NaN)"
+        elif column.distribution and outside_support(column.distribution, values).any():
+            fault = "has values outside its declared distribution"
+        else:
+            continue
+        raise InputError(f"{column.name!r} {fault}, which only model=product can be fitted to.")
 
 
 def is_designed_experiment(rows: Rows, columns: Sequence[Column]) -> bool:

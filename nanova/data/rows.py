@@ -128,17 +128,6 @@ class Rows:
         """Return the rows that are not in `sample(n_rows)`."""
         return self.take(self.sample_positions()[n_rows:])
 
-    def group_folds(self, n_parts: int) -> list[Self]:
-        """Split the rows into `n_parts` random folds, keeping each group whole.
-
-        The groups are assigned to the folds in rotation, in the order in which they are first sampled.
-        """
-        rows = self.sample()
-        _, first_row, group = np.unique(rows.group, return_index=True, return_inverse=True)
-        group_rank = first_row.argsort().argsort()
-        fold = group_rank[group] % n_parts
-        return [rows.take(fold == number) for number in range(n_parts)]
-
     def shuffled(self, rng: np.random.Generator) -> Self:
         """Return the same rows in a random order, with new keys in that order."""
         return self._rekeyed(rng.permutation(len(self)))

@@ -76,7 +76,7 @@ class DelimitedFile:
         self.header, self.below = _split_at_header(head, names, self.separator)
         self.above = [_split_row(n, head[n], self.separator) for n in head if n < self.header.number]
 
-        self._widths = AllowedWidths.infer(self.header, self.below)
+        self._widths = AllowedWidths(self.header, self.below)
         self._starts_with_numbers = all(is_numeral(row.cells[0]) for row in self.below[:3])
         self._uncommented: list[str] = []  # The first lines of the body that do not start like a comment.
         self._footer: list[FileRow] = []  # The rows that are a footer, unless data follows them.
@@ -229,23 +229,18 @@ def _split_at_header(head: Lines, names: Collection[str], separator: str) -> tup
     header, below = find_header(plain, names)
     candidate, below_candidate = find_header(sorted(plain + comments), names)
     if candidate in comments and header.count_names(names) < max(candidate.count_names(names), 1):
-        header = _settle_comment_sign(candidate, head, names, separator)
+        # The # or % before it is either a comment sign, or part of the first column's name.
+        header = candidate
+        with_sign = _split_row(header.number, head[header.number], separator)
+        if with_sign.cells[0] in names:
+            header = with_sign
+        elif min(head) < header.number and head[min(head)].startswith("%"):  # It continues that comment.
+            header = FileRow(header.number, [header.cells[0].removeprefix("% "), *header.cells[1:]])
         below = below_candidate
     below = below or below_candidate  # Perhaps every row starts like a comment.
     if has_row_names(header, below, head):
         header = FileRow(header.number, ["", *header.cells])
     return header, below
-
-
-def _settle_comment_sign(header: FileRow, head: Lines, names: Collection[str], separator: str) -> FileRow:
-    """Decide whether the # or % before a header is a comment sign, or part of the first column's name."""
-    with_sign = _split_row(header.number, head[header.number], separator)
-    if with_sign.cells[0] in names:
-        return with_sign
-    first = min(head)
-    if first < header.number and head[first].startswith("%"):  # The header continues that comment.
-        return FileRow(header.number, [header.cells[0].removeprefix("% "), *header.cells[1:]])
-    return header
 
 
 def _score_separator(head: Lines, names: Collection[str], separator: str) -> tuple[bool, int, float]:
@@ -255,7 +250,7 @@ def _score_separator(head: Lines, names: Collection[str], separator: str) -> tup
     except csv.Error:  # A line break outside quotes, or a cell without end.
         return False, -1, 0
     n_names = header.count_names(names)
-    widths = AllowedWidths.infer(header, below)
+    widths = AllowedWidths(header, below)
     is_regular = np.mean([widths.allows(row) for row in below or [header]]) > 0.5
     numeric_share = np.mean([is_numeral(cell) for row in below for cell in row.cells if cell] or 0)
     return bool(is_regular and (header.width > 1 or n_names)), n_names, float(numeric_share)

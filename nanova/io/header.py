@@ -9,7 +9,7 @@ from collections.abc import Collection
 from itertools import pairwise
 from math import inf
 from statistics import mode
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -158,8 +158,13 @@ def find_units_row(below: list[FileRow], n_columns: int, missing_values: Collect
     return row if n_units >= min_units and not is_section_title else None
 
 
-class AllowedWidths(NamedTuple):
+class AllowedWidths:
     """How many cells a line of text may have. With one too many or too few, its values would shift columns.
+
+    The file's habit is inferred from its `header` and the first rows `below` it. Some programs omit the empty
+    cells at the end of a line. That is accepted only for columns of text, into which a number could not slip
+    unnoticed. Others end each line with a separator. That is harmless, unless the last column is sometimes
+    empty, since a stray separator then looks the same.
 
     Attributes
     ----------
@@ -169,29 +174,19 @@ class AllowedWidths(NamedTuple):
         The range of a line's number of cells, empty ones included.
     """
 
-    n_columns: int
-    min_cells: int
-    max_cells: float
-
-    @classmethod
-    def infer(cls, header: FileRow, below: list[FileRow]) -> Self:
-        """Infer the file's habit from its first rows.
-
-        Some programs omit the empty cells at the end of a line. That is accepted only for columns of text,
-        into which a number could not slip unnoticed. Others end each line with a separator. That is harmless,
-        unless the last column is sometimes empty, since a stray separator then looks the same.
-        """
-        width = header.width
+    def __init__(self, header: FileRow, below: list[FileRow]) -> None:
+        self.n_columns = self.min_cells = width = header.width
+        self.max_cells = inf
         rows = [row for row in below if row.has_numbers]
         if not rows:
-            return cls(width, width, inf)
+            return
         counts = [len(row.cells) for row in rows]
         numeric_width = max(k + 1 for row in rows for k, cell in enumerate(row.cells) if is_numeral(cell))
         omits_only_notes = all(map(NOTES_NAME.fullmatch, header.cells[min(counts) : width]))
-        is_ragged = sum(count < width for count in counts) > 1 and (max(counts) >= width or omits_only_notes)
-        min_cells = min(numeric_width, width) if is_ragged else width
-        max_cells = inf if all(row.width >= width for row in rows) else max(mode(counts), width)
-        return cls(width, min_cells, max_cells)
+        if sum(count < width for count in counts) > 1 and (max(counts) >= width or omits_only_notes):
+            self.min_cells = min(numeric_width, width)
+        if any(row.width < width for row in rows):
+            self.max_cells = max(mode(counts), width)
 
     def allows(self, row: FileRow) -> bool:
         """Whether the row's cells can safely be assigned to the columns."""

@@ -5,6 +5,7 @@ The cells come as the file has them. What they mean is decided in `nanova.data.p
 
 import csv
 import io
+import re
 import sys
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -59,7 +60,7 @@ class TableReader:
     merged_columns
         The columns of a workbook in which a merged cell was copied to several rows.
     units
-        The cells of the row of units, if there is one, by column name.
+        The units that a row of units gives, by column name, and without their brackets.
     notices
         What was guessed or skipped so far.
     """
@@ -76,7 +77,7 @@ class TableReader:
     units: dict[str, str] = field(default_factory=dict)
     notices: list[Diagnostic] = field(default_factory=list)
 
-    def read_chunks(self, n_cells: int) -> Iterator[pd.DataFrame]:
+    def read_raw_chunks(self, n_cells: int) -> Iterator[pd.DataFrame]:
         """Yield the rows in chunks of about `n_cells` cells, indexed by their row numbers in the file.
 
         Blank lines are skipped, but a line of separators is a row of empty cells.
@@ -93,8 +94,16 @@ class TableReader:
                     file, suffix = _open_zipped_file(file)
                 if suffix in PARQUET_SUFFIXES:
                     yield from _read_parquet(file, n_cells)
+                elif suffix in WORKBOOK_SUFFIXES:
+                    self.is_workbook = True
+                    sheet = Worksheet(file.read(), self.names, self.sheet, suffix)
+                    yield from self._read_under_header(sheet, n_cells)
                 else:
-                    yield from self._read_under_header(self._open(file, suffix), n_cells)
+                    stream = pa.input_stream(file, COMPRESSION_BY_SUFFIX.get(suffix))
+                    text = DelimitedFile(stream, self.names, self.requested_encoding)
+                    self.separator = text.separator
+                    self.encoding = text.encoding
+                    yield from self._read_under_header(text, n_cells)
         except UnicodeError as error:
             raise DataError(
                 f"It is not text in {self.requested_encoding or 'UTF-8, UTF-16 or Windows-1252'} throughout. "
@@ -107,16 +116,6 @@ class TableReader:
             raise DataError(f"It is damaged or locked, or is not what its name says ({error}).") from error
         except OSError as error:
             raise DataError(f"Cannot read it: {error.strerror or error}.") from error
-
-    def _open(self, file: Any, suffix: str) -> Worksheet | DelimitedFile:
-        if suffix in WORKBOOK_SUFFIXES:
-            self.is_workbook = True
-            return Worksheet(file.read(), self.names, self.sheet, suffix)
-        stream = pa.input_stream(file, COMPRESSION_BY_SUFFIX.get(suffix))
-        text = DelimitedFile(stream, self.names, self.requested_encoding)
-        self.separator = text.separator
-        self.encoding = text.encoding
-        return text
 
     def _read_under_header(self, table: Worksheet | DelimitedFile, n_cells: int) -> Iterator[pd.DataFrame]:
         self.notices = table.notices  # The same list, which grows while the body is read.
@@ -132,7 +131,10 @@ class TableReader:
         if isinstance(table, Worksheet):
             self.merged_columns = [name for k, name in enumerate(names) if k in table.merged_columns]
         if units := find_units_row(table.below, header.width, self.missing_values):
-            self.units = dict(zip(names, map(str, units.cells), strict=False))
+            for name, cell in dict(zip(names, units.cells, strict=False)).items():
+                unit = re.sub(r"^[(\[]([^()]*)[)\]]$", r"\1", str(cell))
+                if unit.strip("-–=:") not in (name, "", "1"):  # A merged cell puts the column's name there.
+                    self.units[name] = unit
             message = f"Row {units.number} has no number, and is read as the columns' units."
             self.notices.append(Diagnostic("units_row", message))
         for chunk in table.read_chunks((units or header).number, max(FIRST_ROWS, n_cells // header.width)):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,9 @@ from nanova.base.settings import NonEmptyText
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
 from nanova.data.distributions import parse_distribution
-from nanova.data.ingest import split_rules
 from nanova.data.ingest.from_frame import build_datasets
-from nanova.data.ingest.held_out_table import with_test_table
 from nanova.data.ingest.source import DataSource
+from nanova.data.ingest.split_rules import by_group, by_row, by_table, by_time
 from nanova.data.links import IDENTITY
 from nanova.data.parsing.cells import mask_missing_codes
 from nanova.data.parsing.id_columns import is_row_counter, set_aside_notice
@@ -31,22 +30,6 @@ from nanova.io import limits
 from nanova.io.files import file_checksum
 from nanova.io.names import bare_name, fold_name, resolve_name, resolve_name_lists, resolve_pattern
 from nanova.io.paths import expand_home
-
-
-class _ColumnRoles(NamedTuple):
-    """The options that name columns, resolved to the table's exact headings.
-
-    `inputs` are all the candidates. The `required` ones were named by an option, and are never set aside.
-    """
-
-    targets: list[str]
-    weight: str | None
-    split: str | None
-    inputs: set[str]
-    required: list[str]
-    categorical: list[str]
-    distributions: dict[str, Any]
-    monotone: dict[str, str]
 
 
 class FileTable(Dialect, DataSource):
@@ -148,7 +131,7 @@ class FileTable(Dialect, DataSource):
             categorical = [column.name for column in datasets[0].inputs if column.levels]
             with open_table(self.test, self._targets, self, categorical) as file:
                 table, notices = drop_summary_rows(file.read_all())
-                datasets = [with_test_table(data, table, file, self, self.test, notices) for data in datasets]
+                datasets = [by_table(data, table, file, self, self.test, notices) for data in datasets]
         if self.path == STANDARD_INPUT or not self.files[0].is_file():  # A pipe cannot be read again.
             return datasets
         checksum = file_checksum(self.files[0])
@@ -174,18 +157,17 @@ class FileTable(Dialect, DataSource):
     def _read_datasets(self, file: OpenTable) -> list[Dataset]:
         table = file.read_all()
         names = list(table)
-        roles = self._resolve_roles(names)
+        roles = _ColumnRoles(self, self._targets, names)
         is_input = [name in roles.inputs for name in names]  # By position, since names may repeat.
         limits.check_input_count(sum(is_input))
 
         table, notices = drop_summary_rows(table)
         codes = self.missing_codes_by_column(names)
-        units = file.units
         for k, name in enumerate(names):
             if codes[name]:
                 table.isetitem(k, mask_missing_codes(table.iloc[:, k], codes[name]))
             is_optional = is_input[k] and name not in roles.required and sum(is_input) > 1
-            if is_optional and is_row_counter(table.iloc[:, k], units.get(name)):
+            if is_optional and is_row_counter(table.iloc[:, k], file.units.get(name)):
                 notices.append(set_aside_notice(name, "numbers the rows, like an id"))
                 is_input[k] = False
         not_inputs = [*roles.targets, roles.split, roles.weight]
@@ -202,7 +184,7 @@ class FileTable(Dialect, DataSource):
             categorical=roles.categorical,
             distributions=roles.distributions,
             required=roles.required,
-            units=units,
+            units=file.units,
             real_values=self.real_values_by_column(names),
         )
         inputs = [column.name for column in datasets[0].inputs]
@@ -219,44 +201,6 @@ class FileTable(Dialect, DataSource):
             for dataset in datasets
         ]
 
-    def _resolve_roles(self, names: list[str]) -> _ColumnRoles:
-        """Look up the columns that the options name, and check that their roles do not conflict."""
-        split = self.split_by or self.split_time
-        split = split and resolve_name(split, names)
-        weight = self.weight and resolve_name(self.weight, names, "weight column")
-        listed = resolve_name_lists(self.inputs, names)
-        dropped = resolve_name_lists(self.drop, names)
-        categorical = resolve_name_lists(self.categorical, names)
-        auxiliary = set(filter(None, [split, weight]))
-
-        spared = {*listed, *dropped, *auxiliary}
-        matches = [resolve_pattern(pattern, names, "target column", spared) for pattern in self._targets]
-        targets = list(dict.fromkeys(name for match in matches for name in match))
-        if split in targets:
-            raise InputError(f"{split!r} is the target, so the rows cannot be split by it.")
-        if weight in targets:
-            raise InputError(f"{weight!r} is the target, so it cannot be the weight too.")
-
-        monotone = self._resolve_monotone(names)
-        pairs = [_split_assignment(item, "COLUMN=uniform(0, 1)", at_last=True) for item in self.distributions]
-        distributions = {resolve_name(name, names): parse_distribution(text) for name, text in pairs}
-        required = [*listed, *categorical, *distributions, *monotone]
-        inputs = set(listed or names) - {*targets, *dropped} - auxiliary.difference(required)
-        for name in required:
-            if name not in inputs:
-                why = "the target" if name in targets else "left out"
-                raise InputError(f"{name!r} is named as an input, but it is {why}.")
-        return _ColumnRoles(targets, weight, split, inputs, required, categorical, distributions, monotone)
-
-    def _resolve_monotone(self, names: list[str]) -> dict[str, str]:
-        directions: dict[str, str] = {}
-        for item in self.monotone:
-            name, direction = _split_assignment(item, "COLUMN=increasing", at_last=True)
-            name = resolve_name(name, names)
-            if directions.setdefault(name, fold_name(direction)) != fold_name(direction):
-                raise InputError(f"{name!r} is to be both {directions[name]} and {direction}. Choose one.")
-        return directions
-
     def _resolve_groups(self, inputs: list[str]) -> dict[str, tuple[int, ...]]:
         groups = {}
         for item in self.groups:
@@ -269,10 +213,50 @@ class FileTable(Dialect, DataSource):
 
     def _with_split_rule(self, dataset: Dataset, table: pd.DataFrame, column: str | None) -> Dataset:
         if self.split_by:
-            return split_rules.by_group(dataset, table[column])
+            return by_group(dataset, table[column])
         if self.split_time:
-            return split_rules.by_time(dataset, table[column], self.time_format)
-        return split_rules.by_row(dataset) if self.split_rows else dataset
+            return by_time(dataset, table[column], self.time_format)
+        return by_row(dataset) if self.split_rows else dataset
+
+
+class _ColumnRoles:
+    """The options that name columns, resolved to the table's exact headings and checked for conflicts.
+
+    `inputs` are all the candidates. The `required` ones were named by an option, and are never set aside.
+    """
+
+    def __init__(self, options: FileTable, target_patterns: list[str], names: list[str]) -> None:
+        split = options.split_by or options.split_time
+        self.split = split and resolve_name(split, names)
+        self.weight = options.weight and resolve_name(options.weight, names, "weight column")
+        listed = resolve_name_lists(options.inputs, names)
+        dropped = resolve_name_lists(options.drop, names)
+        self.categorical = resolve_name_lists(options.categorical, names)
+        auxiliary = set(filter(None, [self.split, self.weight]))
+
+        spared = {*listed, *dropped, *auxiliary}
+        matches = [resolve_pattern(pattern, names, "target column", spared) for pattern in target_patterns]
+        self.targets = list(dict.fromkeys(name for match in matches for name in match))
+        if self.split in self.targets:
+            raise InputError(f"{self.split!r} is the target, so the rows cannot be split by it.")
+        if self.weight in self.targets:
+            raise InputError(f"{self.weight!r} is the target, so it cannot be the weight too.")
+
+        self.monotone: dict[str, str] = {}
+        for item in options.monotone:
+            name, trend = _split_assignment(item, "COLUMN=increasing")
+            name = resolve_name(name, names)
+            if self.monotone.setdefault(name, fold_name(trend)) != fold_name(trend):
+                raise InputError(f"{name!r} is to be both {self.monotone[name]} and {trend}. Choose one.")
+        pairs = [_split_assignment(item, "COLUMN=uniform(0, 1)") for item in options.distributions]
+        self.distributions = {resolve_name(name, names): parse_distribution(text) for name, text in pairs}
+
+        self.required = [*listed, *self.categorical, *self.distributions, *self.monotone]
+        self.inputs = set(listed or names) - {*self.targets, *dropped} - auxiliary.difference(self.required)
+        for name in self.required:
+            if name not in self.inputs:
+                why = "the target" if name in self.targets else "left out"
+                raise InputError(f"{name!r} is named as an input, but it is {why}.")
 
 
 def _with_missing_codes(dataset: Dataset, codes: dict[str, tuple[str, ...]]) -> Dataset:
@@ -291,7 +275,7 @@ def _split_commas(items: Sequence[str]) -> list[str]:
     return [*items, *(name for item in items for name in item.split(","))]
 
 
-def _split_assignment(text: str, form: str, *, at_last: bool) -> tuple[str, str]:
+def _split_assignment(text: str, form: str, *, at_last: bool = True) -> tuple[str, str]:
     """Split NAME=VALUE at the first = or the last, so that a column's name on the other side may hold one."""
     name, _, value = text.rpartition("=") if at_last else text.partition("=")
     if not (name and value):

@@ -1,6 +1,6 @@
 """Build datasets from a DataFrame, with a warning about everything that is left out or looks wrong."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.defaults import DIRECTIONS
-from nanova.base.diagnostics import Diagnostic, messages
+from nanova.base.diagnostics import messages
 from nanova.base.errors import DataError, InputError, unknown_choice_error
 from nanova.base.protocols import PerRow, Points, RowMask
 from nanova.data.column import Column
@@ -18,7 +18,7 @@ from nanova.data.distributions import ScipyDistribution
 from nanova.data.links import IDENTITY
 from nanova.data.parsing import cells
 from nanova.data.parsing.id_columns import reason_to_set_aside, set_aside_notice
-from nanova.data.parsing.suspect_values import check_missing_codes
+from nanova.data.parsing.suspect_values import RealValues, check_missing_codes
 from nanova.data.parsing.targets import ParsedTarget, parse_target, parse_weights
 from nanova.data.rows import Rows
 from nanova.data.screening import table_warnings
@@ -26,9 +26,6 @@ from nanova.data.screening.failures import FailedRuns
 from nanova.data.screening.row_groups import find_row_groups
 from nanova.io import limits
 from nanova.io.names import find_name
-
-# By column, the numbers that only look like codes for a missing value.
-RealValues = Mapping[str, Collection[float]]
 
 _CHECKSUM_BLOCK_CELLS = 2**20
 
@@ -91,7 +88,13 @@ def build_datasets(
     distributions = distributions or {}
     monotone = monotone or {}
     units = units or {}
-    _check_shape(table, len(targets), curve=curve)
+
+    # Check the table's size, and that its columns have distinct names.
+    limits.check_input_count(table.shape[1])
+    limits.check_table_size(*table.shape)
+    limits.check_target_count(len(table), len(targets), curve=curve)
+    for name in table.columns[table.columns.duplicated()]:
+        find_name(name, list(table))  # Raises the error about a duplicated name.
     table = pd.concat([cells.with_default_dtype(column) for _, column in table.items()] or [table], axis=1)
 
     # Leave out the rows of zero weight.
@@ -129,11 +132,11 @@ def build_datasets(
     all_x = np.column_stack([values for _, values in columns])
     notices += table_warnings.check_spreadsheet_errors(labelled[names])
     if real_values is not None:
+        outputs = [(target.column, target.y) for target in parsed]
         if samples:  # One of them may well sit at a plateau in many rows, so they are checked as inputs are.
-            _check_codes(zip(samples.columns, samples.values.T, strict=True), real_values)
-        else:
-            _check_codes([(target.column, target.y) for target in parsed], real_values, is_target=True)
-        _check_codes(columns, real_values)
+            outputs = list(zip(samples.columns, samples.values.T, strict=True))
+        check_missing_codes(outputs, real_values, is_target=not curve)
+        check_missing_codes(columns, real_values)
     signs = {k: _parse_direction(inputs[k], monotone[names[k]]) for k in map(names.index, monotone)}
 
     def assemble(target: ParsedTarget) -> Dataset:
@@ -142,13 +145,12 @@ def build_datasets(
         y = target.y[usable]
         kind, group = find_row_groups(Rows.from_arrays(x, y), inputs)
         rows = Rows.from_arrays(x, y, weights[positions[usable]], group)
-        failures = FailedRuns(~usable, table, inputs)
-        diagnostics = [
-            *notices,
-            *table_warnings.check_missing_targets(~usable, table.index, target.column.name),
-            *failures.warnings(),
-            *_diagnose_rows(rows, table.index[usable], inputs, target, real_values or {}),
-        ]
+        failures = None if usable.all() else FailedRuns(~usable, table, inputs)
+        diagnostics = list(notices)
+        if failures:
+            diagnostics += table_warnings.check_missing_targets(~usable, table.index, target.column.name)
+            diagnostics += failures.warnings()
+        diagnostics += table_warnings.check_rows(rows, table.index[usable], inputs, target, real_values or {})
         return Dataset(
             inputs,
             target.column,
@@ -163,19 +165,10 @@ def build_datasets(
             curve=samples and samples._replace(values=samples.values[usable]),
             classes=target.classes,
             weight_name=None if weight is None else str(weight.name),
-            failure_regions=failures.find_regions(),
+            failure_regions=failures.find_regions() if failures else (),
         )
 
     return [assemble(target) for target in parsed]
-
-
-def _check_shape(table: pd.DataFrame, n_targets: int, *, curve: bool) -> None:
-    """Check that the table is within the size limits, and that its columns have distinct names."""
-    limits.check_input_count(table.shape[1])
-    limits.check_table_size(*table.shape)
-    limits.check_target_count(len(table), n_targets, curve=curve)
-    for name in table.columns[table.columns.duplicated()]:
-        find_name(name, list(table))  # Raises the error about a duplicated name.
 
 
 def _select(table: Any, mask: RowMask) -> Any:
@@ -192,13 +185,14 @@ def _first_component(samples: CurveTargets, weights: PerRow) -> ParsedTarget:
     return ParsedTarget(Column(f"{samples.columns[0].name} … {samples.columns[-1].name}"), IDENTITY, y)
 
 
-def _parse_input(
-    column: pd.Series, categorical: bool, distribution: Any, unit: str | None
-) -> tuple[Column, PerRow]:
-    """Describe an input, and convert its cells to numbers or to level indices."""
+def _parse_input(column: pd.Series, as_levels: bool, frozen: Any, unit: str | None) -> tuple[Column, PerRow]:
+    """Describe an input, and convert its cells to numbers or to level indices.
+
+    `as_levels` makes it categorical, whatever it holds. `frozen` is its declared distribution, or None.
+    """
     name = str(column.name)
-    if categorical or cells.is_categorical(column):
-        if distribution is not None:
+    if as_levels or cells.is_categorical(column):
+        if frozen is not None:
             raise DataError(f"{name!r} is categorical, so it takes no distribution.")
         levels = tuple(sorted(cells.to_labels(column).dropna().unique()))
         if len(levels) > limits.MAX_CATEGORIES:
@@ -214,7 +208,7 @@ def _parse_input(
         raise DataError(
             f"Row {row}, column {name!r}: an input cannot be infinite. Correct the cell, or leave it empty."
         )
-    declared = None if distribution is None else ScipyDistribution.from_frozen(name, distribution)
+    declared = None if frozen is None else ScipyDistribution.from_frozen(name, frozen)
     return Column(name, unit, declared), values
 
 
@@ -225,30 +219,6 @@ def _parse_direction(column: Column, direction: Any) -> int:
     if direction not in [*DIRECTIONS, *DIRECTIONS.values()]:
         raise unknown_choice_error(f"direction for {column.name!r}:", str(direction), DIRECTIONS)
     return int(DIRECTIONS.get(direction, direction))
-
-
-def _check_codes(
-    columns: Iterable[tuple[Column, PerRow]], real_values: RealValues, *, is_target: bool = False
-) -> None:
-    """Raise at a likely code for a missing value in any of these columns that is numeric."""
-    for column, values in columns:
-        if not column.levels:
-            check_missing_codes(column.name, values, real_values.get(column.name, ()), is_target=is_target)
-
-
-def _diagnose_rows(
-    rows: Rows, index: pd.Index, inputs: Sequence[Column], target: ParsedTarget, real_values: RealValues
-) -> list[Diagnostic]:
-    """Collect the warnings about each input, the rows as a whole, the target and the weights."""
-    notices: list[Diagnostic] = []
-    for column, values in zip(inputs, rows.x.T, strict=True):
-        real = real_values.get(column.name, ())
-        notices += table_warnings.check_input_column(column, pd.Series(values, index), real)
-    notices += table_warnings.check_row_coverage(inputs, rows.x)
-    y = pd.Series(rows.y, index, name=target.column.name)
-    notices += table_warnings.check_target_column(y, inputs, rows.x, target.link, real_values.get(y.name, ()))
-    notices += table_warnings.check_weight_balance(pd.Series(rows.weight, index))
-    return notices
 
 
 def _checksum(x: Points, y: PerRow) -> str:

@@ -56,9 +56,8 @@ class Simulator(DataSource):
         try:
             function = uqtestfuns.create(self.name, self.dimension)
         except ValueError as error:
-            raise InputError(
-                f"dataset.dimension={self.dimension} does not suit {self.name}: {error}"
-            ) from error
+            message = f"dataset.dimension={self.dimension} does not suit {self.name}: {error}"
+            raise InputError(message) from error
         if not self.parameters:
             return function
         defaults = dict(function.parameters or {})

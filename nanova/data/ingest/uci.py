@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 import platformdirs
 import ucimlrepo
-from jaxtyping import Float
 
 from nanova.base.errors import DataError, InputError
 from nanova.data.column import Column
@@ -76,7 +75,20 @@ class UciTable(DataSource):
         """Read the table from the cache, after downloading it if it is not there."""
         if not self.file.exists():
             self._download()
-        values = self._read()
+        names = list(CATALOGUE[self.name].units)
+        try:
+            with open_table(self.file, names, Dialect()) as file:
+                table = file.read_all()
+                headings = [resolve_name(name, list(table)) for name in names]
+                file.diagnose_columns(headings)  # Raises if a number is ambiguous.
+                values = np.column_stack([parse_numbers(table[heading]) for heading in headings])
+        except InputError as error:
+            raise DataError(f"{error} {self._format_advice}") from error
+        if not np.isfinite(values).all():
+            n, k = np.argwhere(~np.isfinite(values))[0]
+            raise DataError(f"{self.file}: Row {table.index[n]}, column {names[k]!r} has no finite value.")
+        if len(values) < MIN_ROWS:
+            raise DataError(f"{self.file} has only {len(values)} rows. {self._format_advice}")
         if self.n_samples and self.n_samples > len(values):
             raise InputError(f"dataset.n_samples={self.n_samples}, but {self.file} has {len(values)} rows.")
         *inputs, target = (Column(name, unit) for name, unit in CATALOGUE[self.name].units.items())
@@ -97,23 +109,6 @@ class UciTable(DataSource):
         finally:
             socket.setdefaulttimeout(previous_timeout)
         write_bytes(self.file, table.to_csv(index=False).encode())
-
-    def _read(self) -> Float[np.ndarray, "rows columns"]:
-        names = list(CATALOGUE[self.name].units)
-        try:
-            with open_table(self.file, names, Dialect()) as file:
-                table = file.read_all()
-                headings = [resolve_name(name, list(table)) for name in names]
-                file.diagnose_columns(headings)  # Raises if a number is ambiguous.
-                values = np.column_stack([parse_numbers(table[heading]) for heading in headings])
-        except InputError as error:
-            raise DataError(f"{error} {self._format_advice}") from error
-        if not np.isfinite(values).all():
-            n, k = np.argwhere(~np.isfinite(values))[0]
-            raise DataError(f"{self.file}: Row {table.index[n]}, column {names[k]!r} has no finite value.")
-        if len(values) < MIN_ROWS:
-            raise DataError(f"{self.file} has only {len(values)} rows. {self._format_advice}")
-        return values
 
     @property
     def _format_advice(self) -> str:

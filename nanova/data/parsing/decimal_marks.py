@@ -85,11 +85,10 @@ class NumberParser:
 
         # The fast path, for plain numbers. A mark that only other columns show needs the checks below.
         trusted_mark = "." if presume_point else (mark if column_marks else None)
-        values = self._to_floats(text, trusted_mark)
-        if values is None:
-            text = text.str.strip()
-            values = self._to_floats(text, trusted_mark)
-        if values is not None:
+        if (values := self._to_floats(text, trusted_mark)) is not None:
+            return values
+        text = text.str.strip()
+        if (values := self._to_floats(text, trusted_mark)) is not None:
             return values
 
         rewritten, ambiguous = _rewrite_with_points(text, mark or ".")

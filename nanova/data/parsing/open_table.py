@@ -2,11 +2,10 @@
 
 import io
 import math
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -74,30 +73,17 @@ class Dialect(Settings):
         return factors
 
 
-class TableChunk(NamedTuple):
-    """Consecutive rows of a table, indexed by their row numbers in the file.
-
-    Attributes
-    ----------
-    parsed
-        The cells with their numbers parsed, and NaN where they are empty.
-    raw
-        The cells as the file has them.
-    """
-
-    parsed: pd.DataFrame
-    raw: pd.DataFrame
-
-
-class OpenTable:
+class OpenTable(TableReader):
     """A table that is being read, as `open_table` yields it. Its rows can be read only once.
 
-    What it reports about the file, such as `units`, is known once the first chunk has been read.
+    It adds the parsing of numbers to a `TableReader`. The parameters are those of `open_table`.
     """
 
-    def __init__(self, reader: TableReader, parser: NumberParser, as_text: Collection[str]) -> None:
-        self._reader = reader
-        self._parser = parser
+    def __init__(
+        self, path: Path | None, names: Collection[str], dialect: Dialect, as_text: Sequence[str]
+    ) -> None:
+        super().__init__(path, names, dialect.encoding, dialect.sheet, dialect.missing_values)
+        self._parser = NumberParser(dialect.decimal, dialect.missing_values)
         self._as_text = set(map(bare_name, as_text))
         self._header: Sequence[str] = ()
 
@@ -112,49 +98,41 @@ class OpenTable:
         pa.default_memory_pool().release_unused()
         return table.loc[:, table.notna().any() | ~table.columns.str.startswith("Unnamed: ")]
 
-    def read_chunks(self, n_cells: int) -> Iterator[TableChunk]:
-        """Yield the rows in chunks of about `n_cells` cells. A table without rows is a `DataError`."""
-        for raw in filter(len, self._reader.read_chunks(n_cells)):
+    def read_chunks(self, n_cells: int) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """Yield the rows in chunks of about `n_cells` cells, indexed by their row numbers in the file.
+
+        A table without rows is a `DataError`.
+
+        Yields
+        ------
+        parsed
+            The cells with their numbers parsed, and NaN where they are empty.
+        raw
+            The cells as the file has them.
+        """
+        for raw in filter(len, self.read_raw_chunks(n_cells)):
             self._header = tuple(raw.columns)
-            yield TableChunk(self._parse(raw), raw)
+            yield self._parse(raw), raw
         if not self._header:
             raise DataError("There are no rows under the header.")
 
-    @property
-    def is_workbook(self) -> bool:
-        """Whether the file is a workbook."""
-        return self._reader.is_workbook
-
-    @property
-    def units(self) -> dict[str, str]:
-        """The units that a row of units gives, by column name, and without their brackets."""
-        units = {}
-        for name, cell in self._reader.units.items():
-            unit = re.sub(r"^[(\[]([^()]*)[)\]]$", r"\1", cell)
-            if unit.strip("-–=:") not in (name, "", "1"):  # A merged cell puts the column's name there.
-                units[name] = unit
-        return units
-
     def csv_layout(self, inputs: Sequence[Column]) -> CsvLayout:
         """Describe how to write further rows of these inputs. For a workbook, that is plain CSV."""
-        stated_in_row = self.units
-        in_cells = {column.name: column.unit for column in inputs if column.name not in stated_in_row}
+        in_cells = {column.name: column.unit for column in inputs if column.name not in self.units}
         units = tuple(in_cells.get(name) or "" for name in self._header)
-        separator = self._reader.separator
-        decimal = "," if separator and self._parser.marks == {","} else "."
-        return CsvLayout(self._header, units, separator or ",", decimal, self._reader.encoding or "utf-8")
+        decimal = "," if self.separator and self._parser.marks == {","} else "."
+        return CsvLayout(self._header, units, self.separator or ",", decimal, self.encoding or "utf-8")
 
     def check_units(self, headings: Sequence[str | None], columns: Sequence[Column]) -> None:
         """Raise a `DataError` if the row of units contradicts the unit of a fitted column.
 
         `headings` are this table's names for the `columns`, with None for one that it lacks.
         """
-        units = self.units
         for heading, column in zip(headings, columns, strict=True):
-            if column.unit and heading in units and not same_unit(units[heading], column.unit):
+            unit = self.units.get(heading) if heading else None
+            if column.unit and unit and not same_unit(unit, column.unit):
                 raise DataError(
-                    f"Column {heading!r} is in {units[heading]}, and the fitted one in {column.unit}. "
-                    "Convert it."
+                    f"Column {heading!r} is in {unit}, and the fitted one in {column.unit}. Convert it."
                 )
 
     def diagnose_columns(self, names: Collection[str | None]) -> list[Diagnostic]:
@@ -169,7 +147,7 @@ class OpenTable:
             if name in self._parser.ambiguities:
                 raise DataError(self._parser.ambiguities[name])
         guesses = self._parser.guesses
-        return self._reader.notices + [guesses[name] for name in names if name in guesses]
+        return self.notices + [guesses[name] for name in names if name in guesses]
 
     def diagnose_merged_targets(self, targets: Collection[str]) -> list[Diagnostic]:
         """Return a warning for each target in which a merged cell was copied to several rows."""
@@ -177,7 +155,7 @@ class OpenTable:
             "has merged cells, so each row that one spans gets its value. If that is a single measurement, "
             "keep one row for it."
         )
-        merged = [name for name in targets if name in self._reader.merged_columns]
+        merged = [name for name in targets if name in self.merged_columns]
         return [Diagnostic("merged_targets", f"{name!r} {advice}") for name in merged]
 
     def _parse(self, raw: pd.DataFrame) -> pd.DataFrame:
@@ -185,7 +163,7 @@ class OpenTable:
         columns = [cells for _, cells in raw.items()]  # By position, since names may repeat.
         texts = {k: _text_cells(cells) for k, cells in enumerate(columns) if cells.dtype in ("str", object)}
         to_parse = [k for k, text in texts.items() if bare_name(text.name) not in self._as_text]
-        numbers = self._parser.parse([texts[k] for k in to_parse], self._reader.separator)
+        numbers = self._parser.parse([texts[k] for k in to_parse], self.separator)
         parsed = dict(zip(to_parse, numbers, strict=True))
         for k, text in texts.items():
             cells = parsed[k] if k in parsed else text.str.strip()
@@ -227,11 +205,11 @@ def open_table(
             f"Unknown encoding {dialect.encoding!r}. Name one such as utf-8, windows-1250 or shift_jis."
         ) from error
     file = None if path == STANDARD_INPUT else expand_home(path)
-    reader = TableReader(file, names, dialect.encoding, dialect.sheet, dialect.missing_values)
+    table = OpenTable(file, names, dialect, as_text)
     try:
-        yield OpenTable(reader, NumberParser(dialect.decimal, dialect.missing_values), as_text)
+        yield table
     except InputError as error:
-        message = " ".join([str(error), *messages(reader.notices)])  # One of the guesses may be the cause.
+        message = " ".join([str(error), *messages(table.notices)])  # One of the guesses may be the cause.
         raise type(error)(f"{path if file else 'Standard input'}: {message}") from error
 
 

@@ -4,7 +4,7 @@ There are two kinds: codes for a missing value, such as −999, and fractions in
 alone cannot settle either, so these checks stop with an error that asks the user.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,9 @@ from nanova.data.column import Column
 from nanova.data.parsing import cells
 from nanova.data.screening.outliers import UNMISTAKABLE_CODE, find_missing_codes, is_common_missing_code
 
+# By column, the numbers that only look like codes for a missing value.
+RealValues = Mapping[str, Collection[float]]
+
 MAX_FRACTION = 2  # Not 1, since a humidity, a yield or a load may exceed 100%.
 _LOWEST_CUSTOM_CODE = -99999  # People also make up their own codes, such as -200.
 # Small values are taken for fractions if there are enough of them, and their p-value as percentages is low.
@@ -24,30 +27,31 @@ _FRACTIONS_P_VALUE = 1e-3
 
 
 def check_missing_codes(
-    name: str, values: PerRow, real_values: Collection[float], *, is_target: bool = False
+    columns: Iterable[tuple[Column, PerRow]], real_values: RealValues, *, is_target: bool = False
 ) -> None:
-    """Raise a `DataError` if a column of a table to fit has a value that may stand for "missing".
+    """Raise a `DataError` if a numeric column of a table to fit has a value that may stand for "missing".
 
     A repeated value far from all others is suspect if it is a common code, or negative in a column that
     otherwise is not.
 
     Parameters
     ----------
-    name, values
-        The column.
+    columns
+        Each column's description, with its values.
     real_values
         Values that the user has declared to be real.
     is_target
         Whether every such value is suspect, since in a target it would dominate the fit. Zero is exempt: it
         is a common result, and gets only a warning elsewhere.
     """
-    observed = values[np.isfinite(values)]
-    codes = find_missing_codes(observed)
-    for code in codes:
-        others = observed[~np.isin(observed, codes)]
-        is_suspect = is_common_missing_code(code) or code < 0 <= others.min() or (is_target and code != 0)
-        if is_suspect and code not in real_values:
-            raise _suspected_code_error(name, code, observed, others.min(), others.max())
+    for column, values in columns:
+        observed = values[np.isfinite(values)]
+        codes = [] if column.levels else find_missing_codes(observed)
+        for code in codes:
+            others = observed[~np.isin(observed, codes)]
+            is_suspect = is_common_missing_code(code) or code < 0 <= others.min() or (is_target and code != 0)
+            if is_suspect and code not in real_values.get(column.name, ()):
+                raise _suspected_code_error(column.name, code, observed, others.min(), others.max())
 
 
 def check_new_missing_codes(
@@ -135,17 +139,6 @@ def check_percentages(
         )
     message = f"{finding} If they are fractions, as in a workbook, multiply them by 100."
     return [Diagnostic("possible_fractions", message)]
-
-
-def screen_new_values(
-    column: Column, values: PerRow, training: PerRow, real_values: Collection[float], *, in_workbook: bool
-) -> list[Diagnostic]:
-    """Screen a numeric input's new values: by `check_new_missing_codes`, and then by `check_percentages`.
-
-    The arguments and the result are those of these two functions.
-    """
-    check_new_missing_codes(column.name, values, training.min(), training.max(), real_values)
-    return check_percentages(column, values, training, in_workbook=in_workbook)
 
 
 def rescale_cells(

@@ -70,12 +70,30 @@ def parse_target(target: pd.Series, link: str, unit: str | None, min_rows: int) 
         raise DataError(f"The target {name!r} holds dates or times. Turn them into numbers, such as days.")
     is_text = target.dtype.kind not in "biuf" and cells.is_categorical(target.astype(object))
     if link == LOGIT.name or is_text:
-        column = Column(name, levels=_find_classes(target))
+        # The classes are in numerical order, or else in alphabetical order.
+        labels = cells.to_labels(target).dropna().drop_duplicates().sort_values()
+        labels = labels.sort_values(key=lambda text: pd.to_numeric(text, errors="coerce"), kind="stable")
+        column = Column(name, levels=tuple(labels))
+        check_classes(name, column.levels)
     else:
         column = Column(name, cells.detect_unit(target) or unit)
     y = parse_target_values(target, column, link)
     observed = y[np.isfinite(y)]
-    _check_varies(name, observed, min_rows)
+    if len(observed) < min_rows:
+        raise DataError(
+            f"Too few rows: {name!r} has a finite value in {len(observed)} sample row(s), and a fit needs at "
+            f"least {min_rows}."
+        )
+    if np.ptp(observed) == 0:
+        raise DataError(
+            f"The target {name!r} is constant ({observed[0]:g} in every row), so there is nothing to explain."
+        )
+    if is_numerically_constant(observed):
+        raise DataError(
+            f"The target {name!r} varies only by round-off: it is {observed[0]:g} ± "
+            f"{np.ptp(observed) / 2:.1g}, so there is nothing to explain. Check that it is the right column, "
+            "and that the inputs reach it."
+        )
     if column.levels:
         return ParsedTarget(column, LOGIT, y)
     return ParsedTarget(column, LogLink.for_targets(observed) if link == LogLink.name else IDENTITY, y)
@@ -150,28 +168,3 @@ def _reject(column: pd.Series, invalid: RowMask, complaint: str) -> None:
         label = cells.to_labels(column[invalid]).iloc[0]
         cell = "an empty cell" if pd.isna(label) else repr(label)
         raise DataError(f"Row {column.index[invalid][0]}, column {column.name!r}: {cell} {complaint}")
-
-
-def _find_classes(target: pd.Series) -> tuple[str, ...]:
-    """Return the classes in numerical order, or else in alphabetical order."""
-    labels = cells.to_labels(target).dropna().drop_duplicates().sort_values()
-    classes = tuple(labels.sort_values(key=lambda text: pd.to_numeric(text, errors="coerce"), kind="stable"))
-    check_classes(str(target.name), classes)
-    return classes
-
-
-def _check_varies(name: str, y: PerRow, min_rows: int) -> None:
-    if len(y) < min_rows:
-        raise DataError(
-            f"Too few rows: {name!r} has a finite value in {len(y)} sample row(s), and a fit needs at least "
-            f"{min_rows}."
-        )
-    if np.ptp(y) == 0:
-        raise DataError(
-            f"The target {name!r} is constant ({y[0]:g} in every row), so there is nothing to explain."
-        )
-    if is_numerically_constant(y):
-        raise DataError(
-            f"The target {name!r} varies only by round-off: it is {y[0]:g} ± {np.ptp(y) / 2:.1g}, so there "
-            "is nothing to explain. Check that it is the right column, and that the inputs reach it."
-        )

@@ -106,9 +106,8 @@ def _row_label(table: pd.DataFrame, n: int) -> str | None:
 
 
 def _names_statistic(label: object) -> bool:
-    if not isinstance(label, str):
-        return False
-    return bool(_STATISTIC_LABEL.fullmatch(fold_name(re.sub(r"[\W_]", " ", label))))
+    words = fold_name(re.sub(r"[\W_]", " ", label)) if isinstance(label, str) else ""
+    return bool(_STATISTIC_LABEL.fullmatch(words))
 
 
 def _match_statistics(

@@ -19,8 +19,6 @@ from nanova.data.column import Column
 from nanova.data.encoding import is_designed_experiment
 from nanova.data.rows import Rows
 
-# The largest table that counts as a designed experiment.
-
 _MAX_INPUTS_FOR_TRIPLES = 10
 _FULL_OVERLAP = 0.98  # A correlation. It is below 1 to allow for a run that was lost, or is off its level.
 _PARTIAL_OVERLAP = 0.3

@@ -1,9 +1,7 @@
 """Locate the runs that gave no result, to warn the user and to keep suggested runs away from them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,19 +19,10 @@ _MAX_ROWS_FOR_BOXES = 2000
 _BOX_REACH = 0.8  # A box extends at least this share of the way from a failed run to the nearest success.
 
 
-class _Runs(NamedTuple):
-    """Failed and successful runs in a random order. The columns include the categories of failed runs."""
-
-    x: Points
-    failed: RowMask
-    columns: list[Column]
-
-
-@dataclass(frozen=True)
 class FailedRuns:
-    """The rows of a table whose target is missing.
+    """The rows of a table whose target is missing, and the regions in which they concentrate.
 
-    Attributes
+    Parameters
     ----------
     failed
         Marks those rows.
@@ -43,49 +32,51 @@ class FailedRuns:
         The descriptions of the inputs, as inferred from the successful rows.
     """
 
-    failed: RowMask
-    table: pd.DataFrame
-    inputs: Sequence[Column]
+    def __init__(self, failed: RowMask, table: pd.DataFrame, inputs: Sequence[Column]) -> None:
+        self._inputs = inputs
+        # Unlike the inputs, these columns include the categories that only failed runs have.
+        self._columns, values = zip(*(_read(table[column.name], column) for column in inputs), strict=True)
+        order = np.random.default_rng(0).permutation(len(table))  # So that the first rows are a sample.
+        x = np.transpose(values)[order]
+        self._x = np.where(np.isfinite(x), x, np.nan)
+        self._failed = failed[order]
+        self._clusters = list(self._find_clusters())
 
     def warnings(self) -> Iterator[Diagnostic]:
         """Yield a severe warning if the failures are concentrated in some regions."""
-        if not self.failed.any() or not self._clusters:
-            return
-        x, failed, columns = self._runs
-        outside = np.ones(len(x), bool)
+        outside = np.ones(len(self._x), bool)
         counts = []
         for region in self._clusters:
-            inside = outside & region.contains(x)
-            counts.append(f"{failed[inside].sum()} of the {inside.sum()} where {region.describe(columns)}")
+            inside = outside & region.contains(self._x)
+            where = region.describe(self._columns)
+            counts.append(f"{self._failed[inside].sum()} of the {inside.sum()} where {where}")
             outside &= ~inside
-        yield Diagnostic.severe(
-            "failed_region",
-            f"The runs failed in a region: {'; '.join(counts)}. Of the other {outside.sum()}, "
-            f"{failed[outside].sum()} failed. The shares cover only the runs that gave a result, and "
-            "may be quite different over the whole range. Mend those runs, or report the shares for the "
-            "rest alone.",
-            bears_on=["shares", "effects"],
-        )
+        if counts:
+            yield Diagnostic.severe(
+                "failed_region",
+                f"The runs failed in a region: {'; '.join(counts)}. Of the other {outside.sum()}, "
+                f"{self._failed[outside].sum()} failed. The shares cover only the runs that gave a result, "
+                "and may be quite different over the whole range. Mend those runs, or report the shares for "
+                "the rest alone.",
+                bears_on=["shares", "effects"],
+            )
 
     def find_regions(self) -> tuple[Region, ...]:
         """Find the regions to avoid: where failures concentrate, and boxes around single failed runs."""
-        if not self.failed.any():
-            return ()
-        regions = [*self._clusters, *_find_boxes(self._runs)]
-        translated = (_translate_levels(region, self._runs.columns, self.inputs) for region in regions)
+        boxes = _find_boxes(self._x[:_MAX_ROWS_FOR_BOXES], self._failed[:_MAX_ROWS_FOR_BOXES], self._columns)
+        translated = (_translate_levels(box, self._columns, self._inputs) for box in self._clusters + boxes)
         return tuple(region for region in translated if region)
 
-    @cached_property
-    def _runs(self) -> _Runs:
-        parsed = [_read(self.table[column.name], column) for column in self.inputs]
-        columns, values = zip(*parsed, strict=True)
-        order = np.random.default_rng(0).permutation(len(self.table))
-        x = np.transpose(values)[order]
-        return _Runs(np.where(np.isfinite(x), x, np.nan), self.failed[order], list(columns))
-
-    @cached_property
-    def _clusters(self) -> list[Region]:
-        return list(_find_clusters(self._runs))
+    def _find_clusters(self) -> Iterator[Region]:
+        """Yield regions with significantly many failures, each among the rows outside the earlier ones."""
+        outside = np.ones(len(self._x), bool)
+        for _ in range(_MAX_CLUSTERS):
+            sample = np.flatnonzero(outside)[:_MAX_ROWS_FOR_CLUSTERS]
+            region = find_region(self._failed[sample], self._x[sample], self._columns)
+            if region is None:
+                return
+            yield region
+            outside &= ~region.contains(self._x)
 
 
 def _read(series: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
@@ -96,28 +87,14 @@ def _read(series: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
     return Column(column.name, levels=tuple(levels)), np.where(codes < 0, np.nan, codes)
 
 
-def _find_clusters(runs: _Runs) -> Iterator[Region]:
-    """Yield regions with significantly many failures, each found among the rows outside the earlier ones."""
-    outside = np.ones(len(runs.x), bool)
-    for _ in range(_MAX_CLUSTERS):
-        sample = np.flatnonzero(outside)[:_MAX_ROWS_FOR_CLUSTERS]
-        region = find_region(runs.failed[sample], runs.x[sample], runs.columns)
-        if region is None:
-            return
-        yield region
-        outside &= ~region.contains(runs.x)
-
-
-def _find_boxes(runs: _Runs) -> list[Region]:
+def _find_boxes(x: Points, failed: RowMask, columns: Sequence[Column]) -> list[Region]:
     """Return a box without successes around each failed run, unless two earlier boxes already cover it."""
-    x = runs.x[:_MAX_ROWS_FOR_BOXES]
-    failed = runs.failed[:_MAX_ROWS_FOR_BOXES]
     boxes: dict[Region, None] = {}  # An ordered set.
     coverage = np.zeros(len(x), int)
     for row in np.flatnonzero(failed):
         if coverage[row] >= 2 or len(boxes) == _MAX_BOXES:
             continue
-        if box := _box_around(x[row], x, failed, runs.columns):
+        if box := _box_around(x[row], x, failed, columns):
             boxes[box] = None
             coverage += box.contains(x)
     return list(boxes)

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, stdtr
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import PerRow, RowMask
 from nanova.data.dataset import BLANK_LEVEL, Blank, Dataset, fill_blanks
-from nanova.data.regions import Region, find_region
+from nanova.data.regions import find_region
 from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence
 from nanova.data.screening.outliers import trimmed_range
@@ -38,8 +38,11 @@ def fill_meaningful_blanks(dataset: Dataset) -> Dataset:
     tested = np.flatnonzero(np.minimum(empty.sum(axis=0), (~empty).sum(axis=0)) >= _MIN_ROWS).tolist()
     blanks = {}
     for k in tested:
-        if region := _inapplicable_region(empty[:, k], rows, dataset):
-            blanks[k] = Blank(_typical_value(dataset, k), region)
+        # An input does not apply in a region of the others if it is blank inside it, and not outside.
+        if region := find_region(empty[:, k], rows.x, dataset.inputs):
+            inside = region.contains(rows.x)
+            if (empty[:, k] & inside).sum() >= _MIN_AGREEMENT * max(empty[:, k].sum(), inside.sum()):
+                blanks[k] = Blank(_typical_value(dataset, k), region)
     if unexplained := [k for k in tested if k not in blanks]:
         blanks.update(_informative_blanks(unexplained, rows, dataset))
     return _apply_blanks(dataset, blanks)
@@ -78,15 +81,6 @@ def _apply_blanks(dataset: Dataset, blanks: dict[int, Blank]) -> Dataset:
     )
 
 
-def _inapplicable_region(empty: RowMask, rows: Rows, dataset: Dataset) -> Region | None:
-    """Find the region of the other inputs inside which this one is blank, and outside which it is not."""
-    region = find_region(empty, rows.x, dataset.inputs)
-    if region is None:
-        return None
-    inside = region.contains(rows.x)
-    return region if (empty & inside).sum() >= _MIN_AGREEMENT * max(empty.sum(), inside.sum()) else None
-
-
 def _informative_blanks(tested: list[int], rows: Rows, dataset: Dataset) -> Iterator[tuple[int, Blank]]:
     """Yield the inputs whose being blank predicts the residuals of a smooth additive model."""
     low, high = trimmed_range(rows.y, 0.02)
@@ -95,7 +89,15 @@ def _informative_blanks(tested: list[int], rows: Rows, dataset: Dataset) -> Iter
     # Regressing residuals on residuals gives a blank's effect adjusted for the model (Frisch–Waugh–Lovell).
     ridge = AdditiveRidge.fit(rows.x, y, dataset.inputs, _DEGREE)
     residuals, *indicators = ridge.residuals(np.c_[y, empty]).T
-    features = _unrelated_features(tested, rows, dataset)
+
+    # An input that depends on a tested one stands in for it, so its slope changes even where blanks are
+    # random. Such inputs are left out of the test for interactions.
+    x = rows.x.copy()
+    for group in Dependence.estimate(rows, dataset.inputs).groups:
+        if not set(group).isdisjoint(tested):
+            x[:, group] = np.nan
+    features = additive_features(x, x, dataset.inputs, _DEGREE)
+
     for k, is_blank, indicator in zip(tested, empty.T, indicators, strict=True):
         degrees_of_freedom = min(is_blank.sum(), (~is_blank).sum()) - 1
         effect, p_value = _test_slope(indicator, residuals, rows.group, degrees_of_freedom)
@@ -122,18 +124,6 @@ def _test_interactions(is_blank: RowMask, residuals: PerRow, features: Features)
     centred = features - features[is_blank].mean(axis=0) * is_blank[:, None]
     statistics = (scores @ centred) ** 2 / (scores**2 @ centred**2 + 1e-300)
     return float(len(statistics) * chdtrc(1, statistics.max()))
-
-
-def _unrelated_features(tested: list[int], rows: Rows, dataset: Dataset) -> Features:
-    """Return the additive features, without those of any group of dependent inputs that holds a tested one.
-
-    Such an input stands in for the missing one, so its slope changes even where blanks are random.
-    """
-    x = rows.x.copy()
-    for group in Dependence.estimate(rows, dataset.inputs).groups:
-        if not set(group).isdisjoint(tested):
-            x[:, group] = np.nan
-    return additive_features(x, x, dataset.inputs, _DEGREE)
 
 
 def _typical_value(dataset: Dataset, k: int) -> float:

@@ -14,6 +14,9 @@ from nanova.data.column import Column, UnivariateDistribution
 from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.marginals import outside_support
 from nanova.data.parsing import cells
+from nanova.data.parsing.suspect_values import RealValues
+from nanova.data.parsing.targets import ParsedTarget
+from nanova.data.rows import Rows
 from nanova.data.screening import outliers
 from nanova.io.cell_syntax import SPREADSHEET_ERRORS
 
@@ -33,6 +36,49 @@ _MIN_COPY_ROWS = 10
 _MAX_COPY_ROWS = 20_000
 _MAX_COPY_CELLS = 2_000_000
 _MIN_BALANCED_SHARE = 0.75  # The share of a sweep's levels that have all their runs.
+
+
+def check_rows(
+    rows: Rows, index: pd.Index, inputs: Sequence[Column], target: ParsedTarget, real_values: RealValues
+) -> Iterator[Diagnostic]:
+    """Warn about each input, empty cells, too few rows, the target, and uneven weights.
+
+    Parameters
+    ----------
+    rows, index
+        The rows to be fitted, and their numbers in the table.
+    inputs, target
+        The descriptions of their columns.
+    real_values
+        Values that the user has confirmed are not codes.
+    """
+    for column, values in zip(inputs, rows.x.T, strict=True):
+        yield from check_input_column(column, pd.Series(values, index), real_values.get(column.name, ()))
+    n_empty = np.isnan(rows.x).sum(axis=0)
+    if n_empty.any():
+        yield Diagnostic(
+            "empty_cells",
+            f"{n_empty.sum()} input cells are empty, {n_empty.max()} of them in "
+            f"{inputs[n_empty.argmax()].name!r}. Their rows are kept. If you know the values, fill them in.",
+        )
+    if len(rows) < max(_MIN_ROWS, _MIN_ROWS_PER_INPUT * len(inputs)):
+        yield Diagnostic(
+            "few_rows",
+            f"{len(rows)} rows are few for {len(inputs)} inputs: expect only the strongest effects to show, "
+            "and read the intervals. More rows would help most.",
+        )
+    y = pd.Series(rows.y, index, name=target.column.name)
+    yield from check_target_column(y, inputs, rows.x, target.link, real_values.get(y.name, ()))
+
+    weight = pd.Series(rows.weight, index)
+    n_effective = weight.sum() ** 2 / np.sum(weight**2)  # Kish's effective sample size.
+    if n_effective < min(_MIN_EFFECTIVE_ROWS, len(weight) / 2):
+        yield Diagnostic.severe(
+            "uneven_weights",
+            f"The weights are so uneven that the rows count as only {n_effective:.0f}: row {weight.idxmax()} "
+            f"alone has {weight.max() / weight.sum():.0%} of the weight. The fit and its errors rest on "
+            "those. If that is not meant, cap the weights.",
+        )
 
 
 def check_input_column(
@@ -59,16 +105,21 @@ def check_input_column(
         message = f"{column.name!r} is constant, so its indices are 0. To learn its effect, vary it."
         yield Diagnostic("constant_input", message)
     elif column.levels:
-        yield from _check_spelling(column)
+        levels = pd.Series(column.levels)
+        similar = levels[levels.map(cells.normalize_label).duplicated(keep=False)]
+        if similar.size:
+            yield Diagnostic(
+                "similar_categories",
+                f"In {column.name!r}, these are different categories: {', '.join(map(repr, similar[:6]))}. "
+                "If they mean the same, spell them alike.",
+            )
     elif column.distribution:
         yield from _check_distribution(column.name, column.distribution, observed.to_numpy())
+    elif codes := _check_codes(column.name, observed, [0, *real] if _zero_is_plausible(observed) else real):
+        yield from codes
     else:
-        not_codes = [0, *real] if _zero_is_plausible(observed.to_numpy()) else real
-        if codes := _check_codes(column.name, observed, not_codes):
-            yield from codes
-        else:
-            is_outlier = outliers.find_isolated(observed.to_numpy(), _INPUT_OUTLIER_WIDTHS)
-            yield from _check_outliers(column.name, observed, is_outlier)
+        is_outlier = outliers.find_isolated(observed.to_numpy(), _INPUT_OUTLIER_WIDTHS)
+        yield from _check_outliers(column.name, observed, is_outlier)
 
 
 def check_target_column(
@@ -90,7 +141,13 @@ def check_target_column(
     name = str(y.name)
     yield from _check_copies_of_target(y, inputs, x)
     if link == LOGIT:
-        yield from _check_classes(name, y.to_numpy())
+        n_rarer = int(min(y.sum(), len(y) - y.sum()))
+        if n_rarer < _MIN_CLASS_SIZE:
+            yield Diagnostic.severe(
+                "rare_class",
+                f"The rarer class of {name!r} has only {n_rarer} rows. They are all that the fit can learn "
+                "from, so expect only the strongest effects to show, and read the intervals.",
+            )
         return
     if codes := _check_codes(name, y, real if link == IDENTITY else [0, *real]):
         yield from codes
@@ -117,35 +174,6 @@ def check_missing_targets(failed: RowMask, rows: pd.Index, target: str) -> Itera
         )
 
 
-def check_row_coverage(inputs: Sequence[Column], x: Points) -> Iterator[Diagnostic]:
-    """Warn of empty input cells, and of too few rows for the number of inputs."""
-    n_empty = np.isnan(x).sum(axis=0)
-    if n_empty.any():
-        yield Diagnostic(
-            "empty_cells",
-            f"{n_empty.sum()} input cells are empty, {n_empty.max()} of them in "
-            f"{inputs[n_empty.argmax()].name!r}. Their rows are kept. If you know the values, fill them in.",
-        )
-    if len(x) < max(_MIN_ROWS, _MIN_ROWS_PER_INPUT * len(inputs)):
-        yield Diagnostic(
-            "few_rows",
-            f"{len(x)} rows are few for {len(inputs)} inputs: expect only the strongest effects to show, "
-            "and read the intervals. More rows would help most.",
-        )
-
-
-def check_weight_balance(weight: pd.Series) -> Iterator[Diagnostic]:
-    """Warn if the weights are so uneven that Kish's effective sample size is tiny."""
-    n_effective = weight.sum() ** 2 / np.sum(weight**2)
-    if n_effective < min(_MIN_EFFECTIVE_ROWS, len(weight) / 2):
-        yield Diagnostic.severe(
-            "uneven_weights",
-            f"The weights are so uneven that the rows count as only {n_effective:.0f}: row {weight.idxmax()} "
-            f"alone has {weight.max() / weight.sum():.0%} of the weight. The fit and its errors rest on "
-            "those. If that is not meant, cap the weights.",
-        )
-
-
 def check_spreadsheet_errors(table: pd.DataFrame) -> list[Diagnostic]:
     """Return a warning for each column that holds a spreadsheet error, such as #DIV/0!."""
     warnings = []
@@ -160,23 +188,10 @@ def check_spreadsheet_errors(table: pd.DataFrame) -> list[Diagnostic]:
     return warnings
 
 
-def _check_spelling(column: Column) -> Iterator[Diagnostic]:
-    levels = pd.Series(column.levels)
-    similar = levels[levels.map(cells.normalize_label).duplicated(keep=False)]
-    if similar.size:
-        yield Diagnostic(
-            "similar_categories",
-            f"In {column.name!r}, these are different categories: {', '.join(map(repr, similar[:6]))}. "
-            "If they mean the same, spell them alike.",
-        )
-
-
-def _check_distribution(
-    name: str, distribution: UnivariateDistribution, values: PerRow
-) -> Iterator[Diagnostic]:
+def _check_distribution(name: str, declared: UnivariateDistribution, values: PerRow) -> Iterator[Diagnostic]:
     low, high = values.min(), values.max()
     just_below = low - 1e-6 * (high - low)  # The lowest value may have a point mass.
-    unseen = 1 - np.ptp(distribution.cdf(np.array([just_below, high])))
+    unseen = 1 - np.ptp(declared.cdf(np.array([just_below, high])))
     if unseen > max(_MAX_UNSEEN_MASS, 8 / len(values)):
         yield Diagnostic(
             "unseen_distribution",
@@ -184,21 +199,11 @@ def _check_distribution(
             f"{high:g}. The indices count that part, where the model only guesses. Add rows there, or "
             "declare a narrower distribution.",
         )
-    if n_outside := outside_support(distribution, values).sum():
+    if n_outside := outside_support(declared, values).sum():
         yield Diagnostic(
             "outside_distribution",
             f"{name!r} is outside its declared distribution in {n_outside} of {len(values)} rows. They are "
             "fitted like the others, and the shares refer to that distribution alone.",
-        )
-
-
-def _check_classes(name: str, y: PerRow) -> Iterator[Diagnostic]:
-    n_rarer = int(min(y.sum(), len(y) - y.sum()))
-    if n_rarer < _MIN_CLASS_SIZE:
-        yield Diagnostic.severe(
-            "rare_class",
-            f"The rarer class of {name!r} has only {n_rarer} rows. They are all that the fit can learn from, "
-            "so expect only the strongest effects to show, and read the intervals.",
         )
 
 
@@ -218,7 +223,7 @@ def _check_codes(name: str, values: pd.Series, not_codes: Collection[float]) -> 
     ]
 
 
-def _zero_is_plausible(values: PerRow) -> bool:
+def _zero_is_plausible(values: pd.Series) -> bool:
     """Return whether 0 can mean "switched off". Far from all other values, it suggests a dead sensor."""
     nonzero = values[values != 0]
     return not nonzero.size or bool(np.abs(nonzero).min() <= _DEAD_SENSOR_GAP * np.ptp(nonzero))
