@@ -2,6 +2,7 @@
 
 import multiprocessing
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,6 +20,9 @@ _HIDDEN = ContextVar("hidden", default=False)
 class _Bar(tqdm):
     # tqdm's monitor is a thread that wakes as Python exits, which can crash the process.
     monitor_interval = 0
+
+
+_Bar.set_lock(threading.RLock())  # tqdm's own is a semaphore, which a worker that is killed would leak.
 
 
 def progress_bar(total: int, *labels: str, unit: str = "step", delay: float = 0) -> tqdm:

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
+from multiprocessing import resource_tracker
 from typing import TypeVar
 
 from joblib.externals.loky import ProcessPoolExecutor
@@ -48,6 +49,7 @@ class _Pool:
                 env=_ONE_THREAD,
             )
             if sys.platform != "win32":  # The workers inherit this thread's mask, and so leave Ctrl-C to us.
+                resource_tracker.ensure_running()  # Its start would lift the mask.
                 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             self.executor.submit(int).add_done_callback(lambda _: self.ready.set())
 
@@ -73,7 +75,8 @@ def worker_processes(module: str, count: int = 1) -> Iterator[None]:
         The most workers. One core is left to this process.
     """
     count = min(count, n_cores() - 1)
-    pool = _Pool(count, module) if count > 0 else None
+    is_frozen = getattr(sys, "frozen", False)  # Its executable is the program itself, and no Python.
+    pool = _Pool(count, module) if count > 0 and not is_frozen else None
     token = _POOL.set(pool)
     try:
         yield
