@@ -23,6 +23,7 @@ from nanova.data.target_scale import TargetTransform
 from nanova.product import truncated_polynomial
 from nanova.product.bases import Axis, Coefficients, Polyline, QuadratureRule
 from nanova.product.expansion import Expansion
+from nanova.product.packed import PackedInput, PackedNetwork
 
 CHUNK_NUMBERS = 2**21  # Rows are processed in chunks whose factors hold about this many numbers.
 _TERMS_PER_COPY = 8  # So many terms are reckoned to need as much memory as one copy of the factors.
@@ -242,7 +243,7 @@ class ProductNetwork:
 
     @cached_property
     def basis_coefficients(self) -> list[Coefficients]:
-        """All that a prediction needs of each input: a_k in column 0, then its features if it interacts."""
+        """For each input: the mean of a_k in column 0, and then its features if it interacts."""
         return [
             np.c_[additive.mean(axis=1), axis.feature_coefficients[:, : None if k in self.interacting else 0]]
             for k, (axis, additive) in enumerate(zip(self.axes, self.weights.additive, strict=True))
@@ -269,14 +270,25 @@ class ProductNetwork:
 
     # Values at rows.
 
+    @cached_property
+    def packed(self) -> PackedNetwork:
+        """The form that predictions and exports use, with the units of all the draws along one axis."""
+        _, _, constant, varying = self.weights.scale_units(1 / self.n_draws)
+        factors = {
+            k: np.vstack([constant[n, None], varying[n]]).reshape(1 + len(varying[n]), -1)
+            for n, k in enumerate(self.interacting)
+        }
+        inputs = (
+            PackedInput(axis.basis, self.basis_coefficients[k], factors.get(k))
+            for k, axis in enumerate(self.axes)
+        )
+        # Units without any factors are constants.
+        offset = self.weights.offset if factors else self.means
+        return PackedNetwork(float(offset.mean()), tuple(inputs), self.fit_order)
+
     def predict(self, x: Points) -> PerRow:
         """Return f at each row."""
-
-        def predict_chunk(rows: Points) -> PerRow:
-            additive, products = self.evaluate_parts(rows)
-            return sum(additive, self.weights.offset.mean()) + products.total().mean(axis=1)
-
-        return self.in_chunks(predict_chunk, x)
+        return self.packed.predict(x)
 
     def evaluate_parts(self, x: Points) -> tuple[list[PerRow], Expansion]:
         """Return each input's a_k at the rows, and the units of every draw there, all in one chunk."""
