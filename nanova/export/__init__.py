@@ -1,1 +1,1 @@
-"""A model in another language."""
+"""Export a fitted model as source code in another language."""

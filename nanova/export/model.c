@@ -1,15 +1,17 @@
+{% set is_multi_target = targets | length > 1 %}
 {% macro signature(rule="") %}
-{% if outputs %}void {{ prefix }}_predict{{ rule }}(const double *x, double *y){% else %}double {{ prefix }}_predict{{ rule }}(const double *x){% endif %}
+{% if is_multi_target %}void {{ prefix }}_predict{{ rule }}(const double *x, double *y){% else %}double {{ prefix }}_predict{{ rule }}(const double *x){% endif %}
 {% endmacro %}
-/* A model of {{ target }}, written by nanova {{ version }}. C99 or C++11. Link with -lm.
+{% macro predict(network, rule) %}predict{{ network.suffix }}(x, {{ 0 if rule else 1 }}){% endmacro %}
+/* A model of {{ "%d targets" % targets | length if is_multi_target else targets[0] }}, written by nanova {{ version }}. C99 or C++11. Link with -lm.
  *
  *     {{ signature() }};
  *
-{% if outputs %}
+{% if is_multi_target %}
  * It writes the predictions to y:
  *
-{% for output in outputs %}
- *     y[{{ loop.index0 }}]  {{ output }}
+{% for target in targets %}
+ *     y[{{ loop.index0 }}]  {{ target }}
 {% endfor %}
  *
 {% endif %}
@@ -17,11 +19,11 @@
  * value of a category than its codes. Beyond its range, an input's effect is a guess: it levels off, at the
  * latest after one more range.
  *
-{% for input in inputs %}
- *     x[{{ loop.index0 }}]  {{ input.label }}: {{ input.meaning | join("\n *           ") }}
+{% for lines in inputs %}
+ *     x[{{ loop.index0 }}]  {{ lines | join("\n *           ") }}
 {% endfor %}
  *
-{% if blanks %}
+{% if has_blanks %}
  * Where NaN is a blank, it means what an empty cell meant in the training rows. If a sensor has failed, call
  *
  *     {{ signature("_conditional") }};
@@ -29,10 +31,10 @@
  * which takes every NaN as a missing input.
  *
 {% endif %}
- * The function keeps no state and allocates nothing. It takes about {{ stack_kb }} kB of stack.
+ * The function keeps no state and allocates nothing. It takes about {{ networks | map(attribute="stack_kb") | max }} kB of stack.
  *
- * A network is an offset, plus a curve for each input, plus a sum of products of such curves.
-{% if linked %}
+ * A network is an offset, plus a function of each input, plus a sum of products of such functions.
+{% if networks | selectattr("link") | list %}
  * Under a link it gives the log of a mean, or the log-odds. The function returns the mean or the probability.
 {% endif %}
 {% for term in removed %}
@@ -59,47 +61,47 @@
 extern "C" {
 #endif
 {{ signature() }};
-{% if blanks %}
+{% if has_blanks %}
 {{ signature("_conditional") }};
 {% endif %}
 #ifdef __cplusplus
 }
 #endif
 
-{% for part in parts %}
-{% if outputs %}
+{% for network in networks %}
+{% if is_multi_target %}
 /* Network {{ loop.index0 }} */
 
 {% endif %}
-{{ part.code }}
+{{ network.code }}
 {% endfor %}
-{% if loadings %}
+{% if loadings is not none %}
 /* Each sample of the curve is a constant plus a weighted sum of the networks. */
 static const double loadings[] = {
-{{ loadings }}
+{{ loadings | numbers }}
 };
 
 {% endif %}
-{% for rule in ["", "_conditional"][: 1 + blanks] %}
+{% for rule in (["", "_conditional"] if has_blanks else [""]) %}
 {{ signature(rule) }}
 {
-{% if loadings %}
+{% if loadings is not none %}
     const double f[] = {
-{% for part in parts %}
-        {{ part.functions[rule] }}(x),
+{% for network in networks %}
+        {{ predict(network, rule) }},
 {% endfor %}
     };
-    for (int t = 0; t < {{ outputs | length }}; t++) {
-        const double *weights = loadings + t * {{ 1 + parts | length }};
+    for (int t = 0; t < {{ targets | length }}; t++) {
+        const double *weights = loadings + t * {{ 1 + networks | length }};
         y[t] = weights[0];
-        for (int c = 0; c < {{ parts | length }}; c++) y[t] += weights[1 + c] * f[c];
+        for (int c = 0; c < {{ networks | length }}; c++) y[t] += weights[1 + c] * f[c];
     }
-{% elif outputs %}
-{% for part in parts %}
-    y[{{ loop.index0 }}] = {{ part.functions[rule] }}(x);
+{% elif is_multi_target %}
+{% for network in networks %}
+    y[{{ loop.index0 }}] = {{ predict(network, rule) }};
 {% endfor %}
 {% else %}
-    return {{ parts[0].functions[rule] }}(x);
+    return {{ predict(networks[0], rule) }};
 {% endif %}
 }
 {% if not loop.last %}

@@ -1,27 +1,33 @@
 enum {
-{% for name, (value, remark) in sizes.items() %}
-    {{ name }} = {{ value }}{{ "," if not loop.last }} /* {{ remark }} */
-{% endfor %}
+    INPUTS = {{ packed.inputs | length }}, /* The length of x. */
+    FUNCTIONS = {{ packed.inputs | map(attribute="coefficients.shape.1") | max }}, /* The most that one input has: its additive part, and its features. */
+    UNITS = {{ n_padded }}, /* The products, padded to whole blocks. */
+    BLOCK = {{ block_size }}, /* The units whose sums stay in registers. */
+{% if mixtures %}
+    MIXTURES = {{ mixtures | length }}, /* One for each group of dependent inputs. */
+    COMPONENTS = {{ n_components }}, /* The most that one mixture has. */
+{% endif %}
+    ORDERS = {{ packed.n_orders }} /* See Products. */
 };
 
 /* Each product, split by how many inputs its terms have. With ORDERS == 1, it is not split. */
 typedef double Products[ORDERS][UNITS];
 
 typedef struct {
-    double low, width;      /* The scaled value is (x - low) / width. */
-    int levels;             /* Of a category, or 0. */
-    int size;               /* Of the basis: a polyline's knots, or else Legendre polynomials. */
+    double low, width;           /* The scaled value is (x - low) / width. */
+    int levels;                  /* Of a category, or 0. */
+    int size;                    /* Of the basis: a polyline's knots, or else Legendre polynomials. */
     const double *knots;
-    double from, to, warp;  /* The polynomials' axis. */
-    int features;           /* The curves that the products are made of. */
-    const double *curves;   /* [size][1 + features]: the additive curve and the features, in the basis. */
-    const double *factors;  /* [1 + features][UNITS]: each factor's constant, and its weights. */
+    double from, to, warp;       /* The polynomials' axis. */
+    int features;                /* The functions that the factors are made of. */
+    const double *coefficients;  /* [size][1 + features]: the additive part and the features, in the basis. */
+    const double *factors;       /* [1 + features][UNITS]: each factor's mean, and its features' weights. */
 {% if link %}
-    int points;             /* Of its distribution. */
+    int points;                  /* Of the quadrature rule for its distribution. */
     const double *nodes, *masses;
 {% endif %}
 {% if mixtures %}
-    int dependent;          /* Whether it is in a mixture. */
+    int dependent;               /* Whether it is in a mixture. */
 {% endif %}
 } Input;
 {% if mixtures %}
@@ -32,9 +38,9 @@ typedef struct {
     int size;                        /* Of the map from a number to its position u. 0 for a category. */
     const double *knots, *positions;
     const double *density;           /* [3][components] times 1, u, u*u, or [levels][components]: its log. */
-    const double *curves;            /* [components][1 + features]: the means of the input's curves. */
+    const double *means;             /* [components][1 + features]: of its additive part and features. */
 {% if link %}
-    const double *variances;         /* [components]: what its value still adds to the network's. */
+    const double *variances;         /* [components]: the variance that it adds to the network. */
 {% endif %}
 } Coordinate;
 
@@ -43,8 +49,8 @@ typedef struct {
     const double *log_weights;
     int size;
     const Coordinate *coordinates;
-    int fine, few;                   /* With more than few inputs missing, the first components rest. */
-    double sum;                      /* With all its inputs missing: the mean of their additive curves, */
+    int fine, max_missing;           /* With more inputs missing, the first `fine` components are skipped. */
+    double additive;                 /* With all its inputs missing: the mean of their additive parts, */
     const double *products;          /* and [ORDERS][UNITS] that of the products of their factors. */
 } Mixture;
 {% endif %}
@@ -73,40 +79,40 @@ static int locate(const double *knots, int size, double z, double *t)
     return left;
 }
 
-static void add(double *sums, double weight, const double *values, int count)
+static void add_multiple(double *sums, double weight, const double *values, int count)
 {
     for (int n = 0; n < count; n++) sums[n] += weight * values[n];
 }
 
-static double scaled(const Input *input, double x)
+static double to_scaled(const Input *input, double x)
 {
     if (input->levels) return x >= 0 && x < input->levels && x == floor(x) ? x : NAN;
     return clamp((x - input->low) / input->width, -1, 2);
 }
 
-/* Adds the input's curves at z to the values. */
+/* Adds the input's additive part and features at z to the values. */
 static void evaluate(const Input *input, double z, double *values)
 {
     const int count = 1 + input->features;
     if (input->knots) {
         double t;
-        const double *left = input->curves + count * locate(input->knots, input->size, z, &t);
-        add(values, 1 - t, left, count);
-        add(values, t, left + count, count);
+        const double *left = input->coefficients + count * locate(input->knots, input->size, z, &t);
+        add_multiple(values, 1 - t, left, count);
+        add_multiple(values, t, left + count, count);
     } else {
-        const double place = clamp((z - input->from) / (input->to - input->from), 0, 1), warp = input->warp;
-        const double u = 2 * (fabs(warp) > 0 ? log1p(expm1(warp) * place) / warp : place) - 1;
+        const double position = clamp((z - input->from) / (input->to - input->from), 0, 1), warp = input->warp;
+        const double u = 2 * (fabs(warp) > 0 ? log1p(expm1(warp) * position) / warp : position) - 1;
         double polynomial = 1, previous = 0;
         for (int n = 0; n < input->size; n++) {
             const double next = ((2 * n + 1) * u * polynomial - n * previous) / (n + 1);
-            add(values, sqrt(2 * n + 1) * polynomial, input->curves + count * n, count);
+            add_multiple(values, sqrt(2 * n + 1) * polynomial, input->coefficients + count * n, count);
             previous = polynomial;
             polynomial = next;
         }
     }
 }
 
-/* Multiplies the products by the input's factors, for these values of its curves. */
+/* Multiplies the products by the input's factors, for these values of its features. */
 static void multiply(Products products, const Input *input, const double *values)
 {
     if (!input->factors) return;
@@ -129,7 +135,7 @@ static void multiply(Products products, const Input *input, const double *values
 {% if mixtures %}
 
 /* P(component | the known inputs) */
-static void weigh(const Mixture *mixture, const double *z, int first, double *weights)
+static void component_weights(const Mixture *mixture, const double *z, int first, double *weights)
 {
     const int count = mixture->components;
     double largest = -HUGE_VAL, sum = 0;
@@ -142,21 +148,21 @@ static void weigh(const Mixture *mixture, const double *z, int first, double *we
             const double *left =
                 coordinate->positions + locate(coordinate->knots, coordinate->size, z[coordinate->input], &t);
             const double u = left[0] + t * (left[1] - left[0]);
-            add(weights, 1, coordinate->density, count);
-            add(weights, u, coordinate->density + count, count);
-            add(weights, u * u, coordinate->density + 2 * count, count);
+            add_multiple(weights, 1, coordinate->density, count);
+            add_multiple(weights, u, coordinate->density + count, count);
+            add_multiple(weights, u * u, coordinate->density + 2 * count, count);
         } else {
-            add(weights, 1, coordinate->density + count * (int)z[coordinate->input], count);
+            add_multiple(weights, 1, coordinate->density + count * (int)z[coordinate->input], count);
         }
     }
     for (int c = 0; c < first; c++) weights[c] = -HUGE_VAL;
     for (int c = 0; c < count; c++) largest = fmax(largest, weights[c]);
-    for (int c = 0; c < count; c++) sum += weights[c] = fmax(exp(weights[c] - largest) - {{ least_weight }}, 0);
+    for (int c = 0; c < count; c++) sum += weights[c] = fmax(exp(weights[c] - largest) - {{ weight_cutoff }}, 0);
     for (int c = 0; c < count; c++) weights[c] /= sum;
 }
 
 /* Multiplies the products by what is expected of the mixture's missing inputs. Returns their additive part. */
-static double expect(Products products, const Mixture *mixture, const double *z)
+static double multiply_expected(Products products, const Mixture *mixture, const double *z)
 {
     const Coordinate *missing[INPUTS];
     double weights[COMPONENTS], sum = 0;
@@ -171,14 +177,14 @@ static double expect(Products products, const Mixture *mixture, const double *z)
                 for (int n = 1; n <= order; n++)
                     products[order][u] += products[order - n][u] * mixture->products[n * UNITS + u];
             }
-        return mixture->sum;
+        return mixture->additive;
     }
-    weigh(mixture, z, count > mixture->few ? mixture->fine : 0, weights);
-    if (count == 1) { /* A product is linear in one input's curves, so their means will do. */
+    component_weights(mixture, z, count > mixture->max_missing ? mixture->fine : 0, weights);
+    if (count == 1) { /* A product is linear in one input's features, so their means will do. */
         const Input *input = input_at(missing[0]->input);
-        double values[CURVES] = {0};
+        double values[FUNCTIONS] = {0};
         for (int c = 0; c < mixture->components; c++)
-            add(values, weights[c], missing[0]->curves + c * (1 + input->features), 1 + input->features);
+            add_multiple(values, weights[c], missing[0]->means + c * (1 + input->features), 1 + input->features);
         multiply(products, input, values);
         return values[0];
     }
@@ -190,26 +196,26 @@ static double expect(Products products, const Mixture *mixture, const double *z)
         memcpy(filled, known, sizeof known);
         for (int n = 0; n < count; n++) {
             const Input *input = input_at(missing[n]->input);
-            const double *values = missing[n]->curves + c * (1 + input->features);
+            const double *values = missing[n]->means + c * (1 + input->features);
             sum += weights[c] * values[0];
             multiply(filled, input, values);
         }
-        for (int order = 0; order < ORDERS; order++) add(products[order], weights[c], filled[order], UNITS);
+        for (int order = 0; order < ORDERS; order++) add_multiple(products[order], weights[c], filled[order], UNITS);
     }
     return sum;
 }
 {% endif %}
 
 /* Sets the products to those of all inputs but one, which may be -1. Returns the additive part.
- * Every curve has mean 0, which integrates a missing input out.{{ " If `mixed`, a mixture's are left to it." if mixtures }} */
-static double compose(Products products, const double *z, int besides{{ ", int mixed" if mixtures }})
+ * Every function has mean 0, which integrates a missing input out.{{ " If `mixed`, a mixture's are left to it." if mixtures }} */
+static double multiply_all(Products products, const double *z, int skipped{{ ", int mixed" if mixtures }})
 {
-    double sum = {{ offset }};
+    double sum = {{ packed.offset }};
     memset(products, 0, sizeof(Products));
-    for (int u = 0; u < {{ n_units }}; u++) products[0][u] = 1.0 / MEMBERS;
+    for (int u = 0; u < {{ packed.n_units }}; u++) products[0][u] = 1;
     for (int k = 0; k < INPUTS; k++) {
-        double values[CURVES] = {0};
-        if (k == besides) continue;
+        double values[FUNCTIONS] = {0};
+        if (k == skipped) continue;
         if (!isnan(z[k])) evaluate(input_at(k), z[k], values);
 {% if mixtures %}
         else if (mixed && input_at(k)->dependent) continue;
@@ -236,81 +242,48 @@ static double network(const double *x)
 {
     double z[INPUTS];
     Products products;
-    for (int k = 0; k < INPUTS; k++) z[k] = scaled(input_at(k), x[k]);
-    double sum = compose(products, z, -1{{ ", 1" if mixtures }});
+    for (int k = 0; k < INPUTS; k++) z[k] = to_scaled(input_at(k), x[k]);
+    double sum = multiply_all(products, z, -1{{ ", 1" if mixtures }});
 {% if mixtures %}
-    for (int m = 0; m < MIXTURES; m++) sum += expect(products, mixture_at(m), z);
+    for (int m = 0; m < MIXTURES; m++) sum += multiply_expected(products, mixture_at(m), z);
 {% endif %}
     sum += total(products);
 {% if link %}
-    return mean_of(averaged(sum, z));
-{% elif floor is none %}
-    return {{ low }} + {{ width }} * sum;
+    return inverse_link(link_of_mean(sum, z));
+{% elif not target %}
+    return sum;
+{% elif target.floor is none %}
+    return {{ target.transform.shift }} + {{ target.transform.scale }} * sum;
 {% else %}
-    return fmax({{ low }} + {{ width }} * sum, {{ floor }}); /* The targets pile up there. */
+    return fmax({{ target.transform.shift }} + {{ target.transform.scale }} * sum, {{ target.floor }}); /* The targets pile up there. */
 {% endif %}
 }
-{% if cleaning or blanks %}
 
-static void clean(const double *given, double *x)
+{% macro condition(cut) %}
+{% if cut.levels %}({% for level in cut.levels %}x[{{ cut.input_index }}] == {{ level }}{{ "" if loop.last else " || " }}{% endfor %})
+{%- else %}x[{{ cut.input_index }}] {{ ">" if cut.above else "<" }} {{ cut.value | float }}{% endif %}
+{% endmacro %}
+/* Reads any codes for a missing value as NaN, keeps real values away from a blank's, and fills in the blanks. */
+static double predict(const double *raw, int fills_blanks)
 {
-    memcpy(x, given, INPUTS * sizeof *x);
-{% for line in cleaning %}
-    {{ line }}
+    double x[INPUTS], filled[INPUTS];
+    memcpy(x, raw, sizeof x);
+{% for entry in entries %}
+{% set x = "x[%d]" % loop.index0 %}
+{% for code in missing_codes[loop.index0] %}
+    if ({{ x }} == {{ code }}) {{ x }} = NAN;
 {% endfor %}
+{% for sign, limit in (("<", entry.limits[0]), (">", entry.limits[1])) if limit is finite %}
+    if ({{ x }} {{ sign }} {{ limit | float }}) {{ x }} = {{ limit | float }};
+{% endfor %}
+{% endfor %}
+    memcpy(filled, x, sizeof x);
+{% for entry in entries %}
+{% if entry.blank %}
+    if (isnan(x[{{ loop.index0 }}]){% for cut in entry.blank.region.cuts %} && {{ condition(cut) }}{% endfor %}) filled[{{ loop.index0 }}] = {{ entry.blank.value }};
+{% endif %}
+{% endfor %}
+    return network(fills_blanks ? filled : x);
 }
 
-static double of_cleaned(const double *given)
-{
-    double x[INPUTS];
-    clean(given, x);
-    return network(x);
-}
-{% endif %}
-{% if blanks %}
-
-static double with_blanks(const double *given)
-{
-    double x[INPUTS], read[INPUTS];
-    clean(given, x);
-    memcpy(read, x, sizeof read);
-{% for line in blanks %}
-    {{ line }}
-{% endfor %}
-    return network(read);
-}
-{% endif %}
-
-/* The fitted numbers. */
-{% for name, lines in arrays.items() %}
-
-static const double {{ name }}[] = {
-{{ lines }}
-};
-{% endfor %}
-
-static const Input inputs[INPUTS] = {
-{% for input in inputs %}
-    {{ input }},
-{% endfor %}
-};
-
-static const Input *input_at(int k) { return &inputs[k]; }
-{% for mixture in mixtures %}
-
-static const Coordinate coordinates_{{ loop.index0 }}[] = {
-{% for fields in mixture.coordinates %}
-    {{ fields }},
-{% endfor %}
-};
-{% endfor %}
-{% if mixtures %}
-
-static const Mixture mixtures[MIXTURES] = {
-{% for mixture in mixtures %}
-    {{ mixture.fields }},
-{% endfor %}
-};
-
-static const Mixture *mixture_at(int m) { return &mixtures[m]; }
-{% endif %}
+{% include "tables.c" %}
