@@ -1,1 +1,1 @@
-"""Tables, figures, the page and console text, all drawn from a fitted model."""
+"""Present a fitted model as tables, figures, an HTML page and console text."""

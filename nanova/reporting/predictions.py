@@ -1,4 +1,4 @@
-"""A table's predictions as CSV, part by part, so that memory does not grow with the rows."""
+"""The table that `nanova predict` writes: predictions, intervals, flags, and optionally their terms."""
 
 from collections.abc import Sequence
 from typing import BinaryIO
@@ -9,7 +9,6 @@ import pandas as pd
 from nanova.anova.naming import quote_name
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.diagnostics import Diagnostic
-from nanova.base.protocols import PerRow, Points
 from nanova.data.parsing import cells
 from nanova.data.parsing.open_table import Dialect
 from nanova.inference.posterior import LEVEL
@@ -19,6 +18,7 @@ from nanova.model.explain import shap_values, term_values
 from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import MatchedRows, flag_warnings
 from nanova.model.new_rows.read import open_new_rows
+from nanova.reporting.text.labels import with_scale_column
 
 
 def write_predictions(
@@ -32,24 +32,44 @@ def write_predictions(
     explain: bool,
     keep: Sequence[str],
 ) -> list[Diagnostic]:
-    """Returns the warnings about the table. With several targets, each row of it gives a line for each."""
+    """Predict a table's rows and write them as CSV, chunk by chunk, so that memory does not grow with them.
+
+    Parameters
+    ----------
+    model
+        The fitted model.
+    table, dialect
+        Where the new rows are, and how to read them.
+    out
+        The stream to write to.
+    missing
+        The rule for missing inputs.
+    max_order, explain
+        As in `tabulate_predictions`.
+    keep
+        Columns of the table to copy in front of the predictions.
+
+    Returns
+    -------
+    The warnings about the table.
+    """
     model = model.with_missing_rule(missing)
-    counts, n_rows, warnings = dict[str, np.ndarray](), 0, list[Diagnostic]()
+    flag_counts: dict[str, np.ndarray] = {}
+    warnings: list[Diagnostic] = []
+    n_rows = 0
     with open_new_rows(model, table, dialect) as rows:
-        for inputs, _, written in rows:
+        for inputs, _, raw in rows:
             matched = [MatchedRows.from_table(inputs, part) for part in model.parts]
             warnings += rows.screening.screen_inputs(model, matched[0], inputs, missing)
             result = tabulate_predictions(model, matched, n_rows, max_order, explain)
             if keep:
-                result = _with_kept(
-                    result, written.iloc[np.repeat(range(len(written)), len(model.targets))], keep
-                )
+                repeated = raw.iloc[np.arange(len(raw)).repeat(len(model.targets))]
+                result = _prepend_columns(result, repeated, keep)
             out.write(to_csv(result, header=not n_rows))
-            counts = {
-                kind: counts.get(kind, 0) + flags.sum(axis=0) for kind, flags in matched[0].flags.items()
-            }
+            for kind, flags in matched[0].flags.items():
+                flag_counts[kind] = flag_counts.get(kind, 0) + flags.sum(axis=0)
             n_rows += len(inputs)
-        return [*rows.notices, *dict.fromkeys(warnings), *flag_warnings(counts, model.names, n_rows)]
+        return [*rows.notices, *dict.fromkeys(warnings), *flag_warnings(flag_counts, model.names, n_rows)]
 
 
 def tabulate_predictions(
@@ -59,63 +79,70 @@ def tabulate_predictions(
     max_order: int | None = None,
     explain: bool = False,
 ) -> pd.DataFrame:
-    """The lines of `nanova predict`. `matched` has the rows as each part of the model reads them."""
-    tables = [_lines(part, rows, max_order, explain) for part, rows in zip(model.parts, matched, strict=True)]
+    """Tabulate the predictions of some rows, with their intervals and flags.
+
+    Parameters
+    ----------
+    model
+        The fitted model.
+    matched
+        The rows, as each part of the model reads them.
+    n_before
+        The number of rows in earlier chunks.
+    max_order
+        If given, only the terms of at most so many inputs count.
+    explain
+        Whether to add each row's terms and SHAP values.
+
+    Returns
+    -------
+    A line for each row. With several targets, one for each row and target, which the first two columns name.
+    """
+    by_part = zip(model.parts, matched, strict=True)
+    table = pd.concat([_predict_part(*pair, max_order, explain) for pair in by_part], ignore_index=True)
     if len(model.targets) == 1:
-        return tables[0]
+        return table
     n_rows = len(matched[0].x)
-    lines = pd.concat(tables, ignore_index=True).rename(
-        columns={name: quote_name(name) for name in ("row", "target")}
-    )
-    lines = lines.fillna(
-        dict.fromkeys(lines.select_dtypes(float), 0)
-    )  # A term that a target lacks is in its rest.
-    lines.insert(0, "target", np.repeat(model.target_names, n_rows))
-    lines.insert(0, "row", n_before + 1 + lines.index % n_rows)
-    return lines.sort_values("row", kind="stable", ignore_index=True)
+    table = table.rename(columns={name: quote_name(name) for name in ("row", "target")})
+    # A term that a target does not list is part of its `rest`.
+    table = table.fillna(dict.fromkeys(table.select_dtypes(float), 0))
+    table.insert(0, "target", np.repeat(model.target_names, n_rows))
+    table.insert(0, "row", n_before + 1 + table.index % n_rows)
+    return table.sort_values("row", kind="stable", ignore_index=True)
 
 
-def _with_kept(result: pd.DataFrame, written: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
-    """The kept columns come first. One whose name the result has too is called input_NAME."""
-    names = dict.fromkeys(
-        resolve_name(name, list(written)) for name in resolve_name_lists(keep, list(written))
-    )
-    kept = {
-        f"input_{name}" if name in result else name: cells.as_text(written[name]).str.strip()
-        for name in names
-    }
-    return pd.concat([pd.DataFrame(kept).reset_index(drop=True), result], axis=1)
+def _prepend_columns(result: pd.DataFrame, raw: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
+    """Put the kept columns first, as they were written. One whose name is taken is called input_NAME."""
+    names = [resolve_name(name, list(raw)) for name in resolve_name_lists(keep, list(raw))]
+    kept = pd.DataFrame({name: cells.as_text(raw[name]).str.strip() for name in names})
+    kept = kept.rename(columns={name: f"input_{name}" for name in result})
+    return pd.concat([kept.reset_index(drop=True), result], axis=1)
 
 
-def _lines(model: Model, matched: MatchedRows, max_order: int | None, explain: bool) -> pd.DataFrame:
-    """All the rows for one target after another.
+def _predict_part(model: Model, rows: MatchedRows, max_order: int | None, explain: bool) -> pd.DataFrame:
+    """Tabulate all the rows for one target after another.
 
     The interval is the whole model's. It is stretched to hold a prediction from fewer terms.
     """
-    prediction, low, high = model.interval(matched.x, LEVEL)
+    prediction, low, high = model.interval(rows.x, LEVEL)
     if max_order is not None:
-        prediction = model.predict(matched.x, max_order)
+        prediction = model.predict(rows.x, max_order)
     columns = {
         "prediction": prediction.ravel("F"),
         "prediction_low": np.minimum(low, prediction).ravel("F"),
         "prediction_high": np.maximum(high, prediction).ravel("F"),
-        "flags": matched.describe_rows() * len(model.targets),
+        "flags": rows.describe_rows() * len(model.targets),
     }
     if not explain:
         return pd.DataFrame(columns)
-    explained = [
-        _explanation(single, matched.x, max_order, prediction[:, t])
-        for t, single in enumerate(model.each_target())
-    ]
-    return pd.concat([pd.DataFrame(columns), pd.concat(explained, ignore_index=True)], axis=1)
 
-
-def _explanation(model: Model, x: Points, max_order: int | None, prediction: PerRow) -> pd.DataFrame:
-    terms = term_values(
-        model, x, EXPLAINED_ORDER if max_order is None else max_order, model.link.link(prediction)
-    )
-    shap = pd.DataFrame(shap_values(model, x), columns=model.names).add_prefix("shap_")
-    table = pd.concat([terms, shap], axis=1)
+    order = EXPLAINED_ORDER if max_order is None else max_order
+    by_target = []
+    for single, means in zip(model.each_target(), prediction.T, strict=True):
+        terms = term_values(single, rows.x, order, model.link.link(means))
+        shap = pd.DataFrame(shap_values(single, rows.x), columns=model.names).add_prefix("shap_")
+        by_target.append(pd.concat([terms, shap], axis=1))
+    explained = pd.concat(by_target, ignore_index=True)
     if model.link.scale_name:
-        table = table.rename(columns={"scale": quote_name("scale")}).assign(scale=model.link.scale_name)
-    return table
+        explained = with_scale_column(explained.rename(columns={"scale": quote_name("scale")}), model)
+    return pd.concat([pd.DataFrame(columns), explained], axis=1)

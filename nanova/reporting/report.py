@@ -1,5 +1,10 @@
-"""A model's report: its tables and figures, as the files of a folder and on one page."""
+"""A model's report: CSV tables, figures, and one HTML page for a reader who knows the data, not the method.
 
+The page takes its numbers from the tables, so that it agrees with the CSV files.
+"""
+
+import re
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -7,70 +12,78 @@ from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
+import yaml
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
+from nanova.base.defaults import WHOLE_CURVE
 from nanova.io.files import to_csv
 from nanova.io.output_folder import OutputFolder
-from nanova.model import effects
+from nanova.model.effects import main_effects, pair_maps
 from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 from nanova.questions.distribution import LimitEvent
-from nanova.reporting.figures import accuracy, indices, multi_target
+from nanova.reporting.figures import accuracy, effects, indices, multi_target
 from nanova.reporting.figures.canvas import laid_out, render
-from nanova.reporting.figures.effects import plot_main_effects, plot_pairs
-from nanova.reporting.figures.multi_target import plot_curve_effects, plot_curve_indices
-from nanova.reporting.html import page
-from nanova.reporting.html.distribution import Distribution
-from nanova.reporting.html.profiler import Profiler
-from nanova.reporting.tables import (
-    Tables,
-    combine_seeds,
-    curve_tables,
-    of_whole_curve,
-    stack_targets,
-    target_tables,
-    to_csv_files,
-)
+from nanova.reporting.html.distribution import TargetDistribution
+from nanova.reporting.html.profiler import build_profiler
+from nanova.reporting.html.rendering import load_template, render_page, version_and_date
+from nanova.reporting.tables import combine_seeds, curve_tables, stack_targets, target_tables, to_csv_files
 from nanova.reporting.text import labels
+from nanova.reporting.text.numbers import NOTABLE_SHARE
+from nanova.reporting.text.verdict import Verdict, advise, describe_validation
 
-PAGE_SIGNATURE = rb"(?s)<!doctype html>.*\n<p>Made by nanova "  # As head.html and foot.html have it.
+# Recognises a page that an earlier report wrote. It must match head.html and foot.html.
+PAGE_SIGNATURE = rb"(?s)<!doctype html>.*\n<p>Made by nanova "
+
+# A missing input is called costly if the squared error rises by this share, and by this many rows' worth.
+_COSTLY_RISE = 0.05
+_COSTLY_ROWS = 8
 
 
 @dataclass
 class Report:
-    """All that is reported of a model. `from_model` makes one.
+    """Everything that is reported of a model. `from_model` makes one.
 
     Attributes
     ----------
-    facts
-        What the page's template is told, apart from the tables and drawings.
+    context
+        The template's variables, apart from the tables and figures. A run whose training diverged needs only
+        `source`, `target`, `columns`, `n_rows`, `warnings` and `settings`.
     tables
-        Those that the page and the console show. For a curve, they are those of the whole.
+        The tables that the page and the console show. For a curve, they are those of the whole curve.
     files
-        The tables as CSV, and the figures with their data, by path.
-    drawings
-        The page's figures, as sheets of SVG.
-    outcomes
+        The tables as CSV, and the figures as PNG with their data, by path.
+    svgs
+        The figures on the page, as SVG in base 64. One name may have several.
+    distribution
         The target's distribution, if it was sampled.
     sections
         The reports of several targets, each of which has a section of the page.
     """
 
     context: dict[str, Any]
-    tables: Tables = field(default_factory=dict)
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
-    drawings: dict[str, list[bytes]] = field(default_factory=dict)
-    distribution: Distribution | None = None
+    svgs: dict[str, list[str]] = field(default_factory=dict)
+    distribution: TargetDistribution | None = None
     sections: Sequence["Report"] = ()
 
     @classmethod
     @threadpool_limits.wrap(1)  # As in a fit, so that a run's files do not depend on the cores.
     def from_model(cls, model: Model, limits: LimitEvent | None = None) -> Self:
-        """Compute the tables and draw the figures. Only a model of one target takes `limits`."""
+        """Compute the tables and draw the figures.
+
+        Parameters
+        ----------
+        model
+            A model of one target, of several, or of a curve.
+        limits
+            An event whose probability is to be reported. Only a model of one target takes it.
+        """
         if len(model.parts) > 1:
             return cls.from_sections(model, [cls.from_model(part) for part in model.parts])
-        report = cls(page.describe(model))
+        report = cls(_model_context(model))
         if model.curve:
             report._add_curve(model)
         else:
@@ -85,7 +98,7 @@ class Report:
         report = cls(sections[0].context | {"warnings": model.diagnostics}, tables, sections=sections)
         if "inputs" in tables:
             shares = tables["inputs"].filter(["target", "input", "total", "scale"])
-            report._add_drawing("map", shares, multi_target.plot_index_map(model, shares))
+            report._add_figure("map", shares, multi_target.plot_index_map(model, shares))
         for number, section in enumerate(sections, 1):
             for path, content in section.files.items():
                 if "/" in path:
@@ -94,12 +107,23 @@ class Report:
         return report
 
     def render(self, model_file: bytes, **changes: Any) -> bytes:
-        """Render the page, with the checksum of the model's file, and with any changes to the facts."""
-        checksums = (
-            {"table": self.context["checksum"], "model": sha256(model_file).hexdigest()} if model_file else {}
-        )
-        sections = [section._values() for section in self.sections]
-        return page.render(self._values(checksums=checksums, **changes), sections)
+        """Render the page.
+
+        Parameters
+        ----------
+        model_file
+            The saved model, whose checksum the page shows. It is empty if training diverged.
+        **changes
+            Entries that replace those of `context`.
+        """
+        variables = self._template_variables(**changes)
+        if model_file:
+            variables["checksums"] = {"table": variables["checksum"], "model": sha256(model_file).hexdigest()}
+        if not self.sections:
+            return render_page("report.html", variables)
+        pages = [section._template_variables() for section in self.sections]
+        sections = [_render_section(page, number) for number, page in enumerate(pages, 1)]
+        return render_page("several.html", variables | {"pages": pages, "sections": sections})
 
     def write(self, folder: Path, model_file: bytes) -> None:
         """Write the files and the page to a folder, in place of an earlier report."""
@@ -110,64 +134,123 @@ class Report:
             output.replace(files)
 
     def add_learning_curve(self, history: pd.DataFrame, best_step: int | None, scale: str = "") -> None:
-        """Draw the errors during training. `scale` is that of the link."""
-        self._add_figure("learning_curve", history, accuracy.learning_curve(history, best_step, scale))
-
-    def _values(self, **changes: Any) -> Mapping[str, Any]:
-        return page.template_values(self.context | changes, self.tables, self.drawings, self.distribution)
+        """Add the figure of the errors during training. `plot_learning_curve` describes the arguments."""
+        figure = accuracy.plot_learning_curve(history, best_step, scale)
+        self._add_figure("learning_curve", history, figure, on_page=False)
 
     def _add_target(self, model: Model, limits: LimitEvent | None) -> None:
         self.tables = target_tables(model)
         if evaluation := model.assessment.evaluation:
             self.add_learning_curve(evaluation.history, evaluation.best_step, model.link.scale_name)
             figure = accuracy.plot_held_out(evaluation.scatter, labels.prediction_label(model), model.link)
-            self._add_drawing("predictions", evaluation.scatter, figure)
+            self._add_figure("predictions", evaluation.scatter, figure)
         if model.assessment.has_indices:
             shares = indices.tabulate_indices(self.tables["inputs"], self.tables["terms"])
-            self._add_figure(
-                "indices",
-                labels.marked(shares, model),
-                indices.plot_indices(shares, labels.measure_label(model)),
-            )
-            target = labels.term_label(model)
-            curves = effects.main_effects(model)
-            self._add_drawing(
-                "main_effects", labels.marked(curves, model), *plot_main_effects(curves, target)
-            )
-            if (surfaces := effects.pair_maps(model)) is not None:
-                self._add_drawing("pairs", labels.marked(surfaces, model), plot_pairs(surfaces, target))
-        is_quick = model.assessment.has_indices and isinstance(model.component.network, ProductNetwork)
-        if is_quick:
-            self.context["profiler"] = Profiler(model).values()
-        if is_quick or limits:
-            self.distribution = Distribution.of(model, limits)
-            self.files |= to_csv_files(
-                {f"outcomes/{name}": table for name, table in self.distribution.tables.items()}
-            )
+            figure = indices.plot_indices(shares, labels.measure_label(model))
+            self._add_figure("indices", labels.with_scale_column(shares, model), figure, on_page=False)
+            curves = main_effects(model)
+            figures = effects.plot_main_effects(curves, labels.term_label(model))
+            self._add_figure("main_effects", labels.with_scale_column(curves, model), *figures)
+            if (surfaces := pair_maps(model)) is not None:
+                figure = effects.plot_pairs(surfaces, labels.term_label(model))
+                self._add_figure("pairs", labels.with_scale_column(surfaces, model), figure)
+        has_profiler = model.assessment.has_indices and isinstance(model.component.network, ProductNetwork)
+        if has_profiler:
+            self.context["profiler"] = build_profiler(model)
+        if has_profiler or limits:  # Another network is too slow to sample unless the user asks.
+            self.distribution = TargetDistribution.estimate(model, limits)
+            self.files |= to_csv_files(self.distribution.tables, folder="outcomes/")
         self.files |= to_csv_files(combine_seeds([self.tables]))
 
     def _add_curve(self, model: Model) -> None:
         tables = curve_tables(model)
-        self.tables = of_whole_curve(tables)
+        self.tables = {name: table[table.target == WHOLE_CURVE] for name, table in tables.items()}
         if evaluation := model.assessment.evaluation:
-            self._add_drawing(
-                "predictions", evaluation.scatter, accuracy.predictions(evaluation.scatter, "samples")
-            )
+            figure = accuracy.plot_predictions(evaluation.scatter, "samples")
+            self._add_figure("predictions", evaluation.scatter, figure)
         if model.assessment.has_indices:
             shares = multi_target.tabulate_curve_indices(model)
-            self._add_drawing(
-                "map", shares[["target", "input", "total"]], multi_target.plot_index_map(model, shares)
-            )
-            self._add_drawing("indices", shares, plot_curve_indices(shares, model.space.measure))
+            totals = shares[["target", "input", "total"]]
+            self._add_figure("map", totals, multi_target.plot_index_map(model, totals))
+            self._add_figure("indices", shares, multi_target.plot_curve_indices(shares, model.space.measure))
             curves = multi_target.tabulate_curve_effects(model)
-            self._add_drawing("main_effects", curves, plot_curve_effects(curves, model.response.label))
+            figure = multi_target.plot_curve_effects(curves, model.response.label)
+            self._add_figure("main_effects", curves, figure)
         self.files |= to_csv_files(tables)
 
-    def _add_figure(self, name: str, data: pd.DataFrame, figure: Figure) -> None:
-        png = render(laid_out(figure))
-        self.files |= {f"figures/{name}.csv": to_csv(data), f"figures/{name}.png": png}
+    def _add_figure(self, name: str, data: pd.DataFrame, *figures: Figure, on_page: bool = True) -> None:
+        """Add the first figure as a file, with its data. The page shows any that continue it, too."""
+        self.files[f"figures/{name}.csv"] = to_csv(data)
+        self.files[f"figures/{name}.png"] = render(laid_out(figures[0]))
+        if on_page:
+            self.svgs[name] = [b64encode(render(figure, "svg")).decode() for figure in figures]
 
-    def _add_drawing(self, name: str, data: pd.DataFrame, *sheets: Figure) -> None:
-        """Add a figure that is on the page too, where it may go on over more sheets."""
-        self._add_figure(name, data, sheets[0])
-        self.drawings[name] = [render(sheet, "svg") for sheet in sheets]
+    def _template_variables(self, **changes: Any) -> dict[str, Any]:
+        variables = self.context | changes
+        for name, table in self.tables.items():
+            # A row without an order gets NaN, which a template can compare.
+            variables[name] = table.astype({"order": float} if "order" in table else {}).to_dict("records")
+        settings = _settings_in_use(variables["settings"])
+        return variables | {
+            "labels": {column.name: column.label for column in variables["columns"]},
+            "svgs": self.svgs,
+            "settings": yaml.safe_dump(settings, sort_keys=False, allow_unicode=True),
+            "costliest": _find_costliest_input(self.tables.get("missing"), variables.get("verdict")),
+            "distribution": self.distribution,
+            "notable_share": NOTABLE_SHARE,
+            "made": version_and_date(),
+        }
+
+
+def _model_context(model: Model) -> dict[str, Any]:
+    """Collect what the page says of one target or a curve, apart from the tables and figures."""
+    evaluation = model.assessment.evaluation
+    return {
+        "source": model.options.source,
+        "checksum": model.space.checksum,
+        "target": model.response,
+        "columns": model.columns,
+        "n_rows": evaluation.n_rows if evaluation else None,  # A file of version 1 does not say.
+        "n_samples": len(model.targets) if model.curve else None,
+        "warnings": model.diagnostics,
+        "settings": model.settings,
+        "measure": labels.measure_label(model),
+        "input_distribution": model.space.measure,
+        "verdict": Verdict.from_model(model),
+        "advice": advise(model),
+        "evaluation": evaluation,
+        "validation": describe_validation(model),
+        "is_additive": model.settings["model"].get("fit_order") == 1,
+        "surrogate": model.surrogate,
+        "choice": labels.describe_ensemble(model),
+        "choices": model.components[0].choices,
+        "scale": model.link.scale_name,
+        "effects_on": labels.term_label(model) if model.link.scale_name else model.response.name,
+        "predicts": labels.prediction_label(model),
+        "assumptions": labels.describe_assumptions(model),
+    }
+
+
+def _render_section(variables: Mapping[str, Any], number: int) -> str:
+    """Render one target's findings, with the headings one level down and the number before each id."""
+    html = load_template("findings.html").render(variables)
+    html = re.sub(r'( id="| href="#)', rf"\g<1>{number}-", html)
+    return re.sub(r"<(/?)h([1-3])", lambda tag: f"<{tag[1]}h{int(tag[2]) + 1}", html)
+
+
+def _find_costliest_input(missing: pd.DataFrame | None, verdict: Verdict | None) -> Mapping[str, Any] | None:
+    """Return the row of the input whose loss raises the error most, unless that may be chance."""
+    if missing is None or not verdict or not verdict.beats_constant:
+        return None
+    singles = missing.query("n_missing == 1")
+    worst = singles.loc[singles.rmse_in_units.idxmax()]
+    min_rise = max(_COSTLY_RISE, _COSTLY_ROWS / verdict.n_independent)
+    return worst.to_dict() if worst.rmse_in_units**2 > verdict.rmse**2 * (1 + min_rise) else None
+
+
+def _settings_in_use(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the settings that were left to the fit, or that its network has no use for."""
+    shown = {key: _settings_in_use(v) if isinstance(v, Mapping) else v for key, v in settings.items()}
+    if shown.get("model", {}).get("name") == "product":
+        del shown["activation"]
+    return {key: value for key, value in shown.items() if value not in ("auto", None, [], {})}

@@ -1,4 +1,4 @@
-"""How well the model fits: predicted against observed, and the learning curve."""
+"""Figures of how well a model fits: predicted against observed values, and the learning curve."""
 
 import numpy as np
 import pandas as pd
@@ -7,63 +7,82 @@ from matplotlib.ticker import LogFormatter
 
 from nanova.data.links import LOGIT, Link
 from nanova.inference.posterior import LEVEL, critical_value
-from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, create_panels, label
+from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, create_panels, wrap_label
 
+_SQUARE = (4.6, 4.6)  # Inches.
 _DOT_AREA = 12  # In square points, for one row.
+_MAX_DOT_GROWTH = 3  # The largest dot has at most this many times that area.
+_MAX_ON_LOG_AXIS = 1e100  # Near the largest float, the axis would overflow.
 
 
 class _PlainLogFormatter(LogFormatter):
-    """0.02, where Matplotlib would typeset 2 × 10⁻², and first load its parser of formulas."""
+    """Writes 0.02, where Matplotlib would first load its parser of formulas to typeset 2 × 10⁻²."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         return super().__call__(x, pos) and f"{x:g}"
 
 
 def plot_held_out(points: pd.DataFrame, target: str, link: Link) -> Figure:
-    return calibration(points, target) if link == LOGIT else predictions(points, target)
+    """Plot an `Evaluation.scatter`: the calibration for two classes, and otherwise the predictions."""
+    return _plot_calibration(points, target) if link == LOGIT else plot_predictions(points, target)
 
 
-def calibration(bins: pd.DataFrame, target: str) -> Figure:
-    """Each bar is Wilson's interval for its bin's share."""
-    figure, (ax,) = create_panels(1, title="Calibration, on held-out rows")
-    figure.set_size_inches(4.6, 4.6)
-    extra = critical_value(LEVEL) ** 2 / bins.rows
-    centre = (bins.observed + extra / 2) / (1 + extra)
-    half = np.sqrt(extra * bins.observed * (1 - bins.observed) + extra**2 / 4) / (1 + extra)
-    ax.vlines(bins.predicted, centre - half, centre + half, color=BLUE, alpha=0.4, linewidth=3)
-    ax.plot(bins.predicted, bins.observed, "o", color=BLUE)
-    ends = [0, max(bins.predicted.max(), (centre + half).max())]
-    ax.plot(ends, ends, color=GREY, linewidth=0.8)
-    ax.set(xlabel=f"predicted {label(target)}", ylabel="observed share")
+def _plot_calibration(bins: pd.DataFrame, target: str) -> Figure:
+    figure, (ax,) = create_panels(1, title="Calibration, on held-out rows", size=_SQUARE)
+    # Wilson's interval for a share p of n rows, with c = z² / n: (p + c/2 ± √(c·p·(1 − p) + c²/4)) / (1 + c)
+    p = bins.observed
+    c = critical_value(LEVEL) ** 2 / bins.rows
+    low, high = ((p + c / 2 + sign * np.sqrt(c * p * (1 - p) + c**2 / 4)) / (1 + c) for sign in (-1, 1))
+    ax.vlines(bins.predicted, low, high, color=BLUE, alpha=0.4, linewidth=3)
+    ax.plot(bins.predicted, p, "o", color=BLUE)
+    diagonal = [0, max(bins.predicted.max(), high.max())]
+    ax.plot(diagonal, diagonal, color=GREY, linewidth=0.8)
+    ax.set(xlabel=f"predicted {wrap_label(target)}", ylabel="observed share")
     return figure
 
 
-def predictions(points: pd.DataFrame, target: str) -> Figure:
-    """A dot for each point. If a column `rows` says how many rows it stands for, a busier one is larger."""
-    figure, (ax,) = create_panels(1, title="Held-out rows")
-    figure.set_size_inches(4.6, 4.6)
+def plot_predictions(points: pd.DataFrame, target: str) -> Figure:
+    """Plot predicted against observed values.
+
+    Parameters
+    ----------
+    points
+        The columns `observed` and `predicted`. If a column `rows` says how many rows a point stands for, its
+        dot grows with them.
+    target
+        What the axes are called.
+    """
+    figure, (ax,) = create_panels(1, title="Held-out rows", size=_SQUARE)
     rows = points.get("rows", pd.Series([1]))
-    area = _DOT_AREA * np.sqrt(rows / max(1, rows.max() / 9))
+    area = _DOT_AREA * np.sqrt(rows / max(1, rows.max() / _MAX_DOT_GROWTH**2))
     ax.scatter(points.observed, points.predicted, area, color=BLUE, alpha=0.5, linewidths=0, rasterized=True)
     values = points[["observed", "predicted"]]
-    ends = np.array([values.min(axis=None), values.max(axis=None)])
-    ax.plot(ends, ends, color=GREY, linewidth=0.8)
-    ax.set(xlabel=f"observed {label(target)}", ylabel=f"predicted {label(target)}")
+    diagonal = np.array([values.min(axis=None), values.max(axis=None)])
+    ax.plot(diagonal, diagonal, color=GREY, linewidth=0.8)
+    ax.set(xlabel=f"observed {wrap_label(target)}", ylabel=f"predicted {wrap_label(target)}")
     ax.locator_params(nbins=6)
     return figure
 
 
-def learning_curve(curve: pd.DataFrame, best_step: int | None, scale: str = "") -> Figure:
-    """`best_step` is None for a run that diverged. `scale` is that of a link."""
+def plot_learning_curve(history: pd.DataFrame, best_step: int | None, scale: str = "") -> Figure:
+    """Plot the errors during training.
+
+    Parameters
+    ----------
+    history
+        The columns `step`, `train_rmse`, `validation_rmse`, and perhaps `test_rmse`.
+    best_step
+        The step whose weights were kept, or None if training diverged.
+    scale
+        The name of the link's scale, if there is a link.
+    """
     figure, (ax,) = create_panels(1, title="Learning curve" + (" (diverged)" if best_step is None else ""))
-    shown = curve.where(curve < 1e100)  # A logarithmic axis overflows near the largest float.
-    style = "o" if len(curve) == 1 else "-"
+    shown = history.where(history < _MAX_ON_LOG_AXIS)
+    style = "o" if len(history) == 1 else "-"
     ax.semilogy(shown.step, shown.train_rmse, style, color=BLUE, label="training")
     ax.semilogy(shown.step, shown.validation_rmse, style, color=ORANGE, label="validation")
-    if "test_rmse" in curve:
-        ax.semilogy(
-            shown.step, shown.test_rmse, style, color="black", linewidth=0.8, label="test, of kept weights"
-        )
+    if "test_rmse" in history:
+        ax.semilogy(shown.step, shown.test_rmse, style, color="black", lw=0.8, label="test, of kept weights")
     if best_step is not None:
         ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
     ax.set(xlabel="step", ylabel=f"deviance residual, {scale} scale" if scale else "RMSE / target's range")

@@ -1,99 +1,89 @@
-"""One prediction, built up term by term from the mean."""
+"""The waterfall figure: one prediction, built up from the mean term by term."""
 
 import textwrap
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 
 from nanova.anova.naming import split_term_name, term_in_words
 from nanova.base.defaults import EXPLAINED_ORDER
 from nanova.base.protocols import Points
-from nanova.data.dataset import BLANK_LEVEL
-from nanova.data.links import Link
 from nanova.inference.posterior import LEVEL
 from nanova.model.explain import term_values
 from nanova.model.model import Model
-from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, create_panels, plain
+from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, create_panels, escape, wrap_label
 from nanova.reporting.text import labels
-from nanova.reporting.text.numbers import resolved, significant
+from nanova.reporting.text.numbers import at_resolution, significant
 
 _MAX_BARS = 12
-_VISIBLE = 0.002  # Of the largest term.
-_NAME_WIDTH = 44
-
-
-def steps_of(model: Model, x: Points) -> pd.DataFrame:
-    """Columns name, start and end for one row: the mean, its largest terms, the rest, and the prediction.
-
-    The last step has the prediction's interval as its start and end, and every step has its `value`.
-    All are on the link's scale.
-    """
-    (prediction,), (low,), (high,) = _finite(model.link, model.interval(x, LEVEL)[..., 0])
-    terms = term_values(model, x, EXPLAINED_ORDER, np.array([prediction])).iloc[0]
-    mean = terms["mean"]
-    sizes = terms.drop(["mean", "rest"]).abs().sort_values(ascending=False, kind="stable")
-    changes = terms[sizes[sizes > _VISIBLE * sizes.max()].index[:_MAX_BARS]]
-    names, values = [_describe(term, model, x[0]) for term in changes.index], list(changes)
-    if abs(rest := prediction - mean - changes.sum()) > 1e-9 * model.target.transform.scale:
-        names, values = [*names, "all other terms"], [*values, rest]
-    ends = mean + np.cumsum([0, *values])
-    return pd.DataFrame(
-        {
-            "name": ["mean", *names, "prediction"],
-            "start": [mean, *ends[:-1], low],
-            "end": [*ends, high],
-            "value": [mean, *values, prediction],
-        }
-    )
-
-
-def _finite(link: Link, interval: np.ndarray) -> np.ndarray:
-    """The interval of a count may reach down to 0, which has no logarithm. It then ends at the prediction."""
-    with np.errstate(divide="ignore"):
-        return np.where(np.isfinite(linear := link.link(interval)), linear, linear[0])
-
-
-def _describe(term: str, model: Model, row: np.ndarray) -> str:
-    name, *others = split_term_name(term)
-    if others:
-        return term_in_words(term)
-    column, value = model.columns[k := model.names.index(name)], row[k]
-    if value == model.inputs[k].blank_value:
-        return f"{column.label} = {BLANK_LEVEL}"
-    return f"{column.label} = {column.levels[int(value)] if column.levels else format(value, '.6g')}"
+_MIN_BAR = 0.002  # Of the largest term.
+_NEGLIGIBLE_REST = 1e-9  # Of the target's scale.
+_NAME_WIDTH = 44  # In characters.
 
 
 def plot_waterfall(model: Model, x: Points) -> Figure:
-    """The title is in the target's units, whatever the link."""
-    steps, interval = steps_of(model, x), model.interval(x, LEVEL).ravel()
-    (mean, *_, result), bars, last = steps.itertuples(), steps[1:-1], len(steps) - 1
-    span = np.ptp(steps[["start", "end"]].to_numpy())
-    prediction, low, high = (
-        resolved(value, np.ptp(interval) if model.link.scale_name else span) for value in interval
-    )
-    title = f"Predicted {labels.prediction_label(model)}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
-    missing = [name for name, value in zip(model.names, x[0], strict=True) if np.isnan(value)]
-    lacks = f"\nMissing: {textwrap.shorten(', '.join(missing), 80, placeholder=' …')}" if missing else ""
-    figure, (ax,) = create_panels(1, title=title + lacks)
-    figure.set_size_inches(8, 1.6 + 0.36 * len(steps))
-    drawn = ax.barh(bars.index, bars.value, 0.65, bars.start, color=np.where(bars.value > 0, ORANGE, BLUE))
-    for patch in drawn:
-        patch.sticky_edges.x.clear()  # Or the margin would end at a bar's start.
-    changes = [f"{'+' if value > 0 else '−'}{significant(abs(value))}" for value in bars.value]
-    ax.bar_label(drawn, changes, padding=3, fontsize="small")
-    ax.vlines(steps.end[:-1], steps.index[:-1], steps.index[1:], color=GREY, linewidth=0.8, zorder=0)
-    ax.plot([result.start, result.end], [last, last], color="black", linewidth=1)
-    ax.plot([mean.value, result.value], [0, last], "o", color="black")
-    ax.annotate(
-        resolved(mean.value, span),
-        (mean.value, 0),
-        (7, 0),
-        textcoords="offset points",
-        va="center",
-        fontsize="small",
-    )
-    ax.set_yticks(steps.index, [plain(textwrap.fill(name, _NAME_WIDTH)) for name in steps.name])
-    ax.set(xlabel=plain(labels.term_label(model)), ylim=(last + 0.6, -0.6))
+    """Plot how the largest terms lead from the mean to a prediction, and the prediction's interval.
+
+    The axis is on the link's scale, and the title in the target's units.
+
+    Parameters
+    ----------
+    model
+        A model of one target.
+    x
+        A single row.
+    """
+    interval = model.interval(x, LEVEL).ravel()
+    with np.errstate(divide="ignore"):
+        linear = model.link.link(interval)
+    # A count's interval may reach down to 0, which has no logarithm. It then ends at the prediction.
+    prediction, low, high = np.where(np.isfinite(linear), linear, linear[0])
+    mean, names, changes = _largest_terms(model, x, prediction)
+    totals = mean + np.cumsum([0, *changes])
+    span = np.ptp([*totals, low, high])
+    last = len(totals)  # The mean is on line 0, and the prediction on this one.
+
+    title = _title(model, x, interval, np.ptp(interval) if model.link.scale_name else span)
+    figure, (ax,) = create_panels(1, title=title, size=(8, 1.6 + 0.36 * (last + 1)))
+    colours = [ORANGE if change > 0 else BLUE for change in changes]
+    bars = ax.barh(range(1, last), changes, height=0.65, left=totals[:-1], color=colours)
+    for bar in bars:
+        bar.sticky_edges.x.clear()  # Or the margin would end at a bar's start.
+    texts = [f"{'+' if change > 0 else '−'}{significant(abs(change))}" for change in changes]
+    ax.bar_label(bars, texts, padding=3, fontsize="small")
+    ax.vlines(totals, range(last), range(1, last + 1), color=GREY, linewidth=0.8, zorder=0)
+    ax.plot([low, high], [last, last], color="black", linewidth=1)
+    ax.plot([mean, prediction], [0, last], "o", color="black")
+    mean_text = at_resolution(mean, span)
+    ax.annotate(mean_text, (mean, 0), (7, 0), textcoords="offset points", va="center", fontsize="small")
+    ax.set_yticks(range(last + 1), [wrap_label(name, _NAME_WIDTH) for name in ("mean", *names, "prediction")])
+    ax.set(xlabel=escape(labels.term_label(model)), ylim=(last + 0.6, -0.6))
     ax.margins(x=0.14)
     return figure
+
+
+def _largest_terms(model: Model, x: Points, prediction: float) -> tuple[float, list[str], list[float]]:
+    """Return the mean, and the names and values of the largest terms. Any others are summed into one."""
+    terms = term_values(model, x, EXPLAINED_ORDER, np.array([prediction])).iloc[0]
+    sizes = terms.drop(["mean", "rest"]).abs().sort_values(ascending=False, kind="stable")
+    largest = terms[sizes[sizes > _MIN_BAR * sizes.max()].index[:_MAX_BARS]]
+    names = [_describe_term(term, model, x[0]) for term in largest.index]
+    rest = prediction - terms["mean"] - largest.sum()
+    if abs(rest) > _NEGLIGIBLE_REST * model.target.transform.scale:
+        return terms["mean"], [*names, "all other terms"], [*largest, rest]
+    return terms["mean"], names, list(largest)
+
+
+def _describe_term(term: str, model: Model, row: np.ndarray) -> str:
+    name, *others = split_term_name(term)
+    if others:
+        return term_in_words(term)
+    k = model.names.index(name)
+    return f"{model.columns[k].label} = {labels.value_label(model.inputs[k], row[k], digits=6)}"
+
+
+def _title(model: Model, x: Points, interval: np.ndarray, span: float) -> str:
+    prediction, low, high = (at_resolution(value, span) for value in interval)
+    title = f"Predicted {labels.prediction_label(model)}: {prediction} ({LEVEL:.0%} interval {low} to {high})"
+    missing = ", ".join(name for name, value in zip(model.names, x[0], strict=True) if np.isnan(value))
+    return f"{title}\nMissing: {textwrap.shorten(missing, 80, placeholder=' …')}" if missing else title

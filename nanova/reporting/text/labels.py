@@ -1,80 +1,123 @@
-"""What a model's predictions and terms are measured in, and what it was held to, in words."""
+"""Describe a model in words: the scales of its results, what it assumes, and what it is made of."""
 
 import pandas as pd
 
 from nanova.base.defaults import DIRECTION_NAMES
+from nanova.data.dataset import BLANK_LEVEL
 from nanova.data.links import IDENTITY, LOGIT
+from nanova.inference.results import StackingResult
+from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.reporting.text.numbers import significant
 
+_TRAINER_NAMES = {
+    "lm": "least squares",
+    "gibbs": "the sampler",
+    "student": "the heavy-tailed sampler",
+    "smooth": "the smooth kernel",
+    "rough": "the rough kernel",
+}
+_HOLDS_ROWS = (
+    "The model file holds inputs of training rows, as the centres of kernels. "
+    "A fit without model.keep_rows=true leaves them out."
+)
+
 
 def prediction_label(model: Model) -> str:
-    return f"P({_event(model)})" if model.link == LOGIT else model.response.label
+    """Name what the model predicts, such as "Strength (MPa)" or "P(Failed = yes)"."""
+    return f"P({_outcome(model)})" if model.link == LOGIT else _outcome(model)
 
 
 def term_label(model: Model) -> str:
-    if model.link == IDENTITY:
-        return model.response.label
-    return f"the {model.link.scale_name} of {_event(model) if model.link == LOGIT else model.response.label}"
+    """Name what the terms add up to. Under a link it is, for example, "the log-odds of Failed = yes"."""
+    return f"the {model.link.scale_name} of {_outcome(model)}" if model.link.scale_name else _outcome(model)
 
 
 def measure_label(model: Model) -> str:
-    """To follow "for"."""
+    """Name the inputs' distribution and the link's scale, to follow "The shares are for"."""
     return model.space.measure + (f", on the {model.link.scale_name} scale" if model.link.scale_name else "")
 
 
-def marked(table: pd.DataFrame, model: Model) -> pd.DataFrame:
-    """A table of terms or shares, for a file. Under a link it has one more column, which names the scale."""
+def _outcome(model: Model) -> str:
+    column = model.response
+    return f"{column.name} = {column.levels[1]}" if model.link == LOGIT else column.label
+
+
+def value_label(entry: Input, value: float, digits: int) -> str:
+    """Name a value of an input: its blank, a category's level, or a number with so many digits."""
+    if value == entry.blank_value:
+        return BLANK_LEVEL
+    return entry.column.levels[int(value)] if entry.column.levels else f"{value:.{digits}g}"
+
+
+def with_scale_column(table: pd.DataFrame, model: Model) -> pd.DataFrame:
+    """Add a column `scale` to a table of terms or shares, if the model has a link."""
     return table.assign(scale=model.link.scale_name) if model.link.scale_name else table
 
 
 def describe_assumptions(model: Model) -> list[str]:
-    """A sentence or two for each of the link, the weights, the monotone inputs and the conditions."""
-    return list(
-        filter(
-            None,
-            (about(model) for about in (_about_link, _about_weights, _about_monotone, _about_conditions)),
+    """Return a paragraph for each that the model has: a link, weights, monotone inputs and conditions."""
+    paragraphs = []
+    if model.link != IDENTITY:
+        predictions, doubled = ("probabilities", "odds") if model.link == LOGIT else ("means", "mean")
+        paragraphs.append(
+            f"Predictions are {predictions}. Effects and shares are of {term_label(model)}, where an effect "
+            f"of 0.7 doubles the {doubled}."
         )
-    )
+    if name := model.options.weighted_by:
+        paragraphs.append(
+            f"The weights in {name!r} count in the fit and its errors, and not in the inputs' distribution."
+        )
+    if model.components[0].monotone:
+        paragraphs.append(_describe_monotone(model))
+    if model.space.conditions:
+        paragraphs.append(f"Conditions: {model.space.conditions}. The errors are those of all the rows.")
+    return paragraphs
 
 
-def _about_conditions(model: Model) -> str | None:
-    stated = model.space.conditions
-    return f"Conditions: {stated}. The errors are those of all the rows." if stated else None
-
-
-def _event(model: Model) -> str:
-    return f"{model.response.name} = {model.response.levels[1]}"
-
-
-def _about_link(model: Model) -> str | None:
-    if model.link == IDENTITY:
-        return None
-    predictions, factor = ("probabilities", "odds") if model.link == LOGIT else ("means", "mean")
-    return (
-        f"Predictions are {predictions}. Effects and shares are of {term_label(model)}, where an effect of 0.7 "
-        f"doubles the {factor}."
-    )
-
-
-def _about_weights(model: Model) -> str | None:
-    if not (name := model.options.weighted_by):
-        return None
-    return f"The weights in {name!r} count in the fit and its errors, and not in the inputs' distribution."
-
-
-def _about_monotone(model: Model) -> str | None:
-    if not model.components[0].monotone:
-        return None
+def _describe_monotone(model: Model) -> str:
+    monotone = model.components[0].monotone
+    trends = " and ".join(f"{DIRECTION_NAMES[sign]} in {model.names[k]!r}" for k, sign in monotone.items())
+    text = f"The model is guaranteed to be monotone: {trends}."
     scores = model.assessment.evaluation.scores if model.assessment.evaluation else {}
-    held = " and ".join(
-        f"{DIRECTION_NAMES[sign]} in {model.names[k]!r}" for k, sign in model.components[0].monotone.items()
-    )
-    text = f"The model is guaranteed to be monotone: {held}."
     name, key = ("log loss", "log_loss") if model.link == LOGIT else ("RMSE", "rmse")
-    if (free := scores.get(f"unconstrained_{key}")) is None:  # It is not measured anew for a part of a model.
+    unconstrained = scores.get(f"unconstrained_{key}")
+    if unconstrained is None:  # It is not measured again for a part of a model.
         return text
-    return (
-        f"{text} The cost of that constraint: the held-out {name} is "
-        f"{significant(scores.get(key, model.assessment.rmse))} with it, and {significant(free)} without."
-    )
+    constrained = scores.get(key, model.assessment.rmse)
+    cost = f"{significant(constrained)} with it, and {significant(unconstrained)} without"
+    return f"{text} The cost of that constraint: the held-out {name} is {cost}."
+
+
+def describe_ensemble(model: Model) -> list[str]:
+    """Return paragraphs on a curve's components, the trainers' weights, and any rows in the model's file."""
+    paragraphs = []
+    if n := model.components[0].choices.get("components"):
+        paragraphs.append(f"The curve is a weighted sum of {n} components, each with a network of its own.")
+    stacking = model.components[0].stacking
+    if stacking and len(stacking.scores) > 1:
+        paragraphs.append(_describe_stacking(stacking, model))
+    return paragraphs + describe_stored_rows(model)
+
+
+def describe_stored_rows(model: Model) -> list[str]:
+    """Return a notice if inputs of training rows can be read from the model's file, and otherwise none."""
+    return [_HOLDS_ROWS] if any(component.holds_rows for component in model.components) else []
+
+
+def _describe_stacking(stacking: StackingResult, model: Model) -> str:
+    used = []
+    dropped = []
+    best_rmse = min(score.rmse for score in stacking.scores.values()) or 1
+    for name, score in stacking.scores.items():
+        if model.link.scale_name:  # A deviance has no unit that a reader knows.
+            error = f"relative error {score.rmse / best_rmse:.2f}"
+        else:
+            error = f"RMSE {significant(model.target.transform.difference_to_units(score.rmse))}"
+        if score.weight:
+            used.append(f"{score.weight:.0%} {_TRAINER_NAMES[name]} ({error})")
+        else:
+            dropped.append(f"{_TRAINER_NAMES[name]} ({error})")
+    held_out = f"in {stacking.n_folds} folds" if stacking.n_folds > 1 else "that were held out"
+    text = f"By their errors on {stacking.n_rows:,} rows {held_out}, the model is {', '.join(used)}."
+    return text + (f" Left out, as adding too little: {', '.join(dropped)}." if dropped else "")

@@ -1,29 +1,47 @@
-"""Numbers as a reader sees them."""
+"""Format numbers for a reader."""
 
 import numpy as np
 
-NOTABLE = 0.005  # The share from which an interaction is named.
+NOTABLE_SHARE = 0.005  # A smaller share of the variance is not worth naming.
 
 
 def percent(share: float) -> str:
+    """Format a share as a percentage with one decimal."""
     return f"{share:z.1%}"
 
 
 def significant(value: float) -> str:
-    """Three significant digits, with an exponent only where it is needed."""
-    return resolved(value, abs(value))
+    """Format a number with three significant digits, and an exponent only where it is needed."""
+    return at_resolution(value, abs(value))
 
 
-def resolved(value: float, span: float) -> str:
-    """The value with as many decimals as three significant digits of `span` have."""
+def at_resolution(value: float, span: float) -> str:
+    """Format a number with as many decimals as three significant digits of `span` have.
+
+    Examples
+    --------
+    >>> at_resolution(1234.5678, span=2.5)
+    '1,234.57'
+    """
     if not 1e-4 <= span < 1e9:
-        extra = int(np.log10(abs(value) / span)) if abs(value) > span > 0 else 0
-        return f"{value:.{3 + extra}g}"
-    return f"{value:z,.{max(0, 2 - int(np.floor(np.log10(span))))}f}"
+        extra_digits = int(np.log10(abs(value) / span)) if abs(value) > span > 0 else 0
+        return f"{value:.{3 + extra_digits}g}"
+    decimals = max(0, 2 - int(np.floor(np.log10(span))))
+    return f"{value:z,.{decimals}f}"
 
 
 def plus_minus(mean: float, error: float, style: str | None = None) -> str:
-    """A mean and its standard error. One seed has none, and no seed has neither."""
+    """Format a mean over seeds with its standard error.
+
+    Parameters
+    ----------
+    mean
+        It is NaN if no seed gave a result, which shows as a dash.
+    error
+        It is NaN for a single seed, and then left out.
+    style
+        A format specification. By default a small mean gets an exponent.
+    """
     if np.isnan(mean):
         return "-"
     style = style or (".4f" if mean >= 0.01 else ".2e")

@@ -1,173 +1,167 @@
-"""What `nanova fit` prints: a short answer, in the user's names and units."""
+"""What `nanova fit` and `nanova optimize` print: a short answer, in the user's names and units."""
 
-import textwrap
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from nanova.inference.posterior import LEVEL
-from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.model.per_target import merge_remarks
 from nanova.questions.optimum import Optimum
 from nanova.reporting.tables import Tables
 from nanova.reporting.text import labels
-from nanova.reporting.text.console import WIDTH, describe_dependence, format_table
-from nanova.reporting.text.ensemble import about_choice, about_rows
-from nanova.reporting.text.numbers import NOTABLE, percent, resolved
-from nanova.reporting.text.verdict import Verdict, advice, how_judged
+from nanova.reporting.text.console import describe_dependence, format_table, wrap
+from nanova.reporting.text.numbers import NOTABLE_SHARE, at_resolution, percent
+from nanova.reporting.text.verdict import Verdict, advise, describe_validation
 from nanova.storage.archive import FILE_NAME
 
-_MAX_INPUTS, _MAX_INTERACTIONS, _MAX_LISTED = 15, 5, 4
+_MAX_INPUTS = 15
+_MAX_INTERACTIONS = 5
+_MAX_INPUTS_PER_TARGET = 4
 
 
 def summarise_fit(model: Model, tables: Tables) -> str:
-    """The findings about one target or a whole curve, or a line for each of several targets."""
-    paragraphs = _overview(model, tables) if len(model.parts) > 1 else _findings(model, tables)
-    warnings = [
-        textwrap.fill(f"- {warning}", WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-        for warning in model.diagnostics
-    ]
-    if warnings:
+    """Summarise one target or a whole curve in full, or several targets with a line for each.
+
+    Parameters
+    ----------
+    model
+        The fitted model.
+    tables
+        Those of its `Report`.
+    """
+    paragraphs = _summarise_targets(model, tables) if len(model.parts) > 1 else _summarise_part(model, tables)
+    if model.diagnostics:
+        warnings = [wrap(f"- {warning}", indent="  ") for warning in model.diagnostics]
         paragraphs.append("\n".join(["Warnings", *warnings]))
     return "\n\n".join(paragraphs)
 
 
 def file_locations(folder: Path) -> str:
-    """Where a run's results are."""
+    """Say where a run's files, report and model are."""
     return f"Files: {folder}\nReport: {folder / 'report.html'}\nModel: {folder / FILE_NAME}"
 
 
-def _findings(model: Model, tables: Tables) -> list[str]:
+def _summarise_part(model: Model, tables: Tables) -> list[str]:
     verdict = Verdict.from_model(model)
-    lines = (
+    rmse = f", RMSE {verdict.rmse:.3g}, in the target's units" if verdict.auc is None else ""
+    remarks = [describe_validation(model), verdict.headline, advise(model)]
+    remarks += labels.describe_assumptions(model)
+    lines = [
         f"{labels.prediction_label(model)}, from {len(model.inputs)} inputs and {model.space.n_rows:,} rows",
-        f"On held-out rows: {verdict.accuracy}"
-        + ("." if verdict.auc is not None else f", RMSE {model.assessment.rmse:.3g}, in the target's units."),
-        textwrap.fill(how_judged(model), WIDTH),
-        verdict.headline,
-        *(
-            textwrap.fill(text, WIDTH)
-            for text in (advice(model), *labels.describe_assumptions(model))
-            if text
-        ),
-    )
-    parts = ["\n".join(lines)]
+        f"On held-out rows: {verdict.accuracy}{rmse}.",
+        *(wrap(text) for text in remarks if text),
+    ]
     if model.curve:
-        heading = (
-            f"The whole curve, in which each of the {len(model.targets)} samples counts by its variance."
-        )
-        parts[0] = f"{heading} inputs.csv has each one.\n{parts[0]}"
+        weighting = f"each of the {len(model.targets)} samples counts by its variance"
+        lines.insert(0, f"The whole curve, in which {weighting}. inputs.csv has each one.")
+    paragraphs = ["\n".join(lines)]
     if "inputs" in tables:
-        parts += [
-            _inputs(tables["inputs"], labels.measure_label(model), verdict),
-            _interactions(tables["terms"], tables["orders"], verdict),
-        ]
+        paragraphs.append(_describe_inputs(tables["inputs"], labels.measure_label(model), verdict))
+        paragraphs.append(_describe_interactions(tables["terms"], tables["orders"], verdict))
     if "groups" in tables:
-        parts.append(_shares(tables["groups"], "group"))
+        paragraphs.append(_format_indices(tables["groups"], "group"))
     if "dependent_terms" in tables:
-        parts.append(describe_dependence(tables["dependence"], tables["dependent_terms"]))
-    return parts + [textwrap.fill(text, WIDTH) for text in about_choice(model)]
+        paragraphs.append(describe_dependence(tables["dependence"], tables["dependent_terms"]))
+    return paragraphs + [wrap(text) for text in labels.describe_ensemble(model)]
 
 
-def _overview(model: Model, tables: Tables) -> list[str]:
-    models = model.parts
-    verdicts = list(map(Verdict.from_model, models))
-    rows = {
-        "target": list(map(labels.prediction_label, models)),
-        "rows": [f"{one.space.n_rows:,}" for one in models],
+def _summarise_targets(model: Model, tables: Tables) -> list[str]:
+    verdicts = [Verdict.from_model(part) for part in model.parts]
+    columns = {
+        "target": [labels.prediction_label(part) for part in model.parts],
+        "rows": [f"{part.space.n_rows:,}" for part in model.parts],
         "fit": [verdict.grade for verdict in verdicts],
         "on held-out rows": [verdict.accuracy for verdict in verdicts],
     }
-    parts = [f"{len(models)} targets, from {len(model.names)} inputs\n{format_table(pd.DataFrame(rows))}"]
+    heading = f"{len(model.parts)} targets, from {len(model.names)} inputs"
+    paragraphs = [f"{heading}\n{format_table(pd.DataFrame(columns))}"]
     if "inputs" in tables:
-        parts.append(_strongest(tables["inputs"], models, verdicts))
-    remarks = merge_remarks(
-        {one.response.name: labels.describe_assumptions(one) + about_rows(one) for one in models}
-    )
-    return parts + [textwrap.fill(text, WIDTH) for text in remarks]
-
-
-def _strongest(inputs: pd.DataFrame, models: Sequence[Model], verdicts: Sequence[Verdict]) -> str:
-    def line(model: Model, verdict: Verdict) -> dict[str, str]:
-        own = inputs[(inputs.target == model.response.name) & (inputs.total >= NOTABLE)].nlargest(
-            _MAX_LISTED, "total"
-        )
-        shares = ", ".join(
-            f"{name} {percent(share)}" for name, share in zip(own.input, own.total, strict=True)
-        )
-        return {
-            "target": labels.term_label(model),
-            "strongest inputs": "doubtful: " * (verdict.grade == "poor") + shares,
-        }
-
-    table = format_table(pd.DataFrame(map(line, models, verdicts)))
-    measure = models[0].space.measure
-    return f"Shares of each model's variance, interactions included\n{table}\nThey are for {measure}."
-
-
-def _inputs(inputs: pd.DataFrame, measure: str, verdict: Verdict) -> str:
-    bounds = f", with {LEVEL:.0%} intervals" if inputs.total_low.notna().any() else ""
-    more = (
-        f"\n… and {len(inputs) - _MAX_INPUTS} weaker ones in inputs.csv." if len(inputs) > _MAX_INPUTS else ""
-    )
-    table = _shares(inputs.nlargest(_MAX_INPUTS, "total"), "input")
-    left = f"\nThe model leaves {percent(verdict.unexplained)} of the target's variance unexplained."
-    return (
-        f"{'Doubtful shares' if verdict.grade == 'poor' else 'Shares'} of the model's variance{bounds}\n"
-        f"{table}{more}\nThey are for {measure}.{left if verdict.auc is None else ''}"
-    )
-
-
-def _shares(table: pd.DataFrame, key: str) -> str:
-    cells = {
-        heading: list(map(_with_bounds, table[kind], table[f"{kind}_low"], table[f"{kind}_high"]))
-        for kind, heading in (("first", "alone"), ("total", "with its interactions"))
+        paragraphs.append(_describe_strongest_inputs(model, tables["inputs"], verdicts))
+    remarks = {
+        part.response.name: labels.describe_assumptions(part) + labels.describe_stored_rows(part)
+        for part in model.parts
     }
-    return format_table(table[[key]].assign(**cells))
+    return paragraphs + [wrap(text) for text in merge_remarks(remarks)]
 
 
-def _interactions(terms: pd.DataFrame, orders: pd.DataFrame, verdict: Verdict) -> str:
+def _describe_strongest_inputs(model: Model, inputs: pd.DataFrame, verdicts: list[Verdict]) -> str:
+    notable = inputs[inputs.total >= NOTABLE_SHARE]
+    rows = []
+    for part, verdict in zip(model.parts, verdicts, strict=True):
+        strongest = notable[notable.target == part.response.name].nlargest(_MAX_INPUTS_PER_TARGET, "total")
+        shares = ", ".join(f"{row.input} {percent(row.total)}" for row in strongest.itertuples())
+        rows.append((labels.term_label(part), f"doubtful: {shares}" if verdict.grade == "poor" else shares))
+    table = format_table(pd.DataFrame(rows, columns=["target", "strongest inputs"]))
+    heading = "Shares of each model's variance, interactions included"
+    return f"{heading}\n{table}\nThey are for {model.space.measure}."
+
+
+def _describe_inputs(inputs: pd.DataFrame, measure: str, verdict: Verdict) -> str:
+    shares = "Doubtful shares" if verdict.grade == "poor" else "Shares"
+    intervals = f", with {LEVEL:.0%} intervals" if inputs.total_low.notna().any() else ""
+    lines = [f"{shares} of the model's variance{intervals}"]
+    lines.append(_format_indices(inputs.nlargest(_MAX_INPUTS, "total"), "input"))
+    if len(inputs) > _MAX_INPUTS:
+        lines.append(f"… and {len(inputs) - _MAX_INPUTS} weaker ones in inputs.csv.")
+    lines.append(f"They are for {measure}.")
+    if verdict.auc is None:
+        lines.append(f"The model leaves {percent(verdict.unexplained)} of the target's variance unexplained.")
+    return "\n".join(lines)
+
+
+def _describe_interactions(terms: pd.DataFrame, orders: pd.DataFrame, verdict: Verdict) -> str:
     hold = "may hold" if verdict.grade == "poor" else "hold"
-    total = f"Interactions {hold} {orders.share[orders.order > 1].sum():.1%} of the variance"
-    notable = terms[(terms.order.fillna(0) > 1) & (terms.share >= NOTABLE)].head(_MAX_INTERACTIONS)
+    heading = f"Interactions {hold} {orders.share[orders.order > 1].sum():.1%} of the variance"
+    notable = terms[(terms.order.fillna(0) > 1) & (terms.share >= NOTABLE_SHARE)].head(_MAX_INTERACTIONS)
     if notable.empty:
-        return f"{total}."
-    shares = list(map(_with_bounds, notable.share, notable.low, notable.high))
-    return f"{total}\n" + format_table(pd.DataFrame({"interaction": notable.term, "share": shares}))
+        return f"{heading}."
+    shares = _format_shares(notable[["share", "low", "high"]])
+    return f"{heading}\n" + format_table(pd.DataFrame({"interaction": notable.term, "share": shares}))
 
 
-def _with_bounds(share: float, low: float, high: float) -> str:
-    return percent(share) + ("" if np.isnan(low) else f" ({100 * low:.1f} to {100 * high:.1f})")
+def _format_indices(table: pd.DataFrame, key: str) -> str:
+    first = _format_shares(table[["first", "first_low", "first_high"]])
+    total = _format_shares(table[["total", "total_low", "total_high"]])
+    return format_table(pd.DataFrame({key: table[key], "alone": first, "with its interactions": total}))
 
 
-# What `nanova optimize` prints.
+def _format_shares(shares_and_bounds: pd.DataFrame) -> list[str]:
+    return [
+        percent(share) if np.isnan(low) else f"{percent(share)} ({100 * low:.1f} to {100 * high:.1f})"
+        for share, low, high in shares_and_bounds.to_numpy()
+    ]
 
 
-def summarise_optimum(found: Optimum) -> str:
-    model, (prediction, low, high) = found.model, found.interval
-    wanted = {"min": "lowest", "max": "highest"}.get(str(found.goal)) or f"nearest to {found.goal:.10g}"
-    settings = model.space.as_table(found.point[None]).astype(object).fillna("(blank)").iloc[0]
-
-    def note(entry: Input, value: float) -> str:
-        law = entry.distribution
-        if law.is_fixed or entry.column.name in found.negligible_inputs:
-            return "fixed" if law.is_fixed else "hardly matters here"
-        return "at the end of its range" * (not entry.column.levels and value in (law.low, law.high))
-
-    span, verdict = min(found.span, 10 * (high - low)) or abs(prediction), Verdict.from_model(model)
-    table = {
+def summarise_optimum(optimum: Optimum) -> str:
+    """List the best setting of each input, and the prediction there with its interval."""
+    model = optimum.model
+    goal = {"min": "lowest", "max": "highest"}.get(str(optimum.goal)) or f"nearest to {optimum.goal:.10g}"
+    settings = model.space.as_table(optimum.point[None]).astype(object).fillna("(blank)").iloc[0]
+    columns = {
         "input": [column.label for column in model.columns],
         "setting": [f"{value:.10g}" if isinstance(value, float) else str(value) for value in settings],
-        "can move it by": [resolved(swing, found.span) for swing in found.swings],
-        "": list(map(note, model.inputs, found.point)),
+        "can move it by": [at_resolution(swing, optimum.span) for swing in optimum.swings],
+        "": [_remark_on_setting(optimum, k) for k in range(len(model.inputs))],
     }
-    value, lower, upper = (resolved(number, span / 10) for number in found.interval)
-    lines = [
-        f"The prediction of {labels.prediction_label(model)} is {wanted} at",
-        format_table(pd.DataFrame(table)),
-        f"\nPrediction: {value}, with a {LEVEL:.0%} interval from {lower} to {upper}.",
-    ]
-    return "\n".join(lines if verdict.grade == "good" else [*lines, verdict.headline])
+    prediction, low, high = optimum.interval
+    resolution = (min(optimum.span, 10 * (high - low)) or abs(prediction)) / 10
+    value, lower, upper = (at_resolution(number, resolution) for number in optimum.interval)
+    text = (
+        f"The prediction of {labels.prediction_label(model)} is {goal} at\n"
+        f"{format_table(pd.DataFrame(columns))}\n\n"
+        f"Prediction: {value}, with a {LEVEL:.0%} interval from {lower} to {upper}."
+    )
+    verdict = Verdict.from_model(model)
+    return text if verdict.grade == "good" else f"{text}\n{verdict.headline}"
+
+
+def _remark_on_setting(optimum: Optimum, k: int) -> str:
+    entry = optimum.model.inputs[k]
+    if entry.distribution.is_fixed:
+        return "fixed"
+    if entry.column.name in optimum.negligible_inputs:
+        return "hardly matters here"
+    is_at_end = optimum.point[k] in (entry.distribution.low, entry.distribution.high)
+    return "at the end of its range" if is_at_end and not entry.column.levels else ""

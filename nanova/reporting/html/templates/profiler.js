@@ -1,84 +1,107 @@
-// Draws the profiler that stands just before this script. The network is
-// f = offset + Σ_k a_k + Σ_r Π_k (constant_kr + t · varying_kr) at t = 1, less the powers of t above its order.
+// Draws the profiler that stands just before this script. It evaluates nanova's packed network,
+//   f = offset + Σ_k a_k + Σ_r Π_k (mean_kr + t · deviation_kr) at t = 1.
+// If nOrders > 1, a product is a polynomial in t, whose powers from nOrders up are left out.
 (root => {
   const data = JSON.parse(root.querySelector("script").textContent);
-  const Numbers = data.bytes === 4 ? Float32Array : Float64Array;
-  const unpack = text => new Numbers(Uint8Array.from(atob(text ?? ""), c => c.charCodeAt(0)).buffer);
-  const mean = { identity: f => f, log: Math.exp, logit: f => 1 / (1 + Math.exp(-f)) }[data.link];
+  const { nUnits, nOrders } = data;
+  const isTruncated = nOrders > 1;
+  const inverseLink = { identity: f => f, log: Math.exp, logit: f => 1 / (1 + Math.exp(-f)) }[data.link];
+  const toPrediction = f => Math.max(inverseLink(data.shift + data.scale * f), data.floor ?? -Infinity);
   const sum = values => values.reduce((total, value) => total + value, 0);
 
-  // A row of `curves` is one step of the input: a_k, and then its features.
-  const inputs = data.inputs.map(({ texts, curves, constant, varying }, k) => {
-    const panel = root.querySelector(`[data-input="${k}"]`), table = unpack(curves), width = table.length / texts.length;
-    const rows = texts.map((_, step) => table.subarray(step * width, (step + 1) * width));
-    return { texts, rows, panel, control: panel.querySelector("input, select"), constant: unpack(constant), varying: unpack(varying) };
+  function decode(text) {
+    const Numbers = data.bytes === 4 ? Float32Array : Float64Array;
+    return new Numbers(Uint8Array.from(atob(text), c => c.charCodeAt(0)).buffer);
+  }
+
+  // rows[setting] holds a_k, and then the features. factors[b * nUnits + r] is the weight of feature b in
+  // unit r, or for b = 0 the factor's mean.
+  const inputs = data.inputs.map(({ texts, values, factors }, k) => {
+    const panel = root.querySelector(`[data-input="${k}"]`);
+    const table = decode(values);
+    const width = table.length / texts.length;
+    const rows = texts.map((_, n) => table.subarray(n * width, (n + 1) * width));
+    return { texts, rows, panel, widget: panel.querySelector("input, select"), factors: decode(factors) };
   });
-  const interacting = inputs.filter(input => input.constant.length);
-  const nUnits = interacting[0]?.constant.length ?? 0, capped = data.order < interacting.length;
+  const interacting = inputs.filter(input => input.factors.length);
 
-  const stepOf = ({ control }) =>
-    !control ? 0 : control.selectedIndex ?? Math.round((control.value - control.min) / control.step);
+  const settingOf = ({ widget }) =>
+    !widget ? 0 : widget.selectedIndex ?? Math.round((widget.value - widget.min) / widget.step);
 
-  // Each interacting input's slopes: what one unit of each of its features adds to f, with the others as they are.
-  function products() {
+  function multiply(result, product, mean, deviation) {
+    for (let j = nOrders - 1; j > 0; j--) result[j] = product[j] * mean + product[j - 1] * deviation;
+    result[0] = product[0] * (isTruncated ? mean : mean + deviation);
+  }
+
+  // Returns the sum of the units, and for each interacting input the derivatives of f by its features.
+  function evaluateUnits() {
+    const n = interacting.length;
+    const rows = interacting.map(input => input.rows[settingOf(input)]);
     const slopes = new Map(interacting.map(input => [input, new Float64Array(input.rows[0].length)]));
-    const nOrders = capped ? data.order + 1 : 1, n = interacting.length;
-    const rows = interacting.map(input => input.rows[stepOf(input)]), deviations = new Float64Array(n);
-    const before = Array.from({ length: n + 1 }, () => new Float64Array(nOrders)), after = new Float64Array(nOrders);
-    const multiply = (into, from, constant, deviation) => {
-      for (let j = nOrders - 1; j > 0; j--) into[j] = from[j] * constant + from[j - 1] * deviation;
-      into[0] = from[0] * (capped ? constant : constant + deviation);
-    };
+    const deviations = new Float64Array(n);
+    // before[k] is the product of the factors before k. after[j] sums the later factors' terms up to order j.
+    const before = Array.from({ length: n + 1 }, () => new Float64Array(nOrders));
+    const after = new Float64Array(nOrders);
+    before[0][0] = 1;
     let total = 0;
-    before[0][0] = 1 / data.members;
     for (let r = 0; r < nUnits; r++) {
-      interacting.forEach(({ constant, varying }, k) => {
+      interacting.forEach(({ factors }, k) => {
         deviations[k] = 0;
-        for (let b = 1; b < rows[k].length; b++) deviations[k] += rows[k][b] * varying[(b - 1) * nUnits + r];
-        multiply(before[k + 1], before[k], constant[r], deviations[k]);
+        for (let b = 1; b < rows[k].length; b++) deviations[k] += rows[k][b] * factors[b * nUnits + r];
+        multiply(before[k + 1], before[k], factors[r], deviations[k]);
       });
       total += sum(before[n]);
-      after.fill(1); // It holds the sums of the later factors' coefficients up to each order.
+      after.fill(1);
       for (let k = n - 1; k >= 0; k--) {
-        const { constant, varying } = interacting[k], own = slopes.get(interacting[k]);
-        let cofactor = capped ? 0 : before[k][0] * after[0];
+        const { factors } = interacting[k];
+        const slope = slopes.get(interacting[k]);
+        let cofactor = isTruncated ? 0 : before[k][0] * after[0];
         for (let j = 0; j < nOrders - 1; j++) cofactor += before[k][j] * after[nOrders - 2 - j];
-        for (let b = 1; b < own.length; b++) own[b] += cofactor * varying[(b - 1) * nUnits + r];
-        multiply(after, after, constant[r], deviations[k]);
+        for (let b = 1; b < slope.length; b++) slope[b] += cofactor * factors[b * nUnits + r];
+        multiply(after, after, factors[r], deviations[k]);
       }
     }
     return { total, slopes };
   }
 
-  function shown(value, digits) {
-    const decimals = digits - 1 - Math.floor(Math.log10(data.span));
+  function format(value, digits) {
+    const decimals = Math.max(digits - 1 - Math.floor(Math.log10(data.span)), 0);
     if (decimals > 8 || data.span >= 1e10) return value.toPrecision(digits + 1);
-    const fixed = { minimumFractionDigits: Math.max(decimals, 0), maximumFractionDigits: Math.max(decimals, 0) };
-    return value.toLocaleString("en-US", { ...fixed, signDisplay: "negative" });
+    const options = { minimumFractionDigits: decimals, maximumFractionDigits: decimals, signDisplay: "negative" };
+    return value.toLocaleString("en-US", options);
+  }
+
+  function drawPanel(input, curve, prediction, low, high) {
+    const { panel, widget, texts } = input;
+    const setting = settingOf(input);
+    const isSlider = widget?.tagName === "INPUT";
+    const x = n => 100 * (isSlider ? n / (texts.length - 1) : (n + 0.5) / texts.length);
+    const y = value => 85 - 70 * (value - low) / (high - low || 1);
+    const dash = 70 / texts.length;
+    const segment = (value, n) =>
+      isSlider ? `${n ? "L" : "M"}${x(n)} ${y(value)}` : `M${x(n) - dash / 2} ${y(value)}h${dash}`;
+    panel.querySelector(".curve").setAttribute("d", curve.map(segment).join(""));
+    panel.querySelector(".cross").setAttribute("d", `M0 ${y(prediction)}H100M${x(setting)} 0V100`);
+    panel.querySelector(".high").textContent = format(high, 3);
+    panel.querySelector(".low").textContent = format(low, 3);
+    panel.querySelector(".setting").textContent = texts[setting];
+    if (isSlider) widget.setAttribute("aria-valuetext", texts[setting]);
   }
 
   function draw() {
-    const { total, slopes } = products(), inUnits = f => Math.max(mean(data.shift + data.scale * f), data.floor ?? -Infinity);
-    const f = data.offset + total + sum(inputs.map(input => input.rows[stepOf(input)][0]));
+    const { total, slopes } = evaluateUnits();
+    const f = data.offset + total + sum(inputs.map(input => input.rows[settingOf(input)][0]));
+    // f is linear in one input's a_k and features, so its slopes give the whole curve.
     const curves = inputs.map(input => {
-      const own = input.rows.map(row => row.reduce((all, value, b) => all + value * (b ? slopes.get(input)[b] : 1), 0));
-      return own.map(value => inUnits(f + value - own[stepOf(input)]));
+      const slope = slopes.get(input);
+      const effects = input.rows.map(row => row.reduce((effect, value, b) => effect + value * slope[b]));
+      return effects.map(effect => toPrediction(f + effect - effects[settingOf(input)]));
     });
-    const every = [...data.view, ...curves.flatMap(curve => [Math.min(...curve), Math.max(...curve)])];
-    const low = Math.min(...every), high = Math.max(...every), y = value => 85 - 70 * (value - low) / (high - low || 1);
-    root.querySelector("output.prediction").textContent = shown(inUnits(f), 4);
-    inputs.forEach((input, k) => {
-      const { panel, control, texts } = input, step = stepOf(input), isMenu = control?.tagName !== "INPUT";
-      const x = n => 100 * (isMenu ? (n + 0.5) / texts.length : n / (texts.length - 1));
-      const half = 35 / texts.length, stroke = (value, n) =>
-        isMenu ? `M${x(n) - half} ${y(value)}h${2 * half}` : `${n ? "L" : "M"}${x(n)} ${y(value)}`;
-      panel.querySelector(".curve").setAttribute("d", curves[k].map(stroke).join(""));
-      panel.querySelector(".cross").setAttribute("d", `M0 ${y(inUnits(f))}H100M${x(step)} 0V100`);
-      panel.querySelector(".high").textContent = shown(high, 3);
-      panel.querySelector(".low").textContent = shown(low, 3);
-      panel.querySelector(".setting").textContent = texts[step];
-      if (!isMenu) control.setAttribute("aria-valuetext", texts[step]);
-    });
+    const extremes = [...data.view, ...curves.flatMap(curve => [Math.min(...curve), Math.max(...curve)])];
+    const low = Math.min(...extremes);
+    const high = Math.max(...extremes);
+    root.querySelector("output.prediction").textContent = format(toPrediction(f), 4);
+    inputs.forEach((input, k) => drawPanel(input, curves[k], toPrediction(f), low, high));
   }
 
   root.addEventListener("input", draw);
