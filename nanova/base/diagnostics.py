@@ -8,7 +8,6 @@ Severity = Literal["warning", "severe"]
 # The held-out error, the shares, predictions at any setting, and the trends that a monotone fit guarantees.
 Subject = Literal["error", "shares", "effects", "guarantees"]
 ESTIMATES: tuple[Subject, ...] = ("error", "shares", "effects")
-Code = str  # The kind of a warning. See `Diagnostic`.
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,13 @@ class Diagnostic:
         The subjects whose checks cannot pass, if it is severe.
     """
 
-    code: Code
+    code: str
     message: str
     severity: Severity = "warning"
     bears_on: tuple[Subject, ...] = ()
 
     @classmethod
-    def severe(cls, code: Code, message: str, bears_on: Iterable[Subject] = ESTIMATES) -> Self:
+    def severe(cls, code: str, message: str, bears_on: Iterable[Subject] = ESTIMATES) -> Self:
         """Make a severe warning. By default it bears on everything that is estimated from the rows."""
         return cls(code, message, "severe", tuple(bears_on))
 

@@ -285,4 +285,4 @@ def _warn_of_lost_rows(summary: RowSummary) -> Diagnostic:
         message += (
             " If that marks a run without a result, name it with --missing-value, or in Python make it NaN."
         )
-    return Diagnostic("unjudged_rows", message)
+    return Diagnostic("rows_without_target", message)

@@ -12,7 +12,7 @@ import numpy as np
 from nanova.anova.indices import TINY
 from nanova.anova.naming import split_term_name
 from nanova.anova.variances import TermVariances
-from nanova.base.diagnostics import Code, Diagnostic
+from nanova.base.diagnostics import Diagnostic
 from nanova.data.marginals import midpoint_probabilities
 from nanova.data.regions import in_any_region
 from nanova.model.inputs import Input
@@ -28,7 +28,7 @@ _FAR = 0.1  # A distance from the training rows, as a fraction of the input's ra
 _FEW_ROWS = 5
 _GUESS = "The model only guesses there"
 # Every code that `_check_conditions` can give.
-_CONDITION_CODES: tuple[Code, ...] = (
+_CONDITION_CODES: tuple[str, ...] = (
     "beyond_training_range",
     "between_levels",
     "rare_category",

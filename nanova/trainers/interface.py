@@ -20,7 +20,9 @@ class Budget:
     n_draws
         Draws from the posterior.
     n_fits
-        The most fits from different starts that are averaged: least-squares solutions, or Gibbs chains.
+        The most least-squares solutions from different starts that are averaged.
+    n_chains
+        The most Gibbs chains. They settle in different modes, so more of them gain where longer ones do not.
     n_rounds
         The rounds that a Gibbs chain keeps after its burn-in. Longer chains overfit some tables.
     tuning_rows
@@ -35,6 +37,7 @@ class Budget:
 
     n_draws: int = 100
     n_fits: int = 6
+    n_chains: int = 4
     n_rounds: int = 7
     tuning_rows: int = 400
     max_centres: int = 1024
@@ -47,7 +50,7 @@ class Budget:
 
     def reduced(self) -> Self:
         """Return the budget of one fit among many: a fold's, or a weak component's of a curve."""
-        return replace(self, n_draws=30, n_fits=1, n_rounds=2, tuning_rows=160, compress=False)
+        return replace(self, n_draws=30, n_fits=1, n_chains=2, n_rounds=2, tuning_rows=160, compress=False)
 
     def for_weight(self, weight: float) -> Self:
         """Return a trainer's share. The less it counts, the less its Monte Carlo error does."""

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from nanova.base.diagnostics import Code, Diagnostic
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points
 from nanova.data.column import Column
@@ -27,7 +27,7 @@ BETWEEN = "between the training levels"
 UNSEEN = "unseen category"
 OUTSIDE = "outside the training range"
 # For each kind, the code of its warning and what is done with such a cell.
-_WARNINGS: dict[str, tuple[Code, str]] = {
+_WARNINGS: dict[str, tuple[str, str]] = {
     MISSING: ("missing_inputs", "is integrated out"),
     BLANK: ("blank_inputs", "means what an empty cell meant in the training rows"),
     BETWEEN: ("between_levels", "gets a guess, since the training rows have only a few values of it"),

@@ -32,7 +32,7 @@ Chain = list[list[GibbsDraw]]  # The draws that are kept of each round of sweeps
 
 _ROUNDS = 20  # That `max_steps` is divided into.
 _DRAWS_PER_ROUND = 5
-_CHEAP_SWEEP = 25  # Below this cost there are four chains, and not two.
+_CHEAP_SWEEP = 25  # From this cost on there are only two chains.
 _ADDITIVE_EVERY = 2  # Sweeps. In the others, the products' blocks still draw their inputs' smooth parts.
 # A pass over the additive part draws new prior variances for this many inputs, or else for this share.
 _RESAMPLED_INPUTS = 12
@@ -116,19 +116,18 @@ class GibbsTrainer:
         self, problem: Problem, budget: Budget, states: Sequence[GibbsState], rng: np.random.Generator
     ) -> tuple[GibbsSampler, list[GibbsDraw]]:
         """The sampler, and each chain's first draw."""
-        states = states[:4]
+        states = states[: budget.n_chains]
         interacted = [state.inputs[k] for state in states for k in state.sampler.interacting]
         sampler = self._make_sampler(problem, problem.indices_of(interacted))
-        # Chains with products settle in different modes, so more of them gain where longer ones do not.
-        n_chains = min(budget.n_fits, 4 if sampler.interacting and sampler.sweep_cost < _CHEAP_SWEEP else 2)
+        is_cheap = sampler.interacting and sampler.sweep_cost < _CHEAP_SWEEP
+        n_chains = budget.n_chains if is_cheap else 2
         if not states:
             return sampler, [sampler.initial_draw(rng) for _ in range(n_chains)]
         sampler = replace(sampler, bin_width=states[0].sampler.bin_width)
         starts = []
         for state in states[:n_chains]:
-            starts += transfer_draws(
-                state.draws, state.sampler, sampler, problem.indices_of(state.inputs), rng
-            )
+            draws = state.draws[: math.ceil(n_chains / len(states))]
+            starts += transfer_draws(draws, state.sampler, sampler, problem.indices_of(state.inputs), rng)
         return sampler, starts
 
     def _make_sampler(self, problem: Problem, interacted: Sequence[int]) -> GibbsSampler:
