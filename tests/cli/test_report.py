@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 from helpers import contents
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 SHIFTS = {"<b>p": -1.0, "q": 0.0, "r": 1.0}
 
 

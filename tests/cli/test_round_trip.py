@@ -17,7 +17,7 @@ from nanova.data.parsing.open_table import Dialect
 from nanova.model.new_rows.match_columns import MatchedRows
 from nanova.model.new_rows.read import open_new_rows
 
-pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 NAMES = [
     "heat",
@@ -75,6 +75,7 @@ def test_a_design_is_read_back(names, levels, n_runs, seed, nanova):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The shares refer to the rows' own distribution")
 @seldom
 @given(
     names=names,
@@ -107,6 +108,12 @@ def test_suggested_runs_are_read_back_alone_and_appended(names, levels, dialect,
     np.testing.assert_array_equal(read_back(model, "both.csv"), np.r_[read_back(model, "runs.csv"), meant])
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*rows are few for",
+    "ignore:There is no column",
+    "ignore:.*input cells are empty",
+    "ignore:A blank in .* is informative",
+)
 @seldom
 @given(names=names, levels=levels, seed=st.integers(0, 9), has_blanks=st.booleans())
 def test_counterexamples_are_read_back(names, levels, seed, has_blanks, nanova):

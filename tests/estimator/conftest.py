@@ -20,7 +20,8 @@ def training_rows():
 
 @pytest.fixture(scope="session")
 def product(training_rows):
-    return NeuralANOVA(options=SHORT).fit(*training_rows)
+    with pytest.warns(UserWarning, match="'fixed' has only one value|cells are empty|variance unexplained"):
+        return NeuralANOVA(options=SHORT).fit(*training_rows)
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +31,8 @@ def mixed():
     estimator = NeuralANOVA(
         "mixed", distributions={"u": stats.truncnorm(-0.5, 0.5, scale=2)}, options=SMALL_MIXED
     )
-    return estimator.fit(table, 100 + table.u + table.u * table.v)
+    with pytest.warns(UserWarning, match="'fixed' is constant"):
+        return estimator.fit(table, 100 + table.u + table.u * table.v)
 
 
 @pytest.fixture(params=["product", "mixed"])

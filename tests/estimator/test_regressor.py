@@ -16,9 +16,8 @@ from nanova import NeuralANOVA
 from nanova.anova.hooker import fit_hooker
 from nanova.fitting.config import DEFAULTS, FitConfig
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 def test_categories_empty_cells_and_a_constant_get_their_indices(product):
     table, y = rows(200, seed=3)
     indices = product.sensitivity()
@@ -53,6 +52,7 @@ def test_explanations_add_up_with_inputs_missing(fitted, new):
     assert not shap.u[new.u.isna()].any()
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 def test_terms_and_shap_values_are_those_of_the_function(product, training_rows):
     """Under the training rows, the mean of u is not quite zero."""
     table, _ = rows(200, seed=3)
@@ -66,6 +66,7 @@ def test_terms_and_shap_values_are_those_of_the_function(product, training_rows)
         assert np.sqrt(((actual - expected) ** 2).mean()).max() < 0.06
 
 
+@pytest.mark.filterwarnings("ignore:.*is constant", "ignore:.*variance unexplained")
 def test_hookers_terms_are_worked_out_once_when_they_are_needed(monkeypatch):
     monkeypatch.setattr("nanova.fitting.build_model.fit_hooker", counted := Mock(wraps=fit_hooker))
     table, y = rows(100)
@@ -80,6 +81,7 @@ def test_hookers_terms_are_worked_out_once_when_they_are_needed(monkeypatch):
     assert shares.share["u"] > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range", "ignore:There is no column")
 def test_intervals_cover_and_widen_with_what_is_missing(product):
     table, y = rows(1000, seed=4)
     y += np.random.default_rng(5).normal(0, 0.05, 1000)

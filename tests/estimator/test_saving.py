@@ -13,8 +13,6 @@ from sklearn.base import clone
 from nanova import NeuralANOVA, load
 from nanova.fitting.config import FitConfig
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 
 def test_a_pickle_names_no_internal_class(fitted, new):
     content = pickle.dumps(fitted)
@@ -47,6 +45,7 @@ def test_a_gibbs_fits_file_holds_no_pickle_and_no_rows(product):
             assert np.isin(u.round(9), archive[name].round(9)).mean() < 0.1
 
 
+@pytest.mark.filterwarnings("ignore:.*outside its declared distribution")
 @pytest.mark.parametrize(
     ("declared", "tolerance"),
     [

@@ -10,8 +10,6 @@ from scipy import stats
 
 from nanova import design
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 SQUARE = dict.fromkeys("ab", stats.uniform())
 
 

@@ -7,8 +7,6 @@ from scipy import stats
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 KERNEL = {"optimizer": "kernel"}
 SHARES = [0.01, 0.05, 0.5, 0.95, 0.99]
 
@@ -20,7 +18,8 @@ def noisy():
     X = pd.DataFrame(rng.normal(size=(1000, 3)), columns=list("abc"))
     distributions = dict.fromkeys(X, stats.norm())
     y = 10 + 0.96 * X.a + 0.28 * X.b + rng.normal(size=1000)
-    return NeuralANOVA(distributions=distributions, options=KERNEL, fit_order=1).fit(X, y)
+    with pytest.warns(UserWarning, match="variance unexplained"):
+        return NeuralANOVA(distributions=distributions, options=KERNEL, fit_order=1).fit(X, y)
 
 
 @pytest.mark.parametrize("noise", [False, True])
@@ -68,6 +67,7 @@ def test_an_event_that_no_sample_reaches_gets_a_bound(noisy):
     assert 1 - 1e-4 < always.low < always.value == always.high == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*beyond the training rows")
 def test_the_interval_widens_beyond_the_rows(peaks):
     within, beyond = (
         peaks.under({"b": ends}).output_distribution().loc["mean"] for ends in ((0.5, 1), (2, 2.5))
@@ -75,6 +75,7 @@ def test_the_interval_widens_beyond_the_rows(peaks):
     assert beyond.high - beyond.low > 30 * (within.high - within.low)
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_under_a_link_the_distribution_is_in_the_targets_units():
     rng = np.random.default_rng(0)
     x = rng.random((600, 2))
@@ -97,6 +98,7 @@ def test_a_probability_needs_a_number(noisy, limits):
         noisy.probability(**limits)
 
 
+@pytest.mark.filterwarnings("ignore:.*only a bound")
 def test_a_distribution_that_was_only_observed_adds_its_sampling_error():
     """The model is exact. But 60 rows do not show the inputs' tails, where the event lies."""
     covered = []
@@ -107,6 +109,9 @@ def test_a_distribution_that_was_only_observed_adds_its_sampling_error():
     assert sum(covered) >= 4
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*variance unexplained", "ignore:.*vary less than the model's typical error"
+)
 def test_noise_keeps_its_skew_and_counts_stay_whole():
     rng = np.random.default_rng(0)
     x = rng.random((500, 2))

@@ -10,8 +10,6 @@ from scipy import stats
 
 from nanova import NeuralANOVA, design
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 KERNEL = {"optimizer": "kernel"}
 
 
@@ -66,6 +64,7 @@ def test_an_optimum_draws_a_warning_where_no_row_lies(kept, warning):
     assert all(warning in str(record.message) for record in caught)
 
 
+@pytest.mark.filterwarnings("ignore:.*beyond the training rows")
 def test_the_commands_answer_as_python_does(peaks, nanova, blank_figures):
     peaks.save("model.nanova")
     conditions = ("--range", "A=0.5,1.2", "--fix", "metal=tin")
@@ -107,6 +106,7 @@ def test_a_bad_flag_is_named_and_nothing_is_written(peaks, nanova, flags, cause)
     assert not Path("out").exists()
 
 
+@pytest.mark.filterwarnings("ignore:.*rows are few for", "ignore:The prediction is negative")
 def test_the_interval_holds_an_optimum_below_all_the_rows_and_a_count_stays_whole():
     X = design(distributions := dict.fromkeys("abc", stats.uniform()), 30).assign(k=np.arange(30) % 20)
     fit = NeuralANOVA(distributions=distributions, options=KERNEL).fit(

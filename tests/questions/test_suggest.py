@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 from nanova import NeuralANOVA, design, load
 from nanova.questions.planning import _PosteriorCovariance
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*rows are few for")
 
 KERNEL = {"optimizer": "kernel"}
 SQUARE = dict.fromkeys("ab", stats.uniform())
@@ -36,6 +36,7 @@ def test_a_runs_gain_is_the_variance_that_conditioning_on_it_removes():
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*lies outside its values")
 def test_suggested_runs_go_where_no_row_lies():
     X = design(SQUARE, 60).query("a < 0.55")
     runs = fitted(X, np.sin(7 * X.a) * X.b).suggest(8)
@@ -44,6 +45,7 @@ def test_suggested_runs_go_where_no_row_lies():
     assert pdist(runs).min() > 0.03
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 @pytest.mark.parametrize(("goal", "sign"), [("min", 1), ("max", -1)])
 def test_suggested_runs_approach_the_optimum(goal, sign):
     def f(X):
@@ -57,6 +59,9 @@ def test_suggested_runs_approach_the_optimum(goal, sign):
     assert not X.duplicated().any()
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*rows are left out", "ignore:The runs failed in a region", "ignore:.*lies outside its values"
+)
 @pytest.mark.parametrize("goal", ["indices", "max"])
 @pytest.mark.parametrize("failing", ["a > 0.75", "a + b > 1.45"])
 def test_suggested_runs_stay_out_of_where_runs_failed(failing, goal):
@@ -68,6 +73,7 @@ def test_suggested_runs_stay_out_of_where_runs_failed(failing, goal):
     assert (depth > 0).sum() <= 3
 
 
+@pytest.mark.filterwarnings("ignore:The shares refer to the rows' own distribution")
 def test_few_settings_give_few_runs():
     X = design({"a": ["p", "q"], "b": stats.randint(1, 4)}, 30)
     fit = NeuralANOVA(options=KERNEL).fit(
