@@ -12,8 +12,6 @@ from sklearn.linear_model import LinearRegression
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, decompose, load
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 KERNEL = {"optimizer": "kernel"}
 
 
@@ -42,6 +40,7 @@ def test_rows_like_the_training_rows_seldom_raise_an_alarm(fit):
     assert sum(map(bool, alarms)) <= 3
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_groups_are_allowed_for():
     def grouped(seed):
         rng = np.random.default_rng(seed)
@@ -55,6 +54,7 @@ def test_groups_are_allowed_for():
     assert sum(bool(failing(fit.check(None, *grouped(seed)[:2]))) for seed in range(1, 21)) <= 1
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 def test_a_drift_is_named_and_the_change_of_the_mean_is_split_exactly(fit):
     x = table(2000, 1)[0].query("kind == 'q' and flow > 0.8")
     result = fit.check(X=x).set_index("check")
@@ -73,6 +73,7 @@ def test_a_drift_is_named_and_the_change_of_the_mean_is_split_exactly(fit):
     assert "error" not in result.index
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 def test_a_changed_gain_is_named_among_inputs_that_move_together(fit):
     x, y = table(300, 2)
     result = fit.check(None, x.assign(heat=0.9 * x.heat), y)
@@ -87,6 +88,7 @@ def test_an_offset_is_a_bias_and_follows_no_input(fit):
     assert noisy == {"error", "coverage"}
 
 
+@pytest.mark.filterwarnings("ignore:There is no column")
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -102,6 +104,7 @@ def test_a_fault_of_one_input_is_named(fit, change, named):
     assert failing(fit.check(X=change(table(200, 4)[0]))) == {named}
 
 
+@pytest.mark.filterwarnings("ignore:The errors are those of")
 def test_a_file_is_read_in_parts_with_the_same_result(fit, nanova, monkeypatch):
     x, y = table(700, 5)
     x = x.assign(flow=2 * x.flow)
@@ -147,6 +150,7 @@ def test_a_classifier_is_watched_by_its_probabilities():
     assert "bias" in failing(fit.check(None, *labelled(1, 9)))
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 @pytest.mark.parametrize("curve", [False, True])
 def test_a_fault_of_one_target_is_found_among_several_and_in_a_curve(curve):
     def outputs(seed):
@@ -192,6 +196,7 @@ def test_a_faulty_sensor_is_not_blamed_on_the_input_that_it_multiplies(gain):
     assert "idle" not in result.detail["errors along a"]
 
 
+@pytest.mark.filterwarnings("ignore:.*no earlier error")
 def test_a_clone_is_not_held_to_its_fidelity_on_noisy_targets():
     x, y = table(300, 0)
     clone = decompose(
@@ -203,6 +208,7 @@ def test_a_clone_is_not_held_to_its_fidelity_on_noisy_targets():
     assert "bias" in failing(clone.check(None, x, x.heat + y / 9 + 1))
 
 
+@pytest.mark.filterwarnings("ignore:Taken out after the fit")
 def test_an_idle_inputs_drift_leaves_the_mean_alone_after_terms_were_taken_out(fit):
     x = table(500, 8)[0]
     assert failing(fit.without(["twin"]).check(X=x.assign(twin=x.twin + 8))) - {"range of twin"} == {

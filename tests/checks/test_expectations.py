@@ -12,8 +12,6 @@ from scipy import stats
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, decompose, load
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 KERNEL = {"optimizer": "kernel"}
 NOISE = 0.05
 
@@ -83,6 +81,7 @@ def test_each_kind_gets_its_verdict(fit, entry, verdict):
     assert result.verdict.tolist() == [verdict], result.detail[0]
 
 
+@pytest.mark.filterwarnings("ignore:There is no column")
 def test_a_limit_at_the_value_itself_is_undecided(fit):
     case = {"load": 0.5, "plate": 0.5}
     entries = [
@@ -156,12 +155,16 @@ def test_a_clone_is_checked_to_within_its_fidelity():
     assert np.diff(f(pd.DataFrame(result.attrs["counterexamples"][0]).to_numpy())) < -1
 
 
+@pytest.mark.filterwarnings("ignore:.*are near-duplicates")
 def test_near_duplicates_cannot_pass_for_harmless():
     x, y = table(200, 2)
     fit = NeuralANOVA(options=KERNEL).fit(x.assign(twin=x.plate + 1e-3 * x.idle), y)
     assert fit.check([{"input": "twin", "total": {"max": 0.4}}]).verdict[0] == "undecided"
 
 
+@pytest.mark.filterwarnings(
+    "ignore:There is no column", "ignore:Outside the training range", "ignore:The new rows' inputs mirror"
+)
 def test_the_error_is_measured_on_new_rows_and_never_on_the_training_rows(fit):
     x, y = table(300, 3)
     entries = [{"rmse": {"max": 0.1}}, {"missing": ["gap", "plate"], "rmse": {"max": 5}}]
@@ -274,6 +277,7 @@ def test_a_pass_under_conditions_states_them(fit):
     assert "under the conditions: 'coat'" in result.detail[0]
 
 
+@pytest.mark.filterwarnings("ignore:Taken out after the fit")
 def test_terms_that_were_taken_out_widen_the_uncertainty(fit):
     case = [{"case": {"load": 0.5, "plate": 0.5, "gap": 0.5, "coat": "yes"}, "prediction": {"max": 1.5}}]
     verdicts = [model.check(case).verdict[0] for model in (fit, fit.without(["idle"]), fit.without(["coat"]))]
@@ -298,6 +302,7 @@ def test_an_entry_names_its_targets(curve):
         fit.check([{"rmse": {"max": 1}}])
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 @pytest.mark.parametrize("name", ["product_lm", "mixed", "mlp"])
 def test_a_file_of_version_1_can_be_checked(name):
     frozen = Path(__file__).parents[1] / "frozen" / "version1"
@@ -310,6 +315,7 @@ def test_a_file_of_version_1_can_be_checked(name):
     assert verdicts["drift"] == "undecided"
 
 
+@pytest.mark.filterwarnings("ignore:.*input cells are empty", "ignore:A blank in .* is informative")
 def test_an_informative_blank_is_searched_and_can_be_a_case():
     rng = np.random.default_rng(0)
     x = pd.DataFrame({"a": np.where(rng.random(300) < 0.3, np.nan, rng.random(300)), "b": rng.random(300)})
@@ -329,6 +335,7 @@ def test_an_informative_blank_is_searched_and_can_be_a_case():
     assert "--missing conditional" in result.detail[4]
 
 
+@pytest.mark.filterwarnings("ignore:.*input cells are empty", "ignore:.*taken not to apply there")
 def test_a_case_cannot_set_an_input_that_does_not_apply():
     rng = np.random.default_rng(0)
     x = pd.DataFrame({"solver": rng.choice(["plain", "heavy"], 200), "rate": rng.random(200)})

@@ -9,8 +9,6 @@ from scipy.special import expit
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 KERNEL = {"optimizer": "kernel"}
 TARGET = "Strength (MPa)"
 ACCURATE = [{"rmse": {"max": 0.5}}]
@@ -80,6 +78,12 @@ def test_rows_without_a_usable_target_are_counted(check):
     assert check(rows, "--missing-value", "inf")[0] == 0
 
 
+@pytest.mark.filterwarnings(
+    "ignore:The errors cluster along",
+    "ignore:.*variance unexplained",
+    "ignore:.*rows are left out",
+    "ignore:The runs failed in a region",
+)
 def test_a_severe_warning_withholds_the_passes_that_it_bears_on_also_after_saving():
     x, y = table(300, 0)
     new, observed = table(100, 1)
@@ -106,6 +110,7 @@ def test_a_severe_warning_withholds_the_passes_that_it_bears_on_also_after_savin
     assert withheld(x, y.mask(x.load > 0.8)) == [1, 2, 3, 4]  # Runs failed in a region.
 
 
+@pytest.mark.filterwarnings("ignore:The rows contradict the constraint", "ignore:.*variance unexplained")
 def test_a_guarantee_that_the_rows_contradict_does_not_pass():
     x, y = table(300, 0)
     for direction, verdict in (("increasing", "pass"), ("decreasing", "undecided")):
@@ -130,6 +135,7 @@ def test_new_rows_are_compared_with_what_weights_restore_of_a_thinned_table():
     assert by_check["drift of a"] == by_check["drift of b"] == "pass"
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_weights_that_are_precisions_raise_no_alarm():
     def noisy(seed):
         x, y = table(600, seed)
@@ -140,6 +146,11 @@ def test_weights_that_are_precisions_raise_no_alarm():
     assert set(fit.check(None, *noisy(1)[:2]).verdict) == {"pass"}
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*input cells are empty",
+    "ignore:A blank in .* is informative",
+    "ignore:Outside the training range",
+)
 def test_the_cost_of_a_dead_sensor_is_that_of_the_rule_that_predict_uses():
     x, y = table(600, 0)
     new, observed = table(2000, 1)
@@ -157,6 +168,12 @@ def test_the_cost_of_a_dead_sensor_is_that_of_the_rule_that_predict_uses():
         assert result.value == pytest.approx(errors["blank"], rel=0.1)
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*input cells are empty",
+    "ignore:A blank in .* is informative",
+    "ignore:There is no column",
+    "ignore:Outside the training range",
+)
 def test_an_absent_column_stays_a_missing_input_while_another_is_lost():
     x, y = table(600, 0)
     new, observed = table(500, 1)

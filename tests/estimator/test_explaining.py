@@ -16,8 +16,6 @@ from sklearn.feature_selection import SelectFromModel
 
 from nanova import NeuralANOVA, decompose, load
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 PLOTS = ("plot_indices", "plot_effects", "plot_pairs", "plot_fit")
 SHIFTS = {"<b>p": -1.0, "q": 0.0, "r": 1.0}
 EXACT = {"optimizer": "lm"}
@@ -38,7 +36,8 @@ def table():
 
 @pytest.fixture(scope="module")
 def fresh(table):
-    return NeuralANOVA(options=EXACT).fit(table.assign(id=range(300))[["id", *table]], function(table))
+    with pytest.warns(UserWarning, match="'id' is set aside"):
+        return NeuralANOVA(options=EXACT).fit(table.assign(id=range(300))[["id", *table]], function(table))
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +80,7 @@ def test_effects_are_the_functions_terms(fit):
     assert list(fit.effect("a", "low"))[:2] == ["a", "`low`"]
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_with_noise_an_effects_bounds_are_about_as_wide_as_a_regressions(table):
     """With noise of 1 in 300 rows, a line's slope has a standard error of 0.1, so ±0.16·|a| is 90%."""
     y = 3 * table.a + np.random.default_rng(0).normal(size=300)

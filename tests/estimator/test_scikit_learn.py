@@ -15,8 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 TINY_MIXED = {"model.hidden_layers": 1, "model.width": 8, "model.n_starts": 1, "optimizer.max_steps": 15}
 QUICK = {
     "product": NeuralANOVA(fit_order=1, options={"optimizer": "lm"}),
@@ -25,6 +23,7 @@ QUICK = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained", "ignore:.*is constant")
 def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
     table, y = rows(60)
     estimator = NeuralANOVA(fit_order=1, options={"optimizer": "lm"})
@@ -45,6 +44,18 @@ def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
     assert all(vars(estimator)[name] is value for name, value in before.items())
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*rows are few for",
+    "ignore:.*variance unexplained",
+    "ignore:.*nothing to explain",
+    "ignore:.*is only ever",
+    "ignore:These terms are aliased",
+    "ignore:The weights are so uneven",
+    "ignore:.*are duplicates of others",
+    "ignore:Outside the training range",
+    "ignore:The rarer class",
+    "ignore:The errors cluster along",
+)
 @pytest.mark.parametrize("model", QUICK)
 def test_scikit_learns_checks_pass(model, monkeypatch):
     monkeypatch.setattr("nanova.fitting.error_tables._FEW_INPUTS", 1)  # Or 10 inputs have 1,024 integrals.
@@ -55,6 +66,7 @@ def test_scikit_learns_checks_pass(model, monkeypatch):
     assert sum(check["status"] == "passed" for check in checks) > 45
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 def test_it_works_in_a_pipeline_under_cross_validation():
     x = np.random.default_rng(0).random((100, 2))
     scores = cross_val_score(

@@ -9,8 +9,6 @@ from helpers import compiled
 
 from nanova import NeuralANOVA, load
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 LEVELS = ["*/ #error", "/* é\n??/", "plain\\"]
 SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 20, "model.rank": 3}
 FITS = {
@@ -37,6 +35,9 @@ def named(table):
     return table.assign(kind=table.kind.map(dict(enumerate(LEVELS))))
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*is constant", "ignore:Outside the training range", "ignore:.*variance unexplained"
+)
 @pytest.mark.parametrize(("fit", "dependent"), [*((fit, True) for fit in FITS), ("sampled", False)])
 def test_c_agrees_with_python(fit, dependent, nanova):
     table, y = rows(300, dependent)
@@ -52,6 +53,7 @@ def test_c_agrees_with_python(fit, dependent, nanova):
     assert '2 = "plain\\"' in Path("model.c").read_text("utf-8")
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 @pytest.mark.usefixtures("blank_figures")
 def test_c_reads_blanks_and_codes_as_python_does(nanova):
     table, y = rows(300, dependent=False)
@@ -91,6 +93,9 @@ def test_c_reads_blanks_and_codes_as_python_does(nanova):
         )
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*rows are few for", "ignore:.*looks like a copy of the target", "ignore:.*nothing to explain"
+)
 def test_what_cannot_be_exported_is_refused(nanova):
     x = np.random.default_rng(0).random((40, 2))
     NeuralANOVA("mixed", options={"model.width": 2, "optimizer.max_steps": 1}).fit(x, x[:, 0]).save("mixed")

@@ -50,7 +50,7 @@ def curve():
     y = curves(x := inputs())
     blanks = np.random.default_rng(0).random(y.shape) < 0.03
     estimator = NeuralANOVA(curve=True, distributions=dict.fromkeys("abc", stats.uniform()))
-    with pytest.warns(UserWarning, match="samples are blank|fit to all rows came out worse"):
+    with pytest.warns(UserWarning, match="samples are blank"):
         return estimator.fit(x, y.mask(blanks))
 
 

@@ -9,7 +9,7 @@ from helpers import assert_close, compiled
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Taken out after the fit")
 
 KERNEL = {"optimizer": "kernel"}
 
@@ -27,6 +27,7 @@ def fit(rows):
     return NeuralANOVA(options=KERNEL).fit(*rows)
 
 
+@pytest.mark.filterwarnings("ignore:Only the main effect")
 def test_the_predictions_lose_exactly_the_removed_terms(fit, rows):
     x = rows[0]
     new = fit.without(["b:a", "c", ["a", "b"]])
@@ -45,6 +46,7 @@ def test_a_missing_input_no_longer_brings_its_main_effect_back(fit, rows):
     assert np.abs(fit.predict(x) - fit.predict(x, missing="drop")).max() > 0.3
 
 
+@pytest.mark.filterwarnings("ignore:Only the main effect")
 def test_the_errors_are_marked_and_the_intervals_allow_for_the_loss(fit, rows):
     with pytest.warns(UserWarning, match="no longer measured"):
         new = fit.without(["a:b"])
@@ -62,6 +64,7 @@ def test_the_errors_are_marked_and_the_intervals_allow_for_the_loss(fit, rows):
     assert sum("no longer measured" in text for text in new.without(["c"]).warnings_) == 1
 
 
+@pytest.mark.filterwarnings("ignore:Only the main effect")
 @pytest.mark.usefixtures("blank_figures")
 def test_the_reduced_model_saves_reports_and_exports_like_any_other(fit, rows, nanova):
     (new := fit.without(["a:b", "c"])).save("model.nanova")
@@ -78,6 +81,7 @@ def test_the_reduced_model_saves_reports_and_exports_like_any_other(fit, rows, n
     assert "typical error is" not in page
 
 
+@pytest.mark.filterwarnings("ignore:.*is constant")
 def test_a_fit_with_a_constant_input_keeps_its_intervals(rows):
     x = rows[0].assign(same=1.0)[["same", *rows[0]]]
     NeuralANOVA(options=KERNEL).fit(x, rows[1]).without(["a:b"]).save("less.nanova")
@@ -89,6 +93,7 @@ def test_an_input_that_still_interacts_is_named(fit):
         fit.without(["c"])
 
 
+@pytest.mark.filterwarnings("ignore:Only the main effect", "ignore:The model is no longer guaranteed")
 def test_a_monotone_input_loses_its_guarantee_with_a_term_of_its_own(rows):
     fit = NeuralANOVA(options=KERNEL, monotone={"c (mm)": 1}).fit(*rows)
     trend = [{"input": "c", "trend": "increasing"}]
@@ -96,6 +101,7 @@ def test_a_monotone_input_loses_its_guarantee_with_a_term_of_its_own(rows):
     assert fit.without(["c"]).check(trend).verdict[0] != "pass"
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 @pytest.mark.usefixtures("blank_figures")
 @pytest.mark.parametrize("curve", [False, True])
 def test_every_target_loses_the_removed_terms(rows, curve):

@@ -44,7 +44,7 @@ def rows():
     return X, 40 + X.a * X.b * (1 + X.e) + np.log(X.c) * (X.d == "tin") + rng.normal(0, 0.2, 200)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 @pytest.mark.parametrize(
     "arguments", [{}, {"fit_order": 1}, {"fit_order": 2}, {"fit_order": 3, "link": "log"}]
 )
@@ -75,7 +75,6 @@ def test_the_profiler_follows_the_keyboard_as_python_predicts(browser, rows, arg
     np.testing.assert_allclose(low + (85 - heights) / 70 * (high - low), wanted, atol=0.06)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_large_model_is_compressed_or_left_out_and_the_page_says_so(
     browser, rows, monkeypatch, blank_figures
 ):

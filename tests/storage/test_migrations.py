@@ -26,7 +26,6 @@ RENAMED = {  # From the keys of version 2 to those of today.
     "baseline": "drift_reference",
     "cloning": "surrogate",
 }
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def assert_same(actual, expected):
@@ -45,6 +44,7 @@ def test_a_version_1_file_predicts_as_it_did(name, nanova):
     assert_same(pd.read_csv(io.StringIO(out)), expected)
 
 
+@pytest.mark.filterwarnings("ignore:Unseen category", "ignore:Outside the training range")
 @pytest.mark.parametrize("name", ["product_gibbs", "product_lm", "mixed"])
 def test_a_version_1_file_keeps_hookers_terms(name):
     terms = load(FROZEN / f"{name}.nanova").terms(pd.read_csv(FROZEN / "rows.csv"), dependent=True)
@@ -52,6 +52,7 @@ def test_a_version_1_file_keeps_hookers_terms(name):
     assert_same(terms.assign(prediction=terms.sum(axis=1)), expected)
 
 
+@pytest.mark.filterwarnings("ignore:Unseen category", "ignore:Outside the training range")
 @pytest.mark.parametrize("name", ["product_gibbs", "product_lm", "mixed", "mlp", "nam"])
 def test_a_version_1_file_is_the_same_after_being_saved_again(name):
     (old := load(FROZEN / f"{name}.nanova")).save("new.nanova")
@@ -61,6 +62,7 @@ def test_a_version_1_file_is_the_same_after_being_saved_again(name):
     assert new.warnings_ == old.warnings_
 
 
+@pytest.mark.filterwarnings("ignore:There is no column")
 @pytest.mark.parametrize("name", ["product_gibbs", "product_lm", "mixed"])
 def test_a_version_1_file_draws_what_it_holds_and_says_what_it_lacks(name, nanova):
     fit = load(FROZEN / f"{name}.nanova")

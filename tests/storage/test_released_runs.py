@@ -18,7 +18,6 @@ from nanova.runs.serving import pyfunc  # With telemetry off.
 FROZEN = Path(__file__).parents[1] / "frozen" / "version1"
 RELEASE = FROZEN.with_name("release1")  # Besides model files: a run folder, an MLflow model, and pickles.
 RELEASE_2 = FROZEN.with_name("release2")
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.mark.parametrize("name", ["product", "mixed", "mlflow_model"])
@@ -71,6 +70,7 @@ def unpickled(name):
     return pickle.loads((RELEASE_2 / f"{name}.pickle").read_bytes())
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 def test_what_release_2_stored_predicts_as_it_did():
     rows, expected = (pd.read_csv(RELEASE_2 / f"{name}.csv") for name in ("rows", "predictions"))
     np.testing.assert_allclose(unpickled("regressor").predict(rows), expected.regressor, rtol=1e-10)
@@ -81,6 +81,7 @@ def test_what_release_2_stored_predicts_as_it_did():
         np.testing.assert_allclose(model.predict(rows), expected.run, rtol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 def test_an_interval_of_release_2_ends_at_its_floor_unless_the_prediction_is_lower():
     fit = unpickled("regressor")
     rows = pd.read_csv(RELEASE_2 / "rows.csv")

@@ -139,7 +139,6 @@ def gappy_rows():
     return x.assign(a=x.a.mask(is_blank)), np.where(is_blank, 3 * x.b, x.a - x.b) + x.c
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_surrogate_learns_what_a_model_does_with_blanks():
     x, y = gappy_rows()
     trees = HistGradientBoostingRegressor(max_iter=60, random_state=0).fit(x, y)

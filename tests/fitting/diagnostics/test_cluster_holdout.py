@@ -7,8 +7,6 @@ from made_up import animals
 
 from nanova import NeuralANOVA
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 KERNEL = {"optimizer": "kernel"}
 TARGET = "Strength (MPa)"
 
@@ -19,6 +17,11 @@ def table(n_rows, seed):
     return x, (4 * x.heat + x.load + rng.normal(0, 0.1, n_rows)).rename(TARGET)
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*whole clusters were held out",
+    "ignore:.*variance unexplained",
+    "ignore:Outside the training range",
+)
 def test_clusters_that_the_fit_finds_are_held_out():
     rng = np.random.default_rng(0)
     x, y, _ = animals(rng, 40)
@@ -33,6 +36,7 @@ def test_clusters_that_the_fit_finds_are_held_out():
     assert NeuralANOVA(validation="rows").fit(x, y).rmse_ < fit.rmse_ / 2
 
 
+@pytest.mark.filterwarnings("ignore:.*is set aside", "ignore:.*whole clusters were held out")
 def test_a_fit_that_holds_up_on_new_clusters_stays_as_it_is_and_reports_their_error():
     x, y = table(400, 0)
     batch = np.random.default_rng(1).permutation(400) // 10
