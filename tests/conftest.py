@@ -1,3 +1,5 @@
+"""Settings and fixtures for all the tests."""
+
 import os
 import tempfile
 

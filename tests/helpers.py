@@ -1,3 +1,5 @@
+"""What tests in several folders share: small networks and problems, oracles, and other processes."""
+
 import ctypes
 import os
 import signal
@@ -15,9 +17,14 @@ import numpy as np
 from scipy.special import roots_sh_legendre
 
 from nanova.data.column import Column
+from nanova.data.dataset import SplitRule
 from nanova.data.encoding import Encoding
-from nanova.data.marginals import EmpiricalMarginal
+from nanova.data.marginals import EmpiricalMarginal, Range
+from nanova.data.target_scale import UNSCALED
 from nanova.experiments.compose import Composer, parse_settings
+from nanova.fitting.config import FitConfig
+from nanova.fitting.splits import Splits, make_folds
+from nanova.fitting.training import train
 from nanova.mixed.activations import make_activation
 from nanova.mixed.layers import Dense
 from nanova.mixed.network import MixedNetwork
@@ -76,24 +83,38 @@ def axis(basis, marginal, rng, n_features=3):
     )
 
 
-def random_product(axes, interacting, fit_order, rng, n_members=3, rank=30):
-    additive = tuple(axis.centred(rng.normal(size=(axis.basis.size, n_members))) for axis in axes)
+def random_product(axes, interacting, fit_order, rng, n_draws=3, rank=30):
+    additive = tuple(axis.centred(rng.normal(size=(axis.basis.size, n_draws))) for axis in axes)
     varying = tuple(
-        0.4 * rng.normal(size=(axes[k].feature_coefficients.shape[1], n_members, rank)) for k in interacting
+        0.4 * rng.normal(size=(axes[k].feature_coefficients.shape[1], n_draws, rank)) for k in interacting
     )
-    constant = rng.normal(size=(len(interacting), n_members, rank))
-    weights = Weights(rng.normal(size=n_members), additive, constant, varying)
+    constant = rng.normal(size=(len(interacting), n_draws, rank))
+    weights = Weights(rng.normal(size=n_draws), additive, constant, varying)
     return ProductNetwork(tuple(axes), interacting, fit_order, weights)
 
 
-def encoding_of(train):
+def encoding_of(rows):
     """For rows of numeric inputs, which are taken as scaled."""
-    marginals = list(map(EmpiricalMarginal, map(train.sample().observed_values, range(train.x.shape[1]))))
-    return Encoding([Column("x")] * len(marginals), Column("y"), None, None, marginals)
+    marginals = list(map(EmpiricalMarginal, map(rows.sample().observed_values, range(rows.x.shape[1]))))
+    return Encoding(
+        [Column("x")] * len(marginals), Column("y"), [Range(0, 1)] * len(marginals), UNSCALED, marginals
+    )
 
 
-def task_of(train, fit_order=None):
-    return Problem.standardised(encoding_of(train), train, train.sample(0), fit_order)
+def problem_of(rows, max_order=None):
+    return Problem.standardised(encoding_of(rows), rows, rows.sample(0), max_order)
+
+
+def train_on(rows, options=None, seed=0):
+    """Cross-validate a product network, and fit it to all the rows. They are taken as scaled."""
+    rule = SplitRule()
+    splits = Splits(tuple(make_folds(rows, rule, once=False)), rows, encoding_of(rows), rule, refit=True)
+    return train(splits, FitConfig.with_options("product", options or {}), np.random.default_rng(seed))
+
+
+def codes(fit):
+    """Those of a fitted estimator's warnings."""
+    return {diagnostic.code for diagnostic in fit._model.diagnostics}
 
 
 def assert_close(actual, expected, tolerance=1e-9):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from nanova.data.rows import Rows
 from nanova.estimator.loading import as_regressor
 from nanova.product.bases import Axis, Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
@@ -21,6 +22,19 @@ def rows(n_rows, seed=0):
     kind = rng.permutation(np.resize(list(SLOPES), n_rows))
     table = pd.DataFrame({"u": u, "fixed": 7.0, "kind": kind, "v": v, "idle": idle})
     return table, 100 + 2 * table.u + table.kind.map(SLOPES) * table.v
+
+
+def smooth(x):
+    return np.sin(3 * x[:, 0]) + 4 * (x[:, 1] - 0.5) * x[:, 2] ** 2 + 2 * x[:, 0] * x[:, 1] * x[:, 2]
+
+
+def noisy_and_fresh(function, n_inputs=4, noise=0.0, seed=0):
+    """300 rows of a function on the unit box with this noise, and 1,000 more without."""
+    rng = np.random.default_rng(seed)
+    x, fresh = np.split(rng.random((1300, n_inputs)), [300])
+    return Rows.from_arrays(x, function(x) + rng.normal(0, noise, 300)), Rows.from_arrays(
+        fresh, function(fresh)
+    )
 
 
 def table(x):

@@ -21,7 +21,7 @@ def test_removed_terms_vanish_in_every_draw_and_the_others_stay(rank, fit_order,
     axes = [axis(Legendre(0, 1, 5), EmpiricalMarginal(rng.random(50)), rng) for _ in range(4)]
     old = random_product(axes, (0, 1, 2), fit_order, rng, rank=rank)
     if shared:
-        units = random_product(axes, (0, 1, 2), fit_order, rng, n_members=rank, rank=1)
+        units = random_product(axes, (0, 1, 2), fit_order, rng, n_draws=rank, rank=1)
         bare = units.weights._replace(offset=np.zeros(rank), additive=(np.zeros((5, 1)),) * 4)
         units = type(units)(units.axes, units.interacting, fit_order, bare)
         old = GPDraws(

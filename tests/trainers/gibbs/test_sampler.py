@@ -1,39 +1,30 @@
-"""The Gibbs sampler against its own prior, and the compression of its draws.
+"""The Gibbs sampler against its own prior, and its parts against dense algebra.
 
 Geweke (2004): draw weights from the prior, and then alternate between drawing targets and sweeping. If every
 conditional is right, the weights still follow the prior. The chains here are short and independent.
 """
 
-from dataclasses import replace
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
-from helpers import assert_close, axis, random_product
+from helpers import assert_close
 from scipy import stats
 
 from nanova.data.marginals import CategoricalMarginal, EmpiricalMarginal
 from nanova.data.rows import Rows
 from nanova.inference.likelihood import NORMAL, STUDENT
-from nanova.inference.posterior import Draws, Uncertainty
-from nanova.product.bases import Legendre
-from nanova.trainers import features as axes
+from nanova.trainers.features import polyline_features
 from nanova.trainers.gibbs import additive, products
 from nanova.trainers.gibbs.bins import CORRELATION_LENGTHS, KnotTable, RowBins
-from nanova.trainers.gibbs.gaussian import BayesianRegression, OURegression
 from nanova.trainers.gibbs.products import Factors
 from nanova.trainers.gibbs.sampler import GibbsSampler
 from nanova.trainers.gibbs.warm_start import transfer_draws
-from nanova.trainers.postprocess.compression import compress_network
 
 N_CHAINS, N_SWEEPS, N_ROWS, RANK = 600, 3, 12, 2
 CHANCE = 1e-4  # That one statistic of a right sampler is refused.
 
 
 def feature_set(values, steps=()):
-    return axes.polyline_features(
-        values, EmpiricalMarginal(values), "cosine", max(64, len(values) // 3), steps
-    )
+    return polyline_features(values, EmpiricalMarginal(values), "cosine", max(64, len(values) // 3), steps)
 
 
 def binned(n_inputs):
@@ -154,17 +145,15 @@ def test_the_offset_and_the_noise_follow_their_conditionals():
         rng.random((N_ROWS, 1)), rng.normal(size=N_ROWS), weight=rng.uniform(0.5, 2, N_ROWS)
     )
     sampler = GibbsSampler(rows, rows.x, [feature_set(rows.x[:, 0])], (), 0, 1)
-    start = sampler.initial_state(sampler.initial_draw(rng), NORMAL, seen := np.ones(N_ROWS, bool))
-    ends = [
-        sampler.sample_noise(sampler.sample_additive(start, rng), NORMAL, seen, rng) for _ in range(N_CHAINS)
-    ]
+    start = sampler.initial_state(sampler.initial_draw(rng), NORMAL)
+    ends = [sampler.sample_noise(sampler.sample_additive(start, rng), NORMAL, rng) for _ in range(N_CHAINS)]
     means = [start.precision @ end.residual / np.sqrt(start.precision.sum()) for end in ends]
     squares = [rows.weight @ end.residual**2 / end.draw.noise for end in ends]
     assert stats.kstest(means, "norm").pvalue > CHANCE
     assert stats.kstest(squares, stats.chi2(N_ROWS).cdf).pvalue > CHANCE
 
 
-def test_students_trust_keeps_its_prior_and_normal_noise_has_none():
+def test_students_robust_weights_keep_their_prior_and_normal_noise_has_none():
     rng = np.random.default_rng(0)
     prior = stats.chi2(3, scale=1 / 3)
     misfit = rng.normal(size=20_000) ** 2 / prior.rvs(20_000, random_state=rng)
@@ -172,34 +161,6 @@ def test_students_trust_keeps_its_prior_and_normal_noise_has_none():
     assert stats.kstest(again, prior.cdf).pvalue > CHANCE
     assert stats.kstest(again * misfit, stats.chi2(1).cdf).pvalue > CHANCE
     assert set(NORMAL.robust_weights(misfit, rng)) == {1}
-
-
-@pytest.mark.parametrize("rough", [False, True])
-def test_gaussian_posteriors_equal_the_dense_formulas(rough):
-    rng = np.random.default_rng(0)
-    precision, y, places = rng.uniform(0.5, 3, 6), rng.normal(size=6), np.sort(rng.random(6))
-    if rough:
-        prior, posterior = (
-            0.7 * np.exp(-np.abs(places[:, None] - places)),
-            OURegression(precision, precision * y),
-        )
-        settings = np.array(0.7), np.r_[np.exp(-np.diff(places)), 0]
-    else:
-        prior, posterior, settings = (
-            np.diag(places),
-            BayesianRegression(np.diag(precision), precision * y),
-            [places],
-        )
-    mean, *draws = (
-        posterior.sample(*settings, Mock(standard_normal=Mock(return_value=normal)))
-        for normal in np.eye(7, 6, -1)
-    )
-    covariance, noise = np.linalg.inv(np.linalg.inv(prior) + np.diag(precision)), np.diag(1 / precision)
-    assert_close(mean, covariance @ (precision * y), 1e-9)
-    assert_close((draws - mean).T @ (draws - mean), covariance, 1e-9)
-    density = stats.multivariate_normal.logpdf
-    evidence = posterior.log_evidence(*(np.array([0 * setting, setting]) for setting in settings))
-    assert_close(evidence, [0, density(y, cov=prior + noise) - density(y, cov=noise)], 1e-9)
 
 
 @pytest.mark.parametrize("alike", [False, True])
@@ -226,7 +187,7 @@ def test_a_bin_holds_no_jump_and_no_two_levels_and_keeps_empty_cells_apart():
     jump = x[x < 0.5].max(), x[x > 0.5].min()
     numeric, categories = (
         feature_set(x, [jump]),
-        axes.polyline_features(levels, CategoricalMarginal(levels, 40), "cosine", 64),
+        polyline_features(levels, CategoricalMarginal(levels, 40), "cosine", 64),
     )
     for values, features, exact in ((x, numeric, [1]), (levels, categories, slice(None))):
         values[::7] = np.nan
@@ -252,52 +213,10 @@ def test_a_draw_that_is_carried_to_more_rows_and_a_new_step_is_nearly_the_same_f
     steps = [(), [(0.5, 0.501)], ()]
     old = GibbsSampler(few := rows.take(np.arange(300)), few.x, list(map(feature_set, few.x.T)), (1, 2), 4, 2)
     new = GibbsSampler(rows, x, list(map(feature_set, x.T, steps)), (0, 1, 2), 4, 3)
-    state = old.initial_state(old.initial_draw(rng), NORMAL, seen := np.ones(300, bool))
+    state = old.initial_state(old.initial_draw(rng), NORMAL)
     for _ in range(15):
-        state = old.sample_products(old.sample_noise(old.sample_additive(state, rng), NORMAL, seen, rng), rng)
+        state = old.sample_products(old.sample_noise(old.sample_additive(state, rng), NORMAL, rng), rng)
     (draw,) = transfer_draws([state.draw], old, new, [0, 1, 2], rng)
     before, after = old.to_network([state.draw]).predict(x), new.to_network([draw]).predict(x)
     assert np.std(after - before) < 0.1 * before.std()
     assert [factors.signed for factors in draw.factors] == [False, True, False]
-
-
-@pytest.fixture
-def draws():
-    """Members that scatter about one network of rank 16, with rows from its inputs' distribution."""
-    rng = np.random.default_rng(0)
-    x = rng.random((400, 4))
-    inputs = [axis(Legendre(0, 1, 9), EmpiricalMarginal(values), rng, n_features=8) for values in x.T]
-    network = random_product(inputs, (0, 1, 2, 3), 4, rng, n_members=40, rank=16)
-    *_, constant, varying = network.weights
-    varying = tuple(0.3 * block[:, :1] + 0.01 * block for block in varying)
-    weights = network.weights._replace(constant=constant[:, :1] + 0.03 * constant, varying=varying)
-    return replace(network, weights=weights), Rows.from_arrays(x)
-
-
-def test_compression_keeps_the_main_effects_and_stays_well_within_the_doubt(draws):
-    (network, rows), fresh = draws, np.random.default_rng(1).random((2000, 4))
-    smaller = compress_network(
-        network, Uncertainty((Draws(network),), noise=0.0), rows, np.random.default_rng(0)
-    )
-    main = [(), (0,), (1,), (2,), (3,)]
-    assert smaller.n_draws * smaller.rank <= 256 < network.n_draws * network.rank
-    assert_close(smaller.terms(fresh, main), network.terms(fresh, main))
-    interactions = network.predict(fresh) - network.terms(fresh, main).sum(axis=1)
-    assert np.std(smaller.predict(fresh) - network.predict(fresh)) < 0.01 * interactions.std()
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_compression_copes_with_more_features_than_an_input_has_values(seed):
-    rng = np.random.default_rng(seed)
-    x = rng.integers(0, [12, 4], (400, 2)) / 12
-    inputs = [axis(Legendre(0, 1, 15), EmpiricalMarginal(values), rng, n_features=13) for values in x.T]
-    network = random_product(inputs, (0, 1), 2, rng, n_members=80, rank=16)
-    smaller = compress_network(network, Uncertainty((Draws(network),), noise=0.0), Rows.from_arrays(x), rng)
-    assert smaller.n_draws * smaller.rank == 128
-    assert np.std(smaller.predict(x) - network.predict(x)) < 1e-3 * network.predict(x).std()
-
-
-def test_a_network_that_no_smaller_one_matches_stays_as_it_is(draws):
-    network, rows = draws
-    certain = Uncertainty((Draws(network, 1e-6),), noise=0.0)
-    assert compress_network(network, certain, rows, np.random.default_rng(0)) is network

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import compiled
+from helpers import codes, compiled
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
 from nanova.base.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Outside the training range")
 
 WAYS, SIGNS = {"a": "increasing", "b": "decreasing"}, {"a": 1, "b": -1}
 SHORT = {"optimizer.max_steps": 30}
@@ -47,7 +47,7 @@ def test_it_holds_everywhere_and_in_c_and_keeps_the_pairs(optimizer, nanova):
     assert least_step(lambda lines: list(map(in_c, np.ascontiguousarray(lines))), blanks=0.3) >= -1e-13
     assert np.std(fit.predict(x) - truth(x)) < 0.06
     assert fit.sobol().share["a:c"] > 0.05
-    assert not any("contradict" in text for text in fit.warnings_)
+    assert "monotone_contradicted" not in codes(fit)
     assert load("model.nanova").monotone == WAYS
 
 
@@ -69,7 +69,7 @@ def test_it_holds_for_probabilities():
 def test_the_run_reports_the_cost_and_names_the_input_that_the_rows_contradict(nanova):
     x, rng = table()
     x.assign(y=np.sin(5 * x.a) - x.b + rng.normal(0, 0.2, len(x))).to_csv("runs.csv", index=False)
-    flags = "--monotone", "a=increasing", "B=Decreasing", "optimizer=kernel", "--out", "run", "--no-tracking"
+    flags = "optimizer=kernel", "--monotone", "a=increasing", "B=Decreasing", "--out", "run", "--no-tracking"
     status, out, _ = nanova("fit", "runs.csv", "--target", "y", *flags)
     runs, fit = pd.read_csv("run/runs.csv").iloc[0], load("run/model.nanova")
     assert status == 0
@@ -84,18 +84,22 @@ def test_the_run_reports_the_cost_and_names_the_input_that_the_rows_contradict(n
     assert least_step(fit.predict) >= -1e-13
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_an_input_whose_pairs_all_go_the_wrong_way_is_flat():
     x = table()[0][["a", "b"]]
-    fit = NeuralANOVA(monotone={"a": "increasing"}, options={"optimizer": "kernel"}).fit(x, -x.a * (1 + x.b))
+    fit = NeuralANOVA(monotone={"a": "increasing"}, options={"optimizer": "kernel"})
+    with pytest.warns(UserWarning, match="contradict"):
+        fit.fit(x, -x.a * (1 + x.b))
     assert fit.sensitivity().total["a"] < 1e-9
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_a_lost_interaction_of_three_inputs_is_not_called_a_contradiction():
     x, _ = table()
-    fit = NeuralANOVA(monotone={"a": "increasing"}, options=SHORT).fit(
-        x[["a", "b", "c"]], x.a * x.b**2 * x.c**2
-    )
-    assert any("keeps only its pairs" in text for text in fit.warnings_)
+    fit = NeuralANOVA(monotone={"a": "increasing"}, options=SHORT)
+    with pytest.warns(UserWarning, match="keeps only its pairs"):
+        fit.fit(x[["a", "b", "c"]], x.a * x.b**2 * x.c**2)
+    assert "monotone_contradicted" not in codes(fit)
 
 
 @pytest.mark.parametrize(

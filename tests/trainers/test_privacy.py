@@ -1,20 +1,15 @@
-"""What a run gives away. Rows are looked for as somebody who has the file would look for them."""
+"""Whether a model file gives its rows away. They are looked for as somebody who has the file would."""
 
 import pickle
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import TINY, contents
 from scipy.spatial import KDTree
 from sklearn.base import clone
 
 from nanova import NeuralANOVA, load
-from nanova.runs.tracking import MlflowClient  # With telemetry off.
-from nanova.runs.tracking_config import mask_secrets, public_uri
-
-pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("blank_figures")]
+from nanova.trainers.hyperparameters import MIXTURE
 
 SMOOTH = {"optimizer": "kernel", "model.basis": "polynomial", "optimizer.max_steps": 15}
 
@@ -60,6 +55,7 @@ def test_the_centres_are_no_nearer_to_the_training_rows_than_to_others(dependenc
         assert n_near(centres_in(fit), x, 0.06) <= 2 * n_near(centres_in(fit), others, 0.06) + 5
 
 
+@pytest.mark.filterwarnings("ignore:The network found nothing to explain")
 def test_replicates_do_not_spell_out_their_setting():
     x, y = rows(40)
     fit = NeuralANOVA(options=SMOOTH).fit(np.repeat(x, 10, axis=0), np.repeat(y, 10) + rows(400)[1] / 100)
@@ -70,13 +66,14 @@ def test_replicates_do_not_spell_out_their_setting():
 
 def components_in(fit, x):
     """The means and the sizes of the largest mixture's components, and the rows on the same scale."""
-    mixture = max(fit._model.component.input_mixture.mixtures, key=lambda one: len(one.coordinates))
+    mixture = max(fit._model.component.input_mixture.mixtures, key=lambda each: len(each.coordinates))
     scaled, inputs = fit._model.component.to_scaled(x), mixture.coordinates
-    means = np.transpose([-one.density[1] / one.density[2] / 2 for one in inputs])
-    positions = np.transpose([np.interp(scaled[:, one.index], one.knots, one.positions) for one in inputs])
+    means = np.transpose([-c.density[1] / c.density[2] / 2 for c in inputs])
+    positions = np.transpose([np.interp(scaled[:, c.index], c.knots, c.positions) for c in inputs])
     return means, np.exp(mixture.log_weights) * len(x), positions
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_no_row_is_the_difference_of_two_components_of_a_mixture(monkeypatch):
     def n_found():
         means, sizes, positions = components_in(NeuralANOVA(options=SMOOTH).fit(x, y), x)
@@ -86,12 +83,11 @@ def test_no_row_is_the_difference_of_two_components_of_a_mixture(monkeypatch):
 
     x, y = rows(200, n_inputs=10)
     assert n_found() == 0
-    from nanova.trainers.missing import em as mixture
-
-    monkeypatch.setattr(mixture, "MIXTURE", mixture.MIXTURE._replace(weight_jitter=0))
+    monkeypatch.setattr("nanova.trainers.missing.em.MIXTURE", MIXTURE._replace(weight_jitter=0))
     assert n_found() > 0  # So the search works.
 
 
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_rows_are_kept_only_for_as_long_as_that_is_asked_for(nanova):
     x, y = rows(60)
     NeuralANOVA(options=SMOOTH | {"model.keep_rows": True}).fit(x, y).save("kept.nanova")
@@ -102,64 +98,32 @@ def test_rows_are_kept_only_for_as_long_as_that_is_asked_for(nanova):
     assert n_near(centres_in(load("again.nanova")), x, 0.01) == 0
 
 
-@pytest.mark.parametrize("targets", [["y"], ["y", "z"]])
-def test_single_targets_stay_in_the_run_folder_and_the_run_says_where_it_is_logged(
-    targets, nanova, shared_store
-):
-    x, y = rows(80)
-    pd.DataFrame(x).add_prefix("x").assign(**{"y": y, "z": -y}).iloc[:, : 5 + len(targets)].to_csv(
-        "t.csv", index=False
+def wavy(x):
+    return np.exp(x[:, 0] * x[:, 1]) + np.sin(2 * x[:, 2]) * x[:, 0] + x[:, 1] * x[:, 2] * x[:, 3]
+
+
+def rows_found(fit, x):
+    """How many rows can be read from the draws: a smooth unit's weights on degree 1 follow its centre."""
+    units = fit._model.component.posterior.draws[0].networks.units
+    weights = np.array([block[1, :, 0] for block in units.weights.varying])
+    at_rows = np.array(
+        [
+            axis.features(values)[:, 1]
+            for axis, values in zip(units.axes, fit._model.component.to_scaled(x).T, strict=True)
+        ]
     )
-    experiment = f"private-{len(targets)}"
-    settings = ("optimizer=kernel", f"tracking.experiment={experiment}", "--out", "run")
-    status, _, err = nanova("fit", "t.csv", "--target", ",".join(targets), *settings)
-    assert status == 0
-    assert f"logged at {shared_store}" in err
-
-    client = MlflowClient(shared_store)
-    (run,) = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
-    logged = contents(client.download_artifacts(run.info.run_id, ""))
-    digits = [f"{abs(value):.12f}"[:9].encode() for value in y if 1 < abs(value) < 10]
-
-    def telling(files):
-        return {Path(name).name for name in files if sum(text in files[name] for text in digits) > 3}
-
-    assert telling(contents("run")) == {"predictions.csv"}
-    assert {"report.html", "model.nanova"} <= set(logged)
-    assert telling(logged) == set()
+    ratios = (weights[:, :, None] / at_rows[:, None]).reshape(len(weights), -1)
+    return np.unique(np.log(np.abs(ratios)).round(6), axis=1, return_counts=True)[1].max()
 
 
-@pytest.mark.parametrize(
-    ("uri", "recorded"),
-    [
-        ("postgresql://me:hunter2@db/runs", "postgresql://db/runs"),
-        ("postgresql://me@corp:hunter2@db:5432/runs", "postgresql://db:5432/runs"),
-        ("postgresql://me:a/b@hunter2@db/runs", "postgresql://db/runs"),
-        ("postgresql://me:a?b#hunter2@db/runs", "postgresql://db/runs"),
-        ("postgresql://me@db/runs?sslmode=require&password=hunter2&x=1", "postgresql://db/runs"),
-        ("postgresql://me:hunter2@a:1,b:2/runs", "postgresql://***"),
-        ("postgresql://me:1234?a=hunter2@db/runs", "postgresql://***"),
-        ("postgresql://me:p@/hunter2@db/runs", "postgresql://db/runs"),
-        ("https://hunter2;x=y@db/", "https://***"),
-        ("mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhunter2", "mssql+pyodbc:///"),
-        ("https://hunter2@db/mlflow", "https://db/mlflow"),
-        ("https://db/mlflow?mail=me@corp&api_key=hunter2", "https://db/mlflow"),
-        ("sqlite:////home/me@corp/runs.db", "sqlite:////home/me@corp/runs.db"),
-        ("databricks", "databricks"),
-    ],
-)
-def test_a_uri_is_recorded_as_its_scheme_host_and_path(uri, recorded):
-    assert public_uri(uri) == recorded
-    if "hunter2" in uri:
-        assert "hunter2" not in mask_secrets(f"Cannot open {uri}: there is no host 'hunter2@db'.", uri)
-
-
-def test_no_file_of_an_untracked_fit_holds_the_credentials(nanova, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql://me@corp:hunter2@db/runs?api_key=hunter2")
-    x, y = rows(40)
-    pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv("t.csv", index=False)
-    _, out, err = nanova("fit", "t.csv", "--target", "y", "optimizer=kernel", "--no-tracking", "--out", "run")
-    shown = nanova("train", *TINY, "--cfg", "job")[1]
-    assert "uri: postgresql://db/runs\n" in Path("run/config.yaml").read_text()
-    assert "hunter2" not in out + err + shown
-    assert [name for name, content in contents("run").items() if b"hunter2" in content] == []
+@pytest.mark.parametrize("keep", [True, False])
+@pytest.mark.filterwarnings("ignore:Outside the training range")
+def test_the_file_holds_rows_only_if_it_says_so(keep):
+    x = np.random.default_rng(0).random((60, 4))
+    options = {"optimizer": "kernel", "model.basis": "polynomial", "model.keep_rows": keep}
+    fit = NeuralANOVA(options=options).fit(x, wavy(x))
+    fit.report("report.html")
+    assert (rows_found(fit, x) > 10) == keep
+    assert (rows_found(fit, x) == 1) == (not keep)
+    assert ("holds inputs of training rows" in Path("report.html").read_text("utf-8")) == keep
+    assert np.std(fit.predict(1 - x) - wavy(1 - x)) < 0.03

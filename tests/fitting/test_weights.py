@@ -7,8 +7,6 @@ import pytest
 from nanova import NeuralANOVA, load
 from nanova.base.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 QUICK = {"optimizer": "kernel"}
 
 
@@ -24,12 +22,11 @@ def table(n_rows=300):
 
 
 @pytest.mark.parametrize("optimizer", ["lm", "gibbs", "kernel"])
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_weights_count_in_the_fit_and_the_errors_but_not_in_the_inputs_distribution(optimizer):
-    (x, y, weight), options = (
-        table(),
-        {"optimizer": optimizer, "model.tails": "normal", "optimizer.max_steps": 60},
-    )
-    plain, weighted = (NeuralANOVA(options=options).fit(x, y, given) for given in (None, weight))
+    x, y, weight = table()
+    options = {"optimizer": optimizer, "model.tails": "normal", "optimizer.max_steps": 60}
+    plain, weighted = (NeuralANOVA(options=options).fit(x, y, weights) for weights in (None, weight))
     errors = [np.std(fit.predict(x) - truth(x)) for fit in (plain, weighted)]
     assert errors[1] < errors[0] / 3
     assert weighted.rmse_ < 0.12 < 0.5 < plain.rmse_
@@ -37,17 +34,23 @@ def test_weights_count_in_the_fit_and_the_errors_but_not_in_the_inputs_distribut
     assert weighted.terms(x).b.mean() == pytest.approx(0, abs=1e-9)
 
 
+@pytest.mark.filterwarnings(
+    "ignore:Outside the training range", "ignore:The network found nothing to explain"
+)
 def test_only_ratios_matter_and_a_zero_leaves_the_row_out():
     x, y, weight = table(80)
 
-    def predictions(*given):
-        return NeuralANOVA(options=QUICK).fit(*given).predict(x)
+    def predictions(*arguments):
+        return NeuralANOVA(options=QUICK).fit(*arguments).predict(x)
 
     np.testing.assert_array_equal(predictions(x, y, 1e-7 * weight), predictions(x, y, weight))
     kept = x.a < 0.8
     np.testing.assert_array_equal(predictions(x, y.where(kept, 1e6), 3 * kept), predictions(x[kept], y[kept]))
 
 
+@pytest.mark.filterwarnings(
+    "ignore:.*are duplicates of others", "ignore:.*rows are few for", "ignore:.*variance unexplained"
+)
 def test_copies_are_weights_unless_they_may_be_chance():
     x, y, _ = table(40)
     copies = np.repeat(range(40), weight := 1 + np.arange(40) % 3)
@@ -68,10 +71,12 @@ def test_a_bad_weight_is_named_by_its_row(cell, fault, nanova):
         NeuralANOVA().fit(x, y, sample_weight=weight)
     x.assign(y=y, w=weight).to_csv("runs.csv", index=False)
     status, _, err = nanova("fit", "runs.csv", "--target", "y", "--weight", "w")
-    assert (status, f"Row 9, column 'w': {fault}" in err) == (2, True)
+    assert status == 2
+    assert f"Row 9, column 'w': {fault}" in err
 
 
 @pytest.mark.usefixtures("blank_figures")
+@pytest.mark.filterwarnings("ignore:Outside the training range")
 def test_the_command_weighs_both_tables_and_takes_the_weight_for_no_input(nanova):
     x, y, weight = table()
     x.assign(y=y, w=weight)[:200].to_csv("runs.csv", index=False)
@@ -83,7 +88,9 @@ def test_the_command_weighs_both_tables_and_takes_the_weight_for_no_input(nanova
     assert fit.rmse_**2 == pytest.approx(np.average((fit.predict(x) - y)[200:] ** 2, weights=weight[200:]))
 
 
+@pytest.mark.filterwarnings("ignore:The network found nothing to explain")
 def test_a_row_that_holds_all_the_weight_is_named():
     x, y, _ = table(60)
-    fit = NeuralANOVA(options=QUICK).fit(x, y, np.where(x.index == 7, 1e4, 1))
+    with pytest.warns(UserWarning, match="The weights are so uneven"):
+        fit = NeuralANOVA(options=QUICK).fit(x, y, np.where(x.index == 7, 1e4, 1))
     assert "row 7 alone has 99% of the weight" in fit.warnings_[0]

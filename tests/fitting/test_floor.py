@@ -9,7 +9,7 @@ from helpers import compiled
 
 from nanova import NeuralANOVA, load
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Outside the training range", "ignore:'y' is skewed")
 
 QUICK = {"optimizer": "kernel"}
 
@@ -48,7 +48,8 @@ def test_a_design_that_repeats_every_value_makes_no_floor(least):
 def test_a_pile_of_rows_is_a_floor_for_predictions_and_intervals(fit, least):
     x, y = piled(2000, 1, least)
     fit.save("model.nanova")
-    predicted, (low, high) = load("model.nanova").predict(x), fit.predict_interval(x)
+    predicted = load("model.nanova").predict(x)
+    low, high = fit.predict_interval(x)
     assert np.mean(predicted == least) > 0.1
     assert ((least <= low) & (low <= predicted) & (predicted <= high)).all()
     assert y.between(low, high).mean() > 0.87
@@ -63,12 +64,14 @@ def test_shap_values_add_up_to_a_prediction_at_the_floor(fit):
 
 def test_c_has_the_floor(fit, nanova):
     fit.save("model.nanova")
-    x, (predict,) = piled(200, 1)[0], compiled(nanova, "glue_predict")
+    x, _ = piled(200, 1)
+    (predict,) = compiled(nanova, "glue_predict")
     np.testing.assert_allclose(list(map(predict, np.ascontiguousarray(x))), fit.predict(x), atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["one", "log", "curve"])
 @pytest.mark.parametrize("order", [(), ("--max-order", "0"), ("--max-order", "1")])
+@pytest.mark.filterwarnings("ignore:.*variance unexplained", "ignore:'y' is zero throughout a region")
 def test_the_interval_holds_a_prediction_of_any_order(kind, order, nanova):
     x, y = piled(100, 0)
     targets = pd.DataFrame(np.outer(y, [1, 2, 3])).add_prefix("s") if kind == "curve" else y
@@ -80,7 +83,7 @@ def test_the_interval_holds_a_prediction_of_any_order(kind, order, nanova):
     assert lines.prediction.between(lines.prediction_low, lines.prediction_high).all()
 
 
-@pytest.mark.usefixtures("folds")
+@pytest.mark.filterwarnings("ignore:.*rows are few for", "ignore:The network found nothing to explain")
 def test_a_log_link_fits_a_target_that_is_zero_in_all_rows_but_one():
     x = piled(40, 0)[0]
     fit = NeuralANOVA(link="log", options=QUICK).fit(x, np.r_[2.0, np.zeros(39)])
