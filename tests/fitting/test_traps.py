@@ -176,9 +176,9 @@ def test_zeros_and_ones_without_a_link_give_their_probability(rng):
 
 
 @pytest.mark.filterwarnings("ignore:Outside the training range", "ignore:.*variance unexplained")
-def test_intervals_follow_noise_that_grows_with_the_target(fit, rng):
+def test_intervals_follow_noise_that_grows_with_the_target(fit):
     by_third = []
-    for _ in range(5):
+    for rng in map(np.random.default_rng, range(6)):
         x = table(rng.random((3400, 3)))
         y = np.exp(1 + 4 * x.a + 2 * x.b + rng.normal(0, 0.3, len(x)))
         fresh = x[400:]
