@@ -73,6 +73,13 @@ def with_progress(items: Iterable[Item], *labels: str, unit: str, total: int | N
 
 
 @contextmanager
+def working_on(label: str) -> Iterator[None]:
+    """Show a bar for one long step. This also serves as a decorator."""
+    with progress_bar(1, label):
+        yield
+
+
+@contextmanager
 def hide_progress() -> Iterator[None]:
     """Suppress all progress bars inside a `with` block."""
     token = _HIDDEN.set(True)

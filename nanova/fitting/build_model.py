@@ -16,6 +16,7 @@ from nanova.anova.naming import term_name
 from nanova.anova.tables import groups_table
 from nanova.base.deferred import Deferred
 from nanova.base.diagnostics import Diagnostic
+from nanova.base.progress import working_on
 from nanova.base.protocols import Subset
 from nanova.data.dataset import Dataset
 from nanova.data.distributions import identify_family
@@ -50,6 +51,7 @@ _MAX_CELLS = 10_000  # In the map of such a pair. Only inputs with very many cat
 
 
 @threadpool_limits.wrap(1)
+@working_on("analysis")
 def build_model(
     dataset: Dataset,
     trained: Trained,

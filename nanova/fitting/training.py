@@ -1,8 +1,7 @@
 """Stacking over one cross-validation, and then the final fit (van der Laan et al. 2007, "Super Learner").
 
 Each trainer fits each fold. The out-of-fold predictions give the trainers' weights, and the reported errors.
-For those errors each fold's fits are weighted by the other folds, so that no row has a part in its own
-prediction.
+For those errors, each fold's fits are weighted by the other folds' errors alone.
 """
 
 import time

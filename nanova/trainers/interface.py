@@ -50,7 +50,7 @@ class Budget:
 
     def reduced(self) -> Self:
         """Return the budget of one fit among many: a fold's, or a weak component's of a curve."""
-        return replace(self, n_draws=30, n_fits=1, n_chains=2, n_rounds=2, tuning_rows=160, compress=False)
+        return replace(self, n_draws=30, n_fits=1, n_chains=2, n_rounds=2, tuning_rows=250, compress=False)
 
     def for_weight(self, weight: float) -> Self:
         """Return a trainer's share. The less it counts, the less its Monte Carlo error does."""

@@ -87,7 +87,8 @@ class GPTrainer:
         if is_tuned:
             hyperparameters, n_steps = earlier[0], warm_starts[0].best_step
         else:
-            start = np.mean(earlier, axis=0) if earlier else None
+            # A search from kernels that were tuned on a much smaller sample would stop too near them.
+            start = np.mean(earlier, axis=0) if earlier and len(problem.rows) <= ENSEMBLE.few_rows else None
             hyperparameters, n_steps = prior.map_estimate(features.tuning_sample(), self.max_steps, start)
         kernel = prior.kernel(hyperparameters)
         posterior = self._solve(features, kernel, rng)
