@@ -84,6 +84,8 @@ def _run_kernels(cv: CrossValidation, model: ProductSettings, max_steps: int | N
     specs = {"smooth": SMOOTH_KERNEL, "rough": ROUGH_KERNEL}
     wanted = {name: spec for name, spec in specs.items() if model.basis in ("auto", spec.basis)}
     cv.run(**{name: GPTrainer(model, spec, max_steps) for name, spec in wanted.items()})
+    if cv.can_model_noise():
+        cv.model_noise()
 
 
 def _run_samplers(cv: CrossValidation, model: ProductSettings, max_steps: int | None, rows: Rows) -> None:

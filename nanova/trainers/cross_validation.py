@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nanova.base.progress import hide_progress
-from nanova.base.protocols import PerRow, Points, RowMask
+from nanova.base.protocols import PerRow, RowMask
 from nanova.base.threads import map_threads
 from nanova.base.workers import run_jobs
 from nanova.data.rows import Rows
@@ -49,7 +49,8 @@ class CrossValidation:
     def __init__(
         self, problems: Sequence[Problem], held_out: Sequence[Rows], budget: Budget, rng: np.random.Generator
     ) -> None:
-        self.problems, self.held_out, self.budget, self.rng = problems, held_out, budget, rng
+        self.problems = list(problems)
+        self.held_out, self.budget, self.rng = held_out, budget, rng
         self.trainers: dict[str, Trainer] = {}
         self.fits: dict[str, list[TrainResult[Any]]] = {}
         self.errors: dict[str, PerRow] = {}
@@ -112,23 +113,41 @@ class CrossValidation:
         return StackingResult(scores, len(self._rows), len(self.problems))
 
     def predict(self, weights: Weights, rows: Rows) -> PerRow:
-        """Predict rows out of fold, on the first problem's scale. The first fold takes those never held
-        out."""
+        """Predict rows out of fold, on the first problem's scale. Fold 0 takes those that none holds out."""
         fold_of_row = np.zeros(len(rows), int)
         for k, held_out in enumerate(self.held_out):
             fold_of_row[np.isin(rows.sample_key, held_out.sample_key)] = k
         predicted = np.zeros(len(rows))
         for k in np.unique(fold_of_row):
-            predicted[fold_of_row == k] = self.predict_by_fold(weights, k, rows.x[fold_of_row == k])
-        return predicted
+            problem = self.problems[k]
+            x = rows.x[fold_of_row == k][:, problem.inputs]
+            values = [self.fits[name][k].network.predict(x) for name in weights]
+            predicted[fold_of_row == k] = problem.transform.to_units(np.dot(list(weights.values()), values))
+        return self.problems[0].transform.to_scaled(predicted)
 
-    def predict_by_fold(self, weights: Weights, k: int, x: Points) -> PerRow:
-        """Predict points by the weighted mean of fold k's fits, on the first problem's scale."""
-        problem = self.problems[k]
-        values = [self.fits[name][k].network.predict(x[:, problem.inputs]) for name in weights]
-        return self.problems[0].transform.to_scaled(
-            problem.transform.to_units(np.dot(list(weights.values()), values))
-        )
+    def can_model_noise(self) -> bool:
+        """Tell whether the best fit's errors show how the size of the noise follows the prediction.
+
+        They do not if it comes close to its own rows, since its errors elsewhere are then no noise. Nor if it
+        explains little: its predictions then echo the noise, and trusting the high ones less would pull the
+        mean down.
+        """
+        problem = self.problems[0]
+        if problem.likelihood.known_noise or self.rmse() > ENSEMBLE.heteroscedastic_max_rmse:
+            return False
+        best = self.fits[min(self.errors, key=self.rmse)][0].network
+        in_sample = problem.residuals(best, problem.rows.sample(LIMITS.scoring_rows))
+        return bool(in_sample.std() > ENSEMBLE.heteroscedastic_min_train_rmse)
+
+    def model_noise(self) -> None:
+        """Let each fold's noise follow the prediction as its fits' own errors do, and let those fits go
+        on."""
+        for k, problem in enumerate(self.problems):
+            predicted = np.mean(
+                [fits[k].network.predict(problem.rows.x) for fits in self.fits.values()], axis=0
+            )
+            self.problems[k] = problem.with_uneven_noise(predicted)
+        self.run(**self.trainers)
 
     def _fit(self, trainers: Mapping[str, Trainer], folds: range) -> dict[str, list[_FoldResult]]:
         several = len(self.problems) > 1

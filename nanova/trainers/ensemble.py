@@ -10,13 +10,12 @@ import numpy as np
 from nanova.base.protocols import PerRow
 from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence
-from nanova.inference.conformal import NoiseScale
 from nanova.inference.posterior import Uncertainty
 from nanova.inference.results import TrainResult
 from nanova.product.change_measure import MeasureChange
 from nanova.product.network import ProductNetwork
 from nanova.trainers.cross_validation import CrossValidation, Weights
-from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
+from nanova.trainers.hyperparameters import LIMITS
 from nanova.trainers.postprocess.average import average_networks, extrapolate_trends
 from nanova.trainers.postprocess.compression import compress_network
 from nanova.trainers.postprocess.monotone import make_monotone
@@ -121,29 +120,16 @@ def predictive_std(fits: Fits, weights: Weights, problem: Problem, rows: Rows) -
 def final_problem(cv: CrossValidation, weights: Weights, rows: Rows) -> Problem:
     """Pose the problem of all the rows, with what the folds have found.
 
-    Their predictions are where a likelihood with a link starts. And where the size of their errors follows
-    the prediction, so does the noise. That is left out if the fits come close to their own rows, since their
-    errors elsewhere are then no noise. It is also left out if they explain little: their predictions then
-    echo the noise, and trusting the high ones less would pull the mean down.
+    Their predictions are where a likelihood with a link starts, and their errors show any uneven noise.
     """
     first = cv.problems[0]
     if not first.is_standardised:
         return Problem.unscaled(first.encoding, rows, rows.sample(0))
-    likelihood = first.likelihood
-    explains_much = cv.rmse() <= ENSEMBLE.heteroscedastic_max_rmse
-    if explains_much or likelihood.iterative:
+    has_uneven_noise = cv.can_model_noise()
+    if has_uneven_noise or first.likelihood.iterative:
         rows = replace(rows, initial_prediction=cv.predict(weights, rows))
-    if explains_much and not likelihood.known_noise:
-        sample = rows.without(cv.held_out[0]).sample(LIMITS.scoring_rows)
-        in_sample = likelihood.deviance_residuals(
-            first.rescale(sample), cv.predict_by_fold(weights, 0, sample.x)
-        )
-        if np.std(in_sample) > ENSEMBLE.heteroscedastic_min_train_rmse:
-            errors = likelihood.deviance_residuals(first.rescale(rows), rows.initial_prediction)
-            variance = NoiseScale.fit(rows.initial_prediction, errors)(rows.initial_prediction) ** 2
-            relative = 1 + ENSEMBLE.heteroscedastic_share * (variance / variance.mean() - 1)
-            rows = replace(rows, relative_variance=relative)
-    return Problem.standardised(first.encoding, rows, rows.sample(0), first.max_order, like=first)
+    problem = Problem.standardised(first.encoding, rows, rows.sample(0), first.max_order, like=first)
+    return problem.with_uneven_noise(problem.rows.initial_prediction) if has_uneven_noise else problem
 
 
 def _noise(fits: Fits, weights: Weights, problem: Problem) -> float:

@@ -17,10 +17,11 @@ from nanova.data.links import IDENTITY
 from nanova.data.marginals import Marginal
 from nanova.data.rows import Rows
 from nanova.data.target_scale import UNSCALED, TargetTransform
+from nanova.inference.conformal import NoiseScale
 from nanova.inference.likelihood import NORMAL, Likelihood, PilotFit
 from nanova.trainers.effect_screening import EffectScreening, screen_effects
 from nanova.trainers.features import count_knots
-from nanova.trainers.hyperparameters import LIMITS
+from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
 from nanova.trainers.missing.em import impute_predictable
 
 
@@ -108,7 +109,7 @@ class Problem:
 
         inputs = rows.varying_inputs()
         rows = _rescale(rows, inputs, transform, likelihood)
-        target, precision = likelihood.working_response(replace(rows, relative_variance=np.ones(len(rows))))
+        target, precision = likelihood.working_response(rows)
         marginals = [encoding.marginals[k] for k in inputs]
         screening, imputed_x = run_concurrently(
             partial(screen_effects, replace(rows, y=target, weight=precision), marginals),
@@ -171,6 +172,13 @@ class Problem:
         """Return a copy whose learning curve has the errors of the training rows, and of these."""
         monitored = {name: self.rescale(rows).sample() for name, rows in splits.items()}
         return replace(self, monitored={"train": self.rows, **monitored})
+
+    def with_uneven_noise(self, predicted: PerRow) -> Self:
+        """Return a copy in which the noise follows the prediction, as the errors of these predictions do."""
+        errors = self.likelihood.deviance_residuals(self.rows, predicted)
+        variance = NoiseScale.fit(predicted, errors)(predicted) ** 2
+        relative = 1 + ENSEMBLE.heteroscedastic_share * (variance / variance.mean() - 1)
+        return replace(self, rows=replace(self.rows, relative_variance=relative))
 
     def residuals(self, network: Predictor, rows: Rows) -> PerRow:
         """Return a network's deviance residuals at rows on the problem's scale."""
