@@ -32,8 +32,9 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session", autouse=True)
 def one_native_thread():
-    """The threads of BLAS and OpenMP spin while they wait. Two workers that both use them nearly stall."""
-    with threadpool_limits(1):
+    """The tests run side by side, so further threads and processes of a fit would only wait for a core."""
+    with threadpool_limits(1), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
         yield
 
 
