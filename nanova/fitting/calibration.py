@@ -7,7 +7,7 @@ import numpy as np
 from nanova.anova.decomposition import PerInput, ScaledModel
 from nanova.data.links import IDENTITY, LOGIT
 from nanova.data.marginals import DeclaredMarginal, midpoint_probabilities
-from nanova.fitting.out_of_fold import MIN_CALIBRATION_ROWS, Predictions, predict_test_rows
+from nanova.fitting.out_of_fold import MIN_CALIBRATION_ROWS, HeldOutPredictions, predict_test_rows
 from nanova.fitting.training import Trained
 from nanova.inference.conformal import Calibration
 from nanova.trainers.features import basis_domain
@@ -26,17 +26,16 @@ def calibrate(trained: Trained, final: ScaledModel) -> Calibration:
     link = trained.splits.encoding.link
     if link == LOGIT:
         return Calibration.normal()
-    parts = (
-        [trained.out_of_fold.unfloored] if trained.splits.refit else []
-    )  # The paper's test rows only test.
+    # The test rows of the paper's split only test.
+    parts = [trained.out_of_fold.unfloored] if trained.splits.refit else []
     if trained.validated:
         parts.append(predict_test_rows(trained.validated))
-    calibration = Predictions.concatenate(parts).calibrate(link)
+    calibration = HeldOutPredictions.concatenate(parts).calibrate(link)
     calibration = replace(calibration, lower_limit=None if link == IDENTITY else 0.0)
     rows = trained.rows.complete_cases().reshuffled().sample(_SAMPLE_ROWS)
     if len(rows) < MIN_CALIBRATION_ROWS:
         return calibration
-    in_sample = Predictions(
+    in_sample = HeldOutPredictions(
         rows, link.inverse(final.predict(rows.x)), final.predictive_std(rows.x, rows.weight)
     )
     return calibration.widened_to(in_sample.calibrate(link))

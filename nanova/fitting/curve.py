@@ -30,7 +30,7 @@ from nanova.fitting.diagnostics.residual_clusters import find_clusters
 from nanova.fitting.drift_reference import build_drift_reference
 from nanova.fitting.error_tables import blank_values, missing_table, predict_with_blanks
 from nanova.fitting.metrics import scatter_table
-from nanova.fitting.out_of_fold import FoldFit, OutOfFold, Predictions
+from nanova.fitting.out_of_fold import FoldFit, HeldOutPredictions, OutOfFold
 from nanova.fitting.splits import Splitter
 from nanova.inference.posterior import LEVEL
 from nanova.model.component import Component
@@ -63,10 +63,12 @@ class _CurvePredictions(NamedTuple):
             np.average(np.nanmean((predicted - self.observed) ** 2, axis=1), weights=self.rows.weight)
         )
 
-    def of_sample(self, t: int, transform: TargetTransform, noise: float) -> Predictions:
+    def of_sample(self, t: int, transform: TargetTransform, noise: float) -> HeldOutPredictions:
         std = np.sqrt(noise / self.rows.weight + self.variances[:, t] / transform.scale**2)
         rows = replace(self.rows, y=transform.to_scaled(self.observed[:, t]))
-        return Predictions(rows, transform.to_scaled(self.predicted[:, t]), std).take(~np.isnan(rows.y))
+        return HeldOutPredictions(rows, transform.to_scaled(self.predicted[:, t]), std).take(
+            ~np.isnan(rows.y)
+        )
 
 
 @threadpool_limits.wrap(1)
@@ -194,12 +196,16 @@ def _smooth_loadings(
 
 
 def _assess_sample(
-    column: Column, tested: Predictions, transform: TargetTransform, losses: np.ndarray, varies: np.bool
+    column: Column,
+    tested: HeldOutPredictions,
+    transform: TargetTransform,
+    losses: np.ndarray,
+    varies: np.bool,
 ) -> Assessment:
     rows, predicted, _ = tested
     if len(rows) < 2:
         raise InputError(
-            f"Sample {column.name!r} is blank in nearly all the held-out rows, so the fit cannot be judged "
+            f"Sample {column.name!r} is blank in nearly all the held-out rows, so the fit cannot be measured "
             "there. Leave that column out, or add rows."
         )
     r2 = 1 - rows.mse(predicted) / (rows.variance or 1) if varies else 1.0

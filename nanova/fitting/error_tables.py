@@ -137,7 +137,7 @@ def _errors_by_group(oof: OutOfFold, labels: pd.Series) -> pd.DataFrame:
 def _errors_over_time(oof: OutOfFold, times: pd.Series | None) -> pd.DataFrame:
     """The errors in periods of about as many rows each. Without times, the rows' numbers stand for them."""
     if times is None:
-        times = pd.Series(np.arange(len(oof.population)) + 1).astype(str)
+        times = pd.Series(np.arange(oof.population.index.max() + 1) + 1).astype(str)
     ranks = pd.Series(times.index.get_indexer(oof.rows.index))
     n_earlier = ranks.groupby(times[oof.rows.index].to_numpy()).transform("min").rank(method="min") - 1
     periods = (n_earlier * _PERIODS // len(ranks)).to_numpy()

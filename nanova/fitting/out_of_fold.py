@@ -32,7 +32,7 @@ _CHANCE_R2 = 6
 _MIN_Z_SCORE = 3.0
 
 
-class Predictions(NamedTuple):
+class HeldOutPredictions(NamedTuple):
     """Predictions beside their rows' targets.
 
     Attributes
@@ -142,9 +142,11 @@ def fit_mixture(
     return fit_input_mixture(network, rows, encoding.inputs, dependence.groups, rng, encoding.monotone)
 
 
-def predict_test_rows(fits: Sequence[FoldFit]) -> Predictions:
+def predict_test_rows(fits: Sequence[FoldFit]) -> HeldOutPredictions:
     """Return each fit's predictions for its test rows, without a floor."""
-    return Predictions.concatenate([Predictions(fit.test, fit.predict(fit.test.x), fit.std) for fit in fits])
+    return HeldOutPredictions.concatenate(
+        [HeldOutPredictions(fit.test, fit.predict(fit.test.x), fit.std) for fit in fits]
+    )
 
 
 @dataclass(frozen=True)
@@ -165,8 +167,8 @@ class OutOfFold:
 
     fits: Sequence[FoldFit]
     population: Rows
-    unfloored: Predictions
-    predictions: Predictions
+    unfloored: HeldOutPredictions
+    predictions: HeldOutPredictions
 
     @classmethod
     def collect(cls, fits: Sequence[FoldFit], population: Rows) -> Self:
@@ -243,7 +245,10 @@ class OutOfFold:
         return share * effective_sample_size(rows.group, self.predictions.errors, *values)
 
     def beats_constant(self) -> bool:
-        """Tell whether the fit clearly beats a constant. Ranks decide if a few rows hold all the variance."""
+        """Tell whether the fit clearly beats a constant, or the test rows cannot say.
+
+        Ranks decide if a few rows hold all the variance.
+        """
         if self.is_uninformative:
             return True
         rows, predicted, _ = self.predictions

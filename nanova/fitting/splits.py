@@ -153,15 +153,20 @@ class Splitter:
             )
 
         encoding = Encoding.fit(dataset, holdout.train if holdout else rows, measure)
-        noisy = (holdout or folds[0]).train.index
-        noise = np.zeros(len(dataset.rows) + len(rule.test or ()))
-        noise[noisy] = rng.normal(scale=self.noise, size=len(noisy))
+        splits = Splits(tuple(folds), rows, encoding, rule, self.refit, holdout).map_rows(encoding.scale_rows)
+        noise = np.zeros(len(dataset.rows))
+        noise[splits.final.index] = rng.normal(scale=self.noise, size=len(splits.final))
 
-        def scale(part: Rows) -> Rows:
-            scaled = encoding.scale_rows(part)
-            return replace(scaled, y=scaled.y + noise[part.index])
+        def add_noise(part: Rows) -> Rows:
+            return replace(part, y=part.y + noise[part.index])
 
-        return Splits(tuple(folds), rows, encoding, rule, self.refit, holdout).map_rows(scale)
+        def with_noise(fold: Fold) -> Fold:
+            return fold._replace(train=add_noise(fold.train))
+
+        holdout = splits.holdout and with_noise(splits.holdout)
+        return replace(
+            splits, folds=tuple(map(with_noise, splits.folds)), all=add_noise(splits.all), holdout=holdout
+        )
 
 
 def make_folds(rows: Rows, rule: SplitRule, *, once: bool) -> list[Fold]:

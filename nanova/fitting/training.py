@@ -26,7 +26,7 @@ from nanova.fitting.splits import Fold, Splits, make_folds
 from nanova.inference.results import StackingResult, TrainResult
 from nanova.mixed.settings import Optimizer
 from nanova.trainers.candidates import run_candidates
-from nanova.trainers.cross_validation import CrossValidation, Weights
+from nanova.trainers.cross_validation import CrossValidation, TrainerWeights
 from nanova.trainers.ensemble import Fits, average, final_problem, predictive_std
 from nanova.trainers.hyperparameters import LIMITS
 from nanova.trainers.interface import Budget, Trainer
@@ -68,7 +68,7 @@ class Trained:
     result: TrainResult[Any]
     rows: Rows
     trainers: Mapping[str, Trainer]
-    weights: Weights
+    weights: TrainerWeights
     stacking: StackingResult | None
     out_of_fold: OutOfFold
     validated: Sequence[FoldFit]
@@ -121,7 +121,7 @@ def train(
     Raises
     ------
     DivergedError
-        If the first fold's training diverges.
+        If a fold's training diverges.
     """
     started = time.perf_counter()
     config.model.check(config.optimizer, *splits.folds[0].train.x.shape)
@@ -166,13 +166,17 @@ def cross_validate(
         run_candidates(cv, config.model, cast(ProductOptimizer, config.optimizer), splits.final)
     else:
         cv.run(layered=LayeredTrainer(config.model, cast(Optimizer, config.optimizer), config.activation))
-        if cv.fits["layered"][0].diverged:
-            raise DivergedError(cv.fits["layered"][0], splits)
+        for result in cv.fits["layered"]:
+            if result.diverged:
+                raise DivergedError(result, splits)
     return cv
 
 
 def average_folds(
-    cv: CrossValidation, folds: Sequence[Fold], rng: np.random.Generator, weights: Weights | None = None
+    cv: CrossValidation,
+    folds: Sequence[Fold],
+    rng: np.random.Generator,
+    weights: TrainerWeights | None = None,
 ) -> tuple[list[FoldFit], list[FoldFit]]:
     """Average each fold's fits, by weights that have not seen its test rows, unless `weights` are given.
 
@@ -194,7 +198,7 @@ def average_folds(
 
 def fit_final(
     cv: CrossValidation,
-    weights: Weights,
+    weights: TrainerWeights,
     rows: Rows,
     first: FoldFit,
     budget: Budget,
@@ -277,7 +281,7 @@ def _pose(fold: Fold, splits: Splits, config: FitConfig) -> Problem:
 
 def _average_fold(
     fits: Fits,
-    weights: Weights,
+    weights: TrainerWeights,
     problem: Problem,
     fold: Fold,
     rmse: float,
@@ -309,6 +313,8 @@ def _use_holdout(
 
 
 def _is_much_worse(result: TrainResult[Any], first: FoldFit, rows: Rows, budget: Budget) -> bool:
+    """By the scatter of the errors. Under a link, their mean says little of the fit."""
+
     def error(network: Predictor) -> float:
         errors = first.encoding.link.comparison_errors(rows.y, network.predict(rows.x))
         return float(np.sqrt(np.cov(errors, aweights=rows.weight, ddof=0)))

@@ -14,7 +14,7 @@ from nanova.trainers.cross_validation import CrossValidation
 from nanova.trainers.gibbs.trainer import GibbsTrainer
 from nanova.trainers.gp.trainer import GPTrainer
 from nanova.trainers.heavy_tails import huber_gain, suits_student
-from nanova.trainers.hyperparameters import ENSEMBLE, GP, LIMITS, ROUGH_KERNEL, SMOOTH_KERNEL
+from nanova.trainers.hyperparameters import ENSEMBLE, GIBBS, GP, LIMITS, ROUGH_KERNEL, SMOOTH_KERNEL
 from nanova.trainers.least_squares.trainer import RANKS, LeastSquaresTrainer, has_enough_complete_rows
 from nanova.trainers.problem import Problem
 from nanova.trainers.settings import (
@@ -55,12 +55,11 @@ def run_candidates(
 def _run_all_that_pay(cv: CrossValidation, model: ProductSettings, max_steps: int | None, rows: Rows) -> None:
     problem = cv.problems[0]
     target_rmse = cv.budget.target_rmse / problem.transform.scale
-    _run_kernels(cv, model, max_steps)
+    group_share = _run_kernels(cv, model, max_steps)
     if cv.rmse() < target_rmse:
         return
     if len(problem.rows) <= ENSEMBLE.few_rows and is_designed_experiment(rows, problem.encoding.inputs):
-        return  # Every run of a design is needed, so folds misjudge the trainers that cannot do without one.
-    group_share = max(np.median([fit.state.group_share for fit in fits]) for fits in cv.fits.values())
+        return  # Every run of a design is needed, so folds are unfair to trainers that cannot do without one.
     if cv.rmse() > ENSEMBLE.promising_rmse and group_share > GP.clustered_noise_share:
         return  # The others would take each row of a group for fresh evidence, and learn it by heart.
 
@@ -79,13 +78,15 @@ def _run_all_that_pay(cv: CrossValidation, model: ProductSettings, max_steps: in
         cv.race("lm", least_squares)
 
 
-def _run_kernels(cv: CrossValidation, model: ProductSettings, max_steps: int | None) -> None:
+def _run_kernels(cv: CrossValidation, model: ProductSettings, max_steps: int | None) -> float:
+    """Also returns the share of the noise that the kernels put down to the rows' groups."""
     max_steps = max_steps or KernelSettings().max_steps
     specs = {"smooth": SMOOTH_KERNEL, "rough": ROUGH_KERNEL}
     wanted = {name: spec for name, spec in specs.items() if model.basis in ("auto", spec.basis)}
     cv.run(**{name: GPTrainer(model, spec, max_steps) for name, spec in wanted.items()})
     if cv.can_model_noise():
         cv.model_noise()
+    return max(float(np.median([fit.state.group_share for fit in cv.fits[name]])) for name in wanted)
 
 
 def _run_samplers(cv: CrossValidation, model: ProductSettings, max_steps: int | None, rows: Rows) -> None:
@@ -109,12 +110,11 @@ def _run_samplers(cv: CrossValidation, model: ProductSettings, max_steps: int | 
         rival = cv.errors.get("gibbs", cv.errors[next(iter(weights))])
         cv.run(student=replace(sampler, robust=True))
         gain = huber_gain(cv.errors["student"], rival)
-        if (
-            has_wrong_entry and gain > -2
-        ):  # The others fit it by a spike, too narrow for held-out rows to see.
+        if has_wrong_entry and gain > -GIBBS.student_max_loss:
+            # The others have fitted it, by a spike too narrow for held-out rows to see.
             cv.drop(*(cv.trainers.keys() - {"student"}))
         else:
-            cv.drop("gibbs" if gain > 1 else "student")
+            cv.drop("gibbs" if gain > GIBBS.student_min_gain else "student")
 
 
 def _suits_least_squares(problem: Problem) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nanova.base.errors import RunError
 from nanova.base.progress import hide_progress
 from nanova.base.protocols import PerRow, RowMask
 from nanova.base.threads import map_threads
@@ -21,7 +22,7 @@ from nanova.trainers.interface import Budget, Trainer
 from nanova.trainers.problem import Problem, rms
 from nanova.trainers.stacking import stacking_weights
 
-Weights = Mapping[str, float]  # By trainer: those that have any, the heaviest first. They sum to 1.
+TrainerWeights = Mapping[str, float]  # By trainer: those that have any, the heaviest first. They sum to 1.
 _FoldResult = tuple[TrainResult[Any], PerRow]  # A fit, and its held-out errors in the encoding's units.
 
 
@@ -68,19 +69,20 @@ class CrossValidation:
             self._keep(name, trainers[name], results)
 
     def race(self, name: str, trainer: Trainer) -> None:
-        """Run a trainer, but abandon it if the first quarter of the folds finds it far behind the best
-        one."""
+        """Run a trainer, unless the first quarter of the folds finds it far behind the best one.
+
+        If it fails, the trainers that have been run stand in for it.
+        """
         n_first = math.ceil(len(self.problems) / 4)
-        results = self._fit({name: trainer}, range(n_first))[name]
-        errors = np.concatenate([errors for _, errors in results]) / self.problems[0].transform.scale
-        best = min((rms(others[: len(errors)]) for others in self.errors.values()), default=np.inf)
-        if (
-            len(errors)
-            and rms(errors) > ENSEMBLE.abandon_rmse_ratio * max(best, self.rmse())
-            and self.problems[n_first:]
-        ):
-            return
-        results += self._fit({name: trainer}, range(n_first, len(self.problems)))[name]
+        try:
+            results = self._fit({name: trainer}, range(n_first))[name]
+            if self.problems[n_first:] and self._is_far_behind(self._pool(results)):
+                return
+            results += self._fit({name: trainer}, range(n_first, len(self.problems)))[name]
+        except RunError:
+            if self.trainers:
+                return
+            raise
         self._keep(name, trainer, results)
 
     def drop(self, *names: str) -> None:
@@ -90,9 +92,9 @@ class CrossValidation:
 
     def rmse(self, name: str | None = None) -> float:
         """Return a trainer's out-of-fold RMSE, or else the best one's."""
-        return rms(self.errors[name]) if name else min(map(rms, self.errors.values()), default=np.inf)
+        return rms(self.errors[name]) if name else min(map(rms, self.errors.values()))
 
-    def stack(self, without: Rows | None = None) -> Weights:
+    def stack(self, without: Rows | None = None) -> TrainerWeights:
         """Return the weights under which the trainers' mean errs least, on the rows other than `without`."""
         if len(self.errors) == 1:
             return dict.fromkeys(self.errors, 1.0)
@@ -105,14 +107,14 @@ class CrossValidation:
         )
         return {name: weight for name, weight in sorted(weights, key=lambda item: -item[1]) if weight}
 
-    def summarise(self, weights: Weights) -> StackingResult:
+    def summarise(self, weights: TrainerWeights) -> StackingResult:
         """Return every trainer's error beside its weight."""
         scale = self.problems[0].transform.scale
         names = sorted(self.errors, key=lambda name: (-weights.get(name, 0), self.rmse(name)))
         scores = {name: TrainerScore(scale * self.rmse(name), weights.get(name, 0.0)) for name in names}
         return StackingResult(scores, len(self._rows), len(self.problems))
 
-    def predict(self, weights: Weights, rows: Rows) -> PerRow:
+    def predict(self, weights: TrainerWeights, rows: Rows) -> PerRow:
         """Predict rows out of fold, on the first problem's scale. Fold 0 takes those that none holds out."""
         fold_of_row = np.zeros(len(rows), int)
         for k, held_out in enumerate(self.held_out):
@@ -165,18 +167,24 @@ class CrossValidation:
     def _keep(self, name: str, trainer: Trainer, results: Sequence[_FoldResult]) -> None:
         self.trainers[name] = trainer
         self.fits[name] = [fit for fit, _ in results]
-        self.errors[name] = (
-            np.concatenate([errors for _, errors in results]) / self.problems[0].transform.scale
-        )
+        self.errors[name] = self._pool(results)
+
+    def _pool(self, results: Sequence[_FoldResult]) -> PerRow:
+        return np.concatenate([errors for _, errors in results]) / self.problems[0].transform.scale
+
+    def _is_far_behind(self, errors: PerRow) -> bool:
+        """Whether the first folds' errors are far above the best trainer's, both there and overall."""
+        if not (len(errors) and self.errors):
+            return False
+        best_there = min(rms(others[: len(errors)]) for others in self.errors.values())
+        return rms(errors) > ENSEMBLE.abandon_rmse_ratio * max(best_there, self.rmse())
 
 
 def _score(
     fit: Callable[[], TrainResult[Any]], problem: Problem, held_out: Rows, *, quiet: bool
 ) -> _FoldResult:
-    with (
-        np.errstate(all="ignore"),
-        hide_progress() if quiet else nullcontext(),
-    ):  # An overflow rejects a step.
+    # An overflow shows as a rejected step.
+    with np.errstate(all="ignore"), hide_progress() if quiet else nullcontext():
         result = fit()
         return result, problem.transform.scale * problem.residuals(result.network, problem.rescale(held_out))
 

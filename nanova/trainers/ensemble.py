@@ -14,7 +14,7 @@ from nanova.inference.posterior import Uncertainty
 from nanova.inference.results import TrainResult
 from nanova.product.change_measure import MeasureChange
 from nanova.product.network import ProductNetwork
-from nanova.trainers.cross_validation import CrossValidation, Weights
+from nanova.trainers.cross_validation import CrossValidation, TrainerWeights
 from nanova.trainers.hyperparameters import LIMITS
 from nanova.trainers.postprocess.average import average_networks, extrapolate_trends
 from nanova.trainers.postprocess.compression import compress_network
@@ -25,7 +25,13 @@ Fits = Mapping[str, TrainResult[Any]]  # By trainer.
 
 
 def average(
-    fits: Fits, weights: Weights, problem: Problem, rmse: float, rng: np.random.Generator, *, compress: bool
+    fits: Fits,
+    weights: TrainerWeights,
+    problem: Problem,
+    rmse: float,
+    rng: np.random.Generator,
+    *,
+    compress: bool,
 ) -> TrainResult[Any]:
     """Average fits to one problem, and make the mean ready for use.
 
@@ -51,9 +57,7 @@ def average(
     """
     parts = [fits[name] for name in weights]
     network = parts[0].network
-    if not isinstance(
-        network, ProductNetwork
-    ):  # The paper's networks have one trainer, and no scale of their own.
+    if not problem.is_standardised:  # The paper's networks have one trainer, and no scale of their own.
         return parts[0]
     draws = tuple(draws for part in parts if part.uncertainty for draws in part.uncertainty.draws)
     uncertainty = Uncertainty(draws, _noise(fits, weights, problem))
@@ -99,7 +103,7 @@ def average(
     )
 
 
-def predictive_std(fits: Fits, weights: Weights, problem: Problem, rows: Rows) -> PerRow:
+def predictive_std(fits: Fits, weights: TrainerWeights, problem: Problem, rows: Rows) -> PerRow:
     """Return the standard deviation of new targets, under the mixture of the fits' posteriors.
 
     It is in the encoding's units, and 1 / √weight for a network without a posterior.
@@ -117,7 +121,7 @@ def predictive_std(fits: Fits, weights: Weights, problem: Problem, rows: Rows) -
     return problem.transform.scale * np.sqrt(_noise(fits, weights, problem) / rows.weight + variance)
 
 
-def final_problem(cv: CrossValidation, weights: Weights, rows: Rows) -> Problem:
+def final_problem(cv: CrossValidation, weights: TrainerWeights, rows: Rows) -> Problem:
     """Pose the problem of all the rows, with what the folds have found.
 
     Their predictions are where a likelihood with a link starts, and their errors show any uneven noise.
@@ -132,7 +136,7 @@ def final_problem(cv: CrossValidation, weights: Weights, rows: Rows) -> Problem:
     return problem.with_uneven_noise(problem.rows.initial_prediction) if has_uneven_noise else problem
 
 
-def _noise(fits: Fits, weights: Weights, problem: Problem) -> float:
+def _noise(fits: Fits, weights: TrainerWeights, problem: Problem) -> float:
     """The noise variance that an interval allows for. That of a probability has none."""
     if problem.likelihood.known_noise:
         return 0.0

@@ -162,6 +162,8 @@ class GibbsTuning(NamedTuple):
         Errors whose mean is this many standard deviations off their median rule out Student's t.
     outlier_error
         An error that calls for Student's t, unless that clearly loses.
+    student_min_gain, student_max_loss
+        In standard errors of the held-out loss: what Student's t must gain, or may lose beside a wrong entry.
     running_mean_rate
         How far a link's working response moves toward each draw. More would add the draws' own scatter.
     ample_rows_per_input
@@ -180,6 +182,8 @@ class GibbsTuning(NamedTuple):
     heavy_tail_ratio: float = 1.8
     max_skew: float = 0.12
     outlier_error: float = 4
+    student_min_gain: float = 1
+    student_max_loss: float = 2
     running_mean_rate: float = 0.2
     ample_rows_per_input: int = 60
     constant_scale: float = 0.2
@@ -318,6 +322,10 @@ class ResourceLimits(NamedTuple):
         In the products of the sampler and the kernels.
     lsq_inputs, lsq_levels, lsq_parameters
         Of least squares. The levels count over all its categorical inputs.
+    averaged_draws
+        The sampler's, in its mean.
+    centre_rows
+        That a kernel's centres are drawn among.
     rows
         For the screening, a mixture, least squares, or a kernel's solution.
     scoring_rows
@@ -337,6 +345,8 @@ class ResourceLimits(NamedTuple):
     lsq_inputs: int = 200
     lsq_levels: int = 150
     lsq_parameters: int = 2500
+    averaged_draws: int = 100
+    centre_rows: int = 1024
     rows: int = 20_000
     scoring_rows: int = 5000
     gp_factors: int = 6400

@@ -39,9 +39,8 @@ class LayeredTrainer:
         from nanova.mixed.objective import add_anchor_rows
         from nanova.mixed.training import train
 
-        if warm_starts and warm_starts[0].state == len(
-            problem.rows
-        ):  # The paper's split has no further rows.
+        # The paper's split leaves the final fit no further rows.
+        if warm_starts and warm_starts[0].state == len(problem.rows):
             return warm_starts[0]
         model, optimizer = self.model, self.optimizer
         if warm_starts:

@@ -8,10 +8,12 @@ from scipy.optimize import nnls
 from nanova.base.protocols import RowMask
 from nanova.trainers.hyperparameters import ENSEMBLE
 
-Errors = Float[np.ndarray, "fits rows"]
+FitErrors = Float[np.ndarray, "fits rows"]
 
 
-def stacking_weights(errors: Errors, is_real_extreme: RowMask | bool = False) -> Float[np.ndarray, " fits"]:
+def stacking_weights(
+    errors: FitErrors, is_real_extreme: RowMask | bool = False
+) -> Float[np.ndarray, " fits"]:
     """Return the weights under which the fits' mean has the least squared error.
 
     With C the errors' mean products, they are the w ≥ 0 with Σ w = 1 that minimise
@@ -45,7 +47,7 @@ def stacking_weights(errors: Errors, is_real_extreme: RowMask | bool = False) ->
         weights[lightest] = 0
 
 
-def _winsorise(errors: Errors) -> Errors:
+def _winsorise(errors: FitErrors) -> FitErrors:
     """A row that every fit misses by far, as a wrong entry is, would make them all look alike."""
     least = np.abs(errors).min(axis=0)
     limit = np.quantile(least, 0.9) + 1e-100

@@ -32,6 +32,7 @@ Chain = list[list[GibbsDraw]]  # The draws that are kept of each round of sweeps
 
 _ROUNDS = 20  # That `max_steps` is divided into.
 _DRAWS_PER_ROUND = 5
+_CORRECTION_DRAWS = 30  # Whose mean shows how far Student's t is off the targets' mean.
 _CHEAP_SWEEP = 25  # From this cost on there are only two chains.
 _ADDITIVE_EVERY = 2  # Sweeps. In the others, the products' blocks still draw their inputs' smooth parts.
 # A pass over the additive part draws new prior variances for this many inputs, or else for this share.
@@ -92,10 +93,10 @@ class GibbsTrainer:
         # The longer a chain needed, the more of its start is dropped.
         draws = [draw for chain in chains for of_round in chain[len(chain) // 6 :] for draw in of_round]
         noise = _mean_noise([draws])
-        network = sampler.to_network(_thin(draws, Budget.n_draws))
+        network = sampler.to_network(_thin(draws, LIMITS.averaged_draws))
         posterior = sampler.to_network(_thin(draws, budget.n_draws))
         if self.robust:
-            correction = mean_correction(sampler.to_network(_thin(draws, 30)), problem)
+            correction = mean_correction(sampler.to_network(_thin(draws, _CORRECTION_DRAWS)), problem)
             network, posterior = network.to_units(correction), posterior.to_units(correction)
         uncertainty = Uncertainty((Draws(posterior),), 0.0 if likelihood.known_noise else noise)
         choices = {"trainer": "gibbs", "basis": self._basis, "rank": network.rank}

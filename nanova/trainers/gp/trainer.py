@@ -143,7 +143,7 @@ class GPTrainer:
         if self.model.keep_rows:
             near_rows = design[:n_near_rows]
         else:
-            x = problem.imputed_x[: Budget.max_centres]
+            x = problem.imputed_x[: LIMITS.centre_rows]
             if np.isnan(x).any():
                 x = np.where(np.isnan(x), sample_independent(len(x)), x)
             coordinates = design[: len(x)] * np.sqrt(kernel.variances.factor)
