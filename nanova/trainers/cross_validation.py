@@ -112,7 +112,7 @@ class CrossValidation:
         scale = self.problems[0].transform.scale
         names = sorted(self.errors, key=lambda name: (-weights.get(name, 0), self.rmse(name)))
         scores = {name: TrainerScore(scale * self.rmse(name), weights.get(name, 0.0)) for name in names}
-        return StackingResult(scores, len(self._rows), len(self.problems))
+        return StackingResult(scores, len(np.unique(self._rows.index)), len(self.problems))
 
     def predict(self, weights: TrainerWeights, rows: Rows) -> PerRow:
         """Predict rows out of fold, on the first problem's scale. Fold 0 takes those that none holds out."""

@@ -119,5 +119,7 @@ def _describe_stacking(stacking: StackingResult, model: Model) -> str:
         else:
             dropped.append(f"{_TRAINER_NAMES[name]} ({error})")
     held_out = f"in {stacking.n_folds} folds" if stacking.n_folds > 1 else "that were held out"
-    text = f"By their errors on {stacking.n_rows:,} rows {held_out}, the model is {', '.join(used)}."
+    evaluation = model.assessment.evaluation
+    rows = "of the rows" if evaluation and stacking.n_rows < evaluation.n_held_out else "rows"
+    text = f"By their errors on {stacking.n_rows:,} {rows} {held_out}, the model is {', '.join(used)}."
     return text + (f" Left out, as adding too little: {', '.join(dropped)}." if dropped else "")

@@ -156,7 +156,7 @@ def describe_validation(model: Model) -> str:
     if (k := evaluation.n_folds) > 1:
         source = f"{k}-fold cross-validation: each of {rows} was predicted by a fit made without it"
     else:
-        source = f"{rows} that had no part in the fit which predicted them"
+        source = f"{rows} that were held out of the fit"
     name = evaluation.split_by
     fields = {"name": name, "of": f" of {name!r}" if name else "", "by": f", by {name!r}" if name else ""}
     text = f"The errors are from {source}. {_SPLIT_DESCRIPTIONS[evaluation.split_kind].format(**fields)}"
