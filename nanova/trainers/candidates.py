@@ -106,7 +106,7 @@ def _run_samplers(cv: CrossValidation, model: ProductSettings, max_steps: int | 
     rows = problem.rescale(rows)
     errors = problem.likelihood.deviance_residuals(rows, predicted)
     has_wrong_entry = find_outliers(rows.y, rows.x, problem.columns).any()
-    if has_wrong_entry or ("gibbs" in weights and suits_student(errors, predicted, rows.x, problem.columns)):
+    if (has_wrong_entry or "gibbs" in weights) and suits_student(errors, predicted, rows.x, problem.columns):
         rival = cv.errors.get("gibbs", cv.errors[next(iter(weights))])
         cv.run(student=replace(sampler, robust=True))
         gain = huber_gain(cv.errors["student"], rival)

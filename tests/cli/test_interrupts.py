@@ -79,7 +79,8 @@ def test_a_background_job_goes_on_ignoring_ctrl_c():
     assert run_command("press(); time.sleep(0.2)", on_ctrl_c="signal.SIG_IGN") == (0, "")
 
 
-def test_ctrl_c_while_a_thread_starts_lets_the_process_end():
+def test_ctrl_c_while_a_thread_starts_lets_the_process_end(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     body = """
         import threading
         from nanova.base.threads import map_threads

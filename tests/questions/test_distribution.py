@@ -114,8 +114,8 @@ def test_a_distribution_that_was_only_observed_adds_its_sampling_error():
 )
 def test_noise_keeps_its_skew_and_counts_stay_whole():
     rng = np.random.default_rng(0)
-    x = rng.random((500, 2))
-    skewed = NeuralANOVA(options=KERNEL).fit(x, x[:, 0] + rng.exponential(size=500) - 5).under({"x1": 0.5})
+    x = rng.random((2000, 2))
+    skewed = NeuralANOVA(options=KERNEL).fit(x, x[:, 0] + rng.exponential(size=2000) - 5).under({"x1": 0.5})
     assert skewed.output_distribution().value[["1%", "50%", "95%"]].tolist() == pytest.approx(
         stats.expon(-4.5).ppf([0.01, 0.5, 0.95]), abs=0.4
     )

@@ -69,8 +69,10 @@ def test_a_folds_fit_has_not_seen_its_rows_and_the_final_fit_has(trainer, line):
     cv = cross_validation([fold._make(map(marked, fold)) for fold in folds], max_order=1)
     cv.run(only=trainer)
     higher = cv.held_out[0]
-    to_units = cv.problems[0].transform.to_units
-    unseen, seen = (higher.rmse(to_units(cv.predict_by_fold({"only": 1}, k, higher.x))) for k in (0, 1))
+    unseen, seen = (
+        higher.rmse(problem.transform.to_units(fit.network.predict(higher.x)))
+        for problem, fit in zip(cv.problems[:2], cv.fits["only"][:2], strict=True)
+    )
     assert unseen > 3 * seen
 
     rows = marked(line)

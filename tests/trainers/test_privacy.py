@@ -55,7 +55,7 @@ def test_the_centres_are_no_nearer_to_the_training_rows_than_to_others(dependenc
         assert n_near(centres_in(fit), x, 0.06) <= 2 * n_near(centres_in(fit), others, 0.06) + 5
 
 
-@pytest.mark.filterwarnings("ignore:The network found nothing to explain")
+@pytest.mark.filterwarnings("ignore:The network found nothing to explain", "ignore:.*variance unexplained")
 def test_replicates_do_not_spell_out_their_setting():
     x, y = rows(40)
     fit = NeuralANOVA(options=SMOOTH).fit(np.repeat(x, 10, axis=0), np.repeat(y, 10) + rows(400)[1] / 100)
