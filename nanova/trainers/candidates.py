@@ -100,21 +100,25 @@ def _run_samplers(cv: CrossValidation, model: ProductSettings, max_steps: int | 
     if model.tails == "normal" or not problem.likelihood.robust_version.heavy_tails:
         return
 
-    weights = cv.stack()
+    # A wrong entry may be any row. Otherwise only held-out rows serve, as a fit's own errors can look skewed.
     rows = rows.sample(LIMITS.scoring_rows)
+    has_wrong_entry = find_outliers(rows.y, rows.x[:, problem.inputs], problem.columns).any()
+    if not has_wrong_entry:
+        rows = Rows.concatenate(*cv.held_out).sample(LIMITS.scoring_rows)
+    weights = cv.stack()
     predicted = cv.predict(weights, rows)
     rows = problem.rescale(rows)
     errors = problem.likelihood.deviance_residuals(rows, predicted)
-    has_wrong_entry = find_outliers(rows.y, rows.x, problem.columns).any()
     if (has_wrong_entry or "gibbs" in weights) and suits_student(errors, predicted, rows.x, problem.columns):
         rival = cv.errors.get("gibbs", cv.errors[next(iter(weights))])
         cv.run(student=replace(sampler, robust=True))
         gain = huber_gain(cv.errors["student"], rival)
-        if has_wrong_entry and gain > -GIBBS.student_max_loss:
-            # The others have fitted it, by a spike too narrow for held-out rows to see.
+        if gain < -GIBBS.student_max_loss:
+            cv.drop("student")
+        elif has_wrong_entry:  # The others have fitted it, by a spike too narrow for held-out rows to see.
             cv.drop(*(cv.trainers.keys() - {"student"}))
-        else:
-            cv.drop("gibbs" if gain > GIBBS.student_min_gain else "student")
+        elif gain > GIBBS.student_min_gain:
+            cv.drop("gibbs")
 
 
 def _suits_least_squares(problem: Problem) -> bool:

@@ -163,7 +163,8 @@ class GibbsTuning(NamedTuple):
     outlier_error
         An error that calls for Student's t, unless that clearly loses.
     student_min_gain, student_max_loss
-        In standard errors of the held-out loss: what Student's t must gain, or may lose beside a wrong entry.
+        In standard errors of the held-out loss: the gain at which Student's t replaces normal noise, and the
+        loss at which it is dropped. In between, both are stacked.
     running_mean_rate
         How far a link's working response moves toward each draw. More would add the draws' own scatter.
     ample_rows_per_input
