@@ -142,8 +142,7 @@ class CrossValidation:
         return bool(in_sample.std() > ENSEMBLE.heteroscedastic_min_train_rmse)
 
     def model_noise(self) -> None:
-        """Let each fold's noise follow the prediction as its fits' own errors do, and let those fits go
-        on."""
+        """Let each fold's noise follow the prediction as its fits' own errors do, and resume those fits."""
         for k, problem in enumerate(self.problems):
             predicted = np.mean(
                 [fits[k].network.predict(problem.rows.x) for fits in self.fits.values()], axis=0

@@ -17,8 +17,7 @@ _REFIT_SHARE = 0.25  # Of the steps that a warm start took.
 
 @dataclass(frozen=True)
 class LayeredTrainer:
-    """Gradient-based training with early stopping. The `optimizer` has its own limits, so a budget is
-    unused."""
+    """Gradient-based training with early stopping. The `optimizer` sets the limits, and not a budget."""
 
     model: Layered
     optimizer: Optimizer

@@ -165,8 +165,7 @@ def check_cancellation(error: float) -> Iterator[Diagnostic]:
 
 
 def check_link(dataset: Dataset, oof: OutOfFold) -> Iterator[Diagnostic]:
-    """Warn if the log link does not suit the target, or if a user's target would be better off with a
-    link."""
+    """Warn if the log link does not suit the target, or if a user's target would gain from a link."""
     name, y, link = dataset.target.name, dataset.rows.y, dataset.link
     predicted = oof.predictions.predicted
     if isinstance(link, LogLink) and link.offset:

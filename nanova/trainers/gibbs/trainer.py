@@ -117,6 +117,8 @@ class GibbsTrainer:
         self, problem: Problem, budget: Budget, states: Sequence[GibbsState], rng: np.random.Generator
     ) -> tuple[GibbsSampler, list[GibbsDraw]]:
         """The sampler, and each chain's first draw."""
+        if states and len(states[0].sampler.rows) == len(problem.rows):  # The paper's split adds no rows.
+            return replace(states[0].sampler, rows=problem.rows), states[0].draws
         states = states[: budget.n_chains]
         interacted = [state.inputs[k] for state in states for k in state.sampler.interacting]
         sampler = self._make_sampler(problem, problem.indices_of(interacted))
