@@ -116,8 +116,8 @@ class LeastSquaresTrainer:
         return batch.take(slice(max(self.optimizer.first_rows, LSQ.rows_per_parameter * fit.n_parameters)))
 
     def _refine(self, fit: EvidenceFit, batch: FeatureBatch) -> EvidenceFit:
-        *_, last = self.iterate(fit, batch)
-        return last
+        """The last sound iterate. Among collinear inputs, a degree that is pruned can wreck the next ones."""
+        return _leading(list(self.iterate(fit, batch)))[-1]
 
     def _fit_first_unit(
         self, features: PolynomialFeatures, rows: Rows

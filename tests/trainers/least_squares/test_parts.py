@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import assert_close, problem_of
+from helpers import assert_close, problem_of, train_on
 from made_up import noisy_and_fresh, smooth
 
 from nanova.inference.likelihood import NORMAL
@@ -46,3 +46,18 @@ def test_a_revived_fit_lets_a_weak_input_into_new_units():
         for start in (fit, fit.revive_inputs())
     )
     assert np.abs(dead).max() < 1e-4 < 1e-1 < np.abs(revived).max()
+
+
+def test_last_steps_that_wreck_a_fit_are_not_kept(monkeypatch):
+    rows, _ = noisy_and_fresh(smooth)
+    options = {"optimizer": "lm", "model.fit_order": 1}
+    sound = train_on(rows, options).result.network
+    iterate = EvidenceFit.iterate
+
+    def ending_in_a_wreck(start, batch):
+        for fit in iterate(start, batch):
+            yield fit
+        yield replace(fit, weights=0 * fit.weights, log_evidence=fit.log_evidence - 1)
+
+    monkeypatch.setattr(EvidenceFit, "iterate", ending_in_a_wreck)
+    assert_close(train_on(rows, options).result.network.predict(rows.x), sound.predict(rows.x))
