@@ -105,8 +105,11 @@ def _interval_factors(errors: ErrorSums) -> Float[np.ndarray, "2"]:
 
 
 def _measured_rmses(model: Model) -> dict[Subset, float]:
-    """The held-out RMSEs that the fit has measured under the default rule, by the missing inputs."""
-    measured: dict[Subset, float] = {(): model.assessment.rmse}
+    """The held-out RMSEs that the fit has measured under the default rule, by the missing inputs.
+
+    No check passes by a correction that has lowered the reported RMSE.
+    """
+    measured: dict[Subset, float] = {(): max(model.held_out_rmse, model.assessment.rmse)}
     evaluation = model.assessment.evaluation
     if evaluation and evaluation.missing:
         table = evaluation.missing.value
@@ -138,7 +141,7 @@ def _bound_rmse(model: Model, missing: Subset, measured: dict[Subset, float]) ->
         return measured[missing], measured[missing], "On held-out rows it is"
     x = model.space.sample(_N_POINTS)
     changes = model.predict(x) - model.with_missing_rule("drop").predict(with_missing(x, missing))
-    rmse = float(np.sqrt(model.assessment.rmse**2 + np.mean(changes**2)))
+    rmse = float(np.sqrt(measured[()] ** 2 + np.mean(changes**2)))
     if not model.component.scaled.is_dependent[list(missing)].any():
         return rmse, rmse, "The held-out error, and what these inputs add to the predictions, make it"
     lower = max(error for subset, error in measured.items() if set(subset) <= set(missing))

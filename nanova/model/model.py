@@ -347,6 +347,15 @@ class Model:
         return evaluation.n_independent if evaluation else len(self.targets[0].calibration.scores)
 
     @property
+    def held_out_rmse(self) -> float:
+        """The RMSE of the held-out rows as it was measured, before any correction for the final fit."""
+        evaluation = self.assessment.evaluation
+        if not evaluation or self.curve or self.surrogate:
+            return self.assessment.rmse
+        scaled = evaluation.errors.query("split == 'test' and max_order == 'all'").rmse.item()
+        return self.target.transform.difference_to_units(scaled)
+
+    @property
     def typical_error(self) -> float:
         """The size of an error on the network's scale. A curve's is on that of its strongest component."""
         if not self.curve:

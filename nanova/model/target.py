@@ -31,7 +31,8 @@ class Assessment:
     Attributes
     ----------
     rmse, r2
-        On held-out rows, with the RMSE in the target's units. Both are NaN once terms are taken out.
+        What the held-out rows lead one to expect of the final fit, with the RMSE in the target's units. Both
+        are NaN once terms are taken out.
     losses
         For each input, the RMS change of a scaled prediction when it is missing. A whole curve has those of
         its strongest component.

@@ -61,3 +61,15 @@ def test_the_reported_error_of_small_designs_without_noise_is_on_average_that_of
     assert 0.75 < stats.gmean(ratios) < 1.45
     assert ratios.min() > 0.4
     assert 0.83 < coverages.mean() < 0.97
+
+
+@pytest.mark.filterwarnings("ignore:.*rows are few for")
+def test_a_corrected_error_is_named_as_such_and_passes_no_check(tmp_path):
+    x = stats.qmc.LatinHypercube(5, seed=0).random(50)
+    fit = NeuralANOVA().fit(x, friedman(x))
+    measured = fit.check([{"rmse": {"max": 1}}]).value.item()
+    assert measured > 1.2 * fit.rmse_
+    fit.report(tmp_path / "report.html")
+    assert (
+        f"measured as {measured:.3g}, and is corrected for the rows" in (tmp_path / "report.html").read_text()
+    )

@@ -84,7 +84,7 @@ def _describe_monotone(model: Model) -> str:
     unconstrained = scores.get(f"unconstrained_{key}")
     if unconstrained is None:  # It is not measured again for a part of a model.
         return text
-    constrained = scores.get(key, model.assessment.rmse)
+    constrained = scores.get(key, model.held_out_rmse)
     cost = f"{significant(constrained)} with it, and {significant(unconstrained)} without"
     return f"{text} The cost of that constraint: the held-out {name} is {cost}."
 

@@ -14,6 +14,7 @@ _MIN_INDEPENDENT_ROWS = 10  # With fewer held-out rows, any fit is graded poor.
 _FAIR_AUC = 0.7
 _GOOD_AUC = 0.9
 _MAX_LISTED_INPUTS = 6
+_NOTABLE_CORRECTION = 0.05  # Of the measured RMSE.
 
 Grade = Literal["good", "fair", "poor"]
 
@@ -160,6 +161,10 @@ def describe_validation(model: Model) -> str:
     name = evaluation.split_by
     fields = {"name": name, "of": f" of {name!r}" if name else "", "by": f", by {name!r}" if name else ""}
     text = f"The errors are from {source}. {_SPLIT_DESCRIPTIONS[evaluation.split_kind].format(**fields)}"
+    measured, reported = model.held_out_rmse, model.assessment.rmse
+    if abs(reported - measured) > _NOTABLE_CORRECTION * measured:
+        cause = "the rows that a fold lacks" if reported < measured else "the distributions' far tails"
+        text += f" The RMSE was measured as {significant(measured)}, and is corrected for {cause}."
     # An input with a few whole numbers may well have no values between them.
     stepped = [repr(entry.column.name) for entry in model.inputs if (entry.steps % 1).any()]
     if stepped:
