@@ -289,7 +289,8 @@ def _average_fold(
     rng: np.random.Generator,
 ) -> list[FoldFit]:
     with np.errstate(all="ignore"):
-        result = average(fits, weights, problem, rmse, rng, compress=budget.compress)
+        # Compression pays only where the fold's test rows are predicted, again and again.
+        result = average(fits, weights, problem, rmse, rng, compress=budget.compress and bool(fold.test))
     return [
         FoldFit(result, problem.encoding, fold.train, rows, predictive_std(fits, weights, problem, rows))
         for rows in (fold.test, fold.validation)
