@@ -56,7 +56,7 @@ def test_the_summary_and_an_earlier_run_that_is_replaced_only_on_request(nanova)
     assert "'Run' is set aside" in err
     assert "\nPrimer" not in out
     assert "The errors cluster by 'Primer', which is no input" in out
-    assert f"RMSE {estimator.rmse_:.3g}" in out
+    assert f"RMSE {estimator.rmse_:#.3g}," in out
     assert f"{estimator.sensitivity().total['Adhesive']:.1%}" in out
     assert "unexplained" in out
 

@@ -12,7 +12,7 @@ from nanova.questions.optimum import Optimum
 from nanova.reporting.tables import Tables
 from nanova.reporting.text import labels
 from nanova.reporting.text.console import describe_dependence, format_table, wrap
-from nanova.reporting.text.numbers import NOTABLE_SHARE, at_resolution, percent
+from nanova.reporting.text.numbers import NOTABLE_SHARE, at_resolution, percent, significant
 from nanova.reporting.text.verdict import Verdict, advise, describe_validation
 from nanova.storage.archive import FILE_NAME
 
@@ -45,7 +45,7 @@ def file_locations(folder: Path) -> str:
 
 def _summarise_part(model: Model, tables: Tables) -> list[str]:
     verdict = Verdict.from_model(model)
-    rmse = f", RMSE {verdict.rmse:.3g}, in the target's units" if verdict.auc is None else ""
+    rmse = f", RMSE {significant(verdict.rmse)}, in the target's units" if verdict.auc is None else ""
     remarks = [describe_validation(model), verdict.headline, advise(model)]
     remarks += labels.describe_assumptions(model)
     lines = [
