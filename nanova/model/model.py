@@ -346,13 +346,14 @@ class Model:
         evaluation = self.assessment.evaluation
         return evaluation.n_independent if evaluation else len(self.targets[0].calibration.scores)
 
-    @property
+    @cached_property
     def held_out_rmse(self) -> float:
         """The RMSE of the held-out rows as it was measured, before any correction for the final fit."""
         evaluation = self.assessment.evaluation
         if not evaluation or self.curve or self.surrogate:
             return self.assessment.rmse
-        scaled = evaluation.errors.query("split == 'test' and max_order == 'all'").rmse.item()
+        errors = evaluation.errors
+        scaled = errors.rmse[(errors.split == "test") & (errors.max_order == "all")].item()
         return self.target.transform.difference_to_units(scaled)
 
     @property
@@ -367,7 +368,7 @@ class Model:
     def _typical_error(self, target: Target, loadings: Float[np.ndarray, " components"]) -> float:
         """The posterior's noise stands in for an RMSE that is on another scale, or is not measured."""
         if (target.link == IDENTITY and not self.removed) or not self.components[0].posterior:
-            return target.assessment.rmse / target.transform.scale
+            return (target.assessment.rmse if self.curve else self.held_out_rmse) / target.transform.scale
         noise = target.residual_variance + loadings**2 @ [component.noise for component in self.components]
         return float(noise + target.calibration.unmodelled_variance) ** 0.5
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nanova.base.errors import RunError
 from nanova.base.progress import hide_progress
-from nanova.base.protocols import PerRow, RowMask
+from nanova.base.protocols import PerRow, Points, RowMask
 from nanova.base.threads import map_threads
 from nanova.base.workers import run_jobs
 from nanova.data.rows import Rows
@@ -121,11 +121,15 @@ class CrossValidation:
             fold_of_row[np.isin(rows.sample_key, held_out.sample_key)] = k
         predicted = np.zeros(len(rows))
         for k in np.unique(fold_of_row):
-            problem = self.problems[k]
-            x = rows.x[fold_of_row == k][:, problem.inputs]
-            values = [self.fits[name][k].network.predict(x) for name in weights]
-            predicted[fold_of_row == k] = problem.transform.to_units(np.dot(list(weights.values()), values))
-        return self.problems[0].transform.to_scaled(predicted)
+            predicted[fold_of_row == k] = self.predict_by_fold(k, weights, rows.x[fold_of_row == k])
+        return predicted
+
+    def predict_by_fold(self, k: int, weights: TrainerWeights, x: Points) -> PerRow:
+        """Predict by the fits to fold k, on the first problem's scale."""
+        problem = self.problems[k]
+        values = [self.fits[name][k].network.predict(x[:, problem.inputs]) for name in weights]
+        in_units = problem.transform.to_units(np.dot(list(weights.values()), values))
+        return self.problems[0].transform.to_scaled(in_units)
 
     def can_model_noise(self) -> bool:
         """Tell whether the best fit's errors show how the size of the noise follows the prediction.

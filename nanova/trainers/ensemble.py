@@ -124,16 +124,17 @@ def predictive_std(fits: Fits, weights: TrainerWeights, problem: Problem, rows: 
 def final_problem(cv: CrossValidation, weights: TrainerWeights, rows: Rows) -> Problem:
     """Pose the problem of all the rows, with what the folds have found.
 
-    Their predictions are where a likelihood with a link starts, and their errors show any uneven noise.
+    Their out-of-fold errors show any uneven noise. A likelihood with a link is approximated around their mean
+    prediction, which is nearer to the final fit than any out-of-fold prediction is.
     """
     first = cv.problems[0]
     if not first.is_standardised:
         return Problem.unscaled(first.encoding, rows, rows.sample(0))
-    has_uneven_noise = cv.can_model_noise()
-    if has_uneven_noise or first.likelihood.iterative:
-        rows = replace(rows, initial_prediction=cv.predict(weights, rows))
+    if first.likelihood.iterative:
+        by_fold = [cv.predict_by_fold(k, weights, rows.x) for k in range(len(cv.problems))]
+        rows = replace(rows, initial_prediction=np.mean(by_fold, axis=0))
     problem = Problem.standardised(first.encoding, rows, rows.sample(0), first.max_order, like=first)
-    return problem.with_uneven_noise(problem.rows.initial_prediction) if has_uneven_noise else problem
+    return problem.with_uneven_noise(cv.predict(weights, rows.sample())) if cv.can_model_noise() else problem
 
 
 def _noise(fits: Fits, weights: TrainerWeights, problem: Problem) -> float:
