@@ -93,8 +93,8 @@ class Problem:
         encoding, rows, validation, max_order
             As the attributes, with the rows as the encoding scales them.
         like
-            An earlier problem whose scale is kept, so that its fits can serve as warm starts. Under a link, the
-            rows must then have their `initial_prediction`.
+            An earlier problem whose scale is kept, so that its fits can serve as warm starts.
+            Under a link, the rows must then have their `initial_prediction`.
         """
         rows = rows.sample()
         likelihood = NORMAL
