@@ -20,8 +20,9 @@ def training_rows():
 
 @pytest.fixture(scope="session")
 def product(training_rows):
+    """The sampler alone, whose effects level off beyond the rows. In a mean of trainers they may not."""
     with pytest.warns(UserWarning, match="'fixed' has only one value|cells are empty|variance unexplained"):
-        return NeuralANOVA(options=SHORT).fit(*training_rows)
+        return NeuralANOVA(options=SHORT | {"model.tails": "normal"}).fit(*training_rows)
 
 
 @pytest.fixture(scope="session")
