@@ -103,7 +103,8 @@ def analyse_with_salib(analyze: Callable, holdout: Holdout) -> Peer:
         np.concatenate(pair) for pair in zip(holdout.rows("train"), holdout.rows("validation"), strict=True)
     )
     n_inputs = x.shape[1]
-    problem = {"num_vars": n_inputs, "names": list(range(n_inputs)), "bounds": [[0, 1]] * n_inputs}
+    names = [f"x{k + 1}" for k in range(n_inputs)]
+    problem = {"num_vars": n_inputs, "names": names, "bounds": [[0, 1]] * n_inputs}
     first = np.array(analyze(problem, x, y, num_resamples=10, seed=1)["S1"])
     return Peer(None, lambda: first)
 
