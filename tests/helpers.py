@@ -83,12 +83,13 @@ def axis(basis, marginal, rng, n_features=3):
     )
 
 
-def random_product(axes, interacting, fit_order, rng, n_draws=3, rank=30):
+def random_product(axes, interacting, fit_order, rng, n_draws=3, rank=30, is_complex=False):
+    def factors(*shape):
+        return rng.normal(size=shape) * (np.exp(2j * np.pi * rng.random(shape)) if is_complex else 1)
+
     additive = tuple(axis.centred(rng.normal(size=(axis.basis.size, n_draws))) for axis in axes)
-    varying = tuple(
-        0.4 * rng.normal(size=(axes[k].feature_coefficients.shape[1], n_draws, rank)) for k in interacting
-    )
-    constant = rng.normal(size=(len(interacting), n_draws, rank))
+    varying = tuple(0.4 * factors(axes[k].feature_coefficients.shape[1], n_draws, rank) for k in interacting)
+    constant = factors(len(interacting), n_draws, rank)
     weights = Weights(rng.normal(size=n_draws), additive, constant, varying)
     return ProductNetwork(tuple(axes), interacting, fit_order, weights)
 

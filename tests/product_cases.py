@@ -13,18 +13,28 @@ from nanova.product.bases import Axis, Legendre, Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
 
 UNIFORM = DeclaredMarginal(Range(0, 1), Range(0, 1))
+# The arguments of `FullGrid`, by name.
+GRIDS = {
+    "all": (4,),
+    "triples": (3,),
+    "pairs": (2,),
+    "additive": (1,),
+    "complex": (4, True),
+    "complex pairs": (2, True),
+}
 
 
 class FullGrid:
     """A network over the observed values of five inputs, and its terms from means over their full grid."""
 
-    def __init__(self, fit_order):
+    def __init__(self, fit_order, is_complex=False):
         interacting = (0, 1, 3, 4) if fit_order > 1 else ()
         rng = np.random.default_rng(fit_order)
         values = rng.beta(1, 3, (5, 6))
         bases = [Polyline(np.array([0.1, 0.2, 0.45, 0.9])), Legendre(0.02, 0.8, 4, warp=1.5)]
         axes = [axis(bases[k % 2], EmpiricalMarginal(values[k]), rng) for k in range(5)]
-        self.network = random_product(axes, interacting, fit_order, rng, rank=30 * bool(interacting))
+        rank = 30 * bool(interacting)
+        self.network = random_product(axes, interacting, fit_order, rng, rank=rank, is_complex=is_complex)
         self.x = np.array(list(product(*values)))
         f = self.network.predict(self.x).reshape([6] * 5)
         self.integrals = {

@@ -136,9 +136,12 @@ class FunctionalIndices:
 
     def _cross_covariances(self, first: ProductNetwork, second: ProductNetwork) -> Expansion:
         """Do as `ProductNetwork.covariances` does, for the means of two networks with different features."""
+        second = second.with_conjugates()
         n_draw_pairs = first.n_draws * second.n_draws
         n_units = n_draw_pairs * first.rank * second.rank
-        constant, varying = np.zeros((2, len(self.whole.interacting), n_units))
+        constant, varying = np.zeros(
+            (2, len(self.whole.interacting), n_units), self.whole.weights.constant.dtype
+        )
         for n, k in enumerate(self.whole.interacting):
             nodes, masses = self.rules[k]
             first_constant, first_varying = flat_factors(first, k)

@@ -121,10 +121,11 @@ def _sum_for_gp_draws(draws: GPDraws, term_sum: TermSum) -> np.ndarray:
     sums = []
     for left, right, count in _block_pairs(draws.units):
         pairs = draws.units.covariances(left, right)
-        # With a new last axis the pairs become a batch, so that they are not added up.
-        separate = replace(pairs, constant=pairs.constant[..., None], varying=pairs.varying[..., None])
-        flat = term_sum(separate)
         first, second = draws.amplitudes[left], draws.amplitudes[right]
-        q = flat.reshape(*flat.shape[:-1], len(first), len(second))
+        # The pairs become a batch, so that they are not added up. Only a unit and its conjugate are.
+        shape = (pairs.n_inputs, len(first), len(second), 2 if draws.units.is_complex else 1)
+        q = term_sum(
+            replace(pairs, constant=pairs.constant.reshape(shape), varying=pairs.varying.reshape(shape))
+        )
         sums.append(count * (q @ second * first).sum(axis=-2))
     return np.sum(sums, axis=0)

@@ -19,6 +19,7 @@ from nanova.trainers.settings import (
     GibbsSettings,
     KernelSettings,
     ProductSettings,
+    WaveSettings,
 )
 
 
@@ -40,7 +41,7 @@ class ModelDefaults(NamedTuple):
 _NAM_L2 = 1e-6
 DEFAULTS = {
     "product": ModelDefaults(
-        ProductSettings(), (AutoSettings(), LEAST_SQUARES, GibbsSettings(), KernelSettings())
+        ProductSettings(), (AutoSettings(), LEAST_SQUARES, GibbsSettings(), KernelSettings(), WaveSettings())
     ),
     "mixed": ModelDefaults(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
     "mlp": ModelDefaults(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
@@ -55,7 +56,7 @@ class FitConfig(Settings):
     model: Annotated[Mixed | ProductSettings | Mlp | Nam, Field(discriminator="name")]
     activation: ActivationName
     optimizer: Annotated[
-        LevenbergMarquardt | Bfgs | Adam | GibbsSettings | KernelSettings | AutoSettings,
+        LevenbergMarquardt | Bfgs | Adam | GibbsSettings | KernelSettings | WaveSettings | AutoSettings,
         Field(discriminator="name"),
     ]
 

@@ -132,7 +132,7 @@ def _shift_truncated(network: ProductNetwork, shifts: Constants) -> ProductNetwo
     at_shifts = Expansion(constant, shifts, order)
     effects = list(additive)
     for n, k in enumerate(network.interacting):
-        slopes = (varying[n] * at_shifts.cofactor(n)).sum(axis=-1)
+        slopes = (varying[n] * at_shifts.cofactor(n)).real.sum(axis=-1)
         effects[k] = effects[k] + network.axes[k].feature_coefficients @ slopes
     if order > 2:
         n_shifted = shifts.any(axis=(1, 2)).sum()

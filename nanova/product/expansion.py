@@ -6,6 +6,8 @@ Multiplied out, Σ_r Π_k (constant_kr + t · varying_kr) has one term for each 
 
 So a sum over the terms of each order is a product of K polynomials in t. With means and deviations of the
 factors, term_S is f_S at a row. With products of means and covariances, over pairs of units, it is Var f_S.
+
+The factors may be complex. A sum over the units then stands for its real part.
 """
 
 from dataclasses import dataclass, replace
@@ -14,12 +16,12 @@ from itertools import accumulate
 from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Inexact
 
 from nanova.product import truncated_polynomial
 from nanova.product.truncated_polynomial import Polynomial, cofactors, constant_one, linear_factor, multiply
 
-_Factors = Float[np.ndarray, "inputs *batch units"]
+_Factors = Inexact[np.ndarray, "inputs *batch units"]
 _PerInput = Float[np.ndarray, "inputs *batch"]
 
 
@@ -35,7 +37,7 @@ class Expansion:
         Terms of more inputs than this are no part of the sum.
     """
 
-    constant: Float[np.ndarray, "inputs *#batch units"]
+    constant: Inexact[np.ndarray, "inputs *#batch units"]
     varying: _Factors
     max_order: int
 
@@ -52,20 +54,20 @@ class Expansion:
         """Return the sum of all the terms."""
         if self.max_order < self.n_inputs:
             return self.by_order().sum(axis=0)
-        return (self.constant + self.varying).prod(axis=0).sum(axis=-1)
+        return (self.constant + self.varying).prod(axis=0).real.sum(axis=-1)
 
     def terms(self, subsets: Bool[np.ndarray, "terms inputs"]) -> Float[np.ndarray, "terms *batch"]:
         """Return term_S for each subset S, which is given as a mask of the inputs."""
-        products = np.ones((len(subsets), *self.varying.shape[1:]))
+        products = np.ones((len(subsets), *self.varying.shape[1:]), self.varying.dtype)
         for product, subset in zip(products, subsets, strict=True):
             for constant, varying, inside in zip(self.constant, self.varying, subset, strict=True):
                 product *= varying if inside else constant
         products[subsets.sum(axis=1) > self.max_order] = 0
-        return products.sum(axis=-1)
+        return products.real.sum(axis=-1)
 
     def by_order(self) -> Float[np.ndarray, "orders *batch"]:
         """Return the sum of the terms of each order, from 0 to `max_order`."""
-        return reduce(self._times_factor, range(self.n_inputs), self._one(by_order=True)).sum(axis=-1)
+        return reduce(self._times_factor, range(self.n_inputs), self._one(by_order=True)).real.sum(axis=-1)
 
     def by_input(self, weights: Float[np.ndarray, " orders"]) -> _PerInput:
         """Return Σ_{S∋k} weights[|S|] · term_S for each input k, by backpropagation through `by_order`."""
@@ -77,7 +79,7 @@ class Expansion:
         sums = np.zeros(self.varying.shape[:-1])
         for k in reversed(range(self.n_inputs)):
             raised = adjoint[1:] * self.varying[k]
-            sums[k] = np.einsum("j...r,j...r->...", prefixes[k][:-1], raised)
+            sums[k] = np.einsum("j...r,j...r->...", prefixes[k][:-1], raised).real
             adjoint *= self.constant[k]
             adjoint[:-1] += raised
         return sums
@@ -92,11 +94,11 @@ class Expansion:
         sums = np.zeros(self.varying.shape[:-1])
         for k in range(self.n_inputs):
             _, cofactor = cofactors(prefix, suffixes.pop())
-            sums[k] = np.einsum("...r,...r->...", cofactor, varying[k])
+            sums[k] = np.einsum("...r,...r->...", cofactor, varying[k]).real
             prefix = self._times_factor(prefix, k)
         return sums
 
-    def cofactor(self, k: int) -> Float[np.ndarray, "*batch units"]:
+    def cofactor(self, k: int) -> Inexact[np.ndarray, "*batch units"]:
         """Return what multiplies the varying part of input k in the total."""
         empty = self._one(by_order=False)
         others = reduce(self._times_factor, np.delete(range(self.n_inputs), k), empty)
@@ -116,7 +118,7 @@ class Expansion:
             products = np.vstack([products * constant.ravel(), products * varying.ravel()])
             room = self.max_order - subsets.sum(axis=1)
             # sums[i, j]: the terms that complete choice i with at most j further inputs.
-            sums = (products @ suffix.reshape(len(suffix), -1).T).cumsum(axis=1)
+            sums = (products @ suffix.reshape(len(suffix), -1).T).real.cumsum(axis=1)
             possible = np.flatnonzero(room >= 0)
             beam = possible[np.argsort(-sums[possible, room[possible]], kind="stable")[:width]]
             subsets, products = subsets[beam], products[beam]
@@ -125,7 +127,8 @@ class Expansion:
     def _one(self, *, by_order: bool) -> Polynomial:
         """Return the empty product, with a coefficient for each order or with just enough for the total."""
         for_total = truncated_polynomial.n_coefficients(self.max_order, self.n_inputs)
-        return constant_one(self.max_order + 1 if by_order else for_total, self.varying.shape[1:])
+        n_orders = self.max_order + 1 if by_order else for_total
+        return constant_one(n_orders, self.varying.shape[1:], self.varying.dtype)
 
     def _suffixes(self, empty: Polynomial) -> list[Polynomial]:
         """Return the product of the factors after each input, from the last input to the first."""

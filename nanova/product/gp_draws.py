@@ -1,9 +1,10 @@
-"""Posterior draws of a Gaussian process, stored as product networks that share their units.
+"""Posterior draws of a Gaussian process or of wave units, stored as product networks that share their units.
 
 The draws differ only in their additive parts and in the amplitudes of their units. So they take little more
 memory than one network, and a variance is a quadratic form in the amplitudes whose matrix is built once.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,7 +14,7 @@ from jaxtyping import Float
 
 from nanova.base.protocols import Points, Subset
 from nanova.data.target_scale import TargetTransform
-from nanova.product.network import ProductNetwork
+from nanova.product.network import ProductNetwork, Weights
 
 _PerDraw = Float[np.ndarray, "n draws"]
 
@@ -38,6 +39,20 @@ class GPDraws:
     additive: ProductNetwork
     units: ProductNetwork
     amplitudes: Float[np.ndarray, "units draws"]
+
+    @classmethod
+    def from_parts(
+        cls,
+        offset: Float[np.ndarray, " draws"],
+        effects: Sequence[Float[np.ndarray, "size draws"]],
+        units: ProductNetwork,
+        amplitudes: Float[np.ndarray, "units draws"],
+    ) -> Self:
+        """Put draws together from their offsets, each input's centred additive part, and the units."""
+        _, _, constant, varying = units.weights
+        no_varying = tuple(np.zeros((len(block), len(offset), 0)) for block in varying)
+        additive = Weights(offset, tuple(effects), np.zeros((len(constant), len(offset), 0)), no_varying)
+        return cls(replace(units, weights=additive), units, amplitudes)
 
     @property
     def n_draws(self) -> int:
@@ -71,8 +86,17 @@ class GPDraws:
         """Return one draw, as an ordinary network."""
         _, _, constant, varying = self.units.weights
         weights = self.additive.draw(index).weights
+        if not self.units.interacting:
+            return replace(self.additive, weights=weights)
         weights = weights._replace(constant=constant.mT, varying=tuple(block.mT for block in varying))
         return replace(self.additive, weights=weights.scale_units(self.amplitudes[:, index]))
+
+    def mean(self) -> ProductNetwork:
+        """Return the mean of the draws, as an ordinary network."""
+        offset, additive, _, _ = self.additive.weights
+        effects = [effect.mean(axis=1, keepdims=True) for effect in additive]
+        amplitudes = self.amplitudes.mean(axis=1, keepdims=True)
+        return self.from_parts(offset.mean(keepdims=True), effects, self.units, amplitudes).draw(0)
 
     def to_units(self, transform: TargetTransform) -> Self:
         """Return the draws that predict `transform.to_units(f)`."""

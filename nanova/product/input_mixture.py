@@ -258,14 +258,14 @@ class _Pattern:
         ]
         # E[f] = additive + Σ_units known · Π_groups Σ_c P(c | known) · factors_c
         mixed = [group.weights @ group.factors for group in groups]
-        mean = additive + reduce(multiply, mixed, known).sum(axis=(0, 2))
+        mean = additive + reduce(multiply, mixed, known).real.sum(axis=(0, 2))
         outcomes = []
         for n, group in enumerate(groups):
             mean += group.weights @ group.additive
             others = reduce(multiply, mixed[:n] + mixed[n + 1 :], known)
             # A term of order j in this group may join the others' terms up to the highest order less j.
             allowed = others.cumsum(axis=0)[::-1]
-            values = group.additive + (allowed @ group.factors.swapaxes(1, 2)).sum(axis=0)
+            values = group.additive + (allowed @ group.factors.swapaxes(1, 2)).real.sum(axis=0)
             changes = values - (group.weights * values).sum(axis=1, keepdims=True)
             outcomes.append((group.weights, changes, group.variance))
         return mean, outcomes

@@ -1,6 +1,7 @@
-"""The product network: f(x) = offset + Σ_k a_k(x_k) + Σ_r Π_k g_kr(x_k).
+"""The product network: f(x) = offset + Σ_k a_k(x_k) + Re Σ_r Π_k g_kr(x_k).
 
-The a_k are the additive part. Each product is called a unit, and its g_kr are its factors.
+The a_k are the additive part. Each product is called a unit, and its g_kr are its factors. They are real,
+unless the network has wave units. Re is linear, so whatever is linear in the units holds for both.
 
 The network is the mixed derivative of NN = Σ_r Π_k G_kr(x_k) with G′ = g, so it is still Neural-ANOVA (each
 a_k is a unit whose other factors are one). But its corner sum factorises: integrating input k out replaces
@@ -16,21 +17,21 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Inexact
 
 from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.target_scale import TargetTransform
 from nanova.product import truncated_polynomial
 from nanova.product.bases import Axis, Coefficients, Polyline, QuadratureRule
 from nanova.product.expansion import Expansion
-from nanova.product.packed import PackedInput, PackedNetwork
+from nanova.product.packed import PackedInput, PackedNetwork, combine_features
 
 CHUNK_NUMBERS = 2**21  # Rows are processed in chunks whose factors hold about this many numbers.
 _TERMS_PER_COPY = 8  # So many terms are reckoned to need as much memory as one copy of the factors.
 _UNIT_AXES = ((1, 2), (1, 2))  # For `tensordot`: sum over the draws and their units.
 
-Constants = Float[np.ndarray, "interacting draws rank"]
-Varying = Float[np.ndarray, "features draws rank"]
+Constants = Inexact[np.ndarray, "interacting draws rank"]
+Varying = Inexact[np.ndarray, "features draws rank"]
 _OfProducts = Callable[[Expansion], np.ndarray]
 
 
@@ -56,13 +57,13 @@ class Weights(NamedTuple):
     constant: Constants
     varying: tuple[Varying, ...]
 
-    def other_constants(self, excluded: int | Subset) -> Float[np.ndarray, "draws rank"]:
+    def other_constants(self, excluded: int | Subset) -> Inexact[np.ndarray, "draws rank"]:
         """Multiply each unit's constants, but for those at these indices among the interacting inputs."""
         return np.delete(self.constant, excluded, axis=0).prod(axis=0)
 
     def scale_units(self, scale: float | Float[np.ndarray, " rank"]) -> Self:
         """Multiply the units by `scale`, through their first factors. The arrays come out in C order."""
-        constant = self.constant.astype(float, order="C")
+        constant = self.constant.copy()
         constant[:1] *= scale
         varying = (np.multiply(block, 1 if n else scale, order="C") for n, block in enumerate(self.varying))
         return self._replace(constant=constant, varying=tuple(varying))
@@ -116,6 +117,11 @@ class ProductNetwork:
         return sum(array.size for array in (offset, *additive, constant, *varying))
 
     @property
+    def is_complex(self) -> bool:
+        """Whether the factors are complex, as those of wave units are."""
+        return np.iscomplexobj(self.weights.constant)
+
+    @property
     def n_coefficients(self) -> int:
         """The length of the truncated polynomials that are needed to total the units."""
         return truncated_polynomial.n_coefficients(self.fit_order, len(self.interacting))
@@ -133,6 +139,18 @@ class ProductNetwork:
         additive = tuple(coefficients[:, kept] for coefficients in additive)
         varying = tuple(block[:, kept] for block in varying)
         return replace(self, weights=Weights(offset[kept], additive, constant[:, kept], varying))
+
+    def with_conjugates(self) -> Self:
+        """Return the same function as a sum of units that is real by itself: Re u = (u + ū) / 2.
+
+        A product of two real parts is not linear in each unit, but a product of such sums is.
+        """
+        if not self.is_complex:
+            return self
+        halved = self.weights.scale_units(1 / 2)
+        varying = tuple(np.concatenate([block, block.conj()], axis=-1) for block in halved.varying)
+        constant = np.concatenate([halved.constant, halved.constant.conj()], axis=-1)
+        return self.with_weights(constant=constant, varying=varying)
 
     def to_units(self, transform: TargetTransform) -> Self:
         """Return the network that predicts `transform.to_units(f)`."""
@@ -194,7 +212,7 @@ class ProductNetwork:
             product, first_order = self._group_product(inside, x)
             factor = product if self.fit_order >= len(constant) else first_order
             constant[inside] = 1
-            effect = effect + ((product - factor) * constant.prod(axis=0)).sum(axis=-1)
+            effect = effect + ((product - factor) * constant.prod(axis=0)).real.sum(axis=-1)
             constant[inside[0]] = factor.mean(axis=0)
             blocks[inside[0]] = factor
 
@@ -224,14 +242,14 @@ class ProductNetwork:
     @cached_property
     def means(self) -> Float[np.ndarray, " draws"]:
         """E[f] in each draw."""
-        return self.weights.offset + self.weights.constant.prod(axis=0).sum(axis=-1)
+        return self.weights.offset + self.weights.constant.prod(axis=0).real.sum(axis=-1)
 
     @cached_property
     def main_effects(self) -> tuple[Float[np.ndarray, "size draws"], ...]:
         """The coefficients of each main effect f_k: a_k plus the units' terms in x_k alone."""
         effects = list(self.weights.additive)
         for n, k in enumerate(self.interacting):
-            slopes = (self.weights.varying[n] * self.weights.other_constants(n)).sum(axis=-1)
+            slopes = (self.weights.varying[n] * self.weights.other_constants(n)).real.sum(axis=-1)
             effects[k] = effects[k] + self.axes[k].feature_coefficients @ slopes
         return tuple(effects)
 
@@ -260,13 +278,21 @@ class ProductNetwork:
         each pair r, s of their units, with the factors E[g_kr] · E[g_ks] + t · Cov(g_kr, g_ks).
         """
         _, _, constant, varying = self.weights
-        means = np.einsum("kmr,kns->kmrns", constant[:, left], constant[:, right])
+        right_constant, right_covariances = self._covariances_with_features
+        means = np.einsum("kmr,kns->kmrns", constant[:, left], right_constant[:, right])
         covariances = [
-            np.tensordot(block[:, left], np.tensordot(self.axes[k].covariance, block[:, right], 1), (0, 0))
-            for k, block in zip(self.interacting, varying, strict=True)
+            np.tensordot(block[:, left], with_features[:, right], (0, 0))
+            for block, with_features in zip(varying, right_covariances, strict=True)
         ]
         shape = (len(means), math.prod(means.shape[1:]))
         return Expansion(means.reshape(shape), np.reshape(covariances, shape), self.fit_order)
+
+    @cached_property
+    def _covariances_with_features(self) -> tuple[Constants, list[Varying]]:
+        """The means of the factors and of any conjugates, and their covariances with their input's features."""
+        _, _, constant, varying = self.with_conjugates().weights
+        blocks = zip(self.interacting, varying, strict=True)
+        return constant, [np.tensordot(self.axes[k].covariance, block, 1) for k, block in blocks]
 
     # Values at rows.
 
@@ -384,7 +410,7 @@ class ProductNetwork:
             n = self.interacting.index(k)
             weights = self.weights.varying[n] / self.n_draws
             slopes = self._map_products(lambda units: np.tensordot(units.cofactor(n), weights, _UNIT_AXES), x)
-        return shapes[:, 0] + slopes @ shapes[:, 1:].T
+        return shapes[:, 0] + slopes.real @ shapes[:, 1:].T
 
     def in_chunks(self, function: Callable[[Points], np.ndarray], x: Points, copies: int = 1) -> np.ndarray:
         """Apply `function` to chunks of rows, so small that `copies` of their factors need little memory."""
@@ -400,7 +426,7 @@ class ProductNetwork:
     def _pair_matrix(self, m: int, n: int) -> Float[np.ndarray, "features features"]:
         """Return the matrix M for which the term of two interacting inputs is φ_mᵀ M φ_n."""
         first = self.weights.varying[m] * self.weights.other_constants((m, n))
-        return np.tensordot(first, self.weights.varying[n], _UNIT_AXES) / self.n_draws
+        return np.tensordot(first, self.weights.varying[n], _UNIT_AXES).real / self.n_draws
 
     def _mean_over_draws(self, function: _OfProducts, x: Points, copies: int) -> np.ndarray:
         """Average a function of the units over the draws. Its axes (n, rows, draws) become (rows, n)."""
@@ -418,7 +444,8 @@ class ProductNetwork:
     def _products(self, features: Sequence[Float[np.ndarray, "rows features"]], n_rows: int) -> Expansion:
         """Return the units at some rows, as an expansion whose batch axes are (rows, draws)."""
         constant = self.weights.constant
-        varying = np.empty((len(constant), n_rows, *constant.shape[1:]))
+        varying = np.empty((len(constant), n_rows, *constant.shape[1:]), constant.dtype)
         for out, design, weights in zip(varying, features, self.weights.varying, strict=True):
-            np.matmul(design, weights.reshape(len(weights), -1), out=out.reshape(n_rows, weights[0].size))
+            flat = weights.reshape(len(weights), -1)
+            combine_features(design, flat, out.reshape(n_rows, flat.shape[1]))
         return Expansion(constant[:, None], varying, self.fit_order)

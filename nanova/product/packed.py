@@ -5,7 +5,7 @@ For each input k, with B_k(x_k) the row of its basis functions:
 
     [a_k, φ_k] = B_k(x_k) @ coefficients_k      its additive part, and its features
     g_k        = [1, φ_k] @ factors_k           its factor in every unit r
-    f(x)       = offset + Σ_k a_k + Σ_r Π_k g_kr
+    f(x)       = offset + Σ_k a_k + Re Σ_r Π_k g_kr
 
 The table from basis functions to factors is kept as the product of these two, because its rank is low. An
 input has hundreds of knots and of units but only a few features, so the full table would be some tens of
@@ -20,7 +20,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Inexact
 
 from nanova.base.protocols import PerRow, Points
 from nanova.product.bases import Basis
@@ -46,7 +46,7 @@ class PackedInput(NamedTuple):
 
     basis: Basis
     coefficients: Float[np.ndarray, "size 1+features"]
-    factors: Float[np.ndarray, "1+features units"] | None
+    factors: Inexact[np.ndarray, "1+features units"] | None
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class PackedNetwork:
     fit_order: int
 
     @cached_property
-    def factors(self) -> list[Float[np.ndarray, "_ units"]]:
+    def factors(self) -> list[Inexact[np.ndarray, "_ units"]]:
         """The `factors` of the inputs that interact."""
         return [entry.factors for entry in self.inputs if entry.factors is not None]
 
@@ -92,7 +92,7 @@ class PackedNetwork:
 
     def _predict_chunk(self, x: Points) -> PerRow:
         additive = np.full(len(x), self.offset)
-        products = constant_one(self.n_orders, (len(x), self.n_units))
+        products = constant_one(self.n_orders, (len(x), self.n_units), np.result_type(float, *self.factors))
         has_missing = np.isnan(x).any(axis=0).tolist()
         for k, (basis, coefficients, factors) in enumerate(self.inputs):
             values = basis.evaluate(x[:, k], coefficients)
@@ -101,10 +101,20 @@ class PackedNetwork:
             additive = additive + values[:, 0]
             if factors is None:
                 continue
-            varying = values[:, 1:] @ factors[1:]
+            varying = combine_features(values[:, 1:], factors[1:], np.empty_like(products[0]))
             if len(products) == 1:  # No term is left out, so the products can be updated in place.
                 varying += factors[:1]
                 products *= varying[None]
             else:
                 products = multiply(products, (factors[0], varying))
-        return additive + products.sum(axis=2).sum(axis=0)
+        return additive + products.sum(axis=2).sum(axis=0).real
+
+
+def combine_features(
+    features: Float[np.ndarray, "rows features"],
+    weights: Inexact[np.ndarray, "features units"],
+    out: Inexact[np.ndarray, "rows units"],
+) -> Inexact[np.ndarray, "rows units"]:
+    """Write features @ weights to `out`. Complex weights count as pairs of reals, which halves the work."""
+    np.matmul(features, np.ascontiguousarray(weights).view(float), out=out.view(float))
+    return out

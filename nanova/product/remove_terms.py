@@ -56,7 +56,7 @@ class TermRemover:
             if (k,) in self.subsets and k in old.interacting:
                 # Without a main effect, a_k is minus the units' terms in x_k alone.
                 (varying,) = _term_factors(old, (old.interacting.index(k),))
-                additive = -coordinate.feature_means @ varying.sum(axis=-1).mean(axis=-1)
+                additive = -coordinate.feature_means @ varying.real.sum(axis=-1).mean(axis=-1)
             elif (k,) in self.subsets:
                 additive = 0 * additive
             return replace(coordinate, additive_mean=additive, variance=kept[k] * coordinate.variance)
@@ -102,7 +102,7 @@ def _cancelling_units(network: ProductNetwork, subset: Subset) -> _Units:
     first, *others = _term_factors(network, subset)
     if len(subset) == 2 and len(first) < network.rank:
         # A pair's term is a matrix between two inputs' features, so one unit per feature is enough.
-        matrix = np.einsum("amr,bmr->bma", first, others[0])
+        matrix = np.einsum("amr,bmr->bma", first, others[0]).real
         identity = np.eye(len(first))[:, None].repeat(network.n_draws, 1)
         return _pure_units(network, subset, [identity, -matrix])
     return _pure_units(network, subset, [-first, *others])
@@ -116,7 +116,7 @@ def _gp_term(draws: GPDraws, subset: Subset) -> tuple[_Units, Float[np.ndarray, 
         # Each draw has a matrix of its own for a pair, so it takes one unit per entry of that matrix.
         rows, columns = np.indices(sizes).reshape(2, -1)
         indicators = [np.eye(sizes[0])[:, rows, None], np.eye(sizes[1])[:, columns, None]]
-        entries = (factors[0][rows] * factors[1][columns])[..., 0]
+        entries = (factors[0][rows] * factors[1][columns]).real[..., 0]
         return _pure_units(draws.units, subset, indicators), entries @ draws.amplitudes
     return _pure_units(draws.units, subset, factors), draws.amplitudes
 
@@ -124,8 +124,8 @@ def _gp_term(draws: GPDraws, subset: Subset) -> tuple[_Units, Float[np.ndarray, 
 def _pure_units(network: ProductNetwork, subset: Subset, factors: Sequence[Varying]) -> _Units:
     """Return units that are the product of these varying parts alone, and so have no term but f_S."""
     shape = factors[0].shape[1:]
-    constant = np.ones((len(network.interacting), *shape))
-    varying = [np.zeros((len(block), *shape)) for block in network.weights.varying]
+    constant = np.ones((len(network.interacting), *shape), network.weights.constant.dtype)
+    varying = [np.zeros((len(block), *shape), block.dtype) for block in network.weights.varying]
     for n, factor in zip(subset, factors, strict=True):
         constant[n] = 0
         varying[n] = factor

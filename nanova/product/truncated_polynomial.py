@@ -8,10 +8,11 @@ the value at t = 1 suffices. It is stored as a polynomial with a single coeffici
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Inexact
+from numpy.typing import DTypeLike
 
-Polynomial = Float[np.ndarray, "orders *shape"]  # The coefficients of t⁰, t¹, …
-Values = Float[np.ndarray, "*#shape"]
+Polynomial = Inexact[np.ndarray, "orders *shape"]  # The coefficients of t⁰, t¹, …
+Values = Inexact[np.ndarray, "*#shape"]
 
 
 def n_coefficients(max_order: int, n_inputs: int) -> int:
@@ -19,9 +20,9 @@ def n_coefficients(max_order: int, n_inputs: int) -> int:
     return 1 + max_order if max_order < n_inputs else 1
 
 
-def constant_one(n_orders: int, shape: Sequence[int]) -> Polynomial:
+def constant_one(n_orders: int, shape: Sequence[int], dtype: DTypeLike = float) -> Polynomial:
     """Return the empty product, with `n_orders` coefficients of this shape."""
-    polynomial = np.zeros((n_orders, *shape))
+    polynomial = np.zeros((n_orders, *shape), dtype)
     polynomial[0] = 1
     return polynomial
 

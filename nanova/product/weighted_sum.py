@@ -79,6 +79,7 @@ def flat_factors(
     """
     n_units = network.n_draws * network.rank
     if k not in network.interacting:
-        return np.ones(n_units), np.zeros((0, n_units))
+        dtype = network.weights.constant.dtype
+        return np.ones(n_units, dtype), np.zeros((0, n_units), dtype)
     n = network.interacting.index(k)
     return network.weights.constant[n].ravel(), network.weights.varying[n].reshape(-1, n_units)

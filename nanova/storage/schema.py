@@ -81,6 +81,9 @@ MEASUREMENT = Plain(float)
 MEASUREMENTS = Plain(np.ndarray).where(lambda array: array.dtype.kind in "fiub", "it holds no numbers")
 NUMBER = MEASUREMENT.where(math.isfinite, "it is not finite")
 ARRAY = MEASUREMENTS.where(lambda array: np.isfinite(array).all(), "it is not finite")
+_FACTORS = Plain(np.ndarray).where(
+    lambda array: array.dtype in (float, complex) and np.isfinite(array).all(), "it is not finite"
+)
 _POSITIVE = NUMBER.where(lambda number: number > 0, "it is not positive")
 _NONNEGATIVE = NUMBER.where(lambda number: number >= 0, "it is negative")
 
@@ -122,6 +125,7 @@ OVERRIDES: dict[str, dict[str, Plain | Table | OneOf]] = {
         "duplicates": Table(("group",), _INDICES),
     },
     "Axis": {"basis": OneOf(polyline="product.bases:Polyline", legendre="product.bases:Legendre")},
+    "Weights": {"constant": _FACTORS, "varying": _FACTORS},
     "Draws": {"networks": OneOf(product=_PRODUCT, shared="product.gp_draws:GPDraws")},
     "Uncertainty": {"noise": _NONNEGATIVE},
     "SummedUncertainty": {"noise": _NONNEGATIVE},

@@ -156,6 +156,7 @@ def _check_network(network: ProductNetwork, n_inputs: int) -> None:
         _check_shape("additive", coefficients, basis.size, len(offset) if coefficients.any() else None)
     for k, factors in zip(network.interacting, varying, strict=True):
         _check_shape("varying", factors, network.axes[k].feature_coefficients.shape[1], *constant.shape[1:])
+        _require(factors.dtype == constant.dtype, "only some factors are complex")
 
 
 def _check_posterior(posterior: Uncertainty[Any], n_inputs: int) -> None:

@@ -23,7 +23,9 @@ from nanova.trainers.settings import (
     KernelSettings,
     ProductOptimizer,
     ProductSettings,
+    WaveSettings,
 )
+from nanova.trainers.waves.trainer import WaveTrainer
 
 
 def run_candidates(
@@ -48,6 +50,8 @@ def run_candidates(
         _run_samplers(cv, model, optimizer.max_steps, rows)
     elif isinstance(optimizer, KernelSettings):
         _run_kernels(cv, model, optimizer.max_steps)
+    elif isinstance(optimizer, WaveSettings):
+        cv.run(waves=WaveTrainer(model, optimizer.max_steps))
     else:
         _run_all_that_pay(cv, model, optimizer.max_steps, rows)
 

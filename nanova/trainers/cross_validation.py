@@ -164,7 +164,10 @@ class CrossValidation:
                 )
                 jobs.append(partial(_score, fit, self.problems[k], self._scored[k], quiet=several))
         # A single fold has many rows, so its jobs spend their time in NumPy, and threads suffice.
-        results = iter(run_jobs(jobs, "fold") if several else map_threads(operator.call, jobs))
+        in_processes = several and not any(
+            getattr(each, "prefers_threads", False) for each in trainers.values()
+        )
+        results = iter(run_jobs(jobs, "fold") if in_processes else map_threads(operator.call, jobs))
         return {name: [next(results) for _ in folds] for name in trainers}
 
     def _keep(self, name: str, trainer: Trainer, results: Sequence[_FoldResult]) -> None:

@@ -66,7 +66,7 @@ def average(
             [part.network for part in parts], list(weights.values()), problem, rmse if compress else 0.0
         )
         network = extrapolate_trends(network, problem)
-    if compress and list(weights) != ["lm"]:
+    if compress and list(weights) != ["lm"] and not network.is_complex:
         is_dependent = Dependence.estimate(problem.rows, problem.columns).groups
         max_weights = LIMITS.dependent_weights if is_dependent else LIMITS.weights
         network = compress_network(network, uncertainty, problem.rows, rng, max_weights)

@@ -232,6 +232,71 @@ class LeastSquaresTuning(NamedTuple):
     score_threshold: float = 30
 
 
+class WaveTuning(NamedTuple):
+    """Wave units.
+
+    Attributes
+    ----------
+    min_rows
+        With fewer, they gain too little to be worth importing JAX and compiling.
+    n_units
+        Of each net. More nets of fewer units suit noisy targets, and fewer nets of more suit exact ones.
+    n_knots, n_cosines, cosine_decay
+        A number's factors are traced at so many knots. Its phases have so many cosines, whose sizes fall with
+        this power of their frequency. A lower power finds more detail, and more chance effects.
+    n_hats
+        The knots of a number's envelopes.
+    whitening_ridge
+        Directions in which the inputs have less variance than this are not whitened in full.
+    amplitude_scale, scale_rate
+        How fast the amplitudes and the inputs' scales move, beside the other weights.
+    learning_rate, batch_rows
+        Of Adam.
+    rows_seen, rows_seen_power, max_rows_seen
+        The batches of a table of 1,000 rows hold so many in all. That grows with this power of the rows.
+    penalty, envelope_shrinkage
+        The prior's precision, and the envelopes' share of it. More suits additive targets.
+    weight_decay, dropout
+        They keep a net from learning its rows by heart, which would hide the noise from the penalty.
+    tolerance, max_features
+        The change that dropping small units and features may cause, as a share of the noise; and the most
+        features that an input keeps.
+    """
+
+    min_rows: int = 500
+    n_units: int = 64
+    n_knots: int = 128
+    n_cosines: int = 12
+    cosine_decay: float = 1.2
+    n_hats: int = 8
+    whitening_ridge: float = 0.03
+    amplitude_scale: float = 3
+    scale_rate: float = 0.5
+    learning_rate: float = 0.06
+    batch_rows: int = 128
+    rows_seen: float = 80_000
+    rows_seen_power: float = 0.75
+    max_rows_seen: float = 8e6
+    penalty: float = 0.7
+    envelope_shrinkage: float = 0.4
+    weight_decay: float = 0.01
+    dropout: float = 0.1
+    tolerance: float = 0.1
+    max_features: int = 64
+
+
+class DetailTuning(NamedTuple):
+    """Rough additive detail.
+
+    Attributes
+    ----------
+    min_log_evidence
+        An input gets detail if the rows favour it by this much.
+    """
+
+    min_log_evidence: float = 3
+
+
 class MixtureTuning(NamedTuple):
     """The mixture models for missing inputs.
 
@@ -323,6 +388,10 @@ class ResourceLimits(NamedTuple):
         In the products of the sampler and the kernels.
     lsq_inputs, lsq_levels, lsq_parameters
         Of least squares. The levels count over all its categorical inputs.
+    wave_inputs, wave_levels
+        With more inputs, wave units are not tried. A category's further levels get only additive detail.
+    design_numbers
+        In the wave units' design matrix, if it is to be kept between the passes over the rows.
     averaged_draws
         The sampler's, in its mean.
     centre_rows
@@ -346,6 +415,9 @@ class ResourceLimits(NamedTuple):
     lsq_inputs: int = 200
     lsq_levels: int = 150
     lsq_parameters: int = 2500
+    wave_inputs: int = 160
+    wave_levels: int = 512
+    design_numbers: int = 2**28
     averaged_draws: int = 100
     centre_rows: int = 1024
     rows: int = 20_000
@@ -363,6 +435,8 @@ FEATURES = FeatureTuning()
 GP = GPTuning()
 GIBBS = GibbsTuning()
 LSQ = LeastSquaresTuning()
+WAVES = WaveTuning()
+DETAIL = DetailTuning()
 MIXTURE = MixtureTuning()
 MONOTONE = MonotoneTuning()
 CURVES = CurveTuning()

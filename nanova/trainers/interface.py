@@ -25,6 +25,8 @@ class Budget:
         The most Gibbs chains. They settle in different modes, so more of them gain where longer ones do not.
     n_rounds
         The rounds that a Gibbs chain keeps after its burn-in. Longer chains overfit some tables.
+    n_nets, step_share
+        The nets of wave units that are averaged, and the share of the full number of steps that they take.
     tuning_rows
         The rows that a Gaussian process is tuned on. A step's time grows with their square, at least.
     max_centres
@@ -39,6 +41,8 @@ class Budget:
     n_fits: int = 6
     n_chains: int = 4
     n_rounds: int = 7
+    n_nets: int = 4
+    step_share: float = 1.0
     tuning_rows: int = 400
     max_centres: int = 1024
     target_rmse: float = 0.0

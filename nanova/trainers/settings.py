@@ -24,6 +24,13 @@ class KernelSettings(Settings):
     max_steps: PositiveInt = 100
 
 
+class WaveSettings(Settings):
+    """`optimizer=waves`: wave units alone. By default, the number of steps grows with the rows."""
+
+    name: Literal["waves"] = "waves"
+    max_steps: PositiveInt | None = None
+
+
 class AutoSettings(Settings):
     """`optimizer=auto`: every trainer that may pay. A `max_steps` of None leaves each its default."""
 
@@ -31,7 +38,7 @@ class AutoSettings(Settings):
     max_steps: PositiveInt | None = None
 
 
-ProductOptimizer = AutoSettings | GibbsSettings | KernelSettings | MarquardtSettings
+ProductOptimizer = AutoSettings | GibbsSettings | KernelSettings | MarquardtSettings | WaveSettings
 # The steps count over all ranks, and no more units are added once the tolerance is met.
 LEAST_SQUARES = MarquardtSettings(max_steps=400, tolerance=1e-7)
 
@@ -66,10 +73,13 @@ class ProductSettings(Settings):
     def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
         """Refuse an optimizer that this model cannot work with. It takes any number of rows and inputs."""
         if not isinstance(optimizer, ProductOptimizer):
-            raise InputError("model=product is trained by optimizer=auto, lm, gibbs or kernel, and no other.")
+            raise InputError("model=product is trained by optimizer=auto, lm, gibbs, kernel or waves alone.")
         if isinstance(optimizer, MarquardtSettings) and optimizer.l2:
             raise InputError("model=product learns its own penalty from the rows. Leave optimizer.l2 at 0.")
-        if isinstance(optimizer, MarquardtSettings | KernelSettings) and self.tails == "student":
+        if (
+            isinstance(optimizer, MarquardtSettings | KernelSettings | WaveSettings)
+            and self.tails == "student"
+        ):
             raise InputError(
                 f"model.tails=student needs optimizer=gibbs: {optimizer.name} minimises squared errors."
             )

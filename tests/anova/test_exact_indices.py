@@ -8,16 +8,16 @@ import SALib.analyze.sobol
 import SALib.sample.sobol
 from helpers import assert_close, axis, random_product
 from numpy.polynomial import Polynomial
-from product_cases import UNIFORM, FullGrid, of_lines
+from product_cases import GRIDS, UNIFORM, FullGrid, of_lines
 
 from nanova.anova.exact_indices import exact_group_indices, exact_indices
 from nanova.anova.variances import TermVariances
 from nanova.product.bases import Legendre
 
 
-@pytest.fixture(scope="module", params=[4, 3, 2, 1], ids=["all", "triples", "pairs", "additive"])
+@pytest.fixture(scope="module", params=GRIDS)
 def grid(request):
-    return FullGrid(request.param)
+    return FullGrid(*GRIDS[request.param])
 
 
 def test_indices_equal_sums_over_all_subsets(grid):
@@ -43,8 +43,9 @@ def test_group_indices_equal_sums_over_all_subsets(grid):
 @pytest.mark.parametrize(
     ("fit_order", "group"), [(4, (0, 1, 3)), (4, (2, 4)), (3, (2, 3)), (2, (1, 4)), (1, (0, 2))]
 )
-def test_a_tied_group_has_the_indices_of_one_input(fit_order, group):
-    grid = FullGrid(fit_order)
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_a_tied_group_has_the_indices_of_one_input(fit_order, group, is_complex):
+    grid = FullGrid(fit_order, is_complex)
     rows = grid.x[:: (len(grid.x) - 1) // 5]  # The grid's diagonal, which has each value once.
     f = np.moveaxis(grid.integrals[0, 1, 2, 3, 4].reshape([6] * 5), group, range(len(group)))
     f = f[(np.arange(6),) * len(group)].reshape(6, -1)

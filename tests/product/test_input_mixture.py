@@ -22,11 +22,14 @@ def fitted():
 
 
 @pytest.mark.parametrize(("fit_order", "interacting"), [(5, (0, 1, 2, 3, 5)), (2, (0, 1, 2, 3, 5)), (1, ())])
-def test_the_closed_form_equals_a_sum_over_components(fit_order, interacting):
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_the_closed_form_equals_a_sum_over_components(fit_order, interacting, is_complex):
     """Each component is a point, so that the missing inputs can be filled in."""
     rng, groups = np.random.default_rng(0), [(0, 2, 4), (1, 5)]
     axes = [axis(Legendre(0, 1, 4), EmpiricalMarginal(rng.random(9)), rng) for _ in range(6)]
-    network = random_product(axes, interacting, fit_order, rng, rank=4 * bool(interacting))
+    network = random_product(
+        axes, interacting, fit_order, rng, rank=4 * bool(interacting), is_complex=is_complex
+    )
     points, line = rng.random((3, 6)), np.arange(2.0)
 
     def coordinate(k):

@@ -9,7 +9,7 @@ import pytest
 from helpers import assert_close, axis, compiled_quickly, random_product
 from numpy.polynomial import Legendre as LegendreSeries
 from numpy.polynomial import Polynomial
-from product_cases import UNIFORM, FullGrid
+from product_cases import GRIDS, UNIFORM, FullGrid
 
 from nanova.anova.exact_indices import exact_indices
 from nanova.anova.quadrature import quadrature_indices
@@ -18,9 +18,9 @@ from nanova.mixed.nested import differentiate
 from nanova.product.bases import Legendre
 
 
-@pytest.fixture(scope="module", params=[4, 3, 2, 1], ids=["all", "triples", "pairs", "additive"])
+@pytest.fixture(scope="module", params=GRIDS)
 def grid(request):
-    return FullGrid(request.param)
+    return FullGrid(*GRIDS[request.param])
 
 
 def test_terms_and_integrals_equal_means_over_the_grid(grid):

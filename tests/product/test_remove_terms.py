@@ -16,12 +16,13 @@ GONE = [(0,), (3,), (0, 1), (1, 3), (0, 1, 2)]
 @pytest.mark.parametrize("rank", [2, 30])
 @pytest.mark.parametrize("fit_order", [2, 3])
 @pytest.mark.parametrize("shared", [False, True])
-def test_removed_terms_vanish_in_every_draw_and_the_others_stay(rank, fit_order, shared):
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_removed_terms_vanish_in_every_draw_and_the_others_stay(rank, fit_order, shared, is_complex):
     rng = np.random.default_rng(0)
     axes = [axis(Legendre(0, 1, 5), EmpiricalMarginal(rng.random(50)), rng) for _ in range(4)]
-    old = random_product(axes, (0, 1, 2), fit_order, rng, rank=rank)
+    old = random_product(axes, (0, 1, 2), fit_order, rng, rank=rank, is_complex=is_complex)
     if shared:
-        units = random_product(axes, (0, 1, 2), fit_order, rng, n_draws=rank, rank=1)
+        units = random_product(axes, (0, 1, 2), fit_order, rng, n_draws=rank, rank=1, is_complex=is_complex)
         bare = units.weights._replace(offset=np.zeros(rank), additive=(np.zeros((5, 1)),) * 4)
         units = type(units)(units.axes, units.interacting, fit_order, bare)
         old = GPDraws(

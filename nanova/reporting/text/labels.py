@@ -16,6 +16,7 @@ _TRAINER_NAMES = {
     "student": "the heavy-tailed sampler",
     "smooth": "the smooth kernel",
     "rough": "the rough kernel",
+    "waves": "wave units",
 }
 _HOLDS_ROWS = (
     "The model file holds inputs of training rows, as the centres of kernels. "

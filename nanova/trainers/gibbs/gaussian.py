@@ -91,6 +91,10 @@ class OURegression(NamedTuple):
         fit, log_det = by_knot.reshape(2, -1, len(self.information)).sum(axis=2)
         return (variances * fit - log_det - np.log1p(-(correlations**2)).sum(axis=1)) / 2
 
+    def mean(self, variance: float, correlation: Vector) -> Vector:
+        """Return the posterior mean under one such prior: A⁻¹ (variance · h)."""
+        return dpttrs(*self._factorise(variance, correlation), variance * self.information)[0]
+
     def sample(self, variance: float, correlation: Vector, rng: np.random.Generator) -> Vector:
         """Draw the values under one such prior: A⁻¹ (variance · h + √variance · L √D · a standard normal)."""
         diagonal, below = self._factorise(variance, correlation)

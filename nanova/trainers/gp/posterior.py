@@ -10,7 +10,6 @@ Here k is the kernel's interaction term, and L Lᵀ = k(centres, centres).
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -129,7 +128,7 @@ class GPPosterior:
         variances = self.kernel.variances
         axes = self.features.axes
         (offset,), feature_weights, unit_weights = np.split(weights, [1, 1 + len(variances.additive)])
-        n_units, n_draws = unit_weights.shape
+        n_units = len(unit_weights)
         root = self._centre_root[:n_units, :n_units]
         amplitudes = variances.scale * solve_triangular(root, unit_weights, lower=True, trans="T")
 
@@ -142,13 +141,11 @@ class GPPosterior:
         main_effects = tuple(axes[k].feature_coefficients @ main[block] for k, block in enumerate(blocks))
         varying = tuple(factors[block, :, None].copy() for block in self.kernel.blocks)
 
-        no_varying = tuple(np.zeros((len(block), n_draws, 0)) for block in varying)
-        additive = Weights(offset, main_effects, np.zeros((len(varying), n_draws, 0)), no_varying)
         no_main_effects = tuple(np.zeros((axis.basis.size, 1)) for axis in axes)
         units = Weights(np.zeros(n_units), no_main_effects, np.ones((len(varying), n_units, 1)), varying)
         fit_order = min(self.kernel.fit_order, len(varying) or 1)
-        network = ProductNetwork(axes, self.features.interacting, fit_order, additive)
-        return GPDraws(network, replace(network, weights=units), amplitudes)
+        network = ProductNetwork(axes, self.features.interacting, fit_order, units)
+        return GPDraws.from_parts(offset, main_effects, network, amplitudes)
 
 
 def _select_centres(kernel: ANOVAKernel, candidates: Design) -> tuple[Design, _Root]:

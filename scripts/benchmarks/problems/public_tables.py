@@ -125,7 +125,16 @@ LARGE = {
     "reporting": dict.fromkeys(("insurance", "gas", "pol", "protein"), _FILE),
 }
 # The tables of which TabArena has versions (Erickson et al. 2025, arXiv:2506.16791).
-ARENA = ("whole airfoil", "whole concrete", "fish", "insurance", "wine", "houses", "protein", "whole diamonds")
+ARENA = (
+    "whole airfoil",
+    "whole concrete",
+    "fish",
+    "insurance",
+    "wine",
+    "houses",
+    "protein",
+    "whole diamonds",
+)
 _HALVES = (*REGRESSION.values(), *LARGE.values(), *CLASSIFICATION.values())
 _TABLES = {name: table for half in _HALVES for name, table in half.items()}
 

@@ -1,0 +1,2 @@
+defaults:
+  - /library/optimizer/waves@_here_

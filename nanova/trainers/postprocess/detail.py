@@ -1,0 +1,68 @@
+"""Add rough detail to a network's main effects: jumps, and effects of single values or of rare levels.
+
+A trainer's smooth features cannot follow these, so they are left in its residuals. Each input's detail is an
+Ornstein–Uhlenbeck process at its knots. Its variance and its correlation length are those with the most
+evidence, and it is left out unless that is clear.
+"""
+
+import numpy as np
+
+from nanova.data.basis_functions import choose_knots
+from nanova.product.bases import Axis, Polyline, QuadratureRule
+from nanova.product.network import ProductNetwork, Weights
+from nanova.trainers.gibbs.gaussian import OURegression
+from nanova.trainers.hyperparameters import DETAIL, LIMITS
+from nanova.trainers.postprocess.average import average_networks
+from nanova.trainers.problem import Problem
+
+_VARIANCES = np.geomspace(1e-3, 3, 8)  # As shares of the noise.
+_LENGTHS = np.array([1e-9, 0.003, 0.02])  # Of the correlation, as shares of the rows.
+_PASSES = 2
+
+
+def add_detail(network: ProductNetwork, problem: Problem) -> ProductNetwork:
+    """Return the network with whatever detail its residuals in the training rows show, by backfitting."""
+    rows = problem.rows.sample(LIMITS.rows)
+    f = network.predict(rows.x)
+    target, precision = problem.likelihood.working_response(rows, f)
+    residual = target - f
+    axes, correlations = zip(*(_knots(problem, k) for k in range(len(problem.inputs))), strict=True)
+    details = [np.zeros(axis.basis.size) for axis in axes]
+    for _ in range(_PASSES):
+        for k, axis in enumerate(axes):
+            known = ~np.isnan(rows.x[:, k])
+            knot = axis.basis.nearest_knot(rows.x[known, k])
+            noise = problem.likelihood.known_noise or np.mean(precision * residual**2) + 1e-300
+            partial = residual[known] + details[k][knot]
+            sums = (np.bincount(knot, precision[known] * values, axis.basis.size) for values in (1, partial))
+            details[k] = _posterior_mean(
+                OURegression(*(each / noise for each in sums)), correlations[k], noise
+            )
+            residual[known] = partial - details[k][knot]
+    if not any(map(np.any, details)):
+        return network
+    offset = sum(axis.mean(detail[:, None]) for axis, detail in zip(axes, details, strict=True))
+    additive = tuple(axis.centred(detail[:, None]) for axis, detail in zip(axes, details, strict=True))
+    detail = ProductNetwork(axes, (), 1, Weights(offset, additive, np.zeros((0, 1, 0)), ()))
+    return average_networks([network, detail], [1, 1], problem, 0)
+
+
+def _knots(problem: Problem, k: int) -> tuple[Axis, np.ndarray]:
+    """An input's axis, and for each of the `_LENGTHS` every knot's correlation with the next."""
+    n_levels = len(problem.columns[k].levels)
+    if n_levels:
+        knots, correlations = np.arange(float(n_levels)), np.zeros((1, n_levels))
+    else:
+        knots, positions = choose_knots(problem.known_values[k], problem.n_knots)
+        correlations = np.exp(-np.diff(positions, append=np.inf) / _LENGTHS[:, None])
+    rule = QuadratureRule(*problem.marginals[k].quadrature(knots))
+    return Axis.from_distribution(rule, Polyline(knots), np.zeros((len(knots), 0))), correlations
+
+
+def _posterior_mean(regression: OURegression, correlations: np.ndarray, noise: float) -> np.ndarray:
+    variances = noise * _VARIANCES
+    evidence = np.array([regression.log_evidence(variances, each[None]) for each in correlations])
+    length, variance = np.unravel_index(evidence.argmax(), evidence.shape)
+    if not evidence.max() > DETAIL.min_log_evidence:
+        return np.zeros(len(regression.information))
+    return regression.mean(variances[variance], correlations[length])
