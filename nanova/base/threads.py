@@ -16,10 +16,12 @@ from typing import TypeVar, cast
 
 import joblib
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_CHUNKS_PER_JOB = 8
 _IN_POOL = ContextVar("in_pool", default=False)
 _CORE_LIMIT = ContextVar("core_limit", default=0)  # 0 is no limit.
 
@@ -27,7 +29,7 @@ _CORE_LIMIT = ContextVar("core_limit", default=0)  # 0 is no limit.
 def _raise_mmap_threshold() -> None:
     """Make glibc reuse the memory of large temporary arrays, by allocating and freeing one of 30 MB.
 
-    glibc maps each block above a threshold afresh, and the page faults slow down a Gibbs sweep. Freeing a
+    glibc maps each block above a threshold afresh, and the page faults slow down a fit. Freeing a
     mapped block of up to 32 MB raises the threshold to that block's size (see M_MMAP_THRESHOLD in mallopt).
     """
     np.empty(30 * 2**20, np.uint8)
@@ -80,6 +82,21 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         _pool.cache_clear()
         pool.shutdown(wait=False)
         raise
+
+
+def map_chunks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, step: int) -> np.ndarray:
+    """Apply a function to each `step` rows, and join the results. If they are many, threads share them."""
+
+    def run(part: np.ndarray) -> np.ndarray:
+        return np.concatenate([function(part[start : start + step]) for start in range(0, len(part), step)])
+
+    if len(rows) <= step:
+        return function(rows)
+    job_rows = _CHUNKS_PER_JOB * step
+    if len(rows) < 2 * job_rows or _IN_POOL.get():
+        return run(rows)
+    with threadpool_limits(1):
+        return np.concatenate(map_threads(run, np.split(rows, range(job_rows, len(rows), job_rows))))
 
 
 def run_concurrently(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:

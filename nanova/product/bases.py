@@ -42,11 +42,20 @@ class Polyline:
         """The points at which the functions have kinks."""
         return self.knots
 
+    @property
+    def constant_one(self) -> Float[np.ndarray, " size"]:
+        """The coefficients of the function 1."""
+        return np.ones(self.size)
+
     def evaluate(self, x: _Inputs, coefficients: Coefficients) -> _Values:
         """Evaluate the functions with these coefficients at `x`."""
         segment, t = self._locate(x)
-        start = coefficients[segment]
-        return start + t[:, None] * (coefficients[segment + 1] - start)
+        start = coefficients.take(segment, axis=0)
+        values = coefficients.take(segment + 1, axis=0)
+        values -= start
+        values *= t[:, None]
+        values += start
+        return values
 
     def nearest_knot(self, x: _Inputs) -> Int[np.ndarray, " rows"]:
         """Return the index of the knot that is nearest to each value."""
@@ -97,6 +106,11 @@ class Legendre:
     def breaks(self) -> Float[np.ndarray, " breaks"]:
         """The points at which the functions have kinks."""
         return np.array([self.low, self.high])
+
+    @property
+    def constant_one(self) -> Float[np.ndarray, " size"]:
+        """The coefficients of the function 1."""
+        return np.eye(self.size)[0]
 
     def evaluate(self, x: _Inputs, coefficients: Coefficients) -> _Values:
         """Evaluate the functions with these coefficients at `x`."""
@@ -177,9 +191,7 @@ class Axis:
 
     def centred(self, coefficients: Coefficients) -> Coefficients:
         """Return the coefficients of the same functions less their means."""
-        size = self.basis.size
-        constant_one = np.ones(size) if isinstance(self.basis, Polyline) else np.eye(size)[0]
-        return coefficients - np.outer(constant_one, self.mean(coefficients))
+        return coefficients - np.outer(self.basis.constant_one, self.mean(coefficients))
 
     @cached_property
     def positive_rule(self) -> QuadratureRule:

@@ -14,6 +14,7 @@ from jaxtyping import Float
 
 from nanova.base.protocols import Points, Subset
 from nanova.data.target_scale import TargetTransform
+from nanova.product.evaluation import Evaluator
 from nanova.product.network import ProductNetwork, Weights
 
 _PerDraw = Float[np.ndarray, "n draws"]
@@ -72,11 +73,11 @@ class GPDraws:
 
     def predict_draws(self, x: Points) -> Float[np.ndarray, "rows draws"]:
         """Return each draw's f at each row."""
+        return self.additive.weights.offset + self._evaluator(x, lambda units: units @ self.amplitudes)
 
-        def predict_chunk(rows: Points) -> _PerDraw:
-            return self.combine(self.additive.predict_draws(rows), self.units.predict_draws(rows))
-
-        return self.units.in_chunks(predict_chunk, x)
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return self.units.evaluator(self.additive.weights.additive)
 
     def term(self, x: Points, subset: Subset) -> Float[np.ndarray, "rows draws"]:
         """Return one ANOVA term f_S, in each draw."""

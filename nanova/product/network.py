@@ -23,8 +23,9 @@ from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.target_scale import TargetTransform
 from nanova.product import truncated_polynomial
 from nanova.product.bases import Axis, Coefficients, Polyline, QuadratureRule
+from nanova.product.evaluation import Evaluator, Factors, combine_features
 from nanova.product.expansion import Expansion
-from nanova.product.packed import PackedInput, PackedNetwork, combine_features
+from nanova.product.packed import PackedInput, PackedNetwork
 
 CHUNK_NUMBERS = 2**21  # Rows are processed in chunks whose factors hold about this many numbers.
 _TERMS_PER_COPY = 8  # So many terms are reckoned to need as much memory as one copy of the factors.
@@ -299,11 +300,7 @@ class ProductNetwork:
     @cached_property
     def packed(self) -> PackedNetwork:
         """The form that predictions and exports use, with the units of all the draws along one axis."""
-        _, _, constant, varying = self.weights.scale_units(1 / self.n_draws)
-        factors = {
-            k: np.vstack([constant[n, None], varying[n]]).reshape(1 + len(varying[n]), -1)
-            for n, k in enumerate(self.interacting)
-        }
+        factors = self._flat_factors(self.weights.scale_units(1 / self.n_draws))
         inputs = (
             PackedInput(axis.basis, self.basis_coefficients[k], factors.get(k))
             for k, axis in enumerate(self.axes)
@@ -324,8 +321,16 @@ class ProductNetwork:
 
     def predict_draws(self, x: Points) -> Float[np.ndarray, "rows draws"]:
         """Return each draw's f at each row."""
-        additive = sum(axis.evaluate(x[:, k], self.weights.additive[k]) for k, axis in enumerate(self.axes))
-        return self.weights.offset + additive + self._map_products(Expansion.total, x)
+        if not self.interacting:
+            return self.means + self._evaluator(x, lambda _: np.zeros(1))
+        shape = (self.n_draws, self.rank)
+        return self.weights.offset + self._evaluator(x, lambda units: units.reshape(len(units), *shape).sum(axis=2))
+
+    def evaluator(self, additive: Sequence[Float[np.ndarray, "size n"]]) -> Evaluator:
+        """Return an evaluator of these additive functions, and of the units of all the draws."""
+        features = {k: self.axes[k].feature_coefficients for k in self.interacting}
+        factors = self._flat_factors(self.weights)
+        return Evaluator([axis.basis for axis in self.axes], additive, features, factors, self.n_coefficients)
 
     def integral(self, x: Points, subset: Subset) -> PerRow:
         """Return I_S(x) = E[f | x_S], with the inputs outside `subset` integrated out."""
@@ -416,6 +421,17 @@ class ProductNetwork:
         """Apply `function` to chunks of rows, so small that `copies` of their factors need little memory."""
         step = max(1, CHUNK_NUMBERS // (copies * self.weights.constant.size + 1))
         return np.concatenate([function(x[start : start + step]) for start in range(0, len(x) or 1, step)])
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return self.evaluator(self.weights.additive)
+
+    def _flat_factors(self, weights: Weights) -> dict[int, Factors]:
+        """Return each interacting input's factors, with the units of all the draws along one axis."""
+        return {
+            k: np.vstack([constant[None], varying]).reshape(1 + len(varying), constant.size)
+            for k, constant, varying in zip(self.interacting, weights.constant, weights.varying, strict=True)
+        }
 
     def _mean_effect(self, k: int) -> Float[np.ndarray, "size 1"]:
         return self.main_effects[k].mean(axis=1, keepdims=True)

@@ -24,10 +24,8 @@ from jaxtyping import Float, Inexact
 
 from nanova.base.protocols import PerRow, Points
 from nanova.product.bases import Basis
-from nanova.product.truncated_polynomial import constant_one, multiply, n_coefficients
-
-_CHUNK_NUMBERS = 2**17  # In the running products of one chunk of rows, so that they stay in the cache.
-_MIN_CHUNK_ROWS = 32
+from nanova.product.evaluation import Evaluator
+from nanova.product.truncated_polynomial import n_coefficients
 
 
 class PackedInput(NamedTuple):
@@ -84,37 +82,11 @@ class PackedNetwork:
 
     def predict(self, x: Points) -> PerRow:
         """Return f at each row of scaled inputs."""
-        step = max(_MIN_CHUNK_ROWS, _CHUNK_NUMBERS // (1 + self.n_orders * self.n_units))
-        f = np.empty(len(x))
-        for start in range(0, len(x), step):
-            f[start : start + step] = self._predict_chunk(x[start : start + step])
-        return f
+        return self.offset + self._evaluator(x, lambda units: units.sum(axis=1, keepdims=True))[:, 0]
 
-    def _predict_chunk(self, x: Points) -> PerRow:
-        additive = np.full(len(x), self.offset)
-        products = constant_one(self.n_orders, (len(x), self.n_units), np.result_type(float, *self.factors))
-        has_missing = np.isnan(x).any(axis=0).tolist()
-        for k, (basis, coefficients, factors) in enumerate(self.inputs):
-            values = basis.evaluate(x[:, k], coefficients)
-            if has_missing[k]:
-                values[np.isnan(x[:, k])] = 0
-            additive = additive + values[:, 0]
-            if factors is None:
-                continue
-            varying = combine_features(values[:, 1:], factors[1:], np.empty_like(products[0]))
-            if len(products) == 1:  # No term is left out, so the products can be updated in place.
-                varying += factors[:1]
-                products *= varying[None]
-            else:
-                products = multiply(products, (factors[0], varying))
-        return additive + products.sum(axis=2).sum(axis=0).real
-
-
-def combine_features(
-    features: Float[np.ndarray, "rows features"],
-    weights: Inexact[np.ndarray, "features units"],
-    out: Inexact[np.ndarray, "rows units"],
-) -> Inexact[np.ndarray, "rows units"]:
-    """Write features @ weights to `out`. Complex weights count as pairs of reals, which halves the work."""
-    np.matmul(features, np.ascontiguousarray(weights).view(float), out=out.view(float))
-    return out
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        factors = {k: entry.factors for k, entry in enumerate(self.inputs) if entry.factors is not None}
+        features = {k: self.inputs[k].coefficients[:, 1:] for k in factors}
+        additive = [entry.coefficients[:, :1] for entry in self.inputs]
+        return Evaluator([entry.basis for entry in self.inputs], additive, features, factors, self.n_orders)

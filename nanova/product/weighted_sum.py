@@ -43,7 +43,7 @@ def sum_networks(
 
             constants, blocks = zip(*(flat_factors(network, k) for network in networks), strict=True)
             constant.append(np.concatenate(constants))
-            varying.append(block_diag(*blocks)[:, None])
+            varying.append(block_diag(*blocks)[:, None].astype(constant[-1].dtype))
 
     draw_shares = np.divide(shares, [network.n_draws for network in networks])
     unit_shares = draw_shares.repeat([network.n_draws * network.rank for network in networks])

@@ -11,15 +11,14 @@ from nanova.data.rows import Rows
 from nanova.data.screening.outliers import find_outliers
 from nanova.inference.optimizer_settings import MarquardtSettings
 from nanova.trainers.cross_validation import CrossValidation
-from nanova.trainers.gibbs.trainer import GibbsTrainer
 from nanova.trainers.gp.trainer import GPTrainer
-from nanova.trainers.heavy_tails import huber_gain, suits_student
-from nanova.trainers.hyperparameters import ENSEMBLE, GIBBS, GP, LIMITS, ROUGH_KERNEL, SMOOTH_KERNEL
+from nanova.trainers.heavy_tails import RobustTrainer, huber_gain, suits_student
+from nanova.trainers.hyperparameters import ENSEMBLE, GP, LIMITS, ROBUST, ROUGH_KERNEL, SMOOTH_KERNEL, WAVES
+from nanova.trainers.interface import Trainer
 from nanova.trainers.least_squares.trainer import RANKS, LeastSquaresTrainer, has_enough_complete_rows
 from nanova.trainers.problem import Problem
 from nanova.trainers.settings import (
     LEAST_SQUARES,
-    GibbsSettings,
     KernelSettings,
     ProductOptimizer,
     ProductSettings,
@@ -42,87 +41,117 @@ def run_candidates(
     rows
         Those of the final fit, as the encoding scales them.
     """
-    if model.tails == "student" and not cv.problems[0].likelihood.robust_version.heavy_tails:
+    if model.tails == "student" and cv.problems[0].likelihood.iterative:
         raise InputError("model.tails=student does not go with a link, which has a likelihood of its own.")
     if isinstance(optimizer, MarquardtSettings):
         cv.run(lm=LeastSquaresTrainer(model, optimizer))
-    elif isinstance(optimizer, GibbsSettings) or model.tails == "student":
-        _run_samplers(cv, model, optimizer.max_steps, rows)
-    elif isinstance(optimizer, KernelSettings):
-        _run_kernels(cv, model, optimizer.max_steps)
     elif isinstance(optimizer, WaveSettings):
         cv.run(waves=WaveTrainer(model, optimizer.max_steps))
     else:
-        _run_all_that_pay(cv, model, optimizer.max_steps, rows)
+        _run_kernels(cv, model, optimizer.max_steps)
+        if not isinstance(optimizer, KernelSettings) and _may_gain_from_others(cv, rows):
+            _run_others(cv, model, optimizer.max_steps, rows)
+
+    if model.tails == "student":
+        plain = _outlier_prone(cv)
+        cv.drop(*cv.trainers)
+        cv.run(**_robust_versions(plain, model))
+    elif model.tails == "auto" and not isinstance(optimizer, MarquardtSettings):
+        _try_robust_versions(cv, model, rows)
 
 
-def _run_all_that_pay(cv: CrossValidation, model: ProductSettings, max_steps: int | None, rows: Rows) -> None:
-    problem = cv.problems[0]
-    target_rmse = cv.budget.target_rmse / problem.transform.scale
-    group_share = _run_kernels(cv, model, max_steps)
-    if cv.rmse() < target_rmse:
-        return
-    if len(problem.rows) <= ENSEMBLE.few_rows and is_designed_experiment(rows, problem.encoding.inputs):
-        return  # Every run of a design is needed, so folds are unfair to trainers that cannot do without one.
-    if cv.rmse() > ENSEMBLE.promising_rmse and group_share > GP.clustered_noise_share:
-        return  # The others would take each row of a group for fresh evidence, and learn it by heart.
-
-    # Least squares is slow to grow. It does so where the target may be free of noise, or if a probe wins.
-    optimizer = LEAST_SQUARES.model_copy(update={"max_steps": max_steps or LEAST_SQUARES.max_steps})
-    least_squares = LeastSquaresTrainer(model, optimizer)
-    probe = replace(least_squares, max_rank=RANKS[0])
-    if all(map(_suits_least_squares, cv.problems)):
-        if cv.rmse() >= ENSEMBLE.promising_rmse:
-            cv.race("lm", probe)
-        if cv.rmse() < ENSEMBLE.promising_rmse:
-            cv.race("lm", least_squares)
-    if cv.rmse() > max(ENSEMBLE.noise_free_rmse, target_rmse):
-        _run_samplers(cv, model, max_steps, rows)
-    if cv.trainers.get("lm") is probe and cv.rmse("lm") == cv.rmse():
-        cv.race("lm", least_squares)
-
-
-def _run_kernels(cv: CrossValidation, model: ProductSettings, max_steps: int | None) -> float:
-    """Also returns the share of the noise that the kernels put down to the rows' groups."""
+def _run_kernels(cv: CrossValidation, model: ProductSettings, max_steps: int | None) -> None:
     max_steps = max_steps or KernelSettings().max_steps
     specs = {"smooth": SMOOTH_KERNEL, "rough": ROUGH_KERNEL}
     wanted = {name: spec for name, spec in specs.items() if model.basis in ("auto", spec.basis)}
     cv.run(**{name: GPTrainer(model, spec, max_steps) for name, spec in wanted.items()})
     if cv.can_model_noise():
         cv.model_noise()
-    return max(float(np.median([fit.state.group_share for fit in cv.fits[name]])) for name in wanted)
 
 
-def _run_samplers(cv: CrossValidation, model: ProductSettings, max_steps: int | None, rows: Rows) -> None:
-    """The sampler with the problem's own likelihood, and with Student's t if the errors call for it."""
+def _may_gain_from_others(cv: CrossValidation, rows: Rows) -> bool:
+    """Whether the kernels' fits leave room for another trainer."""
     problem = cv.problems[0]
-    sampler = GibbsTrainer(model, max_steps or GibbsSettings().max_steps)
-    if model.tails == "student":
-        cv.run(student=replace(sampler, robust=True))
-        return
-    cv.race("gibbs", sampler)
-    if model.tails == "normal" or not problem.likelihood.robust_version.heavy_tails:
+    if cv.rmse() < cv.budget.target_rmse / problem.transform.scale:
+        return False
+    if len(problem.rows) <= ENSEMBLE.few_rows and is_designed_experiment(rows, problem.encoding.inputs):
+        return False  # Every run of a design is needed, so folds are unfair to a trainer that cannot spare one.
+    # The others would take each row of a group for fresh evidence, and learn it by heart.
+    group_share = max(np.median([fit.state.group_share for fit in fits]) for fits in cv.fits.values())
+    return cv.rmse() <= ENSEMBLE.promising_rmse or group_share <= GP.clustered_noise_share
+
+
+def _run_others(cv: CrossValidation, model: ProductSettings, max_steps: int | None, rows: Rows) -> None:
+    problem = cv.problems[0]
+    of_kernels = cv.rmse()
+    suits_waves = len(rows) >= WAVES.min_rows and len(problem.inputs) <= LIMITS.wave_inputs
+    runs_waves = suits_waves and model.basis != "polynomial" and of_kernels > ENSEMBLE.noise_free_rmse
+    if runs_waves:
+        _run_waves(cv, WaveTrainer(model, max_steps))
+    if not all(map(_suits_least_squares, cv.problems)):
         return
 
+    # Least squares is slow to grow. It does so where the target may be free of noise, or if a probe wins.
+    optimizer = LEAST_SQUARES.model_copy(update={"max_steps": max_steps or LEAST_SQUARES.max_steps})
+    least_squares = LeastSquaresTrainer(model, optimizer, rival_rmse=cv.rmse())
+    if of_kernels < ENSEMBLE.promising_rmse:
+        cv.race("lm", least_squares)
+    elif not runs_waves:
+        cv.race("lm", replace(least_squares, max_rank=RANKS[0]))
+        if "lm" in cv.trainers and cv.rmse("lm") == cv.rmse():
+            cv.race("lm", least_squares)
+
+
+def _run_waves(cv: CrossValidation, waves: WaveTrainer) -> None:
+    """The prior matters less the more rows there are, so a large table gets only the usual one."""
+    cv.race("waves", waves)
+    if len(cv.problems[0].rows) <= WAVES.max_rows_for_tight:
+        cv.race("tight waves", replace(waves, is_tight=True))
+
+
+def _try_robust_versions(cv: CrossValidation, model: ProductSettings, rows: Rows) -> None:
+    """Fit under Student's t too if the errors call for it, and keep whichever fits have not clearly lost."""
+    problem = cv.problems[0]
+    if problem.likelihood.iterative or cv.rmse() <= ENSEMBLE.noise_free_rmse:
+        return
     # A wrong entry may be any row. Otherwise only held-out rows serve, as a fit's own errors can look skewed.
     rows = rows.sample(LIMITS.scoring_rows)
     has_wrong_entry = find_outliers(rows.y, rows.x[:, problem.inputs], problem.columns).any()
     if not has_wrong_entry:
         rows = Rows.concatenate(*cv.held_out).sample(LIMITS.scoring_rows)
-    weights = cv.stack()
-    predicted = cv.predict(weights, rows)
+    predicted = cv.predict(cv.stack(), rows)
     rows = problem.rescale(rows)
     errors = problem.likelihood.deviance_residuals(rows, predicted)
-    if (has_wrong_entry or "gibbs" in weights) and suits_student(errors, predicted, rows.x, problem.columns):
-        rival = cv.errors.get("gibbs", cv.errors[next(iter(weights))])
-        cv.run(student=replace(sampler, robust=True))
-        gain = huber_gain(cv.errors["student"], rival)
-        if gain < -GIBBS.student_max_loss:
-            cv.drop("student")
-        elif has_wrong_entry:  # The others have fitted it, by a spike too narrow for held-out rows to see.
-            cv.drop(*(cv.trainers.keys() - {"student"}))
-        elif gain > GIBBS.student_min_gain:
-            cv.drop("gibbs")
+    if not suits_student(errors, predicted, rows.x, problem.columns):
+        return
+
+    plain = _outlier_prone(cv)
+    rival = min(plain, key=lambda name: (not isinstance(plain[name], GPTrainer), cv.rmse(name)))
+    if not (has_wrong_entry or cv.is_mostly_noise(rival)):
+        return
+    robust = _robust_versions(plain if has_wrong_entry else {rival: plain[rival]}, model)
+    cv.run(**robust)
+    gain = max(huber_gain(cv.errors[name], cv.errors[rival]) for name in robust)
+    if gain < -ROBUST.max_loss:
+        cv.drop(*robust)
+    elif has_wrong_entry:  # The others have fitted it, by a spike too narrow for held-out rows to see.
+        cv.drop(*(cv.trainers.keys() - robust.keys()))
+    elif gain > ROBUST.min_gain:
+        cv.drop(rival)
+
+
+def _outlier_prone(cv: CrossValidation) -> dict[str, Trainer]:
+    """The trainers worth a robust version. Least squares is one only by itself, as it is slow to repeat."""
+    return {name: trainer for name, trainer in cv.trainers.items() if name != "lm" or len(cv.trainers) == 1}
+
+
+def _robust_versions(trainers: dict[str, Trainer], model: ProductSettings) -> dict[str, Trainer]:
+    """A kernel finds the outliers for any other trainer, since it is quick and too stiff to follow them."""
+    kernel = GPTrainer(model, ROUGH_KERNEL, KernelSettings().max_steps)
+    return {
+        f"robust {name}": RobustTrainer(trainer, trainer if isinstance(trainer, GPTrainer) else kernel)
+        for name, trainer in trainers.items()
+    }
 
 
 def _suits_least_squares(problem: Problem) -> bool:

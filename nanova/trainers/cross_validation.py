@@ -17,7 +17,7 @@ from nanova.base.workers import run_jobs
 from nanova.data.rows import Rows
 from nanova.data.screening.outliers import find_extremes, find_outliers
 from nanova.inference.results import StackingResult, TrainerScore, TrainResult
-from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
+from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS, ROBUST
 from nanova.trainers.interface import Budget, Trainer
 from nanova.trainers.problem import Problem, rms
 from nanova.trainers.stacking import stacking_weights
@@ -102,9 +102,8 @@ class CrossValidation:
         if not used.any():
             return dict.fromkeys(self.errors, 1 / len(self.errors))
         errors = np.array(list(self.errors.values()))[:, used]
-        weights = zip(
-            self.errors, stacking_weights(errors, self._is_real_extreme[used]).tolist(), strict=True
-        )
+        min_gain = ENSEMBLE.min_gain * (len(self.problems[0].rows) > ENSEMBLE.many_rows)
+        weights = zip(self.errors, stacking_weights(errors, self._is_real_extreme[used], min_gain).tolist(), strict=True)
         return {name: weight for name, weight in sorted(weights, key=lambda item: -item[1]) if weight}
 
     def summarise(self, weights: TrainerWeights) -> StackingResult:
@@ -141,9 +140,13 @@ class CrossValidation:
         problem = self.problems[0]
         if problem.likelihood.known_noise or self.rmse() > ENSEMBLE.heteroscedastic_max_rmse:
             return False
-        best = self.fits[min(self.errors, key=self.rmse)][0].network
-        in_sample = problem.residuals(best, problem.rows.sample(LIMITS.scoring_rows))
+        in_sample = self._in_sample_errors(min(self.errors, key=self.rmse))
         return bool(in_sample.std() > ENSEMBLE.heteroscedastic_min_train_rmse)
+
+    def is_mostly_noise(self, name: str) -> bool:
+        """Tell whether a trainer errs almost as much in its own rows as in others."""
+        in_sample = np.median(np.abs(self._in_sample_errors(name)))
+        return bool(in_sample > ROBUST.min_noise_share * np.median(np.abs(self.errors[name])))
 
     def model_noise(self) -> None:
         """Let each fold's noise follow the prediction as its fits' own errors do, and resume those fits."""
@@ -165,10 +168,14 @@ class CrossValidation:
                 jobs.append(partial(_score, fit, self.problems[k], self._scored[k], quiet=several))
         # A single fold has many rows, so its jobs spend their time in NumPy, and threads suffice.
         in_processes = several and not any(
-            getattr(each, "prefers_threads", False) for each in trainers.values()
+            each.prefers_threads for each in trainers.values()
         )
         results = iter(run_jobs(jobs, "fold") if in_processes else map_threads(operator.call, jobs))
         return {name: [next(results) for _ in folds] for name in trainers}
+
+    def _in_sample_errors(self, name: str) -> PerRow:
+        problem = self.problems[0]
+        return problem.residuals(self.fits[name][0].network, problem.rows.sample(LIMITS.scoring_rows))
 
     def _keep(self, name: str, trainer: Trainer, results: Sequence[_FoldResult]) -> None:
         self.trainers[name] = trainer

@@ -19,6 +19,7 @@ from nanova.trainers.hyperparameters import LIMITS
 from nanova.trainers.postprocess.average import average_networks, extrapolate_trends
 from nanova.trainers.postprocess.compression import compress_network
 from nanova.trainers.postprocess.monotone import make_monotone
+from nanova.trainers.postprocess.restrain import restrain
 from nanova.trainers.problem import Problem
 
 Fits = Mapping[str, TrainResult[Any]]  # By trainer.
@@ -56,20 +57,16 @@ def average(
         In all the encoding's inputs and in its units, with the history of the heaviest fit.
     """
     parts = [fits[name] for name in weights]
-    network = parts[0].network
     if not problem.is_standardised:  # The paper's networks have one trainer, and no scale of their own.
         return parts[0]
     draws = tuple(draws for part in parts if part.uncertainty for draws in part.uncertainty.draws)
     uncertainty = Uncertainty(draws, _noise(fits, weights, problem))
-    if parts[1:]:
-        network = average_networks(
-            [part.network for part in parts], list(weights.values()), problem, rmse if compress else 0.0
-        )
-        network = extrapolate_trends(network, problem)
-    if compress and list(weights) != ["lm"] and not network.is_complex:
-        is_dependent = Dependence.estimate(problem.rows, problem.columns).groups
-        max_weights = LIMITS.dependent_weights if is_dependent else LIMITS.weights
-        network = compress_network(network, uncertainty, problem.rows, rng, max_weights)
+    networks, shares = restrain([part.network for part in parts], list(weights.values()), problem, rmse)
+    if compress and list(weights) != ["lm"]:
+        networks, shares = _compress_real_units(networks, shares, uncertainty, problem, rmse, rng)
+    network = networks[0]
+    if parts[1:] or network.is_complex:
+        network = extrapolate_trends(average_networks(networks, shares, problem, 0.0), problem)
     unconstrained = _correct_intercept(network, problem)
     if problem.monotone:
         network = _correct_intercept(make_monotone(network, problem, rmse, rng), problem)
@@ -135,6 +132,28 @@ def final_problem(cv: CrossValidation, weights: TrainerWeights, rows: Rows) -> P
         rows = replace(rows, initial_prediction=np.mean(by_fold, axis=0))
     problem = Problem.standardised(first.encoding, rows, rows.sample(0), first.max_order, like=first)
     return problem.with_uneven_noise(cv.predict(weights, rows.sample())) if cv.can_model_noise() else problem
+
+
+def _compress_real_units(
+    networks: list[ProductNetwork],
+    shares: list[float],
+    uncertainty: Uncertainty[Any],
+    problem: Problem,
+    rmse: float,
+    rng: np.random.Generator,
+) -> tuple[list[ProductNetwork], list[float]]:
+    """Replace the real networks in a weighted sum by one of few units. Wave units are few already."""
+    real = [n for n, network in enumerate(networks) if not network.is_complex]
+    others = [n for n in range(len(networks)) if n not in real]
+    if not real:
+        return networks, shares
+    total = networks[0]
+    if networks[1:]:
+        total = average_networks([networks[n] for n in real], [shares[n] for n in real], problem, rmse)
+    is_dependent = Dependence.estimate(problem.rows, problem.columns).groups
+    max_weights = LIMITS.dependent_weights if is_dependent else LIMITS.weights
+    total = compress_network(total, uncertainty, problem.rows, rng, max_weights)
+    return [total, *(networks[n] for n in others)], [1.0, *(shares[n] for n in others)]
 
 
 def _noise(fits: Fits, weights: TrainerWeights, problem: Problem) -> float:

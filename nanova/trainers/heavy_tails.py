@@ -1,10 +1,12 @@
-"""When Student's t suits the noise, and how a fit under it is brought back to the mean.
+"""Fits under Student's t: when it suits the noise, and how a fit under it is brought back to the mean.
 
 Student's t guards against wrong entries. But it fits something like the median, and a prediction should be
 the mean.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import huber
@@ -14,10 +16,70 @@ from nanova.data.column import Column
 from nanova.data.screening.outliers import find_extreme_regime, find_outliers
 from nanova.data.target_scale import TargetTransform
 from nanova.inference.conformal import NoiseScale
-from nanova.trainers.hyperparameters import GIBBS, LIMITS
+from nanova.inference.results import TrainResult
+from nanova.trainers.hyperparameters import ROBUST, LIMITS
+from nanova.trainers.interface import Budget, Trainer
 from nanova.trainers.problem import Problem, rms
 
 _GAP_STDERR = 0.76  # The standard error of mean − median, times √rows / σ, for normal errors.
+_DEGREES_OF_FREEDOM = 3
+_MEDIAN_SIZE = 0.765  # Of a draw from that t distribution.
+
+
+@dataclass(frozen=True)
+class RobustTrainer:
+    """A trainer under Student's t, by iteratively reweighted least squares (Lange, Little & Taylor 1989).
+
+    A row whose error is z times the noise's scale gets the weight (ν + 1) / (ν + z²).
+
+    Attributes
+    ----------
+    trainer
+        It makes the last fit.
+    pilot
+        It makes the fits before that, whose errors give the weights.
+    """
+
+    trainer: Trainer
+    pilot: Trainer
+
+    @property
+    def prefers_threads(self) -> bool:
+        """As the trainer does."""
+        return self.trainer.prefers_threads
+
+    def fit(
+        self,
+        problem: Problem,
+        budget: Budget,
+        rng: np.random.Generator,
+        warm_starts: Sequence[TrainResult[Any]] = (),
+    ) -> TrainResult[Any]:
+        """Find the weights, fit with them, and move the fit to the mean."""
+        rows = problem.rows
+        # A wrong entry must weigh little from the start, or a fit would meet it with a spike.
+        is_wrong = find_outliers(rows.y, rows.x, problem.columns)
+        deviations = rows.y - np.median(rows.y)
+        weighted = _discount(problem, np.where(is_wrong, deviations, np.median(np.abs(deviations))))
+        for _ in range(ROBUST.n_pilots):
+            pilot = self.pilot.fit(replace(weighted, monitored={}), replace(budget.reduced(), n_draws=2), rng)
+            weighted = _discount(problem, problem.residuals(pilot.network, rows) / np.sqrt(rows.relative_variance))
+        result = self.trainer.fit(weighted, budget, rng, warm_starts)
+        assert result.uncertainty
+        correction = mean_correction(result.network, problem)
+        return replace(
+            result,
+            network=result.network.to_units(correction),
+            uncertainty=result.uncertainty.map_networks(lambda networks: networks.to_units(correction)),
+            choices={**result.choices, "tails": "student"},
+        )
+
+
+def _discount(problem: Problem, errors: PerRow) -> Problem:
+    """Raise the noise of each row by as much as Student's t would for its error."""
+    scale = max(np.median(np.abs(errors)) / _MEDIAN_SIZE, ROBUST.min_scale * rms(errors), 1e-300)
+    factor = (_DEGREES_OF_FREEDOM + (errors / scale) ** 2) / (_DEGREES_OF_FREEDOM + 1)
+    return replace(problem, rows=replace(problem.rows, relative_variance=problem.rows.relative_variance * factor))
 
 
 def suits_student(errors: PerRow, predicted: PerRow, x: Points, columns: Sequence[Column]) -> bool:
@@ -34,10 +96,10 @@ def suits_student(errors: PerRow, predicted: PerRow, x: Points, columns: Sequenc
         The rows' inputs.
     """
     is_outlier = find_outliers(errors, x, columns)
-    if np.abs(errors[is_outlier]).max(initial=0) > GIBBS.outlier_error:
+    if np.abs(errors[is_outlier]).max(initial=0) > ROBUST.outlier_error:
         return True
     standardised = errors / NoiseScale.fit(predicted, errors)(predicted)  # Uneven noise is no heavy tail.
-    if rms(standardised) <= GIBBS.heavy_tail_ratio * np.median(np.abs(standardised)):
+    if rms(standardised) <= ROBUST.heavy_tail_ratio * np.median(np.abs(standardised)):
         return False
     ordered = errors[~is_outlier][np.argsort(predicted[~is_outlier])]
     parts = [ordered, *np.array_split(ordered, 3)]
@@ -46,7 +108,7 @@ def suits_student(errors: PerRow, predicted: PerRow, x: Points, columns: Sequenc
 
 def _is_skewed(errors: PerRow) -> bool:
     chance = 3 * _GAP_STDERR / np.sqrt(len(errors))
-    return bool(abs(errors.mean() - np.median(errors)) > max(chance, GIBBS.max_skew) * errors.std())
+    return bool(abs(errors.mean() - np.median(errors)) > max(chance, ROBUST.max_skew) * errors.std())
 
 
 def huber_gain(errors: PerRow, rival: PerRow) -> float:

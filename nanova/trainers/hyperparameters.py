@@ -20,6 +20,8 @@ class EnsembleTuning(NamedTuple):
         In rows. It evens out the weights of trainers whose errors are alike.
     min_weight
         A trainer with less would cost more time and room than it gains.
+    many_rows, min_gain
+        With more rows than this in a fold, so would one that lowers the error by a smaller share.
     promising_rmse
         With such an error in sight, least squares goes on even if it is behind.
     noise_free_rmse
@@ -37,6 +39,8 @@ class EnsembleTuning(NamedTuple):
     few_rows: int = 250
     stacking_shrinkage: float = 30
     min_weight: float = 0.08
+    many_rows: int = 5000
+    min_gain: float = 0.01
     promising_rmse: float = 0.12
     noise_free_rmse: float = 0.02
     abandon_rmse_ratio: float = 2
@@ -89,12 +93,15 @@ class KernelSpec(NamedTuple):
         How fast their variances are expected to fall.
     degree_sd
         How far one feature's log variance may stray from that, as it does for an even function.
+    is_sparse
+        Whether, among many inputs, only those interact that show an effect.
     """
 
     basis: BasisName
     degree: int
     decay: float
     degree_sd: float
+    is_sparse: bool
 
 
 class GPTuning(NamedTuple):
@@ -125,6 +132,8 @@ class GPTuning(NamedTuple):
     irls_steps, irls_tolerance
         Under a link, the working response is renewed this often, or until the fit moves by this share of the
         noise.
+    all_interact_up_to
+        More inputs than this count as many: see `KernelSpec.is_sparse`.
     clustered_noise_share
         If groups share this much of the noise, the other trainers are not run.
     """
@@ -142,7 +151,40 @@ class GPTuning(NamedTuple):
     max_misfit: float = 3
     irls_steps: int = 8
     irls_tolerance: float = 1e-4
+    all_interact_up_to: int = 10
     clustered_noise_share: float = 0.4
+
+
+class RobustTuning(NamedTuple):
+    """Fits under Student's t.
+
+    Attributes
+    ----------
+    heavy_tail_ratio
+        Errors have heavy tails if their RMS is this many median absolute errors. Normal ones have 1.48.
+    max_skew
+        Errors whose mean is this many standard deviations off their median rule out Student's t.
+    outlier_error
+        An error that calls for Student's t, unless that clearly loses.
+    min_gain, max_loss
+        In standard errors of the held-out loss: the gain at which Student's t replaces normal noise, and the
+        loss at which it is dropped. In between, both are stacked.
+    min_noise_share
+        If a fit's error in its own rows is a smaller share of that in others, the tails are misfit, not noise.
+    n_pilots
+        The fits that find the rows' weights.
+    min_scale
+        The noise's scale is at least this share of the RMS error, even if most rows are met exactly.
+    """
+
+    heavy_tail_ratio: float = 2.1
+    max_skew: float = 0.12
+    outlier_error: float = 4
+    min_gain: float = 1
+    max_loss: float = 2
+    min_noise_share: float = 0.75
+    n_pilots: int = 2
+    min_scale: float = 1e-4
 
 
 class GibbsTuning(NamedTuple):
@@ -206,6 +248,8 @@ class LeastSquaresTuning(NamedTuple):
         A rank pays if it leaves less than this share of the error.
     max_evidence_gap
         A fit is left out of a mean if its error is about this share above the best.
+    max_parameters_behind
+        A fit that is still behind another trainer does not grow beyond this. A step's time goes with the square.
     ensemble_rows
         Fewer rows leave much open, and several fits are averaged.
     rows_per_parameter
@@ -224,6 +268,7 @@ class LeastSquaresTuning(NamedTuple):
     tolerance: float = 0.02
     rank_rmse_ratio: float = 0.9
     max_evidence_gap: float = 0.3
+    max_parameters_behind: int = 800
     ensemble_rows: int = 1200
     rows_per_parameter: int = 8
     degree_decay: float = 0.03
@@ -254,6 +299,8 @@ class WaveTuning(NamedTuple):
         Of Adam.
     rows_seen, rows_seen_power, max_rows_seen
         The batches of a table of 1,000 rows hold so many in all. That grows with this power of the rows.
+    tight_factor, max_rows_for_tight
+        A second, tight fit has so many times the penalty, and so many times fewer steps. Up to so many rows.
     penalty, envelope_shrinkage
         The prior's precision, and the envelopes' share of it. More suits additive targets.
     weight_decay, dropout
@@ -274,15 +321,34 @@ class WaveTuning(NamedTuple):
     scale_rate: float = 0.5
     learning_rate: float = 0.06
     batch_rows: int = 128
-    rows_seen: float = 80_000
-    rows_seen_power: float = 0.75
+    rows_seen: float = 150_000
+    rows_seen_power: float = 0.55
     max_rows_seen: float = 8e6
+    tight_factor: float = 4
+    max_rows_for_tight: int = 10_000
     penalty: float = 0.7
     envelope_shrinkage: float = 0.4
     weight_decay: float = 0.01
     dropout: float = 0.1
     tolerance: float = 0.1
     max_features: int = 64
+
+
+class RestraintTuning(NamedTuple):
+    """How far a network may go between the rows.
+
+    Attributes
+    ----------
+    max_overshoot, linear_overshoot
+        How far beyond the targets it may go within the inputs' ranges, in ranges of the targets. There is no
+        limit if a linear model goes beyond the second figure.
+    max_change
+        What a cap may change in the rows, as a share of the held-out error.
+    """
+
+    max_overshoot: float = 2.5
+    linear_overshoot: float = 5
+    max_change: float = 0.1
 
 
 class DetailTuning(NamedTuple):
@@ -433,13 +499,15 @@ class ResourceLimits(NamedTuple):
 ENSEMBLE = EnsembleTuning()
 FEATURES = FeatureTuning()
 GP = GPTuning()
+ROBUST = RobustTuning()
 GIBBS = GibbsTuning()
 LSQ = LeastSquaresTuning()
 WAVES = WaveTuning()
+RESTRAINT = RestraintTuning()
 DETAIL = DetailTuning()
 MIXTURE = MixtureTuning()
 MONOTONE = MonotoneTuning()
 CURVES = CurveTuning()
 LIMITS = ResourceLimits()
-SMOOTH_KERNEL = KernelSpec("polynomial", 10, 1.5, 1.8)
-ROUGH_KERNEL = KernelSpec("cosine", 16, 2.0, 0.0)
+SMOOTH_KERNEL = KernelSpec("polynomial", 10, 1.5, 1.8, is_sparse=True)
+ROUGH_KERNEL = KernelSpec("cosine", 16, 2.0, 0.0, is_sparse=False)

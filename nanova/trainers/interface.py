@@ -29,6 +29,8 @@ class Budget:
         The nets of wave units that are averaged, and the share of the full number of steps that they take.
     tuning_rows
         The rows that a Gaussian process is tuned on. A step's time grows with their square, at least.
+    solving_rows
+        The rows that it is then conditioned on.
     max_centres
         The units of a Gaussian process. A variance takes time in their square.
     target_rmse
@@ -44,17 +46,18 @@ class Budget:
     n_nets: int = 4
     step_share: float = 1.0
     tuning_rows: int = 400
+    solving_rows: int = 20_000
     max_centres: int = 1024
     target_rmse: float = 0.0
     compress: bool = True
 
     def for_folds(self, n_folds: int) -> Self:
         """Return the budget of each fold. A single hold-out does most of the final fit's work for it."""
-        return replace(self, n_draws=30, n_rounds=min(self.n_rounds, 3)) if n_folds == 1 else self.reduced()
+        return replace(self, n_draws=30, n_rounds=min(self.n_rounds, 3), step_share=0.7, solving_rows=6000) if n_folds == 1 else self.reduced()
 
     def reduced(self) -> Self:
         """Return the budget of one fit among many: a fold's, or a weak component's of a curve."""
-        return replace(self, n_draws=30, n_fits=1, n_chains=2, n_rounds=2, tuning_rows=250, compress=False)
+        return replace(self, n_draws=30, n_fits=1, n_chains=2, n_rounds=2, n_nets=2, tuning_rows=250, compress=False)
 
     def for_weight(self, weight: float) -> Self:
         """Return a trainer's share. The less it counts, the less its Monte Carlo error does."""
@@ -64,6 +67,10 @@ class Budget:
 
 class Trainer(Protocol):
     """A way to fit a network."""
+
+    @property
+    def prefers_threads(self) -> bool:
+        """Whether its folds are better fitted on threads than in worker processes."""
 
     def fit(
         self,

@@ -23,6 +23,8 @@ class LayeredTrainer:
     optimizer: Optimizer
     activation: ActivationName
 
+    prefers_threads = False
+
     def fit(
         self,
         problem: Problem,

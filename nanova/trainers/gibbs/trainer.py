@@ -65,6 +65,7 @@ class GibbsTrainer:
     model: ProductSettings
     max_steps: int
     robust: bool = False
+    prefers_threads = False
 
     def fit(
         self,

@@ -13,7 +13,7 @@ from nanova.data.rows import Rows
 from nanova.product.bases import Axis
 from nanova.trainers.features import FeatureSet, count_knots, polyline_features, traced_polynomial_features
 from nanova.trainers.gp.kernel import Design, GPObservations, PerFeature
-from nanova.trainers.hyperparameters import FEATURES, LIMITS, KernelSpec
+from nanova.trainers.hyperparameters import ENSEMBLE, FEATURES, GP, LIMITS, KernelSpec
 from nanova.trainers.interface import Budget
 from nanova.trainers.problem import Problem
 
@@ -33,11 +33,13 @@ class GPFeatures:
     input_index, variance, degree
         Of each feature: its input, its variance, and its degree or frequency.
     is_linear
-        Marks the features of a linear model: a number's line, and a category's indicators.
+        Marks the features of a linear model: a number's line and steps, and a category's indicators.
     is_curved
         Marks those of shape functions and factors. A line is none, so that they level off beyond the rows.
     max_centres, tuning_rows
         The budget's, or fewer if many inputs interact.
+    solving_rows
+        The budget's.
     """
 
     problem: Problem
@@ -51,6 +53,7 @@ class GPFeatures:
     is_curved: Bool[np.ndarray, " features"]
     max_centres: int
     tuning_rows: int
+    solving_rows: int
 
     @classmethod
     def from_problem(
@@ -58,12 +61,14 @@ class GPFeatures:
     ) -> Self:
         """Make the features. By default, the inputs with the clearest effects interact."""
         if interacting is None:
-            strongest = np.argsort(-problem.screening.evidence)[: LIMITS.interacting_inputs]
-            interacting = tuple(sorted(strongest.tolist())) if problem.fit_order > 1 else ()
+            interacting = _choose_interacting(problem, spec)
         sets = [_input_features(problem, spec, k, k in interacting) for k in range(len(problem.inputs))]
         input_index = np.repeat(range(len(sets)), [len(features.degree) for features in sets])
         is_ordered = np.array([features.ordered for features in sets])[input_index]
         is_first = np.diff(input_index, prepend=-1) > 0
+        # A step follows its input's line. Its size says nothing of how rough the rest of the effect is.
+        n_steps = np.array([len(jumps) for jumps in problem.screening.jumps]) * (spec.basis == "cosine")
+        is_line_or_step = np.arange(len(input_index)) - input_index.searchsorted(input_index) <= n_steps[input_index]
         max_centres = min(budget.max_centres, LIMITS.gp_factors // (len(interacting) or 1))
         return cls(
             problem,
@@ -73,10 +78,11 @@ class GPFeatures:
             input_index,
             np.concatenate([features.axis.covariance.diagonal() for features in sets]),
             np.concatenate([features.degree for features in sets]),
-            is_first | ~is_ordered,
+            is_line_or_step | ~is_ordered,
             ~(is_first & is_ordered),
             max_centres,
             min(budget.tuning_rows, max_centres),
+            budget.solving_rows,
         )
 
     @cached_property
@@ -103,6 +109,15 @@ class GPFeatures:
             return self.observations(rows.sample(self.tuning_rows))
         uniform = (np.arange(len(rows)) + 1 / 2) / len(rows)  # The rows are in random order.
         return self.observations(rows.take(np.argsort(uniform / information)[: self.tuning_rows]))
+
+
+def _choose_interacting(problem: Problem, spec: KernelSpec) -> Subset:
+    """The inputs with the clearest effects. Among many inputs and rows, one without any would only add noise."""
+    evidence = problem.screening.evidence
+    chosen = np.argsort(-evidence)[: LIMITS.interacting_inputs]
+    if spec.is_sparse and len(evidence) > GP.all_interact_up_to and len(problem.rows) > ENSEMBLE.few_rows:
+        chosen = chosen[: max(2, np.sum(evidence > 0))]
+    return tuple(sorted(chosen.tolist())) if problem.fit_order > 1 else ()
 
 
 def _input_features(problem: Problem, spec: KernelSpec, k: int, interacts: bool) -> FeatureSet:

@@ -20,6 +20,7 @@ from nanova.trainers.gp.posterior import GPPosterior
 from nanova.trainers.gp.prior import Hyperparameters, KernelPrior
 from nanova.trainers.hyperparameters import ENSEMBLE, GP, LIMITS, KernelSpec
 from nanova.trainers.interface import Budget
+from nanova.trainers.postprocess.detail import add_detail
 from nanova.trainers.problem import History, Problem
 from nanova.trainers.settings import ProductSettings
 
@@ -63,6 +64,8 @@ class GPTrainer:
     model: ProductSettings
     spec: KernelSpec
     max_steps: int
+
+    prefers_threads = False
 
     def fit(
         self,
@@ -111,7 +114,7 @@ class GPTrainer:
             kernel.variances.group_noise / kernel.variances.total_noise,
         )
         return TrainResult(
-            posterior.mean,
+            add_detail(posterior.mean, problem),
             history.to_frame(),
             n_steps,
             "max_steps" if n_steps >= self.max_steps else "converged",
@@ -123,7 +126,7 @@ class GPTrainer:
 
     def _solve(self, features: GPFeatures, kernel: ANOVAKernel, rng: np.random.Generator) -> GPPosterior:
         likelihood = features.problem.likelihood
-        rows = features.problem.rows.sample(LIMITS.rows)
+        rows = features.problem.rows.sample(features.solving_rows)
         observations = features.observations(rows)
         candidates = self._candidate_centres(features, kernel, rows, observations.design, rng)
         reweight = partial(likelihood.working_response, rows) if likelihood.iterative else None

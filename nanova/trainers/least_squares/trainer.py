@@ -50,11 +50,16 @@ class LeastSquaresTrainer:
         The limits on the steps, which count over all ranks.
     max_rank
         The most units that are tried.
+    rival_rmse
+        Another trainer's held-out error, on the problem's scale. While that is less, the rank grows less far.
     """
 
     model: ProductSettings
     optimizer: MarquardtSettings
     max_rank: int = RANKS[-1]
+    rival_rmse: float = np.inf
+
+    prefers_threads = False
 
     def fit(
         self,
@@ -174,9 +179,11 @@ class _RankSearch:
             for rank in ranks:
                 error_before = self.error
                 wider = [(fit.revive_inputs() if n_misses else fit).add_units(rank, rng) for fit in self.fits]
+                is_behind = self.error > self.trainer.rival_rmse
+                max_parameters = LSQ.max_parameters_behind if is_behind else LIMITS.lsq_parameters
                 if self.trainer.model.rank:
                     self.error = np.inf
-                elif self.stop_reason() or n_misses == 2 or wider[0].n_parameters > LIMITS.lsq_parameters:
+                elif self.stop_reason() or n_misses == 2 or wider[0].n_parameters > max_parameters:
                     return
                 for stepped in zip_longest(
                     *(self.trainer.iterate(fit, self.batch, self.step) for fit in wider)

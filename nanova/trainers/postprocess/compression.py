@@ -9,7 +9,7 @@ import math
 from itertools import accumulate
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Inexact
 from scipy.linalg import block_diag, cho_factor, cho_solve, cholesky, solve_triangular
 
 from nanova.base.protocols import Points
@@ -19,7 +19,7 @@ from nanova.product.network import ProductNetwork
 from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
 
 # One input's factor in every unit: its constant, followed by its features' weights.
-Factor = Float[np.ndarray, "1+features units"]
+Factor = Inexact[np.ndarray, "1+features units"]
 
 _RANKS = (128, 256)  # That `compress_network` tries.
 _SLACK_BY_RANK = {16: 1, 48: 1, 128: 2}  # That `compress_to_tolerance` tries, with factors on the tolerance.
@@ -137,6 +137,8 @@ def _alternating_least_squares(factors: list[Factor], rank: int, rng: np.random.
     With A the old factors, scaled to unit length, and B the new ones, the best B_k for input k solves
 
         B_k · Π_{j≠k} (B_jᵀ B_j) = A_k · sizes · Π_{j≠k} (A_jᵀ B_j),   Π taken entry by entry
+
+    For complex factors, each B_j on the right of an inner product is conjugated.
     """
     inputs = range(len(factors))
     sizes = np.prod([_column_norms(factor) for factor in factors], axis=0)
@@ -147,7 +149,7 @@ def _alternating_least_squares(factors: list[Factor], rank: int, rng: np.random.
 
     def inner_products(k: int) -> np.ndarray:
         """Return A_kᵀ B_k, stacked above B_kᵀ B_k."""
-        return np.hstack([old[k], new[k]]).T @ new[k]
+        return np.hstack([old[k], new[k]]).T @ new[k].conj()
 
     grams = [inner_products(k) for k in inputs]
     # If most units are kept, the start is already good.
@@ -158,7 +160,7 @@ def _alternating_least_squares(factors: list[Factor], rank: int, rng: np.random.
         after = list(accumulate([np.ones(1), *grams[:0:-1]], np.multiply))
         for k in inputs:
             old_by_new, new_by_new = np.split(before * after.pop(), [len(sizes)])
-            root = cho_factor(new_by_new + _RIDGE * np.eye(rank), check_finite=False)
+            root = cho_factor(new_by_new.T + _RIDGE * np.eye(rank), check_finite=False)
             solution = cho_solve(root, old_by_new.T @ (old[k] * sizes).T, check_finite=False).T
             new_sizes = _column_norms(solution)
             new[k] = solution / new_sizes

@@ -11,9 +11,9 @@ from nanova.data.basis_functions import choose_knots
 from nanova.product.bases import Axis, Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
 from nanova.trainers.gibbs.gaussian import OURegression
-from nanova.trainers.hyperparameters import DETAIL, LIMITS
+from nanova.trainers.hyperparameters import DETAIL, ENSEMBLE, LIMITS
 from nanova.trainers.postprocess.average import average_networks
-from nanova.trainers.problem import Problem
+from nanova.trainers.problem import Problem, rms
 
 _VARIANCES = np.geomspace(1e-3, 3, 8)  # As shares of the noise.
 _LENGTHS = np.array([1e-9, 0.003, 0.02])  # Of the correlation, as shares of the rows.
@@ -26,6 +26,9 @@ def add_detail(network: ProductNetwork, problem: Problem) -> ProductNetwork:
     f = network.predict(rows.x)
     target, precision = problem.likelihood.working_response(rows, f)
     residual = target - f
+    # Detail would take a group's offset for an effect of its inputs, and the misfit of a formula for noise.
+    if rows.is_grouped or rms(residual) < ENSEMBLE.noise_free_rmse:
+        return network
     axes, correlations = zip(*(_knots(problem, k) for k in range(len(problem.inputs))), strict=True)
     details = [np.zeros(axis.basis.size) for axis in axes]
     for _ in range(_PASSES):

@@ -1,8 +1,8 @@
 """Minibatch gradient descent for one net of wave units, in JAX and optax. It runs on a GPU if JAX has one.
 
-The loss is the negative log posterior under standard normal priors on the weights, times the noise variance:
+The loss is the negative log posterior under normal priors on the weights, times the noise variance over the rows:
 
-    mean(precision · residual²) / 2 + penalty · noise / rows · ‖weights‖² / 2
+    mean(precision · residual²) / 2 + penalty · noise · ‖weights‖² / 2
 
 The noise is the running mean of the batches' squared residuals. So a noisy target is smoothed, and a target
 without noise is not. Steps are taken in blocks of a fixed shape, so that all the folds and nets of a table,
@@ -135,14 +135,14 @@ def initial_state(parameters: Parameters, features: WaveFeatures, rng: np.random
 
 
 def take_steps(
-    state: State, batches: Batches, likelihood: Likelihood, n_rows: int, rng: np.random.Generator
+    state: State, batches: Batches, likelihood: Likelihood, penalty: float, rng: np.random.Generator
 ) -> tuple[State, WaveNet]:
-    """Take a block of steps, in a training on `n_rows` rows. Return the new state, and its net in NumPy."""
-    loss = Loss(WAVES.penalty / n_rows)
+    """Take a block of steps. Return the new state, and its net in NumPy."""
+    loss = Loss(penalty)
     if isinstance(likelihood, GLMLikelihood):
         transform = likelihood.transform
         knee = getattr(likelihood, "knee", 0.0)
-        loss = Loss(loss.penalty, transform.shift, transform.scale, knee, likelihood.mean_curvature)
+        loss = Loss(penalty, transform.shift, transform.scale, knee, likelihood.mean_curvature)
     n_steps, batch_rows = batches.target.shape
     first_masks = rng.integers(_DROPOUT_ROWS - batch_rows, size=n_steps)
     with jax_settings():

@@ -41,10 +41,13 @@ class WaveTrainer:
         What was asked of the network.
     max_steps
         The steps of a final fit. By default they grow with the rows.
+    is_tight
+        Whether the prior is tighter and the training shorter, which suits a noisy and nearly additive target.
     """
 
     model: ProductSettings
     max_steps: int | None = None
+    is_tight: bool = False
 
     prefers_threads = True  # Another process would have to import JAX, and to compile.
 
@@ -60,7 +63,8 @@ class WaveTrainer:
         history = History(problem)
         n_blocks = math.ceil(budget.step_share * self._count_steps(problem) / _BLOCK_STEPS)
         starts = self._starts(problem, features, budget, warm_starts, rng)
-        nets, parameters = _train(problem, features, starts, n_blocks, history, rng)
+        penalty = WAVES.penalty * (WAVES.tight_factor if self.is_tight else 1) / len(problem.rows)
+        nets, parameters = _train(problem, features, starts, n_blocks, penalty, history, rng)
 
         net = mean_net(nets)
         rows = problem.rows.sample(LIMITS.scoring_rows)
@@ -88,7 +92,7 @@ class WaveTrainer:
         )
 
     def _count_steps(self, problem: Problem) -> float:
-        n_seen = WAVES.rows_seen * (len(problem.rows) / 1000) ** WAVES.rows_seen_power
+        n_seen = WAVES.rows_seen * (len(problem.rows) / 1000) ** WAVES.rows_seen_power / (WAVES.tight_factor if self.is_tight else 1)
         return self.max_steps or min(n_seen, WAVES.max_rows_seen) / WAVES.batch_rows
 
     def _starts(
@@ -116,6 +120,7 @@ def _train(
     features: WaveFeatures,
     starts: Sequence["Parameters"],
     n_blocks: int,
+    penalty: float,
     history: History,
     rng: np.random.Generator,
 ) -> tuple[list[WaveNet], list["Parameters"]]:
@@ -132,7 +137,7 @@ def _train(
 
         def advance(m: int, batches: "Batches" = batches) -> WaveNet:
             states[m], net = descent.take_steps(
-                states[m], batches, problem.likelihood, len(problem.rows), rngs[m]
+                states[m], batches, problem.likelihood, penalty, rngs[m]
             )
             return net
 

@@ -1,0 +1,189 @@
+"""Evaluate the additive parts and the units of a product network quickly, for one row or for millions.
+
+For each input, one table holds the coefficients of all that a prediction needs of it:
+
+    [additive parts | 1, the features of the real units | 1, those of the complex ones]
+
+Real and complex units are multiplied apart, each kind with only the inputs and features that it uses. So the
+kernels' units in a mean of trainers do not pay for the wave units' complex arithmetic.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Inexact, Int
+
+from nanova.base.protocols import Points
+from nanova.base.threads import map_chunks
+from nanova.product.bases import Basis, Coefficients, Polyline
+from nanova.product.truncated_polynomial import constant_one, multiply
+
+Factors = Inexact[np.ndarray, "1+features units"]  # Each factor's mean, and then its features' weights.
+Units = Float[np.ndarray, "rows units"]
+
+_CHUNK_NUMBERS = 2**16  # In the running products of one chunk of rows, so that they stay in the cache.
+_MIN_CHUNK_ROWS = 128
+_FEW_ROWS = 8  # Up to here, the time goes into calling NumPy, so all the inputs are looked up at once.
+
+
+class _Block(NamedTuple):
+    """Units of one kind.
+
+    Attributes
+    ----------
+    units
+        Their indices among all the units.
+    start
+        The product of their factors that are constant.
+    factors
+        For each other input: its index, the columns of its table that these units use, and their weights.
+    """
+
+    units: Int[np.ndarray, " units"]
+    start: Inexact[np.ndarray, " units"]
+    factors: list[tuple[int, slice, Factors]]
+
+
+class Evaluator:
+    """Some additive functions and some units, on the same bases. A missing input is integrated out.
+
+    Parameters
+    ----------
+    bases
+        That of each input.
+    additive
+        For each input, the coefficients of its part in each additive function.
+    features, factors
+        For each interacting input, the coefficients of its features, and its factors in all the units.
+    n_orders
+        The number of coefficients in a running product. See `truncated_polynomial`.
+    """
+
+    def __init__(
+        self,
+        bases: Sequence[Basis],
+        additive: Sequence[Coefficients],
+        features: Mapping[int, Coefficients],
+        factors: Mapping[int, Factors],
+        n_orders: int,
+    ) -> None:
+        self._bases = bases
+        self._n_orders = n_orders
+        self._n_additive = additive[0].shape[1]
+        self._n_units = max((each.shape[1] for each in factors.values()), default=0)
+        self._tables = list(additive)
+        self._at_missing = [np.zeros(self._n_additive) for _ in bases]
+        is_complex = np.any([each.imag.any(axis=0) for each in factors.values()], axis=0)
+        kinds = (np.flatnonzero(~is_complex), np.flatnonzero(is_complex)) if factors else ()
+        self._blocks = [self._add_block(units, features, factors) for units in kinds if units.size]
+
+    def __call__(self, x: Points, sum_units: Callable[[Units], np.ndarray]) -> Float[np.ndarray, "rows n"]:
+        """Return the additive functions at each row, plus what `sum_units` makes of the units' real parts."""
+        n_numbers = self._n_orders * sum(block.start.nbytes // 8 for block in self._blocks)
+        step = max(_MIN_CHUNK_ROWS, _CHUNK_NUMBERS // (n_numbers + self._n_additive + 16))
+
+        def evaluate(rows: Points) -> np.ndarray:
+            additive, values = self._look_up(rows)
+            units = np.empty((len(rows), self._n_units))
+            for block in self._blocks:
+                units[:, _as_slice(block.units)] = self._multiply(block, values, len(rows))
+            return additive + sum_units(units)
+
+        return map_chunks(evaluate, x, step)
+
+    def _add_block(
+        self, units: np.ndarray, features: Mapping[int, Coefficients], factors: Mapping[int, Factors]
+    ) -> _Block:
+        """Add the columns that these units need to the tables."""
+        is_complex = any(each[:, units].imag.any() for each in factors.values())
+        start = np.ones(len(units), complex if is_complex else float)
+        varying = []
+        for k, of_all in factors.items():
+            weights = of_all[:, units] if is_complex else of_all[:, units].real
+            used = weights[1:].any(axis=1)
+            if not used.any():
+                start *= weights[0]
+                continue
+            first = self._tables[k].shape[1]
+            self._tables[k] = np.c_[self._tables[k], self._bases[k].constant_one, features[k][:, used]]
+            self._at_missing[k] = np.r_[self._at_missing[k], 1, np.zeros(used.sum())]
+            columns = slice(first, self._tables[k].shape[1])
+            varying.append((k, columns, np.ascontiguousarray(weights[np.r_[True, used]])))
+        return _Block(units, start, varying)
+
+    def _look_up(self, x: Points) -> tuple[np.ndarray, Sequence[np.ndarray]]:
+        """Return the additive functions at the rows, and each input's whole table there."""
+        if len(x) <= _FEW_ROWS and self._stacked:
+            stacked = self._stacked.evaluate(x)
+            return stacked[..., : self._n_additive].sum(axis=0), list(stacked)
+        additive = np.zeros((len(x), self._n_additive))
+        values = []
+        is_missing = np.isnan(x)
+        for k, is_incomplete in enumerate(is_missing.any(axis=0).tolist()):
+            values.append(self._bases[k].evaluate(x[:, k], self._tables[k]))
+            if is_incomplete:
+                values[k][is_missing[:, k]] = self._at_missing[k]
+            additive += values[k][:, : self._n_additive]
+        return additive, values
+
+    def _multiply(self, block: _Block, values: Sequence[np.ndarray], n_rows: int) -> Units:
+        products = constant_one(self._n_orders, (n_rows, len(block.units)), block.start.dtype) * block.start
+        product = products[0]
+        factor = np.empty_like(product)
+        if self._n_orders > 1:
+            for k, columns, weights in block.factors:
+                varying = combine_features(values[k][:, columns][:, 1:], weights[1:], factor)
+                products = multiply(products, (weights[0], varying))
+            return products.real.sum(axis=0)
+        for k, columns, weights in block.factors:  # No term is left out, so this can be done in place.
+            product *= combine_features(values[k][:, columns], weights, factor)
+        return product.real
+
+    @cached_property
+    def _stacked(self) -> "_StackedPolylines | None":
+        if not all(isinstance(basis, Polyline) for basis in self._bases):
+            return None
+        return _StackedPolylines([basis.breaks for basis in self._bases], self._tables, self._at_missing)
+
+
+class _StackedPolylines:
+    """The tables of all the inputs, one below the other, and padded to one width."""
+
+    def __init__(
+        self, knots: Sequence[np.ndarray], tables: Sequence[Coefficients], at_missing: Sequence[np.ndarray]
+    ) -> None:
+        width = max(table.shape[1] for table in tables)
+        self._values = np.vstack([np.pad(table, ((0, 0), (0, width - table.shape[1]))) for table in tables])
+        self._at_missing = np.array([np.pad(row, (0, width - len(row))) for row in at_missing])[:, None]
+        self._knots = np.concatenate(knots)
+        # Complex numbers sort by their real part first, so one search finds each value among its own knots.
+        self._keys = np.repeat(range(len(knots)), list(map(len, knots))) + 1j * self._knots
+        self._inputs = np.arange(len(knots))[:, None]
+        self._lowest = np.array([each[:1] for each in knots])
+        self._highest = np.array([each[-1:] for each in knots])
+        self._last_segment = np.cumsum(list(map(len, knots)))[:, None] - 2
+
+    def evaluate(self, x: Points) -> Float[np.ndarray, "inputs rows width"]:
+        inside = np.fmin(np.fmax(x.T, self._lowest), self._highest)
+        segment = np.minimum(self._keys.searchsorted(self._inputs + 1j * inside, "right") - 1, self._last_segment)
+        t = (inside - self._knots[segment]) / (self._knots[segment + 1] - self._knots[segment])
+        start = self._values[segment]
+        values = start + t[..., None] * (self._values[segment + 1] - start)
+        return np.where(np.isnan(x.T)[..., None], self._at_missing, values)
+
+
+def combine_features(
+    features: Float[np.ndarray, "rows features"],
+    weights: Inexact[np.ndarray, "features units"],
+    out: Inexact[np.ndarray, "rows units"],
+) -> Inexact[np.ndarray, "rows units"]:
+    """Write features @ weights to `out`. Complex weights count as pairs of reals, which halves the work."""
+    np.matmul(features, np.ascontiguousarray(weights).view(float), out=out.view(float))
+    return out
+
+
+def _as_slice(indices: np.ndarray) -> np.ndarray | slice:
+    """A slice is much quicker to assign to, if the indices follow each other."""
+    return slice(indices[0], indices[-1] + 1) if indices[-1] - indices[0] < len(indices) else indices
