@@ -18,6 +18,7 @@ from nanova.data.column import Column
 from nanova.data.links import IDENTITY, Link, MissingOutcomes
 from nanova.data.rows import Rows
 from nanova.data.target_scale import TargetTransform
+from nanova.product.conditional import ConditionalMeans
 from nanova.product.network import ProductNetwork
 
 _MAX_LISTED_TERMS = 256  # With more terms than this, only the strongest interactions are listed.
@@ -39,6 +40,11 @@ class ClosedForm(Decomposition):
     def is_dependent(self) -> Bool[np.ndarray, " inputs"]:
         """Which inputs the input mixture covers."""
         return np.isin(range(self.network.n_inputs), self.input_mixture.inputs if self.input_mixture else [])
+
+    @cached_property
+    def _conditional(self) -> ConditionalMeans:
+        assert self.input_mixture
+        return ConditionalMeans(self.network, self.input_mixture)
 
     @cached_property
     def _beyond_bases(self) -> PerInput:
@@ -69,24 +75,23 @@ class ClosedForm(Decomposition):
 
     def moments(self, x: Points) -> Float[np.ndarray, "2 rows"]:
         """Use the input mixture for the rows that lack a dependent input, and `predict` for the others."""
-        moments = np.zeros((2, len(x)))
         incomplete = (np.isnan(x) & self.is_dependent).any(axis=1)
-        if self.input_mixture and incomplete.any():
-            moments[:, incomplete] = self.input_mixture.moments(self.network, x[incomplete])
+        if not incomplete.any():
+            return super().moments(x)
+        moments = np.zeros((2, len(x)))
+        moments[:, incomplete] = self._conditional.moments(x[incomplete])
         if not incomplete.all():
             moments[0, ~incomplete] = self.predict(x[~incomplete])
         return moments
 
     def conditional_mean(self, x: Points) -> PerRow:
-        """Use the input mixture for all the rows, if any of them lacks an input."""
-        if self.input_mixture and np.isnan(x).any():
-            return self.input_mixture.moments(self.network, x)[0]
-        return self.predict(x)
+        """Use the input mixture, if there is one."""
+        return self.moments(x)[0]
 
     def conditional_mean_without(self, x: Points, missing: Sequence[Subset]) -> Iterable[PerRow]:
         """Use the input mixture, if there is one."""
         if self.input_mixture:
-            return self.input_mixture.moments_without(self.network, x, missing)[0]
+            return (self.conditional_mean(with_missing(x, subset)) for subset in missing)
         return self.predict_without(x, missing)
 
     def link_of_mean(self, x: Points, f: PerRow, link: Link) -> PerRow:
@@ -106,7 +111,7 @@ class ClosedForm(Decomposition):
             nodes, masses = self.network.axes[k].positive_rule
             yield MissingOutcomes(rows, masses, self.network.effect_along(x[rows], k, nodes))
         if self.input_mixture:
-            yield from self.input_mixture.missing_outcomes(self.network, x)
+            yield from self._conditional.missing_outcomes(x)
 
     def squared_total_effects(self, x: Points) -> RowsByInput:
         """Average over a few posterior draws, so that the result includes the uncertainty of the effects."""

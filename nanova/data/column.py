@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -78,7 +79,7 @@ class Column:
         """The unit that new values may be written with: `unit`, or else the one in brackets in the name."""
         return self.unit or self._unit_in_name
 
-    @property
+    @cached_property
     def _unit_in_name(self) -> str | None:
         match = re.search(UNIT_IN_NAME, self.name)
         return match[1] if match else None

@@ -202,6 +202,8 @@ class BaseNeuralANOVA(BaseEstimator):
         """Return new rows as a table with names. Columns count by position if `X` or the fit has no names."""
         model = self._fitted_model
         X = as_rows(X)
+        if isinstance(X, pd.DataFrame) and X.columns.tolist() == model.names:
+            return X
         if isinstance(X, pd.DataFrame) and set(map(str, X)) == set(model.names):
             return X.rename(columns=str)
         # The columns of a fitted array are called x1, x2, …, whereas other libraries start at x0.

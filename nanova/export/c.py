@@ -8,7 +8,6 @@ networks, `network.c` evaluates the packed form, `link.c` averages the inverse l
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,8 @@ from nanova.model.component import Component
 from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.model.target import Target
-from nanova.product.input_mixture import WEIGHT_CUTOFF, GroupMixture
+from nanova.product.conditional import ConditionalMeans
+from nanova.product.input_mixture import WEIGHT_CUTOFF, GroupMixture, InputMixture
 from nanova.product.network import ProductNetwork
 from nanova.storage import archive
 
@@ -125,9 +125,8 @@ def _render_network(component: Component, target: Target | None, suffix: str) ->
 
 def _prior_means(mixture: GroupMixture, network: ProductNetwork) -> tuple[float, np.ndarray]:
     """Return the means of a group's additive parts, and of its factors' product, if all of it is missing."""
-    scaled = replace(network, weights=network.weights.scale_units(1 / network.n_draws))  # As when packed.
-    x = np.full((1, network.n_inputs), np.nan)
-    expected = mixture.expectation(scaled, x, mixture.logits(x), set(range(network.n_inputs)))
+    weights = mixture.weights(np.full((1, network.n_inputs), np.nan))
+    expected = ConditionalMeans(network, InputMixture((mixture,))).expectation(mixture.coordinates, weights)
     return expected.weights[0] @ expected.additive, expected.weights[0] @ expected.factors
 
 

@@ -29,6 +29,7 @@ _PERIODS = 10
 # Under a link, each set of missing inputs takes predictions of its own. So it gets a sample of the rows.
 _LINKED_PREDICTIONS = 15_000
 _MIN_LINKED_ROWS = 50
+_CONDITIONAL_PREDICTIONS = 200_000
 
 
 def evaluate(
@@ -185,7 +186,10 @@ def _errors_with_inputs_missing(oof: OutOfFold, blanks: Mapping[int, Blank]) -> 
 def _costs(fit: FoldFit, missing: Sequence[Subset]) -> np.ndarray:
     """What each set of missing inputs adds to the MSE: with conditional means, and with its terms dropped."""
     model = fit.dependent_model
-    rows = fit.test.reshuffled().sample(model.max_rows_for_missing)
+    n_rows = model.max_rows_for_missing
+    if model.input_mixture:  # Each set then takes predictions of its own.
+        n_rows = min(n_rows or len(fit.test), _CONDITIONAL_PREDICTIONS // len(missing))
+    rows = fit.test.reshuffled().sample(n_rows)
     conditional = dropped = list(map(rows.mse, model.predict_without(rows.x, missing)))
     if model.input_mixture:
         conditional = list(map(rows.mse, model.conditional_mean_without(rows.x, missing)))

@@ -80,8 +80,7 @@ class Component:
     def to_scaled(self, x: Points) -> Points:
         """Map rows to the network's inputs, within the range where it can be evaluated."""
         with np.errstate(over="ignore"):
-            columns = [entry.to_scaled(values) for entry, values in zip(self.space.inputs, x.T, strict=True)]
-        return self.scaled.clip_inputs(np.transpose(columns))
+            return self.scaled.clip_inputs(self.space.to_scaled(x))
 
     def scaled_grid(self, k: int, values: Float[np.ndarray, " points"]) -> Float[np.ndarray, " points"]:
         """Map values of input k alone, as `to_scaled` would."""

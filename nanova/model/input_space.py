@@ -6,14 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from nanova.base.protocols import Points, Subset
 from nanova.data.column import Column
+from nanova.data.marginals import Range
 from nanova.data.regions import Region
 from nanova.model.input_distribution import latin_hypercube
 from nanova.model.inputs import Input
 from nanova.model.marginal_grid import PairCounts
+
+Cells = Bool[np.ndarray, "rows inputs"]
+
+_RANGE_TOLERANCE = 1e-9  # Of an input's range.
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +71,62 @@ class InputSpace:
         """The lowest and the highest training value of each input."""
         return np.array([(entry.low, entry.high) for entry in self.inputs]).T
 
+    @cached_property
+    def is_category(self) -> Bool[np.ndarray, " inputs"]:
+        """Which inputs are categorical."""
+        return np.array([bool(column.levels) for column in self.columns])
+
+    @cached_property
+    def has_blanks(self) -> bool:
+        """Whether any input's empty cells mean something."""
+        return any(entry.blank for entry in self.inputs)
+
+    def to_scaled(self, x: Points) -> Points:
+        """Map rows to the network's units. The inputs that have a plain linear scale are mapped at once."""
+        low, width, others = self._linear_scales
+        scaled = (x - low) / width
+        for k in others:
+            scaled[:, k] = self.inputs[k].to_scaled(x[:, k])
+        return scaled
+
+    def is_outside(self, x: Points) -> Cells:
+        """Mark the numbers that lie beyond their training range, by more than rounding."""
+        low, high = self._tolerated_ranges
+        return (x < low) | (x > high)
+
+    def is_between_steps(self, x: Points) -> Cells:
+        """Mark the numbers that lie between the few values that their input has in the training rows."""
+        is_between = np.zeros(x.shape, bool)
+        stepped, steps = self._steps
+        is_off_steps = ~(x[:, stepped, None] == steps).any(axis=2).all(axis=0)
+        for k in stepped[is_off_steps]:
+            is_between[:, k] = self.inputs[k].is_between_steps(x[:, k])
+        return is_between
+
+    @cached_property
+    def _linear_scales(self) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """Each input's `low` and `width`, and the inputs that these do not serve."""
+        scales = [
+            entry.scale if isinstance(entry.scale, Range) and entry.blank_value is None else None
+            for entry in self.inputs
+        ]
+        low, width = np.transpose([(scale.low, scale.width) if scale else (0.0, 1.0) for scale in scales])
+        return low, width, [k for k, scale in enumerate(scales) if not scale]
+
+    @cached_property
+    def _tolerated_ranges(self) -> Float[np.ndarray, "2 inputs"]:
+        low, high = self.ranges
+        slack = _RANGE_TOLERANCE * (high - low) + 4 * np.spacing(np.maximum(abs(low), abs(high)))
+        slack[self.is_category] = np.inf
+        return np.array([low - slack, high + slack])
+
+    @cached_property
+    def _steps(self) -> tuple[Int[np.ndarray, " stepped"], Float[np.ndarray, "stepped steps"]]:
+        """The inputs that have `steps`, and those steps, repeated to one length."""
+        stepped = np.flatnonzero([entry.steps.size for entry in self.inputs])
+        length = max(entry.steps.size for entry in self.inputs)
+        return stepped, np.reshape([np.resize(self.inputs[k].steps, length) for k in stepped], (len(stepped), length))
+
     @property
     def conditions(self) -> str:
         """The conditions that the inputs were put under, in words. Empty if there are none."""
@@ -113,7 +174,11 @@ class InputSpace:
 
     def extrapolation_factors(self, x: Points) -> Float[np.ndarray, "inputs rows"]:
         """Compute `Input.extrapolation_factor` for every input."""
-        return np.array([entry.extrapolation_factor(x[:, k]) for k, entry in enumerate(self.inputs)])
+        factors = np.zeros(x.T.shape)
+        low, high = self.ranges
+        for k in np.flatnonzero(((x < low) | (x > high) | self.is_between_steps(x)).any(axis=0)):
+            factors[k] = self.inputs[k].extrapolation_factor(x[:, k])
+        return factors
 
     def rows_near(
         self, pair: Subset, first: np.ndarray, second: np.ndarray, *, whole: bool = False

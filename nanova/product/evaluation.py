@@ -13,12 +13,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Inexact, Int
+from jaxtyping import Bool, Float, Inexact, Int
 
-from nanova.base.protocols import Points
+from nanova.base.protocols import Points, RowMask
 from nanova.base.threads import map_chunks
 from nanova.product.bases import Basis, Coefficients, Polyline
-from nanova.product.truncated_polynomial import constant_one, multiply
+from nanova.product.truncated_polynomial import Polynomial, constant_one, multiply
 
 Factors = Inexact[np.ndarray, "1+features units"]  # Each factor's mean, and then its features' weights.
 Units = Float[np.ndarray, "rows units"]
@@ -35,14 +35,14 @@ class _Block(NamedTuple):
     ----------
     units
         Their indices among all the units.
-    start
-        The product of their factors that are constant.
+    dtype
+        Real or complex.
     factors
-        For each other input: its index, the columns of its table that these units use, and their weights.
+        For each input whose factors are not all 1: its index, the columns of its table that these units use, and their weights.
     """
 
     units: Int[np.ndarray, " units"]
-    start: Inexact[np.ndarray, " units"]
+    dtype: type
     factors: list[tuple[int, slice, Factors]]
 
 
@@ -81,37 +81,47 @@ class Evaluator:
 
     def __call__(self, x: Points, sum_units: Callable[[Units], np.ndarray]) -> Float[np.ndarray, "rows n"]:
         """Return the additive functions at each row, plus what `sum_units` makes of the units' real parts."""
-        n_numbers = self._n_orders * sum(block.start.nbytes // 8 for block in self._blocks)
+        n_numbers = self._n_orders * sum(len(block.units) * (2 if block.dtype is complex else 1) for block in self._blocks)
         step = max(_MIN_CHUNK_ROWS, _CHUNK_NUMBERS // (n_numbers + self._n_additive + 16))
 
         def evaluate(rows: Points) -> np.ndarray:
             additive, values = self._look_up(rows)
             units = np.empty((len(rows), self._n_units))
             for block in self._blocks:
-                units[:, _as_slice(block.units)] = self._multiply(block, values, len(rows))
+                units[:, _as_slice(block.units)] = self._multiply(block, values, {}).real.sum(axis=0)
             return additive + sum_units(units)
 
         return map_chunks(evaluate, x, step)
+
+    def partial_products(
+        self, x: Points, skipped: Bool[np.ndarray, "rows inputs"]
+    ) -> tuple[Float[np.ndarray, "rows n"], Polynomial]:
+        """Return the additive functions, and the units without their factors in some cells that are NaN."""
+        additive, values = self._look_up(x)
+        by_input = {k: skipped[:, k] for k in skipped.any(axis=0).nonzero()[0].tolist()}
+        dtype = np.result_type(float, *(block.dtype for block in self._blocks))
+        products = np.empty((self._n_orders, len(x), self._n_units), dtype)
+        for block in self._blocks:
+            products[..., _as_slice(block.units)] = self._multiply(block, values, by_input)
+        return additive, products
 
     def _add_block(
         self, units: np.ndarray, features: Mapping[int, Coefficients], factors: Mapping[int, Factors]
     ) -> _Block:
         """Add the columns that these units need to the tables."""
         is_complex = any(each[:, units].imag.any() for each in factors.values())
-        start = np.ones(len(units), complex if is_complex else float)
         varying = []
         for k, of_all in factors.items():
             weights = of_all[:, units] if is_complex else of_all[:, units].real
             used = weights[1:].any(axis=1)
-            if not used.any():
-                start *= weights[0]
+            if not used.any() and (weights[0] == 1).all():
                 continue
             first = self._tables[k].shape[1]
             self._tables[k] = np.c_[self._tables[k], self._bases[k].constant_one, features[k][:, used]]
             self._at_missing[k] = np.r_[self._at_missing[k], 1, np.zeros(used.sum())]
             columns = slice(first, self._tables[k].shape[1])
             varying.append((k, columns, np.ascontiguousarray(weights[np.r_[True, used]])))
-        return _Block(units, start, varying)
+        return _Block(units, complex if is_complex else float, varying)
 
     def _look_up(self, x: Points) -> tuple[np.ndarray, Sequence[np.ndarray]]:
         """Return the additive functions at the rows, and each input's whole table there."""
@@ -128,18 +138,24 @@ class Evaluator:
             additive += values[k][:, : self._n_additive]
         return additive, values
 
-    def _multiply(self, block: _Block, values: Sequence[np.ndarray], n_rows: int) -> Units:
-        products = constant_one(self._n_orders, (n_rows, len(block.units)), block.start.dtype) * block.start
-        product = products[0]
-        factor = np.empty_like(product)
-        if self._n_orders > 1:
-            for k, columns, weights in block.factors:
+    def _multiply(
+        self, block: _Block, values: Sequence[np.ndarray], skipped: Mapping[int, RowMask]
+    ) -> Polynomial:
+        """Multiply a block's factors, but for those of some inputs in some rows."""
+        products = constant_one(self._n_orders, (len(values[0]), len(block.units)), block.dtype)
+        factor = np.empty_like(products[0])
+        for k, columns, weights in block.factors:
+            if self._n_orders > 1:
                 varying = combine_features(values[k][:, columns][:, 1:], weights[1:], factor)
-                products = multiply(products, (weights[0], varying))
-            return products.real.sum(axis=0)
-        for k, columns, weights in block.factors:  # No term is left out, so this can be done in place.
-            product *= combine_features(values[k][:, columns], weights, factor)
-        return product.real
+                constant = np.where(skipped[k][:, None], 1, weights[0]) if k in skipped else weights[0]
+                products = multiply(products, (constant, varying))
+                continue
+            # No term is left out, so the products can be updated in place.
+            np.matmul(values[k][:, columns], weights.view(float), out=factor.view(float))
+            if k in skipped:
+                factor[skipped[k]] = 1
+            products *= factor
+        return products
 
     @cached_property
     def _stacked(self) -> "_StackedPolylines | None":

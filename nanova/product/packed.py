@@ -20,12 +20,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Inexact
+from jaxtyping import Bool, Float, Inexact
 
 from nanova.base.protocols import PerRow, Points
 from nanova.product.bases import Basis
 from nanova.product.evaluation import Evaluator
-from nanova.product.truncated_polynomial import n_coefficients
+from nanova.product.truncated_polynomial import Polynomial, n_coefficients
 
 
 class PackedInput(NamedTuple):
@@ -83,6 +83,11 @@ class PackedNetwork:
     def predict(self, x: Points) -> PerRow:
         """Return f at each row of scaled inputs."""
         return self.offset + self._evaluator(x, lambda units: units.sum(axis=1, keepdims=True))[:, 0]
+
+    def partial_products(self, x: Points, skipped: Bool[np.ndarray, "rows inputs"]) -> tuple[PerRow, Polynomial]:
+        """Return offset + Σ_k a_k at each row, and the products without the factors of the `skipped` cells."""
+        additive, products = self._evaluator.partial_products(x, skipped)
+        return self.offset + additive[:, 0], products
 
     @cached_property
     def _evaluator(self) -> Evaluator:

@@ -46,7 +46,7 @@ def run_candidates(
     if isinstance(optimizer, MarquardtSettings):
         cv.run(lm=LeastSquaresTrainer(model, optimizer))
     elif isinstance(optimizer, WaveSettings):
-        cv.run(waves=WaveTrainer(model, optimizer.max_steps))
+        cv.run(waves=WaveTrainer(model, len(rows), optimizer.max_steps))
     else:
         _run_kernels(cv, model, optimizer.max_steps)
         if not isinstance(optimizer, KernelSettings) and _may_gain_from_others(cv, rows):
@@ -87,7 +87,7 @@ def _run_others(cv: CrossValidation, model: ProductSettings, max_steps: int | No
     suits_waves = len(rows) >= WAVES.min_rows and len(problem.inputs) <= LIMITS.wave_inputs
     runs_waves = suits_waves and model.basis != "polynomial" and of_kernels > ENSEMBLE.noise_free_rmse
     if runs_waves:
-        _run_waves(cv, WaveTrainer(model, max_steps))
+        _run_waves(cv, WaveTrainer(model, len(rows), max_steps))
     if not all(map(_suits_least_squares, cv.problems)):
         return
 

@@ -40,7 +40,7 @@ class EnsembleTuning(NamedTuple):
     stacking_shrinkage: float = 30
     min_weight: float = 0.08
     many_rows: int = 5000
-    min_gain: float = 0.01
+    min_gain: float = 0.015
     promising_rmse: float = 0.12
     noise_free_rmse: float = 0.02
     abandon_rmse_ratio: float = 2
@@ -284,8 +284,8 @@ class WaveTuning(NamedTuple):
     ----------
     min_rows
         With fewer, they gain too little to be worth importing JAX and compiling.
-    n_units
-        Of each net. More nets of fewer units suit noisy targets, and fewer nets of more suit exact ones.
+    n_units, rows_for_wide
+        Of each net, or twice as many from so many rows on. More nets of fewer units suit noisy targets, and fewer nets of more suit exact ones.
     n_knots, n_cosines, cosine_decay
         A number's factors are traced at so many knots. Its phases have so many cosines, whose sizes fall with
         this power of their frequency. A lower power finds more detail, and more chance effects.
@@ -312,6 +312,7 @@ class WaveTuning(NamedTuple):
 
     min_rows: int = 500
     n_units: int = 64
+    rows_for_wide: int = 20_000
     n_knots: int = 128
     n_cosines: int = 12
     cosine_decay: float = 1.2
@@ -324,13 +325,13 @@ class WaveTuning(NamedTuple):
     rows_seen: float = 150_000
     rows_seen_power: float = 0.55
     max_rows_seen: float = 8e6
-    tight_factor: float = 4
+    tight_factor: float = 5
     max_rows_for_tight: int = 10_000
-    penalty: float = 0.7
+    penalty: float = 0.5
     envelope_shrinkage: float = 0.4
     weight_decay: float = 0.01
     dropout: float = 0.1
-    tolerance: float = 0.1
+    tolerance: float = 0.05
     max_features: int = 64
 
 

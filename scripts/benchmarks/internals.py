@@ -197,13 +197,15 @@ class Network:
     def fit_conditional_means(self) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function that predicts the mean given the inputs that are not NaN."""
         from nanova.data.screening.dependence import Dependence
+        from nanova.product.conditional import ConditionalMeans
         from nanova.trainers.missing.conditional_means import fit_input_mixture
 
         rows = self._splits.final
         columns = self._splits.encoding.inputs
         groups = Dependence.estimate(rows, columns).groups
         mixture = fit_input_mixture(self._network, rows, columns, groups, np.random.default_rng(0))
-        return lambda x: mixture.moments(self._network, x)[0]
+        conditional = ConditionalMeans(self._network, mixture)
+        return lambda x: conditional.moments(x)[0]
 
 
 class _Uniform:

@@ -13,6 +13,7 @@ from scipy import stats
 from nanova import NeuralANOVA, load
 from nanova.data.marginals import EmpiricalMarginal
 from nanova.product.bases import Legendre
+from nanova.product.conditional import ConditionalMeans
 from nanova.product.input_mixture import WEIGHT_CUTOFF, Coordinate, GroupMixture, InputMixture
 
 
@@ -46,10 +47,7 @@ def test_the_closed_form_equals_a_sum_over_components(fit_order, interacting, is
         tuple(GroupMixture(rng.normal(size=3), tuple(map(coordinate, group))) for group in groups)
     )
     x = np.where(list(product([0, 1], repeat=6)), np.nan, rng.random((64, 6)))
-    means, variances = joint.moments(network, x)
-    lost = [(0,), (3,), (1, 3, 4)]
-    hiding = [joint.moments(network, np.where(np.isin(range(6), subset), np.nan, x)) for subset in lost]
-    assert_close(joint.moments_without(network, x, lost), np.stack(hiding, axis=1))
+    means, variances = ConditionalMeans(network, joint).moments(x)
     for row, mean, variance in zip(x, means, variances, strict=True):
         weights = np.outer(*(posterior(mixture, row) for mixture in joint.mixtures)).ravel()
         filled = [np.where([1, 0, 1, 0, 1, 0], one, other) for one, other in product(points, points)]

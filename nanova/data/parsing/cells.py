@@ -6,7 +6,9 @@ cells. Decimal commas and thousands separators are not handled here, but earlier
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -71,19 +73,22 @@ def normalize_label(label: str) -> str:
     return text.rstrip(".")
 
 
-def to_level_indices(column: pd.Series, levels: Sequence[str]) -> PerRow:
+def to_level_indices(column: pd.Series, levels: tuple[str, ...]) -> PerRow:
     """Return each cell's index among the levels: NaN if it is empty, and infinity if it is none of them.
 
     A cell may be spelt differently from its level (see `normalize_label`), if no other level could be meant.
     """
-    exact = {level: index for index, level in enumerate(levels)}
-    normalized = pd.Series(range(len(levels)), list(map(normalize_label, levels)))
-    loose = normalized[~normalized.index.duplicated(keep=False)].to_dict()
-    if tuple(levels) == ("false", "true"):
-        loose |= {"0": 0, "1": 1}
-    indices, labels = _factorize(column)
-    lookup = {label: exact.get(label, loose.get(normalize_label(label), np.inf)) for label in labels.dropna()}
-    return labels.map(lookup).to_numpy(float, na_value=np.nan)[indices]
+    indices, distinct = pd.factorize(as_text(with_default_dtype(column)), use_na_sentinel=False)
+    return np.array([level_index(cell, levels) for cell in distinct.tolist()], float)[indices]
+
+
+def level_index(cell: str | float, levels: tuple[str, ...]) -> float:
+    """Do the same for one cell, which is text or NaN."""
+    label = _tidy_label(cell)
+    if label is None:
+        return np.nan
+    exact, loose = _spellings(levels)
+    return exact[label] if label in exact else loose.get(normalize_label(label), np.inf)
 
 
 def detect_unit(column: pd.Series) -> str | None:
@@ -201,6 +206,25 @@ def to_matrix(table: Sequence[pd.Series], columns: Sequence[Column]) -> Float[np
     return np.column_stack(arrays)
 
 
+def plain_rows_to_matrix(
+    rows: Sequence[Sequence[object]], columns: Sequence[Column]
+) -> Float[np.ndarray, "rows columns"] | None:
+    """Do as `to_matrix` does without pandas, which takes far longer to start than a few rows take to convert.
+
+    Return None unless every cell is plain: a number or NaN, or in a categorical column text or NaN.
+    """
+    values = []
+    for row in rows:
+        for cell, column in zip(row, columns, strict=True):
+            if column.levels and isinstance(cell, str) and not column.codes:
+                values.append(level_index(cell, column.levels))
+            elif isinstance(cell, float | int) and (cell != cell or not (column.levels or column.codes)):
+                values.append(cell)
+            else:
+                return None
+    return np.array(values, float).reshape(len(rows), len(columns))
+
+
 def is_categorical(column: pd.Series) -> bool:
     """Whether a column holds categories, as opposed to numbers, perhaps with some stray words among them."""
     if types.is_bool_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
@@ -225,10 +249,27 @@ def describe_first_cell(column: pd.Series) -> str:
 def _factorize(column: pd.Series) -> tuple[Int[np.ndarray, " rows"], pd.Series]:
     """Return each cell's index among the distinct cells, and those cells as tidy text, or NaN if empty."""
     indices, distinct = pd.factorize(as_text(with_default_dtype(column)), use_na_sentinel=False)
-    text = pd.Series(distinct, name=column.name).str.strip()
-    text = text.map(lambda label: unicodedata.normalize("NFC", label), na_action="ignore").astype("str")
-    lower = text.str.lower()
-    return indices, text.mask(lower.isin(["true", "false"]), lower).mask(lower.isin(EMPTY))
+    return indices, pd.Series(list(map(_tidy_label, distinct.tolist())), name=column.name, dtype="str")
+
+
+def _tidy_label(cell: str | float) -> str | None:
+    """Return text without its padding and in one Unicode form, or None if it is empty."""
+    if not isinstance(cell, str):
+        return None
+    label = unicodedata.normalize("NFC", cell.strip())
+    lower = label.lower()
+    if lower in EMPTY:
+        return None
+    return lower if lower in ("true", "false") else label
+
+
+@lru_cache(maxsize=1024)
+def _spellings(levels: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]:
+    """The index of each level: by its own spelling, and by its normalized one if no other shares that."""
+    exact = {level: index for index, level in enumerate(levels)}
+    counts = Counter(map(normalize_label, levels))
+    loose = {label: index for index, label in enumerate(map(normalize_label, levels)) if counts[label] == 1}
+    return exact, loose | ({"0": 0, "1": 1} if levels == ("false", "true") else {})
 
 
 def _split_numerals_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:

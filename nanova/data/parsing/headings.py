@@ -40,10 +40,10 @@ def match_headings(
     """
     names = {column.name for column in columns}
     inexact = [heading for heading in headings if heading not in names]  # So x cannot serve as X too.
-    matches = {
-        column.name: find_name(column.name, headings if column.name in headings else inexact)
-        for column in columns
-    }
+    exact: dict[str, list[str]] = {}
+    for heading in headings:
+        exact.setdefault(heading, []).append(heading)
+    matches = {column.name: find_name(column.name, exact.get(column.name, inexact)) for column in columns}
     absent = [column for column in columns if not matches[column.name]]
     taken = {*matches.values(), *others}
     unused = [heading for heading in inexact if heading not in taken]

@@ -18,7 +18,7 @@ from nanova.data.parsing import cells
 from nanova.data.parsing.headings import match_headings
 from nanova.model.model import Model
 
-_RANGE_TOLERANCE = 1e-9  # Of an input's range.
+_FEW_ROWS = 50  # Up to here, cells are quicker to read one by one.
 
 # The kinds of flag, as `nanova predict` writes them.
 MISSING = "missing"
@@ -63,7 +63,14 @@ class MatchedRows:
     @classmethod
     def from_table(cls, table: pd.DataFrame, model: Model, others: Collection[str] = ()) -> Self:
         """Find the inputs among a table's columns and parse them. The `others` are known to be no inputs."""
-        headings = match_inputs(model, list(table), others)
+        names = table.columns.tolist()
+        headings = match_inputs(model, names, others)
+        if len(table) <= _FEW_ROWS and all(headings):
+            position = {name: n for n, name in enumerate(names)}
+            rows = table.to_numpy(object)[:, [position[heading] for heading in headings]]
+            x = cells.plain_rows_to_matrix(rows.tolist(), model.columns)
+            if x is not None:
+                return cls.from_array(x, model, headings)
         columns = [table[heading] if heading else pd.Series(np.nan, table.index) for heading in headings]
         return cls.from_array(cells.to_matrix(columns, model.columns), model, headings)
 
@@ -72,19 +79,17 @@ class MatchedRows:
         """Flag parsed rows, in which a category is the index of its level, or infinity if it has none."""
         inputs = model.inputs
         filled = x
-        if model.reads_blanks and any(entry.blank for entry in inputs):
+        if model.reads_blanks and model.space.has_blanks:
             # An absent column has no cells, so none of them is a blank.
             filled = fill_blanks(x, [entry.blank if headings[k] else None for k, entry in enumerate(inputs)])
-        is_category = np.array([bool(entry.column.levels) for entry in inputs])
-        low, high = model.space.ranges
-        slack = _RANGE_TOLERANCE * (high - low) + 4 * np.spacing(np.maximum(abs(low), abs(high)))
+        space = model.space
         is_missing = np.isnan(filled)
         flags = {
             MISSING: is_missing,
             BLANK: np.isnan(x) & ~is_missing,
-            UNSEEN: is_category & np.isinf(x),
-            OUTSIDE: ~is_category & ((x < low - slack) | (x > high + slack)),
-            BETWEEN: np.array([entry.is_between_steps(x[:, k]) for k, entry in enumerate(inputs)]).T,
+            UNSEEN: space.is_category & np.isinf(x),
+            OUTSIDE: space.is_outside(x),
+            BETWEEN: space.is_between_steps(x),
         }
         return cls(np.where(flags[UNSEEN], np.nan, filled), flags, model.names, headings)
 
@@ -104,7 +109,8 @@ class MatchedRows:
 
     def warnings(self, *kinds: str) -> list[Diagnostic]:
         """Warn of each of these kinds of flag that any cell has."""
-        return flag_warnings({kind: self.flags[kind].sum(axis=0) for kind in kinds}, self.names, len(self.x))
+        counts = {kind: self.flags[kind].sum(axis=0) for kind in kinds if self.flags[kind].any()}
+        return flag_warnings(counts, self.names, len(self.x))
 
 
 def match_inputs(model: Model, headings: Sequence[str], others: Collection[str] = ()) -> list[str | None]:
@@ -115,6 +121,8 @@ def match_inputs(model: Model, headings: Sequence[str], others: Collection[str] 
     InputError
         If no heading is that of an input.
     """
+    if headings == model.names:
+        return list(headings)
     no_inputs = {*others, *_training_headings(model), model.parts[0].response.name}
     matched = match_headings(model.columns, headings, no_inputs)
     if not any(matched):

@@ -67,7 +67,7 @@ class NewRowScreen:
             for part in model.parts:
                 _refuse_many_blanks(part, matched)
         warnings = []
-        n_outside = matched.flags[OUTSIDE].sum(axis=0)
+        n_outside = matched.flags[OUTSIDE].sum(axis=0).tolist()
         for k, (entry, heading) in enumerate(zip(model.inputs, matched.headings, strict=True)):
             column = entry.column
             may_be_fractions = column.stated_unit == "%" or self.in_workbook
@@ -111,9 +111,9 @@ def _refuse_many_blanks(model: Model, matched: MatchedRows) -> None:
     A surrogate is exempt: it is to do with a blank what its original does.
     """
     reference = model.assessment.drift_reference
-    if model.surrogate or not reference:
-        return
     n_rows = len(matched.x)
+    if model.surrogate or not reference or n_rows < _MIN_BLANKS:
+        return
     for k, entry in enumerate(model.inputs):
         if not (entry.blank and entry.blank.informative and matched.headings[k]):
             continue

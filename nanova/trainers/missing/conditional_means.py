@@ -14,6 +14,7 @@ from jaxtyping import Float
 from nanova.base.protocols import Points, Subset
 from nanova.data.column import Column
 from nanova.data.rows import Rows
+from nanova.product.conditional import ConditionalMeans
 from nanova.product.input_mixture import Coordinate, GroupMixture, InputMixture
 from nanova.product.network import ProductNetwork
 from nanova.trainers.hyperparameters import LIMITS
@@ -121,10 +122,11 @@ def _tune(
     mixture's variances match those errors. An input that was not hidden gets the median factor.
     """
     complete = network.predict(x)
+    hiding = np.vstack([np.where(np.arange(x.shape[1]) == k, np.nan, x) for k in hidden])
 
     def squared_errors(candidate: InputMixture) -> Float[np.ndarray, "2 hidden"]:
         """Return the mean squared errors: as observed, and as the candidate expects them."""
-        mean, variance = candidate.moments_without(network, x, [(k,) for k in hidden])
+        mean, variance = ConditionalMeans(network, candidate).moments(hiding).reshape(2, len(hidden), len(x))
         return np.mean([(mean - complete) ** 2, variance], axis=-1)
 
     errors = {exponent: squared_errors(_temper(mixture, exponent)) for exponent in _EXPONENTS}
@@ -156,7 +158,7 @@ def _match_mean(mixture: InputMixture, network: ProductNetwork, x: Points) -> In
     """
     only_dependent = np.where(np.isin(range(x.shape[1]), mixture.inputs), x, np.nan)
     empty_row = np.full((1, x.shape[1]), np.nan)
-    gap = network.predict(only_dependent).mean() - mixture.moments(network, empty_row)[0, 0]
+    gap = network.predict(only_dependent).mean() - ConditionalMeans(network, mixture).moments(empty_row)[0, 0]
     sizes = {k: c.additive_mean.std() + c.variance.mean() ** 0.5 for k, c in mixture.coordinates.items()}
     total = sum(sizes.values()) or 1
     shifts = {k: gap * size / total for k, size in sizes.items()}

@@ -14,7 +14,7 @@ from nanova.trainers.hyperparameters import LIMITS, WAVES
 from nanova.trainers.problem import Problem
 from nanova.trainers.waves.net import Design
 
-_LINE_LIMIT = 5  # In standard deviations. A line bends toward it, so that no far value sets a phase.
+_LINE_LIMIT = 10  # In standard deviations. A line bends toward it, so that no far value sets a phase.
 
 
 class InputTables(NamedTuple):

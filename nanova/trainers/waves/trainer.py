@@ -39,6 +39,8 @@ class WaveTrainer:
     ----------
     model
         What was asked of the network.
+    n_rows
+        Those of the final fit. They set the size of the nets, so that the folds' nets can be its starts.
     max_steps
         The steps of a final fit. By default they grow with the rows.
     is_tight
@@ -46,6 +48,7 @@ class WaveTrainer:
     """
 
     model: ProductSettings
+    n_rows: int
     max_steps: int | None = None
     is_tight: bool = False
 
@@ -106,7 +109,7 @@ class WaveTrainer:
         """Each net's first parameters: those of an earlier net with the same columns, or else new ones."""
         from nanova.trainers.waves import descent
 
-        n_units = self.model.rank or WAVES.n_units
+        n_units = self.model.rank or WAVES.n_units * (2 if self.n_rows >= WAVES.rows_for_wide else 1)
         new = [descent.initial_parameters(features, n_units, rng) for _ in range(budget.n_nets)]
         shapes = list(map(np.shape, new[0]))
         earlier = [
