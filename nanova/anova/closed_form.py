@@ -181,7 +181,8 @@ class ClosedForm(Decomposition):
 
     def truncated_predictions(self, x: Points, max_order: int) -> list[PerRow]:
         """Return the cumulative sums of the terms by order."""
-        up_to = self.network.by_order(x).cumsum(axis=1)
+        truncated = replace(self.network, fit_order=min(self.network.fit_order, max_order))
+        up_to = truncated.by_order(x).cumsum(axis=1)
         return [up_to.take(order, axis=1, mode="clip") for order in range(1, max_order + 1)]
 
     def shap(self, x: Points, losses: PerInput, transform: TargetTransform, link: Link) -> RowsByInput:

@@ -29,6 +29,7 @@ from nanova.product.network import ProductNetwork
 
 _ASCENDING_KINDS = ("first", "shapley", "total")
 _BEAM_WIDTH = 256
+_MAX_WAVE_ORDER = 6
 _SEARCHED_DRAWS = 16
 _MAX_INTERACTIONS = 60
 _MAX_INPUTS_FOR_EXACT_TRUNCATION = 15
@@ -106,8 +107,8 @@ def index_fields(variances: TermVariances, listed: Sequence[Subset], max_order: 
         "shares": shares,
         "rest": np.maximum(1 - shares.sum(axis=0), 0),
         "first": shares[: len(variances.main)],
-        "total": variances.by_input(np.ones_like),
-        "shapley": variances.by_input(lambda order: 1 / order),
+        "total": variances.by_input(shared=False),
+        "shapley": variances.by_input(shared=True),
         "by_order": variances.to_shares(by_order),
     }
 
@@ -117,7 +118,7 @@ def group_fields(variances: TermVariances, groups: GroupMasks) -> Fields:
     return {
         "first": np.array([variances.closed_index(group) for group in groups]),
         "total": np.array([1 - variances.closed_index(~group) for group in groups]),
-        "shapley": groups @ variances.by_input(lambda order: 1 / order),
+        "shapley": groups @ variances.by_input(shared=True),
     }
 
 
@@ -132,14 +133,24 @@ def strongest_interactions(network: ProductNetwork, max_order: int | None) -> li
     They are ranked by their variance within some of the draws. That is far cheaper than their variance in the
     mean, which needs every pair of draws.
     """
-    if not network.interacting:
-        return []
-    searched = np.unique(np.linspace(0, network.n_draws - 1, _SEARCHED_DRAWS, dtype=int))
-    by_draw = [network.covariances(slice(d, d + 1), slice(d, d + 1)) for d in searched]
-    constant = np.hstack([pairs.constant for pairs in by_draw])
-    varying = np.hstack([pairs.varying for pairs in by_draw])
     order = min(network.fit_order, max_order or network.n_inputs)
-    masks = Expansion(constant, varying, order).largest_terms(_BEAM_WIDTH)
+    if not (network.interacting and network.rank) or order < 2:
+        return []
+    if network.n_draws > 1:
+        searched = np.unique(np.linspace(0, network.n_draws - 1, _SEARCHED_DRAWS, dtype=int))
+        parts = [(network.covariances_within(d), 1) for d in searched]
+    else:
+        pairs = network.unit_pairs
+        parts = [(pairs.between(left, right).flatten(), count) for left, right, count in pairs.blocks()]
+    constant = np.hstack([part.constant for part, _ in parts])
+    varying = np.hstack([part.varying for part, _ in parts])
+    counts = np.concatenate([np.full(part.varying.shape[1], count) for part, count in parts])
+    constant[0] *= counts
+    varying[0] *= counts
+    if network.is_complex:  # Wave units make many more pairs, and no term of very many inputs stands out.
+        masks = Expansion(constant, varying, min(order, _MAX_WAVE_ORDER)).largest_terms(_BEAM_WIDTH // 2)
+    else:
+        masks = Expansion(constant, varying, order).largest_terms(_BEAM_WIDTH)
     strongest = masks[masks.sum(axis=1) > 1][:_MAX_INTERACTIONS]
     return [tuple(np.compress(mask, network.interacting).tolist()) for mask in strongest]
 

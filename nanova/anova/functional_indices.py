@@ -135,7 +135,7 @@ class FunctionalIndices:
         return {(c, d): self._cross_covariances(self.networks[c], self.networks[d]) for c, d in pairs}
 
     def _cross_covariances(self, first: ProductNetwork, second: ProductNetwork) -> Expansion:
-        """Do as `ProductNetwork.covariances` does, for the means of two networks with different features."""
+        """Do as `UnitPairs.between` does, for the means of two networks with different features."""
         second = second.with_conjugates()
         n_draw_pairs = first.n_draws * second.n_draws
         n_units = n_draw_pairs * first.rank * second.rank

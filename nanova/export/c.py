@@ -102,6 +102,7 @@ def _render_network(component: Component, target: Target | None, suffix: str) ->
     mixtures = component.input_mixture.mixtures if component.input_mixture else ()
     n_components = max((len(mixture.log_weights) for mixture in mixtures), default=0)
     n_padded = _BLOCK * max(1, math.ceil(packed.n_units / _BLOCK))
+    n_numbers = n_padded * (2 if network.is_complex else 1)
     code = _render(
         "network.c",
         packed=packed,
@@ -115,10 +116,12 @@ def _render_network(component: Component, target: Target | None, suffix: str) ->
         prior_means=[_prior_means(mixture, network) for mixture in mixtures],
         n_components=n_components,
         n_padded=n_padded,
+        n_numbers=n_numbers,
+        is_complex=network.is_complex,
     )
-    # The doubles on the stack: copies of the products, of the components' weights, and of the row.
+    # The doubles on the stack: an input's factors, copies of the products, of the components' weights, and of the row.
     n_copies = (5 if link else 3) if mixtures else (2 if link else 1)
-    n_doubles = n_copies * packed.n_orders * n_padded + (4 if link else 1) * n_components
+    n_doubles = (2 + n_copies * packed.n_orders) * n_numbers + (4 if link else 1) * n_components
     stack_kb = 1 + 8 * (n_doubles + 3 * network.n_inputs) // 1000
     return {"code": _add_suffix(code, suffix), "suffix": suffix, "link": link, "stack_kb": stack_kb}
 
@@ -127,7 +130,9 @@ def _prior_means(mixture: GroupMixture, network: ProductNetwork) -> tuple[float,
     """Return the means of a group's additive parts, and of its factors' product, if all of it is missing."""
     weights = mixture.weights(np.full((1, network.n_inputs), np.nan))
     expected = ConditionalMeans(network, InputMixture((mixture,))).expectation(mixture.coordinates, weights)
-    return expected.weights[0] @ expected.additive, expected.weights[0] @ expected.factors
+    return expected.weights[0] @ expected.additive, (expected.weights[0] @ expected.factors).astype(
+        network.weights.constant.dtype
+    )
 
 
 def _numeric_missing_codes(column: Column) -> list[float]:
@@ -177,10 +182,11 @@ def _add_suffix(code: str, suffix: str) -> str:
 def _format_numbers(values: np.ndarray, row_length: int = 0) -> str:
     """List an array's numbers for a C initialiser, with the rows padded by zeros to `row_length`.
 
-    `repr` gives the shortest digits that read back as the same double.
+    A complex row lists its real parts, and then its imaginary parts. `repr` gives the shortest digits that read back as the same double.
     """
     if row_length:
         values = np.pad(values, ((0, 0), (0, row_length)))[:, :row_length]
+        values = np.hstack([values.real, values.imag]) if np.iscomplexobj(values) else values
     numbers = [f"{value!r}," for value in values.astype(float).ravel().tolist()]
     starts = range(0, len(numbers), _NUMBERS_PER_LINE)
     return "\n".join("    " + " ".join(numbers[start : start + _NUMBERS_PER_LINE]) for start in starts)

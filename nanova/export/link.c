@@ -36,7 +36,8 @@ static void average_over_input(Average *average, const double *z, int k)
     multiply_all(others, z, k{{ ", 0" if mixtures }});
     for (int b = 1; b <= input->features; b++)
         for (int order = 0; order < ORDERS - (ORDERS > 1); order++)
-            for (int u = 0; u < UNITS; u++) slopes[b] += input->factors[b * UNITS + u] * others[order][u];
+            for (int u = 0; u < UNITS; u++)
+                slopes[b] += (u < REAL ? 1 : -1) * input->factors[b * UNITS + u] * others[order][u];
     for (int n = 0; n < input->points; n++) {
         double values[FUNCTIONS] = {0}, change = 0;
         evaluate(input, input->nodes[n], values);

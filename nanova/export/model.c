@@ -34,6 +34,7 @@
  * The function keeps no state and allocates nothing. It takes about {{ networks | map(attribute="stack_kb") | max }} kB of stack.
  *
  * A network is an offset, plus a function of each input, plus a sum of products of such functions.
+ * Where those are complex, it takes the sum's real part.
 {% if networks | selectattr("link") | list %}
  * Under a link it gives the log of a mean, or the log-odds. The function returns the mean or the probability.
 {% endif %}

@@ -1,7 +1,8 @@
 enum {
     INPUTS = {{ packed.inputs | length }}, /* The length of x. */
     FUNCTIONS = {{ packed.inputs | map(attribute="coefficients.shape.1") | max }}, /* The most that one input has: its additive part, and its features. */
-    UNITS = {{ n_padded }}, /* The products, padded to whole blocks. */
+    REAL = {{ n_padded }}, /* The products, padded to whole blocks. */
+    UNITS = {{ n_numbers }}, /* {{ "Their real parts, and then their imaginary parts." if is_complex else "The numbers that they take." }} */
     BLOCK = {{ block_size }}, /* The units whose sums stay in registers. */
 {% if mixtures %}
     MIXTURES = {{ mixtures | length }}, /* One for each group of dependent inputs. */
@@ -112,9 +113,30 @@ static void evaluate(const Input *input, double z, double *values)
     }
 }
 
+/* Multiplies the products by a polynomial, which has `count` coefficients of UNITS numbers each. */
+static void multiply_by(Products products, const double *polynomial, int count)
+{
+    for (int order = ORDERS - 1; order >= 0; order--)
+        for (int n = 0; n <= order && n < count; n++) {
+            const double *left = products[order - n], *right = polynomial + n * UNITS;
+            double *result = products[order];
+            for (int u = 0; u < REAL; u++) {
+{% if is_complex %}
+                const double re = left[u] * right[u] - left[REAL + u] * right[REAL + u];
+                const double im = left[u] * right[REAL + u] + left[REAL + u] * right[u];
+                result[u] = n ? result[u] + re : re;
+                result[REAL + u] = n ? result[REAL + u] + im : im;
+{% else %}
+                result[u] = n ? result[u] + left[u] * right[u] : left[u] * right[u];
+{% endif %}
+            }
+        }
+}
+
 /* Multiplies the products by the input's factors, for these values of its features. */
 static void multiply(Products products, const Input *input, const double *values)
 {
+    double factors[2 * UNITS]; /* Their means, and then the rest. If no term is left out, just their values. */
     if (!input->factors) return;
     for (int first = 0; first < UNITS; first += BLOCK) {
         const double *constant = input->factors + first;
@@ -125,12 +147,11 @@ static void multiply(Products products, const Input *input, const double *values
             v[4] += value * w[4], v[5] += value * w[5], v[6] += value * w[6], v[7] += value * w[7];
         }
         for (int n = 0; n < BLOCK; n++) {
-            const int u = first + n;
-            for (int order = ORDERS - 1; order > 0; order--)
-                products[order][u] = products[order][u] * constant[n] + products[order - 1][u] * v[n];
-            products[0][u] *= ORDERS > 1 ? constant[n] : constant[n] + v[n];
+            factors[first + n] = ORDERS > 1 ? constant[n] : constant[n] + v[n];
+            if (ORDERS > 1) factors[UNITS + first + n] = v[n];
         }
     }
+    multiply_by(products, factors, 2);
 }
 {% if mixtures %}
 
@@ -171,12 +192,7 @@ static double multiply_expected(Products products, const Mixture *mixture, const
         if (isnan(z[mixture->coordinates[n].input])) missing[count++] = &mixture->coordinates[n];
     if (!count) return 0;
     if (count == mixture->size) {
-        for (int order = ORDERS - 1; order >= 0; order--)
-            for (int u = 0; u < UNITS; u++) {
-                products[order][u] *= mixture->products[u];
-                for (int n = 1; n <= order; n++)
-                    products[order][u] += products[order - n][u] * mixture->products[n * UNITS + u];
-            }
+        multiply_by(products, mixture->products, ORDERS);
         return mixture->additive;
     }
     component_weights(mixture, z, count > mixture->max_missing ? mixture->fine : 0, weights);
@@ -230,7 +246,7 @@ static double total(Products products)
 {
     double sum = 0;
     for (int order = 0; order < ORDERS; order++)
-        for (int u = 0; u < UNITS; u++) sum += products[order][u];
+        for (int u = 0; u < REAL; u++) sum += products[order][u];
     return sum;
 }
 {% if link %}

@@ -125,7 +125,7 @@ def train(
     """
     started = time.perf_counter()
     config.model.check(config.optimizer, *splits.folds[0].train.x.shape)
-    with worker_processes(__name__), np.errstate(all="ignore"):
+    with worker_processes(__name__, min(1, len(splits.folds) - 1)), np.errstate(all="ignore"):
         cv = cross_validate(splits, config, budget, rng, label, monitor_test)
         weights = cv.stack()
         tested, validated = average_folds(cv, splits.folds, rng)
@@ -264,7 +264,7 @@ def retest_by_clusters(
     ]
     problems = [_pose(fold, splits, trained.config) for fold in folds]
     cv = CrossValidation(problems, [fold.held_out for fold in folds], FULL_BUDGET.reduced(), rng)
-    with worker_processes(__name__), np.errstate(all="ignore"):
+    with worker_processes(__name__, min(1, len(folds) - 1)), np.errstate(all="ignore"):
         cv.run(**{name: trained.trainers[name] for name in trained.weights})
         tested, validated = average_folds(cv, folds, rng, trained.weights)
     splits = replace(splits, all=clustered, split_rule=rule)

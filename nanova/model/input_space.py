@@ -125,7 +125,9 @@ class InputSpace:
         """The inputs that have `steps`, and those steps, repeated to one length."""
         stepped = np.flatnonzero([entry.steps.size for entry in self.inputs])
         length = max(entry.steps.size for entry in self.inputs)
-        return stepped, np.reshape([np.resize(self.inputs[k].steps, length) for k in stepped], (len(stepped), length))
+        return stepped, np.reshape(
+            [np.resize(self.inputs[k].steps, length) for k in stepped], (len(stepped), length)
+        )
 
     @property
     def conditions(self) -> str:

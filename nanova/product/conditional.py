@@ -91,12 +91,16 @@ class ConditionalMeans:
     def expectation(self, missing: Sequence[Coordinate], weights: RowsByComponent) -> Expectation:
         """Return what these inputs of one group contribute to f, given the weights of its components."""
         used = weights.any(axis=0).nonzero()[0]
-        factors = [self._means_of_factors(each).take(used, axis=1) for each in missing if each.feature_means.size]
+        factors = [
+            self._means_of_factors(each).take(used, axis=1) for each in missing if each.feature_means.size
+        ]
         if not factors or self._packed.n_orders > 1:
             factors.insert(0, constant_one(self._packed.n_orders, (len(used), self._packed.n_units)))
         additive = sum(each.additive_mean for each in missing)
         variance = sum(each.variance for each in missing)
-        return Expectation(weights[:, used], reduce(multiply, factors), np.take(additive, used), np.take(variance, used))
+        return Expectation(
+            weights[:, used], reduce(multiply, factors), np.take(additive, used), np.take(variance, used)
+        )
 
     def _by_pattern(self, x: Points) -> Iterator[tuple[RowPositions, PerRow, list[_Outcomes]]]:
         """Yield rows that lack the same dependent inputs, with E[f | known] and each group's outcomes."""
@@ -115,7 +119,10 @@ class ConditionalMeans:
                     by_group[self._mixture.group_of[k]].append(coordinates[k])
                 for n in by_group.keys() - weights.keys():
                     weights[n] = self._mixture.mixtures[n].weights(x[chunk])
-                groups = [self.expectation(missing, weights[n][start:end]) for n, missing in sorted(by_group.items())]
+                groups = [
+                    self.expectation(missing, weights[n][start:end])
+                    for n, missing in sorted(by_group.items())
+                ]
                 mean, outcomes = _mix(known[:, start:end], groups)
                 yield chunk[start:end], additive[start:end] + mean, outcomes
 
@@ -148,5 +155,7 @@ def _mix(known: Polynomial, groups: Sequence[Expectation]) -> tuple[PerRow, list
         of_units = (allowed @ group.factors.mT).real.sum(axis=0)
         values = of_units + group.additive
         additive += group.weights @ group.additive
-        outcomes.append(_Outcomes(group.weights, values - np.vecdot(group.weights, values)[:, None], group.variance))
+        outcomes.append(
+            _Outcomes(group.weights, values - np.vecdot(group.weights, values)[:, None], group.variance)
+        )
     return additive + np.vecdot(group.weights, of_units), outcomes

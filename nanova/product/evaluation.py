@@ -81,7 +81,9 @@ class Evaluator:
 
     def __call__(self, x: Points, sum_units: Callable[[Units], np.ndarray]) -> Float[np.ndarray, "rows n"]:
         """Return the additive functions at each row, plus what `sum_units` makes of the units' real parts."""
-        n_numbers = self._n_orders * sum(len(block.units) * (2 if block.dtype is complex else 1) for block in self._blocks)
+        n_numbers = self._n_orders * sum(
+            len(block.units) * (2 if block.dtype is complex else 1) for block in self._blocks
+        )
         step = max(_MIN_CHUNK_ROWS, _CHUNK_NUMBERS // (n_numbers + self._n_additive + 16))
 
         def evaluate(rows: Points) -> np.ndarray:
@@ -183,7 +185,9 @@ class _StackedPolylines:
 
     def evaluate(self, x: Points) -> Float[np.ndarray, "inputs rows width"]:
         inside = np.fmin(np.fmax(x.T, self._lowest), self._highest)
-        segment = np.minimum(self._keys.searchsorted(self._inputs + 1j * inside, "right") - 1, self._last_segment)
+        segment = np.minimum(
+            self._keys.searchsorted(self._inputs + 1j * inside, "right") - 1, self._last_segment
+        )
         t = (inside - self._knots[segment]) / (self._knots[segment + 1] - self._knots[segment])
         start = self._values[segment]
         values = start + t[..., None] * (self._values[segment + 1] - start)

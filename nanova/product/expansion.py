@@ -10,6 +10,7 @@ factors, term_S is f_S at a row. With products of means and covariances, over pa
 The factors may be complex. A sum over the units then stands for its real part.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate
@@ -17,9 +18,13 @@ from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Inexact
+from numpy.polynomial.legendre import leggauss
 
 from nanova.product import truncated_polynomial
 from nanova.product.truncated_polynomial import Polynomial, cofactors, constant_one, linear_factor, multiply
+
+_FEW_INPUTS = 6
+_MAX_NODES = 12
 
 _Factors = Inexact[np.ndarray, "inputs *batch units"]
 _PerInput = Float[np.ndarray, "inputs *batch"]
@@ -46,6 +51,16 @@ class Expansion:
         """The number of factors in each unit."""
         return len(self.varying)
 
+    @property
+    def _is_long(self) -> bool:
+        """Whether it has many inputs and all their terms, so that a polynomial in t would be slow."""
+        return _FEW_INPUTS < self.n_inputs <= self.max_order
+
+    def flatten(self, n_batch_axes: int = 0) -> Self:
+        """Return the expansion in which all but so many leading batch axes run over the units too."""
+        shape = (*self.varying.shape[: 1 + n_batch_axes], -1)
+        return replace(self, constant=self.constant.reshape(shape), varying=self.varying.reshape(shape))
+
     def restrict(self, kept: Bool[np.ndarray, " inputs"]) -> Self:
         """Return the expansion of the terms that involve only the `kept` inputs."""
         return replace(self, varying=(self.varying.T * kept).T)
@@ -69,7 +84,30 @@ class Expansion:
         """Return the sum of the terms of each order, from 0 to `max_order`."""
         return reduce(self._times_factor, range(self.n_inputs), self._one(by_order=True)).real.sum(axis=-1)
 
-    def by_input(self, weights: Float[np.ndarray, " orders"]) -> _PerInput:
+    def interactions(self) -> Float[np.ndarray, "*batch"]:
+        """Return the sum of the terms of two or more inputs."""
+        if self._is_long:
+            return self.total() - replace(self, max_order=1).total()
+        return self.by_order()[2:].sum(axis=0)
+
+    def interactions_by_input(self, *, shared: bool) -> _PerInput:
+        """Return the sum of each input's interactions: whole, or each `shared` equally among its inputs.
+
+        A long product avoids the polynomials, by t^|S| / |S| = ∫₀ᵗ u^(|S|−1) du. Gauss's rule for that is exact
+        for terms of up to twice as many inputs as it has nodes, and within 1e-9 up to 30. Larger terms are tiny.
+        """
+        if not self._is_long:
+            orders = np.arange(2.0, self.max_order + 1)
+            return self._by_input(np.r_[0, 0, 1 / orders if shared else np.ones_like(orders)])
+        nodes, weights = leggauss(min(_MAX_NODES, (self.n_inputs + 1) // 2)) if shared else ([1.0], [2.0])
+        sums = -replace(self, varying=np.zeros_like(self.varying)).total_effects(self.varying)
+        for node, weight in zip(nodes, weights, strict=True):
+            sums += (
+                weight / 2 * replace(self, varying=(node + 1) / 2 * self.varying).total_effects(self.varying)
+            )
+        return sums
+
+    def _by_input(self, weights: Float[np.ndarray, " orders"]) -> _PerInput:
         """Return Σ_{S∋k} weights[|S|] · term_S for each input k, by backpropagation through `by_order`."""
         # sum_k = Σ_j prefix_k[j] · varying_k · adjoint_k[j + 1]. Here prefix_k is the product before
         # input k, and adjoint_k[j] = Σ_i weights[j + i] · (the product after input k)[i].
@@ -87,16 +125,20 @@ class Expansion:
     def total_effects(self, varying: _Factors) -> _PerInput:
         """Return Σ_{S∋k} term_S for each input k, with `varying[k]` in place of that input's varying part.
 
-        This is cheaper than `by_input`, because it need not tell the orders apart.
+        This is cheap, because it need not tell the orders apart.
         """
+        sums = np.zeros(self.varying.shape[:-1])
+        for k, cofactor in enumerate(self.all_cofactors()):
+            sums[k] = np.einsum("...r,...r->...", cofactor, varying[k]).real
+        return sums
+
+    def all_cofactors(self) -> Iterator[Inexact[np.ndarray, "*batch units"]]:
+        """Yield the `cofactor` of each input in turn. They share their work."""
         prefix = self._one(by_order=False)
         suffixes = self._suffixes(prefix)
-        sums = np.zeros(self.varying.shape[:-1])
         for k in range(self.n_inputs):
-            _, cofactor = cofactors(prefix, suffixes.pop())
-            sums[k] = np.einsum("...r,...r->...", cofactor, varying[k]).real
+            yield cofactors(prefix, suffixes.pop())[1]
             prefix = self._times_factor(prefix, k)
-        return sums
 
     def cofactor(self, k: int) -> Inexact[np.ndarray, "*batch units"]:
         """Return what multiplies the varying part of input k in the total."""

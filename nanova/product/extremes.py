@@ -18,7 +18,9 @@ _N_SWEEPS = 3
 _OVERSHOOT = 0.3  # Starts are drawn this far beyond a grid's ends and clipped, so that many lie at an end.
 
 
-def find_extremes(network: PackedNetwork, grids: Sequence[Float[np.ndarray, " settings"]]) -> tuple[float, float]:
+def find_extremes(
+    network: PackedNetwork, grids: Sequence[Float[np.ndarray, " settings"]]
+) -> tuple[float, float]:
     """Return the lowest and the highest value that the search finds. The true ones may lie beyond.
 
     Parameters
@@ -30,9 +32,15 @@ def find_extremes(network: PackedNetwork, grids: Sequence[Float[np.ndarray, " se
     """
     rng = np.random.default_rng(0)
     signs = np.repeat([-1, 1], _N_STARTS)[:, None]
-    tables = [basis.evaluate(grid, coefficients) for (basis, coefficients, _), grid in zip(network.inputs, grids, strict=True)]
+    tables = [
+        basis.evaluate(grid, coefficients)
+        for (basis, coefficients, _), grid in zip(network.inputs, grids, strict=True)
+    ]
     positions = rng.uniform(-_OVERSHOOT, 1 + _OVERSHOOT, (len(tables), len(signs))).clip(0, 1)
-    values = [table[(each * (len(table) - 1)).round().astype(int)] for table, each in zip(tables, positions, strict=True)]
+    values = [
+        table[(each * (len(table) - 1)).round().astype(int)]
+        for table, each in zip(tables, positions, strict=True)
+    ]
     factors = {k: entry.factors for k, entry in enumerate(network.inputs) if entry.factors is not None}
     empty = constant_one(network.n_orders, (len(signs), network.n_units))
 

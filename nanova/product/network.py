@@ -10,10 +10,9 @@ g_kr by its mean, under any distribution. Everything here is NumPy, so that a pr
 Throughout, `k` indexes all the inputs, and `n` only the interacting ones.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,9 +25,11 @@ from nanova.product.bases import Axis, Coefficients, Polyline, QuadratureRule
 from nanova.product.evaluation import Evaluator, Factors, combine_features
 from nanova.product.expansion import Expansion
 from nanova.product.packed import PackedInput, PackedNetwork
+from nanova.product.unit_pairs import UnitPairs
 
 CHUNK_NUMBERS = 2**21  # Rows are processed in chunks whose factors hold about this many numbers.
 _TERMS_PER_COPY = 8  # So many terms are reckoned to need as much memory as one copy of the factors.
+_SHAP_COPIES = 16  # The same for the running products behind SHAP values.
 _UNIT_AXES = ((1, 2), (1, 2))  # For `tensordot`: sum over the draws and their units.
 
 Constants = Inexact[np.ndarray, "interacting draws rank"]
@@ -272,28 +273,16 @@ class ProductNetwork:
         """Mark the interacting inputs that each subset contains."""
         return np.array([[k in subset for k in self.interacting] for subset in subsets], bool)
 
-    def covariances(self, left: slice, right: slice) -> Expansion:
-        """Return the expansion whose terms are Cov(f_S, f′_S) for |S| > 1.
-
-        Here f is the sum of the draws in `left`, and f′ of those in `right`. The expansion has a unit for
-        each pair r, s of their units, with the factors E[g_kr] · E[g_ks] + t · Cov(g_kr, g_ks).
-        """
-        _, _, constant, varying = self.weights
-        right_constant, right_covariances = self._covariances_with_features
-        means = np.einsum("kmr,kns->kmrns", constant[:, left], right_constant[:, right])
-        covariances = [
-            np.tensordot(block[:, left], with_features[:, right], (0, 0))
-            for block, with_features in zip(varying, right_covariances, strict=True)
-        ]
-        shape = (len(means), math.prod(means.shape[1:]))
-        return Expansion(means.reshape(shape), np.reshape(covariances, shape), self.fit_order)
-
     @cached_property
-    def _covariances_with_features(self) -> tuple[Constants, list[Varying]]:
-        """The means of the factors and of any conjugates, and their covariances with their input's features."""
-        _, _, constant, varying = self.with_conjugates().weights
-        blocks = zip(self.interacting, varying, strict=True)
-        return constant, [np.tensordot(self.axes[k].covariance, block, 1) for k, block in blocks]
+    def unit_pairs(self) -> UnitPairs:
+        """The covariances between the units of all the draws."""
+        covariances = [self.axes[k].covariance for k in self.interacting]
+        return UnitPairs(list(self._flat_factors(self.weights).values()), covariances, self.fit_order)
+
+    def covariances_within(self, draw: int) -> Expansion:
+        """Return the expansion whose terms are Var f_S in one draw, for |S| > 1."""
+        units = slice(draw * self.rank, (draw + 1) * self.rank)
+        return self.unit_pairs.between(units, units).flatten()
 
     # Values at rows.
 
@@ -324,7 +313,9 @@ class ProductNetwork:
         if not self.interacting:
             return self.means + self._evaluator(x, lambda _: np.zeros(1))
         shape = (self.n_draws, self.rank)
-        return self.weights.offset + self._evaluator(x, lambda units: units.reshape(len(units), *shape).sum(axis=2))
+        return self.weights.offset + self._evaluator(
+            x, lambda units: units.reshape(len(units), *shape).sum(axis=2)
+        )
 
     def evaluator(self, additive: Sequence[Float[np.ndarray, "size n"]]) -> Evaluator:
         """Return an evaluator of these additive functions, and of the units of all the draws."""
@@ -377,8 +368,8 @@ class ProductNetwork:
 
     def shap(self, x: Points) -> Float[np.ndarray, "rows inputs"]:
         """Return the SHAP values: each term is shared equally among its inputs."""
-        weights = np.r_[0, 0, 1 / np.arange(2, self.fit_order + 1)]
-        interactions = self._mean_over_draws(lambda products: products.by_input(weights), x, self.fit_order)
+        share_out = partial(Expansion.interactions_by_input, shared=True)
+        interactions = self._mean_over_draws(share_out, x, _SHAP_COPIES)
         values = self._main_effects_at(x)
         values[:, self.interacting] += interactions
         return values
@@ -416,6 +407,18 @@ class ProductNetwork:
             weights = self.weights.varying[n] / self.n_draws
             slopes = self._map_products(lambda units: np.tensordot(units.cofactor(n), weights, _UNIT_AXES), x)
         return shapes[:, 0] + slopes.real @ shapes[:, 1:].T
+
+    def feature_slopes(self, x: Points) -> list[Float[np.ndarray, "rows features"]]:
+        """Return the derivatives of f in each interacting input's features. It is linear in those."""
+
+        def slopes(units: Expansion) -> np.ndarray:
+            pairs = zip(units.all_cofactors(), self.weights.varying, strict=True)
+            return np.hstack(
+                [np.tensordot(cofactor, weights, _UNIT_AXES).real for cofactor, weights in pairs]
+            )
+
+        ends = np.cumsum([len(weights) for weights in self.weights.varying])
+        return np.split(self._map_products(slopes, x, copies=4) / self.n_draws, ends[:-1], axis=1)
 
     def in_chunks(self, function: Callable[[Points], np.ndarray], x: Points, copies: int = 1) -> np.ndarray:
         """Apply `function` to chunks of rows, so small that `copies` of their factors need little memory."""

@@ -84,7 +84,9 @@ class PackedNetwork:
         """Return f at each row of scaled inputs."""
         return self.offset + self._evaluator(x, lambda units: units.sum(axis=1, keepdims=True))[:, 0]
 
-    def partial_products(self, x: Points, skipped: Bool[np.ndarray, "rows inputs"]) -> tuple[PerRow, Polynomial]:
+    def partial_products(
+        self, x: Points, skipped: Bool[np.ndarray, "rows inputs"]
+    ) -> tuple[PerRow, Polynomial]:
         """Return offset + Σ_k a_k at each row, and the products without the factors of the `skipped` cells."""
         additive, products = self._evaluator.partial_products(x, skipped)
         return self.offset + additive[:, 0], products

@@ -75,7 +75,9 @@ def _may_gain_from_others(cv: CrossValidation, rows: Rows) -> bool:
     if cv.rmse() < cv.budget.target_rmse / problem.transform.scale:
         return False
     if len(problem.rows) <= ENSEMBLE.few_rows and is_designed_experiment(rows, problem.encoding.inputs):
-        return False  # Every run of a design is needed, so folds are unfair to a trainer that cannot spare one.
+        return (
+            False  # Every run of a design is needed, so folds are unfair to a trainer that cannot spare one.
+        )
     # The others would take each row of a group for fresh evidence, and learn it by heart.
     group_share = max(np.median([fit.state.group_share for fit in fits]) for fits in cv.fits.values())
     return cv.rmse() <= ENSEMBLE.promising_rmse or group_share <= GP.clustered_noise_share
@@ -104,9 +106,14 @@ def _run_others(cv: CrossValidation, model: ProductSettings, max_steps: int | No
 
 def _run_waves(cv: CrossValidation, waves: WaveTrainer) -> None:
     """The prior matters less the more rows there are, so a large table gets only the usual one."""
+    kernels = list(cv.trainers)
+    n_rows = len(cv.problems[0].rows)
     cv.race("waves", waves)
-    if len(cv.problems[0].rows) <= WAVES.max_rows_for_tight:
+    if n_rows <= WAVES.max_rows_for_tight:
         cv.race("tight waves", replace(waves, is_tight=True))
+    if n_rows > ENSEMBLE.many_rows and "waves" in cv.trainers:
+        of_waves = min(map(cv.rmse, cv.trainers.keys() - kernels))
+        cv.drop(*(name for name in kernels if cv.rmse(name) > ENSEMBLE.max_kernel_lag * of_waves))
 
 
 def _try_robust_versions(cv: CrossValidation, model: ProductSettings, rows: Rows) -> None:

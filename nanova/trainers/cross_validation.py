@@ -102,8 +102,9 @@ class CrossValidation:
         if not used.any():
             return dict.fromkeys(self.errors, 1 / len(self.errors))
         errors = np.array(list(self.errors.values()))[:, used]
-        min_gain = ENSEMBLE.min_gain * (len(self.problems[0].rows) > ENSEMBLE.many_rows)
-        weights = zip(self.errors, stacking_weights(errors, self._is_real_extreme[used], min_gain).tolist(), strict=True)
+        weights = zip(
+            self.errors, stacking_weights(errors, self._is_real_extreme[used]).tolist(), strict=True
+        )
         return {name: weight for name, weight in sorted(weights, key=lambda item: -item[1]) if weight}
 
     def summarise(self, weights: TrainerWeights) -> StackingResult:
@@ -167,9 +168,7 @@ class CrossValidation:
                 )
                 jobs.append(partial(_score, fit, self.problems[k], self._scored[k], quiet=several))
         # A single fold has many rows, so its jobs spend their time in NumPy, and threads suffice.
-        in_processes = several and not any(
-            each.prefers_threads for each in trainers.values()
-        )
+        in_processes = several and not any(each.prefers_threads for each in trainers.values())
         results = iter(run_jobs(jobs, "fold") if in_processes else map_threads(operator.call, jobs))
         return {name: [next(results) for _ in folds] for name in trainers}
 

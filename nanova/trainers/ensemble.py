@@ -66,7 +66,8 @@ def average(
         networks, shares = _compress_real_units(networks, shares, uncertainty, problem, rmse, rng)
     network = networks[0]
     if parts[1:] or network.is_complex:
-        network = extrapolate_trends(average_networks(networks, shares, problem, 0.0), problem)
+        network = average_networks(networks, shares, problem, rmse if compress and networks[1:] else 0.0)
+        network = extrapolate_trends(network, problem)
     unconstrained = _correct_intercept(network, problem)
     if problem.monotone:
         network = _correct_intercept(make_monotone(network, problem, rmse, rng), problem)

@@ -63,7 +63,9 @@ class RobustTrainer:
         weighted = _discount(problem, np.where(is_wrong, deviations, np.median(np.abs(deviations))))
         for _ in range(ROBUST.n_pilots):
             pilot = self.pilot.fit(replace(weighted, monitored={}), replace(budget.reduced(), n_draws=2), rng)
-            weighted = _discount(problem, problem.residuals(pilot.network, rows) / np.sqrt(rows.relative_variance))
+            weighted = _discount(
+                problem, problem.residuals(pilot.network, rows) / np.sqrt(rows.relative_variance)
+            )
         result = self.trainer.fit(weighted, budget, rng, warm_starts)
         assert result.uncertainty
         correction = mean_correction(result.network, problem)
@@ -79,7 +81,9 @@ def _discount(problem: Problem, errors: PerRow) -> Problem:
     """Raise the noise of each row by as much as Student's t would for its error."""
     scale = max(np.median(np.abs(errors)) / _MEDIAN_SIZE, ROBUST.min_scale * rms(errors), 1e-300)
     factor = (_DEGREES_OF_FREEDOM + (errors / scale) ** 2) / (_DEGREES_OF_FREEDOM + 1)
-    return replace(problem, rows=replace(problem.rows, relative_variance=problem.rows.relative_variance * factor))
+    return replace(
+        problem, rows=replace(problem.rows, relative_variance=problem.rows.relative_variance * factor)
+    )
 
 
 def suits_student(errors: PerRow, predicted: PerRow, x: Points, columns: Sequence[Column]) -> bool:

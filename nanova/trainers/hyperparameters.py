@@ -20,8 +20,9 @@ class EnsembleTuning(NamedTuple):
         In rows. It evens out the weights of trainers whose errors are alike.
     min_weight
         A trainer with less would cost more time and room than it gains.
-    many_rows, min_gain
-        With more rows than this in a fold, so would one that lowers the error by a smaller share.
+    many_rows, max_kernel_lag
+        With more rows than this in a fold, a kernel is dropped if its error is so many times the wave units'.
+        They gain more than it does from the final fit's further rows, and it is the one that errs in wild rows.
     promising_rmse
         With such an error in sight, least squares goes on even if it is behind.
     noise_free_rmse
@@ -40,7 +41,7 @@ class EnsembleTuning(NamedTuple):
     stacking_shrinkage: float = 30
     min_weight: float = 0.08
     many_rows: int = 5000
-    min_gain: float = 0.015
+    max_kernel_lag: float = 1.05
     promising_rmse: float = 0.12
     noise_free_rmse: float = 0.02
     abandon_rmse_ratio: float = 2

@@ -53,11 +53,17 @@ class Budget:
 
     def for_folds(self, n_folds: int) -> Self:
         """Return the budget of each fold. A single hold-out does most of the final fit's work for it."""
-        return replace(self, n_draws=30, n_rounds=min(self.n_rounds, 3), step_share=0.7, solving_rows=6000) if n_folds == 1 else self.reduced()
+        return (
+            replace(self, n_draws=30, n_rounds=min(self.n_rounds, 3), step_share=0.7, solving_rows=6000)
+            if n_folds == 1
+            else self.reduced()
+        )
 
     def reduced(self) -> Self:
         """Return the budget of one fit among many: a fold's, or a weak component's of a curve."""
-        return replace(self, n_draws=30, n_fits=1, n_chains=2, n_rounds=2, n_nets=2, tuning_rows=250, compress=False)
+        return replace(
+            self, n_draws=30, n_fits=1, n_chains=2, n_rounds=2, n_nets=2, tuning_rows=250, compress=False
+        )
 
     def for_weight(self, weight: float) -> Self:
         """Return a trainer's share. The less it counts, the less its Monte Carlo error does."""

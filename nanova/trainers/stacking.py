@@ -12,7 +12,7 @@ FitErrors = Float[np.ndarray, "fits rows"]
 
 
 def stacking_weights(
-    errors: FitErrors, is_real_extreme: RowMask | bool = False, min_gain: float = 0.0
+    errors: FitErrors, is_real_extreme: RowMask | bool = False
 ) -> Float[np.ndarray, " fits"]:
     """Return the weights under which the fits' mean has the least squared error.
 
@@ -28,34 +28,23 @@ def stacking_weights(
         Of each fit, on held-out rows.
     is_real_extreme
         Marks the rows that count in full although every fit misses them by far.
-    min_gain
-        The lightest fit is also dropped if the RMSE is less than this share higher without it.
     """
     errors = np.where(is_real_extreme, errors, _winsorise(errors))
     rmses = np.sqrt(np.mean(errors**2, axis=1)).clip(1e-100)
     unit_errors = errors / rmses[:, None]
     products = unit_errors @ unit_errors.T + ENSEMBLE.stacking_shrinkage * np.eye(len(errors))
-
-    def solve(kept: np.ndarray) -> tuple[np.ndarray, float]:
-        """The weights of these fits, and the RMSE of their mean."""
+    kept = np.ones(len(errors), bool)
+    weights = np.zeros(len(errors))
+    while True:
         root = cholesky(products[kept][:, kept] / errors.shape[1])
         accuracy = rmses[kept].min() / rmses[kept]
-        weights = np.zeros(len(errors))
         weights[kept] = accuracy * nnls(root, solve_triangular(root, accuracy, trans="T"))[0]
         weights /= weights.sum()
-        return weights, np.linalg.norm(weights @ errors)
-
-    kept = np.arange(len(errors))
-    weights, rmse = solve(kept)
-    while len(kept) > 1:
-        lightest = weights[kept].argmin()
-        fewer = np.delete(kept, lightest)
-        weights_without, rmse_without = solve(fewer)
-        gains_enough = not min_gain or rmse_without >= (1 + min_gain) * rmse
-        if weights[kept[lightest]] >= ENSEMBLE.min_weight and gains_enough:
-            break
-        kept, weights, rmse = fewer, weights_without, rmse_without
-    return weights
+        lightest = np.where(kept, weights, np.inf).argmin()
+        if weights[lightest] >= ENSEMBLE.min_weight:
+            return weights
+        kept[lightest] = False
+        weights[lightest] = 0
 
 
 def _winsorise(errors: FitErrors) -> FitErrors:

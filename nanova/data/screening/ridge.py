@@ -46,7 +46,13 @@ class AdditiveRidge:
 
     @classmethod
     def fit(
-        cls, x: Points, y: PerRow, columns: Sequence[Column], degree: int = 1, weight: PerRow | None = None, slack: float = 0.0
+        cls,
+        x: Points,
+        y: PerRow,
+        columns: Sequence[Column],
+        degree: int = 1,
+        weight: PerRow | None = None,
+        slack: float = 0.0,
     ) -> Self:
         """Fit it, with the penalty that generalised cross-validation chooses (Golub, Heath & Wahba 1979).
 

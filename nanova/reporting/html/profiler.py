@@ -110,7 +110,7 @@ def _candidates(model: Model) -> Iterator[tuple[PackedNetwork, np.dtype, float]]
     network = model.component.network
     assert isinstance(network, ProductNetwork)
     packed = network.packed
-    numbers_per_unit = 1 + sum(len(factors) for factors in packed.factors)
+    numbers_per_unit = (1 + sum(map(len, packed.factors))) * (2 if network.is_complex else 1)
     max_units = _MAX_BYTES // (_FLOAT32.itemsize * numbers_per_unit)
     if packed.n_units <= max_units // 2:  # Units that cancel each other need double precision.
         yield packed, _FLOAT32, _EXACT
@@ -129,17 +129,26 @@ def _candidates(model: Model) -> Iterator[tuple[PackedNetwork, np.dtype, float]]
 def _round_factors(network: PackedNetwork, dtype: np.dtype) -> PackedNetwork:
     """Return the network as the page would hold it."""
     inputs = tuple(
-        entry if entry.factors is None else entry._replace(factors=entry.factors.astype(dtype).astype(float))
+        entry if entry.factors is None else entry._replace(factors=_rounded(entry.factors, dtype))
         for entry in network.inputs
     )
     return replace(network, inputs=inputs)
+
+
+def _as_reals(array: np.ndarray) -> np.ndarray:
+    """A complex number becomes its real part, followed by its imaginary part."""
+    return np.ascontiguousarray(array).view(float)
+
+
+def _rounded(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return _as_reals(array).astype(dtype).astype(float).view(array.dtype)
 
 
 def _to_json(network: PackedNetwork, dtype: np.dtype, model: Model, widgets: list[InputWidget]) -> _Json:
     """Return what `profiler.js` reads. Its arrays are in base 64, row by row."""
 
     def encode(array: np.ndarray | None) -> str:
-        return "" if array is None else b64encode(array.astype(dtype).tobytes()).decode()
+        return "" if array is None else b64encode(_as_reals(array).astype(dtype).tobytes()).decode()
 
     inputs = []
     for k, (basis, coefficients, factors) in enumerate(network.inputs):
@@ -148,6 +157,7 @@ def _to_json(network: PackedNetwork, dtype: np.dtype, model: Model, widgets: lis
     return {
         "bytes": dtype.itemsize,
         "inputs": inputs,
+        "isComplex": any(map(np.iscomplexobj, network.factors)),
         "offset": network.offset,
         "nUnits": network.n_units,
         "nOrders": network.n_orders,

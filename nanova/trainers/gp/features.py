@@ -68,7 +68,9 @@ class GPFeatures:
         is_first = np.diff(input_index, prepend=-1) > 0
         # A step follows its input's line. Its size says nothing of how rough the rest of the effect is.
         n_steps = np.array([len(jumps) for jumps in problem.screening.jumps]) * (spec.basis == "cosine")
-        is_line_or_step = np.arange(len(input_index)) - input_index.searchsorted(input_index) <= n_steps[input_index]
+        is_line_or_step = (
+            np.arange(len(input_index)) - input_index.searchsorted(input_index) <= n_steps[input_index]
+        )
         max_centres = min(budget.max_centres, LIMITS.gp_factors // (len(interacting) or 1))
         return cls(
             problem,

@@ -1,12 +1,13 @@
 """Average the trainers' networks into one, and let its main effects follow their trends beyond the data."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
 from jaxtyping import Float
 
+from nanova.base.protocols import Points
 from nanova.data.marginals import CategoricalMarginal
 from nanova.product.bases import Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork
@@ -16,6 +17,7 @@ from nanova.trainers.hyperparameters import FEATURES
 from nanova.trainers.problem import Problem
 
 _TRUNCATION_TOLERANCE = 0.01  # The RMS change that dropping an input's features may cause, over the error.
+_N_POINTS = 600  # That is measured at so many rows, and at as many points whose inputs are shuffled.
 
 
 def average_networks(
@@ -45,7 +47,9 @@ def average_networks(
     network = replace(network, fit_order=min(problem.fit_order, len(network.interacting) or 1))
     if not (network.interacting and error):
         return network
-    return _truncate_features(network, _TRUNCATION_TOLERANCE * error)
+    x = problem.rows.x[:: math.ceil(len(problem.rows) / _N_POINTS)]
+    shuffled = np.random.default_rng(0).permuted(np.resize(x, (_N_POINTS, x.shape[1])), axis=0)
+    return _truncate_features(network, np.vstack([x, shuffled]), _TRUNCATION_TOLERANCE * error)
 
 
 def _pool_knots(networks: Sequence[ProductNetwork], problem: Problem, k: int) -> Float[np.ndarray, " knots"]:
@@ -58,37 +62,24 @@ def _pool_knots(networks: Sequence[ProductNetwork], problem: Problem, k: int) ->
     return np.unique(np.concatenate([*knots, np.ravel(ends)]))
 
 
-def _truncate_features(network: ProductNetwork, tolerance: float) -> ProductNetwork:
+def _truncate_features(network: ProductNetwork, x: Points, tolerance: float) -> ProductNetwork:
     """Keep only each input's principal features, by a higher-order SVD (De Lathauwer et al. 2000).
 
-    With W_k the weights of input k's features in the units, and G_j the Gram matrix of input j's factors, the
-    principal features are the leading eigenvectors of
-
-        W_k · Π_{j≠k} G_j · W_kᵀ,   Π taken entry by entry
-
-    The features are first made orthonormal over the knots, not over the rows, so that the approximation also
-    holds between the rows' values.
+    f is linear in one input's features. The principal ones are the leading singular vectors of its slopes in
+    them, at the points x. The features are first made orthonormal over the knots, not over the rows, so that
+    the approximation also holds between the rows' values.
     """
     axes = list(network.axes)
-    constant = network.weights.constant[:, 0]
-    varying = [block[:, 0] for block in network.weights.varying]
-    grams = [
-        np.outer(means, means) + weights.T @ axes[k].covariance @ weights
-        for k, means, weights in zip(network.interacting, constant, varying, strict=True)
-    ]
-    # The products of the Gram matrices before each input, and after it.
-    before = np.ones(1)
-    after = list(accumulate([np.ones(1), *grams[:0:-1]], np.multiply))
-    for n, k in enumerate(network.interacting):
+    varying = list(network.weights.varying)
+    for n, (k, slopes) in enumerate(zip(network.interacting, network.feature_slopes(x), strict=True)):
         root_size = np.sqrt(axes[k].basis.size)
         orthonormal, triangle = np.linalg.qr(axes[k].feature_coefficients / root_size)
-        weights = triangle @ varying[n]
-        eigenvalues, eigenvectors = np.linalg.eigh(weights @ (before * after.pop()) @ weights.T)
+        slopes = slopes @ triangle.T
+        eigenvalues, eigenvectors = np.linalg.eigh(slopes.T @ slopes / len(x))
         n_dropped = min(eigenvalues.cumsum().searchsorted(tolerance**2), len(eigenvalues) - 1)
         kept = eigenvectors[:, n_dropped:]
         axes[k] = replace(axes[k], feature_coefficients=root_size * orthonormal @ kept)
-        varying[n] = (kept.T @ weights)[:, None]
-        before = before * grams[n]
+        varying[n] = np.tensordot(kept.T @ triangle, varying[n], 1)
     return replace(network, axes=tuple(axes)).with_weights(varying=tuple(varying))
 
 

@@ -107,14 +107,18 @@ def _capped(network: ProductNetwork, cap: float, target_range: float) -> Product
     """
     axes = list(network.axes)
     offset, additive, constant, varying = network.weights
-    effects = [effect.clip(*np.array([-1, 1]) * min(2 * cap, 1.5) * target_range) for effect in network.main_effects]
+    effects = [
+        effect.clip(*np.array([-1, 1]) * min(2 * cap, 1.5) * target_range) for effect in network.main_effects
+    ]
     additive = [a + new - old for a, new, old in zip(additive, effects, network.main_effects, strict=True)]
     shifts = np.zeros_like(constant)
     for n, k in enumerate(network.interacting):
         axis = axes[k]
         deviations = axis.feature_coefficients @ varying[n][:, 0]
         usual = axis.mean(np.abs(deviations) ** 2)
-        sizes = np.sqrt(np.abs(deviations) ** 2 @ (1 / (np.abs(constant[n, 0]) ** 2 + usual + 1e-300)))[:, None]
+        sizes = np.sqrt(np.abs(deviations) ** 2 @ (1 / (np.abs(constant[n, 0]) ** 2 + usual + 1e-300)))[
+            :, None
+        ]
         limit = cap * np.sqrt(axis.mean(sizes**2))
         features = axis.feature_coefficients * np.minimum(1, limit / sizes.clip(1e-300))
         slopes = (varying[n] * network.weights.other_constants(n)).real.sum(axis=-1)
@@ -123,4 +127,6 @@ def _capped(network: ProductNetwork, cap: float, target_range: float) -> Product
         axes[k] = replace(axis, feature_coefficients=axis.centred(features))
     offset = offset + sum(axis.mean(a) for axis, a in zip(axes, additive, strict=True))
     centred = tuple(axis.centred(a) for axis, a in zip(axes, additive, strict=True))
-    return replace(network, axes=tuple(axes)).with_weights(offset=offset, additive=centred, constant=constant + shifts)
+    return replace(network, axes=tuple(axes)).with_weights(
+        offset=offset, additive=centred, constant=constant + shifts
+    )

@@ -95,7 +95,11 @@ class WaveTrainer:
         )
 
     def _count_steps(self, problem: Problem) -> float:
-        n_seen = WAVES.rows_seen * (len(problem.rows) / 1000) ** WAVES.rows_seen_power / (WAVES.tight_factor if self.is_tight else 1)
+        n_seen = (
+            WAVES.rows_seen
+            * (len(problem.rows) / 1000) ** WAVES.rows_seen_power
+            / (WAVES.tight_factor if self.is_tight else 1)
+        )
         return self.max_steps or min(n_seen, WAVES.max_rows_seen) / WAVES.batch_rows
 
     def _starts(
@@ -139,9 +143,7 @@ def _train(
         batches = next(blocks)
 
         def advance(m: int, batches: "Batches" = batches) -> WaveNet:
-            states[m], net = descent.take_steps(
-                states[m], batches, problem.likelihood, penalty, rngs[m]
-            )
+            states[m], net = descent.take_steps(states[m], batches, problem.likelihood, penalty, rngs[m])
             return net
 
         nets = map_threads(advance, range(len(states)))

@@ -47,7 +47,7 @@ def shares_on_grid(values):
 
 
 def shares_in_closed_form(variances):
-    return np.vstack([variances.shares([(0, 1)]), variances.by_input(np.ones_like)]).T
+    return np.vstack([variances.shares([(0, 1)]), variances.by_input(shared=False)]).T
 
 
 def test_the_variances_of_an_almost_exact_fit_and_its_draws_equal_quadrature():
