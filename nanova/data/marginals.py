@@ -5,6 +5,7 @@ input's distribution on the network's scale: terms and Sobol indices are integra
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -142,8 +143,13 @@ class EmpiricalMarginal:
         return np.quantile(self.values, probabilities)
 
     def quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the values themselves, with equal weights."""
-        return self.values, np.full(len(self.values), 1 / len(self.values))
+        """Return the distinct values, each with its share of the rows."""
+        return self._atoms
+
+    @cached_property
+    def _atoms(self) -> tuple[np.ndarray, np.ndarray]:
+        distinct, counts = np.unique(self.values, return_counts=True)
+        return distinct, counts / len(self.values)
 
 
 @dataclass(frozen=True)

@@ -186,11 +186,22 @@ def average_folds(
         Each fold's mean with its test rows, and the same with its validation rows if it has any.
     """
     jobs = []
+    final_weights = weights or cv.stack()
     for k, (fold, fold_rng) in enumerate(zip(folds, rng.spawn(len(folds)), strict=True)):
         fold_weights = weights or cv.stack(without=fold.test)
-        fits = {name: cv.fits[name][k] for name in fold_weights}
+        fits = {name: cv.fits[name][k] for name in {**fold_weights, **final_weights}}
         jobs.append(
-            partial(_average_fold, fits, fold_weights, cv.problems[k], fold, cv.rmse(), cv.budget, fold_rng)
+            partial(
+                _average_fold,
+                fits,
+                fold_weights,
+                final_weights,
+                cv.problems[k],
+                fold,
+                cv.rmse(),
+                cv.budget,
+                fold_rng,
+            )
         )
     tested, validated = zip(*run_jobs(jobs, "fold"), strict=True)
     return list(tested), [fit for fit in validated if fit.test]
@@ -282,17 +293,21 @@ def _pose(fold: Fold, splits: Splits, config: FitConfig) -> Problem:
 def _average_fold(
     fits: Fits,
     weights: TrainerWeights,
+    final_weights: TrainerWeights,
     problem: Problem,
     fold: Fold,
     rmse: float,
     budget: Budget,
     rng: np.random.Generator,
 ) -> list[FoldFit]:
+    """The errors will scale the final posterior's intervals, so they are set beside the same mix of posteriors."""
     with np.errstate(all="ignore"):
         # Compression pays only where the fold's test rows are predicted, again and again.
         result = average(fits, weights, problem, rmse, rng, compress=budget.compress and bool(fold.test))
     return [
-        FoldFit(result, problem.encoding, fold.train, rows, predictive_std(fits, weights, problem, rows))
+        FoldFit(
+            result, problem.encoding, fold.train, rows, predictive_std(fits, final_weights, problem, rows)
+        )
         for rows in (fold.test, fold.validation)
     ]
 

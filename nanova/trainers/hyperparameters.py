@@ -305,7 +305,8 @@ class WaveTuning(NamedTuple):
     penalty, envelope_shrinkage
         The prior's precision, and the envelopes' share of it. More suits additive targets.
     weight_decay, dropout
-        They keep a net from learning its rows by heart, which would hide the noise from the penalty.
+        They keep a net from learning its rows by heart, which would hide the noise from the penalty. Beyond
+        `rows_for_wide`, dropout falls with the root of the rows.
     tolerance, max_features
         The change that dropping small units and features may cause, as a share of the noise; and the most
         features that an input keeps.
@@ -485,7 +486,7 @@ class ResourceLimits(NamedTuple):
     lsq_parameters: int = 2500
     wave_inputs: int = 160
     wave_levels: int = 512
-    design_numbers: int = 2**28
+    design_numbers: int = 2**27
     averaged_draws: int = 100
     centre_rows: int = 1024
     rows: int = 20_000

@@ -4,7 +4,8 @@ Each function imports what it uses. So a timed case imports nothing early, and a
 only the suites that need it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -221,3 +222,59 @@ def _compose(overrides: Sequence[str]) -> Any:
 
     with Composer.open() as composer:
         return parse_settings(composer.compose(overrides))
+
+
+def predictions_without_each_member(
+    members: Mapping[str, Callable[[str], bool]],
+    x: pd.DataFrame,
+    y: pd.Series,
+    x_test: pd.DataFrame,
+    **options: Any,
+) -> dict[str, np.ndarray]:
+    """Predict by the default stack of trainers, under the key "all", and by that stack without each member.
+
+    They share one cross-validation. `members` tells, for each member, whether a trainer's name belongs to it.
+    The `options` are those of `build_dataset`.
+    """
+    from nanova.data.ingest.from_frame import build_dataset
+    from nanova.data.parsing.cells import to_matrix
+    from nanova.fitting import training
+    from nanova.fitting.config import FitConfig
+    from nanova.fitting.splits import Splitter
+
+    rng = np.random.default_rng(0)
+    splits = Splitter(refit=True).split(build_dataset(x, y, **options), rng, "auto")
+    encoding, budget = splits.encoding, training.FULL_BUDGET
+    points = encoding.to_unit_box(to_matrix([x_test[name] for name in encoding.names], encoding.inputs))
+    points[np.isinf(points)] = np.nan  # A category that the training rows lack.
+    whole = training.cross_validate(splits, FitConfig.with_options("product", {}), budget, rng, "", False)
+
+    def predict(dropped: list[str]) -> np.ndarray:
+        cv = copy(whole)
+        cv.trainers, cv.fits, cv.errors = dict(cv.trainers), dict(cv.fits), dict(cv.errors)
+        cv.drop(*dropped)
+        rng = np.random.default_rng(1)
+        tested, _ = training.average_folds(cv, splits.folds[:1], rng)
+        result, _ = training.fit_final(cv, cv.stack(), splits.final, tested[0], budget, rng)
+        return encoding.link.inverse(encoding.transform.to_units(result.network.predict(points)))
+
+    predictions = {"all": predict([])}
+    for member, belongs in members.items():
+        dropped = list(filter(belongs, whole.trainers))
+        if not any(map(belongs, whole.stack())):
+            predictions[member] = predictions["all"]
+        elif len(dropped) < len(whole.trainers):
+            predictions[member] = predict(dropped)
+        else:  # It has ousted the others, so they are run anew.
+            predictions[member] = _predict_by_kernels(x, y, x_test, **options)
+    return predictions
+
+
+def _predict_by_kernels(x: pd.DataFrame, y: pd.Series, x_test: pd.DataFrame, **options: Any) -> np.ndarray:
+    from nanova import NeuralANOVA
+
+    return (
+        NeuralANOVA(options={"optimizer": "kernel", "model.tails": "normal"}, **options)
+        .fit(x, y)
+        .predict(x_test)
+    )

@@ -116,8 +116,10 @@ def initial_parameters(features: WaveFeatures, n_units: int, rng: np.random.Gene
     )
 
 
-def initial_state(parameters: Parameters, features: WaveFeatures, rng: np.random.Generator) -> State:
-    """Start training from these parameters."""
+def initial_state(
+    parameters: Parameters, features: WaveFeatures, dropout: float, rng: np.random.Generator
+) -> State:
+    """Start training from these parameters. Each row will drop this share of the units."""
     n_units = len(parameters.bias)
     degree = np.arange(WAVES.n_hats)
     sizes = np.r_[1, 1.5 * degree[1:] ** -WAVES.cosine_decay]
@@ -127,7 +129,7 @@ def initial_state(parameters: Parameters, features: WaveFeatures, rng: np.random
         features.input_of_hat,
         np.tile(cosines, (len(features.whitening), 1, 1)),
         np.ones((len(features.tables), n_units)),
-        (rng.random((_DROPOUT_ROWS, n_units)) >= WAVES.dropout) / (1 - WAVES.dropout),
+        (rng.random((_DROPOUT_ROWS, n_units)) >= dropout) / (1 - dropout),
     )
     zeros = jax.tree.map(np.zeros_like, parameters)
     moments = optax.ScaleByAdamState(np.zeros((), int), zeros, zeros)  # `init` would compile each array.

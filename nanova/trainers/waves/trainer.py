@@ -135,7 +135,8 @@ def _train(
     from nanova.trainers.waves import descent
 
     rngs = rng.spawn(len(starts))
-    states = [descent.initial_state(start, features, rng) for start in starts]
+    dropout = WAVES.dropout * min(1, WAVES.rows_for_wide / len(problem.rows)) ** 0.5
+    states = [descent.initial_state(start, features, dropout, rng) for start in starts]
     monitored = {name: features.design(rows.x) for name, rows in history.splits.items()}
     recorded = np.ceil(np.linspace(0, n_blocks, _CURVE_POINTS + 1))
     blocks = _blocks(problem, features, n_blocks, rng)

@@ -62,13 +62,17 @@ class Generated:
     mixing: Function = np.asarray
     noisy_test: bool = False
 
-    def split(self, model: Sequence[str], rng: np.random.Generator) -> Holdout:
-        """Draw the rows, and split them for the network with these overrides."""
+    def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Draw the inputs and the targets, and then those of the test rows."""
         x, x_test = (self.mixing(rng.random((n, self.n_inputs))) for n in (self.n_rows, _FRESH_ROWS))
         y = self.function(x) + self._draw_noise(rng, len(x))
-        holdout = Holdout.from_rows(model, x, y, rng, uniform=bool(self.indices))
         noise = self._draw_noise(rng, len(x_test)) if self.noisy_test else 0
-        return holdout.with_test_rows(x_test, self.function(x_test) + noise)
+        return x, y, x_test, self.function(x_test) + noise
+
+    def split(self, model: Sequence[str], rng: np.random.Generator) -> Holdout:
+        """Draw the rows, and split them for the network with these overrides."""
+        x, y, x_test, y_test = self.draw(rng)
+        return Holdout.from_rows(model, x, y, rng, uniform=bool(self.indices)).with_test_rows(x_test, y_test)
 
     def _draw_noise(self, rng: np.random.Generator, n_rows: int) -> np.ndarray:
         return self.noise(rng, n_rows) if callable(self.noise) else rng.normal(scale=self.noise, size=n_rows)
