@@ -11,7 +11,7 @@ from nanova.product.bases import Axis, Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
 from nanova.product.weighted_sum import sum_networks
 
-SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 40, "model.rank": 4}
+SHORT = {"optimizer": "kernel", "optimizer.max_steps": 20, "model.basis": "polynomial", "model.rank": 40}
 SLOPES = {"a": -1.0, "b": 1.0, "c": 0.0}
 
 

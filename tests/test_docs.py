@@ -22,7 +22,7 @@ PAGES = {
 }
 BLOCK = re.compile(r"^```(sh|python|c)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 BUDGETS = {
-    "fit": ("optimizer=gibbs", "optimizer.max_steps=40", "model.rank=4"),
+    "fit": ("optimizer=kernel", "optimizer.max_steps=10", "model.basis=polynomial"),
     "train": (*TINY, "model.hidden_layers=1", "decompose=false"),
 }
 NOT_RUN = ("python3", "pip", "mlflow")  # Set-up, and a server.

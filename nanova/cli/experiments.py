@@ -17,7 +17,7 @@ settings (--cfg job lists them all):
   model       mixed, or the baselines mlp and nam: model.width, model.hidden_layers
               product, for any number of inputs: model.fit_order, model.measure, model.rank
   activation  sigmoid, relu, swish, rep
-  optimizer   lm, bfgs, adam. For product: auto, lm, gibbs, kernel
+  optimizer   lm, bfgs, adam. For product: auto, kernel, lm, waves
               optimizer.max_steps, optimizer.patience, optimizer.tolerance, optimizer.l2
   seed, n_seeds, max_order, output_dir, tracking.uri
   hydra/launcher  basic, joblib, submitit_slurm (with -m)

@@ -63,7 +63,10 @@ def _has_names(model: Model) -> bool:
 
 
 def _recover_params(model: Model) -> dict[str, Any]:
-    """The parameters that would refit the model. `keep_rows` must be asked for anew, as it reveals rows."""
+    """The parameters that would refit the model. `keep_rows` must be asked for anew, as it reveals rows.
+
+    A model of an earlier version may name the sampler, which is gone.
+    """
     settings = model.settings
     omitted = ("name", "fit_order", "keep_rows")
     evaluation = model.assessment.evaluation
@@ -77,7 +80,7 @@ def _recover_params(model: Model) -> dict[str, Any]:
         "options": {
             "model": {key: value for key, value in settings["model"].items() if key not in omitted},
             "activation": settings["activation"],
-            "optimizer": dict(settings["optimizer"]),
+            "optimizer": "auto" if settings["optimizer"]["name"] == "gibbs" else dict(settings["optimizer"]),
         },
         "validation": "time" if is_timed else "auto",
         "monotone": monotone or None,

@@ -182,7 +182,8 @@ def _add_suffix(code: str, suffix: str) -> str:
 def _format_numbers(values: np.ndarray, row_length: int = 0) -> str:
     """List an array's numbers for a C initialiser, with the rows padded by zeros to `row_length`.
 
-    A complex row lists its real parts, and then its imaginary parts. `repr` gives the shortest digits that read back as the same double.
+    A complex row lists its real parts, and then its imaginary parts. `repr` gives the shortest digits that
+    read back as the same double.
     """
     if row_length:
         values = np.pad(values, ((0, 0), (0, row_length)))[:, :row_length]

@@ -16,7 +16,6 @@ from nanova.mixed.settings import ActivationName, Adam, Bfgs, LevenbergMarquardt
 from nanova.trainers.settings import (
     LEAST_SQUARES,
     AutoSettings,
-    GibbsSettings,
     KernelSettings,
     ProductSettings,
     WaveSettings,
@@ -41,7 +40,7 @@ class ModelDefaults(NamedTuple):
 _NAM_L2 = 1e-6
 DEFAULTS = {
     "product": ModelDefaults(
-        ProductSettings(), (AutoSettings(), LEAST_SQUARES, GibbsSettings(), KernelSettings(), WaveSettings())
+        ProductSettings(), (AutoSettings(), LEAST_SQUARES, KernelSettings(), WaveSettings())
     ),
     "mixed": ModelDefaults(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
     "mlp": ModelDefaults(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
@@ -56,7 +55,7 @@ class FitConfig(Settings):
     model: Annotated[Mixed | ProductSettings | Mlp | Nam, Field(discriminator="name")]
     activation: ActivationName
     optimizer: Annotated[
-        LevenbergMarquardt | Bfgs | Adam | GibbsSettings | KernelSettings | WaveSettings | AutoSettings,
+        LevenbergMarquardt | Bfgs | Adam | KernelSettings | WaveSettings | AutoSettings,
         Field(discriminator="name"),
     ]
 

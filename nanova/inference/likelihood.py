@@ -1,4 +1,4 @@
-"""The likelihoods: normal noise, Student's t, and those of targets with a link.
+"""The likelihoods: normal noise, and those of targets with a link.
 
 Every trainer solves weighted least-squares problems. A likelihood turns the targets into such a problem (the
 working response), and answers whatever else a trainer needs to know about how targets scatter around a fit.
@@ -24,8 +24,6 @@ from nanova.data.rows import Rows
 from nanova.data.screening.ridge import additive_features, max_ridge_rows
 from nanova.data.target_scale import UNSCALED, TargetTransform
 
-_STUDENT_DEGREES_OF_FREEDOM = 3
-
 
 class WorkingResponse(NamedTuple):
     """A weighted least-squares problem: target ~ N(f, noise / precision), with one noise variance for all."""
@@ -42,14 +40,11 @@ class Likelihood:
     ----------
     name
         Identifies the likelihood in reports.
-    heavy_tails
-        Whether `robust_weights` discounts outliers.
     iterative
         Whether the working response depends on the fit, and so must be recomputed as the fit changes.
     """
 
     name: ClassVar[str] = "normal"
-    heavy_tails: ClassVar[bool] = False
     iterative: ClassVar[bool] = False
 
     @property
@@ -61,11 +56,6 @@ class Likelihood:
     def min_noise(self) -> float:
         """Lower bound on the estimated noise variance, however closely a fit matches its rows."""
         return 0.0
-
-    @property
-    def robust_version(self) -> "Likelihood":
-        """The likelihood to use if the targets hold outliers. It is this one if there is no such version."""
-        return STUDENT
 
     def working_response(self, rows: Rows, f: PerRow | None = None) -> WorkingResponse:
         """Return the least-squares problem that has the same gradient as this likelihood at a given fit.
@@ -94,38 +84,8 @@ class Likelihood:
         """
         return 0.0
 
-    def robust_weights(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
-        """Draw a factor for each row's precision, as one step of a Gibbs sampler.
-
-        Parameters
-        ----------
-        misfit
-            The squared standardised residuals, precision · (target − f)² / noise.
-        rng
-            Source of the draws.
-
-        Returns
-        -------
-        ndarray
-            The factors. They are all 1 unless the likelihood has heavy tails.
-        """
-        return np.ones_like(misfit)
-
-
-class Student(Likelihood):
-    """Student's t likelihood: a normal one in which each row's precision has a random factor."""
-
-    name = "student"
-    heavy_tails = True
-
-    def robust_weights(self, misfit: PerRow, rng: np.random.Generator) -> PerRow:
-        """Draw each factor from its conditional distribution, χ²(ν + 1) / (ν + misfit)."""
-        nu = _STUDENT_DEGREES_OF_FREEDOM
-        return rng.chisquare(nu + 1, len(misfit)) / (nu + misfit)
-
 
 NORMAL = Likelihood()
-STUDENT = Student()
 
 
 _MAX_STEP = 6  # In η.
@@ -184,11 +144,6 @@ class GLMLikelihood(Likelihood, ABC):
     @abstractmethod
     def target_mean(self, rows: Rows) -> float:
         """Return the weighted mean of the targets, kept away from where the link is infinite."""
-
-    @property
-    def robust_version(self) -> Self:
-        """This likelihood itself, since it has no heavy-tailed version."""
-        return self
 
     def working_response(self, rows: Rows, f: PerRow | None = None) -> WorkingResponse:
         """Return the least-squares problem of one reweighting iteration."""

@@ -38,7 +38,8 @@ class _Block(NamedTuple):
     dtype
         Real or complex.
     factors
-        For each input whose factors are not all 1: its index, the columns of its table that these units use, and their weights.
+        For each input whose factors are not all 1: its index, the columns of its table that these units use,
+        and their weights.
     """
 
     units: Int[np.ndarray, " units"]

@@ -93,8 +93,9 @@ class Expansion:
     def interactions_by_input(self, *, shared: bool) -> _PerInput:
         """Return the sum of each input's interactions: whole, or each `shared` equally among its inputs.
 
-        A long product avoids the polynomials, by t^|S| / |S| = ∫₀ᵗ u^(|S|−1) du. Gauss's rule for that is exact
-        for terms of up to twice as many inputs as it has nodes, and within 1e-9 up to 30. Larger terms are tiny.
+        A long product avoids the polynomials, by t^|S| / |S| = ∫₀ᵗ u^(|S|−1) du. Gauss's rule for that is
+        exact for terms of up to twice as many inputs as it has nodes, and within 1e-9 up to 30. Larger terms
+        are tiny.
         """
         if not self._is_long:
             orders = np.arange(2.0, self.max_order + 1)

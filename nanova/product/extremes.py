@@ -1,7 +1,8 @@
 """Search for the least and the greatest value of a product network on a grid, by coordinate descent.
 
-With the other inputs fixed, the network is linear in one input's additive part and features. So the best of all
-that input's settings takes one matrix product, and a sweep over the inputs is hardly more work than a prediction.
+With the other inputs fixed, the network is linear in one input's additive part and features. So the best of
+all that input's settings takes one matrix product, and a sweep over the inputs is hardly more work than a
+prediction.
 """
 
 from collections.abc import Sequence

@@ -39,14 +39,11 @@ class FeatureSet(NamedTuple):
         line, a step or an indicator. The first feature of a numeric input is its line.
     ordered
         Whether neighbouring knots are alike. They are not for a categorical input.
-    n_rare
-        How many of the last features indicate a rare level: one with under half the average number of rows.
     """
 
     axis: Axis
     degree: Float[np.ndarray, " features"]
     ordered: bool = True
-    n_rare: int = 0
 
 
 def legendre_features(values: Values, marginal: Marginal, warp: float = 0.0) -> FeatureSet:
@@ -219,10 +216,8 @@ def basis_domain(
 def _indicator_features(values: Values, marginal: CategoricalMarginal) -> FeatureSet:
     """Build an indicator for each of a category's frequent levels, the most frequent first."""
     indicators = np.sqrt(2) * indicator_basis(values, marginal.n_levels)
-    counts = np.bincount(values.astype(int), minlength=marginal.n_levels) @ (indicators > 0)
-    n_rare = int(np.count_nonzero(counts < counts.mean() / 2))
     axis = _centred_axis(marginal, Polyline(np.arange(float(marginal.n_levels))), indicators)
-    return FeatureSet(axis, np.ones(len(counts)), ordered=False, n_rare=n_rare)
+    return FeatureSet(axis, np.ones(indicators.shape[1]), ordered=False)
 
 
 def _centred_axis(marginal: Marginal, basis: Basis, coefficients: Float[np.ndarray, "size features"]) -> Axis:

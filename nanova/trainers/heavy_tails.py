@@ -17,7 +17,7 @@ from nanova.data.screening.outliers import find_extreme_regime, find_outliers
 from nanova.data.target_scale import TargetTransform
 from nanova.inference.conformal import NoiseScale
 from nanova.inference.results import TrainResult
-from nanova.trainers.hyperparameters import ROBUST, LIMITS
+from nanova.trainers.hyperparameters import LIMITS, ROBUST
 from nanova.trainers.interface import Budget, Trainer
 from nanova.trainers.problem import Problem, rms
 

@@ -22,11 +22,12 @@ class EnsembleTuning(NamedTuple):
         A trainer with less would cost more time and room than it gains.
     many_rows, max_kernel_lag
         With more rows than this in a fold, a kernel is dropped if its error is so many times the wave units'.
-        They gain more than it does from the final fit's further rows, and it is the one that errs in wild rows.
+        They gain more than it does from the final fit's further rows, and it is the one that errs in wild
+        rows.
     promising_rmse
         With such an error in sight, least squares goes on even if it is behind.
     noise_free_rmse
-        The sampler could not keep up with this error, and is not run.
+        A target that is fitted so well has no noise. Wave units could not keep up, and are not run.
     abandon_rmse_ratio
         A trainer that has this many times the best error in the first folds is not run on the others.
     compression_tolerance
@@ -57,7 +58,7 @@ class FeatureTuning(NamedTuple):
     Attributes
     ----------
     n_cosines
-        Of the cosine basis. The sampler's rough detail takes what they miss.
+        Of least squares' cosine basis, and of the screening.
     max_degree
         Of least squares, which uses only as many degrees as the rows call for.
     rows_per_knot
@@ -171,7 +172,8 @@ class RobustTuning(NamedTuple):
         In standard errors of the held-out loss: the gain at which Student's t replaces normal noise, and the
         loss at which it is dropped. In between, both are stacked.
     min_noise_share
-        If a fit's error in its own rows is a smaller share of that in others, the tails are misfit, not noise.
+        If a fit's error in its own rows is a smaller share of that in others, the tails are misfit, not
+        noise.
     n_pilots
         The fits that find the rows' weights.
     min_scale
@@ -188,56 +190,6 @@ class RobustTuning(NamedTuple):
     min_scale: float = 1e-4
 
 
-class GibbsTuning(NamedTuple):
-    """The Gibbs sampler.
-
-    Attributes
-    ----------
-    rank
-        The units of each draw.
-    all_interact_up_to
-        Among more inputs than this, only those that show an effect interact.
-    burn_in_rounds
-        Of a chain without a warm start. A round is a twentieth of `max_steps`.
-    heavy_tail_ratio
-        Errors have heavy tails if their RMS is this many median absolute errors. Normal ones have 1.48.
-    max_skew
-        Errors whose mean is this many standard deviations off their median rule out Student's t.
-    outlier_error
-        An error that calls for Student's t, unless that clearly loses.
-    student_min_gain, student_max_loss
-        In standard errors of the held-out loss: the gain at which Student's t replaces normal noise, and the
-        loss at which it is dropped. In between, both are stacked.
-    running_mean_rate
-        How far a link's working response moves toward each draw. More would add the draws' own scatter.
-    ample_rows_per_input
-        With fewer, the prior holds the products close to zero.
-    constant_scale, feature_scale
-        The prior's scale for a factor's constant, with up to 5 inputs, and its first feature's share of that.
-    total_degree, rows_per_degree, min_degree
-        The products' inputs share this many features, or one for this many rows, and each has at least these.
-    category_detail_scale
-        A factor on a category's rough detail, which is the whole effect of a rare level.
-    """
-
-    rank: int = 16
-    all_interact_up_to: int = 10
-    burn_in_rounds: int = 2
-    heavy_tail_ratio: float = 1.8
-    max_skew: float = 0.12
-    outlier_error: float = 4
-    student_min_gain: float = 1
-    student_max_loss: float = 2
-    running_mean_rate: float = 0.2
-    ample_rows_per_input: int = 60
-    constant_scale: float = 0.2
-    feature_scale: float = 0.1
-    total_degree: int = 36
-    rows_per_degree: int = 8
-    min_degree: int = 5
-    category_detail_scale: float = 20
-
-
 class LeastSquaresTuning(NamedTuple):
     """Least squares.
 
@@ -250,7 +202,8 @@ class LeastSquaresTuning(NamedTuple):
     max_evidence_gap
         A fit is left out of a mean if its error is about this share above the best.
     max_parameters_behind
-        A fit that is still behind another trainer does not grow beyond this. A step's time goes with the square.
+        A fit that is still behind another trainer does not grow beyond this. A step's time goes with the
+        square.
     ensemble_rows
         Fewer rows leave much open, and several fits are averaged.
     rows_per_parameter
@@ -286,7 +239,8 @@ class WaveTuning(NamedTuple):
     min_rows
         With fewer, they gain too little to be worth importing JAX and compiling.
     n_units, rows_for_wide
-        Of each net, or twice as many from so many rows on. More nets of fewer units suit noisy targets, and fewer nets of more suit exact ones.
+        Of each net, or twice as many from so many rows on. More nets of fewer units suit noisy targets, and
+        fewer nets of more suit exact ones.
     n_knots, n_cosines, cosine_decay
         A number's factors are traced at so many knots. Its phases have so many cosines, whose sizes fall with
         this power of their frequency. A lower power finds more detail, and more chance effects.
@@ -454,15 +408,13 @@ class ResourceLimits(NamedTuple):
     Attributes
     ----------
     interacting_inputs
-        In the products of the sampler and the kernels.
+        In the kernels' products.
     lsq_inputs, lsq_levels, lsq_parameters
         Of least squares. The levels count over all its categorical inputs.
     wave_inputs, wave_levels
         With more inputs, wave units are not tried. A category's further levels get only additive detail.
     design_numbers
         In the wave units' design matrix, if it is to be kept between the passes over the rows.
-    averaged_draws
-        The sampler's, in its mean.
     centre_rows
         That a kernel's centres are drawn among.
     rows
@@ -487,7 +439,6 @@ class ResourceLimits(NamedTuple):
     wave_inputs: int = 160
     wave_levels: int = 512
     design_numbers: int = 2**27
-    averaged_draws: int = 100
     centre_rows: int = 1024
     rows: int = 20_000
     scoring_rows: int = 5000
@@ -503,7 +454,6 @@ ENSEMBLE = EnsembleTuning()
 FEATURES = FeatureTuning()
 GP = GPTuning()
 ROBUST = RobustTuning()
-GIBBS = GibbsTuning()
 LSQ = LeastSquaresTuning()
 WAVES = WaveTuning()
 RESTRAINT = RestraintTuning()

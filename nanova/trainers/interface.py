@@ -21,10 +21,6 @@ class Budget:
         Draws from the posterior.
     n_fits
         The most least-squares solutions from different starts that are averaged.
-    n_chains
-        The most Gibbs chains. They settle in different modes, so more of them gain where longer ones do not.
-    n_rounds
-        The rounds that a Gibbs chain keeps after its burn-in. Longer chains overfit some tables.
     n_nets, step_share
         The nets of wave units that are averaged, and the share of the full number of steps that they take.
     tuning_rows
@@ -41,8 +37,6 @@ class Budget:
 
     n_draws: int = 100
     n_fits: int = 6
-    n_chains: int = 4
-    n_rounds: int = 7
     n_nets: int = 4
     step_share: float = 1.0
     tuning_rows: int = 400
@@ -54,21 +48,16 @@ class Budget:
     def for_folds(self, n_folds: int) -> Self:
         """Return the budget of each fold. A single hold-out does most of the final fit's work for it."""
         return (
-            replace(self, n_draws=30, n_rounds=min(self.n_rounds, 3), step_share=0.7, solving_rows=6000)
-            if n_folds == 1
-            else self.reduced()
+            replace(self, n_draws=30, step_share=0.7, solving_rows=6000) if n_folds == 1 else self.reduced()
         )
 
     def reduced(self) -> Self:
         """Return the budget of one fit among many: a fold's, or a weak component's of a curve."""
-        return replace(
-            self, n_draws=30, n_fits=1, n_chains=2, n_rounds=2, n_nets=2, tuning_rows=250, compress=False
-        )
+        return replace(self, n_draws=30, n_fits=1, n_nets=2, tuning_rows=250, compress=False)
 
     def for_weight(self, weight: float) -> Self:
-        """Return a trainer's share. The less it counts, the less its Monte Carlo error does."""
-        n_rounds = math.ceil(self.n_rounds * math.sqrt(weight))
-        return replace(self, n_draws=math.ceil(self.n_draws * weight), n_rounds=n_rounds)
+        """Return a trainer's share of the draws, so that pooling them mixes the posteriors by weight."""
+        return replace(self, n_draws=math.ceil(self.n_draws * weight))
 
 
 class Trainer(Protocol):

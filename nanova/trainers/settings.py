@@ -10,13 +10,6 @@ from nanova.data.encoding import Measure
 from nanova.inference.optimizer_settings import MarquardtSettings
 
 
-class GibbsSettings(Settings):
-    """`optimizer=gibbs`: the sampler alone, with at most `max_steps` sweeps of each chain."""
-
-    name: Literal["gibbs"] = "gibbs"
-    max_steps: PositiveInt = 200
-
-
 class KernelSettings(Settings):
     """`optimizer=kernel`: the Gaussian processes alone, with `max_steps` steps to tune each."""
 
@@ -38,7 +31,7 @@ class AutoSettings(Settings):
     max_steps: PositiveInt | None = None
 
 
-ProductOptimizer = AutoSettings | GibbsSettings | KernelSettings | MarquardtSettings | WaveSettings
+ProductOptimizer = AutoSettings | KernelSettings | MarquardtSettings | WaveSettings
 # The steps count over all ranks, and no more units are added once the tolerance is met.
 LEAST_SQUARES = MarquardtSettings(max_steps=400, tolerance=1e-7)
 
@@ -73,13 +66,6 @@ class ProductSettings(Settings):
     def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
         """Refuse an optimizer that this model cannot work with. It takes any number of rows and inputs."""
         if not isinstance(optimizer, ProductOptimizer):
-            raise InputError("model=product is trained by optimizer=auto, lm, gibbs, kernel or waves alone.")
+            raise InputError("model=product is trained by optimizer=auto, kernel, lm or waves, and no other.")
         if isinstance(optimizer, MarquardtSettings) and optimizer.l2:
             raise InputError("model=product learns its own penalty from the rows. Leave optimizer.l2 at 0.")
-        if (
-            isinstance(optimizer, MarquardtSettings | KernelSettings | WaveSettings)
-            and self.tails == "student"
-        ):
-            raise InputError(
-                f"model.tails=student needs optimizer=gibbs: {optimizer.name} minimises squared errors."
-            )

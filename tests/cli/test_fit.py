@@ -97,7 +97,7 @@ def test_plain_overrides_give_the_settings_of_train(nanova):
     [
         ("model.rnak=2", "Did you mean 'model.rank'"),
         ("model=forest", "Choices: mixed, mlp, nam, product"),
-        ("optimizer=adam", "Choices: auto, gibbs, kernel, lm"),
+        ("optimizer=adam", "Choices: auto, kernel, lm, waves"),
         ("seed=1,2", "seed='1,2' is not valid"),
         ("seed=-1", "seed=-1 is not valid"),
         ("n_seeds=2", "Unknown setting 'n_seeds'"),

@@ -168,9 +168,9 @@ def test_the_run_says_what_it_chose_and_that_the_file_holds_rows(nanova):
     )
     for text in (kept, Path("kept/report.html").read_text("utf-8")):
         assert "By their errors on 300 rows in 5 folds, the model is" in text
-        assert all(name in text for name in ("least squares", "sampler", "smooth kernel", "rough kernel"))
+        assert all(name in text for name in ("least squares", "smooth kernel", "rough kernel"))
         assert "without model.keep_rows=true leaves them out" in text
     assert "keep_rows" not in without
-    printed = re.findall(r"(\d+)% (?:least squares|the sampler|the smooth kernel|the rough kernel)", kept)
+    printed = re.findall(r"(\d+)% (?:least squares|the smooth kernel|the rough kernel)", kept)
     recorded = pd.read_csv("kept/runs.csv").chose_weights[0].split()[::3]
     assert [int(share) / 100 for share in printed] == pytest.approx(list(map(float, recorded)))

@@ -30,7 +30,7 @@ def text_of(page):
 
 def test_the_report_command_gives_a_runs_findings_from_its_model_alone(nanova, table):
     table.assign(twin=table.a + 1e-3 * table.low, y=function(table)).to_csv("t.csv", index=False)
-    budget = ("optimizer=gibbs", "optimizer.max_steps=20", "model.rank=3", "--no-tracking")
+    budget = ("optimizer=kernel", "optimizer.max_steps=10", "model.basis=polynomial", "--no-tracking")
     assert nanova("fit", "t.csv", "--target", "y", "--out", "run", "--group", "g=a,kind", *budget)[0] == 0
     Path("t.csv").unlink()
     for _ in range(2):

@@ -32,7 +32,7 @@ def test_near_duplicates_are_reported_as_a_group(nanova, made_up_table):
         "train",
         "model=product",
         "dataset=ccpp",
-        "optimizer=gibbs",
+        "optimizer=waves",
         "optimizer.max_steps=40",
         "output_dir=run",
     )

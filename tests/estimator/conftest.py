@@ -20,7 +20,7 @@ def training_rows():
 
 @pytest.fixture(scope="session")
 def product(training_rows):
-    """The sampler alone, whose effects level off beyond the rows. In a mean of trainers they may not."""
+    """The smooth kernel alone, on rows with empty cells."""
     with pytest.warns(UserWarning, match="'fixed' has only one value|cells are empty|variance unexplained"):
         return NeuralANOVA(options=SHORT | {"model.tails": "normal"}).fit(*training_rows)
 

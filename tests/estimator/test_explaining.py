@@ -84,7 +84,7 @@ def test_effects_are_the_functions_terms(fit):
 def test_with_noise_an_effects_bounds_are_about_as_wide_as_a_regressions(table):
     """With noise of 1 in 300 rows, a line's slope has a standard error of 0.1, so ±0.16·|a| is 90%."""
     y = 3 * table.a + np.random.default_rng(0).normal(size=300)
-    options = {"optimizer": "gibbs", "optimizer.max_steps": 100}
+    options = {"optimizer": "waves"}
     effect = NeuralANOVA(fit_order=1, options=options).fit(table[["a"]], y).effect("a")
     outer = effect[effect.a.abs() > 0.5]
     assert 0.1 < np.median((outer.high - outer.low) / 2 / outer.a.abs()) < 0.35

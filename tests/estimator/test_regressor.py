@@ -136,7 +136,7 @@ def test_a_category_with_many_levels_has_one_index():
         ({"model": "mixed"}, "'kind' is categorical"),
         ({"model": "forest"}, "Unknown model"),
         ({"options": {"optimizer.maxsteps": 3}}, "Did you mean 'optimizer.max_steps'"),
-        ({"options": {"optimizer": "adam"}}, "Choices: auto, gibbs, kernel, lm"),
+        ({"options": {"optimizer": "adam"}}, "Choices: auto, kernel, lm, waves"),
         ({"fit_order": 0}, "model.fit_order=0 is not valid"),
         ({"distributions": {"u": "normal"}}, "frozen"),
         ({"categorical": ["knd"]}, "Did you mean 'kind'"),

@@ -35,7 +35,7 @@ def test_a_load_is_the_same_to_the_bit(fitted, new):
     assert settings == FitConfig.with_options(fitted.model, fitted.options)
 
 
-def test_a_gibbs_fits_file_holds_no_pickle_and_no_rows(product):
+def test_a_product_fits_file_holds_no_pickle_and_no_rows(product):
     product.save("model.nanova")
     table, _ = rows(400)
     u = (table.u - table.u.min()) / np.ptp(table.u)

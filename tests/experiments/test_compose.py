@@ -37,10 +37,9 @@ def test_an_override_wins_over_the_papers_settings():
     ("overrides", "message"),
     [
         ("dataset=pistn", "Did you mean 'piston'? Choices: airfoil, ccpp, concrete, file, ishigami"),
-        ("optimizer=sgd", "Choices: adam, auto, bfgs, gibbs, kernel, lm"),
-        ("optimizer=gibbs", "trains only model=product"),
-        ("model=product optimizer=adam", "optimizer=auto, lm, gibbs or kernel"),
-        ("model=product optimizer=lm model.tails=student", "needs optimizer=gibbs"),
+        ("optimizer=sgd", "Choices: adam, auto, bfgs, kernel, lm, waves"),
+        ("optimizer=waves", "trains only model=product"),
+        ("model=product optimizer=adam", "optimizer=auto, kernel, lm or waves"),
         ("model=product model.fit_order=0", "model.fit_order=0 is not valid"),
         ("activation=tanh", "'sigmoid', 'relu', 'swish' or 'rep'"),
         ("model.widht=8", "Did you mean 'model.width'?"),

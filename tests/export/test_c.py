@@ -10,9 +10,9 @@ from helpers import compiled
 from nanova import NeuralANOVA, load
 
 LEVELS = ["*/ #error", "/* é\n??/", "plain\\"]
-SHORT = {"optimizer": "gibbs", "optimizer.max_steps": 20, "model.rank": 3}
+SHORT = {"optimizer": "waves", "optimizer.max_steps": 200, "model.rank": 6}
 FITS = {
-    "sampled": {"options": SHORT},
+    "waves": {"options": SHORT},
     "pairs only": {"fit_order": 2, "options": SHORT},
     "polynomial": {"options": {"optimizer": "lm", "model.rank": 2, "optimizer.max_steps": 20}},
     "kernels": {"options": {"optimizer": "kernel", "optimizer.max_steps": 10, "model.rank": 40}},
@@ -38,7 +38,7 @@ def named(table):
 @pytest.mark.filterwarnings(
     "ignore:.*is constant", "ignore:Outside the training range", "ignore:.*variance unexplained"
 )
-@pytest.mark.parametrize(("fit", "dependent"), [*((fit, True) for fit in FITS), ("sampled", False)])
+@pytest.mark.parametrize(("fit", "dependent"), [*((fit, True) for fit in FITS), ("waves", False)])
 def test_c_agrees_with_python(fit, dependent, nanova):
     table, y = rows(300, dependent)
     estimator = NeuralANOVA(**FITS[fit]).fit(named(table), y)

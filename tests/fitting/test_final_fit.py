@@ -14,8 +14,9 @@ from sklearn.model_selection import PredefinedSplit
 from nanova import NeuralANOVA
 from nanova.base.errors import RunError
 from nanova.data.target_scale import TargetTransform
-from nanova.trainers.gibbs.trainer import GibbsTrainer
+from nanova.trainers.gp.trainer import GPTrainer
 from nanova.trainers.least_squares.trainer import LeastSquaresTrainer
+from nanova.trainers.waves.trainer import WaveTrainer
 
 pytestmark = pytest.mark.filterwarnings("ignore:'fixed' is constant")
 
@@ -57,8 +58,11 @@ def test_a_final_fit_that_comes_out_worse_is_dropped(overflows, monkeypatch):
 
 @pytest.mark.parametrize(
     ("trainer", "options"),
-    [(GibbsTrainer, SHORT), (LeastSquaresTrainer, {"optimizer": "lm", "optimizer.max_steps": 20})],
-    ids=["gibbs", "lm"],
+    [
+        (WaveTrainer, {"optimizer": "waves"}),
+        (LeastSquaresTrainer, {"optimizer": "lm", "optimizer.max_steps": 20}),
+    ],
+    ids=["waves", "lm"],
 )
 @pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_the_final_fit_goes_on_from_the_hold_outs_and_takes_in_a_new_input(trainer, options, monkeypatch):
@@ -97,7 +101,7 @@ def test_a_final_fit_that_claims_less_noise_gets_no_narrower_intervals(monkeypat
     x, y = rows(200)
     y += np.random.default_rng(0).normal(0, 0.3, 200)
     usual = np.ptp(NeuralANOVA(options=SHORT).fit(x, y).predict_interval(x), axis=0)
-    change_final_fit(monkeypatch, GibbsTrainer, 200, overconfident)
+    change_final_fit(monkeypatch, GPTrainer, 200, overconfident)
     claimed = np.ptp(NeuralANOVA(options=SHORT).fit(x, y).predict_interval(x), axis=0)
     assert not np.array_equal(claimed, usual)
     np.testing.assert_allclose(claimed, usual, rtol=0.2)

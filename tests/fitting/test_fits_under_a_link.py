@@ -59,7 +59,7 @@ def test_the_scores_are_scikit_learns():
     assert scores["log_loss"] == pytest.approx(log_loss(y, p, sample_weight=weight))
 
 
-@pytest.mark.parametrize("optimizer", ["lm", "gibbs", "kernel"])
+@pytest.mark.parametrize("optimizer", ["lm", "waves", "kernel"])
 @pytest.mark.parametrize("link", ["log", "logit"])
 def test_every_trainer_finds_the_mean(link, optimizer):
     x, rng = inputs(1200)

@@ -13,7 +13,6 @@ from nanova.data.ingest.from_frame import build_dataset
 from nanova.fitting.config import FitConfig
 from nanova.fitting.splits import Splitter
 from nanova.fitting.training import train
-from nanova.trainers.gibbs.trainer import GibbsTrainer
 from nanova.trainers.gp.trainer import GPTrainer
 from nanova.trainers.least_squares.trainer import LeastSquaresTrainer
 
@@ -22,7 +21,7 @@ DEFAULT = FitConfig.with_options("product", {})
 
 @pytest.fixture(scope="module")
 def splits():
-    """Rows with a jump and noise, so that the kernels and the sampler all earn a weight."""
+    """Rows with a jump and noise, so that several trainers earn a weight."""
     rng = np.random.default_rng(0)
     x = rng.random((300, 3))
     y = np.sin(4 * x[:, 0]) * x[:, 1] + 0.4 * (x[:, 2] > 0.5) + rng.normal(0, 0.15, 300)
@@ -42,7 +41,7 @@ def train_and_record(splits):
         return recorded
 
     with pytest.MonkeyPatch.context() as patch, limit_cores(1):
-        for kind in (GPTrainer, LeastSquaresTrainer, GibbsTrainer):
+        for kind in (GPTrainer, LeastSquaresTrainer):
             patch.setattr(kind, "fit", recording(kind.fit))
         return train(splits, DEFAULT, np.random.default_rng(0)), calls
 
@@ -79,7 +78,6 @@ def test_a_fold_is_not_weighted_by_its_own_errors(k, splits, original):
     before, after = trained.out_of_fold.fits[k], again.out_of_fold.fits[k]
     assert again.weights != pytest.approx(trained.weights, abs=0.005)
     assert weights_of(after) == weights_of(before)
-    np.testing.assert_array_equal(after.std, before.std)
     assert np.std(after.predict(test.x) - before.predict(test.x)) < 0.02 * trained.out_of_fold.rmse
 
 
@@ -97,7 +95,7 @@ def test_a_folds_fits_have_not_seen_its_test_rows(k, splits, original):
         seen = set(fold.train.index)
         return {trainer: network.predict(fold.test.x) for trainer, rows, network in calls if rows == seen}
 
-    assert len(predictions(calls)) >= 4
+    assert len(predictions(calls)) >= 3
     np.testing.assert_equal(predictions(calls_again), predictions(calls))
 
     change = with_other_targets(fold.test, fold.test).y - fold.test.y
@@ -112,7 +110,7 @@ def test_a_folds_fits_have_not_seen_its_test_rows(k, splits, original):
 def test_the_folds_measure_the_trainers_of_the_final_model(splits, original):
     trained, calls = original
     final = [trainer for trainer, rows, _ in calls if len(rows) == len(splits.all)]
-    assert {GPTrainer, GibbsTrainer} <= set(map(type, final))
+    assert len(final) >= 2
     for fold in splits.folds:
         assert set(final) <= {trainer for trainer, rows, _ in calls if rows == set(fold.train.index)}
     mean_weights = pd.DataFrame(map(weights_of, trained.out_of_fold.fits)).fillna(0).mean()

@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 from nanova import NeuralANOVA
 
 QUICK = {"optimizer": "kernel", "model.basis": "polynomial", "optimizer.max_steps": 20}
-BY_SAMPLER = {"optimizer": "gibbs", "optimizer.max_steps": 40, "model.fit_order": 1}
+ADDITIVE_KERNELS = {"optimizer": "kernel", "optimizer.max_steps": 40, "model.fit_order": 1}
 
 
 @pytest.fixture
@@ -163,7 +163,9 @@ def test_a_number_that_stands_for_a_missing_input_or_target_is_asked_about(fit, 
 def test_the_mean_of_overdispersed_counts_is_not_underestimated(rng):
     x = table(rng.random((1000, 3)))
     y = rng.poisson(np.exp(1 + x.a) * rng.gamma(0.7, 1 / 0.7, len(x)))
-    assert NeuralANOVA(options=BY_SAMPLER).fit(x, y).predict(x).mean() == pytest.approx(y.mean(), rel=0.04)
+    assert NeuralANOVA(options=ADDITIVE_KERNELS).fit(x, y).predict(x).mean() == pytest.approx(
+        y.mean(), rel=0.04
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*variance unexplained")
@@ -171,7 +173,7 @@ def test_zeros_and_ones_without_a_link_give_their_probability(rng):
     x = table(rng.random((1000, 3)))
     chance = np.where(x.a > 0.7, 0.4, 0.02)
     with pytest.warns(UserWarning, match="only ever 0 or 1"):
-        fit = NeuralANOVA(options=BY_SAMPLER).fit(x, 1.0 * (rng.random(len(x)) < chance))
+        fit = NeuralANOVA(options=ADDITIVE_KERNELS).fit(x, 1.0 * (rng.random(len(x)) < chance))
     assert fit.predict(x)[x.a > 0.75].mean() == pytest.approx(0.4, abs=0.1)
 
 

@@ -21,7 +21,7 @@ def table(n_rows=300):
     return x, truth(x) + noise * rng.normal(size=n_rows), noise**-2
 
 
-@pytest.mark.parametrize("optimizer", ["lm", "gibbs", "kernel"])
+@pytest.mark.parametrize("optimizer", ["lm", "waves", "kernel"])
 @pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_weights_count_in_the_fit_and_the_errors_but_not_in_the_inputs_distribution(optimizer):
     x, y, weight = table()

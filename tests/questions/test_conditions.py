@@ -87,9 +87,7 @@ def test_terms_and_indices_are_those_of_quadrature(fit):
     np.testing.assert_array_less(width, 0.1)
 
 
-@pytest.mark.parametrize(
-    "options", [{"optimizer": "lm"}, {"optimizer": "gibbs", "optimizer.max_steps": 40}, {}]
-)
+@pytest.mark.parametrize("options", [{"optimizer": "lm"}, {"optimizer": "waves"}, {}])
 def test_predictions_and_their_intervals_do_not_change(rows, options):
     X, y = rows
     old = NeuralANOVA(options=options).fit(X, y)

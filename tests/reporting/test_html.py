@@ -28,7 +28,12 @@ def run(tmp_path_factory, shared_store):
     pd.DataFrame({SCRIPT: a, FORMULA: a + 0.5 * b, MATH: c, "a:b": kind, TARGET: y}).to_csv(
         folder / "t.csv", index=False
     )
-    budget = ["optimizer=gibbs", "optimizer.max_steps=40", "model.rank=4", f"tracking.uri='{shared_store}'"]
+    budget = [
+        "optimizer=kernel",
+        "optimizer.max_steps=10",
+        "model.basis=polynomial",
+        f"tracking.uri='{shared_store}'",
+    ]
     assert main(["fit", str(folder / "t.csv"), "--target", TARGET, "--out", str(folder), *budget]) == 0
     return folder
 

@@ -46,10 +46,19 @@ def rows():
 
 @pytest.mark.filterwarnings("ignore:.*variance unexplained")
 @pytest.mark.parametrize(
-    "arguments", [{}, {"fit_order": 1}, {"fit_order": 2}, {"fit_order": 3, "link": "log"}]
+    ("optimizer", "arguments"),
+    [
+        ("kernel", {}),
+        ("kernel", {"fit_order": 1}),
+        ("kernel", {"fit_order": 2}),
+        ("waves", {}),
+        ("waves", {"fit_order": 3, "link": "log"}),
+    ],
 )
-def test_the_profiler_follows_the_keyboard_as_python_predicts(browser, rows, arguments, blank_figures):
-    (fit := NeuralANOVA(options={"optimizer": "kernel"}, **arguments).fit(*rows)).report("report.html")
+def test_the_profiler_follows_the_keyboard_as_python_predicts(
+    browser, rows, optimizer, arguments, blank_figures
+):
+    (fit := NeuralANOVA(options={"optimizer": optimizer}, **arguments).fit(*rows)).report("report.html")
     browser.get(Path("report.html").resolve().as_uri())
     seen = [shown(browser)]
     controls = browser.find_elements("css selector", "#profiler input, #profiler select")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import ByQuadrature, train_on
+from helpers import ByQuadrature, in_new_process, train_on
 from made_up import noisy_and_fresh, smooth
 
 from nanova.anova.exact_indices import exact_indices
@@ -17,12 +17,12 @@ def test_a_noise_free_target_gets_least_squares():
     assert fresh.rmse(result.network.predict(fresh.x)) < 1e-5
 
 
-def test_a_noisy_target_is_given_to_the_sampler_too_and_gets_honest_intervals():
+def test_a_noisy_target_gets_honest_intervals():
     rows, fresh = noisy_and_fresh(smooth, noise=0.2)
     trained = train_on(rows, {"optimizer.max_steps": 100})
     result = trained.result
-    assert trained.stacking.scores["gibbs"].rmse < 1.25 * 0.2
-    assert "student" not in trained.weights
+    assert trained.stacking.scores["smooth"].rmse < 1.25 * 0.2
+    assert "tails" not in result.choices
     assert fresh.rmse(result.network.predict(fresh.x)) < 0.1
     assert result.uncertainty.noise == pytest.approx(0.2**2, rel=0.25)
     indices = exact_indices(result.network, result.uncertainty, None)
@@ -34,25 +34,44 @@ def test_a_noisy_target_is_given_to_the_sampler_too_and_gets_honest_intervals():
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_the_sampler_earns_a_weight_on_a_noisy_target_with_a_jump(seed):
-    rows, _ = noisy_and_fresh(lambda x: smooth(x) + (x[:, 3] > 0.4), noise=0.2, seed=seed)
+def test_the_rough_kernel_follows_a_jump_in_a_noisy_target(seed):
+    rows, fresh = noisy_and_fresh(lambda x: smooth(x) + (x[:, 3] > 0.4), noise=0.2, seed=seed)
     trained = train_on(rows, {"optimizer.max_steps": 100})
-    assert trained.weights["gibbs"] > 0.1
-    assert trained.result.choices["tails"] == "normal"
+    assert trained.weights["rough"] > 0.5
+    assert fresh.rmse(trained.result.network.predict(fresh.x)) < 0.13
 
 
-@pytest.mark.parametrize(("noise", "samplers"), [(0, []), (0.3, ["gibbs"])])
-def test_the_sampler_runs_only_if_there_is_noise(noise, samplers):
+@pytest.mark.parametrize(
+    ("n_rows", "noise", "has_waves"), [(600, 0.3, True), (600, 0, False), (300, 0.3, False)]
+)
+def test_wave_units_are_tried_on_many_noisy_rows(n_rows, noise, has_waves):
     rng = np.random.default_rng(0)
-    x = rng.random((40, 2))
-    rows = Rows.from_arrays(x, 3 * x[:, 0] * x[:, 1] + rng.normal(0, noise, 40))
-    assert set(train_on(rows, {"optimizer.max_steps": 20}).trainers) == {"smooth", "rough", "lm", *samplers}
+    x = rng.random((n_rows, 2))
+    rows = Rows.from_arrays(x, 3 * x[:, 0] * x[:, 1] + rng.normal(0, noise, n_rows))
+    assert ("waves" in train_on(rows).trainers) == has_waves
+
+
+def test_a_small_fit_imports_no_jax():
+    program = """if True:
+        import sys, numpy, nanova
+        x = numpy.random.default_rng(0).random((400, 3))
+        nanova.NeuralANOVA().fit(x[:, :2], x[:, 0] * x[:, 1] + 0.1 * x[:, 2]).sensitivity()
+        print("jax" in sys.modules)
+    """
+    assert in_new_process(program).strip() == "False"
+
+
+def test_heavy_tailed_noise_is_discounted():
+    rows, fresh = noisy_and_fresh(smooth)
+    rows.y[:] += 0.1 * np.random.default_rng(0).standard_t(1.5, len(rows))
+    robust, plain = (train_on(rows, {"model.tails": tails}).result.network for tails in ("auto", "normal"))
+    assert fresh.rmse(robust.predict(fresh.x)) < 0.7 * fresh.rmse(plain.predict(fresh.x))
 
 
 def test_a_wild_outlier_calls_for_heavy_tails():
     rows, fresh = noisy_and_fresh(smooth, noise=0.2)
     rows.y[0] += 100
     trained = train_on(rows, {"optimizer.max_steps": 60})
-    assert trained.weights == {"student": 1}
+    assert all(name.startswith("robust") for name in trained.weights)
     assert trained.result.choices["tails"] == "student"
     assert fresh.rmse(trained.result.network.predict(fresh.x)) < 0.12

@@ -12,12 +12,12 @@ from nanova.data.rows import Rows
 from nanova.fitting.splits import k_folds
 from nanova.inference.results import TrainResult
 from nanova.trainers.cross_validation import CrossValidation
-from nanova.trainers.gibbs.trainer import GibbsTrainer
 from nanova.trainers.gp.trainer import GPTrainer
 from nanova.trainers.hyperparameters import ROUGH_KERNEL, SMOOTH_KERNEL
 from nanova.trainers.interface import Budget
 from nanova.trainers.least_squares.trainer import LeastSquaresTrainer
 from nanova.trainers.settings import LEAST_SQUARES, ProductSettings
+from nanova.trainers.waves.trainer import WaveTrainer
 
 MODEL = ProductSettings()
 
@@ -30,6 +30,8 @@ def cross_validation(folds, max_order=None):
 
 class Function:
     """A trainer that always gives this function of the inputs, and counts its fits."""
+
+    prefers_threads = False
 
     def __init__(self, function):
         self.function = function
@@ -51,12 +53,12 @@ def line():
 @pytest.mark.parametrize(
     "trainer",
     [
-        GibbsTrainer(MODEL, 20),
+        WaveTrainer(MODEL, 100),
         GPTrainer(MODEL, SMOOTH_KERNEL, 10),
         GPTrainer(MODEL, ROUGH_KERNEL, 10),
         LeastSquaresTrainer(MODEL, LEAST_SQUARES),
     ],
-    ids=["gibbs", "smooth", "rough", "lm"],
+    ids=["waves", "smooth", "rough", "lm"],
 )
 def test_a_folds_fit_has_not_seen_its_rows_and_the_final_fit_has(trainer, line):
     """The target is a line, but for one fold, where it is far higher. An input marks those rows."""

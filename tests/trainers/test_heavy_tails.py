@@ -44,7 +44,7 @@ def test_students_t_keeps_the_mean_of_skewed_noise():
     rows, fresh = noisy_and_fresh(lambda x: x[:, 0])
     noise = np.random.default_rng(0).exponential(size=len(rows))
     options = {
-        "optimizer": "gibbs",
+        "optimizer": "kernel",
         "optimizer.max_steps": 60,
         "model.tails": "student",
         "model.fit_order": 1,

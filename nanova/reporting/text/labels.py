@@ -12,11 +12,12 @@ from nanova.reporting.text.numbers import significant
 
 _TRAINER_NAMES = {
     "lm": "least squares",
-    "gibbs": "the sampler",
+    "gibbs": "the sampler",  # This and the next are in files of earlier versions.
     "student": "the heavy-tailed sampler",
     "smooth": "the smooth kernel",
     "rough": "the rough kernel",
     "waves": "wave units",
+    "tight waves": "tight wave units",
 }
 _HOLDS_ROWS = (
     "The model file holds inputs of training rows, as the centres of kernels. "
@@ -116,11 +117,16 @@ def _describe_stacking(stacking: StackingResult, model: Model) -> str:
         else:
             error = f"RMSE {significant(model.target.transform.difference_to_units(score.rmse))}"
         if score.weight:
-            used.append(f"{score.weight:.0%} {_TRAINER_NAMES[name]} ({error})")
+            used.append(f"{score.weight:.0%} {_trainer_name(name)} ({error})")
         else:
-            dropped.append(f"{_TRAINER_NAMES[name]} ({error})")
+            dropped.append(f"{_trainer_name(name)} ({error})")
     held_out = f"in {stacking.n_folds} folds" if stacking.n_folds > 1 else "that were held out"
     evaluation = model.assessment.evaluation
     rows = "of the rows" if evaluation and stacking.n_rows < evaluation.n_held_out else "rows"
     text = f"By their errors on {stacking.n_rows:,} {rows} {held_out}, the model is {', '.join(used)}."
     return text + (f" Left out, as adding too little: {', '.join(dropped)}." if dropped else "")
+
+
+def _trainer_name(name: str) -> str:
+    plain = name.removeprefix("robust ")
+    return _TRAINER_NAMES.get(plain, plain) + ("" if plain == name else " under Student's t")

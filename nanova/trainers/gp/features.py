@@ -127,12 +127,12 @@ def _input_features(problem: Problem, spec: KernelSpec, k: int, interacts: bool)
     values, marginal = problem.known_values[k], problem.marginals[k]
     if spec.basis == "cosine":
         jumps = problem.screening.jumps[k]
-        axis, degree, ordered, _ = polyline_features(
+        axis, degree, ordered = polyline_features(
             values, marginal, "cosine", problem.n_knots, jumps, spec.degree, FEATURES.trend_margin
         )
     else:
         n_knots = count_knots(problem.columns)
-        axis, degree, ordered, _ = traced_polynomial_features(values, marginal, n_knots, spec.degree)
+        axis, degree, ordered = traced_polynomial_features(values, marginal, n_knots, spec.degree)
     scale = 1 if ordered else np.sqrt(axis.covariance.trace()) or 1
     kept = slice(None if interacts else max(LIMITS.gp_features // len(problem.inputs), 2))
     axis = replace(axis, feature_coefficients=axis.feature_coefficients[:, kept] / scale)

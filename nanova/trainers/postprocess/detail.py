@@ -5,19 +5,66 @@ Ornstein–Uhlenbeck process at its knots. Its variance and its correlation leng
 evidence, and it is left out unless that is clear.
 """
 
+from itertools import product
+from typing import NamedTuple
+
 import numpy as np
+from jaxtyping import Float
+from scipy.linalg.lapack import dpttrf, dpttrs
 
 from nanova.data.basis_functions import choose_knots
 from nanova.product.bases import Axis, Polyline, QuadratureRule
 from nanova.product.network import ProductNetwork, Weights
-from nanova.trainers.gibbs.gaussian import OURegression
 from nanova.trainers.hyperparameters import DETAIL, ENSEMBLE, LIMITS
 from nanova.trainers.postprocess.average import average_networks
 from nanova.trainers.problem import Problem, rms
 
+Vector = Float[np.ndarray, " knots"]
+
 _VARIANCES = np.geomspace(1e-3, 3, 8)  # As shares of the noise.
 _LENGTHS = np.array([1e-9, 0.003, 0.02])  # Of the correlation, as shares of the rows.
 _PASSES = 2
+
+
+class OURegression(NamedTuple):
+    """Values at knots under an Ornstein–Uhlenbeck prior N(0, variance · Q⁻¹), observed with a diagonal Λ.
+
+    The likelihood of the values w is exp(hᵀw − ½ wᵀΛw), and a log evidence is relative to that of w = 0.
+    Q is tridiagonal, and so is A = Q + variance · Λ = L D Lᵀ. The cost is therefore linear in the knots.
+
+    Attributes
+    ----------
+    precision, information
+        The diagonal of Λ, and h.
+    """
+
+    precision: Vector
+    information: Vector
+
+    def log_evidence(self, variance: float, correlation: Vector) -> float:
+        """Compute ½ variance · hᵀA⁻¹h − ½ log (det A / det Q).
+
+        `correlation` is each knot's with the next, and zero at the last.
+        """
+        diagonal, below = self._factorise(variance, correlation)
+        fit = variance * self.information @ dpttrs(diagonal, below, self.information)[0]
+        return (fit - np.log(diagonal).sum() - np.log1p(-(correlation**2)).sum()) / 2
+
+    def mean(self, variance: float, correlation: Vector) -> Vector:
+        """Return the posterior mean, A⁻¹ (variance · h)."""
+        return dpttrs(*self._factorise(variance, correlation), variance * self.information)[0]
+
+    def _factorise(self, variance: float, correlation: Vector) -> tuple[Vector, Vector]:
+        """Return D, and the subdiagonal of L.
+
+        With ρ the correlation and g = ρ / (1 − ρ²), Q has −g beside its diagonal and 1 + ρg + ρ′g′ on it. The
+        primes belong to the previous knot.
+        """
+        coupling = correlation / (1 - correlation**2)
+        stiffness = correlation * coupling
+        diagonal = 1 + stiffness + variance * self.precision
+        diagonal[1:] += stiffness[:-1]
+        return dpttrf(diagonal, -coupling[:-1])[:2]
 
 
 def add_detail(network: ProductNetwork, problem: Problem) -> ProductNetwork:
@@ -63,9 +110,7 @@ def _knots(problem: Problem, k: int) -> tuple[Axis, np.ndarray]:
 
 
 def _posterior_mean(regression: OURegression, correlations: np.ndarray, noise: float) -> np.ndarray:
-    variances = noise * _VARIANCES
-    evidence = np.array([regression.log_evidence(variances, each[None]) for each in correlations])
-    length, variance = np.unravel_index(evidence.argmax(), evidence.shape)
-    if not evidence.max() > DETAIL.min_log_evidence:
-        return np.zeros(len(regression.information))
-    return regression.mean(variances[variance], correlations[length])
+    """That under the prior with the most evidence, or zero if no prior has clearly more than none."""
+    best = max(product(noise * _VARIANCES, correlations), key=lambda prior: regression.log_evidence(*prior))
+    is_clear = regression.log_evidence(*best) > DETAIL.min_log_evidence
+    return regression.mean(*best) if is_clear else np.zeros(len(regression.information))

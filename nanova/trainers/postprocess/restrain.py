@@ -1,9 +1,9 @@
 """Keep a network's values plausible at every combination of the inputs' training values.
 
 Where several inputs are extreme at once there is no row, and their factors multiply to anything. If a search
-finds such a value in a trainer's network, each input's factors are capped where they are largest. A row in which
-no input reaches the cap keeps its prediction. The cap is lowered step by step. Once that would spoil the fit,
-the network loses weight to the other trainers' instead.
+finds such a value in a trainer's network, each input's factors are capped where they are largest. A row in
+which no input reaches the cap keeps its prediction. The cap is lowered step by step. Once that would spoil
+the fit, the network loses weight to the other trainers' instead.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.data.basis_functions import choose_knots
+from nanova.data.links import LOGIT
 from nanova.data.marginals import DeclaredMarginal
 from nanova.data.screening.dependence import Dependence
 from nanova.data.screening.ridge import AdditiveRidge, max_ridge_rows
@@ -33,7 +34,7 @@ def restrain(
     """Change the members of a weighted mean as little as it takes to keep it near the range of the targets.
 
     The mean is left free where far values may be true: over declared distributions, for an exact formula of
-    independent inputs, and if a linear model reaches far too.
+    independent inputs, and if a linear model reaches far too. A probability cannot leave its range.
 
     Parameters
     ----------
@@ -43,7 +44,8 @@ def restrain(
         What they were fitted to, and their held-out RMSE.
     """
     members, shares = list(networks), np.array(weights)
-    if all(isinstance(marginal, DeclaredMarginal) for marginal in problem.marginals):
+    is_declared = all(isinstance(marginal, DeclaredMarginal) for marginal in problem.marginals)
+    if is_declared or problem.encoding.link == LOGIT:
         return members, list(shares)
     grids = [_settings(problem, k) for k in range(len(problem.inputs))]
     targets = problem.likelihood.working_response(problem.rows).target

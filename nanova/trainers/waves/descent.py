@@ -1,6 +1,7 @@
 """Minibatch gradient descent for one net of wave units, in JAX and optax. It runs on a GPU if JAX has one.
 
-The loss is the negative log posterior under normal priors on the weights, times the noise variance over the rows:
+The loss is the negative log posterior under normal priors on the weights, times the noise variance over the
+rows:
 
     mean(precision · residual²) / 2 + penalty · noise · ‖weights‖² / 2
 

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nanova.base.progress import with_progress
 from nanova.base.threads import map_threads
-from nanova.data.rows import RowPositions
 from nanova.inference.posterior import Draws, Uncertainty
 from nanova.inference.results import TrainResult
 from nanova.product.network import ProductNetwork

@@ -10,7 +10,6 @@ from made_up import rows
 
 from nanova import NeuralANOVA, load
 from nanova.anova.variances import TermVariances
-from nanova.base.errors import InputError
 from nanova.data.rows import Rows
 from nanova.data.target_scale import TargetTransform
 from nanova.trainers.gp.trainer import GPTrainer
@@ -105,8 +104,3 @@ def test_a_line_carries_on_beyond_the_rows_and_then_levels_off():
     inside, near, far, farther = fit.predict(np.c_[[0.5, 1.5, 5, 50], np.full(4, 0.5)])
     assert near - inside == pytest.approx(3, rel=0.2)
     assert far == farther
-
-
-def test_heavy_tails_are_refused():
-    with pytest.raises(InputError, match="needs optimizer=gibbs"):
-        NeuralANOVA(options=KERNEL | {"model.tails": "student"}).fit(*rows(30))

@@ -37,7 +37,7 @@ def least_step(predict, blanks=0.0):
     return np.min(steps)
 
 
-@pytest.mark.parametrize("optimizer", ["auto", "lm", "gibbs"])
+@pytest.mark.parametrize("optimizer", ["auto", "lm", "waves"])
 def test_it_holds_everywhere_and_in_c_and_keeps_the_pairs(optimizer, nanova):
     x, rng = table()
     fit = NeuralANOVA(monotone=WAYS, options=SHORT | {"optimizer": optimizer})

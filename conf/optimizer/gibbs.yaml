@@ -1,2 +1,0 @@
-defaults:
-  - /library/optimizer/gibbs@_here_

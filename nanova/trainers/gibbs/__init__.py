@@ -1,1 +1,0 @@
-"""Block Gibbs sampling of a product network, for noisy targets."""
