@@ -119,7 +119,7 @@ def _render_network(component: Component, target: Target | None, suffix: str) ->
         n_numbers=n_numbers,
         is_complex=network.is_complex,
     )
-    # The doubles on the stack: an input's factors, copies of the products, of the components' weights, and of the row.
+    # The doubles on the stack: factors, products, the components' weights, and the row.
     n_copies = (5 if link else 3) if mixtures else (2 if link else 1)
     n_doubles = (2 + n_copies * packed.n_orders) * n_numbers + (4 if link else 1) * n_components
     stack_kb = 1 + 8 * (n_doubles + 3 * network.n_inputs) // 1000

@@ -300,7 +300,7 @@ def _average_fold(
     budget: Budget,
     rng: np.random.Generator,
 ) -> list[FoldFit]:
-    """The errors will scale the final posterior's intervals, so they are set beside the same mix of posteriors."""
+    """The errors will scale the final posterior, so they are set beside the same mix of posteriors."""
     with np.errstate(all="ignore"):
         # Compression pays only where the fold's test rows are predicted, again and again.
         result = average(fits, weights, problem, rmse, rng, compress=budget.compress and bool(fold.test))

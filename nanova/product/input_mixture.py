@@ -51,7 +51,7 @@ class Coordinate:
     variance: PerComponent
 
     def log_density(self, x: Points) -> RowsByComponent:
-        """Return the log-density of this input's column of `x` in each component, or 0 where it is missing."""
+        """Return the log-density of this input's column in each component, or 0 where it is missing."""
         is_known = ~np.isnan(x[:, self.index, None])
         values = np.where(is_known[:, 0], x[:, self.index], 0)
         if not self.knots.size:
@@ -85,7 +85,7 @@ class GroupMixture:
         return max(4, len(self.coordinates) // 2)
 
     def weights(self, x: Points) -> RowsByComponent:
-        """Return P(c | known), which goes with weight_c · Π_known density_kc(x_k), less the `WEIGHT_CUTOFF`."""
+        """Return P(c | known), from weight_c · Π_known density_kc(x_k), less the `WEIGHT_CUTOFF`."""
         logits = np.tile(self.log_weights, (len(x), 1))
         for coordinate in self.coordinates:
             logits += coordinate.log_density(x)

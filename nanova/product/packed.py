@@ -87,7 +87,7 @@ class PackedNetwork:
     def partial_products(
         self, x: Points, skipped: Bool[np.ndarray, "rows inputs"]
     ) -> tuple[PerRow, Polynomial]:
-        """Return offset + Σ_k a_k at each row, and the products without the factors of the `skipped` cells."""
+        """Return offset + Σ_k a_k at each row, and the products without the `skipped` cells."""
         additive, products = self._evaluator.partial_products(x, skipped)
         return self.offset + additive[:, 0], products
 

@@ -10,7 +10,7 @@ from nanova.data.encoding import is_designed_experiment
 from nanova.data.rows import Rows
 from nanova.data.screening.outliers import find_outliers
 from nanova.inference.optimizer_settings import MarquardtSettings
-from nanova.trainers.cross_validation import CrossValidation
+from nanova.trainers.cross_validation import CrossValidation, TrainerWeights
 from nanova.trainers.gp.trainer import GPTrainer
 from nanova.trainers.heavy_tails import RobustTrainer, huber_gain, suits_student
 from nanova.trainers.hyperparameters import ENSEMBLE, GP, LIMITS, ROBUST, ROUGH_KERNEL, SMOOTH_KERNEL, WAVES
@@ -46,7 +46,7 @@ def run_candidates(
     if isinstance(optimizer, MarquardtSettings):
         cv.run(lm=LeastSquaresTrainer(model, optimizer))
     elif isinstance(optimizer, WaveSettings):
-        cv.run(waves=WaveTrainer(model, len(rows), optimizer.max_steps))
+        _run_waves(cv, WaveTrainer(model, len(rows), optimizer.max_steps))
     else:
         _run_kernels(cv, model, optimizer.max_steps)
         if not isinstance(optimizer, KernelSettings) and _may_gain_from_others(cv, rows):
@@ -121,30 +121,37 @@ def _try_robust_versions(cv: CrossValidation, model: ProductSettings, rows: Rows
     problem = cv.problems[0]
     if problem.likelihood.iterative or cv.rmse() <= ENSEMBLE.noise_free_rmse:
         return
+    others = _outlier_prone(cv)
+    plain = min(others, key=lambda name: (not isinstance(others[name], GPTrainer), cv.rmse(name)))
+    robust = f"robust {plain}"
+    first = _robust_versions({plain: others.pop(plain)}, model)
+
     # A wrong entry may be any row. Otherwise only held-out rows serve, as a fit's own errors can look skewed.
     rows = rows.sample(LIMITS.scoring_rows)
     has_wrong_entry = find_outliers(rows.y, rows.x[:, problem.inputs], problem.columns).any()
-    if not has_wrong_entry:
-        rows = Rows.concatenate(*cv.held_out).sample(LIMITS.scoring_rows)
-    predicted = cv.predict(cv.stack(), rows)
-    rows = problem.rescale(rows)
-    errors = problem.likelihood.deviance_residuals(rows, predicted)
-    if not suits_student(errors, predicted, rows.x, problem.columns):
+    held_out = Rows.concatenate(*cv.held_out).sample(LIMITS.scoring_rows)
+    if not (has_wrong_entry or (cv.is_mostly_noise(plain) and _has_heavy_tails(cv, cv.stack(), held_out))):
         return
-
-    plain = _outlier_prone(cv)
-    rival = min(plain, key=lambda name: (not isinstance(plain[name], GPTrainer), cv.rmse(name)))
-    if not (has_wrong_entry or cv.is_mostly_noise(rival)):
-        return
-    robust = _robust_versions(plain if has_wrong_entry else {rival: plain[rival]}, model)
-    cv.run(**robust)
-    gain = max(huber_gain(cv.errors[name], cv.errors[rival]) for name in robust)
-    if gain < -ROBUST.max_loss:
-        cv.drop(*robust)
-    elif has_wrong_entry:  # The others have fitted it, by a spike too narrow for held-out rows to see.
-        cv.drop(*(cv.trainers.keys() - robust.keys()))
+    cv.run(**first)
+    gain = huber_gain(cv.errors[robust], cv.errors[plain])
+    # A plain fit may have met a wrong entry by a spike. Only the robust one shows how far out it is.
+    if gain < -ROBUST.max_loss or (has_wrong_entry and not _has_heavy_tails(cv, {robust: 1.0}, rows)):
+        cv.drop(robust)
+    elif has_wrong_entry:
+        cv.drop(*(cv.trainers.keys() - {robust}))
+        cv.run(**_robust_versions(others, model))
     elif gain > ROBUST.min_gain:
-        cv.drop(rival)
+        cv.drop(plain)
+
+
+def _has_heavy_tails(cv: CrossValidation, weights: TrainerWeights, rows: Rows) -> bool:
+    """Whether the errors of a mean of trainers at these rows suit Student's t."""
+    problem = cv.problems[0]
+    predicted = cv.predict(weights, rows)
+    rows = problem.rescale(rows)
+    return suits_student(
+        problem.likelihood.deviance_residuals(rows, predicted), predicted, rows.x, problem.columns
+    )
 
 
 def _outlier_prone(cv: CrossValidation) -> dict[str, Trainer]:

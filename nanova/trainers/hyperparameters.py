@@ -180,7 +180,7 @@ class RobustTuning(NamedTuple):
         The noise's scale is at least this share of the RMS error, even if most rows are met exactly.
     """
 
-    heavy_tail_ratio: float = 2.1
+    heavy_tail_ratio: float = 1.8
     max_skew: float = 0.12
     outlier_error: float = 4
     min_gain: float = 1
@@ -296,16 +296,16 @@ class RestraintTuning(NamedTuple):
 
     Attributes
     ----------
-    max_overshoot, linear_overshoot
-        How far beyond the targets it may go within the inputs' ranges, in ranges of the targets. There is no
-        limit if a linear model goes beyond the second figure.
-    max_change
-        What a cap may change in the rows, as a share of the held-out error.
+    max_overshoot
+        How far beyond the targets it may go within the inputs' ranges, in ranges of the targets.
+    cap_change, max_change
+        In the training rows, as shares of the held-out error: what capping one member may change before it
+        loses weight instead, and what may be changed in all.
     """
 
     max_overshoot: float = 2.5
-    linear_overshoot: float = 5
-    max_change: float = 0.1
+    cap_change: float = 0.1
+    max_change: float = 0.5
 
 
 class DetailTuning(NamedTuple):

@@ -12,11 +12,12 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from helpers import in_new_process, meet, wait_for
 from joblib.externals.loky import ProcessPoolExecutor
-from made_up import rows, table
+from made_up import rows
 
 from nanova import NeuralANOVA
 from nanova.base import workers
@@ -123,7 +124,7 @@ def is_running(process):
 @pytest.mark.parametrize("busy_seconds", [0.2, 2.5], ids=["while it starts", "while it works"])
 def test_ctrl_c_during_a_fit_ends_the_worker_without_a_word_from_it(busy_seconds):
     rng = np.random.default_rng(0)
-    x = table(rng.random((1400, 6)))
+    x = pd.DataFrame(rng.random((1400, 16))).add_prefix("x").rename(columns={"x0": "a"})
     x.assign(y=np.sin(9 * x.prod(axis=1)) + x.a + rng.normal(0, 0.1, 1400)).to_csv("runs.csv", index=False)
     command = [
         sys.executable,

@@ -46,9 +46,7 @@ def test_predict_matches_names_and_flags_rows(predict, run, table):
         "missing: Humidity (%); unseen category: Adhesive",
         "missing: Humidity (%); outside the training range: Gap (mm)",
     ]
-    assert result.prediction[3] == pytest.approx(
-        predict(rows.assign(**{"Gap (mm)": 1}))[0].prediction[3], rel=0.1
-    )
+    assert result.prediction[3] == pytest.approx(predict(rows.assign(**{"Gap (mm)": 10}))[0].prediction[3])
     assert result.prediction[4] == pytest.approx(table[TARGET].mean(), rel=0.03)
     assert "no column 'Humidity (%)'" in err
 

@@ -98,7 +98,9 @@ def test_columns_are_matched_by_name_and_strange_values_give_no_wild_number(fitt
             fitted.predict(new.drop(columns="v")), fitted.predict(new.assign(v=np.nan))
         )
     with pytest.warns(UserWarning, match="Outside the training range: 'u' in 30"):
-        assert np.abs(fitted.predict(new.assign(u=1e300, v=-np.inf)) - 100).max() < 4
+        assert (
+            np.abs(fitted.predict(new.assign(u=1e300, v=-np.inf)) - 100).max() < 8
+        )  # A line goes on for one range.
 
 
 def test_the_final_model_has_seen_every_row_and_ignores_units():

@@ -93,7 +93,7 @@ def test_a_folds_fits_have_not_seen_its_test_rows(k, splits, original):
 
     def predictions(calls):
         seen = set(fold.train.index)
-        return {trainer: network.predict(fold.test.x) for trainer, rows, network in calls if rows == seen}
+        return [network.predict(fold.test.x) for _, rows, network in calls if rows == seen]
 
     assert len(predictions(calls)) >= 3
     np.testing.assert_equal(predictions(calls_again), predictions(calls))

@@ -160,6 +160,7 @@ def test_a_number_that_stands_for_a_missing_input_or_target_is_asked_about(fit, 
 
 
 @pytest.mark.filterwarnings("ignore:'y' is skewed", "ignore:The network found nothing to explain")
+@pytest.mark.filterwarnings("ignore:.*variance unexplained")
 def test_the_mean_of_overdispersed_counts_is_not_underestimated(rng):
     x = table(rng.random((1000, 3)))
     y = rng.poisson(np.exp(1 + x.a) * rng.gamma(0.7, 1 / 0.7, len(x)))

@@ -51,6 +51,7 @@ def test_only_ratios_matter_and_a_zero_leaves_the_row_out():
 @pytest.mark.filterwarnings(
     "ignore:.*are duplicates of others", "ignore:.*rows are few for", "ignore:.*variance unexplained"
 )
+@pytest.mark.filterwarnings("ignore:.*nothing to explain")
 def test_copies_are_weights_unless_they_may_be_chance():
     x, y, _ = table(40)
     copies = np.repeat(range(40), weight := 1 + np.arange(40) % 3)

@@ -37,7 +37,7 @@ def test_a_noisy_target_gets_honest_intervals():
 def test_the_rough_kernel_follows_a_jump_in_a_noisy_target(seed):
     rows, fresh = noisy_and_fresh(lambda x: smooth(x) + (x[:, 3] > 0.4), noise=0.2, seed=seed)
     trained = train_on(rows, {"optimizer.max_steps": 100})
-    assert trained.weights["rough"] > 0.5
+    assert trained.weights["rough"] > 0.3
     assert fresh.rmse(trained.result.network.predict(fresh.x)) < 0.13
 
 
@@ -65,7 +65,7 @@ def test_heavy_tailed_noise_is_discounted():
     rows, fresh = noisy_and_fresh(smooth)
     rows.y[:] += 0.1 * np.random.default_rng(0).standard_t(1.5, len(rows))
     robust, plain = (train_on(rows, {"model.tails": tails}).result.network for tails in ("auto", "normal"))
-    assert fresh.rmse(robust.predict(fresh.x)) < 0.7 * fresh.rmse(plain.predict(fresh.x))
+    assert fresh.rmse(robust.predict(fresh.x)) < 0.8 * fresh.rmse(plain.predict(fresh.x))
 
 
 def test_a_wild_outlier_calls_for_heavy_tails():

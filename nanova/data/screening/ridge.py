@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -46,13 +45,7 @@ class AdditiveRidge:
 
     @classmethod
     def fit(
-        cls,
-        x: Points,
-        y: PerRow,
-        columns: Sequence[Column],
-        degree: int = 1,
-        weight: PerRow | None = None,
-        slack: float = 0.0,
+        cls, x: Points, y: PerRow, columns: Sequence[Column], degree: int = 1, weight: PerRow | None = None
     ) -> Self:
         """Fit it, with the penalty that generalised cross-validation chooses (Golub, Heath & Wahba 1979).
 
@@ -64,8 +57,6 @@ class AdditiveRidge:
             See `additive_features`.
         weight
             The rows' weights. By default they are equal.
-        slack
-            The largest penalty is taken whose squared error is within this share of the least.
         """
         features = additive_features(x, x, columns, degree)
         means = np.average(features, 0, weight)
@@ -81,8 +72,7 @@ class AdditiveRidge:
         gains = 1 / (eigenvalues + len(y) * _PENALTIES[:, None])
         rss = (target @ target - (2 * gains - eigenvalues * gains**2) @ projections**2).clip(0)
         residual_df = len(y) - 1 - gains @ eigenvalues
-        gcv = np.where(residual_df >= 2, rss / np.maximum(residual_df, 2) ** 2, np.inf)
-        gain = gains[np.flatnonzero(gcv <= (1 + slack) * gcv.min())[-1] if slack else gcv.argmin()]
+        gain = gains[np.argmin(np.where(residual_df >= 2, rss / np.maximum(residual_df, 2) ** 2, np.inf))]
         inverse = vectors * gain @ vectors.T
         return cls(columns, x, degree, means, inverse, vectors @ (gain * projections), intercept)
 
@@ -92,22 +82,10 @@ class AdditiveRidge:
         centred = [self._features(chunk) @ self.coefficients for chunk in chunks]
         return self.intercept + np.concatenate(centred)
 
-    def effect(self, k: int, values: PerRow) -> PerRow:
-        """Return what input k adds to the intercept at these values."""
-        ends = np.cumsum([0, *self._n_features])
-        block = slice(ends[k], ends[k + 1])
-        features = _input_features(values, self.x_train[:, k], self.columns[k], self.degree)
-        return (features - self.feature_means[block]) @ self.coefficients[block]
-
     def residuals(self, targets: Float[np.ndarray, "rows targets"]) -> Float[np.ndarray, "rows targets"]:
         """Return the residuals of other targets on the same, unweighted rows, with the same penalty."""
         features = self._features(self.x_train)
         return targets - targets.mean(axis=0) - features @ (self.inverse @ (features.T @ targets))
-
-    @cached_property
-    def _n_features(self) -> list[int]:
-        inputs = zip(self.x_train.T, self.columns, strict=True)
-        return [_input_features(train[:1], train, column, self.degree).shape[1] for train, column in inputs]
 
     def _features(self, x: Points) -> Features:
         return additive_features(x, self.x_train, self.columns, self.degree) - self.feature_means

@@ -114,7 +114,7 @@ class GPFeatures:
 
 
 def _choose_interacting(problem: Problem, spec: KernelSpec) -> Subset:
-    """The inputs with the clearest effects. Among many inputs and rows, one without any would only add noise."""
+    """The inputs with the clearest effects. Among many, one without any would only add noise."""
     evidence = problem.screening.evidence
     chosen = np.argsort(-evidence)[: LIMITS.interacting_inputs]
     if spec.is_sparse and len(evidence) > GP.all_interact_up_to and len(problem.rows) > ENSEMBLE.few_rows:

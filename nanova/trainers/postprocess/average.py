@@ -16,7 +16,7 @@ from nanova.trainers.features import basis_domain, count_knots
 from nanova.trainers.hyperparameters import FEATURES
 from nanova.trainers.problem import Problem
 
-_TRUNCATION_TOLERANCE = 0.01  # The RMS change that dropping an input's features may cause, over the error.
+_TRUNCATION_TOLERANCE = 0.008  # The RMS change that dropping an input's features may cause, over the error.
 _N_POINTS = 600  # That is measured at so many rows, and at as many points whose inputs are shuffled.
 
 

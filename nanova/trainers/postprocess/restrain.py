@@ -10,21 +10,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
 
 from nanova.data.basis_functions import choose_knots
 from nanova.data.links import LOGIT
 from nanova.data.marginals import DeclaredMarginal
-from nanova.data.screening.dependence import Dependence
-from nanova.data.screening.ridge import AdditiveRidge, max_ridge_rows
 from nanova.product.extremes import find_extremes
 from nanova.product.network import ProductNetwork
-from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS, RESTRAINT
+from nanova.trainers.hyperparameters import LIMITS, RESTRAINT
 from nanova.trainers.postprocess.average import average_networks
 from nanova.trainers.problem import Problem, rms
 
 _CAPS = (5, 3, 2, 1.4, 1, 0.7, 0.4, 0.2, 0)  # In root mean squares of what is capped.
-_RIDGE_SLACK = 0.05  # A line that gains less by reaching far is no reason to.
+_SHARE_STEP = 0.5
 _N_SETTINGS = 32  # Of a number: so many by its rank, and as many by its value.
 
 
@@ -33,8 +30,9 @@ def restrain(
 ) -> tuple[list[ProductNetwork], list[float]]:
     """Change the members of a weighted mean as little as it takes to keep it near the range of the targets.
 
-    The mean is left free where far values may be true: over declared distributions, for an exact formula of
-    independent inputs, and if a linear model reaches far too. A probability cannot leave its range.
+    They are left as they are if that would spoil the fit. The rows then call for far values, as those of an
+    exact formula do, or of a small difference between collinear inputs. Nor is anything changed over declared
+    distributions, whose corners are meant to be reached, or for a probability, which cannot leave its range.
 
     Parameters
     ----------
@@ -43,40 +41,43 @@ def restrain(
     problem, error
         What they were fitted to, and their held-out RMSE.
     """
-    members, shares = list(networks), np.array(weights)
+    free = list(networks), list(weights)
     is_declared = all(isinstance(marginal, DeclaredMarginal) for marginal in problem.marginals)
     if is_declared or problem.encoding.link == LOGIT:
-        return members, list(shares)
+        return free
     grids = [_settings(problem, k) for k in range(len(problem.inputs))]
     targets = problem.likelihood.working_response(problem.rows).target
+    margin = RESTRAINT.max_overshoot * np.ptp(targets)
 
-    def overshoot(extremes: Float[np.ndarray, "*members 2"]) -> np.ndarray:
-        return ((extremes - [targets.min(), targets.max()]) * [-1, 1]).max(axis=-1) / np.ptp(targets)
+    def excess(network: ProductNetwork) -> float:
+        """How far it goes beyond what is allowed, or minus the room that it leaves."""
+        low, high = find_extremes(network.packed, grids)
+        return max(targets.min() - low, high - targets.max()) - margin
 
-    # The mean's extremes lie within the mean of its members' extremes.
-    extremes = np.array([find_extremes(member.packed, grids) for member in members])
-    if not overshoot(shares @ extremes) > RESTRAINT.max_overshoot or _is_formula(problem, error):
-        return members, list(shares)
-    if overshoot(_linear_extremes(problem, grids)) > RESTRAINT.linear_overshoot:
-        return members, list(shares)
+    # The mean's excess is at most the mean of its members'.
+    members, shares = list(networks), np.array(weights)
+    excesses = np.array(list(map(excess, members)))
+    if not shares @ excesses > 0:
+        return free
 
     x = problem.rows.x[: LIMITS.scoring_rows]
-    caps = [list(_CAPS) for _ in members]
-    while overshoot(shares @ extremes) > RESTRAINT.max_overshoot:
-        excess = overshoot(extremes) - RESTRAINT.max_overshoot
-        m = np.argmax(shares * excess)
-        polylines = average_networks([networks[m]], [1], problem, 0)
-        capped = _capped(polylines, caps[m][0], np.ptp(targets))
-        harm = shares[m] * rms(capped.predict(x) - networks[m].predict(x))
-        if harm > RESTRAINT.max_change * error and excess.min() < 0:
-            # Give the others just enough of its weight.
-            room = -np.delete(shares * excess, m).sum()
-            shares[m] = min(shares[m] / 2, room / excess[m]) if room > 0 else shares[m] / 2
+    original = np.array([member.predict(x) for member in members])
+    values = original.copy()
+    n_caps = np.zeros(len(members), int)
+    while shares @ excesses > 0:
+        m = int(np.argmax(shares * excesses))
+        if n_caps[m] == len(_CAPS):
+            return free
+        capped = _capped(average_networks([networks[m]], [1], problem, 0), _CAPS[n_caps[m]], np.ptp(targets))
+        capped_values = capped.predict(x)
+        if shares[m] * rms(capped_values - original[m]) > RESTRAINT.cap_change * error and excesses.min() < 0:
+            shares[m] *= _SHARE_STEP
             shares /= shares.sum()
         else:
-            members[m] = capped
-            extremes[m] = find_extremes(capped.packed, grids)
-            del caps[m][0]
+            members[m], values[m], excesses[m] = capped, capped_values, excess(capped)
+            n_caps[m] += 1
+        if rms(shares @ values - np.dot(weights, original)) > RESTRAINT.max_change * error:
+            return free
     return members, list(shares)
 
 
@@ -86,20 +87,6 @@ def _settings(problem: Problem, k: int) -> np.ndarray:
         return np.unique(values)
     by_rank, _ = choose_knots(values[: LIMITS.scoring_rows], _N_SETTINGS)
     return np.union1d(by_rank, np.linspace(values.min(), values.max(), _N_SETTINGS))
-
-
-def _is_formula(problem: Problem, error: float) -> bool:
-    """Whether the fit is all but exact, and the inputs independent. It then holds in the corners too."""
-    return error < ENSEMBLE.noise_free_rmse and not Dependence.estimate(problem.rows, problem.columns).groups
-
-
-def _linear_extremes(problem: Problem, grids: list[np.ndarray]) -> Float[np.ndarray, "2"]:
-    """Those of ridge regression. If they are far, the target is a small difference of collinear inputs."""
-    rows = problem.rows.sample(max_ridge_rows(problem.columns))
-    target, precision = problem.likelihood.working_response(rows)
-    ridge = AdditiveRidge.fit(rows.x, target, problem.columns, weight=precision, slack=_RIDGE_SLACK)
-    effects = [ridge.effect(k, grid) for k, grid in enumerate(grids)]
-    return ridge.intercept + np.sum([(effect.min(), effect.max()) for effect in effects], axis=0)
 
 
 def _capped(network: ProductNetwork, cap: float, target_range: float) -> ProductNetwork:

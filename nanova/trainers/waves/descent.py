@@ -11,14 +11,14 @@ and its final fit, share one compiled function.
 """
 
 import os
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from nanova.inference.likelihood import GLMLikelihood, Likelihood
 from nanova.mixed.blocks import jax_settings, jit
@@ -34,6 +34,7 @@ _WARM_UP = 0.05  # The share of the steps over which the learning rate rises.
 _PENALTY_RAMP = 0.5  # The same for the penalty. Early on, the misfit is no noise, and would kill the units.
 _NOISE_RATE = 0.02  # How far the running noise moves toward each batch's.
 _DROPOUT_ROWS = 1024  # Each batch takes a random stretch of these masks, which is quicker than drawing one.
+_SINE = (32.767405, -74.470229, 81.365376, -41.331116, 6.283054)  # Of the odd powers of a turn, from the 9th.
 _MAX_LOG = 15  # Of a mean under the log link, beside a typical one. It keeps the gradients finite.
 
 
@@ -97,6 +98,7 @@ class Loss(NamedTuple):
     """The numbers of a `Likelihood`, and the penalty for each unit of the noise variance."""
 
     penalty: float
+    min_noise: float
     shift: float = 0.0
     scale: float = 1.0
     knee: float = 0.0
@@ -118,9 +120,13 @@ def initial_parameters(features: WaveFeatures, n_units: int, rng: np.random.Gene
 
 
 def initial_state(
-    parameters: Parameters, features: WaveFeatures, dropout: float, rng: np.random.Generator
+    parameters: Parameters,
+    features: WaveFeatures,
+    dropout: float,
+    rng: np.random.Generator,
+    allowed: Bool[np.ndarray, "inputs units"] | bool = True,
 ) -> State:
-    """Start training from these parameters. Each row will drop this share of the units."""
+    """Start training from these parameters, with a share of `dropout`, and with the `allowed` inputs alone."""
     n_units = len(parameters.bias)
     degree = np.arange(WAVES.n_hats)
     sizes = np.r_[1, 1.5 * degree[1:] ** -WAVES.cosine_decay]
@@ -129,7 +135,7 @@ def initial_state(
         features.input_of_feature,
         features.input_of_hat,
         np.tile(cosines, (len(features.whitening), 1, 1)),
-        np.ones((len(features.tables), n_units)),
+        allowed * np.ones((len(features.tables), n_units)),
         (rng.random((_DROPOUT_ROWS, n_units)) >= dropout) / (1 - dropout),
     )
     zeros = jax.tree.map(np.zeros_like, parameters)
@@ -141,11 +147,11 @@ def take_steps(
     state: State, batches: Batches, likelihood: Likelihood, penalty: float, rng: np.random.Generator
 ) -> tuple[State, WaveNet]:
     """Take a block of steps. Return the new state, and its net in NumPy."""
-    loss = Loss(penalty)
+    loss = Loss(penalty, likelihood.known_noise or likelihood.min_noise)
     if isinstance(likelihood, GLMLikelihood):
         transform = likelihood.transform
         knee = getattr(likelihood, "knee", 0.0)
-        loss = Loss(penalty, transform.shift, transform.scale, knee, likelihood.mean_curvature)
+        loss = Loss(*loss[:2], transform.shift, transform.scale, knee, likelihood.mean_curvature)
     n_steps, batch_rows = batches.target.shape
     first_masks = rng.integers(_DROPOUT_ROWS - batch_rows, size=n_steps)
     with jax_settings():
@@ -187,7 +193,7 @@ def _take_steps(
         f, backward = jax.vjp(predict, parameters)
         residual = _residual(likelihood, loss, f, target)
         (gradient,) = backward(precision * residual / len(target))
-        noise += _NOISE_RATE * (jnp.mean(precision * residual**2) - noise)
+        noise += _NOISE_RATE * (jnp.maximum(jnp.mean(precision * residual**2), loss.min_noise) - noise)
 
         shrinking = jax.tree.map(jnp.multiply, _SHRINKAGE, parameters)
         penalty = loss.penalty * noise * jnp.minimum(progress / _PENALTY_RAMP, 1)
@@ -217,10 +223,7 @@ def _sin(angle: Array) -> Array:
     """A polynomial that is within 1e-5 of the sine. XLA's own is many times slower on a CPU."""
     turns = angle / (2 * np.pi)
     turns -= jnp.round(turns)
-    square = turns**2
-    return turns * (
-        6.283056 + square * (-41.33123 + square * (81.37162 + square * (-74.47098 + square * 32.76882)))
-    )
+    return turns * reduce(lambda total, coefficient: total * turns**2 + coefficient, _SINE)
 
 
 @jax.custom_jvp

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from jaxtyping import Bool
 
 from nanova.base.progress import with_progress
 from nanova.base.threads import map_threads
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 _BLOCK_STEPS = 32
 _CURVE_POINTS = 8  # Of the learning curve.
-_FREE_SHARE = 1 / 4  # Of the steps, before each unit is confined to `fit_order` inputs.
+_FREE_SHARE = 1 / 4  # Of the steps, that show which inputs interact, if `fit_order` confines the units.
 
 
 @dataclass(frozen=True)
@@ -148,10 +149,9 @@ def _train(
         nets = map_threads(advance, range(len(states)))
         if problem.fit_order < len(problem.inputs) and n_done == math.ceil(_FREE_SHARE * n_blocks):
             for m, net in enumerate(nets):
-                layout = states[m].layout._replace(
-                    allowed=_strongest_inputs(net, features, problem.fit_order)
-                )
-                states[m] = states[m]._replace(layout=layout)
+                start = descent.initial_parameters(features, len(net.bias), rng)
+                allowed = _choose_inputs(net, features, problem.fit_order, rng)
+                states[m] = descent.initial_state(start, features, dropout, rng, allowed)
         if monitored and n_done in recorded:
             predictions = {name: mean_net(nets).predict(design) for name, design in monitored.items()}
             history.record(n_done * _BLOCK_STEPS, predictions)
@@ -180,9 +180,16 @@ def _blocks(
         yield Batches(design, rows.y[chosen].reshape(shape), precision[chosen].reshape(shape), of_block)
 
 
-def _strongest_inputs(net: WaveNet, features: WaveFeatures, count: int) -> np.ndarray:
-    """Mark the inputs whose factors vary most in each unit. An additive model's units keep none."""
+def _choose_inputs(
+    net: WaveNet, features: WaveFeatures, count: int, rng: np.random.Generator
+) -> Bool[np.ndarray, "inputs units"]:
+    """Choose `count` inputs for each unit of a new net, among those that vary together in a unit of this one.
+
+    Larger units and stronger inputs are likelier. An additive model's units get no input.
+    """
     parts = zip(features.feature_sums(net.phase), features.hat_sums(net.decay), strict=True)
-    variances = np.array([phase.var(axis=0) + decay.var(axis=0) for phase, decay in parts])
-    ranks = np.argsort(-variances, axis=0, kind="stable").argsort(axis=0)
-    return ((ranks < count) & (count > 1)).astype(np.float32)
+    strengths = np.array([phase.std(axis=0) + decay.std(axis=0) for phase, decay in parts]) + 1e-12
+    sizes = np.abs(net.amplitude) * np.sort(strengths, axis=0)[-2] + 1e-300
+    strengths = strengths[:, rng.choice(len(sizes), len(sizes), p=sizes / sizes.sum())]
+    ranks = np.argsort(rng.exponential(size=strengths.shape) / strengths, axis=0).argsort(axis=0)
+    return (ranks < count) & (count > 1)

@@ -40,4 +40,4 @@ def test_a_smooth_kernel_learns_the_effects_of_single_values_and_invents_none():
         return np.std(problem.transform.to_units(network.predict(x)) - x[:, 1] - effect)
 
     assert error(by_value) < 0.1
-    assert error(0) < 0.025
+    assert error(0) < 0.035

@@ -40,7 +40,9 @@ def least_step(predict, blanks=0.0):
 @pytest.mark.parametrize("optimizer", ["auto", "lm", "waves"])
 def test_it_holds_everywhere_and_in_c_and_keeps_the_pairs(optimizer, nanova):
     x, rng = table()
-    fit = NeuralANOVA(monotone=WAYS, options=SHORT | {"optimizer": optimizer})
+    fit = NeuralANOVA(
+        monotone=WAYS, options=({} if optimizer == "waves" else SHORT) | {"optimizer": optimizer}
+    )
     fit.fit(x, truth(x) + rng.normal(0, 0.1, len(x))).save("model.nanova")
     (in_c,) = compiled(nanova, "glue_predict")
     assert least_step(fit.predict, blanks=0.3) >= -1e-13

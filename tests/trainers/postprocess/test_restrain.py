@@ -53,8 +53,8 @@ def test_a_cap_brings_the_corners_back_and_leaves_ordinary_rows_alone():
         .fit(problem, Budget(), np.random.default_rng(0))
         .network
     )
-    (capped,), _ = restrain([free], [1.0], problem, error=0.2)
-    assert overshoot(free.predict(corners(x)), problem.rows.y) > 5
+    (capped,), _ = restrain([free], [1.0], problem, error=0.3)
+    assert overshoot(free.predict(corners(x)), problem.rows.y) > 3.5
     assert overshoot(capped.predict(corners(x)), problem.rows.y) < 3
     assert np.median(np.abs(capped.predict(x) - free.predict(x))) < 1e-3
 

@@ -1,5 +1,7 @@
 """Wave units: their product form against the net itself and against quadrature, and what a fit can do."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,7 +62,7 @@ def test_the_fast_cosine_and_its_derivative_are_the_true_ones():
 
 
 def test_an_oblique_wave_is_fitted_well_below_the_noise(fit):
-    fresh = draw(1000, seed=2)
+    fresh = draw(1000, seed=2).clip(0.01, 0.99)
     assert np.std(fit.predict(fresh) - oblique(fresh)) < 0.035
     assert fit.rmse_ == pytest.approx(0.1, rel=0.2)
 
@@ -79,8 +81,7 @@ def test_the_indices_are_those_of_the_predictions_and_their_intervals_hold_the_t
         return np.array([first, variance - others]).T / variance
 
     table = fit.sensitivity().loc[list("abc")]
-    with pytest.warns(UserWarning, match="Outside the training range"):
-        predicted = fit.predict(grid)
+    predicted = fit.predict(grid)
     np.testing.assert_allclose(table[["first", "total"]], first_and_total(predicted), atol=2e-4)
     low, high = (table[[f"first_{end}", f"total_{end}"]].to_numpy() for end in ("low", "high"))
     truth = first_and_total(oblique(grid))
@@ -132,5 +133,6 @@ def test_a_clone_follows_a_category_of_many_levels_that_interacts():
     names = [f"shop {n}" for n in range(200)]
     level, slope = (pd.Series(rng.normal(size=200), names) for _ in range(2))
     x = draw(4000).assign(shop=rng.choice(names, 4000))
-    clone = decompose(lambda x: x.shop.map(level) + 4 * x.shop.map(slope) * (x.a - 0.5) + x.b, x)
+    model = SimpleNamespace(predict=lambda x: x.shop.map(level) + 4 * x.shop.map(slope) * (x.a - 0.5) + x.b)
+    clone = decompose(model, x)
     assert clone.fidelity_ > 0.95
