@@ -90,7 +90,7 @@ class ConditionalMeans:
 
     def expectation(self, missing: Sequence[Coordinate], weights: RowsByComponent) -> Expectation:
         """Return what these inputs of one group contribute to f, given the weights of its components."""
-        used = weights.any(axis=0).nonzero()[0]
+        used = np.flatnonzero(weights.any(axis=0))
         factors = [
             self._means_of_factors(each).take(used, axis=1) for each in missing if each.feature_means.size
         ]
@@ -111,7 +111,7 @@ class ConditionalMeans:
         for chunk in np.split(order, range(_CHUNK_ROWS, len(x), _CHUNK_ROWS)) if len(x) else ():
             # What needs no pattern is done for all the rows at once.
             additive, known = self._packed.partial_products(x[chunk], is_missing[chunk])
-            weights = {}
+            weights: dict[int, RowsByComponent] = {}
             starts = 1 + np.flatnonzero(np.diff(pattern[chunk], axis=0).any(axis=1))
             for start, end in pairwise([0, *starts.tolist(), len(chunk)]):
                 by_group = defaultdict(list)

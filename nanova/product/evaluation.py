@@ -101,7 +101,7 @@ class Evaluator:
     ) -> tuple[Float[np.ndarray, "rows n"], Polynomial]:
         """Return the additive functions, and the units without their factors in some cells that are NaN."""
         additive, values = self._look_up(x)
-        by_input = {k: skipped[:, k] for k in skipped.any(axis=0).nonzero()[0].tolist()}
+        by_input = {k: skipped[:, k] for k in np.flatnonzero(skipped.any(axis=0)).tolist()}
         dtype = np.result_type(float, *(block.dtype for block in self._blocks))
         products = np.empty((self._n_orders, len(x), self._n_units), dtype)
         for block in self._blocks:

@@ -44,11 +44,12 @@ class UnitPairs:
     def between(self, left: slice, right: slice) -> Expansion:
         """Return the expansion of the pairs of these units. Its last three axes are (left, right, 1 or 2)."""
         is_left_complex, is_right_complex = self._is_complex[left].any(), self._is_complex[right].any()
-        constant, varying = [], []
+        constant: list[np.ndarray] = []
+        varying = []
         for factors, with_features in zip(self.factors, self._with_features, strict=True):
             first = factors[:, left] if is_left_complex else factors[:, left].real
             second = with_features[:, right, None] if is_right_complex else with_features[:, right, None].real
-            if is_left_complex and is_right_complex:
+            if is_left_complex and is_right_complex:  # The first input's factors carry the half.
                 second = np.concatenate([second, second.conj()], axis=-1) / (1 if constant else 2)
             constant.append(first[0, :, None, None] * second[0])
             varying.append(np.tensordot(first[1:], second[1:], (0, 0)))

@@ -7,6 +7,7 @@ import numpy as np
 from nanova.base.errors import InputError
 from nanova.data.basis_functions import MAX_INDICATORS
 from nanova.data.encoding import is_designed_experiment
+from nanova.data.links import LOGIT
 from nanova.data.rows import Rows
 from nanova.data.screening.outliers import find_outliers
 from nanova.inference.optimizer_settings import MarquardtSettings
@@ -105,14 +106,22 @@ def _run_others(cv: CrossValidation, model: ProductSettings, max_steps: int | No
 
 
 def _run_waves(cv: CrossValidation, waves: WaveTrainer) -> None:
-    """The prior matters less the more rows there are, so a large table gets only the usual one."""
+    """Run them under the prior that is likelier to suit, and under the other if the result speaks for that."""
     kernels = list(cv.trainers)
+    of_kernels = cv.rmse() if kernels else np.inf
+    tight = replace(waves, is_tight=True)
     n_rows = len(cv.problems[0].rows)
-    cv.race("waves", waves)
-    if n_rows <= WAVES.max_rows_for_tight:
-        cv.race("tight waves", replace(waves, is_tight=True))
-    if n_rows > ENSEMBLE.many_rows and "waves" in cv.trainers:
-        of_waves = min(map(cv.rmse, cv.trainers.keys() - kernels))
+    if n_rows > ENSEMBLE.many_rows or of_kernels < WAVES.noisy_rmse:
+        cv.race("waves", waves)
+        if (not kernels or cv.rmse() > WAVES.clear_lead * of_kernels) and n_rows <= WAVES.max_rows_for_tight:
+            cv.race("tight waves", tight)
+    else:
+        cv.race("tight waves", tight)
+        # A row's class says so little that the usual prior would learn it by heart.
+        if cv.rmse() < WAVES.slight_lead * of_kernels and cv.problems[0].encoding.link != LOGIT:
+            cv.race("waves", waves)
+    if n_rows > ENSEMBLE.many_rows:
+        of_waves = min(map(cv.rmse, cv.trainers.keys() - kernels), default=np.inf)
         cv.drop(*(name for name in kernels if cv.rmse(name) > ENSEMBLE.max_kernel_lag * of_waves))
 
 
@@ -137,7 +146,7 @@ def _try_robust_versions(cv: CrossValidation, model: ProductSettings, rows: Rows
     # A plain fit may have met a wrong entry by a spike. Only the robust one shows how far out it is.
     if gain < -ROBUST.max_loss or (has_wrong_entry and not _has_heavy_tails(cv, {robust: 1.0}, rows)):
         cv.drop(robust)
-    elif has_wrong_entry:
+    elif has_wrong_entry or gain > ROBUST.clear_gain:
         cv.drop(*(cv.trainers.keys() - {robust}))
         cv.run(**_robust_versions(others, model))
     elif gain > ROBUST.min_gain:

@@ -37,7 +37,7 @@ class RobustTrainer:
     trainer
         It makes the last fit.
     pilot
-        It makes the fits before that, whose errors give the weights.
+        It makes the fit before that, whose errors give the weights. With a wrong entry, it makes two.
     """
 
     trainer: Trainer
@@ -61,7 +61,7 @@ class RobustTrainer:
         is_wrong = find_outliers(rows.y, rows.x, problem.columns)
         deviations = rows.y - np.median(rows.y)
         weighted = _discount(problem, np.where(is_wrong, deviations, np.median(np.abs(deviations))))
-        for _ in range(ROBUST.n_pilots):
+        for _ in range(2 if is_wrong.any() else 1):
             pilot = self.pilot.fit(replace(weighted, monitored={}), replace(budget.reduced(), n_draws=2), rng)
             weighted = _discount(
                 problem, problem.residuals(pilot.network, rows) / np.sqrt(rows.relative_variance)

@@ -168,14 +168,12 @@ class RobustTuning(NamedTuple):
         Errors whose mean is this many standard deviations off their median rule out Student's t.
     outlier_error
         An error that calls for Student's t, unless that clearly loses.
-    min_gain, max_loss
-        In standard errors of the held-out loss: the gain at which Student's t replaces normal noise, and the
-        loss at which it is dropped. In between, both are stacked.
+    min_gain, clear_gain, max_loss
+        In standard errors of one kernel's held-out loss: the gains at which Student's t replaces normal noise
+        for that kernel and for every trainer, and the loss at which it is dropped. Between, both are stacked.
     min_noise_share
         If a fit's error in its own rows is a smaller share of that in others, the tails are misfit, not
         noise.
-    n_pilots
-        The fits that find the rows' weights.
     min_scale
         The noise's scale is at least this share of the RMS error, even if most rows are met exactly.
     """
@@ -184,9 +182,9 @@ class RobustTuning(NamedTuple):
     max_skew: float = 0.12
     outlier_error: float = 4
     min_gain: float = 1
+    clear_gain: float = 2.5
     max_loss: float = 2
     min_noise_share: float = 0.75
-    n_pilots: int = 2
     min_scale: float = 1e-4
 
 
@@ -254,8 +252,15 @@ class WaveTuning(NamedTuple):
         Of Adam.
     rows_seen, rows_seen_power, max_rows_seen
         The batches of a table of 1,000 rows hold so many in all. That grows with this power of the rows.
-    tight_factor, max_rows_for_tight
-        A second, tight fit has so many times the penalty, and so many times fewer steps. Up to so many rows.
+    tightness, tight_step_share
+        The tight prior's factor on the penalty, and its share of the steps. It suits a noisy target.
+    noisy_rmse
+        It goes first if the kernels' error is above this, unless the rows are many.
+    clear_lead, slight_lead
+        As shares of the kernels' error. The tight prior follows the usual one unless that has a clear lead,
+        and the usual one follows the tight one if that has at least a slight one.
+    max_rows_for_tight
+        With more, the prior hardly matters.
     penalty, envelope_shrinkage
         The prior's precision, and the envelopes' share of it. More suits additive targets.
     weight_decay, dropout
@@ -281,8 +286,12 @@ class WaveTuning(NamedTuple):
     rows_seen: float = 150_000
     rows_seen_power: float = 0.55
     max_rows_seen: float = 8e6
-    tight_factor: float = 5
-    max_rows_for_tight: int = 10_000
+    tightness: float = 14
+    tight_step_share: float = 0.6
+    noisy_rmse: float = 0.3
+    clear_lead: float = 0.92
+    slight_lead: float = 0.99
+    max_rows_for_tight: int = 50_000
     penalty: float = 0.5
     envelope_shrinkage: float = 0.4
     weight_decay: float = 0.01

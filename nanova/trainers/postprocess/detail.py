@@ -91,7 +91,7 @@ def add_detail(network: ProductNetwork, problem: Problem) -> ProductNetwork:
             residual[known] = partial - details[k][knot]
     if not any(map(np.any, details)):
         return network
-    offset = sum(axis.mean(detail[:, None]) for axis, detail in zip(axes, details, strict=True))
+    offset = np.sum([axis.mean(detail[:, None]) for axis, detail in zip(axes, details, strict=True)], axis=0)
     additive = tuple(axis.centred(detail[:, None]) for axis, detail in zip(axes, details, strict=True))
     detail = ProductNetwork(axes, (), 1, Weights(offset, additive, np.zeros((0, 1, 0)), ()))
     return average_networks([network, detail], [1, 1], problem, 0)

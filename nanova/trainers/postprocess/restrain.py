@@ -95,11 +95,13 @@ def _capped(network: ProductNetwork, cap: float, target_range: float) -> Product
     The main effects stay, up to a size that falls with the cap. So a cap of 0 leaves a constant.
     """
     axes = list(network.axes)
-    offset, additive, constant, varying = network.weights
+    offset, old_additive, constant, varying = network.weights
     effects = [
         effect.clip(*np.array([-1, 1]) * min(2 * cap, 1.5) * target_range) for effect in network.main_effects
     ]
-    additive = [a + new - old for a, new, old in zip(additive, effects, network.main_effects, strict=True)]
+    additive = [
+        a + new - old for a, new, old in zip(old_additive, effects, network.main_effects, strict=True)
+    ]
     shifts = np.zeros_like(constant)
     for n, k in enumerate(network.interacting):
         axis = axes[k]

@@ -11,8 +11,9 @@ and its final fit, share one compiled function.
 """
 
 import os
-from functools import partial, reduce
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,9 +21,10 @@ import numpy as np
 import optax
 from jaxtyping import Bool, Float, Int
 
-from nanova.inference.likelihood import GLMLikelihood, Likelihood
+from nanova.inference.likelihood import Bernoulli, GLMLikelihood, Multiplicative
 from nanova.mixed.blocks import jax_settings, jit
 from nanova.trainers.hyperparameters import WAVES
+from nanova.trainers.problem import Problem
 from nanova.trainers.waves.features import WaveFeatures
 from nanova.trainers.waves.net import Array, Design, WaveNet
 
@@ -94,15 +96,58 @@ class Batches(NamedTuple):
     progress: Float[Array, " steps"]
 
 
-class Loss(NamedTuple):
-    """The numbers of a `Likelihood`, and the penalty for each unit of the noise variance."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Loss:
+    """A likelihood and a prior, as numbers that a compiled step takes.
 
-    penalty: float
+    Attributes
+    ----------
+    likelihood
+        Its name. Each kind is compiled apart.
+    penalties
+        The penalty on each kind of parameter, for a noise variance of 1.
+    min_noise
+        The least noise variance that multiplies them.
+    shift, scale, knee, mean_curvature
+        Those of a `GLMLikelihood`.
+    """
+
+    likelihood: str = field(metadata={"static": True})
+    penalties: Parameters
     min_noise: float
     shift: float = 0.0
     scale: float = 1.0
     knee: float = 0.0
     mean_curvature: float = 1.0
+
+    @classmethod
+    def from_problem(cls, problem: Problem, tightness: float) -> Self:
+        """Take a problem's likelihood. The amplitudes are spared the `tightness`, or units would die."""
+        likelihood = problem.likelihood
+        penalty = WAVES.penalty / len(problem.rows)
+        penalties = Parameters(*(penalty * tightness * share for share in _SHRINKAGE))._replace(
+            amplitude=penalty
+        )
+        loss = cls(likelihood.name, penalties, likelihood.known_noise or likelihood.min_noise)
+        if not isinstance(likelihood, GLMLikelihood):
+            return loss
+        knee = likelihood.knee if isinstance(likelihood, Multiplicative) else 0.0
+        return replace(
+            loss, **vars(likelihood.transform), knee=knee, mean_curvature=likelihood.mean_curvature
+        )
+
+    def residuals(self, f: Array, target: Array) -> Array:
+        """Return the derivative in f of half the squared `Likelihood.deviance_residuals`."""
+        eta = self.shift + self.scale * f
+        if self.likelihood == Bernoulli.name:
+            score = target - jax.nn.sigmoid(eta)
+        elif self.likelihood == Multiplicative.name:
+            mean = jnp.exp(eta.clip(self.shift - _MAX_LOG, self.shift + _MAX_LOG))
+            score = (target - mean) / (mean + self.knee)
+        else:
+            score = target - eta
+        return -score / (self.mean_curvature * self.scale)
 
 
 def initial_parameters(features: WaveFeatures, n_units: int, rng: np.random.Generator) -> Parameters:
@@ -126,7 +171,7 @@ def initial_state(
     rng: np.random.Generator,
     allowed: Bool[np.ndarray, "inputs units"] | bool = True,
 ) -> State:
-    """Start training from these parameters, with a share of `dropout`, and with the `allowed` inputs alone."""
+    """Start training from these parameters, with this `dropout`, and with the `allowed` inputs alone."""
     n_units = len(parameters.bias)
     degree = np.arange(WAVES.n_hats)
     sizes = np.r_[1, 1.5 * degree[1:] ** -WAVES.cosine_decay]
@@ -143,19 +188,12 @@ def initial_state(
     return _in_32_bits(State(parameters, moments, np.ones(()), layout))
 
 
-def take_steps(
-    state: State, batches: Batches, likelihood: Likelihood, penalty: float, rng: np.random.Generator
-) -> tuple[State, WaveNet]:
+def take_steps(state: State, batches: Batches, loss: Loss, rng: np.random.Generator) -> tuple[State, WaveNet]:
     """Take a block of steps. Return the new state, and its net in NumPy."""
-    loss = Loss(penalty, likelihood.known_noise or likelihood.min_noise)
-    if isinstance(likelihood, GLMLikelihood):
-        transform = likelihood.transform
-        knee = getattr(likelihood, "knee", 0.0)
-        loss = Loss(*loss[:2], transform.shift, transform.scale, knee, likelihood.mean_curvature)
     n_steps, batch_rows = batches.target.shape
     first_masks = rng.integers(_DROPOUT_ROWS - batch_rows, size=n_steps)
     with jax_settings():
-        state, net = _take_steps(state, *_in_32_bits((batches, first_masks, loss)), likelihood.name)
+        state, net = _take_steps(state, *_in_32_bits((batches, first_masks, loss)))
         return state, jax.device_get(net)
 
 
@@ -175,10 +213,8 @@ def to_net(parameters: Parameters, layout: Layout) -> WaveNet:
     return WaveNet(offset, additive, amplitude, bias, phase * scale[layout.input_of_feature], v**2 / n_inputs)
 
 
-@partial(jit, static_argnames="likelihood")
-def _take_steps(
-    state: State, batches: Batches, first_masks: Array, loss: Loss, likelihood: str
-) -> tuple[State, WaveNet]:
+@jit
+def _take_steps(state: State, batches: Batches, first_masks: Array, loss: Loss) -> tuple[State, WaveNet]:
     layout = state.layout
 
     def step(carry: tuple, inputs: tuple[Batches, Array]) -> tuple[tuple, None]:
@@ -191,32 +227,21 @@ def _take_steps(
             return net.combine(design, kept * net.waves(design, _cos))
 
         f, backward = jax.vjp(predict, parameters)
-        residual = _residual(likelihood, loss, f, target)
+        residual = loss.residuals(f, target)
         (gradient,) = backward(precision * residual / len(target))
         noise += _NOISE_RATE * (jnp.maximum(jnp.mean(precision * residual**2), loss.min_noise) - noise)
 
-        shrinking = jax.tree.map(jnp.multiply, _SHRINKAGE, parameters)
-        penalty = loss.penalty * noise * jnp.minimum(progress / _PENALTY_RAMP, 1)
-        direction, moments = _ADAM.update(optax.tree.add_scale(gradient, penalty, shrinking), moments)
-        direction = optax.tree.add_scale(direction, WAVES.weight_decay, shrinking)
+        strength = noise * jnp.minimum(progress / _PENALTY_RAMP, 1)
+        gradient = optax.tree.add_scale(gradient, strength, optax.tree.mul(loss.penalties, parameters))
+        direction, moments = _ADAM.update(gradient, moments)
+        direction = optax.tree.add_scale(
+            direction, WAVES.weight_decay, optax.tree.mul(_SHRINKAGE, parameters)
+        )
         rate = WAVES.learning_rate * jnp.minimum(progress / _WARM_UP, 1) * (1 + _cos(np.pi * progress)) / 2
         return (optax.tree.add_scale(parameters, -rate, direction), moments, noise), None
 
     (parameters, moments, noise), _ = jax.lax.scan(step, state[:3], (batches, first_masks))
     return State(parameters, moments, noise, layout), to_net(parameters, layout)
-
-
-def _residual(likelihood: str, loss: Loss, f: Array, target: Array) -> Array:
-    """The derivative of half the squared `Likelihood.deviance_residuals` in f."""
-    eta = loss.shift + loss.scale * f
-    if likelihood == "bernoulli":
-        score = target - jax.nn.sigmoid(eta)
-    elif likelihood == "multiplicative":
-        mean = jnp.exp(eta.clip(loss.shift - _MAX_LOG, loss.shift + _MAX_LOG))
-        score = (target - mean) / (mean + loss.knee)
-    else:
-        score = target - eta
-    return -score / (loss.mean_curvature * loss.scale)
 
 
 def _sin(angle: Array) -> Array:

@@ -65,8 +65,8 @@ class WaveTrainer:
         history = History(problem)
         n_blocks = math.ceil(budget.step_share * self._count_steps(problem) / _BLOCK_STEPS)
         starts = self._starts(problem, features, budget, warm_starts, rng)
-        penalty = WAVES.penalty * (WAVES.tight_factor if self.is_tight else 1) / len(problem.rows)
-        nets, parameters = _train(problem, features, starts, n_blocks, penalty, history, rng)
+        tightness = WAVES.tightness if self.is_tight else 1
+        nets, parameters = _train(problem, features, starts, n_blocks, tightness, history, rng)
 
         net = mean_net(nets)
         rows = problem.rows.sample(LIMITS.scoring_rows)
@@ -94,12 +94,10 @@ class WaveTrainer:
         )
 
     def _count_steps(self, problem: Problem) -> float:
-        n_seen = (
-            WAVES.rows_seen
-            * (len(problem.rows) / 1000) ** WAVES.rows_seen_power
-            / (WAVES.tight_factor if self.is_tight else 1)
+        n_seen = min(
+            WAVES.rows_seen * (len(problem.rows) / 1000) ** WAVES.rows_seen_power, WAVES.max_rows_seen
         )
-        return self.max_steps or min(n_seen, WAVES.max_rows_seen) / WAVES.batch_rows
+        return self.max_steps or n_seen / WAVES.batch_rows * (WAVES.tight_step_share if self.is_tight else 1)
 
     def _starts(
         self,
@@ -126,13 +124,14 @@ def _train(
     features: WaveFeatures,
     starts: Sequence["Parameters"],
     n_blocks: int,
-    penalty: float,
+    tightness: float,
     history: History,
     rng: np.random.Generator,
 ) -> tuple[list[WaveNet], list["Parameters"]]:
     """Train each net on a thread of its own, all with the same batches."""
     from nanova.trainers.waves import descent
 
+    loss = descent.Loss.from_problem(problem, tightness)
     rngs = rng.spawn(len(starts))
     dropout = WAVES.dropout * min(1, WAVES.rows_for_wide / len(problem.rows)) ** 0.5
     states = [descent.initial_state(start, features, dropout, rng) for start in starts]
@@ -143,7 +142,7 @@ def _train(
         batches = next(blocks)
 
         def advance(m: int, batches: "Batches" = batches) -> WaveNet:
-            states[m], net = descent.take_steps(states[m], batches, problem.likelihood, penalty, rngs[m])
+            states[m], net = descent.take_steps(states[m], batches, loss, rngs[m])
             return net
 
         nets = map_threads(advance, range(len(states)))

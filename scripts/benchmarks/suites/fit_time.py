@@ -15,19 +15,21 @@ import pandas as pd
 import nanova
 from scripts.benchmarks.measures import Stopwatch, peak_gb
 from scripts.benchmarks.problems.functions import friedman
-from scripts.benchmarks.problems.public_tables import MAX_ROWS, REGRESSION, split_checksum, split_table
+from scripts.benchmarks.problems.public_tables import LARGE, MAX_ROWS, REGRESSION, split_checksum, split_table
 from scripts.benchmarks.suite import Measures, Suite, Tables, grid
 from scripts.benchmarks.summaries import beside_peers
 
-_LARGE = {"25,000 × 10": 25_000, "100,000 × 10": 100_000}  # The rows of Friedman 1 with noise.
+_FRIEDMAN = {
+    f"{n_rows:,} × 10": n_rows for n_rows in (10_000, 100_000, 1_000_000)
+}  # The rows of Friedman 1 with noise.
 _EXAMPLE = Path(__file__).parents[3] / "examples" / "bonding.csv"
 _OPTIONS = {"default": [], "no tracking": ["--no-tracking"]}
 
 
 def measure_fit(table: str, method: str, seed: int) -> Measures:
     """Time one fit. The clock starts after the estimator's import, and counts whatever `fit` imports."""
-    if table in _LARGE:
-        n_rows = _LARGE[table]
+    if table in _FRIEDMAN:
+        n_rows = _FRIEDMAN[table]
         rng = np.random.default_rng(seed)
         points = rng.random((n_rows + MAX_ROWS, 10))[:n_rows]
         x = pd.DataFrame(points).add_prefix("x")
@@ -81,7 +83,10 @@ SUITES = {
     f"time-{half}": _fit_suite(grid(table=tables, method=["nanova", "CatBoost"]), checksum=split_checksum)
     for half, tables in REGRESSION.items()
 }
-SUITES["time-large"] = _fit_suite(grid(table=_LARGE, method=["nanova"]))
+SUITES["time-rows"] = _fit_suite(grid(table=_FRIEDMAN, method=["nanova", "CatBoost"]))
+SUITES["time-large"] = _fit_suite(
+    grid(table=LARGE["tuning"] | LARGE["reporting"], method=["nanova", "CatBoost"]), checksum=split_checksum
+)
 SUITES["time-command"] = Suite(
     grid(repeat=range(3), options=_OPTIONS), measure_command, summarise_commands, timed=True
 )

@@ -1,4 +1,4 @@
-"""The time of a prediction: in C, in Python beside EBM, and through the commands."""
+"""The time of a prediction: in C, in Python beside EBM and CatBoost, and through the commands."""
 
 import ctypes
 import subprocess
@@ -15,11 +15,12 @@ import pandas as pd
 import psutil
 
 from nanova import NeuralANOVA
-from scripts.benchmarks.problems.public_tables import read_table, split_checksum
+from scripts.benchmarks.problems.public_tables import read_table, split_checksum, split_table
 from scripts.benchmarks.suite import Measures, Suite, Tables, grid
 
 _NANOVA = [sys.executable, "-m", "nanova"]
 _TIMED_ROWS = 200
+_BULK_ROWS = 10_000
 _COMMAND_ROWS = (100, 100_000, 1_000_000)
 _LOOP = """
 double nanova_predict(const double *x);
@@ -60,6 +61,43 @@ def measure_row(table: str, seed: int) -> Measures:
     return {"lines": lines}
 
 
+def measure_calls(table: str, seed: int) -> Measures:
+    """Time the calls that take new rows, per row, beside CatBoost's. Both get a DataFrame and every core."""
+    from catboost import Pool  # Optional.
+
+    from scripts.benchmarks.peers.tabular import make_peer
+
+    x, y, x_test, _ = split_table(table, seed)
+    fit = NeuralANOVA().fit(x, y)
+    prepare, catboost = make_peer("CatBoost", "regression", x).fit(x, y)
+    rows = x_test.sample(_BULK_ROWS, replace=True, random_state=seed, ignore_index=True)
+    prepared = prepare.transform(rows)
+    holes = rows.mask(np.random.default_rng(seed).random(rows.shape) < 0.1)
+    first = rows.dropna().index[:1]
+    few = Pool(prepared[:_TIMED_ROWS], cat_features=catboost.get_cat_feature_indices())
+
+    def one_by_one(predict: Callable, table: pd.DataFrame) -> float:
+        row = table.loc[first]
+        return _microseconds_per_row(lambda rows: [predict(row) for _ in rows], np.arange(_TIMED_ROWS))
+
+    predict = _microseconds_per_row(fit.predict, rows)
+    shap = _microseconds_per_row(fit.shap, rows[:_TIMED_ROWS])
+    their_shap = _microseconds_per_row(
+        lambda _: catboost.get_feature_importance(few, type="ShapValues"), rows[:_TIMED_ROWS]
+    )
+    line = {
+        "table": table,
+        "predict (µs)": predict,
+        "predict / CatBoost": predict / _microseconds_per_row(catboost.predict, prepared),
+        "one row / CatBoost": one_by_one(fit.predict, rows) / one_by_one(catboost.predict, prepared),
+        "SHAP / CatBoost": shap / their_shap,
+        "intervals / predict": _microseconds_per_row(fit.predict_interval, rows) / predict,
+        "a tenth missing / predict": _microseconds_per_row(partial(fit.predict, missing="conditional"), holes)
+        / predict,
+    }
+    return {"lines": [line]}
+
+
 def measure_commands(table: str, seed: int) -> Measures:
     """Time `nanova predict` and `nanova check` on CSV files of several sizes."""
     x, y = _read_arrays(table)
@@ -91,7 +129,7 @@ def measure_wide(n_rows: int, seed: int) -> Measures:
 def summarise(runs: pd.DataFrame) -> Tables:
     """Tabulate the lines that each case has measured, as means over the seeds."""
     lines = pd.DataFrame(runs.lines.sum())
-    return {"time": lines.groupby(lines.columns[0]).mean()}
+    return {"time": lines.groupby(lines.columns[0], sort=False).mean()}
 
 
 def _read_arrays(table: str) -> tuple[np.ndarray, np.ndarray]:
@@ -140,6 +178,13 @@ def _run_command(name: str, folder: str) -> Measures:
 _CONCRETE = grid(table=["concrete"])
 SUITES = {
     "latency-row": Suite(_CONCRETE, measure_row, summarise, timed=True, checksum=split_checksum),
+    "latency-calls": Suite(
+        grid(table=["biomass", "concrete", "ames", "houses"]),
+        measure_calls,
+        summarise,
+        timed=True,
+        checksum=split_checksum,
+    ),
     "latency-commands": Suite(_CONCRETE, measure_commands, summarise, timed=True, checksum=split_checksum),
     "latency-wide": Suite(grid(n_rows=[5000]), measure_wide, summarise, timed=True),
 }
