@@ -106,7 +106,7 @@ def _run_others(cv: CrossValidation, model: ProductSettings, max_steps: int | No
 
 
 def _run_waves(cv: CrossValidation, waves: WaveTrainer) -> None:
-    """Run them under the prior that is likelier to suit, and under the other if the result speaks for that."""
+    """Run them under the prior that is likelier to suit, and then under the other if that may pay."""
     kernels = list(cv.trainers)
     of_kernels = cv.rmse() if kernels else np.inf
     tight = replace(waves, is_tight=True)
