@@ -30,6 +30,8 @@ from nanova.model.new_rows.match_columns import MatchedRows
 
 _BUDGET_PER_INPUT = 500  # Evaluations, by default.
 _DEFAULT_BUDGET_RANGE = (2000, 10_000)
+_BUDGET_PER_LEVEL = 50  # Of a category, if that comes to more.
+_MAX_BUDGET_FOR_LEVELS = 20_000
 _MIN_BUDGET = 20
 _MAX_BUDGET = 200_000
 _TEST_SHARE = 0.15  # Of the evaluations, for measuring the fidelity.
@@ -65,7 +67,7 @@ def fit_surrogate(
     domain
         The inputs and their distributions.
     max_evaluations
-        The most points that the function is given. None chooses by the number of inputs.
+        The most points that the function is given. None chooses by the number of inputs and levels.
     rng
         The source of the points and of the fit's randomness.
 
@@ -74,7 +76,7 @@ def fit_surrogate(
     The surrogate. Its errors are its distance from the function at points that it was not fitted to: fresh
     ones with independent inputs, or held-out rows of X, whichever it matches worse.
     """
-    box = BlackBox(function, _budget(max_evaluations, len(domain.names)))
+    box = BlackBox(function, _budget(max_evaluations, domain))
     if domain.incomplete and not box.accepts(domain.blank_examples()):
         domain = replace(domain, with_blanks=False)
     points, roles = _plan_points(domain, box.budget - box.n_spent, rng)
@@ -99,9 +101,12 @@ def fit_surrogate(
     return replace(_with_fidelity(model, worst), surrogate=info).with_assessment(diagnostics=diagnostics)
 
 
-def _budget(max_evaluations: int | None, n_inputs: int) -> int:
+def _budget(max_evaluations: int | None, domain: SamplingDomain) -> int:
     if max_evaluations is None:
-        return int(np.clip(_BUDGET_PER_INPUT * n_inputs, *_DEFAULT_BUDGET_RANGE))
+        n_levels = [domain.rows[name].nunique() for name in domain.categorical]
+        for_levels = sum(max(_BUDGET_PER_LEVEL * n - _BUDGET_PER_INPUT, 0) for n in n_levels)
+        budget = np.clip(_BUDGET_PER_INPUT * len(domain.names), *_DEFAULT_BUDGET_RANGE)
+        return int(budget + min(for_levels, _MAX_BUDGET_FOR_LEVELS))
     if not isinstance(max_evaluations, Integral) or max_evaluations < _MIN_BUDGET:
         raise InputError(f"max_evaluations={max_evaluations!r} must be a whole number from {_MIN_BUDGET} up.")
     return min(int(max_evaluations), _MAX_BUDGET)
