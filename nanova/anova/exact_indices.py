@@ -24,8 +24,8 @@ from nanova.base.protocols import Points, Subset
 from nanova.data.marginals import midpoint_probabilities
 from nanova.inference.posterior import SummedUncertainty, Uncertainty, thin_draws
 from nanova.product.expansion import Expansion
-from nanova.product.gp_draws import NetworkDraws
 from nanova.product.network import ProductNetwork
+from nanova.product.shared_draws import NetworkDraws
 
 _ASCENDING_KINDS = ("first", "shapley", "total")
 _BEAM_WIDTH = 256

@@ -20,8 +20,8 @@ from nanova.base.protocols import Subset
 from nanova.inference.posterior import PAIRED_DRAWS, Uncertainty
 from nanova.product.bases import QuadratureRule
 from nanova.product.expansion import Expansion
-from nanova.product.gp_draws import NetworkDraws
 from nanova.product.network import ProductNetwork
+from nanova.product.shared_draws import NetworkDraws
 from nanova.product.weighted_sum import flat_factors
 
 _MAX_INTERACTIONS = 20

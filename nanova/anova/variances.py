@@ -12,8 +12,8 @@ from nanova.anova.indices import TINY
 from nanova.base.protocols import Subset
 from nanova.base.threads import map_threads
 from nanova.product.expansion import Expansion
-from nanova.product.gp_draws import GPDraws, NetworkDraws
 from nanova.product.network import ProductNetwork
+from nanova.product.shared_draws import NetworkDraws, SharedUnitDraws
 
 # A sum of some terms of an expansion over pairs of units, such as `Expansion.by_order`.
 TermSum = Callable[[Expansion], np.ndarray]
@@ -48,10 +48,10 @@ class TermVariances:
     @classmethod
     def from_draws(cls, draws: NetworkDraws) -> Self:
         """Return the variances of each draw."""
-        network = draws.units if isinstance(draws, GPDraws) else draws
+        network = draws.units if isinstance(draws, SharedUnitDraws) else draws
         main = np.maximum([axis.variance(draws.main_effects[k]) for k, axis in enumerate(network.axes)], 0)
-        if isinstance(draws, GPDraws):
-            return cls(network, main, partial(_sum_for_gp_draws, draws))
+        if isinstance(draws, SharedUnitDraws):
+            return cls(network, main, partial(_sum_for_shared_units, draws))
         return cls(network, main, partial(_sum_for_draws, draws))
 
     @cached_property
@@ -112,7 +112,7 @@ def _sum_for_draws(network: ProductNetwork, term_sum: TermSum) -> np.ndarray:
     return np.stack([term_sum(network.covariances_within(d)) for d in range(network.n_draws)], axis=-1)
 
 
-def _sum_for_gp_draws(draws: GPDraws, term_sum: TermSum) -> np.ndarray:
+def _sum_for_shared_units(draws: SharedUnitDraws, term_sum: TermSum) -> np.ndarray:
     """Return αᵀ Q α for each draw's amplitudes α, where Q holds the term sum of each pair of units."""
     pairs = draws.units.unit_pairs
 

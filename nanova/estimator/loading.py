@@ -68,7 +68,8 @@ def _recover_params(model: Model) -> dict[str, Any]:
     A model of an earlier version may name the sampler, which is gone.
     """
     settings = model.settings
-    omitted = ("name", "fit_order", "keep_rows")
+    is_sampled = settings["optimizer"]["name"] == "gibbs"
+    omitted = ["name", "fit_order", "keep_rows", *(["rank"] if is_sampled else [])]
     evaluation = model.assessment.evaluation
     is_timed = evaluation and evaluation.split_kind == "time" and not evaluation.split_by
     declared = {entry.column.name: _declared_distribution(entry, model) for entry in model.inputs}
@@ -80,7 +81,7 @@ def _recover_params(model: Model) -> dict[str, Any]:
         "options": {
             "model": {key: value for key, value in settings["model"].items() if key not in omitted},
             "activation": settings["activation"],
-            "optimizer": "auto" if settings["optimizer"]["name"] == "gibbs" else dict(settings["optimizer"]),
+            "optimizer": "auto" if is_sampled else dict(settings["optimizer"]),
         },
         "validation": "time" if is_timed else "auto",
         "monotone": monotone or None,

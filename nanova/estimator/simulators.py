@@ -62,6 +62,7 @@ def decompose(
         By input name, frozen `scipy.stats` distributions, in place of those columns or of `X`.
     max_evaluations : int, optional
         The most rows that `f` is given. By default it is 500 for each input, from 2,000 to 10,000.
+        A category of over 10 levels adds 50 for each further level, and 20,000 at most are added.
     random_state : int, RandomState or None, default=0
         The seed.
 

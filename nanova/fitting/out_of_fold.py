@@ -22,7 +22,7 @@ from nanova.inference.conformal import Calibration
 from nanova.inference.results import TrainResult
 from nanova.product.input_mixture import InputMixture
 from nanova.product.network import ProductNetwork
-from nanova.trainers.missing.conditional_means import fit_input_mixture
+from nanova.trainers.missing.fit_mixture import fit_input_mixture
 
 MIN_CALIBRATION_ROWS = 20
 # A fit beats a constant if its R² is above this least one and above chance, which is some R² times the rows.

@@ -300,7 +300,10 @@ def _average_fold(
     budget: Budget,
     rng: np.random.Generator,
 ) -> list[FoldFit]:
-    """The errors will scale the final posterior, so they are set beside the same mix of posteriors."""
+    """Return one fold's mean by its own `weights`, with its test rows and with its validation rows.
+
+    Their standard deviations follow the `final_weights`, since the errors will scale that mix of posteriors.
+    """
     with np.errstate(all="ignore"):
         # Compression pays only where the fold's test rows are predicted, again and again.
         result = average(fits, weights, problem, rmse, rng, compress=budget.compress and bool(fold.test))

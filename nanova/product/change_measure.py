@@ -13,11 +13,11 @@ import numpy as np
 from nanova.data.marginals import Marginal
 from nanova.product.bases import Axis, QuadratureRule
 from nanova.product.expansion import Expansion
-from nanova.product.gp_draws import GPDraws
 from nanova.product.input_mixture import Coordinate, InputMixture
 from nanova.product.network import Constants, ProductNetwork
+from nanova.product.shared_draws import SharedUnitDraws
 
-Networks = TypeVar("Networks", ProductNetwork, GPDraws)
+Networks = TypeVar("Networks", ProductNetwork, SharedUnitDraws)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,11 @@ class MeasureChange:
         """Return the same function, with its terms centred under the new distributions."""
         if not self.marginals:
             return networks
-        return self._change_gp(networks) if isinstance(networks, GPDraws) else self._change_network(networks)
+        return (
+            self._change_shared(networks)
+            if isinstance(networks, SharedUnitDraws)
+            else self._change_network(networks)
+        )
 
     def rule(self, k: int, breaks: np.ndarray) -> QuadratureRule:
         """Return a rule for the new distribution of input k, for functions with kinks at `breaks`.
@@ -97,7 +101,7 @@ class MeasureChange:
             return _shift_truncated(new, shifts)
         return new.with_weights(constant=constant + shifts)
 
-    def _change_gp(self, old: GPDraws) -> GPDraws:
+    def _change_shared(self, old: SharedUnitDraws) -> SharedUnitDraws:
         additive = self._change_network(old.additive)
         units = self._change_network(old.units)
         # The change may give the units an offset and an additive part. Those move to the draws.
@@ -113,7 +117,7 @@ class MeasureChange:
             constant=constant.reshape(len(constant), n_units, 1),
             varying=tuple(block.reshape(len(block), n_units, 1) for block in varying),
         )
-        return GPDraws(additive, split_units, old.amplitudes.repeat(units.rank, axis=0))
+        return SharedUnitDraws(additive, split_units, old.amplitudes.repeat(units.rank, axis=0))
 
 
 def _shift_truncated(network: ProductNetwork, shifts: Constants) -> ProductNetwork:

@@ -8,7 +8,7 @@ Real and complex units are multiplied apart, each kind with only the inputs and 
 kernels' units in a mean of trainers do not pay for the wave units' complex arithmetic.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -76,9 +76,11 @@ class Evaluator:
         self._n_units = max((each.shape[1] for each in factors.values()), default=0)
         self._tables = list(additive)
         self._at_missing = [np.zeros(self._n_additive) for _ in bases]
-        is_complex = np.any([each.imag.any(axis=0) for each in factors.values()], axis=0)
-        kinds = (np.flatnonzero(~is_complex), np.flatnonzero(is_complex)) if factors else ()
-        self._blocks = [self._add_block(units, features, factors) for units in kinds if units.size]
+        is_complex = complex_units(factors.values())
+        kinds = {float: np.flatnonzero(~is_complex), complex: np.flatnonzero(is_complex)} if factors else {}
+        self._blocks = [
+            self._add_block(units, dtype, features, factors) for dtype, units in kinds.items() if units.size
+        ]
 
     def __call__(self, x: Points, sum_units: Callable[[Units], np.ndarray]) -> Float[np.ndarray, "rows n"]:
         """Return the additive functions at each row, plus what `sum_units` makes of the units' real parts."""
@@ -109,13 +111,16 @@ class Evaluator:
         return additive, products
 
     def _add_block(
-        self, units: np.ndarray, features: Mapping[int, Coefficients], factors: Mapping[int, Factors]
+        self,
+        units: np.ndarray,
+        dtype: type,
+        features: Mapping[int, Coefficients],
+        factors: Mapping[int, Factors],
     ) -> _Block:
         """Add the columns that these units need to the tables."""
-        is_complex = any(each[:, units].imag.any() for each in factors.values())
         varying = []
         for k, of_all in factors.items():
-            weights = of_all[:, units] if is_complex else of_all[:, units].real
+            weights = of_all[:, units] if dtype is complex else of_all[:, units].real
             used = weights[1:].any(axis=1)
             if not used.any() and (weights[0] == 1).all():
                 continue
@@ -124,7 +129,7 @@ class Evaluator:
             self._at_missing[k] = np.r_[self._at_missing[k], 1, np.zeros(used.sum())]
             columns = slice(first, self._tables[k].shape[1])
             varying.append((k, columns, np.ascontiguousarray(weights[np.r_[True, used]])))
-        return _Block(units, complex if is_complex else float, varying)
+        return _Block(units, dtype, varying)
 
     def _look_up(self, x: Points) -> tuple[np.ndarray, Sequence[np.ndarray]]:
         """Return the additive functions at the rows, and each input's whole table there."""
@@ -154,7 +159,7 @@ class Evaluator:
                 products = multiply(products, (constant, varying))
                 continue
             # No term is left out, so the products can be updated in place.
-            np.matmul(values[k][:, columns], weights.view(float), out=factor.view(float))
+            combine_features(values[k][:, columns], weights, factor)
             if k in skipped:
                 factor[skipped[k]] = 1
             products *= factor
@@ -193,6 +198,11 @@ class _StackedPolylines:
         start = self._values[segment]
         values = start + t[..., None] * (self._values[segment + 1] - start)
         return np.where(np.isnan(x.T)[..., None], self._at_missing, values)
+
+
+def complex_units(factors: Iterable[Factors]) -> Bool[np.ndarray, " units"]:
+    """Mark the units that have a factor which is not real."""
+    return np.any([each.imag.any(axis=0) for each in factors], axis=0)
 
 
 def combine_features(

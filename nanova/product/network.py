@@ -27,7 +27,7 @@ from nanova.product.expansion import Expansion
 from nanova.product.packed import PackedInput, PackedNetwork
 from nanova.product.unit_pairs import UnitPairs
 
-CHUNK_NUMBERS = 2**21  # Rows are processed in chunks whose factors hold about this many numbers.
+_CHUNK_NUMBERS = 2**21  # Rows are processed in chunks whose factors hold about this many numbers.
 _TERMS_PER_COPY = 8  # So many terms are reckoned to need as much memory as one copy of the factors.
 _SHAP_COPIES = 16  # The same for the running products behind SHAP values.
 _UNIT_AXES = ((1, 2), (1, 2))  # For `tensordot`: sum over the draws and their units.
@@ -394,7 +394,9 @@ class ProductNetwork:
             values[:, self.interacting] += products.total_effects(moved_products.varying).mean(axis=-1).T
             return values
 
-        return self.in_chunks(chunk_effects, x if moved is None else np.c_[x, moved], 1 + self.n_coefficients)
+        return self._in_chunks(
+            chunk_effects, x if moved is None else np.c_[x, moved], 1 + self.n_coefficients
+        )
 
     def effect_along(
         self, x: Points, k: int, values: Float[np.ndarray, " values"]
@@ -420,9 +422,9 @@ class ProductNetwork:
         ends = np.cumsum([len(weights) for weights in self.weights.varying])
         return np.split(self._map_products(slopes, x, copies=4) / self.n_draws, ends[:-1], axis=1)
 
-    def in_chunks(self, function: Callable[[Points], np.ndarray], x: Points, copies: int = 1) -> np.ndarray:
+    def _in_chunks(self, function: Callable[[Points], np.ndarray], x: Points, copies: int = 1) -> np.ndarray:
         """Apply `function` to chunks of rows, so small that `copies` of their factors need little memory."""
-        step = max(1, CHUNK_NUMBERS // (copies * self.weights.constant.size + 1))
+        step = max(1, _CHUNK_NUMBERS // (copies * self.weights.constant.size + 1))
         return np.concatenate([function(x[start : start + step]) for start in range(0, len(x) or 1, step)])
 
     @cached_property
@@ -458,7 +460,7 @@ class ProductNetwork:
             features = [self.axes[k].features(rows[:, k]) for k in self.interacting]
             return function(self._products(features, len(rows)))
 
-        return self.in_chunks(apply_to_chunk, x, copies)
+        return self._in_chunks(apply_to_chunk, x, copies)
 
     def _products(self, features: Sequence[Float[np.ndarray, "rows features"]], n_rows: int) -> Expansion:
         """Return the units at some rows, as an expansion whose batch axes are (rows, draws)."""

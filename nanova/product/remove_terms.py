@@ -14,9 +14,9 @@ from jaxtyping import Float
 
 from nanova.base.protocols import Subset
 from nanova.product.change_measure import Networks
-from nanova.product.gp_draws import GPDraws, NetworkDraws
 from nanova.product.input_mixture import Coordinate, InputMixture
 from nanova.product.network import Constants, ProductNetwork, Varying, Weights
+from nanova.product.shared_draws import NetworkDraws, SharedUnitDraws
 
 _Units = tuple[Constants, Sequence[Varying]]
 
@@ -35,7 +35,11 @@ class TermRemover:
 
     def __call__(self, networks: Networks) -> Networks:
         """Return the function less these terms."""
-        return self._from_gp(networks) if isinstance(networks, GPDraws) else self._from_network(networks)
+        return (
+            self._from_shared(networks)
+            if isinstance(networks, SharedUnitDraws)
+            else self._from_network(networks)
+        )
 
     def apply_to_mixture(
         self, mixture: InputMixture, old: ProductNetwork, kept: Float[np.ndarray, " inputs"]
@@ -68,14 +72,14 @@ class TermRemover:
         constant, varying = _append_units(old, cancelling, axis=-1)
         return old.with_weights(additive=self._additive(old, old), constant=constant, varying=varying)
 
-    def _from_gp(self, old: GPDraws) -> GPDraws:
-        terms = [_gp_term(old, subset) for subset in self._interactions(old.units)]
+    def _from_shared(self, old: SharedUnitDraws) -> SharedUnitDraws:
+        terms = [_shared_term(old, subset) for subset in self._interactions(old.units)]
         constant, varying = _append_units(old.units, [units for units, _ in terms], axis=1)
         amplitudes = np.vstack([old.amplitudes, *(-weights for _, weights in terms)])
         zeros = tuple(np.zeros((axis.basis.size, 1)) for axis in old.units.axes)
         units = replace(old.units, weights=Weights(np.zeros(len(amplitudes)), zeros, constant, varying))
         additive = old.additive.with_weights(additive=self._additive(old.additive, old))
-        return GPDraws(additive, units, amplitudes)
+        return SharedUnitDraws(additive, units, amplitudes)
 
     def _additive(self, network: ProductNetwork, whole: NetworkDraws) -> tuple[np.ndarray, ...]:
         """Return the additive part of `network`, less the removed main effects of `whole`."""
@@ -108,7 +112,7 @@ def _cancelling_units(network: ProductNetwork, subset: Subset) -> _Units:
     return _pure_units(network, subset, [-first, *others])
 
 
-def _gp_term(draws: GPDraws, subset: Subset) -> tuple[_Units, Float[np.ndarray, "units draws"]]:
+def _shared_term(draws: SharedUnitDraws, subset: Subset) -> tuple[_Units, Float[np.ndarray, "units draws"]]:
     """Return shared units, and their amplitudes, whose sum is f_S in every draw."""
     factors = _term_factors(draws.units, subset)
     sizes = [len(factor) for factor in factors]

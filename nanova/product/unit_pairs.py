@@ -16,13 +16,12 @@ from itertools import combinations_with_replacement, pairwise
 import numpy as np
 from jaxtyping import Bool, Float
 
-from nanova.product.evaluation import Factors
+from nanova.product.evaluation import Factors, complex_units
 from nanova.product.expansion import Expansion
 
 _BLOCK_NUMBERS = 2**16  # In the factors of one block of pairs, so that they stay in the cache.
 _MIN_BLOCK_UNITS = 16
 _NEGLIGIBLE = 1e-7  # Of the units' size, so that a variance is off by less than its rounding.
-_MIN_ORDER = 20  # Real units may cancel each other, so their size says little. They have no more inputs.
 
 
 @dataclass(frozen=True)
@@ -68,18 +67,20 @@ class UnitPairs:
     @cached_property
     def significant_order(self) -> int:
         """The order beyond which the terms have no variance to speak of. Wave units take in every input."""
-        if self.max_order <= _MIN_ORDER or not self._is_complex.any():
+        # Real units may cancel each other, so their size says little. They keep all their terms.
+        of_real_units = sum(bool(factors[1:, ~self._is_complex].any()) for factors in self.factors)
+        if self.max_order <= of_real_units or not self._is_complex.any():
             return self.max_order
         squares = [(a * b.conj()).real for a, b in zip(self.factors, self._with_features, strict=True)]
         constant = np.array([each[0] for each in squares])
         varying = np.array([each[1:].sum(axis=0) for each in squares])
         by_order = Expansion(constant[..., None], varying[..., None], self.max_order).by_order()
         from_order = np.sqrt(by_order[::-1].cumsum(axis=0)[::-1].clip(0))[:, self._is_complex].sum(axis=1)
-        return max(_MIN_ORDER, int(np.sum(from_order > _NEGLIGIBLE * from_order[0])) - 1)
+        return max(1, of_real_units, int(np.sum(from_order > _NEGLIGIBLE * from_order[0])) - 1)
 
     @cached_property
     def _is_complex(self) -> Bool[np.ndarray, " units"]:
-        return np.any([factors.imag.any(axis=0) for factors in self.factors], axis=0)
+        return complex_units(self.factors)
 
     @cached_property
     def _with_features(self) -> list[Factors]:

@@ -126,7 +126,7 @@ OVERRIDES: dict[str, dict[str, Plain | Table | OneOf]] = {
     },
     "Axis": {"basis": OneOf(polyline="product.bases:Polyline", legendre="product.bases:Legendre")},
     "Weights": {"constant": _FACTORS, "varying": _FACTORS},
-    "Draws": {"networks": OneOf(product=_PRODUCT, shared="product.gp_draws:GPDraws")},
+    "Draws": {"networks": OneOf(product=_PRODUCT, shared="product.shared_draws:SharedUnitDraws")},
     "Uncertainty": {"noise": _NONNEGATIVE},
     "SummedUncertainty": {"noise": _NONNEGATIVE},
     "Hooker": {"shares": MEASUREMENTS, "structural": MEASUREMENTS, "residual_shares": MEASUREMENTS},

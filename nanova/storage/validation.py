@@ -25,9 +25,9 @@ from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.model.target import Target
 from nanova.product.bases import Polyline, QuadratureRule
-from nanova.product.gp_draws import GPDraws
 from nanova.product.input_mixture import GroupMixture
 from nanova.product.network import ProductNetwork
+from nanova.product.shared_draws import SharedUnitDraws
 
 
 def validate(model: Model) -> None:
@@ -168,7 +168,7 @@ def _check_posterior(posterior: Uncertainty[Any], n_inputs: int) -> None:
         return
     _require(posterior.draws, "it has no draws")
     for networks in (draws.networks for draws in posterior.draws):
-        if isinstance(networks, GPDraws):
+        if isinstance(networks, SharedUnitDraws):
             _check_network(networks.additive, n_inputs)
             _check_network(networks.units, n_inputs)
             _check_shape("amplitudes", networks.amplitudes, networks.units.n_draws, networks.n_draws)

@@ -170,7 +170,7 @@ def _outlier_prone(cv: CrossValidation) -> dict[str, Trainer]:
 
 def _robust_versions(trainers: dict[str, Trainer], model: ProductSettings) -> dict[str, Trainer]:
     """A kernel finds the outliers for any other trainer, since it is quick and too stiff to follow them."""
-    kernel = GPTrainer(model, ROUGH_KERNEL, KernelSettings().max_steps)
+    kernel = GPTrainer(model.model_copy(update={"rank": None}), ROUGH_KERNEL, KernelSettings().max_steps)
     return {
         f"robust {name}": RobustTrainer(trainer, trainer if isinstance(trainer, GPTrainer) else kernel)
         for name, trainer in trainers.items()

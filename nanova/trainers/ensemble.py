@@ -62,6 +62,7 @@ def average(
     draws = tuple(draws for part in parts if part.uncertainty for draws in part.uncertainty.draws)
     uncertainty = Uncertainty(draws, _noise(fits, weights, problem))
     networks, shares = restrain([part.network for part in parts], list(weights.values()), problem, rmse)
+    described = " + ".join(f"{share:.2f} {name}" for name, share in zip(weights, shares, strict=True))
     if compress and list(weights) != ["lm"]:
         networks, shares = _compress_real_units(networks, shares, uncertainty, problem, rmse, rng)
     network = networks[0]
@@ -94,7 +95,7 @@ def average(
         choices={
             **ChainMap(*(dict(part.choices) for part in parts)),
             "units": network.n_draws * network.rank,
-            "weights": " + ".join(f"{weight:.2f} {name}" for name, weight in weights.items()),
+            "weights": described,
         },
         holds_rows=any(part.holds_rows for part in parts),
         state=None,

@@ -307,14 +307,21 @@ class RestraintTuning(NamedTuple):
     ----------
     max_overshoot
         How far beyond the targets it may go within the inputs' ranges, in ranges of the targets.
+    caps
+        Those that are tried in turn, in root mean squares of what is capped.
+    max_effect, cap_for_effects
+        A capped network's main effects stay within so many ranges of the targets, and shrink below this cap.
     cap_change, max_change
         In the training rows, as shares of the held-out error: what capping one member may change before it
         loses weight instead, and what may be changed in all.
     """
 
     max_overshoot: float = 2.5
+    caps: tuple[float, ...] = (5, 3, 2, 1.4, 1, 0.7, 0.4, 0.2, 0)
+    max_effect: float = 1.5
+    cap_for_effects: float = 0.75
     cap_change: float = 0.1
-    max_change: float = 0.5
+    max_change: float = 1.0
 
 
 class DetailTuning(NamedTuple):

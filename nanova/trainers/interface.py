@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from nanova.inference.results import TrainResult
+from nanova.trainers.hyperparameters import LIMITS
 from nanova.trainers.problem import Problem
 
 
@@ -40,7 +41,7 @@ class Budget:
     n_nets: int = 4
     step_share: float = 1.0
     tuning_rows: int = 400
-    solving_rows: int = 20_000
+    solving_rows: int = LIMITS.rows
     max_centres: int = 1024
     target_rmse: float = 0.0
     compress: bool = True

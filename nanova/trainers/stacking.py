@@ -50,7 +50,11 @@ def stacking_weights(
 def _winsorise(errors: FitErrors) -> FitErrors:
     """A row that every fit misses by far, as a wrong entry is, would make them all look alike.
 
-    Only what they miss in common is cut, so a fit that runs wild in such a row still pays for it.
+    Among few rows, such a row is scaled down, lest it decide the weights alone. Among more, only what the
+    fits miss in common is cut, so one that runs wild there still pays for it.
     """
     least = np.abs(errors).min(axis=0)
-    return errors - np.sign(errors) * (least - np.quantile(least, 0.9)).clip(0)
+    limit = np.quantile(least, 0.9) + 1e-100
+    if len(least) <= ENSEMBLE.few_rows:
+        return errors * (limit / np.maximum(least, limit))
+    return errors - np.sign(errors) * (least - limit).clip(0)

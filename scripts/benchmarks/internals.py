@@ -199,7 +199,7 @@ class Network:
         """Return a function that predicts the mean given the inputs that are not NaN."""
         from nanova.data.screening.dependence import Dependence
         from nanova.product.conditional import ConditionalMeans
-        from nanova.trainers.missing.conditional_means import fit_input_mixture
+        from nanova.trainers.missing.fit_mixture import fit_input_mixture
 
         rows = self._splits.final
         columns = self._splits.encoding.inputs

@@ -40,7 +40,7 @@ def test_rows_like_the_training_rows_seldom_raise_an_alarm(fit):
     assert sum(map(bool, alarms)) <= 3
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_groups_are_allowed_for():
     def grouped(seed):
         rng = np.random.default_rng(seed)

@@ -80,7 +80,7 @@ def test_rows_without_a_usable_target_are_counted(check):
 
 @pytest.mark.filterwarnings(
     "ignore:The errors cluster along",
-    "ignore:.*variance unexplained",
+    "ignore:.*unexplained",
     "ignore:.*rows are left out",
     "ignore:The runs failed in a region",
 )
@@ -110,7 +110,7 @@ def test_a_severe_warning_withholds_the_passes_that_it_bears_on_also_after_savin
     assert withheld(x, y.mask(x.load > 0.8)) == [1, 2, 3, 4]  # Runs failed in a region.
 
 
-@pytest.mark.filterwarnings("ignore:The rows contradict the constraint", "ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:The rows contradict the constraint", "ignore:.*unexplained")
 def test_a_guarantee_that_the_rows_contradict_does_not_pass():
     x, y = table(300, 0)
     for direction, verdict in (("increasing", "pass"), ("decreasing", "undecided")):
@@ -135,7 +135,7 @@ def test_new_rows_are_compared_with_what_weights_restore_of_a_thinned_table():
     assert by_check["drift of a"] == by_check["drift of b"] == "pass"
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_weights_that_are_precisions_raise_no_alarm():
     def noisy(seed):
         x, y = table(600, seed)

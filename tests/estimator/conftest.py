@@ -21,7 +21,7 @@ def training_rows():
 @pytest.fixture(scope="session")
 def product(training_rows):
     """The smooth kernel alone, on rows with empty cells."""
-    with pytest.warns(UserWarning, match="'fixed' has only one value|cells are empty|variance unexplained"):
+    with pytest.warns(UserWarning, match="'fixed' has only one value|cells are empty|unexplained"):
         return NeuralANOVA(options=SHORT | {"model.tails": "normal"}).fit(*training_rows)
 
 

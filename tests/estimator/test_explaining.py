@@ -80,7 +80,7 @@ def test_effects_are_the_functions_terms(fit):
     assert list(fit.effect("a", "low"))[:2] == ["a", "`low`"]
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_with_noise_an_effects_bounds_are_about_as_wide_as_a_regressions(table):
     """With noise of 1 in 300 rows, a line's slope has a standard error of 0.1, so ±0.16·|a| is 90%."""
     y = 3 * table.a + np.random.default_rng(0).normal(size=300)

@@ -66,7 +66,7 @@ def test_terms_and_shap_values_are_those_of_the_function(product, training_rows)
         assert np.sqrt(((actual - expected) ** 2).mean()).max() < 0.06
 
 
-@pytest.mark.filterwarnings("ignore:.*is constant", "ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*is constant", "ignore:.*unexplained")
 def test_hookers_terms_are_worked_out_once_when_they_are_needed(monkeypatch):
     monkeypatch.setattr("nanova.fitting.build_model.fit_hooker", counted := Mock(wraps=fit_hooker))
     table, y = rows(100)

@@ -23,7 +23,7 @@ QUICK = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained", "ignore:.*is constant")
+@pytest.mark.filterwarnings("ignore:.*unexplained", "ignore:.*is constant")
 def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
     table, y = rows(60)
     estimator = NeuralANOVA(fit_order=1, options={"optimizer": "lm"})
@@ -46,7 +46,7 @@ def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
 
 @pytest.mark.filterwarnings(
     "ignore:.*rows are few for",
-    "ignore:.*variance unexplained",
+    "ignore:.*unexplained",
     "ignore:.*nothing to explain",
     "ignore:.*is only ever",
     "ignore:These terms are aliased",

@@ -36,7 +36,7 @@ def named(table):
 
 
 @pytest.mark.filterwarnings(
-    "ignore:.*is constant", "ignore:Outside the training range", "ignore:.*variance unexplained"
+    "ignore:.*is constant", "ignore:Outside the training range", "ignore:.*unexplained"
 )
 @pytest.mark.parametrize(("fit", "dependent"), [*((fit, True) for fit in FITS), ("waves", False)])
 def test_c_agrees_with_python(fit, dependent, nanova):

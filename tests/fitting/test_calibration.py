@@ -7,7 +7,7 @@ from sklearn.metrics import root_mean_squared_error
 
 from nanova import NeuralANOVA
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*variance unexplained")
+pytestmark = pytest.mark.filterwarnings("ignore:.*unexplained")
 
 
 def friedman(x):

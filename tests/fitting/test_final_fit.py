@@ -34,7 +34,7 @@ def change_final_fit(monkeypatch, trainer, n_rows, change):
     monkeypatch.setattr(trainer, "fit", changed)
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 @pytest.mark.parametrize("overflows", [False, True])
 def test_a_final_fit_that_comes_out_worse_is_dropped(overflows, monkeypatch):
     def spoil(result):
@@ -64,7 +64,7 @@ def test_a_final_fit_that_comes_out_worse_is_dropped(overflows, monkeypatch):
     ],
     ids=["waves", "lm"],
 )
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_the_final_fit_goes_on_from_the_hold_outs_and_takes_in_a_new_input(trainer, options, monkeypatch):
     x, y = rows(2000)
     new, truth = rows(200, seed=1)
@@ -91,7 +91,7 @@ def test_the_final_fit_goes_on_from_the_hold_outs_and_takes_in_a_new_input(train
     assert np.mean(shifts) == pytest.approx(0.5, abs=0.05)
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_a_final_fit_that_claims_less_noise_gets_no_narrower_intervals(monkeypatch):
     def overconfident(result):
         posterior = result.uncertainty

@@ -20,7 +20,7 @@ from nanova.data.rows import Rows
 from nanova.fitting.metrics import link_scores
 from nanova.runs.serving import save_pyfunc
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*variance unexplained", "ignore:Outside the training range")
+pytestmark = pytest.mark.filterwarnings("ignore:.*unexplained", "ignore:Outside the training range")
 
 SHORT = {"optimizer.max_steps": 40}
 

@@ -71,7 +71,7 @@ def test_c_has_the_floor(fit, nanova):
 
 @pytest.mark.parametrize("kind", ["one", "log", "curve"])
 @pytest.mark.parametrize("order", [(), ("--max-order", "0"), ("--max-order", "1")])
-@pytest.mark.filterwarnings("ignore:.*variance unexplained", "ignore:'y' is zero throughout a region")
+@pytest.mark.filterwarnings("ignore:.*unexplained", "ignore:'y' is zero throughout a region")
 def test_the_interval_holds_a_prediction_of_any_order(kind, order, nanova):
     x, y = piled(100, 0)
     targets = pd.DataFrame(np.outer(y, [1, 2, 3])).add_prefix("s") if kind == "curve" else y

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 from nanova import NeuralANOVA, NeuralANOVAClassifier
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*variance unexplained")
+pytestmark = pytest.mark.filterwarnings("ignore:.*unexplained")
 
 N_ROWS = 400
 N_FRESH = 5000

@@ -107,7 +107,7 @@ def test_the_users_splits_are_followed_though_rows_are_left_out(validation, n_fo
     assert fit.r2_ > 0.95
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_few_periods_of_many_rows_can_show_a_weak_effect():
     x = rng().random((600, 2))
     fit = NeuralANOVA(options=QUICK, validation="time").fit(

@@ -72,7 +72,7 @@ def test_near_copies_of_pure_noise_are_not_explained(fit, rng):
     assert fit.fit(x, rng.normal(size=30)[run] + rng.normal(0, 0.02, len(run))).r2_ < 0.25
 
 
-@pytest.mark.filterwarnings("ignore:Outside the training range", "ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:Outside the training range", "ignore:.*unexplained")
 def test_repeated_measurements_are_named_and_with_groups_are_not_memorised(fit, rng):
     x, y, animal = animals(rng, 40)
     fresh, truth, _ = animals(rng, 400)
@@ -99,7 +99,7 @@ def test_a_morris_design_is_named_and_does_not_narrow_the_intervals(fit, rng):
     assert is_covered(fit, fresh, sobol_g(fresh)).mean() > 0.8
 
 
-@pytest.mark.filterwarnings("ignore:'y' is skewed", "ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:'y' is skewed", "ignore:.*unexplained")
 def test_the_largest_target_of_a_long_tail_is_tested(fit, rng):
     x = table(rng.normal(size=(400, 4)))
     y = np.exp(x.sum(axis=1))
@@ -107,7 +107,7 @@ def test_the_largest_target_of_a_long_tail_is_tested(fit, rng):
 
 
 @pytest.mark.filterwarnings(
-    "ignore:'y' is skewed", "ignore:Outside the training range", "ignore:.*variance unexplained"
+    "ignore:'y' is skewed", "ignore:Outside the training range", "ignore:.*unexplained"
 )
 def test_a_jump_in_few_rows_is_not_taken_for_outliers(rng):
     def output(x):
@@ -160,7 +160,7 @@ def test_a_number_that_stands_for_a_missing_input_or_target_is_asked_about(fit, 
 
 
 @pytest.mark.filterwarnings("ignore:'y' is skewed", "ignore:The network found nothing to explain")
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_the_mean_of_overdispersed_counts_is_not_underestimated(rng):
     x = table(rng.random((1000, 3)))
     y = rng.poisson(np.exp(1 + x.a) * rng.gamma(0.7, 1 / 0.7, len(x)))
@@ -169,7 +169,7 @@ def test_the_mean_of_overdispersed_counts_is_not_underestimated(rng):
     )
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_zeros_and_ones_without_a_link_give_their_probability(rng):
     x = table(rng.random((1000, 3)))
     chance = np.where(x.a > 0.7, 0.4, 0.02)
@@ -178,7 +178,7 @@ def test_zeros_and_ones_without_a_link_give_their_probability(rng):
     assert fit.predict(x)[x.a > 0.75].mean() == pytest.approx(0.4, abs=0.1)
 
 
-@pytest.mark.filterwarnings("ignore:Outside the training range", "ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:Outside the training range", "ignore:.*unexplained")
 def test_intervals_follow_noise_that_grows_with_the_target(fit):
     by_third = []
     for rng in map(np.random.default_rng, range(6)):

@@ -22,7 +22,7 @@ def table(n_rows=300):
 
 
 @pytest.mark.parametrize("optimizer", ["lm", "waves", "kernel"])
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_weights_count_in_the_fit_and_the_errors_but_not_in_the_inputs_distribution(optimizer):
     x, y, weight = table()
     options = {"optimizer": optimizer, "model.tails": "normal", "optimizer.max_steps": 60}
@@ -49,7 +49,7 @@ def test_only_ratios_matter_and_a_zero_leaves_the_row_out():
 
 
 @pytest.mark.filterwarnings(
-    "ignore:.*are duplicates of others", "ignore:.*rows are few for", "ignore:.*variance unexplained"
+    "ignore:.*are duplicates of others", "ignore:.*rows are few for", "ignore:.*unexplained"
 )
 @pytest.mark.filterwarnings("ignore:.*nothing to explain")
 def test_copies_are_weights_unless_they_may_be_chance():

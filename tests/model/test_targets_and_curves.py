@@ -191,7 +191,7 @@ def test_rows_that_say_little_do_not_bend_a_curves_indices(fault):
 
 
 @pytest.mark.filterwarnings(
-    "ignore:The curve needs more", "ignore:.*samples are fitted poorly", "ignore:.*variance unexplained"
+    "ignore:The curve needs more", "ignore:.*samples are fitted poorly", "ignore:.*unexplained"
 )
 def test_a_curve_that_few_components_cannot_hold_says_so(monkeypatch):
     for module in ("curve", "curve_components"):

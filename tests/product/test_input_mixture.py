@@ -98,7 +98,7 @@ def test_independent_inputs_have_their_terms_dropped():
     assert fit.predict([[0.2, np.nan]], missing="conditional").item() == pytest.approx(0.7, abs=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:.*input cells are empty", "ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*input cells are empty", "ignore:.*unexplained")
 def test_empty_cells_in_a_correlated_input_do_not_move_its_effect():
     rng = np.random.default_rng(0)
     a, b, c, noise = rng.normal(size=(4, 800))

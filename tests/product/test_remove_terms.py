@@ -7,8 +7,8 @@ from helpers import assert_close, axis, random_product
 from nanova.base.protocols import subsets
 from nanova.data.marginals import EmpiricalMarginal
 from nanova.product.bases import Legendre
-from nanova.product.gp_draws import GPDraws
 from nanova.product.remove_terms import TermRemover
+from nanova.product.shared_draws import SharedUnitDraws
 
 GONE = [(0,), (3,), (0, 1), (1, 3), (0, 1, 2)]
 
@@ -25,7 +25,7 @@ def test_removed_terms_vanish_in_every_draw_and_the_others_stay(rank, fit_order,
         units = random_product(axes, (0, 1, 2), fit_order, rng, n_draws=rank, rank=1, is_complex=is_complex)
         bare = units.weights._replace(offset=np.zeros(rank), additive=(np.zeros((5, 1)),) * 4)
         units = type(units)(units.axes, units.interacting, fit_order, bare)
-        old = GPDraws(
+        old = SharedUnitDraws(
             random_product(axes, (0, 1, 2), fit_order, rng, rank=0), units, rng.normal(size=(rank, 3))
         )
     new = TermRemover(GONE)(old)

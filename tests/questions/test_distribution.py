@@ -75,7 +75,7 @@ def test_the_interval_widens_beyond_the_rows(peaks):
     assert beyond.high - beyond.low > 30 * (within.high - within.low)
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_under_a_link_the_distribution_is_in_the_targets_units():
     rng = np.random.default_rng(0)
     x = rng.random((600, 2))
@@ -109,9 +109,7 @@ def test_a_distribution_that_was_only_observed_adds_its_sampling_error():
     assert sum(covered) >= 4
 
 
-@pytest.mark.filterwarnings(
-    "ignore:.*variance unexplained", "ignore:.*vary less than the model's typical error"
-)
+@pytest.mark.filterwarnings("ignore:.*unexplained", "ignore:.*vary less than the model's typical error")
 def test_noise_keeps_its_skew_and_counts_stay_whole():
     rng = np.random.default_rng(0)
     x = rng.random((2000, 2))

@@ -45,7 +45,7 @@ def test_suggested_runs_go_where_no_row_lies():
     assert pdist(runs).min() > 0.03
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 @pytest.mark.parametrize(("goal", "sign"), [("min", 1), ("max", -1)])
 def test_suggested_runs_approach_the_optimum(goal, sign):
     def f(X):

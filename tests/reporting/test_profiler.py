@@ -44,7 +44,7 @@ def rows():
     return X, 40 + X.a * X.b * (1 + X.e) + np.log(X.c) * (X.d == "tin") + rng.normal(0, 0.2, 200)
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 @pytest.mark.parametrize(
     ("optimizer", "arguments"),
     [

@@ -55,7 +55,7 @@ def test_the_centres_are_no_nearer_to_the_training_rows_than_to_others(dependenc
         assert n_near(centres_in(fit), x, 0.06) <= 2 * n_near(centres_in(fit), others, 0.06) + 5
 
 
-@pytest.mark.filterwarnings("ignore:The network found nothing to explain", "ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:The network found nothing to explain", "ignore:.*unexplained")
 def test_replicates_do_not_spell_out_their_setting():
     x, y = rows(40)
     fit = NeuralANOVA(options=SMOOTH).fit(np.repeat(x, 10, axis=0), np.repeat(y, 10) + rows(400)[1] / 100)
@@ -73,7 +73,7 @@ def components_in(fit, x):
     return means, np.exp(mixture.log_weights) * len(x), positions
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_no_row_is_the_difference_of_two_components_of_a_mixture(monkeypatch):
     def n_found():
         means, sizes, positions = components_in(NeuralANOVA(options=SMOOTH).fit(x, y), x)
@@ -87,7 +87,7 @@ def test_no_row_is_the_difference_of_two_components_of_a_mixture(monkeypatch):
     assert n_found() > 0  # So the search works.
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_rows_are_kept_only_for_as_long_as_that_is_asked_for(nanova):
     x, y = rows(60)
     NeuralANOVA(options=SMOOTH | {"model.keep_rows": True}).fit(x, y).save("kept.nanova")

@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -218,11 +218,15 @@ def plain_rows_to_matrix(
         for cell, column in zip(row, columns, strict=True):
             if column.levels and isinstance(cell, str) and not column.codes:
                 values.append(level_index(cell, column.levels))
-            elif isinstance(cell, float | int) and (cell != cell or not (column.levels or column.codes)):
+            elif _is_plain_number(cell) and (cell != cell or not (column.levels or column.codes)):
                 values.append(cell)
             else:
                 return None
     return np.array(values, float).reshape(len(rows), len(columns))
+
+
+def _is_plain_number(cell: object) -> TypeGuard[float]:
+    return isinstance(cell, float) or (isinstance(cell, int) and cell.bit_length() < 64)
 
 
 def is_categorical(column: pd.Series) -> bool:

@@ -68,9 +68,10 @@ def check_accuracy(oof: OutOfFold, explained: float) -> Iterator[Diagnostic]:
                 f"Most of that is from {count} of the {len(squares)} rows, so check those with the most "
                 "extreme targets or inputs."
             )
+        measure = "variance" if link == IDENTITY else "deviance"
         yield Diagnostic(
             "poor_fit",
-            f"The network leaves {min(1 - explained, 1):.0%} of the target's variance unexplained on "
+            f"The network leaves {min(1 - explained, 1):.0%} of the target's {measure} unexplained on "
             "held-out rows. The indices describe the network, and may be far from those of the true "
             f"function. {advice}",
         )

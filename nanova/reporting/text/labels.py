@@ -16,8 +16,8 @@ _TRAINER_NAMES = {
     "student": "the heavy-tailed sampler",
     "smooth": "the smooth kernel",
     "rough": "the rough kernel",
-    "waves": "wave units",
-    "tight waves": "tight wave units",
+    "waves": "wave units with the usual prior",
+    "tight waves": "wave units with a tight prior",
 }
 _HOLDS_ROWS = (
     "The model file holds inputs of training rows, as the centres of kernels. "

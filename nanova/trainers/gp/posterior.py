@@ -20,8 +20,8 @@ from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
 from nanova.base.protocols import PerRow
 from nanova.inference.likelihood import WorkingResponse
-from nanova.product.gp_draws import GPDraws
 from nanova.product.network import ProductNetwork, Weights
+from nanova.product.shared_draws import SharedUnitDraws
 from nanova.trainers.gp.features import GPFeatures
 from nanova.trainers.gp.kernel import JITTER, ANOVAKernel, Design, GPObservations, KernelVariances
 from nanova.trainers.hyperparameters import GP
@@ -90,7 +90,7 @@ class GPPosterior:
         """The posterior mean."""
         return self._to_networks(self._weights.mean[:, None]).draw(0)
 
-    def sample(self, count: int, rng: np.random.Generator) -> GPDraws:
+    def sample(self, count: int, rng: np.random.Generator) -> SharedUnitDraws:
         """Draw `count` functions from the posterior.
 
         The draws leave out the last centres, which add little. That saves time, because a Sobol index needs
@@ -123,7 +123,7 @@ class GPPosterior:
             if change < GP.irls_tolerance * self.kernel.variances.total_noise:
                 break
 
-    def _to_networks(self, weights: Float[np.ndarray, "regressors draws"]) -> GPDraws:
+    def _to_networks(self, weights: Float[np.ndarray, "regressors draws"]) -> SharedUnitDraws:
         """Turn each column of weights, on the leading regressors, into a product network."""
         variances = self.kernel.variances
         axes = self.features.axes
@@ -145,7 +145,7 @@ class GPPosterior:
         units = Weights(np.zeros(n_units), no_main_effects, np.ones((len(varying), n_units, 1)), varying)
         fit_order = min(self.kernel.fit_order, len(varying) or 1)
         network = ProductNetwork(axes, self.features.interacting, fit_order, units)
-        return GPDraws.from_parts(offset, main_effects, network, amplitudes)
+        return SharedUnitDraws.from_parts(offset, main_effects, network, amplitudes)
 
 
 def _select_centres(kernel: ANOVAKernel, candidates: Design) -> tuple[Design, _Root]:

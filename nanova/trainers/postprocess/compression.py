@@ -9,17 +9,15 @@ import math
 from itertools import accumulate
 
 import numpy as np
-from jaxtyping import Float, Inexact
+from jaxtyping import Float
 from scipy.linalg import block_diag, cho_factor, cho_solve, cholesky, solve_triangular
 
 from nanova.base.protocols import Points
 from nanova.data.rows import Rows
 from nanova.inference.posterior import Uncertainty
+from nanova.product.evaluation import Factors
 from nanova.product.network import ProductNetwork
 from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
-
-# One input's factor in every unit: its constant, followed by its features' weights.
-Factor = Inexact[np.ndarray, "1+features units"]
 
 _RANKS = (128, 256)  # That `compress_network` tries.
 _SLACK_BY_RANK = {16: 1, 48: 1, 128: 2}  # That `compress_to_tolerance` tries, with factors on the tolerance.
@@ -131,7 +129,7 @@ def _test_points(rows: Rows, rng: np.random.Generator) -> Points:
     return np.vstack([x, rng.permuted(x, axis=0)])
 
 
-def _alternating_least_squares(factors: list[Factor], rank: int, rng: np.random.Generator) -> list[Factor]:
+def _alternating_least_squares(factors: list[Factors], rank: int, rng: np.random.Generator) -> list[Factors]:
     """Approximate a sum of rank-one units by `rank` units, improving one input's factor at a time.
 
     With A the old factors, scaled to unit length, and B the new ones, the best B_k for input k solves
@@ -169,5 +167,5 @@ def _alternating_least_squares(factors: list[Factor], rank: int, rng: np.random.
     return [*new[:-1], new[-1] * new_sizes]
 
 
-def _column_norms(factor: Factor) -> Float[np.ndarray, " units"]:
+def _column_norms(factor: Factors) -> Float[np.ndarray, " units"]:
     return np.linalg.norm(factor, axis=0).clip(1e-100)

@@ -2,8 +2,8 @@
 
 Where several inputs are extreme at once there is no row, and their factors multiply to anything. If a search
 finds such a value in a trainer's network, each input's factors are capped where they are largest. A row in
-which no input reaches the cap keeps its prediction. The cap is lowered step by step. Once that would spoil
-the fit, the network loses weight to the other trainers' instead.
+which no input reaches the cap keeps its prediction, or nearly so under a `fit_order`. The cap is lowered step
+by step. Once that would spoil the fit, the network loses weight to the other trainers' instead.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,6 @@ from nanova.trainers.hyperparameters import LIMITS, RESTRAINT
 from nanova.trainers.postprocess.average import average_networks
 from nanova.trainers.problem import Problem, rms
 
-_CAPS = (5, 3, 2, 1.4, 1, 0.7, 0.4, 0.2, 0)  # In root mean squares of what is capped.
 _SHARE_STEP = 0.5
 _N_SETTINGS = 32  # Of a number: so many by its rank, and as many by its value.
 
@@ -66,9 +65,11 @@ def restrain(
     n_caps = np.zeros(len(members), int)
     while shares @ excesses > 0:
         m = int(np.argmax(shares * excesses))
-        if n_caps[m] == len(_CAPS):
+        if n_caps[m] == len(RESTRAINT.caps):
             return free
-        capped = _capped(average_networks([networks[m]], [1], problem, 0), _CAPS[n_caps[m]], np.ptp(targets))
+        capped = _capped(
+            average_networks([networks[m]], [1], problem, 0), RESTRAINT.caps[n_caps[m]], np.ptp(targets)
+        )
         capped_values = capped.predict(x)
         if shares[m] * rms(capped_values - original[m]) > RESTRAINT.cap_change * error and excesses.min() < 0:
             shares[m] *= _SHARE_STEP
@@ -92,24 +93,21 @@ def _settings(problem: Problem, k: int) -> np.ndarray:
 def _capped(network: ProductNetwork, cap: float, target_range: float) -> ProductNetwork:
     """Shrink the features at each knot where the factors' deviations exceed `cap` times their usual size.
 
-    The main effects stay, up to a size that falls with the cap. So a cap of 0 leaves a constant.
+    With m_r a factor's mean and d_r its deviation from that, the size at a knot is √Σ_r |d_r|² / E|m_r +
+    d_r|². The additive part makes up what the main effects lose, up to a limit that falls with the cap. So a
+    cap of 0 leaves a constant.
     """
     axes = list(network.axes)
     offset, old_additive, constant, varying = network.weights
-    effects = [
-        effect.clip(*np.array([-1, 1]) * min(2 * cap, 1.5) * target_range) for effect in network.main_effects
-    ]
-    additive = [
-        a + new - old for a, new, old in zip(old_additive, effects, network.main_effects, strict=True)
-    ]
+    largest = RESTRAINT.max_effect * target_range * min(cap / RESTRAINT.cap_for_effects, 1)
+    pairs = zip(old_additive, network.main_effects, strict=True)
+    additive = [a - effect + effect.clip(-largest, largest) for a, effect in pairs]
     shifts = np.zeros_like(constant)
     for n, k in enumerate(network.interacting):
         axis = axes[k]
-        deviations = axis.feature_coefficients @ varying[n][:, 0]
-        usual = axis.mean(np.abs(deviations) ** 2)
-        sizes = np.sqrt(np.abs(deviations) ** 2 @ (1 / (np.abs(constant[n, 0]) ** 2 + usual + 1e-300)))[
-            :, None
-        ]
+        squares = np.abs(axis.feature_coefficients @ varying[n][:, 0]) ** 2
+        mean_squares = np.abs(constant[n, 0]) ** 2 + axis.mean(squares) + 1e-300
+        sizes = np.sqrt((squares / mean_squares).sum(axis=1, keepdims=True))
         limit = cap * np.sqrt(axis.mean(sizes**2))
         features = axis.feature_coefficients * np.minimum(1, limit / sizes.clip(1e-300))
         slopes = (varying[n] * network.weights.other_constants(n)).real.sum(axis=-1)

@@ -21,7 +21,7 @@ import numpy as np
 import optax
 from jaxtyping import Bool, Float, Int
 
-from nanova.inference.likelihood import Bernoulli, GLMLikelihood, Multiplicative
+from nanova.inference.likelihood import NORMAL, Bernoulli, GLMLikelihood, Multiplicative
 from nanova.mixed.blocks import jax_settings, jit
 from nanova.trainers.hyperparameters import WAVES
 from nanova.trainers.problem import Problem
@@ -146,6 +146,7 @@ class Loss:
             mean = jnp.exp(eta.clip(self.shift - _MAX_LOG, self.shift + _MAX_LOG))
             score = (target - mean) / (mean + self.knee)
         else:
+            assert self.likelihood == NORMAL.name, f"The likelihood {self.likelihood} needs a score here."
             score = target - eta
         return -score / (self.mean_curvature * self.scale)
 
@@ -169,7 +170,7 @@ def initial_state(
     features: WaveFeatures,
     dropout: float,
     rng: np.random.Generator,
-    allowed: Bool[np.ndarray, "inputs units"] | bool = True,
+    allowed: Bool[np.ndarray, "inputs units"] | bool,
 ) -> State:
     """Start training from these parameters, with this `dropout`, and with the `allowed` inputs alone."""
     n_units = len(parameters.bias)

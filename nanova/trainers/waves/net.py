@@ -17,7 +17,8 @@ class Design(NamedTuple):
     features
         The phases h and the additive part are sums of these.
     hats
-        Functions that are never negative. The envelopes' exponents v² are sums of these.
+        Triangular functions on a few knots of a number's quantile, or the indicators of levels. They are
+        never negative, and the envelopes' exponents v² are sums of these.
     """
 
     features: Float[Array, "*rows features"]

@@ -9,8 +9,8 @@ from scipy.linalg import cholesky, solve_triangular
 
 from nanova.base.protocols import PerRow
 from nanova.product.bases import Axis, QuadratureRule
-from nanova.product.gp_draws import GPDraws
 from nanova.product.network import ProductNetwork, Weights
+from nanova.product.shared_draws import SharedUnitDraws
 from nanova.trainers.hyperparameters import WAVES
 from nanova.trainers.problem import Problem
 from nanova.trainers.waves.features import WaveFeatures
@@ -67,7 +67,7 @@ def to_networks(
     problem: Problem,
     design: Design,
     tolerance: float,
-) -> GPDraws:
+) -> SharedUnitDraws:
     """Turn each column of output weights on a net's waves into a product network.
 
     Each factor exp(−v² + i·h) becomes a polyline through its values at the knots. An input's features are the
@@ -120,7 +120,7 @@ def to_networks(
         rotation[:, None]
     )
     network = ProductNetwork(tuple(axes), tuple(varying), min(problem.fit_order, len(varying) or 1), units)
-    return GPDraws.from_parts(offset, effects, network, amplitudes[kept])
+    return SharedUnitDraws.from_parts(offset, effects, network, amplitudes[kept])
 
 
 def _principal_components(

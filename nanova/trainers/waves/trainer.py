@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 
 _BLOCK_STEPS = 32
 _CURVE_POINTS = 8  # Of the learning curve.
-_FREE_SHARE = 1 / 4  # Of the steps, that show which inputs interact, if `fit_order` confines the units.
+_SCOUTING_SHARE = 1 / 4  # Of the steps, for free nets that show which inputs interact, under a `fit_order`.
+
+_Allowed = Bool[np.ndarray, "inputs units"] | bool  # The inputs that each unit may depend on.
 
 
 @dataclass(frozen=True)
@@ -64,15 +67,20 @@ class WaveTrainer:
         features = WaveFeatures.from_problem(problem)
         history = History(problem)
         n_blocks = math.ceil(budget.step_share * self._count_steps(problem) / _BLOCK_STEPS)
-        starts = self._starts(problem, features, budget, warm_starts, rng)
-        tightness = WAVES.tightness if self.is_tight else 1
-        nets, parameters = _train(problem, features, starts, n_blocks, tightness, history, rng)
+        starts = self._starts(features, budget, warm_starts, rng)
+        train = partial(_train, problem, features, WAVES.tightness if self.is_tight else 1, rng)
+        allowed: list[_Allowed] = [True] * len(starts)
+        if problem.fit_order < len(problem.inputs):
+            scouts, _ = train(starts, allowed, math.ceil(_SCOUTING_SHARE * n_blocks), None)
+            allowed = [_choose_inputs(scout, features, problem.fit_order, rng) for scout in scouts]
+            starts = self._starts(features, budget, (), rng)
+        nets, parameters = train(starts, allowed, n_blocks, history)
 
         net = mean_net(nets)
         rows = problem.rows.sample(LIMITS.scoring_rows)
         design = features.design(problem.imputed_x[: len(rows)])
         likelihood = problem.likelihood
-        # A net's error in its own rows is too small, and its difference from the others makes up for that.
+        # The noise is the mean of each net's own MSE. That exceeds the mean net's, which is too optimistic.
         by_net = np.array([each.predict(design) for each in nets], float)
         noise = likelihood.known_noise or np.mean(
             [likelihood.deviance_residuals(rows, f) ** 2 for f in by_net]
@@ -87,7 +95,7 @@ class WaveTrainer:
             network,
             history.to_frame(),
             n_blocks * _BLOCK_STEPS,
-            "max_steps" if self.max_steps else "converged",
+            "max_steps",
             Uncertainty((Draws(sample if sample.units.interacting else sample.additive),), float(noise)),
             {"trainer": "waves", "rank": network.rank, "members": len(nets)},
             state=parameters,
@@ -101,7 +109,6 @@ class WaveTrainer:
 
     def _starts(
         self,
-        problem: Problem,
         features: WaveFeatures,
         budget: Budget,
         warm_starts: Sequence[TrainResult[ProductNetwork]],
@@ -122,11 +129,12 @@ class WaveTrainer:
 def _train(
     problem: Problem,
     features: WaveFeatures,
-    starts: Sequence["Parameters"],
-    n_blocks: int,
     tightness: float,
-    history: History,
     rng: np.random.Generator,
+    starts: Sequence["Parameters"],
+    allowed: Sequence[_Allowed],
+    n_blocks: int,
+    history: History | None,
 ) -> tuple[list[WaveNet], list["Parameters"]]:
     """Train each net on a thread of its own, all with the same batches."""
     from nanova.trainers.waves import descent
@@ -134,8 +142,11 @@ def _train(
     loss = descent.Loss.from_problem(problem, tightness)
     rngs = rng.spawn(len(starts))
     dropout = WAVES.dropout * min(1, WAVES.rows_for_wide / len(problem.rows)) ** 0.5
-    states = [descent.initial_state(start, features, dropout, rng) for start in starts]
-    monitored = {name: features.design(rows.x) for name, rows in history.splits.items()}
+    states = [
+        descent.initial_state(start, features, dropout, rng, inputs)
+        for start, inputs in zip(starts, allowed, strict=True)
+    ]
+    monitored = {name: features.design(rows.x) for name, rows in history.splits.items()} if history else {}
     recorded = np.ceil(np.linspace(0, n_blocks, _CURVE_POINTS + 1))
     blocks = _blocks(problem, features, n_blocks, rng)
     for n_done in with_progress(range(1, n_blocks + 1), problem.label or "waves", unit="block"):
@@ -146,12 +157,7 @@ def _train(
             return net
 
         nets = map_threads(advance, range(len(states)))
-        if problem.fit_order < len(problem.inputs) and n_done == math.ceil(_FREE_SHARE * n_blocks):
-            for m, net in enumerate(nets):
-                start = descent.initial_parameters(features, len(net.bias), rng)
-                allowed = _choose_inputs(net, features, problem.fit_order, rng)
-                states[m] = descent.initial_state(start, features, dropout, rng, allowed)
-        if monitored and n_done in recorded:
+        if history and monitored and n_done in recorded:
             predictions = {name: mean_net(nets).predict(design) for name, design in monitored.items()}
             history.record(n_done * _BLOCK_STEPS, predictions)
     return nets, [state.parameters for state in states]

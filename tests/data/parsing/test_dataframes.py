@@ -69,7 +69,7 @@ def test_a_lazy_frame_is_refused(table, reference):
         reference.predict(pl.from_pandas(table).lazy())
 
 
-@pytest.mark.filterwarnings("ignore:.*is set aside", "ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*is set aside", "ignore:.*unexplained")
 def test_bytes_and_lists_are_set_aside_and_decimals_are_numbers(table):
     odd = {"image": [b"\xff\x00", b"\xfe"] * 40, "tags": [[1], [2, 3]] * 40, "meta": [{"k": 1}] * 80}
     table = table[["n", "y"]].assign(**odd, price=[Decimal(n % 7) / 4 for n in range(80)])

@@ -19,7 +19,7 @@ def table(n_rows, seed):
 
 @pytest.mark.filterwarnings(
     "ignore:.*whole clusters were held out",
-    "ignore:.*variance unexplained",
+    "ignore:.*unexplained",
     "ignore:Outside the training range",
 )
 def test_clusters_that_the_fit_finds_are_held_out():

@@ -8,7 +8,7 @@ from made_up import table
 
 from nanova import NeuralANOVA
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*variance unexplained")
+pytestmark = pytest.mark.filterwarnings("ignore:.*unexplained")
 
 QUICK = {"optimizer": "kernel", "model.basis": "polynomial", "optimizer.max_steps": 20}
 

@@ -86,7 +86,7 @@ def test_the_run_reports_the_cost_and_names_the_input_that_the_rows_contradict(n
     assert least_step(fit.predict) >= -1e-13
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_an_input_whose_pairs_all_go_the_wrong_way_is_flat():
     x = table()[0][["a", "b"]]
     fit = NeuralANOVA(monotone={"a": "increasing"}, options={"optimizer": "kernel"})
@@ -95,7 +95,7 @@ def test_an_input_whose_pairs_all_go_the_wrong_way_is_flat():
     assert fit.sensitivity().total["a"] < 1e-9
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained")
+@pytest.mark.filterwarnings("ignore:.*unexplained")
 def test_a_lost_interaction_of_three_inputs_is_not_called_a_contradiction():
     x, _ = table()
     fit = NeuralANOVA(monotone={"a": "increasing"}, options=SHORT)

@@ -59,7 +59,7 @@ def test_a_cap_brings_the_corners_back_and_leaves_ordinary_rows_alone():
     assert np.median(np.abs(capped.predict(x) - free.predict(x))) < 1e-3
 
 
-@pytest.mark.filterwarnings("ignore:.*variance unexplained", "ignore:.*link")
+@pytest.mark.filterwarnings("ignore:.*unexplained", "ignore:.*link")
 def test_a_default_fit_stays_within_three_ranges_of_the_targets():
     x, y = skewed_rows()
     fit = NeuralANOVA().fit(pd.DataFrame(x, columns=list("abcde")), y)

@@ -16,7 +16,7 @@ from nanova.trainers.waves.features import WaveFeatures
 from nanova.trainers.waves.net import WaveNet
 from nanova.trainers.waves.to_product import to_networks
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*variance unexplained")
+pytestmark = pytest.mark.filterwarnings("ignore:.*unexplained")
 
 WAVES = {"optimizer": "waves"}
 UNIFORM = dict.fromkeys("abc", stats.uniform())

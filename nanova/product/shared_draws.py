@@ -21,7 +21,7 @@ _PerDraw = Float[np.ndarray, "n draws"]
 
 
 @dataclass(frozen=True)
-class GPDraws:
+class SharedUnitDraws:
     """Draws of the form f_d = additive_d + Σ_r amplitudes[r, d] · unit_r.
 
     The methods mean the same as those of `ProductNetwork`.
@@ -115,4 +115,4 @@ class GPDraws:
         return replace(self, additive=additive, units=self.units.tie_inputs(group, x))
 
 
-NetworkDraws = ProductNetwork | GPDraws
+NetworkDraws = ProductNetwork | SharedUnitDraws
