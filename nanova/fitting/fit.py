@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 
 _LISTED_ROWS = 2000
 _MEMORISED = 2  # A fit has memorised the clusters if it errs this many times as much on new ones.
+_MIN_R2_ANEW = -1  # Below this, a fit that is made anew is far worse than a constant on new clusters.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ def fit(
     """Fit a dataset's target.
 
     If the rows come in clusters, random folds flatter the fit, so it is tested on whole clusters. If it fails
-    there, it has memorised them. It is then made anew, as if the user had named them.
+    there, it has memorised them. It is then made anew, as if the user had named them. If that fails on
+    new clusters too, the first fit stays, since it at least serves the known ones.
 
     Parameters
     ----------
@@ -90,8 +92,10 @@ def fit(
         )
         trained = retest_by_clusters(trained, numbers, clusters.name, rng)
         if trained.out_of_fold.rmse > _MEMORISED * rmse_within:
-            dataset, clusters = clusters.declare_in(dataset, numbers), Clusters()
-            trained = train_on(splitter.split(dataset, rng, config.model.measure))
+            grouped = clusters.declare_in(dataset, numbers)
+            anew = train_on(splitter.split(grouped, rng, config.model.measure))
+            if anew.out_of_fold.r2 > _MIN_R2_ANEW:
+                dataset, clusters, trained = grouped, Clusters(), anew
 
     return Fit(
         build_model(dataset, trained, options_for(dataset, options or ReportOptions()), clusters), trained

@@ -35,7 +35,7 @@ def test_weights_count_in_the_fit_and_the_errors_but_not_in_the_inputs_distribut
 
 
 @pytest.mark.filterwarnings(
-    "ignore:Outside the training range", "ignore:The network found nothing to explain"
+    "ignore:Outside the training range", "ignore:.*nothing to explain", "ignore:.*unexplained"
 )
 def test_only_ratios_matter_and_a_zero_leaves_the_row_out():
     x, y, weight = table(80)

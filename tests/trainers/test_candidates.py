@@ -48,7 +48,7 @@ def test_wave_units_are_tried_on_many_noisy_rows(n_rows, noise, has_waves):
     rng = np.random.default_rng(0)
     x = rng.random((n_rows, 2))
     rows = Rows.from_arrays(x, 3 * x[:, 0] * x[:, 1] + rng.normal(0, noise, n_rows))
-    assert ("waves" in train_on(rows).trainers) == has_waves
+    assert any(name.endswith("waves") for name in train_on(rows).trainers) == has_waves
 
 
 def test_a_small_fit_imports_no_jax():

@@ -47,3 +47,12 @@ def test_a_fit_that_holds_up_on_new_clusters_stays_as_it_is_and_reports_their_er
     assert dated.rmse_ != plain.rmse_
     expectations = [{"rmse": {"max": 1}}, {"input": "idle", "total": {"max": 0.1}}]
     assert list(dated.check(expectations).verdict) == ["pass", "undecided"]
+
+
+@pytest.mark.filterwarnings("ignore:.*whole clusters were held out", "ignore:.*nothing to explain")
+def test_the_first_fit_stays_if_one_by_clusters_is_no_use_either(monkeypatch):
+    monkeypatch.setattr("nanova.fitting.fit._MIN_R2_ANEW", 1)
+    x, y, _ = animals(np.random.default_rng(0), 40)
+    fit, by_rows = (NeuralANOVA(options=KERNEL, validation=kind).fit(x, y) for kind in ("auto", "rows"))
+    np.testing.assert_array_equal(fit.predict(x), by_rows.predict(x))
+    assert fit.rmse_ > 2 * by_rows.rmse_
