@@ -39,7 +39,8 @@ class WaveFeatures:
         end. The finished network does without that column, and integrates the input out.
     whitening
         Multiplies the continuous inputs' lines, to take out most of their correlation. Gradient descent would
-        otherwise be slow to find what two collinear inputs' difference does.
+        otherwise be slow to find what two collinear inputs' difference does. The price is that a wrong
+        reading of one of them is magnified.
     """
 
     tables: dict[int, InputTables]
@@ -47,13 +48,14 @@ class WaveFeatures:
     whitening: Float[np.ndarray, "continuous continuous"]
 
     @classmethod
-    def from_problem(cls, problem: Problem) -> Self:
+    def from_problem(cls, problem: Problem, *, whiten: bool = True) -> Self:
         """Make the features of a problem's inputs."""
         by_input = {k: _input_tables(problem, k) for k in range(len(problem.inputs))}
         tables = dict(sorted(by_input.items(), key=lambda item: not item[1].is_continuous))
         incomplete = tuple(np.flatnonzero(np.isnan(problem.imputed_x).any(axis=0)).tolist())
         plain = cls(tables, incomplete, np.eye(sum(each.is_continuous for each in tables.values())))
-        if problem.fit_order < len(tables):  # A whitened line would bring other inputs into a unit.
+        # Under a `fit_order`, a whitened line would bring other inputs into a unit.
+        if not whiten or problem.fit_order < len(tables):
             return plain
         lines = plain.design(problem.imputed_x[: LIMITS.scoring_rows]).features[:, plain._lines]
         variances, directions = np.linalg.eigh(len(tables) / len(lines) * lines.T @ lines)

@@ -47,6 +47,7 @@ class WaveTrainer:
         The steps of a final fit. By default they grow with the rows.
     is_tight
         Whether the prior is tighter and the training shorter, which suits a noisy and nearly additive target.
+        The inputs are then not whitened, which suits noisy inputs.
     """
 
     model: ProductSettings
@@ -64,7 +65,7 @@ class WaveTrainer:
         warm_starts: Sequence[TrainResult[ProductNetwork]] = (),
     ) -> TrainResult[ProductNetwork]:
         """Train the nets, and write their mean as a product network. Warm starts' nets are trained on."""
-        features = WaveFeatures.from_problem(problem)
+        features = WaveFeatures.from_problem(problem, whiten=not self.is_tight)
         history = History(problem)
         n_blocks = math.ceil(budget.step_share * self._count_steps(problem) / _BLOCK_STEPS)
         starts = self._starts(features, budget, warm_starts, rng)
