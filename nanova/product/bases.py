@@ -114,7 +114,7 @@ class Legendre:
 
     def evaluate(self, x: _Inputs, coefficients: Coefficients) -> _Values:
         """Evaluate the functions with these coefficients at `x`."""
-        return _orthonormal(self._to_argument(x), self.size) @ coefficients
+        return _orthonormal(self.to_argument(x), self.size) @ coefficients
 
     def compress(self, rule: QuadratureRule) -> QuadratureRule:
         """Return a rule on fixed nodes that agrees with `rule` on every product of two functions.
@@ -123,14 +123,14 @@ class Legendre:
         """
         u, weights = legendre.leggauss(2 * self.size)
         # The new masses have the same moments: mass_i = w_i / 2 · Σ_n P_n(u_i) · E[P_n], for orthonormal P_n.
-        moments = rule.masses @ _orthonormal(self._to_argument(rule.nodes), len(u))
+        moments = rule.masses @ _orthonormal(self.to_argument(rule.nodes), len(u))
         return QuadratureRule(self._from_argument(u), weights / 2 * (_orthonormal(u, len(u)) @ moments))
 
     def chebyshev_knots(self, count: int) -> Float[np.ndarray, " count"]:
         """Return knots for a polyline approximation. They crowd at the ends, where polynomials bend most."""
         return self._from_argument(-np.cos(np.linspace(0, np.pi, count)))
 
-    def _to_argument(self, x: np.ndarray) -> np.ndarray:
+    def to_argument(self, x: np.ndarray) -> np.ndarray:
         """Map values of the input to the polynomials' argument, in [−1, 1]."""
         z = np.clip((x - self.low) / (self.high - self.low), 0, 1)
         return 2 * (np.log1p(np.expm1(self.warp) * z) / self.warp if self.warp else z) - 1

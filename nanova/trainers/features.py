@@ -90,7 +90,7 @@ def traced_polynomial_features(values: Values, marginal: Marginal, n_knots: int,
 
     # Warped values are evenly spread if they correlate well with their ranks.
     ordered = np.sort(values)
-    warped = [Legendre(low, high, 2, warp).evaluate(ordered, np.eye(2)[:, 1]) for warp in _WARPS]
+    warped = [Legendre(low, high, 2, warp).to_argument(ordered) for warp in _WARPS]
     evenness = np.corrcoef([np.arange(len(values)), *warped])[0, 1:] - FEATURES.warp_penalty * abs(_WARPS)
     basis = Legendre(low, high, degree + 1, _WARPS[evenness.argmax()])
 

@@ -18,14 +18,15 @@ def test_the_posterior_and_the_evidence_equal_the_dense_formulas():
     rng = np.random.default_rng(0)
     precision, y, knots = rng.uniform(0.5, 3, 6), rng.normal(size=6), np.sort(rng.random(6))
     regression = OURegression(precision, precision * y)
-    correlation = np.r_[np.exp(-np.diff(knots)), 0]
-    prior = 0.7 * np.exp(-np.abs(knots[:, None] - knots))
+    variances, lengths = np.array([0.7, 2.0]), np.array([1.0, 0.1])
+    correlations = np.exp(-np.diff(knots, append=np.inf) / lengths[:, None])
     noise = np.diag(1 / precision)
     density = stats.multivariate_normal.logpdf
-    assert_close(regression.mean(0.7, correlation), prior @ np.linalg.solve(prior + noise, y))
-    assert_close(
-        regression.log_evidence(0.7, correlation), density(y, cov=prior + noise) - density(y, cov=noise)
-    )
+    means, log_evidences = regression.solve(variances, correlations)
+    for variance, length, mean, log_evidence in zip(variances, lengths, means, log_evidences, strict=True):
+        prior = variance * np.exp(-np.abs(knots[:, None] - knots) / length)
+        assert_close(mean, prior @ np.linalg.solve(prior + noise, y))
+        assert_close(log_evidence, density(y, cov=prior + noise) - density(y, cov=noise))
 
 
 def test_a_smooth_kernel_learns_the_effects_of_single_values_and_invents_none():
