@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_CHUNKS_PER_JOB = 8
+_CHUNKS_PER_JOB = 2
 _IN_POOL = ContextVar("in_pool", default=False)
 _CORE_LIMIT = ContextVar("core_limit", default=0)  # 0 is no limit.
 

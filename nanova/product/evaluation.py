@@ -23,8 +23,10 @@ from nanova.product.truncated_polynomial import Polynomial, constant_one, multip
 Factors = Inexact[np.ndarray, "1+features units"]  # Each factor's mean, and then its features' weights.
 Units = Float[np.ndarray, "rows units"]
 
-_CHUNK_NUMBERS = 2**16  # In the running products of one chunk of rows, so that they stay in the cache.
-_MIN_CHUNK_ROWS = 128
+# In the running products of one chunk of rows. More would leave the cache. With fewer, threads would wait for
+# their turn at Python.
+_CHUNK_NUMBERS = 2**18
+_MIN_CHUNK_ROWS = 512
 _FEW_ROWS = 8  # Up to here, the time goes into calling NumPy, so all the inputs are looked up at once.
 
 
