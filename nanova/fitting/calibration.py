@@ -14,6 +14,8 @@ from nanova.trainers.features import basis_domain
 from nanova.trainers.problem import rms
 
 _SAMPLE_ROWS = 1000
+# The posterior of a logit takes its tuned prior for certain, and is too narrow by about this factor.
+_LOGIT_WIDENING = 1.2
 # Cells of probability that reach far into a tail.
 _TAIL_EDGES = np.geomspace(1e-10, 0.5, 200)
 
@@ -25,7 +27,7 @@ def calibrate(trained: Trained, final: ScaledModel) -> Calibration:
     """
     link = trained.splits.encoding.link
     if link == LOGIT:
-        return Calibration.normal()
+        return Calibration.normal(_LOGIT_WIDENING)
     # The test rows of the paper's split only test.
     parts = [trained.out_of_fold.unfloored] if trained.splits.refit else []
     if trained.validated:

@@ -149,9 +149,9 @@ class Calibration:
         return cls(scores, noise_scale, float(skew), _tabulate_quantiles(errors))
 
     @classmethod
-    def normal(cls) -> Self:
-        """Return plain normal intervals, for a quantity that is never observed, such as a probability."""
-        return cls(np.array([critical_value(level) for level in _plotting_positions(_MAX_SCORES)]))
+    def normal(cls, widening: float) -> Self:
+        """Return normal intervals times `widening`, for what is never observed, such as a probability."""
+        return cls(widening * np.array([critical_value(level) for level in _plotting_positions(_MAX_SCORES)]))
 
     def widened_to(self, other: Self) -> Self:
         """Return a copy that is widened at each prediction at which the other's intervals are wider."""
