@@ -119,9 +119,9 @@ def _render_network(component: Component, target: Target | None, suffix: str) ->
         n_numbers=n_numbers,
         is_complex=network.is_complex,
     )
-    # The doubles on the stack: factors, products, the components' weights, and the row.
+    # The doubles on the stack: factors, a term, products, the components' weights, and the row.
     n_copies = (5 if link else 3) if mixtures else (2 if link else 1)
-    n_doubles = (2 + n_copies * packed.n_orders) * n_numbers + (4 if link else 1) * n_components
+    n_doubles = (3 + n_copies * packed.n_orders) * n_numbers + (4 if link else 1) * n_components
     stack_kb = 1 + 8 * (n_doubles + 3 * network.n_inputs) // 1000
     return {"code": _add_suffix(code, suffix), "suffix": suffix, "link": link, "stack_kb": stack_kb}
 
@@ -179,15 +179,28 @@ def _add_suffix(code: str, suffix: str) -> str:
     return re.sub(comment_or_name, lambda match: match[0] + suffix if match[1] else match[0], code)
 
 
-def _format_numbers(values: np.ndarray, row_length: int = 0) -> str:
-    """List an array's numbers for a C initialiser, with the rows padded by zeros to `row_length`.
+def _real_rows(values: np.ndarray, length: int) -> np.ndarray:
+    """Pad rows with zeros to this length. A complex one lists its real parts, and then its imaginary ones."""
+    values = np.pad(values, ((0, 0), (0, length)))[:, :length]
+    return np.hstack([values.real, values.imag]) if np.iscomplexobj(values) else values
 
-    A complex row lists its real parts, and then its imaginary parts. `repr` gives the shortest digits that
-    read back as the same double.
+
+def _in_blocks(factors: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Return the `factors` and `spans` of an input in `network.c`.
+
+    In a mean of trainers many weights are zero, so a block of units keeps only the span of features it uses.
     """
-    if row_length:
-        values = np.pad(values, ((0, 0), (0, row_length)))[:, :row_length]
-        values = np.hstack([values.real, values.imag]) if np.iscomplexobj(values) else values
+    numbers, spans = [factors[0]], []
+    for block in np.hsplit(factors[1:], factors.shape[1] // _BLOCK):
+        used = np.flatnonzero(block.any(axis=1))
+        first, end = (int(used[0]), int(used[-1]) + 1) if used.size else (0, 0)
+        numbers.append(block[first:end].ravel())
+        spans += [first, end]
+    return np.concatenate(numbers), spans
+
+
+def _format_numbers(values: np.ndarray) -> str:
+    """List an array's numbers for a C initialiser, in the shortest digits that read back as the same."""
     numbers = [f"{value!r}," for value in values.astype(float).ravel().tolist()]
     starts = range(0, len(numbers), _NUMBERS_PER_LINE)
     return "\n".join("    " + " ".join(numbers[start : start + _NUMBERS_PER_LINE]) for start in starts)
@@ -198,7 +211,12 @@ def _render(name: str, **context: Any) -> str:
     environment = jinja2.Environment(
         loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters |= {"numbers": _format_numbers, "column_stack": np.column_stack}
+    environment.filters |= {
+        "numbers": _format_numbers,
+        "real_rows": _real_rows,
+        "in_blocks": _in_blocks,
+        "column_stack": np.column_stack,
+    }
     environment.tests["finite"] = math.isfinite
     constants = {"max_log": MAX_LOG, "max_log_odds": MAX_LOG_ODDS, "weight_cutoff": WEIGHT_CUTOFF}
     return environment.get_template(name).render(context, block_size=_BLOCK, **constants)

@@ -34,10 +34,11 @@ static void average_over_input(Average *average, const double *z, int k)
     double slopes[FUNCTIONS] = {1};
     Products others;
     multiply_all(others, z, k{{ ", 0" if mixtures }});
-    for (int b = 1; b <= input->features; b++)
-        for (int order = 0; order < ORDERS - (ORDERS > 1); order++)
-            for (int u = 0; u < UNITS; u++)
-                slopes[b] += (u < REAL ? 1 : -1) * input->factors[b * UNITS + u] * others[order][u];
+    for (int block = 0, next = UNITS; input->factors && block < UNITS / BLOCK; block++)
+        for (int b = input->spans[2 * block]; b < input->spans[2 * block + 1]; b++)
+            for (int u = block * BLOCK; u < (block + 1) * BLOCK; u++, next++)
+                for (int order = 0; order < ORDERS - (ORDERS > 1); order++)
+                    slopes[1 + b] += (u < REAL ? 1 : -1) * input->factors[next] * others[order][u];
     for (int n = 0; n < input->points; n++) {
         double values[FUNCTIONS] = {0}, change = 0;
         evaluate(input, input->nodes[n], values);

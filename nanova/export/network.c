@@ -22,7 +22,8 @@ typedef struct {
     double from, to, warp;       /* The polynomials' axis. */
     int features;                /* The functions that the factors are made of. */
     const double *coefficients;  /* [size][1 + features]: the additive part and the features, in the basis. */
-    const double *factors;       /* [1 + features][UNITS]: each factor's mean, and its features' weights. */
+    const double *factors;       /* Each factor's mean, and then BLOCK weights for each feature of each block. */
+    const int *spans;            /* [UNITS / BLOCK][2]: a block's first feature, and the one after its last. */
 {% if link %}
     int points;                  /* Of the quadrature rule for its distribution. */
     const double *nodes, *masses;
@@ -113,24 +114,33 @@ static void evaluate(const Input *input, double z, double *values)
     }
 }
 
+/* Multiplies each unit by its factor. Taking two at a time lets a compiler use vector instructions. */
+static void multiply_units(double *units, const double *factors)
+{
+    for (int u = 0; u < REAL; u += 2) {
+        const double a[2] = {units[u], units[u + 1]}, c[2] = {factors[u], factors[u + 1]};
+{% if is_complex %}
+        const double b[2] = {units[REAL + u], units[REAL + u + 1]}, d[2] = {factors[REAL + u], factors[REAL + u + 1]};
+        for (int n = 0; n < 2; n++) units[u + n] = a[n] * c[n] - b[n] * d[n];
+        for (int n = 0; n < 2; n++) units[REAL + u + n] = a[n] * d[n] + b[n] * c[n];
+{% else %}
+        for (int n = 0; n < 2; n++) units[u + n] = a[n] * c[n];
+{% endif %}
+    }
+}
+
 /* Multiplies the products by a polynomial, which has `count` coefficients of UNITS numbers each. */
 static void multiply_by(Products products, const double *polynomial, int count)
 {
-    for (int order = ORDERS - 1; order >= 0; order--)
-        for (int n = 0; n <= order && n < count; n++) {
-            const double *left = products[order - n], *right = polynomial + n * UNITS;
-            double *result = products[order];
-            for (int u = 0; u < REAL; u++) {
-{% if is_complex %}
-                const double re = left[u] * right[u] - left[REAL + u] * right[REAL + u];
-                const double im = left[u] * right[REAL + u] + left[REAL + u] * right[u];
-                result[u] = n ? result[u] + re : re;
-                result[REAL + u] = n ? result[REAL + u] + im : im;
-{% else %}
-                result[u] = n ? result[u] + left[u] * right[u] : left[u] * right[u];
-{% endif %}
-            }
+    for (int order = ORDERS - 1; order >= 0; order--) {
+        multiply_units(products[order], polynomial);
+        for (int n = 1; n <= order && n < count; n++) {
+            double term[UNITS];
+            memcpy(term, products[order - n], sizeof term);
+            multiply_units(term, polynomial + n * UNITS);
+            add_multiple(products[order], 1, term, UNITS);
         }
+    }
 }
 
 /* Multiplies the products by the input's factors, for these values of its features. */
@@ -138,11 +148,13 @@ static void multiply(Products products, const Input *input, const double *values
 {
     double factors[2 * UNITS]; /* Their means, and then the rest. If no term is left out, just their values. */
     if (!input->factors) return;
-    for (int first = 0; first < UNITS; first += BLOCK) {
+    const double *w = input->factors + UNITS;
+    const int *span = input->spans;
+    for (int first = 0; first < UNITS; first += BLOCK, span += 2) {
         const double *constant = input->factors + first;
         double v[BLOCK] = {0};
-        for (int b = 1; b <= input->features; b++) {
-            const double value = values[b], *w = constant + b * UNITS;
+        for (int b = span[0]; b < span[1]; b++, w += BLOCK) {
+            const double value = values[1 + b];
             v[0] += value * w[0], v[1] += value * w[1], v[2] += value * w[2], v[3] += value * w[3];
             v[4] += value * w[4], v[5] += value * w[5], v[6] += value * w[6], v[7] += value * w[7];
         }

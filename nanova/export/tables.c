@@ -1,8 +1,8 @@
 {# The structs' fields are in network.c's order. C++ before 2020 cannot name them here, so comments do. #}
-{% macro array(name, index, values, row_length=0) %}
+{% macro array(name, index, values) %}
 
 static const double {{ name }}_{{ index }}[] = {
-{{ values | numbers(row_length) }}
+{{ values | numbers }}
 };
 {%- endmacro %}
 /* The fitted numbers. */
@@ -13,7 +13,12 @@ static const double {{ name }}_{{ index }}[] = {
 {% endif %}
 {{ array("coefficients", k, input.coefficients) }}
 {% if input.factors is not none %}
-{{ array("factors", k, input.factors, n_padded) }}
+{% set factors, spans = input.factors | real_rows(n_padded) | in_blocks %}
+{{ array("factors", k, factors) }}
+
+static const int spans_{{ k }}[] = {
+{{ spans | join(", ") | wordwrap(100) | indent(first=true) }}
+};
 {% endif %}
 {% if link %}
 {{ array("nodes", k, axes[k].positive_rule.nodes) }}
@@ -31,7 +36,7 @@ static const Input inputs[INPUTS] = {
 {% else %}
         /* size, knots, from, to, warp */ {{ basis.size }}, 0, {{ basis.low }}, {{ basis.high }}, {{ basis.warp }},
 {% endif %}
-        /* features, coefficients, factors */ {{ coefficients.shape[1] - 1 }}, coefficients_{{ k }}, {{ 0 if factors is none else "factors_" ~ k }},
+        /* features, coefficients, factors, spans */ {{ coefficients.shape[1] - 1 }}, coefficients_{{ k }}, {{ "0, 0" if factors is none else "factors_%d, spans_%d" % (k, k) }},
 {% if link %}
         /* points, nodes, masses */ {{ axes[k].positive_rule.nodes.size }}, nodes_{{ k }}, masses_{{ k }},
 {% endif %}
@@ -46,7 +51,7 @@ static const Input *input_at(int k) { return &inputs[k]; }
 {% for mixture in mixtures %}
 {% set m = loop.index0 %}
 {{ array("log_weights", m, mixture.log_weights) }}
-{{ array("products", m, prior_means[m][1], n_padded) }}
+{{ array("products", m, prior_means[m][1] | real_rows(n_padded)) }}
 {% for coordinate in mixture.coordinates %}
 {% set k = coordinate.index %}
 {% if coordinate.knots.size %}
