@@ -33,6 +33,7 @@ from nanova.io.names import resolve_name
 from nanova.model.component import Component
 from nanova.model.curve import CurveInfo
 from nanova.model.evaluation import ReportOptions, SurrogateInfo
+from nanova.model.extrapolation import Extrapolation
 from nanova.model.input_space import InputSpace
 from nanova.model.inputs import Input
 from nanova.model.per_target import merge_remarks, stack_tables
@@ -187,14 +188,14 @@ class Model:
         f, linear, unexplained, variances = moments.transpose(1, 2, 0)
         is_missing = np.isnan(x)
         is_dependent = self.components[0].scaled.is_dependent  # Those are in `unexplained` already.
-        extrapolation = self.space.extrapolation_factors(x)
+        extrapolation = Extrapolation.measure(self.components, x)
         for target, loadings in zip(self.targets, self.loadings, strict=True):
             squared_losses = target.assessment.losses**2
             extra = unexplained @ loadings**2 + target.calibration.unmodelled_variance
             extra += is_missing @ np.where(is_dependent, 0, squared_losses)
             if self.assessment.drift_reference:  # A file of version 1 has none, and keeps its intervals.
-                sizes = squared_losses + self._typical_error(target, loadings) ** 2
-                extra += sum(sizes[:, None] * extrapolation)
+                error = self._typical_error(target, loadings)
+                extra += sum(extrapolation.variances(target.assessment.losses, error))
             std = np.sqrt(target.residual_variance + variances @ loadings**2)
             yield target.interval(f @ loadings, linear @ loadings, std, extra, level)
 
@@ -401,9 +402,5 @@ class Model:
         return self.decompositions[0]
 
     def extrapolation_variances(self, x: Points) -> Float[np.ndarray, "inputs rows"]:
-        """Compute the variance that each input adds where it is unlike the training rows'.
-
-        Even an input that has shown no effect may have had one as large as the typical error.
-        """
-        sizes = self.assessment.losses**2 + self.typical_error**2
-        return sizes[:, None] * self.space.extrapolation_factors(x)
+        """Compute the variance that each input adds where it is unlike the training rows'."""
+        return Extrapolation.measure(self.components, x).variances(self.assessment.losses, self.typical_error)
