@@ -110,8 +110,13 @@ class ScaledModel:
     def predictive_std(self, x: Points, weight: PerRow | float = 1.0) -> PerRow:
         """Return the posterior standard deviation of a new target. Without a posterior it is 1 / √weight."""
         if self.posterior:
-            return self.posterior.predictive_std(x, weight)
+            return self.posterior.predictive_std(x, weight) * self.misfit_factors(x)
         return np.ones(len(x)) / np.sqrt(weight)
+
+    def misfit_factors(self, x: Points) -> PerRow:
+        """Return by how much the errors at these rows exceed those where the network is smooth."""
+        misfit = self.posterior and self.posterior.misfit
+        return misfit(self.network, x) if misfit else np.ones(len(x))
 
     def squared_total_effects(self, x: Points) -> RowsByInput:
         """Return the squared change in each row's prediction when each input goes missing."""

@@ -11,15 +11,19 @@ from nanova.base.protocols import Subset
 from nanova.checks.finding import AllowedRange, Finding, describe_row, describe_scope, worst_finding
 from nanova.checks.standard_errors import Z_AFTER_SEARCH, Z_INTERVAL, prediction_stderr, signal_std
 from nanova.data.links import IDENTITY, LOGIT
+from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
-from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, MatchedRows
+from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, UNLIKE, MatchedRows
 from nanova.questions.search import N_STARTS, CoordinateSearch
 
 # Besides its extremes, a search offers so many of its most extreme random points, and as many others. The
 # standard error may be larger at those.
 _N_CANDIDATES = 512
+_EVERYWHERE = 0.999  # The share of a misfit's errors that a bound allows for.
 _ROUNDING = 1e-12  # A smaller share is zero.
 _INDEX_NAMES = {"first": "first-order index", "total": "total index", "shapley": "Shapley effect"}
+
+Estimate = Float[np.ndarray, "3"]  # A share, and the ends of its interval.
 
 
 def check_bound(model: Model, allowed: AllowedRange) -> Finding:
@@ -53,8 +57,11 @@ def _check_one_side(
     optima = search.nearest_settings(search.find_minima(lambda f: -sign * f))
     extreme = np.argsort(-sign * search.random_values, kind="stable")[:_N_CANDIDATES]
     x = np.vstack([optima, search.random_points[extreme], search.random_points[:_N_CANDIDATES]])
-    z = sign * np.array([[-Z_AFTER_SEARCH], [0], [Z_INTERVAL]])
-    f = model.component.evaluate(x) + z * prediction_stderr(model, x)
+    # A bound is to hold everywhere, and so also where a misfit is as large as it ever was.
+    stderr, widest = (prediction_stderr(model, x, level) for level in (LEVEL, _EVERYWHERE))
+    f = model.component.evaluate(x) + sign * np.array(
+        [-Z_AFTER_SEARCH * stderr, 0 * stderr, Z_INTERVAL * widest]
+    )
     certain, predicted, possible = model.target.to_predictions(f)
 
     is_clear = sign * (certain - limit) > 0
@@ -114,6 +121,8 @@ def check_case(
         detail += f" It is the mean over what is not given: {', '.join(missing)}."
     for flag in (OUTSIDE, BETWEEN):
         detail += "".join(f" {name} is {flag}." for name in np.compress(matched.flags[flag][0], model.names))
+    if matched.flags[UNLIKE].any():
+        detail += f" The case is {UNLIKE} as a whole."
     detail += describe_scope(model)
     if verdict == "pass":
         return Finding(check, verdict, prediction, detail).unless_warned(model, "effects")
@@ -123,20 +132,65 @@ def check_case(
 
 def check_index(model: Model, k: int, kind: str, allowed: AllowedRange) -> Finding:
     """Check an index of input k. Its `kind` is "first", "total" or "shapley"."""
-    estimate = model.sensitivity().iloc[k][[kind, f"{kind}_low", f"{kind}_high"]].to_numpy(float)
-    return _check_share(model, f"{_INDEX_NAMES[kind]} of {model.names[k]}", (k,), estimate, allowed)
+
+    def estimate(*, dependent: bool) -> Estimate:
+        table = model.sensitivity(dependent=dependent)
+        return table.iloc[k][[kind, f"{kind}_low", f"{kind}_high"]].to_numpy(float)
+
+    joint = estimate(dependent=True) if model.space.is_dependent else None
+    name = f"{_INDEX_NAMES[kind]} of {model.names[k]}"
+    return _check_share(model, name, (k,), estimate(dependent=False), joint, allowed)
 
 
 def check_term_share(model: Model, term: Subset, allowed: AllowedRange) -> Finding:
     """Check one term's share of the variance."""
-    estimate = model.decomposition.term_share(term)
-    return _check_share(model, f"share of {term_name(term, model.names)}", term, estimate, allowed)
+    share, low, high = model.decomposition.term_share(term)
+    unattributed = model.unattributed_variance
+    with_none, with_all = (share + np.array([0, unattributed])) / (1 + unattributed)
+    estimate = np.array([share, np.minimum(low, with_none), np.maximum(high, with_all)])
+    joint = _hooker_share(model, term) if model.space.is_dependent else None
+    return _check_share(model, f"share of {term_name(term, model.names)}", term, estimate, joint, allowed)
+
+
+def _hooker_share(model: Model, term: Subset) -> Estimate:
+    """A term's share for dependent inputs. It has no interval, and takes the widest of its inputs' Shapley effects."""
+    if not model.component.hooker or model.options.correlation:  # Hooker's terms are those of the rows.
+        return np.array([np.nan, 0, 1])
+    hooker = model.component.hooker.value
+    table = model.sensitivity().iloc[list(term)]
+    margin = (table.shapley_high - table.shapley_low).max() / 2
+    if term not in hooker.bases.subsets:
+        return np.array([0, 0, hooker.residual_shares[-1] + margin])
+    return np.clip(hooker.shares[hooker.bases.subsets.index(term)] + margin * np.array([0, -1, 1]), 0, 1)
 
 
 def _check_share(
-    model: Model, name: str, inputs: Subset, estimate: Float[np.ndarray, "3"], allowed: AllowedRange
+    model: Model,
+    name: str,
+    inputs: Subset,
+    independent: Estimate,
+    joint: Estimate | None,
+    allowed: AllowedRange,
 ) -> Finding:
-    """Check a share of these inputs, after widening its interval for what the posterior does not show."""
+    """Check a share of these inputs. If they are dependent, it passes only if it holds under both readings."""
+    (share, low, high), remark = _widen(model, inputs, independent)
+    verdict = allowed.verdict(low, high)
+    scale = f" on the {model.link.scale_name} scale" if model.link.scale_name else ""
+    detail = f"The share{scale} is {share:.3g}, with an interval from {low:.3g} to {high:.3g}.{remark}"
+    if joint is not None:
+        (share, low, high), _ = _widen(model, (), joint)
+        stated = (
+            "not known" if np.isnan(share) else f"{share:.3g}, with an interval from {low:.3g} to {high:.3g}"
+        )
+        detail = f"For {model.space.joint_measure}, it is {stated}. For independent inputs: {detail}"
+        of_joint = allowed.verdict(low, high)
+        verdict = of_joint if of_joint in (verdict, "fail") else "undecided"
+    finding = Finding(f"{name} {allowed}", verdict, share, detail + describe_scope(model))
+    return finding.unless_warned(model, "shares")
+
+
+def _widen(model: Model, inputs: Subset, estimate: Estimate) -> tuple[Estimate, str]:
+    """Widen the interval of a share of these inputs for what the posterior does not show, and say why."""
     share, low, high = np.where(estimate < _ROUNDING, 0, estimate)
     if model.removed and not model.assessment.has_indices:  # Every term was taken out.
         share = low = high = 0.0
@@ -157,8 +211,4 @@ def _check_share(
     if model.assessment.evaluation and not model.assessment.evaluation.beats_constant:
         low, high = 0.0, 1.0
         remark = " The fit has found nothing to explain, so its shares mean nothing."
-
-    scale = f" on the {model.link.scale_name} scale" if model.link.scale_name else ""
-    detail = f"The share{scale} is {share:.3g}, with an interval from {low:.3g} to {high:.3g}.{remark}"
-    finding = Finding(f"{name} {allowed}", allowed.verdict(low, high), share, detail + describe_scope(model))
-    return finding.unless_warned(model, "shares")
+    return np.array([share, low, high]), remark

@@ -1,15 +1,15 @@
 """How far a prediction may be from the true mean. Unlike a prediction interval, this leaves out the noise.
 
-The variance is the sum of three parts: that of the posterior draws, that of extrapolation beyond the training
+The variance is the sum of three parts: that of the posterior draws or of a known misfit, that of extrapolation beyond the training
 rows, and the lack of fit. Everything here is on the network's scale.
 """
 
 import numpy as np
-from jaxtyping import Float
 
 from nanova.base.protocols import PerRow, Points
 from nanova.inference.posterior import LEVEL, critical_value
 from nanova.model.model import Model
+from nanova.model.noise import misfit_std, posterior_deviations
 
 Z_INTERVAL = critical_value(LEVEL)
 # A search tries so many points that one of them is bound to be a little off. So a violation that it finds
@@ -19,10 +19,15 @@ _MAX_LACK_OF_FIT = 0.02  # Of the predictions' standard deviation.
 _N_POINTS = 512
 
 
-def prediction_stderr(model: Model, x: Points) -> PerRow:
-    """Compute the standard error of each row's prediction. Terms that were taken out add their variance."""
-    posterior = _posterior_deviations(model, x).var(axis=1)
+def prediction_stderr(model: Model, x: Points, level: float = LEVEL) -> PerRow:
+    """Compute the standard error of each row's prediction. Terms that were taken out add their variance.
+
+    A misfit has long tails, so it counts by how far it reaches at this `level`.
+    """
+    posterior = posterior_deviations(model, x).var(axis=1)
+    posterior = np.maximum(posterior, misfit_std(model, x, level) ** 2)
     extrapolation = sum(model.extrapolation_variances(x))
+    extrapolation += model.typical_error**2 * model.space.joint.unlike_variances(x)
     removed = model.target.calibration.unmodelled_variance
     return np.sqrt(posterior + extrapolation + _lack_of_fit(model) ** 2 + removed)
 
@@ -32,7 +37,8 @@ def change_stderr(model: Model, before: Points, after: Points, k: int) -> PerRow
 
     A draw deviates much alike at both rows, so most of that cancels.
     """
-    posterior = (_posterior_deviations(model, after) - _posterior_deviations(model, before)).var(axis=1)
+    posterior = (posterior_deviations(model, after) - posterior_deviations(model, before)).var(axis=1)
+    posterior = np.maximum(posterior, misfit_std(model, before) ** 2 + misfit_std(model, after) ** 2)
     extrapolation = model.extrapolation_variances(before)[k] + model.extrapolation_variances(after)[k]
     return np.sqrt(posterior + extrapolation + 2 * _lack_of_fit(model) ** 2)
 
@@ -52,11 +58,3 @@ def _lack_of_fit(model: Model) -> float:
     if model.component.posterior and not model.surrogate:
         error = min(error, _MAX_LACK_OF_FIT * signal_std(model))
     return max(error, 1e-150)
-
-
-def _posterior_deviations(model: Model, x: Points) -> Float[np.ndarray, "rows draws"]:
-    """The draws less their mean, widened by as much as the held-out errors were larger than expected."""
-    component = model.component
-    if not component.posterior:
-        return np.zeros((len(x), 1))
-    return component.posterior_deviations(x) * model.target.inflation(component.evaluate(x))[:, None]

@@ -37,6 +37,7 @@ _COLUMN_LISTS = {
         "COLUMN=FAMILY(...)",
         "for the indices, in place of the column's own values",
     ),
+    "correlations": ("--correlation", "COLUMN,COLUMN=0.8", "in place of the rows' own dependence"),
     "monotone": ("--monotone", "COLUMN=increasing", "or decreasing: guarantee this effect"),
     "groups": ("--group", "NAME=COLUMN,COLUMN", "also report these inputs as one"),
 }
@@ -54,6 +55,7 @@ def add_parsers(commands: Commands) -> None:
     kind = parser.add_argument_group("what kind of target it is")
     kind.add_argument("--curve", action="store_true", help="the targets are ordered samples of one quantity")
     kind.add_argument("--link", choices=LINKS, help="log for effects that multiply, logit for two classes")
+    kind.add_argument("--deterministic", action="store_true", help="it has no noise, as from a simulator")
     kind.add_argument("--weight", type=text, metavar="COLUMN", help="each row's relative precision")
 
     add("--out", type=Path, metavar="DIR", help="for the results; by default a new folder in outputs")

@@ -108,11 +108,12 @@ def _add_runs(parser: ArgumentParser) -> None:
 
 
 def _add_conditions(parser: ArgumentParser, title: str) -> None:
-    """All three flags add to one list, since its order is that of a design's columns."""
+    """The first three flags add to one list, since its order is that of a design's columns."""
     group = parser.add_argument_group(title)
     add = partial(group.add_argument, dest="conditions", nargs="+", action="extend")
     for flag, (metavar, meaning) in _CONDITIONS.items():
         add(flag, type=partial(_Condition, flag), metavar=metavar, help=meaning)
+    add("--correlation", dest="correlations", metavar="INPUT,INPUT=0.8", help="of a Gaussian copula")
 
 
 def _goal(argument: str) -> str | float:
@@ -165,6 +166,7 @@ def run_design(arguments: Namespace) -> None:
     import numpy as np
 
     from nanova.cli.output import check_csv_file, open_csv
+    from nanova.data.correlation import split_correlations
     from nanova.io.files import to_csv
     from nanova.questions.planning import design_runs
     from nanova.reporting.text.console import warn
@@ -183,7 +185,8 @@ def run_design(arguments: Namespace) -> None:
             if all(re.match(r"[-+.]*\d", item) for item in items):
                 listed = ", ".join(map(repr, items))
                 warn(f"{name!r} takes only the values {listed}. A range is two plain numbers.")
-    runs = design_runs(conditions, arguments.n, np.random.default_rng(arguments.seed))
+    correlation = split_correlations(arguments.correlations or (), list(conditions))
+    runs = design_runs(conditions, arguments.n, np.random.default_rng(arguments.seed), correlation or None)
     with open_csv(output) as file:
         file.write(to_csv(runs))
 
@@ -208,6 +211,7 @@ def run_suggest(arguments: Namespace) -> None:
 
 def _apply_conditions(model: "Model", arguments: Namespace, needs_one_target: str | None) -> "Model":
     """Return the model of --target, under the conditions. `needs_one_target` names a question that does."""
+    from nanova.data.correlation import split_correlations
     from nanova.questions.conditions import under
 
     if arguments.target:
@@ -217,7 +221,8 @@ def _apply_conditions(model: "Model", arguments: Namespace, needs_one_target: st
             f"This model has {len(model.targets)} targets, and {needs_one_target} needs one. Choose it with "
             f"--target, such as --target {model.target_names[0]!r}."
         )
-    return under(model, _parse_conditions(arguments, model))
+    correlation = split_correlations(arguments.correlations or (), model.names)
+    return under(model, _parse_conditions(arguments, model), correlation)
 
 
 def _parse_conditions(arguments: Namespace, model: "Model | None" = None) -> dict[str, Any]:

@@ -147,6 +147,12 @@ class Dataset:
         Where the table's runs gave no result.
     layout
         The layout of the file that the table came from.
+    correlation
+        The declared correlations of a Gaussian copula, by pair of inputs. None leaves them to the rows.
+    is_deterministic
+        Whether the target was declared to have no noise.
+    n_merged
+        The number of rows that were exact copies of others, and have become their weight.
     """
 
     inputs: tuple[Column, ...]
@@ -166,3 +172,6 @@ class Dataset:
     weight_name: str | None = None
     failure_regions: tuple[Region, ...] = ()
     layout: CsvLayout | None = None
+    correlation: Mapping[Subset, float] | None = None
+    is_deterministic: bool = False
+    n_merged: int = 0

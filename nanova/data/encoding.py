@@ -61,6 +61,8 @@ class Encoding:
         terms are re-centred on this one afterwards.
     floor
         A lower bound on predictions, in the target's units.
+    is_deterministic
+        Whether the target was declared to have no noise.
     """
 
     inputs: tuple[Column, ...]
@@ -72,6 +74,7 @@ class Encoding:
     monotone: Mapping[int, int] = field(default_factory=dict)
     narrow_marginals: Mapping[int, Marginal] = field(default_factory=dict)
     floor: float | None = None
+    is_deterministic: bool = False
 
     @classmethod
     def fit(cls, dataset: Dataset, rows: Rows, measure: Measure | None = None) -> Self:
@@ -120,6 +123,7 @@ class Encoding:
             monotone=dataset.monotone,
             narrow_marginals=narrow_marginals,
             floor=_detect_floor(rows, dataset.inputs) if is_identity and not dataset.curve else None,
+            is_deterministic=dataset.is_deterministic,
         )
 
     @property
@@ -202,6 +206,8 @@ def _check_suits_paper_networks(dataset: Dataset) -> None:
         raise InputError(f"{name!r} takes the {dataset.link.name} link, which needs model=product.")
     if dataset.monotone:
         raise InputError("Only model=product can be held monotone.")
+    if dataset.correlation:
+        raise InputError("Only model=product takes correlations. The paper's network has independent inputs.")
     for column, values in zip(dataset.inputs, dataset.rows.x.T, strict=True):
         if column.levels:
             fault = "is categorical"

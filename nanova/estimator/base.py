@@ -29,7 +29,14 @@ from nanova.io.names import default_input_names, resolve_name
 from nanova.io.output_file import OutputFile
 from nanova.io.paths import expand_home
 from nanova.model.model import Model, RowsByPart
-from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, UNSEEN, MatchedRows, absent_column_warnings
+from nanova.model.new_rows.match_columns import (
+    BETWEEN,
+    OUTSIDE,
+    UNLIKE,
+    UNSEEN,
+    MatchedRows,
+    absent_column_warnings,
+)
 from nanova.model.new_rows.screen import NewRowScreen
 from nanova.storage import archive
 
@@ -102,7 +109,9 @@ class BaseNeuralANOVA(BaseEstimator):
         return state | {"_model": archive.to_bytes(self._model)} if "_model" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"real_values": None} | state)  # Earlier pickles lack that parameter.
+        super().__setstate__(
+            {"real_values": None, "correlation": None} | state
+        )  # Earlier pickles lack those.
         if "_model" in state:
             self._model = archive.from_bytes(state["_model"], "The pickled model")
 
@@ -132,8 +141,10 @@ class BaseNeuralANOVA(BaseEstimator):
         else:
             table = as_positional(X, type(self).__name__, allow_text=self.categorical is not None)
             table = table.set_axis(default_input_names(table.shape[1]), axis=1)
-        # The classifier has these three as constants of its class.
-        params = vars(self) | {"model": self.model, "link": self.link, "curve": self.curve}
+        # The classifier has these as constants of its class.
+        params = vars(self) | {
+            name: getattr(self, name) for name in ("model", "link", "curve", "deterministic")
+        }
         model = fit_frame(params, table, targets, weight, groups, classes, keep_all_columns=not is_named)
         warn(model.diagnostics, stacklevel=4)
         return self._set_model(model, list(table), is_named=is_named)
@@ -195,7 +206,7 @@ class BaseNeuralANOVA(BaseEstimator):
             matched = [MatchedRows.from_table(table, part, self._known_columns) for part in model.parts]
         suspect = self._make_screen().screen_inputs(model, matched[0], table, missing)
         absent = absent_column_warnings(model.names, matched[0].headings)
-        warn(absent + suspect + matched[0].warnings(UNSEEN, OUTSIDE, BETWEEN), stacklevel=5)
+        warn(absent + suspect + matched[0].warnings(UNSEEN, OUTSIDE, BETWEEN, UNLIKE), stacklevel=5)
         return matched
 
     def _name_columns(self, X: TableLike) -> pd.DataFrame:

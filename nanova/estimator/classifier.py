@@ -70,6 +70,7 @@ class NeuralANOVAClassifier(ClassifierMixin, QueryMixin, PlotMixin):
     model = DEFAULT_TABLE_MODEL
     link = LOGIT.name
     curve = False
+    deterministic = False
 
     classes_: np.ndarray
     log_loss_: float
@@ -80,6 +81,7 @@ class NeuralANOVAClassifier(ClassifierMixin, QueryMixin, PlotMixin):
         *,
         fit_order: int | None = None,
         distributions: Mapping[str, Any] | None = None,
+        correlation: Mapping[tuple[str, str], float] | None = None,
         categorical: Sequence[str] | None = None,
         options: Mapping[str, Any] | None = None,
         validation: Any = "auto",
@@ -89,6 +91,7 @@ class NeuralANOVAClassifier(ClassifierMixin, QueryMixin, PlotMixin):
     ) -> None:
         self.fit_order = fit_order
         self.distributions = distributions
+        self.correlation = correlation
         self.categorical = categorical
         self.options = options
         self.validation = validation

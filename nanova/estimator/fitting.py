@@ -72,6 +72,8 @@ def fit_frame(
         distributions=_resolve_keys(params["distributions"], names),
         real_values=parse_real_values(params["real_values"], [*names, *(str(y.name) for y in targets)]),
         required=names if keep_all_columns else (),
+        correlation=params["correlation"],
+        deterministic=params["deterministic"],
     )
     datasets = [_with_classes(dataset, classes) for dataset in datasets]
     datasets = _with_split_rule(datasets, params["validation"], table, targets[0], groups)
@@ -85,6 +87,8 @@ def _make_config(params: Mapping[str, Any]) -> FitConfig:
     for name, example in examples.items():
         if not isinstance(params[name], Mapping | None):
             raise InputError(f"{name}={params[name]!r} must be a dict, such as {example}.")
+    if not isinstance(params["deterministic"], bool | np.bool_):
+        raise InputError(f"deterministic={params['deterministic']!r} must be True or False.")
     order = {} if params["fit_order"] is None else {"model.fit_order": params["fit_order"]}
     return FitConfig.with_options(params["model"], {**(params["options"] or {}), **order})
 

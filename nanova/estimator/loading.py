@@ -54,7 +54,10 @@ def as_regressor(model: Model) -> NeuralANOVA:
     """Wrap a model in a fitted `NeuralANOVA`. For two classes, it predicts the second one's probability."""
     name = model.settings["model"]["name"]
     params = _recover_params(model.parts[0])
-    regressor = NeuralANOVA(name, link=model.link.name, curve=bool(model.curve), **params)
+    is_deterministic = all(target.is_deterministic for target in model.targets)
+    regressor = NeuralANOVA(
+        name, link=model.link.name, curve=bool(model.curve), deterministic=is_deterministic, **params
+    )
     return regressor._set_model(model, model.names, is_named=_has_names(model))
 
 
@@ -74,9 +77,12 @@ def _recover_params(model: Model) -> dict[str, Any]:
     is_timed = evaluation and evaluation.split_kind == "time" and not evaluation.split_by
     declared = {entry.column.name: _declared_distribution(entry, model) for entry in model.inputs}
     monotone = {model.names[k]: DIRECTION_NAMES[sign] for k, sign in model.components[0].monotone.items()}
+    correlation = model.options.correlation
     return {
         "fit_order": settings["model"].get("fit_order"),
         "distributions": {name: frozen for name, frozen in declared.items() if frozen is not None} or None,
+        "correlation": correlation
+        and {(model.names[j], model.names[k]): r for (j, k), r in correlation.items()},
         "categorical": [column.name for column in model.columns if column.levels] or None,
         "options": {
             "model": {key: value for key, value in settings["model"].items() if key not in omitted},

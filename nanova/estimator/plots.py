@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from nanova.anova.tables import inputs_table
 from nanova.base.errors import InputError
 from nanova.estimator.arguments import as_one_row, input_indices
 from nanova.estimator.base import BaseNeuralANOVA
@@ -26,6 +25,8 @@ class PlotMixin(BaseNeuralANOVA):
     def plot_indices(self) -> "Figure":
         """Plot the first-order and total indices of the 12 strongest inputs, and the largest terms.
 
+        Dependent inputs also have their Shapley effects, and are ranked by those.
+
         Returns
         -------
         matplotlib.figure.Figure
@@ -37,12 +38,13 @@ class PlotMixin(BaseNeuralANOVA):
         model = self._fitted_model
         if model.curve:
             along_curve = multi_target.tabulate_curve_indices(model)
-            return multi_target.plot_curve_indices(along_curve, model.space.measure)
+            return multi_target.plot_curve_indices(along_curve, model.space.joint_measure)
         if len(model.targets) > 1:
             return multi_target.plot_index_map(model, model.sensitivity())
-        by_input = inputs_table(model.overall_indices(model.options.max_order), model.names)
+        by_input = model.sensitivity(dependent=model.reports_joint)
         by_term = model.sobol(model.options.max_order)
-        return indices.plot_indices(indices.tabulate_indices(by_input, by_term), measure_label(model))
+        shares = indices.tabulate_indices(by_input, by_term, is_joint=model.reports_joint)
+        return indices.plot_indices(shares, measure_label(model))
 
     def plot_effects(self, inputs: Iterable[str] | None = None) -> "Figure":
         """Plot the main effects on one scale.

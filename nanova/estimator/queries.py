@@ -126,16 +126,23 @@ class QueryMixin(BaseNeuralANOVA):
         tables = {single.response.name: dependent_shares(single, max_order) for single in model.each_target()}
         return self._index_by(stack_tables(tables), "term")
 
-    def sensitivity(self, groups: Mapping[str, Iterable[str]] | None = None) -> pd.DataFrame:
+    def sensitivity(
+        self, groups: Mapping[str, Iterable[str]] | None = None, dependent: bool | None = None
+    ) -> pd.DataFrame:
         """Compute the first-order, total and Shapley index of each input, or of each group of inputs.
 
-        The first-order index is the share of the variance that an input explains alone. The total index adds
-        all its interactions, and the Shapley index an equal part of each.
+        The first-order index is the share of the variance that an input explains alone. The total index is
+        the share that all the others leave unexplained. The Shapley indices divide the variance fairly, and sum
+        to one. If an input depends on others, its first-order index may exceed its total: it tells much, but
+        little that they do not.
 
         Parameters
         ----------
         groups : dict of str to list of str, optional
             Named sets of inputs, each of which is treated as one input.
+        dependent : bool, optional
+            By default the inputs vary together as the rows or the declared correlations do. False takes them
+            as independent, which shows what each would do if you could set it freely.
 
         Returns
         -------
@@ -148,13 +155,16 @@ class QueryMixin(BaseNeuralANOVA):
         >>> fit.sensitivity().total
         >>> fit.sensitivity({"size": ["length", "width"]})
         """
+        if not isinstance(dependent, bool | np.bool_ | None):
+            raise InputError(f"dependent={dependent!r} must be None, True or False.")
+        dependent = dependent is None or dependent
         if groups is None:
-            return self._index_by(self._fitted_model.sensitivity(), "input")
+            return self._index_by(self._fitted_model.sensitivity(dependent=dependent), "input")
         if not (groups and isinstance(groups, Mapping)):
             raise InputError(f"groups={groups!r} must be a dict, such as {{'size': ['length', 'width']}}.")
         model = self._fitted_model
         subsets = {name: tuple(sorted(set(input_indices(groups[name], model.names)))) for name in groups}
-        return self._index_by(model.sensitivity(subsets), "group")
+        return self._index_by(model.sensitivity(subsets, dependent=dependent), "group")
 
     def effect(self, *inputs: str) -> pd.DataFrame:
         """Tabulate the main effect of one input, or what a pair adds to its two main effects, on a grid.
@@ -186,17 +196,22 @@ class QueryMixin(BaseNeuralANOVA):
 
     # Changed models.
 
-    def under(self, conditions: Mapping[str, Any]) -> Self:
+    def under(
+        self, conditions: Mapping[str, Any], correlation: Mapping[tuple[str, str], float] | None = None
+    ) -> Self:
         """Return a model whose inputs follow other distributions.
 
         Its terms, indices, output distribution and optimum refer to these conditions. Its predictions for
-        complete rows do not change.
+        complete rows do not change. A condition on one input carries over to those that depend on it, unless
+        they have conditions too.
 
         Parameters
         ----------
         conditions : dict
             By input name: a frozen `scipy.stats` distribution, a range (low, high), one value, a list of
             categories or of three or more numbers, or a dict of their weights.
+        correlation : dict, optional
+            By pair of inputs, the correlations of a Gaussian copula, such as ``{("load", "wind"): 0.8}``.
 
         Returns
         -------
@@ -207,7 +222,7 @@ class QueryMixin(BaseNeuralANOVA):
         --------
         >>> fit.under({"load": stats.norm(20, 3), "alloy": "steel"}).sensitivity()
         """
-        return self._copy_with(under(self._fitted_model, conditions))
+        return self._copy_with(under(self._fitted_model, conditions, correlation))
 
     def without(self, terms: Iterable[Any]) -> Self:
         """Return a model whose predictions are this one's less some terms, exactly.
@@ -332,6 +347,9 @@ class QueryMixin(BaseNeuralANOVA):
     def optimum(self, goal: str | float) -> pd.Series:
         """Find the inputs with the best prediction, within the rows' ranges or those of `under`.
 
+        It keeps to the constraints that hold in the rows, and to combinations like theirs. Inputs that are
+        given conditions by `under` may combine freely with each other.
+
         Parameters
         ----------
         goal : {"min", "max"} or float
@@ -352,7 +370,7 @@ class QueryMixin(BaseNeuralANOVA):
     def suggest(self, n: int, goal: str = "indices") -> pd.DataFrame:
         """Propose further runs of the simulator or the experiment.
 
-        They stay out of regions where runs failed. To tell of a failed run, give `fit` its target as NaN.
+        They keep to what `optimum` does, and stay out of regions where runs failed. To tell of a failed run, give `fit` its target as NaN.
 
         Parameters
         ----------

@@ -15,6 +15,7 @@ from nanova.data.parsing.targets import parse_target_values
 from nanova.estimator.arguments import Seed, TableLike, check_order, split_targets
 from nanova.estimator.plots import PlotMixin
 from nanova.estimator.queries import QueryMixin
+from nanova.model.noise import noise_sd
 from nanova.storage import old_pickles
 
 
@@ -35,6 +36,9 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
     distributions : dict, optional
         By input name, frozen `scipy.stats` distributions for the indices to refer to. By default they refer
         to the training values, or for "mixed" to their ranges.
+    correlation : dict, optional
+        By pair of inputs, the correlations of a Gaussian copula, such as ``{("load", "wind"): 0.8}``. By default
+        the inputs vary together as they do in the rows.
     categorical : list of str, optional
         The inputs whose numbers stand for categories. Text and booleans always do.
     options : dict, optional
@@ -47,6 +51,9 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
         probabilities. Terms, indices and SHAP values are on the link's scale.
     curve : bool, default=False
         Whether the columns of `y` are ordered samples of one quantity, such as a time series.
+    deterministic : bool, default=False
+        Whether the target has no noise, as a simulator's has none. All of an error then counts as the model's
+        own uncertainty.
     monotone : dict, optional
         By input name, "increasing" or "decreasing". Predictions are guaranteed to follow it.
     real_values : dict, optional
@@ -90,11 +97,13 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
         *,
         fit_order: int | None = None,
         distributions: Mapping[str, Any] | None = None,
+        correlation: Mapping[tuple[str, str], float] | None = None,
         categorical: Sequence[str] | None = None,
         options: Mapping[str, Any] | None = None,
         validation: Any = "auto",
         link: str = "identity",
         curve: bool = False,
+        deterministic: bool = False,
         monotone: Mapping[str, Any] | None = None,
         real_values: Mapping[str, Any] | None = None,
         random_state: Seed = DEFAULT_SEED,
@@ -102,11 +111,13 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
         self.model = model
         self.fit_order = fit_order
         self.distributions = distributions
+        self.correlation = correlation
         self.categorical = categorical
         self.options = options
         self.validation = validation
         self.link = link
         self.curve = curve
+        self.deterministic = deterministic
         self.monotone = monotone
         self.real_values = real_values
         self.random_state = random_state
@@ -161,6 +172,26 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
         model = self._fitted_model.with_missing_rule(missing)
         check_order(max_order, minimum=0)
         return self._squeeze(model.predict(self._read_rows(X, model, missing), max_order))
+
+    def noise_sd(self, X: TableLike) -> np.ndarray:
+        """Estimate how much repeated measurements at each row would scatter.
+
+        Unlike a prediction interval, this leaves out the model's own uncertainty.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The noise's standard deviation, in the target's units. It is 0 for a deterministic target.
+        """
+        model = self._fitted_model
+        by_part = zip(model.parts, self._read_rows(X, model), strict=True)
+        sizes = [noise_sd(single, x) for part, x in by_part for single in part.each_target()]
+        return self._squeeze(np.transpose(sizes))
 
     def score(self, X: TableLike, y: Any, sample_weight: Any = None) -> float:
         """Compute R² on the rows whose target is known.
@@ -226,7 +257,7 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         added = {"validation": "auto", "link": "identity", "curve": False, "monotone": None}  # Since 0.1.
-        super().__setstate__(added | state)
+        super().__setstate__(added | {"deterministic": False} | state)
         if "_surrogate" in state:  # A pickle of 0.1.
             self._model = old_pickles.convert_surrogate(self.__dict__.pop("_surrogate"))
             self.warnings_ = messages(self._model.diagnostics)

@@ -14,7 +14,13 @@ from nanova.estimator.loading import as_regressor
 from nanova.estimator.regressor import NeuralANOVA
 
 
-def design(distributions: Mapping[str, Any], n: int, random_state: Seed = DEFAULT_SEED) -> pd.DataFrame:
+def design(
+    distributions: Mapping[str, Any],
+    n: int,
+    random_state: Seed = DEFAULT_SEED,
+    *,
+    correlation: Mapping[tuple[str, str], float] | None = None,
+) -> pd.DataFrame:
     """Plan the first runs of a simulator or an experiment, as a Latin hypercube that fills the space evenly.
 
     Parameters
@@ -26,6 +32,8 @@ def design(distributions: Mapping[str, Any], n: int, random_state: Seed = DEFAUL
         The number of runs.
     random_state : int, RandomState or None, default=0
         The seed.
+    correlation : dict, optional
+        By pair of inputs, the correlations of a Gaussian copula, such as ``{("load", "wind"): 0.8}``.
 
     Returns
     -------
@@ -38,7 +46,7 @@ def design(distributions: Mapping[str, Any], n: int, random_state: Seed = DEFAUL
     """
     from nanova.questions.planning import design_runs
 
-    return design_runs(distributions, n, make_rng(random_state))
+    return design_runs(distributions, n, make_rng(random_state), correlation)
 
 
 def decompose(

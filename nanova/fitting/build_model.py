@@ -23,6 +23,7 @@ from nanova.data.distributions import identify_family
 from nanova.data.marginals import EmpiricalMarginal, Quantiles, Range
 from nanova.data.rows import Rows
 from nanova.data.screening.aliases import Aliases, find_aliases
+from nanova.data.screening.constraints import find_constraints
 from nanova.data.screening.dependence import Dependence
 from nanova.data.target_scale import TargetSupport
 from nanova.fitting.calibration import calibrate, expected_rmse
@@ -32,8 +33,11 @@ from nanova.fitting.diagnostics.monotone_cost import check_monotone
 from nanova.fitting.diagnostics.residual_clusters import Clusters
 from nanova.fitting.drift_reference import build_drift_reference
 from nanova.fitting.error_tables import evaluate
+from nanova.fitting.joint_inputs import describe_joint_inputs, is_planned
+from nanova.fitting.noise import DETERMINISTIC_NOTICE, fit_hurdle, repeats_agree, with_misfit
 from nanova.fitting.out_of_fold import fit_mixture
 from nanova.fitting.training import Trained
+from nanova.joint.inputs import JointInputs
 from nanova.model.component import Component
 from nanova.model.drift.reference import DriftReference
 from nanova.model.evaluation import ReportOptions
@@ -46,6 +50,7 @@ from nanova.model.target import Assessment, Target
 
 _ROWS_FOR_LOSSES = 200
 _ROWS_FOR_VARIATION = 1000  # That show whether the predictions vary.
+_ROWS_FOR_CONSTRAINTS = 1000
 _PAIRED_INPUTS = 20  # The rows are counted over the pairs of this many inputs, the strongest ones.
 _MAX_CELLS = 10_000  # In the map of such a pair. Only inputs with very many categories have more.
 
@@ -74,24 +79,37 @@ def build_model(
     explained
         The R² of a whole curve, if this is its strongest component.
     """
-    encoding, result, oof = trained.splits.encoding, trained.result, trained.out_of_fold
+    encoding = trained.splits.encoding
     clusters = clusters or Clusters()
     # The splitter put extreme targets first, so a sample would overrepresent them.
     reference = (reference or trained.rows).reshuffled()
     dependence = Dependence.estimate(reference, encoding.inputs)
     aliases = find_aliases(trained.rows, encoding.inputs)
+    # A simulator's inputs are set independently, and it has no empty cell.
+    is_simulated = not (dependence.groups or dataset.curve or np.isnan(reference.x).any())
+    is_simulated |= all(column.distribution for column in encoding.inputs) and not dataset.curve
+    has_exact_repeats = (
+        is_simulated and not dataset.is_deterministic and repeats_agree(dataset, trained.out_of_fold)
+    )
+    is_deterministic = dataset.is_deterministic or has_exact_repeats
+    if dataset.table_positions is not None and not dataset.curve and (is_simulated or is_deterministic):
+        trained = with_misfit(trained, is_deterministic=is_deterministic)
+    result, oof = trained.result, trained.out_of_fold
     final = final_model(trained, reference, dependence, aliases)
     x = reference.sample(_ROWS_FOR_LOSSES).x
     losses = np.sqrt(final.squared_total_effects(x).sum(axis=0) / (~np.isnan(x)).sum(axis=0).clip(1))
 
     monotone_scores, monotone_warnings = check_monotone(oof)
     diagnostics = [*dataset.diagnostics, *result.warnings, *clusters.diagnostics(), *monotone_warnings]
-    has_indices, duplicates = False, None
+    diagnostics += [DETERMINISTIC_NOTICE] if has_exact_repeats else []
+    has_indices, duplicates, constraints = False, None, []
     if options.decompose and isinstance(final, Decomposition):
         groups = final.near_duplicates(trained.splits.all, encoding.inputs)
+        in_units = Rows.from_arrays(encoding.from_unit_box(reference.sample(_ROWS_FOR_CONSTRAINTS).x))
+        constraints = find_constraints(in_units, encoding.inputs, [k for group in groups for k in group])
         diagnostics += fit_warnings.check_accuracy(oof, oof.explained() if explained is None else explained)
         diagnostics += fit_warnings.check_row_groups(trained.splits)
-        diagnostics += fit_warnings.check_tied_inputs(trained.splits, groups)
+        diagnostics += fit_warnings.check_tied_inputs(encoding, groups, constraints)
         diagnostics += fit_warnings.check_aliases(aliases, encoding.names)
         has_indices, objections = _check_terms(final, trained.first.train)
         diagnostics += objections
@@ -116,7 +134,15 @@ def build_model(
         if isinstance(final, Decomposition)
         else None
     )
+    if is_planned(dataset, reference):
+        dependence = Dependence(0 * dependence.strength)
     space = _input_space(dataset, trained, reference, dependence, losses)
+    space = replace(space, joint=JointInputs(constraints=tuple(constraints)))
+    prediction_map = None
+    if final.posterior:  # The paper's networks keep its independent inputs.
+        joint, prediction_map = describe_joint_inputs(dataset, encoding, space, reference, dependence, final)
+        space = replace(space, joint=joint)
+        diagnostics += fit_warnings.check_joint(joint)
     choices = {name: str(choice) for name, choice in result.choices.items()}
     component = Component(
         space,
@@ -129,6 +155,7 @@ def build_model(
         trained.stacking,
         hooker,
         duplicates,
+        prediction_map,
     )
     r2 = 1 - rmse**2 / oof.variance
     rmse = encoding.transform.difference_to_units(rmse)
@@ -145,6 +172,8 @@ def build_model(
         encoding.floor,
         support,
         dataset.classes,
+        hurdle=None if is_deterministic else fit_hurdle(oof),
+        is_deterministic=is_deterministic,
     )
     settings = trained.config.model_dump(include=set(FitConfig.model_fields))
     model = Model((component,), (target,), np.eye(1), settings, options)
@@ -174,6 +203,7 @@ def options_for(dataset: Dataset, options: ReportOptions) -> ReportOptions:
         weighted_by=dataset.weight_name,
         input_groups=dataset.input_groups,
         layout=dataset.layout,
+        correlation=dataset.correlation,
     )
 
 

@@ -32,14 +32,13 @@ def calibrate(trained: Trained, final: ScaledModel) -> Calibration:
     parts = [trained.out_of_fold.unfloored] if trained.splits.refit else []
     if trained.validated:
         parts.append(predict_test_rows(trained.validated))
-    calibration = HeldOutPredictions.concatenate(parts).calibrate(link)
+    calibration = HeldOutPredictions.concatenate(parts).calibrate(link, trained.splits.encoding.inputs)
     calibration = replace(calibration, lower_limit=None if link == IDENTITY else 0.0)
     rows = trained.rows.complete_cases().reshuffled().sample(_SAMPLE_ROWS)
     if len(rows) < MIN_CALIBRATION_ROWS:
         return calibration
-    in_sample = HeldOutPredictions(
-        rows, link.inverse(final.predict(rows.x)), final.predictive_std(rows.x, rows.weight)
-    )
+    std = final.predictive_std(rows.x, rows.weight) * calibration.noise_scale.of_inputs(rows.x)
+    in_sample = HeldOutPredictions(rows, link.inverse(final.predict(rows.x)), std)
     return calibration.widened_to(in_sample.calibrate(link))
 
 
@@ -58,8 +57,9 @@ def interval_coverage(trained: Trained) -> tuple[float, float]:
         pairs = [(tested.take(side), tested.take(~side)) for side in (half, ~half)]
     bounds = []
     for calibrating, measured in pairs:
-        _, centre, std = measured.to_interval_scale(link)
-        half_widths = calibrating.calibrate(link).half_widths(centre, std)
+        rows, centre, std = measured.to_interval_scale(link)
+        calibration = calibrating.calibrate(link, trained.splits.encoding.inputs)
+        half_widths = calibration.half_widths(centre, rows.x, std)
         bounds.append(link.from_interval_scale(centre + half_widths * [[-1], [1]]))
     low, high = np.hstack(bounds)
     y = np.concatenate([measured.rows.y for _, measured in pairs])

@@ -127,7 +127,16 @@ def fit_curve(
         tested, fitted = (curves.of_sample(t, transform, sample_noise) for curves in (held_out, in_sample))
         assessment = _assess_sample(column, tested, transform, losses[:, t] / scales[t], loadings[:, t].any())
         calibration = tested.calibrate().widened_to(fitted.calibrate())
-        targets.append(Target(column, transform, calibration, assessment, residual_variance=sample_noise))
+        targets.append(
+            Target(
+                column,
+                transform,
+                calibration,
+                assessment,
+                residual_variance=sample_noise,
+                is_deterministic=dataset.is_deterministic,
+            )
+        )
         n_known = int(np.sum(~np.isnan(values[rows.index, t])))
         samples.append(
             SampleInfo(n_known, float(omitted[t]), scatter_table(tested.rows.y, tested.predicted, transform))

@@ -11,6 +11,7 @@ import pandas as pd
 from nanova.anova.decomposition import ScaledModel
 from nanova.anova.dispatch import build_scaled_model
 from nanova.base.protocols import PerRow, Points, Predictor, RowMask
+from nanova.data.column import Column
 from nanova.data.encoding import Encoding
 from nanova.data.links import IDENTITY, LOGIT, Link
 from nanova.data.rows import Rows
@@ -69,19 +70,21 @@ class HeldOutPredictions(NamedTuple):
         rows = replace(self.rows, y=link.to_interval_scale(self.rows.y))
         return type(self)(rows, link.to_interval_scale(self.predicted), self.std)
 
-    def calibrate(self, link: Link = IDENTITY) -> Calibration:
-        """Calibrate intervals on the complete rows, if those are enough. An empty cell widens one anyway."""
+    def calibrate(self, link: Link = IDENTITY, columns: Sequence[Column] = ()) -> Calibration:
+        """Calibrate intervals on the complete rows, if those are enough. An empty cell widens one anyway.
+
+        Their widths may follow the inputs if their `columns` are given.
+        """
         is_complete = ~np.isnan(self.rows.x).any(axis=1)
         used = self.take(is_complete) if is_complete.sum() >= MIN_CALIBRATION_ROWS else self
-        rows, predicted, std = used.to_interval_scale(link)
-        return Calibration.fit(predicted, rows.y, std)
+        return Calibration.fit(*used.to_interval_scale(link), columns)
 
     def is_covered(self, calibration: Calibration, link: Link) -> RowMask:
         """Tell whether each target is in its interval. As for a new row, that is the one of a mean weight."""
         if link == LOGIT:
             return np.ones(len(self.rows), bool)
         rows, predicted, std = self.to_interval_scale(link)
-        down, up = calibration.half_widths(predicted, std * np.sqrt(rows.weight))
+        down, up = calibration.half_widths(predicted, rows.x, std * np.sqrt(rows.weight))
         return (predicted - down <= rows.y) & (rows.y <= predicted + up)
 
 

@@ -4,6 +4,7 @@ Held-out errors are divided by the size that is expected of them. A quantile of 
 scores, then says how many such sizes an interval must reach.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Self
@@ -11,14 +12,12 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from nanova.base.protocols import PerRow
+from nanova.base.protocols import PerRow, Points
+from nanova.data.column import Column
+from nanova.data.rows import Rows
+from nanova.inference.log_additive import LogAdditiveModel
+from nanova.inference.noise_scale import fit_noise_scale
 from nanova.inference.posterior import LEVEL, critical_value
-
-# The noise scale.
-_SCALE_KNOTS = 21
-_PRIOR_STD = np.array([10, 0.5, 0.25, 0.1])  # Of its four coefficients.
-_WINSOR_QUANTILE = 0.98  # Larger errors are clipped to this quantile, so that one bad row decides nothing.
-_SCORING_STEPS = 30
 
 # The scores.
 _MAX_SCORES = 999
@@ -26,62 +25,11 @@ _SKEW_PRIOR_ROWS = 100  # The skew is shrunk as if this many more rows had shown
 _MAX_SKEW = 0.8
 # The degrees of freedom that the noise scale and the skew use up, which makes the scores look too small.
 _FITTED_PARAMETERS = 3
+_PARAMETERS_PER_INPUT = 3
 
 # The table of the errors' quantiles.
 _TABLE_KNOTS = 25
 _MAX_Z = 8.0
-
-
-@dataclass(frozen=True)
-class NoiseScale:
-    """The size of the errors as a function of the prediction. For a price or a count, it grows.
-
-    The function is piecewise linear, and constant beyond its ends. By default it is 1 everywhere.
-
-    Attributes
-    ----------
-    predictions
-        The knots.
-    sizes
-        The errors' size at each knot, relative to a typical row.
-    """
-
-    predictions: Float[np.ndarray, " knots"] = field(default_factory=lambda: np.zeros(1))
-    sizes: Float[np.ndarray, " knots"] = field(default_factory=lambda: np.ones(1))
-
-    @classmethod
-    def fit(cls, predicted: PerRow, errors: PerRow) -> Self:
-        """Fit a penalised gamma regression of the absolute errors on the predictions, by Fisher scoring.
-
-        For a prediction with the rank u, from −1 to 1, and the standard score z, the model is
-
-            log E|error| = c₀ + c₁·u + c₂·u² + c₃·z
-
-        If the predictions are constant, or most errors are zero, the scale is constant.
-        """
-        quantiles = np.quantile(predicted, np.linspace(0.005, 0.995, _SCALE_KNOTS))
-        knots, knot_index = np.unique(quantiles, return_inverse=True)
-        sizes = np.abs(errors)
-        if len(knots) < 2 or not np.median(sizes) > 0:
-            return cls()
-        sizes = sizes / np.median(sizes)
-
-        u = np.bincount(knot_index, np.linspace(-1, 1, _SCALE_KNOTS)) / np.bincount(knot_index)
-        at_knots = np.c_[np.ones_like(u), u, u**2 - 1 / 3, (knots - quantiles.mean()) / quantiles.std()]
-        design = np.transpose([np.interp(predicted, knots, feature) for feature in at_knots.T])
-
-        information = design.T @ design + np.diag(_PRIOR_STD**-2.0)
-        coefficients = np.zeros(len(_PRIOR_STD))
-        for _ in range(_SCORING_STEPS):
-            ratios = sizes / np.exp(design @ coefficients)
-            ratios = ratios.clip(max=np.quantile(ratios, _WINSOR_QUANTILE, method="lower"))
-            step = np.linalg.solve(information, design.T @ (ratios - 1) - coefficients / _PRIOR_STD**2)
-            coefficients += step / max(1, np.abs(at_knots @ step).max())  # No log size moves by more than 1.
-        return cls(knots, np.exp(at_knots[:, 1:] @ coefficients[1:]))
-
-    def __call__(self, predicted: PerRow) -> PerRow:
-        """Return the relative size of the errors at these predictions."""
-        return np.interp(predicted, self.predictions, self.sizes)
 
 
 @dataclass(frozen=True)
@@ -90,7 +38,7 @@ class Calibration:
 
     An interval reaches
 
-        score · std · noise_scale(prediction) · (1 ∓ skew)
+        score · std · noise_scale(prediction, x) · (1 ∓ skew)
 
     below and above the prediction. Here `score` is a quantile of the conformity scores, and `std` is the
     posterior predictive standard deviation, or 1 for a network without a posterior.
@@ -101,7 +49,7 @@ class Calibration:
         Quantiles of the conformity scores, in ascending order: the absolute held-out errors, divided by the
         other three factors above.
     noise_scale
-        How the size of the errors depends on the prediction.
+        How the size of the errors depends on the prediction, and on the inputs that set it.
     skew
         How much further an interval reaches upward than downward, between −1 and 1.
     quantile_table
@@ -114,7 +62,7 @@ class Calibration:
     """
 
     scores: Float[np.ndarray, " quantiles"]
-    noise_scale: NoiseScale = field(default_factory=NoiseScale)
+    noise_scale: LogAdditiveModel = field(default_factory=LogAdditiveModel)
     skew: float = 0.0
     quantile_table: Float[np.ndarray, "2 knots"] = field(
         default_factory=lambda: np.tile([-_MAX_Z, _MAX_Z], (2, 1))
@@ -123,28 +71,31 @@ class Calibration:
     lower_limit: float | None = None
 
     @classmethod
-    def fit(cls, predicted: PerRow, observed: PerRow, std: PerRow) -> Self:
+    def fit(cls, rows: Rows, predicted: PerRow, std: PerRow, columns: Sequence[Column] = ()) -> Self:
         """Calibrate intervals on held-out rows.
 
         Parameters
         ----------
+        rows
+            With their targets.
         predicted
-            The predictions of a fit that has not seen these rows.
-        observed
-            Their targets.
+            The predictions of a fit that has not seen them.
         std
             That fit's posterior predictive standard deviation at each row.
+        columns
+            The inputs, if the noise scale may follow them.
         """
-        n_rows = len(observed)
-        errors = (observed - predicted) / std
-        noise_scale = NoiseScale.fit(predicted, errors)
-        errors = errors / noise_scale(predicted)
+        n_rows = len(rows)
+        errors = (rows.y - predicted) / std
+        noise_scale = fit_noise_scale(predicted, errors, rows, columns)
+        errors = errors / noise_scale(predicted, rows.x)
+        n_parameters = _FITTED_PARAMETERS + _PARAMETERS_PER_INPUT * len(noise_scale.factors)
 
         below, above = (np.quantile(errors, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]) * [-1, 1]).clip(1e-300)
         skew = (above - below) / (above + below) * n_rows / (n_rows + _SKEW_PRIOR_ROWS)
         skew = np.clip(skew, -_MAX_SKEW, _MAX_SKEW)
 
-        scores = np.abs(errors) / (1 + skew * np.sign(errors)) * (1 + _FITTED_PARAMETERS / n_rows)
+        scores = np.abs(errors) / (1 + skew * np.sign(errors)) * (1 + n_parameters / n_rows)
         scores = np.quantile(scores, _plotting_positions(min(n_rows, _MAX_SCORES)), method="weibull")
         return cls(scores, noise_scale, float(skew), _tabulate_quantiles(errors))
 
@@ -154,40 +105,43 @@ class Calibration:
         return cls(widening * np.array([critical_value(level) for level in _plotting_positions(_MAX_SCORES)]))
 
     def widened_to(self, other: Self) -> Self:
-        """Return a copy that is widened at each prediction at which the other's intervals are wider."""
+        """Return a copy that is widened at each prediction at which the other's intervals are wider.
+
+        The other must have been fitted to errors that were divided by this one's factors of the inputs.
+        """
         score = self._score(LEVEL)
         if not score:
             return replace(other, lower_limit=self.lower_limit)
         knots = self.noise_scale.predictions
         sizes = np.maximum(self.noise_scale.sizes, other._score(LEVEL) / score * other.noise_scale(knots))
-        return replace(self, noise_scale=NoiseScale(knots, sizes))
+        return replace(self, noise_scale=replace(self.noise_scale, sizes=sizes))
 
     def half_widths(
-        self, predicted: PerRow, std: PerRow, level: float = LEVEL
+        self, predicted: PerRow, x: Points, std: PerRow, level: float = LEVEL
     ) -> Float[np.ndarray, "2 rows"]:
         """Return how far each interval reaches below its prediction, and how far above.
 
         Parameters
         ----------
-        predicted
-            The predictions.
+        predicted, x
+            The predictions, and their scaled inputs.
         std
             Their posterior predictive standard deviations.
         level
             The share of new targets that the intervals should cover.
         """
-        symmetric = self._score(level) * std * self.noise_scale(predicted)
+        symmetric = self._score(level) * std * self.noise_scale(predicted, x)
         return np.outer([1 - self.skew, 1 + self.skew], symmetric)
 
-    def inflation(self, predicted: PerRow) -> PerRow:
+    def inflation(self, predicted: PerRow, x: Points) -> PerRow:
         """Return the ratio of the held-out errors' size to the size that the posterior expects."""
-        return self._score(LEVEL) / critical_value(LEVEL) * self.noise_scale(predicted)
+        return self._score(LEVEL) / critical_value(LEVEL) * self.noise_scale(predicted, x)
 
-    def error_quantiles(self, predicted: PerRow, probabilities: PerRow) -> PerRow:
+    def error_quantiles(self, predicted: np.ndarray, x: Points, probabilities: np.ndarray) -> np.ndarray:
         """Return each row's quantile of the signed error, for a predictive standard deviation of 1."""
         from scipy.special import ndtri  # Importing SciPy would slow the start of every prediction.
 
-        return np.interp(ndtri(probabilities), *self.quantile_table) * self.noise_scale(predicted)
+        return np.interp(ndtri(probabilities), *self.quantile_table) * self.noise_scale(predicted, x)
 
     def _score(self, level: float) -> float:
         """Return this quantile of the scores. Beyond the largest score, the tail is taken to be normal."""

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.base.protocols import PerRow, Points, Subset
+from nanova.inference.misfit import Misfit
 
 LEVEL = 0.9  # The default coverage of every interval.
 PAIRED_DRAWS = 30  # The number of draws that each fit contributes when those of several fits are paired.
@@ -62,11 +63,14 @@ class Uncertainty(Generic[Networks]):
         The noise variance.
     aliased
         Sets of terms that the rows cannot tell apart.
+    misfit
+        Where the held-out errors are far above the noise, because the network cannot follow its function.
     """
 
     draws: tuple[Draws[Networks], ...]
     noise: float
     aliased: Sequence[Sequence[Subset]] = ()
+    misfit: Misfit | None = field(default=None, kw_only=True)
 
     def map_networks(self, change: Callable[[Networks], Networks]) -> Self:
         """Return a copy in which `change` has been applied to the networks of every sample."""

@@ -17,6 +17,7 @@ from nanova.base.protocols import PerRow, Points, Predictor
 from nanova.data.links import Link
 from nanova.inference.posterior import Uncertainty
 from nanova.inference.results import StackingResult
+from nanova.joint.prediction_map import PredictionMap
 from nanova.model.input_space import InputSpace
 from nanova.product.input_mixture import InputMixture
 
@@ -48,6 +49,8 @@ class Component:
         Hooker's terms for dependent inputs. Until they are asked for or saved, this holds the rows.
     duplicates
         The indices of near-duplicate inputs, as a table of groups.
+    prediction_map
+        The correction of its values at draws from the rows' joint distribution, if they need one.
     """
 
     space: InputSpace
@@ -60,6 +63,7 @@ class Component:
     stacking: StackingResult | None = None
     hooker: Deferred[Hooker] | None = None
     duplicates: Deferred[pd.DataFrame] | None = None
+    prediction_map: PredictionMap | None = None
 
     @cached_property
     def scaled(self) -> ScaledModel:
@@ -89,6 +93,10 @@ class Component:
     def evaluate(self, x: Points) -> PerRow:
         """Evaluate the network on complete rows."""
         return self.scaled.predict(self.to_scaled(x))
+
+    def evaluate_draws(self, x: Points) -> PerRow:
+        """Evaluate the network on rows that were drawn from the inputs' distribution."""
+        return self.prediction_map(self.evaluate(x)) if self.prediction_map else self.evaluate(x)
 
     def predict_along(self, x: Points, k: int, grid: np.ndarray) -> Float[np.ndarray, "rows points"]:
         """Evaluate the network on each row, with input k at each point of a `scaled_grid`."""

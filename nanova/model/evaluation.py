@@ -34,6 +34,10 @@ class ReportOptions:
         The format of the table's file, in which further runs are written.
     families
         The families of the declared distributions, by input name.
+    correlation
+        The declared correlations, by pair of inputs.
+    dependent
+        Whether the inputs' indices are reported under their joint distribution, or as the paper has them.
     """
 
     source: str | None = None
@@ -43,6 +47,8 @@ class ReportOptions:
     weighted_by: str | None = None
     layout: CsvLayout | None = None
     families: Mapping[str, ScipyFamily] = field(default_factory=dict)
+    correlation: Mapping[Subset, float] | None = None
+    dependent: bool = True
 
 
 @dataclass(frozen=True, eq=False)

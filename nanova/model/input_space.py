@@ -1,17 +1,20 @@
 """A network's inputs taken together: their distribution, and where its training rows lie."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from nanova.anova.naming import split_term_name
 from nanova.base.protocols import Points, Subset
 from nanova.data.column import Column
 from nanova.data.marginals import Range
 from nanova.data.regions import Region
+from nanova.joint.inputs import JointInputs
 from nanova.model.input_distribution import latin_hypercube
 from nanova.model.inputs import Input
 from nanova.model.marginal_grid import PairCounts
@@ -19,6 +22,7 @@ from nanova.model.marginal_grid import PairCounts
 Cells = Bool[np.ndarray, "rows inputs"]
 
 _RANGE_TOLERANCE = 1e-9  # Of an input's range.
+_MAX_GROUPS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,10 @@ class InputSpace:
         The pairs that clearly depend on each other, in the columns `pair` and `strength`.
     failures
         The regions in which runs gave no result, in the inputs' units.
+    joint
+        How the inputs vary together.
+    stated_correlations
+        The correlations among the conditions that they were put under, in words.
     """
 
     inputs: tuple[Input, ...]
@@ -55,6 +63,8 @@ class InputSpace:
     pair_counts: tuple[PairCounts, ...]
     dependence: pd.DataFrame | None
     failures: tuple[Region, ...]
+    joint: JointInputs = field(default_factory=JointInputs)
+    stated_correlations: tuple[str, ...] = ()
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -133,7 +143,36 @@ class InputSpace:
     def conditions(self) -> str:
         """The conditions that the inputs were put under, in words. Empty if there are none."""
         stated = [f"{entry.column.name!r} {entry.condition}" for entry in self.inputs if entry.condition]
-        return "; ".join(stated)
+        return "; ".join([*stated, *self.stated_correlations])
+
+    @property
+    def is_dependent(self) -> bool:
+        """Whether some inputs depend on others, in the rows or by a statement."""
+        return bool(self.joint.layers)
+
+    @property
+    def joint_measure(self) -> str:
+        """The joint distribution in words. If the inputs are independent, it is `measure`."""
+        if not self.is_dependent:
+            return self.measure
+        how = "as they vary together in the rows" if self.joint.n_rows else "with their stated correlations"
+        return f"the inputs {how}" + (", under the stated conditions" if self.conditions else "")
+
+    def correlated_groups(self) -> list[Subset]:
+        """Gather the inputs into groups within which every pair is clearly dependent, the strongest first.
+
+        A group of all the inputs would say nothing, and is left out.
+        """
+        table = pd.DataFrame(columns=["pair"]) if self.dependence is None else self.dependence
+        observed = [tuple(sorted(map(self.names.index, split_term_name(pair)))) for pair in table.pair]
+        pairs = list(dict.fromkeys(filter(self.joint.joins, [*self.joint.correlated_pairs, *observed])))
+        linked = set(pairs)
+        group_of: dict[int, Subset] = {}
+        for j, k in pairs:
+            merged = tuple(sorted({*group_of.get(j, (j,)), *group_of.get(k, (k,))}))
+            if len(merged) < len(self.inputs) and linked.issuperset(combinations(merged, 2)):
+                group_of |= dict.fromkeys(merged, merged)
+        return list(dict.fromkeys(group_of.values()))[:_MAX_GROUPS]
 
     @property
     def is_fixed(self) -> bool:
@@ -146,13 +185,13 @@ class InputSpace:
         return replace(self, inputs=(*self.inputs[:k], changed, *self.inputs[k + 1 :]))
 
     def sample(self, n_rows: int) -> Points:
-        """Draw a Latin hypercube sample of independent inputs. It is the same in every call."""
+        """Draw rows from the inputs' joint distribution, by a Latin hypercube. They are the same in every call."""
         return self.at_quantiles(latin_hypercube(n_rows, len(self.inputs)))
 
     def at_quantiles(self, probabilities: Points) -> Points:
-        """Return the rows in which the inputs are at these quantiles of their distributions."""
+        """Return the rows in which each input is at these quantiles of its distribution, given those before."""
         columns = [entry.distribution.table.icdf(probabilities[:, k]) for k, entry in enumerate(self.inputs)]
-        return self.hold_inapplicable(np.transpose(columns))
+        return self.hold_inapplicable(self.joint.draw(np.transpose(columns), probabilities))
 
     def hold_inapplicable(self, x: Points) -> Points:
         """Return the rows with each input at its usual value wherever it does not apply."""

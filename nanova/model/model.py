@@ -11,8 +11,8 @@ samples of a curve share a few principal components, so their loadings are dense
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
-from typing import Any, Self, cast
+from itertools import cycle, repeat
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,11 @@ from nanova.model.extrapolation import Extrapolation
 from nanova.model.input_space import InputSpace
 from nanova.model.inputs import Input
 from nanova.model.per_target import merge_remarks, stack_tables
+from nanova.model.shares import Shares, allow_for_unattributed, estimate_joint_indices, unattributed_variance
 from nanova.model.target import Assessment, Target
+
+if TYPE_CHECKING:
+    from nanova.anova.joint_indices import JointIndices
 
 RowsByPart = Float[np.ndarray, "*parts rows inputs"]
 Predictions = Float[np.ndarray, "rows targets"]
@@ -182,22 +186,24 @@ class Model:
         """The components are independent, so their variances add with the squares of the loadings.
 
         A missing input adds the variance that it would have explained, and a value unlike the training rows'
-        adds that of an extrapolation.
+        adds that of an extrapolation. So does a row that is unlike them as a whole.
         """
         moments = np.array([component.moments(x, self.link) for component in self.components])
         f, linear, unexplained, variances = moments.transpose(1, 2, 0)
         is_missing = np.isnan(x)
         is_dependent = self.components[0].scaled.is_dependent  # Those are in `unexplained` already.
         extrapolation = Extrapolation.measure(self.components, x)
+        unlike = self.space.joint.unlike_variances(x)
+        scaled = self.components[0].to_scaled(x)
         for target, loadings in zip(self.targets, self.loadings, strict=True):
             squared_losses = target.assessment.losses**2
             extra = unexplained @ loadings**2 + target.calibration.unmodelled_variance
             extra += is_missing @ np.where(is_dependent, 0, squared_losses)
             if self.assessment.drift_reference:  # A file of version 1 has none, and keeps its intervals.
                 error = self._typical_error(target, loadings)
-                extra += sum(extrapolation.variances(target.assessment.losses, error))
+                extra += sum(extrapolation.variances(target.assessment.losses, error)) + error**2 * unlike
             std = np.sqrt(target.residual_variance + variances @ loadings**2)
-            yield target.interval(f @ loadings, linear @ loadings, std, extra, level)
+            yield target.interval(f @ loadings, linear @ loadings, scaled, std, extra, level)
 
     @cached_property
     def intercepts(self) -> Float[np.ndarray, " targets"]:
@@ -216,29 +222,57 @@ class Model:
     # Indices. Those of a whole curve come before its samples', under the name `WHOLE_CURVE`.
 
     def indices(self, max_order: int | None) -> dict[str, Indices]:
-        """Compute the Sobol indices by target, with at least the strongest terms up to `max_order`."""
+        """Compute the Sobol indices of independent inputs by target, with the strongest terms up to `max_order`."""
         if self.curve:
             with threadpool_limits(1):  # As in a fit, so that no digit depends on the number of cores.
-                return self._by_name(self.functional_indices.indices)
-        return self._by_name(decomposition.indices(max_order) for decomposition in self.decompositions)
+                return self._with_unattributed(self.functional_indices.indices)
+        return self._with_unattributed(
+            [decomposition.indices(max_order) for decomposition in self.decompositions]
+        )
 
     def sobol(self, max_order: int | None) -> pd.DataFrame:
         """Tabulate each term's share of each target's variance."""
         indices = self.indices(max_order)
         return stack_tables({t: tables.terms_table(indices[t], self.names, max_order) for t in indices})
 
-    def sensitivity(self, groups: Mapping[str, Subset] | None = None) -> pd.DataFrame:
-        """Tabulate the first-order, total and Shapley indices by target, of each input or named group."""
-        if groups is None:
+    def sensitivity(
+        self, groups: Mapping[str, Subset] | None = None, *, dependent: bool = True
+    ) -> pd.DataFrame:
+        """Tabulate the first-order, total and Shapley indices by target, of each input or named group.
+
+        They are under the inputs' joint distribution. Unless `dependent`, the inputs are taken as independent.
+        """
+        if len(self.parts) > 1:
+            return pd.concat(
+                [part.sensitivity(groups, dependent=dependent) for part in self.parts], ignore_index=True
+            )
+        is_joint = dependent and self.space.is_dependent
+        if groups is None and not is_joint:
             indices = self.indices(1)
             return stack_tables({t: tables.inputs_table(indices[t], self.names) for t in indices})
-        subsets = list(groups.values())
-        if self.curve:
-            with threadpool_limits(1):
+
+        named = groups or {name: (k,) for k, name in enumerate(self.names)}
+        subsets = tuple(named.values())
+        with threadpool_limits(1):
+            if is_joint:
+                by_target = self._joint_indices.of_groups(subsets)
+            elif self.curve:
                 by_target = self.functional_indices.group_indices(subsets)
-        else:
-            by_target = [decomposition.group_indices(subsets) for decomposition in self.decompositions]
-        return stack_tables(self._by_name(tables.groups_table(shares, list(groups)) for shares in by_target))
+            else:
+                by_target = [self.decomposition.group_indices(subsets)]
+        shares = self._with_unattributed(by_target)
+        table = stack_tables({t: tables.groups_table(shares[t], list(named)) for t in shares})
+        return table if groups else table.rename(columns={"group": "input"})
+
+    @property
+    def reports_joint(self) -> bool:
+        """Whether a report leads with the indices under a joint distribution of dependent inputs."""
+        return self.options.dependent and any(space.is_dependent for space in self.spaces)
+
+    @property
+    def ranking_index(self) -> str:
+        """The kind of index by which a report ranks the inputs. A dependent input's total may well be 0."""
+        return "shapley" if self.reports_joint else "total"
 
     def overall_indices(self, max_order: int | None) -> Indices:
         """Compute the indices of the only target, or of the whole curve."""
@@ -246,7 +280,7 @@ class Model:
 
     def importances(self) -> Float[np.ndarray, " inputs"]:
         """Compute each input's Shapley effect, as a mean over the parts."""
-        return np.mean([part.overall_indices(1).shapley for part in self.parts], axis=0)
+        return np.mean([part.sensitivity().shapley[: len(self.inputs)] for part in self.parts], axis=0)
 
     def require_terms(self) -> None:
         """Raise an `InputError` that gives the reason, if a network has no ANOVA terms."""
@@ -266,6 +300,16 @@ class Model:
         """The variances and indices along a curve."""
         assert self.curve
         return self.curve.functional_indices(self.components, self.targets, self.weights)
+
+    @cached_property
+    def _joint_indices(self) -> "JointIndices":
+        self.require_terms()
+        return estimate_joint_indices(self.components, self.weights, with_sum=bool(self.curve))
+
+    def _with_unattributed(self, by_target: Iterable[Shares]) -> dict[str, Shares]:
+        """Name the targets' indices, and widen their intervals for what the fit may have missed."""
+        variances = [part.unattributed_variance for part in self.parts]
+        return self._by_name(map(allow_for_unattributed, by_target, cycle(variances)))
 
     def _by_name(self, values: Iterable[Any]) -> dict[str, Any]:
         names = [WHOLE_CURVE, *self.target_names] if self.curve else self.target_names
@@ -346,6 +390,11 @@ class Model:
         """The effective number of held-out rows. Without an evaluation, it is that of the calibration."""
         evaluation = self.assessment.evaluation
         return evaluation.n_independent if evaluation else len(self.targets[0].calibration.scores)
+
+    @property
+    def unattributed_variance(self) -> float:
+        """The variance that may be an effect which the fit has missed, relative to what it explains."""
+        return unattributed_variance(self.assessment, self.space, self.targets[0])
 
     @cached_property
     def held_out_rmse(self) -> float:

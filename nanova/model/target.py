@@ -9,11 +9,12 @@ from jaxtyping import Float
 
 from nanova.base.deferred import Deferred
 from nanova.base.diagnostics import Diagnostic
-from nanova.base.protocols import PerRow
+from nanova.base.protocols import PerRow, Points
 from nanova.data.column import Column
 from nanova.data.links import IDENTITY, Link
 from nanova.data.target_scale import TargetSupport, TargetTransform
 from nanova.inference.conformal import Calibration
+from nanova.inference.hurdle import Hurdle
 from nanova.inference.posterior import critical_value
 from nanova.model.drift.reference import DriftReference
 from nanova.model.evaluation import Evaluation
@@ -89,6 +90,10 @@ class Target:
         A classifier's two labels, as it was given them.
     residual_variance
         The scaled variance that none of the components accounts for. Only a sample of a curve has any.
+    hurdle
+        Its noise, if it is often exactly zero.
+    is_deterministic
+        Whether it has no noise, so that all of an error is the model's.
     """
 
     column: Column
@@ -100,6 +105,8 @@ class Target:
     support: TargetSupport = _UNRESTRICTED
     classes: Sequence[Any] = ()
     residual_variance: float = 0.0
+    hurdle: Hurdle | None = None
+    is_deterministic: bool = False
 
     def apply_floor(self, predictions: np.ndarray) -> np.ndarray:
         """Raise predictions to the floor, if there is one."""
@@ -109,12 +116,12 @@ class Target:
         """Map network values to predictions in the target's units."""
         return self.apply_floor(self.link.inverse(self.transform.to_units(f)))
 
-    def inflation(self, f: PerRow) -> PerRow:
-        """Compute how much larger the held-out errors were than the posterior expects, and at least 1."""
-        return np.maximum(self.calibration.inflation(self.link.to_interval_scale(self.link.inverse(f))), 1)
+    def inflation(self, f: PerRow, x: Points) -> PerRow:
+        """Compute how much larger the held-out errors were than the posterior expects, at scaled rows."""
+        return self.calibration.inflation(self.link.to_interval_scale(self.link.inverse(f)), x)
 
     def interval(
-        self, f: PerRow, linear: PerRow, std: PerRow, extra_variance: PerRow, level: float
+        self, f: PerRow, linear: PerRow, x: Points, std: PerRow, extra_variance: PerRow, level: float
     ) -> Float[np.ndarray, "3 rows"]:
         """Compute the prediction and its lower and upper bounds, in the target's units.
 
@@ -122,8 +129,8 @@ class Target:
         ----------
         f
             The network's mean, given the inputs that are known.
-        linear
-            The linear predictor. Like the next two, it is on the network's scale.
+        linear, x
+            The linear predictor, and the rows. Like the next two, they are on the network's scale.
         std
             The posterior's standard deviation of a new target, which the calibration multiplies.
         extra_variance
@@ -136,7 +143,7 @@ class Target:
         centre = link.to_interval_scale(mean)
 
         # half width = √(calibrated² + extra²), on the scale on which intervals are calibrated.
-        calibrated = self.calibration.half_widths(centre, std, level)
+        calibrated = self.calibration.half_widths(centre, x, std, level)
         ceiling = link.to_interval_scale(link.interval_ceiling(mean, level))
         calibrated[1] = np.minimum(calibrated[1], ceiling - centre)
         shifted = f + _SIDES * critical_value(level) * np.sqrt(extra_variance)

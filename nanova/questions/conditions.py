@@ -3,14 +3,16 @@
 The function stays the same. Its terms and indices change, because they are integrals over the inputs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nanova.base.errors import InputError
+from nanova.base.protocols import Subset
 from nanova.data.column import UnivariateDistribution
+from nanova.data.correlation import parse_correlation
 from nanova.data.marginals import Atoms, declared_marginal, midpoint_probabilities
 from nanova.io.names import resolve_input_index
 from nanova.model.component import Component
@@ -26,7 +28,7 @@ from nanova.questions.parse_conditions import parse_condition
 _N_POINTS = 512  # For the distribution of an input that does not always apply.
 
 
-def under(model: Model, conditions: Mapping[Any, Any]) -> Model:
+def under(model: Model, conditions: Mapping[Any, Any], correlation: Any = None) -> Model:
     """Return the model whose terms and indices refer to these conditions.
 
     Parameters
@@ -35,6 +37,8 @@ def under(model: Model, conditions: Mapping[Any, Any]) -> Model:
         A product model. It may be under other conditions already.
     conditions
         By input name, anything that `parse_condition` reads.
+    correlation
+        What `parse_correlation` reads. Among these inputs and those with conditions, other pairs have none.
 
     Examples
     --------
@@ -44,18 +48,20 @@ def under(model: Model, conditions: Mapping[Any, Any]) -> Model:
         raise InputError(
             f"The conditions are {conditions!r}. They must be a dict, such as {{'load': (10, 20)}}."
         )
-    if not conditions:
+    pairs = {} if correlation is None else parse_correlation(correlation, model.columns)
+    if not (conditions or pairs):
         return model
     if not isinstance(model.components[0].network, ProductNetwork):
         raise InputError(
             "Only model=product can be put under other conditions. nanova.decompose clones any model "
             "into one."
         )
-    return Model.join([_part_under(part, conditions) for part in model.parts])
+    return Model.join([_part_under(part, conditions, pairs) for part in model.parts])
 
 
-def _part_under(old: Model, conditions: Mapping[Any, Any]) -> Model:
+def _part_under(old: Model, conditions: Mapping[Any, Any], correlation: Mapping[Subset, float]) -> Model:
     space, distributions = _apply_conditions(old.space, conditions)
+    space = _join(space, distributions, correlation)
     change = _measure_change(space, distributions)
     new = replace(old, components=tuple(_recentre(component, space, change) for component in old.components))
     if old.curve:
@@ -78,7 +84,7 @@ def _apply_conditions(
     space: InputSpace, conditions: Mapping[Any, Any]
 ) -> tuple[InputSpace, dict[int, UnivariateDistribution]]:
     """Return the space with the stated distributions tabulated, and the exact ones by input index."""
-    if not space.conditions:
+    if conditions and not space.conditions:
         space = replace(space, measure=f"{space.measure}, apart from the stated conditions")
     distributions = {}
     for name, stated in conditions.items():
@@ -90,6 +96,17 @@ def _apply_conditions(
         tabulated = replace(InputDistribution.from_declared(distributions[k]), is_count=is_count)
         space = space.with_input(k, distribution=tabulated, condition=description)
     return space, distributions
+
+
+def _join(space: InputSpace, stated: Collection[int], correlation: Mapping[Subset, float]) -> InputSpace:
+    """Return the space in which the `stated` and the correlated inputs are drawn before all others."""
+    inputs = sorted({*stated, *(k for pair in correlation for k in pair)})
+    joint = space.joint.with_stated({k: space.inputs[k].distribution.table for k in inputs}, correlation)
+    described = [
+        f"{space.names[j]!r} and {space.names[k]!r} have the correlation {value:g}"
+        for (j, k), value in correlation.items()
+    ]
+    return replace(space, joint=joint, stated_correlations=(*space.stated_correlations, *described))
 
 
 def _measure_change(space: InputSpace, stated: Mapping[int, UnivariateDistribution]) -> MeasureChange:
@@ -126,4 +143,5 @@ def _recentre(old: Component, space: InputSpace, change: MeasureChange) -> Compo
         input_mixture=old.input_mixture and change.apply_to_mixture(old.input_mixture, old.network, network),
         hooker=None,
         duplicates=None,
+        prediction_map=None,
     )

@@ -11,7 +11,6 @@ import numpy as np
 
 from nanova.anova.indices import TINY
 from nanova.anova.naming import split_term_name
-from nanova.anova.variances import TermVariances
 from nanova.base.diagnostics import Diagnostic
 from nanova.data.marginals import midpoint_probabilities
 from nanova.data.regions import in_any_region
@@ -58,12 +57,17 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
     for entry in stated.values():
         quantiles = entry.distribution.table.icdf(midpoint_probabilities(_N_POINTS))
         yield from _check_values(entry, quantiles, model.space.n_rows)
-    pairs = [pair for pair in _dependent_pairs(model) if stated.keys() & pair and _is_unseen(model, pair)]
+    pairs = [pair for pair in _dependent_pairs(model) if _is_unseen(model, pair, stated)]
     if pairs:
         yield Diagnostic.severe(
             "unseen_combinations",
             f"{_describe_dependence(pairs[0])}. The conditions take in combinations of them that no row has. "
             f"{_GUESS}. State conditions for both that go together.",
+        )
+    elif (unlike := np.mean(model.space.joint.unlikeness(model.space.sample(_N_POINTS)) > 1)) >= _LARGE_SHARE:
+        yield Diagnostic.severe(
+            "unseen_combinations",
+            f"{unlike:.0%} of these conditions combines the inputs as no row does. {_GUESS}.",
         )
     failed = _share_of_failures(model)
     if failed >= _LARGE_SHARE:
@@ -77,7 +81,8 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
         yield Diagnostic("nothing_varies", "Nothing varies under these conditions, so there are no shares.")
     elif isinstance(network, ProductNetwork):
         # The conditions are to blame only if the signal-to-noise ratio is far below that of the fit.
-        signal_to_noise = TermVariances.from_mean(network).by_order.sum() / max(model.typical_error**2, TINY)
+        signal = model.components[0].evaluate(model.space.sample(_N_POINTS)).var()
+        signal_to_noise = signal / max(model.typical_error**2, TINY)
         r2 = model.assessment.r2
         if signal_to_noise < min(1, r2 / max(1 - r2, TINY) / 4):
             yield Diagnostic.severe(
@@ -90,9 +95,9 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
 
 
 def check_sampling(model: Model) -> Iterator[Diagnostic]:
-    """Warn of what may mislead in an answer for which the inputs are drawn independently."""
+    """Warn of what may mislead in an answer for which the inputs are drawn."""
     free = {entry.column.name for entry in model.inputs if not entry.condition}
-    pairs = [pair for pair in _dependent_pairs(model) if free.intersection(pair)]
+    pairs = [pair for pair in _unjoined_pairs(model) if free.intersection(pair)]
     if pairs:
         yield Diagnostic(
             "dependent_inputs",
@@ -109,7 +114,7 @@ def check_sampling(model: Model) -> Iterator[Diagnostic]:
 
 def check_planning(model: Model) -> Iterator[Diagnostic]:
     """Warn if suggested runs may be impossible to make, or would change what the indices refer to."""
-    if pairs := _dependent_pairs(model):
+    if pairs := _unjoined_pairs(model):
         yield Diagnostic(
             "dependent_inputs",
             f"{_describe_dependence(pairs[0])}. These runs set each input by itself, so check that they can "
@@ -164,6 +169,12 @@ def check_point(model: Model, point: np.ndarray, negligible: Collection[str]) ->
             "interval may be too narrow. Confirm it with a run, or narrow the ranges.",
         )
 
+    elif (cells := model.space.joint.unlike_cells(point[None])[0]).any():
+        yield Diagnostic(
+            "unlike_training_rows",
+            f"This point is unlike the training rows, most of all in how it combines "
+            f"{' and '.join(map(repr, np.compress(cells, names).tolist()))}. {_GUESS}. Confirm it with a run.",
+        )
     if regions := [region for region in model.space.failures if region.contains(point[None])]:
         yield Diagnostic(
             "point_where_runs_failed",
@@ -228,9 +239,11 @@ def _is_in_gap(entry: Input, value: float, n_rows: int) -> bool:
     return bool(np.abs(observed - value).min() > max(_FAR, 3 / n_rows) * (entry.high - entry.low))
 
 
-def _is_unseen(model: Model, pair: Sequence[str]) -> bool:
-    """Tell whether two inputs, drawn independently, often combine as in no row. Without counts, yes."""
+def _is_unseen(model: Model, pair: Sequence[str], stated: Collection[str]) -> bool:
+    """Tell whether conditions set two inputs apart, which then often combine as in no row. Without counts, yes."""
     i, j = sorted(model.names.index(name) for name in pair)
+    if not set(stated) & set(pair) or model.space.joint.joins((i, j)):
+        return False
     x = model.space.sample(_N_PAIR_POINTS)
     counts = model.space.rows_near((i, j), x[:, i], x[:, j])
     return counts is None or bool(np.mean(counts == 0) >= _LARGE_SHARE)
@@ -243,7 +256,7 @@ def _share_of_failures(model: Model) -> float:
 
 
 def _dependent_pairs(model: Model) -> list[list[str]]:
-    """Name the pairs whose dependence a sample ignores. It does respect where an input applies."""
+    """Name the pairs that depend on each other in the rows, other than by where an input applies."""
     respected = [
         {entry.column.name, model.names[cut.input_index]}
         for entry in model.inputs
@@ -252,6 +265,15 @@ def _dependent_pairs(model: Model) -> list[list[str]]:
     ]
     pairs = [] if model.space.dependence is None else model.space.dependence.pair
     return [pair for pair in map(split_term_name, pairs) if set(pair) not in respected]
+
+
+def _unjoined_pairs(model: Model) -> list[list[str]]:
+    """Name the dependent pairs that are drawn independently, as in a file of an earlier version."""
+    return [
+        pair
+        for pair in _dependent_pairs(model)
+        if not model.space.joint.joins(list(map(model.names.index, pair)))
+    ]
 
 
 def _describe_dependence(pair: Sequence[str]) -> str:

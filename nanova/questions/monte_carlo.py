@@ -16,8 +16,10 @@ from jaxtyping import Float, Int
 from threadpoolctl import threadpool_limits
 
 from nanova.base.protocols import PerRow, Points
-from nanova.data.links import LOGIT
+from nanova.data.marginals import Quantiles, midpoint_probabilities
+from nanova.model.input_distribution import InputDistribution
 from nanova.model.model import Model
+from nanova.model.noise import add_noise, has_noise, mean_keeping_shift, misfit_std, posterior_deviations
 from nanova.product.network import ProductNetwork
 
 _MIN_POINTS = 2**14
@@ -37,7 +39,7 @@ Values = Float[np.ndarray, " values"]
 
 @dataclass(frozen=True)
 class MonteCarloSample:
-    """Values of the target, at points that follow the inputs' distributions.
+    """Values of the target, at points that follow the inputs' joint distribution.
 
     Attributes
     ----------
@@ -45,84 +47,99 @@ class MonteCarloSample:
         A model of one target.
     probabilities
         The quantile at which each point has each input. The last column is that of the noise.
-    f
-        The network's values at the points.
+    x, f
+        The points in the inputs' units, and the network's values there.
     noise
         Whether the target's values include noise, as new measurements would. If not, they are predictions.
     """
 
     model: Model
     probabilities: Probabilities
+    x: Points
     f: PerRow
     noise: bool
 
     @classmethod
     def at_quantiles(cls, model: Model, probabilities: Probabilities, *, noise: bool) -> Self:
-        """Evaluate the model at these quantiles. A classifier's probability never gets noise."""
-        f = model.component.evaluate(model.space.at_quantiles(probabilities[:, :-1]))
-        return cls(model, probabilities, f, noise and model.link != LOGIT)
+        """Evaluate the model at these quantiles. Only a target that has noise gets any."""
+        x = model.space.at_quantiles(probabilities[:, :-1])
+        return cls(model, probabilities, x, model.component.evaluate_draws(x), noise and has_noise(model))
 
     def __add__(self, other: Self) -> Self:
         probabilities = np.vstack([self.probabilities, other.probabilities])
-        return replace(self, probabilities=probabilities, f=np.r_[self.f, other.f])
-
-    @property
-    def x(self) -> Points:
-        """The points, in the inputs' units."""
-        return self.model.space.at_quantiles(self.probabilities[:, :-1])
+        return replace(
+            self, probabilities=probabilities, x=np.vstack([self.x, other.x]), f=np.r_[self.f, other.f]
+        )
 
     @cached_property
     def y(self) -> PerRow:
         """The target's values, in its units."""
-        return self._to_target(self.f, self._errors)
+        if not self.noise:
+            return self.model.target.to_predictions(self.f)
+        return add_noise(self.model, self.x, self.f, self.probabilities[:, -1], shift=self._noise_shift)
 
     def posterior_draws(self, rows: Int[np.ndarray, " chosen"]) -> Float[np.ndarray, "draws chosen"]:
         """Compute `y[rows]` under each draw from the posterior.
 
-        A draw varies all that the training rows leave uncertain: the network, each input distribution that
-        was only observed, the function beyond the rows' range, and the size of the noise.
+        A draw varies all that the training rows leave uncertain: the network and its misfit, the inputs'
+        distribution as far as it was only observed, the function beyond the rows' range, and the size of the
+        noise.
         """
-        model = self.model
+        model, x = self.model, self.x[rows]
         rng = np.random.default_rng(0)
-        probabilities = self.probabilities[rows, :-1]
-        deviations = model.component.posterior_deviations(model.space.at_quantiles(probabilities))
-        f = deviations.T * model.target.inflation(self.f[rows])
-
-        distributions = [entry.distribution for entry in model.inputs]
-        n_bootstraps = _N_BOOTSTRAPS if any(distribution.n_rows for distribution in distributions) else 1
-        for first in range(n_bootstraps):
-            draws = f[first::n_bootstraps]  # A view of the draws that share this bootstrap.
-            columns = [d.bootstrap_quantiles(probabilities[:, k], rng) for k, d in enumerate(distributions)]
-            x = np.transpose(columns)
-            draws += model.component.evaluate(model.space.hold_inapplicable(x))
-            draws += rng.normal(size=(len(draws), len(columns))) @ np.sqrt(model.extrapolation_variances(x))
+        f = posterior_deviations(model, x).T
+        f += rng.random((len(f), 1)) * rng.normal(size=f.shape) * misfit_std(model, x)
+        for first, (points, values) in enumerate(bootstraps := self._bootstrap_inputs(rows, rng)):
+            draws = f[first :: len(bootstraps)]  # A view of the draws that share this bootstrap.
+            draws += values + rng.normal(size=(len(draws), x.shape[1])) @ np.sqrt(
+                model.extrapolation_variances(points)
+            )
+        if not self.noise:
+            return model.target.to_predictions(f)
 
         evaluation = model.assessment.evaluation
         n_rows = evaluation.n_independent if evaluation else model.space.n_rows
-        noise_scales = rng.lognormal(0, _NOISE_STDERR / np.sqrt(max(n_rows, 4)), (len(f), 1))
-        return self._to_target(f, noise_scales * self._errors[rows])
+        sizes = rng.lognormal(0, _NOISE_STDERR / np.sqrt(max(n_rows, 4)), (len(f), 1))
+        return add_noise(model, x, f, self.probabilities[rows, -1], sizes, self._noise_shift)
 
-    def _to_target(self, f: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        target = self.model.target
-        if not self.noise:
-            return target.to_predictions(f)
-        link = target.link
-        noisy = link.from_interval_scale(link.to_interval_scale(link.inverse(f)) + errors)
-        return target.support.project(target.transform.to_units(noisy))
+    def _bootstrap_inputs(self, rows: np.ndarray, rng: np.random.Generator) -> list[tuple[Points, PerRow]]:
+        """Return the points and the network's values, under other distributions that the rows allow.
+
+        Independent inputs each get another. For dependent ones the network's values do, since theirs is a
+        distribution of whole rows.
+        """
+        model, x, f = self.model, self.x[rows], self.f[rows]
+        if model.space.is_dependent:
+            n_rows = model.space.joint.n_rows
+            n_rows = n_rows or max(entry.distribution.n_rows for entry in model.inputs)
+            if not n_rows:
+                return [(x, f)]
+            return [(x, values) for values in _bootstrap_values(self.f, rows, n_rows, rng)]
+
+        distributions = [entry.distribution for entry in model.inputs]
+        if not any(distribution.n_rows for distribution in distributions):
+            return [(x, f)]
+        bootstraps = []
+        for _ in range(_N_BOOTSTRAPS):
+            columns = [
+                d.bootstrap_quantiles(self.probabilities[rows, k], rng) for k, d in enumerate(distributions)
+            ]
+            x = np.transpose(columns)
+            bootstraps.append((x, model.component.evaluate(model.space.hold_inapplicable(x))))
+        return bootstraps
 
     @cached_property
-    def _errors(self) -> PerRow:
-        """Noise in the shape of the held-out errors, shifted so that it leaves the target's mean as it is."""
-        if not self.noise:
-            return np.zeros(len(self.f))
-        link = self.model.link
-        posterior = self.model.component.posterior
-        means = link.inverse(self.f)
-        centres = link.to_interval_scale(means)
-        std = posterior.noise**0.5 if posterior else 1
-        errors = std * self.model.target.calibration.error_quantiles(centres, self.probabilities[:, -1])
-        noisy_mean = link.from_interval_scale(centres + errors).mean()
-        return errors + link.to_interval_scale(means.mean()) - link.to_interval_scale(noisy_mean)
+    def _noise_shift(self) -> float:
+        return mean_keeping_shift(self.model, self.x, self.f, self.probabilities[:, -1])
+
+
+def _bootstrap_values(f: PerRow, rows: np.ndarray, n_rows: int, rng: np.random.Generator) -> list[PerRow]:
+    """Move `f[rows]` as the quantiles of all of f would move, if they came from other rows as many."""
+    probabilities = midpoint_probabilities(len(f))
+    table = Quantiles(probabilities, np.sort(f))
+    distribution = InputDistribution(table, table.values[0], table.values[-1], n_rows=n_rows)
+    ranks = probabilities[np.argsort(np.argsort(f))[rows]]
+    return [distribution.bootstrap_quantiles(ranks, rng) for _ in range(_N_BOOTSTRAPS)]
 
 
 class Statistic(NamedTuple):
@@ -176,7 +193,7 @@ class MonteCarloEstimate(NamedTuple):
 
 @threadpool_limits.wrap(1)
 def estimate_statistic(model: Model, statistic: Statistic, *, noise: bool) -> MonteCarloEstimate:
-    """Estimate a statistic of the only target, with or without `noise`, as the inputs vary independently."""
+    """Estimate a statistic of the only target, with or without `noise`, as the inputs vary."""
     network = model.component.network
     affordable = _MAX_WORK / network.n_parameters if isinstance(network, ProductNetwork) else _MAX_SLOW_POINTS
     max_points = min(_MAX_POINTS, _MAX_CELLS / len(model.inputs), affordable)

@@ -16,6 +16,7 @@ from nanova.base.errors import InputError
 from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
 from nanova.questions.extrapolation import check_point
+from nanova.questions.feasible import FeasibleSearch
 from nanova.questions.search import CoordinateSearch
 
 _RESULT_NAMES = ("prediction", "low", "high")
@@ -56,8 +57,11 @@ class Optimum:
     @classmethod
     @threadpool_limits.wrap(1)
     def find(cls, model: Model, goal: str | float) -> Self:
-        """Search the ranges of the training rows, or those of the conditions that the model is under."""
-        search = CoordinateSearch(model)
+        """Search the ranges of the training rows, or those of the conditions that the model is under.
+
+        It keeps to how the inputs go together.
+        """
+        search = FeasibleSearch(model)
         if goal in ("min", "max"):
             loss = np.positive if goal == "min" else np.negative
             minima = search.nearest_settings(search.find_minima(loss))

@@ -20,14 +20,17 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.protocols import PerRow, Points, RowMask
 from nanova.data.column import Column, DiscreteDistribution
+from nanova.data.correlation import correlation_matrix, parse_correlation
 from nanova.data.regions import in_any_region
 from nanova.io import limits
 from nanova.io.csv_layout import CsvLayout
+from nanova.joint.scores import normal_scores
 from nanova.model.input_distribution import round_settings
 from nanova.model.model import Model
 from nanova.questions.extrapolation import check_planning
+from nanova.questions.feasible import FeasibleSearch, FeasibleSet
 from nanova.questions.parse_conditions import as_list, parse_condition
-from nanova.questions.search import CoordinateSearch, random_settings, snap_to_settings
+from nanova.questions.search import random_settings
 
 _MAX_DESIGN_CELLS = 10_000_000
 _MAX_OPTIMISED_CELLS = 20_000  # A larger Latin hypercube is even enough as it is.
@@ -51,7 +54,9 @@ _GLOBAL_WEIGHT = 1e-6  # Of the rest of the function. It decides if all draws ag
 _WELL_KNOWN = 0.05  # The share of points that are less uncertain than one which has been run.
 
 
-def design_runs(distributions: Mapping[str, Any], n_runs: int, rng: np.random.Generator) -> pd.DataFrame:
+def design_runs(
+    distributions: Mapping[str, Any], n_runs: int, rng: np.random.Generator, correlation: Any = None
+) -> pd.DataFrame:
     """Plan the first runs, as a Latin hypercube that is spread evenly over pairs of inputs too.
 
     Parameters
@@ -63,6 +68,8 @@ def design_runs(distributions: Mapping[str, Any], n_runs: int, rng: np.random.Ge
         The number of rows of the result, which has a column for each input.
     rng
         The source of the hypercube.
+    correlation
+        What `parse_correlation` reads. The runs then follow that Gaussian copula.
     """
     if not (isinstance(distributions, Mapping) and distributions):
         raise InputError(
@@ -73,8 +80,25 @@ def design_runs(distributions: Mapping[str, Any], n_runs: int, rng: np.random.Ge
     limits.check_run_count(n_runs, _MAX_DESIGN_CELLS // n_inputs)
     optimization = "random-cd" if n_runs * n_inputs <= _MAX_OPTIMISED_CELLS else None
     cube = scipy.stats.qmc.LatinHypercube(n_inputs, optimization=optimization, rng=rng).random(n_runs)
+    if correlation is not None:
+        cube = _correlate(cube, distributions, correlation)
     columns = zip(distributions.items(), cube.T, strict=True)
     return pd.DataFrame({name: _quantiles(Column(str(name)), stated, p) for (name, stated), p in columns})
+
+
+def _correlate(cube: Points, distributions: Mapping[str, Any], correlation: Any) -> Points:
+    """Reorder each column of a hypercube, so that its normal scores have these correlations (Iman & Conover 1982)."""
+    words = {
+        name: [item for item in as_list(stated) if isinstance(item, str)]
+        for name, stated in distributions.items()
+    }
+    columns = [Column(str(name), levels=tuple(levels)) for name, levels in words.items()]
+    target = correlation_matrix(range(len(columns)), parse_correlation(correlation, columns))
+    scores = normal_scores(cube)
+    if len(cube) > 2 * len(columns):  # Take out the correlations that the hypercube has by chance.
+        scores = np.linalg.solve(np.linalg.cholesky(np.atleast_2d(np.corrcoef(scores.T))), scores.T).T
+    ranks = (scores @ np.linalg.cholesky(target).T).argsort(axis=0).argsort(axis=0)
+    return np.take_along_axis(np.sort(cube, axis=0), ranks, axis=0)
 
 
 def _quantiles(column: Column, stated: Any, probabilities: PerRow) -> np.ndarray:
@@ -196,7 +220,7 @@ def _runs_for_optimum(model: Model, n_runs: int, sign: int, rng: np.random.Gener
     """
     widths = _widths(model)
     anywhere = random_settings(model, _N_CANDIDATES + 2 * n_runs, rng)
-    minima = CoordinateSearch(model).find_minima(lambda f: sign * f)
+    minima = FeasibleSearch(model).find_minima(lambda f: sign * f)
     x = _candidates(model, np.vstack([minima, *_clouds(minima, widths, rng), anywhere]))
 
     f = sign * model.component.evaluate(x)
@@ -255,7 +279,7 @@ def _choose(
 
 def _candidates(model: Model, x: Points) -> Points:
     """Turn points into distinct runs that can be made."""
-    return _outside_failures(model, np.unique(snap_to_settings(model, x), axis=0))
+    return _outside_failures(model, np.unique(FeasibleSet(model).among(x), axis=0))
 
 
 def _outside_failures(model: Model, x: Points) -> Points:

@@ -4,7 +4,7 @@ A setting is a value that a run could give an input: within its range, one of it
 with no more digits than anyone could set.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -101,7 +101,7 @@ class CoordinateSearch:
     def find_minima(self, loss: Loss) -> Points:
         """Find local minima of the loss, the lowest first. They may need rounding by `nearest_settings`."""
         best = np.argsort(loss(self.random_values), kind="stable")[:_N_BEST_STARTS]
-        starts = self.random_points[np.r_[best, : N_STARTS - _N_BEST_STARTS]]
+        starts = self.random_points[np.r_[best, : min(N_STARTS - _N_BEST_STARTS, len(self.random_points))]]
         x = self._sort_distinct(self._descend(starts, loss), loss)
         # Polishing may change which setting of a discrete input is best, so there is a second round.
         polished = np.array([self.polish(point, loss) for point in x[:_N_POLISHED]])
@@ -133,16 +133,16 @@ class CoordinateSearch:
         result = minimize(loss_and_gradient, start, jac=True, bounds=Bounds(0, 1), options=_LBFGS_OPTIONS)
         return to_points(result.x[None])[0] if result.fun < loss_and_gradient(start)[0] else point
 
-    def _descend(self, starts: Points, loss: Loss) -> Points:
-        """Run coordinate descent from all starts at once, until none improves by more than round-off."""
+    def _descend(self, starts: Points, loss: Loss, inputs: Sequence[int] | None = None) -> Points:
+        """Run coordinate descent in some inputs or all, until no start improves by more than round-off."""
         x = starts.copy()
         current = loss(self.model.component.evaluate(x))
         for _ in range(_MAX_SWEEPS):
             before = current.copy()
-            for k, grid in enumerate(self.grids):
+            for k in range(x.shape[1]) if inputs is None else inputs:
                 losses = loss(self.predict_along(x, k))
                 improves = losses.min(axis=1) < current - 1e-12 * np.abs(current)
-                x[improves, k] = grid[losses[improves].argmin(axis=1)]
+                x[improves, k] = self.grids[k][losses[improves].argmin(axis=1)]
                 current[improves] = losses[improves].min(axis=1)
             if (current == before).all():
                 break

@@ -95,9 +95,13 @@ class Report:
         """Join the reports of a model's parts. Each one's figures go to a folder with its number."""
         tables = stack_targets(model.target_names, [combine_seeds([section.tables]) for section in sections])
         tables["targets"] = model.errors().reset_index()
-        report = cls(sections[0].context | {"warnings": model.diagnostics}, tables, sections=sections)
+        report = cls(
+            sections[0].context | {"warnings": model.diagnostics, "ranking_index": model.ranking_index},
+            tables,
+            sections=sections,
+        )
         if "inputs" in tables:
-            shares = tables["inputs"].filter(["target", "input", "total", "scale"])
+            shares = tables["inputs"].filter(["target", "input", model.ranking_index, "scale"])
             report._add_figure("map", shares, multi_target.plot_index_map(model, shares))
         for number, section in enumerate(sections, 1):
             for path, content in section.files.items():
@@ -145,7 +149,9 @@ class Report:
             figure = accuracy.plot_held_out(evaluation.scatter, labels.prediction_label(model), model.link)
             self._add_figure("predictions", evaluation.scatter, figure)
         if model.assessment.has_indices:
-            shares = indices.tabulate_indices(self.tables["inputs"], self.tables["terms"])
+            shares = indices.tabulate_indices(
+                self.tables["inputs"], self.tables["terms"], is_joint=model.reports_joint
+            )
             figure = indices.plot_indices(shares, labels.measure_label(model))
             self._add_figure("indices", labels.with_scale_column(shares, model), figure, on_page=False)
             curves = main_effects(model)
@@ -170,9 +176,11 @@ class Report:
             self._add_figure("predictions", evaluation.scatter, figure)
         if model.assessment.has_indices:
             shares = multi_target.tabulate_curve_indices(model)
-            totals = shares[["target", "input", "total"]]
+            totals = shares[["target", "input", model.ranking_index]]
             self._add_figure("map", totals, multi_target.plot_index_map(model, totals))
-            self._add_figure("indices", shares, multi_target.plot_curve_indices(shares, model.space.measure))
+            self._add_figure(
+                "indices", shares, multi_target.plot_curve_indices(shares, model.space.joint_measure)
+            )
             curves = multi_target.tabulate_curve_effects(model)
             figure = multi_target.plot_curve_effects(curves, model.response.label)
             self._add_figure("main_effects", curves, figure)
@@ -215,7 +223,9 @@ def _model_context(model: Model) -> dict[str, Any]:
         "warnings": model.diagnostics,
         "settings": model.settings,
         "measure": labels.measure_label(model),
-        "input_distribution": model.space.measure,
+        "measure_of_terms": labels.measure_label(model, of_terms=True),
+        "input_distribution": model.space.joint_measure,
+        "ranking_index": model.ranking_index,
         "verdict": Verdict.from_model(model),
         "advice": advise(model),
         "evaluation": evaluation,

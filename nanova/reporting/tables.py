@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from nanova.anova.indices import INDEX_KINDS
-from nanova.anova.tables import inputs_table, orders_table, sort_by_share, terms_table
+from nanova.anova.naming import term_name
+from nanova.anova.tables import orders_table, sort_by_share, terms_table
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.io.files import to_csv
 from nanova.model.explain import dependent_shares
 from nanova.model.model import Model
+from nanova.model.noise import scatter_drivers
 from nanova.model.per_target import stack_tables
 from nanova.reporting.text.labels import with_scale_column
 
@@ -19,11 +21,13 @@ Tables = Mapping[str, pd.DataFrame]
 _AVERAGED = {
     "terms": (["term", "order"], ["share"]),
     "inputs": (["input"], list(INDEX_KINDS)),
+    "independent_inputs": (["input"], list(INDEX_KINDS)),
     "orders": (["order"], ["share"]),
     "groups": (["group"], list(INDEX_KINDS)),
     "dependent_terms": (["term", "order"], ["share"]),
     "dependence": (["pair"], ["strength"]),
     "missing": (["missing", "n_missing"], ["rmse"]),
+    "noise": (["input", "quietest", "noisiest"], ["sd_quietest", "sd_noisiest"]),
     "errors_by_group": (["group"], ["rmse_in_units"]),
     "errors_over_time": (["start", "end"], ["rmse_in_units"]),
 }
@@ -36,6 +40,8 @@ def target_tables(model: Model) -> Tables:
         tables["missing"] = evaluation.missing.value if evaluation.missing else None
         tables["errors_by_group"] = evaluation.by_group
         tables["errors_over_time"] = evaluation.over_time
+    if len(drivers := scatter_drivers(model)):
+        tables["noise"] = drivers
     if model.assessment.has_indices:
         tables |= {name: with_scale_column(table, model) for name, table in _share_tables(model).items()}
         tables["dependence"] = model.space.dependence
@@ -48,17 +54,29 @@ def _share_tables(model: Model) -> Tables:
     indices = model.overall_indices(max_order)
     tables = {
         "terms": terms_table(indices, model.names, max_order),
-        "inputs": inputs_table(indices, model.names),
+        **{name: table.drop(columns="target") for name, table in _input_tables(model).items()},
         "orders": orders_table(indices),
     }
-    if model.options.input_groups:
-        tables["groups"] = model.sensitivity(model.options.input_groups).drop(columns="target")
-    if component.duplicates:
+    if component.duplicates and not model.reports_joint:
         tables["groups"] = pd.concat([tables.get("groups"), component.duplicates.value], ignore_index=True)
     # A file of version 1 does not say which inputs are dependent, but its mixture shows that some are.
     is_dependent_in_old_file = component.input_mixture and not model.assessment.evaluation
     if component.hooker and (model.space.dependence is not None or is_dependent_in_old_file):
         tables["dependent_terms"] = dependent_shares(model, min(max_order or 2, 2))
+    return tables
+
+
+def _input_tables(model: Model) -> Tables:
+    """The indices of the inputs, and of the user's groups. Dependent inputs have both readings, and are grouped."""
+    is_joint = model.reports_joint
+    tables = {"inputs": model.sensitivity(dependent=is_joint)}
+    groups = dict(model.options.input_groups)
+    if is_joint:
+        tables["independent_inputs"] = model.sensitivity(dependent=False)
+        found = [group for group in model.space.correlated_groups() if group not in groups.values()]
+        groups = {term_name(group, model.names): group for group in found} | groups
+    if groups:
+        tables["groups"] = model.sensitivity(groups, dependent=is_joint)
     return tables
 
 
@@ -71,11 +89,9 @@ def curve_tables(model: Model) -> Tables:
     if model.space.dependence is not None:
         tables["dependence"] = stack_tables({WHOLE_CURVE: model.space.dependence})
     if model.assessment.has_indices:
-        tables["inputs"] = model.sensitivity()
+        tables |= _input_tables(model)
         tables["terms"] = model.sobol(model.options.max_order)
         tables["orders"] = stack_tables({t: orders_table(indices) for t, indices in model.indices(1).items()})
-        if model.options.input_groups:
-            tables["groups"] = model.sensitivity(model.options.input_groups)
     return tables
 
 

@@ -38,6 +38,8 @@ class RunSettings(FitConfig):
         The highest order of the terms that are reported, or None for all. It does not change the fit.
     decompose
         Whether to report terms and indices, or only errors.
+    dependent
+        Whether to report the inputs' indices under their joint distribution, and not as the paper does.
     test_curve
         Whether to add the test error to the learning curve. Training never reads it.
     refit
@@ -54,6 +56,7 @@ class RunSettings(FitConfig):
     n_seeds: PositiveInt = 1
     max_order: PositiveInt | None = ReportOptions.max_order
     decompose: bool = ReportOptions.decompose
+    dependent: bool = False
     test_curve: bool = False
     refit: bool = Splitter.refit
     output_dir: NonEmptyText = Field(default_factory=lambda: f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}")
@@ -76,8 +79,10 @@ class RunSettings(FitConfig):
         if folder:
             options["output_dir"] = str(folder)
         model = options.pop("model", DEFAULT_TABLE_MODEL)
-        defaults = cls.model_construct().model_dump(exclude={"n_seeds", "decompose", "refit"})
-        return cls.parse(with_defaults(model, options, **defaults) | {"dataset": table, "refit": True})
+        defaults = cls.model_construct().model_dump(exclude={"n_seeds", "decompose", "dependent", "refit"})
+        return cls.parse(
+            with_defaults(model, options, **defaults) | {"dataset": table, "refit": True, "dependent": True}
+        )
 
     @property
     def seeds(self) -> range:
@@ -102,7 +107,9 @@ class RunSettings(FitConfig):
     @property
     def report_options(self) -> ReportOptions:
         """What is to be reported."""
-        return ReportOptions(self.dataset.title, max_order=self.max_order, decompose=self.decompose)
+        return ReportOptions(
+            self.dataset.title, max_order=self.max_order, decompose=self.decompose, dependent=self.dependent
+        )
 
     def for_seed(self, seed: int, **changes: Any) -> Self:
         """Return the settings of this one seed, with any further changes."""

@@ -139,13 +139,17 @@ class CrossValidation:
         mean down.
         """
         problem = self.problems[0]
-        if problem.likelihood.known_noise or self.rmse() > ENSEMBLE.heteroscedastic_max_rmse:
+        if problem.likelihood.known_noise or problem.encoding.is_deterministic:
+            return False
+        if self.rmse() > ENSEMBLE.heteroscedastic_max_rmse:
             return False
         in_sample = self._in_sample_errors(min(self.errors, key=self.rmse))
         return bool(in_sample.std() > ENSEMBLE.heteroscedastic_min_train_rmse)
 
     def is_mostly_noise(self, name: str) -> bool:
-        """Tell whether a trainer errs almost as much in its own rows as in others."""
+        """Tell whether a trainer errs almost as much in its own rows as in others, so that it errs by noise."""
+        if self.problems[0].encoding.is_deterministic:
+            return False
         in_sample = np.median(np.abs(self._in_sample_errors(name)))
         return bool(in_sample > ROBUST.min_noise_share * np.median(np.abs(self.errors[name])))
 

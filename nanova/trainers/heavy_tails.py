@@ -15,7 +15,7 @@ from nanova.base.protocols import PerRow, Points, Predictor
 from nanova.data.column import Column
 from nanova.data.screening.outliers import find_extreme_regime, find_outliers
 from nanova.data.target_scale import TargetTransform
-from nanova.inference.conformal import NoiseScale
+from nanova.inference.noise_scale import fit_noise_scale
 from nanova.inference.results import TrainResult
 from nanova.trainers.hyperparameters import LIMITS, ROBUST
 from nanova.trainers.interface import Budget, Trainer
@@ -102,7 +102,7 @@ def suits_student(errors: PerRow, predicted: PerRow, x: Points, columns: Sequenc
     is_outlier = find_outliers(errors, x, columns)
     if np.abs(errors[is_outlier]).max(initial=0) > ROBUST.outlier_error:
         return True
-    standardised = errors / NoiseScale.fit(predicted, errors)(predicted)  # Uneven noise is no heavy tail.
+    standardised = errors / fit_noise_scale(predicted, errors)(predicted)  # Uneven noise is no heavy tail.
     if rms(standardised) <= ROBUST.heavy_tail_ratio * np.median(np.abs(standardised)):
         return False
     ordered = errors[~is_outlier][np.argsort(predicted[~is_outlier])]
@@ -135,7 +135,7 @@ def mean_correction(network: Predictor, problem: Problem) -> TargetTransform:
     errors = rows.y - predicted
     kept = ~find_outliers(errors, rows.x, problem.columns)
     errors, predicted = errors[kept], predicted[kept]
-    scales = NoiseScale.fit(predicted, errors)(predicted)
+    scales = fit_noise_scale(predicted, errors)(predicted)
     gap = np.average(errors / scales, weights=rows.weight[kept])
     design = np.c_[1 / scales, predicted / scales]
     shift, slope = np.linalg.lstsq(design, np.full(len(scales), gap), rcond=1e-3)[0]

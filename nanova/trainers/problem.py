@@ -17,12 +17,14 @@ from nanova.data.links import IDENTITY
 from nanova.data.marginals import Marginal
 from nanova.data.rows import Rows
 from nanova.data.target_scale import UNSCALED, TargetTransform
-from nanova.inference.conformal import NoiseScale
 from nanova.inference.likelihood import NORMAL, Likelihood, PilotFit
+from nanova.inference.noise_scale import fit_noise_scale
 from nanova.trainers.effect_screening import EffectScreening, screen_effects
 from nanova.trainers.features import count_knots
 from nanova.trainers.hyperparameters import ENSEMBLE, LIMITS
 from nanova.trainers.missing.em import impute_predictable
+
+_CLEAR_NOISE_SPREAD = 3  # The noise at an input's noisiest values, over that at its quietest.
 
 
 @dataclass(frozen=True)
@@ -173,10 +175,16 @@ class Problem:
         monitored = {name: self.rescale(rows).sample() for name, rows in splits.items()}
         return replace(self, monitored={"train": self.rows, **monitored})
 
-    def with_uneven_noise(self, predicted: PerRow) -> Self:
-        """Return a copy in which the noise follows the prediction, as the errors of these predictions do."""
+    def with_uneven_noise(self, predicted: PerRow, *, needs_input: bool = False) -> Self:
+        """Return a copy in which the noise is as uneven as the errors of these predictions.
+
+        With `needs_input`, it stays even unless some input clearly sets it.
+        """
         errors = self.likelihood.deviance_residuals(self.rows, predicted)
-        variance = NoiseScale.fit(predicted, errors)(predicted) ** 2
+        scale = fit_noise_scale(predicted, errors, self.rows, self.columns)
+        if needs_input and not any(factor.spread > _CLEAR_NOISE_SPREAD for factor in scale.factors):
+            return self
+        variance = scale(predicted, self.rows.x) ** 2
         relative = 1 + ENSEMBLE.heteroscedastic_share * (variance / variance.mean() - 1)
         return replace(self, rows=replace(self.rows, relative_variance=relative))
 

@@ -14,6 +14,7 @@ from nanova.base.defaults import LinkName
 from nanova.base.errors import InputError
 from nanova.base.settings import NonEmptyText
 from nanova.data.column import Column
+from nanova.data.correlation import split_correlations
 from nanova.data.dataset import Dataset
 from nanova.data.distributions import parse_distribution
 from nanova.data.ingest.from_frame import build_datasets
@@ -59,6 +60,10 @@ class FileTable(Dialect, DataSource):
         Inputs that are categories, even if they look like numbers.
     distributions
         Declared input distributions. Each is COLUMN=family(parameters).
+    correlations
+        Declared correlations of the inputs. Each is COLUMN,COLUMN=0.8.
+    deterministic
+        Whether the targets have no noise.
     groups
         Inputs to report as one. Each is NAME=COLUMN,COLUMN.
     split_by
@@ -85,6 +90,8 @@ class FileTable(Dialect, DataSource):
     drop: list[NonEmptyText] = Field(default_factory=list)
     categorical: list[NonEmptyText] = Field(default_factory=list)
     distributions: list[NonEmptyText] = Field(default_factory=list)
+    correlations: list[NonEmptyText] = Field(default_factory=list)
+    deterministic: bool = False
     groups: list[NonEmptyText] = Field(default_factory=list)
     split_by: NonEmptyText | None = None
     split_time: NonEmptyText | None = None
@@ -186,6 +193,8 @@ class FileTable(Dialect, DataSource):
             required=roles.required,
             units=file.units,
             real_values=self.real_values_by_column(names),
+            correlation=split_correlations(self.correlations, names) or None,
+            deterministic=self.deterministic,
         )
         inputs = [column.name for column in datasets[0].inputs]
         unused = table.loc[:, ~table.columns.isin(not_inputs + inputs)]

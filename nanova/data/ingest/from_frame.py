@@ -12,10 +12,11 @@ from nanova.base.diagnostics import messages
 from nanova.base.errors import DataError, InputError, unknown_choice_error
 from nanova.base.protocols import PerRow, Points, RowMask
 from nanova.data.column import Column
+from nanova.data.correlation import parse_correlation
 from nanova.data.curves import CurvePCA, read_curve_targets
 from nanova.data.dataset import CurveTargets, Dataset, SplitRule
 from nanova.data.distributions import ScipyDistribution
-from nanova.data.links import IDENTITY
+from nanova.data.links import IDENTITY, LOGIT
 from nanova.data.parsing import cells
 from nanova.data.parsing.id_columns import reason_to_set_aside, set_aside_notice
 from nanova.data.parsing.suspect_values import RealValues, check_missing_codes
@@ -48,6 +49,8 @@ def build_datasets(
     required: Collection[str] = (),
     units: Mapping[str, str] | None = None,
     real_values: RealValues | None = None,
+    correlation: Mapping[tuple[str, str], float] | None = None,
+    deterministic: bool = False,
 ) -> list[Dataset]:
     """Parse and screen a table of inputs and its targets.
 
@@ -79,6 +82,10 @@ def build_datasets(
     real_values
         A number that looks like a code for a missing value, such as −999, is an error unless it is listed
         here for its column. None turns that check off.
+    correlation
+        The declared correlations, by the names of two inputs.
+    deterministic
+        Whether the targets have no noise.
 
     Returns
     -------
@@ -139,6 +146,12 @@ def build_datasets(
         check_missing_codes(columns, real_values)
     signs = {k: _parse_direction(inputs[k], monotone[names[k]]) for k in map(names.index, monotone)}
 
+    correlation_by_pair = None if correlation is None else parse_correlation(correlation, inputs)
+    if deterministic and any(target.link == LOGIT for target in parsed):
+        raise InputError(
+            "A deterministic target must be a number. Two classes are fitted by their probability."
+        )
+
     def assemble(target: ParsedTarget) -> Dataset:
         usable = np.isfinite(target.y)
         x = _select(all_x, usable[has_any_target])
@@ -166,6 +179,8 @@ def build_datasets(
             classes=target.classes,
             weight_name=None if weight is None else str(weight.name),
             failure_regions=failures.find_regions() if failures else (),
+            correlation=correlation_by_pair,
+            is_deterministic=deterministic,
         )
 
     return [assemble(target) for target in parsed]

@@ -1,18 +1,17 @@
-"""Dependence among a table's inputs: correlations, near duplicates, and exact constraints."""
+"""Dependence among a table's inputs: correlations and near duplicates."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 from numpy.polynomial.legendre import legvander
-from scipy.linalg import solve_triangular
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
-from nanova.base.protocols import PerRow, Points, Subset
+from nanova.base.protocols import PerRow, Subset
 from nanova.data.basis_functions import indicator_basis
 from nanova.data.column import Column
 from nanova.data.rows import Rows
@@ -20,18 +19,14 @@ from nanova.data.rows import Rows
 _MAX_ROWS = 5000
 _N_FEATURES = 4  # Of each input.
 _MIN_ROWS = 5  # Behind a feature, or for each input of a regression.
+_MIN_SETTINGS = 5  # Replicates are dropped only if this many distinct rows remain,
+_MAX_SETTINGS_SHARE = 0.9  # and no more than this share of all.
 _FALSE_ALARM_RATE = 1e-3  # The chance that any two of a table's independent inputs are called dependent.
 
 # Correlations from which two inputs are modelled jointly, are reported, and are near duplicates.
 _USEFUL = 0.1
 _STRONG = 0.3
 _DUPLICATE = 0.98
-
-# Constraints.
-_MAX_CONSTRAINT_ROWS = 2000
-_MAX_CONSTRAINT_TERMS = 12
-_MIN_DEGREES_OF_FREEDOM = 4
-_TOLERANCE = 0.07  # The residual that rounding may leave in an equation, in standard deviations of an input.
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ class Dependence:
         Each pair is tested for any smooth relation, for a monotone one, and for a monotone one with the other
         inputs held fixed. The last test finds parts that sum to a whole.
         """
-        x = rows.sample(_MAX_ROWS).x
+        x = drop_replicates(rows.sample(_MAX_ROWS)).x
         n_inputs = len(columns)
         features = np.hstack([_orthonormal_features(x[:, k], column) for k, column in enumerate(columns)])
         n_features = features.any(axis=0).reshape(n_inputs, -1).sum(axis=1)
@@ -148,109 +143,14 @@ def _is_relabelling(first: PerRow, second: PerRow) -> bool:
     return bool(observed.mean() > 1 / 4 and n_errors < (1 - _DUPLICATE) * n_informative)
 
 
-class InputConstraint(NamedTuple):
-    """An equation that holds in every row, such as fractions that sum to 1.
+def drop_replicates(rows: Rows) -> Rows:
+    """Keep one row of each setting, if the settings are repeated and one input tells most of them apart.
 
-    It is Σ factor · x = total, or Π x^factor = total. None of its inputs can vary alone.
-
-    Attributes
-    ----------
-    inputs
-        The inputs in it.
-    factors
-        Their coefficients or exponents. The first is 1.
-    total
-        The right-hand side.
-    is_product
-        Whether it has the second form.
+    Replicates are no further evidence of how the inputs combine. Inputs with few values repeat by chance,
+    and the frequencies of their combinations are that evidence.
     """
-
-    inputs: Subset
-    factors: Float[np.ndarray, " terms"]
-    total: float
-    is_product: bool
-
-    def describe(self, columns: Sequence[Column]) -> str:
-        """Write out the equation, such as "'a' + 2 · 'b' − 'c' = 0"."""
-        plus, minus = ("×", "/") if self.is_product else ("+", "−")
-        template = "{name}^{size}" if self.is_product else "{size} · {name}"
-        parts = []
-        for k, factor in zip(self.inputs, self.factors, strict=True):
-            name = repr(columns[k].name)
-            size = f"{abs(factor):g}"
-            parts.append(minus if factor < 0 else plus)
-            parts.append(name if size == "1" else template.format(name=name, size=size))
-        return f"{' '.join(parts[1:])} = {self.total:g}"
-
-
-def find_constraints(
-    rows: Rows, columns: Sequence[Column], excluded: Collection[int] = ()
-) -> list[InputConstraint]:
-    """Find the sums and products of three or more numeric inputs that are the same in every row.
-
-    Parameters
-    ----------
-    rows, columns
-        The data, and the descriptions of its inputs.
-    excluded
-        Inputs to ignore. So are those that are missing in a fifth of the rows.
-    """
-    x = rows.sample(_MAX_CONSTRAINT_ROWS).x
-    inputs = [k for k, column in enumerate(columns) if not column.levels and k not in excluded]
-    inputs = [k for k in inputs if np.isnan(x[:, k]).mean() < 0.2]
-    x = np.unique(x[~np.isnan(x[:, inputs]).any(axis=1)], axis=0)
-    if len(x) <= _MIN_DEGREES_OF_FREEDOM:
-        return []
-    sums = list(_constraints_among(x[:, inputs], inputs, is_product=False))
-    in_sums = {k for constraint in sums for k in constraint.inputs}
-    positive = [k for k in inputs if k not in in_sums and x[:, k].min() > 0]
-    return sums + list(_constraints_among(np.log(x[:, positive]), positive, is_product=True))
-
-
-def _constraints_among(x: Points, inputs: Sequence[int], *, is_product: bool) -> Iterator[InputConstraint]:
-    """Yield the linear relations among these columns (logarithms, for products), in round numbers."""
-    for terms, factors in _linear_relations(x):
-        if not (2 < len(terms) <= _MAX_CONSTRAINT_TERMS and np.std(x[:, terms] @ factors) <= 2 * _TOLERANCE):
-            continue
-        factors = np.array([_round_within(factor, 0.03 * abs(factor)) for factor in factors / factors[0]])
-        totals = np.exp(x[:, terms] @ factors) if is_product else x[:, terms] @ factors
-        round_off = 0 if is_product else 1e-9 * (abs(x.mean(axis=0)[terms]) @ abs(factors))
-        total = _round_within(totals.mean(), totals.std() + round_off)
-        yield InputConstraint(tuple(inputs[j] for j in terms), factors, total, is_product)
-
-
-def _linear_relations(x: Points) -> Iterator[tuple[list[int], np.ndarray]]:
-    """Yield columns and coefficients for which x[:, columns] @ coefficients is nearly constant.
-
-    Each column is regressed on the linearly independent ones before it. The Cholesky factor of their
-    correlation matrix grows by a row whenever another column turns out to be independent.
-    """
-    n_rows, n_columns = x.shape
-    stds = x.std(axis=0)
-    z_scores = (x - x.mean(axis=0)) / np.where(stds > 0, stds, 1)
-    correlations = z_scores.T @ z_scores / n_rows
-    cholesky = np.zeros((n_columns, n_columns))
-    independent: list[int] = []
-    for j in np.flatnonzero(np.ptp(x, axis=0) > 0).tolist():
-        rank = len(independent)
-        degrees_of_freedom = n_rows - 1 - rank
-        if degrees_of_freedom < _MIN_DEGREES_OF_FREEDOM:
-            return
-        lower = cholesky[:rank, :rank]
-        with_earlier = correlations[independent, j]
-        projection = solve_triangular(lower, with_earlier, lower=True) if rank else np.zeros(0)
-        unexplained = max(1 - projection @ projection, 0)  # 1 − R²
-        if unexplained * n_rows / degrees_of_freedom > _TOLERANCE**2:
-            cholesky[rank, : rank + 1] = np.r_[projection, unexplained**0.5]
-            independent.append(j)
-        else:
-            slopes = solve_triangular(lower, projection, lower=True, trans="T")
-            needed = np.abs(slopes) > max(5 * unexplained**0.5, 1e-4)
-            terms = [*np.compress(needed, independent), j]
-            yield terms, np.r_[slopes[needed], -1] / stds[terms]
-
-
-def _round_within(value: float, tolerance: float) -> float:
-    """Round to the fewest digits, from none to six, that keep the value within a tolerance."""
-    candidates = [0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 7))]
-    return next((rounded for rounded in candidates if abs(rounded - value) <= tolerance), candidates[-1])
+    table = pd.DataFrame(rows.x)
+    is_first = ~table.duplicated().to_numpy()
+    n_settings = is_first.sum()
+    is_replicated = _MIN_SETTINGS <= n_settings <= len(rows) * _MAX_SETTINGS_SHARE
+    return rows.take(is_first) if is_replicated and table.nunique().max() >= n_settings / 2 else rows

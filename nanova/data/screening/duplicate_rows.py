@@ -50,4 +50,5 @@ def merge_duplicate_rows(dataset: Dataset) -> Dataset:
         table_positions=dataset.table_positions[firsts],
         unused_columns=dataset.unused_columns.iloc[firsts],
         diagnostics=(*dataset.diagnostics, warning),
+        n_merged=len(rows) - len(firsts),
     )

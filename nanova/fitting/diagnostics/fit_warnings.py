@@ -8,14 +8,15 @@ import pandas as pd
 from nanova.anova.naming import term_name
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Subset
+from nanova.data.constraint import InputConstraint
 from nanova.data.dataset import Dataset
+from nanova.data.encoding import Encoding
 from nanova.data.links import IDENTITY, LOGIT, LogLink
-from nanova.data.rows import Rows
 from nanova.data.screening.aliases import Aliases
-from nanova.data.screening.dependence import find_constraints
 from nanova.data.screening.duplicate_rows import MIN_DUPLICATE_SHARE
 from nanova.fitting.out_of_fold import OutOfFold
 from nanova.fitting.splits import Splits
+from nanova.joint.inputs import JointInputs
 from nanova.model.evaluation import GOOD_R2
 from nanova.model.marginal_grid import few_distinct_values
 
@@ -23,7 +24,7 @@ from nanova.model.marginal_grid import few_distinct_values
 _NOTABLE_CANCELLATION = 1e-3
 MAX_CANCELLATION = 5e-2
 _MAX_LISTED = 15  # Terms, or sets of them, in a warning.
-_CONSTRAINT_ROWS = 1000
+_MAX_MISMATCH = 0.5
 _FEW_ROWS = 0.01  # The share of the rows whose errors are named if they are most of the whole.
 # A target is zero in a region if this share of the predictions is below this share of the mean.
 _ZERO_REGION_SHARE = 0.05
@@ -104,25 +105,37 @@ def check_row_groups(splits: Splits) -> Iterator[Diagnostic]:
             )
 
 
-def check_tied_inputs(splits: Splits, duplicates: Sequence[Subset]) -> Iterator[Diagnostic]:
+def check_tied_inputs(
+    encoding: Encoding, duplicates: Sequence[Subset], constraints: Sequence[InputConstraint]
+) -> Iterator[Diagnostic]:
     """Warn of each group of near-duplicate inputs, and of other inputs that an equation ties together."""
-    encoding = splits.encoding
     for group in duplicates:
         yield Diagnostic(
             "near_duplicate_inputs",
             f"{' and '.join(repr(encoding.names[k]) for k in group)} are near-duplicates, so the rows cannot "
-            "tell their effects apart. Their own indices and intervals may be far off. Read them as a group, "
-            "or drop all but one.",
+            "tell their effects apart. What each would do alone may be far off, and so may its indices as an "
+            "independent input. Read them as a group, or drop all but one.",
         )
-    rows = Rows.from_arrays(encoding.from_unit_box(splits.all.sample(_CONSTRAINT_ROWS).x))
-    constraints = find_constraints(rows, encoding.inputs, [k for group in duplicates for k in group])
     if constraints:
         equations = _list([constraint.describe(encoding.inputs) for constraint in constraints], "; ")
         yield Diagnostic.severe(
             "constrained_inputs",
             f"The inputs are tied by a constraint: {equations}. None of them can change alone, so the rows "
-            "cannot tell their shares apart. Drop one input of each equation, or read them as a group.",
+            "cannot tell their effects apart. Read them as a group, or drop one input of each equation. An "
+            "optimum and suggested runs keep to it.",
             bears_on=["shares", "effects"],
+        )
+
+
+def check_joint(joint: JointInputs) -> Iterator[Diagnostic]:
+    """Warn if rows that are drawn from the learned joint distribution are far from the real ones."""
+    if joint.mismatch > _MAX_MISMATCH:
+        yield Diagnostic.severe(
+            "joint_mismatch",
+            "The inputs depend on each other more tightly than could be learned: rows that are drawn like "
+            "them get quite other predictions. The shares, and answers under conditions, may be far off. Fewer "
+            "inputs would help, if some nearly repeat others.",
+            bears_on=["shares"],
         )
 
 

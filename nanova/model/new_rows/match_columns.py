@@ -26,6 +26,7 @@ BLANK = "blank"
 BETWEEN = "between the training levels"
 UNSEEN = "unseen category"
 OUTSIDE = "outside the training range"
+UNLIKE = "unlike the training rows"
 # For each kind, the code of its warning and what is done with such a cell.
 _WARNINGS: dict[str, tuple[str, str]] = {
     MISSING: ("missing_inputs", "is integrated out"),
@@ -35,6 +36,10 @@ _WARNINGS: dict[str, tuple[str, str]] = {
     OUTSIDE: (
         "beyond_training_range",
         "gets a guess: its effect levels off, or may carry on for a while if it is straight",
+    ),
+    UNLIKE: (
+        "unlike_training_rows",
+        "has a value that does not go with the other inputs' in that row, so it gets a guess and a wider interval",
     ),
 }
 
@@ -91,7 +96,9 @@ class MatchedRows:
             OUTSIDE: space.is_outside(x),
             BETWEEN: space.is_between_steps(x),
         }
-        return cls(np.where(flags[UNSEEN], np.nan, filled), flags, model.names, headings)
+        read = np.where(flags[UNSEEN], np.nan, filled)
+        flags[UNLIKE] = space.joint.unlike_cells(read)
+        return cls(read, flags, model.names, headings)
 
     @cached_property
     def is_empty(self) -> Bool[np.ndarray, "rows inputs"]:

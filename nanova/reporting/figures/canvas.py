@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # Okabe and Ito's, for colour-blind readers.
-BLUE, ORANGE = PALETTE[:2]
+BLUE, ORANGE, GREEN = PALETTE[:3]
 GREY = "#999999"
 MAX_INPUTS = 12  # In one figure.
 LABEL_WIDTH = 26  # In characters.

@@ -8,20 +8,24 @@ from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 
+from nanova.anova.indices import INDEX_KINDS
 from nanova.reporting.figures import canvas
-from nanova.reporting.figures.canvas import BLUE, MAX_INPUTS, ORANGE
+from nanova.reporting.figures.canvas import BLUE, GREEN, MAX_INPUTS, ORANGE
 
 _MAX_TERMS = 10
+_STYLES = {"shapley": ("Shapley", GREEN), "first": ("first-order", BLUE), "total": ("total", ORANGE)}
 
 
-def tabulate_indices(inputs: pd.DataFrame, terms: pd.DataFrame) -> pd.DataFrame:
+def tabulate_indices(inputs: pd.DataFrame, terms: pd.DataFrame, *, is_joint: bool = False) -> pd.DataFrame:
     """Gather the figure's data from the tables of inputs and of terms.
 
     Returns
     -------
-    The columns `kind` ("first", "total" or "term"), `name`, `share`, `low` and `high`.
+    The columns `kind` ("first", "total" or "term"), `name`, `share`, `low` and `high`. If the inputs' indices
+    are under a joint distribution, there is the kind "shapley" too.
     """
-    by_kind = {kind: inputs[["input", kind, f"{kind}_low", f"{kind}_high"]] for kind in ("first", "total")}
+    kinds = INDEX_KINDS if is_joint else ("first", "total")
+    by_kind = {kind: inputs[["input", kind, f"{kind}_low", f"{kind}_high"]] for kind in kinds}
     by_kind["term"] = terms.loc[terms.term != "rest", ["term", "share", "low", "high"]].head(_MAX_TERMS)
     tables = {kind: rows.set_axis(["name", "share", "low", "high"], axis=1) for kind, rows in by_kind.items()}
     return pd.concat(tables, names=["kind"]).reset_index("kind").reset_index(drop=True)
@@ -46,13 +50,19 @@ def plot_indices(shares: pd.DataFrame, measure: str) -> Figure:
 
 
 def draw_input_indices(ax: Axes, shares: pd.DataFrame) -> None:
-    """Draw the first-order and total indices of the strongest inputs, from `tabulate_indices`."""
-    total = shares[shares.kind == "total"].set_index("name").nlargest(MAX_INPUTS, "share")[::-1]
-    first = shares[shares.kind == "first"].set_index("name").loc[total.index]
-    _draw_bars(ax, first, shift=0.2, height=0.4, color=BLUE, label="first-order")
-    _draw_bars(ax, total, shift=-0.2, height=0.4, color=ORANGE, label="total")
-    ax.set_yticks(range(len(total)), map(canvas.wrap_label, total.index))
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0)
+    """Draw each kind of index of the strongest inputs, from `tabulate_indices`."""
+    by_kind = {
+        kind: shares[shares.kind == kind].set_index("name") for kind in _STYLES if (shares.kind == kind).any()
+    }
+    names = by_kind.get("shapley", by_kind["total"]).nlargest(MAX_INPUTS, "share").index[::-1]
+    height = 0.8 / len(by_kind)
+    for n, (kind, rows) in enumerate(by_kind.items()):
+        label, colour = _STYLES[kind]
+        _draw_bars(
+            ax, rows.loc[names], shift=0.4 - (n + 0.5) * height, height=height, color=colour, label=label
+        )
+    ax.set_yticks(range(len(names)), map(canvas.wrap_label, names))
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
 
 
 def draw_term_indices(ax: Axes, shares: pd.DataFrame) -> None:
@@ -62,7 +72,8 @@ def draw_term_indices(ax: Axes, shares: pd.DataFrame) -> None:
     ax.bar_label(bars, [f"{share:.3g}" for share in terms.share], padding=2, fontsize="small")
     ax.set_yticks(range(len(terms)), map(canvas.escape, terms.name))
     ax.margins(x=0.2)
-    ax.set_title("largest terms", fontsize="medium")
+    title = "largest terms, for independent inputs" if (shares.kind == "shapley").any() else "largest terms"
+    ax.set_title(title, fontsize="medium")
 
 
 def _draw_bars(ax: Axes, rows: pd.DataFrame, shift: float = 0, **style: Any) -> BarContainer:

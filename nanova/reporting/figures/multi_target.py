@@ -25,20 +25,21 @@ _MIN_RELATIVE_VARIANCE = 0.01  # A sample that varies less has no say in which i
 
 
 def plot_index_map(model: Model, shares: pd.DataFrame) -> Figure:
-    """Plot the total index of each input for each target, as a heat map.
+    """Plot the index that ranks each input for each target, as a heat map.
 
     Parameters
     ----------
     model
         A model of several targets or of a curve. A target with a link has its scale named.
     shares
-        The columns `target`, `input` and `total`.
+        The columns `target`, `input`, and the model's `ranking_index`.
     """
-    grid = shares.pivot_table("total", "input", "target", sort=False, dropna=False)
+    grid = shares.pivot_table(model.ranking_index, "input", "target", sort=False, dropna=False)
     shown = grid.loc[grid.max(axis=1).nlargest(_MAX_MAP_INPUTS).index]
     scales = {target.column.name: target.link.scale_name for target in model.targets}
     names = [f"{name} ({scales[name]} scale)" if scales[name] else name for name in shown]
-    title = f"Total indices, for {model.space.measure}{canvas.strongest_note(len(grid), _MAX_MAP_INPUTS)}"
+    kind = "Shapley effects" if model.reports_joint else "Total indices"
+    title = f"{kind}, for {model.space.joint_measure}{canvas.strongest_note(len(grid), _MAX_MAP_INPUTS)}"
     size = (np.clip(3.5 + 0.7 * len(names), 6, 9.5), 2.2 + 0.36 * len(shown))
     figure, (ax,) = create_panels(1, title=title, size=size)
     image = ax.imshow(shown, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
@@ -74,7 +75,7 @@ def plot_curve_indices(shares: pd.DataFrame, measure: str) -> Figure:
     measure
         The inputs' distribution in words, for the title.
     """
-    totals = shares.total * (shares.variance > _MIN_RELATIVE_VARIANCE)
+    totals = shares[["first", "total"]].max(axis=1) * (shares.variance > _MIN_RELATIVE_VARIANCE)
     peaks = totals.groupby(shares.input, sort=False).max()
     notable = peaks[peaks >= min(NOTABLE_SHARE, peaks.max())]
     names = notable.nlargest(MAX_INPUTS).index

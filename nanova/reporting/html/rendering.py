@@ -42,8 +42,10 @@ def render_for_notebook(model: Model) -> str:
     for part in model.parts:
         ranked = []
         if part.assessment.has_indices:
-            inputs = part.sensitivity().head(len(part.inputs))  # A curve's samples come after the whole.
-            ranked = inputs.sort_values("total", ascending=False, kind="stable").to_dict("records")
+            inputs = part.sensitivity(dependent=part.reports_joint).head(
+                len(part.inputs)
+            )  # A curve's samples come after the whole.
+            ranked = inputs.sort_values(part.ranking_index, ascending=False, kind="stable").to_dict("records")
         verdict = Verdict.from_model(part)
         blocks.append(load_template("notebook.html").render(model=part, verdict=verdict, ranked=ranked))
     return "\n".join(blocks)

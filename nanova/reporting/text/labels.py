@@ -35,9 +35,13 @@ def term_label(model: Model) -> str:
     return f"the {model.link.scale_name} of {_outcome(model)}" if model.link.scale_name else _outcome(model)
 
 
-def measure_label(model: Model) -> str:
-    """Name the inputs' distribution and the link's scale, to follow "The shares are for"."""
-    return model.space.measure + (f", on the {model.link.scale_name} scale" if model.link.scale_name else "")
+def measure_label(model: Model, *, of_terms: bool = False) -> str:
+    """Name the inputs' distribution and the link's scale, to follow "The shares are for".
+
+    The shares of terms are always for independent inputs.
+    """
+    measure = model.space.joint_measure if model.reports_joint and not of_terms else model.space.measure
+    return measure + (f", on the {model.link.scale_name} scale" if model.link.scale_name else "")
 
 
 def _outcome(model: Model) -> str:
@@ -58,7 +62,7 @@ def with_scale_column(table: pd.DataFrame, model: Model) -> pd.DataFrame:
 
 
 def describe_assumptions(model: Model) -> list[str]:
-    """Return a paragraph for each that the model has: a link, weights, monotone inputs and conditions."""
+    """Return a paragraph for each that the model has: a link, weights, no noise, monotone inputs, conditions."""
     paragraphs = []
     if model.link != IDENTITY:
         predictions, doubled = ("probabilities", "odds") if model.link == LOGIT else ("means", "mean")
@@ -69,6 +73,10 @@ def describe_assumptions(model: Model) -> list[str]:
     if name := model.options.weighted_by:
         paragraphs.append(
             f"The weights in {name!r} count in the fit and its errors, and not in the inputs' distribution."
+        )
+    if model.targets[0].is_deterministic:
+        paragraphs.append(
+            "The target is taken to have no noise, so every error counts as the model's uncertainty."
         )
     if model.components[0].monotone:
         paragraphs.append(_describe_monotone(model))

@@ -19,6 +19,12 @@ from nanova.storage.archive import FILE_NAME
 _MAX_INPUTS = 15
 _MAX_INTERACTIONS = 5
 _MAX_INPUTS_PER_TARGET = 4
+_HEADINGS = {"first": "alone", "total": "with its interactions"}
+_JOINT_HEADINGS = {"shapley": "fair share", "first": "tells alone", "total": "only it tells"}
+_JOINT_COLUMNS = (
+    "The fair shares add up to 100%, and inputs that move together share the credit. An input tells alone what "
+    "you could predict from it only. Only it tells what you would lose without it, if you kept the others."
+)
 
 
 def summarise_fit(model: Model, tables: Tables) -> str:
@@ -58,11 +64,16 @@ def _summarise_part(model: Model, tables: Tables) -> list[str]:
         lines.insert(0, f"The whole curve, in which {weighting}. inputs.csv has each one.")
     paragraphs = ["\n".join(lines)]
     if "inputs" in tables:
-        paragraphs.append(_describe_inputs(tables["inputs"], labels.measure_label(model), verdict))
-        paragraphs.append(_describe_interactions(tables["terms"], tables["orders"], verdict))
+        paragraphs.append(_describe_inputs(model, tables["inputs"], verdict))
     if "groups" in tables:
-        paragraphs.append(_format_indices(tables["groups"], "group"))
-    if "dependent_terms" in tables:
+        paragraphs.append(_format_indices(model, tables["groups"], "group"))
+    if "independent_inputs" in tables:
+        paragraphs.append(_describe_independent(tables["independent_inputs"]))
+    if "inputs" in tables:
+        paragraphs.append(_describe_interactions(model, tables["terms"], tables["orders"], verdict))
+    if "noise" in tables:
+        paragraphs.append(_describe_scatter(tables["noise"]))
+    if "dependent_terms" in tables and not model.reports_joint:
         paragraphs.append(describe_dependence(tables["dependence"], tables["dependent_terms"]))
     return paragraphs + [wrap(text) for text in labels.describe_ensemble(model)]
 
@@ -87,33 +98,55 @@ def _summarise_targets(model: Model, tables: Tables) -> list[str]:
 
 
 def _describe_strongest_inputs(model: Model, inputs: pd.DataFrame, verdicts: list[Verdict]) -> str:
-    notable = inputs[inputs.total >= NOTABLE_SHARE]
+    kind = model.ranking_index
+    notable = inputs[inputs[kind] >= NOTABLE_SHARE]
     rows = []
     for part, verdict in zip(model.parts, verdicts, strict=True):
-        strongest = notable[notable.target == part.response.name].nlargest(_MAX_INPUTS_PER_TARGET, "total")
-        shares = ", ".join(f"{row.input} {percent(row.total)}" for row in strongest.itertuples())
+        strongest = notable[notable.target == part.response.name].nlargest(_MAX_INPUTS_PER_TARGET, kind)
+        shares = ", ".join(f"{row.input} {percent(row[kind])}" for _, row in strongest.iterrows())
         rows.append((labels.term_label(part), f"doubtful: {shares}" if verdict.grade == "poor" else shares))
     table = format_table(pd.DataFrame(rows, columns=["target", "strongest inputs"]))
     heading = "Shares of each model's variance, interactions included"
-    return f"{heading}\n{table}\nThey are for {model.space.measure}."
+    return f"{heading}\n{table}\nThey are for {model.space.joint_measure}."
 
 
-def _describe_inputs(inputs: pd.DataFrame, measure: str, verdict: Verdict) -> str:
+def _describe_inputs(model: Model, inputs: pd.DataFrame, verdict: Verdict) -> str:
     shares = "Doubtful shares" if verdict.grade == "poor" else "Shares"
     intervals = f", with {LEVEL:.0%} intervals" if inputs.total_low.notna().any() else ""
     lines = [f"{shares} of the model's variance{intervals}"]
-    lines.append(_format_indices(inputs.nlargest(_MAX_INPUTS, "total"), "input"))
+    lines.append(_format_indices(model, inputs.nlargest(_MAX_INPUTS, model.ranking_index), "input"))
     if len(inputs) > _MAX_INPUTS:
         lines.append(f"… and {len(inputs) - _MAX_INPUTS} weaker ones in inputs.csv.")
-    lines.append(f"They are for {measure}.")
+    lines.append(f"They are for {labels.measure_label(model)}.")
+    if model.reports_joint:
+        lines.append(wrap(_JOINT_COLUMNS))
     if verdict.auc is None:
         lines.append(f"The model leaves {percent(verdict.unexplained)} of the target's variance unexplained.")
     return "\n".join(lines)
 
 
-def _describe_interactions(terms: pd.DataFrame, orders: pd.DataFrame, verdict: Verdict) -> str:
+def _describe_independent(inputs: pd.DataFrame) -> str:
+    strongest = inputs[inputs.total >= NOTABLE_SHARE].nlargest(_MAX_INTERACTIONS, "total")
+    shares = ", ".join(f"{row.input} {percent(row.total)}" for row in strongest.itertuples())
+    return wrap(
+        f"If each input were set freely, the strongest would be {shares}, interactions included "
+        "(independent_inputs.csv). That counts combinations which never occur, where the model only guesses."
+    )
+
+
+def _describe_scatter(drivers: pd.DataFrame) -> str:
+    ranges = [
+        f"from {significant(row.sd_quietest)} where {row.input} is {row.quietest} to "
+        f"{significant(row.sd_noisiest)} where it is {row.noisiest}"
+        for row in drivers.itertuples()
+    ]
+    return wrap(f"The noise is uneven: its standard deviation goes {', and '.join(ranges)}.")
+
+
+def _describe_interactions(model: Model, terms: pd.DataFrame, orders: pd.DataFrame, verdict: Verdict) -> str:
     hold = "may hold" if verdict.grade == "poor" else "hold"
     heading = f"Interactions {hold} {orders.share[orders.order > 1].sum():.1%} of the variance"
+    heading += ", for independent inputs" if model.reports_joint else ""
     notable = terms[(terms.order.fillna(0) > 1) & (terms.share >= NOTABLE_SHARE)].head(_MAX_INTERACTIONS)
     if notable.empty:
         return f"{heading}."
@@ -121,10 +154,12 @@ def _describe_interactions(terms: pd.DataFrame, orders: pd.DataFrame, verdict: V
     return f"{heading}\n" + format_table(pd.DataFrame({"interaction": notable.term, "share": shares}))
 
 
-def _format_indices(table: pd.DataFrame, key: str) -> str:
-    first = _format_shares(table[["first", "first_low", "first_high"]])
-    total = _format_shares(table[["total", "total_low", "total_high"]])
-    return format_table(pd.DataFrame({key: table[key], "alone": first, "with its interactions": total}))
+def _format_indices(model: Model, table: pd.DataFrame, key: str) -> str:
+    headings = _JOINT_HEADINGS if model.reports_joint else _HEADINGS
+    columns = {
+        name: _format_shares(table[[kind, f"{kind}_low", f"{kind}_high"]]) for kind, name in headings.items()
+    }
+    return format_table(pd.DataFrame({key: table[key], **columns}))
 
 
 def _format_shares(shares_and_bounds: pd.DataFrame) -> list[str]:

@@ -1,0 +1,98 @@
+"""Tell what the held-out errors are: noise, the misfit of a function without any, or the scatter of zeros."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from nanova.base.diagnostics import Diagnostic
+from nanova.data.column import Column
+from nanova.data.dataset import Dataset
+from nanova.data.links import IDENTITY, LOGIT
+from nanova.data.rows import Rows
+from nanova.fitting.out_of_fold import FoldFit, OutOfFold
+from nanova.fitting.training import Trained
+from nanova.inference.hurdle import Hurdle
+from nanova.inference.misfit import Misfit, choose_steps, log_roughness
+from nanova.inference.noise_scale import fit_noise_scale
+
+_MIN_R2 = 0.8  # Of a fit whose errors may be all misfit, unless the user has said so.
+_MIN_REPEATS = 3
+_MAX_ROWS = 5000
+# Unless the target is deterministic, errors are misfit if they grow this much with the roughness. The first is
+# for when no input accounts for them as well.
+_CLEAR_SPREAD = 4
+_PLAIN_SPREAD = 12
+
+DETERMINISTIC_NOTICE = Diagnostic(
+    "exact_repeats",
+    "Rows with the same inputs have exactly the same target, so it is taken as deterministic: the errors are "
+    "the model's, and no noise. If those rows are copies of noisy measurements, delete them.",
+)
+
+
+def repeats_agree(dataset: Dataset, oof: OutOfFold) -> bool:
+    """Tell whether exact repeats show a closely fitted target to have no noise. Coarse values agree by chance."""
+    if dataset.link == LOGIT or dataset.curve or oof.r2 < _MIN_R2:
+        return False
+    rows = dataset.rows.sample(20 * _MAX_ROWS)
+    table = pd.DataFrame(rows.x)
+    is_repeat = table.duplicated().to_numpy()
+    if (is_repeat != table.assign(y=rows.y).duplicated()).any():
+        return False
+    values = rows.y[~is_repeat]
+    n_repeats = is_repeat.sum() + dataset.n_merged
+    return bool(n_repeats >= _MIN_REPEATS and len(np.unique(values)) > 0.9 * len(values))
+
+
+def with_misfit(trained: Trained, *, is_deterministic: bool) -> Trained:
+    """Return the fit with a `Misfit` in its posterior, if its errors follow the network's roughness.
+
+    The folds' standard deviations then have it too, so that the intervals are calibrated with it.
+    """
+    oof, encoding, posterior = trained.out_of_fold, trained.splits.encoding, trained.result.uncertainty
+    may_be_misfit = oof.r2 > _MIN_R2 and len(oof.rows) <= _MAX_ROWS and not oof.rows.is_grouped
+    if not posterior or encoding.link == LOGIT or not (is_deterministic or may_be_misfit):
+        return trained
+    steps = choose_steps(encoding.inputs)
+    roughness = oof.pool(lambda fit: log_roughness(fit.result.network, fit.test.x, steps))
+    rows, predicted, std = oof.unfloored.to_interval_scale(encoding.link)
+    errors = (rows.y - predicted) / std
+
+    candidates = replace(rows, x=np.c_[roughness, rows.x])
+    columns = [Column("roughness"), *encoding.inputs]
+    alone = fit_noise_scale(
+        0 * predicted if is_deterministic else predicted, errors, _first_column(candidates), columns[:1]
+    ).factors
+    if not alone:
+        return trained
+    misfit = Misfit.from_factor(steps, alone[0])
+    if not is_deterministic and misfit.factor.spread < _PLAIN_SPREAD:
+        among_inputs = fit_noise_scale(predicted, errors, candidates, columns).factors
+        if misfit.factor.spread < _CLEAR_SPREAD or not among_inputs or among_inputs[0].input_index:
+            return trained
+
+    def widened(fits: Sequence[FoldFit]) -> list[FoldFit]:
+        return [replace(fit, std=fit.std * misfit(fit.result.network, fit.test.x)) for fit in fits]
+
+    return replace(
+        trained,
+        result=replace(trained.result, uncertainty=replace(posterior, misfit=misfit)),
+        out_of_fold=OutOfFold.collect(widened(oof.fits), oof.population),
+        validated=widened(trained.validated),
+    )
+
+
+def _first_column(rows: Rows) -> Rows:
+    return replace(rows, x=rows.x[:, :1])
+
+
+def fit_hurdle(oof: OutOfFold) -> Hurdle | None:
+    """Fit the noise of a target that is often exactly zero, if it is one."""
+    encoding = oof.encoding
+    if encoding.link == LOGIT or (encoding.link == IDENTITY and encoding.floor != 0):
+        return None
+    rows, predicted, _ = oof.predictions
+    to_units = encoding.transform.to_units
+    return Hurdle.fit(replace(rows, y=to_units(rows.y)), to_units(predicted), encoding.inputs)

@@ -1,0 +1,161 @@
+"""A joint distribution of some inputs in their own units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from nanova.base.protocols import PerRow, Points, Subset
+from nanova.data.correlation import correlation_matrix
+from nanova.data.marginals import Atoms, Quantiles
+from nanova.joint.mixture import GaussianMixture, Scores
+from nanova.joint.scores import ScoreMap, normal_scores
+
+Tables = Mapping[int, Atoms | Quantiles]  # Marginal distributions, by input.
+
+_CHUNK_ROWS = 2048
+_MAX_NAMED = 4  # Inputs, of a row that is unlike the others.
+# The limit of the surprise lies beyond the median by this many times as much as the 95% quantile does,
+_TAIL_FACTOR = 3.5
+_MIN_SURPRISE_MARGIN = 8  # and by at least this much.
+
+
+@dataclass(frozen=True, eq=False)
+class JointDistribution:
+    """The distribution under which the scores of some inputs follow a mixture of Gaussians.
+
+    Attributes
+    ----------
+    inputs, maps
+        The inputs' indices, and the map from each one's values to its score.
+    mixture
+        The distribution of the scores.
+    n_rows
+        The number of rows that it was learned from. It is 0 if it was declared.
+    """
+
+    inputs: Subset
+    maps: tuple[ScoreMap, ...]
+    mixture: GaussianMixture
+    n_rows: int = 0
+
+    @classmethod
+    def gaussian_copula(cls, tables: Tables, correlation: Mapping[Subset, float], n_rows: int = 0) -> Self:
+        """Join marginal distributions, by the correlations of their normal scores. Other pairs have none."""
+        inputs = tuple(tables)
+        maps = tuple(map(ScoreMap.normal, tables.values()))
+        return cls(inputs, maps, GaussianMixture.centred(correlation_matrix(inputs, correlation)), n_rows)
+
+    @property
+    def is_independent(self) -> bool:
+        """Whether no input depends on another."""
+        return np.array_equal(self.mixture.covariances, np.eye(len(self.inputs))[None])
+
+    def with_independent(self, tables: Tables) -> Self:
+        """Return the distribution of all these inputs, in which those that it lacks are independent."""
+        others = [k for k in tables if k not in self.inputs]
+        padding = (0, len(others))
+        covariances = np.pad(self.mixture.covariances, ((0, 0), padding, padding))
+        covariances += np.diag(np.arange(len(tables)) >= len(self.inputs))
+        mixture = GaussianMixture(
+            self.mixture.weights, np.pad(self.mixture.means, ((0, 0), padding)), covariances
+        )
+        maps = [*self.maps, *(ScoreMap.normal(tables[k]) for k in others)]
+        order = np.argsort([*self.inputs, *others])
+        return type(self)(
+            tuple(sorted(tables)), tuple(maps[n] for n in order), mixture.marginal(order), self.n_rows
+        )
+
+    def to_values(self, z: Scores) -> Float[np.ndarray, "rows coordinates"]:
+        """Map scores to the inputs' values."""
+        return np.transpose([each.to_values(z[:, n]) for n, each in enumerate(self.maps)])
+
+    def draw(self, x: Points, probabilities: Points, known: Sequence[int] = ()) -> Points:
+        """Return the rows `x` with this distribution's inputs drawn, given those among them that are `known`.
+
+        The result is a function of each row's `probabilities`, which are uniform and one for each input.
+        """
+        order = sorted(range(len(self.inputs)), key=lambda n: self.inputs[n] not in known)
+        inputs = [self.inputs[n] for n in order]
+        n_known = len(set(inputs) & set(known))
+        mixture = self.mixture.marginal(order)
+        x = x.copy()
+        for start in range(0, len(x), _CHUNK_ROWS):
+            rows, p = x[start : start + _CHUNK_ROWS], probabilities[start : start + _CHUNK_ROWS, inputs]
+            z = np.zeros(p.shape)
+            for j in range(n_known):
+                z[:, j] = self.maps[order[j]].to_scores(rows[:, inputs[j]], _last_digits(p[:, j]))
+            z = mixture.redraw(z, [n_known], normal_scores(p), _last_digits(np.sqrt(p).sum(axis=1)))[0]
+            for j in range(n_known, len(inputs)):
+                rows[:, inputs[j]] = self.maps[order[j]].to_values(z[:, j])
+        return x
+
+    def surprise(self, x: Points, known: Sequence[int] = ()) -> PerRow:
+        """Compute how rarely the inputs combine as in each row, as minus a logarithm.
+
+        How the `known` inputs combine among themselves does not count. A row that lacks an input gets NaN.
+        """
+        given = [n for n, k in enumerate(self.inputs) if k in known]
+        if len(x) > _CHUNK_ROWS:
+            chunks = np.split(x, range(_CHUNK_ROWS, len(x), _CHUNK_ROWS))
+            return np.concatenate([self.surprise(chunk, known) for chunk in chunks])
+        z = self._typical_scores(x)
+        surprise = self.mixture.surprise(z)
+        return surprise - self.mixture.marginal(given).surprise(z[:, given]) if given else surprise
+
+    def least_fitting(self, x: Points) -> Bool[np.ndarray, "rows coordinates"]:
+        """Mark the few inputs of each complete row that lie furthest from what the others suggest."""
+        sizes = np.abs(self.mixture.residuals(self._typical_scores(x)))
+        ranks = np.argsort(np.argsort(-sizes, axis=1), axis=1)
+        return (ranks < 2) | ((ranks < _MAX_NAMED) & (sizes > sizes.max(axis=1, keepdims=True) / 2))
+
+    def _typical_scores(self, x: Points) -> Scores:
+        return np.array(
+            [each.to_typical_scores(x[:, k]) for k, each in zip(self.inputs, self.maps, strict=True)]
+        ).T
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedDistribution:
+    """The distribution of a table's dependent inputs, and how well it describes the rows.
+
+    Attributes
+    ----------
+    joint
+        The distribution.
+    usual_surprise, max_surprise
+        The median `surprise` of held-out rows, and that beyond which a row is unlike them.
+    mismatch
+        How far the quantiles of the draws' predictions are from the rows', in standard deviations of those,
+        and beyond what chance accounts for.
+    """
+
+    joint: JointDistribution
+    usual_surprise: float
+    max_surprise: float
+    mismatch: float
+
+    @classmethod
+    def calibrate(cls, joint: JointDistribution, surprises: PerRow, mismatch: float) -> Self:
+        """Set the limit of the surprise by that of held-out rows. Without a complete one, there is none."""
+        surprises = surprises[~np.isnan(surprises)]
+        if not len(surprises):
+            return cls(joint, 0.0, np.inf, mismatch)
+        median, high, highest = np.quantile(surprises, [0.5, 0.95, 0.998]).tolist()
+        margin = max(_TAIL_FACTOR * (high - median), highest - median, _MIN_SURPRISE_MARGIN)
+        return cls(joint, median, median + margin, mismatch)
+
+    def unlikeness(self, x: Points) -> PerRow:
+        """Measure each row's surprise on a scale on which a usual row has 0, and one beyond 1 is unlike them.
+
+        A row that lacks one of the inputs gets 0.
+        """
+        surprise = self.joint.surprise(x)
+        return np.nan_to_num((surprise - self.usual_surprise) / (self.max_surprise - self.usual_surprise))
+
+
+def _last_digits(values: PerRow) -> PerRow:
+    """Uniform numbers that are as good as independent of the values, and yet the same whenever those are."""
+    return values * 1e6 * np.pi % 1

@@ -1,0 +1,105 @@
+"""Fit a mixture of Gaussians by expectation–maximisation (EM), with as many components as the rows bear out.
+
+The components are doubled for as long as held-out rows gain in likelihood. Each covariance is shrunk toward
+the pooled one, as under an inverse Wishart prior, and that toward its diagonal.
+"""
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import ndtr, softmax
+
+from nanova.joint.mixture import GaussianMixture, Scores
+from nanova.joint.scores import normal_scores
+
+_SHRINKAGES = 10.0 ** -np.arange(0.5, 8.1, 0.5)  # The candidates, toward the diagonal.
+_MAX_COMPONENTS = 32
+_MAX_NUMBERS = 40_000  # In all the covariances together.
+_MIN_ROWS = 10  # Of a component. A smaller one would disclose its rows.
+_MIN_GAIN = 2  # Of a doubling, in standard errors.
+_ITERATIONS = 15  # After each doubling.
+_GIBBS_SWEEPS = 20
+_GIBBS_RIDGE = 0.3  # Times the inputs per row. It keeps the covariance from closing in on a plane.
+
+Responsibilities = Float[np.ndarray, "components rows"]
+
+
+def fit_gaussian_mixture(z: Scores, n_held_out: int) -> tuple[GaussianMixture, GaussianMixture]:
+    """Fit a mixture to complete rows, which are in a random order.
+
+    Returns
+    -------
+    final, tested
+        The mixture of all the rows, and the one that has not seen the first `n_held_out`.
+    """
+    held_out, train = np.split(z, [n_held_out])
+    singles = {each: _m_step(train, np.ones((1, len(train))), each) for each in _SHRINKAGES}
+    shrinkage = max(singles, key=lambda each: singles[each].log_density(held_out).sum())
+    best = trial = singles[shrinkage]
+    scores = best.log_density(held_out)
+
+    n_failures = 0
+    max_components = min(_MAX_COMPONENTS, _MAX_NUMBERS // z.shape[1] ** 2, len(train) // (2 * _MIN_ROWS))
+    for _ in range(int(np.log2(max(max_components, 1)))):
+        trial = _iterate(train, _split(train, trial), shrinkage)
+        gains = trial.log_density(held_out) - scores
+        if gains.mean() > _MIN_GAIN * gains.std() / np.sqrt(len(gains)):
+            best, scores, n_failures = trial, scores + gains, 0
+        elif (n_failures := n_failures + 1) == 2:
+            break
+    return _iterate(z, _e_step(z, best), shrinkage), best
+
+
+def _iterate(z: Scores, responsibilities: Responsibilities, shrinkage: float) -> GaussianMixture:
+    mixture = _m_step(z, responsibilities, shrinkage)
+    for _ in range(_ITERATIONS if len(mixture.weights) > 1 else 0):
+        mixture = _m_step(z, _e_step(z, mixture), shrinkage)
+    return mixture
+
+
+def _e_step(z: Scores, mixture: GaussianMixture) -> Responsibilities:
+    return softmax(mixture.log_joint(z), axis=0)
+
+
+def _m_step(z: Scores, responsibilities: Responsibilities, shrinkage: float) -> GaussianMixture:
+    counts = responsibilities.sum(axis=1)
+    is_kept = counts >= min(_MIN_ROWS, counts.max())
+    responsibilities, counts = responsibilities[is_kept], counts[is_kept]
+    means = responsibilities @ z / counts[:, None]
+    deviations = (z - means[:, None]) * np.sqrt(responsibilities)[..., None]
+    scatters = deviations.mT @ deviations
+
+    # Σ_c = (scatter_c + ν · pooled) / (count_c + ν), where the prior is worth ν rows.
+    pooled = scatters.sum(axis=0) / counts.sum()
+    prior_rows = z.shape[1]
+    covariances = (scatters + prior_rows * pooled) / (counts[:, None, None] + prior_rows)
+    diagonal = np.diag(pooled.diagonal() + 1e-6)
+    return GaussianMixture(counts / counts.sum(), means, (1 - shrinkage) * covariances + shrinkage * diagonal)
+
+
+def _split(z: Scores, mixture: GaussianMixture) -> Responsibilities:
+    """Halve each component's rows, across its longest axis."""
+    axes = np.linalg.eigh(mixture.covariances)[1][..., -1]
+    is_beyond = np.vecdot(z - mixture.means[:, None], axes[:, None]) > 0
+    responsibilities = _e_step(z, mixture)
+    return np.vstack([responsibilities * is_beyond, responsibilities * ~is_beyond])
+
+
+def draw_within(low: Scores, high: Scores, start: Scores, rng: np.random.Generator) -> Scores:
+    """Draw each cell within its bounds, from a Gaussian that is fitted along with them (stochastic EM).
+
+    An empty cell has infinite bounds, and one that is known exactly has equal ones.
+    """
+    z = start.copy()
+    is_free = low < high
+    for _ in range(_GIBBS_SWEEPS if is_free.any() else 0):
+        mean = z.mean(axis=0)
+        precision = np.linalg.inv(np.cov(z.T) + z.shape[1] / len(z) * np.eye(z.shape[1]) * _GIBBS_RIDGE)
+        for k in np.flatnonzero(is_free.any(axis=0)):
+            rows = is_free[:, k]
+            # z_k | the others ~ N(z_k − P_k · (z − mean) / P_kk, 1 / P_kk), for the precision matrix P.
+            centre = (z[:, k] - (z @ precision[k] - mean @ precision[k]) / precision[k, k])[rows]
+            std = precision[k, k] ** -0.5
+            bounds = low[rows, k], high[rows, k]
+            first, last = ndtr((np.array(bounds) - centre) / std)
+            z[rows, k] = (centre + std * normal_scores(rng.uniform(first, last))).clip(*bounds)
+    return z

@@ -1,0 +1,151 @@
+"""Learn the joint distribution of some inputs from rows.
+
+There are three ways to give the rows their scores, and a mixture is fitted in each:
+
+- Normal scores keep each input's own distribution exactly.
+- Standardised values keep linear relations exactly, which matters where inputs are nearly collinear.
+- Normal scores that are drawn to agree with the other inputs, where a value stands for an interval, keep the
+  full strength of the relations among many categories.
+
+They are judged by what they are for: the predictions at their draws must be distributed as the rows' are.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from nanova.base.protocols import PerRow, Points, Subset
+from nanova.data.column import Column
+from nanova.data.marginals import Atoms, Quantiles, midpoint_probabilities
+from nanova.joint.distribution import JointDistribution, LearnedDistribution
+from nanova.joint.em import draw_within, fit_gaussian_mixture
+from nanova.joint.mixture import Scores
+from nanova.joint.prediction_map import PredictionMap
+from nanova.joint.scores import ScoreMap
+
+_HELD_OUT_SHARE = 0.25
+_PROBABILITIES = ndtr(np.linspace(-4.5, 4.5, 181))
+_MAX_ATOMS = 256
+_MIN_LINEAR_VALUES = 6  # An input is standardised if it has more values than this,
+_MAX_LINEAR_MASS = 0.25  # and none of them in this share of the rows.
+_LEVEL_PRIOR_ROWS = 3
+_N_DRAWS = 4000
+_COMPARED = midpoint_probabilities(50)
+_CHANCE_GAP = (
+    1.5  # Divided by √rows, it is about the gap between two samples of one distribution, in their spread.
+)
+
+
+class _Candidate(NamedTuple):
+    """A distribution, the same without the held-out rows, its draws' predictions, and their gap to the rows'."""
+
+    joint: JointDistribution
+    tested: JointDistribution
+    drawn: PerRow
+    gap: float
+
+
+def learn_joint(
+    x: Points,
+    inputs: Subset,
+    columns: Sequence[Column],
+    predict: Callable[[Points], PerRow],
+    summed: Collection[int] = (),
+) -> tuple[LearnedDistribution, PredictionMap | None]:
+    """Learn the distribution of some inputs.
+
+    Parameters
+    ----------
+    x
+        Rows in a random order, which may have empty cells.
+    inputs, columns
+        The indices of the dependent inputs, and the descriptions of all.
+    predict
+        The function whose distribution is to come out right.
+    summed
+        Inputs that are parts of a constant sum. They are always standardised.
+
+    Returns
+    -------
+    learned
+        The distribution.
+    prediction_map
+        If the draws' predictions still differ from the rows' by more than chance, the map that mends that.
+    """
+    rng = np.random.default_rng(0)
+    f = predict(x)
+    n_held_out = max(2, int(_HELD_OUT_SHARE * len(x)))
+    base = x[np.arange(_N_DRAWS) % len(x)]
+    probabilities = rng.random(base.shape)
+    chance = _CHANCE_GAP / np.sqrt(len(x))
+
+    best = None
+    of_inputs = [columns[k] for k in inputs]
+    for maps, z in _candidate_scores(x[:, inputs], of_inputs, f, np.isin(inputs, list(summed))):
+        final, tested = fit_gaussian_mixture(z, n_held_out)
+        joint = JointDistribution(inputs, maps, final, len(x))
+        drawn = predict(joint.draw(base, probabilities))
+        gap = np.sqrt(np.mean((np.quantile(drawn, _COMPARED) - np.quantile(f, _COMPARED)) ** 2)) / (
+            f.std() or 1
+        )
+        if not best or gap < best.gap - chance / 2:
+            best = _Candidate(joint, replace(joint, mixture=tested), drawn, float(gap))
+        if best.gap < chance:
+            break
+    assert best
+    mismatch = max(best.gap**2 - chance**2, 0) ** 0.5
+    learned = LearnedDistribution.calibrate(best.joint, best.tested.surprise(x[:n_held_out]), mismatch)
+    return learned, PredictionMap.between(best.drawn, f) if mismatch else None
+
+
+def _candidate_scores(
+    x: Points, columns: Sequence[Column], f: PerRow, is_summed: np.ndarray
+) -> Iterator[tuple[tuple[ScoreMap, ...], Scores]]:
+    """Yield the maps and the scores of each way that differs from those before."""
+    rng = np.random.default_rng(0)
+    known = [values[~np.isnan(values)] for values in x.T]
+    normal = [_normal_map(values, column, f) for values, column in zip(x.T, columns, strict=True)]
+    is_smooth = np.array(
+        [not column.levels and _is_smooth(v) for v, column in zip(known, columns, strict=True)]
+    )
+
+    def scored(is_linear: np.ndarray, *, agreeing: bool = False) -> tuple[tuple[ScoreMap, ...], Scores]:
+        maps = tuple(ScoreMap.linear(known[n]) if is_linear[n] else normal[n] for n in range(len(known)))
+        z = np.transpose([each.to_scores(x[:, n], rng.random(len(x))) for n, each in enumerate(maps)])
+        low, high = np.transpose([each.to_intervals(x[:, n]) for n, each in enumerate(maps)], (1, 2, 0))
+        if not agreeing:
+            low = high = z
+        is_empty = np.isnan(z)
+        start = np.where(is_empty, rng.normal(size=z.shape), z)
+        return maps, draw_within(
+            np.where(is_empty, -np.inf, low), np.where(is_empty, np.inf, high), start, rng
+        )
+
+    yield scored(is_summed)
+    if (is_smooth & ~is_summed).any():
+        yield scored(is_smooth | is_summed)
+    if not is_smooth.all():
+        yield scored(is_summed, agreeing=True)
+
+
+def _is_smooth(values: np.ndarray) -> bool:
+    counts = np.unique(values, return_counts=True)[1]
+    return len(counts) > _MIN_LINEAR_VALUES and counts.max() < _MAX_LINEAR_MASS * len(values)
+
+
+def _normal_map(values: PerRow, column: Column, f: PerRow) -> ScoreMap:
+    """Categories are ordered by their mean prediction, so that a correlation can carry what matters."""
+    is_known = ~np.isnan(values)
+    distinct, inverse, counts = np.unique(values[is_known], return_inverse=True, return_counts=True)
+    atoms = Atoms(distinct, counts / counts.sum())
+    if column.levels:
+        means = np.bincount(inverse, (f - f.mean())[is_known]) / (counts + _LEVEL_PRIOR_ROWS)
+        return ScoreMap.normal(atoms, np.argsort(means, kind="stable"))
+    if len(distinct) <= min(_MAX_ATOMS, is_known.sum() / 2):
+        return ScoreMap.normal(atoms)
+    return ScoreMap.normal(
+        Quantiles(_PROBABILITIES, np.quantile(values[is_known], _PROBABILITIES, method="hazen"))
+    )

@@ -1,0 +1,77 @@
+"""The inputs' indices under their joint distribution, and the part of any index that few rows leave open."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+from jaxtyping import Float
+
+from nanova.anova.indices import INDEX_KINDS, GroupIndices, Indices
+from nanova.base.protocols import Points
+from nanova.data.links import LOGIT
+from nanova.inference.posterior import thin_draws
+from nanova.joint.distribution import JointDistribution
+from nanova.model.component import Component
+from nanova.model.input_space import InputSpace
+from nanova.model.target import Assessment, Target
+
+if TYPE_CHECKING:
+    from nanova.anova.joint_indices import JointIndices
+
+_SPARE_ROWS = 10  # With this many rows more than inputs, none of what is unexplained is known to be noise.
+_MAX_UNEXPLAINED = 0.99
+
+Shares = TypeVar("Shares", Indices, GroupIndices)
+
+
+def estimate_joint_indices(
+    components: Sequence[Component], weights: Float[np.ndarray, "components targets"], *, with_sum: bool
+) -> "JointIndices":
+    """Set up the indices of some weighted sums of components, and perhaps those of them all as a whole."""
+    from nanova.anova.joint_indices import JointIndices, Outputs  # A prediction must not wait for SciPy.
+
+    space = components[0].space
+
+    def evaluate(x: Points) -> np.ndarray:
+        x = space.hold_inapplicable(x)
+        return np.transpose([component.evaluate_draws(x) for component in components]) @ weights
+
+    def deviations(x: Points) -> np.ndarray:
+        x = space.hold_inapplicable(x)
+        draws = [thin_draws(component.posterior_deviations(x)) for component in components]
+        return np.einsum("crd,ct->rtd", draws, weights)
+
+    tables = {k: entry.distribution.table for k, entry in enumerate(space.inputs)}
+    joint = space.joint.as_one(space.sample, space.columns, components[0].evaluate)
+    joint = joint.with_independent(tables) if joint else JointDistribution.gaussian_copula(tables, {})
+    return JointIndices(joint, Outputs(evaluate, deviations, with_sum), space.joint.mismatch)
+
+
+def unattributed_variance(assessment: Assessment, space: InputSpace, target: Target) -> float:
+    """Estimate the variance that may be an effect which the fit has missed, relative to what it explains.
+
+    Without noise, that is all that it leaves unexplained. With noise, it is as much if the rows are hardly
+    more than the inputs, and falls quickly with more. A design with few levels leaves no such effect unseen,
+    and classes are always left partly to chance.
+    """
+    explained = assessment.scores.get("explained", assessment.r2)
+    is_design = all(entry.column.levels or entry.steps.size for entry in space.inputs)
+    if target.link == LOGIT or np.isnan(explained) or (is_design and not target.is_deterministic):
+        return 0.0
+    unexplained = float(np.clip(1 - explained, 0, _MAX_UNEXPLAINED))
+    share = 1.0 if target.is_deterministic else min(1, (len(space.inputs) + _SPARE_ROWS) / space.n_rows) ** 2
+    return share * unexplained / (1 - unexplained)
+
+
+def allow_for_unattributed(shares: Shares, variance: float) -> Shares:
+    """Widen each interval to hold the share that it would be with all of that variance, and with none."""
+    values: Mapping[str, np.ndarray] = shares.values if isinstance(shares, GroupIndices) else vars(shares)
+    bounds = dict(shares.bounds)
+    for name in bounds.keys() & {*INDEX_KINDS, "shares"}:
+        low, high = bounds[name]
+        with_none, with_all = (values[name] + np.array([[0], [variance]])) / (1 + variance)
+        bounds[name] = np.array([np.minimum(low, with_none), np.maximum(high, with_all)])
+    return (
+        shares._replace(bounds=bounds) if isinstance(shares, GroupIndices) else replace(shares, bounds=bounds)
+    )
