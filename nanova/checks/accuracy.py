@@ -8,7 +8,7 @@ from jaxtyping import Float
 from nanova.anova.decomposition import with_missing
 from nanova.anova.naming import parse_term
 from nanova.base.protocols import Subset
-from nanova.checks.error_drift import held_out_errors
+from nanova.checks.error_drift import held_out_errors, new_design_effect
 from nanova.checks.finding import AllowedRange, Finding, worst_finding
 from nanova.checks.row_summary import RowSummary
 from nanova.checks.standard_errors import Z_INTERVAL
@@ -70,8 +70,7 @@ class RmseExpectation:
             return Finding(
                 check, "undecided", errors.rmse, f"{detail}, but a verdict takes {_MIN_ROWS} rows."
             )
-        # New rows are taken to come in groups as the training rows did.
-        errors = replace(errors, design_effect=held_out_errors(summary.model).design_effect)
+        errors = replace(errors, design_effect=new_design_effect(summary))
         low, high = errors.rmse * _interval_factors(errors)
         if model.surrogate and not model.removed:  # By the triangle inequality, for the original.
             low = max(low - model.assessment.rmse, 0)

@@ -19,6 +19,7 @@ from nanova.checks.error_drift import check_errors, has_held_out_error
 from nanova.checks.expectations import MAX_BYTES, Expectation, load_yaml, parse_expectations
 from nanova.checks.finding import CheckVerdict, Finding, worst_finding
 from nanova.checks.input_drift import check_distributions, check_mean_prediction, check_range
+from nanova.checks.relation_drift import check_relations
 from nanova.checks.row_summary import RowSummary
 from nanova.data.parsing import cells
 from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
@@ -31,8 +32,8 @@ from nanova.model.new_rows.read import open_new_rows, rows_per_chunk
 from nanova.model.new_rows.screen import NewRowScreen
 
 # The share of tables like the training rows that may fail any check. That is on average over training sets,
-# and one that is odd by chance raises more false alarms. So it is half of the 5% that the docs promise.
-_FAMILYWISE_ALPHA = 0.025
+# and one that is odd by chance raises more false alarms. So it is below the 5% that the docs promise.
+_FAMILYWISE_ALPHA = 0.03
 
 
 @dataclass(frozen=True)
@@ -256,21 +257,25 @@ class Checker:
 def _check_drift(summary: RowSummary, alpha: float) -> list[Finding]:
     """Compare new rows with the training rows, at this significance level for all the tests together.
 
-    The level is split evenly (Bonferroni). Four shares go to the errors if they are known, one to the mean
-    prediction, one to the ranges, and two to the distributions, since those are divided among the inputs.
+    The level is divided among them (Bonferroni). A sixth goes to the relations between inputs. Of the rest,
+    four shares go to the errors if they are known, one to the mean prediction, one to the ranges, and two to
+    the distributions, since those are divided among the inputs.
     """
-    alpha /= 8 if summary.errors else 4
+    relations_alpha = alpha / 6
+    alpha = (alpha - relations_alpha) / (8 if summary.errors else 4)
     drifts = check_distributions(summary, 2 * alpha)
     # An absent input fails its drift, and has no range to pass.
     ranges = {
         k: check_range(summary, k, alpha) for k, is_absent in enumerate(summary.is_absent) if not is_absent
     }
+    suspects = {k for k, finding in [*enumerate(drifts), *ranges.items()] if finding.verdict == "fail"}
     findings = []
     if summary.errors:
-        suspects = {k for k, finding in [*enumerate(drifts), *ranges.items()] if finding.verdict == "fail"}
         findings += [summary.unless_infinite(finding) for finding in check_errors(summary, suspects, alpha)]
     if mean_prediction := check_mean_prediction(summary, drifts, alpha):
         findings.append(mean_prediction)
+    if relations := check_relations(summary, suspects, relations_alpha):
+        findings.append(relations)
     return [*findings, *drifts, *ranges.values()]
 
 

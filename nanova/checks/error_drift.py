@@ -38,6 +38,12 @@ def held_out_errors(model: Model) -> ErrorSums:
     return _assumed_errors(model.assessment.rmse, max(model.n_independent, 2))
 
 
+def new_design_effect(summary: RowSummary) -> float:
+    """How many new errors count as one. They are as alike as the held-out ones, but have no weights."""
+    errors = summary.training and summary.training.errors
+    return errors.design_effect if errors else 1.0
+
+
 def _assumed_errors(rmse: float, n_rows: int) -> ErrorSums:
     """Errors of this size, with no bias or pattern, and with the nominal coverage."""
     return ErrorSums(n_rows * np.array([1, 0, rmse**2, _ASSUMED_KURTOSIS * rmse**4]), n_rows * LEVEL)
@@ -69,8 +75,7 @@ def check_errors(summary: RowSummary, suspects: Collection[int], alpha: float) -
         return [bias, check_error_pattern(model, old, new, floor, suspects, alpha)]
 
     old = (reference and reference.errors) or held_out_errors(model)
-    # New rows come in groups as the training rows did, but they have no weights.
-    new = replace(new, design_effect=held_out_errors(model).design_effect)
+    new = replace(new, design_effect=new_design_effect(summary))
     when = "at fitting"
     if reference is not summary.training:
         when += ", by the rows' weights"

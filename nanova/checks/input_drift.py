@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import stats
 
+from nanova.base.protocols import PerRow
 from nanova.checks.finding import Finding, fail_if
 from nanova.checks.row_summary import RowSummary
 from nanova.model.drift.reference import InputBins
@@ -19,6 +20,7 @@ from nanova.questions.parse_conditions import format_value
 _RARE = 5  # Rows. If no category has fewer, the training rows are taken to have shown them all.
 _TAIL_INDEX = 3  # The power at which a tail may fall off, beyond the training values.
 _MAX_LISTED = 5
+_MIN_EDGES = 9  # With fewer, an input has too many ties to be fitted by a smooth distribution.
 
 Counts = Float[np.ndarray, " bins"]
 
@@ -46,6 +48,9 @@ def check_distributions(summary: RowSummary, alpha: float) -> list[Finding]:
             p_value, detail = _compare_counts(
                 entry, reference.bins[k], reference.counts[k], summary.counts[k]
             )
+            if k in summary.serial_rows and not entry.column.levels:
+                p_level = _test_level(reference.bins[k], reference.counts[k], summary.serial_rows[k])
+                p_value = min(p_value, 2 * p_level)
         verdict = fail_if(p_value < alpha / len(inputs))
         findings.append(
             Finding(f"drift of {entry.column.name}", verdict, changes[k], detail, is_per_input=True)
@@ -96,6 +101,30 @@ def _rank_sum_test(old: Counts, new: Counts) -> float:
     ranks = (both.cumsum() - both / 2) / both.sum() - 1 / 2
     variance = both @ ranks**2 / (both.sum() - 1) * (1 / old.sum() + 1 / new.sum())
     return 2 * stats.norm.sf(abs(ranks @ (new / new.sum() - old / old.sum())) / np.sqrt(variance))
+
+
+def _test_level(bins: InputBins, old: Counts, values: PerRow) -> float:
+    """The p-value of the median of a serial stretch, by a t test of its normal score.
+
+    A short stretch counts as so few rows that no ranks are significant, however far it has moved. The score z
+    follows value = median + scale · (exp(skew · z) − 1) / skew, through three of the training quantiles. That
+    is a log-normal on the side of the longer tail, and a normal on the other.
+    """
+    values = values[~np.isnan(values)]
+    if len(bins.edges) < _MIN_EDGES or not len(values):
+        return 1.0
+    n_old = old[:-1].sum()
+    scores = stats.norm.ppf(old[:-2].cumsum() / n_old)
+    reach = min(-scores[0], scores[-1])
+    if reach < 1:  # A tail is all ties.
+        return 1.0
+    low, median, high = np.interp([-reach, 0, reach], scores, bins.edges)
+    change = np.median(values) - median
+    side, other = (high - median, median - low) if change > 0 else (median - low, high - median)
+    skew = max(np.log(side / other), 1e-6) / reach
+    z = np.log1p(abs(change) / side * np.expm1(skew * reach)) / skew
+    n_old, n_new = np.maximum(1, np.array([n_old, len(values)]) / bins.design_effect)
+    return 2 * stats.t.sf(z / np.sqrt(1 / n_old + 1 / n_new), n_old)
 
 
 def check_range(summary: RowSummary, k: int, alpha: float) -> Finding:

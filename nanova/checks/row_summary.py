@@ -7,17 +7,26 @@ from jaxtyping import Float
 from scipy.special import chdtr
 
 from nanova.anova.decomposition import with_missing
-from nanova.base.protocols import Points, RowMask, Subset
+from nanova.base.protocols import PerRow, Points, RowMask, Subset
 from nanova.checks.finding import Finding
 from nanova.data.dataset import fill_blanks
 from nanova.inference.posterior import LEVEL
-from nanova.model.drift.reference import DriftReference, ErrorSums, InputBins, PredictionMoments
+from nanova.model.drift.reference import (
+    DriftReference,
+    ErrorSums,
+    InputBins,
+    PredictionMoments,
+    score_features,
+)
+from nanova.model.drift.relations import sum_powers
+from nanova.model.drift.serial import continues_serially
 from nanova.model.drift.summarise import summarise_errors, summarise_predictions
 from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import OUTSIDE, UNSEEN, MatchedRows
 
 _N_EVEN_BINS = 12
+_FIRST_ROWS = 1000  # They show whether the rows are serial.
 _TOO_ALIKE = 1e-3  # The probability of so small a χ² between two independent samples.
 
 
@@ -35,7 +44,8 @@ class RowSummary:
     Attributes
     ----------
     training
-        The same sums over the training rows. A file of format version 1 has none.
+        The same sums over the training rows. A file of format version 1 has none. If both tables are
+        serial, their design effects allow for that.
     n_rows, n_infinite
         The number of rows, and of those with an infinite target.
     is_absent
@@ -46,6 +56,10 @@ class RowSummary:
         Each input's extremes.
     n_outside
         For each input, the number of values beyond its training range or of an unseen category.
+    relation_sums
+        For the correlations between inputs.
+    serial_rows
+        If both tables are serial, the first values of each input that is so, by its index.
     moments
         Of the predictions.
     errors
@@ -68,6 +82,10 @@ class RowSummary:
         self.counts = [np.zeros(bins.size) for bins in self.bins]
         self.lowest, self.highest = np.full((2, len(self.bins)), np.nan)
         self.n_outside = np.zeros(len(self.bins), int)
+        self._features = self.training.relations.features if self.training and self.training.relations else ()
+        self.relation_sums = sum_powers(np.zeros((0, len(self._features))))
+        self._first_rows = np.zeros((0, len(self.bins) + 1))
+        self.serial_rows: dict[int, PerRow] = {}
         self.moments: PredictionMoments | None = None
         self.errors: ErrorSums | None = None
         self.errors_in_range: ErrorSums | None = None
@@ -85,13 +103,35 @@ class RowSummary:
         self.lowest = np.fmin(self.lowest, np.fmin.reduce(values))
         self.highest = np.fmax(self.highest, np.fmax.reduce(values))
         self.n_outside += is_outside.sum(axis=0)
+        self.relation_sums += sum_powers(score_features(self._features, self.bins, values))
         self.moments = summarise_predictions(self.model, matched.x) + self.moments
         y = np.where(np.isinf(y), np.nan, y)
         has_target = ~np.isnan(y).all(axis=1)
+        errors = np.full(len(y), np.nan)
         if has_target.any():
-            self._add_errors(matched.x[has_target], y[has_target], ~is_outside[has_target].any(axis=1))
+            in_range = ~is_outside[has_target].any(axis=1)
+            errors[has_target] = self._add_errors(matched.x[has_target], y[has_target], in_range)
+        self._allow_for_order(np.c_[values, errors])
 
-    def _add_errors(self, x: Points, y: Float[np.ndarray, "rows targets"], in_range: RowMask) -> None:
+    def _allow_for_order(self, series: Points) -> None:
+        """Take the rows to be as serial as the training rows were, if the first ones are serial at all.
+
+        A short stretch cannot show how slowly it varies, and a drift would pass for slow variation.
+        """
+        reference = self.model.assessment.drift_reference
+        times = reference.value.autocorrelation_times if reference else None
+        if not reference or times is None or len(self._first_rows) == _FIRST_ROWS:
+            return
+        self._first_rows = np.r_[self._first_rows, series[: _FIRST_ROWS - len(self._first_rows)]]
+        is_serial = continues_serially(self._first_rows[:, times > 1])
+        self.training = reference.value.as_serial() if is_serial else reference.value
+        self.bins = self.training.bins
+        self.serial_rows = {
+            k: self._first_rows[:, k] for k in range(len(self.bins)) if is_serial and times[k] > 1
+        }
+
+    def _add_errors(self, x: Points, y: Float[np.ndarray, "rows targets"], in_range: RowMask) -> PerRow:
+        """Add to the sums of the errors, and return each row's mean error."""
         model = self.model
         predicted, low, high = model.interval(x, LEVEL)
         errors = predicted - y
@@ -107,6 +147,7 @@ class RowSummary:
             if not np.isnan(y[:, t]).all():
                 sums = ErrorSums.from_errors(errors_without[missing][:, [t]])
                 self.scenario_errors[target, missing] = sums + self.scenario_errors.get((target, missing))
+        return np.nanmean(errors, axis=1)
 
     @property
     def n_with_target(self) -> int:

@@ -246,11 +246,12 @@ def _target(fit: Document) -> Document:
 
 
 def _assessment(fit: Document) -> Document:
+    not_summed = {"relations": None, "autocorrelation_times": None, "weighted": None, "is_thinned": False}
     return fit | {
         "losses": np.array([entry["loss"] for entry in fit["inputs"]]),
         "has_indices": fit["ranked"],
         "diagnostics": [_diagnostic(text, fit["reserved"]) for text in fit["warnings"]],
-        "drift_reference": fit["baseline"] and fit["baseline"] | {"weighted": None, "is_thinned": False},
+        "drift_reference": fit["baseline"] and fit["baseline"] | not_summed,
     }
 
 

@@ -266,7 +266,22 @@ def _check_drift_reference(reference: DriftReference, n_inputs: int) -> None:
         _require(moments.n_rows, "the predictions' moments have no rows")
         if moments.mean_shap is not None:
             _check_shape("mean_shap", moments.mean_shap, n_inputs)
+    if relations := reference.relations:
+        n_features = len(relations.features)
+        _require(n_features > 0, "the relations have no features")
+        for feature in relations.features:
+            _require(feature.input < n_inputs, "a feature is of no input")
+            _require(feature.level < reference.bins[feature.input].size - 1, "a feature is of no category")
+        for name in ("n_rows", "correlations", "variances"):
+            _check_shape(name, getattr(relations, name), n_features, n_features)
+        _require(bool(np.all(np.abs(relations.correlations) <= 1)), "a correlation is beyond 1")
+    if reference.autocorrelation_times is not None:
+        _check_shape("autocorrelation_times", reference.autocorrelation_times, n_inputs + 1)
     if reference.weighted:
+        has_times = reference.weighted.autocorrelation_times is not None
+        _require(
+            has_times == (reference.autocorrelation_times is not None), "autocorrelation_times is absent"
+        )
         _check_drift_reference(reference.weighted, n_inputs)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nanova.base.protocols import PerRow, Points
+from nanova.model.drift.relations import Feature, Relations, Scores
 
 ByInput = tuple[np.ndarray, ...]
 Weight = PerRow | float  # With a mean of 1.
@@ -53,6 +54,15 @@ class InputBins(NamedTuple):
     def sums(self, values: PerRow, weights: PerRow | None = None) -> Float[np.ndarray, " bins"]:
         """Count the values in each bin, or sum their weights."""
         return np.bincount(self.bin_of(values), weights, self.size).astype(float)
+
+
+def score_features(features: Sequence[Feature], bins: Sequence[InputBins], values: Points) -> Scores:
+    """Compute each row's features, given every input's bins and values."""
+    scores = np.empty((len(values), len(features)))
+    for n, feature in enumerate(features):
+        k = feature.input
+        scores[:, n] = feature.scores(bins[k].size)[bins[k].bin_of(values[:, k])]
+    return scores
 
 
 @dataclass(frozen=True)
@@ -190,8 +200,13 @@ class DriftReference:
         On the held-out rows. One sample of a curve has none of its own.
     moments
         Of the predictions. None once the terms have changed, by conditions or by taking some out.
+    relations
+        Between the inputs. None if there is no pair, or in a file of version 2.
+    autocorrelation_times
+        How many successive rows count as one, for each input and lastly for the errors. None if the table's
+        order shows no serial correlation.
     weighted
-        The same four, by the rows' weights.
+        The same, by the rows' weights.
     is_thinned
         Whether the weights move the mean error, which precisions cannot do. Only `weighted` then counts.
     """
@@ -200,6 +215,8 @@ class DriftReference:
     counts: ByInput
     errors: ErrorSums | None
     moments: PredictionMoments | None
+    relations: Relations | None = None
+    autocorrelation_times: Float[np.ndarray, " series"] | None = None
     weighted: "DriftReference | None" = None
     is_thinned: bool = False
 
@@ -207,6 +224,19 @@ class DriftReference:
         """Return a copy in which `errors`, `moments` or both are unknown."""
         unknown: dict[str, Any] = dict.fromkeys(fields)
         return replace(self, weighted=self.weighted and self.weighted.without(*fields), **unknown)
+
+    def as_serial(self) -> Self:
+        """Return a copy whose design effects allow for rows that follow each other in time."""
+        assert self.autocorrelation_times is not None
+        *input_times, error_time = self.autocorrelation_times.tolist()
+        bins = tuple(
+            each._replace(design_effect=max(each.design_effect, time))
+            for each, time in zip(self.bins, input_times, strict=True)
+        )
+        errors = self.errors and replace(
+            self.errors, design_effect=max(self.errors.design_effect, error_time)
+        )
+        return replace(self, bins=bins, errors=errors, weighted=self.weighted and self.weighted.as_serial())
 
     def closest_to(self, counts: Sequence[np.ndarray]) -> "DriftReference":
         """Choose the weighted or the unweighted sums, for new rows with these counts in the bins."""
