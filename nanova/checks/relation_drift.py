@@ -78,12 +78,17 @@ def _compare_correlations(old: Relations, new: Relations, n_old: ByPair, n_new: 
 
     Few rows of tied values can agree perfectly by chance, so both correlations are first shrunk alike. The
     variance of z is c / (n − 3), where c is 1 for normal values, or more if either table shows that.
+    A change counts only as far as one of the two correlations also differs from zero, so that a chance
+    correlation in the training rows is not held against every new table.
     """
     shrinkage = 1 / (1 + _SHRINKAGE_ROWS / np.minimum(n_old, n_new))
     r = shrinkage * np.array([old.correlations, new.correlations])
     c = np.max([old.variances, new.variances] / (1 - r**2) ** 2, axis=0).clip(1)
-    stderr = np.sqrt(c * (1 / (n_old - 3) + 1 / (n_new - 3)))
-    return 2 * stats.norm.sf(np.abs(np.arctanh(r[1]) - np.arctanh(r[0])) / stderr)
+    z = np.arctanh(r)
+    variances = c / (np.array([n_old, n_new]) - 3)
+    change = np.abs(z[1] - z[0]) / np.sqrt(variances.sum(axis=0))
+    from_zero = np.max(np.abs(z) / np.sqrt(variances), axis=0)
+    return 2 * stats.norm.sf(np.minimum(change, from_zero))
 
 
 def _describe(model: Model, feature: Feature) -> str:
