@@ -95,6 +95,7 @@ def _check_input(entry: Input) -> None:
     if marginal.rows is not None:
         _check_vectors("a marginal's counts", marginal.rows, marginal.fine.values)
     _check_shape("steps", entry.steps, None)
+    _require(bool(np.all(np.diff(entry.steps) > 0)), f"the steps of {name!r} do not increase")
     _check_shape("choices", distribution.choices, None)
     if categories := range(len(entry.column.levels)):
         ends = [entry.low, entry.high]
