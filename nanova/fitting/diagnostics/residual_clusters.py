@@ -196,7 +196,8 @@ def _recognisable_clusters(
     """The columns with repeated values that a fit could tell from the inputs.
 
     Each comes with its codes in `rows`, and the names of the other numbers that are fixed within its
-    clusters.
+    clusters. A number that only rises or falls with another is the same factor on another scale, and marks no
+    cluster: a designed input often comes with its setting.
     """
     candidates = [(labels.rename(name), False) for name, labels in unused.items()]
     for k in sorted(range(len(dataset.inputs)), key=lambda k: not is_id_name(dataset.inputs[k].name)):
@@ -219,8 +220,16 @@ def _recognisable_clusters(
             :, n_values.between(len(levels) / 2, len(levels)) & (numbers.columns != labels.name)
         ]
         markers = [name for name, values in varied.items() if values.groupby(codes).nunique().max() <= 1]
+        if labels.name in numbers and not identifies:
+            markers = [name for name in markers if not _are_monotone(numbers[labels.name], numbers[name])]
         if markers or identifies:
             yield labels, codes, markers
+
+
+def _are_monotone(first: pd.Series, second: pd.Series) -> bool:
+    """Whether the second input never falls, or never rises, from each value of the first to the next."""
+    levels = second.groupby(first).first().dropna()
+    return levels.is_monotonic_increasing or levels.is_monotonic_decreasing
 
 
 def _look_measured(values: np.ndarray) -> bool:

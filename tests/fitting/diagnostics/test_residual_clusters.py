@@ -38,3 +38,19 @@ def test_errors_that_drift_along_the_rows_are_noticed():
         fit = quick_fit(x, y)
     biases = fit._model.assessment.evaluation.over_time.bias_in_units
     assert biases.iloc[[0, -1]].tolist() == pytest.approx([0.22, -0.22], abs=0.12)
+
+
+@pytest.mark.filterwarnings(
+    "ignore:.*near-duplicates", "ignore:.*whole clusters", "ignore:.*nothing to explain"
+)
+@pytest.mark.parametrize("is_setting", [True, False])
+def test_a_designed_input_and_its_setting_are_no_clusters(is_setting):
+    level = np.arange(270) % 9
+    second = np.sqrt(1 + np.arange(9)) if is_setting else rng().permutation(9)
+    x = pd.DataFrame({"speed": 3.0 * level, "lever": second[level], "wear": rng().random(270)})
+    y = (
+        x.wear
+        + np.random.default_rng(1).normal(size=9)[level]
+        + np.random.default_rng(2).normal(0, 0.01, 270)
+    )
+    assert any("cluster" in code for code in codes(quick_fit(x, y))) != is_setting
