@@ -120,7 +120,13 @@ def _tune(
 
     Returns the tempering exponent with the smallest errors, and for each input the factor that makes the
     mixture's variances match those errors. An input that was not hidden gets the median factor.
+
+    Only complete rows are used, if they are at least half. The others have no whole prediction to compare
+    with, and each pattern of empty cells takes as long as many rows.
     """
+    is_complete = ~np.isnan(x[:, mixture.inputs]).any(axis=1)
+    if 2 * is_complete.sum() >= len(x):
+        x = x[is_complete]
     complete = network.predict(x)
     hiding = np.vstack([np.where(np.arange(x.shape[1]) == k, np.nan, x) for k in hidden])
 
