@@ -31,7 +31,8 @@ _N_CANDIDATES = 256  # So many falls are tested, since the very largest may lie 
 _TRIM = 0.1  # Each is also tested without this share of either end of the line, for the same reason.
 _LINES_PER_CHUNK = 2048
 _ROUNDING = 1e-9  # Of the predictions' standard deviation. A smaller fall is none.
-_MAX_EXTRAPOLATION = 0.1  # Of the training range. A trend that is asked for further out cannot pass.
+_MAX_EXTRAPOLATION = 0.1  # Of the training range. Further out, only the trend of a line can pass.
+_TAIL = 0.025  # So much of either tail of a distribution may lie further out, since runs seldom reach there.
 _WRONG_WAY = {1: "falls", -1: "rises"}
 
 Ends = Int[np.ndarray, "rows 2"]  # Where a fall starts and ends, as indices into the input's values.
@@ -60,12 +61,13 @@ def check_trend(model: Model, k: int, sign: int, between: tuple[float, float] | 
         detail = "Guaranteed: the model was fitted to be monotone in this input."
         return Finding(check, "pass", 0.0, detail).unless_warned(model, "guarantees")
 
-    finding = _search_trend(_with_range(model, k, low, high) if between else model, k, sign, check)
+    bulk = np.array(between or entry.distribution.table.icdf(np.array([_TAIL, 1 - _TAIL])))
+    finding = _search_trend(_with_range(model, k, low, high) if between else model, k, sign, check, bulk)
     observed = (max(low, entry.low), min(high, entry.high))
     has_unclear_fall = finding.verdict == "undecided" and finding.counterexample is not None
     if has_unclear_fall and observed != (low, high) and observed[0] < observed[1]:
         # The largest falls may all end beyond the training rows, where the model is least sure.
-        among_rows = _search_trend(_with_range(model, k, *observed), k, sign, check)
+        among_rows = _search_trend(_with_range(model, k, *observed), k, sign, check, bulk)
         if among_rows.verdict == "fail":
             return among_rows
     return finding
@@ -79,14 +81,17 @@ def _with_range(model: Model, k: int, low: float, high: float) -> Model:
     return replace(model, components=(replace(model.component, space=space),))
 
 
-def _search_trend(model: Model, k: int, sign: int, check: str) -> Finding:
-    """Report the largest significant fall over the whole range of input k, or else the most nearly so."""
+def _search_trend(model: Model, k: int, sign: int, check: str, bulk: PerRow) -> Finding:
+    """Report the largest significant fall over the whole range of input k, or else the most nearly so.
+
+    Without a fall, the trend passes if the rows support it between the two values in `bulk`.
+    """
     lines = _LineSearch(model, k, sign)
     before, after = lines.find_falls()
     sizes = lines.oriented(model.component.evaluate(before)) - lines.oriented(model.component.evaluate(after))
     is_fall = sizes > _ROUNDING * signal_std(model) + 1e-13
     if not is_fall.any():
-        return _report_no_fall(lines, check)
+        return _report_no_fall(lines, check, bulk)
     before, after, sizes = before[is_fall], after[is_fall], sizes[is_fall]
     z = sizes / change_stderr(model, before, after, k)
     is_clear = z > Z_AFTER_SEARCH
@@ -108,7 +113,7 @@ def _search_trend(model: Model, k: int, sign: int, check: str) -> Finding:
     return Finding(check, "fail" if is_clear.any() else "undecided", size, detail, rows, lines.profile(pair))
 
 
-def _report_no_fall(lines: "_LineSearch", check: str) -> Finding:
+def _report_no_fall(lines: "_LineSearch", check: str, bulk: PerRow) -> Finding:
     model = lines.model
     entry = model.inputs[lines.k]
     if entry.distribution.is_fixed:
@@ -118,12 +123,23 @@ def _report_no_fall(lines: "_LineSearch", check: str) -> Finding:
         f"inputs, each at {len(lines.values):,} values of this one, followed by a descent from {_N_STARTS} "
         "of them."
     )
-    extrapolation = max(entry.low - entry.distribution.low, entry.distribution.high - entry.high)
-    if extrapolation <= _MAX_EXTRAPOLATION * (entry.high - entry.low):
-        return Finding(check, "pass", 0.0, detail + describe_scope(model)).unless_warned(model, "effects")
     observed = f"from {entry.low:.6g} to {entry.high:.6g}"
-    detail += f" But the rows go only {observed}, and beyond them the model guesses."
-    return Finding(check, "undecided", 0.0, detail)
+    if not _is_supported(model, lines.k, bulk):
+        detail += f" But the rows go only {observed}, and beyond them the model guesses."
+        return Finding(check, "undecided", 0.0, detail)
+    if not _is_supported(model, lines.k, np.array([entry.distribution.low, entry.distribution.high])):
+        detail += f" The rows go {observed}, so in the distribution's far tails the model guesses."
+    return Finding(check, "pass", 0.0, detail + describe_scope(model)).unless_warned(model, "effects")
+
+
+def _is_supported(model: Model, k: int, values: PerRow) -> bool:
+    """Whether these values of input k are near the rows, or its effect is as certain as any is near them."""
+    entry = model.inputs[k]
+    margin = _MAX_EXTRAPOLATION * (entry.high - entry.low)
+    far = values[(values < entry.low - margin) | (values > entry.high + margin)]
+    variances = model.extrapolation_variances(model.space.rows_with_only(k, far))[k]
+    at_margin = model.assessment.losses[k] ** 2 * entry.extrapolation_factor(np.array([entry.high + margin]))
+    return bool((variances < at_margin).all())
 
 
 class _LineSearch:
