@@ -21,6 +21,8 @@ _MIN_STD = 20  # The input's standard deviation counts as at least the range ove
 _WIDEST_GAP = 1 / 3  # A wider gap between two steps hides no more.
 _STEP_TOLERANCE = 0.01  # Of the gap. A value that near a step is at the step.
 _CURVATURE = 10  # Of an effect, in its own size. A parabola with its vertex in the range has about that.
+_N_BINS = 20  # Values in one such part of the range count as one place.
+_MIN_PLACES = 5  # Any effect is straight through two values, and any odd one through three.
 
 
 class _ClippedScale(NamedTuple):
@@ -169,6 +171,16 @@ class Input:
         distance[values == self.blank_value] = 0
         beyond = (distance * (1 + distance) * width / self._std) ** 2
         return beyond + self._bridge_variance(values) if self.steps.size else beyond
+
+    @cached_property
+    def can_show_bend(self) -> bool:
+        """Whether the training values lie in enough places to tell a line from a curve."""
+        if self.marginal.rows is None:
+            return False
+        observed = self.marginal.fine.values[self.marginal.rows > 0]
+        counts, _ = np.histogram(observed, _N_BINS, (self.low, self.high))
+        n_places = len(self.steps) or np.count_nonzero(counts)
+        return bool(n_places >= _MIN_PLACES)
 
     @cached_property
     def _std(self) -> float:

@@ -214,6 +214,9 @@ class LeastSquaresTuning(NamedTuple):
         A weight is in use if the rows determine this share of it.
     score_threshold
         A χ² with one degree of freedom, at which the residuals call for a degree.
+    straight_noise
+        With no more noise than this, an input in which the fit is straight carries on beyond the rows. More
+        noise could hide a bend.
     """
 
     steps_per_rank: int = 30
@@ -227,6 +230,7 @@ class LeastSquaresTuning(NamedTuple):
     revival_variance: float = 0.1
     in_use_share: float = 0.7
     score_threshold: float = 30
+    straight_noise: float = 0.01
 
 
 class WaveTuning(NamedTuple):

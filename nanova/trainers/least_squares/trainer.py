@@ -20,6 +20,7 @@ from nanova.trainers.hyperparameters import LIMITS, LSQ, BasisName
 from nanova.trainers.interface import Budget
 from nanova.trainers.least_squares.evidence import EvidenceFit, FeatureBatch
 from nanova.trainers.least_squares.features import PolynomialFeatures
+from nanova.trainers.least_squares.lines import continue_lines, find_straight_inputs
 from nanova.trainers.problem import History, Problem, rms
 from nanova.trainers.settings import ProductSettings
 
@@ -91,15 +92,16 @@ class LeastSquaresTrainer:
 
         fits = _leading(search.best)
         best = max(fits, key=lambda fit: fit.log_evidence)
+        straight = find_straight_inputs(fits, batch, features.axes)
         draws = []
         for fit in fits:
             deviations = fit.sample_deviations(
                 self._subsample(batch, fit), max(2, budget.n_draws // len(fits)), rng
             )
             networks = features.to_network([fit.weights + step / _MAGNIFICATION for step in deviations])
-            draws.append(Draws(networks, _MAGNIFICATION))
+            draws.append(Draws(continue_lines(networks, straight, problem), _MAGNIFICATION))
         return TrainResult(
-            features.to_network([fit.weights for fit in fits]),
+            continue_lines(features.to_network([fit.weights for fit in fits]), straight, problem),
             search.history.to_frame(),
             search.best_step,
             search.stop_reason() or "converged",
