@@ -241,7 +241,7 @@ class JointIndices:
             z[:, order], cuts, normals[:, order], self._uniforms[points]
         )
         x = self.joint.to_values(np.vstack([*drawn[..., np.argsort(order)], z])).reshape(-1, *z.shape)
-        f = self.outputs.evaluate(np.vstack(x[:-1])).reshape(len(cuts), len(z), -1)
+        f = self.outputs.evaluate(x[:-1].reshape(-1, len(order))).reshape(len(cuts), len(z), -1)
 
         root = self._root(order)
         whitened = scipy.linalg.solve_triangular(root, (z - self.joint.mixture.mean)[:, order].T, lower=True)

@@ -11,15 +11,15 @@ from nanova.base.protocols import Subset
 from nanova.checks.finding import AllowedRange, Finding, describe_row, describe_scope, worst_finding
 from nanova.checks.standard_errors import Z_AFTER_SEARCH, Z_INTERVAL, prediction_stderr, signal_std
 from nanova.data.links import IDENTITY, LOGIT
-from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, UNLIKE, MatchedRows
+from nanova.model.noise import hidden_peak
 from nanova.questions.search import N_STARTS, CoordinateSearch
 
 # Besides its extremes, a search offers so many of its most extreme random points, and as many others. The
 # standard error may be larger at those.
 _N_CANDIDATES = 512
-_EVERYWHERE = 0.999  # The share of a misfit's errors that a bound allows for.
+_EVERYWHERE = 0.99  # The share of a misfit's errors that a bound allows for.
 _ROUNDING = 1e-12  # A smaller share is zero.
 _INDEX_NAMES = {"first": "first-order index", "total": "total index", "shapley": "Shapley effect"}
 
@@ -58,10 +58,9 @@ def _check_one_side(
     extreme = np.argsort(-sign * search.random_values, kind="stable")[:_N_CANDIDATES]
     x = np.vstack([optima, search.random_points[extreme], search.random_points[:_N_CANDIDATES]])
     # A bound is to hold everywhere, and so also where a misfit is as large as it ever was.
-    stderr, widest = (prediction_stderr(model, x, level) for level in (LEVEL, _EVERYWHERE))
-    f = model.component.evaluate(x) + sign * np.array(
-        [-Z_AFTER_SEARCH * stderr, 0 * stderr, Z_INTERVAL * widest]
-    )
+    above = np.maximum(Z_INTERVAL * prediction_stderr(model, x, _EVERYWHERE), hidden_peak(model, x))
+    below = Z_AFTER_SEARCH * prediction_stderr(model, x)
+    f = model.component.evaluate(x) + sign * np.array([-below, np.zeros(len(x)), above])
     certain, predicted, possible = model.target.to_predictions(f)
 
     is_clear = sign * (certain - limit) > 0

@@ -22,8 +22,8 @@ _MIN_REPEATS = 3
 _MAX_ROWS = 5000
 # Unless the target is deterministic, errors are misfit if they grow this much with the roughness. The first is
 # for when no input accounts for them as well.
-_CLEAR_SPREAD = 4
-_PLAIN_SPREAD = 12
+_CLEAR_SPREAD = 7
+_PLAIN_SPREAD = 30
 
 DETERMINISTIC_NOTICE = Diagnostic(
     "exact_repeats",

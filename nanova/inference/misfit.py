@@ -18,6 +18,9 @@ from nanova.inference.log_additive import Factor
 
 _N_DIRECTIONS = 4
 _STEP = 0.12  # Its root mean square in each input, as a share of the range.
+# The fitted factor is raised to this power. Roughness marks a jump only vaguely, which flattens the fit, and
+# the intervals would then miss just where their errors are largest.
+_EMPHASIS = 1.4
 _POSITIONS = np.linspace(-1, 1, 5)  # Along a step.
 
 Steps = Float[np.ndarray, "directions inputs"]
@@ -41,7 +44,7 @@ class Misfit:
     @classmethod
     def from_factor(cls, steps: Steps, factor: Factor) -> Self:
         """Take the shape of a fitted factor. A rougher row is never given less than a smoother one."""
-        log_factors = np.maximum.accumulate(factor.log_factors[factor.log_factors.argmin() :])
+        log_factors = _EMPHASIS * np.maximum.accumulate(factor.log_factors[factor.log_factors.argmin() :])
         knots = factor.knots[-len(log_factors) :]
         return cls(steps, Factor(0, knots, log_factors - log_factors[0], factor.typical - log_factors[0]))
 

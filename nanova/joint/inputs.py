@@ -126,7 +126,7 @@ class JointInputs:
         """Mark the rows that are unlike the training rows, in the inputs that go least with the others."""
         cells = np.zeros(x.shape, bool)
         if self.learned and (rows := np.flatnonzero(self.unlikeness(x) > 1)).size:
-            cells[np.ix_(rows, self.learned.joint.inputs)] = self.learned.joint.least_fitting(x[rows])
+            cells[rows[:, None], self.learned.joint.inputs] = self.learned.joint.least_fitting(x[rows])
         return cells
 
     def unlike_variances(self, x: Points) -> PerRow:

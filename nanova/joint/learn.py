@@ -31,6 +31,8 @@ _PROBABILITIES = ndtr(np.linspace(-4.5, 4.5, 181))
 _MAX_ATOMS = 256
 _MIN_LINEAR_VALUES = 6  # An input is standardised if it has more values than this,
 _MAX_LINEAR_MASS = 0.25  # and none of them in this share of the rows.
+_MIN_NORMAL_ROWS = 250  # With fewer, uniform values would pass for normal ones.
+_MAX_JARQUE_BERA = 11
 _LEVEL_PRIOR_ROWS = 3
 _N_DRAWS = 4000
 _COMPARED = midpoint_probabilities(50)
@@ -124,11 +126,19 @@ def _candidate_scores(
             np.where(is_empty, -np.inf, low), np.where(is_empty, np.inf, high), start, rng
         )
 
-    yield scored(is_summed)
-    if (is_smooth & ~is_summed).any():
-        yield scored(is_smooth | is_summed)
+    always_linear = is_summed | (is_smooth & list(map(_looks_normal, known)))
+    yield scored(always_linear)
+    if (is_smooth & ~always_linear).any():
+        yield scored(is_smooth | always_linear)
     if not is_smooth.all():
-        yield scored(is_summed, agreeing=True)
+        yield scored(always_linear, agreeing=True)
+
+
+def _looks_normal(values: np.ndarray) -> bool:
+    """By the test of Jarque and Bera. A table of such an input's quantiles would only add noise."""
+    z = (values - values.mean()) / (values.std() or 1)
+    statistic = len(z) / 6 * (np.mean(z**3) ** 2 + (np.mean(z**4) - 3) ** 2 / 4)
+    return bool(len(z) >= _MIN_NORMAL_ROWS and statistic < _MAX_JARQUE_BERA)
 
 
 def _is_smooth(values: np.ndarray) -> bool:

@@ -9,18 +9,27 @@ from jaxtyping import Float
 
 from nanova.base.protocols import PerRow, Points
 from nanova.data.links import LOGIT
+from nanova.inference.misfit import choose_steps, log_roughness
 from nanova.inference.posterior import LEVEL, critical_value
 from nanova.model.model import Model
 
 _NODES = np.linspace(-5, 5, 201)  # Normal scores of the noise, for its standard deviation.
 _CHUNK_ROWS = 2048
 _N_POINTS = 2048
+_PEAK_PER_ROUGHNESS = 1.5
+_PEAK_PER_ERROR = 60
 _NOTABLE_RATIO = 1.5  # Of the scatter, as an input goes through its values.
 
 
 def has_noise(model: Model) -> bool:
     """Tell whether a new measurement differs from the mean. A classifier's probability is that mean."""
     return model.link != LOGIT and not model.target.is_deterministic
+
+
+def has_misfit(model: Model) -> bool:
+    """Tell whether some of the error is known to be the model's own, and no noise."""
+    posterior = model.component.posterior
+    return model.target.is_deterministic or bool(posterior and posterior.misfit)
 
 
 def add_noise(
@@ -101,13 +110,26 @@ def misfit_std(model: Model, x: Points, level: float = LEVEL) -> PerRow:
     The errors have long tails, so it is the size of a normal error that reaches as far at this `level`.
     """
     component, target = model.component, model.target
-    if not (target.is_deterministic or (component.posterior and component.posterior.misfit)):
+    if not has_misfit(model):
         return np.zeros(len(x))
     scaled = component.to_scaled(x)
     centres = model.link.to_interval_scale(model.link.inverse(component.evaluate(x)))
     reach = target.calibration.half_widths(centres, scaled, component.scaled.predictive_std(scaled), level)
     share = 1 if target.is_deterministic else np.sqrt(1 - component.scaled.misfit_factors(scaled) ** -2)
     return share * reach.max(axis=0) / critical_value(level)
+
+
+def hidden_peak(model: Model, x: Points) -> PerRow:
+    """Compute how high a sharp peak could be that the network has rounded off, on the network's scale.
+
+    No run need lie near its tip, so no held-out error need show it. It is about as high as the network is
+    rough there, unless the fit is so close that the function must be smooth.
+    """
+    if not has_misfit(model):
+        return np.zeros(len(x))
+    component = model.component
+    roughness = np.exp(log_roughness(component.network, component.to_scaled(x), choose_steps(model.columns)))
+    return np.minimum(_PEAK_PER_ROUGHNESS * roughness, _PEAK_PER_ERROR * model.typical_error)
 
 
 def scatter_drivers(model: Model) -> pd.DataFrame:

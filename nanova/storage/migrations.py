@@ -198,13 +198,14 @@ def _from_version_2(document: Document) -> Document:
     fits = old["models"] if old["kind"] == "several" else [old["outline"] if old["kind"] == "curve" else old]
     first = fits[0]
     layout = first["request"]["layout"]
+    later_options: Document = {"families": [], "correlation": None, "dependent": False}
     model = {
         "spaces": [_space(fit) for fit in fits],
         "components": [_component(fit) for fit in fits],
         "targets": [_target(fit) for fit in fits],
         "loadings": np.eye(len(fits)),
         "settings": first["settings"],
-        "options": first["request"] | {"layout": layout and layout | {"encoding": "utf-8"}, "families": []},
+        "options": first["request"] | {"layout": layout and layout | {"encoding": "utf-8"}, **later_options},
         "curve": None,
         "surrogate": first["cloning"],
         "removed": first["removed"],
@@ -223,20 +224,44 @@ def _rename_keys(entry: Any, parent: str = "") -> Any:
 
 def _space(fit: Document) -> Document:
     is_observed = "training values" in fit["measure"] and "declared" not in fit["measure"]
-    return fit | {"checksum": fit["request"]["checksum"], "measure_is_observed": is_observed}
+    return fit | {
+        "checksum": fit["request"]["checksum"],
+        "measure_is_observed": is_observed,
+        "joint": {"learned": None, "stated": [], "constraints": []},
+        "stated_correlations": [],
+    }
 
 
 def _component(fit: Document) -> Document:
-    # A posterior of the kind "sum" has neither draws nor aliases of its own.
-    posterior = fit["uncertainty"] and {"draws": [], "aliased": []} | fit["uncertainty"]
-    return fit | {"posterior": posterior, "input_mixture": fit["joint"], "stacking": fit["weighing"]}
+    return fit | {
+        "posterior": fit["uncertainty"] and _posterior(fit["uncertainty"]),
+        "input_mixture": fit["joint"],
+        "stacking": fit["weighing"],
+        "prediction_map": None,
+    }
+
+
+def _posterior(old: Document) -> Document:
+    """One of the kind "sum" has neither draws nor aliases of its own."""
+    return (
+        {"draws": [], "aliased": [], "misfit": None}
+        | old
+        | {"parts": list(map(_posterior, old.get("parts", ())))}
+    )
+
+
+def _noise(old: Document) -> Document:
+    """In version 2 the noise follows no input, and every target has some."""
+    noise_scale = old["calibration"]["noise_scale"] | {"factors": []}
+    calibration = old["calibration"] | {"noise_scale": noise_scale, "lower_limit": old["floor"]}
+    return {"calibration": calibration, "hurdle": None, "is_deterministic": False}
 
 
 def _target(fit: Document) -> Document:
     """The floor of version 2 held only for intervals, and predictions must stay as they were."""
     return fit | {
         "column": fit["target"],
-        "calibration": fit["calibration"] | {"lower_limit": fit["floor"]},
+        **_noise(fit),
         "assessment": _assessment(fit),
         "floor": None,
         "support": fit["grain"],
@@ -280,7 +305,7 @@ def _curve_component(fit: Document) -> Document:
 def _sample_as_target(sample: Document) -> Document:
     unassessed = {"has_indices": False, "diagnostics": [], "evaluation": None, "drift_reference": None}
     return sample | {
-        "calibration": sample["calibration"] | {"lower_limit": sample["floor"]},
+        **_noise(sample),
         "assessment": sample | unassessed,
         "link": {"kind": "identity"},
         "floor": None,

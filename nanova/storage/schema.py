@@ -114,6 +114,7 @@ OVERRIDES: dict[str, dict[str, Plain | Table | OneOf]] = {
     "Input": {"scale": OneOf(range="data.marginals:Range", quantiles=_QUANTILES)},
     "InputDistribution": {"table": OneOf(atoms="data.marginals:Atoms", quantiles=_QUANTILES)},
     "InputSpace": {"dependence": Table(("pair",), ("strength",))},
+    "LearnedDistribution": {"max_surprise": MEASUREMENT, "mismatch": _NONNEGATIVE},
     "PairCounts": {"width": _POSITIVE},
     "Range": {"width": _POSITIVE},
     "ScipyFamily": {"positional": MEASUREMENT, "named": MEASUREMENT},
@@ -139,6 +140,7 @@ OVERRIDES: dict[str, dict[str, Plain | Table | OneOf]] = {
     "TargetTransform": {"scale": _POSITIVE},
     "LogLink": {"offset": _NONNEGATIVE},
     "Calibration": {"unmodelled_variance": _NONNEGATIVE},
+    "Hurdle": {"least_mean": _POSITIVE},
     "CurveInfo": {"unmodelled_variance": _NONNEGATIVE},
     "SampleInfo": {"scatter": _SCATTER},
     # What the fit measured.

@@ -16,7 +16,11 @@ from nanova.base.protocols import Points
 from nanova.data.column import Column
 from nanova.data.marginals import Atoms, Quantiles
 from nanova.data.regions import Region
+from nanova.inference.conformal import Calibration
+from nanova.inference.log_additive import LogAdditiveModel
 from nanova.inference.posterior import LEVEL, SummedUncertainty, Uncertainty
+from nanova.joint.distribution import JointDistribution
+from nanova.joint.inputs import JointInputs
 from nanova.model.component import Component
 from nanova.model.curve import CurveInfo
 from nanova.model.drift.reference import DriftReference
@@ -38,6 +42,8 @@ def validate(model: Model) -> None:
     _require(has_settings, "its settings lack a key")
     for subset in (*model.removed, *model.options.input_groups.values()):
         _check_indices(subset, len(model.inputs))
+    for pair in model.options.correlation or ():
+        _check_pair(pair, len(model.inputs))
     if model.curve:
         _check_curve(model.curve, model)
     else:
@@ -79,6 +85,33 @@ def _check_space(space: InputSpace) -> None:
         _check_term_names(space.dependence.pair, space)
         for pair in space.dependence.pair:
             _require(len(split_term_name(pair)) == 2, "a pair has not two inputs")
+    _check_joint_inputs(space.joint, space.columns)
+
+
+def _check_joint_inputs(inputs: JointInputs, columns: Sequence[Column]) -> None:
+    for joint in inputs.stated:
+        _check_joint(joint, columns)
+    if inputs.learned:
+        _check_joint(inputs.learned.joint, columns)
+        _require(inputs.learned.usual_surprise < inputs.learned.max_surprise, "max_surprise is too low")
+    for constraint in inputs.constraints:
+        _check_indices(constraint.inputs, len(columns))
+        _check_vectors("a constraint's terms", constraint.factors, np.array(constraint.inputs))
+
+
+def _check_joint(joint: JointDistribution, columns: Sequence[Column]) -> None:
+    mixture, size = joint.mixture, len(joint.inputs)
+    _check_indices(joint.inputs, len(columns))
+    _require(size and len(joint.maps) == size, "a joint distribution lacks an input")
+    for k, scores in zip(joint.inputs, joint.maps, strict=True):
+        _check_vectors("the scores' arrays", scores.values, scores.low, scores.high)
+        levels = range(len(columns[k].levels))
+        _require(not levels or np.isin(scores.values, levels).all(), "a score is of no category")
+    _check_vectors("a mixture's weights", mixture.weights)
+    _check_shape("means", mixture.means, len(mixture.weights), size)
+    _check_shape("covariances", mixture.covariances, len(mixture.weights), size, size)
+    is_valid = (mixture.weights > 0).all() and (np.linalg.eigvalsh(mixture.covariances) > 0).all()
+    _require(is_valid, "a mixture is no distribution")
 
 
 def _check_input(entry: Input) -> None:
@@ -121,6 +154,8 @@ def _check_component(component: Component) -> None:
     fault = f"it names {n_names} inputs, and its network has {n_inputs}"
     _require(n_names == len(space.inputs) == n_inputs, fault)
     _check_indices(component.monotone, n_inputs)
+    if component.prediction_map:
+        _check_vectors("the arrays of prediction_map", *component.prediction_map)
     if component.hooker:
         _check_hooker(component.hooker.value, n_inputs)
     if component.duplicates:
@@ -168,6 +203,9 @@ def _check_posterior(posterior: Uncertainty[Any], n_inputs: int) -> None:
             _check_posterior(part, n_inputs)
         return
     _require(posterior.draws, "it has no draws")
+    if misfit := posterior.misfit:
+        _check_shape("steps", misfit.steps, None, n_inputs)
+        _check_vectors("a factor's arrays", misfit.factor.knots, misfit.factor.log_factors)
     for networks in (draws.networks for draws in posterior.draws):
         if isinstance(networks, SharedUnitDraws):
             _check_network(networks.additive, n_inputs)
@@ -219,11 +257,25 @@ def _check_target(target: Target, part: Model) -> None:
     n_classes = 2 if target.link.name == "logit" else 0
     _require(len(target.column.levels) == n_classes, "its classes do not suit its link")
     _check_shape("losses", target.assessment.losses, len(part.inputs))
-    calibration = target.calibration
+    _check_calibration(target.calibration, len(part.inputs))
+    if hurdle := target.hurdle:
+        _check_calibration(hurdle.errors, len(part.inputs))
+        _check_log_additive(hurdle.odds, len(part.inputs))
+        _check_log_additive(hurdle.ratio, len(part.inputs))
+
+
+def _check_calibration(calibration: Calibration, n_inputs: int) -> None:
     _check_vectors("scores", calibration.scores)
-    _check_vectors("the noise's arrays", calibration.noise_scale.predictions, calibration.noise_scale.sizes)
+    _check_log_additive(calibration.noise_scale, n_inputs)
     _check_shape("quantile_table", calibration.quantile_table, 2, None)
     _require(abs(calibration.skew) < 1, "skew is out of range")
+
+
+def _check_log_additive(function: LogAdditiveModel, n_inputs: int) -> None:
+    _check_vectors("the noise's arrays", function.predictions, function.sizes)
+    for factor in function.factors:
+        _check_indices([factor.input_index], n_inputs)
+        _check_vectors("a factor's arrays", factor.knots, factor.log_factors)
 
 
 def _check_curve(curve: CurveInfo, model: Model) -> None:

@@ -19,7 +19,7 @@ from nanova.data.rows import Rows
 _MAX_ROWS = 5000
 _N_FEATURES = 4  # Of each input.
 _MIN_ROWS = 5  # Behind a feature, or for each input of a regression.
-_MIN_SETTINGS = 5  # Replicates are dropped only if this many distinct rows remain,
+_MIN_SETTINGS = 12  # Replicates are dropped only if this many distinct rows remain,
 _MAX_SETTINGS_SHARE = 0.9  # and no more than this share of all.
 _FALSE_ALARM_RATE = 1e-3  # The chance that any two of a table's independent inputs are called dependent.
 
@@ -146,8 +146,8 @@ def _is_relabelling(first: PerRow, second: PerRow) -> bool:
 def drop_replicates(rows: Rows) -> Rows:
     """Keep one row of each setting, if the settings are repeated and one input tells most of them apart.
 
-    Replicates are no further evidence of how the inputs combine. Inputs with few values repeat by chance,
-    and the frequencies of their combinations are that evidence.
+    Replicates are no further evidence of how the inputs combine, and a mixture's component that held those of
+    one setting would disclose it. Inputs with few values repeat by chance, and those repeats are evidence.
     """
     table = pd.DataFrame(rows.x)
     is_first = ~table.duplicated().to_numpy()

@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 
 from nanova.base.protocols import Points, Subset
 from nanova.data.column import Column
 from nanova.data.rows import Rows
+from nanova.data.screening.dependence import drop_replicates
 from nanova.product.conditional import ConditionalMeans
 from nanova.product.input_mixture import Coordinate, GroupMixture, InputMixture
 from nanova.product.network import ProductNetwork
@@ -21,7 +21,6 @@ from nanova.trainers.hyperparameters import LIMITS
 from nanova.trainers.missing.em import SufficientStatistics, fit_components
 
 _MAX_CELLS = 500_000  # Rows times dependent inputs.
-_MIN_SETTINGS = 12  # Replicates are dropped only if this many distinct rows remain.
 
 # Tuning on held-out rows.
 _HELD_OUT_SHARE = 0.25
@@ -59,7 +58,7 @@ def fit_input_mixture(
         Inputs whose values must not change the components' probabilities at prediction time.
     """
     dependent = [k for group in groups for k in group]
-    rows = _drop_replicates(rows.sample(min(LIMITS.rows, _MAX_CELLS // len(dependent)))).shuffled(rng)
+    rows = drop_replicates(rows.sample(min(LIMITS.rows, _MAX_CELLS // len(dependent)))).shuffled(rng)
     effects = network.total_effects(rows.x)
 
     def fit_group(group: Subset, n_rows: int) -> GroupMixture:
@@ -82,19 +81,6 @@ def fit_input_mixture(
     mixture = InputMixture(tuple(fit_group(group, len(rows)) for group in groups))
     mixture = _match_mean(_temper(mixture, exponent), network, rows.x)
     return _scale_variances(mixture, variance_factors)
-
-
-def _drop_replicates(rows: Rows) -> Rows:
-    """Keep one row of each setting, if the settings are repeated and one input tells most of them apart.
-
-    A component would otherwise be the replicates of one setting, and disclose it. Inputs with few values
-    repeat by chance, and the frequencies of their combinations are what the mixture is to learn.
-    """
-    table = pd.DataFrame(rows.x)
-    is_first = ~table.duplicated().to_numpy()
-    n_settings = is_first.sum()
-    is_replicated = _MIN_SETTINGS <= n_settings <= len(rows) / 2 and table.nunique().max() >= n_settings / 2
-    return rows.take(is_first) if is_replicated else rows
 
 
 def _component_moments(

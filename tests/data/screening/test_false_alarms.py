@@ -11,7 +11,7 @@ from nanova.data.column import Column
 from nanova.data.ingest.from_frame import build_dataset
 from nanova.data.regions import find_region
 from nanova.data.rows import Rows
-from nanova.data.screening.dependence import find_constraints
+from nanova.data.screening.constraints import find_constraints
 from nanova.data.screening.informative_missing import fill_meaningful_blanks
 from nanova.data.screening.outliers import find_missing_codes
 
