@@ -117,7 +117,7 @@ class JointIndices:
         self._shapley = self._estimate_shapley()
 
     def of_groups(self, groups: Sequence[Subset]) -> list[GroupIndices]:
-        """Estimate each output's indices of these groups. A group's Shapley effect is the sum of its inputs'."""
+        """Estimate each output's indices of these groups. A group's Shapley effect is its inputs' sum."""
         masks = subset_masks(groups, len(self.joint.inputs))
         value, variance, shift = self._shapley
         estimates = {

@@ -152,7 +152,7 @@ def check_term_share(model: Model, term: Subset, allowed: AllowedRange) -> Findi
 
 
 def _hooker_share(model: Model, term: Subset) -> Estimate:
-    """A term's share for dependent inputs. It has no interval, and takes the widest of its inputs' Shapley effects."""
+    """A term's share for dependent inputs. It takes the widest margin of its inputs' Shapley effects."""
     if not model.component.hooker or model.options.correlation:  # Hooker's terms are those of the rows.
         return np.array([np.nan, 0, 1])
     hooker = model.component.hooker.value
@@ -171,7 +171,7 @@ def _check_share(
     joint: Estimate | None,
     allowed: AllowedRange,
 ) -> Finding:
-    """Check a share of these inputs. If they are dependent, it passes only if it holds under both readings."""
+    """Check a share of these inputs. For dependent ones, it must hold under both readings to pass."""
     (share, low, high), remark = _widen(model, inputs, independent)
     verdict = allowed.verdict(low, high)
     scale = f" on the {model.link.scale_name} scale" if model.link.scale_name else ""

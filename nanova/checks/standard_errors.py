@@ -1,7 +1,7 @@
 """How far a prediction may be from the true mean. Unlike a prediction interval, this leaves out the noise.
 
-The variance is the sum of three parts: that of the posterior draws or of a known misfit, that of extrapolation beyond the training
-rows, and the lack of fit. Everything here is on the network's scale.
+The variance is the sum of three parts: that of the posterior draws or of a known misfit, that of
+extrapolation beyond the training rows, and the lack of fit. It is all on the network's scale.
 """
 
 import numpy as np

@@ -132,9 +132,9 @@ class QueryMixin(BaseNeuralANOVA):
         """Compute the first-order, total and Shapley index of each input, or of each group of inputs.
 
         The first-order index is the share of the variance that an input explains alone. The total index is
-        the share that all the others leave unexplained. The Shapley indices divide the variance fairly, and sum
-        to one. If an input depends on others, its first-order index may exceed its total: it tells much, but
-        little that they do not.
+        the share that all the others leave unexplained. The Shapley indices divide the variance fairly, and
+        sum to one. If an input depends on others, its first-order index may exceed its total: it tells much,
+        but little that they do not.
 
         Parameters
         ----------
@@ -370,7 +370,8 @@ class QueryMixin(BaseNeuralANOVA):
     def suggest(self, n: int, goal: str = "indices") -> pd.DataFrame:
         """Propose further runs of the simulator or the experiment.
 
-        They keep to what `optimum` does, and stay out of regions where runs failed. To tell of a failed run, give `fit` its target as NaN.
+        They keep to what `optimum` does, and stay out of regions where runs failed. To tell of a failed
+        run, give `fit` its target as NaN.
 
         Parameters
         ----------

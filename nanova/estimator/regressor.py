@@ -37,8 +37,8 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
         By input name, frozen `scipy.stats` distributions for the indices to refer to. By default they refer
         to the training values, or for "mixed" to their ranges.
     correlation : dict, optional
-        By pair of inputs, the correlations of a Gaussian copula, such as ``{("load", "wind"): 0.8}``. By default
-        the inputs vary together as they do in the rows.
+        By pair of inputs, the correlations of a Gaussian copula, such as ``{("load", "wind"): 0.8}``.
+        By default the inputs vary together as they do in the rows.
     categorical : list of str, optional
         The inputs whose numbers stand for categories. Text and booleans always do.
     options : dict, optional

@@ -20,8 +20,8 @@ from nanova.inference.noise_scale import fit_noise_scale
 _MIN_R2 = 0.8  # Of a fit whose errors may be all misfit, unless the user has said so.
 _MIN_REPEATS = 3
 _MAX_ROWS = 5000
-# Unless the target is deterministic, errors are misfit if they grow this much with the roughness. The first is
-# for when no input accounts for them as well.
+# Unless the target is deterministic, errors are misfit if they grow this much with the roughness. The first
+# limit is for when no input accounts for them as well.
 _CLEAR_SPREAD = 7
 _PLAIN_SPREAD = 30
 
@@ -33,7 +33,10 @@ DETERMINISTIC_NOTICE = Diagnostic(
 
 
 def repeats_agree(dataset: Dataset, oof: OutOfFold) -> bool:
-    """Tell whether exact repeats show a closely fitted target to have no noise. Coarse values agree by chance."""
+    """Tell whether exact repeats show a closely fitted target to have no noise.
+
+    A target with few distinct values may repeat by chance, and does not count.
+    """
     if dataset.link == LOGIT or dataset.curve or oof.r2 < _MIN_R2:
         return False
     rows = dataset.rows.sample(20 * _MAX_ROWS)

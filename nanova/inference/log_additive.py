@@ -135,7 +135,7 @@ class LogAdditiveModel:
         return cls(knots, np.exp(at_knots[:, 1:] @ c[1:]), factors), float(at_knots[0, 0] * c[0])
 
     def __call__(self, predicted: np.ndarray, x: Points | None = None) -> np.ndarray:
-        """Return g at rows with these predictions. Without their inputs `x`, it is the prediction's factor."""
+        """Return g at rows with these predictions. Without inputs `x`, it is the prediction's factor."""
         sizes = np.interp(predicted, self.predictions, self.sizes)
         return sizes if x is None else sizes * self.of_inputs(x)
 

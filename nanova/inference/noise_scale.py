@@ -1,4 +1,4 @@
-"""How the size of the errors follows the prediction, as for a price or a count, and any input that sets it."""
+"""How the size of the errors follows the prediction, as for a price or a count, and the inputs."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ _MAX_ROWS = 20_000
 def fit_noise_scale(
     predicted: PerRow, errors: PerRow, rows: Rows | None = None, columns: Sequence[Column] = ()
 ) -> LogAdditiveModel:
-    """Fit the size of the errors, relative to a typical row's, by a gamma regression of their absolute values.
+    """Fit the size of the errors, relative to a typical row's, by a gamma regression of their sizes.
 
     If most errors are zero, the size is constant.
 

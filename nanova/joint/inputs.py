@@ -62,7 +62,7 @@ class JointInputs:
 
     @cached_property
     def layers(self) -> list[Layer]:
-        """The distributions that still decide something, in turn. It is empty if the inputs are independent."""
+        """The distributions that still decide something, in turn. Independent inputs have none."""
         layers = []
         known: set[int] = set()
         for joint in [*self.stated, *([self.learned.joint] if self.learned else [])]:

@@ -42,7 +42,7 @@ _CHANCE_GAP = (
 
 
 class _Candidate(NamedTuple):
-    """A distribution, the same without the held-out rows, its draws' predictions, and their gap to the rows'."""
+    """A distribution, the same without the held-out rows, its draws' predictions, and their gap."""
 
     joint: JointDistribution
     tested: JointDistribution

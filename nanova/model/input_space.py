@@ -185,11 +185,11 @@ class InputSpace:
         return replace(self, inputs=(*self.inputs[:k], changed, *self.inputs[k + 1 :]))
 
     def sample(self, n_rows: int) -> Points:
-        """Draw rows from the inputs' joint distribution, by a Latin hypercube. They are the same in every call."""
+        """Draw rows from the inputs' joint distribution, by a Latin hypercube that is always the same."""
         return self.at_quantiles(latin_hypercube(n_rows, len(self.inputs)))
 
     def at_quantiles(self, probabilities: Points) -> Points:
-        """Return the rows in which each input is at these quantiles of its distribution, given those before."""
+        """Return the rows in which each input is at these quantiles, given the inputs before it."""
         columns = [entry.distribution.table.icdf(probabilities[:, k]) for k, entry in enumerate(self.inputs)]
         return self.hold_inapplicable(self.joint.draw(np.transpose(columns), probabilities))
 

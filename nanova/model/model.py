@@ -222,7 +222,7 @@ class Model:
     # Indices. Those of a whole curve come before its samples', under the name `WHOLE_CURVE`.
 
     def indices(self, max_order: int | None) -> dict[str, Indices]:
-        """Compute the Sobol indices of independent inputs by target, with the strongest terms up to `max_order`."""
+        """Compute each target's indices for independent inputs, with the strongest terms up to an order."""
         if self.curve:
             with threadpool_limits(1):  # As in a fit, so that no digit depends on the number of cores.
                 return self._with_unattributed(self.functional_indices.indices)
@@ -240,7 +240,7 @@ class Model:
     ) -> pd.DataFrame:
         """Tabulate the first-order, total and Shapley indices by target, of each input or named group.
 
-        They are under the inputs' joint distribution. Unless `dependent`, the inputs are taken as independent.
+        They are under the inputs' joint distribution. Unless `dependent`, the inputs count as independent.
         """
         if len(self.parts) > 1:
             return pd.concat(

@@ -95,7 +95,7 @@ def noise_sd(model: Model, x: Points) -> PerRow:
 
 
 def posterior_deviations(model: Model, x: Points) -> Float[np.ndarray, "rows draws"]:
-    """Compute the draws less their mean, widened by as much as the held-out errors were larger than expected."""
+    """Compute the draws less their mean, widened if the held-out errors were larger than expected."""
     component = model.component
     if not component.posterior:
         return np.zeros((len(x), 1))
@@ -137,8 +137,8 @@ def scatter_drivers(model: Model) -> pd.DataFrame:
 
     Returns
     -------
-    A row for each `input`, with the values at which it is `quietest` and `noisiest`, and the noise's root mean
-    square at each, over the other inputs: `sd_quietest` and `sd_noisiest`.
+    A row for each `input`, with the values at which it is `quietest` and `noisiest`, and the noise's root
+    mean square at each, over the other inputs: `sd_quietest` and `sd_noisiest`.
     """
     hurdle = model.target.hurdle
     scales = [hurdle.ratio, hurdle.errors.noise_scale] if hurdle else [model.target.calibration.noise_scale]

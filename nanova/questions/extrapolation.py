@@ -173,7 +173,8 @@ def check_point(model: Model, point: np.ndarray, negligible: Collection[str]) ->
         yield Diagnostic(
             "unlike_training_rows",
             f"This point is unlike the training rows, most of all in how it combines "
-            f"{' and '.join(map(repr, np.compress(cells, names).tolist()))}. {_GUESS}. Confirm it with a run.",
+            f"{' and '.join(map(repr, np.compress(cells, names).tolist()))}. {_GUESS}. "
+            "Confirm it with a run.",
         )
     if regions := [region for region in model.space.failures if region.contains(point[None])]:
         yield Diagnostic(
@@ -240,7 +241,7 @@ def _is_in_gap(entry: Input, value: float, n_rows: int) -> bool:
 
 
 def _is_unseen(model: Model, pair: Sequence[str], stated: Collection[str]) -> bool:
-    """Tell whether conditions set two inputs apart, which then often combine as in no row. Without counts, yes."""
+    """Tell whether conditions part two inputs, so that they often combine as in no row that was counted."""
     i, j = sorted(model.names.index(name) for name in pair)
     if not set(stated) & set(pair) or model.space.joint.joins((i, j)):
         return False

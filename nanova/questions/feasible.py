@@ -1,4 +1,4 @@
-"""The settings that a search or a plan may propose: on the rows' constraints, and in combinations like theirs.
+"""The settings that a search or a plan may propose: on the rows' constraints, and combined like them.
 
 Such settings lie along narrow ridges, which a search that moves one input at a time cannot follow.
 """

@@ -87,7 +87,7 @@ def design_runs(
 
 
 def _correlate(cube: Points, distributions: Mapping[str, Any], correlation: Any) -> Points:
-    """Reorder each column of a hypercube, so that its normal scores have these correlations (Iman & Conover 1982)."""
+    """Reorder each column, so that the normal scores have these correlations (Iman & Conover 1982)."""
     words = {
         name: [item for item in as_list(stated) if isinstance(item, str)]
         for name, stated in distributions.items()

@@ -67,7 +67,7 @@ def _share_tables(model: Model) -> Tables:
 
 
 def _input_tables(model: Model) -> Tables:
-    """The indices of the inputs, and of the user's groups. Dependent inputs have both readings, and are grouped."""
+    """The indices of the inputs and the user's groups. Dependent inputs have both readings, and groups."""
     is_joint = model.reports_joint
     tables = {"inputs": model.sensitivity(dependent=is_joint)}
     groups = dict(model.options.input_groups)

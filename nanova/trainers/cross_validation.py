@@ -147,7 +147,7 @@ class CrossValidation:
         return bool(in_sample.std() > ENSEMBLE.heteroscedastic_min_train_rmse)
 
     def is_mostly_noise(self, name: str) -> bool:
-        """Tell whether a trainer errs almost as much in its own rows as in others, so that it errs by noise."""
+        """Tell whether a trainer errs almost as much in its own rows as in others, as it does by noise."""
         if self.problems[0].encoding.is_deterministic:
             return False
         in_sample = np.median(np.abs(self._in_sample_errors(name)))

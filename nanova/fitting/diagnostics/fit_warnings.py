@@ -133,8 +133,8 @@ def check_joint(joint: JointInputs) -> Iterator[Diagnostic]:
         yield Diagnostic.severe(
             "joint_mismatch",
             "The inputs depend on each other more tightly than could be learned: rows that are drawn like "
-            "them get quite other predictions. The shares, and answers under conditions, may be far off. Fewer "
-            "inputs would help, if some nearly repeat others.",
+            "them get quite other predictions. The shares, and answers under conditions, may be far off. "
+            "Fewer inputs would help, if some nearly repeat others.",
             bears_on=["shares"],
         )
 

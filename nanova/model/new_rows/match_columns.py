@@ -39,7 +39,7 @@ _WARNINGS: dict[str, tuple[str, str]] = {
     ),
     UNLIKE: (
         "unlike_training_rows",
-        "has a value that does not go with the other inputs' in that row, so it gets a guess and a wider interval",
+        "does not go with the other inputs there, so its row gets a guess and a wider interval",
     ),
 }
 

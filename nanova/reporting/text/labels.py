@@ -62,7 +62,7 @@ def with_scale_column(table: pd.DataFrame, model: Model) -> pd.DataFrame:
 
 
 def describe_assumptions(model: Model) -> list[str]:
-    """Return a paragraph for each that the model has: a link, weights, no noise, monotone inputs, conditions."""
+    """Return a paragraph for each of a link, weights, the lack of noise, monotone inputs and conditions."""
     paragraphs = []
     if model.link != IDENTITY:
         predictions, doubled = ("probabilities", "odds") if model.link == LOGIT else ("means", "mean")

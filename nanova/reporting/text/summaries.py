@@ -22,8 +22,9 @@ _MAX_INPUTS_PER_TARGET = 4
 _HEADINGS = {"first": "alone", "total": "with its interactions"}
 _JOINT_HEADINGS = {"shapley": "fair share", "first": "tells alone", "total": "only it tells"}
 _JOINT_COLUMNS = (
-    "The fair shares add up to 100%, and inputs that move together share the credit. An input tells alone what "
-    "you could predict from it only. Only it tells what you would lose without it, if you kept the others."
+    "The fair shares add up to 100%, and inputs that move together share the credit. 'Tells alone' is what "
+    "you could predict from that input only. 'Only it tells' is what you would lose without it, if you kept "
+    "the others."
 )
 
 

@@ -77,7 +77,7 @@ def summarise_gaussian(runs: pd.DataFrame) -> Tables:
 
 
 def measure_halves(table: str, seed: int) -> Measures:
-    """Fit each half of a table. Compare their Shapley effects, and the first's tails with the second's rows."""
+    """Fit each half of a table. Compare their Shapley effects, and one's tails with the other's rows."""
     x, y, x_test, y_test = split_table(table, seed)
     x, y = pd.concat([x, x_test]), pd.concat([y, y_test])
     order = np.random.default_rng(seed).permutation(len(x))[: 2 * _MAX_HALF_ROWS]
@@ -103,7 +103,7 @@ def measure_halves(table: str, seed: int) -> Measures:
 
 
 def summarise_halves(runs: pd.DataFrame) -> Tables:
-    """Tabulate half the sum of the gaps, and each tail's probability over its share of the other half's rows."""
+    """Tabulate half the sum of the gaps, and each tail's probability over its share of the other half."""
     how = dict.fromkeys(
         ["rows", "gap", "gap if independent", "below", "below is near", "above", "above is near"], "mean"
     )

@@ -51,7 +51,7 @@ def measure_uneven(noise: str, n_rows: int, seed: int) -> Measures:
 
 
 def summarise_uneven(runs: pd.DataFrame) -> Tables:
-    """Tabulate the means. The width is relative to that of intervals which know the function and the noise."""
+    """Tabulate the means. The width is relative to that for a known function and noise."""
     how = dict.fromkeys(["lowest", "highest", "in band", "width"], "mean")
     return {
         f"coverage by fifths, {n:,} rows": by_group(rows, "noise", how) for n, rows in runs.groupby("n_rows")
