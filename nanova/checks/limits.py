@@ -14,6 +14,7 @@ from nanova.data.links import IDENTITY, LOGIT
 from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, UNLIKE, MatchedRows
 from nanova.model.noise import hidden_peak
+from nanova.model.shares import widen_share
 from nanova.questions.search import N_STARTS, CoordinateSearch
 
 # Besides its extremes, a search offers so many of its most extreme random points, and as many others. The
@@ -144,9 +145,8 @@ def check_index(model: Model, k: int, kind: str, allowed: AllowedRange) -> Findi
 def check_term_share(model: Model, term: Subset, allowed: AllowedRange) -> Finding:
     """Check one term's share of the variance."""
     share, low, high = model.decomposition.term_share(term)
-    unattributed = model.unattributed_variance
-    with_none, with_all = (share + np.array([0, unattributed])) / (1 + unattributed)
-    estimate = np.array([share, np.minimum(low, with_none), np.maximum(high, with_all)])
+    varies = np.all([not model.inputs[k].distribution.is_fixed for k in term])
+    estimate = np.r_[share, widen_share(share, low, high, model.unattributed_variance, np.array(varies))]
     joint = _hooker_share(model, term) if model.space.is_dependent else None
     return _check_share(model, f"share of {term_name(term, model.names)}", term, estimate, joint, allowed)
 

@@ -140,7 +140,9 @@ def build_model(
     space = replace(space, joint=JointInputs(constraints=tuple(constraints)))
     prediction_map = None
     if final.posterior:  # The paper's networks keep its independent inputs.
-        joint, prediction_map = describe_joint_inputs(dataset, encoding, space, reference, dependence, final)
+        joint, prediction_map = describe_joint_inputs(
+            dataset, trained.splits, space, reference, dependence, final
+        )
         space = replace(space, joint=joint)
         diagnostics += fit_warnings.check_joint(joint)
     choices = {name: str(choice) for name, choice in result.choices.items()}

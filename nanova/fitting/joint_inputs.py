@@ -5,15 +5,18 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy.special import kolmogorov
 
 from nanova.anova.decomposition import ScaledModel
 from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.dataset import Dataset
-from nanova.data.encoding import Encoding, is_designed_experiment
+from nanova.data.encoding import is_designed_experiment
 from nanova.data.marginals import UniformMarginal
 from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence, drop_replicates
+from nanova.data.screening.row_groups import effective_sample_size
+from nanova.fitting.splits import Splits
 from nanova.joint.inputs import JointInputs
 from nanova.joint.learn import learn_joint
 from nanova.joint.prediction_map import PredictionMap
@@ -50,7 +53,7 @@ def is_planned(dataset: Dataset, rows: Rows) -> bool:
 
 def describe_joint_inputs(
     dataset: Dataset,
-    encoding: Encoding,
+    splits: Splits,
     space: InputSpace,
     rows: Rows,
     dependence: Dependence,
@@ -60,7 +63,7 @@ def describe_joint_inputs(
 
     Parameters
     ----------
-    dataset, encoding, space
+    dataset, splits, space
         What is known of the inputs. The space has their constraints already.
     rows
         Scaled rows that stand for the inputs' distribution.
@@ -78,26 +81,31 @@ def describe_joint_inputs(
     def predict(x: Points) -> PerRow:
         return final.conditional_mean(final.clip_inputs(space.to_scaled(x)))
 
+    encoding, has_groups = splits.encoding, splits.split_rule.kind == "groups"
     joint, prediction_map = space.joint, None
     inputs = _dependent_inputs(space, dependence)
-    x = encoding.from_unit_box(
-        drop_replicates(rows.sample(min(_MAX_ROWS, _MAX_CELLS // (len(inputs) or 1)))).x
-    )
+    if has_groups:  # They may have been found since the fit.
+        rows = replace(rows, group=pd.Series(splits.all.group, splits.all.index)[rows.index].to_numpy())
+    rows = drop_replicates(rows.sample(min(_MAX_ROWS, _MAX_CELLS // (len(inputs) or 1))))
+    # The rows of a group stay together, so that those which judge a mixture are of other groups.
+    rows = rows.take(np.argsort(pd.factorize(rows.group)[0], kind="stable")) if has_groups else rows
+    x = encoding.from_unit_box(rows.x)
+    n_rows = len(x)
     if inputs:
         learned, prediction_map = learn_joint(x, inputs, space.columns, predict, joint.summed)
-        joint = replace(joint, learned=learned)
+        n_rows = effective_sample_size(rows.group, predict(x)) if has_groups else n_rows
+        joint = replace(joint, learned=replace(learned, joint=replace(learned.joint, n_rows=n_rows)))
 
     # An input has a stated distribution if it was declared, or is taken as uniform over its range.
     is_stated = [not entry.distribution.n_rows for entry in space.inputs]
     declared = [k for k in inputs if is_stated[k] and not isinstance(encoding.marginals[k], UniformMarginal)]
-    correlation, n_rows = dataset.correlation, 0
-    if correlation is None:
-        correlation, n_rows = _correlation_of_sample(space, x, declared), len(x)
+    correlation = (
+        _correlation_of_sample(space, x, declared) if dataset.correlation is None else dataset.correlation
+    )
     stated = sorted({*(k for k in inputs if is_stated[k]), *(k for pair in correlation for k in pair)})
     tables = {k: space.inputs[k].distribution.table for k in stated}
-    return joint.with_stated(tables, correlation, n_rows), None if any(
-        is_stated
-    ) or stated else prediction_map
+    joint = joint.with_stated(tables, correlation, n_rows if dataset.correlation is None else 0)
+    return joint, None if any(is_stated) or stated else prediction_map
 
 
 def _dependent_inputs(space: InputSpace, dependence: Dependence) -> Subset:

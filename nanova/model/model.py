@@ -260,7 +260,7 @@ class Model:
                 by_target = self.functional_indices.group_indices(subsets)
             else:
                 by_target = [self.decomposition.group_indices(subsets)]
-        shares = self._with_unattributed(by_target)
+        shares = self._with_unattributed(by_target, subsets)
         table = stack_tables({t: tables.groups_table(shares[t], list(named)) for t in shares})
         return table if groups else table.rename(columns={"group": "input"})
 
@@ -306,10 +306,15 @@ class Model:
         self.require_terms()
         return estimate_joint_indices(self.components, self.weights, with_sum=bool(self.curve))
 
-    def _with_unattributed(self, by_target: Iterable[Shares]) -> dict[str, Shares]:
-        """Name the targets' indices, and widen their intervals for what the fit may have missed."""
-        variances = [part.unattributed_variance for part in self.parts]
-        return self._by_name(map(allow_for_unattributed, by_target, cycle(variances)))
+    def _with_unattributed(
+        self, by_target: Iterable[Shares], groups: Sequence[Subset] = ()
+    ) -> dict[str, Shares]:
+        """Name the targets' indices of the inputs or some groups, and allow for what the fit missed."""
+        groups = groups or [(k,) for k in range(len(self.inputs))]
+        return self._by_name(
+            allow_for_unattributed(shares, part.unattributed_variance, part.space, groups)
+            for shares, part in zip(by_target, cycle(self.parts))
+        )
 
     def _by_name(self, values: Iterable[Any]) -> dict[str, Any]:
         names = [WHOLE_CURVE, *self.target_names] if self.curve else self.target_names

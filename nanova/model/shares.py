@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nanova.anova.indices import INDEX_KINDS, GroupIndices, Indices
-from nanova.base.protocols import Points
+from nanova.base.protocols import Points, Subset
 from nanova.data.links import LOGIT
 from nanova.inference.posterior import thin_draws
 from nanova.joint.distribution import JointDistribution
@@ -64,14 +64,29 @@ def unattributed_variance(assessment: Assessment, space: InputSpace, target: Tar
     return share * unexplained / (1 - unexplained)
 
 
-def allow_for_unattributed(shares: Shares, variance: float) -> Shares:
-    """Widen each interval to hold the share that it would be with all of that variance, and with none."""
+def allow_for_unattributed(
+    shares: Shares, variance: float, space: InputSpace, groups: Sequence[Subset]
+) -> Shares:
+    """Widen each interval to hold the share that it would be with all of that variance, and with none.
+
+    The `groups` are those that the indices are of. An input that is held fixed can have none of it.
+    """
+    varies = np.array([not entry.distribution.is_fixed for entry in space.inputs])
+    may_have = dict.fromkeys(INDEX_KINDS, [varies[list(group)].any() for group in groups])
     values: Mapping[str, np.ndarray] = shares.values if isinstance(shares, GroupIndices) else vars(shares)
+    if isinstance(shares, Indices):
+        may_have["shares"] = [varies[list(term)].all() for term in shares.subsets]
     bounds = dict(shares.bounds)
-    for name in bounds.keys() & {*INDEX_KINDS, "shares"}:
-        low, high = bounds[name]
-        with_none, with_all = (values[name] + np.array([[0], [variance]])) / (1 + variance)
-        bounds[name] = np.array([np.minimum(low, with_none), np.maximum(high, with_all)])
+    for name in bounds.keys() & may_have.keys():
+        bounds[name] = widen_share(values[name], *bounds[name], variance, np.array(may_have[name]))
     return (
         shares._replace(bounds=bounds) if isinstance(shares, GroupIndices) else replace(shares, bounds=bounds)
     )
+
+
+def widen_share(
+    share: np.ndarray, low: np.ndarray, high: np.ndarray, variance: float, may_have: np.ndarray
+) -> np.ndarray:
+    """Return the ends of one interval or many, as `allow_for_unattributed` has them."""
+    with_none, with_all = share / (1 + variance), (share + may_have * variance) / (1 + variance)
+    return np.array([np.minimum(low, with_none), np.maximum(high, with_all)])

@@ -146,6 +146,15 @@ class CrossValidation:
         in_sample = self._in_sample_errors(min(self.errors, key=self.rmse))
         return bool(in_sample.std() > ENSEMBLE.heteroscedastic_min_train_rmse)
 
+    def errs_by_noise(self, name: str) -> bool:
+        """Tell whether a trainer's errors are surely noise: they are large, or there are replicates.
+
+        Small ones may be misfit even in its own rows, and to trust those rows less would only add to it.
+        """
+        problem = self.problems[0]
+        is_sure = self.rmse() > ENSEMBLE.heteroscedastic_max_rmse or problem.rows.is_grouped
+        return is_sure and not problem.likelihood.known_noise and self.is_mostly_noise(name)
+
     def is_mostly_noise(self, name: str) -> bool:
         """Tell whether a trainer errs almost as much in its own rows as in others, as it does by noise."""
         if self.problems[0].encoding.is_deterministic:

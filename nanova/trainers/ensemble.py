@@ -133,10 +133,11 @@ def final_problem(cv: CrossValidation, weights: TrainerWeights, rows: Rows) -> P
         by_fold = [cv.predict_by_fold(k, weights, rows.x) for k in range(len(cv.problems))]
         rows = replace(rows, initial_prediction=np.mean(by_fold, axis=0))
     problem = Problem.standardised(first.encoding, rows, rows.sample(0), first.max_order, like=first)
-    can_model_noise = cv.can_model_noise()
-    if first.likelihood.known_noise or not (can_model_noise or cv.is_mostly_noise(next(iter(weights)))):
-        return problem
-    return problem.with_uneven_noise(cv.predict(weights, rows.sample()), needs_input=not can_model_noise)
+    if cv.can_model_noise():
+        return problem.with_uneven_noise(cv.predict(weights, rows.sample()))
+    if cv.errs_by_noise(next(iter(weights))):
+        return problem.with_uneven_noise(cv.predict(weights, rows.sample()), needs_input=True)
+    return problem
 
 
 def _compress_real_units(

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from nanova.anova.indices import INDEX_KINDS
 from nanova.anova.joint_indices import JointIndices, Outputs
 from nanova.data.marginals import Atoms, Quantiles
 from nanova.joint.distribution import JointDistribution
-from scripts.benchmarks.suites.dependent import KINDS, gaussian_indices
 
 SCORES = np.linspace(-6, 6, 241)
 NORMAL = Quantiles(stats.norm.cdf(SCORES), SCORES)
@@ -23,15 +23,14 @@ def estimate(tables, correlation, f, groups=None, with_sum=False):
 
 
 @pytest.mark.parametrize("rho", [0.5, -0.95])
-def test_a_quadratic_function_of_gaussian_inputs(rho):
-    covariance = np.array([[1, rho, 0], [rho, 1, 0.2], [0, 0.2, 1]])
-    slopes, pairs = np.array([1, 0.5, 0]), np.array([[0, 0, 0.4], [0, 0.2, 0], [0.4, 0, 0]])
-    (found,) = estimate(
-        [NORMAL] * 3, {(0, 1): rho, (1, 2): 0.2}, lambda x: x @ slopes + np.sum(x @ pairs * x, axis=1)
-    )
-    truth = gaussian_indices(covariance, slopes, pairs)
-    for kind in KINDS:
-        np.testing.assert_allclose(found.values[kind], truth[kind], atol=0.015)
+def test_a_correlated_pair_of_which_one_interacts_with_a_third(rho):
+    (found,) = estimate([NORMAL] * 3, {(0, 1): rho}, lambda x: x[:, 0] + x[:, 1] * x[:, 2])
+    # Var E[f | S] is 1 for {0}, rho² for {1}, 0 for {2}, 1 for {0, 1}, 1 + rho² for {0, 2} and {1, 2}, and 2.
+    r = rho**2
+    shapley = [1 - r / 3, 1 / 2 + r / 6, 1 / 2 + r / 6]
+    truth = {"first": [1, r, 0], "total": [1 - r, 1 - r, 1], "shapley": shapley}
+    for kind in INDEX_KINDS:
+        np.testing.assert_allclose(found.values[kind], np.divide(truth[kind], 2), atol=0.015)
 
 
 def test_many_inputs_that_repeat_each_other_share_alike():
@@ -44,7 +43,7 @@ def test_many_inputs_that_repeat_each_other_share_alike():
 def test_a_group_is_independent_of_the_rest():
     coin = Atoms(np.array([-1.0, 1.0]), np.full(2, 0.5))
     (found,) = estimate([NORMAL, NORMAL, coin], {(0, 1): 0.5}, lambda x: x.sum(axis=1), [(0, 1), (2,)])
-    for kind in KINDS:
+    for kind in INDEX_KINDS:
         np.testing.assert_allclose(found.values[kind], [0.75, 0.25], atol=0.01)
 
 

@@ -86,7 +86,14 @@ def test_plain_overrides_give_the_settings_of_train(nanova):
     more = ("seed=4", "output_dir='run (é)'", "optimizer.l2=1e-5", "max_order=null")
     assert nanova(*FIT, *overrides, "--no-tracking", *more, "--inputs", "Gap (mm)")[0] == 0
     saved = yaml.safe_load(Path("run (é)/config.yaml").read_bytes())
-    source = ("dataset=file", "dataset.path=_", "dataset.target=_", "refit=true", "activation=rep")
+    source = (
+        "dataset=file",
+        "dataset.path=_",
+        "dataset.target=_",
+        "refit=true",
+        "dependent=true",
+        "activation=rep",
+    )
     composed = experiment(*source, *overrides, *more).model_dump()
     assert saved | {"dataset": None} == composed | {"dataset": None}
     assert saved["dataset"].keys() == composed["dataset"].keys()

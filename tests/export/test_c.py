@@ -39,6 +39,7 @@ def named(table):
     "ignore:.*is constant", "ignore:Outside the training range", "ignore:.*unexplained"
 )
 @pytest.mark.parametrize(("fit", "dependent"), [*((fit, True) for fit in FITS), ("waves", False)])
+@pytest.mark.filterwarnings("ignore:Unlike the training rows")
 def test_c_agrees_with_python(fit, dependent, nanova):
     table, y = rows(300, dependent)
     estimator = NeuralANOVA(**FITS[fit]).fit(named(table), y)

@@ -224,6 +224,7 @@ def test_a_target_that_does_not_suit_its_link_is_refused(estimator, y, cause):
         estimator.fit(np.random.default_rng(0).random((30, 2)), y)
 
 
+@pytest.mark.filterwarnings("ignore:Unlike the training rows")
 def test_decompose_explains_the_probabilities(classes):
     x, _ = inputs(300, seed=1)
     clone = decompose(classes, x, max_evaluations=300)

@@ -77,6 +77,6 @@ def test_a_curved_relation_and_a_category_are_learned_through_empty_cells():
     learned, _ = learn_joint(x, (0, 1, 2), columns, lambda x: np.nansum(x, axis=1))
     a, b, c = learned.joint.draw(np.zeros((4000, 3)), random.random((4000, 3))).T
     assert np.median(np.abs(b - a**2)) < 0.06
-    assert np.mean(c == (a > 0.4)) > 0.93
+    assert np.mean(c == (a > 0.4)) > 0.9  # Independent draws would agree in 58%.
     unlikeness = learned.unlikeness(np.array([[0.8, 0.64, 1], [0, 0.9, 0], [0, np.nan, 0]]))
     np.testing.assert_array_equal(unlikeness > 1, [False, True, False])

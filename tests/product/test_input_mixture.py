@@ -104,7 +104,8 @@ def test_empty_cells_in_a_correlated_input_do_not_move_its_effect():
     a, b, c, noise = rng.normal(size=(4, 800))
     x = np.c_[0.9 * b + 0.44 * a, np.where(rng.random(800) < 0.2, np.nan, b), c]
     fit = NeuralANOVA(options=SHORT).fit(x, 2 * b + c + 0.2 * noise)
-    np.testing.assert_allclose(fit.sensitivity().total, [0, 0.8, 0.2], atol=0.05)
+    np.testing.assert_allclose(fit.sensitivity(dependent=False).total, [0, 0.8, 0.2], atol=0.05)
+    np.testing.assert_allclose(fit.sensitivity().total, [0, 0.8 * 0.44**2, 0.2], atol=0.04)
     assert fit.rmse_ < 0.6  # Dropping the empty cells' terms would leave 0.9.
 
 

@@ -211,5 +211,6 @@ def test_conditions_that_part_dependent_inputs_draw_a_warning():
     a, b = np.random.default_rng(0).random((2, 300))
     fit = NeuralANOVA(options={"optimizer": "kernel"}).fit(np.c_[a, a + b / 3], a + b)
     with pytest.warns(UserWarning, match="combinations of them that no row has"):
-        fit.under({"x1": (0.1, 0.3)})
+        fit.under({"x1": (0.1, 0.3), "x2": (0.1, 1.2)})
+    assert fit.under({"x1": (0.1, 0.3)}).warnings_ == fit.warnings_
     assert fit.under({"x1": (0.4, 0.5), "x2": (0.5, 0.7)}).warnings_ == fit.warnings_

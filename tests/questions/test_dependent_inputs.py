@@ -32,7 +32,8 @@ def fit(tmp_path_factory):
 def test_the_shares_are_those_of_the_rows(fit):
     oil = fit.sensitivity().loc["oil"]
     for kind in ("first", "total", "shapley"):
-        assert oil[f"{kind}_low"] < 0.5 < oil[f"{kind}_high"] < oil[f"{kind}_low"] + 0.2
+        assert oil[kind] == pytest.approx(0.5, abs=0.07)
+        assert 0.05 < oil[f"{kind}_high"] - oil[f"{kind}_low"] < 0.15
     assert fit.feature_importances_[2] == oil.shapley
     assert fit.sensitivity({"fit": ["pin", "hole"]})["first"].item() == pytest.approx(0.5, abs=0.07)
     assert fit.sensitivity(dependent=False).total["oil"] == pytest.approx(0.09 / 2.18, abs=0.01)
@@ -138,11 +139,10 @@ def test_a_recipe_sums_to_its_whole():
     np.testing.assert_allclose(best[list(x)].astype(float), [45, 55, 0], atol=3)
     with pytest.warns(UserWarning, match="which these runs will distort"):
         np.testing.assert_allclose(fit.suggest(5, "max").sum(axis=1), 100)
-    with (
-        pytest.warns(UserWarning, match="no row"),
-        pytest.raises(ValueError, match="no setting keeps to 'sand' \\+"),
-    ):
-        fit.under({"sand": 70, "lime": 70}).optimum("max")
+    with pytest.warns(UserWarning, match="no row|vary less than"):
+        impossible = fit.under({"sand": 70, "lime": 70})
+    with pytest.raises(ValueError, match="no setting keeps to 'sand'"):
+        impossible.optimum("max")
 
 
 def star(n_inputs):

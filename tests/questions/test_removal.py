@@ -104,6 +104,7 @@ def test_a_monotone_input_loses_its_guarantee_with_a_term_of_its_own(rows):
 @pytest.mark.filterwarnings("ignore:Outside the training range")
 @pytest.mark.usefixtures("blank_figures")
 @pytest.mark.parametrize("curve", [False, True])
+@pytest.mark.filterwarnings("ignore:Unlike the training rows")
 def test_every_target_loses_the_removed_terms(rows, curve):
     x, y = rows
     fit = NeuralANOVA(options=KERNEL, curve=curve).fit(

@@ -65,13 +65,18 @@ def test_its_numbers_are_those_of_the_files(browser, run):
     inputs, missing, runs, dependent = (
         pd.read_csv(run / f"{name}.csv") for name in ("inputs", "missing", "runs", "dependent_terms")
     )
-    assert [row[:5] for row in cells(browser, "inputs")] == [
+    assert [row[:7] for row in cells(browser, "inputs")] == [
         [
             row.input.removeprefix("'"),
+            *(f"{row.shapley:.1%}", f"{row.shapley_low:.1%} to {row.shapley_high:.1%}"),
             *(f"{row.first:.1%}", f"{row.first_low:.1%} to {row.first_high:.1%}"),
             *(f"{row.total:.1%}", f"{row.total_low:.1%} to {row.total_high:.1%}"),
         ]
-        for row in inputs.nlargest(4, "total").itertuples()
+        for row in inputs.nlargest(4, "shapley").itertuples()
+    ]
+    independent = pd.read_csv(run / "independent_inputs.csv").total.nlargest(4)
+    assert [row[3] for row in cells(browser, "independent_inputs")] == [
+        f"{total:.1%}" for total in independent
     ]
     costs = missing.query("n_missing == 1").rmse_in_units.nlargest(4)
     np.testing.assert_allclose([float(row[1]) for row in cells(browser, "missing")], costs, rtol=5e-3)

@@ -57,7 +57,7 @@ def test_the_centres_are_no_nearer_to_the_training_rows_than_to_others(dependenc
 
 @pytest.mark.filterwarnings("ignore:The network found nothing to explain", "ignore:.*unexplained")
 def test_replicates_do_not_spell_out_their_setting():
-    x, y = rows(40)
+    x, y = rows(40, dependence=2.0)
     fit = NeuralANOVA(options=SMOOTH).fit(np.repeat(x, 10, axis=0), np.repeat(y, 10) + rows(400)[1] / 100)
     means, _, positions = components_in(fit, x)
     assert n_near(centres_in(fit), x, 0.01) == 0

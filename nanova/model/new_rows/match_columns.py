@@ -18,6 +18,7 @@ from nanova.data.parsing import cells
 from nanova.data.parsing.headings import match_headings
 from nanova.model.model import Model
 
+_UNLIKE_BY_CHANCE = 0.005  # So many rows of a table like the training rows may be flagged as unlike them.
 _FEW_ROWS = 50  # Up to here, cells are quicker to read one by one.
 
 # The kinds of flag, as `nanova predict` writes them.
@@ -161,7 +162,8 @@ def flag_warnings(counts: Mapping[str, np.ndarray], names: Sequence[str], n_rows
     warnings = []
     for kind, by_input in counts.items():
         listed = ", ".join(f"{name!r} in {n}" for name, n in zip(names, by_input, strict=True) if n)
-        if listed:
+        is_chance = kind == UNLIKE and by_input.max() <= _UNLIKE_BY_CHANCE * n_rows
+        if listed and not is_chance:
             code, treatment = _WARNINGS[kind]
             message = f"{kind.capitalize()}: {listed} of {n_rows} rows. Each {treatment}."
             warnings.append(Diagnostic(code, message))

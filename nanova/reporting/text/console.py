@@ -35,6 +35,13 @@ def format_table(table: pd.DataFrame) -> str:
     return tabulate(table.to_numpy(object), list(table), disable_numparse=True)
 
 
+def name_dependent_pairs(pairs: pd.DataFrame) -> str:
+    """Name the strongest pairs of the table `dependence`, in a sentence."""
+    listed = ", ".join(f"{row.pair} ({row.strength:.2f})" for row in pairs.head(_MAX_PAIRS).itertuples())
+    more = f", and {len(pairs) - _MAX_PAIRS} more pairs" if len(pairs) > _MAX_PAIRS else ""
+    return f"These inputs depend on each other, on a scale from 0 to 1: {listed}{more}."
+
+
 def describe_dependence(pairs: pd.DataFrame, terms: pd.DataFrame) -> str:
     """Name the dependent pairs of inputs, and list the largest terms under that dependence.
 
@@ -43,10 +50,8 @@ def describe_dependence(pairs: pd.DataFrame, terms: pd.DataFrame) -> str:
     pairs, terms
         The tables `dependence` and `dependent_terms`.
     """
-    listed = ", ".join(f"{row.pair} ({row.strength:.2f})" for row in pairs.head(_MAX_PAIRS).itertuples())
-    more = f", and {len(pairs) - _MAX_PAIRS} more pairs" if len(pairs) > _MAX_PAIRS else ""
     text = (
-        f"These inputs depend on each other, on a scale from 0 to 1: {listed}{more}. "
+        f"{name_dependent_pairs(pairs)} "
         "Read the shares above if you can set each input as you like, and those below (dependent_terms.csv) "
         "for what accounts for the variance in rows like these."
     )

@@ -11,7 +11,7 @@ from nanova.model.per_target import merge_remarks
 from nanova.questions.optimum import Optimum
 from nanova.reporting.tables import Tables
 from nanova.reporting.text import labels
-from nanova.reporting.text.console import describe_dependence, format_table, wrap
+from nanova.reporting.text.console import describe_dependence, format_table, name_dependent_pairs, wrap
 from nanova.reporting.text.numbers import NOTABLE_SHARE, at_resolution, percent, significant
 from nanova.reporting.text.verdict import Verdict, advise, describe_validation
 from nanova.storage.archive import FILE_NAME
@@ -69,7 +69,7 @@ def _summarise_part(model: Model, tables: Tables) -> list[str]:
     if "groups" in tables:
         paragraphs.append(_format_indices(model, tables["groups"], "group"))
     if "independent_inputs" in tables:
-        paragraphs.append(_describe_independent(tables["independent_inputs"]))
+        paragraphs.append(_describe_independent(tables["independent_inputs"], tables.get("dependence")))
     if "inputs" in tables:
         paragraphs.append(_describe_interactions(model, tables["terms"], tables["orders"], verdict))
     if "noise" in tables:
@@ -126,11 +126,12 @@ def _describe_inputs(model: Model, inputs: pd.DataFrame, verdict: Verdict) -> st
     return "\n".join(lines)
 
 
-def _describe_independent(inputs: pd.DataFrame) -> str:
+def _describe_independent(inputs: pd.DataFrame, pairs: pd.DataFrame | None) -> str:
     strongest = inputs[inputs.total >= NOTABLE_SHARE].nlargest(_MAX_INTERACTIONS, "total")
     shares = ", ".join(f"{row.input} {percent(row.total)}" for row in strongest.itertuples())
     return wrap(
-        f"If each input were set freely, the strongest would be {shares}, interactions included "
+        ("" if pairs is None else f"{name_dependent_pairs(pairs)} ")
+        + f"If each input were set freely, the strongest would be {shares}, interactions included "
         "(independent_inputs.csv). That counts combinations which never occur, where the model only guesses."
     )
 

@@ -10,7 +10,9 @@ from helpers import codes, compiled
 from nanova import NeuralANOVA, NeuralANOVAClassifier, load
 from nanova.base.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:Outside the training range")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Outside the training range", "ignore:Unlike the training rows"
+)
 
 WAYS, SIGNS = {"a": "increasing", "b": "decreasing"}, {"a": 1, "b": -1}
 SHORT = {"optimizer.max_steps": 30}
