@@ -22,6 +22,7 @@ from jaxtyping import Float, Int
 
 from nanova.anova.indices import INDEX_KINDS, TINY, GroupIndices, subset_masks
 from nanova.base.protocols import Points, Subset
+from nanova.base.threads import map_threads
 from nanova.inference.posterior import LEVEL, critical_value
 from nanova.joint.distribution import JointDistribution
 from nanova.joint.scores import normal_scores
@@ -115,9 +116,15 @@ class JointIndices:
 
         self._slopes = np.linalg.lstsq(self._z - self._z.mean(axis=0), self._f - self._f.mean(axis=0))[0]
         self._shapley = self._estimate_shapley()
+        self._by_groups: dict[tuple[Subset, ...], list[GroupIndices]] = {}
 
     def of_groups(self, groups: Sequence[Subset]) -> list[GroupIndices]:
         """Estimate each output's indices of these groups. A group's Shapley effect is its inputs' sum."""
+        if tuple(groups) not in self._by_groups:
+            self._by_groups[tuple(groups)] = self._estimate_groups(groups)
+        return self._by_groups[tuple(groups)]
+
+    def _estimate_groups(self, groups: Sequence[Subset]) -> list[GroupIndices]:
         masks = subset_masks(groups, len(self.joint.inputs))
         value, variance, shift = self._shapley
         estimates = {
@@ -140,12 +147,12 @@ class JointIndices:
 
     def _estimate_closed(self, known: np.ndarray, *, is_total: bool) -> _Estimate:
         """Estimate v of each set of known inputs, or 1 − v."""
-        n_points = max(_MIN_POINTS, min(len(self._z), _N_EVALUATIONS // (4 * len(known))))
+        n_points = max(_MIN_POINTS, min(len(self._z), _N_EVALUATIONS // (4 * known.shape[1])))
         orders = np.argsort(~known, axis=1, kind="stable")
         sizes = known.sum(axis=1)
-        losses = [
-            self._losses(order, [0, size], slice(n_points)) for order, size in zip(orders, sizes, strict=True)
-        ]
+        losses = map_threads(
+            lambda n: self._losses(orders[n], [0, sizes[n]], slice(n_points)), range(len(known))
+        )
         remaining = np.array(
             [self._linear_losses(order)[size] for order, size in zip(orders, sizes, strict=True)]
         )
@@ -167,10 +174,10 @@ class JointIndices:
             n_points = min(n_points, n_pairs * _MIN_ORDER_POINTS)
         orders = [order for each in _balanced_orders(n_inputs, n_pairs, rng) for order in (each, each[::-1])]
         size = n_points // n_pairs
-        losses = [
-            self._losses(order, range(n_inputs), slice(n // 2 * size, (n // 2 + 1) * size))
-            for n, order in enumerate(orders)
-        ]
+        blocks = [slice(n // 2 * size, (n // 2 + 1) * size) for n in range(len(orders))]
+        losses = map_threads(
+            lambda n: self._losses(orders[n], range(n_inputs), blocks[n]), range(len(orders))
+        )
 
         def by_input(losses: np.ndarray, order: Order) -> np.ndarray:
             return -np.diff(losses, axis=0, append=0)[np.argsort(order)]

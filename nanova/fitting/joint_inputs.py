@@ -15,7 +15,6 @@ from nanova.data.encoding import is_designed_experiment
 from nanova.data.marginals import UniformMarginal
 from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence, drop_replicates
-from nanova.data.screening.row_groups import effective_sample_size
 from nanova.fitting.splits import Splits
 from nanova.joint.inputs import JointInputs
 from nanova.joint.learn import learn_joint
@@ -81,30 +80,28 @@ def describe_joint_inputs(
     def predict(x: Points) -> PerRow:
         return final.conditional_mean(final.clip_inputs(space.to_scaled(x)))
 
-    encoding, has_groups = splits.encoding, splits.split_rule.kind == "groups"
-    joint, prediction_map = space.joint, None
     inputs = _dependent_inputs(space, dependence)
-    if has_groups:  # They may have been found since the fit.
-        rows = replace(rows, group=pd.Series(splits.all.group, splits.all.index)[rows.index].to_numpy())
     rows = drop_replicates(rows.sample(min(_MAX_ROWS, _MAX_CELLS // (len(inputs) or 1))))
-    # The rows of a group stay together, so that those which judge a mixture are of other groups.
-    rows = rows.take(np.argsort(pd.factorize(rows.group)[0], kind="stable")) if has_groups else rows
-    x = encoding.from_unit_box(rows.x)
-    n_rows = len(x)
+    x = splits.encoding.from_unit_box(rows.x)
+    joint, prediction_map = space.joint, None
     if inputs:
-        learned, prediction_map = learn_joint(x, inputs, space.columns, predict, joint.summed)
-        n_rows = effective_sample_size(rows.group, predict(x)) if has_groups else n_rows
-        joint = replace(joint, learned=replace(learned, joint=replace(learned.joint, n_rows=n_rows)))
+        group = None
+        if splits.split_rule.kind == "groups":  # They may have been found since the fit.
+            group = pd.Series(splits.all.group, splits.all.index)[rows.index].to_numpy()
+        learned, prediction_map = learn_joint(x, inputs, space.columns, predict, joint.summed, group)
+        joint = replace(joint, learned=learned)
 
     # An input has a stated distribution if it was declared, or is taken as uniform over its range.
     is_stated = [not entry.distribution.n_rows for entry in space.inputs]
-    declared = [k for k in inputs if is_stated[k] and not isinstance(encoding.marginals[k], UniformMarginal)]
+    declared = [
+        k for k in inputs if is_stated[k] and not isinstance(splits.encoding.marginals[k], UniformMarginal)
+    ]
     correlation = (
         _correlation_of_sample(space, x, declared) if dataset.correlation is None else dataset.correlation
     )
     stated = sorted({*(k for k in inputs if is_stated[k]), *(k for pair in correlation for k in pair)})
     tables = {k: space.inputs[k].distribution.table for k in stated}
-    joint = joint.with_stated(tables, correlation, n_rows if dataset.correlation is None else 0)
+    joint = joint.with_stated(tables, correlation, len(x) if dataset.correlation is None else 0)
     return joint, None if any(is_stated) or stated else prediction_map
 
 

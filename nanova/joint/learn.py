@@ -15,11 +15,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr
 
 from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.column import Column
 from nanova.data.marginals import Atoms, Quantiles, midpoint_probabilities
+from nanova.data.screening.row_groups import effective_sample_size
 from nanova.joint.distribution import JointDistribution, LearnedDistribution
 from nanova.joint.em import draw_within, fit_gaussian_mixture
 from nanova.joint.mixture import Scores
@@ -56,6 +58,7 @@ def learn_joint(
     columns: Sequence[Column],
     predict: Callable[[Points], PerRow],
     summed: Collection[int] = (),
+    group: np.ndarray | None = None,
 ) -> tuple[LearnedDistribution, PredictionMap | None]:
     """Learn the distribution of some inputs.
 
@@ -69,6 +72,8 @@ def learn_joint(
         The function whose distribution is to come out right.
     summed
         Inputs that are parts of a constant sum. They are always standardised.
+    group
+        Each row's group, if they come in groups. Those that judge a mixture are then of other groups.
 
     Returns
     -------
@@ -78,17 +83,21 @@ def learn_joint(
         If the draws' predictions still differ from the rows' by more than chance, the map that mends that.
     """
     rng = np.random.default_rng(0)
+    if group is not None:
+        order = np.argsort(pd.factorize(group)[0], kind="stable")
+        x, group = x[order], group[order]
     f = predict(x)
+    n_rows = len(x) if group is None else effective_sample_size(group, f)
     n_held_out = max(2, int(_HELD_OUT_SHARE * len(x)))
     base = x[np.arange(_N_DRAWS) % len(x)]
     probabilities = rng.random(base.shape)
-    chance = _CHANCE_GAP / np.sqrt(len(x))
+    chance = _CHANCE_GAP / np.sqrt(n_rows)
 
     best = None
     of_inputs = [columns[k] for k in inputs]
     for maps, z in _candidate_scores(x[:, inputs], of_inputs, f, np.isin(inputs, list(summed))):
         final, tested = fit_gaussian_mixture(z, n_held_out)
-        joint = JointDistribution(inputs, maps, final, len(x))
+        joint = JointDistribution(inputs, maps, final, n_rows)
         drawn = predict(joint.draw(base, probabilities))
         gap = np.sqrt(np.mean((np.quantile(drawn, _COMPARED) - np.quantile(f, _COMPARED)) ** 2)) / (
             f.std() or 1

@@ -72,7 +72,7 @@ def allow_for_unattributed(
     The `groups` are those that the indices are of. An input that is held fixed can have none of it.
     """
     varies = np.array([not entry.distribution.is_fixed for entry in space.inputs])
-    may_have = dict.fromkeys(INDEX_KINDS, [varies[list(group)].any() for group in groups])
+    may_have = {kind: [varies[list(group)].any() for group in groups] for kind in INDEX_KINDS}
     values: Mapping[str, np.ndarray] = shares.values if isinstance(shares, GroupIndices) else vars(shares)
     if isinstance(shares, Indices):
         may_have["shares"] = [varies[list(term)].all() for term in shares.subsets]
