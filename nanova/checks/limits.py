@@ -14,7 +14,7 @@ from nanova.data.links import IDENTITY, LOGIT
 from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import BETWEEN, OUTSIDE, UNLIKE, MatchedRows
 from nanova.model.noise import hidden_peak
-from nanova.model.shares import widen_share
+from nanova.model.unattributed import widen_share
 from nanova.questions.search import N_STARTS, CoordinateSearch
 
 # Besides its extremes, a search offers so many of its most extreme random points, and as many others. The

@@ -34,7 +34,7 @@ from nanova.fitting.diagnostics.residual_clusters import Clusters
 from nanova.fitting.drift_reference import build_drift_reference
 from nanova.fitting.error_tables import evaluate
 from nanova.fitting.joint_inputs import describe_joint_inputs, is_planned
-from nanova.fitting.noise import DETERMINISTIC_NOTICE, fit_hurdle, repeats_agree, with_misfit
+from nanova.fitting.noise import DETERMINISTIC_NOTICE, classify_errors, fit_hurdle
 from nanova.fitting.out_of_fold import fit_mixture
 from nanova.fitting.training import Trained
 from nanova.joint.inputs import JointInputs
@@ -85,15 +85,9 @@ def build_model(
     reference = (reference or trained.rows).reshuffled()
     dependence = Dependence.estimate(reference, encoding.inputs)
     aliases = find_aliases(trained.rows, encoding.inputs)
-    # A simulator's inputs are set independently, and it has no empty cell.
-    is_simulated = not (dependence.groups or dataset.curve or np.isnan(reference.x).any())
-    is_simulated |= all(column.distribution for column in encoding.inputs) and not dataset.curve
-    has_exact_repeats = (
-        is_simulated and not dataset.is_deterministic and repeats_agree(dataset, trained.out_of_fold)
-    )
-    is_deterministic = dataset.is_deterministic or has_exact_repeats
-    if dataset.table_positions is not None and not dataset.curve and (is_simulated or is_deterministic):
-        trained = with_misfit(trained, is_deterministic=is_deterministic)
+    # A design's shape still says something of a missing input, but nothing of how the inputs vary.
+    varying = Dependence(0 * dependence.strength) if is_planned(dataset, reference) else dependence
+    trained, is_deterministic = classify_errors(dataset, trained, varying)
     result, oof = trained.result, trained.out_of_fold
     final = final_model(trained, reference, dependence, aliases)
     x = reference.sample(_ROWS_FOR_LOSSES).x
@@ -101,7 +95,7 @@ def build_model(
 
     monotone_scores, monotone_warnings = check_monotone(oof)
     diagnostics = [*dataset.diagnostics, *result.warnings, *clusters.diagnostics(), *monotone_warnings]
-    diagnostics += [DETERMINISTIC_NOTICE] if has_exact_repeats else []
+    diagnostics += [DETERMINISTIC_NOTICE] if is_deterministic and not dataset.is_deterministic else []
     has_indices, duplicates, constraints = False, None, []
     if options.decompose and isinstance(final, Decomposition):
         groups = final.near_duplicates(trained.splits.all, encoding.inputs)
@@ -134,14 +128,12 @@ def build_model(
         if isinstance(final, Decomposition)
         else None
     )
-    if is_planned(dataset, reference):
-        dependence = Dependence(0 * dependence.strength)
-    space = _input_space(dataset, trained, reference, dependence, losses)
+    space = _input_space(dataset, trained, reference, varying, losses)
     space = replace(space, joint=JointInputs(constraints=tuple(constraints)))
     prediction_map = None
     if final.posterior:  # The paper's networks keep its independent inputs.
         joint, prediction_map = describe_joint_inputs(
-            dataset, trained.splits, space, reference, dependence, final
+            dataset, trained.splits, space, reference, varying, final
         )
         space = replace(space, joint=joint)
         diagnostics += fit_warnings.check_joint(joint)

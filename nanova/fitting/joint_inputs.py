@@ -25,9 +25,11 @@ from nanova.model.input_space import InputSpace
 _MAX_ROWS = 5000
 _MAX_CELLS = 200_000
 _UNLIKE_DECLARED = 1e-3  # The p-value below which rows are no sample of a declared distribution.
-_CLEAR_CORRELATION = 3.5  # In standard errors.
+_SIGNIFICANT_Z = 3.5  # Of a correlation, in standard errors.
 _ORTHOGONAL = 1e-6  # A correlation that is this near zero was planned.
 _DESIGN_CORRELATION = 0.3  # Lost runs leave less than this in a design.
+_DESIGN_MASS = 0.2  # In a design, each input has one value in this share of the rows.
+_MAX_DESIGN_ROWS = 500
 _RIDGE = 1e-6
 
 
@@ -42,12 +44,17 @@ def is_planned(dataset: Dataset, rows: Rows) -> bool:
     x = x[:, np.ptp(x, axis=0) > 0] if len(x) else x[:, :0]
     if x.shape[1] < 2:
         return False
-    largest = np.abs(np.triu(np.corrcoef(x.T), 1)).max()
-    has_numbers_only = not any(column.levels for column in dataset.inputs)
-    has_few_levels = (
-        has_numbers_only and len(rows) <= _MAX_ROWS / 10 and is_designed_experiment(rows, dataset.inputs)
+    # No input's mean may follow another input, or its square.
+    z = (x - x.mean(axis=0)) / x.std(axis=0)
+    largest = np.max(
+        np.abs([z.T @ z, z.T @ z**2 / np.sqrt(np.mean(z**4, axis=0))]) * (1 - np.eye(z.shape[1]))
+    ) / len(z)
+    is_repeated = all(
+        np.unique(values, return_counts=True)[1].max() >= _DESIGN_MASS * len(x) for values in x.T
     )
-    return bool(largest < (_DESIGN_CORRELATION if has_few_levels else _ORTHOGONAL))
+    is_small = len(rows) <= _MAX_DESIGN_ROWS and not any(column.levels for column in dataset.inputs)
+    has_few_levels = is_small and is_designed_experiment(rows, dataset.inputs)
+    return bool(is_repeated and largest < (_DESIGN_CORRELATION if has_few_levels else _ORTHOGONAL))
 
 
 def describe_joint_inputs(
@@ -139,6 +146,6 @@ def _correlation_of_sample(space: InputSpace, x: Points, declared: Sequence[int]
             return {}
         scores.append(normal_scores(p.clip(0.1 / len(x) ** 2, 1 - 0.1 / len(x) ** 2)))
     matrix = (1 - _RIDGE) * np.corrcoef(scores)
-    if np.abs(np.triu(matrix, 1)).max() < _CLEAR_CORRELATION / np.sqrt(len(x)):
+    if np.abs(np.triu(matrix, 1)).max() < _SIGNIFICANT_Z / np.sqrt(len(x)):
         return {}
     return {(declared[i], declared[j]): float(matrix[i, j]) for i, j in combinations(range(len(declared)), 2)}

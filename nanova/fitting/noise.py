@@ -10,7 +10,7 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
 from nanova.data.links import IDENTITY, LOGIT
-from nanova.data.rows import Rows
+from nanova.data.screening.dependence import Dependence
 from nanova.fitting.out_of_fold import FoldFit, OutOfFold
 from nanova.fitting.training import Trained
 from nanova.inference.hurdle import Hurdle
@@ -18,6 +18,8 @@ from nanova.inference.misfit import Misfit, choose_steps, log_roughness
 from nanova.inference.noise_scale import fit_noise_scale
 
 _MIN_R2 = 0.8  # Of a fit whose errors may be all misfit, unless the user has said so.
+_EXACT_R2 = 0.999
+_LONG_TAIL_RATIO = 1.8  # The errors' root mean square over their median size. For normal ones it is 1.48.
 _MIN_REPEATS = 3
 _MAX_ROWS = 5000
 # Unless the target is deterministic, errors are misfit if they grow this much with the roughness. The first
@@ -32,12 +34,33 @@ DETERMINISTIC_NOTICE = Diagnostic(
 )
 
 
-def repeats_agree(dataset: Dataset, oof: OutOfFold) -> bool:
+def classify_errors(dataset: Dataset, trained: Trained, dependence: Dependence) -> tuple[Trained, bool]:
+    """Return the fit with any misfit in its posterior, and whether its target is deterministic.
+
+    Unless the user has said so, that is looked for only in a table that may be a simulator's: its inputs are
+    declared, or are independent and complete.
+    """
+    if dataset.curve or dataset.table_positions is None:
+        return trained, dataset.is_deterministic
+    is_declared = all(column.distribution for column in dataset.inputs)
+    may_be_simulated = is_declared or not (dependence.groups or np.isnan(trained.rows.x).any())
+    is_deterministic = dataset.is_deterministic or (
+        may_be_simulated and _repeats_agree(dataset, trained.out_of_fold)
+    )
+    if may_be_simulated or is_deterministic:
+        trained = _with_misfit(trained, is_deterministic=is_deterministic)
+    return trained, is_deterministic
+
+
+def _repeats_agree(dataset: Dataset, oof: OutOfFold) -> bool:
     """Tell whether exact repeats show a closely fitted target to have no noise.
 
-    A target with few distinct values may repeat by chance, and does not count.
+    A target with few distinct values may repeat by chance, and does not count. Nor does one whose errors
+    look like normal noise, since its repeats may be copies that were pasted twice.
     """
-    if dataset.link == LOGIT or dataset.curve or oof.r2 < _MIN_R2:
+    errors = np.abs(oof.predictions.errors)
+    has_long_tails = np.sqrt(np.mean(errors**2)) > _LONG_TAIL_RATIO * np.median(errors)
+    if dataset.link == LOGIT or oof.r2 < (_MIN_R2 if has_long_tails else _EXACT_R2):
         return False
     rows = dataset.rows.sample(20 * _MAX_ROWS)
     table = pd.DataFrame(rows.x)
@@ -49,7 +72,7 @@ def repeats_agree(dataset: Dataset, oof: OutOfFold) -> bool:
     return bool(n_repeats >= _MIN_REPEATS and len(np.unique(values)) > 0.9 * len(values))
 
 
-def with_misfit(trained: Trained, *, is_deterministic: bool) -> Trained:
+def _with_misfit(trained: Trained, *, is_deterministic: bool) -> Trained:
     """Return the fit with a `Misfit` in its posterior, if its errors follow the network's roughness.
 
     The folds' standard deviations then have it too, so that the intervals are calibrated with it.
@@ -63,17 +86,18 @@ def with_misfit(trained: Trained, *, is_deterministic: bool) -> Trained:
     rows, predicted, std = oof.unfloored.to_interval_scale(encoding.link)
     errors = (rows.y - predicted) / std
 
-    candidates = replace(rows, x=np.c_[roughness, rows.x])
-    columns = [Column("roughness"), *encoding.inputs]
-    alone = fit_noise_scale(
-        0 * predicted if is_deterministic else predicted, errors, _first_column(candidates), columns[:1]
-    ).factors
+    # The roughness is offered to the noise's scale as if it were an input: first alone, and then beside them.
+    column = Column("roughness")
+    competing = 0 * predicted if is_deterministic else predicted
+    alone = fit_noise_scale(competing, errors, replace(rows, x=roughness[:, None]), [column]).factors
     if not alone:
         return trained
     misfit = Misfit.from_factor(steps, alone[0])
     if not is_deterministic and misfit.factor.spread < _PLAIN_SPREAD:
-        among_inputs = fit_noise_scale(predicted, errors, candidates, columns).factors
-        if misfit.factor.spread < _CLEAR_SPREAD or not among_inputs or among_inputs[0].input_index:
+        beside = replace(rows, x=np.c_[roughness, rows.x])
+        chosen = fit_noise_scale(predicted, errors, beside, [column, *encoding.inputs]).factors
+        roughness_comes_first = bool(chosen) and chosen[0].input_index == 0
+        if not (roughness_comes_first and misfit.factor.spread >= _CLEAR_SPREAD):
             return trained
 
     def widened(fits: Sequence[FoldFit]) -> list[FoldFit]:
@@ -85,10 +109,6 @@ def with_misfit(trained: Trained, *, is_deterministic: bool) -> Trained:
         out_of_fold=OutOfFold.collect(widened(oof.fits), oof.population),
         validated=widened(trained.validated),
     )
-
-
-def _first_column(rows: Rows) -> Rows:
-    return replace(rows, x=rows.x[:, :1])
 
 
 def fit_hurdle(oof: OutOfFold) -> Hurdle | None:

@@ -66,10 +66,12 @@ class Hurdle:
         odds, intercept = LogAdditiveModel.fit(mean, score, covariates, prior_scale=_ODDS_PRIOR_SCALE)
         odds = replace(odds, sizes=odds.sizes * np.exp(intercept))
 
+        # A gamma regression fits the mean of any positive quantity, here y / m.
         positive, mean = rows.take(~is_zero), mean[~is_zero]
         ratio = fit_noise_scale(mean, positive.y / mean, positive, columns)
         errors = np.log(positive.y / mean / ratio(mean, positive.x))
         ratio = replace(ratio, sizes=ratio.sizes * np.exp(errors.mean()))
+        # `Calibration` takes each error as a target less its prediction.
         positive = replace(positive, y=mean + errors - errors.mean())
         return cls(odds, ratio, Calibration.fit(positive, mean, np.ones(len(mean)), columns), least_mean)
 

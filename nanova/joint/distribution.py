@@ -17,9 +17,9 @@ Tables = Mapping[int, Atoms | Quantiles]  # Marginal distributions, by input.
 
 _CHUNK_ROWS = 2048
 _MAX_NAMED = 4  # Inputs, of a row that is unlike the others.
-# The limit of the surprise lies beyond the median by this many times as much as the 95% quantile does,
+# The limit of the anomaly score lies beyond the median by this many times as much as the 95% quantile does,
 _TAIL_FACTOR = 3.5
-_MIN_SURPRISE_MARGIN = 8  # and by at least this much.
+_MIN_ANOMALY_MARGIN = 8  # and by at least this much.
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ class JointDistribution:
                 rows[:, inputs[j]] = self.maps[order[j]].to_values(z[:, j])
         return x
 
-    def surprise(self, x: Points, known: Sequence[int] = ()) -> PerRow:
+    def anomaly_score(self, x: Points, known: Sequence[int] = ()) -> PerRow:
         """Compute how rarely the inputs combine as in each row, as minus a logarithm.
 
         How the `known` inputs combine among themselves does not count. A row that lacks an input gets NaN.
@@ -100,18 +100,19 @@ class JointDistribution:
         given = [n for n, k in enumerate(self.inputs) if k in known]
         if len(x) > _CHUNK_ROWS:
             chunks = np.split(x, range(_CHUNK_ROWS, len(x), _CHUNK_ROWS))
-            return np.concatenate([self.surprise(chunk, known) for chunk in chunks])
-        z = self._typical_scores(x)
-        surprise = self.mixture.surprise(z)
-        return surprise - self.mixture.marginal(given).surprise(z[:, given]) if given else surprise
+            return np.concatenate([self.anomaly_score(chunk, known) for chunk in chunks])
+        z = self.typical_scores(x)
+        score = self.mixture.anomaly_score(z)
+        return score - self.mixture.marginal(given).anomaly_score(z[:, given]) if given else score
 
     def least_fitting(self, x: Points) -> Bool[np.ndarray, "rows coordinates"]:
         """Mark the few inputs of each complete row that lie furthest from what the others suggest."""
-        sizes = np.abs(self.mixture.residuals(self._typical_scores(x)))
+        sizes = np.abs(self.mixture.residuals(self.typical_scores(x)))
         ranks = np.argsort(np.argsort(-sizes, axis=1), axis=1)
         return (ranks < 2) | ((ranks < _MAX_NAMED) & (sizes > sizes.max(axis=1, keepdims=True) / 2))
 
-    def _typical_scores(self, x: Points) -> Scores:
+    def typical_scores(self, x: Points) -> Scores:
+        """Map whole rows to the scores of this distribution's inputs, with none drawn at random."""
         return np.array(
             [each.to_typical_scores(x[:, k]) for k, each in zip(self.inputs, self.maps, strict=True)]
         ).T
@@ -125,35 +126,35 @@ class LearnedDistribution:
     ----------
     joint
         The distribution.
-    usual_surprise, max_surprise
-        The median `surprise` of held-out rows, and that beyond which a row is unlike them.
+    usual_anomaly, max_anomaly
+        The median `anomaly_score` of held-out rows, and that beyond which a row is unlike them.
     mismatch
         How far the quantiles of the draws' predictions are from the rows', in standard deviations of those,
         and beyond what chance accounts for.
     """
 
     joint: JointDistribution
-    usual_surprise: float
-    max_surprise: float
+    usual_anomaly: float
+    max_anomaly: float
     mismatch: float
 
     @classmethod
-    def calibrate(cls, joint: JointDistribution, surprises: PerRow, mismatch: float) -> Self:
-        """Set the limit of the surprise by that of held-out rows. Without a complete one, there is none."""
-        surprises = surprises[~np.isnan(surprises)]
-        if not len(surprises):
+    def calibrate(cls, joint: JointDistribution, anomaly_scores: PerRow, mismatch: float) -> Self:
+        """Set the limit of the anomaly score by that of held-out rows. Without a complete one, there is none."""
+        anomaly_scores = anomaly_scores[~np.isnan(anomaly_scores)]
+        if not len(anomaly_scores):
             return cls(joint, 0.0, np.inf, mismatch)
-        median, high, highest = np.quantile(surprises, [0.5, 0.95, 0.998]).tolist()
-        margin = max(_TAIL_FACTOR * (high - median), highest - median, _MIN_SURPRISE_MARGIN)
+        median, high, highest = np.quantile(anomaly_scores, [0.5, 0.95, 0.998]).tolist()
+        margin = max(_TAIL_FACTOR * (high - median), highest - median, _MIN_ANOMALY_MARGIN)
         return cls(joint, median, median + margin, mismatch)
 
     def unlikeness(self, x: Points) -> PerRow:
-        """Measure each row's surprise on a scale on which a usual row has 0, and one beyond 1 is unlike them.
+        """Measure each row's anomaly score on a scale on which a usual row has 0, and one beyond 1 is unlike them.
 
         A row that lacks one of the inputs gets 0.
         """
-        surprise = self.joint.surprise(x)
-        return np.nan_to_num((surprise - self.usual_surprise) / (self.max_surprise - self.usual_surprise))
+        score = self.joint.anomaly_score(x)
+        return np.nan_to_num((score - self.usual_anomaly) / (self.max_anomaly - self.usual_anomaly))
 
 
 def _last_digits(values: PerRow) -> PerRow:

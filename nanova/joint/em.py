@@ -23,8 +23,12 @@ _GIBBS_RIDGE = 0.3  # Times the inputs per row. It keeps the covariance from clo
 Responsibilities = Float[np.ndarray, "components rows"]
 
 
-def fit_gaussian_mixture(z: Scores, n_held_out: int) -> tuple[GaussianMixture, GaussianMixture]:
+def fit_gaussian_mixture(
+    z: Scores, n_held_out: int, strata: np.ndarray | None = None
+) -> tuple[GaussianMixture, GaussianMixture]:
     """Fit a mixture to complete rows, which are in a random order.
+
+    It starts from a component for each of their `strata`, if they are numbered so, and otherwise from one.
 
     Returns
     -------
@@ -32,14 +36,15 @@ def fit_gaussian_mixture(z: Scores, n_held_out: int) -> tuple[GaussianMixture, G
         The mixture of all the rows, and the one that has not seen the first `n_held_out`.
     """
     held_out, train = np.split(z, [n_held_out])
-    singles = {each: _m_step(train, np.ones((1, len(train))), each) for each in _SHRINKAGES}
-    shrinkage = max(singles, key=lambda each: singles[each].log_density(held_out).sum())
-    best = trial = singles[shrinkage]
+    strata = np.zeros(len(z), int) if strata is None else strata
+    start = np.eye(strata.max() + 1)[:, strata[n_held_out:]]
+    starts = {each: _m_step(train, start, each) for each in _SHRINKAGES}
+    shrinkage = max(starts, key=lambda each: starts[each].log_density(held_out).sum())
+    best = trial = starts[shrinkage]
     scores = best.log_density(held_out)
 
     n_failures = 0
-    max_components = min(_MAX_COMPONENTS, _MAX_NUMBERS // z.shape[1] ** 2, len(train) // (2 * _MIN_ROWS))
-    for _ in range(int(np.log2(max(max_components, 1)))):
+    for _ in range(int(np.log2(max(max_components(*train.shape) / len(start), 1)))):
         trial = _iterate(train, _split(train, trial), shrinkage)
         gains = trial.log_density(held_out) - scores
         if gains.mean() > _MIN_GAIN * gains.std() / np.sqrt(len(gains)):
@@ -47,6 +52,11 @@ def fit_gaussian_mixture(z: Scores, n_held_out: int) -> tuple[GaussianMixture, G
         elif (n_failures := n_failures + 1) == 2:
             break
     return _iterate(z, _e_step(z, best), shrinkage), best
+
+
+def max_components(n_rows: int, n_coordinates: int) -> int:
+    """Return the most components that so many rows support, and that a model can afford."""
+    return min(_MAX_COMPONENTS, _MAX_NUMBERS // n_coordinates**2, n_rows // (2 * _MIN_ROWS))
 
 
 def _iterate(z: Scores, responsibilities: Responsibilities, shrinkage: float) -> GaussianMixture:
@@ -77,10 +87,12 @@ def _m_step(z: Scores, responsibilities: Responsibilities, shrinkage: float) -> 
 
 
 def _split(z: Scores, mixture: GaussianMixture) -> Responsibilities:
-    """Halve each component's rows, across its longest axis."""
+    """Halve each component's rows across its longest axis, unless a half would be too small to keep."""
     axes = np.linalg.eigh(mixture.covariances)[1][..., -1]
     is_beyond = np.vecdot(z - mixture.means[:, None], axes[:, None]) > 0
     responsibilities = _e_step(z, mixture)
+    halves = np.array([np.sum(responsibilities * side, axis=1) for side in (is_beyond, ~is_beyond)])
+    is_beyond[halves.min(axis=0) < _MIN_ROWS] = True
     return np.vstack([responsibilities * is_beyond, responsibilities * ~is_beyond])
 
 

@@ -19,8 +19,9 @@ from nanova.data.constraint import InputConstraint
 from nanova.joint.distribution import JointDistribution, LearnedDistribution, Tables
 
 _REFIT_ROWS = 8192
+_MIN_EFFECTIVE_ROWS = 3
 _CLEAR_CORRELATION = 0.3
-# The variance of an unlike row. Like the surprise, it goes with the square of the distance from the rows.
+# The variance of an unlike row. Like the anomaly score, it goes with the square of the distance from the rows.
 _UNLIKE_ONSET = 0.75
 _UNLIKE_GROWTH = 4
 _MAX_UNLIKE_VARIANCE = 100
@@ -81,6 +82,15 @@ class JointInputs:
         """The number of rows that the dependence was learned from. It is 0 if all of it was declared."""
         return max((layer.joint.n_rows for layer in self.layers), default=0)
 
+    def effective_rows(self, x: Points) -> int:
+        """Estimate how many of `n_rows` stand behind the draws `x`. Few do, given a value that is far out."""
+        shares = [1.0]
+        for joint, known in self.layers:
+            if known and joint.n_rows:
+                z = joint.typical_scores(x)[:, np.isin(joint.inputs, known)]
+                shares.append(np.exp(-np.mean(z**2, axis=1) / 2).mean())
+        return self.n_rows and max(round(self.n_rows * min(shares)), _MIN_EFFECTIVE_ROWS)
+
     @property
     def mismatch(self) -> float:
         """That of the learned distribution, if it still decides something."""
@@ -114,9 +124,9 @@ class JointInputs:
             x = joint.draw(x, probabilities, known)
         return x
 
-    def surprise(self, x: Points) -> PerRow:
+    def anomaly_score(self, x: Points) -> PerRow:
         """Compute how rarely the inputs combine as in each row, as minus a logarithm."""
-        return sum((joint.surprise(x, known) for joint, known in self.layers), np.zeros(len(x)))
+        return sum((joint.anomaly_score(x, known) for joint, known in self.layers), np.zeros(len(x)))
 
     def unlikeness(self, x: Points) -> PerRow:
         """Measure how unlike the training rows each row is as a whole. Beyond 1, it counts as unlike them."""
@@ -150,7 +160,7 @@ class JointInputs:
         if not varying:
             return None
         learned, _ = learn_joint(x, varying, columns, predict, self.summed)
-        return replace(learned.joint, n_rows=min(self.n_rows or _REFIT_ROWS, _REFIT_ROWS))
+        return replace(learned.joint, n_rows=min(self.effective_rows(x) or _REFIT_ROWS, _REFIT_ROWS))
 
     @property
     def summed(self) -> set[int]:

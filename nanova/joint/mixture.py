@@ -58,7 +58,7 @@ class GaussianMixture:
         largest = terms.max(axis=0)
         return largest + np.log(np.exp(terms - largest).sum(axis=0))
 
-    def surprise(self, z: Scores) -> Float[np.ndarray, " rows"]:
+    def anomaly_score(self, z: Scores) -> Float[np.ndarray, " rows"]:
         """Return −log p(z), less the part that extreme coordinates account for, however they combine.
 
         That part is −log of a Gaussian which has this mixture's covariance, but no variance below 1.

@@ -22,5 +22,5 @@ class PredictionMap(NamedTuple):
         return cls(np.quantile(drawn, _PROBABILITIES), np.quantile(rows, _PROBABILITIES, method="hazen"))
 
     def __call__(self, f: np.ndarray) -> np.ndarray:
-        """Correct the predictions at some draws."""
+        """Correct the predictions at some draws. None then lies beyond the rows' own."""
         return np.interp(f, self.drawn, self.rows)

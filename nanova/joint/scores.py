@@ -30,11 +30,14 @@ class ScoreMap:
         The knots, in ascending order. No draw lies beyond them.
     low, high
         The interval of scores that each knot stands for. Those of categories may be in any order.
+    jitter
+        The share of its interval, around the median, over which a value's scores are spread.
     """
 
     values: Knots
     low: Knots
     high: Knots
+    jitter: float = 1.0
 
     @classmethod
     def normal(cls, table: Atoms | Quantiles, order: np.ndarray | None = None) -> Self:
@@ -59,6 +62,7 @@ class ScoreMap:
         from scipy.special import ndtr  # Importing SciPy would slow the start of every prediction.
 
         low, high = self.to_intervals(values)
+        fractions = 0.5 + self.jitter * (fractions - 0.5)
         inside = normal_scores(ndtr(low) + fractions * (ndtr(high) - ndtr(low)))
         return np.where(low < high, inside, low)
 

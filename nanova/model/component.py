@@ -94,8 +94,8 @@ class Component:
         """Evaluate the network on complete rows."""
         return self.scaled.predict(self.to_scaled(x))
 
-    def evaluate_draws(self, x: Points) -> PerRow:
-        """Evaluate the network on rows that were drawn from the inputs' distribution."""
+    def evaluate_matched(self, x: Points) -> PerRow:
+        """Evaluate the network on drawn rows, and match its values' distribution to that of the real ones."""
         return self.prediction_map(self.evaluate(x)) if self.prediction_map else self.evaluate(x)
 
     def predict_along(self, x: Points, k: int, grid: np.ndarray) -> Float[np.ndarray, "rows points"]:

@@ -36,9 +36,10 @@ from nanova.model.evaluation import ReportOptions, SurrogateInfo
 from nanova.model.extrapolation import Extrapolation
 from nanova.model.input_space import InputSpace
 from nanova.model.inputs import Input
+from nanova.model.joint_shares import estimate_joint_indices
 from nanova.model.per_target import merge_remarks, stack_tables
-from nanova.model.shares import Shares, allow_for_unattributed, estimate_joint_indices, unattributed_variance
 from nanova.model.target import Assessment, Target
+from nanova.model.unattributed import Shares, allow_for_unattributed, unattributed_variance
 
 if TYPE_CHECKING:
     from nanova.anova.joint_indices import JointIndices

@@ -16,6 +16,7 @@ from nanova.model.model import Model
 _NODES = np.linspace(-5, 5, 201)  # Normal scores of the noise, for its standard deviation.
 _CHUNK_ROWS = 2048
 _N_POINTS = 2048
+# The tips of cones and cusps that no run hit stood up to 1.3 roughnesses and 50 RMSEs above their fits.
 _PEAK_PER_ROUGHNESS = 1.5
 _PEAK_PER_ERROR = 60
 _NOTABLE_RATIO = 1.5  # Of the scatter, as an input goes through its values.

@@ -61,7 +61,7 @@ def under(model: Model, conditions: Mapping[Any, Any], correlation: Any = None) 
 
 def _part_under(old: Model, conditions: Mapping[Any, Any], correlation: Mapping[Subset, float]) -> Model:
     space, distributions = _apply_conditions(old.space, conditions)
-    space = _join(space, distributions, correlation)
+    space = _join(old.space, space, distributions, correlation)
     change = _measure_change(space, distributions)
     new = replace(old, components=tuple(_recentre(component, space, change) for component in old.components))
     if old.curve:
@@ -98,15 +98,25 @@ def _apply_conditions(
     return space, distributions
 
 
-def _join(space: InputSpace, stated: Collection[int], correlation: Mapping[Subset, float]) -> InputSpace:
-    """Return the space in which the `stated` and the correlated inputs are drawn before all others."""
-    inputs = sorted({*stated, *(k for pair in correlation for k in pair)})
-    joint = space.joint.with_stated({k: space.inputs[k].distribution.table for k in inputs}, correlation)
-    described = [
-        f"{space.names[j]!r} and {space.names[k]!r} have the correlation {value:g}"
-        for (j, k), value in correlation.items()
-    ]
-    return replace(space, joint=joint, stated_correlations=(*space.stated_correlations, *described))
+def _join(
+    old: InputSpace, space: InputSpace, stated: Collection[int], correlation: Mapping[Subset, float]
+) -> InputSpace:
+    """Return the new `space`, in which the `stated` and the correlated inputs are drawn before all others.
+
+    A fixed value has no correlation. Such an input has it under its `old` distribution, and is then fixed.
+    """
+    correlated = {k for pair in correlation for k in pair}
+    fixed = {k for k in correlated if space.inputs[k].distribution.is_fixed}
+    tables = {
+        k: (old if k in fixed else space).inputs[k].distribution.table for k in sorted({*stated, *correlated})
+    }
+    joint = space.joint.with_stated(tables, correlation)
+    joint = joint.with_stated({k: space.inputs[k].distribution.table for k in sorted(fixed)}, {})
+
+    described = {f"{space.names[j]!r} and {space.names[k]!r} have": r for (j, k), r in correlation.items()}
+    earlier = [text for text in space.stated_correlations if not text.startswith(tuple(described))]
+    texts = (*earlier, *(f"{pair} the correlation {value:g}" for pair, value in described.items()))
+    return replace(space, joint=joint, stated_correlations=texts)
 
 
 def _measure_change(space: InputSpace, stated: Mapping[int, UnivariateDistribution]) -> MeasureChange:

@@ -57,6 +57,18 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
     for entry in stated.values():
         quantiles = entry.distribution.table.icdf(midpoint_probabilities(_N_POINTS))
         yield from _check_values(entry, quantiles, model.space.n_rows)
+    x = model.space.sample(_N_POINTS)
+    for k in model.space.joint.inputs:
+        entry = model.inputs[k]
+        is_far = _distance_outside(entry, x[:, k]) * (x[:, k] != entry.blank_value) > _FAR * (
+            entry.high - entry.low
+        )
+        if not entry.condition and is_far.mean() >= _LARGE_SHARE / 2:
+            yield Diagnostic.severe(
+                "beyond_training_range",
+                f"The conditions carry over to {entry.column.name!r}, and take it well beyond the training rows "
+                f"in {is_far.mean():.0%} of the cases. {_GUESS}, and such cases may be impossible.",
+            )
     pairs = [pair for pair in _dependent_pairs(model) if _is_unseen(model, pair, stated)]
     if pairs:
         yield Diagnostic.severe(
@@ -64,7 +76,7 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
             f"{_describe_dependence(pairs[0])}. The conditions take in combinations of them that no row has. "
             f"{_GUESS}. State conditions for both that go together.",
         )
-    elif (unlike := np.mean(model.space.joint.unlikeness(model.space.sample(_N_POINTS)) > 1)) >= _LARGE_SHARE:
+    elif (unlike := np.mean(model.space.joint.unlikeness(x) > 1)) >= _LARGE_SHARE:
         yield Diagnostic.severe(
             "unseen_combinations",
             f"{unlike:.0%} of these conditions combines the inputs as no row does. {_GUESS}.",
@@ -81,7 +93,7 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
         yield Diagnostic("nothing_varies", "Nothing varies under these conditions, so there are no shares.")
     elif isinstance(network, ProductNetwork):
         # The conditions are to blame only if the signal-to-noise ratio is far below that of the fit.
-        signal = model.components[0].evaluate(model.space.sample(_N_POINTS)).var()
+        signal = model.components[0].evaluate(x).var()
         signal_to_noise = signal / max(model.typical_error**2, TINY)
         r2 = model.assessment.r2
         if signal_to_noise < min(1, r2 / max(1 - r2, TINY) / 4):

@@ -20,9 +20,9 @@ _N_DRAWS = 2048
 _MAX_STEPS = 20  # Toward the constraints.
 _ROUND_OFF = 1e-12
 _ON_CONSTRAINT = 1e-4  # As `InputConstraint.violation` measures it.
-# A setting may be more surprising than the median draw by this many times as much as the 95% quantile is,
+# A setting may be more anomalous than the median draw by this many times as much as the 95% quantile is,
 _TAIL_FACTOR = 2
-_MIN_SURPRISE_MARGIN = 5  # and at least by this much.
+_MIN_ANOMALY_MARGIN = 5  # and at least by this much.
 _POPULATION = 96
 _GENERATIONS = 250
 
@@ -65,7 +65,7 @@ class FeasibleSet:
         joint = self.model.space.joint
         excess = (self._violation(x) / _ON_CONSTRAINT - 1).clip(0)
         if joint.layers:
-            excess += (joint.surprise(x) - self._max_surprise).clip(0)
+            excess += (joint.anomaly_score(x) - self._max_anomaly).clip(0)
         if joint.layers and not joint.stated:
             excess += (joint.unlikeness(x) - 1).clip(0)
         return excess
@@ -101,10 +101,12 @@ class FeasibleSet:
         return np.ptp(self.model.space.ranges, axis=0)
 
     @cached_property
-    def _max_surprise(self) -> float:
+    def _max_anomaly(self) -> float:
         space = self.model.space
-        median, high = np.quantile(space.joint.surprise(self.nearest(space.sample(_N_DRAWS))), [0.5, 0.95])
-        return float(median + max(_TAIL_FACTOR * (high - median), _MIN_SURPRISE_MARGIN))
+        median, high = np.quantile(
+            space.joint.anomaly_score(self.nearest(space.sample(_N_DRAWS))), [0.5, 0.95]
+        )
+        return float(median + max(_TAIL_FACTOR * (high - median), _MIN_ANOMALY_MARGIN))
 
 
 @dataclass(frozen=True)
@@ -150,9 +152,8 @@ class FeasibleSearch(CoordinateSearch):
         starts = self.random_points[np.resize(np.argsort(losses, kind="stable"), _POPULATION)]
         distributions = [entry.distribution for entry in self.model.inputs]
         low, high = np.transpose([(d.low, d.high) for d in distributions])
-        margin = (
-            (high - low) / 10 + 1e-9 * np.abs(high) + 1e-300
-        )  # Beyond it a step is lost, and within it clipped.
+        # SciPy redraws a point that leaves the bounds. Within this margin it is moved to the range's end.
+        margin = np.where(high > low, high - low, 1 + np.abs(high)) / 10
 
         def penalised(points: np.ndarray) -> PerRow:
             x = self.feasible.nearest(points.T)

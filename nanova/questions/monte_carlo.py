@@ -63,7 +63,7 @@ class MonteCarloSample:
     def at_quantiles(cls, model: Model, probabilities: Probabilities, *, noise: bool) -> Self:
         """Evaluate the model at these quantiles. Only a target that has noise gets any."""
         x = model.space.at_quantiles(probabilities[:, :-1])
-        return cls(model, probabilities, x, model.component.evaluate_draws(x), noise and has_noise(model))
+        return cls(model, probabilities, x, model.component.evaluate_matched(x), noise and has_noise(model))
 
     def __add__(self, other: Self) -> Self:
         probabilities = np.vstack([self.probabilities, other.probabilities])
@@ -88,6 +88,7 @@ class MonteCarloSample:
         model, x = self.model, self.x[rows]
         rng = np.random.default_rng(0)
         f = posterior_deviations(model, x).T
+        # The misfit may scatter the function about the network by anything up to its whole size.
         f += rng.random((len(f), 1)) * rng.normal(size=f.shape) * misfit_std(model, x)
         for first, (points, values) in enumerate(bootstraps := self._bootstrap_inputs(rows, rng)):
             draws = f[first :: len(bootstraps)]  # A view of the draws that share this bootstrap.
@@ -110,7 +111,7 @@ class MonteCarloSample:
         """
         model, x, f = self.model, self.x[rows], self.f[rows]
         if model.space.is_dependent:
-            n_rows = model.space.joint.n_rows
+            n_rows = model.space.joint.effective_rows(x)
             n_rows = n_rows or max(entry.distribution.n_rows for entry in model.inputs)
             if not n_rows:
                 return [(x, f)]

@@ -114,7 +114,7 @@ OVERRIDES: dict[str, dict[str, Plain | Table | OneOf]] = {
     "Input": {"scale": OneOf(range="data.marginals:Range", quantiles=_QUANTILES)},
     "InputDistribution": {"table": OneOf(atoms="data.marginals:Atoms", quantiles=_QUANTILES)},
     "InputSpace": {"dependence": Table(("pair",), ("strength",))},
-    "LearnedDistribution": {"max_surprise": MEASUREMENT, "mismatch": _NONNEGATIVE},
+    "LearnedDistribution": {"max_anomaly": MEASUREMENT, "mismatch": _NONNEGATIVE},
     "PairCounts": {"width": _POSITIVE},
     "Range": {"width": _POSITIVE},
     "ScipyFamily": {"positional": MEASUREMENT, "named": MEASUREMENT},

@@ -93,7 +93,7 @@ def _check_joint_inputs(inputs: JointInputs, columns: Sequence[Column]) -> None:
         _check_joint(joint, columns)
     if inputs.learned:
         _check_joint(inputs.learned.joint, columns)
-        _require(inputs.learned.usual_surprise < inputs.learned.max_surprise, "max_surprise is too low")
+        _require(inputs.learned.usual_anomaly < inputs.learned.max_anomaly, "max_anomaly is too low")
     for constraint in inputs.constraints:
         _check_indices(constraint.inputs, len(columns))
         _check_vectors("a constraint's terms", constraint.factors, np.array(constraint.inputs))

@@ -77,6 +77,16 @@ def test_a_curved_relation_and_a_category_are_learned_through_empty_cells():
     learned, _ = learn_joint(x, (0, 1, 2), columns, lambda x: np.nansum(x, axis=1))
     a, b, c = learned.joint.draw(np.zeros((4000, 3)), random.random((4000, 3))).T
     assert np.median(np.abs(b - a**2)) < 0.06
-    assert np.mean(c == (a > 0.4)) > 0.9  # Independent draws would agree in 58%.
+    assert np.mean(c == (a > 0.4)) > 0.97
     unlikeness = learned.unlikeness(np.array([[0.8, 0.64, 1], [0, 0.9, 0], [0, np.nan, 0]]))
     np.testing.assert_array_equal(unlikeness > 1, [False, True, False])
+
+
+def test_a_category_that_sets_a_number_keeps_it_under_a_condition():
+    random = rng()
+    kind = random.integers(3, size=300)
+    x = np.c_[kind, np.array([0, 10, 5])[kind] + 0.5 * random.normal(size=300)]
+    columns = [Column("kind", levels=("a", "b", "c")), Column("size")]
+    learned, _ = learn_joint(x, (0, 1), columns, lambda x: 3 * (x[:, 0] == 2) + 0.2 * x[:, 1])
+    sizes = learned.joint.draw(np.ones((2000, 2)), random.random((2000, 2)), known=[0])[:, 1]
+    np.testing.assert_allclose([sizes.mean(), sizes.std()], [10, 0.5], atol=0.15)

@@ -122,8 +122,10 @@ def test_exact_repeats_show_that_there_is_no_noise_and_others_do_not():
     y = np.abs(x.a - 0.5) + x.b
     with pytest.warns(UserWarning, match="taken as deterministic"):
         assert not NeuralANOVA(options=SHORT).fit(x, y).noise_sd(x).any()
-    noisy = y + 0.02 * np.random.default_rng(0).normal(size=len(x))
-    assert NeuralANOVA(options=SHORT).fit(x, noisy).noise_sd(x).min() > 0.005
+    noise = 0.08 * np.random.default_rng(0).normal(size=len(x))
+    pasted = np.r_[noise[:80], noise[:5]]
+    for each in (noise, pasted):
+        assert NeuralANOVA(options=SHORT).fit(x, y + each).noise_sd(x).min() > 0.03
 
 
 @pytest.mark.filterwarnings("ignore:40 rows are few")

@@ -64,6 +64,17 @@ def test_a_condition_carries_over_unless_both_have_one(fit):
     assert joined.output_distribution().value["sd"] == pytest.approx(np.sqrt(0.064 + 0.09), rel=0.1)
 
 
+def test_a_correlation_with_a_fixed_input_carries_its_value_over(fit):
+    fixed = fit.under({"oil": 1.5}, correlation={("oil", "pin"): -0.6})
+    assert fixed._model.space.sample(2000)[:, 0].mean() == pytest.approx(-0.9, abs=0.15)
+
+
+def test_a_condition_that_is_far_out_rests_on_few_rows(fit):
+    near, far = (fit.under({"pin": pin}).probability(above=0) for pin in (0.0, 2.5))
+    assert far.low < 0.5 < far.high
+    assert far.high - far.low > 2 * (near.high - near.low)
+
+
 def test_a_row_unlike_the_others_is_flagged_and_its_interval_widens(fit):
     rows = pd.DataFrame({"pin": 1.0, "hole": [1.0, -1.0], "oil": 0.0})
     with pytest.warns(UserWarning, match="Unlike the training rows: 'pin' in 1, 'hole' in 1 of 2 rows"):
@@ -139,10 +150,21 @@ def test_a_recipe_sums_to_its_whole():
     np.testing.assert_allclose(best[list(x)].astype(float), [45, 55, 0], atol=3)
     with pytest.warns(UserWarning, match="which these runs will distort"):
         np.testing.assert_allclose(fit.suggest(5, "max").sum(axis=1), 100)
-    with pytest.warns(UserWarning, match="no row|vary less than"):
+    with pytest.warns(UserWarning, match="carry over to 'clay'|no row") as caught:
+        fit.under({"sand": (20, 70), "lime": (20, 70)})
+    assert any("carry over to 'clay'" in str(warning.message) for warning in caught)
+    with pytest.warns(UserWarning, match="no row|vary less than|carry over"):
         impossible = fit.under({"sand": 70, "lime": 70})
     with pytest.raises(ValueError, match="no setting keeps to 'sand'"):
         impossible.optimum("max")
+
+
+@pytest.mark.filterwarnings("ignore:.*aliased")
+def test_a_symmetric_relation_is_no_design():
+    a = np.linspace(-1, 1, 61).repeat(3)
+    x = pd.DataFrame({"a": a, "b": a**2 + np.tile([-0.1, 0, 0.1], 61)})
+    best = NeuralANOVA(options=SHORT).fit(x, x.b - a**2 + 0.1 * a).optimum("max")
+    assert best.b - best.a**2 < 0.4
 
 
 def star(n_inputs):

@@ -1,51 +1,21 @@
-"""The inputs' indices under their joint distribution, and the part of any index that few rows leave open."""
+"""The variance that a fit leaves unexplained, as far as it could be the effect of any input."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from jaxtyping import Float
 
 from nanova.anova.indices import INDEX_KINDS, GroupIndices, Indices
-from nanova.base.protocols import Points, Subset
+from nanova.base.protocols import Subset
 from nanova.data.links import LOGIT
-from nanova.inference.posterior import thin_draws
-from nanova.joint.distribution import JointDistribution
-from nanova.model.component import Component
 from nanova.model.input_space import InputSpace
 from nanova.model.target import Assessment, Target
-
-if TYPE_CHECKING:
-    from nanova.anova.joint_indices import JointIndices
 
 _SPARE_ROWS = 10  # With this many rows more than inputs, none of what is unexplained is known to be noise.
 _MAX_UNEXPLAINED = 0.99
 
 Shares = TypeVar("Shares", Indices, GroupIndices)
-
-
-def estimate_joint_indices(
-    components: Sequence[Component], weights: Float[np.ndarray, "components targets"], *, with_sum: bool
-) -> "JointIndices":
-    """Set up the indices of some weighted sums of components, and perhaps those of them all as a whole."""
-    from nanova.anova.joint_indices import JointIndices, Outputs  # A prediction must not wait for SciPy.
-
-    space = components[0].space
-
-    def evaluate(x: Points) -> np.ndarray:
-        x = space.hold_inapplicable(x)
-        return np.transpose([component.evaluate_draws(x) for component in components]) @ weights
-
-    def deviations(x: Points) -> np.ndarray:
-        x = space.hold_inapplicable(x)
-        draws = [thin_draws(component.posterior_deviations(x)) for component in components]
-        return np.einsum("crd,ct->rtd", draws, weights)
-
-    tables = {k: entry.distribution.table for k, entry in enumerate(space.inputs)}
-    joint = space.joint.as_one(space.sample, space.columns, components[0].evaluate)
-    joint = joint.with_independent(tables) if joint else JointDistribution.gaussian_copula(tables, {})
-    return JointIndices(joint, Outputs(evaluate, deviations, with_sum), space.joint.mismatch)
 
 
 def unattributed_variance(assessment: Assessment, space: InputSpace, target: Target) -> float:
