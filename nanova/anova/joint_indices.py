@@ -244,8 +244,15 @@ class JointIndices:
     def _losses(self, order: Order, cuts: Sequence[int], points: slice) -> _Losses:
         """Draw some points anew, given each of these numbers of the first inputs in an order."""
         z, normals = self._z[points], self._normals[points]
+        known = z[:, order]
+        if list(cuts) == [0, 1]:
+            # A score may say more of the others than its value does, so it is drawn anew given that value.
+            first = self.joint.maps[order[0]]
+            known[:, 0] = first.to_scores(
+                first.to_values(known[:, 0]), scipy.special.ndtr(normals[:, order[0]])
+            )
         drawn = self.joint.mixture.marginal(order).redraw(
-            z[:, order], cuts, normals[:, order], self._uniforms[points]
+            known, cuts, normals[:, order], self._uniforms[points]
         )
         x = self.joint.to_values(np.vstack([*drawn[..., np.argsort(order)], z])).reshape(-1, *z.shape)
         f = self.outputs.evaluate(x[:-1].reshape(-1, len(order))).reshape(len(cuts), len(z), -1)

@@ -183,6 +183,7 @@ def _check_share(
         )
         detail = f"For {model.space.joint_measure}, it is {stated}. For independent inputs: {detail}"
         of_joint = allowed.verdict(low, high)
+        detail += "" if of_joint == verdict else " It passes only if it holds under both readings."
         verdict = of_joint if of_joint in (verdict, "fail") else "undecided"
     finding = Finding(f"{name} {allowed}", verdict, share, detail + describe_scope(model))
     return finding.unless_warned(model, "shares")

@@ -197,7 +197,9 @@ class QueryMixin(BaseNeuralANOVA):
     # Changed models.
 
     def under(
-        self, conditions: Mapping[str, Any], correlation: Mapping[tuple[str, str], float] | None = None
+        self,
+        conditions: Mapping[str, Any] | None = None,
+        correlation: Mapping[tuple[str, str], float] | None = None,
     ) -> Self:
         """Return a model whose inputs follow other distributions.
 
@@ -207,7 +209,7 @@ class QueryMixin(BaseNeuralANOVA):
 
         Parameters
         ----------
-        conditions : dict
+        conditions : dict, optional
             By input name: a frozen `scipy.stats` distribution, a range (low, high), one value, a list of
             categories or of three or more numbers, or a dict of their weights.
         correlation : dict, optional
@@ -222,7 +224,9 @@ class QueryMixin(BaseNeuralANOVA):
         --------
         >>> fit.under({"load": stats.norm(20, 3), "alloy": "steel"}).sensitivity()
         """
-        return self._copy_with(under(self._fitted_model, conditions, correlation))
+        return self._copy_with(
+            under(self._fitted_model, {} if conditions is None else conditions, correlation)
+        )
 
     def without(self, terms: Iterable[Any]) -> Self:
         """Return a model whose predictions are this one's less some terms, exactly.

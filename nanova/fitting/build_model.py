@@ -34,7 +34,7 @@ from nanova.fitting.diagnostics.residual_clusters import Clusters
 from nanova.fitting.drift_reference import build_drift_reference
 from nanova.fitting.error_tables import evaluate
 from nanova.fitting.joint_inputs import describe_joint_inputs, is_planned
-from nanova.fitting.noise import DETERMINISTIC_NOTICE, classify_errors, fit_hurdle
+from nanova.fitting.noise import DETERMINISTIC_NOTICE, classify_errors, fit_hurdle, with_outcome_map
 from nanova.fitting.out_of_fold import fit_mixture
 from nanova.fitting.training import Trained
 from nanova.joint.inputs import JointInputs
@@ -171,6 +171,11 @@ def build_model(
     )
     settings = trained.config.model_dump(include=set(FitConfig.model_fields))
     model = Model((component,), (target,), np.eye(1), settings, options)
+    is_sample = (
+        space.measure_is_observed and varying is dependence and not (space.joint.stated or space.failures)
+    )
+    if is_sample and dataset.table_positions is not None and not (dataset.curve or reference.is_weighted):
+        model = with_outcome_map(model, reference)
     return model
 
 

@@ -18,7 +18,7 @@ from nanova.data.screening.dependence import Dependence, drop_replicates
 from nanova.fitting.splits import Splits
 from nanova.joint.inputs import JointInputs
 from nanova.joint.learn import learn_joint
-from nanova.joint.prediction_map import PredictionMap
+from nanova.joint.quantile_map import QuantileMap
 from nanova.joint.scores import normal_scores
 from nanova.model.input_space import InputSpace
 
@@ -64,7 +64,7 @@ def describe_joint_inputs(
     rows: Rows,
     dependence: Dependence,
     final: ScaledModel,
-) -> tuple[JointInputs, PredictionMap | None]:
+) -> tuple[JointInputs, QuantileMap | None]:
     """Learn the distribution of the inputs that depend on each other, and put what was declared before it.
 
     Parameters

@@ -10,12 +10,17 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
 from nanova.data.links import IDENTITY, LOGIT
+from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence
 from nanova.fitting.out_of_fold import FoldFit, OutOfFold
 from nanova.fitting.training import Trained
 from nanova.inference.hurdle import Hurdle
 from nanova.inference.misfit import Misfit, choose_steps, log_roughness
 from nanova.inference.noise_scale import fit_noise_scale
+from nanova.joint.quantile_map import QuantileMap
+from nanova.model.input_distribution import latin_hypercube
+from nanova.model.model import Model
+from nanova.model.noise import add_noise, has_noise, mean_keeping_shift
 
 _MIN_R2 = 0.8  # Of a fit whose errors may be all misfit, unless the user has said so.
 _EXACT_R2 = 0.999
@@ -26,6 +31,11 @@ _MAX_ROWS = 5000
 # limit is for when no input accounts for them as well.
 _CLEAR_SPREAD = 7
 _PLAIN_SPREAD = 30
+# The comparison of simulated targets with the rows'.
+_MIN_MAPPED_ROWS = 200
+_N_SIMULATED = 8192
+_COMPARED_LEVELS = np.array([0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98])
+_SIGNIFICANT_Z = 3
 
 DETERMINISTIC_NOTICE = Diagnostic(
     "exact_repeats",
@@ -119,3 +129,27 @@ def fit_hurdle(oof: OutOfFold) -> Hurdle | None:
     rows, predicted, _ = oof.predictions
     to_units = encoding.transform.to_units
     return Hurdle.fit(replace(rows, y=to_units(rows.y)), to_units(predicted), encoding.inputs)
+
+
+def with_outcome_map(model: Model, rows: Rows) -> Model:
+    """Return the model with an `outcome_map`, if its simulated targets clearly spread unlike the rows'.
+
+    The noise has one shape at every prediction, which a target that is capped, for one, does not have. The
+    `rows` are scaled, and must be a sample of the inputs' distribution.
+    """
+    if len(rows) < _MIN_MAPPED_ROWS or not has_noise(model) or model.target.hurdle:
+        return model
+    probabilities = latin_hypercube(_N_SIMULATED, len(model.inputs) + 1)
+    x = model.space.at_quantiles(probabilities[:, :-1])
+    f, p = model.component.evaluate_matched(x), probabilities[:, -1]
+    simulated = add_noise(model, x, f, p, shift=mean_keeping_shift(model, x, f, p))
+    observed = model.target.transform.to_units(rows.sample(_MAX_ROWS).y)
+
+    limits = np.quantile(observed, _COMPARED_LEVELS) + 1e-9 * np.ptp(observed) * np.array([[-1], [1]])
+    shares = np.array([np.sort(y).searchsorted(limits) / len(y) for y in (simulated, observed)])
+    variance = _COMPARED_LEVELS * (1 - _COMPARED_LEVELS) * (1 / len(observed) + 1 / len(simulated))
+    if np.max(np.abs(shares[0] - shares[1]) / np.sqrt(variance)) < _SIGNIFICANT_Z:
+        return model
+    return replace(
+        model, targets=(replace(model.target, outcome_map=QuantileMap.between(simulated, observed)),)
+    )

@@ -16,10 +16,13 @@ from nanova.joint.scores import ScoreMap, normal_scores
 Tables = Mapping[int, Atoms | Quantiles]  # Marginal distributions, by input.
 
 _CHUNK_ROWS = 2048
+_FEW_VALUES = 12
+_MIN_EXPLAINED = 0.2
 _MAX_NAMED = 4  # Inputs, of a row that is unlike the others.
-# The limit of the anomaly score lies beyond the median by this many times as much as the 95% quantile does,
-_TAIL_FACTOR = 3.5
-_MIN_ANOMALY_MARGIN = 8  # and by at least this much.
+# The limit of the anomaly score is its 99% quantile. As few rows show that poorly, it is held to so many
+# times the distance from the median to the 95% quantile,
+_TAIL_FACTORS = (1.5, 2.5)
+_MIN_ANOMALY_MARGIN = 6  # and to at least this much above the median.
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +108,15 @@ class JointDistribution:
         score = self.mixture.anomaly_score(z)
         return score - self.mixture.marginal(given).anomaly_score(z[:, given]) if given else score
 
+    def largest_residual(self, x: Points, known: Sequence[int] = ()) -> PerRow:
+        """Compute how far each row's worst input is from what the others suggest, in standard deviations.
+
+        An input does not count if it is `known`, has few values, or hardly depends on the others.
+        """
+        is_smooth = [len(each.values) > _FEW_VALUES or (each.low == each.high).all() for each in self.maps]
+        counts = ~np.isin(self.inputs, known) & is_smooth & (self.mixture.explained > _MIN_EXPLAINED)
+        return np.abs(self.mixture.residuals(self.typical_scores(x)))[:, counts].max(axis=1, initial=0)
+
     def least_fitting(self, x: Points) -> Bool[np.ndarray, "rows coordinates"]:
         """Mark the few inputs of each complete row that lie furthest from what the others suggest."""
         sizes = np.abs(self.mixture.residuals(self.typical_scores(x)))
@@ -129,8 +141,8 @@ class LearnedDistribution:
     usual_anomaly, max_anomaly
         The median `anomaly_score` of held-out rows, and that beyond which a row is unlike them.
     mismatch
-        How far the quantiles of the draws' predictions are from the rows', in standard deviations of those,
-        and beyond what chance accounts for.
+        How far the draws' predictions are distributed from the rows', in standard deviations of those, and
+        beyond what chance accounts for.
     """
 
     joint: JointDistribution
@@ -140,16 +152,17 @@ class LearnedDistribution:
 
     @classmethod
     def calibrate(cls, joint: JointDistribution, anomaly_scores: PerRow, mismatch: float) -> Self:
-        """Set the limit of the anomaly score by that of held-out rows. Without a complete one, there is none."""
+        """Set the limit by held-out rows' scores. Without a complete row, there is none."""
         anomaly_scores = anomaly_scores[~np.isnan(anomaly_scores)]
         if not len(anomaly_scores):
             return cls(joint, 0.0, np.inf, mismatch)
-        median, high, highest = np.quantile(anomaly_scores, [0.5, 0.95, 0.998]).tolist()
-        margin = max(_TAIL_FACTOR * (high - median), highest - median, _MIN_ANOMALY_MARGIN)
+        median, high, highest = np.quantile(anomaly_scores, [0.5, 0.95, 0.99]).tolist()
+        least, most = (factor * (high - median) for factor in _TAIL_FACTORS)
+        margin = max(min(highest - median, most), least, _MIN_ANOMALY_MARGIN)
         return cls(joint, median, median + margin, mismatch)
 
     def unlikeness(self, x: Points) -> PerRow:
-        """Measure each row's anomaly score on a scale on which a usual row has 0, and one beyond 1 is unlike them.
+        """Rescale each row's anomaly score, so that a usual row has 0, and one beyond 1 is unlike them.
 
         A row that lacks one of the inputs gets 0.
         """

@@ -1,8 +1,11 @@
 """Fit a mixture of Gaussians by expectation–maximisation (EM), with as many components as the rows bear out.
 
 The components are doubled for as long as held-out rows gain in likelihood. Each covariance is shrunk toward
-the pooled one, as under an inverse Wishart prior, and that toward its diagonal.
+the pooled one, as under an inverse Wishart prior, and then toward the pooled variances.
 """
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -11,7 +14,8 @@ from scipy.special import ndtr, softmax
 from nanova.joint.mixture import GaussianMixture, Scores
 from nanova.joint.scores import normal_scores
 
-_SHRINKAGES = 10.0 ** -np.arange(0.5, 8.1, 0.5)  # The candidates, toward the diagonal.
+_SHRINKAGES = 10.0 ** -np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6, 8])  # The candidates, toward the diagonal.
+_RELAXATION = 10
 _MAX_COMPONENTS = 32
 _MAX_NUMBERS = 40_000  # In all the covariances together.
 _MIN_ROWS = 10  # Of a component. A smaller one would disclose its rows.
@@ -21,6 +25,14 @@ _GIBBS_SWEEPS = 20
 _GIBBS_RIDGE = 0.3  # Times the inputs per row. It keeps the covariance from closing in on a plane.
 
 Responsibilities = Float[np.ndarray, "components rows"]
+
+
+class _Tuned(NamedTuple):
+    """A mixture, the shrinkage that held-out rows chose for it, and their log densities."""
+
+    mixture: GaussianMixture
+    shrinkage: float
+    log_densities: Float[np.ndarray, " held_out"]
 
 
 def fit_gaussian_mixture(
@@ -38,20 +50,28 @@ def fit_gaussian_mixture(
     held_out, train = np.split(z, [n_held_out])
     strata = np.zeros(len(z), int) if strata is None else strata
     start = np.eye(strata.max() + 1)[:, strata[n_held_out:]]
-    starts = {each: _m_step(train, start, each) for each in _SHRINKAGES}
-    shrinkage = max(starts, key=lambda each: starts[each].log_density(held_out).sum())
-    best = trial = starts[shrinkage]
-    scores = best.log_density(held_out)
 
+    def tune(responsibilities: Responsibilities) -> _Tuned:
+        fitted = _m_step(train, responsibilities)
+        mixtures = {each: _shrink(fitted, each) for each in _SHRINKAGES}
+        scores = {each: mixture.log_density(held_out) for each, mixture in mixtures.items()}
+        shrinkage = max(scores, key=lambda each: scores[each].sum())
+        return _Tuned(mixtures[shrinkage], shrinkage, scores[shrinkage])
+
+    best = trial = tune(start)
     n_failures = 0
     for _ in range(int(np.log2(max(max_components(*train.shape) / len(start), 1)))):
-        trial = _iterate(train, _split(train, trial), shrinkage)
-        gains = trial.log_density(held_out) - scores
+        # Smaller components may be far thinner, so the shrinkage is first relaxed and then chosen anew.
+        trial = tune(_iterate(train, _split(train, trial.mixture), trial.shrinkage / _RELAXATION))
+        gains = trial.log_densities - best.log_densities
         if gains.mean() > _MIN_GAIN * gains.std() / np.sqrt(len(gains)):
-            best, scores, n_failures = trial, scores + gains, 0
-        elif (n_failures := n_failures + 1) == 2:
+            best, n_failures = trial, 0
+        else:
+            n_failures += 1
+        if n_failures == 2:
             break
-    return _iterate(z, _e_step(z, best), shrinkage), best
+    responsibilities = _iterate(z, _e_step(z, best.mixture), best.shrinkage)
+    return _shrink(_m_step(z, responsibilities), best.shrinkage), best.mixture
 
 
 def max_components(n_rows: int, n_coordinates: int) -> int:
@@ -59,18 +79,17 @@ def max_components(n_rows: int, n_coordinates: int) -> int:
     return min(_MAX_COMPONENTS, _MAX_NUMBERS // n_coordinates**2, n_rows // (2 * _MIN_ROWS))
 
 
-def _iterate(z: Scores, responsibilities: Responsibilities, shrinkage: float) -> GaussianMixture:
-    mixture = _m_step(z, responsibilities, shrinkage)
-    for _ in range(_ITERATIONS if len(mixture.weights) > 1 else 0):
-        mixture = _m_step(z, _e_step(z, mixture), shrinkage)
-    return mixture
+def _iterate(z: Scores, responsibilities: Responsibilities, shrinkage: float) -> Responsibilities:
+    for _ in range(_ITERATIONS if len(responsibilities) > 1 else 0):
+        responsibilities = _e_step(z, _shrink(_m_step(z, responsibilities), shrinkage))
+    return responsibilities
 
 
 def _e_step(z: Scores, mixture: GaussianMixture) -> Responsibilities:
     return softmax(mixture.log_joint(z), axis=0)
 
 
-def _m_step(z: Scores, responsibilities: Responsibilities, shrinkage: float) -> GaussianMixture:
+def _m_step(z: Scores, responsibilities: Responsibilities) -> GaussianMixture:
     counts = responsibilities.sum(axis=1)
     is_kept = counts >= min(_MIN_ROWS, counts.max())
     responsibilities, counts = responsibilities[is_kept], counts[is_kept]
@@ -82,8 +101,15 @@ def _m_step(z: Scores, responsibilities: Responsibilities, shrinkage: float) -> 
     pooled = scatters.sum(axis=0) / counts.sum()
     prior_rows = z.shape[1]
     covariances = (scatters + prior_rows * pooled) / (counts[:, None, None] + prior_rows)
-    diagonal = np.diag(pooled.diagonal() + 1e-6)
-    return GaussianMixture(counts / counts.sum(), means, (1 - shrinkage) * covariances + shrinkage * diagonal)
+    return GaussianMixture(counts / counts.sum(), means, covariances)
+
+
+def _shrink(mixture: GaussianMixture, shrinkage: float) -> GaussianMixture:
+    """Move each covariance toward the pooled variances, by this share."""
+    variances = mixture.weights @ mixture.covariances.diagonal(axis1=1, axis2=2) + 1e-6
+    return replace(
+        mixture, covariances=(1 - shrinkage) * mixture.covariances + shrinkage * np.diag(variances)
+    )
 
 
 def _split(z: Scores, mixture: GaussianMixture) -> Responsibilities:

@@ -21,8 +21,7 @@ from nanova.joint.distribution import JointDistribution, LearnedDistribution, Ta
 _REFIT_ROWS = 8192
 _MIN_EFFECTIVE_ROWS = 3
 _CLEAR_CORRELATION = 0.3
-# The variance of an unlike row. Like the anomaly score, it goes with the square of the distance from the rows.
-_UNLIKE_ONSET = 0.75
+# The variance of an unlike row. It goes with the anomaly score, and so with the squared distance.
 _UNLIKE_GROWTH = 4
 _MAX_UNLIKE_VARIANCE = 100
 
@@ -141,7 +140,8 @@ class JointInputs:
 
     def unlike_variances(self, x: Points) -> PerRow:
         """Compute the variance that a row adds by being unlike them, in squares of the typical error."""
-        return (_UNLIKE_GROWTH * (self.unlikeness(x) - _UNLIKE_ONSET)).clip(0, _MAX_UNLIKE_VARIANCE)
+        excess = self.unlikeness(x) - 1
+        return np.where(excess > 0, 1 + _UNLIKE_GROWTH * excess, 0).clip(max=_MAX_UNLIKE_VARIANCE)
 
     def as_one(
         self, sample: Callable[[int], Points], columns: Sequence[Column], predict: Callable[[Points], PerRow]

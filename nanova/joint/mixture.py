@@ -66,6 +66,12 @@ class GaussianMixture:
         usual = z.clip(-_USUAL_SCORE, _USUAL_SCORE) @ self._wide_inverse_root
         return -self.log_density(z) - np.vecdot(usual, usual) / 2
 
+    @cached_property
+    def explained(self) -> Float[np.ndarray, " coordinates"]:
+        """About the share of each coordinate's variance that the others account for."""
+        left = 1 / np.sum(self._inverse_roots**2, axis=1)
+        return 1 - self.weights @ left / self.covariance.diagonal()
+
     def residuals(self, z: Scores) -> Scores:
         """Standardise each coordinate given all the others, in the row's likeliest component."""
         components = self.log_joint(z).argmax(axis=0)

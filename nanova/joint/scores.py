@@ -1,8 +1,7 @@
 """The map between one input's values and its score: the variable in which a joint distribution is Gaussian.
 
-A value that many rows share, such as a category, stands for a whole interval of scores. It gets a random
-score within that interval (Rüschendorf 2009, the distributional transform), so the score says no more of the
-other inputs than the value does.
+A value that many rows share, such as a category, stands for a whole interval of scores. A random score
+within that interval is standard normal (Rüschendorf 2009, the distributional transform).
 """
 
 from dataclasses import dataclass

@@ -2,11 +2,12 @@
 
 - Normal scores keep each input's own distribution exactly.
 - Standardised values keep linear relations exactly, which matters where inputs are nearly collinear.
-- Normal scores that are drawn to agree with the other inputs, where a value stands for an interval, keep the
-  full strength of the relations among many categories.
 
-In each, an input with a few values that largely decide another's may divide the rows into strata. Its scores
-then lie far apart, and each stratum gets components of its own.
+A value that stands for an interval of scores gets one that is drawn to agree with the other inputs. A random
+one would weaken the relations among categories.
+
+An input with a few values that largely decide another's may divide the rows into strata. Its scores then
+lie far apart, and each stratum gets components of its own.
 """
 
 from collections.abc import Iterator, Sequence
@@ -37,6 +38,7 @@ _MAX_JARQUE_BERA_PER_ROW = 0.04
 # Strata.
 _MAX_STRATA = 16
 _MIN_STRATUM_ROWS = 20
+_MAX_RARE_SHARE = 0.04  # Of the rows may have rarer values, and join a neighbouring stratum.
 _MIN_EXPLAINED = 0.5  # The share of some other input's variance.
 _STRATUM_JITTER = 0.1
 
@@ -74,11 +76,11 @@ def candidate_scorings(
         not column.levels and _is_smooth(v) for v, column in zip(known, columns, strict=True)
     ]
 
-    def score(is_linear: np.ndarray, *, agreeing: bool = False) -> Scoring:
+    def score(is_linear: np.ndarray) -> Scoring:
         maps = tuple(ScoreMap.linear(known[n]) if is_linear[n] else normal[n] for n in range(len(known)))
         z = np.transpose([each.to_scores(x[:, n], rng.random(len(x))) for n, each in enumerate(maps)])
         intervals = np.transpose([each.to_intervals(x[:, n]) for n, each in enumerate(maps)], (1, 2, 0))
-        low, high = np.where(agreeing & ~is_dividing, intervals, z)
+        low, high = np.where(is_dividing, z, intervals)
         is_empty = np.isnan(z)
         start = np.where(is_empty, rng.normal(size=z.shape), z)
         z = draw_within(np.where(is_empty, -np.inf, low), np.where(is_empty, np.inf, high), start, rng)
@@ -88,8 +90,6 @@ def candidate_scorings(
     choices = [few_linear, is_smooth | few_linear] if (is_smooth & ~few_linear).any() else [few_linear]
     # Normal scores would close the gaps between strata.
     yield from map(score, choices[::-1] if dividing else choices)
-    if not (is_smooth | is_dividing).all():
-        yield score(few_linear, agreeing=True)
 
 
 def _find_strata(x: Points, maps: Sequence[ScoreMap]) -> tuple[list[int], Int[np.ndarray, " rows"]]:
@@ -104,10 +104,19 @@ def _find_strata(x: Points, maps: Sequence[ScoreMap]) -> tuple[list[int], Int[np
     dividing: list[int] = []
     strata = np.zeros(len(x), int)
     for n in sorted((n for n in explained if explained[n] >= _MIN_EXPLAINED), key=lambda n: -explained[n]):
-        _, finer, sizes = np.unique(x[:, [*dividing, n]], axis=0, return_inverse=True, return_counts=True)
-        if len(sizes) <= limit and sizes.min() >= _MIN_STRATUM_ROWS:
+        levels = _merge_rare(scores[n].to_numpy())
+        _, finer, sizes = np.unique(np.c_[strata, levels], axis=0, return_inverse=True, return_counts=True)
+        is_whole = np.mean(levels != scores[n]) <= _MAX_RARE_SHARE
+        if is_whole and len(sizes) <= limit and sizes.min() >= _MIN_STRATUM_ROWS:
             dividing, strata = [*dividing, n], finer.ravel()
     return dividing, strata
+
+
+def _merge_rare(scores: PerRow) -> PerRow:
+    """Replace each score that too few rows have for a stratum by the nearest one that enough have."""
+    distinct, counts = np.unique(scores, return_counts=True)
+    common = distinct[counts >= min(_MIN_STRATUM_ROWS, counts.max())]
+    return common[np.abs(scores[:, None] - common).argmin(axis=1)]
 
 
 def _looks_normal(values: np.ndarray) -> bool:

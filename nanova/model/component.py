@@ -17,7 +17,7 @@ from nanova.base.protocols import PerRow, Points, Predictor
 from nanova.data.links import Link
 from nanova.inference.posterior import Uncertainty
 from nanova.inference.results import StackingResult
-from nanova.joint.prediction_map import PredictionMap
+from nanova.joint.quantile_map import QuantileMap
 from nanova.model.input_space import InputSpace
 from nanova.product.input_mixture import InputMixture
 
@@ -63,7 +63,7 @@ class Component:
     stacking: StackingResult | None = None
     hooker: Deferred[Hooker] | None = None
     duplicates: Deferred[pd.DataFrame] | None = None
-    prediction_map: PredictionMap | None = None
+    prediction_map: QuantileMap | None = None
 
     @cached_property
     def scaled(self) -> ScaledModel:
@@ -96,7 +96,8 @@ class Component:
 
     def evaluate_matched(self, x: Points) -> PerRow:
         """Evaluate the network on drawn rows, and match its values' distribution to that of the real ones."""
-        return self.prediction_map(self.evaluate(x)) if self.prediction_map else self.evaluate(x)
+        f = self.evaluate(x)
+        return self.prediction_map.within_rows(f) if self.prediction_map else f
 
     def predict_along(self, x: Points, k: int, grid: np.ndarray) -> Float[np.ndarray, "rows points"]:
         """Evaluate the network on each row, with input k at each point of a `scaled_grid`."""

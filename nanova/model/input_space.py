@@ -158,14 +158,20 @@ class InputSpace:
         how = "as they vary together in the rows" if self.joint.n_rows else "with their stated correlations"
         return f"the inputs {how}" + (", under the stated conditions" if self.conditions else "")
 
+    @cached_property
+    def dependent_pairs(self) -> list[Subset]:
+        """The indices of the pairs in `dependence`, the strongest first."""
+        pairs = [] if self.dependence is None else self.dependence.pair
+        return [tuple(sorted(map(self.names.index, split_term_name(pair)))) for pair in pairs]
+
     def correlated_groups(self) -> list[Subset]:
         """Gather the inputs into groups within which every pair is clearly dependent, the strongest first.
 
         A group of all the inputs would say nothing, and is left out.
         """
-        table = pd.DataFrame(columns=["pair"]) if self.dependence is None else self.dependence
-        observed = [tuple(sorted(map(self.names.index, split_term_name(pair)))) for pair in table.pair]
-        pairs = list(dict.fromkeys(filter(self.joint.joins, [*self.joint.correlated_pairs, *observed])))
+        pairs = list(
+            dict.fromkeys(filter(self.joint.joins, [*self.joint.correlated_pairs, *self.dependent_pairs]))
+        )
         linked = set(pairs)
         group_of: dict[int, Subset] = {}
         for j, k in pairs:
@@ -220,6 +226,11 @@ class InputSpace:
         for k in np.flatnonzero(((x < low) | (x > high) | self.is_between_steps(x)).any(axis=0)):
             factors[k] = self.inputs[k].extrapolation_factor(x[:, k])
         return factors
+
+    def occupied_cells(self, pair: Subset) -> Bool[np.ndarray, "first second"] | None:
+        """Mark the points of two inputs' coarse grids that have a training row near, if they were counted."""
+        counts = self.rows_near(pair, *(self.inputs[k].marginal.coarse.values for k in pair))
+        return None if counts is None else counts > 0
 
     def rows_near(
         self, pair: Subset, first: np.ndarray, second: np.ndarray, *, whole: bool = False

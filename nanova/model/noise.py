@@ -19,6 +19,7 @@ _N_POINTS = 2048
 # The tips of cones and cusps that no run hit stood up to 1.3 roughnesses and 50 RMSEs above their fits.
 _PEAK_PER_ROUGHNESS = 1.5
 _PEAK_PER_ERROR = 60
+_MIN_BIN_ROWS = 10  # Behind a value that is named as the quietest or the noisiest.
 _NOTABLE_RATIO = 1.5  # Of the scatter, as an input goes through its values.
 
 
@@ -139,31 +140,25 @@ def scatter_drivers(model: Model) -> pd.DataFrame:
     Returns
     -------
     A row for each `input`, with the values at which it is `quietest` and `noisiest`, and the noise's root
-    mean square at each, over the other inputs: `sd_quietest` and `sd_noisiest`.
+    mean square near each: `sd_quietest` and `sd_noisiest`.
     """
     hurdle = model.target.hurdle
     scales = [hurdle.ratio, hurdle.errors.noise_scale] if hurdle else [model.target.calibration.noise_scale]
     factors = {factor.input_index: factor for scale in scales for factor in scale.factors if has_noise(model)}
+    columns = ["input", "quietest", "noisiest", "sd_quietest", "sd_noisiest"]
+    if not factors:
+        return pd.DataFrame(columns=columns)
+    x = model.space.sample(_N_POINTS)
+    variances = pd.Series(noise_sd(model, x) ** 2)
     rows = []
     for k, factor in factors.items():
         entry = model.inputs[k]
-        if entry.distribution.is_fixed or factor.spread < _NOTABLE_RATIO:
-            continue
-        x = model.space.sample(_N_POINTS)
-        values = entry.scale.icdf(factor.knots[[factor.log_factors.argmin(), factor.log_factors.argmax()]])
-        sizes = [
-            np.sqrt(np.mean(noise_sd(model, np.where(np.arange(x.shape[1]) == k, v, x)) ** 2)) for v in values
-        ]
-        if sizes[1] >= _NOTABLE_RATIO * sizes[0]:
-            rows.append(
-                (
-                    entry.column.name,
-                    *(
-                        entry.column.levels[int(value)] if entry.column.levels else f"{value:.4g}"
-                        for value in values
-                    ),
-                    *sizes,
-                )
-            )
-    table = pd.DataFrame(rows, columns=["input", "quietest", "noisiest", "sd_quietest", "sd_noisiest"])
+        nearest = np.abs(entry.to_scaled(x[:, k])[:, None] - factor.knots).argmin(axis=1)
+        bins = variances.groupby(nearest)
+        sizes = bins.mean()[bins.size() / _N_POINTS * model.space.n_rows >= _MIN_BIN_ROWS] ** 0.5
+        if len(sizes) and min(factor.spread, sizes.max() / sizes.min()) >= _NOTABLE_RATIO:
+            values = entry.scale.icdf(factor.knots[[sizes.idxmin(), sizes.idxmax()]])
+            labels = [entry.column.levels[int(v)] if entry.column.levels else f"{v:.4g}" for v in values]
+            rows.append((entry.column.name, *labels, sizes.min(), sizes.max()))
+    table = pd.DataFrame(rows, columns=columns)
     return table.iloc[np.argsort(table.sd_quietest / table.sd_noisiest)].reset_index(drop=True)

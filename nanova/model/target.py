@@ -16,6 +16,7 @@ from nanova.data.target_scale import TargetSupport, TargetTransform
 from nanova.inference.conformal import Calibration
 from nanova.inference.hurdle import Hurdle
 from nanova.inference.posterior import critical_value
+from nanova.joint.quantile_map import QuantileMap
 from nanova.model.drift.reference import DriftReference
 from nanova.model.evaluation import Evaluation
 
@@ -94,6 +95,8 @@ class Target:
         Its noise, if it is often exactly zero.
     is_deterministic
         Whether it has no noise, so that all of an error is the model's.
+    outcome_map
+        The correction of its simulated values, if the noise's one shape does not give the rows' distribution.
     """
 
     column: Column
@@ -107,6 +110,7 @@ class Target:
     residual_variance: float = 0.0
     hurdle: Hurdle | None = None
     is_deterministic: bool = False
+    outcome_map: QuantileMap | None = None
 
     def apply_floor(self, predictions: np.ndarray) -> np.ndarray:
         """Raise predictions to the floor, if there is one."""

@@ -14,6 +14,7 @@ from nanova.anova.indices import TINY
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, RowMask
+from nanova.data.links import LOGIT
 from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.questions.monte_carlo import MonteCarloEstimate, Statistic, estimate_statistic
@@ -29,6 +30,8 @@ def estimate_summary(model: Model, *, noise: bool) -> MonteCarloEstimate:
     """Estimate the target's mean, standard deviation and quantiles, in this order, with or without noise."""
     estimate = estimate_statistic(model, Statistic(_weighted_summary, lambda _: _LEVELS), noise=noise)
     estimate.low[1] = estimate.low[1].clip(0)
+    if model.link == LOGIT:
+        estimate = estimate._replace(low=estimate.low.clip(0), high=estimate.high.clip(max=1))
     if estimate.noise and model.target.support.is_integer:  # Then the quantiles are whole numbers too.
         estimate.value[2:] = estimate.value[2:].round()
         estimate.low[2:] = np.floor(estimate.low[2:])

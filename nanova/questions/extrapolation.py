@@ -66,15 +66,15 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
         if not entry.condition and is_far.mean() >= _LARGE_SHARE / 2:
             yield Diagnostic.severe(
                 "beyond_training_range",
-                f"The conditions carry over to {entry.column.name!r}, and take it well beyond the training rows "
-                f"in {is_far.mean():.0%} of the cases. {_GUESS}, and such cases may be impossible.",
+                f"The conditions carry over to {entry.column.name!r}, and take it well beyond the training "
+                f"rows in {is_far.mean():.0%} of the cases. {_GUESS}, and such cases may be impossible.",
             )
     pairs = [pair for pair in _dependent_pairs(model) if _is_unseen(model, pair, stated)]
     if pairs:
         yield Diagnostic.severe(
             "unseen_combinations",
             f"{_describe_dependence(pairs[0])}. The conditions take in combinations of them that no row has. "
-            f"{_GUESS}. State conditions for both that go together.",
+            f"{_GUESS}. Choose conditions that go together, or leave one of the two free.",
         )
     elif (unlike := np.mean(model.space.joint.unlikeness(x) > 1)) >= _LARGE_SHARE:
         yield Diagnostic.severe(
@@ -93,8 +93,10 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
         yield Diagnostic("nothing_varies", "Nothing varies under these conditions, so there are no shares.")
     elif isinstance(network, ProductNetwork):
         # The conditions are to blame only if the signal-to-noise ratio is far below that of the fit.
-        signal = model.components[0].evaluate(x).var()
-        signal_to_noise = signal / max(model.typical_error**2, TINY)
+        # A classifier has no typical error, but its posterior may be just as wide.
+        component = model.components[0]
+        error = max(model.typical_error**2, component.posterior_deviations(x[:_N_PAIR_POINTS]).var(), TINY)
+        signal_to_noise = component.evaluate(x).var() / error
         r2 = model.assessment.r2
         if signal_to_noise < min(1, r2 / max(1 - r2, TINY) / 4):
             yield Diagnostic.severe(
@@ -185,7 +187,7 @@ def check_point(model: Model, point: np.ndarray, negligible: Collection[str]) ->
         yield Diagnostic(
             "unlike_training_rows",
             f"This point is unlike the training rows, most of all in how it combines "
-            f"{' and '.join(map(repr, np.compress(cells, names).tolist()))}. {_GUESS}. "
+            f"{', '.join(map(repr, np.compress(cells, names).tolist()))}. {_GUESS}. "
             "Confirm it with a run.",
         )
     if regions := [region for region in model.space.failures if region.contains(point[None])]:

@@ -3,7 +3,7 @@
 Such settings lie along narrow ridges, which a search that moves one input at a time cannot follow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import Bounds, differential_evolution
 
 from nanova.base.errors import InputError
-from nanova.base.protocols import PerRow, Points, RowMask
+from nanova.base.protocols import PerRow, Points, RowMask, Subset
 from nanova.data.constraint import InputConstraint
 from nanova.model.model import Model
 from nanova.questions.search import CoordinateSearch, Loss, snap_to_settings
@@ -21,8 +21,10 @@ _MAX_STEPS = 20  # Toward the constraints.
 _ROUND_OFF = 1e-12
 _ON_CONSTRAINT = 1e-4  # As `InputConstraint.violation` measures it.
 # A setting may be more anomalous than the median draw by this many times as much as the 95% quantile is,
-_TAIL_FACTOR = 2
-_MIN_ANOMALY_MARGIN = 5  # and at least by this much.
+_TAIL_FACTOR = 1.25
+_MIN_ANOMALY_MARGIN = 4  # and at least by this much.
+_MAX_RESIDUAL = 2.5  # Of any one input, given the others.
+_MIN_OCCUPIED_SHARE = 0.05  # Of the draws.
 _POPULATION = 96
 _GENERATIONS = 250
 
@@ -66,9 +68,11 @@ class FeasibleSet:
         excess = (self._violation(x) / _ON_CONSTRAINT - 1).clip(0)
         if joint.layers:
             excess += (joint.anomaly_score(x) - self._max_anomaly).clip(0)
-        if joint.layers and not joint.stated:
+        for layer in joint.layers:
+            excess += (layer.joint.largest_residual(x, layer.known) - self._max_residual).clip(0)
+        if self._can_be_like_rows:
             excess += (joint.unlikeness(x) - 1).clip(0)
-        return excess
+        return excess + self._n_unseen_pairs(x, self._occupied)
 
     def contains(self, x: Points) -> RowMask:
         """Tell which settings are in the set."""
@@ -96,16 +100,58 @@ class FeasibleSet:
             [np.zeros(len(x)), *(each.violation(x, widths) for each in space.joint.constraints)], axis=0
         )
 
+    def _n_unseen_pairs(self, x: Points, occupied: Mapping[Subset, np.ndarray]) -> PerRow:
+        inputs = {k for pair in occupied for k in pair}
+        points = {k: self.model.inputs[k].nearest_coarse_points(x[:, k])[0] for k in inputs}
+        return sum((~cells[points[j], points[k]] for (j, k), cells in occupied.items()), np.zeros(len(x)))
+
+    @cached_property
+    def _occupied(self) -> dict[Subset, np.ndarray]:
+        """Where each dependent pair has rows. A Gaussian's tails reach well beyond them.
+
+        Parts of a constraint are exempt, as it is all their dependence. So are all pairs, if the
+        conditions leave next to nothing there.
+        """
+        space = self.model.space
+        joint = space.joint
+        stated = {k for copula in joint.stated for k in copula.inputs}
+        exempt = [stated, *(set(constraint.inputs) for constraint in joint.constraints)]
+        pairs = [
+            pair
+            for pair in filter(joint.joins, space.dependent_pairs)
+            if not any(each.issuperset(pair) for each in exempt)
+        ]
+        occupied = {pair: cells for pair in pairs if (cells := space.occupied_cells(pair)) is not None}
+        is_possible = (
+            occupied and np.mean(self._n_unseen_pairs(self._draws, occupied) == 0) >= _MIN_OCCUPIED_SHARE
+        )
+        return occupied if is_possible else {}
+
+    @cached_property
+    def _draws(self) -> Points:
+        return self.nearest(self.model.space.sample(_N_DRAWS))
+
     @cached_property
     def _widths(self) -> np.ndarray:
         return np.ptp(self.model.space.ranges, axis=0)
 
     @cached_property
+    def _can_be_like_rows(self) -> bool:
+        """Whether the inputs are to be like the training rows as a whole. Conditions may rule that out."""
+        joint = self.model.space.joint
+        return bool(joint.layers and np.median(joint.unlikeness(self._draws)) <= 1)
+
+    @cached_property
+    def _max_residual(self) -> float:
+        """Among many inputs, even a usual draw has one that is far out."""
+        largest = [
+            joint.largest_residual(self._draws, known) for joint, known in self.model.space.joint.layers
+        ]
+        return max(_MAX_RESIDUAL, float(np.median(np.max(largest, axis=0))))
+
+    @cached_property
     def _max_anomaly(self) -> float:
-        space = self.model.space
-        median, high = np.quantile(
-            space.joint.anomaly_score(self.nearest(space.sample(_N_DRAWS))), [0.5, 0.95]
-        )
+        median, high = np.quantile(self.model.space.joint.anomaly_score(self._draws), [0.5, 0.95])
         return float(median + max(_TAIL_FACTOR * (high - median), _MIN_ANOMALY_MARGIN))
 
 

@@ -16,6 +16,7 @@ import yaml
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
+from nanova.anova.naming import term_name
 from nanova.base.defaults import WHOLE_CURVE
 from nanova.io.files import to_csv
 from nanova.io.output_folder import OutputFolder
@@ -226,6 +227,7 @@ def _model_context(model: Model) -> dict[str, Any]:
         "measure_of_terms": labels.measure_label(model, of_terms=True),
         "input_distribution": model.space.joint_measure,
         "ranking_index": model.ranking_index,
+        "found_groups": [term_name(group, model.names) for group in model.space.correlated_groups()],
         "verdict": Verdict.from_model(model),
         "advice": advise(model),
         "evaluation": evaluation,

@@ -254,7 +254,7 @@ def _noise(old: Document) -> Document:
     """In version 2 the noise follows no input, and every target has some."""
     noise_scale = old["calibration"]["noise_scale"] | {"factors": []}
     calibration = old["calibration"] | {"noise_scale": noise_scale, "lower_limit": old["floor"]}
-    return {"calibration": calibration, "hurdle": None, "is_deterministic": False}
+    return {"calibration": calibration, "hurdle": None, "is_deterministic": False, "outcome_map": None}
 
 
 def _target(fit: Document) -> Document:

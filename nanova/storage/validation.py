@@ -258,6 +258,8 @@ def _check_target(target: Target, part: Model) -> None:
     _require(len(target.column.levels) == n_classes, "its classes do not suit its link")
     _check_shape("losses", target.assessment.losses, len(part.inputs))
     _check_calibration(target.calibration, len(part.inputs))
+    if target.outcome_map:
+        _check_vectors("the arrays of outcome_map", *target.outcome_map)
     if hurdle := target.hurdle:
         _check_calibration(hurdle.errors, len(part.inputs))
         _check_log_additive(hurdle.odds, len(part.inputs))

@@ -13,7 +13,9 @@ from nanova.data.rows import Rows
 from nanova.inference.noise_scale import fit_noise_scale
 from tests.made_up import SHORT
 
-pytestmark = pytest.mark.filterwarnings("ignore:The network leaves", "ignore:Outside the training range")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The network leaves", "ignore:Outside the training range", "ignore:.*is skewed and never negative"
+)
 
 KERNEL = {"optimizer": "kernel"}
 
@@ -71,7 +73,6 @@ def test_intervals_probabilities_and_the_report_follow_the_input_that_sets_the_n
 
 
 @pytest.mark.parametrize("link", ["log", "identity"])
-@pytest.mark.filterwarnings("ignore:.*is skewed and never negative")
 def test_a_target_that_is_often_zero_keeps_that_form(link):
     def claims(x):
         random = np.random.default_rng(len(x))
@@ -83,6 +84,15 @@ def test_a_target_that_is_often_zero_keeps_that_form(link):
     assert fit.output_distribution().value["sd"] == pytest.approx(fresh.std(), rel=0.15)
     with pytest.warns(UserWarning, match="stops at 0|vary less than"):
         assert fit.under({"a": 0.9}).probability(below=1).value == pytest.approx(0.36, abs=0.08)
+
+
+def test_a_capped_target_passes_a_limit_just_below_its_cap_as_often_as_the_rows_do():
+    x = table(3000)
+    y = np.minimum(np.exp(x.a + x.b + 0.4 * np.random.default_rng(1).normal(size=3000)), 7.5)
+    assert 0.03 < np.mean(y == 7.5) < 0.05
+    fit = NeuralANOVA(options=SHORT).fit(x, y)
+    assert fit.probability(above=7.2).value == pytest.approx(np.mean(y > 7.2), rel=0.12)
+    assert fit.probability(above=8).value < 0.002
 
 
 ROUGH = {

@@ -1,6 +1,7 @@
 """report.html in a browser, and the users' text in the CSV files beside it."""
 
 import base64
+import re
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -65,15 +66,13 @@ def test_its_numbers_are_those_of_the_files(browser, run):
     inputs, missing, runs, dependent = (
         pd.read_csv(run / f"{name}.csv") for name in ("inputs", "missing", "runs", "dependent_terms")
     )
-    assert [row[:7] for row in cells(browser, "inputs")] == [
-        [
-            row.input.removeprefix("'"),
-            *(f"{row.shapley:.1%}", f"{row.shapley_low:.1%} to {row.shapley_high:.1%}"),
-            *(f"{row.first:.1%}", f"{row.first_low:.1%} to {row.first_high:.1%}"),
-            *(f"{row.total:.1%}", f"{row.total_low:.1%} to {row.total_high:.1%}"),
+    shown = cells(browser, "inputs")
+    for row, (name, _, *shares) in zip(inputs.nlargest(4, "shapley").to_dict("records"), shown, strict=True):
+        assert name == row["input"].removeprefix("'")
+        assert [re.findall(r"[\d.]+%", share) for share in shares] == [
+            [f"{row[kind + end]:.1%}" for end in ("", "_low", "_high")]
+            for kind in ("shapley", "first", "total")
         ]
-        for row in inputs.nlargest(4, "shapley").itertuples()
-    ]
     independent = pd.read_csv(run / "independent_inputs.csv").total.nlargest(4)
     assert [row[3] for row in cells(browser, "independent_inputs")] == [
         f"{total:.1%}" for total in independent

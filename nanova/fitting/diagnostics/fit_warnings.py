@@ -114,7 +114,7 @@ def check_tied_inputs(
             "near_duplicate_inputs",
             f"{' and '.join(repr(encoding.names[k]) for k in group)} are near-duplicates, so the rows cannot "
             "tell their effects apart. What each would do alone may be far off, and so may its indices as an "
-            "independent input. Read them as a group, or drop all but one.",
+            "independent input. Read them as a group. If they measure the same, drop all but one.",
         )
     if constraints:
         equations = _list([constraint.describe(encoding.inputs) for constraint in constraints], "; ")

@@ -18,7 +18,7 @@ from nanova.data.parsing import cells
 from nanova.data.parsing.headings import match_headings
 from nanova.model.model import Model
 
-_UNLIKE_BY_CHANCE = 0.005  # So many rows of a table like the training rows may be flagged as unlike them.
+_UNLIKE_BY_CHANCE = 0.03  # So many rows of a table like the training rows may be flagged as unlike them.
 _FEW_ROWS = 50  # Up to here, cells are quicker to read one by one.
 
 # The kinds of flag, as `nanova predict` writes them.

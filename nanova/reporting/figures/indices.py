@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from nanova.anova.indices import INDEX_KINDS
 from nanova.reporting.figures import canvas
 from nanova.reporting.figures.canvas import BLUE, GREEN, MAX_INPUTS, ORANGE
+from nanova.reporting.text.labels import JOINT_HEADINGS
 
 _MAX_TERMS = 10
 _STYLES = {"shapley": ("Shapley", GREEN), "first": ("first-order", BLUE), "total": ("total", ORANGE)}
@@ -58,11 +59,18 @@ def draw_input_indices(ax: Axes, shares: pd.DataFrame) -> None:
     height = 0.8 / len(by_kind)
     for n, (kind, rows) in enumerate(by_kind.items()):
         label, colour = _STYLES[kind]
+        label = f"{JOINT_HEADINGS[kind]} ({label})" if "shapley" in by_kind else label
         _draw_bars(
             ax, rows.loc[names], shift=0.4 - (n + 0.5) * height, height=height, color=colour, label=label
         )
     ax.set_yticks(range(len(names)), map(canvas.wrap_label, names))
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=1 if "shapley" in by_kind else 2,
+        frameon=False,
+        borderaxespad=0,
+    )
 
 
 def draw_term_indices(ax: Axes, shares: pd.DataFrame) -> None:

@@ -10,6 +10,8 @@ from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.reporting.text.numbers import significant
 
+JOINT_HEADINGS = {"shapley": "fair share", "first": "tells alone", "total": "only it tells"}
+
 _TRAINER_NAMES = {
     "lm": "least squares",
     "gibbs": "the sampler",  # This and the next are in files of earlier versions.

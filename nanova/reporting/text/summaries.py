@@ -20,7 +20,6 @@ _MAX_INPUTS = 15
 _MAX_INTERACTIONS = 5
 _MAX_INPUTS_PER_TARGET = 4
 _HEADINGS = {"first": "alone", "total": "with its interactions"}
-_JOINT_HEADINGS = {"shapley": "fair share", "first": "tells alone", "total": "only it tells"}
 _JOINT_COLUMNS = (
     "The fair shares add up to 100%, and inputs that move together share the credit. 'Tells alone' is what "
     "you could predict from that input only. 'Only it tells' is what you would lose without it, if you kept "
@@ -107,7 +106,11 @@ def _describe_strongest_inputs(model: Model, inputs: pd.DataFrame, verdicts: lis
         shares = ", ".join(f"{row.input} {percent(row[kind])}" for _, row in strongest.iterrows())
         rows.append((labels.term_label(part), f"doubtful: {shares}" if verdict.grade == "poor" else shares))
     table = format_table(pd.DataFrame(rows, columns=["target", "strongest inputs"]))
-    heading = "Shares of each model's variance, interactions included"
+    heading = (
+        "Fair shares of each model's variance"
+        if model.reports_joint
+        else "Shares of each model's variance, interactions included"
+    )
     return f"{heading}\n{table}\nThey are for {model.space.joint_measure}."
 
 
@@ -157,7 +160,7 @@ def _describe_interactions(model: Model, terms: pd.DataFrame, orders: pd.DataFra
 
 
 def _format_indices(model: Model, table: pd.DataFrame, key: str) -> str:
-    headings = _JOINT_HEADINGS if model.reports_joint else _HEADINGS
+    headings = labels.JOINT_HEADINGS if model.reports_joint else _HEADINGS
     columns = {
         name: _format_shares(table[[kind, f"{kind}_low", f"{kind}_high"]]) for kind, name in headings.items()
     }
