@@ -12,6 +12,7 @@ A linear function of Gaussian scores has its indices in closed form. The one nea
 the same random numbers, as a control variate.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,10 +31,11 @@ from nanova.joint.scores import normal_scores
 _N_EVALUATIONS = 2**17  # For the Shapley effects. Each of the other kinds gets half as many.
 _MIN_POINTS = 512
 _MAX_POINTS = 2**14
+_POINTS_PER_ROW = 5  # That a distribution was learned from. With more, the rows' own error would still rule.
 _MIN_ORDER_POINTS = 4
 _MIN_PAIRS = 24  # Of an order and its reverse.
-_LINEAR_ORDERS = 2000
-_LINEAR_WORK = 4e9  # Orders times the cube of the number of inputs.
+_LINEAR_ORDERS = 40  # For each input.
+_LINEAR_WORK = 2e9  # Orders times the cube of the number of inputs.
 _DRAWN_SHARE = 1 / 16  # Of the points, at which the posterior draws are evaluated too.
 # Standard errors. That of the rows is relative to that of as many points. The other is per unit of mismatch.
 _ROW_ERROR = 0.8
@@ -105,7 +107,8 @@ class JointIndices:
 
     def __post_init__(self) -> None:
         n_inputs = len(self.joint.inputs)
-        n_points = np.clip(_N_EVALUATIONS / (2 * n_inputs + 2), _MIN_POINTS, _MAX_POINTS)
+        useful = min(_POINTS_PER_ROW * self.joint.n_rows or _MAX_POINTS, _MAX_POINTS)
+        n_points = max(min(_N_EVALUATIONS / (2 * n_inputs + 2), useful), _MIN_POINTS)
         sobol = scipy.stats.qmc.Sobol(2 * n_inputs + 2, rng=0)
         p = sobol.random_base2(int(np.ceil(np.log2(n_points))))
         # Each point has its scores, and the random numbers with which it is drawn anew.
@@ -168,7 +171,7 @@ class JointIndices:
         n_inputs = len(self.joint.inputs)
         rng = np.random.default_rng(0)
         n_points = len(self._z)
-        n_pairs = min(n_inputs * -(-_MIN_PAIRS // n_inputs), n_points // _MIN_ORDER_POINTS)
+        n_pairs = min(n_inputs * math.ceil(_MIN_PAIRS / n_inputs), n_points // _MIN_ORDER_POINTS)
         if n_inputs * n_points > _N_EVALUATIONS:
             n_pairs = max(_MIN_PAIRS, _N_EVALUATIONS // (2 * n_inputs * _MIN_ORDER_POINTS))
             n_points = min(n_points, n_pairs * _MIN_ORDER_POINTS)
@@ -187,8 +190,8 @@ class JointIndices:
             paired = np.moveaxis(steps[::2] + steps[1::2], [0, 1, 2], [1, 2, 0])
             return paired, paired.sum(axis=2, keepdims=True)
 
-        n_linear = int(np.clip(_LINEAR_WORK / n_inputs**3, n_pairs, _LINEAR_ORDERS))
-        many = _balanced_orders(n_inputs, n_inputs * -(-n_linear // n_inputs), rng)[: 2 * n_linear]
+        n_linear = int(max(min(_LINEAR_WORK / n_inputs**3, _LINEAR_ORDERS * n_inputs), n_pairs))
+        many = _balanced_orders(n_inputs, n_inputs * math.ceil(n_linear / n_inputs), rng)
         exact = np.mean([by_input(self._linear_losses(order)[:-1], order) for order in many], axis=0)
         estimate = self._estimate(losses, split, exact)
         value = estimate.value.clip(0)

@@ -23,11 +23,11 @@ from nanova.model.model import Model
 from nanova.model.noise import add_noise, has_noise, mean_keeping_shift
 
 _MIN_R2 = 0.8  # Of a fit whose errors may be all misfit, unless the user has said so.
-_EXACT_R2 = 0.999
+_EXACT_R2 = 0.998  # A closer fit leaves next to no room for noise.
 _LONG_TAIL_RATIO = 1.8  # The errors' root mean square over their median size. For normal ones it is 1.48.
 _MIN_REPEATS = 3
 _MAX_ROWS = 5000
-# Unless the target is deterministic, errors are misfit if they grow this much with the roughness. The first
+# If there may be noise, errors are misfit if they grow this much with the roughness. The first
 # limit is for when no input accounts for them as well.
 _CLEAR_SPREAD = 7
 _PLAIN_SPREAD = 30
@@ -98,12 +98,13 @@ def _with_misfit(trained: Trained, *, is_deterministic: bool) -> Trained:
 
     # The roughness is offered to the noise's scale as if it were an input: first alone, and then beside them.
     column = Column("roughness")
-    competing = 0 * predicted if is_deterministic else predicted
+    is_noise_free = is_deterministic or oof.r2 > _EXACT_R2
+    competing = 0 * predicted if is_noise_free else predicted
     alone = fit_noise_scale(competing, errors, replace(rows, x=roughness[:, None]), [column]).factors
     if not alone:
         return trained
     misfit = Misfit.from_factor(steps, alone[0])
-    if not is_deterministic and misfit.factor.spread < _PLAIN_SPREAD:
+    if not is_noise_free and misfit.factor.spread < _PLAIN_SPREAD:
         beside = replace(rows, x=np.c_[roughness, rows.x])
         chosen = fit_noise_scale(predicted, errors, beside, [column, *encoding.inputs]).factors
         roughness_comes_first = bool(chosen) and chosen[0].input_index == 0

@@ -6,7 +6,8 @@ For a prediction with the rank u, from −1 to 1, and the standard score z, it i
 
 Each s_k has a Gaussian prior: a random walk over a number's bins, or a value for each level of a category.
 Inputs join one at a time, and only if their marginal likelihood is clearly above that of s_k = 0. It is
-taken by Laplace's approximation, from the score and the information at the fit so far.
+taken by Laplace's approximation, from the score and the information at the fit so far. A walk's steps are
+then reweighted by their sizes, so that a jump stays sharp.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,6 +27,8 @@ _ROWS_PER_BIN = 12
 _MAX_LEVELS = 64  # The rarer ones share a value.
 _MAX_EFFECTS = 6
 _MIN_LOG_BAYES_FACTOR = 3  # Beyond the logarithm of the number of inputs.
+_REWEIGHTINGS = 3
+_INERTIA = 0.3
 _MAX_STEPS = 30
 _TOLERANCE = 1e-4
 
@@ -129,6 +132,13 @@ class LogAdditiveModel:
             blocks.append(chosen[-1].design())
             start = np.r_[coefficients, np.zeros(blocks[-1].shape[1])]
             coefficients = _maximise_posterior(np.hstack(blocks), start, score)
+            for _ in range(_REWEIGHTINGS):
+                own = slice(-blocks[-1].shape[1], None)
+                scales = _adapted_scales(np.hstack(blocks), coefficients, score, own)
+                chosen[-1] = chosen[-1]._replace(root=chosen[-1].root * scales)
+                blocks[-1] = blocks[-1] * scales
+                coefficients[own] /= scales
+                coefficients = _maximise_posterior(np.hstack(blocks), coefficients, score)
 
         c, *of_inputs = np.split(coefficients, np.cumsum([block.shape[1] for block in blocks])[:-1])
         factors = tuple(each.to_factor(values) for each, values in zip(chosen, of_inputs, strict=True))
@@ -164,6 +174,16 @@ def _maximise_posterior(design: np.ndarray, start: np.ndarray, score: Score) -> 
         if largest < _TOLERANCE:
             break
     return coefficients
+
+
+def _adapted_scales(design: np.ndarray, coefficients: np.ndarray, score: Score, own: slice) -> np.ndarray:
+    """Take an EM step toward a prior scale for each of some coefficients, so that s_k can jump at one knot.
+
+    With a coefficient c of posterior variance v, it is √((c² + ε) / (1 − v + ε)), after MacKay (1992).
+    """
+    _, information = score(design @ coefficients)
+    variances = np.linalg.inv(design.T * information @ design + np.eye(len(coefficients))).diagonal()
+    return np.sqrt((coefficients[own] ** 2 + _INERTIA) / (1 - variances[own] + _INERTIA))
 
 
 class _BinnedInput(NamedTuple):

@@ -48,7 +48,8 @@ def allow_for_unattributed(
         may_have["shares"] = [varies[list(term)].all() for term in shares.subsets]
     bounds = dict(shares.bounds)
     for name in bounds.keys() & may_have.keys():
-        bounds[name] = widen_share(values[name], *bounds[name], variance, np.array(may_have[name]))
+        low, high = bounds[name]
+        bounds[name] = widen_share(values[name], low, high, variance, np.array(may_have[name]))
     return (
         shares._replace(bounds=bounds) if isinstance(shares, GroupIndices) else replace(shares, bounds=bounds)
     )
