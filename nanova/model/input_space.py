@@ -23,6 +23,7 @@ Cells = Bool[np.ndarray, "rows inputs"]
 
 _RANGE_TOLERANCE = 1e-9  # Of an input's range.
 _MAX_GROUPS = 10
+_SPARSE_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,9 +229,15 @@ class InputSpace:
         return factors
 
     def occupied_cells(self, pair: Subset) -> Bool[np.ndarray, "first second"] | None:
-        """Mark the points of two inputs' coarse grids that have a training row near, if they were counted."""
+        """Mark the points of two inputs' coarse grids that lie among the rows, if those were counted.
+
+        Past the edge of the rows, a window still catches a few, but far fewer than for independent inputs.
+        """
         counts = self.rows_near(pair, *(self.inputs[k].marginal.coarse.values for k in pair))
-        return None if counts is None else counts > 0
+        if counts is None or not counts.any():
+            return None
+        if_independent = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+        return counts > _SPARSE_SHARE * if_independent
 
     def rows_near(
         self, pair: Subset, first: np.ndarray, second: np.ndarray, *, whole: bool = False

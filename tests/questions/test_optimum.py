@@ -58,6 +58,11 @@ def test_an_optimum_draws_a_warning_where_no_row_lies(kept, warning):
     fit = NeuralANOVA(options=KERNEL).fit(
         X, X.a + X.b * (-1 if "a - b" in kept else 1) - 4 * (X.c - 0.5) ** 2
     )
+    if warning == "none has 'a' at":  # Dependent inputs stay near the rows, unless each has a range.
+        best = fit.optimum("max")
+        assert np.hypot(X.a - best.a, X.b - best.b).min() < 0.2
+        with warnings.catch_warnings(action="ignore"):
+            fit = fit.under({name: (X[name].min(), X[name].max()) for name in "ab"})
     with warnings.catch_warnings(record=True, action="always") as caught:
         fit.optimum("max")
     assert len(caught) == (1 if warning else 0)

@@ -50,6 +50,7 @@ def test_a_fit_that_holds_up_on_new_clusters_stays_as_it_is_and_reports_their_er
 
 
 @pytest.mark.filterwarnings("ignore:.*whole clusters were held out", "ignore:.*nothing to explain")
+@pytest.mark.filterwarnings("ignore:.*more tightly than could be learned")
 def test_the_first_fit_stays_if_one_by_clusters_is_no_use_either(monkeypatch):
     monkeypatch.setattr("nanova.fitting.fit._MIN_R2_ANEW", 1)
     x, y, _ = animals(np.random.default_rng(0), 40)
