@@ -180,6 +180,13 @@ def test_a_design_is_independent_whatever_its_shape_or_replicates(x):
 
 
 @pytest.mark.usefixtures("blank_figures")
+def test_the_report_names_no_clear_leader_among_inputs_that_share_the_credit(tmp_path):
+    x, _ = parts(300)
+    NeuralANOVA(options=SHORT).fit(x, x.pin + x.hole + 0.1 * np.sin(1e3 * x.oil)).report(tmp_path / "r.html")
+    assert "may matter most, but the next is close" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.usefixtures("blank_figures")
 def test_fit_leads_with_the_joint_shares_and_train_keeps_the_papers(nanova):
     x, y = parts(300)
     x.join(y).to_csv("parts.csv", index=False)
