@@ -12,6 +12,7 @@ from nanova.data.dataset import Dataset
 from nanova.data.links import IDENTITY, LOGIT
 from nanova.data.rows import Rows
 from nanova.data.screening.dependence import Dependence
+from nanova.data.target_scale import TargetSupport
 from nanova.fitting.out_of_fold import FoldFit, OutOfFold
 from nanova.fitting.training import Trained
 from nanova.inference.hurdle import Hurdle
@@ -143,7 +144,10 @@ def with_outcome_map(model: Model, rows: Rows) -> Model:
     probabilities = latin_hypercube(_N_SIMULATED, len(model.inputs) + 1)
     x = model.space.at_quantiles(probabilities[:, :-1])
     f, p = model.component.evaluate_matched(x), probabilities[:, -1]
-    simulated = add_noise(model, x, f, p, shift=mean_keeping_shift(model, x, f, p))
+    # A map cannot part equal values, so it starts from those that are neither rounded nor clipped.
+    unrestricted = replace(model, targets=(replace(model.target, support=TargetSupport()),))
+    raw = add_noise(unrestricted, x, f, p, shift=mean_keeping_shift(model, x, f, p))
+    simulated = model.target.support.project(raw)
     observed = model.target.transform.to_units(rows.sample(_MAX_ROWS).y)
 
     limits = np.quantile(observed, _COMPARED_LEVELS) + 1e-9 * np.ptp(observed) * np.array([[-1], [1]])
@@ -151,6 +155,4 @@ def with_outcome_map(model: Model, rows: Rows) -> Model:
     variance = _COMPARED_LEVELS * (1 - _COMPARED_LEVELS) * (1 / len(observed) + 1 / len(simulated))
     if np.max(np.abs(shares[0] - shares[1]) / np.sqrt(variance)) < _SIGNIFICANT_Z:
         return model
-    return replace(
-        model, targets=(replace(model.target, outcome_map=QuantileMap.between(simulated, observed)),)
-    )
+    return replace(model, targets=(replace(model.target, outcome_map=QuantileMap.between(raw, observed)),))

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from nanova.base.protocols import PerRow
 
-_PROBABILITIES = 1 / (1 + np.exp(np.linspace(8, -8, 65)))  # They crowd in the tails.
+_PROBABILITIES = 1 / (1 + np.exp(np.linspace(8, -8, 257)))  # They crowd in the tails.
 
 
 class QuantileMap(NamedTuple):
@@ -18,8 +18,10 @@ class QuantileMap(NamedTuple):
 
     @classmethod
     def between(cls, drawn: PerRow, rows: PerRow) -> Self:
-        """Match the quantiles of two samples."""
-        return cls(np.quantile(drawn, _PROBABILITIES), np.quantile(rows, _PROBABILITIES, method="hazen"))
+        """Match the quantiles of two samples. A value that is drawn often gets the mean of those it spans."""
+        knots, knot = np.unique(np.quantile(drawn, _PROBABILITIES), return_inverse=True)
+        quantiles = np.quantile(rows, _PROBABILITIES, method="hazen")
+        return cls(knots, np.bincount(knot, quantiles) / np.bincount(knot))
 
     def within_rows(self, values: np.ndarray) -> np.ndarray:
         """Correct drawn values, so that none lies beyond the rows' own."""

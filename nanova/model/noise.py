@@ -11,6 +11,7 @@ from nanova.base.protocols import PerRow, Points
 from nanova.data.links import LOGIT
 from nanova.inference.misfit import choose_steps, log_roughness
 from nanova.inference.posterior import LEVEL, critical_value
+from nanova.joint.quantile_map import QuantileMap
 from nanova.model.model import Model
 
 _NODES = np.linspace(-5, 5, 201)  # Normal scores of the noise, for its standard deviation.
@@ -41,11 +42,12 @@ def add_noise(
     probabilities: np.ndarray,
     size: np.ndarray | float = 1,
     shift: float = 0,
+    outcome_map: QuantileMap | None = None,
 ) -> np.ndarray:
     """Return new targets in their units, for the network's values `f` and these quantiles of the noise.
 
     The arrays other than `x` have the rows on their last axis. On the scale of the intervals, the noise is
-    multiplied by `size`, and moved by `shift`.
+    multiplied by `size`, and moved by `shift`. The `outcome_map` applies before any rounding or clipping.
     """
     target = model.target
     if target.hurdle:
@@ -55,7 +57,8 @@ def add_noise(
         return np.where(y > 0, y.round().clip(1), 0) if target.support.is_integer else y
     centres, errors = _centres_and_errors(model, x, f, probabilities)
     noisy = model.link.from_interval_scale(centres + size * errors + shift)
-    return target.support.project(target.transform.to_units(noisy))
+    y = target.transform.to_units(noisy)
+    return target.support.project(outcome_map.with_tails(y) if outcome_map else y)
 
 
 def mean_keeping_shift(model: Model, x: Points, f: PerRow, probabilities: PerRow) -> float:

@@ -76,9 +76,7 @@ class MonteCarloSample:
         """The target's values, in its units."""
         if not self.noise:
             return self.model.target.to_predictions(self.f)
-        return self._matched(
-            add_noise(self.model, self.x, self.f, self.probabilities[:, -1], shift=self._noise_shift)
-        )
+        return self._add_noise(self.f, slice(None))
 
     def posterior_draws(self, rows: Int[np.ndarray, " chosen"]) -> Float[np.ndarray, "draws chosen"]:
         """Compute `y[rows]` under each draw from the posterior.
@@ -103,7 +101,7 @@ class MonteCarloSample:
         evaluation = model.assessment.evaluation
         n_rows = evaluation.n_independent if evaluation else model.space.n_rows
         sizes = rng.lognormal(0, _NOISE_STDERR / np.sqrt(max(n_rows, 4)), (len(f), 1))
-        return self._matched(add_noise(model, x, f, self.probabilities[rows, -1], sizes, self._noise_shift))
+        return self._add_noise(f, rows, sizes)
 
     def _bootstrap_inputs(self, rows: np.ndarray, rng: np.random.Generator) -> list[tuple[Points, PerRow]]:
         """Return the points and the network's values, under other distributions that the rows allow.
@@ -131,12 +129,11 @@ class MonteCarloSample:
             bootstraps.append((x, model.component.evaluate(model.space.hold_inapplicable(x))))
         return bootstraps
 
-    def _matched(self, y: np.ndarray) -> np.ndarray:
+    def _add_noise(self, f: np.ndarray, rows: np.ndarray | slice, size: np.ndarray | float = 1) -> np.ndarray:
         """The target's `outcome_map` holds only for the model as it was fitted."""
-        model = self.model
-        if not model.target.outcome_map or model.space.conditions or model.removed:
-            return y
-        return model.target.support.project(model.target.outcome_map.with_tails(y))
+        model, probabilities = self.model, self.probabilities[rows, -1]
+        outcome_map = None if model.space.conditions or model.removed else model.target.outcome_map
+        return add_noise(model, self.x[rows], f, probabilities, size, self._noise_shift, outcome_map)
 
     @cached_property
     def _noise_shift(self) -> float:

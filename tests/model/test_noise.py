@@ -86,6 +86,17 @@ def test_a_target_that_is_often_zero_keeps_that_form(link):
         assert fit.under({"a": 0.9}).probability(below=1).value == pytest.approx(0.36, abs=0.08)
 
 
+def test_a_rating_falls_below_each_grade_as_often_as_the_rows_do():
+    rng = np.random.default_rng(0)
+    x = rng.random((1500, 2))
+    # The noise is skewed to the right among the low grades, and to the left among the high ones.
+    y = np.round(2 + 4 * x[:, 0] + np.sign(0.5 - x[:, 0]) * (rng.exponential(size=1500) - 1)).clip(0, 9)
+    fit = NeuralANOVA(options=KERNEL).fit(x, y)
+    assert fit._model.target.outcome_map
+    for limit in np.arange(1.5, 7):
+        assert fit.probability(below=limit).value == pytest.approx(np.mean(y < limit), abs=0.015)
+
+
 def test_a_capped_target_passes_a_limit_just_below_its_cap_as_often_as_the_rows_do():
     x = table(3000)
     y = np.minimum(np.exp(x.a + x.b + 0.4 * np.random.default_rng(1).normal(size=3000)), 7.5)
