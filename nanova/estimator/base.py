@@ -109,9 +109,8 @@ class BaseNeuralANOVA(BaseEstimator):
         return state | {"_model": archive.to_bytes(self._model)} if "_model" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(
-            {"real_values": None, "correlation": None} | state
-        )  # Earlier pickles lack those.
+        added = {"real_values": None, "correlation": None}  # Earlier pickles lack those.
+        super().__setstate__(added | state)
         if "_model" in state:
             self._model = archive.from_bytes(state["_model"], "The pickled model")
 

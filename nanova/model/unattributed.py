@@ -12,7 +12,7 @@ from nanova.data.links import LOGIT
 from nanova.model.input_space import InputSpace
 from nanova.model.target import Assessment, Target
 
-_SPARE_ROWS = 10  # With this many rows more than inputs, none of what is unexplained is known to be noise.
+_SPARE_ROWS = 10  # With no more rows than inputs plus these, all that is unexplained may be an effect.
 _MAX_UNEXPLAINED = 0.99
 
 Shares = TypeVar("Shares", Indices, GroupIndices)

@@ -69,7 +69,8 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
                 f"The conditions carry over to {entry.column.name!r}, and take it well beyond the training "
                 f"rows in {is_far.mean():.0%} of the cases. {_GUESS}, and such cases may be impossible.",
             )
-    pairs = [pair for pair in _dependent_pairs(model) if _is_unseen(model, pair, stated)]
+    parted = [pair for pair in _unjoined_pairs(model) if stated.keys() & pair]
+    pairs = [pair for pair in parted if _is_unseen(model, pair)]
     if pairs:
         yield Diagnostic.severe(
             "unseen_combinations",
@@ -254,11 +255,9 @@ def _is_in_gap(entry: Input, value: float, n_rows: int) -> bool:
     return bool(np.abs(observed - value).min() > max(_FAR, 3 / n_rows) * (entry.high - entry.low))
 
 
-def _is_unseen(model: Model, pair: Sequence[str], stated: Collection[str]) -> bool:
-    """Tell whether conditions part two inputs, so that they often combine as in no row that was counted."""
+def _is_unseen(model: Model, pair: Sequence[str]) -> bool:
+    """Tell whether two inputs, drawn independently, often combine as in no row. Without counts, yes."""
     i, j = sorted(model.names.index(name) for name in pair)
-    if not set(stated) & set(pair) or model.space.joint.joins((i, j)):
-        return False
     x = model.space.sample(_N_PAIR_POINTS)
     counts = model.space.rows_near((i, j), x[:, i], x[:, j])
     return counts is None or bool(np.mean(counts == 0) >= _LARGE_SHARE)
@@ -283,7 +282,7 @@ def _dependent_pairs(model: Model) -> list[list[str]]:
 
 
 def _unjoined_pairs(model: Model) -> list[list[str]]:
-    """Name the dependent pairs that are drawn independently, as in a file of an earlier version."""
+    """Name the dependent pairs that are drawn independently: under conditions on both, or in an old file."""
     return [
         pair
         for pair in _dependent_pairs(model)

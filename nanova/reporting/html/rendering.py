@@ -42,9 +42,8 @@ def render_for_notebook(model: Model) -> str:
     for part in model.parts:
         ranked = []
         if part.assessment.has_indices:
-            inputs = part.sensitivity(dependent=part.reports_joint).head(
-                len(part.inputs)
-            )  # A curve's samples come after the whole.
+            # A curve's samples come after the whole.
+            inputs = part.sensitivity(dependent=part.reports_joint).head(len(part.inputs))
             ranked = inputs.sort_values(part.ranking_index, ascending=False, kind="stable").to_dict("records")
         verdict = Verdict.from_model(part)
         blocks.append(load_template("notebook.html").render(model=part, verdict=verdict, ranked=ranked))
