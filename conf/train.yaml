@@ -7,7 +7,8 @@ defaults:
   - dataset: ishigami
   - optimizer: lm
   - model: mixed
-  - optional paper: ${model}/${dataset}  # The paper's settings for this model on this dataset.
+  - protocol: auto
+  - optional tables: ${protocol}/${model}/${dataset}  # The protocol's settings for this model on this table.
   - optional pairing: ${model}/${optimizer}  # This optimizer's budget for this model.
   - experiment: null
   - budget: null

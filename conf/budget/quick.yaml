@@ -4,4 +4,4 @@ n_seeds: ${choose:${hydra:runtime.choices.experiment},{widths:1,noise:1,product:
 dataset:
   n_samples: 500
 optimizer:
-  max_steps: ${choose:${optimizer.name},{lm:6,bfgs:100,adam:500,auto:24}}
+  max_steps: ${choose:${optimizer.name},{lm:6,bfgs:100,adam:500,optax:500,auto:24}}

@@ -1,5 +1,8 @@
 # @package _global_
 # Tables 2 to 5, and Figure 3.
+defaults:
+  - override /protocol: paper
+
 n_seeds: 10
 optimizer:
   tolerance: 0

@@ -1,6 +1,6 @@
 """The one place that asks what kind a network is, to choose how it is decomposed."""
 
-from typing import Any
+from typing import Any, cast
 
 from nanova.anova.closed_form import ClosedForm
 from nanova.anova.decomposition import PerInput, ScaledModel
@@ -32,6 +32,10 @@ def build_scaled_model(
     -------
     A `Decomposition` if the network has ANOVA terms, and otherwise a model that only predicts.
     """
+    if hasattr(network, "rules"):  # A sum of sines. Naming its class would import JAX for every model.
+        from nanova.anova.sine_waves import SineWaves, to_product
+
+        return SineWaves(to_product(cast(Any, network)), means)
     match network:
         case ProductNetwork():
             return ClosedForm(network, means, posterior, input_mixture)

@@ -4,29 +4,31 @@ The terms follow by inclusion and exclusion, f_S = Σ_{U⊆S} (−1)^(|S|−|U|)
 numerical integration. The work grows exponentially with the number of inputs.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 from scipy.special import roots_sh_legendre
-from scipy.stats import qmc
+from scipy.stats import qmc, sem
 
-from nanova.anova.decomposition import Decomposition, PerInput, RowsByInput, Terms
+from nanova.anova.decomposition import Decomposition, PerInput, RowsByInput, Terms, with_missing
 from nanova.anova.indices import GroupIndices, Indices, subset_masks
 from nanova.base.progress import with_progress
 from nanova.base.protocols import Integrable, PerRow, Points, Subset, subsets
 from nanova.data.links import Link
 from nanova.data.target_scale import TargetTransform
 
-_GRID_ORDER = 2  # Terms up to this order are integrated on a grid, and higher ones at Sobol' points.
 _GRID_NODES = 48
+_TRIPLE_NODES = (7, 10)
+_TOLERANCE = 3e-5  # Of an integral, as a share of the variance.
 _SCRAMBLES = 8
-_MIN_LOG2_POINTS = 7  # These two limit the points of one scrambling.
-_MAX_LOG2_POINTS = 12
-_LOG2_WORK = 24  # Between those limits, a scrambling gets as many points as this much work allows.
+_MIN_POINTS = 128  # These two limit the points of one scrambling.
+_MAX_POINTS = 4096
+_LOG2_WORK = 24  # Between those limits, a scrambling gets no more points than this much work allows.
 _CHECK_ROWS = 4
 _CHECK_NODES = 250
 
@@ -45,6 +47,7 @@ class Quadrature(Decomposition):
 
     network: Integrable
     max_points: int = field(kw_only=True)
+    _held_out: dict[bytes, BySubset] = field(default_factory=dict, kw_only=True, repr=False)
 
     def predict(self, x: Points) -> PerRow:
         """Return f, with the missing inputs integrated out, for one pattern of them at a time."""
@@ -56,6 +59,13 @@ class Quadrature(Decomposition):
             rows = (missing == pattern).all(axis=1)
             predictions[rows] = self.network.integral(x[rows], tuple(np.flatnonzero(~pattern).tolist()))
         return predictions
+
+    def predict_without(self, x: Points, missing: Sequence[Subset]) -> Iterator[PerRow]:
+        """Take the integrals that `truncated_predictions` has left, if it had the same rows."""
+        known = self._held_out.get(x.tobytes(), {})
+        for subset in missing:
+            kept = tuple(k for k in range(x.shape[1]) if k not in subset)
+            yield known[kept] if kept in known else self.predict(with_missing(x, subset))
 
     @cached_property
     def _all_indices(self) -> Indices:
@@ -79,7 +89,9 @@ class Quadrature(Decomposition):
 
     def truncated_predictions(self, x: Points, max_order: int) -> list[PerRow]:
         """Add up the terms, up to each order."""
-        terms = terms_from_integrals(compute_integrals(self.network, x, max_order))
+        self._held_out.clear()
+        integrals = self._held_out[x.tobytes()] = compute_integrals(self.network, x, max_order)
+        terms = terms_from_integrals(integrals)
         orders = range(1, max_order + 1)
         return [np.sum([terms[subset] for subset in terms if len(subset) <= n], axis=0) for n in orders]
 
@@ -103,7 +115,7 @@ def compute_integrals(network: Integrable, x: Points, max_order: int | None = No
 
 def terms_from_integrals(integrals: BySubset) -> BySubset:
     """Return f_S(x) for each subset S that has an integral. The term of the empty set is the mean."""
-    return {subset: _inclusion_exclusion(integrals.__getitem__, subset) for subset in integrals}
+    return {subset: inclusion_exclusion(integrals.__getitem__, subset) for subset in integrals}
 
 
 def term_on_grid(network: Integrable, subset: Subset, axes: Sequence[np.ndarray]) -> np.ndarray:
@@ -120,22 +132,23 @@ def term_on_grid(network: Integrable, subset: Subset, axes: Sequence[np.ndarray]
             grid[..., k] = coordinates[k]
         return network.integral(grid.reshape(-1, network.n_inputs), part).reshape(shape)
 
-    return _inclusion_exclusion(integral, subset)
+    return inclusion_exclusion(integral, subset)
 
 
-def _inclusion_exclusion(integral: Callable[[Subset], np.ndarray], subset: Subset) -> np.ndarray:
-    """f_S = Σ_{U⊆S} (−1)^(|S|−|U|) · I_U"""
+def inclusion_exclusion(integral: Callable[[Subset], Any], subset: Subset) -> Any:
+    """Return f_S = Σ_{U⊆S} (−1)^(|S|−|U|) · I_U, as an array of the integrals' kind."""
     parts = (part for order in range(len(subset) + 1) for part in combinations(subset, order))
-    return np.asarray(sum((-1) ** (len(subset) - len(part)) * integral(part) for part in parts))
+    return sum((-1) ** (len(subset) - len(part)) * integral(part) for part in parts)
 
 
 def quadrature_indices(
-    network: Integrable, rng: np.random.Generator, max_points: int = 2**_MAX_LOG2_POINTS
+    network: Integrable, rng: np.random.Generator, max_points: int = _MAX_POINTS
 ) -> Indices:
     """Compute the indices from Var f_S = E[f_S²], for every term.
 
-    Terms up to pairs are integrated on Gauss–Legendre grids, and the others at scrambled Sobol' points. Each
-    scrambling is an independent estimate, so their spread gives the integration error.
+    Terms up to pairs are integrated on Gauss–Legendre grids, and so is a triple on which two grids agree. The
+    others take scrambled Sobol' points. Each scrambling is an independent estimate, so their spread gives the
+    integration error, and the points are doubled until that is negligible.
 
     Parameters
     ----------
@@ -146,24 +159,44 @@ def quadrature_indices(
     max_points
         A scrambling has at most this many points, or 128 if that is more.
     """
-    variances = _variances_at_sobol_points(network, rng, max_points) if network.n_inputs > _GRID_ORDER else {}
-    nodes, weights = roots_sh_legendre(_GRID_NODES)
-    for subset in with_progress(subsets(network.n_inputs, _GRID_ORDER)[1:], "variances", unit="term"):
-        squares = term_on_grid(network, subset, [nodes] * len(subset)) ** 2
-        variances[subset] = reduce(np.matmul, [weights] * len(subset), squares)
+    variances: dict[Subset, Any] = {}
+    for subset in with_progress(subsets(network.n_inputs, 2)[1:], "variances", unit="term"):
+        variances[subset] = _variance_on_grid(network, subset, _GRID_NODES)
+    tolerance = _TOLERANCE * sum(variances.values())
+    for subset in with_progress(combinations(range(network.n_inputs), 3), "variances", unit="term"):
+        coarse, fine = (_variance_on_grid(network, subset, n_nodes) for n_nodes in _TRIPLE_NODES)
+        if abs(fine - coarse) <= tolerance:
+            variances[subset] = fine
     listed = subsets(network.n_inputs)[1:]
+    if remaining := [subset for subset in listed if subset not in variances]:
+        variances |= _variances_at_sobol_points(network, remaining, rng, max_points, tolerance)
     estimates = [np.broadcast_to(variances[subset], _SCRAMBLES) for subset in listed]
     return Indices.from_variances(listed, np.column_stack(estimates))
 
 
+def _variance_on_grid(network: Integrable, subset: Subset, n_nodes: int) -> float:
+    nodes, weights = roots_sh_legendre(n_nodes)
+    squares = term_on_grid(network, subset, [nodes] * len(subset)) ** 2
+    return reduce(np.matmul, [weights] * len(subset), squares)
+
+
 def _variances_at_sobol_points(
-    network: Integrable, rng: np.random.Generator, max_points: int
+    network: Integrable, listed: Sequence[Subset], rng: np.random.Generator, max_points: int, tolerance: float
 ) -> dict[Subset, Float[np.ndarray, " scrambles"]]:
-    affordable = _LOG2_WORK - 2 * network.n_inputs  # All the terms at one point cost 4^K.
-    log2_points = int(np.clip(min(affordable, np.log2(max_points)), _MIN_LOG2_POINTS, _MAX_LOG2_POINTS))
-    x = np.vstack([qmc.Sobol(network.n_inputs, rng=rng).random_base2(log2_points) for _ in range(_SCRAMBLES)])
-    terms = terms_from_integrals(compute_integrals(network, x))
-    return {subset: np.mean(term.reshape(_SCRAMBLES, -1) ** 2, axis=1) for subset, term in terms.items()}
+    affordable = 2 ** (_LOG2_WORK - 2 * network.n_inputs)  # All the terms at one point cost 4^K.
+    limit = np.clip(min(affordable, max_points), _MIN_POINTS, _MAX_POINTS)
+    engines = [qmc.Sobol(network.n_inputs, rng=rng) for _ in range(_SCRAMBLES)]
+    sums = np.zeros((len(listed), _SCRAMBLES))
+    n_points = 0
+    while 2 * n_points <= limit:
+        n_new = n_points or _MIN_POINTS
+        integrals = compute_integrals(network, np.vstack([engine.random(n_new) for engine in engines]))
+        terms = np.array([inclusion_exclusion(integrals.__getitem__, subset) for subset in listed])
+        sums += np.sum(terms.reshape(len(listed), _SCRAMBLES, n_new) ** 2, axis=2)
+        n_points += n_new
+        if sem(sums.sum(axis=0) / n_points) <= tolerance:
+            break
+    return dict(zip(listed, sums / n_points, strict=True))
 
 
 def integral_error(network: Integrable, rng: np.random.Generator) -> float:

@@ -56,7 +56,8 @@ def limit_cores(count: int) -> Iterator[None]:
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply a function to each item on a pool of threads.
 
-    A nested call runs serially on its caller's thread, since the pool may have no other thread free.
+    A nested call runs serially on its caller's thread, since the pool may have no other thread free. So does a
+    single item, which may then use the pool itself.
 
     Parameters
     ----------
@@ -70,7 +71,8 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     list
         The results, in the order of the items.
     """
-    if _IN_POOL.get() or n_cores() == 1:
+    items = list(items)
+    if _IN_POOL.get() or n_cores() == 1 or len(items) == 1:
         return list(map(function, items))
     pool = _pool(os.getpid())
     context = copy_context()

@@ -57,8 +57,10 @@ def add_command(
 
 
 def add_model(parser: ArgumentParser) -> None:
-    """Add the argument that names a saved model."""
+    """Add the argument that names a saved model, and the code that it may import."""
     parser.add_argument("model", type=expand_home, metavar="MODEL", help="a model.nanova, or its folder")
+    meaning = "let the model import this activation of your own, such as my_module.bump"
+    parser.add_argument("--trust", type=text, action="append", default=[], metavar="NAME", help=meaning)
 
 
 def add_target(parser: ArgumentParser) -> None:

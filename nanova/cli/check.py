@@ -65,7 +65,7 @@ def run(arguments: Namespace) -> int:
         raise InputError(f"{arguments.table} is not a table. Give expectations with --expect.")
     model_path = archive.locate(arguments.model)
     model_file = archive.read_bytes(model_path)
-    model = archive.from_bytes(model_file, str(model_path))
+    model = archive.from_bytes(model_file, str(model_path), arguments.trust)
     if arguments.target:
         model = model.select(arguments.target)
     checker = Checker.from_expectations(model, arguments.expect)

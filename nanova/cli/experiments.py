@@ -13,12 +13,15 @@ Train a network, decompose it, and log the results to a folder and to MLflow.
 settings (--cfg job lists them all):
   dataset     ishigami, otl, piston, airfoil, ccpp, concrete, or uqtestfun with dataset.name=NAME
               file, with dataset.path=TABLE dataset.target=COLUMN
+              function, with dataset.function=my_module.f 'dataset.distributions=["a=uniform(0, 1)"]'
               dataset.n_samples, dataset.noise
   model       mixed, or the baselines mlp and nam: model.width, model.hidden_layers
               product, for any number of inputs: model.fit_order, model.measure, model.rank
-  activation  sigmoid, relu, swish, rep
-  optimizer   lm, bfgs, adam. For product: auto, kernel, lm, waves
+  activation  sigmoid, tanh, gelu, swish, sin, rep, relu and more, or my_module.function
+  penalty     my_module.function, which takes (net, params) and joins the loss
+  optimizer   lm, bfgs, adam, or optax with optimizer.transform=adamw. For product: auto, kernel, lm, waves
               optimizer.max_steps, optimizer.patience, optimizer.tolerance, optimizer.l2
+  teacher=RUN, resume=true, device=gpu, protocol=paper
   seed, n_seeds, max_order, output_dir, tracking.uri
   hydra/launcher  basic, joblib, submitit_slurm (with -m)
 
@@ -77,7 +80,7 @@ def run_train(arguments: Namespace) -> None:
         elif arguments.cfg:
             print(parse_settings(composer.compose(overrides)).to_yaml(), end="")
         else:
-            train(parse_settings(composer.compose(overrides)), force=arguments.force)
+            train(parse_settings(composer.compose(overrides)), arguments.overrides, force=arguments.force)
 
 
 def run_reproduce(arguments: Namespace) -> None:

@@ -31,4 +31,11 @@ def run(arguments: Namespace) -> None:
     """Write the C file."""
     from nanova.export.c import export_c
 
-    export_c(arguments.model, arguments.out, arguments.prefix, arguments.target, force=arguments.force)
+    export_c(
+        arguments.model,
+        arguments.out,
+        arguments.prefix,
+        arguments.target,
+        arguments.trust,
+        force=arguments.force,
+    )

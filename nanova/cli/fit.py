@@ -117,7 +117,7 @@ def run(arguments: Namespace) -> None:
         result = fit_table(datasets, settings)
         output.replace(result.files)
         if arguments.tracked:  # Last of all, and also if training has diverged.
-            after_unlocking.callback(log, settings.title, settings.recorded(), result)
+            after_unlocking.callback(log, settings.title, settings.recorded(), settings.tags, result)
         if result.status != "ok":
             raise RunError(result.summary)
         print(result.summary, file_locations(output.path), sep="\n\n", flush=True)

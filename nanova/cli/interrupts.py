@@ -10,8 +10,8 @@ A signal is postponed, by sending it again a moment later, in three situations:
 The first two happen deep inside other libraries, so the handler recognises them by the call stack.
 """
 
+import _thread
 import inspect
-import os
 import signal
 import sys
 import threading
@@ -51,7 +51,7 @@ def _is_in_sqlalchemy(innermost: FrameType | None) -> bool:
 def _postpone() -> None:
     def send_again() -> None:
         _postponed.release()
-        os.kill(os.getpid(), signal.SIGTERM)
+        _thread.interrupt_main(signal.SIGTERM)  # On Windows, `os.kill` would end the process at once.
 
     if _postponed.acquire(blocking=False):
         timer = threading.Timer(_RETRY_SECONDS, send_again)

@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> None:
     table_path = expand_home("/dev/stdin" if arguments.table == STANDARD_INPUT else arguments.table)
     reads = {"the model": model_path, "the table": table_path}
     output = check_csv_file(arguments, "predict", reads, replaces_earlier=True)
-    model = archive.read(model_path)
+    model = archive.read(model_path, arguments.trust)
     dialect = Dialect(**dialect_options(arguments))
     options = {name: getattr(arguments, name) for name in ("missing", "max_order", "explain", "keep")}
     with open_csv(output) as file:

@@ -134,7 +134,7 @@ def run_report(arguments: Namespace) -> None:
     limits = LimitEvent(arguments.above, arguments.below) if has_limits else None
     model_path = archive.locate(arguments.model)
     model_file = archive.read_bytes(model_path)
-    model = archive.from_bytes(model_file, str(model_path))
+    model = archive.from_bytes(model_file, str(model_path), arguments.trust)
     model = _apply_conditions(model, arguments, "a limit" if has_limits else None)
     report = Report.from_model(model, limits)
     report.write(arguments.out, model_file)
@@ -154,7 +154,7 @@ def run_optimize(arguments: Namespace) -> None:
     from nanova.reporting.text.summaries import summarise_optimum
     from nanova.storage import archive
 
-    model = archive.read(archive.locate(arguments.model))
+    model = archive.read(archive.locate(arguments.model), arguments.trust)
     optimum = Optimum.find(_apply_conditions(model, arguments, "an optimum"), arguments.goal)
     print(summarise_optimum(optimum), flush=True)
     for warning in optimum.warnings:
@@ -200,7 +200,7 @@ def run_suggest(arguments: Namespace) -> None:
 
     model_path = archive.locate(arguments.model)
     output = check_csv_file(arguments, "suggest", {"the model": model_path})
-    model = archive.read(model_path)
+    model = archive.read(model_path, arguments.trust)
     question = None if arguments.goal == "indices" else f"--goal {arguments.goal}"
     runs, warnings = suggest_runs(_apply_conditions(model, arguments, question), arguments.n, arguments.goal)
     with open_csv(output) as file:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -48,26 +49,33 @@ class ScipyDistribution:
         name
             The input's name, for error messages.
         frozen
-            What the user passed as its distribution.
+            What the user passed as its distribution. A pair (low, high) is a uniform one.
 
         Raises
         ------
         InputError
             If it is not a frozen distribution of one variable, or its parameters are impossible.
         """
+        if (
+            isinstance(frozen, tuple | list)
+            and len(frozen) == 2
+            and all(isinstance(end, Real) for end in frozen)
+        ):
+            frozen = _FAMILIES["uniform"][1](*frozen)
         is_family = isinstance(frozen, type) or any(frozen is family for family in vars(scipy.stats).values())
         lacks_parameters = is_family or getattr(frozen, "numargs", None)
         if lacks_parameters or not (hasattr(frozen, "cdf") and hasattr(frozen, "support")):
             raise InputError(
                 f"The distribution of {name!r} is {frozen!r}. It must be a frozen one from scipy.stats, "
-                "such as norm(20, 3)."
+                "such as norm(20, 3), or a range (low, high)."
             )
         with np.errstate(all="ignore"):
             median = cls(frozen).icdf(np.array(0.5))
         if median.ndim or not np.isfinite(median):
             raise InputError(f"The distribution of {name!r} has impossible parameters.")
-        # New-style distributions have no `ppf`, and have a `pmf` even if they are continuous.
-        is_discrete = hasattr(frozen, "pmf") and (hasattr(frozen, "ppf") or frozen.pmf(median) > 0)
+        # New-style distributions have no `ppf`, and all have a `pmf`, which may recurse without end. The
+        # discrete ones have an infinite density at their values.
+        is_discrete = hasattr(frozen, "pmf") and (hasattr(frozen, "ppf") or np.isinf(frozen.pdf(median)))
         return ScipyDiscrete(frozen) if is_discrete else cls(frozen)
 
     def cdf(self, values: np.ndarray, /) -> np.ndarray:

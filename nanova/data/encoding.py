@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from nanova.data.marginals import (
     DeclaredMarginal,
     EmpiricalMarginal,
     Marginal,
+    Quantiles,
     Range,
     UniformMarginal,
     declared_marginal,
@@ -27,7 +28,29 @@ from nanova.data.target_scale import UNSCALED, TargetTransform, min_point_mass_r
 
 Measure = Literal["auto", "data", "box"]
 
+
+class Scaling(NamedTuple):
+    """How a model wants its numeric inputs.
+
+    Attributes
+    ----------
+    measure
+        Their marginals: "data" for the empirical ones, "box" for uniform ones over their ranges, and "auto"
+        for the declared ones, or else the empirical ones.
+    to_uniform
+        Whether each goes through its CDF, as the paper's networks need. A declared distribution then always
+        counts, and under "auto" an input that fills its range evenly is taken as uniform.
+    """
+
+    measure: Measure
+    to_uniform: bool = False
+
+
+PAPER_SCALING = Scaling("box", to_uniform=True)
+
 _UNIT_RANGE = Range(0.0, 1.0)
+_MAX_GAP_TO_UNIFORM = 0.19
+_CHANCE_CORRELATION = 4.5  # In standard errors.
 _POINT_MASS_RATIO = 3  # A point mass stands out if it has this many times the rows of the next value.
 
 # The largest table that counts as a designed experiment.
@@ -77,7 +100,7 @@ class Encoding:
     is_deterministic: bool = False
 
     @classmethod
-    def fit(cls, dataset: Dataset, rows: Rows, measure: Measure | None = None) -> Self:
+    def fit(cls, dataset: Dataset, rows: Rows, scaling: Scaling = PAPER_SCALING) -> Self:
         """Learn the scaling from training rows.
 
         Parameters
@@ -86,28 +109,27 @@ class Encoding:
             The dataset that the rows belong to.
         rows
             The training rows. Inputs are scaled by their ranges in these.
-        measure
-            The marginals of the numeric inputs: "data" for the empirical ones, "box" for uniform ones, and
-            "auto" for the declared ones, or else the empirical ones. None is for the paper's networks, which
-            assume uniform inputs. An input with a declared distribution is then scaled by its CDF.
+        scaling
+            How the model wants its inputs.
 
         Raises
         ------
         InputError
-            If the target is constant, or `measure` is None and the dataset needs a product network.
+            If the target is constant, or the dataset needs a product network and `scaling` is not for one.
         """
         if np.ptp(rows.y) == 0:
             raise InputError(
                 f"{dataset.target.name!r} is {rows.y[0]:g} in all {len(rows)} training rows, so it cannot be "
                 "scaled. Use more rows (dataset.n_samples)."
             )
-        if measure is None:
+        if scaling.to_uniform:
             _check_suits_paper_networks(dataset)
         scales, marginals, narrow_marginals = [], [], {}
         for k, column in enumerate(dataset.inputs):
             values = rows.observed_values(k)
-            scale, marginal = _encode_input(column, values, measure)
-            if measure == "auto" and column.distribution and is_narrow(column.distribution, values):
+            encode = _encode_as_uniform if scaling.to_uniform else _encode_input
+            scale, marginal = encode(column, values, scaling.measure)
+            if scaling == Scaling("auto") and column.distribution and is_narrow(column.distribution, values):
                 narrow_marginals[k] = marginal
                 marginal = EmpiricalMarginal(scale.cdf(values))
             scales.append(scale)
@@ -148,6 +170,13 @@ class Encoding:
         kinds = {type(marginal) for marginal in self.reference_marginals} - {UniformMarginal}
         return bool(kinds) and all(issubclass(kind, EmpiricalMarginal) for kind in kinds)
 
+    def fills_unit_box(self, rows: Rows) -> bool:
+        """Tell whether scaled rows are like a random design: uniform in each input, and uncorrelated."""
+        if any(isinstance(marginal, EmpiricalMarginal) for marginal in self.marginals):
+            return False
+        correlations = np.atleast_2d(np.corrcoef(rows.x[:, rows.varying_inputs()], rowvar=False))
+        return bool(np.abs(np.triu(correlations, 1)).max(initial=0) < _CHANCE_CORRELATION / len(rows) ** 0.5)
+
     def scale_rows(self, rows: Rows) -> Rows:
         """Return the rows with their inputs and target in the network's units."""
         return replace(rows, x=self.to_unit_box(rows.x), y=self.transform.to_scaled(rows.y))
@@ -167,16 +196,32 @@ class Encoding:
         return np.column_stack(columns)
 
 
+def _encode_as_uniform(
+    column: Column, values: np.ndarray, measure: Measure
+) -> tuple[UnivariateDistribution, Marginal]:
+    """Return the CDF that makes an input uniform, or nearly so if its values repeat, and its marginal then."""
+    if column.distribution:
+        return column.distribution, DeclaredMarginal(_UNIT_RANGE, _UNIT_RANGE)
+    if measure == "box" or not np.ptp(values) or (measure == "auto" and _fills_range_evenly(values)):
+        return Range.from_values(values), UniformMarginal(_UNIT_RANGE, _UNIT_RANGE)
+    scale = Quantiles.from_ranks(values)
+    return scale, EmpiricalMarginal(scale.cdf(values))
+
+
+def _fills_range_evenly(values: np.ndarray) -> bool:
+    """By Kolmogorov's test at 0.1%. Few rows must also be near to uniform, since they would pass any test."""
+    gap = np.abs(Range.from_values(values).cdf(np.sort(values)) - np.linspace(0, 1, len(values))).max()
+    return bool(gap < min(1.95 / len(values) ** 0.5, _MAX_GAP_TO_UNIFORM))
+
+
 def _encode_input(
-    column: Column, values: np.ndarray, measure: Measure | None
+    column: Column, values: np.ndarray, measure: Measure
 ) -> tuple[UnivariateDistribution, Marginal]:
     """Return an input's scale and its marginal, given its observed values."""
     if not len(values):
         values = np.zeros(1)
     if column.levels:
         return _UNIT_RANGE, CategoricalMarginal(values, len(column.levels))
-    if column.distribution and measure is None:
-        return column.distribution, DeclaredMarginal(_UNIT_RANGE, _UNIT_RANGE)
     scale = Range.from_values(values)
     if column.distribution and measure == "auto":
         return scale, declared_marginal(column.distribution, scale)

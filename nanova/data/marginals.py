@@ -17,6 +17,9 @@ from nanova.data.column import DiscreteDistribution, UnivariateDistribution
 # The edges of the quadrature panels, as probabilities: evenly spaced, and halving toward both tails.
 _TAIL_EDGES = 2.0 ** -np.arange(7, 46)
 _PANEL_EDGES = np.r_[np.linspace(0, 1, 65), _TAIL_EDGES, 1 - _TAIL_EDGES]
+# The knots of an empirical CDF: these quantiles, and every value that this share of the rows has.
+_RANK_KNOTS = np.r_[np.linspace(0, 1, 17), 0.01, 0.03, 0.97, 0.99]
+_FREQUENT_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,18 @@ class Quantiles:
         """Tabulate a distribution, most densely in its tails."""
         probabilities = np.clip(np.sin(np.linspace(0, np.pi / 2, 4097)) ** 2, 1e-12, 1 - 1e-12)
         return cls(probabilities, np.asarray(distribution.icdf(probabilities), float))
+
+    @classmethod
+    def from_ranks(cls, values: np.ndarray) -> Self:
+        """Tabulate an empirical CDF. Equal values share the middle of their ranks.
+
+        Only a few values are knots, since each is a kink in whatever is a smooth function of the CDF.
+        """
+        distinct, counts = np.unique(values, return_counts=True)
+        cumulative = counts.cumsum() / len(values)
+        knots = np.unique(cumulative[:-1].searchsorted(_RANK_KNOTS))
+        knots = np.union1d(knots, np.flatnonzero(counts >= max(2, _FREQUENT_SHARE * len(values))))
+        return cls((cumulative - counts / (2 * len(values)))[knots], distinct[knots])
 
     def cdf(self, values: np.ndarray, /) -> np.ndarray:
         """Interpolate the CDF linearly."""

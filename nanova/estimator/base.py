@@ -91,6 +91,12 @@ class BaseNeuralANOVA(BaseEstimator):
         force : bool, default=False
             Whether to replace any other file at `path`, which is otherwise an error.
         """
+        function = self._fitted_model.own_activation
+        if function and not function.is_named:
+            raise InputError(
+                f"The activation {function} has no name by which a file could import it. Define it with def "
+                "at the top level of a module, and fit again."
+            )
         file = OutputFile(
             expand_home(path), "nanova model", archive.SIGNATURE, force=force, force_option="force=True"
         )
@@ -106,13 +112,20 @@ class BaseNeuralANOVA(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the model file's bytes, so that it depends on no internal name."""
         state = dict(super().__getstate__())
-        return state | {"_model": archive.to_bytes(self._model)} if "_model" in state else state
+        if "_model" not in state:
+            return state
+        function = self._model.own_activation  # Whoever opens a pickle trusts it already.
+        return state | {
+            "_model": archive.to_bytes(self._model),
+            "_trusted": [function.as_setting] if function else [],
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         added = {"real_values": None, "correlation": None}  # Earlier pickles lack those.
         super().__setstate__(added | state)
+        trusted = self.__dict__.pop("_trusted", ())
         if "_model" in state:
-            self._model = archive.from_bytes(state["_model"], "The pickled model")
+            self._model = archive.from_bytes(state["_model"], "The pickled model", trusted)
 
     # The fitted model.
 
@@ -123,9 +136,8 @@ class BaseNeuralANOVA(BaseEstimator):
             check_is_fitted(self, "_model")
         return self._model
 
-    @property
     def _single_target_model(self) -> Model:
-        """The model. If it has several targets, this raises an error that says how to choose one."""
+        """Return the model. If it has several targets, this raises an error that says how to choose one."""
         self._fitted_model.require_one_target()
         return self._model
 

@@ -151,7 +151,7 @@ class NeuralANOVAClassifier(ClassifierMixin, QueryMixin, PlotMixin):
         ndarray of shape (n_samples,)
             Positive where that class is the likelier one.
         """
-        model = self._single_target_model.with_missing_rule(missing)
+        model = self._single_target_model().with_missing_rule(missing)
         check_order(max_order, minimum=0)
         return model.linear_predictor(self._read_rows(X, model, missing), max_order)[:, 0]
 

@@ -1,12 +1,14 @@
 """Open a saved model, and wrap a model in the estimator that could have fitted it."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from nanova.base.defaults import DIRECTION_NAMES
+from nanova.base.user_code import names_in
 from nanova.data.distributions import freeze_family
 from nanova.data.marginals import Atoms
 from nanova.estimator.classifier import NeuralANOVAClassifier
@@ -18,32 +20,38 @@ from nanova.model.model import Model
 from nanova.storage import archive
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, trusted: Sequence[Any] = ()) -> Any:
     """Open a saved model of any release. It predicts as the saved one did, to the bit.
 
     Parameters
     ----------
     path : str or path-like
         A model file, or a run folder that holds one.
+    trusted : list of str, optional
+        The names that the file may import, such as "my_module.bump" for an activation of your own. No
+        other name in a file is ever imported.
 
     Returns
     -------
     NeuralANOVA or NeuralANOVAClassifier
         The fitted estimator. It is a classifier if that or `nanova fit` has fitted two classes. Its
         parameters are those of the fit, but for the seed, `real_values`, the option `model.keep_rows`, and a
-        `validation` other than "time".
+        `validation` other than "time". A penalty or an optax optimizer must be passed anew to fit again.
 
     Raises
     ------
     ValueError
-        If the file is no model file, is damaged, or comes from a later release.
+        If the file is no model file, is damaged, comes from a later release, or needs a name that is not
+        trusted.
 
     Examples
     --------
     >>> fit.save("model.nanova")
     >>> load("model.nanova").predict(X)
     """
-    model = archive.read(archive.locate(expand_home(path)))
+    model = archive.read(
+        archive.locate(expand_home(path)), [trusted] if isinstance(trusted, str) else trusted
+    )
     if len(model.targets) > 1 or not model.target.classes:
         return as_regressor(model)
     classifier = NeuralANOVAClassifier(**_recover_params(model))
@@ -78,6 +86,11 @@ def _recover_params(model: Model) -> dict[str, Any]:
     declared = {entry.column.name: _declared_distribution(entry, model) for entry in model.inputs}
     monotone = {model.names[k]: DIRECTION_NAMES[sign] for k, sign in model.components[0].monotone.items()}
     correlation = model.options.correlation
+    function = model.own_activation
+    optimizer = dict(settings["optimizer"])
+    optimizer |= {
+        key: _withheld(optimizer[key]) for key in ("transform", "learning_rate") if key in optimizer
+    }
     return {
         "fit_order": settings["model"].get("fit_order"),
         "distributions": {name: frozen for name, frozen in declared.items() if frozen is not None} or None,
@@ -86,12 +99,20 @@ def _recover_params(model: Model) -> dict[str, Any]:
         "categorical": [column.name for column in model.columns if column.levels] or None,
         "options": {
             "model": {key: value for key, value in settings["model"].items() if key not in omitted},
-            "activation": settings["activation"],
-            "optimizer": "auto" if is_sampled else dict(settings["optimizer"]),
+            "activation": function.as_setting if function else _withheld(settings["activation"]),
+            "optimizer": "auto" if is_sampled else optimizer,
+            **({"penalty": _withheld(settings["penalty"])} if settings.get("penalty") else {}),
         },
         "validation": "time" if is_timed else "auto",
         "monotone": monotone or None,
     }
+
+
+def _withheld(setting: Any) -> Any:
+    """Put a note in place of a file's code, or a later `fit` would import it. Our own names import nothing."""
+    if isinstance(setting, int | float | None) or (isinstance(setting, str) and setting.isidentifier()):
+        return setting
+    return f"<{', '.join(names_in(setting)).strip('<>')}>"
 
 
 def _declared_distribution(entry: Input, model: Model) -> Any:

@@ -87,7 +87,7 @@ class PlotMixin(BaseNeuralANOVA):
         from nanova.reporting.figures.effects import plot_pairs
         from nanova.reporting.text.labels import term_label
 
-        model = self._single_target_model
+        model = self._single_target_model()
         return plot_pairs(effects.pair_maps(model), term_label(model))
 
     def plot_fit(self) -> "Figure":
@@ -101,7 +101,7 @@ class PlotMixin(BaseNeuralANOVA):
         from nanova.reporting.figures.accuracy import plot_held_out
         from nanova.reporting.text.labels import prediction_label
 
-        model = self._single_target_model
+        model = self._single_target_model()
         if model.removed:
             raise InputError("Terms were taken out of this model, so its errors are no longer measured.")
         if not model.assessment.evaluation:
@@ -130,7 +130,7 @@ class PlotMixin(BaseNeuralANOVA):
         """
         from nanova.reporting.figures.waterfall import plot_waterfall
 
-        model = self._single_target_model
+        model = self._single_target_model()
         return plot_waterfall(model, self._read_rows(as_one_row(row), model)[0])
 
     def report(self, path: str | os.PathLike[str], *, force: bool = False) -> None:

@@ -342,7 +342,7 @@ class QueryMixin(BaseNeuralANOVA):
         --------
         >>> value, low, high = fit.probability(above=250)
         """
-        model = self._single_target_model
+        model = self._single_target_model()
         event = distribution.LimitEvent(above, below)
         estimate = distribution.estimate_probability(model, event, noise=noise)
         warn([*check_sampling(model), *distribution.check_limits(estimate, event)])
@@ -367,7 +367,7 @@ class QueryMixin(BaseNeuralANOVA):
         """
         from nanova.questions.optimum import Optimum
 
-        optimum = Optimum.find(self._single_target_model, goal)
+        optimum = Optimum.find(self._single_target_model(), goal)
         warn(optimum.warnings)
         return optimum.to_series()
 
@@ -391,7 +391,7 @@ class QueryMixin(BaseNeuralANOVA):
         """
         from nanova.questions.planning import suggest_runs
 
-        model = self._single_target_model if goal in ("min", "max") else self._fitted_model
+        model = self._single_target_model() if goal in ("min", "max") else self._fitted_model
         runs, diagnostics = suggest_runs(model, n, goal)
         warn(diagnostics)
         return runs

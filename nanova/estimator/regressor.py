@@ -1,7 +1,7 @@
 """The scikit-learn regressor."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -11,12 +11,16 @@ from sklearn.utils.validation import check_consistent_length
 
 from nanova.base.defaults import DEFAULT_MISSING_RULE, DEFAULT_SEED, DEFAULT_TABLE_MODEL
 from nanova.base.diagnostics import messages
+from nanova.base.errors import InputError
 from nanova.data.parsing.targets import parse_target_values
 from nanova.estimator.arguments import Seed, TableLike, check_order, split_targets
 from nanova.estimator.plots import PlotMixin
 from nanova.estimator.queries import QueryMixin
 from nanova.model.noise import noise_sd
 from nanova.storage import old_pickles
+
+if TYPE_CHECKING:
+    from nanova.anova.differentiable import Differentiable
 
 
 class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
@@ -35,14 +39,15 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
         limit.
     distributions : dict, optional
         By input name, frozen `scipy.stats` distributions for the indices to refer to. By default they refer
-        to the training values, or for "mixed" to their ranges.
+        to the training values. A pair (low, high) is a uniform distribution.
     correlation : dict, optional
         By pair of inputs, the correlations of a Gaussian copula, such as ``{("load", "wind"): 0.8}``.
         By default the inputs vary together as they do in the rows.
     categorical : list of str, optional
         The inputs whose numbers stand for categories. Text and booleans always do.
     options : dict, optional
-        Settings as on the command line, such as ``{"optimizer.max_steps": 50}``.
+        Settings as on the command line, such as ``{"optimizer.max_steps": 50}``. For "mixed", the
+        "activation", the "optimizer" and a "penalty" may be functions and objects of your own.
     validation : {"auto", "rows", "time"} or cross-validation splitter, default="auto"
         How rows are held out to measure the error. "auto" keeps together rows that come in clusters, "rows"
         holds out single rows all the same, and "time" predicts later rows from earlier ones.
@@ -248,6 +253,30 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
         model = self._fitted_model.select(name)
         single = NeuralANOVA(**self.get_params(deep=False) | {"curve": False})
         return single._set_model(model, self._training_columns, is_named=hasattr(self, "feature_names_in_"))
+
+    def differentiable(self) -> "Differentiable":
+        """Return the paper's network as pure JAX functions of its parameters.
+
+        Returns
+        -------
+        Differentiable
+            With `params`, `predict(params, x)`, `term(params, x, inputs)` and `variance(params, inputs)`.
+            They work under `jax.jit`, `jax.grad` and `jax.vmap`, in the data's units.
+
+        Examples
+        --------
+        >>> net = NeuralANOVA("mixed").fit(X, y).differentiable()
+        >>> slopes = jax.grad(lambda x: net.predict(net.params, x).sum())(X.to_numpy())
+        """
+        from nanova.anova.differentiable import Differentiable, Network  # It imports JAX.
+
+        model = self._single_target_model()
+        network, target = model.component.network, model.target
+        if not isinstance(network, Network):
+            raise InputError("Only the paper's network is differentiable. Fit NeuralANOVA('mixed').")
+        model.require_terms()
+        scales = [entry.scale for entry in model.inputs]
+        return Differentiable(network, model.names, scales, target.transform, target.floor)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

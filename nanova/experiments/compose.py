@@ -22,7 +22,13 @@ from yaml import YAMLError
 
 from nanova.base.errors import InputError, unknown_choice_error
 from nanova.experiments.defaults import register_defaults
-from nanova.runs.config import RunSettings
+from nanova.runs.config import TEXT_SETTINGS, RunSettings
+
+# A quoted text, or else an item that Hydra would read as a number or a boolean.
+_QUOTED_OR_LITERAL = re.compile(
+    r"""(["']).*?(?<!\\)\1|(?:^|(?<=[\[,]))\s*([-+]?(?:[\d.][\w.+-]*|inf)|nan|true|false)\s*(?=$|[\],])""",
+    re.IGNORECASE,
+)
 
 
 def _choose(key: Any, options: DictConfig, *default: Any) -> Any:
@@ -71,7 +77,9 @@ class Composer:
             raise InputError(f"{swept[0].input_line} lists several values. To sweep, use nanova train -m.")
         mode = RunMode.MULTIRUN if sweep else RunMode.RUN
         with _plain_errors():
-            return self.loader.load_configuration("train", [*self.search_path, *overrides], mode)
+            return self.loader.load_configuration(
+                "train", [*self.search_path, *map(_keep_text, overrides)], mode
+            )
 
     def expand(self, config: DictConfig) -> list[list[str]]:
         """Return the overrides of each job in a sweep, which is the product of all lists of values.
@@ -93,7 +101,7 @@ class Composer:
 
     def _parse(self, overrides: Sequence[str]) -> list[Override]:
         with _plain_errors():
-            return OverridesParser.create(self.loader).parse_overrides(list(overrides))
+            return OverridesParser.create(self.loader).parse_overrides(list(map(_keep_text, overrides)))
 
 
 def parse_settings(config: DictConfig) -> RunSettings:
@@ -110,6 +118,14 @@ def parse_settings(config: DictConfig) -> RunSettings:
 def user_overrides(config: DictConfig) -> list[str]:
     """Return the overrides that a config was composed with, unresolved, and without those of Hydra itself."""
     return cast(list[str], OmegaConf.to_container(config.hydra.overrides.task))
+
+
+def _keep_text(override: str) -> str:
+    """Quote what looks like a number in the value of a setting that is text. Hydra would turn 1.10 into 1.1."""
+    key, sign, value = override.partition("=")
+    if key.lstrip("+") not in TEXT_SETTINGS or re.match(r"\w+\(", value) or "${" in value:
+        return override
+    return key + sign + _QUOTED_OR_LITERAL.sub(lambda match: quote(match[2]) if match[2] else match[0], value)
 
 
 def quote(value: str | list[str]) -> str:

@@ -11,7 +11,7 @@ from omegaconf import MISSING
 
 from nanova.base.settings import Settings
 from nanova.data.ingest.from_file import FileTable
-from nanova.data.ingest.simulators import Simulator
+from nanova.data.ingest.simulators import OwnFunction, Simulator
 from nanova.data.ingest.uci import CATALOGUE, UciTable
 from nanova.fitting.config import DEFAULTS, ModelDefaults
 from nanova.runs.config import RunSettings
@@ -34,6 +34,7 @@ def register_defaults() -> None:
     settings["tracking"]["uri"] = "${oc.env:MLFLOW_TRACKING_URI,null}"
     store("settings", settings, "library")
     store("file", _dataset_node(FileTable), "library/dataset")
+    store("function", _dataset_node(OwnFunction), "library/dataset")
     store("uqtestfun", _dataset_node(Simulator), "library/dataset")
     for name in CATALOGUE:
         store(name, _dataset_node(UciTable) | {"name": name}, "library/dataset")

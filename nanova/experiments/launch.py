@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from nanova.experiments.compose import Composer, user_overrides
-from nanova.experiments.run import run_experiment
+from nanova.experiments.run import log_finished_run, run_experiment
 from nanova.experiments.summary import describe_status
 from nanova.reporting.text.console import say, warn
 from nanova.runs import folder
@@ -53,12 +54,12 @@ class Job:
     experiment: RunSettings
 
     def is_finished(self) -> bool:
-        """Tell whether the job's folder holds all its results."""
-        return folder.holds_run_of(self.experiment)
+        """Tell whether the job's folder holds all its results, from today's tables and code."""
+        return folder.is_up_to_date(self.experiment)
 
     def read_result(self) -> JobResult:
         """Read the job's tables from its folder, if it has finished."""
-        if not self.is_finished():
+        if not folder.holds_run_of(self.experiment):
             return JobResult("not finished", {})
         tables = folder.read_tables(self.experiment.folder)
         return JobResult(describe_status(tables["runs"]), tables)
@@ -82,10 +83,15 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
     config.hydra.sweep.dir = str(workspace)
     config.hydra.overrides.hydra.append("hydra.sweep.dir=.")  # Or Hydra makes an empty folder for each job.
     errors = None
+    # SQLite's locks are not safe on a cluster's shared disk, so this process logs such jobs afterwards.
+    is_remote = "Slurm" in config.hydra.launcher._target_
+    logged_here = [is_remote and job.experiment.tracking.store.startswith("sqlite:") for job in jobs]
     with _hide_credentials(config, jobs) as public_jobs:
         context = HydraContext(composer.loader, Callbacks(config))
         launcher = Plugins.instance().instantiate_launcher(
-            hydra_context=context, task_function=partial(_run_job, public_jobs, tag), config=config
+            hydra_context=context,
+            task_function=partial(_run_job, public_jobs, logged_here, tag),
+            config=config,
         )
         try:
             with _report_progress(jobs), warnings.catch_warnings():
@@ -98,7 +104,11 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
                 for tracking in {job.experiment.tracking for job in jobs}:
                     Tracker(tracking, tag).kill_unfinished()
     pairs = zip(jobs, errors or [None] * len(jobs), strict=True)
-    return [JobResult(f"failed: {error}", {}) if error else job.read_result() for job, error in pairs]
+    results = [JobResult(f"failed: {error}", {}) if error else job.read_result() for job, error in pairs]
+    for job, result in compress(zip(jobs, results, strict=True), logged_here):
+        if result.tables:
+            log_finished_run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
+    return results
 
 
 def _run_launcher(launcher: Launcher, n_jobs: int) -> list[str | None]:
@@ -111,14 +121,16 @@ def _run_launcher(launcher: Launcher, n_jobs: int) -> list[str | None]:
     return wait_for_all(launch_all)
 
 
-def _run_job(jobs: Sequence[Job], tag: str, _: DictConfig) -> str | None:
+def _run_job(jobs: Sequence[Job], logged_later: Sequence[bool], tag: str, _: DictConfig) -> str | None:
     """Run the job whose number Hydra has set, perhaps on another machine, and return its error message."""
     secret_uris = json.loads(os.environ.get(_URIS_VARIABLE, "{}"))
-    job = _replace_uri(jobs[HydraConfig.get().job.num], secret_uris)
+    number = HydraConfig.get().job.num
+    job = _replace_uri(jobs[number], secret_uris)
     try:
         with folder.run_folder(job.experiment).locked():
             folder.check(job.experiment)
-            run_experiment(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
+            tracker = Tracker(None if logged_later[number] else job.experiment.tracking, tag)
+            run_experiment(job.experiment, tracker, job.name, resume=job.experiment.resume is not False)
     except Exception as error:
         warn(f"{job.name} failed: {error}")
         return f"{type(error).__name__}: {error}"
@@ -161,7 +173,9 @@ def _report_progress(jobs: Sequence[Job]) -> Iterator[None]:
 
     def poll() -> None:
         for job, earlier_time in pending.copy():
-            if folder.finished_at(job.experiment.folder) != earlier_time and job.is_finished():
+            if folder.finished_at(job.experiment.folder) != earlier_time and folder.holds_run_of(
+                job.experiment
+            ):
                 pending.remove((job, earlier_time))
                 n_done = len(jobs) - len(pending)
                 minutes = (time.monotonic() - started) / 60 * len(pending) / n_done

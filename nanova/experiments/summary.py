@@ -83,7 +83,11 @@ def _describe_inputs(inputs: pd.DataFrame, runs: pd.DataFrame) -> str:
         inputs = inputs.nlargest(_MAX_INPUTS, "total")
     if len(runs) == 1 and inputs.first_low.notna().any():
         heading += f", with {LEVEL:.0%} intervals"
-    return f"{heading}\n{_format_means(inputs, ['input'], INDEX_KINDS)}"
+    text = f"{heading}\n{_format_means(inputs, ['input'], INDEX_KINDS)}"
+    if "index_error_total" in runs:
+        gap = runs[["index_error_first", "index_error_total"]].mean().max()
+        text += f"\nThey are within {gap:.1g} of the function's own, as sampling it estimates them."
+    return text
 
 
 def _describe_terms(terms: pd.DataFrame, runs: pd.DataFrame) -> str:

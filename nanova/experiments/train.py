@@ -1,20 +1,24 @@
 """The work of `nanova train`: one experiment, or a sweep of several."""
 
 import os
+import re
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from nanova.base.errors import InputError, RunError
 from nanova.experiments.compose import Composer, parse_settings
 from nanova.experiments.launch import Job, JobResult, launch
-from nanova.experiments.run import run_experiment
+from nanova.experiments.run import check_experiment, run_experiment
 from nanova.experiments.summary import describe_status, summarise_experiment
 from nanova.io.files import to_csv
 from nanova.io.output_folder import OutputFolder
+from nanova.reporting.figures.canvas import render
+from nanova.reporting.figures.sweep import plot_sweep
 from nanova.reporting.text.console import format_table, say
 from nanova.reporting.text.numbers import plus_minus
 from nanova.runs import folder
@@ -25,26 +29,39 @@ from nanova.runs.tracking_config import public_uri
 from nanova.storage.old_folders import find_sweep_files
 
 _SPLITS = ("train", "validation", "test")
+# The overrides that a run's name leaves out: it has them already, or they change no result.
+_NOT_IN_NAME = re.compile(
+    r"\W*((dataset(\.(name|path|function|distributions))?|model|output_dir|resume|n_seeds)=|tracking|hydra)"
+)
+_MAX_NAME_LENGTH = 200
 
 
-def train(experiment: RunSettings, *, force: bool = False) -> None:
-    """Run an experiment, and print its summary. With `force`, it may replace a run of `nanova fit`.
+def train(experiment: RunSettings, overrides: Sequence[str] = (), *, force: bool = False) -> None:
+    """Run an experiment, and print its summary.
+
+    Its name in MLflow has the `overrides` that made it. With `force`, it may replace a run of `nanova fit`.
 
     Raises
     ------
     RunError
         If a seed has diverged. The results are written and printed first.
     """
-    experiment.check()
+    check_experiment(experiment)
     with folder.run_folder(experiment).locked():
         _check_folder(experiment, force)
-        tracker = Tracker(experiment.tracking)
-        results = run_experiment(experiment, tracker, experiment.title)
-    tables = combine_tables(results)
-    # The saved model is that of the first seed which has one.
-    notes = next((result.report.context["choice"] for result in results if result.model), ())
+        if experiment.resume and folder.is_up_to_date(experiment):
+            tables, notes, tracked = folder.read_tables(experiment.folder), ["It had finished already."], ""
+        else:
+            tracker = Tracker(experiment.tracking)
+            results = run_experiment(
+                experiment, tracker, _run_name(experiment, overrides), resume=bool(experiment.resume)
+            )
+            tables = combine_tables(results)
+            # The saved model is that of the first seed which has one.
+            notes = next((result.report.context["choice"] for result in results if result.model), [])
+            tracked = "" if tracker.failed else f"\nMLflow: {tracker.public_uri}"
     print(summarise_experiment(experiment.title, tables, notes), flush=True)
-    say(f"\nFiles: {experiment.folder}" + ("" if tracker.failed else f"\nMLflow: {tracker.public_uri}"))
+    say(f"\nFiles: {experiment.folder}{tracked}")
     if (status := describe_status(tables["runs"])) != "ok":
         raise RunError(f"{experiment.title}: {status}.")
 
@@ -52,7 +69,7 @@ def train(experiment: RunSettings, *, force: bool = False) -> None:
 def sweep(composer: Composer, overrides: Sequence[str], *, force: bool = False) -> None:
     """Run an experiment for each combination of the listed values, and compare their errors in sweep.csv.
 
-    Every job is checked before the first one starts.
+    Every job is checked before the first one starts. One whose folder holds its results is not repeated.
 
     Parameters
     ----------
@@ -83,17 +100,36 @@ def sweep(composer: Composer, overrides: Sequence[str], *, force: bool = False) 
     root = Path(os.path.commonpath([experiment.folder.absolute() for experiment in experiments]))
     output = OutputFolder(root, "sweep", find_legacy_files=find_sweep_files)
     with output.locked():
-        output.check(["sweep.csv"])
+        output.check(["sweep.png", "sweep.csv"])
         for job in jobs:
             _check_folder(job.experiment, force)
-        results = launch(composer, config, jobs, root)
+        results = _run_unfinished(composer, config, jobs, root)
         table = swept.join(pd.DataFrame(map(_sweep_row, results)))
         table["folder"] = [job.experiment.output_dir for job in jobs]
-        output.replace({"sweep.csv": to_csv(table)})
+        has_figure = len(swept.columns) and table.test_rmse.notna().any()
+        figure = {"sweep.png": render(plot_sweep(table, list(swept)))} if has_figure else {}
+        output.replace(figure | {"sweep.csv": to_csv(table)})
     print(_format_sweep(table, list(swept)), flush=True)
     say(f"\nFiles: {root}")
     if n_failed := sum(result.status != "ok" for result in results):
         raise RunError(f"{n_failed} of {len(jobs)} jobs did not deliver every result.")
+
+
+def _run_unfinished(composer: Composer, config: DictConfig, jobs: list[Job], root: Path) -> list[JobResult]:
+    """Return every job's result, after launching those that have none."""
+    unfinished = [job for job in jobs if job.experiment.resume is False or not job.is_finished()]
+    if len(unfinished) < len(jobs):
+        say(
+            f"{len(jobs) - len(unfinished)} of {len(jobs)} jobs have finished already. resume=false repeats them."
+        )
+    launched = iter(launch(composer, config, unfinished, root) if unfinished else [])
+    return [next(launched) if job in unfinished else job.read_result() for job in jobs]
+
+
+def _run_name(experiment: RunSettings, overrides: Sequence[str]) -> str:
+    """Return a name such as "mixed on Piston: activation=tanh"."""
+    telling = " ".join(override for override in overrides if not _NOT_IN_NAME.match(override))
+    return textwrap.shorten(": ".join(filter(None, [experiment.title, telling])), _MAX_NAME_LENGTH)
 
 
 def _check_folder(experiment: RunSettings, force: bool) -> None:
@@ -105,7 +141,9 @@ def _check_folder(experiment: RunSettings, force: bool) -> None:
 def _swept_settings(overrides_by_job: list[list[str]]) -> pd.DataFrame:
     """Return a row for each job, and a column for each setting in which the jobs differ."""
     table = pd.DataFrame([dict(item.partition("=")[::2] for item in items) for items in overrides_by_job])
-    return table.loc[:, table.nunique() > 1].map(public_uri, na_action="ignore")
+    return table.loc[:, table.nunique() > 1].map(
+        lambda value: public_uri(value).strip("'"), na_action="ignore"
+    )
 
 
 def _make_jobs(experiments: list[RunSettings], swept: pd.DataFrame) -> list[Job]:
@@ -114,11 +152,12 @@ def _make_jobs(experiments: list[RunSettings], swept: pd.DataFrame) -> list[Job]
     needs_subfolders = n_folders == 1 or n_folders < len(experiments)
     jobs = []
     for number, experiment in enumerate(experiments):
-        name = " ".join(f"{key}={value}" for key, value in swept.iloc[number].items()) or experiment.title
+        choice = " ".join(f"{key}={value}" for key, value in swept.iloc[number].items())
+        name = f"{experiment.title}: {choice}" if choice else experiment.title
         try:
-            experiment.check()
+            check_experiment(experiment)
         except InputError as error:
-            raise InputError(f"With {name}: {error}") from error
+            raise InputError(f"With {choice or name}: {error}") from error
         changes = {"output_dir": str(experiment.folder / str(number))} if needs_subfolders else {}
         jobs.append(Job(name, experiment.model_copy(update=changes)))
     return jobs

@@ -34,7 +34,15 @@ _BLOCK = 8  # network.c multiplies this many units at a time.
 _NUMBERS_PER_LINE = 4
 
 
-def export_c(path: Path, out: Path, prefix: str, target: str | None = None, *, force: bool = False) -> None:
+def export_c(
+    path: Path,
+    out: Path,
+    prefix: str,
+    target: str | None = None,
+    trusted: Sequence[str] = (),
+    *,
+    force: bool = False,
+) -> None:
     """Write a saved model as C source.
 
     Parameters
@@ -47,6 +55,8 @@ def export_c(path: Path, out: Path, prefix: str, target: str | None = None, *, f
         The public function is called `<prefix>_predict`.
     target
         The only target to export. By default all are.
+    trusted
+        The names that the file may import.
     force
         Whether to replace a file at `out` that is not an unchanged earlier export.
 
@@ -58,7 +68,7 @@ def export_c(path: Path, out: Path, prefix: str, target: str | None = None, *, f
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", prefix):
         raise InputError(f"--prefix {prefix!r} must be a C name: a letter, then letters, digits or _.")
     path = archive.locate(path)
-    model = archive.read(path)
+    model = archive.read(path, trusted)
     if not isinstance(model.components[0].network, ProductNetwork):
         raise InputError(
             f"{path} holds model={model.settings['model']['name']}, and only model=product can be "

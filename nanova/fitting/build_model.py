@@ -13,6 +13,7 @@ from nanova.anova.decomposition import Decomposition, PerInput, ScaledModel
 from nanova.anova.dispatch import build_scaled_model
 from nanova.anova.hooker import fit_hooker
 from nanova.anova.naming import term_name
+from nanova.anova.quadrature import Quadrature
 from nanova.anova.tables import groups_table
 from nanova.base.deferred import Deferred
 from nanova.base.diagnostics import Diagnostic
@@ -115,6 +116,10 @@ def build_model(
 
     evaluation = evaluate(trained, clusters, dataset.blanks, options, has_indices=has_indices)
     evaluation = replace(evaluation, scores={**evaluation.scores, **monotone_scores})
+    if not final.posterior:  # The product network's low orders are for independent inputs, and say so.
+        diagnostics += fit_warnings.check_low_orders(evaluation.errors, oof.variance**0.5)
+    if isinstance(final, Quadrature):
+        diagnostics += fit_warnings.check_repeated_values(encoding)
     calibration = calibrate(trained, final)
     rmse = expected_rmse(trained, final, losses)
 
@@ -169,7 +174,7 @@ def build_model(
         hurdle=None if is_deterministic else fit_hurdle(oof),
         is_deterministic=is_deterministic,
     )
-    settings = trained.config.model_dump(include=set(FitConfig.model_fields))
+    settings = trained.config.model_dump(include=set(FitConfig.model_fields) - {"device"})
     model = Model((component,), (target,), np.eye(1), settings, options)
     is_sample = (
         space.measure_is_observed and varying is dependence and not (space.joint.stated or space.failures)

@@ -10,9 +10,13 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from nanova.base.device import DeviceName
 from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.settings import Settings
-from nanova.mixed.settings import ActivationName, Adam, Bfgs, LevenbergMarquardt, Mixed, Mlp, Nam
+from nanova.base.user_code import UserCode
+from nanova.data.encoding import Encoding
+from nanova.data.rows import Rows
+from nanova.mixed.settings import MAX_INPUTS, Adam, Bfgs, LevenbergMarquardt, Mixed, Mlp, Nam, Optax
 from nanova.trainers.settings import (
     LEAST_SQUARES,
     AutoSettings,
@@ -27,7 +31,7 @@ class ModelDefaults(NamedTuple):
 
     model: Settings
     optimizers: tuple[Settings, ...]
-    activation: ActivationName = "sigmoid"
+    activation: str | None = "sigmoid"
 
     def optimizer(self, name: str | None = None) -> dict[str, Any]:
         """Return the settings of the optimizer with this name, or else of the first one."""
@@ -37,27 +41,99 @@ class ModelDefaults(NamedTuple):
         return by_name[name or next(iter(by_name))]
 
 
-_NAM_L2 = 1e-6
+def _layered_optimizers(l2: float | None, first: type[Settings] = LevenbergMarquardt) -> tuple[Settings, ...]:
+    return tuple(kind(l2=l2) for kind in dict.fromkeys([first, LevenbergMarquardt, Bfgs, Adam, Optax]))
+
+
 DEFAULTS = {
     "product": ModelDefaults(
         ProductSettings(), (AutoSettings(), LEAST_SQUARES, KernelSettings(), WaveSettings())
     ),
-    "mixed": ModelDefaults(Mixed(), (LevenbergMarquardt(), Bfgs(), Adam())),
-    "mlp": ModelDefaults(Mlp(), (LevenbergMarquardt(), Bfgs(), Adam())),
+    "mixed": ModelDefaults(Mixed(), _layered_optimizers(None), None),
+    "mlp": ModelDefaults(Mlp(), _layered_optimizers(0.0)),
     # A network per input makes too many parameters for the other optimizers' full matrices.
-    "nam": ModelDefaults(Nam(), (Adam(l2=_NAM_L2), LevenbergMarquardt(l2=_NAM_L2), Bfgs(l2=_NAM_L2)), "relu"),
+    "nam": ModelDefaults(Nam(), _layered_optimizers(1e-6, first=Adam), "relu"),
 }
 
 
 class FitConfig(Settings):
-    """All that a fit needs besides the rows: a `model`, its `activation` and its `optimizer`."""
+    """All that a fit needs besides the rows.
+
+    Attributes
+    ----------
+    model, activation, optimizer
+        The network, and how it is trained.
+    penalty
+        For the paper's network, a `function(net, params)` that joins the loss.
+    device
+        Where JAX computes.
+    """
 
     model: Annotated[Mixed | ProductSettings | Mlp | Nam, Field(discriminator="name")]
-    activation: ActivationName
+    activation: UserCode | None
     optimizer: Annotated[
-        LevenbergMarquardt | Bfgs | Adam | KernelSettings | WaveSettings | AutoSettings,
+        LevenbergMarquardt | Bfgs | Adam | Optax | KernelSettings | WaveSettings | AutoSettings,
         Field(discriminator="name"),
     ]
+    penalty: UserCode | None = None
+    device: DeviceName = "auto"
+
+    def settled(self, *, is_design: bool, is_wide: bool = False) -> Self:
+        """Fill in what was left open of the paper's network.
+
+        Parameters
+        ----------
+        is_design
+            Whether the rows fill the unit box, as a simulator's do. They get the paper's two layers of
+            sigmoids, without a penalty. Other tables get a sum of sines, whose penalties the trainer chooses.
+        is_wide
+            Whether there are too many inputs for any but a sum of sines.
+        """
+        model, optimizer = self.model, self.optimizer
+        if not isinstance(model, Mixed):
+            return (
+                self
+                if self.activation
+                else self.model_copy(update={"activation": DEFAULTS[model.name].activation})
+            )
+        depth = len(model.width) if isinstance(model.width, list) else model.hidden_layers
+        prefers_sines = is_wide or not is_design
+        activation = self.activation or ("sin" if prefers_sines and depth in (None, 1) else "sigmoid")
+        shallow = model.model_copy(update={"hidden_layers": 1})
+        changes: dict[str, Any] = {
+            "hidden_layers": depth or (1 if prefers_sines and shallow.is_sine(activation) else 2)
+        }
+        if is_design:
+            changes["anchor"] = model.anchor or 0.0
+            optimizer = optimizer.model_copy(update={"l2": getattr(optimizer, "l2", 0) or 0.0})
+        update = {"model": model.model_copy(update=changes), "activation": activation, "optimizer": optimizer}
+        return self.model_copy(update=update)
+
+    def for_rows(self, encoding: Encoding, rows: Rows) -> Self:
+        """Return the settled config for these scaled training rows, or raise an `InputError` if it cannot work."""
+        n_rows, n_inputs = rows.x.shape
+        is_mixed = isinstance(self.model, Mixed)
+        config = self.settled(
+            is_design=is_mixed and encoding.fills_unit_box(rows), is_wide=n_inputs > MAX_INPUTS
+        )
+        if isinstance(config.model, Mixed):
+            config.model.check_inputs(config.activation, n_inputs)
+        elif self.penalty is not None:
+            raise InputError(
+                f"A penalty needs the paper's network, model=mixed, and not model={self.model.name}."
+            )
+        config.model.check(config.optimizer, n_rows, n_inputs)
+        return config
+
+    @property
+    def user_code(self) -> list[Any]:
+        """The settings that may hold the user's own code."""
+        parts = [
+            self.activation,
+            self.penalty,
+            *(getattr(self.optimizer, name, None) for name in ("transform", "learning_rate")),
+        ]
+        return [part for part in parts if not isinstance(part, float | None)]
 
     @classmethod
     def parse(cls, config: Mapping[str, Any]) -> Self:
@@ -65,7 +141,8 @@ class FitConfig(Settings):
         try:
             return cls.model_validate(config)
         except ValidationError as error:
-            raise InputError(" ".join(map(_explain, error.errors()))) from error
+            by_key = {message.partition("=")[0]: message for message in map(_explain, error.errors()[::-1])}
+            raise InputError(" ".join(reversed(by_key.values()))) from error
 
     @classmethod
     def with_options(cls, model: str, options: Mapping[str, Any]) -> Self:
@@ -89,27 +166,32 @@ def with_defaults(model: str, options: Mapping[str, Any], **others: Any) -> dict
         raise unknown_choice_error("model", str(model), DEFAULTS)
     defaults = DEFAULTS[model]
     flat = _flatten(options)
+    if not isinstance(
+        flat.get("optimizer"), str | int | float | None
+    ):  # It is optax's object, or a _target_.
+        flat |= {"optimizer": "optax", "optimizer.transform": flat["optimizer"]}
     name = flat.pop("optimizer", None) or flat.pop("optimizer.name", None)
     optimizer = defaults.optimizer(name and str(name))
-    activation = flat.pop("activation", None)
-    settings = {"model": defaults.model.model_dump(), "optimizer": optimizer, **others}
+    settings = FitConfig.model_construct().model_dump() | others
+    settings |= {
+        "model": defaults.model.model_dump(),
+        "activation": defaults.activation,
+        "optimizer": optimizer,
+    }
     known = [key for key in _flatten(settings) if not key.endswith(".name")]
     for key, value in flat.items():
         if key not in known:
-            raise unknown_choice_error("setting", key, ["activation", "optimizer", *known])
+            raise unknown_choice_error("setting", key, ["optimizer", *known])
         group, _, setting = key.rpartition(".")
         (settings[group] if group else settings)[setting] = value
-    # rep is the paper's choice for one hidden layer. With sigmoids, that fits a noisy table far worse.
-    shallow = model == "mixed" and settings["model"]["hidden_layers"] == 1
-    return settings | {"activation": activation or ("rep" if shallow else defaults.activation)}
+    return settings
 
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        flat |= (
-            _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
-        )
+        is_group = isinstance(value, Mapping) and "_target_" not in value
+        flat |= _flatten(value, f"{prefix}{key}.") if is_group else {f"{prefix}{key}": value}
     return flat
 
 
@@ -117,11 +199,13 @@ def _explain(error: ErrorDetails) -> str:
     path = list(map(str, error["loc"])) or ["the config"]
     if path[0] in ("dataset", "model", "optimizer"):
         del path[1:2]  # The tag of the union's member.
-    key = ".".join(path)
+    key = ".".join(
+        part for part in path if part.isidentifier() and part != "float"
+    )  # Without a union's types.
     if error["type"] == "extra_forbidden":
         return f"There is no setting {key!r}. `nanova train --cfg job` lists the settings."
     if error["type"] == "missing":
         return f"{key} needs a value."
     if error["type"].startswith("union_tag"):
         return f"Choose the {key} as a whole, as in {key}=NAME, without changing its name."
-    return f"{key}={error['input']!r} is not valid: {error['msg'].replace('Input should', 'it should')}."
+    return f"{key}={error['input']!r} is not valid: {error['msg'].replace('Input should', 'it should').removeprefix('Value error, ')}."

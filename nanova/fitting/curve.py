@@ -76,12 +76,12 @@ def fit_curve(
     dataset: Dataset, config: FitConfig, splitter: Splitter, rng: np.random.Generator, options: ReportOptions
 ) -> Model:
     """Fit the samples of a curve, with one hold-out. The parameters are those of `fit`."""
-    if not config.model.measure:
+    if config.model.name != "product":
         raise InputError("A curve needs model=product. Other models can take its samples as several targets.")
     assert dataset.curve
     columns, values = dataset.curve
     dataset = fill_meaningful_blanks(dataset)
-    splits = replace(splitter, once=True).split(dataset, rng, config.model.measure)
+    splits = replace(splitter, once=True).split(dataset, rng, config.model.scaling)
     encoding, rows = splits.encoding, splits.all
     components = train_components(values, splits, config, rng)
     means, oofs = components.pca.means, [trained.out_of_fold for trained in components.networks]

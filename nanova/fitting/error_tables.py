@@ -189,7 +189,7 @@ def _costs(fit: FoldFit, missing: Sequence[Subset]) -> np.ndarray:
     n_rows = model.max_rows_for_missing
     if model.input_mixture:  # Each set then takes predictions of its own.
         n_rows = min(n_rows or len(fit.test), _CONDITIONAL_PREDICTIONS // len(missing))
-    rows = fit.test.reshuffled().sample(n_rows)
+    rows = fit.test.reshuffled().sample(n_rows) if n_rows else fit.test
     conditional = dropped = list(map(rows.mse, model.predict_without(rows.x, missing)))
     if model.input_mixture:
         conditional = list(map(rows.mse, model.conditional_mean_without(rows.x, missing)))

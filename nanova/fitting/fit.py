@@ -20,10 +20,11 @@ from nanova.fitting.config import FitConfig
 from nanova.fitting.curve import fit_curve
 from nanova.fitting.diagnostics.residual_clusters import Clusters, find_clusters
 from nanova.fitting.splits import Splitter
-from nanova.fitting.training import Trained, retest_by_clusters, train
+from nanova.fitting.training import NO_CONTEXT, Trained, retest_by_clusters, train
 from nanova.model.evaluation import ReportOptions
 from nanova.model.model import Model
 from nanova.storage import archive
+from nanova.trainers.interface import RunContext
 
 Result = TypeVar("Result")
 
@@ -60,9 +61,7 @@ def fit(
     splitter: Splitter,
     rng: np.random.Generator,
     options: ReportOptions | None = None,
-    *,
-    label: str = "",
-    monitor_test: bool = False,
+    context: RunContext = NO_CONTEXT,
 ) -> Fit:
     """Fit a dataset's target.
 
@@ -76,12 +75,12 @@ def fit(
         The rows, the model with its optimizer, how to divide the rows, and the source of randomness.
     options
         What is to be reported.
-    label, monitor_test
-        As for `train`.
+    context
+        What a run adds.
     """
-    train_on = partial(train, config=config, rng=rng, label=label, monitor_test=monitor_test)
+    train_on = partial(train, config=config, rng=rng, context=context)
     dataset = prepare(dataset, config)
-    trained = train_on(splitter.split(dataset, rng, config.model.measure))
+    trained = train_on(splitter.split(dataset, rng, config.model.scaling))
 
     clusters = find_clusters(dataset, trained.out_of_fold)
     numbers = clusters.number_rows(dataset.rows) if splitter.refit else None
@@ -93,7 +92,7 @@ def fit(
         trained = retest_by_clusters(trained, numbers, clusters.name, rng)
         if trained.out_of_fold.rmse > _MEMORISED * rmse_within:
             grouped = clusters.declare_in(dataset, numbers)
-            anew = train_on(splitter.split(grouped, rng, config.model.measure))
+            anew = train_on(splitter.split(grouped, rng, config.model.scaling))
             if anew.out_of_fold.r2 > _MIN_R2_ANEW:
                 dataset, clusters, trained = grouped, Clusters(), anew
 
@@ -105,7 +104,9 @@ def fit(
 def prepare(dataset: Dataset, config: FitConfig) -> Dataset:
     """Turn copies of a row into its weight, and give a value to the empty cells that mean something."""
     dataset = merge_duplicate_rows(dataset)
-    return fill_meaningful_blanks(dataset) if config.model.measure else dataset  # Others take no empty cell.
+    return (
+        fill_meaningful_blanks(dataset) if config.model.name == "product" else dataset
+    )  # Others take no blank.
 
 
 def fit_model(
@@ -121,7 +122,7 @@ def fit_model(
     if len(datasets) == 1:
         return fit(datasets[0], config, splitter, rng, options).model
     files = fit_targets(datasets, config, splitter, rng, options, _to_file)
-    return Model.join([archive.from_bytes(file, "A target's model") for file in files])
+    return Model.join([archive.from_bytes(file, "A target's model", config.user_code) for file in files])
 
 
 def fit_targets(

@@ -11,7 +11,7 @@ from jaxtyping import Int
 
 from nanova.base.errors import InputError
 from nanova.data.dataset import Dataset, SplitRule
-from nanova.data.encoding import Encoding, Measure
+from nanova.data.encoding import PAPER_SCALING, Encoding, Scaling
 from nanova.data.links import IDENTITY
 from nanova.data.rows import RowPositions, Rows
 from nanova.data.screening.outliers import find_extremes
@@ -113,15 +113,15 @@ class Splitter:
     refit: bool = False
     once: bool = False
 
-    def split(self, dataset: Dataset, rng: np.random.Generator, measure: Measure | None = None) -> Splits:
+    def split(self, dataset: Dataset, rng: np.random.Generator, scaling: Scaling = PAPER_SCALING) -> Splits:
         """Divide the rows, and scale them by those of the final fit.
 
         Parameters
         ----------
         dataset, rng
             The splits depend on these alone, so that different models meet the same rows.
-        measure
-            That of a product network. The paper's networks have none. They take too long to be fitted to
+        scaling
+            That of the model. The paper's networks, which want uniform inputs, take too long to be fitted to
             many folds, and need validation rows in each.
         """
         rows = replace(dataset.rows, weight=dataset.rows.relative_weight)
@@ -132,7 +132,7 @@ class Splitter:
             rows = rows.prioritised(find_extremes(rows.y) & (dataset.link == IDENTITY))
 
         rule = dataset.split_rule
-        once = self.once or measure is None
+        once = self.once or scaling.to_uniform
         if self.refit:
             holdout = None if rule.test is None else Fold(rows, rows.sample(0), rule.test)
             folds = make_folds(rows, rule, once=once)
@@ -152,7 +152,7 @@ class Splitter:
                 "fit. Use more groups, of more even sizes."
             )
 
-        encoding = Encoding.fit(dataset, holdout.train if holdout else rows, measure)
+        encoding = Encoding.fit(dataset, holdout.train if holdout else rows, scaling)
         splits = Splits(tuple(folds), rows, encoding, rule, self.refit, holdout).map_rows(encoding.scale_rows)
         noise = np.zeros(len(dataset.rows))
         noise[splits.final.index] = rng.normal(scale=self.noise, size=len(splits.final))

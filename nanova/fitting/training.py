@@ -4,7 +4,6 @@ Each trainer fits each fold. The out-of-fold predictions give the trainers' weig
 For those errors, each fold's fits are weighted by the other folds' errors alone.
 """
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,9 +13,11 @@ from typing import Any, Self, cast
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from nanova.base.device import use_device
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import RunError
 from nanova.base.protocols import Predictor
+from nanova.base.stopwatch import Stopwatch
 from nanova.base.workers import run_jobs, worker_processes
 from nanova.data.dataset import SplitRule
 from nanova.data.rows import Rows
@@ -29,12 +30,12 @@ from nanova.trainers.candidates import run_candidates
 from nanova.trainers.cross_validation import CrossValidation, TrainerWeights
 from nanova.trainers.ensemble import Fits, average, final_problem, predictive_std
 from nanova.trainers.hyperparameters import LIMITS
-from nanova.trainers.interface import Budget, Trainer
-from nanova.trainers.layered import LayeredTrainer
+from nanova.trainers.interface import Budget, RunContext, Trainer
 from nanova.trainers.problem import Problem
 from nanova.trainers.settings import ProductOptimizer, ProductSettings
 
 FULL_BUDGET = Budget()
+NO_CONTEXT = RunContext()
 # The final fit is dropped if it errs this many times as much as a fold's, beyond a negligible amount.
 _MAX_ERROR_RATIO = 2
 _NEGLIGIBLE_ERROR = 1e-5
@@ -60,7 +61,7 @@ class Trained:
         The first fold, or the paper's split, with its network. Its training and validation errors are
         reported.
     seconds
-        Of all the training, compilation included.
+        Of all the training, without compilation.
     """
 
     config: FitConfig
@@ -101,9 +102,7 @@ def train(
     config: FitConfig,
     rng: np.random.Generator,
     budget: Budget = FULL_BUDGET,
-    *,
-    label: str = "",
-    monitor_test: bool = False,
+    context: RunContext = NO_CONTEXT,
 ) -> Trained:
     """Cross-validate the trainers, and average the final fits of those that earn a weight.
 
@@ -113,20 +112,19 @@ def train(
         The rows, the model with its optimizer, and the source of randomness.
     budget
         That of the final fit. A fold's is smaller.
-    label
-        For the progress bars.
-    monitor_test
-        Whether to add the test error to the learning curve. It changes nothing else.
+    context
+        What a run adds.
 
     Raises
     ------
     DivergedError
         If a fold's training diverges.
     """
-    started = time.perf_counter()
-    config.model.check(config.optimizer, *splits.folds[0].train.x.shape)
-    with worker_processes(__name__, min(1, len(splits.folds) - 1)), np.errstate(all="ignore"):
-        cv = cross_validate(splits, config, budget, rng, label, monitor_test)
+    stopwatch = Stopwatch()
+    config = config.for_rows(splits.encoding, splits.folds[0].train)
+    n_workers = min(1, len(splits.folds) - 1)
+    with worker_processes(__name__, n_workers), use_device(config.device), np.errstate(all="ignore"):
+        cv = cross_validate(splits, config, budget, rng, context)
         weights = cv.stack()
         tested, validated = average_folds(cv, splits.folds, rng)
         first = (validated or tested)[0]
@@ -139,7 +137,8 @@ def train(
 
     stacking = cv.summarise(weights) if isinstance(config.model, ProductSettings) else None
     out_of_fold = OutOfFold.collect(tested, splits.all)
-    seconds = time.perf_counter() - started
+    own_times = [fit.seconds for fits in cv.fits.values() for fit in fits if fit.seconds is not None]
+    seconds = sum(own_times) + (result.seconds or 0) if own_times else stopwatch.seconds
     return Trained(
         config, splits, result, rows, cv.trainers, weights, stacking, out_of_fold, validated, first, seconds
     )
@@ -150,14 +149,13 @@ def cross_validate(
     config: FitConfig,
     budget: Budget,
     rng: np.random.Generator,
-    label: str,
-    monitor_test: bool,
+    context: RunContext,
 ) -> CrossValidation:
     """Fit the config's trainers to each fold. The first fold keeps a learning curve."""
-    problems = [replace(_pose(fold, splits, config), label=label) for fold in splits.folds]
+    problems = [replace(_pose(fold, splits, config), label=context.label) for fold in splits.folds]
     _, validation, test = splits.folds[0]
     monitored = {"validation": validation or test}
-    if monitor_test:
+    if context.monitor_test:
         monitored["test"] = splits.holdout.test if splits.holdout else test
     problems[0] = problems[0].monitoring(**monitored)
     held_out = [fold.held_out for fold in splits.folds]
@@ -165,7 +163,10 @@ def cross_validate(
     if isinstance(config.model, ProductSettings):
         run_candidates(cv, config.model, cast(ProductOptimizer, config.optimizer), splits.final)
     else:
-        cv.run(layered=LayeredTrainer(config.model, cast(Optimizer, config.optimizer), config.activation))
+        from nanova.trainers.layered import LayeredTrainer  # It imports JAX.
+
+        optimizer = cast(Optimizer, config.optimizer)
+        cv.run(layered=LayeredTrainer(config.model, optimizer, config.activation, config.penalty, context))
         for result in cv.fits["layered"]:
             if result.diverged:
                 raise DivergedError(result, splits)

@@ -36,7 +36,7 @@ class LeastSquares(Protocol):
         """Each parameter's coefficient in the L2 penalty."""
 
     def penalty(self, parameters: Parameters) -> float:
-        """Return Σ decay · parameters²."""
+        """Return Σ decay · parameters², and any further penalty."""
 
     def residuals(self, parameters: Parameters) -> PerRow:
         """Return √precision · (f − target) for each row."""
@@ -54,10 +54,13 @@ class Linearisation(NamedTuple):
         J, the derivatives of the n residuals.
     gram
         JᵀJ/n. Only its upper triangle is valid.
+    extra_gradient
+        Half the gradient of any further penalty. Half its Gauss–Newton matrix is then a part of `gram`.
     """
 
     jacobian: Float[np.ndarray, "rows parameters"]
     gram: Float[np.ndarray, "parameters parameters"]
+    extra_gradient: Parameters | float = 0.0
 
     @classmethod
     def at(cls, objective: LeastSquares, parameters: Parameters) -> Self:
@@ -97,10 +100,10 @@ def take_step(
         The new parameters, their residuals, and the damping for the next step. None if no damping gives a
         step that lowers the loss.
     """
-    jacobian, gram = linear
+    jacobian, gram, extra_gradient = linear
     n_rows = len(residuals)
     loss = np.mean(residuals**2) + objective.penalty(parameters)
-    gradient = residuals @ jacobian / n_rows + objective.decay * parameters
+    gradient = residuals @ jacobian / n_rows + objective.decay * parameters + extra_gradient
     damped = np.empty_like(gram)
     while damping < _MAX_DAMPING:
         damped[:] = gram

@@ -28,7 +28,7 @@ class DescentSettings(Settings):
     max_steps: PositiveInt
     patience: PositiveInt
     tolerance: NonNegativeFloat = 5e-5
-    l2: NonNegativeFloat = 0.0
+    l2: NonNegativeFloat | None = 0.0
 
 
 class MarquardtSettings(DescentSettings):

@@ -68,6 +68,8 @@ class TrainResult(Generic[Network]):
         The network before any input was made monotone, if one was.
     state
         What the same trainer needs for a warm start from this result.
+    seconds
+        The time that it took, if the trainer keeps its own. A resumed training counts its earlier time.
     """
 
     network: Network
@@ -80,6 +82,7 @@ class TrainResult(Generic[Network]):
     holds_rows: bool = False
     unconstrained: Any = None
     state: Any = None
+    seconds: float | None = None
 
     @property
     def diverged(self) -> bool:

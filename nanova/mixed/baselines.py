@@ -29,8 +29,8 @@ class Perceptron(LayeredNetwork):
 
     @property
     def numbers_per_row(self) -> int:
-        """The number of units in the first layer."""
-        return self.layers[0].bias.size
+        """The number of units in the widest layer."""
+        return max(layer.bias.size for layer in self.layers)
 
     def __call__(self, x: RowInputs) -> RowValues:
         """Run the forward pass."""
@@ -56,7 +56,7 @@ class AdditiveNetwork(LayeredNetwork):
 
     @property
     def numbers_per_row(self) -> int:
-        """The number of units in all the first layers together."""
+        """The number of units in the widest layers of all the inputs together."""
         return self.parts.numbers_per_row
 
     def __call__(self, x: RowInputs) -> RowValues:

@@ -1,9 +1,9 @@
 """Random initialisation of the layered networks."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -15,9 +15,9 @@ from nanova.mixed.baselines import AdditiveNetwork, Perceptron
 from nanova.mixed.blocks import BLOCK_ROWS
 from nanova.mixed.layers import Dense, LayeredNetwork, centred
 from nanova.mixed.network import MixedNetwork
-from nanova.mixed.settings import ActivationName
+from nanova.mixed.sine import InputRules, SineNetwork
 
-_Network = TypeVar("_Network", MixedNetwork, Perceptron)
+_Network = TypeVar("_Network", MixedNetwork, SineNetwork, Perceptron)
 
 # Gains, as multiples of Glorot's range.
 _PERCEPTRON_FIRST_GAIN = 10
@@ -36,17 +36,27 @@ class Architecture(NamedTuple):
 
     Attributes
     ----------
-    width
+    widths
         The number of units in each hidden layer.
-    hidden_layers
-        The number of hidden layers.
     activation
-        The name of their activation function.
+        Their activation function, as a setting gives it.
+    frequency, rules
+        Only for a sum of sines: the typical length of a unit's vector of frequencies at the start, and the
+        inputs' distributions.
     """
 
-    width: int
-    hidden_layers: int
-    activation: ActivationName
+    widths: tuple[int, ...]
+    activation: Any
+    frequency: float = 0.0
+    rules: InputRules | None = None
+
+
+def initialise(model: str, shape: Architecture, rows: Rows, rng: np.random.Generator) -> LayeredNetwork:
+    """Draw the network of the model with this name."""
+    if shape.rules:
+        return initialise_sines(shape, rows, rng)
+    by_name = {"mixed": initialise_mixed, "mlp": initialise_perceptron, "nam": initialise_additive}
+    return by_name[model](shape, rows, rng)
 
 
 def initialise_mixed(shape: Architecture, rows: Rows, rng: np.random.Generator) -> MixedNetwork:
@@ -54,10 +64,24 @@ def initialise_mixed(shape: Architecture, rows: Rows, rng: np.random.Generator) 
     active = rows.varying_inputs()
     activation = make_activation(shape.activation, len(active))
     layers = _draw_layers(shape, rows.x[:, active], _MIXED_FIRST_GAIN / len(active), rng)
-    if shape.hidden_layers > 1:  # With one, rep leaves a relu network, whose kinks belong among the rows.
+    if len(shape.widths) > 1:  # With one, rep leaves a relu network, whose kinks belong among the rows.
         layers = _adapt_to_power(layers, activation)
     idle = tuple(k for k in range(rows.x.shape[1]) if k not in active)
     return _scale_output(MixedNetwork(layers, activation, idle), rows)
+
+
+def initialise_sines(shape: Architecture, rows: Rows, rng: np.random.Generator) -> SineNetwork:
+    """Draw a sum of sines. Cubed normal frequencies give each unit a few main inputs, as most terms have."""
+    assert shape.rules
+    (width,) = shape.widths
+    directions = rng.normal(size=(rows.x.shape[1], width)) ** 3 * (np.ptp(rows.x, axis=0) > 0)[:, None]
+    lengths = shape.frequency * rng.uniform(0.2, 1.6, width)
+    hidden = Dense(
+        directions * lengths / np.linalg.norm(directions, axis=0), rng.uniform(0, 2 * np.pi, width)
+    )
+    return _scale_output(
+        SineNetwork((hidden, Dense(rng.normal(size=(width, 1)), np.zeros(1))), shape.rules), rows
+    )
 
 
 def initialise_perceptron(shape: Architecture, rows: Rows, rng: np.random.Generator) -> Perceptron:
@@ -74,22 +98,14 @@ def initialise_additive(shape: Architecture, rows: Rows, rng: np.random.Generato
     return AdditiveNetwork(jax.tree.map(lambda *arrays: np.stack(arrays), *parts))
 
 
-# By the model's name in a configuration.
-INITIALISERS: dict[str, Callable[[Architecture, Rows, np.random.Generator], LayeredNetwork]] = {
-    "mixed": initialise_mixed,
-    "mlp": initialise_perceptron,
-    "nam": initialise_additive,
-}
-
-
 def _draw_layers(shape: Architecture, x: Points, gain: float, rng: np.random.Generator) -> tuple[Dense, ...]:
     """Draw all the layers. `gain` is that of the first."""
-    width = shape.width
+    width = shape.widths[0]
     weight = Dense.random(rng, x.shape[1], width, gain).weight
     # Each unit of the first layer crosses zero at a random row, and so bends where there is data.
     first = Dense(weight, -np.einsum("ji,ij->j", rng.choice(centred(x), width), weight))
-    hidden = [Dense.random(rng, width, width, _HIDDEN_GAIN) for _ in range(1, shape.hidden_layers)]
-    last = Dense.random(rng, width, 1, _HIDDEN_GAIN)._replace(bias=np.zeros(1))
+    hidden = [Dense.random(rng, *fans, _HIDDEN_GAIN) for fans in pairwise(shape.widths)]
+    last = Dense.random(rng, shape.widths[-1], 1, _HIDDEN_GAIN)._replace(bias=np.zeros(1))
     return first, *hidden, last
 
 

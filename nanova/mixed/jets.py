@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from nanova.mixed.blocks import as_one_kernel
+from nanova.mixed.blocks import as_one_kernel, plain_jax
 from nanova.mixed.layers import Tensor
 
 Jet = Float[Array, "subsets rows width"]
@@ -126,10 +126,13 @@ def _add_products(start: Jet, u: Jet, v: Jet, pairs: list[list[tuple[int, int]]]
     """Return start[n] + Σ u[i] · v[j] over the (i, j) in pairs[n], whose length is zero or a power of two.
 
     There are up to 3^K products. Unrolled, they take minutes to compile, and as one gather they do not
-    vectorise. A scan over a table of indices compiles in constant time to one vectorised kernel, and
+    vectorise on a CPU. A scan over a table of indices compiles in constant time to one vectorised kernel, and
     several products a step spread the cost of the loop. A sum too short to fill a step is repeated
     until it does, and scaled down to match.
     """
+    if plain_jax.value:
+        entries, i, j = np.array([(n, *pair) for n, group in enumerate(pairs) for pair in group]).T
+        return start.at[entries].add(u[i] * v[j], indices_are_sorted=True)
     per_step = min(_PRODUCTS_PER_STEP, max(map(len, pairs)))
     steps = [
         (n, min(1.0, len(group) / per_step), list(islice(cycle(group), first, first + per_step)))

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from nanova.data.marginals import Atoms
 from nanova.mixed.blocks import in_chunks, jit, map_rows
 
 Tensor = np.ndarray | Array  # Parameters are NumPy arrays between calls, and JAX arrays inside one.
@@ -49,6 +50,12 @@ def centred(x: Values) -> Values:
     return x - 0.5
 
 
+def uniform_rule(n_nodes: int) -> Atoms:
+    """Return the Gauss–Legendre rule on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
+    return Atoms((nodes + 1) / 2, weights / 2)
+
+
 class LayeredNetwork(ABC):
     """Base class of the networks in JAX. Each is a pytree of its parameters, with a forward pass."""
 
@@ -56,6 +63,12 @@ class LayeredNetwork(ABC):
     @abstractmethod
     def numbers_per_row(self) -> int:
         """The size of one layer's activations for one row. It determines how many rows go in a chunk."""
+
+    @property
+    def relative_decay(self) -> Float[np.ndarray, " parameters"]:
+        """Each parameter's share of the L2 penalty: 1 for a weight, and 0 for a bias."""
+        leaves = jax.tree.leaves_with_path(self)
+        return np.concatenate([np.full(leaf.size, float(path[-1].name == "weight")) for path, leaf in leaves])
 
     @abstractmethod
     def __call__(self, x: RowInputs) -> RowValues:

@@ -18,11 +18,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from nanova.base.protocols import PerRow, Points, Subset
+from nanova.data.marginals import Atoms
 from nanova.mixed import jets
 from nanova.mixed.activations import Activation
 from nanova.mixed.blocks import in_chunks, jit, map_rows
 from nanova.mixed.jets import Jet
-from nanova.mixed.layers import Dense, LayeredNetwork, RowInputs, RowValues, centred
+from nanova.mixed.layers import Dense, LayeredNetwork, RowInputs, RowValues, centred, uniform_rule
 
 
 @jax.tree_util.register_dataclass
@@ -62,29 +63,29 @@ class MixedNetwork(LayeredNetwork):
 
     @property
     def numbers_per_row(self) -> int:
-        """The size of the first layer's jet, which has an entry for each subset of the inputs."""
-        return len(self.layers[0].bias) * 2**self.n_active
+        """The size of the widest layer's jet, which has an entry for each subset of the inputs."""
+        return max(layer.bias.size for layer in self.layers) * 2**self.n_active
 
     @property
     def obstacle(self) -> str | None:
         """The reason why the network cannot be decomposed, or None if it can."""
-        if self.activation.smoothness >= self.n_active:
+        if self.activation.is_smooth(self.n_active):
             return None
         return (
             f"The activation is not smooth enough to be differentiated {self.n_active} times. The mixed "
-            "derivative of a relu network is zero almost everywhere, so it predicts a constant, while its "
-            "corner sums still see the kinks. Its terms would not add up to its prediction, so there are no "
-            "indices. Use sigmoid, swish or rep."
+            "derivative misses its kinks, while the corner sums still see them. For relu it is zero almost "
+            "everywhere, and predicts a constant. The terms would not add up to the prediction, so there "
+            "are no indices. Use a smooth activation, such as sigmoid, tanh or swish."
         )
 
     def __call__(self, x: RowInputs) -> RowValues:
-        """Return f(x). It can be differentiated in the parameters, but not in x."""
+        """Return f(x). Its gradient is the hand-written one, which only reverse mode can use."""
         return _mixed_derivative(self, self._drop_idle(x))
 
     def jacobian(self, x: RowInputs) -> "MixedNetwork":
         """Backpropagate once, keeping the rows' gradients apart."""
         _, tape = _forward(self, self._drop_idle(x))
-        return _backward(tape, jnp.ones(len(x)), per_row=True)
+        return _backward(tape, jnp.ones(len(x)), per_row=True)[0]
 
     def integral(self, x: Points, subset: Subset) -> PerRow:
         """Integrate f over [0, 1] in every input outside a subset.
@@ -99,11 +100,22 @@ class MixedNetwork(LayeredNetwork):
         kept = [k for k in subset if k not in self.idle]
         if len(kept) == self.n_active:
             return self.predict(x)
-        # With the kept inputs moved to the front, all subsets of one size share a compilation.
+        return map_rows(partial(_corner_sum_block, self._with_first(kept)), x[:, kept])
+
+    def rule(self, k: int, n_nodes: int) -> Atoms:
+        """Return a quadrature rule for input k, which is uniform."""
+        return uniform_rule(n_nodes)
+
+    def traced_integral(self, x: Float[Array, "rows kept"], subset: Subset) -> RowValues:
+        """Return `integral` inside a JAX computation. Here `x` has only the subset's columns."""
+        columns = [n for n, k in enumerate(subset) if k not in self.idle]
+        return _corner_sum(self._with_first([subset[n] for n in columns]), x[:, np.array(columns, int)])
+
+    def _with_first(self, kept: list[int]) -> "MixedNetwork":
+        """With the kept inputs moved to the front, all subsets of one size share a compilation."""
         order = np.argsort([k not in kept for k in self.active], kind="stable")
         first, *rest = self.layers
-        reordered = replace(self, layers=(first._replace(weight=np.asarray(first.weight)[order]), *rest))
-        return map_rows(partial(_corner_sum, reordered), x[:, kept])
+        return replace(self, layers=(first._replace(weight=first.weight[order]), *rest))
 
     def _drop_idle(self, x: RowInputs) -> Float[Array, "rows active"]:
         return x[:, self.active] if self.idle else x
@@ -127,7 +139,6 @@ def _partial_derivative(network: MixedNetwork, x: Float[Array, "rows K"], order:
     return h[-1] @ last.weight[:, 0]
 
 
-@jit
 def _corner_sum(network: MixedNetwork, x: Float[Array, "rows kept"]) -> RowValues:
     """Integrate f over all but its first inputs S, whose values x holds.
 
@@ -136,12 +147,13 @@ def _corner_sum(network: MixedNetwork, x: Float[Array, "rows kept"]) -> RowValue
     order = x.shape[1]
     corners = np.array(list(product((0.0, 1.0), repeat=network.n_active - order)))
     signs = (2 * corners - 1).prod(axis=1)
+    points = jnp.hstack([x.repeat(len(corners), axis=0), np.tile(corners, (len(x), 1))])
+    return _partial_derivative(network, points, order).reshape(len(x), -1) @ signs + network.layers[-1].bias
 
-    def chunk_sum(chunk: Float[Array, "chunk kept"]) -> Float[Array, " chunk"]:
-        points = jnp.hstack([chunk.repeat(len(corners), axis=0), np.tile(corners, (len(chunk), 1))])
-        return _partial_derivative(network, points, order).reshape(len(chunk), -1) @ signs
 
-    return jax.lax.map(chunk_sum, in_chunks(x, network.numbers_per_row)).ravel() + network.layers[-1].bias
+@jit
+def _corner_sum_block(network: MixedNetwork, x: Float[Array, "rows kept"]) -> RowValues:
+    return jax.lax.map(partial(_corner_sum, network), in_chunks(x, network.numbers_per_row)).ravel()
 
 
 @jax.custom_vjp
@@ -175,8 +187,8 @@ def _forward(network: MixedNetwork, x: Float[Array, "rows K"]) -> tuple[RowValue
     return last(outputs[-1][-1])[:, 0], _Tape(network, x, outputs, slopes)
 
 
-def _backward(tape: _Tape, cotangent: RowValues, per_row: bool = False) -> MixedNetwork:
-    """Return the gradient of cotangent · f in the parameters: summed over the rows, or for each row."""
+def _backward(tape: _Tape, cotangent: RowValues, per_row: bool = False) -> tuple[MixedNetwork, Array]:
+    """Return the gradients of cotangent · f: in the parameters, summed or for each row, and in x."""
 
     def layer_gradient(inputs: Jet, adjoint: Jet) -> Dense:
         if per_row:
@@ -185,7 +197,7 @@ def _backward(tape: _Tape, cotangent: RowValues, per_row: bool = False) -> Mixed
         transposed = jax.lax.optimization_barrier(jax.lax.collapse(inputs, 0, 2).T)
         return Dense(transposed @ jax.lax.collapse(adjoint, 0, 2), adjoint[0].sum(axis=0))
 
-    _, *hidden, last = tape.network.layers
+    first, *hidden, last = tape.network.layers
     n_rows, n_inputs = tape.x.shape
     # An input's jet is zero but for its value and one first derivative, so the first layer needs only these.
     first_order = [0, *(1 << k for k in range(n_inputs))]
@@ -199,7 +211,7 @@ def _backward(tape: _Tape, cotangent: RowValues, per_row: bool = False) -> Mixed
         subsets = range(len(adjoint)) if depth else first_order
         adjoint = jets.pull_back(adjoint @ hidden[depth].weight.T, tape.slopes[depth], subsets)
     gradients.append(layer_gradient(x, adjoint if hidden else adjoint[np.array(first_order)]))
-    return replace(tape.network, layers=tuple(reversed(gradients)))
+    return replace(tape.network, layers=tuple(reversed(gradients))), adjoint[0] @ first.weight.T
 
 
-_mixed_derivative.defvjp(_forward, lambda tape, cotangent: (_backward(tape, cotangent), None))
+_mixed_derivative.defvjp(_forward, _backward)

@@ -2,29 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PyTree
-from numpy.polynomial.legendre import legvander
 
-from nanova.base.protocols import PerRow, Points
+from nanova.base.protocols import PerRow
 from nanova.data.rows import Rows
-from nanova.inference.levenberg_marquardt import Parameters
+from nanova.inference.levenberg_marquardt import Linearisation, Parameters
 from nanova.inference.likelihood import NORMAL
-from nanova.mixed.blocks import in_chunks, jit, map_blocks, map_rows
+from nanova.mixed.blocks import in_chunks, jax_settings, jit, map_blocks, map_rows, on_gpu
 from nanova.mixed.layers import LayeredNetwork, RowInputs, RowValues
 
-_N_POINTS = 500  # That `add_anchor_rows` adds.
-_DEGREE = 3  # Of its additive fit.
 
-
-def flatten(network: LayeredNetwork) -> Parameters:
-    """Return all of a network's weights and biases as one NumPy vector."""
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(network)])
+def flatten(network: LayeredNetwork, xp: ModuleType = np) -> Any:
+    """Return all of a network's weights and biases as one vector, of NumPy or of the module `xp`."""
+    return xp.concatenate([xp.ravel(leaf) for leaf in jax.tree.leaves(network)])
 
 
 def unflatten(template: LayeredNetwork, parameters: Parameters | Array) -> LayeredNetwork:
@@ -35,41 +31,39 @@ def unflatten(template: LayeredNetwork, parameters: Parameters | Array) -> Layer
     return jax.tree.unflatten(structure, pieces)
 
 
-class Iterate(NamedTuple):
-    """An optimizer's state after some steps.
+class Penalty(Protocol):
+    """A term that the user adds to the loss, as a function of the network."""
 
-    Attributes
-    ----------
-    step
-        The number of steps taken.
-    parameters
-        The parameters that they led to.
-    train_mse
-        The mean squared error on the rows that the optimizer used, which may be a sample.
-    """
+    def traced(self, network: LayeredNetwork) -> Float[Array, ""]:
+        """Return its value, inside a JAX computation."""
 
-    step: int
-    parameters: Parameters
-    train_mse: float
+    def linearised(self, network: LayeredNetwork, around: LayeredNetwork) -> Float[Array, ""]:
+        """Return its value if the network's outputs were linear in the parameters, as they are near `around`.
+
+        The Hessian of this is the penalty's Gauss–Newton matrix.
+        """
 
 
 @dataclass(frozen=True)
 class Objective:
-    """The loss mean(precision · (f(x) − y)²) + l2 · ‖weights‖².
+    """The loss mean(precision · (f(x) − y)²) + l2 · ‖weights‖² + the user's penalty.
 
     Attributes
     ----------
     template
-        A network of the shape that the parameters belong to. Its own values are not used.
+        A network of the shape that the parameters belong to.
     rows
         The rows to fit.
     l2
         The coefficient of the penalty. Biases are not penalised.
+    user_penalty
+        A further term, if there is one.
     """
 
     template: LayeredNetwork
     rows: Rows
     l2: float = 0.0
+    user_penalty: Penalty | None = None
 
     @cached_property
     def precision(self) -> PerRow:
@@ -79,13 +73,18 @@ class Objective:
     @cached_property
     def decay(self) -> Parameters:
         """Each parameter's coefficient in the penalty."""
-        leaves = jax.tree.leaves_with_path(self.template)
-        is_weight = np.concatenate([np.full(leaf.size, path[-1].name == "weight") for path, leaf in leaves])
-        return self.l2 * is_weight
+        return self.l2 * self.template.relative_decay
 
     def penalty(self, parameters: Parameters) -> float:
-        """Return l2 · ‖weights‖²."""
-        return float(self.decay @ parameters**2)
+        """Return all of the loss but the error."""
+        return float(self.decay @ parameters**2) + self.user_penalty_at(parameters)
+
+    def user_penalty_at(self, parameters: Parameters) -> float:
+        """Return the user's penalty, or 0 if there is none."""
+        if not self.user_penalty:
+            return 0.0
+        with jax_settings():
+            return float(_penalty(self.user_penalty, unflatten(self.template, parameters)))
 
     def residuals(self, parameters: Parameters) -> PerRow:
         """Return √precision · (f(x) − y)."""
@@ -98,10 +97,15 @@ class Objective:
 
     def value_and_gradient(self, parameters: Parameters) -> tuple[float, Parameters]:
         """Return the loss, including the penalty, and its gradient."""
-        of_block = partial(_error_block, unflatten(self.template, parameters))
+        network = unflatten(self.template, parameters)
         weights = self.precision / len(self.rows)  # The rows that pad the last block get a weight of zero.
-        errors, gradients = zip(*map_blocks(of_block, self.rows.x, self.rows.y, weights), strict=True)
-        return float(sum(errors)) + self.penalty(parameters), sum(gradients) + 2 * self.decay * parameters
+        parts = map_blocks(partial(_error_block, network), self.rows.x, self.rows.y, weights)
+        if self.user_penalty:
+            with jax_settings():
+                parts.append(jax.device_get(_penalty_and_gradient(self.user_penalty, network)))
+        values, gradients = zip(*parts, strict=True)
+        value = float(sum(values) + self.decay @ parameters**2)
+        return value, sum(map(flatten, gradients)) + 2 * self.decay * parameters
 
     def jacobian(self, parameters: Parameters) -> Float[np.ndarray, "rows parameters"]:
         """Return the derivatives of the residuals."""
@@ -109,10 +113,25 @@ class Objective:
         jacobian *= np.sqrt(self.precision)[:, None]
         return jacobian
 
+    def linearise(self, parameters: Parameters) -> Linearisation:
+        """Return what a Gauss–Newton step needs. A GPU also multiplies the Jacobian by itself."""
+        network = unflatten(self.template, parameters)
+        if on_gpu():
+            blocks = map_blocks(partial(_jacobian_and_gram, network), self.rows.x, np.sqrt(self.precision))
+            jacobians, grams = zip(*blocks, strict=True)
+            linear = Linearisation(np.vstack(jacobians)[: len(self.rows)], sum(grams) / len(self.rows))
+        else:
+            linear = Linearisation.at(self, parameters)
+        if not self.user_penalty:
+            return linear
+        with jax_settings():
+            gradient, curvature = jax.device_get(_penalty_expansion(self.user_penalty, network))
+        return Linearisation(linear.jacobian, linear.gram + curvature / 2, gradient / 2)
+
 
 def weighted_error_and_gradient(
     network: LayeredNetwork, x: RowInputs, y: RowValues, weights: RowValues
-) -> tuple[Float[Array, ""], Float[Array, " parameters"]]:
+) -> tuple[Float[Array, ""], LayeredNetwork]:
     """Return Σ weights · (f(x) − y)² and its gradient in the parameters, inside a JAX computation.
 
     Each chunk of rows goes forward and backward while it is still in the cache.
@@ -126,51 +145,41 @@ def weighted_error_and_gradient(
         return jax.tree.map(jnp.add, total, error(network, *chunk)), None
 
     chunks = [in_chunks(array, network.numbers_per_row) for array in (x, y, weights)]
-    (value, gradient), _ = jax.lax.scan(add_chunk, jax.tree.map(jnp.zeros_like, (0.0, network)), chunks)
-    return value, ravel_pytree(gradient)[0]
+    return jax.lax.scan(add_chunk, jax.tree.map(jnp.zeros_like, (0.0, network)), chunks)[0]
 
 
 _error_block = jit(weighted_error_and_gradient)
 
 
-@jit
-def _jacobian_block(network: LayeredNetwork, x: RowInputs) -> Float[Array, "rows parameters"]:
+def _jacobian(network: LayeredNetwork, x: RowInputs) -> Float[Array, "rows parameters"]:
     def chunk_jacobian(chunk: Float[Array, "chunk inputs"]) -> Float[Array, "chunk parameters"]:
         return jnp.hstack([leaf.reshape(len(chunk), -1) for leaf in jax.tree.leaves(network.jacobian(chunk))])
 
     return jax.lax.map(chunk_jacobian, in_chunks(x, network.numbers_per_row)).reshape(len(x), -1)
 
 
-def add_anchor_rows(rows: Rows, anchor: float, rng: np.random.Generator) -> Rows:
-    """Return the rows, shuffled together with random points of the unit box that carry the penalty.
-
-    The paper's terms are integrals over the whole unit box, and a table's rows fill little of it. Elsewhere
-    the network is free, and what it does there enters every term. So the loss gains
-
-        anchor · E[(f(u) − additive(u))²]
-
-    for u uniform in the box, where `additive` is a least-squares fit to the rows with one cubic for each
-    input. The penalty is a squared error like any other, so it is added to the loss as extra rows.
-
-    Parameters
-    ----------
-    rows
-        The training rows.
-    anchor
-        The points' total weight, relative to that of the rows. At 0, the rows are returned as they are.
-    rng
-        Source of the points.
-    """
-    if not anchor:
-        return rows
-    root_weight = np.sqrt(rows.weight)
-    coefficients = np.linalg.lstsq(root_weight[:, None] * _additive_design(rows.x), root_weight * rows.y)[0]
-    points = rng.random((_N_POINTS, rows.x.shape[1]))
-    y = np.r_[rows.y, _additive_design(points) @ coefficients]
-    weight = np.r_[rows.weight, np.full(_N_POINTS, anchor * rows.weight.sum() / _N_POINTS)]
-    return Rows.from_arrays(np.r_[rows.x, points], y, weight).sample()
+_jacobian_block = jit(_jacobian)
 
 
-def _additive_design(x: Points) -> Float[np.ndarray, "rows features"]:
-    """Return an intercept, and each input's Legendre polynomials."""
-    return np.c_[np.ones(len(x)), legvander(2 * x - 1, _DEGREE)[..., 1:].reshape(len(x), -1)]
+@jit
+def _jacobian_and_gram(network: LayeredNetwork, x: RowInputs, scale: RowValues) -> tuple[Array, Array]:
+    jacobian = scale[:, None] * _jacobian(network, x)
+    return jacobian, jacobian.T @ jacobian
+
+
+@partial(jit, static_argnums=0)
+def _penalty(penalty: Penalty, network: LayeredNetwork) -> Array:
+    return penalty.traced(network)
+
+
+@partial(jit, static_argnums=0)
+def _penalty_and_gradient(penalty: Penalty, network: LayeredNetwork) -> tuple[Array, LayeredNetwork]:
+    return jax.value_and_grad(penalty.traced)(network)
+
+
+@partial(jit, static_argnums=0)
+def _penalty_expansion(penalty: Penalty, network: LayeredNetwork) -> tuple[Array, Array]:
+    """Return the penalty's gradient, and its Gauss–Newton matrix."""
+    gradient = jax.grad(lambda parameters: penalty.linearised(unflatten(network, parameters), network))
+    slope, along = jax.linearize(gradient, flatten(network, jnp))
+    return slope, jax.vmap(along)(jnp.eye(len(slope)))

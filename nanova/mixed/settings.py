@@ -1,19 +1,25 @@
 """The settings of the layered networks and their optimizers. Every config reads them, so they need no JAX."""
 
-from typing import Annotated, ClassVar, Literal
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar, Literal
 
 import psutil
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
+from nanova.base.user_code import UserCode, describe
+from nanova.data.encoding import Measure, Scaling
 from nanova.inference.optimizer_settings import DescentSettings, MarquardtSettings
-
-ActivationName = Literal["sigmoid", "relu", "swish", "rep"]
 
 
 class Optimizer(DescentSettings):
-    """Settings of an optimizer that can train a layered network. The algorithms are in `training`."""
+    """Settings of an optimizer that can train a layered network. The algorithms are in `optimizers`.
+
+    An `l2` of None follows from the data.
+    """
+
+    l2: NonNegativeFloat | None = None
 
     def memory_needed(self, n_rows: int, n_parameters: int) -> int:
         """Return the number of bytes that the optimizer's matrices take for a problem of this size."""
@@ -22,6 +28,8 @@ class Optimizer(DescentSettings):
 
 class LevenbergMarquardt(MarquardtSettings, Optimizer):
     """Settings of Levenberg–Marquardt for a layered network."""
+
+    l2: NonNegativeFloat | None = None
 
     def memory_needed(self, n_rows: int, n_parameters: int) -> int:
         """Count two copies of the Jacobian, and three square matrices."""
@@ -40,25 +48,46 @@ class Bfgs(Optimizer):
         return 8 * n_parameters**2
 
 
-class Adam(Optimizer):
-    """Settings of Adam.
+class Minibatch(Optimizer):
+    """Settings of an optimizer that takes its steps on random batches of rows.
 
     Attributes
     ----------
     learning_rate
-        The initial learning rate. It falls along a cosine, and reaches zero at `max_steps`.
+        The initial learning rate. It falls along a cosine, and reaches zero at `max_steps`. An optax schedule
+        may stand in its place.
     batch_size
         The number of rows that each step draws.
     """
 
-    name: Literal["adam"] = "adam"
     max_steps: PositiveInt = 20_000
     patience: PositiveInt = 10_000
-    learning_rate: PositiveFloat = 0.01
+    learning_rate: PositiveFloat | UserCode = 0.01
     batch_size: PositiveInt = 250
 
 
-_MAX_INPUTS = 10
+class Adam(Minibatch):
+    """Settings of Adam (Kingma & Ba, arXiv:1412.6980)."""
+
+    name: Literal["adam"] = "adam"
+    transform: ClassVar[str] = "adam"
+
+
+class Optax(Minibatch):
+    """Settings of any optax optimizer.
+
+    Attributes
+    ----------
+    transform
+        The optimizer itself, or the function that makes it from `learning_rate`, such as "adamw".
+    """
+
+    name: Literal["optax"] = "optax"
+    transform: UserCode | None = None
+
+
+MAX_INPUTS = 10
+Width = Annotated[int, Field(ge=1, le=4096)]
 
 
 class Layered(Settings):
@@ -67,29 +96,46 @@ class Layered(Settings):
     Attributes
     ----------
     width, hidden_layers
-        Its size.
+        Its size. A list has a width for each hidden layer, and so sets their number.
     n_starts
         The random starts, of which the best is kept. By default 8 for one small layer, and else 1.
     measure
-        None, since these networks know only uniform inputs.
+        How an input without a declared distribution reaches [0, 1]: "box" by its range, and "data" by its
+        empirical CDF. "auto" takes the range only if the values are spread evenly over it.
     """
 
     name: str
-    width: Annotated[int, Field(ge=1, le=4096)] = 32
-    hidden_layers: Annotated[int, Field(ge=1, le=64)] = 2
+    width: Width | Annotated[list[Width], Field(min_length=1, max_length=64, strict=False)] = 32
+    hidden_layers: Annotated[int, Field(ge=1, le=64)] | None = 2
     n_starts: Annotated[int, Field(ge=1, le=1000)] | None = None
-    measure: ClassVar[None] = None
+    measure: Measure = "box"
+
+    @property
+    def scaling(self) -> Scaling:
+        """How the inputs are encoded."""
+        return Scaling(self.measure, to_uniform=True)
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The units of each hidden layer."""
+        return (
+            tuple(self.width) if isinstance(self.width, list) else (self.width,) * (self.hidden_layers or 2)
+        )
+
+    def count_starts(self) -> int:
+        """One small hidden layer has poor local minima, and is cheap to try several times."""
+        return self.n_starts or (8 if len(self.widths) == 1 and self.widths[0] <= 32 else 1)
 
     def n_parameters(self, n_inputs: int) -> int:
         """Count the weights and biases."""
-        return (n_inputs + 2) * self.width + (self.hidden_layers - 1) * (self.width + 1) * self.width + 1
+        return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise([n_inputs, *self.widths, 1]))
 
     def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
         """Refuse an optimizer, or a number of training rows and inputs, that this model cannot work with."""
         if not isinstance(optimizer, Optimizer):
             raise InputError(
                 f"optimizer={optimizer.model_dump()['name']} trains only model=product. With "
-                f"model={self.name}, use lm, bfgs or adam."
+                f"model={self.name}, use lm, bfgs, adam or optax."
             )
         n_parameters = self.n_parameters(n_inputs)
         needed, available = optimizer.memory_needed(n_rows, n_parameters), psutil.virtual_memory().total
@@ -102,19 +148,34 @@ class Layered(Settings):
 
 
 class Mixed(Layered):
-    """`model=mixed`: the paper's network. `anchor` is the weight of the penalty in `add_anchor_rows`."""
+    """`model=mixed`: the paper's network. What is None follows from the data: see `FitConfig.settled`.
+
+    Attributes
+    ----------
+    anchor
+        The weight of the made-up rows that pin the network down where no real one lies.
+    frequency
+        For a sum of sines, the typical frequency at the start, in radians over the unit box.
+    """
 
     name: Literal["mixed"] = "mixed"
-    anchor: NonNegativeFloat = 0.0
+    hidden_layers: Annotated[int, Field(ge=1, le=64)] | None = None
+    measure: Measure = "auto"
+    anchor: NonNegativeFloat | None = None
+    frequency: PositiveFloat | None = None
 
-    def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
-        """Also refuse more inputs than its derivatives can be taken for."""
-        if n_inputs > _MAX_INPUTS:
+    def is_sine(self, activation: Any) -> bool:
+        """Tell whether, with this activation, the network is a sum of sines."""
+        return len(self.widths) == 1 and describe(activation) in ("sin", "jax.numpy.sin")
+
+    def check_inputs(self, activation: Any, n_inputs: int) -> None:
+        """Refuse more inputs than the derivatives can be taken for."""
+        if n_inputs > MAX_INPUTS and not self.is_sine(activation):
             raise InputError(
-                f"The dataset has {n_inputs} inputs, and the mixed-derivative network takes at most "
-                f"{_MAX_INPUTS}: its cost triples with each one. Use model=product."
+                f"The dataset has {n_inputs} inputs, and this mixed-derivative network takes at most "
+                f"{MAX_INPUTS}: its cost triples with each one. Use activation=sin with "
+                "model.hidden_layers=1, which takes any number, or model=product."
             )
-        super().check(optimizer, n_rows, n_inputs)
 
 
 class Mlp(Layered):

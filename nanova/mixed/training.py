@@ -1,241 +1,128 @@
-"""Training a layered network: Levenberg–Marquardt, BFGS and Adam, and the early stopping around them.
+"""Train a layered network once: an optimizer's steps, with early stopping, checkpoints and a learning curve."""
 
-Each is a generator with the same four arguments: its settings, the objective, the starting parameters and a
-random generator, which only Adam uses. It yields the iterates that are worth validating, until it has taken
-`max_steps` steps or no step lowers the loss. Validation and early stopping are left to the caller.
-"""
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import time
-import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import lru_cache, partial
-
-import jax
 import numpy as np
-import optax
 import pandas as pd
-from jaxtyping import Array, Float
-from scipy.linalg.blas import dsymv, dsyr2
-from scipy.optimize import line_search
 
 from nanova.base.progress import progress_bar
+from nanova.base.stopwatch import Stopwatch, paused
 from nanova.data.rows import Rows
-from nanova.inference.levenberg_marquardt import Linearisation, Parameters, take_step
 from nanova.inference.results import Stop, TrainResult
-from nanova.mixed.blocks import BLOCK_ROWS, jax_settings, jit
+from nanova.mixed.blocks import jax_settings
+from nanova.mixed.checkpoints import Checkpoints, CurvePoint, Iterate, Progress
 from nanova.mixed.layers import LayeredNetwork
-from nanova.mixed.objective import Iterate, Objective, flatten, unflatten, weighted_error_and_gradient
-from nanova.mixed.settings import Adam, Bfgs, LevenbergMarquardt, Optimizer
-
-_INITIAL_DAMPING = 1e-2
-_OVERFIT_RATIO = 1.3  # The RMSE on unused rows, over that on the sample, at which the sample grows.
-_SAMPLE_GROWTH = 2 * BLOCK_ROWS
-
-_BFGS_STEPS_PER_VALIDATION = 10
-_ADAM_STEPS_PER_VALIDATION = 100
-
-_AdamState = tuple[Float[Array, " parameters"], optax.OptState]
-
-
-def marquardt_iterates(
-    settings: LevenbergMarquardt, objective: Objective, start: Parameters, rng: np.random.Generator
-) -> Iterator[Iterate]:
-    """Run Levenberg–Marquardt on a growing sample of the rows.
-
-    Early steps need few rows. More are added whenever the next unused rows are fitted clearly worse.
-    """
-    parameters = start
-    damping = _INITIAL_DAMPING
-    sample, unused = _split_sample(objective, settings.first_rows)
-    residuals = sample.residuals(parameters)
-    for step in range(1, settings.max_steps + 1):
-        result = take_step(sample, parameters, residuals, Linearisation.at(sample, parameters), damping)
-        if result is None:
-            return
-        parameters, residuals, damping = result
-        mse = np.mean(residuals**2)
-        yield Iterate(step, parameters, mse)
-        if len(unused.rows) and unused.rmse(parameters) > _OVERFIT_RATIO * np.sqrt(mse):
-            sample, unused = _split_sample(objective, len(sample.rows) + _SAMPLE_GROWTH)
-            residuals = sample.residuals(parameters)
-
-
-def _split_sample(objective: Objective, n_rows: int) -> tuple[Objective, Objective]:
-    """Return the objective on a sample of this size, and on the rows that would join it next."""
-    rows = objective.rows.sample(n_rows + _SAMPLE_GROWTH)
-    sample = replace(objective, rows=rows.sample(n_rows))
-    return sample, replace(objective, rows=rows.sample_complement(n_rows))
-
-
-def bfgs_iterates(
-    settings: Bfgs, objective: Objective, start: Parameters, rng: np.random.Generator
-) -> Iterator[Iterate]:
-    """Run full-matrix BFGS with a strong Wolfe line search, on all rows (Nocedal & Wright, algorithm 6.1)."""
-
-    @lru_cache(maxsize=2)  # The line search asks for the value and the gradient in separate calls.
-    def evaluate(parameters: bytes) -> tuple[float, Parameters]:
-        return objective.value_and_gradient(np.frombuffer(parameters))
-
-    def loss(parameters: Parameters) -> float:
-        return evaluate(parameters.tobytes())[0]
-
-    def gradient(parameters: Parameters) -> Parameters:
-        return evaluate(parameters.tobytes())[1]
-
-    parameters = start
-    inverse_hessian = np.eye(len(start), order="F")
-    for step in range(1, settings.max_steps + 1):
-        slope = gradient(parameters)
-        direction = -dsymv(1, inverse_hessian, slope)
-        with warnings.catch_warnings(action="ignore"):  # A failed search warns, but also returns None.
-            length = line_search(loss, gradient, parameters, direction, maxiter=50)[0]
-        if length:
-            s = length * direction
-            parameters = parameters + s
-            bfgs_update(inverse_hessian, s, gradient(parameters) - slope, curvature=-length * s @ slope)
-        if not length or step % _BFGS_STEPS_PER_VALIDATION == 0 or step == settings.max_steps:
-            yield Iterate(step, parameters, loss(parameters) - objective.penalty(parameters))
-        if not length:
-            return
-
-
-def bfgs_update(
-    inverse_hessian: Float[np.ndarray, "n n"], s: Parameters, y: Parameters, curvature: float
-) -> None:
-    """Apply the self-scaling BFGS update (Al-Baali 1998) to the inverse Hessian H, in place.
-
-    H is first enlarged if it has overrated the curvature along s, and then updated:
-
-        H ← H · max(1, sᵀH⁻¹s / sᵀy)
-        H ← H + s·uᵀ + u·sᵀ,   u = ((1 + yᵀHy / sᵀy) · s/2 − Hy) / sᵀy
-
-    Plain BFGS is slow to learn how flat a network's loss is. At equal cost its error is about ten times this
-    version's.
-
-    Parameters
-    ----------
-    inverse_hessian
-        H, in Fortran order. BLAS reads and updates only its upper triangle.
-    s
-        The step in the parameters.
-    y
-        The change in the gradient over that step.
-    curvature
-        sᵀH⁻¹s.
-    """
-    sy = s @ y
-    if sy <= 0:  # The Wolfe conditions rule this out, except for rounding.
-        return
-    if curvature > sy:
-        inverse_hessian *= curvature / sy
-    hy = dsymv(1, inverse_hessian, y)
-    dsyr2(1, s, ((1 + y @ hy / sy) * s / 2 - hy) / sy, a=inverse_hessian, overwrite_a=True)
-
-
-def adam_iterates(
-    settings: Adam, objective: Objective, start: Parameters, rng: np.random.Generator
-) -> Iterator[Iterate]:
-    """Run Adam (Kingma & Ba, arXiv:1412.6980) on random batches, with a cosine decay of the learning rate."""
-    rows = objective.rows
-    batch_size = min(settings.batch_size, len(rows))
-    state = (start, _optax_adam(settings).init(start))
-    for n_taken in range(0, settings.max_steps, _ADAM_STEPS_PER_VALIDATION):
-        n_steps = min(_ADAM_STEPS_PER_VALIDATION, settings.max_steps - n_taken)
-        chosen = rng.integers(len(rows), size=(n_steps, batch_size))
-        batches = rows.x[chosen], rows.y[chosen], objective.precision[chosen] / batch_size
-        state, errors = _adam_steps(settings, objective.template, objective.decay, state, batches)
-        yield Iterate(n_taken + n_steps, np.asarray(state[0]), float(np.mean(errors)))
-
-
-def _optax_adam(settings: Adam) -> optax.GradientTransformation:
-    return optax.adam(optax.cosine_decay_schedule(settings.learning_rate, settings.max_steps))
-
-
-@partial(jit, static_argnums=0)
-def _adam_steps(
-    settings: Adam, template: LayeredNetwork, decay: Array, state: _AdamState, batches: tuple[Array, ...]
-) -> tuple[_AdamState, Float[Array, " steps"]]:
-    """Take a step for each batch of inputs, targets and weights. Return the new state and the errors."""
-
-    def step(state: _AdamState, batch: tuple[Array, ...]) -> tuple[_AdamState, Float[Array, ""]]:
-        parameters, moments = state
-        error, gradient = weighted_error_and_gradient(unflatten(template, parameters), *batch)
-        update, moments = _optax_adam(settings).update(gradient + 2 * decay * parameters, moments)
-        return (parameters + update, moments), error
-
-    return jax.lax.scan(step, state, batches)
-
+from nanova.mixed.objective import Objective, flatten, unflatten
+from nanova.mixed.optimizers import OPTIMIZERS
+from nanova.mixed.settings import Optimizer
 
 _BLOW_UP = 10  # A run has diverged if it ends with this many times the error that it started with.
 
 
-# Each yields the iterates that are worth validating, up to `max_steps` or until no step helps.
-_ITERATES: dict[str, Callable[..., Iterator[Iterate]]] = {
-    "lm": marquardt_iterates,
-    "bfgs": bfgs_iterates,
-    "adam": adam_iterates,
-}
+@dataclass(frozen=True)
+class Training:
+    """How networks are trained, and how that is watched.
 
-
-def train(
-    network: LayeredNetwork,
-    optimizer: Optimizer,
-    rows: Rows,
-    validation: Rows,
-    test: Rows | None,
-    rng: np.random.Generator,
-    *labels: str,
-) -> TrainResult[LayeredNetwork]:
-    """Minimise the error on some rows, and keep the weights that are best on the validation rows.
-
-    Parameters
+    Attributes
     ----------
-    network, optimizer
-        The start, and how to go on from it.
-    rows, validation
-        The rows to fit, and those to stop early by.
+    optimizer
+        Its settings.
+    validation
+        The rows to stop early by. The weights that are best on them are kept.
     test
-        If given, the history afterwards gains their error under the weights that were kept at each step.
-    rng, labels
-        For batches, and for the progress bar.
+        If given, the curve has their error under the weights that are kept at each step.
+    checkpoints
+        Where to save the progress, and to take it from if it is there.
+    on_point
+        Is called with each point of the curve as it arrives.
     """
-    objective = Objective(network, rows, optimizer.l2)
-    held_out = Objective(network, validation)
-    started = time.perf_counter()
-    best = flatten(network)
-    best_step, best_rmse = 0, held_out.rmse(best)
-    first_rmse = objective.rmse(best)
-    curve = [(0, 0.0, first_rmse, best_rmse)]
-    kept = {0: best}
-    stopped: Stop = "converged"
-    with (
-        jax_settings(),
-        np.errstate(all="ignore"),  # An overflow shows as a rejected step or a diverged run.
-        progress_bar(optimizer.max_steps, *labels) as progress,
-    ):
-        for step, parameters, train_mse in _ITERATES[optimizer.name](optimizer, objective, best, rng):
-            rmse = held_out.rmse(parameters)
-            curve.append((step, time.perf_counter() - started, np.sqrt(train_mse), rmse))
-            if not np.isfinite(train_mse + rmse):
-                stopped = "diverged"
-                break
-            if rmse < best_rmse:
-                best, best_step, best_rmse = parameters, step, rmse
-                if test:
-                    kept[step] = best
-            progress.set_postfix_str(f"validation RMSE {best_rmse:.2e}", refresh=False)
-            progress.update(step - progress.n)
-            if best_rmse < optimizer.tolerance:
-                stopped = "tolerance"
-                break
-            if step == optimizer.max_steps or step - best_step >= optimizer.patience:
-                stopped = "max_steps" if step == optimizer.max_steps else "patience"
-                break
-    history = pd.DataFrame(curve, columns=["step", "seconds", "train_rmse", "validation_rmse"])
-    if test:
-        errors = {step: Objective(network, test).rmse(weights) for step, weights in kept.items()}
-        history["test_rmse"] = history.step.map(errors).ffill()
-    if history.train_rmse.iloc[-1] > _BLOW_UP * first_rmse:
-        stopped = "diverged"
-    return TrainResult(unflatten(network, best), history, best_step, stopped)
+
+    optimizer: Optimizer
+    validation: Rows
+    test: Rows | None = None
+    checkpoints: Checkpoints | None = None
+    on_point: Callable[[CurvePoint], None] | None = None
+
+    def run(self, objective: Objective, seed: int, *labels: str) -> TrainResult[LayeredNetwork]:
+        """Minimise the objective, starting from its network. The `labels` are for the progress bar."""
+        start = flatten(objective.template)
+        report = self.on_point or (lambda _: None)
+        path = progress = None
+        if self.checkpoints:
+            settings = f"{self.optimizer.model_dump()} {objective.l2} {seed}"
+            rows = objective.rows
+            path = self.checkpoints.path_for(settings, start, rows.x, rows.y, rows.weight)
+            progress = self.checkpoints.load(path)
+
+        def save() -> None:
+            if self.checkpoints and path and progress:
+                with paused():
+                    self.checkpoints.save(path, progress)
+
+        # An overflow shows as a rejected step or a diverged run.
+        with (
+            jax_settings(),
+            np.errstate(all="ignore"),
+            progress_bar(self.optimizer.max_steps, *labels) as bar,
+        ):
+            if not progress:
+                first = Iterate(0, start, objective.rmse(start) ** 2)
+                point = self._measure(objective, first, 0.0, None)
+                progress = Progress(first, [point], start, point)
+            for point in progress.curve:
+                report(point)
+            earlier_seconds, stopwatch = progress.curve[-1].seconds, Stopwatch()
+            iterates = OPTIMIZERS[self.optimizer.name](self.optimizer, objective, progress.latest, seed)
+            while not progress.stopped:
+                if iterate := next(iterates, None):
+                    point = self._measure(
+                        objective, iterate, earlier_seconds + stopwatch.seconds, progress.best_point
+                    )
+                    self._advance(progress, iterate, point)
+                    with paused():
+                        report(point)
+                    bar.set_postfix_str(
+                        f"validation RMSE {progress.best_point.validation_rmse:.2e}", refresh=False
+                    )
+                    bar.update(point.step - bar.n)
+                else:
+                    progress.stopped = "converged"
+                save()
+        return self._to_result(objective.template, progress)
+
+    def _measure(
+        self, objective: Objective, iterate: Iterate, seconds: float, best: CurvePoint | None
+    ) -> CurvePoint:
+        """The user's penalty counts in the loss. Without it, an early step that ignores it would be kept."""
+        rmse = Objective(objective.template, self.validation).rmse(iterate.parameters)
+        loss = rmse**2 + objective.user_penalty_at(iterate.parameters)
+        test_rmse = best.test_rmse if best else np.nan
+        if self.test and (not best or loss < best.loss):
+            with paused():
+                test_rmse = Objective(objective.template, self.test).rmse(iterate.parameters)
+        return CurvePoint(iterate.step, seconds, float(np.sqrt(iterate.train_mse)), rmse, test_rmse, loss)
+
+    def _advance(self, progress: Progress, iterate: Iterate, point: CurvePoint) -> None:
+        progress.latest = iterate
+        progress.curve.append(point)
+        if point.loss < progress.best_point.loss:
+            progress.best, progress.best_point = iterate.parameters, point
+        progress.stopped = self._reason_to_stop(point, progress.best_point)
+
+    def _reason_to_stop(self, point: CurvePoint, best: CurvePoint) -> Stop | None:
+        if not np.isfinite(point.train_rmse + point.loss):
+            return "diverged"
+        if max(best.validation_rmse**2, best.loss) < self.optimizer.tolerance**2:
+            return "tolerance"
+        if point.step == self.optimizer.max_steps:
+            return "max_steps"
+        return "patience" if point.step - best.step >= self.optimizer.patience else None
+
+    def _to_result(self, template: LayeredNetwork, progress: Progress) -> TrainResult[LayeredNetwork]:
+        assert progress.stopped
+        first, last = progress.curve[0], progress.curve[-1]
+        stopped = "diverged" if last.train_rmse > _BLOW_UP * first.train_rmse else progress.stopped
+        history = pd.DataFrame(progress.curve).drop(columns=["loss", *([] if self.test else ["test_rmse"])])
+        network = unflatten(template, progress.best)
+        return TrainResult(network, history, progress.best_point.step, stopped, seconds=last.seconds)

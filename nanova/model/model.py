@@ -27,6 +27,7 @@ from nanova.base.defaults import MISSING_RULES, WHOLE_CURVE
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.protocols import Points, Subset
+from nanova.base.user_code import Function
 from nanova.data.column import Column
 from nanova.data.links import IDENTITY, Link
 from nanova.io.names import resolve_name
@@ -282,6 +283,13 @@ class Model:
     def importances(self) -> Float[np.ndarray, " inputs"]:
         """Compute each input's Shapley effect, as a mean over the parts."""
         return np.mean([part.sensitivity().shapley[: len(self.inputs)] for part in self.parts], axis=0)
+
+    @property
+    def own_activation(self) -> Function | None:
+        """The user's function that the networks need, if any. A file can be opened only by trusting it."""
+        network = self.components[0].network
+        perceptron = getattr(network, "parts", network)
+        return getattr(getattr(perceptron, "activation", None), "function", None)
 
     def require_terms(self) -> None:
         """Raise an `InputError` that gives the reason, if a network has no ANOVA terms."""

@@ -47,7 +47,7 @@ class RunOutput(NamedTuple):
 
 @contextmanager
 def tracking_in_background(tracking: Tracking) -> Iterator[Callable[..., None]]:
-    """Start the process, and yield a function `log(name, settings, output)` that logs a run and waits for it.
+    """Start the process, and yield a function `log(name, settings, tags, output)` that logs a run and waits for it.
 
     After an error or Ctrl-C, nothing waits for the process. It ends by itself when its input is closed.
     """
@@ -58,8 +58,8 @@ def tracking_in_background(tracking: Tracking) -> Iterator[Callable[..., None]]:
         command, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=STDOUT, env=environment, start_new_session=True
     )
 
-    def log(name: str, settings: Mapping[str, Any], output: RunOutput) -> None:
-        printed, _ = process.communicate(pickle.dumps((name, settings, output)))
+    def log(name: str, settings: Mapping[str, Any], tags: Mapping[str, str], output: RunOutput) -> None:
+        printed, _ = process.communicate(pickle.dumps((name, settings, tags, output)))
         sys.stderr.write(printed.decode(errors="replace"))
         if process.returncode:
             warn("MLflow tracking was cut short. The results are in the run folder.")
@@ -76,8 +76,8 @@ def _serve() -> None:
 
     tracker = Tracker(pickle.load(sys.stdin.buffer))
     if message := sys.stdin.buffer.read():
-        name, settings, output = pickle.loads(message)
-        with tracker.run(name, settings, started=started) as run:
+        name, settings, tags, output = pickle.loads(message)
+        with tracker.run(name, settings, tags, started=started) as run:
             run.log(output.metrics, output.files, output.history)
             run.finish(output.status)
         if not tracker.failed:

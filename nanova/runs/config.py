@@ -1,7 +1,7 @@
 """A run's settings, as config.yaml and MLflow record them, and the checks that come before training."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -12,17 +12,29 @@ import yaml
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nanova.base.defaults import DEFAULT_SEED, DEFAULT_TABLE_MODEL
+from nanova.base.device import use_device
 from nanova.base.errors import InputError
 from nanova.base.settings import NonEmptyText
+from nanova.base.user_code import names_in, source_files
 from nanova.data.dataset import Dataset
 from nanova.data.ingest.from_file import FileTable
-from nanova.data.ingest.simulators import Simulator
+from nanova.data.ingest.simulators import OwnFunction, SampledSource, Simulator
 from nanova.data.ingest.uci import UciTable
 from nanova.fitting.config import FitConfig, with_defaults
 from nanova.fitting.splits import Splitter
 from nanova.io.paths import expand_home
 from nanova.model.evaluation import ReportOptions
-from nanova.runs.tracking_config import Tracking, public_uri
+from nanova.runs.tracking_config import Tracking, folder_id, public_uri
+from nanova.storage import archive
+
+_ONLY_FOR_EXPERIMENTS = {"n_seeds", "decompose", "dependent", "refit", "teacher", "resume"}
+_NOT_IN_RESULTS = {"output_dir", "tracking", "resume", "device"}
+# The settings whose values are text, even if they look like numbers: 1.10 may be a column, and 2024_01 a folder.
+TEXT_SETTINGS = {"output_dir", "teacher", "tracking.experiment"} | {
+    f"dataset.{name}"
+    for name, field in FileTable.model_fields.items()
+    if field.annotation not in (bool, float) and name != "n_samples"
+}
 
 
 class RunSettings(FitConfig):
@@ -45,13 +57,17 @@ class RunSettings(FitConfig):
     refit
         Whether the model is fitted to all the rows, with its errors from cross-validation. Otherwise the rows
         are split once into training, validation and test rows.
+    teacher
+        A model file or run folder, whose predictions the network learns beside the rows.
+    resume
+        Whether to keep what a run with the same settings has left in the folder. By default a sweep does.
     output_dir
         The run folder.
     tracking
         Where MLflow logs the run.
     """
 
-    dataset: Annotated[Simulator | UciTable | FileTable, Field(discriminator="source")]
+    dataset: Annotated[Simulator | OwnFunction | UciTable | FileTable, Field(discriminator="source")]
     seed: NonNegativeInt = DEFAULT_SEED
     n_seeds: PositiveInt = 1
     max_order: PositiveInt | None = ReportOptions.max_order
@@ -59,8 +75,16 @@ class RunSettings(FitConfig):
     dependent: bool = False
     test_curve: bool = False
     refit: bool = Splitter.refit
+    teacher: NonEmptyText | None = None
+    resume: bool | None = None
     output_dir: NonEmptyText = Field(default_factory=lambda: f"outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}")
     tracking: Tracking = Field(default_factory=Tracking)
+
+    @classmethod
+    def parse(cls, config: Mapping[str, Any]) -> Self:
+        """Check nested settings. A function's rows are known to be a design, which settles the network."""
+        settings = super().parse(config)
+        return settings.settled(is_design=True) if isinstance(settings.dataset, SampledSource) else settings
 
     @classmethod
     def for_table(cls, table: FileTable, overrides: Sequence[str], folder: Path | None) -> Self:
@@ -79,7 +103,7 @@ class RunSettings(FitConfig):
         if folder:
             options["output_dir"] = str(folder)
         model = options.pop("model", DEFAULT_TABLE_MODEL)
-        defaults = cls.model_construct().model_dump(exclude={"n_seeds", "decompose", "dependent", "refit"})
+        defaults = cls.model_construct().model_dump(exclude=_ONLY_FOR_EXPERIMENTS)
         return cls.parse(
             with_defaults(model, options, **defaults) | {"dataset": table, "refit": True, "dependent": True}
         )
@@ -98,6 +122,26 @@ class RunSettings(FitConfig):
     def title(self) -> str:
         """The run's name, such as "mixed on Ishigami"."""
         return f"{self.model.name} on {self.dataset.title}"
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """What MLflow's runs can be told apart and grouped by."""
+        tags = {"dataset": self.dataset.title, "model": self.model.name, "optimizer": self.optimizer.name}
+        if self.model.name != "product":
+            tags["activation"] = ", ".join(names_in(self.activation or "auto"))
+        seeds = str(self.seed) if self.n_seeds == 1 else f"{self.seeds[0]} to {self.seeds[-1]}"
+        return tags | {"seed": seeds, "folder_id": folder_id(self.folder)}
+
+    @property
+    def source_files(self) -> list[Path]:
+        """The files that the results depend on: the tables, the modules of the user's code, and a teacher."""
+        code = [*self.user_code, getattr(self.dataset, "function", "")]
+        teacher = [archive.locate(expand_home(self.teacher))] if self.teacher else []
+        return [*self.dataset.files, *(path for each in code for path in source_files(each)), *teacher]
+
+    def identity(self) -> str:
+        """Return the settings that the results depend on, as text."""
+        return yaml.safe_dump(self.model_dump(exclude=_NOT_IN_RESULTS))
 
     @property
     def splitter(self) -> Splitter:
@@ -133,8 +177,13 @@ class RunSettings(FitConfig):
         """
         rng = np.random.default_rng(self.seed)
         for dataset in datasets or [self.dataset.load(rng)]:
-            splits = self.splitter.split(dataset, rng, self.model.measure)
-            self.model.check(self.optimizer, *splits.folds[0].train.x.shape)
+            splits = self.splitter.split(dataset, rng, self.model.scaling)
+            config = self.for_rows(splits.encoding, splits.folds[0].train)
+        if config.model.name != "product" or self.device == "gpu":
+            from nanova.trainers.layered import check_parts  # It imports JAX.
+
+            with use_device(self.device):
+                check_parts(config.activation, config.optimizer, config.penalty)
 
 
 def _parse_override(override: str) -> tuple[str, Any]:
@@ -142,7 +191,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
     key, sign, value = override.partition("=")
     if not sign or "${" in value:
         raise InputError(f"Cannot read {public_uri(override)!r}. Write KEY=VALUE, with a plain value.")
-    if not re.match(r"0\d", value):  # 007 is a name.
+    if key not in TEXT_SETTINGS:
         for number in (int, float):
             with suppress(ValueError):
                 return key, number(value)

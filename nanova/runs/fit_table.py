@@ -15,16 +15,16 @@ from nanova.reporting.tables import stack_targets, to_csv_files
 from nanova.reporting.text.summaries import summarise_fit
 from nanova.runs.background import RunOutput
 from nanova.runs.config import RunSettings
+from nanova.runs.metrics import index_metrics, target_metrics
 from nanova.runs.results import (
     SeedResult,
     combine_tables,
     fit_seed,
-    index_metrics,
     render_run,
     render_seeds,
-    target_metrics,
 )
 from nanova.storage import archive
+from nanova.trainers.interface import RunContext
 
 
 def fit_table(datasets: Sequence[Dataset], settings: RunSettings) -> RunOutput:
@@ -45,7 +45,7 @@ def fit_table(datasets: Sequence[Dataset], settings: RunSettings) -> RunOutput:
 
 def _fit_one(dataset: Dataset, settings: RunSettings, rng: np.random.Generator) -> RunOutput:
     """A single target has a learning curve to log, and has its files even if training diverges."""
-    result = fit_seed(dataset, settings, rng, settings.title)
+    result = fit_seed(dataset, settings, rng, RunContext(settings.title, settings.test_curve))
     if result.model:
         summary = summarise_fit(result.model, result.report.tables)
     else:
@@ -60,9 +60,10 @@ def _fit_several(
     """Each target is reported by the process that fits it, so that the figures are drawn in parallel too."""
     finish = partial(SeedResult.from_fit, seed=settings.seed)
     arguments = datasets, settings, settings.splitter, rng, settings.report_options, finish, __name__
-    results = fit_targets(*arguments, label=settings.title, monitor_test=settings.test_curve)
+    results = fit_targets(*arguments, context=RunContext(settings.title, settings.test_curve))
     model = Model.join([result.model for result in results if result.model])
     report = Report.from_sections(model, [result.report for result in results])
-    tables = stack_targets(model.target_names, [combine_tables([result]) for result in results])
+    by_target = [combine_tables([result]) for result in results]
+    tables = stack_targets(model.target_names, by_target)
     report.files |= to_csv_files({name: tables[name] for name in ("rmse", "runs")})
-    return model, report, target_metrics(model.target_names, results)
+    return model, report, target_metrics(model.target_names, by_target)

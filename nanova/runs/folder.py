@@ -1,13 +1,15 @@
 """The run folder: check that a run can be written there, and read a finished one back."""
 
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 import pandas as pd
 import yaml
 
 from nanova.base.errors import InputError
-from nanova.io.files import file_starts_with
+from nanova.data.ingest.from_file import FileTable
+from nanova.io.files import file_checksum, file_starts_with
 from nanova.io.output_folder import OutputFolder
 from nanova.runs.config import RunSettings
 from nanova.storage.archive import FILE_NAME
@@ -71,12 +73,35 @@ def finished_at(folder: Path) -> int | None:
     return None
 
 
+def read_settings(folder: Path) -> RunSettings | None:
+    """Return the settings in a run folder, if it has any that this release can run."""
+    with suppress(OSError, ValueError, yaml.YAMLError):
+        return RunSettings.parse(yaml.safe_load((folder / "config.yaml").read_bytes()))
+    return None
+
+
 def holds_run_of(settings: RunSettings) -> bool:
     """Tell whether the folder has every seed's results from these settings, wherever they were logged."""
+    saved = read_settings(settings.folder)
     try:
-        saved = RunSettings.parse(yaml.safe_load((settings.folder / "config.yaml").read_bytes()))
         seeds = read_table(settings.folder / "runs.csv")["seed"].tolist()
-    except (OSError, ValueError, KeyError, yaml.YAMLError):
+    except (OSError, ValueError, KeyError):
         return False
-    destinations = {"output_dir": settings.output_dir, "tracking": settings.tracking}
-    return saved.model_copy(update=destinations) == settings and seeds == list(settings.seeds)
+    return saved is not None and saved.identity() == settings.identity() and seeds == list(settings.seeds)
+
+
+def sources_mark(settings: RunSettings) -> bytes:
+    """Return a line for config.yaml with one checksum of the run's `source_files`, or nothing if it has none."""
+    checksums = [file_checksum(path) for path in settings.source_files if path.is_file()]
+    digest = sha256("".join(checksums).encode()).hexdigest()[:16]
+    return f"# Its tables, code and teacher have the checksum {digest}.\n".encode() if checksums else b""
+
+
+def is_up_to_date(settings: RunSettings) -> bool:
+    """Tell whether the folder holds a run of these settings, whose source files have not changed since."""
+    is_piped = isinstance(settings.dataset, FileTable) and not (
+        settings.dataset.files and settings.dataset.files[0].is_file()
+    )
+    if is_piped or not holds_run_of(settings):
+        return False
+    return sources_mark(settings) in (settings.folder / "config.yaml").read_bytes()

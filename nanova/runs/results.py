@@ -1,7 +1,5 @@
 """Fit one seed, and turn the results of one seed or several into a run's files and MLflow metrics."""
 
-import re
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,8 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from nanova.anova.indices import INDEX_KINDS
 from nanova.base.defaults import HELD_OUT_FILE
+from nanova.base.device import use_device
 from nanova.base.diagnostics import messages
 from nanova.data.dataset import Dataset
 from nanova.fitting.fit import Fit, fit
@@ -21,11 +19,9 @@ from nanova.model.model import Model
 from nanova.reporting.report import Report
 from nanova.reporting.tables import combine_seeds, to_csv_files
 from nanova.runs.config import RunSettings
+from nanova.runs.metrics import run_metrics
 from nanova.storage import archive
-
-# MLflow takes 250 characters for a metric's name, which may hold both a target's and an input's.
-_MAX_TARGET_LENGTH = 25
-_MAX_INPUT_LENGTH = 200
+from nanova.trainers.interface import RunContext
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class SeedResult:
     training
         How the training went.
     seconds
-        The time of training, over all starts, compilation included.
+        The time of training, over all starts, without compilation.
     report
         Its tables and figures. If training diverged, there is only the learning curve.
     errors
@@ -93,13 +89,8 @@ class SeedResult:
         return "ok" if self.model else "diverged"
 
     def metrics(self) -> dict[str, float]:
-        """Return the scores, errors and indices as MLflow metrics. A seed that diverged has none."""
-        if not self.model:
-            return {}
-        metrics = {"seconds": self.seconds, "best_step": self.training.best_step, **self.scores}
-        for split, order, error in self.errors.itertuples(index=False):
-            metrics[f"{split}_rmse" if order == "all" else f"{split}_rmse_order_{order}"] = error
-        return metrics | index_metrics(self.report.tables)
+        """Return the scores, errors and indices as MLflow metrics."""
+        return run_metrics(combine_tables([self]))
 
     def to_row(self) -> dict[str, object]:
         """Return this seed's line of runs.csv."""
@@ -121,7 +112,9 @@ class SeedResult:
         }
 
 
-def fit_seed(dataset: Dataset, settings: RunSettings, rng: np.random.Generator, label: str) -> SeedResult:
+def fit_seed(
+    dataset: Dataset, settings: RunSettings, rng: np.random.Generator, run: RunContext
+) -> SeedResult:
     """Fit a dataset of one target. A training that diverges is a result too, and raises no error.
 
     Parameters
@@ -130,16 +123,15 @@ def fit_seed(dataset: Dataset, settings: RunSettings, rng: np.random.Generator, 
         The rows, and the settings of a single seed.
     rng
         Made from that seed. It may have sampled the dataset already.
-    label
-        For the progress bar.
+    run
+        What the run adds to the fit.
     """
-    started = time.perf_counter()
     options = settings.report_options
     try:
-        fitted = fit(
-            dataset, settings, settings.splitter, rng, options, label=label, monitor_test=settings.test_curve
-        )
-        return SeedResult.from_fit(fitted, settings.seed)
+        with use_device(settings.device):
+            return SeedResult.from_fit(
+                fit(dataset, settings, settings.splitter, rng, options, run), settings.seed
+            )
     except DivergedError as error:
         training, splits = error.result, error.splits
     n_rows = {split: len(rows) for split, rows in (splits.holdout or splits.folds[0])._asdict().items()}
@@ -154,7 +146,7 @@ def fit_seed(dataset: Dataset, settings: RunSettings, rng: np.random.Generator, 
     report = Report(context)
     report.add_learning_curve(training.history, None)
     errors = pd.DataFrame({"split": list(n_rows), "max_order": "all", "rmse": np.nan})
-    return SeedResult(settings.seed, training, time.perf_counter() - started, report, errors)
+    return SeedResult(settings.seed, training, training.seconds or 0.0, report, errors)
 
 
 def combine_tables(results: Sequence[SeedResult]) -> dict[str, pd.DataFrame]:
@@ -192,34 +184,3 @@ def render_run(settings: RunSettings, report: Report, model_file: bytes) -> dict
     if model_file:
         files[archive.FILE_NAME] = model_file
     return files | report.files
-
-
-def mean_metrics(results: Sequence[SeedResult]) -> dict[str, float]:
-    """Return the mean and standard error of each metric, over the seeds that have it."""
-    table = pd.DataFrame(result.metrics() for result in results)
-    summary = pd.concat([table.mean().add_suffix("_mean"), table.sem().add_suffix("_se")]).dropna()
-    return summary.to_dict() | {"n_diverged": sum(result.training.diverged for result in results)}
-
-
-def target_metrics(names: Sequence[str], results: Sequence[SeedResult]) -> dict[str, float]:
-    """Return the metrics of several targets, under names such as 1_Strength/r2."""
-    return {
-        f"{_metric_name(t + 1, names[t], _MAX_TARGET_LENGTH)}/{metric}": value
-        for t, result in enumerate(results)
-        for metric, value in result.metrics().items()
-    }
-
-
-def index_metrics(tables: Mapping[str, pd.DataFrame]) -> dict[str, float]:
-    """Return each input's indices from a report's tables, under names such as total/2_Temperature."""
-    rows = tables.get("inputs", pd.DataFrame()).to_dict("records")
-    return {
-        f"{kind}/{_metric_name(position, row['input'], _MAX_INPUT_LENGTH)}": row[kind]
-        for position, row in enumerate(rows, 1)
-        for kind in INDEX_KINDS
-    }
-
-
-def _metric_name(position: int, name: str, max_length: int) -> str:
-    """Replace the punctuation that MLflow refuses. The position keeps apart names that differ only in it."""
-    return f"{position}_" + re.sub(r"[^\w -]", "_", name)[:max_length]

@@ -6,30 +6,26 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import sqlalchemy
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
-from mlflow.exceptions import MlflowException
-from mlflow.store.db.db_types import DATABASE_ENGINES
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-from mlflow.utils.uri import get_uri_scheme
 
 from nanova.base.defaults import HELD_OUT_FILE
-from nanova.io.files import atomic_write, write_files
+from nanova.io.files import write_files
+from nanova.mixed.checkpoints import CurvePoint
 from nanova.reporting.text.console import warn
 from nanova.runs.serving import save_pyfunc
-from nanova.runs.tracking_config import Tracking, mask_secrets, public_uri
+from nanova.runs.store import connect
+from nanova.runs.tracking_config import Tracking, folder_id, mask_secrets, public_uri
 
-_DEFAULT_URI = "sqlite:///outputs/mlflow.db"
-_CONNECT_SECONDS = 5
+_SECONDS_BETWEEN_UPLOADS = 2  # Of the points of a learning curve.
 _MAX_REASON_LENGTH = 300
+_CURVES = ["train_rmse", "validation_rmse"]
 # The packages whose versions are logged.
 _NUMERICAL_PACKAGES = ("jax", "jaxlib", "optax", "numpy", "scipy", "pandas", "uqtestfuns")
 _PACKAGES = ("nanova", *_NUMERICAL_PACKAGES, "hydra-core", "mlflow")
@@ -41,7 +37,7 @@ class Tracker:
     Parameters
     ----------
     settings
-        The store and the experiment. They are created if need be.
+        The store and the experiment. They are created if need be. With None, nothing is logged.
     launch
         A tag that all runs of one command share, in whichever process they are. By default it is a new one.
 
@@ -59,13 +55,14 @@ class Tracker:
     ...     run.finish("ok")
     """
 
-    def __init__(self, settings: Tracking, launch: str | None = None) -> None:
-        self._uri = settings.uri or _DEFAULT_URI
+    def __init__(self, settings: Tracking | None, launch: str | None = None) -> None:
+        self._uri = settings.store if settings else ""
         self._launch = launch or uuid.uuid4().hex
         self.public_uri = public_uri(self._uri)
-        self.failed = False
-        with self._warn_of_failure():
-            self._client, self._experiment_id = _connect(self._uri, settings.experiment)
+        self.failed = not settings
+        if settings:
+            with self._warn_of_failure():
+                self._client, self._experiment_id = connect(self._uri, settings.experiment)
 
     def request(self, call: Callable[[MlflowClient], Any]) -> None:
         """Call a function with the client, unless the tracking has failed."""
@@ -75,7 +72,12 @@ class Tracker:
 
     @contextmanager
     def run(
-        self, name: str, settings: Mapping[str, Any], parent_id: str | None = None, started: int | None = None
+        self,
+        name: str,
+        settings: Mapping[str, Any],
+        tags: Mapping[str, str] | None = None,
+        parent_id: str | None = None,
+        started: int | None = None,
     ) -> Iterator["TrackedRun"]:
         """Open a run. The block must `finish` it. After an error or an interruption it is marked as such.
 
@@ -85,12 +87,14 @@ class Tracker:
             The run's name.
         settings
             Nested settings, which become the run's parameters, apart from `tracking`.
+        tags
+            Beside those of the packages' versions.
         parent_id
             The run that this one is part of.
         started
             In milliseconds since 1970, if the work began earlier.
         """
-        tags = {f"version.{package}": version(package) for package in _PACKAGES}
+        tags = {**(tags or {}), **{f"version.{package}": version(package) for package in _PACKAGES}}
         tags |= {"version.python": platform.python_version(), "launch": self._launch}
         if parent_id:
             tags["mlflow.parentRunId"] = parent_id
@@ -114,9 +118,15 @@ class Tracker:
 
     def kill_unfinished(self) -> None:
         """Mark this launch's open runs as killed, including those of workers that are gone."""
+        self._kill_tagged("launch", self._launch)
 
+    def kill_earlier_runs(self, folder: Path) -> None:
+        """Mark the runs that a killed process has left open, of a folder that is now locked by this one."""
+        self._kill_tagged("folder_id", folder_id(folder))
+
+    def _kill_tagged(self, tag: str, value: str) -> None:
         def kill(client: MlflowClient) -> None:
-            query = f"tags.launch = '{self._launch}' and attributes.status = 'RUNNING'"
+            query = f"tags.{tag} = '{value}' and attributes.status = 'RUNNING'"
             for run in client.search_runs([self._experiment_id], query):
                 client.set_terminated(run.info.run_id, "KILLED")
 
@@ -139,6 +149,24 @@ class TrackedRun:
 
     tracker: Tracker
     id: str = ""
+    _points: list[Metric] = field(default_factory=list)
+    _uploaded_at: float = 0.0
+    _first_step: int = 0
+    _next_step: int = 0
+
+    def log_point(self, point: CurvePoint) -> None:
+        """Add to the learning curve, which goes out every few seconds. A further training continues its steps."""
+        if point.step == 0:
+            self._first_step = self._next_step
+        step = self._first_step + point.step
+        self._next_step = step + 1
+        now = time.time()
+        self._points += [
+            Metric(f"curve/{name}", getattr(point, name), int(now * 1000), step) for name in _CURVES
+        ]
+        if now > self._uploaded_at + _SECONDS_BETWEEN_UPLOADS:
+            self.tracker.request(lambda client: client.log_batch(self.id, self._points))
+            self._points, self._uploaded_at = [], now
 
     def log(
         self, metrics: Mapping[str, float], files: Mapping[str, bytes], history: pd.DataFrame | None = None
@@ -153,12 +181,13 @@ class TrackedRun:
             Contents by path. The file that lists single rows is left out, and a model file also becomes an
             MLflow model.
         history
-            The learning curve.
+            The learning curve, unless its points have been logged already.
         """
         now = int(time.time() * 1000)
         batch = [Metric(name, float(value), now, 0) for name, value in metrics.items()]
-        if history is not None:
-            points = history.melt("step", ["train_rmse", "validation_rmse"]).itertuples(index=False)
+        batch += self._points
+        if history is not None and not self._next_step:
+            points = history.melt("step", _CURVES).itertuples(index=False)
             batch += [Metric(f"curve/{name}", value, now, step) for step, name, value in points]
         shared = {path: content for path, content in files.items() if Path(path).name != HELD_OUT_FILE}
 
@@ -177,34 +206,3 @@ class TrackedRun:
         status = "FINISHED" if outcome == "ok" else "FAILED"
         self.tracker.request(lambda client: client.set_tag(self.id, "outcome", outcome))
         self.tracker.request(lambda client: client.set_terminated(self.id, status))
-
-
-def _connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
-    """Return a client and the experiment's id. A SQLite store is created if need be."""
-    if get_uri_scheme(uri) != "sqlite":
-        return _open_experiment(uri, experiment)
-    url = sqlalchemy.make_url(uri)
-    path = Path(url.database or "").resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    artifacts = (path.parent / "mlartifacts").as_uri()
-    with FileLock(f"{path}.lock"):  # Processes that create one store at once corrupt it.
-        if not path.exists():
-            with atomic_write(path) as scratch:  # So does an interruption.
-                store = SqlAlchemyStore(url.set(database=str(scratch)).render_as_string(), artifacts)
-                store.engine.dispose()  # Windows renames no open file.
-        return _open_experiment(url.set(database=str(path)).render_as_string(), experiment, artifacts)
-
-
-def _open_experiment(uri: str, name: str, artifacts: str | None = None) -> tuple[MlflowClient, str]:
-    scheme = get_uri_scheme(uri)
-    if scheme in DATABASE_ENGINES:  # Fail at once if it cannot be reached. MLflow would try for 100 seconds.
-        timeout = {"timeout" if scheme in ("sqlite", "mssql") else "connect_timeout": _CONNECT_SECONDS}
-        sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool, connect_args=timeout).connect().close()
-    client = MlflowClient(uri)
-    if client.get_experiment_by_name(name) is None:
-        try:
-            return client, client.create_experiment(name, artifacts)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another job may have been quicker.
-                raise
-    return client, client.get_experiment_by_name(name).experiment_id  # type: ignore[union-attr]

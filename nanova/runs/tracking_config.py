@@ -4,7 +4,10 @@ This module does not import MLflow, which takes seconds to load.
 """
 
 import os
+import platform
 import re
+from hashlib import sha256
+from pathlib import Path
 from urllib.parse import unquote
 
 from pydantic import Field
@@ -43,7 +46,19 @@ class Tracking(Settings):
     """
 
     uri: str | None = Field(default_factory=lambda: os.environ.get("MLFLOW_TRACKING_URI"))
-    experiment: NonEmptyText = "nanova"
+    experiment: NonEmptyText = Field(
+        default_factory=lambda: os.environ.get("MLFLOW_EXPERIMENT_NAME") or "nanova"
+    )
+
+    @property
+    def store(self) -> str:
+        """The URI in use."""
+        return self.uri or "sqlite:///outputs/mlflow.db"
+
+
+def folder_id(folder: Path) -> str:
+    """Return a tag that the runs in one folder of this machine share, and that does not reveal its path."""
+    return sha256(f"{platform.node()}:{folder.resolve()}".encode(errors="replace")).hexdigest()[:16]
 
 
 def public_uri(text: str) -> str:

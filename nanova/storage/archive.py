@@ -8,6 +8,7 @@ import json
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from nanova.base.errors import InputError
+from nanova.base.user_code import CodeError, Function, from_file
 from nanova.model.model import Model
 from nanova.storage.codec import decode_model, encode_model
 from nanova.storage.migrations import migrate
@@ -36,8 +38,10 @@ def to_bytes(model: Model) -> bytes:
     """Return the content of a model's file. It has no timestamps, so a model always gives the same bytes."""
     arrays: dict[int, tuple[str, np.ndarray]] = {}  # By id, so that a shared array is stored once.
 
-    def refer_to(array: np.ndarray) -> Document:
-        name, _ = arrays.setdefault(id(array), (f"{len(arrays)}.npy", array))
+    def refer_to(value: np.ndarray | Function) -> Document:
+        if isinstance(value, Function):
+            return {"code": json.dumps(value.description)}
+        name, _ = arrays.setdefault(id(value), (f"{len(arrays)}.npy", value))
         return {"array": name}
 
     heading = {"format": "nanova", "version": VERSION, "written_by": version("nanova")}
@@ -56,9 +60,9 @@ def locate(path: Path) -> Path:
     return path / FILE_NAME if path.is_dir() else path
 
 
-def read(path: Path) -> Model:
+def read(path: Path, trusted: Sequence[Any] = ()) -> Model:
     """Load the model in a file of any released version, or raise an `InputError` that says why not."""
-    return from_bytes(read_bytes(path), str(path))
+    return from_bytes(read_bytes(path), str(path), trusted)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -74,7 +78,7 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error
 
 
-def from_bytes(content: bytes, name: str) -> Model:
+def from_bytes(content: bytes, name: str, trusted: Sequence[Any] = ()) -> Model:
     """Load a model from the content of a file of any released version.
 
     Parameters
@@ -83,11 +87,13 @@ def from_bytes(content: bytes, name: str) -> Model:
         The whole file.
     name
         What an error message calls the file.
+    trusted
+        The user's code that the file may import, by name or as objects.
 
     Raises
     ------
     InputError
-        If it is no model file, is damaged, or comes from a later release.
+        If it is no model file, is damaged, comes from a later release, or needs code that is not trusted.
     """
     _check_signature(content, name)
     try:
@@ -96,9 +102,11 @@ def from_bytes(content: bytes, name: str) -> Model:
                 raise ValueError("it unpacks to more than any model holds")
             file_version = json.loads(archive.read(_DOCUMENT_NAME))["version"]
             if file_version <= VERSION:
-                model = decode_model(migrate(_read_document(archive)))
+                model = decode_model(migrate(_read_document(archive, trusted)))
                 validate(model)
                 return model
+    except CodeError as error:
+        raise InputError(f"{name} cannot be opened. {error}") from error
     except _UNPACKING_ERRORS + _CONTENT_ERRORS as error:
         raise InputError(f"{name} is truncated or damaged ({error}). Copy it again.") from error
     raise InputError(
@@ -112,14 +120,16 @@ def _check_signature(content: bytes, name: str) -> None:
         raise InputError(f"{name} is not a nanova model file. `nanova fit` writes one, as {FILE_NAME}.")
 
 
-def _read_document(archive: zipfile.ZipFile) -> Document:
-    """Parse the JSON, with the arrays in place of the references to them."""
+def _read_document(archive: zipfile.ZipFile, trusted: Sequence[Any]) -> Document:
+    """Parse the JSON, with the arrays and the user's functions in place of the references to them."""
 
     @cache
     def load_array(name: str) -> np.ndarray:
         return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
 
     def resolve(entry: Document) -> Any:
-        return load_array(entry["array"]) if "array" in entry else entry
+        if entry.keys() == {"code"}:
+            return from_file(json.loads(entry["code"]), trusted)
+        return load_array(entry["array"]) if entry.keys() == {"array"} else entry
 
     return json.loads(archive.read(_DOCUMENT_NAME), object_hook=resolve)

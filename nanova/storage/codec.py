@@ -17,6 +17,7 @@ import pandas as pd
 from jaxtyping import AbstractArray
 
 from nanova.base.deferred import Deferred
+from nanova.base.user_code import CodeError, Function
 from nanova.model.input_space import InputSpace
 from nanova.model.model import Model
 from nanova.storage import schema
@@ -29,6 +30,7 @@ _PLAIN: dict[Any, Plain] = {
     int: schema.COUNT,
     float: schema.NUMBER,
     np.ndarray: schema.ARRAY,
+    Function: Plain(Function),
     Sequence[Any]: Plain(list),
     Mapping[str, Any]: Plain(dict),
 }
@@ -91,7 +93,7 @@ def _encode(value: Any, hint: Any, override: _Override = None) -> Any:
         return [[_encode(key, inner[0]), _encode(item, inner[1], override)] for key, item in value.items()]
     match override or outer:
         case Plain(kind):
-            return np.asarray(value) if kind is np.ndarray else kind(value)
+            return np.asarray(value) if kind is np.ndarray else value if kind is Function else kind(value)
         case Table() as table:
             return {name: _encode(value[name], *_column_type(table, name)) for name in value}
         case OneOf(classes=classes):
@@ -130,6 +132,8 @@ def _decode_key(entry: Document, key: str, hint: Any, override: _Override = None
     """Decode `entry[key]`, and put the key in front of any error."""
     try:
         return _decode(entry[key], hint, override)
+    except CodeError:
+        raise
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{key}: {error if key in entry else 'it is absent'}") from error
 

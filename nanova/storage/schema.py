@@ -91,6 +91,7 @@ _PRODUCT = "product.network:ProductNetwork"
 _NETWORK = OneOf(
     product=_PRODUCT,
     mixed="mixed.network:MixedNetwork",
+    sines="mixed.sine:SineNetwork",
     mlp="mixed.baselines:Perceptron",
     nam="mixed.baselines:AdditiveNetwork",
 )
@@ -98,6 +99,8 @@ _ACTIVATION = OneOf(
     sigmoid="mixed.activations:Sigmoid",
     swish="mixed.activations:Swish",
     rectified_power="mixed.activations:RectifiedPower",
+    named="mixed.activations:Named",
+    custom="mixed.activations:Custom",
 )
 _POSTERIOR = OneOf(draws="inference.posterior:Uncertainty", sum="inference.posterior:SummedUncertainty")
 _QUANTILES = "data.marginals:Quantiles"

@@ -484,3 +484,57 @@ CURVES = CurveTuning()
 LIMITS = ResourceLimits()
 SMOOTH_KERNEL = KernelSpec("polynomial", 10, 1.5, 1.8, is_sparse=True)
 ROUGH_KERNEL = KernelSpec("cosine", 16, 2.0, 0.0, is_sparse=False)
+
+
+class Ladder(NamedTuple):
+    """The values that a search may give a setting, in ascending `steps`, and the `first` one that it tries."""
+
+    steps: tuple[float, ...]
+    first: float
+
+    @classmethod
+    def fixed(cls, value: float) -> "Ladder":
+        """Return the ladder of a setting that has only this value."""
+        return cls((value,), value)
+
+    def above_and_below_first(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Return the other steps, in the order in which a walk from the first one meets them."""
+        n = self.steps.index(self.first)
+        return self.steps[n + 1 :], self.steps[:n][::-1]
+
+
+class LayeredTuning(NamedTuple):
+    """Those of the paper's networks.
+
+    Attributes
+    ----------
+    frequency
+        Of a sum of sines at its start. Low ones suit many inputs, and high ones local detail in few.
+    l2, sine_l2
+        The penalty on the weights, and on a sum of sines, whose weights are on another scale.
+    anchor, anchor_points
+        The weight and the number of the anchor's rows. More weight makes low orders sound, and the fit stiff.
+    low_order_weight, rows_for_terms
+        The weight of the error at order 2 in the choice of those settings, and the rows that measure it.
+    max_member_ratio
+        A start whose validation RMSE is more than this many times the best one's is not averaged.
+    teacher_points, teacher_weight
+        The number of a teacher's rows, and their weight relative to the real ones.
+    refit_share
+        The steps that the fit to all rows takes, as a share of those that its warm start took.
+    """
+
+    frequency: Ladder = Ladder((2, 5, 12, 24, 48), 12)
+    l2: Ladder = Ladder((0, 1e-8, 1e-7, 1e-6, 1e-5), 1e-7)
+    sine_l2: Ladder = Ladder((0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1), 1e-3)
+    anchor: Ladder = Ladder((0.001, 0.005, 0.02, 0.1, 0.5), 0.02)
+    anchor_points: int = 500
+    low_order_weight: float = 0.2
+    rows_for_terms: int = 500
+    max_member_ratio: float = 1.5
+    teacher_points: int = 4000
+    teacher_weight: float = 1.0
+    refit_share: float = 0.25
+
+
+LAYERED = LayeredTuning()

@@ -1,13 +1,15 @@
 """The interface of every trainer: it fits a problem within a budget, and may start from earlier fits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
+from nanova.base.protocols import PerRow, Points
 from nanova.inference.results import TrainResult
+from nanova.mixed.checkpoints import Checkpoints, CurvePoint
 from nanova.trainers.hyperparameters import LIMITS
 from nanova.trainers.problem import Problem
 
@@ -59,6 +61,31 @@ class Budget:
     def for_weight(self, weight: float) -> Self:
         """Return a trainer's share of the draws, so that pooling them mixes the posteriors by weight."""
         return replace(self, n_draws=math.ceil(self.n_draws * weight))
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What a run adds to a fit, besides its settings. Only the paper's networks use more than the first two.
+
+    Attributes
+    ----------
+    label
+        For the progress bars.
+    monitor_test
+        Whether to add the test error to the learning curve. It changes nothing else.
+    teacher
+        Another model's predictions, in the data's units, which the network learns beside the rows.
+    checkpoints
+        Where each training saves its progress, and takes it from.
+    on_point
+        Is called with each point of each learning curve, as it arrives.
+    """
+
+    label: str = ""
+    monitor_test: bool = False
+    teacher: Callable[[Points], PerRow] | None = None
+    checkpoints: Checkpoints | None = None
+    on_point: Callable[[CurvePoint], None] | None = None
 
 
 class Trainer(Protocol):

@@ -94,7 +94,7 @@ def loss_and_gradient(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) ->
     from nanova.mixed.objective import Objective, flatten
 
     rows = Rows.from_arrays(x, y)
-    network = initialise_mixed(Architecture(32, 2, "sigmoid"), rows, rng)
+    network = initialise_mixed(Architecture((32, 32), "sigmoid"), rows, rng)
 
     @jax.jit
     @jax.value_and_grad
@@ -119,7 +119,7 @@ class Holdout:
     def from_config(cls, overrides: Sequence[str], rng: np.random.Generator) -> Self:
         """Split the dataset that these overrides of `nanova train` name."""
         settings = _compose(overrides)
-        return cls(settings, settings.splitter.split(settings.dataset.load(rng), rng, settings.model.measure))
+        return cls(settings, settings.splitter.split(settings.dataset.load(rng), rng, settings.model.scaling))
 
     @classmethod
     def from_rows(
@@ -139,7 +139,7 @@ class Holdout:
         settings = _compose(overrides)
         inputs = tuple(Column(f"x{k + 1}", None, _Uniform() if uniform else None) for k in range(x.shape[1]))
         dataset = Dataset(inputs, Column("y"), Rows.from_arrays(x, y))
-        return cls(settings, settings.splitter.split(dataset, rng, settings.model.measure))
+        return cls(settings, settings.splitter.split(dataset, rng, settings.model.scaling))
 
     def with_test_rows(self, x: np.ndarray, y: np.ndarray) -> Self:
         """Return a copy with other test rows, which are given in the data's units."""
@@ -243,7 +243,7 @@ def predictions_without_each_member(
     from nanova.fitting.splits import Splitter
 
     rng = np.random.default_rng(0)
-    splits = Splitter(refit=True).split(build_dataset(x, y, **options), rng, "auto")
+    splits = Splitter(refit=True).split(build_dataset(x, y, **options), rng, Scaling("auto"))
     encoding, budget = splits.encoding, training.FULL_BUDGET
     points = encoding.to_unit_box(to_matrix([x_test[name] for name in encoding.names], encoding.inputs))
     points[np.isinf(points)] = np.nan  # A category that the training rows lack.

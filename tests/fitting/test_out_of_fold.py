@@ -25,7 +25,7 @@ def splits():
     rng = np.random.default_rng(0)
     x = rng.random((300, 3))
     y = np.sin(4 * x[:, 0]) * x[:, 1] + 0.4 * (x[:, 2] > 0.5) + rng.normal(0, 0.15, 300)
-    return Splitter(refit=True).split(build_dataset(table(x), pd.Series(y, name="y")), rng, "auto")
+    return Splitter(refit=True).split(build_dataset(table(x), pd.Series(y, name="y")), rng, Scaling("auto"))
 
 
 def train_and_record(splits):

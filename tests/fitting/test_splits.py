@@ -25,7 +25,7 @@ def dataset(n_rows):
 
 
 def folds_of(data):
-    return Splitter(refit=True).split(data, rng(), "auto").folds
+    return Splitter(refit=True).split(data, rng(), Scaling("auto")).folds
 
 
 @pytest.mark.parametrize(("n_rows", "n_folds"), [(10, 10), (100, 10), (600, 5)])
@@ -68,7 +68,7 @@ def test_time_runs_forward_however_it_is_written(form):
     assert days[folds[0].test.index].max() == days.max()
     for fold in folds:
         assert days[fold.train.index].max() < days[fold.held_out.index].min()
-    (fold,) = Splitter(refit=True, once=True).split(by_time, rng(), "auto").folds
+    (fold,) = Splitter(refit=True, once=True).split(by_time, rng(), Scaling("auto")).folds
     train, validation, test = (days[part.index] for part in fold)
     assert train.max() < validation.min() <= validation.max() < test.min()
 

@@ -1,20 +1,117 @@
-"""Datasets sampled from the test functions of uqtestfuns, under their default input distributions."""
+"""Datasets that are sampled from a function: one of uqtestfuns, or the user's own."""
 
 import re
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt
+import pandas as pd
+import scipy
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from nanova.base.errors import InputError, unknown_choice_error
+from nanova.base.protocols import PerRow, Points
+from nanova.base.settings import NonEmptyText
+from nanova.base.user_code import Function, UserCode, blame, names_in
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
+from nanova.data.distributions import ScipyDistribution, parse_distribution
 from nanova.data.ingest.source import DataSource, RowCount
 from nanova.data.rows import Rows
 
 
-class Simulator(DataSource):
-    """A test function with one output, such as Ishigami.
+class SampledSource(DataSource):
+    """A function that is evaluated at random points.
+
+    Attributes
+    ----------
+    n_reference
+        Further evaluations, from which the function's own indices are estimated, to judge the fit's by.
+    """
+
+    n_samples: RowCount = 10_000
+    n_reference: NonNegativeInt = 0
+
+    @abstractmethod
+    def _prepare(self) -> tuple[tuple[Column, ...], Callable[[Points], Any]]:
+        """Return the inputs, with their distributions, and the function."""
+
+    def reference_indices(self) -> pd.DataFrame | None:
+        """Estimate each input's `first` and `total` index by Saltelli's method, if `n_reference` allows."""
+        inputs, function = self._prepare()
+        # SciPy holds all the points at once, so many inputs get fewer.
+        n_points = self.n_reference // (len(inputs) + 2) // max(1, len(inputs) // 10)
+        if n_points < 2:
+            return None
+        with np.errstate(all="ignore"):
+            indices = scipy.stats.sobol_indices(
+                func=lambda u: np.ravel(function(_at_quantiles(inputs, u.T))),
+                n=2 ** int(np.log2(n_points)),
+                dists=[scipy.stats.uniform()] * len(inputs),
+                rng=0,
+            )
+        by_kind = {"first": np.ravel(indices.first_order), "total": np.ravel(indices.total_order)}
+        return pd.DataFrame(by_kind, [column.name for column in inputs])
+
+    def _evaluate(self, function: Callable[[Points], Any], x: Points) -> PerRow:
+        with np.errstate(all="ignore"), blame(f"{self.title}, on an array of shape {x.shape},"):
+            y = np.asarray(function(x.copy()), float)
+        if y.shape not in ((len(x),), (len(x), 1)):
+            raise InputError(
+                f"{self.title} must return a number for each of its {len(x)} rows, not the shape {y.shape}."
+            )
+        if n_failed := np.count_nonzero(~np.isfinite(y)):
+            raise InputError(f"{self.title} has no finite value at {n_failed} of {len(y)} sampled points.")
+        return y.ravel()
+
+
+def _at_quantiles(inputs: tuple[Column, ...], probabilities: Points) -> Points:
+    distributions = [column.distribution for column in inputs if column.distribution]
+    return np.column_stack([each.icdf(p) for each, p in zip(distributions, probabilities.T, strict=True)])
+
+
+class OwnFunction(SampledSource):
+    """The user's function.
+
+    Attributes
+    ----------
+    function
+        Takes an array of shape (n, K), and returns n numbers.
+    distributions
+        Each is NAME=family(parameters), in the order of the array's columns.
+    """
+
+    source: Literal["function"] = "function"
+    name: str = "function"
+    function: UserCode
+    distributions: list[NonEmptyText] = Field(min_length=1)
+
+    @property
+    def title(self) -> str:
+        """The function's name."""
+        return names_in(self.function)[0]
+
+    def load(self, rng: np.random.Generator) -> Dataset:
+        """Evaluate the function at `n_samples` random points."""
+        inputs, function = self._prepare()
+        x = _at_quantiles(inputs, rng.random((self.n_samples, len(inputs))))
+        return Dataset(inputs, Column("y"), Rows.from_arrays(x, self._evaluate(function, x)))
+
+    def _prepare(self) -> tuple[tuple[Column, ...], Callable[[Points], Any]]:
+        inputs: dict[str, Column] = {}
+        for item in self.distributions:
+            name, _, text = map(str.strip, item.rpartition("="))
+            if not name or name in inputs:
+                raise InputError(
+                    f"Cannot read {item!r}. Write NAME=uniform(0, 1), with a name for each input."
+                )
+            inputs[name] = Column(name, None, ScipyDistribution.from_frozen(name, parse_distribution(text)))
+        return tuple(inputs.values()), Function.build(self.function).callable
+
+
+class Simulator(SampledSource):
+    """A test function of uqtestfuns with one output, such as Ishigami, under its default input distributions.
 
     Attributes
     ----------
@@ -27,7 +124,7 @@ class Simulator(DataSource):
     """
 
     source: Literal["simulator"] = "simulator"
-    n_samples: RowCount = 10_000
+    n_reference: NonNegativeInt = 2**20
     dimension: PositiveInt | None = None
     parameters: dict[str, float] = Field(default_factory=dict)
 
@@ -35,12 +132,13 @@ class Simulator(DataSource):
         """Evaluate the function at `n_samples` random points."""
         function = self._create_function()
         x = function.prob_input.get_sample(self.n_samples, rng)
-        with np.errstate(all="ignore"):
-            y = np.reshape(function(x), len(x))
-        if n_failed := np.count_nonzero(~np.isfinite(y)):
-            raise InputError(f"{function.name} has no finite value at {n_failed} of {len(y)} sampled points.")
+        y = self._evaluate(function, x)
         inputs = tuple(map(_input_column, function.prob_input.marginals))
         return Dataset(inputs, Column(f"{function.name} output"), Rows.from_arrays(x, y))
+
+    def _prepare(self) -> tuple[tuple[Column, ...], Callable[[Points], Any]]:
+        function = self._create_function()
+        return tuple(map(_input_column, function.prob_input.marginals)), function
 
     def _create_function(self) -> Any:
         import uqtestfuns  # Takes a second, which a run on a table need not pay.

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from dataclasses import replace
 from http.client import HTTPException
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 import platformdirs
 import ucimlrepo
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import DataError, InputError
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
@@ -92,7 +94,13 @@ class UciTable(DataSource):
         if self.n_samples and self.n_samples > len(values):
             raise InputError(f"dataset.n_samples={self.n_samples}, but {self.file} has {len(values)} rows.")
         *inputs, target = (Column(name, unit) for name, unit in CATALOGUE[self.name].units.items())
-        return Dataset(tuple(inputs), target, Rows.from_arrays(values[:, :-1], values[:, -1]))
+        dataset = Dataset(tuple(inputs), target, Rows.from_arrays(values[:, :-1], values[:, -1]))
+        if len(values) == CATALOGUE[self.name].n_rows:
+            return dataset
+        message = (
+            f"{self.file} has {len(values)} rows, so it is not the published table. {self._format_advice}"
+        )
+        return replace(dataset, diagnostics=(Diagnostic("not_the_published_table", message),))
 
     def _download(self) -> None:
         entry = CATALOGUE[self.name]

@@ -14,6 +14,7 @@ import pandas as pd
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow
+from nanova.data.encoding import Scaling
 from nanova.data.ingest.from_frame import build_dataset
 from nanova.data.screening.informative_missing import fill_all_blanks
 from nanova.fitting.blackbox.domain import SamplingDomain
@@ -27,6 +28,7 @@ from nanova.io import limits
 from nanova.model.evaluation import GOOD_R2, ReportOptions, SurrogateInfo
 from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import MatchedRows
+from nanova.trainers.interface import RunContext
 
 _BUDGET_PER_INPUT = 500  # Evaluations, by default.
 _DEFAULT_BUDGET_RANGE = (2000, 10_000)
@@ -145,9 +147,9 @@ def _fit(points: pd.DataFrame, target: pd.Series, domain: SamplingDomain, rng: n
         points, target, categorical=domain.categorical, distributions=domain.declared, required=domain.names
     )
     dataset = fill_all_blanks(dataset)
-    splits = Splitter(refit=True, once=True).split(dataset, rng, "auto")
+    splits = Splitter(refit=True, once=True).split(dataset, rng, Scaling("auto"))
     splits, rows = domain.refer_to_rows(splits, dataset.blanks)
-    trained = train(splits, FitConfig.with_options("product", {}), rng, label="clone")
+    trained = train(splits, FitConfig.with_options("product", {}), rng, context=RunContext("clone"))
     dataset = replace(dataset, diagnostics=(), table_positions=None)
     return build_model(dataset, trained, ReportOptions(), reference=rows)
 

@@ -12,6 +12,7 @@ from nanova.data.constraint import InputConstraint
 from nanova.data.dataset import Dataset
 from nanova.data.encoding import Encoding
 from nanova.data.links import IDENTITY, LOGIT, LogLink
+from nanova.data.marginals import EmpiricalMarginal
 from nanova.data.screening.aliases import Aliases
 from nanova.data.screening.duplicate_rows import MIN_DUPLICATE_SHARE
 from nanova.fitting.out_of_fold import OutOfFold
@@ -25,6 +26,8 @@ _NOTABLE_CANCELLATION = 1e-3
 MAX_CANCELLATION = 5e-2
 _MAX_LISTED = 15  # Terms, or sets of them, in a warning.
 _MAX_MISMATCH = 0.5
+_WORSE_THAN_CONSTANT = 1.05
+_FREQUENT_VALUE = 1 / 3  # A share of the rows.
 _FEW_ROWS = 0.01  # The share of the rows whose errors are named if they are most of the whole.
 # A target is zero in a region if this share of the predictions is below this share of the mean.
 _ZERO_REGION_SHARE = 0.05
@@ -175,6 +178,37 @@ def check_cancellation(error: float) -> Iterator[Diagnostic]:
             "Cancellation in the corner sums: the closed-form integrals differ from quadrature by "
             f"{error:.1e} standard deviations of the target. {verdict} Try a larger optimizer.l2 or another "
             "activation.",
+        )
+
+
+def check_low_orders(errors: pd.DataFrame, constant_rmse: float) -> Iterator[Diagnostic]:
+    """Warn if the terms up to some order predict clearly worse than a constant, by `Evaluation.errors`."""
+    worse = errors[(errors.max_order != "all") & (errors.rmse > _WORSE_THAN_CONSTANT * constant_rmse)]
+    full = errors.rmse[(errors.split == "test") & (errors.max_order == "all")].item()
+    if len(worse) and full < constant_rmse:
+        yield Diagnostic.severe(
+            "unsound_terms",
+            f"Predictions at order {_list(worse.max_order.tolist(), ' and ')} are worse than a constant: an "
+            f"RMSE of up to {worse.rmse.max():.3g}, against {constant_rmse:.3g}. So the terms and indices "
+            "mostly show what the network does where no row lies. Raise model.anchor, or use model=product.",
+            bears_on=["shares"],
+        )
+
+
+def check_repeated_values(encoding: Encoding) -> Iterator[Diagnostic]:
+    """Warn of inputs with a value so frequent that a network on the uniform box misjudges their shares."""
+    names = [
+        repr(name)
+        for name, marginal in zip(encoding.names, encoding.marginals, strict=True)
+        if isinstance(marginal, EmpiricalMarginal)
+        and marginal.quadrature(np.zeros(0))[1].max() > _FREQUENT_VALUE
+    ]
+    if names:
+        yield Diagnostic(
+            "repeated_values",
+            f"Many rows share one value of {_list(names)}. This network's terms also count the values in "
+            "between, which no row has, so its shares may be off. activation=sin with model.hidden_layers=1 "
+            "counts only the rows' values.",
         )
 
 

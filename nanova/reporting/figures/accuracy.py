@@ -3,23 +3,15 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
 
 from nanova.data.links import LOGIT, Link
 from nanova.inference.posterior import LEVEL, critical_value
-from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, create_panels, wrap_label
+from nanova.reporting.figures.canvas import BLUE, GREY, ORANGE, PlainLogFormatter, create_panels, wrap_label
 
 _SQUARE = (4.6, 4.6)  # Inches.
 _DOT_AREA = 12  # In square points, for one row.
 _MAX_DOT_GROWTH = 3  # The largest dot has at most this many times that area.
 _MAX_ON_LOG_AXIS = 1e100  # Near the largest float, the axis would overflow.
-
-
-class _PlainLogFormatter(LogFormatter):
-    """Writes 0.02, where Matplotlib would first load its parser of formulas to typeset 2 × 10⁻²."""
-
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return super().__call__(x, pos) and f"{x:g}"
 
 
 def plot_held_out(points: pd.DataFrame, target: str, link: Link) -> Figure:
@@ -86,6 +78,6 @@ def plot_learning_curve(history: pd.DataFrame, best_step: int | None, scale: str
     if best_step is not None:
         ax.axvline(best_step, color=GREY, linestyle=":", label="weights kept")
     ax.set(xlabel="step", ylabel=f"deviance residual, {scale} scale" if scale else "RMSE / target's range")
-    ax.yaxis.set(major_formatter=_PlainLogFormatter(), minor_formatter=_PlainLogFormatter())
+    ax.yaxis.set(major_formatter=PlainLogFormatter(), minor_formatter=PlainLogFormatter())
     ax.legend(frameon=False)
     return figure

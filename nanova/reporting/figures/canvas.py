@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # Okabe and Ito's, for colour-blind readers.
 BLUE, ORANGE, GREEN = PALETTE[:3]
@@ -24,6 +25,13 @@ class NotebookFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         return render(self)
+
+
+class PlainLogFormatter(LogFormatter):
+    """Writes 0.02, where Matplotlib would first load its parser of formulas to typeset 2 × 10⁻²."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
 
 
 def create_panels(

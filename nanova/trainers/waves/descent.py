@@ -10,7 +10,6 @@ without noise is not. Steps are taken in blocks of a fixed shape, so that all th
 and its final fit, share one compiled function.
 """
 
-import os
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import NamedTuple, Self
@@ -27,9 +26,6 @@ from nanova.trainers.hyperparameters import WAVES
 from nanova.trainers.problem import Problem
 from nanova.trainers.waves.features import WaveFeatures
 from nanova.trainers.waves.net import Array, Design, WaveNet
-
-# By default JAX takes 75% of a GPU's memory, which leaves too little for a second target's process.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 _ADAM = optax.scale_by_adam(b2=0.95)
 _WARM_UP = 0.05  # The share of the steps over which the learning rate rises.

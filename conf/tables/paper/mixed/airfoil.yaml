@@ -3,6 +3,7 @@ activation: rep
 model:
   width: 16
   hidden_layers: 1
+  measure: box
   anchor: 0.1  # Not in the paper.
   n_starts: ${choose:${hydra:runtime.choices.budget},{quick:1},null}
 optimizer:

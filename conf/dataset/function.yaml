@@ -1,0 +1,2 @@
+defaults:
+  - /library/dataset/function@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /library/optimizer/optax@_here_

@@ -1,3 +1,0 @@
-# @package _global_
-defaults:
-  - /paper/mixed/airfoil@_global_

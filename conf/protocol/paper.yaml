@@ -1,0 +1,2 @@
+# @package _global_
+# The paper's network for its three tables, from conf/tables/paper.

@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - /tables/paper/mixed/airfoil@_global_
