@@ -1,5 +1,8 @@
 # @package _global_
 # Table 1 and Figure 2.
+defaults:
+  - override /protocol: paper
+
 n_seeds: 10
 optimizer:
   tolerance: 0

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 from scipy.stats import qmc
 
-from nanova.anova.quadrature import inclusion_exclusion
+from nanova.anova.decomposition import grid_points
+from nanova.anova.quadrature import inclusion_exclusion, term_variance
 from nanova.base.errors import InputError
 from nanova.base.protocols import Subset
 from nanova.base.user_code import Function, blame
@@ -95,15 +96,12 @@ class Differentiable:
         subset = self._subset(inputs)
         n_nodes = _NODES_BY_ORDER.get(len(subset), _NODES_BY_ORDER[1])
         rules = [self.network.rule(k, n_nodes) for k in subset]
-        shape = [len(rule.values) for rule in rules]
 
         def on_grid(params: Params) -> Array:
-            u = np.zeros((*shape, len(self.names)))
-            u[..., subset] = np.stack(np.meshgrid(*(rule.values for rule in rules), indexing="ij"), axis=-1)
-            term = self._integral(params, u.reshape(-1, len(self.names)), subset).reshape(shape)
-            for axis, rule in enumerate(rules):  # f_S is I_S less its mean along each input.
-                term -= jnp.average(term, axis, rule.masses, keepdims=True)
-            return reduce(jnp.matmul, [rule.masses for rule in reversed(rules)], term**2)
+            u = grid_points(len(self.names), subset, [rule.values for rule in rules])
+            return term_variance(
+                self._integral(params, np.nan_to_num(u), subset), [rule.masses for rule in rules]
+            )
 
         def at_sobol_points(params: Params) -> Array:
             probabilities = qmc.Sobol(len(subset), rng=0).random_base2(_LOG2_SOBOL_POINTS)
@@ -115,7 +113,9 @@ class Differentiable:
 
         if not subset:
             return jnp.zeros(())
-        integrate = on_grid if math.prod(shape) <= _MAX_GRID_POINTS else at_sobol_points
+        integrate = (
+            on_grid if math.prod(len(rule.values) for rule in rules) <= _MAX_GRID_POINTS else at_sobol_points
+        )
         return _in_float64(lambda params: self.transform.scale**2 * integrate(params), params)
 
     def _term(self, params: Params, u: Any, subset: Subset) -> Array:
@@ -166,7 +166,7 @@ def _in_float64(function: Callable[..., Array], *arguments: Any) -> Array:
 
     JAX would transpose outside the `with` block, so the gradient is taken inside a block of its own.
     """
-    if jax.config.jax_enable_x64:
+    if jnp.result_type(float) == jnp.float64:
         return function(*_cast(arguments, jnp.float64))
 
     def forward(arguments: Any) -> tuple[Array, Any]:
@@ -188,7 +188,7 @@ def _cast(tree: Any, dtype: Any) -> Any:
 
 
 class _Linearised(Differentiable):
-    """The same functions, with each integral replaced by its tangent in the parameters at those of `network`."""
+    """The same functions, with each integral replaced by its tangent at the parameters of `network`."""
 
     def _integral(self, params: Params, u: Any, subset: Subset) -> Array:
         exact = super()._integral

@@ -4,9 +4,10 @@ The terms follow by inclusion and exclusion, f_S = Σ_{U⊆S} (−1)^(|S|−|U|)
 numerical integration. The work grows exponentially with the number of inputs.
 """
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import combinations
 from typing import Any
 
@@ -15,10 +16,11 @@ from jaxtyping import Float
 from scipy.special import roots_sh_legendre
 from scipy.stats import qmc, sem
 
-from nanova.anova.decomposition import Decomposition, PerInput, RowsByInput, Terms, with_missing
+from nanova.anova.decomposition import Decomposition, PerInput, RowsByInput, Terms, grid_points, with_missing
 from nanova.anova.indices import GroupIndices, Indices, subset_masks
 from nanova.base.progress import with_progress
 from nanova.base.protocols import Integrable, PerRow, Points, Subset, subsets
+from nanova.base.threads import map_threads
 from nanova.data.links import Link
 from nanova.data.target_scale import TargetTransform
 
@@ -159,14 +161,17 @@ def quadrature_indices(
     max_points
         A scrambling has at most this many points, or 128 if that is more.
     """
-    variances: dict[Subset, Any] = {}
-    for subset in with_progress(subsets(network.n_inputs, 2)[1:], "variances", unit="term"):
-        variances[subset] = _variance_on_grid(network, subset, _GRID_NODES)
+
+    def on_grids(order: int, n_nodes: int) -> dict[Subset, Any]:
+        listed = list(combinations(range(network.n_inputs), order))
+        return dict(
+            zip(listed, map_threads(partial(_variance_on_grid, network, n_nodes), listed), strict=True)
+        )
+
+    variances = on_grids(1, _GRID_NODES) | on_grids(2, _GRID_NODES)
     tolerance = _TOLERANCE * sum(variances.values())
-    for subset in with_progress(combinations(range(network.n_inputs), 3), "variances", unit="term"):
-        coarse, fine = (_variance_on_grid(network, subset, n_nodes) for n_nodes in _TRIPLE_NODES)
-        if abs(fine - coarse) <= tolerance:
-            variances[subset] = fine
+    coarse, fine = (on_grids(3, n_nodes) for n_nodes in _TRIPLE_NODES)
+    variances |= {subset: fine[subset] for subset in fine if abs(fine[subset] - coarse[subset]) <= tolerance}
     listed = subsets(network.n_inputs)[1:]
     if remaining := [subset for subset in listed if subset not in variances]:
         variances |= _variances_at_sobol_points(network, remaining, rng, max_points, tolerance)
@@ -174,10 +179,22 @@ def quadrature_indices(
     return Indices.from_variances(listed, np.column_stack(estimates))
 
 
-def _variance_on_grid(network: Integrable, subset: Subset, n_nodes: int) -> float:
+def _variance_on_grid(network: Integrable, n_nodes: int, subset: Subset) -> float:
     nodes, weights = roots_sh_legendre(n_nodes)
-    squares = term_on_grid(network, subset, [nodes] * len(subset)) ** 2
-    return reduce(np.matmul, [weights] * len(subset), squares)
+    x = grid_points(network.n_inputs, subset, [nodes] * len(subset))
+    return float(term_variance(network.integral(x, subset), [weights] * len(subset)))
+
+
+def term_variance(integral: Any, weights: Sequence[np.ndarray]) -> Any:
+    """Return Var f_S from I_S at the `grid_points` of a quadrature rule, with these weights on each axis.
+
+    f_S is I_S less its mean along each input in turn, so no other integral is needed.
+    """
+    term = integral.reshape([len(each) for each in weights])
+    for each in reversed(weights):
+        term = term - (term @ each)[..., None]
+        term = term.transpose(np.roll(range(term.ndim), 1))
+    return reduce(operator.matmul, reversed(weights), term**2)
 
 
 def _variances_at_sobol_points(
@@ -214,4 +231,4 @@ def integral_error(network: Integrable, rng: np.random.Generator) -> float:
         by_quadrature = network.integral(lines, tuple(range(k + 1))).reshape(len(x), -1) @ weights
         return np.abs(by_quadrature - network.integral(x, tuple(range(k)))).max()
 
-    return float(np.max([gap(k) for k in range(network.n_inputs)]))
+    return float(np.max(map_threads(gap, range(network.n_inputs))))

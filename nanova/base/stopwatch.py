@@ -1,4 +1,4 @@
-"""Time work without what a process pays only once, such as compiling, so that its first job looks no slower."""
+"""Time work without what a process pays only once, such as compiling, so that jobs can be compared."""
 
 import time
 from collections import deque

@@ -56,8 +56,8 @@ def limit_cores(count: int) -> Iterator[None]:
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply a function to each item on a pool of threads.
 
-    A nested call runs serially on its caller's thread, since the pool may have no other thread free. So does a
-    single item, which may then use the pool itself.
+    A nested call runs serially on its caller's thread, since the pool may have no other thread free. So does
+    a single item, which may then use the pool itself.
 
     Parameters
     ----------

@@ -6,7 +6,7 @@ A setting gives one in any of three ways:
 - a call that makes it, written as Hydra does: {"_target_": "optax.adamw", "learning_rate": 0.01};
 - in Python, the object itself.
 
-Reading or comparing settings imports nothing. Only `build` does, and a name from a file must pass `from_file`.
+Reading or comparing settings imports nothing. Only `build` does, and a file's names must pass `from_file`.
 """
 
 import os

@@ -199,7 +199,7 @@ class Encoding:
 def _encode_as_uniform(
     column: Column, values: np.ndarray, measure: Measure
 ) -> tuple[UnivariateDistribution, Marginal]:
-    """Return the CDF that makes an input uniform, or nearly so if its values repeat, and its marginal then."""
+    """Return the CDF that makes an input uniform, or nearly so if values repeat, and its marginal then."""
     if column.distribution:
         return column.distribution, DeclaredMarginal(_UNIT_RANGE, _UNIT_RANGE)
     if measure == "box" or not np.ptp(values) or (measure == "auto" and _fills_range_evenly(values)):

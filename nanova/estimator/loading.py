@@ -109,7 +109,7 @@ def _recover_params(model: Model) -> dict[str, Any]:
 
 
 def _withheld(setting: Any) -> Any:
-    """Put a note in place of a file's code, or a later `fit` would import it. Our own names import nothing."""
+    """Put a note in place of a file's code, which `fit` would import. A plain name imports nothing."""
     if isinstance(setting, int | float | None) or (isinstance(setting, str) and setting.isidentifier()):
         return setting
     return f"<{', '.join(names_in(setting)).strip('<>')}>"

@@ -121,7 +121,7 @@ def user_overrides(config: DictConfig) -> list[str]:
 
 
 def _keep_text(override: str) -> str:
-    """Quote what looks like a number in the value of a setting that is text. Hydra would turn 1.10 into 1.1."""
+    """Quote what looks like a number in a setting that is text. Hydra would turn 1.10 into 1.1."""
     key, sign, value = override.partition("=")
     if key.lstrip("+") not in TEXT_SETTINGS or re.match(r"\w+\(", value) or "${" in value:
         return override

@@ -119,9 +119,8 @@ def _run_unfinished(composer: Composer, config: DictConfig, jobs: list[Job], roo
     """Return every job's result, after launching those that have none."""
     unfinished = [job for job in jobs if job.experiment.resume is False or not job.is_finished()]
     if len(unfinished) < len(jobs):
-        say(
-            f"{len(jobs) - len(unfinished)} of {len(jobs)} jobs have finished already. resume=false repeats them."
-        )
+        n_finished = len(jobs) - len(unfinished)
+        say(f"{n_finished} of {len(jobs)} jobs have finished already. resume=false repeats them.")
     launched = iter(launch(composer, config, unfinished, root) if unfinished else [])
     return [next(launched) if job in unfinished else job.read_result() for job in jobs]
 

@@ -42,7 +42,8 @@ class ModelDefaults(NamedTuple):
 
 
 def _layered_optimizers(l2: float | None, first: type[Settings] = LevenbergMarquardt) -> tuple[Settings, ...]:
-    return tuple(kind(l2=l2) for kind in dict.fromkeys([first, LevenbergMarquardt, Bfgs, Adam, Optax]))
+    kinds: list[Any] = [first, LevenbergMarquardt, Bfgs, Adam, Optax]
+    return tuple(kind(l2=l2) for kind in dict.fromkeys(kinds))
 
 
 DEFAULTS = {
@@ -110,7 +111,7 @@ class FitConfig(Settings):
         return self.model_copy(update=update)
 
     def for_rows(self, encoding: Encoding, rows: Rows) -> Self:
-        """Return the settled config for these scaled training rows, or raise an `InputError` if it cannot work."""
+        """Return the settled config for scaled training rows. Raise an `InputError` if it cannot work."""
         n_rows, n_inputs = rows.x.shape
         is_mixed = isinstance(self.model, Mixed)
         config = self.settled(
@@ -208,4 +209,5 @@ def _explain(error: ErrorDetails) -> str:
         return f"{key} needs a value."
     if error["type"].startswith("union_tag"):
         return f"Choose the {key} as a whole, as in {key}=NAME, without changing its name."
-    return f"{key}={error['input']!r} is not valid: {error['msg'].replace('Input should', 'it should').removeprefix('Value error, ')}."
+    reason = error["msg"].replace("Input should", "it should").removeprefix("Value error, ")
+    return f"{key}={error['input']!r} is not valid: {reason}."

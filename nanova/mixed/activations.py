@@ -1,4 +1,4 @@
-"""Activation functions with their derivatives of every order: the paper's in closed form, and others by JAX."""
+"""Activations with their derivatives of every order: the paper's in closed form, and others by JAX."""
 
 import math
 from abc import ABC, abstractmethod
@@ -178,7 +178,7 @@ def _probe(function: Function) -> tuple[float, ...]:
 
 @cache
 def _integrates_back(activation: Differentiated, order: int) -> bool:
-    """A kink or a jump leaves a gap as large as itself, and Simpson's rule on short steps leaves hardly any."""
+    """A kink or a jump leaves a gap as large as itself, and Simpson's rule on short steps hardly any."""
     z = np.linspace(-_SMOOTH_RANGE, _SMOOTH_RANGE, 2**15 + 1) + 1e-4
     with jax_settings():
         derivatives = np.asarray(jit(partial(activation.derivatives, orders=range(order + 1)))(z))

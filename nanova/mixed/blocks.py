@@ -33,9 +33,9 @@ jit = partial(jax.jit, compiler_options=_ONE_THREAD)
 plain_jax = jax.make_user_context(False)
 
 
-def _exclude_compilation(event: str, start: float, end: float, **_: object) -> None:
+def _exclude_compilation(event: str, start_time: float, end_time: float, **kwargs: str | int) -> None:
     if event.startswith("/jax/core/compile/"):
-        record_pause(start, end)
+        record_pause(start_time, end_time)
 
 
 jax.monitoring.register_event_time_span_listener(_exclude_compilation)

@@ -33,7 +33,7 @@ def _additive_design(x: Points) -> Float[np.ndarray, "rows features"]:
 def teacher_rows(
     rows: Rows, points: Points, teacher: Callable[[Points], PerRow], rng: np.random.Generator
 ) -> Rows:
-    """Return the teacher's predictions on the way from random rows to the points, and mostly near the rows."""
+    """Return the teacher's predictions on the way from random rows to the points, mostly near the rows."""
     near = rng.choice(rows.x, len(points))
     near = (near + rng.normal(scale=_JITTER, size=near.shape)).clip(0, 1)
     is_replaced = rng.random(points.shape) < rng.random((len(points), 1)) ** 2

@@ -14,11 +14,11 @@ from nanova.base.protocols import PerRow
 from nanova.data.rows import Rows
 from nanova.inference.levenberg_marquardt import Linearisation, Parameters
 from nanova.inference.likelihood import NORMAL
-from nanova.mixed.blocks import in_chunks, jax_settings, jit, map_blocks, map_rows, on_gpu
+from nanova.mixed.blocks import in_chunks, jax_settings, jit, map_blocks, on_gpu
 from nanova.mixed.layers import LayeredNetwork, RowInputs, RowValues
 
 
-def flatten(network: LayeredNetwork, xp: ModuleType = np) -> Any:
+def flatten(network: PyTree, xp: ModuleType = np) -> Any:
     """Return all of a network's weights and biases as one vector, of NumPy or of the module `xp`."""
     return xp.concatenate([xp.ravel(leaf) for leaf in jax.tree.leaves(network)])
 
@@ -108,10 +108,11 @@ class Objective:
         return value, sum(map(flatten, gradients)) + 2 * self.decay * parameters
 
     def jacobian(self, parameters: Parameters) -> Float[np.ndarray, "rows parameters"]:
-        """Return the derivatives of the residuals."""
-        jacobian = map_rows(partial(_jacobian_block, unflatten(self.template, parameters)), self.rows.x)
-        jacobian *= np.sqrt(self.precision)[:, None]
-        return jacobian
+        """Return the derivatives of the residuals, to the precision of float32."""
+        of_block = partial(_jacobian_block, unflatten(self.template, parameters))
+        return np.concatenate(map_blocks(of_block, self.rows.x, np.sqrt(self.precision)), dtype=float)[
+            : len(self.rows)
+        ]
 
     def linearise(self, parameters: Parameters) -> Linearisation:
         """Return what a Gauss–Newton step needs. A GPU also multiplies the Jacobian by itself."""
@@ -119,7 +120,9 @@ class Objective:
         if on_gpu():
             blocks = map_blocks(partial(_jacobian_and_gram, network), self.rows.x, np.sqrt(self.precision))
             jacobians, grams = zip(*blocks, strict=True)
-            linear = Linearisation(np.vstack(jacobians)[: len(self.rows)], sum(grams) / len(self.rows))
+            linear = Linearisation(
+                np.vstack(jacobians)[: len(self.rows)], np.sum(grams, axis=0) / len(self.rows)
+            )
         else:
             linear = Linearisation.at(self, parameters)
         if not self.user_penalty:
@@ -151,11 +154,16 @@ def weighted_error_and_gradient(
 _error_block = jit(weighted_error_and_gradient)
 
 
-def _jacobian(network: LayeredNetwork, x: RowInputs) -> Float[Array, "rows parameters"]:
+def _jacobian(network: LayeredNetwork, x: RowInputs, scale: RowValues) -> Float[Array, "rows parameters"]:
+    """It only sets a step's direction, and float64 judges the step. So float32 does, in half the time."""
+    network, x, scale = jax.tree.map(lambda array: array.astype(jnp.float32), (network, x, scale))
+
     def chunk_jacobian(chunk: Float[Array, "chunk inputs"]) -> Float[Array, "chunk parameters"]:
         return jnp.hstack([leaf.reshape(len(chunk), -1) for leaf in jax.tree.leaves(network.jacobian(chunk))])
 
-    return jax.lax.map(chunk_jacobian, in_chunks(x, network.numbers_per_row)).reshape(len(x), -1)
+    with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+        jacobian = jax.lax.map(chunk_jacobian, in_chunks(x, network.numbers_per_row))
+        return scale[:, None] * jacobian.reshape(len(x), -1)
 
 
 _jacobian_block = jit(_jacobian)
@@ -163,7 +171,7 @@ _jacobian_block = jit(_jacobian)
 
 @jit
 def _jacobian_and_gram(network: LayeredNetwork, x: RowInputs, scale: RowValues) -> tuple[Array, Array]:
-    jacobian = scale[:, None] * _jacobian(network, x)
+    jacobian = _jacobian(network, x, scale).astype(jnp.float64)  # Its square has eigenvalues down to 1e-14.
     return jacobian, jacobian.T @ jacobian
 
 

@@ -53,7 +53,9 @@ def marquardt_iterates(
         result = take_step(sample, parameters, residuals, sample.linearise(parameters), damping)
         if result is None:
             return
-        parameters, residuals, damping = result
+        parameters, residuals, lowered = result
+        # A trial costs a third of a step. After one has failed, a far lower damping would fail again.
+        damping = lowered if lowered < damping / 2 else 2 * lowered
         mse = np.mean(residuals**2)
         if len(unused.rows) and unused.rmse(parameters) > _OVERFIT_RATIO * np.sqrt(mse):
             sample, unused = _split_sample(objective, len(sample.rows) + _SAMPLE_GROWTH)
@@ -232,10 +234,12 @@ def _to_arrays(state: PyTree) -> tuple[np.ndarray, ...]:
     )
 
 
-def _restore(like: PyTree, arrays: tuple[np.ndarray, ...]) -> PyTree:
+def _restore(like: PyTree, arrays: tuple[Any, ...]) -> PyTree:
     leaves, structure = jax.tree.flatten(like)
     pairs = zip(leaves, arrays, strict=True)
-    return structure.unflatten(jax.random.wrap_key_data(new) if _is_key(old) else new for old, new in pairs)
+    return jax.tree.unflatten(
+        structure, [jax.random.wrap_key_data(new) if _is_key(old) else new for old, new in pairs]
+    )
 
 
 # By the optimizer's name in a configuration.

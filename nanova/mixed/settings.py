@@ -29,6 +29,7 @@ class Optimizer(DescentSettings):
 class LevenbergMarquardt(MarquardtSettings, Optimizer):
     """Settings of Levenberg–Marquardt for a layered network."""
 
+    max_steps: PositiveInt = 80
     l2: NonNegativeFloat | None = None
 
     def memory_needed(self, n_rows: int, n_parameters: int) -> int:
@@ -98,7 +99,8 @@ class Layered(Settings):
     width, hidden_layers
         Its size. A list has a width for each hidden layer, and so sets their number.
     n_starts
-        The random starts, of which the best is kept. By default 8 for one small layer, and else 1.
+        The random starts, of which the best is kept. By default 8 for one small layer or a sum of sines, and
+        else 1.
     measure
         How an input without a declared distribution reaches [0, 1]: "box" by its range, and "data" by its
         empirical CDF. "auto" takes the range only if the values are spread evenly over it.
@@ -122,9 +124,10 @@ class Layered(Settings):
             tuple(self.width) if isinstance(self.width, list) else (self.width,) * (self.hidden_layers or 2)
         )
 
-    def count_starts(self) -> int:
+    def count_starts(self, *, are_averaged: bool) -> int:
         """One small hidden layer has poor local minima, and is cheap to try several times."""
-        return self.n_starts or (8 if len(self.widths) == 1 and self.widths[0] <= 32 else 1)
+        is_small = len(self.widths) == 1 and self.widths[0] <= 32
+        return self.n_starts or (8 if is_small or are_averaged else 1)
 
     def n_parameters(self, n_inputs: int) -> int:
         """Count the weights and biases."""

@@ -1,4 +1,4 @@
-"""Train a layered network once: an optimizer's steps, with early stopping, checkpoints and a learning curve."""
+"""One training of a layered network: an optimizer's steps, early stopping, checkpoints and a curve."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

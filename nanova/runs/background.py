@@ -47,7 +47,7 @@ class RunOutput(NamedTuple):
 
 @contextmanager
 def tracking_in_background(tracking: Tracking) -> Iterator[Callable[..., None]]:
-    """Start the process, and yield a function `log(name, settings, tags, output)` that logs a run and waits for it.
+    """Start the process, and yield `log(name, settings, tags, output)`, which logs a run and waits for it.
 
     After an error or Ctrl-C, nothing waits for the process. It ends by itself when its input is closed.
     """

@@ -29,7 +29,7 @@ from nanova.storage import archive
 
 _ONLY_FOR_EXPERIMENTS = {"n_seeds", "decompose", "dependent", "refit", "teacher", "resume"}
 _NOT_IN_RESULTS = {"output_dir", "tracking", "resume", "device"}
-# The settings whose values are text, even if they look like numbers: 1.10 may be a column, and 2024_01 a folder.
+# The settings that are text, even if they look like numbers: 1.10 may be a column, and 2024_01 a folder.
 TEXT_SETTINGS = {"output_dir", "teacher", "tracking.experiment"} | {
     f"dataset.{name}"
     for name, field in FileTable.model_fields.items()

@@ -91,7 +91,7 @@ def holds_run_of(settings: RunSettings) -> bool:
 
 
 def sources_mark(settings: RunSettings) -> bytes:
-    """Return a line for config.yaml with one checksum of the run's `source_files`, or nothing if it has none."""
+    """Return a line for config.yaml with one checksum of the run's `source_files`, if it has any."""
     checksums = [file_checksum(path) for path in settings.source_files if path.is_file()]
     digest = sha256("".join(checksums).encode()).hexdigest()[:16]
     return f"# Its tables, code and teacher have the checksum {digest}.\n".encode() if checksums else b""

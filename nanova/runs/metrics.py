@@ -42,7 +42,7 @@ def target_metrics(names: Sequence[str], by_target: Sequence[Tables]) -> dict[st
 
 
 def index_metrics(tables: Tables) -> dict[str, float]:
-    """Return the inputs' indices and the strongest interactions' shares, as in total/2_Load and share/a x b."""
+    """Return the inputs' indices and the largest interactions, as in total/2_Load and share/a x b."""
     if "inputs" not in tables:
         return {}
     metrics = {

@@ -65,8 +65,8 @@ def _follow_move(url: sqlalchemy.URL, store: Path) -> None:
     """
     here = store.parent / _ARTIFACTS
     with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as database:
-        query = f"SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE 'file:%/{_ARTIFACTS}'"
-        for old in database.scalars(sqlalchemy.text(query)).all():
+        query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE :ours"
+        for old in database.scalars(sqlalchemy.text(query), {"ours": f"file:%/{_ARTIFACTS}"}).all():
             there = Path(url2pathname(urlparse(old).path))
             was_copied = here.exists() and (there.parent / store.name).exists()
             if there != here and (was_copied or not there.exists()):

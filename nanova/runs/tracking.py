@@ -155,7 +155,7 @@ class TrackedRun:
     _next_step: int = 0
 
     def log_point(self, point: CurvePoint) -> None:
-        """Add to the learning curve, which goes out every few seconds. A further training continues its steps."""
+        """Add to the learning curve, which goes out every few seconds. The next training continues it."""
         if point.step == 0:
             self._first_step = self._next_step
         step = self._first_step + point.step

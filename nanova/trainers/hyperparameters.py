@@ -487,7 +487,7 @@ ROUGH_KERNEL = KernelSpec("cosine", 16, 2.0, 0.0, is_sparse=False)
 
 
 class Ladder(NamedTuple):
-    """The values that a search may give a setting, in ascending `steps`, and the `first` one that it tries."""
+    """A setting's possible values, in ascending `steps`, and the one that a search tries `first`."""
 
     steps: tuple[float, ...]
     first: float

@@ -1,4 +1,4 @@
-"""The trainer of the paper's network and its baselines: which settings and starts are tried, and what is kept.
+"""The trainer of the paper's network and its baselines: which settings and starts it tries and keeps.
 
 It imports JAX, so it is itself imported only once such a network is fitted.
 """
@@ -120,16 +120,17 @@ class _Trials:
             "l2": LAYERED.sine_l2 if self.is_sine else LAYERED.l2,
             "anchor": LAYERED.anchor if isinstance(model, Mixed) else Ladder.fixed(0),
         }
-        given = model.model_dump() | {"l2": self.trainer.optimizer.l2}
+        given: dict[str, Any] = model.model_dump() | {"l2": self.trainer.optimizer.l2}
         return {
             name: ladder if given.get(name) is None else Ladder.fixed(given[name])
             for name, ladder in open_ladders.items()
         }
 
     def search(self) -> tuple[Choices, list[TrainResult[Any]]]:
-        """Walk up or down each ladder in turn while that helps, from one start. Then train the other starts."""
+        """From one start, walk up or down each ladder while that helps. Then train the other starts."""
         choices = {name: ladder.first for name, ladder in self.ladders.items()}
-        first, *others = self.rng.integers(2**32, size=self.trainer.model.count_starts()).tolist()
+        n_starts = self.trainer.model.count_starts(are_averaged=self.is_sine)
+        first, *others = self.rng.integers(2**32, size=n_starts).tolist()
         best = self._train_from(first, choices, "")
         for name, ladder in self.ladders.items():
             for values in ladder.above_and_below_first():
@@ -140,7 +141,7 @@ class _Trials:
                     best, choices[name] = result, value
                 if choices[name] != ladder.first:
                     break
-        labels = (f"start {n}/{len(others) + 1}" for n in range(2, len(others) + 2))
+        labels = (f"start {n}/{n_starts}" for n in range(2, n_starts + 1))
         return choices, [best, *(self._train_from(seed, choices, next(labels)) for seed in others)]
 
     def select(self, results: Sequence[TrainResult[Any]]) -> list[TrainResult[Any]]:

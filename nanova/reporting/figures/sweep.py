@@ -1,6 +1,7 @@
 """The figure of a sweep: its errors against each setting that was swept."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ _MIN_RATIO_ON_LOG_AXIS = 10
 
 
 def plot_sweep(table: pd.DataFrame, swept: Sequence[str]) -> Figure:
-    """Plot a row of panels for each of the `swept` columns of sweep.csv, with a line for each choice of the rest."""
+    """Plot panels for each `swept` column of sweep.csv, with a line for each choice of the others."""
     size = (10, 3.2 * len(swept) + 0.5)
     figure, axes = create_panels(
         2 * len(swept), 2, "Errors of the sweep, with standard errors over seeds", size
@@ -51,7 +52,7 @@ def _plot_lines(ax: Axes, table: pd.DataFrame, setting: str, split: str, lines: 
         shifts, table.assign(x=positions).groupby(lines, sort=False), strict=True
     ):
         jobs = jobs.sort_values("x")
-        style = {"color": BLUE, "alpha": 0.4} if n_lines > _MAX_NAMED_LINES else {}
+        style: dict[str, Any] = {"color": BLUE, "alpha": 0.4} if n_lines > _MAX_NAMED_LINES else {}
         rmse, stderr = jobs[f"{split}_rmse"], jobs[f"{split}_rmse_se"].fillna(0)
         ax.errorbar(
             jobs.x + shift,
