@@ -9,6 +9,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_batching import custom_vmap
 from jaxtyping import Array, ArrayLike, Float
 from scipy.stats import qmc
 
@@ -164,23 +165,34 @@ def _integral(network: Network, u: Float[Array, "rows kept"], subset: Subset) ->
 def _in_float64(function: Callable[..., Array], *arguments: Any) -> Array:
     """Compute in float64 even if JAX is set to float32, in which a corner sum may lose all its digits.
 
-    JAX would transpose outside the `with` block, so the gradient is taken inside a block of its own.
+    JAX would transpose and batch outside any `with` block of ours, so both get rules of their own.
     """
     if jnp.result_type(float) == jnp.float64:
         return function(*_cast(arguments, jnp.float64))
 
-    def forward(arguments: Any) -> tuple[Array, Any]:
-        with jax.enable_x64(True):
-            return function(*_cast(arguments, jnp.float64)).astype(jnp.float32), arguments
+    def pull_back(arguments: Any, cotangent: Array) -> Any:
+        return jax.vjp(function, *arguments)[1](cotangent)
 
-    def backward(arguments: Any, cotangent: Array) -> tuple[Any]:
-        with jax.enable_x64(True):
-            _, pull_back = jax.vjp(function, *_cast(arguments, jnp.float64))
-            return (_cast(pull_back(_cast(cotangent, jnp.float64)), jnp.float32),)
+    rounded = jax.custom_vjp(_rounded(function))
+    rounded.defvjp(lambda *arguments: (_rounded(function)(*arguments), arguments), _rounded(pull_back))
+    return rounded(*_cast(arguments, jnp.float32))
 
-    rounded = jax.custom_vjp(lambda arguments: forward(arguments)[0])
-    rounded.defvjp(forward, backward)
-    return rounded(_cast(arguments, jnp.float32))
+
+def _rounded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return the function with arguments and results in float32, and all else in float64."""
+
+    def inside(*arguments: Any) -> Any:
+        with jax.enable_x64(True):
+            return _cast(function(*_cast(arguments, jnp.float64)), jnp.float32)
+
+    def batch(size: int, is_batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
+        axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(is_batched))
+        results = _rounded(jax.vmap(function, axes, axis_size=size))(*arguments)
+        return results, jax.tree.map(lambda _: True, results)
+
+    batchable = custom_vmap(jax.jit(inside))
+    batchable.def_vmap(batch)
+    return lambda *arguments: batchable(*arguments)
 
 
 def _cast(tree: Any, dtype: Any) -> Any:

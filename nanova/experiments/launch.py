@@ -84,8 +84,7 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
     config.hydra.overrides.hydra.append("hydra.sweep.dir=.")  # Or Hydra makes an empty folder for each job.
     errors = None
     # SQLite's locks are not safe on a cluster's shared disk, so this process logs such jobs afterwards.
-    is_remote = "Slurm" in config.hydra.launcher._target_
-    logged_here = [is_remote and job.experiment.tracking.store.startswith("sqlite:") for job in jobs]
+    logged_here = [_is_remote(config) and job.experiment.tracking.store.startswith("sqlite:") for job in jobs]
     with _hide_credentials(config, jobs) as public_jobs:
         context = HydraContext(composer.loader, Callbacks(config))
         launcher = Plugins.instance().instantiate_launcher(
@@ -109,6 +108,10 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
         if result.tables:
             log_finished_run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
     return results
+
+
+def _is_remote(config: DictConfig) -> bool:
+    return "Slurm" in config.hydra.launcher._target_
 
 
 def _run_launcher(launcher: Launcher, n_jobs: int) -> list[str | None]:

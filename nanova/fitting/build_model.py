@@ -268,7 +268,7 @@ def _describe_input(k: int, dataset: Dataset, trained: Trained, reference: Rows)
         marginal = EmpiricalMarginal(scale.cdf(x[~blank.region.contains(x) & ~np.isnan(x[:, k]), k]))
     return Input(
         replace(column, distribution=None),
-        scale if isinstance(scale, Range) else Quantiles.from_distribution(scale),
+        scale if isinstance(scale, Range | Quantiles) else Quantiles.from_distribution(scale),
         low,
         high,
         scaled.mean(),

@@ -16,7 +16,17 @@ from nanova.base.settings import Settings
 from nanova.base.user_code import UserCode
 from nanova.data.encoding import Encoding
 from nanova.data.rows import Rows
-from nanova.mixed.settings import MAX_INPUTS, Adam, Bfgs, LevenbergMarquardt, Mixed, Mlp, Nam, Optax
+from nanova.mixed.settings import (
+    MAX_INPUTS,
+    Adam,
+    Bfgs,
+    LevenbergMarquardt,
+    Mixed,
+    Mlp,
+    Nam,
+    Optax,
+    Optimizer,
+)
 from nanova.trainers.settings import (
     LEAST_SQUARES,
     AutoSettings,
@@ -80,35 +90,14 @@ class FitConfig(Settings):
     device: DeviceName = "auto"
 
     def settled(self, *, is_design: bool, is_wide: bool = False) -> Self:
-        """Fill in what was left open of the paper's network.
-
-        Parameters
-        ----------
-        is_design
-            Whether the rows fill the unit box, as a simulator's do. They get the paper's two layers of
-            sigmoids, without a penalty. Other tables get a sum of sines, whose penalties the trainer chooses.
-        is_wide
-            Whether there are too many inputs for any but a sum of sines.
-        """
+        """Fill in what was left open, as `Mixed.settled` says. A design needs no L2 penalty."""
         model, optimizer = self.model, self.optimizer
-        if not isinstance(model, Mixed):
-            return (
-                self
-                if self.activation
-                else self.model_copy(update={"activation": DEFAULTS[model.name].activation})
-            )
-        depth = len(model.width) if isinstance(model.width, list) else model.hidden_layers
-        prefers_sines = is_wide or not is_design
-        activation = self.activation or ("sin" if prefers_sines and depth in (None, 1) else "sigmoid")
-        shallow = model.model_copy(update={"hidden_layers": 1})
-        changes: dict[str, Any] = {
-            "hidden_layers": depth or (1 if prefers_sines and shallow.is_sine(activation) else 2)
-        }
-        if is_design:
-            changes["anchor"] = model.anchor or 0.0
-            optimizer = optimizer.model_copy(update={"l2": getattr(optimizer, "l2", 0) or 0.0})
-        update = {"model": model.model_copy(update=changes), "activation": activation, "optimizer": optimizer}
-        return self.model_copy(update=update)
+        activation = self.activation or DEFAULTS[model.name].activation
+        if isinstance(model, Mixed):
+            model, activation = model.settled(activation, is_design=is_design, is_wide=is_wide)
+        if is_design and isinstance(optimizer, Optimizer) and optimizer.l2 is None:
+            optimizer = optimizer.model_copy(update={"l2": 0.0})
+        return self.model_copy(update={"model": model, "activation": activation, "optimizer": optimizer})
 
     def for_rows(self, encoding: Encoding, rows: Rows) -> Self:
         """Return the settled config for scaled training rows. Raise an `InputError` if it cannot work."""

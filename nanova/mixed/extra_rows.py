@@ -4,30 +4,48 @@ The paper's terms are integrals over the whole unit box, and a table's rows fill
 network is free, and what it does there enters every term. A squared error at made-up points pins it down.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 from jaxtyping import Float
 from numpy.polynomial.legendre import legvander
 
-from nanova.base.protocols import PerRow, Points
+from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.rows import Rows
 
-_DEGREE = 3  # Of the anchor's additive fit.
+# The anchor's fit.
+_DEGREE = 3
+_PAIR_RIDGE = 500  # In rows.
+_MAX_PAIRED_INPUTS = 15
+_MAX_ROWS = 10_000
+
 _JITTER = 0.03  # Of a teacher's points, in the unit box.
 
 
-def anchor_rows(rows: Rows, points: Points) -> Rows:
-    """Return the points, with the values of a least-squares fit to the rows by one cubic for each input."""
+def anchor_rows(rows: Rows, points: Points, order: int) -> Rows:
+    """Return the points, with the values of a simple least-squares fit to the rows.
+
+    That has a cubic for each input. At `order` 2 it also has their products in pairs, which a ridge keeps
+    small unless the rows insist.
+    """
+    n_inputs = rows.x.shape[1]
+    pairs = list(combinations(range(n_inputs), 2)) if order > 1 and n_inputs <= _MAX_PAIRED_INPUTS else []
+    rows = rows.sample(_MAX_ROWS)
     root_weight = np.sqrt(rows.weight)
-    coefficients = np.linalg.lstsq(root_weight[:, None] * _additive_design(rows.x), root_weight * rows.y)[0]
-    return Rows.from_arrays(points, _additive_design(points) @ coefficients)
+    design = root_weight[:, None] * _polynomials(rows.x, pairs)
+    ridge = np.sqrt(_PAIR_RIDGE) * np.eye(design.shape[1])[1 + _DEGREE * n_inputs :]
+    coefficients = np.linalg.lstsq(np.r_[design, ridge], np.r_[root_weight * rows.y, np.zeros(len(ridge))])[0]
+    return Rows.from_arrays(points, _polynomials(points, pairs) @ coefficients)
 
 
-def _additive_design(x: Points) -> Float[np.ndarray, "rows features"]:
-    """Return an intercept, and each input's Legendre polynomials."""
-    return np.c_[np.ones(len(x)), legvander(2 * x - 1, _DEGREE)[..., 1:].reshape(len(x), -1)]
+def _polynomials(x: Points, pairs: Sequence[Subset]) -> Float[np.ndarray, "rows features"]:
+    """Return an intercept, each input's Legendre polynomials, and their products in pairs."""
+    degrees = np.arange(1, _DEGREE + 1)
+    by_input = legvander(2 * x - 1, _DEGREE)[..., 1:] * np.sqrt(2 * degrees + 1) / degrees
+    products = [by_input[:, j, :, None] * by_input[:, k, None, :] for j, k in pairs]
+    return np.hstack([np.ones((len(x), 1)), *(block.reshape(len(x), -1) for block in (by_input, *products))])
 
 
 def teacher_rows(
@@ -43,8 +61,6 @@ def teacher_rows(
 
 def with_extra_rows(rows: Rows, extra: Rows, weight: float) -> Rows:
     """Return both kinds of rows, shuffled together. The extra ones weigh `weight` times as much in all."""
-    if not weight:
-        return rows
     extra = replace(extra, weight=np.full(len(extra), weight * rows.weight.sum() / len(extra)))
     joined = Rows.concatenate(rows, extra)
     return Rows.from_arrays(joined.x, joined.y, joined.weight).sample()

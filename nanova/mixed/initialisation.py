@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,9 +11,9 @@ import numpy as np
 
 from nanova.base.protocols import Points
 from nanova.data.rows import Rows
-from nanova.mixed.activations import Activation, RectifiedPower, make_activation
+from nanova.mixed.activations import Activation, Differentiated, RectifiedPower, Sigmoid, make_activation
 from nanova.mixed.baselines import AdditiveNetwork, Perceptron
-from nanova.mixed.blocks import BLOCK_ROWS
+from nanova.mixed.blocks import BLOCK_ROWS, jax_settings, jit
 from nanova.mixed.layers import Dense, LayeredNetwork, centred
 from nanova.mixed.network import MixedNetwork
 from nanova.mixed.sine import InputRules, SineNetwork
@@ -66,6 +67,7 @@ def initialise_mixed(shape: Architecture, rows: Rows, rng: np.random.Generator) 
     layers = _draw_layers(shape, rows.x[:, active], _MIXED_FIRST_GAIN / len(active), rng)
     if len(shape.widths) > 1:  # With one, rep leaves a relu network, whose kinks belong among the rows.
         layers = _adapt_to_power(layers, activation)
+    layers = _adapt_to_scale(layers, activation)
     idle = tuple(k for k in range(rows.x.shape[1]) if k not in active)
     return _scale_output(MixedNetwork(layers, activation, idle), rows)
 
@@ -88,7 +90,8 @@ def initialise_perceptron(shape: Architecture, rows: Rows, rng: np.random.Genera
     """Draw a multilayer perceptron for the training rows."""
     activation = make_activation(shape.activation, rows.x.shape[1])
     layers = _draw_layers(shape, rows.x, _PERCEPTRON_FIRST_GAIN, rng)
-    return _scale_output(Perceptron(_adapt_to_power(layers, activation), activation), rows)
+    layers = _adapt_to_scale(_adapt_to_power(layers, activation), activation)
+    return _scale_output(Perceptron(layers, activation), rows)
 
 
 def initialise_additive(shape: Architecture, rows: Rows, rng: np.random.Generator) -> AdditiveNetwork:
@@ -121,6 +124,33 @@ def _adapt_to_power(layers: tuple[Dense, ...], activation: Activation) -> tuple[
     first, *hidden, last = layers
     first = Dense(_POWER_FIRST_SCALE * first.weight, _POWER_FIRST_SCALE * first.bias + centre)
     return first, *(Dense(_POWER_HIDDEN_SCALE * layer.weight, layer.bias + centre) for layer in hidden), last
+
+
+def _adapt_to_scale(layers: tuple[Dense, ...], activation: Activation) -> tuple[Dense, ...]:
+    """The gains suit a sigmoid. Stretch the layers to another activation, so that tanh starts as that would."""
+    if not isinstance(activation, Differentiated):
+        return layers
+    (length, mean, std), (usual_length, usual_mean, usual_std) = map(_measure, (activation, Sigmoid()))
+    first, *hidden, last = layers
+    weights = [layer.weight * usual_std / std for layer in hidden]
+    hidden = [
+        Dense(weight, layer.bias + usual_mean * layer.weight.sum(axis=0) - mean * weight.sum(axis=0))
+        for weight, layer in zip(weights, hidden, strict=True)
+    ]
+    stretch = length / usual_length
+    return *(Dense(stretch * weight, stretch * bias) for weight, bias in (first, *hidden)), last
+
+
+@cache
+def _measure(activation: Activation) -> tuple[float, float, float]:
+    """Return the length ‖σ″‖ / ‖σ‴‖ over which σ bends, and its mean and deviation within four of those."""
+    z = np.linspace(-20, 20, 8000)
+    with jax_settings():
+        values, _, second, third = np.asarray(jit(partial(activation.derivatives, orders=range(4)))(z))
+    length = np.linalg.norm(second) / np.linalg.norm(third) if third.any() else 1.0
+    length = float(np.clip(length, 0.01, 4))
+    near = values[np.abs(z) < 4 * length]
+    return length, near.mean(), near.std() or 1.0
 
 
 def _scale_output(network: _Network, rows: Rows) -> _Network:

@@ -1,7 +1,7 @@
 """The settings of the layered networks and their optimizers. Every config reads them, so they need no JAX."""
 
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import psutil
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -88,7 +88,9 @@ class Optax(Minibatch):
 
 
 MAX_INPUTS = 10
-Width = Annotated[int, Field(ge=1, le=4096)]
+_Width = Annotated[int, Field(ge=1, le=4096)]
+Widths = _Width | Annotated[list[_Width], Field(min_length=1, max_length=64, strict=False)]
+Depth = Annotated[int, Field(ge=1, le=64)]
 
 
 class Layered(Settings):
@@ -107,8 +109,8 @@ class Layered(Settings):
     """
 
     name: str
-    width: Width | Annotated[list[Width], Field(min_length=1, max_length=64, strict=False)] = 32
-    hidden_layers: Annotated[int, Field(ge=1, le=64)] | None = 2
+    width: Widths | None = 32
+    hidden_layers: Depth | None = 2
     n_starts: Annotated[int, Field(ge=1, le=1000)] | None = None
     measure: Measure = "box"
 
@@ -121,7 +123,9 @@ class Layered(Settings):
     def widths(self) -> tuple[int, ...]:
         """The units of each hidden layer."""
         return (
-            tuple(self.width) if isinstance(self.width, list) else (self.width,) * (self.hidden_layers or 2)
+            tuple(self.width)
+            if isinstance(self.width, list)
+            else (self.width or 32,) * (self.hidden_layers or 2)
         )
 
     def count_starts(self, *, are_averaged: bool) -> int:
@@ -151,25 +155,51 @@ class Layered(Settings):
 
 
 class Mixed(Layered):
-    """`model=mixed`: the paper's network. What is None follows from the data: see `FitConfig.settled`.
+    """`model=mixed`: the paper's network. What is None follows from the data: see `settled`.
 
     Attributes
     ----------
-    anchor
-        The weight of the made-up rows that pin the network down where no real one lies.
+    anchor, anchor_order
+        The weight of the made-up rows that pin the network down where no real one lies, and whether their
+        values have main effects alone, or pairs too.
     frequency
         For a sum of sines, the typical frequency at the start, in radians over the unit box.
     """
 
     name: Literal["mixed"] = "mixed"
-    hidden_layers: Annotated[int, Field(ge=1, le=64)] | None = None
+    width: Widths | None = None
+    hidden_layers: Depth | None = None
     measure: Measure = "auto"
     anchor: NonNegativeFloat | None = None
+    anchor_order: Literal[1, 2] = 2
     frequency: PositiveFloat | None = None
 
     def is_sine(self, activation: Any) -> bool:
         """Tell whether, with this activation, the network is a sum of sines."""
-        return len(self.widths) == 1 and describe(activation) in ("sin", "jax.numpy.sin")
+        return len(self.widths) == 1 and _is_sine(activation)
+
+    def settled(self, activation: Any, *, is_design: bool, is_wide: bool) -> tuple[Self, Any]:
+        """Return these settings and the activation, with the network's shape filled in.
+
+        Parameters
+        ----------
+        activation
+            As the user has set it, or None.
+        is_design
+            Whether the rows fill the unit box, as a simulator's do. They get the paper's two layers of
+            sigmoids, and no anchor. Any other table gets a sum of sines.
+        is_wide
+            Whether there are too many inputs for any but a sum of sines.
+        """
+        prefers_sines = is_wide or not is_design
+        depth = len(self.width) if isinstance(self.width, list) else self.hidden_layers
+        if activation is None:
+            activation = "sin" if prefers_sines and depth in (None, 1) else "sigmoid"
+        depth = depth or (1 if prefers_sines and _is_sine(activation) else 2)
+        # Sines are cheap, unless the inputs are many.
+        width = self.width or (64 if depth == 1 and _is_sine(activation) and not is_wide else 32)
+        anchor = (self.anchor or 0.0) if is_design else self.anchor
+        return self.model_copy(update={"width": width, "hidden_layers": depth, "anchor": anchor}), activation
 
     def check_inputs(self, activation: Any, n_inputs: int) -> None:
         """Refuse more inputs than the derivatives can be taken for."""
@@ -179,6 +209,10 @@ class Mixed(Layered):
                 f"{MAX_INPUTS}: its cost triples with each one. Use activation=sin with "
                 "model.hidden_layers=1, which takes any number, or model=product."
             )
+
+
+def _is_sine(activation: Any) -> bool:
+    return describe(activation) in ("sin", "jax.numpy.sin")
 
 
 class Mlp(Layered):

@@ -169,7 +169,9 @@ class _Trials:
     def _train(
         self, training: Training, network: Any, seed: int, choices: Choices, label: str
     ) -> TrainResult[Any]:
-        rows = with_extra_rows(self._taught_rows, self._anchor_rows, choices["anchor"])
+        rows = self._taught_rows
+        if choices["anchor"]:
+            rows = with_extra_rows(rows, self._anchor_rows, choices["anchor"])
         objective = Objective(network, rows, choices["l2"], self._user_penalty(network))
         result = training.run(objective, seed, self.problem.label, label)
         self.seconds += result.seconds or 0
@@ -190,19 +192,22 @@ class _Trials:
         return objective.rmse(flatten(network)) ** 2 + objective.user_penalty_at(flatten(network))
 
     def _score(self, result: TrainResult[Any]) -> float:
-        """The loss, plus a share of the error at order 2, which shows whether the terms are sound."""
+        """The loss, plus a share of the errors at orders 1 and 2, which show whether the terms are sound."""
         if result.diverged:
             return np.inf
         rows = self.training.validation.sample(LAYERED.rows_for_terms)
         model = build_scaled_model(result.network, rows.x.mean(axis=0), len(rows))
         if not isinstance(model, Decomposition):
             return self._loss(result.network)
-        low_order = model.truncated_predictions(rows.x.clip(0, 1), min(2, rows.x.shape[1]))[-1]
-        return self._loss(result.network) + LAYERED.low_order_weight * rows.mse(low_order)
+        low_orders = model.truncated_predictions(rows.x.clip(0, 1), min(2, rows.x.shape[1]))
+        return self._loss(result.network) + LAYERED.low_order_weight * float(
+            np.mean(list(map(rows.mse, low_orders)))
+        )
 
     @cached_property
     def _anchor_rows(self) -> Rows:
-        return anchor_rows(self.problem.rows, self._draw_points(LAYERED.anchor_points))
+        order = getattr(self.trainer.model, "anchor_order", 1)
+        return anchor_rows(self.problem.rows, self._draw_points(LAYERED.anchor_points), order)
 
     @cached_property
     def _taught_rows(self) -> Rows:

@@ -217,6 +217,18 @@ class _Uniform:
         return probabilities
 
 
+def run_errors(overrides: Sequence[str], folder: str | None = None) -> dict[str, float]:
+    """Return the test errors of `nanova train` at all orders, 1 and 2. Its model file goes to any `folder`."""
+    from nanova.experiments.run import run_seed
+    from nanova.trainers.interface import RunContext
+
+    result = run_seed(_compose(overrides), RunContext())
+    if folder:
+        Path(folder, "model.nanova").write_bytes(result.model_file)
+    errors = result.errors[result.errors.split == "test"].set_index("max_order").rmse
+    return errors.filter(["all", "1", "2"]).to_dict()
+
+
 def _compose(overrides: Sequence[str]) -> Any:
     from nanova.experiments.compose import Composer, parse_settings
 
@@ -243,6 +255,8 @@ def predictions_without_each_member(
     from nanova.fitting.splits import Splitter
 
     rng = np.random.default_rng(0)
+    from nanova.data.encoding import Scaling
+
     splits = Splitter(refit=True).split(build_dataset(x, y, **options), rng, Scaling("auto"))
     encoding, budget = splits.encoding, training.FULL_BUDGET
     points = encoding.to_unit_box(to_matrix([x_test[name] for name in encoding.names], encoding.inputs))

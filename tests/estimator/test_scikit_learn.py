@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from made_up import rows
+from scipy import stats
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -73,3 +74,13 @@ def test_it_works_in_a_pipeline_under_cross_validation():
         make_pipeline(StandardScaler(), QUICK["product"]), x, x[:, 0] ** 2 + x[:, 1], cv=2
     )
     assert scores.min() > 0.99
+
+
+def test_numpys_integers_ranges_and_truncated_distributions_are_taken():
+    x = np.random.default_rng(0).random((60, 2))
+    distributions = {"x1": (0, 1), "x2": stats.truncate(stats.Uniform(a=-1, b=2), 0, 1)}
+    options = {"optimizer": "kernel", "optimizer.max_steps": np.int64(10)}
+    fit = NeuralANOVA(fit_order=np.int64(1), distributions=distributions, options=options)
+    fit.fit(x, np.c_[x @ [1, 2], x[:, 0]])
+    assert fit.target("y1").sensitivity().total.tolist() == pytest.approx([0.2, 0.8], abs=0.01)
+    assert "predict" in dir(fit)

@@ -57,11 +57,11 @@ def test_a_reproduction_survives_missing_data_a_failure_and_a_kill(nanova, monke
     run_seed = run.run_seed
     broken = {"nam on OTLCircuit"}
 
-    def watched(experiment, seed):
+    def watched(experiment, *others):
         started.append(experiment.title)
         if experiment.title in broken:
             raise RuntimeError("the disk fell off")
-        return run_seed(experiment, seed)
+        return run_seed(experiment, *others)
 
     monkeypatch.setattr(run, "run_seed", watched)
 

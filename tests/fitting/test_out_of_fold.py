@@ -9,6 +9,7 @@ import pytest
 from made_up import table
 
 from nanova.base.threads import limit_cores
+from nanova.data.encoding import Scaling
 from nanova.data.ingest.from_frame import build_dataset
 from nanova.fitting.config import FitConfig
 from nanova.fitting.splits import Splitter

@@ -7,6 +7,7 @@ from made_up import table
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
 from nanova import NeuralANOVA
+from nanova.data.encoding import Scaling
 from nanova.data.ingest import split_rules
 from nanova.data.ingest.from_frame import build_dataset
 from nanova.data.rows import Rows

@@ -10,7 +10,7 @@ from helpers import TINY, assert_close, error_on_test_rows, experiment, splits_o
 
 from nanova.fitting.fit import fit
 from nanova.fitting.splits import Splitter
-from nanova.mixed.initialisation import INITIALISERS, Architecture
+from nanova.mixed.initialisation import Architecture, initialise
 from nanova.mixed.objective import Objective, flatten
 from nanova.reporting.tables import target_tables
 
@@ -20,8 +20,8 @@ def start(*overrides):
     settings = experiment("dataset.n_samples=100", *overrides)
     model = settings.model
     rows = splits_of(settings).final
-    architecture = Architecture(model.width, model.hidden_layers, settings.activation)
-    return model, INITIALISERS[model.name](architecture, rows, np.random.default_rng(0)), rows
+    architecture = Architecture(model.widths, settings.activation)
+    return model, initialise(model.name, architecture, rows, np.random.default_rng(0)), rows
 
 
 def fitted_model(settings):

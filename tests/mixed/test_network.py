@@ -23,6 +23,7 @@ SMOOTH = ("sigmoid", "swish", "rep")
         *((activation, depth, 3) for activation in SMOOTH for depth in (1, 2, 3)),
         ("sigmoid", 2, 1),
         ("swish", 3, 2),
+        ("gelu", 2, 3),
         ("sigmoid", 3, 4),
         ("sigmoid", 2, 5),
     ],
@@ -40,10 +41,12 @@ def test_values_gradients_and_jacobians_equal_nested_grad(activation, depth, n_i
     loss, gradient = objective.value_and_gradient(flatten(network))
 
     assert_close(network.predict(x), values)
-    assert_close(objective.jacobian(flatten(network))[:, :-1], jacobian[:, :-1])
+    assert_close(objective.jacobian(flatten(network))[:, :-1], jacobian[:, :-1], 1e-4)  # It is in float32.
     assert_close(loss, np.mean(residuals**2))
     assert_close(gradient[:-1], 2 * residuals @ jacobian[:, :-1] / len(x))
     assert_close(gradient[-1], 2 * residuals.mean())
+    slopes = compiled_quickly(jax.vmap(jax.grad(nested_derivative, 1), (None, 0)))(network, x)
+    assert_close(compiled_quickly(jax.grad(lambda x: network(x).sum()))(x), slopes)
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,12 @@ import pytest
 from helpers import assert_close, encoding_of, experiment, in_new_process, random_network
 
 from nanova.data.rows import Rows
-from nanova.mixed.initialisation import INITIALISERS, Architecture
-from nanova.mixed.objective import Iterate, Objective, flatten
+from nanova.mixed.checkpoints import Iterate
+from nanova.mixed.initialisation import Architecture, initialise
+from nanova.mixed.objective import Objective, flatten
+from nanova.mixed.optimizers import OPTIMIZERS, bfgs_update
 from nanova.mixed.settings import LevenbergMarquardt, Mixed, Optimizer
-from nanova.mixed.training import _ITERATES, bfgs_update, train
+from nanova.mixed.training import Training
 from nanova.trainers.interface import Budget
 from nanova.trainers.layered import LayeredTrainer
 from nanova.trainers.problem import Problem
@@ -27,8 +29,10 @@ def rows(seed, n_rows=300):
 def fit(name, *overrides, seed=0, seen=None):
     settings = experiment(f"optimizer={name}", f"optimizer.max_steps={BUDGETS[name]}", *overrides)
     rng = np.random.default_rng(seed)
-    start = INITIALISERS["mixed"](Architecture(6, 2, "sigmoid"), rows(0), rng)
-    return train(start, settings.optimizer, seen or rows(0), rows(1), None, rng)
+    start = initialise("mixed", Architecture((6, 6), "sigmoid"), rows(0), rng)
+    return Training(settings.optimizer, rows(1)).run(
+        Objective(start, seen or rows(0), settings.optimizer.l2), seed
+    )
 
 
 def fit_layered(model, optimizer, activation, train_rows, validation):
@@ -84,15 +88,15 @@ class Scripted(Optimizer):
     name: str = "scripted"
     offsets: Any
 
-    def iterates(self, objective, start, rng):
+    def iterates(self, objective, start, seed):
         for step, offset in enumerate(self.offsets, 1):
-            parameters = np.append(start[:-1], start[-1] + offset)
+            parameters = np.append(start.parameters[:-1], start.parameters[-1] + offset)
             yield Iterate(step, parameters, objective.rmse(parameters) ** 2)
 
 
 @pytest.fixture(autouse=True)
 def scripted_iterates(monkeypatch):
-    monkeypatch.setitem(_ITERATES, "scripted", Scripted.iterates)
+    monkeypatch.setitem(OPTIMIZERS, "scripted", Scripted.iterates)
 
 
 def scripted(offsets, patience=99, tolerance=0):
@@ -101,7 +105,7 @@ def scripted(offsets, patience=99, tolerance=0):
     optimizer = Scripted(max_steps=len(offsets), patience=patience, tolerance=tolerance, offsets=offsets)
     y = network.predict(x)
     train_rows, validation = Rows.from_arrays(x, y + 2), Rows.from_arrays(x, y + 1)
-    return network, train(network, optimizer, train_rows, validation, None, np.random.default_rng(0))
+    return network, Training(optimizer, validation).run(Objective(network, train_rows), 0)
 
 
 def test_early_stopping_keeps_the_weights_that_are_best_on_validation_rows():
@@ -126,9 +130,9 @@ def test_a_run_that_blows_up_has_diverged_however_well_it_began(last):
 def test_the_best_start_is_chosen_on_validation_rows(monkeypatch):
     starts, validation = [random_network(3, seed=seed) for seed in range(4)], rows(1)
     remaining = iter(starts)
-    monkeypatch.setitem(INITIALISERS, "mixed", lambda *_: next(remaining))
-    idle = Scripted(max_steps=1, patience=1, offsets=[0.0])
-    best = fit_layered(Mixed(n_starts=4), idle, "sigmoid", rows(0), validation)
+    monkeypatch.setattr("nanova.trainers.layered.initialise", lambda *_: next(remaining))
+    idle = Scripted(max_steps=1, patience=1, offsets=[0.0], l2=0.0)
+    best = fit_layered(Mixed(n_starts=4, anchor=0.0), idle, "sigmoid", rows(0), validation)
     errors = [np.mean((start.predict(validation.x) - validation.y) ** 2) for start in starts]
     np.testing.assert_array_equal(flatten(best.network), flatten(starts[np.argmin(errors)]))
 
@@ -175,7 +179,7 @@ def test_the_anchor_pins_the_network_down_where_no_row_lies():
     def error_in_the_box(anchor):
         model = Mixed(width=16, hidden_layers=1, n_starts=1, anchor=anchor)
         training = fit_layered(
-            model, LevenbergMarquardt(max_steps=30), "rep", near_the_diagonal(0), near_the_diagonal(1)
+            model, LevenbergMarquardt(max_steps=30, l2=0.0), "rep", near_the_diagonal(0), near_the_diagonal(1)
         )
         assert training.validation_rmse < 0.015
         x = np.random.default_rng(2).random((500, 2))

@@ -5,6 +5,7 @@ model:
   hidden_layers: 1
   measure: box
   anchor: 0.1  # Not in the paper.
+  anchor_order: 1
   n_starts: ${choose:${hydra:runtime.choices.budget},{quick:1},null}
 optimizer:
   l2: 1e-7
