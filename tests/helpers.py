@@ -47,7 +47,7 @@ def experiment(*overrides):
 
 def splits_of(settings, seed=0):
     rng = np.random.default_rng(seed)
-    return settings.splitter.split(settings.dataset.load(rng), rng, settings.model.scaling)
+    return settings.splitter.split(settings.dataset.load(rng), rng, settings.scaling)
 
 
 def error_on_test_rows(result):

@@ -181,7 +181,7 @@ def quadrature_indices(
 
 def _variance_on_grid(network: Integrable, n_nodes: int, subset: Subset) -> float:
     nodes, weights = roots_sh_legendre(n_nodes)
-    x = grid_points(network.n_inputs, subset, [nodes] * len(subset))
+    x = np.nan_to_num(grid_points(network.n_inputs, subset, [nodes] * len(subset)))
     return float(term_variance(network.integral(x, subset), [weights] * len(subset)))
 
 

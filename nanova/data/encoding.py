@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
+import scipy  # It loads `special` on first use.
 
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points
@@ -40,10 +41,14 @@ class Scaling(NamedTuple):
     to_uniform
         Whether each goes through its CDF, as the paper's networks need. A declared distribution then always
         counts, and under "auto" an input that fills its range evenly is taken as uniform.
+    takes_normal
+        Whether, under "auto", an input that looks normal need only be scaled by its range. Its CDF would make
+        a smooth effect steep in the tails.
     """
 
     measure: Measure
     to_uniform: bool = False
+    takes_normal: bool = False
 
 
 PAPER_SCALING = Scaling("box", to_uniform=True)
@@ -127,8 +132,10 @@ class Encoding:
         scales, marginals, narrow_marginals = [], [], {}
         for k, column in enumerate(dataset.inputs):
             values = rows.observed_values(k)
-            encode = _encode_as_uniform if scaling.to_uniform else _encode_input
-            scale, marginal = encode(column, values, scaling.measure)
+            if scaling.to_uniform:
+                scale, marginal = _encode_as_uniform(column, values, scaling)
+            else:
+                scale, marginal = _encode_input(column, values, scaling.measure)
             if scaling == Scaling("auto") and column.distribution and is_narrow(column.distribution, values):
                 narrow_marginals[k] = marginal
                 marginal = EmpiricalMarginal(scale.cdf(values))
@@ -197,20 +204,23 @@ class Encoding:
 
 
 def _encode_as_uniform(
-    column: Column, values: np.ndarray, measure: Measure
+    column: Column, values: np.ndarray, scaling: Scaling
 ) -> tuple[UnivariateDistribution, Marginal]:
     """Return the CDF that makes an input uniform, or nearly so if values repeat, and its marginal then."""
     if column.distribution:
         return column.distribution, DeclaredMarginal(_UNIT_RANGE, _UNIT_RANGE)
-    if measure == "box" or not np.ptp(values) or (measure == "auto" and _fills_range_evenly(values)):
-        return Range.from_values(values), UniformMarginal(_UNIT_RANGE, _UNIT_RANGE)
-    scale = Quantiles.from_ranks(values)
+    span = Range.from_values(values)
+    is_auto = scaling.measure == "auto"
+    if scaling.measure == "box" or not np.ptp(values) or (is_auto and _looks_uniform(span.cdf(values))):
+        return span, UniformMarginal(_UNIT_RANGE, _UNIT_RANGE)
+    is_normal = _looks_uniform(scipy.special.ndtr((values - values.mean()) / values.std()))
+    scale = span if is_auto and scaling.takes_normal and is_normal else Quantiles.from_ranks(values)
     return scale, EmpiricalMarginal(scale.cdf(values))
 
 
-def _fills_range_evenly(values: np.ndarray) -> bool:
-    """By Kolmogorov's test at 0.1%. Few rows must also be near to uniform, since they would pass any test."""
-    gap = np.abs(Range.from_values(values).cdf(np.sort(values)) - np.linspace(0, 1, len(values))).max()
+def _looks_uniform(values: np.ndarray) -> bool:
+    """On [0, 1], by Kolmogorov's test at 0.1%. Few values would pass any test, so they must also be near."""
+    gap = np.abs(np.sort(values) - np.linspace(0, 1, len(values))).max()
     return bool(gap < min(1.95 / len(values) ** 0.5, _MAX_GAP_TO_UNIFORM))
 
 

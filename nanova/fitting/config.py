@@ -14,7 +14,7 @@ from nanova.base.device import DeviceName
 from nanova.base.errors import InputError, unknown_choice_error
 from nanova.base.settings import Settings
 from nanova.base.user_code import UserCode
-from nanova.data.encoding import Encoding
+from nanova.data.encoding import Encoding, Scaling
 from nanova.data.rows import Rows
 from nanova.mixed.settings import (
     MAX_INPUTS,
@@ -98,6 +98,15 @@ class FitConfig(Settings):
         if is_design and isinstance(optimizer, Optimizer) and optimizer.l2 is None:
             optimizer = optimizer.model_copy(update={"l2": 0.0})
         return self.model_copy(update={"model": model, "activation": activation, "optimizer": optimizer})
+
+    @property
+    def scaling(self) -> Scaling:
+        """How the inputs are encoded. A sum of sines is exact under any distribution, unlike the others."""
+        if isinstance(self.model, ProductSettings):
+            return Scaling(self.model.measure)
+        on_table = self.settled(is_design=False)
+        is_sine = isinstance(on_table.model, Mixed) and on_table.model.is_sine(on_table.activation)
+        return Scaling(self.model.measure, to_uniform=True, takes_normal=is_sine)
 
     def for_rows(self, encoding: Encoding, rows: Rows) -> Self:
         """Return the settled config for scaled training rows. Raise an `InputError` if it cannot work."""

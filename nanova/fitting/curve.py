@@ -81,7 +81,7 @@ def fit_curve(
     assert dataset.curve
     columns, values = dataset.curve
     dataset = fill_meaningful_blanks(dataset)
-    splits = replace(splitter, once=True).split(dataset, rng, config.model.scaling)
+    splits = replace(splitter, once=True).split(dataset, rng, config.scaling)
     encoding, rows = splits.encoding, splits.all
     components = train_components(values, splits, config, rng)
     means, oofs = components.pca.means, [trained.out_of_fold for trained in components.networks]

@@ -80,7 +80,7 @@ def fit(
     """
     train_on = partial(train, config=config, rng=rng, context=context)
     dataset = prepare(dataset, config)
-    trained = train_on(splitter.split(dataset, rng, config.model.scaling))
+    trained = train_on(splitter.split(dataset, rng, config.scaling))
 
     clusters = find_clusters(dataset, trained.out_of_fold)
     numbers = clusters.number_rows(dataset.rows) if splitter.refit else None
@@ -92,7 +92,7 @@ def fit(
         trained = retest_by_clusters(trained, numbers, clusters.name, rng)
         if trained.out_of_fold.rmse > _MEMORISED * rmse_within:
             grouped = clusters.declare_in(dataset, numbers)
-            anew = train_on(splitter.split(grouped, rng, config.model.scaling))
+            anew = train_on(splitter.split(grouped, rng, config.scaling))
             if anew.out_of_fold.r2 > _MIN_R2_ANEW:
                 dataset, clusters, trained = grouped, Clusters(), anew
 

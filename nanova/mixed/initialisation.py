@@ -127,7 +127,7 @@ def _adapt_to_power(layers: tuple[Dense, ...], activation: Activation) -> tuple[
 
 
 def _adapt_to_scale(layers: tuple[Dense, ...], activation: Activation) -> tuple[Dense, ...]:
-    """The gains suit a sigmoid. Stretch the layers to another activation, so that tanh starts as that would."""
+    """The gains suit a sigmoid. Stretch the layers to another activation: tanh then starts as that does."""
     if not isinstance(activation, Differentiated):
         return layers
     (length, mean, std), (usual_length, usual_mean, usual_std) = map(_measure, (activation, Sigmoid()))

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
 from nanova.base.user_code import UserCode, describe
-from nanova.data.encoding import Measure, Scaling
+from nanova.data.encoding import Measure
 from nanova.inference.optimizer_settings import DescentSettings, MarquardtSettings
 
 
@@ -113,11 +113,6 @@ class Layered(Settings):
     hidden_layers: Depth | None = 2
     n_starts: Annotated[int, Field(ge=1, le=1000)] | None = None
     measure: Measure = "box"
-
-    @property
-    def scaling(self) -> Scaling:
-        """How the inputs are encoded."""
-        return Scaling(self.measure, to_uniform=True)
 
     @property
     def widths(self) -> tuple[int, ...]:

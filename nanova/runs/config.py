@@ -177,7 +177,7 @@ class RunSettings(FitConfig):
         """
         rng = np.random.default_rng(self.seed)
         for dataset in datasets or [self.dataset.load(rng)]:
-            splits = self.splitter.split(dataset, rng, self.model.scaling)
+            splits = self.splitter.split(dataset, rng, self.scaling)
             config = self.for_rows(splits.encoding, splits.folds[0].train)
         if config.model.name != "product" or self.device == "gpu":
             from nanova.trainers.layered import check_parts  # It imports JAX.

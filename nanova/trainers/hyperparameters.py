@@ -514,8 +514,9 @@ class LayeredTuning(NamedTuple):
         The penalty on the weights, and on a sum of sines, whose weights are on another scale.
     anchor, anchor_points
         The weight and the number of the anchor's rows. More weight makes low orders sound, and the fit stiff.
-    low_order_weight, rows_for_terms
-        The weight of the errors at orders 1 and 2 in the choice of those, and the rows that measure them.
+    low_order_power, max_low_order_error, rows_for_terms
+        How the mean squared errors at orders 1 and 2 count in the choice of those: their power as factors,
+        and a limit relative to a constant's. And the rows that measure them.
     max_member_ratio
         A start whose validation RMSE is more than this many times the best one's is not averaged.
     teacher_points, teacher_weight
@@ -527,9 +528,10 @@ class LayeredTuning(NamedTuple):
     frequency: Ladder = Ladder((2, 5, 12, 24, 48), 12)
     l2: Ladder = Ladder((0, 1e-8, 1e-7, 1e-6, 1e-5), 1e-7)
     sine_l2: Ladder = Ladder((0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1), 1e-4)
-    anchor: Ladder = Ladder((0.001, 0.005, 0.02, 0.1, 0.5), 0.02)
+    anchor: Ladder = Ladder((0, 1e-4, 0.001, 0.005, 0.02, 0.1, 0.5), 0.02)
     anchor_points: int = 500
-    low_order_weight: float = 0.1
+    low_order_power: float = 0.3
+    max_low_order_error: float = 1.1
     rows_for_terms: int = 500
     max_member_ratio: float = 1.5
     teacher_points: int = 3000

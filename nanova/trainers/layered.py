@@ -113,12 +113,12 @@ class _Trials:
 
     @cached_property
     def ladders(self) -> dict[str, Ladder]:
-        """The values that each setting may take. One that the user has set has only that."""
+        """The values that each setting may take, in the order of the search. A given one is fixed."""
         model = self.trainer.model
         open_ladders = {
-            "frequency": LAYERED.frequency if self.is_sine else Ladder.fixed(0),
-            "l2": LAYERED.sine_l2 if self.is_sine else LAYERED.l2,
             "anchor": LAYERED.anchor if isinstance(model, Mixed) else Ladder.fixed(0),
+            "l2": LAYERED.sine_l2 if self.is_sine else LAYERED.l2,
+            "frequency": LAYERED.frequency if self.is_sine else Ladder.fixed(0),
         }
         given: dict[str, Any] = model.model_dump() | {"l2": self.trainer.optimizer.l2}
         return {
@@ -191,18 +191,21 @@ class _Trials:
         objective = Objective(network, self.training.validation, 0, self._user_penalty(network))
         return objective.rmse(flatten(network)) ** 2 + objective.user_penalty_at(flatten(network))
 
-    def _score(self, result: TrainResult[Any]) -> float:
-        """The loss, plus a share of the errors at orders 1 and 2, which show whether the terms are sound."""
+    def _score(self, result: TrainResult[Any]) -> tuple[float, float]:
+        """Lower is better: first by how far a low order is worse than a constant, and then by the errors.
+
+        Those at orders 1 and 2 show whether the terms are sound. As factors, they cannot drown a small loss.
+        """
         if result.diverged:
-            return np.inf
+            return np.inf, np.inf
         rows = self.training.validation.sample(LAYERED.rows_for_terms)
         model = build_scaled_model(result.network, rows.x.mean(axis=0), len(rows))
         if not isinstance(model, Decomposition):
-            return self._loss(result.network)
+            return 0, self._loss(result.network)
         low_orders = model.truncated_predictions(rows.x.clip(0, 1), min(2, rows.x.shape[1]))
-        return self._loss(result.network) + LAYERED.low_order_weight * float(
-            np.mean(list(map(rows.mse, low_orders)))
-        )
+        errors = np.array([rows.mse(predicted) for predicted in low_orders])
+        excess = max(errors.max() - LAYERED.max_low_order_error * rows.variance, 0)
+        return excess, self._loss(result.network) * errors.prod() ** LAYERED.low_order_power
 
     @cached_property
     def _anchor_rows(self) -> Rows:

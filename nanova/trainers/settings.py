@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from nanova.base.errors import InputError
 from nanova.base.settings import Settings
-from nanova.data.encoding import Measure, Scaling
+from nanova.data.encoding import Measure
 from nanova.inference.optimizer_settings import MarquardtSettings
 
 
@@ -62,11 +62,6 @@ class ProductSettings(Settings):
     basis: Literal["auto", "polynomial", "cosine"] = "auto"
     tails: Literal["auto", "normal", "student"] = "auto"
     keep_rows: bool = False
-
-    @property
-    def scaling(self) -> Scaling:
-        """How the inputs are encoded."""
-        return Scaling(self.measure)
 
     def check(self, optimizer: Settings, n_rows: int, n_inputs: int) -> None:
         """Refuse an optimizer that this model cannot work with. It takes any number of rows and inputs."""

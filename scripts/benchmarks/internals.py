@@ -119,7 +119,7 @@ class Holdout:
     def from_config(cls, overrides: Sequence[str], rng: np.random.Generator) -> Self:
         """Split the dataset that these overrides of `nanova train` name."""
         settings = _compose(overrides)
-        return cls(settings, settings.splitter.split(settings.dataset.load(rng), rng, settings.model.scaling))
+        return cls(settings, settings.splitter.split(settings.dataset.load(rng), rng, settings.scaling))
 
     @classmethod
     def from_rows(
@@ -139,7 +139,7 @@ class Holdout:
         settings = _compose(overrides)
         inputs = tuple(Column(f"x{k + 1}", None, _Uniform() if uniform else None) for k in range(x.shape[1]))
         dataset = Dataset(inputs, Column("y"), Rows.from_arrays(x, y))
-        return cls(settings, settings.splitter.split(dataset, rng, settings.model.scaling))
+        return cls(settings, settings.splitter.split(dataset, rng, settings.scaling))
 
     def with_test_rows(self, x: np.ndarray, y: np.ndarray) -> Self:
         """Return a copy with other test rows, which are given in the data's units."""
@@ -218,7 +218,7 @@ class _Uniform:
 
 
 def run_errors(overrides: Sequence[str], folder: str | None = None) -> dict[str, float]:
-    """Return the test errors of `nanova train` at all orders, 1 and 2. Its model file goes to any `folder`."""
+    """Return the test errors of `nanova train` at all orders, 1 and 2. Its model goes to any `folder`."""
     from nanova.experiments.run import run_seed
     from nanova.trainers.interface import RunContext
 
@@ -248,6 +248,7 @@ def predictions_without_each_member(
     They share one cross-validation. `members` tells, for each member, whether a trainer's name belongs to it.
     The `options` are those of `build_dataset`.
     """
+    from nanova.data.encoding import Scaling
     from nanova.data.ingest.from_frame import build_dataset
     from nanova.data.parsing.cells import to_matrix
     from nanova.fitting import training
@@ -255,7 +256,6 @@ def predictions_without_each_member(
     from nanova.fitting.splits import Splitter
 
     rng = np.random.default_rng(0)
-    from nanova.data.encoding import Scaling
 
     splits = Splitter(refit=True).split(build_dataset(x, y, **options), rng, Scaling("auto"))
     encoding, budget = splits.encoding, training.FULL_BUDGET

@@ -14,8 +14,8 @@ from helpers import experiment
         *((name, (16, 1, "rep", True)) for name in ("airfoil", "ccpp", "concrete")),
     ],
 )
-def test_each_dataset_defaults_to_the_papers_architecture(dataset, expected):
-    settings = experiment(f"dataset={dataset}")
+def test_the_protocol_gives_each_dataset_the_papers_architecture(dataset, expected):
+    settings = experiment(f"dataset={dataset}", "protocol=paper")
     model = settings.model
     assert (model.width, model.hidden_layers, settings.activation, settings.optimizer.l2 > 0) == expected
 
@@ -26,7 +26,12 @@ def test_piston_has_the_papers_number_of_parameters():
 
 def test_an_override_wins_over_the_papers_settings():
     settings = experiment(
-        "activation=swish", "model.width=5", "optimizer=adam", "optimizer.l2=0", "dataset=ccpp"
+        "activation=swish",
+        "model.width=5",
+        "optimizer=adam",
+        "optimizer.l2=0",
+        "dataset=ccpp",
+        "protocol=paper",
     )
     assert settings.activation == "swish"
     assert settings.model.width == 5
@@ -36,12 +41,12 @@ def test_an_override_wins_over_the_papers_settings():
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ("dataset=pistn", "Did you mean 'piston'? Choices: airfoil, ccpp, concrete, file, ishigami"),
-        ("optimizer=sgd", "Choices: adam, auto, bfgs, kernel, lm, waves"),
+        ("dataset=pistn", "Did you mean 'piston'? Choices: airfoil, ccpp, concrete, file, function"),
+        ("optimizer=sgd", "Choices: adam, auto, bfgs, kernel, lm, optax, waves"),
         ("optimizer=waves", "trains only model=product"),
         ("model=product optimizer=adam", "optimizer=auto, kernel, lm or waves"),
         ("model=product model.fit_order=0", "model.fit_order=0 is not valid"),
-        ("activation=tanh", "'sigmoid', 'relu', 'swish' or 'rep'"),
+        ("activation=tahn", "Did you mean 'tanh'?"),
         ("model.widht=8", "Did you mean 'model.width'?"),
         ("sede=1", "Did you mean 'seed'?"),
         ("+colour=red", "no setting 'colour'"),
@@ -53,7 +58,7 @@ def test_an_override_wins_over_the_papers_settings():
         ("dataset.noise=nan", "finite"),
         ("dataset.n_samples=3", "greater than or equal to 10"),
         ("model.width=8,16", "nanova train -m"),
-        ("-m activation=sigmoid,tanh", "'tanh' is not valid"),
+        ("-m activation=sigmoid,tahn", "With activation=tahn: Unknown activation"),
         ("piston", "Write key=value"),
         ("output_dir=a(b)", "a(b)"),
         ("dataset=uqtestfun", "dataset.name needs a value"),
@@ -100,5 +105,5 @@ def test_a_users_config_can_extend_ours_but_not_shadow_it(nanova, recwarn):
     model, optimizer = (yaml.safe_load(out)[group] for group in ("model", "optimizer"))
     assert model["name"] == "mixed"
     assert model["width"] == 64
-    assert optimizer["max_steps"] == 100
+    assert optimizer["max_steps"] == 80
     assert not recwarn.list

@@ -1,4 +1,4 @@
-"""The paper's network on tables: sums of sines, the inputs' own distributions, chosen penalties, and teachers."""
+"""The paper's network on tables: sums of sines, the inputs' own distributions, penalties and teachers."""
 
 from pathlib import Path
 

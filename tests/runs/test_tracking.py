@@ -47,14 +47,14 @@ def runs_in(uri, experiment="nanova"):
 def test_seeds_are_children_of_a_run_with_their_mean(nanova, shared_store):
     nanova("train", *TINY, "n_seeds=2", "output_dir=run", "tracking.experiment=family")
     client, runs = runs_in(shared_store, "family")
-    parent = runs.pop(name := f"mixed on Ishigami: {' '.join(TINY)}")
+    parent = runs.pop(title := f"mixed on Ishigami: {' '.join(TINY)}")
     errors = pd.read_csv("run/rmse.csv").query("split == 'test' and max_order == 'all'").rmse
 
     assert parent.data.metrics["test_rmse"] == pytest.approx(errors.mean())
     assert parent.data.metrics["test_rmse_se"] == pytest.approx(errors.sem())
-    assert sorted(runs) == [f"{name}, seed 0", f"{name}, seed 1"]
+    assert sorted(runs) == [f"{title}, seed 0", f"{title}, seed 1"]
     for seed, error in enumerate(errors):
-        child = runs[f"{name}, seed {seed}"]
+        child = runs[f"{title}, seed {seed}"]
         assert {"share/X1 x X3", "index_error_total", "total/1_X1"} <= child.data.metrics.keys()
         assert all(key in parent.data.metrics for key in child.data.metrics if not key.startswith("curve/"))
         assert child.data.tags["activation"] == "sigmoid"

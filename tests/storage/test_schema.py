@@ -52,10 +52,13 @@ def test_every_exception_names_a_field():
         assert set(omitted) <= set(classes[name].__annotations__)
 
 
+_NEW_KINDS = {"sines", "named", "custom"}  # Of version 3, which has no frozen files until it is released.
+
+
 def test_every_kind_has_a_frozen_file():
     overrides = [override for fields in schema.OVERRIDES.values() for override in fields.values()]
     kinds = {
         kind for override in overrides if isinstance(override, schema.OneOf) for kind in override.classes
     }
     documents = "".join(ZipFile(path).read("nanova.json").decode() for path in VERSION_2.glob("*.nanova"))
-    assert set(re.findall(r'"kind": "(\w+)"', documents)) == kinds | {"one", "several", "curve"}
+    assert set(re.findall(r'"kind": "(\w+)"', documents)) == kinds - _NEW_KINDS | {"one", "several", "curve"}
