@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,7 @@ Params = tuple[Dense, ...]
 _NODES_BY_ORDER = {1: 48, 2: 32, 3: 16}  # Of a Gauss–Legendre grid, along each of a term's inputs.
 _MAX_GRID_POINTS = 10_000
 _LOG2_SOBOL_POINTS = 12
+_MIN_KNOTS_OF_SMOOTH_CDF = 1000  # A declared distribution has more, and an empirical one far fewer.
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,14 +143,21 @@ class Differentiable:
         return x
 
     def _to_unit_box(self, x: Array) -> Array:
-        return jnp.column_stack([jnp.interp(x[:, k], *_knots(scale)) for k, scale in enumerate(self.scales)])
+        return jnp.column_stack([_cdf(scale, x[:, k]) for k, scale in enumerate(self.scales)])
 
 
-def _knots(scale: UnivariateDistribution) -> tuple[np.ndarray, np.ndarray]:
+def _cdf(scale: UnivariateDistribution, x: Float[Array, " rows"]) -> Float[Array, " rows"]:
     if isinstance(scale, Range):
-        return scale.icdf(np.arange(2.0)), np.arange(2.0)
+        return jnp.interp(x, scale.icdf(np.arange(2.0)), np.arange(2.0))
     table = scale if isinstance(scale, Quantiles) else Quantiles.from_distribution(scale)
-    return table.values, table.probabilities
+    u = jnp.interp(x, table.values, table.probabilities)
+    if len(table.values) < _MIN_KNOTS_OF_SMOOTH_CDF:
+        return u
+    # This polyline stands for a smooth CDF. A term that is zero, with zero slope, adds that one's curvature.
+    values, kept = np.unique(table.values, return_index=True)
+    curvature = np.gradient(np.gradient(table.probabilities[kept], values), values)
+    at = jax.lax.stop_gradient(x)
+    return u + jnp.interp(at, values, curvature, left=0, right=0) * (x - at) ** 2 / 2
 
 
 @partial(jax.jit, static_argnums=2)
@@ -199,21 +207,20 @@ def _cast(tree: Any, dtype: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), tree)
 
 
+@dataclass(frozen=True, eq=False)
 class _Linearised(Differentiable):
-    """The same functions, with each integral replaced by its tangent at the parameters of `network`."""
+    """The same functions, with each integral replaced by its tangent at the parameters `around`."""
+
+    around: Params = ()
 
     def _integral(self, params: Params, u: Any, subset: Subset) -> Array:
         exact = super()._integral
         of_row = jax.value_and_grad(lambda params, row: exact(params, row[None], subset)[0])
         with plain_jax(True):
             limit = chunk_limit(self.network.numbers_per_row)
-        values, slopes = jax.lax.map(partial(of_row, self.params), jnp.asarray(u), batch_size=limit)
-        change = flatten(params, jnp) - flatten(self.params, jnp)
+        values, slopes = jax.lax.map(partial(of_row, self.around), jnp.asarray(u), batch_size=limit)
+        change = flatten(params, jnp) - flatten(self.around, jnp)
         return values + jax.vmap(partial(flatten, xp=jnp))(slopes) @ change
-
-    @classmethod
-    def at(cls, net: Differentiable) -> Self:
-        return cls(**vars(net))
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,15 +236,15 @@ class UserPenalty:
 
     def traced(self, network: Any) -> Float[Array, ""]:
         """Return its value for a network, inside a JAX computation."""
-        return self._evaluate(replace(self.net, network=network), network)
+        return self._evaluate(replace(self.net, network=network))
 
     def linearised(self, network: Any, around: Any) -> Float[Array, ""]:
         """Return its value if the integrals were linear in the parameters, as they are near `around`."""
-        return self._evaluate(_Linearised.at(replace(self.net, network=around)), network)
+        return self._evaluate(_Linearised(**vars(self.net) | {"network": network, "around": around.layers}))
 
-    def _evaluate(self, net: Differentiable, network: Network) -> Float[Array, ""]:
+    def _evaluate(self, net: Differentiable) -> Float[Array, ""]:
         with blame(f"The penalty {self.function}"):
-            value = jnp.asarray(self.function.callable(net, network.layers), float)
+            value = jnp.asarray(self.function.callable(net, net.params), float)
         if value.size != 1:
             raise InputError(
                 f"The penalty {self.function} must return one number, not the shape {value.shape}."

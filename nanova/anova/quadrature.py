@@ -45,11 +45,13 @@ class Quadrature(Decomposition):
     ----------
     max_points
         A limit on the points of each Sobol' sequence. A fit to few rows is too rough to need a fine integral.
+    _last_integrals
+        Those of the rows that `truncated_predictions` had last. The errors with missing inputs reuse them.
     """
 
     network: Integrable
     max_points: int = field(kw_only=True)
-    _held_out: dict[bytes, BySubset] = field(default_factory=dict, kw_only=True, repr=False)
+    _last_integrals: dict[bytes, BySubset] = field(default_factory=dict, kw_only=True, repr=False)
 
     def predict(self, x: Points) -> PerRow:
         """Return f, with the missing inputs integrated out, for one pattern of them at a time."""
@@ -64,7 +66,7 @@ class Quadrature(Decomposition):
 
     def predict_without(self, x: Points, missing: Sequence[Subset]) -> Iterator[PerRow]:
         """Take the integrals that `truncated_predictions` has left, if it had the same rows."""
-        known = self._held_out.get(x.tobytes(), {})
+        known = self._last_integrals.get(x.tobytes(), {})
         for subset in missing:
             kept = tuple(k for k in range(x.shape[1]) if k not in subset)
             yield known[kept] if kept in known else self.predict(with_missing(x, subset))
@@ -91,8 +93,8 @@ class Quadrature(Decomposition):
 
     def truncated_predictions(self, x: Points, max_order: int) -> list[PerRow]:
         """Add up the terms, up to each order."""
-        self._held_out.clear()
-        integrals = self._held_out[x.tobytes()] = compute_integrals(self.network, x, max_order)
+        self._last_integrals.clear()
+        integrals = self._last_integrals[x.tobytes()] = compute_integrals(self.network, x, max_order)
         terms = terms_from_integrals(integrals)
         orders = range(1, max_order + 1)
         return [np.sum([terms[subset] for subset in terms if len(subset) <= n], axis=0) for n in orders]

@@ -50,7 +50,7 @@ class Function:
     @property
     def is_named(self) -> bool:
         """Whether it can be built again from its description."""
-        return not re.search(r"'<[^']*>'", repr(self.description))
+        return not any(name.startswith("<") for name in names_in(self.description))
 
     @property
     def as_setting(self) -> Any:
@@ -67,9 +67,7 @@ class Function:
 def describe(code: Any) -> Any:
     """Return the form that settings and files record. An object that no name leads to is shown in <>."""
     if isinstance(code, Mapping):
-        return {key: describe(value) for key, value in code.items()}
-    if isinstance(code, list) or type(code) is tuple:
-        return list(map(describe, code))
+        return {key: (describe if key == "_target_" else _describe_argument)(code[key]) for key in code}
     if isinstance(code, str | int | float | None):
         return code
     if isinstance(code, partial):
@@ -80,9 +78,19 @@ def describe(code: Any) -> Any:
     return f"{module}.{name}" if is_importable else f"<{name.strip('<>')}>"
 
 
+def _describe_argument(value: Any) -> Any:
+    """Among arguments, text stays text. So any other object is written as a call that gives it back."""
+    if isinstance(value, list) or type(value) is tuple:
+        return list(map(_describe_argument, value))
+    if isinstance(value, Mapping | partial | str | int | float | None):
+        return describe(value)
+    return {"_target_": describe(value), "_partial_": True}
+
+
 def _check_form(code: Any) -> Any:
-    is_object = callable(code) or hasattr(code, "update") != isinstance(code, Mapping)
-    if not (is_object or isinstance(code, str) or (isinstance(code, Mapping) and "_target_" in code)):
+    is_call = isinstance(code, Mapping) and "_target_" in code
+    is_optimizer = hasattr(code, "init") and hasattr(code, "update")
+    if not (isinstance(code, str) or is_call or callable(code) or is_optimizer):
         raise ValueError("it should be a name such as my_module.function, or have a _target_")
     return code
 
@@ -101,10 +109,12 @@ def _instantiate(value: Any) -> Any:
         return list(map(_instantiate, value))
     if not isinstance(value, Mapping):
         return value
-    keywords = {key: _instantiate(item) for key, item in value.items()}
-    if "_target_" not in keywords:
+    keywords = {key: _instantiate(item) for key, item in value.items() if key != "_target_"}
+    if "_target_" not in value:
         return keywords
-    target = keywords.pop("_target_")
+    target = value["_target_"]
+    if not (isinstance(target, str) or callable(target)):  # Or a call's result could name what to import.
+        raise InputError(f"_target_ must be a name, and not {target!r}.")
     is_partial = keywords.pop("_partial_", False)
     with blame(str(describe(target))):
         call = partial(build(target), *keywords.pop("_args_", ()), **keywords)
@@ -179,9 +189,11 @@ def source_files(code: Any) -> list[Path]:
     files = []
     with _working_folder_on_path():
         for name in names_in(code):
-            with suppress(ImportError, ValueError):
-                spec = find_spec(name.replace(":", ".").rpartition(".")[0])
-                files += [Path(spec.origin)] if spec and spec.origin and spec.has_location else []
+            parts = name.replace(":", ".").split(".")
+            for n_parts in range(1, len(parts)):  # Any of the last parts may be a class, and no module.
+                with suppress(ImportError, ValueError):
+                    spec = find_spec(".".join(parts[:n_parts]))
+                    files += [Path(spec.origin)] if spec and spec.origin and spec.has_location else []
     return files
 
 

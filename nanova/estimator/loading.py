@@ -87,10 +87,7 @@ def _recover_params(model: Model) -> dict[str, Any]:
     monotone = {model.names[k]: DIRECTION_NAMES[sign] for k, sign in model.components[0].monotone.items()}
     correlation = model.options.correlation
     function = model.own_activation
-    optimizer = dict(settings["optimizer"])
-    optimizer |= {
-        key: _withheld(optimizer[key]) for key in ("transform", "learning_rate") if key in optimizer
-    }
+    optimizer = {key: _withheld(value) for key, value in settings["optimizer"].items() if key != "_target_"}
     return {
         "fit_order": settings["model"].get("fit_order"),
         "distributions": {name: frozen for name, frozen in declared.items() if frozen is not None} or None,

@@ -83,6 +83,7 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
     config.hydra.sweep.dir = str(workspace)
     config.hydra.overrides.hydra.append("hydra.sweep.dir=.")  # Or Hydra makes an empty folder for each job.
     errors = None
+    earlier_times = [folder.finished_at(job.experiment.folder) for job in jobs]
     # SQLite's locks are not safe on a cluster's shared disk, so this process logs such jobs afterwards.
     logged_here = [_is_remote(config) and job.experiment.tracking.store.startswith("sqlite:") for job in jobs]
     with _hide_credentials(config, jobs) as public_jobs:
@@ -102,12 +103,20 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
             if errors is None or any(errors):  # A job that died or was interrupted has left its run open.
                 for tracking in {job.experiment.tracking for job in jobs}:
                     Tracker(tracking, tag).kill_unfinished()
-    pairs = zip(jobs, errors or [None] * len(jobs), strict=True)
-    results = [JobResult(f"failed: {error}", {}) if error else job.read_result() for job, error in pairs]
+    results = list(map(_collect, jobs, errors or [None] * len(jobs), earlier_times))
     for job, result in compress(zip(jobs, results, strict=True), logged_here):
         if result.tables:
             log_finished_run(job.experiment, Tracker(job.experiment.tracking, tag), job.name)
     return results
+
+
+def _collect(job: Job, error: str | None, earlier_time: int | None) -> JobResult:
+    """A job that was killed has no error, and its folder may still hold an earlier run."""
+    if error:
+        return JobResult(f"failed: {error}", {})
+    if folder.finished_at(job.experiment.folder) == earlier_time:
+        return JobResult("not finished", {})
+    return job.read_result()
 
 
 def _is_remote(config: DictConfig) -> bool:

@@ -67,8 +67,7 @@ def run_experiment(
     several = experiment.n_seeds > 1
     marks = folder.TRAIN_MARK + folder.sources_mark(experiment)
     checkpoints = _open_checkpoints(experiment, marks, resume=resume)
-    is_sampled = isinstance(experiment.dataset, SampledSource) and experiment.decompose
-    reference = experiment.dataset.reference_indices() if is_sampled else None  # type: ignore[union-attr]
+    reference = _reference_indices(experiment)
     results = []
     seed_folders: dict[str, bytes] = {}
     tracker.kill_earlier_runs(experiment.folder)
@@ -103,6 +102,17 @@ def run_experiment(
     return results
 
 
+def _reference_indices(experiment: RunSettings) -> pd.DataFrame | None:
+    """A function that fails at one of these many further points only goes without them."""
+    has_indices = experiment.decompose and experiment.model.name in ("mixed", "product")
+    if has_indices and isinstance(experiment.dataset, SampledSource):
+        try:
+            return experiment.dataset.reference_indices()
+        except InputError as error:
+            warn(f"The indices cannot be compared with the function's own. {error}")
+    return None
+
+
 def _open_checkpoints(experiment: RunSettings, marks: bytes, *, resume: bool) -> Checkpoints:
     """Keep those of an unfinished run if it is to be resumed, and has the same settings and sources."""
     checkpoints = Checkpoints.for_run(
@@ -116,6 +126,8 @@ def _open_checkpoints(experiment: RunSettings, marks: bytes, *, resume: bool) ->
             "with those, or start anew with resume=false."
         )
     else:
+        if experiment.resume:
+            say(f"There is no checkpoint in output_dir={experiment.folder}, so the run starts anew.")
         checkpoints.clear()
     return checkpoints
 

@@ -18,6 +18,7 @@ from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import RunError
 from nanova.base.protocols import Predictor
 from nanova.base.stopwatch import Stopwatch
+from nanova.base.user_code import names_in
 from nanova.base.workers import run_jobs, worker_processes
 from nanova.data.dataset import SplitRule
 from nanova.data.rows import Rows
@@ -25,7 +26,7 @@ from nanova.fitting.config import FitConfig
 from nanova.fitting.out_of_fold import MIN_CALIBRATION_ROWS, FoldFit, OutOfFold
 from nanova.fitting.splits import Fold, Splits, make_folds
 from nanova.inference.results import StackingResult, TrainResult
-from nanova.mixed.settings import Optimizer
+from nanova.mixed.settings import Mixed, Optimizer
 from nanova.trainers.candidates import run_candidates
 from nanova.trainers.cross_validation import CrossValidation, TrainerWeights
 from nanova.trainers.ensemble import Fits, average, final_problem, predictive_std
@@ -121,7 +122,8 @@ def train(
         If a fold's training diverges.
     """
     stopwatch = Stopwatch()
-    config = config.for_rows(splits.encoding, splits.folds[0].train)
+    given = config
+    config = given.for_rows(splits.encoding, splits.folds[0].train)
     n_workers = min(1, len(splits.folds) - 1)
     with worker_processes(__name__, n_workers), use_device(config.device), np.errstate(all="ignore"):
         cv = cross_validate(splits, config, budget, rng, context)
@@ -129,6 +131,9 @@ def train(
         tested, validated = average_folds(cv, splits.folds, rng)
         first = (validated or tested)[0]
         result, rows = fit_final(cv, weights, splits.final, first, budget, rng)
+        if isinstance(config.model, Mixed) and config != given:
+            network = f"{'×'.join(map(str, config.model.widths))} {names_in(config.activation)[0]}"
+            result = replace(result, choices={"network": network, **result.choices})
     if splits.holdout:
         tested, validated = _use_holdout(
             splits.holdout, replace(first, result=result, train=rows), validated + tested

@@ -63,4 +63,5 @@ def with_extra_rows(rows: Rows, extra: Rows, weight: float) -> Rows:
     """Return both kinds of rows, shuffled together. The extra ones weigh `weight` times as much in all."""
     extra = replace(extra, weight=np.full(len(extra), weight * rows.weight.sum() / len(extra)))
     joined = Rows.concatenate(rows, extra)
-    return Rows.from_arrays(joined.x, joined.y, joined.weight).sample()
+    # A loss is a mean over all the rows, in which the real ones must keep their weight against the penalties.
+    return Rows.from_arrays(joined.x, joined.y, joined.weight * len(joined) / len(rows)).sample()

@@ -207,7 +207,7 @@ class Mixed(Layered):
 
 
 def _is_sine(activation: Any) -> bool:
-    return describe(activation) in ("sin", "jax.numpy.sin")
+    return describe(activation) in ("sin", "jax.numpy.sin", "jax.numpy:sin")
 
 
 class Mlp(Layered):

@@ -136,8 +136,15 @@ class RunSettings(FitConfig):
     def source_files(self) -> list[Path]:
         """The files that the results depend on: the tables, the modules of the user's code, and a teacher."""
         code = [*self.user_code, getattr(self.dataset, "function", "")]
-        teacher = [archive.locate(expand_home(self.teacher))] if self.teacher else []
+        teacher = [self.for_seed(seed).teacher_file for seed in self.seeds if self.teacher]
         return [*self.dataset.files, *(path for each in code for path in source_files(each)), *teacher]
+
+    @property
+    def teacher_file(self) -> Path:
+        """The teacher's model file. From a run of several seeds, it is that of this seed if there is one."""
+        path = expand_home(self.teacher or "")
+        of_seed = path / "seeds" / str(self.seed)
+        return archive.locate(of_seed if of_seed.is_dir() else path)
 
     def identity(self) -> str:
         """Return the settings that the results depend on, as text."""
@@ -179,7 +186,7 @@ class RunSettings(FitConfig):
         for dataset in datasets or [self.dataset.load(rng)]:
             splits = self.splitter.split(dataset, rng, self.scaling)
             config = self.for_rows(splits.encoding, splits.folds[0].train)
-        if config.model.name != "product" or self.device == "gpu":
+        if config.model.name != "product" or self.activation != "sigmoid" or self.device == "gpu":
             from nanova.trainers.layered import check_parts  # It imports JAX.
 
             with use_device(self.device):

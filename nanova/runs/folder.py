@@ -1,6 +1,7 @@
 """The run folder: check that a run can be written there, and read a finished one back."""
 
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -91,10 +92,15 @@ def holds_run_of(settings: RunSettings) -> bool:
 
 
 def sources_mark(settings: RunSettings) -> bytes:
-    """Return a line for config.yaml with one checksum of the run's `source_files`, if it has any."""
-    checksums = [file_checksum(path) for path in settings.source_files if path.is_file()]
+    """Return a line for config.yaml with one checksum of nanova's code and the run's `source_files`."""
+    checksums = [_own_checksum(), *(file_checksum(path) for path in settings.source_files if path.is_file())]
     digest = sha256("".join(checksums).encode()).hexdigest()[:16]
-    return f"# Its tables, code and teacher have the checksum {digest}.\n".encode() if checksums else b""
+    return f"# Its code, tables and teacher have the checksum {digest}.\n".encode()
+
+
+@cache
+def _own_checksum() -> str:
+    return sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py"))))).hexdigest()
 
 
 def is_up_to_date(settings: RunSettings) -> bool:

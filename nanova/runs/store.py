@@ -32,9 +32,9 @@ def connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
             with atomic_write(path) as scratch:  # So does an interruption.
                 store = SqlAlchemyStore(url.set(database=str(scratch)).render_as_string(), artifacts)
                 store.engine.dispose()  # Windows renames no open file.
-        opened = _open_experiment(url.render_as_string(), experiment, artifacts)
-        _follow_move(url, path)
-        return opened
+        client, experiment_id = _open_experiment(url.render_as_string(), experiment, artifacts)
+        _follow_move(url, experiment_id, client.get_experiment(experiment_id).artifact_location)
+        return client, experiment_id
 
 
 def _open_experiment(uri: str, name: str, artifacts: str | None = None) -> tuple[MlflowClient, str]:
@@ -58,18 +58,23 @@ def _open_experiment(uri: str, name: str, artifacts: str | None = None) -> tuple
     return client, client.get_experiment_by_name(name).experiment_id  # type: ignore[union-attr]
 
 
-def _follow_move(url: sqlalchemy.URL, store: Path) -> None:
-    """Point a store that was moved or copied to the artifacts beside it.
+def _follow_move(url: sqlalchemy.URL, experiment_id: str, recorded: str) -> None:
+    """If the store was moved or copied, point this experiment to the artifacts that came with it.
 
-    MLflow records their absolute path, would create that again, and has no call that changes it.
+    MLflow has `recorded` their absolute path, would create that again, and has no call that changes it.
     """
+    store = Path(url.database or "")
     here = store.parent / _ARTIFACTS
-    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as database:
-        query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE :ours"
-        for old in database.scalars(sqlalchemy.text(query), {"ours": f"file:%/{_ARTIFACTS}"}).all():
-            there = Path(url2pathname(urlparse(old).path))
-            was_copied = here.exists() and (there.parent / store.name).exists()
-            if there != here and (was_copied or not there.exists()):
-                for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-                    update = f"UPDATE {table} SET {column} = replace({column}, :old, :new)"
-                    database.execute(sqlalchemy.text(update), {"old": old, "new": here.as_uri()})
+    there = Path(url2pathname(urlparse(recorded).path))
+    if not recorded.startswith("file:") or there.name != _ARTIFACTS or there == here:
+        return
+    was_copied = here.exists() and (there.parent / store.name).exists()
+    if was_copied or not there.exists():
+        with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as database:
+            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                update = (
+                    f"UPDATE {table} SET {column} = replace({column}, :old, :new) WHERE experiment_id = :id"
+                )
+                database.execute(
+                    sqlalchemy.text(update), {"old": recorded, "new": here.as_uri(), "id": experiment_id}
+                )

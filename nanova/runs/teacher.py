@@ -1,7 +1,6 @@
 """A trained model as the teacher of an experiment's network, and whether it has seen that one's test rows."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,7 +10,6 @@ from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points
 from nanova.data.dataset import Dataset
 from nanova.data.ingest.simulators import SampledSource
-from nanova.io.paths import expand_home
 from nanova.model.model import Model
 from nanova.runs.config import RunSettings
 from nanova.runs.folder import read_settings
@@ -28,7 +26,7 @@ class Teacher:
 
     @classmethod
     def load(cls, settings: RunSettings, dataset: Dataset) -> Self:
-        """Open the teacher of one seed. From a run of several seeds, that is the model of the same seed.
+        """Open the teacher of one seed.
 
         Raises
         ------
@@ -40,10 +38,7 @@ class Teacher:
             raise InputError(
                 "A teacher is for model=mixed, mlp or nam. To clone a model, use nanova.decompose."
             )
-        path = expand_home(settings.teacher)
-        of_seed = path / "seeds" / str(settings.seed)
-        path = archive.locate(of_seed if of_seed.is_dir() else path)
-        model = archive.read(path, settings.user_code)
+        model = archive.read(settings.teacher_file, [settings.activation] if settings.activation else [])
         names = [column.name for column in dataset.inputs]
         has_categories = any(column.levels for column in model.columns)
         if set(model.names) - set(names) or dataset.target.name not in model.target_names or has_categories:
@@ -52,7 +47,7 @@ class Teacher:
                 f"{', '.join(model.names)}. It must predict {dataset.target.name} from numbers among "
                 f"{', '.join(names)}."
             )
-        diagnostics = () if _is_blind_to_test_rows(path, settings) else (_LEAK,)
+        diagnostics = () if _is_blind_to_test_rows(model, settings, dataset) else (_LEAK,)
         return cls(model.select(dataset.target.name), list(map(names.index, model.names)), diagnostics)
 
     def __call__(self, x: Points) -> PerRow:
@@ -68,11 +63,13 @@ _LEAK = Diagnostic.severe(
 )
 
 
-def _is_blind_to_test_rows(model_file: Path, student: RunSettings) -> bool:
+def _is_blind_to_test_rows(model: Model, student: RunSettings, dataset: Dataset) -> bool:
     """It is if it had the same split of the same rows, or if the two runs sampled rows of their own."""
-    taught = read_settings(model_file.parent)
+    if any(diagnostic.code == _LEAK.code for diagnostic in model.diagnostics):
+        return False
+    taught = read_settings(student.teacher_file.parent)
     if isinstance(student.dataset, SampledSource) and (not taught or taught.seed != student.seed):
         return True
-    if not taught or taught.refit or student.refit:
+    if not taught or taught.refit or student.refit or model.space.checksum != dataset.checksum:
         return False
     return taught.dataset == student.dataset and taught.seed == student.seed

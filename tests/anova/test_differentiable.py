@@ -3,6 +3,7 @@
 from functools import cache, partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
@@ -94,6 +95,17 @@ def test_it_works_under_jit_grad_and_vmap_while_jax_is_in_float32(activation):
             assert_close(actual, expected, 1e-3)
 
 
+@pytest.mark.usefixtures("float64")
+def test_second_derivatives_include_the_curvature_of_a_declared_distribution():
+    net = fitted("sigmoid").differentiable()
+
+    def along_b(b):
+        return net.predict(net.params, jnp.array([[1.0, b, 0.5]]))[0]
+
+    expected = (along_b(23.1) - 2 * along_b(23.0) + along_b(22.9)) / 0.1**2
+    assert float(jax.hessian(along_b)(23.0)) == pytest.approx(float(expected), rel=0.02)
+
+
 def forbid(net, params):
     return 100 * net.variance(params, ["a", "c"])
 
@@ -115,8 +127,9 @@ def test_a_penalty_removes_one_interaction_and_leaves_the_other(options):
 
 
 def test_a_penalty_of_weight_one_halves_a_term_in_any_unit():
-    options = SMALL | {"penalty": lambda net, params: net.variance(params, ["a", "c"])}
-    for unit in (1e-3, 1e3):
+    options = SMALL | {"penalty": lambda net, _: net.variance(net.params, ["a", "c"])}
+    for unit, anchor in ((1e-3, 0.0), (1e3, 1e-4)):
+        options["model.anchor"] = anchor
         net = NeuralANOVA("mixed", options=options).fit(X, unit * Y).differentiable()
         assert net.variance(net.params, ["a", "c"]) / unit**2 == pytest.approx(1 / 9 / 4, rel=0.3)
 

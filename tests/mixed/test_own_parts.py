@@ -1,10 +1,13 @@
 """Activations, optimizers and functions of the user's own: in a fit, in a run, and in a saved model."""
 
 import importlib
+import json
 import pickle
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from zipfile import ZipFile
 
 import cloudpickle
 import jax
@@ -39,6 +42,12 @@ def column_sums(x):
 def nothing(net, params):
     return 0.0
 """
+
+
+def halved(z, inner):
+    return inner(z) / 2
+
+
 X = np.random.default_rng(0).random((200, 2))
 Y = X[:, 0] + X.prod(axis=1)
 SMALL = {"model.width": [6, 4], "optimizer.max_steps": 20}
@@ -65,6 +74,7 @@ def fit(**options):
         "my_module.bump",
         {"_target_": "my_module.bump", "_partial_": True, "width": 2.0},
         partial(jax.nn.gelu, approximate=False),
+        partial(halved, inner=jnp.tanh),
     ],
 )
 def test_any_smooth_activation_fits_and_comes_back_from_a_file_and_a_pickle(activation):
@@ -94,6 +104,24 @@ def test_a_file_imports_no_name_that_is_not_trusted(nanova, monkeypatch):
     monkeypatch.setenv("NANOVA_TRUSTED", "other.name,my_module.bump")
     with pytest.raises(ValueError, match=r"<my_module\.nothing> stands for an object that was not saved"):
         clone(load("model.nanova")).fit(X, Y)
+
+
+@pytest.mark.parametrize("where", ["activation", "optimizer"])
+def test_an_edited_file_cannot_turn_other_settings_or_a_trusted_call_into_an_import(where):
+    fit(activation="my_module.bump").save("model.nanova")
+    Path("marker.py").write_text("open('imported', 'w').close()")
+    with ZipFile("model.nanova") as old, ZipFile("edited.nanova", "w") as new:
+        document = json.loads(old.read("nanova.json"))
+        if where == "optimizer":
+            document["settings"]["optimizer"]["_target_"] = "marker.f"
+        else:
+            call = {"_target_": {"_target_": "builtins.str", "_args_": ["marker.f"]}}
+            document["components"][0]["network"]["activation"]["function"]["code"] = json.dumps(call)
+        for name in old.namelist():
+            new.writestr(name, json.dumps(document) if name == "nanova.json" else old.read(name))
+    with suppress(ValueError):
+        load("edited.nanova", trusted=["my_module.bump", "builtins.str"]).fit(X, Y)
+    assert not Path("imported").exists()
 
 
 def test_a_model_is_refused_if_its_activation_has_changed():

@@ -46,7 +46,7 @@ class SampledSource(DataSource):
             return None
         with np.errstate(all="ignore"):
             indices = scipy.stats.sobol_indices(
-                func=lambda u: np.ravel(function(_at_quantiles(inputs, u.T))),
+                func=lambda u: self._evaluate(function, _at_quantiles(inputs, u.T)),
                 n=2 ** int(np.log2(n_points)),
                 dists=[scipy.stats.uniform()] * len(inputs),
                 rng=0,
