@@ -72,9 +72,8 @@ def _follow_move(url: sqlalchemy.URL, experiment_id: str, recorded: str) -> None
     if was_copied or not there.exists():
         with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as database:
             for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-                update = (
-                    f"UPDATE {table} SET {column} = replace({column}, :old, :new) WHERE experiment_id = :id"
-                )
+                update = f"UPDATE {table} SET {column} = replace({column}, :old, :new)"
                 database.execute(
-                    sqlalchemy.text(update), {"old": recorded, "new": here.as_uri(), "id": experiment_id}
+                    sqlalchemy.text(f"{update} WHERE experiment_id = :id"),
+                    {"old": recorded, "new": here.as_uri(), "id": experiment_id},
                 )

@@ -204,7 +204,7 @@ def _from_version_2(document: Document) -> Document:
         "components": [_component(fit) for fit in fits],
         "targets": [_target(fit) for fit in fits],
         "loadings": np.eye(len(fits)),
-        "settings": first["settings"],
+        "settings": _settings(first["settings"]),
         "options": first["request"] | {"layout": layout and layout | {"encoding": "utf-8"}, **later_options},
         "curve": None,
         "surrogate": first["cloning"],
@@ -230,6 +230,13 @@ def _space(fit: Document) -> Document:
         "joint": {"learned": None, "stated": [], "constraints": []},
         "stated_correlations": [],
     }
+
+
+def _settings(old: Document) -> Document:
+    """The paper's network had what are now options, and a refit must not take today's defaults for them."""
+    if old["model"]["name"] != "mixed":
+        return old
+    return old | {"model": {"anchor": 0.0, "anchor_order": 1, "measure": "box"} | old["model"]}
 
 
 def _component(fit: Document) -> Document:

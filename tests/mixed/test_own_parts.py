@@ -74,7 +74,7 @@ def fit(**options):
         "my_module.bump",
         {"_target_": "my_module.bump", "_partial_": True, "width": 2.0},
         partial(jax.nn.gelu, approximate=False),
-        partial(halved, inner=jnp.tanh),
+        partial(halved, inner=jax.nn.gelu),
     ],
 )
 def test_any_smooth_activation_fits_and_comes_back_from_a_file_and_a_pickle(activation):
