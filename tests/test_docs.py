@@ -44,7 +44,9 @@ def small(command, *arguments):
 
 
 @pytest.mark.filterwarnings(
-    "ignore:Taken out after the fit", "ignore:.*vary less than the model", "ignore:The network leaves [12][0-9]%"
+    "ignore:Taken out after the fit",
+    "ignore:.*vary less than the model",
+    "ignore:The network leaves [12][0-9]%",
 )
 @pytest.mark.parametrize(
     "page", [name for name, path in PAGES.items() if BLOCK.search(path.read_text("utf-8"))]

@@ -34,6 +34,7 @@ Params = tuple[Dense, ...]
 _NODES_BY_ORDER = {1: 48, 2: 32, 3: 16}  # Of a Gauss–Legendre grid, along each of a term's inputs.
 _MAX_GRID_POINTS = 10_000
 _LOG2_SOBOL_POINTS = 12
+_ROUNDING = 1e-6
 _MIN_KNOTS_OF_SMOOTH_CDF = 1000  # A declared distribution has more, and an empirical one far fewer.
 
 
@@ -41,8 +42,8 @@ _MIN_KNOTS_OF_SMOOTH_CDF = 1000  # A declared distribution has more, and an empi
 class Differentiable:
     """A fitted network as pure functions of its parameters, for `jax.jit`, `jax.grad` and `jax.vmap`.
 
-    Rows `x` have shape (n, K), with the inputs in the order of `names`. Rows and results are in the data's
-    units. Beyond an input's range the functions are constant, as the fitted model is.
+    Rows `x` have shape (n, K), with the inputs in the order of `names`, or are one row. They and the results
+    are in the data's units. Beyond an input's range the functions are constant, as the fitted model is.
 
     Attributes
     ----------
@@ -76,7 +77,7 @@ class Differentiable:
             y = self.transform.shift + self.transform.scale * f
             return y if self.floor is None else jnp.maximum(y, self.floor)
 
-        return _in_float64(predict, params, self._as_rows(x))
+        return self._at_rows(predict, params, x)
 
     def term(
         self, params: Params, x: Float[ArrayLike, "rows inputs"], inputs: Sequence[str]
@@ -88,7 +89,7 @@ class Differentiable:
             f = self._term(params, self._to_unit_box(x), subset)
             return self.transform.scale * f + (0 if subset else self.transform.shift)
 
-        return _in_float64(term, params, self._as_rows(x))
+        return self._at_rows(term, params, x)
 
     def variance(self, params: Params, inputs: Sequence[str]) -> Float[Array, ""]:
         """Return the variance of the term of these inputs, in the target's units squared.
@@ -132,15 +133,15 @@ class Differentiable:
         names = [inputs] if isinstance(inputs, str) else inputs
         return tuple(sorted({self.names.index(resolve_name(name, self.names, "input")) for name in names}))
 
-    def _as_rows(self, x: Any) -> Any:
+    def _at_rows(self, function: Callable[[Params, Array], Array], params: Params, x: Any) -> Array:
         if hasattr(x, "columns") and set(self.names) <= set(x.columns):
             x = x[list(self.names)]
         x = x if isinstance(x, jax.Array) else np.asarray(x, float)
-        if x.shape[1:] != (len(self.names),):
+        if x.ndim > 2 or x.shape[-1:] != (len(self.names),):
             raise InputError(
                 f"x has the shape {x.shape}. It needs a row for each point, of {list(self.names)}."
             )
-        return x
+        return _in_float64(function, params, x.reshape(-1, len(self.names))).reshape(x.shape[:-1])
 
     def _to_unit_box(self, x: Array) -> Array:
         return jnp.column_stack([_cdf(scale, x[:, k]) for k, scale in enumerate(self.scales)])
@@ -148,16 +149,19 @@ class Differentiable:
 
 def _cdf(scale: UnivariateDistribution, x: Float[Array, " rows"]) -> Float[Array, " rows"]:
     if isinstance(scale, Range):
-        return jnp.interp(x, scale.icdf(np.arange(2.0)), np.arange(2.0))
+        scale = Quantiles(np.arange(2.0), scale.icdf(np.arange(2.0)))
     table = scale if isinstance(scale, Quantiles) else Quantiles.from_distribution(scale)
+    # A value at an end of the range has the slope from inside, even if rounding has put it just beyond.
+    at = jax.lax.stop_gradient(x)
+    inside = at.clip(table.values[0], table.values[-1])
+    x = jnp.where(abs(inside - at) < _ROUNDING * np.ptp(table.values), inside + (x - at), x)
     u = jnp.interp(x, table.values, table.probabilities)
     if len(table.values) < _MIN_KNOTS_OF_SMOOTH_CDF:
         return u
     # This polyline stands for a smooth CDF. A term that is zero, with zero slope, adds that one's curvature.
     values, kept = np.unique(table.values, return_index=True)
     curvature = np.gradient(np.gradient(table.probabilities[kept], values), values)
-    at = jax.lax.stop_gradient(x)
-    return u + jnp.interp(at, values, curvature, left=0, right=0) * (x - at) ** 2 / 2
+    return u + jnp.interp(at, values, curvature, left=0, right=0) * (x - jax.lax.stop_gradient(x)) ** 2 / 2
 
 
 @partial(jax.jit, static_argnums=2)
@@ -177,13 +181,18 @@ def _in_float64(function: Callable[..., Array], *arguments: Any) -> Array:
     """
     if jnp.result_type(float) == jnp.float64:
         return function(*_cast(arguments, jnp.float64))
+    return _with_gradient(function)(*_cast(arguments, jnp.float32))
 
-    def pull_back(arguments: Any, cotangent: Array) -> Any:
+
+def _with_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `_rounded(function)`, with a reverse mode of the same kind, to any order."""
+
+    def pull_back(arguments: Any, cotangent: Any) -> Any:
         return jax.vjp(function, *arguments)[1](cotangent)
 
     rounded = jax.custom_vjp(_rounded(function))
-    rounded.defvjp(lambda *arguments: (_rounded(function)(*arguments), arguments), _rounded(pull_back))
-    return rounded(*_cast(arguments, jnp.float32))
+    rounded.defvjp(lambda *inputs: (rounded(*inputs), inputs), lambda *both: _with_gradient(pull_back)(*both))
+    return rounded
 
 
 def _rounded(function: Callable[..., Any]) -> Callable[..., Any]:

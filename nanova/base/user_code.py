@@ -116,7 +116,7 @@ def _instantiate(value: Any) -> Any:
     if not (isinstance(target, str) or callable(target)):  # Or a call's result could name what to import.
         raise InputError(f"_target_ must be a name, and not {target!r}.")
     is_partial = keywords.pop("_partial_", False)
-    with blame(str(describe(target))):
+    with blame(f"Calling {describe(target)}, as a _target_ without _partial_=true asks,"):
         call = partial(build(target), *keywords.pop("_args_", ()), **keywords)
         return call if is_partial else call()
 

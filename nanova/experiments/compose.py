@@ -24,6 +24,7 @@ from nanova.base.errors import InputError, unknown_choice_error
 from nanova.experiments.defaults import register_defaults
 from nanova.runs.config import TEXT_SETTINGS, RunSettings
 
+_OPTAX_HINT = " For one of optax's, write optimizer=optax optimizer.transform=NAME."
 # A quoted text, or else an item that Hydra would read as a number or a boolean.
 _QUOTED_OR_LITERAL = re.compile(
     r"""(["']).*?(?<!\\)\1|(?:^|(?<=[\[,]))\s*([-+]?(?:[\d.][\w.+-]*|inf)|nan|true|false)\s*(?=$|[\],])""",
@@ -147,7 +148,10 @@ def _plain_errors() -> Iterator[None]:
         ) from error
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
-        raise unknown_choice_error(group or "config", name, error.options or []) from error
+        hint = _OPTAX_HINT if group == "optimizer" else ""
+        raise InputError(
+            f"{unknown_choice_error(group or 'config', name, error.options or [])}{hint}"
+        ) from error
     except MissingMandatoryValue as error:
         key = error.full_key
         raise InputError(f"{key} needs a value. Add {key}=... to the command.") from error
@@ -158,5 +162,6 @@ def _plain_errors() -> Iterator[None]:
             prefix = key.removesuffix(str(cause.key))
             choices = [prefix + sibling for sibling in cause.parent_node if sibling != "hydra"]
             hint = f" To add one, write +{key}=..." if prefix == "dataset.parameters." else ""
+            hint += _OPTAX_HINT if key == "optimizer.transform" else ""
             raise InputError(f"{unknown_choice_error('setting', key, choices)}{hint}") from error
         raise InputError(re.split(r"\n\s*full_key:", str(error))[0]) from error

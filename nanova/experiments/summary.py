@@ -68,6 +68,8 @@ def _describe_training(title: str, runs: pd.DataFrame, notes: Sequence[str]) -> 
     if choices:
         lines.append(f"Chosen from the rows: {', '.join(choices)}")
     lines += [textwrap.fill(note, WIDTH) for note in notes]
+    if "penalty" in runs:
+        lines.append(f"The penalty ends at {runs.penalty.mean():.3g}, in the target's units squared.")
     if (runs.stopped == "tolerance").any():
         lines.append("Training stopped at optimizer.tolerance. Set it to 0 for a closer fit.")
     return "\n".join(lines)

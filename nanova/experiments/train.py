@@ -110,7 +110,7 @@ def sweep(composer: Composer, overrides: Sequence[str], *, force: bool = False) 
         figure = {"sweep.png": render(plot_sweep(table, list(swept)))} if has_figure else {}
         output.replace(figure | {"sweep.csv": to_csv(table)})
     print(_format_sweep(table, list(swept)), flush=True)
-    say(f"\nFiles: {root}")
+    say(f"\nFiles: {root}\nMLflow: {public_uri(experiments[0].tracking.store)}")
     if n_failed := sum(result.status != "ok" for result in results):
         raise RunError(f"{n_failed} of {len(jobs)} jobs did not deliver every result.")
 
@@ -177,6 +177,6 @@ def _format_sweep(table: pd.DataFrame, swept: list[str]) -> str:
     for split in _SPLITS:
         pairs = table[[f"{split}_rmse", f"{split}_rmse_se"]].to_numpy()
         errors[f"{split} RMSE"] = [plus_minus(mean, stderr) for mean, stderr in pairs]
-    seconds = [plus_minus(value, np.nan, ".0f") for value in table.seconds]
+    seconds = [plus_minus(value, np.nan, ".1f") for value in table.seconds]
     shown = table[swept].assign(**errors, seconds=seconds, status=table.status)
     return format_table(shown.reset_index(names="job"))

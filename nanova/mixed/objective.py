@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
+from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow
 from nanova.data.rows import Rows
 from nanova.inference.levenberg_marquardt import Linearisation, Parameters
@@ -103,6 +104,8 @@ class Objective:
         if self.user_penalty:
             with jax_settings():
                 parts.append(jax.device_get(_penalty_and_gradient(self.user_penalty, network)))
+            if np.isfinite(parts[-1][0]):
+                _require_finite(flatten(parts[-1][1]))
         values, gradients = zip(*parts, strict=True)
         value = float(sum(values) + self.decay @ parameters**2)
         return value, sum(map(flatten, gradients)) + 2 * self.decay * parameters
@@ -129,7 +132,17 @@ class Objective:
             return linear
         with jax_settings():
             gradient, curvature = jax.device_get(_penalty_expansion(self.user_penalty, network))
+        _require_finite(gradient + curvature.diagonal())
         return Linearisation(linear.jacobian, linear.gram + curvature / 2, gradient / 2)
+
+
+def _require_finite(derivatives: np.ndarray) -> None:
+    """Otherwise no step would be found, and the training would seem to have converged."""
+    if not np.isfinite(derivatives).all():
+        raise InputError(
+            "The penalty's derivatives are not finite. A square root or a norm has none at zero: use its "
+            "square, or add a small number inside it."
+        )
 
 
 def weighted_error_and_gradient(

@@ -21,7 +21,7 @@ from scipy.optimize import line_search
 
 from nanova.base.errors import InputError
 from nanova.base.user_code import blame, build, describe
-from nanova.inference.levenberg_marquardt import Parameters, take_step
+from nanova.inference.levenberg_marquardt import Linearisation, Parameters, take_step
 from nanova.mixed.blocks import BLOCK_ROWS, jit
 from nanova.mixed.checkpoints import Iterate
 from nanova.mixed.layers import LayeredNetwork
@@ -50,17 +50,33 @@ def marquardt_iterates(
     sample, unused = _split_sample(objective, int(n_rows))
     residuals = sample.residuals(parameters)
     for step in range(start.step + 1, settings.max_steps + 1):
-        result = take_step(sample, parameters, residuals, sample.linearise(parameters), damping)
+        linear = sample.linearise(parameters)
+        result = take_step(sample, parameters, residuals, linear, damping)
         if result is None:
             return
         parameters, residuals, lowered = result
         # A trial costs a third of a step. After one has failed, a far lower damping would fail again.
         damping = lowered if lowered < damping / 2 else 2 * lowered
+        if sample.user_penalty:
+            parameters = _polish(sample, parameters, linear, damping)
+            residuals = sample.residuals(parameters)
         mse = np.mean(residuals**2)
         if len(unused.rows) and unused.rmse(parameters) > _OVERFIT_RATIO * np.sqrt(mse):
             sample, unused = _split_sample(objective, len(sample.rows) + _SAMPLE_GROWTH)
             residuals = sample.residuals(parameters)
         yield Iterate(step, parameters, mse, (np.array(damping), np.array(len(sample.rows))))
+
+
+def _polish(
+    objective: Objective, parameters: Parameters, linear: Linearisation, damping: float
+) -> Parameters:
+    """Take a few steps of BFGS, starting from the Gauss–Newton matrix.
+
+    That matrix misses a penalty which only sets in during a step, as a hinge does, and BFGS learns it.
+    """
+    hessian = 2 * (np.triu(linear.gram) + np.triu(linear.gram, 1).T + np.diag(objective.decay + damping))
+    start = Iterate(0, parameters, np.nan, (np.linalg.inv(hessian),))
+    return next(bfgs_iterates(Bfgs(), objective, start, 0)).parameters
 
 
 def _split_sample(objective: Objective, n_rows: int) -> tuple[Objective, Objective]:
@@ -175,6 +191,11 @@ def build_transform(settings: Adam | Optax) -> optax.GradientTransformationExtra
                 transform = _with_cosine_decay(transform, rate, settings.max_steps)
             else:
                 transform = transform(build(rate))
+    elif rate != Optax().learning_rate:
+        raise InputError(
+            "optimizer.learning_rate would have no effect, since this optimizer has a rate of its own. Set "
+            "that, as in optimizer.transform.learning_rate."
+        )
     if not isinstance(transform, optax.GradientTransformation):
         raise InputError(
             f"optimizer.transform={describe(settings.transform)} is no optimizer of optax's kind."

@@ -89,7 +89,7 @@ class Training:
                 else:
                     progress.stopped = "converged"
                 save()
-        return self._to_result(objective.template, progress)
+        return self._to_result(objective, progress)
 
     def _measure(
         self, objective: Objective, iterate: Iterate, seconds: float, best: CurvePoint | None
@@ -119,10 +119,17 @@ class Training:
             return "max_steps"
         return "patience" if point.step - best.step >= self.optimizer.patience else None
 
-    def _to_result(self, template: LayeredNetwork, progress: Progress) -> TrainResult[LayeredNetwork]:
+    def _to_result(self, objective: Objective, progress: Progress) -> TrainResult[LayeredNetwork]:
         assert progress.stopped
         first, last = progress.curve[0], progress.curve[-1]
-        stopped = "diverged" if last.train_rmse > _BLOW_UP * first.train_rmse else progress.stopped
-        history = pd.DataFrame(progress.curve).drop(columns=["loss", *([] if self.test else ["test_rmse"])])
-        network = unflatten(template, progress.best)
+        # After a warm-up, a penalty may raise the error many times over, but hardly beyond a constant's.
+        limit = _BLOW_UP * max(
+            first.train_rmse, objective.rows.variance**0.5 if objective.user_penalty else 0
+        )
+        stopped = "diverged" if last.train_rmse > limit else progress.stopped
+        history = pd.DataFrame(progress.curve)
+        if objective.user_penalty:
+            history["penalty"] = history.loss - history.validation_rmse**2
+        history = history.drop(columns=["loss"] if self.test else ["loss", "test_rmse"])
+        network = unflatten(objective.template, progress.best)
         return TrainResult(network, history, progress.best_point.step, stopped, seconds=last.seconds)

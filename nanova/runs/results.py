@@ -79,6 +79,9 @@ class SeedResult:
             indices = model.overall_indices(model.options.max_order)
             scores["superposition_dimension"] = indices.superposition_dimension
             scores["truncation_dimension"] = indices.truncation_dimension
+        if "penalty" in evaluation.history:
+            by_step = evaluation.history.set_index("step").penalty
+            scores["penalty"] = by_step[evaluation.best_step] * model.target.transform.scale**2
         measured = {name: value for name, value in scores.items() if value is not None}
         training, seconds = fit.trained.result, fit.trained.seconds
         return cls(seed, training, seconds, report, evaluation.errors, model, model_file, measured)

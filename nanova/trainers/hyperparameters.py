@@ -521,6 +521,8 @@ class LayeredTuning(NamedTuple):
         A start whose validation RMSE is more than this many times the best one's is not averaged.
     teacher_points, teacher_weight
         The number of a teacher's rows, and their weight relative to the real ones.
+    warm_up_share
+        The steps that are first taken without the user's penalty, as a share of `max_steps`.
     refit_share
         The steps that the fit to all rows takes, as a share of those that its warm start took.
     """
@@ -536,6 +538,7 @@ class LayeredTuning(NamedTuple):
     max_member_ratio: float = 1.5
     teacher_points: int = 3000
     teacher_weight: float = 0.5
+    warm_up_share: float = 0.25
     refit_share: float = 0.25
 
 

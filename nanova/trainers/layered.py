@@ -155,24 +155,34 @@ class _Trials:
 
     def go_on(self, choices: Choices, earlier: TrainResult[Any]) -> TrainResult[Any]:
         """Take a few more steps from an earlier fit, on this problem's rows."""
-        n_steps = max(1, int(LAYERED.refit_share * earlier.best_step))
-        optimizer = self.trainer.optimizer.model_copy(update={"max_steps": n_steps, "tolerance": 0.0})
-        seed = int(self.rng.integers(2**32))
-        return self._train(replace(self.training, optimizer=optimizer), earlier.network, seed, choices, "")
+        training = self._shortened(LAYERED.refit_share * earlier.best_step)
+        return self._run(
+            training, self._objective(earlier.network, choices), int(self.rng.integers(2**32)), ""
+        )
 
     def _train_from(self, seed: int, choices: Choices, label: str) -> TrainResult[Any]:
+        """The user's penalty joins after a warm-up, since a strong one would hold a nearly constant start."""
         model = self.trainer.model
         shape = Architecture(model.widths, self.trainer.activation, choices["frequency"], self.rules)
         network = initialise(model.name, shape, self.problem.rows, np.random.default_rng(seed))
-        return self._train(self.training, network, seed, choices, label)
+        objective = self._objective(network, choices)
+        if objective.user_penalty:
+            training = self._shortened(LAYERED.warm_up_share * self.trainer.optimizer.max_steps)
+            warm = self._run(training, replace(objective, user_penalty=None), seed, "warm-up")
+            objective = replace(objective, template=warm.network)
+        return self._run(self.training, objective, seed, label)
 
-    def _train(
-        self, training: Training, network: Any, seed: int, choices: Choices, label: str
-    ) -> TrainResult[Any]:
+    def _shortened(self, n_steps: float) -> Training:
+        changes = {"max_steps": max(1, int(n_steps)), "tolerance": 0.0}
+        return replace(self.training, optimizer=self.trainer.optimizer.model_copy(update=changes))
+
+    def _objective(self, network: Any, choices: Choices) -> Objective:
         rows = self._taught_rows
         if choices["anchor"]:
             rows = with_extra_rows(rows, self._anchor_rows, choices["anchor"])
-        objective = Objective(network, rows, choices["l2"], self._user_penalty(network))
+        return Objective(network, rows, choices["l2"], self._user_penalty(network))
+
+    def _run(self, training: Training, objective: Objective, seed: int, label: str) -> TrainResult[Any]:
         result = training.run(objective, seed, self.problem.label, label)
         self.seconds += result.seconds or 0
         return result

@@ -79,6 +79,7 @@ def test_it_works_under_jit_grad_and_vmap_while_jax_is_in_float32(activation):
     def results():
         of_row = jax.jit(lambda params, row: net.term(params, row[None], ["a", "c"])[0])
         slopes = jax.jit(jax.vmap(jax.grad(of_row, 1), (None, 0)))(net.params, ROWS)
+        slopes += jax.grad(lambda x: jax.grad(of_row, 1)(net.params, x)[0])(ROWS[0])
         stacked = jax.tree.map(lambda leaf: leaf[None], net.params)
         variance = jax.vmap(jax.jit(partial(net.variance, inputs=["a", "c"])))(stacked)
         return (
@@ -126,6 +127,27 @@ def test_a_penalty_removes_one_interaction_and_leaves_the_other(options):
     assert shares["b:c"] == pytest.approx(1 / 4, abs=0.05)
 
 
+def test_a_hinge_on_the_slopes_does_not_stall_the_default_optimizer():
+    points = np.random.default_rng(1).uniform(-1, 1, (64, 3))
+
+    def increasing_in_a(net, params):
+        slopes = jax.grad(lambda x: net.predict(params, x).sum())(points)[:, 0]
+        return 100 * jnp.mean(jnp.minimum(slopes, 0) ** 2)
+
+    fit = NeuralANOVA("mixed", options=SMALL | {"penalty": increasing_in_a}).fit(X, X.a**3 + X.b * X.c)
+    assert fit.r2_ > 0.95
+
+
+def test_the_slope_at_the_end_of_a_range_is_the_one_from_inside():
+    fit = NeuralANOVA("mixed", distributions=dict.fromkeys(X, (-1, 1)), options=SMALL).fit(X, Y)
+    net = fit.differentiable()
+    slopes = jax.vmap(jax.grad(partial(net.predict, net.params)))(
+        jnp.array([[-1.0, 1, 1], [1, -1, -1], [2, 0, 0]])
+    )
+    np.testing.assert_allclose(slopes[:, 0], [2, 0, 0], atol=0.1)
+    np.testing.assert_allclose(slopes[:2, 1], [1, -1], atol=0.1)
+
+
 def test_a_penalty_of_weight_one_halves_a_term_in_any_unit():
     options = SMALL | {"penalty": lambda net, _: net.variance(net.params, ["a", "c"])}
     for unit, anchor in ((1e-3, 0.0), (1e3, 1e-4)):
@@ -139,6 +161,7 @@ def test_a_penalty_of_weight_one_halves_a_term_in_any_unit():
     [
         (lambda net, params: net.variance(params, ["z"]), "Unknown input 'z'"),
         (lambda net, params: net.predict(params, X[:2]), "must return one number"),
+        (lambda net, params: jnp.sqrt(0 * net.variance(params, ["a"])), "derivatives are not finite"),
         (lambda params: 0, "The penalty <lambda> failed. TypeError"),
     ],
 )

@@ -51,6 +51,7 @@ def halved(z, inner):
 X = np.random.default_rng(0).random((200, 2))
 Y = X[:, 0] + X.prod(axis=1)
 SMALL = {"model.width": [6, 4], "optimizer.max_steps": 20}
+ADAM = ("+optimizer.transform._target_=optax.adam", "+optimizer.transform.learning_rate=0.01")
 FUNCTION = ("dataset=function", 'dataset.distributions=["a=uniform(0, 1)", "b=normal(0, 1)"]')
 
 
@@ -205,7 +206,9 @@ def test_own_parts_go_through_a_sweep(nanova):
         (("optimizer=optax",), "optimizer.transform=adamw"),
         (("optimizer=optax", "optimizer.transform=adamz"), "adamz"),
         (("penalty=nothing",), "names no module"),
-        (("+activation._target_=my_module.bump",), "my_module.bump failed. TypeError"),
+        (("+activation._target_=my_module.bump",), "without _partial_=true"),
+        (("optimizer=adamw",), "optimizer=optax optimizer.transform=NAME"),
+        (("optimizer=optax", *ADAM, "optimizer.learning_rate=0.1"), "would have no effect"),
     ],
 )
 def test_faulty_parts_stop_a_run_before_it_starts(nanova, overrides, message):

@@ -19,7 +19,11 @@ def plot_sweep(table: pd.DataFrame, swept: Sequence[str]) -> Figure:
     """Plot panels for each `swept` column of sweep.csv, with a line for each choice of the others."""
     size = (10, 3.2 * len(swept) + 0.5)
     figure, axes = create_panels(
-        2 * len(swept), 2, "Errors of the sweep, with standard errors over seeds", size
+        2 * len(swept),
+        2,
+        "Errors of the sweep"
+        + (", with standard errors over seeds" if table.test_rmse_se.notna().any() else ""),
+        size,
     )
     errors = table[[f"{split}_rmse" for split in _SPLITS]]
     is_wide = errors.max(axis=None) > _MIN_RATIO_ON_LOG_AXIS * errors.min(axis=None)

@@ -35,5 +35,5 @@ def summarise(runs: pd.DataFrame) -> Tables:
 
 SUITES = {
     "paper-tables": Suite(grid(table=_TABLES), measure, summarise, n_seeds=10),
-    "teacher": Suite(grid(table=_TABLES), measure_taught, summarise, n_seeds=3),
+    "teacher": Suite(grid(table=("airfoil", "concrete")), measure_taught, summarise, n_seeds=3),
 }
