@@ -165,9 +165,8 @@ def with_defaults(model: str, options: Mapping[str, Any], **others: Any) -> dict
         raise unknown_choice_error("model", str(model), DEFAULTS)
     defaults = DEFAULTS[model]
     flat = _flatten(options)
-    if not isinstance(
-        flat.get("optimizer"), str | int | float | None
-    ):  # It is optax's object, or a _target_.
+    is_optax = not isinstance(flat.get("optimizer"), str | int | float | None)  # An object, or a _target_.
+    if is_optax:
         flat |= {"optimizer": "optax", "optimizer.transform": flat["optimizer"]}
     name = flat.pop("optimizer", None) or flat.pop("optimizer.name", None)
     optimizer = defaults.optimizer(name and str(name))

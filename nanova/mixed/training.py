@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -46,50 +47,45 @@ class Training:
 
     def run(self, objective: Objective, seed: int, *labels: str) -> TrainResult[LayeredNetwork]:
         """Minimise the objective, starting from its network. The `labels` are for the progress bar."""
-        start = flatten(objective.template)
-        report = self.on_point or (lambda _: None)
-        path = progress = None
-        if self.checkpoints:
-            settings = f"{self.optimizer.model_dump()} {objective.l2} {seed}"
-            rows = objective.rows
-            path = self.checkpoints.path_for(settings, start, rows.x, rows.y, rows.weight)
-            progress = self.checkpoints.load(path)
-
-        def save() -> None:
-            if self.checkpoints and path and progress:
-                with paused():
-                    self.checkpoints.save(path, progress)
-
+        path = self._checkpoint_path(objective, seed)
         # An overflow shows as a rejected step or a diverged run.
         with (
             jax_settings(),
             np.errstate(all="ignore"),
             progress_bar(self.optimizer.max_steps, *labels) as bar,
         ):
-            if not progress:
-                first = Iterate(0, start, objective.rmse(start) ** 2)
-                point = self._measure(objective, first, 0.0, None)
-                progress = Progress(first, [point], start, point)
-            for point in progress.curve:
-                report(point)
-            earlier_seconds, stopwatch = progress.curve[-1].seconds, Stopwatch()
+            progress = (self.checkpoints and self.checkpoints.load(path)) or self._begin(objective)
+            self._report(*progress.curve)
+            earlier_seconds = progress.curve[-1].seconds
+            stopwatch = Stopwatch()
             iterates = OPTIMIZERS[self.optimizer.name](self.optimizer, objective, progress.latest, seed)
             while not progress.stopped:
-                if iterate := next(iterates, None):
-                    point = self._measure(
-                        objective, iterate, earlier_seconds + stopwatch.seconds, progress.best_point
-                    )
-                    self._advance(progress, iterate, point)
+                self._advance(progress, objective, next(iterates, None), earlier_seconds + stopwatch.seconds)
+                bar.set_postfix_str(f"validation RMSE {progress.best_point.validation_rmse:.2e}", False)
+                bar.update(progress.latest.step - bar.n)
+                if self.checkpoints:
                     with paused():
-                        report(point)
-                    bar.set_postfix_str(
-                        f"validation RMSE {progress.best_point.validation_rmse:.2e}", refresh=False
-                    )
-                    bar.update(point.step - bar.n)
-                else:
-                    progress.stopped = "converged"
-                save()
+                        self.checkpoints.save(path, progress)
         return self._to_result(objective, progress)
+
+    def _checkpoint_path(self, objective: Objective, seed: int) -> Path:
+        if not self.checkpoints:
+            return Path()
+        rows = objective.rows
+        settings = f"{self.optimizer.model_dump()} {objective.l2} {bool(objective.user_penalty)} {seed}"
+        return self.checkpoints.path_for(settings, flatten(objective.template), rows.x, rows.y, rows.weight)
+
+    def _begin(self, objective: Objective) -> Progress:
+        start = flatten(objective.template)
+        first = Iterate(0, start, objective.rmse(start) ** 2)
+        point = self._measure(objective, first, 0.0, None)
+        return Progress(first, [point], start, point)
+
+    def _report(self, *points: CurvePoint) -> None:
+        if self.on_point:
+            with paused():
+                for point in points:
+                    self.on_point(point)
 
     def _measure(
         self, objective: Objective, iterate: Iterate, seconds: float, best: CurvePoint | None
@@ -103,7 +99,15 @@ class Training:
                 test_rmse = Objective(objective.template, self.test).rmse(iterate.parameters)
         return CurvePoint(iterate.step, seconds, float(np.sqrt(iterate.train_mse)), rmse, test_rmse, loss)
 
-    def _advance(self, progress: Progress, iterate: Iterate, point: CurvePoint) -> None:
+    def _advance(
+        self, progress: Progress, objective: Objective, iterate: Iterate | None, seconds: float
+    ) -> None:
+        """Record the optimizer's next iterate, or that it has none."""
+        if not iterate:
+            progress.stopped = "converged"
+            return
+        point = self._measure(objective, iterate, seconds, progress.best_point)
+        self._report(point)
         progress.latest = iterate
         progress.curve.append(point)
         if point.loss < progress.best_point.loss:
