@@ -92,7 +92,6 @@ def test_plain_overrides_give_the_settings_of_train(nanova):
         "dataset.target=_",
         "refit=true",
         "dependent=true",
-        "activation=rep",
     )
     composed = experiment(*source, *overrides, *more).model_dump()
     assert saved | {"dataset": None} == composed | {"dataset": None}

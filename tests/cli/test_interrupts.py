@@ -87,12 +87,12 @@ def test_ctrl_c_while_a_thread_starts_lets_the_process_end(monkeypatch):
 
         start = threading.Thread.start
         threading.Thread.start = lambda thread: (start(thread), time.sleep(0.1), press(), time.sleep(30))
-        map_threads(abs, [-1])
+        map_threads(abs, [-1, -2])
     """
     assert run_command(body) == INTERRUPTED
 
 
 def test_the_threads_work_again_after_an_interruption():
     with pytest.raises(KeyboardInterrupt):
-        map_threads(Mock(side_effect=KeyboardInterrupt), [1])
+        map_threads(Mock(side_effect=KeyboardInterrupt), [1, 2])
     assert map_threads(abs, [-1, -2]) == [1, 2]

@@ -154,7 +154,7 @@ def test_a_faulty_argument_is_named(arguments, cause):
     [(model, settings.name) for model, defaults in DEFAULTS.items() for settings in defaults.optimizers],
 )
 def test_the_defaults_are_those_of_the_command_line(model, optimizer):
-    config = FitConfig.with_options(model, {"optimizer": optimizer}).model_dump()
+    config = FitConfig.with_options(model, {"optimizer": optimizer}).settled(is_design=True).model_dump()
     assert config == experiment(f"model={model}", f"optimizer={optimizer}").model_dump(include=set(config))
 
 

@@ -32,7 +32,7 @@ def test_a_load_is_the_same_to_the_bit(fitted, new):
     assert loaded.model == fitted.model
     assert loaded.rmse_ == fitted.rmse_
     settings = FitConfig.with_options(loaded.model, loaded.options)
-    assert settings == FitConfig.with_options(fitted.model, fitted.options)
+    assert settings == FitConfig.with_options(fitted.model, fitted.options).settled(is_design=True)
 
 
 def test_a_product_fits_file_holds_no_pickle_and_no_rows(product):

@@ -49,6 +49,7 @@ def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
     "ignore:.*rows are few for",
     "ignore:.*unexplained",
     "ignore:.*nothing to explain",
+    "ignore:.*worse than a constant",
     "ignore:.*is only ever",
     "ignore:These terms are aliased",
     "ignore:The weights are so uneven",
@@ -60,10 +61,7 @@ def test_a_fit_that_raises_leaves_the_estimator_as_it_was(monkeypatch):
 @pytest.mark.parametrize("model", QUICK)
 def test_scikit_learns_checks_pass(model, monkeypatch):
     monkeypatch.setattr("nanova.fitting.error_tables._FEW_INPUTS", 1)  # Or 10 inputs have 1,024 integrals.
-    too_wide = {"check_sample_weight_equivalence_on_dense_data": "It has 30 inputs, and mixed takes 10."}
-    checks = check_estimator(
-        QUICK[model], on_skip=None, expected_failed_checks=too_wide if model == "mixed" else None
-    )
+    checks = check_estimator(QUICK[model], on_skip=None)
     assert sum(check["status"] == "passed" for check in checks) > 45
 
 

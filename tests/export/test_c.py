@@ -97,6 +97,7 @@ def test_c_reads_blanks_and_codes_as_python_does(nanova):
 @pytest.mark.filterwarnings(
     "ignore:.*rows are few for", "ignore:.*looks like a copy of the target", "ignore:.*nothing to explain"
 )
+@pytest.mark.filterwarnings("ignore:The network leaves")
 def test_what_cannot_be_exported_is_refused(nanova):
     x = np.random.default_rng(0).random((40, 2))
     NeuralANOVA("mixed", options={"model.width": 2, "optimizer.max_steps": 1}).fit(x, x[:, 0]).save("mixed")

@@ -141,7 +141,7 @@ PROBLEMS = TABLES | SIMULATORS | AWKWARD | NOISY | LARGE
 NETWORKS = {
     "product": ["model=product"],
     "product, order 1": ["model=product", "model.fit_order=1"],
-    "mixed": ["model=mixed"],
+    "mixed": ["model=mixed", "protocol=paper", "model.measure=box"],
 }
 _REGRESSORS = ["product", "mixed", "EBM", "XGBoost", "sparse chaos", "Gaussian process"]
 _TOO_SLOW = grid(problem=["Sobol G, 100 inputs"], method=["mixed", "EBM", "Gaussian process"])
