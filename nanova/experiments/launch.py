@@ -94,7 +94,7 @@ def launch(composer: Composer, config: DictConfig, jobs: Sequence[Job], workspac
             config=config,
         )
         try:
-            with _report_progress(jobs), warnings.catch_warnings():
+            with _report_progress(jobs, earlier_times), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "A worker stopped")  # joblib renews one that has grown.
                 errors = _run_launcher(launcher, len(jobs))
         except Exception as error:  # A worker was killed, or the cluster refused the jobs.
@@ -177,17 +177,16 @@ def _replace_uri(job: Job, replacements: Mapping[str, str]) -> Job:
 
 
 @contextmanager
-def _report_progress(jobs: Sequence[Job]) -> Iterator[None]:
+def _report_progress(jobs: Sequence[Job], earlier_times: Sequence[int | None]) -> Iterator[None]:
     """Print a line as each job finishes. Watching their folders works wherever the launcher runs them."""
-    pending = [(job, folder.finished_at(job.experiment.folder)) for job in jobs]
+    pending = list(zip(jobs, earlier_times, strict=True))
     started = time.monotonic()
     stop = threading.Event()
 
     def poll() -> None:
         for job, earlier_time in pending.copy():
-            if folder.finished_at(job.experiment.folder) != earlier_time and folder.holds_run_of(
-                job.experiment
-            ):
+            is_rewritten = folder.finished_at(job.experiment.folder) != earlier_time
+            if is_rewritten and folder.holds_run_of(job.experiment):
                 pending.remove((job, earlier_time))
                 n_done = len(jobs) - len(pending)
                 minutes = (time.monotonic() - started) / 60 * len(pending) / n_done

@@ -75,9 +75,8 @@ def run_experiment(
         for seed in experiment.seeds:
             settings = experiment.for_seed(seed)
             label = f"{name}, seed {seed}" if several else name
-            child = tracker.run(
-                label, settings.recorded(), settings.tags, parent.id
-            )  # Opened only if entered.
+            # The child run is opened only if it is entered.
+            child = tracker.run(label, settings.recorded(), settings.tags, parent.id)
             with child if several else nullcontext(parent) as run:
                 context = RunContext(
                     label, settings.test_curve, checkpoints=checkpoints, on_point=run.log_point

@@ -197,9 +197,8 @@ def _explain(error: ErrorDetails) -> str:
     path = list(map(str, error["loc"])) or ["the config"]
     if path[0] in ("dataset", "model", "optimizer"):
         del path[1:2]  # The tag of the union's member.
-    key = ".".join(
-        part for part in path if part.isidentifier() and part != "float"
-    )  # Without a union's types.
+    # For a union, the path goes on to the type that was tried.
+    key = ".".join(part for part in path if part.isidentifier() and part != "float")
     if error["type"] == "extra_forbidden":
         return f"There is no setting {key!r}. `nanova train --cfg job` lists the settings."
     if error["type"] == "missing":

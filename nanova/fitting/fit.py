@@ -104,9 +104,8 @@ def fit(
 def prepare(dataset: Dataset, config: FitConfig) -> Dataset:
     """Turn copies of a row into its weight, and give a value to the empty cells that mean something."""
     dataset = merge_duplicate_rows(dataset)
-    return (
-        fill_meaningful_blanks(dataset) if config.model.name == "product" else dataset
-    )  # Others take no blank.
+    takes_blanks = config.model.name == "product"
+    return fill_meaningful_blanks(dataset) if takes_blanks else dataset
 
 
 def fit_model(

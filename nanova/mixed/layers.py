@@ -8,6 +8,7 @@ from typing import NamedTuple, Self, TypeVar
 import jax
 import numpy as np
 from jaxtyping import Array, Float
+from scipy.special import roots_sh_legendre
 
 from nanova.data.marginals import Atoms
 from nanova.mixed.blocks import in_chunks, jit, map_rows
@@ -52,8 +53,7 @@ def centred(x: Values) -> Values:
 
 def uniform_rule(n_nodes: int) -> Atoms:
     """Return the Gauss–Legendre rule on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
-    return Atoms((nodes + 1) / 2, weights / 2)
+    return Atoms(*roots_sh_legendre(n_nodes))
 
 
 class LayeredNetwork(ABC):

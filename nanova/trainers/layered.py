@@ -132,13 +132,16 @@ class _Trials:
         n_starts = self.trainer.model.count_starts(are_averaged=self.is_sine)
         first, *others = self.rng.integers(2**32, size=n_starts).tolist()
         best = self._train_from(first, choices, "")
+        best_score = None  # It costs the low orders' integrals, which fixed settings do without.
         for name, ladder in self.ladders.items():
             for values in ladder.above_and_below_first():
                 for value in values:
                     result = self._train_from(first, {**choices, name: value}, f"{name} {value:g}")
-                    if not self._score(result) < self._score(best):
+                    best_score = best_score or self._score(best)
+                    score = self._score(result)
+                    if not score < best_score:
                         break
-                    best, choices[name] = result, value
+                    best, best_score, choices[name] = result, score, value
                 if choices[name] != ladder.first:
                     break
         labels = (f"start {n}/{n_starts}" for n in range(2, n_starts + 1))
