@@ -1,6 +1,6 @@
 """Neural-ANOVA: main effects, interactions and Sobol indices from a network whose integrals are exact.
 
-The public interface has five names. The modules under `nanova` are internal.
+The public interface has six names. The modules under `nanova` are internal.
 
 NeuralANOVA, NeuralANOVAClassifier
     scikit-learn estimators that explain their own predictions.
@@ -10,15 +10,17 @@ decompose
     Explain a function, or another library's model.
 design
     Plan the first runs of a simulator or an experiment.
+run
+    Make a whole study of a simulator.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nanova.estimator import NeuralANOVA, NeuralANOVAClassifier, decompose, design, load
+    from nanova.estimator import NeuralANOVA, NeuralANOVAClassifier, decompose, design, load, run
 
-__all__ = ["NeuralANOVA", "NeuralANOVAClassifier", "decompose", "design", "load"]
+__all__ = ["NeuralANOVA", "NeuralANOVAClassifier", "decompose", "design", "load", "run"]
 __version__: str
 
 

@@ -21,5 +21,6 @@ DIRECTION_NAMES = {sign: word for word, sign in DIRECTIONS.items()}
 
 WHOLE_CURVE = "all"  # Stands for a whole curve where the name of one of its samples is expected.
 EXPLAINED_ORDER = 2  # Explanations list main effects and pairs.
-GOALS = ("indices", "min", "max")  # What suggested runs can aim for.
+GOALS = ("indices", "min", "max", "probability")  # What suggested runs can aim for.
+FRONT_SIZE = 30  # The designs of a Pareto front.
 HELD_OUT_FILE = "predictions.csv"  # The only file among a run's figures with a line for each row.

@@ -16,7 +16,7 @@ from nanova.base.errors import InputError
 from nanova.base.progress import with_progress
 from nanova.checks.accuracy import RmseExpectation
 from nanova.checks.error_drift import check_errors, has_held_out_error
-from nanova.checks.expectations import MAX_BYTES, Expectation, load_yaml, parse_expectations
+from nanova.checks.expectations import EXAMPLE, Expectation, parse_expectations
 from nanova.checks.finding import CheckVerdict, Finding, worst_finding
 from nanova.checks.input_drift import check_distributions, check_mean_prediction, check_range
 from nanova.checks.relation_drift import check_relations
@@ -26,6 +26,7 @@ from nanova.data.parsing.open_table import STANDARD_INPUT, Dialect
 from nanova.data.parsing.targets import parse_target_values
 from nanova.io.files import file_checksum, to_csv
 from nanova.io.paths import expand_home
+from nanova.io.text_yaml import MAX_BYTES, load_yaml
 from nanova.model.model import Model
 from nanova.model.new_rows import match_columns
 from nanova.model.new_rows.read import open_new_rows, rows_per_chunk
@@ -121,7 +122,9 @@ class Checker:
         try:
             with expectations.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
-            return cls(model, parse_expectations(load_yaml(content), model), sha256(content).hexdigest())
+            return cls(
+                model, parse_expectations(load_yaml(content, EXAMPLE), model), sha256(content).hexdigest()
+            )
         except OSError as error:
             raise InputError(f"Cannot read the expectations {expectations}: {error.strerror}.") from error
         except InputError as error:

@@ -9,13 +9,11 @@ Every entry is validated before any check runs. docs/checks.md describes each ki
 import re
 import reprlib
 import textwrap
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
-import yaml
 
 from nanova.anova.indices import INDEX_KINDS
 from nanova.anova.naming import parse_term
@@ -25,77 +23,17 @@ from nanova.checks.accuracy import RmseExpectation
 from nanova.checks.finding import AllowedRange, Finding
 from nanova.checks.limits import check_bound, check_case, check_index, check_term_share
 from nanova.checks.trends import check_trend
+from nanova.data.conditions import parse_values
 from nanova.io.names import resolve_input_index, resolve_pattern
 from nanova.model.model import Model
-from nanova.questions.parse_conditions import parse_values
 
-MAX_BYTES = 1_000_000
-_MAX_VALUES = 100_000  # In a file, once its aliases are written out.
 _MAX_QUOTED = 200  # Characters of an entry, in a message.
-_EXAMPLE = "`- {rmse: {max: 1.2}}`"
+EXAMPLE = "`- {rmse: {max: 1.2}}`"
 _NULLS = ("", "~", "null")
 
 Entry = Mapping[str, Any]
 # A check that is ready to run on the model of one target. Only that of an RMSE needs new rows too.
 Expectation = Callable[[Model], Finding] | RmseExpectation
-
-
-def load_yaml(content: bytes) -> Any:
-    """Parse a file of expectations. Values stay text, so a category such as `no` or `1.10` is what it says.
-
-    Raises
-    ------
-    InputError
-        If the file is too large, is no valid YAML, or repeats a key.
-    """
-    if len(content) > MAX_BYTES:
-        raise InputError(f"It has over {MAX_BYTES:,} bytes, which is the limit. Is it the right file?")
-    try:
-        return yaml.load(content, _TextLoader)
-    except yaml.reader.ReaderError as error:
-        raise InputError("It is not text in UTF-8. Save it in that encoding.") from error
-    except (yaml.MarkedYAMLError, RecursionError) as error:
-        mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
-        subject = f"Line {mark.line + 1}" if mark else "It"
-        advice = f"An entry looks like {_EXAMPLE}. Put quotes around a name with any of , : [ ] {{ }} #."
-        raise InputError(
-            f"{subject} is not valid YAML: {getattr(error, 'problem', error)}. {advice}"
-        ) from error
-
-
-class _TextLoader(yaml.BaseLoader):
-    """A loader that infers no types, but knows the merge key, <<."""
-
-    flatten_mapping = yaml.SafeLoader.flatten_mapping
-
-    def construct_document(self, node: yaml.Node) -> Any:
-        if _count_values(node, {}) > _MAX_VALUES:
-            raise InputError(f"With its aliases written out, it has over {_MAX_VALUES:,} values. Use fewer.")
-        return super().construct_document(node)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        self.flatten_mapping(node)  # type: ignore[misc]
-        return super().construct_mapping(node, deep)
-
-
-_TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("<<$"), ["<"])
-
-
-def _count_values(node: yaml.Node, cache: dict[yaml.Node, int]) -> int:
-    """Count the values that a node stands for. An alias repeats a node, whose count is then in the cache.
-
-    This also refuses a repeated key, since PyYAML would keep only the last value, and so lose a limit.
-    """
-    if node not in cache:
-        children = node.value if isinstance(node, yaml.SequenceNode) else []
-        if isinstance(node, yaml.MappingNode):
-            keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
-            if repeated := [key for key, count in keys.items() if count > 1]:
-                problem = f"{repeated[0]!r} is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
-            children = [child for pair in node.value for child in pair]
-        cache[node] = 1 + sum(_count_values(child, cache) for child in children)
-    return cache[node]
 
 
 def parse_expectations(entries: Any, model: Model) -> list[tuple[str, Expectation]]:
@@ -109,9 +47,9 @@ def parse_expectations(entries: Any, model: Model) -> list[tuple[str, Expectatio
         If there is no entry, or one has a mistake. The message quotes that entry.
     """
     if not entries:
-        raise InputError(f"There are no expectations, so nothing can pass. Add an entry, such as {_EXAMPLE}.")
+        raise InputError(f"There are no expectations, so nothing can pass. Add an entry, such as {EXAMPLE}.")
     if not isinstance(entries, list | tuple):
-        raise InputError(f"The expectations must be a list. Start each entry with a dash, as in {_EXAMPLE}.")
+        raise InputError(f"The expectations must be a list. Start each entry with a dash, as in {EXAMPLE}.")
     expectations = []
     for number, entry in enumerate(entries, 1):
         try:
@@ -127,7 +65,7 @@ def parse_expectations(entries: Any, model: Model) -> list[tuple[str, Expectatio
 
 def _choose_parser(entry: Any) -> Callable[[Entry, Model], list[Expectation]]:
     if not isinstance(entry, Mapping):
-        raise InputError(f"It must have keys and values, as in {_EXAMPLE}, with a space after each colon.")
+        raise InputError(f"It must have keys and values, as in {EXAMPLE}, with a space after each colon.")
     _reject_unknown_keys(entry, {"target", *(key for keys, _ in _KINDS.values() for key in keys)})
     for kind, (keys, parse) in _KINDS.items():
         if kind in entry:

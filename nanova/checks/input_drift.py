@@ -13,9 +13,9 @@ from scipy import stats
 from nanova.base.protocols import PerRow
 from nanova.checks.finding import Finding, fail_if
 from nanova.checks.row_summary import RowSummary
+from nanova.data.conditions import format_value
 from nanova.model.drift.reference import InputBins
 from nanova.model.inputs import Input
-from nanova.questions.parse_conditions import format_value
 
 _RARE = 5  # Rows. If no category has fewer, the training rows are taken to have shown them all.
 _TAIL_INDEX = 3  # The power at which a tail may fall off, beyond the training values.

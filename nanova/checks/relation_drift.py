@@ -7,9 +7,9 @@ from scipy import stats
 
 from nanova.checks.finding import Finding
 from nanova.checks.row_summary import RowSummary
+from nanova.data.conditions import format_value
 from nanova.model.drift.relations import ByPair, Feature, Relations
 from nanova.model.model import Model
-from nanova.questions.parse_conditions import format_value
 
 _MIN_ROWS = 8  # Independent ones, in each table.
 _SHRINKAGE_ROWS = 2

@@ -18,11 +18,11 @@ from nanova.base.defaults import DIRECTION_NAMES
 from nanova.base.protocols import PerRow, Points
 from nanova.checks.finding import Finding, describe_row, describe_scope
 from nanova.checks.standard_errors import Z_AFTER_SEARCH, Z_INTERVAL, change_stderr, signal_std
+from nanova.data.conditions import format_value
 from nanova.data.marginals import Range
 from nanova.model.input_distribution import InputDistribution
 from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
-from nanova.questions.parse_conditions import format_value
 from nanova.questions.search import CoordinateSearch
 
 _N_STARTS = 48  # Half of them are the best lines, and half are random.

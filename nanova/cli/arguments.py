@@ -13,7 +13,8 @@ Commands = argparse._SubParsersAction
 
 FAMILIES = """\
 A distribution is uniform(low, high), loguniform(low, high), normal(mean, sd), lognormal(mean of the log,
-sd of the log) or triangular(low, mode, high)."""
+sd of the log), triangular(low, mode, high), gumbel(location, scale), weibull(shape, scale),
+exponential(mean), or any other of scipy.stats. Add low= or high= to truncate it, and step= for steps."""
 
 # The fields of `Dialect` that are lists, each with its flag, the form of a value, and its help.
 _DIALECT_LISTS = {
@@ -66,6 +67,12 @@ def add_model(parser: ArgumentParser) -> None:
 def add_target(parser: ArgumentParser) -> None:
     """Add --target, which chooses among a saved model's targets."""
     parser.add_argument("--target", type=text, metavar="NAME", help="one of a model's several targets")
+
+
+def add_study(parser: ArgumentParser) -> None:
+    """Add --study."""
+    meaning = "a study file, for the inputs' distributions and whatever else no flag gives"
+    parser.add_argument("--study", type=expand_home, metavar="FILE", help=meaning)
 
 
 def add_force(parser: ArgumentParser) -> None:

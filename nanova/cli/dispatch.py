@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from nanova.base.errors import InputError, RunError
-from nanova.cli import check, experiments, export, fit, predict, questions
+from nanova.cli import calibrate, check, experiments, export, fit, predict, questions, study
 from nanova.cli.interrupts import handle_interrupts
 
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # Any other fault of a path is bad input.
@@ -61,7 +61,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("--version", action="version", version=f"nanova {version('nanova')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (fit, predict, check, questions, export, experiments):
+    for module in (fit, predict, check, study, questions, calibrate, export, experiments):
         module.add_parsers(commands)
     examples = [str(command.epilog).partition("examples:\n")[2] for command in commands.choices.values()]
     parser.epilog = f"examples:\n{''.join(examples)}\n`nanova COMMAND --help` says more."

@@ -2,12 +2,19 @@
 
 import re
 from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from nanova.base.defaults import LINKS
 from nanova.base.errors import InputError, RunError
-from nanova.cli.arguments import FAMILIES, Commands, add_command, add_dialect, text
+from nanova.cli.arguments import FAMILIES, Commands, add_command, add_dialect, add_study, text
+
+if TYPE_CHECKING:  # `nanova --help` must not wait for NumPy.
+    from nanova.data.dataset import Dataset
+    from nanova.runs.config import RunSettings
+    from nanova.runs.fit_table import Question
 
 _HELP = f"""\
 find what drives a column of your own table
@@ -50,7 +57,8 @@ def add_parsers(commands: Commands) -> None:
     add("path", type=text, metavar="TABLE", help="a file, or - for standard input")
     add("overrides", nargs="*", metavar="KEY=VALUE", help="change a setting, such as model.fit_order=2")
     meaning = "the output to explain. Repeat it, or give a pattern such as 'CB_*'"
-    add("--target", type=text, action="append", required=True, metavar="COLUMN", help=meaning)
+    add("--target", type=text, action="append", metavar="COLUMN", help=meaning)
+    add_study(parser)
 
     kind = parser.add_argument_group("what kind of target it is")
     kind.add_argument("--curve", action="store_true", help="the targets are ordered samples of one quantity")
@@ -78,46 +86,87 @@ def run(arguments: Namespace) -> None:
     from nanova.data.ingest.from_file import FileTable
     from nanova.model.per_target import merge_remarks
     from nanova.reporting.text.console import warn
-    from nanova.runs import folder
-    from nanova.runs.background import tracking_in_background
     from nanova.runs.config import RunSettings
 
     fields = FileTable.model_fields
     options = {name: value for name, value in vars(arguments).items() if name in fields and value}
-    if len(arguments.target) == 1:
-        options["target"] = arguments.target[0]
     overrides = list(arguments.overrides)
     for name in filter(options.get, _COLUMN_LISTS):
         first, *others = options[name]
         overrides += filter(_SETTING.fullmatch, others)
         options[name] = [first, *(item for item in others if item not in overrides)]
+    if arguments.study:
+        from nanova.studies.study_file import StudyFile
+
+        options = StudyFile.read(arguments.study).table_options(options)
+    if not options.get("target"):
+        raise InputError(
+            "Name the column to explain with --target, or give a study file that lists its outputs."
+        )
+    if len(options["target"]) == 1:
+        options["target"] = options["target"][0]
     table = FileTable(**options)
     settings = RunSettings.for_table(table, overrides, arguments.out)
     datasets = table.datasets
     settings.check(datasets)
 
+    def warn_of_table() -> None:
+        """These come first, while the fit is still cheap to stop."""
+        for warning in merge_remarks({dataset.target.name: dataset.diagnostics for dataset in datasets}):
+            warn(warning)
+
+    fit_and_report(
+        datasets, settings, force=arguments.force, tracked=arguments.tracked, on_start=warn_of_table
+    )
+
+
+def fit_and_report(
+    datasets: "Sequence[Dataset]",
+    settings: "RunSettings",
+    *,
+    force: bool,
+    tracked: bool,
+    on_start: Callable[[], None] = lambda: None,
+    ask: "Question" = lambda _: None,
+    study: Mapping[str, Any] | None = None,
+) -> None:
+    """Fit, write the run folder, print the findings, and log the run.
+
+    Parameters
+    ----------
+    datasets, settings
+        Both have been checked.
+    force, tracked
+        Whether an earlier run in the folder is replaced, and whether this one is logged.
+    on_start
+        Is called once the folder is known to be free.
+    ask, study
+        A study's question to the model, and what MLflow is to record of that study.
+    """
+    from nanova.runs import folder
+    from nanova.runs.background import tracking_in_background
+
     output = folder.run_folder(settings)
     with ExitStack() as after_unlocking, output.locked():
-        folder.check(settings, several_targets=table.curve or len(datasets) > 1)
-        if output.owned_files() and not arguments.force:
+        folder.check(settings, several_targets=bool(datasets[0].curve) or len(datasets) > 1)
+        if output.owned_files() and not force:
             raise InputError(
                 f"{output.path} holds an earlier run. Choose another folder with --out, or add --force to "
                 "replace that run."
             )
-        # The table's warnings come first, while the fit is still cheap to stop.
-        for warning in merge_remarks({dataset.target.name: dataset.diagnostics for dataset in datasets}):
-            warn(warning)
-        if arguments.tracked:
+        on_start()
+        if tracked:
             log = after_unlocking.enter_context(tracking_in_background(settings.tracking))
 
         # These load Matplotlib, while MLflow is loading in the other process.
         from nanova.reporting.text.summaries import file_locations
         from nanova.runs.fit_table import fit_table
 
-        result = fit_table(datasets, settings)
+        result = fit_table(datasets, settings, ask)
         output.replace(result.files)
-        if arguments.tracked:  # Last of all, and also if training has diverged.
-            after_unlocking.callback(log, settings.title, settings.recorded(), settings.tags, result)
+        if tracked:  # Last of all, and also if training has diverged.
+            recorded = settings.recorded() | ({"study": study} if study else {})
+            after_unlocking.callback(log, settings.title, recorded, settings.tags, result)
         if result.status != "ok":
             raise RunError(result.summary)
         print(result.summary, file_locations(output.path), sep="\n\n", flush=True)

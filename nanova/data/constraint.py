@@ -22,7 +22,7 @@ class InputConstraint(NamedTuple):
     inputs
         The inputs in it.
     factors
-        Their coefficients or exponents. The first is 1.
+        Their coefficients or exponents. In one that was found in the rows, the first is 1.
     total
         The right-hand side.
     is_product
@@ -48,8 +48,12 @@ class InputConstraint(NamedTuple):
 
     def violation(self, x: Points, widths: Float[np.ndarray, " inputs"]) -> PerRow:
         """Measure how far each row misses the equation, as a share of what inputs with these ranges span."""
+        return np.abs(self.excess(x, widths))
+
+    def excess(self, x: Points, widths: Float[np.ndarray, " inputs"]) -> PerRow:
+        """Do the same with a sign, which is positive where the left side is the greater."""
         miss, slopes = self._linearise(x)
-        return np.abs(miss) / (np.abs(slopes) @ widths[list(self.inputs)])
+        return miss / (np.abs(slopes) @ widths[list(self.inputs)])
 
     def approach(self, x: Points, low: np.ndarray, high: np.ndarray) -> Points:
         """Take a Newton step toward the equation, within the bounds of each cell or input.

@@ -11,6 +11,7 @@ from jaxtyping import Float
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Points, Subset
 from nanova.data.column import Column
+from nanova.data.crashes import CrashModel
 from nanova.data.links import IDENTITY, Link
 from nanova.data.regions import Region
 from nanova.data.rows import RowPositions, Rows
@@ -144,7 +145,11 @@ class Dataset:
     weight_name
         What the user calls the rows' weights.
     failure_regions
-        Where the table's runs gave no result.
+        Where the target's results are missing.
+    crashes
+        The probability that a run gives no result at all, if some gave none.
+    pending
+        The inputs of the runs that are still to be made, if the table lists any.
     layout
         The layout of the file that the table came from.
     correlation
@@ -171,6 +176,8 @@ class Dataset:
     classes: Sequence[Any] = ()
     weight_name: str | None = None
     failure_regions: tuple[Region, ...] = ()
+    crashes: CrashModel | None = None
+    pending: Points | None = None
     layout: CsvLayout | None = None
     correlation: Mapping[Subset, float] | None = None
     is_deterministic: bool = False

@@ -86,7 +86,7 @@ class Encoding:
     narrow_marginals
         By input, a declared distribution that is narrower than the data. It would give the basis functions
         the wrong scale on those data. So the network is fitted under the empirical distribution, and its
-        terms are re-centred on this one afterwards.
+        terms are re-centred on this one afterwards. So are they on the declared weights of categories.
     floor
         A lower bound on predictions, in the target's units.
     is_deterministic
@@ -129,14 +129,18 @@ class Encoding:
             )
         if scaling.to_uniform:
             _check_suits_paper_networks(dataset)
-        scales, marginals, narrow_marginals = [], [], {}
+        scales, marginals = [], []
+        narrow_marginals: dict[int, Marginal] = {}
         for k, column in enumerate(dataset.inputs):
             values = rows.observed_values(k)
             if scaling.to_uniform:
                 scale, marginal = _encode_as_uniform(column, values, scaling)
             else:
                 scale, marginal = _encode_input(column, values, scaling.measure)
-            if scaling == Scaling("auto") and column.distribution and is_narrow(column.distribution, values):
+            declared = column.distribution if scaling == Scaling("auto") else None
+            if declared and column.levels:
+                narrow_marginals[k] = declared_marginal(declared, scale)
+            elif declared and is_narrow(declared, values):
                 narrow_marginals[k] = marginal
                 marginal = EmpiricalMarginal(scale.cdf(values))
             scales.append(scale)

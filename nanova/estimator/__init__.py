@@ -8,10 +8,10 @@ import sys
 from nanova.estimator.classifier import NeuralANOVAClassifier
 from nanova.estimator.loading import load
 from nanova.estimator.regressor import NeuralANOVA
-from nanova.estimator.simulators import decompose, design
+from nanova.estimator.simulators import decompose, design, run
 from nanova.storage.old_pickles import StandInImporter
 
-__all__ = ["NeuralANOVA", "NeuralANOVAClassifier", "decompose", "design", "load"]
+__all__ = ["NeuralANOVA", "NeuralANOVAClassifier", "decompose", "design", "load", "run"]
 
 # A pickle names the estimator's class before any other, so this is in place in time.
 sys.meta_path.append(StandInImporter())

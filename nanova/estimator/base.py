@@ -112,6 +112,7 @@ class BaseNeuralANOVA(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the model file's bytes, so that it depends on no internal name."""
         state = dict(super().__getstate__())
+        state.pop("runs_", None)  # Nor does it hold rows.
         if "_model" not in state:
             return state
         function = self._model.own_activation  # Whoever opens a pickle trusts it already.

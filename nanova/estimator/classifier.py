@@ -15,12 +15,13 @@ from nanova.base.errors import InputError
 from nanova.data.links import LOGIT
 from nanova.data.parsing.targets import check_classes
 from nanova.estimator.arguments import Seed, TableLike, check_order, split_targets
+from nanova.estimator.decisions import DecisionMixin
 from nanova.estimator.plots import PlotMixin
 from nanova.estimator.queries import QueryMixin
 from nanova.model.model import Model
 
 
-class NeuralANOVAClassifier(ClassifierMixin, QueryMixin, PlotMixin):
+class NeuralANOVAClassifier(ClassifierMixin, QueryMixin, DecisionMixin, PlotMixin):
     """A classifier of two classes, whose log-odds are split into main effects and interactions.
 
     Terms, indices and SHAP values are of the log-odds of `classes_[1]`, and `predict_interval` bounds that

@@ -119,9 +119,13 @@ def _declared_distribution(entry: Input, model: Model) -> Any:
     """
     if family := model.options.families.get(entry.column.name):
         return freeze_family(family)
-    if entry.distribution.n_rows or entry.column.levels or entry.distribution.is_fixed:
+    if entry.distribution.n_rows or entry.distribution.is_fixed:
         return None
     table = entry.distribution.table
+    if levels := entry.column.levels:
+        if not (isinstance(table, Atoms) and model.assessment.evaluation):  # Version 1 lacks `n_rows`.
+            return None
+        return {levels[int(n)]: float(mass) for n, mass in zip(*table.atoms(), strict=True)}
     if isinstance(table, Atoms):
         return stats.rv_discrete(values=(table.values, table.masses))()
     uniform_quantiles = entry.low + table.probabilities * (entry.high - entry.low)

@@ -13,6 +13,7 @@ from nanova.model import effects
 from nanova.storage import archive
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 
@@ -132,6 +133,20 @@ class PlotMixin(BaseNeuralANOVA):
 
         model = self._single_target_model()
         return plot_waterfall(model, self._read_rows(as_one_row(row), model)[0])
+
+    def plot_pareto(self, front: "pd.DataFrame") -> "Figure":
+        """Plot a result of `pareto`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each pair of goals, with a point for each design.
+        """
+        from nanova.reporting.figures.pareto import plot_front
+
+        if "goals" not in getattr(front, "attrs", {}):
+            raise InputError("plot_pareto takes the table that pareto returns.")
+        return plot_front(front, front.attrs["goals"])
 
     def report(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the findings as one HTML page, or as a folder of the page, tables and figures.

@@ -248,7 +248,7 @@ class QueryMixin(BaseNeuralANOVA):
         """
         return self._copy_with(without(self._fitted_model, as_list(terms)))
 
-    # Checks, outcomes and further runs.
+    # Checks and outcomes.
 
     def check(self, expectations: Any = None, X: TableLike = None, y: Any = None) -> pd.DataFrame:
         """Test what you expect of the model, and compare new rows with the training rows.
@@ -320,9 +320,14 @@ class QueryMixin(BaseNeuralANOVA):
         return pd.concat(tables, names=["target"]) if others else first
 
     def probability(
-        self, above: float | None = None, below: float | None = None, *, noise: bool = True
+        self,
+        above: float | None = None,
+        below: float | None = None,
+        *,
+        noise: bool = True,
+        target: str | None = None,
     ) -> distribution.Probability:
-        """Estimate how often the target passes a limit as the inputs vary.
+        """Estimate how often the target passes a limit as the inputs vary, down to about 1e-7.
 
         Parameters
         ----------
@@ -331,70 +336,25 @@ class QueryMixin(BaseNeuralANOVA):
             lower one.
         noise : bool, default=True
             Whether the event concerns new measurements, with their noise, or only the predictions.
+        target : str, optional
+            Which of several targets is meant.
 
         Returns
         -------
         Probability
-            The named tuple (value, low, high), with 90% bounds. It also has the attributes `noise` and
-            `sampling_error`. For an event that no sample reached, read `high` as a bound.
+            The named tuple (value, low, high), with 90% bounds. It also has the attributes `noise`,
+            `sampling_error`, and `failure_point`: the likeliest inputs at which the event occurs. For an event
+            that no sample reached, read `high` as a bound.
 
         Examples
         --------
         >>> value, low, high = fit.probability(above=250)
         """
-        model = self._single_target_model()
+        model = self._single_target_model() if target is None else self._fitted_model.select(target)
         event = distribution.LimitEvent(above, below)
         estimate = distribution.estimate_probability(model, event, noise=noise)
         warn([*check_sampling(model), *distribution.check_limits(estimate, event)])
         return distribution.Probability.from_estimate(estimate)
-
-    def optimum(self, goal: str | float) -> pd.Series:
-        """Find the inputs with the best prediction, within the rows' ranges or those of `under`.
-
-        It keeps to the constraints that hold in the rows, and to combinations like theirs. Inputs that are
-        given conditions by `under` may combine freely with each other.
-
-        Parameters
-        ----------
-        goal : {"min", "max"} or float
-            The lowest prediction, the highest, or the one nearest to a number.
-
-        Returns
-        -------
-        Series
-            The inputs, followed by `prediction` and its 90% bounds `low` and `high`. The inputs that hardly
-            matter at the optimum are in the Series' name, and in its `attrs["hardly_matter"]`.
-        """
-        from nanova.questions.optimum import Optimum
-
-        optimum = Optimum.find(self._single_target_model(), goal)
-        warn(optimum.warnings)
-        return optimum.to_series()
-
-    def suggest(self, n: int, goal: str = "indices") -> pd.DataFrame:
-        """Propose further runs of the simulator or the experiment.
-
-        They keep to what `optimum` does, and stay out of regions where runs failed. To tell of a failed
-        run, give `fit` its target as NaN.
-
-        Parameters
-        ----------
-        n : int
-            The number of runs, up to 1,000.
-        goal : {"indices", "min", "max"}, default="indices"
-            Whether the runs should sharpen the indices, or approach the lowest or the highest target.
-
-        Returns
-        -------
-        DataFrame
-            A row for each run, with its inputs.
-        """
-        from nanova.questions.planning import suggest_runs
-
-        model = self._single_target_model() if goal in ("min", "max") else self._fitted_model
-        runs, diagnostics = suggest_runs(model, n, goal)
-        warn(diagnostics)
-        return runs
 
     def _copy_with(self, model: Model) -> Self:
         """Copy the estimator with another model, and issue the warnings that are new."""

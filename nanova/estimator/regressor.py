@@ -14,16 +14,19 @@ from nanova.base.diagnostics import messages
 from nanova.base.errors import InputError
 from nanova.data.parsing.targets import parse_target_values
 from nanova.estimator.arguments import Seed, TableLike, check_order, split_targets
+from nanova.estimator.decisions import DecisionMixin
 from nanova.estimator.plots import PlotMixin
 from nanova.estimator.queries import QueryMixin
 from nanova.model.noise import noise_sd
 from nanova.storage import old_pickles
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from nanova.anova.differentiable import Differentiable
 
 
-class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
+class NeuralANOVA(RegressorMixin, QueryMixin, DecisionMixin, PlotMixin):
     """A regressor that splits its predictions into main effects and interactions, with their Sobol indices.
 
     `fit` fits a network to all the rows, and measures its error by cross-validation. Results are in the
@@ -39,7 +42,8 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
         limit.
     distributions : dict, optional
         By input name, frozen `scipy.stats` distributions for the indices to refer to. By default they refer
-        to the training values. A pair (low, high) is a uniform distribution.
+        to the training values. A pair (low, high) is a uniform distribution, and a list has equally
+        likely values or categories.
     correlation : dict, optional
         By pair of inputs, the correlations of a Gaussian copula, such as ``{("load", "wind"): 0.8}``.
         By default the inputs vary together as they do in the rows.
@@ -80,6 +84,8 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
         Their names, if they had any.
     fidelity_, n_evaluations_, n_failed_ : float, int, int
         Only for a result of `decompose`, which describes them.
+    runs_ : DataFrame
+        Only for a result of `run`. It is not saved with the model.
 
     Examples
     --------
@@ -95,6 +101,7 @@ class NeuralANOVA(RegressorMixin, QueryMixin, PlotMixin):
     fidelity_: float
     n_evaluations_: int
     n_failed_: int
+    runs_: "pd.DataFrame"
 
     def __init__(
         self,

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from nanova.anova.decomposition import Decomposition, PerInput, ScaledModel
+from nanova.anova.decomposition import Decomposition, ScaledModel
 from nanova.anova.dispatch import build_scaled_model
 from nanova.anova.hooker import fit_hooker
 from nanova.anova.naming import term_name
@@ -21,7 +20,6 @@ from nanova.base.progress import working_on
 from nanova.base.protocols import Subset
 from nanova.data.dataset import Dataset
 from nanova.data.distributions import identify_family
-from nanova.data.marginals import EmpiricalMarginal, Quantiles, Range
 from nanova.data.rows import Rows
 from nanova.data.screening.aliases import Aliases, find_aliases
 from nanova.data.screening.constraints import find_constraints
@@ -29,6 +27,7 @@ from nanova.data.screening.dependence import Dependence
 from nanova.data.target_scale import TargetSupport
 from nanova.fitting.calibration import calibrate, expected_rmse
 from nanova.fitting.config import FitConfig
+from nanova.fitting.describe_inputs import describe_inputs, observed_values, with_constraints, with_pairs
 from nanova.fitting.diagnostics import fit_warnings
 from nanova.fitting.diagnostics.monotone_cost import check_monotone
 from nanova.fitting.diagnostics.residual_clusters import Clusters
@@ -38,22 +37,15 @@ from nanova.fitting.joint_inputs import describe_joint_inputs, is_planned
 from nanova.fitting.noise import DETERMINISTIC_NOTICE, classify_errors, fit_hurdle, with_outcome_map
 from nanova.fitting.out_of_fold import fit_mixture
 from nanova.fitting.training import Trained
-from nanova.joint.inputs import JointInputs
 from nanova.model.component import Component
 from nanova.model.drift.reference import DriftReference
 from nanova.model.evaluation import ReportOptions
-from nanova.model.input_distribution import InputDistribution
-from nanova.model.input_space import InputSpace
-from nanova.model.inputs import Input
-from nanova.model.marginal_grid import MarginalGrid, PairCounts, few_distinct_values
 from nanova.model.model import Model
 from nanova.model.target import Assessment, Target
 
 _ROWS_FOR_LOSSES = 200
 _ROWS_FOR_VARIATION = 1000  # That show whether the predictions vary.
 _ROWS_FOR_CONSTRAINTS = 1000
-_PAIRED_INPUTS = 20  # The rows are counted over the pairs of this many inputs, the strongest ones.
-_MAX_CELLS = 10_000  # In the map of such a pair. Only inputs with very many categories have more.
 
 
 @threadpool_limits.wrap(1)
@@ -133,8 +125,9 @@ def build_model(
         if isinstance(final, Decomposition)
         else None
     )
-    space = _input_space(dataset, trained, reference, varying, losses)
-    space = replace(space, joint=JointInputs(constraints=tuple(constraints)))
+    space = describe_inputs(dataset, encoding, trained.rows, reference)
+    space = with_pairs(space, reference, varying, losses)
+    space = with_constraints(space, constraints)
     prediction_map = None
     if final.posterior:  # The paper's networks keep its independent inputs.
         joint, prediction_map = describe_joint_inputs(
@@ -156,6 +149,8 @@ def build_model(
         duplicates,
         prediction_map,
     )
+    if final.posterior and dataset.pending is not None and not dataset.curve:
+        component = component.with_pending(dataset.pending)
     r2 = 1 - rmse**2 / oof.variance
     rmse = encoding.transform.difference_to_units(rmse)
     assessment = Assessment(
@@ -192,7 +187,7 @@ def final_model(trained: Trained, reference: Rows, dependence: Dependence, alias
         folds = [fit.result.uncertainty for fit in trained.out_of_fold.fits]
         noise = max(posterior.noise, float(np.median([each.noise for each in folds if each])))
         posterior = replace(posterior, noise=noise, aliased=aliases.low_order_chains)
-    means = np.array([_observed(trained.rows, k).mean() for k in range(trained.rows.x.shape[1])])
+    means = np.array([observed_values(trained.rows, k).mean() for k in range(trained.rows.x.shape[1])])
     mixture = fit_mixture(network, reference, trained.splits.encoding, dependence)
     return build_scaled_model(network, means, len(trained.rows), posterior, mixture)
 
@@ -224,57 +219,3 @@ def _tied_indices(
     final: Decomposition, groups: Sequence[Subset], rows: Rows, names: list[str]
 ) -> pd.DataFrame:
     return groups_table(final.tied_indices(groups, rows), [term_name(group, names) for group in groups])
-
-
-def _observed(rows: Rows, k: int) -> np.ndarray:
-    """An input's values. One that is always empty counts as 0."""
-    values = rows.observed_values(k)
-    return values if len(values) else np.zeros(1)
-
-
-def _input_space(
-    dataset: Dataset, trained: Trained, reference: Rows, dependence: Dependence, losses: PerInput
-) -> InputSpace:
-    encoding = trained.splits.encoding
-    inputs = tuple(_describe_input(k, dataset, trained, reference) for k in range(len(encoding.inputs)))
-    axes = [entry.map_axis for entry in inputs]
-    strongest = sorted(np.argsort(-losses, kind="stable")[:_PAIRED_INPUTS].tolist())
-    pair_counts = tuple(
-        PairCounts.from_rows(reference, (j, k), (axes[j], axes[k]))
-        for j, k in combinations(strongest, 2)
-        if len(axes[j].grid.scaled) * len(axes[k].grid.scaled) <= _MAX_CELLS
-    )
-    strengths = [
-        (term_name(pair, encoding.names), dependence.strength[pair]) for pair in dependence.strong_pairs
-    ]
-    pairs = pd.DataFrame(strengths, columns=["pair", "strength"]) if strengths else None
-    measure = encoding.measure_description, encoding.measure_is_empirical
-    return InputSpace(
-        inputs, len(trained.rows), dataset.checksum, *measure, pair_counts, pairs, dataset.failure_regions
-    )
-
-
-def _describe_input(k: int, dataset: Dataset, trained: Trained, reference: Rows) -> Input:
-    encoding = trained.splits.encoding
-    column, scale, blank = encoding.inputs[k], encoding.input_scales[k], dataset.blanks.get(k)
-    scaled = _observed(trained.rows, k)
-    values = scale.icdf(scaled)
-    if blank and blank.informative and not column.levels:
-        values = values[~np.isclose(scaled, scale.cdf(np.array(blank.value)))]
-    low, high = float(values.min()), float(values.max())
-    marginal = encoding.reference_marginals[k]
-    if blank and blank.region.cuts and isinstance(marginal, EmpiricalMarginal):
-        x = dataset.rows.sample().x  # Leave out the value at which it is held where it does not apply.
-        marginal = EmpiricalMarginal(scale.cdf(x[~blank.region.contains(x) & ~np.isnan(x[:, k]), k]))
-    return Input(
-        replace(column, distribution=None),
-        scale if isinstance(scale, Range | Quantiles) else Quantiles.from_distribution(scale),
-        low,
-        high,
-        scaled.mean(),
-        MarginalGrid.from_marginal(column, scale, encoding.marginals[k], reference.observed_values(k)),
-        few_distinct_values(values[:0] if column.levels else values),
-        blank,
-        InputDistribution.from_marginal(column, scale, marginal, low, high),
-        "follows its declared distribution" if k in encoding.narrow_marginals else None,
-    ).with_grid_snapped_to_blank()

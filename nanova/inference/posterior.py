@@ -147,9 +147,9 @@ class SummedUncertainty(Uncertainty[Networks]):
         return np.tensordot(self.shares, [thin_draws(part.evaluate_draws(measure)) for part in self.parts], 1)
 
 
-def thin_draws(draws: PerDraw) -> Float[np.ndarray, "*shape paired"]:
-    """Take `PAIRED_DRAWS` evenly spaced draws, so that fits with different numbers of draws can be paired."""
-    return draws[..., np.linspace(0, draws.shape[-1] - 1, PAIRED_DRAWS).round().astype(int)]
+def thin_draws(draws: PerDraw, count: int = PAIRED_DRAWS) -> Float[np.ndarray, "*shape paired"]:
+    """Take `count` evenly spaced draws, so that fits with different numbers of draws can be paired."""
+    return draws[..., np.linspace(0, draws.shape[-1] - 1, count).round().astype(int)]
 
 
 def critical_value(level: float) -> float:

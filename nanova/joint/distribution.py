@@ -1,7 +1,7 @@
 """A joint distribution of some inputs in their own units."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -70,6 +70,13 @@ class JointDistribution:
         return type(self)(
             tuple(sorted(tables)), tuple(maps[n] for n in order), mixture.marginal(order), self.n_rows
         )
+
+    def marginal(self, kept: Collection[int]) -> Self:
+        """Return the distribution of those of its inputs that are kept."""
+        positions = [n for n, k in enumerate(self.inputs) if k in kept]
+        inputs = tuple(self.inputs[n] for n in positions)
+        maps = tuple(self.maps[n] for n in positions)
+        return replace(self, inputs=inputs, maps=maps, mixture=self.mixture.marginal(positions))
 
     def to_values(self, z: Scores) -> Float[np.ndarray, "rows coordinates"]:
         """Map scores to the inputs' values."""

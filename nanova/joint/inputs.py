@@ -60,6 +60,12 @@ class JointInputs:
             self, stated=(JointDistribution.gaussian_copula(tables, correlation, n_rows), *self.stated)
         )
 
+    def marginal(self, kept: set[int]) -> Self:
+        """Return the dependence among some inputs, with the others integrated out."""
+        stated = tuple(joint.marginal(kept) for joint in self.stated if kept.intersection(joint.inputs))
+        learned = self.learned if self.learned and kept.intersection(self.learned.joint.inputs) else None
+        return type(self)(learned and replace(learned, joint=learned.joint.marginal(kept)), stated)
+
     @cached_property
     def layers(self) -> list[Layer]:
         """The distributions that still decide something, in turn. Independent inputs have none."""

@@ -51,6 +51,9 @@ class Component:
         The indices of near-duplicate inputs, as a table of groups.
     prediction_map
         The correction of its values at draws from the rows' joint distribution, if they need one.
+    pending
+        What the table's runs that still await their result will show, without their settings: a matrix P for
+        which PᵀP = Σ d dᵀ / dᵀd, over the `posterior_deviations` d at those runs.
     """
 
     space: InputSpace
@@ -64,6 +67,7 @@ class Component:
     hooker: Deferred[Hooker] | None = None
     duplicates: Deferred[pd.DataFrame] | None = None
     prediction_map: QuantileMap | None = None
+    pending: Float[np.ndarray, "directions draws"] | None = None
 
     @cached_property
     def scaled(self) -> ScaledModel:
@@ -80,6 +84,17 @@ class Component:
     def without_mixture(self) -> Self:
         """Return the component that takes a missing input as independent of the known ones."""
         return replace(self, input_mixture=None) if self.input_mixture else self
+
+    def with_pending(self, x: Points) -> Self:
+        """Return the component that also knows what runs at these rows will show."""
+        if not len(x):
+            return self
+        deviations = self.posterior_deviations(x)
+        directions = deviations / np.linalg.norm(deviations, axis=1, keepdims=True).clip(1e-300)
+        if self.pending is not None:
+            directions = np.vstack([self.pending, directions])
+        _, sizes, axes = np.linalg.svd(directions, full_matrices=False)
+        return replace(self, pending=sizes[:, None] * axes)
 
     def to_scaled(self, x: Points) -> Points:
         """Map rows to the network's inputs, within the range where it can be evaluated."""

@@ -18,9 +18,13 @@ from nanova.data.marginals import (
 )
 
 _PROBABILITIES = np.r_[0, 1 / (1 + np.exp(np.linspace(14, -14, 255))), 1]  # They crowd in the tails.
+# A declared distribution is known as far out as a rare failure lies.
+_FAR_TAIL = 1 / (1 + np.exp(np.arange(25, 14, -0.2)))
+_DECLARED_PROBABILITIES = np.r_[0, _FAR_TAIL, _PROBABILITIES[1:-1], 1 - _FAR_TAIL[::-1], 1]
 _TAIL = 0.001  # Settings leave out this much of either tail of an unbounded distribution.
 _MAX_ATOMS = 256
 _MAX_COUNT = 30  # Larger whole numbers are more often rounded measurements.
+_MIN_WHOLE_VALUES = 8  # Fewer may be the levels of a design, such as -1, 0 and 1.
 _SETTING_DIGITS = 5
 _TAIL_ROWS = 6  # The most extreme rows, which show how long a tail is.
 
@@ -41,6 +45,8 @@ class InputDistribution:
         Whether a range that is asked for means the whole numbers in it.
     n_rows
         The number of rows that it was observed in. A declared distribution has none, and is known exactly.
+    is_whole
+        Whether only whole numbers are settings, though there are too many to be `choices`.
     """
 
     table: Atoms | Quantiles
@@ -49,6 +55,7 @@ class InputDistribution:
     choices: Float[np.ndarray, " choices"] = field(default_factory=lambda: np.zeros(0))
     is_count: bool = False
     n_rows: int = 0
+    is_whole: bool = False
 
     @classmethod
     def from_marginal(
@@ -81,8 +88,9 @@ class InputDistribution:
         is_bounded = np.ptp(ends) <= 2 * np.ptp(bulk)  # A simulator's normal one may end at ±8σ.
         low, high = _undo_round_off(ends if is_bounded else bulk).tolist()
         if not isinstance(distribution, DiscreteDistribution):
-            finite = _PROBABILITIES if is_bounded else _PROBABILITIES.clip(*_PROBABILITIES[[1, -2]])
-            return cls(Quantiles(_PROBABILITIES, np.asarray(distribution.icdf(finite), float)), low, high)
+            probabilities = _PROBABILITIES if isinstance(distribution, Range) else _DECLARED_PROBABILITIES
+            finite = probabilities if is_bounded else probabilities.clip(*probabilities[[1, -2]])
+            return cls(Quantiles(probabilities, np.asarray(distribution.icdf(finite), float)), low, high)
         atoms = Atoms(*distribution.atoms())
         if len(atoms.values) > _MAX_ATOMS:
             return cls(atoms, low, high, atoms.values[(low <= atoms.values) & (atoms.values <= high)])
@@ -97,15 +105,21 @@ class InputDistribution:
             return cls(atoms, low, high, atoms.values, n_rows=n_rows)
         if 0 <= low < high <= _MAX_COUNT and not (atoms.values.clip(low, high) % 1).any():
             return cls(atoms, low, high, np.arange(low, high + 1), is_count=True, n_rows=n_rows)
+        is_whole = len(atoms.values) >= _MIN_WHOLE_VALUES and not (atoms.values.clip(low, high) % 1).any()
         if len(atoms.values) <= min(_MAX_ATOMS, n_rows / 2):
-            return cls(atoms, low, high, n_rows=n_rows)
+            return cls(atoms, low, high, n_rows=n_rows, is_whole=is_whole)
         quantiles = Quantiles(_PROBABILITIES, np.quantile(values, _PROBABILITIES, method="hazen"))
-        return cls(quantiles, low, high, n_rows=n_rows)
+        return cls(quantiles, low, high, n_rows=n_rows, is_whole=is_whole)
 
     @property
     def is_fixed(self) -> bool:
         """Whether there is only one setting."""
         return self.low == self.high
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether there are gaps between the settings."""
+        return bool(self.choices.size) or self.is_whole
 
     def bootstrap_quantiles(self, probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw these quantiles of another distribution that could have given the same rows.
@@ -137,11 +151,21 @@ class InputDistribution:
             return self.choices[np.minimum(fractions * n_choices, n_choices - 1).astype(int)]
         return self.low + fractions * (self.high - self.low)
 
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        """Round drawn values to the digits of a setting, within the distribution's support."""
+        if self.is_whole:
+            return values.round()
+        if isinstance(self.table, Atoms):
+            return values
+        return round_settings(values, self.high - self.low, self.low).clip(*self.table.values[[0, -1]])
+
     def nearest_settings(self, values: np.ndarray) -> np.ndarray:
         """Find the nearest settings, with no more digits than anyone could set."""
         if self.choices.size:
             return self.choices[np.searchsorted((self.choices[1:] + self.choices[:-1]) / 2, values)]
         inside = values.clip(self.low, self.high)
+        if self.is_whole:
+            return inside.round()
         return round_settings(inside, self.high - self.low, self.low).clip(self.low, self.high)
 
 

@@ -10,10 +10,11 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from nanova.anova.naming import split_term_name
-from nanova.base.protocols import Points, Subset
+from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.column import Column
+from nanova.data.crashes import CrashModel
 from nanova.data.marginals import Range
-from nanova.data.regions import Region
+from nanova.data.regions import Region, in_any_region
 from nanova.joint.inputs import JointInputs
 from nanova.model.input_distribution import latin_hypercube
 from nanova.model.inputs import Input
@@ -49,11 +50,13 @@ class InputSpace:
     dependence
         The pairs that clearly depend on each other, in the columns `pair` and `strength`.
     failures
-        The regions in which runs gave no result, in the inputs' units.
+        The regions in which the target's results are missing, in the inputs' units.
     joint
         How the inputs vary together.
     stated_correlations
         The correlations among the conditions that they were put under, in words.
+    crashes
+        The probability that a run gives no result, if some gave none.
     """
 
     inputs: tuple[Input, ...]
@@ -66,6 +69,7 @@ class InputSpace:
     failures: tuple[Region, ...]
     joint: JointInputs = field(default_factory=JointInputs)
     stated_correlations: tuple[str, ...] = ()
+    crashes: CrashModel | None = None
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -186,10 +190,30 @@ class InputSpace:
         """Whether conditions hold every input at one value."""
         return all(entry.distribution.is_fixed for entry in self.inputs)
 
+    def crash_risk(self, x: Points) -> PerRow:
+        """Estimate the probability that a run gives no result because of its setting, and not by chance."""
+        return self.crashes.risk(x) if self.crashes else 1.0 * in_any_region(self.failures, x)
+
+    def crash_probability(self, x: Points) -> PerRow:
+        """Estimate the probability that a run gives no result, for whatever reason."""
+        chance = self.crashes.chance if self.crashes else 0.0
+        return chance + (1 - chance) * self.crash_risk(x)
+
     def with_input(self, k: int, **changes: Any) -> Self:
         """Return a copy with these fields of input k replaced."""
         changed = replace(self.inputs[k], **changes)
         return replace(self, inputs=(*self.inputs[:k], changed, *self.inputs[k + 1 :]))
+
+    @property
+    def setting_widths(self) -> Float[np.ndarray, " inputs"]:
+        """The range of each input's settings. That of a category is 0, so that no other is near it."""
+        return np.where(
+            self.is_category, 0, [each.distribution.high - each.distribution.low for each in self.inputs]
+        )
+
+    def rounded(self, x: Points) -> Points:
+        """Round drawn rows to the digits of a setting. They may lie beyond the settings' usual range."""
+        return np.transpose([each.distribution.rounded(x[:, k]) for k, each in enumerate(self.inputs)])
 
     def sample(self, n_rows: int) -> Points:
         """Draw rows from the inputs' joint distribution, by a Latin hypercube that is always the same."""
@@ -199,6 +223,19 @@ class InputSpace:
         """Return the rows in which each input is at these quantiles, given the inputs before it."""
         columns = [entry.distribution.table.icdf(probabilities[:, k]) for k, entry in enumerate(self.inputs)]
         return self.hold_inapplicable(self.joint.draw(np.transpose(columns), probabilities))
+
+    def some_at_quantiles(self, inputs: Subset, probabilities: Points) -> Float[np.ndarray, "rows some"]:
+        """Do the same for some inputs alone, under their marginal distribution."""
+        if inputs not in self._marginals:
+            fixed = [k for k, entry in enumerate(self.inputs) if entry.distribution.is_fixed]
+            self._marginals[inputs] = replace(self, joint=self.joint.marginal({*inputs, *fixed}))
+        of_all = np.full((len(probabilities), len(self.inputs)), 0.5)
+        of_all[:, inputs] = probabilities
+        return self._marginals[inputs].at_quantiles(of_all)[:, inputs]
+
+    @cached_property
+    def _marginals(self) -> dict[Subset, Self]:
+        return {}
 
     def hold_inapplicable(self, x: Points) -> Points:
         """Return the rows with each input at its usual value wherever it does not apply."""

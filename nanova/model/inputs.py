@@ -121,7 +121,7 @@ class Input:
         if self.column.levels:
             labels = [False, True] if self.column.levels == ("false", "true") else self.column.levels
             cells = np.array(labels, object)[values.astype(int)]
-        elif self.distribution.choices.size and not (values % 1).any():
+        elif self.distribution.is_discrete and not (values % 1).any():
             cells = values.astype(int)
         if not self.blank:
             return cells

@@ -12,6 +12,7 @@ import numpy as np
 from nanova.base.errors import InputError
 from nanova.base.protocols import Subset
 from nanova.data.column import UnivariateDistribution
+from nanova.data.conditions import parse_condition
 from nanova.data.correlation import parse_correlation
 from nanova.data.marginals import Atoms, declared_marginal, midpoint_probabilities
 from nanova.io.names import resolve_input_index
@@ -23,7 +24,6 @@ from nanova.product.bases import Polyline
 from nanova.product.change_measure import MeasureChange
 from nanova.product.network import ProductNetwork
 from nanova.questions.extrapolation import current_diagnostics
-from nanova.questions.parse_conditions import parse_condition
 
 _N_POINTS = 512  # For the distribution of an input that does not always apply.
 
@@ -93,7 +93,10 @@ def _apply_conditions(
             raise InputError(f"{space.names[k]!r} is given two conditions. Choose one.")
         is_count = space.inputs[k].distribution.is_count
         distributions[k], description = parse_condition(space.columns[k], stated, is_count=is_count)
-        tabulated = replace(InputDistribution.from_declared(distributions[k]), is_count=is_count)
+        tabulated = InputDistribution.from_declared(distributions[k])
+        has_whole_ends = not (tabulated.low % 1 or tabulated.high % 1 or tabulated.choices.size)
+        is_whole = space.inputs[k].distribution.is_whole and has_whole_ends
+        tabulated = replace(tabulated, is_count=is_count, is_whole=is_whole)
         space = space.with_input(k, distribution=tabulated, condition=description)
     return space, distributions
 

@@ -12,17 +12,17 @@ import numpy as np
 from nanova.anova.indices import TINY
 from nanova.anova.naming import split_term_name
 from nanova.base.diagnostics import Diagnostic
+from nanova.data.conditions import format_value
 from nanova.data.marginals import midpoint_probabilities
-from nanova.data.regions import in_any_region
 from nanova.model.inputs import Input
 from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
-from nanova.questions.parse_conditions import format_value
 
 _N_POINTS = 2000  # For estimating a share of a distribution.
 _N_PAIR_POINTS = 200  # For each of two inputs, whose values are then taken in all combinations.
 _NOTABLE_SHARE = 0.005  # Of a condition's probability, like the next.
 _LARGE_SHARE = 0.1
+_NOTABLE_RISK = 0.2  # Of a crash at one point.
 _FAR = 0.1  # A distance from the training rows, as a fraction of the input's range.
 _FEW_ROWS = 5
 _GUESS = "The model only guesses there"
@@ -86,8 +86,8 @@ def _check_conditions(model: Model) -> Iterator[Diagnostic]:
     if failed >= _LARGE_SHARE:
         yield Diagnostic.severe(
             "conditions_where_runs_failed",
-            f"{failed:.0%} of these conditions lies where runs failed, and no row stands behind it. "
-            f"{_GUESS}.",
+            "These conditions reach where runs failed: a run under them fails with a probability of "
+            f"{model.space.crash_probability(x).mean():.0%}. {_GUESS}.",
         )
     network = model.components[0].network
     if model.space.is_fixed:
@@ -191,11 +191,11 @@ def check_point(model: Model, point: np.ndarray, negligible: Collection[str]) ->
             f"{', '.join(map(repr, np.compress(cells, names).tolist()))}. {_GUESS}. "
             "Confirm it with a run.",
         )
-    if regions := [region for region in model.space.failures if region.contains(point[None])]:
+    if model.space.crash_risk(point[None]) >= _NOTABLE_RISK:
         yield Diagnostic(
             "point_where_runs_failed",
-            "This point lies where runs failed, and no row stands behind it: "
-            f"{regions[0].describe(model.columns)}. Narrow the ranges to leave that out.",
+            "This point lies in or near where runs failed: a run there fails with a probability of "
+            f"{model.space.crash_probability(point[None]).item():.0%}. {_GUESS}. Confirm it with a run.",
         )
 
 
@@ -264,9 +264,9 @@ def _is_unseen(model: Model, pair: Sequence[str]) -> bool:
 
 
 def _share_of_failures(model: Model) -> float:
-    """Estimate the probability that the inputs fall in a region where runs failed."""
-    failures = model.space.failures
-    return float(in_any_region(failures, model.space.sample(_N_POINTS)).mean()) if failures else 0.0
+    """Estimate the probability that a run fails because of its inputs."""
+    space = model.space
+    return float(space.crash_risk(space.sample(_N_POINTS)).mean()) if space.crashes or space.failures else 0.0
 
 
 def _dependent_pairs(model: Model) -> list[list[str]]:

@@ -3,16 +3,19 @@
 Such settings lie along narrow ridges, which a search that moves one input at a time cannot follow.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from jaxtyping import Bool, Float
 from scipy.optimize import Bounds, differential_evolution
 
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, RowMask, Subset
 from nanova.data.constraint import InputConstraint
+from nanova.data.subject_to import LinearLimit
 from nanova.model.model import Model
 from nanova.questions.search import CoordinateSearch, Loss, snap_to_settings
 
@@ -26,46 +29,122 @@ _MIN_ANOMALY_MARGIN = 4  # and at least by this much.
 _MAX_RESIDUAL = 2.5  # Of any one input, given the others.
 _MIN_OCCUPIED_SHARE = 0.05  # Of the draws.
 _POPULATION = 96
+_MIN_POPULATION = 8
 _GENERATIONS = 250
 
 
 @dataclass(frozen=True)
 class FeasibleSet:
-    """The settings of a `model` that keep to how its inputs go together. Without dependence, that is all."""
+    """The settings that keep to how a model's inputs go together. Without dependence, that is all of them.
+
+    Attributes
+    ----------
+    model
+        Its ranges, and the constraints that hold in its rows, count.
+    stated
+        Further constraints among the inputs.
+    held
+        By input, a value that it always has.
+    """
 
     model: Model
+    stated: Sequence[LinearLimit] = ()
+    held: Mapping[int, Any] = field(default_factory=dict)
+
+    @cached_property
+    def equations(self) -> list[InputConstraint]:
+        """Those that are stated, and those of the rows that tie other inputs."""
+        stated = [limit.among(self.model.columns) for limit in self.stated if limit.is_equation]
+        tied = [set(each.inputs) for each in stated]
+        return [
+            *stated,
+            *(each for each in self.model.space.joint.constraints if set(each.inputs) not in tied),
+        ]
+
+    @cached_property
+    def bounds(self) -> Float[np.ndarray, "2 inputs"]:
+        """The lowest and the highest setting of each input."""
+        bounds = np.transpose(
+            [(entry.distribution.low, entry.distribution.high) for entry in self.model.inputs]
+        )
+        bounds[:, list(self.held)] = list(self.held.values())
+        return bounds
+
+    @cached_property
+    def is_continuous(self) -> Bool[np.ndarray, " inputs"]:
+        """Which inputs can take any value in a range."""
+        return np.less(*self.bounds) & [not entry.distribution.is_discrete for entry in self.model.inputs]
 
     def nearest(self, x: Points) -> Points:
         """Move points to settings, and onto the constraints as far as the ranges allow."""
-        x = snap_to_settings(self.model, x)
-        constraints = self.model.space.joint.constraints
-        if not constraints:
+        x = self._snap(x)
+        if not (self.equations or self._inequalities):
             return x
-        distributions = [entry.distribution for entry in self.model.inputs]
-        low, high = np.transpose([(d.low, d.high) for d in distributions])
-        is_continuous = np.array([not d.choices.size for d in distributions])
+        low, high = self.bounds
 
         def approach(x: Points, is_free: np.ndarray | bool, among: Sequence[InputConstraint]) -> Points:
             bounds = np.where(is_free, low, x), np.where(is_free, high, x)
             for _ in range(_MAX_STEPS):
-                if max(each.violation(x, self._widths).max() for each in among) < _ROUND_OFF:
+                if self._violation(x, among).max() < _ROUND_OFF:
                     break
+                for boundary in self._inequalities:
+                    x = np.where(
+                        boundary.excess(x, self._widths)[:, None] > 0, boundary.approach(x, *bounds), x
+                    )
                 for constraint in among:
                     x = constraint.approach(x, *bounds)
             return x
 
         # The continuous inputs make up for the rounding of the others, and then one of them for theirs.
-        for is_free in (True, is_continuous):
-            x = snap_to_settings(self.model, approach(x, is_free, constraints))
-        for constraint in constraints:
-            room = np.minimum(x - low, high - x) * is_continuous * np.isin(range(len(low)), constraint.inputs)
+        for is_free in (True, self.is_continuous):
+            x = self._snap(approach(x, is_free, self.equations))
+        for constraint in self.equations:
+            is_in = self.is_continuous & np.isin(range(len(low)), constraint.inputs)
+            room = np.minimum(x - low, high - x) * is_in
             x = approach(x, (np.arange(len(low)) == room.argmax(axis=1)[:, None]) & (room > 0), [constraint])
         return x
+
+    def misses(self, x: Points) -> Float[np.ndarray, "rows equations"]:
+        """Compute how far each row is to either side of each equation."""
+        return np.reshape([each.excess(x, self._widths) for each in self.equations], (-1, len(x))).T
+
+    def evolve(
+        self, loss: Callable[[Points], PerRow], starts: Points, generations: int, atol: float
+    ) -> Points:
+        """Lower a loss within the set by differential evolution (Storn & Price 1997).
+
+        Its steps are differences between points of the set, and so follow its ridges. It ends early if the
+        losses differ by less than `atol`. The result is the last generation, with the best point first.
+        """
+        low, high = self.bounds
+        # SciPy redraws a point that leaves the bounds. Within this margin it is moved to the range's end.
+        margin = np.where(high > low, high - low, 1 + np.abs(high)) / 10
+
+        def penalised(points: np.ndarray) -> PerRow:
+            x = self.nearest(points.T)
+            return np.where(self.contains(x), loss(x), np.inf)
+
+        result = differential_evolution(
+            penalised,
+            Bounds(low - margin, high + margin),
+            strategy="currenttobest1bin",
+            maxiter=generations,
+            tol=0,
+            atol=atol,
+            recombination=1,
+            rng=0,
+            polish=False,
+            init=starts[np.resize(range(len(starts)), max(len(starts), _MIN_POPULATION))],
+            updating="deferred",
+            vectorized=True,
+        )
+        x = np.unique(self.among(np.vstack([result.population, starts[:1]])), axis=0)
+        return x[np.argsort(loss(x), kind="stable")]
 
     def excess(self, x: Points) -> PerRow:
         """Measure how far each setting is from the set. It is 0 within it."""
         joint = self.model.space.joint
-        excess = (self._violation(x) / _ON_CONSTRAINT - 1).clip(0)
+        excess = (self._violation(x, self.equations) / _ON_CONSTRAINT - 1).clip(0)
         if joint.layers:
             excess += (joint.anomaly_score(x) - self._max_anomaly).clip(0)
         for layer in joint.layers:
@@ -90,15 +169,28 @@ class FeasibleSet:
         is_inside = self.contains(x)
         if not is_inside.any():
             equations = [each.describe(self.model.columns) for each in self.model.space.joint.constraints]
-            rule = " and ".join(equations) or "combinations like the rows'"
+            rule = (
+                " and ".join(dict.fromkeys([*(limit.text for limit in self.stated), *equations]))
+                or "combinations like the rows'"
+            )
             raise InputError(f"Under these conditions, no setting keeps to {rule}. Widen them.")
         return x[is_inside]
 
-    def _violation(self, x: Points) -> PerRow:
-        space, widths = self.model.space, self._widths
+    def _snap(self, x: Points) -> Points:
+        x = snap_to_settings(self.model, x)
+        x[:, list(self.held)] = list(self.held.values())
+        return x
+
+    def _violation(self, x: Points, equations: Sequence[InputConstraint]) -> PerRow:
+        """An inequality may be passed by no more than round-off."""
+        passed = (each.excess(x, self._widths) > _ROUND_OFF for each in self._inequalities)
         return np.max(
-            [np.zeros(len(x)), *(each.violation(x, widths) for each in space.joint.constraints)], axis=0
+            [np.zeros(len(x)), *passed, *(each.violation(x, self._widths) for each in equations)], axis=0
         )
+
+    @cached_property
+    def _inequalities(self) -> list[InputConstraint]:
+        return [limit.among(self.model.columns) for limit in self.stated if not limit.is_equation]
 
     def _n_unseen_pairs(self, x: Points, occupied: Mapping[Subset, np.ndarray]) -> PerRow:
         inputs = {k for pair in occupied for k in pair}
@@ -157,11 +249,7 @@ class FeasibleSet:
 
 @dataclass(frozen=True)
 class FeasibleSearch(CoordinateSearch):
-    """A search within the `FeasibleSet`.
-
-    If the free search ends outside it, differential evolution takes over (Storn & Price 1997). Its steps are
-    differences between points of the set, and so follow its ridges.
-    """
+    """A search within the `FeasibleSet`. If the free search ends outside it, evolution takes over."""
 
     @cached_property
     def feasible(self) -> FeasibleSet:
@@ -196,31 +284,8 @@ class FeasibleSearch(CoordinateSearch):
         """Return the points of the last generation that are in the set, the best first."""
         losses = loss(self.random_values)
         starts = self.random_points[np.resize(np.argsort(losses, kind="stable"), _POPULATION)]
-        distributions = [entry.distribution for entry in self.model.inputs]
-        low, high = np.transpose([(d.low, d.high) for d in distributions])
-        # SciPy redraws a point that leaves the bounds. Within this margin it is moved to the range's end.
-        margin = np.where(high > low, high - low, 1 + np.abs(high)) / 10
-
-        def penalised(points: np.ndarray) -> PerRow:
-            x = self.feasible.nearest(points.T)
-            excess = self.feasible.excess(x)
-            return np.where(excess > 0, np.inf, loss(self.model.component.evaluate(x)))
-
-        result = differential_evolution(
-            penalised,
-            Bounds(low - margin, high + margin),
-            strategy="currenttobest1bin",
-            maxiter=_GENERATIONS,
-            tol=0,
-            atol=1e-7 * np.ptp(losses),
-            recombination=1,
-            rng=0,
-            polish=False,
-            init=starts,
-            updating="deferred",
-            vectorized=True,
-        )
-        return self._sort_distinct(self.feasible.among(np.vstack([result.population, starts[:1]])), loss)
+        evaluate = self.model.component.evaluate
+        return self.feasible.evolve(lambda x: loss(evaluate(x)), starts, _GENERATIONS, 1e-7 * np.ptp(losses))
 
     @property
     def _untied(self) -> list[int]:

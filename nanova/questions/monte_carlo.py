@@ -12,15 +12,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import scipy  # It loads `stats` on first use, which takes half a second.
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from threadpoolctl import threadpool_limits
 
-from nanova.base.protocols import PerRow, Points
+from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.marginals import Quantiles, midpoint_probabilities
 from nanova.model.input_distribution import InputDistribution
 from nanova.model.model import Model
 from nanova.model.noise import add_noise, has_noise, mean_keeping_shift, misfit_std, posterior_deviations
 from nanova.product.network import ProductNetwork
+from nanova.questions.importance import Scores
 
 _MIN_POINTS = 2**14
 _MAX_POINTS = 2**20
@@ -29,6 +30,7 @@ _MAX_CELLS = 2**23  # Points times inputs.
 _MAX_WORK = 2**32  # Points times the weights of a product network.
 _N_BLOCKS = 8  # For the sampling error.
 _MIN_WIDTH = 10  # Of an interval, in sampling errors.
+_MIN_RARE_WIDTH = 5  # The same under importance sampling, whose number of points is fixed.
 _N_SUBSAMPLED = 3000  # Points at which the posterior draws are evaluated.
 _N_BOOTSTRAPS = 50  # Of the observed input distributions. Each costs an evaluation of the model.
 _NOISE_STDERR = 1.5  # Divided by √rows, it is the relative standard error of the noise's 99% quantile.
@@ -51,6 +53,10 @@ class MonteCarloSample:
         The points in the inputs' units, and the network's values there.
     noise
         Whether the target's values include noise, as new measurements would. If not, they are predictions.
+    weights
+        Those of importance sampling, which sum to 1. By default all points count alike.
+    varied
+        The inputs that were drawn, if the others were held.
     """
 
     model: Model
@@ -58,6 +64,8 @@ class MonteCarloSample:
     x: Points
     f: PerRow
     noise: bool
+    weights: PerRow | None = None
+    varied: Subset | None = None
 
     @classmethod
     def at_quantiles(cls, model: Model, probabilities: Probabilities, *, noise: bool) -> Self:
@@ -113,19 +121,19 @@ class MonteCarloSample:
         if model.space.is_dependent:
             n_rows = model.space.joint.effective_rows(x)
             n_rows = n_rows or max(entry.distribution.n_rows for entry in model.inputs)
-            if not n_rows:
+            if not n_rows or self.weights is not None:
                 return [(x, f)]
             return [(x, values) for values in _bootstrap_values(self.f, rows, n_rows, rng)]
 
-        distributions = [entry.distribution for entry in model.inputs]
-        if not any(distribution.n_rows for distribution in distributions):
+        varied = range(len(model.inputs)) if self.varied is None else self.varied
+        observed = [k for k in varied if model.inputs[k].distribution.n_rows]
+        if not observed:
             return [(x, f)]
         bootstraps = []
         for _ in range(_N_BOOTSTRAPS):
-            columns = [
-                d.bootstrap_quantiles(self.probabilities[rows, k], rng) for k, d in enumerate(distributions)
-            ]
-            x = np.transpose(columns)
+            x = x.copy()
+            for k in varied:
+                x[:, k] = model.inputs[k].distribution.bootstrap_quantiles(self.probabilities[rows, k], rng)
             bootstraps.append((x, model.component.evaluate(model.space.hold_inapplicable(x))))
         return bootstraps
 
@@ -137,7 +145,63 @@ class MonteCarloSample:
 
     @cached_property
     def _noise_shift(self) -> float:
+        """It takes a plain sample. In any other, the noise keeps the mean of the held-out errors."""
+        if self.weights is not None:
+            return 0.0
         return mean_keeping_shift(self.model, self.x, self.f, self.probabilities[:, -1])
+
+
+@dataclass(frozen=True)
+class RandomInputs:
+    """A target as a function of standard normal scores: one for each random input, and one for the noise.
+
+    Attributes
+    ----------
+    model, noise
+        As in `MonteCarloSample`.
+    random
+        The inputs that follow their joint distribution.
+    designs
+        The values of the others: one row, or one for each row of scores.
+    """
+
+    model: Model
+    noise: bool
+    random: Subset
+    designs: Points
+
+    @classmethod
+    def of_all(cls, model: Model, *, noise: bool) -> Self:
+        """Take every input as random, unless it is fixed."""
+        random = tuple(k for k, entry in enumerate(model.inputs) if not entry.distribution.is_fixed)
+        return cls(model, noise, random, model.space.sample(1))
+
+    @property
+    def n_dims(self) -> int:
+        """The number of scores."""
+        return len(self.random) + 1
+
+    @property
+    def is_continuous(self) -> Bool[np.ndarray, " scores"]:
+        """Which scores move their value smoothly."""
+        tables = [self.model.inputs[k].distribution.table for k in self.random]
+        return np.array([*(isinstance(table, Quantiles) for table in tables), True])
+
+    def rows(self, z: Scores) -> Points:
+        """Return the inputs at these scores."""
+        x = np.broadcast_to(self.designs, (len(z), len(self.model.inputs))).copy()
+        x[:, self.random] = self.model.space.some_at_quantiles(self.random, scipy.special.ndtr(z[:, :-1]))
+        return x
+
+    def sample(self, z: Scores, weights: PerRow | None = None) -> MonteCarloSample:
+        """Evaluate the model at these scores."""
+        x = self.rows(z)
+        weights = np.full(len(z), 1 / len(z)) if weights is None else weights
+        noise = self.noise and has_noise(self.model)
+        f = self.model.component.evaluate(x)
+        probabilities = np.full((len(z), len(self.model.inputs) + 1), 0.5)
+        probabilities[:, [*self.random, -1]] = scipy.special.ndtr(z)
+        return MonteCarloSample(self.model, probabilities, x, f, noise, weights, self.random)
 
 
 def _bootstrap_values(f: PerRow, rows: np.ndarray, n_rows: int, rng: np.random.Generator) -> list[PerRow]:
@@ -184,6 +248,8 @@ class MonteCarloEstimate(NamedTuple):
         The standard error that comes from the finite number of points.
     sample
         Those points.
+    likeliest
+        The likeliest inputs at which an event occurs, if they were sought and found.
     """
 
     value: Values
@@ -191,6 +257,7 @@ class MonteCarloEstimate(NamedTuple):
     high: Values
     sampling_error: Values
     sample: MonteCarloSample
+    likeliest: Float[np.ndarray, " inputs"] | None = None
 
     @property
     def noise(self) -> bool:
@@ -231,12 +298,27 @@ def estimate_statistic(model: Model, statistic: Statistic, *, noise: bool) -> Mo
     return MonteCarloEstimate(value, low, high, error, sample)
 
 
+def estimate_weighted(sample: MonteCarloSample, statistic: Statistic) -> MonteCarloEstimate:
+    """Estimate a statistic from an importance sample."""
+    assert sample.weights is not None
+    value = statistic.compute(sample.y, sample.weights)
+    blocks = zip(np.split(sample.y, _N_BLOCKS), np.split(sample.weights, _N_BLOCKS), strict=True)
+    error = np.std([statistic.compute(y, w / w.sum()) for y, w in blocks], axis=0, ddof=1) / _N_BLOCKS**0.5
+    low, high = _credible_interval(sample, statistic, value)
+    margin = _MIN_RARE_WIDTH / 2 * error
+    return MonteCarloEstimate(
+        value, np.minimum(low, value - margin), np.maximum(high, value + margin), error, sample
+    )
+
+
 def _credible_interval(sample: MonteCarloSample, statistic: Statistic, value: Values) -> np.ndarray:
     """Compute the lower and upper bounds around `value`, which is the statistic of the whole sample."""
     posterior = sample.model.component.posterior
     if not posterior:
         return np.full((2, len(value)), np.nan)
     rows, weights = _subsample(sample.y, statistic.critical_levels(sample.y))
+    if sample.weights is not None:
+        weights = weights * len(sample.y) * sample.weights[rows]
     draws = np.transpose([statistic.compute(y, weights) for y in sample.posterior_draws(rows)])
     # The model at the same rows is a control variate, which cancels the error of subsampling.
     draws += (value - statistic.compute(sample.y[rows], weights))[:, None]

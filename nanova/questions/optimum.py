@@ -1,8 +1,7 @@
 """Find the setting of the inputs at which the prediction is lowest, highest, or nearest to a given value."""
 
-from dataclasses import dataclass
-from math import isfinite
-from numbers import Real
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,14 +11,19 @@ from threadpoolctl import threadpool_limits
 
 from nanova.anova.naming import quote_name
 from nanova.base.diagnostics import Diagnostic
-from nanova.base.errors import InputError
+from nanova.base.protocols import Subset
+from nanova.data.subject_to import LinearLimit
 from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
+from nanova.questions.constrained_search import MAX_RISK, ConstrainedSearch
+from nanova.questions.design_problem import DesignProblem, Goal
 from nanova.questions.extrapolation import check_point
 from nanova.questions.feasible import FeasibleSearch
+from nanova.questions.limit_status import LimitStatus, check_certainty, predict_sum, require_limits_met
 from nanova.questions.search import CoordinateSearch
 
 _RESULT_NAMES = ("prediction", "low", "high")
+_N_PROFILE_POINTS = 17
 # These are multiples of the span of the predictions.
 _NEGLIGIBLE = 0.02  # An input that can move the prediction no further hardly matters.
 _NEAR = 0.003  # A point whose prediction is this near a goal is worth polishing.
@@ -33,58 +37,125 @@ class Optimum:
 
     Attributes
     ----------
-    model
-        A model of one target.
-    goal
-        "min", "max", or the value that the prediction is to have.
+    problem
+        With one goal.
     point
-        The setting of each input.
+        The setting of each input. A random one is at its median.
     interval
-        The prediction there, and the lower and upper bounds of its prediction interval.
+        The prediction there, and the lower and upper bounds of its prediction interval. With random inputs
+        these are of the goal: the mean, made worse by the spread.
     swings
-        How far each input alone can move the prediction from there, in the target's units.
+        How far each input alone can move that prediction from there, in the target's units.
     span
         The highest less the lowest prediction, over all the settings that were tried.
+    limits
+        How the point stands to each constraint.
+    constrained
+        The inputs that clearly move some constraint which is reached there.
     """
 
-    model: Model
-    goal: str | float
+    problem: DesignProblem
     point: Float[np.ndarray, " inputs"]
     interval: list[float]
     swings: Float[np.ndarray, " inputs"]
     span: float
+    limits: Sequence[LimitStatus] = ()
+    constrained: Subset = ()
 
     @classmethod
     @threadpool_limits.wrap(1)
-    def find(cls, model: Model, goal: str | float) -> Self:
+    def find(cls, problem: DesignProblem) -> Self:
         """Search the ranges of the training rows, or those of the conditions that the model is under.
 
-        It keeps to how the inputs go together.
+        It keeps to how the inputs go together, and out of where runs probably crash.
+
+        Raises
+        ------
+        InfeasibleError
+            If no setting keeps to the constraints.
         """
+        if problem.subject_to or problem.random:
+            return cls._find_within_limits(problem)
+        optimum = cls._find_freely(problem)
+        may_crash = problem.lead.space.crash_risk(optimum.point[None]) > MAX_RISK
+        return cls._find_within_limits(problem) if may_crash else optimum
+
+    @classmethod
+    def _find_freely(cls, problem: DesignProblem) -> Self:
+        """A single network can be searched along whole lines at once."""
+        model = problem.lead
+        (goal,) = problem.goals.values()
         search = FeasibleSearch(model)
-        if goal in ("min", "max"):
+        if isinstance(goal, str):
             loss = np.positive if goal == "min" else np.negative
             minima = search.nearest_settings(search.find_minima(loss))
             point = minima[loss(model.component.evaluate(minima)).argmin()]
-        elif isinstance(goal, Real) and isfinite(goal):
-            point = _hit_goal(search, float(goal))
         else:
-            raise InputError(f"The goal is {goal!r}. It must be 'min', 'max', or a number to hit.")
+            point = _hit_goal(search, goal)
 
         to_predictions = model.target.to_predictions
         profiles = [to_predictions(search.predict_along(point[None], k)[0]) for k in range(len(point))]
         swings = np.array([np.ptp(profile) for profile in profiles])
         span = np.ptp(np.concatenate([to_predictions(search.random_values), *profiles]))
-        interval = model.interval(point[None], LEVEL).ravel().tolist()
-        return cls(model, goal, point, interval, swings, float(span))
+        return cls(problem, point, model.interval(point[None], LEVEL).ravel().tolist(), swings, float(span))
+
+    @classmethod
+    def _find_within_limits(cls, problem: DesignProblem) -> Self:
+        search, point = ConstrainedSearch(problem).find_reliable()
+        limits = require_limits_met(search, point)
+        ((name, goal),) = problem.goals.items()
+        sign = -1 if goal == "max" else 1
+        objective = LinearLimit(name, {name: sign}, 0)
+        plain = problem if isinstance(goal, str) else replace(problem, spread=0)
+        interval = sorted(sign * predict_sum(plain, objective, point))
+
+        grids = CoordinateSearch(problem.lead, n_settings=_N_PROFILE_POINTS).grids
+        is_reached = search.measure(point[None])[1][0, :-1] > -_NEGLIGIBLE
+        swings, constrained = np.zeros(len(point)), []
+        for k in problem.settable:
+            x = np.tile(point, (len(grids[k]), 1))
+            x[:, k] = grids[k]
+            swings[k] = np.ptp(search.coarse.values(x)[name].mean(axis=1))
+            margins = search.measure(x, coarse=True)[1][:, :-1]
+            if (np.ptp(margins, axis=0)[is_reached] > _NEGLIGIBLE).any() or margins.max(
+                initial=0
+            ) > _NEGLIGIBLE:
+                constrained.append(k)
+        constrained += [k for equation in problem.feasible.equations for k in equation.inputs]
+        span = max(np.ptp(search.random_outcome.costs), swings.max())
+        return cls(
+            problem,
+            point,
+            [float(interval[n]) for n in (1, 0, 2)],
+            swings,
+            float(span),
+            limits,
+            tuple(constrained),
+        )
+
+    @property
+    def model(self) -> Model:
+        """That of the goal's target."""
+        return self.problem.lead
+
+    @property
+    def goal(self) -> Goal:
+        """It is "min", "max", or the value that the prediction is to have."""
+        return next(iter(self.problem.goals.values()))
+
+    @property
+    def crash_probability(self) -> float:
+        """The probability that a run at the point gives no result."""
+        return float(self.model.space.crash_probability(self.problem.expand(self.point[None])).mean())
 
     @property
     def negligible_inputs(self) -> list[str]:
         """The names of the inputs that are free to vary, and hardly matter at the optimum."""
         return [
-            entry.column.name
-            for entry, swing in zip(self.model.inputs, self.swings, strict=True)
-            if swing <= _NEGLIGIBLE * self.span and not entry.distribution.is_fixed
+            self.model.names[k]
+            for k in self.problem.settable
+            if self.swings[k] <= _NEGLIGIBLE * self.span
+            and not (self.model.inputs[k].distribution.is_fixed or k in self.constrained)
         ]
 
     @property
@@ -93,10 +164,16 @@ class Optimum:
         model = self.model
         prediction = self.interval[0]
         warnings = []
-        if not isinstance(self.goal, str) and abs(prediction - self.goal) > _HIT * self.span:
+        if (
+            not isinstance(self.goal, str)
+            and abs(prediction - self.goal) > _HIT * self.span
+            and not self.problem.spread
+        ):
             message = f"No setting reaches {self.goal:.10g}. The nearest prediction is {prediction:.6g}."
             warnings.append(Diagnostic("goal_unreached", message))
-        warnings += check_point(model, self.point, self.negligible_inputs)
+        random = [model.names[k] for k in self.problem.random]
+        warnings += check_point(model, self.point, [*self.negligible_inputs, *random])
+        warnings += check_certainty(self.limits)
         evaluation = model.assessment.evaluation
         if evaluation and evaluation.scatter.observed.min() >= 0 and prediction < -_NEAR * self.span:
             message = f"The prediction is negative, and no row's {model.response.name!r} is."
@@ -104,17 +181,27 @@ class Optimum:
         return warnings
 
     def to_series(self) -> pd.Series:
-        """List the settings, and then `prediction`, `low` and `high`. An input so named is quoted."""
-        settings = {
+        """List the settings, then `prediction`, `low` and `high`, and then the targets that have limits.
+
+        An input or a target with one of those three names is quoted.
+        """
+        cells = {
             quote_name(name) if name in _RESULT_NAMES else name: column.tolist()[0]
-            for name, column in self.model.space.as_table(self.point[None]).items()
+            for name, column in self.problem.tabulate(self.point[None]).items()
+            if name not in self.problem.goals
         }
+        names = list(cells)
+        n_settings = len(self.problem.settable)
+        cells |= dict(zip(_RESULT_NAMES, self.interval, strict=True))
+        cells = {name: cells[name] for name in [*names[:n_settings], *_RESULT_NAMES, *names[n_settings:]]}
         target = self.model.response.name
         title = f"{self.goal} of {target}" if isinstance(self.goal, str) else f"{target} = {self.goal:.10g}"
         if self.negligible_inputs:
             title += f"; hardly matter here: {', '.join(self.negligible_inputs)}"
-        series = pd.Series(settings | dict(zip(_RESULT_NAMES, self.interval, strict=True)), name=title)
+        series = pd.Series(cells, name=title)
         series.attrs["hardly_matter"] = self.negligible_inputs
+        series.attrs["constraints"] = [limit._asdict() for limit in self.limits]
+        series.attrs["crash_probability"] = self.crash_probability
         return series
 
 

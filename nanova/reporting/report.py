@@ -24,6 +24,7 @@ from nanova.model.effects import main_effects, pair_maps
 from nanova.model.model import Model
 from nanova.product.network import ProductNetwork
 from nanova.questions.distribution import LimitEvent
+from nanova.reporting.answers import Answer
 from nanova.reporting.figures import accuracy, effects, indices, multi_target
 from nanova.reporting.figures.canvas import laid_out, render
 from nanova.reporting.html.distribution import TargetDistribution
@@ -137,6 +138,13 @@ class Report:
         with output.locked():
             output.check(["report.html", *files])
             output.replace(files)
+
+    def add_answer(self, answer: Answer) -> None:
+        """Put a study's answer at the head of the page, and its tables in the folder `answer`."""
+        self.context = self.context | {"answer": answer}
+        self.files |= to_csv_files(answer.tables, folder="answer/")
+        for name, figure in answer.figures.items():
+            self._add_figure(name, answer.tables[name], figure)
 
     def add_learning_curve(self, history: pd.DataFrame, best_step: int | None, scale: str = "") -> None:
         """Add the figure of the errors during training. `plot_learning_curve` describes the arguments."""

@@ -229,6 +229,10 @@ def _space(fit: Document) -> Document:
         "measure_is_observed": is_observed,
         "joint": {"learned": None, "stated": [], "constraints": []},
         "stated_correlations": [],
+        "crashes": None,
+        "inputs": [
+            entry | {"distribution": entry["distribution"] | {"is_whole": False}} for entry in fit["inputs"]
+        ],
     }
 
 
@@ -245,6 +249,7 @@ def _component(fit: Document) -> Document:
         "input_mixture": fit["joint"],
         "stacking": fit["weighing"],
         "prediction_map": None,
+        "pending": None,
     }
 
 

@@ -86,6 +86,11 @@ def _check_space(space: InputSpace) -> None:
         for pair in space.dependence.pair:
             _require(len(split_term_name(pair)) == 2, "a pair has not two inputs")
     _check_joint_inputs(space.joint, space.columns)
+    if crashes := space.crashes:
+        _check_indices(set(crashes.inputs.tolist()), len(space.inputs))
+        _check_vectors("the features of crashes", crashes.inputs, crashes.levels)
+        _check_shape("offsets", crashes.offsets, crashes.risks.size, None, None)
+        _check_shape("weights", crashes.weights, *crashes.offsets.shape, len(crashes.inputs))
 
 
 def _check_joint_inputs(inputs: JointInputs, columns: Sequence[Column]) -> None:
@@ -168,6 +173,10 @@ def _check_component(component: Component) -> None:
     if not component.posterior:
         raise ValueError("its product network has no draws")
     _check_posterior(component.posterior, n_inputs)
+    if component.pending is not None:
+        _check_shape(
+            "pending", component.pending, None, component.posterior_deviations(space.ranges).shape[1]
+        )
     if component.input_mixture:
         _check_indices(component.input_mixture.inputs, n_inputs)
         for mixture in component.input_mixture.mixtures:

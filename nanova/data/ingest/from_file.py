@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from nanova.base.settings import NonEmptyText
 from nanova.data.column import Column
 from nanova.data.correlation import split_correlations
 from nanova.data.dataset import Dataset
-from nanova.data.distributions import parse_distribution
+from nanova.data.distributions import parse_distribution, split_declaration
 from nanova.data.ingest.from_frame import build_datasets
 from nanova.data.ingest.source import DataSource
 from nanova.data.ingest.split_rules import by_group, by_row, by_table, by_time
@@ -144,6 +144,16 @@ class FileTable(Dialect, DataSource):
         checksum = file_checksum(self.files[0])
         return [replace(dataset, checksum=checksum) for dataset in datasets]
 
+    def declared(self) -> dict[str, Any]:
+        """Return the declared distributions, by the names that the user typed."""
+        declared = {}
+        for item in self.distributions:
+            name, text = split_declaration(item)
+            if not (name and text):
+                raise InputError(f"Cannot read {item!r}. Write COLUMN=uniform(0, 1).")
+            declared[name] = parse_distribution(text)
+        return declared
+
     @property
     def _targets(self) -> list[str]:
         return [self.target] if isinstance(self.target, str) else self.target
@@ -154,7 +164,7 @@ class FileTable(Dialect, DataSource):
         The header is not known yet, so these are the names as the user typed them.
         """
         names = _split_commas(self.categorical)
-        inputs = _split_commas(self.inputs) + [item.rpartition("=")[0] for item in self.distributions]
+        inputs = _split_commas(self.inputs) + list(self.declared())
         if self.split_by and bare_name(self.split_by) not in map(bare_name, inputs):
             names.append(self.split_by)
         if self.split_time and self.time_format not in (None, NUMBER_FORMAT):
@@ -257,8 +267,9 @@ class _ColumnRoles:
             name = resolve_name(name, names)
             if self.monotone.setdefault(name, fold_name(trend)) != fold_name(trend):
                 raise InputError(f"{name!r} is to be both {self.monotone[name]} and {trend}. Choose one.")
-        pairs = [_split_assignment(item, "COLUMN=uniform(0, 1)") for item in options.distributions]
-        self.distributions = {resolve_name(name, names): parse_distribution(text) for name, text in pairs}
+        self.distributions = {
+            resolve_name(name, names): stated for name, stated in options.declared().items()
+        }
 
         self.required = [*listed, *self.categorical, *self.distributions, *self.monotone]
         self.inputs = set(listed or names) - {*self.targets, *dropped} - auxiliary.difference(self.required)

@@ -1,6 +1,8 @@
 """Build datasets from a DataFrame, with a warning about everything that is left out or looks wrong."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from hashlib import sha256
 from typing import Any
 
@@ -12,7 +14,9 @@ from nanova.base.diagnostics import messages
 from nanova.base.errors import DataError, InputError, unknown_choice_error
 from nanova.base.protocols import PerRow, Points, RowMask
 from nanova.data.column import Column
+from nanova.data.conditions import as_frozen, known_levels, parse_condition
 from nanova.data.correlation import parse_correlation
+from nanova.data.crashes import MAX_CRASH_ROWS
 from nanova.data.curves import CurvePCA, read_curve_targets
 from nanova.data.dataset import CurveTargets, Dataset, SplitRule
 from nanova.data.distributions import ScipyDistribution
@@ -23,7 +27,7 @@ from nanova.data.parsing.suspect_values import RealValues, check_missing_codes
 from nanova.data.parsing.targets import ParsedTarget, parse_target, parse_weights
 from nanova.data.rows import Rows
 from nanova.data.screening import table_warnings
-from nanova.data.screening.failures import FailedRuns
+from nanova.data.screening.failures import FailedRuns, find_pending, model_crashes, read_settings
 from nanova.data.screening.row_groups import find_row_groups
 from nanova.io import limits
 from nanova.io.names import find_name
@@ -74,7 +78,7 @@ def build_datasets(
     categorical
         Inputs that are categories, even if they look like numbers.
     distributions
-        Frozen SciPy distributions, for the inputs that have a declared one.
+        For the inputs that have a declared one, what `parse_condition` reads.
     required
         Further columns to use as inputs, whatever they look like.
     units
@@ -152,16 +156,28 @@ def build_datasets(
             "A deterministic target must be a number. Two classes are fitted by their probability."
         )
 
+    # Of the rows without any result, some await theirs, and the others are runs that crashed.
+    is_pending = find_pending(table[names], np.transpose([target.y for target in parsed]))
+    notices += table_warnings.check_pending(is_pending, table.index)
+    made = _select(table, ~is_pending)
+    has_crashed = ~has_any_target[~is_pending]
+    crashes = cache(partial(model_crashes, has_crashed, made, inputs))
+    pending = read_settings(table[is_pending], inputs) if is_pending.any() else None
+
     def assemble(target: ParsedTarget) -> Dataset:
         usable = np.isfinite(target.y)
         x = _select(all_x, usable[has_any_target])
         y = target.y[usable]
         kind, group = find_row_groups(Rows.from_arrays(x, y), inputs)
         rows = Rows.from_arrays(x, y, weights[positions[usable]], group)
-        failures = None if usable.all() else FailedRuns(~usable, table, inputs)
+        failed = ~usable[~is_pending]
+        failures = FailedRuns(failed, made, inputs) if failed.any() else None
+        regions = failures.find_regions() if failures else ()
+        # Among many rows, failures that gather in no region are taken for chance.
+        may_crash = has_crashed.any() and bool(regions or len(made) <= MAX_CRASH_ROWS)
         diagnostics = list(notices)
         if failures:
-            diagnostics += table_warnings.check_missing_targets(~usable, table.index, target.column.name)
+            diagnostics += table_warnings.check_missing_targets(failed, made.index, target.column.name)
             diagnostics += failures.warnings()
         diagnostics += table_warnings.check_rows(rows, table.index[usable], inputs, target, real_values or {})
         return Dataset(
@@ -178,7 +194,9 @@ def build_datasets(
             curve=samples and samples._replace(values=samples.values[usable]),
             classes=target.classes,
             weight_name=None if weight is None else str(weight.name),
-            failure_regions=failures.find_regions() if failures else (),
+            failure_regions=regions,
+            crashes=crashes() if may_crash else None,
+            pending=pending,
             correlation=correlation_by_pair,
             is_deterministic=deterministic,
         )
@@ -207,7 +225,7 @@ def _parse_input(column: pd.Series, as_levels: bool, frozen: Any, unit: str | No
     """
     name = str(column.name)
     if as_levels or cells.is_categorical(column):
-        if frozen is not None:
+        if hasattr(frozen, "cdf"):
             raise DataError(f"{name!r} is categorical, so it takes no distribution.")
         levels = tuple(sorted(cells.to_labels(column).dropna().unique()))
         if len(levels) > limits.MAX_CATEGORIES:
@@ -215,7 +233,13 @@ def _parse_input(column: pd.Series, as_levels: bool, frozen: Any, unit: str | No
                 f"{name!r} has {len(levels):,} categories, and the limit is {limits.MAX_CATEGORIES:,}. "
                 "Merge the rare ones, or drop the column."
             )
-        return Column(name, levels=levels), cells.to_level_indices(column, levels)
+        described = Column(name, levels=levels)
+        if frozen is not None:
+            described = replace(
+                described,
+                distribution=parse_condition(described, known_levels(described, frozen)).distribution,
+            )
+        return described, cells.to_level_indices(column, levels)
     unit = cells.detect_unit(column) or unit
     values = cells.parse_numbers(column, unit, " If the column holds categories, mark it as categorical.")
     if np.isinf(values).any():
@@ -223,7 +247,7 @@ def _parse_input(column: pd.Series, as_levels: bool, frozen: Any, unit: str | No
         raise DataError(
             f"Row {row}, column {name!r}: an input cannot be infinite. Correct the cell, or leave it empty."
         )
-    declared = None if frozen is None else ScipyDistribution.from_frozen(name, frozen)
+    declared = None if frozen is None else ScipyDistribution.from_frozen(name, as_frozen(name, frozen))
     return Column(name, unit, declared), values
 
 

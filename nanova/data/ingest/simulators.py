@@ -16,7 +16,7 @@ from nanova.base.settings import NonEmptyText
 from nanova.base.user_code import Function, UserCode, blame, names_in
 from nanova.data.column import Column
 from nanova.data.dataset import Dataset
-from nanova.data.distributions import ScipyDistribution, parse_distribution
+from nanova.data.distributions import ScipyDistribution, parse_distribution, split_declaration
 from nanova.data.ingest.source import DataSource, RowCount
 from nanova.data.rows import Rows
 
@@ -101,7 +101,7 @@ class OwnFunction(SampledSource):
     def _prepare(self) -> tuple[tuple[Column, ...], Callable[[Points], Any]]:
         inputs: dict[str, Column] = {}
         for item in self.distributions:
-            name, _, text = map(str.strip, item.rpartition("="))
+            name, text = split_declaration(item)
             if not name or name in inputs:
                 raise InputError(
                     f"Cannot read {item!r}. Write NAME=uniform(0, 1), with a name for each input."

@@ -1,22 +1,66 @@
-"""Locate the runs that gave no result, to warn the user and to keep suggested runs away from them."""
+"""Tell the runs that failed from those still to be made, and locate the failures to warn of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Points, RowMask
 from nanova.data.column import Column
+from nanova.data.crashes import MAX_CRASH_ROWS, CrashModel
 from nanova.data.parsing import cells
-from nanova.data.regions import Cut, Region, find_region, round_number_between
+from nanova.data.regions import Region, find_region
 
 _MAX_CLUSTERS = 3
 _MAX_ROWS_FOR_CLUSTERS = 20_000
-_MAX_BOXES = 64
-_MAX_ROWS_FOR_BOXES = 2000
-_BOX_REACH = 0.8  # A box extends at least this share of the way from a failed run to the nearest success.
+_MAX_PENDING = 1000
+_BY_CHANCE = 0.05  # The last rows are pending, if it is less likely than this that so many failed in a row.
+
+
+def find_pending(table: pd.DataFrame, results: Float[np.ndarray, "rows targets"]) -> RowMask:
+    """Mark the runs that were planned and not yet made: the last rows, if all their results are empty.
+
+    In a table that is sorted by an input or a target, those are failures, which the sorting has put last.
+    """
+    is_empty = np.isnan(results).all(axis=1)
+    n_made = len(is_empty) - int(is_empty[::-1].argmin())
+    n_last = len(is_empty) - n_made
+    rate = (is_empty[:n_made].sum() + 0.5) / (n_made + 1)
+    if not 0 < n_last <= _MAX_PENDING or rate**n_last > _BY_CHANCE:
+        return np.zeros(len(table), bool)
+    columns = [column for _, column in table.items()] + [pd.Series(y[:n_made]) for y in results.T]
+    return (np.arange(len(table)) >= n_made) & (not any(map(_is_sorted, columns)))
+
+
+def _is_sorted(column: pd.Series) -> bool:
+    """Numbers that never rise or never fall, or categories that come in blocks."""
+    if not pd.api.types.is_numeric_dtype(column):
+        column = pd.Series(pd.factorize(column)[0]) if column.duplicated().any() else column[:0]
+    return column.nunique() > 1 and (column.is_monotonic_increasing or column.is_monotonic_decreasing)
+
+
+def read_settings(table: pd.DataFrame, inputs: Sequence[Column]) -> Points:
+    """Read the inputs of runs that may have no result. A cell that no successful run could have is NaN."""
+    columns = [
+        cells.to_level_indices(table[column.name], column.levels)
+        if column.levels
+        else cells.coerce_numbers(table[column.name], column.unit)
+        for column in inputs
+    ]
+    return np.where(np.isfinite(columns), columns, np.nan).T
+
+
+def model_crashes(failed: RowMask, table: pd.DataFrame, inputs: Sequence[Column]) -> CrashModel | None:
+    """Learn where runs fail, from a sample of the complete rows."""
+    sample = np.random.default_rng(0).permutation(len(table))[:MAX_CRASH_ROWS]
+    x = read_settings(table.iloc[sample], inputs)
+    is_complete = ~np.isnan(x).any(axis=1)
+    return CrashModel.fit(
+        x[is_complete], failed[sample][is_complete], [len(column.levels) for column in inputs]
+    )
 
 
 class FailedRuns:
@@ -62,9 +106,8 @@ class FailedRuns:
             )
 
     def find_regions(self) -> tuple[Region, ...]:
-        """Find the regions to avoid: where failures concentrate, and boxes around single failed runs."""
-        boxes = _find_boxes(self._x[:_MAX_ROWS_FOR_BOXES], self._failed[:_MAX_ROWS_FOR_BOXES], self._columns)
-        translated = (_translate_levels(box, self._columns, self._inputs) for box in self._clusters + boxes)
+        """Return the regions in which the failures concentrate."""
+        translated = (_translate_levels(region, self._columns, self._inputs) for region in self._clusters)
         return tuple(region for region in translated if region)
 
     def _find_clusters(self) -> Iterator[Region]:
@@ -85,54 +128,6 @@ def _read(series: pd.Series, column: Column) -> tuple[Column, np.ndarray]:
         return column, cells.coerce_numbers(series, column.unit)
     codes, levels = pd.factorize(cells.to_labels(series), sort=True)
     return Column(column.name, levels=tuple(levels)), np.where(codes < 0, np.nan, codes)
-
-
-def _find_boxes(x: Points, failed: RowMask, columns: Sequence[Column]) -> list[Region]:
-    """Return a box without successes around each failed run, unless two earlier boxes already cover it."""
-    boxes: dict[Region, None] = {}  # An ordered set.
-    coverage = np.zeros(len(x), int)
-    for row in np.flatnonzero(failed):
-        if coverage[row] >= 2 or len(boxes) == _MAX_BOXES:
-            continue
-        if box := _box_around(x[row], x, failed, columns):
-            boxes[box] = None
-            coverage += box.contains(x)
-    return list(boxes)
-
-
-def _box_around(run: np.ndarray, x: Points, failed: RowMask, columns: Sequence[Column]) -> Region | None:
-    """Find a box that contains this failed run and no successful one, if there is such a box."""
-    # A number gives two half-spaces, above and below the run. For a category, both are the run's own level.
-    is_categorical = np.array([bool(column.levels) for column in columns])
-    in_half = np.hstack([np.where(is_categorical, x == run, side) for side in (x >= run, x <= run)])
-    is_usable = ~np.isnan(np.tile(run, 2))
-
-    # Choose half-spaces greedily, to exclude many successes and keep many failures, until no success is left.
-    failures_kept = in_half[failed].mean(axis=0)
-    successes = ~failed
-    chosen = []
-    while successes.any():
-        excluded = 1 - in_half[successes].mean(axis=0)
-        score = np.where((excluded > 0) & is_usable, excluded + failures_kept, 0)
-        if not score.any():  # The same run has also succeeded.
-            return None
-        chosen.append(int(score.argmax()))
-        successes &= in_half[:, chosen[-1]]
-
-    # Move each boundary outward, toward the nearest success that no other boundary excludes.
-    cuts: list[Cut] = []
-    for n, half in enumerate(chosen):
-        is_below, k = divmod(half, len(run))
-        if is_categorical[k]:
-            cuts.append(Cut(k, levels=(int(run[k]),)))
-            continue
-        inside_others = Region(tuple(cuts)).contains(x) & in_half[:, chosen[n + 1 :]].all(axis=1)
-        values = x[inside_others & ~failed & ~np.isnan(x[:, k]), k]
-        if values.size:
-            nearest = values[np.abs(values - run[k]).argmin()]
-            threshold = round_number_between(*sorted([run[k] + _BOX_REACH * (nearest - run[k]), nearest]))
-            cuts.append(Cut(k, threshold, above=not is_below))
-    return Region(tuple(cuts)) if cuts else None
 
 
 def _translate_levels(region: Region, source: Sequence[Column], target: Sequence[Column]) -> Region | None:

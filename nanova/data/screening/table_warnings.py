@@ -174,6 +174,17 @@ def check_missing_targets(failed: RowMask, rows: pd.Index, target: str) -> Itera
         )
 
 
+def check_pending(is_pending: RowMask, rows: pd.Index) -> Iterator[Diagnostic]:
+    """Say which of the numbered `rows` are taken as runs that still await their result."""
+    if is_pending.any():
+        yield Diagnostic(
+            "pending_runs",
+            f"{is_pending.sum()} of {len(rows)} rows are left out, because the table ends with them and they "
+            f"have no result: {_list_rows(rows[is_pending])}. They count as runs still to be made. If they "
+            "failed, write inf as their result.",
+        )
+
+
 def check_spreadsheet_errors(table: pd.DataFrame) -> list[Diagnostic]:
     """Return a warning for each column that holds a spreadsheet error, such as #DIV/0!."""
     warnings = []

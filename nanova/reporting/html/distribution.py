@@ -15,6 +15,8 @@ from nanova.questions import distribution
 from nanova.questions.distribution import LimitEvent, Probability
 from nanova.questions.extrapolation import check_sampling
 from nanova.questions.monte_carlo import MonteCarloSample
+from nanova.reporting.text.answers import describe_failure_point, describe_probability
+from nanova.reporting.text.numbers import format_probability
 
 _QUICK_POINTS = 6000
 _BARS = 48
@@ -65,33 +67,27 @@ class TargetDistribution:
         estimate = distribution.estimate_probability(model, limits, noise=True)
         sample = estimate.sample
         probability = Probability.from_estimate(estimate)
-        tables["probability"] = pd.DataFrame([vars(limits) | probability._asdict() | vars(probability)])
-        tables["drivers"] = distribution.find_drivers(model, sample.x, limits.occurs(sample.y))
+        tables["probability"] = probability.to_frame(limits)
+        tables["drivers"] = distribution.find_drivers(
+            model, sample.x, limits.occurs(sample.y), sample.weights
+        )
         warnings += distribution.check_limits(estimate, limits)
-        return cls(sample, warnings, tables, limits, probability)
+        shown = sample if sample.weights is None else summary.sample
+        return cls(shown, warnings, tables, limits, probability)
 
     @property
     def answer(self) -> str | None:
         """The event's probability in words, to follow the target's name."""
-        if not (self.limits and self.probability):
-            return None
-        value, low, high = self.probability
-        percent = self.format_probability
-        if value in (0, 1):
-            size = f"above {percent(low)}" if value else f"below {percent(high)}"
-        else:
-            size = f"of {percent(value, high - low)}"
-            if high > low:
-                size += f" (90% interval: {percent(low, high - low)} to {percent(high, high - low)})"
-        noise = distribution.describe_noise(self.sample.noise)
-        return f"is {self.limits.in_words()} with a probability {size}, {noise}."
+        return (
+            describe_probability(self.limits, self.probability) if self.limits and self.probability else None
+        )
 
-    @staticmethod
-    def format_probability(probability: float, width: float = 1) -> str:
-        """Format a percentage with enough digits to tell it from 0 and 1, and to show an interval's width."""
-        scale = np.fmin(min(probability, 1 - probability), 10 * width)
-        decimals = max(0, int(-np.floor(np.log10(scale)))) if scale else 0
-        return f"{probability:.{decimals}%}"
+    @property
+    def failure_point(self) -> str:
+        """Where the event is likeliest, in a sentence, if it is rare."""
+        return describe_failure_point(self.probability) if self.probability else ""
+
+    format_probability = staticmethod(format_probability)
 
     def build_histogram(self) -> dict[str, Any]:
         """Bin the sample.

@@ -2,12 +2,25 @@
 
 import numpy as np
 
+_RARE = 1e-3
 NOTABLE_SHARE = 0.005  # A smaller share of the variance is not worth naming.
 
 
 def percent(share: float) -> str:
     """Format a share as a percentage with one decimal."""
     return f"{share:z.1%}"
+
+
+def format_probability(probability: float, width: float = 1, like: float | None = None) -> str:
+    """Format a percentage with enough digits to tell it from 0 and 1, and to show an interval's width.
+
+    If it is rare, or the value that it is to look `like`, it is a number with an exponent.
+    """
+    if 0 < (probability if like is None else like) < _RARE:
+        return f"{probability:.{1 if width > probability / 5 else 2}e}" if probability else "0"
+    scale = np.fmin(min(probability, 1 - probability), 10 * width)
+    decimals = max(0, int(-np.floor(np.log10(scale)))) if scale else 0
+    return f"{probability:.{decimals}%}"
 
 
 def significant(value: float) -> str:

@@ -1,4 +1,4 @@
-"""What `nanova fit` and `nanova optimize` print: a short answer, in the user's names and units."""
+"""What `nanova fit` prints: a short answer, in the user's names and units."""
 
 from pathlib import Path
 
@@ -8,11 +8,10 @@ import pandas as pd
 from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
 from nanova.model.per_target import merge_remarks
-from nanova.questions.optimum import Optimum
 from nanova.reporting.tables import Tables
 from nanova.reporting.text import labels
 from nanova.reporting.text.console import describe_dependence, format_table, name_dependent_pairs, wrap
-from nanova.reporting.text.numbers import NOTABLE_SHARE, at_resolution, percent, significant
+from nanova.reporting.text.numbers import NOTABLE_SHARE, percent, significant
 from nanova.reporting.text.verdict import Verdict, advise, describe_validation
 from nanova.storage.archive import FILE_NAME
 
@@ -172,36 +171,3 @@ def _format_shares(shares_and_bounds: pd.DataFrame) -> list[str]:
         percent(share) if np.isnan(low) else f"{percent(share)} ({100 * low:.1f} to {100 * high:.1f})"
         for share, low, high in shares_and_bounds.to_numpy()
     ]
-
-
-def summarise_optimum(optimum: Optimum) -> str:
-    """List the best setting of each input, and the prediction there with its interval."""
-    model = optimum.model
-    goal = {"min": "lowest", "max": "highest"}.get(str(optimum.goal)) or f"nearest to {optimum.goal:.10g}"
-    settings = model.space.as_table(optimum.point[None]).astype(object).fillna("(blank)").iloc[0]
-    columns = {
-        "input": [column.label for column in model.columns],
-        "setting": [f"{value:.10g}" if isinstance(value, float) else str(value) for value in settings],
-        "can move it by": [at_resolution(swing, optimum.span) for swing in optimum.swings],
-        "": [_remark_on_setting(optimum, k) for k in range(len(model.inputs))],
-    }
-    prediction, low, high = optimum.interval
-    resolution = (min(optimum.span, 10 * (high - low)) or abs(prediction)) / 10
-    value, lower, upper = (at_resolution(number, resolution) for number in optimum.interval)
-    text = (
-        f"The prediction of {labels.prediction_label(model)} is {goal} at\n"
-        f"{format_table(pd.DataFrame(columns))}\n\n"
-        f"Prediction: {value}, with a {LEVEL:.0%} interval from {lower} to {upper}."
-    )
-    verdict = Verdict.from_model(model)
-    return text if verdict.grade == "good" else f"{text}\n{verdict.headline}"
-
-
-def _remark_on_setting(optimum: Optimum, k: int) -> str:
-    entry = optimum.model.inputs[k]
-    if entry.distribution.is_fixed:
-        return "fixed"
-    if entry.column.name in optimum.negligible_inputs:
-        return "hardly matters here"
-    is_at_end = optimum.point[k] in (entry.distribution.low, entry.distribution.high)
-    return "at the end of its range" if is_at_end and not entry.column.levels else ""

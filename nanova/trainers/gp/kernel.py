@@ -141,7 +141,7 @@ class ANOVAKernel:
         covariance = 1 + scale * product + design * (additive - scale * factor) @ design.T
         covariance += group_noise * same_group
         covariance[np.diag_indices(len(design))] += self.variances.row_noise(observations)
-        value, adjoint = _neg_log_density(target, covariance)
+        value, adjoint, _ = neg_log_density(target, covariance)
 
         # Each derivative is Σ_ij W_ij · ∂K_ij, with W the adjoint. In the product, G_k is multiplied by the
         # factors before and after it. So one backward pass, which carries W along, serves all the inputs.
@@ -171,10 +171,10 @@ class ANOVAKernel:
             yield poly.linear_factor(np.ones(()), varying, n_orders)
 
 
-def _neg_log_density(y: PerRow, covariance: _Square) -> tuple[float, _Square]:
-    """Compute −log N(y | 0, K) up to a constant, and its derivative W with respect to K.
+def neg_log_density(y: PerRow, covariance: _Square) -> tuple[float, _Square, PerRow]:
+    """Compute −log N(y | 0, K) up to a constant, its derivative W with respect to K, and that α in y.
 
-    With α = K⁻¹y, they are (yᵀα + log det K) / 2 and W = (K⁻¹ − ααᵀ) / 2.
+    With α = K⁻¹y, the first two are (yᵀα + log det K) / 2 and W = (K⁻¹ − ααᵀ) / 2.
     """
     root, failed = lapack.dpotrf(covariance + np.diag(JITTER * covariance.diagonal()), lower=True)
     if failed:
@@ -182,7 +182,7 @@ def _neg_log_density(y: PerRow, covariance: _Square) -> tuple[float, _Square]:
     alpha = cho_solve((root, True), y, check_finite=False)
     lower_inverse, _ = lapack.dpotri(root, lower=True)
     adjoint = (lower_inverse + np.tril(lower_inverse, -1).T - np.outer(alpha, alpha)) / 2
-    return y @ alpha / 2 + np.log(root.diagonal()).sum(), adjoint
+    return y @ alpha / 2 + np.log(root.diagonal()).sum(), adjoint, alpha
 
 
 def _quadratic_forms(design: Design, matrix: _Square) -> PerFeature:

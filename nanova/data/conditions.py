@@ -1,6 +1,7 @@
 """Read the condition that a user states for one input: a distribution, a range, or certain values."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from nanova.base.errors import InputError, unknown_choice_error
 from nanova.data.column import Column, UnivariateDistribution
-from nanova.data.distributions import ScipyDistribution
+from nanova.data.distributions import ScipyDistribution, discrete
 from nanova.data.marginals import Atoms, Range
 from nanova.data.parsing import cells
 
@@ -77,6 +78,35 @@ def parse_condition(column: Column, stated: Any, *, is_count: bool = False) -> C
     return Condition(Range(low, high - low), f"is uniform from {low:.10g} to {high:.10g}")
 
 
+def names_levels(stated: Any) -> bool:
+    """Tell whether what is stated for an input that no table describes makes it categorical."""
+    return not hasattr(stated, "cdf") and any(
+        isinstance(item, str | bool | np.bool_) for item in as_list(stated)
+    )
+
+
+def as_frozen(name: str, stated: Any) -> Any:
+    """Turn one number, or a list or a dict of them, into a SciPy distribution. Anything else stays."""
+    is_listed = isinstance(stated, Mapping | Real) or (pd.api.types.is_list_like(stated) and len(stated) != 2)
+    if not is_listed or names_levels(stated):
+        return stated
+    distribution = parse_condition(Column(name), stated).distribution
+    assert isinstance(distribution, Atoms)
+    return discrete(distribution.values, distribution.masses)
+
+
+def known_levels(column: Column, stated: Any) -> Any:
+    """Leave out of the levels that are stated for a categorical input those that no row has, if any is left."""
+    if hasattr(stated, "cdf"):
+        return stated
+    weights = stated if isinstance(stated, Mapping) else dict.fromkeys(as_list(stated), 1)
+    indices = cells.to_level_indices(_as_cells(list(weights)), column.levels)
+    present = {
+        level: weights[level] for level, index in zip(weights, indices, strict=True) if np.isfinite(index)
+    }
+    return present or weights
+
+
 def _discrete(column: Column, items: list[Any], weights: Any) -> Condition:
     weights = pd.to_numeric(pd.Series(weights), errors="coerce").to_numpy(float)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
@@ -103,8 +133,7 @@ def parse_values(column: Column, items: list[Any]) -> np.ndarray:
     InputError
         If an item is not a finite number, or not one of the levels.
     """
-    scalars = [item if pd.api.types.is_scalar(item) else repr(item) for item in items]
-    series = cells.with_default_dtype(pd.Series(scalars, dtype=object).infer_objects())
+    series = _as_cells(items)
     if column.levels:
         values = cells.to_level_indices(series, column.levels)
     else:
@@ -116,6 +145,11 @@ def parse_values(column: Column, items: list[Any]) -> np.ndarray:
         raise unknown_choice_error(f"level of {column.name!r}:", str(invalid), column.levels)
     unit = f", in {column.stated_unit}" if column.stated_unit else ""
     raise InputError(f"{column.name!r} cannot be {invalid!r}. It takes finite numbers{unit}.")
+
+
+def _as_cells(items: list[Any]) -> pd.Series:
+    scalars = [item if pd.api.types.is_scalar(item) else repr(item) for item in items]
+    return cells.with_default_dtype(pd.Series(scalars, dtype=object).infer_objects())
 
 
 def format_value(column: Column, value: float) -> str:

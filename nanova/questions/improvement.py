@@ -1,0 +1,232 @@
+"""Choose runs that improve on the best designs so far: Bayesian optimisation, by the posterior's draws.
+
+In each draw, a design counts only if it keeps to the limits there. Several goals are judged by the volume that
+the designs dominate, which is a mean over directions of how far they reach (Zhang & Golovin 2020). For one
+goal, that is the expected improvement. Each run of a batch must improve on the earlier ones, draw by draw.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from nanova.base.protocols import Points
+from nanova.questions.constrained_search import MAX_RISK, ConstrainedSearch
+from nanova.questions.design_problem import DesignProblem, Outcome
+from nanova.questions.known_runs import KnownRuns
+from nanova.questions.pareto import is_efficient, spread_weights, trace_front
+from nanova.questions.variance_reduction import PosteriorCovariance, is_near, is_near_any
+
+Volumes = Float[np.ndarray, "designs directions draws"]
+
+# The search for the model's optima.
+_N_SAMPLES = 32  # Of the random inputs.
+_EFFORT = 0.3
+_N_FRONT = 6
+
+# The candidates. With random inputs each costs more, and there are fewer.
+_N_ANYWHERE = 600
+_N_IN_CLOUDS = 900
+_SHARE_WITH_RANDOM = 0.25
+_CLOUD_RADII = np.geomspace(1e-5, 0.3, 10)  # Around a good design, as shares of each range.
+_FRONT_RADII = _CLOUD_RADII[-4:]
+_STAYS_AT_END = 0.6  # The share of a cloud in which an input that is at the end of its range stays there.
+
+# Their merit.
+_N_DIRECTIONS = 24
+_REFERENCE_MARGIN = 0.3  # Beyond the front's worst ends, as a share of its extent.
+_INFLATIONS = np.array(
+    [1, 1, 2, 4]
+)  # Of the draws' deviations, by turns: few runs make a model overconfident.
+_CAUTION = 2  # Standard deviations, in what a model can already guarantee.
+_HOPELESS_RISK = 0.6  # Of a crash.
+_SAME_RUN = 0.003  # Of each range, where the results cannot tell nearer runs apart.
+_WELL_KNOWN = 0.05  # The share of designs that are less uncertain than one which has been run.
+_CRITICAL = 0.02  # A limit whose margin is this near 0, in its own spread, is worth a run.
+_ROUND_OFF = 1e-13
+_TINY = 1e-300
+
+
+def runs_for_optimum(
+    problem: DesignProblem, n_runs: int, known: KnownRuns, rng: np.random.Generator
+) -> Points:
+    """Choose runs for the problem's goals."""
+    search, optima = _find_optima(problem, known.finished)
+    problem = search.coarse
+    observed = _observed_outcome(problem, known)
+    best_runs = known.finished[_leading(observed)] if observed else optima[:0]
+    x = _candidates(search, optima, np.vstack([optima, best_runs]), n_runs, rng)
+
+    outcome = _inflated(problem, x)
+    gauge = _Gauge.around(problem.evaluate(optima), outcome)
+    volumes = gauge.volumes(outcome)
+    best = gauge.volumes(observed or _guaranteed(outcome)).max(axis=0)
+    if len(known.pending):
+        best = np.maximum(best, gauge.volumes(_inflated(problem, known.pending)).max(axis=0))
+    component = problem.lead.component
+    deviations = component.posterior_deviations(x)
+    covariance = PosteriorCovariance(deviations, deviations[::4], component.pending)
+    radius = _SAME_RUN * problem.lead.space.setting_widths
+    is_taken = is_near_any(x, known.finished, 0 * radius) | is_near_any(x, known.pending, radius)
+    if component.pending is not None and not (is_pending := covariance.is_pending()).all():
+        best = np.maximum(best, volumes[is_pending].max(axis=0, initial=0))
+        is_taken |= is_pending
+
+    survival = (1 - problem.lead.space.crash_risk(x) / _HOPELESS_RISK).clip(0.01) ** 2
+    shortfalls = (outcome.margins / search.scales.margins).clip(0).sum(axis=1).min(axis=1)
+    starts_with_optimum = not len(known.finished) and not _has_been_run(problem, x[0], deviations, n_runs)
+    chosen: list[int] = []
+    while len(chosen) < n_runs and not is_taken.all():
+        gains = np.where(is_taken, 0, (volumes - best).clip(0).mean(axis=(1, 2)))
+        if (
+            not gains.any()
+        ):  # No draw expects a gain. So learn, and if nothing is feasible, where that is nearest.
+            gains = (covariance.variance_reductions(chosen) + _TINY) ** 0.1 / (
+                1 + shortfalls * (not best.any())
+            )
+        is_optimum = starts_with_optimum and not is_taken[0]
+        chosen.append(0 if is_optimum else int(np.where(is_taken, -1, gains * survival).argmax()))
+        best = np.maximum(best, volumes[chosen[-1]])
+        is_taken |= is_near(x, x[chosen[-1]], radius * (not observed))
+    if not problem.random:
+        return x[chosen]
+    # A design may be run again, with other values of the random inputs.
+    return _with_random_inputs(search, x[np.resize(chosen or [0], n_runs)], known)
+
+
+def _find_optima(problem: DesignProblem, finished: Points) -> tuple[ConstrainedSearch, Points]:
+    """Find the model's best few designs, or its front. Among continuous inputs, earlier runs are starts enough."""
+    search = ConstrainedSearch(replace(problem, n_samples=_N_SAMPLES))
+    starts = problem.feasible.nearest(finished) if len(finished) else finished
+    starts = starts[problem.feasible.contains(starts)] if len(starts) else starts
+    if len(problem.goals) > 1:
+        searches, optima = trace_front(search, _N_FRONT, starts, effort=0)
+        return searches[-1], optima
+    effort = 0 if problem.is_smooth and len(starts) else _EFFORT
+    if not problem.chances:
+        return search, search.find(starts=starts, effort=effort)
+    search, best = search.find_reliable(starts=starts, effort=effort, n_polished=1)
+    return search, best[None]
+
+
+def _candidates(
+    search: ConstrainedSearch, optima: Points, centres: Points, n_runs: int, rng: np.random.Generator
+) -> Points:
+    """Return distinct designs: the `optima` first, then clouds about the `centres`, and last some anywhere."""
+    problem = search.problem
+    share = _SHARE_WITH_RANDOM if problem.random else 1
+    n_near = round(share * _N_IN_CLOUDS)
+    low, high = problem.feasible.bounds
+    around = rng.choice(centres, n_near)
+    radii = rng.choice(_CLOUD_RADII if len(problem.goals) == 1 else _FRONT_RADII, (n_near, 1))
+    stays = ((around == low) | (around == high)) & (rng.random((n_near, 1)) < _STAYS_AT_END)
+    clouds = around + ~stays * radii * (high - low) * rng.normal(size=around.shape)
+    anywhere = rng.permutation(search.random_designs)[: round(share * _N_ANYWHERE) + 2 * n_runs]
+    x = problem.feasible.among(np.vstack([optima, clouds, anywhere]))
+    x = x[np.sort(np.unique(x, axis=0, return_index=True)[1])]
+    risks = problem.lead.space.crash_risk(x)
+    return x[risks <= max(MAX_RISK, risks.min())]
+
+
+@dataclass(frozen=True)
+class _Gauge:
+    """Measures how far designs reach from a `reference` point toward lower costs, along some `directions`."""
+
+    reference: Float[np.ndarray, " goals"]
+    directions: Float[np.ndarray, "directions goals"]
+
+    @classmethod
+    def around(cls, optima: Outcome, candidates: Outcome) -> Self:
+        """Fit it to the model's front. One goal is measured from the worst candidate."""
+        front, costs = optima.costs[..., 0], candidates.costs.mean(axis=2)
+        spans = np.ptp(costs, axis=0) + _TINY
+        if front.shape[1] == 1:
+            return cls(costs.max(axis=0) + spans / 10, spans[None])
+        extent = np.maximum(np.ptp(front, axis=0), spans / 1000)
+        weights = spread_weights(_N_DIRECTIONS, front.shape[1]) + 0.5 / _N_DIRECTIONS
+        directions = extent * weights / np.linalg.norm(weights, axis=1, keepdims=True)
+        return cls(front.max(axis=0) + _REFERENCE_MARGIN * extent, directions)
+
+    def volumes(self, outcome: Outcome) -> Volumes:
+        """Compute what each design dominates, by direction and draw. One that breaks a limit has nothing."""
+        is_feasible = (outcome.margins <= _ROUND_OFF).all(axis=1, keepdims=True)
+        gaps = (self.reference[:, None] - outcome.costs).clip(0) * is_feasible
+        lengths = [gaps[:, None, j] / self.directions[:, j, None] for j in range(len(self.reference))]
+        return np.min(lengths, axis=0) ** len(self.reference)
+
+
+def _observed_outcome(problem: DesignProblem, known: KnownRuns) -> Outcome | None:
+    """The finished runs' own outcome, if one run tells that of its design. A failure counts as breaking a limit."""
+    if not known.results or problem.random or problem.chances:
+        return None
+    columns = {**known.results, **dict(zip(problem.model.names, known.finished.T, strict=True))}
+    costs, margins = problem.outcome_of({name: values[:, None, None] for name, values in columns.items()})
+    has_failed = np.isnan(costs).any(axis=1, keepdims=True)
+    return Outcome(np.nan_to_num(costs), np.concatenate([np.nan_to_num(margins, nan=1), has_failed], axis=1))
+
+
+def _leading(observed: Outcome) -> np.ndarray:
+    """The runs that keep to the limits, and that no other such run dominates."""
+    kept = np.flatnonzero((observed.margins <= _ROUND_OFF).all(axis=(1, 2)))
+    return kept[is_efficient(observed.costs[kept, :, 0])]
+
+
+def _inflated(problem: DesignProblem, x: Points) -> Outcome:
+    """The outcome in the draws, some of which are made bolder."""
+
+    def inflate(draws: np.ndarray) -> np.ndarray:
+        mean = draws.mean(axis=2, keepdims=True)
+        return draws + (np.resize(_INFLATIONS, draws.shape[2]) - 1) * (draws - mean)
+
+    return Outcome(*map(inflate, problem.evaluate(x, draws=True)))
+
+
+def _guaranteed(outcome: Outcome) -> Outcome:
+    """Without the runs' own outcome, what the model is sure of stands in for it."""
+    return Outcome(*((each.mean(axis=2) + _CAUTION * each.std(axis=2))[..., None] for each in outcome))
+
+
+def _has_been_run(problem: DesignProblem, optimum: np.ndarray, deviations: np.ndarray, n_runs: int) -> bool:
+    """Guess whether the optimum, which has the first of the candidates' `deviations`, is among the model's rows.
+
+    One in a corner stays put from fit to fit, and so does any other if runs come singly. If little uncertainty
+    is left there, it has been run.
+    """
+    is_at_end = (optimum == problem.feasible.bounds).any(axis=0) | ~problem.feasible.is_continuous
+    std = deviations.std(axis=1)
+    usual = np.quantile(std[-len(std) // 3 :], 0.5 if is_at_end.all() else _WELL_KNOWN)
+    return bool((is_at_end.all() or n_runs == 1) and std[0] < usual)
+
+
+def _with_random_inputs(search: ConstrainedSearch, designs: Points, known: KnownRuns) -> Points:
+    """Give each design the random inputs at which a run says most of its goals and of its critical limits."""
+    problem, scales = search.problem, search.scales
+    samples = problem.expand(designs).reshape(len(designs), problem.n_samples, -1)
+    options = np.hstack(
+        [samples, *(problem.in_scenario(designs, each)[:, None] for each in problem.scenarios)]
+    )
+    pending = known.pending
+    x = np.vstack([*options, pending])
+    x[:, problem.random] = problem.lead.space.rounded(x)[:, problem.random]
+    deviations = [_centred(problem.predict(name, x, draws=True)) for name in problem.parts]
+
+    costs, margins = problem.evaluate(designs, draws=True)
+    costs, margins = costs / scales.costs, margins / scales.margins
+    is_critical = np.abs(margins.mean(axis=2)) < _CRITICAL + max(_INFLATIONS) * margins.std(axis=2)
+    of_interest = _centred(np.hstack([costs, is_critical[..., None] * margins]))
+
+    survival = (1 - problem.lead.space.crash_risk(x)) ** 2
+    planned = list(range(len(x) - len(pending), len(x)))
+    for n, quantities in enumerate(of_interest):
+        gains = survival * sum(
+            PosteriorCovariance(each, quantities).variance_reductions(planned) for each in deviations
+        )
+        gains[is_near_any(x, np.vstack([x[planned], known.finished]), np.zeros(x.shape[1]))] = -1
+        first = n * options.shape[1]
+        planned.append(first + int(gains[first : first + options.shape[1]].argmax()))
+    return x[planned[len(pending) :]]
+
+
+def _centred(draws: np.ndarray) -> np.ndarray:
+    return draws - draws.mean(axis=-1, keepdims=True)

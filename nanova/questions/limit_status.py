@@ -1,0 +1,127 @@
+"""How a design stands to its constraints, and how sure the model is of that."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from nanova.base.diagnostics import Diagnostic
+from nanova.base.errors import InputError
+from nanova.data.subject_to import ChanceLimit, LinearLimit
+from nanova.inference.posterior import LEVEL, critical_value
+from nanova.model.noise import misfit_std
+from nanova.questions.constrained_search import ConstrainedSearch
+from nanova.questions.design_problem import DesignProblem
+from nanova.questions.distribution import LimitEvent, Probability, estimate_rare_probability
+
+# As shares of how widely a constrained sum varies over the designs.
+_MET = 1e-6
+_REACHED = 2e-3
+_DOUBTFUL = 0.05
+# As multiples of a probability's limit.
+_CHANCE_MET = 1.1
+_CHANCE_REACHED = 0.8
+_CHANCE_DOUBTFUL = 3
+
+
+class InfeasibleError(InputError):
+    """By the model, no setting keeps to the constraints."""
+
+
+class LimitStatus(NamedTuple):
+    """One constraint at one design.
+
+    Attributes
+    ----------
+    constraint
+        As the user wrote it.
+    value, low, high
+        Its left side, with the names gathered there, and the 90% bounds. For a limit on a probability, it is
+        the probability of the rare event.
+    is_met, is_reached
+        Whether the prediction keeps to it, and whether it only just does.
+    is_doubtful
+        Whether the interval reaches well past the limit.
+    """
+
+    constraint: str
+    value: float
+    low: float
+    high: float
+    is_met: bool
+    is_reached: bool
+    is_doubtful: bool
+
+
+def require_limits_met(search: ConstrainedSearch, design: np.ndarray) -> list[LimitStatus]:
+    """Assess the inequalities at the best design of a search, and raise an `InfeasibleError` if it breaks one."""
+    problem = search.problem
+    sizes = search.scales.margins[: len(problem.limits), 0]
+    statuses = [
+        _of_sum(problem, limit, design, size) for limit, size in zip(problem.limits, sizes, strict=True)
+    ]
+    statuses += [_of_chance(problem, limit, design) for limit in problem.chances]
+    if broken := [f"{each.constraint!r} has {each.value:.6g}" for each in statuses if not each.is_met]:
+        raise InfeasibleError(
+            f"By the model, no setting keeps to the constraints. At the nearest, {' and '.join(broken)}. "
+            "Loosen them, or widen the inputs' ranges."
+        )
+    return statuses
+
+
+def check_certainty(statuses: Sequence[LimitStatus]) -> Iterator[Diagnostic]:
+    """Warn of each limit that the design may well break, though the prediction keeps to it."""
+    for each in statuses:
+        if each.is_doubtful:
+            yield Diagnostic(
+                "limit_uncertain",
+                f"The design may break {each.constraint!r}: its {LEVEL:.0%} interval is from {each.low:.4g} to "
+                f"{each.high:.4g}. Add runs with suggest, or leave a margin.",
+            )
+
+
+def predict_sum(problem: DesignProblem, limit: LinearLimit, design: np.ndarray) -> Float[np.ndarray, " 3"]:
+    """Predict a limit's left side at a design, with its lower and upper bounds. Targets err independently."""
+    x = design[None]
+    value = problem.worsened(limit.excess(problem.values(x))).item() + limit.bound
+    targets = {name: factor for name, factor in limit.factors.items() if name in problem.parts}
+    squares = np.zeros(2)
+    for name, factor in targets.items():
+        part = problem.parts[name]
+        if problem.random:  # The noise averages out, but the model's own error need not.
+            rows = problem.expand(x)
+            f = part.component.evaluate(rows)
+            misfits = part.target.to_predictions(f + misfit_std(part, rows)) - part.target.to_predictions(f)
+            squares += (critical_value(LEVEL) * factor * misfits.mean()) ** 2
+        else:
+            prediction, *bounds = factor * part.interval(x, LEVEL).ravel()
+            squares += (np.sort(bounds) - prediction) ** 2
+    if problem.random:
+        draws = problem.worsened(limit.excess(problem.values(x, draws=True)))
+        squares += critical_value(LEVEL) ** 2 * draws.var()
+    return value + np.r_[0, np.sqrt(squares) * [-1, 1]]
+
+
+def _of_sum(problem: DesignProblem, limit: LinearLimit, design: np.ndarray, size: float) -> LimitStatus:
+    values = predict_sum(problem, limit, design)
+    excess, _, most = ((values - limit.bound) / size).tolist()
+    value, *bounds = (values * np.sign(limit.factors[limit.names[0]])).tolist()  # A lower limit was negated.
+    is_doubtful = most > (min(_DOUBTFUL, _DOUBTFUL * abs(limit.bound) / size) or _DOUBTFUL)
+    return LimitStatus(
+        limit.text, value, min(bounds), max(bounds), excess <= _MET, excess > -_REACHED, bool(is_doubtful)
+    )
+
+
+def _of_chance(problem: DesignProblem, limit: ChanceLimit, design: np.ndarray) -> LimitStatus:
+    ((name, sign),) = limit.event.factors.items()
+    event = LimitEvent(limit.event.bound, None) if sign > 0 else LimitEvent(None, -limit.event.bound)
+    estimate = estimate_rare_probability(
+        problem.varied(name, design[None]), event, is_common=limit.probability > 0.5
+    )
+    value, low, high = Probability.from_estimate(estimate)
+    ratio = value / limit.probability
+    is_doubtful = high > _CHANCE_DOUBTFUL * limit.probability
+    return LimitStatus(
+        limit.text, value, low, high, ratio <= _CHANCE_MET, ratio >= _CHANCE_REACHED, is_doubtful
+    )

@@ -1,0 +1,59 @@
+"""Read a run's outputs, from what a function returns or a program prints.
+
+As a program, this calls a function that comes pickled on standard input, and prints its outputs. So it imports
+nothing that would slow the start of every run.
+"""
+
+import json
+import pickle
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pkgutil import resolve_name
+from typing import Any
+
+DEFAULT_OUTPUT = "y"
+_ASSIGNMENT = re.compile(r"(?m)^[ \t]*([^=\n]{1,200}?)[ \t]*=[ \t]*(\S+)[ \t\r]*$")
+
+
+class RunFailed(Exception):
+    """A run gave no result. The message says why, to follow "it"."""
+
+
+def from_returned(returned: Any) -> dict[str, float]:
+    """Take a number, or the numbers in a dict. None and NaN are no result."""
+    items = returned.items() if hasattr(returned, "items") else [(DEFAULT_OUTPUT, returned)]
+    outputs = {}
+    for name, value in items:
+        with suppress(TypeError, ValueError, OverflowError):
+            outputs[str(name)] = float(
+                "nan" if value is None else value.item() if hasattr(value, "item") else value
+            )
+    if not outputs:
+        raise RunFailed(f"returned {returned!r:.80}, and no number or dict of numbers")
+    return outputs
+
+
+def from_printed(text: str) -> dict[str, float]:
+    """Take the last JSON object that starts a line, or else the lines NAME=VALUE, or else a last lone number."""
+    for start in reversed([match.end() - 1 for match in re.finditer(r"(?m)^\{", text)]):
+        with suppress(ValueError, RecursionError, RunFailed):
+            return from_returned(json.JSONDecoder().raw_decode(text, start)[0])
+    lines: Mapping[str, str] = dict(_ASSIGNMENT.findall(text))
+    for values in (lines, {DEFAULT_OUTPUT: text.strip().rpartition("\n")[2]}):
+        with suppress(RunFailed):  # Fortran writes 1.5D+03.
+            return from_returned({name: re.sub("[dD]", "e", value) for name, value in values.items()})
+    raise RunFailed("printed no JSON object, and no line NAME=VALUE")
+
+
+def _call() -> None:
+    paths, pickled, inputs = pickle.load(sys.stdin.buffer)
+    sys.path[:] = paths
+    function = pickle.loads(pickled)
+    function = resolve_name(function) if isinstance(function, str) else function
+    print("\n" + json.dumps(from_returned(function(**inputs))))
+
+
+if __name__ == "__main__":
+    _call()
