@@ -37,8 +37,11 @@ def fit_planning_model(datasets: Sequence[Dataset], *, tune: bool = True) -> Mod
 def _fit_target(dataset: Dataset, tune: bool) -> Model:
     encoding = Encoding.fit(dataset, dataset.rows, Scaling("auto"))
     rows = encoding.scale_rows(dataset.rows)
-    kriging = (Kriging.fit if tune else Kriging.untuned)(
-        rows.x, rows.y, tuple(len(column.levels) for column in dataset.inputs)
+    arguments = rows.x, rows.y, tuple(len(column.levels) for column in dataset.inputs)
+    kriging = (
+        Kriging.fit(*arguments, deterministic=dataset.is_deterministic)
+        if tune
+        else Kriging.untuned(*arguments)
     )
 
     space = describe_inputs(dataset, encoding, rows, rows)
@@ -53,6 +56,10 @@ def _fit_target(dataset: Dataset, tune: bool) -> Model:
     rmse = encoding.transform.difference_to_units(kriging.noise**0.5)
     assessment = Assessment(rmse, np.nan, np.zeros(len(space.inputs)))
     target = Target(
-        encoding.target, encoding.transform, Calibration.normal(1), assessment, is_deterministic=True
+        encoding.target,
+        encoding.transform,
+        Calibration.normal(1),
+        assessment,
+        is_deterministic=dataset.is_deterministic,
     )
     return Model((component,), (target,), np.eye(1), {}, ReportOptions())

@@ -22,13 +22,13 @@ Margins = Float[np.ndarray, "designs limits"]
 Tradeoff = Callable[[Costs], Costs]  # Rescales the costs, whose largest is then minimised.
 
 MAX_RISK = 0.5  # Of a crash, at a design that may be proposed.
-_N_RANDOM = 2048
+_N_RANDOM = 2048  # Designs. With random inputs each costs more, and there are a quarter as many.
 _COARSE_SAMPLES = 16  # Of the random inputs, while the search is global.
 _GENERATIONS = 80
 _POPULATION = 64
 _N_POLISHED = 3
-_SLSQP = {"maxiter": 40, "ftol": 1e-9}
-_STEP = 1e-6  # Of a finite difference, as a fraction of the range.
+_SLSQP = {"maxiter": 40, "ftol": 1e-8}
+_STEP = 1e-5  # Of a finite difference, as a fraction of the range.
 _INFEASIBLE = 1e6  # It is added to the loss of a design that breaks a limit.
 _ROUND_OFF = 1e-11
 _JITTERS = np.geomspace(3e-6, 1e-3, 6).repeat(12)  # Around a polished design, to round it to the right side.
@@ -45,7 +45,9 @@ class ConstrainedSearch:
     @cached_property
     def random_designs(self) -> Points:
         """Settings that keep to the constraints among the inputs. They are the same in every search."""
-        x = random_settings(self.problem.lead, _N_RANDOM, np.random.default_rng(0))
+        x = random_settings(
+            self.problem.lead, _N_RANDOM // (4 if self.problem.random else 1), np.random.default_rng(0)
+        )
         return self.problem.feasible.among(x)
 
     @cached_property
@@ -115,13 +117,13 @@ class ConstrainedSearch:
     ) -> tuple[Self, np.ndarray]:
         """Find the best design, renewing the scenarios until they fit it. Return the last search too."""
         search, best = self, self.find(tradeoff, starts, effort, n_polished)[0]
-        for _ in range(_MAX_RENEWALS if self.problem.chances else 0):
-            before = search.measure(best[None])[1].max()
-            search = type(self)(search.problem.with_scenarios_at(best))
-            if (
-                search.problem.scenarios
-                and abs(search.measure(best[None])[1].max() - before) < _SETTLED
-                and _
+        n_limits, n_chances = len(self.problem.limits), len(self.problem.chances)
+        of_chances = np.s_[0, n_limits : n_limits + n_chances]
+        for _ in range(_MAX_RENEWALS if n_chances else 0):
+            earlier, search = search, type(self)(search.problem.with_scenarios_at(best))
+            margins = search.measure(best[None])[1][of_chances]
+            if earlier.problem.scenarios and np.allclose(
+                margins, earlier.measure(best[None])[1][of_chances], 0, _SETTLED
             ):
                 return search, search.polish(best, tradeoff)
             best = search.find(tradeoff, best[None], effort / 2, n_polished)[0]
@@ -145,38 +147,44 @@ class ConstrainedSearch:
         if not free.size:
             return design
 
-        @lru_cache(maxsize=1)
-        def linearise(*fractions: float) -> tuple[np.ndarray, np.ndarray, int]:
-            """All the functions and their slopes: the costs, the margins, and the equations' misses."""
-            steps = np.where(np.array(fractions) > 0.5, -_STEP, _STEP)  # Inwards, to stay within the range.
-            x = np.tile(design, (len(free) + 1, 1))
-            x[:, free] = low + np.vstack([fractions, fractions + np.diag(steps)]) * (high - low)
+        def functions(fractions: np.ndarray) -> Float[np.ndarray, "designs functions"]:
+            """The costs, the margins, and the equations' misses."""
+            x = np.tile(design, (len(fractions), 1))
+            x[:, free] = low + fractions * (high - low)
             costs, margins = self.measure(x)
-            costs = tradeoff(costs)
-            values = np.hstack([costs, margins, feasible.misses(x)])
-            return values[0], ((values[1:] - values[0]) / steps[:, None]).T, costs.shape[1]
+            return np.hstack([tradeoff(costs), margins, feasible.misses(x)])
+
+        # SciPy asks for the inequalities and the equations apart.
+        @lru_cache(maxsize=1)
+        def values(*fractions: float) -> np.ndarray:
+            return functions(np.array([fractions]))[0]
+
+        @lru_cache(maxsize=1)
+        def slopes(*fractions: float) -> np.ndarray:
+            steps = np.where(np.array(fractions) > 0.5, -_STEP, _STEP)  # Inwards, to stay within the range.
+            return (functions(fractions + np.diag(steps)) - values(*fractions)).T / steps
 
         start = (design[free] - low) / (high - low)
-        values, slopes, n_goals = linearise(*start)
-        is_cost = np.arange(len(values)) < n_goals
-        is_equation = np.arange(len(values)) >= len(values) - len(feasible.equations)
+        positions = np.arange(len(values(*start)))
+        is_cost = positions < tradeoff(np.zeros((1, len(self.problem.goals)))).size
+        is_equation = positions >= len(positions) - len(feasible.equations)
 
         def constraint(kind: str, rows: np.ndarray) -> dict[str, object]:
             return {
                 "type": kind,
-                "fun": lambda v: (is_cost * v[0] - linearise(*v[1:])[0])[rows],
-                "jac": lambda v: np.c_[is_cost, -linearise(*v[1:])[1]][rows],
+                "fun": lambda v: (is_cost * v[0] - values(*v[1:]))[rows],
+                "jac": lambda v: np.c_[is_cost, -slopes(*v[1:])][rows],
             }
 
         result = minimize(
             lambda v: (v[0], np.eye(len(v))[0]),
-            np.r_[values[is_cost].max(), start],
+            np.r_[values(*start)[is_cost].max(), start],
             jac=True,
             method="SLSQP",
             bounds=Bounds(np.r_[-np.inf, 0 * start], np.r_[np.inf, 1 + 0 * start]),
             constraints=[
                 constraint("ineq", ~is_equation),
-                constraint("eq", is_equation & slopes.any(axis=1)),
+                constraint("eq", is_equation & slopes(*start).any(axis=1)),
             ],
             options=_SLSQP,
         )

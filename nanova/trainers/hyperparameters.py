@@ -486,6 +486,37 @@ SMOOTH_KERNEL = KernelSpec("polynomial", 10, 1.5, 1.8, is_sparse=True)
 ROUGH_KERNEL = KernelSpec("cosine", 16, 2.0, 0.0, is_sparse=False)
 
 
+class KrigingTuning(NamedTuple):
+    """The process that a study plans by. A pair is the mean and the standard deviation of a log variance.
+
+    Attributes
+    ----------
+    length, length_sd
+        A length scale's median over √inputs, and the standard deviation of its logarithm.
+    input_warp_sd, target_warp_sd
+        More would straighten a power law sooner, and mistake chance for one too.
+    variances
+        Of the linear, the Gaussian and the Matérn part. The last starts small, since most simulators are smooth.
+    exact_noise, noise
+        For a deterministic simulator, and for any other.
+    max_steps, few_rows
+        Of each search for the parameters, and the rows below which there is a second one.
+    """
+
+    length: float = 0.4
+    length_sd: float = 1.2
+    input_warp_sd: float = 0.8
+    target_warp_sd: float = 2.0
+    variances: tuple[tuple[float, float], ...] = ((-1, 2), (0, 2), (-3, 4))
+    exact_noise: tuple[float, float] = (-16, 4)
+    noise: tuple[float, float] = (-4, 3)
+    max_steps: int = 60
+    few_rows: int = 80
+
+
+KRIGING = KrigingTuning()
+
+
 class Ladder(NamedTuple):
     """A setting's possible values, in ascending `steps`, and the one that a search tries `first`."""
 

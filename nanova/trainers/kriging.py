@@ -11,8 +11,6 @@ two rows in their length scales, the kernel is
 Draws are random Fourier features, conditioned on the rows (Wilson et al. 2020).
 """
 
-import json
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -25,13 +23,12 @@ from scipy.spatial.distance import cdist
 
 from nanova.base.protocols import PerRow, Points
 from nanova.trainers.gp.kernel import neg_log_density
-
-T = json.loads(os.environ.get("T", "{}"))
+from nanova.trainers.hyperparameters import KRIGING
 
 Square = Float[np.ndarray, "rows others"]
 
-_MAX_STEPS = 60
 _N_FREQUENCIES = 512
+_BLOCK_ROWS = 64
 _JITTER = 1e-12
 _STEP = 1e-5  # Of a finite difference in a warp's parameter.
 _INFEASIBLE = 1e10
@@ -51,39 +48,45 @@ class _Parameters(NamedTuple):
         return cls(*np.split(flat, np.cumsum([n_inputs, n_inputs, 4])))
 
 
-def _prior(n_inputs: int) -> tuple[np.ndarray, np.ndarray]:
+def _prior(n_inputs: int, *, deterministic: bool) -> Float[np.ndarray, "2 parameters"]:
     """The means and the standard deviations of the parameters."""
-    lengths = np.full(n_inputs, np.log(T.get("l", 0.4) * np.sqrt(n_inputs)))
-    means = np.r_[lengths, np.zeros(n_inputs), -1, 0, T.get("m", -3), T.get("nm",-16), 0]
-    return means, np.r_[
-        np.full(n_inputs, T.get("ls", 1.2)),
-        np.full(n_inputs, T.get("iw", 0.8)),
-        2,
-        2,
-        T.get("ms", 4),
-        T.get("nsd",4),
-        T.get("ow", 2),
-    ]
+    length = np.log(KRIGING.length * np.sqrt(n_inputs)), KRIGING.length_sd
+    noise = KRIGING.exact_noise if deterministic else KRIGING.noise
+    warps = [(0, KRIGING.input_warp_sd)] * n_inputs
+    return np.transpose(
+        [*[length] * n_inputs, *warps, *KRIGING.variances, noise, (0, KRIGING.target_warp_sd)]
+    )
 
 
-def warp(t: np.ndarray, bend: np.ndarray) -> np.ndarray:
+def _warp(t: np.ndarray, bend: np.ndarray) -> np.ndarray:
     """Map [0, 1] onto itself by a shifted logarithm, which stretches the low end if `bend` is positive.
 
     Beyond that interval it goes on as a line.
     """
-    bend = np.where(np.abs(bend) < 1e-8, 1e-8, bend)
+    bend = _nonzero(bend)
     inside = t.clip(0, 1)
     return np.log1p(np.expm1(bend) * inside) / bend + (t - inside) * _slope(inside, bend)
 
 
+def _radial_kernels(first: Points, second: Points) -> tuple[Square, Square, Square]:
+    """The Gaussian kernel, Matérn's, and the squared distances."""
+    squares = cdist(first, second, "sqeuclidean")
+    root = np.sqrt(5 * squares)
+    return np.exp(squares / -2), (1 + root + 5 / 3 * squares) * np.exp(-root), squares
+
+
+def _nonzero(bend: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(bend) < 1e-8, 1e-8, bend)
+
+
 def _slope(t: np.ndarray, bend: np.ndarray) -> np.ndarray:
-    bend = np.where(np.abs(bend) < 1e-8, 1e-8, bend)
+    bend = _nonzero(bend)
     return np.expm1(bend) / bend / (1 + np.expm1(bend) * t)
 
 
-def unwarp(w: np.ndarray, bend: np.ndarray) -> np.ndarray:
-    """Invert `warp`."""
-    bend = np.where(np.abs(bend) < 1e-8, 1e-8, bend)
+def _unwarp(w: np.ndarray, bend: np.ndarray) -> np.ndarray:
+    """Invert `_warp`."""
+    bend = _nonzero(bend)
     inside = w.clip(0, 1)
     t = np.expm1(bend * inside) / np.expm1(bend)
     return t + (w - inside) / _slope(t, bend)
@@ -112,9 +115,9 @@ class Kriging:
     n_draws: int = 96
 
     @classmethod
-    def fit(cls, x: Points, y: PerRow, n_levels: tuple[int, ...]) -> Self:
-        """Tune the parameters, from the prior's mean and from shorter length scales."""
-        means, sds = _prior(x.shape[1])
+    def fit(cls, x: Points, y: PerRow, n_levels: tuple[int, ...], *, deterministic: bool) -> Self:
+        """Tune the parameters, from the prior's mean, and for few rows also from shorter length scales."""
+        means, sds = _prior(x.shape[1], deterministic=deterministic)
 
         def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
             try:
@@ -123,8 +126,10 @@ class Kriging:
                 return _INFEASIBLE, np.zeros_like(z)
             return value + z @ z / 2, sds * gradient + z
 
-        starts = [0 * means, -1.0 * (np.arange(len(means)) < x.shape[1])][: 2 if len(y) < 80 else 1]
-        options = {"maxiter": _MAX_STEPS, "ftol": 1e-5}
+        starts = [0 * means, -1.0 * (np.arange(len(means)) < x.shape[1])][
+            : 2 if len(y) < KRIGING.few_rows else 1
+        ]
+        options = {"maxiter": KRIGING.max_steps, "ftol": 1e-5}
         results = [
             minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(-5, 5)] * len(means), options=options)
             for start in starts
@@ -134,7 +139,7 @@ class Kriging:
     @classmethod
     def untuned(cls, x: Points, y: PerRow, n_levels: tuple[int, ...]) -> Self:
         """Take the prior's means as the parameters."""
-        return cls(x, y, n_levels, _Parameters.split(_prior(x.shape[1])[0]))
+        return cls(x, y, n_levels, _Parameters.split(_prior(x.shape[1], deterministic=True)[0]))
 
     @property
     def n_parameters(self) -> int:
@@ -159,17 +164,16 @@ class Kriging:
         """Compute it up to a constant, with its gradient in the flat parameters."""
         _, warps, _, target_warp = self.parameters
         u, (linear, smooth, rough, _) = self._u, self._variances
-        squares = cdist(u / self._lengths, u / self._lengths, "sqeuclidean")
+        bell, matern, squares = _radial_kernels(u / self._lengths, u / self._lengths)
         root = np.sqrt(5 * squares)
-        decay, bell = np.exp(-root), np.exp(-squares / 2)
-        parts = [u @ u.T, bell, (1 + root + root**2 / 3) * decay, np.eye(len(u))]
+        parts = [u @ u.T, bell, matern, np.eye(len(u))]
         covariance = 1 + np.tensordot(self._variances, parts, 1)
         value, adjoint, alpha = neg_log_density(
             self._standardised, covariance + _JITTER * covariance.max() * parts[3]
         )
 
         # With W the adjoint and G = W ∘ ∂k/∂r², the slope in the scaled coordinates s is 4 (diag(G·1) − G) s.
-        g = adjoint * (-smooth / 2 * bell - rough * 5 / 6 * (1 + root) * decay)
+        g = adjoint * (-smooth / 2 * bell - rough * 5 / 6 * (1 + root) * np.exp(-root))
         by_distance = 4 * (g.sum(axis=1)[:, None] * u - g @ u) / self._lengths**2
         by_warp = (
             (self._coordinates(self.x, warps + _STEP) - u) / _STEP * (by_distance + 2 * linear * adjoint @ u)
@@ -187,27 +191,26 @@ class Kriging:
 
     def _standardise(self, bend: np.ndarray) -> tuple[PerRow, float]:
         """The warped targets in standard scores, and the logarithm of that map's Jacobian."""
-        warped = warp(self.y, bend)
+        warped = _warp(self.y, bend)
         return (warped - warped.mean()) / warped.std(), np.log(_slope(self.y, bend) / warped.std()).sum()
 
     def _to_target(self, standardised: np.ndarray) -> np.ndarray:
-        return unwarp(self._warped.mean() + self._warped.std() * standardised, self.parameters.target_warp)
+        return _unwarp(self._warped.mean() + self._warped.std() * standardised, self.parameters.target_warp)
 
     def _coordinates(self, x: Points, warps: np.ndarray | None = None) -> Points:
         """A number is warped and centred. A category becomes an indicator for each level."""
-        warped = warp(x, self.parameters.warps if warps is None else warps)[:, self._inputs] - 0.5
+        warped = _warp(x, self.parameters.warps if warps is None else warps)[:, self._inputs] - 0.5
         return np.where(self._levels < 0, warped, (x[:, self._inputs] == self._levels) / 2)
 
     def _covariance(self, u: Points) -> Square:
+        """Work in blocks that stay in the cache."""
         linear, smooth, rough, _ = self._variances
-        squares = cdist(u / self._lengths, self._u / self._lengths, "sqeuclidean")
-        root = np.sqrt(5 * squares)
-        return (
-            1
-            + linear * u @ self._u.T
-            + smooth * np.exp(-squares / 2)
-            + rough * (1 + root + root**2 / 3) * np.exp(-root)
-        )
+        covariance = 1 + linear * u @ self._u.T
+        for start in range(0, len(u), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            bell, matern, _ = _radial_kernels(u[rows] / self._lengths, self._u / self._lengths)
+            covariance[rows] += smooth * bell + rough * matern
+        return covariance
 
     def _prior_draws(self, u: Points) -> Float[np.ndarray, "rows draws"]:
         frequencies, phases, weights = self._features
@@ -250,7 +253,7 @@ class Kriging:
 
     @cached_property
     def _warped(self) -> PerRow:
-        return warp(self.y, self.parameters.target_warp)
+        return _warp(self.y, self.parameters.target_warp)
 
     @cached_property
     def _standardised(self) -> PerRow:

@@ -72,5 +72,7 @@ def optuna_gp(problem: DesignProblem, seed: int) -> pd.DataFrame:
     sampler = optuna.samplers.GPSampler(
         seed=seed, deterministic_objective=True, constraints_func=constraints if problem.constraints else None
     )
-    optuna.create_study(directions=["minimize"] * len(goals), sampler=sampler).optimize(objective, problem.budget)
+    optuna.create_study(directions=["minimize"] * len(goals), sampler=sampler).optimize(
+        objective, problem.budget
+    )
     return pd.DataFrame(runs)

@@ -169,14 +169,18 @@ CONSTRAINED = {
 TWO_GOALS = {
     "tuning": {
         "BraninCurrin": DesignProblem(_branin_currin, [(0, 1)] * 2, 30, (18, 6)),
-        "FourBarTruss": DesignProblem(_four_bar_truss, [(1, 3), (2**0.5, 3), (2**0.5, 3), (1, 3)], 30, (3000, 0.05)),
+        "FourBarTruss": DesignProblem(
+            _four_bar_truss, [(1, 3), (2**0.5, 3), (2**0.5, 3), (1, 3)], 30, (3000, 0.05)
+        ),
     },
     "reporting": {
         "ZDT1": DesignProblem(_zdt1, [(0, 1)] * 4, 30, (1.1, 1.1)),
         "DiscBrake": DesignProblem(_disc_brake, [(55, 80), (85, 110), (1000, 3000), (11, 20)], 30, (5.7, 4)),
     },
 }
-PROBLEMS = {name: each for kind in (CONSTRAINED, TWO_GOALS) for half in kind.values() for name, each in half.items()}
+PROBLEMS = {
+    name: each for kind in (CONSTRAINED, TWO_GOALS) for half in kind.values() for name, each in half.items()
+}
 
 
 @cache

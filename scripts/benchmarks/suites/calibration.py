@@ -56,17 +56,31 @@ HALVES = {
     "tuning": {
         "cooling": Experiment(_cooling, {"rate": (0.02, 0.2), "room": (10, 30)}, {"time": (1, 40)}, 40, 0.5),
         "reaction": Experiment(
-            _reaction, {"rate": (0.01, 0.1), "energy": (2000, 6000)}, {"temperature": (320, 380), "time": (5, 40)}, 40, 0.003
+            _reaction,
+            {"rate": (0.01, 0.1), "energy": (2000, 6000)},
+            {"temperature": (320, 380), "time": (5, 40)},
+            40,
+            0.003,
         ),
-        "vibration": Experiment(_vibration, {"damping": (0.1, 0.6), "frequency": (1, 3)}, {"time": (0, 4)}, 25, 0.01),
+        "vibration": Experiment(
+            _vibration, {"damping": (0.1, 0.6), "frequency": (1, 3)}, {"time": (0, 4)}, 25, 0.01
+        ),
     },
     "reporting": {
         "fall": Experiment(_fall, {"gravity": (8, 12), "drag": (0.01, 0.1)}, {"time": (0.5, 5)}, 40, 0.3),
         "fin": Experiment(
-            _fin, {"transfer": (10, 100), "base": (50, 100)}, {"position": (0, 0.1), "conductivity": (20, 200)}, 50, 0.2
+            _fin,
+            {"transfer": (10, 100), "base": (50, 100)},
+            {"position": (0, 0.1), "conductivity": (20, 200)},
+            50,
+            0.2,
         ),
         "resonance": Experiment(
-            _resonance, {"natural": (0.8, 1.4), "damping": (0.1, 0.3)}, {"frequency": (0.3, 2), "force": (1, 2)}, 40, 0.03
+            _resonance,
+            {"natural": (0.8, 1.4), "damping": (0.1, 0.3)},
+            {"frequency": (0.3, 2), "force": (1, 2)},
+            40,
+            0.03,
         ),
     },
 }
@@ -77,18 +91,24 @@ def measure(model: str, seed: int) -> Measures:
     experiment = (HALVES["tuning"] | HALVES["reporting"])[model]
     ranges = experiment.parameters | experiment.settings
     runs = design(ranges, experiment.n_runs, seed)
-    fit = NeuralANOVA(distributions=ranges, deterministic=True).fit(runs, experiment.function(runs).rename("y"))
+    fit = NeuralANOVA(distributions=ranges, deterministic=True).fit(
+        runs, experiment.function(runs).rename("y")
+    )
     rng = np.random.default_rng(seed)
     repeats = []
     for repeat in range(_REPEATS):
         truth = pd.Series({name: rng.uniform(*ends) for name, ends in experiment.parameters.items()})
         table = design(experiment.settings, _N_MEASUREMENTS, int(rng.integers(2**31)))
-        table["y"] = experiment.function(table.assign(**truth)) + rng.normal(0, experiment.noise_sd, len(table))
+        table["y"] = experiment.function(table.assign(**truth)) + rng.normal(
+            0, experiment.noise_sd, len(table)
+        )
         result = fit.calibrate(table, list(truth.index), experiment.noise_sd if repeat % 2 else None)
         repeats.append(
             {
                 "covered": truth.between(result.low, result.high).mean(),
-                "width": np.mean((result.high - result.low) / np.ptp(list(experiment.parameters.values()), axis=1)),
+                "width": np.mean(
+                    (result.high - result.low) / np.ptp(list(experiment.parameters.values()), axis=1)
+                ),
                 "no fit": "no_values_fit" in result.attrs["warnings"],
             }
         )
@@ -97,7 +117,12 @@ def measure(model: str, seed: int) -> Measures:
 
 def summarise(runs: pd.DataFrame) -> Tables:
     """Tabulate means. A width is a share of the prior's range, and "no fit" is the share of false alarms."""
-    return {"90% intervals": by_group(runs, "model", dict.fromkeys(["r2", "covered", "width", "no fit"], "mean"))}
+    return {
+        "90% intervals": by_group(runs, "model", dict.fromkeys(["r2", "covered", "width", "no fit"], "mean"))
+    }
 
 
-SUITES = {f"calibration-{half}": Suite(grid(model=models), measure, summarise, n_seeds=10) for half, models in HALVES.items()}
+SUITES = {
+    f"calibration-{half}": Suite(grid(model=models), measure, summarise, n_seeds=10)
+    for half, models in HALVES.items()
+}

@@ -69,7 +69,9 @@ def _spend_budget(problem: optimisation.DesignProblem, method: str, seed: int) -
         return problem.feasible(optuna_gp(problem, seed))
     goal = {"f1": "min", "f2": "min"} if problem.reference else {"f": "min"}
     limits = [f"{name} <= 0" for name in problem.constraints]
-    fit = nanova.run(problem.simulate, problem.ranges, problem.budget, goal, subject_to=limits, random_state=seed)
+    fit = nanova.run(
+        problem.simulate, problem.ranges, problem.budget, goal, subject_to=limits, random_state=seed
+    )
     return problem.feasible(fit.runs_)
 
 
@@ -77,7 +79,9 @@ def measure_optimum(problem: str, method: str, seed: int) -> Measures:
     """Measure the best feasible run's regret, in standard deviations of the goal. Without one, it is 1."""
     design_problem = optimisation.PROBLEMS[problem]
     best = _spend_budget(design_problem, method, seed).f.min()
-    return {"regret": np.fmin(1, (best - optimisation.true_minimum(problem)) / design_problem.spread().f.std())}
+    return {
+        "regret": np.fmin(1, (best - optimisation.true_minimum(problem)) / design_problem.spread().f.std())
+    }
 
 
 def summarise_optimum(runs: pd.DataFrame) -> Tables:
