@@ -9,8 +9,6 @@ more measurements do not average them out (Kennedy & O'Hagan 2001). C is average
 over their prior, and then over the posterior that this gives. λ allows for its size being uncertain.
 """
 
-import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -35,17 +33,13 @@ from nanova.model.new_rows.match_columns import OUTSIDE, UNSEEN, MatchedRows, ma
 from nanova.model.noise import posterior_deviations
 from nanova.questions.parameter_checks import check_ends, check_residuals, check_separation
 
-T = json.loads(os.environ.get("T", "{}"))
-
 MAX_VALUES = 2000  # Measured, over all targets.
 _MAX_PARAMETERS = 20
 _PARTICLES = (256, 768)  # In the two passes.
 _N_AVERAGED = 16  # Values of the parameters, for C.
 _SCALE_SD = 0.4  # Of log λ.
-_NOISE_PRIOR = (
-    0.05,
-    2.0,
-)  # The median of an unknown σ over the target's spread, and the sd of its logarithm.
+# The median of an unknown σ over the target's spread, and the standard deviation of its logarithm.
+_NOISE_PRIOR = (0.05, 2.0)
 _SMOOTH_SHARE = 0.7  # Of the error that the posterior's draws do not show. The rest is independent.
 _SMOOTH_LENGTH = 0.4  # As a share of each input's range.
 
@@ -113,9 +107,9 @@ class _Series:
         rest = np.sqrt((variances.mean(axis=0)[self.is_measured] - covariance.diagonal()).clip(0))
         positions = self.positions(parameters)
         squares = scipy.spatial.distance.cdist(positions, positions, "sqeuclidean")
-        share = T.get("ss", _SMOOTH_SHARE)
-        alike = share * np.exp(-squares / T.get("sl", _SMOOTH_LENGTH) ** 2 / 2) + (1 - share) * (squares == 0)
-        return T.get("c", 1) * (covariance + np.outer(rest, rest) * alike)
+        smooth = np.exp(-squares / _SMOOTH_LENGTH**2 / 2)
+        alike = _SMOOTH_SHARE * smooth + (1 - _SMOOTH_SHARE) * (squares == 0)
+        return covariance + np.outer(rest, rest) * alike
 
     def positions(self, parameters: Subset) -> Float[np.ndarray, "values coordinates"]:
         """Where each value was measured: its scaled settings, and its place along a curve."""
@@ -159,9 +153,7 @@ def calibrate(model: Model, measurements: pd.DataFrame, parameters: Any, noise_s
         for each, (sizes, axes), own in zip(
             series, spectra, np.hsplit(z[:, len(indices) :], len(series)), strict=True
         ):
-            of_model = np.outer(
-                np.exp(2 * T.get("sc", _SCALE_SD) * own[:, 1]), sizes.clip(1e-12 * sizes.max() + 1e-300)
-            )
+            of_model = np.outer(np.exp(2 * _SCALE_SD * own[:, 1]), sizes.clip(1e-12 * sizes.max() + 1e-300))
             yield each.residuals(indices, values) @ axes, each.noise(own[:, 0])[:, None] ** 2 + of_model
 
     def log_likelihood(z: Particles) -> PerRow:

@@ -1,7 +1,7 @@
 """Spend a study's budget: design, run, fit, suggest, and repeat. It goes on from whatever its folder holds."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,12 +9,20 @@ import numpy as np
 import pandas as pd
 
 from nanova.base.diagnostics import Diagnostic
-from nanova.base.errors import RunError
+from nanova.base.errors import InputError, RunError
 from nanova.base.progress import progress_bar
+from nanova.base.protocols import RowMask
+from nanova.data.conditions import parse_values
 from nanova.data.dataset import Dataset
 from nanova.data.parsing.targets import is_numerically_constant
+from nanova.data.screening.failures import model_crashes, read_settings
+from nanova.fitting.planning_model import fit_planning_model
 from nanova.io import limits
+from nanova.io.names import find_name
 from nanova.io.output_folder import OutputFolder
+from nanova.questions.first_runs import declared_columns
+from nanova.questions.known_runs import KnownRuns
+from nanova.questions.planning import MAX_SUGGESTIONS, suggest_runs
 from nanova.studies.launchers import Local, Slurm
 from nanova.studies.outputs import DEFAULT_OUTPUT
 from nanova.studies.records import Job, Run, StudyFolder
@@ -146,13 +154,90 @@ class StudyLoop:
 
     def _plan(self) -> list[Run]:
         """Record the next batch. It is empty once the study is over."""
-        study, n_runs = self.study, len(self.runs)
+        study, n_runs, n_jobs = self.study, len(self.runs), self.launcher.n_jobs
         n_left = (study.budget or 0) - n_runs
         if n_left <= 0:
             return []
-        n_first = math.ceil(study.n_first_runs / self.launcher.n_jobs) * self.launcher.n_jobs
+        n_first = (
+            math.ceil(study.n_first_runs / n_jobs) * n_jobs
+        )  # It fills the jobs, within half the budget.
         n_first = min(n_first, max(study.n_first_runs, (n_runs + n_left) // 2), n_runs + n_left)
         if n_runs < min(study.n_first_runs, n_first):
             settings = study.first_runs(n_first, np.random.default_rng(study.seed)).iloc[n_runs:]
         else:
             self._check_outputs()
+            size = study.batch or n_jobs * max(1, int(_BATCH_SHARE * n_runs) // n_jobs)
+            size = min(size, n_left, MAX_SUGGESTIONS)
+            settings = self._without_repeats(self._suggest(size))
+            if settings.empty:
+                settings = self._fill_space(self.table[self.outputs].isna().any(axis=1).to_numpy(), size)
+        if settings.empty:
+            self.warnings.append(Diagnostic("fewer_runs", f"No new setting was left after {n_runs} runs."))
+        first = max((run.number for run in self.runs), default=0) + 1
+        batch = [Run(number, inputs) for number, inputs in enumerate(settings.to_dict("records"), first)]
+        for run in batch:
+            self.folder.write(run)
+        self.runs += batch
+        return batch
+
+    def _suggest(self, n_runs: int) -> pd.DataFrame:
+        """Until the outputs that matter can be fitted, the runs only fill the space."""
+        study, table = self.study, self.table
+        needed = [find_name(name, self.outputs) or name for name in study.needed_outputs]
+        if not study.aim.names_target:
+            needed = self.targets if study.aim.goal == "indices" else self.outputs
+        failed = table[needed or self.outputs].isna().any(axis=1).to_numpy()
+        table.loc[failed, self.outputs] = np.nan  # Half a result is a crash.
+        if not needed or np.sum(~failed) < limits.MIN_ROWS or not set(needed) <= set(self.targets):
+            return self._fill_space(failed, n_runs)
+        model = fit_planning_model(study.datasets(table, needed, study.distributions))
+        x = read_settings(table, model.columns)
+        is_known = ~np.isnan(x).any(axis=1)
+        results = {name: table[name].to_numpy()[is_known] for name in needed if study.deterministic}
+        runs, _ = suggest_runs(model, n_runs, study.aim, KnownRuns(x[:0], x[is_known], results))
+        # The model has the levels as its own labels, and the simulator is to get the user's values.
+        for column in filter(lambda column: column.levels, model.columns):
+            levels = table[column.name][is_known].groupby(x[is_known, model.names.index(column.name)]).first()
+            runs[column.name] = levels[parse_values(column, runs[column.name].tolist())].to_numpy()
+        return runs
+
+    def _fill_space(self, failed: RowMask, n_runs: int) -> pd.DataFrame:
+        """Take those new runs of a further design that are least likely to crash."""
+        study, table = self.study, self.table
+        runs = study.first_runs(_CHOICE * n_runs, np.random.default_rng([study.seed, len(table)]))
+        columns = declared_columns(study.distributions)
+        crashes = model_crashes(failed, table, columns)
+        risks = crashes.risk(read_settings(runs, columns)) if crashes else np.zeros(len(runs))
+        return self._without_repeats(runs.iloc[np.argsort(risks.round(1), kind="stable")]).head(n_runs)
+
+    def _without_repeats(self, settings: pd.DataFrame) -> pd.DataFrame:
+        """A deterministic simulator would show nothing new at a setting that it has run."""
+        made = self.table[self.study.names]
+        is_repeat = pd.concat([made.astype(object), settings.astype(object)]).duplicated().to_numpy()
+        return settings[~is_repeat[len(made) :]] if self.study.deterministic else settings
+
+    def _check_outputs(self) -> None:
+        """Stop a study in which nothing works, or whose aim names an output that the simulator lacks."""
+        given = list(dict.fromkeys(name for run in self.runs for name in self._outputs_of(run)))
+        if not given:
+            first = self.runs[0]
+            log = self.folder.run_folder(first.number)
+            where = f" Its log is in {log}." if any(log.glob("*.txt")) else ""
+            raise RunError(
+                f"All of the first {len(self.runs)} runs failed. Run {first.number} {first.failure}.{where}"
+            )
+        for name in [*self.study.outputs, *self.study.needed_outputs]:
+            if not (name in given if name in self.study.outputs else find_name(name, given)):
+                raise InputError(
+                    f"No run has given the output {name!r}, and it is no input. They gave {', '.join(map(repr, given))}. "
+                    "Correct the name: the runs so far are kept."
+                )
+
+    def _describe_failures(self) -> Iterator[Diagnostic]:
+        failed = [run for run in self.runs if run.failure]
+        kinds = {str(run.failure).partition(":")[0]: run for run in reversed(failed)}
+        if failed:
+            examples = "; ".join(
+                f"run {run.number} {run.failure}" for run in list(kinds.values())[:_MAX_LISTED]
+            )
+            yield Diagnostic("failed_runs", f"{len(failed)} of the {len(self.runs)} runs failed: {examples}.")

@@ -38,6 +38,11 @@ class DesignProblem:
         """The names of the outputs that must be at most 0."""
         return [name for name in self.function(*np.mean(self.bounds, axis=1)) if name.startswith("g")]
 
+    @property
+    def limits(self) -> list[str]:
+        """The constraints, as `subject_to` takes them."""
+        return [f"{name} <= 0" for name in self.constraints]
+
     def simulate(self, **inputs: float) -> Outputs:
         """Make one run."""
         return {name: float(value) for name, value in self.function(*inputs.values()).items()}

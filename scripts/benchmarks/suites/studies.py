@@ -10,9 +10,10 @@ import nanova
 from scripts.benchmarks.peers.adaptive import ak_mcs, optuna_gp
 from scripts.benchmarks.problems import optimisation, reliability
 from scripts.benchmarks.suite import Measures, Suite, Tables, grid
-from scripts.benchmarks.summaries import EXACT, beside_peers, by_group
+from scripts.benchmarks.summaries import beside_peers, by_group
 
 _BUDGETS = (10, 12, 15, 19, 24, 30, 38, 47, 60, 75, 95, 120, 150, 190, 240)
+_NO_REGRET = 1e-6  # Any less counts as this.
 _TOLERANCE = 0.1
 _STAYS = 3  # An estimate must be within the tolerance at this many budgets in a row.
 
@@ -63,36 +64,50 @@ def summarise_reliability(runs: pd.DataFrame) -> Tables:
     return tables
 
 
-def _spend_budget(problem: optimisation.DesignProblem, method: str, seed: int) -> pd.DataFrame:
-    """Return the feasible runs."""
-    if method == "Optuna":
-        return problem.feasible(optuna_gp(problem, seed))
+def _run(problem: optimisation.DesignProblem, seed: int) -> nanova.NeuralANOVA:
     goal = {"f1": "min", "f2": "min"} if problem.reference else {"f": "min"}
-    limits = [f"{name} <= 0" for name in problem.constraints]
-    fit = nanova.run(
-        problem.simulate, problem.ranges, problem.budget, goal, subject_to=limits, random_state=seed
+    return nanova.run(
+        problem.simulate, problem.ranges, problem.budget, goal, subject_to=problem.limits, random_state=seed
     )
-    return problem.feasible(fit.runs_)
 
 
 def measure_optimum(problem: str, method: str, seed: int) -> Measures:
-    """Measure the best feasible run's regret, in standard deviations of the goal. Without one, it is 1."""
-    design_problem = optimisation.PROBLEMS[problem]
-    best = _spend_budget(design_problem, method, seed).f.min()
+    """Measure the best feasible run's regret, in standard deviations of the goal. Without one, it is 1.
+
+    The optimum of nanova's last fit is judged too: how far it misses the minimum, and breaks the limits.
+    """
+    design_problem, minimum = optimisation.PROBLEMS[problem], optimisation.true_minimum(problem)
+    sizes = design_problem.spread().std()
+
+    def regret(runs: pd.DataFrame) -> float:
+        return np.fmin(1, (design_problem.feasible(runs).f.min() - minimum) / sizes.f)
+
+    if method == "Optuna":
+        return {"regret": regret(optuna_gp(design_problem, seed))}
+    fit = _run(design_problem, seed)
+    optimum = fit.optimum("min", "f", design_problem.limits)[list(design_problem.ranges)]
+    outputs = design_problem.simulate(**optimum)
     return {
-        "regret": np.fmin(1, (best - optimisation.true_minimum(problem)) / design_problem.spread().f.std())
+        "regret": regret(fit.runs_),
+        "miss": abs(outputs["f"] - minimum) / sizes.f,
+        "violation": max(0, *(outputs[name] / sizes[name] for name in design_problem.constraints)),
     }
 
 
 def summarise_optimum(runs: pd.DataFrame) -> Tables:
-    """Tabulate geometric means."""
-    return {"regret": beside_peers(runs.assign(regret=runs.regret.clip(EXACT)), "regret", ["problem"])}
+    """Tabulate geometric means of the regret, and medians for the fit's optimum."""
+    tables = {"regret": beside_peers(runs.assign(regret=runs.regret.clip(_NO_REGRET)), "regret", ["problem"])}
+    if "miss" in runs:
+        own = runs[runs.method == "nanova"]
+        tables["the fit's optimum"] = by_group(own, "problem", {"miss": "median", "violation": "median"})
+    return tables
 
 
 def measure_front(problem: str, method: str, seed: int) -> Measures:
     """Measure the area that the feasible runs dominate, up to the problem's reference point."""
     design_problem = optimisation.PROBLEMS[problem]
-    runs = _spend_budget(design_problem, method, seed).sort_values("f1")
+    runs = optuna_gp(design_problem, seed) if method == "Optuna" else _run(design_problem, seed).runs_
+    runs = design_problem.feasible(runs).sort_values("f1")
     first, second = np.minimum(runs[["f1", "f2"]].to_numpy(), design_problem.reference).T
     heights = design_problem.reference[1] - np.minimum.accumulate(second)
     return {"hypervolume": np.diff(first, append=design_problem.reference[0]) @ heights}
