@@ -2,8 +2,8 @@
 
     python examples/boom.py DIAMETER THICKNESS MATERIAL LOAD [MESH]
 
-takes mm and kN, and prints the mass in kg and the highest stress in MPa. Its mesh collapses if the wall is thin
-beside the diameter. A coarse mesh misses part of the stress.
+takes mm and kN, and prints the mass in kg and the highest stress in MPa. Its mesh collapses if the wall is
+thin beside the diameter. A coarse mesh misses part of the stress.
 """
 
 import math

@@ -78,7 +78,8 @@ def run(arguments: Namespace) -> None:
     simulator = file.simulator()
     if isinstance(simulator, Program) and (unused := simulator.unused(study.names)):
         warn(
-            f"The command has no field for {', '.join(map(repr, unused))}. It can only read that from inputs.json."
+            f"The command has no field for {', '.join(map(repr, unused))}. It can only read that from "
+            "inputs.json."
         )
     is_local = arguments.launcher == "local"
     launcher = (

@@ -96,7 +96,7 @@ def as_frozen(name: str, stated: Any) -> Any:
 
 
 def known_levels(column: Column, stated: Any) -> Any:
-    """Leave out of the levels that are stated for a categorical input those that no row has, if any is left."""
+    """Keep those stated levels of a categorical input that some row has, if there are any."""
     if hasattr(stated, "cdf"):
         return stated
     weights = stated if isinstance(stated, Mapping) else dict.fromkeys(as_list(stated), 1)

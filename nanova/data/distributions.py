@@ -165,8 +165,8 @@ def discrete(values: np.ndarray, weights: np.ndarray) -> Any:
 def _in_steps(name: str, frozen: Any, step: float, *, is_range: bool) -> Any:
     """Restrict an input to steps.
 
-    A range takes each step from its lower end on equally often. Any other distribution is rounded to the nearest
-    multiple of the step that it allows.
+    A range takes each step from its lower end on equally often. Any other distribution is rounded to the
+    nearest multiple of the step that it allows.
     """
     distribution = ScipyDistribution.from_frozen(name, frozen)
     low, high = distribution.icdf(np.array([0.0, 1.0]))

@@ -1,4 +1,4 @@
-"""The estimators' methods that choose values of the inputs: a design, the next runs, or unknown parameters."""
+"""The estimators' methods that choose the inputs' values: a design, the next runs, or unknown parameters."""
 
 from collections.abc import Iterable, Mapping
 
@@ -13,7 +13,7 @@ from nanova.model.new_rows.match_columns import MatchedRows
 
 
 class DecisionMixin(BaseNeuralANOVA):
-    """Searches over a fitted estimator's inputs. Each imports its work when it is called, to keep `load` quick."""
+    """Searches over a fitted estimator's inputs. Each imports its work late, to keep `load` quick."""
 
     def optimum(
         self,
@@ -38,8 +38,8 @@ class DecisionMixin(BaseNeuralANOVA):
             Linear constraints on targets and inputs, such as "stress <= 300" or "a + b == 1", and limits on a
             probability, such as "P(stress > 309) <= 1e-4".
         random : list of str, optional
-            Inputs that cannot be chosen, and keep their distribution. The goal and the linear constraints then
-            concern means.
+            Inputs that cannot be chosen, and keep their distribution. The goal and the linear constraints
+            then concern means.
         spread : float, default=0
             The number of standard deviations by which each such mean is made worse.
 
@@ -129,8 +129,8 @@ class DecisionMixin(BaseNeuralANOVA):
         n : int
             The number of runs, up to 1,000.
         goal : {"indices", "min", "max", "probability"}, float or dict, default="indices"
-            Whether the runs should sharpen the indices, approach what `optimum` or `pareto` seeks, or pin down
-            the probability of passing a limit.
+            Whether the runs should sharpen the indices, approach what `optimum` or `pareto` seeks, or pin
+            down the probability of passing a limit.
         target, subject_to, random, spread
             As for `optimum`.
         above, below : float, optional

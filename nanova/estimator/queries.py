@@ -343,8 +343,8 @@ class QueryMixin(BaseNeuralANOVA):
         -------
         Probability
             The named tuple (value, low, high), with 90% bounds. It also has the attributes `noise`,
-            `sampling_error`, and `failure_point`: the likeliest inputs at which the event occurs. For an event
-            that no sample reached, read `high` as a bound.
+            `sampling_error`, and `failure_point`: the likeliest inputs at which the event occurs. For an
+            event that no sample reached, read `high` as a bound.
 
         Examples
         --------

@@ -118,7 +118,7 @@ def run(
 
     Examples
     --------
-    >>> fit = run(beam, {"depth": (2, 8), "load": stats.gumbel_r(10, 2)}, 40, "min", "mass", ["stress <= 300"])
+    >>> fit = run(beam, {"depth": (2, 8), "width": (1, 3)}, 40, "min", "mass", ["stress <= 300"])
     >>> fit.optimum("min", "mass", ["stress <= 300"])
     """
     from nanova.fitting.config import FitConfig

@@ -62,7 +62,7 @@ class Aim:
 
     @property
     def names_target(self) -> bool:
-        """Whether it says which targets it is about. If not, the indices are of all, and any other goal needs one."""
+        """Whether it says which targets it is about. If not, it is about all, or the only one."""
         return self.target is not None or isinstance(self.goal, Mapping)
 
     @property

@@ -204,7 +204,7 @@ def estimate_probability(model: Model, event: LimitEvent, *, noise: bool) -> Mon
 def estimate_rare_probability(
     varied: RandomInputs, event: LimitEvent, *, is_common: bool = False
 ) -> MonteCarloEstimate:
-    """Estimate a probability by importance sampling: of the event, or if that `is_common`, of its opposite."""
+    """Estimate a probability by importance sampling of the event, or if that `is_common`, of its opposite."""
     sign = -1 if is_common else 1
     proposal = adapt_proposal(lambda z: sign * event.margin(varied.sample(z).y), varied.n_dims)
     z, weights = proposal.sample(_N_RARE_POINTS)
@@ -258,8 +258,8 @@ def check_limits(estimate: MonteCarloEstimate, event: LimitEvent) -> Iterator[Di
         bound = f"above {low:.10g}" if value else f"below {high:.2g}"
         yield Diagnostic(
             "probability_only_bounded",
-            f"The model is {'always' if value else 'never'} past the limit, as far as the inputs were sampled. "
-            f"That gives only a bound: the probability is {bound}.",
+            f"The model is {'always' if value else 'never'} past the limit, as far as the inputs were "
+            f"sampled. That gives only a bound: the probability is {bound}.",
         )
     model = estimate.sample.model
     support = model.target.support

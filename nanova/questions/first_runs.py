@@ -119,7 +119,7 @@ def _design_within(
     n_runs: int,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    """Sample the distribution on the condition that the constraints hold, and choose evenly from the sample."""
+    """Sample the distribution where the constraints hold, and choose evenly from the sample."""
     region = _Region(distributions, constraints)
     shape = max(_N_PARTICLES, 2 * n_runs), len(root)
     z = sample_posterior(lambda z: region.log_density(scipy.special.ndtr(z @ root.T)), shape, rng, _N_MOVES)
@@ -197,7 +197,7 @@ class _Region:
         return (np.array(excesses) - _ROUND_OFF).clip(0).sum(axis=0)
 
     def log_density(self, probabilities: Points) -> PerRow:
-        """Compute what the constraints, and the pivots' own distributions, add to the log density of a draw."""
+        """Compute what the constraints and the pivots' distributions add to a draw's log density."""
         values = {
             name: each.table.icdf(probabilities[:, self.names.index(name)])
             for name, each in self.tied.items()
@@ -214,7 +214,7 @@ class _Region:
 
 
 def _herd(x: Points, count: int) -> list[int]:
-    """Choose points one by one, so that their energy distance from all the points is least (Mak & Joseph 2018)."""
+    """Choose points one by one, for the least energy distance from all the points (Mak & Joseph 2018)."""
     distances = scipy.spatial.distance.cdist(x, x)
     to_all = distances.mean(axis=1)
     to_chosen = np.zeros(len(x))

@@ -1,8 +1,9 @@
 """Choose runs that improve on the best designs so far: Bayesian optimisation, by the posterior's draws.
 
-In each draw, a design counts only if it keeps to the limits there. Several goals are judged by the volume that
-the designs dominate, which is a mean over directions of how far they reach (Zhang & Golovin 2020). For one
-goal, that is the expected improvement. Each run of a batch must improve on the earlier ones, draw by draw.
+In each draw, a design counts only if it keeps to the limits there. Several goals are judged by the volume
+that the designs dominate, which is a mean over directions of how far they reach (Zhang & Golovin 2020). For
+one goal, that is the expected improvement. Each run of a batch must improve on the earlier ones, draw by
+draw.
 """
 
 from dataclasses import dataclass, replace
@@ -36,9 +37,7 @@ _STAYS_AT_END = 0.6  # The share of a cloud in which an input that is at the end
 # Their merit.
 _N_DIRECTIONS = 24
 _REFERENCE_MARGIN = 0.3  # Beyond the front's worst ends, as a share of its extent.
-_INFLATIONS = np.array(
-    [1, 1, 2, 4]
-)  # Of the draws' deviations, by turns: few runs make a model overconfident.
+_INFLATIONS = (1, 1, 2, 4)  # Of the draws' deviations, by turns: few runs make a model overconfident.
 _CAUTION = 2  # Standard deviations, in what a model can already guarantee.
 _HOPELESS_RISK = 0.6  # Of a crash.
 _SAME_RUN = 0.003  # Of each range, where the results cannot tell nearer runs apart.
@@ -79,12 +78,9 @@ def runs_for_optimum(
     chosen: list[int] = []
     while len(chosen) < n_runs and not is_taken.all():
         gains = np.where(is_taken, 0, (volumes - best).clip(0).mean(axis=(1, 2)))
-        if (
-            not gains.any()
-        ):  # No draw expects a gain. So learn, and if nothing is feasible, where that is nearest.
-            gains = (covariance.variance_reductions(chosen) + _TINY) ** 0.1 / (
-                1 + shortfalls * (not best.any())
-            )
+        if not gains.any():  # So learn instead. If nothing is feasible, do so where that is nearest.
+            gains = (covariance.variance_reductions(chosen) + _TINY) ** 0.1
+            gains /= 1 + shortfalls * (not best.any())
         is_optimum = starts_with_optimum and not is_taken[0]
         chosen.append(0 if is_optimum else int(np.where(is_taken, -1, gains * survival).argmax()))
         best = np.maximum(best, volumes[chosen[-1]])
@@ -96,7 +92,7 @@ def runs_for_optimum(
 
 
 def _find_optima(problem: DesignProblem, finished: Points) -> tuple[ConstrainedSearch, Points]:
-    """Find the model's best few designs, or its front. Among continuous inputs, earlier runs are starts enough."""
+    """Find the model's best few designs, or its front. If all is smooth, the runs are starts enough."""
     search = ConstrainedSearch(replace(problem, n_samples=_N_SAMPLES))
     starts = problem.feasible.nearest(finished) if len(finished) else finished
     starts = starts[problem.feasible.contains(starts)] if len(starts) else starts
@@ -113,7 +109,7 @@ def _find_optima(problem: DesignProblem, finished: Points) -> tuple[ConstrainedS
 def _candidates(
     search: ConstrainedSearch, optima: Points, centres: Points, n_runs: int, rng: np.random.Generator
 ) -> Points:
-    """Return distinct designs: the `optima` first, then clouds about the `centres`, and last some anywhere."""
+    """Return distinct designs: the `optima`, then clouds about the `centres`, and last some anywhere."""
     problem = search.problem
     share = _SHARE_WITH_RANDOM if problem.random else 1
     n_near = round(share * _N_IN_CLOUDS)
@@ -157,7 +153,7 @@ class _Gauge:
 
 
 def _observed_outcome(problem: DesignProblem, known: KnownRuns) -> Outcome | None:
-    """The finished runs' own outcome, if one run tells that of its design. A failure counts as breaking a limit."""
+    """The finished runs' own outcome, if one run tells that of its design. A failure breaks a limit."""
     if not known.results or problem.random or problem.chances:
         return None
     columns = {**known.results, **dict(zip(problem.model.names, known.finished.T, strict=True))}
@@ -188,10 +184,10 @@ def _guaranteed(outcome: Outcome) -> Outcome:
 
 
 def _has_been_run(problem: DesignProblem, optimum: np.ndarray, deviations: np.ndarray, n_runs: int) -> bool:
-    """Guess whether the optimum, which has the first of the candidates' `deviations`, is among the model's rows.
+    """Guess whether the optimum, which has the first of the `deviations`, is among the model's rows.
 
-    One in a corner stays put from fit to fit, and so does any other if runs come singly. If little uncertainty
-    is left there, it has been run.
+    One in a corner stays put from fit to fit, and so does any other if runs come singly. If little
+    uncertainty is left there, it has been run.
     """
     is_at_end = (optimum == problem.feasible.bounds).any(axis=0) | ~problem.feasible.is_continuous
     std = deviations.std(axis=1)

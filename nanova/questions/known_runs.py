@@ -1,4 +1,4 @@
-"""The runs that a plan is to allow for. A model does not know its own rows, so a caller has to tell of them."""
+"""The runs that a plan is to allow for. A model does not know its own rows, so a caller tells of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -55,7 +55,7 @@ class LimitStatus(NamedTuple):
 
 
 def require_limits_met(search: ConstrainedSearch, design: np.ndarray) -> list[LimitStatus]:
-    """Assess the inequalities at the best design of a search, and raise an `InfeasibleError` if it breaks one."""
+    """Assess the inequalities at a search's best design. Raise an `InfeasibleError` if it breaks one."""
     problem = search.problem
     sizes = search.scales.margins[: len(problem.limits), 0]
     statuses = [
@@ -76,8 +76,8 @@ def check_certainty(statuses: Sequence[LimitStatus]) -> Iterator[Diagnostic]:
         if each.is_doubtful:
             yield Diagnostic(
                 "limit_uncertain",
-                f"The design may break {each.constraint!r}: its {LEVEL:.0%} interval is from {each.low:.4g} to "
-                f"{each.high:.4g}. Add runs with suggest, or leave a margin.",
+                f"The design may break {each.constraint!r}: its {LEVEL:.0%} interval is from "
+                f"{each.low:.4g} to {each.high:.4g}. Add runs with suggest, or leave a margin.",
             )
 
 

@@ -31,15 +31,15 @@ def check_separation(names: Sequence[str], z: Particles) -> Iterator[Diagnostic]
                 tied.update(group)
                 yield Diagnostic(
                     "parameters_not_separable",
-                    f"The measurements cannot separate {' and '.join(repr(names[k]) for k in group)}: a change in "
-                    "one is made up for by another, so only a combination of them is known. Fix one, or "
-                    "measure at other settings.",
+                    f"The measurements cannot separate {' and '.join(repr(names[k]) for k in group)}: "
+                    "a change in one is made up for by another, so only a combination of them is known. Fix "
+                    "one, or measure at other settings.",
                 )
     for k in wide:
         if k not in tied and z[:, k].std() > _UNINFORMED:
             yield Diagnostic(
                 "parameter_not_identified",
-                f"The measurements say little of {names[k]!r}. Its interval is mostly that of its distribution.",
+                f"The measurements say little of {names[k]!r}. Its interval is mostly its prior's.",
             )
 
 
@@ -57,9 +57,9 @@ def check_ends(
         if abs(score) > _AT_END:
             yield Diagnostic.severe(
                 "parameter_at_end",
-                f"{name!r} is at the {'upper' if score > 0 else 'lower'} end of its range, {prior.low:.6g} to "
-                f"{prior.high:.6g}. The value that fits may lie beyond it, and then none of these does, whatever "
-                "the intervals say. Make runs over a wider range.",
+                f"{name!r} is at the {'upper' if score > 0 else 'lower'} end of its range, "
+                f"{prior.low:.6g} to {prior.high:.6g}. The value that fits may lie beyond it, and then none "
+                "of these does, whatever the intervals say. Make runs over a wider range.",
             )
 
 
@@ -85,35 +85,36 @@ def check_residuals(
         If not, it was estimated from these residuals, and only their pattern can tell.
     """
     n_values, total = len(residuals), residuals @ residuals
-    reason = None
     if is_noise_known and scipy.stats.chi2.sf(total, n_values) < _SIGNIFICANT:
         reason = (
             f"are {np.sqrt(total / n_values):.2g} times as large as the noise and the model's error allow"
         )
+    elif _follow_settings(residuals, whitening, positions[:, np.ptp(positions, axis=0) > 0]):
+        reason = "follow the settings, or lie to one side, as noise would not"
+    else:
+        return
+    yield Diagnostic.severe(
+        "no_values_fit",
+        f"No values of the parameters fit the measurements of {name!r}: even at the best, the residuals "
+        f"{reason}. The intervals then mean little. The simulator may lack an effect, a range may be too "
+        "narrow, or a unit wrong.",
+    )
+
+
+def _follow_settings(residuals: PerRow, whitening: np.ndarray, positions: np.ndarray) -> bool:
+    """Whether a polynomial of the positions explains more of the residuals than it would of noise."""
+    n_values, total = len(residuals), residuals @ residuals
     for degree in range(4):
-        if (
-            reason
-            or scipy.special.comb(np.ptp(positions, axis=0).astype(bool).sum() + degree, degree)
-            > n_values - 3
-        ):
+        if scipy.special.comb(positions.shape[1] + degree, degree) > n_values - 3:
             break
-        terms = whitening @ _polynomial(positions[:, np.ptp(positions, axis=0) > 0], degree)
+        terms = whitening @ _polynomial(positions, degree)
         weights, _, rank, _ = np.linalg.lstsq(terms, residuals)
         left = np.sum((residuals - terms @ weights) ** 2) + 1e-300
         is_large = scipy.stats.chi2.sf(total - left, rank) < 0.05  # Beside what the model's error allows.
-        if (
-            is_large
-            and scipy.stats.f.sf((total / left - 1) * (n_values - rank) / rank, rank, n_values - rank)
-            < _SIGNIFICANT
-        ):
-            reason = "follow the settings, or lie to one side, as noise would not"
-    if reason:
-        yield Diagnostic.severe(
-            "no_values_fit",
-            f"No values of the parameters fit the measurements of {name!r}: even at the best, the residuals "
-            f"{reason}. The intervals then mean little. The simulator may lack an effect, a range may be too "
-            "narrow, or a unit wrong.",
-        )
+        f_ratio = (total / left - 1) * (n_values - rank) / rank
+        if is_large and scipy.stats.f.sf(f_ratio, rank, n_values - rank) < _SIGNIFICANT:
+            return True
+    return False
 
 
 def _polynomial(x: np.ndarray, degree: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Calibrate a model: find the posterior of some of its inputs, the parameters, from measurements of its targets.
+"""Calibrate a model: find the posterior of some inputs, the parameters, from measurements of its targets.
 
 The prior is the parameters' distribution in the model. For each target, with m the prediction,
 
@@ -216,8 +216,8 @@ def _read_measurements(
                 flags[:, k] = False
         elif not matched.headings[k]:
             raise InputError(
-                f"The measurements lack the input {entry.column.name!r}. Add its column, fix it by a condition, "
-                "or name it as a parameter."
+                f"The measurements lack the input {entry.column.name!r}. Add its column, fix it by a "
+                "condition, or name it as a parameter."
             )
     warnings = list(matched.warnings(OUTSIDE, UNSEEN))
     is_complete = np.isfinite(x).all(axis=1)
@@ -257,7 +257,7 @@ def _check_size(series: Sequence[_Series], model: Model, n_parameters: int) -> N
         raise InputError(f"No complete row has a measurement of a target, such as {model.target_names[0]!r}.")
     if n_values > MAX_VALUES:
         raise InputError(
-            f"There are {n_values:,} measured values, and the limit is {MAX_VALUES:,}. Average repeats, or thin them."
+            f"There are {n_values:,} measured values, and the limit is {MAX_VALUES:,}. Average repeats."
         )
     if any(each.model.link.name == "logit" for each in series):
         raise InputError("A target of two classes cannot be calibrated against. It must be a number.")

@@ -42,7 +42,7 @@ class Answer:
 
     @classmethod
     def for_aim(cls, model: Model, aim: Aim) -> Self | None:
-        """Answer for a report. That nothing keeps to the constraints is an answer too. The indices need none."""
+        """Answer for a report. That nothing is feasible is an answer too. The indices need none."""
         if aim.goal == "indices":
             return None
         problem = aim.pose(model)

@@ -86,9 +86,9 @@ def _wait(waiting: dict[str, Job]) -> Iterator[Run]:
                 yield run
         if waiting and lost.issuperset(waiting):
             raise RunError(
-                f"Slurm ended the job {min(waiting)} without a result. Its log is in {job.folder.path / 'slurm'}. "
-                "If it lacked time or memory, ask for more under `slurm` in the study file. The same command "
-                "goes on."
+                f"Slurm ended the job {min(waiting)} without a result. Its log is in "
+                f"{job.folder.path / 'slurm'}. If it lacked time or memory, ask for more under `slurm` in "
+                "the study file. The same command goes on."
             )
         time.sleep(_POLL_SECONDS * bool(waiting))
         if time.monotonic() > asked + _QUEUE_SECONDS:

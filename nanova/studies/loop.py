@@ -1,4 +1,4 @@
-"""Spend a study's budget: design, run, fit, suggest, and repeat. It goes on from whatever its folder holds."""
+"""Spend a study's budget: design, run, fit, suggest, and repeat. It goes on from what its folder holds."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -129,10 +129,11 @@ class StudyLoop:
         if not targets:
             raise RunError(
                 f"{table[self.outputs].count().max()} of the {len(table)} runs gave a result. A fit needs "
-                f"{limits.MIN_ROWS}, and an output that varies. Raise the budget, or change the inputs' ranges."
+                f"{limits.MIN_ROWS}, and an output that varies. Raise the budget, or change the ranges."
             )
         if left_out := [name for name in self.outputs if name not in targets]:
-            message = f"{' and '.join(map(repr, left_out))} did not vary, or had too few values, and was not fitted."
+            names = " and ".join(map(repr, left_out))
+            message = f"{names} did not vary, or had too few values, and was not fitted."
             self.warnings.append(Diagnostic("output_left_out", message))
 
         def with_warnings(dataset: Dataset) -> Dataset:
@@ -229,8 +230,8 @@ class StudyLoop:
         for name in [*self.study.outputs, *self.study.needed_outputs]:
             if not (name in given if name in self.study.outputs else find_name(name, given)):
                 raise InputError(
-                    f"No run has given the output {name!r}, and it is no input. They gave {', '.join(map(repr, given))}. "
-                    "Correct the name: the runs so far are kept."
+                    f"No run has given the output {name!r}, and it is no input. They gave "
+                    f"{', '.join(map(repr, given))}. Correct the name: the runs so far are kept."
                 )
 
     def _describe_failures(self) -> Iterator[Diagnostic]:

@@ -1,7 +1,7 @@
 """Read a run's outputs, from what a function returns or a program prints.
 
-As a program, this calls a function that comes pickled on standard input, and prints its outputs. So it imports
-nothing that would slow the start of every run.
+As a program, this calls a function that comes pickled on standard input, and prints its outputs. So it
+imports nothing that would slow the start of every run.
 """
 
 import json
@@ -36,7 +36,7 @@ def from_returned(returned: Any) -> dict[str, float]:
 
 
 def from_printed(text: str) -> dict[str, float]:
-    """Take the last JSON object that starts a line, or else the lines NAME=VALUE, or else a last lone number."""
+    """Take the last JSON object that starts a line, else the lines NAME=VALUE, else a last lone number."""
     for start in reversed([match.end() - 1 for match in re.finditer(r"(?m)^\{", text)]):
         with suppress(ValueError, RecursionError, RunFailed):
             return from_returned(json.JSONDecoder().raw_decode(text, start)[0])

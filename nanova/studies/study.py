@@ -82,7 +82,7 @@ class Study:
 
     @property
     def declared(self) -> dict[str, Any]:
-        """The distributions that the shares refer to. Inputs that a constraint ties have those of the runs."""
+        """The distributions that the shares refer to. Inputs that a constraint ties have the runs' own."""
         tied = {name for limit in self.input_limits for name in limit.names}
         return {name: stated for name, stated in self.distributions.items() if name not in tied}
 
@@ -107,7 +107,7 @@ class Study:
         return max(limits.MIN_ROWS, round(per_input * len(self.names)), 2 * max(n_levels, default=0))
 
     def conditions_on(self, model: Model, *, with_tied: bool) -> dict[str, Any]:
-        """Return the distributions of the inputs that a model has, without the levels that it has not seen."""
+        """Return the distributions of a model's inputs, without the levels that it has not seen."""
         stated = {
             find_name(name, model.names): each
             for name, each in (self.distributions if with_tied else self.declared).items()
@@ -142,9 +142,7 @@ class Study:
         """Make a dataset for each target of some finished runs, with these inputs' distributions declared."""
         return build_datasets(
             runs[self.names],
-            [
-                runs[name].fillna(np.inf) for name in targets
-            ],  # Empty results at the end would count as pending.
+            [runs[name].fillna(np.inf) for name in targets],  # NaN at the end would count as pending.
             categorical=self.categorical,
             distributions=distributions,
             required=self.names,
@@ -153,7 +151,7 @@ class Study:
         )
 
     def best_run(self, runs: pd.DataFrame) -> pd.Series | None:
-        """Return the best of the runs that keep to the limits, if one goal of exact runs says which that is."""
+        """Return the best run that keeps to the limits, if there is one goal and nothing is random."""
         goals = {name or runs.columns[-1]: goal for name, goal in self.aim.goals.items()}
         is_comparable = len(goals) == 1 and self.deterministic and not self.aim.random
         if not (is_comparable and {*goals, *self.needed_outputs} <= set(runs) - set(self.names)):
@@ -167,7 +165,7 @@ class Study:
         return runs.loc[costs.idxmin()] if len(y) else None
 
     def check(self) -> None:
-        """Raise an `InputError` for whatever would stop the study later, by posing its aim to made-up runs."""
+        """Raise an `InputError` for what would stop the study later, by posing its aim to made-up runs."""
         if not (isinstance(self.budget, Integral) and limits.MIN_ROWS <= self.budget <= MAX_BUDGET):
             raise InputError(
                 f"The budget is {self.budget!r}. It must be from {limits.MIN_ROWS} to {MAX_BUDGET:,} runs."

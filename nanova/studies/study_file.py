@@ -139,7 +139,7 @@ class StudyFile:
 
     @property
     def slurm_options(self) -> dict[str, Any]:
-        """The keywords of submitit's `SlurmExecutor`. Its own time limit of 5 minutes would cut runs short."""
+        """The keywords of submitit's `SlurmExecutor`. Its own limit of 5 minutes would cut runs short."""
         minutes = 24 * 60 if self.timeout is None else int(self.timeout * (self.retries + 1) / 60) + 5
         options = _section(self.entries["slurm"], "slurm") if "slurm" in self.entries else {}
         return {"time": minutes} | {

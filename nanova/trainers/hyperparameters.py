@@ -496,7 +496,7 @@ class KrigingTuning(NamedTuple):
     input_warp_sd, target_warp_sd
         More would straighten a power law sooner, and mistake chance for one too.
     variances
-        Of the linear, the Gaussian and the Matérn part. The last starts small, since most simulators are smooth.
+        Of the linear, the Gaussian and the Matérn part. The last starts small: most simulators are smooth.
     exact_noise, noise
         For a deterministic simulator, and for any other.
     max_steps, few_rows

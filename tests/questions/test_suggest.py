@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 from nanova import NeuralANOVA, design, load
-from nanova.questions.planning import _PosteriorCovariance
+from nanova.questions.variance_reduction import PosteriorCovariance
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*rows are few for")
 
@@ -23,7 +23,7 @@ def fitted(X, y):
 
 
 def test_a_runs_gain_is_the_variance_that_conditioning_on_it_removes():
-    posterior = _PosteriorCovariance(d := np.random.default_rng(0).normal(size=(6, 9)), d)
+    posterior = PosteriorCovariance(d := np.random.default_rng(0).normal(size=(6, 9)), d)
 
     def variance(runs):
         seen = d[runs] @ d.T

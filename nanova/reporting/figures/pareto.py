@@ -13,7 +13,7 @@ _MAX_NUMBERED = 7  # Designs in one panel.
 
 
 def plot_front(front: pd.DataFrame, goals: Mapping[str, str | float]) -> Figure:
-    """Plot each pair of goals against each other. A few designs are numbered as the table's rows are, from 1."""
+    """Plot each pair of goals. A few designs are numbered as the table's rows are, from 1."""
     pairs = list(combinations(goals, 2))
     figure, axes = create_panels(
         len(pairs), 3, "The best trade-offs, as predicted", (6, 4.2) if len(pairs) == 1 else None

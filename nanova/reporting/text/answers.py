@@ -87,7 +87,7 @@ def summarise_calibration(posterior: Posterior) -> str:
         f"{LEVEL:.0%} interval": [f"{low} to {high}" for _, low, high in rows],
     }
     noise = ", ".join(f"{significant(sd)} for {name}" for name, sd in posterior.noise_sd.items())
-    return f"{format_table(pd.DataFrame(columns))}\n\nThe measurements' noise has the standard deviation {noise}."
+    return f"{format_table(pd.DataFrame(columns))}\n\nThe noise's standard deviation is {noise}."
 
 
 def _describe_assumptions(problem: DesignProblem) -> list[str]:

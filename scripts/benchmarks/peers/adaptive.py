@@ -54,7 +54,7 @@ def ak_mcs(problem: LimitState, probability: float, seed: int) -> Iterator[tuple
 
 
 def optuna_gp(problem: DesignProblem, seed: int) -> pd.DataFrame:
-    """Spend the budget with Optuna's `GPSampler`, which is told that there is no noise. Return the outputs."""
+    """Spend the budget with Optuna's `GPSampler`, which is told that runs are exact. Return the outputs."""
     import optuna  # Its results are cached, so it need not be installed.
 
     goals = ["f1", "f2"] if problem.reference else ["f"]

@@ -87,7 +87,7 @@ HALVES = {
 
 
 def measure(model: str, seed: int) -> Measures:
-    """Fit once, and calibrate against new measurements each time. Every other time, the noise is not given."""
+    """Fit once, and calibrate against new measurements each time. Every other time, no noise is given."""
     experiment = (HALVES["tuning"] | HALVES["reporting"])[model]
     ranges = experiment.parameters | experiment.settings
     runs = design(ranges, experiment.n_runs, seed)
