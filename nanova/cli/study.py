@@ -64,6 +64,7 @@ def run(arguments: Namespace) -> None:
     from nanova.reporting.text.console import warn
     from nanova.runs import folder
     from nanova.runs.config import RunSettings
+    from nanova.storage.archive import STUDY_FIT
     from nanova.studies.launchers import Local, Slurm
     from nanova.studies.loop import run_study
     from nanova.studies.records import TABLE_FILE
@@ -89,7 +90,7 @@ def run(arguments: Namespace) -> None:
 
     def settings_for(targets: list[str]) -> RunSettings:
         options = file.table_options({"path": str(out / TABLE_FILE), "target": targets})
-        return RunSettings.for_table(FileTable(**options), [], out / "fit")
+        return RunSettings.for_table(FileTable(**options), [], out / STUDY_FIT)
 
     settings = settings_for(list(study.outputs))
     folder.check(settings, several_targets=True)
@@ -101,7 +102,7 @@ def run(arguments: Namespace) -> None:
 
     def ask(model: "Model") -> Answer | None:
         tied = {name: stated for name, stated in study.distributions.items() if name not in study.declared}
-        return Answer.for_aim(under(model, tied), study.aim)
+        return Answer.for_aim(under(model, tied), study.aim, loop.table)
 
     facts = {"budget": study.budget, "runs": len(loop.runs), "failed": loop.n_failed, **vars(study.aim)}
     fit_and_report(
@@ -113,26 +114,15 @@ def run(arguments: Namespace) -> None:
         study={key: str(value) for key, value in facts.items()},
     )
     print(f"Runs: {out / TABLE_FILE}")
-    if best := _describe_best(loop):
-        print(f"The best run: {best}")
 
 
 def _say_progress(loop: "StudyLoop") -> None:
     from nanova.reporting.text.console import say
 
-    best = _describe_best(loop)
-    failed = f", {loop.n_failed} failed" if loop.n_failed else ""
-    say(
-        f"{len(loop.runs)} of {loop.study.budget} runs{failed}"
-        + (f". The best so far: {best}" if best else "")
-    )
-
-
-def _describe_best(loop: "StudyLoop") -> str:
-    best = loop.study.best_run(loop.table)
-    return (
-        ""
-        if best is None
-        else f"number {best.name}, with "
-        + ", ".join(f"{name} = {best[name]:.6g}" for name in loop.outputs[:4])
-    )
+    line = f"{len(loop.runs)} of {loop.study.budget} runs"
+    if loop.n_failed:
+        line += f", {loop.n_failed} failed"
+    if (best := loop.study.best_run(loop.table)) is not None:
+        outputs = ", ".join(f"{name} = {best[name]:.6g}" for name in loop.outputs[:4])
+        line += f". The best so far is run {best.name}, with {outputs}"
+    say(line)

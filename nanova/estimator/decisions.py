@@ -27,6 +27,7 @@ class DecisionMixin(BaseNeuralANOVA):
 
         It keeps to the constraints that hold in the rows, to combinations like theirs, and out of where runs
         probably crash. Inputs that are given conditions by `under` may combine freely with each other.
+        After `run`, the best of the runs is the answer, unless the model is sure of a better one.
 
         Parameters
         ----------
@@ -48,7 +49,8 @@ class DecisionMixin(BaseNeuralANOVA):
         Series
             The inputs other than the random ones, then `prediction` and its 90% bounds `low` and `high`, and
             then the predictions of the targets that have limits. Its `attrs` have the inputs that
-            `hardly_matter` there, the state of the `constraints`, and the `crash_probability`.
+            `hardly_matter` there, the state of the `constraints`, the `crash_probability`, and the `run`
+            of `runs_` that it is, or None.
 
         Raises
         ------
@@ -62,9 +64,8 @@ class DecisionMixin(BaseNeuralANOVA):
         from nanova.questions.design_problem import DesignProblem
         from nanova.questions.optimum import Optimum
 
-        optimum = Optimum.find(
-            DesignProblem.parse(self._fitted_model, {target: goal}, subject_to, random, spread)
-        )
+        problem = DesignProblem.parse(self._fitted_model, {target: goal}, subject_to, random, spread)
+        optimum = Optimum.find(problem, getattr(self, "runs_", None))
         warn(optimum.warnings)
         return optimum.to_series()
 
@@ -91,7 +92,7 @@ class DecisionMixin(BaseNeuralANOVA):
         -------
         DataFrame
             A row for each design, from the best for the first goal on, with its inputs and its predictions.
-            `plot_pareto` draws it.
+            Its `attrs` have each one's `crash_probability`. `plot_pareto` draws it.
 
         Examples
         --------

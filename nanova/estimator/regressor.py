@@ -85,7 +85,7 @@ class NeuralANOVA(RegressorMixin, QueryMixin, DecisionMixin, PlotMixin):
     fidelity_, n_evaluations_, n_failed_ : float, int, int
         Only for a result of `decompose`, which describes them.
     runs_ : DataFrame
-        Only for a result of `run`. It is not saved with the model.
+        Only for a result of `run`. It is not saved with the model, nor passed on to a derived one.
 
     Examples
     --------

@@ -19,7 +19,7 @@ import scipy  # It loads `stats` on first use.
 from jaxtyping import Float
 
 from nanova.base.errors import InputError
-from nanova.base.protocols import Points, Subset
+from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.conditions import as_list
 from nanova.data.subject_to import ChanceLimit, Limit, LinearLimit, parse_limits
 from nanova.inference.posterior import thin_draws
@@ -208,6 +208,10 @@ class DesignProblem:
         values = self.values(x)
         means = pd.DataFrame({name: values[name].mean(axis=(1, 2)) for name in self.parts})
         return pd.concat([self.lead.space.as_table(x).iloc[:, self.settable], means], axis=1)
+
+    def crash_probability(self, x: Points) -> PerRow:
+        """Compute how likely a run of each design is to give no result."""
+        return self.lead.space.crash_probability(self.expand(x)).reshape(len(x), -1).mean(axis=1)
 
     def expand(self, x: Points) -> Points:
         """Repeat each design for all the samples of the random inputs."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from nanova.base.diagnostics import Diagnostic
@@ -59,7 +60,8 @@ def require_limits_met(search: ConstrainedSearch, design: np.ndarray) -> list[Li
     problem = search.problem
     sizes = search.scales.margins[: len(problem.limits), 0]
     statuses = [
-        _of_sum(problem, limit, design, size) for limit, size in zip(problem.limits, sizes, strict=True)
+        _status(limit, predict_sum(problem, limit, design), size)
+        for limit, size in zip(problem.limits, sizes, strict=True)
     ]
     statuses += [_of_chance(problem, limit, design) for limit in problem.chances]
     if broken := [f"{each.constraint!r} has {each.value:.6g}" for each in statuses if not each.is_met]:
@@ -68,6 +70,15 @@ def require_limits_met(search: ConstrainedSearch, design: np.ndarray) -> list[Li
             "Loosen them, or widen the inputs' ranges."
         )
     return statuses
+
+
+def status_of_run(search: ConstrainedSearch, run: pd.Series) -> list[LimitStatus]:
+    """Assess the inequalities by a run's own inputs and outputs."""
+    sizes = search.scales.margins[:, 0]
+    return [
+        _status(limit, np.full(3, limit.excess(run) + limit.bound), size)
+        for limit, size in zip(search.problem.limits, sizes, strict=True)
+    ]
 
 
 def check_certainty(statuses: Sequence[LimitStatus]) -> Iterator[Diagnostic]:
@@ -103,8 +114,8 @@ def predict_sum(problem: DesignProblem, limit: LinearLimit, design: np.ndarray) 
     return value + np.r_[0, np.sqrt(squares) * [-1, 1]]
 
 
-def _of_sum(problem: DesignProblem, limit: LinearLimit, design: np.ndarray, size: float) -> LimitStatus:
-    values = predict_sum(problem, limit, design)
+def _status(limit: LinearLimit, values: Float[np.ndarray, " 3"], size: float) -> LimitStatus:
+    """From the left side with its bounds, and how widely that varies over the designs."""
     excess, _, most = ((values - limit.bound) / size).tolist()
     value, *bounds = (values * np.sign(limit.factors[limit.names[0]])).tolist()  # A lower limit was negated.
     is_doubtful = most > (min(_DOUBTFUL, _DOUBTFUL * abs(limit.bound) / size) or _DOUBTFUL)

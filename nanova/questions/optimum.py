@@ -12,14 +12,24 @@ from threadpoolctl import threadpool_limits
 from nanova.anova.naming import quote_name
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.protocols import Subset
+from nanova.data.screening.failures import read_settings
 from nanova.data.subject_to import LinearLimit
 from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
+from nanova.model.noise import has_noise
 from nanova.questions.constrained_search import MAX_RISK, ConstrainedSearch
 from nanova.questions.design_problem import DesignProblem, Goal
 from nanova.questions.extrapolation import check_point
 from nanova.questions.feasible import FeasibleSearch
-from nanova.questions.limit_status import LimitStatus, check_certainty, predict_sum, require_limits_met
+from nanova.questions.known_runs import best_run, cost_of
+from nanova.questions.limit_status import (
+    InfeasibleError,
+    LimitStatus,
+    check_certainty,
+    predict_sum,
+    require_limits_met,
+    status_of_run,
+)
 from nanova.questions.search import CoordinateSearch
 
 _RESULT_NAMES = ("prediction", "low", "high")
@@ -52,6 +62,10 @@ class Optimum:
         How the point stands to each constraint.
     constrained
         The inputs that clearly move some constraint which is reached there.
+    run
+        If the point is a run of a study, its inputs and outputs. They stand in for the predictions.
+    rival
+        The model's own optimum, if it predicts a clear gain over that run, and is not sure of it.
     """
 
     problem: DesignProblem
@@ -61,19 +75,40 @@ class Optimum:
     span: float
     limits: Sequence[LimitStatus] = ()
     constrained: Subset = ()
+    run: pd.Series | None = None
+    rival: Self | None = None
 
     @classmethod
     @threadpool_limits.wrap(1)
-    def find(cls, problem: DesignProblem) -> Self:
+    def find(cls, problem: DesignProblem, runs: pd.DataFrame | None = None) -> Self:
         """Search the ranges of the training rows, or those of the conditions that the model is under.
 
-        It keeps to how the inputs go together, and out of where runs probably crash.
+        It keeps to how the inputs go together, and out of where runs probably crash. If a study's `runs` are
+        exact, the best of them is the answer, unless the model is sure of a better one.
 
         Raises
         ------
         InfeasibleError
             If no setting keeps to the constraints.
         """
+        is_exact = not problem.random and not any(map(has_noise, problem.parts.values()))
+        run = best_run(runs, problem.goals, problem.subject_to) if runs is not None and is_exact else None
+        if run is None:
+            return cls._find_by_model(problem)
+        verified = cls._at_run(problem, run)
+        try:
+            predicted = cls._find_by_model(problem)
+        except InfeasibleError:
+            return verified
+        gains = cost_of(np.array(verified.interval), verified.goal) - cost_of(
+            np.array(predicted.interval), verified.goal
+        )
+        if gains.min() > _HIT * predicted.span and not any(each.is_doubtful for each in predicted.limits):
+            return predicted
+        return replace(verified, rival=predicted if gains[0] > _NEGLIGIBLE * predicted.span else None)
+
+    @classmethod
+    def _find_by_model(cls, problem: DesignProblem) -> Self:
         if problem.subject_to or problem.random:
             return cls._find_within_limits(problem)
         optimum = cls._find_freely(problem)
@@ -107,8 +142,23 @@ class Optimum:
         sign = -1 if goal == "max" else 1
         objective = LinearLimit(name, {name: sign}, 0)
         plain = problem if isinstance(goal, str) else replace(problem, spread=0)
-        interval = sorted(sign * predict_sum(plain, objective, point))
+        low, value, high = np.sort(sign * predict_sum(plain, objective, point)).tolist()
+        return cls._explore(search, point, [value, low, high], limits)
 
+    @classmethod
+    def _at_run(cls, problem: DesignProblem, run: pd.Series) -> Self:
+        search = ConstrainedSearch(problem)
+        (point,) = read_settings(pd.DataFrame([run]), problem.model.columns)
+        interval = [float(run[next(iter(problem.goals))])] * 3
+        return replace(cls._explore(search, point, interval, status_of_run(search, run)), run=run)
+
+    @classmethod
+    def _explore(
+        cls, search: ConstrainedSearch, point: np.ndarray, interval: list[float], limits: list[LimitStatus]
+    ) -> Self:
+        """Move each input alone from a point, to see what it does to the goal and to the limits."""
+        problem = search.problem
+        (name,) = problem.goals
         grids = CoordinateSearch(problem.lead, n_settings=_N_PROFILE_POINTS).grids
         is_reached = search.measure(point[None])[1][0, :-1] > -_NEGLIGIBLE
         swings, constrained = np.zeros(len(point)), []
@@ -117,21 +167,11 @@ class Optimum:
             x[:, k] = grids[k]
             swings[k] = np.ptp(search.coarse.values(x)[name].mean(axis=1))
             margins = search.measure(x, coarse=True)[1][:, :-1]
-            if (np.ptp(margins, axis=0)[is_reached] > _NEGLIGIBLE).any() or margins.max(
-                initial=0
-            ) > _NEGLIGIBLE:
+            if (np.r_[np.ptp(margins, axis=0)[is_reached], margins.ravel()] > _NEGLIGIBLE).any():
                 constrained.append(k)
         constrained += [k for equation in problem.feasible.equations for k in equation.inputs]
         span = max(np.ptp(search.random_outcome.costs), swings.max())
-        return cls(
-            problem,
-            point,
-            [float(interval[n]) for n in (1, 0, 2)],
-            swings,
-            float(span),
-            limits,
-            tuple(constrained),
-        )
+        return cls(problem, point, interval, swings, float(span), limits, tuple(constrained))
 
     @property
     def model(self) -> Model:
@@ -146,7 +186,7 @@ class Optimum:
     @property
     def crash_probability(self) -> float:
         """The probability that a run at the point gives no result."""
-        return float(self.model.space.crash_probability(self.problem.expand(self.point[None])).mean())
+        return self.problem.crash_probability(self.point[None]).item() if self.run is None else 0.0
 
     @property
     def negligible_inputs(self) -> list[str]:
@@ -171,6 +211,14 @@ class Optimum:
         ):
             message = f"No setting reaches {self.goal:.10g}. The nearest prediction is {prediction:.6g}."
             warnings.append(Diagnostic("goal_unreached", message))
+        if self.rival:
+            message = (
+                f"The model predicts {self.rival.interval[0]:.6g} at another setting, but is not sure of "
+                "that or of the constraints there. More runs would tell."
+            )
+            warnings.append(Diagnostic("optimum_uncertain", message))
+        if self.run is not None:
+            return warnings
         random = [model.names[k] for k in self.problem.random]
         warnings += check_point(model, self.point, [*self.negligible_inputs, *random])
         warnings += check_certainty(self.limits)
@@ -185,9 +233,12 @@ class Optimum:
 
         An input or a target with one of those three names is quoted.
         """
+        table = self.problem.tabulate(self.point[None])
+        if self.run is not None:
+            table[list(self.problem.parts)] = self.run[list(self.problem.parts)].tolist()
         cells = {
             quote_name(name) if name in _RESULT_NAMES else name: column.tolist()[0]
-            for name, column in self.problem.tabulate(self.point[None]).items()
+            for name, column in table.items()
             if name not in self.problem.goals
         }
         names = list(cells)
@@ -202,6 +253,7 @@ class Optimum:
         series.attrs["hardly_matter"] = self.negligible_inputs
         series.attrs["constraints"] = [limit._asdict() for limit in self.limits]
         series.attrs["crash_probability"] = self.crash_probability
+        series.attrs["run"] = None if self.run is None else self.run.name
         return series
 
 

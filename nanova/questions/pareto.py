@@ -68,9 +68,10 @@ class Front:
         return cls(problem, x[kept], list(warnings.values()))
 
     def to_frame(self) -> pd.DataFrame:
-        """List each design's settings and predictions. Its `attrs["goals"]` has the goals by target."""
+        """List each design's settings and predictions. Its `attrs` have the goals and the crash risks."""
         table = self.problem.tabulate(self.designs)
         table.attrs["goals"] = dict(self.problem.goals)
+        table.attrs["crash_probability"] = self.problem.crash_probability(self.designs).tolist()
         return table
 
 

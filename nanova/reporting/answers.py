@@ -41,21 +41,23 @@ class Answer:
     figures: dict[str, "Figure"] = field(default_factory=dict)
 
     @classmethod
-    def for_aim(cls, model: Model, aim: Aim) -> Self | None:
+    def for_aim(cls, model: Model, aim: Aim, runs: pd.DataFrame | None = None) -> Self | None:
         """Answer for a report. That nothing is feasible is an answer too. The indices need none."""
         if aim.goal == "indices":
             return None
         problem = aim.pose(model)
         try:
-            return cls.of_event(problem.lead, aim.event) if aim.event else cls.of_goals(problem)
+            return cls.of_event(problem.lead, aim.event) if aim.event else cls.of_goals(problem, runs=runs)
         except InfeasibleError as error:
             return cls(str(error))
 
     @classmethod
-    def of_goals(cls, problem: DesignProblem, n_designs: int = FRONT_SIZE) -> Self:
-        """Find the optimum of one goal, or the front of several."""
+    def of_goals(
+        cls, problem: DesignProblem, n_designs: int = FRONT_SIZE, runs: pd.DataFrame | None = None
+    ) -> Self:
+        """Find the optimum of one goal, which may be one of a study's `runs`, or the front of several."""
         if len(problem.goals) == 1:
-            optimum = Optimum.find(problem)
+            optimum = Optimum.find(problem, runs)
             return cls(
                 summarise_optimum(optimum), optimum.warnings, {"optimum": pd.DataFrame([optimum.to_series()])}
             )

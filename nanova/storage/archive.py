@@ -25,6 +25,7 @@ from nanova.storage.schema import VERSION, Document
 from nanova.storage.validation import validate
 
 FILE_NAME = "model.nanova"  # In a run folder.
+STUDY_FIT = "fit"  # The run folder in a study's.
 SIGNATURE = rb"(?s)PK.{28}nanova\.json"  # The zip header of the first entry, with which the file starts.
 _DOCUMENT_NAME = "nanova.json"
 _HEADER_BYTES = 64
@@ -56,8 +57,9 @@ def to_bytes(model: Model) -> bytes:
 
 
 def locate(path: Path) -> Path:
-    """Return the model file that `path` stands for: itself, or the one in a run folder."""
-    return path / FILE_NAME if path.is_dir() else path
+    """Return the model file that `path` stands for: itself, or the one in a run's or a study's folder."""
+    candidates = [path / FILE_NAME, path / STUDY_FIT / FILE_NAME] if path.is_dir() else [path]
+    return next(filter(Path.exists, candidates), candidates[0])
 
 
 def read(path: Path, trusted: Sequence[Any] = ()) -> Model:

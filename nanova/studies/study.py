@@ -22,6 +22,7 @@ from nanova.io.names import find_name
 from nanova.model.model import Model
 from nanova.questions.aim import Aim
 from nanova.questions.first_runs import design_runs
+from nanova.questions.known_runs import best_run
 from nanova.studies.outputs import DEFAULT_OUTPUT
 
 MAX_BUDGET = 2000  # The planning model's time grows with the cube of the runs.
@@ -153,16 +154,8 @@ class Study:
     def best_run(self, runs: pd.DataFrame) -> pd.Series | None:
         """Return the best run that keeps to the limits, if there is one goal and nothing is random."""
         goals = {name or runs.columns[-1]: goal for name, goal in self.aim.goals.items()}
-        is_comparable = len(goals) == 1 and self.deterministic and not self.aim.random
-        if not (is_comparable and {*goals, *self.needed_outputs} <= set(runs) - set(self.names)):
-            return None
-        for limit in self.limits:
-            if isinstance(limit, LinearLimit) and limit not in self.input_limits:
-                runs = runs[limit.excess(runs) <= 0]
-        ((name, goal),) = goals.items()
-        y = runs[name].dropna()
-        costs = y if goal == "min" else -y if goal == "max" else (y - goal).abs()
-        return runs.loc[costs.idxmin()] if len(y) else None
+        is_comparable = self.deterministic and not self.aim.random and len(runs.columns) > len(self.names)
+        return best_run(runs, goals, self.limits) if is_comparable else None
 
     def check(self) -> None:
         """Raise an `InputError` for what would stop the study later, by posing its aim to made-up runs."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nanova.inference.posterior import LEVEL
+from nanova.model.per_target import merge_remarks
 from nanova.questions.design_problem import DesignProblem
 from nanova.questions.distribution import LimitEvent, Probability, describe_noise
 from nanova.questions.limit_status import LimitStatus
@@ -17,6 +18,7 @@ from nanova.reporting.text.numbers import at_resolution, format_probability, sig
 from nanova.reporting.text.verdict import Verdict
 
 _COMMON = 0.25  # A probability.
+_FINEST = 0.01  # An exact prediction is given to about six digits.
 
 
 def summarise_optimum(optimum: Optimum) -> str:
@@ -32,16 +34,24 @@ def summarise_optimum(optimum: Optimum) -> str:
     }
     table = pd.DataFrame(columns).iloc[optimum.problem.settable]
     prediction, low, high = optimum.interval
-    resolution = (min(optimum.span, 10 * (high - low)) or abs(prediction)) / 10
-    value, lower, upper = (at_resolution(number, resolution) for number in optimum.interval)
-    text = (
-        f"The prediction of {labels.prediction_label(model)} is {goal} at\n"
-        f"{format_table(table)}\n\n"
-        f"Prediction: {value}, with a {LEVEL:.0%} interval from {lower} to {upper}."
+    resolution = max(min(optimum.span, 10 * (high - low)), _FINEST * min(optimum.span, abs(prediction))) / 10
+    value, lower, upper = (
+        at_resolution(number, resolution or abs(prediction)) for number in optimum.interval
     )
-    lines = [text, *_describe_assumptions(optimum.problem)]
-    if model.space.crashes:
-        lines.append(f"A run there fails with a probability of {optimum.crash_probability:.0%}.")
+    label = labels.prediction_label(model)
+    if optimum.run is None:
+        lines = [
+            f"The prediction of {label} is {goal} at\n{format_table(table)}\n",
+            f"Prediction: {value}, with a {LEVEL:.0%} interval from {lower} to {upper}.",
+            *_describe_assumptions(optimum.problem),
+        ]
+        if model.space.crashes:
+            lines.append(f"A run there fails with a probability of {optimum.crash_probability:.0%}.")
+    else:
+        lines = [
+            f"{label} is {goal} in run {optimum.run.name}, at\n{format_table(table)}\n",
+            f"The simulator gave {prediction:.6g} there.",
+        ]
     if optimum.limits:
         lines += ["", _format_limits(optimum.limits)]
     return "\n".join(lines)
@@ -52,6 +62,9 @@ def summarise_front(problem: DesignProblem, front: pd.DataFrame) -> str:
     cells = front.map(_format_setting)
     for name in problem.parts:
         cells[name] = [at_resolution(value, np.ptp(front[name]) / 10 or abs(value)) for value in front[name]]
+    if problem.lead.space.crashes:
+        risks = [f"{risk:.0%}" for risk in front.attrs["crash_probability"]]
+        cells.insert(len(cells.columns), "a run fails", risks, allow_duplicates=True)
     cells.insert(0, "", range(1, len(front) + 1), allow_duplicates=True)
     goals = " and ".join(f"{name} ({goal})" for name, goal in problem.goals.items())
     heading = f"The best trade-offs of {goals}, as predicted"
@@ -101,16 +114,16 @@ def _describe_assumptions(problem: DesignProblem) -> list[str]:
             else ""
         )
         lines.append(wrap(f"Predictions are means over the distribution of {names}{worse}."))
-    for name, part in problem.parts.items():
-        if (verdict := Verdict.from_model(part)).grade != "good":
-            lines.append(verdict.headline if len(problem.parts) == 1 else f"For {name}: {verdict.headline}")
-    return lines
+    verdicts = {name: Verdict.from_model(part) for name, part in problem.parts.items()}
+    return lines + merge_remarks(
+        {name: [verdict.headline] * (verdict.grade != "good") for name, verdict in verdicts.items()}
+    )
 
 
 def _format_limits(limits: Sequence[LimitStatus]) -> str:
     rows = []
     for limit in limits:
-        resolution = min(abs(limit.value), 10 * (limit.high - limit.low)) or abs(limit.value) / 100
+        resolution = np.clip(10 * (limit.high - limit.low), _FINEST / 10 * abs(limit.value), abs(limit.value))
         value, low, high = (at_resolution(number, resolution) for number in limit[1:4])
         interval = f"{low} to {high}" if limit.high > limit.low else ""
         rows.append((limit.constraint, value, interval, "reached" if limit.is_reached else ""))

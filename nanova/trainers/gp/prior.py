@@ -154,7 +154,8 @@ class KernelPrior:
         # The product holds main effects too. The kernel counts them with the additive part.
         additive = parts.smooth + parts.line + scale * parts.factor
         noise = problem.likelihood.known_noise or parts.noise + problem.likelihood.min_noise + _MIN_NOISE
-        group_noise = parts.group_noise if problem.rows.is_grouped else 0.0
+        has_offsets = problem.rows.is_grouped and not problem.encoding.is_deterministic
+        group_noise = parts.group_noise if has_offsets else 0.0
         variances = KernelVariances(additive, parts.factor, scale, noise, parts.missing_noise, group_noise)
         blocks = [self.features.blocks[k] for k in self.features.interacting]
         return ANOVAKernel(blocks, problem.fit_order, variances)

@@ -1,10 +1,13 @@
 """Whole studies by `nanova.run`, beside peers: rare failures, constrained optima and Pareto fronts."""
 
 import tempfile
+import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import uqtestfuns
 
 import nanova
 from scripts.benchmarks.peers.adaptive import ak_mcs, optuna_gp
@@ -14,6 +17,7 @@ from scripts.benchmarks.summaries import beside_peers, by_group
 
 _BUDGETS = (10, 12, 15, 19, 24, 30, 38, 47, 60, 75, 95, 120, 150, 190, 240)
 _NO_REGRET = 1e-6  # Any less counts as this.
+_NO_PAUSE = 0.05  # Seconds. Runs that follow each other sooner are of one batch.
 _TOLERANCE = 0.1
 _STAYS = 3  # An estimate must be within the tolerance at this many budgets in a row.
 
@@ -74,7 +78,8 @@ def _run(problem: optimisation.DesignProblem, seed: int) -> nanova.NeuralANOVA:
 def measure_optimum(problem: str, method: str, seed: int) -> Measures:
     """Measure the best feasible run's regret, in standard deviations of the goal. Without one, it is 1.
 
-    The optimum of nanova's last fit is judged too: how far it misses the minimum, and breaks the limits.
+    nanova's `optimum` is judged too, with the runs and from the model alone. Its error is the larger of how
+    far it misses the minimum and how far it breaks a limit.
     """
     design_problem, minimum = optimisation.PROBLEMS[problem], optimisation.true_minimum(problem)
     sizes = design_problem.spread().std()
@@ -82,24 +87,27 @@ def measure_optimum(problem: str, method: str, seed: int) -> Measures:
     def regret(runs: pd.DataFrame) -> float:
         return np.fmin(1, (design_problem.feasible(runs).f.min() - minimum) / sizes.f)
 
+    def error(fit: nanova.NeuralANOVA) -> float:
+        try:
+            optimum = fit.optimum("min", "f", design_problem.limits)
+        except ValueError:  # The model finds nothing feasible.
+            return 1
+        outputs = design_problem.simulate(**optimum[list(design_problem.ranges)])
+        outputs["f"] = abs(outputs["f"] - minimum)
+        return max(value / sizes[name] for name, value in outputs.items())
+
     if method == "Optuna":
         return {"regret": regret(optuna_gp(design_problem, seed))}
     fit = _run(design_problem, seed)
-    optimum = fit.optimum("min", "f", design_problem.limits)[list(design_problem.ranges)]
-    outputs = design_problem.simulate(**optimum)
-    return {
-        "regret": regret(fit.runs_),
-        "miss": abs(outputs["f"] - minimum) / sizes.f,
-        "violation": max(0, *(outputs[name] / sizes[name] for name in design_problem.constraints)),
-    }
+    return {"regret": regret(fit.runs_), "with runs": error(fit), "model alone": error(fit.under({}))}
 
 
 def summarise_optimum(runs: pd.DataFrame) -> Tables:
-    """Tabulate geometric means of the regret, and medians for the fit's optimum."""
+    """Tabulate geometric means of the regret, and medians of the optimum's error."""
     tables = {"regret": beside_peers(runs.assign(regret=runs.regret.clip(_NO_REGRET)), "regret", ["problem"])}
-    if "miss" in runs:
-        own = runs[runs.method == "nanova"]
-        tables["the fit's optimum"] = by_group(own, "problem", {"miss": "median", "violation": "median"})
+    if "with runs" in runs:
+        medians = dict.fromkeys(["with runs", "model alone"], "median")
+        tables["the error of optimum"] = by_group(runs[runs.method == "nanova"], "problem", medians)
     return tables
 
 
@@ -118,6 +126,39 @@ def summarise_front(runs: pd.DataFrame) -> Tables:
     return {"hypervolume": beside_peers(runs, "hypervolume", ["problem"])}
 
 
+def measure_planning(goal: str, seed: int) -> Measures:
+    """Time the pauses between the batches of a study of 200 runs in 10 inputs, a few of which crash."""
+    wing, starts = uqtestfuns.create("WingWeight"), []
+    ranges = {each.name: (each.lower, each.upper) for each in wing.prob_input.marginals}
+
+    def simulate(**inputs: float) -> dict[str, float] | None:
+        starts.append(time.perf_counter())
+        x = pd.Series(inputs)
+        area, _, aspect, _, _, _, thickness, load, *_ = x
+        outputs = {"mass": wing(x.to_numpy()[None]).item(), "stress": load * aspect / thickness / area**0.5}
+        return None if aspect / thickness > 105 else outputs
+
+    aims: dict[str, dict[str, Any]] = {
+        "indices": {},
+        "optimum": {"goal": {"mass": "min"}, "subject_to": ["stress <= 9"]},
+        "front": {"goal": {"mass": "min", "stress": "min"}},
+        "probability": {"goal": "probability", "target": "mass", "above": 430},
+        "reliable optimum": {
+            "goal": {"mass": "min"},
+            "subject_to": ["P(stress > 20) <= 1e-3"],
+            "random": list(ranges)[7:],
+        },
+    }
+    nanova.run(simulate, ranges, 200, random_state=seed, **aims[goal])
+    pauses = np.diff(starts)
+    return {"median (s)": np.median(pauses[pauses > _NO_PAUSE]), "longest (s)": pauses.max()}
+
+
+def summarise_planning(runs: pd.DataFrame) -> Tables:
+    """Tabulate the times."""
+    return {"between two batches": by_group(runs, "goal", {"median (s)": "median", "longest (s)": "max"})}
+
+
 _KINDS = {
     "reliability": (reliability.HALVES, "AK-MCS", measure_reliability, summarise_reliability),
     "optimum": (optimisation.CONSTRAINED, "Optuna", measure_optimum, summarise_optimum),
@@ -130,3 +171,9 @@ SUITES = {
     for kind, (halves, peer, measure, summarise) in _KINDS.items()
     for half, problems in halves.items()
 }
+SUITES["studies-planning"] = Suite(
+    grid(goal=["indices", "optimum", "front", "probability", "reliable optimum"]),
+    measure_planning,
+    summarise_planning,
+    timed=True,
+)
