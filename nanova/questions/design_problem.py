@@ -105,7 +105,7 @@ class DesignProblem:
             raise InputError("spread counts the scatter that random inputs cause. Name those as random.")
         if len(indices) == len(model.inputs):
             raise InputError("Every input is random, so none is left to choose.")
-        names = [*model.names, *model.target_names]
+        names = [*model.names, *_distinct_targets(model)]
         limits = parse_limits(
             subject_to, names, lambda name: resolve_ignoring_unit(name, names, "input or target")
         )
@@ -133,9 +133,8 @@ class DesignProblem:
     def parts(self) -> dict[str, Model]:
         """The model of each target that a goal or a limit names."""
         named = [*self.goals, *(name for limit in self.subject_to for name in limit.names)]
-        return {
-            name: self.model.select(name) for name in dict.fromkeys(named) if name in self.model.target_names
-        }
+        targets = _distinct_targets(self.model)
+        return {name: self.model.select(targets[name]) for name in dict.fromkeys(named) if name in targets}
 
     @cached_property
     def lead(self) -> Model:
@@ -282,15 +281,20 @@ class DesignProblem:
         return self.lead.space.some_at_quantiles(self.random, (np.floor(cells) + 0.5) / self.n_samples)
 
 
+def _distinct_targets(model: Model) -> dict[str, str]:
+    """The targets' names, by names that no input has. In Python, a target may be called as an input is."""
+    return {f"predicted {name}" if name in model.names else name: name for name in model.target_names}
+
+
 def _resolve_target(model: Model, name: Any) -> str:
     if name is None and len(model.targets) > 1:
         raise InputError(
             f"This model has {len(model.targets)} targets. Choose one with target={model.target_names[0]!r}, "
             "or --target on the command line."
         )
-    return (
-        model.target_names[0] if name is None else resolve_ignoring_unit(name, model.target_names, "target")
-    )
+    names = model.target_names
+    position = 0 if name is None else names.index(resolve_ignoring_unit(name, names, "target"))
+    return list(_distinct_targets(model))[position]
 
 
 def _check_goal(goal: Any) -> Goal:

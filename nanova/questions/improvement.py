@@ -12,12 +12,12 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from nanova.base.protocols import Points
+from nanova.base.protocols import Points, RowMask
 from nanova.questions.constrained_search import MAX_RISK, ConstrainedSearch
 from nanova.questions.design_problem import DesignProblem, Outcome
-from nanova.questions.known_runs import KnownRuns
+from nanova.questions.known_runs import KnownRuns, cost_of
 from nanova.questions.pareto import is_efficient, spread_weights, trace_front
-from nanova.questions.variance_reduction import PosteriorCovariance, is_near, is_near_any
+from nanova.questions.variance_reduction import PosteriorCovariance, choose_runs, is_near, is_near_any
 
 Volumes = Float[np.ndarray, "designs directions draws"]
 
@@ -31,7 +31,8 @@ _N_ANYWHERE = 600
 _N_IN_CLOUDS = 900
 _SHARE_WITH_RANDOM = 0.25
 _CLOUD_RADII = np.geomspace(1e-5, 0.3, 10)  # Around a good design, as shares of each range.
-_FRONT_RADII = _CLOUD_RADII[-4:]
+_WIDE_RADII = _CLOUD_RADII[-4:]  # For a front.
+_MIDDLE_RADII = _CLOUD_RADII[-4:-1]  # For a saved model, which cannot home in as closely as a study.
 _STAYS_AT_END = 0.6  # The share of a cloud in which an input that is at the end of its range stays there.
 
 # Their merit.
@@ -43,6 +44,7 @@ _HOPELESS_RISK = 0.6  # Of a crash.
 _SAME_RUN = 0.003  # Of each range, where the results cannot tell nearer runs apart.
 _WELL_KNOWN = 0.05  # The share of designs that are less uncertain than one which has been run.
 _CRITICAL = 0.02  # A limit whose margin is this near 0, in its own spread, is worth a run.
+_GLOBAL_WEIGHT = 1e-6  # Of the rest of the function. It decides if all draws agree on the optimum.
 _ROUND_OFF = 1e-13
 _TINY = 1e-300
 
@@ -55,23 +57,62 @@ def runs_for_optimum(
     problem = search.coarse
     observed = _observed_outcome(problem, known)
     best_runs = known.finished[_leading(observed)] if observed else optima[:0]
-    x = _candidates(search, optima, np.vstack([optima, best_runs]), n_runs, rng)
+    radii = _WIDE_RADII if len(problem.goals) > 1 else _CLOUD_RADII if len(known.finished) else _MIDDLE_RADII
+    x = _candidates(search, optima, np.vstack([optima, best_runs]), radii, n_runs, rng)
 
-    outcome = _inflated(problem, x)
+    is_plain = len(problem.goals) == 1 and len(problem.subject_to) == len(problem.input_limits)
+    if is_plain and not (observed or problem.random):
+        return _runs_to_decide(problem, x, n_runs, known)
+    x = _runs_to_improve(search, x, optima, n_runs, known)
+    # A design may be run again, with other values of the random inputs.
+    return _with_random_inputs(search, np.resize(x, (n_runs, x.shape[1])), known) if problem.random else x
+
+
+def _runs_to_decide(problem: DesignProblem, x: Points, n_runs: int, known: KnownRuns) -> Points:
+    """Choose the optimum, which is the first candidate, and the runs that best compare it with each draw's.
+
+    This follows predictive variance reduction search (Nguyen et al. 2017). It needs no best run to improve
+    on, but serves only one goal without limits.
+    """
+    component, (goal,) = problem.lead.component, problem.goals.values()
+    f, deviations = component.evaluate(x)[:, None], component.posterior_deviations(x)
+    draws = f + np.resize(_INFLATIONS, deviations.shape[1]) * deviations
+    costs = cost_of(problem.lead.target.to_predictions(np.hstack([f, draws])), goal)
+    rivals = costs[:, 1:].argmin(axis=0)
+    of_interest = np.vstack([deviations[rivals] - deviations[0], _GLOBAL_WEIGHT * deviations[::4]])
+
+    radius = _SAME_RUN * problem.lead.space.setting_widths
+    is_free = ~_is_planned(problem, x, known)
+    if _has_been_run(problem, x[0], deviations, n_runs):
+        is_free &= ~is_near(x, x[0], radius)
+    starts_with_optimum = is_free[0]
+    if problem.feasible.is_continuous.any() and _is_known(deviations, _WELL_KNOWN):
+        is_free[0] = False  # It may be an earlier run. The next best is as good, and is none.
+    is_free |= not is_free.any()
+    pending = component.with_pending(known.pending).pending
+    covariance = PosteriorCovariance(deviations[is_free], of_interest, pending)
+    first = [int(costs[is_free, 0].argmin())] if starts_with_optimum else []
+    return choose_runs(x[is_free], [covariance], n_runs, radius, x[:0], first)
+
+
+def _runs_to_improve(
+    search: ConstrainedSearch, x: Points, optima: Points, n_runs: int, known: KnownRuns
+) -> Points:
+    """Choose among the candidates one by one, for the most expected gain on all that is known or planned."""
+    problem = search.coarse
+    observed, outcome = _observed_outcome(problem, known), _inflated(problem, x)
     gauge = _Gauge.around(problem.evaluate(optima), outcome)
     volumes = gauge.volumes(outcome)
     best = gauge.volumes(observed or _guaranteed(outcome)).max(axis=0)
+    is_taken = _is_planned(problem, x, known)
+    if problem.lead.component.pending is not None:
+        best = np.maximum(best, volumes[is_taken].max(axis=0, initial=0))
     if len(known.pending):
         best = np.maximum(best, gauge.volumes(_inflated(problem, known.pending)).max(axis=0))
-    component = problem.lead.component
-    deviations = component.posterior_deviations(x)
-    covariance = PosteriorCovariance(deviations, deviations[::4], component.pending)
-    radius = _SAME_RUN * problem.lead.space.setting_widths
-    is_taken = is_near_any(x, known.finished, 0 * radius) | is_near_any(x, known.pending, radius)
-    if component.pending is not None and not (is_pending := covariance.is_pending()).all():
-        best = np.maximum(best, volumes[is_pending].max(axis=0, initial=0))
-        is_taken |= is_pending
 
+    deviations = problem.lead.component.posterior_deviations(x)
+    covariance = PosteriorCovariance(deviations, deviations[::4], problem.lead.component.pending)
+    radius = _SAME_RUN * problem.lead.space.setting_widths * (not observed)
     survival = (1 - problem.lead.space.crash_risk(x) / _HOPELESS_RISK).clip(0.01) ** 2
     shortfalls = (outcome.margins / search.scales.margins).clip(0).sum(axis=1).min(axis=1)
     starts_with_optimum = not len(known.finished) and not _has_been_run(problem, x[0], deviations, n_runs)
@@ -84,11 +125,20 @@ def runs_for_optimum(
         is_optimum = starts_with_optimum and not is_taken[0]
         chosen.append(0 if is_optimum else int(np.where(is_taken, -1, gains * survival).argmax()))
         best = np.maximum(best, volumes[chosen[-1]])
-        is_taken |= is_near(x, x[chosen[-1]], radius * (not observed))
-    if not problem.random:
-        return x[chosen]
-    # A design may be run again, with other values of the random inputs.
-    return _with_random_inputs(search, x[np.resize(chosen or [0], n_runs)], known)
+        is_taken |= is_near(x, x[chosen[-1]], radius)
+    return x[chosen or [0] * bool(problem.random)]
+
+
+def _is_planned(problem: DesignProblem, x: Points, known: KnownRuns) -> RowMask:
+    """Tell which candidates have been run, or are as good as a pending run."""
+    component = problem.lead.component
+    radius = _SAME_RUN * problem.lead.space.setting_widths
+    is_planned = is_near_any(x, known.finished, 0 * radius) | is_near_any(x, known.pending, radius)
+    if component.pending is None:
+        return is_planned
+    deviations = component.posterior_deviations(x)
+    is_pending = PosteriorCovariance(deviations, deviations[:0], component.pending).is_pending()
+    return is_planned | (is_pending & ~is_pending.all())
 
 
 def _find_optima(problem: DesignProblem, finished: Points) -> tuple[ConstrainedSearch, Points]:
@@ -107,7 +157,12 @@ def _find_optima(problem: DesignProblem, finished: Points) -> tuple[ConstrainedS
 
 
 def _candidates(
-    search: ConstrainedSearch, optima: Points, centres: Points, n_runs: int, rng: np.random.Generator
+    search: ConstrainedSearch,
+    optima: Points,
+    centres: Points,
+    radii: np.ndarray,
+    n_runs: int,
+    rng: np.random.Generator,
 ) -> Points:
     """Return distinct designs: the `optima`, then clouds about the `centres`, and last some anywhere."""
     problem = search.problem
@@ -115,7 +170,7 @@ def _candidates(
     n_near = round(share * _N_IN_CLOUDS)
     low, high = problem.feasible.bounds
     around = rng.choice(centres, n_near)
-    radii = rng.choice(_CLOUD_RADII if len(problem.goals) == 1 else _FRONT_RADII, (n_near, 1))
+    radii = rng.choice(radii, (n_near, 1))
     stays = ((around == low) | (around == high)) & (rng.random((n_near, 1)) < _STAYS_AT_END)
     clouds = around + ~stays * radii * (high - low) * rng.normal(size=around.shape)
     anywhere = rng.permutation(search.random_designs)[: round(share * _N_ANYWHERE) + 2 * n_runs]
@@ -190,9 +245,15 @@ def _has_been_run(problem: DesignProblem, optimum: np.ndarray, deviations: np.nd
     uncertainty is left there, it has been run.
     """
     is_at_end = (optimum == problem.feasible.bounds).any(axis=0) | ~problem.feasible.is_continuous
+    return (
+        _is_known(deviations, 0.5) if is_at_end.all() else n_runs == 1 and _is_known(deviations, _WELL_KNOWN)
+    )
+
+
+def _is_known(deviations: np.ndarray, share: float) -> bool:
+    """Whether the first candidate is less uncertain than all but a share of the last, which lie anywhere."""
     std = deviations.std(axis=1)
-    usual = np.quantile(std[-len(std) // 3 :], 0.5 if is_at_end.all() else _WELL_KNOWN)
-    return bool((is_at_end.all() or n_runs == 1) and std[0] < usual)
+    return bool(std[0] < np.quantile(std[-len(std) // 3 :], share))
 
 
 def _with_random_inputs(search: ConstrainedSearch, designs: Points, known: KnownRuns) -> Points:

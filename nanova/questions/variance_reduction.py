@@ -65,25 +65,31 @@ class PosteriorCovariance:
 
 
 def choose_runs(
-    x: Points, covariances: Sequence[PosteriorCovariance], n_runs: int, radius: np.ndarray, avoided: Points
+    x: Points,
+    covariances: Sequence[PosteriorCovariance],
+    n_runs: int,
+    radius: np.ndarray,
+    avoided: Points,
+    fixed: Sequence[int] = (),
 ) -> Points:
     """Choose runs among the candidates `x` greedily, and then exchange each in turn for the best one.
 
     No run is within `radius` of another, or of an `avoided` one, in every input, as long as any candidate
-    allows that.
+    allows that. The candidates with the indices `fixed` come first, and stay.
     """
-    n_runs = min(n_runs, len(x))
-    n_neighbours = is_near_any(x, avoided, radius).astype(int)
+    n_runs = min(n_runs, len(x)) - len(fixed)
+    n_neighbours = is_near_any(x, np.vstack([avoided, x[list(fixed)]]), radius).astype(int)
     chosen: list[int] = []
     for _ in range(n_runs + min(_N_PASSES * n_runs * (n_runs > 1), _MAX_EXCHANGES)):
         if len(chosen) == n_runs:
             n_neighbours -= is_near(x, x[chosen.pop(0)], radius)
-        gains = np.sum([covariance.variance_reductions(chosen) for covariance in covariances], axis=0)
-        is_taken = np.isin(range(len(x)), chosen)
+        planned = [*fixed, *chosen]
+        gains = np.sum([covariance.variance_reductions(planned) for covariance in covariances], axis=0)
+        is_taken = np.isin(range(len(x)), planned)
         run = int(np.lexsort([-gains, n_neighbours, is_taken])[0])  # The last key counts most.
         chosen.append(run)
         n_neighbours += is_near(x, x[run], radius)
-    return x[chosen]
+    return x[[*fixed, *chosen]]
 
 
 def is_near(x: Points, point: np.ndarray, radius: Float[np.ndarray, " inputs"]) -> RowMask:

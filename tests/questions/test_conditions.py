@@ -203,7 +203,7 @@ def test_an_input_has_no_share_where_it_does_not_apply():
 def test_conditions_in_a_region_of_failed_runs_draw_a_warning(rows):
     X, y = rows
     fit = NeuralANOVA(options={"optimizer": "kernel"}).fit(X, y.mask((X.a > 24) & (X.b > 0.6)))
-    with pytest.warns(UserWarning, match="100% of these conditions lies where runs failed"):
+    with pytest.warns(UserWarning, match=r"a run under them fails with a probability of 9\d%"):
         fit.under({"a": (26, 29), "b": (0.7, 0.9)})
 
 
