@@ -28,7 +28,8 @@ _N_CLUSTERED = 512
 _OWN_SHARE = 0.12
 _WIDE_SHARE = 0.2
 _SIGNIFICANT_Z = 4
-_STEP = 1e-3  # Of a finite difference.
+_STEP = 0.05  # Of a central difference. A shorter one would see the kinks of a tabulated distribution.
+_ON_SURFACE = 1e-3
 
 
 class Proposal(NamedTuple):
@@ -134,6 +135,6 @@ def find_design_point(
         tol=1e-6,
     )
     point = start.copy()
-    if margins(result.x[None]) > -_STEP and 2 * result.fun < start[is_free] @ start[is_free]:
+    if margins(result.x[None]) > -_ON_SURFACE and 2 * result.fun < start[is_free] @ start[is_free]:
         point[is_free] = result.x
     return point

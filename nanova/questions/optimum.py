@@ -103,7 +103,7 @@ class Optimum:
         gains = cost_of(np.array(verified.interval), verified.goal) - cost_of(
             np.array(predicted.interval), verified.goal
         )
-        if gains.min() > _HIT * predicted.span and not any(each.is_doubtful for each in predicted.limits):
+        if gains.min() > _HIT * predicted.span and not predicted._doubts:
             return predicted
         return replace(verified, rival=predicted if gains[0] > _NEGLIGIBLE * predicted.span else None)
 
@@ -201,7 +201,6 @@ class Optimum:
     @property
     def warnings(self) -> list[Diagnostic]:
         """The reasons to distrust the optimum."""
-        model = self.model
         prediction = self.interval[0]
         warnings = []
         if (
@@ -217,10 +216,14 @@ class Optimum:
                 "that or of the constraints there. More runs would tell."
             )
             warnings.append(Diagnostic("optimum_uncertain", message))
-        if self.run is not None:
-            return warnings
+        return warnings + (self._doubts if self.run is None else [])
+
+    @property
+    def _doubts(self) -> list[Diagnostic]:
+        """The warnings about the predictions at the point."""
+        model, prediction = self.model, self.interval[0]
         random = [model.names[k] for k in self.problem.random]
-        warnings += check_point(model, self.point, [*self.negligible_inputs, *random])
+        warnings = list(check_point(model, self.point, [*self.negligible_inputs, *random]))
         warnings += check_certainty(self.limits)
         evaluation = model.assessment.evaluation
         if evaluation and evaluation.scatter.observed.min() >= 0 and prediction < -_NEAR * self.span:

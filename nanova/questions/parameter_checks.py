@@ -97,7 +97,7 @@ def check_residuals(
         "no_values_fit",
         f"No values of the parameters fit the measurements of {name!r}: even at the best, the residuals "
         f"{reason}. The intervals then mean little. The simulator may lack an effect, a range may be too "
-        "narrow, or a unit wrong.",
+        "narrow, a unit wrong, or the runs too few.",
     )
 
 

@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from nanova.data.basis_functions import choose_knots, cosine_basis, indicator_basis, rank_positions
 from nanova.data.column import Column
-from nanova.data.marginals import CategoricalMarginal, Marginal
+from nanova.data.marginals import CategoricalMarginal, DeclaredMarginal, Marginal, midpoint_probabilities
 from nanova.product.bases import Axis, Basis, Legendre, Polyline, QuadratureRule
 from nanova.trainers.hyperparameters import FEATURES, LIMITS, BasisName
 
@@ -87,18 +87,24 @@ def traced_polynomial_features(values: Values, marginal: Marginal, n_knots: int,
         return _indicator_features(values, marginal)
     degree = min(degree, len(np.unique(values)) - 1)
     low, high = basis_domain(values, marginal)
-
-    # Warped values are evenly spread if they correlate well with their ranks.
-    ordered = np.sort(values)
-    warped = [Legendre(low, high, 2, warp).to_argument(ordered) for warp in _WARPS]
-    evenness = np.corrcoef([np.arange(len(values)), *warped])[0, 1:] - FEATURES.warp_penalty * abs(_WARPS)
-    basis = Legendre(low, high, degree + 1, _WARPS[evenness.argmax()])
+    warp = _evening_warp(np.sort(values), low, high)
+    if isinstance(marginal, DeclaredMarginal):  # A search piles its runs up, which is no skew of the input.
+        declared = marginal.quantiles(midpoint_probabilities(len(values)))
+        warp = float(np.median([0, warp, _evening_warp(declared, low, high)]))
+    basis = Legendre(low, high, degree + 1, warp)
 
     knots = np.union1d(basis.chebyshev_knots(n_knots), basis_domain(values, marginal, FEATURES.trend_margin))
     coefficients = np.eye(degree + 1)[:, 1:]
     polynomials = basis.evaluate(knots, coefficients) / basis.evaluate(values, coefficients[:, :1]).std()
     axis = _centred_axis(marginal, Polyline(knots), np.c_[knots / values.std(), polynomials])
     return FeatureSet(axis, np.r_[1.0, 1 : degree + 1])
+
+
+def _evening_warp(ordered: Values, low: float, high: float) -> float:
+    """The warp that spreads sorted values most evenly, so that they correlate best with their ranks."""
+    warped = [Legendre(low, high, 2, warp).to_argument(ordered) for warp in _WARPS]
+    evenness = np.corrcoef([np.arange(len(ordered)), *warped])[0, 1:] - FEATURES.warp_penalty * abs(_WARPS)
+    return _WARPS[evenness.argmax()]
 
 
 def polyline_features(
