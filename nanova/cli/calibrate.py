@@ -89,7 +89,8 @@ def run(arguments: Namespace) -> None:
     )
     print(answer.text, flush=True)
     for warning in [*rows.notices, *posterior.warnings]:
-        warn(warning)
+        if warning.code != "absent_columns":  # Those are parameters, or fixed.
+            warn(warning)
     if arguments.out:
         answer.write(arguments.out, "calibrate")
         print(f"Files: {arguments.out}")

@@ -86,8 +86,8 @@ def test_the_command_reads_a_table_as_people_save_it(nanova, line):
     table = measured(4 * TIMES + 0.2)
     table.to_csv("measured.csv", sep=";", decimal=",", index=False)
     flags = "--parameters", "k", "offset", "--fix", "h=2", "--noise-sd", "0.05", "--out", "result"
-    status, out, _ = nanova("calibrate", "model.nanova", "measured.csv", *flags)
+    status, out, err = nanova("calibrate", "model.nanova", "measured.csv", *flags)
     expected = line.under({"h": 2}).calibrate(table, ["k", "offset"], 0.05)
-    assert status == 0
+    assert (status, err) == (0, "")
     assert "90% interval" in out
     pd.testing.assert_frame_equal(pd.read_csv("result/parameters.csv", index_col=0), expected, atol=0.005)
