@@ -45,6 +45,7 @@ def small(command, *arguments):
 
 @pytest.mark.filterwarnings(
     "ignore:Taken out after the fit",
+    "ignore:24 rows are few",
     "ignore:.*vary less than the model",
     "ignore:The network leaves [12][0-9]%",
 )
