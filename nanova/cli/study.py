@@ -59,6 +59,7 @@ def add_parsers(commands: Commands) -> None:
 def run(arguments: Namespace) -> None:
     """Check the study, spend its budget, and then fit and report as `nanova fit` does."""
     from nanova.data.ingest.from_file import FileTable
+    from nanova.io.names import find_name
     from nanova.questions.conditions import under
     from nanova.reporting.answers import Answer
     from nanova.reporting.text.console import warn
@@ -101,8 +102,11 @@ def run(arguments: Namespace) -> None:
     datasets = loop.final_datasets()
 
     def ask(model: "Model") -> Answer | None:
+        needed = replace(study, aim=loop.aim).needed_outputs
+        if unfitted := [name for name in needed if not find_name(name, loop.targets)]:
+            return Answer(f"The study has no answer, because {unfitted[0]!r} could not be fitted.")
         tied = {name: stated for name, stated in study.distributions.items() if name not in study.declared}
-        return Answer.for_aim(under(model, tied), study.aim, loop.table)
+        return Answer.for_aim(under(model, tied), loop.aim, loop.table)
 
     facts = {"budget": study.budget, "runs": len(loop.runs), "failed": loop.n_failed, **vars(study.aim)}
     fit_and_report(
@@ -117,12 +121,13 @@ def run(arguments: Namespace) -> None:
 
 
 def _say_progress(loop: "StudyLoop") -> None:
+    from nanova.questions.known_runs import best_run
     from nanova.reporting.text.console import say
 
     line = f"{len(loop.runs)} of {loop.study.budget} runs"
     if loop.n_failed:
         line += f", {loop.n_failed} failed"
-    if (best := loop.study.best_run(loop.table)) is not None:
+    if (best := best_run(loop.study.problem, loop.table)) is not None:
         outputs = ", ".join(f"{name} = {best[name]:.6g}" for name in loop.outputs[:4])
         line += f". The best so far is run {best.name}, with {outputs}"
     say(line)

@@ -183,7 +183,9 @@ def _in_steps(name: str, frozen: Any, step: float, *, is_range: bool) -> Any:
             f"From {low:g} to {high:g}, {name!r} has {max(count, 0):,.0f} values at a step of {step:g}. "
             f"It must have from 2 to {_MAX_STEPS:,}."
         )
-    values = np.array([float(f"{value:.12g}") for value in (first + step * np.arange(count)).round(15)])
+    values = first + step * np.arange(count)
+    decimals = 13 - int(np.log10(np.abs(values).max()))
+    values = np.array([round(value, decimals) for value in values.tolist()])
     edges = distribution.cdf(values[:-1] + step / 2)
     return discrete(values, np.ones(len(values)) if is_range else np.diff(edges, prepend=0, append=1))
 
@@ -252,8 +254,8 @@ def parse_distribution(text: str) -> Any:
         positional = [np.float64(value) for key, value in items if not key]
         step = named.pop("step", None)
         # A family's own parameter comes first, as in uniform(low=0, high=1).
-        is_own = len(positional) < len(parameters.split(",")) and family in _FAMILIES
-        bounds = {key: named.pop(key) for key in ("low", "high") if key in named and not is_own}
+        unfilled = parameters.split(", ")[len(positional) :]
+        bounds = {key: named.pop(key) for key in ("low", "high") if key in named and key not in unfilled}
         with np.errstate(all="ignore"):
             frozen = constructor(*positional, **named)
     except (ValueError, TypeError, ArithmeticError) as error:

@@ -9,7 +9,7 @@ They are parsed by this grammar, and never evaluated as code:
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import pairwise
 from math import isfinite
 from typing import Any, NamedTuple
@@ -105,6 +105,11 @@ def parse_limits(stated: Any, known: Sequence[str], resolve: Callable[[str], str
         except InputError as error:
             raise InputError(f"Cannot use the constraint {text!r}. {error}") from error
     return limits
+
+
+def linear_among(limits: Sequence[Limit], names: Collection[str]) -> list[LinearLimit]:
+    """Return the linear constraints that have no other names than these."""
+    return [each for each in limits if isinstance(each, LinearLimit) and set(each.names).issubset(names)]
 
 
 def _split(text: str, known: Sequence[str], resolve: Callable[[str], str]) -> list[_Token]:

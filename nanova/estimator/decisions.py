@@ -49,8 +49,8 @@ class DecisionMixin(BaseNeuralANOVA):
         Series
             The inputs other than the random ones, then `prediction` and its 90% bounds `low` and `high`, and
             then the predictions of the targets that have limits. Its `attrs` have the inputs that
-            `hardly_matter` there, the state of the `constraints`, the `crash_probability`, and the `run`
-            of `runs_` that it is, or None.
+            `hardly_matter` there, the state of the `constraints`, the `crash_probability`, and as `run`
+            its label in `runs_`, or None.
 
         Raises
         ------

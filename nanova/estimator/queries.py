@@ -363,7 +363,7 @@ class QueryMixin(BaseNeuralANOVA):
         warn(new, stacklevel=4)
         copy = object.__new__(type(self))  # `copy.copy` would write and read the model file.
         copy.__dict__ = vars(self) | self._fitted_attributes(model)
-        vars(copy).pop("runs_", None)  # They need not keep to the new conditions.
+        copy.__dict__.pop("runs_", None)  # They need not be runs of the new model.
         return copy
 
     def _tabulate_rows(

@@ -7,8 +7,6 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from numbers import Integral, Real
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -128,6 +126,7 @@ def run(
     from nanova.questions.aim import Aim
     from nanova.studies.launchers import Local
     from nanova.studies.loop import run_study
+    from nanova.studies.records import folder_kept_after_error
     from nanova.studies.simulators import FunctionInChild, FunctionInProcess
     from nanova.studies.study import Study
 
@@ -145,11 +144,11 @@ def run(
     study = Study(distributions, correlation or {}, aim, (), budget, batch, deterministic, seed)
     study.check()
     function = FunctionInChild(simulator, timeout) if n_jobs > 1 or timeout else FunctionInProcess(simulator)
-    with TemporaryDirectory() if out is None else nullcontext(expand_home(out)) as folder:
-        loop = run_study(study, function, retries, Path(folder), Local(n_jobs))
-    datasets = loop.final_datasets()
     config = FitConfig.with_options(DEFAULT_TABLE_MODEL, {})
-    model = fit_model(datasets, config, Splitter(refit=True), make_rng(DEFAULT_SEED), ReportOptions())
+    with folder_kept_after_error() if out is None else nullcontext(expand_home(out)) as folder:
+        loop = run_study(study, function, retries, folder, Local(n_jobs))
+        datasets = loop.final_datasets()
+        model = fit_model(datasets, config, Splitter(refit=True), make_rng(DEFAULT_SEED), ReportOptions())
     warn(model.diagnostics)
     fit = as_regressor(model)
     fit.runs_ = loop.table.reset_index(drop=True)

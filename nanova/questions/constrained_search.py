@@ -46,7 +46,7 @@ class ConstrainedSearch:
     def random_designs(self) -> Points:
         """Settings that keep to the constraints among the inputs. They are the same in every search."""
         x = random_settings(
-            self.problem.lead, _N_RANDOM // (4 if self.problem.random else 1), np.random.default_rng(0)
+            self.problem.goal_model, _N_RANDOM // (4 if self.problem.random else 1), np.random.default_rng(0)
         )
         return self.problem.feasible.among(x)
 
@@ -117,7 +117,7 @@ class ConstrainedSearch:
     ) -> tuple[Self, np.ndarray]:
         """Find the best design, renewing the scenarios until they fit it. Return the last search too."""
         search, best = self, self.find(tradeoff, starts, effort, n_polished)[0]
-        n_limits, n_chances = len(self.problem.limits), len(self.problem.chances)
+        n_limits, n_chances = len(self.problem.inequalities), len(self.problem.chances)
         of_chances = np.s_[0, n_limits : n_limits + n_chances]
         for _ in range(_MAX_RENEWALS if n_chances else 0):
             earlier, search = search, type(self)(search.problem.with_scenarios_at(best))
@@ -200,7 +200,7 @@ class ConstrainedSearch:
 
     def _scaled(self, x: Points, outcome: Outcome) -> tuple[Costs, Margins]:
         costs, margins = ((each / scale)[..., 0] for each, scale in zip(outcome, self.scales, strict=True))
-        risks = self.problem.lead.space.crash_risk(x) if self._avoids_crashes else np.zeros(len(x))
+        risks = self.problem.goal_model.space.crash_risk(x) if self._avoids_crashes else np.zeros(len(x))
         return costs, np.c_[margins, risks - MAX_RISK]
 
     @cached_property
@@ -209,7 +209,7 @@ class ConstrainedSearch:
 
     @cached_property
     def _avoids_crashes(self) -> bool:
-        risks = self.problem.lead.space.crash_risk(self.random_designs)
+        risks = self.problem.goal_model.space.crash_risk(self.random_designs)
         return bool(risks.min() < MAX_RISK < risks.max())
 
 

@@ -21,7 +21,7 @@ from jaxtyping import Float
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.conditions import as_list
-from nanova.data.subject_to import ChanceLimit, Limit, LinearLimit, parse_limits
+from nanova.data.subject_to import ChanceLimit, Limit, LinearLimit, linear_among, parse_limits
 from nanova.inference.posterior import thin_draws
 from nanova.io.names import resolve_ignoring_unit, resolve_input_index
 from nanova.model.model import Model
@@ -137,7 +137,7 @@ class DesignProblem:
         return {name: self.model.select(targets[name]) for name in dict.fromkeys(named) if name in targets}
 
     @cached_property
-    def lead(self) -> Model:
+    def goal_model(self) -> Model:
         """The model whose ranges are searched: that of the first goal."""
         return next(iter(self.parts.values()), self.model)
 
@@ -149,14 +149,11 @@ class DesignProblem:
     @cached_property
     def input_limits(self) -> list[LinearLimit]:
         """The constraints that concern the design alone."""
-        names = {self.model.names[k] for k in self.settable}
-        return [
-            each for each in self.subject_to if isinstance(each, LinearLimit) and names.issuperset(each.names)
-        ]
+        return linear_among(self.subject_to, {self.model.names[k] for k in self.settable})
 
     @cached_property
-    def limits(self) -> list[LinearLimit]:
-        """The inequalities, in the order of an outcome's margins."""
+    def inequalities(self) -> list[LinearLimit]:
+        """The linear ones, in the order of an outcome's margins."""
         return [each for each in self.subject_to if isinstance(each, LinearLimit) and not each.is_equation]
 
     @cached_property
@@ -167,8 +164,8 @@ class DesignProblem:
     @cached_property
     def feasible(self) -> FeasibleSet:
         """The settings that keep to the `input_limits`, with each random input at its median."""
-        medians = {k: self.lead.inputs[k].distribution.table.icdf(np.array(0.5)) for k in self.random}
-        return FeasibleSet(self.lead, self.input_limits, medians)
+        medians = {k: self.goal_model.inputs[k].distribution.table.icdf(np.array(0.5)) for k in self.random}
+        return FeasibleSet(self.goal_model, self.input_limits, medians)
 
     @property
     def is_smooth(self) -> bool:
@@ -188,11 +185,11 @@ class DesignProblem:
         return Outcome(costs, margins)
 
     def outcome_of(self, values: Values) -> Outcome:
-        """Compute the costs and the margins of the `limits`, from the targets and the inputs."""
+        """Compute the costs and the margins of the `inequalities`, from the targets and the inputs."""
         costs = np.stack([self._cost(values[name], goal) for name, goal in self.goals.items()], axis=1)
-        margins = np.zeros((len(costs), len(self.limits), costs.shape[2]))
-        for n, limit in enumerate(self.limits):
-            margins[:, n] = self.worsened(limit.excess(values))
+        margins = np.zeros((len(costs), len(self.inequalities), costs.shape[2]))
+        for n, limit in enumerate(self.inequalities):
+            margins[:, n] = self.mean_plus_spread(limit.excess(values))
         return Outcome(costs, margins)
 
     def values(self, x: Points, *, draws: bool = False) -> Values:
@@ -206,11 +203,11 @@ class DesignProblem:
         """List the settings of some designs, and the mean prediction of each target in `parts`."""
         values = self.values(x)
         means = pd.DataFrame({name: values[name].mean(axis=(1, 2)) for name in self.parts})
-        return pd.concat([self.lead.space.as_table(x).iloc[:, self.settable], means], axis=1)
+        return pd.concat([self.goal_model.space.as_table(x).iloc[:, self.settable], means], axis=1)
 
     def crash_probability(self, x: Points) -> PerRow:
         """Compute how likely a run of each design is to give no result."""
-        return self.lead.space.crash_probability(self.expand(x)).reshape(len(x), -1).mean(axis=1)
+        return self.goal_model.space.crash_probability(self.expand(x)).reshape(len(x), -1).mean(axis=1)
 
     def expand(self, x: Points) -> Points:
         """Repeat each design for all the samples of the random inputs."""
@@ -220,7 +217,7 @@ class DesignProblem:
         rows[:, self.random] = np.tile(self._samples, (len(x), 1))
         return rows
 
-    def worsened(
+    def mean_plus_spread(
         self, values: Float[np.ndarray, "designs samples draws"]
     ) -> Float[np.ndarray, "designs draws"]:
         """Add `spread` standard deviations to the mean over the random inputs."""
@@ -261,9 +258,9 @@ class DesignProblem:
 
     def _cost(self, values: np.ndarray, goal: Goal) -> np.ndarray:
         if isinstance(goal, str):
-            return self.worsened(values if goal == "min" else -values)
+            return self.mean_plus_spread(cost_of(values, goal))
         mean = values.mean(axis=1)
-        return self.worsened(values) - mean + np.abs(mean - goal)
+        return self.mean_plus_spread(values) - mean + np.abs(mean - goal)
 
     def predict(self, name: str, rows: Points, *, draws: bool) -> Float[np.ndarray, "rows draws"]:
         """Compute a target at whole rows. The draws are centred on the fitted model."""
@@ -278,7 +275,12 @@ class DesignProblem:
     def _samples(self) -> Float[np.ndarray, "samples random"]:
         """Sobol' points, each moved to the middle of its cell."""
         cells = scipy.stats.qmc.Sobol(len(self.random), rng=0).random(self.n_samples) * self.n_samples
-        return self.lead.space.some_at_quantiles(self.random, (np.floor(cells) + 0.5) / self.n_samples)
+        return self.goal_model.space.some_at_quantiles(self.random, (np.floor(cells) + 0.5) / self.n_samples)
+
+
+def cost_of(values: np.ndarray, goal: Goal) -> np.ndarray:
+    """Compute how badly some values of a target meet its goal."""
+    return values if goal == "min" else -values if isinstance(goal, str) else np.abs(values - goal)
 
 
 def _distinct_targets(model: Model) -> dict[str, str]:
@@ -290,7 +292,7 @@ def _resolve_target(model: Model, name: Any) -> str:
     if name is None and len(model.targets) > 1:
         raise InputError(
             f"This model has {len(model.targets)} targets. Choose one with target={model.target_names[0]!r}, "
-            "or --target on the command line."
+            "with --target on the command line, or in a study file's goal."
         )
     names = model.target_names
     position = 0 if name is None else names.index(resolve_ignoring_unit(name, names, "target"))

@@ -23,6 +23,7 @@ from nanova.joint.scores import normal_scores
 from nanova.model.input_distribution import latin_hypercube
 from nanova.model.inputs import Input
 from nanova.model.model import Model
+from nanova.questions.extrapolation import NOTABLE_RISK
 from nanova.questions.importance import Scores, adapt_proposal, find_design_point
 from nanova.questions.monte_carlo import (
     MonteCarloEstimate,
@@ -262,6 +263,12 @@ def check_limits(estimate: MonteCarloEstimate, event: LimitEvent) -> Iterator[Di
             f"sampled. That gives only a bound: the probability is {bound}.",
         )
     model = estimate.sample.model
+    if estimate.likeliest is not None and model.space.crash_risk(estimate.likeliest[None]) >= NOTABLE_RISK:
+        yield Diagnostic.severe(
+            "event_where_runs_failed",
+            "The most likely failure lies where runs crashed. The model only guesses there, whatever the "
+            "interval says. If a crash is itself a failure, let the simulator give a value past the limit.",
+        )
     support = model.target.support
     if support.is_integer:
         return

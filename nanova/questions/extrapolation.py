@@ -22,7 +22,7 @@ _N_POINTS = 2000  # For estimating a share of a distribution.
 _N_PAIR_POINTS = 200  # For each of two inputs, whose values are then taken in all combinations.
 _NOTABLE_SHARE = 0.005  # Of a condition's probability, like the next.
 _LARGE_SHARE = 0.1
-_NOTABLE_RISK = 0.2  # Of a crash at one point.
+NOTABLE_RISK = 0.2  # Of a crash at one point.
 _FAR = 0.1  # A distance from the training rows, as a fraction of the input's range.
 _FEW_ROWS = 5
 _GUESS = "The model only guesses there"
@@ -191,7 +191,7 @@ def check_point(model: Model, point: np.ndarray, negligible: Collection[str]) ->
             f"{', '.join(map(repr, np.compress(cells, names).tolist()))}. {_GUESS}. "
             "Confirm it with a run.",
         )
-    if model.space.crash_risk(point[None]) >= _NOTABLE_RISK:
+    if model.space.crash_risk(point[None]) >= NOTABLE_RISK:
         yield Diagnostic(
             "point_where_runs_failed",
             "This point lies in or near where runs failed: a run there fails with a probability of "

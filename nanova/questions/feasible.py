@@ -157,6 +157,14 @@ class FeasibleSet:
         """Tell which settings are in the set."""
         return self.excess(x) == 0
 
+    def allows(self, x: Points) -> RowMask:
+        """Tell which rows have settings within the ranges and the steps, and keep to the `stated`."""
+        is_allowed = ((self.bounds[0] <= x) & (x <= self.bounds[1])).all(axis=1)
+        x = np.where(is_allowed[:, None], x, self.bounds[0])
+        is_on_step = (self.is_continuous | np.isclose(self._snap(x), x, 1e-9, 0)).all(axis=1)
+        stated = [limit.among(self.model.columns) for limit in self.stated if limit.is_equation]
+        return is_allowed & is_on_step & (self._violation(x, stated) <= _ON_CONSTRAINT)
+
     def among(self, x: Points) -> Points:
         """Return the `nearest` settings of these points that are in the set.
 

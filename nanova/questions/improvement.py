@@ -14,8 +14,8 @@ from jaxtyping import Float
 
 from nanova.base.protocols import Points, RowMask
 from nanova.questions.constrained_search import MAX_RISK, ConstrainedSearch
-from nanova.questions.design_problem import DesignProblem, Outcome
-from nanova.questions.known_runs import KnownRuns, cost_of
+from nanova.questions.design_problem import DesignProblem, Outcome, cost_of
+from nanova.questions.known_runs import KnownRuns, is_exact
 from nanova.questions.pareto import is_efficient, spread_weights, trace_front
 from nanova.questions.variance_reduction import PosteriorCovariance, choose_runs, is_near, is_near_any
 
@@ -74,14 +74,14 @@ def _runs_to_decide(problem: DesignProblem, x: Points, n_runs: int, known: Known
     This follows predictive variance reduction search (Nguyen et al. 2017). It needs no best run to improve
     on, but serves only one goal without limits.
     """
-    component, (goal,) = problem.lead.component, problem.goals.values()
+    component, (goal,) = problem.goal_model.component, problem.goals.values()
     f, deviations = component.evaluate(x)[:, None], component.posterior_deviations(x)
     draws = f + np.resize(_INFLATIONS, deviations.shape[1]) * deviations
-    costs = cost_of(problem.lead.target.to_predictions(np.hstack([f, draws])), goal)
+    costs = cost_of(problem.goal_model.target.to_predictions(np.hstack([f, draws])), goal)
     rivals = costs[:, 1:].argmin(axis=0)
     of_interest = np.vstack([deviations[rivals] - deviations[0], _GLOBAL_WEIGHT * deviations[::4]])
 
-    radius = _SAME_RUN * problem.lead.space.setting_widths
+    radius = _SAME_RUN * problem.goal_model.space.setting_widths
     is_free = ~_is_planned(problem, x, known)
     if _has_been_run(problem, x[0], deviations, n_runs):
         is_free &= ~is_near(x, x[0], radius)
@@ -101,19 +101,19 @@ def _runs_to_improve(
     """Choose among the candidates one by one, for the most expected gain on all that is known or planned."""
     problem = search.coarse
     observed, outcome = _observed_outcome(problem, known), _inflated(problem, x)
-    gauge = _Gauge.around(problem.evaluate(optima), outcome)
-    volumes = gauge.volumes(outcome)
-    best = gauge.volumes(observed or _guaranteed(outcome)).max(axis=0)
+    hypervolume = _Hypervolume.around(problem.evaluate(optima), outcome)
+    volumes = hypervolume.volumes(outcome)
+    best = hypervolume.volumes(observed or _guaranteed(outcome)).max(axis=0)
     is_taken = _is_planned(problem, x, known)
-    if problem.lead.component.pending is not None:
+    if problem.goal_model.component.pending is not None:
         best = np.maximum(best, volumes[is_taken].max(axis=0, initial=0))
     if len(known.pending):
-        best = np.maximum(best, gauge.volumes(_inflated(problem, known.pending)).max(axis=0))
+        best = np.maximum(best, hypervolume.volumes(_inflated(problem, known.pending)).max(axis=0))
 
-    deviations = problem.lead.component.posterior_deviations(x)
-    covariance = PosteriorCovariance(deviations, deviations[::4], problem.lead.component.pending)
-    radius = _SAME_RUN * problem.lead.space.setting_widths * (not observed)
-    survival = (1 - problem.lead.space.crash_risk(x) / _HOPELESS_RISK).clip(0.01) ** 2
+    deviations = problem.goal_model.component.posterior_deviations(x)
+    covariance = PosteriorCovariance(deviations, deviations[::4], problem.goal_model.component.pending)
+    radius = _SAME_RUN * problem.goal_model.space.setting_widths * (not observed)
+    survival = (1 - problem.goal_model.space.crash_risk(x) / _HOPELESS_RISK).clip(0.01) ** 2
     shortfalls = (outcome.margins / search.scales.margins).clip(0).sum(axis=1).min(axis=1)
     starts_with_optimum = not len(known.finished) and not _has_been_run(problem, x[0], deviations, n_runs)
     chosen: list[int] = []
@@ -131,8 +131,8 @@ def _runs_to_improve(
 
 def _is_planned(problem: DesignProblem, x: Points, known: KnownRuns) -> RowMask:
     """Tell which candidates have been run, or are as good as a pending run."""
-    component = problem.lead.component
-    radius = _SAME_RUN * problem.lead.space.setting_widths
+    component = problem.goal_model.component
+    radius = _SAME_RUN * problem.goal_model.space.setting_widths
     is_planned = is_near_any(x, known.finished, 0 * radius) | is_near_any(x, known.pending, radius)
     if component.pending is None:
         return is_planned
@@ -176,12 +176,12 @@ def _candidates(
     anywhere = rng.permutation(search.random_designs)[: round(share * _N_ANYWHERE) + 2 * n_runs]
     x = problem.feasible.among(np.vstack([optima, clouds, anywhere]))
     x = x[np.sort(np.unique(x, axis=0, return_index=True)[1])]
-    risks = problem.lead.space.crash_risk(x)
+    risks = problem.goal_model.space.crash_risk(x)
     return x[risks <= max(MAX_RISK, risks.min())]
 
 
 @dataclass(frozen=True)
-class _Gauge:
+class _Hypervolume:
     """Measures how far designs reach from a `reference` point toward lower costs, along some `directions`."""
 
     reference: Float[np.ndarray, " goals"]
@@ -208,13 +208,15 @@ class _Gauge:
 
 
 def _observed_outcome(problem: DesignProblem, known: KnownRuns) -> Outcome | None:
-    """The finished runs' own outcome, if one run tells that of its design. A failure breaks a limit."""
-    if not known.results or problem.random or problem.chances:
+    """The finished runs' own outcome, if one run tells that of its design. A failure is infeasible."""
+    if not (known.results and is_exact(problem)):
         return None
     columns = {**known.results, **dict(zip(problem.model.names, known.finished.T, strict=True))}
     costs, margins = problem.outcome_of({name: values[:, None, None] for name, values in columns.items()})
-    has_failed = np.isnan(costs).any(axis=1, keepdims=True)
-    return Outcome(np.nan_to_num(costs), np.concatenate([np.nan_to_num(margins, nan=1), has_failed], axis=1))
+    is_out = (
+        np.isnan(costs).any(axis=1, keepdims=True) | ~problem.feasible.allows(known.finished)[:, None, None]
+    )
+    return Outcome(np.nan_to_num(costs), np.concatenate([np.nan_to_num(margins, nan=1), is_out], axis=1))
 
 
 def _leading(observed: Outcome) -> np.ndarray:
@@ -265,7 +267,7 @@ def _with_random_inputs(search: ConstrainedSearch, designs: Points, known: Known
     )
     pending = known.pending
     x = np.vstack([*options, pending])
-    x[:, problem.random] = problem.lead.space.rounded(x)[:, problem.random]
+    x[:, problem.random] = problem.goal_model.space.rounded(x)[:, problem.random]
     deviations = [_centred(problem.predict(name, x, draws=True)) for name in problem.parts]
 
     costs, margins = problem.evaluate(designs, draws=True)
@@ -273,7 +275,7 @@ def _with_random_inputs(search: ConstrainedSearch, designs: Points, known: Known
     is_critical = np.abs(margins.mean(axis=2)) < _CRITICAL + max(_INFLATIONS) * margins.std(axis=2)
     of_interest = _centred(np.hstack([costs, is_critical[..., None] * margins]))
 
-    survival = (1 - problem.lead.space.crash_risk(x)) ** 2
+    survival = (1 - problem.goal_model.space.crash_risk(x)) ** 2
     planned = list(range(len(x) - len(pending), len(x)))
     for n, quantities in enumerate(of_interest):
         gains = survival * sum(

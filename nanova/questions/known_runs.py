@@ -1,14 +1,15 @@
-"""The runs that a plan is to allow for. A model does not know its own rows, so a caller tells of them."""
+"""The runs that a plan or an optimum allows for. A model does not know its rows, so it is told."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from nanova.base.protocols import PerRow, Points
-from nanova.data.subject_to import Limit, LinearLimit
-from nanova.questions.design_problem import Goal
+from nanova.data.screening.failures import read_settings
+from nanova.model.noise import has_noise
+from nanova.questions.design_problem import DesignProblem, cost_of
 
 _ROUND_OFF = 1e-12  # As a share of a constraint's bound.
 
@@ -24,7 +25,7 @@ class KnownRuns:
     finished
         Those that have ended. Only a study knows any.
     results
-        Their targets by name, with NaN for a failure. It is empty if they are noisy.
+        Their targets by name, with NaN for a failure.
     """
 
     pending: Points
@@ -37,22 +38,20 @@ class KnownRuns:
         return np.vstack([self.pending, self.finished])
 
 
-def cost_of(values: PerRow, goal: Goal) -> PerRow:
-    """Compute how badly some values of a target meet its goal."""
-    return values if goal == "min" else -values if isinstance(goal, str) else np.abs(values - goal)
+def is_exact(problem: DesignProblem) -> bool:
+    """Tell whether one run shows how good its design is: nothing is random, and there is no noise."""
+    return not (problem.random or any(map(has_noise, problem.parts.values())))
 
 
-def best_run(runs: pd.DataFrame, goals: Mapping[str, Goal], limits: Sequence[Limit]) -> pd.Series | None:
-    """Return the best of an exact simulator's runs that keep to the limits, if a single run can show that."""
-    linear = [limit for limit in limits if isinstance(limit, LinearLimit)]
-    names = {*goals, *(name for limit in limits for name in limit.names)}
-    if len(goals) != 1 or len(linear) < len(limits) or not names.issubset(runs):
+def best_run(problem: DesignProblem, runs: pd.DataFrame) -> pd.Series | None:
+    """Return the best run that keeps to the ranges and the constraints, if one goal says which that is."""
+    if not (len(problem.goals) == 1 and is_exact(problem) and set(problem.parts).issubset(runs)):
         return None
-    runs = runs.dropna(subset=list(names))
-    for limit in linear:
-        if not limit.is_equation:
-            runs = runs[limit.excess(runs) <= _ROUND_OFF * abs(limit.bound)]
-        else:
-            runs = runs[np.isclose(limit.excess(runs) + limit.bound, limit.bound, 1e-6)]
-    ((name, goal),) = goals.items()
-    return runs.iloc[cost_of(runs[name].to_numpy(), goal).argmin()] if len(runs) else None
+    runs = runs.dropna(subset=list(problem.parts))
+    is_kept = problem.feasible.allows(read_settings(runs, problem.model.columns))
+    for limit in problem.inequalities:
+        is_kept &= np.asarray(limit.excess(runs)) <= _ROUND_OFF * abs(limit.bound)
+    ((name, goal),) = problem.goals.items()
+    return (
+        runs[is_kept].iloc[cost_of(runs[name][is_kept].to_numpy(), goal).argmin()] if is_kept.any() else None
+    )

@@ -19,11 +19,11 @@ from nanova.questions.distribution import LimitEvent, Probability, estimate_rare
 # As shares of how widely a constrained sum varies over the designs.
 _MET = 1e-6
 _REACHED = 2e-3
-_DOUBTFUL = 0.05
+_WELL_PAST = 0.05  # Or of its bound, if that is less.
 # As multiples of a probability's limit.
 _CHANCE_MET = 1.1
 _CHANCE_REACHED = 0.8
-_CHANCE_DOUBTFUL = 3
+_CHANCE_WELL_PAST = 3
 
 
 class InfeasibleError(InputError):
@@ -42,7 +42,7 @@ class LimitStatus(NamedTuple):
         the probability of the rare event.
     is_met, is_reached
         Whether the prediction keeps to it, and whether it only just does.
-    is_doubtful
+    may_be_broken
         Whether the interval reaches well past the limit.
     """
 
@@ -52,16 +52,16 @@ class LimitStatus(NamedTuple):
     high: float
     is_met: bool
     is_reached: bool
-    is_doubtful: bool
+    may_be_broken: bool
 
 
 def require_limits_met(search: ConstrainedSearch, design: np.ndarray) -> list[LimitStatus]:
     """Assess the inequalities at a search's best design. Raise an `InfeasibleError` if it breaks one."""
     problem = search.problem
-    sizes = search.scales.margins[: len(problem.limits), 0]
+    sizes = search.scales.margins[: len(problem.inequalities), 0]
     statuses = [
         _status(limit, predict_sum(problem, limit, design), size)
-        for limit, size in zip(problem.limits, sizes, strict=True)
+        for limit, size in zip(problem.inequalities, sizes, strict=True)
     ]
     statuses += [_of_chance(problem, limit, design) for limit in problem.chances]
     if broken := [f"{each.constraint!r} has {each.value:.6g}" for each in statuses if not each.is_met]:
@@ -77,14 +77,14 @@ def status_of_run(search: ConstrainedSearch, run: pd.Series) -> list[LimitStatus
     sizes = search.scales.margins[:, 0]
     return [
         _status(limit, np.full(3, limit.excess(run) + limit.bound), size)
-        for limit, size in zip(search.problem.limits, sizes, strict=True)
+        for limit, size in zip(search.problem.inequalities, sizes, strict=True)
     ]
 
 
 def check_certainty(statuses: Sequence[LimitStatus]) -> Iterator[Diagnostic]:
     """Warn of each limit that the design may well break, though the prediction keeps to it."""
     for each in statuses:
-        if each.is_doubtful:
+        if each.may_be_broken:
             yield Diagnostic(
                 "limit_uncertain",
                 f"The design may break {each.constraint!r}: its {LEVEL:.0%} interval is from "
@@ -95,7 +95,7 @@ def check_certainty(statuses: Sequence[LimitStatus]) -> Iterator[Diagnostic]:
 def predict_sum(problem: DesignProblem, limit: LinearLimit, design: np.ndarray) -> Float[np.ndarray, " 3"]:
     """Predict a limit's left side at a design, with its lower and upper bounds. Targets err independently."""
     x = design[None]
-    value = problem.worsened(limit.excess(problem.values(x))).item() + limit.bound
+    value = problem.mean_plus_spread(limit.excess(problem.values(x))).item() + limit.bound
     targets = {name: factor for name, factor in limit.factors.items() if name in problem.parts}
     squares = np.zeros(2)
     for name, factor in targets.items():
@@ -109,7 +109,7 @@ def predict_sum(problem: DesignProblem, limit: LinearLimit, design: np.ndarray) 
             prediction, *bounds = factor * part.interval(x, LEVEL).ravel()
             squares += (np.sort(bounds) - prediction) ** 2
     if problem.random:
-        draws = problem.worsened(limit.excess(problem.values(x, draws=True)))
+        draws = problem.mean_plus_spread(limit.excess(problem.values(x, draws=True)))
         squares += critical_value(LEVEL) ** 2 * draws.var()
     return value + np.r_[0, np.sqrt(squares) * [-1, 1]]
 
@@ -118,9 +118,10 @@ def _status(limit: LinearLimit, values: Float[np.ndarray, " 3"], size: float) ->
     """From the left side with its bounds, and how widely that varies over the designs."""
     excess, _, most = ((values - limit.bound) / size).tolist()
     value, *bounds = (values * np.sign(limit.factors[limit.names[0]])).tolist()  # A lower limit was negated.
-    is_doubtful = most > (min(_DOUBTFUL, _DOUBTFUL * abs(limit.bound) / size) or _DOUBTFUL)
+    scale = min(size, abs(limit.bound)) if limit.bound else size
+    may_be_broken = most * size > _WELL_PAST * scale
     return LimitStatus(
-        limit.text, value, min(bounds), max(bounds), excess <= _MET, excess > -_REACHED, bool(is_doubtful)
+        limit.text, value, min(bounds), max(bounds), excess <= _MET, excess > -_REACHED, bool(may_be_broken)
     )
 
 
@@ -132,7 +133,7 @@ def _of_chance(problem: DesignProblem, limit: ChanceLimit, design: np.ndarray) -
     )
     value, low, high = Probability.from_estimate(estimate)
     ratio = value / limit.probability
-    is_doubtful = high > _CHANCE_DOUBTFUL * limit.probability
+    may_be_broken = high > _CHANCE_WELL_PAST * limit.probability
     return LimitStatus(
-        limit.text, value, low, high, ratio <= _CHANCE_MET, ratio >= _CHANCE_REACHED, is_doubtful
+        limit.text, value, low, high, ratio <= _CHANCE_MET, ratio >= _CHANCE_REACHED, may_be_broken
     )

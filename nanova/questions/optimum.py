@@ -16,12 +16,11 @@ from nanova.data.screening.failures import read_settings
 from nanova.data.subject_to import LinearLimit
 from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
-from nanova.model.noise import has_noise
 from nanova.questions.constrained_search import MAX_RISK, ConstrainedSearch
-from nanova.questions.design_problem import DesignProblem, Goal
+from nanova.questions.design_problem import DesignProblem, Goal, cost_of
 from nanova.questions.extrapolation import check_point
 from nanova.questions.feasible import FeasibleSearch
-from nanova.questions.known_runs import best_run, cost_of
+from nanova.questions.known_runs import best_run
 from nanova.questions.limit_status import (
     InfeasibleError,
     LimitStatus,
@@ -58,7 +57,7 @@ class Optimum:
         How far each input alone can move that prediction from there, in the target's units.
     span
         The highest less the lowest prediction, over all the settings that were tried.
-    limits
+    statuses
         How the point stands to each constraint.
     constrained
         The inputs that clearly move some constraint which is reached there.
@@ -73,7 +72,7 @@ class Optimum:
     interval: list[float]
     swings: Float[np.ndarray, " inputs"]
     span: float
-    limits: Sequence[LimitStatus] = ()
+    statuses: Sequence[LimitStatus] = ()
     constrained: Subset = ()
     run: pd.Series | None = None
     rival: Self | None = None
@@ -91,8 +90,7 @@ class Optimum:
         InfeasibleError
             If no setting keeps to the constraints.
         """
-        is_exact = not problem.random and not any(map(has_noise, problem.parts.values()))
-        run = best_run(runs, problem.goals, problem.subject_to) if runs is not None and is_exact else None
+        run = None if runs is None else best_run(problem, runs)
         if run is None:
             return cls._find_by_model(problem)
         verified = cls._at_run(problem, run)
@@ -103,7 +101,7 @@ class Optimum:
         gains = cost_of(np.array(verified.interval), verified.goal) - cost_of(
             np.array(predicted.interval), verified.goal
         )
-        if gains.min() > _HIT * predicted.span and not predicted._doubts:
+        if gains.min() > _HIT * predicted.span and not predicted._prediction_warnings:
             return predicted
         return replace(verified, rival=predicted if gains[0] > _NEGLIGIBLE * predicted.span else None)
 
@@ -112,13 +110,13 @@ class Optimum:
         if problem.subject_to or problem.random:
             return cls._find_within_limits(problem)
         optimum = cls._find_freely(problem)
-        may_crash = problem.lead.space.crash_risk(optimum.point[None]) > MAX_RISK
+        may_crash = problem.goal_model.space.crash_risk(optimum.point[None]) > MAX_RISK
         return cls._find_within_limits(problem) if may_crash else optimum
 
     @classmethod
     def _find_freely(cls, problem: DesignProblem) -> Self:
         """A single network can be searched along whole lines at once."""
-        model = problem.lead
+        model = problem.goal_model
         (goal,) = problem.goals.values()
         search = FeasibleSearch(model)
         if isinstance(goal, str):
@@ -159,7 +157,7 @@ class Optimum:
         """Move each input alone from a point, to see what it does to the goal and to the limits."""
         problem = search.problem
         (name,) = problem.goals
-        grids = CoordinateSearch(problem.lead, n_settings=_N_PROFILE_POINTS).grids
+        grids = CoordinateSearch(problem.goal_model, n_settings=_N_PROFILE_POINTS).grids
         is_reached = search.measure(point[None])[1][0, :-1] > -_NEGLIGIBLE
         swings, constrained = np.zeros(len(point)), []
         for k in problem.settable:
@@ -176,7 +174,7 @@ class Optimum:
     @property
     def model(self) -> Model:
         """That of the goal's target."""
-        return self.problem.lead
+        return self.problem.goal_model
 
     @property
     def goal(self) -> Goal:
@@ -216,15 +214,15 @@ class Optimum:
                 "that or of the constraints there. More runs would tell."
             )
             warnings.append(Diagnostic("optimum_uncertain", message))
-        return warnings + (self._doubts if self.run is None else [])
+        return warnings + (self._prediction_warnings if self.run is None else [])
 
     @property
-    def _doubts(self) -> list[Diagnostic]:
+    def _prediction_warnings(self) -> list[Diagnostic]:
         """The warnings about the predictions at the point."""
         model, prediction = self.model, self.interval[0]
         random = [model.names[k] for k in self.problem.random]
         warnings = list(check_point(model, self.point, [*self.negligible_inputs, *random]))
-        warnings += check_certainty(self.limits)
+        warnings += check_certainty(self.statuses)
         evaluation = model.assessment.evaluation
         if evaluation and evaluation.scatter.observed.min() >= 0 and prediction < -_NEAR * self.span:
             message = f"The prediction is negative, and no row's {model.response.name!r} is."
@@ -254,7 +252,7 @@ class Optimum:
             title += f"; hardly matter here: {', '.join(self.negligible_inputs)}"
         series = pd.Series(cells, name=title)
         series.attrs["hardly_matter"] = self.negligible_inputs
-        series.attrs["constraints"] = [limit._asdict() for limit in self.limits]
+        series.attrs["constraints"] = [limit._asdict() for limit in self.statuses]
         series.attrs["crash_probability"] = self.crash_probability
         series.attrs["run"] = None if self.run is None else self.run.name
         return series

@@ -62,7 +62,7 @@ class Front:
         for n in dict.fromkeys(kept[[len(kept) // 2, 0, -1]].tolist()):
             statuses = require_limits_met(searches[n], x[n])
             random = [problem.model.names[k] for k in problem.random]
-            for warning in [*check_point(problem.lead, x[n], random), *check_certainty(statuses)]:
+            for warning in [*check_point(problem.goal_model, x[n], random), *check_certainty(statuses)]:
                 message = f"For design {kept.tolist().index(n) + 1} of the front: {warning}"
                 warnings.setdefault(warning.code, Diagnostic(warning.code, message))
         return cls(problem, x[kept], list(warnings.values()))

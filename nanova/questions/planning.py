@@ -21,6 +21,7 @@ from nanova.questions.extrapolation import check_planning
 from nanova.questions.importance import adapt_proposal
 from nanova.questions.improvement import runs_for_optimum
 from nanova.questions.known_runs import KnownRuns
+from nanova.questions.limit_status import InfeasibleError
 from nanova.questions.monte_carlo import RandomInputs
 from nanova.questions.variance_reduction import PosteriorCovariance, choose_runs
 
@@ -35,7 +36,7 @@ _N_TAIL_POINTS = 8192
 _N_NEAR_LIMIT = 1024
 _INFLATION = 2  # Of the posterior's standard deviation, because few runs make a model overconfident.
 _LONG_TAIL = 0.003
-_TEMPERING = 0.7  # The power of the doubts by which candidates are drawn, so that they spread further.
+_TEMPERING = 0.7  # The power of their relevance by which candidates are drawn, so that they spread further.
 _SAME_RUN = 0.01  # Of each input's range.
 
 
@@ -67,7 +68,7 @@ def suggest_runs(
     problem = aim.pose(model)
     rng = np.random.default_rng([model.space.n_rows, len(known.finished)])
     if aim.event:
-        x = _runs_for_probability(problem.lead, aim.event, n_runs, known, rng)
+        x = _runs_for_probability(problem.goal_model, aim.event, n_runs, known, rng)
     elif problem.goals:
         x = runs_for_optimum(problem, n_runs, known, rng)
     else:
@@ -76,7 +77,7 @@ def suggest_runs(
     if len(x) < n_runs:
         message = f"Only {len(x)} distinct runs were found, and not {n_runs}."
         warnings.append(Diagnostic("fewer_runs", message))
-    return problem.lead.space.as_table(x), [*warnings, *check_planning(model)]
+    return problem.goal_model.space.as_table(x), [*warnings, *check_planning(model)]
 
 
 def runs_to_csv(runs: pd.DataFrame, model: Model) -> bytes:
@@ -133,11 +134,11 @@ def _runs_for_probability(
     low, high = model.target.to_predictions(sample.f + np.outer([-1, 1], _INFLATION * std))
     distances = (np.abs(event.margin(sample.y)) / ((high - low) / 2 + _EPSILON)).clip(max=1e30)
     # How likely each point is to be on the other side. The second term is for a model that is surely wrong.
-    doubts = ndtr(-distances) + _LONG_TAIL / (1 + distances) ** 3
-    doubts = doubts * weights * (1 - model.space.crash_risk(sample.x)) ** 2 + _EPSILON
-    near, counts = np.unique(resample(doubts, _N_NEAR_LIMIT), return_counts=True)
+    relevance = ndtr(-distances) + _LONG_TAIL / (1 + distances) ** 3
+    relevance = relevance * weights * (1 - model.space.crash_risk(sample.x)) ** 2 + _EPSILON
+    near, counts = np.unique(resample(relevance, _N_NEAR_LIMIT), return_counts=True)
     of_interest = deviations[near] * (np.sqrt(counts) / std[near])[:, None]
-    candidates = np.unique(resample(doubts**_TEMPERING, _N_NEAR_LIMIT + 4 * n_runs))
+    candidates = np.unique(resample(relevance**_TEMPERING, _N_NEAR_LIMIT + 4 * n_runs))
     x = _unlikely_to_crash(model, np.unique(model.space.rounded(sample.x[candidates]), axis=0))
     pending = model.component.with_pending(known.pending).pending
     covariance = PosteriorCovariance(posterior_deviations(model, x), of_interest, pending)
@@ -149,5 +150,5 @@ def _unlikely_to_crash(model: Model, x: Points) -> Points:
     """Keep the points with the lowest risks, or with none to speak of."""
     risks = model.space.crash_risk(x)
     if risks.min() >= MAX_RISK:
-        raise InputError("Runs would probably crash at every setting that may be proposed. Widen the ranges.")
+        raise InfeasibleError("Runs would probably crash at every setting that would serve this goal.")
     return x[risks <= max(MAX_RISK / 2, np.median(risks[risks < MAX_RISK]))]

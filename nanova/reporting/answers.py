@@ -47,7 +47,9 @@ class Answer:
             return None
         problem = aim.pose(model)
         try:
-            return cls.of_event(problem.lead, aim.event) if aim.event else cls.of_goals(problem, runs=runs)
+            return (
+                cls.of_event(problem.goal_model, aim.event) if aim.event else cls.of_goals(problem, runs=runs)
+            )
         except InfeasibleError as error:
             return cls(str(error))
 

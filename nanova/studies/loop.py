@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +12,6 @@ import pandas as pd
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError, RunError
 from nanova.base.progress import progress_bar
-from nanova.base.protocols import RowMask
 from nanova.data.conditions import parse_values
 from nanova.data.dataset import Dataset
 from nanova.data.parsing.targets import is_numerically_constant
@@ -20,8 +20,10 @@ from nanova.fitting.planning_model import fit_planning_model
 from nanova.io import limits
 from nanova.io.names import find_name
 from nanova.io.output_folder import OutputFolder
+from nanova.questions.aim import Aim
 from nanova.questions.first_runs import declared_columns
 from nanova.questions.known_runs import KnownRuns
+from nanova.questions.limit_status import InfeasibleError
 from nanova.questions.planning import MAX_SUGGESTIONS, suggest_runs
 from nanova.studies.launchers import Local, Slurm
 from nanova.studies.outputs import DEFAULT_OUTPUT
@@ -81,21 +83,33 @@ class StudyLoop:
             )
         self._write_table()
         with progress_bar(self.study.budget, "runs", unit="run") as progress:
-            while batch := [run for run in self.runs if not run.is_finished] or self._plan():
-                progress.update(len(self.runs) - len(batch) - progress.n)
+            batch = [run for run in self.runs if not run.is_finished]
+            progress.update(len(self.runs) - len(batch))
+            while batch or len(self.runs) < self.study.budget:
+                batch = batch or self._record(self._next_settings())
+                if not batch:
+                    message = f"No new setting was left after {len(self.runs)} runs."
+                    self.warnings.append(Diagnostic("fewer_runs", message))
+                    break
                 jobs = [Job(self.folder, run.number, self.simulator, self.retries) for run in batch]
                 for finished in self.launcher(jobs):
                     self.runs = [finished if run.number == finished.number else run for run in self.runs]
                     self._write_table()
                     progress.update()
                 on_batch(self)
+                batch = []
         self._check_outputs()
         self.warnings += self._describe_failures()
 
     @property
     def outputs(self) -> list[str]:
         """Those that the study lists, or else all that any run has given."""
-        given = (name for run in self.runs for name in run.outputs if name not in self.study.distributions)
+        given = (
+            name
+            for run in self.runs
+            for name in self._outputs_of(run)
+            if name not in self.study.distributions
+        )
         return list(self.study.outputs or dict.fromkeys(given))
 
     @property
@@ -123,13 +137,21 @@ class StudyLoop:
             if y.count() >= limits.MIN_ROWS and not is_numerically_constant(y.dropna().to_numpy())
         ]
 
+    @property
+    def aim(self) -> Aim:
+        """The study's, without any constraint that holds because its outputs have never varied."""
+        others = self.table[self.outputs].drop(columns=self.targets).dropna()
+        is_enough = len(others) >= limits.MIN_ROWS
+        return self.study.aim_given(others.mean().to_dict() if is_enough else {})
+
     def final_datasets(self) -> list[Dataset]:
         """Make the datasets of the last fit. It raises a `RunError` if there is nothing to fit."""
         table, targets = self.table, self.targets
         if not targets:
             raise RunError(
-                f"{table[self.outputs].count().max()} of the {len(table)} runs gave a result. A fit needs "
-                f"{limits.MIN_ROWS}, and an output that varies. Raise the budget, or change the ranges."
+                f"{max(table[self.outputs].count(), default=0)} of the {len(table)} runs gave a result. "
+                f"A fit needs {limits.MIN_ROWS}, and an output that varies. Raise the budget, or change the "
+                "ranges."
             )
         if left_out := [name for name in self.outputs if name not in targets]:
             names = " and ".join(map(repr, left_out))
@@ -146,34 +168,31 @@ class StudyLoop:
 
     def _outputs_of(self, run: Run) -> dict[str, float]:
         """A lone number is the only output, whatever the study calls that."""
-        is_lone = list(run.outputs) == [DEFAULT_OUTPUT] and len(self.study.outputs) == 1
-        return {self.study.outputs[0]: run.outputs[DEFAULT_OUTPUT]} if is_lone else dict(run.outputs)
+        is_lone = list(run.outputs) == [DEFAULT_OUTPUT] and len(self.study.outputs) <= 1
+        return {self.study.lone_output: run.outputs[DEFAULT_OUTPUT]} if is_lone else dict(run.outputs)
 
     def _write_table(self) -> None:
         if any(run.outputs for run in self.runs):
             self.folder.write_table(self.table)
 
-    def _plan(self) -> list[Run]:
-        """Record the next batch. It is empty once the study is over."""
+    def _next_settings(self) -> pd.DataFrame:
+        """Plan the inputs of the next batch. There are none if no new setting is left."""
         study, n_runs, n_jobs = self.study, len(self.runs), self.launcher.n_jobs
-        n_left = (study.budget or 0) - n_runs
-        if n_left <= 0:
-            return []
-        n_first = (
-            math.ceil(study.n_first_runs / n_jobs) * n_jobs
-        )  # It fills the jobs, within half the budget.
-        n_first = min(n_first, max(study.n_first_runs, (n_runs + n_left) // 2), n_runs + n_left)
-        if n_runs < min(study.n_first_runs, n_first):
-            settings = study.first_runs(n_first, np.random.default_rng(study.seed)).iloc[n_runs:]
-        else:
-            self._check_outputs()
-            size = study.batch or n_jobs * max(1, int(_BATCH_SHARE * n_runs) // n_jobs)
-            size = min(size, n_left, MAX_SUGGESTIONS)
-            settings = self._without_repeats(self._suggest(size))
-            if settings.empty:
-                settings = self._fill_space(self.table[self.outputs].isna().any(axis=1).to_numpy(), size)
-        if settings.empty:
-            self.warnings.append(Diagnostic("fewer_runs", f"No new setting was left after {n_runs} runs."))
+        budget = study.budget or 0
+        if n_runs < min(study.n_first_runs, budget):
+            # The first design grows to fill the jobs, within half the budget.
+            filling = min(math.ceil(study.n_first_runs / n_jobs) * n_jobs, budget // 2)
+            size = min(max(study.n_first_runs, filling), budget)
+            return study.first_runs(size, np.random.default_rng(study.seed)).iloc[n_runs:]
+        self._check_outputs()
+        size = study.batch or n_jobs * max(1, int(_BATCH_SHARE * n_runs) // n_jobs)
+        size = min(size, budget - n_runs, MAX_SUGGESTIONS)
+        with suppress(InfeasibleError):
+            if len(settings := self._without_repeats(self._suggest(size))):
+                return settings
+        return self._fill_space(size)
+
+    def _record(self, settings: pd.DataFrame) -> list[Run]:
         first = max((run.number for run in self.runs), default=0) + 1
         batch = [Run(number, inputs) for number, inputs in enumerate(settings.to_dict("records"), first)]
         for run in batch:
@@ -182,19 +201,21 @@ class StudyLoop:
         return batch
 
     def _suggest(self, n_runs: int) -> pd.DataFrame:
-        """Until the outputs that matter can be fitted, the runs only fill the space."""
-        study, table = self.study, self.table
+        """There is no suggestion until the outputs that matter can be fitted."""
+        study, table = replace(self.study, aim=self.aim), self.table
         needed = [find_name(name, self.outputs) or name for name in study.needed_outputs]
         if not study.aim.names_target:
-            needed = self.targets if study.aim.goal == "indices" else self.outputs
+            needed = (
+                self.targets if study.aim.goal == "indices" else list(dict.fromkeys([*self.targets, *needed]))
+            )
         failed = table[needed or self.outputs].isna().any(axis=1).to_numpy()
         table.loc[failed, self.outputs] = np.nan  # Half a result is a crash.
         if not needed or np.sum(~failed) < limits.MIN_ROWS or not set(needed) <= set(self.targets):
-            return self._fill_space(failed, n_runs)
+            return table[study.names][:0]
         model = fit_planning_model(study.datasets(table, needed, study.distributions))
         x = read_settings(table, model.columns)
         is_known = ~np.isnan(x).any(axis=1)
-        results = {name: table[name].to_numpy()[is_known] for name in needed if study.deterministic}
+        results = {name: table[name].to_numpy()[is_known] for name in needed}
         runs, _ = suggest_runs(model, n_runs, study.aim, KnownRuns(x[:0], x[is_known], results))
         # The model has the levels as its own labels, and the simulator is to get the user's values.
         for column in filter(lambda column: column.levels, model.columns):
@@ -202,12 +223,12 @@ class StudyLoop:
             runs[column.name] = levels[parse_values(column, runs[column.name].tolist())].to_numpy()
         return runs
 
-    def _fill_space(self, failed: RowMask, n_runs: int) -> pd.DataFrame:
+    def _fill_space(self, n_runs: int) -> pd.DataFrame:
         """Take those new runs of a further design that are least likely to crash."""
         study, table = self.study, self.table
         runs = study.first_runs(_CHOICE * n_runs, np.random.default_rng([study.seed, len(table)]))
         columns = declared_columns(study.distributions)
-        crashes = model_crashes(failed, table, columns)
+        crashes = model_crashes(table[self.outputs].isna().any(axis=1).to_numpy(), table, columns)
         risks = crashes.risk(read_settings(runs, columns)) if crashes else np.zeros(len(runs))
         return self._without_repeats(runs.iloc[np.argsort(risks.round(1), kind="stable")]).head(n_runs)
 

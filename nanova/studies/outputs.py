@@ -37,14 +37,15 @@ def from_returned(returned: Any) -> dict[str, float]:
 
 def from_printed(text: str) -> dict[str, float]:
     """Take the last JSON object that starts a line, else the lines NAME=VALUE, else a last lone number."""
-    for start in reversed([match.end() - 1 for match in re.finditer(r"(?m)^\{", text)]):
+    if starts := [match.start() for match in re.finditer(r'(?m)^\{\s*"', text)]:
+        text = text[starts[-1] :]  # An earlier one must not stand in for it: the solver may have diverged.
         with suppress(ValueError, RecursionError, RunFailed):
-            return from_returned(json.JSONDecoder().raw_decode(text, start)[0])
+            return from_returned(json.JSONDecoder().raw_decode(text)[0])
     lines: Mapping[str, str] = dict(_ASSIGNMENT.findall(text))
     for values in (lines, {DEFAULT_OUTPUT: text.strip().rpartition("\n")[2]}):
         with suppress(RunFailed):  # Fortran writes 1.5D+03.
             return from_returned({name: re.sub("[dD]", "e", value) for name, value in values.items()})
-    raise RunFailed("printed no JSON object, and no line NAME=VALUE")
+    raise RunFailed("did not end with a JSON object of numbers, or with lines NAME=VALUE")
 
 
 def _call() -> None:

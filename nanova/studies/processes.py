@@ -31,6 +31,10 @@ class Stopped(RunError):
     """A run was ended from outside, and is still to be made."""
 
 
+class Signalled(Stopped):
+    """Its process got a signal to stop. A program may also send that to itself."""
+
+
 def run_process(
     words: Sequence[str],
     folder: Path,
@@ -73,7 +77,7 @@ def run_process(
     if status:
         name = signal.Signals(-status).name if -status in signal.Signals.__members__.values() else None
         if name in _STOP_SIGNALS:
-            raise Stopped(f"The run in {folder} was stopped by {name}. The same command goes on.")
+            raise Signalled(f"The run in {folder} was stopped by {name}. The same command goes on.")
         last_line = _read_end(folder / STDERR_FILE).strip().rpartition("\n")[2][:_MAX_REASON]
         how = f"was killed by {name}" if name else f"ended with the status {status}"
         raise RunFailed(f"{how}: {last_line}" if last_line else how)

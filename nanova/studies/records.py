@@ -7,9 +7,12 @@ records/study.json     what all the runs have in common
 """
 
 import json
+import shutil
+import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 from math import isfinite
@@ -22,10 +25,12 @@ from filelock import FileLock
 from nanova.base.errors import InputError
 from nanova.io.files import to_csv, write_bytes
 from nanova.studies.outputs import RunFailed
-from nanova.studies.processes import kill_orphan
+from nanova.studies.processes import Signalled, kill_orphan
 from nanova.studies.simulators import Inputs, Simulator
 
 TABLE_FILE = "runs.csv"
+_INPUTS_FILE = "inputs.json"
+_SIGNALLED_FILE = ".signalled"  # In the folder of an attempt that a signal has stopped.
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,9 @@ class StudyFolder:
                         f"{path} is in the way: no study wrote it. Move it, or choose another folder."
                     )
         identity = {"inputs": sorted(inputs), "simulator": simulator}
-        runs = [self.read(int(path.stem)) for path in self.path.glob("records/[0-9]*.json")]
+        runs = [
+            self.read(int(path.stem)) for path in self.path.glob("records/*.json") if path.stem.isdecimal()
+        ]
         if any(run.outputs for run in runs):
             earlier = _read_json(identity_file)
             if changed := [key for key in identity if earlier.get(key) != identity[key]]:
@@ -89,11 +96,21 @@ class StudyFolder:
                 self._record_file(run.number).unlink()
             runs = []
         write_bytes(identity_file, json.dumps(identity).encode())
-        return sorted(runs, key=lambda run: run.number)
+        return sorted(
+            [*runs, *self._reopen_deleted({run.number for run in runs})], key=lambda run: run.number
+        )
+
+    def _reopen_deleted(self, recorded: Collection[int]) -> Iterator[Run]:
+        """A run whose record was deleted is to be made again, with the inputs that its folder has."""
+        for number in range(1, max(recorded, default=0)):
+            path = self.run_folder(number) / _INPUTS_FILE
+            if number not in recorded and path.exists():
+                self.write(run := Run(number, _read_json(path)))
+                yield run
 
     def read(self, number: int) -> Run:
         """Read a run's record."""
-        return Run(**_read_json(self._record_file(number)))
+        return _read_json(self._record_file(number), lambda fields: Run(**fields))
 
     def write(self, run: Run) -> None:
         """Record a run, whole or not at all."""
@@ -148,18 +165,39 @@ class Job:
 
     def _attempt(self, run: Run, stop: threading.Event) -> Run:
         folder = self.folder.run_folder(run.number)
+        was_signalled = (folder / _SIGNALLED_FILE).exists()
         if folder.exists():
             kill_orphan(folder)
             _move_aside(folder)
         folder.mkdir(parents=True)
-        (folder / "inputs.json").write_text(json.dumps(run.inputs))
+        (folder / _INPUTS_FILE).write_text(json.dumps(run.inputs))
         started = time.monotonic()
         try:
             outputs = {name: y for name, y in self.simulator(run.inputs, folder, stop).items() if isfinite(y)}
             failure = None if outputs else "gave no finite number"
         except RunFailed as error:
             outputs, failure = {}, str(error)
+        except Signalled:
+            if not was_signalled:
+                (folder / _SIGNALLED_FILE).touch()
+                raise
+            outputs, failure = {}, "was stopped by a signal, twice in a row"
         return replace(run, outputs=outputs, failure=failure, seconds=time.monotonic() - started)
+
+
+@contextmanager
+def folder_kept_after_error() -> Iterator[Path]:
+    """Yield a temporary folder for a study. After an error, any results stay, and a note says where."""
+    folder, has_results = Path(tempfile.mkdtemp(prefix="nanova-study-")), False
+    try:
+        yield folder
+    except BaseException as error:
+        if has_results := (folder / TABLE_FILE).exists():
+            error.add_note(f"The runs so far are kept. To go on from them, pass out={str(folder)!r}.")
+        raise
+    finally:
+        if not has_results:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _move_aside(path: Path) -> Path:
@@ -167,9 +205,9 @@ def _move_aside(path: Path) -> Path:
     return path.rename(next(name for name in names if not name.exists()))
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path, build: Callable[[Any], Any] = dict) -> Any:
     try:
-        return dict(json.loads(path.read_bytes()))
+        return build(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise InputError(
             f"{path} is damaged: {error}. Restore it, or delete it to make that run again."

@@ -10,8 +10,10 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
+from types import CodeType
 from typing import Any, Protocol, Self
 
 import cloudpickle
@@ -140,7 +142,11 @@ class FunctionInProcess:
     """A function that is called here, with the inputs as keywords. Any exception is a failed run."""
 
     function: Callable[..., Any]
-    identity: str = ""
+
+    @property
+    def identity(self) -> str:
+        """Its name."""
+        return _name_function(self.function)
 
     def __call__(self, inputs: Inputs, folder: Path, stop: threading.Event) -> dict[str, float]:
         try:
@@ -170,11 +176,22 @@ class FunctionInChild:
 
     @property
     def identity(self) -> str:
-        """The name, if it was given by one."""
-        return self.function if isinstance(self.function, str) else ""
+        """Its name."""
+        return self.function if isinstance(self.function, str) else _name_function(self.function)
 
     def __call__(self, inputs: Inputs, folder: Path, stop: threading.Event) -> dict[str, float]:
         message = pickle.dumps((self.paths, cloudpickle.dumps(self.function), inputs))
         words = [sys.executable, "-P", outputs.__file__]
-        where = folder if self.identity else Path.cwd()
+        where = folder if isinstance(self.function, str) else Path.cwd()
         return outputs.from_printed(run_process(words, folder, where, self.timeout, stop, message))
+
+
+def _name_function(function: Callable[..., Any]) -> str:
+    """A lambda has no name, so its code stands for one."""
+    function = function.func if isinstance(function, partial) else function
+    name = getattr(function, "__name__", type(function).__name__)
+    if name != "<lambda>":
+        return name
+    code = function.__code__
+    constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
+    return f"{name} {sha256(repr((code.co_code, code.co_names, constants)).encode()).hexdigest()[:8]}"

@@ -1,7 +1,7 @@
 """What a study is: its inputs, its aim and its budget. Everything is checked before the first run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -15,14 +15,14 @@ from nanova.data.conditions import as_list, known_levels, names_levels
 from nanova.data.dataset import Dataset
 from nanova.data.distributions import ScipyDiscrete, ScipyDistribution
 from nanova.data.ingest.from_frame import build_datasets
-from nanova.data.subject_to import Limit, LinearLimit, parse_limits
+from nanova.data.subject_to import ChanceLimit, Limit, LinearLimit, linear_among, parse_limits
 from nanova.fitting.planning_model import fit_planning_model
 from nanova.io import limits
-from nanova.io.names import find_name
+from nanova.io.names import find_name, resolve_input_index
 from nanova.model.model import Model
 from nanova.questions.aim import Aim
+from nanova.questions.design_problem import DesignProblem
 from nanova.questions.first_runs import design_runs
-from nanova.questions.known_runs import best_run
 from nanova.studies.outputs import DEFAULT_OUTPUT
 
 MAX_BUDGET = 2000  # The planning model's time grows with the cube of the runs.
@@ -68,18 +68,27 @@ class Study:
         return list(self.distributions)
 
     @cached_property
-    def limits(self) -> list[Limit]:
-        """The constraints. A name that is neither an input nor a listed output is taken for an output."""
+    def constraints(self) -> list[Limit]:
+        """Those of the aim. A name that is neither an input nor a listed output is taken for an output."""
         known = [*self.names, *self.outputs]
         return parse_limits(self.aim.subject_to, known, lambda name: find_name(name, known) or name)
 
     @cached_property
     def input_limits(self) -> list[LinearLimit]:
         """The constraints that every run keeps to."""
-        settable = set(self.names) - {find_name(str(name), self.names) for name in as_list(self.aim.random)}
-        return [
-            each for each in self.limits if isinstance(each, LinearLimit) and settable.issuperset(each.names)
-        ]
+        return linear_among(self.constraints, set(self.names) - set(self.random))
+
+    @property
+    def random(self) -> list[str]:
+        """The inputs that cannot be chosen."""
+        return [self.names[resolve_input_index(name, self.names)] for name in as_list(self.aim.random)]
+
+    @property
+    def lone_output(self) -> str:
+        """The name of a simulator's output, if it gives one without a name."""
+        if len(self.outputs) == 1:
+            return self.outputs[0]
+        return "output" if DEFAULT_OUTPUT in self.names else DEFAULT_OUTPUT
 
     @property
     def declared(self) -> dict[str, Any]:
@@ -95,7 +104,11 @@ class Study:
     @property
     def needed_outputs(self) -> list[str]:
         """Those that the goal or a constraint names."""
-        named = [*self.aim.goals, self.aim.target, *(name for limit in self.limits for name in limit.names)]
+        named = [
+            *self.aim.goals,
+            self.aim.target,
+            *(name for limit in self.constraints for name in limit.names),
+        ]
         return [
             str(name) for name in dict.fromkeys(named) if name is not None and name not in self.distributions
         ]
@@ -123,18 +136,17 @@ class Study:
             if column.name in stated
         }
 
-    def design(self, n_runs: int, rng: np.random.Generator) -> pd.DataFrame:
-        """Fill the inputs' space, as far as the constraints allow."""
-        subject_to = list(dict.fromkeys(limit.text for limit in self.input_limits))
-        return design_runs(self.distributions, n_runs, rng, self.correlation or None, subject_to)
-
     def first_runs(self, n_runs: int, rng: np.random.Generator) -> pd.DataFrame:
-        """Do the same, but if a rare event is sought, with the random inputs' tails drawn out."""
-        has_chance = len(self.limits) > sum(isinstance(limit, LinearLimit) for limit in self.limits)
-        random = self.names if self.aim.event else as_list(self.aim.random) if has_chance else []
-        widened = {name: _widen(name, self.distributions[name]) for name in self.names if name in random}
-        return Study({**self.distributions, **widened}, self.correlation, self.aim, self.outputs).design(
-            n_runs, rng
+        """Design the first runs. If a rare event is sought, the random inputs' tails are drawn out."""
+        random = []
+        if self.aim.event:
+            random = self.names
+        elif any(isinstance(limit, ChanceLimit) for limit in self.constraints):
+            random = self.random
+        widened = {name: _widen(name, self.distributions[name]) for name in random}
+        subject_to = list(dict.fromkeys(limit.text for limit in self.input_limits))
+        return design_runs(
+            {**self.distributions, **widened}, n_runs, rng, self.correlation or None, subject_to
         )
 
     def datasets(
@@ -151,14 +163,27 @@ class Study:
             deterministic=self.deterministic,
         )
 
-    def best_run(self, runs: pd.DataFrame) -> pd.Series | None:
-        """Return the best run that keeps to the limits, if there is one goal and nothing is random."""
-        goals = {name or runs.columns[-1]: goal for name, goal in self.aim.goals.items()}
-        is_comparable = self.deterministic and not self.aim.random and len(runs.columns) > len(self.names)
-        return best_run(runs, goals, self.limits) if is_comparable else None
+    def aim_given(self, constants: Mapping[str, float]) -> Aim:
+        """Return the aim without the constraints that hold because these outputs never vary."""
+
+        def holds(limit: Limit) -> bool:
+            event = limit.event if isinstance(limit, ChanceLimit) else limit
+            return set(limit.names).issubset(constants) and event.excess(constants) <= 0
+
+        kept = dict.fromkeys(limit.text for limit in self.constraints if not holds(limit))
+        return replace(self.aim, subject_to=list(kept))
+
+    @cached_property
+    def problem(self) -> DesignProblem:
+        """The aim, posed to a model of made-up runs. It has the names, the ranges and the constraints."""
+        targets = self.outputs or self.needed_outputs or [self.lone_output]
+        rng = np.random.default_rng(0)
+        runs = self.first_runs(self.n_first_runs, rng)
+        runs = runs.assign(**{name: rng.random(len(runs)) for name in targets})
+        return self.aim.pose(fit_planning_model(self.datasets(runs, targets, self.distributions), tune=False))
 
     def check(self) -> None:
-        """Raise an `InputError` for what would stop the study later, by posing its aim to made-up runs."""
+        """Raise an `InputError` for what would stop the study later."""
         if not (isinstance(self.budget, Integral) and limits.MIN_ROWS <= self.budget <= MAX_BUDGET):
             raise InputError(
                 f"The budget is {self.budget!r}. It must be from {limits.MIN_ROWS} to {MAX_BUDGET:,} runs."
@@ -174,11 +199,7 @@ class Study:
             raise InputError(f"A study has {len(self.names)} inputs, and the limit is {MAX_INPUTS}.")
         if shared := set(self.names) & set(self.outputs):
             raise InputError(f"{shared.pop()!r} is both an input and an output. Rename one.")
-        targets = self.outputs or self.needed_outputs or [DEFAULT_OUTPUT]
-        rng = np.random.default_rng(0)
-        runs = self.first_runs(self.n_first_runs, rng)
-        runs = runs.assign(**{name: rng.random(len(runs)) for name in targets})
-        self.aim.pose(fit_planning_model(self.datasets(runs, targets, self.distributions), tune=False))
+        _ = self.problem
 
 
 @dataclass(frozen=True)

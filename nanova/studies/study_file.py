@@ -30,7 +30,6 @@ _INPUT_KEYS = ("range", "distribution", "values", "step", "whole")
 _SIMULATOR_KEYS = ("command", "template", "function", "timeout", "retries")
 _GOAL_KEYS = ("min", "max", "above", "below")
 _BOOLEANS = {"true": True, "false": False}
-_MAX_RETRIES = 100
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ class StudyFile:
     @property
     def retries(self) -> int:
         """How often a failed run is tried again."""
-        return min(_whole(self._simulator_entry.get("retries", "0"), "retries"), _MAX_RETRIES)
+        return _whole(self._simulator_entry.get("retries", "0"), "retries")
 
     @property
     def slurm_options(self) -> dict[str, Any]:
@@ -154,10 +153,16 @@ class StudyFile:
 def _declare(name: str, entry: Any) -> str:
     """Write an input's entry in one of the forms that `parse_distribution` reads."""
     if isinstance(entry, str):
-        return entry if "(" in entry else json.dumps([_as_value(entry)])
+        if "(" not in entry and re.search(r"\d\s*[,:]\s*[-+.]*\d", entry):
+            raise InputError(
+                f"Cannot read {name}: {entry}. Write a range as [2, 8], or else as normal(5, 1)."
+            )
+        return entry if "(" in entry else json.dumps([_as_value(_text(entry, name))])
     if isinstance(entry, list):
         values = list(map(_as_value, _texts(entry, name)))
-        is_range = len(values) == 2 and all(type(value) in (int, float) for value in values)
+        is_range = len(values) == 2 and all(
+            type(value) in (int, float) or re.fullmatch(r"[-+.]*inf", str(value).lower()) for value in values
+        )
         entry = {"range": entry} if is_range else {"values": entry}
     if any("(" in str(value) and ")" not in str(value) for value in entry.values()):
         raise InputError(f"Put quotes around the distribution of {name!r}, since its commas divide a {{…}}.")
@@ -171,18 +176,19 @@ def _declare(name: str, entry: Any) -> str:
     is_whole = _boolean(entry.get("whole", "false"), "whole")
     if "range" in entry:
         ends = [_number(end, f"the range of {name!r}") for end in as_list(entry["range"])]
-        if len(ends) != 2 or ends[0] >= ends[1] or (is_whole and (ends[0] % 1 or ends[1] % 1)):
-            raise InputError(
-                f"The range of {name!r} must be two {'whole ' * is_whole}numbers, the lower first."
-            )
+        if len(ends) != 2 or ends[0] >= ends[1]:
+            raise InputError(f"The range of {name!r} must be two numbers, the lower first.")
         arguments += [f"low={ends[0]!r}", f"high={ends[1]!r}"] if "distribution" in entry else map(repr, ends)
     if "step" in entry or is_whole:
         arguments.append(f"step={_number(entry.get('step', '1'), f'the step of {name!r}')!r}")
-    if "distribution" not in entry:
-        return f"uniform({', '.join(arguments)})"
-    return (
-        ", ".join([_text(entry["distribution"], "distribution").rstrip().removesuffix(")"), *arguments]) + ")"
-    )
+    if "distribution" in entry:
+        stated = _text(entry["distribution"], "distribution").rstrip().removesuffix(")")
+        text = f"{', '.join([stated, *arguments])})"
+    else:
+        text = f"uniform({', '.join(arguments)})"
+    if is_whole and (parse_distribution(text).dist.xk % 1).any():
+        raise InputError(f"{name!r} is whole, so its step and its lower end must be whole too.")
+    return text
 
 
 def _declare_values(name: str, texts: list[str]) -> str:

@@ -20,13 +20,19 @@ def test_a_family_is_no_distribution(family):
         ("weibull(2, 8)", stats.weibull_min(2, scale=8)),
         ("exponential(mean=3)", stats.expon(scale=3)),
         ("gamma(2, scale=3)", stats.gamma(2, scale=3)),
-        ("normal(20, 2, low=19, high=26)", stats.truncnorm(-0.5, 3, 20, 2)),
+        ("normal(mean=20, sd=2, low=19, high=26)", stats.truncnorm(-0.5, 3, 20, 2)),
+        (
+            "uniform(2e-15, 3e-15, step=5e-16)",
+            stats.rv_discrete(values=([2e-15, 2.5e-15, 3e-15], [1 / 3] * 3)),
+        ),
         ("uniform(low=2, high=8, step=1)", stats.randint(2, 9)),
     ],
 )
 def test_text_names_a_distribution(text, expected):
     probabilities = np.linspace(0.01, 0.99, 12)
-    assert parse_distribution(text).ppf(probabilities) == pytest.approx(expected.ppf(probabilities))
+    assert parse_distribution(text).ppf(probabilities) == pytest.approx(
+        expected.ppf(probabilities), abs=0, rel=1e-6
+    )
 
 
 @pytest.mark.parametrize(

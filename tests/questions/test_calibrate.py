@@ -55,9 +55,7 @@ def test_measurements_that_nothing_fits_are_said_to(line, y, noise_sd):
         line.calibrate(measured(y).assign(h=2), ["k", "offset"], noise_sd)
 
 
-@pytest.mark.filterwarnings(
-    "ignore:.*(rows are few|unexplained|cannot separate|say little)"
-)
+@pytest.mark.filterwarnings("ignore:.*(rows are few|unexplained|cannot separate|say little)")
 def test_a_poor_models_error_widens_the_interval():
     def f(X):
         return np.sin(2 * X.k * X.t) * X.h + X.offset

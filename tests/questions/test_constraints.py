@@ -85,11 +85,11 @@ def test_the_command_writes_the_front(nanova, beam):
 
 
 def test_suggestions_start_with_the_constrained_optimum_unless_that_is_pending(beam):
-    aim = {"goal": "min", "target": "mass", "subject_to": ["stress <= 150", "depth + width <= 9"]}
+    aim = {"goal": "min", "target": "mass", "subject_to": ["stress <= 150", "depth + width <= 4.5"]}
     fixed = beam.under({"load": 10})
     runs = fixed.suggest(4, **aim)
     assert runs.iloc[0].tolist() == pytest.approx([3, 1, 10], abs=0.02)
-    assert runs.eval("depth + width").max() <= 9
+    assert runs.eval("depth + width").max() <= 4.5 + 1e-12
     assert not pd.concat([runs, fixed.suggest(4, **aim, pending=runs)]).duplicated().any()
 
 

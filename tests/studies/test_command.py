@@ -55,7 +55,8 @@ def test_a_study_ends_with_its_answer_its_report_and_a_log(nanova, study, shared
     assert "y is lowest" in out
     assert "y is lowest" in Path("out/fit/report.html").read_text("utf-8")
     assert "solving" in Path("out/runs/0020/stdout.txt").read_text()
-    assert nanova("optimize", "out", "--study", "study.yaml")[0] == 0
+    assert nanova("optimize", "out", "--study", "study.yaml", "--out", "again")[0] == 0
+    assert pd.read_csv("again/optimum.csv").a.item() == pytest.approx(0.2, abs=0.01)
     logged = mlflow.MlflowClient(shared_store)
     experiments = [each.experiment_id for each in logged.search_experiments()]
     assert logged.search_runs(experiments, "params.`study.runs` = '20'")
@@ -105,6 +106,33 @@ def test_a_mistake_is_found_before_any_run(nanova, study, changes, message):
     assert status == 2
     assert message in err
     assert not calls()
+
+
+def test_a_run_whose_record_is_deleted_is_made_again(nanova, study):
+    study()
+    nanova(*QUIETLY)
+    Path("out/records/0003.json").rename("out/records/0003 copy.json")
+    assert nanova(*QUIETLY)[0] == 0
+    assert calls()[12:] == [calls()[2]]
+    Path("out/records/0003.json").write_text("{}")
+    assert "0003.json is damaged" in nanova(*QUIETLY)[2]
+
+
+def test_a_run_that_gets_a_signal_fails_only_the_second_time(nanova, study):
+    study(
+        "import os, sys\na = float(sys.argv[1])\nos.kill(os.getpid(), 15) if a > 0.9 else print(a)", budget=11
+    )
+    assert "stopped by SIGTERM" in nanova(*QUIETLY)[2]
+    nanova(*QUIETLY)
+    assert "twice in a row" in "".join(path.read_text() for path in Path("out/records").glob("*.json"))
+
+
+@pytest.mark.parametrize(("limit", "answer"), [("v <= 1", "y is lowest"), ("v >= 1", "has no answer")])
+def test_a_limit_on_an_output_that_never_varies(nanova, study, limit, answer):
+    study("import sys; print(f'y={sys.argv[1]}\\nv=0')", outputs=None, goal={"min": "y"}, subject_to=[limit])
+    status, out, _ = nanova(*QUIETLY)
+    assert status == 0
+    assert answer in out
 
 
 def test_a_simulator_that_never_works_is_stopped_and_may_be_mended(nanova, study):

@@ -90,8 +90,54 @@ def test_two_goals_spread_the_runs_along_their_front():
     [({"budget": 10**6}, "2,000"), ({"n_jobs": 0}, "n_jobs"), ({"goal": "probability"}, "above")],
 )
 def test_a_mistake_is_refused_before_any_run(arguments, message):
+    calls = []
     with pytest.raises(ValueError, match=message):
-        nanova.run(pytest.fail, SQUARE, **{"budget": 20} | arguments)
+        nanova.run(lambda **inputs: calls.append(inputs), SQUARE, **{"budget": 20} | arguments)
+    assert not calls
+
+
+def test_an_input_may_be_called_y():
+    fit = nanova.run(lambda x, y: x + y, {"x": (0.0, 1.0), "y": (0.0, 1.0)}, 12, "min")
+    assert fit.runs_.output.min() == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*(beyond the training rows|outside its)")
+def test_after_the_ranges_change_no_run_outside_them_is_the_answer():
+    def bowl(a, b):
+        return (a - 0.2) ** 2 + b
+
+    nanova.run(bowl, SQUARE, 12, "min", out="study")
+    fit = nanova.run(bowl, {"a": (0.6, 1.0), "b": (0.5, 1.0)}, 14, "min", out="study")
+    assert fit.optimum("min")[["a", "b"]].tolist() == fit.runs_.loc[12, ["a", "b"]].tolist() == [0.6, 0.5]
+    with pytest.raises(ValueError, match="must not be mixed"):
+        nanova.run(lambda a, b: 100 + a, SQUARE, 14, "min", out="study")
+
+
+def test_an_interrupted_study_says_where_its_runs_are(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    calls = []
+
+    def simulate(a, b):
+        calls.append(a)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return a + b
+
+    with pytest.raises(KeyboardInterrupt) as stop:
+        nanova.run(simulate, SQUARE, 10)
+    (folder,) = tmp_path.glob("nanova-study-*")
+    assert str(folder) in stop.value.__notes__[0]
+    nanova.run(simulate, SQUARE, 10, out=folder)
+    assert len(calls) == 11
+
+
+@pytest.mark.filterwarnings("ignore:.*(runs failed|beyond the training rows|lies outside)")
+def test_a_failure_that_lies_among_crashes_draws_a_warning():
+    inputs = dict.fromkeys("ab", stats.norm())
+    fit = nanova.run(lambda a, b: None if a + b > 3 else a + b, inputs, 25, "probability", above=4)
+    assert len(fit.runs_) == 25
+    with pytest.warns(UserWarning, match="lies where runs crashed"):
+        fit.probability(above=4)
 
 
 def test_the_planning_models_gradient_is_that_of_its_evidence():

@@ -40,8 +40,9 @@ def test_outputs_are_read_from_among_other_lines(text, outputs):
 
 def test_what_holds_no_number_is_a_failure():
     assert from_returned({"y": np.array([2.0]), "mesh": "fine"}) == {"y": 2}
-    with pytest.raises(RunFailed, match="printed no JSON"):
-        from_printed("converged")
+    for last in ("converged", '{"y": 1}\n{"y": "diverged"}', '{"y": 1}\n{"y": 2, "z": nan}'):
+        with pytest.raises(RunFailed, match="did not end with a JSON object"):
+            from_printed(last)
     with pytest.raises(RunFailed, match="no number"):
         from_returned([1, 2])
 

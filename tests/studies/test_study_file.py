@@ -67,6 +67,10 @@ def test_each_kind_of_goal(goal, goals, limits):
         ("inputs: {a: {distribution: normal(0, 1)}}", "quotes"),
         ("inputs:\n  a: gauss(0, 1)", "distribution"),
         ("inputs: {a: [p, p]}", "none twice"),
+        ("inputs: {a: {range: [1, 9], step: 0.5, whole: true}}", "must be whole too"),
+        ("inputs:\n  a: 2,8", "Write a range as"),
+        ("inputs: {a: [0, inf]}", "must be a number"),
+        ("inputs:\n  a:", "where a name or a value belongs"),
     ],
 )
 def test_a_mistake_is_named_with_the_file(text, message):

@@ -52,8 +52,8 @@ def summarise_optimum(optimum: Optimum) -> str:
             f"{label} is {goal} in run {optimum.run.name}, at\n{format_table(table)}\n",
             f"The simulator gave {prediction:.6g} there.",
         ]
-    if optimum.limits:
-        lines += ["", _format_limits(optimum.limits)]
+    if optimum.statuses:
+        lines += ["", _format_limits(optimum.statuses)]
     return "\n".join(lines)
 
 
@@ -62,7 +62,7 @@ def summarise_front(problem: DesignProblem, front: pd.DataFrame) -> str:
     cells = front.map(_format_setting)
     for name in problem.parts:
         cells[name] = [at_resolution(value, np.ptp(front[name]) / 10 or abs(value)) for value in front[name]]
-    if problem.lead.space.crashes:
+    if problem.goal_model.space.crashes:
         risks = [f"{risk:.0%}" for risk in front.attrs["crash_probability"]]
         cells.insert(len(cells.columns), "a run fails", risks, allow_duplicates=True)
     cells.insert(0, "", range(1, len(front) + 1), allow_duplicates=True)
