@@ -3,7 +3,7 @@
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nanova.base.errors import InputError
 from nanova.cli.arguments import Commands, add_command, whole_number
@@ -78,10 +78,10 @@ def run(arguments: Namespace) -> None:
         raise InputError("--jobs must be at least 1.")
     study.check()
     simulator = file.simulator()
-    if isinstance(simulator, Program) and (unused := simulator.unused(study.names)):
+    for name in simulator.unused(study.names) if isinstance(simulator, Program) else ():
         warn(
-            f"The command has no field for {', '.join(map(repr, unused))}. It can only read that from "
-            "inputs.json."
+            f"Neither the command nor a template has the field {{{name}}}, in that spelling. The "
+            "program can read that input only from inputs.json."
         )
     is_local = arguments.launcher == "local"
     launcher = (
@@ -89,11 +89,11 @@ def run(arguments: Namespace) -> None:
     )
     out = arguments.out or Path("outputs", arguments.study.stem)
 
-    def settings_for(targets: list[str]) -> RunSettings:
-        options = file.table_options({"path": str(out / TABLE_FILE), "target": targets})
+    def settings_for(**given: Any) -> RunSettings:
+        options = file.table_options({"path": str(out / TABLE_FILE), **given})
         return RunSettings.for_table(FileTable(**options), [], out / STUDY_FIT)
 
-    settings = settings_for(list(study.outputs))
+    settings = settings_for()
     folder.check(settings, several_targets=True)
     if folder.run_folder(settings).owned_files() and not (out / TABLE_FILE).exists():
         raise InputError(f"{settings.folder} holds a run of another table. Choose another folder with --out.")
@@ -111,7 +111,7 @@ def run(arguments: Namespace) -> None:
     facts = {"budget": study.budget, "runs": len(loop.runs), "failed": loop.n_failed, **vars(study.aim)}
     fit_and_report(
         datasets,
-        settings_for(loop.targets),
+        settings_for(target=loop.targets, deterministic=loop.study.deterministic),
         force=True,
         tracked=arguments.tracked,
         ask=ask,

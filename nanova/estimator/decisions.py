@@ -92,7 +92,8 @@ class DecisionMixin(BaseNeuralANOVA):
         -------
         DataFrame
             A row for each design, from the best for the first goal on, with its inputs and its predictions.
-            Its `attrs` have each one's `crash_probability`. `plot_pareto` draws it.
+            Its `attrs` have each one's `crash_probability`, and by goal the `errors`: half the width of each
+            90% interval. `plot_pareto` draws it.
 
         Examples
         --------
@@ -177,7 +178,7 @@ class DecisionMixin(BaseNeuralANOVA):
             With a column for each of the other inputs that is not fixed, and for one or more targets.
         parameters : list of str
             The unknown inputs, each of which has one value in all the measurements. Their prior is their
-            distribution in the model, which `under` can change.
+            declared distribution, or else uniform over the rows' range. `under` can change it.
         noise_sd : float or dict, optional
             The standard deviation of a measurement, or one for each target. By default it is estimated.
 

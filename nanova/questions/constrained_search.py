@@ -200,7 +200,7 @@ class ConstrainedSearch:
 
     def _scaled(self, x: Points, outcome: Outcome) -> tuple[Costs, Margins]:
         costs, margins = ((each / scale)[..., 0] for each, scale in zip(outcome, self.scales, strict=True))
-        risks = self.problem.goal_model.space.crash_risk(x) if self._avoids_crashes else np.zeros(len(x))
+        risks = self.problem.crash_risk(x) if self._avoids_crashes else np.zeros(len(x))
         return costs, np.c_[margins, risks - MAX_RISK]
 
     @cached_property
@@ -209,7 +209,7 @@ class ConstrainedSearch:
 
     @cached_property
     def _avoids_crashes(self) -> bool:
-        risks = self.problem.goal_model.space.crash_risk(self.random_designs)
+        risks = self.problem.crash_risk(self.random_designs)
         return bool(risks.min() < MAX_RISK < risks.max())
 
 

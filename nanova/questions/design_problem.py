@@ -6,7 +6,7 @@ likeliest values of the random inputs at which the target has its critical quant
 as the design moves (Du & Chen 2004, sequential optimisation and reliability assessment).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
@@ -18,6 +18,7 @@ import pandas as pd
 import scipy  # It loads `stats` on first use.
 from jaxtyping import Float
 
+from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import PerRow, Points, Subset
 from nanova.data.conditions import as_list
@@ -26,6 +27,8 @@ from nanova.inference.posterior import thin_draws
 from nanova.io.names import resolve_ignoring_unit, resolve_input_index
 from nanova.model.model import Model
 from nanova.model.noise import has_noise, posterior_deviations
+from nanova.model.per_target import merge_remarks
+from nanova.questions.extrapolation import check_point
 from nanova.questions.feasible import FeasibleSet
 from nanova.questions.importance import Scores, adapt_proposal, find_design_point, upper_quantile
 from nanova.questions.monte_carlo import RandomInputs
@@ -205,9 +208,22 @@ class DesignProblem:
         means = pd.DataFrame({name: values[name].mean(axis=(1, 2)) for name in self.parts})
         return pd.concat([self.goal_model.space.as_table(x).iloc[:, self.settable], means], axis=1)
 
+    def crash_risk(self, x: Points) -> PerRow:
+        """Compute how likely a run at each row is to lack a needed target because of its setting."""
+        spaces = {id(part.space.crashes): part.space for part in reversed(self.parts.values())}
+        return np.max([space.crash_risk(x) for space in spaces.values()], axis=0)
+
     def crash_probability(self, x: Points) -> PerRow:
-        """Compute how likely a run of each design is to give no result."""
-        return self.goal_model.space.crash_probability(self.expand(x)).reshape(len(x), -1).mean(axis=1)
+        """Compute how likely a run of each design is to lack a needed target, for any reason."""
+        by_target = [part.space.crash_probability(self.expand(x)) for part in self.parts.values()]
+        return np.max(by_target, axis=0).reshape(len(x), -1).mean(axis=1)
+
+    def check_design(self, design: np.ndarray, negligible: Collection[str] = ()) -> list[Diagnostic]:
+        """Warn where any target's rows do not stand behind a design. `negligible` inputs may be anywhere."""
+        exempt = [*negligible, *(self.model.names[k] for k in self.random)]
+        return merge_remarks(
+            {name: list(check_point(part, design, exempt)) for name, part in self.parts.items()}
+        )
 
     def expand(self, x: Points) -> Points:
         """Repeat each design for all the samples of the random inputs."""

@@ -102,7 +102,7 @@ class FeasibleSet:
             is_in = self.is_continuous & np.isin(range(len(low)), constraint.inputs)
             room = np.minimum(x - low, high - x) * is_in
             x = approach(x, (np.arange(len(low)) == room.argmax(axis=1)[:, None]) & (room > 0), [constraint])
-        return x
+        return np.select([np.abs(x - end) < _ROUND_OFF * (high - low) for end in (low, high)], [low, high], x)
 
     def misses(self, x: Points) -> Float[np.ndarray, "rows equations"]:
         """Compute how far each row is to either side of each equation."""

@@ -113,7 +113,7 @@ def _runs_to_improve(
     deviations = problem.goal_model.component.posterior_deviations(x)
     covariance = PosteriorCovariance(deviations, deviations[::4], problem.goal_model.component.pending)
     radius = _SAME_RUN * problem.goal_model.space.setting_widths * (not observed)
-    survival = (1 - problem.goal_model.space.crash_risk(x) / _HOPELESS_RISK).clip(0.01) ** 2
+    survival = (1 - problem.crash_risk(x) / _HOPELESS_RISK).clip(0.01) ** 2
     shortfalls = (outcome.margins / search.scales.margins).clip(0).sum(axis=1).min(axis=1)
     starts_with_optimum = not len(known.finished) and not _has_been_run(problem, x[0], deviations, n_runs)
     chosen: list[int] = []
@@ -176,7 +176,7 @@ def _candidates(
     anywhere = rng.permutation(search.random_designs)[: round(share * _N_ANYWHERE) + 2 * n_runs]
     x = problem.feasible.among(np.vstack([optima, clouds, anywhere]))
     x = x[np.sort(np.unique(x, axis=0, return_index=True)[1])]
-    risks = problem.goal_model.space.crash_risk(x)
+    risks = problem.crash_risk(x)
     return x[risks <= max(MAX_RISK, risks.min())]
 
 
@@ -275,7 +275,7 @@ def _with_random_inputs(search: ConstrainedSearch, designs: Points, known: Known
     is_critical = np.abs(margins.mean(axis=2)) < _CRITICAL + max(_INFLATIONS) * margins.std(axis=2)
     of_interest = _centred(np.hstack([costs, is_critical[..., None] * margins]))
 
-    survival = (1 - problem.goal_model.space.crash_risk(x)) ** 2
+    survival = (1 - problem.crash_risk(x)) ** 2
     planned = list(range(len(x) - len(pending), len(x)))
     for n, quantities in enumerate(of_interest):
         gains = survival * sum(

@@ -38,8 +38,8 @@ class LimitStatus(NamedTuple):
     constraint
         As the user wrote it.
     value, low, high
-        Its left side, with the names gathered there, and the 90% bounds. For a limit on a probability, it is
-        the probability of the rare event.
+        Its left side, once all the names are moved there, and the 90% bounds. For a limit on a probability,
+        it is the probability of the rare event.
     is_met, is_reached
         Whether the prediction keeps to it, and whether it only just does.
     may_be_broken

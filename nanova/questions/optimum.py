@@ -18,7 +18,6 @@ from nanova.inference.posterior import LEVEL
 from nanova.model.model import Model
 from nanova.questions.constrained_search import MAX_RISK, ConstrainedSearch
 from nanova.questions.design_problem import DesignProblem, Goal, cost_of
-from nanova.questions.extrapolation import check_point
 from nanova.questions.feasible import FeasibleSearch
 from nanova.questions.known_runs import best_run
 from nanova.questions.limit_status import (
@@ -110,7 +109,7 @@ class Optimum:
         if problem.subject_to or problem.random:
             return cls._find_within_limits(problem)
         optimum = cls._find_freely(problem)
-        may_crash = problem.goal_model.space.crash_risk(optimum.point[None]) > MAX_RISK
+        may_crash = problem.crash_risk(optimum.point[None]) > MAX_RISK
         return cls._find_within_limits(problem) if may_crash else optimum
 
     @classmethod
@@ -220,8 +219,7 @@ class Optimum:
     def _prediction_warnings(self) -> list[Diagnostic]:
         """The warnings about the predictions at the point."""
         model, prediction = self.model, self.interval[0]
-        random = [model.names[k] for k in self.problem.random]
-        warnings = list(check_point(model, self.point, [*self.negligible_inputs, *random]))
+        warnings = self.problem.check_design(self.point, self.negligible_inputs)
         warnings += check_certainty(self.statuses)
         evaluation = model.assessment.evaluation
         if evaluation and evaluation.scatter.observed.min() >= 0 and prediction < -_NEAR * self.span:

@@ -19,6 +19,8 @@ _TIED = 0.88  # The share of its posterior variance that the others account for.
 _MAX_TIED = 3
 _AT_END = 2.1  # The score of a posterior that is pressed against the end of the prior.
 _SIGNIFICANT = 1e-3
+_MIN_OTHERS = 4
+_OUTLYING = 4  # The largest residual over the next.
 
 
 def check_separation(names: Sequence[str], z: Particles) -> Iterator[Diagnostic]:
@@ -61,6 +63,19 @@ def check_ends(
                 f"{prior.low:.6g} to {prior.high:.6g}. The value that fits may lie beyond it, and then none "
                 "of these does, whatever the intervals say. Make runs over a wider range.",
             )
+
+
+def check_outlier(name: str, measured: PerRow, residuals: PerRow) -> Iterator[Diagnostic]:
+    """Warn of one measurement that is missed by far more than any other, and than the values spread."""
+    *others, worst = np.argsort(np.abs(residuals))
+    if len(others) >= _MIN_OTHERS and abs(residuals[worst]) > max(
+        _OUTLYING * abs(residuals[others[-1]]), np.ptp(measured[others])
+    ):
+        yield Diagnostic(
+            "outlying_measurement",
+            f"The measurement {name} = {measured[worst]:.6g} is far from what the others imply. If it is a "
+            "mistake, correct it or leave it empty.",
+        )
 
 
 def check_residuals(

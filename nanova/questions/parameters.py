@@ -1,6 +1,6 @@
 """Calibrate a model: find the posterior of some inputs, the parameters, from measurements of its targets.
 
-The prior is the parameters' distribution in the model. For each target, with m the prediction,
+The prior is the parameters' declared distribution, or else uniform. For each target, with m the prediction,
 
     measurements ~ N(m(settings, parameters), σ² I + λ² C)
 
@@ -31,7 +31,8 @@ from nanova.io.names import resolve_input_index, resolve_name
 from nanova.model.model import Model
 from nanova.model.new_rows.match_columns import OUTSIDE, UNSEEN, MatchedRows, match_targets
 from nanova.model.noise import posterior_deviations
-from nanova.questions.parameter_checks import check_ends, check_residuals, check_separation
+from nanova.questions.conditions import under
+from nanova.questions.parameter_checks import check_ends, check_outlier, check_residuals, check_separation
 
 MAX_VALUES = 2000  # Measured, over all targets.
 _MAX_PARAMETERS = 20
@@ -139,6 +140,7 @@ def calibrate(model: Model, measurements: pd.DataFrame, parameters: Any, noise_s
         Of a measurement: a number, or a dict of them by target. By default it is estimated.
     """
     indices = _resolve_parameters(model, parameters)
+    model = _with_priors(model, indices)
     series, warnings = _read_measurements(model, measurements, indices, noise_sd)
     names = [model.names[k] for k in indices]
     rng = np.random.default_rng(0)
@@ -180,6 +182,7 @@ def calibrate(model: Model, measurements: pd.DataFrame, parameters: Any, noise_s
         noise[name] = float(np.median(each.noise(z[:, len(indices) + 2 * n])))
         whitening = axes.T / np.sqrt(variances.T)
         standardised = (residuals / np.sqrt(variances))[0]
+        warnings += check_outlier(name, each.y[each.is_measured], each.residuals(indices, values_of(best))[0])
         warnings += check_residuals(
             name, standardised, whitening, each.positions(indices), is_noise_known=each.noise_sd is not None
         )
@@ -202,6 +205,16 @@ def _resolve_parameters(model: Model, parameters: Any) -> Subset:
                 f"{entry.column.name!r} is categorical or fixed. A parameter is a number that may vary."
             )
     return indices
+
+
+def _with_priors(model: Model, parameters: Subset) -> Model:
+    """A parameter without a declared distribution may lie anywhere in its range, also between the rows."""
+    uniform = {
+        entry.column.name: (entry.distribution.low, entry.distribution.high)
+        for entry in (model.inputs[k] for k in parameters)
+        if entry.distribution.n_rows
+    }
+    return under(model, uniform) if uniform else model
 
 
 def _read_measurements(

@@ -1,7 +1,8 @@
 """The Pareto front of several goals: the designs that cannot gain in one without losing in another."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -13,16 +14,17 @@ from threadpoolctl import threadpool_limits
 from nanova.base.diagnostics import Diagnostic
 from nanova.base.errors import InputError
 from nanova.base.protocols import Points, RowMask
+from nanova.data.subject_to import LinearLimit
 from nanova.io import limits
 from nanova.questions.constrained_search import ConstrainedSearch, Costs, Tradeoff
 from nanova.questions.design_problem import DesignProblem
-from nanova.questions.extrapolation import check_point
-from nanova.questions.limit_status import check_certainty, require_limits_met
+from nanova.questions.limit_status import check_certainty, predict_sum, require_limits_met
 
 MAX_DESIGNS = 200
 _TIE_BREAK = 1e-3  # The weight of the goals that are not the largest, so that none is worse than need be.
 _EFFORT = 0.25  # Of the search for a design between the front's ends, if some inputs are discrete.
 _SAME_COST = 1e-6
+_NOTABLE_ERROR = 0.03  # As a share of the front's extent.
 
 
 @dataclass(frozen=True)
@@ -61,17 +63,41 @@ class Front:
         warnings: dict[str, Diagnostic] = {}
         for n in dict.fromkeys(kept[[len(kept) // 2, 0, -1]].tolist()):
             statuses = require_limits_met(searches[n], x[n])
-            random = [problem.model.names[k] for k in problem.random]
-            for warning in [*check_point(problem.goal_model, x[n], random), *check_certainty(statuses)]:
+            for warning in [*problem.check_design(x[n]), *check_certainty(statuses)]:
                 message = f"For design {kept.tolist().index(n) + 1} of the front: {warning}"
                 warnings.setdefault(warning.code, Diagnostic(warning.code, message))
-        return cls(problem, x[kept], list(warnings.values()))
+        front = cls(problem, x[kept], list(warnings.values()))
+        front.warnings.extend(front._check_errors())
+        return front
+
+    @cached_property
+    def errors(self) -> pd.DataFrame:
+        """By design and goal, half the width of the 90% interval."""
+        problem = replace(self.problem, spread=0)
+
+        def half_widths(name: str) -> list[float]:
+            return [
+                np.ptp(predict_sum(problem, LinearLimit(name, {name: 1}, 0), x)) / 2 for x in self.designs
+            ]
+
+        return pd.DataFrame({name: half_widths(name) for name in problem.goals})
+
+    def _check_errors(self) -> Iterator[Diagnostic]:
+        table = self.problem.tabulate(self.designs)
+        for name, error in self.errors.median().items():
+            if error > _NOTABLE_ERROR * np.ptp(table[name]) > 0:
+                yield Diagnostic(
+                    "front_uncertain",
+                    f"The front's {name!r} is typically known only to ± {error:.2g}, and the best of many "
+                    "predictions tend to be too good. Confirm a design with a run.",
+                )
 
     def to_frame(self) -> pd.DataFrame:
-        """List each design's settings and predictions. Its `attrs` have the goals and the crash risks."""
+        """List each design's settings and predictions. Its `attrs` have the goals, errors and risks."""
         table = self.problem.tabulate(self.designs)
         table.attrs["goals"] = dict(self.problem.goals)
         table.attrs["crash_probability"] = self.problem.crash_probability(self.designs).tolist()
+        table.attrs["errors"] = self.errors.to_dict("list")
         return table
 
 

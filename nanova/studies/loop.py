@@ -26,6 +26,7 @@ from nanova.questions.known_runs import KnownRuns
 from nanova.questions.limit_status import InfeasibleError
 from nanova.questions.planning import MAX_SUGGESTIONS, suggest_runs
 from nanova.studies.launchers import Local, Slurm
+from nanova.studies.noise_check import noisy_outputs, plan_repeat
 from nanova.studies.outputs import DEFAULT_OUTPUT
 from nanova.studies.records import Job, Run, StudyFolder
 from nanova.studies.simulators import Simulator
@@ -82,6 +83,7 @@ class StudyLoop:
                 Diagnostic("table_moved", f"The earlier table of runs differs, and is kept as {moved}.")
             )
         self._write_table()
+        self._notice_noise()
         with progress_bar(self.study.budget, "runs", unit="run") as progress:
             batch = [run for run in self.runs if not run.is_finished]
             progress.update(len(self.runs) - len(batch))
@@ -96,6 +98,7 @@ class StudyLoop:
                     self.runs = [finished if run.number == finished.number else run for run in self.runs]
                     self._write_table()
                     progress.update()
+                self._notice_noise()
                 on_batch(self)
                 batch = []
         self._check_outputs()
@@ -187,6 +190,11 @@ class StudyLoop:
         self._check_outputs()
         size = study.batch or n_jobs * max(1, int(_BATCH_SHARE * n_runs) // n_jobs)
         size = min(size, budget - n_runs, MAX_SUGGESTIONS)
+        if size == budget - n_runs and study.deterministic and not study.aim.event:
+            repeat = plan_repeat(study, self.table, self.targets)  # It takes the last place.
+            if len(repeat) == size:
+                return repeat
+            size -= len(repeat)
         with suppress(InfeasibleError):
             if len(settings := self._without_repeats(self._suggest(size))):
                 return settings
@@ -254,6 +262,17 @@ class StudyLoop:
                     f"No run has given the output {name!r}, and it is no input. They gave "
                     f"{', '.join(map(repr, given))}. Correct the name: the runs so far are kept."
                 )
+
+    def _notice_noise(self) -> None:
+        """Stop taking the simulator as deterministic, once a repeated run has given other outputs."""
+        targets = self.targets if self.study.deterministic else []
+        if targets and (noisy := noisy_outputs(self.study, self.table, targets)):
+            self.study = replace(self.study, deterministic=False)
+            message = (
+                f"A repeated run gave another {noisy[0]!r}, so the simulator is taken as noisy. Set "
+                "deterministic to false, to have all the runs planned for that."
+            )
+            self.warnings.append(Diagnostic("noisy_simulator", message))
 
     def _describe_failures(self) -> Iterator[Diagnostic]:
         failed = [run for run in self.runs if run.failure]

@@ -29,6 +29,7 @@ _KEYS = (
 _INPUT_KEYS = ("range", "distribution", "values", "step", "whole")
 _SIMULATOR_KEYS = ("command", "template", "function", "timeout", "retries")
 _GOAL_KEYS = ("min", "max", "above", "below")
+_TWO_NUMBERS = re.compile(r"(^|:)[-+.\d]+\s*([,:–-]|\.\.|to)\s*[-+.]*\d")
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -153,7 +154,7 @@ class StudyFile:
 def _declare(name: str, entry: Any) -> str:
     """Write an input's entry in one of the forms that `parse_distribution` reads."""
     if isinstance(entry, str):
-        if "(" not in entry and re.search(r"\d\s*[,:]\s*[-+.]*\d", entry):
+        if "(" not in entry and _TWO_NUMBERS.search(entry):
             raise InputError(
                 f"Cannot read {name}: {entry}. Write a range as [2, 8], or else as normal(5, 1)."
             )

@@ -36,6 +36,20 @@ def test_the_posterior_of_an_exact_line_is_that_of_least_squares(line):
     )
 
 
+def test_a_parameter_may_lie_between_the_rows_values():
+    X = design({"k": [1, 2.5, 4.5], "t": (0.0, 1.0)}, 60)
+    fit = NeuralANOVA(options={"optimizer": "kernel"}).fit(X, (X.k * X.t).rename("y"))
+    assert fit.calibrate(measured(3.3 * TIMES), ["k"], 0.05).value.k == pytest.approx(3.3, abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:.*(say little|cannot separate)")
+def test_a_mistyped_measurement_is_named(line):
+    table = measured(4 * TIMES + 0.2).assign(h=2)
+    table.loc[10, "y"] = 23.5
+    with pytest.warns(UserWarning, match="y = 23.5 is far from"):
+        line.calibrate(table, ["k", "offset"])
+
+
 def test_the_noise_is_estimated(line):
     result = line.calibrate(measured(4 * TIMES + 0.2).assign(h=2), ["k", "offset"])
     assert result.attrs["noise_sd"]["y"] == pytest.approx(0.05, rel=0.3)

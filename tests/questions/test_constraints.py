@@ -59,8 +59,11 @@ def test_what_cannot_be_asked_is_explained(beam, arguments, message):
 def test_a_limit_that_a_poor_fit_cannot_vouch_for_draws_a_warning():
     X = design({"a": (0.0, 1.0), "b": (0.0, 1.0)}, 60)
     y = pd.DataFrame({"y": X.a + X.b, "z": X.a + np.random.default_rng(0).normal(0, 0.1, 60)})
+    fit = NeuralANOVA(options=KERNEL).fit(X, y)
     with pytest.warns(UserWarning, match="may break 'z <= 0.5'"):
-        NeuralANOVA(options=KERNEL).fit(X, y).optimum("max", "y", ["z <= 0.5"])
+        fit.optimum("max", "y", ["z <= 0.5"])
+    with pytest.warns(UserWarning, match="'z' is typically known only to ± 0.[12]"):
+        fit.pareto({"y": "max", "z": "min"}, 5)
 
 
 def test_the_front_is_spread_from_end_to_end_and_has_a_figure(beam):

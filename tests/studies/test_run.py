@@ -96,6 +96,32 @@ def test_a_mistake_is_refused_before_any_run(arguments, message):
     assert not calls
 
 
+@pytest.mark.filterwarnings("ignore:.*(beyond the training rows|lies outside|negative)")
+def test_a_noisy_simulator_is_found_out_and_its_best_run_is_no_answer():
+    rng = np.random.default_rng(0)
+    with pytest.warns(UserWarning, match="taken as noisy"):
+        fit = nanova.run(lambda a, b: (a - 0.3) ** 2 + b + rng.normal(0, 0.05), SQUARE, 20, "min")
+    best = fit.optimum("min")
+    assert best.attrs["run"] is None
+    assert best.low < 0 < best.high
+
+
+def test_a_rough_simulator_is_not_taken_for_noisy():
+    fit = nanova.run(lambda a, b: abs(a - 0.3) + abs(b - 0.6), SQUARE, 16, "min")
+    assert fit.runs_.iloc[-1].tolist() == pytest.approx(fit.runs_.iloc[0].tolist(), abs=1e-4)
+    assert fit.deterministic
+
+
+@pytest.mark.filterwarnings(
+    "ignore:.*(runs failed|left out|beyond the training rows|outside its|model predicts)"
+)
+def test_the_answer_is_not_where_a_limits_output_is_always_missing():
+    fit = nanova.run(
+        lambda a, b: {"y": a + b, "z": a * b if a + b > 0.6 else None}, SQUARE, 24, "min", "y", ["z <= 0.5"]
+    )
+    assert fit.optimum("min", "y", ["z <= 0.5"]).prediction > 0.5
+
+
 def test_an_input_may_be_called_y():
     fit = nanova.run(lambda x, y: x + y, {"x": (0.0, 1.0), "y": (0.0, 1.0)}, 12, "min")
     assert fit.runs_.output.min() == 0

@@ -69,6 +69,7 @@ def test_each_kind_of_goal(goal, goals, limits):
         ("inputs: {a: [p, p]}", "none twice"),
         ("inputs: {a: {range: [1, 9], step: 0.5, whole: true}}", "must be whole too"),
         ("inputs:\n  a: 2,8", "Write a range as"),
+        ("inputs:\n  a: 10-40", "Write a range as"),
         ("inputs: {a: [0, inf]}", "must be a number"),
         ("inputs:\n  a:", "where a name or a value belongs"),
     ],

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
@@ -16,7 +16,7 @@ from nanova.base.protocols import PerRow, Points, RowMask
 from nanova.data.column import Column
 from nanova.data.conditions import as_frozen, known_levels, parse_condition
 from nanova.data.correlation import parse_correlation
-from nanova.data.crashes import MAX_CRASH_ROWS
+from nanova.data.crashes import MAX_CRASH_ROWS, CrashModel
 from nanova.data.curves import CurvePCA, read_curve_targets
 from nanova.data.dataset import CurveTargets, Dataset, SplitRule
 from nanova.data.distributions import ScipyDistribution
@@ -160,9 +160,11 @@ def build_datasets(
     is_pending = find_pending(table[names], np.transpose([target.y for target in parsed]))
     notices += table_warnings.check_pending(is_pending, table.index)
     made = _select(table, ~is_pending)
-    has_crashed = ~has_any_target[~is_pending]
-    crashes = cache(partial(model_crashes, has_crashed, made, inputs))
     pending = read_settings(table[is_pending], inputs) if is_pending.any() else None
+
+    @cache  # Targets usually crash together.
+    def crashes(has_crashed: bytes) -> CrashModel | None:
+        return model_crashes(np.frombuffer(has_crashed, bool), made, inputs)
 
     def assemble(target: ParsedTarget) -> Dataset:
         usable = np.isfinite(target.y)
@@ -173,6 +175,7 @@ def build_datasets(
         failed = ~usable[~is_pending]
         failures = FailedRuns(failed, made, inputs) if failed.any() else None
         regions = failures.find_regions() if failures else ()
+        has_crashed = (~has_any_target | np.isinf(target.y))[~is_pending]
         # Among many rows, failures that gather in no region are taken for chance.
         may_crash = has_crashed.any() and bool(regions or len(made) <= MAX_CRASH_ROWS)
         diagnostics = list(notices)
@@ -195,7 +198,7 @@ def build_datasets(
             classes=target.classes,
             weight_name=None if weight is None else str(weight.name),
             failure_regions=regions,
-            crashes=crashes() if may_crash else None,
+            crashes=crashes(has_crashed.tobytes()) if may_crash else None,
             pending=pending,
             correlation=correlation_by_pair,
             is_deterministic=deterministic,

@@ -45,7 +45,7 @@ def summarise_optimum(optimum: Optimum) -> str:
             f"Prediction: {value}, with a {LEVEL:.0%} interval from {lower} to {upper}.",
             *_describe_assumptions(optimum.problem),
         ]
-        if model.space.crashes:
+        if optimum.crash_probability:
             lines.append(f"A run there fails with a probability of {optimum.crash_probability:.0%}.")
     else:
         lines = [
@@ -61,13 +61,16 @@ def summarise_front(problem: DesignProblem, front: pd.DataFrame) -> str:
     """List the designs of a front, with their predictions."""
     cells = front.map(_format_setting)
     for name in problem.parts:
-        cells[name] = [at_resolution(value, np.ptp(front[name]) / 10 or abs(value)) for value in front[name]]
-    if problem.goal_model.space.crashes:
+        resolution = np.ptp(front[name]) / 10 or abs(front[name].iloc[0])
+        cells[name] = [at_resolution(value, resolution) for value in front[name]]
+        if name in problem.goals:
+            cells[name] += [f" ± {error:.2g}" for error in front.attrs["errors"][name]]
+    if any(front.attrs["crash_probability"]):
         risks = [f"{risk:.0%}" for risk in front.attrs["crash_probability"]]
         cells.insert(len(cells.columns), "a run fails", risks, allow_duplicates=True)
     cells.insert(0, "", range(1, len(front) + 1), allow_duplicates=True)
     goals = " and ".join(f"{name} ({goal})" for name, goal in problem.goals.items())
-    heading = f"The best trade-offs of {goals}, as predicted"
+    heading = f"The best trade-offs of {goals}, as predicted with {LEVEL:.0%} intervals"
     return "\n".join([heading, format_table(cells), *_describe_assumptions(problem)])
 
 
@@ -100,7 +103,7 @@ def summarise_calibration(posterior: Posterior) -> str:
         f"{LEVEL:.0%} interval": [f"{low} to {high}" for _, low, high in rows],
     }
     noise = ", ".join(f"{significant(sd)} for {name}" for name, sd in posterior.noise_sd.items())
-    return f"{format_table(pd.DataFrame(columns))}\n\nThe noise's standard deviation is {noise}."
+    return f"{format_table(pd.DataFrame(columns))}\n\nThe noise, beyond the model's own error: {noise}."
 
 
 def _describe_assumptions(problem: DesignProblem) -> list[str]:
@@ -123,11 +126,12 @@ def _describe_assumptions(problem: DesignProblem) -> list[str]:
 def _format_limits(limits: Sequence[LimitStatus]) -> str:
     rows = []
     for limit in limits:
-        resolution = np.clip(10 * (limit.high - limit.low), _FINEST / 10 * abs(limit.value), abs(limit.value))
+        width, size = limit.high - limit.low, abs(limit.value)
+        resolution = np.clip(10 * width, _FINEST / 10 * size, max(size, width))
         value, low, high = (at_resolution(number, resolution) for number in limit[1:4])
         interval = f"{low} to {high}" if limit.high > limit.low else ""
         rows.append((limit.constraint, value, interval, "reached" if limit.is_reached else ""))
-    return format_table(pd.DataFrame(rows, columns=["constraint", "there", f"{LEVEL:.0%} interval", ""]))
+    return format_table(pd.DataFrame(rows, columns=["constraint", "left side", f"{LEVEL:.0%} interval", ""]))
 
 
 def _format_setting(value: object, digits: int = 10) -> str:
