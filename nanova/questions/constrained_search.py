@@ -189,7 +189,7 @@ class ConstrainedSearch:
             options=_SLSQP,
         )
         polished = design.copy()
-        polished[free] = low + np.nan_to_num(result.x[1:]).clip(0, 1) * (high - low)
+        polished[free] = low + np.nan_to_num(result.x[1:]).clip(0, 1).round(7) * (high - low)
         return polished
 
     def _apart(self, x: Points) -> Points:

@@ -17,7 +17,8 @@ _UNINFORMED = 0.75
 _WIDE = 0.12  # Narrower than this, it is known well enough, however it goes with the others.
 _TIED = 0.88  # The share of its posterior variance that the others account for.
 _MAX_TIED = 3
-_AT_END = 2.1  # The score of a posterior that is pressed against the end of the prior.
+_AT_END = 2.1  # The score of a posterior that is pressed against the end of the prior,
+_NEAR_END = 2.5  # which is also no further from that end than so many of its standard deviations.
 _SIGNIFICANT = 1e-3
 _MIN_OTHERS = 4
 _OUTLYING = 4  # The largest residual over the next.
@@ -55,7 +56,9 @@ def check_ends(
     names: Sequence[str], z: Particles, priors: Sequence[InputDistribution]
 ) -> Iterator[Diagnostic]:
     """Warn of a parameter that the measurements would take beyond its range."""
-    for name, score, prior in zip(names, np.median(z, axis=0), priors, strict=True):
+    tails = scipy.special.ndtr(-np.abs(z))
+    is_pressed = np.median(tails, axis=0) <= _NEAR_END * tails.std(axis=0)
+    for name, score, prior in zip(names, is_pressed * np.median(z, axis=0), priors, strict=True):
         if abs(score) > _AT_END:
             yield Diagnostic.severe(
                 "parameter_at_end",

@@ -50,6 +50,14 @@ def test_a_mistyped_measurement_is_named(line):
         line.calibrate(table, ["k", "offset"])
 
 
+@pytest.mark.filterwarnings("ignore:No values of the parameters fit")
+def test_a_parameter_beyond_its_range_is_told_from_one_near_its_end(line):
+    table = measured(3.02 * TIMES, 0.001).assign(h=2, offset=0)
+    assert not line.calibrate(table, ["k"], 0.001).attrs["warnings"]
+    with pytest.warns(UserWarning, match="'k' is at the lower end"):
+        line.calibrate(table.assign(h=2.1), ["k"], 0.001)
+
+
 def test_the_noise_is_estimated(line):
     result = line.calibrate(measured(4 * TIMES + 0.2).assign(h=2), ["k", "offset"])
     assert result.attrs["noise_sd"]["y"] == pytest.approx(0.05, rel=0.3)

@@ -64,7 +64,7 @@ def summarise_front(problem: DesignProblem, front: pd.DataFrame) -> str:
         resolution = np.ptp(front[name]) / 10 or abs(front[name].iloc[0])
         cells[name] = [at_resolution(value, resolution) for value in front[name]]
         if name in problem.goals:
-            cells[name] += [f" ± {error:.2g}" for error in front.attrs["errors"][name]]
+            cells[name] += [f" ± {at_resolution(error, resolution)}" for error in front.attrs["errors"][name]]
     if any(front.attrs["crash_probability"]):
         risks = [f"{risk:.0%}" for risk in front.attrs["crash_probability"]]
         cells.insert(len(cells.columns), "a run fails", risks, allow_duplicates=True)
@@ -103,7 +103,7 @@ def summarise_calibration(posterior: Posterior) -> str:
         f"{LEVEL:.0%} interval": [f"{low} to {high}" for _, low, high in rows],
     }
     noise = ", ".join(f"{significant(sd)} for {name}" for name, sd in posterior.noise_sd.items())
-    return f"{format_table(pd.DataFrame(columns))}\n\nThe noise, beyond the model's own error: {noise}."
+    return f"{format_table(pd.DataFrame(columns))}\n\nThe noise's standard deviation is {noise}."
 
 
 def _describe_assumptions(problem: DesignProblem) -> list[str]:
