@@ -3,7 +3,7 @@
 In each draw, a design counts only if it keeps to the limits there. Several goals are judged by the volume
 that the designs dominate, which is a mean over directions of how far they reach (Zhang & Golovin 2020). For
 one goal, that is the expected improvement. Each run of a batch must improve on the earlier ones, draw by
-draw.
+draw. The simplest case, one goal without limits or exact runs, is better served by `_runs_to_decide`.
 """
 
 from dataclasses import dataclass, replace

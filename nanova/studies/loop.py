@@ -27,7 +27,7 @@ from nanova.questions.limit_status import InfeasibleError
 from nanova.questions.planning import MAX_SUGGESTIONS, suggest_runs
 from nanova.studies.launchers import Local, Slurm
 from nanova.studies.noise_check import noisy_outputs, plan_repeat
-from nanova.studies.outputs import DEFAULT_OUTPUT
+from nanova.studies.outputs import UNNAMED
 from nanova.studies.records import Job, Run, StudyFolder
 from nanova.studies.simulators import Simulator
 from nanova.studies.study import Study
@@ -107,13 +107,7 @@ class StudyLoop:
     @property
     def outputs(self) -> list[str]:
         """Those that the study lists, or else all that any run has given."""
-        given = (
-            name
-            for run in self.runs
-            for name in self._outputs_of(run)
-            if name not in self.study.distributions
-        )
-        return list(self.study.outputs or dict.fromkeys(given))
+        return list(self.study.outputs) or [name for name in self._given if name not in self.study.names]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -169,10 +163,13 @@ class StudyLoop:
 
         return list(map(with_warnings, self.study.datasets(table, targets, self.study.declared)))
 
+    @property
+    def _given(self) -> list[str]:
+        """The names that any run has given a number for. A simulator may echo its inputs."""
+        return list(dict.fromkeys(name for run in self.runs for name in self._outputs_of(run)))
+
     def _outputs_of(self, run: Run) -> dict[str, float]:
-        """A lone number is the only output, whatever the study calls that."""
-        is_lone = list(run.outputs) == [DEFAULT_OUTPUT] and len(self.study.outputs) <= 1
-        return {self.study.lone_output: run.outputs[DEFAULT_OUTPUT]} if is_lone else dict(run.outputs)
+        return {self.study.lone_output if name == UNNAMED else name: y for name, y in run.outputs.items()}
 
     def _write_table(self) -> None:
         if any(run.outputs for run in self.runs):
@@ -213,9 +210,7 @@ class StudyLoop:
         study, table = replace(self.study, aim=self.aim), self.table
         needed = [find_name(name, self.outputs) or name for name in study.needed_outputs]
         if not study.aim.names_target:
-            needed = (
-                self.targets if study.aim.goal == "indices" else list(dict.fromkeys([*self.targets, *needed]))
-            )
+            needed = list(dict.fromkeys([*self.targets, *needed]))
         failed = table[needed or self.outputs].isna().any(axis=1).to_numpy()
         table.loc[failed, self.outputs] = np.nan  # Half a result is a crash.
         if not needed or np.sum(~failed) < limits.MIN_ROWS or not set(needed) <= set(self.targets):
@@ -248,8 +243,7 @@ class StudyLoop:
 
     def _check_outputs(self) -> None:
         """Stop a study in which nothing works, or whose aim names an output that the simulator lacks."""
-        given = list(dict.fromkeys(name for run in self.runs for name in self._outputs_of(run)))
-        if not given:
+        if not (given := self._given):
             first = self.runs[0]
             log = self.folder.run_folder(first.number)
             where = f" Its log is in {log}." if any(log.glob("*.txt")) else ""

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
-DEFAULT_OUTPUT = "y"
+UNNAMED = ""  # The key of a lone number. The study gives it a name.
 _ASSIGNMENT = re.compile(r"(?m)^[ \t]*([^=\n]{1,200}?)[ \t]*=[ \t]*(\S+)[ \t\r]*$")
 
 
@@ -23,7 +23,7 @@ class RunFailed(Exception):
 
 def from_returned(returned: Any) -> dict[str, float]:
     """Take a number, or the numbers in a dict. None and NaN are no result."""
-    items = returned.items() if hasattr(returned, "items") else [(DEFAULT_OUTPUT, returned)]
+    items = returned.items() if hasattr(returned, "items") else [(UNNAMED, returned)]
     outputs = {}
     for name, value in items:
         with suppress(TypeError, ValueError, OverflowError):
@@ -42,7 +42,7 @@ def from_printed(text: str) -> dict[str, float]:
         with suppress(ValueError, RecursionError, RunFailed):
             return from_returned(json.JSONDecoder().raw_decode(text)[0])
     lines: Mapping[str, str] = dict(_ASSIGNMENT.findall(text))
-    for values in (lines, {DEFAULT_OUTPUT: text.strip().rpartition("\n")[2]}):
+    for values in (lines, {UNNAMED: text.strip().rpartition("\n")[2]}):
         with suppress(RunFailed):  # Fortran writes 1.5D+03.
             return from_returned({name: re.sub("[dD]", "e", value) for name, value in values.items()})
     raise RunFailed("did not end with a JSON object of numbers, or with lines NAME=VALUE")

@@ -23,7 +23,6 @@ from nanova.model.model import Model
 from nanova.questions.aim import Aim
 from nanova.questions.design_problem import DesignProblem
 from nanova.questions.first_runs import design_runs
-from nanova.studies.outputs import DEFAULT_OUTPUT
 
 MAX_BUDGET = 2000  # The planning model's time grows with the cube of the runs.
 MAX_INPUTS = 100
@@ -88,7 +87,7 @@ class Study:
         """The name of a simulator's output, if it gives one without a name."""
         if len(self.outputs) == 1:
             return self.outputs[0]
-        return "output" if DEFAULT_OUTPUT in self.names else DEFAULT_OUTPUT
+        return "output" if "y" in self.names else "y"
 
     @property
     def declared(self) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def program(code, *arguments, template=None, timeout=None):
     [
         ('step 1\n{"y": 1}\n{\n "y": 2, "note": "ok"\n}\ndone', {"y": 2}),
         ("y = 1\r\nmax stress=1.5D+03\r\nstatus=ok\r\ny=3\r\n", {"y": 3, "max stress": 1500}),
-        ("{not json\nconverged\n4.5\n", {"y": 4.5}),
+        ("{not json\nconverged\n4.5\n", {"": 4.5}),
     ],
 )
 def test_outputs_are_read_from_among_other_lines(text, outputs):
