@@ -9,6 +9,7 @@ from pathlib import Path
 import mlflow
 import pandas as pd
 import pytest
+import submitit  # noqa: F401  Its import closes every log handler, and inside a test also pytest's capture.
 from helpers import contents, wait_for
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
