@@ -35,7 +35,8 @@ def fit_file(nanova):
 
 
 def page():
-    return " ".join(re.sub(r"<[^>]*>", "", Path("run/report.html").read_text("utf-8")).split())
+    html = Path("run/report.html").read_text("utf-8")
+    return " ".join(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", "", html).split())
 
 
 def test_an_error_that_one_row_dominates_is_traced_to_it(fit_file):
